@@ -1,0 +1,88 @@
+"""The one stream of what a run does. Live status, the terminal and the trace only listen to it."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from subagents.usage import Usage
+
+Ending = Literal["completed", "error", "stopped"]
+
+
+@dataclass(eq=False)
+class Span:
+    """One step of a run: an errand, an agent or a turn. Its usage includes its children's."""
+
+    # The task or agent type, such as `code_review` or `explore`.
+    name: str
+    label: str = ""
+    parent: "Span | None" = None
+    id: str = field(default_factory=lambda: os.urandom(6).hex())
+    started: float = field(default_factory=time.monotonic)
+    usage: Usage = field(default_factory=Usage)
+    # What the reply must mention, such as a fallback to another model.
+    notices: list[str] = field(default_factory=list)
+
+    def lineage(self) -> Iterator["Span"]:
+        yield self
+        if self.parent:
+            yield from self.parent.lineage()
+
+    @property
+    def root(self) -> "Span":
+        return self.parent.root if self.parent else self
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    def charge(self, usage: Usage) -> None:
+        for span in self.lineage():
+            span.usage.add(usage)
+
+    def notice(self, text: str) -> None:
+        for span in self.lineage():
+            if text not in span.notices:
+                span.notices.append(text)
+
+
+@dataclass(frozen=True)
+class Event:
+    span: Span
+
+
+@dataclass(frozen=True)
+class Started(Event):
+    pass
+
+
+@dataclass(frozen=True)
+class Finished(Event):
+    ending: Ending
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class ModelCalled(Event):
+    """A request ended, or the cache answered in its place. The texts are redacted."""
+
+    model: str
+    usage: Usage
+    seconds: float
+    # What is new since the model last spoke.
+    prompt: str
+    reply: str = ""
+    reasoning: str = ""
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class TextArrived(Event):
+    """The reply so far, when it is streamed. After a retry it starts again."""
+
+    text: str
+
+
+Listener = Callable[[Event], None]

@@ -1,0 +1,1 @@
+"""Everything that reads git: discovery, running it safely, and parsing what it says."""

@@ -1,0 +1,84 @@
+"""A repository in the workspace: a working tree, or a bare clone that someone keeps there."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from subagents.errors import GitError
+from subagents.git.command import explain_failure, run_git
+from subagents.git.environment import git_environment
+from subagents.git.filters import Survey, confined_to, filter_overrides, survey
+from subagents.git.layout import Layout
+from subagents.git.private_index import private_index
+from subagents.git.repository import Changes, Repository
+from subagents.git.scripts import script
+from subagents.git.status import Status, parse_status
+
+if TYPE_CHECKING:
+    from subagents.context import Context
+
+_FILTERS_NOTE = "its own filters were not run, so filtered files may look changed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkout(Repository):
+    # Where a private copy of the index may be kept.
+    scratch: Path
+    # The index that a commit in progress uses, when a hook asks.
+    index: Path | None = None
+
+    async def environment(self) -> dict[str, str]:
+        found = await asyncio.to_thread(survey, self.path)
+        return self._environment(await filter_overrides(self.path, found, self.timeout))
+
+    async def changes(self, context: Context, spec: str | None = None) -> Changes:
+        from subagents.git.changes import named_changes, uncommitted_changes
+
+        return await (named_changes(self, spec) if spec else uncommitted_changes(self))
+
+    async def status(self) -> Status:
+        found, index, fetched_at = await asyncio.to_thread(self._look)
+        filters = await filter_overrides(self.path, found, self.timeout)
+        env = self._environment(filters | {"core.splitIndex": "false"} if index else filters)
+        if index:
+            env |= {"GIT_INDEX_FILE": str(index), "GIT_OPTIONAL_LOCKS": "1"}
+        output = await run_git(
+            [script("git-status.sh")], program="sh", cwd=self.path, env=env, timeout=self.timeout
+        )
+        # Git carries on past some faults, with an answer that leaves them out.
+        is_incomplete = "error: " in output.stderr or "could not open" in output.stderr
+        if is_incomplete and b"\n# partial" not in output.stdout:
+            raise GitError(explain_failure(output.stderr, self.path))
+        status = parse_status(self.name, output.stdout)
+        is_blanked = any(key.endswith(".clean") and not value for key, value in filters.items())
+        notes = (*status.notes, _FILTERS_NOTE) if is_blanked and status.unstaged else status.notes
+        return replace(status, fetched_at=fetched_at, notes=notes)
+
+    def _look(self) -> tuple[Survey, Path | None, datetime | None]:
+        found = survey(self.path)
+        # Permission to refresh would reach the submodules' own indexes too.
+        may_copy = not (found.may_have_submodules or self.index)
+        index = private_index(found.layout.git_dir / "index", self.scratch) if may_copy else None
+        return found, index, _last_fetch(found.layout)
+
+    def _environment(self, config: dict[str, str]) -> dict[str, str]:
+        env = git_environment(config) | confined_to(self.path)
+        return env | {"GIT_INDEX_FILE": str(self.index)} if self.index else env
+
+
+def _last_fetch(layout: Layout) -> datetime | None:
+    # A failed fetch empties FETCH_HEAD, and a clone writes none: then the clone's log tells.
+    for path in (
+        layout.git_dir / "FETCH_HEAD",
+        layout.common_dir / "FETCH_HEAD",
+        layout.common_dir / "logs/refs/remotes/origin/HEAD",
+    ):
+        with suppress(OSError):
+            if (stat := path.stat()).st_size:
+                return datetime.fromtimestamp(int(stat.st_mtime), UTC)
+    return None

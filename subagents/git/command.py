@@ -1,0 +1,81 @@
+"""The one function that runs git, and the plain words for its failures."""
+
+import re
+from collections.abc import Container, Mapping, Sequence
+from pathlib import Path
+
+from subagents.errors import GitError
+from subagents.process import MAX_OUTPUT_BYTES, Consumer, Output, run_process
+from subagents.text import shorten
+
+_MISSING_GIT = "git is not installed or not on PATH; install git 2.39 or later"
+_EXPLANATIONS = {
+    r"dubious ownership": (
+        "another user owns it (dubious ownership); change the owner, "
+        "or add it to safe.directory in your global git config"
+    ),
+    r"git: (?:command )?not found": _MISSING_GIT,
+    r"index file|bad index|bad signature|index uses": (
+        "index unreadable; move .git/index away and run git reset"
+    ),
+    r"not a git repository": "its .git is damaged or points to a folder that is gone",
+    r"promisor remote|lazy fetching": "this partial clone lacks objects; run git fetch --refetch",
+    r"bad object|corrupt|is empty|unable to (?:read|unpack)|[Cc]ould not read|bad tree": (
+        "objects are missing or corrupt; run git fsck"
+    ),
+}
+_ABSOLUTE_PATH = re.compile(r"(?<=')/[^']*/(?=[^'/]*')|(?<![\w:/.~-])/(?:[^\s/]+/)+")
+
+
+async def run_git(
+    arguments: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float,
+    program: str = "git",
+    ok: Container[int] = (0,),
+    stdin: bytes | None = None,
+    limit: int | None = None,
+    consume: Consumer | None = None,
+) -> Output:
+    """Run git, or a script of git commands, and raise GitError unless it exits with one of `ok`.
+
+    With a `limit`, longer output comes back cut and marked `truncated`.
+    """
+    try:
+        output = await run_process(
+            [program, *arguments],
+            cwd=cwd,
+            env=env,
+            timeout=timeout,
+            stdin=stdin,
+            limit=MAX_OUTPUT_BYTES if limit is None else limit,
+            consume=consume,
+        )
+    except TimeoutError:
+        raise GitError(
+            f"git gave no answer in {timeout:g} s; check the disk, or raise GOFER_GIT_TIMEOUT"
+        ) from None
+    except ValueError:
+        raise GitError("git cannot take a name with a zero byte in it") from None
+    except OSError as error:
+        if error.filename == program:
+            raise GitError(_MISSING_GIT) from None
+        raise GitError(f"cannot run git in its folder ({error.strerror})") from None
+    if output.code not in ok:
+        raise GitError(explain_failure(output.stderr, cwd))
+    if output.truncated and limit is None and consume is None:
+        raise GitError(f"git printed over {MAX_OUTPUT_BYTES >> 20} MB; ask for less at once")
+    return output
+
+
+def explain_failure(stderr: str, folder: Path) -> str:
+    """Git's complaint as one line, with the fix where it is known and no path of the host."""
+    for pattern, explanation in _EXPLANATIONS.items():
+        if re.search(pattern, stderr):
+            return explanation
+    lines = stderr.strip().splitlines() or ["git failed without saying why"]
+    line = next((line for line in lines if line.startswith(("fatal:", "error:"))), lines[0])
+    line = re.sub(r"^(?:fatal|error|warning): ", "", line).replace(f"{folder}/", "")
+    return shorten(_ABSOLUTE_PATH.sub("…/", line), 200)

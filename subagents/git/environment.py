@@ -1,0 +1,58 @@
+"""The environment in which git reads without locking, prompting or running anything."""
+
+import os
+from collections.abc import Mapping
+
+# The operator's own choice of git and of its trusted configuration. No token gets through.
+_INHERITED = (
+    "PATH",
+    "HOME",
+    "TMPDIR",
+    "XDG_CONFIG_HOME",
+    "SUDO_UID",
+    "GIT_EXEC_PATH",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_SYSTEM",
+    "GIT_CONFIG_NOSYSTEM",
+)
+_VARIABLES = {
+    "LC_ALL": "C",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_PAGER": "cat",
+    # With no protocol allowed, a partial clone cannot fetch what it lacks.
+    "GIT_ALLOW_PROTOCOL": "",
+    "GIT_NO_LAZY_FETCH": "1",
+}
+_CONFIG = {
+    "core.fsmonitor": "false",
+    "core.hooksPath": os.devnull,
+    "core.quotePath": "false",
+    "color.ui": "never",
+    "diff.autoRefreshIndex": "false",
+    "log.showSignature": "false",
+    "i18n.logOutputEncoding": "UTF-8",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+}
+
+
+def git_environment(config: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Variables for a harmless git, with `config` laid over every configuration file."""
+    environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    entries = [*_operator_config(), *_CONFIG.items(), *(config or {}).items()]
+    # Unlike `-c`, these variables can name a key that holds `=`, and submodules inherit them.
+    environment["GIT_CONFIG_COUNT"] = str(len(entries))
+    for index, (key, value) in enumerate(entries):
+        environment[f"GIT_CONFIG_KEY_{index}"] = key
+        environment[f"GIT_CONFIG_VALUE_{index}"] = value
+    return environment | _VARIABLES
+
+
+def _operator_config() -> list[tuple[str, str]]:
+    total = os.environ.get("GIT_CONFIG_COUNT", "")
+    return [
+        (os.environ[f"GIT_CONFIG_KEY_{index}"], os.environ.get(f"GIT_CONFIG_VALUE_{index}", ""))
+        for index in range(int(total) if total.isdecimal() else 0)
+        if f"GIT_CONFIG_KEY_{index}" in os.environ
+    ]

@@ -1,0 +1,29 @@
+"""Where a repository keeps its parts, found without starting git."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from subagents.files import read_regular
+
+
+@dataclass(frozen=True)
+class Layout:
+    git_dir: Path
+    # Differs from `git_dir` in a linked worktree.
+    common_dir: Path
+    bare: bool
+
+
+def layout_of(folder: Path) -> Layout:
+    git_dir = folder / ".git"
+    if not os.path.lexists(git_dir):
+        return Layout(folder, folder, bare=True)
+    if pointer := _first_line(git_dir):
+        git_dir = folder / pointer.removeprefix("gitdir: ")
+    common = _first_line(git_dir / "commondir")
+    return Layout(git_dir, git_dir / common if common else git_dir, bare=False)
+
+
+def _first_line(path: Path) -> str:
+    return os.fsdecode(read_regular(path, 8192) or b"").rstrip("\r\n")

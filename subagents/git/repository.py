@@ -1,0 +1,124 @@
+"""What a task may ask of a repository, whether or not it has a working tree."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self
+
+from subagents.errors import GitError, UsageError
+from subagents.files import read_regular, resolve_inside
+from subagents.git.command import run_git
+from subagents.git.remote import Remote, parse_remote
+from subagents.process import Consumer, Output
+from subagents.text import shorten
+
+if TYPE_CHECKING:
+    from subagents.context import Context
+    from subagents.git.status import Status
+
+MAX_FILE_BYTES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Which difference an errand is about."""
+
+    source: Literal["staged", "working", "range"]
+    # For the reply: "staged changes in api".
+    label: str
+    # Object ids of commits or trees. With no `head`, it is the index or the working tree.
+    base: str
+    head: str | None
+    branch: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Repository(ABC):
+    name: str
+    path: Path
+    timeout: float
+    # The commit whose files are read; None reads the working tree.
+    revision: str | None = None
+
+    @abstractmethod
+    async def status(self) -> Status: ...
+
+    @abstractmethod
+    async def environment(self) -> dict[str, str]:
+        """The variables under which git is harmless in this repository."""
+
+    @abstractmethod
+    async def changes(self, context: Context, spec: str | None = None) -> Changes:
+        """The branch or range that `spec` names; without one, the asker's pending changes."""
+
+    async def git(
+        self,
+        *arguments: str,
+        ok: Container[int] = (0,),
+        stdin: bytes | None = None,
+        limit: int | None = None,
+        consume: Consumer | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> Output:
+        """Run a git command that reads. A diff also needs `--no-ext-diff --no-textconv`."""
+        return await run_git(
+            arguments,
+            cwd=self.path,
+            env={**await self.environment(), **(env or {})},
+            timeout=self.timeout,
+            ok=ok,
+            stdin=stdin,
+            limit=limit,
+            consume=consume,
+        )
+
+    async def find_commit(self, revision: str) -> str | None:
+        """The commit that someone's text names. It is never taken as an option."""
+        verify = ("rev-parse", "--quiet", "--verify", "--end-of-options")
+        sha = (await self.git(*verify, f"{revision}^{{commit}}", ok=(0, 1))).text
+        return sha if sha.isalnum() else None
+
+    async def commit(self, revision: str) -> str:
+        if sha := await self.find_commit(revision):
+            return sha
+        raise UsageError(
+            f"{self.name} has no branch, tag or commit called {shorten(revision, 80)}. "
+            "Check the spelling, and that it was pushed or fetched."
+        )
+
+    async def at(self, revision: str) -> Self:
+        """The same repository, with its files read from a branch, tag or commit."""
+        return replace(self, revision=await self.commit(revision))
+
+    async def files(self) -> list[str]:
+        """Every file's path, without the ignored ones."""
+        if self.revision:
+            output = await self.git("ls-tree", "-r", "-z", "--name-only", self.revision)
+        else:
+            output = await self.git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        return list(dict.fromkeys(os.fsdecode(output.stdout).split("\0")[:-1]))
+
+    async def read(self, path: str, limit: int = MAX_FILE_BYTES) -> bytes | None:
+        """The start of a file; None if it is missing, under `.git` or outside the repository."""
+        if self.revision:
+            name = f"{self.revision}:{path}"
+            output = await self.git("cat-file", "blob", name, ok=(0, 128), limit=limit)
+            return None if output.code else output.stdout
+        file = resolve_inside(self.path, path)
+        if file is None or ".git" in str(file.relative_to(self.path)).lower().split("/"):
+            return None
+        return await asyncio.to_thread(read_regular, file, limit)
+
+    async def remote(self, preferred: str = "origin") -> Remote | None:
+        """The forge behind the remote called `preferred`, else behind the first one."""
+        try:
+            output = await self.git("config", "-z", "--get-regexp", r"^remote\..*\.url$", ok=(0, 1))
+        except GitError:
+            return None
+        urls = dict(entry.partition("\n")[::2] for entry in output.text.split("\0") if entry)
+        return parse_remote(urls.get(f"remote.{preferred}.url") or next(iter(urls.values()), ""))

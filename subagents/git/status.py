@@ -1,0 +1,116 @@
+"""The state of one repository, and reading it from what `git-status.sh` prints."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from subagents.text import readable
+
+# In the order of need for attention.
+State = Literal["blocked", "changed", "error", "clean"]
+
+_HEADER = re.compile(rb"^# (\S+) ?([^\n]*)", re.MULTILINE)
+_ENTRY = re.compile(rb"\n([12] ..|[u?]) ")
+_NOTES = {
+    b"shallow": "shallow clone: history is cut short",
+    b"locked": "index.lock exists: if no git is running, delete it",
+    b"partial": "partial clone: renames or line counts need objects that it lacks",
+}
+
+
+@dataclass(frozen=True)
+class Commit:
+    sha: str
+    subject: str
+    author: str
+    date: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """One repository's facts. With an `error`, nothing is known and every count is None."""
+
+    name: str
+    branch: str | None = None
+    head: str | None = None
+    upstream: str | None = None
+    ahead: int | None = None
+    behind: int | None = None
+    operation: str | None = None
+    staged: int | None = None
+    unstaged: int | None = None
+    untracked: int | None = None
+    conflicts: int | None = None
+    stashes: int | None = None
+    insertions: int | None = None
+    deletions: int | None = None
+    commits: tuple[Commit, ...] = ()
+    error: str | None = None
+    # Tracked files that differ from HEAD; one that is both staged and unstaged counts once.
+    changed_files: int | None = None
+    bare: bool = False
+    fetched_at: datetime | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def upstream_gone(self) -> bool:
+        return self.upstream is not None and self.ahead is None and self.head is not None
+
+    @property
+    def state(self) -> State:
+        if self.error:
+            return "error"
+        if self.operation or self.conflicts:
+            return "blocked"
+        is_out_of_step = self.ahead or self.behind or self.upstream_gone
+        return "changed" if self.changed_files or self.untracked or is_out_of_step else "clean"
+
+
+def parse_status(name: str, output: bytes) -> Status:
+    lines = _HEADER.findall(output)
+    headers = dict(lines)
+    entries = Counter(_ENTRY.findall(output))
+    tracked = {code: number for code, number in entries.items() if len(code) > 1}
+    ahead, _, behind = headers.get(b"branch.ab", b"").partition(b" ")
+    has_lines = b"diffstat" in headers or b"partial" not in headers
+
+    def text(key: bytes, absent: bytes = b"") -> str | None:
+        value = headers.get(key, absent)
+        return None if value == absent else readable(value)
+
+    def lines_of(kind: bytes) -> int | None:
+        found = re.search(rb"(\d+) " + kind, headers.get(b"diffstat", b""))
+        return int(found[1]) if found else 0 if has_lines else None
+
+    return Status(
+        name=name,
+        branch=text(b"branch.head", b"(detached)"),
+        head=text(b"branch.oid", b"(initial)"),
+        upstream=text(b"branch.upstream"),
+        ahead=int(ahead) if ahead else None,
+        behind=-int(behind) if behind else None,
+        operation=text(b"operation"),
+        staged=sum(number for code, number in tracked.items() if code[2:3] != b"."),
+        unstaged=sum(number for code, number in tracked.items() if code[3:4] != b"."),
+        untracked=entries[b"?"],
+        conflicts=entries[b"u"],
+        stashes=int(headers.get(b"stash", 0)),
+        insertions=lines_of(b"insertion"),
+        deletions=lines_of(b"deletion"),
+        commits=tuple(parse_commit(value) for key, value in lines if key == b"commit"),
+        changed_files=sum(tracked.values()) + entries[b"u"],
+        bare=b"bare" in headers,
+        notes=tuple(note for key, note in _NOTES.items() if key in headers),
+    )
+
+
+def parse_commit(line: bytes) -> Commit:
+    """A commit from the log format `%H%x00%aI%x00%an%x00%s`."""
+    sha, date, author, subject = line.decode("utf-8", "replace").split("\0", 3)
+    try:
+        when = datetime.fromisoformat(date)
+    except ValueError:  # Git itself shows the epoch for a commit whose date it cannot read.
+        when = datetime.fromisoformat("1970-01-01T00:00:00+00:00")
+    return Commit(sha, subject, author, when)

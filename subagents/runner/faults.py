@@ -1,0 +1,74 @@
+"""What went wrong with a request, in one sentence, and whether trying again can help."""
+
+from dataclasses import dataclass
+
+from pydantic_ai import exceptions as raised
+
+from subagents.runner.models import ModelName
+from subagents.text import one_line, shorten
+
+
+@dataclass(frozen=True)
+class Fault:
+    cause: str
+    fix: str
+    # Whether the same model may answer in a moment, and after how many seconds if it said.
+    passing: bool = False
+    retry_after: float | None = None
+    # Whether the other provider is worth asking.
+    outage: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.fix}."
+
+
+def diagnose(error: Exception, model: ModelName) -> Fault:
+    name, prefix = model.name, model.provider.upper()
+    status = getattr(error, "status_code", 0)
+    wait = getattr(error, "retry_after", None)
+    said = str(getattr(error, "body", None) or error)
+
+    if isinstance(error, raised.ModelQuotaExceededError) or status == 402 or "credit bal" in said:
+        return Fault(f"The account behind {prefix}_API_KEY has no credit", "add some")
+    if status in (401, 403):
+        cause = f"{prefix}_API_KEY was refused ({status})"
+        return Fault(cause, "check the key and what it may use", outage=False)
+    if status == 404:
+        fix = f"choose another model, or check {prefix}_BASE_URL"
+        return Fault(f"The model {name} is unknown or retired (404)", fix)
+    if status == 429 or isinstance(error, raised.ModelRateLimitError):
+        fix = f"try again in {f'{wait:.0f} s' if wait else 'a minute'}"
+        return Fault(f"{name} is rate limited (429)", fix, passing=True, retry_after=wait)
+    if status >= 500 or isinstance(error, raised.ModelUnavailableError | raised.ModelServerError):
+        cause = f"{name} is overloaded or down ({status or 'in mid-reply'})"
+        return Fault(cause, "try again shortly", passing=True, retry_after=wait)
+    if isinstance(error, TimeoutError | raised.ModelTimeoutError | raised.ModelRequestTimeout):
+        return Fault(f"{name} timed out", "try again, or raise GOFER_MODEL_TIMEOUT")
+    if isinstance(error, raised.ModelConnectionError):
+        fix = f"check the network and {prefix}_BASE_URL"
+        return Fault(f"The connection to {name} failed", fix, passing=True)
+    if isinstance(error, raised.ModelContextWindowExceededError):
+        return Fault(f"The input is too long for {name}", "send less at once", outage=False)
+    if isinstance(error, raised.ContentFilterError):
+        return refusal(model)
+    if status:
+        cause = f"{name} rejected the request ({status}: {_message(error)})"
+        return Fault(cause, "try another model", outage=False)
+    fix = f"check that {prefix}_BASE_URL is a model server"
+    return Fault(f"The reply from {name} could not be read", fix, passing=True)
+
+
+def refusal(model: ModelName) -> Fault:
+    return Fault(f"{model.name} refused to answer", "reword it or try another model", outage=False)
+
+
+def cut_off(model: ModelName) -> Fault:
+    cause = f"The reply from {model.name} was cut off at its token limit"
+    return Fault(cause, "ask for less at once", outage=False)
+
+
+def _message(error: Exception) -> str:
+    body = getattr(error, "body", None)
+    while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
+        body = inner
+    return shorten(one_line(str(body)), 160)

@@ -1,0 +1,176 @@
+"""The model as agents see it: each request is redacted, limited, retried and recorded."""
+
+import asyncio
+import json
+import random
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+
+from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai.settings import ModelSettings
+
+from subagents.context import Context
+from subagents.errors import ModelError
+from subagents.events import ModelCalled, TextArrived
+from subagents.runner.faults import Fault, cut_off, diagnose, refusal
+from subagents.runner.ledger import record
+from subagents.runner.messages import instructions_of, redact_reply, redact_request, text_of
+from subagents.runner.models import ModelName
+from subagents.runner.prices import price
+from subagents.text import estimate_tokens
+from subagents.usage import Call, Usage
+
+ATTEMPTS = 3
+FIRST_PAUSE_SECONDS = 0.3
+# A provider that asks for a longer wait than this is treated as down.
+LONGEST_PAUSE_SECONDS = 10.0
+DEFAULT_MAX_TOKENS = 4096
+_STREAM_EVERY_SECONDS = 0.05
+
+
+class Gate(WrapperModel):
+    """One run's way to a model. It raises only ModelError and LimitError."""
+
+    def __init__(
+        self,
+        context: Context,
+        names: list[ModelName],
+        first: Model,
+        connect: Callable[[ModelName], Awaitable[Model]],
+        *,
+        stream: bool,
+    ) -> None:
+        super().__init__(first)
+        self._context, self._names, self._connect, self._stream = context, names, connect, stream
+
+    @property
+    def answering(self) -> ModelName:
+        """The model in use. After a fallback the run stays with the stand-in."""
+        return self._names[0]
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        redact = self._context.engine.redact
+        messages, parameters = redact_request(messages, model_request_parameters, redact)
+        settings: ModelSettings = {"max_tokens": DEFAULT_MAX_TOKENS, **(model_settings or {})}
+        faults: list[Fault] = []
+        while isinstance(answer := await self._persist(messages, settings, parameters), Fault):
+            faults.append(answer)
+            if not (answer.outage and self._names[1:]):
+                raise ModelError(redact(" ".join(map(str, faults))))
+            self._names = self._names[1:]
+            self.wrapped = await self._connect(self.answering)
+        if faults:
+            self._context.span.notice(f"{faults[0].cause}, so {self.answering.name} answered.")
+        return answer
+
+    async def _persist(
+        self, messages: list[ModelMessage], settings: ModelSettings, tools: ModelRequestParameters
+    ) -> ModelResponse | Fault:
+        for attempt in range(1, ATTEMPTS + 1):
+            answer = await self._attempt(messages, settings, tools)
+            if not isinstance(answer, Fault) or not answer.passing or attempt == ATTEMPTS:
+                break
+            pause = answer.retry_after or FIRST_PAUSE_SECONDS * attempt * random.uniform(1, 1.5)
+            if pause > LONGEST_PAUSE_SECONDS:
+                break
+            await asyncio.sleep(pause)
+        return answer
+
+    async def _attempt(
+        self, messages: list[ModelMessage], settings: ModelSettings, tools: ModelRequestParameters
+    ) -> ModelResponse | Fault:
+        context, name = self._context, self.answering
+        call = _plan(name, messages, settings["max_tokens"], tools)
+        async with AsyncExitStack() as held:
+            for limit in context.limits:
+                await held.enter_async_context(limit.hold(call))
+            started, response = time.monotonic(), None
+            fault: Fault | None = Fault("Stopped", "no reply was read")
+            try:
+                async with asyncio.timeout(context.settings.model_timeout):
+                    response = await self._send(messages, settings, tools)
+                fault = _fault_in(response, name)
+            except Exception as error:  # A server that is not what it claims can raise anything.
+                fault = diagnose(error, name)
+            finally:
+                call.used = _usage(name, response)
+                prompt = text_of(messages[-1])
+                redact = context.engine.redact
+                event = ModelCalled(
+                    context.span,
+                    model=name.name,
+                    usage=call.used,
+                    seconds=time.monotonic() - started,
+                    prompt=prompt if messages[1:] else f"{instructions_of(tools)}\n\n{prompt}",
+                    reply=redact(text_of(response)) if response else "",
+                    reasoning=redact(response.thinking or "") if response else "",
+                    error=redact(fault.cause) if fault else None,
+                )
+                await record(context, event)
+        if fault:
+            return fault
+        assert response
+        return redact_reply(response, redact)
+
+    async def _send(
+        self, messages: list[ModelMessage], settings: ModelSettings, tools: ModelRequestParameters
+    ) -> ModelResponse:
+        if not self._stream:
+            return await self.wrapped.request(messages, settings, tools)
+        async with self.wrapped.request_stream(messages, settings, tools) as stream:
+            shown = 0.0
+            async for _ in stream:
+                if time.monotonic() - shown > _STREAM_EVERY_SECONDS:
+                    shown = time.monotonic()
+                    # The last word waits: half a secret would not be recognised.
+                    self._show((stream.get().text or "").rpartition(" ")[0])
+            response = stream.get()
+        if response.finish_reason is None:
+            raise EOFError("the stream ended before the reply did")
+        self._show(response.text or "")
+        return response
+
+    def _show(self, text: str) -> None:
+        if text:
+            self._context.emit(TextArrived(self._context.span, self._context.engine.redact(text)))
+
+
+def _plan(
+    name: ModelName, messages: list[ModelMessage], max_tokens: int, tools: ModelRequestParameters
+) -> Call:
+    offered = (*tools.function_tools, *tools.output_tools)
+    schemas = [(tool.description, tool.parameters_json_schema) for tool in offered]
+    texts = (instructions_of(tools), json.dumps(schemas), *map(text_of, messages))
+    tokens = sum(map(estimate_tokens, texts))
+    return Call(name.name, tokens, max_tokens, price(name, tokens, max_tokens))
+
+
+def _usage(name: ModelName, response: ModelResponse | None) -> Usage:
+    if response is None:
+        return Usage(model_calls=1)
+    used = response.usage
+    cost = price(
+        name,
+        used.input_tokens,
+        used.output_tokens,
+        cache_read_tokens=used.cache_read_tokens,
+        cache_write_tokens=used.cache_write_tokens,
+    )
+    # A server that reports no tokens has not said that the call was free.
+    return Usage(
+        name.name, 1, used.input_tokens, used.output_tokens, cost if used.input_tokens else None
+    )
+
+
+def _fault_in(response: ModelResponse, name: ModelName) -> Fault | None:
+    if response.finish_reason == "content_filter":
+        return refusal(name)
+    return cut_off(name) if response.finish_reason == "length" else None

@@ -1,0 +1,66 @@
+"""Redacting a model's messages, and reading them as text for the trace."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai.messages import (
+    BinaryContent,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ToolCallPart,
+)
+from pydantic_ai.models import ModelRequestParameters
+
+from subagents.secrets import Redactor
+
+
+def redact_request(
+    messages: list[ModelMessage], parameters: ModelRequestParameters, redact: Redactor
+) -> tuple[list[ModelMessage], ModelRequestParameters]:
+    def clean(parts: Iterable[Any]) -> list[Any]:
+        return [
+            replace(part, content=redact.deep(part.content)) if hasattr(part, "content") else part
+            for part in parts
+        ]
+
+    cleaned = [
+        replace(message, parts=clean(message.parts), instructions=redact.deep(message.instructions))
+        if isinstance(message, ModelRequest)
+        else message
+        for message in messages
+    ]
+    if parameters.instruction_parts:
+        parameters = replace(parameters, instruction_parts=clean(parameters.instruction_parts))
+    return cleaned, parameters
+
+
+def redact_reply(response: ModelResponse, redact: Redactor) -> ModelResponse:
+    parts = [
+        replace(part, content=redact(part.content)) if isinstance(part, TextPart) else part
+        for part in response.parts
+    ]
+    return replace(response, parts=parts)
+
+
+def text_of(message: ModelMessage) -> str:
+    """What a message says, without the model's reasoning."""
+    parts = (part for part in message.parts if part.part_kind != "thinking")
+    return "\n".join(
+        f"{part.tool_name}({part.args_as_json_str()})"
+        if isinstance(part, ToolCallPart)
+        else _plain(getattr(part, "content", ""))
+        for part in parts
+    )
+
+
+def instructions_of(parameters: ModelRequestParameters) -> str:
+    return "\n\n".join(part.content for part in parameters.instruction_parts or ())
+
+
+def _plain(content: object) -> str:
+    if isinstance(content, BinaryContent):
+        return f"[{content.media_type}]"
+    return "\n".join(map(_plain, content)) if isinstance(content, list) else str(content)

@@ -1,0 +1,69 @@
+"""Which model answers, and which one stands in for it."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from subagents.errors import UsageError
+from subagents.settings import Settings
+from subagents.text import shorten
+
+Provider = Literal["anthropic", "openai"]
+Role = Literal["subagent", "chat"]
+
+_DEFAULTS: dict[Role, dict[Provider, str]] = {
+    "subagent": {"anthropic": "claude-haiku-4-5-20251001", "openai": "gpt-4o-mini"},
+    "chat": {"anthropic": "claude-sonnet-5-5", "openai": "gpt-5.6-terra"},
+}
+
+
+@dataclass(frozen=True)
+class ModelName:
+    provider: Provider
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.provider}:{self.name}"
+
+
+def parse_model(text: str) -> ModelName:
+    """`provider:name`, or a bare name whose provider is plain."""
+    text = text.strip()
+    prefix, _, name = text.partition(":")
+    if name and prefix.lower() in ("anthropic", "openai"):
+        return ModelName("anthropic" if prefix.lower() == "anthropic" else "openai", name.strip())
+    if text.lower().startswith("claude-"):
+        return ModelName("anthropic", text.lower())
+    if re.match(r"gpt-|o\d", text, re.IGNORECASE):
+        return ModelName("openai", text.lower())
+    shown = shorten(text, 60)
+    raise UsageError(
+        f"Cannot tell who serves the model {shown}. Write openai:{shown} or anthropic:{shown}."
+    )
+
+
+def providers(settings: Settings) -> list[Provider]:
+    """The providers that can be called, in order of preference. A local server needs no key."""
+    usable: dict[Provider, object] = {
+        "anthropic": settings.anthropic_api_key,
+        "openai": settings.openai_api_key or settings.openai_base_url,
+    }
+    return [provider for provider, credential in usable.items() if credential]
+
+
+def choose_models(settings: Settings, role: Role, wanted: str | None = None) -> list[ModelName]:
+    """The model to call, then the other provider's default if that can stand in."""
+    usable = providers(settings)
+    wanted = wanted or (settings.model if role == "chat" else settings.subagent_model)
+    first = parse_model(wanted) if wanted else None
+    if not usable:
+        raise UsageError(
+            "This needs a model. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, "
+            "or OPENAI_BASE_URL for a local server."
+        )
+    first = first or ModelName(usable[0], _DEFAULTS[role][usable[0]])
+    if first.provider not in usable:
+        raise UsageError(f"{first.name} needs {first.provider.upper()}_API_KEY. Set it.")
+    # Someone who runs a local model with no key has not agreed to send their code elsewhere.
+    others = [other for other in usable if other != first.provider and settings.openai_api_key]
+    return [first, *(ModelName(other, _DEFAULTS[role][other]) for other in others)]

@@ -1,0 +1,26 @@
+"""What tokens cost."""
+
+from subagents.runner.models import ModelName
+
+
+def price(
+    model: ModelName,
+    input_tokens: int,
+    output_tokens: int,
+    *,
+    cache_read_tokens: int = 0,
+    cache_write_tokens: int = 0,
+) -> float | None:
+    """Dollars, or None for a model with no published price. Cached tokens count as input too."""
+    from genai_prices import Usage, calc_price
+
+    usage = Usage(
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
+        cache_read_tokens=cache_read_tokens,
+        cache_write_tokens=cache_write_tokens,
+    )
+    try:
+        return float(calc_price(usage, model.name, provider_id=model.provider).total_price)
+    except (LookupError, ValueError):
+        return None

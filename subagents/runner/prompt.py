@@ -1,0 +1,29 @@
+"""One question for a model, as a task states it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Rejected(Exception):
+    """Raised by a check. Its text tells the model what to correct."""
+
+
+@dataclass(frozen=True)
+class Image:
+    data: bytes
+    media_type: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompt(Generic[T]):
+    instructions: str
+    content: str
+    # A dataclass whose fields the model fills.
+    output: type[T]
+    max_tokens: int
+    images: tuple[Image, ...] = ()
+    # Raises Rejected for an answer that will not do, and the model then gets one more try.
+    check: Callable[[T], object] = lambda answer: None

@@ -1,0 +1,47 @@
+"""Clients for the two wire formats. Each SDK is imported only when its provider is used."""
+
+import pydantic_ai
+from pydantic_ai.models import Model
+
+from subagents.runner.models import ModelName
+from subagents.settings import Settings
+
+pydantic_ai.BANNER_ENABLED = False  # This also stops its daily check for updates.
+
+
+def connect(model: ModelName, settings: Settings) -> Model:
+    """Slow on first use, so call it off the event loop. The SDKs' own retries are off."""
+    return (_anthropic if model.provider == "anthropic" else _openai)(model.name, settings)
+
+
+def _anthropic(name: str, settings: Settings) -> Model:
+    from anthropic import AsyncAnthropic
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    client = AsyncAnthropic(
+        api_key=settings.anthropic_api_key,
+        base_url=settings.anthropic_base_url or "https://api.anthropic.com",
+        max_retries=0,
+    )
+    _ = client.beta.messages  # The SDK would import this during the first request.
+    return AnthropicModel(name, provider=AnthropicProvider(anthropic_client=client))
+
+
+def _openai(name: str, settings: Settings) -> Model:
+    from openai import AsyncOpenAI
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    client = AsyncOpenAI(
+        api_key=settings.openai_api_key or "unused",
+        base_url=settings.openai_base_url or "https://api.openai.com/v1",
+        max_retries=0,
+    )
+    _ = client.chat.completions  # The SDK would import this during the first request.
+    return OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client))
+
+
+async def disconnect(model: Model) -> None:
+    if model.provider:
+        await model.provider.client.close()

@@ -1,0 +1,164 @@
+"""Choosing the model, and answering from the cache or from a request already under way."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import fields, replace
+from functools import cache, partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from subagents.errors import GoferError, LimitError
+from subagents.events import ModelCalled
+from subagents.flights import Flights
+from subagents.runner.models import ModelName, Role, choose_models, providers
+from subagents.runner.prompt import Prompt, Rejected
+from subagents.serial import to_json
+from subagents.usage import Usage
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+    from pydantic_ai.models import Model
+
+    from subagents.context import Context
+    from subagents.engine import Engine
+    from subagents.runner.gate import Gate
+
+T = TypeVar("T")
+
+# The name of the model that answered, and its answer as redacted JSON.
+Answer = tuple[str, str]
+
+
+class Runner:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._clients: dict[ModelName, asyncio.Future[Model]] = {}
+        self._requests: Flights[Answer] = Flights()
+
+    @property
+    def has_model(self) -> bool:
+        return bool(providers(self._engine.settings))
+
+    def models(self, context: Context, role: Role = "subagent") -> list[ModelName]:
+        """The model for the current step, then its stand-in. Raises UsageError with no key."""
+        wanted = context.model or context.models.get(context.span.name)
+        return choose_models(context.settings, role, wanted)
+
+    async def gate(
+        self, context: Context, role: Role = "subagent", *, stream: bool = False
+    ) -> Gate:
+        """The model to give an agent. With `stream`, its text also arrives as events."""
+        names = self.models(context, role)
+        first = await self._client(names[0])
+        from subagents.runner.gate import Gate
+
+        return Gate(context, names, first, self._client, stream=stream)
+
+    async def ask(self, context: Context, prompt: Prompt[T]) -> T:
+        """A typed answer that passed the prompt's check, or ModelError."""
+        prompt = replace(prompt, content=self._engine.redact(prompt.content))
+        key = _cache_key(context, self.models(context)[0], prompt)
+        request = partial(self._request, context, prompt, key)
+        if context.use_cache:
+            with suppress(Rejected, ValueError):  # What the check accepts may have changed since.
+                if stored := await self._stored(key):
+                    return await self._reuse(context, prompt, stored)
+            if key in self._requests:
+                with suppress(LimitError):  # That caller's budget is not this one's.
+                    joined = await self._requests.share(key, request)
+                    return await self._reuse(context, prompt, joined)
+        is_shared = context.use_cache and key not in self._requests
+        _, value = await (self._requests.share(key, request) if is_shared else request())
+        return _parse(prompt, value)
+
+    async def warm_up(self) -> None:
+        """Load the providers now, so that no later reply waits for their imports."""
+        for role in ("subagent", "chat"):
+            for name in choose_models(self._engine.settings, role) if self.has_model else ():
+                await self._client(name)
+
+    async def aclose(self) -> None:
+        for client in await asyncio.gather(*self._clients.values(), return_exceptions=True):
+            if not isinstance(client, BaseException):
+                from subagents.runner.providers import disconnect
+
+                await disconnect(client)
+
+    async def _client(self, name: ModelName) -> Model:
+        def load() -> Model:
+            import_module("subagents.runner.asking")
+            import_module("subagents.runner.prices").price(name, 1, 1)
+            from subagents.runner.providers import connect
+
+            return connect(name, self._engine.settings)
+
+        if name not in self._clients:
+            self._clients[name] = asyncio.ensure_future(asyncio.to_thread(load))
+        return await asyncio.shield(self._clients[name])
+
+    async def _stored(self, key: str) -> Answer | None:
+        store = await self._engine.store()
+        from subagents.store.answers import find_answer
+
+        row = await store.read(lambda session: find_answer(session, key, self._engine.settings))
+        return (row.model, row.value) if row else None
+
+    async def _reuse(self, context: Context, prompt: Prompt[T], found: Answer) -> T:
+        from subagents.runner.ledger import record
+
+        model, value = found
+        answer = _parse(prompt, value)
+        prompt.check(answer)
+        usage = Usage(model, cached=True)
+        await record(context, ModelCalled(context.span, model, usage, 0, prompt.content, value))
+        return answer
+
+    async def _request(self, context: Context, prompt: Prompt[Any], key: str) -> Answer:
+        gate = await self.gate(context)
+        from subagents.runner.asking import ask_model
+        from subagents.store.answers import AnswerRow, save_answer
+
+        value = json.dumps(self._engine.redact.deep(to_json(await ask_model(gate, prompt))))
+        # A stand-in's answer is not kept: the next call should get the model that it asks for.
+        if gate.answering == self.models(context)[0]:
+            caller, store = context.caller, await self._engine.store()
+            row = AnswerRow(
+                key=key,
+                model=gate.answering.name,
+                value=value,
+                guild_id=caller.guild_id,
+                user_id=caller.user_id,
+            )
+            with suppress(GoferError):  # The ledger has already said that the database is down.
+                await store.write(lambda session: save_answer(session, row, context.settings))
+        return gate.answering.name, value
+
+
+def _parse(prompt: Prompt[T], value: str) -> T:
+    output: type = prompt.output
+    answer: T = _adapter(output).validate_json(value)
+    return answer
+
+
+@cache
+def _adapter(output: type) -> TypeAdapter[Any]:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(output)
+
+
+def _cache_key(context: Context, model: ModelName, prompt: Prompt[Any]) -> str:
+    settings = context.settings
+    shape: Any = prompt.output
+    parts = [
+        (context.caller.guild_id, context.scope.key, context.span.name),
+        (str(model), settings.anthropic_base_url, settings.openai_base_url),
+        (prompt.instructions, prompt.content, prompt.max_tokens),
+        [(item.name, str(item.type)) for item in fields(shape)],
+        [hashlib.sha256(image.data).hexdigest() for image in prompt.images],
+    ]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

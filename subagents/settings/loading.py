@@ -1,0 +1,123 @@
+"""Merging the sources of settings, strongest first, into one `Settings`."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import Field, fields
+from pathlib import Path
+from typing import Any
+
+from subagents.errors import UsageError
+from subagents.settings.schema import Settings
+from subagents.settings.sources import Source, is_tracked, read_dotenv, read_toml
+from subagents.settings.values import convert
+
+_FIELDS = {item.name: item for item in fields(Settings) if "derived" not in item.metadata}
+
+
+def variable_of(name: str) -> str:
+    """The environment variable that sets the field `name`."""
+    return name.upper() if "unprefixed" in _FIELDS[name].metadata else f"GOFER_{name.upper()}"
+
+
+_VARIABLES = {variable_of(name): item for name, item in _FIELDS.items()}
+
+
+def load_settings(**flags: Any) -> Settings:
+    """Read flags, the environment, `./.env`, `.env` in the home folder, then `gofer.toml`."""
+    loader = _Loader()
+    values = loader.values
+    loader.add(Source("the command line", flags, uses_variables=False))
+    loader.add(Source("the environment", dict(os.environ)))
+    folder = _current_folder()
+    loader.add_untracked(folder / ".env", read_dotenv)
+    home = values.get("home") or _default_home()
+    if home != folder:
+        loader.add_untracked(home / ".env", read_dotenv)
+    if "config" in values:
+        loader.add(read_toml(values["config"]))
+    else:
+        loader.add_untracked(home / "gofer.toml", read_toml)
+
+    given = frozenset(values)
+    values.update(home=home, workspace=values.get("workspace", folder))
+    if not values["workspace"].is_dir():
+        raise UsageError(
+            f"The workspace {values['workspace']} is not a folder. "
+            "Set GOFER_WORKSPACE to the folder that holds your repositories."
+        )
+    return Settings(**values, given=given, warnings=tuple(loader.warnings))
+
+
+class _Loader:
+    def __init__(self) -> None:
+        self.values: dict[str, Any] = {}
+        self.warnings: list[str] = []
+
+    def add_untracked(self, path: Path, read: Callable[[Path], Source]) -> None:
+        if not os.path.isfile(path):
+            return
+        if is_tracked(path):
+            self.warnings.append(
+                f"Ignoring {path}: git tracks it, so whoever can push could change it. "
+                f"Untrack it with `git rm --cached {path.name}`."
+            )
+        else:
+            self.add(read(path))
+
+    def add(self, source: Source) -> None:
+        for key, value in source.values.items():
+            if value is None or (isinstance(value, str) and not value.strip()):
+                continue
+            item = self._field(key, source)
+            if item is None or item.name in self.values:
+                continue
+            try:
+                converted = convert(value, item.type)
+                is_secret = "secret" in item.metadata
+                self.values[item.name] = _clean_secret(converted) if is_secret else converted
+            except ValueError as problem:
+                raise UsageError(f"{key} in {source.place} {problem}.") from None
+
+    def _field(self, key: str, source: Source) -> Field[Any] | None:
+        if not source.uses_variables:
+            name = key.lower().replace("-", "_").removeprefix("gofer_")
+            if name not in _FIELDS:
+                advice = _advice(name, _FIELDS, 0.6) or "See docs/settings.md for the keys."
+                raise UsageError(f"{source.place} has an unknown key, {key}. {advice}")
+            return _FIELDS[name]
+        # A stray variable only warns: the environment and `.env` are shared with other programs.
+        if key not in _VARIABLES:
+            is_ours = key.startswith("GOFER_")
+            if is_ours or source.place != "the environment":
+                advice = _advice(key, _VARIABLES, 0.6 if is_ours else 0.9)
+                if is_ours or advice:
+                    self.warnings.append(f"Ignoring {key} in {source.place}. {advice}".strip())
+        return _VARIABLES.get(key)
+
+
+def _advice(key: str, known: dict[str, Any], likeness: float) -> str:
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(key, known, n=1, cutoff=likeness)
+    return f"Did you mean {nearest[0]}?" if nearest else ""
+
+
+def _clean_secret(value: str) -> str:
+    value = re.sub(r"^(?:bot|bearer) +", "", value.strip("\"'“”‘’ "), flags=re.IGNORECASE)
+    if not re.fullmatch(r"[!-~]*", value):
+        raise ValueError("has a space or a character that no key has; paste it again")
+    return value
+
+
+def _current_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        raise UsageError("The current folder no longer exists. Change to another one.") from None
+
+
+def _default_home() -> Path:
+    from platformdirs import user_data_path
+
+    return user_data_path("gofer", appauthor=False).resolve()

@@ -1,0 +1,102 @@
+"""Reading one setting's value as the type that its field declares.
+
+This is not pydantic-settings because importing that takes as long as the whole of
+`gofer gitstatus` on twenty repositories.
+"""
+
+import math
+import os
+import re
+from dataclasses import field
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from urllib.parse import urlsplit
+
+_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0"), False
+)
+
+
+def Positive(number: float) -> None:
+    if number <= 0:
+        raise ValueError("must be more than 0")
+
+
+def _check_ids(ids: tuple[str, ...]) -> None:
+    if not all(item == "*" or (item.isascii() and item.isdigit()) for item in ids):
+        raise ValueError("must be Discord ids (digits) separated by commas, or *")
+
+
+def _check_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise ValueError("must be a URL that starts with http:// or https://")
+
+
+Ids = Annotated[tuple[str, ...], _check_ids]
+Url = Annotated[str, _check_url]
+
+
+def unprefixed() -> Any:
+    """A field whose variable has the name that other tools use, without `GOFER_`."""
+    return field(default=None, metadata={"unprefixed": True})
+
+
+def secret() -> Any:
+    """An unprefixed field whose value is never shown."""
+    return field(default=None, repr=False, metadata={"unprefixed": True, "secret": True})
+
+
+def convert(value: Any, kind: Any) -> Any:
+    """`value` as a `kind`. The ValueError's text follows the setting's name in a sentence."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        return convert(value, next(option for option in arguments if option is not NoneType))
+    if origin is Annotated:
+        converted = convert(value, arguments[0])
+        for check in arguments[1:]:
+            check(converted)
+        return converted
+    if origin is dict:
+        if not isinstance(value, dict):
+            raise ValueError("must be a table in gofer.toml")
+        return {key: convert(item, arguments[1]) for key, item in value.items()}
+    if origin is tuple:
+        items = value if isinstance(value, list | tuple) else _split(str(value))
+        return tuple(convert(item, arguments[0]) for item in items)
+    if isinstance(value, list | dict):
+        raise ValueError("must be a single value")
+    return _convert_scalar(str(value).strip(), kind)
+
+
+def _split(text: str) -> list[str]:
+    # A comma inside brackets belongs to the item, as in `bash(a, b)`.
+    items = re.split(r",(?![^(]*\))", text.strip().removeprefix("[").removesuffix("]"))
+    return [item.strip().strip("\"'") for item in items if item.strip()]
+
+
+def _convert_scalar(text: str, kind: Any) -> Any:
+    if get_origin(kind) is Literal:
+        if text.lower() not in get_args(kind):
+            raise ValueError(f"must be one of {', '.join(get_args(kind))}")
+        return text.lower()
+    if kind is bool:
+        if text.lower() not in _BOOLEANS:
+            raise ValueError("must be true or false")
+        return _BOOLEANS[text.lower()]
+    if kind is Path:
+        return Path(os.path.realpath(os.path.expanduser(text)))
+    if kind in (int, float):
+        try:
+            number = kind(text)
+        except ValueError:
+            number = -1
+        if number < 0 or not math.isfinite(number):
+            raise ValueError(f"must be a {'whole ' if kind is int else ''}number, not negative")
+        return number
+    return text

@@ -1,0 +1,23 @@
+"""The state behind buttons."""
+
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import delete
+from sqlalchemy.orm import Mapped, Session, mapped_column
+
+from subagents.store.base import Base, Owned, now
+
+KEPT_FOR = timedelta(days=30)
+
+
+class MemoRow(Owned, Base):
+    __tablename__ = "memos"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[dict[str, Any]]
+
+
+def save_memo(session: Session, row: MemoRow) -> None:
+    session.execute(delete(MemoRow).where(MemoRow.created_at < now() - KEPT_FOR))
+    session.add(row)

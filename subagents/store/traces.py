@@ -1,0 +1,31 @@
+"""Traces of recent runs, bounded in age and number."""
+
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Mapped, Session, mapped_column
+
+from subagents.settings import Settings
+from subagents.store.base import Base, Owned, now
+
+
+class TraceRow(Owned, Base):
+    __tablename__ = "traces"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    ending: Mapped[str]
+    seconds: Mapped[float]
+    cost_usd: Mapped[float | None]
+    events: Mapped[list[dict[str, Any]]]
+
+
+def save_trace(session: Session, row: TraceRow, settings: Settings) -> None:
+    session.add(row)
+    session.flush()
+    cutoff = now() - timedelta(days=min(settings.trace_days, 36500))
+    newest_first = select(TraceRow.created_at).order_by(TraceRow.created_at.desc())
+    if first_too_many := session.scalar(newest_first.offset(settings.max_traces).limit(1)):
+        cutoff = max(cutoff, first_too_many)
+    session.execute(delete(TraceRow).where(TraceRow.created_at <= cutoff))

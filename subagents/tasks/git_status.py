@@ -1,0 +1,72 @@
+"""The state of repositories. Every fact comes from git; a model at most picks which ones."""
+
+import asyncio
+from dataclasses import dataclass, field, replace
+
+from subagents.context import Context
+from subagents.engine import Engine
+from subagents.errors import GitError
+from subagents.flights import Flights
+from subagents.git.repository import Repository
+from subagents.git.status import Status
+from subagents.registry import Task
+from subagents.selection import select_repositories
+from subagents.text import count, shorten
+
+
+@dataclass(frozen=True)
+class StatusRequest:
+    query: str | None = field(
+        default=None,
+        metadata={"description": "A repository's name, path or glob. Leave out for all."},
+    )
+
+
+@dataclass(frozen=True)
+class StatusReport:
+    repos: tuple[Status, ...]
+
+
+class StatusReader:
+    """Reads a bounded number of repositories at once, and each only once however many ask."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._redact = engine.redact
+        self._slots = asyncio.Semaphore(engine.settings.git_concurrency)
+        self._reads: Flights[Status] = Flights()
+        self._batches: Flights[list[Status]] = Flights()
+
+    async def read(self, repositories: tuple[Repository, ...]) -> list[Status]:
+        async def read_all() -> list[Status]:
+            return await asyncio.gather(*map(self._share, repositories))
+
+        return await self._batches.share(repositories, read_all)
+
+    async def _share(self, repository: Repository) -> Status:
+        return await self._reads.share(repository, lambda: self._read(repository))
+
+    async def _read(self, repository: Repository) -> Status:
+        try:
+            async with self._slots:
+                status = await repository.status()
+        except GitError as error:
+            return Status(name=repository.name, error=self._redact(str(error)))
+        commits = (replace(item, subject=self._redact(item.subject)) for item in status.commits)
+        return replace(status, commits=tuple(commits))
+
+
+async def git_status(context: Context, request: StatusRequest) -> StatusReport:
+    repositories = await select_repositories(context, request.query)
+    if (hidden := context.scope.unreadable) and not request.query:
+        names = shorten(", ".join(hidden), 200)
+        context.span.notice(f"No permission to look in {count(len(hidden), 'folder')}: {names}.")
+    return StatusReport(tuple(await context.engine.service(StatusReader).read(repositories)))
+
+
+TASK = Task(
+    name="git_status",
+    description="Branch, uncommitted changes, ahead and behind, and last commits of repositories.",
+    request=StatusRequest,
+    from_text=StatusRequest,
+    function=git_status,
+)

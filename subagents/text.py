@@ -1,0 +1,67 @@
+"""Turning bytes and numbers from anywhere into text that is safe to show."""
+
+import codecs
+import re
+
+# Controls, and the marks that reorder text so that it reads as something else.
+_INVISIBLE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff"
+_UNSAFE = re.compile(f"[{_INVISIBLE}]")
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def encoding_of(start: bytes) -> str:
+    """The encoding of a file that begins with `start`: UTF-8 unless it shows otherwise."""
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if start.startswith(mark):
+            return encoding
+    # UTF-16 with no mark shows as a zero in every other byte, as long as it is mostly ASCII.
+    even, odd = start[0:200:2], start[1:200:2]
+    for zeros, letters, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
+        if zeros.count(0) * 2 > len(zeros) > 1 and 0 not in letters:
+            return encoding
+    return "utf-8-sig"
+
+
+def decode(data: bytes) -> str:
+    """A file as people save it (BOM, UTF-16, CRLF), read as a clean one."""
+    return data.decode(encoding_of(data), "replace").replace("\r\n", "\n")
+
+
+def readable(name: bytes | str) -> str:
+    r"""A file or branch name, with bytes that are not UTF-8 spelt out as `\xe9`."""
+    raw = name if isinstance(name, bytes) else name.encode("utf-8", "surrogateescape")
+    return raw.decode("utf-8", "backslashreplace")
+
+
+def strip_colours(text: str) -> str:
+    return _ESCAPE_SEQUENCE.sub("", text)
+
+
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal. Newlines and tabs stay."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n").replace("\t", " ")
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    """`1 file`, `2 files`."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def estimate_tokens(text: str) -> int:
+    """A cautious token count: code runs near three ASCII characters a token, other scripts one."""
+    extra_bytes = len(text.encode("utf-8", "replace")) - len(text)
+    return len(text) // 3 + extra_bytes // 2 + 1

@@ -1,0 +1,62 @@
+"""The folder that holds the checkouts."""
+
+import asyncio
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from subagents.flights import Flights
+from subagents.git.checkout import Checkout
+from subagents.git.discovery import Discovery
+from subagents.settings import Settings
+from subagents.settings.sources import is_tracked
+from subagents.text import readable
+
+
+@dataclass(frozen=True)
+class Contents:
+    checkouts: list[Checkout]
+    # Folders that could not be listed, and so may hide repositories.
+    unreadable: list[str]
+
+
+class Workspace:
+    def __init__(self, settings: Settings) -> None:
+        self.root = settings.workspace
+        self._timeout = settings.git_timeout
+        self._scratch = settings.home / "indexes"
+        self._discovery = Discovery(self.root, settings.discovery_depth, exclude=settings.home)
+        self._walks: Flights[Contents] = Flights()
+
+    async def contents(self) -> Contents:
+        return await self._walks.share("walk", lambda: asyncio.to_thread(self._walk))
+
+    def _walk(self) -> Contents:
+        found = self._discovery.walk()
+        has_root = self.root in found.repositories
+        checkouts = [
+            Checkout(
+                name=self._name(path, has_root),
+                path=path,
+                timeout=self._timeout,
+                scratch=self._scratch,
+            )
+            for path in found.repositories
+        ]
+        checkouts.sort(key=lambda checkout: (checkout.name.casefold(), checkout.name))
+        return Contents(checkouts, sorted(self._name(path, False) for path in found.unreadable))
+
+    def _name(self, path: Path, has_root: bool) -> str:
+        if path == self.root:
+            return readable(self.root.name or ".")
+        name = str(path)[len(str(self.root)) :].lstrip("/")
+        return readable(f"./{name}" if has_root and name == self.root.name else name)
+
+
+def enclosing_repository(folder: Path) -> Path | None:
+    """The repository that `folder` is a part of.
+
+    Lying below one is not enough: a home folder under git is not the workspace of `~/code`.
+    """
+    root = next((at for at in (folder, *folder.parents) if os.path.lexists(at / ".git")), None)
+    return root if root and root != folder and is_tracked(folder) else None
