@@ -1,0 +1,91 @@
+"""The bot: loads the features, and lets only the team through to them."""
+
+import asyncio
+import logging
+from dataclasses import replace
+from functools import partial
+
+import discord
+from discord import app_commands
+from discord.ext import commands
+
+from bot.discord.access import Access, caller_of
+from bot.discord.feature import Handler, Interaction, find_features
+from bot.discord.history import recent_messages
+from bot.discord.reply import parse_action, report_failure, tell
+from subagents.context import Context
+from subagents.engine import Engine
+from subagents.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class Tree(app_commands.CommandTree["Gofer"]):
+    async def interaction_check(self, interaction: Interaction, /) -> bool:
+        return await interaction.client.admits(interaction)
+
+    async def on_error(self, interaction: Interaction, error: Exception, /) -> None:
+        await report_failure(interaction, getattr(error, "original", error))
+
+
+class Gofer(commands.Bot):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(
+            command_prefix=(),
+            help_command=None,
+            tree_cls=Tree,
+            intents=discord.Intents(
+                guilds=True, messages=True, message_content=settings.message_content
+            ),
+            allowed_mentions=discord.AllowedMentions.none(),
+            allowed_installs=app_commands.AppInstallationType(guild=True),
+            max_messages=None,
+        )
+        self.settings = settings
+        self.engine = Engine(settings)
+        self.access = Access(self)
+        self.actions: dict[str, Handler] = {}
+
+    async def setup_hook(self) -> None:
+        for feature in await asyncio.to_thread(find_features):
+            await self.add_cog(feature(self))
+        await self.engine.runner.warm_up()
+        await self.tree.sync()
+
+    async def close(self) -> None:
+        await super().close()
+        await self.engine.aclose()
+
+    async def context_for(
+        self, user: discord.User | discord.Member, channel: discord.abc.Snowflake | None
+    ) -> Context:
+        """The context of a run that `user` starts in `channel`."""
+        context = await self.engine.context(caller_of(user, channel))
+        return replace(context, recent_messages=partial(recent_messages, user, channel))
+
+    async def admits(self, interaction: Interaction) -> bool:
+        """Whether the bot serves this person here. If not, they are told so privately."""
+        refusal = await self.access.refusal(interaction.user, interaction.guild_id)
+        if refusal and interaction.type is discord.InteractionType.autocomplete:
+            await interaction.response.autocomplete([])
+        elif refusal:
+            await tell(interaction, refusal)
+        return refusal is None
+
+    async def on_ready(self) -> None:
+        log.info("Connected as %s; slash commands are registered.", self.user)
+
+    async def on_message(self, message: discord.Message, /) -> None:
+        """There are no prefix commands. Features listen for messages themselves."""
+
+    async def on_interaction(self, interaction: Interaction) -> None:
+        # A button carries its handler's name, so it works after a restart and holds no memory.
+        if (action := parse_action(interaction)) and await self.admits(interaction):
+            name, argument = action
+            try:
+                if handler := self.actions.get(name):
+                    await handler(interaction, argument)
+                else:
+                    await tell(interaction, "That button no longer works. Run the command again.")
+            except Exception as error:
+                await report_failure(interaction, error)

@@ -1,0 +1,99 @@
+"""The base of every cog, with its buttons and right-click menus."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable
+from functools import wraps
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import discord
+from discord import app_commands
+from discord.ext import commands
+
+from bot.discord.reply import report_failure
+from subagents.context import Context
+from subagents.errors import GoferError
+
+if TYPE_CHECKING:
+    from bot.discord.client import Gofer
+
+Interaction = discord.Interaction["Gofer"]
+Handler = Callable[[Interaction, str], Awaitable[None]]
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def action(name: str) -> Callable[[Method], Method]:
+    """Make `(self, interaction, argument)` handle the buttons, menus and forms called `name`."""
+    return _marker("action_name", name)
+
+
+def message_menu(name: str) -> Callable[[Method], Method]:
+    """Put `(self, interaction, message)` in a message's right-click menu."""
+    return _marker("menu_name", name)
+
+
+def _marker(attribute: str, name: str) -> Callable[[Method], Method]:
+    def mark(method: Method) -> Method:
+        setattr(method, attribute, name)
+        return method
+
+    return mark
+
+
+class Feature(commands.Cog):
+    """A command family. Give each command `extras={"example": ...}` for `/help`."""
+
+    def __init__(self, bot: Gofer) -> None:
+        self.bot = bot
+        for attribute, function in inspect.getmembers(type(self), inspect.isfunction):
+            method = getattr(self, attribute)
+            if name := getattr(function, "action_name", None):
+                bot.actions[name] = method
+            if name := getattr(function, "menu_name", None):
+                menu = app_commands.ContextMenu(name=name, callback=method)
+                menu._callback = _answering(method)
+                bot.tree.add_command(menu)
+        for command in self.walk_app_commands():
+            if isinstance(command, app_commands.Command):
+                command._callback = _answering(command.callback)
+
+    async def context(self, interaction: Interaction) -> Context:
+        return await self.bot.context_for(interaction.user, interaction.channel)
+
+    async def begin(self, interaction: Interaction, *, private: bool = False) -> Context:
+        """Acknowledge before any slow work, promising a new message."""
+        await interaction.response.defer(thinking=True, ephemeral=private)
+        return await self.context(interaction)
+
+    async def begin_update(self, interaction: Interaction) -> Context:
+        """Acknowledge a button whose answer replaces the message that it is on."""
+        await interaction.response.defer()
+        return await self.context(interaction)
+
+
+def _answering(callback: Callable[..., Awaitable[Any]]) -> Any:
+    """A GoferError is an answer. Only a bug goes on to discord.py's error handlers."""
+
+    @wraps(callback)
+    async def answer(*arguments: Any, **options: Any) -> None:
+        try:
+            await callback(*arguments, **options)
+        except GoferError as error:
+            interaction = next(one for one in arguments if isinstance(one, discord.Interaction))
+            await report_failure(interaction, error)
+
+    return answer
+
+
+def find_features() -> list[type[Feature]]:
+    package = import_module("bot.discord.cogs")
+    names = (f"{package.__name__}.{found.name}" for found in iter_modules(package.__path__))
+    return [
+        member
+        for name in names
+        for _, member in inspect.getmembers(import_module(name), inspect.isclass)
+        if issubclass(member, Feature) and member.__module__ == name
+    ]

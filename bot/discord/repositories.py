@@ -1,0 +1,58 @@
+"""Naming a repository in Discord, where a value holds at most 100 characters."""
+
+import asyncio
+import hashlib
+
+from discord import app_commands
+
+from bot.discord.feature import Interaction
+from bot.discord.markup import MAX_CHOICE, MAX_CHOICES, label, size
+from subagents.context import Context
+from subagents.errors import GoferError
+from subagents.git.repository import Repository
+from subagents.matching import Matcher
+
+# Leaves time to answer within Discord's three seconds.
+_AUTOCOMPLETE_SECONDS = 2
+
+
+def key_of(name: str) -> str:
+    """A short stand-in for a repository's name, which is the same after a restart."""
+    return "~" + hashlib.sha256(name.encode()).hexdigest()[:16]
+
+
+def find_by_key(context: Context, key: str) -> Repository:
+    for repository in context.scope.repositories:
+        if key_of(repository.name) == key:
+            return repository
+    raise GoferError("That repository is no longer here. Run /gitstatus to see which are.")
+
+
+def query_of(context: Context, value: str | None) -> str | None:
+    """A `repo` option as a query, whether it was typed or picked from the suggestions."""
+    if value and value.startswith("~"):
+        names = (repository.name for repository in context.scope.repositories)
+        return next((name for name in names if key_of(name) == value), value)
+    return value
+
+
+async def complete_repository(
+    interaction: Interaction, typed: str
+) -> list[app_commands.Choice[str]]:
+    try:
+        async with asyncio.timeout(_AUTOCOMPLETE_SECONDS):
+            context = await interaction.client.context_for(interaction.user, interaction.channel)
+    except (TimeoutError, GoferError):
+        return []
+    repositories, wanted = context.scope.repositories, typed.strip().casefold()
+    names = [item.name for item in repositories if wanted in item.name.casefold()]
+    names.sort(key=lambda name: not name.casefold().startswith(wanted))
+    names = names or Matcher(repositories, context.settings.workspace).nearest(wanted)
+    return [
+        app_commands.Choice(name=label(name), value=name if _fits(name) else key_of(name))
+        for name in names[:MAX_CHOICES]
+    ]
+
+
+def _fits(name: str) -> bool:
+    return size(name) <= MAX_CHOICE and name.isprintable() and name == name.strip()

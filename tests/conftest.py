@@ -1,0 +1,136 @@
+import io
+import json
+import os
+import sys
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from bot.terminal.app import run
+from subagents.context import Caller
+from subagents.engine import Engine
+from subagents.settings import load_settings
+from tests.support.model_server import ModelServer
+from tests.support.repos import Repo
+from tests.support.team import running_team
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    max_examples=60,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+_OUTSIDE_SETTINGS = ("GOFER_", "DISCORD_", "ANTHROPIC_", "OPENAI_", "GITHUB_", "GIT_", "XDG_")
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    """An empty workspace and home. Nothing of the real machine's settings shows through."""
+    for name in [name for name in os.environ if name.startswith(_OUTSIDE_SETTINGS)]:
+        monkeypatch.delenv(name)
+    folder = tmp_path / "workspace"
+    folder.mkdir()
+    (tmp_path / "user").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("GOFER_WORKSPACE", str(folder))
+    monkeypatch.setenv("GOFER_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.fixture
+def set_env(monkeypatch):
+    def apply(**variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, str(value))
+
+    return apply
+
+
+@pytest.fixture
+def make_repo(workspace):
+    return lambda name, files=None, **options: Repo.create(workspace / name, files, **options)
+
+
+@pytest.fixture
+def model_server():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def model(model_server, set_env):
+    """A scripted model behind the Anthropic format."""
+    set_env(**model_server.settings("anthropic"))
+    return model_server
+
+
+@pytest.fixture(params=["anthropic", "openai"])
+def each_model(request, model_server, set_env):
+    """The test runs once on each wire format."""
+    set_env(**model_server.settings(request.param))
+    return model_server
+
+
+@pytest.fixture
+async def new_context():
+    """Makes a context, on a new engine, from the settings and repositories as they are then."""
+    engines = []
+
+    async def make(**caller):
+        engines.append(Engine(load_settings()))
+        return await engines[-1].context(Caller(**{"user_id": "1", "name": "member"} | caller))
+
+    yield make
+    for engine in engines:
+        await engine.aclose()
+
+
+@pytest.fixture
+async def running(workspace):
+    async with running_team() as started:
+        yield started
+
+
+@pytest.fixture
+def simcord_env(running):
+    """SimCord's plugin looks for this: it sets the test's clock and prints what the bot did."""
+    return running.env
+
+
+@pytest.fixture
+def team(running, simcord_env):
+    """The running bot. List `model` before it, or use `running_team()` after changing settings."""
+    return running
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def gofer(capsys, monkeypatch):
+    """Runs a command line in this process. It has its own event loop: the test is not async."""
+    monkeypatch.setenv("PYTHONDEVMODE", "")  # A bug raises instead of being summed up.
+
+    def call(*arguments, stdin=b""):
+        data = stdin if isinstance(stdin, bytes) else stdin.encode()
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+        capsys.readouterr()
+        code = run([str(argument) for argument in arguments])
+        return Ran(code, *capsys.readouterr())
+
+    return call

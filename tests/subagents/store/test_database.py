@@ -1,0 +1,47 @@
+import asyncio
+import pkgutil
+from importlib import import_module
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import func, select, text
+
+import subagents.store
+from subagents.errors import GoferError
+from subagents.store.base import Base
+from subagents.store.memos import MemoRow
+
+
+async def test_migrations_make_exactly_the_declared_tables(new_context):
+    for module in pkgutil.iter_modules(subagents.store.__path__):
+        import_module(f"subagents.store.{module.name}")
+    store = await (await new_context()).engine.store()
+
+    def differences(session):
+        options = {"version_table": "gofer_version"}
+        migrated = MigrationContext.configure(session.connection(), opts=options)
+        return compare_metadata(migrated, Base.metadata)
+
+    assert await store.read(differences) == []
+
+
+async def test_writers_take_turns_even_while_the_database_is_being_made(new_context):
+    stores = [await (await new_context()).engine.store() for _ in range(4)]
+
+    def add_next(session):
+        total = session.scalar(select(func.count()).select_from(MemoRow))
+        session.add(MemoRow(id=str(total), value={}))
+
+    await asyncio.gather(*(store.write(add_next) for store in stores for _ in range(5)))
+
+    ids = await stores[0].read(lambda session: session.scalars(select(MemoRow.id)).all())
+    assert sorted(map(int, ids)) == list(range(20))
+
+
+async def test_a_database_from_a_newer_gofer_is_left_alone(new_context):
+    store = await (await new_context()).engine.store()
+    await store.write(lambda s: s.execute(text("UPDATE gofer_version SET version_num = '9999'")))
+
+    with pytest.raises(GoferError, match="newer Gofer"):
+        await (await (await new_context()).engine.store()).read(lambda session: None)

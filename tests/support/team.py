@@ -1,0 +1,80 @@
+"""The real bot in a simulated server."""
+
+import asyncio
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from unittest.mock import patch
+
+import simcord
+
+from bot import create_bot
+
+
+@dataclass
+class Team:
+    """A server with the Gofer role, one channel and one member who has that role."""
+
+    env: simcord.Env
+    guild: object
+    role: object
+    channel: object
+    member: object
+
+    @property
+    def bot(self):
+        return self.env.bot
+
+    def join(self, name, roles=None):
+        roles = [self.role] if roles is None else roles
+        return self.guild.add_member(self.env.create_user(name), roles=roles)
+
+    async def slash(self, command, /, **options):
+        """The member runs a command; gives the bot's reply."""
+        return (await self.member.slash(self.channel, command, **options)).response
+
+    @contextmanager
+    def without_waiting(self):
+        """Inside this, an action returns while the bot still works, so that actions can overlap."""
+        with patch.object(self.env, "_settle_internal", lambda **_: asyncio.sleep(0)):
+            yield
+
+    async def restart(self):
+        old = self.bot
+        await self.env.restart_bot(create_bot())
+        await old.engine.aclose()
+
+
+@asynccontextmanager
+async def running_team():
+    """Start the bot with the settings that are in the environment now."""
+    # Not `simcord.run`: that must end in the task where it began, which a fixture does not.
+    env = simcord.Env(create_bot(), settle_timeout=60)
+    await env.start()
+    try:
+        guild = env.create_guild()
+        role = guild.create_role("Gofer")
+        member = guild.add_member(env.create_user("member"), roles=[role])
+        yield Team(env, guild, role, guild.create_text_channel("general"), member)
+    finally:
+        await env.shutdown()
+        await env.bot.engine.aclose()
+    if env.errors:
+        env.raise_errors()
+
+
+async def until(condition, seconds=60):
+    """Wait for `condition()` to be true, and give its value."""
+    async with asyncio.timeout(seconds):
+        while not (value := condition()):
+            await asyncio.sleep(0.01)
+    return value
+
+
+def shown(message):
+    """All the text of a message, as a reader gets it."""
+    parts = [message.content]
+    for embed in message.embeds:
+        parts += [embed.title, embed.description]
+        parts += [f"{field.name}\n{field.value}" for field in embed.fields]
+        parts.append(embed.footer.text)
+    return "\n".join(part for part in parts if part)
