@@ -3,10 +3,12 @@
 from sqlalchemy.orm import Mapped, mapped_column
 
 from subagents.store.base import Base, Owned
+from subagents.store.lifetime import kept_as
 
 
 class CallRow(Owned, Base):
     __tablename__ = "calls"
+    __table_args__ = kept_as("history")
 
     id: Mapped[int] = mapped_column(primary_key=True)
     channel_id: Mapped[str | None]

@@ -1,0 +1,114 @@
+"""A real Postgres on loopback. With `--postgres`, every test runs on a fresh database in it."""
+
+import asyncio
+import itertools
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from subagents.settings import Settings
+
+
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="Run on Postgres instead of SQLite.")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sqlite: stays on the default database under --postgres")
+
+
+def find_programs():
+    """The folder that holds `initdb`, which Debian keeps off the PATH."""
+    found = shutil.which("initdb") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
+    )
+    return found and Path(found).parent
+
+
+class Postgres:
+    def __init__(self, port, password):
+        self._server = f"postgresql://gofer:{password}@127.0.0.1:{port}"
+        self._numbers = itertools.count()
+        self._execute("CREATE DATABASE migrated")
+        self._migrate(f"{self._server}/migrated")
+
+    @contextmanager
+    def database(self, *, migrated=True):
+        """The URL of a new database. Copying a migrated one is quicker than migrating."""
+        name = f"test_{next(self._numbers)}"
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {'migrated' if migrated else 'template0'}")
+        try:
+            yield f"{self._server}/{name}"
+        finally:
+            self._execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+    def _execute(self, statement):
+        import psycopg
+
+        with psycopg.connect(f"{self._server}/postgres", autocommit=True) as connection:
+            connection.execute(statement)
+
+    def _migrate(self, url):
+        from subagents.store.database import Store
+
+        store = Store(Settings(workspace=Path(), home=Path(), database_url=url))
+        loop = asyncio.new_event_loop()
+        loop.run_until_complete(store.read(lambda session: None))
+        loop.close()
+        store.close()
+
+
+@contextmanager
+def running_postgres():
+    programs, password = find_programs(), os.urandom(12).hex()
+    # Postgres refuses to run as root.
+    user = "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory(prefix="gofer-postgres-") as folder:
+
+        def run(program, *arguments):
+            command = [programs / program, "--pgdata=data", *arguments]
+            subprocess.run(command, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
+
+        Path(folder, "password").write_text(password)
+        if user:
+            shutil.chown(folder, user)
+            shutil.chown(Path(folder, "password"), user)
+        login = ("--username=gofer", "--auth=password", "--pwfile=password")
+        run("initdb", *login, "--encoding=UTF8", "--no-locale", "--no-sync")
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        options = f"-h 127.0.0.1 -p {port} -k '' -N 300 -c fsync=off -c full_page_writes=off"
+        run("pg_ctl", "start", "--log=log", f"--options={options}")
+        try:
+            yield Postgres(port, password)
+        finally:
+            run("pg_ctl", "stop", "--mode=immediate")
+
+
+@pytest.fixture(scope="session")
+def postgres(request):
+    if not find_programs():
+        give_up = pytest.fail if request.config.getoption("--postgres") else pytest.skip
+        give_up("Postgres is not installed (Debian: apt-get install postgresql).")
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres, workspace, monkeypatch):
+    """Puts this test on a fresh Postgres database, with or without `--postgres`."""
+    with postgres.database() as url:
+        monkeypatch.setenv("GOFER_DATABASE_URL", url)
+        yield url
+
+
+@pytest.fixture(autouse=True)
+def _chosen_database(request):
+    if request.config.getoption("--postgres") and not request.node.get_closest_marker("sqlite"):
+        request.getfixturevalue("postgres_url")
