@@ -58,6 +58,10 @@ def is_secret_file(path: str) -> bool:
     return bool(is_named_so) and not _SAMPLE_FILE.fullmatch(name)
 
 
+def is_env_file(path: str) -> bool:
+    return is_secret_file(path) and bool(_ENV_FILE.fullmatch(path.rpartition("/")[2]))
+
+
 def find_secrets(text: str) -> list[str]:
     """The kinds of secret in `text`, such as `GitHub token`."""
     return [kind for kind, pattern in _patterns().items() if pattern.search(text)]

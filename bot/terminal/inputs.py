@@ -1,0 +1,52 @@
+"""What an errand reads in the terminal, and saying what it read."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from bot.terminal.output import print_note
+from bot.unread import not_read, price_of
+from subagents.budget import Unread
+from subagents.errors import UsageError
+from subagents.material import MAX_BYTES, Material, check_size, from_bytes
+from subagents.text import readable
+
+FileArgument = Annotated[
+    str | None, typer.Argument(help="Text, a log or a screenshot. Leave out for standard input.")
+]
+ThoroughFlag = Annotated[
+    bool, typer.Option("--thorough", help="Also read what the one-cent budget leaves out.")
+]
+
+
+def read_input(file: str | None) -> Material:
+    """FILE, or standard input when it is left out or `-`."""
+    if file is None or file == "-":
+        if sys.stdin is None or (file is None and sys.stdin.isatty()):
+            raise UsageError("There is nothing to read. Name a file, or pipe text in.")
+        return from_bytes("standard input", sys.stdin.buffer.read(MAX_BYTES + 1))
+    name = readable(file)
+    try:
+        with open(file, "rb") as opened:
+            check_size(name, os.fstat(opened.fileno()).st_size)
+            return from_bytes(name, opened.read(MAX_BYTES + 1))
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read {name} ({error.strerror}). Name a file, or pipe text in."
+        ) from None
+
+
+def reading_notes(read: str, unread: Unread | None) -> list[str]:
+    notes = [f"Read {read}."]
+    if unread:
+        offer = f" --thorough reads the rest ({price_of(unread)})." if unread.model_calls else ""
+        notes.append(not_read(unread) + offer)
+    return notes
+
+
+def note_reading(read: str, unread: Unread | None) -> None:
+    """Say on standard error what was read, what was not, and the price of the rest."""
+    for note in reading_notes(read, unread):
+        print_note(note)

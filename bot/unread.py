@@ -1,0 +1,15 @@
+"""The words for what an errand left unread. Plain text, not yet escaped."""
+
+from bot.phrases import dollars
+from subagents.budget import Unread
+from subagents.text import count
+
+
+def price_of(unread: Unread) -> str:
+    if unread.cost_usd is None:
+        return f"{count(unread.model_calls, 'call')}, price unknown"
+    return f"about {dollars(unread.cost_usd)}"
+
+
+def not_read(unread: Unread) -> str:
+    return f"Not read: {unread.what}."

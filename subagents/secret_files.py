@@ -1,0 +1,128 @@
+"""Files like `.env`, whose values are secret whatever they look like."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from subagents.files import read_regular
+from subagents.secrets import REDACTED, find_secrets, is_env_file, is_secret_file
+from subagents.text import decode
+
+if TYPE_CHECKING:
+    from subagents.context import Context
+
+_MAX_ENV_BYTES = 100_000
+# A name is kept only when a value follows: a line of base64 can end in `=`.
+_ENTRY = re.compile(
+    r"""(?P<head>\s*(?:\#\s*)?(?:export\s+|-\s+)?["']?(?P<name>[A-Za-z_][\w.-]{0,80})["']?"""
+    r"""\s*(?:=(?!=)|:(?=\s|["'])|:$)[ \t]*)(?P<value>.*)"""
+)
+_NO_VALUE = re.compile(r"""[\s{}\[\],"']*""")
+_VARIABLE = re.compile(r"(?:export )?[A-Z][A-Z0-9_]*=(?!=)")
+_PATCH_HEADER = re.compile(r"\n(?=diff --git |--- .*\n\+\+\+ )")
+_PATCHED_PATH = re.compile(r'^(?:---|\+\+\+) "?([^\t"\n]+)', re.MULTILINE)
+_SECRET_NAME = re.compile(r"secret|pass|pwd|token|key|salt|credential|auth|dsn", re.IGNORECASE)
+_PLAIN_NAME = re.compile(
+    r"(?:^|_)(?:NAME|USER(?:NAME)?|HOST(?:NAME|S)?|PORT|ENV|LEVEL|PATH|DIR|FILE|HOME|WORKSPACE"
+    r"|REGION|MODEL|MODULE|VERSION|BRANCH|PROFILE|IDS|TZ|LANG|LOCALE|DB|DATABASE)$",
+    re.IGNORECASE,
+)
+_PLAIN_VALUE = re.compile(
+    r"[A-Za-z]{1,15}|[\d.:]+|[.~]*/.*|\$.*|\w+://[\w.-]+(?::\d+)?[/a-z\d]{0,12}"
+)
+
+
+def redact_line(path: str, line: str) -> str:
+    """One line of the file at `path`, without its value if that is a secret file."""
+    if not is_secret_file(path) or _NO_VALUE.fullmatch(line):
+        return line
+    entry = _ENTRY.fullmatch(line)
+    if entry and not _NO_VALUE.fullmatch(entry["value"]):
+        return entry["head"] + REDACTED
+    is_bare_name = entry and (entry["name"].isupper() or ":" in entry["head"])
+    return line if is_bare_name else REDACTED
+
+
+def redact_file(path: str, text: str) -> str:
+    """`text` without the values of a secret file, be it that file, a paste of one or a patch.
+
+    Line numbers stay right. Secrets that show by their shape are left to the Redactor.
+    """
+    if not is_secret_file(path) and _looks_like_env(text):
+        lines = text.split("\n")
+        return "\n".join(redact_line(".env", x) if _VARIABLE.match(x) else x for x in lines)
+    if is_secret_file(path):
+        return "\n".join(redact_line(path, line) for line in text.split("\n"))
+    if "\n+++ " in text and any(map(is_secret_file, _PATCHED_PATH.findall(text))):
+        return "\n".join(map(_redact_patched_file, _PATCH_HEADER.split(text)))
+    return text
+
+
+def secret_in_line(path: str, line: str) -> str | None:
+    """The kind of secret that adding this line to `path` would commit, if any."""
+    if kinds := find_secrets(line):
+        return kinds[0]
+    if is_env_file(path):
+        return "value in an environment file" if any(env_secrets(line)) else None
+    is_hidden = redact_line(path, line) != line and not line.lstrip().startswith("#")
+    return "content of a secrets file" if is_hidden else None
+
+
+def env_secrets(text: str) -> Iterator[str]:
+    """The values worth hiding wherever they turn up. `production` and `localhost` are not."""
+    for entry in filter(None, map(_ENTRY.fullmatch, text.splitlines())):
+        name, written = entry["name"], entry["value"].strip()
+        quoted = re.match(r"""(["'])(.*?)\1""", written)
+        value = quoted[2] if quoted else written.partition(" #")[0].strip()
+        is_plain = _PLAIN_VALUE.fullmatch(value) and not _SECRET_NAME.search(name)
+        if value and not is_plain and not _PLAIN_NAME.search(name):
+            yield value
+
+
+async def learn_env_secrets(context: Context, folders: Iterable[Path] | None = None) -> None:
+    """Teach the engine's redactor the `.env` values in `folders` and one or two levels below.
+
+    By default those are the workspace and the caller's repositories.
+    """
+    if folders is None:
+        folders = [context.settings.workspace, *(one.path for one in context.scope.repositories)]
+    files = (file for folder in dict.fromkeys(folders) for file in _env_files(folder, depth=2))
+    texts = (decode(read_regular(file, _MAX_ENV_BYTES) or b"") for file in files)
+    values = await asyncio.to_thread(lambda: [one for text in texts for one in env_secrets(text)])
+    context.engine.redact.learn(values)
+
+
+def _env_files(folder: Path | str, depth: int) -> Iterator[str]:
+    # Git cannot list these: they are nearly always ignored.
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if not entry.is_dir(follow_symlinks=False):
+                if "env" in entry.name.lower() and is_env_file(entry.name):
+                    yield entry.path
+            elif depth and entry.name not in (".git", "node_modules", "objects"):
+                yield from _env_files(entry.path, depth - 1)
+
+
+def _looks_like_env(text: str) -> bool:
+    lines = [line for line in text[:4000].split("\n") if line.strip() and line[0] not in "#`"]
+    return sum(bool(_VARIABLE.match(line)) for line in lines) * 3 > len(lines) * 2
+
+
+def _redact_patched_file(patch: str) -> str:
+    head, hunk_mark, body = patch.partition("\n@@")
+    path = next(filter(is_secret_file, _PATCHED_PATH.findall(head)), None)
+    if path is None or not hunk_mark:
+        return patch
+
+    def hide(line: str) -> str:
+        if line.startswith("@@"):  # Git copies a line of the file after the second `@@`.
+            return "@@".join(line.split("@@")[:2]) + "@@"
+        return line[0] + redact_line(path, line[1:]) if line[:1] in ("+", "-", " ") else line
+
+    return "\n".join([head, *map(hide, f"@@{body}".split("\n"))])
