@@ -13,10 +13,12 @@ from subagents.events import Event, Finished, Listener, Span, Started
 from subagents.tracing import Trace
 
 if TYPE_CHECKING:
+    from subagents.approvals import Approver
     from subagents.engine import Engine
     from subagents.permissions import Permissions
     from subagents.scope import Scope
     from subagents.settings import Settings
+    from subagents.tools.workbench import Workbench
     from subagents.usage import Limit
 
 
@@ -48,6 +50,10 @@ class Context:
     use_cache: bool = True
     # Fetches the channel's recent messages, oldest first, where the bot can read them.
     recent_messages: Callable[[], Awaitable[list[str]]] | None = None
+    # Asks a person about a tool call. With None there is nobody to ask, and the call is denied.
+    approver: Approver | None = None
+    # What the tools of one run share; see `open_workbench`.
+    workbench: Workbench | None = None
     listeners: tuple[Listener, ...] = ()
     # The step in progress; None until a run starts.
     current: Span | None = None

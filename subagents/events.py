@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from subagents.approvals import ApprovalRequest, Verdict
 from subagents.usage import Usage
 
 Ending = Literal["completed", "error", "stopped"]
+ToolStatus = Literal["ok", "error", "denied", "stopped"]
 
 
 @dataclass(eq=False)
@@ -83,6 +85,55 @@ class TextArrived(Event):
     """The reply so far, when it is streamed. After a retry it starts again."""
 
     text: str
+
+
+@dataclass(frozen=True)
+class ToolStarted(Event):
+    call_id: str
+    tool: str
+    # The arguments in one short line.
+    summary: str
+
+
+@dataclass(frozen=True)
+class ToolFinished(Event):
+    call_id: str
+    tool: str
+    status: ToolStatus
+    seconds: float
+    summary: str
+    # The start of what the model was told.
+    result: str
+
+
+@dataclass(frozen=True)
+class ApprovalNeeded(Event):
+    """A tool waits for a person. An `ApprovalAnswered` always follows."""
+
+    request: ApprovalRequest
+
+
+@dataclass(frozen=True)
+class ApprovalAnswered(Event):
+    request: ApprovalRequest
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class FileTouched(Event):
+    """A tool read a file, or changed it. The path is relative to the workspace."""
+
+    path: str
+    modified: bool
+
+
+@dataclass(frozen=True)
+class FileProduced(Event):
+    """A file for whoever asked, such as the patch of what was changed in a mirror."""
+
+    name: str
+    description: str
+    data: bytes = field(metadata={"json": False}, repr=False)
 
 
 Listener = Callable[[Event], None]

@@ -1,0 +1,50 @@
+"""Matching paths as `.gitignore` does, with `{a,b}` as well."""
+
+import re
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+_MOST_ALTERNATIVES = 256
+
+
+def matches(pattern: str, path: str) -> bool:
+    """`*` stays within a name and `**` spans folders. With no `/`, a pattern fits at any depth."""
+    names = path.split("/")
+    return any(len(names) in _reach(parts, names) for parts in _parse(pattern))
+
+
+def covers(pattern: str, path: str, *, ignore_case: bool = False) -> bool:
+    """Whether `pattern` matches `path` or a folder above it."""
+    if ignore_case:
+        pattern, path = pattern.casefold(), path.casefold()
+    names = path.split("/")
+    return any(_reach(parts, names) for parts in _parse(pattern))
+
+
+@lru_cache(maxsize=512)
+def _parse(pattern: str) -> tuple[tuple[str, ...], ...]:
+    pending = [pattern]
+    parsed: list[tuple[str, ...]] = []
+    while pending:
+        text = pending.pop()
+        choice = re.search(r"\{([^{}]*,[^{}]*)\}", text)
+        if choice and len(pending) + len(parsed) < _MOST_ALTERNATIVES:
+            before, after = text[: choice.start()], text[choice.end() :]
+            pending += [before + option + after for option in choice[1].split(",")]
+        else:
+            parts = tuple(part for part in text.split("/") if part not in ("", "."))
+            parsed.append(parts if "/" in text.rstrip("/") else ("**", *parts))
+    return tuple(parsed)
+
+
+def _reach(parts: tuple[str, ...], names: list[str]) -> set[int]:
+    """Each number of leading `names` that `parts` can stand for."""
+    taken = {0}
+    for part in parts:
+        if part == "**":
+            taken = set(range(min(taken), len(names) + 1))
+        else:
+            taken = {at + 1 for at in taken if at < len(names) and fnmatchcase(names[at], part)}
+        if not taken:
+            break
+    return taken

@@ -1,0 +1,183 @@
+"""Permissions as a chain: a call gets the strictest answer of any link."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
+
+from subagents.errors import UsageError
+from subagents.permissions.rules import EDITING_TOOLS, WRITING_TOOLS, Rule, parse_rule
+from subagents.settings.tools import Profile
+
+if TYPE_CHECKING:
+    from subagents.permissions.script import Script
+    from subagents.settings import Settings
+
+Answer = Literal["allow", "ask", "deny"]
+
+# Both from the widest to the narrowest.
+PROFILES: tuple[Profile, ...] = ("open", "standard", "locked")
+ANSWERS: tuple[Answer, ...] = ("allow", "ask", "deny")
+
+
+@dataclass(frozen=True)
+class Action:
+    tool: str
+    # Relative to the workspace, with symlinks resolved.
+    path: str | None = None
+    command: str | None = None
+    sandboxed: bool = True
+
+
+@dataclass(frozen=True)
+class Decision:
+    answer: Answer
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Permissions:
+    profile: Profile
+    allow: tuple[Rule, ...] = ()
+    ask: tuple[Rule, ...] = ()
+    deny: tuple[Rule, ...] = ()
+    # The only tools that may be called; None is all of them.
+    tools: tuple[Rule, ...] | None = None
+    parent: Permissions | None = None
+
+    @classmethod
+    def from_settings(cls, settings: Settings, profile: Profile | None = None) -> Permissions:
+        return cls(
+            profile or settings.profile,
+            allow=_rules(settings.allow),
+            ask=_rules(settings.ask),
+            deny=_rules((*settings.deny, *settings.denied_tools)),
+            tools=_rules(settings.allowed_tools) or None,
+        )
+
+    def narrowed(
+        self,
+        profile: Profile | None = None,
+        tools: Iterable[str] | None = None,
+        deny: Iterable[str] = (),
+    ) -> Permissions:
+        """A further link. Whatever it is given, it allows nothing that this one does not."""
+        return replace(
+            self,
+            profile=max(self.profile, profile or self.profile, key=PROFILES.index),
+            tools=None if tools is None else _rules(tools),
+            deny=_rules(deny),
+            parent=self,
+        )
+
+    def within(self, other: Permissions) -> Permissions:
+        """Only what both allow."""
+        profile = max(self.profile, other.profile, key=PROFILES.index)
+        return replace(
+            self, profile=profile, parent=self.parent.within(other) if self.parent else other
+        )
+
+    @property
+    def key(self) -> str:
+        """Equal for equal permissions, so that it can be part of a cache key."""
+        return repr(self)
+
+    @property
+    def restricts_paths(self) -> bool:
+        rules = (rule for link in self._links() for rule in (*link.deny, *link.ask))
+        return any(rule.pattern and rule.tool != "bash" for rule in rules)
+
+    def offers(self, tool: str) -> bool:
+        """Whether any call of `tool` can be allowed."""
+        return not any(link._refusal(tool) for link in self._links())
+
+    def at_best(self, tool: str) -> Answer:
+        """An answer that no call of `tool` can better."""
+        return max((link._at_best(tool) for link in self._links()), key=ANSWERS.index)
+
+    def decide(self, action: Action) -> Decision:
+        script = None
+        if action.command is not None:
+            from subagents.permissions.script import parse_script
+
+            script = parse_script(action.command)
+        decisions = (link._decide(action, script) for link in self._links())
+        return max(decisions, key=lambda decision: ANSWERS.index(decision.answer))
+
+    def rule_on(self, tool: str, path: str) -> Answer:
+        """What the rules about paths say, whatever the profile and the tool lists do."""
+        for answer in ANSWERS[:0:-1]:
+            rules = (rule for link in self._links() for rule in getattr(link, answer))
+            if any(rule.covers_path(tool, path, restricts=True) for rule in rules):
+                return answer
+        return "allow"
+
+    def _links(self) -> Iterator[Permissions]:
+        yield self
+        if self.parent:
+            yield from self.parent._links()
+
+    def _refusal(self, tool: str) -> str | None:
+        if self.profile == "locked" and tool in WRITING_TOOLS:
+            return "the locked profile is view only"
+        is_listed = self.tools is None or any(rule.covers_tool(tool) for rule in self.tools)
+        if not is_listed or any(rule.covers_tool(tool) for rule in self.deny):
+            return f"{tool} is not among the tools allowed here"
+        return None
+
+    def _at_best(self, tool: str) -> Answer:
+        answer = self._decide(Action(tool), None).answer
+        kin = EDITING_TOOLS if tool in EDITING_TOOLS else (tool,)
+        may_be_spared = answer == "ask" and any(rule.tool in kin for rule in self.allow)
+        always_asks = any(rule.covers_tool(tool) for rule in self.ask)
+        return "allow" if may_be_spared and not always_asks else answer
+
+    def _decide(self, action: Action, script: Script | None) -> Decision:
+        if refusal := self._refusal(action.tool):
+            return Decision("deny", refusal)
+        if rule := _restricting(self.deny, action, script):
+            return Decision("deny", f"the rule {rule} forbids it")
+        if self.profile == "standard" and script and script.danger:
+            return Decision("deny", f"the standard profile never allows {script.danger}")
+        if rule := _restricting(self.ask, action, script):
+            return Decision("ask", f"the rule {rule} asks first")
+        if script and script.obscure and any(r.tool == "bash" for r in (*self.deny, *self.ask)):
+            return Decision("ask", "the rules cannot tell what this command would run")
+        if self.profile == "open" or action.tool not in WRITING_TOOLS:
+            return Decision("allow")
+        if not action.sandboxed:
+            return Decision("ask", "there is no sandbox here")
+        if _allowed(self.allow, action, script):
+            return Decision("allow")
+        return Decision("ask", "the standard profile asks before writing or running anything")
+
+
+def _rules(texts: Iterable[str]) -> tuple[Rule, ...]:
+    try:
+        return tuple(map(parse_rule, texts))
+    except ValueError as problem:
+        raise UsageError(f"A list of tools or rules {problem}.") from None
+
+
+def _restricting(rules: Iterable[Rule], action: Action, script: Script | None) -> Rule | None:
+    for rule in rules:
+        if (
+            rule.covers_tool(action.tool)
+            or (action.path and rule.covers_path(action.tool, action.path, restricts=True))
+            or (script and any(rule.covers_command(run, restricts=True) for run in script.runs))
+        ):
+            return rule
+    return None
+
+
+def _allowed(rules: tuple[Rule, ...], action: Action, script: Script | None) -> bool:
+    if any(rule.covers_tool(action.tool) for rule in rules):
+        return True
+    if script and script.plain:
+        return all(
+            any(rule.covers_command(words, restricts=False) for rule in rules)
+            for words in script.plain
+        )
+    path = action.path
+    return bool(path and any(r.covers_path(action.tool, path, restricts=False) for r in rules))

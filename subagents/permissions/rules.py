@@ -1,0 +1,104 @@
+"""The operator's rules: `tool`, `tool(path)` or `bash(command)`."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from subagents.globs import covers
+from subagents.text import shorten
+
+READING_TOOLS = ("read_file", "list_files", "glob", "grep")
+EDITING_TOOLS = ("write_file", "edit_file")
+WRITING_TOOLS = (*EDITING_TOOLS, "bash")
+_AGENT_TOOLS = ("subagent", "task", "post_note", "read_notes")
+# The names in the agent files and rule lists that teams already have.
+_ALIASES = {
+    "read": "read_file",
+    "ls": "list_files",
+    "write": "write_file",
+    "edit": "edit_file",
+    "multiedit": "edit_file",
+    "agent": "task",
+}
+
+
+def tool_name(text: str) -> str:
+    name = text.strip().lower()
+    return _ALIASES.get(name, name)
+
+
+@dataclass(frozen=True)
+class Rule:
+    # A tool's name, or a glob of names.
+    tool: str
+    # The paths or commands that it is about; None is every call.
+    pattern: str | None = None
+
+    def __str__(self) -> str:
+        return self.tool if self.pattern is None else f"{self.tool}({self.pattern})"
+
+    def covers_tool(self, tool: str) -> bool:
+        return self.pattern is None and fnmatchcase(tool, self.tool)
+
+    def covers_path(self, tool: str, path: str, *, restricts: bool) -> bool:
+        """A path's rule holds for every tool of its kind; what may not be read is not edited."""
+        kin: tuple[str, ...] = EDITING_TOOLS if self.tool in EDITING_TOOLS else READING_TOOLS
+        if restricts:
+            kin += EDITING_TOOLS
+        if self.pattern is None or self.tool == "bash" or tool not in kin:
+            return False
+        # On macOS another letter case is the same file.
+        return covers(self.pattern, path, ignore_case=restricts)
+
+    def covers_command(self, words: Sequence[str], *, restricts: bool) -> bool:
+        """Whether a command starts with the pattern's words.
+
+        One that restricts also holds with other words between, as in `git -C api push`.
+        """
+        if self.pattern is None or self.tool != "bash" or not words:
+            return False
+        first, *wanted = shlex.split(self.pattern)
+        if restricts:
+            rest = iter(words[1:])
+            names = (words[0], words[0].rpartition("/")[2])
+            return any(fnmatchcase(name, first) for name in names) and all(
+                any(fnmatchcase(word, part) for word in rest) for part in wanted
+            )
+        return len(words) > len(wanted) and all(map(fnmatchcase, words, (first, *wanted)))
+
+    def check_tool(self) -> None:
+        """Raise ValueError for a misspelt tool, since its rule would silently do nothing."""
+        from difflib import get_close_matches
+        from pkgutil import iter_modules
+
+        from subagents import tasks
+
+        errands = (f"sub_agent_{found.name}" for found in iter_modules(tasks.__path__))
+        known = [*READING_TOOLS, *WRITING_TOOLS, *_AGENT_TOOLS, *errands]
+        if not any(fnmatchcase(name, self.tool) for name in known):
+            nearest = get_close_matches(self.tool, known, n=1, cutoff=0)[0]
+            raise ValueError(f"names an unknown tool, {self.tool}; the nearest is {nearest}")
+
+
+def parse_rule(text: str) -> Rule:
+    """The ValueError's text follows the setting's name in a sentence."""
+    shown = shorten(text, 80)
+    match = re.fullmatch(r"\s*([\w*?-]+)\s*(?:\((.+)\))?\s*", text, re.DOTALL)
+    if not match:
+        raise ValueError(f"cannot take {shown}; write a tool, or a rule such as bash(git status)")
+    tool, pattern = tool_name(match[1]), (match[2] or "*").strip()
+    if pattern == "*":
+        return Rule(tool)
+    if tool == "bash":
+        pattern = re.sub(r"[: ]\*$", "", pattern)
+        try:
+            shlex.split(pattern)[0]
+        except (ValueError, IndexError):
+            raise ValueError(f"cannot take {shown}; name a command and close its quotes") from None
+    elif tool not in (*READING_TOOLS, *EDITING_TOOLS):
+        raise ValueError(f"cannot take {shown}; only bash and the file tools take a pattern")
+    elif not pattern or pattern.startswith(("~", "..", "//")):
+        raise ValueError(f"cannot take {shown}; give a path relative to the workspace")
+    return Rule(tool, pattern)

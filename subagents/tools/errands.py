@@ -1,0 +1,44 @@
+"""Each errand as a tool."""
+
+import json
+from copy import copy
+from dataclasses import field, fields, make_dataclass, replace
+from typing import Any, Literal, get_type_hints
+
+from subagents.context import Context
+from subagents.registry import Task
+from subagents.serial import to_json
+from subagents.tools.tool import Tool
+
+
+def errand_tool(task: Task[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
+    types = get_type_hints(task.request, include_extras=True)
+    shown = [item for item in fields(task.request) if item.metadata.get("tool", True)]
+    arguments: list[tuple[str, Any, Any]] = [(it.name, types[it.name], copy(it)) for it in shown]
+    if models:
+        about = {"description": "Leave out for the default."}
+        choice: Any = Literal[models]
+        arguments.append(("model", choice | None, field(default=None, metadata=about)))
+
+    async def run(context: Context, given: Any) -> str:
+        request = task.request(**{item.name: getattr(given, item.name) for item in shown})
+        # The caller's own model is not the errand's.
+        context = replace(context, model=getattr(given, "model", None))
+        outcome = await task.run(context, request)
+        answer = to_json(outcome.result) | {"notices": list(outcome.notices) or None}
+        # Once it is JSON, a secret's quotes and line breaks are escaped and not recognised.
+        answer = context.engine.redact.deep(_compact(answer))
+        return json.dumps(answer, ensure_ascii=False, separators=(",", ":"))
+
+    return Tool(
+        name=task.tool_name,
+        description=task.description,
+        arguments=make_dataclass(task.request.__name__, arguments, kw_only=True),
+        function=run,
+    )
+
+
+def _compact(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _compact(item) for key, item in value.items() if item not in (None, "")}
+    return [_compact(item) for item in value] if isinstance(value, list) else value

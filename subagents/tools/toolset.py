@@ -1,0 +1,53 @@
+"""Tools as pydantic-ai takes them: `Agent(capabilities=[equip(...)], retries=RETRIES)`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import pydantic_ai
+from pydantic_ai import AgentRetries, FunctionToolset, RunContext
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai.messages import ModelResponse
+from pydantic_ai.models import ModelRequestContext
+
+from subagents.context import Context
+from subagents.tools.execution import execute, refuse
+from subagents.tools.tool import Tool
+
+# A call of an unknown tool counts as a retry. The limit on turns ends such a run, not this.
+RETRIES: AgentRetries = {"tools": 1_000_000}
+
+
+def equip(context: Context, tools: Iterable[Tool[Any]]) -> AbstractCapability[Any]:
+    """Offer those of `tools` that the context's permissions allow, and refuse any other call."""
+    return _Equipment(context, [tool for tool in tools if context.permissions.offers(tool.name)])
+
+
+@dataclass
+class _Equipment(AbstractCapability[Any]):
+    context: Context
+    tools: list[Tool[Any]]
+
+    def get_toolset(self) -> FunctionToolset[Any]:
+        return FunctionToolset([self._adapt(tool) for tool in self.tools])
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        # pydantic-ai itself answers these calls, but the run's listeners would not hear of them.
+        parameters = request_context.model_request_parameters
+        offered = {tool.name for tool in (*parameters.function_tools, *parameters.output_tools)}
+        for call in response.tool_calls:
+            if call.tool_name not in offered:
+                await refuse(self.context, call.tool_name, call.args_as_dict())
+        return response
+
+    def _adapt(self, tool: Tool[Any]) -> pydantic_ai.Tool[Any]:
+        async def call(**arguments: Any) -> str:
+            result = await execute(self.context, tool, arguments)
+            if result.status != "ok":
+                raise ToolFailed(result.text)
+            return result.text
+
+        return pydantic_ai.Tool.from_schema(call, tool.name, tool.description, tool.schema)
