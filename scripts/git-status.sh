@@ -1,5 +1,5 @@
 #!/bin/sh
-# The facts of one repository. Usage: git-status.sh [REPOSITORY]
+# The facts of one repository. Usage: git-status.sh [REPOSITORY [KNOWN_HEAD]]
 #
 # Prints `git status --porcelain=v2 --branch --show-stash`, then more headers in its style:
 #   # bare                   there is no working tree
@@ -8,7 +8,7 @@
 #   # partial                objects are missing: renames or line counts were skipped
 #   # operation NAME         merge, rebase, cherry-pick, revert, am or bisect
 #   # diffstat SHORTSTAT     tracked files against HEAD
-#   # commit SHA<NUL>DATE<NUL>AUTHOR<NUL>SUBJECT     the last three
+#   # commit SHA<NUL>DATE<NUL>AUTHOR<NUL>SUBJECT     the last three, unless HEAD is KNOWN_HEAD
 #
 # It writes nothing. Gofer also runs it with the repository's own filters blanked; by hand they
 # run as they do for your `git status`. Only builtins are used beside git, since on a small
@@ -19,8 +19,6 @@ export LC_ALL=C GIT_OPTIONAL_LOCKS="${GIT_OPTIONAL_LOCKS-0}" GIT_ALLOW_PROTOCOL=
 newline='
 '
 
-git() { command git -c core.fsmonitor=false "$@"; }
-
 fail() {
     printf 'fatal: %s\n' "$1" >&2
     exit 128
@@ -30,8 +28,10 @@ is_partial_clone() {
     git config --get-regexp '^(remote\..*\.promisor|extensions\.partialclone)$' >/dev/null
 }
 
+# This and diffstat run inside $(...), where exec spares a process.
 working_tree_status() {
-    git status --porcelain=v2 --branch --ahead-behind --show-stash --untracked-files=normal "$@"
+    exec git -c core.fsmonitor=false status --porcelain=v2 --branch --ahead-behind --show-stash \
+        --untracked-files=normal "$@"
 }
 
 bare_status() {
@@ -65,7 +65,8 @@ check_unborn() {
 }
 
 diffstat() {
-    git diff-index --shortstat --find-renames --no-ext-diff --no-textconv "$1" --
+    exec git -c core.fsmonitor=false diff-index --shortstat --find-renames --no-ext-diff \
+        --no-textconv "$1" --
 }
 
 case ${1-} in
@@ -94,13 +95,14 @@ operation
 if [ -s "$common_dir/shallow" ]; then echo '# shallow'; fi
 if [ -e "$git_dir/index.lock" ]; then echo '# locked'; fi
 
+base=HEAD
 case $status in
+    "# branch.oid ${2-}$newline"*) ;;
     '# branch.oid (initial)'*)
         check_unborn
         base=$(git hash-object -t tree /dev/null)
         ;;
     *)
-        base=HEAD
         git log -3 --no-show-signature --no-notes --no-color --encoding=UTF-8 \
             --format='# commit %H%x00%aI%x00%an%x00%s' HEAD --
         ;;

@@ -8,6 +8,7 @@ from pathlib import Path
 from subagents.flights import Flights
 from subagents.git.checkout import Checkout
 from subagents.git.discovery import Discovery
+from subagents.git.status import Commit
 from subagents.settings import Settings
 from subagents.settings.sources import is_tracked
 from subagents.text import readable
@@ -26,6 +27,7 @@ class Workspace:
         self._timeout = settings.git_timeout
         self._scratch = settings.home / "indexes"
         self._discovery = Discovery(self.root, settings.discovery_depth, exclude=settings.home)
+        self._seen: dict[Path, tuple[Commit, ...]] = {}
         self._walks: Flights[Contents] = Flights()
 
     async def contents(self) -> Contents:
@@ -40,6 +42,7 @@ class Workspace:
                 path=path,
                 timeout=self._timeout,
                 scratch=self._scratch,
+                seen=self._seen,
             )
             for path in found.repositories
         ]

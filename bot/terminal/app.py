@@ -1,5 +1,6 @@
 """`gofer`: finds the command, runs it, and turns every failure into a sentence and an exit code."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -44,7 +45,11 @@ def gofer() -> None:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    # Imports make many objects and no garbage, and at exit there is no point in collecting any.
+    gc.set_threshold(50_000)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
 
 
 def run(arguments: list[str]) -> int:

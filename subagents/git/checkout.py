@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +17,7 @@ from subagents.git.layout import Layout
 from subagents.git.private_index import private_index
 from subagents.git.repository import Changes, Repository
 from subagents.git.scripts import script
-from subagents.git.status import Status, parse_status
+from subagents.git.status import Commit, Status, parse_status
 
 if TYPE_CHECKING:
     from subagents.context import Context
@@ -31,6 +31,8 @@ class Checkout(Repository):
     scratch: Path
     # The index that a commit in progress uses, when a hook asks.
     index: Path | None = None
+    # The last commits seen in each checkout. They stay true until HEAD moves, and spare a process.
+    seen: dict[Path, tuple[Commit, ...]] = field(default_factory=dict, compare=False, repr=False)
 
     async def environment(self) -> dict[str, str]:
         found = await asyncio.to_thread(survey, self.path)
@@ -47,8 +49,10 @@ class Checkout(Repository):
         env = self._environment(filters | {"core.splitIndex": "false"} if index else filters)
         if index:
             env |= {"GIT_INDEX_FILE": str(index), "GIT_OPTIONAL_LOCKS": "1"}
+        known = self.seen.get(self.path, ())
+        arguments = [script("git-status.sh"), "", known[0].sha if known else ""]
         output = await run_git(
-            [script("git-status.sh")], program="sh", cwd=self.path, env=env, timeout=self.timeout
+            arguments, program="sh", cwd=self.path, env=env, timeout=self.timeout
         )
         # Git carries on past some faults, with an answer that leaves them out.
         is_incomplete = "error: " in output.stderr or "could not open" in output.stderr
@@ -57,7 +61,10 @@ class Checkout(Repository):
         status = parse_status(self.name, output.stdout)
         is_blanked = any(key.endswith(".clean") and not value for key, value in filters.items())
         notes = (*status.notes, _FILTERS_NOTE) if is_blanked and status.unstaged else status.notes
-        return replace(status, fetched_at=fetched_at, notes=notes)
+        commits = status.commits or (known if status.head else ())
+        # Fewer than three may be a shallow clone, which can deepen with HEAD unmoved.
+        self.seen[self.path] = commits if len(commits) == 3 else ()
+        return replace(status, commits=commits, fetched_at=fetched_at, notes=notes)
 
     def _look(self) -> tuple[Survey, Path | None, datetime | None]:
         found = survey(self.path)

@@ -51,8 +51,8 @@ def diagnose(error: Exception, model: ModelName) -> Fault:
         return Fault(f"The input is too long for {name}", "send less at once", outage=False)
     if isinstance(error, raised.ContentFilterError):
         return refusal(model)
-    if status:
-        cause = f"{name} rejected the request ({status}: {_message(error)})"
+    if status or isinstance(error, raised.ModelRequestRejectedError):
+        cause = f"{name} rejected the request ({_message(error)})"
         return Fault(cause, "try another model", outage=False)
     fix = f"check that {prefix}_BASE_URL is a model server"
     return Fault(f"The reply from {name} could not be read", fix, passing=True)
@@ -71,4 +71,4 @@ def _message(error: Exception) -> str:
     body = getattr(error, "body", None)
     while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
         body = inner
-    return shorten(one_line(str(body)), 160)
+    return shorten(one_line(str(body or error)), 160)

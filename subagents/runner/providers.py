@@ -39,7 +39,12 @@ def _openai(name: str, settings: Settings) -> Model:
         max_retries=0,
     )
     _ = client.chat.completions  # The SDK would import this during the first request.
-    return OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client))
+    provider = OpenAIProvider(openai_client=client)
+    model = OpenAIChatModel(name, provider=provider)
+    # Over Chat Completions, the newer models refuse every tool while they reason.
+    if model.profile.get("openai_chat_function_tools_require_reasoning_off"):
+        return OpenAIChatModel(name, provider=provider, settings={"thinking": False})
+    return model
 
 
 async def disconnect(model: Model) -> None:

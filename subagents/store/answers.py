@@ -7,10 +7,12 @@ from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from subagents.settings import Settings
 from subagents.store.base import Base, Owned, now
+from subagents.store.lifetime import kept_as
 
 
 class AnswerRow(Owned, Base):
     __tablename__ = "answers"
+    __table_args__ = kept_as("history")
 
     key: Mapped[str] = mapped_column(primary_key=True)
     model: Mapped[str]

@@ -7,12 +7,14 @@ from sqlalchemy import delete
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from subagents.store.base import Base, Owned, now
+from subagents.store.lifetime import kept_as
 
 KEPT_FOR = timedelta(days=30)
 
 
 class MemoRow(Owned, Base):
     __tablename__ = "memos"
+    __table_args__ = kept_as("history")
 
     id: Mapped[str] = mapped_column(primary_key=True)
     value: Mapped[dict[str, Any]]

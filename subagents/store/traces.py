@@ -8,10 +8,12 @@ from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from subagents.settings import Settings
 from subagents.store.base import Base, Owned, now
+from subagents.store.lifetime import kept_as
 
 
 class TraceRow(Owned, Base):
     __tablename__ = "traces"
+    __table_args__ = kept_as("history")
 
     id: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str]

@@ -1,0 +1,148 @@
+"""`/gitstatus` beside bare git and beside `gita ll`."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+
+from tests.support.repos import Repo
+from tests.support.team import running_team, shown
+
+PROJECT = Path(__file__).parents[2]
+ROUNDS = 9
+IDLE_BOT = """
+import asyncio, os, subprocess
+from tests.support.team import running_team
+async def main():
+    async with running_team() as team:
+        await team.slash("gitstatus")
+        subprocess.run(["ps", "-o", "rss=", "-p", str(os.getpid())])
+asyncio.run(main())
+"""
+
+
+def build(root):
+    """Workspaces of clones with 60 files in 12 folders and 20 commits. One in four is dirty."""
+    files = {f"src/part{n % 10}/file{n}.py": f"value = {n}\n" * 40 for n in range(60)}
+    origin = Repo.create(root / "origin", files | {"docs/index.md": "Docs\n"})
+    for number in range(19):
+        origin.commit(f"Change {number}", {f"src/part0/file{number % 6}0.py": f"{number}\n"})
+    origin.git("gc", "-q")
+    workspaces = {}
+    for total in (1, 20, 200):
+        workspaces[f"{total}"] = folder = root / f"of{total}"
+        for number in range(total):
+            clone = origin.clone(folder / f"repo{number}", "--template=")
+            if number % 4 == 0:
+                clone.write({"src/part1/file1.py": "changed\n", "notes.txt": "new\n"})
+    workspaces["1 of 50,000 files"] = root / "large"
+    many = {f"pack{n % 50}/mod{n % 500}/file{n}.py": f"{n}\n" for n in range(50_000)}
+    Repo.create(root / "large/repo", many).write({"pack1/mod1/file1.py": "changed\n"})
+    time.sleep(2)  # So that no side has to hash files that are as new as the index.
+    for folder in workspaces.values():
+        floor(folder)
+    return workspaces
+
+
+def floor(workspace):
+    def read(folder):
+        def git(*arguments):
+            return subprocess.run(["git", *arguments], cwd=folder, capture_output=True).stdout
+
+        is_dirty = git("status", "--porcelain=v2")
+        git("log", "-3")
+        if is_dirty:
+            git("diff-index", "--numstat", "HEAD")
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(read, workspace.iterdir()))
+
+
+def timed(function, *arguments, **options):
+    started = time.perf_counter()
+    function(*arguments, **options)
+    return time.perf_counter() - started
+
+
+async def ask(team, times=1):
+    """Seconds from the command to the last filled-in reply, and the loop's longest stall."""
+    started, stall = time.perf_counter(), 0
+    with team.without_waiting():
+        waiting = [await team.member.slash(team.channel, "gitstatus") for _ in range(times)]
+    asked = list(waiting)
+    while waiting:
+        before = time.perf_counter()
+        await asyncio.sleep(0.002)
+        stall = max(stall, time.perf_counter() - before - 0.002)
+        while waiting and (reply := waiting[-1].response) and reply.embeds:
+            waiting.pop()
+    seconds = time.perf_counter() - started
+    await team.env.settle()
+    assert all("unreadable" not in shown(one.response) for one in asked)
+    return seconds, stall
+
+
+async def in_the_bot(workspace):
+    async with running_team() as team:
+        await ask(team)
+        pairs = [((await ask(team))[0], timed(floor, workspace)) for _ in range(ROUNDS)]
+        return *map(median, zip(*pairs, strict=True)), await ask(team, times=100)
+
+
+def whole_commands(workspace, gita):
+    env = os.environ | {"GITA_PROJECT_HOME": f"{workspace}-gita"}
+    options = {"env": env, "check": True, "capture_output": True, "cwd": workspace}
+    subprocess.run([gita, "add", *workspace.iterdir()], **options)
+    commands = ([Path(sys.executable).with_name("gofer"), "gitstatus"], [gita, "ll"])
+    rounds = [
+        [timed(subprocess.run, one, **options) for one in commands] for _ in range(ROUNDS + 1)
+    ]
+    return map(median, zip(*rounds[1:], strict=True))
+
+
+def install_gita(folder):
+    uv = PROJECT / ".ci/with-uv"
+    subprocess.run([uv, "venv", "-q", "--python", sys.executable, folder], check=True)
+    subprocess.run([uv, "pip", "install", "-q", "--compile", "-p", folder, "gita"], check=True)
+    return folder / "bin/gita"
+
+
+def main(root):
+    gita = install_gita(root / "gita")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ |= {"GOFER_HOME": str(root / "home"), "GOFER_GUILD_IDS": "*"}
+    print("| Repositories | Floor | In the bot | Ratio | `gita ll` | `gofer gitstatus` | Ratio |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    crowds = {}
+    for name, workspace in build(root).items():
+        os.environ["GOFER_WORKSPACE"] = str(workspace)
+        bot, bare, crowds[name] = asyncio.run(in_the_bot(workspace))
+        ours, theirs = whole_commands(workspace, gita)
+        print(
+            f"| {name} | {bare * 1000:.0f} ms | {bot * 1000:.0f} ms | {bot / bare:.2f}× "
+            f"| {theirs * 1000:.0f} ms | {ours * 1000:.0f} ms | {ours / theirs:.2f}× |"
+        )
+    seconds, stall = crowds["200"]
+    print(
+        f"\n100 at once on 200: all answered in {seconds:.2f} s; longest stall {stall * 1000:.0f} ms."
+    )
+    keys = {"ANTHROPIC_API_KEY": "unused-key", "OPENAI_API_KEY": "unused-key"}
+    env = os.environ | keys | {"GOFER_WORKSPACE": str(root / "of200")}
+    kilobytes = subprocess.check_output([sys.executable, "-c", IDLE_BOT], env=env, cwd=PROJECT)
+    print(
+        f"Idle bot, with both model SDKs and the simulator loaded: {int(kilobytes) / 1000:.0f} MB."
+    )
+
+
+if __name__ == "__main__":
+    scratch = Path(tempfile.mkdtemp()).resolve()
+    try:
+        main(scratch)
+    finally:
+        shutil.rmtree(scratch)
