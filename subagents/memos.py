@@ -1,5 +1,6 @@
 """What a button needs to know when it is pressed, kept where it survives a restart."""
 
+import asyncio
 import os
 from typing import Any
 
@@ -14,7 +15,7 @@ async def keep_memo(context: Context, value: dict[str, Any]) -> str:
 
     row = MemoRow(
         id=os.urandom(10).hex(),
-        value=context.engine.redact.deep(value),
+        value=await asyncio.to_thread(context.engine.redact.deep, value),
         guild_id=context.caller.guild_id,
         user_id=context.caller.user_id,
     )

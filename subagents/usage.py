@@ -2,7 +2,10 @@
 
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from subagents.events import Span
 
 
 @dataclass
@@ -41,6 +44,8 @@ class Call:
     estimated_input_tokens: int
     max_output_tokens: int
     max_cost_usd: float | None
+    # The step that makes the request.
+    span: "Span"
     used: Usage = field(default_factory=Usage)
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from bot.discord.client import Gofer
 
 DEFAULT_ROLE = "Gofer"
+_MANAGERS_ONLY = "That needs the Manage Server permission. Ask someone who has it."
 _TRUST_SECONDS, _DISTRUST_SECONDS = 600, 30
 # Leaves time to answer within Discord's three seconds.
 _LOOKUP_SECONDS = 2
@@ -38,9 +39,12 @@ class Access:
         return {one.id for one in application.team.members if one.membership_state is accepted}
 
     async def refusal(
-        self, user: discord.User | discord.Member, guild_id: int | None
+        self, user: discord.User | discord.Member, guild_id: int | None, *, managing: bool = False
     ) -> str | None:
-        """Why `user` is not served here and whom to ask, or None if they are."""
+        """Why `user` is not served here and whom to ask, or None if they are.
+
+        For `managing` the bot, Manage Server counts instead of being on the team.
+        """
         if guild_id is None:
             if user.id in self.owners:
                 return None
@@ -51,6 +55,8 @@ class Access:
             return "Discord did not tell me whose server this is. Try again in a moment."
         if not is_served or not isinstance(user, discord.Member):
             return "I don't serve this server. Ask whoever runs me to add it to GOFER_GUILD_IDS."
+        if managing:
+            return None if user.guild_permissions.manage_guild else _MANAGERS_ONLY
         if user.guild_permissions.administrator or self._has_role(user):
             return None
         roles = " or ".join(f"<@&{id}>" for id in self._bot.settings.role_ids[:10])

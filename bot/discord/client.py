@@ -65,7 +65,11 @@ class Gofer(commands.Bot):
 
     async def admits(self, interaction: Interaction) -> bool:
         """Whether the bot serves this person here. If not, they are told so privately."""
-        refusal = await self.access.refusal(interaction.user, interaction.guild_id)
+        command = getattr(interaction.command, "root_parent", None) or interaction.command
+        managing = command is not None and command.extras.get("for_managers", False)
+        refusal = await self.access.refusal(
+            interaction.user, interaction.guild_id, managing=managing
+        )
         if refusal and interaction.type is discord.InteractionType.autocomplete:
             await interaction.response.autocomplete([])
         elif refusal:

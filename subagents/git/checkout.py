@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from subagents.errors import GitError
+from subagents.files import read_regular
 from subagents.git.command import explain_failure, run_git
 from subagents.git.environment import git_environment
 from subagents.git.filters import Survey, confined_to, filter_overrides, survey
@@ -22,6 +23,7 @@ from subagents.git.status import Commit, Status, parse_status
 if TYPE_CHECKING:
     from subagents.context import Context
 
+_ODD_HEAD = b"ref: refs/heads/(detached)\n"
 _FILTERS_NOTE = "its own filters were not run, so filtered files may look changed"
 
 
@@ -64,6 +66,9 @@ class Checkout(Repository):
         commits = status.commits or (known if status.head else ())
         # Fewer than three may be a shallow clone, which can deepen with HEAD unmoved.
         self.seen[self.path] = commits if len(commits) == 3 else ()
+        # A branch may really be called `(detached)`, which is also git's word for none.
+        if status.branch is None and read_regular(found.layout.git_dir / "HEAD") == _ODD_HEAD:
+            status = replace(status, branch="(detached)")
         return replace(status, commits=commits, fetched_at=fetched_at, notes=notes)
 
     def _look(self) -> tuple[Survey, Path | None, datetime | None]:

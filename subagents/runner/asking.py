@@ -13,7 +13,9 @@ T = TypeVar("T")
 
 
 async def ask_model(gate: Gate, prompt: Prompt[T]) -> T:
-    agent = Agent(gate, output_type=prompt.output, instructions=prompt.instructions, retries=1)
+    agent = Agent(
+        gate, output_type=prompt.output, instructions=prompt.instructions, retries=prompt.retries
+    )
     problem = "empty, or not in the form asked for"
 
     @agent.output_validator

@@ -14,7 +14,7 @@ from pydantic_ai.settings import ModelSettings
 
 from subagents.context import Context
 from subagents.errors import ModelError
-from subagents.events import ModelCalled, TextArrived
+from subagents.events import ModelCalled, Span, TextArrived
 from subagents.runner.faults import Fault, cut_off, diagnose, refusal
 from subagents.runner.ledger import record
 from subagents.runner.messages import instructions_of, redact_reply, redact_request, text_of
@@ -88,7 +88,7 @@ class Gate(WrapperModel):
         self, messages: list[ModelMessage], settings: ModelSettings, tools: ModelRequestParameters
     ) -> ModelResponse | Fault:
         context, name = self._context, self.answering
-        call = _plan(name, messages, settings["max_tokens"], tools)
+        call = _plan(context.span, name, messages, settings["max_tokens"], tools)
         async with AsyncExitStack() as held:
             for limit in context.limits:
                 await held.enter_async_context(limit.hold(call))
@@ -144,13 +144,17 @@ class Gate(WrapperModel):
 
 
 def _plan(
-    name: ModelName, messages: list[ModelMessage], max_tokens: int, tools: ModelRequestParameters
+    span: Span,
+    name: ModelName,
+    messages: list[ModelMessage],
+    max_tokens: int,
+    tools: ModelRequestParameters,
 ) -> Call:
     offered = (*tools.function_tools, *tools.output_tools)
     schemas = [(tool.description, tool.parameters_json_schema) for tool in offered]
     texts = (instructions_of(tools), json.dumps(schemas), *map(text_of, messages))
     tokens = sum(map(estimate_tokens, texts))
-    return Call(name.name, tokens, max_tokens, price(name, tokens, max_tokens))
+    return Call(name.name, tokens, max_tokens, price(name, tokens, max_tokens), span)
 
 
 def _usage(name: ModelName, response: ModelResponse | None) -> Usage:

@@ -27,3 +27,5 @@ class Prompt(Generic[T]):
     images: tuple[Image, ...] = ()
     # Raises Rejected for an answer that will not do, and the model then gets one more try.
     check: Callable[[T], object] = lambda answer: None
+    # Further tries after an unusable answer. With none, the budget holds twice the content or more.
+    retries: int = 1
