@@ -61,7 +61,7 @@ class Checkout(Repository):
         if is_incomplete and b"\n# partial" not in output.stdout:
             raise GitError(explain_failure(output.stderr, self.path))
         status = parse_status(self.name, output.stdout)
-        is_blanked = any(key.endswith(".clean") and not value for key, value in filters.items())
+        is_blanked = "" in filters.values()
         notes = (*status.notes, _FILTERS_NOTE) if is_blanked and status.unstaged else status.notes
         commits = status.commits or (known if status.head else ())
         # Fewer than three may be a shallow clone, which can deepen with HEAD unmoved.

@@ -18,7 +18,6 @@ from subagents.git.layout import Layout, layout_of
 _WORTH_ASKING_GIT = re.compile(rb"filter|include|worktree", re.IGNORECASE)
 _GITLINK_MODE = (0o160000).to_bytes(4, "big")
 _SPLIT_INDEX = b"link"
-_BLANK = {"clean": "", "smudge": "", "process": "", "required": "false"}
 _MAX_SUBMODULE_DEPTH = 8
 
 
@@ -78,20 +77,16 @@ async def filter_overrides(
 
 def _overrides(listing: list[str], folder: Path, layout: Layout) -> dict[str, str]:
     trusted: dict[str, str] = {}
-    names: set[str] = set()
+    blanks: dict[str, str] = {}
     for scope, entry in zip(listing[::2], listing[1::2], strict=True):
         key, has_value, value = entry.partition("\n")
         if scope not in ("local", "worktree"):
             trusted[key] = value if has_value else "true"
         elif key != "core.worktree":
-            names.add(key.rpartition(".")[0])
+            blanks |= {key: "", f"{key.rpartition('.')[0]}.required": "false"}
         elif layout.git_dir == layout.common_dir and not _same(layout.git_dir / value, folder):
             raise GitError("its core.worktree points to another folder; unset that to read it")
-    return {
-        f"{name}.{part}": trusted.get(f"{name}.{part}", blank)
-        for name in names
-        for part, blank in _BLANK.items()
-    }
+    return {key: trusted.get(key, blank) for key, blank in blanks.items()}
 
 
 def _same(one: Path, other: Path) -> bool:

@@ -28,7 +28,8 @@ def diagnose(error: Exception, model: ModelName) -> Fault:
     wait = getattr(error, "retry_after", None)
     said = str(getattr(error, "body", None) or error)
 
-    if isinstance(error, raised.ModelQuotaExceededError) or status == 402 or "credit bal" in said:
+    is_unpaid = status == 402 or "credit balance" in said or "insufficient_quota" in said
+    if is_unpaid or isinstance(error, raised.ModelQuotaExceededError):
         return Fault(f"The account behind {prefix}_API_KEY has no credit", "add some")
     if status in (401, 403):
         cause = f"{prefix}_API_KEY was refused ({status})"

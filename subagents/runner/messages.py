@@ -1,5 +1,6 @@
 """Redacting a model's messages, and reading them as text for the trace."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,9 @@ from pydantic_ai.messages import (
 from pydantic_ai.models import ModelRequestParameters
 
 from subagents.secrets import Redactor
+
+# Local models open with these, whichever format their server speaks.
+_THOUGHTS = re.compile(r"\A\s*<think>.*?</think>\s*", re.DOTALL)
 
 
 def redact_request(
@@ -39,7 +43,9 @@ def redact_request(
 
 def redact_reply(response: ModelResponse, redact: Redactor) -> ModelResponse:
     parts = [
-        replace(part, content=redact(part.content)) if isinstance(part, TextPart) else part
+        replace(part, content=redact(_THOUGHTS.sub("", part.content)))
+        if isinstance(part, TextPart)
+        else part
         for part in response.parts
     ]
     return replace(response, parts=parts)

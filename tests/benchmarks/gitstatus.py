@@ -135,9 +135,7 @@ def main(root):
     keys = {"ANTHROPIC_API_KEY": "unused-key", "OPENAI_API_KEY": "unused-key"}
     env = os.environ | keys | {"GOFER_WORKSPACE": str(root / "of200")}
     kilobytes = subprocess.check_output([sys.executable, "-c", IDLE_BOT], env=env, cwd=PROJECT)
-    print(
-        f"Idle bot, with both model SDKs and the simulator loaded: {int(kilobytes) / 1000:.0f} MB."
-    )
+    print(f"Idle bot, with both SDKs and the simulator loaded: {int(kilobytes) / 1000:.0f} MB.")
 
 
 if __name__ == "__main__":

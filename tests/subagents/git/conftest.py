@@ -1,0 +1,14 @@
+import pytest
+
+from subagents.tasks.git_status import TASK, StatusRequest
+
+
+@pytest.fixture
+def statuses(new_context):
+    """Reads the whole workspace, and gives each repository's status by name."""
+
+    async def read():
+        outcome = await TASK.run(await new_context(), StatusRequest())
+        return {status.name: status for status in outcome.result.repos}
+
+    return read
