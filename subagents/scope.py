@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from subagents.git.repository import Repository
+from subagents.mirrors.folders import has_mirrors
 
 if TYPE_CHECKING:
     from subagents.context import Caller
@@ -27,18 +28,51 @@ class Scope:
     @property
     def key(self) -> str:
         """Equal for callers who see the same, so that it can be part of a cache key."""
-        if self.whole_workspace:
-            return "*"
-        return "\0".join(repository.name for repository in self.repositories)
+        places = (f"{repository.name}\0{repository.path}" for repository in self.repositories)
+        return "\0".join((str(self.whole_workspace), *places))
 
 
 async def open_scope(engine: Engine, caller: Caller) -> Scope:
-    contents = await engine.workspace.contents()
+    """What `caller` sees where they are. If the database cannot tell, this raises."""
+    everything = await unbound_scope(engine, caller)
+    if not caller.guild_id or not engine.has_store:
+        return everything
+    from subagents.mirrors.bindings import binding_key, read_bindings
+
+    if not (bindings := await read_bindings(engine, caller.guild_id)):
+        return everything
+    keys = bindings.get(caller.parent_channel_id or caller.channel_id or "", set())
     return Scope(
-        tuple(contents.checkouts),
+        tuple(item for item in everything.repositories if binding_key(item) in keys),
+        whole_workspace=False,
+        empty_advice=(
+            "This channel's repositories are gone. An admin can give it others with /repo bind."
+            if keys
+            else "No repository is bound to this channel. Ask in one that has yours, "
+            "or have an admin run /repo bind here."
+        ),
+    )
+
+
+async def unbound_scope(engine: Engine, caller: Caller) -> Scope:
+    """The workspace, the operator's mirrors and those of the caller's server.
+
+    A direct message has no server. The terminal, whose user owns the disk, has every server's.
+    """
+    contents = await engine.workspace.contents()
+    repositories: list[Repository] = list(contents.checkouts)
+    is_terminal = not caller.guild_id and not caller.channel_id
+    if has_mirrors(engine.settings) if is_terminal else engine.has_store:
+        from subagents.mirrors.catalog import list_mirrors
+
+        repositories += await list_mirrors(engine, caller.guild_id, everyone=is_terminal)
+        repositories.sort(key=lambda repository: (repository.name.casefold(), repository.name))
+    return Scope(
+        tuple(repositories),
         unreadable=tuple(contents.unreadable),
         empty_advice=(
             f"No git repository in the workspace, looking {engine.settings.discovery_depth} "
-            "folders deep. Set GOFER_WORKSPACE to the folder that holds your repositories."
+            "folders deep. Set GOFER_WORKSPACE to the folder that holds your repositories, "
+            f"or mirror one with {'gofer repo add' if is_terminal else '/repo add'}."
         ),
     )

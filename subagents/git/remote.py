@@ -1,16 +1,19 @@
 """What a remote's URL says about its forge, with any credential left behind."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import quote, unquote, urlsplit
 
-_SCP_STYLE = re.compile(r"(?:[^/]*@)?([\w.-]+):(?!//)(.+)")
-_COMMIT_PAGES = {
-    "github": "commit",
-    "gitlab": "-/commit",
-    "gitea": "commit",
-    "forgejo": "commit",
-    "codeberg": "commit",
+from subagents.settings.mirrors import MirrorSettings
+
+SCP_STYLE = re.compile(r"(?:([^/]*)@)?([\w.-]+):(?!//)(.+)")
+# By a word in the host's name.
+_FORGES = {
+    "github": "github",
+    "gitlab": "gitlab",
+    "gitea": "gitea",
+    "forgejo": "gitea",
+    "codeberg": "gitea",
 }
 
 
@@ -20,18 +23,30 @@ class Remote:
     path: str
     # The address of the repository's page, if the host serves one.
     web: str
+    # `github`, `gitlab` or `gitea`, where that is known.
+    forge: str | None = None
 
     def commit_url(self, sha: str) -> str | None:
-        """A link to the commit, where the host's name shows a forge whose links are known."""
-        words = re.split(r"[.-]", self.host)
-        page = next((page for forge, page in _COMMIT_PAGES.items() if forge in words), None)
-        return page and f"{self.web}/{page}/{sha}"
+        page = "-/commit" if self.forge == "gitlab" else "commit"
+        return self.forge and f"{self.web}/{page}/{sha}"
+
+    def is_on_github(self, settings: MirrorSettings) -> bool:
+        """Whether the GitHub API in the settings is the one that knows this repository."""
+        return self.host == urlsplit(settings.github_origin).hostname
+
+    def recognised(self, settings: MirrorSettings) -> "Remote":
+        """With the forge that the settings name for a host whose own name does not tell."""
+        if self.is_on_github(settings):
+            web = f"{settings.github_origin}/{quote(self.path, errors='replace')}"
+            return replace(self, web=web, forge="github")
+        named = dict(entry.lower().replace(" ", "").split("=") for entry in settings.forges)
+        return replace(self, forge=named.get(self.host, self.forge))
 
 
 def parse_remote(url: str) -> Remote | None:
     """None for a local path, or anything else that names no host."""
-    if scp := _SCP_STYLE.fullmatch(url):
-        url = f"ssh://{scp[1]}/{scp[2]}"
+    if scp := SCP_STYLE.fullmatch(url):
+        url = f"ssh://{scp[2]}/{scp[3]}"
     try:
         parts = urlsplit(url)
         host, port = parts.hostname or "", parts.port
@@ -46,4 +61,5 @@ def parse_remote(url: str) -> Remote | None:
     else:
         host = re.sub(r"^(?:alt)?ssh\.|(?<=\.com)-[\w-]+$", "", host)
         origin = f"https://{host}"
-    return Remote(host, path, f"{origin}/{quote(path, errors='replace')}")
+    forge = next((_FORGES[word] for word in re.split(r"[.-]", host) if word in _FORGES), None)
+    return Remote(host, path, f"{origin}/{quote(path, errors='replace')}", forge)

@@ -1,0 +1,153 @@
+"""A repository's default branch, and the branches that still have work to bring to it."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from subagents.git.divergence import as_lines, read_history, walk_history
+from subagents.git.layout import layout_of
+from subagents.git.repository import Repository
+from subagents.git.squashes import landed_tips
+from subagents.git.status import Commit, parse_commit
+from subagents.text import readable
+
+if TYPE_CHECKING:
+    from subagents.engine import Engine
+
+_LOCAL, _REMOTE = "refs/heads/", "refs/remotes/"
+_USUAL_DEFAULTS = (
+    *(f"{_REMOTE}origin/{name}" for name in ("main", "master")),
+    *(f"{_LOCAL}{name}" for name in ("main", "master", "trunk")),
+)
+_MAX_PATCH_IDS = 20_000
+
+
+@dataclass(frozen=True)
+class Branch:
+    name: str
+    # The last commit. Its author and `email` have been through `.mailmap`.
+    commit: Commit
+    email: str = field(metadata={"json": False})
+    # When that commit was made or rebased, in seconds since the epoch.
+    updated: int = field(metadata={"json": False})
+    ahead: int
+    # These two are None for a branch that shares no history with the default one.
+    behind: int | None
+    base: str | None
+
+
+@dataclass(frozen=True)
+class Branches:
+    # None in a repository with no branch.
+    default: str | None = None
+    head: str | None = None
+    # Newest first.
+    active: tuple[Branch, ...] = ()
+    merged: int = 0
+    # Branches with no commit in `branch_days`, merged or not.
+    inactive: int = 0
+
+
+@dataclass
+class _Known:
+    """What has been worked out, by commit. Only patch ids outlive a move of the default branch."""
+
+    head: str = ""
+    tips: dict[str, tuple[Commit, str, int]] = field(default_factory=dict)
+    # Ahead, behind and base; None for a merged tip.
+    standings: dict[str, tuple[int, int | None, str | None] | None] = field(default_factory=dict)
+    patch_ids: dict[str, str] = field(default_factory=dict)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class BranchReader:
+    """Lists branches with one git call, and works out only those whose commit is new to it."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._seconds = engine.settings.branch_days * 86400
+        self._redact = engine.redact
+        self._known: dict[Path, _Known] = defaultdict(_Known)
+
+    async def read(self, repository: Repository) -> Branches:
+        default, tips = await _list_refs(repository)
+        if default is None:
+            return Branches()
+        head, known = tips.pop(default), self._known[repository.path]
+        async with known.lock:
+            if known.head != head:
+                known.head, known.tips, known.standings = head, {}, {}
+            await self._describe(repository, known, set(tips.values()))
+            oldest = time.time() - self._seconds
+            recent = {name: tip for name, tip in tips.items() if known.tips[tip][2] >= oldest}
+            await _compare(repository, known, set(recent.values()))
+            active = [
+                Branch(name, *known.tips[tip], *standing)
+                for name, tip in recent.items()
+                if (standing := known.standings[tip])
+            ]
+        active.sort(key=lambda branch: -branch.updated)
+        merged, inactive = len(recent) - len(active), len(tips) - len(recent)
+        return Branches(default, head, tuple(active), merged, inactive)
+
+    def forget(self, folder: Path) -> None:
+        self._known.pop(folder, None)
+
+    async def _describe(self, repository: Repository, known: _Known, tips: set[str]) -> None:
+        known.tips = {tip: facts for tip, facts in known.tips.items() if tip in tips}
+        if not (new := tips - known.tips.keys()):
+            return
+        log = await repository.git(
+            *("log", "--no-walk", "--stdin", "--format=%ct%x00%aE%x00%H%x00%aI%x00%aN%x00%s"),
+            stdin=as_lines(new),
+        )
+        for line in log.stdout.split(b"\n")[:-1]:
+            updated, email, rest = line.split(b"\0", 2)
+            raw = parse_commit(rest)
+            commit = Commit(raw.sha, self._redact(raw.subject), raw.author, raw.date)
+            known.tips[commit.sha] = (commit, readable(email), int(updated or 0))
+
+
+async def _compare(repository: Repository, known: _Known, tips: set[str]) -> None:
+    known.standings = {tip: facts for tip, facts in known.standings.items() if tip in tips}
+    if not (new := sorted(tips - known.standings.keys())):
+        return
+    if len(known.patch_ids) > _MAX_PATCH_IDS:
+        known.patch_ids.clear()
+    walk = await walk_history(repository, known.head, new)
+    history = await asyncio.to_thread(read_history, walk, known.head, new)
+    landed = await landed_tips(repository, history, known.patch_ids)
+    for tip, branch in history.branches.items():
+        standing = (len(branch.own), branch.behind if branch.base else None, branch.base)
+        known.standings[tip] = None if tip in landed else standing
+
+
+async def _list_refs(repository: Repository) -> tuple[str | None, dict[str, str]]:
+    """The default branch's name, and every branch's commit. A checkout's include `origin/…`."""
+    listed = await repository.git(
+        "for-each-ref", "--format=%(HEAD)%00%(objectname)%00%(refname)%00%(symref)", _LOCAL, _REMOTE
+    )
+    rows = [os.fsdecode(line).split("\0") for line in listed.stdout.split(b"\n")[:-1]]
+    refs = {ref: sha for _, sha, ref, target in rows if not target}
+    current = [ref for mark, _, ref, _ in rows if mark == "*"]
+    pointed = [target for _, _, ref, target in rows if ref == f"{_REMOTE}origin/HEAD"]
+    first = current if layout_of(repository.path).bare else pointed
+    default = next(
+        (ref for ref in (*first, *_USUAL_DEFAULTS, *current, *refs) if ref in refs), None
+    )
+
+    def is_copy(ref: str) -> bool:
+        local = _LOCAL + ref.split("/", 3)[-1]
+        return ref != default and ref.startswith(_REMOTE) and refs.get(local) == refs[ref]
+
+    tips = {_short(ref): sha for ref, sha in refs.items() if not is_copy(ref)}
+    return default and _short(default), tips
+
+
+def _short(ref: str) -> str:
+    return readable(ref.split("/", 2)[2])

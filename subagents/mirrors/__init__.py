@@ -1,0 +1,1 @@
+"""Bare copies of the team's remote repositories, which Gofer keeps fetched."""

@@ -1,0 +1,114 @@
+"""What someone typed as a repository's address, checked before git sees it."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from urllib.parse import unquote, urlsplit
+
+from subagents.errors import UsageError
+from subagents.git.remote import SCP_STYLE, Remote, parse_remote
+from subagents.settings import Settings
+from subagents.text import readable, shorten
+
+MAX_ADDRESS_LENGTH = 500
+
+_OWNER_AND_NAME = re.compile(r"\w[\w-]*/(?!\.+$)[\w.-]+", re.ASCII)
+_HOST_AND_PATH = re.compile(r"\w[\w-]*(\.[\w-]+)+/.+", re.ASCII)
+_URL = re.compile(
+    r"(?P<scheme>https?|ssh|git)://(?:(?P<user>\w[\w.-]*)@)?(?P<host>[a-z\d][a-z\d.-]*)"
+    r"(?::(?P<port>\d{1,5}))?(?P<path>(?:/(?!\.+(?:/|$))[\w.~+][\w.~+-]*)+)",
+    re.ASCII | re.IGNORECASE,
+)
+_CREDENTIAL = re.compile(r"https?://[^?#]*@|\w+://[^/]*:.*@|.*[?&]\w*token=", re.IGNORECASE)
+_USUAL_PORTS = {"https": "443", "ssh": "22"}
+
+
+@dataclass(frozen=True)
+class Address:
+    # What git is given: a URL with no credential, or an absolute path.
+    url: str
+    remote: Remote | None
+
+    @property
+    def source(self) -> str:
+        """Where it is, fit to show in a channel."""
+        return f"{self.remote.host}/{self.remote.path}" if self.remote else "a local folder"
+
+    @property
+    def identity(self) -> str:
+        """Equal for the https and ssh addresses of one repository."""
+        return self.source.casefold() if self.remote else self.url
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What to call it, from the shortest to the least likely to be taken."""
+        if self.remote:
+            return (self.remote.path.rpartition("/")[2], self.remote.path, self.source)
+        folder = self.url.removesuffix("/.git").rpartition("/")[2].removesuffix(".git")
+        return (readable(folder) or "repository",)
+
+
+@lru_cache(maxsize=1024)
+def stored_address(url: str) -> Address:
+    return Address(url, None if url.startswith("/") else parse_remote(url))
+
+
+def parse_address(text: str, settings: Settings, *, is_operator: bool = False) -> Address:
+    """A URL or `owner/name`. Only the operator may give a path, or any host and protocol."""
+    text = text.strip().strip("<>\"'`“”‘’").strip().removeprefix("git clone ")
+    if len(text) > MAX_ADDRESS_LENGTH:
+        raise UsageError(f"A repository's address has at most {MAX_ADDRESS_LENGTH} characters.")
+    if _CREDENTIAL.match(text):
+        raise UsageError(
+            "That URL holds a user name or a secret. Give it without one: Gofer signs in with "
+            "the operator's GITHUB_TOKEN or SSH key. If you typed a token, revoke it."
+        )
+    if is_operator and (folder := _local_folder(text)):
+        return stored_address(folder)
+    if is_short := bool(_OWNER_AND_NAME.fullmatch(text)):
+        text = f"{settings.github_origin}/{text.removesuffix('.git')}.git"
+    elif _HOST_AND_PATH.fullmatch(text):
+        text = f"https://{text}"
+    url = _repository_page(text.rstrip("/"), settings)
+    scp = SCP_STYLE.fullmatch(url)
+    spelt = f"ssh://{f'{scp[1]}@' if scp[1] else ''}{scp[2]}/{scp[3].lstrip('/')}" if scp else url
+    parts = _URL.fullmatch(spelt)
+    is_taken = parts and (is_operator or is_short or parts["scheme"].lower() in _USUAL_PORTS)
+    if not parts or not is_taken or not parse_remote(url):
+        forms = "an https or ssh URL" + (", a folder," if is_operator else "")
+        raise UsageError(f"Give {forms} or owner/name, as in https://github.com/acme/api.")
+    if not is_operator:
+        _check_host(parts, settings)
+    return stored_address(url if scp else parts["scheme"].lower() + url[parts.end("scheme") :])
+
+
+def _local_folder(text: str) -> str | None:
+    path = os.path.expanduser(unquote(text[7:]) if text.startswith("file://") else text)
+    if os.path.isdir(path):
+        return os.path.realpath(path)
+    if path.startswith(("/", "./", "../")):
+        raise UsageError(f"There is no folder {shorten(path, 200)}. Check the path.")
+    return None
+
+
+def _repository_page(url: str, settings: Settings) -> str:
+    """People paste whichever page of a repository they have open."""
+    if not url.lower().startswith("http"):
+        return url
+    url = re.split(r"[?#]|/-/", url.replace("://www.github.com/", "://github.com/"))[0]
+    is_github = url.lower().startswith(f"{settings.github_origin}/")
+    return "/".join(url.split("/")[:5]) if is_github else url.rstrip("/")
+
+
+def _check_host(parts: re.Match[str], settings: Settings) -> None:
+    github = urlsplit(settings.github_origin)
+    allowed = settings.mirror_hosts or {github.netloc, github.hostname or ""}
+    is_usual = parts["port"] in (None, _USUAL_PORTS.get(parts["scheme"].lower()))
+    host = parts["host"].lower() + ("" if is_usual else f":{parts['port']}")
+    place = f"{host}{parts['path'].lower().removesuffix('.git')}/"
+    if not any(place.startswith(f"{entry.lower().rstrip('/')}/") for entry in allowed):
+        raise UsageError(
+            f"From Discord I take repositories only on {', '.join(sorted(allowed))}. "
+            "Whoever runs me can allow others with GOFER_MIRROR_HOSTS."
+        )

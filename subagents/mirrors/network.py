@@ -1,0 +1,128 @@
+"""Git against a remote: the operator's credentials, progress, and plain words for failures."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from subagents.errors import GitError
+from subagents.git.command import explain_failure, run_git
+from subagents.git.environment import git_environment
+from subagents.git.scripts import script
+from subagents.mirrors.address import Address
+from subagents.settings import Settings
+
+# Takes git's own words, such as `Receiving objects 45%`.
+Progress = Callable[[str], None]
+
+TOKEN_REFUSED = (
+    "GitHub refused GITHUB_TOKEN: it has expired or was revoked. "
+    "Make a new token that can read the repository, set it, and restart Gofer"
+)
+
+_INHERITED = re.compile(r"SSH_AUTH_SOCK|GIT_SSH\w*|GIT_SSL_\w+|SSL_CERT_\w+|(?i:\w+_proxy)")
+_CONFIG = {
+    "protocol.allow": "never",
+    # `user` allows what the operator typed or configured, but not a redirect to it.
+    **{f"protocol.{name}.allow": "user" for name in ("ssh", "http", "git", "file")},
+    "protocol.https.allow": "always",
+    "http.lowSpeedLimit": "1",
+    "http.lowSpeedTime": "60",
+    # Everything arrives as a pack, so that one folder tells the mirror's size.
+    "fetch.unpackLimit": "1",
+}
+# Git asks a helper only for the host that it is scoped to, even after a redirect.
+_TOKEN_HELPER = '!f() { echo username=x-access-token; echo "password=$GOFER_GIT_TOKEN"; }; f'
+_PERCENTAGE = re.compile(rb"([A-Z][a-z]+ (?:objects|deltas)): +(\d+%)")
+_SIGN_IN = r"Authentication failed|could not read (Username|Password)|error: 401"
+_EXPLANATIONS = {
+    r"couldn't find remote ref": "the remote has no such ref",
+    r"Host key verification|HOST IDENTIFICATION": (
+        "the host's SSH key is unknown or has changed; check it, and add it to known_hosts"
+    ),
+    r"Permission denied \(": "the host refused the SSH key; give the operator's key read access",
+    r"error: 403": "access is forbidden; give the token read access, and authorise it for SSO",
+    r"[Rr]epository.* not found|error: 404": (
+        "no such repository, or no access to it; check the name and what the token or key may read"
+    ),
+    r"not appear to be a git repository": "there is no git repository there; check the address",
+    r"certificate": "its TLS certificate is not trusted; set GIT_SSL_CAINFO to your CA's file",
+    r"resolve host|connect to|Connection (refused|timed out|reset)|too slow|error: 5\d\d": (
+        "the remote is unreachable; check the address and the network"
+    ),
+    r"No space left": "the disk is full; free some space in GOFER_HOME",
+}
+
+
+async def run_remote(
+    arguments: Sequence[str],
+    address: Address,
+    folder: Path,
+    settings: Settings,
+    progress: Progress | None = None,
+) -> bytes:
+    """What a git command that reaches the remote printed. The caller sets the time limit."""
+    printed = bytearray()
+
+    def consume(piece: bytes) -> None:
+        printed.extend(piece)
+        if progress and (steps := _PERCENTAGE.findall(piece)):
+            progress(b" ".join(steps[-1]).decode())
+
+    output = await run_git(
+        [script("git-transfer.sh"), *arguments],
+        program="sh",
+        cwd=folder,
+        env=_environment(settings, folder),
+        timeout=settings.mirror_timeout + 1,
+        ok=range(-64, 256),
+        consume=consume,
+    )
+    if output.code:
+        complaint = printed[-4000:].decode("utf-8", "replace")
+        raise GitError(_explain(complaint, address, folder, settings))
+    return bytes(printed)
+
+
+async def is_private(address: Address, settings: Settings) -> bool:
+    """True unless a stranger can read it, which only https can show."""
+    if not address.url.startswith("http"):
+        return True
+    env = _environment(settings, Path("/"), signed_in=False)
+    try:
+        command = ["ls-remote", "--", address.url, "HEAD"]
+        await run_git(command, cwd=Path("/"), env=env, timeout=settings.git_timeout)
+    except GitError:
+        return True
+    return False
+
+
+def _environment(settings: Settings, folder: Path, *, signed_in: bool = True) -> dict[str, str]:
+    extra = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+    config = dict(_CONFIG)
+    if not signed_in:
+        config |= {"credential.helper": "", "http.extraHeader": "", "protocol.ssh.allow": "never"}
+        # Curl signs in from ~/.netrc unasked.
+        own = os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig")
+        extra |= {"HOME": os.devnull, "GIT_CONFIG_GLOBAL": own}
+    elif settings.github_token:
+        # The empty helper drops the operator's own, which would write the token to disk.
+        config[f"credential.{settings.github_origin}.helper"] = ""
+        config[f"credential.{settings.github_origin}/.helper"] = _TOKEN_HELPER
+        extra["GOFER_GIT_TOKEN"] = settings.github_token
+    env = git_environment(config) | extra | {"GIT_DIR": str(folder)}
+    del env["GIT_ALLOW_PROTOCOL"]
+    return env
+
+
+def _explain(complaint: str, address: Address, folder: Path, settings: Settings) -> str:
+    if re.search(_SIGN_IN, complaint):
+        if not address.url.lower().startswith(f"{settings.github_origin}/"):
+            return "it needs a sign-in; use its ssh URL, or set a git credential helper"
+        if not settings.github_token:
+            return "it is private or does not exist; set GITHUB_TOKEN to a token that can read it"
+        if "Authentication failed" in complaint:
+            return TOKEN_REFUSED
+        return "it has moved to a host that needs another sign-in; add it by its new address"
+    known = (words for pattern, words in _EXPLANATIONS.items() if re.search(pattern, complaint))
+    return next(known, None) or explain_failure(complaint, folder)

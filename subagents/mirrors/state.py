@@ -1,0 +1,51 @@
+"""What a mirror's folder records of its fetches, for every process on this host to read."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from subagents.files import read_regular
+
+_FILE = "gofer.json"
+_MAX_WAIT_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class FetchState:
+    branch: str | None = None
+    head: str | None = None
+    # A digest of every ref and of the default branch's name.
+    refs: str = ""
+    # In seconds since the epoch: the last success, and the last attempt.
+    fetched_at: float = 0
+    tried_at: float = 0
+    error: str | None = None
+    failures: int = 0
+    # The last force-push to the default branch or change of it, in words, and when it was seen.
+    upheaval: str | None = None
+    upheaval_at: float = 0
+
+    def next_attempt(self, interval: float) -> float:
+        """Each failure in a row doubles the wait, up to an hour."""
+        backed_off = interval * (1 << min(self.failures, 20))
+        return self.tried_at + max(interval, min(backed_off, _MAX_WAIT_SECONDS))
+
+
+def read_state(folder: Path) -> FetchState:
+    """With no readable record, the state of a mirror that was never fetched."""
+    return _parse(read_regular(f"{folder}/{_FILE}") or b"{}")
+
+
+def write_state(folder: Path, state: FetchState) -> None:
+    (folder / f"{_FILE}.new").write_text(json.dumps(asdict(state)))
+    os.replace(folder / f"{_FILE}.new", folder / _FILE)
+
+
+@lru_cache(maxsize=1024)
+def _parse(record: bytes) -> FetchState:
+    try:
+        return FetchState(**json.loads(record))
+    except (ValueError, TypeError):
+        return FetchState()

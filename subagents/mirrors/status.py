@@ -1,0 +1,94 @@
+"""A mirror's status: its default branch, the active ones, and how fresh all that is."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from subagents.errors import GitError
+from subagents.git.branches import Branch, BranchReader
+from subagents.git.status import State, Status, parse_commit
+from subagents.mirrors.fetching import Fetcher
+
+if TYPE_CHECKING:
+    from subagents.engine import Engine
+    from subagents.mirrors.mirror import Mirror
+
+_UPHEAVAL_SECONDS = 86400
+# Branches turn inactive with no change of refs.
+_REUSE_SECONDS = 3600
+
+
+@dataclass(frozen=True, kw_only=True)
+class MirrorStatus(Status):
+    source: str
+    # Why the last fetch failed. The facts are then those of `fetched_at`.
+    fetch_error: str | None = None
+    branches: tuple[Branch, ...] = ()
+    merged_branches: int = 0
+    inactive_branches: int = 0
+
+    @property
+    def state(self) -> State:
+        return "error" if self.error or self.fetch_error else "clean"
+
+
+@dataclass(frozen=True)
+class _Reading:
+    refs: str
+    status: MirrorStatus
+    at: float = field(default_factory=time.monotonic)
+
+
+class MirrorReader:
+    """Starts no git for a mirror whose refs are as they were."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._fetcher = engine.service(Fetcher)
+        self._branches = engine.service(BranchReader)
+        self._readings: dict[str, _Reading] = {}
+
+    async def status(self, mirror: Mirror) -> MirrorStatus:
+        if not self._fetcher.is_scheduled and self._fetcher.is_due(mirror):
+            await self._fetcher.fetch([mirror], patience=mirror.timeout)
+        state = self._fetcher.state(mirror)
+        if not state.fetched_at:
+            raise GitError(state.error or "it is still being cloned; try again in a moment")
+        last = self._readings.get(mirror.id)
+        if not last or last.refs != state.refs or time.monotonic() > last.at + _REUSE_SECONDS:
+            last = self._readings[mirror.id] = _Reading(state.refs, await self._read(mirror))
+        is_news = time.time() < state.upheaval_at + _UPHEAVAL_SECONDS
+        return replace(
+            last.status,
+            name=mirror.name,
+            fetched_at=datetime.fromtimestamp(int(state.fetched_at), UTC),
+            fetch_error=state.error,
+            notes=(state.upheaval,) if state.upheaval and is_news else (),
+        )
+
+    async def _read(self, mirror: Mirror) -> MirrorStatus:
+        branches, lines = await self._branches.read(mirror), []
+        if branches.head:
+            log = await mirror.git("log", "-3", "--format=%H%x00%aI%x00%aN%x00%s", branches.head)
+            lines = log.stdout.split(b"\n")[:-1]
+        return MirrorStatus(
+            name=mirror.name,
+            source=mirror.address.source,
+            branch=branches.default,
+            head=branches.head,
+            commits=tuple(map(parse_commit, lines)),
+            branches=branches.active,
+            merged_branches=branches.merged,
+            inactive_branches=branches.inactive,
+            bare=True,
+            staged=0,
+            unstaged=0,
+            untracked=0,
+            conflicts=0,
+            stashes=0,
+            insertions=0,
+            deletions=0,
+            changed_files=0,
+        )

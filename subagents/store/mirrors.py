@@ -1,0 +1,85 @@
+"""Mirrors, the channels that repositories are bound to, and members' git identities."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from sqlalchemy import delete, or_, select
+from sqlalchemy.orm import Mapped, Session, mapped_column
+
+from subagents.store.base import Base, Owned
+from subagents.store.lifetime import kept_as
+
+if TYPE_CHECKING:
+    from subagents.engine import Engine
+
+
+async def _delete_copies(engine: Engine, rows: Sequence[MirrorRow]) -> None:
+    from subagents.mirrors.catalog import delete_copy
+
+    for row in rows:
+        await delete_copy(engine, row.id)
+
+
+class MirrorRow(Owned, Base):
+    """With no `guild_id` it is the operator's, which every server may see."""
+
+    __tablename__ = "mirrors"
+    __table_args__ = kept_as("configuration", cleanup=_delete_copies)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    url: Mapped[str]
+    is_private: Mapped[bool]
+
+
+class BindingRow(Base):
+    __tablename__ = "bindings"
+    __table_args__ = kept_as("configuration")
+
+    guild_id: Mapped[str] = mapped_column(primary_key=True)
+    channel_id: Mapped[str] = mapped_column(primary_key=True)
+    # `mirror:ID` or `checkout:NAME`.
+    repository: Mapped[str] = mapped_column(primary_key=True)
+
+
+class LinkRow(Owned, Base):
+    __tablename__ = "links"
+    __table_args__ = kept_as("personal")
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    # An author's email or name, case-folded.
+    identity: Mapped[str]
+
+
+def mirrors_of(session: Session, guild_id: str | None, *, everyone: bool) -> list[MirrorRow]:
+    """The operator's mirrors and one server's, or with `everyone` all. Oldest first."""
+    query = select(MirrorRow).order_by(MirrorRow.created_at, MirrorRow.id)
+    if not everyone:
+        query = query.where(or_(MirrorRow.guild_id.is_(None), MirrorRow.guild_id == guild_id))
+    return list(session.scalars(query))
+
+
+def delete_mirror(session: Session, mirror_id: str) -> None:
+    session.execute(delete(MirrorRow).where(MirrorRow.id == mirror_id))
+
+
+def bindings_of(session: Session, guild_id: str) -> dict[str, set[str]]:
+    bindings: dict[str, set[str]] = {}
+    for row in session.scalars(select(BindingRow).where(BindingRow.guild_id == guild_id)):
+        bindings.setdefault(row.channel_id, set()).add(row.repository)
+    return bindings
+
+
+def set_bindings(session: Session, guild_id: str, bindings: dict[str, set[str]]) -> None:
+    session.execute(delete(BindingRow).where(BindingRow.guild_id == guild_id))
+    session.add_all(
+        BindingRow(guild_id=guild_id, channel_id=channel_id, repository=repository)
+        for channel_id, repositories in bindings.items()
+        for repository in repositories
+    )
+
+
+def links_of(session: Session, guild_id: str | None) -> list[LinkRow]:
+    return list(session.scalars(select(LinkRow).where(LinkRow.guild_id == guild_id)))
