@@ -130,7 +130,7 @@ def main(root):
         )
     seconds, stall = crowds["200"]
     print(
-        f"\n100 at once on 200: all answered in {seconds:.2f} s; longest stall {stall * 1000:.0f} ms."
+        f"\n100 at once on 200: answered in {seconds:.2f} s; longest stall {stall * 1000:.0f} ms."
     )
     keys = {"ANTHROPIC_API_KEY": "unused-key", "OPENAI_API_KEY": "unused-key"}
     env = os.environ | keys | {"GOFER_WORKSPACE": str(root / "of200")}
