@@ -47,6 +47,18 @@ def count_tokens(text: str) -> int:
     return max(estimate_tokens(text), len(_PIECE.findall(text)))
 
 
+def sample_tokens(text: str) -> int:
+    """Like `count_tokens`, but quick on any size, since it judges a long text by its start."""
+    sample = text[:50_000]
+    return count_tokens(sample) * len(text) // max(1, len(sample))
+
+
+def spent(context: Context) -> float:
+    """What the errand's calls so far would have cost on Haiku."""
+    usage = context.span.usage
+    return usage.input_tokens * _INPUT_PRICE + usage.output_tokens * _OUTPUT_PRICE
+
+
 def most_dollars(prompt: Prompt[Any]) -> float:
     """The most that asking can cost. A retry sends it all again, with the first answer."""
     calls, sent = 1 + prompt.retries, _prompt_tokens(prompt)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from subagents.context import Context
 from subagents.errors import UsageError
@@ -80,6 +81,17 @@ def combine(pieces: Sequence[Material]) -> Material:
         "\n\n".join(f"[{piece.name}]\n{piece.text}" for piece in pieces if piece.text),
         tuple(image for piece in pieces for image in piece.images),
     )
+
+
+def to_memo(material: Material) -> dict[str, Any]:
+    # In hex, because redacting the memo could find a secret's shape in base64.
+    images = [[image.data.hex(), image.media_type] for image in material.images[:MAX_IMAGES]]
+    return {"name": material.name, "text": material.text, "images": images}
+
+
+def from_memo(value: dict[str, Any]) -> Material:
+    images = (Image(bytes.fromhex(data), media_type) for data, media_type in value["images"])
+    return Material(value["name"], value["text"], tuple(images))
 
 
 def visible_images(context: Context, material: Material) -> tuple[Image, ...]:

@@ -16,6 +16,10 @@ from subagents.text import readable
 FileArgument = Annotated[
     str | None, typer.Argument(help="Text, a log or a screenshot. Leave out for standard input.")
 ]
+RepoOption = Annotated[str | None, typer.Option("--repo", help="Read only this repository.")]
+BranchOption = Annotated[
+    str | None, typer.Option("--branch", help="Read the code at this branch, tag or commit.")
+]
 ThoroughFlag = Annotated[
     bool, typer.Option("--thorough", help="Also read what the one-cent budget leaves out.")
 ]

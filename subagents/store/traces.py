@@ -1,10 +1,11 @@
 """Traces of recent runs, bounded in age and number."""
 
-from datetime import timedelta
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import delete, select
-from sqlalchemy.orm import Mapped, Session, mapped_column
+from sqlalchemy.orm import Mapped, Session, defer, mapped_column
 
 from subagents.settings import Settings
 from subagents.store.base import Base, Owned, now
@@ -26,8 +27,24 @@ class TraceRow(Owned, Base):
 def save_trace(session: Session, row: TraceRow, settings: Settings) -> None:
     session.add(row)
     session.flush()
-    cutoff = now() - timedelta(days=min(settings.trace_days, 36500))
+    cutoff = _oldest_kept(settings)
     newest_first = select(TraceRow.created_at).order_by(TraceRow.created_at.desc())
     if first_too_many := session.scalar(newest_first.offset(settings.max_traces).limit(1)):
         cutoff = max(cutoff, first_too_many)
     session.execute(delete(TraceRow).where(TraceRow.created_at <= cutoff))
+
+
+def list_traces(session: Session, settings: Settings, prefix: str, most: int) -> Sequence[TraceRow]:
+    """The newest whose ids start with `prefix`, without their events."""
+    return session.scalars(
+        select(TraceRow)
+        .options(defer(TraceRow.events))
+        .where(TraceRow.id.startswith(prefix, autoescape=True))
+        .where(TraceRow.created_at > _oldest_kept(settings))
+        .order_by(TraceRow.created_at.desc())
+        .limit(most)
+    ).all()
+
+
+def _oldest_kept(settings: Settings) -> datetime:
+    return now() - timedelta(days=min(settings.trace_days, 36500))

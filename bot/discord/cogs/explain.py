@@ -1,0 +1,86 @@
+"""`/explain`, and Explain in a message's right-click menu."""
+
+import asyncio
+from dataclasses import replace
+
+import discord
+from discord import app_commands
+
+from bot.discord.answers import deliver_all
+from bot.discord.feature import Feature, Interaction, action, message_menu
+from bot.discord.inputs import read_message, read_options
+from bot.discord.render.reading import explanation_replies
+from bot.discord.repositories import complete_repository, query_of
+from bot.discord.rest import rest_button
+from subagents.context import Context
+from subagents.errors import UsageError
+from subagents.material import Material, from_memo, to_memo
+from subagents.offers import take_offer
+from subagents.reading.logs import Log
+from subagents.tasks.explain import TASK, THOROUGH_TOKENS, ExplainRequest
+
+
+class Explain(Feature):
+    @app_commands.command(extras={"example": "/explain text: KeyError: 'user_id'"})
+    @app_commands.describe(
+        text="An error, traceback or snippet",
+        file="A log, source file or screenshot",
+        repo="The repository that it is from",
+        branch="The branch, tag or commit that it is from",
+        private="Show it only to you",
+    )
+    @app_commands.autocomplete(repo=complete_repository)
+    async def explain(
+        self,
+        interaction: Interaction,
+        text: str | None = None,
+        file: discord.Attachment | None = None,
+        repo: str | None = None,
+        branch: str | None = None,
+        private: bool = False,
+    ) -> None:
+        """Explain an error, a log or some code, and give a fix."""
+        context = await self.begin(interaction, private=private)
+        if (given := await read_options(text, file)) is None:
+            raise UsageError("Give text or a file, or right-click a message: Apps, then Explain.")
+        await answer(interaction, context, given, query_of(context, repo), branch)
+
+    @message_menu("Explain")
+    async def explain_message(self, interaction: Interaction, message: discord.Message) -> None:
+        context = await self.begin(interaction, private=message.flags.ephemeral)
+        given, skipped = await read_message(message)
+        await answer(interaction, context, given, notices=tuple(skipped))
+
+    @action("explain-rest")
+    async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
+        context = await self.begin_update(interaction)
+        async with take_offer(context, memo_id) as state:
+            given = from_memo(state["material"])
+            await answer(interaction, context, given, state["repo"], state["branch"], thorough=True)
+
+
+async def answer(
+    interaction: Interaction,
+    context: Context,
+    given: Material,
+    repo: str | None = None,
+    branch: str | None = None,
+    *,
+    notices: tuple[str, ...] = (),
+    thorough: bool = False,
+) -> None:
+    request = ExplainRequest(given.text, repo, branch, given.name, given.images, thorough)
+    outcome = await TASK.run(context, request)
+    outcome, controls = replace(outcome, notices=(*notices, *outcome.notices)), []
+    if (unread := outcome.result.unread) and unread.model_calls:
+        kept = await asyncio.to_thread(_worth_keeping, context, given)
+        state = {"material": to_memo(kept), "repo": repo, "branch": branch}
+        controls = await rest_button(context, unread, "explain-rest", state)
+    await deliver_all(interaction, explanation_replies(outcome, controls))
+
+
+def _worth_keeping(context: Context, given: Material) -> Material:
+    """As much as a thorough run will read, so that a huge log does not go into the database."""
+    excerpt = Log(given.text, context.engine.redact).excerpt(THOROUGH_TOKENS * 9 // 10)
+    name = f"{given.name} (all but {excerpt.left_out})" if excerpt.left_out else given.name
+    return replace(given, name=name, text=excerpt.text)

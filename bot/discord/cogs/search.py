@@ -1,0 +1,50 @@
+"""`/search`."""
+
+from dataclasses import asdict, replace
+
+from discord import app_commands
+
+from bot.discord.answers import deliver_all
+from bot.discord.feature import Feature, Interaction, action
+from bot.discord.render.reading import search_replies
+from bot.discord.repositories import complete_repository, query_of
+from bot.discord.rest import rest_button
+from subagents.context import Context
+from subagents.offers import take_offer
+from subagents.tasks.file_search import TASK, SearchRequest
+
+
+class Search(Feature):
+    @app_commands.command(extras={"example": "/search question: where do we retry webhooks?"})
+    @app_commands.describe(
+        question="What to find, in plain words",
+        repo="Search only this repository",
+        branch="Search this branch, tag or commit",
+        private="Show it only to you",
+    )
+    @app_commands.autocomplete(repo=complete_repository)
+    async def search(
+        self,
+        interaction: Interaction,
+        question: str,
+        repo: str | None = None,
+        branch: str | None = None,
+        private: bool = False,
+    ) -> None:
+        """Find the files and lines that answer a question."""
+        context = await self.begin(interaction, private=private)
+        await _answer(
+            interaction, context, SearchRequest(question, query_of(context, repo), branch)
+        )
+
+    @action("search-rest")
+    async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
+        context = await self.begin_update(interaction)
+        async with take_offer(context, memo_id) as state:
+            await _answer(interaction, context, replace(SearchRequest(**state), thorough=True))
+
+
+async def _answer(interaction: Interaction, context: Context, request: SearchRequest) -> None:
+    outcome = await TASK.run(context, request)
+    controls = await rest_button(context, outcome.result.unread, "search-rest", asdict(request))
+    await deliver_all(interaction, search_replies(outcome, controls))

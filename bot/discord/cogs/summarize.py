@@ -1,0 +1,94 @@
+"""`/summarize`, and Summarize in a message's right-click menu."""
+
+from dataclasses import replace
+
+import discord
+from discord import app_commands
+
+from bot.discord.answers import deliver_all
+from bot.discord.feature import Feature, Interaction, action, message_menu
+from bot.discord.history import read_conversation
+from bot.discord.inputs import read_message, read_options
+from bot.discord.render.reading import summary_replies
+from bot.discord.rest import rest_button
+from subagents.context import Context
+from subagents.errors import UsageError
+from subagents.material import Material, from_memo, to_memo
+from subagents.offers import take_offer
+from subagents.reading.parts import MOST_CHARACTERS
+from subagents.tasks.summarize import TASK, SummaryRequest
+
+DEFAULT_MESSAGES = 50
+
+
+class Summarize(Feature):
+    @app_commands.command(extras={"example": "/summarize messages: 100"})
+    @app_commands.describe(
+        text="Text to summarise; leave out for this channel",
+        file="A text file or a screenshot",
+        messages=f"How many of the last messages ({DEFAULT_MESSAGES} unless you say)",
+        channel="Another channel or thread; only you will see its summary",
+        private="Show it only to you",
+    )
+    async def summarize(
+        self,
+        interaction: Interaction,
+        text: str | None = None,
+        file: discord.Attachment | None = None,
+        messages: app_commands.Range[int, 1, 1000] | None = None,
+        channel: discord.TextChannel | discord.Thread | None = None,
+        private: bool = False,
+    ) -> None:
+        """Summarise this channel, some text or a file."""
+        # Those who read here may not be allowed to read there.
+        is_elsewhere = channel is not None and channel.id != interaction.channel_id
+        context = await self.begin(interaction, private=private or is_elsewhere)
+        if (text or file) and (messages or channel):
+            raise UsageError("Give either text or a file, or messages and a channel, not both.")
+        if given := await read_options(text, file):
+            return await _answer(interaction, context, given)
+        if not context.settings.message_content:
+            raise UsageError(
+                "Summarising a channel needs Discord's Message Content intent. Whoever runs me can "
+                "turn it on in the Developer Portal and set GOFER_MESSAGE_CONTENT=true. "
+                "Until then give text or a file, or right-click a message: Apps, then Summarize."
+            )
+        given, links = await read_conversation(
+            interaction.user, channel or interaction.channel, messages or DEFAULT_MESSAGES
+        )
+        return await _answer(interaction, context, given, links)
+
+    @message_menu("Summarize")
+    async def summarize_message(self, interaction: Interaction, message: discord.Message) -> None:
+        context = await self.begin(interaction, private=message.flags.ephemeral)
+        given, skipped = await read_message(message)
+        await _answer(interaction, context, given, notices=tuple(skipped))
+
+    @action("summarize-rest")
+    async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
+        context = await self.begin_update(interaction)
+        async with take_offer(context, memo_id) as state:
+            given = from_memo(state["material"])
+            await _answer(interaction, context, given, tuple(state["links"]), thorough=True)
+
+
+async def _answer(
+    interaction: Interaction,
+    context: Context,
+    given: Material,
+    links: tuple[str, ...] = (),
+    *,
+    notices: tuple[str, ...] = (),
+    thorough: bool = False,
+) -> None:
+    request = SummaryRequest(
+        given.text, name=given.name, images=given.images, links=links, thorough=thorough
+    )
+    outcome = await TASK.run(context, request)
+    outcome = replace(outcome, notices=(*notices, *outcome.notices))
+    if len(given.text) > MOST_CHARACTERS:
+        name = f"the first {MOST_CHARACTERS:,} of {len(given.text):,} characters of {given.name}"
+        given = replace(given, name=name, text=given.text[:MOST_CHARACTERS])
+    state = {"material": to_memo(given), "links": links}
+    controls = await rest_button(context, outcome.result.unread, "summarize-rest", state)
+    await deliver_all(interaction, summary_replies(outcome, controls))

@@ -1,0 +1,29 @@
+import typer
+
+from bot.terminal.inputs import FileArgument, ThoroughFlag, read_input
+from bot.terminal.reading import run_reading
+from bot.terminal.session import JsonFlag, ModelOption, NoCacheFlag
+from subagents.tasks.summarize import TASK, SummaryRequest
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def summarize(
+    file: FileArgument = None,
+    thorough: ThoroughFlag = False,
+    model: ModelOption = None,
+    no_cache: NoCacheFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Summarise FILE, or standard input."""
+    given = read_input(file)
+    request = SummaryRequest(given.text, name=given.name, images=given.images, thorough=thorough)
+    run_reading(
+        TASK,
+        request,
+        lambda result: result.summary,
+        model=model,
+        no_cache=no_cache,
+        as_json=as_json,
+    )

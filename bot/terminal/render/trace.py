@@ -1,0 +1,63 @@
+"""Traces as text. An event is shown from its fields, so a new kind needs no code here."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from bot.phrases import dollars
+from subagents.past_runs import FullTrace, TracedRun
+from subagents.text import one_line, printable
+
+# These say where an event belongs, or are in its heading.
+_PLACING = ("event", "at", "span", "depth", "name", "label")
+_INLINE_WIDTH = 80
+
+
+def render_list(runs: Sequence[TracedRun]) -> str:
+    width = max((len(run.name) for run in runs), default=0)
+    lines = (_heading(run, width) for run in runs)
+    return "\n".join(lines) or "No traces yet. Every run that asks a model leaves one."
+
+
+def render_trace(trace: FullTrace) -> str:
+    lines = [_heading(trace), ""]
+    for event in trace.events:
+        indent = "  " * event["depth"]
+        kind = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", event["event"]).lower()
+        label = f" ({event['label']})" if event["label"] and kind == "started" else ""
+        lines.append(f"{event['at']:7.2f} s  {indent}{one_line(event['name'] + label)}: {kind}")
+        details = {key: value for key, value in event.items() if key not in _PLACING}
+        lines += (f"{'':13}{indent}{line}".rstrip() for line in _details(details))
+    return printable("\n".join(lines))
+
+
+def _heading(run: TracedRun, width: int = 0) -> str:
+    when = f"{run.created_at.astimezone():%Y-%m-%d %H:%M}"
+    return one_line(
+        f"{run.id}  {when}  {run.name:{width}}  {run.ending:9}  {run.seconds:5.1f} s  "
+        f"{dollars(run.cost_usd)}  {run.user_id or ''}"
+    ).rstrip()
+
+
+def _details(values: dict[str, Any]) -> Iterator[str]:
+    for key, value in values.items():
+        if value in (None, "", [], {}):
+            continue
+        if key == "usage":
+            tokens = f"{value['input_tokens']:,} tokens in, {value['output_tokens']:,} out"
+            yield f"usage: {'cached' if value['cached'] else tokens}, {dollars(value['cost_usd'])}"
+        elif isinstance(value, dict):
+            yield f"{key}:"
+            yield from (f"  {line}" for line in _details(value))
+        elif "\n" in (text := _text_of(value)) or len(text) > _INLINE_WIDTH:
+            yield f"{key}:"
+            yield from (f"  | {line}" for line in text.rstrip("\n").split("\n"))
+        else:
+            yield f"{key}: {text}"
+
+
+def _text_of(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.3g}" if value < 100 else f"{value:.0f}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

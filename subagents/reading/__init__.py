@@ -1,0 +1,1 @@
+"""What search, summarize and explain do in code, before and after the model is asked."""
