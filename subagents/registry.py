@@ -48,10 +48,17 @@ class Task(Generic[Request, Result]):
         return f"sub_agent_{self.name}"
 
     async def run(self, context: Context, request: Request) -> Outcome[Result]:
-        async with context.step(self.name) as step:
-            result = await self.function(step, request)
-            span = step.span
-            return Outcome(result, span.usage, span.seconds, tuple(span.notices), span.root.id)
+        return await run_step(context, self.name, lambda step: self.function(step, request))
+
+
+async def run_step(
+    context: Context, name: str, work: Callable[[Context], Awaitable[Result]]
+) -> Outcome[Result]:
+    """Do `work` as one step, and give its result with what it used."""
+    async with context.step(name) as step:
+        result = await work(step)
+        span = step.span
+        return Outcome(result, span.usage, span.seconds, tuple(span.notices), span.root.id)
 
 
 @cache
