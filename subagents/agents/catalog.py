@@ -1,0 +1,109 @@
+"""The agents that a caller can use: built in, the operator's, and their repositories' own."""
+
+import asyncio
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from itertools import islice
+from pathlib import Path
+
+from subagents.agents.definitions import MAX_FILE_BYTES, AgentFileError, parse_agent
+from subagents.agents.project import Folder, Project, Tree, projects_in
+from subagents.agents.types import BUILT_IN, STATELESS, AgentType
+from subagents.context import Context
+from subagents.errors import GitError, UsageError
+from subagents.files import read_regular
+from subagents.text import one_line, shorten
+
+FOLDER = ".claude/agents"
+MOST_FILES = 200
+# Claude Code's name for it, which a model may well use.
+_ALIASES = {"general-purpose": "general"}
+
+
+@dataclass
+class Catalog:
+    # By name in lower case, with `-` for a space.
+    agents: dict[str, AgentType] = field(default_factory=lambda: dict(BUILT_IN))
+    # Why files were left out.
+    problems: list[str] = field(default_factory=list)
+
+    def get(self, name: str) -> AgentType | None:
+        return self.agents.get(_key(name)) or self.agents.get(_ALIASES.get(_key(name), ""))
+
+    def find(self, name: str) -> AgentType:
+        if agent := self.get(name):
+            return agent
+        typed = shorten(one_line(name), 64)
+        nearest = get_close_matches(typed.casefold(), self.agents, n=8, cutoff=0)
+        raise UsageError(
+            " ".join([f"No agent is called {typed}. Try {', '.join(nearest)}.", *self.problems[:3]])
+        )
+
+    def add(self, data: bytes, shown: str) -> None:
+        try:
+            agent = parse_agent(data, shown)
+        except AgentFileError as error:
+            self.problems.append(str(error))
+            return
+        key = _key(agent.name)
+        if key in self.agents or key == STATELESS.name:
+            self.problems.append(f"{shown} is left out: the name {key} is taken. Rename it.")
+        else:
+            self.agents[key] = replace(agent, name=key)
+
+
+async def load_catalog(context: Context) -> Catalog:
+    """Of two agents with one name, the first found is kept."""
+    projects = projects_in(context)
+    trees = [project for project in projects if isinstance(project, Tree)]
+    paths: list[tuple[Project, str]] = await asyncio.to_thread(lambda: list(_on_disk(projects)))
+    for tree, listed in zip(trees, await asyncio.gather(*map(_in_tree, trees)), strict=True):
+        paths += [(tree, path) for path in listed]
+    files = [
+        (await project.read(path, MAX_FILE_BYTES + 1), project.prefix + path)
+        for project, path in paths[:MOST_FILES]
+    ]
+
+    def assemble() -> Catalog:
+        catalog, own = Catalog(), context.settings.home / "agents"
+        for path in _markdown_in(own):
+            catalog.add(read_regular(path, MAX_FILE_BYTES + 1) or b"", f"agents/{path.name}")
+        for data, shown in files:
+            if data is not None:
+                catalog.add(data, one_line(shown))
+        if len(paths) > MOST_FILES:
+            catalog.problems.append(f"Only the first {MOST_FILES} agent files are read.")
+        return catalog
+
+    return await asyncio.to_thread(assemble)
+
+
+def _key(name: str) -> str:
+    return "-".join(name.removeprefix("@").casefold().split())
+
+
+def _on_disk(projects: list[Project]) -> Iterator[tuple[Project, str]]:
+    for project in projects:
+        if isinstance(project, Folder):
+            for path in _markdown_in(project.root / FOLDER):
+                yield project, str(path.relative_to(project.root))
+
+
+def _markdown_in(folder: Path) -> list[Path]:
+    walk = islice(os.walk(folder), MOST_FILES)
+    return sorted(Path(at, name) for at, _, names in walk for name in names if _is_markdown(name))
+
+
+async def _in_tree(tree: Tree) -> list[str]:
+    revision = tree.repository.revision or "HEAD"
+    try:
+        output = await tree.repository.git("ls-tree", "-rz", "--name-only", revision, "--", FOLDER)
+    except GitError:
+        return []
+    return [path for path in output.text.split("\0") if _is_markdown(path)]
+
+
+def _is_markdown(name: str) -> bool:
+    return name.lower().endswith(".md")

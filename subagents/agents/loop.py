@@ -1,0 +1,136 @@
+"""One agent's turns: ask the model, run the tools that it calls, and ask again."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai import Agent, BinaryContent, UsageLimits
+from pydantic_ai.capabilities import ProcessHistory
+from pydantic_ai.exceptions import AgentRunError
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    ToolReturnPart,
+    UserContent,
+)
+
+from subagents.agents.events import TurnStarted
+from subagents.agents.result import Status
+from subagents.agents.team import Position
+from subagents.context import Context
+from subagents.permissions import WRITING_TOOLS
+from subagents.runner.gate import Gate
+from subagents.runner.messages import text_of
+from subagents.runner.prompt import Image
+from subagents.text import estimate_tokens, shorten
+from subagents.tools.tool import Tool
+from subagents.tools.toolset import RETRIES, equip
+
+# A reply that is cut off is an error, and one reply may have to hold a whole file.
+REPLY_TOKENS = 8192
+_FADED_LENGTH = 500
+_FINDINGS_LENGTH = 6000
+
+
+class Loop:
+    """However a run ends, cancelled too, `messages` holds what was said in it."""
+
+    def __init__(
+        self,
+        context: Context,
+        position: Position,
+        gate: Gate,
+        instructions: str,
+        tools: Iterable[Tool[Any]],
+        *,
+        max_turns: int,
+        reply_tokens: int = REPLY_TOKENS,
+    ) -> None:
+        self._context, self._position, self._max_turns = context, position, max_turns
+        self._agent = Agent(
+            gate,
+            name=context.span.name,
+            instructions=instructions,
+            capabilities=[equip(context, tools), ProcessHistory(self._fade)],
+            retries=RETRIES,
+            model_settings={"max_tokens": reply_tokens, "cache": True},
+        )
+        self.messages: list[ModelMessage] = []
+        self.turns = 0
+        self.answer = ""
+
+    async def run(
+        self, text: str, images: Sequence[Image] = (), history: Sequence[ModelMessage] = ()
+    ) -> Status:
+        pictures = [BinaryContent(image.data, media_type=image.media_type) for image in images]
+        prompt: str | list[UserContent] = [text, *pictures] if pictures else text
+        limits = UsageLimits(request_limit=None)
+        run, unsent = None, []
+        try:
+            async with self._agent.iter(
+                prompt, message_history=history, usage_limits=limits
+            ) as run:
+                node = run.next_node
+                while not Agent.is_end_node(node):
+                    if Agent.is_model_request_node(node):
+                        unsent = [node.request]
+                        if self.turns == self._max_turns:
+                            return "out_of_turns"
+                        await self._begin_turn()
+                        unsent = []
+                    elif Agent.is_call_tools_node(node):
+                        await self._before_tools(node.model_response)
+                    node = await run.next(node)
+                self.answer = node.data.output.strip()
+        except AgentRunError:  # The gate raises its own errors, so this is a second blank reply.
+            pass
+        finally:
+            self.messages = [*(run.new_messages() if run else ()), *unsent]
+        return "completed" if self.answer else "empty"
+
+    def findings(self) -> str:
+        """What it said along the way, and the start of its last tool results."""
+        said = [
+            item.text for item in self.messages if isinstance(item, ModelResponse) and item.text
+        ]
+        calls, results = {}, []
+        for part in (part for message in self.messages for part in message.parts):
+            if part.part_kind == "tool-call":
+                calls[part.tool_call_id] = shorten(
+                    f"{part.tool_name} {part.args_as_json_str()}", 120
+                )
+            elif isinstance(part, ToolReturnPart) and part.outcome == "success":
+                found = shorten(part.model_response_str(), _FADED_LENGTH)
+                results.append(f"{calls.get(part.tool_call_id)} gave:\n{found}")
+        notes = "\n".join(said).strip()[-_FINDINGS_LENGTH:]
+        return self._context.engine.redact("\n\n".join(filter(None, [notes, *results[-6:]])))
+
+    async def _begin_turn(self) -> None:
+        await self._position.sit()
+        self.turns += 1
+        self._context.emit(TurnStarted(self._context.span, self.turns, self._max_turns))
+
+    async def _before_tools(self, response: ModelResponse) -> None:
+        watch = self._position.team.watch
+        if watch and any(call.tool_name in WRITING_TOOLS for call in response.tool_calls):
+            await watch.begin()
+
+    async def _fade(self, messages: list[ModelMessage]) -> list[ModelMessage]:
+        """Within one long run, old tool results give way before the model's window is full."""
+        size = sum(estimate_tokens(text_of(message)) for message in messages)
+        if size <= 2 * self._context.settings.compaction_tokens:
+            return messages
+        return [*map(_faded, messages[:-1]), messages[-1]]
+
+
+def _faded(message: ModelMessage) -> ModelMessage:
+    if not isinstance(message, ModelRequest):
+        return message
+    note = "\n[The rest was dropped to save room. Call the tool again if you need it.]"
+    parts: list[Any] = list(message.parts)
+    for index, part in enumerate(parts):
+        text = part.model_response_str() if part.part_kind == "tool-return" else ""
+        if len(text) > 2 * _FADED_LENGTH:
+            parts[index] = replace(part, content=text[:_FADED_LENGTH] + note)
+    return replace(message, parts=parts)

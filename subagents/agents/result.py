@@ -1,0 +1,64 @@
+"""What an agent's run came to."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
+
+from subagents.events import (
+    ApprovalAnswered,
+    Event,
+    FileProduced,
+    FileTouched,
+    ToolFinished,
+)
+from subagents.usage import Usage
+
+Status = Literal["completed", "out_of_turns", "timed_out", "empty", "error"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentResult:
+    agent: str
+    label: str
+    status: Status
+    # Its report. If it did not complete, what it had found by then.
+    text: str = ""
+    error: str | None = None
+    seconds: float = 0.0
+    turns: int = 0
+    # The files that its tools read or wrote, whatever the report says.
+    files_referenced: tuple[str, ...] = ()
+    files_modified: tuple[str, ...] = ()
+    # The number of calls by tool.
+    tool_calls: dict[str, int] = field(default_factory=dict)
+    usage: Usage = field(default_factory=Usage)
+    notices: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "completed"
+
+
+class Tally:
+    """Listens to a step and all below it, and keeps what their tools did."""
+
+    def __init__(self) -> None:
+        self.tool_calls: Counter[str] = Counter()
+        self.referenced: set[str] = set()
+        self.modified: set[str] = set()
+        self.produced: list[FileProduced] = []
+        # The tools that needed an approval which nobody was there to give.
+        self.unapproved: set[str] = set()
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case ToolFinished(tool=tool):
+                self.tool_calls[tool] += 1
+            case FileTouched(path=path, modified=modified):
+                self.referenced.add(path)
+                if modified:
+                    self.modified.add(path)
+            case FileProduced():
+                self.produced.append(event)
+            case ApprovalAnswered(request=request) if event.verdict.outcome == "nobody":
+                self.unapproved.add(request.tool)

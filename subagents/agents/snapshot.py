@@ -1,0 +1,103 @@
+"""The state of the files that a caller can see, to tell whether anything changed, and what."""
+
+import asyncio
+import hashlib
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from subagents.agents.project import prefix_of
+from subagents.context import Context
+from subagents.errors import GitError
+from subagents.files import read_regular
+from subagents.git.checkout import Checkout
+from subagents.git.repository import Repository
+
+MOST_LOOSE_FILES = 20_000
+_LARGEST_HASHED = 2_000_000
+_STATUS = ("status", "--porcelain", "-z", "--no-renames", "-uall", "--ignored=matching")
+
+
+@dataclass
+class Snapshot:
+    # By path in the workspace: each file that differs from its commit or is in no repository.
+    files: dict[str, str] = field(default_factory=dict)
+    # By repository: the commit that is checked out, and its branches and status as one text.
+    heads: dict[str, str] = field(default_factory=dict)
+    states: dict[str, str] = field(default_factory=dict)
+    # The paths, or the folders with their `/`, of which this says nothing.
+    unseen: list[str] = field(default_factory=list)
+    # What could not be read.
+    gaps: list[str] = field(default_factory=list)
+
+    @property
+    def fingerprint(self) -> str:
+        state = (sorted(self.files.items()), sorted(self.states.items()))
+        return hashlib.sha256(ascii(state).encode()).hexdigest()
+
+
+def stamp(path: Path) -> str:
+    """Changes whenever the file is written."""
+    try:
+        found = path.lstat()
+    except (OSError, ValueError):
+        return "missing"
+    return f"{found.st_mode} {found.st_size} {found.st_mtime_ns}"
+
+
+def digest(path: Path) -> str:
+    """Changes when the file's content or mode does."""
+    state = stamp(path)
+    if state == "missing" or os.path.islink(path) or int(state.split()[1]) > _LARGEST_HASHED:
+        return state
+    return state.split()[0] + hashlib.sha256(read_regular(path) or b"").hexdigest()
+
+
+async def take_snapshot(context: Context) -> Snapshot:
+    snapshot, workspace = Snapshot(), context.settings.workspace
+    slots = asyncio.Semaphore(context.settings.git_concurrency)
+
+    async def add(repository: Repository) -> None:
+        try:
+            async with slots:
+                await _add_repository(snapshot, repository, workspace)
+        except GitError:
+            snapshot.gaps.append(repository.name)
+            snapshot.unseen.append(prefix_of(repository, workspace))
+
+    await asyncio.gather(*map(add, context.scope.repositories))
+    if context.scope.whole_workspace:
+        skipped = {context.settings.home, *(item.path for item in context.scope.repositories)}
+        await asyncio.to_thread(_add_loose_files, snapshot, workspace, skipped)
+    return snapshot
+
+
+async def _add_repository(snapshot: Snapshot, repository: Repository, workspace: Path) -> None:
+    name, prefix = repository.name, prefix_of(repository, workspace)
+    refs = (await repository.git("show-ref", "--head", ok=(0, 1))).text
+    snapshot.states[name] = f"{repository.revision} {refs}"
+    if not (isinstance(repository, Checkout) and os.path.lexists(repository.path / ".git")):
+        snapshot.unseen.append(prefix)
+        return
+    head, _, label = refs.partition("\n")[0].partition(" ")
+    snapshot.heads[name] = head if label == "HEAD" else ""
+    output = await repository.git(*_STATUS, "--branch")
+    branch, *entries = os.fsdecode(output.stdout).split("\0")[:-1]
+    dirty = [entry for entry in entries if not entry.startswith("!!")]
+    snapshot.states[name] += "\0".join([branch, *dirty])
+    snapshot.unseen += [prefix + entry[3:] for entry in entries if entry.startswith("!!")]
+    snapshot.files |= await asyncio.to_thread(
+        lambda: {prefix + entry[3:]: digest(repository.path / entry[3:]) for entry in dirty}
+    )
+
+
+def _add_loose_files(snapshot: Snapshot, workspace: Path, skipped: set[Path]) -> None:
+    seen = 0
+    for folder, below, names in () if workspace in skipped else os.walk(workspace):
+        below[:] = [name for name in below if name != ".git" and Path(folder, name) not in skipped]
+        seen += len(names) + 1
+        if seen > MOST_LOOSE_FILES:
+            snapshot.gaps.append("the files outside any repository")
+            return
+        for path in (Path(folder, name) for name in names):
+            snapshot.files[str(path.relative_to(workspace))] = stamp(path)

@@ -1,0 +1,70 @@
+"""The kinds of agent. A type can only narrow what its caller may do."""
+
+from dataclasses import dataclass
+
+DEFAULT_TURNS = 20
+MOST_TURNS = 100
+DELEGATION = ("subagent", "task")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentType:
+    name: str
+    # What a model, or a person, reads when choosing.
+    description: str
+    instructions: str
+    # Gofer's names of the tools that it keeps. None keeps all of its caller's.
+    tools: tuple[str, ...] | None = None
+    denied_tools: tuple[str, ...] = ()
+    read_only: bool = False
+    max_turns: int = DEFAULT_TURNS
+    # As an agent file has it: a model's name, or `haiku`, `sonnet`, `opus` or `inherit`.
+    model: str | None = None
+
+
+EXPLORE = AgentType(
+    name="explore",
+    description="Finds and reads code to answer a question. Read only.",
+    instructions="""\
+You answer a question about code by searching and reading it. Search first, then read only what \
+the matches point to, and call several tools at once where you can. Give the answer first, then \
+the places that show it, each as path:line.""",
+    read_only=True,
+    max_turns=15,
+)
+
+PLAN = AgentType(
+    name="plan",
+    description="Studies the code and writes a step-by-step plan for a change. Read only.",
+    instructions="""\
+You plan a change without making it. Read the code that it touches and the tests that cover it. \
+Report numbered steps that each name their files, then the risks and how to check the result.""",
+    read_only=True,
+    max_turns=15,
+)
+
+BUILD = AgentType(
+    name="build",
+    description="Makes a change: edits files and runs commands.",
+    instructions="""\
+You make one change. Read a file before you edit it, follow the style around it, and change no \
+more than the task needs. Run the checks that cover it if you can. Report which files you \
+changed, what you ran and what it showed.""",
+    max_turns=30,
+)
+
+GENERAL = AgentType(
+    name="general",
+    description="Any task of several steps, with all of the caller's tools.",
+    instructions="You carry out one task from start to end, and report what you found or did.",
+)
+
+BUILT_IN = {agent.name: agent for agent in (EXPLORE, PLAN, BUILD, GENERAL)}
+
+# What the `subagent` tool runs. Nobody chooses it by name.
+STATELESS = AgentType(
+    name="subagent",
+    description="One self-contained job.",
+    instructions="You do one self-contained job for another agent. Keep your report concise.",
+    denied_tools=DELEGATION,
+)
