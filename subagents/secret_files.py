@@ -30,9 +30,16 @@ _PATCHED_PATH = re.compile(r'^(?:---|\+\+\+) "?([^\t"\n]+)', re.MULTILINE)
 _SECRET_NAME = re.compile(r"secret|pass|pwd|token|key|salt|credential|auth|dsn", re.IGNORECASE)
 _PLAIN_NAME = re.compile(
     r"(?:^|_)(?:NAME|USER(?:NAME)?|HOST(?:NAME|S)?|PORT|ENV|LEVEL|PATH|DIR|FILE|HOME|WORKSPACE"
-    r"|REGION|MODEL|MODULE|VERSION|BRANCH|PROFILE|IDS|TZ|LANG|LOCALE|DB|DATABASE)$",
+    r"|REGION|MODEL|MODULE|VERSION|BRANCH|PROFILE|IDS|TZ|LANG|LOCALE|DB|DATABASE"
+    r"|BUCKET|QUEUE|DRIVER|BACKEND|CONNECTION)$",
     re.IGNORECASE,
 )
+# Hiding a well-known default would protect nothing, and would garble every file that has the word.
+_DEFAULTS = re.compile(
+    r"postgres(?:ql)?|password|change.?me|development|production|localhost|rabbitmq|minioadmin",
+    re.IGNORECASE,
+)
+_URL_PASSWORD = re.compile(r"://[^:/]*:([^/]+)@")
 _PLAIN_VALUE = re.compile(
     r"[A-Za-z]{1,15}|[\d.:]+|[.~]*/.*|\$.*|\w+://[\w.-]+(?::\d+)?[/a-z\d]{0,12}"
 )
@@ -81,8 +88,9 @@ def env_secrets(text: str) -> Iterator[str]:
         quoted = re.match(r"""(["'])(.*?)\1""", written)
         value = quoted[2] if quoted else written.partition(" #")[0].strip()
         is_plain = _PLAIN_VALUE.fullmatch(value) and not _SECRET_NAME.search(name)
-        if value and not is_plain and not _PLAIN_NAME.search(name):
-            yield value
+        values = [] if is_plain or _PLAIN_NAME.search(name) else [value]
+        values += _URL_PASSWORD.findall(value)
+        yield from (one for one in values if one and not _DEFAULTS.fullmatch(one))
 
 
 async def learn_env_secrets(context: Context, folders: Iterable[Path] | None = None) -> None:

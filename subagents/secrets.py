@@ -2,53 +2,23 @@
 
 import re
 from collections.abc import Iterable
-from functools import cache
 from typing import Any
+
+from subagents.secret_shapes import SHAPES, Shape
 
 REDACTED = "[redacted]"
 
 # Shorter values (`true`, `8080`) would blank out ordinary words.
 _SHORTEST_KNOWN_SECRET = 8
 
-# Where a pattern has a group, only the group is secret.
-_PATTERNS = {
-    "private key": (
-        r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
-        r"(?:[\s\S]{0,12000}?-----END [A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
-        r"|(?:(?:\s|\\n)[-+ ]*[A-Za-z0-9+/=]{16,})+)"
-    ),
-    "model API key": r"sk-(?<![A-Za-z0-9]sk-)(?=[\w-]{0,200}[\dA-Z])[\w-]{20,}",
-    "GitHub token": r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{22,}",
-    "GitLab token": r"glpat-[\w-]{20,}",
-    "AWS key": r"A[KS]IA[0-9A-Z]{16}\b",
-    "Google API key": r"AIza[\w-]{35}",
-    "Slack token": r"xox[abeprs]-[\w-]{10,}|hooks\.slack\.com/services/[\w/]{20,}",
-    "Stripe key": r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}",
-    "package token": r"npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{40,}|hf_[A-Za-z0-9]{34}",
-    "Discord token": r"[MNO][\w-]{23,27}\.[\w-]{6}\.(?=[\w-]{0,40}\d)[\w-]{27,}",
-    "Discord webhook": r"discord(?:app)?\.com/api/webhooks/\d+/([\w-]{20,})",
-    "JSON web token": r"eyJ[\w-]{8,2000}\.eyJ[\w-]{8,8000}\.[\w-]{8,}",
-    "password in a URL": r"://[^\s/:@]{0,200}:(?![${<\[*])([^\s/@]{3,300})@",
-    "authorization header": r"(?:[Bb]earer|Basic) (?=[\w.+/~-]{0,200}\d)([\w.+/~-]{20,}=*)",
-    "assigned secret": (
-        r"(?i:secret|password|passwd|token|api[_-]?key|access[_-]?key)(?i:_key)?[\"']? ?[:=] ?"
-        r"(?:[\"']|(?![\w.]{1,200}[(\[,)]))(?=[\w+/=!@#%^&*-]{0,200}\d)"
-        r"(?=[\w+/=!@#%^&*-]{0,200}[A-Za-z])([\w+/=!@#%^&*-]{12,})"
-    ),
-}
-_ENV_FILE = re.compile(r"\.env(?:[.-].*|rc)?|.*\.env", re.IGNORECASE)
+_ENV_FILE = re.compile(r"\.env(?:[._-].*|rc)?|.*\.env|\.flaskenv|\.dev\.vars", re.IGNORECASE)
 _SAMPLE_FILE = re.compile(r".*\.(?:example|sample|template|dist|pub)", re.IGNORECASE)
 _KEY_FILE = re.compile(
-    r"id_(?:rsa|dsa|ecdsa|ed25519).*|.*\.(?:pem|key|p12|pfx|jks|keystore|tfvars|tfstate)"
+    r"id_(?:rsa|dsa|ecdsa|ed25519).*|.*\.(?:pem|key|p12|pfx|jks|keystore|ppk|tfvars|tfstate)"
     r"|\.(?:netrc|npmrc|pypirc|pgpass|git-credentials|htpasswd)"
     r"|credentials(?:\.json)?|secrets?\.(?:ya?ml|json|toml)",
     re.IGNORECASE,
 )
-
-
-@cache
-def _patterns() -> dict[str, re.Pattern[str]]:
-    return {kind: re.compile(pattern, re.ASCII) for kind, pattern in _PATTERNS.items()}
 
 
 def is_secret_file(path: str) -> bool:
@@ -64,7 +34,12 @@ def is_env_file(path: str) -> bool:
 
 def find_secrets(text: str) -> list[str]:
     """The kinds of secret in `text`, such as `GitHub token`."""
-    return [kind for kind, pattern in _patterns().items() if pattern.search(text)]
+    return list(dict.fromkeys(one.kind for one in _likely_in(text) if one.pattern.search(text)))
+
+
+def _likely_in(text: str) -> list[Shape]:
+    lowered = text.lower()
+    return [shape for shape in SHAPES if shape.may_be_in(lowered)]
 
 
 def _blank(match: re.Match[str]) -> str:
@@ -89,8 +64,8 @@ class Redactor:
     def __call__(self, text: str) -> str:
         for value in self._known:
             text = text.replace(value, REDACTED)
-        for pattern in _patterns().values():
-            text = pattern.sub(_blank, text)
+        for shape in _likely_in(text):
+            text = shape.pattern.sub(_blank, text)
         return text
 
     def deep(self, value: Any) -> Any:

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from subagents.context import Context
 from subagents.errors import UsageError
 from subagents.git.grep import Hit, Hits, grep
 from subagents.git.repository import Repository
-from subagents.reading.sources import read_material
+from subagents.reading.sources import may_read, read_material
 from subagents.secrets import is_secret_file
 
 _MOST_LINES, _LINES_A_FILE, _MOST_NAMED_FILES = 2000, 40, 5
@@ -32,7 +33,7 @@ class Candidate:
     hit: Hit
 
 
-async def find_lines(repository: Repository, terms: Sequence[str]) -> Hits:
+async def find_lines(context: Context, repository: Repository, terms: Sequence[str]) -> Hits:
     """Lines that hold a term, and the first line of files that are named like one."""
 
     async def search(*wanted: str, limit: int) -> Hits:
@@ -43,11 +44,14 @@ async def find_lines(repository: Repository, terms: Sequence[str]) -> Hits:
     if truncated and terms[1:]:  # A common term must not crowd out a rare one.
         each = [await search(term, limit=_MOST_LINES // len(terms)) for term in terms]
         hits += [hit for one in each for hit in one.hits]
-    hits += await _named_files(repository, terms, {hit.path for hit in hits})
-    return Hits(tuple(dict.fromkeys(hits)), truncated)
+    hits += await _named_files(context, repository, terms, {hit.path for hit in hits})
+    allowed = {path for path in {hit.path for hit in hits} if may_read(context, repository, path)}
+    return Hits(tuple(hit for hit in dict.fromkeys(hits) if hit.path in allowed), truncated)
 
 
-async def _named_files(repository: Repository, terms: Sequence[str], known: set[str]) -> list[Hit]:
+async def _named_files(
+    context: Context, repository: Repository, terms: Sequence[str], known: set[str]
+) -> list[Hit]:
     paths, wanted = await repository.files(), re.compile("|".join(map(re.escape, terms)), re.I)
     named = await asyncio.to_thread(
         lambda: [path for path in paths if wanted.search(path) and path not in known]
@@ -55,7 +59,11 @@ async def _named_files(repository: Repository, terms: Sequence[str], known: set[
     hits = []
     for path in sorted(named, key=len)[:_MOST_NAMED_FILES]:
         with suppress(UsageError):  # It is binary.
-            file = None if is_secret_file(path) else await read_material(repository, path, 2000)
+            file = (
+                None
+                if is_secret_file(path)
+                else await read_material(context, repository, path, 2000)
+            )
             if file and file.text.strip():
                 blank = len(file.text) - len(file.text.lstrip("\n"))
                 hits.append(Hit(path, blank + 1, file.text[blank:].partition("\n")[0]))

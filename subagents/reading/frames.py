@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from subagents.git.repository import Repository
 
-_PYTHON = re.compile(r'File "([^"\n]{1,500})", line (\d{1,7})')
+_PYTHON = re.compile(r'File \\?"([^"\n]{1,500}?)\\?", line (\d{1,7})')
 _JVM = re.compile(
     r"\bat (?:[\w.@-]*/){0,2}((?:[\w$]+\.)*)[\w$]+\.[\w$<>-]+\((\w+\.\w+):(\d{1,7})\)"
 )
@@ -17,7 +17,7 @@ _PLACE = re.compile(
     r"(?::(?:line |\[)?(\d{1,7})|\((\d{1,7})[,)]| on line (\d{1,7}))"
 )
 _LIBRARY = re.compile(
-    r"(?:^|/)(?:(?:site|dist)-packages|node_modules|lib/python[\d.]*|Python\d+/Lib|pkg/mod|\.cargo"
+    r"(?<![^/])(?:(?:site|dist)-packages|node_modules|lib/python[\d.]*|Python\d+/Lib|pkg/mod|\.cargo"
     r"|rustc|usr/(?:local/go|lib/go[\d.-]*|include)|gems)/|^javax?/"
 )
 
@@ -76,9 +76,9 @@ def _closest(frame: Frame, files: list[tuple[Repository, str]]) -> list[tuple[Re
         shared = next((n for n, (one, other) in enumerate(pairs) if one != other), len(pairs))
         return shared, shared > file[1].count("/"), file[0].name.rpartition("/")[2] in theirs
 
-    if library := _LIBRARY.search(frame.path):
+    if folders := list(_LIBRARY.finditer(frame.path)):
         # An installed copy of the team's own package matches by its whole path; a namesake never.
-        inside = "/" + frame.path[library.end() :]
+        inside = "/" + frame.path[folders[-1].end() :]
         files = [file for file in files if inside.count("/") > 1 and f"/{file[1]}".endswith(inside)]
     best = max(map(likeness, files), default=None)
     return [file for file in files if likeness(file) == best]

@@ -65,7 +65,7 @@ class Log:
             nonlocal used
             for number in numbers:
                 if 0 <= number < total and number not in kept:
-                    line = quote(self._lines[number], self._redact, width, _SIGNS[0])
+                    line = self._quote(self._lines[number], width)
                     is_apart = number - 1 not in kept and number + 1 not in kept
                     cost = count_tokens(line) + 1 + _GAP_TOKENS * is_apart
                     if used + cost > limit:
@@ -85,6 +85,10 @@ class Log:
         what = "away from the errors and the end" if self._errors else "before the end"
         left_out = f"{total - len(kept):,} of {total:,} lines, {what}"
         return Excerpt("\n".join(_with_gaps(kept, total)), left_out)
+
+    def _quote(self, line: str, width: int) -> str:
+        signs = _SIGNS if len(line) > width else ()
+        return quote(line, self._redact, width, next((s for s in signs if s.search(line)), None))
 
     def _around(self, error: int) -> Iterator[int]:
         """An error's line, both ends of the trace under it, and a little before and after."""

@@ -44,7 +44,7 @@ async def passages_for(
 
 
 async def _read(context: Context, place: Located, path: str) -> list[Passage]:
-    if (file := await read_material(place.repository, place.path, MAX_FILE_BYTES)) is None:
+    if (file := await read_material(context, place.repository, place.path, MAX_FILE_BYTES)) is None:
         return []
     lines = file.text.removesuffix("\n").split("\n")
     if not 0 < place.line <= len(lines):

@@ -64,28 +64,49 @@ def workspace_path(context: Context, repository: Repository, path: str) -> str:
     return readable(path if is_root else f"{repository.name}/{path}")
 
 
-async def read_material(repository: Repository, path: str, limit: int) -> Material | None:
-    """A repository's file. It is judged by where it leads, since a link may point at `.env`."""
-    if (data := await repository.read(path, limit)) is None:
+def may_read(context: Context, repository: Repository, path: str) -> bool:
+    """Whether the operator's rules let this run read the file without asking."""
+    name = workspace_path(context, repository, path)
+    return context.permissions.rule_on("read_file", name) == "allow"
+
+
+async def read_material(
+    context: Context, repository: Repository, path: str, limit: int
+) -> Material | None:
+    """A repository's file. It is judged by where it leads too: a link may point at `.env`."""
+    target = resolve_inside(repository.path, path)
+    if target and target.is_relative_to(context.settings.home) and not repository.revision:
         return None
-    target = None if repository.revision else resolve_inside(repository.path, path)
-    return await asyncio.to_thread(from_bytes, target.name if target else path, data)
+    real = str(target.relative_to(repository.path)) if target else path
+    if not (may_read(context, repository, path) and may_read(context, repository, real)):
+        return None
+    data = await repository.read(path, limit)
+    return None if data is None else await asyncio.to_thread(from_bytes, real, data)
 
 
 async def read_workspace_file(context: Context, path: str) -> Material:
     """A file that the caller may see, by its path in the workspace."""
-    root, material = context.settings.workspace, None
-    path = path.strip().removeprefix(f"{root}/").removeprefix("./")
-    visible = context.scope.repositories
+    material, visible = None, context.scope.repositories
+    path = path.strip().removeprefix(f"{context.settings.workspace}/").removeprefix("./")
     owners = [(one, path.removeprefix(f"{one.name}/")) for one in visible]
     owners = [pair for pair in owners if pair[1] != path or len(visible) == 1]
     for repository, inner in sorted(owners, key=lambda pair: len(pair[1])):
-        material = material or await read_material(repository, inner, MAX_BYTES + 1)
+        material = material or await read_material(context, repository, inner, MAX_BYTES + 1)
+    if material := material or await asyncio.to_thread(_read_loose_file, context, path):
+        return Material(readable(path), material.text, material.images)
+    raise GoferError(
+        f"There is no file {shorten(path, 200)} that may be read in the workspace. Check the path."
+    )
+
+
+def _read_loose_file(context: Context, path: str) -> Material | None:
+    root = context.settings.workspace
     file = resolve_inside(root, path) if context.scope.whole_workspace else None
-    if material is None and file and not file.is_relative_to(context.settings.home):
-        is_git_data = ".git" in str(file.relative_to(root)).lower().split("/")
-        data = None if is_git_data else await asyncio.to_thread(read_regular, file, MAX_BYTES + 1)
-        material = None if data is None else await asyncio.to_thread(from_bytes, file.name, data)
-    if material is None:
-        raise GoferError(f"There is no file {shorten(path, 200)} in the workspace. Check the path.")
-    return Material(readable(path), material.text, material.images)
+    if file is None or file.is_relative_to(context.settings.home):
+        return None
+    real = str(file.relative_to(root))
+    answers = {context.permissions.rule_on("read_file", name) for name in (path, real)}
+    if answers != {"allow"} or ".git" in real.lower().split("/"):
+        return None
+    data = read_regular(file, MAX_BYTES + 1)
+    return None if data is None else from_bytes(real, data)

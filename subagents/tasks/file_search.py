@@ -89,7 +89,7 @@ async def file_search(context: Context, request: SearchRequest) -> SearchResult:
     dollars = budget.ERRAND_DOLLARS - budget.most_dollars(planning) - budget.spent(context)
     terms = _terms(await context.engine.runner.ask(context, planning))
 
-    searched = await in_each(context, repositories, lambda one: find_lines(one, terms))
+    searched = await in_each(context, repositories, lambda one: find_lines(context, one, terms))
     if not searched:
         raise GitError(" ".join(context.span.notices))
     if any(found.truncated for _, found in searched):

@@ -109,9 +109,9 @@ async def test_a_long_chat_keeps_its_newest_messages_and_offers_the_others(
     model.handler = lambda request: {"summary": "Words."}
 
     reply = await team.slash("summarize")
+    assert "Not read: the first 6 messages" in shown(reply)
     await team.member.click(reply, custom_id=rest_of(reply))
 
-    assert "Not read: the first 6 messages" in shown(reply)
     assert ["note0." in one.text for one in model.requests] == [False, True]
     assert "note13." in model.requests[0].text
 

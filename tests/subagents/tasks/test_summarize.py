@@ -38,3 +38,15 @@ async def test_a_file_that_the_caller_may_not_see_does_not_exist(
 
     with pytest.raises(GoferError, match="There is no file"):
         await TASK.run(context, SummaryRequest(file=path))
+
+
+@pytest.mark.parametrize(
+    "path", ["api/hr/pay.txt", "hr/pay.txt", "api/link", "api/x/../hr/pay.txt"]
+)
+async def test_a_file_that_the_rules_deny_is_not_read(model, make_repo, new_context, path):
+    (make_repo("api", {"hr/pay.txt": "private"}).path / "link").symlink_to("hr/pay.txt")
+    context = await new_context()
+    narrowed = context.permissions.narrowed(deny=["read_file(api/hr/**)"])
+
+    with pytest.raises(GoferError, match="that may be read"):
+        await TASK.run(replace(context, permissions=narrowed), SummaryRequest(file=path))

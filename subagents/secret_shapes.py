@@ -1,0 +1,126 @@
+"""What secrets look like. Every pattern takes time in proportion to the text, whatever it holds."""
+
+import re
+from functools import cached_property
+
+
+class Shape:
+    """A kind of secret. Where the pattern has a group, only the group is secret."""
+
+    def __init__(self, kind: str, clues: str, pattern: str) -> None:
+        self.kind, self._clues, self._pattern = kind, clues.split(), pattern
+
+    def may_be_in(self, lowered: str) -> bool:
+        """Most text has none of the clues, and looking for them is far cheaper than matching."""
+        return any(clue in lowered for clue in self._clues)
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return re.compile(self._pattern, re.ASCII)
+
+
+def _any_case(words: str) -> str:
+    # Unlike `(?i:…)`, literal branches let the engine skip to the places where one can start.
+    return "|".join(f"{word}|{word.title()}|{word.upper()}" for word in words.split())
+
+
+_KEY_MARK = r"[A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+_IS = r"""\\?["']?\]?[ \t]{0,20}(?:=>|:=|[:=])[ \t]{0,20}"""
+_QUOTE = r"""\\?["'`]"""
+_VALUE = r"[\w+/=!@#%^&*~-]"
+_FIELD_NAME = r"(?i:(?:[a-z]{1,20}[_.:/-]){0,5}(?:pass|secret)[a-z_.-]{0,40})"
+_NO_PLACEHOLDER = r"(?![${<\[*%]|\.\.\.|(?i:your|xxx|change.?me|example|placeholder))"
+# `token = parse_v2(x)`, `token=oauth2_token,` and `token = oauth2_token` are code.
+_NO_CODE = (
+    r"(?![\w.]{1,200}+[(\[,)])(?!(?<==[ ])(?:[a-z]+\d{0,3}(?:_[a-z]+\d{0,3}|[A-Z][a-z]+\d{0,3})"
+    r"{1,9}|[A-Z\d]+(?:_[A-Z\d]+){1,9})\b)"
+)
+
+SHAPES = (
+    Shape(
+        "private key",
+        "-----begin",
+        rf"-----BEGIN {_KEY_MARK}(?:(?:[^-]|-(?!----[BE])){{0,12000}}+-----END {_KEY_MARK}"
+        r"|(?:(?:\s|\\[rn])(?:[-+ \t\r]{0,40})[A-Za-z0-9+/=]{16,})+)",
+    ),
+    Shape("private key", "age-secret-key-1", r"AGE-SECRET-KEY-1[A-Z0-9]{58}"),
+    Shape(
+        "model API key",
+        "sk- gsk_ xai-",
+        # Words joined by hyphens, as in `sk-fading-circle-2`, have no long run.
+        r"sk-(?<![A-Za-z0-9]sk-)(?:(?:ant|proj|or|svcacct|admin)-|(?=(?:\w{0,12}+-){0,3}\w{16}))"
+        r"[\w-]{16,}|(?:gsk_|xai-)[A-Za-z0-9]{40,}",
+    ),
+    Shape(
+        "GitHub token",
+        "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_",
+        r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{22,}",
+    ),
+    Shape("GitLab token", "glpat- glrt- gldt- glptt-", r"gl(?:pat|rt|dt|ptt)-[\w-]{20,}"),
+    Shape("AWS key", "akia asia", r"A[KS]IA[0-9A-Z]{16}\b"),
+    Shape("Google API key", "aiza", r"AIza[\w-]{35}"),
+    Shape("Google token", "gocspx- ya29.", r"GOCSPX-[\w-]{24,}|ya29\.[\w.-]{30,}"),
+    Shape("Azure key", "accountkey= sig=", r"(?:AccountKey|[?&]sig)=([A-Za-z0-9+/%]{40,}=*)"),
+    Shape(
+        "Slack token",
+        "xox xapp- hooks.slack",
+        r"(?:xox[abeprs]-|xapp-\d)[\w-]{10,}|hooks\.slack\.com/services/[\w/]{20,}",
+    ),
+    Shape(
+        "Stripe key", "k_live_ k_test_ whsec_", r"(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{16,}"
+    ),
+    Shape(
+        "package token",
+        "npm_ pypi-ag hf_ dckr_pat_",
+        r"npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{40,}|hf_[A-Za-z0-9]{34}|dckr_pat_[\w-]{20,}",
+    ),
+    Shape(
+        "service token",
+        "sg. dop_v1_ shpat_ hvs. lin_api_ sntry :aa",
+        r"SG\.[\w-]{22}\.[\w-]{43}|(?:dop_v1_|shpat_|lin_api_|sntry[su]_)[A-Za-z0-9]{32}[\w+/=]*"
+        r"|hvs\.(?=[A-Z\d])[\w-]{24,}|(?<=\d{8}):AA[\w-]{33}",
+    ),
+    Shape("Discord token", ".", r"[MNO][\w-]{23,27}\.[\w-]{6}\.(?![a-z_]{27})[\w-]{27,}"),
+    Shape(
+        "Discord webhook",
+        "/webhooks/",
+        r"discord(?:app)?\.com/api/(?:v\d+/)?webhooks/\d+/([\w-]{20,})",
+    ),
+    Shape("JSON web token", ".eyj", r"eyJ(?<![\w-]eyJ)[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}"),
+    Shape(
+        "password in a URL",
+        "://",
+        rf"://[^\s/:@]{{0,200}}+:{_NO_PLACEHOLDER}(?!pass(?:word)?@)([^\s/\"']{{3,300}})@",
+    ),
+    Shape(
+        "authorization header",
+        "bearer basic authorization",
+        r"(?:(?:[Bb]earer|Basic) (?=[\w.+/~-]{0,200}\d)(?=[\w.+/~-]{20})"
+        rf"|[Aa]uthorization{_IS}(?:{_QUOTE})?(?:[Bb]earer|Basic|[Tt]oken|Bot) {_NO_PLACEHOLDER})"
+        r"([\w.+/~-]{12,}=*)",
+    ),
+    Shape(
+        "assigned secret",
+        "secret pass pwd token _key",
+        # A variable as a shell or a log of the environment writes it, with no spaces.
+        r"(?:SECRET|PASSWORD|PASSWD|_PASS|_PWD|TOKEN|(?:API|ACCESS|SECRET|PRIVATE)_KEY)="
+        rf"""(?![\w.]{{1,200}}+[(\[,)]|\d+\b)["']?{_NO_PLACEHOLDER}([^\s"'`\\]{{6,}})""",
+    ),
+    Shape(
+        "assigned secret",
+        "secret pass",
+        # Quoted, it needs no digit, as long as it is not one word or the name of a field.
+        rf"(?:{_any_case('password passwd passphrase secret')})(?i:_key)?"
+        rf"{_IS}{_QUOTE}{_NO_PLACEHOLDER}"
+        rf"(?!(?:[A-Za-z][a-z]{{0,13}}|{_FIELD_NAME}){_QUOTE})"
+        rf"([!#-&(-\[\]-_a-~]{{8,200}}+){_QUOTE}",
+    ),
+    Shape(
+        "assigned secret",
+        "secret passw token key",
+        rf"(?:{_any_case('secret password passwd token api access private auth')})"
+        r"(?i:[_-]?key(?:_base)?|(?<=ret|ord|swd|ken))"
+        rf"{_IS}(?:{_QUOTE}|{_NO_CODE}){_NO_PLACEHOLDER}"
+        rf"(?={_VALUE}{{0,60}}?\d)(?={_VALUE}{{0,60}}?[A-Za-z])({_VALUE}{{12,}}(?:\.{_VALUE}+)*)",
+    ),
+)

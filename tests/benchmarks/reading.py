@@ -1,0 +1,82 @@
+"""What explain and summarize cost as the input grows, and redaction's time on hostile text."""
+
+import asyncio
+import os
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from subagents.context import Caller
+from subagents.engine import Engine
+from subagents.material import from_bytes
+from subagents.secrets import Redactor
+from subagents.settings import load_settings
+from subagents.tasks import explain, summarize
+from tests.support.model_server import ModelServer
+from tests.support.reading import EXPLAINED, SHOP, TRACEBACK, noise, worst_dollars
+from tests.support.repos import Repo
+
+SIZES = {"1 KB": 1e3, "100 KB": 1e5, "5 MB": 5e6, "50 MB": 5e7}
+HOSTILE = ["-----BEGIN PRIVATE" + " KEY-----", "sk-", "eyJ.eyJ", "://a:", "token=", 'secret="', "M"]
+ROUNDS = 3
+
+
+async def errands(server):
+    print("| Log | Errand | Own time | Against reading its lines | Most on Haiku | Error sent |")
+    print("|---|---|---|---|---|---|")
+    server.handler = lambda request: EXPLAINED | {"summary": "Fine."}
+    tasks = {explain.TASK: explain.ExplainRequest, summarize.TASK: summarize.SummaryRequest}
+    async with Engine(load_settings()) as engine:
+        await engine.runner.warm_up()
+        context = await engine.context(Caller(user_id="1", name="member"))
+        await summarize.TASK.run(context, summarize.SummaryRequest("Open the database."))
+        for label, size in SIZES.items():
+            half = noise(int(size / 2 / 36))
+            for task, request in tasks.items():
+                own, bare = [], []
+                for turn in range(ROUNDS):
+                    data = f"run {turn}\n{half}{TRACEBACK}{half}".encode()
+                    bare.append(timed(lambda data=data: data.decode().splitlines()))
+                    server.requests.clear()
+                    started = time.perf_counter()
+                    await task.run(context, request(from_bytes("a.log", data).text))
+                    own.append(time.perf_counter() - started)
+                ratio = f"{median(own) / median(bare):.1f}×" if size > 1e6 else ""
+                found = "yes" if TRACEBACK in server.requests[0].text else "no"
+                print(
+                    f"| {label} | {task.name} | {median(own) * 1000:.0f} ms | {ratio} "
+                    f"| ${worst_dollars(server.requests):.4f} | {found} |"
+                )
+
+
+def redaction():
+    files = sorted(Path(asyncio.__file__).parent.glob("*.py"))
+    code = "".join(file.read_text() for file in files) * 4
+    texts = {"Python source": code} | {f"`{unit}` repeated": unit * 10**6 for unit in HOSTILE}
+    print("\n| Redacting | 100 KB | 1 MB | Growth |\n|---|---|---|---|")
+    for label, text in texts.items():
+        small, large = (
+            min(timed(lambda part=text[:size]: Redactor()(part)) for _ in range(ROUNDS))
+            for size in (10**5, 10**6)
+        )
+        print(f"| {label} | {small * 1000:.0f} ms | {large * 1000:.0f} ms | {large / small:.0f}× |")
+
+
+def timed(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder, ModelServer() as server:
+        Repo.create(Path(folder, "workspace/api"), SHOP)
+        places = {"GOFER_WORKSPACE": f"{folder}/workspace", "GOFER_HOME": f"{folder}/home"}
+        os.environ.update(places | server.settings("anthropic"))
+        asyncio.run(errands(server))
+    redaction()
+
+
+if __name__ == "__main__":
+    main()
