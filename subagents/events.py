@@ -22,7 +22,8 @@ class Span:
     label: str = ""
     parent: "Span | None" = None
     id: str = field(default_factory=lambda: os.urandom(6).hex())
-    started: float = field(default_factory=time.monotonic)
+    # Looked up late, as in `seconds`, so that both use the same clock when a test replaces it.
+    started: float = field(default_factory=lambda: time.monotonic())
     usage: Usage = field(default_factory=Usage)
     # What the reply must mention, such as a fallback to another model.
     notices: list[str] = field(default_factory=list)

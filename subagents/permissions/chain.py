@@ -7,7 +7,13 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from subagents.errors import UsageError
-from subagents.permissions.rules import EDITING_TOOLS, WRITING_TOOLS, Rule, parse_rule
+from subagents.permissions.rules import (
+    EDITING_TOOLS,
+    READING_TOOLS,
+    WRITING_TOOLS,
+    Rule,
+    parse_rule,
+)
 from subagents.settings.tools import Profile
 
 if TYPE_CHECKING:
@@ -84,9 +90,10 @@ class Permissions:
         return repr(self)
 
     @property
-    def restricts_paths(self) -> bool:
+    def guards_reading(self) -> bool:
+        """Whether a rule denies, or asks about, reading some path."""
         rules = (rule for link in self._links() for rule in (*link.deny, *link.ask))
-        return any(rule.pattern and rule.tool != "bash" for rule in rules)
+        return any(rule.pattern and rule.tool in READING_TOOLS for rule in rules)
 
     def offers(self, tool: str) -> bool:
         """Whether any call of `tool` can be allowed."""
@@ -175,9 +182,10 @@ def _allowed(rules: tuple[Rule, ...], action: Action, script: Script | None) -> 
     if any(rule.covers_tool(action.tool) for rule in rules):
         return True
     if script and script.plain:
+        # Every command starts in the workspace, so most need a `cd` first.
+        commands = [words for words in script.plain if words[0] != "cd"] or script.plain
         return all(
-            any(rule.covers_command(words, restricts=False) for rule in rules)
-            for words in script.plain
+            any(rule.covers_command(words, restricts=False) for rule in rules) for words in commands
         )
     path = action.path
     return bool(path and any(r.covers_path(action.tool, path, restricts=False) for r in rules))

@@ -1,7 +1,6 @@
 """What a shell command would run, as far as its text tells."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,6 +15,8 @@ Words = tuple[str, ...]
 _BASH = Language(tree_sitter_bash.language())
 _LITERALS = {"word", "number", "raw_string", "string", "string_content", "concatenation"}
 _PLAIN = {"program", "list", "pipeline", "command", "command_name", "redirected_statement"}
+_CHAINS = {"list", "pipeline", "negated_command"}
+_QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\(.)""", re.DOTALL)
 _HARMLESS_REDIRECT = re.compile(r"[12]?>&[12]|[12&]?> ?/dev/null")
 # The parser and bash disagree about where words end around these.
 _AMBIGUOUS = re.compile(r"\\\s|[^\S \t\n]|[\x00-\x08\x0e-\x1f]")
@@ -30,6 +31,7 @@ _WRAPPERS = {
     *("nice", "nohup", "setsid", "stdbuf", "sudo", "time", "timeout", "watch", "xargs"),
 }
 _DEEPEST = 4
+_MOST_COMMANDS = 400
 _MOST_WRAPPED_WORDS = 40
 
 
@@ -47,11 +49,16 @@ class Script:
 
 @lru_cache(maxsize=32)
 def parse_script(text: str, depth: int = 0) -> Script:
-    root = Parser(_BASH).parse(text.replace("\\\n", "").encode(errors="replace")).root_node
+    # A backslash joins two lines, except in a comment, so both readings are looked at.
+    both = "\n".join(dict.fromkeys([text.replace("\\\n", ""), text]))
+    root = Parser(_BASH).parse(both.encode(errors="replace")).root_node
     commands = [node for node in _descend(root) if node.type == "command"]
+    if len(commands) > _MOST_COMMANDS:
+        return Script((), (), obscure=True, danger="a script too long to check")
     written = [words for node in commands if (words := _words(node))]
     runs = [run for words in written for run in _unwrap(words)]
     obscure = root.has_error or any(re.search(r"[$`*?{]", words[0]) for words in written)
+    obscure = obscure or any(re.match(r"[$`]", run[0]) for run in runs)
     for source in [source for run in runs if (source := _handed_on(run)) is not None]:
         inner = parse_script(source, depth + 1) if source and depth < _DEEPEST else None
         runs += inner.runs if inner else ()
@@ -77,17 +84,20 @@ def _text(node: Node) -> str:
 def _words(command: Node) -> Words:
     nodes = command.children_by_field_name("name") + command.children_by_field_name("argument")
     # The parser takes the arguments after a redirection for more of its targets.
-    if command.parent and command.parent.type == "redirected_statement":
-        for redirect in command.parent.children_by_field_name("redirect"):
+    holder = command.parent
+    while holder and holder.type in _CHAINS and holder.end_byte == command.end_byte:
+        holder = holder.parent
+    if holder and holder.type == "redirected_statement":
+        for redirect in holder.children_by_field_name("redirect"):
             nodes += redirect.children_by_field_name("destination")[1:]
     return tuple(_unquote(_text(node)) for node in nodes)
 
 
 def _unquote(word: str) -> str:
-    try:
-        return " ".join(shlex.split(word))
-    except ValueError:
-        return word
+    def inside(match: re.Match[str]) -> str:
+        return match[1] or match[3] or re.sub(r'\\([$`"\\])', r"\1", match[2] or "")
+
+    return _QUOTED.sub(inside, word)
 
 
 def _is_plain(node: Node) -> bool:

@@ -6,12 +6,17 @@ from typing import Any
 from subagents.registry import all_tasks
 from subagents.settings import Settings
 from subagents.tools.errands import errand_tool
+from subagents.tools.reading import LIST_FILES, READ_FILE
+from subagents.tools.searching import GLOB, GREP
+from subagents.tools.shell import BASH
 from subagents.tools.tool import Tool
+from subagents.tools.writing import EDIT_FILE, WRITE_FILE
 
 
 def builtin_tools(settings: Settings) -> tuple[Tool[Any], ...]:
     """All of them: `Permissions.offers` tells which a caller gets."""
-    return _errands(settings.allowed_models)
+    errands = _errands(settings.allowed_models)
+    return (*errands, READ_FILE, LIST_FILES, GLOB, GREP, WRITE_FILE, EDIT_FILE, BASH)
 
 
 @cache

@@ -12,6 +12,7 @@ from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import ModelRequestContext
 
 from subagents.context import Context
+from subagents.permissions import WRITING_TOOLS
 from subagents.tools.execution import execute, refuse
 from subagents.tools.tool import Tool
 
@@ -50,4 +51,8 @@ class _Equipment(AbstractCapability[Any]):
                 raise ToolFailed(result.text)
             return result.text
 
-        return pydantic_ai.Tool.from_schema(call, tool.name, tool.description, tool.schema)
+        # An edit and the test of it, asked for at once, must happen in that order.
+        in_order = tool.name in WRITING_TOOLS
+        return pydantic_ai.Tool.from_schema(
+            call, tool.name, tool.description, tool.schema, sequential=in_order
+        )

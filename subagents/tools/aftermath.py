@@ -1,0 +1,60 @@
+"""What a shell command did to the files, found by looking before and after."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from subagents.errors import GitError
+from subagents.events import FileTouched
+from subagents.text import one_line, readable, shorten
+from subagents.tools.mounts import Mounts
+from subagents.tools.view import View, is_under
+
+
+def set_aside(forbidden: Iterable[Path]) -> list[str]:
+    """Rename the settings files that a command created, before anything reads them."""
+    notes = []
+    for file in filter(os.path.lexists, dict.fromkeys(forbidden)):
+        file.rename(file.with_name(f"{file.name}.refused-{os.urandom(3).hex()}"))
+        notes.append(f"[The shell may not create {file.name} there, so it was set aside]")
+    return notes
+
+
+async def report_changes(view: View, before: Mounts, after: Mounts) -> list[str]:
+    """Emit each changed file, and warn of those that held a change which the agent had not seen."""
+    context, versions = view.context, view.workbench.versions
+    changed = {path for path, _ in before.stamps.items() ^ after.stamps.items()}
+    # What another agent wrote meanwhile is not this command's doing.
+    changed -= {path for path, stamp in versions.written.items() if after.stamps.get(path) == stamp}
+    overwritten = []
+    for path in sorted(changed - await _ignored(view, changed)):
+        latest = versions.written.get(path)
+        if versions.is_news(context.span, path, latest, view.workbench.started):
+            overwritten.append(one_line(path))
+        else:
+            versions.saw(context.span, path, after.stamps.get(path))
+        versions.written[path] = after.stamps.get(path)
+        context.emit(FileTouched(context.span, readable(path), modified=True))
+    if not overwritten:
+        return []
+    names = shorten(", ".join(overwritten), 300)
+    context.span.notice(f"Two agents changed {names}; check that both changes are there.")
+    return [f"[Another agent had changed {names} too. Read it, and keep their change]"]
+
+
+async def _ignored(view: View, paths: set[str]) -> set[str]:
+    holders = {view.relative(path): checkout for path, checkout in view.checkouts.items()}
+    holders |= {name: made.folder for name, made in view.workbench.throwaways.items()}
+    ignored: set[str] = set()
+    for name in sorted(holders, key=len, reverse=True):
+        inside = {os.path.relpath(path, name): path for path in paths if is_under(path, name)}
+        paths = paths - set(inside.values())
+        if inside:
+            listing = b"".join(os.fsencode(f"./{path}\0") for path in inside)
+            with suppress(GitError):
+                found = await holders[name].git(
+                    "check-ignore", "-z", "--stdin", stdin=listing, ok=(0, 1)
+                )
+                ignored |= {inside[path[2:]] for path in os.fsdecode(found.stdout).split("\0")[:-1]}
+    return ignored

@@ -1,0 +1,50 @@
+"""A text file, and the way it was saved, which an edit must keep."""
+
+import codecs
+from dataclasses import dataclass
+
+from subagents.errors import GoferError
+from subagents.text import encoding_of
+from subagents.tools.disk import MAX_FILE_BYTES
+
+# The longer marks first: UTF-32's begins as UTF-16's does.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+
+
+@dataclass(frozen=True)
+class Document:
+    # With its line endings as they are.
+    text: str = ""
+    encoding: str = "utf-8"
+    mark: bytes = b""
+
+    @classmethod
+    def parse(cls, data: bytes) -> "Document":
+        if len(data) > MAX_FILE_BYTES:
+            raise GoferError(f"That file is over {MAX_FILE_BYTES // 10**6} MB. Use grep on it.")
+        mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
+        encoding = _MARKS.get(mark) or encoding_of(data).removesuffix("-sig")
+        try:
+            text = data[len(mark) :].decode(encoding, "surrogateescape")
+        except UnicodeError:
+            text = "\0"
+        if "\0" in text:
+            raise GoferError(f"That is a binary file, of {len(data):,} bytes.")
+        return cls(text, encoding, mark)
+
+    def styled(self, text: str) -> str:
+        """`text` with the line ending that most of this file has."""
+        uses_crlf = self.text.count("\r\n") * 2 > self.text.count("\n")
+        return text.replace("\r\n", "\n").replace("\n", "\r\n") if uses_crlf else text
+
+    def encode(self, text: str) -> bytes:
+        try:
+            return self.mark + text.encode(self.encoding, "surrogateescape")
+        except UnicodeError:
+            raise GoferError("The new text is not valid Unicode.") from None

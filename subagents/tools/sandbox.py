@@ -1,0 +1,114 @@
+"""Running a command inside bubblewrap, and finding out whether that works here."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from subagents.errors import GoferError
+from subagents.git.command import run_git
+from subagents.git.environment import git_environment
+from subagents.process import run_process
+from subagents.text import one_line, shorten
+
+if TYPE_CHECKING:
+    from subagents.engine import Engine
+    from subagents.settings import Settings
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
+# Not the whole of /etc, where services keep their keys.
+_ETC = (
+    *("alternatives", "ld.so.cache", "passwd", "group", "localtime", "os-release", "hosts"),
+    *("resolv.conf", "nsswitch.conf", "ssl/certs", "ssl/openssl.cnf", "ca-certificates"),
+    *("pki/tls/certs", "pki/ca-trust"),
+)
+_WITHOUT = (
+    "Shell commands are not confined, so the standard profile asks before every one, "
+    "and a channel that is bound to repositories has no shell."
+)
+
+
+async def sandbox_problem(engine: Engine) -> str | None:
+    """Why the shell has no sandbox here, what follows and how to fix it; None if it has one."""
+    return await engine.service(Sandbox).problem()
+
+
+class Sandbox:
+    def __init__(self, engine: Engine) -> None:
+        self._settings = engine.settings
+        self._works = False
+        self._identity: bytes | None = None
+
+    async def problem(self) -> str | None:
+        # Only success is remembered: a failure may have been the machine's bad moment.
+        cause = None if self._works else await self._probe()
+        self._works = cause is None
+        return cause and f"{cause} {_WITHOUT}"
+
+    def command(self, mounts: list[str]) -> list[str]:
+        """The words to put before a command. It takes `identity()` on its standard input."""
+        settings = self._settings
+        return [
+            *_confinement(settings),
+            *mounts,
+            *("--remount-ro", "/", "--chdir", str(settings.workspace), "--"),
+        ]
+
+    async def identity(self) -> bytes:
+        """A git configuration with the operator's name and address, and nothing else of theirs."""
+        if self._identity is None:
+            wanted = (
+                "config",
+                "--global",
+                "--includes",
+                "-z",
+                "--get-regexp",
+                r"^user\.(name|email)$",
+            )
+            timeout, env = self._settings.git_timeout, git_environment()
+            found = await run_git(wanted, cwd=Path("/"), env=env, timeout=timeout, ok=(0, 1, 128))
+            entries = (entry[5:].partition("\n") for entry in found.text.split("\0")[:-1])
+            lines = (f'{key} = "{_escaped(value)}"\n' for key, _, value in entries)
+            self._identity = f"[user]\n{''.join(lines)}".encode()
+        return self._identity
+
+    async def _probe(self) -> str | None:
+        if sys.platform != "linux":
+            return "The sandbox, bubblewrap, runs only on Linux."
+        if not shutil.which("bwrap"):
+            return "bubblewrap is not installed: install the bubblewrap package."
+        try:
+            trial = [*_confinement(self._settings), "--", "true"]
+            env = {"PATH": os.environ.get("PATH", os.defpath)}
+            output = await run_process(trial, cwd=Path("/"), env=env, timeout=20, stdin=b"")
+        except (OSError, GoferError) as error:
+            return f"bubblewrap could not be started ({type(error).__name__}): reinstall it."
+        if output.code:
+            said = shorten(one_line(output.stderr.strip()), 200)
+            return f"bubblewrap does not work ({said}): allow unprivileged user namespaces."
+        return None
+
+
+def _confinement(settings: Settings) -> list[str]:
+    words = ["bwrap", "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
+    words += ["--share-net"] if settings.sandbox_network else []
+    words += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--setenv", "HOME", "/tmp"]
+    words += ["--file", "0", "/tmp/.gitconfig"]
+    readable = [
+        *map(Path, _SYSTEM),
+        *(Path("/etc", name) for name in _ETC),
+        *settings.sandbox_paths,
+    ]
+    for path in readable:
+        words += ["--ro-bind-try", str(path), str(path)]
+    for own in filter(None, (settings.home, settings.config, Path.cwd() / ".env")):
+        if own.exists() and any(own.is_relative_to(path) for path in readable):
+            words += ["--tmpfs", str(own)] if own.is_dir() else ["--ro-bind", os.devnull, str(own)]
+    return words
+
+
+def _escaped(value: str) -> str:
+    return value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", " ")

@@ -1,0 +1,142 @@
+"""`bash`."""
+
+import asyncio
+import os
+import re
+from dataclasses import dataclass, field
+
+from subagents.context import Context
+from subagents.errors import GoferError, LimitError
+from subagents.permissions import Action
+from subagents.process import run_process
+from subagents.secret_files import redact_file
+from subagents.secrets import REDACTED
+from subagents.text import one_line, shorten, strip_colours
+from subagents.tools.aftermath import report_changes, set_aside
+from subagents.tools.consent import Denied, authorize
+from subagents.tools.mounts import Mounts
+from subagents.tools.sandbox import Sandbox
+from subagents.tools.tool import Tool
+from subagents.tools.view import View
+
+MAX_OUTPUT_BYTES = 4_000_000
+# The model reads this many characters from each end of a long output.
+_SHOWN = 10_000
+# A secret that the cut would pass through is still whole when it is looked for.
+_MARGIN = 15_000
+_MOST_MIRRORS_UNASKED = 3
+# bubblewrap takes 9,000.
+_MOST_ARGUMENTS = 8_500
+_INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TZ")
+_UNATTENDED = {"TERM": "dumb", "PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
+_CONFINED = 'exec bash -c "$1" 2>&1 </dev/null'
+# With no sandbox to take them along, jobs left in the background are ended by hand.
+_UNCONFINED = 'bash -c "$1" 2>&1; code=$?; trap "" TERM; kill 0; exit $code'
+
+
+@dataclass(frozen=True)
+class Command:
+    command: str = field(metadata={"min_length": 1, "max_length": 20_000})
+
+
+async def bash(context: Context, call: Command) -> str:
+    command = call.command
+    if re.search(r"[\0\ud800-\udfff]", command):
+        raise GoferError("A command cannot hold a zero byte or broken Unicode.")
+    if REDACTED in command:
+        raise GoferError(f"{REDACTED} stands for a secret, and must not be written in its place.")
+    sandboxed = await context.engine.service(Sandbox).problem() is None
+    if not sandboxed and not context.scope.whole_workspace:
+        raise Denied("Denied: with no sandbox, the shell cannot be kept to these repositories.")
+    view = await View.of(context)
+    action = Action("bash", command=command, sandboxed=sandboxed)
+    await authorize(context, action, f"Run {command}", command, "command")
+
+    wanted = _mirrors_for(view, command)
+    throwaways = {name: await view.workbench.check_out(view.mirrors[name]) for name in wanted}
+    before = await asyncio.to_thread(Mounts, view, throwaways)
+    if not sandboxed and before.secret_names & set(re.split(r"[\s/'\"<>|&;()=]+", command)):
+        raise Denied("Denied: the command names a file that no tool opens.")
+    output = bytearray()
+    try:
+        failure = await _run(view, command, before if sandboxed else None, bool(wanted), output)
+    finally:
+        notes = set_aside(before.forbidden) if sandboxed else []
+        notes += await report_changes(
+            view, before, await asyncio.to_thread(Mounts, view, throwaways)
+        )
+    if re.search(rb"unsupported file type|can only add regular files", output):
+        notes.append("[Git tracks a hidden secret file. Leave it out: git diff -- . ':!NAME']")
+    if absent := sorted(view.mirrors.keys() - wanted):
+        names = shorten(", ".join(absent), 300)
+        notes.append(f"[These are there only for a command that names them: {names}]")
+    text = "\n".join(filter(None, [await asyncio.to_thread(_shown, context, output), *notes]))
+    if failure:
+        raise GoferError(f"{failure}\n{text}".strip())
+    return text or "Done, with no output."
+
+
+def _mirrors_for(view: View, command: str) -> list[str]:
+    """Checking out every mirror would make `ls` take minutes."""
+    named = [n for n in view.mirrors if re.search(rf"(?<![\w-]){re.escape(n)}(?![\w-])", command)]
+    are_few = not view.checkouts and len(view.mirrors) <= _MOST_MIRRORS_UNASKED
+    return list(view.mirrors) if are_few else named
+
+
+async def _run(
+    view: View, command: str, mounts: Mounts | None, has_mirrors: bool, output: bytearray
+) -> str | None:
+    """Fill `output`, and tell what went wrong, if anything."""
+
+    def keep(data: bytes) -> bool:
+        output.extend(data)
+        return len(output) <= MAX_OUTPUT_BYTES
+
+    timeout = view.context.settings.shell_timeout
+    words, stdin = ["bash", "-c", _UNCONFINED], None
+    if mounts:
+        sandbox = view.context.engine.service(Sandbox)
+        words = [*sandbox.command(mounts.arguments()), "bash", "-c", _CONFINED]
+        stdin = await sandbox.identity()
+        if len(words) > _MOST_ARGUMENTS:
+            raise LimitError("There are too many secret files to hide. Use a smaller workspace.")
+    try:
+        ended = await run_process(
+            [*words, "bash", command],
+            cwd=view.workbench.trees if has_mirrors else view.root,
+            env={name: os.environ[name] for name in _INHERITED if name in os.environ} | _UNATTENDED,
+            timeout=timeout,
+            stdin=stdin,
+            consume=keep,
+        )
+    except TimeoutError:
+        return f"Stopped after {timeout:g} s, the limit for one command."
+    if ended.truncated:
+        return f"Stopped after {MAX_OUTPUT_BYTES // 10**6} MB of output, the limit for one command."
+    if ended.stderr.startswith("bwrap:"):
+        cause = one_line(ended.stderr.strip().rpartition(": ")[2])
+        return f"The sandbox could not be set up ({cause}), so nothing ran. Try again."
+    return f"Exit code {ended.code}." if ended.code else None
+
+
+def _shown(context: Context, output: bytearray) -> str:
+    def clean(part: str) -> str:
+        return context.engine.redact(redact_file("", part))
+
+    text = strip_colours(output.decode(errors="replace")).replace("\r\n", "\n").rstrip()
+    if len(text) <= 2 * _SHOWN:
+        return clean(text)
+    start, end = clean(text[: _SHOWN + _MARGIN]), clean(text[-_SHOWN - _MARGIN :])
+    return f"{start[:_SHOWN]}\n[{len(text) - 2 * _SHOWN:,} characters left out]\n{end[-_SHOWN:]}"
+
+
+BASH = Tool(
+    name="bash",
+    description=(
+        "Run a bash command. Each starts afresh in the workspace, so use `cd REPOSITORY && …`. "
+        "Expect no network, and no secret files. To read, search or edit, prefer the file tools."
+    ),
+    arguments=Command,
+    function=bash,
+    authorizes=True,
+)

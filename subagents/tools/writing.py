@@ -1,0 +1,164 @@
+"""`write_file` and `edit_file`."""
+
+import asyncio
+import difflib
+import re
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from subagents.context import Context
+from subagents.errors import GoferError
+from subagents.events import FileTouched
+from subagents.permissions import Action
+from subagents.secrets import REDACTED
+from subagents.text import one_line
+from subagents.tools.consent import authorize
+from subagents.tools.disk import load, store
+from subagents.tools.document import Document
+from subagents.tools.tool import Tool
+from subagents.tools.view import Place, View
+
+_TEXT = {"max_length": 1_000_000}
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[\s\S]{0,12000}?-----END [A-Z ]*-----")
+# Checking a file and replacing it are one step, for every run in this process.
+_WRITING = threading.Lock()
+
+# Makes the new text from the file, if there is one, and from whether another has changed it.
+Change = Callable[[Document | None, bool], str]
+
+
+@dataclass(frozen=True)
+class Write:
+    path: str
+    content: str = field(metadata=_TEXT)
+
+
+@dataclass(frozen=True)
+class Edit:
+    path: str
+    old: str = field(metadata=_TEXT | {"description": "Text that occurs once.", "min_length": 1})
+    new: str = field(metadata=_TEXT)
+
+
+async def write_file(context: Context, call: Write) -> str:
+    def change(document: Document | None, is_news: bool) -> str:
+        if is_news:
+            raise GoferError(
+                "Someone else has changed that file, so nothing was written. "
+                "Read it, and keep their change."
+            )
+        return document.styled(call.content) if document else call.content
+
+    return await _apply(context, "write_file", call.path, change)
+
+
+async def edit_file(context: Context, call: Edit) -> str:
+    def change(document: Document | None, is_news: bool) -> str:
+        if document is None:
+            raise GoferError("There is no such file. To create it, use write_file.")
+        text = document.text
+        old = r"\r?\n".join(map(re.escape, call.old.replace("\r\n", "\n").split("\n")))
+        found = re.search(old, text)
+        if not found and REDACTED in call.old:
+            raise GoferError(f"{REDACTED} stands for a secret. Edit the text around it.")
+        if not found:
+            cause = (
+                "Someone else has changed the file" if is_news else "That text is not in the file"
+            )
+            raise GoferError(f"{cause}. Read it, and copy `old` exactly, without line numbers.")
+        if re.compile(old).search(text, found.start() + 1 + found[0].startswith("\r\n")):
+            raise GoferError("That text occurs more than once. Give more of the lines around it.")
+        return text[: found.start()] + document.styled(call.new) + text[found.end() :]
+
+    return await _apply(context, "edit_file", call.path, change)
+
+
+async def _apply(context: Context, tool: str, path: str, change: Change) -> str:
+    view = await View.of(context)
+    place = await asyncio.to_thread(view.locate, path)
+    answer = context.permissions.decide(Action(tool, place.path)).answer
+    if place.mirror and answer != "deny":
+        await view.workbench.check_out(place.mirror)
+        place = await asyncio.to_thread(view.locate, path)
+    action, draft = Action(tool, place.path), _Draft(view, place, change)
+    asks = context.permissions.decide(action).answer == "ask"
+    diff = await asyncio.to_thread(draft.diff) if asks else ""
+    verb = "Write" if tool == "write_file" else "Edit"
+    await authorize(context, action, f"{verb} {place.path}", diff, "diff")
+    if not await asyncio.to_thread(draft.save):
+        return f"{place.path} already has that content."
+    context.emit(FileTouched(context.span, place.path, modified=True))
+    if place.mirror:
+        view.workbench.edited.setdefault(place.mirror.name, set()).add(place.in_mirror)
+        return f"Wrote {place.path} in a throwaway checkout. The user gets the changes as a patch."
+    return f"Wrote {place.path}."
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """A change that is worked out anew when it is saved: approval may have taken minutes."""
+
+    view: View
+    place: Place
+    change: Change
+
+    def diff(self) -> str:
+        document, text, _ = self._work_out()
+        name = one_line(self.place.path)
+        old, redact = document.text if document else "", self.view.context.engine.redact
+        # A few of a key's lines beside the change would no longer be recognised.
+        for key in _PRIVATE_KEY.findall(old):
+            old, text = old.replace(key, redact(key)), text.replace(key, redact(key))
+        before, after = (re.findall(r".*\n|.+", side.replace("\r\n", "\n")) for side in (old, text))
+        source = f"a/{name}" if document else "/dev/null"
+        lines = difflib.unified_diff(before, after, source, f"b/{name}")
+        ending = "\n\\ No newline at end of file\n"
+        return "".join(line if line.endswith("\n") else line + ending for line in lines) or name
+
+    def save(self) -> bool:
+        """Whether the file changed."""
+        versions, agent = self.view.workbench.versions, self.view.context.span
+        with _WRITING:
+            document, text, is_news = self._work_out()
+            if document and document.text == text:
+                return False
+            assert self.place.on_disk
+            stamp = store(self.place.on_disk, (document or Document()).encode(text))
+            versions.written[self.place.path] = stamp
+            if not is_news:
+                versions.saw(agent, self.place.path, stamp)
+        return True
+
+    def _work_out(self) -> tuple[Document | None, str, bool]:
+        context, workbench, place = self.view.context, self.view.workbench, self.place
+        if place.on_disk is None:
+            raise GoferError("That is a folder. Name a file in one of the repositories.")
+        data, stamp = load(place.on_disk) or (None, None)
+        document = None if data is None else Document.parse(data)
+        since = workbench.throwaways[place.mirror.name].made if place.mirror else workbench.started
+        is_news = workbench.versions.is_news(context.span, place.path, stamp, since)
+        text = self.change(document, is_news)
+        old = document.text if document else ""
+        if text.count(REDACTED) > old.count(REDACTED) and context.engine.redact(old) != old:
+            raise GoferError(
+                f"That would write {REDACTED} over a real secret, so nothing was written. "
+                "Use edit_file on the text around it."
+            )
+        return document, text, is_news
+
+
+WRITE_FILE = Tool(
+    name="write_file",
+    description="Create a text file, or replace all of one. To change a part, use edit_file.",
+    arguments=Write,
+    function=write_file,
+    authorizes=True,
+)
+EDIT_FILE = Tool(
+    name="edit_file",
+    description="Replace one exact piece of a text file.",
+    arguments=Edit,
+    function=edit_file,
+    authorizes=True,
+)

@@ -1,0 +1,152 @@
+import os
+
+import pytest
+
+from subagents.events import FileTouched
+from tests.support.repos import Repo
+from tests.support.tools import only, run_with
+
+TOKEN = "ghp_" + "a1" * 18
+KEY_LINE = "MIIEvQIBADANBg" + "kqhkiG9w0BAQEFAASC" * 3
+KEY = f"-----BEGIN {'PRIVATE'} KEY-----\n{KEY_LINE}\n{KEY_LINE}\n-----END {'PRIVATE'} KEY-----\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+async def test_a_file_reads_the_same_however_it_was_saved(make_repo, new_context, encoding):
+    make_repo("api", {"a.txt": "one\r\ncafé\r\n".encode(encoding)})
+    async with run_with(await new_context()) as agent:
+        assert await agent.ok("read_file", path="api/a.txt") == "1\tone\n2\tcafé"
+    assert [(e.path, e.modified) for e in agent.heard(FileTouched)] == [("api/a.txt", False)]
+
+
+async def test_a_long_file_is_read_in_pages(workspace, new_context):
+    (workspace / "log").write_text("".join(f"line {n}\n" for n in range(1, 1201)))
+    async with run_with(await new_context()) as agent:
+        first = await agent.ok("read_file", path="log")
+        assert first.endswith("500\tline 500\n[700 more lines: go on with offset 501]")
+        assert await agent.ok("read_file", path="log", offset=1200) == "1200\tline 1200"
+        assert "only 1,200 lines" in (await agent.call("read_file", path="log", offset=1201)).text
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("../outside", "api/../../outside", "{outside}", "api/out", "~/outside"),
+        *("api/.env", "api/.ENV", "api/innocent", "api/.git/config", "api/meta/config"),
+    ],
+)
+async def test_what_is_off_limits_is_neither_read_nor_searched(
+    make_repo, new_context, tmp_path, path
+):
+    (outside := tmp_path / "outside").write_text("private words\n")
+    api = make_repo("api", {".env": "NOTE=private words\n"})
+    for link, target in {"out": outside, "innocent": ".env", "meta": ".git"}.items():
+        (api.path / link).symlink_to(target)
+    path = path.format(outside=outside)
+    async with run_with(await new_context()) as agent:
+        assert (await agent.call("read_file", path=path)).status == "denied"
+        assert (await agent.call("grep", pattern="private", path=path)).status == "denied"
+        assert await agent.ok("grep", pattern="private|repositoryformat") == "No line matches."
+        assert ".env" not in await agent.ok("glob", pattern="**/*")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ({"path": "app.py"}, "There is no app.py. Paths start at the workspace, which holds api."),
+        ({"path": "api"}, "use list_files"),
+        ({"path": "api/pipe"}, "not a regular file"),
+        ({"path": "api/logo.png"}, "binary file"),
+        ({"path": "api/logo.png/x"}, "Not a directory"),
+        ({"path": "a\0b"}, "not a path"),
+        ({"path": "\ud800"}, "path"),
+        ({"file": "x"}, "file: there is no such argument. read_file takes: path, offset, limit."),
+        ({"path": 3}, "path: Input should be a valid string"),
+        ({"path": "x", "limit": 0}, "limit: Input should be greater"),
+    ],
+)
+async def test_a_bad_call_is_explained(make_repo, new_context, arguments, said):
+    os.mkfifo(make_repo("api", {"logo.png": b"\x89PNG\0\0\0\r"}).path / "pipe")
+    async with run_with(await new_context()) as agent:
+        result = await agent.call("read_file", **arguments)
+    assert result.status == "error"
+    assert said in result.text
+
+
+async def test_secrets_in_ordinary_files_are_redacted_even_in_part(make_repo, new_context):
+    files = {"app.py": f"a = '{TOKEN}'\n{KEY}b = 'plum-cake-77'\n", ".env": "DB_PASS=plum-cake-77"}
+    make_repo("api", files)
+    async with run_with(await new_context()) as agent:
+        text = await agent.ok("read_file", path="api/app.py")
+        text += await agent.ok("read_file", path="api/app.py", offset=3, limit=1)
+        text += await agent.ok("grep", pattern=".")
+    assert "6\tb = '[redacted]'" in text
+    assert not any(secret in text for secret in (TOKEN, KEY_LINE, "plum-cake-77"))
+
+
+async def test_searches_span_repositories_and_loose_files(make_repo, workspace, new_context):
+    api = make_repo(
+        "team/api", {"src/a.py": "needle\n", ".gitignore": "out/\n*.log\n", "old.py": ""}
+    )
+    api.write({"new.py": "x\nNeedle\n", "out/b.py": "needle\n", "run.log": "needle\n"})
+    (api.path / "old.py").unlink()
+    (workspace / "notes.py").write_text("needle\n")
+    async with run_with(await new_context()) as agent:
+        assert (await agent.ok("grep", pattern="(?i)ne+dle")).splitlines() == [
+            "notes.py:1: needle",
+            "team/api/new.py:2: Needle",
+            "team/api/src/a.py:1: needle",
+        ]
+        for path, file in {"src": "src/a.py", "out": "out/b.py", "run.log": "run.log"}.items():
+            found = await agent.ok("grep", pattern="needle", path=f"team/api/{path}")
+            assert found == f"team/api/{file}:1: needle"
+        everything = await agent.ok("glob", pattern="*.py")
+        assert everything.splitlines() == ["notes.py", "team/api/new.py", "team/api/src/a.py"]
+        assert await agent.ok("glob", pattern="team/api/*.{py,rs}") == "team/api/new.py"
+        assert await agent.ok("list_files") == "notes.py\nteam/"
+        assert (await agent.call("grep", pattern="(")).status == "error"
+        assert (await agent.call("grep", pattern="x", path="nowhere")).status == "error"
+
+
+async def test_a_workspace_that_is_the_repository_has_no_prefix(workspace, new_context):
+    Repo.create(workspace, {"src/a.py": "needle\n" * 150})
+    async with run_with(await new_context()) as agent:
+        lines = (await agent.ok("grep", pattern="needle")).splitlines()
+        assert await agent.ok("list_files", path=".") == "src/"
+    assert (lines[0], len(lines)) == ("src/a.py:1: needle", 101)
+    assert "There are more" in lines[-1]
+
+
+async def test_a_broken_repository_is_named_not_passed_over(make_repo, new_context):
+    make_repo("api")
+    (make_repo("web").path / ".git/index").write_bytes(b"rubbish")
+    async with run_with(await new_context()) as agent:
+        found = await agent.ok("glob", pattern="*.md")
+    assert found.startswith("api/README.md\n[web was not searched: index unreadable")
+
+
+async def test_other_repositories_do_not_exist_in_a_bound_channel(
+    make_repo, workspace, new_context
+):
+    api = make_repo("team/api", {"a.py": "needle\n"})
+    make_repo("team/payroll", {"b.py": "needle\n"})
+    (workspace / "notes.py").write_text("needle\n")
+    (api.path / "link").symlink_to("../payroll/b.py")
+    context = await new_context()
+    async with run_with(context, scope=only(context, "team/api")) as agent:
+        assert await agent.ok("list_files") == "team/"
+        assert await agent.ok("list_files", path="team") == "api/"
+        assert await agent.ok("grep", pattern="needle") == "team/api/a.py:1: needle"
+        assert await agent.ok("glob", pattern="*.py") == "team/api/a.py"
+        for path in ("team/payroll/b.py", "team/nothing/b.py", "notes.py", "team/api/link"):
+            result = await agent.call("read_file", path=path)
+            assert result.text.startswith(f"There is no {path}.")
+
+
+async def test_gofers_home_is_hidden_inside_the_workspace(workspace, set_env, new_context):
+    Repo(workspace).write({"state/gofer.toml": "# needle\n"})
+    set_env(GOFER_HOME=workspace / "state")
+    async with run_with(await new_context()) as agent:
+        assert await agent.ok("list_files") == "The folder is empty."
+        assert await agent.ok("grep", pattern="needle") == "No line matches."
+        assert (await agent.call("read_file", path="state/gofer.toml")).status == "error"
