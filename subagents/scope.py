@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from subagents.git.repository import Repository
-from subagents.mirrors.folders import has_mirrors
 
 if TYPE_CHECKING:
     from subagents.context import Caller
@@ -62,7 +61,8 @@ async def unbound_scope(engine: Engine, caller: Caller) -> Scope:
     contents = await engine.workspace.contents()
     repositories: list[Repository] = list(contents.checkouts)
     is_terminal = not caller.guild_id and not caller.channel_id
-    if has_mirrors(engine.settings) if is_terminal else engine.has_store:
+    # The terminal cannot afford to load the database only to learn that it holds no mirror.
+    if any(engine.settings.home.glob("mirrors/*.git")) if is_terminal else engine.has_store:
         from subagents.mirrors.catalog import list_mirrors
 
         repositories += await list_mirrors(engine, caller.guild_id, everyone=is_terminal)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import ClassVar, Literal
 
 from subagents.text import readable
 
@@ -31,6 +31,8 @@ class Commit:
 @dataclass(frozen=True, kw_only=True)
 class Status:
     """One repository's facts. With an `error`, nothing is known and every count is None."""
+
+    is_mirror: ClassVar[bool] = False
 
     name: str
     branch: str | None = None

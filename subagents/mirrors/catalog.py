@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ from subagents.mirrors.address import Address, stored_address
 from subagents.mirrors.fetching import Fetcher
 from subagents.mirrors.folders import discard, mirror_folder, staging
 from subagents.mirrors.mirror import Mirror
+from subagents.mirrors.naming import choose_name
 from subagents.mirrors.network import Progress, is_private
 from subagents.mirrors.state import read_state
 from subagents.mirrors.transfer import Transfer
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
 
     from subagents.engine import Engine
     from subagents.store.mirrors import MirrorRow
-
-MAX_NAME_LENGTH = 100
 
 
 async def list_mirrors(
@@ -62,7 +61,7 @@ async def add_mirror(
         for row in rows:
             if stored_address(row.url).identity == address.identity:
                 raise UsageError(f"That repository is already mirrored, as {row.name}.")
-        return _choose_name(address, name, [*checkouts, *(row.name for row in rows)])
+        return choose_name(address, name, [*checkouts, *(row.name for row in rows)])
 
     def insert(session: Session) -> MirrorRow:
         row = MirrorRow(id=mirror_id, url=address.url, guild_id=guild_id, is_private=private)
@@ -99,20 +98,6 @@ async def delete_copy(engine: Engine, mirror_id: str) -> None:
     await engine.service(Fetcher).abandon(mirror_id)
     await discard(engine.settings, folder)
     engine.service(BranchReader).forget(folder)
-
-
-def _choose_name(address: Address, wanted: str | None, taken: Iterable[str]) -> str:
-    wanted = wanted and wanted.strip()
-    if wanted and (len(wanted) > MAX_NAME_LENGTH or not wanted.isprintable() or wanted[0] in "~-"):
-        raise UsageError(
-            f"A name has at most {MAX_NAME_LENGTH} printable characters, and no ~ or - first."
-        )
-    folded = {name.casefold() for name in taken}
-    names = (wanted,) if wanted else (*address.names, f"{address.names[0]}-mirror")
-    for name in names:
-        if name.casefold() not in folded:
-            return name
-    raise UsageError(f"There is already a repository called {names[0]}. Give this one a name.")
 
 
 def _named(engine: Engine, rows: list[MirrorRow], checkouts: Collection[str]) -> list[Mirror]:

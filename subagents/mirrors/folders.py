@@ -19,11 +19,6 @@ def mirror_folder(settings: Settings, mirror_id: str) -> Path:
     return settings.home / f"mirrors/{mirror_id}.git"
 
 
-def has_mirrors(settings: Settings) -> bool:
-    """Whether this host holds any, told without the database."""
-    return any((settings.home / "mirrors").glob("*.git"))
-
-
 def packed_bytes(folder: Path) -> int:
     total = 0
     for pack in folder.glob("objects/pack/*"):

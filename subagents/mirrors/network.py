@@ -1,5 +1,6 @@
 """Git against a remote: the operator's credentials, progress, and plain words for failures."""
 
+import asyncio
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ from subagents.settings import Settings
 # Takes git's own words, such as `Receiving objects 45%`.
 Progress = Callable[[str], None]
 
+NO_SUCH_REF = "the remote has no such ref"
 TOKEN_REFUSED = (
     "GitHub refused GITHUB_TOKEN: it has expired or was revoked. "
     "Make a new token that can read the repository, set it, and restart Gofer"
@@ -36,7 +38,7 @@ _TOKEN_HELPER = '!f() { echo username=x-access-token; echo "password=$GOFER_GIT_
 _PERCENTAGE = re.compile(rb"([A-Z][a-z]+ (?:objects|deltas)): +(\d+%)")
 _SIGN_IN = r"Authentication failed|could not read (Username|Password)|error: 401"
 _EXPLANATIONS = {
-    r"couldn't find remote ref": "the remote has no such ref",
+    r"couldn't find remote ref": NO_SUCH_REF,
     r"Host key verification|HOST IDENTIFICATION": (
         "the host's SSH key is unknown or has changed; check it, and add it to known_hosts"
     ),
@@ -95,6 +97,20 @@ async def is_private(address: Address, settings: Settings) -> bool:
     except GitError:
         return True
     return False
+
+
+async def would_expose(address: Address, settings: Settings) -> bool:
+    """Whether it is private and yet Gofer can read it, or may: a slow answer counts as yes."""
+    if not await is_private(address, settings):
+        return False
+    try:
+        async with asyncio.timeout(settings.git_timeout):
+            await run_remote(["ls-remote", "--", address.url, "HEAD"], address, Path("/"), settings)
+    except TimeoutError:
+        pass
+    except GitError:
+        return False
+    return True
 
 
 def _environment(settings: Settings, folder: Path, *, signed_in: bool = True) -> dict[str, str]:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from subagents.errors import GitError
 from subagents.git.branches import Branch, BranchReader
 from subagents.git.status import State, Status, parse_commit
+from subagents.github.checks import Checks
+from subagents.github.pulls import PullRequest
 from subagents.mirrors.fetching import Fetcher
 
 if TYPE_CHECKING:
@@ -21,17 +23,36 @@ _UPHEAVAL_SECONDS = 86400
 _REUSE_SECONDS = 3600
 
 
+@dataclass(frozen=True)
+class BranchStatus(Branch):
+    pull_request: PullRequest | None = None
+    checks: Checks | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class MirrorStatus(Status):
+    is_mirror: ClassVar[bool] = True
+
     source: str
     # Why the last fetch failed. The facts are then those of `fetched_at`.
     fetch_error: str | None = None
-    branches: tuple[Branch, ...] = ()
+    branches: tuple[BranchStatus, ...] = ()
     merged_branches: int = 0
     inactive_branches: int = 0
+    # Of the default branch.
+    checks: Checks | None = None
+    # Why checks or pull requests are missing: GitHub failed, or has not answered yet.
+    github_error: str | None = None
+    github_pending: bool = False
+
+    @property
+    def is_red(self) -> bool:
+        return self.checks is not None and self.checks.state == "failing"
 
     @property
     def state(self) -> State:
+        if self.is_red:
+            return "blocked"
         return "error" if self.error or self.fetch_error else "clean"
 
 
@@ -51,9 +72,11 @@ class MirrorReader:
         self._readings: dict[str, _Reading] = {}
 
     async def status(self, mirror: Mirror) -> MirrorStatus:
-        if not self._fetcher.is_scheduled and self._fetcher.is_due(mirror):
-            await self._fetcher.fetch([mirror], patience=mirror.timeout)
         state = self._fetcher.state(mirror)
+        is_kept_fetched = self._fetcher.is_scheduled and state.fetched_at
+        if not is_kept_fetched and self._fetcher.is_due(mirror):
+            await self._fetcher.fetch([mirror], patience=mirror.timeout)
+            state = self._fetcher.state(mirror)
         if not state.fetched_at:
             raise GitError(state.error or "it is still being cloned; try again in a moment")
         last = self._readings.get(mirror.id)
@@ -79,7 +102,7 @@ class MirrorReader:
             branch=branches.default,
             head=branches.head,
             commits=tuple(map(parse_commit, lines)),
-            branches=branches.active,
+            branches=tuple(BranchStatus(**vars(branch)) for branch in branches.active),
             merged_branches=branches.merged,
             inactive_branches=branches.inactive,
             bare=True,

@@ -1,0 +1,1 @@
+"""Pull requests, checks and logs from GitHub or GitHub Enterprise. It only ever reads."""

@@ -1,0 +1,64 @@
+"""Answers from GitHub that a reply may use if they come in time, and do without if not."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from subagents.git.remote import Remote
+from subagents.github.access import GitHubError, github
+from subagents.github.checks import Checks, read_checks
+from subagents.github.pulls import PullRequest, open_pulls
+
+if TYPE_CHECKING:
+    from subagents.engine import Engine
+    from subagents.github.client import Client
+
+T = TypeVar("T")
+Lookup = asyncio.Task[T | GitHubError]
+
+_FRESH_SECONDS = 30
+
+
+class Lookups:
+    """Each question is asked once however many wait, and its answer is reused for a moment."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._tasks: dict[tuple[Remote, str], asyncio.Task[Any]] = {}
+        self._answered: dict[tuple[Remote, str], float] = {}
+
+    def checks(self, remote: Remote, sha: str) -> Lookup[Checks | None]:
+        return self._ask((remote, sha), lambda client: read_checks(client, remote, sha))
+
+    def pulls(self, remote: Remote) -> Lookup[dict[str, PullRequest]]:
+        return self._ask((remote, "pulls"), lambda client: open_pulls(client, remote))
+
+    def expire(self, age: float = 0) -> None:
+        # Answers are recorded in the order of their arrival.
+        for key, at in list(self._answered.items()):
+            if time.monotonic() - at < age:
+                break
+            del self._tasks[key], self._answered[key]
+
+    async def aclose(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+
+    def _ask(self, key: tuple[Remote, str], read: Callable[[Client], Awaitable[T]]) -> Lookup[T]:
+        async def look_up() -> T | GitHubError:
+            try:
+                return await read(await github(self._engine))
+            except GitHubError as error:
+                return error
+            finally:
+                self._answered[key] = time.monotonic()
+
+        if time.monotonic() - next(iter(self._answered.values()), float("inf")) > _FRESH_SECONDS:
+            self.expire(_FRESH_SECONDS)
+        if key not in self._tasks:
+            self._tasks[key] = asyncio.create_task(look_up())
+        return self._tasks[key]
