@@ -2,15 +2,19 @@
 
 import asyncio
 import hashlib
+from collections.abc import Awaitable, Callable
 
 from discord import app_commands
 
+from bot.discord.access import caller_of
 from bot.discord.feature import Interaction
 from bot.discord.markup import MAX_CHOICE, MAX_CHOICES, label, size
-from subagents.context import Context
+from subagents.context import Caller, Context
+from subagents.engine import Engine
 from subagents.errors import GoferError
 from subagents.git.repository import Repository
 from subagents.matching import Matcher
+from subagents.scope import Scope, open_scope
 
 # Leaves time to answer within Discord's three seconds.
 _AUTOCOMPLETE_SECONDS = 2
@@ -39,15 +43,22 @@ def query_of(context: Context, value: str | None) -> str | None:
 async def complete_repository(
     interaction: Interaction, typed: str
 ) -> list[app_commands.Choice[str]]:
+    return await suggest(interaction, typed, open_scope)
+
+
+async def suggest(
+    interaction: Interaction, typed: str, scope_of: Callable[[Engine, Caller], Awaitable[Scope]]
+) -> list[app_commands.Choice[str]]:
+    engine = interaction.client.engine
     try:
         async with asyncio.timeout(_AUTOCOMPLETE_SECONDS):
-            context = await interaction.client.context_for(interaction.user, interaction.channel)
+            scope = await scope_of(engine, caller_of(interaction.user, interaction.channel))
     except (TimeoutError, GoferError):
         return []
-    repositories, wanted = context.scope.repositories, typed.strip().casefold()
+    repositories, wanted = scope.repositories, typed.strip().casefold()
     names = [item.name for item in repositories if wanted in item.name.casefold()]
     names.sort(key=lambda name: not name.casefold().startswith(wanted))
-    names = names or Matcher(repositories, context.settings.workspace).nearest(wanted)
+    names = names or Matcher(repositories, engine.settings.workspace).nearest(wanted)
     return [
         app_commands.Choice(name=label(name), value=name if _fits(name) else key_of(name))
         for name in names[:MAX_CHOICES]

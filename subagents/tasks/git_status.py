@@ -20,6 +20,9 @@ class StatusRequest:
         default=None,
         metadata={"description": "A repository's name, path or glob. Leave out for all."},
     )
+    # How long mirrors wait for GitHub's checks, and the page of branches that they are read for.
+    patience: float = field(default=3.0, metadata={"tool": False})
+    page: int = field(default=0, metadata={"tool": False})
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,12 @@ async def git_status(context: Context, request: StatusRequest) -> StatusReport:
     if (hidden := context.scope.unreadable) and not request.query:
         names = shorten(", ".join(hidden), 200)
         context.span.notice(f"No permission to look in {count(len(hidden), 'folder')}: {names}.")
-    return StatusReport(tuple(await context.engine.service(StatusReader).read(repositories)))
+    statuses = await context.engine.service(StatusReader).read(repositories)
+    if any(status.is_mirror for status in statuses):
+        from subagents.mirrors.report import with_github
+
+        statuses = await with_github(context, statuses, request.patience, request.page)
+    return StatusReport(tuple(statuses))
 
 
 TASK = Task(
