@@ -1,0 +1,98 @@
+from __future__ import annotations
+
+import asyncio
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bot.terminal.output import print_note, print_result
+from bot.terminal.render.share import render_manifest, render_receipt, render_warning
+from bot.terminal.session import read_settings
+from subagents.errors import GoferError, UsageError
+from subagents.text import one_line
+
+if TYPE_CHECKING:
+    from subagents.sharing.share import Share
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def share(
+    watch: Annotated[bool, typer.Option("--watch", help="Keep it current until stopped.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List what would leave this machine.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Skip the first-use question.")] = False,
+    stop: Annotated[bool, typer.Option("--stop", help="Delete your snapshot.")] = False,
+    untracked: Annotated[
+        bool, typer.Option("--untracked", "-u", help="Include new files that are not staged.")
+    ] = False,
+    remote: Annotated[str | None, typer.Option(help="The team's remote, if not origin.")] = None,
+) -> None:
+    """Let your team see your work in progress, through the repository's remote."""
+    from subagents.sharing.share import open_share
+
+    if watch + dry_run + stop > 1:
+        raise UsageError("Give only one of --watch, --dry-run and --stop.")
+    settings = read_settings()
+
+    async def session() -> None:
+        async with open_share(settings, Path.cwd(), remote=remote, untracked=untracked) as sharing:
+            where = one_line(sharing.destination.label)
+            if stop:
+                deleted = await sharing.stop()
+                print_result(f"{'Deleted your' if deleted else 'You have no'} snapshot on {where}.")
+                return
+            parcel = await sharing.prepare()
+            if dry_run:
+                print_result(render_manifest(parcel, sharing.destination))
+                return
+            if not sharing.is_agreed:
+                print_note(render_warning(sharing.destination))
+                if not yes:
+                    print_note(f"\n{render_manifest(parcel, sharing.destination)}\n")
+                    _confirm()
+                sharing.agree()
+            await sharing.send(parcel)
+            print_result(render_receipt(parcel, sharing.destination))
+            if watch:
+                await _watch(sharing, settings.share_seconds)
+
+    with asyncio.Runner() as runner:
+        runner.get_loop().add_signal_handler(signal.SIGTERM, signal.raise_signal, signal.SIGINT)
+        runner.run(session())
+
+
+def _confirm() -> None:
+    print("Share it? [y/N] ", end="", file=sys.stderr, flush=True)
+    # The loop's own handler would hold Ctrl-C back until a line is typed.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        answer = sys.stdin.readline()
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if not answer:
+        print_note("")
+        raise UsageError("Nothing was shared. With nobody to ask, give --yes.")
+    if answer.strip().lower() not in ("y", "yes"):
+        raise GoferError("Nothing was shared.")
+
+
+async def _watch(sharing: Share, seconds: float) -> None:
+    print_note("Watching. Ctrl-C keeps the last snapshot; gofer share --stop deletes it.")
+    trouble = None
+    while sharing.is_agreed:
+        await asyncio.sleep(seconds)
+        try:
+            if parcel := await sharing.update():
+                print_result(render_receipt(parcel, sharing.destination))
+            trouble = None
+        except GoferError as error:  # A laptop goes offline, and comes back.
+            if trouble != str(error):
+                print_note(f"gofer: not shared, will try again: {error}")
+            trouble = str(error)
+    print_note("Sharing was stopped.")

@@ -1,0 +1,57 @@
+"""`gofer share` as text: the warning, what would leave, and what did."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from subagents.text import count, one_line
+
+if TYPE_CHECKING:
+    from subagents.sharing.destination import Destination
+    from subagents.sharing.packing import Parcel
+
+
+def render_warning(destination: Destination) -> str:
+    return (
+        f"This pushes your unpushed commits and uncommitted changes to {destination.label}.\n"
+        "Anyone who can read that remote can read the snapshot.\n"
+        "A forge may keep deleted objects, so --stop cannot take back what was sent."
+    )
+
+
+def render_manifest(parcel: Parcel, destination: Destination) -> str:
+    lines = [
+        f"Would push {_place(parcel)} to {destination.label} as {destination.ref}",
+        *(f"  commit   {subject}" for subject in parcel.commits),
+        *(f"  file     {path}" for path in parcel.files),
+        *(f"  deleted  {path}" for path in parcel.deleted),
+    ]
+    if len(lines) == 1:
+        lines.append("  no changes: only your name and the branch's")
+    return "\n".join(map(one_line, [*lines, *_staying(parcel)]))
+
+
+def render_receipt(parcel: Parcel, destination: Destination) -> str:
+    changes = count(len(parcel.files) + len(parcel.deleted), "changed file")
+    commits = f", {count(len(parcel.commits), 'unpushed commit')}" if parcel.commits else ""
+    lines = [
+        f"Shared {_place(parcel)} ({changes}{commits}) on {destination.label} as {destination.ref}",
+        *_staying(parcel),
+    ]
+    return "\n".join(map(one_line, lines))
+
+
+def _place(parcel: Parcel) -> str:
+    return parcel.branch or "a detached HEAD"
+
+
+def _staying(parcel: Parcel) -> list[str]:
+    lines = [f"Left out: {path} ({reason})" for path, reason in parcel.left_out.items()]
+    if parcel.withheld_commits:
+        lines.append(
+            f"Not sent: {count(parcel.withheld_commits, 'unpushed commit')}, for a file left out "
+            "or a secret in a message. Their other changes go as one commit."
+        )
+    if parcel.untracked:
+        lines.append(f"Not sent: {count(parcel.untracked, 'untracked file')}; see --untracked.")
+    return lines

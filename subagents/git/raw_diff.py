@@ -1,0 +1,39 @@
+"""Reading what `git diff-tree --raw -z` prints, for one comparison or a batch of them."""
+
+import os
+from typing import NamedTuple
+
+ABSENT, FOLDER, SUBMODULE = "000000", "040000", "160000"
+RAW = ("-r", "-z", "--raw", "--no-abbrev", "--no-renames", "--ignore-submodules=none")
+
+
+class Entry(NamedTuple):
+    """One path that differs. In a merge commit, the old side is the first parent."""
+
+    path: str
+    old_mode: str
+    old_id: str
+    mode: str
+    id: str
+
+
+def parse_raw(output: bytes) -> list[tuple[str, list[Entry]]]:
+    """The entries under each commit id that `--stdin` echoes, or under "" where there is none."""
+    groups: list[tuple[str, list[Entry]]] = []
+    words = iter(os.fsdecode(output).split("\0")[:-1])
+    for word in words:
+        if not word.startswith(":"):
+            groups.append((word, []))
+            continue
+        if not groups:
+            groups.append(("", []))
+        *parts, _ = word.lstrip(":").split(" ")
+        sides = len(parts) // 2
+        groups[-1][1].append(
+            Entry(next(words), parts[0], parts[sides], parts[sides - 1], parts[-1])
+        )
+    return groups
+
+
+def entries_of(output: bytes) -> list[Entry]:
+    return [entry for _, entries in parse_raw(output) for entry in entries]
