@@ -1,0 +1,147 @@
+"""`/radar`, its alerts, and the button that explains a conflict."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import discord
+from discord import app_commands
+from discord.ext import tasks
+
+from bot.discord.answers import answer_replies, deliver_all, small_print
+from bot.discord.feature import Feature, Interaction, action
+from bot.discord.render.radar import (
+    alert,
+    cleared_alert,
+    explanation_markup,
+    more_alerts,
+    radar_reply,
+)
+from bot.discord.reply import Reply, arguments_of, chosen, deliver
+from bot.discord.repositories import complete_repository, find_by_key, query_of
+from bot.discord.subscribers import covered, require_posting, serve_subscribers
+from subagents.engine import Engine
+from subagents.errors import GitError
+from subagents.git.repository import Repository
+from subagents.mirrors.fetching import Fetcher
+from subagents.radar.explanation import explain_conflict
+from subagents.radar.report import radar
+from subagents.radar.results import Cleared, Overlap
+from subagents.radar.scanner import Scanner
+from subagents.subscriptions import Subscription, subscribe, unsubscribe
+
+if TYPE_CHECKING:
+    from bot.discord.client import Gofer
+
+log = logging.getLogger(__name__)
+
+# A mirror is also looked at whenever a fetch changes it. Nothing tells of a checkout's changes.
+ROUND_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Channel:
+    engine: Engine
+    target: discord.PartialMessageable
+
+    async def warn(self, overlap: Overlap) -> str:
+        return str((await self.target.send(**arguments_of(self.engine, alert(overlap)))).id)
+
+    async def warn_of_more(self, repo: str, number: int) -> None:
+        await self.target.send(**arguments_of(self.engine, more_alerts(repo, number)))
+
+    async def revise(self, message_id: str, news: Overlap | Cleared) -> None:
+        reply = alert(news) if isinstance(news, Overlap) else cleared_alert(news)
+        message = self.target.get_partial_message(int(message_id))
+        with suppress(discord.NotFound):  # Someone has deleted it.
+            await message.edit(**arguments_of(self.engine, reply, editing=True))
+
+
+class Radar(Feature):
+    def __init__(self, bot: Gofer) -> None:
+        super().__init__(bot)
+        self._turns: dict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def cog_load(self) -> None:
+        self.bot.engine.service(Fetcher).listeners.append(self._look)
+        self._round.start()
+
+    async def cog_unload(self) -> None:
+        self._round.cancel()
+
+    @app_commands.command(extras={"example": "/radar alerts: on"})
+    @app_commands.describe(
+        repo="A name, path, glob or description; leave out for all",
+        alerts="Post each new conflict in this channel, or stop",
+        private="Show it only to you",
+    )
+    @app_commands.autocomplete(repo=complete_repository)
+    async def radar(
+        self,
+        interaction: Interaction,
+        repo: str | None = None,
+        alerts: Literal["on", "off"] | None = None,
+        private: bool = False,
+    ) -> None:
+        """Show which branches and shared work will not merge."""
+        context = await self.begin(interaction, private=private)
+        query = query_of(context, repo)
+        if alerts == "on":
+            require_posting(interaction)
+            names = await subscribe(context, "radar", query, discord.utils.utcnow())
+            text = f"🔔 Alerts are on: I post each conflict in {covered(names)} here, once."
+            await deliver(interaction, Reply(text))
+            await self._look()
+        elif alerts == "off":
+            was_on = await unsubscribe(context.engine, "radar", context.caller.channel_id)
+            await deliver(
+                interaction, Reply(f"🔕 Alerts {'are' if was_on else 'were already'} off here.")
+            )
+        else:
+            await deliver(interaction, radar_reply(await radar(context, query)))
+
+    @action("radar-explain")
+    async def explain(self, interaction: Interaction, handle: str) -> None:
+        is_private = bool(interaction.message and interaction.message.flags.ephemeral)
+        context = await self.begin(interaction, private=is_private)
+        repo, _, pair = (handle or chosen(interaction)[0]).partition(":")
+        outcome = await explain_conflict(context, find_by_key(context, repo), pair)
+        await deliver_all(
+            interaction, answer_replies(explanation_markup(outcome.result), small_print(outcome))
+        )
+
+    @tasks.loop(seconds=ROUND_SECONDS)
+    async def _round(self) -> None:
+        await self._look()
+
+    async def _look(self, changed: Repository | None = None) -> None:
+        await serve_subscribers(self.bot, "radar", partial(self._tell, changed))
+
+    async def _tell(
+        self,
+        changed: Repository | None,
+        subscription: Subscription,
+        target: discord.PartialMessageable,
+    ) -> None:
+        from subagents.radar.alerts import Alerts
+
+        engine = self.bot.engine
+        for repository in (await subscription.context(engine)).scope.repositories:
+            if changed and changed.path != repository.path:
+                continue
+            # In turns, or a slow scan could end after a newer one and undo its news.
+            async with self._turns[repository.path]:
+                try:
+                    scan = await engine.service(Scanner).scan(repository)
+                except GitError as error:
+                    log.warning("The radar cannot read %s: %s", repository.name, error)
+                    continue
+                alerts = Alerts(engine, subscription.id, repository.name)
+                await alerts.bring_up_to_date(scan, Channel(engine, target))

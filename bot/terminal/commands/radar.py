@@ -1,0 +1,23 @@
+from typing import Annotated
+
+import typer
+
+from bot.terminal.render.radar import render_radar
+from bot.terminal.session import JsonFlag, in_context, show
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def radar(
+    query: Annotated[
+        list[str] | None, typer.Argument(help="A name, path, glob or description.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show which branches and shared work will not merge, before anyone tries."""
+    from subagents.radar import report
+
+    outcome = in_context(lambda context: report.radar(context, " ".join(query or ())))
+    error = None if outcome.result.repos else "No repository could be read."
+    show(outcome, render_radar, as_json=as_json, error=error)

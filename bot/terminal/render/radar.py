@@ -1,0 +1,24 @@
+"""`gofer radar` as text."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from typer import style
+
+from bot.radar_phrases import whole_report
+
+if TYPE_CHECKING:
+    from subagents.radar.report import RadarReport
+
+_COLOURS = {"Conflict": "red", "Overlap": "yellow"}
+
+
+def render_radar(report: RadarReport) -> str:
+    headline, *lines = whole_report(report)
+    return "\n".join([style(headline, bold=True), *map(_coloured, lines)])
+
+
+def _coloured(line: str) -> str:
+    word, space, rest = line.partition(" ")
+    return style(word, fg=_COLOURS[word], bold=True) + space + rest if word in _COLOURS else line

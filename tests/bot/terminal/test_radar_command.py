@@ -1,0 +1,42 @@
+from tests.support.clones import FILES, edited
+from tests.support.mirrors import branch, by
+
+
+def colliding(repo):
+    branch(repo, "left", {"app.py": edited(at3="a"), "same.py": "x"}, env=by("Left"))
+    branch(repo, "right", {"app.py": edited(at3="b"), "same.py": "x"}, env=by("Right", 1))
+
+
+def test_text_gives_the_answer_first(gofer, make_repo):
+    colliding(make_repo("api", FILES))
+
+    assert gofer("radar").out.splitlines() == [
+        "1 conflict",
+        "Conflict in api: left (by Left) and right (by Right)",
+        "  Git cannot merge: app.py",
+        "  Both touch: same.py",
+        "",
+        "Cannot see all the work of Left, Right, Test Author: pushed work only",
+        "Compared 2 branches and snapshots in api.",
+    ]
+
+
+def test_json_has_the_promised_keys_and_uses_no_model(model, gofer, make_repo):
+    colliding(make_repo("api", FILES)), make_repo("empty", commit=False)
+
+    ran = gofer("radar", "--json")
+
+    files = {"files": ["app.py", "same.py"], "conflicts": ["app.py"]}
+    assert ran.json["overlaps"] == [{"repo": "api", "a": "left", "b": "right"} | files]
+    assert (ran.code, ran.json["unchecked"], model.requests) == (0, [], [])
+    assert gofer("radar", "empty", "--json").json["overlaps"] == []
+
+
+def test_a_broken_repository_is_never_shown_as_free_of_conflicts(gofer, make_repo):
+    make_repo("api"), make_repo("broken").write({".git/HEAD": "garbage"})
+
+    some, none = gofer("radar"), gofer("radar", "broken", "--json")
+
+    assert some.out.startswith("No conflicts in what could be checked\n")
+    assert "Not checked: broken: its .git is damaged" in some.out
+    assert (none.code, none.json["error"]) == (1, "No repository could be read.")
