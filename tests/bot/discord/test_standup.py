@@ -1,0 +1,130 @@
+import pytest
+
+from tests.support.clones import FILES, Origin, bind_channel, edited, posts, share
+from tests.support.mirrors import branch, by, mirror_of
+from tests.support.model_server import Fail
+from tests.support.team import shown
+
+
+@pytest.fixture
+def api(make_repo):
+    repo = make_repo("api", commit=False)
+    mailmap = "Left <left@example.com> <old@example.com>\n"
+    repo.commit("Long ago", FILES | {".mailmap": mailmap}, env=by("Founder", days_ago=20))
+    repo.commit("Retry webhooks", {"hooks.py": "x"}, env=by("Old"))
+    return repo
+
+
+async def test_each_person_has_what_landed_is_underway_and_will_conflict(team, api):
+    api.git("remote", "add", "origin", "git@github.com:acme/api.git")
+    written = branch(api, "slow", {"slow.py": "x"}, start="main^", env=by("Right", days_ago=10))
+    api.git("merge", "--no-ff", "slow")
+    api.commit("Bump", {"lock": "1"}, env=by("dependabot[bot]"))
+    api.commit("Bump more", {"lock": "2"}, env=by("Renovate Bot"))
+    tip = branch(api, "refunds", {"app.py": edited(at3="left")}, env=by("Left"))
+    branch(api, "rounding", {"app.py": edited(at3="right")}, env=by("Right", days_ago=1))
+
+    top, left, right, bots = shown(await team.slash("standup")).split("\n\n")
+
+    page = "https://github.com/acme/api/commit"
+    assert top.endswith("\n2 commits landed · 2 in progress · 1 conflict")
+    name, landed, underway, conflict = left.splitlines()
+    assert (name, landed.endswith(") Retry webhooks")) == ("**Left**", True)
+    assert underway == f"🔧 Working on [refunds]({page}/{tip}) · 1 commit, last: Change app.py"
+    assert conflict == right.splitlines()[-1] == "🔴 Conflict: refunds and rounding in app.py"
+    assert f"✅ Landed [`{written[:7]}`]({page}/{written}) Change slow.py" in right
+    assert bots.startswith("🤖 Bots (Renovate Bot, dependabot\\[bot\\]): 2 commits landed")
+    assert "no model" in bots
+
+
+async def test_since_widens_the_period_and_nonsense_is_refused(team, api):
+    assert "**Founder**" in shown(await team.slash("standup", since="3 weeks"))
+    assert "as a start. Try" in shown(await team.slash("standup", since="--all"))
+
+
+async def test_one_person_is_one_entry_across_repositories_and_snapshots(team, api, tmp_path):
+    origin = Origin.start(tmp_path / "forge")
+    await share(origin.laptop("Left").write({"app.py": "mine\n"}))
+    await mirror_of(team.bot.engine, origin, name="web")
+
+    text = shown(await team.slash("standup"))
+
+    assert "Retry webhooks · api\n🔧 Working on main · 1 file not pushed yet · web" in text
+    assert text.count("**Left**") == 1
+
+
+async def test_one_cheap_call_words_the_headline(each_model, team, api):
+    each_model.will({"headline": "Webhooks now retry, @everyone."})
+
+    text = shown(await team.slash("standup"))
+
+    assert text.splitlines()[1] == "Webhooks now retry, @\u200beveryone."
+    [request] = each_model.requests
+    assert "Retry webhooks" in request.text
+
+
+@pytest.mark.parametrize("reply", [Fail(401), {"headline": "Left landed 70 commits."}])
+async def test_the_facts_come_when_the_model_fails_or_makes_up_a_number(model, team, api, reply):
+    model.will(reply)
+
+    text = shown(await team.slash("standup"))
+
+    assert ("Retry webhooks" in text, "No headline: " in text, "70 commits" in text) == (
+        True,
+        True,
+        False,
+    )
+
+
+async def test_a_large_team_fits_and_the_file_has_everyone(team, api):
+    for number in range(40):
+        api.git("commit", "--allow-empty", "-m", "*_" * 100, env=by(f"Member {number}"))
+
+    reply = await team.slash("standup")
+
+    assert "41 commits landed" in shown(reply)
+    assert (await reply.attachments[0].read()).count(b"**Member ") == 40
+
+
+async def test_an_unreadable_repository_is_named(team, api, make_repo):
+    make_repo("broken").write({".git/HEAD": "garbage"})
+
+    assert "⚠️ Not checked: broken" in shown(await team.slash("standup"))
+
+
+async def test_a_schedule_posts_once_at_the_teams_hour_until_it_is_off(team, api):
+    # The simulated clock starts on a Thursday at 09:00 in Tokyo.
+    reply = await team.slash("standup", schedule="thu 9:10", timezone="asia/tokyo")
+    assert "on Thu at 09:10, Asia/Tokyo time" in shown(reply)
+
+    await team.env.advance_time(9 * 60)
+    assert posts(team.channel) == []
+    await team.env.advance_time(2 * 60)
+    await team.restart()
+    await team.env.advance_time(2 * 60)
+    [posted] = posts(team.channel)
+    assert "Retry webhooks" in shown(posted)
+
+    await team.slash("standup", schedule="0:15")
+    await team.slash("standup", schedule="Off")
+    await team.env.advance_time(5 * 60)
+    assert len(posts(team.channel)) == 1
+
+
+async def test_a_failed_post_is_tried_again_with_what_the_channel_sees_then(team, api, make_repo):
+    make_repo("web").commit("Restyle")
+    await team.slash("standup", schedule="0:01")
+    await bind_channel(team, "web")
+    team.env.inject_error("POST", "/channels/*/messages", status=403, code=50013)
+
+    await team.env.advance_time(4 * 60)
+
+    [posted] = map(shown, posts(team.channel))
+    assert ("Restyle" in posted, "Retry webhooks" in posted) == (True, False)
+
+
+async def test_a_time_zone_is_suggested_and_checked(team, api):
+    choices = await team.member.autocomplete(team.channel, "standup", "timezone", "new y")
+
+    assert [choice["value"] for choice in choices] == ["America/New_York"]
+    assert "not a time zone" in shown(await team.slash("standup", schedule="9", timezone="Mars"))
