@@ -3,7 +3,9 @@
 from typing import TypeVar
 
 from pydantic_ai import Agent, BinaryContent, ModelRetry
+from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.exceptions import AgentRunError
+from pydantic_ai.messages import ModelMessage, ModelRequest
 
 from subagents.errors import ModelError
 from subagents.runner.gate import Gate
@@ -13,8 +15,17 @@ T = TypeVar("T")
 
 
 async def ask_model(gate: Gate, prompt: Prompt[T]) -> T:
+    async def abridge(messages: list[ModelMessage]) -> list[ModelMessage]:
+        if len(messages) == 1:
+            return messages
+        return [ModelRequest.user_text_prompt(prompt.retry_content or ""), *messages[1:]]
+
     agent = Agent(
-        gate, output_type=prompt.output, instructions=prompt.instructions, retries=prompt.retries
+        gate,
+        output_type=prompt.output,
+        instructions=prompt.instructions,
+        retries=prompt.retries,
+        capabilities=[ProcessHistory(abridge)] if prompt.retry_content else [],
     )
     problem = "empty, or not in the form asked for"
 

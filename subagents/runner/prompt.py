@@ -29,3 +29,5 @@ class Prompt(Generic[T]):
     check: Callable[[T], object] = lambda answer: None
     # Further tries after an unusable answer. With none, the budget holds twice the content or more.
     retries: int = 1
+    # What a retry is sent in place of `content`, where less will do.
+    retry_content: str | None = None
