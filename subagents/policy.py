@@ -1,16 +1,22 @@
-"""What the operator allows a caller: permissions, spending and models."""
+"""What a caller is allowed: the operator's settings, narrowed by their server's."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from subagents.budgets import BUDGETS, Budget, Cap
+from subagents.errors import UsageError
 from subagents.permissions import Permissions
+from subagents.rate_limit import RateLimit
+from subagents.rules import Rules, load_rules
 
 if TYPE_CHECKING:
     from subagents.context import Caller
     from subagents.engine import Engine
+    from subagents.settings import Settings
     from subagents.usage import Limit
 
 
@@ -24,4 +30,62 @@ class Policy:
 
 async def policy_for(engine: Engine, caller: Caller) -> Policy:
     settings = engine.settings
-    return Policy(Permissions(settings.profile), limits=(), models=settings.models)
+    permissions = Permissions.from_settings(settings)
+    rules = await load_rules(engine, caller.guild_id)
+    for profile in rules.profiles(caller):
+        permissions = permissions.narrowed(profile=profile)
+    for tools in rules.tools(caller):
+        permissions = permissions.narrowed(tools=tools)
+
+    def applies(setting: str) -> bool:
+        # The defaults guard the operator against other people. At a terminal there are none.
+        return bool(caller.guild_id or caller.channel_id) or setting in settings.given
+
+    rate = (RateLimit(engine, caller),) if applies("runs_per_minute") else ()
+    budget = Budget(
+        engine, caller, (cap_of(name, settings, rules) for name in BUDGETS if applies(name))
+    )
+    return Policy(permissions, (*rate, budget), _models(settings, rules))
+
+
+def cap_of(setting: str, settings: Settings, rules: Rules) -> Cap:
+    ceiling, chosen = getattr(settings, setting), rules.of_server(setting)
+    if chosen is not None and chosen < ceiling:
+        return Cap(setting, chosen, lowered=True)
+    return Cap(setting, ceiling)
+
+
+def model_choices(settings: Settings) -> list[str]:
+    """The models that a server may pick: those that the operator named, and the defaults."""
+    from subagents.runner.models import choose_models, parse_model, providers
+
+    usable, names = providers(settings), []
+    for text in (*settings.allowed_models, *settings.models.values()):
+        with suppress(UsageError):
+            names.append(parse_model(text))
+    for role in ("subagent", "chat"):
+        with suppress(UsageError):
+            names.append(choose_models(settings, role)[0])
+    return list(dict.fromkeys(str(name) for name in names if name.provider in usable))
+
+
+def _models(settings: Settings, rules: Rules) -> Mapping[str, str]:
+    if not (chosen := rules.models):
+        return settings.models
+    allowed = model_choices(settings)
+    return settings.models | {task: name for task, name in chosen.items() if name in allowed}
+
+
+async def may_approve(engine: Engine, approver: Caller, requester: Caller) -> bool:
+    """Whether `approver` may allow or deny what `requester`'s run asks to do."""
+    if approver.guild_id != requester.guild_id:
+        return False
+    is_own = approver.user_id == requester.user_id
+    if requester.guild_id is None:
+        return is_own
+    if approver.is_admin:
+        return True
+    approvers = (await load_rules(engine, requester.guild_id)).of_server("approvers")
+    if approvers is None:
+        return is_own
+    return approvers in (f"role:{role_id}" for role_id in approver.role_ids)

@@ -1,6 +1,11 @@
 """The ledger: a row for every model call, failed ones and cache hits too."""
 
-from sqlalchemy.orm import Mapped, mapped_column
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Row, select
+from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from subagents.store.base import Base, Owned
 from subagents.store.lifetime import kept_as
@@ -22,3 +27,15 @@ class CallRow(Owned, Base):
     seconds: Mapped[float]
     cached: Mapped[bool]
     error: Mapped[str | None]
+
+
+def calls_since(
+    session: Session, since: datetime, *, guild_id: str | None, user_id: str | None = None
+) -> Iterable[Row[Any]]:
+    """Newest first, a batch at a time. None stands for every server, or every user."""
+    query = select(CallRow.__table__).where(CallRow.created_at >= since)
+    for column, wanted in ((CallRow.guild_id, guild_id), (CallRow.user_id, user_id)):
+        if wanted is not None:
+            query = query.where(column == wanted)
+    query = query.order_by(CallRow.created_at.desc()).execution_options(yield_per=1000)
+    return session.connection().execute(query)

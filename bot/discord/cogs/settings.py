@@ -1,0 +1,179 @@
+"""`/settings`, for those who may manage the server."""
+
+from dataclasses import fields
+from typing import Literal
+
+import discord
+from discord import app_commands
+
+from bot.discord.feature import Feature, Interaction
+from bot.discord.markup import MAX_CHOICE, MAX_CHOICES, plain
+from bot.discord.render.settings import audit_card, change_in_words, mention, settings_card
+from bot.discord.reply import Reply, deliver
+from subagents import administration
+from subagents.audit import Entry, read_audit
+from subagents.errors import UsageError
+from subagents.policy import model_choices
+from subagents.retention import forget
+from subagents.rules import SERVER, load_rules
+from subagents.spreadsheet import to_csv
+from subagents.text import count
+
+Channel = discord.TextChannel | discord.VoiceChannel | discord.ForumChannel | discord.Thread
+Choices = list[app_commands.Choice[str]]
+
+_AUDIT_SHOWN, _AUDIT_ATTACHED = 10, 500
+_PRIVATE = "Show it only to you"
+_CONFIRM = "Erase it for good; otherwise only count"
+_TARGETS = {"channel": "Only here and in its threads", "role": "Only for this role"}
+
+
+async def _complete_task(interaction: Interaction, typed: str) -> Choices:
+    return _matching(administration.task_choices(interaction.client.settings), typed)
+
+
+async def _complete_model(interaction: Interaction, typed: str) -> Choices:
+    return _matching(model_choices(interaction.client.settings), typed)
+
+
+class ServerSettings(Feature):
+    settings = app_commands.Group(
+        name="settings",
+        description="Permissions, approvers, models and budgets in this server.",
+        guild_only=True,
+        default_permissions=discord.Permissions(manage_guild=True),
+        # A server can override the default above, so `Access` checks the permission too.
+        extras={"example": "/settings profile profile: locked", "for_managers": True},
+    )
+
+    @settings.command()
+    @app_commands.describe(private=_PRIVATE)
+    async def show(self, interaction: Interaction, private: bool = True) -> None:
+        """Show this server's settings."""
+        context = await self.begin(interaction, private=private)
+        rules = await load_rules(context.engine, context.caller.guild_id)
+        await deliver(interaction, settings_card(context, rules))
+
+    @settings.command()
+    @app_commands.describe(profile="open acts, standard asks first, locked only reads", **_TARGETS)
+    async def profile(
+        self,
+        interaction: Interaction,
+        profile: Literal["open", "standard", "locked", "default"],
+        channel: Channel | None = None,
+        role: discord.Role | None = None,
+    ) -> None:
+        """Set what agents may do in the server, in a channel or for a role."""
+        context, target = await self.begin(interaction, private=True), _target(channel, role)
+        chosen = None if profile == "default" else profile
+        await _confirm(
+            interaction, await administration.set_profile(context, target, chosen), target
+        )
+
+    @settings.command()
+    @app_commands.describe(tools="Such as read_file, grep; or all, none or default", **_TARGETS)
+    async def tools(
+        self,
+        interaction: Interaction,
+        tools: app_commands.Range[str, 1, 400],
+        channel: Channel | None = None,
+        role: discord.Role | None = None,
+    ) -> None:
+        """Set which tools agents get in the server, in a channel or for a role."""
+        context, target = await self.begin(interaction, private=True), _target(channel, role)
+        await _confirm(interaction, await administration.set_tools(context, target, tools), target)
+
+    @settings.command()
+    @app_commands.describe(who="Admins always may", role="Or the members of this role")
+    async def approvers(
+        self,
+        interaction: Interaction,
+        who: Literal["requester", "admins"] | None = None,
+        role: discord.Role | None = None,
+    ) -> None:
+        """Set who may allow an agent's edits and commands."""
+        context = await self.begin(interaction, private=True)
+        if (who is None) == (role is None):
+            raise UsageError("Give one of who and role.")
+        chosen = f"role:{role.id}" if role else "admins" if who == "admins" else None
+        await _confirm(interaction, await administration.set_approvers(context, chosen))
+
+    @settings.command()
+    @app_commands.describe(task="An errand or an agent type", model="Leave out for the default")
+    @app_commands.autocomplete(task=_complete_task, model=_complete_model)
+    async def model(self, interaction: Interaction, task: str, model: str | None = None) -> None:
+        """Set the model for a task."""
+        context = await self.begin(interaction, private=True)
+        await _confirm(interaction, await administration.set_model(context, task, model))
+
+    @settings.command()
+    @app_commands.describe(
+        period="Days and months are in UTC",
+        dollars="Leave out for the most that the operator allows",
+        per="For the whole server, or for each member",
+    )
+    async def budget(
+        self,
+        interaction: Interaction,
+        period: Literal["daily", "monthly"],
+        dollars: float | None = None,
+        per: Literal["server", "member"] = "server",
+    ) -> None:
+        """Set how much model calls may cost."""
+        context = await self.begin(interaction, private=True)
+        setting = f"{'user_' if per == 'member' else ''}{period}_budget"
+        await _confirm(interaction, await administration.set_budget(context, setting, dollars))
+
+    @settings.command()
+    @app_commands.describe(private=_PRIVATE)
+    async def audit(self, interaction: Interaction, private: bool = True) -> None:
+        """Show who changed settings and who approved what."""
+        context = await self.begin(interaction, private=private)
+        entries = await read_audit(context.engine, str(interaction.guild_id), _AUDIT_ATTACHED)
+        table = to_csv([column.name for column in fields(Entry)], entries)
+        await deliver(interaction, audit_card(entries[:_AUDIT_SHOWN], table))
+
+    @settings.command(name="forget-user")
+    @app_commands.describe(user="A member, or the id of one who left", confirm=_CONFIRM)
+    async def forget_user(
+        self, interaction: Interaction, user: discord.User, confirm: bool = False
+    ) -> None:
+        """Erase what Gofer stores about someone in this server."""
+        await self._forget(interaction, str(user.id), confirm)
+
+    @settings.command(name="forget-server")
+    @app_commands.describe(confirm=_CONFIRM)
+    async def forget_server(self, interaction: Interaction, confirm: bool = False) -> None:
+        """Erase what Gofer stores about this server, its settings and mirrors too."""
+        if not interaction.permissions.administrator:
+            raise UsageError("This also removes mirrors and bindings, so only an admin may do it.")
+        await self._forget(interaction, None, confirm)
+
+    async def _forget(self, interaction: Interaction, user_id: str | None, confirm: bool) -> None:
+        context, guild_id = await self.begin(interaction, private=True), str(interaction.guild_id)
+        rows = await forget(
+            context.engine, context.caller, guild_id=guild_id, user_id=user_id, confirmed=confirm
+        )
+        whom = mention(f"user:{user_id}" if user_id else SERVER)
+        what = f"{count(sum(rows.values()), 'row')} about {whom}"
+        head = f"Erased {what}." if confirm else f"This would erase {what}. Add `confirm: True`."
+        lines = [head, *(plain(f"{table}: {number:,}") for table, number in rows.items())]
+        text = "\n".join(lines) if rows else f"Nothing is stored about {whom}."
+        await deliver(interaction, Reply(text))
+
+
+def _target(channel: Channel | None, role: discord.Role | None) -> str:
+    if channel and role:
+        raise UsageError("Give a channel or a role, not both. Run it once for each.")
+    if channel:
+        return f"channel:{channel.id}"
+    return f"role:{role.id}" if role and not role.is_default() else SERVER
+
+
+async def _confirm(interaction: Interaction, change: str, target: str = SERVER) -> None:
+    await deliver(interaction, Reply(f"Saved for {mention(target)} · {change_in_words(change)}"))
+
+
+def _matching(names: list[str], typed: str) -> Choices:
+    found = [name for name in names if typed.strip().lower() in name and len(name) <= MAX_CHOICE]
+    return [app_commands.Choice(name=name, value=name) for name in found[:MAX_CHOICES]]

@@ -1,0 +1,49 @@
+"""`/usage`."""
+
+from dataclasses import replace
+
+from discord import app_commands
+
+from bot.discord.feature import Feature, Interaction
+from bot.discord.render.usage import usage_card
+from bot.discord.reply import deliver
+from subagents.accounting import MAX_DAYS, usage_csv, usage_report
+from subagents.errors import UsageError
+
+# Keeps the file well under Discord's 10 MiB.
+MAX_ROWS = 20_000
+
+
+class UsageFigures(Feature):
+    @app_commands.command(extras={"example": "/usage days: 7"})
+    @app_commands.describe(
+        days="How far back, counting today",
+        csv="Attach a row for each call",
+        private="Show it only to you",
+    )
+    async def usage(
+        self,
+        interaction: Interaction,
+        days: app_commands.Range[int, 1, MAX_DAYS] = 30,
+        csv: bool = False,
+        private: bool = False,
+    ) -> None:
+        """Show what this server's model calls cost."""
+        if interaction.guild_id is None:
+            raise UsageError("Usage is kept by server. Ask in one, or run `gofer usage`.")
+        # The rows say who did what in which channel, so they are never posted for all to read.
+        context = await self.begin(interaction, private=private or csv)
+        guild_id = str(interaction.guild_id)
+        reply = usage_card(await usage_report(context, days, guild_id=guild_id))
+        if csv:
+            user_id = None if interaction.permissions.manage_guild else context.caller.user_id
+            table = await usage_csv(
+                context, days, guild_id=guild_id, user_id=user_id, limit=MAX_ROWS
+            )
+            notes = (
+                ["The file has your own calls. Manage Server gets everyone's."] if user_id else []
+            )
+            if table.count("\n") > MAX_ROWS:
+                notes.append(f"It stops at the newest {MAX_ROWS:,}; `gofer usage --csv` has all.")
+            reply = replace(reply, content=" ".join(notes), files={"usage.csv": table})
+        await deliver(interaction, reply)

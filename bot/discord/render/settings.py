@@ -1,0 +1,85 @@
+"""A server's settings and its audit log."""
+
+import re
+
+import discord
+
+from bot.audit_lines import who_did_what
+from bot.discord.markup import MAX_DESCRIPTION, plain, size, timestamp
+from bot.discord.reply import Reply
+from subagents.administration import describe
+from subagents.audit import Entry
+from subagents.budgets import BUDGETS, money
+from subagents.context import Context
+from subagents.policy import cap_of
+from subagents.rules import SERVER, Rules
+
+_MENTIONS = {"user": "@", "role": "@&", "channel": "#"}
+
+
+def mention(target: str) -> str:
+    """`channel:ID` as Discord shows it. Replies allow no pings, so it is only a name."""
+    kind, _, number = target.partition(":")
+    if kind in _MENTIONS and number.isdigit():
+        return f"<{_MENTIONS[kind]}{number}>"
+    return "the server" if target == SERVER else plain(target)
+
+
+def change_in_words(detail: str, limit: int = 1500) -> str:
+    return re.sub(r"(?<= )role:\d+", lambda found: mention(found[0]), plain(detail, limit))
+
+
+def settings_card(context: Context, rules: Rules) -> Reply:
+    settings = context.settings
+    lines = [
+        f"For you here: **{context.permissions.profile}** profile",
+        f"The operator allows at most: {settings.profile}",
+        "",
+        "**Who may approve**",
+        _approvers(rules.of_server("approvers")),
+        "",
+        "**Budgets**",
+    ]
+    for name in BUDGETS:
+        cap = cap_of(name, settings, rules)
+        ceiling = f" (up to {money(getattr(settings, name))})" if cap.lowered else ""
+        whose = "Each member" if cap.is_personal else "Server"
+        lines.append(f"{whose}, {cap.period}: {money(cap.usd)}{ceiling}")
+    lines += ["", "**Models**"]
+    models = sorted(context.models.items())
+    lines += [plain(f"{task}: {model}", 150) for task, model in models] or ["The defaults"]
+    lines += ["", "**Profiles and tools**"]
+    lines += [
+        f"{mention(target)} · {name}: {plain(describe(value), 400)}"
+        for (target, name), value in sorted(rules.values.items())
+        if name in ("profile", "tools")
+    ] or ["The operator's, everywhere"]
+    embed = _embed("Gofer's settings in this server", lines)
+    whole = "\n".join(lines)
+    return Reply(embeds=[embed], files={} if embed.description == whole else {"settings.md": whole})
+
+
+def audit_card(entries: list[Entry], table: str) -> Reply:
+    lines = [
+        f"{timestamp(entry.time)} {who_did_what(entry, mention)}\n"
+        f"> {change_in_words(entry.detail, 200)}"
+        for entry in entries
+    ]
+    embed = _embed("Audit log, newest first", lines or ["Nothing yet."])
+    return Reply(embeds=[embed], files={"audit.csv": table} if entries else {})
+
+
+def _approvers(value: str | None) -> str:
+    if value == "admins":
+        return "Admins only"
+    return f"{mention(value) if value else 'Whoever asked'}, and admins"
+
+
+def _embed(title: str, lines: list[str]) -> discord.Embed:
+    shown, room = [], MAX_DESCRIPTION - 100
+    for line in lines:
+        if (room := room - size(line) - 1) < 0:
+            shown.append("The rest is in the file.")
+            break
+        shown.append(line)
+    return discord.Embed(title=title, description="\n".join(shown))

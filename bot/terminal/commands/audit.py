@@ -1,0 +1,33 @@
+from typing import Annotated
+
+import typer
+
+from bot.audit_lines import who_did_what
+from bot.terminal.output import print_json, print_result
+from bot.terminal.servers import ServerOption
+from bot.terminal.session import JsonFlag, in_context
+from subagents.audit import Entry, read_audit
+from subagents.serial import to_json
+from subagents.text import one_line
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def audit(
+    last: Annotated[int, typer.Option(min=1, max=10**6, help="How many entries.")] = 50,
+    server: ServerOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show who changed settings and who approved what, newest first."""
+    entries = in_context(lambda context: read_audit(context.engine, server, last))
+    if as_json:
+        print_json({"entries": to_json(entries)})
+    else:
+        print_result("\n".join(map(_line, entries)) or "The audit log is empty.")
+
+
+def _line(entry: Entry) -> str:
+    server = f" server:{entry.guild_id}" if entry.guild_id else ""
+    what = f"{who_did_what(entry, str)}: {entry.detail}"
+    return one_line(f"{entry.time:%Y-%m-%d %H:%M} UTC{server} {what}")

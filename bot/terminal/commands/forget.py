@@ -1,0 +1,43 @@
+import re
+from typing import Annotated
+
+import typer
+
+from bot.terminal.output import print_json, print_result
+from bot.terminal.servers import ServerOption
+from bot.terminal.session import JsonFlag, in_context
+from subagents import retention
+from subagents.errors import UsageError
+from subagents.text import count
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def forget(
+    user: Annotated[
+        str | None, typer.Option(metavar="ID", help="A Discord id, or terminal:LOGIN.")
+    ] = None,
+    server: ServerOption = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Erase it; otherwise only count.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Erase what is stored about a user, a server, or a user in one server."""
+    # An empty --user, as from an unset variable, must not come to mean the whole server.
+    if user is not None and not re.fullmatch(r"[0-9]+|\w+:.+", user := user.strip()):
+        raise UsageError("--user takes a Discord id, which is all digits, or terminal:LOGIN.")
+    if not user and not server:
+        raise UsageError("Say whom to forget with --user ID, --server ID or both.")
+    rows = in_context(
+        lambda context: retention.forget(
+            context.engine, context.caller, guild_id=server, user_id=user, confirmed=yes
+        )
+    )
+    if as_json:
+        print_json({"erased": yes, "rows": rows})
+    elif not rows:
+        print_result("Nothing is stored under that id.")
+    else:
+        total = count(sum(rows.values()), "row")
+        head = f"Erased {total}." if yes else f"This would erase {total}. Add --yes to do it."
+        print_result("\n".join([head, *(f"{table}: {number:,}" for table, number in rows.items())]))

@@ -1,0 +1,48 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from bot import usage_chart
+from bot.terminal.output import print_json, print_result
+from bot.terminal.servers import ServerOption
+from bot.terminal.session import JsonFlag, in_context
+from subagents.accounting import UsageReport, usage_csv, usage_report
+from subagents.errors import UsageError
+from subagents.serial import to_json
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def usage(
+    days: Annotated[int, typer.Option(help="How far back, counting today.")] = 30,
+    server: ServerOption = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print a row for each call.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show what model calls cost, by day, task and agent type."""
+    if as_csv and as_json:
+        raise UsageError("Choose one of --csv and --json.")
+    if as_csv:
+        table = in_context(lambda context: usage_csv(context, days, guild_id=server))
+        sys.stdout.buffer.write(table.encode())
+        return
+    report = in_context(lambda context: usage_report(context, days, guild_id=server))
+    if as_json:
+        print_json(to_json(report))
+    else:
+        print_result(_render(report))
+
+
+def _render(report: UsageReport) -> str:
+    sections = [
+        (usage_chart.headline(report), usage_chart.facts(report)),
+        usage_chart.day_chart(report),
+        usage_chart.task_chart(report),
+        ("Budgets", [usage_chart.budget_line(standing) for standing in report.budgets]),
+    ]
+    return "\n\n".join(
+        "\n".join([typer.style(title, bold=True), *lines])
+        for title, lines in sections[:1] + [section for section in sections[1:] if section[1]]
+    )

@@ -1,0 +1,110 @@
+"""Usage in words and bars, at most 32 characters wide where a line must not wrap."""
+
+import math
+from collections.abc import Callable, Sequence
+from datetime import date
+
+from bot.phrases import dollars
+from subagents.accounting import Totals, UsageReport
+from subagents.budgets import WARN_AT, Standing, money
+from subagents.text import count, one_line, shorten
+
+WIDTH = 32
+_MAX_BARS = 14
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+
+
+def headline(report: UsageReport) -> str:
+    period = "today" if report.days == 1 else f"in the last {report.days:,} days"
+    total = report.total
+    if not total.model_calls and not total.cache_hits:
+        return f"No model calls {period}"
+    return f"{_cost(total).capitalize()} {period}"
+
+
+def facts(report: UsageReport) -> list[str]:
+    total, lines = report.total, []
+    if total.model_calls or total.cache_hits:
+        lines += figures(total)
+        lines.append(f"{total.input_tokens:,} tokens in · {total.output_tokens:,} out")
+    if total.unpriced_calls:
+        lines.append(f"Not in the cost: {count(total.unpriced_calls, 'call')} with no known price")
+    if total.model_calls and report.chat_model:
+        cost = dollars(total.chat_model_cost_usd)
+        lines.append(f"The same tokens on {one_line(report.chat_model)}: {cost}")
+    return lines
+
+
+def figures(totals: Totals) -> list[str]:
+    counts = [count(totals.model_calls, "call")]
+    if totals.model_calls:
+        # Rounded down, so that a failure never reads as 100%.
+        succeeded = totals.model_calls - totals.failed_calls
+        counts.append(f"{succeeded * 100 // totals.model_calls}% ok")
+    counts.append(count(totals.cache_hits, "cache hit"))
+    if totals.median_seconds is None:
+        return [" · ".join(counts)]
+    times = f"median {totals.median_seconds:.1f} s · p95 {totals.p95_seconds:.1f} s"
+    return [" · ".join(counts), times]
+
+
+def day_chart(report: UsageReport) -> tuple[str, list[str]]:
+    """A title and its bars. A long period puts several days in each."""
+    days = report.by_day
+    step = math.ceil(len(days) / _MAX_BARS) or 1
+    bars = []
+    for end in reversed(range(len(days), 0, -step)):
+        group = days[max(end - step, 0) : end]
+        bars.append(Totals(f"{date.fromisoformat(group[0].name):%b %d}"))
+        for day in group:
+            bars[-1].add(day)
+    title = "By day (UTC)" if step == 1 else f"By {step} days from each date (UTC)"
+    return title, _chart(bars, lambda totals: [])
+
+
+def task_chart(report: UsageReport, limit: int | None = None) -> tuple[str, list[str]]:
+    shown = report.by_task[:limit]
+    lines = _chart(shown, figures)
+    if rest := report.by_task[len(shown) :]:
+        lines.append(f"and {len(rest):,} more: {dollars(sum(one.cost_usd for one in rest))}")
+    return "By task and agent type", lines
+
+
+def budget_line(standing: Standing) -> str:
+    cap = standing.cap
+    whose = "You" if cap.is_personal else "Everyone"
+    when = "today" if cap.period == "daily" else "this month"
+    warning = f" · over {WARN_AT:.0%}" if standing.spent >= WARN_AT * cap.usd > 0 else ""
+    return f"{whose} {when}: {money(standing.spent)} of {money(cap.usd)}{warning}"
+
+
+def _chart(rows: Sequence[Totals], details: Callable[[Totals], list[str]]) -> list[str]:
+    names = [shorten(one_line(row.name), 14) for row in rows]
+    costs = [_short_cost(row) for row in rows]
+    left, right = max(map(len, names), default=0), max(map(len, costs), default=0)
+    room, top = WIDTH - left - right - 2, max((row.cost_usd for row in rows), default=0)
+    lines = []
+    for row, name, cost in zip(rows, names, costs, strict=True):
+        eighths = math.ceil(round(row.cost_usd / top * room * 8, 6)) if top else 0
+        # The bar is last, since a phone's font may draw its blocks wider than letters.
+        bar = "█" * (eighths // 8) + _EIGHTHS[eighths % 8]
+        lines.append(f"{name:<{left}} {cost:>{right}} {bar}".rstrip())
+        lines += [f"  {part}" for line in details(row) for part in _folded(line)]
+    return lines
+
+
+def _folded(line: str) -> list[str]:
+    short = line.replace("cache hits", "cached").replace("cache hit", "cached")
+    return [short] if len(short) <= WIDTH - 2 else short.rsplit(" · ", 1)
+
+
+def _cost(totals: Totals) -> str:
+    if not totals.unpriced_calls:
+        return dollars(totals.cost_usd)
+    return f"over {dollars(totals.cost_usd)}" if totals.cost_usd >= 0.0001 else "cost unknown"
+
+
+def _short_cost(totals: Totals) -> str:
+    if totals.unpriced_calls:
+        return f"{money(totals.cost_usd)}+" if totals.cost_usd else "unknown"
+    return money(totals.cost_usd)

@@ -1,0 +1,127 @@
+"""Changing a server's settings: checked against the operator's, and logged in the same step.
+
+Whether the caller may do so is for the front end to check. A value of None removes the rule.
+"""
+
+import math
+import re
+from difflib import get_close_matches
+from typing import Any
+
+from subagents.audit import audit_row
+from subagents.budgets import money
+from subagents.context import Context
+from subagents.errors import UsageError
+from subagents.permissions import PROFILES, Permissions
+from subagents.permissions.rules import parse_rule
+from subagents.policy import model_choices
+from subagents.registry import all_tasks
+from subagents.rules import MODEL, SERVER
+from subagents.runner.models import parse_model
+from subagents.settings import Settings
+from subagents.settings.tools import Profile
+from subagents.text import shorten
+
+_AGENTS = ("chat", "subagent", "explore", "plan", "build", "general")
+
+
+async def set_profile(context: Context, target: str, profile: Profile | None) -> str:
+    ceiling = context.settings.profile
+    if profile and PROFILES.index(profile) < PROFILES.index(ceiling):
+        raise UsageError(
+            f"Whoever runs the bot allows at most the {ceiling} profile. "
+            "Ask them to change GOFER_PROFILE."
+        )
+    return await _change(context, target, "profile", profile)
+
+
+async def set_tools(context: Context, target: str, text: str) -> str:
+    """`text` is names or globs, or one of `all`, `none` and `default`."""
+    names = list(dict.fromkeys(re.findall(r"[^\s,\"']+", text.lower())))
+    if not names or "(" in text:
+        raise UsageError("Name tools, as in read_file, grep. Or write all, none or default.")
+    special: dict[str, list[str] | None] = {"all": ["*"], "none": [], "default": None}
+    if len(names) == 1 and names[0] in special:
+        return await _change(context, target, "tools", special[names[0]])
+    ceiling = Permissions.from_settings(context.settings)
+    return await _change(context, target, "tools", [_tool(name, ceiling) for name in names])
+
+
+async def set_approvers(context: Context, approvers: str | None) -> str:
+    """`admins` or `role:ID`. With neither, whoever started a run answers its requests."""
+    return await _change(context, SERVER, "approvers", approvers)
+
+
+async def set_model(context: Context, task: str, model: str | None) -> str:
+    task, tasks = task.strip().lower(), task_choices(context.settings)
+    if task not in tasks:
+        nearest = get_close_matches(task, tasks, n=1, cutoff=0)[0]
+        raise UsageError(f"There is no task called {shorten(task, 40)}. Did you mean {nearest}?")
+    if model is not None:
+        choices = model_choices(context.settings)
+        named = (one for one in choices if parse_model(one).name.lower() == model.strip().lower())
+        if (wanted := next(named, None) or str(parse_model(model))) not in choices:
+            raise UsageError(
+                f"That model is not allowed here (allowed: {', '.join(choices) or 'none'}). "
+                "Ask whoever runs the bot to add it to GOFER_ALLOWED_MODELS and set its key."
+            )
+        model = wanted
+    return await _change(context, SERVER, f"{MODEL}{task}", model)
+
+
+async def set_budget(context: Context, setting: str, usd: float | None) -> str:
+    if usd is not None and (not math.isfinite(usd) or usd < 0):
+        raise UsageError("A budget is a number of dollars, 0 or more.")
+    if usd is not None and usd > (ceiling := getattr(context.settings, setting)):
+        raise UsageError(
+            f"Whoever runs the bot allows at most {money(ceiling)}. "
+            f"Ask them to raise GOFER_{setting.upper()}."
+        )
+    return await _change(context, SERVER, setting, usd)
+
+
+def task_choices(settings: Settings) -> list[str]:
+    return list(dict.fromkeys([*all_tasks(), *_AGENTS, *settings.models]))
+
+
+def describe(value: Any) -> str:
+    """A rule's value in words."""
+    if isinstance(value, list):
+        return "all" if value == ["*"] else ", ".join(value) or "none"
+    if isinstance(value, int | float):
+        return money(value)
+    return "default" if value is None else str(value)
+
+
+def _tool(name: str, ceiling: Permissions) -> str:
+    try:
+        rule = parse_rule(name)
+        rule.check_tool()
+    except ValueError as problem:
+        raise UsageError(f"That list {problem}.") from None
+    if not re.search(r"[*?]", rule.tool) and not ceiling.offers(rule.tool):
+        raise UsageError(f"Whoever runs the bot does not allow {rule.tool}. Leave it out.")
+    return rule.tool
+
+
+async def _change(context: Context, target: str, name: str, value: Any) -> str:
+    """Gives the change in words."""
+    engine, caller = context.engine, context.caller
+    if caller.guild_id is None:
+        raise UsageError("Settings belong to a server. Run this in one.")
+    store = await engine.store()
+    from sqlalchemy.orm import Session
+
+    from subagents.store.rules import RuleRow, replace_rule
+
+    row = RuleRow(
+        guild_id=caller.guild_id, user_id=caller.user_id, target=target, name=name, value=value
+    )
+
+    def change(session: Session) -> str:
+        label = name.replace(MODEL, "model of ") if ":" in name else name.replace("_", " ")
+        detail = f"{label}: {describe(replace_rule(session, row))} → {describe(value)}"
+        session.add(audit_row(engine, caller, "reset" if value is None else "set", detail, target))
+        return detail
+
+    return await store.write(change)

@@ -1,0 +1,193 @@
+"""Daily and monthly budgets. They are kept in the database, so they hold across processes."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TYPE_CHECKING, Literal
+
+from subagents.cancellation import to_the_end
+from subagents.errors import GoferError, LimitError
+from subagents.rate_limit import RateLimit
+
+if TYPE_CHECKING:
+    from subagents.context import Caller
+    from subagents.engine import Engine
+    from subagents.store.database import Store
+    from subagents.store.spending import Reservation
+    from subagents.usage import Call, Limit
+
+BUDGETS = ("daily_budget", "monthly_budget", "user_daily_budget", "user_monthly_budget")
+WARN_AT = 0.8
+_GRACE_SECONDS = 30
+_POLL_SECONDS = 0.2
+
+
+def money(usd: float) -> str:
+    return f"${usd:.4f}" if 0 < usd < 0.1 and usd != round(usd, 2) else f"${usd:,.2f}"
+
+
+@dataclass(frozen=True)
+class Cap:
+    # The field of the settings that it stands for, such as `user_daily_budget`.
+    setting: str
+    usd: float
+    # Whether the server chose it, below what the operator allows.
+    lowered: bool = False
+
+    @property
+    def period(self) -> Literal["daily", "monthly"]:
+        return "daily" if "daily" in self.setting else "monthly"
+
+    @property
+    def is_personal(self) -> bool:
+        return self.setting.startswith("user_")
+
+    def __str__(self) -> str:
+        whose = "Your" if self.is_personal else "The shared"
+        return f"{whose} {self.period} budget of {money(self.usd)}"
+
+
+@dataclass(frozen=True)
+class Account:
+    """A server, or a user within one."""
+
+    key: str
+    caps: tuple[Cap, ...]
+    guild_id: str | None = None
+    user_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Standing:
+    cap: Cap
+    spent: float
+    # Reserved by requests that are under way.
+    held: float
+
+    def fits(self, usd: float) -> bool:
+        return round(self.spent + self.held + usd, 9) <= self.cap.usd
+
+    def could_fit(self, usd: float) -> bool:
+        """Whether `usd` may fit once the requests under way have been settled."""
+        return round(self.spent + usd, 9) <= self.cap.usd
+
+
+class Budget:
+    """Reserves the most that a request can cost, and afterwards counts what it did cost."""
+
+    def __init__(self, engine: Engine, caller: Caller, caps: Iterable[Cap]) -> None:
+        self._engine, self._caller, self.caps = engine, caller, tuple(caps)
+        place = caller.guild_id or ("direct" if caller.channel_id else "terminal")
+        own = tuple(cap for cap in self.caps if cap.is_personal)
+        self._accounts = (
+            Account(place, tuple(cap for cap in self.caps if cap not in own)),
+            Account(f"{place}/{caller.user_id}", own, caller.guild_id, caller.user_id),
+        )
+
+    async def standings(self) -> list[Standing]:
+        store = await self._engine.store()
+        from subagents.store.spending import standings
+
+        return await store.read(lambda session: standings(session, self._accounts))
+
+    def under(self, ceilings: Mapping[str, float]) -> Budget:
+        caps = {cap.setting: cap for cap in self.caps}
+        for setting, usd in ceilings.items():
+            if setting not in caps or usd < caps[setting].usd:
+                caps[setting] = Cap(setting, usd)
+        return Budget(self._engine, self._caller, caps.values())
+
+    @asynccontextmanager
+    async def hold(self, call: Call) -> AsyncIterator[None]:
+        store = await self._engine.store()
+        from subagents.store.spending import Reservation
+
+        most = call.max_cost_usd
+        if most is None:
+            most = self._assume(call, call.estimated_input_tokens + call.max_output_tokens)
+        lasts = timedelta(seconds=min(self._engine.settings.model_timeout, 1e6) + _GRACE_SECONDS)
+        reservation = Reservation(os.urandom(8).hex(), self._accounts, most, lasts)
+        try:
+            if self.caps:
+                await self._reserve(store, reservation, call)
+            yield
+        finally:
+            await to_the_end(self._settle(store, reservation, call))
+
+    async def _reserve(self, store: Store, reservation: Reservation, call: Call) -> None:
+        from subagents.store.spending import reserve
+
+        while True:
+            try:
+                full = await to_the_end(store.write(lambda session: reserve(session, reservation)))
+            except GoferError as error:
+                raise LimitError(f"The budget could not be checked. {error}") from error
+            if not full:
+                return
+            # Last comes the cap that is the longest in resetting.
+            full.sort(key=lambda standing: standing.cap.period == "monthly")
+            if spent := [one for one in full if not one.could_fit(reservation.usd)]:
+                raise LimitError(self._refusal(spent[-1], reservation.usd, call))
+            # Requests mostly cost far less than they reserve, so room is likely to come.
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _settle(self, store: Store, reservation: Reservation, call: Call) -> None:
+        from subagents.store.spending import settle
+
+        cost = call.used.cost_usd
+        if cost is None:
+            cost = self._assume(call, call.used.tokens) if call.used.tokens else reservation.usd
+            if self.caps and not call.used.tokens and cost:
+                call.span.notice(f"{call.model} reported no tokens, so budgets count its maximum.")
+        try:
+            standings = await store.write(lambda session: settle(session, reservation, cost))
+        except GoferError as error:  # The answer is paid for, so it is not thrown away.
+            if self.caps:
+                call.span.notice(f"This call was not counted in the budget. {error}")
+            return
+        for standing in standings if cost else ():
+            if standing.spent >= WARN_AT * standing.cap.usd:
+                call.span.notice(f"{standing.cap} is over {WARN_AT:.0%} spent.")
+
+    def _assume(self, call: Call, tokens: int) -> float:
+        if note := self._assumption(call):
+            call.span.notice(note)
+        return tokens * self._engine.settings.assumed_price / 1e6
+
+    def _assumption(self, call: Call) -> str:
+        settings = self._engine.settings
+        if call.max_cost_usd is not None or not self.caps or "assumed_price" in settings.given:
+            return ""
+        return (
+            f"{call.model} has no known price, so budgets count {money(settings.assumed_price)} "
+            "per million tokens. Set GOFER_ASSUMED_PRICE to the real one (0 if it is free)."
+        )
+
+    def _refusal(self, standing: Standing, needed: float, call: Call) -> str:
+        cap = standing.cap
+        reset = "at 00:00 UTC" if cap.period == "daily" else "on the 1st (UTC)"
+        how = "/settings budget" if cap.lowered else f"GOFER_{cap.setting.upper()}"
+        return (
+            f"{cap} has {money(max(cap.usd - standing.spent, 0))} left, and this request could "
+            f"cost {money(needed)}. It resets {reset}; {how} raises it. {self._assumption(call)}"
+        ).strip()
+
+
+def without_rate(limits: Iterable[Limit]) -> tuple[Limit, ...]:
+    """The limits for the parts of a job that was already counted as one run."""
+    return tuple(limit for limit in limits if not isinstance(limit, RateLimit))
+
+
+def caps_of(limits: Iterable[Limit]) -> dict[str, float]:
+    """The budgets among `limits` as JSON, to go with a job to another process."""
+    return {cap.setting: cap.usd for one in limits if isinstance(one, Budget) for cap in one.caps}
+
+
+def under_caps(limits: Iterable[Limit], caps: Mapping[str, float]) -> tuple[Limit, ...]:
+    """`limits`, with no budget above what `caps_of` gave where the job began."""
+    return tuple(limit.under(caps) if isinstance(limit, Budget) else limit for limit in limits)

@@ -1,0 +1,42 @@
+"""The audit log: who changed a setting, and who allowed or denied what."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Mapped, Session, mapped_column
+
+from subagents.audit import Entry
+from subagents.store.base import Base, Owned
+from subagents.store.lifetime import kept_as
+
+
+class AuditRow(Owned, Base):
+    """`user_id` is whose command or run it was, and `by_user_id` who decided."""
+
+    __tablename__ = "audit"
+    __table_args__ = kept_as("history")
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    channel_id: Mapped[str | None]
+    by_user_id: Mapped[str | None]
+    action: Mapped[str]
+    target: Mapped[str | None]
+    detail: Mapped[str]
+
+
+def newest_entries(session: Session, guild_id: str | None, limit: int) -> list[Entry]:
+    """The entries of one server, or with None of all."""
+    query = select(AuditRow).order_by(AuditRow.id.desc()).limit(limit)
+    if guild_id is not None:
+        query = query.where(AuditRow.guild_id == guild_id)
+    return [
+        Entry(
+            time=row.created_at,
+            guild_id=row.guild_id,
+            channel_id=row.channel_id,
+            user_id=row.user_id,
+            by_user_id=row.by_user_id,
+            action=row.action,
+            target=row.target,
+            detail=row.detail,
+        )
+        for row in session.scalars(query)
+    ]

@@ -1,0 +1,38 @@
+"""What each server has set with `/settings`."""
+
+from typing import Any
+
+from sqlalchemy import JSON, select
+from sqlalchemy.orm import Mapped, Session, mapped_column
+
+from subagents.rules import Rules
+from subagents.store.base import Base, Owned
+from subagents.store.lifetime import kept_as
+
+
+class RuleRow(Owned, Base):
+    __tablename__ = "rules"
+    __table_args__ = kept_as("configuration")
+
+    guild_id: Mapped[str] = mapped_column(primary_key=True)
+    # `server`, `channel:ID` or `role:ID`.
+    target: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[Any] = mapped_column(JSON, nullable=False)
+
+
+def find_rules(session: Session, guild_id: str) -> Rules:
+    query = select(RuleRow.target, RuleRow.name, RuleRow.value).where(RuleRow.guild_id == guild_id)
+    rows = session.connection().execute(query)
+    return Rules({(target, name): value for target, name, value in rows})
+
+
+def replace_rule(session: Session, row: RuleRow) -> Any:
+    """Store `row`, or remove its rule if its value is None. Gives the value before."""
+    key = {"guild_id": row.guild_id, "target": row.target, "name": row.name}
+    if old := session.get(RuleRow, key):
+        session.delete(old)
+        session.flush()
+    if row.value is not None:
+        session.add(row)
+    return old.value if old else None

@@ -1,0 +1,135 @@
+"""What budgets and the rate limit count.
+
+This is apart from the ledger so that neither short retention nor forgetting refills a budget.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+
+from sqlalchemy import BindParameter, bindparam, delete, func, insert, select, update
+from sqlalchemy.orm import Mapped, Session, mapped_column
+
+from subagents.budgets import Account, Standing
+from subagents.store.base import Base, Owned, now
+from subagents.store.lifetime import kept_as
+
+MINUTE = timedelta(minutes=1)
+
+
+class SpendingRow(Owned, Base):
+    """An account's total for a day of this month. A server's has no owner, and outlasts it."""
+
+    __tablename__ = "spending"
+    __table_args__ = kept_as("personal")
+
+    account: Mapped[str] = mapped_column(primary_key=True)
+    day: Mapped[date] = mapped_column(primary_key=True)
+    usd: Mapped[float]
+
+
+class ReservationRow(Owned, Base):
+    __tablename__ = "reservations"
+    __table_args__ = kept_as("history")
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    account: Mapped[str] = mapped_column(primary_key=True)
+    usd: Mapped[float]
+    # The request cannot last longer, so by then its process has been killed.
+    expires_at: Mapped[datetime]
+
+
+class StartRow(Owned, Base):
+    """A run that first called a model within the last minute."""
+
+    __tablename__ = "starts"
+    __table_args__ = kept_as("history")
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+
+
+@dataclass(frozen=True)
+class Reservation:
+    id: str
+    accounts: Sequence[Account]
+    usd: float
+    lasts: timedelta
+
+
+# Built once, since building these takes longer than running them, on every model call.
+_ACCOUNTS: BindParameter[list[str]] = bindparam("accounts", expanding=True)
+_SPENT = select(SpendingRow.account, SpendingRow.day, SpendingRow.usd).where(
+    SpendingRow.account.in_(_ACCOUNTS), SpendingRow.day >= bindparam("since")
+)
+_HELD = select(ReservationRow.account, ReservationRow.usd).where(
+    ReservationRow.account.in_(_ACCOUNTS), ReservationRow.expires_at > bindparam("now")
+)
+_RELEASE = delete(ReservationRow).where(
+    (ReservationRow.id == bindparam("id")) | (ReservationRow.expires_at <= bindparam("now"))
+)
+_CHARGE = (
+    update(SpendingRow)
+    .where(SpendingRow.account == bindparam("key"), SpendingRow.day == bindparam("today"))
+    .values(usd=SpendingRow.usd + bindparam("cost"))
+)
+
+
+def standings(session: Session, accounts: Sequence[Account]) -> list[Standing]:
+    """How each cap of `accounts` stands."""
+    connection, moment = session.connection(), now()
+    starts = {"daily": moment.date(), "monthly": moment.date().replace(day=1)}
+    keys = {"accounts": [account.key for account in accounts]}
+    spent = connection.execute(_SPENT, keys | {"since": starts["monthly"]}).all()
+    held = connection.execute(_HELD, keys | {"now": moment}).all()
+    return [
+        Standing(
+            cap,
+            spent=sum(
+                usd for key, day, usd in spent if key == one.key and day >= starts[cap.period]
+            ),
+            held=sum(usd for key, usd in held if key == one.key),
+        )
+        for one in accounts
+        for cap in one.caps
+    ]
+
+
+def reserve(session: Session, wanted: Reservation) -> list[Standing]:
+    """Make the reservation, or give the caps that have no room for it."""
+    full = [one for one in standings(session, wanted.accounts) if not one.fits(wanted.usd)]
+    if not full:
+        shared = {"id": wanted.id, "usd": wanted.usd, "expires_at": now() + wanted.lasts}
+        rows = [shared | _identity(account) for account in wanted.accounts]
+        session.connection().execute(insert(ReservationRow), rows)
+    return full
+
+
+def settle(session: Session, reservation: Reservation, cost: float) -> list[Standing]:
+    connection, today = session.connection(), now().date()
+    connection.execute(_RELEASE, {"id": reservation.id, "now": now()})
+    for account in reservation.accounts if cost else ():
+        charged = connection.execute(_CHARGE, {"key": account.key, "today": today, "cost": cost})
+        if not charged.rowcount:
+            connection.execute(delete(SpendingRow).where(SpendingRow.day < today.replace(day=1)))
+            connection.execute(
+                insert(SpendingRow), _identity(account) | {"day": today, "usd": cost}
+            )
+    return standings(session, reservation.accounts)
+
+
+def admit(session: Session, start: StartRow, allowed: int) -> float | None:
+    """Count a run, or give the seconds until its user may start another."""
+    connection = session.connection()
+    connection.execute(delete(StartRow).where(StartRow.created_at <= now() - MINUTE))
+    recent = select(func.count(), func.min(StartRow.created_at)).where(
+        StartRow.guild_id == start.guild_id, StartRow.user_id == start.user_id
+    )
+    started, first = connection.execute(recent).one()
+    if started >= allowed:
+        return (first + MINUTE - now()).total_seconds()
+    session.merge(start)
+    return None
+
+
+def _identity(account: Account) -> dict[str, str | None]:
+    return {"account": account.key, "guild_id": account.guild_id, "user_id": account.user_id}
