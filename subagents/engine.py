@@ -66,6 +66,10 @@ class Engine:
         return bool(self.settings.database_url) or (self.settings.home / "gofer.db").exists()
 
     async def aclose(self) -> None:
+        if self._store:
+            from subagents.retention import sweep_if_due
+
+            await sweep_if_due(self)
         while self._services:
             _, service = self._services.popitem()
             if hasattr(service, "aclose"):

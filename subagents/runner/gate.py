@@ -12,6 +12,7 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
+from subagents.cancellation import to_the_end
 from subagents.context import Context
 from subagents.errors import ModelError
 from subagents.events import ModelCalled, Span, TextArrived
@@ -114,7 +115,7 @@ class Gate(WrapperModel):
                     reasoning=redact(response.thinking or "") if response else "",
                     error=redact(fault.cause) if fault else None,
                 )
-                await record(context, event)
+                await to_the_end(record(context, event))
         if fault:
             return fault
         assert response

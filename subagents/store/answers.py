@@ -12,7 +12,7 @@ from subagents.store.lifetime import kept_as
 
 class AnswerRow(Owned, Base):
     __tablename__ = "answers"
-    __table_args__ = kept_as("history")
+    __table_args__ = kept_as("history", days=lambda settings: settings.cache_hours / 24)
 
     key: Mapped[str] = mapped_column(primary_key=True)
     model: Mapped[str]

@@ -14,7 +14,7 @@ KEPT_FOR = timedelta(days=30)
 
 class MemoRow(Owned, Base):
     __tablename__ = "memos"
-    __table_args__ = kept_as("history")
+    __table_args__ = kept_as("history", days=lambda _: KEPT_FOR.days)
 
     id: Mapped[str] = mapped_column(primary_key=True)
     value: Mapped[dict[str, Any]]

@@ -14,7 +14,7 @@ from subagents.store.lifetime import kept_as
 
 class TraceRow(Owned, Base):
     __tablename__ = "traces"
-    __table_args__ = kept_as("history")
+    __table_args__ = kept_as("history", days=lambda settings: settings.trace_days)
 
     id: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str]
