@@ -78,7 +78,9 @@ async def usage_report(context: Context, days: int, *, guild_id: str | None) -> 
     """The last `days` days of one server, or with None of everything in the database."""
     since, chat, engine = _since(days), _chat_model(context), context.engine
     chat_name = chat.name if chat else None
-    budgets = [limit for limit in context.limits if isinstance(limit, Budget)]
+    # The caller's budgets say nothing about another server.
+    limits = context.limits if guild_id == context.caller.guild_id else ()
+    budgets = [limit for limit in limits if isinstance(limit, Budget)]
     if not engine.has_store:
         return UsageReport(days, chat_name, Totals("total"), [], [], [], [])
     standings = [standing for budget in budgets for standing in await budget.standings()]

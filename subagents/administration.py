@@ -22,7 +22,7 @@ from subagents.settings import Settings
 from subagents.settings.tools import Profile
 from subagents.text import shorten
 
-_AGENTS = ("chat", "subagent", "explore", "plan", "build", "general")
+_OTHER_TASKS = ("chat", "subagent", "explore", "plan", "build", "general", "pick_repository")
 
 
 async def set_profile(context: Context, target: str, profile: Profile | None) -> str:
@@ -81,7 +81,7 @@ async def set_budget(context: Context, setting: str, usd: float | None) -> str:
 
 
 def task_choices(settings: Settings) -> list[str]:
-    return list(dict.fromkeys([*all_tasks(), *_AGENTS, *settings.models]))
+    return list(dict.fromkeys([*all_tasks(), *_OTHER_TASKS, *settings.models]))
 
 
 def describe(value: Any) -> str:

@@ -102,6 +102,13 @@ def test_an_unknown_price_never_reads_as_free(gofer):
     assert shown.startswith("Over $0.0100 in") and "1 call with no known price" in shown
 
 
+def test_the_terminals_budget_is_not_shown_as_a_servers(gofer, set_env):
+    record({}), set_env(GOFER_DAILY_BUDGET=1)
+
+    assert "of $1.00" in gofer("usage").out
+    assert "of $1.00" not in gofer("usage", "--server", 10).out
+
+
 def test_csv_cells_stay_text(gofer):
     record(
         {"task": '=HYPERLINK("x")', "error": "a,\nb;=1+1", "model": " @home", "trace_id": "12e4"}
