@@ -1,37 +1,66 @@
 """Working out which difference someone means: what is uncommitted, a range, or a branch."""
 
+import asyncio
 import re
 
 from subagents.errors import UsageError
+from subagents.git.layout import layout_of
 from subagents.git.repository import Changes, Repository
 
 _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk")
+_IS_STAGED = (
+    *("diff-index", "--cached", "--quiet", "--ita-invisible-in-index"),
+    *("--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty"),
+)
 
 
 async def uncommitted_changes(repository: Repository) -> Changes:
     """What is staged, or else the working tree."""
-    base = await repository.find_commit("HEAD") or await _empty_tree(repository)
-    branch = (await repository.git("symbolic-ref", "-q", "--short", "HEAD", ok=(0, 1))).text or None
-    if (await repository.git("diff-index", "--cached", "--quiet", base, "--", ok=(0, 1))).code:
+    if layout_of(repository.path).bare:
+        raise UsageError(f"{repository.name} has no working tree. Name a branch or a range.")
+    # One process gives both the commit and the branch, unless there is no commit yet.
+    head, staged = await asyncio.gather(
+        repository.git("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--", ok=(0, 128)),
+        repository.git(*_IS_STAGED, "HEAD", "--", ok=(0, 1, 128)),
+    )
+    if head.code or staged.code > 1:
+        base = await repository.find_commit("HEAD") or await _first_base(repository)
+        ref = (await repository.git("symbolic-ref", "-q", "HEAD", ok=(0, 1))).text
+        staged = await repository.git(*_IS_STAGED, base, "--", ok=(0, 1))
+    else:
+        base, ref = head.text.split("\n")[:2]
+    branch = ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
+    if staged.code:
         return Changes("staged", f"staged changes in {repository.name}", base, None, branch)
     return Changes("working", f"working tree of {repository.name}", base, None, branch)
 
 
 async def named_changes(repository: Repository, spec: str, default: str | None = None) -> Changes:
     """A range `a..b`, a branch against the `default` branch, or one commit."""
+    spec = spec.strip().strip("\"'`")
     label = f"{spec} in {repository.name}"
     if dots := re.fullmatch(r"(.*?)\.{2,3}(.*)", spec):
         start, end = (await repository.commit(dots[1] or "HEAD"), dots[2] or "HEAD")
         head = await repository.commit(end)
-        return Changes("range", label, await _fork_point(repository, start, head), head, end)
+        base = await _fork_point(repository, start, head)
+        return Changes("range", label, base, head, await _branch_called(repository, end))
     head = await repository.commit(spec)
-    named = await repository.git("rev-parse", "--symbolic-full-name", "--end-of-options", spec)
-    if "refs/heads/" in named.text or "refs/remotes/" in named.text:
+    if spec not in ("HEAD", "@") and await _branch_called(repository, spec):
         default = default or await _default_branch(repository)
         base = await _fork_point(repository, await repository.commit(default), head)
         return Changes("range", f"{spec} against {default} in {repository.name}", base, head, spec)
-    parent = await repository.find_commit(f"{head}^") or await _empty_tree(repository)
-    return Changes("range", f"commit {label}", parent, head, None)
+    parent = await repository.find_commit(f"{head}^")
+    # The oldest commit of a shallow clone has a parent, but not here.
+    header = "" if parent else (await repository.git("cat-file", "commit", head)).text
+    if "\nparent " in header.partition("\n\n")[0]:
+        raise UsageError("The parent of that commit is not in this shallow clone. Deepen it.")
+    return Changes("range", f"commit {label}", parent or await _empty_tree(repository), head, None)
+
+
+async def _branch_called(repository: Repository, name: str) -> str | None:
+    verify = ("rev-parse", "--verify", "--symbolic-full-name", "--end-of-options")
+    found = re.fullmatch(r"refs/(?:heads|remotes)/(.+)", (await repository.git(*verify, name)).text)
+    return found[1] if found else None
 
 
 async def _default_branch(repository: Repository) -> str:
@@ -45,6 +74,11 @@ async def _fork_point(repository: Repository, one: str, other: str) -> str:
     if base := (await repository.git("merge-base", one, other, ok=(0, 1))).text:
         return base
     raise UsageError("Those two share no history here. Check the names, or deepen the clone.")
+
+
+async def _first_base(repository: Repository) -> str:
+    await repository.status()  # A damaged branch also looks unborn; this raises for one.
+    return await _empty_tree(repository)
 
 
 async def _empty_tree(repository: Repository) -> str:

@@ -1,0 +1,1 @@
+"""What a good commit message is in a given repository, and the hook that proposes one."""

@@ -1,0 +1,173 @@
+"""Keeping what a model could read of a diff, in memory that does not grow with the diff."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from subagents.budget import count_tokens
+from subagents.diffs.files import FileDiff, Hunk, Line, Tally
+from subagents.diffs.kinds import kind_by_content, kind_by_name
+from subagents.diffs.leaks import Leaks
+from subagents.diffs.listing import folder_of
+from subagents.diffs.sharing import fit_files, fit_hunks
+from subagents.secret_files import redact_line
+from subagents.secrets import Redactor, is_secret_file
+from subagents.text import shorten
+
+_MOST_FILES, _MOST_FOLDERS = 2000, 2000
+_LONGEST_LINE = 1000
+# Kept beyond that until redaction, which would miss half a secret.
+_REDACTION_MARGIN = 4000
+
+
+class Collector:
+    """Takes a diff from the parser. It keeps at least a fair `room` tokens of it."""
+
+    def __init__(self, room: int, redact: Redactor, generated: Sequence[str] = ()) -> None:
+        self.files: list[FileDiff] = []
+        # By folder, the files beyond those whose names are kept.
+        self.unlisted: defaultdict[str, Tally] = defaultdict(Tally)
+        self.total = Tally()
+        # The files that go by name only, and the size of the others.
+        self.skipped = Tally()
+        self.readable_size = 0
+        self.leaks = Leaks(redact)
+
+        self._room, self._redact, self._generated = room, redact, generated
+        self._most_files = max(_MOST_FILES, room // 50)
+        self._file: FileDiff | None = None
+        self._hunk: Hunk | None = None
+        self._number = 0
+        self._last_line = ""
+        self._kept = self._kept_of_file = 0
+        # Characters that the hunk may still keep of its added lines, and of its others.
+        self._allowance = {True: 0, False: 0}
+        # What earlier files have shown that no later file can get: more, or a later rank.
+        self._share = room
+        self._worst_rank: tuple[int, int] | None = None
+        self._takes_hunks = True
+        self._seen_in: Counter[str] = Counter()
+
+    def start_file(self, file: FileDiff) -> None:
+        self.end_file()
+        file.path, file.change = shorten(file.path, 500), shorten(file.change, 500)
+        file.kind = file.kind or kind_by_name(file.path, self._generated)
+        # Folders take turns, so that a crowded one does not hide the rest.
+        folders = ("in " + file.path.rpartition("/")[0], "below " + folder_of(file.path, 1))
+        file.rank = (self._seen_in[folders[0]], self._seen_in[folders[1]])
+        if len(self._seen_in) > _MOST_FOLDERS * 2:
+            self._seen_in = Counter(dict(self._seen_in.most_common(_MOST_FOLDERS)))
+        self._seen_in.update(() if file.kind else folders)
+        self._file, self._kept_of_file = file, 0
+        self._takes_hunks = self._worst_rank is None or file.rank < self._worst_rank
+        if file.kind == "binary" and file.change != "deleted" and is_secret_file(file.path):
+            self.leaks.report(file.path, "", "a key file")
+
+    def start_hunk(self, old_start: int, new_start: int, heading: str) -> None:
+        if self._file is None:
+            self.start_file(FileDiff("snippet"))
+        assert self._file
+        self._end_hunk()
+        self._number = old_start if self._file.change == "deleted" else max(new_start, 1)
+        self._last_line = ""
+        if self._takes_hunks:
+            # Git copies the heading from the file's own lines.
+            self._hunk = Hunk("" if is_secret_file(self._file.path) else heading)
+            self._allowance = dict.fromkeys((True, False), self._share * 3)
+
+    def add_lines(self, run: str) -> None:
+        """`run` is lines of the current hunk, each with its newline in front."""
+        file = self._file
+        assert file
+        added, removed = run.count("\n+"), run.count("\n-")
+        length = run.count("\n") - run.count("\n\\")
+        if self._number == 1 and not (file.kind or file.added or file.removed):
+            file.kind = kind_by_content(file.path, run[1:])
+        if added:
+            # The line before comes along: it may be the first of a private key.
+            start = self._number - bool(self._last_line)
+            self.leaks.search(file.path, start, self._last_line + run)
+            last_line = run[run.rfind("\n") :]
+            self._last_line = last_line[:200] if last_line.startswith("\n+") else ""
+        if not file.kind:
+            self.readable_size += len(run)
+        if self._hunk and not file.kind:
+            self._keep(self._hunk, run, {True: added, False: length - added})
+            self._hunk.length += length
+        file.added += added
+        file.removed += removed
+        self._number += removed if file.change == "deleted" else length - removed
+
+    def search(self, text: str) -> None:
+        """Look for secrets in the overflow of an added line."""
+        if self._file:
+            self.leaks.search(self._file.path, self._number, f"\n+{text}")
+
+    def end_file(self) -> None:
+        if (file := self._file) is None:
+            return
+        self._end_hunk()
+        self._file = None
+        self.files.append(file)
+        self.total.add(file)
+        if file.kind:
+            self.skipped.add(file)
+        self._kept += file.tokens if file.hunks else 0
+        if self._kept > self._room * 2 or len(self.files) > self._most_files * 2:
+            self._compact()
+
+    def _keep(self, hunk: Hunk, run: str, coming: dict[bool, int]) -> None:
+        assert self._file
+        allowance, number, position, at = self._allowance, self._number, hunk.length, 0
+        is_deleted = self._file.change == "deleted"
+        while at >= 0 and any(coming[side] and allowance[side] > 0 for side in coming):
+            end = run.find("\n", at + 1)
+            line = run[at + 1 : end if end >= 0 else None][: _LONGEST_LINE + _REDACTION_MARGIN]
+            sign, at = line[:1] or " ", end
+            if sign == "\\":
+                continue
+            coming[sign == "+"] -= 1
+            if allowance[sign == "+"] > 0:
+                allowance[sign == "+"] -= min(len(line), _LONGEST_LINE) + 3
+                hunk.lines.append(Line(position, sign, number, line[1:], 0))
+            position += 1
+            number += sign != "-" or is_deleted
+
+    def _end_hunk(self) -> None:
+        file, hunk, self._hunk = self._file, self._hunk, None
+        if not (file and hunk and hunk.lines):
+            return
+        # Before any line is dropped or numbered, which would break up a private key.
+        texts = self._redact("\n".join([hunk.heading, *(line.text for line in hunk.lines)]))
+        heading, *clean = texts.split("\n")
+        if is_secret_file(file.path):
+            clean = [redact_line(file.path, text) for text in clean]
+        file.is_clipped |= any(len(text) > _LONGEST_LINE for text in clean)
+        clipped = (shorten(text, _LONGEST_LINE) for text in clean)
+        hunk.heading = shorten(heading, 80)
+        hunk.lines = [
+            Line(line.position, line.sign, line.number, text, count_tokens(text) + 1)
+            for line, text in zip(hunk.lines, clipped, strict=False)
+        ]
+        file.hunks.append(hunk)
+        self._kept_of_file += hunk.tokens
+        if self._kept_of_file > self._share * 2:
+            before = len(file.hunks)
+            fit_hunks(file, self._share)
+            self._kept_of_file, self._takes_hunks = file.tokens, len(file.hunks) == before
+
+    def _compact(self) -> None:
+        read = [file for file in self.files if file.hunks]
+        self._share = min(self._share, fit_files(read, self._room))
+        self._kept = sum(file.tokens for file in read if file.hunks)
+        if dropped := [file.rank for file in read if not file.hunks]:
+            self._worst_rank = min(dropped)
+        if len(self.files) > self._most_files:
+            ranked = sorted(
+                self.files, key=lambda file: (not file.hunks, bool(file.kind), file.rank)
+            )
+            kept = set(map(id, ranked[: self._most_files]))
+            for file in ranked[self._most_files :]:
+                folder = folder_of(file.path, 2)
+                is_known = folder in self.unlisted or len(self.unlisted) < _MOST_FOLDERS
+                self.unlisted[folder if is_known else ""].add(file)
+            self.files = [file for file in self.files if id(file) in kept]

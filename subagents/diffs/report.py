@@ -1,0 +1,83 @@
+"""What every reply about a diff says: what was read, what was not, and any secret in it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from subagents.budget import Unread, unread
+from subagents.context import Context
+from subagents.diffs.collector import Collector
+from subagents.diffs.packing import Packed, by_name_only, thorough_size
+from subagents.diffs.source import Source
+from subagents.errors import GoferError
+from subagents.runner.prompt import Prompt
+from subagents.text import count
+
+T = TypeVar("T")
+
+_PARTS_AT_ONCE = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiffReport:
+    # The repository's name, where there is one.
+    repo: str | None
+    # "staged changes in api (3 files, +61 −12)"
+    read: str
+    unread: Unread | None
+    # Secrets that the diff seems to add.
+    warnings: tuple[str, ...]
+
+
+def report_on(context: Context, source: Source, diff: Collector) -> DiffReport:
+    if sentence := by_name_only(diff):
+        context.span.notice(sentence)
+    total = diff.total
+    return DiffReport(
+        repo=source.repository.name if source.repository else None,
+        read=f"{source.label} ({count(total.files, 'file')}, +{total.added:,} −{total.removed:,})",
+        unread=None,
+        warnings=diff.leaks.warnings,
+    )
+
+
+@contextmanager
+def warning_even_on_failure(report: DiffReport) -> Iterator[None]:
+    """Finding a secret takes no model, so a model's failure must not hide one."""
+    try:
+        yield
+    except GoferError as error:
+        error.args = (" ".join([str(error), *report.warnings]),)
+        raise
+
+
+async def left_out(
+    context: Context, diff: Collector, packed: Packed, prompt: Prompt[Any], *, more_calls: int = 0
+) -> Unread | None:
+    """What `packed` lacks, priced as one `prompt` for each part and `more_calls` after them."""
+    if not packed.has_more:
+        return Unread(packed.unread, None, 0) if packed.unread else None
+    tokens, parts = thorough_size(diff)
+    # The first price loads the price table.
+    return await asyncio.to_thread(
+        unread, context, packed.unread, prompt, tokens, parts + more_calls
+    )
+
+
+async def for_each_part(parts: Iterable[str], ask: Callable[[str], Awaitable[T]]) -> list[T]:
+    """A few at a time. The first failure stops the others, so that nothing more is spent."""
+    slots = asyncio.Semaphore(_PARTS_AT_ONCE)
+
+    async def one(part: str) -> T:
+        async with slots:
+            return await ask(part)
+
+    tasks = [asyncio.ensure_future(one(part)) for part in await asyncio.to_thread(list, parts)]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

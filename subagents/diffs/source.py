@@ -1,0 +1,140 @@
+"""Where a diff comes from: a repository's changes, or a patch or snippet that someone gave."""
+
+import asyncio
+import codecs
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from subagents.context import Context
+from subagents.diffs.collector import Collector
+from subagents.diffs.given import read_material
+from subagents.diffs.kinds import generated_patterns
+from subagents.diffs.packing import THOROUGH_TOKENS
+from subagents.diffs.parser import Parser
+from subagents.diffs.untracked import add_untracked
+from subagents.errors import GitError, UsageError
+from subagents.git.repository import Changes, Repository
+from subagents.material import Material, from_text
+from subagents.secret_files import learn_env_secrets
+from subagents.selection import select_one
+from subagents.text import decode
+
+# Plumbing ignores most `diff.*` settings, and these options overrule the rest.
+_PATCH = (
+    *("--patch", "--unified=3", "--find-renames", "-l1000", "--indent-heuristic"),
+    *("--no-ext-diff", "--no-textconv", "--no-color", "--src-prefix=a/", "--dst-prefix=b/"),
+    # Looking inside a submodule for edits would start another git there.
+    *("--submodule=short", "--ignore-submodules=dirty"),
+)
+# More than any errand's one call can take.
+_ONE_CALL_TOKENS = 7000
+# What can stand in the repository's place, as in `gofer review main..fix`.
+_PLAINLY_CHANGES = re.compile(r"#\d+|[^\s.]\S{0,200}(?<![./])\.{2,3}(?![./])\S*")
+_MAX_SETTINGS_BYTES = 200_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiffRequest:
+    repo: str | None = field(
+        default=None, metadata={"description": "The repository. Leave out if there is only one."}
+    )
+    changes: str | None = field(
+        default=None,
+        metadata={
+            "description": "A branch, a commit, a range a..b or a pull request #12. "
+            "Leave out for the uncommitted changes."
+        },
+    )
+    text: str | None = field(
+        default=None, metadata={"description": "A patch, or code to review, in place of those."}
+    )
+    # What the reply calls `text`.
+    name: str = field(default="the pasted text", metadata={"tool": False})
+    thorough: bool = field(default=False, metadata={"tool": False})
+
+    @property
+    def repo_and_changes(self) -> tuple[str | None, str | None]:
+        spec = (self.changes or "").strip() or None
+        if self.repo and not spec and _PLAINLY_CHANGES.fullmatch(self.repo.strip()):
+            return None, self.repo.strip()
+        return self.repo, spec
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        """`api`, or `api main..fix`. Anything longer is the patch or the code itself."""
+        if named := re.fullmatch(r"([\w./#:~^@-]*)(?: +([\w./#:~^@-]+))?", text.strip()):
+            return cls(repo=named[1] or None, changes=named[2])
+        return cls(text=text)
+
+
+@dataclass(frozen=True)
+class Source:
+    """With a repository, `changes` or `material`. Without one, `material`."""
+
+    repository: Repository | None
+    changes: Changes | None = None
+    material: Material | None = None
+
+    @property
+    def label(self) -> str:
+        return self.changes.label if self.changes else self.material.name if self.material else ""
+
+    async def read_files(self, names: Sequence[str]) -> dict[str, str]:
+        """Those of the repository's files that exist, as they are after the change."""
+        if (repository := self.repository) is None:
+            return {}
+        if revision := (self.changes and self.changes.head) or repository.revision:
+            repository = replace(repository, revision=revision)
+            listed = await repository.git("ls-tree", "--name-only", revision, "--", *names)
+            names = listed.text.splitlines()
+        else:
+            names = [name for name in names if (repository.path / name).exists()]
+        found = await asyncio.gather(*(repository.read(one, _MAX_SETTINGS_BYTES) for one in names))
+        return {name: decode(data) for name, data in zip(names, found, strict=True) if data}
+
+
+async def find_source(context: Context, request: DiffRequest) -> Source:
+    # A model that calls this as a tool often fills what it does not need with "".
+    if request.text:
+        if request.changes:
+            raise UsageError("Give either a patch, or a branch or range, not both.")
+        material = await asyncio.to_thread(from_text, request.name, request.text)
+        has_repository = request.repo or len(context.scope.repositories) == 1
+        named = await select_one(context, request.repo) if has_repository else None
+        return Source(named, material=material)
+    repo, spec = request.repo_and_changes
+    repository = await select_one(context, repo)
+    changes, _ = await asyncio.gather(
+        repository.changes(context, spec), learn_env_secrets(context, [repository.path])
+    )
+    return Source(repository, changes)
+
+
+async def read_diff(context: Context, source: Source, *, thorough: bool = False) -> Collector:
+    attributes = (await source.read_files([".gitattributes"])).get(".gitattributes", "")
+    room = THOROUGH_TOKENS if thorough else _ONE_CALL_TOKENS
+    diff = Collector(room, context.engine.redact, generated_patterns(attributes))
+    if source.material:
+        await asyncio.to_thread(read_material, Parser(diff), source.material)
+    elif source.repository and source.changes:
+        await _read_changes(Parser(diff), source.repository, source.changes)
+    return diff
+
+
+async def _read_changes(parser: Parser, repository: Repository, changes: Changes) -> None:
+    if changes.head:
+        command = ["diff-tree", "-r", *_PATCH, changes.base, changes.head]
+    else:
+        cached = ["--cached", "--ita-invisible-in-index"] if changes.source == "staged" else []
+        command = ["diff-index", *cached, *_PATCH, changes.base]
+    decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
+    await repository.git(*command, "--", consume=lambda data: parser.feed(decoder.decode(data)))
+    parser.close()
+    if changes.source == "working" and not changes.head:
+        output = await repository.git("ls-files", "-z", "--others", "--exclude-standard")
+        if "could not open" in output.stderr:
+            raise GitError("a folder in it cannot be read; fix its permissions, or ignore it")
+        names = output.stdout.split(b"\0")[:-1]
+        await asyncio.to_thread(add_untracked, parser, repository.path, names)
