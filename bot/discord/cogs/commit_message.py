@@ -1,0 +1,130 @@
+"""`/commitmsg` and its buttons."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import discord
+from discord import app_commands
+
+from bot.discord.answers import small_print
+from bot.discord.diffs import OPTIONS, given, notes_on, recall, remember
+from bot.discord.feature import Feature, Interaction, action
+from bot.discord.markup import plain
+from bot.discord.render.commit_message import edit_form, message_reply, plain_reply
+from bot.discord.reply import deliver
+from bot.discord.repositories import complete_repository, find_by_key
+from bot.discord.rest import rest_button
+from subagents.context import Context
+from subagents.errors import UsageError
+from subagents.memos import keep_memo, recall_memo
+from subagents.offers import take_offer
+from subagents.tasks.git_commit_msg import MAX_HINT_LENGTH, TASK, CommitRequest
+
+
+class CommitMessages(Feature):
+    @app_commands.command(extras={"example": "/commitmsg repo: api hint: fixes double refunds"})
+    @app_commands.describe(
+        hint="What the diff cannot show", file="A patch, such as the output of git diff", **OPTIONS
+    )
+    @app_commands.autocomplete(repo=complete_repository)
+    async def commitmsg(
+        self,
+        interaction: Interaction,
+        repo: str | None = None,
+        changes: str | None = None,
+        hint: app_commands.Range[str, 1, MAX_HINT_LENGTH] | None = None,
+        file: discord.Attachment | None = None,
+        private: bool = False,
+    ) -> None:
+        """Write a commit message for changes, a branch or a patch."""
+        context = await self.begin(interaction, private=private)
+        request = CommitRequest(hint=hint, **await given(context, repo, changes, None, file))
+        await _answer(interaction, context, request)
+
+    @action("commitmsg")
+    async def for_repository(self, interaction: Interaction, key: str) -> None:
+        is_private = bool(interaction.message and interaction.message.flags.ephemeral)
+        context = await self.begin(interaction, private=is_private)
+        await _answer(interaction, context, CommitRequest(repo=find_by_key(context, key).name))
+
+    @action("commitmsg-again")
+    async def regenerate(self, interaction: Interaction, memo_id: str) -> None:
+        context = replace(await self._begin_change(interaction), use_cache=False)
+        await _answer_again(interaction, context, (await recall_memo(context, memo_id))["request"])
+
+    @action("commitmsg-shorter")
+    async def shorten(self, interaction: Interaction, memo_id: str) -> None:
+        context = await self._begin_change(interaction)
+        memo = await recall_memo(context, memo_id)
+        await _answer_again(interaction, context, memo["request"], to_shorten=memo["message"])
+
+    @action("commitmsg-rest")
+    async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
+        context = await self._begin_change(interaction)
+        async with take_offer(context, memo_id) as kept:
+            await _answer_again(interaction, context, kept, thorough=True)
+
+    @action("commitmsg-plain")
+    async def plain_text(self, interaction: Interaction, memo_id: str) -> None:
+        context = await self.begin(interaction, private=True)
+        await deliver(interaction, plain_reply((await recall_memo(context, memo_id))["message"]))
+
+    @action("commitmsg-edit")
+    async def edit(self, interaction: Interaction, memo_id: str) -> None:
+        memo = await recall_memo(await self.context(interaction), memo_id)
+        await interaction.response.send_modal(edit_form(memo["message"], memo_id))
+
+    @action("commitmsg-save")
+    async def save(self, interaction: Interaction, memo_id: str) -> None:
+        context = await self._begin_change(interaction)
+        data: Mapping[str, Any] = interaction.data or {}
+        if not (message := data["components"][0]["component"]["value"].strip()):
+            raise UsageError("A commit message cannot be empty. Press Edit again.")
+        memo = await recall_memo(context, memo_id) | {"message": message}
+        await _show(interaction, context, memo, [f"-# Edited by {plain(context.caller.name, 80)}"])
+
+    async def _begin_change(self, interaction: Interaction) -> Context:
+        """The asker's click changes the message. Anyone else gets a private one of their own."""
+        origin = interaction.message and interaction.message.interaction_metadata
+        if origin and origin.user.id != interaction.user.id:
+            return await self.begin(interaction, private=True)
+        return await self.begin_update(interaction)
+
+
+async def _answer_again(
+    interaction: Interaction, context: Context, kept: dict[str, Any], **changed: Any
+) -> None:
+    request = CommitRequest(**await recall(context, kept) | changed)
+    await _answer(interaction, context, request, kept)
+
+
+async def _answer(
+    interaction: Interaction,
+    context: Context,
+    request: CommitRequest,
+    kept: dict[str, Any] | None = None,
+) -> None:
+    outcome = await TASK.run(context, request)
+    result = outcome.result
+    kept = kept or await remember(context, request, result)
+    memo = {"request": kept, "message": result.message, "notes": notes_on(result, kept)}
+    more = await rest_button(context, result.unread, "commitmsg-rest", kept) if kept else []
+    await _show(interaction, context, memo, small_print(outcome), more)
+
+
+async def _show(
+    interaction: Interaction,
+    context: Context,
+    memo: dict[str, Any],
+    ending: list[str],
+    more: list[discord.ui.Button[Any]] | None = None,
+) -> None:
+    reply = message_reply(
+        memo["message"],
+        [*memo["notes"], *ending],
+        await keep_memo(context, memo),
+        can_ask_again=bool(memo["request"]),
+        more=more or (),
+    )
+    await deliver(interaction, reply)

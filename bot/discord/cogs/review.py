@@ -1,0 +1,76 @@
+"""`/review`, its right-click menu and its buttons."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import discord
+from discord import app_commands
+
+from bot.discord.answers import answer_replies, deliver_all, small_print
+from bot.discord.diffs import OPTIONS, given, notes_on, recall, remember
+from bot.discord.feature import Feature, Interaction, action, message_menu
+from bot.discord.inputs import read_message
+from bot.discord.render.review import review_markup
+from bot.discord.repositories import complete_repository, find_by_key
+from bot.discord.rest import rest_button
+from subagents.context import Context
+from subagents.diffs.given import given_fields
+from subagents.diffs.source import DiffRequest
+from subagents.offers import take_offer
+from subagents.tasks.code_review import TASK
+
+
+class CodeReview(Feature):
+    @app_commands.command(extras={"example": "/review repo: api changes: fix/refunds"})
+    @app_commands.describe(text="Code to review", file="A patch or a file of code", **OPTIONS)
+    @app_commands.autocomplete(repo=complete_repository)
+    async def review(
+        self,
+        interaction: Interaction,
+        repo: str | None = None,
+        changes: str | None = None,
+        text: str | None = None,
+        file: discord.Attachment | None = None,
+        private: bool = False,
+    ) -> None:
+        """Look for bugs in changes, a branch, a patch or a snippet."""
+        context = await self.begin(interaction, private=private)
+        request = DiffRequest(**await given(context, repo, changes, text, file))
+        await _answer(interaction, context, request)
+
+    @message_menu("Review")
+    async def review_message(self, interaction: Interaction, message: discord.Message) -> None:
+        context = await self.begin(interaction, private=message.flags.ephemeral)
+        material, skipped = await read_message(message)
+        request = DiffRequest(**given_fields([material]))
+        await _answer(interaction, context, request, skipped=skipped)
+
+    @action("review")
+    async def review_repository(self, interaction: Interaction, key: str) -> None:
+        is_private = bool(interaction.message and interaction.message.flags.ephemeral)
+        context = await self.begin(interaction, private=is_private)
+        await _answer(interaction, context, DiffRequest(repo=find_by_key(context, key).name))
+
+    @action("review-rest")
+    async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
+        context = await self.begin_update(interaction)
+        async with take_offer(context, memo_id) as kept:
+            request = replace(DiffRequest(**await recall(context, kept)), thorough=True)
+            await _answer(interaction, context, request, kept)
+
+
+async def _answer(
+    interaction: Interaction,
+    context: Context,
+    request: DiffRequest,
+    kept: dict[str, Any] | None = None,
+    skipped: Sequence[str] = (),
+) -> None:
+    outcome = await TASK.run(context, request)
+    review, controls = outcome.result, []
+    outcome = replace(outcome, notices=(*skipped, *outcome.notices))
+    if review.unread and not kept and (state := await remember(context, request, review)):
+        controls = await rest_button(context, review.unread, "review-rest", state)
+    notes = [*notes_on(review, kept), *small_print(outcome)]
+    await deliver_all(interaction, answer_replies(review_markup(review), notes, controls=controls))

@@ -1,0 +1,20 @@
+"""`/review`: the verdict, then each finding under its severity and place."""
+
+from bot.discord.markup import plain
+from bot.discord.prose import prose
+from bot.reviews import verdict
+from subagents.tasks.code_review import Finding, Review
+
+_ICONS = {"critical": "🔴", "high": "🟠", "medium": "🟡", "low": "⚪"}
+
+
+def review_markup(review: Review) -> str:
+    return "\n\n".join([f"**{verdict(review)}**", *map(_finding, review.findings)])
+
+
+def _finding(finding: Finding) -> str:
+    place = f"{plain(finding.path, 300)}:{finding.line}"
+    lines = [f"{_ICONS[finding.severity]} **{finding.severity}** · {place}", prose(finding.message)]
+    if fix := prose(finding.suggestion):
+        lines.append(f"Fix:\n{fix}" if fix.startswith("```") else f"Fix: {fix}")
+    return "\n".join(lines)

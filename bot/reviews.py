@@ -1,0 +1,19 @@
+"""The words that both front ends use for a review."""
+
+from collections import Counter
+
+from subagents.tasks.code_review import Review
+from subagents.text import count
+
+
+def verdict(review: Review) -> str:
+    """`3 findings: 1 high, 2 low`. It never calls clean what was not read, or holds a secret."""
+    if not review.reviewed:
+        words = "Not reviewed: no changed line to read"
+    elif review.findings:
+        severities = Counter(finding.severity for finding in review.findings)
+        listed = ", ".join(f"{number} {severity}" for severity, number in severities.items())
+        words = f"{count(len(review.findings), 'finding')}: {listed}"
+    else:
+        words = "No findings in the part that was read" if review.unread else "No findings"
+    return f"{words}; check the secret warning" if review.warnings else words

@@ -1,0 +1,27 @@
+from typing import Annotated
+
+import typer
+
+from bot.terminal.diffs import ChangesOption, FileOption, RepoArgument, given, run_on_diff
+from bot.terminal.inputs import ThoroughFlag
+from bot.terminal.session import JsonFlag, ModelOption, NoCacheFlag, show
+from subagents.tasks.git_commit_msg import TASK, CommitRequest
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def commit_msg(
+    repo: RepoArgument = None,
+    changes: ChangesOption = None,
+    file: FileOption = None,
+    hint: Annotated[str | None, typer.Option(help="What the diff cannot show.")] = None,
+    thorough: ThoroughFlag = False,
+    model: ModelOption = None,
+    no_cache: NoCacheFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a commit message for what is staged, or else for the working tree."""
+    request = CommitRequest(repo=repo, changes=changes, hint=hint, thorough=thorough, **given(file))
+    outcome = run_on_diff(TASK, request, model, no_cache)
+    show(outcome, lambda result: result.message, as_json=as_json)

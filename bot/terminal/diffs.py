@@ -1,0 +1,44 @@
+"""What `commit-msg` and `review` share: their options, and what they say beside the result."""
+
+from dataclasses import replace
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from bot.terminal.inputs import note_reading, read_input
+from bot.terminal.output import print_note
+from bot.terminal.session import in_context
+from subagents.diffs.given import given_fields
+from subagents.diffs.report import DiffReport
+from subagents.registry import Outcome, Task
+
+Request = TypeVar("Request")
+Result = TypeVar("Result", bound=DiffReport)
+
+RepoArgument = Annotated[
+    str | None, typer.Argument(help="A name or path. Leave out for the one that you are in.")
+]
+ChangesOption = Annotated[
+    str | None,
+    typer.Option("--changes", help="A branch, commit, range a..b or pull request #12."),
+]
+FileOption = Annotated[
+    str | None, typer.Option("--file", help="Read this file instead; - is standard input.")
+]
+
+
+def given(file: str | None) -> dict[str, Any]:
+    """A request's fields for `--file`."""
+    return {} if file is None else given_fields([read_input(file)])
+
+
+def run_on_diff(
+    task: Task[Request, Result], request: Request, model: str | None, no_cache: bool
+) -> Outcome[Result]:
+    outcome = in_context(
+        lambda context: task.run(replace(context, model=model, use_cache=not no_cache), request)
+    )
+    note_reading(outcome.result.read, outcome.result.unread)
+    for warning in outcome.result.warnings:
+        print_note(f"gofer: warning: {warning}")
+    return outcome

@@ -1,0 +1,105 @@
+from tests.support.repos import contents
+
+NUMBERED = "".join(f"line {number}\n" for number in range(1, 41))
+
+
+def finding(line, severity="high", path="pay.py"):
+    return {
+        "path": path,
+        "line": line,
+        "severity": severity,
+        "message": f"Trouble on {line}.",
+        "suggestion": "Mend it.",
+    }
+
+
+def test_findings_come_worst_first_and_only_from_the_diff(gofer, each_model, make_repo):
+    make_repo("api", {"pay.py": NUMBERED}).stage({"pay.py": NUMBERED.replace("line 20", "oops")})
+    real = [finding(19, "low"), finding(20, "Critical", "b/pay.py")]
+    each_model.will({"findings": [*real, finding(2), finding(20, path="README.md")]})
+
+    document = gofer("review", "--json").json
+
+    assert document["findings"] == [finding(20, "critical"), finding(19, "low")]
+    assert document["notices"] == ["Dropped 2 findings with no place in the diff."]
+    assert "19  line 19\n-line 20\n20 +oops" in each_model.requests[0].text
+
+
+def test_no_findings_is_a_fine_answer(gofer, model, make_repo):
+    make_repo("api").write({"a.py": "x\n"})
+    model.will({"findings": []})
+
+    ran = gofer("review")
+
+    assert (ran.code, ran.out) == (0, "No findings\n")
+
+
+def test_a_snippet_is_reviewed_by_its_own_lines(gofer, model, tmp_path):
+    model.will({"findings": [finding(2, path="snippet")]})
+
+    ran = gofer("review", "--file", "-", stdin="```python\na = 1\neval(b)\n```")
+
+    assert ran.out == "1 finding: 1 high\n\nsnippet:2: high\n  Trouble on 2.\n  Fix: Mend it.\n"
+    assert "2 +eval(b)" in model.requests[0].text
+
+
+def test_a_lockfile_alone_is_not_called_clean(gofer, model, make_repo):
+    make_repo("api").stage({"uv.lock": "x\n"})
+
+    ran = gofer("review")
+
+    assert (ran.out, model.requests) == ("Not reviewed: no changed line to read\n", [])
+    assert "By name only: uv.lock (lockfile)." in ran.err
+
+
+def test_thorough_finds_what_one_call_did_not_reach(gofer, model, make_repo):
+    make_repo("api").stage({"pay.py": "".join(f"step_{n} = run({n})\n" for n in range(1, 4001))})
+    model.handler = lambda request: {"findings": [finding(4000)]}
+
+    assert gofer("review").out == "No findings in the part that was read\n"
+    document = gofer("review", "--thorough", "--json").json
+
+    assert (document["findings"], document["unread"]) == ([finding(4000)], None)
+    assert len(model.requests) > 2
+    assert all("## pay.py\n" in request.text for request in model.requests)
+
+
+def test_the_repositorys_settings_neither_run_nor_change_the_diff(
+    gofer, model, make_repo, tmp_path
+):
+    trap = f"touch {tmp_path}/ran; cat"
+    library = make_repo("../library", {"a.txt": "a\n", ".gitattributes": "* filter=x diff=x\n"})
+    api = make_repo("api", {"pay.py": NUMBERED, ".gitattributes": "* filter=x diff=x\n"})
+    api.git("submodule", "add", "-q", str(library.path), "library")
+    api.commit("Add the library")
+    api.write({"pay.py": NUMBERED.replace("line 20", "oops"), "library/a.txt": "b\n"})
+    programs = ["diff.external", "diff.x.textconv", "diff.x.command", "filter.x.clean"]
+    looks = {"diff.noprefix": "true", "diff.context": "0", "diff.submodule": "diff"}
+    for key, value in (dict.fromkeys([*programs, "core.fsmonitor"], trap) | looks).items():
+        api.git("config", key, value), api.git("-C", "library", "config", key, value)
+    before = contents(api.path)
+    model.will({"findings": []})
+
+    gofer("review", "api")
+
+    assert "# Files\npay.py +1 -1\n\n# Changes\n## pay.py\n" in model.requests[0].text
+    assert "17  line 17" in model.requests[0].text
+    assert not (tmp_path / "ran").exists()
+    assert contents(api.path) == before
+
+
+def test_an_untracked_link_is_not_followed(gofer, model, make_repo, tmp_path):
+    (tmp_path / "private.txt").write_text("outside words\n")
+    (make_repo("api").write({"a.py": "x\n"}).path / "link").symlink_to(tmp_path / "private.txt")
+    model.will({"findings": []})
+
+    assert "link (symbolic link)" in gofer("review").err
+    assert "outside words" not in model.requests[0].text
+
+
+def test_a_bare_clone_is_not_read_as_everything_deleted(gofer, model, make_repo, workspace):
+    make_repo("../origin").clone(workspace / "api.git", "--bare")
+
+    ran = gofer("review")
+
+    assert (ran.code, "has no working tree" in ran.err) == (2, True)
