@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -119,6 +119,14 @@ class Permissions:
             if any(rule.covers_path(tool, path, restricts=True) for rule in rules):
                 return answer
         return "allow"
+
+    def guard(self, tool: str) -> Callable[[str], bool]:
+        """Whether a rule denies or asks about a path, as a test quick enough for every file."""
+        rules = {rule for link in self._links() for rule in (*link.deny, *link.ask)}
+        kept = [rule for rule in rules if rule.pattern and rule.tool != "bash"]
+        if not kept:
+            return lambda path: False
+        return lambda path: any(rule.covers_path(tool, path, restricts=True) for rule in kept)
 
     def _links(self) -> Iterator[Permissions]:
         yield self

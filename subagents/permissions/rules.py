@@ -89,16 +89,21 @@ def parse_rule(text: str) -> Rule:
     if not match:
         raise ValueError(f"cannot take {shown}; write a tool, or a rule such as bash(git status)")
     tool, pattern = tool_name(match[1]), (match[2] or "*").strip()
+    pattern = re.sub(r"""^(["'])([^"']*)\1$""", r"\2", pattern)
     if pattern == "*":
         return Rule(tool)
     if tool == "bash":
         pattern = re.sub(r"[: ]\*$", "", pattern)
         try:
-            shlex.split(pattern)[0]
-        except (ValueError, IndexError):
-            raise ValueError(f"cannot take {shown}; name a command and close its quotes") from None
+            words = shlex.split(pattern)
+        except ValueError:
+            raise ValueError(f"cannot take {shown}; close its quotes") from None
+        if not words or any(re.fullmatch(r"[|&<>]+|.*;", word) for word in words):
+            raise ValueError(f"cannot take {shown}; name one command, with no pipe or redirection")
     elif tool not in (*READING_TOOLS, *EDITING_TOOLS):
         raise ValueError(f"cannot take {shown}; only bash and the file tools take a pattern")
-    elif not pattern or pattern.startswith(("~", "..", "//")):
+    elif not pattern or pattern.startswith(("~", "..", "/")):
         raise ValueError(f"cannot take {shown}; give a path relative to the workspace")
+    else:
+        pattern = pattern.replace("\\", "/")
     return Rule(tool, pattern)

@@ -1,5 +1,6 @@
 """What a shell command did to the files, found by looking before and after."""
 
+import asyncio
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -24,9 +25,12 @@ def set_aside(forbidden: Iterable[Path]) -> list[str]:
 async def report_changes(view: View, before: Mounts, after: Mounts) -> list[str]:
     """Emit each changed file, and warn of those that held a change which the agent had not seen."""
     context, versions = view.context, view.workbench.versions
-    changed = {path for path, _ in before.stamps.items() ^ after.stamps.items()}
+    differences = await asyncio.to_thread(lambda: before.stamps.items() ^ after.stamps.items())
+    changed = {path for path, _ in differences}
     # What another agent wrote meanwhile is not this command's doing.
-    changed -= {path for path, stamp in versions.written.items() if after.stamps.get(path) == stamp}
+    changed -= {
+        path for path, stamp in list(versions.written.items()) if after.stamps.get(path) == stamp
+    }
     overwritten = []
     for path in sorted(changed - await _ignored(view, changed)):
         latest = versions.written.get(path)

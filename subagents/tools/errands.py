@@ -15,6 +15,9 @@ from subagents.registry import Task
 from subagents.serial import to_json
 from subagents.tools.tool import Tool
 
+# These read no file, or leave out the guarded ones by themselves.
+_HEED_PATH_RULES = ("git_status", "file_search", "summarize", "explain")
+
 
 def errand_tool(task: Task[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
     types = get_type_hints(task.request, include_extras=True)
@@ -29,7 +32,7 @@ def errand_tool(task: Task[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
         request = task.request(**{item.name: getattr(given, item.name) for item in shown})
         # The caller's own model is not the errand's.
         context = replace(context, model=getattr(given, "model", None))
-        if context.permissions.guards_reading and task.name != "git_status":
+        if context.permissions.guards_reading and task.name not in _HEED_PATH_RULES:
             context = await _without_restricted(context)
         outcome = await task.run(context, request)
         answer = to_json(outcome.result) | {"notices": list(outcome.notices) or None}
@@ -46,7 +49,7 @@ def errand_tool(task: Task[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
 
 
 async def _without_restricted(context: Context) -> Context:
-    """An errand reads whole repositories, so it gets none in which a rule guards a file."""
+    """The context without the repositories in which a rule guards a file."""
     root, rule_on = context.settings.workspace, context.permissions.rule_on
 
     def is_guarded(repository: Repository, files: list[str]) -> bool:
@@ -61,7 +64,7 @@ async def _without_restricted(context: Context) -> Context:
             if not await asyncio.to_thread(is_guarded, repository, await repository.files()):
                 kept.append(repository)
                 continue
-        context.span.notice(f"Errands cannot read {repository.name}: a rule guards files in it.")
+        context.span.notice(f"Left out {repository.name}: a rule guards files in it.")
     advice = "A rule guards files in every repository here. Use the file tools instead."
     scope = replace(
         context.scope, repositories=tuple(kept), whole_workspace=False, empty_advice=advice

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from subagents.files import read_regular
 from subagents.secrets import is_secret_file
 from subagents.tools.throwaway import Throwaway
 from subagents.tools.versions import Stamp
@@ -27,7 +26,8 @@ class Mounts:
         # Files that no mount can keep from being created, since they do not exist.
         self.forbidden: list[Path] = []
         self._view, self._throwaways = view, throwaways
-        self._rule_on = view.context.permissions.rule_on
+        self._hides = view.context.permissions.guard("read_file")
+        self._freezes = view.context.permissions.guard("write_file")
         self._marks = {str(path): visible for path, visible in view.marks.items()}
         self._mounts: dict[str, tuple[str, ...]] = {}
         self._borrowed: list[str] = []
@@ -37,8 +37,7 @@ class Mounts:
                 self._enter(str(folder), view.relative(folder), must_mount=True)
         for name, throwaway in throwaways.items():
             self._enter(str(throwaway.folder.path), name, must_mount=True)
-            alternates = read_regular(throwaway.folder.git_dir / "objects/info/alternates")
-            self._borrowed += os.fsdecode(alternates or b"").splitlines()
+            self._borrowed += throwaway.borrowing(view.root / name)
         home = view.context.settings.home
         for folder in view.git_dirs:
             is_ours = folder.is_relative_to(view.root) and not folder.is_relative_to(home)
@@ -53,7 +52,7 @@ class Mounts:
         ordered = sorted((self._view.root / path, how) for path, how in self._mounts.items())
         return [
             *(word for target, how in ordered for word in (*how, str(target))),
-            *(word for objects in self._borrowed for word in ("--ro-bind", objects, objects)),
+            *self._borrowed,
             *(w for at, how in ordered if how == ("--tmpfs",) for w in ("--remount-ro", str(at))),
         ]
 
@@ -62,8 +61,7 @@ class Mounts:
         return True
 
     def _bind(self, source: str, path: str) -> bool:
-        may_write = self._rule_on("write_file", path) == "allow"
-        self._mounts[path] = ("--bind" if may_write else "--ro-bind", source)
+        self._mounts[path] = ("--ro-bind" if self._freezes(path) else "--bind", source)
         return True
 
     def _enter(self, folder: str, path: str, *, must_mount: bool) -> bool:
@@ -75,17 +73,21 @@ class Mounts:
             return False
         except OSError:
             return self._hide(path)
-        if path.count("/") > _DEEPEST or self._rule_on("read_file", path) != "allow":
+        if path.count("/") > _DEEPEST or self._hides(path):
             return self._hide(path)
         # A mirror's mount point must not be made in the real folder, so that is rebuilt in memory.
         is_rebuilt = any(name != path and is_under(name, path) for name in self._throwaways)
-        is_frozen = self._rule_on("write_file", path) != "allow"
+        is_frozen = self._freezes(path)
         for entry in entries:
             child = entry.name if path == "." else f"{path}/{entry.name}"
-            if child not in self._throwaways:
-                with suppress(FileNotFoundError):
+            try:
+                if child not in self._throwaways:
                     # A mount point cannot be renamed, so what it guards stays where it is.
                     must_mount |= self._visit(entry, child, is_rebuilt, is_frozen)
+            except FileNotFoundError:
+                continue
+            except PermissionError:
+                return self._hide(path)
         if is_rebuilt:
             return self._hide(path)
         return must_mount and self._bind(folder, path)
@@ -101,16 +103,12 @@ class Mounts:
             return self._hide(path, is_folder)
         if entry.name == ".git":
             return self._guard_git(Path(entry), path)
-        alone = alone or (not in_frozen and self._rule_on("write_file", path) != "allow")
+        alone = alone or (not in_frozen and self._freezes(path))
         if is_folder and entry.name not in _NOT_WALKED:
             return self._enter(entry.path, path, must_mount=alone)
         is_secret = not is_folder and is_secret_file(entry.name)
         # Through a socket, a program outside would act for the shell.
-        if (
-            is_secret
-            or not (is_folder or entry.is_file())
-            or self._rule_on("read_file", path) != "allow"
-        ):
+        if is_secret or not (is_folder or entry.is_file()) or self._hides(path):
             self.secret_names.add(entry.name)
             return self._hide(path, is_folder)
         if not is_folder:

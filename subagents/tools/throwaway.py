@@ -11,6 +11,7 @@ from pathlib import Path
 from subagents.errors import LimitError
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
+from subagents.git.layout import layout_of
 from subagents.git.repository import Repository
 from subagents.secrets import is_secret_file
 from subagents.tools.folder import NO_CONFIG, Folder
@@ -26,6 +27,23 @@ class Throwaway:
     # The tree, with a copy of its `.git` that the shell cannot reach.
     folder: Folder
     made: float
+
+    def borrowing(self, tree: Path) -> list[str]:
+        """Options of bubblewrap that lend the mirror's objects to the checkout at `tree`."""
+        git_dir = self.folder.git_dir
+        lent = f"/objects/{git_dir.name}"
+        if not (git_dir / "lent").exists():
+            (git_dir / "lent").write_text(lent)
+        objects = layout_of(self.mirror.path).common_dir / "objects"
+        alternates = tree / ".git/objects/info/alternates"
+        return [
+            "--ro-bind",
+            str(objects),
+            lent,
+            "--ro-bind",
+            str(git_dir / "lent"),
+            str(alternates),
+        ]
 
     async def patch(self, written: Iterable[str]) -> bytes:
         """Every change since the checkout, committed or not. Ignored files count if `written`."""

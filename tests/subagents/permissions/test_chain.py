@@ -86,6 +86,7 @@ def answers(**given):
         ({"allow": "bash(make)", "ask": "bash(make test)"}, "allow ask ask deny"),
         ({"allow": "*", "ask": "*", "deny": "read_file(*.md)"}, "deny deny ask deny"),
         ({"profile": "open", "deny": "write_file(docs), bash(git push)"}, "allow deny allow deny"),
+        ({"deny": [" EDIT (docs\\a.md) ", 'bash("make test")']}, "allow deny deny deny"),
         ({"profile": "open", "allowed_tools": "*_file"}, "allow allow deny deny"),
         ({"profile": "open", "denied_tools": "Edit"}, "allow deny allow allow"),
     ],
@@ -103,6 +104,8 @@ def test_profiles_and_rules(given, expected):
         ({"deny": "bash(rm"}, "a rule such as bash"),
         ({"deny": ["bash(echo 'a)"]}, "close its quotes"),
         ({"deny": "read_file(~/.ssh)"}, "relative to the workspace"),
+        ({"deny": "read_file(/srv/code/hr)"}, "relative to the workspace"),
+        ({"deny": "bash(curl * | sh)"}, "name one command"),
         ({"allowed_tools": "bash(ls)"}, "names of tools only"),
         ({"allowed_models": "qwen3"}, "openai:qwen3"),
     ],
@@ -110,3 +113,10 @@ def test_profiles_and_rules(given, expected):
 def test_a_rule_that_would_do_nothing_is_refused_at_start(given, said):
     with pytest.raises(UsageError, match=said):
         load_settings(**given)
+
+
+async def test_the_operators_rules_reach_every_run(set_env, new_context):
+    set_env(GOFER_PROFILE="open", GOFER_DENIED_TOOLS="bash")
+    permissions = (await new_context()).permissions
+    assert permissions.offers("write_file")
+    assert not permissions.offers("bash")

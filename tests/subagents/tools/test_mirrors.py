@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import replace
 
 import pytest
 
@@ -69,9 +70,8 @@ async def test_the_shell_sees_no_other_mirror(sandbox, origin, new_context):
     context = await with_mirror(await new_context(), "api", origin)
     context = await with_mirror(context, "payroll", Repo.create(origin.path.with_name("payroll")))
     async with run_with(context, scope=only(context, "api")) as agent:
-        found = await agent.ok("bash", command=f"ls . {context.settings.home}/mirrors")
-    own = context.scope.repositories[0].path
-    assert [word for word in found.split() if ":" not in word] == ["api", own.name]
+        found = await agent.ok("bash", command=f"ls; test ! -e {context.settings.home}")
+    assert found == "api"
     assert agent.patches == {}
 
 
@@ -97,3 +97,15 @@ async def test_a_stopped_run_keeps_its_patch_and_leaves_nothing(origin, new_cont
     await asyncio.wait([run])
     assert b"+port = 3" in written.result().patches["api.patch"]
     assert not list((context.settings.home / "checkouts").iterdir())
+
+
+async def test_a_checkout_at_a_revision_is_left_as_it_is(sandbox, make_repo, new_context):
+    api = make_repo("api", {"a": "old\n"})
+    api.commit("Later", {"a": "new\n"})
+    before, context = contents(api.path), await new_context()
+    earlier = await context.scope.repositories[0].at("HEAD~1")
+    async with run_with(context, scope=replace(context.scope, repositories=(earlier,))) as agent:
+        command = "cd api && cat a && echo more >> a && git add a && git status --short"
+        assert await agent.ok("bash", command=command) == "old\nM  a"
+    assert b" old\n+more" in agent.patches["api.patch"]
+    assert contents(api.path) == before

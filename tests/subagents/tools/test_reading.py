@@ -4,7 +4,7 @@ import pytest
 
 from subagents.events import FileTouched
 from tests.support.repos import Repo
-from tests.support.tools import only, run_with
+from tests.support.tools import Person, only, run_with
 
 TOKEN = "ghp_" + "a1" * 18
 KEY_LINE = "MIIEvQIBADANBg" + "kqhkiG9w0BAQEFAASC" * 3
@@ -150,3 +150,17 @@ async def test_gofers_home_is_hidden_inside_the_workspace(workspace, set_env, ne
         assert await agent.ok("list_files") == "The folder is empty."
         assert await agent.ok("grep", pattern="needle") == "No line matches."
         assert (await agent.call("read_file", path="state/gofer.toml")).status == "error"
+
+
+async def test_a_rule_about_reading_holds_for_searches_and_errands(make_repo, set_env, new_context):
+    make_repo("api", {"hr/pay.csv": "needle\n", "legal/deal.md": "needle\n", "a.py": "needle\n"})
+    set_env(GOFER_DENY="read_file(api/hr)", GOFER_ASK="Read(**/legal/**)")
+    async with run_with(await new_context(), approver=(person := Person())) as agent:
+        assert (await agent.call("read_file", path="api/HR/pay.csv")).status == "denied"
+        assert await agent.ok("grep", pattern="needle") == "api/a.py:1: needle"
+        assert await agent.ok("list_files", path="api") == "a.py"
+        assert not person.asked
+        assert "deal.md:1" in await agent.ok("grep", pattern="needle", path="api/legal")
+        assert len(person.asked) == 1
+        review = await agent.call("sub_agent_code_review")
+        assert "A rule guards files" in review.text

@@ -161,6 +161,18 @@ async def test_a_bound_channels_shell_sees_only_its_repositories(
         assert (await agent.call("bash", command="touch stray")).status == "error"
 
 
+async def test_rules_about_paths_hold_in_the_shell(sandbox, make_repo, set_env, new_context):
+    api = make_repo("api", {"hr/pay": "private", "ci/run": "kept", "ci/deep/.env": "", "a": ""})
+    set_env(GOFER_DENY="read_file(api/hr/**), write_file(api/ci)")
+    async with run_with(await new_context()) as agent:
+        command = "cd api; cat hr/pay ci/run; echo x > ci/run; touch ci/deep/new; echo x > a"
+        text = await agent.ok("bash", command=command)
+    assert "kept" in text
+    assert "private" not in text
+    assert agent.modified == ["api/a"]
+    assert (api.path / "ci/run").read_text() == "kept"
+
+
 async def test_with_no_sandbox_standard_asks_despite_a_rule(no_sandbox, set_env, new_context):
     set_env(GOFER_PROFILE="standard", GOFER_ALLOW="bash(echo)")
     context = await new_context()
