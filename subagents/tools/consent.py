@@ -4,6 +4,7 @@ import asyncio
 from typing import Literal
 
 from subagents.approvals import ApprovalRequest, Verdict
+from subagents.audit import record_approval
 from subagents.context import Context
 from subagents.errors import GoferError
 from subagents.events import ApprovalAnswered, ApprovalNeeded
@@ -63,4 +64,5 @@ async def _ask(context: Context, request: ApprovalRequest) -> Verdict:
         verdict = Verdict("timed_out")
     finally:
         context.emit(ApprovalAnswered(context.span, request, verdict))
+        await record_approval(context, request, verdict)
     return verdict

@@ -28,13 +28,17 @@ def errand_tool(task: Task[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
         choice: Any = Literal[models]
         arguments.append(("model", choice | None, field(default=None, metadata=about)))
 
+    async def guarded(context: Context, request: Any) -> Any:
+        return await task.function(await _without_guarded(context), request)
+
     async def run(context: Context, given: Any) -> str:
         request = task.request(**{item.name: getattr(given, item.name) for item in shown})
         # The caller's own model is not the errand's.
         context = replace(context, model=getattr(given, "model", None))
         if context.permissions.guards_reading and task.name not in _HEED_PATH_RULES:
-            context = await _without_restricted(context)
-        outcome = await task.run(context, request)
+            outcome = await replace(task, function=guarded).run(context, request)
+        else:
+            outcome = await task.run(context, request)
         answer = to_json(outcome.result) | {"notices": list(outcome.notices) or None}
         # Once it is JSON, a secret's quotes and line breaks are escaped and not recognised.
         answer = context.engine.redact.deep(_compact(answer))
@@ -48,7 +52,7 @@ def errand_tool(task: Task[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
     )
 
 
-async def _without_restricted(context: Context) -> Context:
+async def _without_guarded(context: Context) -> Context:
     """The context without the repositories in which a rule guards a file."""
     root, rule_on = context.settings.workspace, context.permissions.rule_on
 

@@ -1,8 +1,12 @@
 import os
+from dataclasses import replace
 
 import pytest
 
 from subagents.events import FileTouched
+from subagents.registry import all_tasks
+from subagents.tools.errands import errand_tool
+from subagents.tools.execution import execute
 from tests.support.repos import Repo
 from tests.support.tools import Person, only, run_with
 
@@ -154,6 +158,7 @@ async def test_gofers_home_is_hidden_inside_the_workspace(workspace, set_env, ne
 
 async def test_a_rule_about_reading_holds_for_searches_and_errands(make_repo, set_env, new_context):
     make_repo("api", {"hr/pay.csv": "needle\n", "legal/deal.md": "needle\n", "a.py": "needle\n"})
+    make_repo("web")
     set_env(GOFER_DENY="read_file(api/hr)", GOFER_ASK="Read(**/legal/**)")
     async with run_with(await new_context(), approver=(person := Person())) as agent:
         assert (await agent.call("read_file", path="api/HR/pay.csv")).status == "denied"
@@ -162,5 +167,11 @@ async def test_a_rule_about_reading_holds_for_searches_and_errands(make_repo, se
         assert not person.asked
         assert "deal.md:1" in await agent.ok("grep", pattern="needle", path="api/legal")
         assert len(person.asked) == 1
-        review = await agent.call("sub_agent_code_review")
-        assert "A rule guards files" in review.text
+
+        async def look(context, request):
+            return {"seen": [repository.name for repository in context.scope.repositories]}
+
+        errand = errand_tool(replace(all_tasks()["git_status"], name="look", function=look), ())
+        assert (await execute(agent.context, errand, {})).text == (
+            '{"seen":["web"],"notices":["Left out api: a rule guards files in it."]}'
+        )
