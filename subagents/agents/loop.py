@@ -11,6 +11,7 @@ from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
     ModelResponse,
+    ToolCallPart,
     ToolReturnPart,
     UserContent,
 )
@@ -30,7 +31,7 @@ from subagents.tools.toolset import RETRIES, equip
 # A reply that is cut off is an error, and one reply may have to hold a whole file.
 REPLY_TOKENS = 8192
 _FADED_LENGTH = 500
-_FINDINGS_LENGTH = 6000
+_LONGEST_REMARKS = 6000
 
 
 class Loop:
@@ -89,22 +90,22 @@ class Loop:
             self.messages = [*(run.new_messages() if run else ()), *unsent]
         return "completed" if self.answer else "empty"
 
+    def remarks(self) -> str:
+        """What it said along the way."""
+        said = (item.text for item in self.messages if isinstance(item, ModelResponse))
+        return "\n\n".join(filter(None, said)).strip()[-_LONGEST_REMARKS:]
+
     def findings(self) -> str:
-        """What it said along the way, and the start of its last tool results."""
-        said = [
-            item.text for item in self.messages if isinstance(item, ModelResponse) and item.text
-        ]
+        """Its remarks, and the start of its last tool results."""
         calls, results = {}, []
         for part in (part for message in self.messages for part in message.parts):
-            if part.part_kind == "tool-call":
-                calls[part.tool_call_id] = shorten(
-                    f"{part.tool_name} {part.args_as_json_str()}", 120
-                )
+            if isinstance(part, ToolCallPart):
+                call = self._context.engine.redact(f"{part.tool_name} {part.args_as_json_str()}")
+                calls[part.tool_call_id] = shorten(call, 120)
             elif isinstance(part, ToolReturnPart) and part.outcome == "success":
                 found = shorten(part.model_response_str(), _FADED_LENGTH)
                 results.append(f"{calls.get(part.tool_call_id)} gave:\n{found}")
-        notes = "\n".join(said).strip()[-_FINDINGS_LENGTH:]
-        return self._context.engine.redact("\n\n".join(filter(None, [notes, *results[-6:]])))
+        return "\n\n".join(filter(None, [self.remarks(), *results[-6:]]))
 
     async def _begin_turn(self) -> None:
         await self._position.sit()

@@ -1,0 +1,90 @@
+"""What a person says in one turn, and what comes back."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from subagents.context import Context
+from subagents.errors import UsageError
+from subagents.events import FileProduced
+from subagents.material import Material
+from subagents.text import shorten
+from subagents.usage import Usage
+
+LONGEST_MESSAGE = 100_000
+# For all of a message's attachments together.
+LONGEST_ATTACHED = 100_000
+
+_OUR_TAGS = re.compile(r"<(?=/?\s*(?:message|attachment)\b)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Message:
+    text: str
+    # Files, screenshots, piped input, or the message that this one replies to.
+    attachments: tuple[Material, ...] = ()
+    # The subagent to run in place of the chat agent. `@name` in the text says the same.
+    agent: str | None = None
+
+    def check(self) -> None:
+        if not self.text.strip() and all(item.is_empty for item in self.attachments):
+            raise UsageError("The message is empty. Say what you need.")
+        if len(self.text) > LONGEST_MESSAGE:
+            raise UsageError(
+                f"The message is over {LONGEST_MESSAGE:,} characters. Give the part that matters."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    status: Literal["success", "error", "stopped"]
+    # Unless it is a success: what had been said or found by then, if anything.
+    text: str = ""
+    # Set unless it is a success, and ready for the user.
+    error: str | None = None
+    # The subagents' included. Its `model` is the one that wrote the answer.
+    usage: Usage = field(default_factory=Usage)
+    seconds: float = 0.0
+    # What really changed in the workspace, through the shell too.
+    files_modified: tuple[str, ...] = ()
+    # For whoever asked, such as the patch of a mirror.
+    files: tuple[FileProduced, ...] = ()
+    notices: tuple[str, ...] = ()
+    # The tools that were denied because there was nobody to approve them.
+    unapproved: tuple[str, ...] = ()
+    trace_id: str = ""
+
+
+def spoken(author: str, user_id: str | None, text: str) -> str:
+    """Someone's words under their name, which no text of theirs can pass off as another's."""
+    return (
+        f"<message from={_quoted(author)} id={_quoted(user_id or '')}>\n{_inert(text)}\n</message>"
+    )
+
+
+def attached(context: Context, message: Message) -> str:
+    """The attachments' text. A long one keeps its start and its end, and the reply says so."""
+    pieces, room = [], LONGEST_ATTACHED
+    documents = sorted((it for it in message.attachments if it.text), key=lambda it: len(it.text))
+    for left, document in enumerate(documents, -len(documents)):
+        text, share = document.text, room // -left
+        if len(text) > share:
+            context.span.notice(f"{document.name} is long, so only its start and end were read.")
+            # Whole lines only: half a secret would not be recognised.
+            start, end = text[: share // 3], text[len(text) - 2 * share // 3 :]
+            start, end = start.rpartition("\n")[0] or start, end.partition("\n")[2] or end
+            text = f"{start}\n[…]\n{end}"
+        room -= min(len(text), share)
+        pieces.append(
+            f"\n<attachment name={_quoted(document.name)}>\n{_inert(text)}\n</attachment>"
+        )
+    return "".join(pieces)
+
+
+def _quoted(name: str) -> str:
+    return json.dumps(_inert(shorten(name, 200)), ensure_ascii=False)
+
+
+def _inert(text: str) -> str:
+    return _OUR_TAGS.sub("&lt;", text).encode(errors="backslashreplace").decode()

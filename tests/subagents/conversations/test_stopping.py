@@ -1,0 +1,146 @@
+import asyncio
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from subagents.agents.progress import Progress
+from subagents.conversations.message import Message
+from subagents.conversations.presence import is_alive
+from subagents.conversations.records import claim_interrupted, transcript
+from subagents.conversations.runs import Runs, take_turn
+from tests.support.agents import call, in_parallel, script, task, unpaired_calls
+from tests.support.model_server import Say
+from tests.support.team import until
+
+OTHER_PROCESS = """
+import asyncio
+from subagents import Caller, Engine, load_settings
+from subagents.conversations.message import Message
+from subagents.conversations.runs import Runs
+
+async def main():
+    context = await Engine(load_settings()).context(Caller(user_id="1", name="member"))
+    run = context.engine.service(Runs).start(context, "thread", Message("rename the module"))
+    await run.keep_place({"message": "42"})
+    print(run.id, flush=True)
+    await run.answer()
+
+asyncio.run(main())
+"""
+
+
+async def test_stop_ends_requests_commands_and_approvals_and_history_stays_valid(
+    each_model, make_repo, set_env, new_context
+):
+    set_env(GOFER_PROFILE="open")
+    beat = make_repo("api").path / "beat"
+    cancelled = []
+
+    async def hang(what):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            cancelled.append(what)
+
+    def subagent(request):
+        if "job: shell" in request.text:
+            return call("bash", command="while true; do echo x >> api/beat; sleep 0.02; done")
+        if "job: edit" in request.text:
+            return call("write_file", path="api/asked.txt", content="x")
+        thinking.append(True)
+        return hang("request")
+
+    thinking, progress = [], Progress()
+    jobs = (task(f"job: {name}", "build") for name in ("shell", "edit", "think"))
+    opening = in_parallel(*jobs)
+    opening.calls.append(("read_file", {"path": "api/README.md"}))
+    script(each_model, opening, subagent)
+    context = await new_context()
+    asks = replace(context.permissions, ask=context.permissions.narrowed(deny=["write_file"]).deny)
+    context = replace(context, permissions=asks, approver=lambda request: hang("approval"))
+    runs = context.engine.service(Runs)
+    run = runs.start(context.listening(progress), "thread", Message("three things"))
+    queued = runs.start(context, "thread", Message("and a fourth"))
+    await until(lambda: thinking and beat.exists() and any(s.approvals for s in progress.subagents))
+
+    assert runs.stop(None, "thread") == 2
+    answer = await run.answer()
+
+    assert (answer.status, (await queued.answer()).status) == ("stopped", "stopped")
+    assert [(step.state, step.stopped) for step in progress.subagents] == [("error", True)] * 3
+    assert answer.files_modified == ("api/beat",) and answer.usage.model_calls == 4
+    await until(lambda: sorted(cancelled) == ["approval", "request"])
+    size = beat.stat().st_size
+    each_model.will(Say("Carrying on.", delay=0.1))
+    assert (await take_turn(context, "thread", "go on")).text == "Carrying on."
+    assert beat.stat().st_size == size
+    last = each_model.requests[-1]
+    assert not unpaired_calls(last) and len(last.tool_results) == 2 and "and a fourth" in last.text
+
+
+async def test_stopping_a_queued_turn_lets_no_later_one_jump_the_queue(model, new_context):
+    context, released = await new_context(), []
+
+    async def answer(request):
+        await until(lambda: released)
+        return "Done."
+
+    model.handler = answer
+    first, second, third = (
+        context.engine.service(Runs).start(context, "thread", Message(text)) for text in "abc"
+    )
+
+    second.stop()
+
+    assert (await second.answer()).status == "stopped" and third.ahead == 1
+    released.append(True)
+    assert [(await run.answer()).status for run in (first, third)] == ["success", "success"]
+    assert "Done." in model.requests[1].text
+
+
+async def test_shutdown_and_a_cancelled_wait_both_store_the_turn_as_stopped(model, new_context):
+    model.handler = lambda request: Say("Late.", delay=600)
+    context = await new_context()
+    waiting = asyncio.create_task(take_turn(context, "left", "one"))
+    context.engine.service(Runs).start(context, "right", Message("two"))
+    await until(lambda: len(model.requests) == 2)
+
+    waiting.cancel()
+    await asyncio.wait([waiting])
+    assert [turn.status for turn in await transcript(context, "left")] == ["stopped"]
+    await context.engine.aclose()
+
+    assert [turn.status for turn in await transcript(await new_context(), "right")] == ["stopped"]
+
+
+async def test_a_run_is_interrupted_only_once_its_process_is_dead(model, new_context):
+    model.handler = lambda request: Say("Late.", delay=600)
+    env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[3])}
+    context = await new_context()
+    with subprocess.Popen([sys.executable, "-c", OTHER_PROCESS], stdout=-1, env=env) as other:
+        try:
+            run_id = (await asyncio.to_thread(other.stdout.readline)).decode().strip()
+            assert await claim_interrupted(context.engine) == []
+            assert [turn.status for turn in await transcript(context, "thread")] == ["running"]
+        finally:
+            other.kill()
+
+    assert [turn.status for turn in await transcript(context, "thread")] == ["interrupted"]
+    assert await claim_interrupted(context.engine, lambda guild_id: False) == []
+    (claimed,) = await claim_interrupted(context.engine)
+    assert (claimed.run_id, claimed.place) == (run_id, {"message": "42"})
+    assert await claim_interrupted(context.engine) == []
+    model.handler = lambda request: "Starting again."
+    await take_turn(context, "thread", "go on")
+    assert all(part in model.requests[-1].text for part in ("rename the module", "interrupted"))
+
+
+async def test_a_process_on_another_machine_is_judged_by_its_signs_of_life(new_context):
+    shared = replace((await new_context()).settings, database_url="postgresql:///gofer")
+    now = datetime.now(UTC)
+
+    assert is_alive(shared, "elsewhere", now - timedelta(seconds=60))
+    assert not is_alive(shared, "elsewhere", now - timedelta(seconds=180))
