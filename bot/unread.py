@@ -12,4 +12,5 @@ def price_of(unread: Unread) -> str:
 
 
 def not_read(unread: Unread) -> str:
-    return f"Not read: {unread.what}."
+    caveat = "" if unread.within_reach else " It is too much to read in full."
+    return f"Not read: {unread.what}.{caveat}"

@@ -40,6 +40,8 @@ class Unread:
     cost_usd: float | None
     # The calls that a thorough run makes; 0 when no run would read more.
     model_calls: int
+    # Whether that run would read all of it.
+    within_reach: bool = True
 
 
 def count_tokens(text: str) -> int:

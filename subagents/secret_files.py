@@ -24,7 +24,11 @@ _ENTRY = re.compile(
     r"""\s*(?:=(?!=)|:(?=\s|["'])|:$)[ \t]*)(?P<value>.*)"""
 )
 _NO_VALUE = re.compile(r"""[\s{}\[\],"']*""")
-_VARIABLE = re.compile(r"(?:export )?[A-Z][A-Z0-9_]*=(?!=)")
+_VARIABLE = re.compile(r"^((?:export )?[A-Z][A-Z0-9_]*=).+", re.MULTILINE)
+# `DEBUG=1 npm start fails` is not one. Several can share a line: Discord joins pasted lines.
+_ONLY_VARIABLES = re.compile(
+    r"""(?:(?:export )?[A-Z][A-Z0-9_]*=(?:"[^"]*"|'[^']*'|\S)*+\s*)++(?:\#.*)?"""
+)
 _PATCH_HEADER = re.compile(r"\n(?=diff --git |--- .*\n\+\+\+ )")
 _PATCHED_PATH = re.compile(r'^(?:---|\+\+\+) "?([^\t"\n]+)', re.MULTILINE)
 _SECRET_NAME = re.compile(r"secret|pass|pwd|token|key|salt|credential|auth|dsn", re.IGNORECASE)
@@ -61,11 +65,10 @@ def redact_file(path: str, text: str) -> str:
 
     Line numbers stay right. Secrets that show by their shape are left to the Redactor.
     """
-    if not is_secret_file(path) and _looks_like_env(text):
-        lines = text.split("\n")
-        return "\n".join(redact_line(".env", x) if _VARIABLE.match(x) else x for x in lines)
     if is_secret_file(path):
         return "\n".join(redact_line(path, line) for line in text.split("\n"))
+    if _looks_like_env(text):
+        return _VARIABLE.sub(rf"\1{REDACTED}", text)
     if "\n+++ " in text and any(map(is_secret_file, _PATCHED_PATH.findall(text))):
         return "\n".join(map(_redact_patched_file, _PATCH_HEADER.split(text)))
     return text
@@ -119,7 +122,7 @@ def _env_files(folder: Path | str, depth: int) -> Iterator[str]:
 
 def _looks_like_env(text: str) -> bool:
     lines = [line for line in text[:4000].split("\n") if line.strip() and line[0] not in "#`"]
-    return sum(bool(_VARIABLE.match(line)) for line in lines) * 3 > len(lines) * 2
+    return sum(bool(_ONLY_VARIABLES.fullmatch(line)) for line in lines) * 2 > len(lines)
 
 
 def _redact_patched_file(patch: str) -> str:

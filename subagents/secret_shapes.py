@@ -46,11 +46,12 @@ SHAPES = (
     Shape("private key", "age-secret-key-1", r"AGE-SECRET-KEY-1[A-Z0-9]{58}"),
     Shape(
         "model API key",
-        "sk- gsk_ xai-",
+        "sk-",
         # Words joined by hyphens, as in `sk-fading-circle-2`, have no long run.
         r"sk-(?<![A-Za-z0-9]sk-)(?:(?:ant|proj|or|svcacct|admin)-|(?=(?:\w{0,12}+-){0,3}\w{16}))"
-        r"[\w-]{16,}|(?:gsk_|xai-)[A-Za-z0-9]{40,}",
+        r"[\w-]{16,}",
     ),
+    Shape("model API key", "gsk_ xai-", r"(?:gsk_|xai-)[A-Za-z0-9]{40,}"),
     Shape(
         "GitHub token",
         "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_",
@@ -74,11 +75,13 @@ SHAPES = (
         "npm_ pypi-ag hf_ dckr_pat_",
         r"npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{40,}|hf_[A-Za-z0-9]{34}|dckr_pat_[\w-]{20,}",
     ),
+    Shape("SendGrid key", "sg.", r"SG\.[\w-]{22}\.[\w-]{43}"),
+    Shape("Telegram token", ":aa", r":(?<=\d{8}:)(AA[\w-]{33})"),
+    Shape("Vault token", "hvs.", r"hvs\.(?=[A-Z\d])[\w-]{24,}"),
     Shape(
         "service token",
-        "sg. dop_v1_ shpat_ hvs. lin_api_ sntry :aa",
-        r"SG\.[\w-]{22}\.[\w-]{43}|(?:dop_v1_|shpat_|lin_api_|sntry[su]_)[A-Za-z0-9]{32}[\w+/=]*"
-        r"|hvs\.(?=[A-Z\d])[\w-]{24,}|(?<=\d{8}):AA[\w-]{33}",
+        "dop_v1_ shpat_ lin_api_ sntry",
+        r"(?:dop_v1_|shpat_|lin_api_|sntry[su]_)[A-Za-z0-9]{32}[\w+/=]*",
     ),
     Shape("Discord token", ".", r"[MNO][\w-]{23,27}\.[\w-]{6}\.(?![a-z_]{27})[\w-]{27,}"),
     Shape(

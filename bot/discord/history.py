@@ -1,6 +1,7 @@
 """Reading what was said in a channel."""
 
 import discord
+from discord import app_commands
 
 from subagents.errors import GoferError
 from subagents.material import Material, from_text
@@ -50,6 +51,8 @@ async def read_conversation(
 ) -> tuple[Material, tuple[str, ...]]:
     """The last messages, one to a numbered line and oldest first, with the link to each."""
     try:
+        if isinstance(channel, app_commands.AppCommandThread):  # An archived one is not cached.
+            channel = channel.resolve() or await channel.fetch()
         if not (isinstance(channel, discord.abc.Messageable) and await _may_read(user, channel)):
             raise GoferError("You cannot read that channel's history, so I won't read it for you.")
         fetched = [message async for message in channel.history(limit=limit + 1)]

@@ -45,7 +45,8 @@ def read_input(file: str | None) -> Material:
 def reading_notes(read: str, unread: Unread | None) -> list[str]:
     notes = [f"Read {read}."]
     if unread:
-        offer = f" --thorough reads the rest ({price_of(unread)})." if unread.model_calls else ""
+        extent = "the rest" if unread.within_reach else "more"
+        offer = f" --thorough reads {extent} ({price_of(unread)})." if unread.model_calls else ""
         notes.append(not_read(unread) + offer)
     return notes
 

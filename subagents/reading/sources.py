@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from subagents.context import Context
@@ -75,7 +76,7 @@ async def read_material(
 ) -> Material | None:
     """A repository's file. It is judged by where it leads too: a link may point at `.env`."""
     target = resolve_inside(repository.path, path)
-    if target and target.is_relative_to(context.settings.home) and not repository.revision:
+    if target and _is_gofers_own(context, target, repository.path):
         return None
     real = str(target.relative_to(repository.path)) if target else path
     if not (may_read(context, repository, path) and may_read(context, repository, real)):
@@ -102,7 +103,7 @@ async def read_workspace_file(context: Context, path: str) -> Material:
 def _read_loose_file(context: Context, path: str) -> Material | None:
     root = context.settings.workspace
     file = resolve_inside(root, path) if context.scope.whole_workspace else None
-    if file is None or file.is_relative_to(context.settings.home):
+    if file is None or _is_gofers_own(context, file, root):
         return None
     real = str(file.relative_to(root))
     answers = {context.permissions.rule_on("read_file", name) for name in (path, real)}
@@ -110,3 +111,9 @@ def _read_loose_file(context: Context, path: str) -> Material | None:
         return None
     data = read_regular(file, MAX_BYTES + 1)
     return None if data is None else from_bytes(real, data)
+
+
+def _is_gofers_own(context: Context, file: Path, root: Path) -> bool:
+    """GOFER_HOME may lie inside the workspace, and the workspace inside GOFER_HOME."""
+    home = context.settings.home
+    return file.is_relative_to(home) and not root.is_relative_to(home)

@@ -107,11 +107,14 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
     unread = None
     frames_left = f"the code at {len(found) - len(passages)} outer frames" * (passages != found)
     if what := "; ".join(filter(None, (excerpt.left_out, frames_left))):
-        tokens = min(THOROUGH_TOKENS, budget.sample_tokens(request.text) + _tokens(found))
-        unread = budget.unread(context, what, prompt, tokens, calls=int(not request.thorough))
+        needed = budget.sample_tokens(request.text) + _tokens(found)
+        tokens, calls = min(needed, THOROUGH_TOKENS), int(not request.thorough)
+        unread = budget.unread(context, what, prompt, tokens, calls)
+        unread = replace(unread, within_reach=needed == tokens and not request.thorough)
     code = ", ".join(f"{one.path}:{one.line}" for one in passages)
     at = f" at {request.revision}" if request.revision else ""
-    read = request.name + (f" and the code around {code}{at}" if code else "")
+    read = f"part of {request.name}" if excerpt.left_out else request.name
+    read += f" and the code around {code}{at}" if code else ""
     return Explanation(answer.explanation.strip(), answer.fix.strip(), read, (*passages,), unread)
 
 

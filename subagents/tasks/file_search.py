@@ -15,7 +15,7 @@ from subagents.reading.sources import describe, in_each, open_repositories, work
 from subagents.registry import Task
 from subagents.runner.prompt import Prompt, Rejected
 from subagents.secret_files import learn_env_secrets
-from subagents.text import count, one_line
+from subagents.text import count, one_line, printable
 
 PLAN_INSTRUCTIONS = """\
 Turn a question about a codebase into 3 to 6 search terms for grep.
@@ -81,7 +81,7 @@ async def file_search(context: Context, request: SearchRequest) -> SearchResult:
         raise UsageError(f"Ask a question of 1 to {MAX_QUESTION_LENGTH} characters.")
     repositories = await open_repositories(context, request.repo, request.revision)
     await learn_env_secrets(context, [one.path for one in repositories])
-    question = f"Question: {context.engine.redact(question)}"
+    question = f"Question: {context.engine.redact(printable(question))}"
     planning = Prompt(
         instructions=PLAN_INSTRUCTIONS, content=question, output=Plan, max_tokens=120, check=_terms
     )
@@ -120,6 +120,7 @@ async def file_search(context: Context, request: SearchRequest) -> SearchResult:
         return replace(result, matches=matches)
     what = f"the {len(candidates) - len(shown):,} least likely of {count(len(candidates), 'hit')}"
     unread = budget.unread(context, what, ranking, offers[-1][1], int(len(shown) < len(offers)))
+    unread = replace(unread, within_reach=len(offers) == len(candidates))
     return replace(result, matches=matches, unread=unread)
 
 

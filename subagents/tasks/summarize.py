@@ -123,7 +123,8 @@ async def summarize(context: Context, request: SummaryRequest) -> Summary:
             what = f"the {'last' if request.thorough else 'first'} {count(missed, 'message')}"
         unread = _price(context, request, prompt, text, what)
     backed = tuple(one for one in decisions if one.text and one.links)
-    return Summary(notes.summary.strip(), backed, material.name, unread)
+    read = f"part of {material.name}" if unread else material.name
+    return Summary(notes.summary.strip(), backed, read, unread)
 
 
 async def _material(context: Context, request: SummaryRequest) -> Material:
@@ -176,13 +177,12 @@ def _price(
     context: Context, request: SummaryRequest, prompt: Prompt[Notes], text: str, what: str
 ) -> Unread:
     if request.thorough:
-        return Unread(f"{what}; split the file to read that too", 0.0, 0)
+        return Unread(what, 0.0, 0, within_reach=False)
     tokens, most = budget.sample_tokens(text), budget.PART_TOKENS * budget.MAX_PARTS
-    if tokens > most:
-        what += f"; even in parts, only the first {max(1, most * 100 // tokens)}% can be"
     parts = math.ceil(min(tokens, most) / budget.PART_TOKENS)
     merged = parts * prompt.max_tokens if parts > 1 else 0
-    return budget.unread(context, what, prompt, min(tokens, most) + merged, parts + (parts > 1))
+    unread = budget.unread(context, what, prompt, min(tokens, most) + merged, parts + (parts > 1))
+    return replace(unread, within_reach=tokens <= most)
 
 
 TASK = Task(

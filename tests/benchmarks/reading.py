@@ -4,6 +4,7 @@ import asyncio
 import os
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -30,13 +31,14 @@ async def errands(server):
     async with Engine(load_settings()) as engine:
         await engine.runner.warm_up()
         context = await engine.context(Caller(user_id="1", name="member"))
+        context = replace(context, use_cache=False)
         await summarize.TASK.run(context, summarize.SummaryRequest("Open the database."))
         for label, size in SIZES.items():
             half = noise(int(size / 2 / 36))
+            data = f"{half}{TRACEBACK}{half}".encode()
             for task, request in tasks.items():
                 own, bare = [], []
-                for turn in range(ROUNDS):
-                    data = f"run {turn}\n{half}{TRACEBACK}{half}".encode()
+                for _ in range(ROUNDS):
                     bare.append(timed(lambda data=data: data.decode().splitlines()))
                     server.requests.clear()
                     started = time.perf_counter()

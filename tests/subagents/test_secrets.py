@@ -22,6 +22,8 @@ redact = Redactor()
         ),
         ("id={}", "AKIA" + RANDOM[:16].upper()),
         ("login {}", f"M{RANDOM[:25]}.{RANDOM[:6]}.{RANDOM[:38]}"),
+        ("mail {}", f"SG.{RANDOM[:22]}.{RANDOM[:43]}"),
+        ("/bot123456789:{}/send", f"AA{RANDOM[:33]}"),
         ("cookie {};", f"eyJ{RANDOM[:20]}.eyJ{RANDOM[:30]}.{RANDOM[:43]}"),
         ("https://discord.com/api/v10/webhooks/123/{}", RANDOM[:68]),
         ("AccountKey={};Suffix=x", RANDOM[:86] + "=="),
@@ -91,6 +93,18 @@ def test_a_secret_file_keeps_its_names_and_loses_everything_else():
         "A=[redacted]\n\nexport B = [redacted]\n[redacted]\n# C=[redacted]\nEMPTY=\n"
         '[redacted]\ndb:\n  "user": [redacted]\n'
     )
+
+
+@pytest.mark.parametrize(
+    ("pasted", "clean"),
+    [
+        ("# mail\nA=one\nB='t wo' # note", "# mail\nA=[redacted]\nB=[redacted]"),
+        ("A=one B=two", "A=[redacted]"),
+        ("DEBUG=1 npm start fails", "DEBUG=1 npm start fails"),
+    ],
+)
+def test_a_pasted_env_file_is_known_by_its_content(pasted, clean):
+    assert redact_file("the pasted text", pasted) == clean
 
 
 def test_a_patch_loses_the_values_of_secret_files_only(make_repo):

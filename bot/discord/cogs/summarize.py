@@ -36,7 +36,10 @@ class Summarize(Feature):
         text: str | None = None,
         file: discord.Attachment | None = None,
         messages: app_commands.Range[int, 1, 1000] | None = None,
-        channel: discord.TextChannel | discord.Thread | None = None,
+        channel: discord.TextChannel
+        | discord.VoiceChannel
+        | app_commands.AppCommandThread
+        | None = None,
         private: bool = False,
     ) -> None:
         """Summarise this channel, some text or a file."""

@@ -4,6 +4,8 @@ import threading
 import discord
 import pytest
 
+from bot.discord.history import read_conversation
+from subagents.errors import GoferError
 from tests.support.model_server import Fail
 from tests.support.reading import EXPLAINED, PNG, SHOP, TRACEBACK, noise, searcher
 from tests.support.team import shown, until
@@ -133,6 +135,21 @@ async def test_another_channel_is_summarised_privately_and_only_for_its_readers(
     assert answered.ephemeral
     [request] = model.requests
     assert "said in other" in request.text
+
+
+async def test_a_private_thread_is_read_only_for_its_members(model, message_content, team):
+    parent = team.bot.get_channel(team.channel.id)
+    thread = await parent.create_thread(name="inner", type=discord.ChannelType.private_thread)
+    await thread.send("said inside")
+    [handle] = team.channel.threads
+    model.will({"summary": "Something."})
+
+    # Discord's own picker would not offer it, so the check behind that is called directly.
+    with pytest.raises(GoferError, match="You cannot read"):
+        await read_conversation(await parent.guild.fetch_member(team.member.id), thread, 5)
+    await thread.add_user(discord.Object(team.member.id))
+
+    assert "the last 1 message of #inner" in shown(await team.slash("summarize", channel=handle))
 
 
 async def test_without_the_intent_a_channel_is_declined_but_the_menu_works(model, team):

@@ -15,6 +15,16 @@ def test_a_traceback_from_another_machine_brings_the_code_here(each_model, gofer
     assert "Read standard input and the code around api/shop/cart.py:2, api/shop/views" in ran.err
 
 
+def test_a_workspace_inside_gofers_home_is_still_read(model, gofer, make_repo, set_env, tmp_path):
+    make_repo("api", SHOP)
+    set_env(GOFER_HOME=tmp_path)
+    model.will(EXPLAINED)
+
+    gofer("explain", stdin=TRACEBACK)
+
+    assert "in cents" in model.requests[0].text
+
+
 def test_code_is_read_at_the_branch_that_failed(model, gofer, make_repo):
     api = make_repo("api", SHOP)
     api.git("tag", "v1")
@@ -38,6 +48,7 @@ def test_the_error_is_found_in_the_middle_of_a_long_log_for_under_a_cent(model, 
     assert "in cents" in model.requests[0].text
     assert worst_dollars(model.requests) < 0.01
     assert "of 60,006 lines" in ran.json["unread"]["what"]
+    assert not ran.json["unread"]["within_reach"]
 
     thorough = gofer("explain", "--json", "--thorough", stdin=log).json
     assert len(model.requests[1].text) > 10 * len(model.requests[0].text)

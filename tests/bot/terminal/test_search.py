@@ -83,7 +83,7 @@ def test_a_rare_term_survives_thousands_of_common_hits_within_a_cent(model, gofe
     ran = gofer("search", "refund of an item")
 
     assert ran.out == "api/z.py:1: def refund(item):\n"
-    assert "--thorough reads the rest (about $0.02" in ran.err
+    assert "--thorough reads more (about $0.02" in ran.err
     assert worst_dollars(model.requests) < 0.01
 
 
