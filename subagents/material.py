@@ -45,7 +45,8 @@ class Material:
 
 
 def from_text(name: str, text: str) -> Material:
-    clean = strip_colours(text.removeprefix("\ufeff").replace("\r\n", "\n"))
+    line_end = "\r\n" if "\n" in text else "\r"
+    clean = strip_colours(text.removeprefix("\ufeff").replace(line_end, "\n"))
     return Material(shorten(one_line(name), 200), redact_file(name, clean))
 
 

@@ -34,6 +34,12 @@ async def read_options(text: str | None, file: discord.Attachment | None) -> Mat
 
 async def read_message(message: discord.Message) -> tuple[Material, list[str]]:
     """A message with its embeds and attachments, and why any attachment was left out."""
+    pieces, skipped = await read_pieces(message)
+    return combine(pieces), skipped
+
+
+async def read_pieces(message: discord.Message) -> tuple[list[Material], list[str]]:
+    """The same, with the text and each attachment apart."""
     pieces = [from_text(f"{message.author.display_name}'s message", text_of(message))]
     forwarded = (file for snapshot in message.message_snapshots for file in snapshot.attachments)
     skipped, total = [], 0
@@ -44,7 +50,6 @@ async def read_message(message: discord.Message) -> tuple[Material, list[str]]:
             total += attachment.size
         except GoferError as error:
             skipped.append(f"Skipped {attachment.filename}: {error}")
-    material = combine(pieces)
-    if material.is_empty:
+    if all(piece.is_empty for piece in pieces):
         raise UsageError(" ".join(["That message has no text or screenshot to read.", *skipped]))
-    return material, skipped
+    return pieces, skipped

@@ -10,12 +10,12 @@ from tests.support.reading import noise, worst_dollars
 SAID = {"summary": "All is well."}
 
 
-def test_a_file_as_windows_saves_it_reads_as_the_clean_one(each_model, gofer, workspace):
+def test_a_file_reads_the_same_however_it_was_saved(each_model, gofer, workspace):
     (workspace / "a.log").write_bytes("\x1b[32mcafé\x1b[0m opened\r\nlate\r\n".encode("utf-16"))
     each_model.will(SAID)
 
     first = gofer("summarize", "a.log")
-    again = gofer("summarize", "--json", stdin="café opened\nlate\n")
+    again = gofer("summarize", "--json", stdin="café opened\rlate\r")
 
     assert (first.out, first.err.splitlines()[0]) == ("All is well.\n", "Read a.log.")
     assert (again.json["summary"], again.json["usage"]["cached"]) == ("All is well.", True)
