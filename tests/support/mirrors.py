@@ -2,9 +2,37 @@
 
 import time
 
+import discord
+import pytest
+
 from subagents.mirrors.address import parse_address
 from subagents.mirrors.catalog import add_mirror
 from subagents.mirrors.fetching import Fetcher
+from tests.support.forge import Forge
+
+
+@pytest.fixture
+def forge(tmp_path, set_env):
+    """The loopback GitHub, with Gofer pointed at it. List it before `team`."""
+    with Forge(tmp_path / "forge") as started:
+        set_env(**started.settings())
+        yield started
+
+
+def admin_of(team, guild=None):
+    guild = guild or team.guild
+    role = guild.create_role("Admin", permissions=discord.Permissions(administrator=True))
+    return guild.add_member(team.env.create_user("admin"), roles=[role])
+
+
+def closed_channel(team, name):
+    """A channel that only the team can read."""
+    overwrites = {
+        team.guild.default_role: discord.PermissionOverwrite(view_channel=False),
+        team.guild.me: discord.PermissionOverwrite(view_channel=True),
+        team.role: discord.PermissionOverwrite(view_channel=True),
+    }
+    return team.guild.create_text_channel(name, overwrites=overwrites)
 
 
 def by(name="Test Author", days_ago=0.0):

@@ -11,11 +11,15 @@ from bot.discord.repositories import complete_repository, find_by_key, query_of
 from subagents.context import Context
 from subagents.errors import GoferError
 from subagents.memos import keep_memo, recall_memo
+from subagents.mirrors.report import refresh_mirrors, with_github
+from subagents.mirrors.status import MirrorStatus
 from subagents.registry import Outcome
 from subagents.tasks.git_status import TASK, StatusReport, StatusRequest
 
 # What a button stands for: every repository, one repository's key, or a memo that lists some.
 _EVERYTHING = "*"
+# In seconds: how long git's facts wait for GitHub, and how long the message then waits for it.
+_AT_ONCE, _AFTERWARDS = 0.25, 15.0
 
 
 class GitStatus(Feature):
@@ -29,29 +33,33 @@ class GitStatus(Feature):
     ) -> None:
         """Show branches, changes and last commits."""
         context = await self.begin(interaction, private=private)
-        outcome = await TASK.run(context, StatusRequest(query_of(context, repo)))
+        outcome = await TASK.run(context, StatusRequest(query_of(context, repo), _AT_ONCE))
         selection, names = _EVERYTHING, [status.name for status in outcome.result.repos]
         if repo and len(names) > 1:
             selection = await keep_memo(context, {"names": names})
-        await deliver(interaction, await _render(context, outcome, selection, page=0))
+        await _show(interaction, context, outcome, selection, page=0)
 
     @action("status")
     async def refresh(self, interaction: Interaction, argument: str) -> None:
-        await self.turn_page(interaction, argument)
+        page, _, selection = argument.partition(":")
+        context = await self.begin_update(interaction)
+        await _read_again(interaction, context, selection, int(page), fetch=True)
 
     @action("status-page")
     async def turn_page(self, interaction: Interaction, argument: str) -> None:
         page, _, selection = argument.partition(":")
         context = await self.begin_update(interaction)
-        await deliver(interaction, await _read_again(context, selection, int(page)))
+        await _read_again(interaction, context, selection, int(page))
 
     @action("status-details")
     async def details(self, interaction: Interaction, _: str) -> None:
         context = await self.begin(interaction, private=True)
-        await deliver(interaction, await _read_again(context, chosen(interaction)[0], page=0))
+        await _read_again(interaction, context, chosen(interaction)[0], page=0)
 
 
-async def _read_again(context: Context, selection: str, page: int) -> Reply:
+async def _read_again(
+    interaction: Interaction, context: Context, selection: str, page: int, *, fetch: bool = False
+) -> None:
     repositories, gone = context.scope.repositories, 0
     if selection.startswith("~"):
         repositories = (find_by_key(context, selection),)
@@ -62,10 +70,27 @@ async def _read_again(context: Context, selection: str, page: int) -> Reply:
         if not repositories:
             raise GoferError("Those repositories are no longer here. Run /gitstatus again.")
     narrowed = replace(context, scope=replace(context.scope, repositories=repositories))
-    outcome = await TASK.run(narrowed, StatusRequest())
+    notices = await refresh_mirrors(narrowed) if fetch else []
     if gone:
-        outcome = replace(outcome, notices=(f"No longer here: {gone} of those first shown.",))
-    return await _render(context, outcome, selection, page)
+        notices.append(f"No longer here: {gone} of those first shown.")
+    outcome = await TASK.run(narrowed, StatusRequest(patience=_AT_ONCE, page=page))
+    outcome = replace(outcome, notices=(*notices, *outcome.notices))
+    await _show(interaction, context, outcome, selection, page)
+
+
+async def _show(
+    interaction: Interaction,
+    context: Context,
+    outcome: Outcome[StatusReport],
+    selection: str,
+    page: int,
+) -> None:
+    await deliver(interaction, await _render(context, outcome, selection, page))
+    statuses = outcome.result.repos
+    if any(isinstance(status, MirrorStatus) and status.github_pending for status in statuses):
+        report = StatusReport(tuple(await with_github(context, statuses, _AFTERWARDS, page)))
+        reply = await _render(context, replace(outcome, result=report), selection, page)
+        await deliver(interaction, reply)
 
 
 async def _render(
@@ -76,4 +101,5 @@ async def _render(
     [status] = outcome.result.repos
     [repository] = (item for item in context.scope.repositories if item.name == status.name)
     remote_name = (status.upstream or "origin").partition("/")[0]
-    return status_card(outcome, await repository.remote(remote_name) if status.commits else None)
+    remote = await repository.remote(remote_name) if status.commits else None
+    return status_card(outcome, remote and remote.recognised(context.settings), page)

@@ -1,5 +1,6 @@
 """`gofer gitstatus` as text: a card for one repository, a summary for many."""
 
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
 from typer import style
@@ -19,7 +20,13 @@ _UNITS = (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60))
 
 
 def render_status(report: StatusReport) -> str:
-    return "\n".join(_card(report.repos[0]) if len(report.repos) == 1 else _summary(report))
+    statuses = report.repos
+    if any(status.is_mirror for status in statuses):
+        from bot.terminal.render.mirror_status import with_mirrors
+
+        return "\n".join(with_mirrors(statuses))
+    lines = _card(statuses[0]) if len(statuses) == 1 else summary(phrases.by_urgency(statuses))
+    return "\n".join(lines)
 
 
 def age(moment: datetime) -> str:
@@ -28,39 +35,44 @@ def age(moment: datetime) -> str:
     return next(units, "just now")
 
 
-def _summary(report: StatusReport) -> list[str]:
-    lines = [style(phrases.overview(report.repos), bold=True)]
-    for status in phrases.by_urgency(report.repos):
+def summary(
+    statuses: Sequence[Status], troubles: Callable[[Status], str] = phrases.troubles
+) -> list[str]:
+    lines = [style(phrases.overview(statuses), bold=True)]
+    for status in statuses:
         if status.error:
-            lines.append(f"{_name(status)}: unreadable: {one_line(status.error)}")
+            lines.append(f"{coloured_name(status)}: unreadable: {one_line(status.error)}")
         elif status.state != "clean":
             place = one_line(phrases.place(status))
-            lines.append(f"{_name(status)} ({place}): {phrases.troubles(status)}")
-    if clean := [one_line(status.name) for status in report.repos if status.state == "clean"]:
+            lines.append(f"{coloured_name(status)} ({place}): {one_line(troubles(status))}")
+    if clean := [one_line(status.name) for status in statuses if status.state == "clean"]:
         lines.append(f"{style(f'{len(clean):,} clean', fg='green')}: {', '.join(clean)}")
     return lines
 
 
 def _card(status: Status) -> list[str]:
     if status.error:
-        return [f"{_name(status)} · unreadable", one_line(status.error)]
+        return [f"{coloured_name(status)} · unreadable", one_line(status.error)]
     distance = phrases.distance(status)
     if status.upstream:
         distance += (
             f" · fetched {age(status.fetched_at)}" if status.fetched_at else " · fetch time unknown"
         )
     facts = (distance, phrases.changes(status), *status.notes)
-    commits = [
-        one_line(f"{commit.sha[:7]} {commit.subject} · {commit.author} · {age(commit.date)}")
-        for commit in status.commits
-    ]
     return [
-        f"{_name(status)} · {one_line(phrases.place(status))} · {phrases.verdict(status)}",
+        f"{coloured_name(status)} · {one_line(phrases.place(status))} · {phrases.verdict(status)}",
         *(one_line(fact) for fact in facts if fact),
         "",
-        *(commits or ["No commits yet"]),
+        *commit_lines(status),
     ]
 
 
-def _name(status: Status) -> str:
+def commit_lines(status: Status) -> list[str]:
+    return [
+        one_line(f"{commit.sha[:7]} {commit.subject} · {commit.author} · {age(commit.date)}")
+        for commit in status.commits
+    ] or ["No commits yet"]
+
+
+def coloured_name(status: Status) -> str:
     return style(one_line(status.name), fg=_COLOURS[status.state], bold=True)

@@ -1,0 +1,79 @@
+"""`/link`: which git author a member is."""
+
+import asyncio
+
+import discord
+from discord import app_commands
+
+from bot.discord.administration import is_admin
+from bot.discord.feature import Feature, Interaction, action
+from bot.discord.markup import MAX_CHOICE, MAX_CHOICES, label, plain, size
+from bot.discord.reply import Reply, button, deliver
+from subagents.context import Context
+from subagents.errors import GoferError, UsageError
+from subagents.mirrors.authors import recent_authors
+from subagents.mirrors.links import fold, link, links_for, unlink
+
+# Leaves time to answer within Discord's three seconds.
+_LOOKUP_SECONDS = 2
+
+
+async def _complete_author(interaction: Interaction, typed: str) -> list[app_commands.Choice[str]]:
+    try:
+        async with asyncio.timeout(_LOOKUP_SECONDS):
+            context = await interaction.client.context_for(interaction.user, interaction.channel)
+            authors = await recent_authors(context)
+    except (TimeoutError, GoferError):
+        return []
+    return [
+        app_commands.Choice(name=label(f"{name} <{email}>"), value=email)
+        for email, name in authors.items()
+        if fold(typed) in fold(f"{name} <{email}>") and 0 < size(email) <= MAX_CHOICE
+    ][:MAX_CHOICES]
+
+
+class Link(Feature):
+    @app_commands.command(extras={"example": "/link identity: you@example.com"})
+    @app_commands.describe(
+        identity="The email or name on your commits; leave out to see your links",
+        member="Link someone else (admins)",
+        private="Show it only to you; that is the default",
+    )
+    @app_commands.autocomplete(identity=_complete_author)
+    async def link(
+        self,
+        interaction: Interaction,
+        identity: str | None = None,
+        member: discord.User | None = None,
+        private: bool = True,
+    ) -> None:
+        """Tell Gofer which commits are yours."""
+        user_id = str((member or interaction.user).id)
+        _check_may_change(interaction, user_id)
+        context, doubt = await self.begin(interaction, private=private), ""
+        if identity:
+            stored, authors = await link(context, identity, user_id), await recent_authors(context)
+            if stored not in map(fold, (*authors, *authors.values())):
+                doubt = "\n⚠️ No recent commit here has that author. Check `git config user.email`."
+        await _show(interaction, context, user_id, doubt)
+
+    @action("unlink")
+    async def unlink(self, interaction: Interaction, user_id: str) -> None:
+        _check_may_change(interaction, user_id)
+        context = await self.begin_update(interaction)
+        await unlink(context, user_id)
+        await _show(interaction, context, user_id)
+
+
+def _check_may_change(interaction: Interaction, user_id: str) -> None:
+    if user_id != str(interaction.user.id) and not is_admin(interaction):
+        raise UsageError("Only an admin can change someone else's links. Run /link for your own.")
+
+
+async def _show(interaction: Interaction, context: Context, user_id: str, more: str = "") -> None:
+    if identities := (await links_for(context)).identities_of(user_id):
+        text = f"<@{user_id}> is linked to **{plain(', '.join(identities), 1500)}**.{more}"
+        await deliver(interaction, Reply(text, controls=[button("Unlink", "unlink", user_id)]))
+    else:
+        text = f"<@{user_id}> is not linked. Give `/link` the email on the commits as `identity`."
+        await deliver(interaction, Reply(text))

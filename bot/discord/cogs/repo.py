@@ -1,0 +1,182 @@
+"""`/repo`: which repositories a server has, and which channels see them."""
+
+from collections.abc import Sequence
+
+from discord import app_commands
+
+from bot.discord import adding
+from bot.discord.administration import (
+    admins_server,
+    beyond_bindings,
+    complete_for_admin,
+    home_channel,
+    is_open_to_all,
+)
+from bot.discord.answers import answer_replies, deliver_all
+from bot.discord.feature import Feature, Interaction, action
+from bot.discord.render.mirrors import names_of, privacy_warning, repository_list
+from bot.discord.reply import Reply, chosen, deliver
+from bot.discord.repositories import complete_repository, find_by_key, key_of, query_of
+from subagents.context import Context
+from subagents.errors import GoferError, UsageError
+from subagents.git.repository import Repository
+from subagents.github.organisations import owner_in
+from subagents.memos import keep_memo, recall_memo
+from subagents.mirrors import bindings
+from subagents.mirrors.address import parse_address
+from subagents.mirrors.catalog import remove_mirror
+from subagents.mirrors.mirror import Mirror
+from subagents.mirrors.naming import find_named
+
+_PRIVATE = "Show it only to you; that is the default"
+
+
+class Repositories(Feature):
+    group = app_commands.Group(
+        name="repo",
+        description="Mirror repositories, and bind them to channels.",
+        guild_only=True,
+        extras={"example": "/repo add repo: acme/api"},
+    )
+
+    @group.command()
+    @app_commands.describe(
+        repo="URLs, owner/name, or an organisation to pick from",
+        name="What to call it here",
+        private=_PRIVATE,
+    )
+    async def add(
+        self, interaction: Interaction, repo: str, name: str | None = None, private: bool = True
+    ) -> None:
+        """Mirror repositories from a forge (admins)."""
+        admins_server(interaction)
+        typed = repo.replace(",", " ").removeprefix("git clone ").split()
+        if not 0 < len(typed) <= adding.MAX_AT_ONCE:
+            raise UsageError(f"Give from 1 to {adding.MAX_AT_ONCE} repositories at a time.")
+        if owner := owner_in(repo, self.bot.settings):
+            context = await self.begin(interaction, private=True)
+            await adding.offer_organisation(interaction, context, owner)
+            return
+        # Before any public reply, which would show everyone a token that was typed by mistake.
+        for address in typed:
+            parse_address(address, self.bot.settings)
+        context = await self.begin(interaction, private=private)
+        await adding.add_unless_exposed(interaction, context, typed, name)
+
+    @action("repo-pick-page")
+    async def turn_page(self, interaction: Interaction, argument: str) -> None:
+        page, _, memo_id = argument.partition(":")
+        context = await self._resume(interaction)
+        owner = (await recall_memo(context, memo_id))["owner"]
+        await adding.offer_organisation(interaction, context, owner, int(page))
+
+    @action("repo-pick")
+    async def add_picked(self, interaction: Interaction, memo_id: str) -> None:
+        admins_server(interaction)
+        context = await self.begin(interaction, private=True)
+        owner = (await recall_memo(context, memo_id))["owner"]
+        typed = [f"{owner}/{name}" for name in chosen(interaction)]
+        await adding.add_unless_exposed(interaction, context, typed)
+
+    @action("repo-add")
+    async def add_anyway(self, interaction: Interaction, memo_id: str) -> None:
+        context = await self._resume(interaction)
+        await adding.add(interaction, context, **await recall_memo(context, memo_id))
+
+    @action("repo-cancel")
+    async def cancel(self, interaction: Interaction, _: str) -> None:
+        await self._resume(interaction)
+        await deliver(interaction, Reply("Cancelled. Nothing was changed."))
+
+    @group.command(name="list")
+    @app_commands.describe(private=_PRIVATE)
+    async def list_(self, interaction: Interaction, private: bool = True) -> None:
+        """List this channel's repositories. Privately, an admin gets the whole server's."""
+        context, bound = await self.begin(interaction, private=private), {}
+        if private and context.caller.is_admin:
+            context = await beyond_bindings(context)
+            bound = await bindings.read_bindings(context.engine, str(interaction.guild_id))
+        if not context.scope.repositories and not bound:
+            raise GoferError(context.scope.empty_advice)
+        listing = repository_list(context.scope.repositories, bound)
+        await deliver_all(interaction, answer_replies(listing))
+
+    @group.command()
+    @app_commands.describe(repo="A mirror's name", private=_PRIVATE)
+    @app_commands.autocomplete(repo=complete_for_admin)
+    async def remove(self, interaction: Interaction, repo: str, private: bool = True) -> None:
+        """Delete Gofer's mirror of a repository (admins)."""
+        admins_server(interaction)
+        named = _named(await beyond_bindings(await self.begin(interaction, private=private)), repo)
+        own = [one for one in named if isinstance(one, Mirror) and one.guild_id]
+        if other := next((one for one in named if one not in own), None):
+            raise UsageError(
+                f"{other.name} was not added in this server, so only whoever runs me can "
+                "remove it. /repo bind can keep it out of channels."
+            )
+        for mirror in own:
+            await remove_mirror(mirror)
+        await deliver(interaction, Reply(f"Removed {names_of(own)}. The remote is untouched."))
+
+    @group.command()
+    @app_commands.describe(repo="One name, or several with commas", private=_PRIVATE)
+    @app_commands.autocomplete(repo=complete_for_admin)
+    async def bind(self, interaction: Interaction, repo: str, private: bool = True) -> None:
+        """Tie this channel and its threads to repositories (admins)."""
+        admins_server(interaction)
+        context = await beyond_bindings(await self.begin(interaction, private=private))
+        named = _named(context, repo)
+        # Nothing tells that a checkout is public.
+        secret = [one.name for one in named if not isinstance(one, Mirror) or one.is_private]
+        if secret and is_open_to_all(home_channel(interaction)):
+            memo_id = await keep_memo(context, {"keys": [key_of(one.name) for one in named]})
+            await deliver(interaction, privacy_warning(secret, "Bind", "repo-bind", memo_id))
+        else:
+            await _bind(interaction, context, named)
+
+    @action("repo-bind")
+    async def bind_anyway(self, interaction: Interaction, memo_id: str) -> None:
+        context = await beyond_bindings(await self._resume(interaction))
+        keys = (await recall_memo(context, memo_id))["keys"]
+        await _bind(interaction, context, [find_by_key(context, key) for key in keys])
+
+    @group.command()
+    @app_commands.describe(repo="Leave out for all of this channel's", private=_PRIVATE)
+    @app_commands.autocomplete(repo=complete_repository)
+    async def unbind(
+        self, interaction: Interaction, repo: str | None = None, private: bool = True
+    ) -> None:
+        """Take repositories from this channel (admins)."""
+        guild_id, channel = admins_server(interaction), home_channel(interaction)
+        context = await self.begin(interaction, private=private)
+        bound = await bindings.read_bindings(context.engine, guild_id)
+        # A deleted channel's bindings would keep the whole server closed for good.
+        deleted = [one for one in bound if not channel.guild.get_channel(int(one))]
+        if str(channel.id) not in bound and not deleted:
+            raise UsageError("Nothing is bound to this channel. /repo list shows what is.")
+        keys = set(map(bindings.binding_key, _named(context, repo))) if repo else None
+        await bindings.unbind(context.engine, guild_id, deleted)
+        left = await bindings.unbind(context.engine, guild_id, [str(channel.id)], keys)
+        reopened = "⚠️ No channel is bound any more, so every channel sees every repository."
+        await deliver(interaction, Reply(await _sight(interaction) if left else reopened))
+
+    async def _resume(self, interaction: Interaction) -> Context:
+        admins_server(interaction)
+        return await self.begin_update(interaction)
+
+
+def _named(context: Context, typed: str) -> list[Repository]:
+    return find_named(context.scope.repositories, query_of(context, typed) or "")
+
+
+async def _bind(interaction: Interaction, context: Context, named: Sequence[Repository]) -> None:
+    channel_id = str(home_channel(interaction).id)
+    await bindings.bind(context.engine, str(interaction.guild_id), channel_id, named)
+    text = f"{await _sight(interaction)}\nChannels with no binding see no repository."
+    await deliver(interaction, Reply(text))
+
+
+async def _sight(interaction: Interaction) -> str:
+    scope = (await interaction.client.context_for(interaction.user, interaction.channel)).scope
+    seen = names_of(scope.repositories) if scope.repositories else "no repository"
+    return f"{home_channel(interaction).mention} and its threads now see {seen}."

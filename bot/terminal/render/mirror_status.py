@@ -1,0 +1,51 @@
+"""`gofer gitstatus` where there are mirrors."""
+
+from collections.abc import Sequence
+
+from typer import style
+
+from bot import mirror_phrases
+from bot.terminal.render.status import age, coloured_name, commit_lines, summary
+from subagents.git.status import Status
+from subagents.mirrors.status import BranchStatus, MirrorStatus
+from subagents.text import one_line
+
+
+def with_mirrors(statuses: Sequence[Status]) -> list[str]:
+    mirrors = [status for status in statuses if isinstance(status, MirrorStatus)]
+    if len(statuses) == 1:
+        return _mirror_card(mirrors[0])
+    return [
+        *summary(mirror_phrases.by_urgency(statuses), mirror_phrases.troubles),
+        mirror_phrases.freshness(mirrors, age),
+        *filter(None, [mirror_phrases.github_gap(mirrors)]),
+    ]
+
+
+def _mirror_card(status: MirrorStatus) -> list[str]:
+    fetched = f"fetched {age(status.fetched_at)}" if status.fetched_at else "never fetched"
+    facts = (
+        f"mirror of {status.source} · {fetched}",
+        status.checks and status.is_red and mirror_phrases.checks(status.checks),
+        status.fetch_error and f"The last fetch failed: {status.fetch_error}.",
+        *status.notes,
+        mirror_phrases.github_gap([status]),
+    )
+    branches = [*map(_branch, status.branches), *filter(None, [mirror_phrases.hidden(status)])]
+    place = one_line(status.branch or "empty")
+    return [
+        f"{coloured_name(status)} · {place} · {mirror_phrases.verdict(status)}",
+        *(one_line(fact) for fact in facts if fact),
+        "",
+        *commit_lines(status),
+        *(["", *branches] if branches else []),
+    ]
+
+
+def _branch(branch: BranchStatus) -> str:
+    facts = [branch.commit.author, age(branch.commit.date), mirror_phrases.distance(branch)]
+    if pull := branch.pull_request:
+        facts.append(f"#{pull.number}{' draft' * pull.draft}")
+    if branch.checks:
+        facts.append(mirror_phrases.checks(branch.checks))
+    return f"{style(one_line(branch.name), bold=True)} · {one_line(' · '.join(facts))}"

@@ -1,0 +1,161 @@
+"""Holds Gofer's requests and the loopback GitHub's replies to GitHub's OpenAPI description.
+
+Usage: python -m tests.support.check_github_api DESCRIPTION.json
+
+The loopback replies are subsets: each field must be described, with its type and values, but
+fields that Gofer never reads are left out. So Gofer also reads the description's own examples.
+"""
+
+import asyncio
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from jsonschema import Draft202012Validator
+
+from subagents.context import Caller
+from subagents.engine import Engine
+from subagents.errors import GoferError
+from subagents.github.access import GitHubError, github
+from subagents.github.failures import failure_of_commit, failure_of_run
+from subagents.github.organisations import list_repositories
+from subagents.github.pages import RunPage
+from subagents.github.pulls import open_pulls, read_pull
+from subagents.settings import load_settings
+from tests.support.forge import Forge
+from tests.support.mirrors import branch, mirror_of
+
+
+class Description:
+    def __init__(self, path):
+        self.document = json.loads(Path(path).read_text())
+
+    def resolve(self, node):
+        while "$ref" in node:
+            keys, node = node["$ref"].split("/")[1:], self.document
+            for key in keys:
+                node = node[key]
+        return node
+
+    def operation(self, template):
+        return self.document["paths"][template]["get"]
+
+    def content(self, template, status):
+        response = self.resolve(self.operation(template)["responses"][str(status)])
+        return response.get("content", {}).get("application/json")
+
+    def closed(self, schema, value):
+        """OpenAPI 3.0 as JSON Schema, as deep as `value` goes, allowing no undescribed field."""
+        schema = dict(self.resolve(schema))
+        schema.pop("required", None)
+        if schema.pop("nullable", False) and value is None:
+            return {}
+        if isinstance(value, dict):
+            known = schema.get("properties", {})
+            fields = {key: self.closed(known[key], value[key]) for key in value if key in known}
+            return schema | {"properties": fields, "additionalProperties": False}
+        if isinstance(value, list):
+            items = [self.closed(schema.get("items", {}), item) for item in value]
+            return schema | {"items": False} | ({"prefixItems": items} if items else {})
+        return schema
+
+    def faults(self, template, request, body):
+        parameters = map(self.resolve, self.operation(template)["parameters"])
+        schemas = {one["name"]: self.resolve(one["schema"]) for one in parameters}
+        for name, value in request.query.items():
+            if name not in schemas or value not in schemas[name].get("enum", [value]):
+                yield f"{name}={value} is not described"
+        if request.status in (200, 302):
+            if str(request.status) not in self.operation(template)["responses"]:
+                yield f"status {request.status} is not described"
+            elif content := self.content(template, request.status):
+                validator = Draft202012Validator(self.closed(content["schema"], json.loads(body)))
+                for error in validator.iter_errors(json.loads(body)):
+                    yield f"{error.json_path}: {error.message}"
+
+    def example(self, template):
+        if "200" not in self.operation(template)["responses"]:
+            return 200, {}, b"A log."
+        first = next(iter(self.content(template, 200)["examples"].values()))
+        body = json.dumps(self.resolve(first)["value"]).encode()
+        return 200, {"Content-Type": "application/json"}, body
+
+
+async def ask_everything(hosted, run_id):
+    """Every kind of request that Gofer makes. Gives the replies that it could not read."""
+    async with Engine(load_settings()) as engine:
+        context = await engine.context(Caller(user_id="1", name="member"))
+        [mirror], client, unread = context.scope.repositories, await github(engine), []
+        remote = await mirror.remote()
+        async with context.step("check") as step:
+            for question in (
+                open_pulls(client, remote),
+                read_pull(client, remote, 7),
+                failure_of_commit(step, mirror, mirror.revision),
+                failure_of_run(step, RunPage(remote, run_id, attempt=1)),
+                failure_of_run(step, RunPage(remote, run_id, job=hosted.jobs[0]["id"])),
+                list_repositories(engine, "acme"),
+                list_repositories(engine, "member"),
+            ):
+                try:
+                    await question
+                except GitHubError as error:
+                    unread.append(str(error))
+                except GoferError:  # An example's run may well be green.
+                    pass
+        return unread
+
+
+async def check(description, forge):
+    hosted = forge.host("acme/api")
+    forge.host("member/notes")
+    branch(hosted.repo, "topic", {"a": "1"})
+    hosted.pull(7, "topic")
+    hosted.status("main", "deploy", "failure", "It broke")
+    run_id = hosted.run("main", {"unit": "failure", "lint": "success", "docs": None})
+    async with Engine(load_settings()) as engine:
+        await mirror_of(engine, "acme/api")
+
+    def template_of(request):
+        return forge.api.route(request.path.removeprefix("/api/v3"))[0]
+
+    faults = await ask_everything(hosted, run_id)
+    requests = forge.api_requests()
+    for request in requests:
+        _, _, body = forge.answer(request, {}, b"")
+        found = description.faults(template_of(request), request, body)
+        faults += [f"{template_of(request)}: {fault}" for fault in found]
+    asked = set(map(template_of, requests))
+    faults += [f"{template} was never asked" for template in forge.api.routes.keys() - asked]
+    # One endpoint at a time, so that the others still lead Gofer to it.
+    for template in forge.api.routes:
+        forge.interfere = lambda request, template=template: (
+            template_of(request) == template and description.example(template)
+        )
+        unread = await ask_everything(hosted, run_id)
+        faults += [f"{template}'s example: {why}" for why in unread if "no such thing" not in why]
+    print(f"{len(requests)} requests to {len(asked)} endpoints, and their published examples.")
+    return faults
+
+
+def main():
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    description = Description(sys.argv[1])
+    with tempfile.TemporaryDirectory() as folder, Forge(Path(folder, "forge")) as forge:
+        os.mkdir(workspace := f"{folder}/workspace")
+        os.chdir(workspace)
+        own = {
+            "GOFER_HOME": f"{folder}/home",
+            "GOFER_WORKSPACE": workspace,
+            "GOFER_DATABASE_URL": "",
+        }
+        os.environ.update({key: str(value) for key, value in (forge.settings() | own).items()})
+        faults = asyncio.run(check(description, forge))
+    sys.exit("\n".join(faults) or print("No faults."))
+
+
+if __name__ == "__main__":
+    main()
