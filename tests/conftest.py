@@ -15,7 +15,7 @@ from tests.support.model_server import ModelServer
 from tests.support.repos import Repo
 from tests.support.team import running_team
 
-pytest_plugins = ["tests.support.postgres"]
+pytest_plugins = ["tests.support.mirrors", "tests.support.postgres"]
 
 settings.register_profile(
     "quick",
