@@ -68,6 +68,10 @@ class Rules:
     by_name: Mapping[str, Rule] = field(default_factory=dict)
     # Why the repository's own settings were not followed in full, if so.
     caveat: str = ""
+    # The repository's own rules, as it wrote them.
+    own: Mapping[str, Any] = field(default_factory=dict)
+    # Whether code decides the scopes, as `config-lerna-scopes` does.
+    has_hidden_scopes: bool = False
 
     def get(self, name: str) -> Rule | None:
         return self.by_name.get(name)
@@ -127,4 +131,4 @@ def _rules(extends: str, own: dict[str, Any], caveat: str = "") -> Rules:
         level, when, value = [*entry, None, None, None][:3]
         if level in (1, 2):
             rules[name] = Rule(when != "never", value)
-    return Rules(rules, caveat)
+    return Rules(rules, caveat, own, bool(re.search(r"-scopes\b|scope-enum", extends)))

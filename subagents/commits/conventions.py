@@ -9,6 +9,7 @@ from subagents.commits.commitlint import TYPES, Rules, read_rules
 from subagents.commits.tickets import Ticket, find_ticket
 
 HEADER = re.compile(r"(?P<type>[A-Za-z]+)(?:\((?P<scope>[^()\n]*)\))?!?: +(?P<subject>\S.*)")
+_LEADING_TICKET = re.compile(r"^\W*(?:[A-Z\d]+-|#)\d+\W*")
 _EXAMPLES, _SCOPES = 8, 15
 
 
@@ -26,7 +27,7 @@ class Conventions:
     @property
     def has_fixed_scopes(self) -> bool:
         rule = self.rules.get("scope-enum")
-        return bool(rule and rule.always and rule.words)
+        return bool(rule.always and rule.words) if rule else self.rules.has_hidden_scopes
 
 
 def learn_conventions(
@@ -41,7 +42,8 @@ def learn_conventions(
     types = [*TYPES, *(name for name, uses in own_types.items() if uses > 2 and name not in TYPES)]
     scopes = Counter(header["scope"] for header in headers if header["scope"])
     usual_scopes = [name for name, _ in scopes.most_common() if not re.search(r"[-#]\d+$", name)]
-    capitals = sum(header["subject"][:2].istitle() for header in headers)
+    subjects = (_LEADING_TICKET.sub("", header["subject"]) for header in headers)
+    capitals = sum(subject[:2].istitle() for subject in subjects)
     return Conventions(
         rules=rules,
         types=_allowed(rules, "type-enum", types) or TYPES,

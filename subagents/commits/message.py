@@ -13,10 +13,12 @@ from subagents.commits.cases import in_case, lower_first, obeys
 from subagents.commits.commitlint import Rules
 from subagents.commits.conventions import HEADER, Conventions
 from subagents.commits.tickets import Ticket
+from subagents.lengths import at_most, whole_sentences
 from subagents.runner.prompt import Rejected
 from subagents.text import printable, strip_colours
 
 _WIDTH = 72
+_LONGEST_SCOPE, _LONGEST_SUBJECT, _LONGEST_BODY, _LONGEST_NOTE = 30, 100, 350, 150
 _NOTHING = {"", "none", "null", "n/a", "no", "false", "-"}
 _SYNONYMS = {"feature": "feat", "bugfix": "fix", "doc": "docs", "tests": "test"}
 _THINKING = re.compile(r"<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)|\A.*</think(?:ing)?>", re.DOTALL)
@@ -25,10 +27,10 @@ _THINKING = re.compile(r"<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)|\A.*</think(?
 @dataclass(kw_only=True)
 class Draft:
     type: str
-    scope: str | None = None
-    subject: str
-    body: str | None = None
-    breaking_change: str | None = None
+    scope: str | None = field(default=None, metadata=at_most(_LONGEST_SCOPE + 1))
+    subject: str = field(metadata=at_most(_LONGEST_SUBJECT))
+    body: str | None = field(default=None, metadata=at_most(_LONGEST_BODY))
+    breaking_change: str | None = field(default=None, metadata=at_most(_LONGEST_NOTE))
 
 
 @lru_cache(maxsize=64)
@@ -43,7 +45,10 @@ def draft_type(types: tuple[str, ...]) -> type[Draft]:
 def assemble(draft: Draft, conventions: Conventions, *, header_only: bool = False) -> str:
     """The message, or Rejected."""
     rules, ticket = conventions.rules, conventions.ticket
-    subject, _, spill = _clean(draft.subject).partition("\n")
+    subject, is_ended, _ = _clean(draft.subject).partition("\n")
+    subject = _clean(subject)
+    if len(draft.subject) == _LONGEST_SUBJECT and not is_ended:
+        raise Rejected("The subject is too long. Say it in about 50 characters.")
     if (whole := HEADER.fullmatch(subject)) and whole["type"].lower() in conventions.types:
         subject = whole["subject"]
     subject, scope = _subject(subject, conventions), _scope(draft.scope, conventions)
@@ -59,12 +64,13 @@ def assemble(draft: Draft, conventions: Conventions, *, header_only: bool = Fals
     if not scope and rules.forbids("scope-empty"):
         raise Rejected(f"A scope is required, such as: {', '.join(conventions.scopes) or 'core'}.")
 
-    breaking = " ".join(_clean(draft.breaking_change).split()).removeprefix("BREAKING CHANGE: ")
+    breaking = _clean(whole_sentences(draft.breaking_change, _LONGEST_NOTE))
+    breaking = " ".join(breaking.split()).removeprefix("BREAKING CHANGE: ")
     mark = "!" if breaking and not rules.forbids("subject-exclamation-mark") else ""
     header = f"{_type(draft.type, conventions)}{f'({scope})' if scope else ''}{mark}: {subject}"
     header = header.lower() if not obeys(header, rules.get("header-case")) else header
 
-    body = _clean(draft.body) or spill.strip()
+    body = _clean(whole_sentences(draft.body, _LONGEST_BODY))
     is_redundant = header_only or body.rstrip(".").lower() in header.lower()
     if rules.demands("body-empty") or (is_redundant and not rules.forbids("body-empty")):
         body = ""
@@ -116,7 +122,7 @@ def _scope(written: str | None, conventions: Conventions) -> str:
         return known
     listed = rules.get("scope-enum")
     is_barred = conventions.has_fixed_scopes or (listed is not None and scope in listed.words)
-    if is_barred or not re.fullmatch(r"[\w@./,-]{1,30}", scope):
+    if is_barred or not re.fullmatch(rf"[\w@./,-]{{1,{_LONGEST_SCOPE}}}", scope):
         return ""
     return in_case(scope, rules.get("scope-case"))
 

@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from subagents.budget import Unread, unread
 from subagents.context import Context
 from subagents.diffs.collector import Collector
-from subagents.diffs.packing import Packed, by_name_only, thorough_size
+from subagents.diffs.packing import THOROUGH_TOKENS, Packed, by_name_only, thorough_size
 from subagents.diffs.source import Source
 from subagents.errors import GoferError
 from subagents.runner.prompt import Prompt
@@ -61,9 +61,10 @@ async def left_out(
         return Unread(packed.unread, None, 0) if packed.unread else None
     tokens, parts = thorough_size(diff)
     # The first price loads the price table.
-    return await asyncio.to_thread(
+    offer = await asyncio.to_thread(
         unread, context, packed.unread, prompt, tokens, parts + more_calls
     )
+    return replace(offer, within_reach=tokens < THOROUGH_TOKENS)
 
 
 async def for_each_part(parts: Iterable[str], ask: Callable[[str], Awaitable[T]]) -> list[T]:

@@ -29,6 +29,7 @@ from subagents.text import shorten
 
 INSTRUCTIONS = """\
 Write the Conventional Commits message for the diff.
+type: feat for new behaviour, fix for a bug, docs, test, ci, build, and so on.
 subject: what the change does, imperative, about 50 characters, without the type.
 scope: the area, or null if there is no single one.
 body: why, in a sentence or two, or null if the subject says it all.

@@ -10,7 +10,7 @@ from discord import app_commands
 from bot.discord.answers import answer_replies, deliver_all, small_print
 from bot.discord.diffs import OPTIONS, given, notes_on, recall, remember
 from bot.discord.feature import Feature, Interaction, action, message_menu
-from bot.discord.inputs import read_message
+from bot.discord.inputs import read_pieces
 from bot.discord.render.review import review_markup
 from bot.discord.repositories import complete_repository, find_by_key
 from bot.discord.rest import rest_button
@@ -42,8 +42,9 @@ class CodeReview(Feature):
     @message_menu("Review")
     async def review_message(self, interaction: Interaction, message: discord.Message) -> None:
         context = await self.begin(interaction, private=message.flags.ephemeral)
-        material, skipped = await read_message(message)
-        request = DiffRequest(**given_fields([material]))
+        pieces, skipped = await read_pieces(message)
+        skipped += [f"Skipped {piece.name}: it is an image." for piece in pieces if piece.images]
+        request = DiffRequest(**given_fields(pieces))
         await _answer(interaction, context, request, skipped=skipped)
 
     @action("review")
