@@ -47,7 +47,7 @@ class CacheEntry:
             (snapshot.fingerprint, question),
         )
         key = hashlib.sha256(ascii(parts).encode()).hexdigest()
-        return None if snapshot.gaps else cls(context, key, model.name)
+        return cls(context, key, model.name) if snapshot.is_complete else None
 
     async def recall(self, blank: AgentResult) -> AgentResult | None:
         context = self.context

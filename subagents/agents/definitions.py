@@ -8,7 +8,7 @@ from subagents.agents.types import DEFAULT_TURNS, MOST_TURNS, AgentType
 from subagents.errors import UsageError
 from subagents.files import read_regular
 from subagents.permissions.rules import parse_rule, tool_name
-from subagents.text import decode, one_line, shorten
+from subagents.text import decode, one_line, shorten, strip_colours
 
 MAX_FILE_BYTES = 100_000
 
@@ -42,7 +42,8 @@ def load_agent_file(path: Path, shown: str) -> AgentType:
 def parse_agent(data: bytes, shown: str) -> AgentType:
     if len(data) > MAX_FILE_BYTES:
         raise AgentFileError(f"{shown} is over {MAX_FILE_BYTES // 1000} kB. Shorten it.")
-    named = [block for block in blocks_in(decode(data)) if as_word(block.fields.get("name", ""))]
+    blocks = blocks_in(strip_colours(decode(data)))
+    named = [block for block in blocks if as_word(block.fields.get("name", ""))]
     if not named:
         raise NoAgentInFile(
             f"{shown} holds no agent. Start it with front matter that has a name, "
@@ -68,7 +69,7 @@ def parse_agent(data: bytes, shown: str) -> AgentType:
         raise AgentFileError(f"maxTurns in {shown} must be a whole number above 0.")
     description = as_text(fields.get("description", ""))
     listed = fields.get("tools") or fields.get("allowedtools", "")
-    keeps_all = as_word(listed).lower() in ("", "*", "all", "all tools", "inherit")
+    keeps_all = not listed or as_word(listed).lower() in ("*", "all", "all tools", "inherit")
     return AgentType(
         name=name,
         description=description,

@@ -28,7 +28,7 @@ class Block:
 
 def blocks_in(text: str) -> Iterator[Block]:
     """Every stretch between two rules that starts with a key and is not inside a code fence."""
-    lines = text.split("\n")
+    lines = text.replace("\r", "\n").split("\n")
     opened, fence = None, ""
     for number, line in enumerate(lines):
         if (mark := _FENCE.match(line)) and mark[1].startswith(fence):

@@ -14,7 +14,7 @@ def label_for(task: str) -> str:
     words = [word for word in map(_bare, task[:1000].split()) if word]
     telling = [word for word in words if word.lower() not in _STOP_WORDS]
     chosen = [shorten(word, _LONGEST_WORD) for word in (telling or words)[:2]]
-    return " ".join(word[0].title() + word[1:] for word in chosen) or "Task"
+    return " ".join(word.capitalize() for word in chosen) or "Task"
 
 
 def _bare(word: str) -> str:

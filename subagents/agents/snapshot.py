@@ -22,13 +22,13 @@ _STATUS = ("status", "--porcelain", "-z", "--no-renames", "-uall", "--ignored=ma
 class Snapshot:
     # By path in the workspace: each file that differs from its commit or is in no repository.
     files: dict[str, str] = field(default_factory=dict)
-    # By repository: the commit that is checked out, and its branches and status as one text.
+    # By what a repository's paths start with: its commit, and its branches and status as text.
     heads: dict[str, str] = field(default_factory=dict)
     states: dict[str, str] = field(default_factory=dict)
     # The paths, or the folders with their `/`, of which this says nothing.
     unseen: list[str] = field(default_factory=list)
-    # What could not be read.
-    gaps: list[str] = field(default_factory=list)
+    # False if a repository could not be read, or there were too many files outside them.
+    is_complete: bool = True
 
     @property
     def fingerprint(self) -> str:
@@ -62,7 +62,7 @@ async def take_snapshot(context: Context) -> Snapshot:
             async with slots:
                 await _add_repository(snapshot, repository, workspace)
         except GitError:
-            snapshot.gaps.append(repository.name)
+            snapshot.is_complete = False
             snapshot.unseen.append(prefix_of(repository, workspace))
 
     await asyncio.gather(*map(add, context.scope.repositories))
@@ -73,18 +73,17 @@ async def take_snapshot(context: Context) -> Snapshot:
 
 
 async def _add_repository(snapshot: Snapshot, repository: Repository, workspace: Path) -> None:
-    name, prefix = repository.name, prefix_of(repository, workspace)
+    prefix = prefix_of(repository, workspace)
     refs = (await repository.git("show-ref", "--head", ok=(0, 1))).text
-    snapshot.states[name] = f"{repository.revision} {refs}"
+    snapshot.states[prefix] = f"{repository.revision} {refs}"
     if not (isinstance(repository, Checkout) and os.path.lexists(repository.path / ".git")):
         snapshot.unseen.append(prefix)
         return
-    head, _, label = refs.partition("\n")[0].partition(" ")
-    snapshot.heads[name] = head if label == "HEAD" else ""
+    snapshot.heads[prefix] = refs.partition("\n")[0]
     output = await repository.git(*_STATUS, "--branch")
     branch, *entries = os.fsdecode(output.stdout).split("\0")[:-1]
     dirty = [entry for entry in entries if not entry.startswith("!!")]
-    snapshot.states[name] += "\0".join([branch, *dirty])
+    snapshot.states[prefix] += "\0".join([branch, *dirty])
     snapshot.unseen += [prefix + entry[3:] for entry in entries if entry.startswith("!!")]
     snapshot.files |= await asyncio.to_thread(
         lambda: {prefix + entry[3:]: digest(repository.path / entry[3:]) for entry in dirty}
@@ -97,7 +96,8 @@ def _add_loose_files(snapshot: Snapshot, workspace: Path, skipped: set[Path]) ->
         below[:] = [name for name in below if name != ".git" and Path(folder, name) not in skipped]
         seen += len(names) + 1
         if seen > MOST_LOOSE_FILES:
-            snapshot.gaps.append("the files outside any repository")
+            snapshot.is_complete = False
+            snapshot.unseen.append("")
             return
         for path in (Path(folder, name) for name in names):
             snapshot.files[str(path.relative_to(workspace))] = stamp(path)

@@ -1,60 +1,37 @@
-"""Which files a run changed."""
+"""Which of the files that a run wrote are really different at its end."""
 
 import asyncio
-import os
 
-from subagents.agents.project import prefix_of
 from subagents.agents.snapshot import Snapshot, digest, stamp, take_snapshot
 from subagents.context import Context
-from subagents.errors import GitError
-from subagents.text import readable
 
 
 class Watch:
-    """What a run really changed, through the shell too. A run that never writes pays nothing."""
+    """A file that was only touched, or was put back as it had been, has not changed."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._beginning = context, asyncio.Lock()
         self._before: Snapshot | None = None
 
     async def begin(self) -> None:
-        """Call before anything may write."""
+        """Call before anything may write. A run that never does pays nothing."""
         async with self._beginning:
             self._before = self._before or await take_snapshot(self._context)
 
-    async def changed(self, written: set[str]) -> tuple[list[str], list[str]]:
-        """The changed paths, and what could not be checked. `written` is what the tools report."""
-        if (before := self._before) is None:
-            return sorted(written), []
-        workspace = self._context.settings.workspace
+    async def changed(self, written: set[str]) -> list[str]:
+        """Where the snapshots cannot tell, a written file counts as changed."""
+        if (before := self._before) is None or not written:
+            return sorted(written)
         after = await take_snapshot(self._context)
-        unseen = (*before.unseen, *after.unseen)
-        gaps = sorted({*before.gaps, *after.gaps})
-        candidates = {*before.files, *after.files, *await self._committed(before, after, gaps)}
+        # A file that was changed and then committed is clean both times.
+        moved = [prefix for prefix, head in before.heads.items() if after.heads.get(prefix) != head]
+        unknown = (*before.unseen, *after.unseen, *moved)
 
         def differs(path: str) -> bool:
-            was = before.files.get(path)
-            if was is None:
-                return not (gaps and path.startswith(unseen))
-            return was not in (stamp(workspace / path), digest(workspace / path))
+            file = self._context.settings.workspace / path
+            if path in before.files:
+                return before.files[path] not in (stamp(file), digest(file))
+            # A backslash may spell out a name that is not UTF-8.
+            return path in after.files or path.startswith(unknown) or "\\" in path
 
-        found = await asyncio.to_thread(lambda: set(filter(differs, candidates)))
-        found |= {path for path in written if gaps or path.startswith(unseen)}
-        return sorted(map(readable, found)), gaps
-
-    async def _committed(self, before: Snapshot, after: Snapshot, gaps: list[str]) -> list[str]:
-        """A file that was changed and then committed is clean both times."""
-        paths = []
-        for repository in self._context.scope.repositories:
-            old, new = before.heads.get(repository.name), after.heads.get(repository.name)
-            if old is None or not new or old == new:
-                continue
-            command, *commits = ("diff-tree", old, new) if old else ("ls-tree", new)
-            try:
-                output = await repository.git(command, "-r", "-z", "--name-only", *commits)
-            except GitError:
-                gaps.append(repository.name)
-                continue
-            prefix = prefix_of(repository, self._context.settings.workspace)
-            paths += [prefix + path for path in os.fsdecode(output.stdout).split("\0")[:-1]]
-        return paths
+        return await asyncio.to_thread(lambda: sorted(filter(differs, written)))

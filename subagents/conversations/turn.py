@@ -19,6 +19,7 @@ from subagents.agents.types import DELEGATION
 from subagents.agents.watch import Watch
 from subagents.context import Context
 from subagents.conversations.addressing import addressee
+from subagents.conversations.citations import check_citations
 from subagents.conversations.compaction import compacted
 from subagents.conversations.history import exchange, load_history, to_stored
 from subagents.conversations.message import Answer, Message, attached, spoken
@@ -61,21 +62,19 @@ class Turn:
                 self._span = step.span
                 async with open_workbench(step) as equipped:
                     await self._respond(equipped)
+                await check_citations(step, self._text, self._tally.referenced)
             self._ending = Answer(status="success")
         except GoferError as error:
             self._ending = Answer(status="error", error=self._context.engine.redact(str(error)))
 
     async def answer(self) -> Answer:
         span, tally = self._span, self._tally
-        modified, unchecked = await self._watch.changed(tally.modified)
-        if unchecked:
-            span.notice(f"Could not check what the shell changed in {', '.join(unchecked[:5])}.")
         return replace(
             self._ending,
             text=self._text,
             usage=replace(span.usage, model=self._model or span.usage.model),
             seconds=span.seconds,
-            files_modified=tuple(modified),
+            files_modified=tuple(await self._watch.changed(tally.modified)),
             files=tuple(tally.produced),
             notices=tuple(span.notices),
             unapproved=tuple(sorted(tally.unapproved)),
