@@ -1,0 +1,37 @@
+"""The words that both front ends use for a pipeline's run. Plain text, not yet escaped."""
+
+from collections import Counter
+
+from subagents.pipelines.report import RunReport, TaskState
+
+WORDS: dict[TaskState, str] = {
+    "completed": "completed",
+    "running": "running",
+    "pending": "pending",
+    "error": "failed",
+    "interrupted": "interrupted",
+    "stopped": "stopped",
+    "skipped": "skipped",
+}
+
+
+def tally(report: RunReport) -> str:
+    """`2 completed, 1 failed, 1 skipped`."""
+    counts = Counter(task.status for task in report.tasks)
+    return ", ".join(f"{counts[state]:,} {word}" for state, word in WORDS.items() if counts[state])
+
+
+def headline(report: RunReport) -> str:
+    return f"{report.name} {WORDS[report.status]} · {tally(report)}"
+
+
+def next_step(report: RunReport, resume: str, repeat: str) -> str:
+    """How to go on, given this front end's command and its option for repeating."""
+    if report.status in ("completed", "running"):
+        return ""
+    if risky := [task.name for task in report.tasks if task.needs_repeat]:
+        return (
+            f"{', '.join(risky[:5])} may have changed files. Check them, and to run that again: "
+            f"{resume} {repeat}"
+        )
+    return f"To go on from here: {resume}"

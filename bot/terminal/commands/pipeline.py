@@ -1,0 +1,164 @@
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bot.terminal.consent import attended
+from bot.terminal.output import print_json, print_note, print_result
+from bot.terminal.session import JsonFlag, ModelOption, NoCacheFlag, in_context
+from subagents.context import Context
+from subagents.errors import UsageError
+from subagents.serial import to_json
+from subagents.text import count, one_line
+
+if TYPE_CHECKING:
+    from subagents.pipelines.definition import Pipeline
+    from subagents.pipelines.report import RunReport
+
+app = typer.Typer(add_completion=False, help="Check, compile and run pipelines of subagents.")
+
+File = Annotated[str, typer.Argument(help="A pipeline file, or the name of one in the list.")]
+RunName = Annotated[
+    str | None, typer.Argument(help="A run's id or its pipeline's name. Leave out for the latest.")
+]
+Inputs = Annotated[
+    list[str] | None, typer.Option("--input", metavar="NAME=VALUE", help="Set an input.")
+]
+Profile = Annotated[str | None, typer.Option(help="open, standard or locked.")]
+
+
+@app.command()
+def check(file: File, as_json: JsonFlag = False) -> None:
+    """Report every problem in a pipeline, with its file and line."""
+    pipeline, _ = in_context(lambda context: _load(context, file, as_json=as_json))
+    if as_json:
+        print_json({"name": pipeline.name, "tasks": len(pipeline.tasks), "problems": []})
+    else:
+        print_result(f"{one_line(pipeline.name)}: {count(len(pipeline.tasks), 'task')}, valid.")
+
+
+@app.command()
+def compile(file: File, inputs: Inputs = None) -> None:
+    """Print a pipeline as a Markdown command for Claude Code."""
+    from subagents.pipelines.compiler import compile_pipeline
+
+    pipeline, _ = in_context(lambda context: _load(context, file))
+    typer.echo(compile_pipeline(pipeline, _given(inputs)).encode(), nl=False)
+
+
+@app.command()
+def run(
+    file: File,
+    inputs: Inputs = None,
+    model: ModelOption = None,
+    profile: Profile = None,
+    no_cache: NoCacheFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run a pipeline. After a crash, the same command goes on where it was cut off."""
+    given = _given(inputs)
+
+    async def start(context: Context) -> RunReport:
+        pipeline, repository = await _load(context, file, as_json=as_json)
+        from bot.terminal.pipelines import watch
+        from subagents.pipelines.runs.hosting import start_run
+
+        context = replace(attended(context), model=model, use_cache=not no_cache)
+        async with start_run(context, pipeline, given, repository=repository) as started:
+            return await watch(context, started)
+
+    _show(in_context(start, profile=profile), as_json=as_json)
+
+
+@app.command()
+def resume(
+    run: RunName = None,
+    repeat: Annotated[
+        bool, typer.Option("--repeat", help="Also run again what may have changed files.")
+    ] = False,
+    profile: Profile = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Finish a run that crashed, failed or was stopped. No completed task runs again."""
+
+    async def go_on(context: Context) -> RunReport:
+        from bot.terminal.pipelines import watch
+        from subagents.pipelines.runs.history import find_run
+        from subagents.pipelines.runs.hosting import resume_run
+
+        context = attended(context)
+        found = await find_run(context, run, unfinished=True)
+        async with resume_run(context, found, repeat=repeat) as resumed:
+            return await watch(context, resumed)
+
+    _show(in_context(go_on, profile=profile), as_json=as_json)
+
+
+@app.command()
+def status(run: RunName = None, as_json: JsonFlag = False) -> None:
+    """Show a run's tasks and results."""
+    from subagents.pipelines.runs.history import run_status
+
+    _show(in_context(lambda context: run_status(context, run)), as_json=as_json, judge=False)
+
+
+@app.command("list")
+def list_all(as_json: JsonFlag = False) -> None:
+    """List the pipelines in .gofer/pipelines, and recent runs."""
+
+    async def look(context: Context) -> None:
+        from bot.terminal.render.pipelines import render_list
+        from subagents.pipelines.finding import list_pipelines
+        from subagents.pipelines.runs.history import recent_runs
+
+        names = [file.name for file in await list_pipelines(context)]
+        runs = await recent_runs(context) if context.engine.has_store else []
+        if as_json:
+            print_json({"pipelines": names, "runs": to_json(runs)})
+        else:
+            print_result(render_list(names, runs))
+
+    in_context(look)
+
+
+async def _load(context: Context, file: str, as_json: bool = False) -> tuple[Pipeline, str | None]:
+    """The pipeline, and the name of the repository that holds it."""
+    from subagents.pipelines.finding import find_pipeline
+    from subagents.pipelines.loading import load_pipeline
+    from subagents.pipelines.problems import PipelineError
+
+    try:
+        if os.path.exists(file) and not os.path.isdir(file):
+            folders = Path(file).resolve().parents
+            names = {item.path: item.name for item in context.scope.repositories}
+            holder = next((names[folder] for folder in folders if folder in names), None)
+            return load_pipeline(file, context.settings), holder
+        found = await find_pipeline(context, file)
+        return await found.load(context), found.repository.name if found.repository else None
+    except PipelineError as error:
+        if not as_json:
+            raise
+        print_json({"error": str(error), "problems": to_json(error.problems)})
+        print_note(str(error))
+        raise typer.Exit(1) from None
+
+
+def _given(inputs: list[str] | None) -> dict[str, str]:
+    given = {}
+    for name, equals, value in (text.partition("=") for text in inputs or ()):
+        if not equals or name.strip() in given:
+            raise UsageError(f"Write --input {one_line(name)}=VALUE, once.")
+        given[name.strip()] = value
+    return given
+
+
+def _show(report: RunReport, *, as_json: bool, judge: bool = True) -> None:
+    from bot.terminal.pipelines import show_report
+
+    show_report(report, as_json=as_json)
+    if judge and report.status != "completed":
+        raise typer.Exit(1)

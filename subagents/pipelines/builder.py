@@ -1,0 +1,108 @@
+"""Declaring a pipeline in Python. It goes through the same checks as a file."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from subagents.pipelines.checking import check
+from subagents.pipelines.definition import Pipeline
+from subagents.pipelines.document import Node
+from subagents.pipelines.problems import quoted
+from subagents.pipelines.sources import on_disk
+from subagents.settings import Settings, load_settings
+
+
+def create_pipeline(
+    name: str, *, description: str | None = None, inputs: Mapping[str, str | None] | None = None
+) -> PipelineBuilder:
+    """Start a pipeline. `inputs` has each input's default, or None where it must be given."""
+    return PipelineBuilder(_declared(name=name, description=description, inputs=inputs))
+
+
+@dataclass(frozen=True)
+class PipelineBuilder:
+    """Each call gives a new builder, so one can be the start of several pipelines."""
+
+    _head: Node
+    _workers: tuple[tuple[str, Node], ...] = ()
+    _tasks: tuple[Node, ...] = ()
+    _last: str | None = None
+
+    def worker(
+        self,
+        name: str,
+        type: str | None = None,
+        *,
+        agent: str | os.PathLike[str] | None = None,
+        description: str | None = None,
+        prompt: str | None = None,
+    ) -> PipelineBuilder:
+        node = _declared(type=type, agent=agent, description=description, prompt=prompt)
+        return replace(self, _workers=(*self._workers, (name, node)))
+
+    def task(
+        self,
+        subject: str,
+        name: str,
+        prompt: str | None = None,
+        *,
+        prompt_file: str | os.PathLike[str] | None = None,
+        active_form: str | None = None,
+        worker: str | None = None,
+        errand: str | None = None,
+        tools: Sequence[str] | None = None,
+        after: Sequence[str] | None = None,
+    ) -> PipelineBuilder:
+        """Add a task after the last one, or `after` others. With `after=[]` it starts at once."""
+        node = _declared(
+            name=name,
+            subject=subject,
+            prompt=prompt,
+            prompt_file=prompt_file,
+            active_form=active_form,
+            worker=worker,
+            errand=errand,
+            tools=tools,
+            after=self._last if after is None else after,
+        )
+        return replace(self, _tasks=(*self._tasks, node), _last=name)
+
+    def build(
+        self, folder: str | os.PathLike[str] = ".", settings: Settings | None = None
+    ) -> Pipeline:
+        """The checked pipeline, with paths read from `folder`. Raises PipelineError."""
+        head, workers = self._head, dict(self._workers)
+        twice = [
+            node.problem(f"Duplicate worker {quoted(name)}. Rename one.")
+            for name, node in self._workers
+            if workers[name] is not node
+        ]
+        assert isinstance(head.value, dict)
+        parts = {
+            "workers": replace(head, value=workers),
+            "tasks": replace(head, value=list(self._tasks)),
+        }
+        source = on_disk(settings or load_settings(), Path(folder))
+        return check(replace(head, value=head.value | parts), source, twice)
+
+
+def _declared(**given: Any) -> Node:
+    """The arguments that were given, placed at the line that called the builder."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals is globals():
+        frame = frame.f_back
+    file, line = (frame.f_code.co_filename, frame.f_lineno) if frame else ("<python>", 1)
+
+    def node(value: Any) -> Node:
+        if isinstance(value, Mapping):
+            return Node({key: node(item) for key, item in value.items()}, file, line)
+        if isinstance(value, Sequence) and not isinstance(value, str):
+            return Node([node(item) for item in value], file, line)
+        return Node(None if value is None else str(value), file, line)
+
+    return node({key: value for key, value in given.items() if value is not None})

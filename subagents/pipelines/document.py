@@ -1,0 +1,125 @@
+"""YAML as a tree that remembers its lines, read within limits.
+
+Every scalar stays text, so `no` and `1.10` mean what they say, and no tag is acted on.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import yaml
+
+from subagents.pipelines.definition import MAX_TEXT
+from subagents.pipelines.problems import PipelineError, Problem, quoted
+
+MAX_DEPTH = 16
+# What a value counts for besides its characters, so that many empty ones meet the limit too.
+_WEIGHT = 16
+_NULLS = ("", "~", "null", "Null", "NULL")
+_TOO_DEEP = f"This is nested over {MAX_DEPTH} levels deep. Flatten it."
+_QUOTING = 'Check the indentation, and quote text that holds ": " or starts with a brace'
+
+
+@dataclass(frozen=True)
+class Node:
+    value: str | list[Node] | dict[str, Node] | None
+    file: str
+    # For a value in a mapping, the line of its key.
+    line: int
+
+    def problem(self, message: str) -> Problem:
+        return Problem(self.file, self.line, message)
+
+
+def read_document(text: str, file: str) -> tuple[Node, list[Problem]]:
+    """The tree and its duplicate keys. Raises PipelineError where reading cannot go on."""
+    reader = _Reader(text, file)
+    try:
+        return reader.document(), reader.problems
+    except yaml.MarkedYAMLError as error:
+        is_unclosed = "end of stream" in str(error.problem) or "flow" in str(error.context)
+        mark = (is_unclosed and error.context_mark) or error.problem_mark
+        line = mark.line + 1 if mark else 1
+        if "nesting depth" in str(error.problem):
+            reader.give_up(line, _TOO_DEEP)
+        has_tab = "\t" in "".join(text.split("\n")[line - 1 : line])
+        fix = "Indent with spaces, not tabs" if has_tab else _QUOTING
+        reader.give_up(line, f"This is not valid YAML ({error.problem}). {fix}.")
+    except yaml.YAMLError as error:
+        line = text.encode()[: getattr(error, "position", 0)].count(b"\n") + 1
+        reader.give_up(line, "YAML allows no control character. Remove it.")
+
+
+class _Reader:
+    def __init__(self, text: str, file: str) -> None:
+        self.problems: list[Problem] = []
+        self._file = file
+        self._events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        self._anchors: dict[str, tuple[Node, int]] = {}
+        self._size = 0
+
+    def give_up(self, line: int, message: str) -> NoReturn:
+        raise PipelineError([*self.problems, Problem(self._file, line, message)])
+
+    def document(self) -> Node:
+        found = Node(None, self._file, 1)
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent):
+                node = self._node(event, depth=1)
+                if found.value is None:
+                    found = node
+                elif node.value is not None:
+                    self.give_up(node.line, "A file holds one pipeline. Move this one to its own.")
+        return found
+
+    def _node(self, event: Any, depth: int) -> Node:
+        line, before = event.start_mark.line + 1, self._size
+        if depth > MAX_DEPTH:
+            self.give_up(line, _TOO_DEEP)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                self.give_up(line, f"The alias *{event.anchor} needs a finished anchor above it.")
+            node, size = self._anchors[str(event.anchor)]
+            self._grow(size, line)
+            return node
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
+            message = f"The tag {quoted(event.tag)} has no meaning here. Quote it or remove it."
+            self.problems.append(Problem(self._file, line, message))
+        self._grow(_WEIGHT + len(getattr(event, "value", "")), line)
+        node = Node(self._value(event, depth), self._file, line)
+        if event.anchor:
+            self._anchors[event.anchor] = (node, self._size - before)
+        return node
+
+    def _value(self, event: Any, depth: int) -> str | list[Node] | dict[str, Node] | None:
+        if isinstance(event, yaml.ScalarEvent):
+            return None if not event.style and event.value in _NULLS else event.value
+        children = []
+        while not isinstance(child := next(self._events), yaml.CollectionEndEvent):
+            children.append(self._node(child, depth + 1))
+        return children if isinstance(event, yaml.SequenceStartEvent) else self._mapping(children)
+
+    def _mapping(self, children: list[Node]) -> dict[str, Node]:
+        own: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        for key, node in zip(children[::2], children[1::2], strict=True):
+            if not isinstance(key.value, str):
+                self.problems.append(key.problem("A key must be text. Quote text in {{ braces }}."))
+            elif key.value == "<<":
+                for source in node.value if isinstance(node.value, list) else [node]:
+                    if isinstance(source.value, dict):
+                        merged = source.value | merged
+                    else:
+                        self.problems.append(key.problem("<< takes the alias of a mapping."))
+            elif first := own.get(key.value):
+                message = f"Duplicate key {quoted(key.value)}, first on line {first.line}."
+                self.problems.append(key.problem(message))
+            else:
+                own[key.value] = replace(node, line=key.line)
+        return merged | own
+
+    def _grow(self, size: int, line: int) -> None:
+        self._size += size
+        if self._size > MAX_TEXT:
+            self.give_up(line, f"With its aliases expanded this is over {MAX_TEXT:,} characters.")

@@ -1,0 +1,102 @@
+"""The pipelines that a caller can run by name: the files in `.gofer/pipelines`."""
+
+import asyncio
+import os
+import posixpath
+from dataclasses import dataclass
+
+from subagents.context import Context
+from subagents.errors import GitError, UsageError
+from subagents.files import resolve_inside
+from subagents.git.repository import Repository
+from subagents.pipelines.definition import Pipeline
+from subagents.pipelines.loading import parse_pipeline
+from subagents.pipelines.problems import advice, quoted
+from subagents.pipelines.sources import in_repository, on_disk
+from subagents.text import readable
+
+FOLDER = ".gofer/pipelines"
+_ENDINGS = (".yaml", ".yml")
+
+
+@dataclass(frozen=True)
+class PipelineFile:
+    # None for a file of the workspace that is in no repository.
+    repository: Repository | None
+    path: str
+
+    @property
+    def stem(self) -> str:
+        return readable(posixpath.splitext(posixpath.basename(self.path))[0])
+
+    @property
+    def name(self) -> str:
+        return f"{self.repository.name}/{self.stem}" if self.repository else self.stem
+
+    async def load(self, context: Context) -> Pipeline:
+        folder, name = posixpath.split(self.path)
+        if self.repository:
+            source = in_repository(self.repository, folder)
+        else:
+            source = on_disk(context.settings, context.settings.workspace / folder, shown=folder)
+
+        def load() -> Pipeline:
+            shown, data = source.name_of(name), source.read(name)
+            if data is None:
+                raise UsageError(f"Cannot read the pipeline file {quoted(shown)}. Check its path.")
+            return parse_pipeline(data, shown, source)
+
+        return await asyncio.to_thread(load)
+
+
+async def list_pipelines(context: Context) -> list[PipelineFile]:
+    scope, workspace = context.scope, context.settings.workspace
+    places: list[Repository | None] = list(scope.repositories)
+    if scope.whole_workspace and all(item.path != workspace for item in scope.repositories):
+        places.insert(0, None)
+    listings = await asyncio.gather(*(_listing(context, place) for place in places))
+    return [
+        PipelineFile(place, f"{FOLDER}/{name}")
+        for place, names in zip(places, listings, strict=True)
+        for name in sorted(names)
+        if name.lower().endswith(_ENDINGS)
+    ]
+
+
+async def find_pipeline(context: Context, typed: str) -> PipelineFile:
+    """By `name`, `repository/name`, or the path of a YAML file that starts at its repository."""
+    wanted, files = typed.strip().strip("`\"'"), await list_pipelines(context)
+    meant = [file for file in files if file.name.casefold() == wanted.casefold()]
+    meant = meant or [file for file in files if file.stem.casefold() == wanted.casefold()]
+    if len(meant) == 1:
+        return meant[0]
+    if meant:
+        choices = (
+            f"{file.repository.name}/{file.path}" if file.repository else file.path
+            for file in meant[:20]
+        )
+        raise UsageError(f"Say which one: {', '.join(choices)}.")
+    if wanted.lower().endswith(_ENDINGS):
+        scope = context.scope
+        for repository in sorted(scope.repositories, key=lambda item: -len(item.name)):
+            if wanted.startswith(f"{repository.name}/"):
+                return PipelineFile(repository, wanted[len(repository.name) + 1 :])
+        if scope.whole_workspace:
+            return PipelineFile(None, wanted)
+        if len(scope.repositories) == 1:
+            return PipelineFile(scope.repositories[0], wanted)
+    hint = advice(wanted, [file.name for file in files]) if files else f"Add one in {FOLDER}."
+    raise UsageError(f"There is no pipeline or file called {quoted(wanted)}. {hint}")
+
+
+async def _listing(context: Context, repository: Repository | None) -> list[str]:
+    try:
+        if repository and repository.revision:
+            tree = f"{repository.revision}:{FOLDER}"
+            output = await repository.git("ls-tree", "-z", "--name-only", tree, ok=(0, 128))
+            return os.fsdecode(output.stdout).split("\0")
+        root = repository.path if repository else context.settings.workspace
+        folder = resolve_inside(root, FOLDER)
+        return await asyncio.to_thread(os.listdir, folder) if folder else []
+    except (OSError, GitError):
+        return []

@@ -1,0 +1,39 @@
+"""Walking the tasks' dependencies, in time that grows with their number."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from graphlib import TopologicalSorter
+
+from subagents.pipelines.definition import Pipeline, PipelineTask
+
+
+def in_order(pipeline: Pipeline) -> list[PipelineTask]:
+    """Each task after those that it depends on."""
+    tasks = {task.name: task for task in pipeline.tasks}
+    sorter = TopologicalSorter({name: task.after for name, task in tasks.items()})
+    return [tasks[name] for name in sorter.static_order()]
+
+
+def cycles(after: Mapping[str, Sequence[str]]) -> Iterator[list[str]]:
+    """Cycles that share no task, as `[a, b, a]`. graphlib would stop at the first."""
+    seen: set[str] = set()
+    for start in after:
+        if start in seen:
+            continue
+        seen.add(start)
+        path, pending, depth_of = [start], [iter(after[start])], {start: 0}
+        # The path up to this depth may be in a cycle that was already given.
+        reported = -1
+        while path:
+            name = next(pending[-1], None)
+            if name is None:
+                pending.pop()
+                del depth_of[path.pop()]
+                reported = min(reported, len(path) - 1)
+            elif depth_of.get(name, -1) > reported:
+                yield [*path[depth_of[name] :], name]
+                reported = len(path) - 1
+            elif name not in seen and name in after:
+                seen.add(name)
+                depth_of[name] = len(path)
+                path.append(name)
+                pending.append(iter(after[name]))

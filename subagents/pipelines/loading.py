@@ -1,0 +1,33 @@
+"""Reading a pipeline file."""
+
+import os
+from pathlib import Path
+
+from subagents.errors import UsageError
+from subagents.files import read_regular
+from subagents.pipelines.checking import check
+from subagents.pipelines.definition import Pipeline
+from subagents.pipelines.document import read_document
+from subagents.pipelines.problems import PipelineError, Problem
+from subagents.pipelines.sources import MAX_FILE_BYTES, Source, on_disk
+from subagents.settings import Settings, load_settings
+from subagents.text import decode, readable
+
+
+def load_pipeline(file: str | os.PathLike[str], settings: Settings | None = None) -> Pipeline:
+    """The checked pipeline in `file`. Raises PipelineError with every problem that it has."""
+    path, shown = Path(file), readable(str(file))
+    data = read_regular(path, MAX_FILE_BYTES + 1)
+    if data is None:
+        raise UsageError(f"Cannot read the pipeline file {shown}. Check its path.")
+    return parse_pipeline(data, shown, on_disk(settings or load_settings(), path.parent))
+
+
+def parse_pipeline(data: bytes, shown: str, source: Source) -> Pipeline:
+    if len(data) > MAX_FILE_BYTES:
+        message = (
+            f"The file is over {MAX_FILE_BYTES // 10**6} MB. Use prompt_file for long prompts."
+        )
+        raise PipelineError([Problem(shown, 1, message)])
+    root, problems = read_document(decode(data), shown)
+    return check(root, source, problems)

@@ -1,0 +1,42 @@
+"""What is wrong with a pipeline, and where."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from subagents.errors import GoferError
+from subagents.text import count, one_line, shorten
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    file: str
+    line: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.message}"
+
+
+class PipelineError(GoferError):
+    """Every problem of one pipeline, in the order of its lines."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = sorted(set(problems))
+        heading = f"The pipeline has {count(len(self.problems), 'problem')}."
+        super().__init__("\n".join([heading, *map(str, self.problems)]))
+
+
+def quoted(text: str) -> str:
+    return f'"{shorten(one_line(text), 80)}"'
+
+
+def advice(typed: str, known: Collection[str]) -> str:
+    """The nearest of `known`, or the choices when none is near."""
+    from rapidfuzz import fuzz, process
+
+    best = process.extractOne(
+        typed[:100], list(known), scorer=fuzz.ratio, processor=str.casefold, score_cutoff=55
+    )
+    if best:
+        return f"Did you mean {quoted(best[0])}?"
+    return f"Choose from {shorten(', '.join(known), 300)}." if known else "None is declared."

@@ -1,0 +1,59 @@
+"""How a run stands."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from subagents.usage import Usage
+
+# `interrupted`: the process died. For a task, it did so while the task could write.
+RunState = Literal["running", "completed", "error", "stopped", "interrupted"]
+TaskState = RunState | Literal["pending", "skipped"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskOutcome:
+    # After an error, what was found before it.
+    result: str = ""
+    error: str | None = None
+    seconds: float = 0.0
+    usage: Usage = field(default_factory=Usage)
+    files_modified: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
+    trace_id: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskReport(TaskOutcome):
+    name: str
+    subject: str
+    after: tuple[str, ...]
+    status: TaskState
+    # It may have changed files without completing, so it runs again only on request.
+    needs_repeat: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSummary:
+    id: str
+    name: str
+    status: RunState
+    started_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunReport(RunSummary):
+    seconds: float
+    # Each comes after those that it depends on.
+    tasks: tuple[TaskReport, ...]
+    usage: Usage
+    notices: tuple[str, ...] = ()
+    # What was changed in mirrors, as patches by file name.
+    files: Mapping[str, bytes] = field(default_factory=dict, metadata={"json": False})
+
+    @property
+    def answers(self) -> list[TaskReport]:
+        """The tasks with a result that no completed task has built on."""
+        used = {name for task in self.tasks if task.status == "completed" for name in task.after}
+        return [task for task in self.tasks if task.result and task.name not in used]

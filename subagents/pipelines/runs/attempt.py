@@ -1,0 +1,102 @@
+"""One try at one task."""
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+
+from subagents.agents.result import Tally
+from subagents.approvals import ApprovalRequest, Approver, Verdict
+from subagents.context import Context
+from subagents.errors import GoferError
+from subagents.events import Event, Span, ToolStarted
+from subagents.permissions import WRITING_TOOLS
+from subagents.pipelines.report import TaskOutcome
+from subagents.pipelines.runs.agents import ask_worker, permissions_for
+from subagents.pipelines.runs.errands import run_errand
+from subagents.pipelines.runs.plan import Plan, writes_unasked
+
+log = logging.getLogger(__name__)
+
+
+class Attempt:
+    """Its state and outcome are true at any moment, also once it has been cancelled."""
+
+    def __init__(self, plan: Plan, name: str, note_write: Callable[[], Awaitable[None]]) -> None:
+        self.task = next(task for task in plan.pipeline.tasks if task.name == name)
+        self.state = "running"
+        self._plan, self._note_write = plan, note_write
+        self._could_write = self._tried_to_write = False
+        self._ending, self._tally = TaskOutcome(), Tally()
+        self._span: Span | None = None
+
+    @property
+    def wrote(self) -> bool:
+        return self._could_write and self._tried_to_write
+
+    @property
+    def outcome(self) -> TaskOutcome:
+        if (span := self._span) is None:
+            return self._ending
+        return replace(
+            self._ending,
+            seconds=round(span.seconds, 3),
+            usage=span.usage,
+            files_modified=tuple(sorted(self._tally.modified)),
+            notices=tuple(span.notices),
+            trace_id=span.root.id,
+        )
+
+    async def run(
+        self,
+        context: Context,
+        earlier: Mapping[str, str],
+        keep_edits: Callable[[], Awaitable[None]],
+    ) -> None:
+        result, error = "", None
+        try:
+            result, error = await self._work(context, earlier)
+            if self.wrote:
+                await keep_edits()
+        except GoferError as failure:
+            error = str(failure)
+        except Exception as bug:
+            log.exception("The task %s failed unexpectedly.", self.task.name)
+            error = f"Gofer hit a bug ({type(bug).__name__})."
+        redact = context.engine.redact
+        self._ending = TaskOutcome(result=redact(result), error=error and redact(error))
+        self.state = "error" if error else "completed"
+
+    async def _work(self, context: Context, earlier: Mapping[str, str]) -> tuple[str, str | None]:
+        pipeline, repository = self._plan.pipeline, self._plan.repository
+        context = context.listening(self._hear).listening(self._tally)
+        if self.task.errand:
+            return await run_errand(context, self.task, earlier, repository), None
+        if writes_unasked(permissions_for(context, pipeline, self.task)):
+            await self._may_write()
+        if context.approver:
+            context = replace(context, approver=self._noting(context.approver))
+        report = await ask_worker(context, pipeline, self.task, earlier, repository)
+        if report.ok and (refused := ", ".join(sorted(self._tally.unapproved))):
+            return report.text, (
+                f"{refused} needed an approval that nobody was there to give. "
+                "Run it where you can be asked, or allow it in the profile."
+            )
+        return report.text, None if report.ok else report.error or report.status
+
+    def _noting(self, approver: Approver) -> Approver:
+        async def approve(request: ApprovalRequest) -> Verdict:
+            verdict = await approver(request)
+            if verdict.allowed and request.tool in WRITING_TOOLS:
+                await self._may_write()
+            return verdict
+
+        return approve
+
+    async def _may_write(self) -> None:
+        await self._note_write()
+        self._could_write = True
+
+    def _hear(self, event: Event) -> None:
+        self._span = self._span or event.span
+        if isinstance(event, ToolStarted) and event.tool in WRITING_TOOLS:
+            self._tried_to_write = True

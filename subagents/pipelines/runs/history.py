@@ -1,0 +1,117 @@
+"""Reading runs, each for those who may see it. This never loads DBOS."""
+
+import base64
+from typing import Any, cast
+
+from sqlalchemy import Select, select
+from sqlalchemy.orm import Session
+
+from subagents.context import Context
+from subagents.engine import Engine
+from subagents.errors import UsageError
+from subagents.pipelines.problems import quoted
+from subagents.pipelines.report import RunReport, RunState, RunSummary, TaskReport, TaskState
+from subagents.pipelines.runs.presence import census
+from subagents.pipelines.runs.records import outcome_of, run_row, tasks_of
+from subagents.settings import Settings
+from subagents.store.base import now
+from subagents.store.pipelines import PipelineRunRow
+from subagents.usage import Usage
+
+_BLOCKING = {
+    "error": "failed",
+    "interrupted": "was interrupted",
+    "skipped": "was skipped",
+}
+
+
+async def recent_runs(context: Context, most: int = 20) -> list[RunSummary]:
+    def read(session: Session) -> list[RunSummary]:
+        living, _ = census(session, context.settings)
+        return [
+            RunSummary(id=it.id, name=it.name, status=_state(it, living), started_at=it.created_at)
+            for it in session.scalars(_visible(context).limit(most))
+        ]
+
+    return await (await context.engine.store()).read(read)
+
+
+async def find_run(context: Context, typed: str | None, *, unfinished: bool = False) -> str:
+    """The run whose id starts with `typed`, else the latest of that name, or the latest of all."""
+    wanted = (typed or "").strip().strip("`\"'")
+
+    def find(session: Session) -> str:
+        runs = _visible(context)
+        latest = runs.where(PipelineRunRow.state != "completed") if unfinished else runs
+        is_meant = PipelineRunRow.id.startswith(wanted.lower(), autoescape=True)
+        found = session.scalars(latest.filter_by(name=wanted) if wanted else latest).first()
+        if wanted and not found:
+            found, *others = session.scalars(runs.where(is_meant).limit(2)).all() or [None]
+            if others:
+                raise UsageError(f"More than one run starts with {quoted(wanted)}. Type more.")
+        if not found:
+            kind = "unfinished run" if unfinished else "run"
+            called = f" called {quoted(wanted)}" if wanted else ""
+            raise UsageError(f"There is no {kind}{called}. The pipeline list shows recent ones.")
+        names = {repository.name for repository in context.scope.repositories}
+        if context.caller.channel_id and not found.plan["commits"].keys() <= names:
+            raise UsageError("That run read repositories that this channel cannot see.")
+        return str(found.id)
+
+    return await (await context.engine.store()).read(find)
+
+
+async def run_status(context: Context, typed: str | None = None) -> RunReport:
+    return await report_on(context.engine, await find_run(context, typed))
+
+
+async def report_on(engine: Engine, run: str) -> RunReport:
+    return await (await engine.store()).read(lambda session: _report(session, engine.settings, run))
+
+
+def _report(session: Session, settings: Settings, run: str) -> RunReport:
+    row, (living, _) = run_row(session, run), census(session, settings)
+    state, usage = _state(row, living), Usage()
+    tasks: dict[str, TaskReport] = {}
+    for task in tasks_of(session, run):
+        status, fields = cast(TaskState, task.state), vars(outcome_of(task))
+        if status == "pending":
+            blocker = next((it for it in task.after if tasks[it].status in _BLOCKING), None)
+            fields["error"] = blocker and f"{blocker} {_BLOCKING[tasks[blocker].status]}."
+            status = "skipped" if blocker or state == "error" else status
+        elif status == "running" and (state == "stopped" or task.executor not in living):
+            status = "stopped" if state == "stopped" else "pending"
+            status = "interrupted" if status == "pending" and task.could_write else status
+        usage.add(fields["usage"])
+        tasks[task.name] = TaskReport(
+            name=task.name,
+            subject=task.subject,
+            after=tuple(task.after),
+            status=status,
+            needs_repeat=task.could_write and status not in ("completed", "running"),
+            **fields,
+        )
+    return RunReport(
+        id=run,
+        name=row.name,
+        status=state,
+        started_at=row.created_at,
+        seconds=round(((row.finished_at or now()) - row.created_at).total_seconds(), 3),
+        tasks=tuple(tasks.values()),
+        usage=usage,
+        notices=tuple(dict.fromkeys(text for task in tasks.values() for text in task.notices)),
+        files={name: base64.b64decode(data) for name, data in row.files.items()},
+    )
+
+
+def _visible(context: Context) -> Select[Any]:
+    """In Discord people have their own runs. Whoever has the terminal has the database."""
+    runs, caller = select(PipelineRunRow).order_by(PipelineRunRow.created_at.desc()), context.caller
+    if caller.channel_id is None and caller.guild_id is None:
+        return runs
+    return runs.filter_by(guild_id=caller.guild_id, user_id=caller.user_id)
+
+
+def _state(row: PipelineRunRow, living: dict[str, bool]) -> RunState:
+    is_orphan = row.state == "running" and row.host not in living
+    return "interrupted" if is_orphan else cast(RunState, row.state)

@@ -1,0 +1,66 @@
+"""Starting and resuming runs."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from subagents.context import Context
+from subagents.pipelines.definition import Pipeline
+from subagents.pipelines.report import RunReport
+from subagents.pipelines.runs import records
+from subagents.pipelines.runs.contexts import hosting_context
+from subagents.pipelines.runs.executor import Executor
+from subagents.pipelines.runs.history import report_on
+from subagents.pipelines.runs.plan import make_plan, stored_plan
+from subagents.pipelines.runs.presence import census
+from subagents.pipelines.runs.run import Run
+from subagents.store.pipelines import PipelineRunRow
+
+
+async def run_pipeline(
+    context: Context, pipeline: Pipeline, inputs: Mapping[str, str] | None = None
+) -> RunReport:
+    """Run a pipeline to its end. A task's failure is in the report. Cancelling stops the run."""
+    async with start_run(context, pipeline, inputs or {}) as run:
+        return await run.follow(context)
+
+
+@asynccontextmanager
+async def start_run(
+    context: Context,
+    pipeline: Pipeline,
+    inputs: Mapping[str, str],
+    *,
+    repository: str | None = None,
+) -> AsyncIterator[Run]:
+    """A new run to `follow`, or the very same job where a crash left it unfinished."""
+    plan = await make_plan(context, pipeline, inputs, repository)
+    store, fingerprint = await context.engine.store(), await asyncio.to_thread(plan.fingerprint)
+
+    def begin(session: Session, me: str) -> tuple[str, bool]:
+        living, _ = census(session, context.settings)
+        same = select(PipelineRunRow).filter_by(state="running", fingerprint=fingerprint)
+        for row in session.scalars(same) if plan.use_cache else ():
+            if row.host not in living:
+                row.host = me
+                return row.id, False
+        return records.create(session, plan, fingerprint, me), True
+
+    async with context.engine.service(Executor).on_duty() as me:
+        id, is_new = await store.write(lambda session: begin(session, me))
+        yield Run(context, id, plan, is_new=is_new)
+
+
+@asynccontextmanager
+async def resume_run(context: Context, id: str, *, repeat: bool = False) -> AsyncIterator[Run]:
+    """The run to `follow`, with another chance for each task that did not complete."""
+    store, settings = await context.engine.store(), context.settings
+    plan, report = await stored_plan(context.engine, id), await report_on(context.engine, id)
+    if report.status not in ("running", "completed"):
+        await hosting_context(plan, report, context)
+    async with context.engine.service(Executor).on_duty() as me:
+        await store.write(lambda session: records.reopen(session, settings, id, me, repeat=repeat))
+        yield Run(context, id, plan)

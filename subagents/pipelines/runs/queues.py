@@ -1,0 +1,134 @@
+"""Starting DBOS, and moving workflows between its queues. All of it blocks: use a thread."""
+
+import sqlite3
+from contextlib import closing, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from dbos import DBOS, DBOSClient, SetWorkflowID
+from sqlalchemy import make_url
+
+from subagents.pipelines.runs.workflows import (
+    SHARED_QUEUE,
+    own_queue,
+    pipeline_workflow,
+    prefix_of,
+)
+from subagents.settings import Settings
+from subagents.store.database import database_url
+
+# DBOS's default is a hash of the source, with which an upgrade would strand every run.
+WORKFLOW_VERSION = "1"
+_APPLICATION = "gofer"
+_UNFINISHED = ["ENQUEUED", "PENDING"]
+
+
+def launch(settings: Settings, executor: str, *, is_worker: bool) -> None:
+    url = _system_database(settings)
+    slots = settings.max_concurrent_subagents if settings.enable_parallel_subagents else 1
+    queues = {_runs_queue(executor): (None, 1.0), own_queue(executor): (slots, 0.5)}
+    if is_worker:
+        queues[SHARED_QUEUE] = (slots, 0.1)
+    DBOS(
+        config={
+            "name": _APPLICATION,
+            "system_database_url": url,
+            "application_version": WORKFLOW_VERSION,
+            "executor_id": executor,
+            "sys_db_pool_size": 6,
+            "use_listen_notify": False,
+            "log_level": "CRITICAL",
+        }
+    )
+    DBOS.listen_queues(list(queues))
+    # Before the launch, since afterwards DBOS takes a second to notice a new queue.
+    DBOS.migrate(url)
+    client = DBOSClient(system_database_url=url, application_name=_APPLICATION)
+    try:
+        for name, (most, pause) in queues.items():
+            client.register_queue(name, worker_concurrency=most, polling_interval_sec=pause)
+    finally:
+        client.destroy()
+    DBOS.launch()
+
+
+def shut_down() -> None:
+    DBOS.destroy()
+
+
+def take_over(executor: str, run: str, round: int) -> None:
+    """Start a round here, with whatever a former host had begun of it."""
+    prefix = prefix_of(run, round)
+    found = DBOS.list_workflows(workflow_id_prefix=prefix, status=_UNFINISHED, load_input=False)
+    # A dead host's tasks move before its workflow does, which may add to them.
+    own = [it.workflow_id for it in found if it.queue_name != SHARED_QUEUE]
+    if tasks := [name for name in own if name != prefix]:
+        DBOS.resume_workflows(tasks, queue_name=own_queue(executor))
+    if prefix in own:
+        DBOS.resume_workflow(prefix, queue_name=_runs_queue(executor))
+    else:
+        with SetWorkflowID(prefix):
+            DBOS.enqueue_workflow(_runs_queue(executor), pipeline_workflow, run, round)
+    DBOS.wake_queue(_runs_queue(executor))
+    DBOS.wake_queue(own_queue(executor))
+
+
+def take_back(executor: str, run: str, round: int) -> None:
+    """Do here what waits for workers, when none is left."""
+    found = DBOS.list_workflows(
+        workflow_id_prefix=prefix_of(run, round), queue_name=SHARED_QUEUE, status="ENQUEUED"
+    )
+    if found:
+        DBOS.resume_workflows([it.workflow_id for it in found], queue_name=own_queue(executor))
+
+
+def has_ended(run: str, round: int) -> bool:
+    workflow = DBOS.get_workflow_status(prefix_of(run, round))
+    return workflow is not None and workflow.status not in _UNFINISHED
+
+
+def cancel(run: str, round: int) -> None:
+    found = DBOS.list_workflows(workflow_id_prefix=prefix_of(run, round), status=_UNFINISHED)
+    DBOS.cancel_workflows([workflow.workflow_id for workflow in found], cancel_children=True)
+
+
+def busy_workers() -> set[str]:
+    """The executors that have taken tasks from the shared queue."""
+    found = DBOS.list_workflows(queue_name=SHARED_QUEUE, status="PENDING", load_input=False)
+    return {workflow.executor_id for workflow in found if workflow.executor_id}
+
+
+def release(dead: set[str]) -> None:
+    """Put what dead executors were doing back on its queue."""
+    DBOS.recover_workflows(list(dead))
+    for executor in dead:
+        DBOS.delete_queue(_runs_queue(executor))
+        DBOS.delete_queue(own_queue(executor))
+
+
+def discard_all_but(runs: set[str]) -> None:
+    """Delete old workflows, except those of `runs`."""
+    before = (datetime.now(UTC) - timedelta(days=1)).isoformat()
+    old = DBOS.list_workflows(end_time=before, has_parent=False, limit=500)
+    if ids := [it.workflow_id for it in old if it.workflow_id.partition("/")[0] not in runs]:
+        DBOS.delete_workflows(ids, delete_children=True)
+
+
+def _runs_queue(executor: str) -> str:
+    return f"gofer-runs-{executor}"
+
+
+def _system_database(settings: Settings) -> str:
+    url = database_url(settings)
+    if not url.startswith("sqlite"):
+        return url
+    # A file of its own, so that DBOS's polling never makes Gofer's writes wait.
+    ours = (
+        Path(make_url(url).database or "") if settings.database_url else settings.home / "gofer.db"
+    )
+    file = ours.with_name(f"{ours.stem}-workflows.db")
+    if not file.exists():
+        file.touch(mode=0o600)
+        with suppress(sqlite3.OperationalError), closing(sqlite3.connect(file)) as connection:
+            connection.execute("PRAGMA journal_mode=WAL")
+    return make_url("sqlite://").set(database=str(file)).render_as_string()

@@ -1,0 +1,166 @@
+"""Every change to a run's rows. Each function is one transaction, and writers take turns."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from pydantic import TypeAdapter
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from subagents.errors import GoferError
+from subagents.pipelines.graph import in_order
+from subagents.pipelines.report import TaskOutcome
+from subagents.pipelines.runs.presence import census, is_alive
+from subagents.serial import to_json
+from subagents.settings import Settings
+from subagents.store.base import now
+from subagents.store.pipelines import PipelineRunRow, PipelineTaskRow
+
+if TYPE_CHECKING:
+    from subagents.pipelines.runs.plan import Plan
+
+MOST_ATTEMPTS = 5
+# What `claim` answers besides the state of a task that is not to be run.
+CLAIMED, BUSY = "claimed", "busy"
+
+_OUTCOME = TypeAdapter(TaskOutcome)
+
+
+def outcome_of(task: PipelineTaskRow) -> TaskOutcome:
+    return _OUTCOME.validate_python(task.outcome)
+
+
+def tasks_of(session: Session, run: str) -> list[PipelineTaskRow]:
+    query = select(PipelineTaskRow).filter_by(run_id=run).order_by(PipelineTaskRow.position)
+    return list(session.scalars(query))
+
+
+def run_row(session: Session, run: str) -> PipelineRunRow:
+    if row := session.get(PipelineRunRow, run):
+        return row
+    raise GoferError(f"The run {run} has been deleted.")
+
+
+def create(session: Session, plan: Plan, fingerprint: str, host: str) -> str:
+    run = PipelineRunRow(
+        id=os.urandom(6).hex(),
+        name=plan.pipeline.name,
+        state="running",
+        plan=plan.to_json(),
+        fingerprint=fingerprint,
+        host=host,
+        guild_id=plan.caller.guild_id,
+        user_id=plan.caller.user_id,
+    )
+    session.add(run)
+    session.flush()
+    session.add_all(
+        PipelineTaskRow(
+            run_id=run.id, name=it.name, position=at, subject=it.subject, after=list(it.after)
+        )
+        for at, it in enumerate(in_order(plan.pipeline))
+    )
+    return run.id
+
+
+def adopt(session: Session, settings: Settings, run: str, host: str) -> int | None:
+    """The round to see through, unless the run has ended or another host is alive."""
+    row = run_row(session, run)
+    if row.state != "running" or (row.host != host and is_alive(session, settings, row.host)):
+        return None
+    row.host = host
+    row.changes += 1
+    return row.round
+
+
+def reopen(session: Session, settings: Settings, run: str, host: str, *, repeat: bool) -> None:
+    """Give what did not complete another chance. What may have written needs `repeat`."""
+    row, (living, _) = run_row(session, run), census(session, settings)
+    has_ended = row.state in ("error", "stopped")
+    if has_ended:
+        row.state, row.round, row.host, row.finished_at = "running", row.round + 1, host, None
+    row.changes += 1
+    for task in tasks_of(session, run):
+        if task.state == "completed" or (task.state == "running" and task.executor in living):
+            continue
+        if repeat and (has_ended or task.state == "running"):
+            task.could_write = False
+        if has_ended and not task.could_write:
+            task.state, task.attempts = "pending", 0
+
+
+def claim(
+    session: Session, settings: Settings, run: str, round: int, name: str, executor: str
+) -> str:
+    row, task = session.get(PipelineRunRow, run), session.get(PipelineTaskRow, (run, name))
+    if not row or not task or (row.state, row.round) != ("running", round):
+        return "stopped"
+    if task.state not in ("pending", "running"):
+        return task.state
+    living, _ = census(session, settings)
+    if executor not in living or task.executor in living:
+        return BUSY
+    row.changes += 1
+    if task.could_write or task.attempts == MOST_ATTEMPTS:
+        task.state = "interrupted" if task.could_write else "error"
+        reason = "while it could change files" if task.could_write else f"{MOST_ATTEMPTS} times"
+        error = f"It was cut off {reason}, so it was not started again."
+        task.outcome = to_json(replace(outcome_of(task), error=error))
+        return task.state
+    task.state, task.executor, task.attempts = "running", executor, task.attempts + 1
+    return CLAIMED
+
+
+def note_write(session: Session, run: str, name: str, executor: str) -> None:
+    task = session.get(PipelineTaskRow, (run, name))
+    if not task or task.executor != executor:
+        raise GoferError("Another process has taken this task over.")
+    task.could_write = True
+
+
+def finish(
+    session: Session,
+    run: str,
+    name: str,
+    executor: str,
+    *,
+    state: str,
+    outcome: TaskOutcome,
+    wrote: bool,
+) -> None:
+    """End an attempt. One that was cut short keeps the state `running`, with no executor."""
+    task = session.get(PipelineTaskRow, (run, name))
+    if task and task.executor == executor:
+        spent = outcome_of(task).usage
+        spent.add(outcome.usage)
+        task.state, task.executor, task.could_write = state, None, wrote
+        task.outcome = to_json(replace(outcome, usage=spent))
+        run_row(session, run).changes += 1
+
+
+def end(session: Session, run: str, round: int, otherwise: str = "error") -> None:
+    row = session.get(PipelineRunRow, run)
+    if row and (row.state, row.round) == ("running", round):
+        is_whole = all(task.state == "completed" for task in tasks_of(session, run))
+        row.state = "completed" if is_whole else otherwise
+        row.finished_at = now()
+        row.changes += 1
+
+
+def stop(session: Session, run: str) -> int:
+    """Gives the round that was stopped."""
+    round = run_row(session, run).round
+    end(session, run, round, "stopped")
+    return round
+
+
+def attach(session: Session, run: str, patches: Mapping[str, bytes]) -> None:
+    """An empty patch says that the changes were undone."""
+    row = run_row(session, run)
+    files = row.files | {name: base64.b64encode(data).decode() for name, data in patches.items()}
+    row.files = {name: data for name, data in files.items() if data}

@@ -1,0 +1,137 @@
+"""Following a run to its end, as its host where it has no other."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+
+from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.orm import Session
+
+from subagents.agents.result import Tally
+from subagents.context import Context
+from subagents.errors import GoferError
+from subagents.pipelines.report import RunReport
+from subagents.pipelines.runs import queues, records
+from subagents.pipelines.runs.contexts import hosting_context
+from subagents.pipelines.runs.executor import Executor
+from subagents.pipelines.runs.history import report_on
+from subagents.pipelines.runs.patches import restore_patches
+from subagents.pipelines.runs.plan import Plan
+from subagents.pipelines.runs.presence import census
+from subagents.tools.workbench import open_workbench
+
+Watcher = Callable[[RunReport], object]
+
+_POLL_SECONDS, _CARE_SECONDS = 0.1, 1.0
+
+
+class Run:
+    def __init__(self, context: Context, id: str, plan: Plan, *, is_new: bool = False) -> None:
+        self.id, self.plan, self.is_new = id, plan, is_new
+        self._engine, self._executor = context.engine, context.engine.service(Executor)
+        self._is_host = False
+
+    async def report(self) -> RunReport:
+        return await report_on(self._engine, self.id)
+
+    async def follow(
+        self,
+        context: Context,
+        changed: Watcher = lambda report: None,
+        *,
+        is_leaving: Callable[[], bool] = lambda: False,
+    ) -> RunReport:
+        """Wait for the end, with the listeners and the approver of `context`.
+
+        Cancelling its host stops the run, unless `is_leaving()`: then another process adopts it.
+        """
+        tally, store = Tally(), await self._engine.store()
+        try:
+            async with (
+                context.listening(tally).step("pipeline", self.plan.pipeline.name) as step,
+                AsyncExitStack() as duties,
+            ):
+                try:
+                    await self._wait(step, duties, changed)
+                except BaseException:
+                    if (self._is_host or self.is_new) and not is_leaving():
+                        with suppress(GoferError):
+                            changed(await self.stop())
+                    raise
+        finally:
+            if files := {file.name: file.data for file in tally.produced}:
+                await store.write(lambda session: records.attach(session, self.id, files))
+        return await self.report()
+
+    async def stop(self) -> RunReport:
+        """End the run and its tasks, wherever they are. What has completed is kept."""
+        store = await self._engine.store()
+        round = await store.write(lambda session: records.stop(session, self.id))
+        if self._executor.id:
+            await asyncio.to_thread(queues.cancel, self.id, round)
+        await self._executor.cut_short(self.id)
+        return await self.report()
+
+    async def _wait(self, step: Context, duties: AsyncExitStack, changed: Watcher) -> None:
+        store, seen, cared = await self._engine.store(), -1, -_CARE_SECONDS
+
+        def look(session: Session) -> tuple[str, int, str]:
+            row = records.run_row(session, self.id)
+            return row.state, row.changes, row.host
+
+        while True:
+            try:
+                state, changes, host = await store.read(look)
+                if changes != seen:
+                    changed(await self.report())
+                    seen = changes
+                if state != "running":
+                    return
+                if time.monotonic() - cared >= _CARE_SECONDS:
+                    await self._take_care(step, duties, host)
+                    cared = time.monotonic()
+            except (GoferError, SQLAlchemyError) as error:
+                if isinstance(error, GoferError) and not isinstance(
+                    error.__cause__, SQLAlchemyError
+                ):
+                    raise
+                await asyncio.sleep(_CARE_SECONDS)  # The database may come back.
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _take_care(self, step: Context, duties: AsyncExitStack, host: str) -> None:
+        executor, settings = self._executor, self._engine.settings
+        store, me = await self._engine.store(), executor.id
+        living, _ = await store.read(lambda session: census(session, settings))
+        if me not in living or (host != me and host in living):
+            return
+        if not self._is_host:
+            report = await self.report()
+            context = await hosting_context(self.plan, report, step)
+            if self.id in executor.hosted:
+                return
+            executor.hosted[self.id] = self.plan, context
+            try:
+                context = await duties.enter_async_context(open_workbench(context))
+                await restore_patches(context, report.files)
+            finally:
+                # Last in, so the tasks have ended by the time that their checkouts are removed.
+                duties.push_async_callback(self._step_down)
+            executor.hosted[self.id], self._is_host = (self.plan, context), True
+        round = await store.write(lambda session: records.adopt(session, settings, self.id, me))
+        if round is None:
+            return
+        if (self.id, round, me) not in executor.begun:
+            await asyncio.to_thread(queues.take_over, me, self.id, round)
+            executor.begun.add((self.id, round, me))
+        elif await asyncio.to_thread(queues.has_ended, self.id, round):
+            await store.write(lambda session: records.end(session, self.id, round))
+        elif not any(living.values()):
+            await asyncio.to_thread(queues.take_back, me, self.id, round)
+
+    async def _step_down(self) -> None:
+        try:
+            await self._executor.cut_short(self.id)
+        finally:
+            del self._executor.hosted[self.id]
+            self._is_host = False

@@ -1,0 +1,141 @@
+"""What the workflows' steps do, on the engine's event loop."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import TypeVar
+
+from sqlalchemy import select
+from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.orm import Session
+
+from subagents.context import Context
+from subagents.engine import Engine
+from subagents.errors import GoferError
+from subagents.pipelines.runs import records
+from subagents.pipelines.runs.attempt import Attempt
+from subagents.pipelines.runs.contexts import context_of
+from subagents.pipelines.runs.patches import take_patches
+from subagents.pipelines.runs.plan import Plan, stored_plan
+from subagents.pipelines.runs.presence import census
+from subagents.pipelines.runs.workflows import DECLINED
+from subagents.runner.models import choose_models
+from subagents.store.pipelines import PipelineTaskRow
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_PAUSE_SECONDS = 0.5
+_ROUNDS_REMEMBERED = 16
+
+
+class RunSteps:
+    def __init__(self, engine: Engine, executor: str, hosted: dict[str, tuple[Plan, Context]]):
+        self._engine, self._executor, self._hosted = engine, executor, hosted
+        self._working: dict[asyncio.Task[object], str] = {}
+        self._patching = asyncio.Lock()
+        self._visit = lru_cache(_ROUNDS_REMEMBERED)(
+            lambda run, round: asyncio.ensure_future(self._prepare(run))
+        )
+
+    async def dependencies(self, run: str) -> dict[str, list[str]]:
+        tasks = await self._insist(lambda session: records.tasks_of(session, run))
+        done = {task.name for task in tasks if task.state == "completed"}
+        return {
+            task.name: [name for name in task.after if name not in done]
+            for task in tasks
+            if task.name not in done
+        }
+
+    async def travels(self, run: str, task: str) -> bool:
+        if run not in self._hosted or task in self._hosted[run][0].staying:
+            return False
+        living, _ = await self._insist(lambda session: census(session, self._engine.settings))
+        return any(living.values())
+
+    async def conclude(self, run: str, round: int) -> None:
+        await self._insist(lambda session: records.end(session, run, round), writes=True)
+
+    async def perform(self, run: str, round: int, task: str) -> str:
+        this = asyncio.current_task()
+        assert this
+        self._working[this] = run
+        try:
+            prepared = self._hosted.get(run) or await asyncio.shield(self._visit(run, round))
+            return await self._perform(run, round, task, *prepared) if prepared else DECLINED
+        finally:
+            del self._working[this]
+
+    async def cut_short(self, run: str | None = None) -> None:
+        """Cancel the tasks of one run, or all, and wait until each has recorded that."""
+        if tasks := [task for task, of in self._working.items() if run in (None, of)]:
+            for task in tasks:
+                if not task.cancelling():
+                    task.cancel()
+            await asyncio.wait(tasks)
+
+    async def _prepare(self, run: str) -> tuple[Plan, Context] | None:
+        try:
+            plan = await stored_plan(self._engine, run)
+            choose_models(self._engine.settings, "subagent", plan.model)
+            return plan, await context_of(self._engine, plan)
+        except GoferError as error:
+            log.warning("Leaving the tasks of run %s to its host. %s", run, error)
+            return None
+
+    async def _perform(self, run: str, round: int, name: str, plan: Plan, context: Context) -> str:
+        settings, me = self._engine.settings, self._executor
+        claim = partial(
+            records.claim, settings=settings, run=run, round=round, name=name, executor=me
+        )
+        while (answer := await self._insist(claim, writes=True)) == records.BUSY:
+            await asyncio.sleep(_PAUSE_SECONDS)
+        if answer != records.CLAIMED:
+            return answer
+        note_write = partial(records.note_write, run=run, name=name, executor=me)
+        attempt = Attempt(plan, name, partial(self._insist, note_write, writes=True))
+        try:
+            earlier = await self._insist(lambda session: _results(session, run, attempt.task.after))
+            await attempt.run(context, earlier, partial(self._keep_patches, run, context))
+        finally:
+            finish = partial(
+                records.finish,
+                run=run,
+                name=name,
+                executor=me,
+                state=attempt.state,
+                outcome=attempt.outcome,
+                wrote=attempt.wrote,
+            )
+            await self._insist(finish, writes=True)
+        log.info("Run %s: %s: %s.", run, name, attempt.state)
+        return attempt.state
+
+    async def _keep_patches(self, run: str, context: Context) -> None:
+        async with self._patching:
+            if patches := await take_patches(context):
+                await self._insist(lambda s: records.attach(s, run, patches), writes=True)
+
+    async def _insist(self, work: Callable[[Session], T], *, writes: bool = False) -> T:
+        """Wait for a database that is down, since a failed step would end the run."""
+        store, this = await self._engine.store(), asyncio.current_task()
+        while True:
+            query = asyncio.ensure_future((store.write if writes else store.read)(work))
+            try:
+                return await asyncio.shield(query)
+            except asyncio.CancelledError:  # Its thread goes on, and later writes must come later.
+                await asyncio.gather(query, return_exceptions=True)
+                raise
+            except GoferError as error:
+                if not isinstance(error.__cause__, SQLAlchemyError) or (this and this.cancelling()):
+                    raise
+                log.warning("%s Trying again.", error)
+            await asyncio.sleep(_PAUSE_SECONDS * 4)
+
+
+def _results(session: Session, run: str, names: tuple[str, ...]) -> dict[str, str]:
+    query = select(PipelineTaskRow).filter_by(run_id=run).where(PipelineTaskRow.name.in_(names))
+    found = {task.name: records.outcome_of(task).result for task in session.scalars(query)}
+    return {name: found[name] for name in names}

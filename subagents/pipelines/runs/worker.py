@@ -1,0 +1,58 @@
+"""`gofer worker`: taking tasks from the shared queue, and finishing the runs of dead hosts."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+
+from subagents.budgets import without_rate
+from subagents.engine import Engine
+from subagents.errors import GoferError
+from subagents.pipelines.runs.contexts import hosting_context
+from subagents.pipelines.runs.executor import Executor
+from subagents.pipelines.runs.history import report_on
+from subagents.pipelines.runs.orphans import orphans
+from subagents.pipelines.runs.plan import stored_plan
+from subagents.pipelines.runs.run import Run
+from subagents.runner.models import choose_models
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 1.0
+# A run that is out of reach may come within it, once someone has fetched.
+_RETRY_SECONDS = 60.0
+
+
+async def work(engine: Engine, ready: Callable[[], object] = lambda: None) -> None:
+    """Until cancelled. Tasks that are under way then go back on the queue."""
+    executor = engine.service(Executor)
+    executor.is_worker = True
+    await engine.runner.warm_up()
+    adopting: dict[str, asyncio.Task[None]] = {}
+    async with executor.on_duty(), asyncio.TaskGroup() as group:
+        ready()
+        while True:
+            try:
+                found = await orphans(engine)
+            except GoferError as error:
+                log.warning("%s", error)
+                found = []
+            adopting = {run: task for run, task in adopting.items() if not task.done()}
+            for run in set(found).difference(adopting):
+                adopting[run] = group.create_task(_adopt(engine, run))
+            await asyncio.sleep(_LOOK_SECONDS)
+
+
+async def _adopt(engine: Engine, id: str) -> None:
+    try:
+        plan = await stored_plan(engine, id)
+        choose_models(engine.settings, "subagent", plan.model)
+        context = await engine.context(plan.caller)
+        context = replace(context, limits=without_rate(context.limits))
+        await hosting_context(plan, await report_on(engine, id), context)
+        log.info("Adopting run %s of %s.", id, plan.pipeline.name)
+        report = await Run(context, id, plan).follow(context, is_leaving=lambda: True)
+        log.info("Run %s: %s.", id, report.status)
+    except GoferError as error:
+        log.warning("Leaving run %s. %s", id, error)
+        await asyncio.sleep(_RETRY_SECONDS)

@@ -1,0 +1,96 @@
+"""The keys of a pipeline file, as a JSON Schema. The checker takes its keys from here too.
+
+`python -m subagents.pipelines.schema > docs/pipeline.schema.json` publishes it.
+"""
+
+import json
+from typing import Any
+
+from subagents.agents.types import BUILT_IN
+from subagents.permissions.rules import READING_TOOLS, WRITING_TOOLS
+
+MAX_TASKS = 10_000
+NAME = r"^[^\s\x00-\x1f,`](?:[^\x00-\x1f,`]{0,78}[^\s\x00-\x1f,`])?$"
+
+# The names of the commands, and of the subagents behind them.
+ERRANDS = {
+    "gitstatus": "git_status",
+    "commit-msg": "git_commit_msg",
+    "search": "file_search",
+    "summarize": "summarize",
+    "review": "code_review",
+    "explain": "explain",
+}
+TOOLS = (
+    *READING_TOOLS,
+    *WRITING_TOOLS,
+    *("subagent", "task", "post_note", "read_notes"),
+    *(f"sub_agent_{errand}" for errand in ERRANDS.values()),
+)
+
+
+def _text(description: str, **more: Any) -> dict[str, Any]:
+    return {"description": description, "type": "string", **more}
+
+
+def _names(description: str) -> dict[str, Any]:
+    return {"description": description, "type": ["array", "string"], "items": {"type": "string"}}
+
+
+def _object(properties: dict[str, Any], **more: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "additionalProperties": False, **more}
+
+
+WORKER = _object(
+    {
+        "type": _text("A built-in type, or any other string.", examples=list(BUILT_IN)),
+        "agent": _text("An agent file, relative to this file. Its name becomes the type."),
+        "description": _text("What the worker is for."),
+        "prompt": _text("A standing prompt that goes with each of the worker's tasks."),
+    },
+    **{"not": {"required": ["type", "agent"]}},
+)
+
+TASK = _object(
+    {
+        "name": _text("What `after` calls this task.", pattern=NAME),
+        "subject": _text("A short title. The default is the name."),
+        "active_form": _text("Shown while the task runs. The default is the subject."),
+        "worker": _text("One of the workers. With no worker and no errand, a general agent."),
+        "errand": {
+            "description": "One of the six subagents, in place of a worker.",
+            "enum": sorted({*ERRANDS, *ERRANDS.values()}),
+        },
+        "tools": _names("The only tools that the worker gets for this task."),
+        "after": _names("The tasks that must complete first. This one gets their results."),
+        "prompt": _text("The task, inline. {{ name }} stands for an input.", pattern=r"\S"),
+        "prompt_file": _text("A Markdown file that holds the prompt, relative to this file."),
+    },
+    required=["name"],
+    oneOf=[{"required": ["prompt"]}, {"required": ["prompt_file"]}],
+    **{"not": {"anyOf": [{"required": ["errand", "worker"]}, {"required": ["errand", "tools"]}]}},
+)
+
+PIPELINE = _object(
+    {
+        "name": _text("The pipeline's name.", pattern=NAME),
+        "description": _text("What the pipeline is for."),
+        "inputs": {
+            "description": "Each input's default. One with no value must be given.",
+            "type": "object",
+            "additionalProperties": {"type": ["string", "number", "boolean", "null"]},
+        },
+        "workers": {"description": "The team.", "type": "object", "additionalProperties": WORKER},
+        "tasks": {"type": "array", "items": TASK, "minItems": 1, "maxItems": MAX_TASKS},
+    },
+    required=["name", "tasks"],
+)
+
+
+def json_schema() -> str:
+    head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Gofer pipeline"}
+    return json.dumps(head | PIPELINE, indent=2) + "\n"
+
+
+if __name__ == "__main__":
+    print(json_schema(), end="")

@@ -1,0 +1,68 @@
+"""Reading a node as text, a list or a mapping. A wrong shape is noted, and reading goes on."""
+
+import re
+from typing import Any
+
+from subagents.pipelines.document import Node
+from subagents.pipelines.problems import Problem, advice, quoted
+from subagents.pipelines.schema import NAME
+
+
+class Shapes:
+    def __init__(self) -> None:
+        self.problems: list[Problem] = []
+
+    def note(self, node: Node, message: str) -> None:
+        self.problems.append(node.problem(message))
+
+    def mapping(self, node: Node | None, what: str) -> dict[str, Node]:
+        if node and isinstance(node.value, dict):
+            return node.value
+        if node and node.value is not None:
+            self.note(node, f"{what} must be a mapping, with lines of key: value.")
+        return {}
+
+    def fields(self, node: Node, what: str, schema: dict[str, Any]) -> dict[str, Node]:
+        """The keys that `schema` knows, in lower case."""
+        known, found = schema["properties"], dict[str, Node]()
+        for typed, child in self.mapping(node, what).items():
+            key = typed.strip().lower()
+            if key not in known:
+                self.note(child, f"Unknown key {quoted(typed)}. {advice(key, known)}")
+            elif first := found.get(key):
+                self.note(child, f"Duplicate key {quoted(key)}, first on line {first.line}.")
+            else:
+                found[key] = child
+        return found
+
+    def text(self, fields: dict[str, Node], key: str) -> str:
+        node = fields.get(key)
+        if node and isinstance(node.value, list | dict):
+            self.note(node, f"{key} must be text. Quote it if it has a colon or a bracket.")
+        return node.value if node and isinstance(node.value, str) else ""
+
+    def word(self, fields: dict[str, Node], key: str) -> str:
+        """Text that cannot be empty where its key is there."""
+        text = self.text(fields, key).strip()
+        if key in fields and not text and not isinstance(fields[key].value, list | dict):
+            self.note(fields[key], f"{key} is empty. Give it a value.")
+        return text
+
+    def name(self, node: Node, name: str) -> str:
+        if name and not re.fullmatch(NAME, name):
+            rule = "at most 80 characters on one line, with no comma or backtick"
+            self.note(node, f"The name {quoted(name)} must be {rule}.")
+        return name
+
+    def names(self, fields: dict[str, Node], key: str) -> dict[str, Node]:
+        """A list of names, or one line of them with commas between."""
+        node = fields.get(key)
+        if node is None or node.value is None:
+            return {}
+        if isinstance(node.value, str):
+            return {name.strip(): node for name in node.value.split(",") if name.strip()}
+        items = node.value if isinstance(node.value, list) else [node]
+        for item in items:
+            if not isinstance(item.value, str):
+                self.note(item, f"{key} must be a list of names, such as [one, two].")
+        return {item.value.strip(): item for item in items if isinstance(item.value, str)}

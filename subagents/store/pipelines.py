@@ -1,0 +1,63 @@
+"""Pipeline runs, their tasks, and the processes that carry them out."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import JSON, Double, ForeignKey
+from sqlalchemy.orm import Mapped, mapped_column
+
+from subagents.store.base import Base, Owned
+from subagents.store.lifetime import kept_as
+
+
+class PipelineRunRow(Owned, Base):
+    __tablename__ = "pipeline_runs"
+    __table_args__ = kept_as("history")
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    state: Mapped[str] = mapped_column(index=True)
+    plan: Mapped[dict[str, Any]] = mapped_column(deferred=True)
+    # Equal for runs of the same plan.
+    fingerprint: Mapped[str]
+    # Resuming a run that has ended starts another round, which is a workflow of its own.
+    round: Mapped[int] = mapped_column(default=1)
+    # The executor that sees the run through.
+    host: Mapped[str]
+    # Grows with each change to the run or a task, so that watching it is one small query.
+    changes: Mapped[int] = mapped_column(default=0)
+    finished_at: Mapped[datetime | None]
+    # Where a front end still owes the report.
+    address: Mapped[str | None]
+    # Patches, by file name, in base 64.
+    files: Mapped[dict[str, Any]] = mapped_column(default=dict)
+
+
+class PipelineTaskRow(Base):
+    __tablename__ = "pipeline_tasks"
+    __table_args__ = kept_as("exempt")
+
+    run_id: Mapped[str] = mapped_column(
+        ForeignKey("pipeline_runs.id", ondelete="CASCADE"), primary_key=True
+    )
+    name: Mapped[str] = mapped_column(primary_key=True)
+    # A task comes later than those that it depends on.
+    position: Mapped[int]
+    subject: Mapped[str]
+    after: Mapped[list[str]] = mapped_column(JSON)
+    state: Mapped[str] = mapped_column(default="pending")
+    executor: Mapped[str | None]
+    attempts: Mapped[int] = mapped_column(default=0)
+    # Set before the first moment at which the task can change anything.
+    could_write: Mapped[bool] = mapped_column(default=False)
+    outcome: Mapped[dict[str, Any]] = mapped_column(default=dict)
+
+
+class ExecutorRow(Base):
+    __tablename__ = "executors"
+    __table_args__ = kept_as("exempt")
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    is_worker: Mapped[bool]
+    # In seconds since 1970, by the database's clock.
+    alive_until: Mapped[float] = mapped_column(Double)
