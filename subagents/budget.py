@@ -55,10 +55,10 @@ def sample_tokens(text: str) -> int:
     return count_tokens(sample) * len(text) // max(1, len(sample))
 
 
-def spent(context: Context) -> float:
-    """What the errand's calls so far would have cost on Haiku."""
+def dollars_left(context: Context) -> float:
+    """The errand's budget, less its calls so far, such as one that picked the repository."""
     usage = context.span.usage
-    return usage.input_tokens * _INPUT_PRICE + usage.output_tokens * _OUTPUT_PRICE
+    return ERRAND_DOLLARS - usage.input_tokens * _INPUT_PRICE - usage.output_tokens * _OUTPUT_PRICE
 
 
 def most_dollars(prompt: Prompt[Any]) -> float:

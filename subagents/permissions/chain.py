@@ -136,7 +136,10 @@ class Permissions:
     def _refusal(self, tool: str) -> str | None:
         if self.profile == "locked" and tool in WRITING_TOOLS:
             return "the locked profile is view only"
-        is_listed = self.tools is None or any(rule.covers_tool(tool) for rule in self.tools)
+        # A listed `bash(git diff)` offers the shell, for that command alone.
+        is_listed = self.tools is None or any(
+            rule.covers_tool(tool) or rule.tool == tool == "bash" for rule in self.tools
+        )
         if not is_listed or any(rule.covers_tool(tool) for rule in self.deny):
             return f"{tool} is not among the tools allowed here"
         return None
@@ -151,6 +154,9 @@ class Permissions:
     def _decide(self, action: Action, script: Script | None) -> Decision:
         if refusal := self._refusal(action.tool):
             return Decision("deny", refusal)
+        if script and self.tools is not None and not _allowed(self.tools, action, script):
+            listed = ", ".join(str(rule) for rule in self.tools if rule.tool == "bash")
+            return Decision("deny", f"the only commands allowed here are {listed}")
         if rule := _restricting(self.deny, action, script):
             return Decision("deny", f"the rule {rule} forbids it")
         if self.profile == "standard" and script and script.danger:

@@ -86,7 +86,7 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
         check=_check,
         retries=0,
     )
-    dollars = budget.ERRAND_DOLLARS - budget.spent(context)
+    dollars = budget.dollars_left(context)
     room = THOROUGH_TOKENS if request.thorough else budget.room_in(prompt, dollars)
     excerpt = await asyncio.to_thread(log.excerpt, room)
     found = await passages_for(context, excerpt.text, repositories)

@@ -85,8 +85,7 @@ async def file_search(context: Context, request: SearchRequest) -> SearchResult:
     planning = Prompt(
         instructions=PLAN_INSTRUCTIONS, content=question, output=Plan, max_tokens=120, check=_terms
     )
-    # Choosing repositories may have taken a call too.
-    dollars = budget.ERRAND_DOLLARS - budget.most_dollars(planning) - budget.spent(context)
+    dollars = budget.dollars_left(context) - budget.most_dollars(planning)
     terms = _terms(await context.engine.runner.ask(context, planning))
 
     searched = await in_each(context, repositories, lambda one: find_lines(context, one, terms))

@@ -120,3 +120,14 @@ async def test_the_operators_rules_reach_every_run(set_env, new_context):
     permissions = (await new_context()).permissions
     assert permissions.offers("write_file")
     assert not permissions.offers("bash")
+
+
+def test_a_listed_command_offers_the_shell_for_that_command_alone():
+    reviewer = Permissions("open").narrowed(tools=["Read", "Bash(git diff:*)"])
+
+    def answer(command):
+        return reviewer.decide(Action("bash", command=command)).answer
+
+    assert reviewer.offers("bash")
+    assert answer("git diff HEAD") == "allow"
+    assert answer("git push") == answer("git diff; touch x") == "deny"
