@@ -7,13 +7,12 @@ from subagents.context import Context
 from subagents.errors import UsageError
 from subagents.git.remote import Remote, parse_remote
 from subagents.git.repository import Repository
-from subagents.mirrors.mirror import Mirror
 
 _REST = r"(?:[/?#]\S*)?"
 _PULL = re.compile(
     rf"(https?://\S+?)/(?:pulls?|-/merge_requests)/(\d{{1,9}}){_REST}", re.IGNORECASE | re.ASCII
 )
-_NUMBER = re.compile(r"(?:#|!|pr ?#?|pull/)(\d{1,9})", re.IGNORECASE | re.ASCII)
+_NUMBER = re.compile(r"(?:pr ?)?#(\d{1,9})", re.IGNORECASE | re.ASCII)
 _RUN = re.compile(
     r"(https?://\S+?)/actions/runs/(\d{1,20})(?:/attempts/(\d{1,9}))?(?:/job/(\d{1,20}))?" + _REST,
     re.IGNORECASE | re.ASCII,
@@ -57,7 +56,7 @@ def is_same(one: Remote | None, other: Remote) -> bool:
 
 async def repository_of(context: Context, remote: Remote) -> Repository:
     """The token reads more than this channel may, so an address counts only if it is in scope."""
-    mirrors_first = sorted(context.scope.repositories, key=lambda one: not isinstance(one, Mirror))
+    mirrors_first = sorted(context.scope.repositories, key=lambda one: one.revision is None)
     for repository in mirrors_first:
         if is_same(await repository.remote(), remote):
             return repository

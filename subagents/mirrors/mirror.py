@@ -9,6 +9,7 @@ from subagents.git.environment import git_environment
 from subagents.git.remote import Remote
 from subagents.git.repository import Changes, Repository
 from subagents.mirrors.address import Address
+from subagents.mirrors.fetching import Fetcher
 from subagents.mirrors.state import read_state
 
 if TYPE_CHECKING:
@@ -42,6 +43,11 @@ class Mirror(Repository):
         from subagents.mirrors.changes import mirror_changes
 
         return await mirror_changes(context, self, spec)
+
+    async def at(self, revision: str) -> Self:
+        if not await self.find_commit(revision):  # It may have been pushed a moment ago.
+            await self.engine.service(Fetcher).fetch([self], patience=self.timeout)
+        return await super().at(revision)
 
     async def files(self) -> list[str]:
         is_empty = self.revision == "HEAD" and not await self.find_commit("HEAD")

@@ -37,7 +37,8 @@ async def with_github(
             remote = await by_name[status.name].remote()
             if remote and remote.is_on_github(settings):
                 asked[status.name] = _ask(lookups, remote, status, shown)
-    if pending := [task for own in asked.values() for task in own.values() if not task.done()]:
+    pending = [task for own in asked.values() for task in own.values() if not task.done()]
+    if pending and patience:
         await asyncio.wait(pending, timeout=patience)
     return [
         _answered(status, asked[status.name])

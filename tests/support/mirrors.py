@@ -29,7 +29,7 @@ def closed_channel(team, name):
     """A channel that only the team can read."""
     overwrites = {
         team.guild.default_role: discord.PermissionOverwrite(view_channel=False),
-        team.guild.me: discord.PermissionOverwrite(view_channel=True),
+        team.guild.me: discord.PermissionOverwrite(view_channel=True, create_public_threads=True),
         team.role: discord.PermissionOverwrite(view_channel=True),
     }
     return team.guild.create_text_channel(name, overwrites=overwrites)

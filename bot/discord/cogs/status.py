@@ -18,8 +18,8 @@ from subagents.tasks.git_status import TASK, StatusReport, StatusRequest
 
 # What a button stands for: every repository, one repository's key, or a memo that lists some.
 _EVERYTHING = "*"
-# In seconds: how long git's facts wait for GitHub, and how long the message then waits for it.
-_AT_ONCE, _AFTERWARDS = 0.25, 15.0
+# Git's facts are sent at once, and the message is edited if GitHub answers within this time.
+_GITHUB_SECONDS = 15.0
 
 
 class GitStatus(Feature):
@@ -33,7 +33,7 @@ class GitStatus(Feature):
     ) -> None:
         """Show branches, changes and last commits."""
         context = await self.begin(interaction, private=private)
-        outcome = await TASK.run(context, StatusRequest(query_of(context, repo), _AT_ONCE))
+        outcome = await TASK.run(context, StatusRequest(query_of(context, repo), patience=0))
         selection, names = _EVERYTHING, [status.name for status in outcome.result.repos]
         if repo and len(names) > 1:
             selection = await keep_memo(context, {"names": names})
@@ -73,7 +73,7 @@ async def _read_again(
     notices = await refresh_mirrors(narrowed) if fetch else []
     if gone:
         notices.append(f"No longer here: {gone} of those first shown.")
-    outcome = await TASK.run(narrowed, StatusRequest(patience=_AT_ONCE, page=page))
+    outcome = await TASK.run(narrowed, StatusRequest(patience=0, page=page))
     outcome = replace(outcome, notices=(*notices, *outcome.notices))
     await _show(interaction, context, outcome, selection, page)
 
@@ -88,7 +88,7 @@ async def _show(
     await deliver(interaction, await _render(context, outcome, selection, page))
     statuses = outcome.result.repos
     if any(isinstance(status, MirrorStatus) and status.github_pending for status in statuses):
-        report = StatusReport(tuple(await with_github(context, statuses, _AFTERWARDS, page)))
+        report = StatusReport(tuple(await with_github(context, statuses, _GITHUB_SECONDS, page)))
         reply = await _render(context, replace(outcome, result=report), selection, page)
         await deliver(interaction, reply)
 
