@@ -12,12 +12,18 @@ _EXPORTS = {
     "Engine": "engine",
     "GoferError": "errors",
     "Outcome": "registry",
+    "Pipeline": "pipelines.definition",
+    "PipelineError": "pipelines.problems",
     "Settings": "settings",
     "Task": "registry",
     "Usage": "usage",
     "UsageError": "errors",
     "all_tasks": "registry",
+    "compile_pipeline": "pipelines.compiler",
+    "create_pipeline": "pipelines.builder",
+    "load_pipeline": "pipelines.loading",
     "load_settings": "settings",
+    "run_pipeline": "pipelines.runs.hosting",
 }
 __all__ = list(_EXPORTS)
 

@@ -29,14 +29,7 @@ class Access:
 
     @property
     def owners(self) -> set[int]:
-        """The application's owner, or the members of its team."""
-        application = self._bot.application
-        if application is None:
-            return set()
-        if application.team is None:
-            return {application.owner.id}
-        accepted = discord.TeamMembershipState.accepted
-        return {one.id for one in application.team.members if one.membership_state is accepted}
+        return owners_of(self._bot.application) if self._bot.application else set()
 
     async def refusal(
         self, user: discord.User | discord.Member, guild_id: int | None, *, managing: bool = False
@@ -91,6 +84,14 @@ class Access:
         if allowed := self._bot.settings.role_ids:
             return "*" in allowed or any(str(role.id) in allowed for role in member.roles)
         return any(role.name.casefold() == DEFAULT_ROLE.casefold() for role in member.roles)
+
+
+def owners_of(application: discord.AppInfo) -> set[int]:
+    """The application's owner, or the members of its team."""
+    if application.team is None:
+        return {application.owner.id}
+    accepted = discord.TeamMembershipState.accepted
+    return {one.id for one in application.team.members if one.membership_state is accepted}
 
 
 def caller_of(user: discord.User | discord.Member, channel: discord.abc.Snowflake | None) -> Caller:

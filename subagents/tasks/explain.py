@@ -7,6 +7,7 @@ from subagents import budget
 from subagents.budget import Unread
 from subagents.context import Context
 from subagents.errors import UsageError
+from subagents.github.pages import run_page
 from subagents.material import Material, from_text, visible_images
 from subagents.reading.frames import frames_in
 from subagents.reading.logs import Log
@@ -34,7 +35,9 @@ _CODE_SHARE = 0.4
 
 @dataclass(frozen=True)
 class ExplainRequest:
-    text: str = field(metadata={"description": "The error, traceback, log or code."})
+    text: str = field(
+        metadata={"description": "The error, log or code, or a GitHub Actions run's URL."}
+    )
     repo: str | None = field(
         default=None, metadata={"description": "The repository that it is from, if known."}
     )
@@ -65,6 +68,12 @@ class Answer:
 
 
 async def explain(context: Context, request: ExplainRequest) -> Explanation:
+    if page := run_page(request.text):
+        from subagents.github.failures import failure_of_run
+
+        run = await failure_of_run(context, page)
+        repo, thorough = run.repository.name, request.thorough
+        request = ExplainRequest(run.text, repo, run.revision, run.name, thorough=thorough)
     material = Material(request.name, request.text, request.images)
     if material.is_empty:
         raise UsageError(f"There is nothing to explain in {request.name}. Give an error or code.")

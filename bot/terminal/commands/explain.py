@@ -3,6 +3,8 @@ import typer
 from bot.terminal.inputs import BranchOption, FileArgument, RepoOption, ThoroughFlag, read_input
 from bot.terminal.reading import run_reading
 from bot.terminal.session import JsonFlag, ModelOption, NoCacheFlag
+from subagents.github.pages import run_page
+from subagents.material import Material
 from subagents.tasks.explain import TASK, ExplainRequest, Explanation
 
 app = typer.Typer(add_completion=False)
@@ -19,7 +21,7 @@ def explain(
     as_json: JsonFlag = False,
 ) -> None:
     """Explain the error, log or code in FILE, or in standard input, and give a fix."""
-    given = read_input(file)
+    given = Material("the run", file) if file and run_page(file) else read_input(file)
     request = ExplainRequest(given.text, repo, branch, given.name, given.images, thorough)
     run_reading(TASK, request, _render, model=model, no_cache=no_cache, as_json=as_json)
 
