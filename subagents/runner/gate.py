@@ -14,6 +14,7 @@ from pydantic_ai.settings import ModelSettings
 
 from subagents.cancellation import to_the_end
 from subagents.context import Context
+from subagents.deadline import deadline
 from subagents.errors import ModelError
 from subagents.events import ModelCalled, Span, TextArrived
 from subagents.runner.faults import Fault, cut_off, diagnose, refusal
@@ -96,7 +97,7 @@ class Gate(WrapperModel):
             started, response = time.monotonic(), None
             fault: Fault | None = Fault("Stopped", "no reply was read")
             try:
-                async with asyncio.timeout(context.settings.model_timeout):
+                async with deadline(context.settings.model_timeout):
                     response = await self._send(messages, settings, tools)
                 fault = _fault_in(response, name)
             except Exception as error:  # A server that is not what it claims can raise anything.

@@ -1,7 +1,8 @@
+import os
 import shutil
 
 from bot.discord.repositories import key_of
-from tests.support.team import shown
+from tests.support.team import running_team, shown
 
 
 async def test_one_repository_gets_a_card_with_everything(team, make_repo, workspace, tmp_path):
@@ -114,3 +115,15 @@ async def test_help_gives_an_example_of_every_command(team):
     assert reply.ephemeral
     for command in team.bot.tree.walk_commands():
         assert f"`/{(command.root_parent or command).name}" in shown(reply)
+
+
+async def test_a_hanging_repository_is_acknowledged_first_and_reported_later(make_repo, set_env):
+    index = make_repo("stuck").path / ".git/index"
+    index.unlink(), os.mkfifo(index)
+    set_env(GOFER_GIT_TIMEOUT=1)
+
+    async with running_team() as team:
+        asked = await team.member.slash(team.channel, "gitstatus")
+
+        assert asked.deferred
+        assert "git gave no answer in 1 s" in shown(asked.response)
