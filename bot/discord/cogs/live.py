@@ -1,0 +1,111 @@
+"""The controls of a run in progress: Stop, `/stop`, Allow and Deny."""
+
+import asyncio
+import logging
+
+import discord
+from discord import app_commands
+
+from bot.discord.access import caller_of
+from bot.discord.feature import Feature, Interaction, action
+from bot.discord.live.approval import Question, Questions
+from bot.discord.live.status import LiveRuns, LiveStatus
+from bot.discord.reply import deliver, respond, tell
+from subagents.approvals import Verdict
+from subagents.errors import GoferError
+from subagents.policy import may_approve
+from subagents.text import count
+
+log = logging.getLogger(__name__)
+
+_SHUTDOWN_SECONDS = 8
+_NOT_YOURS = "Only whoever started a run, or someone with Manage Messages, can stop it."
+
+
+class Live(Feature):
+    async def cog_unload(self) -> None:
+        """Cogs go before the connection does, so each run can still say that it was stopped."""
+        runs = self.bot.engine.service(LiveRuns)
+        runs.is_closing = True
+        stopping = [run for run in runs.values() if run.stops_at_shutdown]
+        for run in stopping:
+            run.stop()
+        try:
+            async with asyncio.timeout(_SHUTDOWN_SECONDS):
+                for run in stopping:
+                    await run.ended.wait()
+        except TimeoutError:
+            log.warning("Some status messages could not be closed before the shutdown.")
+
+    @app_commands.command(extras={"example": "/stop"})
+    async def stop(self, interaction: Interaction) -> None:
+        """Stop what Gofer is doing for you here."""
+        here = [
+            run
+            for run in self.bot.engine.service(LiveRuns).values()
+            if interaction.channel_id in (run.venue.origin_id, run.venue.channel_id)
+        ]
+        own = [run for run in here if run.venue.user.id == interaction.user.id]
+        others = [run for run in here if not run.venue.private]
+        chosen = own or [run for run in others if _may_stop(interaction, run)]
+        for run in chosen:
+            run.stop(interaction.user.display_name)
+        if chosen:
+            await tell(interaction, f"Stopped {count(len(chosen), 'run')}.")
+        else:
+            await tell(interaction, _NOT_YOURS if others else "Nothing is running here.")
+
+    @action("stop")
+    async def press_stop(self, interaction: Interaction, run_id: str) -> None:
+        run = self.bot.engine.service(LiveRuns).get(run_id)
+        if run is None:
+            await tell(interaction, "That run is over.")
+        elif _may_stop(interaction, run):
+            run.stop(interaction.user.display_name)
+            await interaction.response.defer()
+        else:
+            await tell(interaction, _NOT_YOURS)
+
+    @action("allow")
+    async def allow(self, interaction: Interaction, request_id: str) -> None:
+        await self._decide(interaction, request_id, allowed=True)
+
+    @action("deny")
+    async def deny(self, interaction: Interaction, request_id: str) -> None:
+        await self._decide(interaction, request_id, allowed=False)
+
+    @action("unseal")
+    async def unseal(self, interaction: Interaction, request_id: str) -> None:
+        if question := await self._question(interaction, request_id):
+            await respond(interaction, question.reply(), private=True)
+
+    async def _decide(self, interaction: Interaction, request_id: str, *, allowed: bool) -> None:
+        if question := await self._question(interaction, request_id):
+            by = caller_of(interaction.user, interaction.channel)
+            verdict = Verdict("allowed" if allowed else "denied", by)
+            question.decide(verdict)
+            if question.is_sealed:
+                await deliver(interaction, question.reply(verdict))
+
+    async def _question(self, interaction: Interaction, request_id: str) -> Question | None:
+        """The open request, if this person may answer it."""
+        await interaction.response.defer()
+        engine, presser = self.bot.engine, caller_of(interaction.user, interaction.channel)
+        questions = engine.service(Questions)
+        question = questions.get(request_id)
+        if question and not await may_approve(engine, presser, question.request.caller):
+            raise GoferError(
+                "You cannot answer this request. An admin can, and so can whoever started the "
+                "run, unless /settings names other approvers."
+            )
+        if request_id not in questions:  # Someone else may have been quicker, just now.
+            await tell(interaction, "That request is closed: it was answered, or its run is over.")
+            return None
+        return question
+
+
+def _may_stop(interaction: Interaction, run: LiveStatus) -> bool:
+    starter: discord.abc.User = run.venue.user
+    return (
+        starter.id == interaction.user.id or starter.bot or interaction.permissions.manage_messages
+    )

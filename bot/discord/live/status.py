@@ -1,0 +1,137 @@
+"""The one message of a run, kept up to date, with its Stop button."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Self
+
+import discord
+
+from bot.discord.live.venue import Posted, Venue
+from bot.discord.reply import Reply, button
+from subagents.cancellation import to_the_end
+from subagents.context import Caller
+from subagents.engine import Engine
+
+EDIT_SECONDS = 2.0
+# With no news, only the times have changed.
+_CLOCK_SECONDS = 10
+# Of the 50 requests a second that Discord allows a bot, the most that status messages take.
+_EDITS_PER_SECOND = 15
+_PARTING_SECONDS = 60
+_PARTING = Reply(
+    "⏳ Still working. Discord will not let me update this message any longer, "
+    "so the answer will come as a direct message. `/stop` stops it."
+)
+
+
+class LiveRuns(dict[str, "LiveStatus"]):
+    """The runs that are on show, by id: `engine.service(LiveRuns)`."""
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__()
+        self.is_closing = False
+
+
+class LiveStatus:
+    """`async with` posts it. Call `changed` on news, and `finish` before the block ends.
+
+    While `is_waiting` is true, as for an approval, the message is redrawn only on news.
+    """
+
+    def __init__(
+        self,
+        venue: Venue,
+        caller: Caller,
+        draw: Callable[[], Reply],
+        stop: Callable[[], object],
+        *,
+        is_waiting: Callable[[], bool] = lambda: False,
+        stops_at_shutdown: bool = True,
+    ) -> None:
+        self.id = os.urandom(8).hex()
+        self.venue, self.caller, self.stops_at_shutdown = venue, caller, stops_at_shutdown
+        self.posted: Posted | None = None
+        self.stopped_by: str | None = None
+        self.ended = asyncio.Event()
+        self._draw, self._stop, self._is_waiting = draw, stop, is_waiting
+        self._runs = venue.bot.engine.service(LiveRuns)
+        self._painter: asyncio.Task[None] | None = None
+        self._is_live = self._has_news = False
+        self._shown, self._shown_at = Reply(), 0.0
+
+    async def __aenter__(self) -> Self:
+        self._runs[self.id] = self
+        try:
+            self._shown, self._shown_at = self._draw(), time.monotonic()
+            self.posted = await self.venue.post(self._with_stop(self._shown))
+        except BaseException:
+            await self.__aexit__()
+            raise
+        self._is_live = self.posted is not None
+        self.changed()
+        if self._runs.is_closing and self.stops_at_shutdown:
+            self.stop()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            await self.freeze()
+        finally:
+            del self._runs[self.id]
+            self.ended.set()
+
+    def changed(self) -> None:
+        self._has_news = True
+        if self._is_live and (self._painter is None or self._painter.done()):
+            self._painter = asyncio.create_task(self._keep_painting())
+
+    def stop(self, by: str | None = None) -> None:
+        self.stopped_by = self.stopped_by or by
+        self._stop()
+
+    async def freeze(self) -> None:
+        """No more redrawing. An edit that is on its way lands first, so it undoes no later one."""
+        self._is_live = False
+        if painter := self._painter:
+            self._painter = None
+            painter.cancel()
+            await asyncio.wait([painter])
+            if not painter.cancelled():
+                painter.result()
+
+    async def finish(self, replies: Sequence[Reply]) -> bool:
+        """Replace the status with the first reply and post the rest. False if any was lost."""
+        await self.freeze()
+        replaced = self.posted is not None and await self.venue.edit(self.posted, replies[0])
+        return all([await self.venue.hand_over(reply) for reply in replies[int(replaced) :]])
+
+    async def _keep_painting(self) -> None:
+        while self._has_news or not self._is_waiting():
+            await asyncio.sleep(self._interval())
+            if self.venue.private and not self.venue.token_lasts(_PARTING_SECONDS):
+                self._is_live = False
+                return await to_the_end(self._show(_PARTING))
+            if self._has_news or time.monotonic() - self._shown_at >= _CLOCK_SECONDS:
+                self._has_news = False
+                await to_the_end(self._show(self._draw()))
+        return None
+
+    async def _show(self, reply: Reply) -> None:
+        if self.posted and reply != self._shown:
+            self._shown = reply
+            await self.venue.edit(self.posted, self._with_stop(reply))
+        self._shown_at = time.monotonic()
+
+    def _interval(self) -> float:
+        """Runs in one channel share its allowance of edits, and all runs share the bot's."""
+        here = sum(run.venue.origin_id == self.venue.origin_id for run in self._runs.values())
+        return max(EDIT_SECONDS * here, len(self._runs) / _EDITS_PER_SECOND)
+
+    def _with_stop(self, reply: Reply) -> Reply:
+        stop = button("Stop", "stop", self.id, style=discord.ButtonStyle.danger)
+        return replace(reply, controls=(*reply.controls, stop))

@@ -1,0 +1,62 @@
+"""An approval request, open or closed."""
+
+from datetime import datetime
+
+import discord
+
+from bot.discord.markup import code_block, plain, size, timestamp
+from bot.discord.reply import Reply, button
+from subagents.approvals import ApprovalRequest, Verdict
+from subagents.text import count
+
+_LONGEST_SHOWN, _MOST_LINES = 1300, 40
+# The language of the code block, and the name of the file.
+_FORMS = {
+    "command": ("sh", "command.txt"),
+    "diff": ("diff", "change.diff"),
+    "call": ("", "call.txt"),
+}
+_ENDINGS = {
+    "allowed": "✅ **Allowed**",
+    "denied": "⛔ **Denied**",
+    "timed_out": "⌛ **Denied**: nobody answered in time",
+    "nobody": "⛔ **Denied**: nobody could be asked",
+    "stopped": "⏹️ **Withdrawn**: the run was stopped",
+}
+
+
+def approval_reply(
+    request: ApprovalRequest, detail: str, deadline: datetime, verdict: Verdict | None
+) -> Reply:
+    """`detail` is shown whole or not at all: an opening could make the rest look harmless."""
+    language, name = _FORMS[request.kind]
+    body, files, lines = code_block(detail, language), {}, detail.count("\n") + 1
+    if size(body) > _LONGEST_SHOWN or lines > _MOST_LINES:
+        body = f"Read all of it in `{name}`: {count(lines, 'line')}, {len(detail):,} characters."
+        files = {name: detail}
+    summary = "Run a command" if request.kind == "command" else plain(request.summary, 250)
+    agent = "Gofer" if request.agent == "chat" else plain(request.agent, 60)
+    asker = f"-# Asked by {agent} for {plain(request.caller.name, 60)}"
+    content = f"{_heading(verdict)}\n{summary}\n{body}\n{asker}{_expiry(deadline, verdict)}"
+    controls = [
+        button("Allow", "allow", request.id, style=discord.ButtonStyle.success),
+        button("Deny", "deny", request.id, style=discord.ButtonStyle.danger),
+    ]
+    return Reply(content, controls=() if verdict else controls, files=files)
+
+
+def sealed_reply(request: ApprovalRequest, deadline: datetime, verdict: Verdict | None) -> Reply:
+    """For a private run: the channel learns only that there is a request."""
+    asker = f"-# For a private run of {plain(request.caller.name, 60)}"
+    controls = () if verdict else [button("Review", "unseal", request.id)]
+    return Reply(f"{_heading(verdict)}\n{asker}{_expiry(deadline, verdict)}", controls=controls)
+
+
+def _heading(verdict: Verdict | None) -> str:
+    if verdict is None:
+        return "✋ **Approval needed**"
+    return _ENDINGS[verdict.outcome] + (f" by {plain(verdict.by.name, 60)}" if verdict.by else "")
+
+
+def _expiry(deadline: datetime, verdict: Verdict | None) -> str:
+    return "" if verdict else f" · expires {timestamp(deadline)}"

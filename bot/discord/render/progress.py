@@ -1,0 +1,76 @@
+"""A run's subagents, as they work and when they are done."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from bot.discord.markup import plain, size
+from bot.phrases import dollars
+from subagents.agents.progress import Step
+from subagents.text import count
+
+_ROOM = 1600
+_ICONS = {"pending": "🕓", "running": "🔄", "completed": "✅", "error": "❌", "stopped": "⏹️"}
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
+
+
+def headline(state: str, root: Step) -> str:
+    """`state`, then the time and the cost so far."""
+    cost = dollars(root.usage.cost_usd) if root.usage.model_calls else "$0.00"
+    return f"{state} · {duration(root.seconds)} · {cost}"
+
+
+def activity(step: Step) -> list[str]:
+    """The tool that a step is using, unless that is a subagent, which has a line of its own."""
+    if step.tool is None or any(child.ended is None for child in step.children):
+        return []
+    return [f"-# {plain(f'{step.tool.tool} {step.tool.summary}', 70)}"]
+
+
+def step_lines(steps: Sequence[Step]) -> list[str]:
+    """As many as fit a message. Those that completed are the first to be only counted."""
+    blocks = {step: _block(step) for step in steps}
+    room, shown = _ROOM, set()
+    for step in sorted(
+        steps, key=lambda step: (step.state == "completed", step.state == "pending")
+    ):
+        if (room := room - size(blocks[step]) - 1) >= 0:
+            shown.add(step)
+    lines = [blocks[step] for step in steps if step in shown]
+    if others := [step for step in steps if step not in shown]:
+        lines.append(f"-# and {len(others)} more: {_states(others)}")
+    return lines
+
+
+def tally(steps: Sequence[Step]) -> str:
+    """`3 subagents: 2 completed, 1 error`."""
+    if len(steps) == 1:
+        return f"{plain(steps[0].label, 40)}: {_state(steps[0])}"
+    return f"{count(len(steps), 'subagent')}: {_states(steps)}"
+
+
+def _block(step: Step) -> str:
+    state, details = _state(step), []
+    facts = [f"{'↳ ' * (step.depth - 1)}{_ICONS[state]} **{plain(step.label, 40)}**", state]
+    if state != "pending":
+        facts.append(duration(step.seconds))
+    if step.turn:
+        details.append(f"turn {step.turn}/{step.max_turns}")
+    if step.approvals:
+        details.append("waiting for approval")
+    elif state == "error":
+        details.append(plain(step.error or "failed", 120))
+    else:
+        details += [line.removeprefix("-# ") for line in activity(step)]
+    return " · ".join(facts) + (f"\n-# {' · '.join(details)}" if details else "")
+
+
+def _state(step: Step) -> str:
+    return "stopped" if step.stopped else step.state
+
+
+def _states(steps: Sequence[Step]) -> str:
+    return ", ".join(f"{number} {state}" for state, number in Counter(map(_state, steps)).items())
