@@ -1,5 +1,8 @@
 """Clients for the two wire formats. Each SDK is imported only when its provider is used."""
 
+import re
+from typing import Any
+
 import pydantic_ai
 from pydantic_ai.models import Model
 
@@ -7,6 +10,14 @@ from subagents.runner.models import ModelName
 from subagents.settings import Settings
 
 pydantic_ai.BANNER_ENABLED = False  # This also stops its daily check for updates.
+
+_OPENAIS_OWN = re.compile(r"gpt-\d|o\d")
+# A small model may ignore a tool that it is told to call, but its server can hold it to a schema.
+# Some of these servers also know only the older name of the token limit.
+_LOCAL_SERVER: Any = {
+    "default_structured_output_mode": "native",
+    "openai_chat_supports_max_completion_tokens": False,
+}
 
 
 def connect(model: ModelName, settings: Settings) -> Model:
@@ -40,6 +51,8 @@ def _openai(name: str, settings: Settings) -> Model:
     )
     _ = client.chat.completions  # The SDK would import this during the first request.
     provider = OpenAIProvider(openai_client=client)
+    if (settings.openai_base_url or "").startswith("http://") and not _OPENAIS_OWN.match(name):
+        return OpenAIChatModel(name, provider=provider, profile=_LOCAL_SERVER)
     model = OpenAIChatModel(name, provider=provider)
     # Over Chat Completions, the newer models refuse every tool while they reason.
     if model.profile.get("openai_chat_function_tools_require_reasoning_off"):

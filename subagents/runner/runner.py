@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import json
+import sys
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cache, partial
@@ -75,6 +76,16 @@ class Runner:
         _, value = await (self._requests.share(key, request) if is_shared else request())
         return _parse(prompt, value)
 
+    def prepare(self, context: Context) -> None:
+        """Start loading what the next `ask` is sure to need, while the caller does other work."""
+        with suppress(GoferError):  # `ask` will say what is wrong.
+            if not (context.use_cache and self._engine.has_store):
+                self._loading(self.models(context)[0])
+            elif "subagents.store.database" not in sys.modules:
+                asyncio.get_running_loop().run_in_executor(
+                    None, import_module, "subagents.store.database"
+                )
+
     async def warm_up(self) -> None:
         """Load the providers now, so that no later reply waits for their imports."""
         for role in ("subagent", "chat"):
@@ -89,6 +100,9 @@ class Runner:
                 await disconnect(client)
 
     async def _client(self, name: ModelName) -> Model:
+        return await asyncio.shield(self._loading(name))
+
+    def _loading(self, name: ModelName) -> asyncio.Future[Model]:
         def load() -> Model:
             import_module("subagents.runner.asking")
             import_module("subagents.runner.prices").price(name, 1, 1)
@@ -98,7 +112,7 @@ class Runner:
 
         if name not in self._clients:
             self._clients[name] = asyncio.ensure_future(asyncio.to_thread(load))
-        return await asyncio.shield(self._clients[name])
+        return self._clients[name]
 
     async def _stored(self, key: str) -> Answer | None:
         store = await self._engine.store()

@@ -2,7 +2,7 @@ import os
 import shutil
 
 from bot.discord.repositories import key_of
-from tests.support.team import running_team, shown
+from tests.support.team import running_team, shown, until
 
 
 async def test_one_repository_gets_a_card_with_everything(team, make_repo, workspace, tmp_path):
@@ -123,7 +123,10 @@ async def test_a_hanging_repository_is_acknowledged_first_and_reported_later(mak
     set_env(GOFER_GIT_TIMEOUT=1)
 
     async with running_team() as team:
-        asked = await team.member.slash(team.channel, "gitstatus")
-
+        with team.without_waiting():
+            asked = await team.member.slash(team.channel, "gitstatus")
+        await until(lambda: asked.acknowledged)
         assert asked.deferred
+
+        await team.env.settle()
         assert "git gave no answer in 1 s" in shown(asked.response)
