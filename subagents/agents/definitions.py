@@ -42,8 +42,8 @@ def load_agent_file(path: Path, shown: str) -> AgentType:
 def parse_agent(data: bytes, shown: str) -> AgentType:
     if len(data) > MAX_FILE_BYTES:
         raise AgentFileError(f"{shown} is over {MAX_FILE_BYTES // 1000} kB. Shorten it.")
-    blocks = blocks_in(strip_colours(decode(data)))
-    named = [block for block in blocks if as_word(block.fields.get("name", ""))]
+    lines = re.split(r"[\r\n]", strip_colours(decode(data)))
+    named = [block for block in blocks_in(lines) if as_word(block.fields.get("name", ""))]
     if not named:
         raise NoAgentInFile(
             f"{shown} holds no agent. Start it with front matter that has a name, "
@@ -52,7 +52,7 @@ def parse_agent(data: bytes, shown: str) -> AgentType:
     # The prompt may itself have a `name:` line between two rules.
     if others := [block for block in named[1:] if _NAME.fullmatch(as_word(block.fields["name"]))]:
         places = ", ".join(
-            f"{shorten(one_line(as_word(block.fields['name'])), 64)} at line {block.line}"
+            f"{shorten(one_line(as_word(block.fields['name'])), 64)} at line {block.first_line}"
             for block in (named[0], *others[:4])
         )
         raise SeveralAgentsInFile(
@@ -73,7 +73,7 @@ def parse_agent(data: bytes, shown: str) -> AgentType:
     return AgentType(
         name=name,
         description=description,
-        instructions=named[0].body or description,
+        instructions="\n".join(lines[named[0].last_line :]).strip() or description,
         tools=None if keeps_all else _rules(listed, denies=False),
         denied_tools=_rules(fields.get("disallowedtools", ""), denies=True),
         read_only=as_word(fields.get("permissionmode", "")).lower() == "plan",

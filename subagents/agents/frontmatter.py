@@ -21,21 +21,20 @@ _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’"}
 class Block:
     # By key in lower case, without `_` or `-`. A value is as it was written.
     fields: dict[str, str]
-    # The line on which the block opens, counted from 1, and the text after it.
-    line: int
-    body: str
+    # The lines of its two rules, counted from 1.
+    first_line: int
+    last_line: int
 
 
-def blocks_in(text: str) -> Iterator[Block]:
+def blocks_in(lines: list[str]) -> Iterator[Block]:
     """Every stretch between two rules that starts with a key and is not inside a code fence."""
-    lines = text.replace("\r", "\n").split("\n")
     opened, fence = None, ""
     for number, line in enumerate(lines):
         if (mark := _FENCE.match(line)) and mark[1].startswith(fence):
             fence = "" if fence else mark[1]
         elif not fence and _RULE.fullmatch(line.lstrip()):
             if opened is not None and (fields := _fields(lines[opened + 1 : number])):
-                yield Block(fields, opened + 1, "\n".join(lines[number + 1 :]).strip())
+                yield Block(fields, opened + 1, number + 1)
             opened = number
 
 
@@ -65,7 +64,7 @@ def as_word(value: str) -> str:
 
 def as_list(value: str) -> list[str]:
     """`a, b`, `a b`, `[a, b]` or one `- a` a line. Round brackets stay with their item."""
-    return re.findall(r"(?:\w[\w.:*-]*|\*)(?:\([^)]*\))?", _uncommented(value))
+    return re.findall(r"(?:\w[\w.:*-]*|\*)(?:\([^)]{0,500}\))?", _uncommented(value))
 
 
 def _uncommented(value: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -26,6 +27,9 @@ from subagents.tools.workbench import open_workbench
 if TYPE_CHECKING:
     from subagents.agents.loop import Loop
 
+log = logging.getLogger(__name__)
+
+_HEAVY_MODULES = ("subagents.agents.loop", "subagents.agents.delegation")
 GROUND_RULES = """\
 You are a subagent of Gofer. Nobody can answer a question from you, and only your last message is \
 read, so make it a complete, short report. State only what you saw, and say what you could not \
@@ -65,6 +69,11 @@ class Job:
                     result = await self._work(step)
                 except GoferError as error:
                     result = self._result(step, "error", str(error))
+                except Exception as error:  # Not even a bug may take its siblings down.
+                    log.exception("A subagent failed.")
+                    result = self._result(
+                        step, "error", f"Gofer hit a bug ({type(error).__name__})."
+                    )
                 finally:
                     self._position.stand()
                 if not result.ok:
@@ -145,5 +154,4 @@ class Job:
 
 async def load_loop() -> None:
     """Import the loop and its tools off the event loop, which they would hold up for a second."""
-    for module in ("subagents.agents.loop", "subagents.agents.delegation"):
-        await asyncio.to_thread(import_module, module)
+    await asyncio.to_thread(list, map(import_module, _HEAVY_MODULES))

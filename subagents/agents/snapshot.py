@@ -15,6 +15,7 @@ from subagents.git.repository import Repository
 
 MOST_LOOSE_FILES = 20_000
 _LARGEST_HASHED = 2_000_000
+_MOST_HASHED = 500
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "-uall", "--ignored=matching")
 
 
@@ -85,8 +86,9 @@ async def _add_repository(snapshot: Snapshot, repository: Repository, workspace:
     dirty = [entry for entry in entries if not entry.startswith("!!")]
     snapshot.states[prefix] += "\0".join([branch, *dirty])
     snapshot.unseen += [prefix + entry[3:] for entry in entries if entry.startswith("!!")]
+    state_of = digest if len(dirty) <= _MOST_HASHED else stamp
     snapshot.files |= await asyncio.to_thread(
-        lambda: {prefix + entry[3:]: digest(repository.path / entry[3:]) for entry in dirty}
+        lambda: {prefix + entry[3:]: state_of(repository.path / entry[3:]) for entry in dirty}
     )
 
 

@@ -22,30 +22,29 @@ from tests.support.model_server import ModelServer, Say
 from tests.support.repos import Repo
 
 # Seconds that the model takes for each of an explorer's two replies.
-DELAYS = (1.0, 1.0, 1.0, 1.0, 1.0)
-ROUNDS = 5
+DELAY = 1.0
+ROUNDS = 3
 CONVERSATIONS, MESSAGES = 50, 3
 RUNS, WARM_UP, AT_ONCE = 1000, 100, 10
 
 
 async def parallel(server, context):
     def explorer(request):
-        delay = float(re.search(r"wait ([\d.]+)", request.text)[1])
         if request.tool_results:
-            return Say("Found.", delay=delay)
-        return Say(calls=[("read_file", {"path": "api/README.md"})], delay=delay)
+            return Say("Found.", delay=DELAY)
+        return Say(calls=[("read_file", {"path": "api/README.md"})], delay=DELAY)
 
-    async def delegating(delays):
-        jobs = (task(f"part {n}: wait {delay}") for n, delay in enumerate(delays))
+    async def delegating(explorers):
+        jobs = (task(f"read part {n}") for n in range(explorers))
         script(server, in_parallel(*jobs), explorer)
         events = []
         listening = replace(context, use_cache=False).listening(events.append)
         answer = await take_turn(listening, os.urandom(4).hex(), "go")
-        assert answer.usage.model_calls == 2 + 2 * len(delays), answer
+        assert answer.usage.model_calls == 2 + 2 * explorers, answer
         return next(e.seconds for e in events if isinstance(e, ToolFinished) and e.tool == "task")
 
-    await delegating([0])
-    rounds = [(await delegating([max(DELAYS)]), await delegating(DELAYS)) for _ in range(ROUNDS)]
+    await delegating(1)
+    rounds = [(await delegating(1), await delegating(5)) for _ in range(ROUNDS)]
     alone, five = map(median, zip(*rounds, strict=True))
     figures = f"{five:.2f} s against {alone:.2f} s: {five / alone:.2f}×"
     print(f"| Five subagents at once, against one alone | {figures} |")
@@ -94,10 +93,10 @@ async def memory(server, context):
     server.handler = relay
     before = await run(0, WARM_UP)
     started = time.process_time()
-    after = await run(WARM_UP, WARM_UP + RUNS)
-    each = (time.process_time() - started) / RUNS
-    print(f"| Memory before and after {RUNS:,} runs | {before[0]:.0f} MB, {after[0]:.0f} MB |")
-    print(f"| Python objects before and after | {before[1]:,}, {after[1]:,} |")
+    after = await run(WARM_UP, RUNS)
+    each = (time.process_time() - started) / (RUNS - WARM_UP)
+    print(f"| Memory after {WARM_UP} and {RUNS:,} runs | {before[0]:.0f} MB, {after[0]:.0f} MB |")
+    print(f"| Python objects then | {before[1]:,}, {after[1]:,} |")
     print(f"| Processor time of a run (three model calls) | {each * 1000:.0f} ms |")
 
 

@@ -13,6 +13,7 @@ from subagents.agents.definitions import (
 )
 from subagents.agents.labels import label_for
 from subagents.conversations.runs import take_turn
+from tests.support.model_server import Say
 from tests.support.tools import only, with_mirror
 
 REVIEWER = r"""---
@@ -166,3 +167,17 @@ async def test_a_custom_agent_only_narrows_and_gets_a_model_that_is_allowed(
 )
 def test_a_label_is_the_first_two_words_that_say_something(task, label):
     assert label_for(task) == label
+
+
+async def test_a_tool_listed_with_a_command_is_kept_for_that_command_alone(
+    model, make_repo, set_env, new_context
+):
+    set_env(GOFER_PROFILE="open")
+    api = make_repo("api", {".claude/agents/a.md": agent_file("echoer", "tools: Bash(echo:*)")})
+    commands = ["echo allowed", "echo x; touch api/new"]
+    model.will(Say(calls=[("bash", {"command": command}) for command in commands]), "Done.")
+
+    await take_turn(await new_context(), "t", "@echoer go")
+
+    allowed, denied = model.requests[1].tool_results
+    assert allowed.startswith("allowed") and "Denied" in denied and not (api.path / "new").exists()

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from subagents.agents.board import Board
 from subagents.agents.progress import Progress
 from subagents.conversations.runs import take_turn
 from tests.support.agents import call, in_parallel, is_subagent, last_report, script, task
@@ -289,3 +290,15 @@ async def test_parallel_writers_cannot_overwrite_each_other(model, api, set_env,
     results = last_report(model)["results"]
     (winner,) = [json.loads(item["report"])[0] for item in results if "files_modified" in item]
     assert (api.path / "new.py").read_text() == winner
+
+
+async def test_a_bug_in_one_subagent_spares_the_others(model, new_context, monkeypatch, caplog):
+    monkeypatch.setattr(Board, "read", None)
+    jobs = in_parallel(task("job: break"), task("job: work"))
+    script(model, jobs, lambda r: call("read_notes") if "job: break" in r.text else "Worked.")
+
+    await take_turn(await new_context(), "t", "go")
+
+    broken, sound = last_report(model)["results"]
+    assert (broken["error"], sound["report"]) == ("Gofer hit a bug (TypeError).", "Worked.")
+    assert "Traceback" in caplog.text

@@ -6,11 +6,14 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from sqlalchemy import select
+
 from subagents.agents.progress import Progress
 from subagents.conversations.message import Message
 from subagents.conversations.presence import is_alive
 from subagents.conversations.records import claim_interrupted, transcript
 from subagents.conversations.runs import Runs, take_turn
+from subagents.store.turns import TurnRow
 from tests.support.agents import call, in_parallel, script, task, unpaired_calls
 from tests.support.model_server import Say
 from tests.support.team import until
@@ -138,9 +141,24 @@ async def test_a_run_is_interrupted_only_once_its_process_is_dead(model, new_con
     assert all(part in model.requests[-1].text for part in ("rename the module", "interrupted"))
 
 
-async def test_a_process_on_another_machine_is_judged_by_its_signs_of_life(new_context):
-    shared = replace((await new_context()).settings, database_url="postgresql:///gofer")
-    now = datetime.now(UTC)
+async def test_a_run_on_another_machine_lives_as_long_as_it_gives_signs(
+    model, tmp_path, set_env, monkeypatch, new_context
+):
+    set_env(GOFER_DATABASE_URL=os.environ.get("GOFER_DATABASE_URL", f"sqlite:///{tmp_path}/db"))
+    monkeypatch.setattr("subagents.conversations.run.HEARTBEAT_SECONDS", 0.02)
+    model.handler = lambda request: Say("Late.", delay=600)
+    there = await new_context()
+    set_env(GOFER_HOME=tmp_path / "another machine")
+    here = await new_context()
+    store, started = await here.engine.store(), datetime.now(UTC)
+    await there.engine.service(Runs).start(there, "thread", Message("go")).keep_place({})
 
-    assert is_alive(shared, "elsewhere", now - timedelta(seconds=60))
-    assert not is_alive(shared, "elsewhere", now - timedelta(seconds=180))
+    def last_sign(session):
+        return session.scalar(select(TurnRow.alive_at))
+
+    first = await store.read(last_sign)
+    while await store.read(last_sign) == first:
+        await asyncio.sleep(0.02)
+
+    assert await claim_interrupted(here.engine) == []
+    assert not is_alive(here.settings, "gone", started - timedelta(minutes=3))
