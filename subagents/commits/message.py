@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, make_dataclass
 from functools import lru_cache
 
 from subagents.commits.cases import in_case, lower_first, obeys
-from subagents.commits.commitlint import Rules
+from subagents.commits.commitlint import TYPES, Rules
 from subagents.commits.conventions import HEADER, Conventions
 from subagents.commits.tickets import Ticket
 from subagents.lengths import at_most, whole_sentences
@@ -20,6 +20,7 @@ from subagents.text import printable, strip_colours
 _WIDTH = 72
 _LONGEST_SCOPE, _LONGEST_SUBJECT, _LONGEST_BODY, _LONGEST_NOTE = 30, 100, 350, 150
 _NOTHING = {"", "none", "null", "n/a", "no", "false", "-"}
+_DENIAL = re.compile(r"(?:none\b|no(?:t|n|t a)?[ -]breaking|there (?:is|are) no)", re.IGNORECASE)
 _SYNONYMS = {"feature": "feat", "bugfix": "fix", "doc": "docs", "tests": "test"}
 _THINKING = re.compile(r"<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)|\A.*</think(?:ing)?>", re.DOTALL)
 
@@ -42,8 +43,10 @@ def draft_type(types: tuple[str, ...]) -> type[Draft]:
     return make_dataclass("Draft", fields, bases=(Draft,), namespace=namespace, kw_only=True)
 
 
-def assemble(draft: Draft, conventions: Conventions, *, header_only: bool = False) -> str:
-    """The message, or Rejected."""
+def assemble(
+    draft: Draft, conventions: Conventions, *, instructions: str = "", header_only: bool = False
+) -> str:
+    """The message, or Rejected. What merely repeats the model's `instructions` is no answer."""
     rules, ticket = conventions.rules, conventions.ticket
     subject, is_ended, _ = _clean(draft.subject).partition("\n")
     subject = _clean(subject)
@@ -51,6 +54,9 @@ def assemble(draft: Draft, conventions: Conventions, *, header_only: bool = Fals
         raise Rejected("The subject is too long. Say it in about 50 characters.")
     if (whole := HEADER.fullmatch(subject)) and whole["type"].lower() in conventions.types:
         subject = whole["subject"]
+    is_echo = len(subject) > 20 and _says_nothing(subject, instructions)
+    if is_echo or subject.lower() == draft.type.lower():
+        raise Rejected("The subject must say what this diff does to the code.")
     subject, scope = _subject(subject, conventions), _scope(draft.scope, conventions)
     if ticket and ticket.place == "start" and not obeys(ticket.text, rules.get("subject-case")):
         ticket = Ticket(ticket.id, "footer", f"Refs: {ticket.id}")
@@ -66,12 +72,15 @@ def assemble(draft: Draft, conventions: Conventions, *, header_only: bool = Fals
 
     breaking = _clean(whole_sentences(draft.breaking_change, _LONGEST_NOTE))
     breaking = " ".join(breaking.split()).removeprefix("BREAKING CHANGE: ")
+    # A weak model fills every field with something, and this one can set off a major release.
+    if _says_nothing(breaking, subject, instructions) or _DENIAL.match(breaking):
+        breaking = ""
     mark = "!" if breaking and not rules.forbids("subject-exclamation-mark") else ""
     header = f"{_type(draft.type, conventions)}{f'({scope})' if scope else ''}{mark}: {subject}"
     header = header.lower() if not obeys(header, rules.get("header-case")) else header
 
     body = _clean(whole_sentences(draft.body, _LONGEST_BODY))
-    is_redundant = header_only or body.rstrip(".").lower() in header.lower()
+    is_redundant = header_only or _says_nothing(body, header, instructions)
     if rules.demands("body-empty") or (is_redundant and not rules.forbids("body-empty")):
         body = ""
     body = _wrap(in_case(body, rules.get("body-case")), rules, "body")
@@ -103,6 +112,11 @@ def _clean(text: str | None) -> str:
     if quoted := re.fullmatch(r"([\"'`])([^\"'`]*)\1", text):
         text = quoted[2].strip()
     return "" if text.lower().rstrip(".") in _NOTHING else text
+
+
+def _says_nothing(text: str, *known: str) -> bool:
+    words = text.lower().strip(" .")
+    return words in TYPES or any(words in " ".join(other.lower().split()) for other in known)
 
 
 def _type(written: str, conventions: Conventions) -> str:

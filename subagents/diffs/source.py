@@ -119,18 +119,26 @@ async def read_diff(context: Context, source: Source, *, thorough: bool = False)
     if source.material:
         await asyncio.to_thread(read_material, Parser(diff), source.material)
     elif source.repository and source.changes:
-        await _read_changes(Parser(diff), source.repository, source.changes)
+        await _read_changes(context, Parser(diff), source.repository, source.changes)
     return diff
 
 
-async def _read_changes(parser: Parser, repository: Repository, changes: Changes) -> None:
+async def _read_changes(
+    context: Context, parser: Parser, repository: Repository, changes: Changes
+) -> None:
     if changes.head:
         command = ["diff-tree", "-r", *_PATCH, changes.base, changes.head]
     else:
         cached = ["--cached", "--ita-invisible-in-index"] if changes.source == "staged" else []
         command = ["diff-index", *cached, *_PATCH, changes.base]
     decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
-    await repository.git(*command, "--", consume=lambda data: parser.feed(decoder.decode(data)))
+
+    def consume(data: bytes) -> None:
+        # Only now is it certain that there is something to ask about.
+        context.engine.runner.prepare(context)
+        parser.feed(decoder.decode(data))
+
+    await repository.git(*command, "--", consume=consume)
     parser.close()
     if changes.source == "working" and not changes.head:
         output = await repository.git("ls-files", "-z", "--others", "--exclude-standard")

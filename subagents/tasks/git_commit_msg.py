@@ -94,7 +94,12 @@ async def write_message(context: Context, source: Source, request: CommitRequest
         raise GoferError(f"Nothing to commit: no change in {source.label}.")
 
     report = report_on(context, source, diff)
-    finish = partial(assemble, conventions=conventions, header_only=bool(request.to_shorten))
+    finish = partial(
+        assemble,
+        conventions=conventions,
+        instructions=INSTRUCTIONS,
+        header_only=bool(request.to_shorten),
+    )
     bare = Prompt(
         instructions=INSTRUCTIONS,
         content=_briefing(context, request, conventions, squashed),
@@ -115,6 +120,8 @@ async def write_message(context: Context, source: Source, request: CommitRequest
         unread = await left_out(context, diff, packed, _part_prompt(""), more_calls=1)
 
     message = finish(draft)
+    if "\n\nBREAKING CHANGE:" in message:
+        context.span.notice("Marked as a breaking change, which can set off a major release.")
     for notice in omissions(conventions):
         context.span.notice(notice)
     origin = source.changes.source if source.changes else "patch"

@@ -5,6 +5,7 @@ import pytest
 from subagents.commits.conventions import learn_conventions
 from subagents.commits.message import Draft, assemble, omissions
 from subagents.runner.prompt import Rejected
+from subagents.tasks.git_commit_msg import INSTRUCTIONS
 
 CONVENTIONAL = {"extends": ["@commitlint/config-conventional"]}
 
@@ -12,7 +13,7 @@ CONVENTIONAL = {"extends": ["@commitlint/config-conventional"]}
 def written(history=(), branch=None, config=None, **fields):
     files = {".commitlintrc.json": json.dumps(config)} if config else {}
     draft = Draft(**{"type": "fix", "subject": "retry hooks"} | fields)
-    return assemble(draft, learn_conventions(history, files, branch))
+    return assemble(draft, learn_conventions(history, files, branch), instructions=INSTRUCTIONS)
 
 
 def rules(**entries):
@@ -32,6 +33,8 @@ def rules(**entries):
         {"scope": "the whole of it"},
         {"body": "Retry hooks."},
         {"body": "x" * 350},
+        {"body": "Why, in a sentence.", "breaking_change": "chore"},
+        {"breaking_change": "No breaking changes."},
     ],
     ids=str,
 )
@@ -50,6 +53,8 @@ def test_a_body_that_the_server_stopped_ends_with_its_last_whole_sentence():
     [
         ({"type": "chore"}, {"extends": "@commitlint/config-angular"}, "type must be"),
         ({"subject": "..."}, None, "empty"),
+        ({"subject": "fix"}, None, "what this diff does"),
+        ({"subject": "What the change does, imperative."}, None, "what this diff does"),
         ({}, rules(header_max_length=[2, "always", 12]), "cut at least 4"),
         ({}, rules(body_empty=[2, "never"]), "body is required"),
         (

@@ -1,0 +1,159 @@
+"""Commit messages around an instant model: beside bare git and a bare SDK call, and aicommits."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from anthropic import AsyncAnthropic
+
+from subagents.budget import count_tokens
+from subagents.context import Caller
+from subagents.tasks.git_commit_msg import TASK, CommitRequest
+from tests.support.model_server import ModelServer
+from tests.support.repos import Repo
+from tests.support.team import running_team
+
+GOFER = Path(sys.executable).with_name("gofer")
+SIZES = {"1 KB": 10**3, "100 KB": 10**5, "1 MB": 10**6, "50 MB": 5 * 10**7}
+DRAFT = {"type": "feat", "subject": "add the handlers"}
+# Gofer's own peak memory. `wait4` would report the largest of it and its gits.
+MEASURED = """
+import atexit, resource, sys
+from bot.terminal.app import main
+atexit.register(lambda: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, file=sys.stderr))
+main()
+"""
+
+
+def staged(folder, size):
+    """A repository with some history, and about `size` bytes staged in files of up to 50 KB."""
+    repo = Repo.create(folder)
+    for number in range(20):
+        repo.commit(f"fix(api): mend case {number}")
+    line = "    total_{0} = add_tax(order.items[{0}].price, rate)\n"
+    text = "".join(map(line.format, range(min(size, 50_000) // 54)))
+    return repo.stage({f"src/h{n}.py": f"# {n}\n{text}" for n in range(max(1, size // 50_000))})
+
+
+def answer(request):
+    return DRAFT if request.tools else "feat: add the handlers"
+
+
+def run(server, command, repo, env):
+    """Seconds, the requests that it made, and what it wrote to standard error."""
+    server.requests.clear()
+    started = time.perf_counter()
+    done = subprocess.run(
+        command, cwd=repo.path, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    assert "add the handlers" in done.stdout or "Nothing to commit" in done.stderr, done.stderr
+    return time.perf_counter() - started, list(server.requests), done.stderr
+
+
+def sent(requests):
+    texts = (request.text + json.dumps(request.body.get("tools", "")) for request in requests)
+    return f"{len(requests)} | {sum(map(count_tokens, texts)):,}"
+
+
+def install_aicommits(root, server):
+    """Without a terminal it looks for no update, so it talks to the loopback server alone."""
+    npm = ["npm", "install", "--silent", "--no-audit", "--prefix", root / "npm", "aicommits@3.4.0"]
+    subprocess.run(npm, check=True)
+    config = server.settings("openai") | {"OPENAI_MODEL": "gpt-4o-mini", "type": "conventional"}
+    (root / ".aicommits").write_text("".join(f"{key}={value}\n" for key, value in config.items()))
+    return [root / "npm/node_modules/.bin/aicommits"]
+
+
+def by_size(server, repos, aicommits, env):
+    print("| Diff | Gofer: calls | tokens | time | memory | aicommits: calls | tokens | time |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    ours = [sys.executable, "-c", MEASURED, "commit-msg", "--no-cache"]
+    for name, repo in repos.items():
+        seconds, requests, errors = run(server, ours, repo, env)
+        megabytes = int(errors.split()[-1]) / (1e6 if sys.platform == "darwin" else 1e3)
+        their_seconds, theirs, _ = run(server, aicommits, repo, env)
+        print(
+            f"| {name} | {sent(requests)} | {seconds:.1f} s | {megabytes:.0f} MB "
+            f"| {sent(theirs)} | {their_seconds:.1f} s |"
+        )
+
+
+def start_up(server, repo, clean, aicommits, env):
+    claude = env | server.settings("anthropic")
+    cases = {
+        "aicommits": (aicommits, repo, env),
+        "Gofer, OpenAI": ([GOFER, "commit-msg", "--no-cache"], repo, env),
+        "Gofer, Anthropic": ([GOFER, "commit-msg", "--no-cache"], repo, claude),
+        "Gofer, cached answer": ([GOFER, "commit-msg"], repo, claude),
+        "Gofer, nothing to commit": ([GOFER, "commit-msg"], clean, claude),
+    }
+    rounds = [[run(server, *case)[0] for case in cases.values()] for _ in range(5)]
+    times = [median(column) for column in zip(*rounds, strict=True)]
+    print("\n| Whole command, 1 KB | Time | Ratio |\n|---|--:|--:|")
+    for name, seconds in zip(cases, times, strict=True):
+        print(f"| {name} | {seconds:.2f} s | {seconds / times[0]:.2f}× |")
+
+
+async def in_the_bot(server, repo):
+    """Seconds for the errand, for the whole slash command, and for the bare pair."""
+    client = AsyncAnthropic(api_key="unused", base_url=server.url)
+
+    async def bare(_):
+        diff = subprocess.run(["git", "diff", "--cached"], cwd=repo.path, capture_output=True)
+        message = {"role": "user", "content": diff.stdout[:12_000].decode()}
+        await client.messages.create(model="claude-haiku-4-5", max_tokens=250, messages=[message])
+
+    async def errand(hint):
+        context = await team.bot.engine.context(Caller(user_id="1", name="member"))
+        await TASK.run(context, CommitRequest(hint=hint))
+
+    async def slash(hint):
+        with team.without_waiting():
+            asked = await team.member.slash(team.channel, "commitmsg", hint=hint)
+        while not (asked.response and asked.response.content):
+            await asyncio.sleep(0.001)
+        assert "add the handlers" in asked.response.content
+
+    async def timed(side, number):
+        started = time.perf_counter()
+        await side(f"{side.__name__} {number}")  # A new hint each time keeps the cache out of it.
+        seconds = time.perf_counter() - started
+        await team.env.settle()
+        return seconds
+
+    async with client, running_team() as team:
+        rounds = [[await timed(side, n) for side in (bare, errand, slash)] for n in range(25)]
+    return [median(column) for column in zip(*rounds[4:], strict=True)]
+
+
+def main(root, server):
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    server.handler = answer
+    aicommits = install_aicommits(root, server)
+    repos = {name: staged(root / str(size), size) for name, size in SIZES.items()}
+    env = {"PATH": os.environ["PATH"], "HOME": str(root), "GOFER_HOME": str(root / "home")}
+    os.environ |= env | server.settings("anthropic") | {"GOFER_GUILD_IDS": "*"}
+    env |= server.settings("openai")
+
+    print(
+        "| In the bot | Bare | The errand | Ratio | `/commitmsg` | Ratio |\n|---|--:|--:|--:|--:|--:|"
+    )
+    for name in ("1 KB", "100 KB", "1 MB"):
+        os.environ["GOFER_WORKSPACE"] = str(repos[name].path)
+        bare, *ours = asyncio.run(in_the_bot(server, repos[name]))
+        cells = "".join(f"| {seconds * 1000:.0f} ms | {seconds / bare:.1f}× " for seconds in ours)
+        print(f"| {name} | {bare * 1000:.0f} ms {cells}|")
+    start_up(server, repos["1 KB"], Repo.create(root / "clean"), aicommits, env)
+    print()
+    by_size(server, repos, aicommits, env)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch, ModelServer() as instant:
+        main(Path(scratch).resolve(), instant)
