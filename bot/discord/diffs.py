@@ -45,7 +45,7 @@ async def remember(
     """A small value from which `recall` makes the request again."""
     if len(request.text or "") > _MAX_KEPT_TEXT:
         return None
-    _, changes = request.repo_and_changes
+    changes = request.repo_and_changes[1] or report.branch
     text = await keep_memo(context, {"text": request.text}) if request.text else None
     pinned = {"repo": report.repo, "changes": changes, "text": text, "thorough": False}
     # A kept text is redacted, so its secrets would not be found a second time.

@@ -1,5 +1,5 @@
 """A diff of any size, as text that fits one model call.
 
-`source` gets it from git or from the user, `parser` streams it into a `collector` of bounded
-size, and `packing` writes what the model reads.
+`source` finds it, in git or in what someone gave. `parser` streams it into a `collector` of
+bounded size, and `packing` writes what the model reads.
 """

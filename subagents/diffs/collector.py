@@ -100,6 +100,7 @@ class Collector:
     def search(self, text: str) -> None:
         """Look for secrets in the overflow of an added line."""
         if self._file:
+            self.leaks.screen(text)
             self.leaks.search(self._file.path, self._number, f"\n+{text}")
 
     def end_file(self) -> None:

@@ -15,17 +15,25 @@ class Leaks:
         self._redact = redact
         self._found: dict[str, str] = {}
         self._has_more = False
+        self._is_suspect = False
+        self._tail = ""
 
     @property
     def warnings(self) -> tuple[str, ...]:
         more = ["More files seem to hold secrets than are listed here."] * self._has_more
         return (*self._found.values(), *more)
 
+    def screen(self, text: str) -> None:
+        """One look at the next piece of the diff spares a search of each of its many hunks."""
+        text = self._tail + text
+        self._tail = text[-200:]
+        self._is_suspect = not self._has_more and self._redact(text) != text
+
     def search(self, path: str, number: int, run: str) -> None:
         """`run` is diff lines, each with its newline in front, from line `number` on."""
         if path in self._found or self._has_more:
             return
-        if not is_secret_file(path) and self._redact(run) == run:
+        if not (is_secret_file(path) or (self._is_suspect and self._redact(run) != run)):
             return
         present = [line for line in run.split("\n")[1:] if not line.startswith(("-", "\\"))]
         # Together, since a private key shows only over several lines.

@@ -1,6 +1,7 @@
 """Reading a unified diff as it streams: git's, `diff -u`'s, or one in a mail or a paste.
 
-The lines of a hunk are passed on in runs, never one by one, which keeps 50 MB under a second.
+The lines of a hunk are passed on in runs, never one by one, since most of a large diff
+is only counted.
 """
 
 import codecs
@@ -39,7 +40,9 @@ class Parser:
             text, self._is_overflowing = newline + text, not newline
         lines, newline, self._pending = (self._pending + text).rpartition("\n")
         if newline:
-            self._read(f"\n{lines}".replace("\r\n", "\n").removesuffix("\r"))
+            lines = f"\n{lines}".replace("\r\n", "\n").removesuffix("\r")
+            self._collector.leaks.screen(lines)
+            self._read(lines)
         self._is_overflowing = len(self._pending) > _LONGEST_LINE
 
     def close(self) -> None:

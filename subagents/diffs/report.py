@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from subagents.budget import Unread, unread
@@ -24,6 +24,8 @@ _PARTS_AT_ONCE = 4
 class DiffReport:
     # The repository's name, where there is one.
     repo: str | None
+    # The branch that was read, which on a mirror nobody need have named.
+    branch: str | None = field(default=None, metadata={"json": False})
     # "staged changes in api (3 files, +61 −12)"
     read: str
     unread: Unread | None
@@ -34,9 +36,10 @@ class DiffReport:
 def report_on(context: Context, source: Source, diff: Collector) -> DiffReport:
     if sentence := by_name_only(diff):
         context.span.notice(sentence)
-    total = diff.total
+    total, changes = diff.total, source.changes
     return DiffReport(
         repo=source.repository.name if source.repository else None,
+        branch=changes.branch if changes and changes.source == "range" else None,
         read=f"{source.label} ({count(total.files, 'file')}, +{total.added:,} −{total.removed:,})",
         unread=None,
         warnings=diff.leaks.warnings,

@@ -1,37 +1,31 @@
 """Where a diff comes from: a repository's changes, or a patch or snippet that someone gave."""
 
 import asyncio
-import codecs
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 from subagents.context import Context
 from subagents.diffs.collector import Collector
+from subagents.diffs.from_git import read_changes
 from subagents.diffs.given import read_material
 from subagents.diffs.kinds import generated_patterns
 from subagents.diffs.packing import THOROUGH_TOKENS
 from subagents.diffs.parser import Parser
-from subagents.diffs.untracked import add_untracked
-from subagents.errors import GitError, UsageError
+from subagents.errors import UsageError
 from subagents.git.repository import Changes, Repository
+from subagents.github.pages import pull_page
 from subagents.material import Material, from_text
 from subagents.secret_files import learn_env_secrets
 from subagents.selection import select_one
 from subagents.text import decode
 
-# Plumbing ignores most `diff.*` settings, and these options overrule the rest.
-_PATCH = (
-    *("--patch", "--unified=3", "--find-renames", "-l1000", "--indent-heuristic"),
-    *("--no-ext-diff", "--no-textconv", "--no-color", "--src-prefix=a/", "--dst-prefix=b/"),
-    # Looking inside a submodule for edits would start another git there.
-    *("--submodule=short", "--ignore-submodules=dirty"),
-)
 # More than any errand's one call can take.
 _ONE_CALL_TOKENS = 7000
 # What can stand in the repository's place, as in `gofer review main..fix`.
-_PLAINLY_CHANGES = re.compile(r"#\d+|[^\s.]\S{0,200}(?<![./])\.{2,3}(?![./])\S*")
+_PLAINLY_CHANGES = re.compile(r"[^\s.]\S{0,200}(?<![./])\.{2,3}(?![./])\S*")
 _MAX_SETTINGS_BYTES = 200_000
 
 
@@ -57,8 +51,11 @@ class DiffRequest:
     @property
     def repo_and_changes(self) -> tuple[str | None, str | None]:
         spec = (self.changes or "").strip() or None
-        if self.repo and not spec and _PLAINLY_CHANGES.fullmatch(self.repo.strip()):
-            return None, self.repo.strip()
+        if not spec and pull_page(self.text):
+            return self.repo, self.text
+        typed = (self.repo or "").strip()
+        if not spec and (_PLAINLY_CHANGES.fullmatch(typed) or pull_page(typed)):
+            return None, typed
         return self.repo, spec
 
     @classmethod
@@ -97,7 +94,7 @@ class Source:
 
 async def find_source(context: Context, request: DiffRequest) -> Source:
     # A model that calls this as a tool often fills what it does not need with "".
-    if request.text:
+    if request.text and (request.changes or not pull_page(request.text)):
         if request.changes:
             raise UsageError("Give either a patch, or a branch or range, not both.")
         material = await asyncio.to_thread(from_text, request.name, request.text)
@@ -105,7 +102,12 @@ async def find_source(context: Context, request: DiffRequest) -> Source:
         named = await select_one(context, request.repo) if has_repository else None
         return Source(named, material=material)
     repo, spec = request.repo_and_changes
-    repository = await select_one(context, repo)
+    if page := pull_page(spec):
+        from subagents.mirrors.pulls import mirror_with_pull
+
+        repository = await mirror_with_pull(context, repo, page)
+    else:
+        repository = await select_one(context, repo)
     changes, _ = await asyncio.gather(
         repository.changes(context, spec), learn_env_secrets(context, [repository.path])
     )
@@ -119,30 +121,7 @@ async def read_diff(context: Context, source: Source, *, thorough: bool = False)
     if source.material:
         await asyncio.to_thread(read_material, Parser(diff), source.material)
     elif source.repository and source.changes:
-        await _read_changes(context, Parser(diff), source.repository, source.changes)
+        # Not sooner: with nothing to commit there is no reason to load a model's library.
+        prepare = partial(context.engine.runner.prepare, context)
+        await read_changes(Parser(diff), source.repository, source.changes, on_output=prepare)
     return diff
-
-
-async def _read_changes(
-    context: Context, parser: Parser, repository: Repository, changes: Changes
-) -> None:
-    if changes.head:
-        command = ["diff-tree", "-r", *_PATCH, changes.base, changes.head]
-    else:
-        cached = ["--cached", "--ita-invisible-in-index"] if changes.source == "staged" else []
-        command = ["diff-index", *cached, *_PATCH, changes.base]
-    decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
-
-    def consume(data: bytes) -> None:
-        # Only now is it certain that there is something to ask about.
-        context.engine.runner.prepare(context)
-        parser.feed(decoder.decode(data))
-
-    await repository.git(*command, "--", consume=consume)
-    parser.close()
-    if changes.source == "working" and not changes.head:
-        output = await repository.git("ls-files", "-z", "--others", "--exclude-standard")
-        if "could not open" in output.stderr:
-            raise GitError("a folder in it cannot be read; fix its permissions, or ignore it")
-        names = output.stdout.split(b"\0")[:-1]
-        await asyncio.to_thread(add_untracked, parser, repository.path, names)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from subagents.budget import retry_if_affordable, room_in
+from subagents.budget import dollars_left, retry_if_affordable, room_in
 from subagents.context import Context
 from subagents.diffs.packing import THOROUGH_TOKENS, pack
 from subagents.diffs.report import (
@@ -68,10 +68,11 @@ async def code_review(context: Context, request: DiffRequest) -> Review:
         raise GoferError(f"Nothing to review: no change in {source.label}.")
 
     report, bare = report_on(context, source, diff), _prompt("")
+    dollars = dollars_left(context)
     if request.thorough:
         packed = await asyncio.to_thread(pack, diff, THOROUGH_TOKENS, numbered=True)
     else:
-        packed = pack(diff, room_in(bare), numbered=True)
+        packed = pack(diff, room_in(bare, dollars), numbered=True)
     ask = partial(context.engine.runner.ask, context)
     with warning_even_on_failure(report):
         if not packed.hunks:
@@ -81,7 +82,7 @@ async def code_review(context: Context, request: DiffRequest) -> Review:
                 packed.parts(), lambda part: ask(replace(_prompt(part), retries=1))
             )
         else:
-            answers = [await ask(retry_if_affordable(_prompt(packed.text)))]
+            answers = [await ask(retry_if_affordable(_prompt(packed.text), dollars))]
         unread = await left_out(context, diff, packed, bare)
 
     claimed = [finding for answer in answers for finding in answer.findings]

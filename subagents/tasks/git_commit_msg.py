@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
-from subagents.budget import ERRAND_DOLLARS, most_dollars, room_in, start_of
+from subagents.budget import dollars_left, most_dollars, room_in, start_of
 from subagents.commits.conventions import Conventions
 from subagents.commits.history import conventions_of, squashed_subjects
 from subagents.commits.message import Draft, assemble, draft_type, omissions
@@ -108,15 +108,15 @@ async def write_message(context: Context, source: Source, request: CommitRequest
         check=finish,
     )
     with warning_even_on_failure(report):
-        room = _room(bare)
-        packed = pack(diff, room)
+        dollars = dollars_left(context)
+        packed = pack(diff, _room(bare, dollars))
         text = packed.text
         if request.thorough and packed.has_more:
             packed = await asyncio.to_thread(pack, diff, THOROUGH_TOKENS)
             ask = partial(_summarize_part, context)
             summaries = "\n".join(await for_each_part(packed.parts(), ask))
             text += f"\n\n# The whole diff, summarised in parts\n{summaries}"
-        draft = await context.engine.runner.ask(context, _with_diff(bare, text, diff))
+        draft = await context.engine.runner.ask(context, _with_diff(bare, text, diff, dollars))
         unread = await left_out(context, diff, packed, _part_prompt(""), more_calls=1)
 
     message = finish(draft)
@@ -153,15 +153,15 @@ def _briefing(
     )
 
 
-def _room(bare: Prompt[Draft]) -> int:
+def _room(bare: Prompt[Draft], dollars: float) -> int:
     once = replace(bare, retries=0)
     retry = most_dollars(bare) - most_dollars(once)
-    return max(room_in(once, ERRAND_DOLLARS - retry) - _RETRY_ROOM, _RETRY_ROOM)
+    return max(room_in(once, dollars - retry) - _RETRY_ROOM, _RETRY_ROOM)
 
 
-def _with_diff(bare: Prompt[Draft], text: str, diff: Collector) -> Prompt[Draft]:
+def _with_diff(bare: Prompt[Draft], text: str, diff: Collector, dollars: float) -> Prompt[Draft]:
     prompt = replace(bare, content=bare.content + text)
-    if most_dollars(prompt) <= ERRAND_DOLLARS:
+    if most_dollars(prompt) <= dollars:
         return prompt
     return replace(prompt, retry_content=bare.content + pack(diff, _RETRY_ROOM).text)
 

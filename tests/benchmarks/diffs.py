@@ -139,11 +139,11 @@ def main(root, server):
     repos = {name: staged(root / str(size), size) for name, size in SIZES.items()}
     env = {"PATH": os.environ["PATH"], "HOME": str(root), "GOFER_HOME": str(root / "home")}
     os.environ |= env | server.settings("anthropic") | {"GOFER_GUILD_IDS": "*"}
+    os.environ["GOFER_RUNS_PER_MINUTE"] = "1000"
     env |= server.settings("openai")
 
-    print(
-        "| In the bot | Bare | The errand | Ratio | `/commitmsg` | Ratio |\n|---|--:|--:|--:|--:|--:|"
-    )
+    print("| In the bot | Bare | The errand | Ratio | `/commitmsg` | Ratio |")
+    print("|---|--:|--:|--:|--:|--:|")
     for name in ("1 KB", "100 KB", "1 MB"):
         os.environ["GOFER_WORKSPACE"] = str(repos[name].path)
         bare, *ours = asyncio.run(in_the_bot(server, repos[name]))

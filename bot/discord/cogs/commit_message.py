@@ -8,6 +8,7 @@ import discord
 from discord import app_commands
 
 from bot.discord.answers import small_print
+from bot.discord.branch_choice import chosen_branch, offer_branches
 from bot.discord.diffs import OPTIONS, given, notes_on, recall, remember
 from bot.discord.feature import Feature, Interaction, action
 from bot.discord.markup import plain
@@ -18,6 +19,7 @@ from bot.discord.rest import rest_button
 from subagents.context import Context
 from subagents.errors import UsageError
 from subagents.memos import keep_memo, recall_memo
+from subagents.mirrors.unclear import UnclearBranch
 from subagents.offers import take_offer
 from subagents.tasks.git_commit_msg import MAX_HINT_LENGTH, TASK, CommitRequest
 
@@ -47,6 +49,12 @@ class CommitMessages(Feature):
         is_private = bool(interaction.message and interaction.message.flags.ephemeral)
         context = await self.begin(interaction, private=is_private)
         await _answer(interaction, context, CommitRequest(repo=find_by_key(context, key).name))
+
+    @action("commitmsg-branch")
+    async def for_branch(self, interaction: Interaction, memo_id: str) -> None:
+        context = await self.begin_update(interaction)
+        request = CommitRequest(**await chosen_branch(interaction, context, memo_id))
+        await _answer(interaction, context, request)
 
     @action("commitmsg-again")
     async def regenerate(self, interaction: Interaction, memo_id: str) -> None:
@@ -105,7 +113,11 @@ async def _answer(
     request: CommitRequest,
     kept: dict[str, Any] | None = None,
 ) -> None:
-    outcome = await TASK.run(context, request)
+    try:
+        outcome = await TASK.run(context, request)
+    except UnclearBranch as unclear:
+        await offer_branches(interaction, context, unclear, "commitmsg-branch", hint=request.hint)
+        return
     result = outcome.result
     kept = kept or await remember(context, request, result)
     memo = {"request": kept, "message": result.message, "notes": notes_on(result, kept)}

@@ -8,6 +8,7 @@ import discord
 from discord import app_commands
 
 from bot.discord.answers import answer_replies, deliver_all, small_print
+from bot.discord.branch_choice import chosen_branch, offer_branches
 from bot.discord.diffs import OPTIONS, given, notes_on, recall, remember
 from bot.discord.feature import Feature, Interaction, action, message_menu
 from bot.discord.inputs import read_pieces
@@ -17,6 +18,7 @@ from bot.discord.rest import rest_button
 from subagents.context import Context
 from subagents.diffs.given import given_fields
 from subagents.diffs.source import DiffRequest
+from subagents.mirrors.unclear import UnclearBranch
 from subagents.offers import take_offer
 from subagents.tasks.code_review import TASK
 
@@ -53,6 +55,12 @@ class CodeReview(Feature):
         context = await self.begin(interaction, private=is_private)
         await _answer(interaction, context, DiffRequest(repo=find_by_key(context, key).name))
 
+    @action("review-branch")
+    async def review_branch(self, interaction: Interaction, memo_id: str) -> None:
+        context = await self.begin_update(interaction)
+        request = DiffRequest(**await chosen_branch(interaction, context, memo_id))
+        await _answer(interaction, context, request)
+
     @action("review-rest")
     async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_update(interaction)
@@ -68,7 +76,11 @@ async def _answer(
     kept: dict[str, Any] | None = None,
     skipped: Sequence[str] = (),
 ) -> None:
-    outcome = await TASK.run(context, request)
+    try:
+        outcome = await TASK.run(context, request)
+    except UnclearBranch as unclear:
+        await offer_branches(interaction, context, unclear, "review-branch")
+        return
     review, controls = outcome.result, []
     outcome = replace(outcome, notices=(*skipped, *outcome.notices))
     if review.unread and not kept and (state := await remember(context, request, review)):

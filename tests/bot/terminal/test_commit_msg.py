@@ -1,3 +1,8 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from tests.support.model_server import Fail, Say
@@ -171,3 +176,29 @@ def test_what_is_left_out_is_priced_and_thorough_reads_it(gofer, model, make_rep
     assert all(f"+step_{n} = " in sent for n in range(3000))
     assert (document["unread"], document["message"]) == (None, MESSAGE)
     assert "Adds steps." in model.requests[-1].text
+
+
+def test_a_local_server_is_held_to_the_schema(gofer, model_server, set_env, make_repo):
+    set_env(OPENAI_BASE_URL=f"{model_server.url}/v1")
+    make_repo("api").stage({"a.py": "x\n"})
+    model_server.will(DRAFT)
+
+    assert gofer("commit-msg", "--model", "openai:qwen3").out == f"{MESSAGE}\n"
+
+    body = model_server.requests[0].body
+    assert "feat" in body["response_format"]["json_schema"]["schema"]["properties"]["type"]["enum"]
+    assert (body["max_tokens"], "tools" in body) == (250, False)
+
+
+@pytest.mark.parametrize("change", [{}, {"a.py": "x\n"}], ids=["nothing", "cached"])
+def test_no_model_library_is_loaded_unless_a_model_is_asked(gofer, model, make_repo, change):
+    make_repo("api").stage(change)
+    model.will(DRAFT)
+    first = gofer("commit-msg")
+
+    command = [sys.executable, "-X", "importtime", Path(sys.executable).with_name("gofer")]
+    again = subprocess.run([*command, "commit-msg"], capture_output=True, text=True)
+
+    assert (again.returncode, again.stdout) == (first.code, first.out)
+    assert "subagents.diffs.parser" in again.stderr
+    assert not re.search(r"\| +(anthropic|openai|pydantic_ai|discord)\b", again.stderr)
