@@ -1,7 +1,7 @@
 """Keeping what a model could read of a diff, in memory that does not grow with the diff."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from subagents.budget import count_tokens
 from subagents.diffs.files import FileDiff, Hunk, Line, Tally
@@ -22,7 +22,13 @@ _REDACTION_MARGIN = 4000
 class Collector:
     """Takes a diff from the parser. It keeps at least a fair `room` tokens of it."""
 
-    def __init__(self, room: int, redact: Redactor, generated: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        room: int,
+        redact: Redactor,
+        generated: Sequence[str] = (),
+        is_barred: Callable[[str], bool] = lambda path: False,
+    ) -> None:
         self.files: list[FileDiff] = []
         # By folder, the files beyond those whose names are kept.
         self.unlisted: defaultdict[str, Tally] = defaultdict(Tally)
@@ -33,8 +39,11 @@ class Collector:
         self.leaks = Leaks(redact)
 
         self._room, self._redact, self._generated = room, redact, generated
+        self._is_barred = is_barred
         self._most_files = max(_MOST_FILES, room // 50)
         self._file: FileDiff | None = None
+        # The file's name, or its former one, if that marks it as full of secrets.
+        self._secret_name: str | None = None
         self._hunk: Hunk | None = None
         self._number = 0
         self._last_line = ""
@@ -49,6 +58,10 @@ class Collector:
 
     def start_file(self, file: FileDiff) -> None:
         self.end_file()
+        names = [name for name in (file.path, file.old_path) if name]
+        if any(map(self._is_barred, names)):
+            file.kind = "not allowed to be read"
+        self._secret_name = next(filter(is_secret_file, names), None)
         file.path, file.change = shorten(file.path, 500), shorten(file.change, 500)
         file.kind = file.kind or kind_by_name(file.path, self._generated)
         # Folders take turns, so that a crowded one does not hide the rest.
@@ -59,7 +72,7 @@ class Collector:
         self._seen_in.update(() if file.kind else folders)
         self._file, self._kept_of_file = file, 0
         self._takes_hunks = self._worst_rank is None or file.rank < self._worst_rank
-        if file.kind == "binary" and file.change != "deleted" and is_secret_file(file.path):
+        if file.kind == "binary" and file.change != "deleted" and self._secret_name:
             self.leaks.report(file.path, "", "a key file")
 
     def start_hunk(self, old_start: int, new_start: int, heading: str) -> None:
@@ -71,7 +84,7 @@ class Collector:
         self._last_line = ""
         if self._takes_hunks:
             # Git copies the heading from the file's own lines.
-            self._hunk = Hunk("" if is_secret_file(self._file.path) else heading)
+            self._hunk = Hunk("" if self._secret_name else heading)
             self._allowance = dict.fromkeys((True, False), self._share * 3)
 
     def add_lines(self, run: str) -> None:
@@ -140,8 +153,8 @@ class Collector:
         # Before any line is dropped or numbered, which would break up a private key.
         texts = self._redact("\n".join([hunk.heading, *(line.text for line in hunk.lines)]))
         heading, *clean = texts.split("\n")
-        if is_secret_file(file.path):
-            clean = [redact_line(file.path, text) for text in clean]
+        if self._secret_name:
+            clean = [redact_line(self._secret_name, text) for text in clean]
         file.is_clipped |= any(len(text) > _LONGEST_LINE for text in clean)
         clipped = (shorten(text, _LONGEST_LINE) for text in clean)
         hunk.heading = shorten(heading, 80)

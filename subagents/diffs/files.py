@@ -33,6 +33,8 @@ class FileDiff:
     change: str = ""
     # Why it goes by name only, such as "lockfile".
     kind: str = ""
+    # Set for a rename or a copy.
+    old_path: str = ""
     added: int = 0
     removed: int = 0
     hunks: list[Hunk] = field(default_factory=list)

@@ -135,7 +135,8 @@ def _read_git_header(file: FileDiff, line: str) -> None:
             file.path = _unquote(moved[3])
         else:
             verb = "renamed" if moved[1] == "rename" else "copied"
-            file.change = f"{verb} from {_unquote(moved[3])}"
+            file.old_path = _unquote(moved[3])
+            file.change = f"{verb} from {file.old_path}"
 
 
 def _plain_file(old: str, new: str) -> FileDiff:

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
@@ -18,6 +18,7 @@ from subagents.errors import UsageError
 from subagents.git.repository import Changes, Repository
 from subagents.github.pages import pull_page
 from subagents.material import Material, from_text
+from subagents.reading.sources import workspace_path
 from subagents.secret_files import learn_env_secrets
 from subagents.selection import select_one
 from subagents.text import decode
@@ -117,7 +118,8 @@ async def find_source(context: Context, request: DiffRequest) -> Source:
 async def read_diff(context: Context, source: Source, *, thorough: bool = False) -> Collector:
     attributes = (await source.read_files([".gitattributes"])).get(".gitattributes", "")
     room = THOROUGH_TOKENS if thorough else _ONE_CALL_TOKENS
-    diff = Collector(room, context.engine.redact, generated_patterns(attributes))
+    is_barred = _barring(context, source.repository if source.changes else None)
+    diff = Collector(room, context.engine.redact, generated_patterns(attributes), is_barred)
     if source.material:
         await asyncio.to_thread(read_material, Parser(diff), source.material)
     elif source.repository and source.changes:
@@ -125,3 +127,15 @@ async def read_diff(context: Context, source: Source, *, thorough: bool = False)
         prepare = partial(context.engine.runner.prepare, context)
         await read_changes(Parser(diff), source.repository, source.changes, on_output=prepare)
     return diff
+
+
+def _barring(context: Context, repository: Repository | None) -> Callable[[str], bool]:
+    """Whether a path is closed by the permission rules, or is Gofer's own data."""
+    if repository is None:
+        return lambda path: False
+    is_guarded, home = context.permissions.guard("read_file"), context.settings.home
+    is_inside = repository.path in home.parents
+    own = (f"{home.relative_to(repository.path)}/",) if is_inside else ()
+    return lambda path: (
+        path.startswith(own) or is_guarded(workspace_path(context, repository, path))
+    )

@@ -17,6 +17,7 @@ from subagents.diffs.report import (
 )
 from subagents.diffs.source import DiffRequest, find_source, read_diff
 from subagents.errors import GoferError
+from subagents.lengths import at_most, whole_sentences
 from subagents.registry import Task
 from subagents.runner.prompt import Prompt
 from subagents.text import count
@@ -25,7 +26,7 @@ INSTRUCTIONS = """\
 Review the diff for real problems that it brings: bugs, security holes, lost data, races, errors
 that go unhandled. No praise, style or guesses about code that you cannot see. If you find
 nothing, give an empty list: that is a good answer.
-Give at most 6 findings, the worst first. Each has the path as it follows ##, the number in
+Give at most 5 findings, the worst first. Each has the path as it follows ##, the number in
 front of the line, the problem in one sentence as message, and the fix in one as suggestion.
 severity: critical (security, lost data), high (wrong behaviour), medium (risky), low (minor).
 Lines marked + are added and - removed; … stands for lines left out.
@@ -35,7 +36,8 @@ SEVERITIES = ("critical", "high", "medium", "low")
 _SYNONYMS = {"blocker": "critical", "error": "high", "major": "high"} | dict.fromkeys(
     ("minor", "info", "nit"), "low"
 )
-_MAX_TOKENS = 650
+_MAX_TOKENS = 700
+_MOST_FINDINGS, _LONGEST_MESSAGE, _LONGEST_SUGGESTION = 5, 220, 160
 
 
 @dataclass(frozen=True)
@@ -43,15 +45,15 @@ class Finding:
     path: str
     line: int
     severity: str = field(metadata={"json_schema_extra": {"enum": list(SEVERITIES)}})
-    message: str
-    suggestion: str = ""
+    message: str = field(metadata=at_most(_LONGEST_MESSAGE))
+    suggestion: str = field(default="", metadata=at_most(_LONGEST_SUGGESTION))
 
 
 @dataclass
 class Findings:
     """The problems in the diff."""
 
-    findings: list[Finding]
+    findings: list[Finding] = field(metadata={"json_schema_extra": {"maxItems": _MOST_FINDINGS}})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +87,8 @@ async def code_review(context: Context, request: DiffRequest) -> Review:
             answers = [await ask(retry_if_affordable(_prompt(packed.text), dollars))]
         unread = await left_out(context, diff, packed, bare)
 
+    if any(len(answer.findings) == _MOST_FINDINGS for answer in answers):
+        context.span.notice(f"One call names the worst {_MOST_FINDINGS}; there may be more.")
     claimed = [finding for answer in answers for finding in answer.findings]
     findings = _checked(context, claimed, packed.shown)
     return Review(**vars(replace(report, unread=unread)), findings=findings, reviewed=bool(answers))
@@ -111,8 +115,9 @@ def _checked(
             continue
         word = finding.severity.strip().lower()
         severity = word if word in SEVERITIES else _SYNONYMS.get(word, "medium")
-        texts = finding.message.strip(), finding.suggestion.strip()
-        kept.append(Finding(path, finding.line, severity, *texts))
+        message = whole_sentences(finding.message, _LONGEST_MESSAGE) or f"{finding.message}…"
+        suggestion = whole_sentences(finding.suggestion, _LONGEST_SUGGESTION)
+        kept.append(Finding(path, finding.line, severity, message.strip(), suggestion.strip()))
     if dropped:
         context.span.notice(f"Dropped {count(dropped, 'finding')} with no place in the diff.")
     return tuple(sorted(dict.fromkeys(kept), key=lambda one: SEVERITIES.index(one.severity)))

@@ -103,3 +103,19 @@ def test_a_bare_clone_is_not_read_as_everything_deleted(gofer, model, make_repo,
     ran = gofer("review")
 
     assert (ran.code, "has no working tree" in ran.err) == (2, True)
+
+
+def test_what_may_not_be_read_goes_by_name_even_once_renamed(gofer, model, make_repo, set_env):
+    values = "".join(f"NAME_{number}=hidden{number}\n" for number in range(9))
+    api = make_repo("api", {"hr/pay.csv": NUMBERED, "hr/staff.csv": "a\n", "prod.env": values})
+    api.git("mv", "hr/pay.csv", "pay.csv"), api.git("mv", "prod.env", "prod.txt")
+    api.stage({"pay.csv": f"{NUMBERED}hidden\n", "hr/staff.csv": "hidden\n", "a.py": "visible\n"})
+    api.stage({"prod.txt": f"{values}MORE=hidden\n"})
+    set_env(GOFER_DENY="read_file(api/hr/**)")
+    model.will({"findings": []})
+
+    ran = gofer("review")
+
+    assert "hr/staff.csv (not allowed to be read), pay.csv (not allowed to be read)" in ran.err
+    assert "+visible" in model.requests[0].text
+    assert "hidden" not in model.requests[0].text
