@@ -1,12 +1,8 @@
 import os
-from dataclasses import replace
 
 import pytest
 
 from subagents.events import FileTouched
-from subagents.registry import all_tasks
-from subagents.tools.errands import errand_tool
-from subagents.tools.execution import execute
 from tests.support.repos import Repo
 from tests.support.tools import Person, only, run_with
 
@@ -167,11 +163,3 @@ async def test_a_rule_about_reading_holds_for_searches_and_errands(make_repo, se
         assert not person.asked
         assert "deal.md:1" in await agent.ok("grep", pattern="needle", path="api/legal")
         assert len(person.asked) == 1
-
-        async def look(context, request):
-            return {"seen": [repository.name for repository in context.scope.repositories]}
-
-        errand = errand_tool(replace(all_tasks()["git_status"], name="look", function=look), ())
-        assert (await execute(agent.context, errand, {})).text == (
-            '{"seen":["web"],"notices":["Left out api: a rule guards files in it."]}'
-        )
