@@ -18,6 +18,11 @@ MAX_DEPTH = 16
 _WEIGHT = 16
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TOO_DEEP = f"This is nested over {MAX_DEPTH} levels deep. Flatten it."
+_FIXES = {
+    "\t": "Indent with spaces, not tabs",
+    "\xa0": "Replace the no-break spaces on this line or the last with plain ones",
+    "```": "Remove the Markdown fence",
+}
 _QUOTING = 'Check the indentation, and quote text that holds ": " or starts with a brace'
 
 
@@ -43,8 +48,8 @@ def read_document(text: str, file: str) -> tuple[Node, list[Problem]]:
         line = mark.line + 1 if mark else 1
         if "nesting depth" in str(error.problem):
             reader.give_up(line, _TOO_DEEP)
-        has_tab = "\t" in "".join(text.split("\n")[line - 1 : line])
-        fix = "Indent with spaces, not tabs" if has_tab else _QUOTING
+        near = "".join(text.split("\n")[max(line - 2, 0) : line])
+        fix = next((fix for sign, fix in _FIXES.items() if sign in near), _QUOTING)
         reader.give_up(line, f"This is not valid YAML ({error.problem}). {fix}.")
     except yaml.YAMLError as error:
         line = text.encode()[: getattr(error, "position", 0)].count(b"\n") + 1

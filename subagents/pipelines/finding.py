@@ -71,11 +71,7 @@ async def find_pipeline(context: Context, typed: str) -> PipelineFile:
     if len(meant) == 1:
         return meant[0]
     if meant:
-        choices = (
-            f"{file.repository.name}/{file.path}" if file.repository else file.path
-            for file in meant[:20]
-        )
-        raise UsageError(f"Say which one: {', '.join(choices)}.")
+        raise UsageError(f"Say which one: {', '.join(file.name for file in meant[:20])}.")
     if wanted.lower().endswith(_ENDINGS):
         scope = context.scope
         for repository in sorted(scope.repositories, key=lambda item: -len(item.name)):

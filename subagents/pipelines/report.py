@@ -28,6 +28,7 @@ class TaskOutcome:
 class TaskReport(TaskOutcome):
     name: str
     subject: str
+    active_form: str = field(metadata={"json": False})
     after: tuple[str, ...]
     status: TaskState
     # It may have changed files without completing, so it runs again only on request.

@@ -44,6 +44,7 @@ class PipelineTaskRow(Base):
     # A task comes later than those that it depends on.
     position: Mapped[int]
     subject: Mapped[str]
+    active_form: Mapped[str]
     after: Mapped[list[str]] = mapped_column(JSON)
     state: Mapped[str] = mapped_column(default="pending")
     executor: Mapped[str | None]

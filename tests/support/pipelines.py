@@ -115,7 +115,8 @@ class Processes:
     def __exit__(self, *_):
         for process in self._started:
             process.kill()
-            process.communicate()
+            process.wait()
+            process.stdout.close()
 
 
 def wait_for(condition, seconds=150):

@@ -132,8 +132,8 @@ async def _load(context: Context, file: str, as_json: bool = False) -> tuple[Pip
     from subagents.pipelines.problems import PipelineError
 
     try:
-        if os.path.exists(file) and not os.path.isdir(file):
-            folders = Path(file).resolve().parents
+        if os.path.isfile(file) or file.lower().endswith((".yaml", ".yml")):
+            folders = Path(os.path.realpath(file)).parents
             names = {item.path: item.name for item in context.scope.repositories}
             holder = next((names[folder] for folder in folders if folder in names), None)
             return load_pipeline(file, context.settings), holder

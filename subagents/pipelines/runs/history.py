@@ -86,6 +86,7 @@ def _report(session: Session, settings: Settings, run: str) -> RunReport:
         tasks[task.name] = TaskReport(
             name=task.name,
             subject=task.subject,
+            active_form=task.active_form,
             after=tuple(task.after),
             status=status,
             needs_repeat=task.could_write and status not in ("completed", "running"),

@@ -55,12 +55,19 @@ async def start_run(
 
 
 @asynccontextmanager
-async def resume_run(context: Context, id: str, *, repeat: bool = False) -> AsyncIterator[Run]:
-    """The run to `follow`, with another chance for each task that did not complete."""
-    store, settings = await context.engine.store(), context.settings
+async def attend_run(context: Context, id: str) -> AsyncIterator[Run]:
+    """The run to `follow`, as it is. Raises OutOfReach if it needs a host that this cannot be."""
     plan, report = await stored_plan(context.engine, id), await report_on(context.engine, id)
     if report.status not in ("running", "completed"):
         await hosting_context(plan, report, context)
-    async with context.engine.service(Executor).on_duty() as me:
-        await store.write(lambda session: records.reopen(session, settings, id, me, repeat=repeat))
+    async with context.engine.service(Executor).on_duty():
         yield Run(context, id, plan)
+
+
+@asynccontextmanager
+async def resume_run(context: Context, id: str, *, repeat: bool = False) -> AsyncIterator[Run]:
+    """The run to `follow`, with another chance for each task that did not complete."""
+    store, settings = await context.engine.store(), context.settings
+    async with attend_run(context, id) as run, context.engine.service(Executor).on_duty() as me:
+        await store.write(lambda session: records.reopen(session, settings, id, me, repeat=repeat))
+        yield run

@@ -26,6 +26,12 @@ async def undelivered(engine: Engine) -> dict[str, str]:
     return await store.read(lambda s: {row.id: row.address or "" for row in s.scalars(owed)})
 
 
+async def starter_of(engine: Engine, run: str) -> tuple[str | None, str]:
+    """The ids of a run's server and user."""
+    row = await (await engine.store()).read(lambda session: run_row(session, run))
+    return row.guild_id, row.user_id or ""
+
+
 async def set_address(engine: Engine, run: str, address: str | None) -> None:
     """Say where the report is to go after a restart, or with None that it has arrived."""
     store = await engine.store()

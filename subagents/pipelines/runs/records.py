@@ -61,7 +61,12 @@ def create(session: Session, plan: Plan, fingerprint: str, host: str) -> str:
     session.flush()
     session.add_all(
         PipelineTaskRow(
-            run_id=run.id, name=it.name, position=at, subject=it.subject, after=list(it.after)
+            run_id=run.id,
+            name=it.name,
+            position=at,
+            subject=it.subject,
+            active_form=it.active_form,
+            after=list(it.after),
         )
         for at, it in enumerate(in_order(plan.pipeline))
     )

@@ -24,6 +24,7 @@ from subagents.tools.workbench import open_workbench
 Watcher = Callable[[RunReport], object]
 
 _POLL_SECONDS, _CARE_SECONDS = 0.1, 1.0
+_REST = 10
 
 
 class Run:
@@ -40,11 +41,11 @@ class Run:
         context: Context,
         changed: Watcher = lambda report: None,
         *,
-        is_leaving: Callable[[], bool] = lambda: False,
+        outlives: bool = False,
     ) -> RunReport:
         """Wait for the end, with the listeners and the approver of `context`.
 
-        Cancelling its host stops the run, unless `is_leaving()`: then another process adopts it.
+        Cancelling its host stops the run, unless that `outlives` it: then it can be adopted.
         """
         tally, store = Tally(), await self._engine.store()
         try:
@@ -54,8 +55,9 @@ class Run:
             ):
                 try:
                     await self._wait(step, duties, changed)
-                except BaseException:
-                    if (self._is_host or self.is_new) and not is_leaving():
+                except BaseException as error:
+                    is_leaving = outlives and isinstance(error, asyncio.CancelledError)
+                    if (self._is_host or self.is_new) and not is_leaving:
                         with suppress(GoferError):
                             changed(await self.stop())
                     raise
@@ -74,7 +76,7 @@ class Run:
         return await self.report()
 
     async def _wait(self, step: Context, duties: AsyncExitStack, changed: Watcher) -> None:
-        store, seen, cared = await self._engine.store(), -1, -_CARE_SECONDS
+        store, seen, cared, rested = await self._engine.store(), -1, -_CARE_SECONDS, 0.0
 
         def look(session: Session) -> tuple[str, int, str]:
             row = records.run_row(session, self.id)
@@ -83,9 +85,11 @@ class Run:
         while True:
             try:
                 state, changes, host = await store.read(look)
-                if changes != seen:
+                if changes != seen and (state != "running" or time.monotonic() >= rested):
+                    began = time.monotonic()
                     changed(await self.report())
-                    seen = changes
+                    # A report reads every task, so a large run gets fewer of them.
+                    seen, rested = changes, began + (time.monotonic() - began) * _REST
                 if state != "running":
                     return
                 if time.monotonic() - cared >= _CARE_SECONDS:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 
+from subagents.agents.job import load_loop
 from subagents.budgets import without_rate
 from subagents.engine import Engine
 from subagents.errors import GoferError
@@ -28,6 +29,7 @@ async def work(engine: Engine, ready: Callable[[], object] = lambda: None) -> No
     executor = engine.service(Executor)
     executor.is_worker = True
     await engine.runner.warm_up()
+    await load_loop()
     adopting: dict[str, asyncio.Task[None]] = {}
     async with executor.on_duty(), asyncio.TaskGroup() as group:
         ready()
@@ -51,7 +53,7 @@ async def _adopt(engine: Engine, id: str) -> None:
         context = replace(context, limits=without_rate(context.limits))
         await hosting_context(plan, await report_on(engine, id), context)
         log.info("Adopting run %s of %s.", id, plan.pipeline.name)
-        report = await Run(context, id, plan).follow(context, is_leaving=lambda: True)
+        report = await Run(context, id, plan).follow(context, outlives=True)
         log.info("Run %s: %s.", id, report.status)
     except GoferError as error:
         log.warning("Leaving run %s. %s", id, error)

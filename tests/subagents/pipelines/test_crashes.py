@@ -1,9 +1,11 @@
 """Real processes, killed with SIGKILL."""
 
+import shutil
+
 import pytest
 
 from tests.support.model_server import Say
-from tests.support.pipelines import Jobs, Processes, pipeline_of, wait_for, write
+from tests.support.pipelines import ROOT, Jobs, Processes, pipeline_of, wait_for, write
 
 CHAIN = {"a": "", "b": "a", "c": "b"}
 
@@ -21,8 +23,19 @@ def model(model_server, set_env):
     return model_server
 
 
-def run_until(processes, condition):
-    process = processes.start("pipeline", "run", "jobs.yaml", "--json")
+def older_gofer(folder):
+    """A copy whose workflow has another source, as it would before an upgrade."""
+    for part in ("bot", "subagents", "scripts"):
+        shutil.copytree(ROOT / part, folder / part)
+    file = folder / "subagents/pipelines/runs/workflows.py"
+    older = file.read_text().replace("    graph.prepare()", "    graph.prepare()  # Older.")
+    assert "# Older." in older
+    file.write_text(older)
+    return str(folder)
+
+
+def run_until(processes, condition, **variables):
+    process = processes.start("pipeline", "run", "jobs.yaml", "--json", **variables)
     wait_for(lambda: condition() or process.poll() is not None)
     assert process.poll() is None, process.log()
     return process
@@ -33,12 +46,12 @@ def kill(process):
     process.wait()
 
 
-def test_a_live_run_is_left_alone_and_a_dead_one_is_finished_by_the_next_command(
-    model, processes, gofer
+def test_a_live_run_is_left_alone_and_a_dead_one_is_finished_after_an_upgrade(
+    model, processes, gofer, tmp_path
 ):
     write({"jobs.yaml": pipeline_of(CHAIN, "general"), "other.yaml": pipeline_of({"x": ""})})
     jobs = Jobs(model, held="b")
-    first = run_until(processes, lambda: jobs.asked["b"])
+    first = run_until(processes, lambda: jobs.asked["b"], PYTHONPATH=older_gofer(tmp_path / "old"))
     id = gofer("pipeline", "status", "--json").json["id"]
 
     assert gofer("pipeline", "run", "other.yaml").code == 0

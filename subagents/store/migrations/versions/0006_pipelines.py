@@ -32,6 +32,7 @@ def upgrade() -> None:
         sa.Column("name", sa.Text, primary_key=True),
         sa.Column("position", sa.Integer, nullable=False),
         sa.Column("subject", sa.Text, nullable=False),
+        sa.Column("active_form", sa.Text, nullable=False),
         sa.Column("after", sa.JSON, nullable=False),
         sa.Column("state", sa.Text, nullable=False),
         sa.Column("executor", sa.Text),

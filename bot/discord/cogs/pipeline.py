@@ -1,0 +1,194 @@
+"""`/pipeline`."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from typing import Any
+
+from discord import app_commands
+
+from bot.discord.feature import Feature, Interaction
+from bot.discord.live.venue import Venue
+from bot.discord.markup import MAX_CHOICE, MAX_CHOICES, label, size
+from bot.discord.pipelines import asking, load, show_run, take_up
+from bot.discord.render.pipelines import final_report, listing, problems_of
+from bot.discord.reply import Reply
+from bot.pipeline_phrases import WORDS
+from subagents.context import Context
+from subagents.errors import GoferError, UsageError
+from subagents.pipelines.finding import find_pipeline, list_pipelines
+from subagents.pipelines.problems import PipelineError
+from subagents.pipelines.report import RunSummary
+
+log = logging.getLogger(__name__)
+
+Choices = list[app_commands.Choice[str]]
+
+# Leaves time to answer within Discord's three seconds.
+_AUTOCOMPLETE_SECONDS = 2
+_PRIVATE = "Show it only to you"
+_RUN = "A run's id or its pipeline's name; leave out for your latest"
+_INPUT = re.compile(r'([\w-]+)=(?:["“]([^"”]*)["”]|(.*?)),?(?:\s+(?=[\w-]+=)|$)', re.DOTALL)
+
+
+async def complete_pipeline(interaction: Interaction, typed: str) -> Choices:
+    async def options(context: Context) -> dict[str, str]:
+        return {file.name: file.name for file in await list_pipelines(context)}
+
+    return await _complete(interaction, typed, options)
+
+
+async def complete_run(interaction: Interaction, typed: str) -> Choices:
+    async def options(context: Context) -> dict[str, str]:
+        runs = await _recent_runs(context)
+        return {run.id: f"{run.id} · {WORDS[run.status]} · {run.name}" for run in runs}
+
+    return await _complete(interaction, typed, options)
+
+
+class Pipelines(Feature):
+    pipeline = app_commands.Group(
+        name="pipeline",
+        description="Run a team of subagents that a repository declares.",
+        extras={"example": "/pipeline run pipeline: branch-review inputs: base=main"},
+    )
+
+    async def cog_load(self) -> None:
+        self._showing: set[asyncio.Task[None]] = set()
+        self._has_recovered = False
+
+    async def cog_unload(self) -> None:
+        for task in self._showing:
+            task.cancel()
+        await asyncio.gather(*self._showing, return_exceptions=True)
+
+    @Feature.listener()
+    async def on_ready(self) -> None:
+        if self._has_recovered or not self.bot.engine.has_store:
+            return
+        self._has_recovered = True
+        await load("orphans")
+        from subagents.pipelines.runs.orphans import undelivered
+
+        try:
+            for run, address in (await undelivered(self.bot.engine)).items():
+                self._show(take_up(self.bot, run, address))
+        except GoferError as error:
+            log.warning("Interrupted pipelines were not taken up. %s", error)
+
+    @pipeline.command(name="run")
+    @app_commands.describe(
+        name="One from .gofer/pipelines, or a YAML file's path",
+        inputs='As base=main topic="how refunds work"',
+        private=_PRIVATE,
+    )
+    @app_commands.rename(name="pipeline")
+    @app_commands.autocomplete(name=complete_pipeline)
+    async def start(
+        self, interaction: Interaction, name: str, inputs: str = "", private: bool = False
+    ) -> None:
+        """Run a pipeline."""
+        venue, context = await self._open(interaction, private)
+        given, file = _inputs(inputs), await find_pipeline(context, name)
+        try:
+            pipeline = await file.load(context)
+        except PipelineError as error:
+            return await _post(venue, problems_of(error))
+        await load("hosting")
+        from subagents.pipelines.runs.hosting import start_run
+
+        async def run() -> None:
+            holder = file.repository.name if file.repository else None
+            async with start_run(context, pipeline, given, repository=holder) as started:
+                await show_run(venue, context, started)
+
+        return await self._show(run())
+
+    @pipeline.command()
+    @app_commands.describe(
+        run=_RUN, repeat="Also run again what may have changed files", private=_PRIVATE
+    )
+    @app_commands.autocomplete(run=complete_run)
+    async def resume(
+        self, interaction: Interaction, run: str = "", repeat: bool = False, private: bool = False
+    ) -> None:
+        """Finish a run that failed or was stopped. No completed task runs again."""
+        venue, context = await self._open(interaction, private)
+        await load("hosting")
+        from subagents.pipelines.runs.history import find_run
+        from subagents.pipelines.runs.hosting import resume_run
+
+        async def go_on() -> None:
+            found = await find_run(context, run, unfinished=True)
+            async with resume_run(context, found, repeat=repeat) as resumed:
+                await show_run(venue, context, resumed)
+
+        await self._show(go_on())
+
+    @pipeline.command()
+    @app_commands.describe(run=_RUN, private=_PRIVATE)
+    @app_commands.autocomplete(run=complete_run)
+    async def status(self, interaction: Interaction, run: str = "", private: bool = False) -> None:
+        """Show the tasks and results of one of your runs."""
+        venue, context = await self._open(interaction, private)
+        await load("history")
+        from subagents.pipelines.runs.history import run_status
+
+        await _post(venue, final_report(await run_status(context, run)))
+
+    @pipeline.command(name="list")
+    @app_commands.describe(private=_PRIVATE)
+    async def list_all(self, interaction: Interaction, private: bool = False) -> None:
+        """List this channel's pipelines and your recent runs."""
+        venue, context = await self._open(interaction, private)
+        names = [file.name for file in await list_pipelines(context)]
+        await _post(venue, listing(names, await _recent_runs(context)))
+
+    async def _open(self, interaction: Interaction, private: bool) -> tuple[Venue, Context]:
+        context = await self.begin(interaction, private=private)
+        venue = Venue.of_command(interaction, private=private)
+        return venue, asking(context, venue)
+
+    def _show(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._showing.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._showing.discard)
+        return task
+
+
+async def _post(venue: Venue, replies: Sequence[Reply]) -> None:
+    for reply in replies:
+        await venue.hand_over(reply)
+
+
+async def _recent_runs(context: Context) -> list[RunSummary]:
+    await load("history")
+    from subagents.pipelines.runs.history import recent_runs
+
+    return await recent_runs(context)
+
+
+async def _complete(
+    interaction: Interaction, typed: str, options: Callable[[Context], Awaitable[dict[str, str]]]
+) -> Choices:
+    try:
+        async with asyncio.timeout(_AUTOCOMPLETE_SECONDS):
+            context = await interaction.client.context_for(interaction.user, interaction.channel)
+            found = await options(context)
+    except (TimeoutError, GoferError):
+        return []
+    return [
+        app_commands.Choice(name=label(name), value=value)
+        for value, name in found.items()
+        if typed.strip().casefold() in name.casefold() and size(value) <= MAX_CHOICE
+    ][:MAX_CHOICES]
+
+
+def _inputs(text: str) -> dict[str, str]:
+    given, text, at = dict[str, str](), text.strip(), 0
+    while at < len(text):
+        match = _INPUT.match(text, at)
+        if match is None or match[1] in given:
+            raise UsageError('Write each input once, as base=main topic="how refunds work".')
+        given[match[1]], at = match[2] or match[3] or "", match.end()
+    return given

@@ -1,0 +1,116 @@
+"""A pipeline's run: while it works, and when it is over."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bot.discord.answers import answer_replies
+from bot.discord.markup import plain, size, timestamp
+from bot.discord.prose import prose
+from bot.discord.render.progress import activity, duration
+from bot.discord.reply import Reply
+from bot.phrases import dollars, footer
+from bot.pipeline_phrases import WORDS, next_step, tally
+from subagents.agents.progress import Progress, Step
+from subagents.pipelines.finding import FOLDER
+from subagents.pipelines.problems import PipelineError
+from subagents.pipelines.report import RunReport, RunSummary, TaskReport, TaskState
+
+_ROOM = 1400
+_MOST_LISTED = 40
+# In the order in which tasks claim the room of a message.
+_ICONS: dict[TaskState, str] = {
+    "error": "❌",
+    "interrupted": "⚠️",
+    "running": "🔄",
+    "stopped": "⏹️",
+    "skipped": "⏭️",
+    "pending": "🕓",
+    "completed": "✅",
+}
+
+
+def live_report(report: RunReport, progress: Progress) -> Reply:
+    """`progress` has the turns and tools of the tasks that run in this process."""
+    steps = {it.span.label: it for it in progress.subagents if it.depth == 1 and not it.ended}
+    usage = replace(report.usage)
+    for task in report.tasks:
+        if task.status == "running" and task.name in steps:
+            usage.add(steps[task.name].usage)
+    clock = f"{duration(progress.root.seconds)} · " if progress.root else ""
+    cost = f"-# {clock}{dollars(usage.cost_usd)} · run {report.id}"
+    return Reply("\n".join([_heading(report), *_task_lines(report, steps), cost]))
+
+
+def final_report(report: RunReport, stopped_by: str | None = None) -> list[Reply]:
+    blocks = ["\n".join([_heading(report), *_task_lines(report, {})])]
+    texts = []
+    for task in report.answers:
+        title = task.subject + ("" if task.status == "completed" else " (unfinished)")
+        blocks.append(f"### {plain(title, 200)}\n{prose(task.result)}")
+        texts.append(f"## {title}\n\n{task.result}")
+    notes = [
+        *([f"Stopped by {stopped_by}."] if stopped_by and report.status == "stopped" else []),
+        *report.notices[:10],
+        next_step(report, f"/pipeline resume run:{report.id}", "repeat:True"),
+        f"{footer(report.usage, report.seconds)} · run {report.id}",
+    ]
+    replies = answer_replies(
+        "\n".join(blocks),
+        [f"-# {plain(note, 500)}" for note in notes if note],
+        original="\n\n".join(texts),
+    )
+    patches = (
+        Reply(f"{plain(name, 100)}: apply it with `git apply`.", files={name: data})
+        for name, data in report.files.items()
+    )
+    return [*replies, *patches]
+
+
+def problems_of(error: PipelineError) -> list[Reply]:
+    heading, *problems = str(error).split("\n")
+    lines = [f"⚠️ {heading}", *(plain(problem, 600) for problem in problems)]
+    return answer_replies("\n".join(lines), original=str(error))
+
+
+def listing(names: Sequence[str], runs: Sequence[RunSummary]) -> list[Reply]:
+    lines = ["**Pipelines**" if names else f"No pipeline here. Add a YAML file to `{FOLDER}`."]
+    lines += [plain(name, 100) for name in names[:_MOST_LISTED]]
+    if names[_MOST_LISTED:]:
+        lines.append(f"-# and {len(names) - _MOST_LISTED:,} more")
+    lines += ["**Your recent runs**"] if runs else []
+    lines += [
+        f"{_ICONS[run.status]} {plain(run.name, 40)} · {WORDS[run.status]}\n"
+        f"-# {run.id} · {timestamp(run.started_at)}"
+        for run in runs
+    ]
+    return answer_replies("\n".join(lines))
+
+
+def _heading(report: RunReport) -> str:
+    state = f"{_ICONS[report.status]} **{plain(report.name, 80)}** {WORDS[report.status]}"
+    return f"{state} · {tally(report)}"
+
+
+def _task_lines(report: RunReport, steps: dict[str, Step]) -> list[str]:
+    room, blocks, ranks = _ROOM, {}, list(_ICONS)
+    for task in sorted(report.tasks, key=lambda task: ranks.index(task.status)):
+        block = _task_block(task, steps.get(task.name))
+        if (room := room - size(block) - 1) < 0:
+            break
+        blocks[task.name] = block
+    lines = [blocks[task.name] for task in report.tasks if task.name in blocks]
+    hidden = len(report.tasks) - len(blocks)
+    return [*lines, f"-# and {hidden:,} more"] if hidden else lines
+
+
+def _task_block(task: TaskReport, step: Step | None) -> str:
+    title = task.active_form if task.status == "running" else task.subject
+    line = f"{_ICONS[task.status]} {plain(title, 60)} · {WORDS[task.status]}"
+    if task.status != "running":
+        return f"{line}\n-# {plain(task.error, 300)}" if task.error else line
+    if step is None:
+        return line
+    if step.turn:
+        line += f" · turn {step.turn}/{step.max_turns}"
+    is_asking = any(one.approvals for one in (step, *step.below()))
+    return "\n".join([line, *(["-# waiting for approval"] if is_asking else activity(step))])
