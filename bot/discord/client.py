@@ -28,7 +28,9 @@ class Tree(app_commands.CommandTree["Gofer"]):
         await report_failure(interaction, getattr(error, "original", error))
 
 
-class Gofer(commands.Bot):
+class Gofer(commands.Bot, discord.AutoShardedClient):
+    """Sharded like `commands.AutoShardedBot`, which is no `commands.Bot`."""
+
     def __init__(self, settings: Settings) -> None:
         super().__init__(
             command_prefix=(),
@@ -40,6 +42,7 @@ class Gofer(commands.Bot):
             allowed_mentions=discord.AllowedMentions.none(),
             allowed_installs=app_commands.AppInstallationType(guild=True),
             max_messages=None,
+            shard_count=1,
         )
         self.settings = settings
         self.engine = Engine(settings)
@@ -52,7 +55,17 @@ class Gofer(commands.Bot):
         await self.engine.runner.warm_up()
         await self.tree.sync()
 
+    async def connect(self, *, reconnect: bool = True) -> None:
+        self.shard_count = None  # type: ignore[assignment]  # Discord then says how many.
+        await super().connect(reconnect=reconnect)
+
+    @property
+    def is_connected(self) -> bool:
+        return self.is_ready() and not any(shard.is_closed() for shard in self.shards.values())
+
     async def close(self) -> None:
+        if self._ready is discord.utils.MISSING:  # A sharded client cannot close before it starts.
+            await self._async_setup_hook()
         await super().close()
         await self.engine.aclose()
 
@@ -77,7 +90,8 @@ class Gofer(commands.Bot):
         return refusal is None
 
     async def on_ready(self) -> None:
-        log.info("Connected as %s; slash commands are registered.", self.user)
+        facts = {"servers": len(self.guilds), "shards": self.shard_count}
+        log.info("Connected as %s; commands are registered.", self.user, extra={"facts": facts})
 
     async def on_message(self, message: discord.Message, /) -> None:
         """There are no prefix commands. Features listen for messages themselves."""

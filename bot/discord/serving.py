@@ -1,47 +1,65 @@
-"""Running the bot until it is told to stop."""
+"""Running the bot until it is cancelled."""
 
 import asyncio
-import signal
+import logging
 
-import aiohttp
 import discord
 
+from bot.discord.application import INTENT_OFF, NO_TOKEN, discord_failures, invite_url
 from bot.discord.client import Gofer
+from bot.logs import start_logging
+from bot.pulse import beat
 from subagents.errors import GoferError, UsageError
+from subagents.monitoring import connect_telemetry
 from subagents.settings import Settings
 
-_PORTAL = "the Bot page of your application at https://discord.com/developers/applications"
+log = logging.getLogger(__name__)
+
+_SHARDING_REQUIRED = 4011
 
 
 async def serve(settings: Settings) -> None:
+    while True:
+        async with Gofer(settings) as bot:
+            start_logging(settings, bot.engine.redact)
+            try:
+                return await _run(bot)
+            except _NeedsShards:
+                log.warning("Discord asks for more shards, so the bot is connecting again.")
+            except GoferError:
+                raise
+            except Exception:
+                log.exception("The bot stopped unexpectedly.")
+                raise GoferError("The bot stopped on a bug. Its log has the cause.") from None
+        await asyncio.sleep(5)  # Discord takes one new session in five seconds.
+
+
+class _NeedsShards(Exception):
+    pass
+
+
+async def _run(bot: Gofer) -> None:
+    settings = bot.settings
+    for warning in settings.warnings:
+        log.warning("%s", warning)
     if not settings.discord_token:
-        raise UsageError(f"DISCORD_TOKEN is not set: copy the token from {_PORTAL} into .env.")
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with Gofer(settings) as bot:
-        running = asyncio.create_task(_connect(bot, settings.discord_token))
-        stopping = asyncio.create_task(stop.wait())
-        done, pending = await asyncio.wait([running, stopping], return_when="FIRST_COMPLETED")
-        for task in pending:
-            task.cancel()
-        await asyncio.gather(*pending, return_exceptions=True)
-        done.pop().result()
-
-
-async def _connect(bot: Gofer, token: str) -> None:
+        raise UsageError(" ".join(NO_TOKEN))
+    if settings.otlp_endpoint:
+        await connect_telemetry(bot.engine)
+    pulse = asyncio.create_task(beat(settings.home, lambda: bot.is_connected))
     try:
-        await bot.start(token)
-    except discord.LoginFailure:
-        raise UsageError(
-            f"Discord refused DISCORD_TOKEN: reset the token on {_PORTAL} and set the new one."
-        ) from None
+        with discord_failures():
+            await bot.login(settings.discord_token)
+            log.info("To add the bot to a server, open %s", invite_url(bot.application_id or 0))
+            await bot.connect()
     except discord.PrivilegedIntentsRequired:
-        raise UsageError(
-            f"The Message Content intent is off: switch it on on {_PORTAL}, "
-            "or unset GOFER_MESSAGE_CONTENT."
-        ) from None
-    except (OSError, aiohttp.ClientError, discord.HTTPException, discord.GatewayNotFound) as error:
+        raise UsageError(" ".join(INTENT_OFF)) from None
+    except discord.ConnectionClosed as closed:
+        if closed.code == _SHARDING_REQUIRED:
+            raise _NeedsShards from None
         raise GoferError(
-            f"Cannot reach Discord ({type(error).__name__}): check the network and try again."
+            f"Discord closed the connection for good (code {closed.code}). Run gofer doctor."
         ) from None
+    finally:
+        pulse.cancel()
+        await asyncio.wait([pulse])

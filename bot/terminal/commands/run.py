@@ -1,9 +1,8 @@
 import asyncio
-import logging
 
 import typer
 
-from bot.terminal.session import read_settings
+from subagents.settings import load_settings
 
 app = typer.Typer(add_completion=False)
 
@@ -12,8 +11,6 @@ app = typer.Typer(add_completion=False)
 def run() -> None:
     """Start the Discord bot."""
     from bot.discord.serving import serve
+    from bot.stopping import until_stopped
 
-    settings = read_settings()
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("bot").setLevel(logging.INFO)
-    asyncio.run(serve(settings))
+    asyncio.run(until_stopped(serve(load_settings())))
