@@ -1,0 +1,30 @@
+import asyncio
+
+import typer
+
+from bot.terminal.output import print_error, print_json, print_result
+from bot.terminal.session import JsonFlag
+from subagents.serial import to_json
+from subagents.settings import load_settings
+from subagents.text import count
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def doctor(as_json: JsonFlag = False) -> None:
+    """Check the set-up, and print the invite link."""
+    from bot.terminal.checkup import check_all
+    from bot.terminal.render.checkup import render_checks
+
+    checks, invite = asyncio.run(check_all(load_settings()))
+    failed = [check.name for check in checks if check.status == "failed"]
+    error = f"{count(len(failed), 'check')} failed: {', '.join(dict.fromkeys(failed))}."
+    if as_json:
+        document = {"checks": to_json(checks), "invite_url": invite}
+        print_json(document | ({"error": error} if failed else {}))
+    else:
+        print_result(render_checks(checks) + (f"\n\nInvite link: {invite}" if invite else ""))
+    if failed:
+        print_error(error)
+        raise typer.Exit(1)
