@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from subagents.context import Caller, Context
+from subagents.monitoring import monitors
 from subagents.policy import policy_for
 from subagents.scope import open_scope
 from subagents.secrets import Redactor
@@ -39,6 +40,7 @@ class Engine:
             permissions=policy.permissions,
             limits=policy.limits,
             models=policy.models,
+            listeners=await monitors(self, caller),
         )
 
     def service(self, make: Callable[[Engine], S]) -> S:
