@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
@@ -33,7 +34,7 @@ class Trace:
             return
         seconds, last = self._events[-1]
         root = last.span.root
-        entries = self._engine.redact.deep([_entry(at, event) for at, event in self._events])
+        entries = [_entry(at, event) for at, event in self._events]
         try:
             store = await self._engine.store()
             from subagents.store.traces import TraceRow, save_trace
@@ -46,7 +47,7 @@ class Trace:
                 ending=last.ending if isinstance(last, Finished) else "stopped",
                 seconds=seconds,
                 cost_usd=root.usage.cost_usd,
-                events=entries,
+                events=await asyncio.to_thread(self._engine.redact.deep, entries),
             )
             await store.write(lambda session: save_trace(session, row, self._engine.settings))
         except GoferError as error:
