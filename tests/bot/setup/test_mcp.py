@@ -43,7 +43,7 @@ async def test_a_client_runs_errands_under_the_same_cache_and_accounting(
     assert json.loads(status.content[0].text)["repos"][0]["name"] == "api"
     assert json.loads(first.content[0].text)["summary"] == "The disk was full."
     assert [one.meta["gofer/usage"]["cached"] for one in (first, second)] == [False, True]
-    total = (await usage_report(await new_context(), 1)).total
+    total = (await usage_report(await new_context(), 1, guild_id=None)).total
     assert (total.model_calls, total.failed_calls, total.cache_hits) == (2, 1, 1)
 
 
