@@ -56,7 +56,7 @@ async def show_run(venue: Venue, context: Context, run: Run) -> None:
         venue,
         context.caller,
         lambda: live_report(latest, progress),
-        lambda: stopping or stopping.append(asyncio.create_task(run.stop())),
+        lambda: stopping.append(asyncio.create_task(run.stop())),
         is_waiting=lambda: any(step.approvals for step in progress.subagents),
         stops_at_shutdown=False,
     )
