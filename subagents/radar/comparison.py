@@ -18,7 +18,7 @@ _NO_HISTORY = "shares no history with the default branch here; if the clone is s
 
 class Comparison:
     def __init__(self, repo: str, history: History, scratch: Scratch, verdicts: Verdicts) -> None:
-        self._repo, self._scratch = repo, scratch
+        self._repo, self._history, self._scratch = repo, history, scratch
         self._bases = {tip: branch.base for tip, branch in history.branches.items()}
         # The commits of each tip that the default branch lacks.
         self._own = {tip: frozenset(branch.own) for tip, branch in history.branches.items()}
@@ -31,9 +31,10 @@ class Comparison:
             self._sides[tip] = Side(tip, base, footprint)
         landings = await self._trials.against_default(list(self._sides.values()), default.tip)
         live = [line for line in lines if line.tip in landings and _adds_work(landings[line.tip])]
-        for tip, (_, _, landed) in landings.items():
-            side = self._sides[tip]
-            self._sides[tip] = replace(side, footprint=side.footprint.including(landed))
+        for tip, (_, conflicts, landed) in landings.items():
+            footprint = self._sides[tip].footprint.including(landed)
+            lags = self._lacking(tip) if conflicts else frozenset()
+            self._sides[tip] = replace(self._sides[tip], footprint=footprint, lags=lags)
 
         pairs = await self._pairs(live)
         verdicts = await self._trials.between(list(pairs.values()))
@@ -42,14 +43,17 @@ class Comparison:
         overlaps = await asyncio.to_thread(self._overlaps, live, found)
         return Findings(overlaps, tuple(filter(None, map(self._unchecked, lines))))
 
+    def _lacking(self, tip: str) -> frozenset[str]:
+        """The other lines' bases that this one does not have."""
+        bit, mainline = 1 << list(self._history.branches).index(tip), self._history.mainline
+        return frozenset(base for base in self._bases.values() if base and not mainline[base] & bit)
+
     def _unchecked(self, line: Line) -> Unchecked | None:
         if failure := self._trials.failures.get(line.tip):
             return Unchecked(self._repo, line.name, failure, line.ref, is_failure=True)
-        return (
-            None
-            if self._bases[line.tip]
-            else Unchecked(self._repo, line.name, _NO_HISTORY, line.ref)
-        )
+        if self._bases[line.tip] is None:
+            return Unchecked(self._repo, line.name, _NO_HISTORY, line.ref)
+        return None
 
     async def _pairs(self, lines: Sequence[Line]) -> dict[tuple[Line, Line], tuple[Side, Side]]:
         footprints = [self._sides[line.tip].footprint for line in lines]

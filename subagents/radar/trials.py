@@ -18,6 +18,8 @@ class Side:
     # Where it left the default branch, or else the line that it is compared with.
     base: str
     footprint: Footprint
+    # If it conflicts with the default branch: the other lines' bases that it lacks.
+    lags: frozenset[str] = frozenset()
 
 
 class Trials:
@@ -37,19 +39,15 @@ class Trials:
     async def between(self, pairs: Sequence[tuple[Side, Side]]) -> list[Verdict | None]:
         """A verdict for each pair, or None where git could not try."""
         pending = [pair for pair in pairs if not self._verdicts.get(*_commits(*pair))]
-        direct = await self._merge([(one.tip, other.tip) for one, other in pending])
-        suspects = [
-            (one, other)
-            for one, other in pending
-            if one.base != other.base
-            and (merge := direct.get((one.tip, other.tip)))
-            and not merge.clean
-        ]
-        merges = direct | await self._without_inherited(suspects)
-        for one, other in pending:
-            if merge := merges.get((one.tip, other.tip)):
+        starts = await self._caught_up(pending)
+        merges = await self._merge(starts)
+        for (one, other), start in zip(pending, starts, strict=True):
+            if merge := merges.get(start):
                 verdict = _verdict(one.footprint, other.footprint, merge)
                 self._verdicts.put(verdict, *_commits(one, other))
+            else:
+                reason = self.failures[start[0]]
+                self.failures |= {one.tip: reason, other.tip: reason}
         return [self._verdicts.get(*_commits(*pair)) for pair in pairs]
 
     async def _land(self, sides: Sequence[Side], trunk: str) -> None:
@@ -66,25 +64,25 @@ class Trials:
             elif side.tip not in self.failures:
                 self._verdicts.put(([], [], []), side.tip, trunk)
 
-    async def _without_inherited(self, pairs: Sequence[tuple[Side, Side]]) -> dict[Pair, Merge]:
-        """Merge again where one side conflicts with what the other got from the default branch.
+    async def _caught_up(self, pairs: Sequence[tuple[Side, Side]]) -> list[Pair]:
+        """The two commits to merge for each pair.
 
-        That one is first brought up to the other's base, so that only their own conflicts are left.
+        A line that conflicts with the default branch conflicts with every fresher line too.
+        Merged with that one's base first, it has only the conflicts that are their own.
         """
-        ways = [way for one, other in pairs for way in ((one, other), (other, one))]
-        catch_ups = await self._merge([(one.tip, other.base) for one, other in ways])
+        ways = (way for one, other in pairs for way in ((one, other), (other, one)))
+        spans = [(one.tip, other.base) for one, other in ways if other.base in one.lags]
+        merges = await self._merge(spans)
         commits = await self._scratch.commit(
-            {span: merge for span, merge in catch_ups.items() if not merge.clean}
+            {span: merge for span, merge in merges.items() if not merge.clean}
         )
-        caught_up = {
-            (one.tip, other.tip): (
+        return [
+            (
                 commits.get((one.tip, other.base), one.tip),
                 commits.get((other.tip, one.base), other.tip),
             )
             for one, other in pairs
-        }
-        merges = await self._merge([new for old, new in caught_up.items() if new != old])
-        return {old: merges[new] for old, new in caught_up.items() if new in merges}
+        ]
 
     async def _merge(self, pairs: Sequence[Pair]) -> dict[Pair, Merge]:
         merges = {}
