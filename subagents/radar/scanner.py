@@ -1,27 +1,22 @@
 """Scanning a repository: once however many ask, and not again until its work moves."""
 
 import asyncio
-import hashlib
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from subagents.engine import Engine
-from subagents.errors import GitError
 from subagents.flights import Flights
 from subagents.git.divergence import read_history, walk_history
 from subagents.git.repository import Repository
 from subagents.git.squashes import landed_tips
 from subagents.radar.comparison import Comparison
-from subagents.radar.results import Findings, Line, Overlap, Unchecked
+from subagents.radar.results import Findings, Line, Unchecked
 from subagents.radar.scratch import open_scratch
-from subagents.radar.verdicts import Verdicts
+from subagents.radar.verdicts import load_verdicts
 from subagents.radar.work import Work, read_work
 
 MAX_LINES = 500
 _TOO_MANY = f"only the newest {MAX_LINES} are compared; lower GOFER_BRANCH_DAYS"
-# How long a status card waits for a scan.
-_CARD_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -36,7 +31,6 @@ class Scanner:
         self.slots = asyncio.Semaphore(engine.settings.git_concurrency)
         self._last: dict[tuple[Path, str], Scan] = {}
         self._scans: Flights[Findings] = Flights()
-        self._unawaited: set[asyncio.Task[list[Overlap] | None]] = set()
         # Trial merges so far.
         self.merges = 0
 
@@ -60,28 +54,10 @@ class Scanner:
             self._last[place] = Scan(work, findings)
         return Scan(work, findings)
 
-    async def conflicts_at_hand(self, repository: Repository) -> list[Overlap] | None:
-        """For a status card: None unless they are known in a moment. The scan then goes on."""
-
-        async def conflicts() -> list[Overlap] | None:
-            with suppress(GitError):
-                return (await self.scan(repository)).findings.conflicts
-            return None
-
-        task = asyncio.create_task(conflicts())
-        self._unawaited.add(task)
-        task.add_done_callback(self._unawaited.discard)
-        done, _ = await asyncio.wait([task], timeout=_CARD_SECONDS)
-        return task.result() if done else None
-
-    async def aclose(self) -> None:
-        for task in self._unawaited:
-            task.cancel()
-        await asyncio.gather(*self._unawaited, return_exceptions=True)
-
     async def _compare(
         self, repository: Repository, default: Line, lines: tuple[Line, ...]
     ) -> Findings:
+        self._last = {place: scan for place, scan in self._last.items() if place[0].exists()}
         lines, excess = lines[:MAX_LINES], lines[MAX_LINES:]
         tips = list(dict.fromkeys(line.tip for line in lines))
         walk = await walk_history(repository, default.tip, tips)
@@ -94,10 +70,9 @@ class Scanner:
         }
         landed = await landed_tips(repository, replace(history, branches=others), {})
 
-        name = hashlib.sha256(bytes(repository.path)).hexdigest()[:24]
+        home = self._engine.settings.home
         async with open_scratch(repository, default.tip, self.slots) as scratch:
-            verdicts = Verdicts(self._engine.settings.home / "radar" / name, scratch.rules)
-            await asyncio.to_thread(verdicts.load)
+            verdicts = await asyncio.to_thread(load_verdicts, repository, home, scratch.rules)
             comparison = Comparison(repository.name, history, scratch, verdicts)
             found = await comparison.run(default, [one for one in lines if one.tip not in landed])
             await asyncio.to_thread(verdicts.save)

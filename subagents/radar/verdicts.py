@@ -1,5 +1,6 @@
 """The results of trial merges by commit, kept on disk so that no process repeats them."""
 
+import hashlib
 import json
 import os
 import tempfile
@@ -8,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from subagents.files import read_regular
+from subagents.git.repository import Repository
+from subagents.mirrors.mirror import Mirror
 
 # The files that both sides touch, those in conflict, and those that the merge changes.
 Verdict = tuple[list[str], list[str], list[str]]
@@ -24,8 +27,6 @@ class Verdicts:
         self._file, self._rules = file, f"{_FORMAT}:{rules}"
         self._earlier: dict[str, Verdict] = {}
         self._used: dict[str, Verdict] = {}
-
-    def load(self) -> None:
         with suppress(ValueError, KeyError, TypeError, AttributeError):
             stored = json.loads(read_regular(self._file) or b"")[self._rules]
             self._earlier = {key: (one, two, three) for key, (one, two, three) in stored.items()}
@@ -43,14 +44,23 @@ class Verdicts:
         if self._used == self._earlier:
             return
         with suppress(OSError):  # The next scan is only slower for it.
-            folder = self._file.parent
-            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as draft:
+            with tempfile.NamedTemporaryFile("w", dir=self._file.parent, delete=False) as draft:
                 draft.write(json.dumps({self._rules: self._used}))
             os.replace(draft.name, self._file)
-            for file in folder.iterdir():
-                if time.time() - file.stat().st_mtime > _KEPT_SECONDS:
-                    file.unlink()
+
+
+def load_verdicts(repository: Repository, home: Path, rules: str) -> Verdicts:
+    """A mirror's are kept in its own folder, so that they go when it does."""
+    if isinstance(repository, Mirror):
+        return Verdicts(repository.path / "gofer.radar", rules)
+    folder = home / "radar"
+    with suppress(OSError):
+        home.mkdir(parents=True, exist_ok=True, mode=0o700)
+        folder.mkdir(exist_ok=True, mode=0o700)
+        for file in folder.iterdir():
+            if time.time() - file.stat().st_mtime > _KEPT_SECONDS:
+                file.unlink()
+    return Verdicts(folder / hashlib.sha256(bytes(repository.path)).hexdigest()[:24], rules)
 
 
 def _key(commits: tuple[str, ...]) -> str:

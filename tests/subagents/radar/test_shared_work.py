@@ -1,15 +1,11 @@
 """The radar on snapshots, as a mirror fetches them."""
 
-import asyncio
 
 import pytest
 
-from subagents.radar import scanner
-from subagents.radar.comparison import Comparison
 from subagents.radar.report import radar
-from subagents.radar.scanner import Scanner
 from tests.support.clones import Origin, edited, share
-from tests.support.mirrors import branch, by, fetched, mirror_of
+from tests.support.mirrors import branch, by, mirror_of
 
 
 @pytest.fixture
@@ -128,23 +124,3 @@ async def test_a_plain_stash_counts_and_other_things_under_the_prefix_do_not(con
     await share(edit(right, at3="right"))
 
     assert await conflicts(context) == [["Right", "someone"]]
-
-
-async def test_a_card_does_not_wait_for_a_slow_scan(context, left, right, monkeypatch):
-    await share(edit(left, at3="left")), await share(edit(right, at3="right"))
-    [mirror] = context.scope.repositories
-    await fetched(mirror)
-    may_go_on, run = asyncio.Event(), Comparison.run
-
-    async def slowly(*arguments):
-        await may_go_on.wait()
-        return await run(*arguments)
-
-    monkeypatch.setattr(Comparison, "run", slowly)
-    monkeypatch.setattr(scanner, "_CARD_SECONDS", 0.01)
-    scans = context.engine.service(Scanner)
-    assert await scans.conflicts_at_hand(mirror) is None
-
-    may_go_on.set()
-    monkeypatch.setattr(scanner, "_CARD_SECONDS", 60)
-    assert len(await scans.conflicts_at_hand(mirror)) == scans.merges == 1
