@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 from subagents.text import count, one_line
 
 if TYPE_CHECKING:
+    from subagents.git.status import Status
+    from subagents.mirrors.status import MirrorStatus
     from subagents.radar.report import RadarReport
     from subagents.radar.results import Line, Overlap, Unchecked
     from subagents.sharing.snapshots import Snapshot
 
-CARD_PENDING = "Conflicts are not known yet; the radar has more."
+UNMARKED = "Conflicts are not known yet. See"
 
 
 def some(items: Sequence[str], most: int = 3) -> str:
@@ -83,15 +85,20 @@ def whole_report(report: RadarReport) -> list[str]:
     return [one_line(line) for line in lines]
 
 
-def conflict_mark(overlaps: Sequence[Overlap], ref: str) -> str:
+def conflict_mark(status: Status, ref: str | None) -> str:
     """`conflicts with main, Left` for the branch or snapshot `ref`, or nothing."""
-    others = [
-        other.name
-        for overlap in overlaps
-        for side, other in (overlap.sides, overlap.sides[::-1])
-        if side.ref == ref and side.kind != "default"
-    ]
+    others = [other for marked, other in status.conflict_marks or () if marked == ref]
     return f"conflicts with {some(others, 2)}" if others else ""
+
+
+def sharers(statuses: Sequence[MirrorStatus]) -> str:
+    """`Shared work: api (Left, Right), web (Left)`, or nothing."""
+    places = [
+        f"{status.name} ({some(list(dict.fromkeys(one.name for one in status.shared)))})"
+        for status in statuses
+        if status.shared
+    ]
+    return f"Shared work: {some(places, 5)}" if places else ""
 
 
 def shared_work(snapshot: Snapshot) -> str:

@@ -2,6 +2,7 @@ import discord
 import pytest
 
 from bot.discord.cogs.radar import ROUND_SECONDS
+from subagents.mirrors.fetching import Fetcher
 from subagents.radar import alerts
 from subagents.subscriptions import list_subscriptions
 from tests.support.clones import FILES, Origin, bind_channel, edited, posts, share
@@ -23,7 +24,11 @@ async def wait_a_round(team):
     await team.env.advance_time(ROUND_SECONDS)
 
 
-async def test_two_people_edit_the_same_lines_and_the_channel_is_warned(team, tmp_path):
+async def test_two_people_edit_the_same_lines_and_the_channel_is_warned(
+    team, tmp_path, monkeypatch
+):
+    # A fetch ages by the real clock, which the simulated one does not move.
+    monkeypatch.setattr(Fetcher, "is_due", lambda *_: True)
     origin = Origin.start(tmp_path)
     left, right, bystander = (origin.laptop(name) for name in ("Left", "Right", "Bystander"))
     await mirror_of(team.bot.engine, origin)
@@ -31,7 +36,7 @@ async def test_two_people_edit_the_same_lines_and_the_channel_is_warned(team, tm
 
     async def shares(laptop, **lines):
         await share(laptop.write({"app.py": edited(**lines)}))
-        await team.slash("radar", private=True)  # This fetches.
+        await team.env.advance_time(15)
 
     await shares(left, at3="refund twice")
     await shares(bystander, at30="far away")

@@ -1,0 +1,61 @@
+"""What a status card shows of the radar, without waiting long for it."""
+
+import asyncio
+from dataclasses import replace
+
+from subagents.context import Context
+from subagents.engine import Engine
+from subagents.errors import GitError
+from subagents.git.branches import BranchReader
+from subagents.git.repository import Repository
+from subagents.git.status import Status
+from subagents.radar.scanner import Scanner
+
+Marks = tuple[tuple[str, str], ...]
+
+# Time enough to check that the last scan still holds, which spares the card a second edit.
+LEAST_PATIENCE = 0.3
+
+
+class Marker:
+    """Its scans go on when nobody waits for them, so that the next card has their results."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._scanner, self._branches = engine.service(Scanner), engine.service(BranchReader)
+        self._running: set[asyncio.Task[Marks | None]] = set()
+
+    async def mark(self, repository: Repository, status: Status, patience: float) -> Status:
+        task = asyncio.create_task(self._marks(repository, status))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        done, _ = await asyncio.wait([task], timeout=max(patience, LEAST_PATIENCE))
+        return replace(status, conflict_marks=task.result() if done else None)
+
+    async def aclose(self) -> None:
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)
+
+    async def _marks(self, repository: Repository, status: Status) -> Marks | None:
+        try:
+            if not status.is_mirror:  # A checkout's card is about one branch.
+                active = (await self._branches.read(repository)).active
+                if all(branch.name != status.branch for branch in active):
+                    return ()
+            findings = (await self._scanner.scan(repository)).findings
+        except GitError:
+            return None
+        return tuple(
+            (side.ref, other.name)
+            for overlap in findings.conflicts
+            for side, other in (overlap.sides, overlap.sides[::-1])
+            if side.kind != "default"
+        )
+
+
+async def with_marks(context: Context, status: Status, patience: float) -> Status:
+    """The status with its `conflict_marks`, if those are known within `patience` seconds."""
+    if status.head is None:
+        return status
+    [repository] = (one for one in context.scope.repositories if one.name == status.name)
+    return await context.engine.service(Marker).mark(repository, status, patience)
