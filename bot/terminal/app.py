@@ -2,51 +2,25 @@
 
 import gc
 import os
+import signal
 import sys
-from importlib import import_module
-from pathlib import Path
 
 import typer
-from typer._click import Command, Context
-from typer.core import TyperGroup
 
-from bot.terminal.output import print_error, print_json
+from bot.terminal.directory import command_names, load_command
+from bot.terminal.output import discard, print_error, print_json
 from subagents.errors import GoferError, UsageError
 
 _INTERRUPTED = 130
 
 
-def command_names() -> list[str]:
-    files = Path(__file__).with_name("commands").glob("[a-z]*.py")
-    return sorted(file.stem.replace("_", "-") for file in files)
-
-
-class Commands(TyperGroup):
-    """Loads a command's module only when it is asked for."""
-
-    def list_commands(self, ctx: Context) -> list[str]:
-        return command_names()
-
-    def get_command(self, ctx: Context, cmd_name: str) -> Command | None:
-        if cmd_name not in command_names():
-            return None
-        module = import_module(f"bot.terminal.commands.{cmd_name.replace('-', '_')}")
-        command = typer.main.get_command(module.app)
-        command.name = cmd_name
-        return command
-
-
-app = typer.Typer(cls=Commands, add_completion=False)
-
-
-@app.callback()
-def gofer() -> None:
-    """Gofer runs a software team's errands, in Discord and here."""
-
-
 def main() -> None:
     # Imports make many objects and no garbage, and at exit there is no point in collecting any.
     gc.set_threshold(50_000)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # The shell closed it, as in `2>&-`.
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     code = run(sys.argv[1:])
     gc.freeze()
     sys.exit(code)
@@ -55,29 +29,60 @@ def main() -> None:
 def run(arguments: list[str]) -> int:
     """Run one command line and give its exit code."""
     try:
-        code = typer.main.get_command(app).main(
-            arguments or ["--help"], "gofer", standalone_mode=False
-        )
+        code, reason = _attempt(arguments)
+        if reason:
+            _report(arguments, reason)
         sys.stdout.flush()
-        if code == _INTERRUPTED:
-            return _fail(arguments, "Interrupted.", code)
-        return code if isinstance(code, int) else 0
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)
         return 1
     except GoferError as error:
-        return _fail(arguments, str(error), 2 if isinstance(error, UsageError) else 1)
+        print_error(str(error))
+        return 1
+    return code
+
+
+def _attempt(arguments: list[str]) -> tuple[int, str | None]:
+    try:
+        code = _dispatch(arguments)
+    except KeyboardInterrupt:
+        code = _INTERRUPTED
+    except BrokenPipeError:
+        raise
+    except GoferError as error:
+        return 2 if isinstance(error, UsageError) else 1, str(error)
     except typer.TyperException as error:
-        return _fail(arguments, f"{error.format_message()} See --help.", 2)
+        return 2, f"{error.format_message()} See --help."
+    except SystemExit as ending:
+        return ending.code if isinstance(ending.code, int) else int(bool(ending.code)), None
     except Exception as error:
         if "PYTHONDEVMODE" in os.environ:
             raise
-        reason = f"Gofer hit a bug ({type(error).__name__}). PYTHONDEVMODE=1 shows where."
-        return _fail(arguments, reason, 1)
+        return 1, f"Gofer hit a bug ({type(error).__name__}). PYTHONDEVMODE=1 shows where."
+    return code, "Interrupted." if code == _INTERRUPTED else None
 
 
-def _fail(arguments: list[str], reason: str, code: int) -> int:
-    if "--json" in arguments:
-        print_json({"error": reason})
+def _dispatch(arguments: list[str]) -> int:
+    if _names_a_command(arguments):
+        name, *rest = arguments
+        code = load_command(name).main(rest, f"gofer {name}", standalone_mode=False)
+    else:
+        from bot.terminal.chat.command import app
+
+        code = typer.main.get_command(app).main(arguments, "gofer", standalone_mode=False)
+    return code if isinstance(code, int) else 0
+
+
+def _names_a_command(arguments: list[str]) -> bool:
+    return bool(arguments) and arguments[0] in command_names()
+
+
+def _report(arguments: list[str], reason: str) -> None:
     print_error(reason)
-    return code
+    options = [argument.partition("=")[0] for argument in arguments]
+    if not _names_a_command(arguments) and {"--task", "--tasks-file"} & set(options):
+        from bot.terminal.chat.summary import print_failure
+
+        print_failure(reason, options)
+    elif "--json" in arguments:
+        print_json({"error": reason})

@@ -1,0 +1,97 @@
+"""The event stream as lines of text, for plain mode and the screen's activity log."""
+
+from collections.abc import Callable
+
+from bot.phrases import dollars, footer
+from subagents.agents.events import TurnStarted
+from subagents.agents.labels import label_for
+from subagents.conversations.message import Answer
+from subagents.events import (
+    ApprovalAnswered,
+    ApprovalNeeded,
+    Event,
+    Finished,
+    ModelCalled,
+    Span,
+    Started,
+    ToolFinished,
+    ToolStarted,
+)
+from subagents.text import count, one_line, shorten, strip_colours
+
+_MOST_PATHS = 20
+_VERDICTS = {"timed_out": "not answered in time", "nobody": "denied, with nobody to ask"}
+
+
+def bar(done: int, total: int, width: int) -> str:
+    filled = -(-done * width // total)
+    return "█" * filled + "░" * (width - filled)
+
+
+def closing_line(answer: Answer) -> str:
+    """Model, time and cost, after the files that changed."""
+    paths = [one_line(path) for path in answer.files_modified[:_MOST_PATHS]]
+    if rest := len(answer.files_modified) - len(paths):
+        paths.append(f"and {rest:,} more")
+    changed = f"Changed {', '.join(paths)}\n" if paths else ""
+    return changed + footer(answer.usage, answer.seconds)
+
+
+class Activity:
+    """A listener that gives `write` one line for each thing worth telling."""
+
+    def __init__(self, write: Callable[[str], object], *, with_subagents: bool = True) -> None:
+        self._write, self._with_subagents = write, with_subagents
+        self._replies: dict[Span, str] = {}
+
+    def __call__(self, event: Event) -> None:
+        span = event.span
+        line = self._of_subagent(event) if span.parent else _of_any(event)
+        depth = sum(1 for _ in span.lineage()) - 1
+        if line and not depth:
+            self._write(one_line(line))
+        elif line and self._with_subagents:
+            label = span.label or label_for(span.name.replace("_", " "))
+            self._write(one_line(f"{'  ' * depth}[{label}] {line}"))
+
+    def _of_subagent(self, event: Event) -> str | None:
+        span = event.span
+        match event:
+            case Started():
+                return f"started ({span.name})"
+            case TurnStarted():
+                return f"turn {event.turn}/{event.max_turns}"
+            # Only an agent has a label. An errand replies in JSON, and its tool tells the result.
+            case ModelCalled() if span.label:
+                self._replies[span] = event.reply
+            case Finished():
+                reply = self._replies.pop(span, "")
+                if event.ending != "completed":
+                    return f"failed: {event.error}" if event.error else "stopped"
+                spent = f"{count(span.usage.tokens, 'token')}, {dollars(span.usage.cost_usd)}"
+                return f"completed in {span.seconds:.1f} s ({spent}){_gist(reply)}"
+        return _of_any(event)
+
+
+def _of_any(event: Event) -> str | None:
+    match event:
+        case ToolStarted():
+            return f"{event.tool} {event.summary}".strip()
+        case ToolFinished(status="error" | "denied"):
+            ending = "failed" if event.status == "error" else "denied"
+            return f"{event.tool} {ending}{_gist(event.result.removeprefix('Denied: '))}"
+        case ToolFinished(status="ok") if event.tool.startswith("sub_agent_"):
+            return f"{event.tool} gave{_gist(event.result)}"
+        case ApprovalNeeded():
+            return f"needs approval: {event.request.summary}"
+        case ApprovalAnswered():
+            outcome = event.verdict.outcome
+            return f"{_VERDICTS.get(outcome, outcome)}: {event.request.summary}"
+        case ModelCalled() if event.error not in (None, "Stopped"):
+            return f"{event.model} failed: {event.error}"
+    return None
+
+
+def _gist(text: str) -> str:
+    words = strip_colours(text[:2000]).split()
+    return f": {shorten(' '.join(words), 300)}" if words else ""

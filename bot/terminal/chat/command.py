@@ -1,0 +1,154 @@
+"""The options of `gofer` itself, and the choice among its three ways to talk."""
+
+import os
+import sys
+from typing import Annotated, Literal
+
+import typer
+from typer._click import Command, Context
+from typer._click.exceptions import NoSuchOption
+from typer.core import TyperGroup
+
+from bot.terminal.chat.typos import refuse_typo
+from bot.terminal.directory import command_names, load_command
+from bot.terminal.output import print_result
+from subagents.errors import UsageError
+
+_CHAT, _SUMMARY = "Conversation", "Summary mode"
+_SENTENCES = {"terse": 1, "normal": 2, "verbose": 3}
+_ONLY_WITH_TASKS = ("pretty", "verbosity", "summarizer", "summary_prompt", "jobs")
+
+
+class Root(TyperGroup):
+    """Lists and completes the commands. Words that name none are a prompt."""
+
+    allow_interspersed_args = True
+
+    def list_commands(self, ctx: Context) -> list[str]:
+        return command_names()
+
+    def get_command(self, ctx: Context, cmd_name: str) -> Command | None:
+        return load_command(cmd_name) if cmd_name in command_names() else None
+
+    def collect_usage_pieces(self, ctx: Context) -> list[str]:
+        return ["[OPTIONS] [PROMPT]  or  gofer COMMAND [ARGS]..."]
+
+    def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
+        if args and args[0] in command_names():  # Only completion comes here with a command.
+            ctx._protected_args, ctx.args = args[:1], args[1:]
+            return ctx.args
+        try:
+            words = Command.parse_args(self, ctx, list(args))
+        except NoSuchOption:
+            refuse_typo(args)
+            raise
+        ctx.meta["words"], ctx.args = words, []
+        means_to_talk = any(ctx.params.get(name) for name in ("task", "tasks_file", "resume"))
+        if not (ctx.resilient_parsing or means_to_talk or "--" in args):
+            refuse_typo(words)
+        return []
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked and "_GOFER_COMPLETE" not in os.environ:
+        from importlib.metadata import version
+
+        print_result(f"gofer {version('goferbot')}")
+        raise typer.Exit
+
+
+app = typer.Typer(cls=Root, context_settings={"help_option_names": ["-h", "--help"]})
+
+
+@app.callback(invoke_without_command=True)
+def gofer(
+    ctx: typer.Context,
+    model: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="As provider:name.", rich_help_panel=_CHAT)
+    ] = None,
+    profile: Annotated[
+        Literal["open", "standard", "locked"] | None,
+        typer.Option(help="What it may do unasked.", case_sensitive=False, rich_help_panel=_CHAT),
+    ] = None,
+    resume: Annotated[
+        bool,
+        typer.Option("--continue", help="Go on with the last conversation.", rich_help_panel=_CHAT),
+    ] = False,
+    plain: Annotated[
+        bool, typer.Option("--plain", help="Simple lines, no screen.", rich_help_panel=_CHAT)
+    ] = False,
+    task: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TEXT",
+            help="Do this and print JSON. Repeat for a batch.",
+            rich_help_panel=_SUMMARY,
+        ),
+    ] = None,
+    tasks_file: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="A task on each line, or a JSON array.", rich_help_panel=_SUMMARY
+        ),
+    ] = None,
+    jobs: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Tasks at a time.", rich_help_panel=_SUMMARY)
+    ] = 4,
+    pretty: Annotated[
+        bool, typer.Option("--pretty", help="Indent the JSON.", rich_help_panel=_SUMMARY)
+    ] = False,
+    verbosity: Annotated[
+        Literal["terse", "normal", "verbose"],
+        typer.Option(help="1, 2 or 3 sentences.", case_sensitive=False, rich_help_panel=_SUMMARY),
+    ] = "normal",
+    summarizer: Annotated[
+        Literal["sentences", "model"] | None,
+        typer.Option(
+            help="Take the answer's first sentences (default), or ask the summarize subagent.",
+            case_sensitive=False,
+            rich_help_panel=_SUMMARY,
+        ),
+    ] = None,
+    summary_prompt: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEXT", help="Replace that subagent's prompt.", rich_help_panel=_SUMMARY
+        ),
+    ] = None,
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    """Gofer runs a software team's errands, in Discord and here.
+
+    With no command it opens a chat with the agent, and PROMPT is the first message.
+    """
+    from bot.terminal.chat.opening import Opening
+
+    opening = Opening(" ".join(ctx.meta["words"]), model, profile, resume)
+    if task or tasks_file is not None:
+        from bot.terminal.chat.summary import run_tasks
+        from subagents.unattended.summary import Brevity
+
+        if summary_prompt and summarizer == "sentences":
+            raise UsageError("--summary-prompt is for --summarizer model. Drop one of the two.")
+        brevity = Brevity(_SENTENCES[verbosity], summarizer == "model" or bool(summary_prompt))
+        return run_tasks(opening, task or [], tasks_file, brevity, summary_prompt, jobs, pretty)
+    for name in _ONLY_WITH_TASKS:
+        if (source := ctx.get_parameter_source(name)) and source.name == "COMMANDLINE":
+            raise UsageError(f"--{name.replace('_', '-')} is for summary mode. Add --task TEXT.")
+    if plain or not _has_terminal():
+        from bot.terminal.chat.plain import talk_in_lines
+
+        return talk_in_lines(opening, line_by_line=plain)
+    from bot.terminal.screen.app import open_screen
+
+    return open_screen(opening)
+
+
+def _has_terminal() -> bool:
+    streams = (sys.stdin, sys.stdout, sys.stderr)
+    return all(stream and stream.isatty() for stream in streams) and os.getenv("TERM") != "dumb"

@@ -1,0 +1,91 @@
+"""A conversation in simple lines: answers on standard output, progress on standard error."""
+
+import sys
+from dataclasses import replace
+
+from bot.terminal.chat.activity import Activity, closing_line
+from bot.terminal.chat.opening import (
+    Opening,
+    agents_of,
+    new_key,
+    notes_on,
+    piped_input,
+    with_fresh_scope,
+)
+from bot.terminal.chat.typed import help_text, interpret
+from bot.terminal.keyboard import read_line, terminal_approver
+from bot.terminal.output import as_text, print_error, print_note, print_result
+from bot.terminal.render.usage import render_usage
+from bot.terminal.session import in_context
+from subagents.accounting import usage_report
+from subagents.context import Context
+from subagents.conversations.message import Message
+from subagents.conversations.runs import take_turn
+from subagents.errors import GoferError, UsageError
+from subagents.material import Material
+from subagents.unattended.summary import failure_of
+
+
+def talk_in_lines(opening: Opening, *, line_by_line: bool) -> None:
+    """Piped input goes with the prompt. With no prompt it is the message, or one on each line."""
+    has_keyboard = bool(sys.stdin and sys.stdin.isatty())
+    piped, script = piped_input(), [opening.prompt] if opening.prompt.strip() else []
+    if not script and piped and piped[0].text:
+        text, piped = piped[0].text, ()
+        script = [line for line in text.split("\n") if line.strip()] if line_by_line else [text]
+    if not script and not has_keyboard:
+        raise UsageError(
+            'There is nothing to answer. Give a prompt, as in gofer "…", or see --help.'
+        )
+    goes_on = has_keyboard and (not script or sys.stdout.isatty())
+
+    async def work(context: Context) -> None:
+        chat = _Chat(*await opening.begin(context), is_forgiving=goes_on)
+        for line in script:
+            if not await chat.take(line, piped):
+                return
+        while goes_on and (typed := await read_line("> ")) is not None:
+            if typed and not await chat.take(typed):
+                return
+
+    in_context(work, profile=opening.profile)
+
+
+class _Chat:
+    def __init__(self, context: Context, key: str, *, is_forgiving: bool) -> None:
+        activity = Activity(print_note, with_subagents=context.settings.show_subagent_progress)
+        self._context = replace(context.listening(activity), approver=terminal_approver())
+        self._key, self._is_forgiving = key, is_forgiving
+
+    async def take(self, line: str, attachments: tuple[Material, ...] = ()) -> bool:
+        """Act on one line, and tell whether to go on."""
+        try:
+            match interpret(line):
+                case Message() as message:
+                    await self._say(replace(message, attachments=attachments))
+                case "/usage":
+                    print_result(render_usage(await usage_report(self._context, 30, guild_id=None)))
+                case "/new":
+                    self._key = new_key()
+                case "/help":
+                    agents, problems = await agents_of(self._context)
+                    print_result(as_text("\n".join([help_text(agents), *problems])))
+                case _:
+                    return False
+        except GoferError as error:
+            if not self._is_forgiving:
+                raise
+            print_error(str(error))
+        return True
+
+    async def _say(self, message: Message) -> None:
+        context = await with_fresh_scope(self._context)
+        answer = await take_turn(context, self._key, message)
+        notes = notes_on(context, answer)
+        if answer.text:
+            print_result(as_text(answer.text))
+        for note in notes:
+            print_note(note)
+        print_note(closing_line(answer))
+        if failure := failure_of(answer, context.settings.profile):
+            raise GoferError(failure)

@@ -1,0 +1,127 @@
+"""`gofer --task`: whole conversations with nothing but JSON on standard output."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from bot.terminal.chat.activity import bar
+from bot.terminal.chat.opening import Opening, chat_model, new_key, notes_on, piped_input
+from bot.terminal.inputs import read_input
+from bot.terminal.output import print_error, print_json, print_note
+from bot.terminal.session import in_context
+from subagents.agents.labels import label_for
+from subagents.context import Context
+from subagents.conversations.message import Message
+from subagents.errors import GoferError, UsageError
+from subagents.material import from_text
+from subagents.unattended.batch import Item, run_batch
+from subagents.unattended.summary import Brevity, Summary
+from subagents.unattended.task_list import parse_tasks
+
+MOST_TASKS = 1000
+
+
+def run_tasks(
+    opening: Opening,
+    typed: list[str],
+    file: str | None,
+    brevity: Brevity,
+    summary_prompt: str | None,
+    jobs: int,
+    pretty: bool,
+) -> None:
+    is_batch = len(typed) > 1 or file is not None
+    items = _items(opening, typed, file)
+    model, code = None, 0
+
+    async def work(context: Context) -> None:
+        nonlocal model
+        lines = _Lines(context, len(items) if is_batch else None)
+        if not is_batch:
+            print_note(lines.preview(items[0]))
+        context, items[0].key = await opening.begin(context)
+        model = chat_model(context)
+        await run_batch(context, items, brevity, jobs, lines)
+
+    try:
+        in_context(work, profile=opening.profile, summary_prompt=summary_prompt)
+    except KeyboardInterrupt:
+        code = 130
+    except GoferError as error:
+        print_error(str(error))
+        code = 2 if isinstance(error, UsageError) else 1
+        for item in (item for item in items if item.answer is None):
+            item.summary.text = str(error)
+    documents = [_document(item.summary, model) for item in items]
+    print_json(documents if is_batch else documents[0], pretty=pretty)
+    sys.exit(code or int(not all(item.summary.is_success for item in items)))
+
+
+def print_failure(reason: str, options: Sequence[str]) -> None:
+    """The JSON for a call that failed before it was known what its tasks are."""
+    document, number = _document(Summary(reason), None), options.count("--task")
+    is_batch = number > 1 or "--tasks-file" in options
+    print_json([document] * (number or 1) if is_batch else document, pretty="--pretty" in options)
+
+
+def _items(opening: Opening, typed: list[str], file: str | None) -> list[Item]:
+    if not all(task.strip() for task in typed):
+        raise UsageError("The task is empty. Say what to do, as in --task 'explain the build'.")
+    tasks = list(typed)
+    if file is not None:
+        listing = read_input(file)
+        tasks += parse_tasks(listing.name, listing.text)
+    if len(tasks) > MOST_TASKS:
+        raise UsageError(f"A batch has at most {MOST_TASKS:,} tasks. Split it.")
+    if opening.resume and len(tasks) > 1:
+        raise UsageError("--continue takes one task: a batch has a conversation for each.")
+    given = piped_input()
+    if opening.prompt.strip():
+        given = (from_text("context", opening.prompt), *given)
+    return [Item(new_key(), Message(task, given)) for task in tasks]
+
+
+def _document(summary: Summary, model: str | None) -> dict[str, Any]:
+    metadata: dict[str, Any] = {
+        "model_used": summary.usage.model or model,
+        "tokens_used": summary.usage.tokens,
+        "elapsed_ms": round(summary.seconds * 1000),
+        "status": "success" if summary.is_success else "error",
+    }
+    if summary.files_modified:
+        metadata["files_modified"] = list(summary.files_modified)
+    return {"summary": summary.text, "metadata": metadata}
+
+
+class _Lines:
+    """Standard error. A batch, which has a `total`, gets a progress bar."""
+
+    def __init__(self, context: Context, total: int | None) -> None:
+        self._context, self._total, self._done = context, total, 0
+
+    def preview(self, item: Item) -> str:
+        return f"[{label_for(self._context.engine.redact(item.message.text[:2000]))}]"
+
+    def began(self, item: Item) -> None:
+        if self._total:
+            self._with_bar(self.preview(item), self._total)
+
+    def ended(self, item: Item) -> None:
+        self._done += 1
+        notes = notes_on(self._context, item.answer) if item.answer else []
+        if self._total:
+            ending = "done" if item.summary.is_success else f"failed: {item.summary.text}"
+            self._with_bar(" ".join([self.preview(item), ending, *notes]), self._total)
+            return
+        for note in notes:
+            print_note(note)
+        if not item.summary.is_success:
+            print_error(item.summary.text)
+
+    def _with_bar(self, line: str, total: int) -> None:
+        progress = f"{bar(self._done, total, 20)} {self._done}/{total}"
+        if sys.stderr.isatty():  # The bar keeps the last line, and the next line overwrites it.
+            print_note(line.ljust(len(progress)))
+            print_note(progress, end="\n" if self._done == total else "\r")
+        else:
+            print_note(f"{progress} {line}")

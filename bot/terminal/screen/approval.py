@@ -1,0 +1,68 @@
+"""The question before a tool acts, with the whole command or diff."""
+
+import asyncio
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widgets import Button, Static
+
+from bot.terminal.keyboard import asker
+from bot.terminal.screen.composer import Composer
+from subagents.approvals import ApprovalRequest, Approver, Verdict
+from subagents.text import count, one_line, printable
+
+_DIFF_STYLES = {"+": "$text-success", "-": "$text-error", "@": "$text-primary"}
+
+
+class ApprovalDialog(ModalScreen[None]):
+    """It only takes the answer. Whoever opened it closes it, since time can run out as well."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [("y", "answer(True)"), ("n", "answer(False)")]
+
+    def __init__(self, request: ApprovalRequest) -> None:
+        super().__init__()
+        self._request = request
+        self.is_allowed: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+
+    def compose(self) -> ComposeResult:
+        request = self._request
+        lines = printable(request.detail).rstrip("\n").split("\n")
+        styles = _DIFF_STYLES if request.kind == "diff" else {}
+        styled = (Content.styled(line, styles.get(line[:1], "")) for line in lines)
+        with Vertical(classes="dialog"):
+            yield Static(
+                Content(one_line(f"{asker(request)} asks: {request.summary}")), id="question"
+            )
+            yield VerticalScroll(Static(Content("\n").join(styled)))
+            with Horizontal(id="buttons"):
+                yield Button("Allow (y)", "success", compact=True, action="screen.answer(True)")
+                yield Button("Deny (n)", "error", compact=True, action="screen.answer(False)")
+                yield Static(f"{count(len(lines), 'line')} · ↑↓ scroll · Esc stops", classes="note")
+
+    def action_answer(self, is_allowed: bool) -> None:
+        if not self.is_allowed.done():
+            self.is_allowed.set_result(is_allowed)
+
+
+def dialog_approver(composer: Composer) -> Approver:
+    """Asks one question at a time."""
+    floor = asyncio.Lock()
+
+    async def approve(request: ApprovalRequest) -> Verdict:
+        app = composer.app
+        async with floor:
+            # Else the next `y` of a message that is being typed would be the answer.
+            await composer.wait_for_a_pause()
+            app.push_screen(dialog := ApprovalDialog(request))
+            try:
+                is_allowed = await dialog.is_allowed
+            finally:
+                if app.is_running and dialog.is_active:
+                    app.pop_screen()
+        return Verdict("allowed" if is_allowed else "denied", request.caller)
+
+    return approve

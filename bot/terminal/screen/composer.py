@@ -1,0 +1,92 @@
+"""Where a message is typed, with completion of agents and commands."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+from textual import events
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import OptionList, TextArea
+from textual.widgets.option_list import Option
+
+from bot.terminal.chat.typed import completions
+from bot.terminal.output import as_text
+from subagents.text import one_line
+
+_PAUSE_SECONDS = 1.0
+
+
+class Composer(TextArea):
+    """Not an Input, which would keep only the first line of what is pasted."""
+
+    @dataclass
+    class Sent(Message):
+        text: str
+
+    def __init__(self, choices: OptionList) -> None:
+        hint = "Ask anything. @ names an agent, / a command."
+        super().__init__(placeholder=hint, highlight_cursor_line=False)
+        self.agents: dict[str, str] = {}
+        self._choices, self._word, self._typed_at = choices, "", 0.0
+        choices.can_focus = False
+
+    async def wait_for_a_pause(self) -> None:
+        while self.text and time.monotonic() - self._typed_at < _PAUSE_SECONDS:
+            await asyncio.sleep(0.1)
+
+    def close_choices(self) -> bool:
+        was_open, self._choices.display = self._choices.display, False
+        return was_open
+
+    def complete(self, choice: str) -> None:
+        row, column = self.cursor_location
+        self.replace(f"{choice} ", (row, column - len(self._word)), (row, column))
+        self._offer()
+
+    async def _on_key(self, event: events.Key) -> None:
+        event.prevent_default()
+        self._typed_at = time.monotonic()
+        choice = self._choices.highlighted_option if self._choices.display else None
+        match event.key:
+            case "up" if choice:
+                self._choices.action_cursor_up()
+            case "down" if choice:
+                self._choices.action_cursor_down()
+            case "tab" if choice:
+                self.complete(str(choice.id))
+            case "enter" if choice and choice.id != self._word:
+                self.complete(str(choice.id))
+            case "enter":
+                if text := self.text.strip():
+                    self.clear()
+                    self.post_message(self.Sent(text))
+            case "ctrl+j" | "shift+enter":
+                self.insert("\n")
+            case "ctrl+d" if not self.text:
+                await self.app.action_quit()
+            case _:
+                await super()._on_key(event)
+                self._offer()
+                return
+        event.stop()
+
+    async def _on_paste(self, event: events.Paste) -> None:
+        event.prevent_default()
+        event.stop()
+        lines = event.text.replace("\r\n", "\n").replace("\r", "\n")
+        await super()._on_paste(events.Paste(as_text(lines)))
+
+    def on_text_area_selection_changed(self) -> None:
+        self._offer()
+
+    def _offer(self) -> None:
+        typed = self.get_text_range((0, 0), self.cursor_location)
+        self._word, found = completions(typed, self.agents)
+        if list(found) != [option.id for option in self._choices.options]:
+            self._choices.set_options(
+                Option(Content.assemble(f"{one_line(name):<11} ", (one_line(about), "dim")), name)
+                for name, about in found.items()
+            )
+            self._choices.highlighted = 0 if found else None
+        self._choices.display = bool(found)

@@ -1,0 +1,19 @@
+"""The top line: model, tokens, cost and running subagents."""
+
+from textual.content import Content
+from textual.widgets import Static
+
+from bot.phrases import dollars
+from subagents.text import count, one_line, shorten
+from subagents.usage import Usage
+
+
+class Header(Static):
+    def show(self, model: str, spent: Usage, running: int) -> None:
+        facts = f"{count(spent.tokens, 'token')} · {dollars(spent.cost_usd)}"
+        facts += f" · {count(running, 'subagent')} running"
+        # A local model's name can be a whole path, and it must not push the figures out.
+        name = shorten(one_line(model), max(self.app.size.width - len(facts) - 5, 10))
+        drawn = Content.assemble((name, "bold"), f" · {facts}")
+        if self.content != drawn:
+            self.update(drawn, layout=False)

@@ -1,0 +1,68 @@
+"""Each subagent in two lines, under the one that started it."""
+
+from collections.abc import Sequence
+
+from textual.app import ComposeResult
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.widgets import Static
+
+from bot.terminal.chat.activity import bar
+from subagents.agents.progress import Step
+from subagents.text import one_line
+
+_WIDTH = 30
+_LOOKS = {
+    "pending": ("○", "dim"),
+    "running": ("●", "$text-primary"),
+    "asking": ("?", "$text-warning"),
+    "completed": ("✓", "$text-success"),
+    "stopped": ("■", "dim"),
+    "error": ("✗", "$text-error"),
+}
+
+
+class Sidebar(VerticalScroll):
+    def compose(self) -> ComposeResult:
+        yield Static(Content.styled("Subagents", "bold"))
+        yield Static(id="steps")
+
+    def show(self, steps: Sequence[Step]) -> None:
+        lines = [line for step in steps for line in (_title(step), _detail(step))]
+        drawn = Content("\n").join(lines or [Content.styled("None at work.", "dim")])
+        listing = self.query_one("#steps", Static)
+        if listing.content != drawn:
+            listing.update(drawn)
+            self._keep_work_in_sight(steps)
+
+    def _keep_work_in_sight(self, steps: Sequence[Step]) -> None:
+        """Those that have finished stay for minutes, and would push the others out of view."""
+        first = next((n for n, step in enumerate(steps) if step.ended is None), None)
+        if first is not None and not (self.has_focus or self.is_mouse_over):
+            self.scroll_to(y=2 * first, animate=False)
+
+
+def _title(step: Step) -> Content:
+    state = "stopped" if step.stopped else "asking" if step.approvals else step.state
+    icon, style = _LOOKS[state]
+    branch = "  " * (step.depth - 2) + "└ " if step.depth > 1 else ""
+    name = Content.assemble(branch, (icon, style), f" {one_line(step.label)}")
+    room = _WIDTH - len(state) - 1
+    return Content.assemble(name.truncate(room, ellipsis=True, pad=True), " ", (state, style))
+
+
+def _detail(step: Step) -> Content:
+    if step.usage.cached and step.ended:
+        return Content.assemble("  " * step.depth, ("from the cache", "dim"))
+    turns = (
+        f"{bar(step.turn, step.max_turns, 6)} {step.turn}/{step.max_turns} "
+        if step.max_turns
+        else ""
+    )
+    if step.tool:
+        doing = f"{step.tool.tool} {step.tool.summary}"
+    elif step.ended:
+        doing = step.error or f"{step.seconds:.1f} s"
+    else:
+        doing = step.name
+    return Content.assemble("  " * step.depth, turns, (one_line(doing), "dim"))

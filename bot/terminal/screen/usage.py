@@ -1,0 +1,32 @@
+"""`gofer usage`, without leaving the chat."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Vertical, VerticalScroll
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widgets import Static
+
+from bot.terminal.render.usage import usage_sections
+from subagents.accounting import UsageReport
+
+
+class UsageView(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [("f4,q", "dismiss")]
+    DEFAULT_CSS = """
+    UsageView #sections { layout: grid; grid-size: 2; grid-rows: auto; grid-gutter: 1; }
+    UsageView #sections Static:first-of-type { column-span: 2; }
+    """
+
+    def __init__(self, report: UsageReport) -> None:
+        super().__init__()
+        self._report = report
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as dialog, VerticalScroll(id="sections"):
+            dialog.border_title, dialog.border_subtitle = "Usage", "Esc closes"
+            for title, lines in usage_sections(self._report):
+                drawn = Content.assemble((title, "bold"), *(f"\n{line}" for line in lines))
+                yield Static(drawn.highlight_regex("[▏▎▍▌▋▊▉█]+", style="$text-primary"))

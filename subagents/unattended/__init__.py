@@ -1,0 +1,1 @@
+"""Whole conversations that nobody watches, each of which comes to a short summary."""
