@@ -3,11 +3,11 @@ from typing import Annotated
 
 import typer
 
-from bot import usage_chart
 from bot.terminal.output import print_json, print_result
+from bot.terminal.render.usage import render_usage
 from bot.terminal.servers import ServerOption
 from bot.terminal.session import JsonFlag, in_context
-from subagents.accounting import UsageReport, usage_csv, usage_report
+from subagents.accounting import usage_csv, usage_report
 from subagents.errors import UsageError
 from subagents.serial import to_json
 
@@ -32,17 +32,4 @@ def usage(
     if as_json:
         print_json(to_json(report))
     else:
-        print_result(_render(report))
-
-
-def _render(report: UsageReport) -> str:
-    sections = [
-        (usage_chart.headline(report), usage_chart.facts(report)),
-        usage_chart.day_chart(report),
-        usage_chart.task_chart(report),
-        ("Budgets", [usage_chart.budget_line(standing) for standing in report.budgets]),
-    ]
-    return "\n\n".join(
-        "\n".join([typer.style(title, bold=True), *lines])
-        for title, lines in sections[:1] + [section for section in sections[1:] if section[1]]
-    )
+        print_result(render_usage(report))

@@ -1,6 +1,5 @@
 """The radar on snapshots, as a mirror fetches them."""
 
-
 import pytest
 
 from subagents.radar.report import radar
