@@ -6,6 +6,7 @@ import asyncio
 import os
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
@@ -15,6 +16,7 @@ from bot.discord.live.venue import Posted, Venue
 from bot.discord.reply import Reply, button
 from subagents.cancellation import to_the_end
 from subagents.context import Caller
+from subagents.deadline import deadline
 from subagents.engine import Engine
 
 EDIT_SECONDS = 2.0
@@ -108,11 +110,15 @@ class LiveStatus:
         """Replace the status with the first reply and post the rest. False if any was lost."""
         await self.freeze()
         replaced = self.posted is not None and await self.venue.edit(self.posted, replies[0])
+        if self.posted and not replaced:  # It may have been refused for its file alone.
+            await self.venue.edit(self.posted, Reply("The run is over. Its result is sent apart."))
         return all([await self.venue.hand_over(reply) for reply in replies[int(replaced) :]])
 
     async def _keep_painting(self) -> None:
         while self._has_news or not self._is_waiting():
-            await asyncio.sleep(self._interval())
+            with suppress(TimeoutError):
+                async with deadline(self._interval()):
+                    await asyncio.Future()
             if self.venue.private and not self.venue.token_lasts(_PARTING_SECONDS):
                 self._is_live = False
                 return await to_the_end(self._show(_PARTING))

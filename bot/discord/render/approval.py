@@ -30,7 +30,8 @@ def approval_reply(
 ) -> Reply:
     """`detail` is shown whole or not at all: an opening could make the rest look harmless."""
     language, name = _FORMS[request.kind]
-    body, files, lines = code_block(detail, language), {}, detail.count("\n") + 1
+    body, files = code_block(detail.removesuffix("\n"), language), {}
+    lines = len(detail.splitlines())
     if size(body) > _LONGEST_SHOWN or lines > _MOST_LINES:
         body = f"Read all of it in `{name}`: {count(lines, 'line')}, {len(detail):,} characters."
         files = {name: detail}

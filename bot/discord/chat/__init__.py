@@ -1,0 +1,1 @@
+"""Conversations in Discord, from a message that arrives to the answer that goes back."""

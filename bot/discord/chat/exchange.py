@@ -1,0 +1,154 @@
+"""One turn as the channel sees it: a status message that becomes the answer."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from bot.discord.live.approval import ask_approval
+from bot.discord.live.status import LiveStatus
+from bot.discord.live.venue import Posted, Venue, edit_in_channel
+from bot.discord.markup import label, plain
+from bot.discord.render import chat as render
+from bot.discord.reply import Reply, make_public
+from subagents.agents.progress import Progress, Step
+from subagents.approvals import ApprovalRequest, Verdict
+from subagents.context import Context
+from subagents.conversations.message import Answer, Message
+from subagents.conversations.places import file_messages, move_conversation
+from subagents.conversations.records import claim_interrupted
+from subagents.conversations.runs import Runs
+from subagents.errors import GoferError
+
+if TYPE_CHECKING:
+    from bot.discord.client import Gofer
+
+log = logging.getLogger(__name__)
+
+
+class Exchange:
+    """Making one queues the turn, which keeps the order of arrival. `show` sees it through."""
+
+    def __init__(
+        self,
+        venue: Venue,
+        context: Context,
+        key: str,
+        message: Message,
+        *,
+        notices: Sequence[str] = (),
+        quote: bool = False,
+    ) -> None:
+        self._venue, self._context, self._message, self._notices = venue, context, message, notices
+        # A command's options are not shown in the channel, so its question is repeated.
+        self._quote = render.quotation(message) if quote else ""
+        self._progress = Progress(self._changed)
+        self._is_shown = asyncio.Event()
+        self._mover: asyncio.Task[None] | None = None
+        context = replace(context, approver=self._ask).listening(self._progress)
+        self._run = context.engine.service(Runs).start(context, key, message)
+        self._status = LiveStatus(
+            venue, context.caller, self._draw, self._run.stop, is_waiting=self._is_waiting
+        )
+
+    async def show(self) -> None:
+        async with self._status as status:
+            self._is_shown.set()
+            if posted := status.posted:
+                await self._file_messages()
+                if not posted.private:
+                    await self._run.keep_place({"channel": posted.channel_id, "message": posted.id})
+            answer = await self._run.answer()
+            await status.freeze()
+            if self._mover:
+                await self._mover
+            if not await self._deliver(answer):
+                name = plain(self._context.caller.name, 60)
+                await self._venue.post_openly(render.undelivered(name))
+            await self._file_messages()
+
+    async def _deliver(self, answer: Answer) -> bool:
+        venue, status, steps = self._venue, self._status, self._steps()
+        answer = replace(answer, notices=(*self._notices, *answer.notices))
+        if answer.status == "stopped":
+            reason = f"by {status.stopped_by}" if status.stopped_by else "because Gofer shut down"
+            answer = replace(answer, error=f"Stopped {reason}.")
+        # Redacted before it is escaped, which would disguise a secret or a path.
+        public = partial(make_public, self._context.engine)
+        moved = venue.channel_id != venue.origin_id
+        if moved or len(venue.posted) > 1:  # The answer goes last, where people are reading.
+            closed = render.closing(answer, steps, venue.channel_id if moved else None, self._quote)
+            replies = await asyncio.to_thread(render.answer_messages, answer, public)
+            return await status.finish([closed, *replies])
+        replies = await asyncio.to_thread(
+            render.answer_messages, answer, public, steps, self._quote
+        )
+        return await status.finish(replies)
+
+    async def _ask(self, request: ApprovalRequest) -> Verdict:
+        await self._is_shown.wait()
+        return await ask_approval(self._venue, request)
+
+    def _changed(self) -> None:
+        self._status.changed()
+
+    def _draw(self) -> Reply:
+        root = self._progress.root
+        if root is None:
+            return render.queued(self._run.ahead, self._quote)
+        is_long = root.seconds >= self._context.settings.thread_seconds
+        if is_long and self._mover is None and (posted := self._status.posted):
+            self._mover = asyncio.create_task(self._move(posted))
+        return render.working(root, self._steps(), self._is_waiting(), self._quote)
+
+    def _steps(self) -> list[Step]:
+        return self._progress.subagents if self._context.settings.show_subagent_progress else []
+
+    def _is_waiting(self) -> bool:
+        """Whether it is queued, or all that is left to do needs a person."""
+        root = self._progress.root
+        return root is None or _is_held_up(root)
+
+    async def _move(self, posted: Posted) -> None:
+        engine = self._context.engine
+        name = label(make_public(engine, self._message.text) or "Gofer", 80)
+        if await self._venue.move_to_thread(posted, name):
+            with suppress(GoferError):
+                await move_conversation(engine, self._run.key, self._venue.channel_id)
+
+    async def _file_messages(self) -> None:
+        """So that a reply to any of them goes on with this conversation."""
+        venue = self._venue
+        caller = replace(self._context.caller, channel_id=str(venue.channel_id))
+        ids = [posted.id for posted in venue.posted]
+        with suppress(GoferError):  # The answer says that the database is down.
+            await file_messages(
+                self._context.engine, caller, self._run.key, ids, private=venue.private
+            )
+
+
+def _is_held_up(step: Step) -> bool:
+    running = [child for child in step.children if child.state == "running"]
+    return bool(step.approvals or running) and all(map(_is_held_up, running))
+
+
+async def mark_interrupted(bot: Gofer) -> None:
+    """Close the status messages that a crashed process left spinning."""
+
+    def is_mine(guild_id: str | None) -> bool:
+        return guild_id is None or bot.get_guild(int(guild_id)) is not None
+
+    try:
+        runs = await claim_interrupted(bot.engine, is_mine)
+    except GoferError as error:
+        log.warning("Interrupted runs were not marked. %s", error)
+        return
+    for run in runs:
+        if "message" in run.place:
+            posted = Posted(run.place["channel"], run.place["message"])
+            await edit_in_channel(bot, posted, render.INTERRUPTED)

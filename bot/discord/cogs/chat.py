@@ -1,0 +1,178 @@
+"""Conversations: mentions and replies, `/ask`, `/subagent` and `/listen`."""
+
+import asyncio
+import logging
+from dataclasses import replace
+from typing import Literal
+from weakref import WeakValueDictionary
+
+import discord
+from discord import app_commands
+
+from bot.discord.chat.door import Door
+from bot.discord.chat.exchange import mark_interrupted
+from bot.discord.chat.hearing import INTENT_ADVICE, is_addressed
+from bot.discord.chat.intake import take_command, take_message
+from bot.discord.feature import Feature, Interaction
+from bot.discord.inputs import read_attachment
+from bot.discord.live.venue import Venue
+from bot.discord.markup import MAX_CHOICE, MAX_CHOICES, label, size
+from bot.discord.reply import Reply, deliver, failure_reply
+from subagents.agents.catalog import load_catalog
+from subagents.agents.types import BUILT_IN
+from subagents.conversations.message import Message
+from subagents.conversations.places import is_listening, set_listening
+from subagents.errors import GoferError, UsageError
+from subagents.tools.sandbox import sandbox_problem
+
+log = logging.getLogger(__name__)
+
+# By then the runs of a dead process on another machine have missed their heartbeats.
+_SECOND_LOOK_SECONDS = 180
+# Leaves time to answer within Discord's three seconds.
+_AUTOCOMPLETE_SECONDS = 2
+
+
+async def complete_agent(interaction: Interaction, typed: str) -> list[app_commands.Choice[str]]:
+    try:
+        async with asyncio.timeout(_AUTOCOMPLETE_SECONDS):
+            context = await interaction.client.context_for(interaction.user, interaction.channel)
+            agents = list((await load_catalog(context)).agents.values())
+    except (TimeoutError, GoferError):
+        agents = list(BUILT_IN.values())
+    wanted = typed.strip().removeprefix("@").casefold()
+    found = [it for it in agents if wanted in it.name.casefold() and size(it.name) <= MAX_CHOICE]
+    found.sort(key=lambda agent: not agent.name.casefold().startswith(wanted))
+    return [
+        app_commands.Choice(name=label(f"{agent.name} · {agent.description}"), value=agent.name)
+        for agent in found[:MAX_CHOICES]
+    ]
+
+
+class Chat(Feature):
+    async def cog_load(self) -> None:
+        self._door = Door(self.bot)
+        self._intakes: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
+        self._recovery: asyncio.Task[None] | None = None
+        if problem := await sandbox_problem(self.bot.engine):
+            log.warning("%s", problem)
+        if not self.bot.settings.message_content:
+            log.info("I answer mentions and commands. %s", INTENT_ADVICE)
+
+    async def cog_unload(self) -> None:
+        if self._recovery:
+            self._recovery.cancel()
+            await asyncio.wait([self._recovery])
+
+    @Feature.listener()
+    async def on_ready(self) -> None:
+        self._recovery = self._recovery or asyncio.create_task(self._recover())
+
+    @Feature.listener()
+    async def on_message(self, message: discord.Message) -> None:
+        bot, channel = self.bot, message.channel
+        if not self._door.may_be_heard(message):
+            return
+        addressed = is_addressed(bot, message)
+        if not (
+            addressed or (bot.settings.message_content and isinstance(channel, discord.Thread))
+        ):
+            return
+        async with self._intake(channel.id):
+            if not (addressed or await self._overhears(message)):
+                return
+            if not await self._door.admits(message, addressed=addressed):
+                return
+            venue = Venue.of_message(bot, message)
+            try:
+                exchange = await take_message(venue, message)
+            except Exception as error:
+                await venue.post(failure_reply(bot.engine, error))
+                return
+        await exchange.show()
+
+    @app_commands.command(extras={"example": "/ask prompt: what changed in api today?"})
+    @app_commands.describe(
+        prompt="What you need",
+        file="A log, source file or screenshot",
+        private="Show it only to you",
+    )
+    async def ask(
+        self,
+        interaction: Interaction,
+        prompt: str,
+        file: discord.Attachment | None = None,
+        private: bool = False,
+    ) -> None:
+        """Ask Gofer anything. Mentioning it does the same."""
+        await self._answer(interaction, Message(prompt), file, private)
+
+    @app_commands.command(
+        extras={"example": "/subagent agent: explore prompt: where is auth handled?"}
+    )
+    @app_commands.describe(
+        agent="Which subagent",
+        prompt="What it should do",
+        file="A log, source file or screenshot",
+        private="Show it only to you",
+    )
+    @app_commands.autocomplete(agent=complete_agent)
+    async def subagent(
+        self,
+        interaction: Interaction,
+        agent: str,
+        prompt: str,
+        file: discord.Attachment | None = None,
+        private: bool = False,
+    ) -> None:
+        """Give a task straight to one subagent."""
+        # A suggestion that was copied, or edited after it was picked, arrives as it was shown.
+        name = agent.partition(" · ")[0].strip().removeprefix("@") or agent
+        await self._answer(interaction, Message(prompt, agent=name), file, private)
+
+    @app_commands.command(extras={"example": "/listen to: everything"})
+    @app_commands.describe(to="Every message here, or only mentions and replies")
+    async def listen(self, interaction: Interaction, to: Literal["everything", "mentions"]) -> None:
+        """Choose what Gofer answers in this thread."""
+        everything = to == "everything"
+        if not isinstance(interaction.channel, discord.Thread):
+            raise UsageError("That is for threads. In a channel I answer mentions and replies.")
+        if everything and not self.bot.settings.message_content:
+            raise UsageError(f"I can read only messages that mention me. {INTENT_ADVICE}")
+        context = await self.begin(interaction)
+        await set_listening(self.bot.engine, context.caller, on=everything)
+        said = "I now answer every message in this thread. `/listen to: mentions` ends that."
+        await deliver(interaction, Reply(said if everything else "I answer mentions and replies."))
+
+    async def _answer(
+        self,
+        interaction: Interaction,
+        message: Message,
+        file: discord.Attachment | None,
+        private: bool,
+    ) -> None:
+        context = await self.begin(interaction, private=private)
+        if file:
+            message = replace(message, attachments=(await read_attachment(file),))
+        async with self._intake(interaction.channel_id or 0):
+            exchange = await take_command(interaction, context, message, private=private)
+        await exchange.show()
+
+    def _intake(self, channel_id: int) -> asyncio.Lock:
+        """Held until a message is queued, so that a quick one cannot overtake a slow one."""
+        return self._intakes.setdefault(channel_id, asyncio.Lock())
+
+    async def _overhears(self, message: discord.Message) -> bool:
+        """Whether the thread has all its messages answered, and this one has anything to read."""
+        try:
+            has_content = message.content or message.attachments or message.message_snapshots
+            return bool(has_content) and await is_listening(self.bot.engine, message.channel.id)
+        except GoferError as error:
+            log.warning("A message in thread %s was passed over. %s", message.channel.id, error)
+            return False
+
+    async def _recover(self) -> None:
+        await mark_interrupted(self.bot)
+        if self.bot.settings.database_url:
+            await asyncio.sleep(_SECOND_LOOK_SECONDS)
+            await mark_interrupted(self.bot)

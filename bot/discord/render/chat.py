@@ -1,0 +1,81 @@
+"""A turn of a conversation: while it runs, and when it has ended."""
+
+from collections.abc import Callable, Sequence
+
+from bot.discord.answers import answer_replies, small_print
+from bot.discord.markup import plain
+from bot.discord.prose import prose
+from bot.discord.render.progress import activity, headline, step_lines, tally
+from bot.discord.reply import Reply
+from bot.radar_phrases import some
+from subagents.agents.progress import Step
+from subagents.conversations.message import Answer, Message
+from subagents.events import FileProduced
+from subagents.registry import Outcome
+from subagents.text import count
+
+INTERRUPTED = Reply(
+    "⚠️ **Interrupted**: Gofer went down during this run, so part of the work may have been done. "
+    "Reply to this message to go on."
+)
+_UPLOAD_BYTES = 10 * 2**20
+_ENDINGS = {"success": "✅ **Done**", "error": "⚠️ **Failed**", "stopped": "⏹️ **Stopped**"}
+
+
+def quotation(message: Message) -> str:
+    addressed = f"@{message.agent} {message.text}" if message.agent else message.text
+    return f"> {plain(addressed, 200)}"
+
+
+def queued(ahead: int, quote: str) -> Reply:
+    state = f"🕓 **Queued** behind {count(ahead, 'message')}" if ahead else "⏳ **Working**"
+    return _lines(quote, state)
+
+
+def working(root: Step, steps: Sequence[Step], is_waiting: bool, quote: str) -> Reply:
+    state = "✋ **Waiting for approval**" if is_waiting else "⏳ **Working**"
+    return _lines(quote, headline(state, root), *activity(root), *step_lines(steps))
+
+
+def closing(answer: Answer, steps: Sequence[Step], thread_id: int | None, quote: str) -> Reply:
+    """The status of a run whose answer is a message of its own."""
+    where = f" · see <#{thread_id}>" if thread_id else " · see below"
+    return _lines(quote, _ENDINGS[answer.status] + where, *step_lines(steps))
+
+
+def undelivered(name: str) -> Reply:
+    return Reply(
+        f"⚠️ Discord did not take all of my answer to {name}, here or as a direct message. "
+        "Ask me for it again. If it is long or has a file, I need the Attach Files permission."
+    )
+
+
+def answer_messages(
+    answer: Answer, public: Callable[[str], str], steps: Sequence[Step] = (), quote: str = ""
+) -> list[Reply]:
+    """The answer with its small print, then each file that the run made."""
+    trouble = ""
+    if answer.status != "success":
+        icon = "⏹️" if answer.status == "stopped" else "⚠️"
+        trouble = f"{icon} {plain(public(answer.error or ''), 1000)}"
+        trouble += "\n**So far:**" if answer.text else ""
+    markup = "\n".join(filter(None, (quote, trouble, prose(public(answer.text)))))
+    notes = [f"-# {tally(steps)}"] if steps else []
+    if answer.files_modified:
+        notes.append(f"-# Changed {plain(some(answer.files_modified, 8), 500)}")
+    notices = tuple(map(public, answer.notices))
+    notes += small_print(Outcome(None, answer.usage, answer.seconds, notices, answer.trace_id))
+    return [*answer_replies(markup, notes, original=answer.text), *map(_file_reply, answer.files)]
+
+
+def _file_reply(file: FileProduced) -> Reply:
+    if len(file.data) > _UPLOAD_BYTES:
+        return Reply(
+            f"⚠️ {plain(file.name, 100)} is over the 10 MiB that Discord takes, so it was not sent. "
+            "Ask for the change in smaller parts."
+        )
+    return Reply(f"📎 {plain(file.description, 500)}", files={file.name: file.data})
+
+
+def _lines(*lines: str) -> Reply:
+    return Reply("\n".join(filter(None, lines)))
