@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from subagents.text import strip_colours
 
 _STAMP = re.compile(r"\ufeff?(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.\d+)?Z ?")
-_ERROR, _STEP = "##[error]", "##[group]Run "
+_ERROR, _EXIT, _STEP = "##[error]", "##[error]Process completed", "##[group]Run "
 
 
 def failing_part(log: bytes, started: str | None, completed: str | None) -> str:
@@ -22,8 +22,9 @@ def failing_part(log: bytes, started: str | None, completed: str | None) -> str:
     lines = during or everything
     # Times are whole seconds, so the ends may be of the steps before and after.
     if errors := [index for index, line in enumerate(lines) if line.startswith(_ERROR)]:
-        starts = [index for index in range(errors[-1]) if lines[index].startswith(_STEP)]
-        lines = lines[starts[-1] if starts else 0 : errors[-1] + 1]
+        end = next((index for index in errors if lines[index].startswith(_EXIT)), errors[-1])
+        starts = [index for index in range(end) if lines[index].startswith(_STEP)]
+        lines = lines[starts[-1] if starts else 0 : end + 1]
     text = strip_colours("\n".join(line for line in lines if line != "##[endgroup]"))
     return text.replace(_ERROR, "Error: ").replace("##[group]", "")
 

@@ -96,6 +96,7 @@ def _repository_page(url: str, settings: Settings) -> str:
     """People paste whichever page of a repository they have open."""
     if not url.lower().startswith("http"):
         return url
+    url = re.sub(r"(?i)^(https://[^/]+):443/", r"\1/", url)
     url = re.split(r"[?#]|/-/", url.replace("://www.github.com/", "://github.com/"))[0]
     is_github = url.lower().startswith(f"{settings.github_origin}/")
     return "/".join(url.split("/")[:5]) if is_github else url.rstrip("/")

@@ -75,7 +75,7 @@ async def run_remote(
         [script("git-transfer.sh"), *arguments],
         program="sh",
         cwd=folder,
-        env=_environment(settings, folder),
+        env=_environment(address, settings, folder),
         timeout=settings.mirror_timeout + 1,
         ok=range(-64, 256),
         consume=consume,
@@ -90,7 +90,7 @@ async def is_private(address: Address, settings: Settings) -> bool:
     """True unless a stranger can read it, which only https can show."""
     if not address.url.startswith("http"):
         return True
-    env = _environment(settings, Path("/"), signed_in=False)
+    env = _environment(address, settings, Path("/"), signed_in=False)
     try:
         command = ["ls-remote", "--", address.url, "HEAD"]
         await run_git(command, cwd=Path("/"), env=env, timeout=settings.git_timeout)
@@ -113,7 +113,13 @@ async def would_expose(address: Address, settings: Settings) -> bool:
     return True
 
 
-def _environment(settings: Settings, folder: Path, *, signed_in: bool = True) -> dict[str, str]:
+def _takes_token(address: Address, settings: Settings) -> bool:
+    return address.url.lower().startswith(f"{settings.github_origin}/")
+
+
+def _environment(
+    address: Address, settings: Settings, folder: Path, *, signed_in: bool = True
+) -> dict[str, str]:
     extra = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
     config = dict(_CONFIG)
     if not signed_in:
@@ -121,7 +127,7 @@ def _environment(settings: Settings, folder: Path, *, signed_in: bool = True) ->
         # Curl signs in from ~/.netrc unasked.
         own = os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig")
         extra |= {"HOME": os.devnull, "GIT_CONFIG_GLOBAL": own}
-    elif settings.github_token:
+    elif settings.github_token and _takes_token(address, settings):
         # The empty helper drops the operator's own, which would write the token to disk.
         config[f"credential.{settings.github_origin}.helper"] = ""
         config[f"credential.{settings.github_origin}/.helper"] = _TOKEN_HELPER
@@ -133,7 +139,7 @@ def _environment(settings: Settings, folder: Path, *, signed_in: bool = True) ->
 
 def _explain(complaint: str, address: Address, folder: Path, settings: Settings) -> str:
     if re.search(_SIGN_IN, complaint):
-        if not address.url.lower().startswith(f"{settings.github_origin}/"):
+        if not _takes_token(address, settings):
             return "it needs a sign-in; use its ssh URL, or set a git credential helper"
         if not settings.github_token:
             return "it is private or does not exist; set GITHUB_TOKEN to a token that can read it"

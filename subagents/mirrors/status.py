@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -81,7 +82,12 @@ class MirrorReader:
             raise GitError(state.error or "it is still being cloned; try again in a moment")
         last = self._readings.get(mirror.id)
         if not last or last.refs != state.refs or time.monotonic() > last.at + _REUSE_SECONDS:
-            last = self._readings[mirror.id] = _Reading(state.refs, await self._read(mirror))
+            try:
+                last = self._readings[mirror.id] = _Reading(state.refs, await self._read(mirror))
+            except GitError as error:
+                if re.search("corrupt|damaged|missing", str(error)):
+                    raise GitError("the mirror is damaged; remove it and add it again") from None
+                raise
         is_news = time.time() < state.upheaval_at + _UPHEAVAL_SECONDS
         return replace(
             last.status,

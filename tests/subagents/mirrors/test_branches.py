@@ -2,18 +2,9 @@ import random
 
 import pytest
 
+from subagents.git import branches as module
 from subagents.git.branches import BranchReader
 from tests.support.mirrors import branch, by, fetched, mirror_of
-
-
-@pytest.fixture
-def origin(make_repo):
-    return make_repo("../api", {"app.py": "".join(f"line {n}\n" for n in range(30))})
-
-
-@pytest.fixture
-async def engine(new_context):
-    return (await new_context()).engine
 
 
 async def listed(engine, origin):
@@ -111,8 +102,6 @@ async def test_distances_agree_with_git_on_tangled_histories(engine, origin, see
 
 
 async def test_a_push_recomputes_only_its_branch(engine, origin, monkeypatch):
-    from subagents.git import branches as module
-
     for name in "abc":
         branch(origin, name, {name: "1"})
     mirror, reader = await mirror_of(engine, origin), engine.service(BranchReader)
