@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from subagents.git.divergence import as_lines, read_history, walk_history
 from subagents.git.layout import layout_of
 from subagents.git.repository import Repository
-from subagents.git.squashes import landed_tips
+from subagents.git.squashes import Fingerprints, landed_tips
 from subagents.git.status import Commit, parse_commit
 from subagents.text import readable
 
@@ -25,7 +25,7 @@ _USUAL_DEFAULTS = (
     *(f"{_REMOTE}origin/{name}" for name in ("main", "master")),
     *(f"{_LOCAL}{name}" for name in ("main", "master", "trunk")),
 )
-_MAX_PATCH_IDS = 20_000
+_MAX_FINGERPRINTS = 20_000
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,13 @@ class Branches:
 
 @dataclass
 class _Known:
-    """What has been worked out, by commit. Only patch ids outlive a move of the default branch."""
+    """What is worked out, by commit. Only fingerprints outlive a move of the default branch."""
 
     head: str = ""
     tips: dict[str, tuple[Commit, str, int]] = field(default_factory=dict)
     # Ahead, behind and base; None for a merged tip.
     standings: dict[str, tuple[int, int | None, str | None] | None] = field(default_factory=dict)
-    patch_ids: dict[str, str] = field(default_factory=dict)
+    fingerprints: Fingerprints = field(default_factory=Fingerprints)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -117,11 +117,11 @@ async def _compare(repository: Repository, known: _Known, tips: set[str]) -> Non
     known.standings = {tip: facts for tip, facts in known.standings.items() if tip in tips}
     if not (new := sorted(tips - known.standings.keys())):
         return
-    if len(known.patch_ids) > _MAX_PATCH_IDS:
-        known.patch_ids.clear()
+    if len(known.fingerprints.paths) > _MAX_FINGERPRINTS:
+        known.fingerprints = Fingerprints()
     walk = await walk_history(repository, known.head, new)
     history = await asyncio.to_thread(read_history, walk, known.head, new)
-    landed = await landed_tips(repository, history, known.patch_ids)
+    landed = await landed_tips(repository, history, known.fingerprints)
     for tip, branch in history.branches.items():
         standing = (len(branch.own), branch.behind if branch.base else None, branch.base)
         known.standings[tip] = None if tip in landed else standing

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from subagents.errors import UsageError
 from subagents.github.access import GitHubError, github
+from subagents.mirrors.address import refuse_credentials
 from subagents.settings import Settings
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ def owner_in(text: str, settings: Settings) -> str | None:
     """The organisation, when `text` is just its name, `name/*` or its page."""
     text = text.strip().removeprefix(f"{settings.github_origin}/").removeprefix("orgs/")
     named = re.fullmatch(r"(\w[\w-]{0,99})(?:/\*?)?", text, re.ASCII)
+    if named:
+        refuse_credentials(text, settings)
     return named[1] if named else None
 
 

@@ -8,6 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from subagents.errors import UsageError
 from subagents.git.remote import SCP_STYLE, Remote, parse_remote
+from subagents.secrets import Redactor
 from subagents.settings import Settings
 from subagents.text import readable, shorten
 
@@ -59,11 +60,7 @@ def parse_address(text: str, settings: Settings, *, is_operator: bool = False) -
     text = text.strip().strip("<>\"'`“”‘’").strip().removeprefix("git clone ")
     if len(text) > MAX_ADDRESS_LENGTH:
         raise UsageError(f"A repository's address has at most {MAX_ADDRESS_LENGTH} characters.")
-    if _CREDENTIAL.match(text):
-        raise UsageError(
-            "That URL holds a user name or a secret. Give it without one: Gofer signs in with "
-            "the operator's GITHUB_TOKEN or SSH key. If you typed a token, revoke it."
-        )
+    refuse_credentials(text, settings)
     if is_operator and (folder := _local_folder(text)):
         return stored_address(folder)
     if is_short := bool(_OWNER_AND_NAME.fullmatch(text)):
@@ -81,6 +78,14 @@ def parse_address(text: str, settings: Settings, *, is_operator: bool = False) -
     if not is_operator:
         _check_host(parts, settings)
     return stored_address(url if scp else parts["scheme"].lower() + url[parts.end("scheme") :])
+
+
+def refuse_credentials(text: str, settings: Settings) -> None:
+    if _CREDENTIAL.match(text) or Redactor(settings.secrets())(text) != text:
+        raise UsageError(
+            "That holds a user name or a secret. Give the address alone: Gofer signs in with "
+            "the operator's GITHUB_TOKEN or SSH key. If you typed a token, revoke it."
+        )
 
 
 def _local_folder(text: str) -> str | None:

@@ -1,5 +1,7 @@
 """Which difference someone means on a mirror, where nothing is ever uncommitted."""
 
+import re
+
 from subagents.context import Context
 from subagents.errors import UsageError
 from subagents.git.branches import Branch, Branches, BranchReader
@@ -23,6 +25,9 @@ async def mirror_changes(context: Context, mirror: Mirror, spec: str | None) -> 
         raise UsageError(f"{mirror.name} has no commits yet. Push some first.")
     if page := pull_page(spec):
         return await pull_changes(context, mirror, page, branches.default)
+    # A mirror's branches are the remote's own, which a laptop calls `origin/…`.
+    if not any(branch.name.startswith("origin/") for branch in branches.active):
+        spec = re.sub(r"(^|\.\.)origin/", r"\1", (spec or "").strip())
     spec = (spec or "").strip() or (await _latest_branch(context, mirror, branches)).name
     return await named_changes(mirror, spec, branches.default)
 

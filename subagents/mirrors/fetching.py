@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -29,7 +30,10 @@ class Fetcher:
         # Whether something calls `fetch_due` regularly, so that no reader has to.
         self.is_scheduled = False
         self._engine, self._settings = engine, engine.settings
-        self._slots = asyncio.Semaphore(self._settings.git_concurrency)
+        # By host, so that one that hangs holds up no other.
+        self._slots: dict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(self._settings.git_concurrency)
+        )
         self._fetches: dict[str, asyncio.Task[None]] = {}
         self._errands: set[asyncio.Task[None]] = set()
         self._announced: dict[str, str] = {}
@@ -82,17 +86,17 @@ class Fetcher:
         before = self.state(mirror)
         transfer = Transfer(mirror.address, mirror.path, self._settings)
         try:
-            async with self._slots:
+            async with self._slots[mirror.address.source.partition("/")[0]]:
                 state = await (transfer.update() if mirror.path.exists() else _restore(transfer))
         except GitError as error:
             self._record_failure(mirror, self._engine.redact(str(error)))
             return
         self._homeless.pop(mirror.id, None)
-        if state.refs != before.refs and self.is_scheduled:
-            self._spawn(transfer.tidy())
         if self._announced.get(mirror.id) != state.refs:
             self._announced[mirror.id] = state.refs
             self._spawn(self._announce(mirror.latest()))
+        if state.refs != before.refs:
+            await transfer.tidy()
 
     def _record_failure(self, mirror: Mirror, reason: str) -> None:
         before = self.state(mirror)

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
+from subagents.errors import GitError
 from subagents.settings import Settings
 
 _UNFINISHED = "gofer.unfinished"
@@ -17,6 +18,10 @@ _POLL_SECONDS = 0.05
 
 def mirror_folder(settings: Settings, mirror_id: str) -> Path:
     return settings.home / f"mirrors/{mirror_id}.git"
+
+
+def ids_on_disk(settings: Settings) -> set[str]:
+    return {folder.stem for folder in settings.home.glob("mirrors/*.git")}
 
 
 def packed_bytes(folder: Path) -> int:
@@ -31,16 +36,19 @@ def packed_bytes(folder: Path) -> int:
 async def staging(settings: Settings) -> AsyncIterator[Path]:
     """A folder that is deleted afterwards, or by the next caller if this process is killed."""
     area = settings.home / "mirrors/staging"
-    for folder in (settings.home, area.parent, area):
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     # Every user of the area shares this lock, so whoever gets it alone finds only leftovers.
     await asyncio.to_thread(sweep_staging, settings)
-    async with _locked(area, fcntl.LOCK_SH):
-        folder = Path(tempfile.mkdtemp(dir=area))
-        try:
-            yield folder
-        finally:
-            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+    try:
+        for folder in (settings.home, area.parent, area):
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        async with _locked(area, fcntl.LOCK_SH):
+            folder = Path(tempfile.mkdtemp(dir=area))
+            try:
+                yield folder
+            finally:
+                await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+    except OSError as error:
+        raise GitError(f"cannot write in GOFER_HOME ({error.strerror})") from None
 
 
 def sweep_staging(settings: Settings) -> None:
@@ -93,6 +101,6 @@ async def _locked(folder: Path, kind: int) -> AsyncIterator[None]:
 
 
 def _clear_debris(folder: Path) -> None:
-    for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "objects/pack/*.keep"):
+    for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/*tmp[_-]*", "objects/pack/*.keep"):
         for file in folder.glob(pattern):
             file.unlink(missing_ok=True)

@@ -38,7 +38,7 @@ class Transfer:
     async def update(self) -> FetchState:
         """Fetch everything, into a new repository if the folder is empty, and record it."""
         url = self.address.url
-        async with self._limits(), writing(self.folder):
+        async with self._turn():
             before, started = read_state(self.folder), time.time()
             patterns = (f"{prefix}*" for prefix in _MIRRORED)
             listing = await self._remote("ls-remote", "--symref", "--", url, "HEAD", *patterns)
@@ -49,6 +49,8 @@ class Transfer:
                 refspecs = (f"+{prefix}*:{prefix}*" for prefix in _MIRRORED)
                 await self._remote(*_FETCH, "--prune", "--", url, *refspecs)
                 self._check_size()
+                if not before.refs:
+                    await self._git("pack-refs", "--all")
                 refs = await self._own_refs()
             state = await self._follow_default(before, refs, _DEFAULT.findall(listing))
             state = replace(state, fetched_at=started, tried_at=started, error=None, failures=0)
@@ -56,7 +58,7 @@ class Transfer:
             return state
 
     async def fetch_ref(self, theirs: str, ours: str) -> None:
-        async with self._limits(), writing(self.folder):
+        async with self._turn():
             await self._remote(*_FETCH, "--", self.address.url, f"+{theirs}:{ours}")
 
     async def tidy(self) -> None:
@@ -117,11 +119,11 @@ class Transfer:
             raise GitError(f"it is larger than {limit:g} MB; raise GOFER_MIRROR_MEGABYTES")
 
     @asynccontextmanager
-    async def _limits(self) -> AsyncIterator[None]:
+    async def _turn(self) -> AsyncIterator[None]:
         limit = self.settings.mirror_timeout
         try:
-            self._check_size()
-            async with asyncio.timeout(limit):
+            async with asyncio.timeout(limit), writing(self.folder):
+                self._check_size()
                 yield
         except TimeoutError:
             raise GitError(

@@ -7,7 +7,7 @@ from discord.ext import tasks
 from bot.discord.feature import Feature
 from subagents.errors import GoferError
 from subagents.mirrors.fetching import Fetcher
-from subagents.mirrors.schedule import make_round
+from subagents.mirrors.schedule import make_round, prepare_status
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +16,9 @@ _ROUND_SECONDS = 15
 
 class Fetching(Feature):
     async def cog_load(self) -> None:
-        self.bot.engine.service(Fetcher).is_scheduled = True
+        fetcher = self.bot.engine.service(Fetcher)
+        fetcher.is_scheduled = True
+        fetcher.listeners.append(prepare_status)
         interval = min(_ROUND_SECONDS, self.bot.settings.mirror_fetch_seconds)
         self.rounds.change_interval(seconds=interval)
         self.rounds.start()

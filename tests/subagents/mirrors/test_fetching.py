@@ -77,6 +77,15 @@ async def test_a_lost_folder_is_cloned_again(engine, origin):
     assert (await mirror.status()).head == mirror.revision
 
 
+async def test_a_copy_of_a_mirror_that_another_host_removed_is_deleted(engine, origin):
+    mirror = await mirror_of(engine, origin)
+    shutil.copytree(mirror.path, mirror.path.with_name("stray.git"))
+
+    await make_round(engine)
+
+    assert list(mirror.path.parent.glob("*.git")) == [mirror.path]
+
+
 async def test_a_damaged_mirror_says_how_to_mend_it(engine, origin):
     mirror = await mirror_of(engine, origin)
     shutil.rmtree(mirror.path / "objects/pack")

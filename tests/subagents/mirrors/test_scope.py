@@ -68,7 +68,7 @@ async def test_changes_of_an_unreachable_remote_come_with_a_warning(engine, orig
     origin.path.rename(origin.path.with_name("away"))
 
     outcome = await run_step(
-        await new_context(), "test", lambda step: mirror.changes(step, "main..fix")
+        await new_context(), "test", lambda step: mirror.changes(step, "origin/main..fix")
     )
 
     assert outcome.result.label == "main..fix in api"

@@ -1,0 +1,101 @@
+"""`/gitstatus` on 50 mirrors of 200 branches, beside one bare `git for-each-ref` for each."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from statistics import median
+from unittest.mock import patch
+
+from subagents.git import branches
+from subagents.mirrors.fetching import Fetcher
+from tests.benchmarks.gitstatus import ask, timed
+from tests.support.mirrors import branch, fetched, mirror_of
+from tests.support.repos import Repo
+from tests.support.team import running_team, shown
+
+MIRRORS, BRANCHES, MAINLINE, ROUNDS = 50, 200, 300, 9
+
+
+def build(folder):
+    """Branches of two commits, which fork all along a mainline. One in ten was squashed into it."""
+
+    def commit(ref, mark, parent, path, text):
+        start = f"from :{parent}\n" if parent else ""
+        header = f"commit refs/heads/{ref}\nmark :{mark}\ncommitter Left <left@example.com> now\n"
+        return f"{header}data 6\nChange\n{start}M 644 inline {path}\ndata {len(text)}\n{text}\n"
+
+    stream = [commit("main", n, n - 1, f"src/f{n % 60}", f"{n}\n") for n in range(1, MAINLINE + 1)]
+    for n in range(BRANCHES):
+        stream.append(commit(f"topic/{n}", 1000 + n, n + 50, f"new/{n}", "draft\n"))
+        stream.append(commit(f"topic/{n}", 2000 + n, 1000 + n, f"new/{n}", f"{n}\n"))
+    stream += [commit("main", 3000 + n, 0, f"new/{n}", f"{n}\n") for n in range(0, BRANCHES, 10)]
+    origin = Repo.create(folder, commit=False)
+    origin.git("fast-import", "--date-format=now", stdin="".join(stream).encode())
+    origin.git("reset", "-q", "--hard")
+    origin.git("pack-refs", "--all")
+    return origin
+
+
+def floor(mirrors):
+    for mirror in mirrors:
+        subprocess.run(["git", "for-each-ref"], cwd=mirror.path, check=True, capture_output=True)
+
+
+async def measure(root):
+    first = build(root / "r0")
+    copies = [shutil.copytree(first.path, root / f"r{n}") for n in range(1, MIRRORS)]
+    async with running_team() as team:
+        mirrors = [await mirror_of(team.bot.engine, path) for path in (first.path, *copies)]
+        # Or the bot would have the answer ready before the clock starts.
+        team.bot.engine.service(Fetcher).listeners.clear()
+        walked, walk = [], branches.walk_history
+
+        def counting(repository, head, tips):
+            walked.extend(tips)
+            return walk(repository, head, tips)
+
+        async def row(case, before, rounds):
+            samples = []
+            for number in range(rounds):
+                walked.clear()
+                await before(number)
+                samples.append(((await ask(team))[0], timed(floor, mirrors), len(walked)))
+            ours, bare, recomputed = map(median, zip(*samples, strict=True))
+            times = f"{ours * 1000:,.0f} ms | {bare * 1000:,.0f} ms | {ours / bare:.2f}×"
+            print(f"| {case} | {times} | {recomputed:,.0f} |", flush=True)
+
+        async def push_to_a_branch(number):
+            branch(first, "topic/1", {"pushed": f"{number}\n"}, start="topic/1")
+            await fetched(mirrors[0])
+
+        async def push_to_main(number):
+            first.commit("Land", {"landed": f"{number}\n"})
+            await fetched(mirrors[0])
+
+        print("| Case | `/gitstatus` | 50 × `for-each-ref` | Ratio | Branches recomputed |")
+        print("|---|--:|--:|--:|--:|")
+        with patch.object(branches, "walk_history", counting):
+            await row("First call after a start", asyncio.sleep, 1)
+            await row("Nothing changed", lambda _: asyncio.sleep(0), ROUNDS)
+            await row("After a push to one branch", push_to_a_branch, ROUNDS)
+            await row("After a push to one default branch", push_to_main, ROUNDS)
+        active = MIRRORS * (BRANCHES - BRANCHES // 10)
+        assert f"{active:,} active branches" in shown(await team.slash("gitstatus"))
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder).resolve()
+        (root / "workspace").mkdir()
+        os.chdir(root / "workspace")
+        for name in [name for name in os.environ if name.startswith(("GOFER_", "GITHUB_"))]:
+            del os.environ[name]
+        os.environ.update(GOFER_HOME=str(root / "home"))
+        asyncio.run(measure(root))
+
+
+if __name__ == "__main__":
+    main()
