@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import ClassVar, Literal
 
@@ -55,6 +55,9 @@ class Status:
     bare: bool = False
     fetched_at: datetime | None = None
     notes: tuple[str, ...] = ()
+    # On a card: each branch or snapshot with the name of one that the radar says it conflicts with.
+    # None where the radar has not answered.
+    conflict_marks: tuple[tuple[str, str], ...] | None = field(default=(), metadata={"json": False})
 
     @property
     def upstream_gone(self) -> bool:

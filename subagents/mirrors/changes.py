@@ -13,6 +13,7 @@ from subagents.mirrors.links import links_for
 from subagents.mirrors.mirror import Mirror
 from subagents.mirrors.pulls import pull_changes
 from subagents.mirrors.unclear import UnclearBranch
+from subagents.sharing.own_changes import shared_changes
 
 # Two branches pushed this close together are both "the latest".
 _TOO_CLOSE_SECONDS = 600
@@ -25,10 +26,13 @@ async def mirror_changes(context: Context, mirror: Mirror, spec: str | None) -> 
         raise UsageError(f"{mirror.name} has no commits yet. Push some first.")
     if page := pull_page(spec):
         return await pull_changes(context, mirror, page, branches.default)
-    # A mirror's branches are the remote's own, which a laptop calls `origin/…`.
-    if not any(branch.name.startswith("origin/") for branch in branches.active):
-        spec = re.sub(r"(^|\.\.)origin/", r"\1", (spec or "").strip())
-    spec = (spec or "").strip() or (await _latest_branch(context, mirror, branches)).name
+    if not spec or not spec.strip():
+        if shared := await shared_changes(context, mirror, branches):
+            return shared
+        spec = (await _latest_branch(context, mirror, branches)).name
+    elif not any(branch.name.startswith("origin/") for branch in branches.active):
+        # A mirror's branches are the remote's own, which a laptop calls `origin/…`.
+        spec = re.sub(r"(^|\.\.)origin/", r"\1", spec.strip())
     return await named_changes(mirror, spec, branches.default)
 
 

@@ -14,13 +14,14 @@ from subagents.git.status import State, Status, parse_commit
 from subagents.github.checks import Checks
 from subagents.github.pulls import PullRequest
 from subagents.mirrors.fetching import Fetcher
+from subagents.sharing.snapshots import Snapshot, fresh_snapshots
 
 if TYPE_CHECKING:
     from subagents.engine import Engine
     from subagents.mirrors.mirror import Mirror
 
 _UPHEAVAL_SECONDS = 86400
-# Branches turn inactive with no change of refs.
+# Branches turn inactive, and snapshots stale, with no change of refs.
 _REUSE_SECONDS = 3600
 
 
@@ -40,6 +41,7 @@ class MirrorStatus(Status):
     branches: tuple[BranchStatus, ...] = ()
     merged_branches: int = 0
     inactive_branches: int = 0
+    shared: tuple[Snapshot, ...] = ()
     # Of the default branch.
     checks: Checks | None = None
     # Why checks or pull requests are missing: GitHub failed, or has not answered yet.
@@ -111,6 +113,7 @@ class MirrorReader:
             branches=tuple(BranchStatus(**vars(branch)) for branch in branches.active),
             merged_branches=branches.merged,
             inactive_branches=branches.inactive,
+            shared=await fresh_snapshots(mirror, mirror.engine.settings),
             bare=True,
             staged=0,
             unstaged=0,

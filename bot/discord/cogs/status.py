@@ -1,5 +1,6 @@
 """`/gitstatus` and its buttons."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from discord import app_commands
@@ -10,16 +11,18 @@ from bot.discord.reply import Reply, chosen, deliver
 from bot.discord.repositories import complete_repository, find_by_key, query_of
 from subagents.context import Context
 from subagents.errors import GoferError
+from subagents.git.status import Status
 from subagents.memos import keep_memo, recall_memo
 from subagents.mirrors.report import refresh_mirrors, with_github
 from subagents.mirrors.status import MirrorStatus
+from subagents.radar.marks import with_marks
 from subagents.registry import Outcome
 from subagents.tasks.git_status import TASK, StatusReport, StatusRequest
 
 # What a button stands for: every repository, one repository's key, or a memo that lists some.
 _EVERYTHING = "*"
-# Git's facts are sent at once, and the message is edited if GitHub answers within this time.
-_GITHUB_SECONDS = 15.0
+# Git's facts are sent at once, and edited if GitHub or the radar answers within this time.
+_LATE_SECONDS = 15.0
 
 
 class GitStatus(Feature):
@@ -87,10 +90,16 @@ async def _show(
 ) -> None:
     await deliver(interaction, await _render(context, outcome, selection, page))
     statuses = outcome.result.repos
+
+    async def revise(later: Sequence[Status]) -> None:
+        revised = replace(outcome, result=StatusReport(tuple(later)))
+        await deliver(interaction, await _render(context, revised, selection, page))
+
     if any(isinstance(status, MirrorStatus) and status.github_pending for status in statuses):
-        report = StatusReport(tuple(await with_github(context, statuses, _GITHUB_SECONDS, page)))
-        reply = await _render(context, replace(outcome, result=report), selection, page)
-        await deliver(interaction, reply)
+        statuses = tuple(await with_github(context, statuses, _LATE_SECONDS, page))
+        await revise(statuses)
+    if statuses[0].conflict_marks is None:
+        await revise([await with_marks(context, statuses[0], _LATE_SECONDS)])
 
 
 async def _render(

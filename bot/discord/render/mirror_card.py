@@ -8,6 +8,7 @@ import discord
 from bot import mirror_phrases
 from bot.discord.markup import label, plain, size, timestamp
 from bot.discord.render.cards import ICONS, commit_line, linked, page_buttons, status_embed
+from bot.discord.render.shared_work import mark, shared_lines, unmarked
 from bot.discord.reply import Reply, action_id, button
 from bot.discord.repositories import key_of
 from subagents.git.remote import Remote
@@ -36,7 +37,7 @@ def mirror_card(
     if size("\n".join(lines)) > _ROOM:
         lines = _lines(status, shown, remote=None)
     controls: list[discord.ui.Item[Any]] = [button("Refresh", "status", f"{page}:{key}")]
-    if status.branches:
+    if status.branches or status.shared:
         controls += [button("Commit message", "commitmsg", key), button("Review", "review", key)]
     if pages > 1:
         lines.append(f"Page {page + 1} of {pages}")
@@ -87,21 +88,23 @@ def _lines(status: MirrorStatus, shown: Sequence[BranchStatus], remote: Remote |
         "",
         *([commit_line(commit, remote) for commit in status.commits] or ["No commits yet"]),
     ]
+    lines += shared_lines(status)
     if shown:
         lines += ["", f"**{mirror_phrases.active_branches(len(status.branches))}**"]
-        lines += [_branch(branch, has_links=remote is not None) for branch in shown]
+        lines += [_branch(status, branch, has_links=remote is not None) for branch in shown]
     if hidden := mirror_phrases.hidden(status):
         lines += [""] * (not shown) + [hidden]
-    return lines
+    return lines + unmarked(status)
 
 
-def _branch(branch: BranchStatus, *, has_links: bool) -> str:
+def _branch(status: MirrorStatus, branch: BranchStatus, *, has_links: bool) -> str:
     commit, facts = branch.commit, [mirror_phrases.distance(branch)]
     if pull := branch.pull_request:
         number = linked(f"#{pull.number}", pull.url if has_links else None)
         facts.append(f"{number} draft" if pull.draft else number)
     if branch.checks:
         facts.append(_checks(branch.checks))
+    facts += mark(status, branch.name)
     who = f"{plain(commit.author, 40)} · {timestamp(commit.date)}"
     return f"**{plain(branch.name, 60)}** · {who}\n{' · '.join(facts)}"
 

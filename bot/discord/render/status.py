@@ -9,6 +9,7 @@ from bot import mirror_phrases, phrases
 from bot.discord.markup import label, plain, timestamp
 from bot.discord.render.cards import ICONS, commit_line, page_buttons, status_embed
 from bot.discord.render.mirror_card import mirror_card, red_defaults, why_red
+from bot.discord.render.shared_work import mark, sharers_line, unmarked
 from bot.discord.reply import Reply, action_id, button
 from bot.discord.repositories import key_of
 from subagents.git.remote import Remote
@@ -36,6 +37,8 @@ def status_card(outcome: Outcome[StatusReport], remote: Remote | None, page: int
         lines = [
             f"{name} · {plain(phrases.place(status), 150)} · {phrases.verdict(status)}",
             *filter(None, facts),
+            *mark(status, status.branch),
+            *unmarked(status),
             "",
             *([commit_line(commit, remote) for commit in status.commits] or ["No commits yet"]),
         ]
@@ -55,7 +58,7 @@ def status_summary(outcome: Outcome[StatusReport], selection: str, page: int) ->
     if clean := sum(status.state == "clean" for status in statuses):
         lines += [""] * bool(needy) + [_clean_line(clean, shown[len(needy) :])]
     if mirrors := [status for status in statuses if isinstance(status, MirrorStatus)]:
-        lines.append(mirror_phrases.freshness(mirrors, timestamp))
+        lines += [*sharers_line(mirrors), mirror_phrases.freshness(mirrors, timestamp)]
         if gap := mirror_phrases.github_gap(mirrors):
             lines.append(f"⚠️ {plain(gap, 200)}")
 

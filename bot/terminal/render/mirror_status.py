@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from typer import style
 
-from bot import mirror_phrases
+from bot import mirror_phrases, radar_phrases
 from bot.terminal.render.status import age, coloured_name, commit_lines, summary
 from subagents.git.status import Status
 from subagents.mirrors.status import BranchStatus, MirrorStatus
+from subagents.sharing.snapshots import Snapshot
 from subagents.text import one_line
 
 
@@ -18,7 +19,9 @@ def with_mirrors(statuses: Sequence[Status]) -> list[str]:
     return [
         *summary(mirror_phrases.by_urgency(statuses), mirror_phrases.troubles),
         mirror_phrases.freshness(mirrors, age),
-        *filter(None, [mirror_phrases.github_gap(mirrors)]),
+        *filter(
+            None, [mirror_phrases.github_gap(mirrors), one_line(radar_phrases.sharers(mirrors))]
+        ),
     ]
 
 
@@ -30,8 +33,13 @@ def _mirror_card(status: MirrorStatus) -> list[str]:
         status.fetch_error and f"The last fetch failed: {status.fetch_error}.",
         *status.notes,
         mirror_phrases.github_gap([status]),
+        status.conflict_marks is None and f"{radar_phrases.UNMARKED} gofer radar",
     )
-    branches = [*map(_branch, status.branches), *filter(None, [mirror_phrases.hidden(status)])]
+    branches = [
+        *(_shared(status, snapshot) for snapshot in status.shared),
+        *(_branch(status, branch) for branch in status.branches),
+        *filter(None, [mirror_phrases.hidden(status)]),
+    ]
     place = one_line(status.branch or "empty")
     return [
         f"{coloured_name(status)} · {place} · {mirror_phrases.verdict(status)}",
@@ -42,10 +50,22 @@ def _mirror_card(status: MirrorStatus) -> list[str]:
     ]
 
 
-def _branch(branch: BranchStatus) -> str:
+def _shared(status: MirrorStatus, snapshot: Snapshot) -> str:
+    facts = (
+        snapshot.branch or "detached",
+        f"shared {age(snapshot.taken_at)}",
+        radar_phrases.shared_work(snapshot),
+        radar_phrases.conflict_mark(status, snapshot.ref),
+    )
+    name = style(one_line(snapshot.name), bold=True)
+    return f"{name} · {one_line(' · '.join(filter(None, facts)))}"
+
+
+def _branch(status: MirrorStatus, branch: BranchStatus) -> str:
     facts = [branch.commit.author, age(branch.commit.date), mirror_phrases.distance(branch)]
     if pull := branch.pull_request:
         facts.append(f"#{pull.number}{' draft' * pull.draft}")
     if branch.checks:
         facts.append(mirror_phrases.checks(branch.checks))
+    facts += filter(None, [radar_phrases.conflict_mark(status, branch.name)])
     return f"{style(one_line(branch.name), bold=True)} · {one_line(' · '.join(facts))}"
