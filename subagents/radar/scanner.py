@@ -8,7 +8,7 @@ from subagents.engine import Engine
 from subagents.flights import Flights
 from subagents.git.divergence import read_history, walk_history
 from subagents.git.repository import Repository
-from subagents.git.squashes import landed_tips
+from subagents.git.squashes import Fingerprints, landed_tips
 from subagents.radar.comparison import Comparison
 from subagents.radar.results import Findings, Line, Unchecked
 from subagents.radar.scratch import open_scratch
@@ -68,7 +68,7 @@ class Scanner:
             tip: branch if tip in shared else replace(branch, base=None)
             for tip, branch in history.branches.items()
         }
-        landed = await landed_tips(repository, replace(history, branches=others), {})
+        landed = await landed_tips(repository, replace(history, branches=others), Fingerprints())
 
         home = self._engine.settings.home
         async with open_scratch(repository, default.tip, self.slots) as scratch:
