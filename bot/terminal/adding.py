@@ -4,13 +4,16 @@ import asyncio
 import os
 import sys
 
+from bot.terminal.keyboard import read_line
 from bot.terminal.output import print_note
 from subagents.context import Context
 from subagents.errors import GoferError, UsageError
 from subagents.github.organisations import list_repositories, owner_in
 from subagents.mirrors.adding import Addition, start_adding
 from subagents.mirrors.address import parse_address
-from subagents.text import one_line, shorten
+from subagents.text import decode, one_line, shorten
+
+_MAX_ANSWER_BYTES = 100_000
 
 
 async def add_mirrors(
@@ -26,7 +29,9 @@ async def add_mirrors(
     try:
         while not (await asyncio.wait([work], timeout=0.2 if is_live else 5))[0]:
             busy = next((one for one in additions if not (one.mirror or one.error)), additions[-1])
-            line = one_line(f"Cloning {shorten(busy.address.names[0], 40)}: {busy.progress}")
+            line = one_line(
+                f"Cloning {shorten(name or busy.address.names[0], 40)}: {busy.progress}"
+            )
             if line != shown:
                 shown = line
                 print(
@@ -55,24 +60,17 @@ async def _expand(context: Context, text: str) -> list[str]:
         return names
     for number, one in enumerate(listed, 1):
         print_note(f"{number:4}  {one.full_name}{' (private)' * one.is_private}")
-    print_note("Which ones? Give their numbers or names:")
     by_word = {str(number): name for number, name in enumerate(names, 1)}
     by_word |= {word.lower(): name for name in names for word in (name, name.partition("/")[2])}
-    words = (await _read_line()).lower().replace(",", " ").split()
+    words = (
+        (await _ask("Which ones? Give their numbers or names: ")).lower().replace(",", " ").split()
+    )
     if not words or not by_word.keys() >= set(words):
         raise UsageError(f"Pick from the list, or add them all with '{owner}/*'.")
     return [by_word[word] for word in words]
 
 
-async def _read_line() -> str:
-    """Not in a thread, which Ctrl-C could not stop."""
-    if sys.stdin is None:
-        return ""
-    if sys.stdin.isatty():
-        loop, typed = asyncio.get_running_loop(), asyncio.Event()
-        loop.add_reader(sys.stdin, typed.set)
-        try:
-            await typed.wait()
-        finally:
-            loop.remove_reader(sys.stdin)
-    return sys.stdin.buffer.readline(100_000).decode("utf-8-sig", "replace")
+async def _ask(question: str) -> str:
+    if sys.stdin and sys.stdin.isatty():
+        return await read_line(question) or ""
+    return decode(sys.stdin.buffer.read(_MAX_ANSWER_BYTES)) if sys.stdin else ""

@@ -8,6 +8,7 @@ from subagents.git.branches import Branch, Branches, BranchReader
 from subagents.git.changes import named_changes
 from subagents.git.repository import Changes
 from subagents.github.pages import pull_page
+from subagents.mirrors.authors import authors_of
 from subagents.mirrors.fetching import Fetcher
 from subagents.mirrors.links import links_for
 from subagents.mirrors.mirror import Mirror
@@ -51,7 +52,17 @@ async def _latest_branch(context: Context, mirror: Mirror, branches: Branches) -
     if not links.identities_of(caller.user_id):
         fix = "/link tells me" if caller.channel_id else "set git's user.email"
         raise UnclearBranch(f"I don't know which commits are yours: {fix}.", mirror.name, active)
-    own = [one for one in active if links.user_of(one.commit.author, one.email) == caller.user_id]
+    # Someone may have linked the email that they commit with, or the one that `.mailmap` gives.
+    signed = await authors_of(mirror, [branch.commit.sha for branch in active])
+    own = [
+        branch
+        for branch in active
+        if caller.user_id
+        in (
+            links.user_of(branch.commit.author, branch.email),
+            links.user_of(*signed[branch.commit.sha]),
+        )
+    ]
     if not own:
         raise UnclearBranch(
             f"No active branch of {mirror.name} ends in your commit.", mirror.name, active

@@ -52,6 +52,7 @@ async def test_a_checkout_that_takes_a_mirrors_name_does_not_take_its_channel(
 
 
 async def test_in_the_terminal_the_asker_is_gits_own_user(engine, origin, new_context, tmp_path):
+    origin.commit("Map", {".mailmap": "Proper <proper@example.com> <left@example.com>\n"})
     branch(origin, "mine", {"a": "1"}, env=by("Left"))
     mirror, context = await mirror_of(engine, origin), await new_context()
     with pytest.raises(UsageError, match=r"user\.email\. Name a branch \(mine\)"):
