@@ -1,0 +1,1 @@
+"""`gofer demo`: the real bot, with SimCord in place of Discord."""

@@ -1,0 +1,49 @@
+"""Settings under which the demo shares nothing with a real bot but its models and rules."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from subagents.errors import UsageError
+from subagents.samples import create_samples
+from subagents.settings import Settings
+from subagents.workspace import Workspace
+
+_OWN_CHECKOUT = Path(__file__).resolve().parents[2]
+
+
+@asynccontextmanager
+async def isolated(real: Settings, *, samples: bool) -> AsyncIterator[tuple[Settings, bool]]:
+    """Settings with a home that is deleted afterwards, and whether they lead to samples."""
+    samples = samples or not await _has_repositories(real)
+    if not samples and real.home.exists() and real.home.is_relative_to(real.workspace):
+        # Tools keep out of the home that is in use, which in the demo is another.
+        raise UsageError(
+            f"{real.workspace} holds GOFER_HOME, which the demo must not see. Run it with "
+            "--samples, or set GOFER_WORKSPACE to a folder with only repositories."
+        )
+    with TemporaryDirectory(prefix="gofer-demo-") as name:
+        scratch = Path(name).resolve()
+        settings = replace(
+            real,
+            home=scratch / "home",
+            workspace=await create_samples(scratch) if samples else real.workspace,
+            database_url=None,
+            discord_token=None,
+            otlp_endpoint=None,
+            guild_ids=("*",),
+            role_ids=("*",),
+            message_content=True,
+            log_level=real.log_level if "log_level" in real.given else "warning",
+        )
+        yield settings, samples
+
+
+async def _has_repositories(settings: Settings) -> bool:
+    """Someone who runs it from their home, or from Gofer's own checkout, means neither."""
+    is_by_chance = settings.workspace in (_OWN_CHECKOUT, Path.home().resolve())
+    if is_by_chance and "workspace" not in settings.given:
+        return False
+    return bool((await Workspace(settings).contents()).checkouts)

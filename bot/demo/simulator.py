@@ -1,0 +1,65 @@
+"""SimCord is made for tests. These two changes fit it to a person who watches."""
+
+import asyncio
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import simcord
+
+from bot.discord.client import Gofer
+from bot.discord.live.approval import Questions
+
+_REPLY_SECONDS, _SPELL_SECONDS, _POLL_SECONDS = 600, 5, 0.1
+# After a click, its question takes a moment to go.
+_POLLS_TO_BE_SURE = 5
+
+
+class Simulator(simcord.Env):
+    def __init__(self, bot: Gofer) -> None:
+        super().__init__(bot, settle_timeout=_REPLY_SECONDS)
+        self._questions = bot.engine.service(Questions)
+        self.backend.clock = _WallClock()  # type: ignore[assignment]
+        self.backend.bot_user.name = "Gofer"
+
+    async def _settle_internal(self, **_: Any) -> None:
+        """The page is drawn when this returns: once the bot is idle, or waits for an approval."""
+        patience = asyncio.timeout(None)
+        watching = asyncio.create_task(self._end_at_a_question(patience))
+        try:
+            with suppress(TimeoutError):
+                async with patience:
+                    await self._wait_until_idle()
+        finally:
+            watching.cancel()
+
+    async def _wait_until_idle(self) -> None:
+        # In short spells: SimCord waits for every timer that would fire within one.
+        while True:
+            with suppress(TimeoutError):
+                return await super()._settle_internal(timeout=_SPELL_SECONDS)
+
+    async def _end_at_a_question(self, patience: asyncio.Timeout) -> None:
+        polls = 0
+        while polls < _POLLS_TO_BE_SURE:
+            await asyncio.sleep(_POLL_SECONDS)
+            polls = polls + 1 if any(it.posted for it in self._questions.values()) else 0
+        patience.reschedule(0)
+
+
+class _WallClock:
+    """In place of SimCord's, which stands still: every reply would seem to take no time."""
+
+    def __init__(self) -> None:
+        self._started = time.perf_counter()
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self._started
+
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    def advance(self, seconds: float) -> None:
+        """It moves by itself."""
