@@ -83,7 +83,8 @@ class Parser:
                 break
             end, old_left = _end_of_line(text, end), old_left - 1
         self._old_left = None if found else old_left
-        self._collector.add_lines(text[start:end])
+        # Blank lines beyond the hunk's length come from an editor or a paste.
+        self._collector.add_lines(text[start:end].rstrip() if old_left < 0 else text[start:end])
         return end
 
     def _read_header(self, line: str) -> None:
@@ -147,6 +148,8 @@ def _plain_file(old: str, new: str) -> FileDiff:
 
 def _path_in_header(paths: str) -> str:
     """The new one of `a/x b/x`. Names may hold spaces, but outside a rename both are as long."""
+    if "  b/" not in paths:  # Else the spaces at the end belong to the name.
+        paths = paths.rstrip()
     if quoted := re.fullmatch(f"({_QUOTED}) ({_QUOTED})", paths):
         old, new = _unquote(quoted[1]), _unquote(quoted[2])
     else:

@@ -95,6 +95,13 @@ def test_every_kind_of_change_in_a_mailed_patch_gets_its_line(make_repo):
     ]
 
 
+def test_stray_spaces_and_blank_lines_of_a_paste_change_nothing():
+    patch = "diff --git a/x b/x\n--- a/x\n+++ b/x\n@@ -1 +1 @@\n-a\n+b\n"
+    pasted = patch.replace("x\n", "x \n") + "\n  \n"
+
+    assert pack(collect([pasted]), 3000) == pack(collect([patch]), 3000)
+
+
 @pytest.mark.parametrize(
     ("path", "first_line", "kind"),
     [
