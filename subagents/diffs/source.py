@@ -1,6 +1,7 @@
 """Where a diff comes from: a repository's changes, or a patch or snippet that someone gave."""
 
 import asyncio
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -88,7 +89,7 @@ class Source:
             listed = await repository.git("ls-tree", "--name-only", revision, "--", *names)
             names = listed.text.splitlines()
         else:
-            names = [name for name in names if (repository.path / name).exists()]
+            names = [name for name in names if os.path.exists(repository.path / name)]
         found = await asyncio.gather(*(repository.read(one, _MAX_SETTINGS_BYTES) for one in names))
         return {name: decode(data) for name, data in zip(names, found, strict=True) if data}
 

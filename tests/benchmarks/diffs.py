@@ -22,11 +22,11 @@ from tests.support.team import running_team
 GOFER = Path(sys.executable).with_name("gofer")
 SIZES = {"1 KB": 10**3, "100 KB": 10**5, "1 MB": 10**6, "50 MB": 5 * 10**7}
 DRAFT = {"type": "feat", "subject": "add the handlers"}
-# Gofer's own peak memory. `wait4` would report the largest of it and its gits.
+# Gofer's own peak memory, on Linux. `ru_maxrss` would include that of the process that started it.
 MEASURED = """
-import atexit, resource, sys
+import atexit, sys
 from bot.terminal.app import main
-atexit.register(lambda: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, file=sys.stderr))
+atexit.register(lambda: print(open("/proc/self/status").read(), file=sys.stderr))
 main()
 """
 
@@ -76,7 +76,7 @@ def by_size(server, repos, aicommits, env):
     ours = [sys.executable, "-c", MEASURED, "commit-msg", "--no-cache"]
     for name, repo in repos.items():
         seconds, requests, errors = run(server, ours, repo, env)
-        megabytes = int(errors.split()[-1]) / (1e6 if sys.platform == "darwin" else 1e3)
+        megabytes = int(errors.partition("VmHWM:")[2].split()[0]) / 1000
         their_seconds, theirs, _ = run(server, aicommits, repo, env)
         print(
             f"| {name} | {sent(requests)} | {seconds:.1f} s | {megabytes:.0f} MB "
