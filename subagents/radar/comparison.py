@@ -28,13 +28,12 @@ class Comparison:
     async def run(self, default: Line, lines: Sequence[Line]) -> Findings:
         spans = [(base, line.tip) for line in lines if (base := self._bases[line.tip])]
         for (base, tip), footprint in (await self._scratch.footprints(spans)).items():
-            self._sides[tip] = Side(tip, base, footprint)
+            self._sides[tip] = Side(tip, base, footprint, self._lacking(tip))
         landings = await self._trials.against_default(list(self._sides.values()), default.tip)
         live = [line for line in lines if line.tip in landings and _adds_work(landings[line.tip])]
-        for tip, (_, conflicts, landed) in landings.items():
-            footprint = self._sides[tip].footprint.including(landed)
-            lags = self._lacking(tip) if conflicts else frozenset()
-            self._sides[tip] = replace(self._sides[tip], footprint=footprint, lags=lags)
+        for tip, (_, _, landed) in landings.items():
+            side = self._sides[tip]
+            self._sides[tip] = replace(side, footprint=side.footprint.including(landed))
 
         pairs = await self._pairs(live)
         verdicts = await self._trials.between(list(pairs.values()))

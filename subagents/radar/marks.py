@@ -14,7 +14,7 @@ from subagents.radar.scanner import Scanner
 Marks = tuple[tuple[str, str], ...]
 
 # Time enough to check that the last scan still holds, which spares the card a second edit.
-LEAST_PATIENCE = 0.3
+_LEAST_PATIENCE = 0.3
 
 
 class Marker:
@@ -28,7 +28,7 @@ class Marker:
         task = asyncio.create_task(self._marks(repository, status))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
-        done, _ = await asyncio.wait([task], timeout=max(patience, LEAST_PATIENCE))
+        done, _ = await asyncio.wait([task], timeout=max(patience, _LEAST_PATIENCE))
         return replace(status, conflict_marks=task.result() if done else None)
 
     async def aclose(self) -> None:

@@ -18,7 +18,7 @@ class Side:
     # Where it left the default branch, or else the line that it is compared with.
     base: str
     footprint: Footprint
-    # If it conflicts with the default branch: the other lines' bases that it lacks.
+    # The other lines' bases that it lacks.
     lags: frozenset[str] = frozenset()
 
 

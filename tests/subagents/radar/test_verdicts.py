@@ -97,6 +97,15 @@ async def test_a_conflict_with_the_default_branch_is_reported_once(api, overlaps
     assert await overlaps() == {"main old": CLASH, "fresh old": TOUCH}
 
 
+async def test_a_conflict_that_the_default_branch_has_reverted_is_nobodys(api, overlaps):
+    branch(api, "old", app(at3="old"))
+    api.commit("Try", app(at3="main"))
+    branch(api, "fresh", app(at3="main", at30="fresh"))
+    api.git("revert", "--no-edit", "HEAD")
+
+    assert (await overlaps())["fresh old"] == TOUCH
+
+
 async def test_an_old_branch_still_has_conflicts_of_its_own(api, overlaps):
     branch(api, "old", app(at3="old", at30="old"))
     api.commit("Move on", app(at3="main"))
