@@ -20,7 +20,7 @@ class StatusRequest:
         default=None,
         metadata={"description": "A repository's name, path or glob. Leave out for all."},
     )
-    # How long mirrors wait for GitHub's checks, and the page of branches that they are read for.
+    # How long to wait for GitHub's checks or the radar, and the page of branches to be checked.
     patience: float = field(default=3.0, metadata={"tool": False})
     page: int = field(default=0, metadata={"tool": False})
 
@@ -73,6 +73,11 @@ async def git_status(context: Context, request: StatusRequest) -> StatusReport:
         from subagents.mirrors.report import with_github
 
         statuses = await with_github(context, statuses, request.patience, request.page)
+    # In the terminal a checkout has no marks: that command must be quick, and has no later edit.
+    if len(statuses) == 1 and (statuses[0].is_mirror or context.caller.channel_id):
+        from subagents.radar.marks import with_marks
+
+        statuses = [await with_marks(context, statuses[0], request.patience)]
     return StatusReport(tuple(statuses))
 
 
