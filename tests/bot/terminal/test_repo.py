@@ -113,3 +113,17 @@ def test_with_no_mirror_gitstatus_loads_no_database_even_if_there_is_one(gofer, 
     assert b"subagents.workspace" in imports
     assert b"sqlalchemy" not in imports
     assert b"subagents.mirrors" not in imports
+
+
+def test_the_terminal_takes_the_addresses_of_runs_and_pull_requests(gofer, forge, model):
+    api = forge.host("acme/api")
+    branch(api.repo, "fix", {"fix.py": "x = 1\n"})
+    api.pull(3, "fix")
+    run = api.run("fix", {"unit": "failure"}, "NameError: y")
+    gofer("repo", "add", "acme/api")
+    model.will({"explanation": "No y.", "fix": ""}, {"findings": []})
+
+    assert gofer("explain", f"{forge.url}/acme/api/actions/runs/{run}").out == "No y.\n"
+    assert "NameError: y" in model.requests[0].text
+    assert "#3 against main in api" in gofer("review", f"{forge.url}/acme/api/pull/3").err
+    assert "· #3 · checks failing: unit" in gofer("gitstatus").out

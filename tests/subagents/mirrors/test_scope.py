@@ -3,6 +3,7 @@ import pytest
 from subagents.errors import UsageError
 from subagents.mirrors.bindings import bind
 from subagents.registry import run_step
+from subagents.retention import forget
 from tests.support.mirrors import branch, by, mirror_of
 
 
@@ -74,3 +75,17 @@ async def test_changes_of_an_unreachable_remote_come_with_a_warning(engine, orig
 
     assert outcome.result.label == "main..fix in api"
     assert outcome.notices[0].startswith("api may be out of date: ")
+
+
+async def test_forgetting_a_server_deletes_its_mirrors_and_no_others(
+    engine, make_repo, new_context
+):
+    ours = await mirror_of(engine, make_repo("../ours"), guild_id="1")
+    shared = await mirror_of(engine, make_repo("../shared"))
+    await bind(engine, "1", "10", [ours])
+    operator = (await new_context(is_admin=True)).caller
+
+    await forget(engine, operator, guild_id="1", user_id=None, confirmed=True)
+
+    assert (ours.path.exists(), shared.path.exists()) == (False, True)
+    assert names(await new_context(guild_id="1", channel_id="11")) == ["shared"]
