@@ -1,4 +1,4 @@
-"""SimCord is made for tests. These two changes fit it to a person who watches."""
+"""SimCord is made for tests. These changes fit it to a person who watches."""
 
 import asyncio
 import time
@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import simcord
+from simcord.preview._markdown import _FIELD_POLICIES
 
 from bot.discord.client import Gofer
 from bot.discord.live.approval import Questions
@@ -22,6 +23,8 @@ class Simulator(simcord.Env):
         self._questions = bot.engine.service(Questions)
         self.backend.clock = _WallClock()  # type: ignore[assignment]
         self.backend.bot_user.name = "Gofer"
+        # Otherwise the page shows the `-#` of a card's small print as it is typed.
+        _FIELD_POLICIES["embed_description"]["subtext"] = True
 
     async def _settle_internal(self, **_: Any) -> None:
         """The page is drawn when this returns: once the bot is idle, or waits for an approval."""
