@@ -38,8 +38,7 @@ class Door:
             if streak := self._streaks.get(_channel_of(message)):  # A slow loop is still a loop.
                 self._streaks[_channel_of(message)] = (streak[0], time.monotonic())
             return False
-        sender = message.webhook_id if message.webhook_id and not message.application_id else None
-        is_allowed = str(sender or message.author.id) in self._bot.settings.bot_ids
+        is_allowed = str(message.author.id) in self._bot.settings.bot_ids
         return not message.is_system() and (is_allowed or not message.author.bot)
 
     async def admits(self, message: discord.Message, *, addressed: bool) -> bool:

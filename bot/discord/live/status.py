@@ -10,8 +10,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
-import discord
-
 from bot.discord.live.venue import Posted, Venue
 from bot.discord.reply import Reply, button
 from subagents.cancellation import to_the_end
@@ -139,5 +137,5 @@ class LiveStatus:
         return max(EDIT_SECONDS * here, len(self._runs) / _EDITS_PER_SECOND)
 
     def _with_stop(self, reply: Reply) -> Reply:
-        stop = button("Stop", "stop", self.id, style=discord.ButtonStyle.danger)
+        stop = button("Stop", "stop", self.id)
         return replace(reply, controls=(*reply.controls, stop))

@@ -24,7 +24,7 @@ _ENDINGS = {"success": "✅ **Done**", "error": "⚠️ **Failed**", "stopped": 
 
 def quotation(message: Message) -> str:
     addressed = f"@{message.agent} {message.text}" if message.agent else message.text
-    return f"> {plain(addressed, 200)}"
+    return f"> {plain(addressed, 200)}\n"
 
 
 def queued(ahead: int, quote: str) -> Reply:

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from bot.discord.live.status import LiveRuns
 from tests.support.agents import call, in_parallel, is_subagent, script, task
 from tests.support.chat import Held, all_done, appears, buttons, from_bot, mention
 from tests.support.mirrors import admin_of, mirror_of
@@ -111,11 +112,11 @@ async def test_stop_in_mid_run_ends_every_request(each_model, team):
 
 
 @pytest.fixture
-def busy_server(set_env):
-    set_env(GOFER_ROLE_IDS="*")
+def usual_pace(monkeypatch):
+    monkeypatch.setattr("bot.discord.live.status.EDIT_SECONDS", 2)
 
 
-async def test_fifty_conversations_at_once_are_none_lost_or_crossed(model, busy_server, team):
+async def test_fifty_conversations_at_once_are_none_lost_or_crossed(model, usual_pace, team):
     def tickets(request):
         return " ".join(re.findall(r"ticket-\d+[ab]", request.text))
 
@@ -135,8 +136,9 @@ async def test_fifty_conversations_at_once_are_none_lost_or_crossed(model, busy_
             for n, (person, channel) in enumerate(people):
                 await mention(team, f"ticket-{n}{part}", by=person, channel=channel)
         await until(lambda: everyone_is_in.waiting == 50)
+        await until(lambda: len(team.bot.engine.service(LiveRuns)) == 100)
         everyone_is_in.release()
-    await team.env.settle()
+        await all_done(team)
 
     history = {message.id: message for channel in channels for message in channel.history()}
     answers = [

@@ -201,7 +201,7 @@ async def test_a_subagent_can_be_addressed_directly(model, team, make_repo):
     unknown = await team.slash("subagent", agent="explor", prompt="look")
 
     assert [choice["name"] for choice in choices] == ["auditor · Checks logins"]
-    assert answer.content.startswith("> @auditor check it\nNoted.")
+    assert answer.content.startswith("> @auditor check it\n\nNoted.")
     assert "Be strict." in model.requests[0].text
     assert [is_subagent(request) for request in model.requests] == [True, True]
     assert "⚠️" in unknown.content
