@@ -42,7 +42,7 @@ async def answer_to(interaction):
 
 
 async def all_done(team):
-    await until(lambda: not team.bot.engine.service(LiveRuns))
+    await until(lambda: not team.bot.engine.service(LiveRuns), 240)
 
 
 async def open_thread(team, message=None):

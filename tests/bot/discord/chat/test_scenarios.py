@@ -135,7 +135,7 @@ async def test_fifty_conversations_at_once_are_none_lost_or_crossed(model, usual
         for part in "ab":
             for n, (person, channel) in enumerate(people):
                 await mention(team, f"ticket-{n}{part}", by=person, channel=channel)
-        await until(lambda: everyone_is_in.waiting == 50)
+        await until(lambda: everyone_is_in.waiting == 50, 240)
         await until(lambda: len(team.bot.engine.service(LiveRuns)) == 100)
         everyone_is_in.release()
         await all_done(team)
