@@ -1,5 +1,6 @@
-from tests.support.clones import FILES, edited
+from tests.support.clones import FILES, Origin, edited
 from tests.support.mirrors import branch, by
+from tests.support.repos import contents
 
 
 def colliding(repo):
@@ -40,3 +41,20 @@ def test_a_broken_repository_is_never_shown_as_free_of_conflicts(gofer, make_rep
     assert some.out.startswith("No conflicts in what could be checked\n")
     assert "Not checked: broken: its .git is damaged" in some.out
     assert (none.code, none.json["error"]) == (1, "No repository could be read.")
+
+
+def test_a_mirrors_card_has_shared_work_and_removing_it_leaves_no_verdict(
+    gofer, tmp_path, monkeypatch
+):
+    origin = Origin.start(tmp_path)
+    left = origin.laptop("Left")
+    branch(left, "other", {"app.py": "other"}), left.git("push", "--all")
+    monkeypatch.chdir(left.write({"app.py": "left"}).path)
+    gofer("share", "--yes"), gofer("repo", "add", origin.path), gofer("radar")
+
+    assert "1 file: app.py · conflicts with other" in gofer("gitstatus").out
+    [shared] = gofer("gitstatus", "--json").json["repos"][0]["shared"]
+    assert (shared["name"], shared["branch"], shared["files"]) == ("Left", "main", ["app.py"])
+
+    gofer("repo", "remove", "api")
+    assert not any(b"app.py" in data for data in contents(tmp_path / "home").values())
