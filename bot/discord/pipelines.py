@@ -7,7 +7,6 @@ import json
 import logging
 from dataclasses import asdict, replace
 from functools import partial
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 import discord
@@ -20,6 +19,7 @@ from bot.discord.reply import Reply, failure_reply
 from subagents.agents.progress import Progress
 from subagents.context import Context
 from subagents.errors import GoferError
+from subagents.imports import import_heavy
 from subagents.pipelines.report import RunReport
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ _RESTARTED = Reply("Gofer was restarted during this run, which goes on below.")
 
 async def load(module: str) -> None:
     """Import a part of the runs off the event loop: the database and DBOS take a second."""
-    await asyncio.to_thread(import_module, f"subagents.pipelines.runs.{module}")
+    await asyncio.to_thread(import_heavy, f"subagents.pipelines.runs.{module}")
 
 
 def asking(context: Context, venue: Venue) -> Context:

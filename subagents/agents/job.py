@@ -6,7 +6,6 @@ import asyncio
 import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from subagents.agents.cache import CacheEntry
@@ -20,6 +19,7 @@ from subagents.agents.team import Position
 from subagents.agents.types import MOST_TURNS, STATELESS, AgentType
 from subagents.context import Context
 from subagents.errors import GoferError
+from subagents.imports import import_heavy
 from subagents.runner.prompt import Image
 from subagents.text import count
 from subagents.tools.workbench import open_workbench
@@ -154,4 +154,4 @@ class Job:
 
 async def load_loop() -> None:
     """Import the loop and its tools off the event loop, which they would hold up for a second."""
-    await asyncio.to_thread(list, map(import_module, _HEAVY_MODULES))
+    await asyncio.to_thread(import_heavy, *_HEAVY_MODULES)

@@ -8,7 +8,6 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from subagents.context import Context
@@ -16,6 +15,7 @@ from subagents.conversations.message import Answer, Message
 from subagents.conversations.presence import HEARTBEAT_SECONDS
 from subagents.conversations.sight import sight_of
 from subagents.errors import GoferError, LimitError
+from subagents.imports import import_heavy
 from subagents.serial import to_json
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class Run:
             return Answer(status="error", error=str(error))
         finally:
             self._recorded.set()
-        await asyncio.to_thread(import_module, "subagents.conversations.turn")
+        await asyncio.to_thread(import_heavy, "subagents.conversations.turn")
         from subagents.conversations.turn import Turn
 
         turn = Turn(self._context, self.key, self._message, self._at)

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from subagents.errors import GoferError, LimitError
 from subagents.events import ModelCalled
 from subagents.flights import Flights
+from subagents.imports import import_heavy
 from subagents.runner.models import ModelName, Role, choose_models, providers
 from subagents.runner.prompt import Prompt, Rejected
 from subagents.serial import to_json
@@ -104,7 +105,7 @@ class Runner:
 
     def _loading(self, name: ModelName) -> asyncio.Future[Model]:
         def load() -> Model:
-            import_module("subagents.runner.asking")
+            import_heavy("subagents.runner.asking")
             import_module("subagents.runner.prices").price(name, 1, 1)
             from subagents.runner.providers import connect
 
