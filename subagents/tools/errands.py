@@ -10,6 +10,8 @@ from subagents.registry import Task
 from subagents.serial import to_json
 from subagents.tools.tool import Tool
 
+_LONGEST_RESULT = 40_000
+
 
 def errand_tool(task: Task[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
     types = get_type_hints(task.request, include_extras=True)
@@ -27,8 +29,7 @@ def errand_tool(task: Task[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
         outcome = await task.run(context, request)
         answer = to_json(outcome.result) | {"notices": list(outcome.notices) or None}
         # Once it is JSON, a secret's quotes and line breaks are escaped and not recognised.
-        answer = context.engine.redact.deep(_compact(answer))
-        return json.dumps(answer, ensure_ascii=False, separators=(",", ":"))
+        return _fitted(context.engine.redact.deep(answer))
 
     return Tool(
         name=task.tool_name,
@@ -38,7 +39,19 @@ def errand_tool(task: Task[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
     )
 
 
-def _compact(value: Any) -> Any:
+def _fitted(answer: Any) -> str:
+    """The answer as JSON, with its lists cut until it is short enough for an agent to read."""
+    for most in (1000, 50, 20, 8):
+        text = json.dumps(_compact(answer, most), ensure_ascii=False, separators=(",", ":"))
+        if len(text) <= _LONGEST_RESULT:
+            break
+    return text
+
+
+def _compact(value: Any, most: int) -> Any:
     if isinstance(value, dict):
-        return {key: _compact(item) for key, item in value.items() if item not in (None, "")}
-    return [_compact(item) for item in value] if isinstance(value, list) else value
+        return {key: _compact(item, most) for key, item in value.items() if item not in (None, "")}
+    if not isinstance(value, list):
+        return value
+    rest = [f"{len(value) - most} more left out; ask more narrowly"] if value[most:] else []
+    return [*(_compact(item, most) for item in value[:most]), *rest]
