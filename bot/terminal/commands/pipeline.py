@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bot.terminal.consent import attended
+from bot.terminal.keyboard import terminal_approver
 from bot.terminal.output import print_json, print_note, print_result
 from bot.terminal.session import JsonFlag, ModelOption, NoCacheFlag, in_context
 from subagents.context import Context
@@ -67,7 +67,9 @@ def run(
         from bot.terminal.pipelines import watch
         from subagents.pipelines.runs.hosting import start_run
 
-        context = replace(attended(context), model=model, use_cache=not no_cache)
+        context = replace(
+            context, approver=terminal_approver(), model=model, use_cache=not no_cache
+        )
         async with start_run(context, pipeline, given, repository=repository) as started:
             return await watch(context, started)
 
@@ -90,7 +92,7 @@ def resume(
         from subagents.pipelines.runs.history import find_run
         from subagents.pipelines.runs.hosting import resume_run
 
-        context = attended(context)
+        context = replace(context, approver=terminal_approver())
         found = await find_run(context, run, unfinished=True)
         async with resume_run(context, found, repeat=repeat) as resumed:
             return await watch(context, resumed)

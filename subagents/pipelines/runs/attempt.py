@@ -4,6 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
+from subagents.agents.limits import TokenLimit
 from subagents.agents.result import Tally
 from subagents.approvals import ApprovalRequest, Approver, Verdict
 from subagents.context import Context
@@ -71,6 +72,11 @@ class Attempt:
         context = context.listening(self._hear).listening(self._tally)
         if self.task.errand:
             return await run_errand(context, self.task, earlier, repository), None
+        context = replace(
+            context,
+            permissions=context.permissions.within(self._plan.agent_permissions),
+            limits=(*context.limits, TokenLimit(self._plan.agent_tokens)),
+        )
         if writes_unasked(permissions_for(context, pipeline, self.task)):
             await self._may_write()
         if context.approver:

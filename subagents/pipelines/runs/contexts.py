@@ -24,10 +24,9 @@ class OutOfReach(GoferError):
 async def hosting_context(plan: Plan, report: RunReport, watcher: Context) -> Context:
     """The context in which this process can finish the run. Raises OutOfReach."""
     unfinished = {task.name for task in report.tasks if task.status != "completed"}
+    bound = unfinished.intersection(plan.staying)
     try:
-        if (bound := unfinished.intersection(plan.staying)) and not await _is_at_site(
-            watcher.engine, plan
-        ):
+        if bound and not await _is_at_site(watcher.engine, plan):
             raise OutOfReach(f"The task {min(bound)} needs the working tree where the run began.")
         return await context_of(watcher.engine, plan, watcher)
     except OutOfReach as reason:
@@ -38,14 +37,9 @@ async def hosting_context(plan: Plan, report: RunReport, watcher: Context) -> Co
 async def context_of(engine: Engine, plan: Plan, watcher: Context | None = None) -> Context:
     """With a `watcher`, that person sees the events and is asked for approvals."""
     is_home = await _is_at_site(engine, plan)
-    if not is_home:
-        # The scope of a caller at a terminal has only the mirrors of a home that holds some.
-        known = await list_mirrors(
-            engine, plan.caller.guild_id, everyone=not plan.caller.channel_id
-        )
-        await engine.service(Fetcher).fetch(
-            mirror for mirror in known if mirror.name in plan.commits and not mirror.path.exists()
-        )
+    if not is_home and plan.uncommitted:
+        raise OutOfReach(f"{plan.uncommitted[0]} had uncommitted changes where the run began.")
+    await _clone_mirrors(engine, plan)
     if is_home and watcher and watcher.caller == plan.caller:
         base = watcher
     else:
@@ -58,8 +52,6 @@ async def context_of(engine: Engine, plan: Plan, watcher: Context | None = None)
             base, listeners=watcher.listeners, approver=watcher.approver, current=watcher.current
         )
     if not is_home:
-        if plan.uncommitted:
-            raise OutOfReach(f"{plan.uncommitted[0]} had uncommitted changes where the run began.")
         permissions = permissions.narrowed("locked", deny=CLONE_BOUND_TOOLS)
     visible = {repository.name: repository for repository in base.scope.repositories}
     repositories = []
@@ -83,7 +75,15 @@ async def context_of(engine: Engine, plan: Plan, watcher: Context | None = None)
 
 
 async def _is_at_site(engine: Engine, plan: Plan) -> bool:
-    return plan.site == await asyncio.to_thread(site_of, engine.settings)
+    return not set(plan.site).isdisjoint(await asyncio.to_thread(site_of, engine.settings))
+
+
+async def _clone_mirrors(engine: Engine, plan: Plan) -> None:
+    """The scope of a caller at a terminal has no mirrors until this home holds one."""
+    known = await list_mirrors(engine, plan.caller.guild_id, everyone=not plan.caller.channel_id)
+    await engine.service(Fetcher).fetch(
+        mirror for mirror in known if mirror.name in plan.commits and not mirror.path.exists()
+    )
 
 
 async def _pinned(

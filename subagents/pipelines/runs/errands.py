@@ -15,6 +15,7 @@ from subagents.pipelines.definition import PipelineTask
 from subagents.pipelines.runs.agents import results_of
 from subagents.registry import all_tasks
 from subagents.serial import to_json
+from subagents.tasks.git_commit_msg import MAX_HINT_LENGTH
 from subagents.text import one_line, shorten
 from subagents.tools.consent import authorize
 
@@ -46,6 +47,9 @@ def _request(errand: str, request: Any, earlier: Mapping[str, str], repository: 
         # Prose such as "Review the changes" is not the code to review.
         if request.text and "```" not in request.text and "\n@@ " not in request.text:
             request = replace(request, text=None)
+        if errand == "git_commit_msg" and earlier:
+            hint = " ".join([request.hint or "", *earlier.values()]).strip()
+            request = replace(request, hint=shorten(hint, MAX_HINT_LENGTH))
         named, changes = request.repo_and_changes
         return (
             request if request.text else replace(request, repo=named or repository, changes=changes)

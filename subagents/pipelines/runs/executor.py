@@ -16,6 +16,7 @@ from subagents.context import Context
 from subagents.engine import Engine
 from subagents.errors import GoferError
 from subagents.pipelines.runs import queues
+from subagents.pipelines.runs.pausing import pause
 from subagents.pipelines.runs.plan import Plan
 from subagents.pipelines.runs.presence import Presence, bury, census
 from subagents.pipelines.runs.steps import RunSteps
@@ -78,11 +79,11 @@ class Executor:
         await asyncio.shield(settle())
 
     async def _start(self) -> None:
-        deadline = time.monotonic() + _HANDOVER_SECONDS
+        deadline = time.perf_counter() + _HANDOVER_SECONDS
         while bound:
-            if time.monotonic() > deadline:
+            if time.perf_counter() > deadline:
                 raise GoferError("Another Engine in this process is running a pipeline. Use it.")
-            await asyncio.sleep(0.05)
+            await pause(0.05)
         settings = self._engine.settings
         presence = Presence(settings, is_worker=self.is_worker)
         steps = RunSteps(self._engine, presence.id, self.hosted)
@@ -124,16 +125,16 @@ class Executor:
         store, settings = await self._engine.store(), self._engine.settings
         running, tidied = select(PipelineRunRow.id).filter_by(state="running"), -math.inf
         while True:
-            await asyncio.sleep(min(_WATCH_SECONDS, settings.worker_timeout / 4))
+            await pause(min(_WATCH_SECONDS, settings.worker_timeout / 4))
             try:
                 if not await store.write(presence.beat):
                     log.warning("This process was taken for dead, and starts afresh.")
                     return await self._settle(afresh=True)
                 await self._release_the_dead()
-                if time.monotonic() - tidied > _TIDY_SECONDS:
+                if time.perf_counter() - tidied > _TIDY_SECONDS:
                     kept = await store.read(lambda session: set(session.scalars(running)))
                     await asyncio.to_thread(queues.discard_all_but, kept)
-                    tidied = time.monotonic()
+                    tidied = time.perf_counter()
             except (GoferError, DBOSException, SQLAlchemyError) as error:
                 log.warning("The heartbeat failed. %s", str(error).partition("\n")[0])
 

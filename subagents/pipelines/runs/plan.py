@@ -10,6 +10,8 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy.orm import Session
 
+from subagents.agents.inheritance import inherit
+from subagents.agents.types import GENERAL
 from subagents.budgets import caps_of
 from subagents.context import Caller, Context
 from subagents.engine import Engine
@@ -37,11 +39,14 @@ class Plan:
     repository: str | None
     caller: Caller
     permissions: Permissions
+    # What the settings leave of those to an agent, and its share of tokens.
+    agent_permissions: Permissions
+    agent_tokens: int
     caps: Mapping[str, float]
     model: str | None
     models: Mapping[str, str]
     use_cache: bool
-    site: str
+    site: tuple[str, ...]
     # Every repository that the run may see. One with no commit yet has None.
     commits: Mapping[str, str | None]
     whole_workspace: bool
@@ -55,7 +60,9 @@ class Plan:
         return document
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(json.dumps(self.to_json()).encode()).hexdigest()
+        """The same for the same job from the same home folder, also after a reboot."""
+        document = self.to_json() | {"site": self.site[0]}
+        return hashlib.sha256(json.dumps(document).encode()).hexdigest()
 
 
 _PLAN = TypeAdapter(Plan)
@@ -89,6 +96,8 @@ async def make_plan(
         repository=repository,
         caller=context.caller,
         permissions=context.permissions,
+        agent_permissions=inherit(context, GENERAL, depth=0).permissions,
+        agent_tokens=context.settings.max_subagent_tokens,
         caps=caps_of(context.limits),
         model=context.model,
         models=dict(context.models),

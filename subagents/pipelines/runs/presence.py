@@ -13,8 +13,10 @@ from sqlalchemy import delete, select, text
 from sqlalchemy.orm import Session
 
 from subagents.errors import GoferError
+from subagents.files import read_regular
 from subagents.settings import Settings
 from subagents.store.pipelines import ExecutorRow
+from subagents.text import readable
 
 
 class Presence:
@@ -73,14 +75,21 @@ def bury(session: Session, settings: Settings) -> list[str]:
     return dead
 
 
-def site_of(settings: Settings) -> str:
-    """Equal for processes that see the same working trees: one home folder, one workspace."""
+def site_of(settings: Settings) -> tuple[str, ...]:
+    """Processes with one of these marks in common see the same working trees.
+
+    The home folder's outlasts a reboot or a new container. The kernel's holds for any home.
+    """
     file = _folder(settings) / "site"
     with open(os.open(file, os.O_CREAT | os.O_RDWR, 0o600), "r+") as site:
         fcntl.flock(site, fcntl.LOCK_EX)
         if not (home := site.read()):
             site.write(home := os.urandom(8).hex())
-    return f"{home}:{settings.workspace}"
+    marks = [home]
+    if boot := read_regular("/proc/sys/kernel/random/boot_id"):
+        folder = settings.workspace.stat()
+        marks.append(f"{boot.decode().strip()}:{folder.st_dev}:{folder.st_ino}")
+    return tuple(f"{mark}:{readable(str(settings.workspace))}" for mark in marks)
 
 
 def _folder(settings: Settings) -> Path:

@@ -1,11 +1,13 @@
 """Starting DBOS, and moving workflows between its queues. All of it blocks: use a thread."""
 
+import logging
 import sqlite3
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from dbos import DBOS, DBOSClient, SetWorkflowID
+from dbos._error import DBOSAwaitedWorkflowCancelledError
 from sqlalchemy import make_url
 
 from subagents.pipelines.runs.workflows import (
@@ -29,6 +31,10 @@ def launch(settings: Settings, executor: str, *, is_worker: bool) -> None:
     queues = {_runs_queue(executor): (None, 1.0), own_queue(executor): (slots, 0.5)}
     if is_worker:
         queues[SHARED_QUEUE] = (slots, 0.1)
+    # With a handler there, DBOS adds none, and its errors go where Gofer's log does.
+    if not (log := logging.getLogger("dbos")).handlers:
+        log.addHandler(logging.NullHandler())
+    log.addFilter(_is_fault)
     DBOS(
         config={
             "name": _APPLICATION,
@@ -37,7 +43,7 @@ def launch(settings: Settings, executor: str, *, is_worker: bool) -> None:
             "executor_id": executor,
             "sys_db_pool_size": 6,
             "use_listen_notify": False,
-            "log_level": "CRITICAL",
+            "log_level": "ERROR",
         }
     )
     DBOS.listen_queues(list(queues))
@@ -112,6 +118,12 @@ def discard_all_but(runs: set[str]) -> None:
     old = DBOS.list_workflows(end_time=before, has_parent=False, limit=500)
     if ids := [it.workflow_id for it in old if it.workflow_id.partition("/")[0] not in runs]:
         DBOS.delete_workflows(ids, delete_children=True)
+
+
+def _is_fault(record: logging.LogRecord) -> bool:
+    """DBOS logs a run that someone stopped as an error."""
+    error = record.exc_info and record.exc_info[1]
+    return not isinstance(error, DBOSAwaitedWorkflowCancelledError)
 
 
 def _runs_queue(executor: str) -> str:

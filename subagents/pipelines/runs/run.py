@@ -1,6 +1,7 @@
 """Following a run to its end, as its host where it has no other."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
@@ -17,8 +18,10 @@ from subagents.pipelines.runs.contexts import hosting_context
 from subagents.pipelines.runs.executor import Executor
 from subagents.pipelines.runs.history import report_on
 from subagents.pipelines.runs.patches import restore_patches
+from subagents.pipelines.runs.pausing import pause
 from subagents.pipelines.runs.plan import Plan
 from subagents.pipelines.runs.presence import census
+from subagents.pipelines.runs.steps import is_outage
 from subagents.tools.workbench import open_workbench
 
 Watcher = Callable[[RunReport], object]
@@ -76,7 +79,7 @@ class Run:
         return await self.report()
 
     async def _wait(self, step: Context, duties: AsyncExitStack, changed: Watcher) -> None:
-        store, seen, cared, rested = await self._engine.store(), -1, -_CARE_SECONDS, 0.0
+        store, seen, cared, rested = await self._engine.store(), -1, -math.inf, -math.inf
 
         def look(session: Session) -> tuple[str, int, str]:
             row = records.run_row(session, self.id)
@@ -85,23 +88,21 @@ class Run:
         while True:
             try:
                 state, changes, host = await store.read(look)
-                if changes != seen and (state != "running" or time.monotonic() >= rested):
-                    began = time.monotonic()
+                if changes != seen and (state != "running" or time.perf_counter() >= rested):
+                    began = time.perf_counter()
                     changed(await self.report())
                     # A report reads every task, so a large run gets fewer of them.
-                    seen, rested = changes, began + (time.monotonic() - began) * _REST
+                    seen, rested = changes, began + (time.perf_counter() - began) * _REST
                 if state != "running":
                     return
-                if time.monotonic() - cared >= _CARE_SECONDS:
+                if time.perf_counter() - cared >= _CARE_SECONDS:
                     await self._take_care(step, duties, host)
-                    cared = time.monotonic()
+                    cared = time.perf_counter()
             except (GoferError, SQLAlchemyError) as error:
-                if isinstance(error, GoferError) and not isinstance(
-                    error.__cause__, SQLAlchemyError
-                ):
+                if not is_outage(error):
                     raise
-                await asyncio.sleep(_CARE_SECONDS)  # The database may come back.
-            await asyncio.sleep(_POLL_SECONDS)
+                await pause(_CARE_SECONDS)  # The database may come back.
+            await pause(_POLL_SECONDS)
 
     async def _take_care(self, step: Context, duties: AsyncExitStack, host: str) -> None:
         executor, settings = self._executor, self._engine.settings

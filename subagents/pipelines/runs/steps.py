@@ -7,7 +7,8 @@ from functools import lru_cache, partial
 from typing import TypeVar
 
 from sqlalchemy import select
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import Session
 
 from subagents.context import Context
@@ -17,6 +18,7 @@ from subagents.pipelines.runs import records
 from subagents.pipelines.runs.attempt import Attempt
 from subagents.pipelines.runs.contexts import context_of
 from subagents.pipelines.runs.patches import take_patches
+from subagents.pipelines.runs.pausing import pause
 from subagents.pipelines.runs.plan import Plan, stored_plan
 from subagents.pipelines.runs.presence import census
 from subagents.pipelines.runs.workflows import DECLINED
@@ -91,7 +93,7 @@ class RunSteps:
             records.claim, settings=settings, run=run, round=round, name=name, executor=me
         )
         while (answer := await self._insist(claim, writes=True)) == records.BUSY:
-            await asyncio.sleep(_PAUSE_SECONDS)
+            await pause(_PAUSE_SECONDS)
         if answer != records.CLAIMED:
             return answer
         note_write = partial(records.note_write, run=run, name=name, executor=me)
@@ -129,10 +131,16 @@ class RunSteps:
                 await asyncio.gather(query, return_exceptions=True)
                 raise
             except GoferError as error:
-                if not isinstance(error.__cause__, SQLAlchemyError) or (this and this.cancelling()):
+                if not is_outage(error) or (this and this.cancelling()):
                     raise
                 log.warning("%s Trying again.", error)
-            await asyncio.sleep(_PAUSE_SECONDS * 4)
+            await pause(_PAUSE_SECONDS * 4)
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether the database could not be reached. Any other fault would come again."""
+    cause = error.__cause__ if isinstance(error, GoferError) else error
+    return isinstance(cause, OperationalError | InterfaceError | PoolTimeout)
 
 
 def _results(session: Session, run: str, names: tuple[str, ...]) -> dict[str, str]:

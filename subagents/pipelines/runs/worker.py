@@ -12,7 +12,7 @@ from subagents.errors import GoferError
 from subagents.pipelines.runs.contexts import hosting_context
 from subagents.pipelines.runs.executor import Executor
 from subagents.pipelines.runs.history import report_on
-from subagents.pipelines.runs.orphans import orphans
+from subagents.pipelines.runs.orphans import orphans, undelivered
 from subagents.pipelines.runs.plan import stored_plan
 from subagents.pipelines.runs.run import Run
 from subagents.runner.models import choose_models
@@ -52,9 +52,17 @@ async def _adopt(engine: Engine, id: str) -> None:
         context = await engine.context(plan.caller)
         context = replace(context, limits=without_rate(context.limits))
         await hosting_context(plan, await report_on(engine, id), context)
+        if plan.staying and id in await undelivered(engine):
+            # The bot may be back in a moment, and only it can ask for an approval.
+            await asyncio.sleep(engine.settings.worker_timeout)
+            if id not in await orphans(engine):
+                return
         log.info("Adopting run %s of %s.", id, plan.pipeline.name)
         report = await Run(context, id, plan).follow(context, outlives=True)
         log.info("Run %s: %s.", id, report.status)
     except GoferError as error:
         log.warning("Leaving run %s. %s", id, error)
+        await asyncio.sleep(_RETRY_SECONDS)
+    except Exception:  # One run must not end the worker.
+        log.exception("Run %s failed unexpectedly.", id)
         await asyncio.sleep(_RETRY_SECONDS)

@@ -62,7 +62,7 @@ async def test_problems_are_shown_by_line_and_no_path_leaves_the_repository(api,
         assert "is outside" in shown(await team.slash("pipeline run", pipeline=path))
 
 
-async def test_the_status_is_live_and_stop_ends_the_run(api, model, team):
+async def test_the_status_is_live_and_stop_ends_the_run(api, model, team, caplog):
     jobs = Jobs(model, held="b")
     await begin(team, pipeline="nightly")
     await until(lambda: team.channel.history() and "b · running · turn 1/" in shown(latest(team)))
@@ -71,6 +71,7 @@ async def test_the_status_is_live_and_stop_ends_the_run(api, model, team):
     text = shown(latest(team))
     assert text.startswith("⏹️ **jobs** stopped · 1 completed, 1 pending, 1 stopped")
     assert "Stopped by member" in text
+    assert "Traceback" not in caplog.text
     assert (jobs.asked, latest(team).components) == ({"a": 1, "b": 1}, [])
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.model_server import Say
 from tests.support.pipelines import ROOT, Jobs, Processes, pipeline_of, wait_for, write
+from tests.support.repos import Repo
 
 CHAIN = {"a": "", "b": "a", "c": "b"}
 
@@ -92,15 +93,19 @@ def test_on_postgres_a_worker_elsewhere_finishes_for_a_dead_host_and_a_dead_work
 ):
     set_env(GOFER_WORKER_TIMEOUT=8)
     api = make_repo("api", {"notes.txt": "As the run began.\n"})
+    assert (
+        gofer("repo", "add", Repo.create(tmp_path / "web", {"x.txt": "Mirrored.\n"}).path).code == 0
+    )
     write({"jobs.yaml": pipeline_of(CHAIN)})
     clone = api.clone(tmp_path / "far" / "api")
     clone.commit("Move on", {"notes.txt": "Some later commit.\n"})
     far = {"GOFER_HOME": str(tmp_path / "far-home"), "GOFER_WORKSPACE": str(tmp_path / "far")}
-    jobs = Jobs(model, held="b", c=Say(calls=[("read_file", {"path": "api/notes.txt"})]))
+    reads = [("read_file", {"path": path}) for path in ("api/notes.txt", "web/x.txt")]
+    jobs = Jobs(model, held="b", c=Say(calls=reads))
 
     doomed = processes.worker(**far)
     host = run_until(processes, lambda: jobs.asked["b"])
-    assert "a: completed" in doomed.log()
+    assert "a: completed" in doomed.log(), doomed.log()
     kill(doomed)
     kill(host)
     jobs.held.clear()
@@ -110,6 +115,7 @@ def test_on_postgres_a_worker_elsewhere_finishes_for_a_dead_host_and_a_dead_work
 
     assert jobs.asked == {"a": 1, "b": 2, "c": 1}
     assert "As the run began." in jobs.requests["c"].tool_results[0]
+    assert "Mirrored." in jobs.requests["c"].tool_results[1]
 
     api.commit("Not pushed", {"notes.txt": "Only here.\n"})
     assert gofer("pipeline", "run", "jobs.yaml").code == 0
@@ -117,3 +123,4 @@ def test_on_postgres_a_worker_elsewhere_finishes_for_a_dead_host_and_a_dead_work
     assert "Only here." in jobs.requests["c"].tool_results[0]
     heir.terminate()
     assert heir.wait() == 0
+    assert "Traceback" not in heir.log()

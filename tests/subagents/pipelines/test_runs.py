@@ -157,17 +157,18 @@ async def test_a_write_that_nobody_could_approve_is_not_a_success(model, new_con
 async def test_a_run_gains_no_tool_or_repository_from_a_wider_process(
     model, new_context, set_env, make_repo, workspace
 ):
-    set_env(GOFER_PROFILE="locked")
+    set_env(GOFER_PROFILE="locked", GOFER_SUBAGENT_DENIED_TOOLS="glob")
     make_repo("api")
     jobs = Jobs(model, a=Fail(400, "No"))
     await run_pipeline(await new_context(), jobs_pipeline({"a": ""}, "build"))
 
-    set_env(GOFER_PROFILE="open")
+    set_env(GOFER_PROFILE="open", GOFER_SUBAGENT_DENIED_TOOLS="")
     make_repo("later", {"plans.txt": "Tomorrow.\n"})
     jobs.replies["a"] = Say(calls=[*WRITE.calls, ("sub_agent_git_status", {})])
     await resume(await new_context())
 
     assert not (workspace / "made.txt").exists()
+    assert {"glob", "grep"}.intersection(jobs.requests["a"].tools) == {"grep"}
     assert "api" in jobs.requests["a"].tool_results[-1]
     assert "later" not in jobs.requests["a"].text
 
