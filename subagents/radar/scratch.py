@@ -33,7 +33,7 @@ T = TypeVar("T")
 Pair = tuple[str, str]
 
 # Starting git costs more than most merges; a longer batch would risk the time limit.
-_BATCH = 64
+_BATCH = 128
 _SHA256_LENGTH = 64
 # Git moves a file that is in a folder's way to `name~<commit>`.
 _MOVED_ASIDE = re.compile(r"~[0-9a-f]{40,64}(?:_\d+)?$")

@@ -39,15 +39,11 @@ class Trials:
     async def between(self, pairs: Sequence[tuple[Side, Side]]) -> list[Verdict | None]:
         """A verdict for each pair, or None where git could not try."""
         pending = [pair for pair in pairs if not self._verdicts.get(*_commits(*pair))]
-        starts = await self._caught_up(pending)
-        merges = await self._merge(starts)
-        for (one, other), start in zip(pending, starts, strict=True):
-            if merge := merges.get(start):
+        merges = await self._own_merges(pending)
+        for one, other in pending:
+            if merge := merges.get((one.tip, other.tip)):
                 verdict = _verdict(one.footprint, other.footprint, merge)
                 self._verdicts.put(verdict, *_commits(one, other))
-            else:
-                reason = self.failures[start[0]]
-                self.failures |= {one.tip: reason, other.tip: reason}
         return [self._verdicts.get(*_commits(*pair)) for pair in pairs]
 
     async def _land(self, sides: Sequence[Side], trunk: str) -> None:
@@ -64,25 +60,38 @@ class Trials:
             elif side.tip not in self.failures:
                 self._verdicts.put(([], [], []), side.tip, trunk)
 
-    async def _caught_up(self, pairs: Sequence[tuple[Side, Side]]) -> list[Pair]:
-        """The two commits to merge for each pair.
+    async def _own_merges(self, pairs: Sequence[tuple[Side, Side]]) -> dict[Pair, Merge]:
+        """Each pair's merge, by its tips, with only the conflicts that are their own.
 
-        A line that conflicts with the default branch conflicts with every fresher line too.
-        Merged with that one's base first, it has only the conflicts that are their own.
+        A line that conflicts with the default branch conflicts with every fresher line too,
+        so it is merged with that one's base first.
         """
         ways = (way for one, other in pairs for way in ((one, other), (other, one)))
         spans = [(one.tip, other.base) for one, other in ways if other.base in one.lags]
-        merges = await self._merge(spans)
-        commits = await self._scratch.commit(
-            {span: merge for span, merge in merges.items() if not merge.clean}
-        )
-        return [
-            (
-                commits.get((one.tip, other.base), one.tip),
-                commits.get((other.tip, one.base), other.tip),
-            )
-            for one, other in pairs
+        rough = {span: one for span, one in (await self._merge(spans)).items() if not one.clean}
+        commits = await self._scratch.commit(rough)
+        starts = [
+            (commits.get((a.tip, b.base), a.tip), commits.get((b.tip, a.base), b.tip))
+            for a, b in pairs
         ]
+        tried = await self._merge(starts)
+        merges: dict[Pair, Merge] = {}
+        doubtful = []
+        for (a, b), start in zip(pairs, starts, strict=True):
+            catch_ups = filter(None, (rough.get((a.tip, b.base)), rough.get((b.tip, a.base))))
+            marked = {path for catch_up in catch_ups for path in catch_up.conflicts}
+            if merge := tried.get(start):
+                merges[a.tip, b.tip] = merge
+                # Conflict markers can clash with a change that both sides agree on.
+                if merge.conflicts and marked.issuperset(merge.conflicts):
+                    doubtful.append((a.tip, b.tip))
+        for tips, direct in (await self._merge(doubtful)).items():
+            real = tuple(path for path in merges[tips].conflicts if path in direct.conflicts)
+            merges[tips] = Merge(direct.tree, clean=not real, conflicts=real)
+        for (a, b), start in zip(pairs, starts, strict=True):
+            if start not in tried:
+                self.failures |= dict.fromkeys((a.tip, b.tip), self.failures[start[0]])
+        return merges
 
     async def _merge(self, pairs: Sequence[Pair]) -> dict[Pair, Merge]:
         merges = {}

@@ -106,6 +106,14 @@ async def test_a_conflict_that_the_default_branch_has_reverted_is_nobodys(api, o
     assert (await overlaps())["fresh old"] == TOUCH
 
 
+async def test_an_old_and_a_fresh_branch_that_agree_do_not_conflict(api, overlaps):
+    branch(api, "old", app(at3="agreed"))
+    api.commit("Move on", app(at3="main"))
+    branch(api, "fresh", app(at3="agreed"))
+
+    assert await overlaps() == {"main old": CLASH, "fresh old": TOUCH}
+
+
 async def test_an_old_branch_still_has_conflicts_of_its_own(api, overlaps):
     branch(api, "old", app(at3="old", at30="old"))
     api.commit("Move on", app(at3="main"))
