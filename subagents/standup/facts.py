@@ -127,8 +127,15 @@ def _enter(context: Context, roll: _Roll, reading: _Reading) -> None:
         for branch in work.branches.active
         if branch.base
     } | {one.ref: f"{count(len(one.files), 'file')} not pushed yet" for one in work.snapshots}
+    ahead = {branch.name: branch.ahead for branch in work.branches.active}
+    # A checkout has someone's branch twice when it differs from its upstream: the longer stays.
+    copies = {
+        (line.branch, line.email) if line.kind == "branch" else line.ref: line
+        for line in sorted(work.lines, key=lambda line: ahead.get(line.ref, 0))
+    }
+    kept = set(copies.values())
     for line in work.lines:
-        if summary := summaries.get(line.ref):
+        if line in kept and (summary := summaries.get(line.ref)):
             url = remote.commit_url(line.tip) if remote and line.kind == "branch" else None
             roll.person(line.author, line.email).underway.append(Underway(repo, line, summary, url))
     for overlap in reading.scan.findings.conflicts:

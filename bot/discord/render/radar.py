@@ -48,9 +48,9 @@ def radar_reply(outcome: Outcome[RadarReport]) -> Reply:
     sections = [f"**{phrases.headline(report)}**", *entries, "\n".join(notes)]
     colour = RED if conflicts else AMBER if report.unchecked else GREEN
     embed = discord.Embed(description="\n\n".join(filter(None, sections)), colour=colour)
-    small = f"{phrases.coverage(report)} {footer(outcome.usage, outcome.seconds)}"
+    small = (phrases.coverage(report), footer(outcome.usage, outcome.seconds))
     return Reply(
-        embeds=[embed.set_footer(text=label(small, 400))],
+        embeds=[embed.set_footer(text="\n".join(label(line, 200) for line in small))],
         controls=_explain_controls(conflicts),
         files={"radar.txt": "\n".join(phrases.whole_report(report))} if is_cut else {},
     )

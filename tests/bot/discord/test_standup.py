@@ -37,6 +37,16 @@ async def test_each_person_has_what_landed_is_underway_and_will_conflict(team, a
     assert "no model" in bots
 
 
+async def test_a_branch_ahead_of_its_upstream_is_listed_once(team, api):
+    api.git("remote", "add", "origin", "../elsewhere")
+    branch(api, "refunds", {"a.py": "1"}, {"b.py": "2"})
+    api.git("update-ref", "refs/remotes/origin/refunds", "refunds^")
+
+    text = shown(await team.slash("standup"))
+
+    assert (text.count("Working on"), "refunds · 2 commits" in text) == (1, True)
+
+
 async def test_since_widens_the_period_and_nonsense_is_refused(team, api):
     assert "**Founder**" in shown(await team.slash("standup", since="3 weeks"))
     assert "as a start. Try" in shown(await team.slash("standup", since="--all"))
