@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import replace
 from typing import Annotated, Any, TypeVar
 
@@ -52,9 +52,31 @@ def in_context(work: Callable[[Context], Awaitable[T]], **flags: Any) -> T:
         async with Engine(settings) as engine:
             return await work(await engine.context(terminal_caller()))
 
-    with asyncio.Runner() as runner:
-        runner.get_loop().add_signal_handler(signal.SIGTERM, signal.raise_signal, signal.SIGINT)
-        return runner.run(session())
+    return run_interruptibly(session())
+
+
+def run_interruptibly(work: Coroutine[Any, Any, T]) -> T:
+    """Ctrl-C or SIGTERM cancels `work`, and is a KeyboardInterrupt once it has tidied up."""
+    is_terminated = False
+
+    # Not passed on as SIGINT, which a shell's background job ignores.
+    def terminate(task: asyncio.Task[Any]) -> None:
+        nonlocal is_terminated
+        is_terminated = True
+        task.cancel()
+
+    async def watched() -> T:
+        task = asyncio.current_task()
+        assert task
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminate, task)
+        return await work
+
+    try:
+        return asyncio.run(watched())
+    except asyncio.CancelledError:
+        if is_terminated:
+            raise KeyboardInterrupt from None
+        raise
 
 
 def show(

@@ -9,11 +9,14 @@ from subagents.errors import UsageError
 _LOOKS_LIKE_JSON = re.compile(
     r"""\[\s*(?:["'“{\[\]]|$)|\[\s*(?:-?[\d.]+|null|true|false)\s*(?:,|\]$)|\{\s*["}]"""
 )
+_FENCED = re.compile(r"```\w*\n(.*)```", re.DOTALL)
 
 
 def parse_tasks(name: str, text: str) -> list[str]:
     text = text.strip()
-    if _LOOKS_LIKE_JSON.match(text):
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1].strip()
+    if _LOOKS_LIKE_JSON.match(text) or (text and name.lower().endswith(".json")):
         tasks = _from_json(name, text)
     else:
         tasks = [line for line in re.split(r"[\r\n]+", text) if line.strip()]

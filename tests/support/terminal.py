@@ -6,6 +6,7 @@ import pty
 import select
 import subprocess
 import sys
+import termios
 from contextlib import asynccontextmanager, contextmanager
 
 from bot.terminal.screen.app import ChatApp
@@ -17,21 +18,32 @@ PATIENCE = 90
 class Terminal:
     def __init__(self, descriptor, process):
         self._descriptor, self.process, self.seen = descriptor, process, ""
+        self._read_to = 0
 
     def type(self, keys):
         os.write(self._descriptor, keys.encode())
 
     def expect(self, text):
-        """Read on until `text` shows."""
-        start = len(self.seen)
-        while text not in self.seen[start:]:
-            assert select.select([self._descriptor], [], [], PATIENCE)[0], self.seen
-            self.seen += os.read(self._descriptor, 1).decode("latin-1")
+        """Read on until `text` shows, after what was expected last."""
+        while (found := self.seen.find(text, self._read_to)) < 0:
+            assert self._read(PATIENCE), f"Expected {text!r} after {self.seen[-2000:]!r}"
+        self._read_to = found + len(text)
+
+    def drain(self, seconds):
+        """Read on until it has been quiet for that long."""
+        while self._read(seconds):
+            pass
+
+    def _read(self, seconds):
+        is_ready = select.select([self._descriptor], [], [], seconds)[0]
+        self.seen += os.read(self._descriptor, 65_536).decode("latin-1") if is_ready else ""
+        return is_ready
 
 
 @contextmanager
 def on_a_terminal(*arguments):
     ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
     streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
     with subprocess.Popen([*GOFER, *arguments], **streams) as process:
         os.close(theirs)

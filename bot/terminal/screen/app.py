@@ -11,6 +11,7 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widgets import Footer, OptionList, RichLog
+from textual.worker import WorkerFailed
 
 from bot.terminal.chat.activity import Activity
 from bot.terminal.chat.opening import (
@@ -48,8 +49,10 @@ def open_screen(opening: Opening) -> None:
     async def work(context: Context) -> None:
         screen = ChatApp(*await opening.begin(context), opening.prompt)
         await screen.run_async()
-        if screen._exception:
-            raise screen._exception
+        if failure := screen._exception:
+            raise failure.error if isinstance(failure, WorkerFailed) else failure
+        if (task := asyncio.current_task()) and task.cancelling():  # Textual swallows a SIGTERM's.
+            raise asyncio.CancelledError
 
     in_context(work, profile=opening.profile)
 

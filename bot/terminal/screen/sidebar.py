@@ -54,11 +54,10 @@ def _title(step: Step) -> Content:
 def _detail(step: Step) -> Content:
     if step.usage.cached and step.ended:
         return Content.assemble("  " * step.depth, ("from the cache", "dim"))
-    turns = (
-        f"{bar(step.turn, step.max_turns, 6)} {step.turn}/{step.max_turns} "
-        if step.max_turns
-        else ""
-    )
+    turns = Content()
+    if step.max_turns:
+        drawn = (bar(step.turn, step.max_turns, 6), "dim" if step.ended else "$text-primary")
+        turns = Content.assemble(drawn, f" {step.turn}/{step.max_turns} ")
     if step.tool:
         doing = f"{step.tool.tool} {step.tool.summary}"
     elif step.ended:

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 import pytest
 
-from tests.support.terminal import GOFER, on_a_terminal
+from tests.support.terminal import GOFER, PATIENCE, on_a_terminal
 
 
 @pytest.mark.parametrize(
@@ -93,3 +93,14 @@ def test_no_color_takes_the_colours_off_the_screen(model, set_env, monkeypatch, 
         terminal.expect("Usage")
 
     assert bool(re.search(r"[\[;][34]8;[25];", terminal.seen)) == (not no_color)
+
+
+def test_a_first_prompt_is_answered_and_sigterm_gives_the_terminal_back(model, set_env):
+    set_env(TERM="xterm-256color")
+    model.will("Greetings.")
+
+    with on_a_terminal("say hello") as terminal:
+        terminal.expect("Greetings.")
+        terminal.process.terminate()
+        terminal.expect("\x1b[?1049l")  # The shell's screen is back.
+        assert terminal.process.wait(PATIENCE) == 130

@@ -8,6 +8,12 @@ def test_lines_and_arrays_give_the_same_tasks():
     tasks = ["[api] fix it", "say {hi}"]
     assert parse_tasks("t", " [api] fix it \n\n say {hi}\n") == tasks
     assert parse_tasks("t", '\n[\n "[api] fix it", "say {hi} "]') == tasks
+    assert parse_tasks("t", '```json\n["[api] fix it", "say {hi}"]\n```') == tasks
+
+
+def test_a_file_named_as_json_must_be_json():
+    with pytest.raises(UsageError, match="not valid JSON at line 1"):
+        parse_tasks("Tasks.JSON", '// exported\n["one"]')
 
 
 @pytest.mark.parametrize(
@@ -28,4 +34,4 @@ def test_lines_and_arrays_give_the_same_tasks():
 )
 def test_a_broken_array_is_never_sent_as_lines(text, complaint):
     with pytest.raises(UsageError, match=complaint):
-        parse_tasks("tasks.json", text)
+        parse_tasks("tasks", text)
