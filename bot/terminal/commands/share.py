@@ -10,7 +10,7 @@ import typer
 
 from bot.terminal.output import print_note, print_result
 from bot.terminal.render.share import render_manifest, render_receipt, render_warning
-from bot.terminal.session import read_settings
+from bot.terminal.session import read_settings, run_interruptibly
 from subagents.errors import GoferError, UsageError
 from subagents.text import one_line
 
@@ -62,9 +62,7 @@ def share(
             if watch:
                 await _watch(sharing, settings.share_seconds)
 
-    with asyncio.Runner() as runner:
-        runner.get_loop().add_signal_handler(signal.SIGTERM, signal.raise_signal, signal.SIGINT)
-        runner.run(session())
+    run_interruptibly(session())
 
 
 def _confirm() -> None:
