@@ -6,7 +6,7 @@ import sys
 import threading
 from datetime import UTC, datetime
 
-from subagents.secrets import Redactor
+from subagents.secrets.redaction import Redactor
 from subagents.settings import Settings
 from subagents.text import one_line, printable
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from subagents.errors import GoferError
 from subagents.events import Event, Finished, Listener, Span, Started
-from subagents.tracing import Trace
+from subagents.monitoring.tracing import Trace
 
 if TYPE_CHECKING:
     from subagents.approvals import Approver

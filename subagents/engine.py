@@ -8,10 +8,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from subagents.context import Caller, Context
-from subagents.monitoring import monitors
-from subagents.policy import policy_for
+from subagents.control.policy import policy_for
+from subagents.monitoring.monitors import monitors
 from subagents.scope import open_scope
-from subagents.secrets import Redactor
+from subagents.secrets.redaction import Redactor
 from subagents.settings import Settings
 from subagents.workspace import Workspace
 
@@ -69,7 +69,7 @@ class Engine:
 
     async def aclose(self) -> None:
         if self._store:
-            from subagents.retention import sweep_if_due
+            from subagents.control.retention import sweep_if_due
 
             await sweep_if_due(self)
         while self._services:

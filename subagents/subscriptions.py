@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from subagents.context import Caller, Context
 from subagents.engine import Engine
-from subagents.selection import select_repositories
+from subagents.selection.queries import select_repositories
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session

@@ -8,7 +8,7 @@ from bot.discord.feature import Interaction
 from bot.discord.markup import label, plain
 from bot.discord.reply import Reply, action_id, chosen, deliver
 from bot.discord.repositories import find_by_key, key_of
-from bot.mirror_phrases import distance
+from bot.phrases.mirrors import distance
 from subagents.context import Context
 from subagents.memos import keep_memo, recall_memo
 from subagents.mirrors.unclear import UnclearBranch

@@ -14,8 +14,8 @@ from bot.discord.application import (
     may_read_messages,
     signed_in,
 )
-from subagents.checkup import Check, failure
 from subagents.errors import GoferError, UsageError
+from subagents.monitoring.checkup import Check, failure
 from subagents.settings import Settings
 from subagents.text import count
 

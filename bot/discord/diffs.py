@@ -13,8 +13,8 @@ from subagents.context import Context
 from subagents.diffs.given import given_fields
 from subagents.diffs.report import DiffReport
 from subagents.diffs.source import DiffRequest
-from subagents.material import from_text
 from subagents.memos import keep_memo, recall_memo
+from subagents.reading.material import from_text
 
 OPTIONS = {
     "repo": "A repository; leave out if there is only one",

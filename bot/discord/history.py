@@ -4,7 +4,7 @@ import discord
 from discord import app_commands
 
 from subagents.errors import GoferError
-from subagents.material import Material, from_text
+from subagents.reading.material import Material, from_text
 from subagents.text import count
 
 _RECENT = 15

@@ -7,7 +7,7 @@ import discord
 
 from bot.discord.history import text_of
 from subagents.errors import GoferError, UsageError
-from subagents.material import Material, check_size, combine, from_bytes, from_text
+from subagents.reading.material import Material, check_size, combine, from_bytes, from_text
 
 # The bot holds many people's files at once, so it takes less than the terminal does.
 MAX_ATTACHMENT_BYTES = 25_000_000

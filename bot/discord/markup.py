@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 
-from subagents.secrets import Redactor
+from subagents.secrets.redaction import Redactor
 from subagents.text import one_line, printable
 
 MAX_CONTENT = 2000

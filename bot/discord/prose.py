@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from bot.discord.markup import code_block
-from subagents.secrets import Redactor
+from subagents.secrets.redaction import Redactor
 from subagents.text import printable, strip_colours
 
 # Inline code and links up to this long are kept whole when a line is split.

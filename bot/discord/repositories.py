@@ -13,8 +13,8 @@ from subagents.context import Caller, Context
 from subagents.engine import Engine
 from subagents.errors import GoferError
 from subagents.git.repository import Repository
-from subagents.matching import Matcher
 from subagents.scope import Scope, open_scope
+from subagents.selection.matching import Matcher
 
 # Leaves time to answer within Discord's three seconds.
 _AUTOCOMPLETE_SECONDS = 2

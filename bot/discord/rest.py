@@ -6,10 +6,10 @@ import discord
 
 from bot.discord.markup import plain
 from bot.discord.reply import button
-from bot.unread import not_read, price_of
-from subagents.budget import Unread
+from bot.phrases.unread import not_read, price_of
 from subagents.context import Context
 from subagents.memos import keep_memo
+from subagents.runner.budget import Unread
 
 
 async def rest_button(

@@ -10,7 +10,7 @@ from bot.discord.client import Gofer
 from bot.logs import start_logging
 from bot.pulse import beat
 from subagents.errors import GoferError, UsageError
-from subagents.monitoring import connect_telemetry
+from subagents.monitoring.monitors import connect_telemetry
 from subagents.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ import discord
 
 from bot.discord.feature import Interaction
 from bot.discord.markup import plain
-from bot.radar_phrases import some
+from bot.phrases.radar import some
 from subagents.errors import GoferError, UsageError
 from subagents.subscriptions import Kind, Subscription, list_subscriptions, unsubscribe
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from bot.discord.checkup import check_discord
 from bot.terminal.session import terminal_caller
-from subagents import checkup
-from subagents.checkup import Check
 from subagents.engine import Engine
 from subagents.errors import GoferError
+from subagents.monitoring import checkup
+from subagents.monitoring.checkup import Check
 from subagents.settings import Settings
 
 

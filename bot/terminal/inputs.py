@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
+from bot.phrases.unread import not_read, price_of
 from bot.terminal.output import print_note
-from bot.unread import not_read, price_of
-from subagents.budget import Unread
 from subagents.errors import UsageError
-from subagents.material import MAX_BYTES, Material, check_size, from_bytes
+from subagents.reading.material import MAX_BYTES, Material, check_size, from_bytes
+from subagents.runner.budget import Unread
 from subagents.text import readable
 
 FileArgument = Annotated[

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from bot.phrases import footer
-from bot.pipeline_phrases import headline, next_step
+from bot.phrases.pipelines import headline, next_step
 from bot.terminal.output import print_json, print_note, print_result
 from bot.terminal.render.pipelines import render_report, task_line
 from subagents.context import Context

@@ -6,8 +6,8 @@ from typing import Protocol, TypeVar
 
 from bot.terminal.inputs import reading_notes
 from bot.terminal.session import in_context, show
-from subagents.budget import Unread
 from subagents.registry import Task
+from subagents.runner.budget import Unread
 from subagents.text import printable, strip_colours
 
 

@@ -11,10 +11,10 @@ from bot.terminal.output import print_note, print_result
 from bot.terminal.questions import ask
 from bot.terminal.render.checkup import render_checks
 from bot.terminal.session import terminal_caller
-from subagents.checkup import check_github, check_models
 from subagents.context import Context
 from subagents.engine import Engine
 from subagents.errors import GoferError, UsageError
+from subagents.monitoring.checkup import check_github, check_models
 from subagents.settings import Settings, load_settings
 from subagents.settings.loading import variable_of
 from subagents.settings.saving import save_variables

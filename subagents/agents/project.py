@@ -9,7 +9,7 @@ from subagents.context import Context
 from subagents.files import read_regular, resolve_inside
 from subagents.git.checkout import Checkout
 from subagents.git.repository import Repository
-from subagents.secrets import is_secret_file
+from subagents.secrets.redaction import is_secret_file
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from subagents.context import Context
 from subagents.diffs.source import Source
 from subagents.errors import GoferError, ModelError
 from subagents.git.repository import Changes, Repository
-from subagents.selection import select_one
+from subagents.selection.queries import select_one
 from subagents.tasks.git_commit_msg import TASK, CommitRequest, write_message
 from subagents.usage import Usage
 

@@ -10,7 +10,7 @@ from subagents.context import Context
 from subagents.diffs.source import Source
 from subagents.errors import GoferError
 from subagents.git.checkout import Checkout
-from subagents.secret_files import learn_env_secrets
+from subagents.secrets.files import learn_env_secrets
 from subagents.tasks.git_commit_msg import TASK, CommitMessage, CommitRequest, write_message
 
 # A comment line with nothing on it. It shows which character starts a comment here.

@@ -13,7 +13,7 @@ from subagents.commits.cases import in_case, lower_first, obeys
 from subagents.commits.commitlint import TYPES, Rules
 from subagents.commits.conventions import HEADER, Conventions
 from subagents.commits.tickets import Ticket
-from subagents.lengths import at_most, whole_sentences
+from subagents.runner.lengths import at_most, whole_sentences
 from subagents.runner.prompt import Rejected
 from subagents.text import printable, strip_colours
 

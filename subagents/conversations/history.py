@@ -22,7 +22,7 @@ from subagents.context import Context
 from subagents.conversations.message import spoken
 from subagents.conversations.sight import may_see
 from subagents.runner.messages import text_of
-from subagents.secrets import Redactor
+from subagents.secrets.redaction import Redactor
 from subagents.store.turns import SummaryRow, TurnRow
 from subagents.text import count, estimate_tokens, shorten
 

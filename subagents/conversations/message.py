@@ -8,7 +8,7 @@ from typing import Literal
 from subagents.context import Context
 from subagents.errors import UsageError
 from subagents.events import FileProduced
-from subagents.material import Material
+from subagents.reading.material import Material
 from subagents.text import shorten
 from subagents.usage import Usage
 

@@ -25,7 +25,7 @@ from subagents.conversations.history import exchange, load_history, to_stored
 from subagents.conversations.message import Answer, Message, attached, spoken
 from subagents.errors import GoferError, LimitError, ModelError, UsageError
 from subagents.events import Span
-from subagents.material import combine, visible_images
+from subagents.reading.material import combine, visible_images
 from subagents.runner.prompt import Image
 from subagents.text import count
 from subagents.tools.workbench import open_workbench

@@ -3,14 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
-from subagents.budget import count_tokens
 from subagents.diffs.files import FileDiff, Hunk, Line, Tally
 from subagents.diffs.kinds import kind_by_content, kind_by_name
 from subagents.diffs.leaks import Leaks
 from subagents.diffs.listing import folder_of
 from subagents.diffs.sharing import fit_files, fit_hunks
-from subagents.secret_files import redact_line
-from subagents.secrets import Redactor, is_secret_file
+from subagents.runner.budget import count_tokens
+from subagents.secrets.files import redact_line
+from subagents.secrets.redaction import Redactor, is_secret_file
 from subagents.text import shorten
 
 _MOST_FILES, _MOST_FOLDERS = 2000, 2000

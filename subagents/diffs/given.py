@@ -7,7 +7,7 @@ from typing import Any
 from subagents.diffs.files import FileDiff
 from subagents.diffs.parser import Parser
 from subagents.errors import UsageError
-from subagents.material import Material
+from subagents.reading.material import Material
 
 _PATCH_START = re.compile(r"^(?:diff --git |@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@)", re.MULTILINE)
 _FENCED = re.compile(r"\s*```(?:[\w+#-]*\n)?((?:(?!```).)*?)\n?```\s*", re.DOTALL)

@@ -1,7 +1,7 @@
 """Spotting a secret among the lines that a diff adds, read by the model or not."""
 
-from subagents.secret_files import secret_in_line
-from subagents.secrets import REDACTED, Redactor, find_secrets, is_secret_file
+from subagents.secrets.files import secret_in_line
+from subagents.secrets.redaction import REDACTED, Redactor, find_secrets, is_secret_file
 from subagents.text import one_line, shorten
 
 _MOST_WARNINGS = 10

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from subagents.budget import count_tokens
 from subagents.diffs.files import FileDiff, Tally
+from subagents.runner.budget import count_tokens
 from subagents.text import count, one_line
 
 

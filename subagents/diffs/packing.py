@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from subagents.budget import MAX_PARTS, PART_TOKENS, count_tokens, parts_of
 from subagents.diffs.collector import Collector
 from subagents.diffs.files import FileDiff, Hunk
 from subagents.diffs.listing import list_files
 from subagents.diffs.sharing import fit_files
+from subagents.runner.budget import MAX_PARTS, PART_TOKENS, count_tokens, parts_of
 from subagents.text import count, one_line, shorten
 
 # A part ends at a line's end and repeats its file's name, so it is not quite full.

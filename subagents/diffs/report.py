@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from subagents.budget import Unread, unread
 from subagents.context import Context
 from subagents.diffs.collector import Collector
 from subagents.diffs.packing import THOROUGH_TOKENS, Packed, by_name_only, thorough_size
 from subagents.diffs.source import Source
 from subagents.errors import GoferError
+from subagents.runner.budget import Unread, unread
 from subagents.runner.prompt import Prompt
 from subagents.text import count
 

@@ -18,10 +18,10 @@ from subagents.diffs.parser import Parser
 from subagents.errors import UsageError
 from subagents.git.repository import Changes, Repository
 from subagents.github.pages import pull_page
-from subagents.material import Material, from_text
+from subagents.reading.material import Material, from_text
 from subagents.reading.sources import workspace_path
-from subagents.secret_files import learn_env_secrets
-from subagents.selection import select_one
+from subagents.secrets.files import learn_env_secrets
+from subagents.selection.queries import select_one
 from subagents.text import decode
 
 # More than any errand's one call can take.

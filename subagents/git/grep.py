@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from subagents.errors import GitError
 from subagents.git.repository import Repository
-from subagents.secrets import is_secret_file
+from subagents.secrets.redaction import is_secret_file
 
 MAX_LINE_BYTES = 2000
 # Settings in the repository's own config must not change the shape of the output.

@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from subagents.errors import UsageError
 from subagents.git.remote import SCP_STYLE, Remote, parse_remote
-from subagents.secrets import Redactor
+from subagents.secrets.redaction import Redactor
 from subagents.settings import Settings
 from subagents.text import readable, shorten
 

@@ -11,7 +11,7 @@ from subagents.github.pulls import PullRequest, read_pull
 from subagents.mirrors.mirror import Mirror
 from subagents.mirrors.network import NO_SUCH_REF
 from subagents.mirrors.transfer import Transfer
-from subagents.selection import select_one
+from subagents.selection.queries import select_one
 
 
 async def mirror_with_pull(context: Context, query: str | None, page: PullPage) -> Repository:

@@ -11,7 +11,7 @@ from subagents.errors import UsageError
 from subagents.files import read_regular, resolve_inside
 from subagents.git.repository import Repository
 from subagents.pipelines.problems import quoted
-from subagents.secrets import is_secret_file
+from subagents.secrets.redaction import is_secret_file
 from subagents.settings import Settings
 
 MAX_FILE_BYTES = 2_000_000

@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from subagents.budget import retry_if_affordable, room_in, start_of
 from subagents.context import Context
 from subagents.errors import GoferError
 from subagents.git.repository import Repository
@@ -12,8 +11,9 @@ from subagents.radar.results import Line, Overlap
 from subagents.radar.scanner import Scanner
 from subagents.radar.scratch import Scratch, open_scratch
 from subagents.registry import Outcome, run_step
+from subagents.runner.budget import retry_if_affordable, room_in, start_of
 from subagents.runner.prompt import Prompt, Rejected
-from subagents.secret_files import redact_file
+from subagents.secrets.files import redact_file
 from subagents.text import decode
 
 INSTRUCTIONS = """\

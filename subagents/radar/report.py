@@ -16,7 +16,7 @@ from subagents.radar.results import Overlap, Unchecked, Unseen
 from subagents.radar.scanner import Scan, Scanner
 from subagents.radar.work import Work
 from subagents.registry import Outcome, run_step
-from subagents.selection import select_repositories
+from subagents.selection.queries import select_repositories
 from subagents.text import count
 
 T = TypeVar("T")

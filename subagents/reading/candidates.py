@@ -13,7 +13,7 @@ from subagents.errors import UsageError
 from subagents.git.grep import Hit, Hits, grep
 from subagents.git.repository import Repository
 from subagents.reading.sources import may_read, read_material
-from subagents.secrets import is_secret_file
+from subagents.secrets.redaction import is_secret_file
 
 _MOST_LINES, _LINES_A_FILE, _MOST_NAMED_FILES = 2000, 40, 5
 _DEFINITION = re.compile(

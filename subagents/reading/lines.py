@@ -2,7 +2,7 @@
 
 import re
 
-from subagents.secrets import REDACTED, Redactor
+from subagents.secrets.redaction import REDACTED, Redactor
 
 # Without the line that begins the key, only its shape can tell.
 _KEY_BODY = re.compile(r"(?<!\S)(?=\S*[a-z])(?=\S*[A-Z])[A-Za-z0-9+/]{60,76}={0,2}$")

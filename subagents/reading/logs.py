@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from subagents.budget import count_tokens
 from subagents.reading.lines import quote
-from subagents.secrets import Redactor
+from subagents.runner.budget import count_tokens
+from subagents.secrets.redaction import Redactor
 
 _CLUES = (
     *("err", "fail", "fatal", "panic", "exception", "traceback", "fault", "denied", "refused"),

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import TypeVar
 
-from subagents.budget import MAX_PARTS, PART_TOKENS, parts_of, start_of
 from subagents.context import Context
+from subagents.runner.budget import MAX_PARTS, PART_TOKENS, parts_of, start_of
 from subagents.runner.prompt import Prompt
-from subagents.secrets import Redactor
+from subagents.secrets.redaction import Redactor
 
 T = TypeVar("T")
 

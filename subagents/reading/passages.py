@@ -11,7 +11,7 @@ from subagents.git.repository import MAX_FILE_BYTES, Repository
 from subagents.reading.frames import Located, frames_in, locate
 from subagents.reading.lines import quote
 from subagents.reading.sources import in_each, read_material, workspace_path
-from subagents.secrets import is_secret_file
+from subagents.secrets.redaction import is_secret_file
 
 MAX_PASSAGES = 6
 _BEFORE, _AFTER, _WIDTH = 10, 5, 200

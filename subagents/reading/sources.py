@@ -9,8 +9,8 @@ from subagents.context import Context
 from subagents.errors import GitError, GoferError, UsageError
 from subagents.files import read_regular, resolve_inside
 from subagents.git.repository import Repository
-from subagents.material import MAX_BYTES, Material, from_bytes
-from subagents.selection import select_repositories
+from subagents.reading.material import MAX_BYTES, Material, from_bytes
+from subagents.selection.queries import select_repositories
 from subagents.text import count, readable, shorten
 
 T = TypeVar("T")

@@ -15,7 +15,7 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import ModelRequestParameters
 
-from subagents.secrets import Redactor
+from subagents.secrets.redaction import Redactor
 
 # Local models open with these, whichever format their server speaks.
 _THOUGHTS = re.compile(r"\A\s*<think>.*?</think>\s*", re.DOTALL)

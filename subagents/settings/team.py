@@ -7,7 +7,7 @@ from subagents.settings.values import Positive
 
 
 def _check_zone(name: str) -> None:
-    from subagents.zones import find_zone
+    from subagents.standup.zones import find_zone
 
     if find_zone(name) is None:
         raise ValueError("must be a time zone such as Europe/Berlin")

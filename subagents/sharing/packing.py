@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from subagents.git.divergence import as_lines
 from subagents.git.raw_diff import ABSENT, RAW, Entry, entries_of, parse_raw
-from subagents.secrets import find_secrets
+from subagents.secrets.redaction import find_secrets
 from subagents.sharing.capture import Capture, restore
 from subagents.sharing.laptop import Laptop
 from subagents.sharing.screening import TOO_LARGE, Version, screen

@@ -7,7 +7,7 @@ from pathlib import Path
 from subagents.errors import LimitError
 from subagents.git.divergence import as_lines
 from subagents.git.raw_diff import ABSENT, SUBMODULE, Entry
-from subagents.secrets import find_secrets, is_secret_file
+from subagents.secrets.redaction import find_secrets, is_secret_file
 from subagents.sharing.laptop import Laptop, terminated
 from subagents.text import decode
 

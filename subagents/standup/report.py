@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 
-from subagents.budget import start_of
 from subagents.context import Context
 from subagents.errors import GoferError
 from subagents.registry import Outcome, run_step
+from subagents.runner.budget import start_of
 from subagents.runner.prompt import Prompt, Rejected
 from subagents.standup.facts import Facts, Person, gather_facts
 from subagents.text import shorten

@@ -8,8 +8,8 @@ from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from subagents.errors import UsageError
+from subagents.standup.zones import find_zone
 from subagents.text import shorten
-from subagents.zones import find_zone
 
 MAX_DAYS = 366
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")

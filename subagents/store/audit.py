@@ -3,7 +3,7 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from subagents.audit import Entry
+from subagents.control.audit import Entry
 from subagents.store.base import Base, Owned
 from subagents.store.lifetime import kept_as
 

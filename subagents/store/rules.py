@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import JSON, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from subagents.rules import Rules
+from subagents.control.rules import Rules
 from subagents.store.base import Base, Owned
 from subagents.store.lifetime import kept_as
 

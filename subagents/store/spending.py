@@ -10,7 +10,7 @@ from datetime import date, datetime, timedelta
 from sqlalchemy import BindParameter, bindparam, delete, func, insert, select, update
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from subagents.budgets import Account, Standing
+from subagents.control.budgets import Account, Standing
 from subagents.store.base import Base, Owned, now
 from subagents.store.lifetime import kept_as
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from subagents.budget import dollars_left, retry_if_affordable, room_in
 from subagents.context import Context
 from subagents.diffs.packing import THOROUGH_TOKENS, pack
 from subagents.diffs.report import (
@@ -17,8 +16,9 @@ from subagents.diffs.report import (
 )
 from subagents.diffs.source import DiffRequest, find_source, read_diff
 from subagents.errors import GoferError
-from subagents.lengths import at_most, whole_sentences
 from subagents.registry import Task
+from subagents.runner.budget import dollars_left, retry_if_affordable, room_in
+from subagents.runner.lengths import at_most, whole_sentences
 from subagents.runner.prompt import Prompt
 from subagents.text import count
 

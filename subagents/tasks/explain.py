@@ -3,19 +3,19 @@
 import asyncio
 from dataclasses import dataclass, field, replace
 
-from subagents import budget
-from subagents.budget import Unread
 from subagents.context import Context
 from subagents.errors import UsageError
 from subagents.github.pages import run_page
-from subagents.material import Material, from_text, visible_images
 from subagents.reading.frames import frames_in
 from subagents.reading.logs import Log
+from subagents.reading.material import Material, from_text, visible_images
 from subagents.reading.passages import Passage, passages_for
 from subagents.reading.sources import open_repositories
 from subagents.registry import Task
+from subagents.runner import budget
+from subagents.runner.budget import Unread
 from subagents.runner.prompt import Image, Prompt, Rejected
-from subagents.secret_files import learn_env_secrets
+from subagents.secrets.files import learn_env_secrets
 from subagents.text import shorten
 
 INSTRUCTIONS = """\

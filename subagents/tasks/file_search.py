@@ -5,16 +5,16 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from subagents import budget
-from subagents.budget import Unread
 from subagents.context import Context
 from subagents.errors import GitError, UsageError
 from subagents.reading.candidates import Candidate, find_lines, likeliest_first
 from subagents.reading.lines import quote
 from subagents.reading.sources import describe, in_each, open_repositories, workspace_path
 from subagents.registry import Task
+from subagents.runner import budget
+from subagents.runner.budget import Unread
 from subagents.runner.prompt import Prompt, Rejected
-from subagents.secret_files import learn_env_secrets
+from subagents.secrets.files import learn_env_secrets
 from subagents.text import count, one_line, printable
 
 PLAN_INSTRUCTIONS = """\

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
-from subagents.budget import dollars_left, most_dollars, room_in, start_of
 from subagents.commits.conventions import Conventions
 from subagents.commits.history import conventions_of, squashed_subjects
 from subagents.commits.message import Draft, assemble, draft_type, omissions
@@ -23,8 +22,9 @@ from subagents.diffs.report import (
 )
 from subagents.diffs.source import DiffRequest, Source, find_source, read_diff
 from subagents.errors import GoferError, UsageError
-from subagents.lengths import at_most
 from subagents.registry import Task
+from subagents.runner.budget import dollars_left, most_dollars, room_in, start_of
+from subagents.runner.lengths import at_most
 from subagents.runner.prompt import Prompt
 from subagents.text import shorten
 

@@ -10,7 +10,7 @@ from subagents.flights import Flights
 from subagents.git.repository import Repository
 from subagents.git.status import Status
 from subagents.registry import Task
-from subagents.selection import select_repositories
+from subagents.selection.queries import select_repositories
 from subagents.text import count, shorten
 
 

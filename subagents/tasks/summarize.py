@@ -5,16 +5,16 @@ import math
 import re
 from dataclasses import dataclass, field, replace
 
-from subagents import budget
-from subagents.budget import Unread
 from subagents.context import Context
 from subagents.errors import UsageError
-from subagents.material import Material, from_text, visible_images
+from subagents.reading.material import Material, from_text, visible_images
 from subagents.reading.parts import ask_each, first_parts, last_lines
 from subagents.reading.sources import read_workspace_file
 from subagents.registry import Task
+from subagents.runner import budget
+from subagents.runner.budget import Unread
 from subagents.runner.prompt import Image, Prompt, Rejected
-from subagents.secret_files import learn_env_secrets
+from subagents.secrets.files import learn_env_secrets
 from subagents.text import count
 
 INSTRUCTIONS = """\

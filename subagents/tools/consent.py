@@ -4,12 +4,12 @@ import asyncio
 from typing import Literal
 
 from subagents.approvals import ApprovalRequest, Verdict
-from subagents.audit import record_approval
 from subagents.context import Context
+from subagents.control.audit import record_approval
 from subagents.errors import GoferError
 from subagents.events import ApprovalAnswered, ApprovalNeeded
 from subagents.permissions import Action
-from subagents.secrets import find_secrets
+from subagents.secrets.redaction import find_secrets
 from subagents.text import one_line, printable, shorten
 
 

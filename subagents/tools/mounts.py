@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from subagents.secrets import is_secret_file
+from subagents.secrets.redaction import is_secret_file
 from subagents.tools.throwaway import Throwaway
 from subagents.tools.versions import Stamp
 from subagents.tools.view import View, is_under

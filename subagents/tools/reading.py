@@ -8,7 +8,7 @@ from subagents.context import Context
 from subagents.errors import GoferError
 from subagents.events import FileTouched
 from subagents.permissions import Action
-from subagents.secrets import Redactor
+from subagents.secrets.redaction import Redactor
 from subagents.text import count, one_line, shorten
 from subagents.tools.consent import authorize
 from subagents.tools.disk import MAX_FILE_BYTES, load

@@ -13,7 +13,7 @@ from subagents.events import FileTouched
 from subagents.git.grep import Hit, grep
 from subagents.git.repository import Repository
 from subagents.globs import matches
-from subagents.secrets import is_secret_file
+from subagents.secrets.redaction import is_secret_file
 from subagents.text import decode, one_line, shorten
 from subagents.tools.folder import Folder, empty_git_dir
 from subagents.tools.reading import enter, listed, may_show

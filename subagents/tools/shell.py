@@ -9,8 +9,8 @@ from subagents.context import Context
 from subagents.errors import GoferError, LimitError
 from subagents.permissions import Action
 from subagents.process import run_process
-from subagents.secret_files import redact_file
-from subagents.secrets import REDACTED
+from subagents.secrets.files import redact_file
+from subagents.secrets.redaction import REDACTED
 from subagents.text import one_line, shorten, strip_colours
 from subagents.tools.aftermath import report_changes, set_aside
 from subagents.tools.consent import Denied, authorize

@@ -13,7 +13,7 @@ from subagents.git.command import run_git
 from subagents.git.environment import git_environment
 from subagents.git.layout import layout_of
 from subagents.git.repository import Repository
-from subagents.secrets import is_secret_file
+from subagents.secrets.redaction import is_secret_file
 from subagents.tools.folder import NO_CONFIG, Folder
 
 MAX_PATCH_BYTES = 8_000_000

@@ -11,7 +11,7 @@ from subagents.errors import GoferError
 from subagents.files import resolve_inside
 from subagents.git.layout import layout_of
 from subagents.git.repository import Repository
-from subagents.secrets import is_secret_file
+from subagents.secrets.redaction import is_secret_file
 from subagents.text import one_line, shorten
 from subagents.tools.consent import Denied
 

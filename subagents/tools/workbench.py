@@ -14,7 +14,7 @@ from subagents.context import Context
 from subagents.errors import GoferError
 from subagents.events import FileProduced
 from subagents.git.repository import Repository
-from subagents.secret_files import learn_env_secrets
+from subagents.secrets.files import learn_env_secrets
 from subagents.tools.throwaway import Throwaway, check_out
 from subagents.tools.versions import Versions
 

@@ -11,7 +11,7 @@ from subagents.context import Context
 from subagents.errors import GoferError
 from subagents.events import FileTouched
 from subagents.permissions import Action
-from subagents.secrets import REDACTED
+from subagents.secrets.redaction import REDACTED
 from subagents.text import one_line
 from subagents.tools.consent import authorize
 from subagents.tools.disk import load, store

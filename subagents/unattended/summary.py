@@ -6,9 +6,9 @@ from subagents.context import Context
 from subagents.conversations.message import Answer
 from subagents.errors import GoferError
 from subagents.events import Event, Started
-from subagents.sentences import first_sentences
 from subagents.tasks.summarize import TASK, SummaryRequest
 from subagents.text import count
+from subagents.unattended.sentences import first_sentences
 from subagents.usage import Usage
 
 INSTRUCTIONS = """\

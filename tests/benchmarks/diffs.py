@@ -12,8 +12,8 @@ from statistics import median
 
 from anthropic import AsyncAnthropic
 
-from subagents.budget import count_tokens
 from subagents.context import Caller
+from subagents.runner.budget import count_tokens
 from subagents.tasks.git_commit_msg import TASK, CommitRequest
 from tests.support.model_server import ModelServer
 from tests.support.repos import Repo

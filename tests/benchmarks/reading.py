@@ -10,8 +10,8 @@ from statistics import median
 
 from subagents.context import Caller
 from subagents.engine import Engine
-from subagents.material import from_bytes
-from subagents.secrets import Redactor
+from subagents.reading.material import from_bytes
+from subagents.secrets.redaction import Redactor
 from subagents.settings import load_settings
 from subagents.tasks import explain, summarize
 from tests.support.model_server import ModelServer

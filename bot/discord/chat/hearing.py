@@ -13,7 +13,7 @@ from bot.discord.history import can_read_history, text_of
 from bot.discord.inputs import read_pieces
 from subagents.conversations.message import Message
 from subagents.errors import GoferError
-from subagents.material import Material
+from subagents.reading.material import Material
 
 if TYPE_CHECKING:
     from bot.discord.client import Gofer

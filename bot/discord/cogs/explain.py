@@ -14,9 +14,9 @@ from bot.discord.repositories import complete_repository, query_of
 from bot.discord.rest import rest_button
 from subagents.context import Context
 from subagents.errors import UsageError
-from subagents.material import Material, from_memo, to_memo
 from subagents.offers import take_offer
 from subagents.reading.logs import Log
+from subagents.reading.material import Material, from_memo, to_memo
 from subagents.tasks.explain import TASK, THOROUGH_TOKENS, ExplainRequest
 
 

@@ -12,8 +12,8 @@ from bot.discord.live.approval import Question, Questions
 from bot.discord.live.status import LiveRuns, LiveStatus
 from bot.discord.reply import deliver, respond, tell
 from subagents.approvals import Verdict
+from subagents.control.policy import may_approve
 from subagents.errors import GoferError
-from subagents.policy import may_approve
 from subagents.text import count
 
 log = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from bot.discord.markup import MAX_CHOICE, MAX_CHOICES, label, size
 from bot.discord.pipelines import asking, load, show_run, take_up
 from bot.discord.render.pipelines import final_report, listing, problems_of
 from bot.discord.reply import Reply
-from bot.pipeline_phrases import WORDS
+from bot.phrases.pipelines import WORDS
 from subagents.context import Context
 from subagents.errors import GoferError, UsageError
 from subagents.pipelines.finding import find_pipeline, list_pipelines

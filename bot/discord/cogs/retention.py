@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from bot.discord.feature import Feature
-from subagents.retention import SWEEP_SECONDS, sweep
+from subagents.control.retention import SWEEP_SECONDS, sweep
 
 log = logging.getLogger(__name__)
 

@@ -10,13 +10,13 @@ from bot.discord.feature import Feature, Interaction
 from bot.discord.markup import MAX_CHOICE, MAX_CHOICES, plain
 from bot.discord.render.settings import audit_card, change_in_words, mention, settings_card
 from bot.discord.reply import Reply, deliver
-from subagents import administration
-from subagents.audit import Entry, read_audit
+from subagents.control import administration
+from subagents.control.audit import Entry, read_audit
+from subagents.control.policy import model_choices
+from subagents.control.retention import forget
+from subagents.control.rules import SERVER, load_rules
+from subagents.control.spreadsheet import to_csv
 from subagents.errors import UsageError
-from subagents.policy import model_choices
-from subagents.retention import forget
-from subagents.rules import SERVER, load_rules
-from subagents.spreadsheet import to_csv
 from subagents.text import count
 
 Channel = discord.TextChannel | discord.VoiceChannel | discord.ForumChannel | discord.Thread

@@ -19,8 +19,8 @@ from subagents.context import Context
 from subagents.errors import UsageError
 from subagents.standup.report import standup
 from subagents.standup.times import Schedule, parse_since, zone_called
+from subagents.standup.zones import zone_names
 from subagents.subscriptions import Subscription, mark_served, subscribe, unsubscribe
-from subagents.zones import zone_names
 
 # A stand-up that the bot was down for is still posted this late. After that, the next covers it.
 _LATEST = timedelta(hours=3)

@@ -13,8 +13,8 @@ from bot.discord.render.reading import summary_replies
 from bot.discord.rest import rest_button
 from subagents.context import Context
 from subagents.errors import UsageError
-from subagents.material import Material, from_memo, to_memo
 from subagents.offers import take_offer
+from subagents.reading.material import Material, from_memo, to_memo
 from subagents.reading.parts import MOST_CHARACTERS
 from subagents.tasks.summarize import TASK, SummaryRequest
 

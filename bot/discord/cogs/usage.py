@@ -7,7 +7,7 @@ from discord import app_commands
 from bot.discord.feature import Feature, Interaction
 from bot.discord.render.usage import usage_card
 from bot.discord.reply import deliver
-from subagents.accounting import MAX_DAYS, usage_csv, usage_report
+from subagents.control.accounting import MAX_DAYS, usage_csv, usage_report
 from subagents.errors import UsageError
 
 # Keeps the file well under Discord's 10 MiB.

@@ -5,7 +5,7 @@ from bot.discord.feature import Feature, Interaction, action
 from bot.discord.reply import chosen
 from bot.discord.repositories import find_by_key
 from subagents.github.failures import failure_of_commit
-from subagents.material import from_text
+from subagents.reading.material import from_text
 from subagents.registry import run_step
 
 

@@ -16,9 +16,9 @@ from bot.discord.render.approval import approval_reply, sealed_reply
 from bot.discord.reply import Reply, make_public
 from subagents.approvals import ApprovalRequest, Verdict
 from subagents.cancellation import to_the_end
+from subagents.control.policy import may_approve
 from subagents.engine import Engine
 from subagents.errors import GoferError
-from subagents.policy import may_approve
 
 _EVENT = "gofer_verdict"
 

@@ -7,7 +7,7 @@ from bot.discord.markup import plain
 from bot.discord.prose import prose
 from bot.discord.render.progress import activity, headline, step_lines, tally
 from bot.discord.reply import Reply
-from bot.radar_phrases import some
+from bot.phrases.radar import some
 from subagents.agents.progress import Step
 from subagents.conversations.message import Answer, Message
 from subagents.events import FileProduced

@@ -5,12 +5,12 @@ from typing import Any
 
 import discord
 
-from bot import mirror_phrases
 from bot.discord.markup import label, plain, size, timestamp
 from bot.discord.render.cards import ICONS, commit_line, linked, page_buttons, status_embed
 from bot.discord.render.shared_work import mark, shared_lines, unmarked
 from bot.discord.reply import Reply, action_id, button
 from bot.discord.repositories import key_of
+from bot.phrases import mirrors as mirror_phrases
 from subagents.git.remote import Remote
 from subagents.github.checks import Checks, CheckState
 from subagents.mirrors.report import BRANCHES_PER_PAGE, page_of

@@ -9,7 +9,7 @@ import discord
 from bot.discord.markup import MAX_CHOICES, label, plain, timestamp
 from bot.discord.render.cards import page_buttons
 from bot.discord.reply import Reply, action_id, button
-from bot.mirror_phrases import described
+from bot.phrases.mirrors import described
 from subagents.git.repository import Repository
 from subagents.github.organisations import Listed
 from subagents.mirrors.adding import Addition

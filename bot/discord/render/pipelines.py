@@ -9,7 +9,7 @@ from bot.discord.prose import prose
 from bot.discord.render.progress import activity, duration
 from bot.discord.reply import Reply
 from bot.phrases import dollars, footer
-from bot.pipeline_phrases import WORDS, next_step, tally
+from bot.phrases.pipelines import WORDS, next_step, tally
 from subagents.agents.progress import Progress, Step
 from subagents.pipelines.finding import FOLDER
 from subagents.pipelines.problems import PipelineError

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import discord
 
-from bot import radar_phrases as phrases
 from bot.discord.markup import MAX_CHOICES, label, plain, size
 from bot.discord.prose import prose
 from bot.discord.reply import Reply, action_id, button
 from bot.discord.repositories import key_of
 from bot.phrases import footer
+from bot.phrases import radar as phrases
 from subagents.registry import Outcome
 from subagents.text import count
 

@@ -2,7 +2,7 @@
 
 from bot.discord.markup import plain
 from bot.discord.prose import prose
-from bot.reviews import verdict
+from bot.phrases.reviews import verdict
 from subagents.tasks.code_review import Finding, Review
 
 _ICONS = {"critical": "🔴", "high": "🟠", "medium": "🟡", "low": "⚪"}

@@ -4,15 +4,15 @@ import re
 
 import discord
 
-from bot.audit_lines import who_did_what
 from bot.discord.markup import MAX_DESCRIPTION, plain, size, timestamp
 from bot.discord.reply import Reply
-from subagents.administration import describe
-from subagents.audit import Entry
-from subagents.budgets import BUDGETS, money
+from bot.phrases.audit import who_did_what
 from subagents.context import Context
-from subagents.policy import cap_of
-from subagents.rules import SERVER, Rules
+from subagents.control.administration import describe
+from subagents.control.audit import Entry
+from subagents.control.budgets import BUDGETS, money
+from subagents.control.policy import cap_of
+from subagents.control.rules import SERVER, Rules
 
 _MENTIONS = {"user": "@", "role": "@&", "channel": "#"}
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from bot import radar_phrases as phrases
 from bot.discord.markup import plain, timestamp
+from bot.phrases import radar as phrases
 from subagents.git.status import Status
 from subagents.mirrors.status import MirrorStatus
 

@@ -5,11 +5,11 @@ from typing import TypeVar
 
 import discord
 
-from bot import radar_phrases as phrases
 from bot.discord.markup import label, plain, size
 from bot.discord.render.radar import AMBER, GREEN, RED
 from bot.discord.reply import Reply
 from bot.phrases import footer
+from bot.phrases import radar as phrases
 from subagents.radar.results import Overlap
 from subagents.registry import Outcome
 from subagents.standup.facts import Facts, Landed, Person, Underway

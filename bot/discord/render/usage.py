@@ -2,10 +2,10 @@
 
 import discord
 
-from bot import usage_chart
 from bot.discord.markup import code_block, plain
 from bot.discord.reply import Reply
-from subagents.accounting import UsageReport
+from bot.phrases import usage as usage_chart
+from subagents.control.accounting import UsageReport
 
 _MAX_TASKS = 12
 

@@ -13,7 +13,7 @@ from subagents.context import Context
 from subagents.conversations.message import Answer
 from subagents.conversations.records import list_conversations
 from subagents.errors import UsageError
-from subagents.material import Material
+from subagents.reading.material import Material
 from subagents.runner.models import choose_models
 from subagents.scope import open_scope
 from subagents.text import shorten

@@ -17,12 +17,12 @@ from bot.terminal.keyboard import read_line, terminal_approver
 from bot.terminal.output import as_text, print_error, print_note, print_result
 from bot.terminal.render.usage import render_usage
 from bot.terminal.session import in_context
-from subagents.accounting import usage_report
 from subagents.context import Context
+from subagents.control.accounting import usage_report
 from subagents.conversations.message import Message
 from subagents.conversations.runs import take_turn
 from subagents.errors import GoferError, UsageError
-from subagents.material import Material
+from subagents.reading.material import Material
 from subagents.unattended.summary import failure_of
 
 

@@ -13,7 +13,7 @@ from subagents.agents.labels import label_for
 from subagents.context import Context
 from subagents.conversations.message import Message
 from subagents.errors import GoferError, UsageError
-from subagents.material import from_text
+from subagents.reading.material import from_text
 from subagents.unattended.batch import Item, run_batch
 from subagents.unattended.summary import Brevity, Summary
 from subagents.unattended.task_list import parse_tasks

@@ -2,11 +2,11 @@ from typing import Annotated
 
 import typer
 
-from bot.audit_lines import who_did_what
+from bot.phrases.audit import who_did_what
 from bot.terminal.output import print_json, print_result
 from bot.terminal.servers import ServerOption
 from bot.terminal.session import JsonFlag, in_context
-from subagents.audit import Entry, read_audit
+from subagents.control.audit import Entry, read_audit
 from subagents.serial import to_json
 from subagents.text import one_line
 

@@ -4,7 +4,7 @@ from bot.terminal.inputs import BranchOption, FileArgument, RepoOption, Thorough
 from bot.terminal.reading import run_reading
 from bot.terminal.session import JsonFlag, ModelOption, NoCacheFlag
 from subagents.github.pages import run_page
-from subagents.material import Material
+from subagents.reading.material import Material
 from subagents.tasks.explain import TASK, ExplainRequest, Explanation
 
 app = typer.Typer(add_completion=False)

@@ -6,7 +6,7 @@ import typer
 from bot.terminal.output import print_json, print_result
 from bot.terminal.servers import ServerOption
 from bot.terminal.session import JsonFlag, in_context
-from subagents import retention
+from subagents.control import retention
 from subagents.errors import UsageError
 from subagents.text import count
 

@@ -13,7 +13,7 @@ from subagents.context import Context
 from subagents.errors import GoferError, UsageError
 from subagents.git.checkout import Checkout
 from subagents.git.layout import layout_of
-from subagents.selection import select_one
+from subagents.selection.queries import select_one
 from subagents.text import one_line
 
 app = typer.Typer(add_completion=False, help="Have git commit open with a proposed message.")

@@ -5,7 +5,7 @@ import typer
 from bot.terminal.output import print_json, print_result
 from bot.terminal.render.trace import render_list, render_trace
 from bot.terminal.session import JsonFlag, in_context
-from subagents.past_runs import open_trace, recent_traces
+from subagents.monitoring.past_runs import open_trace, recent_traces
 from subagents.serial import to_json
 
 app = typer.Typer(add_completion=False)

@@ -7,7 +7,7 @@ from bot.terminal.output import print_json, print_result
 from bot.terminal.render.usage import render_usage
 from bot.terminal.servers import ServerOption
 from bot.terminal.session import JsonFlag, in_context
-from subagents.accounting import usage_csv, usage_report
+from subagents.control.accounting import usage_csv, usage_report
 from subagents.errors import UsageError
 from subagents.serial import to_json
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import typer
 
-from subagents.checkup import Check
+from subagents.monitoring.checkup import Check
 from subagents.text import one_line
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}

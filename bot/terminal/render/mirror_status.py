@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from typer import style
 
-from bot import mirror_phrases, radar_phrases
+from bot.phrases import mirrors as mirror_phrases
+from bot.phrases import radar as radar_phrases
 from bot.terminal.render.status import age, coloured_name, commit_lines, summary
 from subagents.git.status import Status
 from subagents.mirrors.status import BranchStatus, MirrorStatus

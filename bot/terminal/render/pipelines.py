@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bot.phrases import dollars
-from bot.pipeline_phrases import WORDS, headline
+from bot.phrases.pipelines import WORDS, headline
 from subagents.pipelines.report import RunReport, RunSummary, TaskReport
 from subagents.text import one_line, printable
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from typer import style
 
-from bot.radar_phrases import whole_report
+from bot.phrases.radar import whole_report
 
 if TYPE_CHECKING:
     from subagents.radar.report import RadarReport

@@ -4,7 +4,7 @@ from textwrap import indent
 
 from typer import style
 
-from bot.reviews import verdict
+from bot.phrases.reviews import verdict
 from subagents.tasks.code_review import Finding, Review
 from subagents.text import one_line, printable
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bot.phrases import dollars
-from subagents.past_runs import FullTrace, TracedRun
+from subagents.monitoring.past_runs import FullTrace, TracedRun
 from subagents.text import one_line, printable
 
 # These say where an event belongs, or are in its heading.

@@ -1,7 +1,7 @@
 import typer
 
-from bot import usage_chart
-from subagents.accounting import UsageReport
+from bot.phrases import usage as usage_chart
+from subagents.control.accounting import UsageReport
 
 
 def usage_sections(report: UsageReport) -> list[tuple[str, list[str]]]:

@@ -30,9 +30,9 @@ from bot.terminal.screen.header import Header
 from bot.terminal.screen.sidebar import Sidebar
 from bot.terminal.screen.usage import UsageView
 from bot.terminal.session import in_context
-from subagents.accounting import usage_report
 from subagents.agents.progress import Progress
 from subagents.context import Context
+from subagents.control.accounting import usage_report
 from subagents.conversations.message import Message
 from subagents.conversations.records import transcript
 from subagents.conversations.runs import Runs

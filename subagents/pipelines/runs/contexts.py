@@ -3,8 +3,8 @@
 import asyncio
 from dataclasses import replace
 
-from subagents.budgets import under_caps, without_rate
 from subagents.context import Context
+from subagents.control.budgets import under_caps, without_rate
 from subagents.engine import Engine
 from subagents.errors import GoferError
 from subagents.git.checkout import Checkout

@@ -12,8 +12,8 @@ from sqlalchemy.orm import Session
 
 from subagents.agents.inheritance import inherit
 from subagents.agents.types import GENERAL
-from subagents.budgets import caps_of
 from subagents.context import Caller, Context
+from subagents.control.budgets import caps_of
 from subagents.engine import Engine
 from subagents.errors import GoferError, UsageError
 from subagents.git.checkout import Checkout

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from subagents.agents.job import load_loop
-from subagents.budgets import without_rate
+from subagents.control.budgets import without_rate
 from subagents.engine import Engine
 from subagents.errors import GoferError
 from subagents.pipelines.runs.contexts import hosting_context

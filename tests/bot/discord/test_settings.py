@@ -5,8 +5,8 @@ import pytest
 
 from bot.discord.access import caller_of
 from subagents.approvals import Verdict
+from subagents.control.policy import may_approve
 from subagents.permissions import Action
-from subagents.policy import may_approve
 from subagents.tools.consent import Denied, authorize
 from tests.support.spending import MEMBER, ask, costing
 from tests.support.team import shown

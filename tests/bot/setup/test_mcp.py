@@ -10,7 +10,7 @@ from asyncio.subprocess import PIPE
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
-from subagents.accounting import usage_report
+from subagents.control.accounting import usage_report
 from subagents.registry import all_tasks
 from tests.support.model_server import Say
 from tests.support.team import until

@@ -2,8 +2,8 @@ import gzip
 
 import pytest
 
-from subagents import budget
-from subagents.material import MAX_BYTES
+from subagents.reading.material import MAX_BYTES
+from subagents.runner import budget
 from tests.support.model_server import Fail
 from tests.support.reading import noise, worst_dollars
 

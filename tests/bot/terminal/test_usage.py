@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import pytest
 
-from bot.usage_chart import WIDTH
+from bot.phrases.usage import WIDTH
 from subagents.engine import Engine
 from subagents.runner.models import parse_model
 from subagents.runner.prices import price

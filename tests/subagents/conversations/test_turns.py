@@ -10,7 +10,7 @@ from subagents.context import Caller
 from subagents.conversations.message import Message
 from subagents.conversations.records import list_conversations, transcript
 from subagents.conversations.runs import Runs, take_turn
-from subagents.material import from_bytes, from_text
+from subagents.reading.material import from_bytes, from_text
 from tests.support.agents import call, unpaired_calls
 from tests.support.model_server import Fail, Say
 from tests.support.team import until

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from subagents.budget import count_tokens
 from subagents.diffs.collector import Collector
 from subagents.diffs.packing import by_name_only, pack
 from subagents.diffs.parser import Parser
-from subagents.secrets import Redactor
+from subagents.runner.budget import count_tokens
+from subagents.secrets.redaction import Redactor
 
 TOKEN = "ghp_" + "a1B2" * 9
 KEY_LINE = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC"

@@ -1,9 +1,9 @@
 import pytest
 
+from subagents.control.retention import forget
 from subagents.errors import UsageError
 from subagents.mirrors.bindings import bind
 from subagents.registry import run_step
-from subagents.retention import forget
 from tests.support.mirrors import branch, by, mirror_of
 
 

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from subagents.budget import count_tokens
 from subagents.reading.logs import Log
-from subagents.secrets import Redactor
+from subagents.runner.budget import count_tokens
+from subagents.secrets.redaction import Redactor
 from tests.support.reading import TOKEN, TRACEBACK, noise
 
 

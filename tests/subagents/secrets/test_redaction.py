@@ -1,7 +1,7 @@
 import pytest
 
-from subagents.secret_files import env_secrets, redact_file, secret_in_line
-from subagents.secrets import Redactor, find_secrets, is_secret_file
+from subagents.secrets.files import env_secrets, redact_file, secret_in_line
+from subagents.secrets.redaction import Redactor, find_secrets, is_secret_file
 
 RANDOM = "q7Zp2LxV9mKc4RtB8wNd3HsJ6yFg1AeU5iOb0TzX" * 3
 BODY = RANDOM[:64]

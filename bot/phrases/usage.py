@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from datetime import date
 
 from bot.phrases import dollars
-from subagents.accounting import Totals, UsageReport
-from subagents.budgets import WARN_AT, Standing, money
+from subagents.control.accounting import Totals, UsageReport
+from subagents.control.budgets import WARN_AT, Standing, money
 from subagents.text import count, one_line, shorten
 
 WIDTH = 32

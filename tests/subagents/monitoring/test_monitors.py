@@ -49,7 +49,7 @@ async def test_a_collector_gets_the_spans_of_a_run_but_none_of_its_text(
 
 async def test_without_the_extra_it_says_how_to_get_it(new_context, set_env, monkeypatch):
     set_env(GOFER_OTLP_ENDPOINT="http://collector.invalid")
-    monkeypatch.setitem(sys.modules, "subagents.telemetry", None)
+    monkeypatch.setitem(sys.modules, "subagents.monitoring.telemetry", None)
 
     with pytest.raises(UsageError, match="otel extra"):
         await new_context()

@@ -8,15 +8,15 @@ import re
 from difflib import get_close_matches
 from typing import Any
 
-from subagents.audit import audit_row
-from subagents.budgets import money
 from subagents.context import Context
+from subagents.control.audit import audit_row
+from subagents.control.budgets import money
+from subagents.control.policy import model_choices
+from subagents.control.rules import MODEL, SERVER
 from subagents.errors import UsageError
 from subagents.permissions import PROFILES, Permissions
 from subagents.permissions.rules import parse_rule
-from subagents.policy import model_choices
 from subagents.registry import all_tasks
-from subagents.rules import MODEL, SERVER
 from subagents.runner.models import parse_model
 from subagents.settings import Settings
 from subagents.settings.tools import Profile

@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import select
 
-from subagents.budgets import caps_of, under_caps, without_rate
+from subagents.control.budgets import caps_of, under_caps, without_rate
+from subagents.control.retention import forget
 from subagents.errors import LimitError
-from subagents.retention import forget
 from subagents.store import spending
 from tests.support.model_server import Fail, Say
 from tests.support.spending import MEMBER, ask, costing

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from subagents.secret_shapes import SHAPES, Shape
+from subagents.secrets.shapes import SHAPES, Shape
 
 REDACTED = "[redacted]"
 

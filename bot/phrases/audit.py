@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from subagents.audit import Entry
+from subagents.control.audit import Entry
 
 _UNANSWERED = {
     "timed_out": "No answer in time",

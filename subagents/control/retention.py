@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from subagents.audit import record
+from subagents.control.audit import record
 from subagents.errors import GoferError, UsageError
 from subagents.text import count
 

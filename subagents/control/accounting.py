@@ -11,11 +11,11 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from subagents.budgets import Budget, Standing
+from subagents.control.budgets import Budget, Standing
+from subagents.control.spreadsheet import to_csv
 from subagents.errors import UsageError
 from subagents.runner.models import ModelName, choose_models, parse_model
 from subagents.runner.prices import price
-from subagents.spreadsheet import to_csv
 
 if TYPE_CHECKING:
     from subagents.context import Context

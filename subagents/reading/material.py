@@ -8,7 +8,7 @@ from typing import Any
 from subagents.context import Context
 from subagents.errors import UsageError
 from subagents.runner.prompt import Image
-from subagents.secret_files import redact_file
+from subagents.secrets.files import redact_file
 from subagents.text import decode, one_line, shorten, strip_colours
 
 MAX_BYTES = 64_000_000

@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from subagents.budgets import BUDGETS, Budget, Cap
+from subagents.control.budgets import BUDGETS, Budget, Cap
+from subagents.control.rate_limit import RateLimit
+from subagents.control.rules import Rules, load_rules
 from subagents.errors import UsageError
 from subagents.permissions import Permissions
-from subagents.rate_limit import RateLimit
-from subagents.rules import Rules, load_rules
 
 if TYPE_CHECKING:
     from subagents.context import Caller

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from subagents.sentences import first_sentences
+from subagents.unattended.sentences import first_sentences
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from subagents.serial import to_json
 if TYPE_CHECKING:
     from subagents.context import Caller
     from subagents.engine import Engine
-    from subagents.telemetry import Telemetry
+    from subagents.monitoring.telemetry import Telemetry
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ async def monitors(engine: Engine, caller: Caller) -> tuple[Listener, ...]:
 
 async def connect_telemetry(engine: Engine) -> Telemetry:
     try:
-        module = await asyncio.to_thread(import_module, "subagents.telemetry")
+        module = await asyncio.to_thread(import_module, "subagents.monitoring.telemetry")
     except ImportError:
         raise UsageError(
             "GOFER_OTLP_ENDPOINT is set, but OpenTelemetry is not installed. "

@@ -8,8 +8,8 @@ from subagents.context import Context
 from subagents.errors import GitError
 from subagents.files import read_regular, resolve_inside
 from subagents.git.repository import Repository
-from subagents.matching import Match, Matcher, OutsideWorkspace
 from subagents.runner.prompt import Prompt, Rejected
+from subagents.selection.matching import Match, Matcher, OutsideWorkspace
 from subagents.text import decode, shorten
 
 INSTRUCTIONS = """\

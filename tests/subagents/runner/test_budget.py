@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from subagents import budget
+from subagents.runner import budget
 from subagents.runner.prompt import Image, Prompt
 
 

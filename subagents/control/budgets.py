@@ -11,8 +11,8 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Literal
 
 from subagents.cancellation import to_the_end
+from subagents.control.rate_limit import RateLimit
 from subagents.errors import GoferError, LimitError
-from subagents.rate_limit import RateLimit
 
 if TYPE_CHECKING:
     from subagents.context import Caller

@@ -22,7 +22,7 @@ async def select_repositories(context: Context, query: str | None) -> tuple[Repo
     if exact := next((item for item in visible if item.name == query), None):
         return (exact,)
 
-    from subagents.matching import Matcher, OutsideWorkspace
+    from subagents.selection.matching import Matcher, OutsideWorkspace
 
     matcher = Matcher(visible, context.settings.workspace)
     try:
@@ -34,7 +34,7 @@ async def select_repositories(context: Context, query: str | None) -> tuple[Repo
     typed = shorten(one_line(query.replace(f"{context.settings.workspace}/", "").strip()), 100)
     excuse = ""
     if match is None and context.engine.runner.has_model:
-        from subagents.picking import pick
+        from subagents.selection.picking import pick
 
         try:
             match = await pick(context, matcher, query)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from subagents.files import read_regular
-from subagents.secrets import REDACTED, find_secrets, is_env_file, is_secret_file
+from subagents.secrets.redaction import REDACTED, find_secrets, is_env_file, is_secret_file
 from subagents.text import decode
 
 if TYPE_CHECKING:

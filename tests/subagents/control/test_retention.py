@@ -6,8 +6,8 @@ from itertools import count
 import pytest
 from sqlalchemy import JSON, insert, select
 
+from subagents.control.retention import forget, sweep, sweep_if_due
 from subagents.errors import GoferError
-from subagents.retention import forget, sweep, sweep_if_due
 from subagents.store.base import now
 from subagents.store.erasure import all_tables, lifetime_of
 from subagents.store.lifetime import Lifetime

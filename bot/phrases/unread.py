@@ -1,7 +1,7 @@
 """The words for what an errand left unread. Plain text, not yet escaped."""
 
 from bot.phrases import dollars
-from subagents.budget import Unread
+from subagents.runner.budget import Unread
 from subagents.text import count
 
 

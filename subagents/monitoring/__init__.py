@@ -1,0 +1,1 @@
+"""What Gofer tells of itself: traces, log records, telemetry and checks of the set-up."""

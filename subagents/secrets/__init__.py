@@ -1,0 +1,1 @@
+"""Keeping secrets from models, channels, the cache and traces."""
