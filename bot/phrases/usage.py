@@ -1,4 +1,4 @@
-"""Usage in words and bars, at most 32 characters wide where a line must not wrap."""
+"""Usage in words and bars, at most 28 characters wide where a line must not wrap."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from subagents.control.accounting import Totals, UsageReport
 from subagents.control.budgets import WARN_AT, Standing, money
 from subagents.text import count, one_line, shorten
 
-WIDTH = 32
+WIDTH = 28
 _MAX_BARS = 14
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 

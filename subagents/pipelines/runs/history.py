@@ -1,10 +1,12 @@
 """Reading runs, each for those who may see it. This never loads DBOS."""
 
 import base64
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any, cast
 
 from sqlalchemy import Select, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, defer
 
 from subagents.context import Context
 from subagents.engine import Engine
@@ -30,7 +32,7 @@ async def recent_runs(context: Context, most: int = 20) -> list[RunSummary]:
         living, _ = census(session, context.settings)
         return [
             RunSummary(id=it.id, name=it.name, status=_state(it, living), started_at=it.created_at)
-            for it in session.scalars(_visible(context).limit(most))
+            for it in islice(_in_sight(session, context, _own(context)), most)
         ]
 
     return await (await context.engine.store()).read(read)
@@ -41,10 +43,11 @@ async def find_run(context: Context, typed: str | None, *, unfinished: bool = Fa
     wanted = (typed or "").strip().strip("`\"'")
 
     def find(session: Session) -> str:
-        runs = _visible(context)
+        runs = _own(context)
         latest = runs.where(PipelineRunRow.state != "completed") if unfinished else runs
         is_meant = PipelineRunRow.id.startswith(wanted.lower(), autoescape=True)
-        found = session.scalars(latest.filter_by(name=wanted) if wanted else latest).first()
+        named = latest.filter_by(name=wanted) if wanted else latest
+        found = next(_in_sight(session, context, named), None)
         if wanted and not found:
             found, *others = session.scalars(runs.where(is_meant).limit(2)).all() or [None]
             if others:
@@ -53,8 +56,7 @@ async def find_run(context: Context, typed: str | None, *, unfinished: bool = Fa
             kind = "unfinished run" if unfinished else "run"
             called = f" called {quoted(wanted)}" if wanted else ""
             raise UsageError(f"There is no {kind}{called}. The pipeline list shows recent ones.")
-        names = {repository.name for repository in context.scope.repositories}
-        if context.caller.channel_id and not found.plan["commits"].keys() <= names:
+        if not _may_show(context, found):
             raise UsageError("That run read repositories that this channel cannot see.")
         return str(found.id)
 
@@ -105,12 +107,26 @@ def _report(session: Session, settings: Settings, run: str) -> RunReport:
     )
 
 
-def _visible(context: Context) -> Select[Any]:
+def _own(context: Context) -> Select[Any]:
     """In Discord people have their own runs. Whoever has the terminal has the database."""
     runs, caller = select(PipelineRunRow).order_by(PipelineRunRow.created_at.desc()), context.caller
     if caller.channel_id is None and caller.guild_id is None:
         return runs
     return runs.filter_by(guild_id=caller.guild_id, user_id=caller.user_id)
+
+
+def _in_sight(session: Session, context: Context, runs: Select[Any]) -> Iterator[PipelineRunRow]:
+    rows = session.scalars(runs.options(defer(PipelineRunRow.files)))
+    return (row for row in rows if _may_show(context, row))
+
+
+def _may_show(context: Context, row: PipelineRunRow) -> bool:
+    """A channel must see everything that the run saw, even to be told its name."""
+    if not context.caller.channel_id:
+        return True
+    scope, plan = context.scope, row.plan
+    names = {repository.name for repository in scope.repositories}
+    return names >= set(plan["commits"]) and (scope.whole_workspace or not plan["whole_workspace"])
 
 
 def _state(row: PipelineRunRow, living: dict[str, bool]) -> RunState:

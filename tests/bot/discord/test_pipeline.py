@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from tests.support.clones import bind_channel
 from tests.support.model_server import Fail, Say
 from tests.support.pipelines import Jobs, pipeline_of
 from tests.support.team import shown, until
@@ -39,6 +40,19 @@ async def test_a_pipeline_is_suggested_run_listed_and_resumed(api, model, team):
     assert jobs.asked == {"a": 1, "b": 2, "c": 1}
     other = await team.join("other").slash(team.channel, "pipeline status")
     assert "no run" in shown(other.response)
+
+
+async def test_a_run_is_not_named_in_a_channel_that_sees_less(api, model, team):
+    Jobs(model)
+    await bind_channel(team, "api")
+    run = shown(await team.slash("pipeline run", pipeline="nightly")).split()[-1]
+    member, lobby = team.member, team.guild.create_text_channel("lobby")
+
+    assert "jobs" in shown(await team.slash("pipeline list"))
+    assert "jobs" not in shown((await member.slash(lobby, "pipeline list")).response)
+    assert await member.autocomplete(lobby, "pipeline status", "run", "") == []
+    assert "no run" in shown((await member.slash(lobby, "pipeline status")).response)
+    assert "cannot see" in shown((await member.slash(lobby, "pipeline status", run=run)).response)
 
 
 async def test_inputs_reach_the_prompt_and_an_answer_never_pings(api, model, team):

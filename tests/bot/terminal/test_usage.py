@@ -80,7 +80,7 @@ def test_the_chart_is_narrow_to_scale_and_shows_quiet_days(gofer):
     head, days, tasks = gofer("usage").out.split("\n\n")
 
     assert head.startswith("$1.50 in the last 30 days\n2 calls · 100% ok · 0 cache hits")
-    assert [line.count("█") for line in days.splitlines()[1:]] == [19, 0, 9]
+    assert [line.count("█") for line in days.splitlines()[1:]] == [15, 0, 7]
     assert max(map(len, f"{days}\n{tasks}".splitlines())) == WIDTH
 
 
