@@ -102,6 +102,7 @@ async def find_source(context: Context, request: DiffRequest) -> Source:
         material = await asyncio.to_thread(from_text, request.name, request.text)
         has_repository = request.repo or len(context.scope.repositories) == 1
         named = await select_one(context, request.repo) if has_repository else None
+        await learn_env_secrets(context)
         return Source(named, material=material)
     repo, spec = request.repo_and_changes
     if page := pull_page(spec):

@@ -202,3 +202,17 @@ def test_no_model_library_is_loaded_unless_a_model_is_asked(gofer, model, make_r
     assert (again.returncode, again.stdout) == (first.code, first.out)
     assert "subagents.diffs.parser" in again.stderr
     assert not re.search(r"\| +(anthropic|openai|pydantic_ai|discord)\b", again.stderr)
+
+
+def test_a_value_from_an_env_file_is_hidden_in_a_given_patch_too(model, gofer, make_repo):
+    make_repo("web")
+    api = make_repo("api", {".gitignore": ".env\n", "mail.py": "login()\n"})
+    api.write({".env": "MAIL_LOGIN=plum-orchard-lantern\n"})
+    api.write({"mail.py": "login('plum-orchard-lantern')\n"})
+    model.will({"type": "fix", "subject": "log in to the mail server"})
+
+    ran = gofer("commit-msg", "--file", "-", stdin=api.git("diff"))
+
+    assert ran.code == 0
+    assert "login('[redacted]')" in model.requests[0].text
+    assert "mail.py:1 seems to add a secret" in ran.err
