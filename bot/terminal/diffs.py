@@ -1,6 +1,8 @@
 """What `commit-msg` and `review` share: their options, and what they say beside the result."""
 
+import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -8,11 +10,14 @@ import typer
 from bot.terminal.inputs import note_reading, read_input
 from bot.terminal.output import print_note
 from bot.terminal.session import in_context
+from subagents.context import Context
 from subagents.diffs.given import given_fields
 from subagents.diffs.report import DiffReport
+from subagents.diffs.source import DiffRequest
+from subagents.github.pages import pull_page
 from subagents.registry import Outcome, Task
 
-Request = TypeVar("Request")
+Request = TypeVar("Request", bound=DiffRequest)
 Result = TypeVar("Result", bound=DiffReport)
 
 RepoArgument = Annotated[
@@ -36,9 +41,22 @@ def run_on_diff(
     task: Task[Request, Result], request: Request, model: str | None, no_cache: bool
 ) -> Outcome[Result]:
     outcome = in_context(
-        lambda context: task.run(replace(context, model=model, use_cache=not no_cache), request)
+        lambda context: task.run(
+            replace(context, model=model, use_cache=not no_cache), _from_here(context, request)
+        )
     )
     note_reading(outcome.result.read, outcome.result.unread)
     for warning in outcome.result.warnings:
         print_note(f"gofer: warning: {warning}")
     return outcome
+
+
+def _from_here(context: Context, request: Request) -> Request:
+    """No name, or `.`, means the repository that the current folder is in, as it does for git."""
+    repo, changes = request.repo_and_changes
+    if repo not in (None, ".", "./") or pull_page(changes):
+        return request
+    folder = Path.cwd()
+    root = next((at for at in (folder, *folder.parents) if os.path.lexists(at / ".git")), None)
+    here = next((one for one in context.scope.repositories if one.path == root), None)
+    return replace(request, repo=here.name, changes=changes) if here else request

@@ -38,6 +38,8 @@ class Cap:
     usd: float
     # Whether the server chose it, below what the operator allows.
     lowered: bool = False
+    # Whether it came with a job, from where that began.
+    inherited: bool = False
 
     @property
     def period(self) -> Literal["daily", "monthly"]:
@@ -95,11 +97,18 @@ class Budget:
 
         return await store.read(lambda session: standings(session, self._accounts))
 
+    def ceilings(self) -> dict[str, float]:
+        """The operator's caps. Every process reads a server's lower ones as they are by then."""
+        return {
+            cap.setting: getattr(self._engine.settings, cap.setting) if cap.lowered else cap.usd
+            for cap in self.caps
+        }
+
     def under(self, ceilings: Mapping[str, float]) -> Budget:
         caps = {cap.setting: cap for cap in self.caps}
         for setting, usd in ceilings.items():
             if setting not in caps or usd < caps[setting].usd:
-                caps[setting] = Cap(setting, usd)
+                caps[setting] = Cap(setting, usd, inherited=True)
         return Budget(self._engine, self._caller, caps.values())
 
     @asynccontextmanager
@@ -172,9 +181,10 @@ class Budget:
         cap = standing.cap
         reset = "at 00:00 UTC" if cap.period == "daily" else "on the 1st (UTC)"
         how = "/settings budget" if cap.lowered else f"GOFER_{cap.setting.upper()}"
+        fix = f"{how} raises it{' for a new run' if cap.inherited else ''}."
         return (
             f"{cap} has {money(max(cap.usd - standing.spent, 0))} left, and this request could "
-            f"cost {money(needed)}. It resets {reset}; {how} raises it. {self._assumption(call)}"
+            f"cost {money(needed)}. It resets {reset}; {fix} {self._assumption(call)}"
         ).strip()
 
 
@@ -185,7 +195,7 @@ def without_rate(limits: Iterable[Limit]) -> tuple[Limit, ...]:
 
 def caps_of(limits: Iterable[Limit]) -> dict[str, float]:
     """The budgets among `limits` as JSON, to go with a job to another process."""
-    return {cap.setting: cap.usd for one in limits if isinstance(one, Budget) for cap in one.caps}
+    return next((limit.ceilings() for limit in limits if isinstance(limit, Budget)), {})
 
 
 def under_caps(limits: Iterable[Limit], caps: Mapping[str, float]) -> tuple[Limit, ...]:

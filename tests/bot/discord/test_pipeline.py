@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from tests.support.clones import bind_channel
+from tests.support.mirrors import admin_of
 from tests.support.model_server import Fail, Say
 from tests.support.pipelines import Jobs, pipeline_of
 from tests.support.team import shown, until
@@ -53,6 +54,17 @@ async def test_a_run_is_not_named_in_a_channel_that_sees_less(api, model, team):
     assert await member.autocomplete(lobby, "pipeline status", "run", "") == []
     assert "no run" in shown((await member.slash(lobby, "pipeline status")).response)
     assert "cannot see" in shown((await member.slash(lobby, "pipeline status", run=run)).response)
+
+
+async def test_a_run_that_the_budget_stopped_goes_on_once_that_is_raised(api, model, team):
+    Jobs(model)
+    admin = admin_of(team)
+    await admin.slash(team.channel, "settings budget", period="daily", dollars=0.0)
+    assert "/settings budget raises" in shown(await team.slash("pipeline run", pipeline="nightly"))
+
+    await admin.slash(team.channel, "settings budget", period="daily", dollars=1.0)
+
+    assert "Found c." in shown(await team.slash("pipeline resume"))
 
 
 async def test_inputs_reach_the_prompt_and_an_answer_never_pings(api, model, team):

@@ -216,3 +216,19 @@ def test_a_value_from_an_env_file_is_hidden_in_a_given_patch_too(model, gofer, m
     assert ran.code == 0
     assert "login('[redacted]')" in model.requests[0].text
     assert "mail.py:1 seems to add a secret" in ran.err
+
+
+@pytest.mark.parametrize("arguments", [(), (".",), ("HEAD~1..HEAD",)])
+def test_among_many_repositories_it_is_the_one_that_you_are_in(
+    model, gofer, make_repo, monkeypatch, arguments
+):
+    make_repo("api").stage({"other.py": "other()\n"})
+    web = make_repo("web")
+    web.commit("Give up", {"src/hooks.py": "give_up()\n"})
+    monkeypatch.chdir(web.stage({"src/hooks.py": "retry()\n"}).path / "src")
+    model.will(DRAFT)
+
+    ran = gofer("commit-msg", *arguments, "--json")
+
+    assert (ran.code, ran.json.get("repo")) == (0, "web")
+    assert "src/hooks.py" in model.requests[0].text

@@ -181,7 +181,7 @@ async def test_a_run_gains_no_budget_from_a_richer_process(model, new_context, s
 
     set_env(GOFER_USER_DAILY_BUDGET="100")
     [task] = (await resume(await new_context(**member))).tasks
-    assert "budget" in task.error
+    assert "GOFER_USER_DAILY_BUDGET raises it for a new run" in task.error
     assert model.requests == []
 
 
