@@ -1,4 +1,4 @@
-"""A time limit by the clock on the wall."""
+"""Time limits and pauses by the clock on the wall."""
 
 import asyncio
 import threading
@@ -29,3 +29,10 @@ async def deadline(seconds: float) -> AsyncIterator[None]:
             yield
         finally:
             alarm.cancel()
+
+
+async def pause(seconds: float) -> None:
+    """Like `asyncio.sleep`, by the same clock, for a wait in the middle of a run."""
+    with suppress(TimeoutError):
+        async with deadline(seconds):
+            await asyncio.Future()

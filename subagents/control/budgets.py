@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Literal
 
 from subagents.cancellation import to_the_end
 from subagents.control.rate_limit import RateLimit
+from subagents.deadline import pause
 from subagents.errors import GoferError, LimitError
 
 if TYPE_CHECKING:
@@ -143,7 +143,7 @@ class Budget:
             if spent := [one for one in full if not one.could_fit(reservation.usd)]:
                 raise LimitError(self._refusal(spent[-1], reservation.usd, call))
             # Requests mostly cost far less than they reserve, so room is likely to come.
-            await asyncio.sleep(_POLL_SECONDS)
+            await pause(_POLL_SECONDS)
 
     async def _settle(self, store: Store, reservation: Reservation, call: Call) -> None:
         from subagents.store.spending import settle

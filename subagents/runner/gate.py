@@ -1,6 +1,5 @@
 """The model as agents see it: each request is redacted, limited, retried and recorded."""
 
-import asyncio
 import json
 import random
 import time
@@ -14,7 +13,7 @@ from pydantic_ai.settings import ModelSettings
 
 from subagents.cancellation import to_the_end
 from subagents.context import Context
-from subagents.deadline import deadline
+from subagents.deadline import deadline, pause
 from subagents.errors import ModelError
 from subagents.events import ModelCalled, Span, TextArrived
 from subagents.runner.faults import Fault, cut_off, diagnose, refusal
@@ -80,10 +79,10 @@ class Gate(WrapperModel):
             answer = await self._attempt(messages, settings, tools)
             if not isinstance(answer, Fault) or not answer.passing or attempt == ATTEMPTS:
                 break
-            pause = answer.retry_after or FIRST_PAUSE_SECONDS * attempt * random.uniform(1, 1.5)
-            if pause > LONGEST_PAUSE_SECONDS:
+            wait = answer.retry_after or FIRST_PAUSE_SECONDS * attempt * random.uniform(1, 1.5)
+            if wait > LONGEST_PAUSE_SECONDS:
                 break
-            await asyncio.sleep(pause)
+            await pause(wait)
         return answer
 
     async def _attempt(

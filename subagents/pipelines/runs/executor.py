@@ -13,10 +13,10 @@ from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
 from subagents.context import Context
+from subagents.deadline import pause
 from subagents.engine import Engine
 from subagents.errors import GoferError
 from subagents.pipelines.runs import queues
-from subagents.pipelines.runs.pausing import pause
 from subagents.pipelines.runs.plan import Plan
 from subagents.pipelines.runs.presence import Presence, bury, census
 from subagents.pipelines.runs.steps import RunSteps

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 
 from subagents.agents.result import Tally
 from subagents.context import Context
+from subagents.deadline import pause
 from subagents.errors import GoferError
 from subagents.pipelines.report import RunReport
 from subagents.pipelines.runs import queues, records
@@ -18,7 +19,6 @@ from subagents.pipelines.runs.contexts import hosting_context
 from subagents.pipelines.runs.executor import Executor
 from subagents.pipelines.runs.history import report_on
 from subagents.pipelines.runs.patches import restore_patches
-from subagents.pipelines.runs.pausing import pause
 from subagents.pipelines.runs.plan import Plan
 from subagents.pipelines.runs.presence import census
 from subagents.pipelines.runs.steps import is_outage

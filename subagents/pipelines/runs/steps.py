@@ -12,13 +12,13 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import Session
 
 from subagents.context import Context
+from subagents.deadline import pause
 from subagents.engine import Engine
 from subagents.errors import GoferError
 from subagents.pipelines.runs import records
 from subagents.pipelines.runs.attempt import Attempt
 from subagents.pipelines.runs.contexts import context_of
 from subagents.pipelines.runs.patches import take_patches
-from subagents.pipelines.runs.pausing import pause
 from subagents.pipelines.runs.plan import Plan, stored_plan
 from subagents.pipelines.runs.presence import census
 from subagents.pipelines.runs.workflows import DECLINED
