@@ -51,12 +51,17 @@ def run_on_diff(
     return outcome
 
 
-def _from_here(context: Context, request: Request) -> Request:
+def named_or_here(context: Context, repo: str | None) -> str | None:
     """No name, or `.`, means the repository that the current folder is in, as it does for git."""
-    repo, changes = request.repo_and_changes
-    if repo not in (None, ".", "./") or pull_page(changes):
-        return request
+    if repo not in (None, ".", "./"):
+        return repo
     folder = Path.cwd()
     root = next((at for at in (folder, *folder.parents) if os.path.lexists(at / ".git")), None)
-    here = next((one for one in context.scope.repositories if one.path == root), None)
-    return replace(request, repo=here.name, changes=changes) if here else request
+    return next((one.name for one in context.scope.repositories if one.path == root), repo)
+
+
+def _from_here(context: Context, request: Request) -> Request:
+    repo, changes = request.repo_and_changes
+    if pull_page(changes) or (here := named_or_here(context, repo)) == repo:
+        return request
+    return replace(request, repo=here, changes=changes)

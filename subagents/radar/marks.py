@@ -55,7 +55,8 @@ class Marker:
 
 async def with_marks(context: Context, status: Status, patience: float) -> Status:
     """The status with its `conflict_marks`, if those are known within `patience` seconds."""
-    if status.head is None:
+    # A checkout's card is about its own branch, and the default one is never marked.
+    if status.head is None or (not status.is_mirror and status.branch in (None, "main", "master")):
         return status
     [repository] = (one for one in context.scope.repositories if one.name == status.name)
     return await context.engine.service(Marker).mark(repository, status, patience)

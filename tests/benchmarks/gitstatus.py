@@ -11,6 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
+from subagents.context import Caller
+from subagents.tasks.git_status import TASK, StatusRequest
 from tests.support.repos import Repo
 from tests.support.team import running_team, shown
 
@@ -88,11 +90,27 @@ async def ask(team, times=1):
     return seconds, stall
 
 
+async def errand(team):
+    """Seconds for all that the bot does between Discord's two requests, short of rendering."""
+    caller = Caller(user_id="1", name="member", guild_id=str(team.guild.id), channel_id="2")
+    started = time.perf_counter()
+    await TASK.run(await team.bot.engine.context(caller), StatusRequest())
+    return time.perf_counter() - started
+
+
 async def in_the_bot(workspace):
     async with running_team() as team:
         await ask(team)
-        pairs = [((await ask(team))[0], timed(floor, workspace)) for _ in range(ROUNDS)]
-        return *map(median, zip(*pairs, strict=True)), await ask(team, times=100)
+        rounds = [
+            (timed(floor, workspace), await errand(team), (await ask(team))[0])
+            for _ in range(ROUNDS)
+        ]
+        return [median(side) for side in zip(*rounds, strict=True)], await ask(team, times=100)
+
+
+def cells(base, *others):
+    ratios = (f"{seconds * 1000:.0f} ms, {seconds / base:.2f}×" for seconds in others)
+    return " | ".join([f"{base * 1000:.0f} ms", *ratios])
 
 
 def whole_commands(workspace, gita):
@@ -117,17 +135,14 @@ def main(root):
     gita = install_gita(root / "gita")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ |= {"GOFER_HOME": str(root / "home"), "GOFER_GUILD_IDS": "*"}
-    print("| Repositories | Floor | In the bot | Ratio | `gita ll` | `gofer gitstatus` | Ratio |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print("| Repositories | Floor | The errand | `/gitstatus` | `gita ll` | `gofer gitstatus` |")
+    print("|---|--:|--:|--:|--:|--:|")
     crowds = {}
     for name, workspace in build(root).items():
         os.environ["GOFER_WORKSPACE"] = str(workspace)
-        bot, bare, crowds[name] = asyncio.run(in_the_bot(workspace))
+        times, crowds[name] = asyncio.run(in_the_bot(workspace))
         ours, theirs = whole_commands(workspace, gita)
-        print(
-            f"| {name} | {bare * 1000:.0f} ms | {bot * 1000:.0f} ms | {bot / bare:.2f}× "
-            f"| {theirs * 1000:.0f} ms | {ours * 1000:.0f} ms | {ours / theirs:.2f}× |"
-        )
+        print(f"| {name} | {cells(*times)} | {cells(theirs, ours)} |")
     seconds, stall = crowds["200"]
     print(
         f"\n100 at once on 200: answered in {seconds:.2f} s; longest stall {stall * 1000:.0f} ms."

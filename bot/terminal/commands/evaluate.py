@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from bot.phrases import dollars
-from bot.terminal.diffs import RepoArgument
+from bot.terminal.diffs import RepoArgument, named_or_here
 from bot.terminal.output import print_json, print_note, print_result
 from bot.terminal.session import JsonFlag, ModelOption, in_context
 from subagents.commits.evaluation import Evaluation, Replay, evaluate
@@ -24,7 +24,9 @@ def command(
 ) -> None:
     """Measure a model's commit messages on a repository's real commits. Needs commitlint."""
     result = in_context(
-        lambda context: evaluate(replace(context, model=model), repo, commits, _progress)
+        lambda context: evaluate(
+            replace(context, model=model), named_or_here(context, repo), commits, _progress
+        )
     )
     if not result.answered:
         raise GoferError(f"No commit got a message. {result.replays[-1].error}")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from bot.terminal.diffs import RepoArgument
+from bot.terminal.diffs import RepoArgument, named_or_here
 from bot.terminal.output import print_note, print_result
 from bot.terminal.session import in_context
 from subagents.commits.hook import propose_message
@@ -62,7 +62,7 @@ def run(file: Path, timeout: Timeout = _SECONDS) -> None:
 
 
 async def _find(context: Context, repo: str | None) -> tuple[Checkout, Path]:
-    found = await select_one(context, repo)
+    found = await select_one(context, named_or_here(context, repo))
     if not isinstance(found, Checkout) or layout_of(found.path).bare:
         raise UsageError(f"Nobody commits in {found.name}. Run this in a clone of it.")
     return found, await hook_path(found)

@@ -112,3 +112,14 @@ def test_hooks_that_are_switched_off_are_reported(gofer, make_repo):
     ran = gofer("hook", "install")
 
     assert (ran.code, "switched off" in ran.err) == (2, True)
+
+
+def test_among_many_repositories_it_goes_in_the_one_that_you_are_in(gofer, make_repo, monkeypatch):
+    api, web = make_repo("api"), make_repo("web")
+    monkeypatch.chdir(web.path)
+
+    assert gofer("hook", "install").code == 0
+
+    assert (web.path / ".git/hooks/prepare-commit-msg").exists()
+    assert not (api.path / ".git/hooks/prepare-commit-msg").exists()
+    assert gofer("hook", "remove").out.startswith("Removed")
