@@ -13,18 +13,8 @@ async def deadline(seconds: float) -> AsyncIterator[None]:
     In `gofer demo` the loop's timers stand still while the bot waits for a process or a server,
     which is just when a limit is needed.
     """
-    loop = asyncio.get_running_loop()
-
-    def expire() -> None:
-        with suppress(RuntimeError):  # The work ended in the same instant.
-            limit.reschedule(0)
-
     async with asyncio.timeout(None) as limit:
-        alarm = threading.Timer(
-            min(seconds, threading.TIMEOUT_MAX), loop.call_soon_threadsafe, [expire]
-        )
-        alarm.daemon = True
-        alarm.start()
+        alarm = expire_in(limit, seconds)
         try:
             yield
         finally:
@@ -32,7 +22,23 @@ async def deadline(seconds: float) -> AsyncIterator[None]:
 
 
 async def pause(seconds: float) -> None:
-    """Like `asyncio.sleep`, by the same clock, for a wait in the middle of a run."""
+    """Unlike `asyncio.sleep`, this also ends in `gofer demo` while other work goes on."""
     with suppress(TimeoutError):
         async with deadline(seconds):
             await asyncio.Future()
+
+
+def expire_in(limit: asyncio.Timeout, seconds: float) -> threading.Timer:
+    """Make `limit` run out, unless the timer is cancelled first."""
+    loop = asyncio.get_running_loop()
+
+    def expire() -> None:
+        with suppress(RuntimeError):  # The work ended in the same instant.
+            limit.reschedule(0)
+
+    alarm = threading.Timer(
+        min(seconds, threading.TIMEOUT_MAX), loop.call_soon_threadsafe, [expire]
+    )
+    alarm.daemon = True
+    alarm.start()
+    return alarm

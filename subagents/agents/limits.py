@@ -1,9 +1,11 @@
 """A subagent's share of tokens and of time."""
 
 import asyncio
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from subagents.deadline import expire_in
 from subagents.errors import LimitError
 from subagents.events import ApprovalAnswered, ApprovalNeeded, Event
 from subagents.usage import Call
@@ -34,21 +36,33 @@ class Clock:
     """A time limit. It listens for approvals, and stands still while a person is being asked."""
 
     def __init__(self, seconds: float) -> None:
-        self._left, self._asked = seconds, 0
+        self._left, self._asked, self._since = seconds, 0, 0.0
         self._timeout: asyncio.Timeout | None = None
+        self._alarm: threading.Timer | None = None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        async with asyncio.timeout(self._left) as self._timeout:
-            yield
+        async with asyncio.timeout(None) as self._timeout:
+            self._start()
+            try:
+                yield
+            finally:
+                self._halt()
+                self._timeout = None
 
     def __call__(self, event: Event) -> None:
-        if not isinstance(event, ApprovalNeeded | ApprovalAnswered):
-            return
-        if self._timeout is None or self._timeout.expired():
-            return
-        now = asyncio.get_running_loop().time()
-        if deadline := self._timeout.when():
-            self._left = deadline - now
-        self._asked += 1 if isinstance(event, ApprovalNeeded) else -1
-        self._timeout.reschedule(None if self._asked else now + self._left)
+        if isinstance(event, ApprovalNeeded | ApprovalAnswered):
+            self._asked += 1 if isinstance(event, ApprovalNeeded) else -1
+            self._halt()
+            self._start()
+
+    def _start(self) -> None:
+        if self._timeout and not self._asked:
+            self._since = asyncio.get_running_loop().time()
+            self._alarm = expire_in(self._timeout, self._left)
+
+    def _halt(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+            self._alarm = None
+            self._left -= asyncio.get_running_loop().time() - self._since

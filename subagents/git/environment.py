@@ -30,6 +30,7 @@ _CONFIG = {
     "core.quotePath": "false",
     "color.ui": "never",
     "diff.autoRefreshIndex": "false",
+    "diff.orderFile": os.devnull,
     "log.showSignature": "false",
     "i18n.logOutputEncoding": "UTF-8",
     "gc.auto": "0",

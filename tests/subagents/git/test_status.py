@@ -62,6 +62,7 @@ async def test_the_users_config_and_locale_change_nothing(make_repo, statuses, s
         "status.renames=false",
         "diff.renames=false",
         "diff.noprefix=true",
+        "diff.orderFile=missing",
         "format.pretty=oneline",
         "log.decorate=full",
         "log.date=relative",
