@@ -30,11 +30,11 @@ class Question:
     posted: Posted | None = None
     # Of a private run, yet in the channel: its content is shown to an approver who asks for it.
     is_sealed: bool = False
-    asked_at: float = field(default_factory=lambda: time.monotonic())
+    asked_at: float = field(default_factory=time.perf_counter)
 
     @property
     def seconds_left(self) -> float:
-        return self.request.timeout - (time.monotonic() - self.asked_at)
+        return self.request.timeout - (time.perf_counter() - self.asked_at)
 
     def reply(self, verdict: Verdict | None = None, *, sealed: bool = False) -> Reply:
         deadline = discord.utils.utcnow() + timedelta(seconds=self.seconds_left)
@@ -68,7 +68,7 @@ async def ask_approval(venue: Venue, request: ApprovalRequest) -> Verdict:
         return verdict
     finally:
         ending: Literal["timed_out", "stopped"]
-        ending = "timed_out" if question.seconds_left < 0.1 else "stopped"
+        ending = "timed_out" if question.seconds_left < 0.5 else "stopped"
         verdict = verdict or Verdict(ending)
         question.decide(verdict)
         if posted := question.posted:

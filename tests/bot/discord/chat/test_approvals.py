@@ -3,6 +3,7 @@ import pytest
 from tests.support.agents import call, script
 from tests.support.chat import all_done, answer_to, appears, buttons, from_bot, mention
 from tests.support.mirrors import admin_of
+from tests.support.team import running_team
 
 
 @pytest.fixture
@@ -42,14 +43,12 @@ async def test_a_long_command_is_a_file_and_none_of_it_is_cut(model, team):
     assert "echo" not in question.content
 
 
-async def test_nobody_answering_denies_and_closes_it(note, team):
-    with team.without_waiting():
+async def test_nobody_answering_denies_and_closes_it(note, set_env):
+    set_env(GOFER_APPROVAL_TIMEOUT=1)
+    async with running_team() as team:
         await mention(team, "write it")
-        await appears(team, "Approval needed")
-    team.env.backend.advance_clock(301)
-    await team.env.settle()
+        closed = from_bot(team)[1]
 
-    closed = from_bot(team)[1]
     assert closed.content.startswith("⌛ **Denied**: nobody answered in time")
     assert not buttons(closed)
     assert not note.exists()
