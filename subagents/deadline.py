@@ -1,9 +1,10 @@
 """Time limits and pauses by the clock on the wall."""
 
 import asyncio
-import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+
+from subagents.alarms import Alarm, set_alarm
 
 
 @asynccontextmanager
@@ -28,17 +29,16 @@ async def pause(seconds: float) -> None:
             await asyncio.Future()
 
 
-def expire_in(limit: asyncio.Timeout, seconds: float) -> threading.Timer:
-    """Make `limit` run out, unless the timer is cancelled first."""
+def expire_in(limit: asyncio.Timeout, seconds: float) -> Alarm:
+    """Make `limit` run out, unless the alarm is cancelled first."""
     loop = asyncio.get_running_loop()
 
     def expire() -> None:
         with suppress(RuntimeError):  # The work ended in the same instant.
             limit.reschedule(0)
 
-    alarm = threading.Timer(
-        min(seconds, threading.TIMEOUT_MAX), loop.call_soon_threadsafe, [expire]
-    )
-    alarm.daemon = True
-    alarm.start()
-    return alarm
+    def ring() -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(expire)
+
+    return set_alarm(seconds, ring)

@@ -1,10 +1,10 @@
 """A subagent's share of tokens and of time."""
 
 import asyncio
-import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from subagents.alarms import Alarm
 from subagents.deadline import expire_in
 from subagents.errors import LimitError
 from subagents.events import ApprovalAnswered, ApprovalNeeded, Event
@@ -38,7 +38,7 @@ class Clock:
     def __init__(self, seconds: float) -> None:
         self._left, self._asked, self._since = seconds, 0, 0.0
         self._timeout: asyncio.Timeout | None = None
-        self._alarm: threading.Timer | None = None
+        self._alarm: Alarm | None = None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
