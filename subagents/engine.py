@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 from subagents.context import Caller, Context
 from subagents.control.policy import policy_for
 from subagents.monitoring.monitors import monitors
+from subagents.reaping import reap_on_the_loop
 from subagents.scope import open_scope
 from subagents.secrets.redaction import Redactor
 from subagents.settings import Settings
@@ -24,6 +25,7 @@ S = TypeVar("S")
 
 class Engine:
     def __init__(self, settings: Settings) -> None:
+        reap_on_the_loop()
         self.settings = settings
         self.redact = Redactor(settings.secrets())
         self.workspace = Workspace(settings)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -73,21 +74,33 @@ def timed(function, *arguments, **options):
 
 
 async def ask(team, times=1):
-    """Seconds from the command to the last filled-in reply, and the loop's longest stall."""
-    started, stall = time.perf_counter(), 0
+    """Seconds from the first command to the last filled-in reply."""
+    finished = asyncio.Queue()
+
+    async def report(*_):
+        finished.put_nowait(None)
+
+    team.bot.add_listener(report, "on_app_command_completion")
+    started = time.perf_counter()
     with team.without_waiting():
-        waiting = [await team.member.slash(team.channel, "gitstatus") for _ in range(times)]
-    asked = list(waiting)
-    while waiting:
+        asked = [await team.member.slash(team.channel, "gitstatus") for _ in range(times)]
+    for _ in asked:
+        await finished.get()
+    seconds = time.perf_counter() - started
+    team.bot.remove_listener(report, "on_app_command_completion")
+    await team.env.settle()
+    assert all(re.search("attention|uncommitted", shown(one.response)) for one in asked)
+    return seconds
+
+
+async def crowd(team):
+    """Seconds for 100 commands at once, and the event loop's longest stall meanwhile."""
+    asking, stall = asyncio.create_task(ask(team, times=100)), 0
+    while not asking.done():
         before = time.perf_counter()
         await asyncio.sleep(0.002)
         stall = max(stall, time.perf_counter() - before - 0.002)
-        while waiting and (reply := waiting[-1].response) and reply.embeds:
-            waiting.pop()
-    seconds = time.perf_counter() - started
-    await team.env.settle()
-    assert all("unreadable" not in shown(one.response) for one in asked)
-    return seconds, stall
+    return asking.result(), stall
 
 
 async def errand(team):
@@ -102,10 +115,9 @@ async def in_the_bot(workspace):
     async with running_team() as team:
         await ask(team)
         rounds = [
-            (timed(floor, workspace), await errand(team), (await ask(team))[0])
-            for _ in range(ROUNDS)
+            (timed(floor, workspace), await errand(team), await ask(team)) for _ in range(ROUNDS)
         ]
-        return [median(side) for side in zip(*rounds, strict=True)], await ask(team, times=100)
+        return [median(side) for side in zip(*rounds, strict=True)], await crowd(team)
 
 
 def cells(base, *others):
