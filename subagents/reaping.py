@@ -11,11 +11,11 @@ def reap_on_the_loop() -> None:
     if sys.version_info < (3, 12) and sys.platform == "linux":
 
         class Watcher(asyncio.ThreadedChildWatcher):
-            def add_child_handler(self, pid: int, callback: Any, *arguments: Any) -> None:
+            def add_child_handler(self, pid: int, callback: Any, *args: Any) -> None:
                 try:
                     descriptor = os.pidfd_open(pid)
                 except (AttributeError, OSError):  # An old kernel, or a Python built for one.
-                    super().add_child_handler(pid, callback, *arguments)
+                    super().add_child_handler(pid, callback, *args)
                     return
                 loop = asyncio.get_running_loop()
 
@@ -26,7 +26,7 @@ def reap_on_the_loop() -> None:
                         code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
                     except ChildProcessError:  # Reaped elsewhere; asyncio also reports 255.
                         code = 255
-                    callback(pid, code, *arguments)
+                    callback(pid, code, *args)
 
                 loop.add_reader(descriptor, reap)
 
