@@ -11,7 +11,7 @@ def reap_on_the_loop() -> None:
     if sys.version_info < (3, 12) and sys.platform == "linux":
 
         class Watcher(asyncio.ThreadedChildWatcher):
-            def add_child_handler(self, pid: int, callback: Any, *args: Any) -> None:
+            def add_child_handler(self, pid: int, callback: Any, *args: Any) -> None:  # type: ignore[override]
                 try:
                     descriptor = os.pidfd_open(pid)
                 except (AttributeError, OSError):  # An old kernel, or a Python built for one.
