@@ -1,13 +1,13 @@
 """The folder that holds the checkouts."""
 
 import asyncio
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from subagents.flights import Flights
 from subagents.git.checkout import Checkout
 from subagents.git.discovery import Discovery
+from subagents.git.layout import checkout_around
 from subagents.git.status import Commit
 from subagents.settings import Settings
 from subagents.settings.sources import is_tracked
@@ -61,5 +61,5 @@ def enclosing_repository(folder: Path) -> Path | None:
 
     Lying below one is not enough: a home folder under git is not the workspace of `~/code`.
     """
-    root = next((at for at in (folder, *folder.parents) if os.path.lexists(at / ".git")), None)
+    root = checkout_around(folder)
     return root if root and root != folder and is_tracked(folder) else None

@@ -1,6 +1,5 @@
 """What `commit-msg` and `review` share: their options, and what they say beside the result."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -14,6 +13,7 @@ from subagents.context import Context
 from subagents.diffs.given import given_fields
 from subagents.diffs.report import DiffReport
 from subagents.diffs.source import DiffRequest
+from subagents.git.layout import checkout_around
 from subagents.github.pages import pull_page
 from subagents.registry import Outcome, Task
 
@@ -55,8 +55,7 @@ def named_or_here(context: Context, repo: str | None) -> str | None:
     """No name, or `.`, means the repository that the current folder is in, as it does for git."""
     if repo not in (None, ".", "./"):
         return repo
-    folder = Path.cwd()
-    root = next((at for at in (folder, *folder.parents) if os.path.lexists(at / ".git")), None)
+    root = checkout_around(Path.cwd())
     return next((one.name for one in context.scope.repositories if one.path == root), repo)
 
 

@@ -25,5 +25,10 @@ def layout_of(folder: Path) -> Layout:
     return Layout(git_dir, git_dir / common if common else git_dir, bare=False)
 
 
+def checkout_around(folder: Path) -> Path | None:
+    """The nearest folder with a `.git`, from `folder` upwards."""
+    return next((at for at in (folder, *folder.parents) if os.path.lexists(at / ".git")), None)
+
+
 def _first_line(path: Path) -> str:
     return os.fsdecode(read_regular(path, 8192) or b"").rstrip("\r\n")

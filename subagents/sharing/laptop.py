@@ -14,7 +14,7 @@ from subagents.errors import GitError, UsageError
 from subagents.git.alternates import borrow_objects
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
-from subagents.git.layout import Layout, layout_of
+from subagents.git.layout import Layout, checkout_around, layout_of
 from subagents.process import Output
 
 # A hook that calls Gofer passes these on, and they would point git at the real files.
@@ -77,7 +77,7 @@ async def open_laptop(folder: Path, scratch: Path, timeout: float) -> Laptop:
             ["rev-parse", "--show-toplevel"], cwd=folder, env=_environment({}), timeout=timeout
         )
     except GitError as error:
-        if any(os.path.lexists(at / ".git") for at in (folder, *folder.parents)):
+        if checkout_around(folder):
             raise GitError(f"Cannot read this repository: {error}.") from None
         raise UsageError(
             "Run gofer share inside the working tree that you want to share."
