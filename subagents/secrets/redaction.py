@@ -10,6 +10,10 @@ REDACTED = "[redacted]"
 
 # Shorter values (`true`, `8080`) would blank out ordinary words.
 _SHORTEST_KNOWN_SECRET = 8
+# Most text has none of these, and looking for them is far cheaper than matching.
+_CLUES = [(clue, shape) for shape in SHAPES for clue in shape.clues]
+# Below this, the sieve saves less time than it takes to load.
+_LONG_TEXT = 4000
 
 _ENV_FILE = re.compile(r"\.env(?:[._-].*|rc)?|.*\.env|\.flaskenv|\.dev\.vars", re.IGNORECASE)
 _SAMPLE_FILE = re.compile(r".*\.(?:example|sample|template|dist|pub)", re.IGNORECASE)
@@ -38,8 +42,12 @@ def find_secrets(text: str) -> list[str]:
 
 
 def _likely_in(text: str) -> list[Shape]:
+    if len(text) >= _LONG_TEXT:
+        from subagents.secrets.sieve import sift
+
+        return sift(text)
     lowered = text.lower()
-    return [shape for shape in SHAPES if shape.may_be_in(lowered)]
+    return list({shape: None for clue, shape in _CLUES if clue in lowered})
 
 
 def _blank(match: re.Match[str]) -> str:
@@ -67,6 +75,11 @@ class Redactor:
         for shape in _likely_in(text):
             text = shape.pattern.sub(_blank, text)
         return text
+
+    def rules_out(self, text: str) -> bool:
+        """A quick look: True if nothing would be hidden in any lines taken from `text`."""
+        openings = (value.partition("\n")[0] for value in self._known)
+        return not (any(opening in text for opening in openings) or _likely_in(text))
 
     def deep(self, value: Any) -> Any:
         """The same JSON-like value with every string in it redacted."""

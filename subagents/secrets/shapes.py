@@ -5,14 +5,15 @@ from functools import cached_property
 
 
 class Shape:
-    """A kind of secret. Where the pattern has a group, only the group is secret."""
+    """A kind of secret. Where the pattern has a group, only the group is secret.
 
-    def __init__(self, kind: str, clues: str, pattern: str) -> None:
-        self.kind, self._clues, self._pattern = kind, clues.split(), pattern
+    A pattern that looks ahead or behind also needs an `outline`: one that does neither, and is
+    found in every text where the pattern is. Long texts are sifted by it.
+    """
 
-    def may_be_in(self, lowered: str) -> bool:
-        """Most text has none of the clues, and looking for them is far cheaper than matching."""
-        return any(clue in lowered for clue in self._clues)
+    def __init__(self, kind: str, clues: str, pattern: str, outline: str = "") -> None:
+        self.kind, self.clues, self._pattern = kind, clues.split(), pattern
+        self.outline = outline or pattern
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
@@ -42,6 +43,7 @@ SHAPES = (
         "-----begin",
         rf"-----BEGIN {_KEY_MARK}(?:(?:[^-]|-(?!----[BE])){{0,12000}}+-----END {_KEY_MARK}"
         r"|(?:(?:\s|\\[rn])(?:[-+ \t\r]{0,40})[A-Za-z0-9+/=]{16,})+)",
+        outline="PRIVATE KEY",
     ),
     Shape("private key", "age-secret-key-1", r"AGE-SECRET-KEY-1[A-Z0-9]{58}"),
     Shape(
@@ -50,6 +52,7 @@ SHAPES = (
         # Words joined by hyphens, as in `sk-fading-circle-2`, have no long run.
         r"sk-(?<![A-Za-z0-9]sk-)(?:(?:ant|proj|or|svcacct|admin)-|(?=(?:\w{0,12}+-){0,3}\w{16}))"
         r"[\w-]{16,}",
+        outline=r"sk-[\w-]{16}",
     ),
     Shape("model API key", "gsk_ xai-", r"(?:gsk_|xai-)[A-Za-z0-9]{40,}"),
     Shape(
@@ -76,24 +79,35 @@ SHAPES = (
         r"npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{40,}|hf_[A-Za-z0-9]{34}|dckr_pat_[\w-]{20,}",
     ),
     Shape("SendGrid key", "sg.", r"SG\.[\w-]{22}\.[\w-]{43}"),
-    Shape("Telegram token", ":aa", r":(?<=\d{8}:)(AA[\w-]{33})"),
-    Shape("Vault token", "hvs.", r"hvs\.(?=[A-Z\d])[\w-]{24,}"),
+    Shape("Telegram token", ":aa", r":(?<=\d{8}:)(AA[\w-]{33})", outline=r"\d:AA"),
+    Shape("Vault token", "hvs.", r"hvs\.(?=[A-Z\d])[\w-]{24,}", outline=r"hvs\.[A-Z\d]"),
     Shape(
         "service token",
         "dop_v1_ shpat_ lin_api_ sntry",
         r"(?:dop_v1_|shpat_|lin_api_|sntry[su]_)[A-Za-z0-9]{32}[\w+/=]*",
     ),
-    Shape("Discord token", ".", r"[MNO][\w-]{23,27}\.[\w-]{6}\.(?![a-z_]{27})[\w-]{27,}"),
+    Shape(
+        "Discord token",
+        ".",
+        r"[MNO][\w-]{23,27}\.[\w-]{6}\.(?![a-z_]{27})[\w-]{27,}",
+        outline=r"\.[\w-]{6}\.[\w-]{27}",
+    ),
     Shape(
         "Discord webhook",
         "/webhooks/",
         r"discord(?:app)?\.com/api/(?:v\d+/)?webhooks/\d+/([\w-]{20,})",
     ),
-    Shape("JSON web token", ".eyj", r"eyJ(?<![\w-]eyJ)[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}"),
+    Shape(
+        "JSON web token",
+        ".eyj",
+        r"eyJ(?<![\w-]eyJ)[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}",
+        outline=r"\.eyJ",
+    ),
     Shape(
         "password in a URL",
         "://",
         rf"://[^\s/:@]{{0,200}}+:{_NO_PLACEHOLDER}(?!pass(?:word)?@)([^\s/\"']{{3,300}})@",
+        outline=r"://[^\s/:@]*:[^\s/]+@",
     ),
     Shape(
         "authorization header",
@@ -101,6 +115,7 @@ SHAPES = (
         r"(?:(?:[Bb]earer|Basic) (?=[\w.+/~-]{0,200}\d)(?=[\w.+/~-]{20})"
         rf"|[Aa]uthorization{_IS}(?:{_QUOTE})?(?:[Bb]earer|Basic|[Tt]oken|Bot) {_NO_PLACEHOLDER})"
         r"([\w.+/~-]{12,}=*)",
+        outline=rf"(?:[Bb]earer|Basic) [\w.+/~-]{{20}}|[Aa]uthorization{_IS}",
     ),
     Shape(
         "assigned secret",
@@ -108,6 +123,7 @@ SHAPES = (
         # A variable as a shell or a log of the environment writes it, with no spaces.
         r"(?:SECRET|PASSWORD|PASSWD|_PASS|_PWD|TOKEN|(?:API|ACCESS|SECRET|PRIVATE)_KEY)="
         rf"""(?![\w.]{{1,200}}+[(\[,)]|\d+\b)["']?{_NO_PLACEHOLDER}([^\s"'`\\]{{6,}})""",
+        outline="(?:SECRET|PASSWORD|PASSWD|_PASS|_PWD|TOKEN|_KEY)=",
     ),
     Shape(
         "assigned secret",
@@ -117,6 +133,7 @@ SHAPES = (
         rf"{_IS}{_QUOTE}{_NO_PLACEHOLDER}"
         rf"(?!(?:[A-Za-z][a-z]{{0,13}}|{_FIELD_NAME}){_QUOTE})"
         rf"([!#-&(-\[\]-_a-~]{{8,200}}+){_QUOTE}",
+        outline=rf"(?i:passw(?:or)?d|passphrase|secret)(?i:_key)?{_IS}{_QUOTE}[!-~]{{8}}",
     ),
     Shape(
         "assigned secret",
@@ -125,5 +142,7 @@ SHAPES = (
         r"(?i:[_-]?key(?:_base)?|(?<=ret|ord|swd|ken))"
         rf"{_IS}(?:{_QUOTE}|{_NO_CODE}){_NO_PLACEHOLDER}"
         rf"(?={_VALUE}{{0,60}}?\d)(?={_VALUE}{{0,60}}?[A-Za-z])({_VALUE}{{12,}}(?:\.{_VALUE}+)*)",
+        outline=rf"(?i:secret|passw(?:or)?d|token|key|key_base){_IS}(?:{_QUOTE})?"
+        rf"(?:{_VALUE}*\d{_VALUE}{{6}}|{_VALUE}{{6,}}\d)",
     ),
 )
