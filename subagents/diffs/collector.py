@@ -1,14 +1,15 @@
 """Keeping what a model could read of a diff, in memory that does not grow with the diff."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from itertools import islice
 
-from subagents.diffs.files import FileDiff, Hunk, Line, Tally
+from subagents.diffs.files import FileDiff, Hunk, Stretch, Tally
 from subagents.diffs.kinds import kind_by_content, kind_by_name
 from subagents.diffs.leaks import Leaks
 from subagents.diffs.listing import folder_of
 from subagents.diffs.sharing import fit_files, fit_hunks
-from subagents.runner.budget import count_tokens
 from subagents.secrets.files import redact_line
 from subagents.secrets.redaction import Redactor, is_secret_file
 from subagents.text import shorten
@@ -17,6 +18,14 @@ _MOST_FILES, _MOST_FOLDERS = 2000, 2000
 _LONGEST_LINE = 1000
 # Kept beyond that until redaction, which would miss half a secret.
 _REDACTION_MARGIN = 4000
+# Up to 40 lines with one sign, or else one line that is too long. An empty line is context.
+_STRETCH = re.compile(
+    "|".join(
+        rf"(?:\n{opening}[^\n]{{0,{_LONGEST_LINE}}}+(?![^\n])){{1,40}}+"
+        for opening in (r"\+", "-", r"(?: |(?![^\n]))")
+    )
+    + r"|(?P<odd>\n[^\n]*)"
+)
 
 
 class Collector:
@@ -48,8 +57,9 @@ class Collector:
         self._number = 0
         self._last_line = ""
         self._kept = self._kept_of_file = 0
-        # Characters that the hunk may still keep of its added lines, and of its others.
-        self._allowance = {True: 0, False: 0}
+        # Tokens that the hunk may still keep, by sign, and whether they could hold a secret.
+        self._allowance: dict[str, int] = {}
+        self._is_suspect = False
         # What earlier files have shown that no later file can get: more, or a later rank.
         self._share = room
         self._worst_rank: tuple[int, int] | None = None
@@ -85,7 +95,8 @@ class Collector:
         if self._takes_hunks:
             # Git copies the heading from the file's own lines.
             self._hunk = Hunk("" if self._secret_name else heading)
-            self._allowance = dict.fromkeys((True, False), self._share * 3)
+            self._allowance = dict.fromkeys("+- ", self._share)
+            self._is_suspect = not self.leaks.is_clear
 
     def add_lines(self, run: str) -> None:
         """`run` is lines of the current hunk, each with its newline in front."""
@@ -104,7 +115,7 @@ class Collector:
         if not file.kind:
             self.readable_size += len(run)
         if self._hunk and not file.kind:
-            self._keep(self._hunk, run, {True: added, False: length - added})
+            self._keep(self._hunk, run, {"+": added, "-": removed, " ": length - added - removed})
             self._hunk.length += length
         file.added += added
         file.removed += removed
@@ -129,39 +140,50 @@ class Collector:
         if self._kept > self._room * 2 or len(self.files) > self._most_files * 2:
             self._compact()
 
-    def _keep(self, hunk: Hunk, run: str, coming: dict[bool, int]) -> None:
+    def _keep(self, hunk: Hunk, run: str, coming: dict[str, int]) -> None:
+        """`coming` is how many lines of each sign `run` has."""
         assert self._file
-        allowance, number, position, at = self._allowance, self._number, hunk.length, 0
-        is_deleted = self._file.change == "deleted"
-        while at >= 0 and any(coming[side] and allowance[side] > 0 for side in coming):
-            end = run.find("\n", at + 1)
-            line = run[at + 1 : end if end >= 0 else None][: _LONGEST_LINE + _REDACTION_MARGIN]
-            sign, at = line[:1] or " ", end
-            if sign == "\\":
+        allowance, number, position = self._allowance, self._number, hunk.length
+        self._is_suspect |= not self.leaks.is_clear
+        for found in _STRETCH.finditer(run):
+            text = found[0][: _LONGEST_LINE + _REDACTION_MARGIN] if found["odd"] else found[0]
+            if (sign := text[1:2].strip() or " ") == "\\":
                 continue
-            coming[sign == "+"] -= 1
-            if allowance[sign == "+"] > 0:
-                allowance[sign == "+"] -= min(len(line), _LONGEST_LINE) + 3
-                hunk.lines.append(Line(position, sign, number, line[1:], 0))
-            position += 1
-            number += sign != "-" or is_deleted
+            stretch = Stretch.of(position, number, sign, text)
+            if allowance[sign] > 0:
+                allowance[sign] -= _LONGEST_LINE // 3 if found["odd"] else stretch.tokens
+                hunk.stretches.append(stretch)
+            coming[sign] -= stretch.lines
+            position += stretch.lines
+            number += stretch.lines if sign != "-" or self._file.change == "deleted" else 0
+            if not any(coming[side] and allowance[side] > 0 for side in coming):
+                break
+
+    def _hide_secrets(self, hunk: Hunk) -> None:
+        """All at once, and before any line is dropped, which would break up a private key."""
+        contents = (line for stretch in hunk.stretches for line in stretch.contents())
+        hunk.heading, *lines = self._redact("\n".join([hunk.heading, *contents])).split("\n")
+        name = self._secret_name
+        clean = (redact_line(name, line) if name else line for line in lines)
+        rewritten = (
+            one.saying("".join(f"\n{one.sign}{line}" for line in islice(clean, one.lines)))
+            for one in hunk.stretches
+        )
+        hunk.stretches = [stretch for stretch in rewritten if stretch.lines]
 
     def _end_hunk(self) -> None:
         file, hunk, self._hunk = self._file, self._hunk, None
-        if not (file and hunk and hunk.lines):
+        if not (file and hunk):
             return
-        # Before any line is dropped or numbered, which would break up a private key.
-        texts = self._redact("\n".join([hunk.heading, *(line.text for line in hunk.lines)]))
-        heading, *clean = texts.split("\n")
-        if self._secret_name:
-            clean = [redact_line(self._secret_name, text) for text in clean]
-        file.is_clipped |= any(len(text) > _LONGEST_LINE for text in clean)
-        clipped = (shorten(text, _LONGEST_LINE) for text in clean)
-        hunk.heading = shorten(heading, 80)
-        hunk.lines = [
-            Line(line.position, line.sign, line.number, text, count_tokens(text) + 1)
-            for line, text in zip(hunk.lines, clipped, strict=False)
-        ]
+        if self._is_suspect or self._secret_name:
+            self._hide_secrets(hunk)
+        if not hunk.stretches:
+            return
+        hunk.heading = shorten(hunk.heading, 80)
+        for index, stretch in enumerate(hunk.stretches):
+            if stretch.lines == 1 and len(stretch.text) > (longest := _LONGEST_LINE + len("\n+")):
+                hunk.stretches[index] = stretch.saying(shorten(stretch.text, longest))
+                file.is_clipped = True
         file.hunks.append(hunk)
         self._kept_of_file += hunk.tokens
         if self._kept_of_file > self._share * 2:

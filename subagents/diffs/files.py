@@ -1,29 +1,47 @@
 """The files of a diff, with as many of their lines as are kept."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+from subagents.text import estimate_tokens
 
 
-class Line(NamedTuple):
-    # Its place in the hunk, which shows where lines were left out.
+class Stretch(NamedTuple):
+    """Lines that follow each other with one sign. Most are dropped, so few are handled singly."""
+
+    # The first line's place in the hunk, which shows where lines were left out.
     position: int
-    sign: str
-    # In the new file. A removed line has the number of the line that follows it there.
+    # The first line's number in the new file. Removed lines all have that of the line after them.
     number: int
+    sign: str
+    # The lines as the diff has them, each with its newline and sign in front.
     text: str
+    lines: int
+    # By its length alone. The packer counts properly what it chooses.
     tokens: int
+
+    @classmethod
+    def of(cls, position: int, number: int, sign: str, text: str) -> Self:
+        return cls(position, number, sign, text, text.count("\n"), estimate_tokens(text))
+
+    def saying(self, text: str) -> Self:
+        return self.of(self.position, self.number, self.sign, text)
+
+    def contents(self) -> Iterator[str]:
+        return (line[1:] for line in self.text.split("\n")[1:])
 
 
 @dataclass(slots=True)
 class Hunk:
     heading: str
-    lines: list[Line] = field(default_factory=list)
+    stretches: list[Stretch] = field(default_factory=list)
     # How many lines it has in the diff, kept or not.
     length: int = 0
 
     @property
     def tokens(self) -> int:
-        return len(self.heading) // 3 + 2 + sum(line.tokens for line in self.lines)
+        return len(self.heading) // 3 + 2 + sum(stretch.tokens for stretch in self.stretches)
 
 
 @dataclass(slots=True)

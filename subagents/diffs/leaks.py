@@ -15,6 +15,8 @@ class Leaks:
         self._redact = redact
         self._found: dict[str, str] = {}
         self._has_more = False
+        # Whether the latest piece of the diff surely holds no secret, added or not.
+        self.is_clear = False
         self._is_suspect = False
         self._tail = ""
 
@@ -27,7 +29,8 @@ class Leaks:
         """One look at the next piece of the diff spares a search of each of its many hunks."""
         text = self._tail + text
         self._tail = text[-200:]
-        self._is_suspect = not self._has_more and self._redact(text) != text
+        self.is_clear = self._redact.rules_out(text)
+        self._is_suspect = not (self.is_clear or self._has_more) and self._redact(text) != text
 
     def search(self, path: str, number: int, run: str) -> None:
         """`run` is diff lines, each with its newline in front, from line `number` on."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from subagents.diffs.collector import Collector
-from subagents.diffs.files import FileDiff, Hunk
+from subagents.diffs.files import FileDiff, Hunk, Stretch
 from subagents.diffs.listing import list_files
 from subagents.diffs.sharing import fit_files
 from subagents.runner.budget import MAX_PARTS, PART_TOKENS, count_tokens, parts_of
@@ -59,9 +59,9 @@ def pack(diff: Collector, room: int, *, numbered: bool = False) -> Packed:
     shown: defaultdict[str, set[int]] = defaultdict(set)
     read = 0
     for file in files:
-        for hunk in file.hunks:
-            shown[file.path].update(line.number for line in hunk.lines)
-            read += sum(line.sign != " " for line in hunk.lines)
+        for stretch in (stretch for hunk in file.hunks for stretch in hunk.stretches):
+            shown[file.path].update(_numbers(file, stretch) or [stretch.number])
+            read += stretch.lines if stretch.sign != " " else 0
     worth_reading = diff.total.lines - diff.skipped.lines
     has_more = read < worth_reading and room < THOROUGH_TOKENS // 2
     return Packed(listing, hunks, dict(shown), _unread(files, read, worth_reading), has_more)
@@ -100,17 +100,26 @@ def _lines(files: Sequence[FileDiff], numbered: bool) -> Iterator[str]:
         if file.hunks:
             yield f"## {one_line(file.path)}"
         for hunk in file.hunks:
-            yield from _hunk_lines(hunk, numbered, is_deleted=file.change == "deleted")
+            yield from _hunk_lines(file, hunk, numbered)
 
 
-def _hunk_lines(hunk: Hunk, numbered: bool, *, is_deleted: bool) -> Iterator[str]:
+def _hunk_lines(file: FileDiff, hunk: Hunk, numbered: bool) -> Iterator[str]:
     yield f"@@ {hunk.heading}".rstrip()
-    position = hunk.lines[0].position
-    for line in hunk.lines:
-        if line.position != position:
+    position = hunk.stretches[0].position
+    for stretch in hunk.stretches:
+        if stretch.position != position:
             yield "…"
-        has_number = numbered and (line.sign != "-" or is_deleted)
-        yield f"{line.number} {line.sign}{line.text}" if has_number else line.sign + line.text
-        position = line.position + 1
+        if numbered and (numbers := _numbers(file, stretch)):
+            lines = zip(numbers, stretch.contents(), strict=True)
+            yield from (f"{number} {stretch.sign}{line}" for number, line in lines)
+        else:
+            yield stretch.text[1:]
+        position = stretch.position + stretch.lines
     if position < hunk.length:
         yield "…"
+
+
+def _numbers(file: FileDiff, stretch: Stretch) -> range:
+    """Removed lines have none of their own, unless the whole file was deleted."""
+    has_own = stretch.sign != "-" or file.change == "deleted"
+    return range(stretch.number, stretch.number + stretch.lines if has_own else 0)

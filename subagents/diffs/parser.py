@@ -40,7 +40,9 @@ class Parser:
             text, self._is_overflowing = newline + text, not newline
         lines, newline, self._pending = (self._pending + text).rpartition("\n")
         if newline:
-            lines = f"\n{lines}".replace("\r\n", "\n").removesuffix("\r")
+            lines = f"\n{lines}"
+            if "\r" in lines:
+                lines = lines.replace("\r\n", "\n").removesuffix("\r")
             self._collector.leaks.screen(lines)
             self._read(lines)
         self._is_overflowing = len(self._pending) > _LONGEST_LINE

@@ -4,10 +4,9 @@ What a small one does not need goes to the others. A share only shrinks as more 
 arrives, so the collector can apply this as it goes.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 
-from subagents.diffs.files import FileDiff, Hunk, Line
+from subagents.diffs.files import FileDiff, Hunk, Stretch
 
 # Less than this says nothing, so some go without rather than all getting a scrap.
 _SMALLEST_FILE_SHARE, _SMALLEST_HUNK_SHARE = 90, 45
@@ -29,7 +28,7 @@ def fit_hunks(file: FileDiff, room: int) -> None:
     served, share = _shares(sizes, room - (file.tokens - sum(sizes)), _SMALLEST_HUNK_SHARE)
     for hunk in file.hunks[:served]:
         _fit_lines(hunk, share)
-    file.hunks = [hunk for hunk in file.hunks[:served] if hunk.lines]
+    file.hunks = [hunk for hunk in file.hunks[:served] if hunk.stretches]
 
 
 def _shares(sizes: Sequence[int], room: int, smallest: int) -> tuple[int, int]:
@@ -46,17 +45,30 @@ def _shares(sizes: Sequence[int], room: int, smallest: int) -> tuple[int, int]:
 
 
 def _fit_lines(hunk: Hunk, room: int) -> None:
-    """Added and removed lines take turns, so that a rewrite shows both sides. Context is last."""
+    """Added and removed lines share the room, so that a rewrite shows both. Context is last."""
     if (excess := hunk.tokens - room) <= 0:
         return
-    seen: Counter[str] = Counter()
-
-    def turn(line: Line) -> tuple[bool, int]:
-        seen[line.sign] += 1
-        return line.sign == " ", seen[line.sign]
-
-    lines = sorted(hunk.lines, key=turn)
+    sizes = dict.fromkeys("+- ", 0)
+    for stretch in hunk.stretches:
+        sizes[stretch.sign] += stretch.tokens
+    room = sum(sizes.values()) - excess
+    _, share = _shares([sizes["+"], sizes["-"]], room, 0)
+    left = {"+": share, "-": share, " ": room - sizes["+"] - sizes["-"]}
+    kept = []
+    for stretch in hunk.stretches:
+        if start := _start_of(stretch, left[stretch.sign]):
+            kept.append(start)
+        left[stretch.sign] -= stretch.tokens
     # One line stays even if it is too long for the share: it may be all that changed.
-    while len(lines) > 1 and excess > 0:
-        excess -= lines.pop().tokens
-    hunk.lines = sorted(lines)
+    if not any(stretch.sign != " " for stretch in kept):
+        first = min(hunk.stretches, key=lambda stretch: stretch.sign == " ")
+        kept = [first.saying("\n" + first.text.split("\n", 2)[1])]
+    hunk.stretches = kept
+
+
+def _start_of(stretch: Stretch, room: int) -> Stretch | None:
+    """The whole lines that fit."""
+    if stretch.tokens <= room:
+        return stretch
+    end = stretch.text.rfind("\n", 0, len(stretch.text) * max(room, 0) // stretch.tokens + 1)
+    return stretch.saying(stretch.text[:end]) if end > 0 else None

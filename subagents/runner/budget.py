@@ -3,14 +3,15 @@
 Sums are at Haiku's prices on every model: the same input is read the same way everywhere.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import lru_cache
 from typing import Any, TypeVar, get_args, get_type_hints
 
 from subagents.context import Context
 from subagents.runner.prices import price
 from subagents.runner.prompt import Prompt
+from subagents.runner.tokens import count_pieces
 from subagents.text import estimate_tokens
 
 T = TypeVar("T")
@@ -19,6 +20,7 @@ ERRAND_DOLLARS = 0.0099
 # A thorough run reads in parts of this many tokens, and no more than this many parts.
 PART_TOKENS = 20_000
 MAX_PARTS = 50
+PARTS_AT_ONCE = 4
 
 _INPUT_PRICE, _OUTPUT_PRICE = 1e-6, 5e-6
 # Anthropic's own instructions for tool use, and the wrapping of the tool that takes the answer.
@@ -27,7 +29,6 @@ _TOKENS_A_FIELD = 25
 _COMPLAINT_TOKENS = 200
 # A larger image is scaled down to this by the provider.
 _IMAGE_TOKENS = 1600
-_PIECE = re.compile(r"[A-Z]?[a-z]{1,7}|[A-Z]{1,3}|[0-9]{1,3}|[!-/:-@\[-`{-~]{1,2}|[^ ]")
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Unread:
 
 def count_tokens(text: str) -> int:
     """A high estimate, also for hashes and base64, which take twice the tokens of code."""
-    return max(estimate_tokens(text), len(_PIECE.findall(text)))
+    return max(estimate_tokens(text), count_pieces(text))
 
 
 def sample_tokens(text: str) -> int:
@@ -109,9 +110,11 @@ def unread(context: Context, what: str, prompt: Prompt[Any], tokens: int, calls:
 def _prompt_tokens(prompt: Prompt[Any]) -> int:
     texts = count_tokens(prompt.instructions) + count_tokens(prompt.content)
     images = len(prompt.images) * _IMAGE_TOKENS
-    return _PREAMBLE_TOKENS + _schema_tokens(prompt.output) + texts + images
+    output: type = prompt.output
+    return _PREAMBLE_TOKENS + _schema_tokens(output) + texts + images
 
 
+@lru_cache(maxsize=256)
 def _schema_tokens(shape: Any) -> int:
     """Worked out from the dataclass, since a cached answer should not load a model library."""
     if isinstance(shape, str):

@@ -59,8 +59,9 @@ def test_lines_keep_their_numbers_however_the_stream_is_cut(versions, size):
     for file in diff.files:
         old, new = versions[int(file.path)]
         assert file.added - file.removed == len(new) - len(old)
-        lines = [line for hunk in file.hunks for line in hunk.lines if line.sign != "-"]
-        assert lines == [line._replace(text=new[line.number - 1]) for line in lines]
+        for stretch in (stretch for hunk in file.hunks for stretch in hunk.stretches):
+            if stretch.sign != "-":
+                assert [*stretch.contents()] == new[stretch.number - 1 :][: stretch.lines]
 
 
 @given(
