@@ -17,6 +17,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+from subagents.concurrency import together
 from subagents.errors import GitError
 from subagents.files import read_regular
 from subagents.git.alternates import borrow_objects
@@ -169,11 +170,5 @@ async def _in_batches(
 ) -> dict[Pair, T]:
     unique = list(dict.fromkeys(pairs))
     starts = range(0, len(unique), _BATCH)
-    batches = [asyncio.ensure_future(work(unique[start : start + _BATCH])) for start in starts]
-    try:
-        results = await asyncio.gather(*batches)
-    finally:
-        for batch in batches:
-            batch.cancel()
-        await asyncio.gather(*batches, return_exceptions=True)
+    results = await together(*(work(unique[start : start + _BATCH]) for start in starts))
     return dict(zip(unique, (item for batch in results for item in batch), strict=True))

@@ -1,12 +1,13 @@
 """Reading a long text: the part that fits the budget, or all of it in several calls."""
 
-import asyncio
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
+from subagents.concurrency import for_each
 from subagents.context import Context
-from subagents.runner.budget import MAX_PARTS, PART_TOKENS, parts_of, start_of
+from subagents.runner.budget import MAX_PARTS, PART_TOKENS, PARTS_AT_ONCE, parts_of, start_of
 from subagents.runner.prompt import Prompt
 from subagents.secrets.redaction import Redactor
 
@@ -16,7 +17,6 @@ T = TypeVar("T")
 MOST_CHARACTERS = MAX_PARTS * PART_TOKENS * 3
 # Redacted beyond what fits, so that a private key across the cut is still recognised.
 _MARGIN = 13_000
-_AT_ONCE = 4
 
 
 def first_parts(text: str, redact: Redactor, tokens: int, most: int) -> tuple[list[str], int]:
@@ -38,15 +38,4 @@ def last_lines(text: str, redact: Redactor, tokens: int) -> tuple[list[str], int
 
 async def ask_each(context: Context, prompts: Sequence[Prompt[T]]) -> list[T]:
     """A few at a time. The first failure stops the rest; what was answered stays in the cache."""
-    slots = asyncio.Semaphore(_AT_ONCE)
-
-    async def ask(prompt: Prompt[T]) -> T:
-        async with slots:
-            return await context.engine.runner.ask(context, prompt)
-
-    try:
-        async with asyncio.TaskGroup() as group:
-            asking = [group.create_task(ask(prompt)) for prompt in prompts]
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
-    return [one.result() for one in asking]
+    return await for_each(prompts, partial(context.engine.runner.ask, context), PARTS_AT_ONCE)
