@@ -35,6 +35,10 @@ class Caller:
     role_ids: tuple[str, ...] = ()
     is_admin: bool = False
 
+    @property
+    def at_terminal(self) -> bool:
+        return not (self.guild_id or self.channel_id)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Context:

@@ -11,9 +11,10 @@ from subagents.context import Caller, Context
 from subagents.control.policy import policy_for
 from subagents.monitoring.monitors import monitors
 from subagents.reaping import reap_on_the_loop
-from subagents.scope import open_scope
+from subagents.scope import scope_in
 from subagents.secrets.redaction import Redactor
 from subagents.settings import Settings
+from subagents.surroundings import read_surroundings
 from subagents.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -34,11 +35,12 @@ class Engine:
 
     async def context(self, caller: Caller) -> Context:
         """The context of a new run: what `caller` may see, do and spend."""
-        policy = await policy_for(self, caller)
+        surroundings = await read_surroundings(self, caller)
+        policy = policy_for(self, caller, surroundings.rules)
         return Context(
             engine=self,
             caller=caller,
-            scope=await open_scope(self, caller),
+            scope=scope_in(surroundings, self, caller),
             permissions=policy.permissions,
             limits=policy.limits,
             models=policy.models,
@@ -79,6 +81,7 @@ class Engine:
             if hasattr(service, "aclose"):
                 await service.aclose()
         if self._store:
+            await self._store.catch_up()
             self._store.close()
 
     async def __aenter__(self) -> Self:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from subagents.git.repository import Repository
+from subagents.surroundings import Surroundings, read_surroundings
 
 if TYPE_CHECKING:
     from subagents.context import Caller
@@ -33,13 +34,20 @@ class Scope:
 
 async def open_scope(engine: Engine, caller: Caller) -> Scope:
     """What `caller` sees where they are. If the database cannot tell, this raises."""
-    everything = await unbound_scope(engine, caller)
-    if not caller.guild_id or not engine.has_store:
-        return everything
-    from subagents.mirrors.bindings import binding_key, read_bindings
+    return scope_in(await read_surroundings(engine, caller), engine, caller)
 
-    if not (bindings := await read_bindings(engine, caller.guild_id)):
+
+async def unbound_scope(engine: Engine, caller: Caller) -> Scope:
+    """What `caller` would see if no channel were bound."""
+    return _everything_in(await read_surroundings(engine, caller), engine, caller)
+
+
+def scope_in(surroundings: Surroundings, engine: Engine, caller: Caller) -> Scope:
+    everything = _everything_in(surroundings, engine, caller)
+    if not (bindings := surroundings.bindings):
         return everything
+    from subagents.mirrors.bindings import binding_key
+
     keys = bindings.get(caller.parent_channel_id or caller.channel_id or "", set())
     return Scope(
         tuple(item for item in everything.repositories if binding_key(item) in keys),
@@ -53,26 +61,15 @@ async def open_scope(engine: Engine, caller: Caller) -> Scope:
     )
 
 
-async def unbound_scope(engine: Engine, caller: Caller) -> Scope:
-    """The workspace, the operator's mirrors and those of the caller's server.
-
-    A direct message has no server. The terminal, whose user owns the disk, has every server's.
-    """
-    contents = await engine.workspace.contents()
-    repositories: list[Repository] = list(contents.checkouts)
-    is_terminal = not caller.guild_id and not caller.channel_id
-    # The terminal cannot afford to load the database only to learn that it holds no mirror.
-    if any(engine.settings.home.glob("mirrors/*.git")) if is_terminal else engine.has_store:
-        from subagents.mirrors.catalog import list_mirrors
-
-        repositories += await list_mirrors(engine, caller.guild_id, everyone=is_terminal)
-        repositories.sort(key=lambda repository: (repository.name.casefold(), repository.name))
+def _everything_in(surroundings: Surroundings, engine: Engine, caller: Caller) -> Scope:
+    repositories = [*surroundings.workspace.checkouts, *surroundings.mirrors]
+    repositories.sort(key=lambda repository: (repository.name.casefold(), repository.name))
     return Scope(
         tuple(repositories),
-        unreadable=tuple(contents.unreadable),
+        unreadable=tuple(surroundings.workspace.unreadable),
         empty_advice=(
             f"No git repository in the workspace, looking {engine.settings.discovery_depth} "
             "folders deep. Set GOFER_WORKSPACE to the folder that holds your repositories, "
-            f"or mirror one with {'gofer repo add' if is_terminal else '/repo add'}."
+            f"or mirror one with {'gofer repo add' if caller.at_terminal else '/repo add'}."
         ),
     )

@@ -3,15 +3,14 @@
 import asyncio
 import hashlib
 import json
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 from subagents.agents.result import AgentResult
 from subagents.agents.snapshot import Snapshot, stamp, take_snapshot
 from subagents.context import Context
 from subagents.engine import Engine
-from subagents.errors import GoferError
 from subagents.events import ModelCalled
 from subagents.flights import Flights
 from subagents.usage import Usage
@@ -55,15 +54,16 @@ class CacheEntry:
         from subagents.runner.ledger import record
         from subagents.store.answers import find_answer
 
-        row = await store.read(lambda session: find_answer(session, self.key, context.settings))
-        if row is None:
+        await store.catch_up()
+        found = await store.query(partial(find_answer, key=self.key, settings=context.settings))
+        if found is None:
             return None
-        kept = json.loads(row.value)
+        model, kept = found[0], json.loads(found[1])
         # The fingerprint leaves out ignored files, which the agent may have read.
         if kept["files"] != await self._stamps(tuple(kept["files"])):
             return None
-        usage = Usage(row.model, cached=True)
-        await record(context, ModelCalled(context.span, row.model, usage, 0, "", kept["text"]))
+        usage = Usage(model, cached=True)
+        record(store, context, ModelCalled(context.span, model, usage, 0, "", kept["text"]))
         return replace(blank, text=kept["text"], files_referenced=tuple(kept["files"]))
 
     async def keep(self, result: AgentResult) -> None:
@@ -72,18 +72,12 @@ class CacheEntry:
         if not is_sound or _has_written(context) or not _REPEATABLE.issuperset(result.tool_calls):
             return
         store = await context.engine.store()
-        from subagents.store.answers import AnswerRow, save_answer
+        from subagents.store.answers import save_answer
 
         kept = {"text": result.text, "files": await self._stamps(result.files_referenced)}
-        row = AnswerRow(
-            key=self.key,
-            model=self.model,
-            value=json.dumps(kept),
-            guild_id=context.caller.guild_id,
-            user_id=context.caller.user_id,
-        )
-        with suppress(GoferError):  # The ledger has already said that the database is down.
-            await store.write(lambda session: save_answer(session, row, context.settings))
+        answer = self.model, json.dumps(kept)
+        save = partial(save_answer, self.key, answer, context.caller, context.settings)
+        store.write_later("An answer for the cache", save)
 
     async def _stamps(self, paths: tuple[str, ...]) -> dict[str, str]:
         workspace = self.context.settings.workspace

@@ -1,9 +1,8 @@
 """What git knows that bears on a commit message."""
 
-import asyncio
-
 from subagents.commits.commitlint import CONFIG_FILES
 from subagents.commits.conventions import Conventions, learn_conventions
+from subagents.concurrency import together
 from subagents.diffs.source import Source
 
 _RECENT, _SQUASHED = 50, 30
@@ -13,7 +12,7 @@ _MAX_LOG_BYTES = 300_000
 async def conventions_of(source: Source) -> Conventions:
     repository, changes = source.repository, source.changes
     start = changes.base if changes else (repository and repository.revision) or "HEAD"
-    history, config_files = await asyncio.gather(
+    history, config_files = await together(
         _log(source, "%B", _RECENT, start), source.read_files(CONFIG_FILES)
     )
     return learn_conventions(history, config_files, changes.branch if changes else None)

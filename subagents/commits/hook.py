@@ -11,7 +11,13 @@ from subagents.diffs.source import Source
 from subagents.errors import GoferError
 from subagents.git.checkout import Checkout
 from subagents.secrets.files import learn_env_secrets
-from subagents.tasks.git_commit_msg import TASK, CommitMessage, CommitRequest, write_message
+from subagents.tasks.git_commit_msg import (
+    TASK,
+    CommitMessage,
+    CommitRequest,
+    NothingToCommit,
+    write_message,
+)
 
 # A comment line with nothing on it. It shows which character starts a comment here.
 _EMPTY_COMMENT = re.compile(rb"^([#;@!$%^&|:])\n", re.MULTILINE)
@@ -28,11 +34,11 @@ async def propose_message(context: Context, file: Path, seconds: float) -> Commi
     checkout = replace(checkout, index=root / index if index else None)
     try:
         async with context.step(TASK.name) as step, asyncio.timeout(seconds):
-            changes = await checkout.changes(step)
-            if changes.source != "staged":
-                return None
             await learn_env_secrets(step, [root])
-            result = await write_message(step, Source(checkout, changes), CommitRequest())
+            staged = replace(await checkout.changes(step), otherwise=None)
+            result = await write_message(step, Source(checkout, staged), CommitRequest())
+    except NothingToCommit:
+        return None
     except TimeoutError:
         raise GoferError(
             f"It took over {seconds:g} s; allow more with gofer hook install --timeout."

@@ -33,6 +33,8 @@ class Ticket:
 
 def find_ticket(branch: str | None, history: Sequence[str], *, required: bool) -> Ticket | None:
     """The branch's ticket, if the history cites tickets or the settings require one."""
+    if not re.search(r"\d", branch or ""):
+        return None
     habits: Counter[tuple[Place, str, bool]] = Counter()
     projects = set()
     for message in history:

@@ -15,6 +15,8 @@ from subagents.deadline import pause
 from subagents.errors import GoferError, LimitError
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
     from subagents.context import Caller
     from subagents.engine import Engine
     from subagents.store.database import Store
@@ -80,10 +82,15 @@ class Standing:
 
 
 class Budget:
-    """Reserves the most that a request can cost, and afterwards counts what it did cost."""
+    """Reserves the most that a request can cost, and afterwards counts what it did cost.
 
-    def __init__(self, engine: Engine, caller: Caller, caps: Iterable[Cap]) -> None:
-        self._engine, self._caller, self.caps = engine, caller, tuple(caps)
+    The rate limit is checked in the same transaction as the reservation.
+    """
+
+    def __init__(
+        self, engine: Engine, caller: Caller, caps: Iterable[Cap], rate: RateLimit | None = None
+    ) -> None:
+        self._engine, self._caller, self.caps, self._rate = engine, caller, tuple(caps), rate
         place = caller.guild_id or ("direct" if caller.channel_id else "terminal")
         own = tuple(cap for cap in self.caps if cap.is_personal)
         self._accounts = (
@@ -95,7 +102,7 @@ class Budget:
         store = await self._engine.store()
         from subagents.store.spending import standings
 
-        return await store.read(lambda session: standings(session, self._accounts))
+        return await store.query(lambda connection: standings(connection, self._accounts))
 
     def ceilings(self) -> dict[str, float]:
         """The operator's caps. Every process reads a server's lower ones as they are by then."""
@@ -109,7 +116,10 @@ class Budget:
         for setting, usd in ceilings.items():
             if setting not in caps or usd < caps[setting].usd:
                 caps[setting] = Cap(setting, usd, inherited=True)
-        return Budget(self._engine, self._caller, caps.values())
+        return Budget(self._engine, self._caller, caps.values(), self._rate)
+
+    def without_rate(self) -> Budget:
+        return Budget(self._engine, self._caller, self.caps)
 
     @asynccontextmanager
     async def hold(self, call: Call) -> AsyncIterator[None]:
@@ -122,7 +132,7 @@ class Budget:
         lasts = timedelta(seconds=min(self._engine.settings.model_timeout, 1e6) + _GRACE_SECONDS)
         reservation = Reservation(os.urandom(8).hex(), self._accounts, most, lasts)
         try:
-            if self.caps:
+            if self.caps or self._rate:
                 await self._reserve(store, reservation, call)
             yield
         finally:
@@ -131,11 +141,18 @@ class Budget:
     async def _reserve(self, store: Store, reservation: Reservation, call: Call) -> None:
         from subagents.store.spending import reserve
 
+        def check(connection: Connection) -> list[Standing]:
+            if self._rate:
+                self._rate.admit(connection, call.span.root)
+            return reserve(connection, reservation)
+
         while True:
             try:
-                full = await to_the_end(store.write(lambda session: reserve(session, reservation)))
+                full = await to_the_end(store.update(check))
+            except LimitError:
+                raise
             except GoferError as error:
-                raise LimitError(f"The budget could not be checked. {error}") from error
+                raise LimitError(f"The limits could not be checked. {error}") from error
             if not full:
                 return
             # Last comes the cap that is the longest in resetting.
@@ -154,10 +171,10 @@ class Budget:
             if self.caps and not call.used.tokens and cost:
                 call.span.notice(f"{call.model} reported no tokens, so budgets count its maximum.")
         try:
-            standings = await store.write(lambda session: settle(session, reservation, cost))
+            standings = await store.update(lambda connection: settle(connection, reservation, cost))
         except GoferError as error:  # The answer is paid for, so it is not thrown away.
-            if self.caps:
-                call.span.notice(f"This call was not counted in the budget. {error}")
+            missed = "counted in the budget" if self.caps else "recorded"
+            call.span.notice(f"This call was not {missed}. {error}")
             return
         for standing in standings if cost else ():
             if standing.spent >= WARN_AT * standing.cap.usd:
@@ -190,7 +207,7 @@ class Budget:
 
 def without_rate(limits: Iterable[Limit]) -> tuple[Limit, ...]:
     """The limits for the parts of a job that was already counted as one run."""
-    return tuple(limit for limit in limits if not isinstance(limit, RateLimit))
+    return tuple(limit.without_rate() if isinstance(limit, Budget) else limit for limit in limits)
 
 
 def caps_of(limits: Iterable[Limit]) -> dict[str, float]:

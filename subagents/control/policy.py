@@ -28,10 +28,9 @@ class Policy:
     models: Mapping[str, str]
 
 
-async def policy_for(engine: Engine, caller: Caller) -> Policy:
+def policy_for(engine: Engine, caller: Caller, rules: Rules) -> Policy:
     settings = engine.settings
     permissions = Permissions.from_settings(settings)
-    rules = await load_rules(engine, caller.guild_id)
     for profile in rules.profiles(caller):
         permissions = permissions.narrowed(profile=profile)
     for tools in rules.tools(caller):
@@ -39,13 +38,11 @@ async def policy_for(engine: Engine, caller: Caller) -> Policy:
 
     def applies(setting: str) -> bool:
         # The defaults guard the operator against other people. At a terminal there are none.
-        return bool(caller.guild_id or caller.channel_id) or setting in settings.given
+        return not caller.at_terminal or setting in settings.given
 
-    rate = (RateLimit(engine, caller),) if applies("runs_per_minute") else ()
-    budget = Budget(
-        engine, caller, (cap_of(name, settings, rules) for name in BUDGETS if applies(name))
-    )
-    return Policy(permissions, (*rate, budget), _models(settings, rules))
+    rate = RateLimit(caller, settings.runs_per_minute) if applies("runs_per_minute") else None
+    caps = (cap_of(name, settings, rules) for name in BUDGETS if applies(name))
+    return Policy(permissions, (Budget(engine, caller, caps, rate),), _models(settings, rules))
 
 
 def cap_of(setting: str, settings: Settings, rules: Rules) -> Cap:

@@ -6,18 +6,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from subagents.concurrency import for_each
 from subagents.context import Context
 from subagents.diffs.collector import Collector
 from subagents.diffs.packing import THOROUGH_TOKENS, Packed, by_name_only, thorough_size
 from subagents.diffs.source import Source
 from subagents.errors import GoferError
-from subagents.runner.budget import Unread, unread
+from subagents.runner.budget import PARTS_AT_ONCE, Unread, unread
 from subagents.runner.prompt import Prompt
 from subagents.text import count
 
 T = TypeVar("T")
-
-_PARTS_AT_ONCE = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,32 +55,17 @@ def warning_even_on_failure(report: DiffReport) -> Iterator[None]:
         raise
 
 
-async def left_out(
+def left_out(
     context: Context, diff: Collector, packed: Packed, prompt: Prompt[Any], *, more_calls: int = 0
 ) -> Unread | None:
     """What `packed` lacks, priced as one `prompt` for each part and `more_calls` after them."""
     if not packed.has_more:
         return Unread(packed.unread, None, 0) if packed.unread else None
     tokens, parts = thorough_size(diff)
-    # The first price loads the price table.
-    offer = await asyncio.to_thread(
-        unread, context, packed.unread, prompt, tokens, parts + more_calls
-    )
+    offer = unread(context, packed.unread, prompt, tokens, parts + more_calls)
     return replace(offer, within_reach=tokens < THOROUGH_TOKENS)
 
 
 async def for_each_part(parts: Iterable[str], ask: Callable[[str], Awaitable[T]]) -> list[T]:
     """A few at a time. The first failure stops the others, so that nothing more is spent."""
-    slots = asyncio.Semaphore(_PARTS_AT_ONCE)
-
-    async def one(part: str) -> T:
-        async with slots:
-            return await ask(part)
-
-    tasks = [asyncio.ensure_future(one(part)) for part in await asyncio.to_thread(list, parts)]
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    return await for_each(await asyncio.to_thread(list, parts), ask, PARTS_AT_ONCE)

@@ -89,7 +89,7 @@ class Source:
             listed = await repository.git("ls-tree", "--name-only", revision, "--", *names)
             names = listed.text.splitlines()
         else:
-            names = [name for name in names if os.path.exists(repository.path / name)]
+            names = [name for name in names if os.access(f"{repository.path}/{name}", os.F_OK)]
         found = await asyncio.gather(*(repository.read(one, _MAX_SETTINGS_BYTES) for one in names))
         return {name: decode(data) for name, data in zip(names, found, strict=True) if data}
 
@@ -111,13 +111,15 @@ async def find_source(context: Context, request: DiffRequest) -> Source:
         repository = await mirror_with_pull(context, repo, page)
     else:
         repository = await select_one(context, repo)
-    changes, _ = await asyncio.gather(
-        repository.changes(context, spec), learn_env_secrets(context, [repository.path])
-    )
-    return Source(repository, changes)
+    await learn_env_secrets(context, [repository.path])
+    repository = await repository.surveyed()
+    return Source(repository, await repository.changes(context, spec))
 
 
-async def read_diff(context: Context, source: Source, *, thorough: bool = False) -> Collector:
+async def read_diff(
+    context: Context, source: Source, *, thorough: bool = False
+) -> tuple[Source, Collector]:
+    """The diff, and its source, which is the working tree if nothing was staged."""
     attributes = (await source.read_files([".gitattributes"])).get(".gitattributes", "")
     room = THOROUGH_TOKENS if thorough else _ONE_CALL_TOKENS
     is_barred = _barring(context, source.repository if source.changes else None)
@@ -127,8 +129,9 @@ async def read_diff(context: Context, source: Source, *, thorough: bool = False)
     elif source.repository and source.changes:
         # Not sooner: with nothing to commit there is no reason to load a model's library.
         prepare = partial(context.engine.runner.prepare, context)
-        await read_changes(Parser(diff), source.repository, source.changes, on_output=prepare)
-    return diff
+        changes = await read_changes(Parser(diff), source.repository, source.changes, prepare)
+        source = replace(source, changes=changes)
+    return source, diff
 
 
 def _barring(context: Context, repository: Repository | None) -> Callable[[str], bool]:

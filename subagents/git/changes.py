@@ -1,38 +1,22 @@
 """Working out which difference someone means: what is uncommitted, a range, or a branch."""
 
-import asyncio
 import re
 
 from subagents.errors import UsageError
-from subagents.git.layout import layout_of
+from subagents.git.layout import layout_of, plain_head
 from subagents.git.repository import Changes, Repository
 
 _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk")
-_IS_STAGED = (
-    *("diff-index", "--cached", "--quiet", "--ita-invisible-in-index"),
-    *("--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty"),
-)
 
 
 async def uncommitted_changes(repository: Repository) -> Changes:
-    """What is staged, or else the working tree."""
-    if layout_of(repository.path).bare:
-        raise UsageError(f"{repository.name} has no working tree. Name a branch or a range.")
-    # One process gives both the commit and the branch, unless there is no commit yet.
-    head, staged = await asyncio.gather(
-        repository.git("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--", ok=(0, 128)),
-        repository.git(*_IS_STAGED, "HEAD", "--", ok=(0, 1, 128)),
-    )
-    if head.code or staged.code > 1:
-        base = await repository.find_commit("HEAD") or await _first_base(repository)
-        ref = (await repository.git("symbolic-ref", "-q", "HEAD", ok=(0, 1))).text
-        staged = await repository.git(*_IS_STAGED, base, "--", ok=(0, 1))
-    else:
-        base, ref = head.text.split("\n")[:2]
-    branch = ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
-    if staged.code:
-        return Changes("staged", f"staged changes in {repository.name}", base, None, branch)
-    return Changes("working", f"working tree of {repository.name}", base, None, branch)
+    """What is staged, and otherwise the working tree."""
+    name, layout = repository.name, layout_of(repository.path)
+    if layout.bare:
+        raise UsageError(f"{name} has no working tree. Name a branch or a range.")
+    base, branch = plain_head(layout) or await _head(repository)
+    working = Changes("working", f"working tree of {name}", base, None, branch)
+    return Changes("staged", f"staged changes in {name}", base, None, branch, otherwise=working)
 
 
 async def named_changes(repository: Repository, spec: str, default: str | None = None) -> Changes:
@@ -55,6 +39,17 @@ async def named_changes(repository: Repository, spec: str, default: str | None =
     if "\nparent " in header.partition("\n\n")[0]:
         raise UsageError("The parent of that commit is not in this shallow clone. Deepen it.")
     return Changes("range", f"commit {label}", parent or await _empty_tree(repository), head, None)
+
+
+async def _head(repository: Repository) -> tuple[str, str | None]:
+    # One process gives both the commit and the branch, unless there is no commit yet.
+    both = ("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--")
+    if (head := await repository.git(*both, ok=(0, 128))).code:
+        base = await repository.find_commit("HEAD") or await _first_base(repository)
+        ref = (await repository.git("symbolic-ref", "-q", "HEAD", ok=(0, 1))).text
+    else:
+        base, ref = head.text.split("\n")[:2]
+    return base, ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
 
 
 async def _branch_called(repository: Repository, name: str) -> str | None:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from subagents.errors import GitError
 from subagents.files import read_regular
@@ -35,10 +35,14 @@ class Checkout(Repository):
     index: Path | None = None
     # The last commits seen in each checkout. They stay true until HEAD moves, and spare a process.
     seen: dict[Path, tuple[Commit, ...]] = field(default_factory=dict, compare=False, repr=False)
+    # The overrides that disarm its filters, once `surveyed` has found them.
+    filters: dict[str, str] | None = field(default=None, compare=False, repr=False)
 
     async def environment(self) -> dict[str, str]:
-        found = await asyncio.to_thread(survey, self.path)
-        return self._environment(await filter_overrides(self.path, found, self.timeout))
+        return self._environment(await self._filters() if self.filters is None else self.filters)
+
+    async def surveyed(self) -> Self:
+        return replace(self, filters=await self._filters())
 
     async def changes(self, context: Context, spec: str | None = None) -> Changes:
         from subagents.git.changes import named_changes, uncommitted_changes
@@ -70,6 +74,10 @@ class Checkout(Repository):
         if status.branch is None and read_regular(found.layout.git_dir / "HEAD") == _ODD_HEAD:
             status = replace(status, branch="(detached)")
         return replace(status, commits=commits, fetched_at=fetched_at, notes=notes)
+
+    async def _filters(self) -> dict[str, str]:
+        found = await asyncio.to_thread(survey, self.path)
+        return await filter_overrides(self.path, found, self.timeout)
 
     def _look(self) -> tuple[Survey, Path | None, datetime | None]:
         found = survey(self.path)

@@ -1,10 +1,14 @@
 """Where a repository keeps its parts, found without starting git."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from subagents.files import read_regular
+
+_ON_A_BRANCH = re.compile(r"ref: refs/heads/((?!.*\.\.)\w[\w./+#@-]*)", re.ASCII)
+_OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,13 @@ def layout_of(folder: Path) -> Layout:
         git_dir = folder / pointer.removeprefix("gitdir: ")
     common = _first_line(git_dir / "commondir")
     return Layout(git_dir, git_dir / common if common else git_dir, bare=False)
+
+
+def plain_head(layout: Layout) -> tuple[str, str] | None:
+    """The commit and the branch of HEAD, where two loose files give them. Else ask git."""
+    branch = _ON_A_BRANCH.fullmatch(_first_line(layout.git_dir / "HEAD"))
+    sha = _first_line(layout.common_dir / "refs/heads" / branch[1]) if branch else ""
+    return (sha, branch[1]) if branch and _OBJECT_ID.fullmatch(sha) else None
 
 
 def checkout_around(folder: Path) -> Path | None:

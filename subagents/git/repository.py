@@ -35,6 +35,8 @@ class Changes:
     base: str
     head: str | None
     branch: str | None
+    # What is meant instead if this turns out to be empty.
+    otherwise: Changes | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +57,10 @@ class Repository(ABC):
     @abstractmethod
     async def changes(self, context: Context, spec: str | None = None) -> Changes:
         """The branch or range that `spec` names; without one, the asker's pending changes."""
+
+    async def surveyed(self) -> Self:
+        """The same repository, checked once for a burst of commands. It is not for keeping."""
+        return self
 
     async def git(
         self,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -19,10 +18,12 @@ from subagents.mirrors.state import read_state
 from subagents.mirrors.transfer import Transfer
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
     from sqlalchemy.orm import Session
 
     from subagents.engine import Engine
     from subagents.store.mirrors import MirrorRow
+    from subagents.workspace import Contents
 
 
 async def list_mirrors(
@@ -34,10 +35,12 @@ async def list_mirrors(
     store = await engine.store()
     from subagents.store.mirrors import mirrors_of
 
-    taken = {checkout.name for checkout in (await engine.workspace.contents()).checkouts}
-    return await store.read(
-        lambda session: _named(engine, mirrors_of(session, guild_id, everyone=everyone), taken)
-    )
+    workspace = await engine.workspace.contents()
+
+    def read(connection: Connection) -> list[Mirror]:
+        return named_mirrors(engine, mirrors_of(connection, guild_id, everyone=everyone), workspace)
+
+    return await store.query(read)
 
 
 async def add_mirror(
@@ -57,7 +60,7 @@ async def add_mirror(
     checkouts = [checkout.name for checkout in (await engine.workspace.contents()).checkouts]
 
     def free_name(session: Session) -> str:
-        rows = mirrors_of(session, guild_id, everyone=False)
+        rows = mirrors_of(session.connection(), guild_id, everyone=False)
         for row in rows:
             if stored_address(row.url).identity == address.identity:
                 raise UsageError(f"That repository is already mirrored, as {row.name}.")
@@ -100,9 +103,9 @@ async def delete_copy(engine: Engine, mirror_id: str) -> None:
     engine.service(BranchReader).forget(folder)
 
 
-def _named(engine: Engine, rows: list[MirrorRow], checkouts: Collection[str]) -> list[Mirror]:
+def named_mirrors(engine: Engine, rows: list[MirrorRow], workspace: Contents) -> list[Mirror]:
     """A name that was free when it was chosen may since have gone to another repository."""
-    taken, mirrors = set(checkouts), []
+    taken, mirrors = {checkout.name for checkout in workspace.checkouts}, []
     for row in rows:
         name = f"{row.name}-{row.id[:6]}" if row.name in taken else row.name
         taken.add(name)

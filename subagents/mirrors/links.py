@@ -51,7 +51,7 @@ async def server_links(engine: Engine, guild_id: str | None) -> Links:
 async def links_for(context: Context) -> Links:
     """The links of the caller's server. In the terminal, the caller is git's own `user.email`."""
     caller, settings = context.caller, context.settings
-    if caller.guild_id or caller.channel_id:
+    if not caller.at_terminal:
         return await server_links(context.engine, caller.guild_id)
     email = await run_git(
         ["config", "user.email"],

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import asyncio
-import logging
 from dataclasses import fields
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from subagents.errors import GoferError
 from subagents.events import Event, Finished, ModelCalled, TextArrived
 from subagents.serial import to_json
 
 if TYPE_CHECKING:
+    from sqlalchemy.orm import Session
+
     from subagents.context import Caller
     from subagents.engine import Engine
-
-log = logging.getLogger(__name__)
 
 
 class Trace:
@@ -32,26 +30,26 @@ class Trace:
     async def save(self) -> None:
         if not any(isinstance(event, ModelCalled) for _, event in self._events):
             return
-        seconds, last = self._events[-1]
-        root = last.span.root
-        entries = [_entry(at, event) for at, event in self._events]
-        try:
-            store = await self._engine.store()
-            from subagents.store.traces import TraceRow, save_trace
+        # A copy, since a request that others have joined can outlive this run and go on reporting.
+        write = partial(self._write, [*self._events])
+        (await self._engine.store()).write_later("A trace", write)
 
-            row = TraceRow(
-                id=root.id,
-                guild_id=self._caller.guild_id,
-                user_id=self._caller.user_id,
-                name=root.name,
-                ending=last.ending if isinstance(last, Finished) else "stopped",
-                seconds=seconds,
-                cost_usd=root.usage.cost_usd,
-                events=await asyncio.to_thread(self._engine.redact.deep, entries),
-            )
-            await store.write(lambda session: save_trace(session, row, self._engine.settings))
-        except GoferError as error:
-            log.warning("The trace was not saved. %s", error)
+    def _write(self, events: list[tuple[float, Event]], session: Session) -> None:
+        from subagents.store.traces import TraceRow, save_trace
+
+        seconds, last = events[-1]
+        root = last.span.root
+        row = TraceRow(
+            id=root.id,
+            guild_id=self._caller.guild_id,
+            user_id=self._caller.user_id,
+            name=root.name,
+            ending=last.ending if isinstance(last, Finished) else "stopped",
+            seconds=seconds,
+            cost_usd=root.usage.cost_usd,
+            events=self._engine.redact.deep([_entry(at, event) for at, event in events]),
+        )
+        save_trace(session, row, self._engine.settings)
 
 
 def _entry(at: float, event: Event) -> dict[str, Any]:

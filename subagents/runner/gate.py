@@ -11,7 +11,6 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
-from subagents.cancellation import to_the_end
 from subagents.context import Context
 from subagents.deadline import deadline, pause
 from subagents.errors import ModelError
@@ -88,7 +87,7 @@ class Gate(WrapperModel):
     async def _attempt(
         self, messages: list[ModelMessage], settings: ModelSettings, tools: ModelRequestParameters
     ) -> ModelResponse | Fault:
-        context, name = self._context, self.answering
+        context, name, store = self._context, self.answering, await self._context.engine.store()
         call = _plan(context.span, name, messages, settings["max_tokens"], tools)
         async with AsyncExitStack() as held:
             for limit in context.limits:
@@ -115,7 +114,7 @@ class Gate(WrapperModel):
                     reasoning=redact(response.thinking or "") if response else "",
                     error=redact(fault.cause) if fault else None,
                 )
-                await to_the_end(record(context, event))
+                record(store, context, event)
         if fault:
             return fault
         assert response

@@ -30,4 +30,4 @@ class Prompt(Generic[T]):
     # Further tries after an unusable answer. With none, the budget holds twice the content or more.
     retries: int = 1
     # What a retry is sent in place of `content`, where less will do.
-    retry_content: str | None = None
+    retry_content: Callable[[], str] | None = None

@@ -8,7 +8,7 @@ import json
 import sys
 from contextlib import suppress
 from dataclasses import fields, replace
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,13 +16,13 @@ from subagents.errors import GoferError, LimitError
 from subagents.events import ModelCalled
 from subagents.flights import Flights
 from subagents.imports import import_heavy
+from subagents.runner.answers import parse_answer, read_answer
 from subagents.runner.models import ModelName, Role, choose_models, providers
 from subagents.runner.prompt import Prompt, Rejected
 from subagents.serial import to_json
 from subagents.usage import Usage
 
 if TYPE_CHECKING:
-    from pydantic import TypeAdapter
     from pydantic_ai.models import Model
 
     from subagents.context import Context
@@ -66,7 +66,7 @@ class Runner:
         key = _cache_key(context, self.models(context)[0], prompt)
         request = partial(self._request, context, prompt, key)
         if context.use_cache:
-            with suppress(Rejected, ValueError):  # What the check accepts may have changed since.
+            with suppress(Rejected):  # What the check accepts may have changed since.
                 if stored := await self._stored(key):
                     return await self._reuse(context, prompt, stored)
             if key in self._requests:
@@ -75,7 +75,7 @@ class Runner:
                     return await self._reuse(context, prompt, joined)
         is_shared = context.use_cache and key not in self._requests
         _, value = await (self._requests.share(key, request) if is_shared else request())
-        return _parse(prompt, value)
+        return parse_answer(prompt, value)
 
     def prepare(self, context: Context) -> None:
         """Start loading what the next `ask` is sure to need, while the caller does other work."""
@@ -119,51 +119,31 @@ class Runner:
         store = await self._engine.store()
         from subagents.store.answers import find_answer
 
-        row = await store.read(lambda session: find_answer(session, key, self._engine.settings))
-        return (row.model, row.value) if row else None
+        await store.catch_up()
+        return await store.query(partial(find_answer, key=key, settings=self._engine.settings))
 
     async def _reuse(self, context: Context, prompt: Prompt[T], found: Answer) -> T:
         from subagents.runner.ledger import record
 
         model, value = found
-        answer = _parse(prompt, value)
-        prompt.check(answer)
+        answer = read_answer(prompt, value)
         usage = Usage(model, cached=True)
-        await record(context, ModelCalled(context.span, model, usage, 0, prompt.content, value))
+        call = ModelCalled(context.span, model, usage, 0, prompt.content, value)
+        record(await self._engine.store(), context, call)
         return answer
 
     async def _request(self, context: Context, prompt: Prompt[Any], key: str) -> Answer:
         gate = await self.gate(context)
         from subagents.runner.asking import ask_model
-        from subagents.store.answers import AnswerRow, save_answer
+        from subagents.store.answers import save_answer
 
         value = json.dumps(self._engine.redact.deep(to_json(await ask_model(gate, prompt))))
         # A stand-in's answer is not kept: the next call should get the model that it asks for.
         if gate.answering == self.models(context)[0]:
-            caller, store = context.caller, await self._engine.store()
-            row = AnswerRow(
-                key=key,
-                model=gate.answering.name,
-                value=value,
-                guild_id=caller.guild_id,
-                user_id=caller.user_id,
-            )
-            with suppress(GoferError):  # The ledger has already said that the database is down.
-                await store.write(lambda session: save_answer(session, row, context.settings))
+            answer = gate.answering.name, value
+            save = partial(save_answer, key, answer, context.caller, context.settings)
+            (await self._engine.store()).write_later("An answer for the cache", save)
         return gate.answering.name, value
-
-
-def _parse(prompt: Prompt[T], value: str) -> T:
-    output: type = prompt.output
-    answer: T = _adapter(output).validate_json(value)
-    return answer
-
-
-@cache
-def _adapter(output: type) -> TypeAdapter[Any]:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(output)
 
 
 def _cache_key(context: Context, model: ModelName, prompt: Prompt[Any]) -> str:

@@ -2,9 +2,10 @@
 
 from datetime import datetime, timedelta
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import Connection, bindparam, delete, func, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
+from subagents.context import Caller
 from subagents.settings import Settings
 from subagents.store.base import Base, Owned, now
 from subagents.store.lifetime import kept_as
@@ -20,13 +21,24 @@ class AnswerRow(Owned, Base):
     size: Mapped[int]
 
 
-def find_answer(session: Session, key: str, settings: Settings) -> AnswerRow | None:
-    row = session.get(AnswerRow, key)
-    return row if row and row.created_at > _oldest_kept(settings) else None
+_FIND = select(AnswerRow.model, AnswerRow.value).where(
+    AnswerRow.key == bindparam("key"), AnswerRow.created_at > bindparam("oldest")
+)
 
 
-def save_answer(session: Session, row: AnswerRow, settings: Settings) -> None:
-    row.created_at, row.size = now(), len(row.value.encode("utf-8", "replace"))
+def find_answer(connection: Connection, key: str, settings: Settings) -> tuple[str, str] | None:
+    """The model's name and what it answered."""
+    wanted = {"key": key, "oldest": _oldest_kept(settings)}
+    row = connection.execute(_FIND, wanted).first()
+    return (row.model, row.value) if row else None
+
+
+def save_answer(
+    key: str, answer: tuple[str, str], caller: Caller, settings: Settings, session: Session
+) -> None:
+    model, value = answer
+    row = AnswerRow(key=key, model=model, value=value, size=len(value.encode("utf-8", "replace")))
+    row.created_at, row.guild_id, row.user_id = now(), caller.guild_id, caller.user_id
     session.merge(row)
     session.execute(delete(AnswerRow).where(AnswerRow.created_at <= _oldest_kept(settings)))
     excess = (

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from sqlalchemy import delete, or_, select
+from sqlalchemy import Connection, bindparam, delete, or_, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from subagents.store.base import Base, Owned
@@ -53,21 +53,29 @@ class LinkRow(Owned, Base):
     identity: Mapped[str]
 
 
-def mirrors_of(session: Session, guild_id: str | None, *, everyone: bool) -> list[MirrorRow]:
+_ALL_MIRRORS = select(MirrorRow).order_by(MirrorRow.created_at, MirrorRow.id)
+_SERVERS_MIRRORS = _ALL_MIRRORS.where(
+    or_(MirrorRow.guild_id.is_(None), MirrorRow.guild_id == bindparam("guild"))
+)
+_BINDINGS = select(BindingRow.channel_id, BindingRow.repository).where(
+    BindingRow.guild_id == bindparam("guild")
+)
+
+
+def mirrors_of(connection: Connection, guild_id: str | None, *, everyone: bool) -> list[MirrorRow]:
     """The operator's mirrors and one server's, or with `everyone` all. Oldest first."""
-    query = select(MirrorRow).order_by(MirrorRow.created_at, MirrorRow.id)
-    if not everyone:
-        query = query.where(or_(MirrorRow.guild_id.is_(None), MirrorRow.guild_id == guild_id))
-    return list(session.scalars(query))
+    query = _ALL_MIRRORS if everyone else _SERVERS_MIRRORS
+    rows = connection.execute(query, {"guild": guild_id})
+    return [MirrorRow(**row) for row in rows.mappings()]
 
 
 def delete_mirror(session: Session, mirror_id: str) -> None:
     session.execute(delete(MirrorRow).where(MirrorRow.id == mirror_id))
 
 
-def bindings_of(session: Session, guild_id: str) -> dict[str, set[str]]:
+def bindings_of(connection: Connection, guild_id: str) -> dict[str, set[str]]:
     bindings: dict[str, set[str]] = {}
-    for row in session.scalars(select(BindingRow).where(BindingRow.guild_id == guild_id)):
+    for row in connection.execute(_BINDINGS, {"guild": guild_id}):
         bindings.setdefault(row.channel_id, set()).add(row.repository)
     return bindings
 

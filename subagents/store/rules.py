@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import JSON, select
+from sqlalchemy import JSON, Connection, bindparam, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from subagents.control.rules import Rules
@@ -21,9 +21,13 @@ class RuleRow(Owned, Base):
     value: Mapped[Any] = mapped_column(JSON, nullable=False)
 
 
-def find_rules(session: Session, guild_id: str) -> Rules:
-    query = select(RuleRow.target, RuleRow.name, RuleRow.value).where(RuleRow.guild_id == guild_id)
-    rows = session.connection().execute(query)
+_RULES = select(RuleRow.target, RuleRow.name, RuleRow.value).where(
+    RuleRow.guild_id == bindparam("guild")
+)
+
+
+def find_rules(connection: Connection, guild_id: str) -> Rules:
+    rows = connection.execute(_RULES, {"guild": guild_id})
     return Rules({(target, name): value for target, name, value in rows})
 
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
-from sqlalchemy import BindParameter, bindparam, delete, func, insert, select, update
-from sqlalchemy.orm import Mapped, Session, mapped_column
+from sqlalchemy import BindParameter, Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy.orm import Mapped, mapped_column
 
 from subagents.control.budgets import Account, Standing
 from subagents.store.base import Base, Owned, now
@@ -56,7 +56,6 @@ class Reservation:
     lasts: timedelta
 
 
-# Built once, since building these takes longer than running them, on every model call.
 _ACCOUNTS: BindParameter[list[str]] = bindparam("accounts", expanding=True)
 _SPENT = select(SpendingRow.account, SpendingRow.day, SpendingRow.usd).where(
     SpendingRow.account.in_(_ACCOUNTS), SpendingRow.day >= bindparam("since")
@@ -72,11 +71,19 @@ _CHARGE = (
     .where(SpendingRow.account == bindparam("key"), SpendingRow.day == bindparam("today"))
     .values(usd=SpendingRow.usd + bindparam("cost"))
 )
+_RESERVE, _START = insert(ReservationRow), insert(StartRow)
+_DROP_OLD_STARTS = delete(StartRow).where(StartRow.created_at <= bindparam("since"))
+_STARTS = select(
+    func.count(), func.min(StartRow.created_at), func.count().filter(StartRow.id == bindparam("id"))
+).where(
+    StartRow.guild_id.is_not_distinct_from(bindparam("guild_id")),
+    StartRow.user_id == bindparam("user_id"),
+)
 
 
-def standings(session: Session, accounts: Sequence[Account]) -> list[Standing]:
+def standings(connection: Connection, accounts: Sequence[Account]) -> list[Standing]:
     """How each cap of `accounts` stands."""
-    connection, moment = session.connection(), now()
+    moment = now()
     starts = {"daily": moment.date(), "monthly": moment.date().replace(day=1)}
     keys = {"accounts": [account.key for account in accounts]}
     spent = connection.execute(_SPENT, keys | {"since": starts["monthly"]}).all()
@@ -94,18 +101,18 @@ def standings(session: Session, accounts: Sequence[Account]) -> list[Standing]:
     ]
 
 
-def reserve(session: Session, wanted: Reservation) -> list[Standing]:
+def reserve(connection: Connection, wanted: Reservation) -> list[Standing]:
     """Make the reservation, or give the caps that have no room for it."""
-    full = [one for one in standings(session, wanted.accounts) if not one.fits(wanted.usd)]
+    full = [one for one in standings(connection, wanted.accounts) if not one.fits(wanted.usd)]
     if not full:
         shared = {"id": wanted.id, "usd": wanted.usd, "expires_at": now() + wanted.lasts}
         rows = [shared | _identity(account) for account in wanted.accounts]
-        session.connection().execute(insert(ReservationRow), rows)
+        connection.execute(_RESERVE, rows)
     return full
 
 
-def settle(session: Session, reservation: Reservation, cost: float) -> list[Standing]:
-    connection, today = session.connection(), now().date()
+def settle(connection: Connection, reservation: Reservation, cost: float) -> list[Standing]:
+    today = now().date()
     connection.execute(_RELEASE, {"id": reservation.id, "now": now()})
     for account in reservation.accounts if cost else ():
         charged = connection.execute(_CHARGE, {"key": account.key, "today": today, "cost": cost})
@@ -114,20 +121,22 @@ def settle(session: Session, reservation: Reservation, cost: float) -> list[Stan
             connection.execute(
                 insert(SpendingRow), _identity(account) | {"day": today, "usd": cost}
             )
-    return standings(session, reservation.accounts)
+    return standings(connection, reservation.accounts)
 
 
-def admit(session: Session, start: StartRow, allowed: int) -> float | None:
+def admit(
+    connection: Connection, run_id: str, guild_id: str | None, user_id: str, allowed: int
+) -> float | None:
     """Count a run, or give the seconds until its user may start another."""
-    connection = session.connection()
-    connection.execute(delete(StartRow).where(StartRow.created_at <= now() - MINUTE))
-    recent = select(func.count(), func.min(StartRow.created_at)).where(
-        StartRow.guild_id == start.guild_id, StartRow.user_id == start.user_id
-    )
-    started, first = connection.execute(recent).one()
+    since = now() - MINUTE
+    start = {"id": run_id, "guild_id": guild_id, "user_id": user_id}
+    connection.execute(_DROP_OLD_STARTS, {"since": since})
+    started, first, is_counted = connection.execute(_STARTS, start).one()
+    if is_counted:
+        return None
     if started >= allowed:
-        return (first + MINUTE - now()).total_seconds()
-    session.merge(start)
+        return (first - since).total_seconds()
+    connection.execute(_START, start)
     return None
 
 

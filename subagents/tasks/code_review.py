@@ -65,7 +65,7 @@ class Review(DiffReport):
 
 async def code_review(context: Context, request: DiffRequest) -> Review:
     source = await find_source(context, request)
-    diff = await read_diff(context, source, thorough=request.thorough)
+    source, diff = await read_diff(context, source, thorough=request.thorough)
     if not diff.total.files:
         raise GoferError(f"Nothing to review: no change in {source.label}.")
 
@@ -85,7 +85,7 @@ async def code_review(context: Context, request: DiffRequest) -> Review:
             )
         else:
             answers = [await ask(retry_if_affordable(_prompt(packed.text), dollars))]
-        unread = await left_out(context, diff, packed, bare)
+        unread = left_out(context, diff, packed, bare)
 
     if any(len(answer.findings) == _MOST_FINDINGS for answer in answers):
         context.span.notice(f"One call names the worst {_MOST_FINDINGS}; there may be more.")

@@ -9,6 +9,7 @@ from typing import Self
 from subagents.commits.conventions import Conventions
 from subagents.commits.history import conventions_of, squashed_subjects
 from subagents.commits.message import Draft, assemble, draft_type, omissions
+from subagents.concurrency import together
 from subagents.context import Context
 from subagents.diffs.collector import Collector
 from subagents.diffs.given import is_patch
@@ -73,6 +74,10 @@ class CommitMessage(DiffReport):
     source: str
 
 
+class NothingToCommit(GoferError):
+    pass
+
+
 @dataclass
 class PartSummary:
     summary: str = field(metadata=at_most(_LONGEST_SUMMARY))
@@ -87,13 +92,13 @@ async def git_commit_msg(context: Context, request: CommitRequest) -> CommitMess
 async def write_message(context: Context, source: Source, request: CommitRequest) -> CommitMessage:
     if source.material and not is_patch(source.material.text):
         raise UsageError(f"There is no patch in {source.label}. Attach the output of git diff.")
-    diff, conventions, squashed = await asyncio.gather(
+    (source, diff), conventions, squashed = await together(
         read_diff(context, source, thorough=request.thorough),
         conventions_of(source),
         squashed_subjects(source),
     )
     if not diff.total.files:
-        raise GoferError(f"Nothing to commit: no change in {source.label}.")
+        raise NothingToCommit(f"Nothing to commit: no change in {source.label}.")
 
     report = report_on(context, source, diff)
     finish = partial(
@@ -119,7 +124,7 @@ async def write_message(context: Context, source: Source, request: CommitRequest
             summaries = "\n".join(await for_each_part(packed.parts(), ask))
             text += f"\n\n# The whole diff, summarised in parts\n{summaries}"
         draft = await context.engine.runner.ask(context, _with_diff(bare, text, diff, dollars))
-        unread = await left_out(context, diff, packed, _part_prompt(""), more_calls=1)
+        unread = left_out(context, diff, packed, _part_prompt(""), more_calls=1)
 
     message = finish(draft)
     if "\n\nBREAKING CHANGE:" in message:
@@ -165,7 +170,7 @@ def _with_diff(bare: Prompt[Draft], text: str, diff: Collector, dollars: float) 
     prompt = replace(bare, content=bare.content + text)
     if most_dollars(prompt) <= dollars:
         return prompt
-    return replace(prompt, retry_content=bare.content + pack(diff, _RETRY_ROOM).text)
+    return replace(prompt, retry_content=lambda: bare.content + pack(diff, _RETRY_ROOM).text)
 
 
 def _part_prompt(part: str) -> Prompt[PartSummary]:

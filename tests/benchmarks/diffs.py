@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import cycle
 from pathlib import Path
 from statistics import median
 
@@ -20,7 +21,8 @@ from tests.support.repos import Repo
 from tests.support.team import running_team
 
 GOFER = Path(sys.executable).with_name("gofer")
-SIZES = {"1 KB": 10**3, "100 KB": 10**5, "1 MB": 10**6, "50 MB": 5 * 10**7}
+SIZES = {"1 KB": 10**3, "10 KB": 10**4, "100 KB": 10**5, "1 MB": 10**6, "50 MB": 5 * 10**7}
+WARM_UP, ROUNDS = 4, 51
 DRAFT = {"type": "feat", "subject": "add the handlers"}
 # Gofer's own peak memory, on Linux. `ru_maxrss` would include that of the process that started it.
 MEASURED = """
@@ -32,13 +34,17 @@ main()
 
 
 def staged(folder, size):
-    """A repository with some history, and about `size` bytes staged in files of up to 50 KB."""
+    """A repository with some history, and `size` bytes of the standard library's code staged."""
     repo = Repo.create(folder)
     for number in range(20):
         repo.commit(f"fix(api): mend case {number}")
-    line = "    total_{0} = add_tax(order.items[{0}].price, rate)\n"
-    text = "".join(map(line.format, range(min(size, 50_000) // 54)))
-    return repo.stage({f"src/h{n}.py": f"# {n}\n{text}" for n in range(max(1, size // 50_000))})
+    modules, files = cycle(sorted(Path(os.__file__).parent.glob("[a-z]*.py"))), {}
+    while size > 0:
+        module = next(modules)
+        text = f"# {len(files)}\n{module.read_text('utf-8')}"[: min(size, 50_000)]
+        files[f"src/{module.stem}_{len(files)}.py"] = text
+        size -= len(text)
+    return repo.stage(files)
 
 
 def answer(request):
@@ -101,7 +107,7 @@ def start_up(server, repo, clean, aicommits, env):
 
 
 async def in_the_bot(server, repo):
-    """Seconds for the errand, for the whole slash command, and for the bare pair."""
+    """Seconds for the bare pair, the errand and the slash command, each with what follows it."""
     client = AsyncAnthropic(api_key="unused", base_url=server.url)
 
     async def bare(_):
@@ -110,7 +116,9 @@ async def in_the_bot(server, repo):
         await client.messages.create(model="claude-haiku-4-5", max_tokens=250, messages=[message])
 
     async def errand(hint):
-        context = await team.bot.engine.context(Caller(user_id="1", name="member"))
+        # A member's, so that the server's settings, rate limit and budgets are all consulted.
+        place = {"guild_id": str(team.guild.id), "channel_id": str(team.channel.id)}
+        context = await team.bot.engine.context(Caller(user_id="1", name="member", **place))
         await TASK.run(context, CommitRequest(hint=hint))
 
     async def slash(hint):
@@ -123,13 +131,18 @@ async def in_the_bot(server, repo):
     async def timed(side, number):
         started = time.perf_counter()
         await side(f"{side.__name__} {number}")  # A new hint each time keeps the cache out of it.
-        seconds = time.perf_counter() - started
+        answered = time.perf_counter()
+        # Also so that no side pays for the writes that another has left.
+        await (await team.bot.engine.store()).catch_up()
+        stored = time.perf_counter()
         await team.env.settle()
-        return seconds
+        return answered - started, stored - started
 
     async with client, running_team() as team:
-        rounds = [[await timed(side, n) for side in (bare, errand, slash)] for n in range(25)]
-    return [median(column) for column in zip(*rounds[4:], strict=True)]
+        sides = (bare, errand, slash)
+        rounds = [[await timed(side, n) for side in sides] for n in range(WARM_UP + ROUNDS)]
+    columns = zip(*rounds[WARM_UP:], strict=True)
+    return [[median(times) for times in zip(*column, strict=True)] for column in columns]
 
 
 def main(root, server):
@@ -139,16 +152,15 @@ def main(root, server):
     repos = {name: staged(root / str(size), size) for name, size in SIZES.items()}
     env = {"PATH": os.environ["PATH"], "HOME": str(root), "GOFER_HOME": str(root / "home")}
     os.environ |= env | server.settings("anthropic") | {"GOFER_GUILD_IDS": "*"}
-    os.environ["GOFER_RUNS_PER_MINUTE"] = "1000"
+    os.environ |= {"GOFER_RUNS_PER_MINUTE": "1000", "GOFER_USER_DAILY_BUDGET": "100"}
     env |= server.settings("openai")
 
-    print("| In the bot | Bare | The errand | Ratio | `/commitmsg` | Ratio |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for name in ("1 KB", "100 KB", "1 MB"):
+    print("| In the bot | Bare | The answer | All stored | `/commitmsg` |\n|---|--:|--:|--:|--:|")
+    for name in list(SIZES)[:-1]:
         os.environ["GOFER_WORKSPACE"] = str(repos[name].path)
-        bare, *ours = asyncio.run(in_the_bot(server, repos[name]))
-        cells = "".join(f"| {seconds * 1000:.0f} ms | {seconds / bare:.1f}× " for seconds in ours)
-        print(f"| {name} | {bare * 1000:.0f} ms {cells}|")
+        (bare, _), errand, (slash, _) = asyncio.run(in_the_bot(server, repos[name]))
+        cells = (f"{seconds * 1000:.0f} ms, {seconds / bare:.2f}×" for seconds in (*errand, slash))
+        print(f"| {name} | {bare * 1000:.1f} ms | {' | '.join(cells)} |")
     start_up(server, repos["1 KB"], Repo.create(root / "clean"), aicommits, env)
     print()
     by_size(server, repos, aicommits, env)

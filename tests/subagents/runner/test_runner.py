@@ -34,7 +34,9 @@ async def ask(context, content="Say a word."):
 
 
 async def rows(context, table):
-    return await (await context.engine.store()).read(lambda s: s.scalars(select(table)).all())
+    store = await context.engine.store()
+    await store.catch_up()
+    return await store.read(lambda s: s.scalars(select(table)).all())
 
 
 async def test_a_call_is_priced_and_recorded(each_model, new_context):
