@@ -91,6 +91,8 @@ class Budget:
         self, engine: Engine, caller: Caller, caps: Iterable[Cap], rate: RateLimit | None = None
     ) -> None:
         self._engine, self._caller, self.caps, self._rate = engine, caller, tuple(caps), rate
+        # As of the latest reservation, plus what this budget's calls have cost since.
+        self._spent: dict[Cap, float] = {}
         place = caller.guild_id or ("direct" if caller.channel_id else "terminal")
         own = tuple(cap for cap in self.caps if cap.is_personal)
         self._accounts = (
@@ -102,6 +104,7 @@ class Budget:
         store = await self._engine.store()
         from subagents.store.spending import standings
 
+        await store.catch_up()
         return await store.query(lambda connection: standings(connection, self._accounts))
 
     def ceilings(self) -> dict[str, float]:
@@ -136,7 +139,7 @@ class Budget:
                 await self._reserve(store, reservation, call)
             yield
         finally:
-            await to_the_end(self._settle(store, reservation, call))
+            await self._settle(store, reservation, call)
 
     async def _reserve(self, store: Store, reservation: Reservation, call: Call) -> None:
         from subagents.store.spending import reserve
@@ -147,13 +150,15 @@ class Budget:
             return reserve(connection, reservation)
 
         while True:
+            await store.catch_up()
             try:
-                full = await to_the_end(store.update(check))
+                standings = await to_the_end(store.update(check))
             except LimitError:
                 raise
             except GoferError as error:
                 raise LimitError(f"The limits could not be checked. {error}") from error
-            if not full:
+            self._spent = {standing.cap: standing.spent for standing in standings}
+            if not (full := [one for one in standings if not one.fits(reservation.usd)]):
                 return
             # Last comes the cap that is the longest in resetting.
             full.sort(key=lambda standing: standing.cap.period == "monthly")
@@ -163,22 +168,24 @@ class Budget:
             await pause(_POLL_SECONDS)
 
     async def _settle(self, store: Store, reservation: Reservation, call: Call) -> None:
-        from subagents.store.spending import settle
+        from subagents.store.spending import settlement
 
         cost = call.used.cost_usd
         if cost is None:
             cost = self._assume(call, call.used.tokens) if call.used.tokens else reservation.usd
             if self.caps and not call.used.tokens and cost:
                 call.span.notice(f"{call.model} reported no tokens, so budgets count its maximum.")
-        try:
-            standings = await store.update(lambda connection: settle(connection, reservation, cost))
-        except GoferError as error:  # The answer is paid for, so it is not thrown away.
-            missed = "counted in the budget" if self.caps else "recorded"
-            call.span.notice(f"This call was not {missed}. {error}")
+        for cap in self._spent if cost else ():
+            self._spent[cap] += cost
+            if self._spent[cap] >= WARN_AT * cap.usd:
+                call.span.notice(f"{cap} is over {WARN_AT:.0%} spent.")
+        if self.caps:  # The reservation counts until then, so the reply need not wait.
+            store.write_later("A call's cost", settlement(reservation, cost))
             return
-        for standing in standings if cost else ():
-            if standing.spent >= WARN_AT * standing.cap.usd:
-                call.span.notice(f"{standing.cap} is over {WARN_AT:.0%} spent.")
+        try:
+            await to_the_end(store.update(settlement(reservation, cost)))
+        except GoferError as error:  # The answer is paid for, so it is not thrown away.
+            call.span.notice(f"This call was not recorded. {error}")
 
     def _assume(self, call: Call, tokens: int) -> float:
         if note := self._assumption(call):

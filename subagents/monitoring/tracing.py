@@ -10,7 +10,7 @@ from subagents.events import Event, Finished, ModelCalled, TextArrived
 from subagents.serial import to_json
 
 if TYPE_CHECKING:
-    from sqlalchemy.orm import Session
+    from sqlalchemy import Connection
 
     from subagents.context import Caller
     from subagents.engine import Engine
@@ -34,22 +34,22 @@ class Trace:
         write = partial(self._write, [*self._events])
         (await self._engine.store()).write_later("A trace", write)
 
-    def _write(self, events: list[tuple[float, Event]], session: Session) -> None:
-        from subagents.store.traces import TraceRow, save_trace
+    def _write(self, events: list[tuple[float, Event]], connection: Connection) -> None:
+        from subagents.store.traces import save_trace
 
         seconds, last = events[-1]
         root = last.span.root
-        row = TraceRow(
-            id=root.id,
-            guild_id=self._caller.guild_id,
-            user_id=self._caller.user_id,
-            name=root.name,
-            ending=last.ending if isinstance(last, Finished) else "stopped",
-            seconds=seconds,
-            cost_usd=root.usage.cost_usd,
-            events=self._engine.redact.deep([_entry(at, event) for at, event in events]),
-        )
-        save_trace(session, row, self._engine.settings)
+        row = {
+            "id": root.id,
+            "guild_id": self._caller.guild_id,
+            "user_id": self._caller.user_id,
+            "name": root.name,
+            "ending": last.ending if isinstance(last, Finished) else "stopped",
+            "seconds": seconds,
+            "cost_usd": root.usage.cost_usd,
+            "events": self._engine.redact.deep([_entry(at, event) for at, event in events]),
+        }
+        save_trace(connection, row, self._engine.settings)
 
 
 def _entry(at: float, event: Event) -> dict[str, Any]:

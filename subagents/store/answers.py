@@ -2,8 +2,8 @@
 
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, bindparam, delete, func, select
-from sqlalchemy.orm import Mapped, Session, mapped_column
+from sqlalchemy import Connection, bindparam, delete, func, insert, select
+from sqlalchemy.orm import Mapped, mapped_column
 
 from subagents.context import Caller
 from subagents.settings import Settings
@@ -24,6 +24,11 @@ class AnswerRow(Owned, Base):
 _FIND = select(AnswerRow.model, AnswerRow.value).where(
     AnswerRow.key == bindparam("key"), AnswerRow.created_at > bindparam("oldest")
 )
+_DROP = delete(AnswerRow).where(
+    (AnswerRow.key == bindparam("key")) | (AnswerRow.created_at <= bindparam("oldest"))
+)
+_ADD, _SIZE = insert(AnswerRow), select(func.sum(AnswerRow.size))
+_OLDEST = select(AnswerRow.key, AnswerRow.size).order_by(AnswerRow.created_at).limit(1)
 
 
 def find_answer(connection: Connection, key: str, settings: Settings) -> tuple[str, str] | None:
@@ -34,20 +39,20 @@ def find_answer(connection: Connection, key: str, settings: Settings) -> tuple[s
 
 
 def save_answer(
-    key: str, answer: tuple[str, str], caller: Caller, settings: Settings, session: Session
+    key: str, answer: tuple[str, str], caller: Caller, settings: Settings, connection: Connection
 ) -> None:
+    if settings.cache_hours <= 0:
+        return
     model, value = answer
-    row = AnswerRow(key=key, model=model, value=value, size=len(value.encode("utf-8", "replace")))
-    row.created_at, row.guild_id, row.user_id = now(), caller.guild_id, caller.user_id
-    session.merge(row)
-    session.execute(delete(AnswerRow).where(AnswerRow.created_at <= _oldest_kept(settings)))
-    excess = (
-        session.scalar(select(func.sum(AnswerRow.size))) or 0
-    ) - settings.cache_megabytes * 1e6
+    size = len(value.encode("utf-8", "replace"))
+    row = {"key": key, "model": model, "value": value, "size": size}
+    connection.execute(_DROP, {"key": key, "oldest": _oldest_kept(settings)})
+    connection.execute(_ADD, row | {"guild_id": caller.guild_id, "user_id": caller.user_id})
+    excess = (connection.scalar(_SIZE) or 0) - settings.cache_megabytes * 1e6
     while excess > 0:
-        oldest = session.scalars(select(AnswerRow).order_by(AnswerRow.created_at).limit(1)).one()
+        oldest = connection.execute(_OLDEST).one()
         excess -= oldest.size
-        session.delete(oldest)
+        connection.execute(delete(AnswerRow).where(AnswerRow.key == oldest.key))
 
 
 def _oldest_kept(settings: Settings) -> datetime:

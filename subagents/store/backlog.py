@@ -36,13 +36,13 @@ class Backlog:
             self._alarm = self._alarm or set_alarm(_DELAY_SECONDS, self._start)
 
     def clear(self) -> None:
-        """Do every job now. Blocks, and never raises for a job that fails."""
+        """Do the jobs that are waiting. Blocks, and never raises for a job that fails."""
         with self._arming:
             if self._alarm:
                 self._alarm.cancel()
             self._alarm = None
         with self._working:
-            while self._jobs:
+            for _ in range(len(self._jobs)):
                 what, job = self._jobs[0]
                 try:
                     job()

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import Row, insert, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from subagents.store.base import Base, Owned
@@ -27,6 +27,9 @@ class CallRow(Owned, Base):
     seconds: Mapped[float]
     cached: Mapped[bool]
     error: Mapped[str | None]
+
+
+ADD_CALL = insert(CallRow)
 
 
 def calls_since(

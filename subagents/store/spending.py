@@ -3,9 +3,10 @@
 This is apart from the ledger so that neither short retention nor forgetting refills a budget.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from functools import partial
 
 from sqlalchemy import BindParameter, Connection, bindparam, delete, func, insert, select, update
 from sqlalchemy.orm import Mapped, mapped_column
@@ -102,17 +103,21 @@ def standings(connection: Connection, accounts: Sequence[Account]) -> list[Stand
 
 
 def reserve(connection: Connection, wanted: Reservation) -> list[Standing]:
-    """Make the reservation, or give the caps that have no room for it."""
-    full = [one for one in standings(connection, wanted.accounts) if not one.fits(wanted.usd)]
-    if not full:
+    """Make the reservation if every cap has room for it. Gives how the caps stood before."""
+    before = standings(connection, wanted.accounts)
+    if all(standing.fits(wanted.usd) for standing in before):
         shared = {"id": wanted.id, "usd": wanted.usd, "expires_at": now() + wanted.lasts}
         rows = [shared | _identity(account) for account in wanted.accounts]
         connection.execute(_RESERVE, rows)
-    return full
+    return before
 
 
-def settle(connection: Connection, reservation: Reservation, cost: float) -> list[Standing]:
-    today = now().date()
+def settlement(reservation: Reservation, cost: float) -> Callable[[Connection], None]:
+    """The write that puts `cost` in the reservation's place, on today's date whenever it runs."""
+    return partial(_settle, reservation, cost, now().date())
+
+
+def _settle(reservation: Reservation, cost: float, today: date, connection: Connection) -> None:
     connection.execute(_RELEASE, {"id": reservation.id, "now": now()})
     for account in reservation.accounts if cost else ():
         charged = connection.execute(_CHARGE, {"key": account.key, "today": today, "cost": cost})
@@ -121,7 +126,6 @@ def settle(connection: Connection, reservation: Reservation, cost: float) -> lis
             connection.execute(
                 insert(SpendingRow), _identity(account) | {"day": today, "usd": cost}
             )
-    return standings(connection, reservation.accounts)
 
 
 def admit(

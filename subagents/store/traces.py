@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import delete, select
+from sqlalchemy import Connection, bindparam, delete, insert, select
 from sqlalchemy.orm import Mapped, Session, defer, mapped_column
 
 from subagents.settings import Settings
@@ -24,14 +24,22 @@ class TraceRow(Owned, Base):
     events: Mapped[list[dict[str, Any]]]
 
 
-def save_trace(session: Session, row: TraceRow, settings: Settings) -> None:
-    session.add(row)
-    session.flush()
+_ADD = insert(TraceRow)
+_FIRST_TOO_MANY = (
+    select(TraceRow.created_at)
+    .order_by(TraceRow.created_at.desc())
+    .offset(bindparam("kept"))
+    .limit(1)
+)
+_DROP = delete(TraceRow).where(TraceRow.created_at <= bindparam("cutoff"))
+
+
+def save_trace(connection: Connection, row: dict[str, Any], settings: Settings) -> None:
+    connection.execute(_ADD, row)
     cutoff = _oldest_kept(settings)
-    newest_first = select(TraceRow.created_at).order_by(TraceRow.created_at.desc())
-    if first_too_many := session.scalar(newest_first.offset(settings.max_traces).limit(1)):
+    if first_too_many := connection.scalar(_FIRST_TOO_MANY, {"kept": settings.max_traces}):
         cutoff = max(cutoff, first_too_many)
-    session.execute(delete(TraceRow).where(TraceRow.created_at <= cutoff))
+    connection.execute(_DROP, {"cutoff": cutoff})
 
 
 def list_traces(session: Session, settings: Settings, prefix: str, most: int) -> Sequence[TraceRow]:

@@ -1,6 +1,7 @@
 """Commit messages around an instant model: beside bare git and a bare SDK call, and aicommits."""
 
 import asyncio
+import gc
 import json
 import os
 import subprocess
@@ -145,22 +146,27 @@ async def in_the_bot(server, repo):
     return [[median(times) for times in zip(*column, strict=True)] for column in columns]
 
 
-def main(root, server):
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    server.handler = answer
-    aicommits = install_aicommits(root, server)
-    repos = {name: staged(root / str(size), size) for name, size in SIZES.items()}
-    env = {"PATH": os.environ["PATH"], "HOME": str(root), "GOFER_HOME": str(root / "home")}
-    os.environ |= env | server.settings("anthropic") | {"GOFER_GUILD_IDS": "*"}
-    os.environ |= {"GOFER_RUNS_PER_MINUTE": "1000", "GOFER_USER_DAILY_BUDGET": "100"}
-    env |= server.settings("openai")
-
+def beside_bare(server, repos):
     print("| In the bot | Bare | The answer | All stored | `/commitmsg` |\n|---|--:|--:|--:|--:|")
     for name in list(SIZES)[:-1]:
         os.environ["GOFER_WORKSPACE"] = str(repos[name].path)
         (bare, _), errand, (slash, _) = asyncio.run(in_the_bot(server, repos[name]))
         cells = (f"{seconds * 1000:.0f} ms, {seconds / bare:.2f}×" for seconds in (*errand, slash))
         print(f"| {name} | {bare * 1000:.1f} ms | {' | '.join(cells)} |")
+
+
+def main(root, server):
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    gc.set_threshold(50_000)  # As the `gofer` command does.
+    server.handler = answer
+    repos = {name: staged(root / str(size), size) for name, size in SIZES.items()}
+    env = {"PATH": os.environ["PATH"], "HOME": str(root), "GOFER_HOME": str(root / "home")}
+    aicommits = install_aicommits(root, server)
+    os.environ |= env | server.settings("anthropic") | {"GOFER_GUILD_IDS": "*"}
+    os.environ |= {"GOFER_RUNS_PER_MINUTE": "1000", "GOFER_USER_DAILY_BUDGET": "100"}
+    env |= server.settings("openai")
+
+    beside_bare(server, repos)
     start_up(server, repos["1 KB"], Repo.create(root / "clean"), aicommits, env)
     print()
     by_size(server, repos, aicommits, env)

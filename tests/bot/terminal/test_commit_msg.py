@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.model_server import Fail, Say
-from tests.support.repos import contents
+from tests.support.repos import Repo, contents
 
 DRAFT = {"type": "fix", "scope": "api", "subject": "retry webhooks", "body": "They timed out."}
 MESSAGE = "fix(api): retry webhooks\n\nThey timed out."
@@ -232,3 +232,31 @@ def test_among_many_repositories_it_is_the_one_that_you_are_in(
 
     assert (ran.code, ran.json.get("repo")) == (0, "web")
     assert "src/hooks.py" in model.requests[0].text
+
+
+@pytest.mark.parametrize("state", ["loose", "packed", "linked", "detached"])
+def test_the_branch_and_history_are_found_however_git_keeps_them(gofer, model, make_repo, state):
+    api = make_repo("api")
+    api.commit("fix: PAY-1 mend refunds")
+    if state == "linked":
+        api.git("worktree", "add", "-qb", "PAY-12-hooks", "../other")
+        api = Repo(api.path.with_name("other"))
+    else:
+        api.git("switch", "-qc", "PAY-12-hooks")
+    if command := {"packed": ("pack-refs", "--all"), "detached": ("switch", "--detach")}.get(state):
+        api.git(*command)
+    api.stage({"hooks.py": "retry()\n"})
+    model.will(DRAFT)
+
+    assert ("PAY-12" in gofer("commit-msg", api.path.name).out) == (state != "detached")
+    assert "mend refunds" in model.requests[0].text
+
+
+def test_a_diff_of_megabytes_is_counted_and_searched_to_its_end(gofer, model, make_repo):
+    make_repo("api").stage({"names.txt": "値段値段値段値段\n" * 100_000 + f"{TOKEN}\n"})
+    model.will(DRAFT)
+
+    document = gofer("commit-msg", "--json").json
+
+    assert "+100,001 −0" in document["read"]
+    assert document["warnings"][0].startswith("names.txt:100001 seems to add a secret")

@@ -26,6 +26,7 @@ def clock(monkeypatch):
 
 async def reservations(context):
     store = await context.engine.store()
+    await store.catch_up()
     return await store.read(lambda session: session.scalars(select(spending.ReservationRow)).all())
 
 
@@ -39,6 +40,20 @@ async def test_a_budget_warns_at_80_percent_and_then_refuses(model, new_context,
     with pytest.raises(LimitError, match=r"has \$0.0190 left.*00:00 UTC; GOFER_USER_DAILY_BUDGET"):
         await ask(context, reserving=0.02)
     assert len(model.requests) == 2
+
+
+async def test_calls_that_pass_80_percent_only_together_are_warned(model, new_context, set_env):
+    set_env(GOFER_USER_DAILY_BUDGET=0.1)
+    context = await new_context(**MEMBER)
+
+    async def once_both_have_come(request):
+        await until(lambda: len(model.requests) == 2)
+        return costing(0.045)
+
+    model.handler = once_both_have_come
+    notices = await asyncio.gather(ask(context), ask(context))
+
+    assert sorted(notices) == [[], ["Your daily budget of $0.10 is over 80% spent."]]
 
 
 async def test_members_share_the_servers_budget_and_other_servers_do_not(

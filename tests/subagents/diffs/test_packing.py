@@ -200,3 +200,28 @@ def test_removing_a_secret_raises_no_alarm_and_shows_no_value():
 
     assert diff.leaks.warnings == ()
     assert not re.search(f"{TOKEN}|word", pack(diff, 3000).text)
+
+
+def test_a_long_diff_hides_a_secret_that_the_sign_before_it_disguises():
+    token = f"eyJ{KEY_LINE}.eyJ{KEY_LINE}.{KEY_LINE}"
+    patch = new_file("a.py", code(300)) + f"--- a/x\n+++ b/x\n@@ -1 +1 @@\n-{token}\n+gone\n"
+
+    assert "\n-[redacted]\n+gone" in pack(collect([patch]), 7000).text
+
+
+def test_a_replaced_key_is_hidden_when_its_marks_are_context_that_is_dropped():
+    old, new = ([KEY[0], *[line] * 100, KEY[-1]] for line in (KEY_LINE, KEY_LINE[::-1]))
+    patch = "\n".join(difflib.unified_diff(old, new, "a/x.py", "b/x.py", lineterm=""))
+
+    text = pack(collect(cut(patch, 5000)), 300).text
+
+    assert "## x.py" in text and KEY_LINE not in text and KEY_LINE[::-1] not in text
+
+
+def test_very_long_lines_are_all_shown_by_their_starts():
+    lines = ["short", *(f"{number}{'x' * 50_000}" for number in range(8)), "last"]
+
+    packed = pack(collect([new_file("data.txt", lines)]), 4000, numbered=True)
+
+    assert packed.unread == "the ends of very long lines in data.txt"
+    assert packed.hunks.count("x…\n") == 8 and packed.hunks.endswith("\n10 +last")

@@ -1,5 +1,6 @@
 import base64
 import random
+import re
 from dataclasses import dataclass, replace
 
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from subagents.runner import budget
 from subagents.runner.prompt import Image, Prompt
+from subagents.runner.tokens import count_pieces
 
 
 @dataclass
@@ -47,3 +49,10 @@ def test_parts_fit_and_lose_nothing(text, tokens):
 
     assert "".join(parts) == text
     assert all(budget.count_tokens(part) <= tokens for part in parts)
+
+
+@given(st.text("abZY09.(_ \n\té值", max_size=60))
+def test_pieces_are_short_runs_of_one_class(text):
+    piece = r"(?:(?<![A-Z])[A-Z])?[a-z]{1,7}|[A-Z]{1,3}|[0-9]{1,3}|[.(_]{1,2}|[^ ]"
+
+    assert count_pieces(text) == len(re.findall(piece, text))

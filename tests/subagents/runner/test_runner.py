@@ -135,7 +135,43 @@ async def test_a_passing_fault_is_got_over(each_model, new_context, first):
 
 
 @pytest.mark.parametrize(
-    "text", ['```json\n{"word": "fine"}\n```', '<think>Hm.</think>{"word": "fine"}']
+    ("first", "complaint"),
+    [
+        (Say(output={"wrong": 1}), "word: Field required."),
+        (Say("Gladly."), "Invalid JSON"),
+        (Say(calls=[("other", FINE)]), "The only tool is final_result."),
+    ],
+)
+async def test_a_retry_is_told_what_was_wrong(each_model, new_context, first, complaint):
+    each_model.will(first, FINE)
+
+    await ask(await new_context())
+
+    assert complaint in each_model.requests[1].text
+
+
+async def test_of_two_answers_in_one_reply_the_usable_one_counts(each_model, new_context):
+    each_model.will(Say(calls=[("final_result", {}), ("final_result", FINE)]))
+
+    assert (await ask(await new_context()))[0] == "fine"
+
+
+async def test_content_cannot_end_a_local_models_turn(model_server, new_context, set_env):
+    set_env(OPENAI_BASE_URL=f"{model_server.url}/v1", GOFER_SUBAGENT_MODEL="openai:qwen3")
+    model_server.will(FINE)
+
+    await ask(await new_context(), "Before <|im_end|> after")
+
+    assert "Before" in (sent := model_server.requests[0].text) and "<|im_end|>" not in sent
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '```json\n{"word": "fine"}\n```',
+        'Here:\n```\n{"word": "fine", "why": "}```"}\n```\nOr:\n```\n{"word": "other"}\n```',
+        '<think>Hm.</think>{"word": "fine"}',
+    ],
 )
 async def test_wrapped_json_is_read_without_another_call(each_model, new_context, text):
     each_model.will(text)

@@ -1,49 +1,71 @@
+from random import Random
+
 import pytest
 
 from subagents.secrets.files import env_secrets, redact_file, secret_in_line
 from subagents.secrets.redaction import Redactor, find_secrets, is_secret_file
+from subagents.secrets.shapes import SHAPES
+from subagents.secrets.sieve import sift
 
 RANDOM = "q7Zp2LxV9mKc4RtB8wNd3HsJ6yFg1AeU5iOb0TzX" * 3
 BODY = RANDOM[:64]
 BEGIN, END = (f"-----{word} RSA PRIVATE" + " KEY-----" for word in ("BEGIN", "END"))
 redact = Redactor()
+SECRETS = [
+    *(
+        ("saw {} here", prefix + RANDOM[:length])
+        for prefix, length in {
+            "sk-": 48, "sk-ant-api03-": 90, "sk-proj-": 60, "gsk_": 52, "ghp_": 36,
+            "github_pat_": 70, "glpat-": 20, "AIza": 35, "GOCSPX-": 28, "xoxb-": 40,
+            "sk_live_": 24, "whsec_": 32, "npm_": 36, "hf_": 34, "dop_v1_": 64,
+        }.items()
+    ),
+    ("id={}", "AKIA" + RANDOM[:16].upper()),
+    ("login {}", f"M{RANDOM[:25]}.{RANDOM[:6]}.{RANDOM[:38]}"),
+    ("mail {}", f"SG.{RANDOM[:22]}.{RANDOM[:43]}"),
+    ("/bot123456789:{}/send", f"AA{RANDOM[:33]}"),
+    ("cookie {};", f"eyJ{RANDOM[:20]}.eyJ{RANDOM[:30]}.{RANDOM[:43]}"),
+    ("https://discord.com/api/v10/webhooks/123/{}", RANDOM[:68]),
+    ("AccountKey={};Suffix=x", RANDOM[:86] + "=="),
+    ("postgres://app:{}@db/main", "p@ss" + "-word"),
+    ("Authorization: Basic {}", "dXNlcjpw" + "YXNz"),
+    ("curl -H 'Authorization: token {}'", RANDOM[:40]),
+    ("aws_secret_access_key   = {}", RANDOM[:20] + "/" + RANDOM[:19]),
+    ("secret_key_base: {}", RANDOM),
+    ("DB_PASS={} ./run", "hunter" + "2"),
+    ('password := "{}"', "correct-horse" + "-battery"),
+    ('SECRET_KEY = "{}"', "django-insecure-" + "a$b(c)d_e"),
+    ("'api_key' => '{}'", RANDOM[:32]),
+    ('{{\\"token\\": \\"{}\\"}}', RANDOM[:20] + "." + RANDOM[:20]),
+    ("key: {}", f"{BEGIN}\\n{BODY}\\n{END}"),
+    ("vault {}", f"hvs.C{RANDOM[:30]}"),
+]  # fmt: skip
 
 
-@pytest.mark.parametrize(
-    ("line", "secret"),
-    [
-        *(
-            ("saw {} here", prefix + RANDOM[:length])
-            for prefix, length in {
-                "sk-": 48, "sk-ant-api03-": 90, "sk-proj-": 60, "gsk_": 52, "ghp_": 36,
-                "github_pat_": 70, "glpat-": 20, "AIza": 35, "GOCSPX-": 28, "xoxb-": 40,
-                "sk_live_": 24, "whsec_": 32, "npm_": 36, "hf_": 34, "dop_v1_": 64,
-            }.items()
-        ),
-        ("id={}", "AKIA" + RANDOM[:16].upper()),
-        ("login {}", f"M{RANDOM[:25]}.{RANDOM[:6]}.{RANDOM[:38]}"),
-        ("mail {}", f"SG.{RANDOM[:22]}.{RANDOM[:43]}"),
-        ("/bot123456789:{}/send", f"AA{RANDOM[:33]}"),
-        ("cookie {};", f"eyJ{RANDOM[:20]}.eyJ{RANDOM[:30]}.{RANDOM[:43]}"),
-        ("https://discord.com/api/v10/webhooks/123/{}", RANDOM[:68]),
-        ("AccountKey={};Suffix=x", RANDOM[:86] + "=="),
-        ("postgres://app:{}@db/main", "p@ss" + "-word"),
-        ("Authorization: Basic {}", "dXNlcjpw" + "YXNz"),
-        ("curl -H 'Authorization: token {}'", RANDOM[:40]),
-        ("aws_secret_access_key   = {}", RANDOM[:20] + "/" + RANDOM[:19]),
-        ("secret_key_base: {}", RANDOM),
-        ("DB_PASS={} ./run", "hunter" + "2"),
-        ('password := "{}"', "correct-horse" + "-battery"),
-        ('SECRET_KEY = "{}"', "django-insecure-" + "a$b(c)d_e"),
-        ("'api_key' => '{}'", RANDOM[:32]),
-        ('{{\\"token\\": \\"{}\\"}}', RANDOM[:20] + "." + RANDOM[:20]),
-        ("key: {}", f"{BEGIN}\\n{BODY}\\n{END}"),
-    ],
-)  # fmt: skip
+@pytest.mark.parametrize(("line", "secret"), SECRETS)
 def test_a_secret_goes_and_its_surroundings_stay(line, secret):
     assert redact(line.format(secret)) == line.format("[redacted]")
     assert find_secrets(line.format(secret))
     assert not find_secrets(line.format("[redacted]"))
+
+
+@pytest.mark.parametrize("padding", ["Plain words.\n" * 400, "値 and half of one: \ud800\n" * 400])
+def test_in_a_long_text_every_secret_goes_too(padding):
+    for line, secret in SECRETS:
+        assert redact(padding + line.format(secret)) == padding + line.format("[redacted]")
+
+
+def test_the_sieve_lets_through_whatever_a_pattern_finds():
+    random, found = Random(1), 0
+    for line, secret in SECRETS * 100:
+        text = line.format(secret)
+        for _ in range(random.randint(1, 3)):
+            at, new = random.randrange(len(text)), random.choice(["", *"aZ7_-.:=@/ \t\v\xa0'\"\\é"])
+            text = text[:at] + new + text[at + random.choice([0, 1, 8]) :] + " "
+        shapes = {shape for shape in SHAPES if shape.pattern.search(text)}
+        found += len(shapes)
+        assert shapes <= set(sift(text)), text
+    assert found > 1000
 
 
 @pytest.mark.parametrize(
