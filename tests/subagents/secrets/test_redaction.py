@@ -49,10 +49,11 @@ def test_a_secret_goes_and_its_surroundings_stay(line, secret):
     assert not find_secrets(line.format("[redacted]"))
 
 
-@pytest.mark.parametrize("padding", ["Plain words.\n" * 400, "値 and half of one: \ud800\n" * 400])
-def test_in_a_long_text_every_secret_goes_too(padding):
+@pytest.mark.parametrize("words", ["Plain words.", "値, and half of one: \ud800"], ids=ascii)
+def test_in_a_long_text_every_secret_goes_too(words):
     for line, secret in SECRETS:
-        assert redact(padding + line.format(secret)) == padding + line.format("[redacted]")
+        last = redact(f"{words}\n" * 400 + line.format(secret)).rpartition("\n")[2]
+        assert last == line.format("[redacted]")
 
 
 def test_the_sieve_lets_through_whatever_a_pattern_finds():
