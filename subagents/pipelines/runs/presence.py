@@ -14,6 +14,7 @@ from sqlalchemy.orm import Session
 
 from subagents.errors import GoferError
 from subagents.files import read_regular
+from subagents.locks import LifeLock, is_locked
 from subagents.settings import Settings
 from subagents.store.pipelines import ExecutorRow
 from subagents.text import readable
@@ -25,11 +26,11 @@ class Presence:
     def __init__(self, settings: Settings, *, is_worker: bool) -> None:
         self.id, self.is_worker = os.urandom(8).hex(), is_worker
         self._settings = settings
-        self._lock: int | None = None
+        self._lock = LifeLock(settings.home / "executors" / self.id)
 
     def arrive(self, session: Session) -> None:
-        self._lock = os.open(_folder(self._settings) / self.id, os.O_CREAT | os.O_RDWR, 0o600)
-        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        _folder(self._settings)  # For its error, which names the fix.
+        self._lock.take()
         session.add(ExecutorRow(id=self.id, is_worker=self.is_worker, alive_until=0))
         self.beat(session)
 
@@ -44,18 +45,15 @@ class Presence:
             row.alive_until = 0
 
     def unlock(self) -> None:
-        if self._lock is not None:
-            (self._settings.home / "executors" / self.id).unlink(missing_ok=True)
-            os.close(self._lock)
-            self._lock = None
+        self._lock.release()
 
 
 def census(session: Session, settings: Settings) -> tuple[dict[str, bool], list[str]]:
     """Whether each living executor is a worker, and the dead ones."""
     living, dead, now = {}, [], _clock(session)
     for row in session.scalars(select(ExecutorRow)):
-        is_locked = _is_locked(settings.home / "executors" / row.id)
-        if row.alive_until > now if is_locked is None else is_locked:
+        locked = is_locked(settings.home / "executors" / row.id)
+        if row.alive_until > now if locked is None else locked:
             living[row.id] = row.is_worker
         else:
             dead.append(row.id)
@@ -100,17 +98,6 @@ def _folder(settings: Settings) -> Path:
     except OSError as error:
         raise GoferError(f"Cannot write in GOFER_HOME ({error.strerror}). Check it.") from None
     return folder
-
-
-def _is_locked(file: Path) -> bool | None:
-    try:
-        with file.open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except FileNotFoundError:
-        return None
-    except BlockingIOError:
-        return True
-    return False
 
 
 def _clock(session: Session) -> float:
