@@ -77,7 +77,7 @@ class CacheEntry:
         kept = {"text": result.text, "files": await self._stamps(result.files_referenced)}
         answer = self.model, json.dumps(kept)
         save = partial(save_answer, self.key, answer, context.caller, context.settings)
-        store.write_later("An answer for the cache", save)
+        store.write_later(save)
 
     async def _stamps(self, paths: tuple[str, ...]) -> dict[str, str]:
         workspace = self.context.settings.workspace

@@ -180,7 +180,7 @@ class Budget:
             if self._spent[cap] >= WARN_AT * cap.usd:
                 call.span.notice(f"{cap} is over {WARN_AT:.0%} spent.")
         if self.caps:  # The reservation counts until then, so the reply need not wait.
-            store.write_later("A call's cost", settlement(reservation, cost))
+            store.write_later(settlement(reservation, cost))
             return
         try:
             await to_the_end(store.update(settlement(reservation, cost)))

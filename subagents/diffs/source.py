@@ -3,7 +3,8 @@
 import asyncio
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
@@ -15,7 +16,7 @@ from subagents.diffs.given import read_material
 from subagents.diffs.kinds import generated_patterns
 from subagents.diffs.packing import THOROUGH_TOKENS
 from subagents.diffs.parser import Parser
-from subagents.errors import UsageError
+from subagents.errors import GitError, UsageError
 from subagents.git.repository import Changes, Repository
 from subagents.github.pages import pull_page
 from subagents.reading.material import Material, from_text
@@ -112,8 +113,9 @@ async def find_source(context: Context, request: DiffRequest) -> Source:
     else:
         repository = await select_one(context, repo)
     await learn_env_secrets(context, [repository.path])
-    repository = await repository.surveyed()
-    return Source(repository, await repository.changes(context, spec))
+    with _naming(repository):
+        repository = await repository.surveyed()
+        return Source(repository, await repository.changes(context, spec))
 
 
 async def read_diff(
@@ -129,9 +131,18 @@ async def read_diff(
     elif source.repository and source.changes:
         # Not sooner: with nothing to commit there is no reason to load a model's library.
         prepare = partial(context.engine.runner.prepare, context)
-        changes = await read_changes(Parser(diff), source.repository, source.changes, prepare)
+        with _naming(source.repository):
+            changes = await read_changes(Parser(diff), source.repository, source.changes, prepare)
         source = replace(source, changes=changes)
     return source, diff
+
+
+@contextmanager
+def _naming(repository: Repository) -> Iterator[None]:
+    try:
+        yield
+    except GitError as error:
+        raise GitError(f"Cannot read {repository.name}: {str(error).rstrip('.')}.") from None
 
 
 def _barring(context: Context, repository: Repository | None) -> Callable[[str], bool]:

@@ -32,7 +32,7 @@ class Trace:
             return
         # A copy, since a request that others have joined can outlive this run and go on reporting.
         write = partial(self._write, [*self._events])
-        (await self._engine.store()).write_later("A trace", write)
+        (await self._engine.store()).write_later(write)
 
     def _write(self, events: list[tuple[float, Event]], connection: Connection) -> None:
         from subagents.store.traces import save_trace

@@ -26,4 +26,4 @@ def record(store: Store, context: Context, call: ModelCalled) -> None:
         "cached": call.usage.cached,
         "error": call.error,
     }
-    store.write_later("A call's record", lambda connection: connection.execute(ADD_CALL, row))
+    store.write_later(lambda connection: connection.execute(ADD_CALL, row))

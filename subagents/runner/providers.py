@@ -1,15 +1,21 @@
 """Clients for the two wire formats. Each SDK is imported only when its provider is used."""
 
+import logging
 import re
+import warnings
 from typing import Any
 
 import pydantic_ai
+from pydantic_ai.exceptions import DeprecatedModelWarning
 from pydantic_ai.models import Model
 
 from subagents.runner.models import ModelName
 from subagents.settings import Settings
 
 pydantic_ai.BANNER_ENABLED = False  # This also stops its daily check for updates.
+warnings.filterwarnings("ignore", category=DeprecatedModelWarning)  # `connect` says it plainly.
+
+log = logging.getLogger(__name__)
 
 _OPENAIS_OWN = re.compile(r"gpt-\d|o\d")
 # A small model may ignore a tool that it is told to call, but its server can hold it to a schema.
@@ -22,7 +28,12 @@ _LOCAL_SERVER: Any = {
 
 def connect(model: ModelName, settings: Settings) -> Model:
     """Slow on first use, so call it off the event loop. The SDKs' own retries are off."""
-    return (_anthropic if model.provider == "anthropic" else _openai)(model.name, settings)
+    client = (_anthropic if model.provider == "anthropic" else _openai)(model.name, settings)
+    if notice := client.profile.get("deprecation"):
+        until = f" (retirement on {notice.retirement_date})" if notice.retirement_date else ""
+        instead = notice.replacement or "another model"
+        log.warning("%s is deprecated%s. Choose %s.", model.name, until, instead)
+    return client
 
 
 def _anthropic(name: str, settings: Settings) -> Model:

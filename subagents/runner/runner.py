@@ -142,7 +142,7 @@ class Runner:
         if gate.answering == self.models(context)[0]:
             answer = gate.answering.name, value
             save = partial(save_answer, key, answer, context.caller, context.settings)
-            (await self._engine.store()).write_later("An answer for the cache", save)
+            (await self._engine.store()).write_later(save)
         return gate.answering.name, value
 
 

@@ -21,7 +21,7 @@ class Backlog:
 
     def __init__(self) -> None:
         # A job stays here until it is done, so that an empty backlog means that all is stored.
-        self._jobs: deque[tuple[str, Callable[[], object]]] = deque()
+        self._jobs: deque[Callable[[], object]] = deque()
         self._working = threading.Lock()
         self._alarm: Alarm | None = None
         self._arming = threading.Lock()
@@ -30,8 +30,8 @@ class Backlog:
     def __bool__(self) -> bool:
         return bool(self._jobs)
 
-    def add(self, what: str, job: Callable[[], object]) -> None:
-        self._jobs.append((what, job))
+    def add(self, job: Callable[[], object]) -> None:
+        self._jobs.append(job)
         with self._arming:
             self._alarm = self._alarm or set_alarm(_DELAY_SECONDS, self._start)
 
@@ -42,14 +42,16 @@ class Backlog:
                 self._alarm.cancel()
             self._alarm = None
         with self._working:
+            failures: dict[str, Exception] = {}
             for _ in range(len(self._jobs)):
-                what, job = self._jobs[0]
                 try:
-                    job()
+                    self._jobs[0]()
                 except Exception as error:
-                    is_bug = not isinstance(error, GoferError)
-                    log.warning("%s was not saved. %s", what, error, exc_info=is_bug)
+                    failures[str(error)] = error
                 self._jobs.popleft()
+            for failure in failures.values():
+                bug = None if isinstance(failure, GoferError) else failure
+                log.warning("A run's records were not all saved. %s", failure, exc_info=bug)
 
     def _start(self) -> None:
         with suppress(RuntimeError):  # The interpreter is ending, and clears the backlog itself.

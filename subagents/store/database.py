@@ -54,9 +54,9 @@ class Store:
         """Like `write`, without the ORM."""
         return await asyncio.to_thread(self._transact, change, writes=True)
 
-    def write_later(self, what: str, change: Callable[[Connection], object]) -> None:
-        """Write in a moment, so that no reply waits for it. A failure is logged under `what`."""
-        _backlog.add(what, lambda: self._transact(change, writes=True))
+    def write_later(self, change: Callable[[Connection], object]) -> None:
+        """Write in a moment, so that no reply waits for it. A failure is only logged."""
+        _backlog.add(lambda: self._transact(change, writes=True))
 
     async def catch_up(self) -> None:
         """Wait until all that was left for later is written. Call it before reading any of that."""

@@ -260,3 +260,27 @@ def test_a_diff_of_megabytes_is_counted_and_searched_to_its_end(gofer, model, ma
 
     assert "+100,001 −0" in document["read"]
     assert document["warnings"][0].startswith("names.txt:100001 seems to add a secret")
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "cause"),
+    [("index", "junk", "index unreadable"), ("refs/heads/main", "1" * 40, "objects are missing")],
+)
+def test_a_damaged_repository_is_named(gofer, model, make_repo, file, content, cause):
+    make_repo("api").write({f".git/{file}": content})
+
+    ran = gofer("commit-msg")
+
+    assert (ran.code, ran.out) == (1, "")
+    assert f"Cannot read api: {cause}" in ran.err
+
+
+def test_a_deprecated_model_gets_one_plain_warning(model, make_repo):
+    make_repo("api").stage({"hooks.py": "retry()\n"})
+    model.will(DRAFT)
+    command = [Path(sys.executable).with_name("gofer"), "commit-msg"]
+
+    done = subprocess.run([*command, "--model", "claude-3-5-haiku-20241022"], capture_output=True)
+
+    assert done.stdout.decode().strip() == MESSAGE
+    assert done.stderr.count(b"is deprecated") == 1 and b"Warning" not in done.stderr

@@ -38,17 +38,17 @@ async def test_writes_happen_unasked_and_a_failed_one_stops_no_other(new_context
     store, written = await (await new_context()).engine.store(), []
 
     for number in (1, 2):
-        store.write_later("The first", lambda connection: connection.execute(text("nonsense")))
-        store.write_later("The second", written.append)
+        store.write_later(lambda connection: connection.execute(text("nonsense")))
+        store.write_later(written.append)
         await until(lambda number=number: len(written) == number)
 
-    assert caplog.text.count("The first was not saved. Cannot use the database") == 2
+    assert caplog.text.count("not all saved. Cannot use the database") == 2
 
 
 async def test_closing_writes_what_is_left(new_context, held_back):
     engine = (await new_context()).engine
     add = insert(MemoRow).values(id="kept", value={})
-    (await engine.store()).write_later("A memo", lambda connection: connection.execute(add))
+    (await engine.store()).write_later(lambda connection: connection.execute(add))
 
     await engine.aclose()
 
