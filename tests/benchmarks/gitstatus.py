@@ -73,7 +73,7 @@ def timed(function, *arguments, **options):
     return time.perf_counter() - started
 
 
-async def ask(team, times=1):
+async def ask(team, times=1, expecting="attention|uncommitted"):
     """Seconds from the first command to the last filled-in reply."""
     finished = asyncio.Queue()
 
@@ -89,7 +89,7 @@ async def ask(team, times=1):
     seconds = time.perf_counter() - started
     team.bot.remove_listener(report, "on_app_command_completion")
     await team.env.settle()
-    assert all(re.search("attention|uncommitted", shown(one.response)) for one in asked)
+    assert all(re.search(expecting, shown(one.response)) for one in asked)
     return seconds
 
 

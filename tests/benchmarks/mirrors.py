@@ -62,7 +62,8 @@ async def measure(root):
             for number in range(rounds):
                 walked.clear()
                 await before(number)
-                samples.append(((await ask(team))[0], timed(floor, mirrors), len(walked)))
+                ours = await ask(team, expecting="active branches")
+                samples.append((ours, timed(floor, mirrors), len(walked)))
             ours, bare, recomputed = map(median, zip(*samples, strict=True))
             times = f"{ours * 1000:,.0f} ms | {bare * 1000:,.0f} ms | {ours / bare:.2f}×"
             print(f"| {case} | {times} | {recomputed:,.0f} |", flush=True)

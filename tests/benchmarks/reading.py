@@ -62,7 +62,7 @@ def redaction():
             min(timed(lambda part=text[:size]: Redactor()(part)) for _ in range(ROUNDS))
             for size in (10**5, 10**6)
         )
-        print(f"| {label} | {small * 1000:.0f} ms | {large * 1000:.0f} ms | {large / small:.0f}× |")
+        print(f"| {label} | {small * 1000:.1f} ms | {large * 1000:.0f} ms | {large / small:.0f}× |")
 
 
 def timed(work):
