@@ -23,22 +23,20 @@ class Malformed(Rejected):
     """The answer does not have the fields that were asked for."""
 
 
-def read_answer(prompt: Prompt[T], written: str | dict[str, Any]) -> T:
+def read_answer(prompt: Prompt[T], written: str) -> T:
     """The answer if it passes the prompt's check, or Rejected."""
     answer = parse_answer(prompt, written)
     prompt.check(answer)
     return answer
 
 
-def parse_answer(prompt: Prompt[T], written: str | dict[str, Any]) -> T:
+def parse_answer(prompt: Prompt[T], written: str) -> T:
     from pydantic import ValidationError
 
     output: type = prompt.output
     adapter: TypeAdapter[T] = adapter_for(output)
     try:
-        if isinstance(written, str):
-            return adapter.validate_json(_unfenced(written))
-        return adapter.validate_python(written)
+        return adapter.validate_json(_unfenced(written))
     except ValidationError as error:
         faults = (
             f"{'.'.join(map(str, fault['loc'])) or 'The answer'}: {fault['msg']}."

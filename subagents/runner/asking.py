@@ -4,6 +4,7 @@ A question has no tools to run, so it needs no pydantic-ai `Agent`, whose graph 
 as a request to a local server.
 """
 
+import json
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -87,9 +88,12 @@ def _form(output: type, instructions: str) -> ModelRequestParameters:
 
 
 def _answer_in(response: ModelResponse, call: ToolCallPart | None, prompt: Prompt[T]) -> T:
-    if call and call.tool_name != _TOOL:
+    if call is None:
+        return read_answer(prompt, response.text or "")
+    if call.tool_name != _TOOL:
         raise Malformed(f"The only tool is {_TOOL}.")
-    return read_answer(prompt, (call.args or {}) if call else response.text or "")
+    arguments = call.args or {}
+    return read_answer(prompt, arguments if isinstance(arguments, str) else json.dumps(arguments))
 
 
 def _complaint(call: ToolCallPart | None, text: str) -> ToolReturnPart | RetryFeedbackPart:

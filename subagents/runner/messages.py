@@ -1,5 +1,6 @@
 """Redacting a model's messages, and reading them as text for the trace."""
 
+import json
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -55,7 +56,7 @@ def text_of(message: ModelMessage) -> str:
     """What a message says, without the model's reasoning."""
     parts = (part for part in message.parts if part.part_kind != "thinking")
     return "\n".join(
-        f"{part.tool_name}({part.args_as_json_str()})"
+        f"{part.tool_name}({_arguments(part)})"
         if isinstance(part, ToolCallPart)
         else _plain(getattr(part, "content", ""))
         for part in parts
@@ -64,6 +65,11 @@ def text_of(message: ModelMessage) -> str:
 
 def instructions_of(parameters: ModelRequestParameters) -> str:
     return "\n\n".join(part.content for part in parameters.instruction_parts or ())
+
+
+def _arguments(call: ToolCallPart) -> str:
+    # The library's own JSON raises for half a character.
+    return json.dumps(call.args_as_dict(), ensure_ascii=False, separators=(",", ":"))
 
 
 def _plain(content: object) -> str:

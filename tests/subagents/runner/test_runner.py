@@ -150,6 +150,17 @@ async def test_a_retry_is_told_what_was_wrong(each_model, new_context, first, co
     assert complaint in each_model.requests[1].text
 
 
+@pytest.mark.parametrize("reply", [Say(output={"word": "a\ud800"}), Say("\ud800")])
+async def test_half_a_character_gives_a_sentence_and_is_paid_for(each_model, new_context, reply):
+    each_model.handler = lambda request: reply
+    context = await new_context()
+
+    with pytest.raises(ModelError):
+        await ask(context)
+
+    assert (await rows(context, CallRow))[0].cost_usd > 0
+
+
 async def test_of_two_answers_in_one_reply_the_usable_one_counts(each_model, new_context):
     each_model.will(Say(calls=[("final_result", {}), ("final_result", FINE)]))
 
