@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import json
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
 from subagents.agents.result import AgentResult
@@ -54,8 +53,7 @@ class CacheEntry:
         from subagents.runner.ledger import record
         from subagents.store.answers import find_answer
 
-        await store.catch_up()
-        found = await store.query(partial(find_answer, key=self.key, settings=context.settings))
+        found = await find_answer(store, self.key, context.settings)
         if found is None:
             return None
         model, kept = found[0], json.loads(found[1])
@@ -72,12 +70,10 @@ class CacheEntry:
         if not is_sound or _has_written(context) or not _REPEATABLE.issuperset(result.tool_calls):
             return
         store = await context.engine.store()
-        from subagents.store.answers import save_answer
+        from subagents.store.answers import keep_answer
 
         kept = {"text": result.text, "files": await self._stamps(result.files_referenced)}
-        answer = self.model, json.dumps(kept)
-        save = partial(save_answer, self.key, answer, context.caller, context.settings)
-        store.write_later(save)
+        keep_answer(store, context, self.key, self.model, json.dumps(kept))
 
     async def _stamps(self, paths: tuple[str, ...]) -> dict[str, str]:
         workspace = self.context.settings.workspace

@@ -119,8 +119,7 @@ class Runner:
         store = await self._engine.store()
         from subagents.store.answers import find_answer
 
-        await store.catch_up()
-        return await store.query(partial(find_answer, key=key, settings=self._engine.settings))
+        return await find_answer(store, key, self._engine.settings)
 
     async def _reuse(self, context: Context, prompt: Prompt[T], found: Answer) -> T:
         from subagents.runner.ledger import record
@@ -135,14 +134,12 @@ class Runner:
     async def _request(self, context: Context, prompt: Prompt[Any], key: str) -> Answer:
         gate = await self.gate(context)
         from subagents.runner.asking import ask_model
-        from subagents.store.answers import save_answer
+        from subagents.store.answers import keep_answer
 
         value = json.dumps(self._engine.redact.deep(to_json(await ask_model(gate, prompt))))
         # A stand-in's answer is not kept: the next call should get the model that it asks for.
         if gate.answering == self.models(context)[0]:
-            answer = gate.answering.name, value
-            save = partial(save_answer, key, answer, context.caller, context.settings)
-            (await self._engine.store()).write_later(save)
+            keep_answer(await self._engine.store(), context, key, gate.answering.name, value)
         return gate.answering.name, value
 
 

@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection, bindparam, delete, func, insert, select
 from sqlalchemy.orm import Mapped, mapped_column
 
-from subagents.context import Caller
+from subagents.context import Context
 from subagents.settings import Settings
 from subagents.store.base import Base, Owned, now
+from subagents.store.database import Store
 from subagents.store.lifetime import kept_as
 
 
@@ -24,35 +25,40 @@ class AnswerRow(Owned, Base):
 _FIND = select(AnswerRow.model, AnswerRow.value).where(
     AnswerRow.key == bindparam("key"), AnswerRow.created_at > bindparam("oldest")
 )
-_DROP = delete(AnswerRow).where(
-    (AnswerRow.key == bindparam("key")) | (AnswerRow.created_at <= bindparam("oldest"))
-)
+_DROP = delete(AnswerRow).where(AnswerRow.key == bindparam("key"))
+_DROP_OLD = delete(AnswerRow).where(AnswerRow.created_at <= bindparam("oldest"))
 _ADD, _SIZE = insert(AnswerRow), select(func.sum(AnswerRow.size))
 _OLDEST = select(AnswerRow.key, AnswerRow.size).order_by(AnswerRow.created_at).limit(1)
 
 
-def find_answer(connection: Connection, key: str, settings: Settings) -> tuple[str, str] | None:
+async def find_answer(store: Store, key: str, settings: Settings) -> tuple[str, str] | None:
     """The model's name and what it answered."""
+    await store.catch_up()
     wanted = {"key": key, "oldest": _oldest_kept(settings)}
-    row = connection.execute(_FIND, wanted).first()
+    row = await store.query(lambda connection: connection.execute(_FIND, wanted).first())
     return (row.model, row.value) if row else None
 
 
-def save_answer(
-    key: str, answer: tuple[str, str], caller: Caller, settings: Settings, connection: Connection
-) -> None:
-    if settings.cache_hours <= 0:
-        return
-    model, value = answer
-    size = len(value.encode("utf-8", "replace"))
-    row = {"key": key, "model": model, "value": value, "size": size}
-    connection.execute(_DROP, {"key": key, "oldest": _oldest_kept(settings)})
-    connection.execute(_ADD, row | {"guild_id": caller.guild_id, "user_id": caller.user_id})
+def keep_answer(store: Store, context: Context, key: str, model: str, value: str) -> None:
+    caller, settings = context.caller, context.settings
+
+    def save(connection: Connection) -> None:
+        size = len(value.encode("utf-8", "replace"))
+        row = {"key": key, "model": model, "value": value, "size": size}
+        connection.execute(_DROP, {"key": key})
+        connection.execute(_ADD, row | {"guild_id": caller.guild_id, "user_id": caller.user_id})
+        _trim(connection, settings)
+
+    store.write_later(save)
+
+
+def _trim(connection: Connection, settings: Settings) -> None:
+    connection.execute(_DROP_OLD, {"oldest": _oldest_kept(settings)})
     excess = (connection.scalar(_SIZE) or 0) - settings.cache_megabytes * 1e6
     while excess > 0:
         oldest = connection.execute(_OLDEST).one()
         excess -= oldest.size
-        connection.execute(delete(AnswerRow).where(AnswerRow.key == oldest.key))
+        connection.execute(_DROP, {"key": oldest.key})
 
 
 def _oldest_kept(settings: Settings) -> datetime:
