@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import fields
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -31,10 +32,10 @@ class Trace:
         if not any(isinstance(event, ModelCalled) for _, event in self._events):
             return
         # A copy, since a request that others have joined can outlive this run and go on reporting.
-        write = partial(self._write, [*self._events])
-        (await self._engine.store()).write_later(write)
+        prepare = partial(self._prepare, [*self._events])
+        (await self._engine.store()).prepare_later(prepare)
 
-    def _write(self, events: list[tuple[float, Event]], connection: Connection) -> None:
+    def _prepare(self, events: list[tuple[float, Event]]) -> Callable[[Connection], None]:
         from subagents.store.traces import save_trace
 
         seconds, last = events[-1]
@@ -49,7 +50,7 @@ class Trace:
             "cost_usd": root.usage.cost_usd,
             "events": self._engine.redact.deep([_entry(at, event) for at, event in events]),
         }
-        save_trace(connection, row, self._engine.settings)
+        return partial(save_trace, row=row, settings=self._engine.settings)
 
 
 def _entry(at: float, event: Event) -> dict[str, Any]:

@@ -56,7 +56,11 @@ class Store:
 
     def write_later(self, change: Callable[[Connection], object]) -> None:
         """Write in a moment, so that no reply waits for it. A failure is only logged."""
-        _backlog.add(lambda: self._transact(change, writes=True))
+        self.prepare_later(lambda: change)
+
+    def prepare_later(self, prepare: Callable[[], Callable[[Connection], object]]) -> None:
+        """Like `write_later`, for a change that is slow to work out. No writer waits for that."""
+        _backlog.add(lambda: self._transact(prepare(), writes=True))
 
     async def catch_up(self) -> None:
         """Wait until all that was left for later is written. Call it before reading any of that."""
