@@ -22,10 +22,15 @@ async def together(*work: Awaitable[Any]) -> tuple[Any, ...]:
     try:
         return tuple(await asyncio.gather(*tasks))
     except BaseException:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(tasks)
         raise
+
+
+async def cancel_all(running: Iterable[asyncio.Future[Any]]) -> None:
+    """Cancel them, and wait until they have ended, however they end."""
+    for task in (tasks := list(running)):
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def for_each(items: Iterable[A], work: Callable[[A], Awaitable[B]], at_once: int) -> list[B]:

@@ -17,7 +17,7 @@ from subagents.scope import Scope, open_scope
 from subagents.selection.matching import Matcher
 
 # Leaves time to answer within Discord's three seconds.
-_AUTOCOMPLETE_SECONDS = 2
+AUTOCOMPLETE_SECONDS = 2
 
 
 def key_of(name: str) -> str:
@@ -51,7 +51,7 @@ async def suggest(
 ) -> list[app_commands.Choice[str]]:
     engine = interaction.client.engine
     try:
-        async with asyncio.timeout(_AUTOCOMPLETE_SECONDS):
+        async with asyncio.timeout(AUTOCOMPLETE_SECONDS):
             scope = await scope_of(engine, caller_of(interaction.user, interaction.channel))
     except (TimeoutError, GoferError):
         return []

@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from subagents.concurrency import cancel_all
 from subagents.git.remote import Remote
 from subagents.github.access import GitHubError, github
 from subagents.github.checks import Checks, read_checks
@@ -44,9 +45,7 @@ class Lookups:
             del self._tasks[key], self._answered[key]
 
     async def aclose(self) -> None:
-        for task in self._tasks.values():
-            task.cancel()
-        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+        await cancel_all(self._tasks.values())
 
     def _ask(self, key: tuple[Remote, str], read: Callable[[Client], Awaitable[T]]) -> Lookup[T]:
         async def look_up() -> T | GitHubError:

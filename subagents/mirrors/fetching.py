@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from subagents.concurrency import cancel_all
 from subagents.errors import GitError
 from subagents.mirrors.folders import staging
 from subagents.mirrors.state import FetchState, read_state, write_state
@@ -66,9 +67,7 @@ class Fetcher:
             await asyncio.wait([fetch])
 
     async def aclose(self) -> None:
-        for task in (tasks := list(self._errands)):
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(self._errands)
 
     def _start(self, mirror: Mirror) -> asyncio.Task[None]:
         if mirror.id not in self._fetches:

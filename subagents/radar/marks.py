@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 
+from subagents.concurrency import cancel_all
 from subagents.context import Context
 from subagents.engine import Engine
 from subagents.errors import GitError
@@ -32,9 +33,7 @@ class Marker:
         return replace(status, conflict_marks=task.result() if done else None)
 
     async def aclose(self) -> None:
-        for task in self._running:
-            task.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
+        await cancel_all(self._running)
 
     async def _marks(self, repository: Repository, status: Status) -> Marks | None:
         try:

@@ -18,6 +18,7 @@ from bot.discord.inputs import read_attachment
 from bot.discord.live.venue import Venue
 from bot.discord.markup import MAX_CHOICE, MAX_CHOICES, label, size
 from bot.discord.reply import Reply, deliver, failure_reply
+from bot.discord.repositories import AUTOCOMPLETE_SECONDS
 from subagents.agents.catalog import load_catalog
 from subagents.agents.types import BUILT_IN
 from subagents.conversations.message import Message
@@ -29,13 +30,11 @@ log = logging.getLogger(__name__)
 
 # By then the runs of a dead process on another machine have missed their heartbeats.
 _SECOND_LOOK_SECONDS = 180
-# Leaves time to answer within Discord's three seconds.
-_AUTOCOMPLETE_SECONDS = 2
 
 
 async def complete_agent(interaction: Interaction, typed: str) -> list[app_commands.Choice[str]]:
     try:
-        async with asyncio.timeout(_AUTOCOMPLETE_SECONDS):
+        async with asyncio.timeout(AUTOCOMPLETE_SECONDS):
             context = await interaction.client.context_for(interaction.user, interaction.channel)
             agents = list((await load_catalog(context)).agents.values())
     except (TimeoutError, GoferError):

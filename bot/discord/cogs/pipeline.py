@@ -14,7 +14,9 @@ from bot.discord.markup import MAX_CHOICE, MAX_CHOICES, label, size
 from bot.discord.pipelines import asking, load, show_run, take_up
 from bot.discord.render.pipelines import final_report, listing, problems_of
 from bot.discord.reply import Reply
+from bot.discord.repositories import AUTOCOMPLETE_SECONDS
 from bot.phrases.pipelines import WORDS
+from subagents.concurrency import cancel_all
 from subagents.context import Context
 from subagents.errors import GoferError, UsageError
 from subagents.pipelines.finding import find_pipeline, list_pipelines
@@ -25,8 +27,6 @@ log = logging.getLogger(__name__)
 
 Choices = list[app_commands.Choice[str]]
 
-# Leaves time to answer within Discord's three seconds.
-_AUTOCOMPLETE_SECONDS = 2
 _PRIVATE = "Show it only to you"
 _RUN = "A run's id or its pipeline's name; leave out for your latest"
 _INPUT = re.compile(r'([\w-]+)=(?:["“]([^"”]*)["”]|(.*?)),?(?:\s+(?=[\w-]+=)|$)', re.DOTALL)
@@ -59,9 +59,7 @@ class Pipelines(Feature):
         self._has_recovered = False
 
     async def cog_unload(self) -> None:
-        for task in self._showing:
-            task.cancel()
-        await asyncio.gather(*self._showing, return_exceptions=True)
+        await cancel_all(self._showing)
 
     @Feature.listener()
     async def on_ready(self) -> None:
@@ -172,7 +170,7 @@ async def _complete(
     interaction: Interaction, typed: str, options: Callable[[Context], Awaitable[dict[str, str]]]
 ) -> Choices:
     try:
-        async with asyncio.timeout(_AUTOCOMPLETE_SECONDS):
+        async with asyncio.timeout(AUTOCOMPLETE_SECONDS):
             context = await interaction.client.context_for(interaction.user, interaction.channel)
             found = await options(context)
     except (TimeoutError, GoferError):

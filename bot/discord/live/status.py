@@ -6,7 +6,6 @@ import asyncio
 import os
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
@@ -14,7 +13,7 @@ from bot.discord.live.venue import Posted, Venue
 from bot.discord.reply import Reply, button
 from subagents.cancellation import to_the_end
 from subagents.context import Caller
-from subagents.deadline import deadline
+from subagents.deadline import pause
 from subagents.engine import Engine
 
 EDIT_SECONDS = 2.0
@@ -114,9 +113,7 @@ class LiveStatus:
 
     async def _keep_painting(self) -> None:
         while self._has_news or not self._is_waiting():
-            with suppress(TimeoutError):
-                async with deadline(self._interval()):
-                    await asyncio.Future()
+            await pause(self._interval())
             if self.venue.private and not self.venue.token_lasts(_PARTING_SECONDS):
                 self._is_live = False
                 return await to_the_end(self._show(_PARTING))
