@@ -1,0 +1,64 @@
+"""All that a release offered is still offered. Additions are free, unless they are required."""
+
+import pytest
+
+from tests.released import surface
+from tests.released.surface import breaks
+
+
+@pytest.fixture
+def command(gofer):
+    def call(*arguments):
+        ran = gofer(*arguments)
+        return ran.code, ran.out
+
+    return call
+
+
+def test_python_exports_keep_their_signatures_and_members(release):
+    assert breaks(surface.load(release, "python"), surface.python()) == []
+
+
+def test_settings_keep_their_variables_and_defaults(release):
+    assert breaks(surface.load(release, "settings"), surface.settings()) == []
+
+
+def test_commands_keep_their_flags_and_arguments(release, command):
+    assert breaks(surface.load(release, "cli"), surface.command_line(command)) == []
+
+
+@pytest.mark.sqlite
+def test_json_documents_keep_their_keys(release, home, command, model):
+    assert breaks(surface.load(release, "json"), surface.json_keys(command, model, home.root)) == []
+
+
+def test_agents_keep_their_tools(release, command, model):
+    assert breaks(surface.load(release, "tools"), surface.agent_tools(command, model)) == []
+
+
+async def test_mcp_clients_keep_their_tools(release):
+    assert breaks(surface.load(release, "mcp"), await surface.mcp_tools()) == []
+
+
+async def test_discord_keeps_its_commands_menus_and_buttons(release):
+    assert breaks(surface.load(release, "slash", "menus", "buttons"), await surface.discord()) == []
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "is_a_break"),
+    [
+        ({"f > a": {}}, {}, True),
+        ({}, {"f > a": {"default": 1}}, False),
+        ({}, {"f > a": {"required": True}}, True),
+        ({}, {"g": {}, "g > a": {"required": True}}, False),
+        ({"f > a": {}}, {"f > a": {"required": True}}, True),
+        ({"f > a": {"required": True}}, {"f > a": {"default": 1}}, False),
+        ({"f > a": {"default": 1}}, {"f > a": {"default": 2}}, True),
+        ({"f > a": {"default": None}}, {"f > a": {}}, True),
+        ({"f > a": {"choices": ["x"]}}, {"f > a": {"choices": ["x", "y"]}}, False),
+        ({"f > a": {"choices": ["x", "y"]}}, {"f > a": {"choices": ["x"]}}, True),
+        ({"f > a": {}}, {"f > a": {"choices": ["x"]}}, True),
+    ],
+)
+def test_only_what_would_fail_a_caller_is_a_break(was, now, is_a_break):
+    assert bool(breaks({"f": {}} | was, {"f": {}} | now)) == is_a_break
