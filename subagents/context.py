@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from subagents.cancellation import to_the_end
 from subagents.errors import GoferError
 from subagents.events import Event, Finished, Listener, Span, Started
 from subagents.monitoring.tracing import Trace
@@ -98,4 +99,4 @@ class Context:
             child.emit(Finished(span, "completed"))
         finally:
             if trace:
-                await trace.save()
+                await to_the_end(trace.save())

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 from subagents.context import Caller, Context
 from subagents.control.policy import policy_for
 from subagents.monitoring.monitors import monitors
-from subagents.reaping import reap_on_the_loop
 from subagents.scope import scope_in
 from subagents.secrets.redaction import Redactor
 from subagents.settings import Settings
@@ -26,7 +25,6 @@ S = TypeVar("S")
 
 class Engine:
     def __init__(self, settings: Settings) -> None:
-        reap_on_the_loop()
         self.settings = settings
         self.redact = Redactor(settings.secrets())
         self.workspace = Workspace(settings)
@@ -81,7 +79,6 @@ class Engine:
             if hasattr(service, "aclose"):
                 await service.aclose()
         if self._store:
-            await self._store.catch_up()
             self._store.close()
 
     async def __aenter__(self) -> Self:

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
-from subagents.deadline import deadline
-
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 _MAX_ERROR_BYTES = 64 * 1024
 
@@ -57,7 +55,7 @@ async def run_process(
         if isinstance(pipe := transport.get_pipe_transport(0), asyncio.WriteTransport):
             pipe.write(stdin or b"")
             pipe.write_eof()
-        async with deadline(timeout):
+        async with asyncio.timeout(timeout):
             await reader.done
     finally:
         if not reader.closed:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from subagents.control.rules import Rules
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
+    from sqlalchemy.orm import Session
 
     from subagents.context import Caller
     from subagents.engine import Engine
@@ -42,12 +42,12 @@ async def read_surroundings(engine: Engine, caller: Caller) -> Surroundings:
     from subagents.store.mirrors import bindings_of, mirrors_of
     from subagents.store.rules import find_rules
 
-    def read(connection: Connection) -> Surroundings:
-        rows = mirrors_of(connection, guild_id, everyone=caller.at_terminal)
+    def read(session: Session) -> Surroundings:
+        rows = mirrors_of(session, guild_id, everyone=caller.at_terminal)
         mirrors = named_mirrors(engine, rows, workspace)
         if not guild_id:
             return Surroundings(workspace, mirrors)
-        bindings, rules = bindings_of(connection, guild_id), find_rules(connection, guild_id)
+        bindings, rules = bindings_of(session, guild_id), find_rules(session, guild_id)
         return Surroundings(workspace, mirrors, bindings, rules)
 
-    return await store.query(read)
+    return await store.read(read)

@@ -1,6 +1,7 @@
 """SimCord is made for tests. These changes fit it to a person who watches."""
 
 import asyncio
+import contextvars
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -17,7 +18,24 @@ _REPLY_SECONDS, _SPELL_SECONDS, _POLL_SECONDS = 600, 5, 0.1
 _POLLS_TO_BE_SURE = 5
 
 
-class Simulator(simcord.Env):
+class RealTimeEnv(simcord.Env):
+    """SimCord holds a timer back until the bot is idle, so no time limit could end a wait."""
+
+    def _schedule_timer(self, record: Any, *details: Any) -> None:
+        super()._schedule_timer(record, *details)
+        # Without a real handle it waits on purpose, as a regular round does, for `advance_time`.
+        if (held_back := record.real_handle) and self._runtime:
+            held_back.cancel()
+            record.real_handle = self._runtime.call_at(
+                held_back.when(), self._fire, record, context=contextvars.Context()
+            )
+
+    def _fire(self, record: Any) -> None:
+        if not record.handle.cancelled():
+            record.handle._run()
+
+
+class Simulator(RealTimeEnv):
     def __init__(self, bot: Gofer) -> None:
         super().__init__(bot, settle_timeout=_REPLY_SECONDS)
         self._questions = bot.engine.service(Questions)

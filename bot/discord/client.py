@@ -64,8 +64,8 @@ class Gofer(commands.Bot, discord.AutoShardedClient):
         return self.is_ready() and not any(shard.is_closed() for shard in self.shards.values())
 
     async def close(self) -> None:
-        if self._ready is discord.utils.MISSING:  # A sharded client cannot close before it starts.
-            await self._async_setup_hook()
+        if not isinstance(self.loop, asyncio.AbstractEventLoop):
+            await self.__aenter__()  # A sharded client cannot close before it has a loop.
         await super().close()
         await self.engine.aclose()
 

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from functools import wraps
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import discord
 from discord import app_commands
@@ -53,12 +53,7 @@ class Feature(commands.Cog):
             if name := getattr(function, "action_name", None):
                 bot.actions[name] = method
             if name := getattr(function, "menu_name", None):
-                menu = app_commands.ContextMenu(name=name, callback=method)
-                menu._callback = _answering(method)
-                bot.tree.add_command(menu)
-        for command in self.walk_app_commands():
-            if isinstance(command, app_commands.Command):
-                command._callback = _answering(command.callback)
+                bot.tree.add_command(app_commands.ContextMenu(name=name, callback=method))
 
     async def context(self, interaction: Interaction) -> Context:
         return await self.bot.context_for(interaction.user, interaction.channel)
@@ -74,8 +69,8 @@ class Feature(commands.Cog):
         return await self.context(interaction)
 
 
-def _answering(callback: Callable[..., Awaitable[Any]]) -> Any:
-    """A GoferError is an answer. Only a bug goes on to discord.py's error handlers."""
+def answers_errors(callback: Method) -> Method:
+    """For a command: a GoferError is its answer, and only a bug reaches the error handlers."""
 
     @wraps(callback)
     async def answer(*arguments: Any, **options: Any) -> None:
@@ -85,7 +80,7 @@ def _answering(callback: Callable[..., Awaitable[Any]]) -> Any:
             interaction = next(one for one in arguments if isinstance(one, discord.Interaction))
             await report_failure(interaction, error)
 
-    return answer
+    return cast(Method, answer)
 
 
 def find_features() -> list[type[Feature]]:

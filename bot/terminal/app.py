@@ -67,9 +67,9 @@ def _dispatch(arguments: list[str]) -> int:
         name, *rest = arguments
         code = load_command(name).main(rest, f"gofer {name}", standalone_mode=False)
     else:
-        from bot.terminal.chat.command import app
+        from bot.terminal.chat.command import run_without_command
 
-        code = typer.main.get_command(app).main(arguments, "gofer", standalone_mode=False)
+        code = run_without_command(arguments)
     return code if isinstance(code, int) else 0
 
 

@@ -2,9 +2,10 @@
 
 import os
 from importlib import import_module
+from typing import cast
 
 import typer
-from typer._click import Command
+from typer.core import TyperCommand, TyperGroup
 
 
 def command_names() -> list[str]:
@@ -13,8 +14,8 @@ def command_names() -> list[str]:
     return sorted(module.replace("_", "-") for module in modules)
 
 
-def load_command(name: str) -> Command:
+def load_command(name: str) -> TyperCommand | TyperGroup:
     module = import_module(f"bot.terminal.commands.{name.replace('-', '_')}")
-    command = typer.main.get_command(module.app)
+    command = cast(TyperCommand | TyperGroup, typer.main.get_command(module.app))
     command.name = name
     return command

@@ -61,7 +61,7 @@ class CacheEntry:
         if kept["files"] != await self._stamps(tuple(kept["files"])):
             return None
         usage = Usage(model, cached=True)
-        record(store, context, ModelCalled(context.span, model, usage, 0, "", kept["text"]))
+        await record(store, context, ModelCalled(context.span, model, usage, 0, "", kept["text"]))
         return replace(blank, text=kept["text"], files_referenced=tuple(kept["files"]))
 
     async def keep(self, result: AgentResult) -> None:
@@ -73,7 +73,7 @@ class CacheEntry:
         from subagents.store.answers import keep_answer
 
         kept = {"text": result.text, "files": await self._stamps(result.files_referenced)}
-        keep_answer(store, context, self.key, self.model, json.dumps(kept))
+        await keep_answer(store, context, self.key, self.model, json.dumps(kept))
 
     async def _stamps(self, paths: tuple[str, ...]) -> dict[str, str]:
         workspace = self.context.settings.workspace

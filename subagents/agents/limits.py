@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from subagents.alarms import Alarm
-from subagents.deadline import expire_in
 from subagents.errors import LimitError
 from subagents.events import ApprovalAnswered, ApprovalNeeded, Event
 from subagents.usage import Call
@@ -36,33 +34,22 @@ class Clock:
     """A time limit. It listens for approvals, and stands still while a person is being asked."""
 
     def __init__(self, seconds: float) -> None:
-        self._left, self._asked, self._since = seconds, 0, 0.0
-        self._timeout: asyncio.Timeout | None = None
-        self._alarm: Alarm | None = None
+        self._left, self._asked = seconds, 0
+        self._limit: asyncio.Timeout | None = None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        async with asyncio.timeout(None) as self._timeout:
-            self._start()
-            try:
+        try:
+            async with asyncio.timeout(self._left) as self._limit:
                 yield
-            finally:
-                self._halt()
-                self._timeout = None
+        finally:
+            self._limit = None
 
     def __call__(self, event: Event) -> None:
-        if isinstance(event, ApprovalNeeded | ApprovalAnswered):
+        limit = self._limit
+        if limit and not limit.expired() and isinstance(event, ApprovalNeeded | ApprovalAnswered):
+            now = asyncio.get_running_loop().time()
+            if (end := limit.when()) is not None:
+                self._left = end - now
             self._asked += 1 if isinstance(event, ApprovalNeeded) else -1
-            self._halt()
-            self._start()
-
-    def _start(self) -> None:
-        if self._timeout and not self._asked:
-            self._since = asyncio.get_running_loop().time()
-            self._alarm = expire_in(self._timeout, self._left)
-
-    def _halt(self) -> None:
-        if self._alarm:
-            self._alarm.cancel()
-            self._alarm = None
-            self._left -= asyncio.get_running_loop().time() - self._since
+            limit.reschedule(None if self._asked else now + self._left)

@@ -100,7 +100,6 @@ async def usage_report(context: Context, days: int, *, guild_id: str | None) -> 
         total = _summed("total", cells.values())
         return UsageReport(days, chat_name, total, _every_day(by(0)), by(1), by(2), standings)
 
-    await store.catch_up()
     return await store.read(lambda s: summarise(calls_since(s, since, guild_id=guild_id)))
 
 
@@ -116,7 +115,6 @@ async def usage_csv(
     since, store = _since(days), await context.engine.store()
     from subagents.store.calls import calls_since
 
-    await store.catch_up()
     return await store.read(
         lambda session: to_csv(
             _CSV_COLUMNS,

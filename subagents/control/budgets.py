@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
@@ -11,11 +12,10 @@ from typing import TYPE_CHECKING, Literal
 
 from subagents.cancellation import to_the_end
 from subagents.control.rate_limit import RateLimit
-from subagents.deadline import pause
 from subagents.errors import GoferError, LimitError
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
+    from sqlalchemy.orm import Session
 
     from subagents.context import Caller
     from subagents.engine import Engine
@@ -104,8 +104,7 @@ class Budget:
         store = await self._engine.store()
         from subagents.store.spending import standings
 
-        await store.catch_up()
-        return await store.query(lambda connection: standings(connection, self._accounts))
+        return await store.read(lambda session: standings(session, self._accounts))
 
     def ceilings(self) -> dict[str, float]:
         """The operator's caps. Every process reads a server's lower ones as they are by then."""
@@ -144,15 +143,14 @@ class Budget:
     async def _reserve(self, store: Store, reservation: Reservation, call: Call) -> None:
         from subagents.store.spending import reserve
 
-        def check(connection: Connection) -> list[Standing]:
+        def check(session: Session) -> list[Standing]:
             if self._rate:
-                self._rate.admit(connection, call.span.root)
-            return reserve(connection, reservation)
+                self._rate.admit(session, call.span.root)
+            return reserve(session, reservation)
 
         while True:
-            await store.catch_up()
             try:
-                standings = await to_the_end(store.update(check))
+                standings = await to_the_end(store.write(check))
             except LimitError:
                 raise
             except GoferError as error:
@@ -165,10 +163,10 @@ class Budget:
             if spent := [one for one in full if not one.could_fit(reservation.usd)]:
                 raise LimitError(self._refusal(spent[-1], reservation.usd, call))
             # Requests mostly cost far less than they reserve, so room is likely to come.
-            await pause(_POLL_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def _settle(self, store: Store, reservation: Reservation, call: Call) -> None:
-        from subagents.store.spending import settlement
+        from subagents.store.spending import settle
 
         cost = call.used.cost_usd
         if cost is None:
@@ -179,11 +177,8 @@ class Budget:
             self._spent[cap] += cost
             if self._spent[cap] >= WARN_AT * cap.usd:
                 call.span.notice(f"{cap} is over {WARN_AT:.0%} spent.")
-        if self.caps:  # The reservation counts until then, so the reply need not wait.
-            store.write_later(settlement(reservation, cost))
-            return
         try:
-            await to_the_end(store.update(settlement(reservation, cost)))
+            await to_the_end(store.write(lambda session: settle(session, reservation, cost)))
         except GoferError as error:  # The answer is paid for, so it is not thrown away.
             call.span.notice(f"This call was not recorded. {error}")
 

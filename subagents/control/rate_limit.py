@@ -10,7 +10,7 @@ from subagents.errors import LimitError
 from subagents.text import count
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
+    from sqlalchemy.orm import Session
 
     from subagents.context import Caller
     from subagents.events import Span
@@ -23,14 +23,14 @@ class RateLimit:
         self._caller, self._allowed = caller, runs_per_minute
         self._admitted: WeakSet[Span] = WeakSet()
 
-    def admit(self, connection: Connection, run: Span) -> None:
+    def admit(self, session: Session, run: Span) -> None:
         """Count `run` if it is new, or raise LimitError. Call it within a write."""
         from subagents.store.spending import admit
 
         if run in self._admitted:
             return
         caller = self._caller
-        wait = admit(connection, run.id, caller.guild_id, caller.user_id, self._allowed)
+        wait = admit(session, run.id, caller.guild_id, caller.user_id, self._allowed)
         if wait is not None:
             raise LimitError(
                 f"You have reached the limit of {count(self._allowed, 'run')} a minute "

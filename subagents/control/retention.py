@@ -37,7 +37,6 @@ async def forget(
     store = await engine.store()
     from subagents.store.erasure import belonging_to, scrub
 
-    await store.catch_up()
     erasures = await asyncio.to_thread(list, belonging_to(guild_id, user_id))
     if not confirmed:
         return await store.read(lambda s: _by_table((one, one.count(s)) for one in erasures))

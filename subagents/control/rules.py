@@ -67,4 +67,4 @@ async def load_rules(engine: Engine, guild_id: str | None) -> Rules:
     store = await engine.store()
     from subagents.store.rules import find_rules
 
-    return await store.query(lambda connection: find_rules(connection, guild_id))
+    return await store.read(lambda session: find_rules(session, guild_id))

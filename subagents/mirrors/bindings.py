@@ -30,7 +30,7 @@ async def read_bindings(engine: Engine, guild_id: str) -> Bindings:
     store = await engine.store()
     from subagents.store.mirrors import bindings_of
 
-    return await store.query(lambda connection: bindings_of(connection, guild_id))
+    return await store.read(lambda session: bindings_of(session, guild_id))
 
 
 async def bind(
@@ -61,7 +61,7 @@ async def _change(engine: Engine, guild_id: str, change: Callable[[Bindings], No
     from subagents.store.mirrors import bindings_of, set_bindings
 
     def transaction(session: Session) -> Bindings:
-        bindings = bindings_of(session.connection(), guild_id)
+        bindings = bindings_of(session, guild_id)
         change(bindings)
         set_bindings(session, guild_id, bindings)
         return {channel_id: keys for channel_id, keys in bindings.items() if keys}

@@ -18,7 +18,6 @@ from subagents.mirrors.state import read_state
 from subagents.mirrors.transfer import Transfer
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
     from sqlalchemy.orm import Session
 
     from subagents.engine import Engine
@@ -37,10 +36,10 @@ async def list_mirrors(
 
     workspace = await engine.workspace.contents()
 
-    def read(connection: Connection) -> list[Mirror]:
-        return named_mirrors(engine, mirrors_of(connection, guild_id, everyone=everyone), workspace)
+    def read(session: Session) -> list[Mirror]:
+        return named_mirrors(engine, mirrors_of(session, guild_id, everyone=everyone), workspace)
 
-    return await store.query(read)
+    return await store.read(read)
 
 
 async def add_mirror(
@@ -60,7 +59,7 @@ async def add_mirror(
     checkouts = [checkout.name for checkout in (await engine.workspace.contents()).checkouts]
 
     def free_name(session: Session) -> str:
-        rows = mirrors_of(session.connection(), guild_id, everyone=False)
+        rows = mirrors_of(session, guild_id, everyone=False)
         for row in rows:
             if stored_address(row.url).identity == address.identity:
                 raise UsageError(f"That repository is already mirrored, as {row.name}.")

@@ -9,7 +9,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from subagents.deadline import pause
 from subagents.errors import GitError
 from subagents.settings import Settings
 
@@ -95,7 +94,7 @@ async def _locked(folder: Path, kind: int) -> AsyncIterator[None]:
             with suppress(BlockingIOError):
                 fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
                 break
-            await pause(_POLL_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
         yield
     finally:
         os.close(descriptor)

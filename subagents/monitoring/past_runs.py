@@ -34,7 +34,6 @@ async def recent_traces(engine: Engine, prefix: str = "", most: int = 20) -> lis
     store = await engine.store()
     from subagents.store.traces import list_traces
 
-    await store.catch_up()
     rows = await store.read(lambda session: list_traces(session, engine.settings, prefix, most))
     return [TracedRun(*(getattr(row, item.name) for item in fields(TracedRun))) for row in rows]
 

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import asyncio
+import logging
 from dataclasses import fields
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from subagents.errors import GoferError
 from subagents.events import Event, Finished, ModelCalled, TextArrived
 from subagents.serial import to_json
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
     from subagents.context import Caller
     from subagents.engine import Engine
+
+log = logging.getLogger(__name__)
 
 
 class Trace:
@@ -29,17 +30,15 @@ class Trace:
             self._events.append((event.span.root.seconds, event))
 
     async def save(self) -> None:
-        if not any(isinstance(event, ModelCalled) for _, event in self._events):
-            return
         # A copy, since a request that others have joined can outlive this run and go on reporting.
-        prepare = partial(self._prepare, [*self._events])
-        (await self._engine.store()).prepare_later(prepare)
-
-    def _prepare(self, events: list[tuple[float, Event]]) -> Callable[[Connection], None]:
+        events = [*self._events]
+        if not any(isinstance(event, ModelCalled) for _, event in events):
+            return
+        store = await self._engine.store()
         from subagents.store.traces import save_trace
 
         seconds, last = events[-1]
-        root = last.span.root
+        root, entries = last.span.root, [_entry(at, event) for at, event in events]
         row = {
             "id": root.id,
             "guild_id": self._caller.guild_id,
@@ -48,9 +47,12 @@ class Trace:
             "ending": last.ending if isinstance(last, Finished) else "stopped",
             "seconds": seconds,
             "cost_usd": root.usage.cost_usd,
-            "events": self._engine.redact.deep([_entry(at, event) for at, event in events]),
+            "events": await asyncio.to_thread(self._engine.redact.deep, entries),
         }
-        return partial(save_trace, row=row, settings=self._engine.settings)
+        try:
+            await store.write(lambda session: save_trace(session, row, self._engine.settings))
+        except GoferError as error:
+            log.warning("The trace was not saved. %s", error)
 
 
 def _entry(at: float, event: Event) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 Sums are at Haiku's prices on every model: the same input is read the same way everywhere.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import lru_cache
@@ -11,7 +12,6 @@ from typing import Any, TypeVar, get_args, get_type_hints
 from subagents.context import Context
 from subagents.runner.prices import price
 from subagents.runner.prompt import Prompt
-from subagents.runner.tokens import count_pieces
 from subagents.text import estimate_tokens
 
 T = TypeVar("T")
@@ -29,6 +29,10 @@ _TOKENS_A_FIELD = 25
 _COMPLAINT_TOKENS = 200
 # A larger image is scaled down to this by the provider.
 _IMAGE_TOKENS = 1600
+# What a tokenizer cuts code into: short runs of one class, and any other character but the space.
+_PIECE = re.compile(
+    r"(?:(?<![A-Z])[A-Z])?[a-z]{1,7}|[A-Z]{1,3}|[0-9]{1,3}|[!-/:-@\[-`{-~]{1,2}|[^ ]"
+)
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class Unread:
 
 def count_tokens(text: str) -> int:
     """A high estimate, also for hashes and base64, which take twice the tokens of code."""
-    return max(estimate_tokens(text), count_pieces(text))
+    return max(estimate_tokens(text), len(_PIECE.findall(text)))
 
 
 def sample_tokens(text: str) -> int:

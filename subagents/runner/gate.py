@@ -1,5 +1,6 @@
 """The model as agents see it: each request is redacted, limited, retried and recorded."""
 
+import asyncio
 import json
 import random
 import time
@@ -12,7 +13,6 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
 from subagents.context import Context
-from subagents.deadline import deadline, pause
 from subagents.errors import ModelError
 from subagents.events import ModelCalled, Span, TextArrived
 from subagents.runner.faults import Fault, cut_off, diagnose, refusal
@@ -81,7 +81,7 @@ class Gate(WrapperModel):
             wait = answer.retry_after or FIRST_PAUSE_SECONDS * attempt * random.uniform(1, 1.5)
             if wait > LONGEST_PAUSE_SECONDS:
                 break
-            await pause(wait)
+            await asyncio.sleep(wait)
         return answer
 
     async def _attempt(
@@ -95,7 +95,7 @@ class Gate(WrapperModel):
             started, response = time.monotonic(), None
             fault: Fault | None = Fault("Stopped", "no reply was read")
             try:
-                async with deadline(context.settings.model_timeout):
+                async with asyncio.timeout(context.settings.model_timeout):
                     response = await self._send(messages, settings, tools)
                 fault = _fault_in(response, name)
             except Exception as error:  # A server that is not what it claims can raise anything.
@@ -114,7 +114,7 @@ class Gate(WrapperModel):
                     reasoning=redact(response.thinking or "") if response else "",
                     error=redact(fault.cause) if fault else None,
                 )
-                record(store, context, event)
+                await record(store, context, event)
         if fault:
             return fault
         assert response

@@ -1,18 +1,18 @@
 """Accounting for a call: in the run's totals, in its events and in the database."""
 
+from subagents.cancellation import to_the_end
 from subagents.context import Context
+from subagents.errors import GoferError
 from subagents.events import ModelCalled
-from subagents.store.base import now
 from subagents.store.calls import ADD_CALL
 from subagents.store.database import Store
 
 
-def record(store: Store, context: Context, call: ModelCalled) -> None:
+async def record(store: Store, context: Context, call: ModelCalled) -> None:
     context.span.charge(call.usage)
     context.emit(call)
     caller = context.caller
     row = {
-        "created_at": now(),
         "guild_id": caller.guild_id,
         "user_id": caller.user_id,
         "channel_id": caller.channel_id,
@@ -26,4 +26,7 @@ def record(store: Store, context: Context, call: ModelCalled) -> None:
         "cached": call.usage.cached,
         "error": call.error,
     }
-    store.write_later(lambda connection: connection.execute(ADD_CALL, row))
+    try:
+        await to_the_end(store.write(lambda session: session.connection().execute(ADD_CALL, row)))
+    except GoferError as error:  # The answer is paid for, so it is not thrown away.
+        context.span.notice(f"This call was not recorded. {error}")

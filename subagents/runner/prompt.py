@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from functools import lru_cache
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -31,3 +32,19 @@ class Prompt(Generic[T]):
     retries: int = 1
     # What a retry is sent in place of `content`, where less will do.
     retry_content: Callable[[], str] | None = None
+
+    def parse(self, stored: str) -> T:
+        """An answer that was kept as JSON. Raises Rejected if it no longer fits `output`."""
+        output: type = self.output
+        try:
+            answer: T = _adapter_for(output).validate_json(stored)
+        except ValueError as error:
+            raise Rejected(str(error)) from None
+        return answer
+
+
+@lru_cache(maxsize=64)
+def _adapter_for(output: type) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(output)

@@ -16,7 +16,6 @@ from subagents.errors import GoferError, LimitError
 from subagents.events import ModelCalled
 from subagents.flights import Flights
 from subagents.imports import import_heavy
-from subagents.runner.answers import parse_answer, read_answer
 from subagents.runner.models import ModelName, Role, choose_models, providers
 from subagents.runner.prompt import Prompt, Rejected
 from subagents.serial import to_json
@@ -75,7 +74,7 @@ class Runner:
                     return await self._reuse(context, prompt, joined)
         is_shared = context.use_cache and key not in self._requests
         _, value = await (self._requests.share(key, request) if is_shared else request())
-        return parse_answer(prompt, value)
+        return prompt.parse(value)
 
     def prepare(self, context: Context) -> None:
         """Start loading what the next `ask` is sure to need, while the caller does other work."""
@@ -125,10 +124,10 @@ class Runner:
         from subagents.runner.ledger import record
 
         model, value = found
-        answer = read_answer(prompt, value)
+        prompt.check(answer := prompt.parse(value))
         usage = Usage(model, cached=True)
         call = ModelCalled(context.span, model, usage, 0, prompt.content, value)
-        record(await self._engine.store(), context, call)
+        await record(await self._engine.store(), context, call)
         return answer
 
     async def _request(self, context: Context, prompt: Prompt[Any], key: str) -> Answer:
@@ -139,7 +138,7 @@ class Runner:
         value = json.dumps(self._engine.redact.deep(to_json(await ask_model(gate, prompt))))
         # A stand-in's answer is not kept: the next call should get the model that it asks for.
         if gate.answering == self.models(context)[0]:
-            keep_answer(await self._engine.store(), context, key, gate.answering.name, value)
+            await keep_answer(await self._engine.store(), context, key, gate.answering.name, value)
         return gate.answering.name, value
 
 

@@ -1,11 +1,13 @@
 """The cache of answers, bounded in age and size."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy import bindparam, delete, func, insert, select
+from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from subagents.context import Context
+from subagents.errors import GoferError
 from subagents.settings import Settings
 from subagents.store.base import Base, Owned, now
 from subagents.store.database import Store
@@ -33,32 +35,34 @@ _OLDEST = select(AnswerRow.key, AnswerRow.size).order_by(AnswerRow.created_at).l
 
 async def find_answer(store: Store, key: str, settings: Settings) -> tuple[str, str] | None:
     """The model's name and what it answered."""
-    await store.catch_up()
     wanted = {"key": key, "oldest": _oldest_kept(settings)}
-    row = await store.query(lambda connection: connection.execute(_FIND, wanted).first())
+    row = await store.read(lambda session: session.connection().execute(_FIND, wanted).first())
     return (row.model, row.value) if row else None
 
 
-def keep_answer(store: Store, context: Context, key: str, model: str, value: str) -> None:
+async def keep_answer(store: Store, context: Context, key: str, model: str, value: str) -> None:
     caller, settings = context.caller, context.settings
 
-    def save(connection: Connection) -> None:
+    def save(session: Session) -> None:
         size = len(value.encode("utf-8", "replace"))
         row = {"key": key, "model": model, "value": value, "size": size}
-        connection.execute(_DROP, {"key": key})
-        connection.execute(_ADD, row | {"guild_id": caller.guild_id, "user_id": caller.user_id})
-        _trim(connection, settings)
+        session.connection().execute(_DROP, {"key": key})
+        session.connection().execute(
+            _ADD, row | {"guild_id": caller.guild_id, "user_id": caller.user_id}
+        )
+        _trim(session, settings)
 
-    store.write_later(save)
+    with suppress(GoferError):  # The answer is paid for, and the ledger has told of the outage.
+        await store.write(save)
 
 
-def _trim(connection: Connection, settings: Settings) -> None:
-    connection.execute(_DROP_OLD, {"oldest": _oldest_kept(settings)})
-    excess = (connection.scalar(_SIZE) or 0) - settings.cache_megabytes * 1e6
+def _trim(session: Session, settings: Settings) -> None:
+    session.connection().execute(_DROP_OLD, {"oldest": _oldest_kept(settings)})
+    excess = (session.connection().scalar(_SIZE) or 0) - settings.cache_megabytes * 1e6
     while excess > 0:
-        oldest = connection.execute(_OLDEST).one()
+        oldest = session.connection().execute(_OLDEST).one()
         excess -= oldest.size
-        connection.execute(_DROP, {"key": oldest.key})
+        session.connection().execute(_DROP, {"key": oldest.key})
 
 
 def _oldest_kept(settings: Settings) -> datetime:

@@ -5,7 +5,6 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,15 +14,12 @@ from sqlalchemy.orm import Session
 
 from subagents.errors import GoferError, UsageError
 from subagents.settings import Settings
-from subagents.store.backlog import Backlog
 
 T = TypeVar("T")
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 _BUSY_SECONDS = 30
 _POSTGRES_LOCK = int.from_bytes(b"gofer", "big")
-# One for the process, so that each of its engines can wait for what another has left.
-_backlog = Backlog()
 
 
 def database_url(settings: Settings) -> str:
@@ -40,46 +36,27 @@ class Store:
         self._writing = threading.Lock()
 
     async def read(self, query: Callable[[Session], T]) -> T:
-        return await self.query(partial(_in_session, query))
+        return await asyncio.to_thread(self._transact, query, writes=False)
 
     async def write(self, change: Callable[[Session], T]) -> T:
         """Run `change` as one transaction. Writers take turns, so it may read and then write."""
-        return await self.update(partial(_in_session, change))
-
-    async def query(self, query: Callable[[Connection], T]) -> T:
-        """Like `read`, without the ORM, for what runs on every request."""
-        return await asyncio.to_thread(self._transact, query, writes=False)
-
-    async def update(self, change: Callable[[Connection], T]) -> T:
-        """Like `write`, without the ORM."""
         return await asyncio.to_thread(self._transact, change, writes=True)
-
-    def write_later(self, change: Callable[[Connection], object]) -> None:
-        """Write in a moment, so that no reply waits for it. A failure is only logged."""
-        self.prepare_later(lambda: change)
-
-    def prepare_later(self, prepare: Callable[[], Callable[[Connection], object]]) -> None:
-        """Like `write_later`, for a change that is slow to work out. No writer waits for that."""
-        _backlog.add(lambda: self._transact(prepare(), writes=True))
-
-    async def catch_up(self) -> None:
-        """Wait until all that was left for later is written. Call it before reading any of that."""
-        if _backlog:
-            await asyncio.to_thread(_backlog.clear)
 
     def close(self) -> None:
         if self._engine:
             self._engine.dispose()
 
-    def _transact(self, work: Callable[[Connection], T], *, writes: bool) -> T:
+    def _transact(self, work: Callable[[Session], T], *, writes: bool) -> T:
         try:
             engine = self._open()
             if not writes:
-                with engine.connect() as connection:
-                    return work(connection)
-            with self._writing, engine.begin() as connection:
+                with engine.connect() as connection, Session(connection) as session:
+                    return work(session)
+            with self._writing, engine.begin() as connection, Session(connection) as session:
                 _take_turn(connection)
-                return work(connection)
+                result = work(session)
+                session.flush()
+                return result
         except IntegrityError:
             raise
         except (SQLAlchemyError, sqlite3.Error, OSError) as error:
@@ -97,13 +74,6 @@ class Store:
                 _migrate(engine)
                 self._engine = engine
             return self._engine
-
-
-def _in_session(work: Callable[[Session], T], connection: Connection) -> T:
-    with Session(connection) as session:
-        result = work(session)
-        session.flush()
-        return result
 
 
 def _connect(settings: Settings) -> Engine:

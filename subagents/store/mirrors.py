@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Connection, bindparam, delete, or_, select
+from sqlalchemy import bindparam, delete, or_, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from subagents.store.base import Base, Owned
@@ -62,10 +62,10 @@ _BINDINGS = select(BindingRow.channel_id, BindingRow.repository).where(
 )
 
 
-def mirrors_of(connection: Connection, guild_id: str | None, *, everyone: bool) -> list[MirrorRow]:
+def mirrors_of(session: Session, guild_id: str | None, *, everyone: bool) -> list[MirrorRow]:
     """The operator's mirrors and one server's, or with `everyone` all. Oldest first."""
     query = _ALL_MIRRORS if everyone else _SERVERS_MIRRORS
-    rows = connection.execute(query, {"guild": guild_id})
+    rows = session.connection().execute(query, {"guild": guild_id})
     return [MirrorRow(**row) for row in rows.mappings()]
 
 
@@ -73,9 +73,9 @@ def delete_mirror(session: Session, mirror_id: str) -> None:
     session.execute(delete(MirrorRow).where(MirrorRow.id == mirror_id))
 
 
-def bindings_of(connection: Connection, guild_id: str) -> dict[str, set[str]]:
+def bindings_of(session: Session, guild_id: str) -> dict[str, set[str]]:
     bindings: dict[str, set[str]] = {}
-    for row in connection.execute(_BINDINGS, {"guild": guild_id}):
+    for row in session.connection().execute(_BINDINGS, {"guild": guild_id}):
         bindings.setdefault(row.channel_id, set()).add(row.repository)
     return bindings
 

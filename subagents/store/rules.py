@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import JSON, Connection, bindparam, select
+from sqlalchemy import JSON, bindparam, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from subagents.control.rules import Rules
@@ -26,8 +26,8 @@ _RULES = select(RuleRow.target, RuleRow.name, RuleRow.value).where(
 )
 
 
-def find_rules(connection: Connection, guild_id: str) -> Rules:
-    rows = connection.execute(_RULES, {"guild": guild_id})
+def find_rules(session: Session, guild_id: str) -> Rules:
+    rows = session.connection().execute(_RULES, {"guild": guild_id})
     return Rules({(target, name): value for target, name, value in rows})
 
 

@@ -3,13 +3,12 @@
 This is apart from the ledger so that neither short retention nor forgetting refills a budget.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from functools import partial
 
-from sqlalchemy import BindParameter, Connection, bindparam, delete, func, insert, select, update
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy import BindParameter, bindparam, delete, func, insert, select, update
+from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from subagents.control.budgets import Account, Standing
 from subagents.store.base import Base, Owned, now
@@ -82,13 +81,13 @@ _STARTS = select(
 )
 
 
-def standings(connection: Connection, accounts: Sequence[Account]) -> list[Standing]:
+def standings(session: Session, accounts: Sequence[Account]) -> list[Standing]:
     """How each cap of `accounts` stands."""
     moment = now()
     starts = {"daily": moment.date(), "monthly": moment.date().replace(day=1)}
     keys = {"accounts": [account.key for account in accounts]}
-    spent = connection.execute(_SPENT, keys | {"since": starts["monthly"]}).all()
-    held = connection.execute(_HELD, keys | {"now": moment}).all()
+    spent = session.connection().execute(_SPENT, keys | {"since": starts["monthly"]}).all()
+    held = session.connection().execute(_HELD, keys | {"now": moment}).all()
     return [
         Standing(
             cap,
@@ -102,45 +101,46 @@ def standings(connection: Connection, accounts: Sequence[Account]) -> list[Stand
     ]
 
 
-def reserve(connection: Connection, wanted: Reservation) -> list[Standing]:
+def reserve(session: Session, wanted: Reservation) -> list[Standing]:
     """Make the reservation if every cap has room for it. Gives how the caps stood before."""
-    before = standings(connection, wanted.accounts)
+    before = standings(session, wanted.accounts)
     if all(standing.fits(wanted.usd) for standing in before):
         shared = {"id": wanted.id, "usd": wanted.usd, "expires_at": now() + wanted.lasts}
         rows = [shared | _identity(account) for account in wanted.accounts]
-        connection.execute(_RESERVE, rows)
+        session.connection().execute(_RESERVE, rows)
     return before
 
 
-def settlement(reservation: Reservation, cost: float) -> Callable[[Connection], None]:
-    """The write that puts `cost` in the reservation's place, on today's date whenever it runs."""
-    return partial(_settle, reservation, cost, now().date())
-
-
-def _settle(reservation: Reservation, cost: float, today: date, connection: Connection) -> None:
-    connection.execute(_RELEASE, {"id": reservation.id, "now": now()})
+def settle(session: Session, reservation: Reservation, cost: float) -> None:
+    """Put `cost` in the reservation's place."""
+    today = now().date()
+    session.connection().execute(_RELEASE, {"id": reservation.id, "now": now()})
     for account in reservation.accounts if cost else ():
-        charged = connection.execute(_CHARGE, {"key": account.key, "today": today, "cost": cost})
+        charged = session.connection().execute(
+            _CHARGE, {"key": account.key, "today": today, "cost": cost}
+        )
         if not charged.rowcount:
-            connection.execute(delete(SpendingRow).where(SpendingRow.day < today.replace(day=1)))
-            connection.execute(
+            session.connection().execute(
+                delete(SpendingRow).where(SpendingRow.day < today.replace(day=1))
+            )
+            session.connection().execute(
                 insert(SpendingRow), _identity(account) | {"day": today, "usd": cost}
             )
 
 
 def admit(
-    connection: Connection, run_id: str, guild_id: str | None, user_id: str, allowed: int
+    session: Session, run_id: str, guild_id: str | None, user_id: str, allowed: int
 ) -> float | None:
     """Count a run, or give the seconds until its user may start another."""
     since = now() - MINUTE
     start = {"id": run_id, "guild_id": guild_id, "user_id": user_id}
-    connection.execute(_DROP_OLD_STARTS, {"since": since})
-    started, first, is_counted = connection.execute(_STARTS, start).one()
+    session.connection().execute(_DROP_OLD_STARTS, {"since": since})
+    started, first, is_counted = session.connection().execute(_STARTS, start).one()
     if is_counted:
         return None
     if started >= allowed:
         return (first - since).total_seconds()
-    connection.execute(_START, start)
+    session.connection().execute(_START, start)
     return None
 
 

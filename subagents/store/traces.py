@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import bindparam, delete, insert, select
 from sqlalchemy.orm import Mapped, Session, defer, mapped_column
 
 from subagents.settings import Settings
@@ -34,12 +34,14 @@ _FIRST_TOO_MANY = (
 _DROP = delete(TraceRow).where(TraceRow.created_at <= bindparam("cutoff"))
 
 
-def save_trace(connection: Connection, row: dict[str, Any], settings: Settings) -> None:
-    connection.execute(_ADD, row)
+def save_trace(session: Session, row: dict[str, Any], settings: Settings) -> None:
+    session.connection().execute(_ADD, row)
     cutoff = _oldest_kept(settings)
-    if first_too_many := connection.scalar(_FIRST_TOO_MANY, {"kept": settings.max_traces}):
+    if first_too_many := session.connection().scalar(
+        _FIRST_TOO_MANY, {"kept": settings.max_traces}
+    ):
         cutoff = max(cutoff, first_too_many)
-    connection.execute(_DROP, {"cutoff": cutoff})
+    session.connection().execute(_DROP, {"cutoff": cutoff})
 
 
 def list_traces(session: Session, settings: Settings, prefix: str, most: int) -> Sequence[TraceRow]:

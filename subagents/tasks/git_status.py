@@ -36,7 +36,6 @@ class StatusReader:
     def __init__(self, engine: Engine) -> None:
         self._redact = engine.redact
         self._slots = asyncio.Semaphore(engine.settings.git_concurrency)
-        self._turnstile = asyncio.Lock()
         self._reads: Flights[Status] = Flights()
         self._batches: Flights[list[Status]] = Flights()
 
@@ -44,11 +43,7 @@ class StatusReader:
         async def read_all() -> list[Status]:
             return await asyncio.gather(*map(self._share, repositories))
 
-        statuses = await self._batches.share(repositories, read_all)
-        # A crowd leaves one at a time, or rendering all its replies would hold up the event loop.
-        async with self._turnstile:
-            await asyncio.sleep(0)
-        return statuses
+        return await self._batches.share(repositories, read_all)
 
     async def _share(self, repository: Repository) -> Status:
         return await self._reads.share(repository, lambda: self._read(repository))

@@ -1,11 +1,11 @@
 """Putting an action to the permissions, and to a person where they say so."""
 
+import asyncio
 from typing import Literal
 
 from subagents.approvals import ApprovalRequest, Verdict
 from subagents.context import Context
 from subagents.control.audit import record_approval
-from subagents.deadline import deadline
 from subagents.errors import GoferError
 from subagents.events import ApprovalAnswered, ApprovalNeeded
 from subagents.permissions import Action
@@ -58,7 +58,7 @@ async def _ask(context: Context, request: ApprovalRequest) -> Verdict:
     verdict = Verdict("stopped")
     context.emit(ApprovalNeeded(context.span, request))
     try:
-        async with deadline(request.timeout):
+        async with asyncio.timeout(request.timeout):
             verdict = await context.approver(request) if context.approver else Verdict("nobody")
     except TimeoutError:
         verdict = Verdict("timed_out")

@@ -134,7 +134,6 @@ async def in_the_bot(server, repo):
         await side(f"{side.__name__} {number}")  # A new hint each time keeps the cache out of it.
         answered = time.perf_counter()
         # Also so that no side pays for the writes that another has left.
-        await (await team.bot.engine.store()).catch_up()
         stored = time.perf_counter()
         await team.env.settle()
         return answered - started, stored - started

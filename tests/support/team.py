@@ -8,6 +8,7 @@ from unittest.mock import patch
 import simcord
 
 from bot import create_bot
+from bot.demo.simulator import RealTimeEnv
 
 
 @dataclass
@@ -48,7 +49,7 @@ class Team:
 async def running_team():
     """Start the bot with the settings that are in the environment now."""
     # Not `simcord.run`: that must end in the task where it began, which a fixture does not.
-    env = simcord.Env(create_bot(), settle_timeout=60)
+    env = RealTimeEnv(create_bot(), settle_timeout=60)
     await env.start()
     try:
         guild = env.create_guild()

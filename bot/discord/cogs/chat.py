@@ -13,7 +13,7 @@ from bot.discord.chat.door import Door
 from bot.discord.chat.exchange import mark_interrupted
 from bot.discord.chat.hearing import INTENT_ADVICE, is_addressed
 from bot.discord.chat.intake import take_command, take_message
-from bot.discord.feature import Feature, Interaction
+from bot.discord.feature import Feature, Interaction, answers_errors
 from bot.discord.inputs import read_attachment
 from bot.discord.live.venue import Venue
 from bot.discord.markup import MAX_CHOICE, MAX_CHOICES, label, size
@@ -96,6 +96,7 @@ class Chat(Feature):
         file="A log, source file or screenshot",
         private="Show it only to you",
     )
+    @answers_errors
     async def ask(
         self,
         interaction: Interaction,
@@ -116,6 +117,7 @@ class Chat(Feature):
         private="Show it only to you",
     )
     @app_commands.autocomplete(agent=complete_agent)
+    @answers_errors
     async def subagent(
         self,
         interaction: Interaction,
@@ -131,6 +133,7 @@ class Chat(Feature):
 
     @app_commands.command(extras={"example": "/listen to: everything"})
     @app_commands.describe(to="Every message here, or only mentions and replies")
+    @answers_errors
     async def listen(self, interaction: Interaction, to: Literal["everything", "mentions"]) -> None:
         """Choose what Gofer answers in this thread."""
         everything = to == "everything"

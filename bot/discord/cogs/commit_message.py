@@ -10,7 +10,7 @@ from discord import app_commands
 from bot.discord.answers import small_print
 from bot.discord.branch_choice import chosen_branch, offer_branches
 from bot.discord.diffs import OPTIONS, given, notes_on, recall, remember
-from bot.discord.feature import Feature, Interaction, action
+from bot.discord.feature import Feature, Interaction, action, answers_errors
 from bot.discord.markup import plain
 from bot.discord.render.commit_message import edit_form, message_reply, plain_reply
 from bot.discord.reply import deliver
@@ -30,6 +30,7 @@ class CommitMessages(Feature):
         hint="What the diff cannot show", file="A patch, such as the output of git diff", **OPTIONS
     )
     @app_commands.autocomplete(repo=complete_repository)
+    @answers_errors
     async def commitmsg(
         self,
         interaction: Interaction,

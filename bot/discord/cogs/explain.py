@@ -7,7 +7,7 @@ import discord
 from discord import app_commands
 
 from bot.discord.answers import deliver_all
-from bot.discord.feature import Feature, Interaction, action, message_menu
+from bot.discord.feature import Feature, Interaction, action, answers_errors, message_menu
 from bot.discord.inputs import read_message, read_options
 from bot.discord.render.reading import explanation_replies
 from bot.discord.repositories import complete_repository, query_of
@@ -30,6 +30,7 @@ class Explain(Feature):
         private="Show it only to you",
     )
     @app_commands.autocomplete(repo=complete_repository)
+    @answers_errors
     async def explain(
         self,
         interaction: Interaction,
@@ -46,6 +47,7 @@ class Explain(Feature):
         await answer(interaction, context, given, query_of(context, repo), branch)
 
     @message_menu("Explain")
+    @answers_errors
     async def explain_message(self, interaction: Interaction, message: discord.Message) -> None:
         context = await self.begin(interaction, private=message.flags.ephemeral)
         given, skipped = await read_message(message)

@@ -3,12 +3,13 @@
 import discord
 from discord import app_commands
 
-from bot.discord.feature import Feature, Interaction
+from bot.discord.feature import Feature, Interaction, answers_errors
 from bot.discord.reply import Reply, respond
 
 
 class Help(Feature):
     @app_commands.command(extras={"example": "/help"})
+    @answers_errors
     async def help(self, interaction: Interaction) -> None:
         """List what Gofer can do."""
         tree = self.bot.tree

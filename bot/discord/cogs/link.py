@@ -6,7 +6,7 @@ import discord
 from discord import app_commands
 
 from bot.discord.administration import is_admin
-from bot.discord.feature import Feature, Interaction, action
+from bot.discord.feature import Feature, Interaction, action, answers_errors
 from bot.discord.markup import MAX_CHOICE, MAX_CHOICES, label, plain, size
 from bot.discord.reply import Reply, button, deliver
 from subagents.context import Context
@@ -40,6 +40,7 @@ class Link(Feature):
         private="Show it only to you; that is the default",
     )
     @app_commands.autocomplete(identity=_complete_author)
+    @answers_errors
     async def link(
         self,
         interaction: Interaction,

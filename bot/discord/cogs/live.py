@@ -7,7 +7,7 @@ import discord
 from discord import app_commands
 
 from bot.discord.access import caller_of
-from bot.discord.feature import Feature, Interaction, action
+from bot.discord.feature import Feature, Interaction, action, answers_errors
 from bot.discord.live.approval import Question, Questions
 from bot.discord.live.status import LiveRuns, LiveStatus
 from bot.discord.reply import deliver, respond, tell
@@ -38,6 +38,7 @@ class Live(Feature):
             log.warning("Some status messages could not be closed before the shutdown.")
 
     @app_commands.command(extras={"example": "/stop"})
+    @answers_errors
     async def stop(self, interaction: Interaction) -> None:
         """Stop what Gofer is doing for you here."""
         here = [

@@ -8,7 +8,7 @@ from typing import Any
 
 from discord import app_commands
 
-from bot.discord.feature import Feature, Interaction
+from bot.discord.feature import Feature, Interaction, answers_errors
 from bot.discord.live.venue import Venue
 from bot.discord.markup import MAX_CHOICE, MAX_CHOICES, label, size
 from bot.discord.pipelines import asking, load, show_run, take_up
@@ -83,6 +83,7 @@ class Pipelines(Feature):
     )
     @app_commands.rename(name="pipeline")
     @app_commands.autocomplete(name=complete_pipeline)
+    @answers_errors
     async def start(
         self, interaction: Interaction, name: str, inputs: str = "", private: bool = False
     ) -> None:
@@ -108,6 +109,7 @@ class Pipelines(Feature):
         run=_RUN, repeat="Also run again what may have changed files", private=_PRIVATE
     )
     @app_commands.autocomplete(run=complete_run)
+    @answers_errors
     async def resume(
         self, interaction: Interaction, run: str = "", repeat: bool = False, private: bool = False
     ) -> None:
@@ -127,6 +129,7 @@ class Pipelines(Feature):
     @pipeline.command()
     @app_commands.describe(run=_RUN, private=_PRIVATE)
     @app_commands.autocomplete(run=complete_run)
+    @answers_errors
     async def status(self, interaction: Interaction, run: str = "", private: bool = False) -> None:
         """Show the tasks and results of one of your runs."""
         venue, context = await self._open(interaction, private)
@@ -137,6 +140,7 @@ class Pipelines(Feature):
 
     @pipeline.command(name="list")
     @app_commands.describe(private=_PRIVATE)
+    @answers_errors
     async def list_all(self, interaction: Interaction, private: bool = False) -> None:
         """List this channel's pipelines and your recent runs."""
         venue, context = await self._open(interaction, private)

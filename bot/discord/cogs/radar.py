@@ -1,7 +1,5 @@
 """`/radar`, its alerts, and the button that explains a conflict."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections import defaultdict
@@ -16,7 +14,7 @@ from discord import app_commands
 from discord.ext import tasks
 
 from bot.discord.answers import answer_replies, deliver_all, small_print
-from bot.discord.feature import Feature, Interaction, action
+from bot.discord.feature import Feature, Interaction, action, answers_errors
 from bot.discord.render.radar import (
     alert,
     cleared_alert,
@@ -65,7 +63,7 @@ class Channel:
 
 
 class Radar(Feature):
-    def __init__(self, bot: Gofer) -> None:
+    def __init__(self, bot: "Gofer") -> None:
         super().__init__(bot)
         self._turns: dict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -83,6 +81,7 @@ class Radar(Feature):
         private="Show it only to you",
     )
     @app_commands.autocomplete(repo=complete_repository)
+    @answers_errors
     async def radar(
         self,
         interaction: Interaction,

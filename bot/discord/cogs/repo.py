@@ -13,7 +13,7 @@ from bot.discord.administration import (
     is_open_to_all,
 )
 from bot.discord.answers import answer_replies, deliver_all
-from bot.discord.feature import Feature, Interaction, action
+from bot.discord.feature import Feature, Interaction, action, answers_errors
 from bot.discord.render.mirrors import names_of, privacy_warning, repository_list
 from bot.discord.reply import Reply, chosen, deliver
 from bot.discord.repositories import complete_repository, find_by_key, key_of, query_of
@@ -45,6 +45,7 @@ class Repositories(Feature):
         name="What to call it here",
         private=_PRIVATE,
     )
+    @answers_errors
     async def add(
         self, interaction: Interaction, repo: str, name: str | None = None, private: bool = True
     ) -> None:
@@ -90,6 +91,7 @@ class Repositories(Feature):
 
     @group.command(name="list")
     @app_commands.describe(private=_PRIVATE)
+    @answers_errors
     async def list_(self, interaction: Interaction, private: bool = True) -> None:
         """List this channel's repositories. Privately, an admin gets the whole server's."""
         context, bound = await self.begin(interaction, private=private), {}
@@ -104,6 +106,7 @@ class Repositories(Feature):
     @group.command()
     @app_commands.describe(repo="A mirror's name", private=_PRIVATE)
     @app_commands.autocomplete(repo=complete_for_admin)
+    @answers_errors
     async def remove(self, interaction: Interaction, repo: str, private: bool = True) -> None:
         """Delete Gofer's mirror of a repository (admins)."""
         admins_server(interaction)
@@ -121,6 +124,7 @@ class Repositories(Feature):
     @group.command()
     @app_commands.describe(repo="One name, or several with commas", private=_PRIVATE)
     @app_commands.autocomplete(repo=complete_for_admin)
+    @answers_errors
     async def bind(self, interaction: Interaction, repo: str, private: bool = True) -> None:
         """Tie this channel and its threads to repositories (admins)."""
         admins_server(interaction)
@@ -143,6 +147,7 @@ class Repositories(Feature):
     @group.command()
     @app_commands.describe(repo="Leave out for all of this channel's", private=_PRIVATE)
     @app_commands.autocomplete(repo=complete_repository)
+    @answers_errors
     async def unbind(
         self, interaction: Interaction, repo: str | None = None, private: bool = True
     ) -> None:

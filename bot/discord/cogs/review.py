@@ -10,7 +10,7 @@ from discord import app_commands
 from bot.discord.answers import answer_replies, deliver_all, small_print
 from bot.discord.branch_choice import chosen_branch, offer_branches
 from bot.discord.diffs import OPTIONS, given, notes_on, recall, remember
-from bot.discord.feature import Feature, Interaction, action, message_menu
+from bot.discord.feature import Feature, Interaction, action, answers_errors, message_menu
 from bot.discord.inputs import read_pieces
 from bot.discord.render.review import review_markup
 from bot.discord.repositories import complete_repository, find_by_key
@@ -27,6 +27,7 @@ class CodeReview(Feature):
     @app_commands.command(extras={"example": "/review repo: api changes: fix/refunds"})
     @app_commands.describe(text="Code to review", file="A patch or a file of code", **OPTIONS)
     @app_commands.autocomplete(repo=complete_repository)
+    @answers_errors
     async def review(
         self,
         interaction: Interaction,
@@ -42,6 +43,7 @@ class CodeReview(Feature):
         await _answer(interaction, context, request)
 
     @message_menu("Review")
+    @answers_errors
     async def review_message(self, interaction: Interaction, message: discord.Message) -> None:
         context = await self.begin(interaction, private=message.flags.ephemeral)
         pieces, skipped = await read_pieces(message)

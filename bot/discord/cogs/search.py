@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from discord import app_commands
 
 from bot.discord.answers import deliver_all
-from bot.discord.feature import Feature, Interaction, action
+from bot.discord.feature import Feature, Interaction, action, answers_errors
 from bot.discord.render.reading import search_replies
 from bot.discord.repositories import complete_repository, query_of
 from bot.discord.rest import rest_button
@@ -23,6 +23,7 @@ class Search(Feature):
         private="Show it only to you",
     )
     @app_commands.autocomplete(repo=complete_repository)
+    @answers_errors
     async def search(
         self,
         interaction: Interaction,

@@ -6,7 +6,7 @@ from typing import Literal
 import discord
 from discord import app_commands
 
-from bot.discord.feature import Feature, Interaction
+from bot.discord.feature import Feature, Interaction, answers_errors
 from bot.discord.markup import MAX_CHOICE, MAX_CHOICES, plain
 from bot.discord.render.settings import audit_card, change_in_words, mention, settings_card
 from bot.discord.reply import Reply, deliver
@@ -48,6 +48,7 @@ class ServerSettings(Feature):
 
     @settings.command()
     @app_commands.describe(private=_PRIVATE)
+    @answers_errors
     async def show(self, interaction: Interaction, private: bool = True) -> None:
         """Show this server's settings."""
         context = await self.begin(interaction, private=private)
@@ -56,6 +57,7 @@ class ServerSettings(Feature):
 
     @settings.command()
     @app_commands.describe(profile="open acts, standard asks first, locked only reads", **_TARGETS)
+    @answers_errors
     async def profile(
         self,
         interaction: Interaction,
@@ -72,6 +74,7 @@ class ServerSettings(Feature):
 
     @settings.command()
     @app_commands.describe(tools="Such as read_file, grep; or all, none or default", **_TARGETS)
+    @answers_errors
     async def tools(
         self,
         interaction: Interaction,
@@ -85,6 +88,7 @@ class ServerSettings(Feature):
 
     @settings.command()
     @app_commands.describe(who="Admins always may", role="Or the members of this role")
+    @answers_errors
     async def approvers(
         self,
         interaction: Interaction,
@@ -101,6 +105,7 @@ class ServerSettings(Feature):
     @settings.command()
     @app_commands.describe(task="An errand or an agent type", model="Leave out for the default")
     @app_commands.autocomplete(task=_complete_task, model=_complete_model)
+    @answers_errors
     async def model(self, interaction: Interaction, task: str, model: str | None = None) -> None:
         """Set the model for a task."""
         context = await self.begin(interaction, private=True)
@@ -112,6 +117,7 @@ class ServerSettings(Feature):
         dollars="Leave out for the most that the operator allows",
         per="For the whole server, or for each member",
     )
+    @answers_errors
     async def budget(
         self,
         interaction: Interaction,
@@ -126,6 +132,7 @@ class ServerSettings(Feature):
 
     @settings.command()
     @app_commands.describe(private=_PRIVATE)
+    @answers_errors
     async def audit(self, interaction: Interaction, private: bool = True) -> None:
         """Show who changed settings and who approved what."""
         context = await self.begin(interaction, private=private)
@@ -135,6 +142,7 @@ class ServerSettings(Feature):
 
     @settings.command(name="forget-user")
     @app_commands.describe(user="A member, or the id of one who left", confirm=_CONFIRM)
+    @answers_errors
     async def forget_user(
         self, interaction: Interaction, user: discord.User, confirm: bool = False
     ) -> None:
@@ -143,6 +151,7 @@ class ServerSettings(Feature):
 
     @settings.command(name="forget-server")
     @app_commands.describe(confirm=_CONFIRM)
+    @answers_errors
     async def forget_server(self, interaction: Interaction, confirm: bool = False) -> None:
         """Erase what Gofer stores about this server, its settings and mirrors too."""
         if not interaction.permissions.administrator:

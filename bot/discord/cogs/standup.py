@@ -9,7 +9,7 @@ from discord import app_commands
 from discord.ext import tasks
 from discord.utils import utcnow
 
-from bot.discord.feature import Feature, Interaction
+from bot.discord.feature import Feature, Interaction, answers_errors
 from bot.discord.markup import MAX_CHOICES, plain, timestamp
 from bot.discord.render.standup import standup_reply
 from bot.discord.reply import Reply, arguments_of, deliver
@@ -49,6 +49,7 @@ class Standup(Feature):
         private="Show it only to you",
     )
     @app_commands.autocomplete(repo=complete_repository, timezone=complete_zone)
+    @answers_errors
     async def standup(
         self,
         interaction: Interaction,

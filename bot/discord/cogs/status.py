@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from discord import app_commands
 
-from bot.discord.feature import Feature, Interaction, action
+from bot.discord.feature import Feature, Interaction, action, answers_errors
 from bot.discord.render.status import status_card, status_summary
 from bot.discord.reply import Reply, chosen, deliver
 from bot.discord.repositories import complete_repository, find_by_key, query_of
@@ -31,6 +31,7 @@ class GitStatus(Feature):
         repo="A name, path, glob or description; leave out for all", private="Show it only to you"
     )
     @app_commands.autocomplete(repo=complete_repository)
+    @answers_errors
     async def gitstatus(
         self, interaction: Interaction, repo: str | None = None, private: bool = False
     ) -> None:

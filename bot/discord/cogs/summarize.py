@@ -6,7 +6,7 @@ import discord
 from discord import app_commands
 
 from bot.discord.answers import deliver_all
-from bot.discord.feature import Feature, Interaction, action, message_menu
+from bot.discord.feature import Feature, Interaction, action, answers_errors, message_menu
 from bot.discord.history import read_conversation
 from bot.discord.inputs import read_message, read_options
 from bot.discord.render.reading import summary_replies
@@ -30,6 +30,7 @@ class Summarize(Feature):
         channel="Another channel or thread; only you will see its summary",
         private="Show it only to you",
     )
+    @answers_errors
     async def summarize(
         self,
         interaction: Interaction,
@@ -62,6 +63,7 @@ class Summarize(Feature):
         return await _answer(interaction, context, given, links)
 
     @message_menu("Summarize")
+    @answers_errors
     async def summarize_message(self, interaction: Interaction, message: discord.Message) -> None:
         context = await self.begin(interaction, private=message.flags.ephemeral)
         given, skipped = await read_message(message)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from discord import app_commands
 
-from bot.discord.feature import Feature, Interaction
+from bot.discord.feature import Feature, Interaction, answers_errors
 from bot.discord.render.usage import usage_card
 from bot.discord.reply import deliver
 from subagents.control.accounting import MAX_DAYS, usage_csv, usage_report
@@ -21,6 +21,7 @@ class UsageFigures(Feature):
         csv="Attach a row for each call",
         private="Show it only to you",
     )
+    @answers_errors
     async def usage(
         self,
         interaction: Interaction,

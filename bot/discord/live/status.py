@@ -13,7 +13,6 @@ from bot.discord.live.venue import Posted, Venue
 from bot.discord.reply import Reply, button
 from subagents.cancellation import to_the_end
 from subagents.context import Caller
-from subagents.deadline import pause
 from subagents.engine import Engine
 
 EDIT_SECONDS = 2.0
@@ -113,7 +112,7 @@ class LiveStatus:
 
     async def _keep_painting(self) -> None:
         while self._has_news or not self._is_waiting():
-            await pause(self._interval())
+            await asyncio.sleep(self._interval())
             if self.venue.private and not self.venue.token_lasts(_PARTING_SECONDS):
                 self._is_live = False
                 return await to_the_end(self._show(_PARTING))

@@ -2,11 +2,10 @@
 
 import os
 import sys
-from typing import Annotated, Literal
+from itertools import takewhile
+from typing import Annotated, Literal, cast
 
 import typer
-from typer._click import Command, Context
-from typer._click.exceptions import NoSuchOption
 from typer.core import TyperGroup
 
 from bot.terminal.chat.typos import refuse_typo
@@ -14,39 +13,29 @@ from bot.terminal.directory import command_names, load_command
 from bot.terminal.output import print_result
 from subagents.errors import UsageError
 
+_HELP = {"-h", "--help"}
 _CHAT, _SUMMARY = "Conversation", "Summary mode"
 _SENTENCES = {"terse": 1, "normal": 2, "verbose": 3}
 _ONLY_WITH_TASKS = ("pretty", "verbosity", "summarizer", "summary_prompt", "jobs")
 
 
-class Root(TyperGroup):
-    """Lists and completes the commands. Words that name none are a prompt."""
-
-    allow_interspersed_args = True
-
-    def list_commands(self, ctx: Context) -> list[str]:
-        return command_names()
-
-    def get_command(self, ctx: Context, cmd_name: str) -> Command | None:
-        return load_command(cmd_name) if cmd_name in command_names() else None
-
-    def collect_usage_pieces(self, ctx: Context) -> list[str]:
-        return ["[OPTIONS] [PROMPT]  or  gofer COMMAND [ARGS]..."]
-
-    def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
-        if args and args[0] in command_names():  # Only completion comes here with a command.
-            ctx._protected_args, ctx.args = args[:1], args[1:]
-            return ctx.args
-        try:
-            words = Command.parse_args(self, ctx, list(args))
-        except NoSuchOption:
-            refuse_typo(args)
-            raise
-        ctx.meta["words"], ctx.args = words, []
-        means_to_talk = any(ctx.params.get(name) for name in ("task", "tasks_file", "resume"))
-        if not (ctx.resilient_parsing or means_to_talk or "--" in args):
-            refuse_typo(words)
-        return []
+def run_without_command(arguments: list[str]) -> object:
+    """Words that name no command are a prompt. Only help and completion load the commands."""
+    app = typer.Typer(context_settings={"help_option_names": ["-h", "--help"]})
+    if "_GOFER_COMPLETE" in os.environ or _HELP.intersection(takewhile("--".__ne__, arguments)):
+        usage = "[PROMPT]  or  gofer COMMAND [ARGS]..."
+        app.callback(invoke_without_command=True, subcommand_metavar=usage)(gofer)
+        group = cast(TyperGroup, typer.main.get_command(app))
+        group.commands = {name: load_command(name) for name in command_names()}
+        return group.main(["--help"], "gofer", standalone_mode=False)
+    app.command(context_settings={"allow_extra_args": True})(gofer)
+    try:
+        return typer.main.get_command(app).main(
+            arguments, "gofer", standalone_mode=False, obj=arguments
+        )
+    except typer.TyperException:
+        refuse_typo(arguments)
+        raise
 
 
 def _print_version(is_asked: bool) -> None:
@@ -57,10 +46,6 @@ def _print_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-app = typer.Typer(cls=Root, context_settings={"help_option_names": ["-h", "--help"]})
-
-
-@app.callback(invoke_without_command=True)
 def gofer(
     ctx: typer.Context,
     model: Annotated[
@@ -128,7 +113,9 @@ def gofer(
     """
     from bot.terminal.chat.opening import Opening
 
-    opening = Opening(" ".join(ctx.meta["words"]), model, profile, resume)
+    if not (task or tasks_file or resume or "--" in ctx.obj):
+        refuse_typo(ctx.args)
+    opening = Opening(" ".join(ctx.args), model, profile, resume)
     if task or tasks_file is not None:
         from bot.terminal.chat.summary import run_tasks
         from subagents.unattended.summary import Brevity

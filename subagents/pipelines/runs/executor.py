@@ -13,7 +13,6 @@ from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
 from subagents.context import Context
-from subagents.deadline import pause
 from subagents.engine import Engine
 from subagents.errors import GoferError
 from subagents.pipelines.runs import queues
@@ -83,7 +82,7 @@ class Executor:
         while bound:
             if time.perf_counter() > deadline:
                 raise GoferError("Another Engine in this process is running a pipeline. Use it.")
-            await pause(0.05)
+            await asyncio.sleep(0.05)
         settings = self._engine.settings
         presence = Presence(settings, is_worker=self.is_worker)
         steps = RunSteps(self._engine, presence.id, self.hosted)
@@ -125,7 +124,7 @@ class Executor:
         store, settings = await self._engine.store(), self._engine.settings
         running, tidied = select(PipelineRunRow.id).filter_by(state="running"), -math.inf
         while True:
-            await pause(min(_WATCH_SECONDS, settings.worker_timeout / 4))
+            await asyncio.sleep(min(_WATCH_SECONDS, settings.worker_timeout / 4))
             try:
                 if not await store.write(presence.beat):
                     log.warning("This process was taken for dead, and starts afresh.")

@@ -11,7 +11,6 @@ from sqlalchemy.orm import Session
 
 from subagents.agents.result import Tally
 from subagents.context import Context
-from subagents.deadline import pause
 from subagents.errors import GoferError
 from subagents.pipelines.report import RunReport
 from subagents.pipelines.runs import queues, records
@@ -101,8 +100,8 @@ class Run:
             except (GoferError, SQLAlchemyError) as error:
                 if not is_outage(error):
                     raise
-                await pause(_CARE_SECONDS)  # The database may come back.
-            await pause(_POLL_SECONDS)
+                await asyncio.sleep(_CARE_SECONDS)  # The database may come back.
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def _take_care(self, step: Context, duties: AsyncExitStack, host: str) -> None:
         executor, settings = self._executor, self._engine.settings

@@ -12,7 +12,6 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import Session
 
 from subagents.context import Context
-from subagents.deadline import pause
 from subagents.engine import Engine
 from subagents.errors import GoferError
 from subagents.pipelines.runs import records
@@ -93,7 +92,7 @@ class RunSteps:
             records.claim, settings=settings, run=run, round=round, name=name, executor=me
         )
         while (answer := await self._insist(claim, writes=True)) == records.BUSY:
-            await pause(_PAUSE_SECONDS)
+            await asyncio.sleep(_PAUSE_SECONDS)
         if answer != records.CLAIMED:
             return answer
         note_write = partial(records.note_write, run=run, name=name, executor=me)
@@ -134,7 +133,7 @@ class RunSteps:
                 if not is_outage(error) or (this and this.cancelling()):
                     raise
                 log.warning("%s Trying again.", error)
-            await pause(_PAUSE_SECONDS * 4)
+            await asyncio.sleep(_PAUSE_SECONDS * 4)
 
 
 def is_outage(error: Exception) -> bool:

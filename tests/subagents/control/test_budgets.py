@@ -26,7 +26,6 @@ def clock(monkeypatch):
 
 async def reservations(context):
     store = await context.engine.store()
-    await store.catch_up()
     return await store.read(lambda session: session.scalars(select(spending.ReservationRow)).all())
 
 

@@ -169,7 +169,6 @@ async def test_what_was_forgotten_is_not_left_in_the_files(model, new_context):
             subprocess.run(["grep", "-rq", "launch is on", context.settings.home]).returncode == 0
         )
 
-    await (await context.engine.store()).catch_up()
     assert on_disk()
     await forget(context.engine, context.caller, guild_id=None, user_id="1", confirmed=True)
     assert not on_disk()

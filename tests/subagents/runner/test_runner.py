@@ -35,7 +35,6 @@ async def ask(context, content="Say a word."):
 
 async def rows(context, table):
     store = await context.engine.store()
-    await store.catch_up()
     return await store.read(lambda s: s.scalars(select(table)).all())
 
 
@@ -137,9 +136,9 @@ async def test_a_passing_fault_is_got_over(each_model, new_context, first):
 @pytest.mark.parametrize(
     ("first", "complaint"),
     [
-        (Say(output={"wrong": 1}), "word: Field required."),
+        (Say(output={"wrong": 1}), "Field required"),
         (Say("Gladly."), "Invalid JSON"),
-        (Say(calls=[("other", FINE)]), "The only tool is final_result."),
+        (Say(calls=[("other", FINE)]), "Available tools: 'final_result'"),
     ],
 )
 async def test_a_retry_is_told_what_was_wrong(each_model, new_context, first, complaint):
