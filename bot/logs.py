@@ -6,9 +6,9 @@ import sys
 import threading
 from datetime import UTC, datetime
 
+from subagents.base.text import one_line, printable
 from subagents.secrets.redaction import Redactor
 from subagents.settings import Settings
-from subagents.text import one_line, printable
 
 log = logging.getLogger(__name__)
 

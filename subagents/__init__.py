@@ -7,23 +7,23 @@ from importlib import import_module
 from typing import Any
 
 _EXPORTS = {
-    "Caller": "context",
-    "Context": "context",
-    "Engine": "engine",
-    "GoferError": "errors",
-    "Outcome": "registry",
-    "Pipeline": "pipelines.definition",
-    "PipelineError": "pipelines.problems",
-    "Settings": "settings",
-    "Task": "registry",
-    "Usage": "usage",
-    "UsageError": "errors",
-    "all_tasks": "registry",
-    "compile_pipeline": "pipelines.compiler",
-    "create_pipeline": "pipelines.builder",
-    "load_pipeline": "pipelines.loading",
-    "load_settings": "settings",
-    "run_pipeline": "pipelines.runs.hosting",
+    "Caller": "core.caller.Caller",
+    "Context": "engine.Context",
+    "Engine": "engine.Engine",
+    "GoferError": "base.errors.GoferError",
+    "Outcome": "core.outcome.Outcome",
+    "Pipeline": "pipelines.definition.Pipeline",
+    "PipelineError": "pipelines.problems.PipelineError",
+    "Settings": "settings.Settings",
+    "Task": "errands.Errand",
+    "Usage": "core.usage.Usage",
+    "UsageError": "base.errors.UsageError",
+    "all_tasks": "errands.all_errands",
+    "compile_pipeline": "pipelines.compiler.compile_pipeline",
+    "create_pipeline": "pipelines.builder.create_pipeline",
+    "load_pipeline": "pipelines.loading.load_pipeline",
+    "load_settings": "settings.load_settings",
+    "run_pipeline": "pipelines.runs.hosting.run_pipeline",
 }
 __all__ = list(_EXPORTS)
 
@@ -31,4 +31,5 @@ __all__ = list(_EXPORTS)
 def __getattr__(name: str) -> Any:
     if name not in _EXPORTS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_EXPORTS[name]}"), name)
+    module, _, attribute = _EXPORTS[name].rpartition(".")
+    return getattr(import_module(f"{__name__}.{module}"), attribute)

@@ -9,14 +9,14 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from bot.terminal.app import run
-from subagents.context import Caller
+from subagents.core.caller import Caller
 from subagents.engine import Engine
 from subagents.settings import load_settings
 from tests.support.model_server import ModelServer
 from tests.support.repos import Repo
 from tests.support.team import running_team
 
-pytest_plugins = ["tests.support.mirrors", "tests.support.postgres"]
+pytest_plugins = ["tests.support.discord_server", "tests.support.mirrors", "tests.support.postgres"]
 
 settings.register_profile(
     "quick",

@@ -9,9 +9,9 @@ import simcord
 from bot.demo.simulator import Simulator
 from bot.demo.welcome import welcome
 from bot.discord.client import Gofer
-from bot.discord.reply import arguments_of
+from bot.discord.messages.reply import arguments_of
 from bot.logs import start_logging
-from subagents.errors import UsageError
+from subagents.base.errors import UsageError
 from subagents.settings import Settings
 
 

@@ -1,15 +1,17 @@
 """Settings under which the demo shares nothing with a real bot but its models and rules."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from subagents.errors import UsageError
-from subagents.samples import create_samples
+from subagents.base.errors import UsageError
+from subagents.core.workspace import Workspace
+from subagents.git.command import run_git
+from subagents.git.environment import git_environment
 from subagents.settings import Settings
-from subagents.workspace import Workspace
 
 _OWN_CHECKOUT = Path(__file__).resolve().parents[2]
 
@@ -29,7 +31,7 @@ async def isolated(real: Settings, *, samples: bool) -> AsyncIterator[tuple[Sett
         settings = replace(
             real,
             home=scratch / "home",
-            workspace=await create_samples(scratch) if samples else real.workspace,
+            workspace=await _samples_in(scratch) if samples else real.workspace,
             database_url=None,
             discord_token=None,
             otlp_endpoint=None,
@@ -39,6 +41,14 @@ async def isolated(real: Settings, *, samples: bool) -> AsyncIterator[tuple[Sett
             log_level=real.log_level if "log_level" in real.given else "warning",
         )
         yield settings, samples
+
+
+async def _samples_in(folder: Path) -> Path:
+    # This names a git that is missing, where GitPython would fail as it is imported.
+    await run_git(["--version"], cwd=folder, env=git_environment(), timeout=10)
+    from subagents.git.samples import create_samples
+
+    return await asyncio.to_thread(create_samples, folder)
 
 
 async def _has_repositories(settings: Settings) -> bool:

@@ -11,7 +11,7 @@ import simcord
 from simcord.preview._markdown import _FIELD_POLICIES
 
 from bot.discord.client import Gofer
-from bot.discord.live.approval import Questions
+from bot.discord.live.approval import open_questions
 
 _REPLY_SECONDS, _SPELL_SECONDS, _POLL_SECONDS = 600, 5, 0.1
 # After a click, its question takes a moment to go.
@@ -38,7 +38,7 @@ class RealTimeEnv(simcord.Env):
 class Simulator(RealTimeEnv):
     def __init__(self, bot: Gofer) -> None:
         super().__init__(bot, settle_timeout=_REPLY_SECONDS)
-        self._questions = bot.engine.service(Questions)
+        self._questions = open_questions(bot.engine)
         self.backend.clock = _WallClock()  # type: ignore[assignment]
         self.backend.bot_user.name = "Gofer"
         # Otherwise the page shows the `-#` of a card's small print as it is typed.

@@ -1,6 +1,6 @@
 """The first message in the demo's channel."""
 
-from bot.discord.reply import Reply
+from bot.discord.messages.reply import Reply
 
 _MODEL_COMMANDS = "`/commitmsg`, `/review`, `/search`, `/summarize`, `/explain` and `/ask`"
 

@@ -1,38 +1,38 @@
 """The bot: loads the features, and lets only the team through to them."""
 
+from __future__ import annotations
+
 import asyncio
+import inspect
 import logging
-from dataclasses import replace
-from functools import partial
+from importlib import import_module
+from pkgutil import iter_modules
 
 import discord
 from discord import app_commands
-from discord.ext import commands
 
-from bot.discord.access import Access, caller_of
-from bot.discord.feature import Handler, Interaction, find_features
-from bot.discord.history import recent_messages
-from bot.discord.reply import parse_action, report_failure, tell
-from subagents.context import Context
-from subagents.engine import Engine
+from bot.discord.interaction.bot import BaseBot, Interaction
+from bot.discord.interaction.feature import Feature
+from bot.discord.interaction.responses import parse_action, report_failure, tell
 from subagents.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
 class Tree(app_commands.CommandTree["Gofer"]):
-    async def interaction_check(self, interaction: Interaction, /) -> bool:
+    async def interaction_check(self, interaction: discord.Interaction[Gofer], /) -> bool:
         return await interaction.client.admits(interaction)
 
     async def on_error(self, interaction: Interaction, error: Exception, /) -> None:
         await report_failure(interaction, getattr(error, "original", error))
 
 
-class Gofer(commands.Bot, discord.AutoShardedClient):
+class Gofer(BaseBot, discord.AutoShardedClient):
     """Sharded like `commands.AutoShardedBot`, which is no `commands.Bot`."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(
+            settings,
             command_prefix=(),
             help_command=None,
             tree_cls=Tree,
@@ -44,10 +44,6 @@ class Gofer(commands.Bot, discord.AutoShardedClient):
             max_messages=None,
             shard_count=1,
         )
-        self.settings = settings
-        self.engine = Engine(settings)
-        self.access = Access(self)
-        self.actions: dict[str, Handler] = {}
 
     async def setup_hook(self) -> None:
         for feature in await asyncio.to_thread(find_features):
@@ -68,13 +64,6 @@ class Gofer(commands.Bot, discord.AutoShardedClient):
             await self.__aenter__()  # A sharded client cannot close before it has a loop.
         await super().close()
         await self.engine.aclose()
-
-    async def context_for(
-        self, user: discord.User | discord.Member, channel: discord.abc.Snowflake | None
-    ) -> Context:
-        """The context of a run that `user` starts in `channel`."""
-        context = await self.engine.context(caller_of(user, channel))
-        return replace(context, recent_messages=partial(recent_messages, user, channel))
 
     async def admits(self, interaction: Interaction) -> bool:
         """Whether the bot serves this person here. If not, they are told so privately."""
@@ -107,3 +96,14 @@ class Gofer(commands.Bot, discord.AutoShardedClient):
                     await tell(interaction, "That button no longer works. Run the command again.")
             except Exception as error:
                 await report_failure(interaction, error)
+
+
+def find_features() -> list[type[Feature]]:
+    package = import_module("bot.discord.cogs")
+    names = (f"{package.__name__}.{found.name}" for found in iter_modules(package.__path__))
+    return [
+        member
+        for name in names
+        for _, member in inspect.getmembers(import_module(name), inspect.isclass)
+        if issubclass(member, Feature) and member.__module__ == name
+    ]

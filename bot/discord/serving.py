@@ -5,12 +5,12 @@ import logging
 
 import discord
 
-from bot.discord.application import INTENT_OFF, NO_TOKEN, discord_failures, invite_url
 from bot.discord.client import Gofer
+from bot.discord.interaction.application import INTENT_OFF, NO_TOKEN, discord_failures, invite_url
+from bot.health import beat
 from bot.logs import start_logging
-from bot.pulse import beat
-from subagents.errors import GoferError, UsageError
-from subagents.monitoring.monitors import connect_telemetry
+from subagents.base.errors import GoferError, UsageError
+from subagents.monitoring.monitors import load_telemetry
 from subagents.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -45,8 +45,8 @@ async def _run(bot: Gofer) -> None:
     if not settings.discord_token:
         raise UsageError(" ".join(NO_TOKEN))
     if settings.otlp_endpoint:
-        await connect_telemetry(bot.engine)
-    pulse = asyncio.create_task(beat(settings.home, lambda: bot.is_connected))
+        await load_telemetry()
+    heartbeat = asyncio.create_task(beat(settings.home, lambda: bot.is_connected))
     try:
         with discord_failures():
             await bot.login(settings.discord_token)
@@ -61,5 +61,5 @@ async def _run(bot: Gofer) -> None:
             f"Discord closed the connection for good (code {closed.code}). Run gofer doctor."
         ) from None
     finally:
-        pulse.cancel()
-        await asyncio.wait([pulse])
+        heartbeat.cancel()
+        await asyncio.wait([heartbeat])

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from subagents.git.status import State, Status
-from subagents.text import count
-from subagents.usage import Usage
+from subagents.base.text import count
+from subagents.core.usage import Usage
+from subagents.git.status import RepositoryState, Status
 
-_ORDER: tuple[State, ...] = ("blocked", "changed", "error", "clean")
+_ORDER: tuple[RepositoryState, ...] = ("blocked", "changed", "error", "clean")
 
 
 def dollars(cost: float | None) -> str:

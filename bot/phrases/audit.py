@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from subagents.control.audit import Entry
+from subagents.admin.audit import AuditEntry
 
 _UNANSWERED = {
     "timed_out": "No answer in time",
@@ -11,7 +11,7 @@ _UNANSWERED = {
 }
 
 
-def who_did_what(entry: Entry, mention: Callable[[str], str]) -> str:
+def who_did_what(entry: AuditEntry, mention: Callable[[str], str]) -> str:
     """`mention` shows a `user:ID`, `channel:ID` or `role:ID`."""
 
     def person(user_id: str | None) -> str:

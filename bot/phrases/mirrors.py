@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from bot import phrases
+from subagents.base.text import count
+from subagents.forges.github.checks import Checks
 from subagents.git.branches import Branch
 from subagents.git.status import Status
-from subagents.github.checks import Checks
 from subagents.mirrors.mirror import Mirror
 from subagents.mirrors.status import MirrorStatus
-from subagents.text import count
 
 
 def by_urgency(statuses: Sequence[Status]) -> list[Status]:

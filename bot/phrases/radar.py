@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from subagents.text import count, one_line
+from subagents.base.text import count, one_line
+from subagents.git.snapshots import Snapshot
+from subagents.git.status import Status
+from subagents.mirrors.status import MirrorStatus
+from subagents.team.radar.results import Line, Overlap, Unchecked
 
 if TYPE_CHECKING:
-    from subagents.git.status import Status
-    from subagents.mirrors.status import MirrorStatus
-    from subagents.radar.report import RadarReport
-    from subagents.radar.results import Line, Overlap, Unchecked
-    from subagents.sharing.snapshots import Snapshot
+    from subagents.team.radar.report import RadarReport
 
 UNMARKED = "Conflicts are not known yet. See"
 

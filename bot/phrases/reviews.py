@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from subagents.tasks.code_review import Review
-from subagents.text import count
+from subagents.base.text import count
+from subagents.errands.code_review import Review
 
 
 def verdict(review: Review) -> str:

@@ -1,8 +1,8 @@
 """The words for what an errand left unread. Plain text, not yet escaped."""
 
 from bot.phrases import dollars
-from subagents.runner.budget import Unread
-from subagents.text import count
+from subagents.base.text import count
+from subagents.runner.sizing import Unread
 
 
 def price_of(unread: Unread) -> str:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from datetime import date
 
 from bot.phrases import dollars
-from subagents.control.accounting import Totals, UsageReport
-from subagents.control.budgets import WARN_AT, Standing, money
-from subagents.text import count, one_line, shorten
+from subagents.admin.accounting import Totals, UsageReport
+from subagents.admin.budgets import WARN_AT
+from subagents.admin.caps import Standing, money
+from subagents.base.text import count, one_line, shorten
 
 WIDTH = 28
 _MAX_BARS = 14

@@ -7,9 +7,9 @@ import sys
 
 import typer
 
-from bot.terminal.directory import command_names, load_command
-from bot.terminal.output import discard, print_error, print_json
-from subagents.errors import GoferError, UsageError
+from bot.terminal.commands import command_names, load_command
+from bot.terminal.console.output import discard, print_error, print_json
+from subagents.base.errors import GoferError, UsageError
 
 _INTERRUPTED = 130
 
@@ -67,7 +67,7 @@ def _dispatch(arguments: list[str]) -> int:
         name, *rest = arguments
         code = load_command(name).main(rest, f"gofer {name}", standalone_mode=False)
     else:
-        from bot.terminal.chat.command import run_without_command
+        from bot.terminal.root import run_without_command
 
         code = run_without_command(arguments)
     return code if isinstance(code, int) else 0

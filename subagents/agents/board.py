@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from subagents.context import Context
-from subagents.errors import LimitError
+from subagents.base.errors import LimitError
+from subagents.engine import Context
 
 LONGEST_NOTE = 500
 MOST_NOTES = 50

@@ -7,22 +7,21 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from subagents.agents.result import AgentResult
-from subagents.agents.snapshot import Snapshot, stamp, take_snapshot
-from subagents.context import Context
-from subagents.engine import Engine
-from subagents.events import ModelCalled
-from subagents.flights import Flights
-from subagents.usage import Usage
+from subagents.base.concurrency import Flights
+from subagents.checkouts.file_states import FileStates, read_file_states, stamp
+from subagents.core.events import ModelCalled
+from subagents.core.usage import Usage
+from subagents.engine import Context, Engine, per_engine
+from subagents.runner.records import find_answer, keep_answer, record
 
 # Any other tool depends on more than the files: the board, the channel or a forge.
 _REPEATABLE = {"read_file", "list_files", "glob", "grep", "sub_agent_file_search"}
 
 
-class Snapshots(Flights[Snapshot]):
+@per_engine
+def _looks(_: Engine) -> Flights[FileStates]:
     """Siblings that start together look at the workspace once."""
-
-    def __init__(self, engine: Engine) -> None:
-        super().__init__()
+    return Flights()
 
 
 @dataclass(frozen=True)
@@ -36,24 +35,20 @@ class CacheEntry:
         """The entry for `question` as the files are now; None if their state is not known."""
         if _has_written(context):
             return None
-        settings, snapshots = context.settings, context.engine.service(Snapshots)
-        snapshot = await snapshots.share(context.span.parent, lambda: take_snapshot(context))
-        model = context.engine.runner.models(context)[0]
+        settings, looks = context.settings, _looks(context.engine)
+        states = await looks.share(context.span.parent, lambda: read_file_states(context))
+        model = context.model_names()[0]
         parts = (
             (context.caller.guild_id, context.scope.key, context.permissions.key),
             (model, settings.anthropic_base_url, settings.openai_base_url, settings.workspace),
-            (snapshot.fingerprint, question),
+            (states.fingerprint, question),
         )
         key = hashlib.sha256(ascii(parts).encode()).hexdigest()
-        return cls(context, key, model.name) if snapshot.is_complete else None
+        return cls(context, key, model.name) if states.is_complete else None
 
     async def recall(self, blank: AgentResult) -> AgentResult | None:
         context = self.context
-        store = await context.engine.store()
-        from subagents.runner.ledger import record
-        from subagents.store.answers import find_answer
-
-        found = await find_answer(store, self.key, context.settings)
+        found = await find_answer(context, self.key)
         if found is None:
             return None
         model, kept = found[0], json.loads(found[1])
@@ -61,7 +56,7 @@ class CacheEntry:
         if kept["files"] != await self._stamps(tuple(kept["files"])):
             return None
         usage = Usage(model, cached=True)
-        await record(store, context, ModelCalled(context.span, model, usage, 0, "", kept["text"]))
+        await record(context, ModelCalled(context.span, model, usage, 0, "", kept["text"]))
         return replace(blank, text=kept["text"], files_referenced=tuple(kept["files"]))
 
     async def keep(self, result: AgentResult) -> None:
@@ -69,11 +64,8 @@ class CacheEntry:
         is_sound = result.ok and result.usage.model == self.model and not context.span.notices
         if not is_sound or _has_written(context) or not _REPEATABLE.issuperset(result.tool_calls):
             return
-        store = await context.engine.store()
-        from subagents.store.answers import keep_answer
-
         kept = {"text": result.text, "files": await self._stamps(result.files_referenced)}
-        await keep_answer(store, context, self.key, self.model, json.dumps(kept))
+        await keep_answer(context, self.key, self.model, json.dumps(kept))
 
     async def _stamps(self, paths: tuple[str, ...]) -> dict[str, str]:
         workspace = self.context.settings.workspace
@@ -81,4 +73,4 @@ class CacheEntry:
 
 
 def _has_written(context: Context) -> bool:
-    return bool(context.workbench and context.workbench.changed)
+    return bool(context.workbench and context.workbench.changes.written)

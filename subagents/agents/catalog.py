@@ -4,17 +4,17 @@ import asyncio
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 
 from subagents.agents.definitions import MAX_FILE_BYTES, AgentFileError, parse_agent
-from subagents.agents.project import Folder, Project, Tree, projects_in
 from subagents.agents.types import BUILT_IN, STATELESS, AgentType
-from subagents.context import Context
-from subagents.errors import GitError, UsageError
-from subagents.files import read_regular
-from subagents.text import one_line, shorten
+from subagents.base.errors import GitError, UsageError
+from subagents.base.files import read_regular
+from subagents.base.fuzzy import nearest
+from subagents.base.text import one_line, shorten
+from subagents.engine import Context
+from subagents.inputs.files import Files, files_in_sight
 
 FOLDER = ".claude/agents"
 MOST_FILES = 200
@@ -36,9 +36,9 @@ class Catalog:
         if agent := self.get(name):
             return agent
         typed = shorten(one_line(name), 64)
-        nearest = get_close_matches(typed.casefold(), self.agents, n=8, cutoff=0)
+        likely = nearest(typed, self.agents, 8)
         raise UsageError(
-            " ".join([f"No agent is called {typed}. Try {', '.join(nearest)}.", *self.problems[:3]])
+            " ".join([f"No agent is called {typed}. Try {', '.join(likely)}.", *self.problems[:3]])
         )
 
     def add(self, data: bytes, shown: str) -> None:
@@ -56,9 +56,9 @@ class Catalog:
 
 async def load_catalog(context: Context) -> Catalog:
     """Of two agents with one name, the first found is kept."""
-    projects = projects_in(context)
-    trees = [project for project in projects if isinstance(project, Tree)]
-    paths: list[tuple[Project, str]] = await asyncio.to_thread(lambda: list(_on_disk(projects)))
+    projects = files_in_sight(context)
+    trees = [project for project in projects if not project.is_on_disk]
+    paths: list[tuple[Files, str]] = await asyncio.to_thread(lambda: list(_on_disk(projects)))
     for tree, listed in zip(trees, await asyncio.gather(*map(_in_tree, trees)), strict=True):
         paths += [(tree, path) for path in listed]
     files = [
@@ -84,9 +84,9 @@ def _key(name: str) -> str:
     return "-".join(name.removeprefix("@").casefold().split())
 
 
-def _on_disk(projects: list[Project]) -> Iterator[tuple[Project, str]]:
+def _on_disk(projects: list[Files]) -> Iterator[tuple[Files, str]]:
     for project in projects:
-        if isinstance(project, Folder):
+        if project.is_on_disk:
             for path in _markdown_in(project.root / FOLDER):
                 yield project, str(path.relative_to(project.root))
 
@@ -96,7 +96,8 @@ def _markdown_in(folder: Path) -> list[Path]:
     return sorted(Path(at, name) for at, _, names in walk for name in names if _is_markdown(name))
 
 
-async def _in_tree(tree: Tree) -> list[str]:
+async def _in_tree(tree: Files) -> list[str]:
+    assert tree.repository
     revision = tree.repository.revision or "HEAD"
     try:
         output = await tree.repository.git("ls-tree", "-rz", "--name-only", revision, "--", FOLDER)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from subagents.agents.frontmatter import as_list, as_text, as_word, blocks_in
 from subagents.agents.types import DEFAULT_TURNS, MOST_TURNS, AgentType
-from subagents.errors import UsageError
-from subagents.files import read_regular
+from subagents.base.errors import UsageError
+from subagents.base.files import read_regular
+from subagents.base.text import decode, one_line, shorten, strip_colours
 from subagents.permissions.rules import parse_rule, tool_name
-from subagents.text import decode, one_line, shorten, strip_colours
 
 MAX_FILE_BYTES = 100_000
 

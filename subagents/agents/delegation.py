@@ -1,21 +1,26 @@
-"""The tools by which agents hand work to each other."""
+"""Starting a subagent, and the tools by which agents hand work to each other."""
 
 import asyncio
+import json
 import time
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from subagents.agents.board import NewNote, NoArguments
-from subagents.agents.job import Assignment
-from subagents.agents.reports import LONGEST_REPORT, as_json, describe, synthesize
+from subagents.agents.catalog import Catalog, load_catalog
+from subagents.agents.job import Assignment, Job, delegate
 from subagents.agents.result import AgentResult
-from subagents.agents.running import delegate
-from subagents.agents.team import Position
-from subagents.agents.types import STATELESS
-from subagents.context import Context
-from subagents.errors import GoferError, UsageError
-from subagents.text import shorten
+from subagents.agents.team import Position, Team
+from subagents.agents.types import DELEGATION, STATELESS, AgentType
+from subagents.base.errors import GoferError, UsageError
+from subagents.base.text import shorten
+from subagents.core.usage import Usage
+from subagents.engine import Context
+from subagents.permissions.chain import Effect
+from subagents.settings.schema import Settings
 from subagents.tools.catalog import builtin_tools
 from subagents.tools.tool import Tool
 
@@ -26,7 +31,7 @@ class SubagentCall:
 
 
 @dataclass(frozen=True)
-class OneTask:
+class OneAssignment:
     agent_type: str
     task: str
     max_turns: int | None = None
@@ -39,23 +44,25 @@ class TaskCall:
         default=None, metadata={"description": "The whole job: the agent sees nothing else."}
     )
     max_turns: int | None = None
-    parallel_tasks: list[OneTask] | None = None
+    parallel_tasks: list[OneAssignment] | None = None
 
 
-def tools_for(context: Context, position: Position) -> list[Tool[Any]]:
+def tools_for(settings: Settings, position: Position) -> list[Tool[Any]]:
     """Every tool, bound to an agent's position. Its permissions decide which it is offered."""
+    # Handing work on only reads: each of the subagent's own calls is checked by itself.
     board = position.team.board
     kinds = "\n".join(
         f"- {agent.name}: {shorten(' '.join(agent.description.split()), 200)}"
         for agent in position.team.catalog.agents.values()
     )
     return [
-        *builtin_tools(context.settings),
+        *builtin_tools(settings),
         Tool(
             name="subagent",
             description="Hand one self-contained job to a fresh agent with your tools, and get a "
             "short report. What it reads stays out of your context.",
             arguments=SubagentCall,
+            effect="reads",
             function=partial(call_subagent, position),
         ),
         Tool(
@@ -63,21 +70,30 @@ def tools_for(context: Context, position: Position) -> list[Tool[Any]]:
             description="Run an agent (agent_type and task), or several independent ones at once "
             f"(parallel_tasks), never both. Only `completed` is a success. Types:\n{kinds}",
             arguments=TaskCall,
+            effect="reads",
             function=partial(call_task, position),
         ),
         Tool(
             name="post_note",
             description="Leave a short note for the agents working beside you.",
             arguments=NewNote,
+            effect="reads",
             function=board.post,
         ),
         Tool(
             name="read_notes",
             description="Read the notes left by the agents working beside you.",
             arguments=NoArguments,
+            effect="reads",
             function=board.read,
         ),
     ]
+
+
+def effects(settings: Settings) -> dict[str, Effect]:
+    """The effect of every tool that there is, by its name."""
+    position = Position(Team(settings, Catalog(), tools_for))
+    return {tool.name: tool.effect for tool in tools_for(settings, position)}
 
 
 async def call_subagent(caller: Position, context: Context, call: SubagentCall) -> str:
@@ -95,7 +111,7 @@ async def call_task(caller: Position, context: Context, call: TaskCall) -> str:
     if is_single == bool(call.parallel_tasks):
         raise UsageError("Give either agent_type and task, or parallel_tasks: exactly one of them.")
     if is_single:
-        task = OneTask(call.agent_type or "", call.task or "", call.max_turns)
+        task = OneAssignment(call.agent_type or "", call.task or "", call.max_turns)
         result = await _one(caller, context, task)
         report = as_json(describe(result))
         if not result.ok:
@@ -112,7 +128,7 @@ async def call_task(caller: Position, context: Context, call: TaskCall) -> str:
     return as_json({"results": list(map(describe, results)), "synthesis": synthesis})
 
 
-async def _one(caller: Position, context: Context, task: OneTask) -> AgentResult:
+async def _one(caller: Position, context: Context, task: OneAssignment) -> AgentResult:
     try:
         if not task.task.strip():
             raise UsageError("The task is empty. Say what the agent should do.")
@@ -123,3 +139,82 @@ async def _one(caller: Position, context: Context, task: OneTask) -> AgentResult
         name = shorten(task.agent_type, 64)
         return AgentResult(agent=name, label="", status="error", error=str(error))
     return await delegate(context, caller, Assignment(agent, task.task, task.max_turns))
+
+
+LONGEST_REPORT = 20_000
+_MOST_FILES_LISTED = 40
+
+
+def describe(result: AgentResult) -> dict[str, Any]:
+    described = {
+        "agent_type": result.agent,
+        "label": result.label,
+        "status": result.status,
+        "error": result.error,
+        "report" if result.ok else "partial_findings": shorten(result.text, LONGEST_REPORT),
+        "seconds": round(result.seconds, 1),
+        "turns": result.turns,
+        "files_referenced": list(result.files_referenced[:_MOST_FILES_LISTED]),
+        "files_modified": list(result.files_modified[:_MOST_FILES_LISTED]) or None,
+        "tool_calls": result.tool_calls,
+        "cached": result.usage.cached or None,
+        "notices": list(result.notices) or None,
+    }
+    spent = {"tokens": result.usage.tokens, "cost_usd": result.usage.cost_usd}
+    return {key: value for key, value in described.items() if value not in (None, "")} | spent
+
+
+def synthesize(results: list[AgentResult], seconds: float) -> dict[str, Any]:
+    total = Usage()
+    for result in results:
+        total.add(result.usage)
+    readers = Counter(path for result in results for path in result.files_referenced)
+    writers = Counter(path for result in results for path in result.files_modified)
+    return {
+        "completed": sum(result.ok for result in results),
+        "failed": sum(not result.ok for result in results),
+        "seconds": round(seconds, 1),
+        "turns": sum(result.turns for result in results),
+        "tool_calls": sum(sum(result.tool_calls.values()) for result in results),
+        "tokens": total.tokens,
+        "cost_usd": total.cost_usd,
+        "files_referenced_by_several": _shared(readers),
+        "files_modified_by_several": _shared(writers),
+    }
+
+
+def _shared(counts: Counter[str]) -> list[str]:
+    return [path for path, agents in counts.most_common(_MOST_FILES_LISTED) if agents > 1]
+
+
+def as_json(value: dict[str, Any]) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+async def run_agent(
+    context: Context,
+    agent: AgentType,
+    prompt: str,
+    *,
+    instructions: str = "",
+    tools: Sequence[str] | None = None,
+    max_turns: int | None = None,
+    label: str = "",
+) -> AgentResult:
+    """Run an agent that leads a team of its own. A failure is in the result, not raised.
+
+    `instructions` are added to the type's own, and `tools` narrows its tools. It delegates
+    only if `tools` names `subagent` or `task`. `context.model` overrides its model.
+    """
+    if tools is None:
+        permissions = context.permissions.narrowed(deny=DELEGATION)
+    else:
+        permissions = context.permissions.narrowed(tools=tools)
+    catalog = await load_catalog(context) if permissions.offers("task", "reads") else Catalog()
+    if instructions:
+        agent = replace(agent, instructions=f"{agent.instructions}\n\n{instructions}")
+    job = Job(
+        Position(Team(context.settings, catalog, tools_for)),
+        Assignment(agent, prompt, max_turns, label),
+    )
+    return await job.run(replace(context, permissions=permissions))

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from subagents.agents.limits import TokenLimit
 from subagents.agents.types import DELEGATION, STATELESS, AgentType
-from subagents.context import Context
-from subagents.errors import UsageError
-from subagents.runner.models import choose_models, parse_model
-from subagents.text import one_line, shorten
+from subagents.base.errors import UsageError
+from subagents.base.text import one_line, shorten
+from subagents.engine import Context
+from subagents.settings.model_names import parse_model
+from subagents.settings.models import choose_models
 
 
 def inherit(caller: Context, agent: AgentType, depth: int) -> Context:

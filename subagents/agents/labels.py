@@ -1,17 +1,17 @@
-"""Two words that stand for a task."""
+"""Two words that stand for an assignment."""
 
 import re
 import unicodedata
 
-from subagents.text import shorten
+from subagents.base.text import shorten
 
 _STOP_WORDS = {"the", "a", "an", "to", "for", "and", "of", "in"}
 _LONGEST_WORD = 20
 
 
-def label_for(task: str) -> str:
+def label_for(prompt: str) -> str:
     """`Refactor Utils` for "refactor the utils": the first two words that are not stop words."""
-    words = [word for word in map(_bare, task[:1000].split()) if word]
+    words = [word for word in map(_bare, prompt[:1000].split()) if word]
     telling = [word for word in words if word.lower() not in _STOP_WORDS]
     chosen = [shorten(word, _LONGEST_WORD) for word in (telling or words)[:2]]
     return " ".join(word.capitalize() for word in chosen) or "Task"

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from subagents.errors import LimitError
-from subagents.events import ApprovalAnswered, ApprovalNeeded, Event
-from subagents.usage import Call
+from subagents.base.errors import LimitError
+from subagents.core.events import ApprovalAnswered, ApprovalNeeded, Event
+from subagents.core.limits import Call
 
 
 class TokenLimit:

@@ -16,15 +16,14 @@ from pydantic_ai.messages import (
     UserContent,
 )
 
-from subagents.agents.events import TurnStarted
-from subagents.agents.result import Status
+from subagents.agents.result import AgentStatus
 from subagents.agents.team import Position
-from subagents.context import Context
-from subagents.permissions import WRITING_TOOLS
+from subagents.base.text import estimate_tokens, shorten
+from subagents.core.events import TurnStarted
+from subagents.engine import Context
 from subagents.runner.gate import Gate
 from subagents.runner.messages import text_of
 from subagents.runner.prompt import Image
-from subagents.text import estimate_tokens, shorten
 from subagents.tools.tool import Tool
 from subagents.tools.toolset import RETRIES, equip
 
@@ -63,7 +62,7 @@ class Loop:
 
     async def run(
         self, text: str, images: Sequence[Image] = (), history: Sequence[ModelMessage] = ()
-    ) -> Status:
+    ) -> AgentStatus:
         pictures = [BinaryContent(image.data, media_type=image.media_type) for image in images]
         prompt: str | list[UserContent] = [text, *pictures] if pictures else text
         limits = UsageLimits(request_limit=None)
@@ -80,8 +79,6 @@ class Loop:
                             return "out_of_turns"
                         await self._begin_turn()
                         unsent = []
-                    elif Agent.is_call_tools_node(node):
-                        await self._before_tools(node.model_response)
                     node = await run.next(node)
                 self.answer = node.data.output.strip()
         except AgentRunError:  # The gate raises its own errors, so this is a second blank reply.
@@ -100,7 +97,7 @@ class Loop:
         calls, results = {}, []
         for part in (part for message in self.messages for part in message.parts):
             if isinstance(part, ToolCallPart):
-                call = self._context.engine.redact(f"{part.tool_name} {part.args_as_json_str()}")
+                call = self._context.redact(f"{part.tool_name} {part.args_as_json_str()}")
                 calls[part.tool_call_id] = shorten(call, 120)
             elif isinstance(part, ToolReturnPart) and part.outcome == "success":
                 found = shorten(part.model_response_str(), _FADED_LENGTH)
@@ -111,11 +108,6 @@ class Loop:
         await self._position.sit()
         self.turns += 1
         self._context.emit(TurnStarted(self._context.span, self.turns, self._max_turns))
-
-    async def _before_tools(self, response: ModelResponse) -> None:
-        watch = self._position.team.watch
-        if watch and any(call.tool_name in WRITING_TOOLS for call in response.tool_calls):
-            await watch.begin()
 
     async def _fade(self, messages: list[ModelMessage]) -> list[ModelMessage]:
         """Within one long run, old tool results give way before the model's window is full."""

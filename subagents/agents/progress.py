@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from subagents.agents.events import AgentQueued, TurnStarted
 from subagents.agents.labels import label_for
-from subagents.events import (
+from subagents.core.events import (
+    AgentQueued,
     ApprovalAnswered,
     ApprovalNeeded,
     Event,
@@ -17,10 +17,11 @@ from subagents.events import (
     TextArrived,
     ToolFinished,
     ToolStarted,
+    TurnStarted,
 )
-from subagents.usage import Usage
+from subagents.core.usage import Usage
 
-State = Literal["pending", "running", "completed", "error"]
+StepState = Literal["pending", "running", "completed", "error"]
 
 
 @dataclass(eq=False)
@@ -28,7 +29,7 @@ class Step:
     """A subagent, an errand, or the turn that they work for."""
 
     span: Span
-    state: State = "running"
+    state: StepState = "running"
     # Both are 0 for an errand, which has no turns.
     turn: int = 0
     max_turns: int = 0

@@ -4,23 +4,23 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
-from subagents.events import (
+from subagents.core.events import (
     ApprovalAnswered,
     Event,
     FileProduced,
     FileTouched,
     ToolFinished,
 )
-from subagents.usage import Usage
+from subagents.core.usage import Usage
 
-Status = Literal["completed", "out_of_turns", "timed_out", "empty", "error"]
+AgentStatus = Literal["completed", "out_of_turns", "timed_out", "empty", "error"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class AgentResult:
     agent: str
     label: str
-    status: Status
+    status: AgentStatus
     # Its report. If it did not complete, what it had found by then.
     text: str = ""
     error: str | None = None
@@ -39,7 +39,7 @@ class AgentResult:
         return self.status == "completed"
 
 
-class Tally:
+class ToolActivity:
     """Listens to a step and all below it, and keeps what their tools did."""
 
     def __init__(self) -> None:

@@ -1,18 +1,23 @@
 """What the agents of one run share, and each one's position among them."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from subagents.agents.board import Board
 from subagents.agents.catalog import Catalog
-from subagents.agents.watch import Watch
-from subagents.errors import LimitError
+from subagents.base.errors import LimitError
 from subagents.settings import Settings
+from subagents.tools.tool import Tool
+
+# Every tool, bound to an agent's position. Some of them start agents, which need tools in turn.
+Equipment = Callable[[Settings, "Position"], list[Tool[Any]]]
 
 
 class Team:
-    def __init__(self, settings: Settings, catalog: Catalog, watch: Watch | None = None) -> None:
-        self.catalog, self.watch, self.board = catalog, watch, Board()
+    def __init__(self, settings: Settings, catalog: Catalog, tools_for: Equipment) -> None:
+        self.catalog, self.tools_for, self.board = catalog, tools_for, Board()
         at_once = settings.max_concurrent_subagents if settings.enable_parallel_subagents else 1
         self.seats = asyncio.Semaphore(at_once)
         self._most_calls, self._calls = settings.max_subagent_calls, 0

@@ -1,1 +1,1 @@
-"""Conversations with the chat agent. Discord and the terminal both drive them through `runs`."""
+"""Conversations with the chat agent. Discord and the terminal both drive them through `queue`."""

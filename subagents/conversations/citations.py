@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 
-from subagents.agents.project import Project, projects_in
-from subagents.context import Context
-from subagents.errors import GitError
-from subagents.text import decode, shorten
+from subagents.base.errors import GitError
+from subagents.base.text import decode, shorten
+from subagents.engine import Context
+from subagents.inputs.files import Files, files_in_sight
 
 _CITATION = re.compile(r"(?<![\w./:@-])(?:\./)?([\w.-][\w./-]{0,200}\.[A-Za-z]\w{0,9}):(\d{1,7})\b")
 _MOST_CHECKED = 20
@@ -17,7 +17,7 @@ _LARGEST_FILE = 2_000_000
 
 async def check_citations(context: Context, text: str, referenced: Collection[str]) -> None:
     """Places that do not exist become a notice. `referenced` explains a shortened path."""
-    projects, wrong = projects_in(context), []
+    projects, wrong = files_in_sight(context), []
     for path, line in list(dict.fromkeys(_CITATION.findall(text)))[:_MOST_CHECKED]:
         meant = [path, *(known for known in referenced if known.endswith(f"/{path}"))]
         meant += [project.prefix + path for project in projects[:_MOST_PROJECTS_TRIED]]
@@ -30,7 +30,7 @@ async def check_citations(context: Context, text: str, referenced: Collection[st
         context.span.notice(f"The answer names places that could not be found here: {names}.")
 
 
-async def _line_count(projects: list[Project], path: str) -> int:
+async def _line_count(projects: list[Files], path: str) -> int:
     holders = [project for project in projects if path.startswith(project.prefix)]
     if holder := max(holders, key=lambda project: len(project.prefix), default=None):
         with suppress(GitError):

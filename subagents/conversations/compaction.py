@@ -7,14 +7,14 @@ from pydantic_ai.messages import ModelMessage, ModelResponse
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from subagents.agents.running import run_agent
+from subagents.agents.delegation import run_agent
 from subagents.agents.types import AgentType
-from subagents.context import Context
+from subagents.base.text import count, shorten
 from subagents.conversations.history import History, PastTurn
 from subagents.conversations.sight import sight_of
+from subagents.engine import Context
 from subagents.runner.messages import text_of
 from subagents.store.turns import SummaryRow
-from subagents.text import count, shorten
 
 COMPACT = AgentType(
     name="compact",
@@ -57,7 +57,7 @@ async def compacted(context: Context, key: str, history: History) -> History:
         sight=sight_of(context.scope),
         text=result.text,
     )
-    await (await context.engine.store()).write(lambda session: _replace_summary(session, row))
+    await context.database.write(lambda session: _replace_summary(session, row))
     return History(row.text, row.turns, recent)
 
 

@@ -18,13 +18,13 @@ from pydantic_ai.messages import (
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from subagents.context import Context
+from subagents.base.text import count, estimate_tokens, shorten
 from subagents.conversations.message import spoken
 from subagents.conversations.sight import may_see
+from subagents.engine import Context
 from subagents.runner.messages import text_of
 from subagents.secrets.redaction import Redactor
 from subagents.store.turns import SummaryRow, TurnRow
-from subagents.text import count, estimate_tokens, shorten
 
 _IMAGE_TOKENS = 1600
 # A message that no model answered may be the reason why, so it must not come back whole.
@@ -80,10 +80,12 @@ async def load_history(context: Context, key: str, before: datetime) -> History:
         stale = [summary.id for summary in summaries if not existing.issuperset(summary.turns)]
         return history, len(earlier) - len(visible), stale
 
-    store = await context.engine.store()
-    history, hidden, stale = await store.read(load)
+    database = context.database
+    history, hidden, stale = await database.read(load)
     if stale:  # They tell of turns that have aged out, or whose author asked to be forgotten.
-        await store.write(lambda s: s.execute(delete(SummaryRow).where(SummaryRow.id.in_(stale))))
+        await database.write(
+            lambda s: s.execute(delete(SummaryRow).where(SummaryRow.id.in_(stale)))
+        )
     if hidden:
         context.span.notice(
             f"Left out {count(hidden, 'earlier turn')} that had other repositories in sight."

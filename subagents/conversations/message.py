@@ -5,12 +5,12 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from subagents.context import Context
-from subagents.errors import UsageError
-from subagents.events import FileProduced
-from subagents.reading.material import Material
-from subagents.text import shorten
-from subagents.usage import Usage
+from subagents.base.errors import UsageError
+from subagents.base.text import shorten
+from subagents.core.events import FileProduced
+from subagents.core.usage import Usage
+from subagents.engine import Context
+from subagents.inputs.material import Material
 
 LONGEST_MESSAGE = 100_000
 # For all of a message's attachments together.

@@ -1,22 +1,20 @@
 """Stored conversations as people see them, and the runs that a crash left behind."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from subagents.context import Context
-from subagents.conversations.presence import forget_process, is_alive
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from subagents.base.text import shorten
 from subagents.conversations.sight import may_see
-from subagents.engine import Engine
+from subagents.core.usage import Usage
+from subagents.engine import Context, Engine
+from subagents.monitoring.presence import bury, census
 from subagents.settings import Settings
-from subagents.text import shorten
-from subagents.usage import Usage
-
-if TYPE_CHECKING:
-    from sqlalchemy.orm import Session
+from subagents.store.turns import TurnRow
 
 
 @dataclass(frozen=True)
@@ -49,12 +47,9 @@ class Interrupted:
 
 async def list_conversations(context: Context, limit: int = 20) -> list[Conversation]:
     """Those that the caller spoke in, in this server and workspace. The latest comes first."""
-    if not context.engine.has_store:
+    if not context.database.exists:
         return []
-    store, caller = await context.engine.store(), context.caller
-    from sqlalchemy import func, select
-
-    from subagents.store.turns import TurnRow
+    database, caller = context.database, context.caller
 
     def find(session: Session) -> list[Conversation]:
         query = select(
@@ -74,17 +69,14 @@ async def list_conversations(context: Context, limit: int = 20) -> list[Conversa
                 found[key] = Conversation(key, shorten(known.title, 80), known.turns + 1, at)
         return list(reversed(found.values()))[:limit]
 
-    return await store.read(find)
+    return await database.read(find)
 
 
 async def transcript(context: Context, key: str) -> list[StoredTurn]:
     """The turns that the caller may see, oldest first. Compaction takes none of them away."""
-    if not context.engine.has_store:
+    if not context.database.exists:
         return []
-    store = await context.engine.store()
-    from sqlalchemy import select
-
-    from subagents.store.turns import TurnRow
+    database = context.database
 
     def read(session: Session) -> list[StoredTurn]:
         _mark_interrupted(session, context.settings)
@@ -103,19 +95,16 @@ async def transcript(context: Context, key: str) -> list[StoredTurn]:
             if may_see(context.scope, row.sight)
         ]
 
-    return await store.write(read)
+    return await database.write(read)
 
 
 async def claim_interrupted(
     engine: Engine, is_mine: Callable[[str | None], bool] = lambda guild_id: True
 ) -> list[Interrupted]:
     """Mark the runs of dead processes, and give those that are still shown as running, once."""
-    if not engine.has_store:
+    if not engine.database.exists:
         return []
-    store = await engine.store()
-    from sqlalchemy import select
-
-    from subagents.store.turns import TurnRow
+    database = engine.database
 
     def claim(session: Session) -> list[Interrupted]:
         _mark_interrupted(session, engine.settings)
@@ -127,15 +116,12 @@ async def claim_interrupted(
                 row.place = None
         return claimed
 
-    return await store.write(claim)
+    return await database.write(claim)
 
 
 def _mark_interrupted(session: Session, settings: Settings) -> None:
-    from sqlalchemy import select
-
-    from subagents.store.turns import TurnRow
-
-    running = session.scalars(select(TurnRow).filter_by(status="running"))
-    for row in [row for row in running if not is_alive(settings, row.process, row.alive_at)]:
+    living, _ = census(session, settings)
+    running = select(TurnRow).filter_by(status="running").where(TurnRow.process.not_in(living))
+    for row in session.scalars(running).all():
         row.status = "interrupted"
-        forget_process(settings, row.process)
+        bury(session, settings, [row.process])

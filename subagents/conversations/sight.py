@@ -1,7 +1,7 @@
 """Who may be shown a stored turn: only someone who sees everything that its author saw."""
 
+from subagents.core.scope import Scope
 from subagents.git.checkout import Checkout
-from subagents.scope import Scope
 
 _WORKSPACE = "*"
 
@@ -16,7 +16,5 @@ def may_see(scope: Scope, sight: list[str]) -> bool:
 
 
 def _seen(scope: Scope, *, with_checkouts: bool) -> set[str]:
-    from subagents.mirrors.bindings import binding_key
-
     listed = (it for it in scope.repositories if with_checkouts or not isinstance(it, Checkout))
-    return {*map(binding_key, listed), *([_WORKSPACE] if scope.whole_workspace else [])}
+    return {*(one.key for one in listed), *([_WORKSPACE] if scope.whole_workspace else [])}

@@ -10,25 +10,24 @@ from pydantic_ai.messages import ModelMessage
 from subagents.agents.catalog import load_catalog
 from subagents.agents.delegation import tools_for
 from subagents.agents.guidance import describe_workspace
-from subagents.agents.job import Assignment
+from subagents.agents.job import Assignment, delegate
 from subagents.agents.loop import Loop
-from subagents.agents.result import Tally
-from subagents.agents.running import delegate
+from subagents.agents.result import ToolActivity
 from subagents.agents.team import Position, Team
 from subagents.agents.types import DELEGATION
-from subagents.agents.watch import Watch
-from subagents.context import Context
+from subagents.base.errors import GoferError, LimitError, ModelError, UsageError
+from subagents.base.text import count
+from subagents.checkouts.workbench import Workbench
 from subagents.conversations.addressing import addressee
 from subagents.conversations.citations import check_citations
 from subagents.conversations.compaction import compacted
 from subagents.conversations.history import exchange, load_history, to_stored
 from subagents.conversations.message import Answer, Message, attached, spoken
-from subagents.errors import GoferError, LimitError, ModelError, UsageError
-from subagents.events import Span
-from subagents.reading.material import combine, visible_images
+from subagents.core.events import Span
+from subagents.engine import Context
+from subagents.inputs.material import combine, visible_images
 from subagents.runner.prompt import Image
-from subagents.text import count
-from subagents.tools.workbench import open_workbench
+from subagents.tools.execution import open_workbench
 
 INSTRUCTIONS = """\
 You are Gofer, and you run errands for a software team. Several people may be talking to you: each \
@@ -49,7 +48,8 @@ class Turn:
 
     def __init__(self, context: Context, key: str, message: Message, at: datetime) -> None:
         self._context, self._key, self._message, self._at = context, key, message, at
-        self._tally, self._watch = Tally(), Watch(context)
+        self._activity = ToolActivity()
+        self._workbench: Workbench | None = None
         self._span = Span("chat")
         self._ending = Answer(status="stopped", error="Stopped before it was done.")
         self._messages: list[ModelMessage] = []
@@ -58,36 +58,37 @@ class Turn:
 
     async def take(self) -> None:
         try:
-            async with self._context.listening(self._tally).step("chat") as step:
+            async with self._context.listening(self._activity).step("chat") as step:
                 self._span = step.span
                 async with open_workbench(step) as equipped:
+                    self._workbench = equipped.workbench
                     await self._respond(equipped)
-                await check_citations(step, self._text, self._tally.referenced)
+                await check_citations(step, self._text, self._activity.referenced)
             self._ending = Answer(status="success")
         except GoferError as error:
-            self._ending = Answer(status="error", error=self._context.engine.redact(str(error)))
+            self._ending = Answer(status="error", error=self._context.redact(str(error)))
 
     async def answer(self) -> Answer:
-        span, tally = self._span, self._tally
+        span, activity, workbench = self._span, self._activity, self._workbench
         return replace(
             self._ending,
             text=self._text,
             usage=replace(span.usage, model=self._model or span.usage.model),
             seconds=span.seconds,
-            files_modified=tuple(await self._watch.changed(tally.modified)),
-            files=tuple(tally.produced),
+            files_modified=tuple(await workbench.changes.different_now() if workbench else ()),
+            files=tuple(activity.produced),
             notices=tuple(span.notices),
-            unapproved=tuple(sorted(tally.unapproved)),
+            unapproved=tuple(sorted(activity.unapproved)),
             trace_id=span.id if span.usage.model_calls or span.usage.cached else "",
         )
 
     async def stored(self) -> list[dict[str, Any]]:
-        return await asyncio.to_thread(to_stored, self._messages, self._context.engine.redact)
+        return await asyncio.to_thread(to_stored, self._messages, self._context.redact)
 
     async def _respond(self, context: Context) -> None:
-        model = str(context.engine.runner.models(context, "chat")[0])
+        model = str(context.model_names("chat")[0])
         catalog = await load_catalog(context)
-        position = Position(Team(context.settings, catalog, self._watch), model=model)
+        position = Position(Team(context.settings, catalog, tools_for), model=model)
         agent, text = addressee(self._message, catalog)
         images: tuple[Image, ...] = ()
         if pictured := [item for item in self._message.attachments if item.images]:
@@ -101,14 +102,16 @@ class Turn:
         elif not (text.strip() or documents or images):
             raise UsageError(f"Say what {agent.name} should do, after its name.")
         else:
-            task = text.encode(errors="backslashreplace").decode() + documents
-            assignment = Assignment(agent, task, images=images, stream=True)
+            asked = text.encode(errors="backslashreplace").decode() + documents
+            assignment = Assignment(agent, asked, images=images, stream=True)
             await self._pass_on(context, position, prompt, assignment)
 
     async def _pass_on(
         self, context: Context, position: Position, prompt: str, assignment: Assignment
     ) -> None:
-        if not context.settings.max_subagent_depth or not context.permissions.offers("task"):
+        if not context.settings.max_subagent_depth or not context.permissions.offers(
+            "task", "reads"
+        ):
             raise UsageError("Subagents are turned off here. Ask without naming one.")
         result = await delegate(context, position, assignment)
         self._text, self._messages = result.text, exchange(prompt, result.text)
@@ -126,7 +129,7 @@ class Turn:
         said = " ".join([history.summary, *(turn.prompt for turn in history.turns), prompt])
         instructions = f"{INSTRUCTIONS}\n\n{await describe_workspace(context, said)}"
         gate = await context.engine.runner.gate(context, "chat", stream=True)
-        tools = tools_for(context, position)
+        tools = tools_for(settings, position)
         loop = Loop(context, position, gate, instructions, tools, max_turns=settings.max_chat_turns)
         try:
             status = await loop.run(prompt, images, history.messages())

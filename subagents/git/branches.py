@@ -1,24 +1,19 @@
 """A repository's default branch, and the branches that still have work to bring to it."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from subagents.base.text import readable
 from subagents.git.divergence import as_lines, read_history, walk_history
 from subagents.git.layout import layout_of
 from subagents.git.repository import Repository
 from subagents.git.squashes import Fingerprints, landed_tips
 from subagents.git.status import Commit, parse_commit
-from subagents.text import readable
-
-if TYPE_CHECKING:
-    from subagents.engine import Engine
+from subagents.secrets.redaction import Redactor
 
 _LOCAL, _REMOTE = "refs/heads/", "refs/remotes/"
 _USUAL_DEFAULTS = (
@@ -69,9 +64,8 @@ class _Known:
 class BranchReader:
     """Lists branches with one git call, and works out only those whose commit is new to it."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._seconds = engine.settings.branch_days * 86400
-        self._redact = engine.redact
+    def __init__(self, days: float, redact: Redactor) -> None:
+        self._seconds, self._redact = days * 86400, redact
         self._known: dict[Path, _Known] = defaultdict(_Known)
 
     async def read(self, repository: Repository) -> Branches:

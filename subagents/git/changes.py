@@ -2,7 +2,7 @@
 
 import re
 
-from subagents.errors import UsageError
+from subagents.base.errors import UsageError
 from subagents.git.layout import layout_of, plain_head
 from subagents.git.repository import Changes, Repository
 

@@ -1,27 +1,21 @@
 """A repository in the workspace: a working tree, or a bare clone that someone keeps there."""
 
-from __future__ import annotations
-
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
-from subagents.errors import GitError
-from subagents.files import read_regular
-from subagents.git.command import explain_failure, run_git
+from subagents.base.errors import GitError
+from subagents.base.files import read_regular
+from subagents.git.command import explain_failure, run_git, script
 from subagents.git.environment import git_environment
 from subagents.git.filters import Survey, confined_to, filter_overrides, survey
 from subagents.git.layout import Layout
 from subagents.git.private_index import private_index
-from subagents.git.repository import Changes, Repository
-from subagents.git.scripts import script
+from subagents.git.repository import Repository
 from subagents.git.status import Commit, Status, parse_status
-
-if TYPE_CHECKING:
-    from subagents.context import Context
 
 _ODD_HEAD = b"ref: refs/heads/(detached)\n"
 _FILTERS_NOTE = "its own filters were not run, so filtered files may look changed"
@@ -43,11 +37,6 @@ class Checkout(Repository):
 
     async def surveyed(self) -> Self:
         return replace(self, filters=await self._filters())
-
-    async def changes(self, context: Context, spec: str | None = None) -> Changes:
-        from subagents.git.changes import named_changes, uncommitted_changes
-
-        return await (named_changes(self, spec) if spec else uncommitted_changes(self))
 
     async def status(self) -> Status:
         found, index, fetched_at = await asyncio.to_thread(self._look)

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Container, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
-from subagents.errors import GitError
-from subagents.process import MAX_OUTPUT_BYTES, Consumer, Output, run_process
-from subagents.text import shorten
+from subagents.base.errors import GitError
+from subagents.base.process import MAX_OUTPUT_BYTES, Consumer, Output, run_process
+from subagents.base.text import shorten
 
 _MISSING_GIT = "git is not installed or not on PATH; install git 2.39 or later"
 _EXPLANATIONS = {
@@ -79,3 +80,11 @@ def explain_failure(stderr: str, folder: Path) -> str:
     line = next((line for line in lines if line.startswith(("fatal:", "error:"))), lines[0])
     line = re.sub(r"^(?:fatal|error|warning): ", "", line).replace(f"{folder}/", "")
     return shorten(_ABSOLUTE_PATH.sub("…/", line), 200)
+
+
+@cache
+def script(name: str) -> str:
+    """The path of a script: beside the package in a checkout, inside it in a wheel."""
+    package = Path(__file__).resolve().parent.parent
+    shipped = package / "scripts" / name
+    return str(shipped if shipped.exists() else package.parent / "scripts" / name)

@@ -17,7 +17,7 @@ class Divergence:
 
 
 @dataclass(frozen=True)
-class History:
+class BranchHistory:
     """What the default branch and some others do not all share."""
 
     branches: dict[str, Divergence]
@@ -46,13 +46,13 @@ async def walk_history(repository: Repository, head: str, tips: Sequence[str]) -
     return f"{walk.text}\n{floor}".strip()
 
 
-def read_history(walk: str, head: str, tips: Sequence[str]) -> History:
+def read_history(walk: str, head: str, tips: Sequence[str]) -> BranchHistory:
     """Git 2.41's `%(ahead-behind)`, which 2.39 lacks: each tip's bit flows to its ancestors."""
     branches = [Divergence() for _ in tips]
     default = 1 << len(tips)
     reach = defaultdict(int, {tip: 1 << index for index, tip in enumerate(tips)})
     reach[head] |= default
-    history = History(dict(zip(tips, branches, strict=True)), merges=set(), mainline={})
+    history = BranchHistory(dict(zip(tips, branches, strict=True)), merges=set(), mainline={})
     based = default
     for line in walk.splitlines():
         sha, *parents = line.split()

@@ -9,8 +9,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from subagents.errors import GitError
-from subagents.files import read_regular
+from subagents.base.errors import GitError
+from subagents.base.files import read_regular
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
 from subagents.git.layout import Layout, layout_of

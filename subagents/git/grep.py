@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from subagents.errors import GitError
+from subagents.base.errors import GitError
 from subagents.git.repository import Repository
 from subagents.secrets.redaction import is_secret_file
 
@@ -44,7 +44,7 @@ async def grep(
     """
     if not patterns:
         return Hits((), truncated=False)
-    reader = _Reader(f"{repository.revision}:" if repository.revision else "", limit)
+    reader = _HitReader(f"{repository.revision}:" if repository.revision else "", limit)
     arguments = [
         *_OPTIONS,
         *(["-i"] if ignore_case else []),
@@ -67,7 +67,7 @@ async def grep(
         return await run("-E")
 
 
-class _Reader:
+class _HitReader:
     r"""Parses `path\0line\0text\n` as it arrives, keeping only the start of a long line."""
 
     def __init__(self, prefix: str, limit: int) -> None:

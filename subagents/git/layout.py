@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from subagents.files import read_regular
+from subagents.base.files import read_regular
 
 _ON_A_BRANCH = re.compile(r"ref: refs/heads/((?!.*\.\.)\w[\w./+#@-]*)", re.ASCII)
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -43,3 +43,11 @@ def checkout_around(folder: Path) -> Path | None:
 
 def _first_line(path: Path) -> str:
     return os.fsdecode(read_regular(path, 8192) or b"").rstrip("\r\n")
+
+
+def borrow_objects(folder: Path, lender: Layout) -> None:
+    """Make `folder/objects` an object store that also holds everything in `lender`."""
+    path = bytes(lender.common_dir / "objects")
+    quoted = re.sub(rb'["\\\n]', lambda match: b"\\%03o" % ord(match[0]), path)
+    (folder / "objects/info").mkdir(parents=True)
+    (folder / "objects/info/alternates").write_bytes(b'"%s"\n' % quoted)

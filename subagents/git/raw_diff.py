@@ -7,7 +7,7 @@ ABSENT, FOLDER, SUBMODULE = "000000", "040000", "160000"
 RAW = ("-r", "-z", "--raw", "--no-abbrev", "--no-renames", "--ignore-submodules=none")
 
 
-class Entry(NamedTuple):
+class RawEntry(NamedTuple):
     """One path that differs. In a merge commit, the old side is the first parent."""
 
     path: str
@@ -17,9 +17,9 @@ class Entry(NamedTuple):
     id: str
 
 
-def parse_raw(output: bytes) -> list[tuple[str, list[Entry]]]:
+def parse_raw(output: bytes) -> list[tuple[str, list[RawEntry]]]:
     """The entries under each commit id that `--stdin` echoes, or under "" where there is none."""
-    groups: list[tuple[str, list[Entry]]] = []
+    groups: list[tuple[str, list[RawEntry]]] = []
     words = iter(os.fsdecode(output).split("\0")[:-1])
     for word in words:
         if not word.startswith(":"):
@@ -30,10 +30,10 @@ def parse_raw(output: bytes) -> list[tuple[str, list[Entry]]]:
         *parts, _ = word.lstrip(":").split(" ")
         sides = len(parts) // 2
         groups[-1][1].append(
-            Entry(next(words), parts[0], parts[sides], parts[sides - 1], parts[-1])
+            RawEntry(next(words), parts[0], parts[sides], parts[sides - 1], parts[-1])
         )
     return groups
 
 
-def entries_of(output: bytes) -> list[Entry]:
+def entries_of(output: bytes) -> list[RawEntry]:
     return [entry for _, entries in parse_raw(output) for entry in entries]

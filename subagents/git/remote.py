@@ -1,10 +1,8 @@
 """What a remote's URL says about its forge, with any credential left behind."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from urllib.parse import quote, unquote, urlsplit
-
-from subagents.settings.mirrors import MirrorSettings
 
 SCP_STYLE = re.compile(r"(?:([^/]*)@)?([\w.-]+):(?!//)(.+)")
 # By a word in the host's name.
@@ -29,18 +27,6 @@ class Remote:
     def commit_url(self, sha: str) -> str | None:
         page = "-/commit" if self.forge == "gitlab" else "commit"
         return self.forge and f"{self.web}/{page}/{sha}"
-
-    def is_on_github(self, settings: MirrorSettings) -> bool:
-        """Whether the GitHub API in the settings is the one that knows this repository."""
-        return self.host == urlsplit(settings.github_origin).hostname
-
-    def recognised(self, settings: MirrorSettings) -> "Remote":
-        """With the forge that the settings name for a host whose own name does not tell."""
-        if self.is_on_github(settings):
-            web = f"{settings.github_origin}/{quote(self.path, errors='replace')}"
-            return replace(self, web=web, forge="github")
-        named = dict(entry.lower().replace(" ", "").split("=") for entry in settings.forges)
-        return replace(self, forge=named.get(self.host, self.forge))
 
 
 def parse_remote(url: str) -> Remote | None:

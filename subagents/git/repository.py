@@ -1,4 +1,4 @@
-"""What a task may ask of a repository, whether or not it has a working tree."""
+"""What an errand may ask of a repository, whether or not it has a working tree."""
 
 from __future__ import annotations
 
@@ -8,18 +8,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Literal, Self
 
-from subagents.errors import GitError, UsageError
-from subagents.files import read_regular, resolve_inside
+from subagents.base.errors import GitError, UsageError
+from subagents.base.files import read_regular, resolve_inside
+from subagents.base.process import Consumer, Output
+from subagents.base.text import shorten
 from subagents.git.command import run_git
 from subagents.git.remote import Remote, parse_remote
-from subagents.process import Consumer, Output
-from subagents.text import shorten
-
-if TYPE_CHECKING:
-    from subagents.context import Context
-    from subagents.git.status import Status
+from subagents.git.status import Status
 
 MAX_FILE_BYTES = 1_000_000
 
@@ -47,16 +44,21 @@ class Repository(ABC):
     # The commit whose files are read; None reads the working tree.
     revision: str | None = None
 
+    @property
+    def key(self) -> str:
+        """What is stored of it. Unlike a name, this cannot come to mean some other repository."""
+        return f"checkout:{self.name}"
+
+    def prefix_in(self, workspace: Path) -> str:
+        """What its files' paths start with there: its name, unless it is the workspace."""
+        return "" if self.path == workspace else f"{os.path.normpath(self.name)}/"
+
     @abstractmethod
     async def status(self) -> Status: ...
 
     @abstractmethod
     async def environment(self) -> dict[str, str]:
         """The variables under which git is harmless in this repository."""
-
-    @abstractmethod
-    async def changes(self, context: Context, spec: str | None = None) -> Changes:
-        """The branch or range that `spec` names; without one, the asker's pending changes."""
 
     async def surveyed(self) -> Self:
         """The same repository, checked once for a burst of commands. It is not for keeping."""

@@ -6,11 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from subagents.errors import GitError
-from subagents.git.command import explain_failure, run_git
-from subagents.git.divergence import History, as_lines
+from subagents.base.errors import GitError
+from subagents.git.command import explain_failure, run_git, script
+from subagents.git.divergence import BranchHistory, as_lines
 from subagents.git.repository import Repository
-from subagents.git.scripts import script
 
 # The default branch's newest commits in which a squash is looked for, and the longest branch
 # that is looked for commit by commit.
@@ -29,7 +28,9 @@ class Fingerprints:
     patches: dict[str, str | None] = field(default_factory=dict)
 
 
-async def landed_tips(repository: Repository, history: History, known: Fingerprints) -> set[str]:
+async def landed_tips(
+    repository: Repository, history: BranchHistory, known: Fingerprints
+) -> set[str]:
     """The tips that were merged, squashed or rebased in. `known` is a cache, and grows."""
     landed = {tip for tip, branch in history.branches.items() if not branch.own}
     pending = {tip: one for tip, one in history.branches.items() if one.own and one.base}

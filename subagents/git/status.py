@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import ClassVar, Literal
 
-from subagents.text import readable
+from subagents.base.text import readable
 
 # In the order of need for attention.
-State = Literal["blocked", "changed", "error", "clean"]
+RepositoryState = Literal["blocked", "changed", "error", "clean"]
 
 _HEADER = re.compile(rb"^# (\S+) ?([^\n]*)", re.MULTILINE)
 _ENTRY = re.compile(rb"\n([12] ..|[u?]) ")
@@ -64,7 +64,7 @@ class Status:
         return self.upstream is not None and self.ahead is None and self.head is not None
 
     @property
-    def state(self) -> State:
+    def state(self) -> RepositoryState:
         if self.error:
             return "error"
         if self.operation or self.conflicts:

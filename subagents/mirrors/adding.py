@@ -1,19 +1,13 @@
 """Adding several mirrors at once. One that fails does not stop the others."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from subagents.errors import GoferError, UsageError
+from subagents.base.errors import GoferError, UsageError
 from subagents.mirrors.address import Address
-from subagents.mirrors.catalog import add_mirror
+from subagents.mirrors.catalog import Mirrors
 from subagents.mirrors.mirror import Mirror
-
-if TYPE_CHECKING:
-    from subagents.engine import Engine
 
 _AT_ONCE = 3
 
@@ -28,7 +22,7 @@ class Addition:
 
 
 def start_adding(
-    engine: Engine,
+    mirrors: Mirrors,
     addresses: Sequence[Address],
     *,
     guild_id: str | None = None,
@@ -47,8 +41,8 @@ def start_adding(
         async with slots:
             report("connecting")
             try:
-                addition.mirror = await add_mirror(
-                    engine, addition.address, guild_id=guild_id, name=name, progress=report
+                addition.mirror = await mirrors.add(
+                    addition.address, guild_id=guild_id, name=name, progress=report
                 )
             except GoferError as error:
                 addition.error = error

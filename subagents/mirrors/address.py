@@ -2,15 +2,16 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
-from subagents.errors import UsageError
+from subagents.base.errors import UsageError
+from subagents.base.text import readable, shorten
 from subagents.git.remote import SCP_STYLE, Remote, parse_remote
 from subagents.secrets.redaction import Redactor
 from subagents.settings import Settings
-from subagents.text import readable, shorten
 
 MAX_ADDRESS_LENGTH = 500
 
@@ -118,3 +119,29 @@ def _check_host(parts: re.Match[str], settings: Settings) -> None:
             f"From Discord I take repositories only on {', '.join(sorted(allowed))}. "
             "Whoever runs me can allow others with GOFER_MIRROR_HOSTS."
         )
+
+
+MAX_NAME_LENGTH = 100
+
+
+def choose_name(address: Address, wanted: str | None, taken: Iterable[str]) -> str:
+    wanted = wanted and wanted.strip()
+    if wanted and (len(wanted) > MAX_NAME_LENGTH or not wanted.isprintable() or wanted[0] in "~-#"):
+        raise UsageError(
+            f"A name has at most {MAX_NAME_LENGTH} printable characters, and no ~, - or # first."
+        )
+    folded = {name.casefold() for name in taken}
+    names = (wanted,) if wanted else (*address.names, f"{address.names[0]}-mirror")
+    for name in names:
+        if name.casefold() not in folded:
+            return name
+    raise UsageError(f"There is already a repository called {names[0]}. Give this one a name.")
+
+
+def owner_in(text: str, settings: Settings) -> str | None:
+    """The organisation, when `text` is just its name, `name/*` or its page."""
+    text = text.strip().removeprefix(f"{settings.github_origin}/").removeprefix("orgs/")
+    named = re.fullmatch(r"(\w[\w-]{0,99})(?:/\*?)?", text, re.ASCII)
+    if named:
+        refuse_credentials(text, settings)
+    return named[1] if named else None

@@ -2,126 +2,146 @@
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from subagents.errors import GitError, GoferError, UsageError
+from subagents.base.errors import GitError, GoferError, UsageError
+from subagents.core.workspace import Contents, Workspace
 from subagents.git.branches import BranchReader
-from subagents.mirrors.address import Address, stored_address
+from subagents.mirrors.address import Address, choose_name, stored_address
 from subagents.mirrors.fetching import Fetcher
-from subagents.mirrors.folders import discard, mirror_folder, staging
+from subagents.mirrors.folders import discard, ids_on_disk, mirror_folder, staging, sweep_staging
 from subagents.mirrors.mirror import Mirror
-from subagents.mirrors.naming import choose_name
-from subagents.mirrors.network import Progress, is_private
+from subagents.mirrors.network import OnProgress, is_private
 from subagents.mirrors.state import read_state
+from subagents.mirrors.status import MirrorReader
 from subagents.mirrors.transfer import Transfer
+from subagents.secrets.redaction import Redactor
+from subagents.settings.schema import Settings
+from subagents.store.database import Database
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
-    from subagents.engine import Engine
     from subagents.store.mirrors import MirrorRow
-    from subagents.workspace import Contents
 
 
-async def list_mirrors(
-    engine: Engine, guild_id: str | None = None, *, everyone: bool = False
-) -> list[Mirror]:
-    """The operator's mirrors and one server's, or with `everyone` all. Bindings are not applied."""
-    if not engine.has_store:
-        return []
-    store = await engine.store()
-    from subagents.store.mirrors import mirrors_of
+class Mirrors:
+    def __init__(
+        self,
+        settings: Settings,
+        redact: Redactor,
+        database: Database,
+        workspace: Workspace,
+        branches: BranchReader,
+    ) -> None:
+        self._settings, self._redact, self._database = settings, redact, database
+        self._workspace, self._branches = workspace, branches
+        self.fetcher = Fetcher(settings, redact)
+        self._reader = MirrorReader(self.fetcher, branches)
 
-    workspace = await engine.workspace.contents()
+    async def all(self, guild_id: str | None = None, *, everyone: bool = False) -> list[Mirror]:
+        """The operator's and one server's, or with `everyone` all. Bindings are not applied."""
+        if not self._database.exists:
+            return []
+        database, workspace = await self._database.load(), await self._workspace.contents()
+        from subagents.store.mirrors import mirrors_of
 
-    def read(session: Session) -> list[Mirror]:
-        return named_mirrors(engine, mirrors_of(session, guild_id, everyone=everyone), workspace)
+        return await database.read(
+            lambda session: self.named(mirrors_of(session, guild_id, everyone=everyone), workspace)
+        )
 
-    return await store.read(read)
+    async def add(
+        self,
+        address: Address,
+        *,
+        guild_id: str | None = None,
+        name: str | None = None,
+        progress: OnProgress | None = None,
+    ) -> Mirror:
+        """Clone `address` for one server, or for all. Unless it succeeds, nothing is left."""
+        settings, database = self._settings, await self._database.load()
+        from subagents.store.mirrors import MirrorRow, mirrors_of
 
+        identity = f"{guild_id} {address.identity}".encode(errors="replace")
+        mirror_id = hashlib.sha256(identity).hexdigest()[:16]
+        checkouts = [checkout.name for checkout in (await self._workspace.contents()).checkouts]
 
-async def add_mirror(
-    engine: Engine,
-    address: Address,
-    *,
-    guild_id: str | None = None,
-    name: str | None = None,
-    progress: Progress | None = None,
-) -> Mirror:
-    """Clone `address` for one server, or for all. Unless it succeeds, nothing is left."""
-    settings, store = engine.settings, await engine.store()
-    from subagents.store.mirrors import MirrorRow, mirrors_of
+        def free_name(session: Session) -> str:
+            rows = mirrors_of(session, guild_id, everyone=False)
+            for row in rows:
+                if stored_address(row.url).identity == address.identity:
+                    raise UsageError(f"That repository is already mirrored, as {row.name}.")
+            return choose_name(address, name, [*checkouts, *(row.name for row in rows)])
 
-    identity = f"{guild_id} {address.identity}".encode(errors="replace")
-    mirror_id = hashlib.sha256(identity).hexdigest()[:16]
-    checkouts = [checkout.name for checkout in (await engine.workspace.contents()).checkouts]
+        def insert(session: Session) -> MirrorRow:
+            row = MirrorRow(id=mirror_id, url=address.url, guild_id=guild_id, is_private=private)
+            row.name = free_name(session)
+            session.add(row)
+            return row
 
-    def free_name(session: Session) -> str:
-        rows = mirrors_of(session, guild_id, everyone=False)
+        label = await database.read(free_name)
+        home = mirror_folder(settings, mirror_id)
+        try:
+            async with staging(settings) as folder:
+                await Transfer(address, folder, settings, progress).update()
+                private = await is_private(address, settings)
+                # The row comes first: a row with no folder is cloned again by the next fetch.
+                row = await database.write(insert)
+                with suppress(OSError):  # A fetch was quicker, or an older copy is still there.
+                    folder.rename(home)
+        except GitError as error:
+            raise GoferError(f"Cannot mirror {label}: {self._redact(str(error))}.") from None
+        return self._mirror(row, row.name)
+
+    async def remove(self, mirror: Mirror) -> None:
+        """Its bindings stay, since losing a server's last one opens every channel."""
+        from subagents.store.mirrors import delete_mirror
+
+        await self._database.write(lambda session: delete_mirror(session, mirror.id))
+        await self.delete_copy(mirror.id)
+
+    async def delete_copy(self, mirror_id: str) -> None:
+        folder = mirror_folder(self._settings, mirror_id)
+        await self.fetcher.abandon(mirror_id)
+        await discard(self._settings, folder)
+        self._branches.forget(folder)
+
+    async def make_round(self) -> None:
+        """Start the fetches that are due, without waiting: one slow remote holds up no other."""
+        await asyncio.to_thread(sweep_staging, self._settings)
+        # Folders before rows: a new mirror has its row first, so it is never taken for a stray.
+        present = await asyncio.to_thread(ids_on_disk, self._settings)
+        self.fetcher.fetch_due(mirrors := await self.all(everyone=True))
+        for removed_elsewhere in present - {mirror.id for mirror in mirrors}:
+            await self.delete_copy(removed_elsewhere)
+
+    def named(self, rows: list[MirrorRow], workspace: Contents) -> list[Mirror]:
+        """A name that was free when it was chosen may since have gone to another repository."""
+        taken, mirrors = {checkout.name for checkout in workspace.checkouts}, []
         for row in rows:
-            if stored_address(row.url).identity == address.identity:
-                raise UsageError(f"That repository is already mirrored, as {row.name}.")
-        return choose_name(address, name, [*checkouts, *(row.name for row in rows)])
+            name = f"{row.name}-{row.id[:6]}" if row.name in taken else row.name
+            taken.add(name)
+            mirrors.append(self._mirror(row, name))
+        return mirrors
 
-    def insert(session: Session) -> MirrorRow:
-        row = MirrorRow(id=mirror_id, url=address.url, guild_id=guild_id, is_private=private)
-        row.name = free_name(session)
-        session.add(row)
-        return row
+    async def aclose(self) -> None:
+        await self.fetcher.aclose()
 
-    label = await store.read(free_name)
-    home = mirror_folder(settings, mirror_id)
-    try:
-        async with staging(settings) as folder:
-            await Transfer(address, folder, settings, progress).update()
-            private = await is_private(address, settings)
-            # The row comes first: a row with no folder is cloned again by the next fetch.
-            row = await store.write(insert)
-            with suppress(OSError):  # A fetch was quicker, or an older copy is still there.
-                folder.rename(home)
-    except GitError as error:
-        raise GoferError(f"Cannot mirror {label}: {engine.redact(str(error))}.") from None
-    return _mirror(engine, row, row.name)
-
-
-async def remove_mirror(mirror: Mirror) -> None:
-    """Delete a mirror. Its bindings stay, since losing a server's last one opens every channel."""
-    engine, store = mirror.engine, await mirror.engine.store()
-    from subagents.store.mirrors import delete_mirror
-
-    await store.write(lambda session: delete_mirror(session, mirror.id))
-    await delete_copy(engine, mirror.id)
-
-
-async def delete_copy(engine: Engine, mirror_id: str) -> None:
-    folder = mirror_folder(engine.settings, mirror_id)
-    await engine.service(Fetcher).abandon(mirror_id)
-    await discard(engine.settings, folder)
-    engine.service(BranchReader).forget(folder)
-
-
-def named_mirrors(engine: Engine, rows: list[MirrorRow], workspace: Contents) -> list[Mirror]:
-    """A name that was free when it was chosen may since have gone to another repository."""
-    taken, mirrors = {checkout.name for checkout in workspace.checkouts}, []
-    for row in rows:
-        name = f"{row.name}-{row.id[:6]}" if row.name in taken else row.name
-        taken.add(name)
-        mirrors.append(_mirror(engine, row, name))
-    return mirrors
-
-
-def _mirror(engine: Engine, row: MirrorRow, name: str) -> Mirror:
-    folder = mirror_folder(engine.settings, row.id)
-    return Mirror(
-        name=name,
-        path=folder,
-        timeout=engine.settings.git_timeout,
-        revision=read_state(folder).head or "HEAD",
-        id=row.id,
-        address=stored_address(row.url),
-        guild_id=row.guild_id,
-        is_private=row.is_private,
-        engine=engine,
-    )
+    def _mirror(self, row: MirrorRow, name: str) -> Mirror:
+        folder = mirror_folder(self._settings, row.id)
+        return Mirror(
+            name=name,
+            path=folder,
+            timeout=self._settings.git_timeout,
+            revision=read_state(folder).head or "HEAD",
+            id=row.id,
+            address=stored_address(row.url),
+            guild_id=row.guild_id,
+            is_private=row.is_private,
+            settings=self._settings,
+            fetch=self.fetcher.fetch,
+            read_status=self._reader.status,
+        )

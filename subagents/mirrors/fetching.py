@@ -1,7 +1,5 @@
 """Keeping mirrors fetched, and telling whoever listens that their refs have changed."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import time
@@ -9,34 +7,33 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from subagents.concurrency import cancel_all
-from subagents.errors import GitError
+from subagents.base.concurrency import cancel_all
+from subagents.base.errors import GitError
 from subagents.mirrors.folders import staging
+from subagents.mirrors.mirror import Mirror
 from subagents.mirrors.state import FetchState, read_state, write_state
 from subagents.mirrors.transfer import Transfer
-
-if TYPE_CHECKING:
-    from subagents.engine import Engine
-    from subagents.mirrors.mirror import Mirror
+from subagents.secrets.redaction import Redactor
+from subagents.settings.schema import Settings
 
 log = logging.getLogger(__name__)
 
 
 class Fetcher:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, settings: Settings, redact: Redactor) -> None:
         # Called after a fetch that finds other refs than this process last saw, or sees them first.
         self.listeners: list[Callable[[Mirror], Awaitable[None]]] = []
         # Whether something calls `fetch_due` regularly, so that no reader has to.
         self.is_scheduled = False
-        self._engine, self._settings = engine, engine.settings
+        self._settings, self._redact = settings, redact
         # By host, so that one that hangs holds up no other.
         self._slots: dict[str, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(self._settings.git_concurrency)
         )
         self._fetches: dict[str, asyncio.Task[None]] = {}
-        self._errands: set[asyncio.Task[None]] = set()
+        self._running: set[asyncio.Task[None]] = set()
         self._announced: dict[str, str] = {}
         # The failures of mirrors that have no folder to record them in.
         self._homeless: dict[str, FetchState] = {}
@@ -67,7 +64,7 @@ class Fetcher:
             await asyncio.wait([fetch])
 
     async def aclose(self) -> None:
-        await cancel_all(self._errands)
+        await cancel_all(self._running)
 
     def _start(self, mirror: Mirror) -> asyncio.Task[None]:
         if mirror.id not in self._fetches:
@@ -77,8 +74,8 @@ class Fetcher:
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
-        self._errands.add(task)
-        task.add_done_callback(self._errands.discard)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
         return task
 
     async def _fetch(self, mirror: Mirror) -> None:
@@ -88,7 +85,7 @@ class Fetcher:
             async with self._slots[mirror.address.source.partition("/")[0]]:
                 state = await (transfer.update() if mirror.path.exists() else _restore(transfer))
         except GitError as error:
-            self._record_failure(mirror, self._engine.redact(str(error)))
+            self._record_failure(mirror, self._redact(str(error)))
             return
         self._homeless.pop(mirror.id, None)
         if self._announced.get(mirror.id) != state.refs:

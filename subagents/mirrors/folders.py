@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from subagents.errors import GitError
+from subagents.base.errors import GitError
 from subagents.settings import Settings
 
 _UNFINISHED = "gofer.unfinished"

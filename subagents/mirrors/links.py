@@ -1,22 +1,21 @@
 """Which git author a Discord user is, in each server. It is their word, not a proof."""
 
-from __future__ import annotations
-
+import asyncio
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 from unicodedata import normalize
 
-from subagents.errors import UsageError
+from sqlalchemy.orm import Session
+
+from subagents.base.errors import GitError, UsageError
+from subagents.core.context import BaseContext
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
-
-if TYPE_CHECKING:
-    from sqlalchemy.orm import Session
-
-    from subagents.context import Context
-    from subagents.engine import Engine
+from subagents.git.repository import Repository
+from subagents.store.database import Database
+from subagents.store.mirrors import LinkRow, links_of
 
 MAX_IDENTITY_LENGTH, MAX_IDENTITIES = 200, 10
 
@@ -38,21 +37,18 @@ class Links:
         return sorted(identity for identity, user in self.users.items() if user == user_id)
 
 
-async def server_links(engine: Engine, guild_id: str | None) -> Links:
-    if not engine.has_store:
+async def server_links(database: Database, guild_id: str | None) -> Links:
+    if not database.exists:
         return Links({})
-    store = await engine.store()
-    from subagents.store.mirrors import links_of
-
-    rows = await store.read(lambda session: links_of(session, guild_id))
+    rows = await database.read(lambda session: links_of(session, guild_id))
     return Links({row.identity: row.user_id for row in rows if row.user_id})
 
 
-async def links_for(context: Context) -> Links:
+async def links_for(context: BaseContext) -> Links:
     """The links of the caller's server. In the terminal, the caller is git's own `user.email`."""
     caller, settings = context.caller, context.settings
     if not caller.at_terminal:
-        return await server_links(context.engine, caller.guild_id)
+        return await server_links(context.database, caller.guild_id)
     email = await run_git(
         ["config", "user.email"],
         cwd=settings.workspace,
@@ -63,16 +59,15 @@ async def links_for(context: Context) -> Links:
     return Links({fold(email.text): caller.user_id} if email.text else {})
 
 
-async def link(context: Context, typed: str, user_id: str) -> str:
+async def link(context: BaseContext, typed: str, user_id: str) -> str:
     """Tie an email or name to a user, and give it as stored. An admin may take one over."""
     written = re.search(r"<([^<>\s]+@[^<>\s]+)>", typed[:1000])
     identity = fold(written[1] if written else typed.strip().strip("\"'`“”"))
     if not identity or len(identity) > MAX_IDENTITY_LENGTH or not identity.isprintable():
         raise UsageError("Give the email of your commits, which `git config user.email` prints.")
-    if context.engine.redact(typed) != typed:
+    if context.redact(typed) != typed:
         raise UsageError("That looks like a secret. Revoke it, and give the email of your commits.")
-    caller, store = context.caller, await context.engine.store()
-    from subagents.store.mirrors import LinkRow, links_of
+    caller, database = context.caller, context.database
 
     def change(session: Session) -> None:
         rows = links_of(session, caller.guild_id)
@@ -85,17 +80,35 @@ async def link(context: Context, typed: str, user_id: str) -> str:
         row.user_id = user_id
         session.add(row)
 
-    await store.write(change)
+    await database.write(change)
     return identity
 
 
-async def unlink(context: Context, user_id: str) -> None:
-    store = await context.engine.store()
-    from subagents.store.mirrors import links_of
+async def unlink(context: BaseContext, user_id: str) -> None:
+    database = context.database
 
     def change(session: Session) -> None:
         for row in links_of(session, context.caller.guild_id):
             if row.user_id == user_id:
                 session.delete(row)
 
-    await store.write(change)
+    await database.write(change)
+
+
+_COMMITS = 300
+_AUTHORS = "--format=%ae%x00%an%n%aE%x00%aN"
+
+
+async def recent_authors(context: BaseContext) -> dict[str, str]:
+    """Names by email, both as committed and as `.mailmap` has them."""
+    slots = asyncio.Semaphore(context.settings.git_concurrency)
+
+    async def read(repository: Repository) -> list[str]:
+        with suppress(GitError):
+            async with slots:
+                log = await repository.git("log", "--all", f"-{_COMMITS}", _AUTHORS)
+            return log.text.split("\n")
+        return []
+
+    logs = await asyncio.gather(*map(read, context.scope.repositories))
+    return dict(line.partition("\0")[::2] for lines in logs for line in lines if line)

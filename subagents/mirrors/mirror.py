@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
+from subagents.forges.hosts import recognised
 from subagents.git.environment import git_environment
 from subagents.git.remote import Remote
-from subagents.git.repository import Changes, Repository
+from subagents.git.repository import Repository
+from subagents.git.status import Status
 from subagents.mirrors.address import Address
-from subagents.mirrors.fetching import Fetcher
 from subagents.mirrors.state import read_state
-
-if TYPE_CHECKING:
-    from subagents.context import Context
-    from subagents.engine import Engine
-    from subagents.git.status import Status
+from subagents.settings.schema import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +23,14 @@ class Mirror(Repository):
     # The server that added it; None for the operator's, which every server may see.
     guild_id: str | None
     is_private: bool
-    engine: Engine = field(compare=False, repr=False)
+    settings: Settings = field(compare=False, repr=False)
+    # The catalog's, so that all who hold this mirror share one fetch and one reading.
+    fetch: Callable[[Iterable[Mirror], float], Awaitable[None]] = field(compare=False, repr=False)
+    read_status: Callable[[Mirror], Awaitable[Status]] = field(compare=False, repr=False)
+
+    @property
+    def key(self) -> str:
+        return f"mirror:{self.id}"
 
     def latest(self) -> Self:
         """With its files read at the default branch as last fetched."""
@@ -35,18 +40,11 @@ class Mirror(Repository):
         return git_environment() | {"GIT_DIR": str(self.path)}
 
     async def status(self) -> Status:
-        from subagents.mirrors.status import MirrorReader
-
-        return await self.engine.service(MirrorReader).status(self)
-
-    async def changes(self, context: Context, spec: str | None = None) -> Changes:
-        from subagents.mirrors.changes import mirror_changes
-
-        return await mirror_changes(context, self, spec)
+        return await self.read_status(self)
 
     async def at(self, revision: str) -> Self:
         if not await self.find_commit(revision):  # It may have been pushed a moment ago.
-            await self.engine.service(Fetcher).fetch([self], patience=self.timeout)
+            await self.fetch([self], self.timeout)
         return await super().at(revision)
 
     async def files(self) -> list[str]:
@@ -54,4 +52,4 @@ class Mirror(Repository):
         return [] if is_empty else await super().files()
 
     async def remote(self, preferred: str = "origin") -> Remote | None:
-        return self.address.remote and self.address.remote.recognised(self.engine.settings)
+        return recognised(self.address.remote, self.settings)

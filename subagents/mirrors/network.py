@@ -6,21 +6,17 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from subagents.errors import GitError
-from subagents.git.command import explain_failure, run_git
+from subagents.base.errors import GitError
+from subagents.forges.github.api import TOKEN_REFUSED
+from subagents.git.command import explain_failure, run_git, script
 from subagents.git.environment import git_environment
-from subagents.git.scripts import script
 from subagents.mirrors.address import Address
 from subagents.settings import Settings
 
 # Takes git's own words, such as `Receiving objects 45%`.
-Progress = Callable[[str], None]
+OnProgress = Callable[[str], None]
 
 NO_SUCH_REF = "the remote has no such ref"
-TOKEN_REFUSED = (
-    "GitHub refused GITHUB_TOKEN: it has expired or was revoked. "
-    "Make a new token that can read the repository, set it, and restart Gofer"
-)
 
 _INHERITED = re.compile(r"SSH_AUTH_SOCK|GIT_SSH\w*|GIT_SSL_\w+|SSL_CERT_\w+|(?i:\w+_proxy)")
 _CONFIG = {
@@ -61,7 +57,7 @@ async def run_remote(
     address: Address,
     folder: Path,
     settings: Settings,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> bytes:
     """What a git command that reaches the remote printed. The caller sets the time limit."""
     printed = bytearray()

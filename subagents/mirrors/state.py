@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from subagents.files import read_regular
+from subagents.base.files import read_regular
 
 _FILE = "gofer.json"
 _MAX_WAIT_SECONDS = 3600

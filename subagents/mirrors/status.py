@@ -1,24 +1,19 @@
 """A mirror's status: its default branch, the active ones, and how fresh all that is."""
 
-from __future__ import annotations
-
 import re
 import time
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from subagents.errors import GitError
+from subagents.base.errors import GitError
+from subagents.forges.github.checks import Checks
+from subagents.forges.github.pulls import PullRequest
 from subagents.git.branches import Branch, BranchReader
-from subagents.git.status import State, Status, parse_commit
-from subagents.github.checks import Checks
-from subagents.github.pulls import PullRequest
+from subagents.git.snapshots import Snapshot, fresh_snapshots
+from subagents.git.status import RepositoryState, Status, parse_commit
 from subagents.mirrors.fetching import Fetcher
-from subagents.sharing.snapshots import Snapshot, fresh_snapshots
-
-if TYPE_CHECKING:
-    from subagents.engine import Engine
-    from subagents.mirrors.mirror import Mirror
+from subagents.mirrors.mirror import Mirror
 
 _UPHEAVAL_SECONDS = 86400
 # Branches turn inactive, and snapshots stale, with no change of refs.
@@ -53,14 +48,14 @@ class MirrorStatus(Status):
         return self.checks is not None and self.checks.state == "failing"
 
     @property
-    def state(self) -> State:
+    def state(self) -> RepositoryState:
         if self.is_red:
             return "blocked"
         return "error" if self.error or self.fetch_error else "clean"
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _LastStatus:
     refs: str
     status: MirrorStatus
     at: float = field(default_factory=time.monotonic)
@@ -69,10 +64,9 @@ class _Reading:
 class MirrorReader:
     """Starts no git for a mirror whose refs are as they were."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._fetcher = engine.service(Fetcher)
-        self._branches = engine.service(BranchReader)
-        self._readings: dict[str, _Reading] = {}
+    def __init__(self, fetcher: Fetcher, branches: BranchReader) -> None:
+        self._fetcher, self._branches = fetcher, branches
+        self._readings: dict[str, _LastStatus] = {}
 
     async def status(self, mirror: Mirror) -> MirrorStatus:
         state = self._fetcher.state(mirror)
@@ -85,7 +79,7 @@ class MirrorReader:
         last = self._readings.get(mirror.id)
         if not last or last.refs != state.refs or time.monotonic() > last.at + _REUSE_SECONDS:
             try:
-                last = self._readings[mirror.id] = _Reading(state.refs, await self._read(mirror))
+                last = self._readings[mirror.id] = _LastStatus(state.refs, await self._read(mirror))
             except GitError as error:
                 if re.search("corrupt|damaged|missing", str(error)):
                     raise GitError("the mirror is damaged; remove it and add it again") from None
@@ -113,7 +107,7 @@ class MirrorReader:
             branches=tuple(BranchStatus(**vars(branch)) for branch in branches.active),
             merged_branches=branches.merged,
             inactive_branches=branches.inactive,
-            shared=await fresh_snapshots(mirror, mirror.engine.settings),
+            shared=await fresh_snapshots(mirror, mirror.settings.snapshot_days),
             bare=True,
             staged=0,
             unstaged=0,

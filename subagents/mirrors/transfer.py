@@ -10,16 +10,16 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from subagents.errors import GitError
+from subagents.base.errors import GitError
+from subagents.base.process import Output
+from subagents.base.text import readable
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
 from subagents.mirrors.address import Address
 from subagents.mirrors.folders import packed_bytes, writing
-from subagents.mirrors.network import Progress, run_remote
+from subagents.mirrors.network import OnProgress, run_remote
 from subagents.mirrors.state import FetchState, read_state, write_state
-from subagents.process import Output
 from subagents.settings import Settings
-from subagents.text import readable
 
 _MIRRORED = ("refs/heads/", "refs/tags/", "refs/gofer/wip/")
 _FETCH = ("fetch", "--progress", "--no-tags", "--no-write-fetch-head", "--update-shallow")
@@ -33,7 +33,7 @@ class Transfer:
     address: Address
     folder: Path
     settings: Settings
-    progress: Progress | None = None
+    progress: OnProgress | None = None
 
     async def update(self) -> FetchState:
         """Fetch everything, into a new repository if the folder is empty, and record it."""

@@ -1,11 +1,9 @@
 """A run's events as OpenTelemetry spans: names, times, tokens and cost, and never any text."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from opentelemetry import trace
@@ -15,11 +13,8 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from subagents.events import Event, Finished, ModelCalled, Span, Started, ToolFinished
-
-if TYPE_CHECKING:
-    from subagents.context import Caller
-    from subagents.engine import Engine
+from subagents.core.caller import Caller
+from subagents.core.events import Event, Finished, ModelCalled, Span, Started, ToolFinished
 
 # The longest that a collector which is down can hold up an exit.
 _EXPORT_SECONDS = 3
@@ -28,8 +23,8 @@ _EXPORT_SECONDS = 3
 class Telemetry:
     """Its provider is not the global one, so no library can add prompts to what is sent."""
 
-    def __init__(self, engine: Engine) -> None:
-        address = (engine.settings.otlp_endpoint or "").rstrip("/").removesuffix("/v1/traces")
+    def __init__(self, endpoint: str) -> None:
+        address = endpoint.rstrip("/").removesuffix("/v1/traces")
         exporter = OTLPSpanExporter(f"{address}/v1/traces", timeout=_EXPORT_SECONDS)
         service = {"service.name": "gofer", "service.version": version("goferbot")}
         self._provider = TracerProvider(resource=Resource.create(service))

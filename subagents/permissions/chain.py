@@ -6,30 +6,26 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
-from subagents.errors import UsageError
-from subagents.permissions.rules import (
-    EDITING_TOOLS,
-    READING_TOOLS,
-    WRITING_TOOLS,
-    Rule,
-    parse_rule,
-)
-from subagents.settings.tools import Profile
+from subagents.base.errors import UsageError
+from subagents.permissions.rules import EDITING_TOOLS, READING_TOOLS, Rule, parse_rule
 
 if TYPE_CHECKING:
     from subagents.permissions.script import Script
-    from subagents.settings import Settings
 
-Answer = Literal["allow", "ask", "deny"]
+Profile = Literal["open", "standard", "locked"]
+# What a tool does: it only reads, it changes files here, or it acts on something outside.
+Effect = Literal["reads", "writes", "outside"]
+Ruling = Literal["allow", "ask", "deny"]
 
 # Both from the widest to the narrowest.
 PROFILES: tuple[Profile, ...] = ("open", "standard", "locked")
-ANSWERS: tuple[Answer, ...] = ("allow", "ask", "deny")
+RULINGS: tuple[Ruling, ...] = ("allow", "ask", "deny")
 
 
 @dataclass(frozen=True)
 class Action:
     tool: str
+    effect: Effect = "writes"
     # Relative to the workspace, with symlinks resolved.
     path: str | None = None
     command: str | None = None
@@ -38,7 +34,7 @@ class Action:
 
 @dataclass(frozen=True)
 class Decision:
-    answer: Answer
+    answer: Ruling
     reason: str = ""
 
 
@@ -52,16 +48,6 @@ class Permissions:
     tools: tuple[Rule, ...] | None = None
     parent: Permissions | None = None
 
-    @classmethod
-    def from_settings(cls, settings: Settings, profile: Profile | None = None) -> Permissions:
-        return cls(
-            profile or settings.profile,
-            allow=_rules(settings.allow),
-            ask=_rules(settings.ask),
-            deny=_rules((*settings.deny, *settings.denied_tools)),
-            tools=_rules(settings.allowed_tools) or None,
-        )
-
     def narrowed(
         self,
         profile: Profile | None = None,
@@ -72,8 +58,8 @@ class Permissions:
         return replace(
             self,
             profile=max(self.profile, profile or self.profile, key=PROFILES.index),
-            tools=None if tools is None else _rules(tools),
-            deny=_rules(deny),
+            tools=None if tools is None else parse_rules(tools),
+            deny=parse_rules(deny),
             parent=self,
         )
 
@@ -95,13 +81,13 @@ class Permissions:
         rules = (rule for link in self._links() for rule in (*link.deny, *link.ask))
         return any(rule.pattern and rule.tool in READING_TOOLS for rule in rules)
 
-    def offers(self, tool: str) -> bool:
+    def offers(self, tool: str, effect: Effect = "writes") -> bool:
         """Whether any call of `tool` can be allowed."""
-        return not any(link._refusal(tool) for link in self._links())
+        return not any(link._refusal(tool, effect) for link in self._links())
 
-    def at_best(self, tool: str) -> Answer:
+    def at_best(self, tool: str, effect: Effect) -> Ruling:
         """An answer that no call of `tool` can better."""
-        return max((link._at_best(tool) for link in self._links()), key=ANSWERS.index)
+        return max((link._at_best(tool, effect) for link in self._links()), key=RULINGS.index)
 
     def decide(self, action: Action) -> Decision:
         script = None
@@ -110,11 +96,11 @@ class Permissions:
 
             script = parse_script(action.command)
         decisions = (link._decide(action, script) for link in self._links())
-        return max(decisions, key=lambda decision: ANSWERS.index(decision.answer))
+        return max(decisions, key=lambda decision: RULINGS.index(decision.answer))
 
-    def rule_on(self, tool: str, path: str) -> Answer:
+    def rule_on(self, tool: str, path: str) -> Ruling:
         """What the rules about paths say, whatever the profile and the tool lists do."""
-        for answer in ANSWERS[:0:-1]:
+        for answer in RULINGS[:0:-1]:
             rules = (rule for link in self._links() for rule in getattr(link, answer))
             if any(rule.covers_path(tool, path, restricts=True) for rule in rules):
                 return answer
@@ -133,8 +119,8 @@ class Permissions:
         if self.parent:
             yield from self.parent._links()
 
-    def _refusal(self, tool: str) -> str | None:
-        if self.profile == "locked" and tool in WRITING_TOOLS:
+    def _refusal(self, tool: str, effect: Effect) -> str | None:
+        if self.profile == "locked" and effect != "reads":
             return "the locked profile is view only"
         # A listed `bash(git diff)` offers the shell, for that command alone.
         is_listed = self.tools is None or any(
@@ -144,15 +130,15 @@ class Permissions:
             return f"{tool} is not among the tools allowed here"
         return None
 
-    def _at_best(self, tool: str) -> Answer:
-        answer = self._decide(Action(tool), None).answer
+    def _at_best(self, tool: str, effect: Effect) -> Ruling:
+        answer = self._decide(Action(tool, effect), None).answer
         kin = EDITING_TOOLS if tool in EDITING_TOOLS else (tool,)
         may_be_spared = answer == "ask" and any(rule.tool in kin for rule in self.allow)
         always_asks = any(rule.covers_tool(tool) for rule in self.ask)
         return "allow" if may_be_spared and not always_asks else answer
 
     def _decide(self, action: Action, script: Script | None) -> Decision:
-        if refusal := self._refusal(action.tool):
+        if refusal := self._refusal(action.tool, action.effect):
             return Decision("deny", refusal)
         if script and self.tools is not None and not _allowed(self.tools, action, script):
             listed = ", ".join(str(rule) for rule in self.tools if rule.tool == "bash")
@@ -165,16 +151,18 @@ class Permissions:
             return Decision("ask", f"the rule {rule} asks first")
         if script and script.obscure and any(r.tool == "bash" for r in (*self.deny, *self.ask)):
             return Decision("ask", "the rules cannot tell what this command would run")
-        if self.profile == "open" or action.tool not in WRITING_TOOLS:
+        if action.effect == "reads" or (self.profile, action.effect) == ("open", "writes"):
             return Decision("allow")
         if not action.sandboxed:
             return Decision("ask", "there is no sandbox here")
         if _allowed(self.allow, action, script):
             return Decision("allow")
+        if action.effect == "outside":
+            return Decision("ask", "it reaches outside, and no rule allows that")
         return Decision("ask", "the standard profile asks before writing or running anything")
 
 
-def _rules(texts: Iterable[str]) -> tuple[Rule, ...]:
+def parse_rules(texts: Iterable[str]) -> tuple[Rule, ...]:
     try:
         return tuple(map(parse_rule, texts))
     except ValueError as problem:

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from subagents.globs import covers
-from subagents.text import shorten
+from subagents.base.globs import covers
+from subagents.base.text import shorten
 
+# The tools that a rule about a path is for.
 READING_TOOLS = ("read_file", "list_files", "glob", "grep")
 EDITING_TOOLS = ("write_file", "edit_file")
-WRITING_TOOLS = (*EDITING_TOOLS, "bash")
-_AGENT_TOOLS = ("subagent", "task", "post_note", "read_notes")
 # The names in the agent files and rule lists that teams already have.
 _ALIASES = {
     "read": "read_file",
@@ -67,19 +66,6 @@ class Rule:
                 any(fnmatchcase(word, part) for word in rest) for part in wanted
             )
         return len(words) > len(wanted) and all(map(fnmatchcase, words, (first, *wanted)))
-
-    def check_tool(self) -> None:
-        """Raise ValueError for a misspelt tool, since its rule would silently do nothing."""
-        from difflib import get_close_matches
-        from pkgutil import iter_modules
-
-        from subagents import tasks
-
-        errands = (f"sub_agent_{found.name}" for found in iter_modules(tasks.__path__))
-        known = [*READING_TOOLS, *WRITING_TOOLS, *_AGENT_TOOLS, *errands]
-        if not any(fnmatchcase(name, self.tool) for name in known):
-            nearest = get_close_matches(self.tool, known, n=1, cutoff=0)[0]
-            raise ValueError(f"names an unknown tool, {self.tool}; the nearest is {nearest}")
 
 
 def parse_rule(text: str) -> Rule:

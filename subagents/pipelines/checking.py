@@ -4,20 +4,21 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from subagents.errors import UsageError
+from subagents.base.errors import UsageError
+from subagents.base.text import decode, shorten
 from subagents.permissions.rules import parse_rule
 from subagents.pipelines.definition import MAX_TEXT, PLACEHOLDER, Pipeline, PipelineTask, Worker
 from subagents.pipelines.document import Node
 from subagents.pipelines.graph import cycles
 from subagents.pipelines.problems import PipelineError, Problem, advice, quoted
-from subagents.pipelines.schema import ERRANDS, MAX_TASKS, PIPELINE, TASK, TOOLS
+from subagents.pipelines.schema import MAX_TASKS, PIPELINE, TASK, errands_by_command
 from subagents.pipelines.shapes import Shapes
-from subagents.pipelines.sources import MAX_FILE_BYTES, Source
-from subagents.pipelines.team import check_worker
-from subagents.text import decode, shorten
+from subagents.pipelines.sources import MAX_FILE_BYTES, PipelineFolder
+from subagents.pipelines.workers import check_worker
+from subagents.settings.tool_names import tool_names
 
 
-def check(root: Node, source: Source, found: Iterable[Problem] = ()) -> Pipeline:
+def check(root: Node, source: PipelineFolder, found: Iterable[Problem] = ()) -> Pipeline:
     """Raises PipelineError, which also has the problems `found` earlier."""
     checker = _Checker(source)
     pipeline = checker.pipeline(root)
@@ -27,7 +28,7 @@ def check(root: Node, source: Source, found: Iterable[Problem] = ()) -> Pipeline
 
 
 class _Checker(Shapes):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: PipelineFolder) -> None:
         super().__init__()
         self._source = source
         self._inputs: dict[str, str | None] = {}
@@ -113,24 +114,24 @@ class _Checker(Shapes):
         return text and self._placeholders(text, fields[key])
 
     def _errand(self, fields: dict[str, Node]) -> str | None:
-        typed = self.word(fields, "errand")
-        for command, errand in ERRANDS.items():
+        typed, errands = self.word(fields, "errand"), errands_by_command()
+        for command, errand in errands.items():
             if _bare(typed) in map(_bare, (command, errand, f"sub_agent_{errand}")):
                 return errand
         if typed:
-            self.note(fields["errand"], f"Unknown errand {quoted(typed)}. {advice(typed, ERRANDS)}")
+            self.note(fields["errand"], f"Unknown errand {quoted(typed)}. {advice(typed, errands)}")
         return None
 
     def _tools(self, fields: dict[str, Node]) -> tuple[str, ...] | None:
-        rules = []
+        rules, known = [], tool_names()
         for typed, node in self.names(fields, "tools").items():
             try:
                 rule = parse_rule(typed)
             except ValueError as problem:
                 self.note(node, f"tools {problem}.")
                 continue
-            if not any(fnmatchcase(tool, rule.tool) for tool in TOOLS):
-                self.note(node, f"Unknown tool {quoted(typed)}. {advice(rule.tool, TOOLS)}")
+            if not any(fnmatchcase(tool, rule.tool) for tool in known):
+                self.note(node, f"Unknown tool {quoted(typed)}. {advice(rule.tool, known)}")
             elif rule.pattern:
                 self.note(node, f"tools takes whole tools. Write {quoted(rule.tool)}.")
             rules.append(rule.tool)

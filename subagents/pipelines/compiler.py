@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
+from subagents.base.text import printable, shorten
 from subagents.pipelines.definition import Pipeline, PipelineTask, Worker
-from subagents.text import printable, shorten
 
 DESCRIPTION_WIDTH = 80
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from subagents.agents.types import AgentType
-from subagents.errors import UsageError
+from subagents.base.errors import UsageError
 from subagents.pipelines.problems import advice, quoted
 
 MAX_TEXT = 8_000_000

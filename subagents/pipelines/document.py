@@ -39,7 +39,7 @@ class Node:
 
 def read_document(text: str, file: str) -> tuple[Node, list[Problem]]:
     """The tree and its duplicate keys. Raises PipelineError where reading cannot go on."""
-    reader = _Reader(text, file)
+    reader = _YamlReader(text, file)
     try:
         return reader.document(), reader.problems
     except yaml.MarkedYAMLError as error:
@@ -56,7 +56,7 @@ def read_document(text: str, file: str) -> tuple[Node, list[Problem]]:
         reader.give_up(line, "YAML allows no control character. Remove it.")
 
 
-class _Reader:
+class _YamlReader:
     def __init__(self, text: str, file: str) -> None:
         self.problems: list[Problem] = []
         self._file = file

@@ -4,16 +4,18 @@ import asyncio
 import os
 import posixpath
 from dataclasses import dataclass
+from pathlib import Path
 
-from subagents.context import Context
-from subagents.errors import GitError, UsageError
-from subagents.files import resolve_inside
+from subagents.base.errors import GitError, UsageError
+from subagents.base.files import resolve_inside
+from subagents.base.text import readable
+from subagents.engine import Context
 from subagents.git.repository import Repository
+from subagents.inputs.files import Files
 from subagents.pipelines.definition import Pipeline
 from subagents.pipelines.loading import parse_pipeline
 from subagents.pipelines.problems import advice, quoted
-from subagents.pipelines.sources import in_repository, on_disk
-from subagents.text import readable
+from subagents.pipelines.sources import PipelineFolder
 
 FOLDER = ".gofer/pipelines"
 _ENDINGS = (".yaml", ".yml")
@@ -35,10 +37,9 @@ class PipelineFile:
 
     async def load(self, context: Context) -> Pipeline:
         folder, name = posixpath.split(self.path)
-        if self.repository:
-            source = in_repository(self.repository, folder)
-        else:
-            source = on_disk(context.settings, context.settings.workspace / folder, shown=folder)
+        shown = posixpath.join(self.repository.name if self.repository else "", folder)
+        files, loop = Files(context.settings, self.repository), asyncio.get_running_loop()
+        source = PipelineFolder(files, Path(folder), shown, loop)
 
         def load() -> Pipeline:
             shown, data = source.name_of(name), source.read(name)

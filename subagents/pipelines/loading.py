@@ -3,15 +3,15 @@
 import os
 from pathlib import Path
 
-from subagents.errors import UsageError
-from subagents.files import read_regular
+from subagents.base.errors import UsageError
+from subagents.base.files import read_regular
+from subagents.base.text import decode, readable
 from subagents.pipelines.checking import check
 from subagents.pipelines.definition import Pipeline
 from subagents.pipelines.document import read_document
 from subagents.pipelines.problems import PipelineError, Problem
-from subagents.pipelines.sources import MAX_FILE_BYTES, Source, on_disk
+from subagents.pipelines.sources import MAX_FILE_BYTES, PipelineFolder, on_disk
 from subagents.settings import Settings, load_settings
-from subagents.text import decode, readable
 
 
 def load_pipeline(file: str | os.PathLike[str], settings: Settings | None = None) -> Pipeline:
@@ -23,7 +23,7 @@ def load_pipeline(file: str | os.PathLike[str], settings: Settings | None = None
     return parse_pipeline(data, shown, on_disk(settings or load_settings(), path.parent))
 
 
-def parse_pipeline(data: bytes, shown: str, source: Source) -> Pipeline:
+def parse_pipeline(data: bytes, shown: str, source: PipelineFolder) -> Pipeline:
     if len(data) > MAX_FILE_BYTES:
         message = (
             f"The file is over {MAX_FILE_BYTES // 10**6} MB. Use prompt_file for long prompts."

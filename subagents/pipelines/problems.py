@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from subagents.errors import GoferError
-from subagents.text import count, one_line, shorten
+from subagents.base.errors import GoferError
+from subagents.base.fuzzy import nearest
+from subagents.base.text import count, one_line, shorten
 
 
 @dataclass(frozen=True, order=True)
@@ -32,11 +33,6 @@ def quoted(text: str) -> str:
 
 def advice(typed: str, known: Collection[str]) -> str:
     """The nearest of `known`, or the choices when none is near."""
-    from rapidfuzz import fuzz, process
-
-    best = process.extractOne(
-        typed[:100], list(known), scorer=fuzz.ratio, processor=str.casefold, score_cutoff=55
-    )
-    if best:
+    if best := nearest(typed[:100], known, least=55):
         return f"Did you mean {quoted(best[0])}?"
     return f"Choose from {shorten(', '.join(known), 300)}." if known else "None is declared."

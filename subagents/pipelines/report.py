@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from subagents.usage import Usage
+from subagents.core.usage import Usage
 
 # `interrupted`: the process died. For a task, it did so while the task could write.
 RunState = Literal["running", "completed", "error", "stopped", "interrupted"]

@@ -7,26 +7,14 @@ import json
 from typing import Any
 
 from subagents.agents.types import BUILT_IN
-from subagents.permissions.rules import READING_TOOLS, WRITING_TOOLS
+from subagents.errands import all_errands
 
 MAX_TASKS = 10_000
 NAME = r"^[^\s\x00-\x1f,`](?:[^\x00-\x1f,`]{0,78}[^\s\x00-\x1f,`])?$"
 
-# The names of the commands, and of the subagents behind them.
-ERRANDS = {
-    "gitstatus": "git_status",
-    "commit-msg": "git_commit_msg",
-    "search": "file_search",
-    "summarize": "summarize",
-    "review": "code_review",
-    "explain": "explain",
-}
-TOOLS = (
-    *READING_TOOLS,
-    *WRITING_TOOLS,
-    *("subagent", "task", "post_note", "read_notes"),
-    *(f"sub_agent_{errand}" for errand in ERRANDS.values()),
-)
+
+def errands_by_command() -> dict[str, str]:
+    return {errand.command or name: name for name, errand in all_errands().items()}
 
 
 def _text(description: str, **more: Any) -> dict[str, Any]:
@@ -58,8 +46,8 @@ TASK = _object(
         "active_form": _text("Shown while the task runs. The default is the subject."),
         "worker": _text("One of the workers. With no worker and no errand, a general agent."),
         "errand": {
-            "description": "One of the six subagents, in place of a worker.",
-            "enum": sorted({*ERRANDS, *ERRANDS.values()}),
+            "description": "An errand, in place of a worker.",
+            "enum": sorted({*errands_by_command(), *all_errands()}),
         },
         "tools": _names("The only tools that the worker gets for this task."),
         "after": _names("The tasks that must complete first. This one gets their results."),

@@ -13,7 +13,7 @@ from pydantic_ai.exceptions import AgentRunError
 from pydantic_ai.messages import ModelMessage, ModelRequest
 from pydantic_core import PydanticSerializationError, to_json
 
-from subagents.errors import ModelError
+from subagents.base.errors import ModelError
 from subagents.runner.gate import Gate
 from subagents.runner.prompt import Prompt, Rejected
 

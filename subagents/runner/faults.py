@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from pydantic_ai import exceptions as raised
 
-from subagents.runner.models import ModelName
-from subagents.text import one_line, shorten
+from subagents.base.text import one_line, shorten
+from subagents.settings.model_names import ModelName
 
 
 @dataclass(frozen=True)

@@ -12,16 +12,17 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
-from subagents.context import Context
-from subagents.errors import ModelError
-from subagents.events import ModelCalled, Span, TextArrived
+from subagents.base.errors import ModelError
+from subagents.base.text import estimate_tokens
+from subagents.core.context import BaseContext
+from subagents.core.events import ModelCalled, Span, TextArrived
+from subagents.core.limits import Call
+from subagents.core.usage import Usage
 from subagents.runner.faults import Fault, cut_off, diagnose, refusal
-from subagents.runner.ledger import record
 from subagents.runner.messages import instructions_of, redact_reply, redact_request, text_of
-from subagents.runner.models import ModelName
 from subagents.runner.prices import price
-from subagents.text import estimate_tokens
-from subagents.usage import Call, Usage
+from subagents.runner.records import record
+from subagents.settings.model_names import ModelName
 
 ATTEMPTS = 3
 FIRST_PAUSE_SECONDS = 0.3
@@ -36,7 +37,7 @@ class Gate(WrapperModel):
 
     def __init__(
         self,
-        context: Context,
+        context: BaseContext,
         names: list[ModelName],
         first: Model,
         connect: Callable[[ModelName], Awaitable[Model]],
@@ -57,7 +58,7 @@ class Gate(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
-        redact = self._context.engine.redact
+        redact = self._context.redact
         messages, parameters = redact_request(messages, model_request_parameters, redact)
         settings: ModelSettings = {"max_tokens": DEFAULT_MAX_TOKENS, **(model_settings or {})}
         faults: list[Fault] = []
@@ -87,7 +88,7 @@ class Gate(WrapperModel):
     async def _attempt(
         self, messages: list[ModelMessage], settings: ModelSettings, tools: ModelRequestParameters
     ) -> ModelResponse | Fault:
-        context, name, store = self._context, self.answering, await self._context.engine.store()
+        context, name = self._context, self.answering
         call = _plan(context.span, name, messages, settings["max_tokens"], tools)
         async with AsyncExitStack() as held:
             for limit in context.limits:
@@ -103,7 +104,7 @@ class Gate(WrapperModel):
             finally:
                 call.used = _usage(name, response)
                 prompt = text_of(messages[-1])
-                redact = context.engine.redact
+                redact = context.redact
                 event = ModelCalled(
                     context.span,
                     model=name.name,
@@ -114,7 +115,7 @@ class Gate(WrapperModel):
                     reasoning=redact(response.thinking or "") if response else "",
                     error=redact(fault.cause) if fault else None,
                 )
-                await record(store, context, event)
+                await record(context, event)
         if fault:
             return fault
         assert response
@@ -140,7 +141,7 @@ class Gate(WrapperModel):
 
     def _show(self, text: str) -> None:
         if text:
-            self._context.emit(TextArrived(self._context.span, self._context.engine.redact(text)))
+            self._context.emit(TextArrived(self._context.span, self._context.redact(text)))
 
 
 def _plan(

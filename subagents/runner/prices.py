@@ -1,6 +1,6 @@
 """What tokens cost."""
 
-from subagents.runner.models import ModelName
+from subagents.settings.model_names import ModelName
 
 
 def price(model: ModelName, input_tokens: int, output_tokens: int, **cached: int) -> float | None:

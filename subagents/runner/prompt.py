@@ -1,5 +1,6 @@
-"""One question for a model, as a task states it."""
+"""One question for a model, as an errand states it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -48,3 +49,16 @@ def _adapter_for(output: type) -> Any:
     from pydantic import TypeAdapter
 
     return TypeAdapter(output)
+
+
+def at_most(characters: int) -> dict[str, Any]:
+    """A field's metadata. A local server stops the text there; a longer one is not refused."""
+    return {"json_schema_extra": {"maxLength": characters}}
+
+
+def whole_sentences(text: str | None, characters: int) -> str:
+    """Without the unfinished end of a text that the server stopped at `characters`."""
+    if text is None or len(text) != characters:
+        return text or ""
+    finished = re.match(r".*[.!?。](?=\s|$)", text, re.DOTALL)
+    return finished[0] if finished else ""

@@ -9,8 +9,8 @@ import pydantic_ai
 from pydantic_ai.exceptions import DeprecatedModelWarning
 from pydantic_ai.models import Model
 
-from subagents.runner.models import ModelName
 from subagents.settings import Settings
+from subagents.settings.model_names import ModelName
 
 pydantic_ai.BANNER_ENABLED = False  # This also stops its daily check for updates.
 warnings.filterwarnings("ignore", category=DeprecatedModelWarning)  # `connect` says it plainly.

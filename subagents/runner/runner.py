@@ -12,61 +12,58 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from subagents.errors import GoferError, LimitError
-from subagents.events import ModelCalled
-from subagents.flights import Flights
-from subagents.imports import import_heavy
-from subagents.runner.models import ModelName, Role, choose_models, providers
+from subagents.base.concurrency import Flights
+from subagents.base.errors import GoferError, LimitError
+from subagents.base.imports import import_heavy
+from subagents.base.serial import to_json
+from subagents.core.context import BaseContext
+from subagents.core.events import ModelCalled
+from subagents.core.usage import Usage
 from subagents.runner.prompt import Prompt, Rejected
-from subagents.serial import to_json
-from subagents.usage import Usage
+from subagents.settings.model_names import ModelName
+from subagents.settings.models import Role, choose_models, providers
+from subagents.settings.schema import Settings
+from subagents.store.database import Database
 
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
-    from subagents.context import Context
-    from subagents.engine import Engine
     from subagents.runner.gate import Gate
 
 T = TypeVar("T")
 
 # The name of the model that answered, and its answer as redacted JSON.
-Answer = tuple[str, str]
+StoredAnswer = tuple[str, str]
 
 
 class Runner:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self._settings, self._database = settings, database
         self._clients: dict[ModelName, asyncio.Future[Model]] = {}
-        self._requests: Flights[Answer] = Flights()
+        self._requests: Flights[StoredAnswer] = Flights()
 
     @property
     def has_model(self) -> bool:
-        return bool(providers(self._engine.settings))
-
-    def models(self, context: Context, role: Role = "subagent") -> list[ModelName]:
-        """The model for the current step, then its stand-in. Raises UsageError with no key."""
-        wanted = context.model or context.models.get(context.span.name)
-        return choose_models(context.settings, role, wanted)
+        return bool(providers(self._settings))
 
     async def gate(
-        self, context: Context, role: Role = "subagent", *, stream: bool = False
+        self, context: BaseContext, role: Role = "subagent", *, stream: bool = False
     ) -> Gate:
         """The model to give an agent. With `stream`, its text also arrives as events."""
-        names = self.models(context, role)
+        names = context.model_names(role)
         first = await self._client(names[0])
         from subagents.runner.gate import Gate
 
         return Gate(context, names, first, self._client, stream=stream)
 
-    async def ask(self, context: Context, prompt: Prompt[T]) -> T:
+    async def ask(self, context: BaseContext, prompt: Prompt[T]) -> T:
         """A typed answer that passed the prompt's check, or ModelError."""
-        prompt = replace(prompt, content=self._engine.redact(prompt.content))
-        key = _cache_key(context, self.models(context)[0], prompt)
+        prompt = replace(prompt, content=context.redact(prompt.content))
+        key = _cache_key(context, context.model_names()[0], prompt)
         request = partial(self._request, context, prompt, key)
         if context.use_cache:
             with suppress(Rejected):  # What the check accepts may have changed since.
-                if stored := await self._stored(key):
+                if stored := await self._stored(context, key):
                     return await self._reuse(context, prompt, stored)
             if key in self._requests:
                 with suppress(LimitError):  # That caller's budget is not this one's.
@@ -76,20 +73,20 @@ class Runner:
         _, value = await (self._requests.share(key, request) if is_shared else request())
         return prompt.parse(value)
 
-    def prepare(self, context: Context) -> None:
+    def prepare(self, context: BaseContext) -> None:
         """Start loading what the next `ask` is sure to need, while the caller does other work."""
         with suppress(GoferError):  # `ask` will say what is wrong.
-            if not (context.use_cache and self._engine.has_store):
-                self._loading(self.models(context)[0])
-            elif "subagents.store.database" not in sys.modules:
+            if not (context.use_cache and self._database.exists):
+                self._loading(context.model_names()[0])
+            elif "subagents.store.connection" not in sys.modules:
                 asyncio.get_running_loop().run_in_executor(
-                    None, import_module, "subagents.store.database"
+                    None, import_module, "subagents.store.connection"
                 )
 
     async def warm_up(self) -> None:
         """Load the providers now, so that no later reply waits for their imports."""
         for role in ("subagent", "chat"):
-            for name in choose_models(self._engine.settings, role) if self.has_model else ():
+            for name in choose_models(self._settings, role) if self.has_model else ():
                 await self._client(name)
 
     async def aclose(self) -> None:
@@ -108,48 +105,53 @@ class Runner:
             import_module("subagents.runner.prices").price(name, 1, 1)
             from subagents.runner.providers import connect
 
-            return connect(name, self._engine.settings)
+            return connect(name, self._settings)
 
         if name not in self._clients:
             self._clients[name] = asyncio.ensure_future(asyncio.to_thread(load))
         return self._clients[name]
 
-    async def _stored(self, key: str) -> Answer | None:
-        store = await self._engine.store()
-        from subagents.store.answers import find_answer
+    async def _stored(self, context: BaseContext, key: str) -> StoredAnswer | None:
+        await self._database.load()
+        from subagents.runner.records import find_answer
 
-        return await find_answer(store, key, self._engine.settings)
+        return await find_answer(context, key)
 
-    async def _reuse(self, context: Context, prompt: Prompt[T], found: Answer) -> T:
-        from subagents.runner.ledger import record
+    async def _reuse(self, context: BaseContext, prompt: Prompt[T], found: StoredAnswer) -> T:
+        from subagents.runner.records import record
 
         model, value = found
         prompt.check(answer := prompt.parse(value))
         usage = Usage(model, cached=True)
         call = ModelCalled(context.span, model, usage, 0, prompt.content, value)
-        await record(await self._engine.store(), context, call)
+        await record(context, call)
         return answer
 
-    async def _request(self, context: Context, prompt: Prompt[Any], key: str) -> Answer:
+    async def _request(self, context: BaseContext, prompt: Prompt[Any], key: str) -> StoredAnswer:
         gate = await self.gate(context)
         from subagents.runner.asking import ask_model
-        from subagents.store.answers import keep_answer
+        from subagents.runner.records import keep_answer
 
-        value = json.dumps(self._engine.redact.deep(to_json(await ask_model(gate, prompt))))
+        value = json.dumps(context.redact.deep(to_json(await ask_model(gate, prompt))))
         # A stand-in's answer is not kept: the next call should get the model that it asks for.
-        if gate.answering == self.models(context)[0]:
-            await keep_answer(await self._engine.store(), context, key, gate.answering.name, value)
+        if gate.answering == context.model_names()[0]:
+            await keep_answer(context, key, gate.answering.name, value)
         return gate.answering.name, value
 
 
-def _cache_key(context: Context, model: ModelName, prompt: Prompt[Any]) -> str:
+def _cache_key(context: BaseContext, model: ModelName, prompt: Prompt[Any]) -> str:
     settings = context.settings
     shape: Any = prompt.output
     parts = [
         (context.caller.guild_id, context.scope.key, context.span.name),
         (str(model), settings.anthropic_base_url, settings.openai_base_url),
         (prompt.instructions, prompt.content, prompt.max_tokens),
-        [(item.name, str(item.type)) for item in fields(shape)],
+        [(item.name, _stored_name(item.type)) for item in fields(shape)],
         [hashlib.sha256(image.data).hexdigest() for image in prompt.images],
     ]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def _stored_name(kind: object) -> str:
+    """Stored keys have the name of the errands' package as `tasks`."""
+    return str(kind).replace("subagents.errands.", "subagents.tasks.")

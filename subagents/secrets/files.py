@@ -1,21 +1,14 @@
 """Files like `.env`, whose values are secret whatever they look like."""
 
-from __future__ import annotations
-
-import asyncio
 import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from subagents.files import read_regular
+from subagents.base.files import read_regular
+from subagents.base.text import decode
 from subagents.secrets.redaction import REDACTED, find_secrets, is_env_file, is_secret_file
-from subagents.text import decode
-
-if TYPE_CHECKING:
-    from subagents.context import Context
 
 _MAX_ENV_BYTES = 100_000
 # A name is kept only when a value follows: a line of base64 can end in `=`.
@@ -96,19 +89,6 @@ def env_secrets(text: str) -> Iterator[str]:
         yield from (one for one in values if one and not _DEFAULTS.fullmatch(one))
 
 
-async def learn_env_secrets(context: Context, folders: Iterable[Path] | None = None) -> None:
-    """Teach the engine's redactor the `.env` values in `folders` and one or two levels below.
-
-    By default those are the workspace and the caller's repositories.
-    """
-    if folders is None:
-        folders = [context.settings.workspace, *(one.path for one in context.scope.repositories)]
-    files = (file for folder in dict.fromkeys(folders) for file in _env_files(folder, depth=2))
-    texts = (decode(read_regular(file, _MAX_ENV_BYTES) or b"") for file in files)
-    values = await asyncio.to_thread(lambda: [one for text in texts for one in env_secrets(text)])
-    context.engine.redact.learn(values)
-
-
 def _env_files(folder: Path | str, depth: int) -> Iterator[str]:
     # Git cannot list these: they are nearly always ignored.
     with suppress(OSError), os.scandir(folder) as entries:
@@ -137,3 +117,10 @@ def _redact_patched_file(patch: str) -> str:
         return line[0] + redact_line(path, line[1:]) if line[:1] in ("+", "-", " ") else line
 
     return "\n".join([head, *map(hide, f"@@{body}".split("\n"))])
+
+
+def env_values(folders: Iterable[Path]) -> list[str]:
+    """The secrets of the `.env` files in `folders` and one or two levels below. Blocks."""
+    files = (file for folder in dict.fromkeys(folders) for file in _env_files(folder, depth=2))
+    texts = (decode(read_regular(file, _MAX_ENV_BYTES) or b"") for file in files)
+    return [value for text in texts for value in env_secrets(text)]

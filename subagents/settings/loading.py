@@ -7,9 +7,10 @@ from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any
 
-from subagents.errors import UsageError
+from subagents.base.errors import UsageError
+from subagents.base.fuzzy import nearest
 from subagents.settings.schema import Settings
-from subagents.settings.sources import Source, is_tracked, read_dotenv, read_toml
+from subagents.settings.sources import SettingsSource, is_tracked, read_dotenv, read_toml
 from subagents.settings.values import convert
 
 _FIELDS = {item.name: item for item in fields(Settings) if "derived" not in item.metadata}
@@ -27,8 +28,8 @@ def load_settings(**flags: Any) -> Settings:
     """Read flags, the environment, `./.env`, `.env` in the home folder, then `gofer.toml`."""
     loader = _Loader()
     values = loader.values
-    loader.add(Source("the command line", flags, uses_variables=False))
-    loader.add(Source("the environment", dict(os.environ)))
+    loader.add(SettingsSource("the command line", flags, uses_variables=False))
+    loader.add(SettingsSource("the environment", dict(os.environ)))
     folder = _current_folder()
     loader.add_untracked(folder / ".env", read_dotenv)
     home = values.get("home") or _default_home()
@@ -54,7 +55,7 @@ class _Loader:
         self.values: dict[str, Any] = {}
         self.warnings: list[str] = []
 
-    def add_untracked(self, path: Path, read: Callable[[Path], Source]) -> None:
+    def add_untracked(self, path: Path, read: Callable[[Path], SettingsSource]) -> None:
         if not os.path.isfile(path):
             return
         if is_tracked(path):
@@ -65,7 +66,7 @@ class _Loader:
         else:
             self.add(read(path))
 
-    def add(self, source: Source) -> None:
+    def add(self, source: SettingsSource) -> None:
         for key, value in source.values.items():
             if value is None or (isinstance(value, str) and not value.strip()):
                 continue
@@ -79,28 +80,25 @@ class _Loader:
             except ValueError as problem:
                 raise UsageError(f"{key} in {source.place} {problem}.") from None
 
-    def _field(self, key: str, source: Source) -> Field[Any] | None:
+    def _field(self, key: str, source: SettingsSource) -> Field[Any] | None:
         if not source.uses_variables:
             name = key.lower().replace("-", "_").removeprefix("gofer_")
             if name not in _FIELDS:
-                advice = _advice(name, _FIELDS, 0.6) or "See docs/settings.md for the keys."
+                advice = _advice(name, _FIELDS, 60) or "See docs/settings.md for the keys."
                 raise UsageError(f"{source.place} has an unknown key, {key}. {advice}")
             return _FIELDS[name]
         # A stray variable only warns: the environment and `.env` are shared with other programs.
         if key not in _VARIABLES:
             is_ours = key.startswith("GOFER_")
             if is_ours or source.place != "the environment":
-                advice = _advice(key, _VARIABLES, 0.6 if is_ours else 0.9)
+                advice = _advice(key, _VARIABLES, 60 if is_ours else 90)
                 if is_ours or advice:
                     self.warnings.append(f"Ignoring {key} in {source.place}. {advice}".strip())
         return _VARIABLES.get(key)
 
 
-def _advice(key: str, known: dict[str, Any], likeness: float) -> str:
-    from difflib import get_close_matches
-
-    nearest = get_close_matches(key, known, n=1, cutoff=likeness)
-    return f"Did you mean {nearest[0]}?" if nearest else ""
+def _advice(key: str, known: dict[str, Any], least: int) -> str:
+    return "".join(f"Did you mean {name}?" for name in nearest(key, known, least=least))
 
 
 def _clean_secret(value: str) -> str:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from dotenv.parser import parse_stream
 
-from subagents.errors import GoferError, UsageError
+from subagents.base.errors import GoferError, UsageError
+from subagents.base.text import decode
 from subagents.settings.sources import is_tracked
-from subagents.text import decode
 
 
 def save_variables(home: Path, values: Mapping[str, str]) -> Path:

@@ -1,31 +1,28 @@
 """What can be set. A field `git_timeout` is `GOFER_GIT_TIMEOUT`, or that key in `gofer.toml`."""
 
+import re
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from subagents.settings.agents import AgentSettings
-from subagents.settings.chat import ChatSettings
-from subagents.settings.hosting import HostingSettings
-from subagents.settings.mirrors import MirrorSettings
-from subagents.settings.operations import OperationSettings
-from subagents.settings.pipelines import PipelineSettings
-from subagents.settings.team import TeamSettings
-from subagents.settings.tools import ToolSettings
-from subagents.settings.values import Ids, Positive, Url, secret, unprefixed
+from subagents.permissions import Profile
+from subagents.settings.checks import (
+    Ids,
+    ModelNames,
+    Positive,
+    RuleTexts,
+    ToolNames,
+    Url,
+    check_forges,
+    check_hosts,
+    check_named,
+    check_zone,
+)
+from subagents.settings.values import secret, unprefixed
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(
-    AgentSettings,
-    ChatSettings,
-    HostingSettings,
-    MirrorSettings,
-    OperationSettings,
-    PipelineSettings,
-    TeamSettings,
-    ToolSettings,
-):
+class Settings:
     workspace: Path
     home: Path
     config: Path | None = None
@@ -56,9 +53,92 @@ class Settings(
 
     summary_prompt: str | None = None
 
+    max_concurrent_subagents: Annotated[int, Positive] = 5
+    subagent_timeout: Annotated[float, Positive] = 300.0
+    enable_parallel_subagents: bool = True
+    show_subagent_progress: bool = True
+    # 1: subagents do not delegate. 0: nobody does.
+    max_subagent_depth: int = 1
+    max_subagent_tokens: Annotated[int, Positive] = 500_000
+    max_subagent_calls: Annotated[int, Positive] = 20
+    subagent_allowed_tools: ToolNames = ()
+    subagent_denied_tools: RuleTexts = ()
+
+    max_chat_turns: Annotated[int, Positive] = 40
+    compaction_tokens: Annotated[int, Positive] = 60_000
+    compaction_tools: ToolNames = ()
+
+    profile: Profile = "standard"
+    allow: RuleTexts = ()
+    ask: RuleTexts = ()
+    deny: RuleTexts = ()
+    # With none named, every tool is allowed.
+    allowed_tools: ToolNames = ()
+    denied_tools: ToolNames = ()
+    # The models that an agent may choose for an errand.
+    allowed_models: ModelNames = ()
+    approval_timeout: Annotated[float, Positive] = 300.0
+
+    shell_timeout: Annotated[float, Positive] = 120.0
+    sandbox_network: bool = False
+    # Further folders that the shell may read, such as a toolchain's.
+    sandbox_paths: tuple[Path, ...] = ()
+
+    # Bots and webhooks that may talk to Gofer.
+    bot_ids: Annotated[Ids, check_named] = ()
+    # Work that takes longer than this moves to a thread.
+    thread_seconds: float = 15.0
+
+    # Seconds of silence after which a process on another machine counts as dead.
+    worker_timeout: Annotated[float, Positive] = 30.0
+
+    snapshot_days: Annotated[float, Positive] = 3.0
+    share_file_megabytes: Annotated[float, Positive] = 1.0
+    share_seconds: Annotated[float, Positive] = 30.0
+    share_machine: str | None = None
+    timezone: Annotated[str, check_zone] = "UTC"
+
+    # Dollars for each server, and for each user within one.
+    daily_budget: float = 5.0
+    monthly_budget: float = 50.0
+    user_daily_budget: float = 2.0
+    user_monthly_budget: float = 20.0
+    # Dollars per million tokens that budgets count for a model with no published price.
+    assumed_price: float = 5.0
+    runs_per_minute: Annotated[int, Positive] = 30
+
+    retention_days: Annotated[float, Positive] = 90.0
+
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    # Unset, it is text on a terminal and JSON anywhere else.
+    log_format: Literal["text", "json"] | None = None
+    # Not OTEL_EXPORTER_OTLP_ENDPOINT, which is often set for the sake of other programs.
+    otlp_endpoint: Url | None = None
+
+    github_token: str | None = secret()
+    github_api_url: Url | None = unprefixed()
+    forges: Annotated[tuple[str, ...], check_forges] = ()
+
+    mirror_hosts: Annotated[tuple[str, ...], check_hosts] = ()
+    mirror_megabytes: Annotated[float, Positive] = 2000.0
+    mirror_timeout: Annotated[float, Positive] = 600.0
+    mirror_fetch_seconds: Annotated[float, Positive] = 120.0
+    branch_days: Annotated[float, Positive] = 30.0
+
     # What loading had to say, and which fields someone set. Neither can be set itself.
     warnings: tuple[str, ...] = field(default=(), metadata={"derived": True})
     given: frozenset[str] = field(default=frozenset(), metadata={"derived": True})
+
+    @property
+    def github_api(self) -> str:
+        return (self.github_api_url or "https://api.github.com").rstrip("/")
+
+    @property
+    def github_origin(self) -> str:
+        """Where the repositories of that API are: the one place that git sends the token to."""
+        scheme, _, host = self.github_api.lower().split("/")[:3]
+        host = re.sub(r"^api\.(?=github\.com$|.*\.ghe\.com$)", "", host.removesuffix(":443"))
+        return f"{scheme}//{host}"
 
     def secrets(self) -> list[str]:
         values = (getattr(self, item.name) for item in fields(self) if "secret" in item.metadata)

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from subagents.errors import UsageError
+from subagents.base.errors import UsageError
+from subagents.base.text import decode
 from subagents.git.environment import git_environment
-from subagents.text import decode
 
 MAX_FILE_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
-class Source:
+class SettingsSource:
     """Values under the keys that someone typed, and the place to name in a complaint."""
 
     place: str
@@ -40,7 +40,7 @@ def is_tracked(path: Path) -> bool:
     return bool(listed.stdout)
 
 
-def read_dotenv(path: Path) -> Source:
+def read_dotenv(path: Path) -> SettingsSource:
     from dotenv.parser import parse_stream
 
     values = {}
@@ -52,14 +52,14 @@ def read_dotenv(path: Path) -> Source:
             raise UsageError(f"{path}, line {line}: write it as NAME=value, with quotes closed.")
         if binding.key:
             values[binding.key.upper()] = binding.value
-    return Source(str(path), values)
+    return SettingsSource(str(path), values)
 
 
-def read_toml(path: Path) -> Source:
+def read_toml(path: Path) -> SettingsSource:
     import tomllib
 
     try:
-        return Source(str(path), tomllib.loads(_read(path)), uses_variables=False)
+        return SettingsSource(str(path), tomllib.loads(_read(path)), uses_variables=False)
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f'{path} is not valid TOML: {error}. Write key = "value".') from None
 

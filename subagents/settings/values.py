@@ -11,35 +11,10 @@ from dataclasses import field
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
-from urllib.parse import urlsplit
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "off", "0"), False
 )
-
-
-def Positive(number: float) -> None:
-    if number <= 0:
-        raise ValueError("must be more than 0")
-
-
-def _check_ids(ids: tuple[str, ...]) -> None:
-    if not all(item == "*" or (item.isascii() and item.isdigit()) for item in ids):
-        raise ValueError("must be Discord ids (digits) separated by commas, or *")
-
-
-def _check_url(url: str) -> None:
-    try:
-        parts = urlsplit(url)
-        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        is_valid = False
-    if not is_valid:
-        raise ValueError("must be a URL that starts with http:// or https://")
-
-
-Ids = Annotated[tuple[str, ...], _check_ids]
-Url = Annotated[str, _check_url]
 
 
 def unprefixed() -> Any:

@@ -3,9 +3,7 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from subagents.control.audit import Entry
-from subagents.store.base import Base, Owned
-from subagents.store.lifetime import kept_as
+from subagents.store.base import Base, Owned, kept_as
 
 
 class AuditRow(Owned, Base):
@@ -22,21 +20,9 @@ class AuditRow(Owned, Base):
     detail: Mapped[str]
 
 
-def newest_entries(session: Session, guild_id: str | None, limit: int) -> list[Entry]:
+def newest_entries(session: Session, guild_id: str | None, limit: int) -> list[AuditRow]:
     """The entries of one server, or with None of all."""
     query = select(AuditRow).order_by(AuditRow.id.desc()).limit(limit)
     if guild_id is not None:
         query = query.where(AuditRow.guild_id == guild_id)
-    return [
-        Entry(
-            time=row.created_at,
-            guild_id=row.guild_id,
-            channel_id=row.channel_id,
-            user_id=row.user_id,
-            by_user_id=row.by_user_id,
-            action=row.action,
-            target=row.target,
-            detail=row.detail,
-        )
-        for row in session.scalars(query)
-    ]
+    return list(session.scalars(query))

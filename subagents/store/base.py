@@ -1,10 +1,25 @@
-"""What every table shares."""
+"""What every table shares. Each says how long its rows are kept, with `kept_as`.
 
+| Kind          | Ages out | A user is forgotten | A server is forgotten |
+|---------------|----------|---------------------|-----------------------|
+| history       | yes      | deleted             | deleted               |
+| personal      | no       | deleted             | deleted               |
+| configuration | no       | `user_id` emptied   | deleted               |
+| exempt        | no       | kept                | kept                  |
+
+`exempt` is for rows that hold nothing of anyone's, or that go with a parent by `ON DELETE CASCADE`.
+A column such as `by_user_id`, which names a second person, is emptied when they are forgotten.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from sqlalchemy import JSON, DateTime, Dialect, MetaData, Text, TypeDecorator
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from subagents.settings import Settings
 
 
 def now() -> datetime:
@@ -50,3 +65,20 @@ class Owned:
     guild_id: Mapped[str | None]
     user_id: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=now, index=True)
+
+
+LifetimeKind = Literal["history", "personal", "configuration", "exempt"]
+
+
+@dataclass(frozen=True)
+class Lifetime:
+    kind: LifetimeKind
+    # For history that goes sooner than GOFER_RETENTION_DAYS.
+    days: Callable[[Settings], float] | None = None
+
+
+def kept_as(
+    kind: LifetimeKind, *, days: Callable[[Settings], float] | None = None
+) -> dict[str, Any]:
+    """A table's `__table_args__`, or the last item of them."""
+    return {"info": {"lifetime": Lifetime(kind, days)}}

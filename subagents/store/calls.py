@@ -7,8 +7,7 @@ from typing import Any
 from sqlalchemy import Row, insert, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from subagents.store.base import Base, Owned
-from subagents.store.lifetime import kept_as
+from subagents.store.base import Base, Owned, kept_as
 
 
 class CallRow(Owned, Base):

@@ -2,8 +2,7 @@
 
 from sqlalchemy.orm import Mapped, mapped_column
 
-from subagents.store.base import Base, Owned
-from subagents.store.lifetime import kept_as
+from subagents.store.base import Base, Owned, kept_as
 
 
 class ChatMessageRow(Owned, Base):

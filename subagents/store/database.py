@@ -1,143 +1,58 @@
-"""The database: transactions off the event loop, safe for several processes at once."""
+"""The database as the rest of Gofer sees it. SQLAlchemy loads only once it is used."""
+
+from __future__ import annotations
 
 import asyncio
-import sqlite3
-import threading
-import time
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeVar
+from importlib import import_module
+from typing import TYPE_CHECKING, Self, TypeVar
 
-from sqlalchemy import Connection, Engine, create_engine, event, inspect, make_url, text
-from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, SQLAlchemyError
-from sqlalchemy.orm import Session
-
-from subagents.errors import GoferError, UsageError
 from subagents.settings import Settings
+
+if TYPE_CHECKING:
+    from sqlalchemy.orm import Session
+
+    from subagents.store.connection import Connections
 
 T = TypeVar("T")
 
-MIGRATIONS = Path(__file__).with_name("migrations")
-_BUSY_SECONDS = 30
-_POSTGRES_LOCK = int.from_bytes(b"gofer", "big")
 
+class Database:
+    """It is created and migrated by its first query. Queries run off the event loop."""
 
-def database_url(settings: Settings) -> str:
-    url = settings.database_url or f"sqlite:///{settings.home / 'gofer.db'}"
-    scheme, _, rest = url.partition("://")
-    return f"postgresql+psycopg://{rest}" if scheme in ("postgres", "postgresql") else url
-
-
-class Store:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._engine: Engine | None = None
-        self._opening = threading.Lock()
-        self._writing = threading.Lock()
+        self._connections: Connections | None = None
+
+    @property
+    def exists(self) -> bool:
+        """Whether anything can have been stored, told without loading the database."""
+        return bool(self._settings.database_url) or (self._settings.home / "gofer.db").exists()
+
+    @property
+    def is_loaded(self) -> bool:
+        return self._connections is not None
+
+    async def load(self) -> Self:
+        """Await this before importing a table inside a function, which would hold up the loop."""
+        await self._connect()
+        return self
 
     async def read(self, query: Callable[[Session], T]) -> T:
-        return await asyncio.to_thread(self._transact, query, writes=False)
+        return await asyncio.to_thread((await self._connect()).transact, query, writes=False)
 
     async def write(self, change: Callable[[Session], T]) -> T:
         """Run `change` as one transaction. Writers take turns, so it may read and then write."""
-        return await asyncio.to_thread(self._transact, change, writes=True)
+        return await asyncio.to_thread((await self._connect()).transact, change, writes=True)
 
     def close(self) -> None:
-        if self._engine:
-            self._engine.dispose()
+        if self._connections:
+            self._connections.close()
 
-    def _transact(self, work: Callable[[Session], T], *, writes: bool) -> T:
-        try:
-            engine = self._open()
-            if not writes:
-                with engine.connect() as connection, Session(connection) as session:
-                    return work(session)
-            with self._writing, engine.begin() as connection, Session(connection) as session:
-                _take_turn(connection)
-                result = work(session)
-                session.flush()
-                return result
-        except IntegrityError:
-            raise
-        except (SQLAlchemyError, sqlite3.Error, OSError) as error:
-            cause = error.orig if isinstance(error, DBAPIError) else error
-            reason = getattr(cause, "strerror", None) or str(cause).partition("\n")[0]
-            where = (
-                "GOFER_DATABASE_URL" if self._settings.database_url else "gofer.db in GOFER_HOME"
-            )
-            raise GoferError(f"Cannot use the database ({reason}). Check {where}.") from error
+    async def _connect(self) -> Connections:
+        if self._connections is None:
+            await asyncio.to_thread(import_module, "subagents.store.connection")
+            from subagents.store.connection import Connections
 
-    def _open(self) -> Engine:
-        with self._opening:
-            if self._engine is None:
-                engine = _connect(self._settings)
-                _migrate(engine)
-                self._engine = engine
-            return self._engine
-
-
-def _connect(settings: Settings) -> Engine:
-    try:
-        url = make_url(database_url(settings))
-        if url.get_backend_name() != "sqlite":
-            return create_engine(url, pool_pre_ping=True, hide_parameters=True)
-    except (ArgumentError, ImportError, ValueError):
-        raise UsageError(
-            "GOFER_DATABASE_URL must look like postgresql://user:password@host/name "
-            "or sqlite:///path."
-        ) from None
-    if not settings.database_url:
-        file = settings.home / "gofer.db"
-        file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        # Only when new: closing any descriptor of the file drops this process's SQLite locks.
-        if not file.exists():
-            file.touch(mode=0o600)
-        url = url.set(database=str(file), query={})
-    # The connection that was used last still has its pages in memory.
-    engine = create_engine(
-        url, connect_args={"timeout": _BUSY_SECONDS}, hide_parameters=True, pool_use_lifo=True
-    )
-    event.listen(engine, "connect", _tune_sqlite)
-    return engine
-
-
-def _tune_sqlite(connection: sqlite3.Connection, _: Any) -> None:
-    connection.isolation_level = None  # Transactions begin in _take_turn.
-    deadline = time.monotonic() + _BUSY_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode=WAL")
-            break
-        except sqlite3.OperationalError as error:  # This one statement ignores the busy timeout.
-            if "locked" not in str(error) or time.monotonic() > deadline:
-                raise
-            time.sleep(0.02)
-    connection.execute("PRAGMA synchronous=NORMAL")
-    connection.execute("PRAGMA foreign_keys=ON")
-
-
-def _take_turn(connection: Connection) -> None:
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
-    else:
-        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_POSTGRES_LOCK})")
-
-
-def _migrate(engine: Engine) -> None:
-    # Revisions are numbered like their files, so an up-to-date database never loads Alembic.
-    revisions = sorted(path.name[:4] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
-    with engine.begin() as connection:
-        _take_turn(connection)
-        current = None
-        if inspect(connection).has_table("gofer_version"):
-            current = connection.scalar(text("SELECT version_num FROM gofer_version"))
-        if current == revisions[-1]:
-            return
-        if current and current not in revisions:
-            raise GoferError("The database was written by a newer Gofer. Upgrade this one.")
-        from alembic.command import upgrade
-        from alembic.config import Config
-
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-        upgrade(config, "head")
+            self._connections = self._connections or Connections(self._settings)
+        return self._connections

@@ -12,8 +12,7 @@ from sqlalchemy import Column, ColumnElement, Table, and_, delete, func, select,
 from sqlalchemy.orm import Session
 
 from subagents.settings import Settings
-from subagents.store.base import Base, now
-from subagents.store.lifetime import Lifetime
+from subagents.store.base import Base, Lifetime, now
 
 
 @dataclass(frozen=True)
@@ -23,10 +22,6 @@ class Erasure:
     table: Table
     where: ColumnElement[bool]
     empties: Column[Any] | None = None
-
-    @property
-    def lifetime(self) -> Lifetime:
-        return lifetime_of(self.table)
 
     def rows(self, session: Session) -> list[Any]:
         mappers = Base.registry.mappers

@@ -1,32 +1,16 @@
 """Mirrors, the channels that repositories are bound to, and members' git identities."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
 from sqlalchemy import bindparam, delete, or_, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from subagents.store.base import Base, Owned
-from subagents.store.lifetime import kept_as
-
-if TYPE_CHECKING:
-    from subagents.engine import Engine
-
-
-async def _delete_copies(engine: Engine, rows: Sequence[MirrorRow]) -> None:
-    from subagents.mirrors.catalog import delete_copy
-
-    for row in rows:
-        await delete_copy(engine, row.id)
+from subagents.store.base import Base, Owned, kept_as
 
 
 class MirrorRow(Owned, Base):
     """With no `guild_id` it is the operator's, which every server may see."""
 
     __tablename__ = "mirrors"
-    __table_args__ = kept_as("configuration", cleanup=_delete_copies)
+    __table_args__ = kept_as("configuration")
 
     id: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str]

@@ -1,13 +1,12 @@
-"""Pipeline runs, their tasks, and the processes that carry them out."""
+"""Pipeline runs and their tasks."""
 
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, Double, ForeignKey
+from sqlalchemy import JSON, ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
-from subagents.store.base import Base, Owned
-from subagents.store.lifetime import kept_as
+from subagents.store.base import Base, Owned, kept_as
 
 
 class PipelineRunRow(Owned, Base):
@@ -52,13 +51,3 @@ class PipelineTaskRow(Base):
     # Set before the first moment at which the task can change anything.
     could_write: Mapped[bool] = mapped_column(default=False)
     outcome: Mapped[dict[str, Any]] = mapped_column(default=dict)
-
-
-class ExecutorRow(Base):
-    __tablename__ = "executors"
-    __table_args__ = kept_as("exempt")
-
-    id: Mapped[str] = mapped_column(primary_key=True)
-    is_worker: Mapped[bool]
-    # In seconds since 1970, by the database's clock.
-    alive_until: Mapped[float] = mapped_column(Double)

@@ -5,9 +5,7 @@ from typing import Any
 from sqlalchemy import JSON, bindparam, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from subagents.control.rules import Rules
-from subagents.store.base import Base, Owned
-from subagents.store.lifetime import kept_as
+from subagents.store.base import Base, Owned, kept_as
 
 
 class RuleRow(Owned, Base):
@@ -26,13 +24,14 @@ _RULES = select(RuleRow.target, RuleRow.name, RuleRow.value).where(
 )
 
 
-def find_rules(session: Session, guild_id: str) -> Rules:
+def find_rules(session: Session, guild_id: str) -> dict[tuple[str, str], Any]:
+    """Values by target and name."""
     rows = session.connection().execute(_RULES, {"guild": guild_id})
-    return Rules({(target, name): value for target, name, value in rows})
+    return {(target, name): value for target, name, value in rows}
 
 
 def replace_rule(session: Session, row: RuleRow) -> Any:
-    """Store `row`, or remove its rule if its value is None. Gives the value before."""
+    """Database `row`, or remove its rule if its value is None. Gives the value before."""
     key = {"guild_id": row.guild_id, "target": row.target, "name": row.name}
     if old := session.get(RuleRow, key):
         session.delete(old)

@@ -6,8 +6,7 @@ from typing import Any
 from sqlalchemy import ForeignKey, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from subagents.store.base import Base, Owned, now
-from subagents.store.lifetime import kept_as
+from subagents.store.base import Base, Owned, kept_as, now
 
 
 class SubscriptionRow(Owned, Base):

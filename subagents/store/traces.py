@@ -8,8 +8,7 @@ from sqlalchemy import bindparam, delete, insert, select
 from sqlalchemy.orm import Mapped, Session, defer, mapped_column
 
 from subagents.settings import Settings
-from subagents.store.base import Base, Owned, now
-from subagents.store.lifetime import kept_as
+from subagents.store.base import Base, Owned, kept_as, now
 
 
 class TraceRow(Owned, Base):

@@ -1,13 +1,11 @@
 """Conversations, as the turns that were taken in them and the summaries of their older turns."""
 
-from datetime import datetime
 from typing import Any
 
 from sqlalchemy import JSON
 from sqlalchemy.orm import Mapped, mapped_column
 
-from subagents.store.base import Base, Owned
-from subagents.store.lifetime import kept_as
+from subagents.store.base import Base, Owned, kept_as
 
 
 class TurnRow(Owned, Base):
@@ -27,9 +25,8 @@ class TurnRow(Owned, Base):
     usage: Mapped[dict[str, Any]] = mapped_column(default=dict)
     # The whole exchange with the model, in pydantic-ai's form.
     messages: Mapped[list[dict[str, Any]]] = mapped_column(default=list, deferred=True)
-    # The process that runs it, and when that last gave a sign of life.
+    # The process that runs it.
     process: Mapped[str]
-    alive_at: Mapped[datetime]
     # Where a front end shows it as running.
     place: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
 

@@ -3,9 +3,10 @@
 import codecs
 from dataclasses import dataclass
 
-from subagents.errors import GoferError
-from subagents.text import encoding_of
-from subagents.tools.disk import MAX_FILE_BYTES
+from subagents.base.errors import GoferError
+from subagents.base.text import encoding_of
+
+MAX_FILE_BYTES = 16_000_000
 
 # The longer marks first: UTF-32's begins as UTF-16's does.
 _MARKS = {

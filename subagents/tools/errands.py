@@ -3,19 +3,26 @@
 import json
 from copy import copy
 from dataclasses import field, fields, make_dataclass, replace
+from functools import cache
 from typing import Any, Literal, get_type_hints
 
-from subagents.context import Context
-from subagents.registry import Task
-from subagents.serial import to_json
+from subagents.base.serial import to_json
+from subagents.engine import Context
+from subagents.errands import Errand, all_errands
+from subagents.settings.schema import Settings
 from subagents.tools.tool import Tool
 
 _LONGEST_RESULT = 40_000
 
 
-def errand_tool(task: Task[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
-    types = get_type_hints(task.request, include_extras=True)
-    shown = [item for item in fields(task.request) if item.metadata.get("tool", True)]
+def errand_tools(settings: Settings) -> list[Tool[Any]]:
+    return [errand_tool(errand, settings.allowed_models) for errand in all_errands().values()]
+
+
+@cache
+def errand_tool(errand: Errand[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
+    types = get_type_hints(errand.request, include_extras=True)
+    shown = [item for item in fields(errand.request) if item.metadata.get("tool", True)]
     arguments: list[tuple[str, Any, Any]] = [(it.name, types[it.name], copy(it)) for it in shown]
     if models:
         about = {"description": "Leave out for the default."}
@@ -23,19 +30,20 @@ def errand_tool(task: Task[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
         arguments.append(("model", choice | None, field(default=None, metadata=about)))
 
     async def run(context: Context, given: Any) -> str:
-        request = task.request(**{item.name: getattr(given, item.name) for item in shown})
+        request = errand.request(**{item.name: getattr(given, item.name) for item in shown})
         # The caller's own model is not the errand's.
         context = replace(context, model=getattr(given, "model", None))
-        outcome = await task.run(context, request)
+        outcome = await errand.run(context, request)
         answer = to_json(outcome.result) | {"notices": list(outcome.notices) or None}
         # Once it is JSON, a secret's quotes and line breaks are escaped and not recognised.
-        return _fitted(context.engine.redact.deep(answer))
+        return _fitted(context.redact.deep(answer))
 
     return Tool(
-        name=task.tool_name,
-        description=task.description,
-        arguments=make_dataclass(task.request.__name__, arguments, kw_only=True),
+        name=errand.tool_name,
+        description=errand.description,
+        arguments=make_dataclass(errand.request.__name__, arguments, kw_only=True),
         function=run,
+        effect=errand.effect,
     )
 
 

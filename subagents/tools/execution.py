@@ -4,18 +4,27 @@ import asyncio
 import json
 import os
 import time
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
-from subagents.context import Context
-from subagents.errors import GoferError
-from subagents.events import ToolFinished, ToolStarted, ToolStatus
+from subagents.admin.audit import record_approval
+from subagents.base.errors import Denied, GoferError
+from subagents.base.text import one_line, printable, shorten
+from subagents.checkouts.workbench import Workbench
+from subagents.core.approvals import ApprovalRequest, Verdict
+from subagents.core.events import (
+    ApprovalAnswered,
+    ApprovalNeeded,
+    ToolFinished,
+    ToolStarted,
+    ToolStatus,
+)
+from subagents.engine import Context
 from subagents.permissions import Action
-from subagents.text import one_line, shorten
-from subagents.tools.consent import Denied, authorize
+from subagents.secrets.redaction import find_secrets
 from subagents.tools.tool import Tool
-from subagents.tools.workbench import open_workbench
 
 _MAIN_ARGUMENTS = ("command", "pattern", "path")
 
@@ -26,6 +35,19 @@ class ToolResult:
     text: str
 
 
+@asynccontextmanager
+async def open_workbench(context: Context) -> AsyncIterator[Context]:
+    """The context for a run's tools. Within another such block it changes nothing."""
+    if context.workbench:
+        yield context
+        return
+    workbench = Workbench(context)
+    try:
+        yield replace(context, workbench=workbench)
+    finally:
+        await workbench.close()
+
+
 async def execute(context: Context, tool: Tool[Any], arguments: Mapping[str, Any]) -> ToolResult:
     """Run one call. A refusal or a GoferError is a result, so that the caller's run goes on."""
     if context.current is None:
@@ -33,13 +55,15 @@ async def execute(context: Context, tool: Tool[Any], arguments: Mapping[str, Any
             return await execute(step, tool, arguments)
 
     async def call() -> str:
-        if not context.permissions.offers(tool.name):
-            raise Denied(f"Denied: {context.permissions.decide(Action(tool.name)).reason}.")
+        if not tool.is_offered(context.permissions):
+            raise Denied(f"Denied: {context.permissions.decide(tool.action()).reason}.")
         parsed = tool.parse(arguments)
         if not tool.authorizes:
             detail = json.dumps(arguments, indent=2, ensure_ascii=False)
-            await authorize(context, Action(tool.name), f"Call {tool.name}", detail)
+            await authorize(context, tool.action(), f"Call {tool.name}", detail)
         async with open_workbench(context) as equipped:
+            if tool.effect == "writes" and equipped.workbench:
+                await equipped.workbench.changes.begin()
             return await tool.function(equipped, parsed)
 
     return await _reported(context, tool.name, arguments, call)
@@ -58,7 +82,7 @@ async def _reported(
     context: Context, name: str, arguments: Mapping[str, Any], call: Callable[[], Awaitable[str]]
 ) -> ToolResult:
     def clean(text: str) -> str:
-        return context.engine.redact(text).encode(errors="backslashreplace").decode()
+        return context.redact(text).encode(errors="backslashreplace").decode()
 
     call_id, started = os.urandom(6).hex(), time.monotonic()
     summary = shorten(one_line(clean(_gist(arguments)[:20_000])), 200)
@@ -85,3 +109,54 @@ async def _reported(
 def _gist(arguments: Mapping[str, Any]) -> str:
     main = [arguments[name] for name in _MAIN_ARGUMENTS if name in arguments]
     return " ".join(value for value in main or arguments.values() if isinstance(value, str))
+
+
+async def authorize(
+    context: Context,
+    action: Action,
+    summary: str,
+    detail: str,
+    kind: Literal["command", "diff", "call"] = "call",
+) -> None:
+    """Return once `action` may go ahead, or raise Denied."""
+    decision = context.permissions.decide(action)
+    if decision.answer == "allow":
+        return
+    if decision.answer == "deny":
+        raise Denied(f"Denied: {decision.reason}. Do not try another way round it.")
+    redact = context.redact
+    # Code could hide behind the redaction, and nobody can approve what they cannot see.
+    if redact(detail) != detail and (kind == "command" or "private key" in find_secrets(detail)):
+        raise Denied("Denied: this needs approval, but it holds a secret and cannot be shown.")
+    request = ApprovalRequest(
+        tool=action.tool,
+        kind=kind,
+        summary=shorten(one_line(redact(summary)), 200),
+        detail=printable(redact(detail)),
+        agent=context.span.label or context.span.name,
+        caller=context.caller,
+        timeout=context.settings.approval_timeout,
+    )
+    verdict = await _ask(context, request)
+    if verdict.outcome == "nobody":
+        context.span.notice(f"{action.tool} was denied: it needs approval, with nobody to ask.")
+        raise Denied(f"Denied: {decision.reason}, and there is nobody to ask for approval.")
+    if verdict.outcome == "timed_out":
+        raise Denied(f"Denied: nobody approved it within {request.timeout:g} s.")
+    if not verdict.allowed:
+        who = f" by {verdict.by.name}" if verdict.by else ""
+        raise Denied(f"Denied{who}. Do not try another way round it.")
+
+
+async def _ask(context: Context, request: ApprovalRequest) -> Verdict:
+    verdict = Verdict("stopped")
+    context.emit(ApprovalNeeded(context.span, request))
+    try:
+        async with asyncio.timeout(request.timeout):
+            verdict = await context.approver(request) if context.approver else Verdict("nobody")
+    except TimeoutError:
+        verdict = Verdict("timed_out")
+    finally:
+        context.emit(ApprovalAnswered(context.span, request, verdict))
+        await record_approval(context, request, verdict)
+    return verdict

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from subagents.base.files import Stamp
+from subagents.checkouts.temp_checkout import TempCheckout
 from subagents.secrets.redaction import is_secret_file
-from subagents.tools.throwaway import Throwaway
-from subagents.tools.versions import Stamp
 from subagents.tools.view import View, is_under
 
 # Other people's code, too large to walk before every command.
@@ -20,12 +20,12 @@ _DEEPEST = 100
 class Mounts:
     """Blocks while it walks. Paths that are strings are relative to the workspace."""
 
-    def __init__(self, view: View, throwaways: Mapping[str, Throwaway]) -> None:
+    def __init__(self, view: View, temp_checkouts: Mapping[str, TempCheckout]) -> None:
         self.stamps: dict[str, Stamp] = {}
         self.secret_names: set[str] = set()
         # Files that no mount can keep from being created, since they do not exist.
         self.forbidden: list[Path] = []
-        self._view, self._throwaways = view, throwaways
+        self._view, self._temp_checkouts = view, temp_checkouts
         self._hides = view.context.permissions.guard("read_file")
         self._freezes = view.context.permissions.guard("write_file")
         self._marks = {str(path): visible for path, visible in view.marks.items()}
@@ -35,9 +35,9 @@ class Mounts:
         for folder in sorted(path for path in view.marks if view.is_visible(path)):
             if folder == view.root or not view.is_visible(folder.parent):
                 self._enter(str(folder), view.relative(folder), must_mount=True)
-        for name, throwaway in throwaways.items():
-            self._enter(str(throwaway.folder.path), name, must_mount=True)
-            self._borrowed += throwaway.borrowing(view.root / name)
+        for name, checkout in temp_checkouts.items():
+            self._enter(str(checkout.folder.path), name, must_mount=True)
+            self._borrowed += checkout.borrowing(view.root / name)
         home = view.context.settings.home
         for folder in view.git_dirs:
             is_ours = folder.is_relative_to(view.root) and not folder.is_relative_to(home)
@@ -76,12 +76,12 @@ class Mounts:
         if path.count("/") > _DEEPEST or self._hides(path):
             return self._hide(path)
         # A mirror's mount point must not be made in the real folder, so that is rebuilt in memory.
-        is_rebuilt = any(name != path and is_under(name, path) for name in self._throwaways)
+        is_rebuilt = any(name != path and is_under(name, path) for name in self._temp_checkouts)
         is_frozen = self._freezes(path)
         for entry in entries:
             child = entry.name if path == "." else f"{path}/{entry.name}"
             try:
-                if child not in self._throwaways:
+                if child not in self._temp_checkouts:
                     # A mount point cannot be renamed, so what it guards stays where it is.
                     must_mount |= self._visit(entry, child, is_rebuilt, is_frozen)
             except FileNotFoundError:

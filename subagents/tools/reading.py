@@ -3,16 +3,16 @@
 import asyncio
 import os
 from dataclasses import dataclass, field
+from typing import Any
 
-from subagents.context import Context
-from subagents.errors import GoferError
-from subagents.events import FileTouched
-from subagents.permissions import Action
+from subagents.base.errors import GoferError
+from subagents.base.files import load
+from subagents.base.text import count, one_line, shorten
+from subagents.core.events import FileTouched
+from subagents.engine import Context
 from subagents.secrets.redaction import Redactor
-from subagents.text import count, one_line, shorten
-from subagents.tools.consent import authorize
-from subagents.tools.disk import MAX_FILE_BYTES, load
-from subagents.tools.document import Document
+from subagents.tools.document import MAX_FILE_BYTES, Document
+from subagents.tools.execution import authorize
 from subagents.tools.tool import Tool
 from subagents.tools.view import Place, View
 
@@ -35,11 +35,13 @@ class Listing:
     path: str = "."
 
 
-async def enter(context: Context, tool: str, path: str) -> tuple[View, Place]:
+async def enter(context: Context, tool: Tool[Any], path: str) -> tuple[View, Place]:
     """The place that `path` means, once `tool` is allowed to read there."""
     view = await View.of(context)
     place = await asyncio.to_thread(view.locate, path)
-    await authorize(context, Action(tool, place.path), f"Read {place.path}", f"{tool} {place.path}")
+    await authorize(
+        context, tool.action(path=place.path), f"Read {place.path}", f"{tool.name} {place.path}"
+    )
     return view, place
 
 
@@ -51,10 +53,13 @@ def may_show(view: View, start: Place, path: str) -> bool:
 
 
 async def read_file(context: Context, call: Read) -> str:
-    view, place = await enter(context, "read_file", call.path)
+    view, place = await enter(context, READ_FILE, call.path)
     data, stamp = None, None
     if place.on_disk:
-        data, stamp = await asyncio.to_thread(load, place.on_disk) or (None, None)
+        data, stamp = await asyncio.to_thread(load, place.on_disk, MAX_FILE_BYTES + 1) or (
+            None,
+            None,
+        )
     elif place.mirror:
         mirror = await view.workbench.pinned(place.mirror)
         data = await mirror.read(place.in_mirror, MAX_FILE_BYTES + 1)
@@ -62,9 +67,9 @@ async def read_file(context: Context, call: Read) -> str:
         if await _entries(view, place):
             raise GoferError("That is a folder. Use list_files.")
         raise view.missing(place.path)
-    text = await asyncio.to_thread(_excerpt, data, call, context.engine.redact)
+    text = await asyncio.to_thread(_excerpt, data, call, context.redact)
     if stamp:
-        view.workbench.versions.saw(context.span, place.path, stamp)
+        view.workbench.changes.saw(context.span, place.path, stamp)
     context.emit(FileTouched(context.span, place.path, modified=False))
     return text
 
@@ -90,7 +95,7 @@ def _excerpt(data: bytes, call: Read, redact: Redactor) -> str:
 
 
 async def list_files(context: Context, call: Listing) -> str:
-    view, place = await enter(context, "list_files", call.path)
+    view, place = await enter(context, LIST_FILES, call.path)
     names = await _entries(view, place)
     if not names and place.path != "." and not (place.on_disk and place.on_disk.is_dir()):
         raise view.missing(f"folder {place.path}")
@@ -133,6 +138,7 @@ READ_FILE = Tool(
     description="Read a text file, with line numbers. Paths are relative to the workspace.",
     arguments=Read,
     function=read_file,
+    effect="reads",
     authorizes=True,
 )
 LIST_FILES = Tool(
@@ -140,5 +146,6 @@ LIST_FILES = Tool(
     description="List one folder. Each repository is a folder under its name.",
     arguments=Listing,
     function=list_files,
+    effect="reads",
     authorizes=True,
 )

@@ -1,22 +1,17 @@
 """Running a command inside bubblewrap, and finding out whether that works here."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from subagents.errors import GoferError
+from subagents.base.errors import GoferError
+from subagents.base.process import run_process
+from subagents.base.text import one_line, shorten
+from subagents.engine import Engine, per_engine
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
-from subagents.process import run_process
-from subagents.text import one_line, shorten
-
-if TYPE_CHECKING:
-    from subagents.engine import Engine
-    from subagents.settings import Settings
+from subagents.settings import Settings
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 # Not the whole of /etc, where services keep their keys.
@@ -31,18 +26,14 @@ _WITHOUT = (
 )
 
 
-async def sandbox_problem(engine: Engine) -> str | None:
-    """Why the shell has no sandbox here, what follows and how to fix it; None if it has one."""
-    return await engine.service(Sandbox).problem()
-
-
 class Sandbox:
-    def __init__(self, engine: Engine) -> None:
-        self._settings = engine.settings
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._works = False
         self._identity: bytes | None = None
 
     async def problem(self) -> str | None:
+        """Why the shell has no sandbox here, what follows and how to fix it; None if it has."""
         # Only success is remembered: a failure may have been the machine's bad moment.
         cause = None if self._works else await self._probe()
         self._works = cause is None
@@ -90,6 +81,11 @@ class Sandbox:
             said = shorten(one_line(output.stderr.strip()), 200)
             return f"bubblewrap does not work ({said}): allow unprivileged user namespaces."
         return None
+
+
+@per_engine
+def sandbox_of(engine: Engine) -> Sandbox:
+    return Sandbox(engine.settings)
 
 
 def _confinement(settings: Settings) -> list[str]:

@@ -7,15 +7,15 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from subagents.context import Context
-from subagents.errors import GoferError, UsageError
-from subagents.events import FileTouched
+from subagents.base.errors import GoferError, UsageError
+from subagents.base.globs import matches
+from subagents.base.text import decode, one_line, shorten
+from subagents.checkouts.folder import LooseFolder, empty_git_dir
+from subagents.core.events import FileTouched
+from subagents.engine import Context
 from subagents.git.grep import Hit, grep
 from subagents.git.repository import Repository
-from subagents.globs import matches
 from subagents.secrets.redaction import is_secret_file
-from subagents.text import decode, one_line, shorten
-from subagents.tools.folder import Folder, empty_git_dir
 from subagents.tools.reading import enter, listed, may_show
 from subagents.tools.tool import Tool
 from subagents.tools.view import Place, View, is_under
@@ -53,7 +53,7 @@ class _Source:
 async def glob_files(context: Context, call: Glob) -> str:
     pattern = call.pattern.strip().removeprefix(f"{context.settings.workspace}/")
     fixed = re.split(r"[*?[{]", pattern)[0]
-    view, place = await enter(context, "glob", os.path.dirname(fixed) or ".")
+    view, place = await enter(context, GLOB, os.path.dirname(fixed) or ".")
 
     async def find(source: _Source) -> list[str]:
         return await asyncio.to_thread(keep, source, await source.repository.files())
@@ -75,7 +75,7 @@ async def glob_files(context: Context, call: Glob) -> str:
 async def grep_files(context: Context, call: Grep) -> str:
     if not call.pattern:
         raise UsageError("Give a pattern to look for.")
-    view, place = await enter(context, "grep", call.path)
+    view, place = await enter(context, GREP, call.path)
     # Hits that the rules hide must not use up the limit.
     limit = (MAX_HITS + 1) * (50 if context.permissions.guards_reading else 1)
     paths: dict[str, str] = {}
@@ -111,7 +111,7 @@ async def _require(view: View, place: Place, source: _Source) -> None:
 
 async def _redacted(context: Context, source: _Source, hits: list[Hit]) -> list[tuple[Hit, str]]:
     """A line of a private key is told only by the lines around it."""
-    redact = context.engine.redact
+    redact = context.redact
     whole: dict[str, list[str]] = {}
     for path in {hit.path for hit in hits if _MAYBE_PART_OF_A_KEY.search(hit.text)}:
         if "PRIVATE KEY" in (text := decode(await source.repository.read(path) or b"")):
@@ -162,8 +162,8 @@ async def _gather(
 
 
 async def _current(view: View, mirror: Repository) -> Repository:
-    throwaway = view.workbench.throwaways.get(mirror.name)
-    return throwaway.folder if throwaway else await view.workbench.pinned(mirror)
+    checkout = view.workbench.temp_checkouts.get(mirror.name)
+    return checkout.folder if checkout else await view.workbench.pinned(mirror)
 
 
 async def _sources(view: View, place: Place) -> list[_Source]:
@@ -190,7 +190,7 @@ async def _holder(view: View, file: Path) -> _Source:
             return _Source(view.relative(checkout.path), checkout, part)
     settings = view.context.settings
     folder, part = (file, ".") if file.is_dir() else (file.parent, file.name)
-    loose = Folder(
+    loose = LooseFolder(
         name=view.relative(folder),
         path=folder,
         timeout=settings.git_timeout,
@@ -206,6 +206,7 @@ GLOB = Tool(
     description="Find files by name, in every repository. Ignored files are left out.",
     arguments=Glob,
     function=glob_files,
+    effect="reads",
     authorizes=True,
 )
 GREP = Tool(
@@ -213,5 +214,6 @@ GREP = Tool(
     description="Find lines by their content, as path:line: text. Ignored files are left out.",
     arguments=Grep,
     function=grep_files,
+    effect="reads",
     authorizes=True,
 )

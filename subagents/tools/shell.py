@@ -5,17 +5,16 @@ import os
 import re
 from dataclasses import dataclass, field
 
-from subagents.context import Context
-from subagents.errors import GoferError, LimitError
-from subagents.permissions import Action
-from subagents.process import run_process
+from subagents.base.errors import Denied, GoferError, LimitError
+from subagents.base.process import run_process
+from subagents.base.text import one_line, shorten, strip_colours
+from subagents.engine import Context
 from subagents.secrets.files import redact_file
 from subagents.secrets.redaction import REDACTED
-from subagents.text import one_line, shorten, strip_colours
-from subagents.tools.aftermath import report_changes, set_aside
-from subagents.tools.consent import Denied, authorize
+from subagents.tools.execution import authorize
 from subagents.tools.mounts import Mounts
-from subagents.tools.sandbox import Sandbox
+from subagents.tools.sandbox import sandbox_of
+from subagents.tools.shell_changes import report_changes, set_aside
 from subagents.tools.tool import Tool
 from subagents.tools.view import View
 
@@ -45,16 +44,16 @@ async def bash(context: Context, call: Command) -> str:
         raise GoferError("A command cannot hold a zero byte or broken Unicode.")
     if REDACTED in command:
         raise GoferError(f"{REDACTED} stands for a secret, and must not be written in its place.")
-    sandboxed = await context.engine.service(Sandbox).problem() is None
+    sandboxed = await sandbox_of(context.engine).problem() is None
     if not sandboxed and not context.scope.whole_workspace:
         raise Denied("Denied: with no sandbox, the shell cannot be kept to these repositories.")
     view = await View.of(context)
-    action = Action("bash", command=command, sandboxed=sandboxed)
+    action = BASH.action(command=command, sandboxed=sandboxed)
     await authorize(context, action, f"Run {command}", command, "command")
 
     wanted = _mirrors_for(view, command)
-    throwaways = {name: await view.workbench.check_out(view.mirrors[name]) for name in wanted}
-    before = await asyncio.to_thread(Mounts, view, throwaways)
+    temp_checkouts = {name: await view.workbench.check_out(view.mirrors[name]) for name in wanted}
+    before = await asyncio.to_thread(Mounts, view, temp_checkouts)
     if not sandboxed and before.secret_names & set(re.split(r"[\s/'\"<>|&;()=]+", command)):
         raise Denied("Denied: the command names a file that no tool opens.")
     output = bytearray()
@@ -63,7 +62,7 @@ async def bash(context: Context, call: Command) -> str:
     finally:
         notes = set_aside(before.forbidden) if sandboxed else []
         notes += await report_changes(
-            view, before, await asyncio.to_thread(Mounts, view, throwaways)
+            view, before, await asyncio.to_thread(Mounts, view, temp_checkouts)
         )
     if re.search(rb"unsupported file type|can only add regular files", output):
         notes.append("[Git tracks a hidden secret file. Leave it out: git diff -- . ':!NAME']")
@@ -95,7 +94,7 @@ async def _run(
     timeout = view.context.settings.shell_timeout
     words, stdin = ["bash", "-c", _UNCONFINED], None
     if mounts:
-        sandbox = view.context.engine.service(Sandbox)
+        sandbox = sandbox_of(view.context.engine)
         words = [*sandbox.command(mounts.arguments()), "bash", "-c", _CONFINED]
         stdin = await sandbox.identity()
         if len(words) > _MOST_ARGUMENTS:
@@ -121,7 +120,7 @@ async def _run(
 
 def _shown(context: Context, output: bytearray) -> str:
     def clean(part: str) -> str:
-        return context.engine.redact(redact_file("", part))
+        return context.redact(redact_file("", part))
 
     text = strip_colours(output.decode(errors="replace")).replace("\r\n", "\n").rstrip()
     if len(text) <= 2 * _SHOWN:
@@ -138,5 +137,6 @@ BASH = Tool(
     ),
     arguments=Command,
     function=bash,
+    effect="writes",
     authorizes=True,
 )

@@ -1,18 +1,15 @@
-"""A tool: a name, a description, typed arguments and one function."""
-
-from __future__ import annotations
+"""A tool: a name, a description, typed arguments, an effect and one function."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from subagents.errors import UsageError
-
-if TYPE_CHECKING:
-    from subagents.context import Context
+from subagents.base.errors import UsageError
+from subagents.engine import Context
+from subagents.permissions.chain import Action, Effect, Permissions
 
 Arguments = TypeVar("Arguments")
 
@@ -25,8 +22,16 @@ class Tool(Generic[Arguments]):
     arguments: type[Arguments]
     # Gives what the model reads, or raises GoferError.
     function: Callable[[Context, Arguments], Awaitable[str]]
+    # One that does not say is taken to write, so the locked profile never offers it.
+    effect: Effect = "writes"
     # The function calls `authorize` itself, once it knows the path, the diff or the command.
     authorizes: bool = False
+
+    def is_offered(self, permissions: Permissions) -> bool:
+        return permissions.offers(self.name, self.effect)
+
+    def action(self, **details: Any) -> Action:
+        return Action(self.name, self.effect, **details)
 
     @cached_property
     def schema(self) -> dict[str, Any]:

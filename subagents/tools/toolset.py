@@ -11,8 +11,7 @@ from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import ModelRequestContext
 
-from subagents.context import Context
-from subagents.permissions import WRITING_TOOLS
+from subagents.engine import Context
 from subagents.tools.execution import execute, refuse
 from subagents.tools.tool import Tool
 
@@ -22,7 +21,7 @@ RETRIES: AgentRetries = {"tools": 1_000_000}
 
 def equip(context: Context, tools: Iterable[Tool[Any]]) -> AbstractCapability[Any]:
     """Offer those of `tools` that the context's permissions allow, and refuse any other call."""
-    return _Equipment(context, [tool for tool in tools if context.permissions.offers(tool.name)])
+    return _Equipment(context, [tool for tool in tools if tool.is_offered(context.permissions)])
 
 
 @dataclass
@@ -52,7 +51,7 @@ class _Equipment(AbstractCapability[Any]):
             return result.text
 
         # An edit and the test of it, asked for at once, must happen in that order.
-        in_order = tool.name in WRITING_TOOLS
+        in_order = tool.effect != "reads"
         return pydantic_ai.Tool.from_schema(
             call, tool.name, tool.description, tool.schema, sequential=in_order
         )

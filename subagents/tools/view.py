@@ -3,17 +3,16 @@
 import asyncio
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from subagents.context import Context
-from subagents.errors import GoferError
-from subagents.files import resolve_inside
+from subagents.base.errors import GoferError
+from subagents.base.text import one_line, shorten
+from subagents.engine import Context
 from subagents.git.layout import layout_of
 from subagents.git.repository import Repository
-from subagents.secrets.redaction import is_secret_file
-from subagents.text import one_line, shorten
-from subagents.tools.consent import Denied
+from subagents.inputs.files import Files, OffLimits, gofers_own
+from subagents.inputs.sources import learn_env_secrets
 
 _LONGEST_PATH = 1024
 
@@ -52,7 +51,7 @@ class View:
         self.marks = {self.root: context.scope.whole_workspace}
         self.marks |= {other.path: False for other in everything}
         self.marks |= dict.fromkeys(self.checkouts, True)
-        self.marks |= dict.fromkeys(_gofers_own(context), False)
+        self.marks |= dict.fromkeys(gofers_own(context.settings), False)
 
     @classmethod
     async def of(cls, context: Context) -> "View":
@@ -61,7 +60,9 @@ class View:
             () if scope.whole_workspace else (await context.engine.workspace.contents()).checkouts
         )
         view = await asyncio.to_thread(cls, context, [*scope.repositories, *others])
-        await view.workbench.learn_secrets()
+        if not view.workbench.knows_secrets:
+            await learn_env_secrets(context)
+            view.workbench.knows_secrets = True
         return view
 
     def is_visible(self, path: Path) -> bool:
@@ -83,17 +84,25 @@ class View:
             raise GoferError("That is not a path. Give one relative to the workspace.")
         path = os.path.relpath(self.root / typed.strip(), self.root)
         if typed.startswith("~/") or is_under(path, ".."):
-            raise _outside()
+            raise OffLimits("outside")
         holders = (name for name in self.mirrors if is_under(path, name))
         name = max(holders, key=len, default=None)
-        place = self._in_mirror(name, path) if name else self._in_workspace(path)
-        file = place.on_disk
-        is_gits = file is not None and not self.git_dirs.isdisjoint((file, *file.parents))
-        if is_gits or ".git" in f"{path}/{place.path}".casefold().split("/"):
-            raise Denied("Denied: the file tools stay out of .git.")
-        if (is_secret_file(path) or is_secret_file(place.path)) and not (file and file.is_dir()):
-            raise Denied(f"Denied: {one_line(path)} is a secret file, which no tool opens.")
-        return place
+        mirror = self.mirrors[name] if name else None
+        checkout = self.workbench.temp_checkouts.get(mirror.name) if mirror else None
+        if mirror:
+            source = checkout.folder if checkout else replace(mirror, revision="HEAD")
+            files, inner = Files(self.context.settings, source), os.path.relpath(path, name)
+        else:
+            files, inner = Files(self.context.settings), path
+            if not self.is_visible(self.root / files.follow(path)):
+                if path == "." or self.entrances(path):
+                    return Place(path, None)
+                raise self.missing(path)
+        file = files.root / (real := files.check(inner))
+        if not self.git_dirs.isdisjoint((file, *file.parents)):
+            raise OffLimits("git")
+        path = os.path.normpath(os.path.join(name or "", real))
+        return Place(path, file if files.is_on_disk else None, mirror)
 
     def missing(self, path: str) -> GoferError:
         """The same words for what is hidden as for what is not there."""
@@ -101,41 +110,10 @@ class View:
         hint = f", which holds {folders}" if folders else ""
         return GoferError(f"There is no {one_line(path)}. Paths start at the workspace{hint}.")
 
-    def _in_mirror(self, name: str, path: str) -> Place:
-        mirror = self.mirrors[name]
-        if not (throwaway := self.workbench.throwaways.get(mirror.name)):
-            return Place(path, None, mirror)
-        tree = throwaway.folder.path
-        if not (file := resolve_inside(tree, os.path.relpath(path, name))):
-            raise _outside()
-        return Place(str(name / file.relative_to(tree)), file, mirror)
-
-    def _in_workspace(self, path: str) -> Place:
-        if not (file := resolve_inside(self.root, path)):
-            raise _outside()
-        if self.is_visible(file):
-            return Place(self.relative(file), file)
-        if path == "." or self.entrances(path):
-            return Place(path, None)
-        raise self.missing(path)
-
 
 def is_under(path: str, folder: str) -> bool:
     return folder in (".", path) or path.startswith(f"{folder}/")
 
 
-def _outside() -> Denied:
-    return Denied("Denied: that path leads outside the workspace.")
-
-
 def _is_encodable(text: str) -> bool:
     return not any("\ud800" <= character <= "\udfff" for character in text)
-
-
-def _gofers_own(context: Context) -> list[Path]:
-    settings = context.settings
-    paths = [settings.home, *filter(None, [settings.config])]
-    if (url := settings.database_url or "").startswith("sqlite"):
-        database = os.path.realpath(url.partition(":///")[2].partition("?")[0] or settings.home)
-        paths += [Path(database + suffix) for suffix in ("", "-wal", "-shm")]
-    return paths

@@ -6,16 +6,16 @@ import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
-from subagents.context import Context
-from subagents.errors import GoferError
-from subagents.events import FileTouched
-from subagents.permissions import Action
+from subagents.base.errors import GoferError
+from subagents.base.files import load, save
+from subagents.base.text import one_line
+from subagents.core.events import FileTouched
+from subagents.engine import Context
 from subagents.secrets.redaction import REDACTED
-from subagents.text import one_line
-from subagents.tools.consent import authorize
-from subagents.tools.disk import load, store
-from subagents.tools.document import Document
+from subagents.tools.document import MAX_FILE_BYTES, Document
+from subagents.tools.execution import authorize
 from subagents.tools.tool import Tool
 from subagents.tools.view import Place, View
 
@@ -50,7 +50,7 @@ async def write_file(context: Context, call: Write) -> str:
             )
         return document.styled(call.content) if document else call.content
 
-    return await _apply(context, "write_file", call.path, change)
+    return await _apply(context, WRITE_FILE, call.path, change)
 
 
 async def edit_file(context: Context, call: Edit) -> str:
@@ -71,26 +71,25 @@ async def edit_file(context: Context, call: Edit) -> str:
             raise GoferError("That text occurs more than once. Give more of the lines around it.")
         return text[: found.start()] + document.styled(call.new) + text[found.end() :]
 
-    return await _apply(context, "edit_file", call.path, change)
+    return await _apply(context, EDIT_FILE, call.path, change)
 
 
-async def _apply(context: Context, tool: str, path: str, change: Change) -> str:
+async def _apply(context: Context, tool: Tool[Any], path: str, change: Change) -> str:
     view = await View.of(context)
     place = await asyncio.to_thread(view.locate, path)
-    answer = context.permissions.decide(Action(tool, place.path)).answer
+    answer = context.permissions.decide(tool.action(path=place.path)).answer
     if place.mirror and answer != "deny":
         await view.workbench.check_out(place.mirror)
         place = await asyncio.to_thread(view.locate, path)
-    action, draft = Action(tool, place.path), _Draft(view, place, change)
+    action, draft = tool.action(path=place.path), _Draft(view, place, change)
     asks = context.permissions.decide(action).answer == "ask"
     diff = await asyncio.to_thread(draft.diff) if asks else ""
-    verb = "Write" if tool == "write_file" else "Edit"
+    verb = "Write" if tool is WRITE_FILE else "Edit"
     await authorize(context, action, f"{verb} {place.path}", diff, "diff")
     if not await asyncio.to_thread(draft.save):
         return f"{place.path} already has that content."
     context.emit(FileTouched(context.span, place.path, modified=True))
     if place.mirror:
-        view.workbench.edited.setdefault(place.mirror.name, set()).add(place.in_mirror)
         return f"Wrote {place.path} in a throwaway checkout. The user gets the changes as a patch."
     return f"Wrote {place.path}."
 
@@ -106,7 +105,7 @@ class _Draft:
     def diff(self) -> str:
         document, text, _ = self._work_out()
         name = one_line(self.place.path)
-        old, redact = document.text if document else "", self.view.context.engine.redact
+        old, redact = document.text if document else "", self.view.context.redact
         # A few of a key's lines beside the change would no longer be recognised.
         for key in _PRIVATE_KEY.findall(old):
             old, text = old.replace(key, redact(key)), text.replace(key, redact(key))
@@ -118,29 +117,32 @@ class _Draft:
 
     def save(self) -> bool:
         """Whether the file changed."""
-        versions, agent = self.view.workbench.versions, self.view.context.span
+        changes, agent = self.view.workbench.changes, self.view.context.span
         with _WRITING:
             document, text, is_news = self._work_out()
             if document and document.text == text:
                 return False
             assert self.place.on_disk
-            stamp = store(self.place.on_disk, (document or Document()).encode(text))
-            versions.written[self.place.path] = stamp
-            if not is_news:
-                versions.saw(agent, self.place.path, stamp)
+            stamp = save(self.place.on_disk, (document or Document()).encode(text))
+            changes.wrote(agent, self.place.path, stamp, unseen=is_news)
+            changes.on_purpose.add(self.place.path)
         return True
 
     def _work_out(self) -> tuple[Document | None, str, bool]:
         context, workbench, place = self.view.context, self.view.workbench, self.place
         if place.on_disk is None:
             raise GoferError("That is a folder. Name a file in one of the repositories.")
-        data, stamp = load(place.on_disk) or (None, None)
+        data, stamp = load(place.on_disk, MAX_FILE_BYTES + 1) or (None, None)
         document = None if data is None else Document.parse(data)
-        since = workbench.throwaways[place.mirror.name].made if place.mirror else workbench.started
-        is_news = workbench.versions.is_news(context.span, place.path, stamp, since)
+        since = (
+            workbench.temp_checkouts[place.mirror.name].made
+            if place.mirror
+            else workbench.changes.started
+        )
+        is_news = workbench.changes.is_news(context.span, place.path, stamp, since)
         text = self.change(document, is_news)
         old = document.text if document else ""
-        if text.count(REDACTED) > old.count(REDACTED) and context.engine.redact(old) != old:
+        if text.count(REDACTED) > old.count(REDACTED) and context.redact(old) != old:
             raise GoferError(
                 f"That would write {REDACTED} over a real secret, so nothing was written. "
                 "Use edit_file on the text around it."
@@ -153,6 +155,7 @@ WRITE_FILE = Tool(
     description="Create a text file, or replace all of one. To change a part, use edit_file.",
     arguments=Write,
     function=write_file,
+    effect="writes",
     authorizes=True,
 )
 EDIT_FILE = Tool(
@@ -160,5 +163,6 @@ EDIT_FILE = Tool(
     description="Replace one exact piece of a text file.",
     arguments=Edit,
     function=edit_file,
+    effect="writes",
     authorizes=True,
 )

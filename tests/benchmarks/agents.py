@@ -11,11 +11,11 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from subagents.context import Caller
+from subagents.conversations.queue import take_turn
 from subagents.conversations.records import transcript
-from subagents.conversations.runs import take_turn
+from subagents.core.caller import Caller
+from subagents.core.events import ToolFinished
 from subagents.engine import Engine
-from subagents.events import ToolFinished
 from subagents.settings import load_settings
 from tests.support.agents import call, in_parallel, is_subagent, script, task
 from tests.support.model_server import ModelServer, Say

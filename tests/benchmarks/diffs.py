@@ -14,9 +14,9 @@ from statistics import median
 
 from anthropic import AsyncAnthropic
 
-from subagents.context import Caller
-from subagents.runner.budget import count_tokens
-from subagents.tasks.git_commit_msg import TASK, CommitRequest
+from subagents.core.caller import Caller
+from subagents.errands.git_commit_msg import ERRAND, CommitRequest
+from subagents.runner.sizing import count_tokens
 from tests.support.model_server import ModelServer
 from tests.support.repos import Repo
 from tests.support.team import running_team
@@ -120,7 +120,7 @@ async def in_the_bot(server, repo):
         # A member's, so that the server's settings, rate limit and budgets are all consulted.
         place = {"guild_id": str(team.guild.id), "channel_id": str(team.channel.id)}
         context = await team.bot.engine.context(Caller(user_id="1", name="member", **place))
-        await TASK.run(context, CommitRequest(hint=hint))
+        await ERRAND.run(context, CommitRequest(hint=hint))
 
     async def slash(hint):
         with team.without_waiting():

@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
-from subagents.context import Caller
-from subagents.tasks.git_status import TASK, StatusRequest
+from subagents.core.caller import Caller
+from subagents.errands.git_status import ERRAND, StatusRequest
 from tests.support.repos import Repo
 from tests.support.team import running_team, shown
 
@@ -107,7 +107,7 @@ async def errand(team):
     """Seconds for all that the bot does between Discord's two requests, short of rendering."""
     caller = Caller(user_id="1", name="member", guild_id=str(team.guild.id), channel_id="2")
     started = time.perf_counter()
-    await TASK.run(await team.bot.engine.context(caller), StatusRequest())
+    await ERRAND.run(await team.bot.engine.context(caller), StatusRequest())
     return time.perf_counter() - started
 
 

@@ -10,7 +10,6 @@ from statistics import median
 from unittest.mock import patch
 
 from subagents.git import branches
-from subagents.mirrors.fetching import Fetcher
 from tests.benchmarks.gitstatus import ask, timed
 from tests.support.mirrors import branch, fetched, mirror_of
 from tests.support.repos import Repo
@@ -50,7 +49,7 @@ async def measure(root):
     async with running_team() as team:
         mirrors = [await mirror_of(team.bot.engine, path) for path in (first.path, *copies)]
         # Or the bot would have the answer ready before the clock starts.
-        team.bot.engine.service(Fetcher).listeners.clear()
+        team.bot.engine.mirrors.fetcher.listeners.clear()
         walked, walk = [], branches.walk_history
 
         def counting(repository, head, tips):

@@ -14,12 +14,12 @@ from contextlib import contextmanager
 from itertools import combinations
 from pathlib import Path
 
-from subagents.context import Caller
+from subagents.core.caller import Caller
 from subagents.engine import Engine
 from subagents.git.raw_diff import ABSENT, RAW, parse_raw
-from subagents.radar.report import radar
-from subagents.radar.scanner import Scanner
 from subagents.settings import load_settings
+from subagents.team.radar.report import radar
+from subagents.team.radar.scanner import scanner_of
 from tests.support.repos import Repo
 
 SIZES = (20, 200)
@@ -73,7 +73,7 @@ async def scan(workspace, home):
     async with Engine(load_settings()) as engine:
         context = await engine.context(Caller(user_id="1", name="member"))
         report = (await radar(context, None)).result
-        scanner = engine.service(Scanner)
+        scanner = scanner_of(engine)
         assert not report.unchecked, report.unchecked
         return report, scanner.merges
 

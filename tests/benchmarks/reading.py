@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from subagents.context import Caller
+from subagents.core.caller import Caller
 from subagents.engine import Engine
-from subagents.reading.material import from_bytes
+from subagents.errands import explain, summarize
+from subagents.inputs.material import from_bytes
 from subagents.secrets.redaction import Redactor
 from subagents.settings import load_settings
-from subagents.tasks import explain, summarize
 from tests.support.model_server import ModelServer
 from tests.support.reading import EXPLAINED, SHOP, TRACEBACK, noise, worst_dollars
 from tests.support.repos import Repo
@@ -27,12 +27,12 @@ async def errands(server):
     print("| Log | Errand | Own time | Against reading its lines | Most on Haiku | Error sent |")
     print("|---|---|---|---|---|---|")
     server.handler = lambda request: EXPLAINED | {"summary": "Fine."}
-    tasks = {explain.TASK: explain.ExplainRequest, summarize.TASK: summarize.SummaryRequest}
+    tasks = {explain.ERRAND: explain.ExplainRequest, summarize.ERRAND: summarize.SummaryRequest}
     async with Engine(load_settings()) as engine:
         await engine.runner.warm_up()
         context = await engine.context(Caller(user_id="1", name="member"))
         context = replace(context, use_cache=False)
-        await summarize.TASK.run(context, summarize.SummaryRequest("Open the database."))
+        await summarize.ERRAND.run(context, summarize.SummaryRequest("Open the database."))
         for label, size in SIZES.items():
             half = noise(int(size / 2 / 36))
             data = f"{half}{TRACEBACK}{half}".encode()

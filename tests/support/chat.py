@@ -3,7 +3,7 @@
 import asyncio
 from concurrent.futures import Future
 
-from bot.discord.live.status import LiveRuns
+from bot.discord.live.status import live_runs
 from tests.support.team import until
 
 
@@ -42,7 +42,7 @@ async def answer_to(interaction):
 
 
 async def all_done(team):
-    await until(lambda: not team.bot.engine.service(LiveRuns), 240)
+    await until(lambda: not live_runs(team.bot.engine), 240)
 
 
 async def open_thread(team, message=None):

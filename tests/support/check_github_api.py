@@ -15,14 +15,14 @@ from pathlib import Path
 
 from jsonschema import Draft202012Validator
 
-from subagents.context import Caller
+from subagents.base.errors import GoferError
+from subagents.core.caller import Caller
 from subagents.engine import Engine
-from subagents.errors import GoferError
-from subagents.github.access import GitHubError, github
-from subagents.github.failures import failure_of_commit, failure_of_run
-from subagents.github.organisations import list_repositories
-from subagents.github.pages import RunPage
-from subagents.github.pulls import open_pulls, read_pull
+from subagents.forges.github.api import GitHubError
+from subagents.forges.github.organisations import list_repositories
+from subagents.forges.github.pages import RunPage
+from subagents.forges.github.pulls import open_pulls, read_pull
+from subagents.inputs.ci_failures import failure_of_commit, failure_of_run
 from subagents.settings import load_settings
 from tests.support.forge import Forge
 from tests.support.mirrors import branch, mirror_of
@@ -87,7 +87,7 @@ async def ask_everything(hosted, run_id):
     """Every kind of request that Gofer makes. Gives the replies that it could not read."""
     async with Engine(load_settings()) as engine:
         context = await engine.context(Caller(user_id="1", name="member"))
-        [mirror], client, unread = context.scope.repositories, await github(engine), []
+        [mirror], client, unread = context.scope.repositories, await engine.github.client(), []
         remote = await mirror.remote()
         async with context.step("check") as step:
             for question in (
@@ -96,8 +96,8 @@ async def ask_everything(hosted, run_id):
                 failure_of_commit(step, mirror, mirror.revision),
                 failure_of_run(step, RunPage(remote, run_id, attempt=1)),
                 failure_of_run(step, RunPage(remote, run_id, job=hosted.jobs[0]["id"])),
-                list_repositories(engine, "acme"),
-                list_repositories(engine, "member"),
+                list_repositories(await engine.github.client(), "acme"),
+                list_repositories(await engine.github.client(), "member"),
             ):
                 try:
                     await question

@@ -4,7 +4,7 @@ import os
 
 from subagents.mirrors.bindings import bind
 from subagents.settings import load_settings
-from subagents.sharing.share import open_share
+from subagents.team.sharing.share import open_share
 from tests.support.repos import Repo
 
 LINES = "".join(f"line {number}\n" for number in range(1, 41))
@@ -71,4 +71,4 @@ async def bind_channel(team, name):
     """Let the team's channel see only the checkout called `name`."""
     checkouts = (await team.bot.engine.workspace.contents()).checkouts
     chosen = [one for one in checkouts if one.name == name]
-    await bind(team.bot.engine, str(team.guild.id), str(team.channel.id), chosen)
+    await bind(team.bot.engine.database, str(team.guild.id), str(team.channel.id), chosen)

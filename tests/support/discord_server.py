@@ -8,7 +8,7 @@ from asyncio.subprocess import PIPE
 import pytest
 from aiohttp import web
 
-from bot.discord.application import PERMISSIONS
+from bot.discord.interaction.application import PERMISSIONS
 
 BOT_ID = "123456789012345678"
 TOKEN = base64.b64encode(BOT_ID.encode()).decode() + ".right"
@@ -124,3 +124,9 @@ async def discord_server(monkeypatch):
     async with DiscordServer() as server:
         monkeypatch.setattr("discord.http.Route.BASE", server.url)
         yield server
+
+
+@pytest.fixture
+def command(gofer, discord_server):
+    """Runs a command line while the loopback Discord answers."""
+    return lambda *arguments, **options: asyncio.to_thread(gofer, *arguments, **options)

@@ -6,8 +6,6 @@ import discord
 import pytest
 
 from subagents.mirrors.address import parse_address
-from subagents.mirrors.catalog import add_mirror
-from subagents.mirrors.fetching import Fetcher
 from tests.support.forge import Forge
 
 
@@ -55,9 +53,19 @@ def branch(repo, name, *changes, start="main", env=None):
 async def mirror_of(engine, source, **options):
     """Mirror a Repo or a URL, as the operator would."""
     address = parse_address(str(getattr(source, "path", source)), engine.settings, is_operator=True)
-    return await add_mirror(engine, address, **options)
+    return await engine.mirrors.add(address, **options)
 
 
 async def fetched(mirror):
-    await mirror.engine.service(Fetcher).fetch([mirror])
+    await mirror.fetch([mirror])
     return mirror.latest()
+
+
+@pytest.fixture
+def origin(make_repo):
+    return make_repo("../api", {"app.py": "".join(f"line {n}\n" for n in range(30))})
+
+
+@pytest.fixture
+async def engine(new_context):
+    return (await new_context()).engine

@@ -55,9 +55,9 @@ class Postgres:
             connection.execute(statement)
 
     def _migrate(self, url):
-        from subagents.store.database import Store
+        from subagents.store.database import Database
 
-        store = Store(Settings(workspace=Path(), home=Path(), database_url=url))
+        store = Database(Settings(workspace=Path(), home=Path(), database_url=url))
         loop = asyncio.new_event_loop()
         loop.run_until_complete(store.read(lambda session: None))
         loop.close()

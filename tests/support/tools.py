@@ -3,12 +3,12 @@
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
-from subagents.approvals import Verdict
-from subagents.context import Caller, Context
-from subagents.events import FileProduced, FileTouched
+from subagents.core.approvals import Verdict
+from subagents.core.caller import Caller
+from subagents.core.events import FileProduced, FileTouched
+from subagents.engine import Context
 from subagents.tools.catalog import builtin_tools
-from subagents.tools.execution import execute
-from subagents.tools.workbench import open_workbench
+from subagents.tools.execution import execute, open_workbench
 from tests.support.mirrors import mirror_of
 
 ADMIN = Caller(user_id="2", name="admin", is_admin=True)

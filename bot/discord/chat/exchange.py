@@ -1,32 +1,27 @@
 """One turn as the channel sees it: a status message that becomes the answer."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
+from bot.discord.interaction.bot import BaseBot
 from bot.discord.live.approval import ask_approval
+from bot.discord.live.destination import Destination, Posted, edit_in_channel
 from bot.discord.live.status import LiveStatus
-from bot.discord.live.venue import Posted, Venue, edit_in_channel
-from bot.discord.markup import label, plain
+from bot.discord.messages.markup import label, plain
+from bot.discord.messages.reply import Reply, make_public
 from bot.discord.render import chat as render
-from bot.discord.reply import Reply, make_public
 from subagents.agents.progress import Progress, Step
-from subagents.approvals import ApprovalRequest, Verdict
-from subagents.context import Context
+from subagents.base.errors import GoferError
 from subagents.conversations.message import Answer, Message
 from subagents.conversations.places import file_messages, move_conversation
+from subagents.conversations.queue import turn_queue
 from subagents.conversations.records import claim_interrupted
-from subagents.conversations.runs import Runs
-from subagents.errors import GoferError
-
-if TYPE_CHECKING:
-    from bot.discord.client import Gofer
+from subagents.core.approvals import ApprovalRequest, Verdict
+from subagents.engine import Context
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +31,7 @@ class Exchange:
 
     def __init__(
         self,
-        venue: Venue,
+        destination: Destination,
         context: Context,
         key: str,
         message: Message,
@@ -44,16 +39,21 @@ class Exchange:
         notices: Sequence[str] = (),
         quote: bool = False,
     ) -> None:
-        self._venue, self._context, self._message, self._notices = venue, context, message, notices
+        self._destination, self._context, self._message, self._notices = (
+            destination,
+            context,
+            message,
+            notices,
+        )
         # A command's options are not shown in the channel, so its question is repeated.
         self._quote = render.quotation(message) if quote else ""
         self._progress = Progress(self._changed)
         self._is_shown = asyncio.Event()
         self._mover: asyncio.Task[None] | None = None
         context = replace(context, approver=self._ask).listening(self._progress)
-        self._run = context.engine.service(Runs).start(context, key, message)
+        self._run = turn_queue(context.engine).start(context, key, message)
         self._status = LiveStatus(
-            venue, context.caller, self._draw, self._run.stop, is_waiting=self._is_waiting
+            destination, context.caller, self._draw, self._run.stop, is_waiting=self._is_waiting
         )
 
     async def show(self) -> None:
@@ -69,20 +69,22 @@ class Exchange:
                 await self._mover
             if not await self._deliver(answer):
                 name = plain(self._context.caller.name, 60)
-                await self._venue.post_openly(render.undelivered(name))
+                await self._destination.post_openly(render.undelivered(name))
             await self._file_messages()
 
     async def _deliver(self, answer: Answer) -> bool:
-        venue, status, steps = self._venue, self._status, self._steps()
+        destination, status, steps = self._destination, self._status, self._steps()
         answer = replace(answer, notices=(*self._notices, *answer.notices))
         if answer.status == "stopped":
             reason = f"by {status.stopped_by}" if status.stopped_by else "because Gofer shut down"
             answer = replace(answer, error=f"Stopped {reason}.")
         # Redacted before it is escaped, which would disguise a secret or a path.
         public = partial(make_public, self._context.engine)
-        moved = venue.channel_id != venue.origin_id
-        if moved or len(venue.posted) > 1:  # The answer goes last, where people are reading.
-            closed = render.closing(answer, steps, venue.channel_id if moved else None, self._quote)
+        moved = destination.channel_id != destination.origin_id
+        if moved or len(destination.posted) > 1:  # The answer goes last, where people are reading.
+            closed = render.closing(
+                answer, steps, destination.channel_id if moved else None, self._quote
+            )
             replies = await asyncio.to_thread(render.answer_messages, answer, public)
             return await status.finish([closed, *replies])
         replies = await asyncio.to_thread(
@@ -92,7 +94,7 @@ class Exchange:
 
     async def _ask(self, request: ApprovalRequest) -> Verdict:
         await self._is_shown.wait()
-        return await ask_approval(self._venue, request)
+        return await ask_approval(self._destination, request)
 
     def _changed(self) -> None:
         self._status.changed()
@@ -117,18 +119,20 @@ class Exchange:
     async def _move(self, posted: Posted) -> None:
         engine = self._context.engine
         name = label(make_public(engine, self._message.text) or "Gofer", 80)
-        if await self._venue.move_to_thread(posted, name):
+        if await self._destination.move_to_thread(posted, name):
             with suppress(GoferError):
-                await move_conversation(engine, self._run.key, self._venue.channel_id)
+                await move_conversation(
+                    engine.database, self._run.key, self._destination.channel_id
+                )
 
     async def _file_messages(self) -> None:
         """So that a reply to any of them goes on with this conversation."""
-        venue = self._venue
-        caller = replace(self._context.caller, channel_id=str(venue.channel_id))
-        ids = [posted.id for posted in venue.posted]
+        destination = self._destination
+        caller = replace(self._context.caller, channel_id=str(destination.channel_id))
+        ids = [posted.id for posted in destination.posted]
         with suppress(GoferError):  # The answer says that the database is down.
             await file_messages(
-                self._context.engine, caller, self._run.key, ids, private=venue.private
+                self._context.database, caller, self._run.key, ids, private=destination.private
             )
 
 
@@ -137,7 +141,7 @@ def _is_held_up(step: Step) -> bool:
     return bool(step.approvals or running) and all(map(_is_held_up, running))
 
 
-async def mark_interrupted(bot: Gofer) -> None:
+async def mark_interrupted(bot: BaseBot) -> None:
     """Close the status messages that a crashed process left spinning."""
 
     def is_mine(guild_id: str | None) -> bool:

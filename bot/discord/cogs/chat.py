@@ -9,30 +9,29 @@ from weakref import WeakValueDictionary
 import discord
 from discord import app_commands
 
-from bot.discord.chat.door import Door
+from bot.discord.chat.admission import Admission
 from bot.discord.chat.exchange import mark_interrupted
-from bot.discord.chat.hearing import INTENT_ADVICE, is_addressed
-from bot.discord.chat.intake import take_command, take_message
-from bot.discord.feature import Feature, Interaction, answers_errors
-from bot.discord.inputs import read_attachment
-from bot.discord.live.venue import Venue
-from bot.discord.markup import MAX_CHOICE, MAX_CHOICES, label, size
-from bot.discord.reply import Reply, deliver, failure_reply
-from bot.discord.repositories import AUTOCOMPLETE_SECONDS
+from bot.discord.chat.mentions import INTENT_ADVICE, is_addressed
+from bot.discord.chat.routing import take_command, take_message
+from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.feature import Feature, answers_errors
+from bot.discord.interaction.inputs import read_attachment
+from bot.discord.interaction.repositories import AUTOCOMPLETE_SECONDS, Choices
+from bot.discord.interaction.responses import deliver
+from bot.discord.live.destination import Destination
+from bot.discord.messages.markup import MAX_CHOICE, MAX_CHOICES, label, size
+from bot.discord.messages.reply import Reply, failure_reply
 from subagents.agents.catalog import load_catalog
 from subagents.agents.types import BUILT_IN
+from subagents.base.errors import GoferError, UsageError
 from subagents.conversations.message import Message
 from subagents.conversations.places import is_listening, set_listening
-from subagents.errors import GoferError, UsageError
-from subagents.tools.sandbox import sandbox_problem
+from subagents.tools.sandbox import sandbox_of
 
 log = logging.getLogger(__name__)
 
-# By then the runs of a dead process on another machine have missed their heartbeats.
-_SECOND_LOOK_SECONDS = 180
 
-
-async def complete_agent(interaction: Interaction, typed: str) -> list[app_commands.Choice[str]]:
+async def complete_agent(interaction: Interaction, typed: str) -> Choices:
     try:
         async with asyncio.timeout(AUTOCOMPLETE_SECONDS):
             context = await interaction.client.context_for(interaction.user, interaction.channel)
@@ -50,10 +49,10 @@ async def complete_agent(interaction: Interaction, typed: str) -> list[app_comma
 
 class Chat(Feature):
     async def cog_load(self) -> None:
-        self._door = Door(self.bot)
-        self._intakes: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
+        self._admission = Admission(self.bot)
+        self._arrivals: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         self._recovery: asyncio.Task[None] | None = None
-        if problem := await sandbox_problem(self.bot.engine):
+        if problem := await sandbox_of(self.bot.engine).problem():
             log.warning("%s", problem)
         if not self.bot.settings.message_content:
             log.info("I answer mentions and commands. %s", INTENT_ADVICE)
@@ -70,23 +69,23 @@ class Chat(Feature):
     @Feature.listener()
     async def on_message(self, message: discord.Message) -> None:
         bot, channel = self.bot, message.channel
-        if not self._door.may_be_heard(message):
+        if not self._admission.may_be_heard(message):
             return
         addressed = is_addressed(bot, message)
         if not (
             addressed or (bot.settings.message_content and isinstance(channel, discord.Thread))
         ):
             return
-        async with self._intake(channel.id):
+        async with self._arrival(channel.id):
             if not (addressed or await self._overhears(message)):
                 return
-            if not await self._door.admits(message, addressed=addressed):
+            if not await self._admission.admits(message, addressed=addressed):
                 return
-            venue = Venue.of_message(bot, message)
+            destination = Destination.of_message(bot, message)
             try:
-                exchange = await take_message(venue, message)
+                exchange = await take_message(destination, message)
             except Exception as error:
-                await venue.post(failure_reply(bot.engine, error))
+                await destination.post(failure_reply(bot.engine, error))
                 return
         await exchange.show()
 
@@ -126,7 +125,7 @@ class Chat(Feature):
         file: discord.Attachment | None = None,
         private: bool = False,
     ) -> None:
-        """Give a task straight to one subagent."""
+        """Hand an assignment straight to one subagent."""
         # A suggestion that was copied, or edited after it was picked, arrives as it was shown.
         name = agent.partition(" · ")[0].strip().removeprefix("@") or agent
         await self._answer(interaction, Message(prompt, agent=name), file, private)
@@ -142,7 +141,7 @@ class Chat(Feature):
         if everything and not self.bot.settings.message_content:
             raise UsageError(f"I can read only messages that mention me. {INTENT_ADVICE}")
         context = await self.begin(interaction)
-        await set_listening(self.bot.engine, context.caller, on=everything)
+        await set_listening(self.bot.engine.database, context.caller, on=everything)
         said = "I now answer every message in this thread. `/listen to: mentions` ends that."
         await deliver(interaction, Reply(said if everything else "I answer mentions and replies."))
 
@@ -156,19 +155,21 @@ class Chat(Feature):
         context = await self.begin(interaction, private=private)
         if file:
             message = replace(message, attachments=(await read_attachment(file),))
-        async with self._intake(interaction.channel_id or 0):
+        async with self._arrival(interaction.channel_id or 0):
             exchange = await take_command(interaction, context, message, private=private)
         await exchange.show()
 
-    def _intake(self, channel_id: int) -> asyncio.Lock:
+    def _arrival(self, channel_id: int) -> asyncio.Lock:
         """Held until a message is queued, so that a quick one cannot overtake a slow one."""
-        return self._intakes.setdefault(channel_id, asyncio.Lock())
+        return self._arrivals.setdefault(channel_id, asyncio.Lock())
 
     async def _overhears(self, message: discord.Message) -> bool:
         """Whether the thread has all its messages answered, and this one has anything to read."""
         try:
             has_content = message.content or message.attachments or message.message_snapshots
-            return bool(has_content) and await is_listening(self.bot.engine, message.channel.id)
+            return bool(has_content) and await is_listening(
+                self.bot.engine.database, message.channel.id
+            )
         except GoferError as error:
             log.warning("A message in thread %s was passed over. %s", message.channel.id, error)
             return False
@@ -176,5 +177,6 @@ class Chat(Feature):
     async def _recover(self) -> None:
         await mark_interrupted(self.bot)
         if self.bot.settings.database_url:
-            await asyncio.sleep(_SECOND_LOOK_SECONDS)
+            # By then a dead process on another machine has long missed its heartbeats.
+            await asyncio.sleep(6 * self.bot.settings.worker_timeout)
             await mark_interrupted(self.bot)

@@ -7,21 +7,21 @@ from typing import Any
 import discord
 from discord import app_commands
 
-from bot.discord.answers import small_print
-from bot.discord.branch_choice import chosen_branch, offer_branches
-from bot.discord.diffs import OPTIONS, given, notes_on, recall, remember
-from bot.discord.feature import Feature, Interaction, action, answers_errors
-from bot.discord.markup import plain
+from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.branch_choice import chosen_branch, offer_branches
+from bot.discord.interaction.diffs import OPTIONS, given, notes_on, recall, remember
+from bot.discord.interaction.feature import Feature, action, answers_errors
+from bot.discord.interaction.read_more import read_more_button
+from bot.discord.interaction.repositories import complete_repository, find_by_key
+from bot.discord.interaction.responses import deliver
+from bot.discord.messages.answers import small_print
+from bot.discord.messages.markup import plain
 from bot.discord.render.commit_message import edit_form, message_reply, plain_reply
-from bot.discord.reply import deliver
-from bot.discord.repositories import complete_repository, find_by_key
-from bot.discord.rest import rest_button
-from subagents.context import Context
-from subagents.errors import UsageError
-from subagents.memos import keep_memo, recall_memo
-from subagents.mirrors.unclear import UnclearBranch
-from subagents.offers import take_offer
-from subagents.tasks.git_commit_msg import MAX_HINT_LENGTH, TASK, CommitRequest
+from subagents.base.errors import UsageError
+from subagents.engine import Context
+from subagents.errands.git_commit_msg import ERRAND, MAX_HINT_LENGTH, CommitRequest
+from subagents.inputs.diffs.on_mirrors import UnclearBranch
+from subagents.inputs.memos import keep_memo, recall_memo, take_offer
 
 
 class CommitMessages(Feature):
@@ -115,14 +115,14 @@ async def _answer(
     kept: dict[str, Any] | None = None,
 ) -> None:
     try:
-        outcome = await TASK.run(context, request)
+        outcome = await ERRAND.run(context, request)
     except UnclearBranch as unclear:
         await offer_branches(interaction, context, unclear, "commitmsg-branch", hint=request.hint)
         return
     result = outcome.result
     kept = kept or await remember(context, request, result)
     memo = {"request": kept, "message": result.message, "notes": notes_on(result, kept)}
-    more = await rest_button(context, result.unread, "commitmsg-rest", kept) if kept else []
+    more = await read_more_button(context, result.unread, "commitmsg-rest", kept) if kept else []
     await _show(interaction, context, memo, small_print(outcome), more)
 
 

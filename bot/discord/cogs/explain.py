@@ -6,18 +6,19 @@ from dataclasses import replace
 import discord
 from discord import app_commands
 
-from bot.discord.answers import deliver_all
-from bot.discord.feature import Feature, Interaction, action, answers_errors, message_menu
-from bot.discord.inputs import read_message, read_options
+from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.feature import Feature, action, answers_errors, message_menu
+from bot.discord.interaction.inputs import read_message, read_options
+from bot.discord.interaction.read_more import read_more_button
+from bot.discord.interaction.repositories import complete_repository, query_of
+from bot.discord.interaction.responses import deliver_all
 from bot.discord.render.reading import explanation_replies
-from bot.discord.repositories import complete_repository, query_of
-from bot.discord.rest import rest_button
-from subagents.context import Context
-from subagents.errors import UsageError
-from subagents.offers import take_offer
-from subagents.reading.logs import Log
-from subagents.reading.material import Material, from_memo, to_memo
-from subagents.tasks.explain import TASK, THOROUGH_TOKENS, ExplainRequest
+from subagents.base.errors import UsageError
+from subagents.engine import Context
+from subagents.errands.explain import ERRAND, THOROUGH_TOKENS, ExplainRequest
+from subagents.errands.explain.logs import Log
+from subagents.inputs.material import Material, from_memo, to_memo
+from subagents.inputs.memos import take_offer
 
 
 class Explain(Feature):
@@ -72,17 +73,17 @@ async def answer(
     thorough: bool = False,
 ) -> None:
     request = ExplainRequest(given.text, repo, branch, given.name, given.images, thorough)
-    outcome = await TASK.run(context, request)
+    outcome = await ERRAND.run(context, request)
     outcome, controls = replace(outcome, notices=(*notices, *outcome.notices)), []
     if (unread := outcome.result.unread) and unread.model_calls:
         kept = await asyncio.to_thread(_worth_keeping, context, given)
         state = {"material": to_memo(kept), "repo": repo, "branch": branch}
-        controls = await rest_button(context, unread, "explain-rest", state)
+        controls = await read_more_button(context, unread, "explain-rest", state)
     await deliver_all(interaction, explanation_replies(outcome, controls))
 
 
 def _worth_keeping(context: Context, given: Material) -> Material:
     """As much as a thorough run will read, so that a huge log does not go into the database."""
-    excerpt = Log(given.text, context.engine.redact).excerpt(THOROUGH_TOKENS * 9 // 10)
+    excerpt = Log(given.text, context.redact).excerpt(THOROUGH_TOKENS * 9 // 10)
     name = f"{given.name} (all but {excerpt.left_out})" if excerpt.left_out else given.name
     return replace(given, name=name, text=excerpt.text)

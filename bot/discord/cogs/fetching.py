@@ -1,13 +1,13 @@
 """Keeps the mirrors fetched while the bot runs."""
 
 import logging
+from contextlib import suppress
 
 from discord.ext import tasks
 
-from bot.discord.feature import Feature
-from subagents.errors import GoferError
-from subagents.mirrors.fetching import Fetcher
-from subagents.mirrors.schedule import make_round, prepare_status
+from bot.discord.interaction.feature import Feature
+from subagents.base.errors import GitError, GoferError
+from subagents.mirrors.mirror import Mirror
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +16,7 @@ _ROUND_SECONDS = 15
 
 class Fetching(Feature):
     async def cog_load(self) -> None:
-        fetcher = self.bot.engine.service(Fetcher)
+        fetcher = self.bot.engine.mirrors.fetcher
         fetcher.is_scheduled = True
         fetcher.listeners.append(prepare_status)
         interval = min(_ROUND_SECONDS, self.bot.settings.mirror_fetch_seconds)
@@ -31,6 +31,12 @@ class Fetching(Feature):
         # The first comes at once, when the bot is busy connecting.
         if self.rounds.current_loop:
             try:
-                await make_round(self.bot.engine)
+                await self.bot.engine.mirrors.make_round()
             except GoferError as error:
                 log.warning("Mirrors were not fetched: %s", error)
+
+
+async def prepare_status(mirror: Mirror) -> None:
+    """Work out a changed mirror's branches now, so that nobody has to wait for it."""
+    with suppress(GitError):  # Whoever asks is told.
+        await mirror.status()

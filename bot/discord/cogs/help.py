@@ -3,8 +3,10 @@
 import discord
 from discord import app_commands
 
-from bot.discord.feature import Feature, Interaction, answers_errors
-from bot.discord.reply import Reply, respond
+from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.feature import Feature, answers_errors
+from bot.discord.interaction.responses import respond
+from bot.discord.messages.reply import Reply
 
 
 class Help(Feature):

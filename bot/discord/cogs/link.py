@@ -5,20 +5,22 @@ import asyncio
 import discord
 from discord import app_commands
 
-from bot.discord.administration import is_admin
-from bot.discord.feature import Feature, Interaction, action, answers_errors
-from bot.discord.markup import MAX_CHOICE, MAX_CHOICES, label, plain, size
-from bot.discord.reply import Reply, button, deliver
-from subagents.context import Context
-from subagents.errors import GoferError, UsageError
-from subagents.mirrors.authors import recent_authors
-from subagents.mirrors.links import fold, link, links_for, unlink
+from bot.discord.interaction.administration import is_admin
+from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.feature import Feature, action, answers_errors
+from bot.discord.interaction.repositories import Choices
+from bot.discord.interaction.responses import deliver
+from bot.discord.messages.markup import MAX_CHOICE, MAX_CHOICES, label, plain, size
+from bot.discord.messages.reply import Reply, button
+from subagents.base.errors import GoferError, UsageError
+from subagents.engine import Context
+from subagents.mirrors.links import fold, link, links_for, recent_authors, unlink
 
 # Leaves time to answer within Discord's three seconds.
 _LOOKUP_SECONDS = 2
 
 
-async def _complete_author(interaction: Interaction, typed: str) -> list[app_commands.Choice[str]]:
+async def _complete_author(interaction: Interaction, typed: str) -> Choices:
     try:
         async with asyncio.timeout(_LOOKUP_SECONDS):
             context = await interaction.client.context_for(interaction.user, interaction.channel)

@@ -6,15 +6,16 @@ import logging
 import discord
 from discord import app_commands
 
-from bot.discord.access import caller_of
-from bot.discord.feature import Feature, Interaction, action, answers_errors
-from bot.discord.live.approval import Question, Questions
-from bot.discord.live.status import LiveRuns, LiveStatus
-from bot.discord.reply import deliver, respond, tell
-from subagents.approvals import Verdict
-from subagents.control.policy import may_approve
-from subagents.errors import GoferError
-from subagents.text import count
+from bot.discord.interaction.access import caller_of
+from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.feature import Feature, action, answers_errors
+from bot.discord.interaction.responses import deliver, respond, tell
+from bot.discord.live.approval import Question, open_questions
+from bot.discord.live.status import LiveStatus, live_runs
+from subagents.admin.policy import may_approve
+from subagents.base.errors import GoferError
+from subagents.base.text import count
+from subagents.core.approvals import Verdict
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ _NOT_YOURS = "Only whoever started a run, or someone with Manage Messages, can s
 class Live(Feature):
     async def cog_unload(self) -> None:
         """Cogs go before the connection does, so each run can still say that it was stopped."""
-        runs = self.bot.engine.service(LiveRuns)
+        runs = live_runs(self.bot.engine)
         runs.is_closing = True
         stopping = [run for run in runs.values() if run.stops_at_shutdown]
         for run in stopping:
@@ -43,11 +44,11 @@ class Live(Feature):
         """Stop what Gofer is doing for you here."""
         here = [
             run
-            for run in self.bot.engine.service(LiveRuns).values()
-            if interaction.channel_id in (run.venue.origin_id, run.venue.channel_id)
+            for run in live_runs(self.bot.engine).values()
+            if interaction.channel_id in (run.destination.origin_id, run.destination.channel_id)
         ]
-        own = [run for run in here if run.venue.user.id == interaction.user.id]
-        others = [run for run in here if not run.venue.private]
+        own = [run for run in here if run.destination.user.id == interaction.user.id]
+        others = [run for run in here if not run.destination.private]
         chosen = own or [run for run in others if _may_stop(interaction, run)]
         for run in chosen:
             run.stop(interaction.user.display_name)
@@ -58,7 +59,7 @@ class Live(Feature):
 
     @action("stop")
     async def press_stop(self, interaction: Interaction, run_id: str) -> None:
-        run = self.bot.engine.service(LiveRuns).get(run_id)
+        run = live_runs(self.bot.engine).get(run_id)
         if run is None:
             await tell(interaction, "That run is over.")
         elif _may_stop(interaction, run):
@@ -92,9 +93,9 @@ class Live(Feature):
         """The open request, if this person may answer it."""
         await interaction.response.defer()
         engine, presser = self.bot.engine, caller_of(interaction.user, interaction.channel)
-        questions = engine.service(Questions)
+        questions = open_questions(engine)
         question = questions.get(request_id)
-        if question and not await may_approve(engine, presser, question.request.caller):
+        if question and not await may_approve(engine.database, presser, question.request.caller):
             raise GoferError(
                 "You cannot answer this request. An admin can, and so can whoever started the "
                 "run, unless /settings names other approvers."
@@ -106,7 +107,7 @@ class Live(Feature):
 
 
 def _may_stop(interaction: Interaction, run: LiveStatus) -> bool:
-    starter: discord.abc.User = run.venue.user
+    starter: discord.abc.User = run.destination.user
     return (
         starter.id == interaction.user.id or starter.bot or interaction.permissions.manage_messages
     )

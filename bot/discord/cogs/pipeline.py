@@ -8,24 +8,24 @@ from typing import Any
 
 from discord import app_commands
 
-from bot.discord.feature import Feature, Interaction, answers_errors
-from bot.discord.live.venue import Venue
-from bot.discord.markup import MAX_CHOICE, MAX_CHOICES, label, size
-from bot.discord.pipelines import asking, load, show_run, take_up
+from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.feature import Feature, answers_errors
+from bot.discord.interaction.repositories import AUTOCOMPLETE_SECONDS, Choices
+from bot.discord.live.destination import Destination
+from bot.discord.live.pipelines import asking, load, show_run, take_up
+from bot.discord.messages.markup import MAX_CHOICE, MAX_CHOICES, label, size
+from bot.discord.messages.reply import Reply
 from bot.discord.render.pipelines import final_report, listing, problems_of
-from bot.discord.reply import Reply
-from bot.discord.repositories import AUTOCOMPLETE_SECONDS
 from bot.phrases.pipelines import WORDS
-from subagents.concurrency import cancel_all
-from subagents.context import Context
-from subagents.errors import GoferError, UsageError
+from subagents.base.concurrency import cancel_all
+from subagents.base.errors import GoferError, UsageError
+from subagents.engine import Context
 from subagents.pipelines.finding import find_pipeline, list_pipelines
 from subagents.pipelines.problems import PipelineError
 from subagents.pipelines.report import RunSummary
 
 log = logging.getLogger(__name__)
 
-Choices = list[app_commands.Choice[str]]
 
 _PRIVATE = "Show it only to you"
 _RUN = "A run's id or its pipeline's name; leave out for your latest"
@@ -63,14 +63,14 @@ class Pipelines(Feature):
 
     @Feature.listener()
     async def on_ready(self) -> None:
-        if self._has_recovered or not self.bot.engine.has_store:
+        if self._has_recovered or not self.bot.engine.database.exists:
             return
         self._has_recovered = True
         await load("orphans")
         from subagents.pipelines.runs.orphans import undelivered
 
         try:
-            for run, address in (await undelivered(self.bot.engine)).items():
+            for run, address in (await undelivered(self.bot.engine.database)).items():
                 self._show(take_up(self.bot, run, address))
         except GoferError as error:
             log.warning("Interrupted pipelines were not taken up. %s", error)
@@ -88,19 +88,19 @@ class Pipelines(Feature):
         self, interaction: Interaction, name: str, inputs: str = "", private: bool = False
     ) -> None:
         """Run a pipeline."""
-        venue, context = await self._open(interaction, private)
+        destination, context = await self._open(interaction, private)
         given, file = _inputs(inputs), await find_pipeline(context, name)
         try:
             pipeline = await file.load(context)
         except PipelineError as error:
-            return await _post(venue, problems_of(error))
+            return await _post(destination, problems_of(error))
         await load("hosting")
         from subagents.pipelines.runs.hosting import start_run
 
         async def run() -> None:
             holder = file.repository.name if file.repository else None
             async with start_run(context, pipeline, given, repository=holder) as started:
-                await show_run(venue, context, started)
+                await show_run(destination, context, started)
 
         return await self._show(run())
 
@@ -114,7 +114,7 @@ class Pipelines(Feature):
         self, interaction: Interaction, run: str = "", repeat: bool = False, private: bool = False
     ) -> None:
         """Finish a run that failed or was stopped. No completed task runs again."""
-        venue, context = await self._open(interaction, private)
+        destination, context = await self._open(interaction, private)
         await load("hosting")
         from subagents.pipelines.runs.history import find_run
         from subagents.pipelines.runs.hosting import resume_run
@@ -122,7 +122,7 @@ class Pipelines(Feature):
         async def go_on() -> None:
             found = await find_run(context, run, unfinished=True)
             async with resume_run(context, found, repeat=repeat) as resumed:
-                await show_run(venue, context, resumed)
+                await show_run(destination, context, resumed)
 
         await self._show(go_on())
 
@@ -132,25 +132,25 @@ class Pipelines(Feature):
     @answers_errors
     async def status(self, interaction: Interaction, run: str = "", private: bool = False) -> None:
         """Show the tasks and results of one of your runs."""
-        venue, context = await self._open(interaction, private)
+        destination, context = await self._open(interaction, private)
         await load("history")
         from subagents.pipelines.runs.history import run_status
 
-        await _post(venue, final_report(await run_status(context, run)))
+        await _post(destination, final_report(await run_status(context, run)))
 
     @pipeline.command(name="list")
     @app_commands.describe(private=_PRIVATE)
     @answers_errors
     async def list_all(self, interaction: Interaction, private: bool = False) -> None:
         """List this channel's pipelines and your recent runs."""
-        venue, context = await self._open(interaction, private)
+        destination, context = await self._open(interaction, private)
         names = [file.name for file in await list_pipelines(context)]
-        await _post(venue, listing(names, await _recent_runs(context)))
+        await _post(destination, listing(names, await _recent_runs(context)))
 
-    async def _open(self, interaction: Interaction, private: bool) -> tuple[Venue, Context]:
+    async def _open(self, interaction: Interaction, private: bool) -> tuple[Destination, Context]:
         context = await self.begin(interaction, private=private)
-        venue = Venue.of_command(interaction, private=private)
-        return venue, asking(context, venue)
+        destination = Destination.of_command(interaction, private=private)
+        return destination, asking(context, destination)
 
     def _show(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._showing.add(task := asyncio.create_task(work))
@@ -158,9 +158,9 @@ class Pipelines(Feature):
         return task
 
 
-async def _post(venue: Venue, replies: Sequence[Reply]) -> None:
+async def _post(destination: Destination, replies: Sequence[Reply]) -> None:
     for reply in replies:
-        await venue.hand_over(reply)
+        await destination.hand_over(reply)
 
 
 async def _recent_runs(context: Context) -> list[RunSummary]:

@@ -7,14 +7,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import discord
 from discord import app_commands
 from discord.ext import tasks
 
-from bot.discord.answers import answer_replies, deliver_all, small_print
-from bot.discord.feature import Feature, Interaction, action, answers_errors
+from bot.discord.interaction.bot import BaseBot, Interaction
+from bot.discord.interaction.feature import Feature, action, answers_errors
+from bot.discord.interaction.repositories import complete_repository, find_by_key, query_of
+from bot.discord.interaction.responses import chosen, deliver, deliver_all
+from bot.discord.interaction.subscribers import covered, require_posting, serve_subscribers
+from bot.discord.messages.answers import answer_replies, small_print
+from bot.discord.messages.reply import Reply, arguments_of
 from bot.discord.render.radar import (
     alert,
     cleared_alert,
@@ -22,21 +27,15 @@ from bot.discord.render.radar import (
     more_alerts,
     radar_reply,
 )
-from bot.discord.reply import Reply, arguments_of, chosen, deliver
-from bot.discord.repositories import complete_repository, find_by_key, query_of
-from bot.discord.subscribers import covered, require_posting, serve_subscribers
+from subagents.base.errors import GitError
 from subagents.engine import Engine
-from subagents.errors import GitError
 from subagents.git.repository import Repository
-from subagents.mirrors.fetching import Fetcher
-from subagents.radar.explanation import explain_conflict
-from subagents.radar.report import radar
-from subagents.radar.results import Cleared, Overlap
-from subagents.radar.scanner import Scanner
-from subagents.subscriptions import Subscription, subscribe, unsubscribe
-
-if TYPE_CHECKING:
-    from bot.discord.client import Gofer
+from subagents.team.radar.alerts import Alerts
+from subagents.team.radar.explanation import explain_conflict
+from subagents.team.radar.report import radar
+from subagents.team.radar.results import Cleared, Overlap
+from subagents.team.radar.scanner import scanner_of
+from subagents.team.subscriptions import Subscription, subscribe, unsubscribe
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +44,7 @@ ROUND_SECONDS = 120
 
 
 @dataclass(frozen=True)
-class Channel:
+class AlertChannel:
     engine: Engine
     target: discord.PartialMessageable
 
@@ -63,12 +62,12 @@ class Channel:
 
 
 class Radar(Feature):
-    def __init__(self, bot: "Gofer") -> None:
+    def __init__(self, bot: BaseBot) -> None:
         super().__init__(bot)
         self._turns: dict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def cog_load(self) -> None:
-        self.bot.engine.service(Fetcher).listeners.append(self._look)
+        self.bot.engine.mirrors.fetcher.listeners.append(self._look)
         self._round.start()
 
     async def cog_unload(self) -> None:
@@ -99,7 +98,7 @@ class Radar(Feature):
             await deliver(interaction, Reply(text))
             await self._look()
         elif alerts == "off":
-            was_on = await unsubscribe(context.engine, "radar", context.caller.channel_id)
+            was_on = await unsubscribe(context.database, "radar", context.caller.channel_id)
             await deliver(
                 interaction, Reply(f"🔕 Alerts {'are' if was_on else 'were already'} off here.")
             )
@@ -129,8 +128,6 @@ class Radar(Feature):
         subscription: Subscription,
         target: discord.PartialMessageable,
     ) -> None:
-        from subagents.radar.alerts import Alerts
-
         engine = self.bot.engine
         for repository in (await subscription.context(engine)).scope.repositories:
             if changed and changed.path != repository.path:
@@ -138,9 +135,9 @@ class Radar(Feature):
             # In turns, or a slow scan could end after a newer one and undo its news.
             async with self._turns[repository.path]:
                 try:
-                    scan = await engine.service(Scanner).scan(repository)
+                    scan = await scanner_of(engine).scan(repository)
                 except GitError as error:
                     log.warning("The radar cannot read %s: %s", repository.name, error)
                     continue
-                alerts = Alerts(engine, subscription.id, repository.name)
-                await alerts.bring_up_to_date(scan, Channel(engine, target))
+                alerts = Alerts(engine.database, engine.redact, subscription.id, repository.name)
+                await alerts.bring_up_to_date(scan, AlertChannel(engine, target))

@@ -4,29 +4,29 @@ from collections.abc import Sequence
 
 from discord import app_commands
 
-from bot.discord import adding
-from bot.discord.administration import (
+from bot.discord.cogs import repo_add as adding
+from bot.discord.interaction.administration import (
     admins_server,
     beyond_bindings,
     complete_for_admin,
     home_channel,
     is_open_to_all,
 )
-from bot.discord.answers import answer_replies, deliver_all
-from bot.discord.feature import Feature, Interaction, action, answers_errors
+from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.feature import Feature, action, answers_errors
+from bot.discord.interaction.repositories import complete_repository, find_by_key, query_of
+from bot.discord.interaction.responses import chosen, deliver, deliver_all
+from bot.discord.messages.answers import answer_replies
+from bot.discord.messages.reply import Reply, key_of
 from bot.discord.render.mirrors import names_of, privacy_warning, repository_list
-from bot.discord.reply import Reply, chosen, deliver
-from bot.discord.repositories import complete_repository, find_by_key, key_of, query_of
-from subagents.context import Context
-from subagents.errors import GoferError, UsageError
+from subagents.base.errors import GoferError, UsageError
+from subagents.engine import Context
 from subagents.git.repository import Repository
-from subagents.github.organisations import owner_in
-from subagents.memos import keep_memo, recall_memo
+from subagents.inputs.memos import keep_memo, recall_memo
+from subagents.inputs.selection.names import find_named
 from subagents.mirrors import bindings
-from subagents.mirrors.address import parse_address
-from subagents.mirrors.catalog import remove_mirror
+from subagents.mirrors.address import owner_in, parse_address
 from subagents.mirrors.mirror import Mirror
-from subagents.mirrors.naming import find_named
 
 _PRIVATE = "Show it only to you; that is the default"
 
@@ -97,7 +97,7 @@ class Repositories(Feature):
         context, bound = await self.begin(interaction, private=private), {}
         if private and context.caller.is_admin:
             context = await beyond_bindings(context)
-            bound = await bindings.read_bindings(context.engine, str(interaction.guild_id))
+            bound = await bindings.read_bindings(context.database, str(interaction.guild_id))
         if not context.scope.repositories and not bound:
             raise GoferError(context.scope.empty_advice)
         listing = repository_list(context.scope.repositories, bound)
@@ -118,7 +118,7 @@ class Repositories(Feature):
                 "remove it. /repo bind can keep it out of channels."
             )
         for mirror in own:
-            await remove_mirror(mirror)
+            await self.bot.engine.mirrors.remove(mirror)
         await deliver(interaction, Reply(f"Removed {names_of(own)}. The remote is untouched."))
 
     @group.command()
@@ -154,14 +154,14 @@ class Repositories(Feature):
         """Take repositories from this channel (admins)."""
         guild_id, channel = admins_server(interaction), home_channel(interaction)
         context = await self.begin(interaction, private=private)
-        bound = await bindings.read_bindings(context.engine, guild_id)
+        bound = await bindings.read_bindings(context.database, guild_id)
         # A deleted channel's bindings would keep the whole server closed for good.
         deleted = [one for one in bound if not channel.guild.get_channel(int(one))]
         if str(channel.id) not in bound and not deleted:
             raise UsageError("Nothing is bound to this channel. /repo list shows what is.")
-        keys = set(map(bindings.binding_key, _named(context, repo))) if repo else None
-        await bindings.unbind(context.engine, guild_id, deleted)
-        left = await bindings.unbind(context.engine, guild_id, [str(channel.id)], keys)
+        keys = {one.key for one in _named(context, repo)} if repo else None
+        await bindings.unbind(context.database, guild_id, deleted)
+        left = await bindings.unbind(context.database, guild_id, [str(channel.id)], keys)
         reopened = "⚠️ No channel is bound any more, so every channel sees every repository."
         await deliver(interaction, Reply(await _sight(interaction) if left else reopened))
 
@@ -176,7 +176,7 @@ def _named(context: Context, typed: str) -> list[Repository]:
 
 async def _bind(interaction: Interaction, context: Context, named: Sequence[Repository]) -> None:
     channel_id = str(home_channel(interaction).id)
-    await bindings.bind(context.engine, str(interaction.guild_id), channel_id, named)
+    await bindings.bind(context.database, str(interaction.guild_id), channel_id, named)
     text = f"{await _sight(interaction)}\nChannels with no binding see no repository."
     await deliver(interaction, Reply(text))
 

@@ -3,15 +3,15 @@
 import asyncio
 import logging
 
-from bot.discord.feature import Feature
-from subagents.control.retention import SWEEP_SECONDS, sweep
+from bot.discord.interaction.feature import Feature
+from subagents.admin.retention import SWEEP_SECONDS
 
 log = logging.getLogger(__name__)
 
 _FIRST_SWEEP_SECONDS = 600
 
 
-class Retention(Feature):
+class Sweeping(Feature):
     async def cog_load(self) -> None:
         self._sweeping = asyncio.create_task(self._keep_sweeping())
 
@@ -23,7 +23,7 @@ class Retention(Feature):
         await asyncio.sleep(_FIRST_SWEEP_SECONDS)
         while True:
             try:
-                await sweep(self.bot.engine)
+                await self.bot.engine.retention.sweep()
             except Exception:  # One bad hour must not end retention for good.
                 log.exception("Old data was not deleted.")
             await asyncio.sleep(SWEEP_SECONDS)

@@ -7,20 +7,22 @@ from typing import Any
 import discord
 from discord import app_commands
 
-from bot.discord.answers import answer_replies, deliver_all, small_print
-from bot.discord.branch_choice import chosen_branch, offer_branches
-from bot.discord.diffs import OPTIONS, given, notes_on, recall, remember
-from bot.discord.feature import Feature, Interaction, action, answers_errors, message_menu
-from bot.discord.inputs import read_pieces
+from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.branch_choice import chosen_branch, offer_branches
+from bot.discord.interaction.diffs import OPTIONS, given, notes_on, recall, remember
+from bot.discord.interaction.feature import Feature, action, answers_errors, message_menu
+from bot.discord.interaction.inputs import read_pieces
+from bot.discord.interaction.read_more import read_more_button
+from bot.discord.interaction.repositories import complete_repository, find_by_key
+from bot.discord.interaction.responses import deliver_all
+from bot.discord.messages.answers import answer_replies, small_print
 from bot.discord.render.review import review_markup
-from bot.discord.repositories import complete_repository, find_by_key
-from bot.discord.rest import rest_button
-from subagents.context import Context
-from subagents.diffs.given import given_fields
-from subagents.diffs.source import DiffRequest
-from subagents.mirrors.unclear import UnclearBranch
-from subagents.offers import take_offer
-from subagents.tasks.code_review import TASK
+from subagents.engine import Context
+from subagents.errands.code_review import ERRAND
+from subagents.inputs.diffs.given import given_fields
+from subagents.inputs.diffs.on_mirrors import UnclearBranch
+from subagents.inputs.diffs.source import DiffRequest
+from subagents.inputs.memos import take_offer
 
 
 class CodeReview(Feature):
@@ -79,13 +81,13 @@ async def _answer(
     skipped: Sequence[str] = (),
 ) -> None:
     try:
-        outcome = await TASK.run(context, request)
+        outcome = await ERRAND.run(context, request)
     except UnclearBranch as unclear:
         await offer_branches(interaction, context, unclear, "review-branch")
         return
     review, controls = outcome.result, []
     outcome = replace(outcome, notices=(*skipped, *outcome.notices))
     if review.unread and not kept and (state := await remember(context, request, review)):
-        controls = await rest_button(context, review.unread, "review-rest", state)
+        controls = await read_more_button(context, review.unread, "review-rest", state)
     notes = [*notes_on(review, kept), *small_print(outcome)]
     await deliver_all(interaction, answer_replies(review_markup(review), notes, controls=controls))

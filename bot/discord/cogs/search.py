@@ -4,14 +4,15 @@ from dataclasses import asdict, replace
 
 from discord import app_commands
 
-from bot.discord.answers import deliver_all
-from bot.discord.feature import Feature, Interaction, action, answers_errors
+from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.feature import Feature, action, answers_errors
+from bot.discord.interaction.read_more import read_more_button
+from bot.discord.interaction.repositories import complete_repository, query_of
+from bot.discord.interaction.responses import deliver_all
 from bot.discord.render.reading import search_replies
-from bot.discord.repositories import complete_repository, query_of
-from bot.discord.rest import rest_button
-from subagents.context import Context
-from subagents.offers import take_offer
-from subagents.tasks.file_search import TASK, SearchRequest
+from subagents.engine import Context
+from subagents.errands.file_search import ERRAND, SearchRequest
+from subagents.inputs.memos import take_offer
 
 
 class Search(Feature):
@@ -46,6 +47,8 @@ class Search(Feature):
 
 
 async def _answer(interaction: Interaction, context: Context, request: SearchRequest) -> None:
-    outcome = await TASK.run(context, request)
-    controls = await rest_button(context, outcome.result.unread, "search-rest", asdict(request))
+    outcome = await ERRAND.run(context, request)
+    controls = await read_more_button(
+        context, outcome.result.unread, "search-rest", asdict(request)
+    )
     await deliver_all(interaction, search_replies(outcome, controls))

@@ -6,21 +6,23 @@ from typing import Literal
 import discord
 from discord import app_commands
 
-from bot.discord.feature import Feature, Interaction, answers_errors
-from bot.discord.markup import MAX_CHOICE, MAX_CHOICES, plain
+from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.feature import Feature, answers_errors
+from bot.discord.interaction.repositories import Choices
+from bot.discord.interaction.responses import deliver
+from bot.discord.messages.markup import MAX_CHOICE, MAX_CHOICES, plain
+from bot.discord.messages.reply import Reply
 from bot.discord.render.settings import audit_card, change_in_words, mention, settings_card
-from bot.discord.reply import Reply, deliver
-from subagents.control import administration
-from subagents.control.audit import Entry, read_audit
-from subagents.control.policy import model_choices
-from subagents.control.retention import forget
-from subagents.control.rules import SERVER, load_rules
-from subagents.control.spreadsheet import to_csv
-from subagents.errors import UsageError
-from subagents.text import count
+from subagents.admin import server_settings
+from subagents.admin.audit import AuditEntry, read_audit
+from subagents.admin.policy import model_choices
+from subagents.admin.rules import SERVER, load_rules
+from subagents.agents.delegation import effects
+from subagents.base.errors import UsageError
+from subagents.base.spreadsheet import to_csv
+from subagents.base.text import count
 
-Channel = discord.TextChannel | discord.VoiceChannel | discord.ForumChannel | discord.Thread
-Choices = list[app_commands.Choice[str]]
+RuledChannel = discord.TextChannel | discord.VoiceChannel | discord.ForumChannel | discord.Thread
 
 _AUDIT_SHOWN, _AUDIT_ATTACHED = 10, 500
 _PRIVATE = "Show it only to you"
@@ -29,7 +31,7 @@ _TARGETS = {"channel": "Only here and in its threads", "role": "Only for this ro
 
 
 async def _complete_task(interaction: Interaction, typed: str) -> Choices:
-    return _matching(administration.task_choices(interaction.client.settings), typed)
+    return _matching(server_settings.task_choices(interaction.client.settings), typed)
 
 
 async def _complete_model(interaction: Interaction, typed: str) -> Choices:
@@ -52,7 +54,7 @@ class ServerSettings(Feature):
     async def show(self, interaction: Interaction, private: bool = True) -> None:
         """Show this server's settings."""
         context = await self.begin(interaction, private=private)
-        rules = await load_rules(context.engine, context.caller.guild_id)
+        rules = await load_rules(context.database, context.caller.guild_id)
         await deliver(interaction, settings_card(context, rules))
 
     @settings.command()
@@ -62,14 +64,14 @@ class ServerSettings(Feature):
         self,
         interaction: Interaction,
         profile: Literal["open", "standard", "locked", "default"],
-        channel: Channel | None = None,
+        channel: RuledChannel | None = None,
         role: discord.Role | None = None,
     ) -> None:
         """Set what agents may do in the server, in a channel or for a role."""
         context, target = await self.begin(interaction, private=True), _target(channel, role)
         chosen = None if profile == "default" else profile
         await _confirm(
-            interaction, await administration.set_profile(context, target, chosen), target
+            interaction, await server_settings.set_profile(context, target, chosen), target
         )
 
     @settings.command()
@@ -79,12 +81,13 @@ class ServerSettings(Feature):
         self,
         interaction: Interaction,
         tools: app_commands.Range[str, 1, 400],
-        channel: Channel | None = None,
+        channel: RuledChannel | None = None,
         role: discord.Role | None = None,
     ) -> None:
         """Set which tools agents get in the server, in a channel or for a role."""
         context, target = await self.begin(interaction, private=True), _target(channel, role)
-        await _confirm(interaction, await administration.set_tools(context, target, tools), target)
+        change = await server_settings.set_tools(context, target, tools, effects(context.settings))
+        await _confirm(interaction, change, target)
 
     @settings.command()
     @app_commands.describe(who="Admins always may", role="Or the members of this role")
@@ -100,7 +103,7 @@ class ServerSettings(Feature):
         if (who is None) == (role is None):
             raise UsageError("Give one of who and role.")
         chosen = f"role:{role.id}" if role else "admins" if who == "admins" else None
-        await _confirm(interaction, await administration.set_approvers(context, chosen))
+        await _confirm(interaction, await server_settings.set_approvers(context, chosen))
 
     @settings.command()
     @app_commands.describe(task="An errand or an agent type", model="Leave out for the default")
@@ -109,7 +112,7 @@ class ServerSettings(Feature):
     async def model(self, interaction: Interaction, task: str, model: str | None = None) -> None:
         """Set the model for a task."""
         context = await self.begin(interaction, private=True)
-        await _confirm(interaction, await administration.set_model(context, task, model))
+        await _confirm(interaction, await server_settings.set_model(context, task, model))
 
     @settings.command()
     @app_commands.describe(
@@ -128,7 +131,7 @@ class ServerSettings(Feature):
         """Set how much model calls may cost."""
         context = await self.begin(interaction, private=True)
         setting = f"{'user_' if per == 'member' else ''}{period}_budget"
-        await _confirm(interaction, await administration.set_budget(context, setting, dollars))
+        await _confirm(interaction, await server_settings.set_budget(context, setting, dollars))
 
     @settings.command()
     @app_commands.describe(private=_PRIVATE)
@@ -136,8 +139,8 @@ class ServerSettings(Feature):
     async def audit(self, interaction: Interaction, private: bool = True) -> None:
         """Show who changed settings and who approved what."""
         context = await self.begin(interaction, private=private)
-        entries = await read_audit(context.engine, str(interaction.guild_id), _AUDIT_ATTACHED)
-        table = to_csv([column.name for column in fields(Entry)], entries)
+        entries = await read_audit(context.database, str(interaction.guild_id), _AUDIT_ATTACHED)
+        table = to_csv([column.name for column in fields(AuditEntry)], entries)
         await deliver(interaction, audit_card(entries[:_AUDIT_SHOWN], table))
 
     @settings.command(name="forget-user")
@@ -160,8 +163,8 @@ class ServerSettings(Feature):
 
     async def _forget(self, interaction: Interaction, user_id: str | None, confirm: bool) -> None:
         context, guild_id = await self.begin(interaction, private=True), str(interaction.guild_id)
-        rows = await forget(
-            context.engine, context.caller, guild_id=guild_id, user_id=user_id, confirmed=confirm
+        rows = await context.engine.retention.forget(
+            context, guild_id=guild_id, user_id=user_id, confirmed=confirm
         )
         whom = mention(f"user:{user_id}" if user_id else SERVER)
         what = f"{count(sum(rows.values()), 'row')} about {whom}"
@@ -171,7 +174,7 @@ class ServerSettings(Feature):
         await deliver(interaction, Reply(text))
 
 
-def _target(channel: Channel | None, role: discord.Role | None) -> str:
+def _target(channel: RuledChannel | None, role: discord.Role | None) -> str:
     if channel and role:
         raise UsageError("Give a channel or a role, not both. Run it once for each.")
     if channel:

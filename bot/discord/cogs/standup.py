@@ -9,31 +9,33 @@ from discord import app_commands
 from discord.ext import tasks
 from discord.utils import utcnow
 
-from bot.discord.feature import Feature, Interaction, answers_errors
-from bot.discord.markup import MAX_CHOICES, plain, timestamp
+from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.feature import Feature, answers_errors
+from bot.discord.interaction.repositories import Choices, complete_repository, query_of
+from bot.discord.interaction.responses import deliver
+from bot.discord.interaction.subscribers import covered, require_posting, serve_subscribers
+from bot.discord.messages.markup import MAX_CHOICES, plain, timestamp
+from bot.discord.messages.reply import Reply, arguments_of
 from bot.discord.render.standup import standup_reply
-from bot.discord.reply import Reply, arguments_of, deliver
-from bot.discord.repositories import complete_repository, query_of
-from bot.discord.subscribers import covered, require_posting, serve_subscribers
-from subagents.context import Context
-from subagents.errors import UsageError
-from subagents.standup.report import standup
-from subagents.standup.times import Schedule, parse_since, zone_called
-from subagents.standup.zones import zone_names
-from subagents.subscriptions import Subscription, mark_served, subscribe, unsubscribe
+from subagents.base.errors import UsageError
+from subagents.base.zones import zone_names
+from subagents.engine import Context
+from subagents.team.standup.report import standup
+from subagents.team.standup.times import Schedule, parse_since, zone_called
+from subagents.team.subscriptions import Subscription, mark_served, subscribe, unsubscribe
 
 # A stand-up that the bot was down for is still posted this late. After that, the next covers it.
 _LATEST = timedelta(hours=3)
 
 
-async def complete_zone(_: Interaction, typed: str) -> list[app_commands.Choice[str]]:
+async def complete_zone(_: Interaction, typed: str) -> Choices:
     wanted = typed.strip().lower().replace(" ", "_")
     zones = await asyncio.to_thread(zone_names)
     names = [name for key, name in zones.items() if wanted in key][:MAX_CHOICES]
     return [app_commands.Choice(name=name, value=name) for name in names]
 
 
-class Standup(Feature):
+class Standups(Feature):
     async def cog_load(self) -> None:
         self._clock.start()
 
@@ -71,7 +73,7 @@ class Standup(Feature):
                 "Leave out since: a scheduled stand-up covers the time since the last."
             )
         elif schedule.strip().lower() == "off":
-            was_on = await unsubscribe(context.engine, "standup", context.caller.channel_id)
+            was_on = await unsubscribe(context.database, "standup", context.caller.channel_id)
             reply = Reply(
                 f"🔕 The stand-up {'is no longer' if was_on else 'was not'} scheduled here."
             )
@@ -99,12 +101,12 @@ class Standup(Feature):
         since = min(subscription.served_at, schedule.latest(due - timedelta(seconds=1)))
         reply = standup_reply(await standup(context, None, since))
         # Marked first, so that neither a crash nor a second process posts it twice.
-        if await mark_served(engine, subscription, due):
+        if await mark_served(engine.database, subscription, due):
             try:
                 await target.send(**arguments_of(engine, reply))
             except (discord.HTTPException, OSError):
                 await mark_served(
-                    engine, replace(subscription, served_at=due), subscription.served_at
+                    engine.database, replace(subscription, served_at=due), subscription.served_at
                 )
                 raise
 

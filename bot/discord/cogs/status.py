@@ -5,19 +5,22 @@ from dataclasses import replace
 
 from discord import app_commands
 
-from bot.discord.feature import Feature, Interaction, action, answers_errors
+from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.feature import Feature, action, answers_errors
+from bot.discord.interaction.repositories import complete_repository, find_by_key, query_of
+from bot.discord.interaction.responses import chosen, deliver
+from bot.discord.messages.reply import Reply
 from bot.discord.render.status import status_card, status_summary
-from bot.discord.reply import Reply, chosen, deliver
-from bot.discord.repositories import complete_repository, find_by_key, query_of
-from subagents.context import Context
-from subagents.errors import GoferError
+from subagents.base.errors import GoferError
+from subagents.core.outcome import Outcome
+from subagents.engine import Context
+from subagents.errands.git_status import ERRAND, StatusReport, StatusRequest
+from subagents.errands.git_status.forge_facts import refresh_mirrors, with_github
+from subagents.forges.hosts import recognised
 from subagents.git.status import Status
-from subagents.memos import keep_memo, recall_memo
-from subagents.mirrors.report import refresh_mirrors, with_github
+from subagents.inputs.memos import keep_memo, recall_memo
 from subagents.mirrors.status import MirrorStatus
-from subagents.radar.marks import with_marks
-from subagents.registry import Outcome
-from subagents.tasks.git_status import TASK, StatusReport, StatusRequest
+from subagents.team.radar.marks import with_marks
 
 # What a button stands for: every repository, one repository's key, or a memo that lists some.
 _EVERYTHING = "*"
@@ -37,7 +40,7 @@ class GitStatus(Feature):
     ) -> None:
         """Show branches, changes and last commits."""
         context = await self.begin(interaction, private=private)
-        outcome = await TASK.run(context, StatusRequest(query_of(context, repo), patience=0))
+        outcome = await ERRAND.run(context, StatusRequest(query_of(context, repo), patience=0))
         selection, names = _EVERYTHING, [status.name for status in outcome.result.repos]
         if repo and len(names) > 1:
             selection = await keep_memo(context, {"names": names})
@@ -77,7 +80,7 @@ async def _read_again(
     notices = await refresh_mirrors(narrowed) if fetch else []
     if gone:
         notices.append(f"No longer here: {gone} of those first shown.")
-    outcome = await TASK.run(narrowed, StatusRequest(patience=0, page=page))
+    outcome = await ERRAND.run(narrowed, StatusRequest(patience=0, page=page))
     outcome = replace(outcome, notices=(*notices, *outcome.notices))
     await _show(interaction, context, outcome, selection, page)
 
@@ -112,4 +115,4 @@ async def _render(
     [repository] = (item for item in context.scope.repositories if item.name == status.name)
     remote_name = (status.upstream or "origin").partition("/")[0]
     remote = await repository.remote(remote_name) if status.commits else None
-    return status_card(outcome, remote and remote.recognised(context.settings), page)
+    return status_card(outcome, recognised(remote, context.settings), page)

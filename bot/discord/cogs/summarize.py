@@ -5,18 +5,19 @@ from dataclasses import replace
 import discord
 from discord import app_commands
 
-from bot.discord.answers import deliver_all
-from bot.discord.feature import Feature, Interaction, action, answers_errors, message_menu
-from bot.discord.history import read_conversation
-from bot.discord.inputs import read_message, read_options
+from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.feature import Feature, action, answers_errors, message_menu
+from bot.discord.interaction.history import read_conversation
+from bot.discord.interaction.inputs import read_message, read_options
+from bot.discord.interaction.read_more import read_more_button
+from bot.discord.interaction.responses import deliver_all
 from bot.discord.render.reading import summary_replies
-from bot.discord.rest import rest_button
-from subagents.context import Context
-from subagents.errors import UsageError
-from subagents.offers import take_offer
-from subagents.reading.material import Material, from_memo, to_memo
-from subagents.reading.parts import MOST_CHARACTERS
-from subagents.tasks.summarize import TASK, SummaryRequest
+from subagents.base.errors import UsageError
+from subagents.engine import Context
+from subagents.errands.summarize import ERRAND, SummaryRequest
+from subagents.errands.summarize.parts import MOST_CHARACTERS
+from subagents.inputs.material import Material, from_memo, to_memo
+from subagents.inputs.memos import take_offer
 
 DEFAULT_MESSAGES = 50
 
@@ -89,11 +90,11 @@ async def _answer(
     request = SummaryRequest(
         given.text, name=given.name, images=given.images, links=links, thorough=thorough
     )
-    outcome = await TASK.run(context, request)
+    outcome = await ERRAND.run(context, request)
     outcome = replace(outcome, notices=(*notices, *outcome.notices))
     if len(given.text) > MOST_CHARACTERS:
         name = f"the first {MOST_CHARACTERS:,} of {len(given.text):,} characters of {given.name}"
         given = replace(given, name=name, text=given.text[:MOST_CHARACTERS])
     state = {"material": to_memo(given), "links": links}
-    controls = await rest_button(context, outcome.result.unread, "summarize-rest", state)
+    controls = await read_more_button(context, outcome.result.unread, "summarize-rest", state)
     await deliver_all(interaction, summary_replies(outcome, controls))

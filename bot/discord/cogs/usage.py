@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from discord import app_commands
 
-from bot.discord.feature import Feature, Interaction, answers_errors
+from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.feature import Feature, answers_errors
+from bot.discord.interaction.responses import deliver
 from bot.discord.render.usage import usage_card
-from bot.discord.reply import deliver
-from subagents.control.accounting import MAX_DAYS, usage_csv, usage_report
-from subagents.errors import UsageError
+from subagents.admin.accounting import MAX_DAYS, usage_csv, usage_report
+from subagents.base.errors import UsageError
 
 # Keeps the file well under Discord's 10 MiB.
 MAX_ROWS = 20_000

@@ -1,12 +1,13 @@
 """The "Why red?" button of a status card."""
 
 from bot.discord.cogs.explain import answer
-from bot.discord.feature import Feature, Interaction, action
-from bot.discord.reply import chosen
-from bot.discord.repositories import find_by_key
-from subagents.github.failures import failure_of_commit
-from subagents.reading.material import from_text
-from subagents.registry import run_step
+from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.feature import Feature, action
+from bot.discord.interaction.repositories import find_by_key
+from bot.discord.interaction.responses import chosen
+from subagents.core.outcome import run_step
+from subagents.inputs.ci_failures import failure_of_commit
+from subagents.inputs.material import from_text
 
 
 class WhyRed(Feature):

@@ -1,7 +1,5 @@
 """Asking the people in a channel whether a tool may act."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from contextlib import suppress
@@ -11,21 +9,21 @@ from typing import Literal
 
 import discord
 
-from bot.discord.live.venue import Posted, Venue
+from bot.discord.live.destination import Destination, Posted
+from bot.discord.messages.reply import Reply, make_public
 from bot.discord.render.approval import approval_reply, sealed_reply
-from bot.discord.reply import Reply, make_public
-from subagents.approvals import ApprovalRequest, Verdict
-from subagents.cancellation import to_the_end
-from subagents.control.policy import may_approve
-from subagents.engine import Engine
-from subagents.errors import GoferError
+from subagents.admin.policy import may_approve
+from subagents.base.concurrency import to_the_end
+from subagents.base.errors import GoferError
+from subagents.core.approvals import ApprovalRequest, Verdict
+from subagents.engine import Engine, per_engine
 
 _EVENT = "gofer_verdict"
 
 
 @dataclass
 class Question:
-    venue: Venue
+    destination: Destination
     request: ApprovalRequest
     posted: Posted | None = None
     # Of a private run, yet in the channel: its content is shown to an approver who asks for it.
@@ -40,27 +38,26 @@ class Question:
         deadline = discord.utils.utcnow() + timedelta(seconds=self.seconds_left)
         if sealed:
             return sealed_reply(self.request, deadline, verdict)
-        detail = make_public(self.venue.bot.engine, self.request.detail)
+        detail = make_public(self.destination.bot.engine, self.request.detail)
         return approval_reply(self.request, detail, deadline, verdict)
 
     def decide(self, verdict: Verdict) -> None:
-        self.venue.bot.engine.service(Questions).pop(self.request.id, None)
-        self.venue.bot.dispatch(_EVENT, self.request.id, verdict)
+        open_questions(self.destination.bot.engine).pop(self.request.id, None)
+        self.destination.bot.dispatch(_EVENT, self.request.id, verdict)
 
 
-class Questions(dict[str, Question]):
-    """The requests that wait for a person, by id: `engine.service(Questions)`."""
+@per_engine
+def open_questions(_: Engine) -> dict[str, Question]:
+    """The requests that wait for a person, by id."""
+    return {}
 
-    def __init__(self, engine: Engine) -> None:
-        super().__init__()
 
-
-async def ask_approval(venue: Venue, request: ApprovalRequest) -> Verdict:
-    """An `Approver`, given its venue. Cancelling it takes the buttons off its message."""
-    question, verdict = Question(venue, request), None
-    venue.bot.engine.service(Questions)[request.id] = question
+async def ask_approval(destination: Destination, request: ApprovalRequest) -> Verdict:
+    """An `Approver`, given its destination. Cancelling it takes the buttons off its message."""
+    question, verdict = Question(destination, request), None
+    open_questions(destination.bot.engine)[request.id] = question
     answered = asyncio.ensure_future(
-        venue.bot.wait_for(_EVENT, check=lambda id, _: id == request.id)
+        destination.bot.wait_for(_EVENT, check=lambda id, _: id == request.id)
     )
     try:
         await to_the_end(_post(question))
@@ -73,15 +70,15 @@ async def ask_approval(venue: Venue, request: ApprovalRequest) -> Verdict:
         question.decide(verdict)
         if posted := question.posted:
             closed = question.reply(verdict, sealed=question.is_sealed)
-            await to_the_end(venue.edit(posted, closed))
+            await to_the_end(destination.edit(posted, closed))
 
 
 async def _post(question: Question) -> None:
-    venue, caller = question.venue, question.request.caller
-    if venue.private:
+    destination, caller = question.destination, question.request.caller
+    if destination.private:
         question.is_sealed = True
         with suppress(GoferError):
-            is_own = await may_approve(venue.bot.engine, caller, caller)
-            question.is_sealed = not (is_own and venue.token_lasts(question.seconds_left))
-    post = venue.post_openly if question.is_sealed else venue.post
+            is_own = await may_approve(destination.bot.engine.database, caller, caller)
+            question.is_sealed = not (is_own and destination.token_lasts(question.seconds_left))
+    post = destination.post_openly if question.is_sealed else destination.post
     question.posted = await post(question.reply(sealed=question.is_sealed))

@@ -1,7 +1,5 @@
 """The one message of a run, kept up to date, with its Stop button."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import time
@@ -9,11 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Self
 
-from bot.discord.live.venue import Posted, Venue
-from bot.discord.reply import Reply, button
-from subagents.cancellation import to_the_end
-from subagents.context import Caller
-from subagents.engine import Engine
+from bot.discord.live.destination import Destination, Posted
+from bot.discord.messages.reply import Reply, button
+from subagents.base.concurrency import to_the_end
+from subagents.core.caller import Caller
+from subagents.engine import Engine, per_engine
 
 EDIT_SECONDS = 2.0
 # With no news, only the times have changed.
@@ -28,11 +26,14 @@ _PARTING = Reply(
 
 
 class LiveRuns(dict[str, "LiveStatus"]):
-    """The runs that are on show, by id: `engine.service(LiveRuns)`."""
+    """The runs that are on show, by id."""
 
-    def __init__(self, engine: Engine) -> None:
-        super().__init__()
-        self.is_closing = False
+    is_closing = False
+
+
+@per_engine
+def live_runs(_: Engine) -> LiveRuns:
+    return LiveRuns()
 
 
 class LiveStatus:
@@ -43,7 +44,7 @@ class LiveStatus:
 
     def __init__(
         self,
-        venue: Venue,
+        destination: Destination,
         caller: Caller,
         draw: Callable[[], Reply],
         stop: Callable[[], object],
@@ -52,12 +53,16 @@ class LiveStatus:
         stops_at_shutdown: bool = True,
     ) -> None:
         self.id = os.urandom(8).hex()
-        self.venue, self.caller, self.stops_at_shutdown = venue, caller, stops_at_shutdown
+        self.destination, self.caller, self.stops_at_shutdown = (
+            destination,
+            caller,
+            stops_at_shutdown,
+        )
         self.posted: Posted | None = None
         self.stopped_by: str | None = None
         self.ended = asyncio.Event()
         self._draw, self._stop, self._is_waiting = draw, stop, is_waiting
-        self._runs = venue.bot.engine.service(LiveRuns)
+        self._runs = live_runs(destination.bot.engine)
         self._painter: asyncio.Task[None] | None = None
         self._is_live = self._has_news = False
         self._shown, self._shown_at = Reply(), 0.0
@@ -66,7 +71,7 @@ class LiveStatus:
         self._runs[self.id] = self
         try:
             self._shown, self._shown_at = self._draw(), time.monotonic()
-            self.posted = await self.venue.post(self._with_stop(self._shown))
+            self.posted = await self.destination.post(self._with_stop(self._shown))
         except BaseException:
             await self.__aexit__()
             raise
@@ -105,15 +110,17 @@ class LiveStatus:
     async def finish(self, replies: Sequence[Reply]) -> bool:
         """Replace the status with the first reply and post the rest. False if any was lost."""
         await self.freeze()
-        replaced = self.posted is not None and await self.venue.edit(self.posted, replies[0])
+        replaced = self.posted is not None and await self.destination.edit(self.posted, replies[0])
         if self.posted and not replaced:  # It may have been refused for its file alone.
-            await self.venue.edit(self.posted, Reply("The run is over. Its result is sent apart."))
-        return all([await self.venue.hand_over(reply) for reply in replies[int(replaced) :]])
+            await self.destination.edit(
+                self.posted, Reply("The run is over. Its result is sent apart.")
+            )
+        return all([await self.destination.hand_over(reply) for reply in replies[int(replaced) :]])
 
     async def _keep_painting(self) -> None:
         while self._has_news or not self._is_waiting():
             await asyncio.sleep(self._interval())
-            if self.venue.private and not self.venue.token_lasts(_PARTING_SECONDS):
+            if self.destination.private and not self.destination.token_lasts(_PARTING_SECONDS):
                 self._is_live = False
                 return await to_the_end(self._show(_PARTING))
             if self._has_news or time.monotonic() - self._shown_at >= _CLOCK_SECONDS:
@@ -124,12 +131,14 @@ class LiveStatus:
     async def _show(self, reply: Reply) -> None:
         if self.posted and reply != self._shown:
             self._shown = reply
-            await self.venue.edit(self.posted, self._with_stop(reply))
+            await self.destination.edit(self.posted, self._with_stop(reply))
         self._shown_at = time.monotonic()
 
     def _interval(self) -> float:
         """Runs in one channel share its allowance of edits, and all runs share the bot's."""
-        here = sum(run.venue.origin_id == self.venue.origin_id for run in self._runs.values())
+        here = sum(
+            run.destination.origin_id == self.destination.origin_id for run in self._runs.values()
+        )
         return max(EDIT_SECONDS * here, len(self._runs) / _EDITS_PER_SECOND)
 
     def _with_stop(self, reply: Reply) -> Reply:

@@ -4,10 +4,10 @@ from datetime import datetime
 
 import discord
 
-from bot.discord.markup import code_block, plain, size, timestamp
-from bot.discord.reply import Reply, button
-from subagents.approvals import ApprovalRequest, Verdict
-from subagents.text import count
+from bot.discord.messages.markup import code_block, plain, size, timestamp
+from bot.discord.messages.reply import Reply, button
+from subagents.base.text import count
+from subagents.core.approvals import ApprovalRequest, Verdict
 
 _LONGEST_SHOWN, _MOST_LINES = 1300, 40
 # The language of the code block, and the name of the file.

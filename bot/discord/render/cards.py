@@ -3,18 +3,18 @@
 import discord
 
 from bot import phrases
-from bot.discord.markup import MAX_DESCRIPTION, clip, label, plain, timestamp
-from bot.discord.reply import button
+from bot.discord.messages.markup import MAX_DESCRIPTION, clip, label, plain, timestamp
+from bot.discord.messages.reply import button
+from subagents.core.outcome import Outcome
+from subagents.errands.git_status import StatusReport
 from subagents.git.remote import Remote
-from subagents.git.status import Commit, State
-from subagents.registry import Outcome
-from subagents.tasks.git_status import StatusReport
+from subagents.git.status import Commit, RepositoryState
 
 _NOTICES = 450
 _MAX_LINK = 400
 
-ICONS: dict[State, str] = {"blocked": "🔴", "changed": "🟠", "error": "⚠️", "clean": "✅"}
-COLOURS: dict[State, int] = {
+ICONS: dict[RepositoryState, str] = {"blocked": "🔴", "changed": "🟠", "error": "⚠️", "clean": "✅"}
+COLOURS: dict[RepositoryState, int] = {
     "blocked": 0xDA373C,
     "changed": 0xF0A020,
     "error": 0xF5D142,
@@ -41,7 +41,9 @@ def page_buttons(
     ]
 
 
-def status_embed(lines: list[str], state: State, outcome: Outcome[StatusReport]) -> discord.Embed:
+def status_embed(
+    lines: list[str], state: RepositoryState, outcome: Outcome[StatusReport]
+) -> discord.Embed:
     if outcome.notices:
         lines = [*lines, "", plain(" ".join(outcome.notices), _NOTICES)]
     embed = discord.Embed(

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Sequence
 
-from bot.discord.answers import answer_replies, small_print
-from bot.discord.markup import plain
-from bot.discord.prose import prose
+from bot.discord.messages.answers import answer_replies, small_print
+from bot.discord.messages.markup import plain
+from bot.discord.messages.prose import prose
+from bot.discord.messages.reply import Reply
 from bot.discord.render.progress import activity, headline, step_lines, tally
-from bot.discord.reply import Reply
 from bot.phrases.radar import some
 from subagents.agents.progress import Step
+from subagents.base.text import count
 from subagents.conversations.message import Answer, Message
-from subagents.events import FileProduced
-from subagents.registry import Outcome
-from subagents.text import count
+from subagents.core.events import FileProduced
+from subagents.core.outcome import Outcome
 
 INTERRUPTED = Reply(
     "⚠️ **Interrupted**: Gofer went down during this run, so part of the work may have been done. "

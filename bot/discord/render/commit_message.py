@@ -5,8 +5,8 @@ from typing import Any
 
 import discord
 
-from bot.discord.markup import MAX_CONTENT, code_block, size
-from bot.discord.reply import Reply, action_id, button
+from bot.discord.messages.markup import MAX_CONTENT, code_block, size
+from bot.discord.messages.reply import Reply, action_id, button
 
 # Leaves room for redaction on the way out.
 _LIMIT = MAX_CONTENT - 60

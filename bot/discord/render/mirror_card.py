@@ -5,18 +5,17 @@ from typing import Any
 
 import discord
 
-from bot.discord.markup import label, plain, size, timestamp
+from bot.discord.messages.markup import label, plain, size, timestamp
+from bot.discord.messages.reply import Reply, action_id, button, key_of
 from bot.discord.render.cards import ICONS, commit_line, linked, page_buttons, status_embed
 from bot.discord.render.shared_work import mark, shared_lines, unmarked
-from bot.discord.reply import Reply, action_id, button
-from bot.discord.repositories import key_of
 from bot.phrases import mirrors as mirror_phrases
+from subagents.core.outcome import Outcome
+from subagents.errands.git_status import StatusReport
+from subagents.errands.git_status.forge_facts import BRANCHES_PER_PAGE, page_of
+from subagents.forges.github.checks import Checks, CheckState
 from subagents.git.remote import Remote
-from subagents.github.checks import Checks, CheckState
-from subagents.mirrors.report import BRANCHES_PER_PAGE, page_of
 from subagents.mirrors.status import BranchStatus, MirrorStatus
-from subagents.registry import Outcome
-from subagents.tasks.git_status import StatusReport
 
 _CHECK_ICONS: dict[CheckState, str] = {
     "failing": "❌",

@@ -6,17 +6,17 @@ from typing import Any
 
 import discord
 
-from bot.discord.markup import MAX_CHOICES, label, plain, timestamp
+from bot.discord.messages.markup import MAX_CHOICES, label, plain, timestamp
+from bot.discord.messages.reply import Reply, action_id, button
 from bot.discord.render.cards import page_buttons
-from bot.discord.reply import Reply, action_id, button
 from bot.phrases.mirrors import described
+from subagents.base.text import count
+from subagents.forges.github.organisations import Listed
 from subagents.git.repository import Repository
-from subagents.github.organisations import Listed
 from subagents.mirrors.adding import Addition
-from subagents.mirrors.bindings import Bindings, binding_key
+from subagents.mirrors.bindings import Bindings
 from subagents.mirrors.mirror import Mirror
 from subagents.mirrors.state import read_state
-from subagents.text import count
 
 
 def names_of(repositories: Sequence[Repository]) -> str:
@@ -72,11 +72,11 @@ def picker(owner: str, offered: Sequence[Listed], memo_id: str, page: int) -> Re
 def repository_list(repositories: Sequence[Repository], bindings: Bindings) -> str:
     lines = [f"**{count(len(repositories), 'repository', 'repositories')}**"]
     for repository in repositories:
-        key = binding_key(repository)
+        key = repository.key
         channels = " ".join(f"<#{channel}>" for channel, keys in bindings.items() if key in keys)
         facts = [f"**{plain(repository.name, 100)}**", *_facts(repository)]
         lines.append(" · ".join([*facts, channels or "in no channel"] if bindings else facts))
-    present = set(map(binding_key, repositories))
+    present = {one.key for one in repositories}
     lines += [
         f"⚠️ <#{channel}> is bound only to repositories that are gone"
         for channel, keys in bindings.items()

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bot.discord.answers import answer_replies
-from bot.discord.markup import plain, size, timestamp
-from bot.discord.prose import prose
+from bot.discord.messages.answers import answer_replies
+from bot.discord.messages.markup import plain, size, timestamp
+from bot.discord.messages.prose import prose
+from bot.discord.messages.reply import Reply
 from bot.discord.render.progress import activity, duration
-from bot.discord.reply import Reply
 from bot.phrases import dollars, footer
 from bot.phrases.pipelines import WORDS, next_step, tally
 from subagents.agents.progress import Progress, Step

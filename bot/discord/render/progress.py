@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from bot.discord.markup import plain, size
+from bot.discord.messages.markup import plain, size
 from bot.phrases import dollars
 from subagents.agents.progress import Step
-from subagents.text import count
+from subagents.base.text import count
 
 _ROOM = 1600
 _ICONS = {"pending": "🕓", "running": "🔄", "completed": "✅", "error": "❌", "stopped": "⏹️"}

@@ -7,19 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import discord
 
-from bot.discord.markup import MAX_CHOICES, label, plain, size
-from bot.discord.prose import prose
-from bot.discord.reply import Reply, action_id, button
-from bot.discord.repositories import key_of
+from bot.discord.messages.markup import MAX_CHOICES, label, plain, size
+from bot.discord.messages.prose import prose
+from bot.discord.messages.reply import Reply, action_id, button, key_of
 from bot.phrases import footer
 from bot.phrases import radar as phrases
-from subagents.registry import Outcome
-from subagents.text import count
+from subagents.base.text import count
+from subagents.core.outcome import Outcome
+from subagents.team.radar.explanation import ConflictExplanation
+from subagents.team.radar.results import Cleared, Overlap
 
 if TYPE_CHECKING:
-    from subagents.radar.explanation import Explanation
-    from subagents.radar.report import RadarReport
-    from subagents.radar.results import Cleared, Overlap
+    from subagents.team.radar.report import RadarReport
 
 RED, AMBER, GREEN = 0xDA373C, 0xF0A020, 0x23A55A
 _NAME, _FILES, _NOTE = 70, 200, 200
@@ -76,7 +75,7 @@ def more_alerts(repo: str, number: int) -> Reply:
     return Reply(f"🔴 {count(number, 'more new conflict')} in {plain(repo, _NAME)}: see /radar.")
 
 
-def explanation_markup(explanation: Explanation) -> str:
+def explanation_markup(explanation: ConflictExplanation) -> str:
     overlap, first = explanation.overlap, explanation.first
     order = (
         f"**Merge {plain(first.name, _NAME)} first.**"

@@ -5,16 +5,16 @@ from typing import Any
 
 import discord
 
-from bot.discord.answers import answer_replies, small_print
-from bot.discord.markup import code_block, plain
-from bot.discord.prose import prose
-from bot.discord.reply import Reply
-from bot.discord.rest import reading_notes
-from subagents.registry import Outcome
-from subagents.tasks.explain import Explanation
-from subagents.tasks.file_search import SearchResult
-from subagents.tasks.summarize import Summary
-from subagents.text import count, strip_colours
+from bot.discord.interaction.read_more import reading_notes
+from bot.discord.messages.answers import answer_replies, small_print
+from bot.discord.messages.markup import code_block, plain
+from bot.discord.messages.prose import prose
+from bot.discord.messages.reply import Reply
+from subagents.base.text import count, strip_colours
+from subagents.core.outcome import Outcome
+from subagents.errands.explain import Explanation
+from subagents.errands.file_search import SearchResult
+from subagents.errands.summarize import Summary
 
 Controls = Sequence[discord.ui.Item[Any]]
 

@@ -1,9 +1,9 @@
 """`/review`: the verdict, then each finding under its severity and place."""
 
-from bot.discord.markup import plain
-from bot.discord.prose import prose
+from bot.discord.messages.markup import plain
+from bot.discord.messages.prose import prose
 from bot.phrases.reviews import verdict
-from subagents.tasks.code_review import Finding, Review
+from subagents.errands.code_review import Finding, Review
 
 _ICONS = {"critical": "🔴", "high": "🟠", "medium": "🟡", "low": "⚪"}
 

@@ -4,15 +4,16 @@ import re
 
 import discord
 
-from bot.discord.markup import MAX_DESCRIPTION, plain, size, timestamp
-from bot.discord.reply import Reply
+from bot.discord.messages.markup import MAX_DESCRIPTION, plain, size, timestamp
+from bot.discord.messages.reply import Reply
 from bot.phrases.audit import who_did_what
-from subagents.context import Context
-from subagents.control.administration import describe
-from subagents.control.audit import Entry
-from subagents.control.budgets import BUDGETS, money
-from subagents.control.policy import cap_of
-from subagents.control.rules import SERVER, Rules
+from subagents.admin.audit import AuditEntry
+from subagents.admin.budgets import BUDGETS
+from subagents.admin.caps import money
+from subagents.admin.policy import cap_of
+from subagents.admin.rules import SERVER, ServerRules
+from subagents.admin.server_settings import describe
+from subagents.engine import Context
 
 _MENTIONS = {"user": "@", "role": "@&", "channel": "#"}
 
@@ -29,7 +30,7 @@ def change_in_words(detail: str, limit: int = 1500) -> str:
     return re.sub(r"(?<= )role:\d+", lambda found: mention(found[0]), plain(detail, limit))
 
 
-def settings_card(context: Context, rules: Rules) -> Reply:
+def settings_card(context: Context, rules: ServerRules) -> Reply:
     settings = context.settings
     lines = [
         f"For you here: **{context.permissions.profile}** profile",
@@ -59,7 +60,7 @@ def settings_card(context: Context, rules: Rules) -> Reply:
     return Reply(embeds=[embed], files={} if embed.description == whole else {"settings.md": whole})
 
 
-def audit_card(entries: list[Entry], table: str) -> Reply:
+def audit_card(entries: list[AuditEntry], table: str) -> Reply:
     lines = [
         f"{timestamp(entry.time)} {who_did_what(entry, mention)}\n"
         f"> {change_in_words(entry.detail, 200)}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bot.discord.markup import plain, timestamp
+from bot.discord.messages.markup import plain, timestamp
 from bot.phrases import radar as phrases
 from subagents.git.status import Status
 from subagents.mirrors.status import MirrorStatus

@@ -5,16 +5,16 @@ from typing import TypeVar
 
 import discord
 
-from bot.discord.markup import label, plain, size
+from bot.discord.messages.markup import label, plain, size
+from bot.discord.messages.reply import Reply
 from bot.discord.render.radar import AMBER, GREEN, RED
-from bot.discord.reply import Reply
 from bot.phrases import footer
 from bot.phrases import radar as phrases
-from subagents.radar.results import Overlap
-from subagents.registry import Outcome
-from subagents.standup.facts import Facts, Landed, Person, Underway
-from subagents.standup.report import Standup
-from subagents.text import count
+from subagents.base.text import count
+from subagents.core.outcome import Outcome
+from subagents.team.radar.results import Overlap
+from subagents.team.standup.facts import Facts, Landed, Person, Underway
+from subagents.team.standup.report import Standup
 
 T = TypeVar("T")
 

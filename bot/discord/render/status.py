@@ -6,18 +6,17 @@ from typing import Any
 import discord
 
 from bot import phrases
-from bot.discord.markup import label, plain, timestamp
+from bot.discord.messages.markup import label, plain, timestamp
+from bot.discord.messages.reply import Reply, action_id, button, key_of
 from bot.discord.render.cards import ICONS, commit_line, page_buttons, status_embed
 from bot.discord.render.mirror_card import mirror_card, red_defaults, why_red
 from bot.discord.render.shared_work import mark, sharers_line, unmarked
-from bot.discord.reply import Reply, action_id, button
-from bot.discord.repositories import key_of
 from bot.phrases import mirrors as mirror_phrases
+from subagents.core.outcome import Outcome
+from subagents.errands.git_status import StatusReport
 from subagents.git.remote import Remote
 from subagents.git.status import Status
 from subagents.mirrors.status import MirrorStatus
-from subagents.registry import Outcome
-from subagents.tasks.git_status import StatusReport
 
 # With the widths below, a full page and its notices fit one embed's description.
 PAGE_SIZE = 20

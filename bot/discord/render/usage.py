@@ -2,10 +2,10 @@
 
 import discord
 
-from bot.discord.markup import code_block, plain
-from bot.discord.reply import Reply
+from bot.discord.messages.markup import code_block, plain
+from bot.discord.messages.reply import Reply
 from bot.phrases import usage as usage_chart
-from subagents.control.accounting import UsageReport
+from subagents.admin.accounting import UsageReport
 
 _MAX_TASKS = 12
 

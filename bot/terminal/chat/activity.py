@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from bot.phrases import dollars, footer
-from subagents.agents.events import TurnStarted
 from subagents.agents.labels import label_for
+from subagents.base.text import count, one_line, shorten, strip_colours
 from subagents.conversations.message import Answer
-from subagents.events import (
+from subagents.core.events import (
     ApprovalAnswered,
     ApprovalNeeded,
     Event,
@@ -16,8 +16,8 @@ from subagents.events import (
     Started,
     ToolFinished,
     ToolStarted,
+    TurnStarted,
 )
-from subagents.text import count, one_line, shorten, strip_colours
 
 _MOST_PATHS = 20
 _VERDICTS = {"timed_out": "not answered in time", "nobody": "denied, with nobody to ask"}

@@ -6,17 +6,16 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from bot.terminal.inputs import read_input
-from bot.terminal.output import print_note
+from bot.terminal.console.inputs import read_input
+from bot.terminal.console.output import print_note
 from subagents.agents.catalog import load_catalog
-from subagents.context import Context
+from subagents.base.errors import UsageError
+from subagents.base.text import shorten
 from subagents.conversations.message import Answer
 from subagents.conversations.records import list_conversations
-from subagents.errors import UsageError
-from subagents.reading.material import Material
-from subagents.runner.models import choose_models
-from subagents.scope import open_scope
-from subagents.text import shorten
+from subagents.engine import Context
+from subagents.inputs.material import Material
+from subagents.settings.models import choose_models
 
 _QUIET_SECONDS = 2
 
@@ -53,7 +52,7 @@ def chat_model(context: Context) -> str:
 
 async def with_fresh_scope(context: Context) -> Context:
     """A long chat outlives its list of repositories."""
-    return replace(context, scope=await open_scope(context.engine, context.caller))
+    return replace(context, scope=await context.engine.scope(context.caller))
 
 
 async def agents_of(context: Context) -> tuple[dict[str, str], list[str]]:

@@ -13,17 +13,17 @@ from bot.terminal.chat.opening import (
     with_fresh_scope,
 )
 from bot.terminal.chat.typed import help_text, interpret
-from bot.terminal.keyboard import read_line, terminal_approver
-from bot.terminal.output import as_text, print_error, print_note, print_result
+from bot.terminal.console.keyboard import read_line, terminal_approver
+from bot.terminal.console.output import as_text, print_error, print_note, print_result
+from bot.terminal.console.session import in_context
 from bot.terminal.render.usage import render_usage
-from bot.terminal.session import in_context
-from subagents.context import Context
-from subagents.control.accounting import usage_report
+from subagents.admin.accounting import usage_report
+from subagents.base.errors import GoferError, UsageError
 from subagents.conversations.message import Message
-from subagents.conversations.runs import take_turn
-from subagents.errors import GoferError, UsageError
-from subagents.reading.material import Material
-from subagents.unattended.summary import failure_of
+from subagents.conversations.queue import take_turn
+from subagents.conversations.unattended.summary import failure_of
+from subagents.engine import Context
+from subagents.inputs.material import Material
 
 
 def talk_in_lines(opening: Opening, *, line_by_line: bool) -> None:

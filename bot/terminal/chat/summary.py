@@ -6,17 +6,17 @@ from typing import Any
 
 from bot.terminal.chat.activity import bar
 from bot.terminal.chat.opening import Opening, chat_model, new_key, notes_on, piped_input
-from bot.terminal.inputs import read_input
-from bot.terminal.output import print_error, print_json, print_note
-from bot.terminal.session import in_context
+from bot.terminal.console.inputs import read_input
+from bot.terminal.console.output import print_error, print_json, print_note
+from bot.terminal.console.session import in_context
 from subagents.agents.labels import label_for
-from subagents.context import Context
+from subagents.base.errors import GoferError, UsageError
 from subagents.conversations.message import Message
-from subagents.errors import GoferError, UsageError
-from subagents.reading.material import from_text
-from subagents.unattended.batch import Item, run_batch
-from subagents.unattended.summary import Brevity, Summary
-from subagents.unattended.task_list import parse_tasks
+from subagents.conversations.unattended.batch import Item, run_batch
+from subagents.conversations.unattended.summary import Brevity, ShortAnswer
+from subagents.conversations.unattended.task_list import parse_tasks
+from subagents.engine import Context
+from subagents.inputs.material import from_text
 
 MOST_TASKS = 1000
 
@@ -59,7 +59,7 @@ def run_tasks(
 
 def print_failure(reason: str, options: Sequence[str]) -> None:
     """The JSON for a call that failed before it was known what its tasks are."""
-    document, number = _document(Summary(reason), None), options.count("--task")
+    document, number = _document(ShortAnswer(reason), None), options.count("--task")
     is_batch = number > 1 or "--tasks-file" in options
     print_json([document] * (number or 1) if is_batch else document, pretty="--pretty" in options)
 
@@ -81,7 +81,7 @@ def _items(opening: Opening, typed: list[str], file: str | None) -> list[Item]:
     return [Item(new_key(), Message(task, given)) for task in tasks]
 
 
-def _document(summary: Summary, model: str | None) -> dict[str, Any]:
+def _document(summary: ShortAnswer, model: str | None) -> dict[str, Any]:
     metadata: dict[str, Any] = {
         "model_used": summary.usage.model or model,
         "tokens_used": summary.usage.tokens,
@@ -100,7 +100,7 @@ class _Lines:
         self._context, self._total, self._done = context, total, 0
 
     def preview(self, item: Item) -> str:
-        return f"[{label_for(self._context.engine.redact(item.message.text[:2000]))}]"
+        return f"[{label_for(self._context.redact(item.message.text[:2000]))}]"
 
     def began(self, item: Item) -> None:
         if self._total:

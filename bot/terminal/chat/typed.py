@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from difflib import get_close_matches
 
+from subagents.base.errors import UsageError
+from subagents.base.fuzzy import nearest
 from subagents.conversations.message import Message
-from subagents.errors import UsageError
 
 COMMANDS = {
-    "/subagent": "run one agent: /subagent NAME TASK",
+    "/subagent": "run one agent: /subagent NAME ERRAND",
     "/usage": "show what model calls cost",
     "/new": "start a new conversation",
     "/help": "list the commands and agents",
@@ -27,11 +27,11 @@ def interpret(text: str) -> Message | str:
         return Message(rest[1], agent=rest[0])
     if word in COMMANDS and not rest:
         return word
-    nearest = get_close_matches(word, COMMANDS, n=1, cutoff=0.75)
-    if nearest == [word]:
+    meant = nearest(word, COMMANDS, least=75)
+    if meant == [word]:
         raise UsageError(f"{word} takes nothing after it.")
-    if nearest or not rest:
-        advice = f"Did you mean {nearest[0]}?" if nearest else "/help lists them."
+    if meant or not rest:
+        advice = f"Did you mean {meant[0]}?" if meant else "/help lists them."
         raise UsageError(f"There is no command {word}. {advice}")
     return Message(text)
 

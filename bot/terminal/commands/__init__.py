@@ -2,3 +2,23 @@
 
 A module is imported when its command runs, and all are for `gofer --help`: keep imports light.
 """
+
+import os
+import re
+from importlib import import_module
+from typing import cast
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+
+def command_names() -> list[str]:
+    modules = (file[:-3] for file in os.listdir(__path__[0]) if re.fullmatch(r"[a-z]\w*\.py", file))
+    return sorted(module.replace("_", "-") for module in modules)
+
+
+def load_command(name: str) -> TyperCommand | TyperGroup:
+    module = import_module(f"bot.terminal.commands.{name.replace('-', '_')}")
+    command = cast(TyperCommand | TyperGroup, typer.main.get_command(module.app))
+    command.name = name
+    return command

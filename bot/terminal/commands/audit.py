@@ -3,12 +3,11 @@ from typing import Annotated
 import typer
 
 from bot.phrases.audit import who_did_what
-from bot.terminal.output import print_json, print_result
-from bot.terminal.servers import ServerOption
-from bot.terminal.session import JsonFlag, in_context
-from subagents.control.audit import Entry, read_audit
-from subagents.serial import to_json
-from subagents.text import one_line
+from bot.terminal.console.output import print_json, print_result
+from bot.terminal.console.session import JsonFlag, ServerOption, in_context
+from subagents.admin.audit import AuditEntry, read_audit
+from subagents.base.serial import to_json
+from subagents.base.text import one_line
 
 app = typer.Typer(add_completion=False)
 
@@ -20,14 +19,14 @@ def audit(
     as_json: JsonFlag = False,
 ) -> None:
     """Show who changed settings and who approved what, newest first."""
-    entries = in_context(lambda context: read_audit(context.engine, server, last))
+    entries = in_context(lambda context: read_audit(context.database, server, last))
     if as_json:
         print_json({"entries": to_json(entries)})
     else:
         print_result("\n".join(map(_line, entries)) or "The audit log is empty.")
 
 
-def _line(entry: Entry) -> str:
+def _line(entry: AuditEntry) -> str:
     server = f" server:{entry.guild_id}" if entry.guild_id else ""
     what = f"{who_did_what(entry, str)}: {entry.detail}"
     return one_line(f"{entry.time:%Y-%m-%d %H:%M} UTC{server} {what}")

@@ -2,10 +2,10 @@ from typing import Annotated
 
 import typer
 
-from bot.terminal.diffs import ChangesOption, FileOption, RepoArgument, given, run_on_diff
-from bot.terminal.inputs import ThoroughFlag
-from bot.terminal.session import JsonFlag, ModelOption, NoCacheFlag, show
-from subagents.tasks.git_commit_msg import TASK, CommitRequest
+from bot.terminal.console.diffs import ChangesOption, FileOption, RepoArgument, given, run_on_diff
+from bot.terminal.console.inputs import ThoroughFlag
+from bot.terminal.console.session import JsonFlag, ModelOption, NoCacheFlag, show
+from subagents.errands.git_commit_msg import ERRAND, CommitRequest
 
 app = typer.Typer(add_completion=False)
 
@@ -23,5 +23,5 @@ def commit_msg(
 ) -> None:
     """Write a commit message for what is staged, or else for the working tree."""
     request = CommitRequest(repo=repo, changes=changes, hint=hint, thorough=thorough, **given(file))
-    outcome = run_on_diff(TASK, request, model, no_cache)
+    outcome = run_on_diff(ERRAND, request, model, no_cache)
     show(outcome, lambda result: result.message, as_json=as_json)

@@ -4,9 +4,11 @@ from typing import Annotated
 
 import typer
 
-from bot.terminal.output import print_note, print_result
-from bot.terminal.session import terminal_settings
-from subagents.errors import UsageError
+from bot.demo.isolation import isolated
+from bot.stopping import until_stopped
+from bot.terminal.console.output import print_note, print_result
+from bot.terminal.console.session import terminal_settings
+from subagents.base.errors import UsageError
 
 app = typer.Typer(add_completion=False)
 
@@ -31,8 +33,6 @@ def demo(
     import webbrowser
 
     from bot.demo.channel import serve_channel
-    from bot.demo.isolation import isolated
-    from bot.stopping import until_stopped
 
     def announce(url: str) -> None:
         print_result(url)

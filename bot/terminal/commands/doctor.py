@@ -2,11 +2,12 @@ import asyncio
 
 import typer
 
-from bot.terminal.output import print_error, print_json, print_result
-from bot.terminal.session import JsonFlag
-from subagents.serial import to_json
+from bot.terminal.console.output import print_error, print_json, print_result
+from bot.terminal.console.session import JsonFlag
+from bot.terminal.render.doctor import render_checks
+from subagents.base.serial import to_json
+from subagents.base.text import count
 from subagents.settings import load_settings
-from subagents.text import count
 
 app = typer.Typer(add_completion=False)
 
@@ -14,8 +15,7 @@ app = typer.Typer(add_completion=False)
 @app.command()
 def doctor(as_json: JsonFlag = False) -> None:
     """Check the set-up, and print the invite link."""
-    from bot.terminal.checkup import check_all
-    from bot.terminal.render.checkup import render_checks
+    from bot.terminal.setup.doctor import check_all
 
     checks, invite = asyncio.run(check_all(load_settings()))
     failed = [check.name for check in checks if check.status == "failed"]

@@ -4,13 +4,13 @@ from typing import Annotated
 import typer
 
 from bot.phrases import dollars
-from bot.terminal.diffs import RepoArgument, named_or_here
-from bot.terminal.output import print_json, print_note, print_result
-from bot.terminal.session import JsonFlag, ModelOption, in_context
-from subagents.commits.evaluation import Evaluation, Replay, evaluate
-from subagents.errors import GoferError
-from subagents.serial import to_json
-from subagents.text import count, one_line
+from bot.terminal.console.diffs import RepoArgument, named_or_here
+from bot.terminal.console.output import print_json, print_note, print_result
+from bot.terminal.console.session import JsonFlag, ModelOption, in_context
+from subagents.base.errors import GoferError
+from subagents.base.serial import to_json
+from subagents.base.text import count, one_line
+from subagents.errands.git_commit_msg.evaluation import Evaluation, Replay, evaluate
 
 app = typer.Typer(add_completion=False)
 

@@ -1,11 +1,17 @@
 import typer
 
-from bot.terminal.inputs import BranchOption, FileArgument, RepoOption, ThoroughFlag, read_input
-from bot.terminal.reading import run_reading
-from bot.terminal.session import JsonFlag, ModelOption, NoCacheFlag
-from subagents.github.pages import run_page
-from subagents.reading.material import Material
-from subagents.tasks.explain import TASK, ExplainRequest, Explanation
+from bot.terminal.console.inputs import (
+    BranchOption,
+    FileArgument,
+    RepoOption,
+    ThoroughFlag,
+    read_input,
+    run_reading,
+)
+from bot.terminal.console.session import JsonFlag, ModelOption, NoCacheFlag
+from subagents.errands.explain import ERRAND, ExplainRequest, Explanation
+from subagents.forges.github.pages import run_page
+from subagents.inputs.material import Material
 
 app = typer.Typer(add_completion=False)
 
@@ -23,7 +29,7 @@ def explain(
     """Explain the error, log or code in FILE, or in standard input, and give a fix."""
     given = Material("the run", file) if file and run_page(file) else read_input(file)
     request = ExplainRequest(given.text, repo, branch, given.name, given.images, thorough)
-    run_reading(TASK, request, _render, model=model, no_cache=no_cache, as_json=as_json)
+    run_reading(ERRAND, request, _render, model=model, no_cache=no_cache, as_json=as_json)
 
 
 def _render(result: Explanation) -> str:

@@ -3,12 +3,10 @@ from typing import Annotated
 
 import typer
 
-from bot.terminal.output import print_json, print_result
-from bot.terminal.servers import ServerOption
-from bot.terminal.session import JsonFlag, in_context
-from subagents.control import retention
-from subagents.errors import UsageError
-from subagents.text import count
+from bot.terminal.console.output import print_json, print_result
+from bot.terminal.console.session import JsonFlag, ServerOption, in_context
+from subagents.base.errors import UsageError
+from subagents.base.text import count
 
 app = typer.Typer(add_completion=False)
 
@@ -29,8 +27,8 @@ def forget(
     if not user and not server:
         raise UsageError("Say whom to forget with --user ID, --server ID or both.")
     rows = in_context(
-        lambda context: retention.forget(
-            context.engine, context.caller, guild_id=server, user_id=user, confirmed=yes
+        lambda context: context.engine.retention.forget(
+            context, guild_id=server, user_id=user, confirmed=yes
         )
     )
     if as_json:

@@ -2,10 +2,10 @@ from typing import Annotated
 
 import typer
 
+from bot.terminal.console.session import JsonFlag, in_context, show
 from bot.terminal.render.status import render_status
-from bot.terminal.session import JsonFlag, in_context, show
-from subagents.tasks.git_status import TASK, StatusRequest
-from subagents.text import count
+from subagents.base.text import count
+from subagents.errands.git_status import ERRAND, StatusRequest
 
 app = typer.Typer(add_completion=False)
 
@@ -19,7 +19,7 @@ def gitstatus(
 ) -> None:
     """Show the status of every repository, or of those that QUERY means."""
     request = StatusRequest(" ".join(query or ()))
-    outcome = in_context(lambda context: TASK.run(context, request))
+    outcome = in_context(lambda context: ERRAND.run(context, request))
     failed = [status for status in outcome.result.repos if status.error]
     error = None
     if len(failed) == len(outcome.result.repos):

@@ -1,8 +1,8 @@
 import typer
 
-from bot.pulse import check_pulse
-from bot.terminal.output import print_result
-from bot.terminal.session import read_settings
+from bot.health import check_health
+from bot.terminal.console.output import print_result
+from bot.terminal.console.session import read_settings
 
 app = typer.Typer(add_completion=False)
 
@@ -10,4 +10,4 @@ app = typer.Typer(add_completion=False)
 @app.command()
 def health() -> None:
     """Exit with 0 if the bot is running and connected to Discord."""
-    print_result(f"Connected {check_pulse(read_settings().home):.0f} s ago.")
+    print_result(f"Connected {check_health(read_settings().home):.0f} s ago.")

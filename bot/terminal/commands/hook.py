@@ -4,17 +4,17 @@ from typing import Annotated
 
 import typer
 
-from bot.terminal.diffs import RepoArgument, named_or_here
-from bot.terminal.output import print_note, print_result
-from bot.terminal.session import in_context
-from subagents.commits.hook import propose_message
-from subagents.commits.hook_file import hook_path, install_hook, remove_hook
-from subagents.context import Context
-from subagents.errors import GoferError, UsageError
+from bot.terminal.console.diffs import RepoArgument, named_or_here
+from bot.terminal.console.output import print_note, print_result
+from bot.terminal.console.session import in_context
+from subagents.base.errors import GoferError, UsageError
+from subagents.base.text import one_line
+from subagents.engine import Context
+from subagents.errands.git_commit_msg.hook import propose_message
+from subagents.errands.git_commit_msg.hook_file import hook_path, install_hook, remove_hook
 from subagents.git.checkout import Checkout
 from subagents.git.layout import layout_of
-from subagents.selection.queries import select_one
-from subagents.text import one_line
+from subagents.inputs.selection.queries import select_one
 
 app = typer.Typer(add_completion=False, help="Have git commit open with a proposed message.")
 

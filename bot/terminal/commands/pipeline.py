@@ -7,17 +7,24 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bot.terminal.keyboard import terminal_approver
-from bot.terminal.output import print_json, print_note, print_result
-from bot.terminal.session import JsonFlag, ModelOption, NoCacheFlag, in_context
-from subagents.context import Context
-from subagents.errors import UsageError
-from subagents.serial import to_json
-from subagents.text import count, one_line
+from bot.phrases import footer
+from bot.phrases.pipelines import headline, next_step
+from bot.terminal.console.keyboard import terminal_approver
+from bot.terminal.console.output import print_json, print_note, print_result
+from bot.terminal.console.session import JsonFlag, ModelOption, NoCacheFlag, in_context
+from bot.terminal.render.pipelines import render_list, render_report, task_line
+from subagents.base.errors import UsageError
+from subagents.base.serial import to_json
+from subagents.base.text import count, one_line
+from subagents.engine import Context
+from subagents.pipelines.compiler import compile_pipeline
+from subagents.pipelines.definition import Pipeline
+from subagents.pipelines.problems import PipelineError
+from subagents.pipelines.report import RunReport
 
 if TYPE_CHECKING:
-    from subagents.pipelines.definition import Pipeline
-    from subagents.pipelines.report import RunReport
+    from subagents.pipelines.runs.run import PipelineRun
+
 
 app = typer.Typer(add_completion=False, help="Check, compile and run pipelines of subagents.")
 
@@ -28,7 +35,7 @@ RunName = Annotated[
 Inputs = Annotated[
     list[str] | None, typer.Option("--input", metavar="NAME=VALUE", help="Set an input.")
 ]
-Profile = Annotated[str | None, typer.Option(help="open, standard or locked.")]
+ProfileOption = Annotated[str | None, typer.Option(help="open, standard or locked.")]
 
 
 @app.command()
@@ -44,8 +51,6 @@ def check(file: File, as_json: JsonFlag = False) -> None:
 @app.command()
 def compile(file: File, inputs: Inputs = None) -> None:
     """Print a pipeline as a Markdown command for Claude Code."""
-    from subagents.pipelines.compiler import compile_pipeline
-
     pipeline, _ = in_context(lambda context: _load(context, file))
     typer.echo(compile_pipeline(pipeline, _given(inputs)).encode(), nl=False)
 
@@ -55,7 +60,7 @@ def run(
     file: File,
     inputs: Inputs = None,
     model: ModelOption = None,
-    profile: Profile = None,
+    profile: ProfileOption = None,
     no_cache: NoCacheFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -64,7 +69,6 @@ def run(
 
     async def start(context: Context) -> RunReport:
         pipeline, repository = await _load(context, file, as_json=as_json)
-        from bot.terminal.pipelines import watch
         from subagents.pipelines.runs.hosting import start_run
 
         context = replace(
@@ -82,13 +86,12 @@ def resume(
     repeat: Annotated[
         bool, typer.Option("--repeat", help="Also run again what may have changed files.")
     ] = False,
-    profile: Profile = None,
+    profile: ProfileOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Finish a run that crashed, failed or was stopped. No completed task runs again."""
 
     async def go_on(context: Context) -> RunReport:
-        from bot.terminal.pipelines import watch
         from subagents.pipelines.runs.history import find_run
         from subagents.pipelines.runs.hosting import resume_run
 
@@ -113,12 +116,11 @@ def list_all(as_json: JsonFlag = False) -> None:
     """List the pipelines in .gofer/pipelines, and recent runs."""
 
     async def look(context: Context) -> None:
-        from bot.terminal.render.pipelines import render_list
         from subagents.pipelines.finding import list_pipelines
         from subagents.pipelines.runs.history import recent_runs
 
         names = [file.name for file in await list_pipelines(context)]
-        runs = await recent_runs(context) if context.engine.has_store else []
+        runs = await recent_runs(context) if context.database.exists else []
         if as_json:
             print_json({"pipelines": names, "runs": to_json(runs)})
         else:
@@ -131,7 +133,6 @@ async def _load(context: Context, file: str, as_json: bool = False) -> tuple[Pip
     """The pipeline, and the name of the repository that holds it."""
     from subagents.pipelines.finding import find_pipeline
     from subagents.pipelines.loading import load_pipeline
-    from subagents.pipelines.problems import PipelineError
 
     try:
         if os.path.isfile(file) or file.lower().endswith((".yaml", ".yml")):
@@ -159,8 +160,41 @@ def _given(inputs: list[str] | None) -> dict[str, str]:
 
 
 def _show(report: RunReport, *, as_json: bool, judge: bool = True) -> None:
-    from bot.terminal.pipelines import show_report
 
     show_report(report, as_json=as_json)
     if judge and report.status != "completed":
         raise typer.Exit(1)
+
+
+async def watch(context: Context, run: PipelineRun) -> RunReport:
+    """Follow a run, with a line on standard error for each change."""
+    shown: dict[str, str] = {}
+
+    def changed(report: RunReport) -> None:
+        for task in report.tasks:
+            if shown.get(task.name, "pending") != task.status:
+                shown[task.name] = task.status
+                print_note(task_line(task))
+        if report.status == "stopped":
+            print_note(_next_step(report))
+
+    print_note(f"{'Starting' if run.is_new else 'Going on with'} run {run.id}.")
+    return await run.follow(context, changed)
+
+
+def show_report(report: RunReport, *, as_json: bool) -> None:
+    if as_json:
+        patches = {name: data.decode(errors="replace") for name, data in report.files.items()}
+        has_failed = report.status not in ("completed", "running")
+        error = {"error": headline(report)} if has_failed else {}
+        print_json(to_json(report) | {"patches": patches} | error)
+        return
+    print_result(render_report(report))
+    for note in filter(None, (*report.notices, footer(report.usage, report.seconds))):
+        print_note(note)
+    if advice := _next_step(report):
+        print_note(advice)
+
+
+def _next_step(report: RunReport) -> str:
+    return next_step(report, f"gofer pipeline resume {report.id}", "--repeat")

@@ -2,8 +2,8 @@ from typing import Annotated
 
 import typer
 
+from bot.terminal.console.session import JsonFlag, in_context, show
 from bot.terminal.render.radar import render_radar
-from bot.terminal.session import JsonFlag, in_context, show
 
 app = typer.Typer(add_completion=False)
 
@@ -16,7 +16,7 @@ def radar(
     as_json: JsonFlag = False,
 ) -> None:
     """Show which branches and shared work will not merge, before anyone tries."""
-    from subagents.radar import report
+    from subagents.team.radar import report
 
     outcome = in_context(lambda context: report.radar(context, " ".join(query or ())))
     error = None if outcome.result.repos else "No repository could be read."

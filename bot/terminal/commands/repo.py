@@ -1,19 +1,19 @@
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from bot.terminal.adding import add_mirrors
-from bot.terminal.output import print_error, print_json, print_result
+from bot.terminal.console.output import print_error, print_json, print_result
+from bot.terminal.console.session import JsonFlag, in_context
 from bot.terminal.render.mirrors import mirror_json, mirror_line
-from bot.terminal.session import JsonFlag, in_context
-from subagents.context import Context
-from subagents.errors import GoferError, UsageError
-from subagents.mirrors.catalog import list_mirrors, remove_mirror
-from subagents.mirrors.fetching import Fetcher
+from bot.terminal.setup.adding import add_mirrors
+from subagents.base.errors import GoferError, UsageError
+from subagents.base.text import one_line
+from subagents.engine import Context
+from subagents.inputs.selection.names import find_named
 from subagents.mirrors.mirror import Mirror
-from subagents.mirrors.naming import find_named
-from subagents.text import one_line
+
+Described = dict[str, Any]
 
 app = typer.Typer(add_completion=False, help="Mirror the team's repositories.")
 
@@ -33,16 +33,24 @@ def add(
     """Clone mirrors, which every command can then read."""
     if server is not None and not (server.isascii() and server.isdigit()):
         raise UsageError("--server takes a Discord server's id, which is all digits.")
-    additions = in_context(lambda context: add_mirrors(context, addresses, name, server))
-    errors = [addition.error for addition in additions if addition.error]
-    added = [addition.mirror for addition in additions if addition.mirror]
+
+    async def work(context: Context) -> tuple[list[Described], list[GoferError]]:
+        additions = await add_mirrors(context, addresses, name, server)
+        added = _described(context, [one.mirror for one in additions if one.mirror])
+        return added, [one.error for one in additions if one.error]
+
+    added, errors = in_context(work)
     _show(added, as_json, "Added ", errors)
 
 
 @app.command("list")
 def list_(as_json: JsonFlag = False) -> None:
     """List the mirrors of every server."""
-    mirrors = in_context(lambda context: _named(context, []))
+
+    async def work(context: Context) -> list[Described]:
+        return _described(context, await _named(context, []))
+
+    mirrors = in_context(work)
     _show(mirrors, as_json)
     if not mirrors and not as_json:
         print_result("No mirrors yet. Add one with: gofer repo add owner/name")
@@ -55,14 +63,14 @@ def fetch(
 ) -> None:
     """Fetch mirrors now, however long it takes."""
 
-    async def work(context: Context) -> list[Mirror]:
+    async def work(context: Context) -> list[Described]:
         if not (mirrors := await _named(context, names or [])):
             raise UsageError("There is no mirror to fetch. Add one with gofer repo add.")
-        await context.engine.service(Fetcher).fetch(mirrors)
-        return mirrors
+        await context.engine.mirrors.fetcher.fetch(mirrors)
+        return _described(context, mirrors)
 
     mirrors = in_context(work)
-    failed = [one.name for one in mirrors if one.engine.service(Fetcher).state(one).error]
+    failed = [one["name"] for one in mirrors if one["fetch_error"]]
     _show(mirrors, as_json, errors=[GoferError(f"Could not fetch {one}.") for one in failed])
 
 
@@ -72,7 +80,7 @@ def remove(names: list[str], as_json: JsonFlag = False) -> None:
 
     async def work(context: Context) -> list[str]:
         for mirror in (mirrors := await _named(context, names)):
-            await remove_mirror(mirror)
+            await context.engine.mirrors.remove(mirror)
         return [mirror.name for mirror in mirrors]
 
     removed = in_context(work)
@@ -83,17 +91,21 @@ def remove(names: list[str], as_json: JsonFlag = False) -> None:
 
 
 async def _named(context: Context, names: list[str]) -> list[Mirror]:
-    mirrors = await list_mirrors(context.engine, everyone=True)
+    mirrors = await context.engine.mirrors.all(everyone=True)
     named = (mirror for name in names for mirror in find_named(mirrors, name, "mirror"))
     return list(dict.fromkeys(named)) or mirrors
 
 
+def _described(context: Context, mirrors: list[Mirror]) -> list[Described]:
+    return [mirror_json(one, context.engine.mirrors.fetcher.state(one)) for one in mirrors]
+
+
 def _show(
-    mirrors: list[Mirror], as_json: bool, verb: str = "", errors: Sequence[GoferError] = ()
+    mirrors: list[Described], as_json: bool, verb: str = "", errors: Sequence[GoferError] = ()
 ) -> None:
     if as_json:
         failure = {"error": " ".join(map(str, errors))} if errors else {}
-        print_json({"repos": [mirror_json(mirror) for mirror in mirrors], **failure})
+        print_json({"repos": mirrors, **failure})
     elif mirrors:
         print_result("\n".join(verb + mirror_line(mirror) for mirror in mirrors))
     for error in errors:

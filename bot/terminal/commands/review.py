@@ -1,11 +1,11 @@
 import typer
 
-from bot.terminal.diffs import ChangesOption, FileOption, RepoArgument, given, run_on_diff
-from bot.terminal.inputs import ThoroughFlag
+from bot.terminal.console.diffs import ChangesOption, FileOption, RepoArgument, given, run_on_diff
+from bot.terminal.console.inputs import ThoroughFlag
+from bot.terminal.console.session import JsonFlag, ModelOption, NoCacheFlag, show
 from bot.terminal.render.review import render_review
-from bot.terminal.session import JsonFlag, ModelOption, NoCacheFlag, show
-from subagents.diffs.source import DiffRequest
-from subagents.tasks.code_review import TASK
+from subagents.errands.code_review import ERRAND
+from subagents.inputs.diffs.source import DiffRequest
 
 app = typer.Typer(add_completion=False)
 
@@ -22,4 +22,4 @@ def review(
 ) -> None:
     """Review what is staged, or else the working tree."""
     request = DiffRequest(repo=repo, changes=changes, thorough=thorough, **given(file))
-    show(run_on_diff(TASK, request, model, no_cache), render_review, as_json=as_json)
+    show(run_on_diff(ERRAND, request, model, no_cache), render_review, as_json=as_json)

@@ -2,6 +2,7 @@ import asyncio
 
 import typer
 
+from bot.stopping import until_stopped
 from subagents.settings import load_settings
 
 app = typer.Typer(add_completion=False)
@@ -11,6 +12,5 @@ app = typer.Typer(add_completion=False)
 def run() -> None:
     """Start the Discord bot."""
     from bot.discord.serving import serve
-    from bot.stopping import until_stopped
 
     asyncio.run(until_stopped(serve(load_settings())))

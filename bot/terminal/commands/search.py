@@ -2,11 +2,10 @@ from typing import Annotated
 
 import typer
 
-from bot.terminal.inputs import BranchOption, RepoOption, ThoroughFlag
-from bot.terminal.reading import run_reading
-from bot.terminal.session import JsonFlag, ModelOption, NoCacheFlag
-from subagents.tasks.file_search import TASK, SearchRequest, SearchResult
-from subagents.text import one_line
+from bot.terminal.console.inputs import BranchOption, RepoOption, ThoroughFlag, run_reading
+from bot.terminal.console.session import JsonFlag, ModelOption, NoCacheFlag
+from subagents.base.text import one_line
+from subagents.errands.file_search import ERRAND, SearchRequest, SearchResult
 
 app = typer.Typer(add_completion=False)
 
@@ -23,7 +22,7 @@ def search(
 ) -> None:
     """Find the files and lines that answer QUESTION."""
     request = SearchRequest(" ".join(question), repo, branch, thorough)
-    run_reading(TASK, request, _render, model=model, no_cache=no_cache, as_json=as_json)
+    run_reading(ERRAND, request, _render, model=model, no_cache=no_cache, as_json=as_json)
 
 
 def _render(result: SearchResult) -> str:

@@ -1,21 +1,17 @@
-from __future__ import annotations
-
 import asyncio
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from bot.terminal.output import print_note, print_result
+from bot.terminal.console.output import print_note, print_result
+from bot.terminal.console.session import read_settings, run_interruptibly
 from bot.terminal.render.share import render_manifest, render_receipt, render_warning
-from bot.terminal.session import read_settings, run_interruptibly
-from subagents.errors import GoferError, UsageError
-from subagents.text import one_line
-
-if TYPE_CHECKING:
-    from subagents.sharing.share import Share
+from subagents.base.errors import GoferError, UsageError
+from subagents.base.text import one_line
+from subagents.team.sharing.share import Share, open_share
 
 app = typer.Typer(add_completion=False)
 
@@ -34,8 +30,6 @@ def share(
     remote: Annotated[str | None, typer.Option(help="The team's remote, if not origin.")] = None,
 ) -> None:
     """Let your team see your work in progress, through the repository's remote."""
-    from subagents.sharing.share import open_share
-
     if watch + dry_run + stop > 1:
         raise UsageError("Give only one of --watch, --dry-run and --stop.")
     settings = read_settings()

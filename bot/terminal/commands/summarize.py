@@ -1,9 +1,8 @@
 import typer
 
-from bot.terminal.inputs import FileArgument, ThoroughFlag, read_input
-from bot.terminal.reading import run_reading
-from bot.terminal.session import JsonFlag, ModelOption, NoCacheFlag
-from subagents.tasks.summarize import TASK, SummaryRequest
+from bot.terminal.console.inputs import FileArgument, ThoroughFlag, read_input, run_reading
+from bot.terminal.console.session import JsonFlag, ModelOption, NoCacheFlag
+from subagents.errands.summarize import ERRAND, SummaryRequest
 
 app = typer.Typer(add_completion=False)
 
@@ -20,7 +19,7 @@ def summarize(
     given = read_input(file)
     request = SummaryRequest(given.text, name=given.name, images=given.images, thorough=thorough)
     run_reading(
-        TASK,
+        ERRAND,
         request,
         lambda result: result.summary,
         model=model,

@@ -3,13 +3,12 @@ from typing import Annotated
 
 import typer
 
-from bot.terminal.output import print_json, print_result
+from bot.terminal.console.output import print_json, print_result
+from bot.terminal.console.session import JsonFlag, ServerOption, in_context
 from bot.terminal.render.usage import render_usage
-from bot.terminal.servers import ServerOption
-from bot.terminal.session import JsonFlag, in_context
-from subagents.control.accounting import usage_csv, usage_report
-from subagents.errors import UsageError
-from subagents.serial import to_json
+from subagents.admin.accounting import usage_csv, usage_report
+from subagents.base.errors import UsageError
+from subagents.base.serial import to_json
 
 app = typer.Typer(add_completion=False)
 

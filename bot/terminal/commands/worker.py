@@ -4,8 +4,9 @@ from contextlib import suppress
 
 import typer
 
-from bot.terminal.session import in_context
-from subagents.context import Context
+from bot.logs import start_logging
+from bot.terminal.console.session import in_context
+from subagents.engine import Context
 
 log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False)
@@ -16,10 +17,9 @@ def worker() -> None:
     """Do pipelines' tasks from the shared queue, and finish the runs of processes that died."""
 
     async def serve(context: Context) -> None:
-        from bot.logs import start_logging
         from subagents.pipelines.runs.worker import work
 
-        start_logging(context.settings, context.engine.redact)
+        start_logging(context.settings, context.redact)
         if not context.engine.runner.has_model:
             log.warning("With no model key, this worker hands every task back.")
         with suppress(asyncio.CancelledError):

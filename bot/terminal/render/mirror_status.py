@@ -6,11 +6,11 @@ from typer import style
 
 from bot.phrases import mirrors as mirror_phrases
 from bot.phrases import radar as radar_phrases
-from bot.terminal.render.status import age, coloured_name, commit_lines, summary
+from bot.terminal.render.cards import age, coloured_name, commit_lines, summary
+from subagents.base.text import one_line
+from subagents.git.snapshots import Snapshot
 from subagents.git.status import Status
 from subagents.mirrors.status import BranchStatus, MirrorStatus
-from subagents.sharing.snapshots import Snapshot
-from subagents.text import one_line
 
 
 def with_mirrors(statuses: Sequence[Status]) -> list[str]:

@@ -3,15 +3,14 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from bot.terminal.render.status import age
-from subagents.mirrors.fetching import Fetcher
+from bot.terminal.render.cards import age
+from subagents.base.text import one_line
 from subagents.mirrors.folders import packed_bytes
 from subagents.mirrors.mirror import Mirror
-from subagents.text import one_line
+from subagents.mirrors.state import FetchState
 
 
-def mirror_json(mirror: Mirror) -> dict[str, Any]:
-    state = mirror.engine.service(Fetcher).state(mirror)
+def mirror_json(mirror: Mirror, state: FetchState) -> dict[str, Any]:
     fetched_at = datetime.fromtimestamp(int(state.fetched_at), UTC)
     return {
         "name": mirror.name,
@@ -25,13 +24,13 @@ def mirror_json(mirror: Mirror) -> dict[str, Any]:
     }
 
 
-def mirror_line(mirror: Mirror) -> str:
-    facts = mirror_json(mirror)
+def mirror_line(facts: dict[str, Any]) -> str:
+    """From what `mirror_json` gives."""
     when = facts["fetched_at"] and f"fetched {age(datetime.fromisoformat(facts['fetched_at']))}"
     parts = (
-        mirror.name,
-        mirror.address.url,
-        mirror.guild_id and f"server {mirror.guild_id}",
+        facts["name"],
+        facts["url"],
+        facts["server"] and f"server {facts['server']}",
         f"{facts['bytes'] / 1e6:,.1f} MB",
         when or "not cloned here yet",
         facts["fetch_error"] and f"fetch failed: {facts['fetch_error']}",

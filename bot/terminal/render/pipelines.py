@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from bot.phrases import dollars
 from bot.phrases.pipelines import WORDS, headline
+from subagents.base.text import one_line, printable
 from subagents.pipelines.report import RunReport, RunSummary, TaskReport
-from subagents.text import one_line, printable
 
 
 def task_line(task: TaskReport) -> str:

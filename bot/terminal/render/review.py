@@ -5,8 +5,8 @@ from textwrap import indent
 from typer import style
 
 from bot.phrases.reviews import verdict
-from subagents.tasks.code_review import Finding, Review
-from subagents.text import one_line, printable
+from subagents.base.text import one_line, printable
+from subagents.errands.code_review import Finding, Review
 
 _COLOURS = {"critical": "red", "high": "red", "medium": "yellow", "low": "cyan"}
 

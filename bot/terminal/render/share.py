@@ -1,17 +1,11 @@
 """`gofer share` as text: the warning, what would leave, and what did."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from subagents.text import count, one_line
-
-if TYPE_CHECKING:
-    from subagents.sharing.destination import Destination
-    from subagents.sharing.packing import Parcel
+from subagents.base.text import count, one_line
+from subagents.team.sharing.packing import Parcel
+from subagents.team.sharing.push_target import PushTarget
 
 
-def render_warning(destination: Destination) -> str:
+def render_warning(destination: PushTarget) -> str:
     return (
         f"This pushes your unpushed commits and uncommitted changes to {destination.label}.\n"
         "Anyone who can read that remote can read the snapshot.\n"
@@ -19,7 +13,7 @@ def render_warning(destination: Destination) -> str:
     )
 
 
-def render_manifest(parcel: Parcel, destination: Destination) -> str:
+def render_manifest(parcel: Parcel, destination: PushTarget) -> str:
     lines = [
         f"Would push {_place(parcel)} to {destination.label} as {destination.ref}",
         *(f"  commit   {subject}" for subject in parcel.commits),
@@ -31,7 +25,7 @@ def render_manifest(parcel: Parcel, destination: Destination) -> str:
     return "\n".join(map(one_line, [*lines, *_staying(parcel)]))
 
 
-def render_receipt(parcel: Parcel, destination: Destination) -> str:
+def render_receipt(parcel: Parcel, destination: PushTarget) -> str:
     changes = count(len(parcel.files) + len(parcel.deleted), "changed file")
     commits = f", {count(len(parcel.commits), 'unpushed commit')}" if parcel.commits else ""
     lines = [

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bot.phrases import dollars
-from subagents.monitoring.past_runs import FullTrace, TracedRun
-from subagents.text import one_line, printable
+from subagents.base.text import one_line, printable
+from subagents.monitoring.traces import FullTrace, TracedRun
 
 # These say where an event belongs, or are in its heading.
 _PLACING = ("event", "at", "span", "depth", "name", "label")

@@ -1,7 +1,7 @@
 import typer
 
 from bot.phrases import usage as usage_chart
-from subagents.control.accounting import UsageReport
+from subagents.admin.accounting import UsageReport
 
 
 def usage_sections(report: UsageReport) -> list[tuple[str, list[str]]]:

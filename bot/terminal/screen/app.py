@@ -23,22 +23,22 @@ from bot.terminal.chat.opening import (
     with_fresh_scope,
 )
 from bot.terminal.chat.typed import help_text, interpret
+from bot.terminal.console.session import in_context
 from bot.terminal.screen.approval import ApprovalDialog, dialog_approver
 from bot.terminal.screen.composer import Composer
-from bot.terminal.screen.conversation import Conversation, Exchange
+from bot.terminal.screen.conversation import ConversationView, ExchangeView
 from bot.terminal.screen.header import Header
 from bot.terminal.screen.sidebar import Sidebar
 from bot.terminal.screen.usage import UsageView
-from bot.terminal.session import in_context
+from subagents.admin.accounting import usage_report
 from subagents.agents.progress import Progress
-from subagents.context import Context
-from subagents.control.accounting import usage_report
+from subagents.base.errors import GoferError
+from subagents.base.text import count
 from subagents.conversations.message import Message
+from subagents.conversations.queue import turn_queue
 from subagents.conversations.records import transcript
-from subagents.conversations.runs import Runs
-from subagents.errors import GoferError
-from subagents.text import count
-from subagents.usage import Usage
+from subagents.core.usage import Usage
+from subagents.engine import Context
 
 KEEP_FINISHED_SECONDS = 300
 _FRAME_SECONDS = 0.05
@@ -78,12 +78,12 @@ class ChatApp(App[None]):
         super().__init__(ansi_color=is_bare or None)
         self.theme = "ansi-dark" if is_bare else self.theme
         self._key, self._first_prompt, self._model = key, prompt, chat_model(context)
-        self._runs = context.engine.service(Runs)
-        self._live: list[Exchange] = []
+        self._runs = turn_queue(context.engine)
+        self._live: list[ExchangeView] = []
         self._spent, self._is_due = Usage(), False
         self._starting = asyncio.Lock()
 
-        self._header, self._conversation = Header(), Conversation()
+        self._header, self._conversation = Header(), ConversationView()
         self._sidebar = Sidebar()
         self._sidebar.display = is_shown = context.settings.show_subagent_progress
         self._activity = RichLog(id="activity", max_lines=2000, wrap=True, min_width=1)

@@ -10,10 +10,10 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Button, Static
 
-from bot.terminal.keyboard import asker
+from bot.terminal.console.keyboard import asker
 from bot.terminal.screen.composer import Composer
-from subagents.approvals import ApprovalRequest, Approver, Verdict
-from subagents.text import count, one_line, printable
+from subagents.base.text import count, one_line, printable
+from subagents.core.approvals import ApprovalRequest, Approver, Verdict
 
 _DIFF_STYLES = {"+": "$text-success", "-": "$text-error", "@": "$text-primary"}
 

@@ -11,8 +11,8 @@ from textual.widgets import OptionList, TextArea
 from textual.widgets.option_list import Option
 
 from bot.terminal.chat.typed import completions
-from bot.terminal.output import as_text
-from subagents.text import one_line
+from bot.terminal.console.output import as_text
+from subagents.base.text import one_line
 
 _PAUSE_SECONDS = 1.0
 

@@ -5,17 +5,16 @@ from textual.content import Content
 from textual.widgets import Static
 
 from bot.terminal.chat.activity import closing_line
-from bot.terminal.output import as_text
-from subagents.agents.events import TurnStarted
+from bot.terminal.console.output import as_text
+from subagents.base.text import shorten
 from subagents.conversations.message import Answer
 from subagents.conversations.records import StoredTurn
-from subagents.events import Event, Span, TextArrived
-from subagents.text import shorten
+from subagents.core.events import Event, Span, TextArrived, TurnStarted
 
 _LONGEST_PROMPT = 2000
 
 
-class Exchange(Vertical):
+class ExchangeView(Vertical):
     """One message and what comes of it. It listens to its own run."""
 
     def __init__(self, prompt: str) -> None:
@@ -61,9 +60,9 @@ class Exchange(Vertical):
             part.display = bool(text)
 
 
-class Conversation(VerticalScroll):
-    def add(self, prompt: str) -> Exchange:
-        self.mount(exchange := Exchange(prompt))
+class ConversationView(VerticalScroll):
+    def add(self, prompt: str) -> ExchangeView:
+        self.mount(exchange := ExchangeView(prompt))
         self.anchor()
         return exchange
 

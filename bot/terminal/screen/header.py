@@ -4,8 +4,8 @@ from textual.content import Content
 from textual.widgets import Static
 
 from bot.phrases import dollars
-from subagents.text import count, one_line, shorten
-from subagents.usage import Usage
+from subagents.base.text import count, one_line, shorten
+from subagents.core.usage import Usage
 
 
 class Header(Static):

@@ -9,7 +9,7 @@ from textual.widgets import Static
 
 from bot.terminal.chat.activity import bar
 from subagents.agents.progress import Step
-from subagents.text import one_line
+from subagents.base.text import one_line
 
 _WIDTH = 30
 _LOOKS = {

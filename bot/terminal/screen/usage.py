@@ -10,7 +10,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from bot.terminal.render.usage import usage_sections
-from subagents.control.accounting import UsageReport
+from subagents.admin.accounting import UsageReport
 
 
 class UsageView(ModalScreen[None]):

@@ -4,17 +4,16 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
+from subagents.agents.delegation import effects
 from subagents.agents.limits import TokenLimit
-from subagents.agents.result import Tally
-from subagents.approvals import ApprovalRequest, Approver, Verdict
-from subagents.context import Context
-from subagents.errors import GoferError
-from subagents.events import Event, Span, ToolStarted
-from subagents.permissions import WRITING_TOOLS
+from subagents.agents.result import ToolActivity
+from subagents.base.errors import GoferError
+from subagents.core.approvals import ApprovalRequest, Approver, Verdict
+from subagents.core.events import Event, Span, ToolStarted
+from subagents.engine import Context
 from subagents.pipelines.report import TaskOutcome
-from subagents.pipelines.runs.agents import ask_worker, permissions_for
-from subagents.pipelines.runs.errands import run_errand
-from subagents.pipelines.runs.plan import Plan, writes_unasked
+from subagents.pipelines.runs.plan import RunPlan, writes_unasked
+from subagents.pipelines.runs.tasks import ask_worker, permissions_for, run_errand
 
 log = logging.getLogger(__name__)
 
@@ -22,12 +21,13 @@ log = logging.getLogger(__name__)
 class Attempt:
     """Its state and outcome are true at any moment, also once it has been cancelled."""
 
-    def __init__(self, plan: Plan, name: str, note_write: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, plan: RunPlan, name: str, note_write: Callable[[], Awaitable[None]]) -> None:
         self.task = next(task for task in plan.pipeline.tasks if task.name == name)
         self.state = "running"
         self._plan, self._note_write = plan, note_write
         self._could_write = self._tried_to_write = False
-        self._ending, self._tally = TaskOutcome(), Tally()
+        self._ending, self._activity = TaskOutcome(), ToolActivity()
+        self._writers: set[str] = set()
         self._span: Span | None = None
 
     @property
@@ -42,7 +42,7 @@ class Attempt:
             self._ending,
             seconds=round(span.seconds, 3),
             usage=span.usage,
-            files_modified=tuple(sorted(self._tally.modified)),
+            files_modified=tuple(sorted(self._activity.modified)),
             notices=tuple(span.notices),
             trace_id=span.root.id,
         )
@@ -63,26 +63,30 @@ class Attempt:
         except Exception as bug:
             log.exception("The task %s failed unexpectedly.", self.task.name)
             error = f"Gofer hit a bug ({type(bug).__name__})."
-        redact = context.engine.redact
+        redact = context.redact
         self._ending = TaskOutcome(result=redact(result), error=error and redact(error))
         self.state = "error" if error else "completed"
 
     async def _work(self, context: Context, earlier: Mapping[str, str]) -> tuple[str, str | None]:
         pipeline, repository = self._plan.pipeline, self._plan.repository
-        context = context.listening(self._hear).listening(self._tally)
-        if self.task.errand:
-            return await run_errand(context, self.task, earlier, repository), None
-        context = replace(
-            context,
-            permissions=context.permissions.within(self._plan.agent_permissions),
-            limits=(*context.limits, TokenLimit(self._plan.agent_tokens)),
-        )
-        if writes_unasked(permissions_for(context, pipeline, self.task)):
+        context = context.listening(self._hear).listening(self._activity)
+        if not self.task.errand:
+            context = replace(
+                context,
+                permissions=context.permissions.within(self._plan.agent_permissions),
+                limits=(*context.limits, TokenLimit(self._plan.agent_tokens)),
+            )
+        tools = effects(context.settings)
+        self._writers = {name for name, effect in tools.items() if effect != "reads"}
+        if writes_unasked(permissions_for(context, pipeline, self.task), tools):
             await self._may_write()
         if context.approver:
             context = replace(context, approver=self._noting(context.approver))
+        if self.task.errand:
+            self._tried_to_write = f"sub_agent_{self.task.errand}" in self._writers
+            return await run_errand(context, self.task, earlier, repository), None
         report = await ask_worker(context, pipeline, self.task, earlier, repository)
-        if report.ok and (refused := ", ".join(sorted(self._tally.unapproved))):
+        if report.ok and (refused := ", ".join(sorted(self._activity.unapproved))):
             return report.text, (
                 f"{refused} needed an approval that nobody was there to give. "
                 "Run it where you can be asked, or allow it in the profile."
@@ -92,7 +96,7 @@ class Attempt:
     def _noting(self, approver: Approver) -> Approver:
         async def approve(request: ApprovalRequest) -> Verdict:
             verdict = await approver(request)
-            if verdict.allowed and request.tool in WRITING_TOOLS:
+            if verdict.allowed and request.tool in self._writers:
                 await self._may_write()
             return verdict
 
@@ -104,5 +108,5 @@ class Attempt:
 
     def _hear(self, event: Event) -> None:
         self._span = self._span or event.span
-        if isinstance(event, ToolStarted) and event.tool in WRITING_TOOLS:
+        if isinstance(event, ToolStarted) and event.tool in self._writers:
             self._tried_to_write = True

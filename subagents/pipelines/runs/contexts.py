@@ -1,27 +1,28 @@
 """A run's context in any process: what its plan allows, and this process would allow too."""
 
 import asyncio
+import logging
 from dataclasses import replace
 
-from subagents.context import Context
-from subagents.control.budgets import under_caps, without_rate
-from subagents.engine import Engine
-from subagents.errors import GoferError
+from subagents.admin.budgets import under_caps, without_rate
+from subagents.base.errors import GoferError
+from subagents.engine import Context, Engine
 from subagents.git.checkout import Checkout
 from subagents.git.repository import Repository
-from subagents.mirrors.catalog import list_mirrors
-from subagents.mirrors.fetching import Fetcher
 from subagents.mirrors.mirror import Mirror
 from subagents.pipelines.report import RunReport
-from subagents.pipelines.runs.plan import CLONE_BOUND_TOOLS, Plan
-from subagents.pipelines.runs.presence import site_of
+from subagents.pipelines.runs.plan import RunPlan, clone_bound_tools, site_of
+from subagents.pipelines.runs.records import stored_plan
+from subagents.settings.models import choose_models
+
+log = logging.getLogger(__name__)
 
 
 class OutOfReach(GoferError):
     """This process cannot see the code that the run is about."""
 
 
-async def hosting_context(plan: Plan, report: RunReport, watcher: Context) -> Context:
+async def hosting_context(plan: RunPlan, report: RunReport, watcher: Context) -> Context:
     """The context in which this process can finish the run. Raises OutOfReach."""
     unfinished = {task.name for task in report.tasks if task.status != "completed"}
     bound = unfinished.intersection(plan.staying)
@@ -34,7 +35,18 @@ async def hosting_context(plan: Plan, report: RunReport, watcher: Context) -> Co
         raise OutOfReach(f"{reason} {fix}") from None
 
 
-async def context_of(engine: Engine, plan: Plan, watcher: Context | None = None) -> Context:
+async def visit(engine: Engine, run: str) -> tuple[RunPlan, Context] | None:
+    """For a worker, which leaves the tasks of a run that it cannot reach to its host."""
+    try:
+        plan = await stored_plan(engine.database, run)
+        choose_models(engine.settings, "subagent", plan.model)
+        return plan, await context_of(engine, plan)
+    except GoferError as error:
+        log.warning("Leaving the tasks of run %s to its host. %s", run, error)
+        return None
+
+
+async def context_of(engine: Engine, plan: RunPlan, watcher: Context | None = None) -> Context:
     """With a `watcher`, that person sees the events and is asked for approvals."""
     is_home = await _is_at_site(engine, plan)
     if not is_home and plan.uncommitted:
@@ -52,7 +64,7 @@ async def context_of(engine: Engine, plan: Plan, watcher: Context | None = None)
             base, listeners=watcher.listeners, approver=watcher.approver, current=watcher.current
         )
     if not is_home:
-        permissions = permissions.narrowed("locked", deny=CLONE_BOUND_TOOLS)
+        permissions = permissions.narrowed("locked", deny=sorted(clone_bound_tools()))
     visible = {repository.name: repository for repository in base.scope.repositories}
     repositories = []
     for name, commit in plan.commits.items():
@@ -74,14 +86,14 @@ async def context_of(engine: Engine, plan: Plan, watcher: Context | None = None)
     )
 
 
-async def _is_at_site(engine: Engine, plan: Plan) -> bool:
+async def _is_at_site(engine: Engine, plan: RunPlan) -> bool:
     return not set(plan.site).isdisjoint(await asyncio.to_thread(site_of, engine.settings))
 
 
-async def _clone_mirrors(engine: Engine, plan: Plan) -> None:
+async def _clone_mirrors(engine: Engine, plan: RunPlan) -> None:
     """The scope of a caller at a terminal has no mirrors until this home holds one."""
-    known = await list_mirrors(engine, plan.caller.guild_id, everyone=not plan.caller.channel_id)
-    await engine.service(Fetcher).fetch(
+    known = await engine.mirrors.all(plan.caller.guild_id, everyone=not plan.caller.channel_id)
+    await engine.mirrors.fetcher.fetch(
         mirror for mirror in known if mirror.name in plan.commits and not mirror.path.exists()
     )
 
@@ -95,7 +107,7 @@ async def _pinned(
         if commit == "HEAD":  # It was empty.
             return repository
         if not (repository.path.exists() and await repository.find_commit(commit)):
-            await engine.service(Fetcher).fetch([repository])
+            await engine.mirrors.fetcher.fetch([repository])
     try:
         return await repository.at(commit)
     except GoferError:

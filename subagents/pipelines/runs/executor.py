@@ -7,19 +7,23 @@ import math
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from dbos._error import DBOSException
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
-from subagents.context import Context
-from subagents.engine import Engine
-from subagents.errors import GoferError
+from subagents.base.errors import GoferError
+from subagents.engine import Context, Engine, per_engine
+from subagents.monitoring.presence import Presence, bury, census
 from subagents.pipelines.runs import queues
-from subagents.pipelines.runs.plan import Plan
-from subagents.pipelines.runs.presence import Presence, bury, census
-from subagents.pipelines.runs.steps import RunSteps
+from subagents.pipelines.runs.contexts import visit
+from subagents.pipelines.runs.plan import RunPlan
+from subagents.pipelines.runs.steps import RunSteps, Visit
 from subagents.pipelines.runs.workflows import Binding, bound
+from subagents.secrets.redaction import Redactor
+from subagents.settings.schema import Settings
+from subagents.store.database import Database
 from subagents.store.pipelines import PipelineRunRow
 
 log = logging.getLogger(__name__)
@@ -30,10 +34,13 @@ _HANDOVER_SECONDS = 20
 
 
 class Executor:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(
+        self, settings: Settings, database: Database, redact: Redactor, visit: Visit
+    ) -> None:
+        self._settings, self._database, self._redact = settings, database, redact
+        self._visit = visit
         # The runs that this process sees through.
-        self.hosted: dict[str, tuple[Plan, Context]] = {}
+        self.hosted: dict[str, tuple[RunPlan, Context]] = {}
         # The workflows of runs that were started here: by run, round and executor id.
         self.begun: set[tuple[str, int, str]] = set()
         self.is_worker = False
@@ -83,20 +90,20 @@ class Executor:
             if time.perf_counter() > deadline:
                 raise GoferError("Another Engine in this process is running a pipeline. Use it.")
             await asyncio.sleep(0.05)
-        settings = self._engine.settings
+        settings = self._settings
         presence = Presence(settings, is_worker=self.is_worker)
-        steps = RunSteps(self._engine, presence.id, self.hosted)
+        steps = RunSteps(settings, self._database, self._visit, presence.id, self.hosted)
         self._shift = presence, steps
         bound.append(Binding(steps, asyncio.get_running_loop()))
         try:
-            await (await self._engine.store()).write(presence.arrive)
+            await self._database.write(presence.arrive)
             await asyncio.to_thread(queues.launch, settings, presence.id, is_worker=self.is_worker)
         except BaseException as error:
             await self._stop()
             if isinstance(error, DBOSException | SQLAlchemyError | OSError):
                 reason = str(getattr(error, "orig", None) or error).partition("\n")[0]
                 raise GoferError(
-                    f"Cannot set up the workflow tables ({self._engine.redact(reason)}). "
+                    f"Cannot set up the workflow tables ({self._redact(reason)}). "
                     "Check that Gofer may write in GOFER_HOME and create the schema dbos."
                 ) from error
             raise
@@ -113,7 +120,7 @@ class Executor:
             await asyncio.to_thread(queues.shut_down)
             await steps.cut_short()
             with suppress(GoferError):  # Then its heartbeat runs out.
-                await (await self._engine.store()).write(presence.leave)
+                await self._database.write(presence.leave)
         finally:
             presence.unlock()
             self._shift = None
@@ -121,28 +128,33 @@ class Executor:
             bound.clear()
 
     async def _watch(self, presence: Presence) -> None:
-        store, settings = await self._engine.store(), self._engine.settings
+        database, settings = self._database, self._settings
         running, tidied = select(PipelineRunRow.id).filter_by(state="running"), -math.inf
         while True:
             await asyncio.sleep(min(_WATCH_SECONDS, settings.worker_timeout / 4))
             try:
-                if not await store.write(presence.beat):
+                if not await database.write(presence.beat):
                     log.warning("This process was taken for dead, and starts afresh.")
                     return await self._settle(afresh=True)
                 await self._release_the_dead()
                 if time.perf_counter() - tidied > _TIDY_SECONDS:
-                    kept = await store.read(lambda session: set(session.scalars(running)))
+                    kept = await database.read(lambda session: set(session.scalars(running)))
                     await asyncio.to_thread(queues.discard_all_but, kept)
                     tidied = time.perf_counter()
             except (GoferError, DBOSException, SQLAlchemyError) as error:
                 log.warning("The heartbeat failed. %s", str(error).partition("\n")[0])
 
     async def _release_the_dead(self) -> None:
-        store, settings = await self._engine.store(), self._engine.settings
+        database, settings = self._database, self._settings
         # In this order, a worker that starts in between is not missing from the living.
         busy = await asyncio.to_thread(queues.busy_workers)
-        living, dead = await store.read(lambda session: census(session, settings))
+        living, dead = await database.read(lambda session: census(session, settings))
         if dead:
-            dead = await store.write(lambda session: bury(session, settings))
+            dead = await database.write(lambda session: bury(session, settings))
         if gone := busy.difference(living).union(dead):
             await asyncio.to_thread(queues.release, gone)
+
+
+@per_engine
+def executor_of(engine: Engine) -> Executor:
+    return Executor(engine.settings, engine.database, engine.redact, partial(visit, engine))

@@ -8,17 +8,16 @@ from typing import Any, cast
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session, defer
 
-from subagents.context import Context
-from subagents.engine import Engine
-from subagents.errors import UsageError
+from subagents.base.errors import UsageError
+from subagents.core.usage import Usage
+from subagents.engine import Context
+from subagents.monitoring.presence import census
 from subagents.pipelines.problems import quoted
 from subagents.pipelines.report import RunReport, RunState, RunSummary, TaskReport, TaskState
-from subagents.pipelines.runs.presence import census
 from subagents.pipelines.runs.records import outcome_of, run_row, tasks_of
 from subagents.settings import Settings
 from subagents.store.base import now
 from subagents.store.pipelines import PipelineRunRow
-from subagents.usage import Usage
 
 _BLOCKING = {
     "error": "failed",
@@ -35,7 +34,7 @@ async def recent_runs(context: Context, most: int = 20) -> list[RunSummary]:
             for it in islice(_in_sight(session, context, _own(context)), most)
         ]
 
-    return await (await context.engine.store()).read(read)
+    return await context.database.read(read)
 
 
 async def find_run(context: Context, typed: str | None, *, unfinished: bool = False) -> str:
@@ -60,15 +59,15 @@ async def find_run(context: Context, typed: str | None, *, unfinished: bool = Fa
             raise UsageError("That run read repositories that this channel cannot see.")
         return str(found.id)
 
-    return await (await context.engine.store()).read(find)
+    return await context.database.read(find)
 
 
 async def run_status(context: Context, typed: str | None = None) -> RunReport:
-    return await report_on(context.engine, await find_run(context, typed))
+    return await report_on(context, await find_run(context, typed))
 
 
-async def report_on(engine: Engine, run: str) -> RunReport:
-    return await (await engine.store()).read(lambda session: _report(session, engine.settings, run))
+async def report_on(context: Context, run: str) -> RunReport:
+    return await context.database.read(lambda session: _report(session, context.settings, run))
 
 
 def _report(session: Session, settings: Settings, run: str) -> RunReport:

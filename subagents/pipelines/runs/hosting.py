@@ -7,16 +7,17 @@ from contextlib import asynccontextmanager
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from subagents.context import Context
+from subagents.engine import Context
+from subagents.monitoring.presence import census
 from subagents.pipelines.definition import Pipeline
 from subagents.pipelines.report import RunReport
 from subagents.pipelines.runs import records
 from subagents.pipelines.runs.contexts import hosting_context
-from subagents.pipelines.runs.executor import Executor
+from subagents.pipelines.runs.executor import executor_of
 from subagents.pipelines.runs.history import report_on
-from subagents.pipelines.runs.plan import make_plan, stored_plan
-from subagents.pipelines.runs.presence import census
-from subagents.pipelines.runs.run import Run
+from subagents.pipelines.runs.plan import make_plan
+from subagents.pipelines.runs.records import stored_plan
+from subagents.pipelines.runs.run import PipelineRun
 from subagents.store.pipelines import PipelineRunRow
 
 
@@ -35,10 +36,10 @@ async def start_run(
     inputs: Mapping[str, str],
     *,
     repository: str | None = None,
-) -> AsyncIterator[Run]:
+) -> AsyncIterator[PipelineRun]:
     """A new run to `follow`, or the very same job where a crash left it unfinished."""
     plan = await make_plan(context, pipeline, inputs, repository)
-    store, fingerprint = await context.engine.store(), await asyncio.to_thread(plan.fingerprint)
+    database, fingerprint = context.database, await asyncio.to_thread(plan.fingerprint)
 
     def begin(session: Session, me: str) -> tuple[str, bool]:
         living, _ = census(session, context.settings)
@@ -49,25 +50,29 @@ async def start_run(
                 return row.id, False
         return records.create(session, plan, fingerprint, me), True
 
-    async with context.engine.service(Executor).on_duty() as me:
-        id, is_new = await store.write(lambda session: begin(session, me))
-        yield Run(context, id, plan, is_new=is_new)
+    async with executor_of(context.engine).on_duty() as me:
+        id, is_new = await database.write(lambda session: begin(session, me))
+        yield PipelineRun(context, id, plan, is_new=is_new)
 
 
 @asynccontextmanager
-async def attend_run(context: Context, id: str) -> AsyncIterator[Run]:
+async def attend_run(context: Context, id: str) -> AsyncIterator[PipelineRun]:
     """The run to `follow`, as it is. Raises OutOfReach if it needs a host that this cannot be."""
-    plan, report = await stored_plan(context.engine, id), await report_on(context.engine, id)
+    plan, report = await stored_plan(context.database, id), await report_on(context, id)
     if report.status not in ("running", "completed"):
         await hosting_context(plan, report, context)
-    async with context.engine.service(Executor).on_duty():
-        yield Run(context, id, plan)
+    async with executor_of(context.engine).on_duty():
+        yield PipelineRun(context, id, plan)
 
 
 @asynccontextmanager
-async def resume_run(context: Context, id: str, *, repeat: bool = False) -> AsyncIterator[Run]:
+async def resume_run(
+    context: Context, id: str, *, repeat: bool = False
+) -> AsyncIterator[PipelineRun]:
     """The run to `follow`, with another chance for each task that did not complete."""
-    store, settings = await context.engine.store(), context.settings
-    async with attend_run(context, id) as run, context.engine.service(Executor).on_duty() as me:
-        await store.write(lambda session: records.reopen(session, settings, id, me, repeat=repeat))
+    database, settings = context.database, context.settings
+    async with attend_run(context, id) as run, executor_of(context.engine).on_duty() as me:
+        await database.write(
+            lambda session: records.reopen(session, settings, id, me, repeat=repeat)
+        )
         yield run

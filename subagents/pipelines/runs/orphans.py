@@ -4,8 +4,9 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from subagents.engine import Engine
-from subagents.pipelines.runs.presence import census
+from subagents.monitoring.presence import census
 from subagents.pipelines.runs.records import run_row
+from subagents.store.database import Database
 from subagents.store.pipelines import PipelineRunRow
 
 
@@ -16,23 +17,21 @@ async def orphans(engine: Engine) -> list[str]:
         living, _ = census(session, engine.settings)
         return [row.id for row in running if row.host not in living]
 
-    return await (await engine.store()).read(find)
+    return await engine.database.read(find)
 
 
-async def undelivered(engine: Engine) -> dict[str, str]:
+async def undelivered(database: Database) -> dict[str, str]:
     """The address of each run whose report has not reached it."""
     owed = select(PipelineRunRow).where(PipelineRunRow.address.is_not(None))
-    store = await engine.store()
-    return await store.read(lambda s: {row.id: row.address or "" for row in s.scalars(owed)})
+    return await database.read(lambda s: {row.id: row.address or "" for row in s.scalars(owed)})
 
 
-async def starter_of(engine: Engine, run: str) -> tuple[str | None, str]:
+async def starter_of(database: Database, run: str) -> tuple[str | None, str]:
     """The ids of a run's server and user."""
-    row = await (await engine.store()).read(lambda session: run_row(session, run))
+    row = await database.read(lambda session: run_row(session, run))
     return row.guild_id, row.user_id or ""
 
 
-async def set_address(engine: Engine, run: str, address: str | None) -> None:
+async def set_address(database: Database, run: str, address: str | None) -> None:
     """Say where the report is to go after a restart, or with None that it has arrived."""
-    store = await engine.store()
-    await store.write(lambda session: setattr(run_row(session, run), "address", address))
+    await database.write(lambda session: setattr(run_row(session, run), "address", address))

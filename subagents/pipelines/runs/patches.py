@@ -2,24 +2,17 @@
 
 from collections.abc import Mapping
 
-from subagents.context import Context
-from subagents.errors import GitError, GoferError
-
-
-def _file_of(mirror: str) -> str:
-    return f"{mirror.replace('/', '-')}.patch"
+from subagents.base.errors import GitError, GoferError
+from subagents.checkouts.workbench import patch_name
+from subagents.engine import Context
 
 
 async def take_patches(context: Context) -> dict[str, bytes]:
     """All that the run has changed so far, by file name."""
     if (workbench := context.workbench) is None:
         return {}
-    patches = {}
-    for name, throwaway in list(workbench.throwaways.items()):
-        patch = await throwaway.patch(workbench.edited.get(name, ()))
-        text = context.engine.redact(patch.decode(errors="surrogateescape"))
-        patches[_file_of(name)] = text.encode(errors="surrogateescape")
-    return patches
+    patches = [await workbench.patch(name) for name in list(workbench.temp_checkouts)]
+    return {patch.name: patch.data for patch in patches}
 
 
 async def restore_patches(context: Context, patches: Mapping[str, bytes]) -> None:
@@ -27,14 +20,14 @@ async def restore_patches(context: Context, patches: Mapping[str, bytes]) -> Non
     workbench = context.workbench
     assert workbench
     for mirror in context.scope.repositories:
-        if patch := patches.get(_file_of(mirror.name)):
-            throwaway = await workbench.check_out(mirror)
+        if patch := patches.get(patch_name(mirror.name)):
+            checkout = await workbench.check_out(mirror)
             try:
-                await throwaway.folder.git("apply", "--index", stdin=patch)
+                await checkout.folder.git("apply", "--index", stdin=patch)
             except GitError as error:
                 raise GoferError(
                     f"The run's changes to {mirror.name} cannot be restored ({error}). "
                     "Take the patch from its status, and start a new run."
                 ) from None
             # Cached answers about the mirror as it was no longer hold.
-            workbench.versions.written[mirror.name] = None
+            workbench.changes.written[mirror.name] = None

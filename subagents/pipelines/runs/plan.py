@@ -1,38 +1,40 @@
 """What a run is to do, for whom and on which code. It is fixed when the run starts."""
 
 import asyncio
+import fcntl
 import hashlib
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-from sqlalchemy.orm import Session
+from pydantic import TypeAdapter
 
+from subagents.admin.budgets import caps_of
+from subagents.agents.delegation import effects
 from subagents.agents.inheritance import inherit
 from subagents.agents.types import GENERAL
-from subagents.context import Caller, Context
-from subagents.control.budgets import caps_of
-from subagents.engine import Engine
-from subagents.errors import GoferError, UsageError
+from subagents.base.errors import UsageError
+from subagents.base.files import read_regular
+from subagents.base.text import readable
+from subagents.core.caller import Caller
+from subagents.engine import Context
+from subagents.errands import all_errands
+from subagents.errands.git_status import status_reader
 from subagents.git.checkout import Checkout
-from subagents.permissions import WRITING_TOOLS, Permissions
-from subagents.pipelines.definition import Pipeline, PipelineTask
+from subagents.monitoring.presence import lock_folder
+from subagents.permissions import Permissions
+from subagents.permissions.chain import Effect
+from subagents.pipelines.definition import Pipeline
 from subagents.pipelines.graph import in_order
-from subagents.pipelines.runs.agents import permissions_for, with_agents
-from subagents.pipelines.runs.presence import site_of
-from subagents.pipelines.runs.records import run_row
-from subagents.pipelines.schema import TOOLS
-from subagents.runner.models import choose_models
-from subagents.tasks.git_status import StatusReader
-
-# These read branches and the index, which differ from one clone to the next.
-CLONE_BOUND_TOOLS = ("sub_agent_git_status", "sub_agent_git_commit_msg", "sub_agent_code_review")
+from subagents.pipelines.runs.tasks import permissions_for, with_agents
+from subagents.settings import Settings
+from subagents.settings.models import choose_models
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class RunPlan:
     # With its inputs filled in, and with the agent of each worker.
     pipeline: Pipeline
     # The repository that holds the pipeline's file.
@@ -56,7 +58,7 @@ class Plan:
     staying: tuple[str, ...]
 
     def to_json(self) -> dict[str, Any]:
-        document: dict[str, Any] = _PLAN.dump_python(self, mode="json")
+        document: dict[str, Any] = PLAN.dump_python(self, mode="json")
         return document
 
     def fingerprint(self) -> str:
@@ -65,33 +67,22 @@ class Plan:
         return hashlib.sha256(json.dumps(document).encode()).hexdigest()
 
 
-_PLAN = TypeAdapter(Plan)
+PLAN = TypeAdapter(RunPlan)
 _PIPELINE = TypeAdapter(Pipeline)
-
-
-async def stored_plan(engine: Engine, run: str) -> Plan:
-    def read(session: Session) -> Plan:
-        try:
-            # A key that is not known here could be a restriction.
-            return _PLAN.validate_python(run_row(session, run).plan, extra="forbid")
-        except ValidationError:
-            raise GoferError("A newer Gofer started this run. Upgrade this one.") from None
-
-    return await (await engine.store()).read(read)
 
 
 async def make_plan(
     context: Context, pipeline: Pipeline, inputs: Mapping[str, str], repository: str | None
-) -> Plan:
+) -> RunPlan:
     """Raises UsageError for a run that could not finish, before anything is spent."""
     pipeline = await with_agents(context, await asyncio.to_thread(pipeline.filled, inputs))
-    if any(task.errand != "git_status" for task in pipeline.tasks):
+    if any(not task.errand or all_errands()[task.errand].needs_model for task in pipeline.tasks):
         choose_models(context.settings, "subagent", context.model)
     pipeline = await asyncio.to_thread(_redacted, context, pipeline)
     repositories = context.scope.repositories
     checkouts = tuple(item for item in repositories if isinstance(item, Checkout))
-    statuses = await context.engine.service(StatusReader).read(checkouts)
-    return Plan(
+    statuses = await status_reader(context.engine).read(checkouts)
+    return RunPlan(
         pipeline=pipeline,
         repository=repository,
         caller=context.caller,
@@ -121,26 +112,49 @@ def _redacted(context: Context, pipeline: Pipeline) -> Pipeline:
         json.dumps(document, ensure_ascii=False).encode()
     except ValueError:
         raise UsageError("An input is not valid UTF-8. Type it again.") from None
-    return _PIPELINE.validate_python(context.engine.redact.deep(document))
+    return _PIPELINE.validate_python(context.redact.deep(document))
 
 
 def _staying(context: Context, pipeline: Pipeline) -> tuple[str, ...]:
     """A change must be made where the files are, and is seen by later tasks only there."""
     changing: set[str] = set()
-    staying = []
+    staying, tools, bound = [], effects(context.settings), clone_bound_tools()
     for task in in_order(pipeline):
         permissions = permissions_for(context, pipeline, task)
-        may_ask = bool(context.approver) and any(permissions.at_best(it) == "ask" for it in TOOLS)
-        if may_ask or writes_unasked(permissions) or changing.intersection(task.after):
+        may_ask = bool(context.approver) and any(
+            permissions.at_best(*tool) == "ask" for tool in tools.items()
+        )
+        if may_ask or writes_unasked(permissions, tools) or changing.intersection(task.after):
             changing.add(task.name)
-        if task.name in changing or _needs_this_clone(task):
+        if task.name in changing or not bound.isdisjoint(
+            task.tools or [f"sub_agent_{task.errand}"]
+        ):
             staying.append(task.name)
     return tuple(staying)
 
 
-def writes_unasked(permissions: Permissions) -> bool:
-    return any(permissions.at_best(tool) == "allow" for tool in WRITING_TOOLS)
+def writes_unasked(permissions: Permissions, tools: Mapping[str, Effect]) -> bool:
+    return any(
+        tool[1] != "reads" and permissions.at_best(*tool) == "allow" for tool in tools.items()
+    )
 
 
-def _needs_this_clone(task: PipelineTask) -> bool:
-    return any(tool in CLONE_BOUND_TOOLS for tool in task.tools or [f"sub_agent_{task.errand}"])
+def clone_bound_tools() -> set[str]:
+    return {errand.tool_name for errand in all_errands().values() if errand.reads_clone}
+
+
+def site_of(settings: Settings) -> tuple[str, ...]:
+    """Processes with one of these marks in common see the same working trees.
+
+    The home folder's outlasts a reboot or a new container. The kernel's holds for any home.
+    """
+    file = lock_folder(settings) / "site"
+    with open(os.open(file, os.O_CREAT | os.O_RDWR, 0o600), "r+") as site:
+        fcntl.flock(site, fcntl.LOCK_EX)
+        if not (home := site.read()):
+            site.write(home := os.urandom(8).hex())
+    marks = [home]
+    if boot := read_regular("/proc/sys/kernel/random/boot_id"):
+        folder = settings.workspace.stat()
+        marks.append(f"{boot.decode().strip()}:{folder.st_dev}:{folder.st_ino}")
+    return tuple(f"{mark}:{readable(str(settings.workspace))}" for mark in marks)

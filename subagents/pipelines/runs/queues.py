@@ -17,7 +17,7 @@ from subagents.pipelines.runs.workflows import (
     prefix_of,
 )
 from subagents.settings import Settings
-from subagents.store.database import database_url
+from subagents.store.connection import database_url
 
 # DBOS's default is a hash of the source, with which an upgrade would strand every run.
 WORKFLOW_VERSION = "1"

@@ -1,28 +1,24 @@
 """Every change to a run's rows. Each function is one transaction, and writers take turns."""
 
-from __future__ import annotations
-
 import base64
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from subagents.errors import GoferError
+from subagents.base.errors import GoferError
+from subagents.base.serial import to_json
+from subagents.monitoring.presence import census, is_alive
 from subagents.pipelines.graph import in_order
 from subagents.pipelines.report import TaskOutcome
-from subagents.pipelines.runs.presence import census, is_alive
-from subagents.serial import to_json
+from subagents.pipelines.runs.plan import PLAN, RunPlan
 from subagents.settings import Settings
 from subagents.store.base import now
+from subagents.store.database import Database
 from subagents.store.pipelines import PipelineRunRow, PipelineTaskRow
-
-if TYPE_CHECKING:
-    from subagents.pipelines.runs.plan import Plan
 
 MOST_ATTEMPTS = 5
 # What `claim` answers besides the state of a task that is not to be run.
@@ -46,7 +42,7 @@ def run_row(session: Session, run: str) -> PipelineRunRow:
     raise GoferError(f"The run {run} has been deleted.")
 
 
-def create(session: Session, plan: Plan, fingerprint: str, host: str) -> str:
+def create(session: Session, plan: RunPlan, fingerprint: str, host: str) -> str:
     run = PipelineRunRow(
         id=os.urandom(6).hex(),
         name=plan.pipeline.name,
@@ -169,3 +165,14 @@ def attach(session: Session, run: str, patches: Mapping[str, bytes]) -> None:
     row = run_row(session, run)
     files = row.files | {name: base64.b64encode(data).decode() for name, data in patches.items()}
     row.files = {name: data for name, data in files.items() if data}
+
+
+async def stored_plan(database: Database, run: str) -> RunPlan:
+    def read(session: Session) -> RunPlan:
+        try:
+            # A key that is not known here could be a restriction.
+            return PLAN.validate_python(run_row(session, run).plan, extra="forbid")
+        except ValidationError:
+            raise GoferError("A newer Gofer started this run. Upgrade this one.") from None
+
+    return await database.read(read)

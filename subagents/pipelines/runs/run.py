@@ -9,19 +9,19 @@ from contextlib import AsyncExitStack, suppress
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session
 
-from subagents.agents.result import Tally
-from subagents.context import Context
-from subagents.errors import GoferError
+from subagents.agents.result import ToolActivity
+from subagents.base.errors import GoferError
+from subagents.engine import Context
+from subagents.monitoring.presence import census
 from subagents.pipelines.report import RunReport
 from subagents.pipelines.runs import queues, records
 from subagents.pipelines.runs.contexts import hosting_context
-from subagents.pipelines.runs.executor import Executor
+from subagents.pipelines.runs.executor import executor_of
 from subagents.pipelines.runs.history import report_on
 from subagents.pipelines.runs.patches import restore_patches
-from subagents.pipelines.runs.plan import Plan
-from subagents.pipelines.runs.presence import census
+from subagents.pipelines.runs.plan import RunPlan
 from subagents.pipelines.runs.steps import is_outage
-from subagents.tools.workbench import open_workbench
+from subagents.tools.execution import open_workbench
 
 Watcher = Callable[[RunReport], object]
 
@@ -29,14 +29,14 @@ _POLL_SECONDS, _CARE_SECONDS = 0.1, 1.0
 _REST = 10
 
 
-class Run:
-    def __init__(self, context: Context, id: str, plan: Plan, *, is_new: bool = False) -> None:
+class PipelineRun:
+    def __init__(self, context: Context, id: str, plan: RunPlan, *, is_new: bool = False) -> None:
         self.id, self.plan, self.is_new = id, plan, is_new
-        self._engine, self._executor = context.engine, context.engine.service(Executor)
+        self._context, self._executor = context, executor_of(context.engine)
         self._is_host = False
 
     async def report(self) -> RunReport:
-        return await report_on(self._engine, self.id)
+        return await report_on(self._context, self.id)
 
     async def follow(
         self,
@@ -49,10 +49,10 @@ class Run:
 
         Cancelling its host stops the run, unless that `outlives` it: then it can be adopted.
         """
-        tally, store = Tally(), await self._engine.store()
+        activity, database = ToolActivity(), self._context.database
         try:
             async with (
-                context.listening(tally).step("pipeline", self.plan.pipeline.name) as step,
+                context.listening(activity).step("pipeline", self.plan.pipeline.name) as step,
                 AsyncExitStack() as duties,
             ):
                 try:
@@ -64,21 +64,21 @@ class Run:
                             changed(await self.stop())
                     raise
         finally:
-            if files := {file.name: file.data for file in tally.produced}:
-                await store.write(lambda session: records.attach(session, self.id, files))
+            if files := {file.name: file.data for file in activity.produced}:
+                await database.write(lambda session: records.attach(session, self.id, files))
         return await self.report()
 
     async def stop(self) -> RunReport:
         """End the run and its tasks, wherever they are. What has completed is kept."""
-        store = await self._engine.store()
-        round = await store.write(lambda session: records.stop(session, self.id))
+        database = self._context.database
+        round = await database.write(lambda session: records.stop(session, self.id))
         if self._executor.id:
             await asyncio.to_thread(queues.cancel, self.id, round)
         await self._executor.cut_short(self.id)
         return await self.report()
 
     async def _wait(self, step: Context, duties: AsyncExitStack, changed: Watcher) -> None:
-        store, seen, cared, rested = await self._engine.store(), -1, -math.inf, -math.inf
+        database, seen, cared, rested = self._context.database, -1, -math.inf, -math.inf
 
         def look(session: Session) -> tuple[str, int, str]:
             row = records.run_row(session, self.id)
@@ -86,7 +86,7 @@ class Run:
 
         while True:
             try:
-                state, changes, host = await store.read(look)
+                state, changes, host = await database.read(look)
                 if changes != seen and (state != "running" or time.perf_counter() >= rested):
                     began = time.perf_counter()
                     changed(await self.report())
@@ -104,9 +104,9 @@ class Run:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _take_care(self, step: Context, duties: AsyncExitStack, host: str) -> None:
-        executor, settings = self._executor, self._engine.settings
-        store, me = await self._engine.store(), executor.id
-        living, _ = await store.read(lambda session: census(session, settings))
+        executor, settings = self._executor, self._context.settings
+        database, me = self._context.database, executor.id
+        living, _ = await database.read(lambda session: census(session, settings))
         if me not in living or (host != me and host in living):
             return
         if not self._is_host:
@@ -122,14 +122,14 @@ class Run:
                 # Last in, so the tasks have ended by the time that their checkouts are removed.
                 duties.push_async_callback(self._step_down)
             executor.hosted[self.id], self._is_host = (self.plan, context), True
-        round = await store.write(lambda session: records.adopt(session, settings, self.id, me))
+        round = await database.write(lambda session: records.adopt(session, settings, self.id, me))
         if round is None:
             return
         if (self.id, round, me) not in executor.begun:
             await asyncio.to_thread(queues.take_over, me, self.id, round)
             executor.begun.add((self.id, round, me))
         elif await asyncio.to_thread(queues.has_ended, self.id, round):
-            await store.write(lambda session: records.end(session, self.id, round))
+            await database.write(lambda session: records.end(session, self.id, round))
         elif not any(living.values()):
             await asyncio.to_thread(queues.take_back, me, self.id, round)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import lru_cache, partial
 from typing import TypeVar
 
@@ -11,34 +11,44 @@ from sqlalchemy.exc import InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import Session
 
-from subagents.context import Context
-from subagents.engine import Engine
-from subagents.errors import GoferError
+from subagents.base.errors import GoferError
+from subagents.engine import Context
+from subagents.monitoring.presence import census
 from subagents.pipelines.runs import records
 from subagents.pipelines.runs.attempt import Attempt
-from subagents.pipelines.runs.contexts import context_of
 from subagents.pipelines.runs.patches import take_patches
-from subagents.pipelines.runs.plan import Plan, stored_plan
-from subagents.pipelines.runs.presence import census
+from subagents.pipelines.runs.plan import RunPlan
 from subagents.pipelines.runs.workflows import DECLINED
-from subagents.runner.models import choose_models
+from subagents.settings.schema import Settings
+from subagents.store.database import Database
 from subagents.store.pipelines import PipelineTaskRow
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+# Gives the plan and the context of a run that another process hosts, if it is within reach.
+Visit = Callable[[str], Awaitable[tuple[RunPlan, Context] | None]]
+
 _PAUSE_SECONDS = 0.5
 _ROUNDS_REMEMBERED = 16
 
 
 class RunSteps:
-    def __init__(self, engine: Engine, executor: str, hosted: dict[str, tuple[Plan, Context]]):
-        self._engine, self._executor, self._hosted = engine, executor, hosted
+    def __init__(
+        self,
+        settings: Settings,
+        database: Database,
+        visit: Visit,
+        executor: str,
+        hosted: dict[str, tuple[RunPlan, Context]],
+    ) -> None:
+        self._settings, self._database = settings, database
+        self._executor, self._hosted = executor, hosted
         self._working: dict[asyncio.Task[object], str] = {}
         self._patching = asyncio.Lock()
         self._visit = lru_cache(_ROUNDS_REMEMBERED)(
-            lambda run, round: asyncio.ensure_future(self._prepare(run))
+            lambda run, round: asyncio.ensure_future(visit(run))
         )
 
     async def dependencies(self, run: str) -> dict[str, list[str]]:
@@ -53,7 +63,7 @@ class RunSteps:
     async def travels(self, run: str, task: str) -> bool:
         if run not in self._hosted or task in self._hosted[run][0].staying:
             return False
-        living, _ = await self._insist(lambda session: census(session, self._engine.settings))
+        living, _ = await self._insist(lambda session: census(session, self._settings))
         return any(living.values())
 
     async def conclude(self, run: str, round: int) -> None:
@@ -77,17 +87,10 @@ class RunSteps:
                     task.cancel()
             await asyncio.wait(tasks)
 
-    async def _prepare(self, run: str) -> tuple[Plan, Context] | None:
-        try:
-            plan = await stored_plan(self._engine, run)
-            choose_models(self._engine.settings, "subagent", plan.model)
-            return plan, await context_of(self._engine, plan)
-        except GoferError as error:
-            log.warning("Leaving the tasks of run %s to its host. %s", run, error)
-            return None
-
-    async def _perform(self, run: str, round: int, name: str, plan: Plan, context: Context) -> str:
-        settings, me = self._engine.settings, self._executor
+    async def _perform(
+        self, run: str, round: int, name: str, plan: RunPlan, context: Context
+    ) -> str:
+        settings, me = self._settings, self._executor
         claim = partial(
             records.claim, settings=settings, run=run, round=round, name=name, executor=me
         )
@@ -121,9 +124,9 @@ class RunSteps:
 
     async def _insist(self, work: Callable[[Session], T], *, writes: bool = False) -> T:
         """Wait for a database that is down, since a failed step would end the run."""
-        store, this = await self._engine.store(), asyncio.current_task()
+        database, this = self._database, asyncio.current_task()
         while True:
-            query = asyncio.ensure_future((store.write if writes else store.read)(work))
+            query = asyncio.ensure_future((database.write if writes else database.read)(work))
             try:
                 return await asyncio.shield(query)
             except asyncio.CancelledError:  # Its thread goes on, and later writes must come later.

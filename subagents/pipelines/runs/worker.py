@@ -5,17 +5,17 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 
+from subagents.admin.budgets import without_rate
 from subagents.agents.job import load_loop
-from subagents.control.budgets import without_rate
+from subagents.base.errors import GoferError
 from subagents.engine import Engine
-from subagents.errors import GoferError
 from subagents.pipelines.runs.contexts import hosting_context
-from subagents.pipelines.runs.executor import Executor
+from subagents.pipelines.runs.executor import executor_of
 from subagents.pipelines.runs.history import report_on
 from subagents.pipelines.runs.orphans import orphans, undelivered
-from subagents.pipelines.runs.plan import stored_plan
-from subagents.pipelines.runs.run import Run
-from subagents.runner.models import choose_models
+from subagents.pipelines.runs.records import stored_plan
+from subagents.pipelines.runs.run import PipelineRun
+from subagents.settings.models import choose_models
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ _RETRY_SECONDS = 60.0
 
 async def work(engine: Engine, ready: Callable[[], object] = lambda: None) -> None:
     """Until cancelled. Tasks that are under way then go back on the queue."""
-    executor = engine.service(Executor)
+    executor = executor_of(engine)
     executor.is_worker = True
     await engine.runner.warm_up()
     await load_loop()
@@ -47,18 +47,18 @@ async def work(engine: Engine, ready: Callable[[], object] = lambda: None) -> No
 
 async def _adopt(engine: Engine, id: str) -> None:
     try:
-        plan = await stored_plan(engine, id)
+        plan = await stored_plan(engine.database, id)
         choose_models(engine.settings, "subagent", plan.model)
         context = await engine.context(plan.caller)
         context = replace(context, limits=without_rate(context.limits))
-        await hosting_context(plan, await report_on(engine, id), context)
-        if plan.staying and id in await undelivered(engine):
+        await hosting_context(plan, await report_on(context, id), context)
+        if plan.staying and id in await undelivered(engine.database):
             # The bot may be back in a moment, and only it can ask for an approval.
             await asyncio.sleep(engine.settings.worker_timeout)
             if id not in await orphans(engine):
                 return
         log.info("Adopting run %s of %s.", id, plan.pipeline.name)
-        report = await Run(context, id, plan).follow(context, outlives=True)
+        report = await PipelineRun(context, id, plan).follow(context, outlives=True)
         log.info("Run %s: %s.", id, report.status)
     except GoferError as error:
         log.warning("Leaving run %s. %s", id, error)

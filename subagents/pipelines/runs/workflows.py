@@ -3,8 +3,6 @@
 Runs in progress replay these after an upgrade: keep their names, and the order of their steps.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Coroutine
 from contextvars import Context

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from subagents.agents.running import run_agent
+from subagents.agents.delegation import run_agent
 from subagents.agents.types import BUILT_IN
 from tests.support.agents import call
 from tests.support.model_server import Fail

@@ -8,15 +8,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from subagents.admin.policy import operators_permissions
 from subagents.agents.inheritance import inherit
 from subagents.agents.limits import TokenLimit
 from subagents.agents.types import BUILT_IN, STATELESS, AgentType
-from subagents.conversations.runs import take_turn
+from subagents.base.errors import LimitError
+from subagents.conversations.queue import take_turn
+from subagents.core.events import Span
+from subagents.core.limits import Call
+from subagents.core.usage import Usage
 from subagents.engine import Engine
-from subagents.errors import LimitError
-from subagents.events import Span
-from subagents.permissions import PROFILES, Action, Permissions
-from subagents.usage import Call, Usage
+from subagents.permissions import PROFILES, Action
 from tests.support.agents import in_parallel, is_subagent, task
 from tests.support.model_server import Say
 
@@ -64,7 +66,7 @@ async def root(new_context):
 @given(operator=operators, chain=chains)
 def test_no_chain_gains_a_tool_or_a_path(root, operator, chain):
     settings = replace(root.settings, **operator)
-    caller = replace(root, engine=Engine(settings), permissions=Permissions.from_settings(settings))
+    caller = replace(root, engine=Engine(settings), permissions=operators_permissions(settings))
 
     for depth, agent in enumerate(chain, 1):
         child = inherit(caller, agent, depth)

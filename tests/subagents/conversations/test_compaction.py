@@ -1,8 +1,8 @@
 import pytest
 from sqlalchemy import delete, select
 
+from subagents.conversations.queue import take_turn
 from subagents.conversations.records import transcript
-from subagents.conversations.runs import take_turn
 from subagents.store.turns import SummaryRow, TurnRow
 from tests.support.agents import call, is_subagent, unpaired_calls
 from tests.support.model_server import Fail
@@ -68,13 +68,13 @@ async def test_a_summary_goes_when_a_turn_in_it_is_forgotten(model, new_context)
     await grow(model, context)
     model.will("They asked one thing.", "Third answer.", "Fourth answer.")
     await take_turn(context, "t", "third question")
-    store = await context.engine.store()
+    database = context.database
 
-    await store.write(lambda s: s.execute(delete(TurnRow).filter_by(prompt="first question")))
+    await database.write(lambda s: s.execute(delete(TurnRow).filter_by(prompt="first question")))
     await take_turn(context, "t", "fourth question")
 
     assert "They asked one thing." not in model.requests[-1].text
-    assert await store.read(lambda session: session.scalars(select(SummaryRow)).all()) == []
+    assert await database.read(lambda session: session.scalars(select(SummaryRow)).all()) == []
 
 
 async def test_within_one_turn_old_tool_results_give_way(model, make_repo, new_context):
@@ -89,6 +89,6 @@ async def test_within_one_turn_old_tool_results_give_way(model, make_repo, new_c
 
     old, new = model.requests[3].tool_results
     assert "dropped to save room" in old and new.count("two line") == 300
-    store = await context.engine.store()
-    stored = await store.read(lambda session: session.scalars(select(TurnRow.messages)).all())
+    database = context.database
+    stored = await database.read(lambda session: session.scalars(select(TurnRow.messages)).all())
     assert sorted(map(len, stored)) == [2, 6]

@@ -3,17 +3,16 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from subagents.agents.progress import Progress
 from subagents.conversations.message import Message
-from subagents.conversations.presence import is_alive
+from subagents.conversations.queue import take_turn, turn_queue
 from subagents.conversations.records import claim_interrupted, transcript
-from subagents.conversations.runs import Runs, take_turn
-from subagents.store.turns import TurnRow
+from subagents.monitoring.presence import Presence
+from subagents.store.processes import ProcessRow
 from tests.support.agents import call, in_parallel, script, task, unpaired_calls
 from tests.support.model_server import Say
 from tests.support.team import until
@@ -22,11 +21,11 @@ OTHER_PROCESS = """
 import asyncio
 from subagents import Caller, Engine, load_settings
 from subagents.conversations.message import Message
-from subagents.conversations.runs import Runs
+from subagents.conversations.queue import turn_queue
 
 async def main():
     context = await Engine(load_settings()).context(Caller(user_id="1", name="member"))
-    run = context.engine.service(Runs).start(context, "thread", Message("rename the module"))
+    run = turn_queue(context.engine).start(context, "thread", Message("rename the module"))
     await run.keep_place({"message": "42"})
     print(run.id, flush=True)
     await run.answer()
@@ -64,7 +63,7 @@ async def test_stop_ends_requests_commands_and_approvals_and_history_stays_valid
     context = await new_context()
     asks = replace(context.permissions, ask=context.permissions.narrowed(deny=["write_file"]).deny)
     context = replace(context, permissions=asks, approver=lambda request: hang("approval"))
-    runs = context.engine.service(Runs)
+    runs = turn_queue(context.engine)
     run = runs.start(context.listening(progress), "thread", Message("three things"))
     queued = runs.start(context, "thread", Message("and a fourth"))
     await until(lambda: thinking and beat.exists() and any(s.approvals for s in progress.subagents))
@@ -93,7 +92,7 @@ async def test_stopping_a_queued_turn_lets_no_later_one_jump_the_queue(model, ne
 
     model.handler = answer
     first, second, third = (
-        context.engine.service(Runs).start(context, "thread", Message(text)) for text in "abc"
+        turn_queue(context.engine).start(context, "thread", Message(text)) for text in "abc"
     )
 
     second.stop()
@@ -108,7 +107,7 @@ async def test_shutdown_and_a_cancelled_wait_both_store_the_turn_as_stopped(mode
     model.handler = lambda request: Say("Late.", delay=600)
     context = await new_context()
     waiting = asyncio.create_task(take_turn(context, "left", "one"))
-    context.engine.service(Runs).start(context, "right", Message("two"))
+    turn_queue(context.engine).start(context, "right", Message("two"))
     await until(lambda: len(model.requests) == 2)
 
     waiting.cancel()
@@ -145,20 +144,23 @@ async def test_a_run_on_another_machine_lives_as_long_as_it_gives_signs(
     model, tmp_path, set_env, monkeypatch, new_context
 ):
     set_env(GOFER_DATABASE_URL=os.environ.get("GOFER_DATABASE_URL", f"sqlite:///{tmp_path}/db"))
-    monkeypatch.setattr("subagents.conversations.run.HEARTBEAT_SECONDS", 0.02)
+    set_env(GOFER_WORKER_TIMEOUT=2)
     model.handler = lambda request: Say("Late.", delay=600)
     there = await new_context()
     set_env(GOFER_HOME=tmp_path / "another machine")
     here = await new_context()
-    store, started = await here.engine.store(), datetime.now(UTC)
-    await there.engine.service(Runs).start(there, "thread", Message("go")).keep_place({})
+    database = here.database
+    await turn_queue(there.engine).start(there, "thread", Message("go")).keep_place({})
 
     def last_sign(session):
-        return session.scalar(select(TurnRow.alive_at))
+        return session.scalar(select(ProcessRow.alive_until))
 
-    first = await store.read(last_sign)
-    while await store.read(last_sign) == first:
+    first = await database.read(last_sign)
+    while await database.read(last_sign) == first:
         await asyncio.sleep(0.02)
 
     assert await claim_interrupted(here.engine) == []
-    assert not is_alive(here.settings, "gone", started - timedelta(minutes=3))
+    [turn] = turn_queue(there.engine).active(None)
+    monkeypatch.setattr(Presence, "beat", lambda *_: True)
+    await database.write(lambda session: session.execute(update(ProcessRow).values(alive_until=0)))
+    assert [one.run_id for one in await claim_interrupted(here.engine)] == [turn.id]

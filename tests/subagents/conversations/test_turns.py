@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 
 from subagents.agents.progress import Progress
-from subagents.context import Caller
 from subagents.conversations.message import Message
+from subagents.conversations.queue import take_turn, turn_queue
 from subagents.conversations.records import list_conversations, transcript
-from subagents.conversations.runs import Runs, take_turn
-from subagents.reading.material import from_bytes, from_text
+from subagents.core.caller import Caller
+from subagents.inputs.material import from_bytes, from_text
 from tests.support.agents import call, unpaired_calls
 from tests.support.model_server import Fail, Say
 from tests.support.team import until
@@ -78,7 +78,7 @@ async def test_messages_that_arrive_during_a_run_are_answered_in_order(model, ne
         return f"Answer {request.text.count('<message from')}."
 
     model.handler = answer
-    runs = [context.engine.service(Runs).start(context, "thread", Message(text)) for text in "abc"]
+    runs = [turn_queue(context.engine).start(context, "thread", Message(text)) for text in "abc"]
     await until(lambda: model.requests)
     assert [run.ahead for run in runs] == [0, 1, 2]
     released.append(True)

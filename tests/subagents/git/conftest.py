@@ -1,6 +1,6 @@
 import pytest
 
-from subagents.tasks.git_status import TASK, StatusRequest
+from subagents.errands.git_status import ERRAND, StatusRequest
 
 
 @pytest.fixture
@@ -8,7 +8,7 @@ def statuses(new_context):
     """Reads the whole workspace, and gives each repository's status by name."""
 
     async def read():
-        outcome = await TASK.run(await new_context(), StatusRequest())
+        outcome = await ERRAND.run(await new_context(), StatusRequest())
         return {status.name: status for status in outcome.result.repos}
 
     return read

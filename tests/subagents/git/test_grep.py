@@ -1,6 +1,6 @@
 import pytest
 
-from subagents.errors import GitError
+from subagents.base.errors import GitError
 from subagents.git.grep import MAX_LINE_BYTES, Hit, grep
 
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from subagents.git.scripts import script
-from subagents.tasks.git_status import TASK, StatusRequest
+from subagents.errands.git_status import ERRAND, StatusRequest
+from subagents.git.command import script
 from tests.support.repos import Repo
 
 LINES = "".join(f"line {number}\n" for number in range(20))
@@ -248,7 +248,7 @@ async def test_a_running_engine_sees_every_change(make_repo, new_context):
     context = await new_context()
 
     async def subjects():
-        [status] = (await TASK.run(context, StatusRequest())).result.repos
+        [status] = (await ERRAND.run(context, StatusRequest())).result.repos
         return [commit.subject for commit in status.commits]
 
     assert await subjects() == await subjects() == ["Main", "First", "Start"]

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from subagents.errors import UsageError
+from subagents.base.errors import UsageError
 from subagents.mirrors.address import parse_address
 from subagents.settings import load_settings
 

@@ -3,12 +3,11 @@ import random
 import pytest
 
 from subagents.git import branches as module
-from subagents.git.branches import BranchReader
 from tests.support.mirrors import branch, by, fetched, mirror_of
 
 
 async def listed(engine, origin):
-    return await engine.service(BranchReader).read(await mirror_of(engine, origin))
+    return await engine.branches.read(await mirror_of(engine, origin))
 
 
 def names(branches):
@@ -104,7 +103,7 @@ async def test_distances_agree_with_git_on_tangled_histories(engine, origin, see
 async def test_a_push_recomputes_only_its_branch(engine, origin, monkeypatch):
     for name in "abc":
         branch(origin, name, {name: "1"})
-    mirror, reader = await mirror_of(engine, origin), engine.service(BranchReader)
+    mirror, reader = await mirror_of(engine, origin), engine.branches
     await reader.read(mirror)
     walked, walk = [], module.walk_history
     monkeypatch.setattr(module, "walk_history", lambda *a: walked.append(a[2]) or walk(*a))
@@ -124,7 +123,7 @@ async def test_a_checkout_lists_its_own_branches_and_its_remotes(new_context, or
     branch(clone, "mine", {"m": "1"})
     context = await new_context()
 
-    branches = await context.engine.service(BranchReader).read(context.scope.repositories[0])
+    branches = await context.engine.branches.read(context.scope.repositories[0])
 
     assert (branches.default, names(branches)) == (
         "origin/main",

@@ -4,10 +4,7 @@ import shutil
 
 import pytest
 
-from subagents.errors import GoferError
-from subagents.mirrors.catalog import list_mirrors
-from subagents.mirrors.fetching import Fetcher
-from subagents.mirrors.schedule import make_round
+from subagents.base.errors import GoferError
 from tests.support.mirrors import branch, by, fetched, mirror_of
 from tests.support.team import until
 
@@ -45,7 +42,7 @@ async def test_deleted_branches_and_snapshots_go_and_listeners_hear_of_changes(e
     async def listen(changed):
         heard.append(await changed.find_commit("refs/gofer/wip/left/laptop"))
 
-    engine.service(Fetcher).listeners.append(listen)
+    engine.mirrors.fetcher.listeners.append(listen)
     await fetched(mirror), await fetched(mirror), await until(lambda: heard)
     origin.git("update-ref", "-d", "refs/gofer/wip/left/laptop")
     origin.git("branch", "-m", "fix", "fix/deeper")
@@ -56,7 +53,7 @@ async def test_deleted_branches_and_snapshots_go_and_listeners_hear_of_changes(e
 
 
 async def test_failures_back_off_and_a_success_ends_that(engine, origin):
-    mirror, fetcher = await mirror_of(engine, origin), engine.service(Fetcher)
+    mirror, fetcher = await mirror_of(engine, origin), engine.mirrors.fetcher
     away, waits = origin.path.rename(origin.path.with_name("away")), []
     for attempt in range(7):
         if attempt == 6:
@@ -72,7 +69,7 @@ async def test_a_lost_folder_is_cloned_again(engine, origin):
     mirror = await mirror_of(engine, origin)
     shutil.rmtree(mirror.path)
 
-    await make_round(engine)
+    await engine.mirrors.make_round()
 
     assert (await mirror.status()).head == mirror.revision
 
@@ -81,7 +78,7 @@ async def test_a_copy_of_a_mirror_that_another_host_removed_is_deleted(engine, o
     mirror = await mirror_of(engine, origin)
     shutil.copytree(mirror.path, mirror.path.with_name("stray.git"))
 
-    await make_round(engine)
+    await engine.mirrors.make_round()
 
     assert list(mirror.path.parent.glob("*.git")) == [mirror.path]
 
@@ -112,7 +109,7 @@ async def test_the_size_limit_leaves_nothing_behind(new_context, origin, set_env
     with pytest.raises(GoferError, match=r"larger than 0\.1 MB; raise GOFER_MIRROR_MEGABYTES"):
         await mirror_of(engine, origin)
 
-    assert await list_mirrors(engine) == []
+    assert await engine.mirrors.all() == []
     assert [path.name for path in (tmp_path / "home/mirrors").rglob("*")] == ["staging"]
 
 
@@ -122,7 +119,7 @@ async def test_two_adding_the_same_repository_make_one_mirror(engine, origin):
     results = await asyncio.gather(*both, return_exceptions=True)
 
     assert sum("already mirrored" in str(result) for result in results) == 1
-    [mirror] = await list_mirrors(engine)
+    [mirror] = await engine.mirrors.all()
     assert await mirror.files() == ["app.py"]
 
 

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from subagents.errors import GoferError
+from subagents.base.errors import GoferError
 from tests.support.forge import TOKEN, Forge
 from tests.support.mirrors import fetched, mirror_of
 from tests.support.repos import contents

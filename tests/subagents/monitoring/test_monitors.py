@@ -5,8 +5,8 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from subagents.errors import UsageError
-from subagents.tasks.summarize import TASK, SummaryRequest
+from subagents.base.errors import UsageError
+from subagents.errands.summarize import ERRAND, SummaryRequest
 
 TEXT = "The deploy failed because the disk was full. " * 40
 
@@ -15,7 +15,7 @@ async def test_each_run_leaves_one_log_record_with_its_cost(model, new_context, 
     model.will({"summary": "The disk was full."})
     caplog.set_level("INFO", "subagents")
 
-    outcome = await TASK.run(await new_context(), SummaryRequest(TEXT))
+    outcome = await ERRAND.run(await new_context(), SummaryRequest(TEXT))
 
     [facts] = [record.facts for record in caplog.records if hasattr(record, "facts")]
     assert (facts["task"], facts["ending"]) == ("summarize", "completed")
@@ -35,7 +35,7 @@ async def test_a_collector_gets_the_spans_of_a_run_but_none_of_its_text(
     async with RawTestServer(collect) as collector:
         set_env(GOFER_OTLP_ENDPOINT=collector.make_url("/"), no_proxy="127.0.0.1")
         context = await new_context()
-        outcome = await TASK.run(context, SummaryRequest(TEXT))
+        outcome = await ERRAND.run(context, SummaryRequest(TEXT))
         await context.engine.aclose()
 
     assert all(path == "/v1/traces" and b"disk" not in body for path, body in received)

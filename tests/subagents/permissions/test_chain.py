@@ -3,10 +3,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from subagents.errors import UsageError
+from subagents.admin.policy import operators_permissions
+from subagents.base.errors import UsageError
 from subagents.permissions import PROFILES, Action, Permissions
-from subagents.permissions.chain import ANSWERS
-from subagents.permissions.rules import parse_rule
+from subagents.permissions.chain import RULINGS
+from subagents.permissions.rules import READING_TOOLS, parse_rule
 from subagents.settings import load_settings
 
 TOOLS = ["read_file", "grep", "write_file", "edit_file", "bash", "task", "sub_agent_summarize"]
@@ -16,9 +17,14 @@ RULES = [
     *("read_file(hr)", "write_file(docs/**)", "edit_file(*.py)"),
 ]
 ACTIONS = [
-    Action("task"),
-    Action("sub_agent_summarize"),
-    *(Action(tool, path) for tool in TOOLS[:4] for path in ("hr/pay", "docs/a.md", "a.py")),
+    Action("task", "reads"),
+    Action("sub_agent_summarize", "reads"),
+    Action("comment", "outside"),
+    *(
+        Action(tool, "reads" if tool in READING_TOOLS else "writes", path)
+        for tool in TOOLS[:4]
+        for path in ("hr/pay", "docs/a.md", "a.py")
+    ),
     *(
         Action("bash", command=command, sandboxed=sandboxed)
         for command in ("ls", "git push", "git push -f", "ls; make", "$X")
@@ -33,7 +39,7 @@ narrowings = st.tuples(st.none() | profiles, st.none() | texts, texts)
 
 
 def strictness(permissions, action):
-    return ANSWERS.index(permissions.decide(action).answer)
+    return RULINGS.index(permissions.decide(action).answer)
 
 
 @settings(max_examples=200)
@@ -43,9 +49,13 @@ def test_no_chain_of_narrowing_gains_anything(parent, steps):
         child = parent.narrowed(*step)
         for action in ACTIONS:
             assert strictness(child, action) >= strictness(parent, action)
-            assert strictness(child, action) >= ANSWERS.index(child.at_best(action.tool))
-            assert child.offers(action.tool) or child.decide(action).answer == "deny"
-            assert child.offers(action.tool) <= parent.offers(action.tool)
+            assert strictness(child, action) >= RULINGS.index(
+                child.at_best(action.tool, action.effect)
+            )
+            assert child.offers(action.tool, action.effect) or child.decide(action).answer == "deny"
+            assert child.offers(action.tool, action.effect) <= parent.offers(
+                action.tool, action.effect
+            )
         parent = child
 
 
@@ -64,10 +74,10 @@ def test_stored_permissions_and_todays_both_hold(then, step, now):
 
 
 def answers(**given):
-    permissions = Permissions.from_settings(load_settings(**given))
+    permissions = operators_permissions(load_settings(**given))
     actions = [
-        Action("read_file", "docs/a.md"),
-        Action("edit_file", "docs/a.md"),
+        Action("read_file", "reads", "docs/a.md"),
+        Action("edit_file", "writes", "docs/a.md"),
         Action("bash", command="make test"),
         Action("bash", command="git push --force"),
     ]

@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from subagents.errors import UsageError
+from subagents.base.errors import UsageError
 from subagents.pipelines.builder import create_pipeline
 from subagents.pipelines.compiler import compile_pipeline
 from subagents.pipelines.loading import load_pipeline

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from subagents.approvals import Verdict
-from subagents.errors import UsageError
+from subagents.base.errors import UsageError
+from subagents.core.approvals import Verdict
 from subagents.pipelines.builder import create_pipeline
 from subagents.pipelines.loading import load_pipeline
 from subagents.pipelines.runs.history import find_run, recent_runs, run_status
 from subagents.pipelines.runs.hosting import resume_run, run_pipeline
-from subagents.pipelines.runs.plan import stored_plan
+from subagents.pipelines.runs.records import stored_plan
 from tests.support.model_server import Fail, Say
 from tests.support.pipelines import Jobs, pipeline_of, write
 from tests.support.repos import Repo
@@ -92,7 +92,7 @@ async def test_a_task_gets_its_workers_prompt_the_inputs_and_only_its_tools(mode
     assert sorted(request.tools) == ["grep", "subagent"]
     for text in ("Be exacting.", "Be brief.", "job-a on signup.", "area: signup"):
         assert text in request.text
-    assert token not in json.dumps((await stored_plan(context.engine, report.id)).to_json())
+    assert token not in json.dumps((await stored_plan(context.database, report.id)).to_json())
 
 
 async def test_stopping_ends_the_requests_and_keeps_what_completed(model, new_context):

@@ -2,8 +2,8 @@ import pytest
 from genai_prices import Usage, calc_price
 from genai_prices.data import providers
 
-from subagents.runner.models import ModelName
 from subagents.runner.prices import price
+from subagents.settings.model_names import ModelName
 
 
 @pytest.mark.parametrize("provider", ["anthropic", "openai"])

@@ -3,10 +3,9 @@ import asyncio
 import pytest
 from sqlalchemy import func, select, text
 
-from subagents.control.accounting import usage_csv, usage_report
-from subagents.control.retention import forget
-from subagents.errors import LimitError
-from subagents.monitoring.past_runs import recent_traces
+from subagents.admin.accounting import usage_csv, usage_report
+from subagents.base.errors import LimitError
+from subagents.monitoring.traces import recent_traces
 from subagents.store.spending import ReservationRow, SpendingRow
 from tests.support.spending import MEMBER, ask, costing
 from tests.support.team import until
@@ -25,8 +24,8 @@ async def test_a_program_that_never_closes_its_engine_loses_nothing(model, new_c
 @pytest.mark.parametrize("table", ["calls", "spending"])
 async def test_an_answer_that_cannot_be_recorded_arrives_and_says_so(model, new_context, table):
     context = await new_context()
-    store = await context.engine.store()
-    await store.write(lambda session: session.execute(text(f"DROP TABLE {table}")))
+    database = context.database
+    await database.write(lambda session: session.execute(text(f"DROP TABLE {table}")))
     model.will(costing(0.002))
 
     [notice] = await ask(context)
@@ -38,8 +37,8 @@ async def test_a_trace_that_cannot_be_saved_is_logged_and_stops_no_other_write(
     model, new_context, caplog
 ):
     context = await new_context()
-    store = await context.engine.store()
-    await store.write(lambda session: session.execute(text("DROP TABLE traces")))
+    database = context.database
+    await database.write(lambda session: session.execute(text("DROP TABLE traces")))
     model.will(costing(0.002))
 
     await ask(context)
@@ -58,7 +57,7 @@ async def test_whoever_looks_right_after_a_call_sees_it(model, new_context):
     await ask(context)
     assert (await usage_csv(context, 1, guild_id="10")).count("summarize") == 2
     await ask(context)
-    assert len(await recent_traces(context.engine)) == 3
+    assert len(await recent_traces(context)) == 3
     await ask(context, content="New.")
     await ask(context, content="New.", cache=True)
     assert len(model.requests) == 4
@@ -69,21 +68,21 @@ async def test_a_user_forgotten_right_after_a_call_stays_forgotten(model, new_co
     model.will(costing(0.001))
     await ask(context)
 
-    await forget(context.engine, context.caller, guild_id=None, user_id="1", confirmed=True)
+    await context.engine.retention.forget(context, guild_id=None, user_id="1", confirmed=True)
 
-    assert await recent_traces(context.engine) == []
+    assert await recent_traces(context) == []
 
 
 async def test_a_call_is_always_either_reserved_or_spent(model, new_context, set_env):
     set_env(GOFER_DAILY_BUDGET=0.1)
     context = await new_context(**MEMBER)
-    store = await context.engine.store()
+    database = context.database
     model.will(costing(0.06, delay=0.5))
 
     async def counted():
         tables = (ReservationRow, SpendingRow)
         sums = [select(func.sum(row.usd)).where(row.account == "10") for row in tables]
-        return await store.read(lambda session: [session.scalar(one) for one in sums])
+        return await database.read(lambda session: [session.scalar(one) for one in sums])
 
     calling = asyncio.create_task(ask(context, reserving=0.07))
     await until(lambda: model.requests)

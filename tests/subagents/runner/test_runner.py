@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 import pytest
 from sqlalchemy import select
 
-from subagents.errors import ModelError, UsageError
-from subagents.events import TextArrived
+from subagents.base.errors import ModelError, UsageError
+from subagents.core.events import TextArrived
 from subagents.runner import gate
 from subagents.runner.prompt import Prompt
 from subagents.store.answers import AnswerRow
@@ -34,8 +34,8 @@ async def ask(context, content="Say a word."):
 
 
 async def rows(context, table):
-    store = await context.engine.store()
-    return await store.read(lambda s: s.scalars(select(table)).all())
+    database = context.database
+    return await database.read(lambda s: s.scalars(select(table)).all())
 
 
 async def test_a_call_is_priced_and_recorded(each_model, new_context):

@@ -8,7 +8,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import func, select, text
 
 import subagents.store
-from subagents.errors import GoferError
+from subagents.base.errors import GoferError
 from subagents.store.base import Base
 from subagents.store.memos import MemoRow
 
@@ -16,7 +16,7 @@ from subagents.store.memos import MemoRow
 async def test_migrations_make_exactly_the_declared_tables(new_context):
     for module in pkgutil.iter_modules(subagents.store.__path__):
         import_module(f"subagents.store.{module.name}")
-    store = await (await new_context()).engine.store()
+    store = (await new_context()).database
 
     def differences(session):
         options = {"version_table": "gofer_version"}
@@ -27,7 +27,7 @@ async def test_migrations_make_exactly_the_declared_tables(new_context):
 
 
 async def test_writers_take_turns_even_while_the_database_is_being_made(new_context):
-    stores = [await (await new_context()).engine.store() for _ in range(4)]
+    stores = [(await new_context()).database for _ in range(4)]
 
     def add_next(session):
         total = session.scalar(select(func.count()).select_from(MemoRow))
@@ -40,8 +40,8 @@ async def test_writers_take_turns_even_while_the_database_is_being_made(new_cont
 
 
 async def test_a_database_from_a_newer_gofer_is_left_alone(new_context):
-    store = await (await new_context()).engine.store()
+    store = (await new_context()).database
     await store.write(lambda s: s.execute(text("UPDATE gofer_version SET version_num = '9999'")))
 
     with pytest.raises(GoferError, match="newer Gofer"):
-        await (await (await new_context()).engine.store()).read(lambda session: None)
+        await ((await new_context()).database).read(lambda session: None)

@@ -1,6 +1,6 @@
 import pytest
 
-from subagents.tools.sandbox import sandbox_problem
+from subagents.tools.sandbox import sandbox_of
 
 
 @pytest.fixture
@@ -10,7 +10,7 @@ def open_profile(set_env):
 
 @pytest.fixture
 async def sandbox(new_context):
-    if problem := await sandbox_problem((await new_context()).engine):
+    if problem := await sandbox_of((await new_context()).engine).problem():
         pytest.skip(problem)
 
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from subagents.events import ApprovalAnswered, ApprovalNeeded, ToolFinished, ToolStarted
+from subagents.core.events import ApprovalAnswered, ApprovalNeeded, ToolFinished, ToolStarted
 from subagents.tools.catalog import builtin_tools
 from subagents.tools.execution import execute
 from tests.support.tools import ADMIN, Person, run_with

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from subagents.events import FileTouched
+from subagents.core.events import FileTouched
 from tests.support.repos import Repo
 from tests.support.tools import Person, only, run_with
 

@@ -2,7 +2,7 @@ from dataclasses import dataclass, replace
 
 from pydantic_ai import Agent
 
-from subagents.events import ToolFinished
+from subagents.core.events import ToolFinished
 from subagents.tools.catalog import builtin_tools
 from subagents.tools.tool import Tool
 from subagents.tools.toolset import RETRIES, equip

@@ -47,8 +47,7 @@ async def test_what_is_off_limits_is_not_written(make_repo, workspace, tmp_path,
     before = contents(workspace)
     async with run_with(await new_context()) as agent:
         result = await agent.call("write_file", path=path, content="x")
-    # A bare clone is edited as a mirror is, in a throwaway checkout.
-    assert result.status == "denied" or "throwaway" in result.text
+    assert result.status == "denied"
     assert contents(workspace) == before
     assert not (tmp_path / "new").exists()
 

@@ -1,6 +1,5 @@
 import logging
 import os
-from datetime import UTC, datetime
 
 import discord
 import pytest
@@ -63,9 +62,8 @@ async def test_shutdown_says_so_on_the_status(held, team):
 async def test_after_a_crash_the_status_is_marked_and_a_reply_goes_on(model, team):
     model.will("Partway.", "Going on.")
     status = await mention(team, "rename the module")
-    long_ago = datetime(2020, 1, 1, tzinfo=UTC)
-    left_running = update(TurnRow).values(status="running", process="dead", alive_at=long_ago)
-    await (await team.bot.engine.store()).write(lambda session: session.execute(left_running))
+    left_running = update(TurnRow).values(status="running", process="dead")
+    await team.bot.engine.database.write(lambda session: session.execute(left_running))
 
     await team.restart()
 

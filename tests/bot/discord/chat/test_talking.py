@@ -6,8 +6,8 @@ from datetime import timedelta
 import discord
 import pytest
 
-from bot.discord.chat.door import MOST_BOT_TURNS
-from subagents.errors import UsageError
+from bot.discord.chat.admission import MOST_BOT_TURNS
+from subagents.base.errors import UsageError
 from subagents.settings import load_settings
 from tests.support.agents import is_subagent
 from tests.support.chat import from_bot, mention, open_thread

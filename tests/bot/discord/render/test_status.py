@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.discord.markup import plain, size
+from bot.discord.messages.markup import plain, size
 from bot.discord.render.status import status_card, status_summary
+from subagents.core.outcome import Outcome
+from subagents.core.usage import Usage
+from subagents.errands.git_status import StatusReport
 from subagents.git.remote import parse_remote
 from subagents.git.status import Commit, Status
-from subagents.registry import Outcome
-from subagents.tasks.git_status import StatusReport
-from subagents.usage import Usage
 
 TRICKS = ["@everyone", "<@1>", "<@&2>", "[a](https://x.io)", "**", "`", "\\", "\n# ", "😀", "_"]
 texts = st.builds(

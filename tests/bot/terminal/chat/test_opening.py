@@ -2,7 +2,7 @@ from pathlib import Path
 
 from bot.terminal.chat.opening import notes_on
 from subagents.conversations.message import Answer
-from subagents.events import FileProduced, Span
+from subagents.core.events import FileProduced, Span
 
 PATCH = FileProduced(Span("chat"), "api.patch", "Changes to api.", b"+new\n")
 ANSWER = Answer(status="success", files=(PATCH,), trace_id="abc")

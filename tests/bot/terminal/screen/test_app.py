@@ -5,8 +5,8 @@ import pytest
 from textual import events
 
 from bot.terminal.screen import app
+from subagents.conversations.queue import take_turn
 from subagents.conversations.records import transcript
-from subagents.conversations.runs import take_turn
 from tests.support.agents import call, in_parallel, is_subagent, script, task
 from tests.support.model_server import Fail, Say
 from tests.support.terminal import viewing

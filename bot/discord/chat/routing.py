@@ -1,0 +1,82 @@
+"""Finding the conversation that a message or a command belongs to, and queueing its turn."""
+
+from dataclasses import replace
+
+import discord
+
+from bot.discord.chat.exchange import Exchange
+from bot.discord.chat.mentions import (
+    INTENT_ADVICE,
+    is_withheld,
+    opening_message,
+    read_turn,
+    replied_to,
+)
+from bot.discord.interaction.access import caller_of
+from bot.discord.interaction.bot import Interaction
+from bot.discord.live.destination import Destination
+from subagents.base.errors import UsageError
+from subagents.conversations.message import Message
+from subagents.conversations.places import conversation_of, file_messages, recent_conversation
+from subagents.engine import Context
+
+
+async def take_message(destination: Destination, message: discord.Message) -> Exchange:
+    bot, channel = destination.bot, message.channel
+    if is_withheld(bot, message):
+        raise UsageError(
+            "Discord hides that message from me. Mention me, not my role, and leave the ping on "
+            f"when you reply; or use /ask. {INTENT_ADVICE}"
+        )
+    context, about = await _context_of(destination, message), replied_to(message)
+    joined = await conversation_of(bot.engine.database, about.id) if about else None
+    key = await _key(context, channel, message.id, joined=joined)
+    if about and joined == key and about.author == bot.user:
+        about = None  # It is in the history.
+    ids = [message.id]
+    if isinstance(channel, discord.Thread) and not await conversation_of(
+        bot.engine.database, channel.id
+    ):
+        if about is None and message.id != channel.id:
+            about = await opening_message(message.author, channel)
+        ids.append(channel.id)
+    said, notices = await read_turn(bot, message, about)
+    if not said.text and all(item.is_empty for item in said.attachments):
+        advice = "Say what you need, as in: write a commit message. /help lists my commands."
+        raise UsageError(" ".join(notices) or advice)
+    await file_messages(bot.engine.database, context.caller, key, ids)
+    return Exchange(destination, context, key, said, notices=notices)
+
+
+async def take_command(
+    interaction: Interaction, context: Context, message: Message, *, private: bool
+) -> Exchange:
+    message.check()
+    key = await _key(context, interaction.channel, interaction.id, private=private)
+    await file_messages(context.database, context.caller, key, [interaction.id], private=private)
+    return Exchange(
+        Destination.of_command(interaction, private=private), context, key, message, quote=True
+    )
+
+
+async def _key(
+    context: Context, channel: object, new: int, *, joined: str | None = None, private: bool = False
+) -> str:
+    """A thread is one conversation. In a channel each person has theirs, which a reply joins."""
+    engine = context.engine
+    if isinstance(channel, discord.Thread) and not private:
+        return await conversation_of(engine.database, channel.id) or str(channel.id)
+    return (
+        joined
+        or await recent_conversation(engine.database, context.caller, private=private)
+        or str(new)
+    )
+
+
+async def _context_of(destination: Destination, message: discord.Message) -> Context:
+    author, bot = message.author, destination.bot
+    if message.guild and not isinstance(author, discord.Member):
+        # A webhook is no member, yet the server's rules, budgets and bindings hold for it too.
+        caller = replace(caller_of(author, message.channel), guild_id=str(message.guild.id))
+        return await bot.engine.context(caller)
+    return await bot.context_for(author, message.channel)

@@ -1,0 +1,102 @@
+"""Whom the bot serves. Anyone can invite a public bot, and this one reads private code."""
+
+import asyncio
+import time
+
+import discord
+
+from subagents.base.concurrency import Flights
+from subagents.core.caller import Caller
+from subagents.settings.schema import Settings
+
+DEFAULT_ROLE = "Gofer"
+_MANAGERS_ONLY = "That needs the Manage Server permission. Ask someone who has it."
+_TRUST_SECONDS, _DISTRUST_SECONDS = 600, 30
+# Leaves time to answer within Discord's three seconds.
+_LOOKUP_SECONDS = 2
+
+
+class Access:
+    def __init__(self, client: discord.Client, settings: Settings) -> None:
+        self._client, self._settings = client, settings
+        self._verdicts: dict[int, tuple[bool, float]] = {}
+        self._lookups: Flights[bool] = Flights()
+
+    @property
+    def owners(self) -> set[int]:
+        return owners_of(self._client.application) if self._client.application else set()
+
+    async def refusal(
+        self, user: discord.User | discord.Member, guild_id: int | None, *, managing: bool = False
+    ) -> str | None:
+        """Why `user` is not served here and whom to ask, or None if they are.
+
+        For `managing` the bot, Manage Server counts instead of being on the team.
+        """
+        if guild_id is None:
+            if user.id in self.owners:
+                return None
+            return "I don't work in direct messages. Ask me in your team's server."
+        try:
+            is_served = await self.serves(guild_id)
+        except (TimeoutError, discord.HTTPException):
+            return "Discord did not tell me whose server this is. Try again in a moment."
+        if not is_served or not isinstance(user, discord.Member):
+            return "I don't serve this server. Ask whoever runs me to add it to GOFER_GUILD_IDS."
+        if managing:
+            return None if user.guild_permissions.manage_guild else _MANAGERS_ONLY
+        if user.guild_permissions.administrator or self._has_role(user):
+            return None
+        roles = " or ".join(f"<@&{id}>" for id in self._settings.role_ids[:10])
+        return (
+            f"I serve this server's team only. Ask an admin for the {roles or DEFAULT_ROLE} role."
+        )
+
+    async def serves(self, guild_id: int) -> bool:
+        if allowed := self._settings.guild_ids:
+            return "*" in allowed or str(guild_id) in allowed
+        verdict, expires = self._verdicts.get(guild_id, (False, 0.0))
+        if time.monotonic() >= expires:
+            async with asyncio.timeout(_LOOKUP_SECONDS):
+                verdict = await self._lookups.share(guild_id, lambda: self._has_owner(guild_id))
+            lasts = _TRUST_SECONDS if verdict else _DISTRUST_SECONDS
+            self._verdicts[guild_id] = (verdict, time.monotonic() + lasts)
+        return verdict
+
+    async def _has_owner(self, guild_id: int) -> bool:
+        guild = self._client.get_guild(guild_id)
+        if guild is None:
+            return False
+        for owner in self.owners:
+            try:
+                await guild.fetch_member(owner)
+            except discord.NotFound:
+                continue
+            return True
+        return False
+
+    def _has_role(self, member: discord.Member) -> bool:
+        if allowed := self._settings.role_ids:
+            return "*" in allowed or any(str(role.id) in allowed for role in member.roles)
+        return any(role.name.casefold() == DEFAULT_ROLE.casefold() for role in member.roles)
+
+
+def owners_of(application: discord.AppInfo) -> set[int]:
+    """The application's owner, or the members of its team."""
+    if application.team is None:
+        return {application.owner.id}
+    accepted = discord.TeamMembershipState.accepted
+    return {one.id for one in application.team.members if one.membership_state is accepted}
+
+
+def caller_of(user: discord.User | discord.Member, channel: discord.abc.Snowflake | None) -> Caller:
+    member = user if isinstance(user, discord.Member) else None
+    return Caller(
+        user_id=str(user.id),
+        name=user.display_name,
+        guild_id=str(member.guild.id) if member else None,
+        channel_id=str(channel.id) if channel else None,
+        parent_channel_id=str(channel.parent_id) if isinstance(channel, discord.Thread) else None,
+        role_ids=tuple(str(role.id) for role in member.roles) if member else (),
+        is_admin=member is not None and member.guild_permissions.administrator,
+    )

@@ -1,0 +1,84 @@
+"""The bot's Discord application: signing in, what to say when that fails, and the invite link."""
+
+import asyncio
+import base64
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+
+import aiohttp
+import discord
+
+from subagents.base.errors import GoferError, UsageError
+
+PORTAL = "https://discord.com/developers/applications"
+_BOT_PAGE = f"your application's Bot page at {PORTAL}"
+_LOOKUP_SECONDS = 20
+
+# Each is a cause and its fix.
+NO_TOKEN = ("DISCORD_TOKEN is not set.", f"Run gofer init, or copy it from {_BOT_PAGE} into .env.")
+INTENT_OFF = (
+    "The Message Content intent is off, but GOFER_MESSAGE_CONTENT asks for it.",
+    f"Switch it on on {_BOT_PAGE}, or unset the variable.",
+)
+
+PERMISSIONS = discord.Permissions(
+    view_channel=True,
+    send_messages=True,
+    embed_links=True,
+    attach_files=True,
+    read_message_history=True,
+    create_public_threads=True,
+    send_messages_in_threads=True,
+)
+
+# Gofer has no use for voice, so discord.py need not warn that its libraries are missing.
+discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
+
+
+def invite_url(application_id: int) -> str:
+    return discord.utils.oauth_url(application_id, permissions=PERMISSIONS)
+
+
+def id_in(token: str) -> int | None:
+    """The bot's id, with which a token begins. Only old applications have another of their own."""
+    with suppress(ValueError):
+        digits = base64.urlsafe_b64decode(token.partition(".")[0] + "==")
+        if digits.isdigit() and 17 <= len(digits) <= 20:
+            return int(digits)
+    return None
+
+
+def may_read_messages(application: discord.AppInfo) -> bool:
+    """Whether the Message Content intent is switched on in the Developer Portal."""
+    flags = application.flags
+    return flags.gateway_message_content or flags.gateway_message_content_limited
+
+
+@contextmanager
+def discord_failures() -> Iterator[None]:
+    """A refused token becomes a UsageError, and no answer a GoferError."""
+    try:
+        yield
+    except discord.LoginFailure:
+        raise UsageError(
+            f"Discord refused DISCORD_TOKEN. Reset the token on {_BOT_PAGE} and set the new one."
+        ) from None
+    except discord.HTTPException as error:
+        raise GoferError(
+            f"Discord answered with error {error.status}. Check the network and try again."
+        ) from None
+    except (OSError, aiohttp.ClientError, discord.GatewayNotFound) as error:
+        raise GoferError(
+            f"Cannot reach Discord ({type(error).__name__}). Check the network and try again."
+        ) from None
+
+
+@asynccontextmanager
+async def signed_in(token: str) -> AsyncIterator[tuple[discord.Client, discord.AppInfo]]:
+    """A client for a few questions. It opens no session, so a running bot is not disturbed."""
+    async with discord.Client(intents=discord.Intents(guilds=True)) as client:
+        with discord_failures():
+            async with asyncio.timeout(_LOOKUP_SECONDS):
+                await client.login(token)
+                assert client.application
+                yield client, client.application

@@ -1,0 +1,34 @@
+"""The bot as its features know it. `client` adds the features and the connection."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import discord
+from discord.ext import commands
+
+from bot.discord.interaction.access import Access, caller_of
+from bot.discord.interaction.history import recent_messages
+from subagents.engine import Context, Engine
+from subagents.settings import Settings
+
+
+class BaseBot(commands.Bot):
+    def __init__(self, settings: Settings, **options: Any) -> None:
+        super().__init__(**options)
+        self.settings = settings
+        self.engine = Engine(settings)
+        self.access = Access(self, settings)
+        # The handlers of buttons, menus and forms, by the name in their ids.
+        self.actions: dict[str, Callable[[Interaction, str], Awaitable[None]]] = {}
+
+    async def context_for(
+        self, user: discord.User | discord.Member, channel: discord.abc.Snowflake | None
+    ) -> Context:
+        """The context of a run that `user` starts in `channel`."""
+        context = await self.engine.context(caller_of(user, channel))
+        return replace(context, recent_messages=partial(recent_messages, user, channel))
+
+
+Interaction = discord.Interaction[BaseBot]

@@ -1,0 +1,75 @@
+"""The base of every cog, with its buttons and right-click menus."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import discord
+from discord import app_commands
+from discord.ext import commands
+
+from bot.discord.interaction.bot import BaseBot, Interaction
+from bot.discord.interaction.responses import report_failure
+from subagents.base.errors import GoferError
+from subagents.engine import Context
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def action(name: str) -> Callable[[Method], Method]:
+    """Make `(self, interaction, argument)` handle the buttons, menus and forms called `name`."""
+    return _marker("action_name", name)
+
+
+def message_menu(name: str) -> Callable[[Method], Method]:
+    """Put `(self, interaction, message)` in a message's right-click menu."""
+    return _marker("menu_name", name)
+
+
+def _marker(attribute: str, name: str) -> Callable[[Method], Method]:
+    def mark(method: Method) -> Method:
+        setattr(method, attribute, name)
+        return method
+
+    return mark
+
+
+class Feature(commands.Cog):
+    """A command family. Give each command `extras={"example": ...}` for `/help`."""
+
+    def __init__(self, bot: BaseBot) -> None:
+        self.bot = bot
+        for attribute, function in inspect.getmembers(type(self), inspect.isfunction):
+            method = getattr(self, attribute)
+            if name := getattr(function, "action_name", None):
+                bot.actions[name] = method
+            if name := getattr(function, "menu_name", None):
+                bot.tree.add_command(app_commands.ContextMenu(name=name, callback=method))
+
+    async def context(self, interaction: Interaction) -> Context:
+        return await self.bot.context_for(interaction.user, interaction.channel)
+
+    async def begin(self, interaction: Interaction, *, private: bool = False) -> Context:
+        """Acknowledge before any slow work, promising a new message."""
+        await interaction.response.defer(thinking=True, ephemeral=private)
+        return await self.context(interaction)
+
+    async def begin_update(self, interaction: Interaction) -> Context:
+        """Acknowledge a button whose answer replaces the message that it is on."""
+        await interaction.response.defer()
+        return await self.context(interaction)
+
+
+def answers_errors(callback: Method) -> Method:
+    """For a command: a GoferError is its answer, and only a bug reaches the error handlers."""
+
+    @wraps(callback)
+    async def answer(*arguments: Any, **options: Any) -> None:
+        try:
+            await callback(*arguments, **options)
+        except GoferError as error:
+            interaction = next(one for one in arguments if isinstance(one, discord.Interaction))
+            await report_failure(interaction, error)
+
+    return cast(Method, answer)

@@ -1,0 +1,61 @@
+"""Naming a repository in Discord, where a value holds at most 100 characters."""
+
+import asyncio
+
+from discord import app_commands
+
+from bot.discord.interaction.access import caller_of
+from bot.discord.interaction.bot import Interaction
+from bot.discord.messages.markup import MAX_CHOICE, MAX_CHOICES, label, size
+from bot.discord.messages.reply import key_of
+from subagents.base.errors import GoferError
+from subagents.engine import Context
+from subagents.git.repository import Repository
+from subagents.inputs.selection.matching import Matcher
+
+Choices = list[app_commands.Choice[str]]
+
+# Leaves time to answer within Discord's three seconds.
+AUTOCOMPLETE_SECONDS = 2
+
+
+def find_by_key(context: Context, key: str) -> Repository:
+    for repository in context.scope.repositories:
+        if key_of(repository.name) == key:
+            return repository
+    raise GoferError("That repository is no longer here. Run /gitstatus to see which are.")
+
+
+def query_of(context: Context, value: str | None) -> str | None:
+    """A `repo` option as a query, whether it was typed or picked from the suggestions."""
+    if value and value.startswith("~"):
+        names = (repository.name for repository in context.scope.repositories)
+        return next((name for name in names if key_of(name) == value), value)
+    return value
+
+
+async def complete_repository(interaction: Interaction, typed: str) -> Choices:
+    return await suggest(interaction, typed)
+
+
+async def suggest(interaction: Interaction, typed: str, *, bound: bool = True) -> Choices:
+    engine = interaction.client.engine
+    try:
+        async with asyncio.timeout(AUTOCOMPLETE_SECONDS):
+            scope = await engine.scope(
+                caller_of(interaction.user, interaction.channel), bound=bound
+            )
+    except (TimeoutError, GoferError):
+        return []
+    repositories, wanted = scope.repositories, typed.strip().casefold()
+    names = [item.name for item in repositories if wanted in item.name.casefold()]
+    names.sort(key=lambda name: not name.casefold().startswith(wanted))
+    names = names or Matcher(repositories, engine.settings.workspace).nearest(wanted)
+    return [
+        app_commands.Choice(name=label(name), value=name if _fits(name) else key_of(name))
+        for name in names[:MAX_CHOICES]
+    ]
+
+
+def _fits(name: str) -> bool:
+    return size(name) <= MAX_CHOICE and name.isprintable() and name == name.strip()

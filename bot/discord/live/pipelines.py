@@ -1,0 +1,119 @@
+"""Showing a pipeline's run in a channel, and taking that up again after a restart."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+from dataclasses import asdict, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import discord
+
+from bot.discord.interaction.bot import BaseBot
+from bot.discord.live.approval import ask_approval
+from bot.discord.live.destination import Destination, Posted, edit_in_channel
+from bot.discord.live.status import LiveStatus
+from bot.discord.messages.reply import Reply, failure_reply
+from bot.discord.render.pipelines import final_report, live_report
+from subagents.agents.progress import Progress
+from subagents.base.errors import GoferError
+from subagents.base.imports import import_heavy
+from subagents.engine import Context
+from subagents.pipelines.report import RunReport
+
+if TYPE_CHECKING:
+    from subagents.pipelines.runs.run import PipelineRun
+
+log = logging.getLogger(__name__)
+
+_RESTARTED = Reply("Gofer was restarted during this run, which goes on below.")
+
+
+async def load(module: str) -> None:
+    """Import a part of the runs off the event loop: the database and DBOS take a second."""
+    await asyncio.to_thread(import_heavy, f"subagents.pipelines.runs.{module}")
+
+
+def asking(context: Context, destination: Destination) -> Context:
+    return replace(context, approver=partial(ask_approval, destination))
+
+
+async def show_run(destination: Destination, context: Context, run: PipelineRun) -> None:
+    """Until it ends. If this is cancelled, as at a shutdown, the run can be taken up again."""
+    from subagents.pipelines.runs.orphans import set_address
+
+    latest, stopping = await run.report(), list[asyncio.Task[RunReport]]()
+    progress = Progress(lambda: status.changed())
+
+    def changed(report: RunReport) -> None:
+        nonlocal latest
+        latest = report
+        status.changed()
+
+    status: LiveStatus = LiveStatus(
+        destination,
+        context.caller,
+        lambda: live_report(latest, progress),
+        lambda: stopping.append(asyncio.create_task(run.stop())),
+        is_waiting=lambda: any(step.approvals for step in progress.subagents),
+        stops_at_shutdown=False,
+    )
+    async with status:
+        posted = status.posted or Posted(destination.channel_id, 0, destination.private)
+        await set_address(context.database, run.id, json.dumps(asdict(posted)))
+        try:
+            await run.follow(context.listening(progress), changed, outlives=True)
+            await asyncio.gather(*stopping)
+            replies = final_report(await run.report(), status.stopped_by)
+        except GoferError as error:
+            replies = [failure_reply(context.engine, error)]
+        await status.finish(replies)
+        await set_address(context.database, run.id, None)
+
+
+async def take_up(bot: BaseBot, run: str, address: str) -> None:
+    """Finish a run that an earlier process of the bot was showing, and deliver its report."""
+    from subagents.pipelines.runs.orphans import set_address, starter_of
+
+    posted = Posted(**json.loads(address))
+    try:
+        try:
+            guild_id, user_id = await starter_of(bot.engine.database, run)
+            guild = bot.get_guild(int(guild_id)) if guild_id else None
+            if guild_id and guild is None:  # Another shard's, or out of service for now.
+                return
+            user = await (guild.fetch_member if guild else bot.fetch_user)(int(user_id))
+            channel = await bot.fetch_channel(posted.channel_id)
+            if refusal := await bot.access.refusal(user, guild.id if guild else None):
+                raise GoferError(refusal)
+            destination = Destination(bot, user, posted.channel_id)
+            destination.private = posted.private
+            await _go_on(destination, await bot.context_for(user, channel), run, posted)
+        except (GoferError, discord.NotFound, discord.Forbidden) as error:
+            log.warning("The run %s was not taken up. %s", run, error)
+            if not posted.private:
+                lost = f"⚠️ A restart interrupted this run. `/pipeline status run:{run}` has more."
+                await edit_in_channel(bot, posted, Reply(lost))
+        await set_address(bot.engine.database, run, None)
+    except Exception:
+        log.exception("The run %s was not taken up.", run)
+
+
+async def _go_on(destination: Destination, context: Context, id: str, posted: Posted) -> None:
+    await load("history")
+    from subagents.pipelines.runs.history import run_status
+
+    report = await run_status(context, id)
+    if not posted.private:
+        await edit_in_channel(destination.bot, posted, _RESTARTED)
+    if report.status not in ("running", "interrupted"):
+        for reply in final_report(report):
+            await destination.hand_over(reply)
+        return
+    await load("hosting")
+    from subagents.pipelines.runs.hosting import attend_run
+
+    async with attend_run(context, id) as run:
+        await show_run(destination, asking(context, destination), run)

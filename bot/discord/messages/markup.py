@@ -1,0 +1,57 @@
+"""Discord's limits, and keeping other people's text from turning into markup."""
+
+import re
+from datetime import datetime
+
+from subagents.base.text import one_line, printable
+from subagents.secrets.redaction import Redactor
+
+MAX_CONTENT = 2000
+MAX_DESCRIPTION = 4096
+MAX_CHOICES = 25
+MAX_CHOICE = 100
+MAX_CUSTOM_ID = 100
+
+_ZERO_WIDTH = "\u200b"
+_MARKDOWN = re.compile(r"[\\*_~|`\[\]<]|^[>#+-]|(?<=^\d)\.(?= )")
+_PING_OR_LINK = re.compile(
+    r"@(?=everyone|here|[!&]?\d)|(?<=<)(?=[#/ta:@])|:(?=//)|discord(?:app)?(?=\.(?:gg|com)/)",
+    re.IGNORECASE,
+)
+_redact = Redactor()
+
+
+def size(text: str) -> int:
+    """Length in UTF-16 units, the strictest way that Discord counts."""
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+def clip(text: str, limit: int) -> str:
+    if size(text) <= limit:
+        return text
+    kept = text.encode("utf-16-le", "surrogatepass")[: (limit - 1) * 2]
+    return kept.decode("utf-16-le", "ignore").rstrip("\\") + "…"
+
+
+def plain(text: str, limit: int = MAX_CONTENT) -> str:
+    """One line that shows as typed: no markup, ping or link, and at most `limit` long."""
+    # Redaction comes first, since an escaped underscore would hide a token from it.
+    line = one_line(_redact(text[: limit + 4000])).strip()
+    line = _PING_OR_LINK.sub(rf"\g<0>{_ZERO_WIDTH}", line)
+    return clip(_MARKDOWN.sub(r"\\\g<0>", line), limit)
+
+
+def label(text: str, limit: int = MAX_CHOICE) -> str:
+    """Text for a menu or a button, where Discord reads no markup."""
+    return clip(one_line(_redact(text)).strip(), limit) or "(blank)"
+
+
+def code_block(text: str, language: str = "") -> str:
+    """A block that backticks in `text` cannot close."""
+    body = re.sub(r"`(?=``)", f"`{_ZERO_WIDTH}", printable(text))
+    return f"```{language}\n{body}\n```"
+
+
+def timestamp(moment: datetime) -> str:
+    """Shown in the reader's own terms, such as "20 minutes ago"."""
+    return f"<t:{int(moment.timestamp())}:R>"

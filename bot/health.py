@@ -1,0 +1,51 @@
+"""The file by which a running bot shows that it is connected and its event loop turns."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from subagents.base.errors import GoferError
+
+log = logging.getLogger(__name__)
+
+_FILE = "pulse"
+_BEAT_SECONDS, _WAITING_SECONDS, _STALE_SECONDS = 10, 0.5, 60
+
+
+async def beat(home: Path, is_connected: Callable[[], bool]) -> None:
+    """Touch the file for as long as `is_connected()`, and remove it when cancelled."""
+    file = home / _FILE
+    try:
+        while True:
+            if is_connected():
+                await asyncio.to_thread(_touch, file)
+                await asyncio.sleep(_BEAT_SECONDS)
+            else:
+                await asyncio.sleep(_WAITING_SECONDS)
+    finally:
+        with suppress(OSError):
+            file.unlink()
+
+
+def _touch(file: Path) -> None:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        file.touch()
+    except OSError as error:
+        log.warning("Cannot write to GOFER_HOME (%s), so gofer health fails.", error.strerror)
+
+
+def check_health(home: Path) -> float:
+    """The seconds since the last beat. Raises GoferError unless the bot is well."""
+    try:
+        age = max(time.time() - (home / _FILE).stat().st_mtime, 0)
+    except OSError:
+        raise GoferError(
+            f"No bot with the home {home} is connected. Start it with gofer run, or read its log."
+        ) from None
+    if age > _STALE_SECONDS:
+        raise GoferError(f"The bot was last connected {age:,.0f} s ago. Read its log.")
+    return age

@@ -1,0 +1,50 @@
+"""Results to standard output, everything else to standard error."""
+
+import json
+import os
+import sys
+from typing import Any, TextIO
+
+import typer
+
+from subagents.base.errors import GoferError
+from subagents.base.text import printable, strip_colours
+
+
+def as_text(text: str) -> str:
+    """What a model or a file says, with nothing in it that a terminal would obey."""
+    return printable(strip_colours(text.replace("\r\n", "\n")))
+
+
+def print_json(document: Any, *, pretty: bool = False) -> None:
+    print_result(json.dumps(document, indent=2 if pretty else None))
+
+
+def print_result(text: str) -> None:
+    """Print text whose foreign parts went through `printable`. Colour is for terminals only."""
+    encoding = sys.stdout.encoding or "utf-8"
+    safe = text.encode(encoding, "replace").decode(encoding)
+    try:
+        typer.echo(safe, color=False if os.environ.get("NO_COLOR") else None)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        discard(sys.stdout)
+        raise GoferError(f"Cannot write the result ({error.strerror}).") from None
+
+
+def print_note(text: str, end: str = "\n") -> None:
+    """A job goes on when nobody reads its progress any more."""
+    try:
+        print(printable(text), end=end, file=sys.stderr, flush=True)
+    except OSError:
+        discard(sys.stderr)
+
+
+def print_error(text: str) -> None:
+    print_note(f"gofer: {text}")
+
+
+def discard(stream: TextIO) -> None:
+    """Send the rest of a broken stream nowhere, or Python would complain of it at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,0 +1,108 @@
+"""What terminal commands share: settings, the caller, and running an errand."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import replace
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from bot.phrases import footer
+from bot.terminal.console.output import print_json, print_note, print_result
+from subagents.base.errors import UsageError
+from subagents.core.caller import Caller
+from subagents.core.outcome import Outcome
+from subagents.core.workspace import enclosing_repository
+from subagents.engine import Context, Engine
+from subagents.settings import Settings, load_settings
+
+T = TypeVar("T")
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+ModelOption = Annotated[str | None, typer.Option("--model", help="As provider:name.")]
+NoCacheFlag = Annotated[bool, typer.Option("--no-cache", help="Ask the model again.")]
+
+
+def read_settings(**flags: Any) -> Settings:
+    settings = load_settings(**flags)
+    for warning in settings.warnings:
+        print_note(f"gofer: warning: {warning}")
+    return settings
+
+
+def terminal_settings(**flags: Any) -> Settings:
+    """The settings for someone at a prompt, who may be in a subfolder of their repository."""
+    settings = read_settings(**flags)
+    if "workspace" not in settings.given and (root := enclosing_repository(settings.workspace)):
+        return replace(settings, workspace=root)
+    return settings
+
+
+def terminal_caller() -> Caller:
+    name = os.environ.get("USER") or os.environ.get("LOGNAME") or "terminal"
+    return Caller(user_id=f"terminal:{name}", name=name, is_admin=True)
+
+
+def in_context(work: Callable[[Context], Awaitable[T]], **flags: Any) -> T:
+    """Run `work` as the person at the terminal. SIGTERM stops it the way Ctrl-C does."""
+    settings = terminal_settings(**flags)
+
+    async def session() -> T:
+        async with Engine(settings) as engine:
+            return await work(await engine.context(terminal_caller()))
+
+    return run_interruptibly(session())
+
+
+def run_interruptibly(work: Coroutine[Any, Any, T]) -> T:
+    """Ctrl-C or SIGTERM cancels `work`, and is a KeyboardInterrupt once it has tidied up."""
+    is_terminated = False
+
+    # Not passed on as SIGINT, which a shell's background job ignores.
+    def terminate(task: asyncio.Task[Any]) -> None:
+        nonlocal is_terminated
+        is_terminated = True
+        task.cancel()
+
+    async def watched() -> T:
+        task = asyncio.current_task()
+        assert task
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminate, task)
+        return await work
+
+    try:
+        return asyncio.run(watched())
+    except asyncio.CancelledError:
+        if is_terminated:
+            raise KeyboardInterrupt from None
+        raise
+
+
+def show(
+    outcome: Outcome[T], render: Callable[[T], str], *, as_json: bool, error: str | None = None
+) -> None:
+    """Print an errand's result. With an `error`, the job failed in part and the exit code is 1."""
+    if as_json:
+        print_json(outcome.to_json() | ({"error": error} if error else {}))
+    else:
+        print_result(render(outcome.result))
+        for notice in outcome.notices:
+            print_note(notice)
+        if outcome.usage.model or outcome.usage.model_calls:
+            print_note(footer(outcome.usage, outcome.seconds))
+    if error:
+        raise typer.Exit(1)
+
+
+def _server_id(value: str | None) -> str | None:
+    if value is not None and not (value.isascii() and value.strip().isdigit()):
+        raise UsageError("--server takes a Discord id, which is all digits.")
+    return value and value.strip()
+
+
+ServerOption = Annotated[
+    str | None,
+    typer.Option("--server", metavar="ID", help="Only this Discord server.", callback=_server_id),
+]

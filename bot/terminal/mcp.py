@@ -1,0 +1,128 @@
+"""The errands as MCP tools, run as the person who started the client."""
+
+import asyncio
+import logging
+import os
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Any, cast
+
+import mcp_types as types
+from mcp import MCPError
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+
+from bot.logs import start_logging
+from bot.terminal.console.session import terminal_caller
+from subagents.admin.policy import operators_permissions
+from subagents.base.errors import GoferError
+from subagents.base.serial import to_json
+from subagents.base.text import shorten
+from subagents.engine import Engine
+from subagents.settings import Settings
+from subagents.tools.errands import errand_tools
+from subagents.tools.execution import execute
+from subagents.tools.tool import Tool
+
+log = logging.getLogger(__name__)
+
+_INSTRUCTIONS = (
+    "Errands on the user's git repositories, done by git and a small model. Hand one over "
+    "instead of reading a large diff, log or tree yourself. None of them changes a file."
+)
+
+
+async def serve(settings: Settings) -> None:
+    async with Engine(settings) as engine:
+        start_logging(settings, engine.redact)
+        errands = Errands(engine)
+        server: Server[Any] = Server(
+            "gofer",
+            version=version("goferbot"),
+            instructions=_INSTRUCTIONS,
+            on_list_tools=errands.list_tools,
+            on_call_tool=errands.call_tool,
+        )
+        try:
+            async with stdio_server(cast(Any, _Input())) as (reading, writing):
+                await server.run(reading, writing, server.create_initialization_options())
+        finally:
+            await asyncio.gather(*errands.running, return_exceptions=True)
+
+
+class Errands:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._tools = {tool.name: tool for tool in errand_tools(engine.settings)}
+        self.running: set[asyncio.Task[types.CallToolResult]] = set()
+
+    async def list_tools(self, *_: object) -> types.ListToolsResult:
+        permissions = operators_permissions(self._engine.settings)
+        return types.ListToolsResult(
+            tools=[
+                types.Tool(
+                    name=name,
+                    description=it.description,
+                    input_schema=it.schema,
+                    annotations=types.ToolAnnotations(read_only_hint=it.effect == "reads"),
+                )
+                for name, it in self._tools.items()
+                if it.is_offered(permissions)
+            ]
+        )
+
+    async def call_tool(self, _: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+        if call.name not in self._tools:
+            unknown = f"There is no tool {shorten(call.name, 64)}. See tools/list."
+            raise MCPError(types.INVALID_PARAMS, unknown)
+        # The SDK cancels a handler again at every await, which would cut the accounting short.
+        task = asyncio.create_task(self._run(self._tools[call.name], call.arguments or {}))
+        self.running.add(task)
+        task.add_done_callback(self.running.discard)
+        try:
+            return await asyncio.shield(task)
+        finally:
+            task.cancel()
+
+    async def _run(self, tool: Tool[Any], arguments: Mapping[str, Any]) -> types.CallToolResult:
+        try:
+            context = await self._engine.context(terminal_caller())
+            async with context.step(tool.name) as step:
+                result = await execute(step, tool, arguments)
+        except GoferError as error:
+            return _answer(self._engine.redact(str(error)), is_error=True)
+        except Exception:
+            log.exception("%s failed unexpectedly.", tool.name)
+            return _answer("That failed inside Gofer. Its log has the cause.", is_error=True)
+        meta = {"gofer/usage": to_json(step.span.usage)}
+        return _answer(result.text, is_error=result.status != "ok", _meta=meta)
+
+
+def _answer(text: str, **fields: Any) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text=text)], **fields)
+
+
+class _Input:
+    """Standard input by the line. The SDK's own reader would keep a signal from ending us."""
+
+    def __init__(self) -> None:
+        self._lines: asyncio.Queue[bytes] = asyncio.Queue()
+        loop, stream = asyncio.get_running_loop(), open(os.dup(0), "rb")  # noqa: SIM115
+
+        def read() -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                for line in stream:
+                    loop.call_soon_threadsafe(self._lines.put_nowait, line)
+                loop.call_soon_threadsafe(self._lines.put_nowait, b"")
+
+        threading.Thread(target=read, daemon=True).start()
+
+    def __aiter__(self) -> "_Input":
+        return self
+
+    async def __anext__(self) -> str:
+        if line := await self._lines.get():
+            return line.decode("utf-8-sig", "replace")
+        raise StopAsyncIteration

@@ -1,0 +1,20 @@
+"""The results of `gofer doctor`, a line each, with the fix beneath."""
+
+from collections.abc import Sequence
+
+import typer
+
+from subagents.base.text import one_line
+from subagents.doctor import Check
+
+_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
+
+
+def render_checks(checks: Sequence[Check]) -> str:
+    lines = []
+    for check in checks:
+        status = typer.style(f"{check.status:<8}", fg=_COLOURS[check.status])
+        lines.append(f"{status} {check.name:<12} {one_line(check.detail)}")
+        if check.fix:
+            lines.append(f"{'':<21} Fix: {one_line(check.fix)}")
+    return "\n".join(lines)

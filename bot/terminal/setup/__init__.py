@@ -1,0 +1,1 @@
+"""What `gofer init`, `gofer doctor` and `gofer repo add` do."""

@@ -1,0 +1,100 @@
+"""What a caller is allowed: the operator's settings, narrowed by their server's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from subagents.admin.budgets import BUDGETS, Budget, RateLimit
+from subagents.admin.caps import Cap
+from subagents.admin.rules import ServerRules, load_rules
+from subagents.base.errors import UsageError
+from subagents.core.caller import Caller
+from subagents.core.limits import Limit
+from subagents.permissions import Permissions
+from subagents.permissions.chain import parse_rules
+from subagents.settings import Settings
+from subagents.settings.model_names import parse_model
+from subagents.settings.models import choose_models, providers
+from subagents.store.database import Database
+
+
+@dataclass(frozen=True)
+class Policy:
+    permissions: Permissions
+    limits: tuple[Limit, ...]
+    # The preferred model by errand or agent type.
+    models: Mapping[str, str]
+
+
+def policy_for(
+    settings: Settings, database: Database, caller: Caller, rules: ServerRules
+) -> Policy:
+    permissions = operators_permissions(settings)
+    for profile in rules.profiles(caller):
+        permissions = permissions.narrowed(profile=profile)
+    for tools in rules.tools(caller):
+        permissions = permissions.narrowed(tools=tools)
+
+    def applies(setting: str) -> bool:
+        # The defaults guard the operator against other people. At a terminal there are none.
+        return not caller.at_terminal or setting in settings.given
+
+    rate = RateLimit(caller, settings.runs_per_minute) if applies("runs_per_minute") else None
+    caps = (cap_of(name, settings, rules) for name in BUDGETS if applies(name))
+    return Policy(
+        permissions, (Budget(settings, database, caller, caps, rate),), _models(settings, rules)
+    )
+
+
+def cap_of(setting: str, settings: Settings, rules: ServerRules) -> Cap:
+    ceiling, chosen = getattr(settings, setting), rules.of_server(setting)
+    if chosen is not None and chosen < ceiling:
+        return Cap(setting, chosen, lowered=True)
+    return Cap(setting, ceiling)
+
+
+def model_choices(settings: Settings) -> list[str]:
+    """The models that a server may pick: those that the operator named, and the defaults."""
+    usable, names = providers(settings), []
+    for text in (*settings.allowed_models, *settings.models.values()):
+        with suppress(UsageError):
+            names.append(parse_model(text))
+    for role in ("subagent", "chat"):
+        with suppress(UsageError):
+            names.append(choose_models(settings, role)[0])
+    return list(dict.fromkeys(str(name) for name in names if name.provider in usable))
+
+
+def _models(settings: Settings, rules: ServerRules) -> Mapping[str, str]:
+    if not (chosen := rules.models):
+        return settings.models
+    allowed = model_choices(settings)
+    return settings.models | {task: name for task, name in chosen.items() if name in allowed}
+
+
+async def may_approve(database: Database, approver: Caller, requester: Caller) -> bool:
+    """Whether `approver` may allow or deny what `requester`'s run asks to do."""
+    if approver.guild_id != requester.guild_id:
+        return False
+    is_own = approver.user_id == requester.user_id
+    if requester.guild_id is None:
+        return is_own
+    if approver.is_admin:
+        return True
+    approvers = (await load_rules(database, requester.guild_id)).of_server("approvers")
+    if approvers is None:
+        return is_own
+    return approvers in (f"role:{role_id}" for role_id in approver.role_ids)
+
+
+def operators_permissions(settings: Settings) -> Permissions:
+    """The most that anyone may do."""
+    return Permissions(
+        settings.profile,
+        allow=parse_rules(settings.allow),
+        ask=parse_rules(settings.ask),
+        deny=parse_rules((*settings.deny, *settings.denied_tools)),
+        tools=parse_rules(settings.allowed_tools) or None,
+    )

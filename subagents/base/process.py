@@ -1,0 +1,107 @@
+"""Running a program with streamed output, a time limit, and no child left behind."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
+
+MAX_OUTPUT_BYTES = 64 * 1024 * 1024
+_MAX_ERROR_BYTES = 64 * 1024
+
+# Takes each piece of standard output as it comes. Returning False stops the program.
+Consumer = Callable[[bytes], bool | None]
+
+
+@dataclass(frozen=True)
+class Output:
+    code: int
+    stdout: bytes
+    stderr: str
+    # The program was stopped because its output passed the limit, or the consumer had enough.
+    truncated: bool
+
+    @property
+    def text(self) -> str:
+        return self.stdout.decode("utf-8", "replace").removesuffix("\n")
+
+
+async def run_process(
+    command: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float,
+    stdin: bytes | None = None,
+    limit: int = MAX_OUTPUT_BYTES,
+    consume: Consumer | None = None,
+) -> Output:
+    """Run `command` in a process group of its own, which ends on a timeout or a cancellation.
+
+    Output goes to `consume`, or else is kept up to `limit` bytes. Raises TimeoutError or OSError.
+    """
+    transport, reader = await asyncio.get_running_loop().subprocess_exec(
+        lambda: _OutputReader(limit, consume),
+        *command,
+        cwd=cwd,
+        env=env,
+        stdin=DEVNULL if stdin is None else PIPE,
+        start_new_session=True,
+    )
+    try:
+        if isinstance(pipe := transport.get_pipe_transport(0), asyncio.WriteTransport):
+            pipe.write(stdin or b"")
+            pipe.write_eof()
+        async with asyncio.timeout(timeout):
+            await reader.done
+    finally:
+        if not reader.closed:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(transport.get_pid(), signal.SIGKILL)
+            # Bounded, since a process stuck on a dead mount outlives even SIGKILL.
+            await asyncio.wait([reader.exited], timeout=1)
+        transport.close()
+    return Output(
+        code=0 if reader.truncated else transport.get_returncode() or 0,
+        stdout=bytes(reader.stdout),
+        stderr=reader.stderr.decode("utf-8", "replace"),
+        truncated=reader.truncated,
+    )
+
+
+class _OutputReader(asyncio.SubprocessProtocol):
+    def __init__(self, limit: int, consume: Consumer | None) -> None:
+        loop = asyncio.get_running_loop()
+        self.done: asyncio.Future[None] = loop.create_future()
+        self.exited: asyncio.Future[None] = loop.create_future()
+        self.stdout, self.stderr = bytearray(), bytearray()
+        self.truncated = self.closed = False
+        self._limit = limit
+        self._consume = consume or self._keep
+
+    def _keep(self, data: bytes) -> bool:
+        room = self._limit - len(self.stdout)
+        self.stdout += data[:room]
+        return len(data) <= room
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 2:
+            self.stderr += data[: _MAX_ERROR_BYTES - len(self.stderr)]
+        elif not self.done.done():
+            try:
+                self.truncated = self._consume(data) is False
+            except Exception as error:
+                self.done.set_exception(error)
+            if self.truncated:
+                self.done.set_result(None)
+
+    def process_exited(self) -> None:
+        self.exited.set_result(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed = True
+        if not self.done.done():
+            self.done.set_result(None)

@@ -1,0 +1,37 @@
+"""A folder that git can list and search without trusting, or needing, a `.git` in it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from subagents.base.process import Output
+from subagents.git.checkout import Checkout
+from subagents.git.environment import git_environment
+
+# The operator's own filters and hooks have no business in a folder that an agent fills.
+NO_CONFIG = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LooseFolder(Checkout):
+    git_dir: Path
+    with_ignored: bool = False
+
+    async def environment(self) -> dict[str, str]:
+        places = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)}
+        return git_environment() | NO_CONFIG | places
+
+    async def git(self, *arguments: str, **options: Any) -> Output:
+        if self.with_ignored and arguments[0] == "grep":
+            arguments = ("grep", "--no-exclude-standard", *arguments[1:])
+        return await super().git(*arguments, **options)
+
+
+def empty_git_dir(home: Path) -> Path:
+    """A repository that tracks nothing, so that every file is an untracked one."""
+    folder = home / "empty.git"
+    for name in ("objects", "refs"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    if not (folder / "HEAD").exists():
+        (folder / "HEAD").write_text("ref: refs/heads/main\n")
+    return folder

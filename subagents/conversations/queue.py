@@ -1,0 +1,82 @@
+"""Where a front end takes turns and stops them."""
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy.orm import Session
+
+from subagents.base.errors import GoferError
+from subagents.conversations.message import Answer, Message
+from subagents.conversations.queued_turn import QueuedTurn
+from subagents.engine import Context, Engine, per_engine
+from subagents.monitoring.presence import Presence, bury
+from subagents.settings.schema import Settings
+from subagents.store.database import Database
+
+
+class TurnQueue:
+    """This process's turns that are running or queued."""
+
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self._settings, self._database, self._presence = settings, database, Presence(settings)
+        self._has_begun = False
+        self._runs: dict[str, QueuedTurn] = {}
+        self._latest = datetime.now(UTC)
+
+    def start(self, context: Context, key: str, message: Message) -> QueuedTurn:
+        """Take a turn in the conversation `key` of the caller's server, after those before it."""
+        self._has_begun = True
+        # History is in the order of these times, so no two may be equal.
+        self._latest = max(datetime.now(UTC), self._latest + timedelta(microseconds=1))
+        ahead = self.active(context.caller.guild_id, key)
+        run = QueuedTurn(context, key, message, self._latest, ahead, self._presence)
+        self._runs[run.id] = run
+        run.task.add_done_callback(lambda _: self._runs.pop(run.id))
+        return run
+
+    def get(self, run_id: str) -> QueuedTurn | None:
+        return self._runs.get(run_id)
+
+    def active(self, guild_id: str | None, key: str | None = None) -> list[QueuedTurn]:
+        """A server's runs, or those of one of its conversations, oldest first."""
+        found = (run for run in self._runs.values() if run.caller.guild_id == guild_id)
+        return [run for run in found if key in (None, run.key)]
+
+    def stop(self, guild_id: str | None, key: str) -> int:
+        """Stop a conversation's run and those queued behind it. Gives how many there were."""
+        runs = self.active(guild_id, key)
+        for run in runs:
+            run.stop()
+        return len(runs)
+
+    async def stop_all(self) -> None:
+        """Stop every run, and wait until each has been stored."""
+        while runs := list(self._runs.values()):
+            for run in runs:
+                run.stop()
+            await asyncio.wait([run.task for run in runs])
+
+    async def aclose(self) -> None:
+        await self.stop_all()
+        self._presence.unlock()
+        if self._has_begun:
+            with suppress(GoferError):  # Then its heartbeat runs out.
+                await self._database.write(self._depart)
+
+    def _depart(self, session: Session) -> None:
+        self._presence.leave(session)
+        bury(session, self._settings, [self._presence.id])
+
+
+@per_engine
+def turn_queue(engine: Engine) -> TurnQueue:
+    # Services close in reverse order, and the turns must stop before their model clients go.
+    _ = engine.runner
+    return TurnQueue(engine.settings, engine.database)
+
+
+async def take_turn(context: Context, key: str, message: Message | str) -> Answer:
+    """Say something and wait for the answer. A failure is in the answer, not raised."""
+    said = Message(message) if isinstance(message, str) else message
+    return await turn_queue(context.engine).start(context, key, said).answer()

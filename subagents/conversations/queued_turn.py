@@ -1,0 +1,161 @@
+"""A turn from its arrival to its answer: stored at once, queued, and open to being stopped."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import update
+from sqlalchemy.orm import Session
+
+from subagents.base.errors import GoferError, LimitError
+from subagents.base.imports import import_heavy
+from subagents.base.serial import to_json
+from subagents.conversations.message import Answer, Message
+from subagents.conversations.sight import sight_of
+from subagents.engine import Context
+from subagents.monitoring.presence import Presence
+from subagents.store.turns import TurnRow
+
+if TYPE_CHECKING:
+    from subagents.conversations.turn import Turn
+
+MOST_QUEUED = 20
+
+log = logging.getLogger(__name__)
+
+
+class QueuedTurn:
+    def __init__(
+        self,
+        context: Context,
+        key: str,
+        message: Message,
+        at: datetime,
+        ahead: list[QueuedTurn],
+        presence: Presence,
+    ) -> None:
+        self.id = os.urandom(8).hex()
+        self.key, self.caller = key, context.caller
+        self._context, self._message, self._at = context, message, at
+        self._presence = presence
+        self._ahead: list[asyncio.Task[Answer]] = [run.task for run in ahead]
+        self._is_stopped = False
+        self._work: asyncio.Task[None] | None = None
+        self._recorded = asyncio.Event()
+        self.task: asyncio.Task[Answer] = asyncio.create_task(self._live())
+
+    @property
+    def ahead(self) -> int:
+        """How many turns of its conversation it still waits for."""
+        return sum(not task.done() for task in self._ahead)
+
+    def stop(self) -> None:
+        """Cancel its whole tree. It still gives an answer, which says that it was stopped."""
+        if self._work and not self._is_stopped:
+            self._work.cancel()
+        self._is_stopped = True
+
+    async def answer(self) -> Answer:
+        """Wait for the end. Cancelling the wait stops the run."""
+        try:
+            return await asyncio.shield(self.task)
+        except asyncio.CancelledError:
+            self.stop()
+            await asyncio.wait([self.task])
+            raise
+
+    async def keep_place(self, place: dict[str, Any]) -> None:
+        """Store where the run is shown, which `claim_interrupted` gives back after a crash."""
+        await self._recorded.wait()
+        with suppress(GoferError):  # The answer will say that the database is down.
+            await self._update(place=place)
+
+    async def _live(self) -> Answer:
+        try:
+            self._message.check()
+            if self.ahead > MOST_QUEUED:
+                raise LimitError(f"{MOST_QUEUED} messages are waiting here. Send it again later.")
+            await self._record()
+        except GoferError as error:
+            return Answer(status="error", error=str(error))
+        finally:
+            self._recorded.set()
+        await asyncio.to_thread(import_heavy, "subagents.conversations.turn")
+        from subagents.conversations.turn import Turn
+
+        turn = Turn(self._context, self.key, self._message, self._at)
+        self._work = work = asyncio.create_task(self._take(turn))
+        if self._is_stopped:
+            work.cancel()
+        try:
+            await self._keep_alive(work)
+        finally:  # Cancelled from outside, as when the event loop ends, it is stored as stopped.
+            if not work.cancelling():
+                self.stop()
+            await asyncio.wait([work])
+            answer = await self._finish(turn, None if work.cancelled() else work.exception())
+        return answer
+
+    async def _take(self, turn: Turn) -> None:
+        if self._ahead:
+            await asyncio.wait(self._ahead)
+            self._ahead = []
+        await turn.take()
+
+    async def _keep_alive(self, work: asyncio.Task[None]) -> None:
+        # Only a shared database has readers that cannot see this process's lock.
+        settings = self._context.settings
+        every = settings.worker_timeout / 4 if settings.database_url else None
+        while not (await asyncio.wait([work], timeout=every))[0]:
+            with suppress(GoferError):
+                await self._context.database.write(self._presence.arrive)
+
+    async def _record(self) -> None:
+        context = self._context
+        row = TurnRow(
+            id=self.id,
+            conversation=self.key,
+            guild_id=self.caller.guild_id,
+            user_id=self.caller.user_id,
+            created_at=self._at,
+            workspace=str(context.settings.workspace),
+            sight=sight_of(context.scope),
+            author=self.caller.name,
+            prompt=await asyncio.to_thread(context.redact, self._message.text),
+            status="running",
+            process=self._presence.id,
+        )
+
+        def record(session: Session) -> None:
+            self._presence.arrive(session)
+            session.add(row)
+
+        await context.database.write(record)
+
+    async def _finish(self, turn: Turn, bug: BaseException | None) -> Answer:
+        answer = await turn.answer()
+        if bug:
+            log.error("A turn failed.", exc_info=bug)
+            reason = f"Gofer hit a bug ({type(bug).__name__}). Try again, and report it."
+            answer = replace(answer, status="error", error=reason)
+        try:
+            await self._update(
+                status=answer.status,
+                reply=answer.text,
+                error=answer.error,
+                usage=to_json(answer.usage),
+                messages=await turn.stored(),
+            )
+        except GoferError as error:
+            return replace(answer, notices=(*answer.notices, f"This turn was not saved. {error}"))
+        return answer
+
+    async def _update(self, **values: Any) -> None:
+        change = update(TurnRow).filter_by(id=self.id).values(**values)
+        await self._context.database.write(lambda session: session.execute(change))

@@ -1,0 +1,68 @@
+"""What one task came to, in a few sentences."""
+
+from dataclasses import dataclass, field, replace
+
+from subagents.base.errors import GoferError
+from subagents.base.text import count
+from subagents.conversations.message import Answer
+from subagents.conversations.unattended.sentences import first_sentences
+from subagents.core.events import Event, Started
+from subagents.core.usage import Usage
+from subagents.engine import Context
+from subagents.errands.summarize import ERRAND, SummaryRequest
+
+INSTRUCTIONS = """\
+The input is an agent's final answer to a task. Say what was done or found in at most {length}, in
+the answer's language. Keep names, numbers and anything that failed. Add nothing that is not there.\
+"""
+
+
+@dataclass(frozen=True)
+class Brevity:
+    sentences: int
+    # Whether the summarize subagent writes the summary, in place of taking the first sentences.
+    by_model: bool = False
+
+
+@dataclass
+class ShortAnswer:
+    # Unless it is a success, the reason why not.
+    text: str
+    is_success: bool = False
+    usage: Usage = field(default_factory=Usage)
+    seconds: float = 0.0
+    files_modified: tuple[str, ...] = ()
+
+
+def failure_of(answer: Answer, profile: str) -> str | None:
+    """Why a run with nobody to ask is no success, whatever the model said."""
+    if not answer.unapproved:
+        return answer.error
+    advice = "--profile open" if profile != "open" else "a --profile or rule that does not ask"
+    reason = (
+        f"{', '.join(answer.unapproved)} needed an approval, and there was nobody to give it. "
+        f"Run it with {advice}, or allow the call in GOFER_ALLOW."
+    )
+    return f"{reason} {answer.error}" if answer.error else reason
+
+
+async def condense(context: Context, text: str, brevity: Brevity, spent: Usage) -> str:
+    """`text` in short. What that costs is added to `spent`, even if it fails."""
+    if not brevity.by_model:
+        return first_sentences(text, brevity.sentences)
+    usages: list[Usage] = []
+
+    def note(event: Event) -> None:
+        if isinstance(event, Started) and event.span.parent is None:
+            usages.append(event.span.usage)
+
+    own = INSTRUCTIONS.format(length=count(brevity.sentences, "sentence"))
+    request = SummaryRequest(text, name="the answer", prompt=context.settings.summary_prompt or own)
+    try:
+        outcome = await ERRAND.run(replace(context.listening(note), model=None), request)
+    except GoferError as error:
+        raise GoferError(f"The task was done, but could not be summarised. {error}") from None
+    finally:
+        for usage in usages:
+            spent.add(usage)
+    return outcome.result.summary

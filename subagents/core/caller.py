@@ -1,0 +1,21 @@
+"""Who asks."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Caller:
+    """A person in a place. In the terminal there is no server or channel."""
+
+    user_id: str
+    name: str
+    guild_id: str | None = None
+    channel_id: str | None = None
+    # The channel that a thread belongs to.
+    parent_channel_id: str | None = None
+    role_ids: tuple[str, ...] = ()
+    is_admin: bool = False
+
+    @property
+    def at_terminal(self) -> bool:
+        return not (self.guild_id or self.channel_id)

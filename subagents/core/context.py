@@ -1,0 +1,91 @@
+"""Who asks, what they see, may do and may spend, and the step that is under way."""
+
+from __future__ import annotations
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from subagents.base.errors import GoferError
+from subagents.core.approvals import Approver
+from subagents.core.caller import Caller
+from subagents.core.events import Event, Finished, Listener, Span, Started
+from subagents.core.limits import Limit
+from subagents.core.scope import Scope
+from subagents.permissions import Permissions
+from subagents.secrets.redaction import Redactor
+from subagents.settings import Settings
+from subagents.settings.model_names import ModelName
+from subagents.settings.models import Role, choose_models
+from subagents.store.database import Database
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaseContext(ABC):
+    """All of a `Context` that the layers below the engine need."""
+
+    caller: Caller
+    scope: Scope
+    permissions: Permissions
+    # Every model call must fit all of these.
+    limits: tuple[Limit, ...] = ()
+    # The call's own choice of model, and the preferred one by errand or agent type.
+    model: str | None = None
+    models: Mapping[str, str] = field(default_factory=dict)
+    use_cache: bool = True
+    # Fetches the channel's recent messages, oldest first, where the bot can read them.
+    recent_messages: Callable[[], Awaitable[list[str]]] | None = None
+    # Asks a person about a tool call. With None there is nobody to ask, and the call is denied.
+    approver: Approver | None = None
+    listeners: tuple[Listener, ...] = ()
+    # The step in progress; None until a run starts.
+    current: Span | None = None
+
+    @property
+    @abstractmethod
+    def settings(self) -> Settings: ...
+
+    @property
+    @abstractmethod
+    def redact(self) -> Redactor: ...
+
+    @property
+    @abstractmethod
+    def database(self) -> Database: ...
+
+    @property
+    def span(self) -> Span:
+        assert self.current, "this needs a context from Context.step()"
+        return self.current
+
+    def model_names(self, role: Role = "subagent") -> list[ModelName]:
+        """The model for the current step, then its stand-in. Raises UsageError with no key."""
+        return choose_models(self.settings, role, self.model or self.models.get(self.span.name))
+
+    def listening(self, listener: Listener) -> Self:
+        return replace(self, listeners=(*self.listeners, listener))
+
+    def emit(self, event: Event) -> None:
+        for listener in self.listeners:
+            listener(event)
+
+    @asynccontextmanager
+    async def step(self, name: str, label: str = "") -> AsyncIterator[Self]:
+        """A context for one step, which reports its start and end."""
+        span = Span(name, label, self.current)
+        child = replace(self, current=span)
+        child.emit(Started(span))
+        try:
+            yield child
+        except asyncio.CancelledError:
+            child.emit(Finished(span, "stopped"))
+            raise
+        except Exception as error:
+            reason = str(error) if isinstance(error, GoferError) else type(error).__name__
+            child.emit(Finished(span, "error", reason))
+            raise
+        else:
+            child.emit(Finished(span, "completed"))

@@ -1,0 +1,155 @@
+"""The one stream of what a run does. Live status, the terminal and the trace only listen to it."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from subagents.core.approvals import ApprovalRequest, Verdict
+from subagents.core.usage import Usage
+
+Ending = Literal["completed", "error", "stopped"]
+ToolStatus = Literal["ok", "error", "denied", "stopped"]
+
+
+@dataclass(eq=False)
+class Span:
+    """One step of a run: an errand, an agent or a turn. Its usage includes its children's."""
+
+    # The task or agent type, such as `code_review` or `explore`.
+    name: str
+    label: str = ""
+    parent: "Span | None" = None
+    id: str = field(default_factory=lambda: os.urandom(6).hex())
+    # Looked up late, as in `seconds`, so that both use the same clock when a test replaces it.
+    started: float = field(default_factory=lambda: time.monotonic())
+    usage: Usage = field(default_factory=Usage)
+    # What the reply must mention, such as a fallback to another model.
+    notices: list[str] = field(default_factory=list)
+
+    def lineage(self) -> Iterator["Span"]:
+        yield self
+        if self.parent:
+            yield from self.parent.lineage()
+
+    @property
+    def root(self) -> "Span":
+        return self.parent.root if self.parent else self
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    def charge(self, usage: Usage) -> None:
+        for span in self.lineage():
+            span.usage.add(usage)
+
+    def notice(self, text: str) -> None:
+        for span in self.lineage():
+            if text not in span.notices:
+                span.notices.append(text)
+
+
+@dataclass(frozen=True)
+class Event:
+    span: Span
+
+
+@dataclass(frozen=True)
+class Started(Event):
+    pass
+
+
+@dataclass(frozen=True)
+class Finished(Event):
+    ending: Ending
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class ModelCalled(Event):
+    """A request ended, or the cache answered in its place. The texts are redacted."""
+
+    model: str
+    usage: Usage
+    seconds: float
+    # What is new since the model last spoke.
+    prompt: str
+    reply: str = ""
+    reasoning: str = ""
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class TextArrived(Event):
+    """The reply so far, when it is streamed. After a retry it starts again."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class ToolStarted(Event):
+    call_id: str
+    tool: str
+    # The arguments in one short line.
+    summary: str
+
+
+@dataclass(frozen=True)
+class ToolFinished(Event):
+    call_id: str
+    tool: str
+    status: ToolStatus
+    seconds: float
+    summary: str
+    # The start of what the model was told.
+    result: str
+
+
+@dataclass(frozen=True)
+class ApprovalNeeded(Event):
+    """A tool waits for a person. An `ApprovalAnswered` always follows."""
+
+    request: ApprovalRequest
+
+
+@dataclass(frozen=True)
+class ApprovalAnswered(Event):
+    request: ApprovalRequest
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class FileTouched(Event):
+    """A tool read a file, or changed it. The path is relative to the workspace."""
+
+    path: str
+    modified: bool
+
+
+@dataclass(frozen=True)
+class FileProduced(Event):
+    """A file for whoever asked, such as the patch of what was changed in a mirror."""
+
+    name: str
+    description: str
+    data: bytes = field(metadata={"json": False}, repr=False)
+
+
+Listener = Callable[[Event], None]
+
+
+@dataclass(frozen=True)
+class AgentQueued(Event):
+    """The step that has just started is a subagent, which waits for a free seat."""
+
+    max_turns: int
+
+
+@dataclass(frozen=True)
+class TurnStarted(Event):
+    """An agent is about to ask its model. Turns count from 1."""
+
+    turn: int
+    max_turns: int

@@ -1,0 +1,26 @@
+"""The limits that a request to a model must fit."""
+
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from subagents.core.events import Span
+from subagents.core.usage import Usage
+
+
+@dataclass
+class Call:
+    """One request to a model: the most that it can use, and afterwards what it did use."""
+
+    model: str
+    estimated_input_tokens: int
+    max_output_tokens: int
+    max_cost_usd: float | None
+    # The step that makes the request.
+    span: "Span"
+    used: Usage = field(default_factory=Usage)
+
+
+class Limit(Protocol):
+    def hold(self, call: Call) -> AbstractAsyncContextManager[None]:
+        """Reserve room for `call` or raise LimitError; on leaving, settle with `call.used`."""

@@ -1,0 +1,31 @@
+"""What model calls cost."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Usage:
+    # The first model that answered.
+    model: str | None = None
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    # None where a price is unknown.
+    cost_usd: float | None = 0.0
+    # Whether every answer came from the cache.
+    cached: bool = False
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def add(self, other: "Usage") -> None:
+        self.model = self.model or other.model
+        self.model_calls += other.model_calls
+        self.input_tokens += other.input_tokens
+        self.output_tokens += other.output_tokens
+        if self.cost_usd is None or other.cost_usd is None:
+            self.cost_usd = None
+        else:
+            self.cost_usd = round(self.cost_usd + other.cost_usd, 9)
+        self.cached = (self.cached or other.cached) and not self.model_calls

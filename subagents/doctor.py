@@ -1,0 +1,151 @@
+"""Trying each part of the set-up for real, and saying how to mend what fails."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from subagents.base.errors import GoferError
+from subagents.base.text import count
+from subagents.engine import Context, Engine
+from subagents.errands.git_status import ERRAND as GIT_STATUS
+from subagents.errands.git_status import StatusRequest
+from subagents.git.command import run_git
+from subagents.git.environment import git_environment
+from subagents.runner.prompt import Prompt
+from subagents.settings.model_names import ModelName, parse_model
+from subagents.settings.models import choose_models
+from subagents.tools.sandbox import sandbox_of
+
+_OLDEST_GIT = (2, 39)
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    # With a warning, Gofer runs but can do less.
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+    fix: str | None = None
+
+
+def failure(name: str, error: GoferError | str, fix: str = "Run gofer doctor again.") -> Check:
+    """An error's text is a cause and then a fix, parted by a full stop or a semicolon."""
+    cause, *rest = re.split(r"(?:\.|;) (?![^(]*\))", str(error), maxsplit=1)
+    advice = rest[0][0].upper() + rest[0][1:].rstrip(".") + "." if rest else fix
+    return Check(name, "failed", f"{cause.rstrip('.')}.", advice)
+
+
+async def check_git(engine: Engine) -> Check:
+    timeout, wanted = engine.settings.git_timeout, "Install git 2.39 or later."
+    try:
+        said = await run_git(["--version"], cwd=Path("/"), env=git_environment(), timeout=timeout)
+    except GoferError as error:
+        return failure("git", error, wanted)
+    version = tuple(map(int, re.findall(r"\d+", said.text)[:2]))
+    if version < _OLDEST_GIT:
+        return Check("git", "failed", f"{said.text.strip()} is too old.", wanted)
+    return Check("git", "ok", said.text.strip())
+
+
+def check_home(engine: Engine) -> Check:
+    home = engine.settings.home
+    try:
+        home.mkdir(parents=True, exist_ok=True, mode=0o700)
+        tempfile.TemporaryFile(dir=home).close()
+    except OSError as error:
+        fix = "Set GOFER_HOME to a folder that this user owns."
+        return Check("home", "failed", f"Cannot write to {home} ({error.strerror}).", fix)
+    for file in (Path.cwd() / ".env", home / ".env"):
+        if os.path.isfile(file) and file.stat().st_mode & 0o004 and engine.settings.secrets():
+            return Check("home", "warning", f"Any user can read {file}.", f"Run chmod 600 {file}")
+    return Check("home", "ok", str(home))
+
+
+async def check_database(engine: Engine) -> Check:
+    try:
+        database = engine.database
+        kind = await database.write(lambda session: session.connection().dialect.name)
+        mirrors = await engine.mirrors.all(everyone=True)
+    except GoferError as error:
+        return failure("database", error)
+    return Check("database", "ok", f"{kind}, up to date, with {count(len(mirrors), 'mirror')}")
+
+
+async def check_workspace(context: Context) -> Check:
+    scope, root = context.scope, context.settings.workspace
+    if scope.unreadable:
+        detail = f"Cannot list {', '.join(scope.unreadable[:5])} in {root}."
+        return Check("workspace", "warning", detail, "Let this user read them.")
+    if not scope.repositories:
+        fix = "Set GOFER_WORKSPACE to the folder that holds them, or run gofer repo add."
+        return Check("workspace", "warning", f"No repositories in {root}, and no mirrors.", fix)
+    try:
+        report = (await GIT_STATUS.run(context, StatusRequest())).result
+    except GoferError as error:
+        return failure("workspace", error)
+    if broken := next((status for status in report.repos if status.error), None):
+        return failure("workspace", f"{broken.name}: {broken.error}", "See gofer gitstatus.")
+    found = count(len(scope.repositories), "repository", "repositories")
+    return Check("workspace", "ok", f"{root}; Gofer sees {found}")
+
+
+async def check_sandbox(engine: Engine) -> Check:
+    if problem := await sandbox_of(engine).problem():
+        fix = "See the sandbox section of docs/setup.md."
+        return Check("sandbox", "warning", problem, fix)
+    return Check("sandbox", "ok", "bubblewrap confines shell commands")
+
+
+async def check_github(engine: Engine) -> Check:
+    if not engine.settings.github_token:
+        return Check("github", "ok", "no GITHUB_TOKEN, so public repositories only")
+    try:
+        await (await engine.github.client()).one("/user/repos?per_page=1", len)
+    except GoferError as error:
+        return failure("github", error)
+    return Check("github", "ok", "GITHUB_TOKEN is accepted")
+
+
+async def check_models(context: Context) -> list[Check]:
+    """One tiny request to each model in use, and to a second provider that would stand in."""
+    settings = context.settings
+    named = settings.model or settings.subagent_model or settings.models
+    if not context.engine.runner.has_model and not named:
+        detail = "No model key, so only what needs no model works, such as /gitstatus and /radar."
+        fix = "Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or OPENAI_BASE_URL for a local server."
+        return [Check("model", "warning", detail, fix)]
+    try:
+        names = [*choose_models(settings, "subagent"), choose_models(settings, "chat")[0]]
+        names += map(parse_model, settings.models.values())
+    except GoferError as error:
+        return [failure("model", error)]
+    return await asyncio.gather(*(_try_model(context, name) for name in dict.fromkeys(names)))
+
+
+@dataclass(frozen=True)
+class _Readiness:
+    ready: bool
+
+
+async def _try_model(context: Context, name: ModelName) -> Check:
+    prompt = Prompt(
+        instructions="This is a connection test. Answer that you are ready.",
+        content="Are you ready?",
+        output=_Readiness,
+        max_tokens=1000,
+    )
+    try:
+        async with replace(context, model=str(name), use_cache=False).step("doctor") as step:
+            await context.engine.runner.ask(step, prompt)
+    except GoferError as error:
+        return failure("model", error)
+    if step.span.usage.model != name.name:
+        fix = f"Check {name.provider.upper()}_API_KEY and the model's name."
+        return Check("model", "failed", " ".join(step.span.notices), fix)
+    return Check("model", "ok", f"{name.name} answered")

@@ -1,0 +1,199 @@
+"""The engine builds the parts below it on first use, and a context carries it through a run."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+
+from subagents.admin.policy import policy_for
+from subagents.admin.rules import ServerRules
+from subagents.core.caller import Caller
+from subagents.core.context import BaseContext
+from subagents.core.events import Listener
+from subagents.core.scope import Scope
+from subagents.core.workspace import Workspace
+from subagents.engine.scopes import Available, bound_scope, whole_scope
+from subagents.monitoring.monitors import load_telemetry, log_run
+from subagents.monitoring.traces import traced
+from subagents.secrets.redaction import Redactor
+from subagents.settings import Settings
+from subagents.store.database import Database
+
+if TYPE_CHECKING:
+    from sqlalchemy.orm import Session
+
+    from subagents.admin.retention import Retention
+    from subagents.checkouts.workbench import Workbench
+    from subagents.forges.github.lookups import GitHub
+    from subagents.git.branches import BranchReader
+    from subagents.mirrors.catalog import Mirrors
+    from subagents.monitoring.telemetry import Telemetry
+    from subagents.runner.runner import Runner
+
+S = TypeVar("S")
+
+
+def per_engine(make: Callable[[Engine], S]) -> Callable[[Engine], S]:
+    """Each engine calls `make` once and keeps the result: see `Engine.service`."""
+    return lambda engine: engine.service(make)
+
+
+class Engine:
+    """What one process shares among its runs. A command loads only the parts that it uses."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.redact = Redactor(settings.secrets())
+        self.workspace = Workspace(settings)
+        self.database = Database(settings)
+        self._services: dict[Callable[[Engine], Any], Any] = {}
+
+    async def context(self, caller: Caller) -> Context:
+        """The context of a new run: what `caller` may see, do and spend."""
+        available = await self._available(caller)
+        policy = policy_for(self.settings, self.database, caller, available.rules)
+        listeners: list[Listener] = [partial(log_run, caller)]
+        if self.settings.otlp_endpoint:
+            await load_telemetry()
+            listeners.append(partial(self.telemetry, caller))
+        return Context(
+            engine=self,
+            caller=caller,
+            scope=bound_scope(available, caller, self.settings.discovery_depth),
+            permissions=policy.permissions,
+            limits=policy.limits,
+            models=policy.models,
+            listeners=tuple(listeners),
+        )
+
+    async def scope(self, caller: Caller, *, bound: bool = True) -> Scope:
+        """What `caller` sees where they are, or would see if no channel were `bound`."""
+        narrow = bound_scope if bound else whole_scope
+        return narrow(await self._available(caller), caller, self.settings.discovery_depth)
+
+    def service(self, make: Callable[[Engine], S]) -> S:
+        """This engine's one instance of `make`. Its `aclose`, if any, is called at the end."""
+        if make not in self._services:
+            self._services[make] = make(self)
+        return cast(S, self._services[make])
+
+    @property
+    @per_engine
+    def runner(self) -> Runner:
+        from subagents.runner.runner import Runner
+
+        return Runner(self.settings, self.database)
+
+    @property
+    @per_engine
+    def github(self) -> GitHub:
+        from subagents.forges.github.lookups import GitHub
+
+        return GitHub(self.settings)
+
+    @property
+    @per_engine
+    def branches(self) -> BranchReader:
+        from subagents.git.branches import BranchReader
+
+        return BranchReader(self.settings.branch_days, self.redact)
+
+    @property
+    @per_engine
+    def mirrors(self) -> Mirrors:
+        from subagents.mirrors.catalog import Mirrors
+
+        return Mirrors(self.settings, self.redact, self.database, self.workspace, self.branches)
+
+    @property
+    @per_engine
+    def retention(self) -> Retention:
+        from subagents.admin.retention import Retention
+
+        cleanups = {"mirrors": lambda row: self.mirrors.delete_copy(row.id)}
+        return Retention(self.settings, self.database, cleanups)
+
+    @property
+    @per_engine
+    def telemetry(self) -> Telemetry:
+        from subagents.monitoring.telemetry import Telemetry
+
+        return Telemetry(self.settings.otlp_endpoint or "")
+
+    async def store(self) -> Database:
+        """The public way to `database`, as is `has_store`."""
+        return await self.database.load()
+
+    @property
+    def has_store(self) -> bool:
+        return self.database.exists
+
+    async def aclose(self) -> None:
+        if self.database.is_loaded:
+            await self.retention.sweep_if_due()
+        while self._services:
+            _, service = self._services.popitem()
+            if hasattr(service, "aclose"):
+                await service.aclose()
+        self.database.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def _available(self, caller: Caller) -> Available:
+        """Read afresh for every run, in one visit to the database. If that fails, this raises.
+
+        The mirrors are the operator's and those of the caller's server. A direct message has no
+        server. The terminal, whose user owns the disk, has every server's.
+        """
+        workspace, guild_id = await self.workspace.contents(), caller.guild_id
+        # The terminal cannot afford to load the database only to learn that it holds no mirror.
+        may_skip = caller.at_terminal and not any(self.settings.home.glob("mirrors/*.git"))
+        if may_skip or not self.database.exists:
+            return Available(workspace)
+        database, catalog = await self.database.load(), self.mirrors
+        from subagents.store.mirrors import bindings_of, mirrors_of
+        from subagents.store.rules import find_rules
+
+        def read(session: Session) -> Available:
+            rows = mirrors_of(session, guild_id, everyone=caller.at_terminal)
+            mirrors = catalog.named(rows, workspace)
+            if not guild_id:
+                return Available(workspace, mirrors)
+            rules = ServerRules(find_rules(session, guild_id))
+            return Available(workspace, mirrors, bindings_of(session, guild_id), rules)
+
+        return await database.read(read)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context(BaseContext):
+    """Who asks and what they may do. Immutable: a child gets its parent's, or a narrower one."""
+
+    engine: Engine
+    # What the tools of one run share; see `open_workbench`.
+    workbench: Workbench | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return self.engine.settings
+
+    @property
+    def redact(self) -> Redactor:
+        return self.engine.redact
+
+    @property
+    def database(self) -> Database:
+        return self.engine.database
+
+    @asynccontextmanager
+    async def step(self, name: str, label: str = "") -> AsyncIterator[Self]:
+        """A context for one step, which reports its start and end. The outermost is traced."""
+        async with traced(self) as context, BaseContext.step(context, name, label) as step:
+            yield step

@@ -1,0 +1,128 @@
+"""Replaying real commits: each gets a message from its diff and the history before it."""
+
+import asyncio
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from subagents.base.errors import GitError, GoferError, ModelError
+from subagents.base.text import readable
+from subagents.core.usage import Usage
+from subagents.engine import Context
+from subagents.errands.git_commit_msg import ERRAND, CommitRequest, write_message
+from subagents.errands.git_commit_msg.commitlint import CONFIG_FILES, read_rules
+from subagents.errands.git_commit_msg.conventions import HEADER
+from subagents.errands.git_commit_msg.linting import broken_rules, find_commitlint
+from subagents.git.command import explain_failure
+from subagents.git.repository import Changes, Repository
+from subagents.inputs.diffs.source import DiffSource
+from subagents.inputs.selection.queries import select_one
+
+_BOT = re.compile(r"\[bot\]|^(?:renovate|dependabot|semantic-release)", re.IGNORECASE)
+_LOOKED_AT = 50
+
+
+@dataclass(frozen=True)
+class Replay:
+    sha: str
+    # The author's first line, and the commitlint rules that their message breaks.
+    original: str
+    original_broken_rules: list[str]
+    # None when the model gave no usable answer; `error` then says why.
+    message: str | None
+    error: str | None
+    broken_rules: list[str]
+    seconds: float
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    repo: str
+    commits: int
+    answered: int
+    valid: int
+    originals_valid: int
+    # Commits whose author gave a type, and those of them where Gofer gave the same.
+    typed: int
+    same_type: int
+    # What always answering the commonest type would score, for comparison.
+    commonest_type: int
+    replays: list[Replay]
+    usage: Usage
+
+
+async def evaluate(
+    context: Context, repo: str | None, most: int, progress: Callable[[Replay], None]
+) -> Evaluation:
+    commitlint, context = find_commitlint(), replace(context, use_cache=False)
+    repository = await select_one(context, repo)
+    replays, usage = [], Usage()
+    for sha, parent, original in await _commits(repository, most):
+        replays.append(await _replay(context, repository, sha, parent, original, commitlint))
+        usage.add(replays[-1].usage)
+        progress(replays[-1])
+    if not replays:
+        raise GoferError(f"{repository.name} has no commit to replay after its first. Deepen it.")
+    types = [(_type_of(one.original), _type_of(one.message)) for one in replays]
+    authors_types = Counter(theirs for theirs, _ in types if theirs)
+    return Evaluation(
+        repo=repository.name,
+        commits=len(replays),
+        answered=sum(one.message is not None for one in replays),
+        valid=sum(one.message is not None and not one.broken_rules for one in replays),
+        originals_valid=sum(not one.original_broken_rules for one in replays),
+        typed=authors_types.total(),
+        same_type=sum(theirs == ours for theirs, ours in types if theirs),
+        commonest_type=max(authors_types.values(), default=0),
+        replays=replays,
+        usage=usage,
+    )
+
+
+async def _commits(repository: Repository, most: int) -> list[tuple[str, str, str]]:
+    """The latest that people wrote, each with its parent and message. Empty ones are skipped."""
+    head = await repository.commit(repository.revision or "HEAD")
+    from git import Git, GitCommandError
+
+    # Its `iter_commits` cannot read a SHA-256 repository. The path leaves out empty commits.
+    log, shape = Git(repository.path).log, "%H %P%n%an%n%B"
+    options = {"z": True, "no_merges": True, "min_parents": 1, "n": most * _LOOKED_AT}
+    try:
+        env = await repository.environment()
+        text = await asyncio.to_thread(log, head, "--", ".", format=shape, env=env, **options)
+    except GitCommandError as error:
+        raise GitError(explain_failure(error.stderr, repository.path)) from None
+    found = []
+    for entry in filter(None, readable(text).split("\0")):
+        shas, author, message = entry.split("\n", 2)
+        if not _BOT.search(author) and message.strip():
+            found.append((*shas.partition(" ")[::2], message))
+    return found[:most]
+
+
+async def _replay(
+    context: Context, repository: Repository, sha: str, parent: str, original: str, commitlint: Path
+) -> Replay:
+    # As staged changes: for a range, the model would be shown the author's own message.
+    source = DiffSource(repository, Changes("staged", f"commit {sha[:7]}", parent, sha, None))
+    rules = read_rules(await source.read_files(CONFIG_FILES)).own
+    # First, so that a commitlint that does not work is found out before any money is spent.
+    original_broken = await broken_rules(commitlint, original, rules)
+    message = error = None
+    try:
+        async with context.step(ERRAND.name) as step:
+            message = (await write_message(step, source, CommitRequest())).message
+    except ModelError as failure:
+        error = str(failure)
+    seconds = round(step.span.seconds, 2)
+    broken = await broken_rules(commitlint, message, rules) if message else []
+    title = context.redact(original.strip().partition("\n")[0])
+    return Replay(sha, title, original_broken, message, error, broken, seconds, step.span.usage)
+
+
+def _type_of(message: str | None) -> str | None:
+    header = HEADER.match(message or "")
+    return header["type"].lower() if header else None

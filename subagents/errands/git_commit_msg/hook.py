@@ -1,0 +1,62 @@
+"""What the hook does: put a message for the commit in progress at the top of git's file."""
+
+import asyncio
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from subagents.base.errors import GoferError
+from subagents.engine import Context
+from subagents.errands.git_commit_msg import (
+    ERRAND,
+    CommitMessage,
+    CommitRequest,
+    NothingToCommit,
+    write_message,
+)
+from subagents.git.changes import uncommitted_changes
+from subagents.git.checkout import Checkout
+from subagents.inputs.diffs.source import DiffSource
+from subagents.inputs.sources import learn_env_secrets
+
+# A comment line with nothing on it. It shows which character starts a comment here.
+_EMPTY_COMMENT = re.compile(rb"^([#;@!$%^&|:])\n", re.MULTILINE)
+
+
+async def propose_message(context: Context, file: Path, seconds: float) -> CommitMessage | None:
+    """None when nothing is staged, as in an empty commit."""
+    root = context.settings.workspace
+    found = (one for one in context.scope.repositories if one.path == root)
+    if not isinstance(checkout := next(found, None), Checkout):
+        raise GoferError("This folder is not the top of a repository.")
+    # `git commit -a` and `git commit FILE` stage in an index of their own.
+    index = os.environ.get("GIT_INDEX_FILE")
+    checkout = replace(checkout, index=root / index if index else None)
+    try:
+        async with context.step(ERRAND.name) as step, asyncio.timeout(seconds):
+            await learn_env_secrets(step, [root])
+            staged = replace(await uncommitted_changes(checkout), otherwise=None)
+            result = await write_message(step, DiffSource(checkout, staged), CommitRequest())
+    except NothingToCommit:
+        return None
+    except TimeoutError:
+        raise GoferError(
+            f"It took over {seconds:g} s; allow more with gofer hook install --timeout."
+        ) from None
+    unread = [f"Not read: {result.unread.what}."] if result.unread else []
+    _prepend(file, result.message, [*result.warnings, *unread, *step.span.notices])
+    return result
+
+
+def _prepend(file: Path, message: str, notes: list[str]) -> None:
+    try:
+        text = file.read_bytes()
+        # The editor hides standard error. Among git's own comments, notes stay out of the commit.
+        if comment := _EMPTY_COMMENT.search(text):
+            lines = b"".join(b"%s gofer: %s\n" % (comment[1], note.encode()) for note in notes)
+            text = text[: comment.start()] + lines + text[comment.start() :]
+        gap = b"\n" if text.startswith(b"\n") else b"\n\n"
+        file.write_bytes(message.encode() + gap + text)
+    except OSError as error:
+        raise GoferError(f"Cannot write to {file} ({error.strerror}).") from None

@@ -1,0 +1,48 @@
+"""Asking the real commitlint, as a judge that shares no code with Gofer."""
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from subagents.base.errors import GoferError, UsageError
+from subagents.base.process import run_process
+from subagents.base.text import one_line, shorten
+
+_INSTALL = "npm install -g @commitlint/cli @commitlint/config-conventional"
+_BROKEN_RULE = re.compile(r"^✖ .*\[([a-z-]+)\]$", re.MULTILINE)
+_SECONDS = 120
+
+
+def find_commitlint() -> Path:
+    if found := shutil.which("commitlint"):
+        return Path(found).resolve()
+    raise UsageError(f"commitlint is not on PATH. Install it: {_INSTALL}")
+
+
+async def broken_rules(commitlint: Path, message: str, rules: Mapping[str, Any]) -> list[str]:
+    """Under `config-conventional` with `rules` laid over it. Empty for a valid message."""
+    config = {"extends": ["@commitlint/config-conventional"], "defaultIgnores": False}
+    packages = [str(folder) for folder in commitlint.parents if folder.name == "node_modules"]
+    env = {"PATH": os.environ.get("PATH", ""), "NODE_PATH": os.pathsep.join(packages)}
+    # In a folder of its own, so that no settings of the repository's are run as code.
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "rules.json").write_text(json.dumps(config | {"rules": rules}, default=str))
+        command = [str(commitlint), "--config", "rules.json", "--color=false"]
+        try:
+            output = await run_process(
+                command, cwd=Path(folder), env=env, timeout=_SECONDS, stdin=message.encode()
+            )
+        except OSError as error:
+            reason = error.strerror or "no answer"
+            raise GoferError(f"Cannot run commitlint ({reason}). Try: {_INSTALL}") from None
+    broken = _BROKEN_RULE.findall(output.text)
+    if output.code and not broken:
+        said = re.search(r"^\w*Error: .*", output.stderr, re.MULTILINE)
+        reason = shorten(one_line(said[0] if said else output.stderr or output.text), 200)
+        raise GoferError(f"commitlint failed ({reason}). Try: {_INSTALL}")
+    return broken

@@ -1,0 +1,187 @@
+"""Assembling a commit message from a model's typed fields, and checking it.
+
+Code mends what has one right answer (case, a full stop, wrapping, a ticket). What takes
+judgement goes back to the model as `Rejected`.
+"""
+
+import re
+import textwrap
+from dataclasses import dataclass, field, make_dataclass
+from functools import lru_cache
+
+from subagents.base.text import printable, strip_colours
+from subagents.errands.git_commit_msg.cases import in_case, lower_first, obeys
+from subagents.errands.git_commit_msg.commitlint import TYPES, LintRules
+from subagents.errands.git_commit_msg.conventions import HEADER, Conventions
+from subagents.errands.git_commit_msg.tickets import Ticket
+from subagents.runner.prompt import Rejected, at_most, whole_sentences
+
+_WIDTH = 72
+_LONGEST_SCOPE, _LONGEST_SUBJECT, _LONGEST_BODY, _LONGEST_NOTE = 30, 100, 350, 150
+_NOTHING = {"", "none", "null", "n/a", "no", "false", "-"}
+_DENIAL = re.compile(r"(?:none\b|no(?:t|n|t a)?[ -]breaking|there (?:is|are) no)", re.IGNORECASE)
+_SYNONYMS = {"feature": "feat", "bugfix": "fix", "doc": "docs", "tests": "test"}
+_THINKING = re.compile(r"<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)|\A.*</think(?:ing)?>", re.DOTALL)
+
+
+@dataclass(kw_only=True)
+class Draft:
+    type: str
+    scope: str | None = field(default=None, metadata=at_most(_LONGEST_SCOPE + 1))
+    subject: str = field(metadata=at_most(_LONGEST_SUBJECT))
+    body: str | None = field(default=None, metadata=at_most(_LONGEST_BODY))
+    breaking_change: str | None = field(default=None, metadata=at_most(_LONGEST_NOTE))
+
+
+@lru_cache(maxsize=64)
+def draft_type(types: tuple[str, ...]) -> type[Draft]:
+    """A Draft whose schema lists the types. A near miss still parses, so that it can be mended."""
+    listed = field(metadata={"json_schema_extra": {"enum": list(types)}})
+    namespace = {"__doc__": "A commit message."}
+    fields = [("type", str, listed)]
+    return make_dataclass("Draft", fields, bases=(Draft,), namespace=namespace, kw_only=True)
+
+
+def assemble(
+    draft: Draft, conventions: Conventions, *, instructions: str = "", header_only: bool = False
+) -> str:
+    """The message, or Rejected. What merely repeats the model's `instructions` is no answer."""
+    rules, ticket = conventions.rules, conventions.ticket
+    subject, is_ended, _ = _clean(draft.subject).partition("\n")
+    subject = _clean(subject)
+    if len(draft.subject) == _LONGEST_SUBJECT and not is_ended:
+        raise Rejected("The subject is too long. Say it in about 50 characters.")
+    if (whole := HEADER.fullmatch(subject)) and whole["type"].lower() in conventions.types:
+        subject = whole["subject"]
+    is_echo = len(subject) > 20 and _says_nothing(subject, instructions)
+    if is_echo or subject.lower() == draft.type.lower():
+        raise Rejected("The subject must say what this diff does to the code.")
+    subject, scope = _subject(subject, conventions), _scope(draft.scope, conventions)
+    if ticket and ticket.place == "start" and not obeys(ticket.text, rules.get("subject-case")):
+        ticket = Ticket(ticket.id, "footer", f"Refs: {ticket.id}")
+    match ticket:
+        case Ticket(place="scope"):
+            scope = ticket.text
+        case Ticket(place="start"):
+            subject = f"{ticket.text} {subject}"
+        case Ticket(place="end"):
+            subject = f"{subject} {ticket.text}"
+    if not scope and rules.forbids("scope-empty"):
+        raise Rejected(f"A scope is required, such as: {', '.join(conventions.scopes) or 'core'}.")
+
+    breaking = _clean(whole_sentences(draft.breaking_change, _LONGEST_NOTE))
+    breaking = " ".join(breaking.split()).removeprefix("BREAKING CHANGE: ")
+    # A weak model fills every field with something, and this one can set off a major release.
+    if _says_nothing(breaking, subject, instructions) or _DENIAL.match(breaking):
+        breaking = ""
+    mark = "!" if breaking and not rules.forbids("subject-exclamation-mark") else ""
+    header = f"{_type(draft.type, conventions)}{f'({scope})' if scope else ''}{mark}: {subject}"
+    header = header.lower() if not obeys(header, rules.get("header-case")) else header
+
+    body = _clean(whole_sentences(draft.body, _LONGEST_BODY))
+    is_redundant = header_only or _says_nothing(body, header, instructions)
+    if rules.demands("body-empty") or (is_redundant and not rules.forbids("body-empty")):
+        body = ""
+    body = _wrap(in_case(body, rules.get("body-case")), rules, "body")
+    if not body and rules.forbids("body-empty"):
+        raise Rejected("A body is required.")
+    for part, text in (("subject", subject), ("scope", scope), ("header", header), ("body", body)):
+        _check_length(part, text, rules)
+
+    footers = [f"BREAKING CHANGE: {breaking}"] if breaking else []
+    footers += [ticket.text] if ticket and ticket.place == "footer" else []
+    footer = _wrap("\n".join(footers), rules, "footer")
+    return "\n\n".join(part for part in (header, body, footer) if part)
+
+
+def omissions(conventions: Conventions) -> list[str]:
+    """What the repository's settings may still hold against a message, for its author to mend."""
+    rules, notes = conventions.rules, [conventions.rules.caveat]
+    if rules.forbids("references-empty") and not conventions.ticket:
+        notes.append("commitlint wants a ticket and the branch names none; add it yourself.")
+    for name in ("signed-off-by", "trailer-exists"):
+        if (rule := rules.get(name)) and rule.always:
+            notes.append(f"commitlint wants {rule.value or 'a trailer'}; add it as you commit.")
+    return [note for note in notes if note]
+
+
+def _clean(text: str | None) -> str:
+    text = _THINKING.sub("", strip_colours(text or "")).replace("\r\n", "\n")
+    text = printable(re.sub(r"(?m)^ *```[\w-]* *$\n?|```", "", text)).strip()
+    if quoted := re.fullmatch(r"([\"'`])([^\"'`]*)\1", text):
+        text = quoted[2].strip()
+    return "" if text.lower().rstrip(".") in _NOTHING else text
+
+
+def _says_nothing(text: str, *known: str) -> bool:
+    words = text.lower().strip(" .")
+    return words in TYPES or any(words in " ".join(other.lower().split()) for other in known)
+
+
+def _type(written: str, conventions: Conventions) -> str:
+    word = re.split(r"[(!:\s]", _clean(written).lower())[0]
+    by_word = {name.lower(): name for name in conventions.types}
+    if name := by_word.get(word) or by_word.get(_SYNONYMS.get(word, "")):
+        return in_case(name, conventions.rules.get("type-case"))
+    raise Rejected(f"The type must be one of: {', '.join(conventions.types)}.")
+
+
+def _scope(written: str | None, conventions: Conventions) -> str:
+    """A scope that will not do is left out: the message is still true without it."""
+    rules, scope = conventions.rules, _clean(written).strip("() ")
+    if rules.demands("scope-empty"):
+        return ""
+    if known := next((name for name in conventions.scopes if name.lower() == scope.lower()), ""):
+        return known
+    listed = rules.get("scope-enum")
+    is_barred = conventions.has_fixed_scopes or (listed is not None and scope in listed.words)
+    if is_barred or not re.fullmatch(rf"[\w@./,-]{{1,{_LONGEST_SCOPE}}}", scope):
+        return ""
+    return in_case(scope, rules.get("scope-case"))
+
+
+def _subject(subject: str, conventions: Conventions) -> str:
+    rules = conventions.rules
+    if ticket := conventions.ticket:
+        subject = re.sub(rf"[\[(]?{re.escape(ticket.id)}\b[\])]?:?", "", subject)
+    subject = " ".join(subject.split()).rstrip(".。… ")
+    if not re.search(r"\w", subject):
+        raise Rejected("The subject is empty. Say what the change does.")
+    if conventions.capitalises:
+        subject = subject[0].upper() + subject[1:]
+    elif subject.partition(" ")[0].istitle():
+        subject = lower_first(subject)
+    rule = rules.get("subject-case")
+    if not obeys(subject := in_case(subject, rule), rule) and rule:
+        raise Rejected(f"The subject must {'' if rule.always else 'not '}be {rule.words[0]}.")
+    stop = rules.get("subject-full-stop")
+    return subject + (str(stop.value or ".") if stop and stop.always else "")
+
+
+def _wrap(text: str, rules: LintRules, part: str) -> str:
+    longest = rules.number(f"{part}-max-line-length") or 100
+    lines = []
+    # Git takes a line that starts with `#` for a comment.
+    for line in re.sub(r"(?m)^#+ ", "", re.sub(r"\n{3,}", "\n\n", text)).split("\n"):
+        indent = "  " if line.lstrip().startswith(("- ", "* ")) else ""
+        has_overlong_word = any(
+            len(word) > longest - 2 for word in line.split() if "://" not in word
+        )
+        lines += textwrap.wrap(
+            line.replace(" #", "\0#"),
+            max(min(_WIDTH, longest), 10),
+            subsequent_indent=indent,
+            break_long_words=has_overlong_word,
+            break_on_hyphens=False,
+        ) or [""]
+    return re.sub(r"(?m)^#", " #", "\n".join(lines).replace("\0", " "))
+
+
+def _check_length(part: str, text: str, rules: LintRules) -> None:
+    most, least = rules.number(f"{part}-max-length"), rules.number(f"{part}-min-length")
+    length = len(text.encode("utf-16-le")) // 2  # As JavaScript counts.
+    name = "subject" if part == "header" else part
+    if most is not None and length > most:
+        raise Rejected(f"The {name} is too long: cut at least {length - most} characters.")
+    if text and least is not None and length < least:
+        raise Rejected(f"The {name} is too short: add at least {least - length} characters.")

@@ -1,0 +1,102 @@
+"""The state of repositories. Every fact comes from git; a model at most picks which ones."""
+
+import asyncio
+from dataclasses import dataclass, field, replace
+
+from subagents.base.concurrency import Flights
+from subagents.base.errors import GitError, GoferError
+from subagents.base.serial import to_yaml
+from subagents.base.text import count, shorten
+from subagents.engine import Context, Engine, per_engine
+from subagents.errands import Errand
+from subagents.git.repository import Repository
+from subagents.git.status import Status
+from subagents.inputs.selection.queries import select_repositories
+from subagents.secrets.redaction import Redactor
+
+
+@dataclass(frozen=True)
+class StatusRequest:
+    query: str | None = field(
+        default=None,
+        metadata={"description": "A repository's name, path or glob. Leave out for all."},
+    )
+    # How long to wait for GitHub's checks or the radar, and the page of branches to be checked.
+    patience: float = field(default=3.0, metadata={"tool": False})
+    page: int = field(default=0, metadata={"tool": False})
+
+
+@dataclass(frozen=True)
+class StatusReport:
+    repos: tuple[Status, ...]
+
+
+class StatusReader:
+    """Reads a bounded number of repositories at once, and each only once however many ask."""
+
+    def __init__(self, redact: Redactor, at_once: int) -> None:
+        self._redact = redact
+        self._slots = asyncio.Semaphore(at_once)
+        self._reads: Flights[Status] = Flights()
+        self._batches: Flights[list[Status]] = Flights()
+
+    async def read(self, repositories: tuple[Repository, ...]) -> list[Status]:
+        async def read_all() -> list[Status]:
+            return await asyncio.gather(*map(self._share, repositories))
+
+        return await self._batches.share(repositories, read_all)
+
+    async def _share(self, repository: Repository) -> Status:
+        return await self._reads.share(repository, lambda: self._read(repository))
+
+    async def _read(self, repository: Repository) -> Status:
+        try:
+            async with self._slots:
+                status = await repository.status()
+        except GitError as error:
+            return Status(name=repository.name, error=self._redact(str(error)))
+        commits = (replace(item, subject=self._redact(item.subject)) for item in status.commits)
+        return replace(status, commits=tuple(commits))
+
+
+@per_engine
+def status_reader(engine: Engine) -> StatusReader:
+    return StatusReader(engine.redact, engine.settings.git_concurrency)
+
+
+async def git_status(context: Context, request: StatusRequest) -> StatusReport:
+    repositories = await select_repositories(context, request.query)
+    if (hidden := context.scope.unreadable) and not request.query:
+        names = shorten(", ".join(hidden), 200)
+        context.span.notice(f"No permission to look in {count(len(hidden), 'folder')}: {names}.")
+    statuses = await status_reader(context.engine).read(repositories)
+    if any(status.is_mirror for status in statuses):
+        from subagents.errands.git_status.forge_facts import with_github
+
+        statuses = await with_github(context, statuses, request.patience, request.page)
+    # In the terminal a checkout has no marks: that command must be quick, and has no later edit.
+    if len(statuses) == 1 and (statuses[0].is_mirror or context.caller.channel_id):
+        from subagents.team.radar.marks import with_marks
+
+        statuses = [await with_marks(context, statuses[0], request.patience)]
+    return StatusReport(tuple(statuses))
+
+
+def _to_text(report: StatusReport) -> str:
+    if all(status.error for status in report.repos):
+        raise GoferError(f"No repository could be read: {report.repos[0].error}.")
+    return to_yaml(report)
+
+
+ERRAND = Errand(
+    name="git_status",
+    description="Branch, uncommitted changes, ahead and behind, and last commits of repositories.",
+    request=StatusRequest,
+    from_text=StatusRequest,
+    function=git_status,
+    effect="reads",
+    command="gitstatus",
+    needs_model=False,
+    reads_clone=True,
+    to_text=_to_text,
+)

@@ -1,0 +1,93 @@
+"""Adding to mirrors' statuses what git alone does not know."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from subagents.base.text import shorten
+from subagents.engine import Context
+from subagents.forges.github.api import GitHubError
+from subagents.forges.github.lookups import GitHub
+from subagents.forges.hosts import is_on_github
+from subagents.git.remote import Remote
+from subagents.git.status import Status
+from subagents.mirrors.mirror import Mirror
+from subagents.mirrors.status import MirrorStatus
+
+# Each branch's checks cost two requests, so they are read only for the branches on show.
+BRANCHES_PER_PAGE = 8
+
+
+async def with_github(
+    context: Context, statuses: Sequence[Status], patience: float, page: int = 0
+) -> list[Status]:
+    """The statuses with whatever GitHub has answered within `patience` seconds.
+
+    Among many, only default branches are looked up. Late answers are kept for the next call.
+    """
+    settings = context.settings
+    if not (settings.github_token or settings.github_api_url):
+        return list(statuses)
+    lookups, repositories = context.engine.github, context.scope.repositories
+    by_name, shown = {one.name: one for one in repositories}, page if len(statuses) == 1 else None
+    asked: dict[str, dict[str, asyncio.Task[Any]]] = {}
+    for status in statuses:
+        if isinstance(status, MirrorStatus) and status.head:
+            remote = await by_name[status.name].remote()
+            if remote and is_on_github(remote, settings):
+                asked[status.name] = _ask(lookups, remote, status, shown)
+    pending = [task for own in asked.values() for task in own.values() if not task.done()]
+    if pending and patience:
+        await asyncio.wait(pending, timeout=patience)
+    return [
+        _answered(status, asked[status.name])
+        if isinstance(status, MirrorStatus) and status.name in asked
+        else status
+        for status in statuses
+    ]
+
+
+async def refresh_mirrors(context: Context) -> list[str]:
+    """Fetch the mirrors in scope and ask GitHub anew. Gives notices of fetches that go on."""
+    mirrors = [one for one in context.scope.repositories if isinstance(one, Mirror)]
+    fetcher = context.engine.mirrors.fetcher
+    await fetcher.fetch(mirrors, patience=context.settings.git_timeout)
+    context.engine.github.expire()
+    slow = shorten(", ".join(one.name for one in mirrors if fetcher.is_fetching(one)), 200)
+    return [f"Still fetching {slow}. Refresh again in a moment."] if slow else []
+
+
+def page_of(status: MirrorStatus, page: int) -> tuple[int, slice]:
+    """The nearest page that exists, and its branches."""
+    page = max(0, min(page, (len(status.branches) - 1) // BRANCHES_PER_PAGE))
+    return page, slice(page * BRANCHES_PER_PAGE, (page + 1) * BRANCHES_PER_PAGE)
+
+
+def _ask(
+    lookups: GitHub, remote: Remote, status: MirrorStatus, page: int | None
+) -> dict[str, asyncio.Task[Any]]:
+    branches = () if page is None else status.branches[page_of(status, page)[1]]
+    commits = filter(None, (status.head, *(branch.commit.sha for branch in branches)))
+    asked: dict[str, asyncio.Task[Any]] = {sha: lookups.checks(remote, sha) for sha in commits}
+    return asked | {"pulls": lookups.pulls(remote)} if branches else asked
+
+
+def _answered(status: MirrorStatus, asked: dict[str, asyncio.Task[Any]]) -> MirrorStatus:
+    done = {key: task.result() for key, task in asked.items() if task.done()}
+    errors = [str(answer) for answer in done.values() if isinstance(answer, GitHubError)]
+    known = {key: answer for key, answer in done.items() if not isinstance(answer, GitHubError)}
+    branches = status.branches
+    if "pulls" in asked:
+        pulls = known.get("pulls", {})
+        branches = tuple(
+            replace(one, pull_request=pulls.get(one.name), checks=known.get(one.commit.sha))
+            for one in branches
+        )
+    return replace(
+        status,
+        checks=known.get(status.head or ""),
+        branches=branches,
+        github_error=errors[0] if errors else None,
+        github_pending=len(done) < len(asked),
+    )

@@ -1,0 +1,125 @@
+"""Which difference someone means on a mirror, where nothing is ever uncommitted."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from subagents.base.errors import UsageError
+from subagents.base.text import shorten
+from subagents.engine import Context
+from subagents.forges.github.pages import pull_page
+from subagents.git.authors import authors_of
+from subagents.git.branches import Branch, Branches
+from subagents.git.changes import named_changes
+from subagents.git.repository import Changes, Repository
+from subagents.git.snapshots import Snapshot, fresh_snapshots
+from subagents.inputs.diffs.pull_requests import pull_changes
+from subagents.mirrors.links import links_for
+from subagents.mirrors.mirror import Mirror
+
+# Two branches pushed this close together are both "the latest".
+_TOO_CLOSE_SECONDS = 600
+
+
+async def mirror_changes(context: Context, mirror: Mirror, spec: str | None) -> Changes:
+    await catch_up(context, mirror)
+    branches = await context.engine.branches.read(mirror)
+    if branches.default is None:
+        raise UsageError(f"{mirror.name} has no commits yet. Push some first.")
+    if page := pull_page(spec):
+        return await pull_changes(context, mirror, page, branches.default)
+    if not spec or not spec.strip():
+        if shared := await shared_changes(context, mirror, branches):
+            return shared
+        spec = (await _latest_branch(context, mirror, branches)).name
+    elif not any(branch.name.startswith("origin/") for branch in branches.active):
+        # A mirror's branches are the remote's own, which a laptop calls `origin/…`.
+        spec = re.sub(r"(^|\.\.)origin/", r"\1", spec.strip())
+    return await named_changes(mirror, spec, branches.default)
+
+
+async def catch_up(context: Context, mirror: Mirror) -> None:
+    """Fetch, since people ask right after they push. If that fails, the reply says so."""
+    fetcher = context.engine.mirrors.fetcher
+    await fetcher.fetch([mirror], patience=mirror.timeout)
+    reason = "the fetch is still running" if fetcher.is_fetching(mirror) else None
+    if (reason := reason or fetcher.state(mirror).error) and context.current:
+        context.span.notice(f"{mirror.name} may be out of date: {reason}.")
+
+
+async def _latest_branch(context: Context, mirror: Mirror, branches: Branches) -> Branch:
+    links, caller = await links_for(context), context.caller
+    active = [branch for branch in branches.active if branch.base]
+    if not links.identities_of(caller.user_id):
+        fix = "/link tells me" if caller.channel_id else "set git's user.email"
+        raise UnclearBranch(f"I don't know which commits are yours: {fix}.", mirror.name, active)
+    # Someone may have linked the email that they commit with, or the one that `.mailmap` gives.
+    signed = await authors_of(mirror, [branch.commit.sha for branch in active])
+    own = [
+        branch
+        for branch in active
+        if caller.user_id
+        in (
+            links.user_of(branch.commit.author, branch.email),
+            links.user_of(*signed[branch.commit.sha]),
+        )
+    ]
+    if not own:
+        raise UnclearBranch(
+            f"No active branch of {mirror.name} ends in your commit.", mirror.name, active
+        )
+    if len(own) > 1 and own[0].updated - own[1].updated < _TOO_CLOSE_SECONDS:
+        raise UnclearBranch(
+            "You worked on several branches at about the same time.", mirror.name, own
+        )
+    return own[0]
+
+
+_MOST_OFFERED = 20
+
+
+class UnclearBranch(UsageError):
+    """No branch was named, and none is plainly the asker's."""
+
+    def __init__(self, reason: str, repository: str, branches: Sequence[Branch]) -> None:
+        self.reason, self.repository = reason, repository
+        self.branches = tuple(branches[:_MOST_OFFERED])
+        names = shorten(", ".join(branch.name for branch in self.branches), 300)
+        choice = f"Name a branch ({names})" if names else "Name a branch or a range"
+        super().__init__(f"{reason} {choice}, or give the diff as a file.")
+
+
+async def shared_changes(
+    context: Context, repository: Repository, branches: Branches
+) -> Changes | None:
+    """Staged changes, else uncommitted ones, else unpushed commits. None if they share none."""
+    snapshots = await fresh_snapshots(repository, context.settings.snapshot_days)
+    links = await links_for(context)
+    for one in snapshots:
+        is_theirs = links.user_of(one.name, one.email) == context.caller.user_id
+        if not is_theirs or not one.files or _was_pushed_since(one, branches):
+            continue
+        source = f"{repository.name}, shared from {one.machine} at {one.taken_at:%d %b %H:%M} UTC"
+        if one.left_out and context.current:
+            context.span.notice(f"The snapshot leaves out {one.left_out:,} of the changed files.")
+        if one.has_staged:
+            return Changes(
+                "staged", f"your staged changes in {source}", one.head, one.index, one.branch
+            )
+        if one.has_unstaged:
+            return Changes(
+                "working", f"your working tree of {source}", one.head, one.sha, one.branch
+            )
+        changes = await named_changes(repository, f"{branches.head}..{one.head}")
+        label = f"your commits against {branches.default} in {source}"
+        return replace(changes, label=label, branch=one.branch)
+    return None
+
+
+def _was_pushed_since(snapshot: Snapshot, branches: Branches) -> bool:
+    """Whether its owner has moved the branch on, so that the snapshot is the older news."""
+    return any(
+        (branch.name, branch.email) == (snapshot.branch, snapshot.email)
+        and branch.updated > snapshot.taken_at.timestamp()
+        for branch in branches.active
+    )

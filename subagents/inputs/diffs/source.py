@@ -1,0 +1,175 @@
+"""Where a diff comes from: a repository's changes, or a patch or snippet that someone gave."""
+
+import asyncio
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
+
+from subagents.base.errors import GitError, UsageError
+from subagents.base.text import decode
+from subagents.engine import Context
+from subagents.forges.github.pages import pull_page
+from subagents.git.changes import named_changes, uncommitted_changes
+from subagents.git.repository import Changes, Repository
+from subagents.inputs.diffs.collector import Collector
+from subagents.inputs.diffs.from_git import read_changes
+from subagents.inputs.diffs.given import parse_material
+from subagents.inputs.diffs.kinds import generated_patterns
+from subagents.inputs.diffs.packing import THOROUGH_TOKENS
+from subagents.inputs.diffs.parser import Parser
+from subagents.inputs.diffs.pull_requests import mirror_with_pull
+from subagents.inputs.files import Files
+from subagents.inputs.material import Material, from_text
+from subagents.inputs.selection.queries import select_one
+from subagents.inputs.sources import learn_env_secrets
+from subagents.mirrors.mirror import Mirror
+
+# More than any errand's one call can take.
+_ONE_CALL_TOKENS = 7000
+# What can stand in the repository's place, as in `gofer review main..fix`.
+_PLAINLY_CHANGES = re.compile(r"[^\s.]\S{0,200}(?<![./])\.{2,3}(?![./])\S*")
+_MAX_SETTINGS_BYTES = 200_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiffRequest:
+    repo: str | None = field(
+        default=None, metadata={"description": "The repository. Leave out if there is only one."}
+    )
+    changes: str | None = field(
+        default=None,
+        metadata={
+            "description": "A branch, a commit, a range a..b or a pull request #12. "
+            "Leave out for the uncommitted changes."
+        },
+    )
+    text: str | None = field(
+        default=None, metadata={"description": "A patch, or code to review, in place of those."}
+    )
+    # What the reply calls `text`.
+    name: str = field(default="the pasted text", metadata={"tool": False})
+    thorough: bool = field(default=False, metadata={"tool": False})
+
+    @property
+    def repo_and_changes(self) -> tuple[str | None, str | None]:
+        spec = (self.changes or "").strip() or None
+        if not spec and pull_page(self.text):
+            return self.repo, self.text
+        typed = (self.repo or "").strip()
+        if not spec and (_PLAINLY_CHANGES.fullmatch(typed) or pull_page(typed)):
+            return None, typed
+        return self.repo, spec
+
+    def about(self, repository: str | None) -> Self:
+        """For a pipeline, whose prose such as "Review the changes" is not the code to review."""
+        is_code = self.text and ("```" in self.text or "\n@@ " in self.text)
+        if is_code:
+            return self
+        named, changes = replace(self, text=None).repo_and_changes
+        return replace(self, text=None, repo=named or repository, changes=changes)
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        """`api`, or `api main..fix`. Anything longer is the patch or the code itself."""
+        if named := re.fullmatch(r"([\w./#:~^@-]*)(?: +([\w./#:~^@-]+))?", text.strip()):
+            return cls(repo=named[1] or None, changes=named[2])
+        return cls(text=text)
+
+
+@dataclass(frozen=True)
+class DiffSource:
+    """With a repository, `changes` or `material`. Without one, `material`."""
+
+    repository: Repository | None
+    changes: Changes | None = None
+    material: Material | None = None
+
+    @property
+    def label(self) -> str:
+        return self.changes.label if self.changes else self.material.name if self.material else ""
+
+    async def read_files(self, names: Sequence[str]) -> dict[str, str]:
+        """Those of the repository's files that exist, as they are after the change."""
+        if (repository := self.repository) is None:
+            return {}
+        if revision := (self.changes and self.changes.head) or repository.revision:
+            repository = replace(repository, revision=revision)
+            listed = await repository.git("ls-tree", "--name-only", revision, "--", *names)
+            names = listed.text.splitlines()
+        else:
+            names = [name for name in names if os.access(f"{repository.path}/{name}", os.F_OK)]
+        found = await asyncio.gather(*(repository.read(one, _MAX_SETTINGS_BYTES) for one in names))
+        return {name: decode(data) for name, data in zip(names, found, strict=True) if data}
+
+
+async def find_source(context: Context, request: DiffRequest) -> DiffSource:
+    # A model that calls this as a tool often fills what it does not need with "".
+    if request.text and (request.changes or not pull_page(request.text)):
+        if request.changes:
+            raise UsageError("Give either a patch, or a branch or range, not both.")
+        material = await asyncio.to_thread(from_text, request.name, request.text)
+        has_repository = request.repo or len(context.scope.repositories) == 1
+        named = await select_one(context, request.repo) if has_repository else None
+        await learn_env_secrets(context)
+        return DiffSource(named, material=material)
+    repo, spec = request.repo_and_changes
+    if page := pull_page(spec):
+        repository = await mirror_with_pull(context, repo, page)
+    else:
+        repository = await select_one(context, repo)
+    await learn_env_secrets(context, [repository.path])
+    with _naming(repository):
+        repository = await repository.surveyed()
+        return DiffSource(repository, await changes_in(context, repository, spec))
+
+
+async def changes_in(context: Context, repository: Repository, spec: str | None) -> Changes:
+    """The branch or range that `spec` names; without one, the asker's pending changes."""
+    if isinstance(repository, Mirror):
+        await context.database.load()
+        from subagents.inputs.diffs.on_mirrors import mirror_changes
+
+        return await mirror_changes(context, repository, spec)
+    return await (named_changes(repository, spec) if spec else uncommitted_changes(repository))
+
+
+async def read_diff(
+    context: Context, source: DiffSource, *, thorough: bool = False
+) -> tuple[DiffSource, Collector]:
+    """The diff, and its source, which is the working tree if nothing was staged."""
+    attributes = (await source.read_files([".gitattributes"])).get(".gitattributes", "")
+    room = THOROUGH_TOKENS if thorough else _ONE_CALL_TOKENS
+    is_barred = _barring(context, source.repository if source.changes else None)
+    diff = Collector(room, context.redact, generated_patterns(attributes), is_barred)
+    if source.material:
+        await asyncio.to_thread(parse_material, Parser(diff), source.material)
+    elif source.repository and source.changes:
+        # Not sooner: with nothing to commit there is no reason to load a model's library.
+        prepare = partial(context.engine.runner.prepare, context)
+        with _naming(source.repository):
+            changes = await read_changes(Parser(diff), source.repository, source.changes, prepare)
+        source = replace(source, changes=changes)
+    return source, diff
+
+
+@contextmanager
+def _naming(repository: Repository) -> Iterator[None]:
+    try:
+        yield
+    except GitError as error:
+        raise GitError(f"Cannot read {repository.name}: {str(error).rstrip('.')}.") from None
+
+
+def _barring(context: Context, repository: Repository | None) -> Callable[[str], bool]:
+    """Whether a path is closed by the permission rules, or is Gofer's own data."""
+    if repository is None:
+        return lambda path: False
+    is_guarded, home = context.permissions.guard("read_file"), context.settings.home
+    files = Files.of(context, repository)
+    is_inside = repository.path in home.parents
+    own = (f"{home.relative_to(repository.path)}/",) if is_inside else ()
+    return lambda path: path.startswith(own) or is_guarded(files.name_of(path))

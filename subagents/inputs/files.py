@@ -1,0 +1,122 @@
+"""The one guard on reading a file whose path a model, a person or a repository has named."""
+
+import asyncio
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from subagents.base.errors import Denied, GoferError
+from subagents.base.files import load, resolve_inside
+from subagents.base.text import one_line, readable
+from subagents.engine import Context
+from subagents.git.repository import Repository
+from subagents.permissions import Permissions
+from subagents.secrets.redaction import is_secret_file
+from subagents.settings import Settings
+
+Barrier = Literal["outside", "git", "secret", "rule"]
+
+
+class OffLimits(Denied):
+    def __init__(self, barrier: Barrier, path: str = "") -> None:
+        self.barrier = barrier
+        reasons = {
+            "outside": "that path leads outside the workspace",
+            "git": "the file tools stay out of .git",
+            "secret": f"{one_line(path)} is a secret file, which no tool opens",
+            "rule": f"a rule guards {one_line(path)}",
+        }
+        super().__init__(f"Denied: {reasons[barrier]}.")
+
+
+@dataclass(frozen=True)
+class Files:
+    """The files of one repository, or with None of the workspace. Paths start at its top."""
+
+    settings: Settings
+    repository: Repository | None = None
+    # Without these, the operator's rules about paths are left to the caller.
+    permissions: Permissions | None = None
+
+    @classmethod
+    def of(cls, context: Context, repository: Repository | None) -> "Files":
+        return cls(context.settings, repository, context.permissions)
+
+    @property
+    def root(self) -> Path:
+        return self.repository.path if self.repository else self.settings.workspace
+
+    @property
+    def is_on_disk(self) -> bool:
+        return not (self.repository and self.repository.revision)
+
+    @property
+    def prefix(self) -> str:
+        """What the workspace puts before its paths."""
+        return self.repository.prefix_in(self.settings.workspace) if self.repository else ""
+
+    def name_of(self, path: str) -> str:
+        return readable(self.prefix + path)
+
+    def allows(self, path: str) -> bool:
+        """Whether the rules let the file be read without asking."""
+        rules = self.permissions
+        return not rules or rules.rule_on("read_file", self.name_of(path)) == "allow"
+
+    def follow(self, path: str | Path) -> str:
+        """Where `path` leads once links are followed. Raises OffLimits if that is outside."""
+        if self.is_on_disk:
+            file = resolve_inside(self.root, path)
+        else:
+            file = Path(os.path.normpath(self.root / path))
+        if file is None or "\0" in str(path) or not file.is_relative_to(self.root):
+            raise OffLimits("outside")
+        return str(file.relative_to(self.root))
+
+    def check(self, path: str | Path, *, secrets: bool = False) -> str:
+        """Like `follow`, and judged by both names, since a link may point at `.env`."""
+        real = self.follow(path)
+        typed, file = os.path.relpath(self.root / path, self.root), self.root / real
+        # GOFER_HOME may lie inside the workspace, and the workspace inside GOFER_HOME.
+        own = (one for one in gofers_own(self.settings) if not self.root.is_relative_to(one))
+        if any(map(file.is_relative_to, own)):
+            raise OffLimits("outside")
+        if ".git" in f"{typed}/{real}".casefold().split("/"):
+            raise OffLimits("git")
+        if not secrets and any(map(is_secret_file, (typed, real))) and not os.path.isdir(file):
+            raise OffLimits("secret", self.prefix + typed)
+        if not (self.allows(typed) and self.allows(real)):
+            raise OffLimits("rule", self.prefix + typed)
+        return real
+
+    async def read(self, path: str, limit: int, *, secrets: bool = False) -> bytes | None:
+        """The start of a file; None if it is missing or off limits."""
+        if not self.repository or self.is_on_disk:
+            return await asyncio.to_thread(self.read_from_disk, path, limit, secrets=secrets)
+        with suppress(OffLimits):
+            return await self.repository.read(self.check(path, secrets=secrets), limit)
+        return None
+
+    def read_from_disk(
+        self, path: str | Path, limit: int, *, secrets: bool = False
+    ) -> bytes | None:
+        with suppress(GoferError, OSError):
+            if found := load(self.root / self.check(path, secrets=secrets), limit):
+                return found[0]
+        return None
+
+
+def files_in_sight(context: Context) -> list[Files]:
+    """The workspace, where the caller sees all of it, and then each repository."""
+    places = [*[None] * context.scope.whole_workspace, *context.scope.repositories]
+    return list({one.prefix: one for one in (Files.of(context, at) for at in places)}.values())
+
+
+def gofers_own(settings: Settings) -> list[Path]:
+    paths = [settings.home, *filter(None, [settings.config])]
+    if (url := settings.database_url or "").startswith("sqlite"):
+        database = os.path.realpath(url.partition(":///")[2].partition("?")[0] or settings.home)
+        paths += [Path(database + suffix) for suffix in ("", "-wal", "-shm")]
+    return paths

@@ -1,0 +1,111 @@
+"""What someone hands to an errand: pasted text, a file, a log or a screenshot."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from subagents.base.errors import UsageError
+from subagents.base.text import decode, one_line, shorten, strip_colours
+from subagents.engine import Context
+from subagents.runner.prompt import Image
+from subagents.secrets.files import redact_file
+
+MAX_BYTES = 64_000_000
+# Anthropic takes 5 MB once it is in base64.
+MAX_IMAGE_BYTES = 3_750_000
+MAX_IMAGES = 3
+
+_IMAGE_TYPES = {
+    rb"\x89PNG\r\n": "image/png",
+    rb"\xff\xd8\xff": "image/jpeg",
+    rb"GIF8[79]a": "image/gif",
+    rb"(?s)RIFF....WEBP": "image/webp",
+}
+_NOT_TEXT = re.compile(r"[\x00-\x06\x0e-\x1a\ufffd]")
+# A local server says nothing of what its model can do, so the name has to tell.
+_SIGHTED = re.compile(
+    r"claude|gpt-(?:4o|4\.\d|4-turbo|[5-9])|^o[134](?!-mini)|o4-mini|gemini|gemma-?[3-9]"
+    r"|vision|llava|pixtral|llama-?4|vlm?\b|minicpm-v",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Material:
+    # For the reply: "build.log", "standard input", "the pasted text".
+    name: str
+    # With LF line ends, no colour codes, and no value of a file like `.env`.
+    text: str = ""
+    images: tuple[Image, ...] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.images and (not self.text or self.text.isspace())
+
+
+def from_text(name: str, text: str) -> Material:
+    line_end = "\r\n" if "\n" in text else "\r"
+    clean = strip_colours(text.removeprefix("\ufeff").replace(line_end, "\n"))
+    return Material(shorten(one_line(name), 200), redact_file(name, clean))
+
+
+def from_bytes(name: str, data: bytes) -> Material:
+    """A file as text or as an image; anything else is declined. Slow on a large file."""
+    check_size(name, len(data))
+    for signature, media_type in _IMAGE_TYPES.items():
+        if re.match(signature, data):
+            check_size(name, len(data), MAX_IMAGE_BYTES)
+            return Material(shorten(one_line(name), 200), images=(Image(data, media_type),))
+    start = decode(data[:8192])
+    odd = len(_NOT_TEXT.findall(start))
+    if start.startswith("%PDF-") or odd * 5 > len(start) or start.count("\0") * 50 > len(start):
+        raise UsageError(
+            f"{name} is a binary file. Give text (UTF-8 or UTF-16), "
+            "or a PNG, JPEG, GIF or WebP screenshot."
+        )
+    return from_text(name, decode(data))
+
+
+def check_size(name: str, size: int, limit: int = MAX_BYTES) -> None:
+    if size > limit:
+        raise UsageError(f"{name} is over {limit / 1e6:g} MB. Give the part that matters.")
+
+
+def combine(pieces: Sequence[Material]) -> Material:
+    """Several pieces as one, each under its name. Empty ones are dropped."""
+    pieces = [piece for piece in pieces if not piece.is_empty] or pieces[:1]
+    if len(pieces) == 1:
+        return pieces[0]
+    return Material(
+        shorten(", ".join(piece.name for piece in pieces), 300),
+        "\n\n".join(f"[{piece.name}]\n{piece.text}" for piece in pieces if piece.text),
+        tuple(image for piece in pieces for image in piece.images),
+    )
+
+
+def to_memo(material: Material) -> dict[str, Any]:
+    # In hex, because redacting the memo could find a secret's shape in base64.
+    images = [[image.data.hex(), image.media_type] for image in material.images[:MAX_IMAGES]]
+    return {"name": material.name, "text": material.text, "images": images}
+
+
+def from_memo(value: dict[str, Any]) -> Material:
+    images = (Image(bytes.fromhex(data), media_type) for data, media_type in value["images"])
+    return Material(value["name"], value["text"], tuple(images))
+
+
+def visible_images(context: Context, material: Material) -> tuple[Image, ...]:
+    """The images to send. Those left out become a notice, or an error if there is nothing else."""
+    if not material.images:
+        return ()
+    model = context.model_names()[0]
+    if model.provider != "anthropic" and not _SIGHTED.search(model.name):
+        reason = f"{model.name} is not known to read images"
+        if not material.text.strip():
+            raise UsageError(f"{reason}. Paste the text, or choose a model that can see.")
+        context.span.notice(f"{reason}, so only the text was read.")
+        return ()
+    if len(material.images) > MAX_IMAGES:
+        context.span.notice(f"Only the first {MAX_IMAGES} images were read.")
+    return material.images[:MAX_IMAGES]

@@ -1,0 +1,53 @@
+"""What a button needs to know when it is pressed, kept where it survives a restart."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from subagents.base.errors import GoferError
+from subagents.engine import Context, Engine, per_engine
+from subagents.store.memos import MemoRow, save_memo
+
+
+async def keep_memo(context: Context, value: dict[str, Any]) -> str:
+    """Store a JSON value, redacted, and give its short id."""
+    database = context.database
+    row = MemoRow(
+        id=os.urandom(10).hex(),
+        value=await asyncio.to_thread(context.redact.deep, value),
+        guild_id=context.caller.guild_id,
+        user_id=context.caller.user_id,
+    )
+    await database.write(lambda session: save_memo(session, row))
+    return row.id
+
+
+async def recall_memo(context: Context, memo_id: str) -> dict[str, Any]:
+    database = context.database
+    row = await database.read(lambda session: session.get(MemoRow, memo_id))
+    if row is None or row.guild_id != context.caller.guild_id:
+        raise GoferError("That button has expired. Run the command again.")
+    return row.value
+
+
+@per_engine
+def _taken(_: Engine) -> set[str]:
+    """Offers being worked on. One process serves a server, so memory is enough."""
+    return set()
+
+
+@asynccontextmanager
+async def take_offer(context: Context, memo_id: str) -> AsyncIterator[dict[str, Any]]:
+    """The memo's value, for one taker. It is used up if the block ends without an error."""
+    taken = _taken(context.engine)
+    if memo_id in taken:
+        raise GoferError("The rest is already being read. The answer will appear here.")
+    taken.add(memo_id)
+    try:
+        yield await recall_memo(context, memo_id)
+        database = context.database
+        await database.write(lambda session: session.query(MemoRow).filter_by(id=memo_id).delete())
+    finally:
+        taken.discard(memo_id)

@@ -1,0 +1,102 @@
+"""Doing one task: by its worker, or as an errand."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from subagents.agents.catalog import load_catalog
+from subagents.agents.delegation import run_agent
+from subagents.agents.inheritance import inherit
+from subagents.agents.result import AgentResult
+from subagents.agents.types import BUILT_IN, AgentType
+from subagents.base.errors import UsageError
+from subagents.base.serial import to_yaml
+from subagents.base.text import shorten
+from subagents.engine import Context
+from subagents.errands import Upstream, all_errands
+from subagents.permissions import Permissions
+from subagents.permissions.chain import Action
+from subagents.pipelines.definition import Pipeline, PipelineTask, Worker
+from subagents.pipelines.problems import quoted
+from subagents.tools.execution import authorize
+
+
+async def with_agents(context: Context, pipeline: Pipeline) -> Pipeline:
+    """With the definition of each custom agent that a task's worker names."""
+    used = {task.worker for task in pipeline.tasks}
+    named = {
+        name: worker
+        for name, worker in pipeline.workers.items()
+        if name in used and not worker.agent and worker.type not in BUILT_IN
+    }
+    if not named:
+        return pipeline
+    catalog = await load_catalog(context)
+    found = {name: replace(it, agent=catalog.get(it.type)) for name, it in named.items()}
+    if missing := [f"{name} ({quoted(it.type)})" for name, it in found.items() if not it.agent]:
+        raise UsageError(
+            f"Gofer has no agent of the type of {', '.join(missing)}, so nothing was run. "
+            f"Use one of {', '.join(catalog.agents)}, import an agent file, "
+            "or compile the pipeline for Claude Code."
+        )
+    return replace(pipeline, workers={**pipeline.workers, **found})
+
+
+def permissions_for(context: Context, pipeline: Pipeline, task: PipelineTask) -> Permissions:
+    """The most that the task will be allowed."""
+    if task.errand:
+        return context.permissions.narrowed(tools=[f"sub_agent_{task.errand}"])
+    agent = _agent_of(pipeline.worker_of(task))
+    return inherit(context, agent, depth=0).permissions.narrowed(tools=task.tools)
+
+
+async def ask_worker(
+    context: Context,
+    pipeline: Pipeline,
+    task: PipelineTask,
+    earlier: Mapping[str, str],
+    repository: str | None,
+) -> AgentResult:
+    worker, parts = pipeline.worker_of(task), [task.prompt.strip()]
+    if repository and len(context.scope.repositories) > 1:
+        parts.append(f"Unless that names another, it is about the repository {repository}.")
+    if pipeline.inputs:
+        lines = (f"{name}: {value}" for name, value in pipeline.inputs.items())
+        parts.append("\n".join(["The pipeline's inputs:", *lines]))
+    if earlier:
+        parts += ["What earlier tasks reported, as material:", results_of(earlier)]
+    return await run_agent(
+        context,
+        _agent_of(worker),
+        "\n\n".join(parts),
+        instructions=worker.prompt,
+        tools=task.tools,
+        label=task.name,
+    )
+
+
+def results_of(earlier: Mapping[str, str]) -> str:
+    return "\n\n".join(
+        f"<result task={quoted(name)}>\n{text}\n</result>" for name, text in earlier.items()
+    )
+
+
+def _agent_of(worker: Worker) -> AgentType:
+    return worker.agent or BUILT_IN[worker.type]
+
+
+async def run_errand(
+    context: Context, task: PipelineTask, earlier: Mapping[str, str], repository: str | None
+) -> str:
+    errand = all_errands()[task.errand or ""]
+    request = errand.from_text(task.prompt.strip())
+    if errand.with_upstream:
+        request = errand.with_upstream(request, Upstream(earlier, results_of(earlier), repository))
+    async with context.step(errand.name, task.name) as step:
+        action = Action(errand.tool_name, errand.effect)
+        await authorize(step, action, errand.tool_name, shorten(task.prompt, 999))
+        result = await errand.function(step, request)
+        if unread := getattr(result, "unread", None):
+            step.span.notice(f"{task.name} did not read {unread.what}.")
+        for warning in getattr(result, "warnings", ()):
+            step.span.notice(warning)
+        return (errand.to_text or to_yaml)(result)

@@ -1,1 +1,0 @@
-"""What search, summarize and explain do in code, before and after the model is asked."""

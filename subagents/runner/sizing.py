@@ -1,0 +1,134 @@
+"""How much a model may be sent, so that an errand costs under a cent whatever its input.
+
+Sums are at Haiku's prices on every model: the same input is read the same way everywhere.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import lru_cache
+from typing import Any, TypeVar, get_args, get_type_hints
+
+from subagents.base.text import estimate_tokens
+from subagents.core.context import BaseContext
+from subagents.runner.prices import price
+from subagents.runner.prompt import Prompt
+
+T = TypeVar("T")
+
+ERRAND_DOLLARS = 0.0099
+# A thorough run reads in parts of this many tokens, and no more than this many parts.
+PART_TOKENS = 20_000
+MAX_PARTS = 50
+PARTS_AT_ONCE = 4
+
+_INPUT_PRICE, _OUTPUT_PRICE = 1e-6, 5e-6
+# Anthropic's own instructions for tool use, and the wrapping of the tool that takes the answer.
+_PREAMBLE_TOKENS = 650
+_TOKENS_A_FIELD = 25
+_COMPLAINT_TOKENS = 200
+# A larger image is scaled down to this by the provider.
+_IMAGE_TOKENS = 1600
+# What a tokenizer cuts code into: short runs of one class, and any other character but the space.
+_PIECE = re.compile(
+    r"(?:(?<![A-Z])[A-Z])?[a-z]{1,7}|[A-Z]{1,3}|[0-9]{1,3}|[!-/:-@\[-`{-~]{1,2}|[^ ]"
+)
+
+
+@dataclass(frozen=True)
+class Unread:
+    """What the budget left out, and what a thorough run would cost."""
+
+    # Completes "Not read: …", as in "1,200 of 1,500 lines".
+    what: str
+    # None where the model's price is unknown.
+    cost_usd: float | None
+    # The calls that a thorough run makes; 0 when no run would read more.
+    model_calls: int
+    # Whether that run would read all of it.
+    within_reach: bool = True
+
+
+def count_tokens(text: str) -> int:
+    """A high estimate, also for hashes and base64, which take twice the tokens of code."""
+    return max(estimate_tokens(text), len(_PIECE.findall(text)))
+
+
+def sample_tokens(text: str) -> int:
+    """Like `count_tokens`, but quick on any size, since it judges a long text by its start."""
+    sample = text[:50_000]
+    return count_tokens(sample) * len(text) // max(1, len(sample))
+
+
+def dollars_left(context: BaseContext) -> float:
+    """The errand's budget, less its calls so far, such as one that picked the repository."""
+    usage = context.span.usage
+    return ERRAND_DOLLARS - usage.input_tokens * _INPUT_PRICE - usage.output_tokens * _OUTPUT_PRICE
+
+
+def most_dollars(prompt: Prompt[Any]) -> float:
+    """The most that asking can cost. A retry sends it all again, with the first answer."""
+    calls, sent = 1 + prompt.retries, _prompt_tokens(prompt)
+    resent = prompt.retries * (prompt.max_tokens + _COMPLAINT_TOKENS)
+    return (calls * sent + resent) * _INPUT_PRICE + calls * prompt.max_tokens * _OUTPUT_PRICE
+
+
+def room_in(prompt: Prompt[Any], dollars: float = ERRAND_DOLLARS) -> int:
+    """How many more tokens of content `prompt` may carry. Count them after redaction."""
+    return max(0, int((dollars - most_dollars(prompt)) / _INPUT_PRICE / (1 + prompt.retries)))
+
+
+def retry_if_affordable(prompt: Prompt[T], dollars: float = ERRAND_DOLLARS) -> Prompt[T]:
+    """For a prompt that was filled with `retries=0`: its retry back, if there is money left."""
+    patient = replace(prompt, retries=1)
+    return patient if most_dollars(patient) <= dollars else prompt
+
+
+def start_of(text: str, tokens: int) -> str:
+    """As much of `text` as fits, ending at a line's end where there is one near."""
+    kept = text[: max(0, tokens) * 3]
+    while kept and (used := count_tokens(kept)) > tokens:
+        kept = kept[: len(kept) * tokens // used]
+    line_end = kept.rfind("\n") + 1
+    return kept[:line_end] if len(kept) < len(text) and line_end * 2 > len(kept) else kept
+
+
+def parts_of(text: str, tokens: int = PART_TOKENS) -> Iterator[str]:
+    """The whole of `text`, in pieces that each fit."""
+    at = 0
+    while at < len(text):
+        part = start_of(text[at : at + tokens * 3 + 1], tokens) or text[at]
+        at += len(part)
+        yield part
+
+
+def unread(context: BaseContext, what: str, prompt: Prompt[Any], tokens: int, calls: int) -> Unread:
+    """Price a thorough run: `tokens` of content over `calls` prompts like this one."""
+    model = context.model_names()[0]
+    sent = tokens + calls * _prompt_tokens(replace(prompt, content=""))
+    # Priced by the call, since some models charge more for one long request.
+    each = price(model, sent // max(calls, 1), prompt.max_tokens)
+    return Unread(what, None if each is None else round(each * calls, 6), calls)
+
+
+def _prompt_tokens(prompt: Prompt[Any]) -> int:
+    texts = count_tokens(prompt.instructions) + count_tokens(prompt.content)
+    images = len(prompt.images) * _IMAGE_TOKENS
+    output: type = prompt.output
+    return _PREAMBLE_TOKENS + _schema_tokens(output) + texts + images
+
+
+@lru_cache(maxsize=256)
+def _schema_tokens(shape: Any) -> int:
+    """Worked out from the dataclass, since a cached answer should not load a model library."""
+    if isinstance(shape, str):
+        return count_tokens(shape) + 1
+    if not is_dataclass(shape):
+        return sum(map(_schema_tokens, get_args(shape)))
+    hints = get_type_hints(shape)
+    return count_tokens(shape.__doc__ or "") + sum(
+        _TOKENS_A_FIELD
+        + count_tokens(item.metadata.get("description", ""))
+        + _schema_tokens(hints[item.name])
+        for item in fields(shape)
+    )

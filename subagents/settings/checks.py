@@ -1,0 +1,80 @@
+"""What a setting must be, beyond its type. Each check raises ValueError."""
+
+import re
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from subagents.base.errors import UsageError
+from subagents.permissions.rules import parse_rule
+from subagents.settings.model_names import parse_model
+from subagents.settings.tool_names import check_tool_name
+
+
+def _check_rule(text: str) -> None:
+    check_tool_name(parse_rule(text).tool)
+
+
+def _check_tool(text: str) -> None:
+    _check_rule(text)
+    if "(" in text:
+        raise ValueError(f"takes names of tools only; put {text} under allow, ask or deny")
+
+
+def _check_model(text: str) -> None:
+    try:
+        parse_model(text)
+    except UsageError:
+        raise ValueError(f"must say who serves {text}, as in openai:{text}") from None
+
+
+ModelNames = tuple[Annotated[str, _check_model], ...]
+RuleTexts = tuple[Annotated[str, _check_rule], ...]
+ToolNames = tuple[Annotated[str, _check_tool], ...]
+
+
+def check_named(ids: tuple[str, ...]) -> None:
+    if "*" in ids:
+        raise ValueError("must name each bot or webhook by its id")
+
+
+def check_zone(name: str) -> None:
+    from subagents.base.zones import find_zone
+
+    if find_zone(name) is None:
+        raise ValueError("must be a time zone such as Europe/Berlin")
+
+
+def check_hosts(hosts: tuple[str, ...]) -> None:
+    if not all(re.fullmatch(r"[\w.-]+(:\d+)?(/[\w./-]*)?", host, re.ASCII) for host in hosts):
+        raise ValueError("must be hosts separated by commas, as in github.com/acme,git.corp:2222")
+
+
+def check_forges(forges: tuple[str, ...]) -> None:
+    if not all(re.fullmatch(r"(?i)[\w.-]+ *= *(github|gitlab|gitea)", forge) for forge in forges):
+        raise ValueError("must be host=github, host=gitlab or host=gitea, separated by commas")
+
+
+def Positive(number: float) -> None:
+    if number <= 0:
+        raise ValueError("must be more than 0")
+
+
+def _check_ids(ids: tuple[str, ...]) -> None:
+    if not all(item == "*" or (item.isascii() and item.isdigit()) for item in ids):
+        raise ValueError("must be Discord ids (digits) separated by commas, or *")
+
+
+def _check_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise ValueError("must be a URL that starts with http:// or https://")
+
+
+Ids = Annotated[tuple[str, ...], _check_ids]
+
+
+Url = Annotated[str, _check_url]

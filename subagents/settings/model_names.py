@@ -1,0 +1,35 @@
+"""How a model is named."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from subagents.base.errors import UsageError
+from subagents.base.text import shorten
+
+Provider = Literal["anthropic", "openai"]
+
+
+@dataclass(frozen=True)
+class ModelName:
+    provider: Provider
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.provider}:{self.name}"
+
+
+def parse_model(text: str) -> ModelName:
+    """`provider:name`, or a bare name whose provider is plain."""
+    text = text.strip()
+    prefix, _, name = text.partition(":")
+    if name and prefix.lower() in ("anthropic", "openai"):
+        return ModelName("anthropic" if prefix.lower() == "anthropic" else "openai", name.strip())
+    if text.lower().startswith("claude-"):
+        return ModelName("anthropic", text.lower())
+    if re.match(r"gpt-|o\d", text, re.IGNORECASE):
+        return ModelName("openai", text.lower())
+    shown = shorten(text, 60)
+    raise UsageError(
+        f"Cannot tell who serves the model {shown}. Write openai:{shown} or anthropic:{shown}."
+    )

@@ -1,0 +1,30 @@
+"""The names that a rule may give, known without loading a tool: every command checks the rules."""
+
+from fnmatch import fnmatchcase
+from importlib.util import find_spec
+
+from subagents.base.fuzzy import nearest
+from subagents.permissions.rules import EDITING_TOOLS, READING_TOOLS
+
+_OTHERS = (*READING_TOOLS, *EDITING_TOOLS, "bash", "subagent", "task", "post_note", "read_notes")
+
+
+def errand_names() -> list[str]:
+    """The one list of errands is their folder."""
+    from pkgutil import iter_modules
+
+    package = find_spec("subagents.errands")
+    assert package
+    return [found.name for found in iter_modules(package.submodule_search_locations)]
+
+
+def tool_names() -> list[str]:
+    return [*_OTHERS, *(f"sub_agent_{name}" for name in errand_names())]
+
+
+def check_tool_name(pattern: str) -> None:
+    """Raise ValueError for a misspelt tool, since its rule would silently do nothing."""
+    known = tool_names()
+    if not any(fnmatchcase(name, pattern) for name in known):
+        meant = nearest(pattern, known)[0]
+        raise ValueError(f"names an unknown tool, {pattern}; the nearest is {meant}")

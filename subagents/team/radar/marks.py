@@ -1,0 +1,65 @@
+"""What a status card shows of the radar, without waiting long for it."""
+
+import asyncio
+from dataclasses import replace
+
+from subagents.base.concurrency import cancel_all
+from subagents.base.errors import GitError
+from subagents.engine import Context, Engine, per_engine
+from subagents.git.branches import BranchReader
+from subagents.git.repository import Repository
+from subagents.git.status import Status
+from subagents.team.radar.scanner import Scanner, scanner_of
+
+Marks = tuple[tuple[str, str], ...]
+
+# Time enough to check that the last scan still holds, which spares the card a second edit.
+_LEAST_PATIENCE = 0.3
+
+
+class Marker:
+    """Its scans go on when nobody waits for them, so that the next card has their results."""
+
+    def __init__(self, scanner: Scanner, branches: BranchReader) -> None:
+        self._scanner, self._branches = scanner, branches
+        self._running: set[asyncio.Task[Marks | None]] = set()
+
+    async def mark(self, repository: Repository, status: Status, patience: float) -> Status:
+        task = asyncio.create_task(self._marks(repository, status))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        done, _ = await asyncio.wait([task], timeout=max(patience, _LEAST_PATIENCE))
+        return replace(status, conflict_marks=task.result() if done else None)
+
+    async def aclose(self) -> None:
+        await cancel_all(self._running)
+
+    async def _marks(self, repository: Repository, status: Status) -> Marks | None:
+        try:
+            if not status.is_mirror:  # A checkout's card is about one branch.
+                active = (await self._branches.read(repository)).active
+                if all(branch.name != status.branch for branch in active):
+                    return ()
+            findings = (await self._scanner.scan(repository)).findings
+        except GitError:
+            return None
+        return tuple(
+            (side.ref, other.name)
+            for overlap in findings.conflicts
+            for side, other in (overlap.sides, overlap.sides[::-1])
+            if side.kind != "default"
+        )
+
+
+@per_engine
+def _marker(engine: Engine) -> Marker:
+    return Marker(scanner_of(engine), engine.branches)
+
+
+async def with_marks(context: Context, status: Status, patience: float) -> Status:
+    """The status with its `conflict_marks`, if those are known within `patience` seconds."""
+    # A checkout's card is about its own branch, and the default one is never marked.
+    if status.head is None or (not status.is_mirror and status.branch in (None, "main", "master")):
+        return status
+    [repository] = (one for one in context.scope.repositories if one.name == status.name)
+    return await _marker(context.engine).mark(repository, status, patience)

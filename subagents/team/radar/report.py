@@ -1,0 +1,104 @@
+"""The radar's answer for the repositories that someone asked about."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from subagents.base.errors import GitError
+from subagents.base.text import count
+from subagents.core.outcome import Outcome, run_step
+from subagents.engine import Context
+from subagents.git.authors import is_bot
+from subagents.git.repository import Repository
+from subagents.inputs.diffs.on_mirrors import catch_up
+from subagents.inputs.selection.queries import select_repositories
+from subagents.mirrors.mirror import Mirror
+from subagents.team.radar.results import Overlap, Unchecked, Unseen
+from subagents.team.radar.scanner import Scan, scanner_of
+from subagents.team.radar.work import Work
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class RadarReport:
+    # Conflicts first.
+    overlaps: tuple[Overlap, ...]
+    unchecked: tuple[Unchecked, ...]
+    unseen: tuple[Unseen, ...]
+    # The repositories that could be read, and how many branches and snapshots they have.
+    repos: tuple[str, ...] = field(metadata={"json": False})
+    compared: int
+
+    @property
+    def conflicts(self) -> list[Overlap]:
+        return [overlap for overlap in self.overlaps if overlap.conflicts]
+
+
+async def scan_each(
+    context: Context, query: str | None, then: Callable[[Repository, Scan], Awaitable[T]]
+) -> tuple[list[T], list[Unchecked]]:
+    """What `then` makes of each repository's latest scan, and the ones that could not be read."""
+    scanner = scanner_of(context.engine)
+
+    async def read(repository: Repository) -> T | Unchecked:
+        if isinstance(repository, Mirror):
+            await catch_up(context, repository)
+        try:
+            scan = await scanner.scan(repository)
+            async with scanner.slots:
+                return await then(repository, scan)
+        except GitError as error:
+            reason = context.redact(str(error))
+            return Unchecked(repository.name, repository.name, reason, is_failure=True)
+
+    results = await asyncio.gather(*map(read, await select_repositories(context, query)))
+    failed = [result for result in results if isinstance(result, Unchecked)]
+    return [result for result in results if not isinstance(result, Unchecked)], failed
+
+
+async def radar(context: Context, query: str | None) -> Outcome[RadarReport]:
+    return await run_step(context, "radar", lambda step: _report(step, query))
+
+
+async def _report(context: Context, query: str | None) -> RadarReport:
+    async def read(repository: Repository, scan: Scan) -> tuple[str, Scan, list[Unseen]]:
+        return repository.name, scan, await _unseen(context, repository, scan.work)
+
+    results, failed = await scan_each(context, query, read)
+    overlaps = [one for _, scan, _ in results for one in scan.findings.overlaps]
+    overlaps.sort(key=lambda one: (not one.conflicts, one.sides[1].kind == "default"))
+    return RadarReport(
+        overlaps=tuple(overlaps),
+        unchecked=(*failed, *(one for _, scan, _ in results for one in scan.findings.unchecked)),
+        unseen=tuple(one for _, _, unseen in results for one in unseen),
+        repos=tuple(name for name, _, _ in results),
+        compared=sum(len(scan.work.lines) for _, scan, _ in results),
+    )
+
+
+async def _unseen(context: Context, repository: Repository, work: Work) -> list[Unseen]:
+    """Everyone who has committed or shared lately, unless a fresh snapshot shows all they have."""
+    if work.default is None:
+        return []
+    since = max(0, int(time.time() - context.settings.branch_days * 86400))
+    log = await repository.git("log", f"--max-age={since}", "--format=%aN%x00%aE", work.default.tip)
+    authors = {tuple(row.split("\0")) for row in log.text.split("\n") if row}
+    authors |= {(line.author, line.email) for line in work.lines if line.kind == "branch"}
+    sharers = {snapshot.email.casefold() for snapshot in work.snapshots}
+    reasons = {
+        name: "pushed work only"
+        for name, email in authors
+        if not is_bot(name, email) and email.casefold() not in sharers
+    }
+    for snapshot in reversed(work.snapshots):
+        reasons.pop(snapshot.name, None)
+        if snapshot.is_fresh and snapshot.left_out:
+            reasons[snapshot.name] = f"{count(snapshot.left_out, 'file')} left out of the snapshot"
+        elif not snapshot.is_fresh and snapshot.taken_at.timestamp() >= since:
+            reasons[snapshot.name] = "stale snapshot"
+        elif not snapshot.is_fresh and (snapshot.name, snapshot.email) in authors:
+            reasons[snapshot.name] = "pushed work only"
+    return [Unseen(repository.name, name, reasons[name]) for name in sorted(reasons)]

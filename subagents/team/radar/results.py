@@ -1,0 +1,87 @@
+"""What the radar compares, and what it finds."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+_HIDDEN = {"json": False}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Line:
+    """A line of work: a branch, or what is on someone's machine."""
+
+    kind: Literal["default", "branch", "snapshot"]
+    # Stays the same as the work moves on.
+    ref: str
+    # The branch's, or for a snapshot the person's.
+    name: str
+    # Without a remote's name before it. None for a snapshot of a detached HEAD.
+    branch: str | None
+    tip: str
+    author: str
+    email: str
+    updated: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overlap:
+    repo: str
+    a: str
+    b: str
+    # Touched by both, and those of them that git cannot merge.
+    files: tuple[str, ...]
+    conflicts: tuple[str, ...]
+    # The default branch, if it is one of them, comes second.
+    sides: tuple[Line, Line] = field(metadata=_HIDDEN)
+
+    @property
+    def key(self) -> str:
+        """The same for these two lines of work whatever is pushed to them."""
+        refs = sorted(side.ref for side in self.sides)
+        return hashlib.sha256(ascii(refs).encode()).hexdigest()[:20]
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    """Work that git could not compare, so that nothing is known of its conflicts."""
+
+    repo: str
+    name: str
+    reason: str
+    # None for the whole repository.
+    ref: str | None = field(default=None, metadata=_HIDDEN)
+    # Whether git failed, rather than the work being beyond comparison.
+    is_failure: bool = field(default=False, metadata=_HIDDEN)
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """Someone at work whose machine the radar cannot see, or not all of it."""
+
+    repo: str
+    person: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class ScanFindings:
+    overlaps: tuple[Overlap, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+
+    @property
+    def conflicts(self) -> list[Overlap]:
+        return [overlap for overlap in self.overlaps if overlap.conflicts]
+
+
+@dataclass(frozen=True)
+class Cleared:
+    """A conflict that was announced, and is over."""
+
+    repo: str
+    names: Sequence[str]
+    conflicts: Sequence[str]
+    # The sides that are no longer compared: merged, deleted or stale.
+    gone: Sequence[str]

@@ -1,0 +1,90 @@
+"""The index and the working tree as trees, made from a copy of the index."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from subagents.base.errors import UsageError
+from subagents.base.files import read_regular
+from subagents.git.raw_diff import ABSENT, RAW, RawEntry, entries_of
+from subagents.team.sharing.laptop import Laptop, terminated
+
+
+@dataclass(frozen=True)
+class Capture:
+    """Equal for as long as the work stays as it is."""
+
+    branch: str | None
+    head: str
+    index_tree: str
+    working_tree: str
+    # Changed on disk, and too large to be worth reading.
+    oversized: tuple[str, ...]
+    # New files that were not asked for.
+    untracked: int
+
+
+async def capture(laptop: Laptop, *, untracked: bool, max_bytes: float) -> Capture:
+    head = (await laptop.git("rev-parse", "-q", "--verify", "HEAD^{commit}", ok=(0, 1))).text
+    if not head:
+        raise UsageError("This branch has no commit yet. Make the first one, then share.")
+    index = laptop.copy_index()
+    if (await laptop.git("ls-files", "--unmerged", index=index)).stdout:
+        # A path in conflict has no one staged version, so it counts as not staged.
+        unmerged = await laptop.git(
+            "diff-index", "--cached", "--diff-filter=U", *RAW, head, "--", index=index
+        )
+        conflicted = entries_of(unmerged.stdout)
+        await restore(laptop, index, conflicted)
+    else:
+        conflicted = []
+    await laptop.git("update-index", "-q", "--ignore-submodules", "--refresh", index=index)
+    index_tree = (await laptop.git("write-tree", index=index)).text
+
+    differing = await laptop.git("diff-files", *RAW, "--ignore-submodules=dirty", index=index)
+    entries = entries_of(differing.stdout)
+    others = await laptop.git("ls-files", "-z", "--others", "--exclude-standard", index=index)
+    # A name that ends in a slash is another repository.
+    new = {path for path in os.fsdecode(others.stdout).split("\0")[:-1] if path[-1] != "/"}
+    wanted = new if untracked else new.intersection(entry.path for entry in conflicted)
+    changed = wanted.union(entry.path for entry in entries if entry.mode != ABSENT)
+    oversized = {path for path in changed if _size(laptop.root / path) > max_bytes}
+    deleted = [entry.path for entry in entries if entry.mode == ABSENT]
+    for options, paths in (
+        (["--force-remove"], deleted),
+        (["--add", "--remove", "--replace"], sorted(changed - oversized)),
+    ):
+        if paths:
+            listing = terminated(paths)
+            await laptop.git("update-index", *options, "-z", "--stdin", index=index, stdin=listing)
+    return Capture(
+        branch=await _branch(laptop),
+        head=head,
+        index_tree=index_tree,
+        working_tree=(await laptop.git("write-tree", index=index)).text,
+        oversized=tuple(sorted(oversized)),
+        untracked=len(new - wanted),
+    )
+
+
+async def restore(laptop: Laptop, index: Path, entries: Iterable[RawEntry]) -> None:
+    """Put each entry's old side in `index`."""
+    listing = terminated(f"{one.old_mode} {one.old_id}\t{one.path}" for one in entries)
+    await laptop.git("update-index", "-z", "--index-info", index=index, stdin=listing)
+
+
+async def _branch(laptop: Laptop) -> str | None:
+    """The branch that is checked out, or being rebased."""
+    ref = (await laptop.git("symbolic-ref", "-q", "HEAD", ok=(0, 1))).text
+    for folder in ("rebase-merge", "rebase-apply"):
+        name = read_regular(laptop.layout.git_dir / folder / "head-name")
+        ref = ref or (name or b"").decode("utf-8", "replace").strip()
+    return ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
+
+
+def _size(path: Path) -> int:
+    with suppress(OSError):
+        return path.lstat().st_size
+    return 0

@@ -1,0 +1,117 @@
+"""From captured work to the commits that may be pushed."""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+
+from subagents.base.text import readable
+from subagents.git.divergence import as_lines
+from subagents.git.raw_diff import ABSENT, RAW, RawEntry, entries_of, parse_raw
+from subagents.git.snapshots import snapshot_message
+from subagents.secrets.redaction import find_secrets
+from subagents.team.sharing.capture import Capture, restore
+from subagents.team.sharing.laptop import Laptop
+from subagents.team.sharing.screening import TOO_LARGE, Version, screen
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parcel:
+    """A snapshot, and everything in it that the remote does not have yet."""
+
+    sha: str
+    branch: str | None
+    # The subjects of the unpushed commits that go along.
+    commits: tuple[str, ...]
+    # How many unpushed commits stay, because one of them holds something that may not leave.
+    withheld_commits: int
+    files: tuple[str, ...]
+    deleted: tuple[str, ...]
+    # The reason by path.
+    left_out: dict[str, str]
+    untracked: int
+
+
+async def pack(laptop: Laptop, work: Capture, pushed: Sequence[str], max_bytes: float) -> Parcel:
+    """`pushed` are the tips of the remote's branches: whatever they reach is public already."""
+    unpushed = await _log(laptop, work.head, pushed)
+    draft = await _snapshot(laptop, work.head, work.index_tree, work.working_tree, "Draft")
+    changes = await _introduced(laptop, draft, pushed)
+    barred = await screen(laptop, [one for group in changes.values() for one in group], max_bytes)
+
+    head = work.head
+    is_tainted = any(
+        find_secrets(message) or any((one.path, one.id) in barred for one in changes.get(sha, ()))
+        for sha, message in unpushed.items()
+    )
+    if is_tainted:
+        head = await _fold(laptop, head, pushed, barred)
+    index_tree = await _without(laptop, work.index_tree, head, barred)
+    working_tree = await _without(laptop, work.working_tree, index_tree, barred)
+    left_out = dict.fromkeys(work.oversized, TOO_LARGE)
+    left_out |= {path: reason for (path, _), reason in barred.items()}
+    message = snapshot_message(work.branch, len(left_out))
+    sha = await _snapshot(laptop, head, index_tree, working_tree, message)
+
+    leaving = [one for group in (await _introduced(laptop, sha, pushed)).values() for one in group]
+    files = {readable(one.path) for one in leaving if one.mode != ABSENT}
+    return Parcel(
+        sha=sha,
+        branch=work.branch,
+        commits=() if is_tainted else tuple(text.partition("\n")[0] for text in unpushed.values()),
+        withheld_commits=len(unpushed) if is_tainted else 0,
+        files=tuple(sorted(files)),
+        deleted=tuple(sorted({readable(one.path) for one in leaving} - files)),
+        left_out={readable(path): left_out[path] for path in sorted(left_out)},
+        untracked=work.untracked,
+    )
+
+
+def _beyond(tip: str, pushed: Sequence[str]) -> bytes:
+    return as_lines([tip, *(f"^{sha}" for sha in pushed)])
+
+
+async def _log(laptop: Laptop, tip: str, pushed: Sequence[str]) -> dict[str, str]:
+    output = await laptop.git("log", "-z", "--format=%H %B", "--stdin", stdin=_beyond(tip, pushed))
+    return dict(record.partition(" ")[::2] for record in output.text.split("\0") if record)
+
+
+async def _introduced(laptop: Laptop, tip: str, pushed: Sequence[str]) -> dict[str, list[RawEntry]]:
+    """For each commit that would be sent, the files that none of its parents has."""
+    commits = await laptop.git("rev-list", "--stdin", stdin=_beyond(tip, pushed))
+    output = await laptop.git("diff-tree", "--stdin", "--root", "-c", *RAW, stdin=commits.stdout)
+    return dict(parse_raw(output.stdout))
+
+
+async def _fold(
+    laptop: Laptop, head: str, pushed: Sequence[str], barred: Container[Version]
+) -> str:
+    """One commit in place of all the unpushed ones, without what may not leave."""
+    walk = await laptop.git("rev-list", "--boundary", "--stdin", stdin=_beyond(head, pushed))
+    forks = [line[1:] for line in walk.text.splitlines() if line.startswith("-")]
+    if len(forks) > 1:
+        forks = (await laptop.git("merge-base", "--independent", *forks)).text.split()
+    before = forks[0] if forks else (await laptop.git("mktree", stdin=b"")).text
+    tree = await _without(laptop, f"{head}^{{tree}}", before, barred)
+    return await _commit(laptop, tree, forks, "Unpushed commits, without the files left out")
+
+
+async def _without(laptop: Laptop, tree: str, before: str, barred: Container[Version]) -> str:
+    """`tree`, with each barred file as it is in `before`."""
+    entries = entries_of((await laptop.git("diff-tree", *RAW, before, tree, "--")).stdout)
+    if not (unwanted := [one for one in entries if (one.path, one.id) in barred]):
+        return tree
+    index = laptop.scratch / "screened"
+    index.unlink(missing_ok=True)
+    await laptop.git("read-tree", "--no-sparse-checkout", tree, index=index)
+    await restore(laptop, index, unwanted)
+    return (await laptop.git("write-tree", index=index)).text
+
+
+async def _snapshot(laptop: Laptop, head: str, index: str, working: str, message: str) -> str:
+    staged = await _commit(laptop, index, [head], "The index")
+    return await _commit(laptop, working, [head, staged], message)
+
+
+async def _commit(laptop: Laptop, tree: str, parents: Sequence[str], message: str) -> str:
+    options = [word for parent in parents for word in ("-p", parent)]
+    stdin = message.encode()
+    return (await laptop.git("commit-tree", "--no-gpg-sign", *options, tree, stdin=stdin)).text

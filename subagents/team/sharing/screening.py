@@ -1,0 +1,89 @@
+"""Deciding which new files may not leave the machine."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from subagents.base.errors import LimitError
+from subagents.base.text import decode
+from subagents.git.divergence import as_lines
+from subagents.git.raw_diff import ABSENT, SUBMODULE, RawEntry
+from subagents.secrets.redaction import find_secrets, is_secret_file
+from subagents.team.sharing.laptop import Laptop, terminated
+
+MAX_TOTAL_BYTES = 50_000_000
+TOO_LARGE = "over GOFER_SHARE_FILE_MEGABYTES"
+
+# A path and the object in it.
+Version = tuple[str, str]
+
+
+async def screen(
+    laptop: Laptop, entries: Sequence[RawEntry], max_bytes: float
+) -> dict[Version, str]:
+    """The versions that must stay, each with the reason."""
+    versions = {(one.path, one.id) for one in entries if one.mode not in (ABSENT, SUBMODULE)}
+    if not versions:
+        return {}
+    ignored = await _ignored(laptop, {path for path, _ in versions})
+    sizes = await _sizes(laptop, {blob for _, blob in versions})
+    reasons: dict[Version, str] = {}
+    for path, blob in versions:
+        if path in ignored:
+            reasons[path, blob] = "ignored by git"
+        elif is_secret_file(path):
+            reasons[path, blob] = "named like a file of secrets"
+        elif sizes[blob] > max_bytes:
+            reasons[path, blob] = TOO_LARGE
+    unread = {blob for _, blob in versions - reasons.keys()}
+    if sum(sizes[blob] for blob in unread) > MAX_TOTAL_BYTES:
+        raise LimitError(
+            f"Over {MAX_TOTAL_BYTES // 10**6} MB of changes are not on the remote. "
+            "Push your commits or ignore generated files, then share."
+        )
+    contents = await laptop.git("cat-file", "--batch", stdin=as_lines(unread))
+    secrets = {blob: _secrets_in(data) for blob, data in _objects(contents.stdout)}
+    found = {
+        one: f"secret: {', '.join(secrets[one[1]])}" for one in versions if secrets.get(one[1])
+    }
+    return found | reasons
+
+
+def _secrets_in(data: bytes) -> list[str]:
+    # What looks like UTF-16 at its start may go on as plain bytes.
+    readings = {decode(data), data.decode("utf-8", "replace")}
+    return sorted({kind for text in readings for kind in find_secrets(text)})
+
+
+async def _ignored(laptop: Laptop, paths: set[str]) -> set[str]:
+    """The paths that an ignore rule matches, even if they were added by force."""
+    # The dot keeps a leading colon from being read as pathspec magic.
+    asked = {path: f"./{_up_to_link(laptop.root, path)}" for path in paths}
+    output = await laptop.git(
+        "check-ignore", "--no-index", "-z", "--stdin", stdin=terminated(asked.values()), ok=(0, 1)
+    )
+    matched = set(os.fsdecode(output.stdout).split("\0"))
+    return {path for path, question in asked.items() if question in matched}
+
+
+def _up_to_link(root: Path, path: str) -> str:
+    """Git refuses to judge a path whose folder has since become a symlink."""
+    folders = reversed(Path(path).parents[:-1])
+    return next((str(folder) for folder in folders if (root / folder).is_symlink()), path)
+
+
+async def _sizes(laptop: Laptop, blobs: set[str]) -> dict[str, int]:
+    output = await laptop.git("cat-file", "--batch-check", stdin=as_lines(blobs))
+    rows = map(str.split, output.text.splitlines())
+    return {row[0]: int(row[2]) if len(row) == 3 else 0 for row in rows}
+
+
+def _objects(batch: bytes) -> Iterator[tuple[str, bytes]]:
+    start = 0
+    while start < len(batch):
+        end = batch.index(b"\n", start)
+        name, *found = batch[start:end].decode().split()
+        start = end + 1
+        if found != ["missing"]:  # The push then fails on it, unless the remote has it.
+            yield name, batch[start : start + int(found[1])]
+            start += int(found[1]) + 1

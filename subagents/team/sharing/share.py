@@ -1,0 +1,89 @@
+"""One person sharing one repository: their consent, each push, and stopping."""
+
+import hashlib
+import tempfile
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from subagents.base.errors import GoferError
+from subagents.settings import Settings
+from subagents.team.sharing.capture import Capture, capture
+from subagents.team.sharing.laptop import open_laptop
+from subagents.team.sharing.packing import Parcel, pack
+from subagents.team.sharing.push_target import PushTarget, find_destination
+
+# Unchanged work is pushed again this often, so that it does not pass for abandoned.
+_RENEW_SECONDS = 3600
+
+
+class Share:
+    def __init__(self, settings: Settings, destination: PushTarget, *, untracked: bool) -> None:
+        self.destination = destination
+        self._laptop, self._untracked = destination.laptop, untracked
+        self._max_bytes = settings.share_file_megabytes * 1e6
+        scope = (str(self._laptop.layout.common_dir.resolve()), destination.url, destination.ref)
+        self._consent = (
+            settings.home / "sharing" / hashlib.sha256(ascii(scope).encode()).hexdigest()
+        )
+        self._prepared: Capture | None = None
+        self._sent: Capture | None = None
+        self._sent_at = 0.0
+
+    @property
+    def is_agreed(self) -> bool:
+        """Whether this person has agreed to share this repository with this remote."""
+        return self._consent.exists()
+
+    def agree(self) -> None:
+        self._consent.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        self._consent.touch()
+
+    async def prepare(self) -> Parcel:
+        """The snapshot as it would be sent. Nothing leaves yet."""
+        return await self._pack(await self._capture())
+
+    async def send(self, parcel: Parcel) -> None:
+        await self.destination.push(parcel.sha)
+        self._sent, self._sent_at = self._prepared, time.time()
+
+    async def update(self) -> Parcel | None:
+        """Send the work again if it has changed. Only then is the network used."""
+        work = await self._capture()
+        if work == self._sent and time.time() - self._sent_at < _RENEW_SECONDS:
+            return None
+        parcel = await self._pack(work)
+        if not self.is_agreed:
+            return None
+        await self.send(parcel)
+        if not self.is_agreed:  # A stop came while this push was under way.
+            await self.destination.delete()
+        return parcel
+
+    async def stop(self) -> bool:
+        """Withdraw consent, which ends any watch, and delete the ref if there is one."""
+        self._consent.unlink(missing_ok=True)
+        return await self.destination.delete()
+
+    async def _capture(self) -> Capture:
+        return await capture(self._laptop, untracked=self._untracked, max_bytes=self._max_bytes)
+
+    async def _pack(self, work: Capture) -> Parcel:
+        self._prepared = work
+        return await pack(self._laptop, work, await self.destination.pushed_tips(), self._max_bytes)
+
+
+@asynccontextmanager
+async def open_share(
+    settings: Settings, folder: Path, *, remote: str | None = None, untracked: bool = False
+) -> AsyncIterator[Share]:
+    try:
+        with tempfile.TemporaryDirectory(prefix="gofer-share-") as scratch:
+            laptop = await open_laptop(folder, Path(scratch), settings.git_timeout)
+            destination = await find_destination(laptop, remote, settings.share_machine)
+            yield Share(settings, destination, untracked=untracked)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise GoferError(f"Cannot use {error.filename or 'the disk'}: {error.strerror}.") from None

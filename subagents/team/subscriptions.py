@@ -1,0 +1,98 @@
+"""Channels that have asked for conflict alerts or a scheduled stand-up."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy.orm import Session
+
+from subagents.core.caller import Caller
+from subagents.engine import Context, Engine
+from subagents.inputs.selection.queries import select_repositories
+from subagents.store.database import Database
+from subagents.store.subscriptions import SubscriptionRow, subscriptions_of
+
+SubscriptionKind = Literal["radar", "standup"]
+
+
+@dataclass(frozen=True)
+class Subscription:
+    id: str
+    # Whoever set it, in that channel, with none of their roles.
+    caller: Caller
+    options: dict[str, Any]
+    served_at: datetime
+
+    async def context(self, engine: Engine) -> Context:
+        """With what the channel may see now, which need not be what it saw when it subscribed."""
+        context = await engine.context(self.caller)
+        if (names := self.options.get("repos")) is None:
+            return context
+        repositories = tuple(one for one in context.scope.repositories if one.name in names)
+        return replace(context, scope=replace(context.scope, repositories=repositories))
+
+
+async def subscribe(
+    context: Context, kind: SubscriptionKind, query: str | None, at: datetime, **options: str
+) -> list[str] | None:
+    """Replace the caller's channel's subscription. Gives its repositories, or None for all."""
+    async with context.step(kind) as step:
+        chosen = await select_repositories(step, query)
+    names = [one.name for one in chosen] if query and query.strip() else None
+    caller, database = context.caller, context.database
+    row = SubscriptionRow(
+        id=f"{kind}:{caller.channel_id}",
+        kind=kind,
+        channel_id=caller.channel_id,
+        parent_channel_id=caller.parent_channel_id,
+        options={"repos": names, **options},
+        served_at=at,
+        guild_id=caller.guild_id,
+        user_id=caller.user_id,
+    )
+    await database.write(lambda session: session.merge(row))
+    return names
+
+
+async def unsubscribe(database: Database, kind: SubscriptionKind, channel_id: str | None) -> bool:
+    """Whether the channel had a subscription."""
+
+    def remove(session: Session) -> bool:
+        if row := session.get(SubscriptionRow, f"{kind}:{channel_id}"):
+            session.delete(row)
+        return row is not None
+
+    return await database.write(remove)
+
+
+async def list_subscriptions(database: Database, kind: SubscriptionKind) -> list[Subscription]:
+    if not database.exists:
+        return []
+    return [
+        Subscription(
+            row.id,
+            Caller(
+                user_id=row.user_id or row.id,
+                name=kind,
+                guild_id=row.guild_id,
+                channel_id=row.channel_id,
+                parent_channel_id=row.parent_channel_id,
+            ),
+            row.options,
+            row.served_at,
+        )
+        for row in await database.read(lambda session: subscriptions_of(session, kind))
+    ]
+
+
+async def mark_served(database: Database, subscription: Subscription, at: datetime) -> bool:
+    """False if it was changed, ended or served by another process since it was listed."""
+
+    def mark(session: Session) -> bool:
+        row = session.get(SubscriptionRow, subscription.id)
+        if row is None or row.served_at != subscription.served_at:
+            return False
+        row.served_at = at
+        return True
+
+    return await database.write(mark)

@@ -1,0 +1,226 @@
+import discord
+import pytest
+
+from bot.discord.cogs.radar import ROUND_SECONDS
+from subagents.mirrors.fetching import Fetcher
+from subagents.team.radar import alerts
+from subagents.team.subscriptions import list_subscriptions
+from tests.support.clones import FILES, Origin, bind_channel, edited, posts, share
+from tests.support.mirrors import branch, by, mirror_of
+from tests.support.team import shown
+
+ADVICE = {"explanation": "Both rewrite line 3.", "first": "B", "reason": "It is the smaller."}
+
+
+@pytest.fixture
+def api(make_repo):
+    repo = make_repo("api", FILES)
+    branch(repo, "left", {"app.py": edited(at3="refund twice")}, env=by("Left"))
+    branch(repo, "right", {"app.py": edited(at3="never refund")}, env=by("Right", days_ago=1))
+    return repo
+
+
+async def wait_a_round(team):
+    await team.env.advance_time(ROUND_SECONDS)
+
+
+async def test_two_people_edit_the_same_lines_and_the_channel_is_warned(
+    team, tmp_path, monkeypatch
+):
+    # A fetch ages by the real clock, which the simulated one does not move.
+    monkeypatch.setattr(Fetcher, "is_due", lambda *_: True)
+    origin = Origin.start(tmp_path)
+    left, right, bystander = (origin.laptop(name) for name in ("Left", "Right", "Bystander"))
+    await mirror_of(team.bot.engine, origin)
+    await team.slash("radar", alerts="on")
+
+    async def shares(laptop, **lines):
+        await share(laptop.write({"app.py": edited(**lines)}))
+        await team.env.advance_time(15)
+
+    await shares(left, at3="refund twice")
+    await shares(bystander, at30="far away")
+    assert posts(team.channel) == []
+
+    await shares(right, at3="never refund")
+    [warning] = posts(team.channel)
+    title, files, _ = shown(warning).splitlines()
+    assert title.startswith("🔴 Conflict in api: ")
+    assert ("**Left**" in title, "**Right**" in title, "Bystander" in title) == (True, True, False)
+    assert files == "Git cannot merge: app.py"
+    assert origin.git("rev-list", "--count", "--branches") == "1"
+
+    await team.restart()
+    await shares(right, at3="never ever refund")
+    await wait_a_round(team)
+    assert [one.id for one in posts(team.channel)] == [warning.id]
+
+    await shares(right, at20="somewhere else")
+    [cleared] = posts(team.channel)
+    assert (cleared.id, cleared.components) == (warning.id, [])
+    assert shown(cleared).startswith("✅ Cleared in api")
+    assert "They no longer conflict." in shown(cleared)
+
+
+async def test_radar_lists_conflicts_then_overlaps_and_whom_it_cannot_see(team, api):
+    branch(api, "far", {"app.py": edited(at30="far")}, env=by("Left", days_ago=2))
+
+    lines = shown(await team.slash("radar")).splitlines()
+
+    assert lines[:5] == [
+        "**1 conflict · 2 clean overlaps**",
+        "",
+        "🔴 Conflict: **left** and **right**",
+        "Git cannot merge: app.py",
+        "-# left: by Left · right: by Right",
+    ]
+    assert lines[6:8] == ["🟡 Overlap: **left** and **far**", "Both touch: app.py"]
+    assert "👀 Cannot see all the work of Left, Right, Test Author: pushed work only" in lines
+
+
+async def test_a_long_list_with_awkward_names_fits_and_comes_as_a_file_too(team, make_repo):
+    repo = make_repo("api", FILES)
+    for number in range(9):
+        files = {f"{'*_' * 60}{part}.py": str(number) for part in range(5)}
+        branch(repo, f"@everyone/{'_' * 150}{number}", files)
+
+    reply = await team.slash("radar")
+
+    assert shown(reply).startswith("**36 conflicts**")
+    assert "@everyone" not in shown(reply)
+    assert (await reply.attachments[0].read()).count(b"\nConflict in api") == 36
+    assert len(reply.components[0]["components"][0]["options"]) == 25
+
+
+async def test_the_button_explains_from_the_conflicting_lines(each_model, team, api):
+    each_model.will(ADVICE)
+    reply = await team.slash("radar")
+
+    await team.restart()
+    text = shown((await team.member.click(reply, label="Explain")).response)
+
+    assert "Both rewrite line 3.\n\n**Merge right first.** It is the smaller." in text
+    [request] = each_model.requests
+    assert "refund twice\n|||||||" in request.text
+    assert "line 3\n=======\nnever refund" in request.text
+    assert "line 30" not in request.text
+
+
+async def test_the_menu_explains_a_conflict_with_the_default_branch_privately(model, team, api):
+    api.git("merge", "right")
+    branch(api, "env-a", {".env": "PASS=one-value\n"}), branch(api, "env-b", {".env": "PASS=two\n"})
+    model.will(ADVICE, ADVICE)
+    reply = await team.slash("radar", private=True)
+
+    answers = [
+        await team.member.select(reply, [option["value"]])
+        for option in reply.components[0]["components"][0]["options"]
+    ]
+
+    assert "**left has to catch up with main.**" in shown(answers[1].response)
+    assert answers[1].ephemeral
+    assert "one-value" not in model.requests[0].text
+
+
+async def test_an_explanation_that_names_another_file_is_not_shown(model, team, api):
+    model.will(ADVICE | {"explanation": "Both rewrite src/made_up.py."}, ADVICE)
+
+    clicked = await team.member.click(await team.slash("radar"), label="Explain")
+
+    assert "made_up" not in shown(clicked.response)
+    assert len(model.requests) == 2
+
+
+async def test_explaining_says_when_there_is_no_key_or_no_conflict_left(team, api):
+    reply = await team.slash("radar")
+    assert "API\\_KEY" in shown((await team.member.click(reply, label="Explain")).response)
+
+    api.git("branch", "-D", "right")
+    assert "no longer shows" in shown((await team.member.click(reply, label="Explain")).response)
+
+
+async def test_a_checkout_is_watched_until_alerts_are_turned_off(team, api, make_repo):
+    web = make_repo("web", FILES)
+    branch(web, "one", {"app.py": "1"}), branch(web, "two", {"app.py": "2"})
+    assert "each conflict in api here" in shown(await team.slash("radar", repo="api", alerts="on"))
+    assert len(posts(team.channel)) == 1
+
+    api.git("merge", "right")
+    await wait_a_round(team)
+    cleared, new = map(shown, posts(team.channel))
+    assert "No longer in progress: right." in cleared
+    assert new.startswith("🔴 Conflict in api: **left** and **main**")
+
+    await team.slash("radar", alerts="off")
+    branch(api, "late", {"app.py": "late"}, start="main^")
+    await wait_a_round(team)
+    assert len(posts(team.channel)) == 2
+
+
+async def test_a_repository_that_cannot_be_read_clears_nothing(team, api):
+    await team.slash("radar", alerts="on")
+    head = (api.path / ".git/HEAD").read_text()
+
+    for content in ("garbage", head):
+        api.write({".git/HEAD": content})
+        await wait_a_round(team)
+        assert [shown(one)[0] for one in posts(team.channel)] == ["🔴"]
+
+
+async def test_a_flood_is_counted_not_posted(team, api, monkeypatch):
+    monkeypatch.setattr(alerts, "MOST_MESSAGES", 1)
+    branch(api, "third", {"app.py": edited(at3="third")})
+
+    await team.slash("radar", alerts="on")
+    await wait_a_round(team)
+
+    assert [one.content for one in posts(team.channel)][1:] == [
+        "🔴 2 more new conflicts in api: see /radar."
+    ]
+
+
+async def test_a_post_that_fails_is_tried_again_and_a_deleted_one_is_not(team, api):
+    team.env.inject_error("POST", "/channels/*/messages", status=403, code=50013)
+    await team.slash("radar", alerts="on")
+    assert posts(team.channel) == []
+
+    await wait_a_round(team)
+    [warning] = posts(team.channel)
+    await warning.delete()
+    api.git("branch", "-D", "right")
+    await wait_a_round(team)
+    assert posts(team.channel) == []
+
+
+async def test_a_deleted_channel_loses_its_subscription(team, api):
+    await team.slash("radar", alerts="on")
+    await team.bot.get_channel(team.channel.id).delete()
+    branch(api, "third", {"app.py": edited(at3="third")})
+
+    await wait_a_round(team)
+
+    assert await list_subscriptions(team.bot.engine.database, "radar") == []
+
+
+async def test_a_channel_hears_nothing_of_a_repository_that_it_no_longer_sees(team, api, make_repo):
+    make_repo("web")
+    await team.slash("radar", alerts="on")
+    [warning] = posts(team.channel)
+    await bind_channel(team, "web")
+    branch(api, "third", {"app.py": edited(at3="third")})
+
+    await wait_a_round(team)
+
+    assert len(posts(team.channel)) == 1
+    assert shown(await team.slash("radar")).startswith("**No conflicts**")
+    assert "no longer here" in shown((await team.member.click(warning, label="Explain")).response)
+
+
+async def test_a_channel_where_the_bot_may_not_post_cannot_subscribe(team, api):
+    closed = discord.PermissionOverwrite(embed_links=False)
+    channel = team.guild.create_text_channel("closed", overwrites={team.guild.default_role: closed})
+
+    reply = (await team.member.slash(channel, "radar", alerts="on")).response
+
+    assert "I may not post here" in shown(reply)
+    assert await list_subscriptions(team.bot.engine.database, "radar") == []

@@ -1,0 +1,66 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from subagents.errands.explain.logs import Log
+from subagents.runner.sizing import count_tokens
+from subagents.secrets.redaction import Redactor
+from tests.support.reading import TOKEN, TRACEBACK, noise
+
+
+def excerpt(text, tokens=2000):
+    return Log(text, Redactor()).excerpt(tokens)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        TRACEBACK,
+        "panic: index out of range\n\ngoroutine 1 [running]:\nmain.f()\n\t/x/main.go:5 +0x1d\n",
+        "error[E0308]: mismatched types\n --> src/main.rs:2:5\n",
+        'Exception in thread "main" java.lang.IllegalStateException\n\tat a.B.c(B.java:1)\n',
+        "2026-01-01T00:00:00Z ##[error]Process completed with exit code 2.\n",
+        "npm ERR! code ERESOLVE\n",
+        "connect to db: connection refused\n",
+    ],
+)
+def test_the_error_is_kept_from_among_lines_that_only_sound_like_one(error):
+    decoys = "".join(f"built error_page_{n}.js with 0 errors, failed=0\n" for n in range(2000))
+
+    assert error in excerpt(decoys + noise(3000) + error + noise(3000) + decoys).text
+
+
+def test_a_repeated_error_does_not_crowd_out_a_single_one():
+    flood = "".join(f"ERROR retry {n} timed out\n" for n in range(3000))
+
+    assert "ERROR disk is full" in excerpt(flood + "ERROR disk is full\n" + flood).text
+
+
+def test_a_deep_trace_keeps_both_ends():
+    frames = "".join(f'  File "a.py", line {n}, in f\n    f()\n' for n in range(500))
+    trace = f"Traceback (most recent call last):\n{frames}RecursionError: too deep\n"
+
+    text = excerpt(trace + noise(3000)).text
+
+    assert all(part in text for part in ("line 0,", "line 499,", "RecursionError", "left out]"))
+
+
+@pytest.mark.parametrize("error", ["TypeError: no", "ERROR no", "connection refused"])
+def test_the_error_is_found_in_one_endless_line(error):
+    found = excerpt("x y " * 50_000 + f"{error} {TOKEN} " + "z " * 50_000)
+
+    assert f"{error} [redacted]" in found.text
+    assert found.left_out == "parts of long lines"
+
+
+@given(
+    st.lists(st.sampled_from(["", "ok", "  at x", "Error: a", "FAIL b", "漢" * 300]), max_size=300),
+    st.integers(100, 900),
+)
+def test_an_excerpt_fits_and_says_when_it_is_not_whole(lines, tokens):
+    text = "\n".join(lines)
+
+    found = excerpt(text, tokens)
+
+    assert count_tokens(found.text) <= tokens
+    assert found.left_out or found.text.rstrip("\n") == text.rstrip("\n")

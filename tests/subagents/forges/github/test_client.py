@@ -1,0 +1,141 @@
+import time
+
+import pytest
+
+from subagents.forges.github.api import GitHubError
+from subagents.forges.github.checks import read_checks
+from subagents.forges.github.job_logs import failing_part
+from subagents.forges.github.pulls import open_pulls
+from subagents.git.remote import parse_remote
+from tests.support.forge import Forge, refusal
+
+
+@pytest.fixture
+def api(forge):
+    return forge.host("acme/api")
+
+
+@pytest.fixture
+def remote(forge):
+    return parse_remote(f"{forge.url}/acme/api")
+
+
+@pytest.fixture
+async def client(forge, new_context):
+    return await (await new_context()).engine.github.client()
+
+
+async def test_every_page_is_read_and_asked_again_conditionally(forge, api, client, remote):
+    forge.page_size = 2
+    for number in range(1, 6):
+        api.repo.git("branch", f"b{number}")
+        api.pull(number, f"b{number}")
+
+    first, second = await open_pulls(client, remote), await open_pulls(client, remote)
+
+    assert sorted(first) == ["b1", "b2", "b3", "b4", "b5"]
+    assert first == second
+    assert [request.status for request in forge.seen] == [200] * 3 + [304] * 3
+
+
+@pytest.mark.parametrize(
+    ("jobs", "status", "state"),
+    [
+        ({}, None, None),
+        ({"a": "skipped"}, None, None),
+        ({"a": "success", "b": "skipped"}, None, "passing"),
+        ({"a": "success", "b": None}, None, "running"),
+        ({"a": "success", "b": "cancelled"}, None, "cancelled"),
+        ({"a": "timed_out", "b": None}, None, "failing"),
+        ({"a": "success"}, "error", "failing"),
+        ({}, "pending", "running"),
+    ],
+)
+async def test_the_worst_check_decides(api, client, remote, jobs, status, state):
+    if jobs:
+        api.run("main", jobs)
+    if status:
+        api.status("main", "deploy", status)
+
+    checks = await read_checks(client, remote, api.repo.git("rev-parse", "main"))
+
+    assert (checks and checks.state) == state
+
+
+async def test_a_token_refused_check_runs_reads_each_workflows_last_run(forge, api, client, remote):
+    forge.interfere = lambda request: (
+        "check-runs" in request.path and refusal(403, "Not accessible")
+    )
+    api.run("main", {"unit": "failure"}), api.run("main", {"unit": "success"})
+
+    assert (await read_checks(client, remote, api.repo.git("rev-parse", "main"))).state == "passing"
+
+
+@pytest.mark.parametrize("kind", ["primary", "secondary", "unnamed"])
+async def test_a_rate_limit_is_waited_out(forge, api, client, remote, monkeypatch, kind):
+    later = time.time() + 601
+    primary = {
+        "X-RateLimit-Limit": 5000,
+        "X-RateLimit-Remaining": 0,
+        "X-RateLimit-Reset": int(later),
+    }
+    headers = {"primary": primary, "secondary": {"Retry-After": 600}}.get(kind)
+    forge.interfere = lambda request: refusal(403, "You have exceeded a rate limit", headers)
+
+    for _ in range(3):
+        with pytest.raises(GitHubError, match="rate limit is used up for the next"):
+            await open_pulls(client, remote)
+    assert len(forge.seen) == 1
+    forge.interfere = lambda request: None
+    monkeypatch.setattr(time, "time", lambda: later)
+
+    assert await open_pulls(client, remote) == {}
+
+
+@pytest.mark.parametrize(
+    ("reply", "why"),
+    [
+        (refusal(401, "Bad credentials"), "expired or was revoked"),
+        (refusal(404, "Not Found"), "may not read it"),
+        (refusal(503, "Unavailable"), "not answering"),
+        ((200, {"Content-Type": "text/html"}, b"<html>Sign in</html>"), "Check GITHUB_API_URL"),
+        ((200, {"Content-Type": "application/json"}, b"[{}]"), "Check GITHUB_API_URL"),
+        ((200, {"Content-Type": "application/json"}, b"[{"), "Check GITHUB_API_URL"),
+    ],
+)
+async def test_a_bad_reply_is_put_in_words(forge, client, remote, reply, why):
+    forge.interfere = lambda request: reply
+
+    with pytest.raises(GitHubError, match=why):
+        await open_pulls(client, remote)
+
+
+async def test_a_next_page_on_another_host_is_not_followed(forge, client, remote, tmp_path):
+    with Forge(tmp_path / "other", forge.certificate) as other:
+        fields = {"Content-Type": "application/json", "Link": f'<{other.url}/next>; rel="next"'}
+        forge.interfere = lambda request: (200, fields, b"[]")
+
+        with pytest.raises(GitHubError, match="another host"):
+            await open_pulls(client, remote)
+
+    assert other.seen == []
+
+
+def test_a_step_that_shares_its_second_with_the_next_is_cut_at_its_own_failure():
+    lines = [
+        *("##[group]Run make", "built", "##[group]Run pytest", "##[endgroup]", "1 failed"),
+        *(
+            "##[error]Process completed with exit code 1.",
+            "##[group]Run upload",
+            "##[error]No files",
+        ),
+    ]
+    log = "".join(f"2030-01-01T10:00:05.5Z {line}\r\n" for line in lines).encode()
+
+    part = failing_part(log, "2030-01-01T03:00:05-07:00", "2030-01-01T10:00:05Z")
+
+    assert part == "Run pytest\n1 failed\nError: Process completed with exit code 1."
+
+
+def test_a_log_with_no_times_or_marks_is_kept_whole():
+    assert failing_part(b"one\ntwo", "2030-01-01T10:00:05Z", None) == "one\ntwo"

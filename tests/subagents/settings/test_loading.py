@@ -1,0 +1,85 @@
+import pytest
+
+from subagents.base.errors import UsageError
+from subagents.settings import load_settings
+
+
+@pytest.fixture
+def home(tmp_path):
+    (tmp_path / "home").mkdir()
+    return tmp_path / "home"
+
+
+def test_each_source_beats_the_next_and_empty_is_unset(workspace, home, set_env):
+    (home / "gofer.toml").write_text('model = "toml"')
+    assert load_settings().model == "toml"
+    (home / ".env").write_text("GOFER_MODEL=home")
+    assert load_settings().model == "home"
+    (workspace / ".env").write_text("GOFER_MODEL=here")
+    set_env(GOFER_MODEL=" ")
+    assert load_settings().model == "here"
+    set_env(GOFER_MODEL="environment")
+    assert load_settings().model == "environment"
+    assert load_settings(model="flag").model == "flag"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_as_people_save_it_reads_as_a_clean_one(workspace, tmp_path, monkeypatch, encoding):
+    monkeypatch.delenv("GOFER_WORKSPACE")
+    text = (
+        'export DISCORD_TOKEN="Bot abc.def"  # from the portal\r\n\r\n'
+        "  gofer_profile = Locked \r\nGOFER_GUILD_IDS='1, 2,'\r\nGOFER_WORKSPACE=~\r\n"
+    )
+    (workspace / ".env").write_bytes(text.encode(encoding))
+
+    settings = load_settings()
+
+    assert (settings.discord_token, settings.profile) == ("abc.def", "locked")
+    assert (settings.guild_ids, settings.workspace) == (("1", "2"), tmp_path / "user")
+
+
+def test_a_repository_cannot_set_anything(make_repo):
+    make_repo(".", {".env": "GOFER_PROFILE=open", "gofer.toml": 'profile = "open"'})
+
+    settings = load_settings()
+
+    assert settings.profile == "standard"
+    assert "git tracks it" in settings.warnings[0]
+
+
+def test_a_misspelt_key_names_the_file_the_key_and_the_right_one(workspace, home):
+    (workspace / ".env").write_text("GOFER_PROFLE=open\nDISCORD_TOKN=x\nPORT=80\n")
+    assert load_settings().warnings == (
+        f"Ignoring GOFER_PROFLE in {workspace}/.env. Did you mean GOFER_PROFILE?",
+        f"Ignoring DISCORD_TOKN in {workspace}/.env. Did you mean DISCORD_TOKEN?",
+    )
+
+    (home / "gofer.toml").write_text('profle = "open"')
+    with pytest.raises(UsageError, match=r"gofer.toml .* profle. Did you mean profile\?"):
+        load_settings()
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("GOFER_PROFILE=wide", "one of open, standard, locked"),
+        ("GOFER_GUILD_IDS=my server", "Discord ids"),
+        ("GOFER_GIT_TIMEOUT=0", "more than 0"),
+        ("GOFER_GIT_TIMEOUT=nan", "a number"),
+        ("OPENAI_BASE_URL=localhost:11434", "http://"),
+        ("OPENAI_API_KEY=two words", "paste it again"),
+        ('\nGOFER_PROFILE="open', "line 2"),
+        ("GOFER_CONFIG=/no/such/file", "Cannot read"),
+    ],
+)
+def test_a_wrong_value_names_the_fix(workspace, line, complaint):
+    (workspace / ".env").write_text(line)
+
+    with pytest.raises(UsageError, match=complaint):
+        load_settings()
+
+
+def test_secrets_stay_out_of_the_repr(set_env):
+    set_env(DISCORD_TOKEN="very-secret")
+
+    assert "very-secret" not in repr(load_settings())

@@ -1,0 +1,48 @@
+from dataclasses import dataclass
+
+import pytest
+
+from subagents.agents.delegation import effects
+from subagents.settings import load_settings
+from subagents.settings.tool_names import tool_names
+from subagents.tools.execution import execute
+from subagents.tools.tool import Tool
+
+
+@dataclass
+class Nothing:
+    pass
+
+
+@pytest.mark.parametrize(
+    ("declared", "runs_under"),
+    [
+        ({"effect": "reads"}, ["open", "standard", "locked"]),
+        ({"effect": "writes"}, ["open"]),
+        ({}, ["open"]),
+        ({"effect": "outside"}, []),
+    ],
+)
+async def test_the_effect_decides_where_a_tool_runs_unasked(
+    new_context, set_env, declared, runs_under
+):
+    ran = []
+
+    async def note(context, _):
+        ran.append(context.permissions.profile)
+        return "Done."
+
+    tool = Tool(name="novel", description="New.", arguments=Nothing, function=note, **declared)
+    for profile in ("open", "standard", "locked"):
+        set_env(GOFER_PROFILE=profile)
+        await execute(await new_context(), tool, {})
+
+    assert ran == runs_under
+
+
+def test_only_the_editing_tools_and_the_shell_do_more_than_read():
+    declared = effects(load_settings())
+
+    assert sorted(declared) == sorted(tool_names())
+    others = {name: effect for name, effect in declared.items() if effect != "reads"}
+    assert others == dict.fromkeys(("write_file", "edit_file", "bash"), "writes")
