@@ -1,3 +1,4 @@
+import gc
 import io
 import json
 import os
@@ -16,7 +17,11 @@ from tests.support.model_server import ModelServer
 from tests.support.repos import Repo
 from tests.support.team import running_team
 
-pytest_plugins = ["tests.support.discord_server", "tests.support.mirrors", "tests.support.postgres"]
+pytest_plugins = [
+    "tests.support.discord_server",
+    "tests.support.mirrors",
+    "tests.support.databases",
+]
 
 settings.register_profile(
     "quick",
@@ -32,6 +37,17 @@ settings.load_profile("quick")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _OUTSIDE_SETTINGS = ("GOFER_", "DISCORD_", "ANTHROPIC_", "OPENAI_", "GITHUB_", "GIT_", "XDG_")
+
+
+def pytest_collection_finish():
+    """As in the `gofer` command: the libraries' many objects are no garbage, so pass over them."""
+    gc.set_threshold(50_000)
+    gc.freeze()
+
+
+def pytest_xdist_auto_num_workers():
+    """A test spends a third of its time waiting for a process or a timer."""
+    return min((os.cpu_count() or 1) * 3 // 2, 8)
 
 
 @pytest.fixture(autouse=True)

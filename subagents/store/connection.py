@@ -67,7 +67,7 @@ class Connections:
         with self._opening:
             if self._engine is None:
                 engine = _connect(self._settings)
-                _migrate(engine)
+                migrate(engine)
                 self._engine = engine
             return self._engine
 
@@ -119,7 +119,7 @@ def _take_turn(connection: Connection) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_POSTGRES_LOCK})")
 
 
-def _migrate(engine: Engine) -> None:
+def migrate(engine: Engine) -> None:
     # Revisions are numbered like their files, so an up-to-date database never loads Alembic.
     revisions = sorted(path.name[:4] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
     with engine.begin() as connection:

@@ -6,9 +6,9 @@ import tempfile
 from contextlib import ExitStack, chdir
 from pathlib import Path
 
+from tests.support.databases import running_postgres
 from tests.support.model_server import ModelServer
 from tests.support.pipelines import Jobs, Processes, pipeline_of, write
-from tests.support.postgres import running_postgres
 from tests.support.repos import Repo
 
 TASKS, SLOTS, MODEL_SECONDS = 40, 2, 2.5

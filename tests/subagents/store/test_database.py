@@ -13,6 +13,11 @@ from subagents.store.base import Base
 from subagents.store.memos import MemoRow
 
 
+@pytest.fixture
+def ready_made_tables():
+    """Here every database is really migrated."""
+
+
 async def test_migrations_make_exactly_the_declared_tables(new_context):
     for module in pkgutil.iter_modules(subagents.store.__path__):
         import_module(f"subagents.store.{module.name}")

@@ -1,4 +1,4 @@
-"""A real Postgres on loopback. With `--postgres`, every test runs on a fresh database in it."""
+"""A fresh database for each test: SQLite, or with `--postgres` a real Postgres on loopback."""
 
 import asyncio
 import itertools
@@ -7,12 +7,15 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
 
 import pytest
+from sqlalchemy import create_engine
 
 from subagents.settings import Settings
+from subagents.store.connection import migrate
 
 
 def pytest_addoption(parser):
@@ -112,3 +115,28 @@ def postgres_url(postgres, workspace, monkeypatch):
 def _chosen_database(request):
     if request.config.getoption("--postgres") and not request.node.get_closest_marker("sqlite"):
         request.getfixturevalue("postgres_url")
+
+
+@cache
+def _empty_tables():
+    engine = create_engine("sqlite://")
+    migrate(engine)
+    with closing(engine.raw_connection()) as opened:
+        return [one for one in opened.iterdump() if one.startswith(("CREATE", "INSERT"))]
+
+
+@pytest.fixture(autouse=True)
+def ready_made_tables(monkeypatch):
+    """A new SQLite database gets what the migrations made once. Any other is really migrated."""
+
+    def fill_and_migrate(engine):
+        if engine.dialect.name == "sqlite":
+            with engine.begin() as opened:
+                opened.exec_driver_sql("BEGIN IMMEDIATE")
+                if not opened.exec_driver_sql("SELECT count(*) FROM sqlite_master").scalar():
+                    for statement in tables:
+                        opened.exec_driver_sql(statement)
+        migrate(engine)
+
+    tables = _empty_tables()
+    monkeypatch.setattr("subagents.store.connection.migrate", fill_and_migrate)
