@@ -22,7 +22,7 @@ services:
       - ALL
     security_opt:
       - no-new-privileges:true
-      # The shell's sandbox needs these three, which loosen the container: see docs/deploying.md.
+      # The shell's sandbox needs these three, which loosen the container: see docs/setup.md.
       # - seccomp=unconfined
       # - apparmor=unconfined
       # - systempaths=unconfined
