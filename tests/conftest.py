@@ -45,9 +45,13 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+def pytest_sessionfinish():
+    gc.freeze()
+
+
 def pytest_xdist_auto_num_workers():
-    """A test spends a third of its time waiting for a process or a timer."""
-    return min((os.cpu_count() or 1) * 3 // 2, 8)
+    """A test spends half of its time waiting for a process or a timer."""
+    return min((os.cpu_count() or 1) * 2, 8)
 
 
 @pytest.fixture(autouse=True)
@@ -60,6 +64,10 @@ def workspace(tmp_path, monkeypatch):
     (tmp_path / "user").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    # No public authority is trusted. Each new client and each fetch would read them all.
+    for name in ("SSL_CERT_DIR", "GIT_SSL_CAPATH"):
+        monkeypatch.setenv(name, str(tmp_path / "user"))
+    monkeypatch.setenv("SSL_CERT_FILE", "")
     monkeypatch.setenv("GOFER_WORKSPACE", str(folder))
     monkeypatch.setenv("GOFER_HOME", str(tmp_path / "home"))
     monkeypatch.chdir(folder)
@@ -90,6 +98,13 @@ def model_server():
 def model(model_server, set_env):
     """A scripted model behind the Anthropic format."""
     set_env(**model_server.settings("anthropic"))
+    return model_server
+
+
+@pytest.fixture
+def light_model(model_server, set_env):
+    """For a test that starts a process: OpenAI's SDK loads in a third of the time."""
+    set_env(**model_server.settings("openai"))
     return model_server
 
 

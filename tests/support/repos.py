@@ -27,7 +27,7 @@ class Repo:
 
     def git(self, *arguments, check=True, stdin=None, env=None):
         done = subprocess.run(
-            ["git", "-c", "protocol.file.allow=always", *arguments],
+            ["git", "-c", "protocol.file.allow=always", "-c", "maintenance.auto=false", *arguments],
             cwd=self.path,
             env=os.environ | IDENTITY | (env or {}),
             input=stdin,

@@ -30,11 +30,13 @@ def test_with_nothing_set_up_a_visitor_tries_the_bot_on_samples(tmp_path, worksp
 
 @needs_chromium
 def test_on_their_own_repository_they_approve_an_edit_and_the_real_bot_is_untouched(
-    make_repo, model, tmp_path, set_env
+    make_repo, light_model, tmp_path, set_env
 ):
     repo = make_repo("shop")
     set_env(DISCORD_TOKEN="real", GOFER_GUILD_IDS=1, GOFER_DATABASE_URL=f"sqlite:///{tmp_path}/db")
-    model.will(Say(calls=[("write_file", {"path": "shop/new.txt", "content": "Hi"})]), "Written.")
+    light_model.will(
+        Say(calls=[("write_file", {"path": "shop/new.txt", "content": "Hi"})]), "Written."
+    )
 
     with running_demo() as url, visiting(url) as visitor:
         visitor.sees("on your repositories")

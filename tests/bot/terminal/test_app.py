@@ -95,9 +95,9 @@ def test_no_color_takes_the_colours_off_the_screen(model, set_env, monkeypatch, 
     assert bool(re.search(r"[\[;][34]8;[25];", terminal.seen)) == (not no_color)
 
 
-def test_a_first_prompt_is_answered_and_sigterm_gives_the_terminal_back(model, set_env):
+def test_a_first_prompt_is_answered_and_sigterm_gives_the_terminal_back(light_model, set_env):
     set_env(TERM="xterm-256color")
-    model.will("Greetings.")
+    light_model.will("Greetings.")
 
     with on_a_terminal("say hello") as terminal:
         terminal.expect("Greetings.")

@@ -25,10 +25,10 @@ def connect(**options):
 
 
 async def test_a_client_runs_errands_under_the_same_cache_and_accounting(
-    make_repo, model, new_context
+    make_repo, light_model, new_context
 ):
     make_repo("api")
-    model.will({"summary": "The disk was full."}, Say(delay=600))
+    light_model.will({"summary": "The disk was full."}, Say(delay=600))
 
     async with connect() as client:
         listed = (await client.list_tools()).tools
@@ -36,7 +36,7 @@ async def test_a_client_runs_errands_under_the_same_cache_and_accounting(
         first = await client.call_tool("sub_agent_summarize", {"text": LOG})
         second = await client.call_tool("sub_agent_summarize", {"text": LOG})
         slow = asyncio.create_task(client.call_tool("sub_agent_summarize", {"text": LOG * 2}))
-        await until(lambda: len(model.requests) == 2)
+        await until(lambda: len(light_model.requests) == 2)
         slow.cancel()
 
     assert {tool.name for tool in listed} == {task.tool_name for task in all_errands().values()}
@@ -47,7 +47,7 @@ async def test_a_client_runs_errands_under_the_same_cache_and_accounting(
     assert (total.model_calls, total.failed_calls, total.cache_hits) == (2, 1, 1)
 
 
-async def test_a_client_gets_no_more_than_the_operator_allows(model, set_env, tmp_path):
+async def test_a_client_gets_no_more_than_the_operator_allows(light_model, set_env, tmp_path):
     (tmp_path / "outside.txt").write_text(LOG)
     set_env(GOFER_DENIED_TOOLS="sub_agent_code_review", GOFER_ASK="sub_agent_explain")
     set_env(GOFER_DAILY_BUDGET=0)
@@ -68,7 +68,7 @@ async def test_a_client_gets_no_more_than_the_operator_allows(model, set_env, tm
         with pytest.raises(MCPError, match="no tool bash"):
             await client.call_tool("bash", {"command": "true"})
 
-    assert not model.requests
+    assert not light_model.requests
 
 
 async def test_only_protocol_is_printed_and_a_signal_ends_it(set_env):

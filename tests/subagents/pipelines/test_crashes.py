@@ -18,10 +18,8 @@ def processes(tmp_path):
 
 
 @pytest.fixture
-def model(model_server, set_env):
-    """The format whose SDK a new process loads more quickly."""
-    set_env(**model_server.settings("openai"))
-    return model_server
+def model(light_model):
+    return light_model
 
 
 def older_gofer(folder):

@@ -62,9 +62,9 @@ def test_nothing_to_say_and_options_of_summary_mode_are_usage_errors(gofer, mode
     assert not model.requests
 
 
-def test_at_a_terminal_it_asks_and_typing_ahead_is_no_answer(model, workspace):
+def test_at_a_terminal_it_asks_and_typing_ahead_is_no_answer(light_model, workspace):
     writes = [call("write_file", path=name, content="new line\n") for name in ("no.txt", "yes.txt")]
-    model.will(*writes, "Wrote one.", Fail(400, "Refused"))
+    light_model.will(*writes, "Wrote one.", Fail(400, "Refused"))
 
     with on_a_terminal("--plain", "write them") as terminal:
         terminal.type("y\n")

@@ -97,11 +97,11 @@ def test_a_provider_error_and_a_limit_are_json_too(gofer, model, set_env):
         assert reason in ran.json["summary"]
 
 
-def test_ctrl_c_reports_what_each_task_had_come_to(model):
+def test_ctrl_c_reports_what_each_task_had_come_to(light_model):
     waiting = threading.Event()
     write = Say(calls=[("write_file", {"path": "new.txt", "content": "x"})], tokens=(7, 0))
-    model.will("First done.", write)
-    model.handler = lambda request: waiting.set() or Say("Late.", delay=600)
+    light_model.will("First done.", write)
+    light_model.handler = lambda request: waiting.set() or Say("Late.", delay=600)
     tasks = ["--task", "one", "--task", "two", "--task", "three"]
     # A test run in the background would pass on its deafness to Ctrl-C.
     hearing = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
