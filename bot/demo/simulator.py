@@ -22,6 +22,9 @@ class RealTimeEnv(simcord.Env):
     """SimCord holds a timer back until the bot is idle, so no time limit could end a wait."""
 
     def _schedule_timer(self, record: Any, *details: Any) -> None:
+        # It would keep every cancelled time limit, in a list that it searches for each callback.
+        known = self._work.callbacks
+        known[:] = [one for one in known if not (one.handle and one.handle.cancelled())]
         super()._schedule_timer(record, *details)
         # Without a real handle it waits on purpose, as a regular round does, for `advance_time`.
         if (held_back := record.real_handle) and self._runtime:

@@ -3,11 +3,13 @@
 import asyncio
 import os
 import signal
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
+from typing import Any
 
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 _MAX_ERROR_BYTES = 64 * 1024
@@ -70,6 +72,24 @@ async def run_process(
         stderr=reader.stderr.decode("utf-8", "replace"),
         truncated=reader.truncated,
     )
+
+
+def prefer_pidfd_watcher() -> None:
+    """As Python does from 3.12. A thread for each child makes `/gitstatus` a tenth slower."""
+    if sys.version_info < (3, 12) and sys.platform == "linux":
+
+        class OnEachLoop(asyncio.ThreadedChildWatcher):
+            def add_child_handler(self, *child: Any) -> None:  # type: ignore[override]
+                watcher = asyncio.PidfdChildWatcher()
+                watcher.attach_loop(asyncio.get_running_loop())
+                try:
+                    watcher.add_child_handler(*child)
+                except (AttributeError, OSError):  # An old kernel, or a Python built for one.
+                    super().add_child_handler(*child)
+
+        # A program that chose its own watcher keeps it.
+        if type(asyncio.get_child_watcher()) is asyncio.ThreadedChildWatcher:
+            asyncio.set_child_watcher(OnEachLoop())
 
 
 class _OutputReader(asyncio.SubprocessProtocol):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from subagents.admin.policy import policy_for
 from subagents.admin.rules import ServerRules
+from subagents.base.process import prefer_pidfd_watcher
 from subagents.core.caller import Caller
 from subagents.core.context import BaseContext
 from subagents.core.events import Listener
@@ -45,6 +46,7 @@ class Engine:
     """What one process shares among its runs. A command loads only the parts that it uses."""
 
     def __init__(self, settings: Settings) -> None:
+        prefer_pidfd_watcher()
         self.settings = settings
         self.redact = Redactor(settings.secrets())
         self.workspace = Workspace(settings)
