@@ -36,6 +36,7 @@ class _Checker(Shapes):
         self._names: dict[str, Node] = {}
         self._dependencies: list[tuple[str, Node]] = []
         self._room = MAX_TEXT
+        self._errands, self._tool_names = errands_by_command(), tool_names()
 
     def pipeline(self, root: Node) -> Pipeline:
         if not isinstance(root.value, dict):
@@ -114,7 +115,7 @@ class _Checker(Shapes):
         return text and self._placeholders(text, fields[key])
 
     def _errand(self, fields: dict[str, Node]) -> str | None:
-        typed, errands = self.word(fields, "errand"), errands_by_command()
+        typed, errands = self.word(fields, "errand"), self._errands
         for command, errand in errands.items():
             if _bare(typed) in map(_bare, (command, errand, f"sub_agent_{errand}")):
                 return errand
@@ -123,7 +124,7 @@ class _Checker(Shapes):
         return None
 
     def _tools(self, fields: dict[str, Node]) -> tuple[str, ...] | None:
-        rules, known = [], tool_names()
+        rules, known = [], self._tool_names
         for typed, node in self.names(fields, "tools").items():
             try:
                 rule = parse_rule(typed)
