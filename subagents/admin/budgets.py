@@ -24,10 +24,6 @@ from subagents.store.database import Database
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
-
-if TYPE_CHECKING:
-    from sqlalchemy.orm import Session
-
     from subagents.admin.spending import Reservation
 
 BUDGETS = ("daily_budget", "monthly_budget", "user_daily_budget", "user_monthly_budget")

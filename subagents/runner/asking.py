@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from pydantic_ai import Agent, BinaryContent, ModelRetry, RunContext
-from pydantic_ai.capabilities import Hooks, ProcessHistory
+from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.exceptions import AgentRunError
 from pydantic_ai.messages import ModelMessage, ModelRequest
 from pydantic_core import PydanticSerializationError, to_json
@@ -58,18 +58,10 @@ def _agent(output: type, retries: int) -> Agent[_Asking, Any]:
         output_type=output,
         deps_type=_Asking,
         retries=retries,
-        capabilities=[ProcessHistory(_abridge), Hooks(before_output_validate=_unfenced)],
+        capabilities=[_Mending()],
     )
     agent.output_validator(_check)
     return agent
-
-
-async def _unfenced(_: RunContext[_Asking], *, output_context: object, output: Any) -> Any:
-    """The first object in a code block. The library's own cut ends at backticks in a string."""
-    if isinstance(output, str) and output.lstrip()[:1] != "{" and (fence := _FENCE.search(output)):
-        with suppress(ValueError, RecursionError):
-            return output[fence.end() : json.JSONDecoder().raw_decode(output, fence.end())[1]]
-    return output
 
 
 async def _check(run: RunContext[_Asking], answer: Any) -> Any:
@@ -82,8 +74,21 @@ async def _check(run: RunContext[_Asking], answer: Any) -> Any:
     return answer
 
 
-async def _abridge(run: RunContext[_Asking], messages: list[ModelMessage]) -> list[ModelMessage]:
-    shorter = run.deps.prompt.retry_content
-    if not (shorter and messages[1:]):
-        return messages
-    return [ModelRequest.user_text_prompt(shorter()), *messages[1:]]
+class _Mending(AbstractCapability[_Asking]):
+    async def before_output_validate(
+        self, ctx: RunContext[_Asking], *, output_context: object, output: Any
+    ) -> Any:
+        """The first object in a code block. The library's own cut ends at backticks in a string."""
+        is_prose = isinstance(output, str) and output.lstrip()[:1] != "{"
+        if is_prose and (fence := _FENCE.search(output)):
+            with suppress(ValueError, RecursionError):
+                return output[fence.end() : json.JSONDecoder().raw_decode(output, fence.end())[1]]
+        return output
+
+    async def process_history(
+        self, ctx: RunContext[_Asking], messages: list[ModelMessage]
+    ) -> list[ModelMessage]:
+        shorter = ctx.deps.prompt.retry_content
+        if not (shorter and messages[1:]):
+            return messages
+        return [ModelRequest.user_text_prompt(shorter()), *messages[1:]]

@@ -14,7 +14,7 @@ from statistics import median
 
 from anthropic import AsyncAnthropic
 
-from subagents.core.caller import Caller
+from subagents import Caller, Engine, load_settings
 from subagents.errands.git_commit_msg import ERRAND, CommitRequest
 from subagents.runner.sizing import count_tokens
 from tests.support.model_server import ModelServer
@@ -107,51 +107,54 @@ def start_up(server, repo, clean, aicommits, env):
         print(f"| {name} | {seconds:.2f} s | {seconds / times[0]:.2f}× |")
 
 
-async def in_the_bot(server, repo):
-    """Seconds for the bare pair, the errand and the slash command, each with what follows it."""
-    client = AsyncAnthropic(api_key="unused", base_url=server.url)
+async def beside_bare(server, repo, ours):
+    """Seconds for one `git diff` with one SDK call, and for `ours`."""
 
     async def bare(_):
         diff = subprocess.run(["git", "diff", "--cached"], cwd=repo.path, capture_output=True)
         message = {"role": "user", "content": diff.stdout[:12_000].decode()}
         await client.messages.create(model="claude-haiku-4-5", max_tokens=250, messages=[message])
 
-    async def errand(hint):
-        # A member's, so that the server's settings, rate limit and budgets are all consulted.
-        place = {"guild_id": str(team.guild.id), "channel_id": str(team.channel.id)}
-        context = await team.bot.engine.context(Caller(user_id="1", name="member", **place))
-        await ERRAND.run(context, CommitRequest(hint=hint))
+    async def timed(side):
+        started = time.perf_counter()
+        await side(os.urandom(4).hex())  # A new hint each time keeps the cache out of it.
+        return time.perf_counter() - started
 
+    async with AsyncAnthropic(api_key="unused", base_url=server.url) as client:
+        rounds = [(await timed(bare), await timed(ours)) for _ in range(WARM_UP + ROUNDS)]
+    return [median(column) for column in zip(*rounds[WARM_UP:], strict=True)]
+
+
+async def the_errand(server, repo):
+    # A member, so that the server's settings, rate limit and budgets are all consulted.
+    member = Caller(user_id="1", name="member", guild_id="2", channel_id="3")
+
+    async def errand(hint):
+        await ERRAND.run(await engine.context(member), CommitRequest(hint=hint))
+
+    async with Engine(load_settings()) as engine:
+        return await beside_bare(server, repo, errand)
+
+
+async def the_command(server, repo):
     async def slash(hint):
-        with team.without_waiting():
-            asked = await team.member.slash(team.channel, "commitmsg", hint=hint)
+        asked = await team.member.slash(team.channel, "commitmsg", hint=hint)
         while not (asked.response and asked.response.content):
             await asyncio.sleep(0.001)
         assert "add the handlers" in asked.response.content
 
-    async def timed(side, number):
-        started = time.perf_counter()
-        await side(f"{side.__name__} {number}")  # A new hint each time keeps the cache out of it.
-        answered = time.perf_counter()
-        # Also so that no side pays for the writes that another has left.
-        stored = time.perf_counter()
-        await team.env.settle()
-        return answered - started, stored - started
-
-    async with client, running_team() as team:
-        sides = (bare, errand, slash)
-        rounds = [[await timed(side, n) for side in sides] for n in range(WARM_UP + ROUNDS)]
-    columns = zip(*rounds[WARM_UP:], strict=True)
-    return [[median(times) for times in zip(*column, strict=True)] for column in columns]
+    async with running_team() as team:
+        with team.without_waiting():
+            return await beside_bare(server, repo, slash)
 
 
-def beside_bare(server, repos):
-    print("| In the bot | Bare | The answer | All stored | `/commitmsg` |\n|---|--:|--:|--:|--:|")
+def in_the_bot(server, repos):
+    print("| Diff | Bare | The errand | Bare | `/commitmsg` |\n|---|--:|--:|--:|--:|")
     for name in list(SIZES)[:-1]:
         os.environ["GOFER_WORKSPACE"] = str(repos[name].path)
-        (bare, _), errand, (slash, _) = asyncio.run(in_the_bot(server, repos[name]))
-        cells = (f"{seconds * 1000:.0f} ms, {seconds / bare:.2f}×" for seconds in (*errand, slash))
-        print(f"| {name} | {bare * 1000:.1f} ms | {' | '.join(cells)} |")
+        pairs = [asyncio.run(side(server, repos[name])) for side in (the_errand, the_command)]
+        cells = (f"{bare * 1e3:.1f} ms | {it * 1e3:.0f} ms, {it / bare:.2f}×" for bare, it in pairs)
+        print(f"| {name} | {' | '.join(cells)} |")
 
 
 def main(root, server):
@@ -165,7 +168,7 @@ def main(root, server):
     os.environ |= {"GOFER_RUNS_PER_MINUTE": "1000", "GOFER_USER_DAILY_BUDGET": "100"}
     env |= server.settings("openai")
 
-    beside_bare(server, repos)
+    in_the_bot(server, repos)
     start_up(server, repos["1 KB"], Repo.create(root / "clean"), aicommits, env)
     print()
     by_size(server, repos, aicommits, env)

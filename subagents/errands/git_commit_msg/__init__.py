@@ -169,9 +169,12 @@ def _room(bare: Prompt[Draft], dollars: float) -> int:
 
 def _with_diff(bare: Prompt[Draft], text: str, diff: Collector, dollars: float) -> Prompt[Draft]:
     prompt = replace(bare, content=bare.content + text)
-    if most_dollars(prompt) <= dollars:
-        return prompt
-    return replace(prompt, retry_content=lambda: bare.content + pack(diff, _RETRY_ROOM).text)
+
+    def for_retry() -> str:
+        is_affordable = most_dollars(prompt) <= dollars
+        return prompt.content if is_affordable else bare.content + pack(diff, _RETRY_ROOM).text
+
+    return replace(prompt, retry_content=for_retry)
 
 
 def _part_prompt(part: str) -> Prompt[PartSummary]:
