@@ -1,6 +1,10 @@
-"""A fresh database for each test: SQLite, or with `--postgres` a real Postgres on loopback."""
+"""A fresh database for each test: SQLite, or with `--postgres` a real Postgres on loopback.
+
+A run on SQLite notes in pytest's cache which tests made no database; `--postgres` leaves them out.
+"""
 
 import asyncio
+import hashlib
 import itertools
 import os
 import shutil
@@ -23,7 +27,21 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "sqlite: stays on the default database under --postgres")
+    config.addinivalue_line("markers", "sqlite: is about SQLite, so --postgres leaves it out")
+
+
+def _needs_no_database(test):
+    """The file whose presence says so."""
+    return test.config.cache.mkdir("no-database") / hashlib.sha1(test.nodeid.encode()).hexdigest()
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--postgres"):
+        items[:] = [
+            test
+            for test in items
+            if not test.get_closest_marker("sqlite") and not _needs_no_database(test).exists()
+        ]
 
 
 def find_programs():
@@ -112,9 +130,16 @@ def postgres_url(postgres, workspace, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def _chosen_database(request):
-    if request.config.getoption("--postgres") and not request.node.get_closest_marker("sqlite"):
+def _chosen_database(request, tmp_path):
+    if request.config.getoption("--postgres"):
         request.getfixturevalue("postgres_url")
+        yield
+        return
+    yield
+    if "postgres" in request.fixturenames or any(tmp_path.glob("*/gofer.db")):
+        _needs_no_database(request.node).unlink(missing_ok=True)
+    else:
+        _needs_no_database(request.node).touch()
 
 
 @cache
