@@ -69,8 +69,7 @@ def check_home(engine: Engine) -> Check:
 
 async def check_database(engine: Engine) -> Check:
     try:
-        database = engine.database
-        kind = await database.write(lambda session: session.connection().dialect.name)
+        kind = await engine.database.write(lambda session: session.connection().dialect.name)
         mirrors = await engine.mirrors.all(everyone=True)
     except GoferError as error:
         return failure("database", error)

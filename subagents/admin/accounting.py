@@ -68,7 +68,7 @@ class UsageReport:
     total: Totals
     # Oldest first, from the first day with a call.
     by_day: list[Totals]
-    # Dearest first. An agent's task is its type.
+    # Dearest first. By errand, or by an agent's type.
     by_task: list[Totals]
     by_model: list[Totals]
     budgets: list[Standing]

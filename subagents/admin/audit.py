@@ -16,9 +16,6 @@ from subagents.store.database import Database
 if TYPE_CHECKING:
     from subagents.store.audit import AuditRow
 
-if TYPE_CHECKING:
-    from subagents.store.audit import AuditRow
-
 _MAX_DETAIL = 4000
 
 

@@ -18,8 +18,6 @@ from subagents.store.erasure import Erasure, belonging_to, expired, scrub
 log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 3600
-
-
 # Removes what a row stands for outside its table, such as files.
 Cleanup = Callable[[Any], Awaitable[None]]
 

@@ -117,7 +117,6 @@ async def _change(context: BaseContext, target: str, name: str, value: Any) -> s
     caller = context.caller
     if caller.guild_id is None:
         raise UsageError("Settings belong to a server. Run this in one.")
-    database = context.database
     row = RuleRow(
         guild_id=caller.guild_id, user_id=caller.user_id, target=target, name=name, value=value
     )
@@ -128,4 +127,4 @@ async def _change(context: BaseContext, target: str, name: str, value: Any) -> s
         session.add(audit_row(context, "reset" if value is None else "set", detail, target))
         return detail
 
-    return await database.write(change)
+    return await context.database.write(change)

@@ -23,36 +23,22 @@ class Reservation:
 
 
 _ACCOUNTS: BindParameter[list[str]] = bindparam("accounts", expanding=True)
-
-
 _SPENT = select(SpendingRow.account, SpendingRow.day, SpendingRow.usd).where(
     SpendingRow.account.in_(_ACCOUNTS), SpendingRow.day >= bindparam("since")
 )
-
-
 _HELD = select(ReservationRow.account, ReservationRow.usd).where(
     ReservationRow.account.in_(_ACCOUNTS), ReservationRow.expires_at > bindparam("now")
 )
-
-
 _RELEASE = delete(ReservationRow).where(
     (ReservationRow.id == bindparam("id")) | (ReservationRow.expires_at <= bindparam("now"))
 )
-
-
 _CHARGE = (
     update(SpendingRow)
     .where(SpendingRow.account == bindparam("key"), SpendingRow.day == bindparam("today"))
     .values(usd=SpendingRow.usd + bindparam("cost"))
 )
-
-
 _RESERVE, _START = insert(ReservationRow), insert(StartRow)
-
-
 _DROP_OLD_STARTS = delete(StartRow).where(StartRow.created_at <= bindparam("since"))
-
-
 _STARTS = select(
     func.count(), func.min(StartRow.created_at), func.count().filter(StartRow.id == bindparam("id"))
 ).where(

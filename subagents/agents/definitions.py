@@ -1,12 +1,10 @@
 """Custom agents: Markdown files with front matter, as in `.claude/agents`."""
 
 import re
-from pathlib import Path
 
 from subagents.agents.frontmatter import as_list, as_text, as_word, blocks_in
 from subagents.agents.types import DEFAULT_TURNS, MOST_TURNS, AgentType
 from subagents.base.errors import UsageError
-from subagents.base.files import read_regular
 from subagents.base.text import decode, one_line, shorten, strip_colours
 from subagents.permissions.rules import parse_rule, tool_name
 
@@ -29,14 +27,6 @@ class NoAgentInFile(AgentFileError):
 
 class SeveralAgentsInFile(AgentFileError):
     pass
-
-
-def load_agent_file(path: Path, shown: str) -> AgentType:
-    """The agent in a file. Errors call the file `shown`."""
-    data = read_regular(path, MAX_FILE_BYTES + 1)
-    if data is None:
-        raise AgentFileNotFound(f"Cannot find the agent file {shown}. Check its path.")
-    return parse_agent(data, shown)
 
 
 def parse_agent(data: bytes, shown: str) -> AgentType:

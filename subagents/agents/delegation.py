@@ -111,34 +111,34 @@ async def call_task(caller: Position, context: Context, call: TaskCall) -> str:
     if is_single == bool(call.parallel_tasks):
         raise UsageError("Give either agent_type and task, or parallel_tasks: exactly one of them.")
     if is_single:
-        task = OneAssignment(call.agent_type or "", call.task or "", call.max_turns)
-        result = await _one(caller, context, task)
+        one = OneAssignment(call.agent_type or "", call.task or "", call.max_turns)
+        result = await _assign(caller, context, one)
         report = as_json(describe(result))
         if not result.ok:
             raise GoferError(report)
         return report
-    tasks, most = call.parallel_tasks or [], context.settings.max_subagent_calls
-    if len(tasks) > 5 * most:
+    several, most = call.parallel_tasks or [], context.settings.max_subagent_calls
+    if len(several) > 5 * most:
         raise UsageError(f"A run has {most} subagent calls in all. Give fewer tasks.")
     started = time.monotonic()
     async with asyncio.TaskGroup() as group:
-        running = [group.create_task(_one(caller, context, task)) for task in tasks]
+        running = [group.create_task(_assign(caller, context, one)) for one in several]
     results = [each.result() for each in running]
     synthesis = synthesize(results, time.monotonic() - started)
     return as_json({"results": list(map(describe, results)), "synthesis": synthesis})
 
 
-async def _one(caller: Position, context: Context, task: OneAssignment) -> AgentResult:
+async def _assign(caller: Position, context: Context, one: OneAssignment) -> AgentResult:
     try:
-        if not task.task.strip():
+        if not one.task.strip():
             raise UsageError("The task is empty. Say what the agent should do.")
-        if task.max_turns is not None and task.max_turns < 1:
+        if one.max_turns is not None and one.max_turns < 1:
             raise UsageError("max_turns must be 1 or more.")
-        agent = caller.team.catalog.find(task.agent_type)
+        agent = caller.team.catalog.find(one.agent_type)
     except UsageError as error:
-        name = shorten(task.agent_type, 64)
+        name = shorten(one.agent_type, 64)
         return AgentResult(agent=name, label="", status="error", error=str(error))
-    return await delegate(context, caller, Assignment(agent, task.task, task.max_turns))
+    return await delegate(context, caller, Assignment(agent, one.task, one.max_turns))
 
 
 LONGEST_REPORT = 20_000

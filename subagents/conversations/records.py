@@ -76,7 +76,6 @@ async def transcript(context: Context, key: str) -> list[StoredTurn]:
     """The turns that the caller may see, oldest first. Compaction takes none of them away."""
     if not context.database.exists:
         return []
-    database = context.database
 
     def read(session: Session) -> list[StoredTurn]:
         _mark_interrupted(session, context.settings)
@@ -95,7 +94,7 @@ async def transcript(context: Context, key: str) -> list[StoredTurn]:
             if may_see(context.scope, row.sight)
         ]
 
-    return await database.write(read)
+    return await context.database.write(read)
 
 
 async def claim_interrupted(
@@ -104,7 +103,6 @@ async def claim_interrupted(
     """Mark the runs of dead processes, and give those that are still shown as running, once."""
     if not engine.database.exists:
         return []
-    database = engine.database
 
     def claim(session: Session) -> list[Interrupted]:
         _mark_interrupted(session, engine.settings)
@@ -116,7 +114,7 @@ async def claim_interrupted(
                 row.place = None
         return claimed
 
-    return await database.write(claim)
+    return await engine.database.write(claim)
 
 
 def _mark_interrupted(session: Session, settings: Settings) -> None:

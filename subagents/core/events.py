@@ -17,7 +17,7 @@ ToolStatus = Literal["ok", "error", "denied", "stopped"]
 class Span:
     """One step of a run: an errand, an agent or a turn. Its usage includes its children's."""
 
-    # The task or agent type, such as `code_review` or `explore`.
+    # The errand or agent type, such as `code_review` or `explore`.
     name: str
     label: str = ""
     parent: "Span | None" = None

@@ -9,8 +9,6 @@ from subagents.core.context import BaseContext
 from subagents.core.usage import Usage
 
 C = TypeVar("C", bound=BaseContext)
-
-
 Result = TypeVar("Result")
 
 

@@ -13,20 +13,18 @@ from subagents.store.memos import MemoRow, save_memo
 
 async def keep_memo(context: Context, value: dict[str, Any]) -> str:
     """Store a JSON value, redacted, and give its short id."""
-    database = context.database
     row = MemoRow(
         id=os.urandom(10).hex(),
         value=await asyncio.to_thread(context.redact.deep, value),
         guild_id=context.caller.guild_id,
         user_id=context.caller.user_id,
     )
-    await database.write(lambda session: save_memo(session, row))
+    await context.database.write(lambda session: save_memo(session, row))
     return row.id
 
 
 async def recall_memo(context: Context, memo_id: str) -> dict[str, Any]:
-    database = context.database
-    row = await database.read(lambda session: session.get(MemoRow, memo_id))
+    row = await context.database.read(lambda session: session.get(MemoRow, memo_id))
     if row is None or row.guild_id != context.caller.guild_id:
         raise GoferError("That button has expired. Run the command again.")
     return row.value
@@ -47,7 +45,8 @@ async def take_offer(context: Context, memo_id: str) -> AsyncIterator[dict[str, 
     taken.add(memo_id)
     try:
         yield await recall_memo(context, memo_id)
-        database = context.database
-        await database.write(lambda session: session.query(MemoRow).filter_by(id=memo_id).delete())
+        await context.database.write(
+            lambda session: session.query(MemoRow).filter_by(id=memo_id).delete()
+        )
     finally:
         taken.discard(memo_id)

@@ -85,14 +85,13 @@ async def link(context: BaseContext, typed: str, user_id: str) -> str:
 
 
 async def unlink(context: BaseContext, user_id: str) -> None:
-    database = context.database
 
     def change(session: Session) -> None:
         for row in links_of(session, context.caller.guild_id):
             if row.user_id == user_id:
                 session.delete(row)
 
-    await database.write(change)
+    await context.database.write(change)
 
 
 _COMMITS = 300

@@ -1,1 +1,1 @@
-"""What Gofer tells of itself: traces, log records, telemetry and checks of the set-up."""
+"""What Gofer tells of itself: traces, log records, telemetry and signs of life."""

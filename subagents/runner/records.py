@@ -45,17 +45,9 @@ async def record(context: BaseContext, call: ModelCalled) -> None:
 _FIND = select(AnswerRow.model, AnswerRow.value).where(
     AnswerRow.key == bindparam("key"), AnswerRow.created_at > bindparam("oldest")
 )
-
-
 _DROP = delete(AnswerRow).where(AnswerRow.key == bindparam("key"))
-
-
 _DROP_OLD = delete(AnswerRow).where(AnswerRow.created_at <= bindparam("oldest"))
-
-
 _ADD, _SIZE = insert(AnswerRow), select(func.sum(AnswerRow.size))
-
-
 _OLDEST = select(AnswerRow.key, AnswerRow.size).order_by(AnswerRow.created_at).limit(1)
 
 

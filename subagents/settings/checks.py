@@ -75,6 +75,4 @@ def _check_url(url: str) -> None:
 
 
 Ids = Annotated[tuple[str, ...], _check_ids]
-
-
 Url = Annotated[str, _check_url]

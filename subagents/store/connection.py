@@ -17,11 +17,7 @@ from subagents.settings import Settings
 T = TypeVar("T")
 
 MIGRATIONS = Path(__file__).with_name("migrations")
-
-
 _BUSY_SECONDS = 30
-
-
 _POSTGRES_LOCK = int.from_bytes(b"gofer", "big")
 
 

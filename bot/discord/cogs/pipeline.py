@@ -26,7 +26,6 @@ from subagents.pipelines.report import RunSummary
 
 log = logging.getLogger(__name__)
 
-
 _PRIVATE = "Show it only to you"
 _RUN = "A run's id or its pipeline's name; leave out for your latest"
 _INPUT = re.compile(r'([\w-]+)=(?:["“]([^"”]*)["”]|(.*?)),?(?:\s+(?=[\w-]+=)|$)', re.DOTALL)

@@ -15,8 +15,6 @@ _COLOURS: dict[RepositoryState, str] = {
     "error": "magenta",
     "clean": "green",
 }
-
-
 _UNITS = (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60))
 
 

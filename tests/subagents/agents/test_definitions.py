@@ -5,10 +5,8 @@ import pytest
 from subagents.agents.catalog import load_catalog
 from subagents.agents.definitions import (
     AgentFileError,
-    AgentFileNotFound,
     NoAgentInFile,
     SeveralAgentsInFile,
-    load_agent_file,
     parse_agent,
 )
 from subagents.agents.labels import label_for
@@ -83,7 +81,6 @@ def test_tools_may_be_listed_in_any_usual_way(written, tools):
 @pytest.mark.parametrize(
     ("text", "error", "says"),
     [
-        (None, AgentFileNotFound, "Cannot find"),
         ("# Notes\n", NoAgentInFile, "holds no agent"),
         ("---\ntitle: Notes\n---\n", NoAgentInFile, "holds no agent"),
         (
@@ -95,14 +92,11 @@ def test_tools_may_be_listed_in_any_usual_way(written, tools):
         (agent_file("@everyone"), AgentFileError, "letters, digits"),
         ("x" * 100_001, AgentFileError, "over 100 kB"),
     ],
-    ids=["missing", "plain", "no name", "two", "turns", "name", "large"],
+    ids=["plain", "no name", "two", "turns", "name", "large"],
 )
-def test_each_fault_in_a_file_has_its_own_error(tmp_path, text, error, says):
-    if text:
-        (tmp_path / "a.md").write_text(text)
-
+def test_each_fault_in_a_file_has_its_own_error(text, error, says):
     with pytest.raises(error, match=says):
-        load_agent_file(tmp_path / "a.md", "a.md")
+        parse_agent(text.encode(), "a.md")
 
 
 async def test_agents_come_from_the_operator_and_the_repositories_in_sight(
