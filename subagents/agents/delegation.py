@@ -31,7 +31,7 @@ class SubagentCall:
 
 
 @dataclass(frozen=True)
-class OneAssignment:
+class OneTask:
     agent_type: str
     task: str
     max_turns: int | None = None
@@ -44,7 +44,7 @@ class TaskCall:
         default=None, metadata={"description": "The whole job: the agent sees nothing else."}
     )
     max_turns: int | None = None
-    parallel_tasks: list[OneAssignment] | None = None
+    parallel_tasks: list[OneTask] | None = None
 
 
 def tools_for(settings: Settings, position: Position) -> list[Tool[Any]]:
@@ -111,7 +111,7 @@ async def call_task(caller: Position, context: Context, call: TaskCall) -> str:
     if is_single == bool(call.parallel_tasks):
         raise UsageError("Give either agent_type and task, or parallel_tasks: exactly one of them.")
     if is_single:
-        one = OneAssignment(call.agent_type or "", call.task or "", call.max_turns)
+        one = OneTask(call.agent_type or "", call.task or "", call.max_turns)
         result = await _assign(caller, context, one)
         report = as_json(describe(result))
         if not result.ok:
@@ -128,7 +128,7 @@ async def call_task(caller: Position, context: Context, call: TaskCall) -> str:
     return as_json({"results": list(map(describe, results)), "synthesis": synthesis})
 
 
-async def _assign(caller: Position, context: Context, one: OneAssignment) -> AgentResult:
+async def _assign(caller: Position, context: Context, one: OneTask) -> AgentResult:
     try:
         if not one.task.strip():
             raise UsageError("The task is empty. Say what the agent should do.")

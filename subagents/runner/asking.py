@@ -11,15 +11,17 @@ from pydantic_ai import Agent, BinaryContent, ModelRetry, RunContext
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.exceptions import AgentRunError
 from pydantic_ai.messages import ModelMessage, ModelRequest
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import PydanticSerializationError, ValidationError, to_json
 
 from subagents.base.errors import ModelError
 from subagents.runner.gate import Gate
+from subagents.runner.messages import text_of
 from subagents.runner.prompt import Prompt, Rejected
 
 T = TypeVar("T")
 
 _FENCE = re.compile(r"```\w*+\s*+(?=\{)")
+_MOST_FAULTS = 5
 
 
 @dataclass
@@ -85,10 +87,23 @@ class _Mending(AbstractCapability[_Asking]):
                 return output[fence.end() : json.JSONDecoder().raw_decode(output, fence.end())[1]]
         return output
 
+    async def on_output_validate_error(
+        self, ctx: RunContext[_Asking], *, error: ValidationError | ModelRetry, **_: Any
+    ) -> Any:
+        """The library's complaint quotes the answer for each fault, which no budget allows for."""
+        if isinstance(error, ModelRetry):
+            raise error
+        faults = (
+            f"{'.'.join(map(str, fault['loc'])) or 'The answer'}: {fault['msg']}."
+            for fault in error.errors()[:_MOST_FAULTS]
+        )
+        raise ModelRetry(" ".join(faults))
+
     async def process_history(
         self, ctx: RunContext[_Asking], messages: list[ModelMessage]
     ) -> list[ModelMessage]:
-        shorter = ctx.deps.prompt.retry_content
-        if not (shorter and messages[1:]):
-            return messages
-        return [ModelRequest.user_text_prompt(shorter()), *messages[1:]]
+        question, *rest = messages
+        if rest and (shorter := ctx.deps.prompt.retry_content):
+            question = ModelRequest.user_text_prompt(shorter())
+        # Some servers refuse an empty turn, so after an empty reply the question is only repeated.
+        return [question, *rest] if rest and text_of(rest[0]).strip() else [question]

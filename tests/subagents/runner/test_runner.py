@@ -149,6 +149,25 @@ async def test_a_retry_is_told_what_was_wrong(each_model, new_context, first, co
     assert complaint in each_model.requests[1].text
 
 
+async def test_a_complaint_does_not_quote_the_answer_again(each_model, new_context):
+    each_model.will({"words": "verbose " * 40}, FINE)
+
+    await ask(await new_context())
+
+    assert "word: Field required." in each_model.requests[1].text
+    assert each_model.requests[1].text.count("verbose") == 40
+
+
+@pytest.mark.parametrize("reply", [Say(""), Say(" "), Say(thinking="Hmm.")])
+async def test_after_an_empty_reply_the_question_is_only_repeated(each_model, new_context, reply):
+    each_model.will(reply, FINE)
+
+    await ask(await new_context())
+
+    first, second = each_model.requests
+    assert second.body["messages"] == first.body["messages"]
+
+
 @pytest.mark.parametrize("reply", [Say(output={"word": "a\ud800"}), Say("\ud800")])
 async def test_half_a_character_gives_a_sentence_and_is_paid_for(each_model, new_context, reply):
     each_model.handler = lambda request: reply
