@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.agents import call, in_parallel, script, task
 from tests.support.model_server import Fail, Say
+from tests.support.team import until
 from tests.support.terminal import GOFER, PATIENCE
 
 ANSWER = "I moved utils.py to v1.2.3. Tests pass! Nothing else changed. Ask for more."
@@ -180,7 +181,7 @@ def test_a_batch_keeps_its_order_and_its_bound_past_a_failure(gofer, model, work
     assert "█" * 20 + " 4/4" in ran.err
 
 
-def test_tasks_that_run_together_list_their_own_files(gofer, model):
+def test_tasks_that_run_together_list_their_own_files(gofer, model, workspace):
     both_wrote = asyncio.Barrier(2)
 
     async def answer(request):
@@ -189,6 +190,7 @@ def test_tasks_that_run_together_list_their_own_files(gofer, model):
             return "Done."
         if "left" in asked(request):
             return call("write_file", path="left.txt", content="x")
+        await until((workspace / "left.txt").exists)
         return call("bash", command="echo x > right.txt")
 
     model.handler = answer
