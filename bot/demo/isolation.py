@@ -11,6 +11,7 @@ from subagents.base.errors import UsageError
 from subagents.core.workspace import Workspace
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
+from subagents.secrets.redaction import Redactor
 from subagents.settings import Settings
 
 _OWN_CHECKOUT = Path(__file__).resolve().parents[2]
@@ -56,4 +57,4 @@ async def _has_repositories(settings: Settings) -> bool:
     is_by_chance = settings.workspace in (_OWN_CHECKOUT, Path.home().resolve())
     if is_by_chance and "workspace" not in settings.given:
         return False
-    return bool((await Workspace(settings).contents()).checkouts)
+    return bool((await Workspace(settings, Redactor()).contents()).checkouts)

@@ -26,7 +26,6 @@ class Workbench:
         self._pinned: dict[str, Repository] = {}
         self._scratch: TemporaryDirectory[str] | None = None
         self._checking_out = asyncio.Lock()
-        self.knows_secrets = False
 
     @property
     def trees(self) -> Path:

@@ -1,15 +1,20 @@
 """The folder that holds the checkouts."""
 
 import asyncio
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from subagents.base.concurrency import Flights
+from subagents.base.files import Stamp
 from subagents.base.text import readable
 from subagents.git.checkout import Checkout
 from subagents.git.discovery import Discovery
 from subagents.git.layout import checkout_around
 from subagents.git.status import Commit
+from subagents.secrets.files import env_values
+from subagents.secrets.redaction import Redactor
 from subagents.settings import Settings
 from subagents.settings.sources import is_tracked
 
@@ -22,8 +27,11 @@ class Contents:
 
 
 class Workspace:
-    def __init__(self, settings: Settings) -> None:
-        self.root = settings.workspace
+    """Every run begins with a look at it, which also teaches `redact` its `.env` values."""
+
+    def __init__(self, settings: Settings, redact: Redactor) -> None:
+        self.root, self._redact = settings.workspace, redact
+        self._learned: dict[str, Stamp] = {}
         self._timeout = settings.git_timeout
         self._scratch = settings.home / "indexes"
         self._discovery = Discovery(self.root, settings.discovery_depth, exclude=settings.home)
@@ -35,6 +43,7 @@ class Workspace:
 
     def _walk(self) -> Contents:
         found = self._discovery.walk()
+        self._learn_secrets(found.env_files)
         has_root = self.root in found.repositories
         checkouts = [
             Checkout(
@@ -48,6 +57,15 @@ class Workspace:
         ]
         checkouts.sort(key=lambda checkout: (checkout.name.casefold(), checkout.name))
         return Contents(checkouts, sorted(self._name(path, False) for path in found.unreadable))
+
+    def _learn_secrets(self, files: list[str]) -> None:
+        stamps = {}
+        for file in files:
+            with suppress(OSError):
+                stamps[file] = Stamp.of(os.stat(file))
+        if changed := stamps.items() - self._learned.items():
+            self._redact.learn([value for file, _ in changed for value in env_values(file)])
+        self._learned = stamps
 
     def _name(self, path: Path, has_root: bool) -> str:
         if path == self.root:

@@ -49,7 +49,7 @@ class Engine:
         prefer_pidfd_watcher()
         self.settings = settings
         self.redact = Redactor(settings.secrets())
-        self.workspace = Workspace(settings)
+        self.workspace = Workspace(settings, self.redact)
         self.database = Database(settings)
         self._services: dict[Callable[[Engine], Any], Any] = {}
 

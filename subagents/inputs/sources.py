@@ -1,8 +1,7 @@
 """The repositories and files that an errand reads, and what a reply calls them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from subagents.base.errors import GitError, GoferError, UsageError
@@ -12,7 +11,6 @@ from subagents.git.repository import Repository
 from subagents.inputs.files import Files
 from subagents.inputs.material import MAX_BYTES, Material, from_bytes
 from subagents.inputs.selection.queries import select_repositories
-from subagents.secrets.files import env_values
 
 T = TypeVar("T")
 
@@ -80,10 +78,3 @@ async def read_workspace_file(context: Context, path: str) -> Material:
     raise GoferError(
         f"There is no file {shorten(path, 200)} that may be read in the workspace. Check the path."
     )
-
-
-async def learn_env_secrets(context: Context, folders: Iterable[Path] | None = None) -> None:
-    """Teach the redactor the `.env` values in `folders`, or in all that the caller sees."""
-    if folders is None:
-        folders = [context.settings.workspace, *(one.path for one in context.scope.repositories)]
-    context.redact.learn(await asyncio.to_thread(env_values, folders))

@@ -1,10 +1,7 @@
 """Files like `.env`, whose values are secret whatever they look like."""
 
-import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Iterator
 
 from subagents.base.files import read_regular
 from subagents.base.text import decode
@@ -89,17 +86,6 @@ def env_secrets(text: str) -> Iterator[str]:
         yield from (one for one in values if one and not _DEFAULTS.fullmatch(one))
 
 
-def _env_files(folder: Path | str, depth: int) -> Iterator[str]:
-    # Git cannot list these: they are nearly always ignored.
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            if not entry.is_dir(follow_symlinks=False):
-                if "env" in entry.name.lower() and is_env_file(entry.name):
-                    yield entry.path
-            elif depth and entry.name not in (".git", "node_modules", "objects"):
-                yield from _env_files(entry.path, depth - 1)
-
-
 def _looks_like_env(text: str) -> bool:
     lines = [line for line in text[:4000].split("\n") if line.strip() and line[0] not in "#`"]
     return sum(bool(_ONLY_VARIABLES.fullmatch(line)) for line in lines) * 2 > len(lines)
@@ -119,8 +105,6 @@ def _redact_patched_file(patch: str) -> str:
     return "\n".join([head, *map(hide, f"@@{body}".split("\n"))])
 
 
-def env_values(folders: Iterable[Path]) -> list[str]:
-    """The secrets of the `.env` files in `folders` and one or two levels below. Blocks."""
-    files = (file for folder in dict.fromkeys(folders) for file in _env_files(folder, depth=2))
-    texts = (decode(read_regular(file, _MAX_ENV_BYTES) or b"") for file in files)
-    return [value for text in texts for value in env_secrets(text)]
+def env_values(file: str) -> list[str]:
+    """The secrets of a `.env` file. Blocks."""
+    return list(env_secrets(decode(read_regular(file, _MAX_ENV_BYTES) or b"")))

@@ -33,7 +33,7 @@ def is_secret_file(path: str) -> bool:
 
 
 def is_env_file(path: str) -> bool:
-    return is_secret_file(path) and bool(_ENV_FILE.fullmatch(path.rpartition("/")[2]))
+    return bool(_ENV_FILE.fullmatch(path.rpartition("/")[2])) and is_secret_file(path)
 
 
 def find_secrets(text: str) -> list[str]:

@@ -12,7 +12,6 @@ from subagents.engine import Context
 from subagents.git.layout import layout_of
 from subagents.git.repository import Repository
 from subagents.inputs.files import Files, OffLimits, gofers_own
-from subagents.inputs.sources import learn_env_secrets
 
 _LONGEST_PATH = 1024
 
@@ -59,11 +58,7 @@ class View:
         others = (
             () if scope.whole_workspace else (await context.engine.workspace.contents()).checkouts
         )
-        view = await asyncio.to_thread(cls, context, [*scope.repositories, *others])
-        if not view.workbench.knows_secrets:
-            await learn_env_secrets(context)
-            view.workbench.knows_secrets = True
-        return view
+        return await asyncio.to_thread(cls, context, [*scope.repositories, *others])
 
     def is_visible(self, path: Path) -> bool:
         marks = (self.marks[at] for at in (path, *path.parents) if at in self.marks)

@@ -13,7 +13,7 @@ from subagents.errands.explain.passages import Passage, passages_for
 from subagents.forges.github.pages import run_page
 from subagents.inputs.ci_failures import failure_of_run
 from subagents.inputs.material import Material, from_text, visible_images
-from subagents.inputs.sources import learn_env_secrets, open_repositories
+from subagents.inputs.sources import open_repositories
 from subagents.runner import sizing as budget
 from subagents.runner.prompt import Image, Prompt, Rejected
 from subagents.runner.sizing import Unread
@@ -79,7 +79,6 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
     repositories = list(context.scope.repositories)
     if request.repo or request.revision:
         repositories = await open_repositories(context, request.repo, request.revision)
-    await learn_env_secrets(context)
     log = await asyncio.to_thread(
         lambda: Log(from_text(request.name, request.text).text, context.redact)
     )

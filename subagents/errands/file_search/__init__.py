@@ -12,7 +12,7 @@ from subagents.errands import Errand
 from subagents.errands.file_search.candidates import Candidate, find_lines, likeliest_first
 from subagents.inputs.files import Files
 from subagents.inputs.lines import quote
-from subagents.inputs.sources import describe, in_each, learn_env_secrets, open_repositories
+from subagents.inputs.sources import describe, in_each, open_repositories
 from subagents.runner import sizing as budget
 from subagents.runner.prompt import Prompt, Rejected
 from subagents.runner.sizing import Unread
@@ -80,7 +80,6 @@ async def file_search(context: Context, request: SearchRequest) -> SearchResult:
     if not 0 < len(question := request.question.strip()) <= MAX_QUESTION_LENGTH:
         raise UsageError(f"Ask a question of 1 to {MAX_QUESTION_LENGTH} characters.")
     repositories = await open_repositories(context, request.repo, request.revision)
-    await learn_env_secrets(context, [one.path for one in repositories])
     question = f"Question: {context.redact(printable(question))}"
     planning = Prompt(
         instructions=PLAN_INSTRUCTIONS, content=question, output=Plan, max_tokens=120, check=_terms

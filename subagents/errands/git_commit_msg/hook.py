@@ -18,7 +18,6 @@ from subagents.errands.git_commit_msg import (
 from subagents.git.changes import uncommitted_changes
 from subagents.git.checkout import Checkout
 from subagents.inputs.diffs.source import DiffSource
-from subagents.inputs.sources import learn_env_secrets
 
 # A comment line with nothing on it. It shows which character starts a comment here.
 _EMPTY_COMMENT = re.compile(rb"^([#;@!$%^&|:])\n", re.MULTILINE)
@@ -35,7 +34,6 @@ async def propose_message(context: Context, file: Path, seconds: float) -> Commi
     checkout = replace(checkout, index=root / index if index else None)
     try:
         async with context.step(ERRAND.name) as step, asyncio.timeout(seconds):
-            await learn_env_secrets(step, [root])
             staged = replace(await uncommitted_changes(checkout), otherwise=None)
             result = await write_message(step, DiffSource(checkout, staged), CommitRequest())
     except NothingToCommit:

@@ -11,7 +11,7 @@ from subagents.engine import Context
 from subagents.errands import Errand, Upstream
 from subagents.errands.summarize.parts import ask_each, first_parts, last_lines
 from subagents.inputs.material import Material, from_text, visible_images
-from subagents.inputs.sources import learn_env_secrets, read_workspace_file
+from subagents.inputs.sources import read_workspace_file
 from subagents.runner import sizing as budget
 from subagents.runner.prompt import Image, Prompt, Rejected
 from subagents.runner.sizing import Unread
@@ -86,7 +86,6 @@ class Minutes(Notes):
 
 async def summarize(context: Context, request: SummaryRequest) -> Summary:
     material = await _material(context, request)
-    await learn_env_secrets(context)
     prompt = _prompt(context, request, visible_images(context, material))
     if (room := budget.room_in(prompt)) < _LEAST_ROOM:
         raise UsageError("The summary prompt leaves no room for the text. Shorten it.")

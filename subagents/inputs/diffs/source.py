@@ -25,7 +25,6 @@ from subagents.inputs.diffs.pull_requests import mirror_with_pull
 from subagents.inputs.files import Files
 from subagents.inputs.material import Material, from_text
 from subagents.inputs.selection.queries import select_one
-from subagents.inputs.sources import learn_env_secrets
 from subagents.mirrors.mirror import Mirror
 
 # More than any errand's one call can take.
@@ -114,14 +113,12 @@ async def find_source(context: Context, request: DiffRequest) -> DiffSource:
         material = await asyncio.to_thread(from_text, request.name, request.text)
         has_repository = request.repo or len(context.scope.repositories) == 1
         named = await select_one(context, request.repo) if has_repository else None
-        await learn_env_secrets(context)
         return DiffSource(named, material=material)
     repo, spec = request.repo_and_changes
     if page := pull_page(spec):
         repository = await mirror_with_pull(context, repo, page)
     else:
         repository = await select_one(context, repo)
-    await learn_env_secrets(context, [repository.path])
     with _naming(repository):
         repository = await repository.surveyed()
         return DiffSource(repository, await changes_in(context, repository, spec))
