@@ -21,6 +21,13 @@ def covers(pattern: str, path: str, *, ignore_case: bool = False) -> bool:
     return any(_reach(parts, names) for parts in _parse(pattern))
 
 
+def may_cover_below(pattern: str, folder: str) -> bool:
+    """Whether `pattern` could cover anything in `folder`."""
+    names = [] if folder == "." else folder.split("/")
+    openings = (parts[:end] for parts in _parse(pattern) for end in range(len(parts) + 1))
+    return covers(pattern, folder) or any(len(names) in _reach(one, names) for one in openings)
+
+
 @lru_cache(maxsize=512)
 def _parse(pattern: str) -> tuple[tuple[str, ...], ...]:
     pending = [pattern]

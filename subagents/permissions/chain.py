@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from subagents.base.errors import UsageError
-from subagents.permissions.rules import EDITING_TOOLS, READING_TOOLS, Rule, parse_rule
+from subagents.base.globs import may_cover_below
+from subagents.permissions.rules import EDITING_TOOLS, Rule, parse_rule
 
 if TYPE_CHECKING:
     from subagents.permissions.script import Script
@@ -36,6 +37,8 @@ class Action:
 class Decision:
     answer: Ruling
     reason: str = ""
+    # The command is allowed because it reads, so it gets the files read only.
+    only_reading: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,14 @@ class Permissions:
         return repr(self)
 
     @property
-    def guards_reading(self) -> bool:
-        """Whether a rule denies, or asks about, reading some path."""
-        rules = (rule for link in self._links() for rule in (*link.deny, *link.ask))
-        return any(rule.pattern and rule.tool in READING_TOOLS for rule in rules)
+    def hiding(self) -> frozenset[Rule]:
+        """The rules that deny, or ask about, reading some path."""
+        return frozenset(rule for rule in self._guards() if rule.hides)
+
+    def may_hide_below(self, folder: str) -> bool:
+        """Whether such a rule could hold for anything in `folder`."""
+        patterns = (rule.pattern or "" for rule in self.hiding)
+        return any(may_cover_below(pattern.casefold(), folder.casefold()) for pattern in patterns)
 
     def offers(self, tool: str, effect: Effect = "writes") -> bool:
         """Whether any call of `tool` can be allowed."""
@@ -95,8 +102,15 @@ class Permissions:
             from subagents.permissions.script import parse_script
 
             script = parse_script(action.command)
-        decisions = (link._decide(action, script) for link in self._links())
-        return max(decisions, key=lambda decision: RULINGS.index(decision.answer))
+        decisions = [link._decide(action, script) for link in self._links()]
+        strictest = max(decisions, key=lambda decision: RULINGS.index(decision.answer))
+        is_reading = bool(script and script.is_for_reading) and any(
+            link._lists_commands(action, decision)
+            for link, decision in zip(self._links(), decisions, strict=True)
+        )
+        if is_reading and not action.sandboxed and strictest.answer == "allow":
+            return Decision("ask", "there is no sandbox here to hold it to reading")
+        return replace(strictest, only_reading=is_reading)
 
     def rule_on(self, tool: str, path: str) -> Ruling:
         """What the rules about paths say, whatever the profile and the tool lists do."""
@@ -108,11 +122,19 @@ class Permissions:
 
     def guard(self, tool: str) -> Callable[[str], bool]:
         """Whether a rule denies or asks about a path, as a test quick enough for every file."""
-        rules = {rule for link in self._links() for rule in (*link.deny, *link.ask)}
-        kept = [rule for rule in rules if rule.pattern and rule.tool != "bash"]
-        if not kept:
+        if not (kept := self._guards()):
             return lambda path: False
         return lambda path: any(rule.covers_path(tool, path, restricts=True) for rule in kept)
+
+    def _guards(self) -> set[Rule]:
+        rules = (rule for link in self._links() for rule in (*link.deny, *link.ask))
+        return {rule for rule in rules if rule.is_about_paths}
+
+    def _lists_commands(self, action: Action, decision: Decision) -> bool:
+        """Whether a command passed this link only because a rule names it."""
+        lists = [] if self.tools is None else [self.tools]
+        lists += [self.allow] if self.profile != "open" and decision.answer == "allow" else []
+        return any(not any(rule.covers_tool(action.tool) for rule in rules) for rules in lists)
 
     def _links(self) -> Iterator[Permissions]:
         yield self
@@ -145,12 +167,16 @@ class Permissions:
             return Decision("deny", f"the only commands allowed here are {listed}")
         if rule := _restricting(self.deny, action, script):
             return Decision("deny", f"the rule {rule} forbids it")
+        if not action.sandboxed and (rule := next((it for it in self.deny if it.hides), None)):
+            return Decision("deny", f"with no sandbox, the shell cannot keep to the rule {rule}")
         if self.profile == "standard" and script and script.danger:
             return Decision("deny", f"the standard profile never allows {script.danger}")
         if rule := _restricting(self.ask, action, script):
             return Decision("ask", f"the rule {rule} asks first")
         if script and script.obscure and any(r.tool == "bash" for r in (*self.deny, *self.ask)):
             return Decision("ask", "the rules cannot tell what this command would run")
+        if not action.sandboxed and self._guards():
+            return Decision("ask", "with no sandbox, the rules about paths do not hold it")
         if action.effect == "reads" or (self.profile, action.effect) == ("open", "writes"):
             return Decision("allow")
         if not action.sandboxed:

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from subagents.permissions.commands import from_subcommand
+
 _DISK_TOOLS = re.compile(r"mkfs.*|shred|wipefs|fdisk|parted")
 _HOST_TOOLS = {"sudo", "doas", "su", "shutdown", "reboot", "halt", "poweroff"}
-_GIT_OPTIONS_WITH_VALUE = {"-C", "-c", "--git-dir", "--work-tree", "--namespace", "--config-env"}
 
 
 def danger_in(words: Sequence[str]) -> str | None:
@@ -15,7 +16,7 @@ def danger_in(words: Sequence[str]) -> str | None:
         return _git_danger(arguments)
     if name == "rm" and _has(arguments, "rR", "--recursive"):
         return "deleting folders recursively"
-    if name == "find" and ("-delete" in arguments or "rm" in arguments):
+    if name == "find" and re.search(r" -delete\b| -(?:exec|ok)\w* \S*\brm\b", " ".join(words)):
         return "deleting whatever find matches"
     if _DISK_TOOLS.fullmatch(name) or (name == "dd" and "of=/dev/" in " ".join(arguments)):
         return "overwriting disks or shredding files"
@@ -23,10 +24,7 @@ def danger_in(words: Sequence[str]) -> str | None:
 
 
 def _git_danger(arguments: Sequence[str]) -> str | None:
-    at = 0
-    while at < len(arguments) and arguments[at].startswith("-"):
-        at += 2 if arguments[at] in _GIT_OPTIONS_WITH_VALUE else 1
-    command, *rest = arguments[at:] or [""]
+    command, *rest = from_subcommand(arguments)
     if command == "push":
         forces = _has(rest, "f", "--force", "--force-with-lease", "--mirror")
         if forces or any(word.startswith("+") for word in rest):

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 
 from subagents.base.globs import covers
 from subagents.base.text import shorten
+from subagents.permissions.commands import from_subcommand, without_folder
 
 # The tools that a rule about a path is for.
 READING_TOOLS = ("read_file", "list_files", "glob", "grep")
@@ -38,6 +39,15 @@ class Rule:
     def __str__(self) -> str:
         return self.tool if self.pattern is None else f"{self.tool}({self.pattern})"
 
+    @property
+    def is_about_paths(self) -> bool:
+        return self.pattern is not None and self.tool != "bash"
+
+    @property
+    def hides(self) -> bool:
+        """Whether, as a rule that restricts, it keeps paths from being read."""
+        return self.is_about_paths and self.tool in READING_TOOLS
+
     def covers_tool(self, tool: str) -> bool:
         return self.pattern is None and fnmatchcase(tool, self.tool)
 
@@ -60,12 +70,18 @@ class Rule:
             return False
         first, *wanted = shlex.split(self.pattern)
         if restricts:
+            names_subcommand = first == "git" and wanted and not wanted[0].startswith("-")
+            if names_subcommand and not fnmatchcase(from_subcommand(words[1:])[0], wanted[0]):
+                return False
             rest = iter(words[1:])
             names = (words[0], words[0].rpartition("/")[2])
             return any(fnmatchcase(name, first) for name in names) and all(
                 any(fnmatchcase(word, part) for word in rest) for part in wanted
             )
-        return len(words) > len(wanted) and all(map(fnmatchcase, words, (first, *wanted)))
+        return any(
+            len(form) > len(wanted) and all(map(fnmatchcase, form, (first, *wanted)))
+            for form in (words, without_folder(words))
+        )
 
 
 def parse_rule(text: str) -> Rule:

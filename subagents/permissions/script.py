@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
+from subagents.permissions.commands import is_reader, surely_reads
 from subagents.permissions.dangers import danger_in
-
-Words = tuple[str, ...]
+from subagents.permissions.wrappers import Words, unwrap
 
 _BASH = Language(tree_sitter_bash.language())
 _LITERALS = {"word", "number", "raw_string", "string", "string_content", "concatenation"}
@@ -26,13 +27,8 @@ _SIDE_DOOR = re.compile(
     r"|-(?:exec|execdir|ok|okdir|fprint0?|fprintf|fls)$"
 )
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
-_WRAPPERS = {
-    *("builtin", "busybox", "command", "coproc", "doas", "env", "exec", "find", "flock", "ionice"),
-    *("nice", "nohup", "setsid", "stdbuf", "sudo", "time", "timeout", "watch", "xargs"),
-}
 _DEEPEST = 4
 _MOST_COMMANDS = 400
-_MOST_WRAPPED_WORDS = 40
 
 
 @dataclass(frozen=True)
@@ -46,6 +42,13 @@ class Script:
     # The destructive thing that it does, if any.
     danger: str | None
 
+    @property
+    def is_for_reading(self) -> bool:
+        return bool(self.plain) and all(map(is_reader, self.plain))
+
+
+_TOO_LONG = Script((), (), obscure=True, danger="a script too long to check")
+
 
 @lru_cache(maxsize=32)
 def parse_script(text: str, depth: int = 0) -> Script:
@@ -54,9 +57,11 @@ def parse_script(text: str, depth: int = 0) -> Script:
     root = Parser(_BASH).parse(both.encode(errors="replace")).root_node
     commands = [node for node in _descend(root) if node.type == "command"]
     if len(commands) > _MOST_COMMANDS:
-        return Script((), (), obscure=True, danger="a script too long to check")
+        return _TOO_LONG
     written = [words for node in commands if (words := _words(node))]
-    runs = [run for words in written for run in _unwrap(words)]
+    runs = list(islice((run for words in written for run in unwrap(words)), _MOST_COMMANDS + 1))
+    if len(runs) > _MOST_COMMANDS:
+        return _TOO_LONG
     obscure = root.has_error or any(re.search(r"[$`*?{]", words[0]) for words in written)
     obscure = obscure or any(re.match(r"[$`]", run[0]) for run in runs)
     for source in [source for run in runs if (source := _handed_on(run)) is not None]:
@@ -65,6 +70,10 @@ def parse_script(text: str, depth: int = 0) -> Script:
         obscure = obscure or not inner or inner.obscure
     is_plain = not (obscure or _AMBIGUOUS.search(text)) and all(map(_is_plain, _descend(root)))
     if any(_SIDE_DOOR.match(word) for words in written for word in words):
+        is_plain = False
+    # Beside a command that may write, a reader cannot be held to reading by the sandbox.
+    readers = list(filter(is_reader, written))
+    if readers != written and not all(map(surely_reads, readers)):
         is_plain = False
     danger = next(filter(None, map(danger_in, runs)), None)
     return Script(tuple(runs), tuple(written) if is_plain else (), obscure, danger)
@@ -111,13 +120,6 @@ def _is_plain(node: Node) -> bool:
     if not node.is_named:
         return node.type not in ("&", "$")
     return node.type in _PLAIN or node.type in _LITERALS or node.type == "file_descriptor"
-
-
-def _unwrap(words: Words) -> list[Words]:
-    """A wrapper's options are not known, so its command may start at any later word."""
-    if words[0].rpartition("/")[2] not in _WRAPPERS:
-        return [words]
-    return [words[start:] for start in range(min(len(words), _MOST_WRAPPED_WORDS))]
 
 
 def _handed_on(words: Words) -> str | None:

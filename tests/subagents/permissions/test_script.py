@@ -21,6 +21,7 @@ def answer(command, profile="standard", **rules):
     [
         *("git status", "git  status -sb", "ls 'a; b' \"c d\" *.py", "cd api && ls | wc -l"),
         *("git status && git diff HEAD~1; ls", "ls 2>&1", "ls >/dev/null", "git diff -- a\nls"),
+        "git -C api diff",
     ],
 )
 def test_commands_that_are_all_allowed_run_unasked(command):
@@ -56,6 +57,8 @@ def test_an_allowed_prefix_does_not_allow_what_follows(command):
         *("rm -rf build", "rm -f -R x", "/bin/rm --recursive x", "\\rm -r x", "r''m -r x"),
         *("ls && rm -rf x", "echo $(rm -rf x)", "env A=1 nice -n 5 rm -r x", "ls | xargs rm -r"),
         *("bash -lc 'rm -rf x'", "eval 'git reset --hard'", "find . -delete", "sudo ls"),
+        *("timeout -k 5 --sig KILL 60 reboot", "xargs -0n 1 rm -r", "xargs -I{} -n1 rm -r {}"),
+        *("find . -exec /bin/rm {} +", "flock -w 1 f -c 'rm -r x'", "env -S 'rm -r x'"),
         *("git push -f", "git -C api push origin main --force", "git push --force-with-lease=a"),
         *("git push origin +main", "git push origin :main", "git push -uf origin x"),
         *(
@@ -88,6 +91,8 @@ def test_standard_denies_destruction_even_where_the_shell_is_allowed(command):
             "git branch -d merged",
             "grep -r sudo .",
         ),
+        *("timeout 60 pytest -k shutdown", "xargs grep -n shutdown", "xargs -0 grep reboot"),
+        *("env A=1 nice -n 5 make halt", "command -v sudo", "find . -name rm -exec echo su ;"),
     ],
 )
 def test_everyday_commands_are_not_taken_for_destructive(command):
@@ -104,10 +109,26 @@ def test_everyday_commands_are_not_taken_for_destructive(command):
         ("env $GIT push", "ask"),
         ("echo git push | sh", "ask"),
         ("git pull", "allow"),
+        ("git stash push", "allow"),
+        ("git log --grep push", "allow"),
+        ("timeout 5 echo git push", "allow"),
     ],
 )
 def test_a_deny_rule_finds_its_command_or_asks(command, expected):
     assert answer(command, "open", deny=(parse_rule("bash(git push)"),)) == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("git add -A && git status --short | head -3", "allow"),
+        ("git add -A && git grep -O'touch n' x", "ask"),
+        ("git add -A; git grep *", "ask"),
+    ],
+)
+def test_beside_a_writer_a_reader_runs_unasked_only_in_its_plain_form(command, expected):
+    rules = ["bash(git add)", "bash(git status)", "bash(git grep)", "bash(head)"]
+    assert answer(command, allow=tuple(map(parse_rule, rules))) == expected
 
 
 def test_a_script_too_long_to_check_is_denied():
