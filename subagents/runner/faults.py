@@ -59,6 +59,15 @@ def diagnose(error: Exception, model: ModelName) -> Fault:
     return Fault(f"The reply from {name} could not be read", fix, passing=True)
 
 
+def is_billed(error: BaseException) -> bool:
+    """Whether the provider had begun: Gofer gave up waiting, or the reply broke off."""
+    if isinstance(error, TimeoutError) or type(error).__name__ in ("ReadTimeout", "ReadError"):
+        return True
+    if "without sending complete message body" in str(error):
+        return True
+    return error.__cause__ is not None and is_billed(error.__cause__)
+
+
 def refusal(model: ModelName) -> Fault:
     return Fault(f"{model.name} refused to answer", "reword it or try another model", outage=False)
 

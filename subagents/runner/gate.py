@@ -6,9 +6,10 @@ import random
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
 
 from pydantic_ai.messages import ModelMessage, ModelResponse
-from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
 
@@ -18,7 +19,7 @@ from subagents.core.context import BaseContext
 from subagents.core.events import ModelCalled, Span, TextArrived
 from subagents.core.limits import Call
 from subagents.core.usage import Usage
-from subagents.runner.faults import Fault, cut_off, diagnose, refusal
+from subagents.runner.faults import Fault, cut_off, diagnose, is_billed, refusal
 from subagents.runner.messages import instructions_of, redact_reply, redact_request, text_of
 from subagents.runner.prices import price
 from subagents.runner.records import record
@@ -30,6 +31,26 @@ FIRST_PAUSE_SECONDS = 0.3
 LONGEST_PAUSE_SECONDS = 10.0
 DEFAULT_MAX_TOKENS = 4096
 _STREAM_EVERY_SECONDS = 0.05
+
+
+@dataclass
+class _Heard:
+    """What came of a request that gave no whole reply. One that is stopped is billed too."""
+
+    stream: StreamedResponse | None = None
+    is_billed: bool = True
+
+    def estimate(self, name: ModelName, call: Call) -> Usage:
+        if not self.is_billed:
+            return Usage(model_calls=1)
+        part = self.stream.get() if self.stream else ModelResponse([])
+        written = estimate_tokens(text_of(part) + (part.thinking or "")) if part.parts else 0
+        used = replace(
+            part.usage,
+            input_tokens=part.usage.input_tokens or call.estimated_input_tokens,
+            output_tokens=max(part.usage.output_tokens, min(written, call.max_output_tokens)),
+        )
+        return _usage(name, replace(part, usage=used))
 
 
 class Gate(WrapperModel):
@@ -93,16 +114,19 @@ class Gate(WrapperModel):
         async with AsyncExitStack() as held:
             for limit in context.limits:
                 await held.enter_async_context(limit.hold(call))
-            started, response = time.monotonic(), None
+            started, response, heard = time.monotonic(), None, _Heard()
             fault: Fault | None = Fault("Stopped", "no reply was read")
             try:
                 async with asyncio.timeout(context.settings.model_timeout):
-                    response = await self._send(messages, settings, tools)
+                    response = await self._send(messages, settings, tools, heard)
                 fault = _fault_in(response, name)
             except Exception as error:  # A server that is not what it claims can raise anything.
-                fault = diagnose(error, name)
+                fault, heard.is_billed = (
+                    diagnose(error, name),
+                    bool(heard.stream) or is_billed(error),
+                )
             finally:
-                call.used = _usage(name, response)
+                call.used = _usage(name, response) if response else heard.estimate(name, call)
                 prompt = text_of(messages[-1])
                 redact = context.redact
                 event = ModelCalled(
@@ -122,12 +146,16 @@ class Gate(WrapperModel):
         return redact_reply(response, redact)
 
     async def _send(
-        self, messages: list[ModelMessage], settings: ModelSettings, tools: ModelRequestParameters
+        self,
+        messages: list[ModelMessage],
+        settings: ModelSettings,
+        tools: ModelRequestParameters,
+        heard: _Heard,
     ) -> ModelResponse:
         if not self._stream:
             return await self.wrapped.request(messages, settings, tools)
         async with self.wrapped.request_stream(messages, settings, tools) as stream:
-            shown = 0.0
+            heard.stream, shown = stream, 0.0
             async for _ in stream:
                 if time.monotonic() - shown > _STREAM_EVERY_SECONDS:
                     shown = time.monotonic()
@@ -158,9 +186,7 @@ def _plan(
     return Call(name.name, tokens, max_tokens, price(name, tokens, max_tokens), span)
 
 
-def _usage(name: ModelName, response: ModelResponse | None) -> Usage:
-    if response is None:
-        return Usage(model_calls=1)
+def _usage(name: ModelName, response: ModelResponse) -> Usage:
     used = response.usage
     cost = price(
         name,

@@ -29,6 +29,8 @@ class Prompt(Generic[T]):
     images: tuple[Image, ...] = ()
     # Raises Rejected for an answer that will not do, and the model then gets one more try.
     check: Callable[[T], object] = lambda answer: None
+    # False for an answer that is given, but that the next caller should not get from the cache.
+    is_worth_keeping: Callable[[T], bool] = lambda answer: True
     # Further tries after an unusable answer. With none, the budget holds twice the content or more.
     retries: int = 1
     # What a retry is sent in place of `content`, where less will do.

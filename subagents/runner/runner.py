@@ -63,7 +63,8 @@ class Runner:
         request = partial(self._request, context, prompt, key)
         if context.use_cache:
             with suppress(Rejected):  # What the check accepts may have changed since.
-                if stored := await self._stored(context, key):
+                stored = await self._stored(context, key)
+                if stored and prompt.is_worth_keeping(prompt.parse(stored[1])):
                     return await self._reuse(context, prompt, stored)
             if key in self._requests:
                 with suppress(LimitError):  # That caller's budget is not this one's.
@@ -132,9 +133,10 @@ class Runner:
         from subagents.runner.asking import ask_model
         from subagents.runner.records import keep_answer
 
-        value = json.dumps(context.redact.deep(to_json(await ask_model(gate, prompt))))
+        answer = await ask_model(gate, prompt)
+        value = json.dumps(context.redact.deep(to_json(answer)))
         # A stand-in's answer is not kept: the next call should get the model that it asks for.
-        if gate.answering == context.model_names()[0]:
+        if gate.answering == context.model_names()[0] and prompt.is_worth_keeping(answer):
             await keep_answer(context, key, gate.answering.name, value)
         return gate.answering.name, value
 

@@ -22,6 +22,7 @@ class Say:
     stop: str = ""  # "length" or "refusal"
     delay: float = 0
     tokens: tuple[int, int] | None = None
+    breaks_off: bool = False  # The connection is closed half-way.
 
 
 @dataclass
@@ -135,6 +136,15 @@ class ModelServer:
         whole, events = (_anthropic if provider == "anthropic" else _openai)(
             request.model, reply, text, calls, tokens
         )
+        if reply.breaks_off:
+            is_stream = request.body.get("stream")
+            body = ("".join(events) if is_stream else json.dumps(whole)).encode()
+            kind = "text/event-stream" if is_stream else "application/json"
+            response = web.StreamResponse(headers={"Content-Type": kind})
+            await response.prepare(http)
+            await response.write(body[: len(body) // 2])
+            http.transport.close()
+            return response
         if request.body.get("stream"):
             return web.Response(text="".join(events), content_type="text/event-stream")
         return web.json_response(whole)

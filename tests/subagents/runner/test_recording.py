@@ -4,9 +4,11 @@ import pytest
 from sqlalchemy import func, select, text
 
 from subagents.admin.accounting import usage_csv, usage_report
-from subagents.base.errors import LimitError
+from subagents.base.errors import LimitError, ModelError
+from subagents.conversations.queue import take_turn
 from subagents.monitoring.traces import recent_traces
 from subagents.store.spending import ReservationRow, SpendingRow
+from tests.support.model_server import Fail, Say
 from tests.support.spending import MEMBER, ask, costing
 from tests.support.team import until
 
@@ -92,3 +94,33 @@ async def test_a_call_is_always_either_reserved_or_spent(model, new_context, set
     with pytest.raises(LimitError, match=r"has \$0.0400 left"):
         await ask(context, reserving=0.07)
     assert await counted() == [None, 0.06]
+
+
+@pytest.mark.parametrize("streams", [False, True])
+async def test_a_reply_that_breaks_off_is_charged_by_estimate(each_model, new_context, streams):
+    context = await new_context(**MEMBER)
+    each_model.will(Say("word " * 2000, breaks_off=True), Fail(400))
+
+    if streams:
+        assert (await take_turn(context, "talk", "Hello")).status == "error"
+    else:
+        with pytest.raises(ModelError):
+            await ask(context)
+
+    total = (await usage_report(context, 1, guild_id="10")).total
+    assert (total.failed_calls, total.input_tokens > 0) == (2, True)
+    assert (total.output_tokens > 500) == streams
+    spent = {standing.spent for standing in await context.limits[0].standings()}
+    assert total.cost_usd > 0
+    assert [*spent] == [pytest.approx(total.cost_usd)]
+
+
+@pytest.mark.parametrize("failure", [Fail(400), Fail()])
+async def test_a_request_that_was_turned_away_is_free(model, new_context, failure):
+    model.will(failure, Fail(400))
+    context = await new_context()
+
+    with pytest.raises(ModelError):
+        await ask(context)
+
+    assert (await usage_report(context, 1, guild_id=None)).total.cost_usd == 0
