@@ -1,5 +1,13 @@
 """Errors whose text is ready for the user: it names the cause and the fix."""
 
+import errno
+import logging
+import os
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_NO_FOLDER = (errno.ENOTDIR, errno.EEXIST)
+_UNWRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM, *_NO_ROOM, *_NO_FOLDER)
+
 
 class GoferError(Exception):
     """The job failed."""
@@ -23,3 +31,27 @@ class LimitError(GoferError):
 
 class Denied(GoferError):
     """The permissions or a person said no."""
+
+
+def describe_failure(error: BaseException) -> str | None:
+    """The sentence for a user; None if the error is a bug of Gofer's."""
+    if isinstance(error, GoferError):
+        return str(error)
+    if isinstance(error, BaseExceptionGroup):
+        return next(filter(None, map(describe_failure, error.exceptions)), None)
+    if isinstance(error, OSError) and error.errno in _UNWRITABLE:
+        file = error.filename2 or error.filename
+        name = f" {os.path.basename(file)}" if isinstance(file, str | os.PathLike) else ""
+        return (
+            f"Cannot write{name} ({error.strerror}). "
+            "Check that GOFER_HOME is a folder that Gofer may write to, on a disk with free space."
+        )
+    return None
+
+
+def sentence_for(error: BaseException) -> str:
+    """As `describe_failure`, for work that goes on around a failure. A bug is logged."""
+    if reason := describe_failure(error):
+        return reason
+    logging.getLogger(__name__).error("Gofer hit a bug.", exc_info=error)
+    return f"Gofer hit a bug ({type(error).__name__})."

@@ -17,7 +17,7 @@ from subagents.settings import Settings
 T = TypeVar("T")
 
 MIGRATIONS = Path(__file__).with_name("migrations")
-_BUSY_SECONDS = 30
+BUSY_SECONDS = 30
 _POSTGRES_LOCK = int.from_bytes(b"gofer", "big")
 
 
@@ -32,20 +32,20 @@ class Connections:
         self._settings = settings
         self._engine: Engine | None = None
         self._opening = threading.Lock()
-        self._writing = threading.Lock()
 
     def close(self) -> None:
         if self._engine:
             self._engine.dispose()
 
-    def transact(self, work: Callable[[Session], T], *, writes: bool) -> T:
+    def transact(self, work: Callable[[Session], T], asked_at: float | None = None) -> T:
+        """With `asked_at` it is a write, whose wait for its turn counts from then."""
         try:
             engine = self._open()
-            if not writes:
+            if asked_at is None:
                 with engine.connect() as connection, Session(connection) as session:
                     return work(session)
-            with self._writing, engine.begin() as connection, Session(connection) as session:
-                _take_turn(connection)
+            with engine.begin() as connection, Session(connection) as session:
+                _take_turn(connection, asked_at + BUSY_SECONDS - time.monotonic())
                 result = work(session)
                 session.flush()
                 return result
@@ -87,7 +87,7 @@ def _connect(settings: Settings) -> Engine:
         url = url.set(database=str(file), query={})
     # The connection that was used last still has its pages in memory.
     engine = create_engine(
-        url, connect_args={"timeout": _BUSY_SECONDS}, hide_parameters=True, pool_use_lifo=True
+        url, connect_args={"timeout": BUSY_SECONDS}, hide_parameters=True, pool_use_lifo=True
     )
     event.listen(engine, "connect", _tune_sqlite)
     return engine
@@ -95,7 +95,7 @@ def _connect(settings: Settings) -> Engine:
 
 def _tune_sqlite(connection: sqlite3.Connection, _: Any) -> None:
     connection.isolation_level = None  # Transactions begin in _take_turn.
-    deadline = time.monotonic() + _BUSY_SECONDS
+    deadline = time.monotonic() + BUSY_SECONDS
     while True:
         try:
             connection.execute("PRAGMA journal_mode=WAL")
@@ -108,9 +108,13 @@ def _tune_sqlite(connection: sqlite3.Connection, _: Any) -> None:
     connection.execute("PRAGMA foreign_keys=ON")
 
 
-def _take_turn(connection: Connection) -> None:
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+def _take_turn(connection: Connection, patience: float = BUSY_SECONDS) -> None:
+    if isinstance(driver := connection.connection.driver_connection, sqlite3.Connection):
+        driver.execute(f"PRAGMA busy_timeout={max(patience, 0) * 1000:.0f}")
+        try:
+            driver.execute("BEGIN IMMEDIATE")
+        finally:
+            driver.execute(f"PRAGMA busy_timeout={BUSY_SECONDS * 1000}")
     else:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_POSTGRES_LOCK})")
 
@@ -118,14 +122,12 @@ def _take_turn(connection: Connection) -> None:
 def migrate(engine: Engine) -> None:
     # Revisions are numbered like their files, so an up-to-date database never loads Alembic.
     revisions = sorted(path.name[:4] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
+    with engine.connect() as connection:  # Without a turn, so that a reader waits for no writer.
+        if _revision(connection) == revisions[-1]:
+            return
     with engine.begin() as connection:
         _take_turn(connection)
-        current = None
-        if inspect(connection).has_table("gofer_version"):
-            current = connection.scalar(text("SELECT version_num FROM gofer_version"))
-        if current == revisions[-1]:
-            return
-        if current and current not in revisions:
+        if (current := _revision(connection)) and current not in revisions:
             raise GoferError("The database was written by a newer Gofer. Upgrade this one.")
         from alembic.command import upgrade
         from alembic.config import Config
@@ -133,3 +135,8 @@ def migrate(engine: Engine) -> None:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         upgrade(config, "head")
+
+
+def _revision(connection: Connection) -> str | None:
+    query = text("SELECT version_num FROM gofer_version")
+    return connection.scalar(query) if inspect(connection).has_table("gofer_version") else None

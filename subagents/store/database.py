@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import math
+import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -23,6 +27,8 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._connections: Connections | None = None
+        # Writes that wait for another process must not use up the threads that reads need.
+        self._writer = ThreadPoolExecutor(1, "gofer-writer")
 
     @property
     def exists(self) -> bool:
@@ -39,11 +45,16 @@ class Database:
         return self
 
     async def read(self, query: Callable[[Session], T]) -> T:
-        return await asyncio.to_thread((await self._connect()).transact, query, writes=False)
+        return await asyncio.to_thread((await self._connect()).transact, query)
 
-    async def write(self, change: Callable[[Session], T]) -> T:
-        """Run `change` as one transaction. Writers take turns, so it may read and then write."""
-        return await asyncio.to_thread((await self._connect()).transact, change, writes=True)
+    async def write(self, change: Callable[[Session], T], *, waits: bool = True) -> T:
+        """Run `change` as one transaction. Writers take turns, so it may read and then write.
+
+        Unless it `waits` for its turn, it fails if another process is writing to SQLite.
+        """
+        transact = (await self._connect()).transact
+        work = partial(transact, change, asked_at=time.monotonic() if waits else -math.inf)
+        return await asyncio.get_running_loop().run_in_executor(self._writer, work)
 
     def close(self) -> None:
         if self._connections:
