@@ -51,11 +51,11 @@ class Retention:
         await database.read(scrub)
         return erased
 
-    async def sweep(self) -> None:
+    async def sweep(self, *, waits: bool = True) -> None:
         """Delete the history that is past its time."""
         try:
             if self._database.exists:
-                await self._erase(await asyncio.to_thread(list, expired(self._settings)))
+                await self._erase(await asyncio.to_thread(list, expired(self._settings)), waits)
         except GoferError as error:
             log.warning("Old data was not deleted. %s", error)
 
@@ -71,15 +71,17 @@ class Retention:
         except OSError:
             is_new = False
         if not is_new:
-            await self.sweep()
+            await self.sweep(waits=False)
 
-    async def _erase(self, erasures: list[Erasure]) -> dict[str, int]:
+    async def _erase(self, erasures: list[Erasure], waits: bool = True) -> dict[str, int]:
         # Files go first: if that fails, the rows that lead to them are there for another try.
         for erasure in erasures:
             if erasure.empties is None and (cleanup := self._cleanups.get(erasure.table.name)):
                 for row in await self._database.read(erasure.rows):
                     await cleanup(row)
-        return await self._database.write(lambda s: _by_table((e, e.apply(s)) for e in erasures))
+        return await self._database.write(
+            lambda s: _by_table((e, e.apply(s)) for e in erasures), waits=waits
+        )
 
 
 def _by_table(counts: Iterable[tuple[Erasure, int]]) -> dict[str, int]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -16,7 +15,7 @@ from subagents.agents.limits import Clock
 from subagents.agents.result import AgentResult, AgentStatus, ToolActivity
 from subagents.agents.team import Position
 from subagents.agents.types import MOST_TURNS, STATELESS, AgentType
-from subagents.base.errors import GoferError
+from subagents.base.errors import GoferError, sentence_for
 from subagents.base.imports import import_heavy
 from subagents.base.text import count
 from subagents.core.events import AgentQueued
@@ -27,7 +26,6 @@ from subagents.tools.execution import open_workbench
 if TYPE_CHECKING:
     from subagents.agents.loop import Loop
 
-log = logging.getLogger(__name__)
 
 GROUND_RULES = """\
 You are a subagent of Gofer. Nobody can answer a question from you, and only your last message is \
@@ -66,13 +64,8 @@ class Job:
                 step.emit(AgentQueued(step.span, self._max_turns))
                 try:
                     result = await self._work(step)
-                except GoferError as error:
-                    result = self._result(step, "error", str(error))
                 except Exception as error:  # Not even a bug may take its siblings down.
-                    log.exception("A subagent failed.")
-                    result = self._result(
-                        step, "error", f"Gofer hit a bug ({type(error).__name__})."
-                    )
+                    result = self._result(step, "error", sentence_for(error))
                 finally:
                     self._position.stand()
                 if not result.ok:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from subagents.core.events import (
     ApprovalAnswered,
+    CheckpointKept,
     Event,
     FileProduced,
     FileTouched,
@@ -49,6 +50,10 @@ class ToolActivity:
         self.produced: list[FileProduced] = []
         # The tools that needed an approval which nobody was there to give.
         self.unapproved: set[str] = set()
+        # The summaries of the requests that were denied, or not answered in time.
+        self.declined: list[str] = []
+        # What undoes the run, once it has ended with a change.
+        self.checkpoint = ""
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -62,3 +67,7 @@ class ToolActivity:
                 self.produced.append(event)
             case ApprovalAnswered(request=request) if event.verdict.outcome == "nobody":
                 self.unapproved.add(request.tool)
+            case ApprovalAnswered() if event.verdict.outcome in ("denied", "timed_out"):
+                self.declined.append(event.request.summary)
+            case CheckpointKept():
+                self.checkpoint = event.id

@@ -18,7 +18,7 @@ from subagents.secrets.redaction import is_secret_file
 
 MAX_PATCH_BYTES = 8_000_000
 # Writing a whole tree takes longer than the reads that the git timeout is meant for.
-_TIMEOUT_FACTOR = 10
+WHOLE_TREE_FACTOR = 10
 
 
 @dataclass(frozen=True)
@@ -45,25 +45,28 @@ class TempCheckout:
             str(alternates),
         ]
 
-    async def patch(self, written: Iterable[str]) -> bytes:
-        """Every change since the checkout, committed or not. Ignored files count if `written`."""
+    async def patch(self, written: Iterable[str]) -> tuple[bytes, list[str]]:
+        """Every change since the checkout, committed or not, and the secret files left out of it.
+
+        Ignored files count if `written`.
+        """
         git = self.folder.git
         await git("add", "--all", "--ignore-errors", ok=(0, 1))
         await git("update-index", "--add", "--remove", "-z", "--stdin", stdin=_listed(written))
         compare = ("diff-index", "--cached", self.mirror.revision or "HEAD")
         added = _names((await git(*compare, "--name-only", "--diff-filter=A", "-z")).stdout)
-        secrets = _listed(filter(is_secret_file, added))
-        await git("update-index", "--force-remove", "-z", "--stdin", stdin=secrets)
+        secrets = list(filter(is_secret_file, added))
+        await git("update-index", "--force-remove", "-z", "--stdin", stdin=_listed(secrets))
         output = await git(*compare, "--patch", "--binary", "-M", limit=MAX_PATCH_BYTES)
         if output.truncated:
             raise LimitError(
                 f"the patch is over {MAX_PATCH_BYTES // 10**6} MB; change less at once"
             )
-        return output.stdout
+        return output.stdout, secrets
 
 
 async def check_out(mirror: Repository, tree: Path, git_dir: Path) -> TempCheckout:
-    timeout = mirror.timeout * _TIMEOUT_FACTOR
+    timeout = mirror.timeout * WHOLE_TREE_FACTOR
     env = git_environment({"safe.directory": "*"}) | NO_CONFIG | {"GIT_ALLOW_PROTOCOL": "file"}
 
     async def git(*arguments: str, stdin: bytes | None = None) -> bytes:

@@ -53,6 +53,10 @@ class Answer:
     notices: tuple[str, ...] = ()
     # The tools that were denied because there was nobody to approve them.
     unapproved: tuple[str, ...] = ()
+    # What a person denied, or nobody approved in time.
+    declined: tuple[str, ...] = ()
+    # What undoes its changes, if it made any.
+    checkpoint: str = ""
     trace_id: str = ""
 
 

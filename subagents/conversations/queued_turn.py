@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import os
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import update
 from sqlalchemy.orm import Session
 
-from subagents.base.errors import GoferError, LimitError
+from subagents.base.errors import GoferError, LimitError, sentence_for
 from subagents.base.imports import import_heavy
 from subagents.base.serial import to_json
 from subagents.conversations.message import Answer, Message
@@ -26,8 +25,6 @@ if TYPE_CHECKING:
     from subagents.conversations.turn import Turn
 
 MOST_QUEUED = 20
-
-log = logging.getLogger(__name__)
 
 
 class QueuedTurn:
@@ -138,12 +135,10 @@ class QueuedTurn:
 
         await context.database.write(record)
 
-    async def _finish(self, turn: Turn, bug: BaseException | None) -> Answer:
+    async def _finish(self, turn: Turn, failure: BaseException | None) -> Answer:
         answer = await turn.answer()
-        if bug:
-            log.error("A turn failed.", exc_info=bug)
-            reason = f"Gofer hit a bug ({type(bug).__name__}). Try again, and report it."
-            answer = replace(answer, status="error", error=reason)
+        if failure:
+            answer = replace(answer, status="error", error=sentence_for(failure))
         try:
             await self._update(
                 status=answer.status,

@@ -79,6 +79,8 @@ class Turn:
             files=tuple(activity.produced),
             notices=tuple(span.notices),
             unapproved=tuple(sorted(activity.unapproved)),
+            declined=tuple(activity.declined),
+            checkpoint=activity.checkpoint,
             trace_id=span.id if span.usage.model_calls or span.usage.cached else "",
         )
 

@@ -137,6 +137,13 @@ class FileProduced(Event):
     data: bytes = field(metadata={"json": False}, repr=False)
 
 
+@dataclass(frozen=True)
+class CheckpointKept(Event):
+    """The run has ended, and what it changed in the workspace can be undone."""
+
+    id: str
+
+
 Listener = Callable[[Event], None]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -114,8 +115,12 @@ class Engine:
     @per_engine
     def retention(self) -> Retention:
         from subagents.admin.retention import Retention
+        from subagents.checkouts.copies import Copies
 
-        cleanups = {"mirrors": lambda row: self.mirrors.delete_copy(row.id)}
+        cleanups = {
+            "mirrors": lambda row: self.mirrors.delete_copy(row.id),
+            "checkpoints": lambda row: asyncio.to_thread(Copies(self.settings, row.id).delete),
+        }
         return Retention(self.settings, self.database, cleanups)
 
     @property

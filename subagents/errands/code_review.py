@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from subagents.base.errors import GoferError
 from subagents.base.text import count, one_line, shorten
 from subagents.engine import Context
 from subagents.errands import Errand
+from subagents.inputs.diffs.collector import BARRED
 from subagents.inputs.diffs.packing import THOROUGH_TOKENS, pack
 from subagents.inputs.diffs.report import (
     DiffReport,
@@ -59,8 +59,10 @@ class Findings:
 @dataclass(frozen=True, kw_only=True)
 class Review(DiffReport):
     findings: tuple[Finding, ...]
-    # False when every file went by name only, so that having no findings means nothing.
+    # False when having no findings means nothing: no line was read, or no finding was verified.
     reviewed: bool
+    # How many of the model's findings were dropped, since their place is not in the diff.
+    unverified: int = 0
     # The files that a range changes and the caller may read, as the workspace has them.
     paths: tuple[str, ...] = field(default=(), metadata={"json": False})
 
@@ -77,7 +79,15 @@ async def code_review(context: Context, request: DiffRequest) -> Review:
         packed = await asyncio.to_thread(pack, diff, THOROUGH_TOKENS, numbered=True)
     else:
         packed = pack(diff, room_in(bare, dollars), numbered=True)
-    ask = partial(context.engine.runner.ask, context)
+
+    def is_verified(answer: Findings) -> bool:
+        return not answer.findings or bool(_placed(answer.findings, packed.shown))
+
+    async def ask(prompt: Prompt[Findings]) -> Findings:
+        return await context.engine.runner.ask(
+            context, replace(prompt, is_worth_keeping=is_verified)
+        )
+
     with warning_even_on_failure(report):
         if not packed.hunks:
             answers = []
@@ -92,14 +102,20 @@ async def code_review(context: Context, request: DiffRequest) -> Review:
     if any(len(answer.findings) == _MOST_FINDINGS for answer in answers):
         context.span.notice(f"One call names the worst {_MOST_FINDINGS}; there may be more.")
     claimed = [finding for answer in answers for finding in answer.findings]
-    findings = _checked(context, claimed, packed.shown)
+    placed = _placed(claimed, packed.shown)
+    if dropped := len(claimed) - len(placed):
+        context.span.notice(f"Dropped {count(dropped, 'finding')} with no place in the diff.")
+    findings = sorted(dict.fromkeys(placed), key=lambda one: SEVERITIES.index(one.severity))
+    if dropped and not placed:
+        context.span.notice("Could not verify any finding, so nothing was cached. Ask again.")
     files = Files.of(context, source.repository)
     changed = diff.files if source.changes and source.changes.head else ()
     return Review(
         **vars(replace(report, unread=unread)),
-        findings=findings,
-        reviewed=bool(answers),
-        paths=tuple(one_line(files.name_of(one.path)) for one in changed if files.allows(one.path)),
+        findings=tuple(findings),
+        unverified=dropped,
+        reviewed=bool(placed if claimed else answers),
+        paths=tuple(one_line(files.name_of(one.path)) for one in changed if one.kind != BARRED),
     )
 
 
@@ -113,23 +129,18 @@ def _prompt(content: str) -> Prompt[Findings]:
     )
 
 
-def _checked(
-    context: Context, claimed: Iterable[Finding], shown: Mapping[str, set[int]]
-) -> tuple[Finding, ...]:
-    kept, dropped = [], 0
+def _placed(claimed: Iterable[Finding], shown: Mapping[str, set[int]]) -> list[Finding]:
+    kept = []
     for finding in claimed:
         path = _path_among(finding.path, shown)
         if path is None or finding.line not in shown[path] or not finding.message.strip():
-            dropped += 1
             continue
         word = finding.severity.strip().lower()
         severity = word if word in SEVERITIES else _SYNONYMS.get(word, "medium")
         message = whole_sentences(finding.message, _LONGEST_MESSAGE) or f"{finding.message}…"
         suggestion = whole_sentences(finding.suggestion, _LONGEST_SUGGESTION)
         kept.append(Finding(path, finding.line, severity, message.strip(), suggestion.strip()))
-    if dropped:
-        context.span.notice(f"Dropped {count(dropped, 'finding')} with no place in the diff.")
-    return tuple(sorted(dict.fromkeys(kept), key=lambda one: SEVERITIES.index(one.severity)))
+    return kept
 
 
 def _path_among(written: str, shown: Mapping[str, set[int]]) -> str | None:
@@ -139,6 +150,8 @@ def _path_among(written: str, shown: Mapping[str, set[int]]) -> str | None:
 
 
 def _to_text(review: Review) -> str:
+    if review.unverified and not review.reviewed:
+        raise GoferError(f"Could not verify any finding in {review.read}. Run the review again.")
     if not review.reviewed:
         raise GoferError(f"No file in {review.read} could be reviewed.")
     lines = (f"- {it.path}:{it.line} ({it.severity}) {it.message}" for it in review.findings)

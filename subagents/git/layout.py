@@ -29,6 +29,11 @@ def layout_of(folder: Path) -> Layout:
     return Layout(git_dir, git_dir / common if common else git_dir, bare=False)
 
 
+def is_git_folder(folder: Path) -> bool:
+    """Such as a bare clone, whatever it is called."""
+    return all(os.path.lexists(folder / name) for name in ("HEAD", "objects", "refs"))
+
+
 def plain_head(layout: Layout) -> tuple[str, str] | None:
     """The commit and the branch of HEAD, where two loose files give them. Else ask git."""
     branch = _ON_A_BRANCH.fullmatch(_first_line(layout.git_dir / "HEAD"))

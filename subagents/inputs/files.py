@@ -11,6 +11,7 @@ from subagents.base.errors import Denied, GoferError
 from subagents.base.files import load, resolve_inside
 from subagents.base.text import one_line, readable
 from subagents.engine import Context
+from subagents.git.layout import is_git_folder
 from subagents.git.repository import Repository
 from subagents.permissions import Permissions
 from subagents.secrets.redaction import is_secret_file
@@ -83,7 +84,9 @@ class Files:
         own = (one for one in gofers_own(self.settings) if not self.root.is_relative_to(one))
         if any(map(file.is_relative_to, own)):
             raise OffLimits("outside")
-        if ".git" in f"{typed}/{real}".casefold().split("/"):
+        above = (self.root / folder for folder in Path(real).parents)
+        is_in_clone = self.is_on_disk and any(map(is_git_folder, above))
+        if is_in_clone or ".git" in f"{typed}/{real}".casefold().split("/"):
             raise OffLimits("git")
         if not secrets and any(map(is_secret_file, (typed, real))) and not os.path.isdir(file):
             raise OffLimits("secret", self.prefix + typed)

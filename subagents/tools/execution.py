@@ -7,10 +7,11 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any, Literal
 
 from subagents.admin.audit import record_approval
-from subagents.base.errors import Denied, GoferError
+from subagents.base.errors import Denied, GoferError, sentence_for
 from subagents.base.text import one_line, printable, shorten
 from subagents.checkouts.workbench import Workbench
 from subagents.core.approvals import ApprovalRequest, Verdict
@@ -22,8 +23,7 @@ from subagents.core.events import (
     ToolStatus,
 )
 from subagents.engine import Context
-from subagents.permissions import Action
-from subagents.secrets.redaction import find_secrets
+from subagents.permissions import Action, Decision
 from subagents.tools.tool import Tool
 
 _MAIN_ARGUMENTS = ("command", "pattern", "path")
@@ -94,7 +94,13 @@ async def _reported(
     except GoferError as error:
         status, text = "denied" if isinstance(error, Denied) else "error", clean(str(error))
     except OSError as error:
-        text = f"{name} failed: {error.strerror or type(error).__name__}."
+        home = str(context.settings.home)
+        is_ours = any(str(file).startswith(home) for file in (error.filename, error.filename2))
+        text = (
+            sentence_for(error)
+            if is_ours
+            else f"{name} failed: {error.strerror or type(error).__name__}."
+        )
     except asyncio.CancelledError:
         status = "stopped"
         raise
@@ -117,16 +123,16 @@ async def authorize(
     summary: str,
     detail: str,
     kind: Literal["command", "diff", "call"] = "call",
-) -> None:
+) -> Decision:
     """Return once `action` may go ahead, or raise Denied."""
     decision = context.permissions.decide(action)
     if decision.answer == "allow":
-        return
+        return decision
     if decision.answer == "deny":
         raise Denied(f"Denied: {decision.reason}. Do not try another way round it.")
     redact = context.redact
     # Code could hide behind the redaction, and nobody can approve what they cannot see.
-    if redact(detail) != detail and (kind == "command" or "private key" in find_secrets(detail)):
+    if _hides_anything_new(detail, redact(detail), kind):
         raise Denied("Denied: this needs approval, but it holds a secret and cannot be shown.")
     request = ApprovalRequest(
         tool=action.tool,
@@ -146,6 +152,13 @@ async def authorize(
     if not verdict.allowed:
         who = f" by {verdict.by.name}" if verdict.by else ""
         raise Denied(f"Denied{who}. Do not try another way round it.")
+    return decision
+
+
+def _hides_anything_new(detail: str, shown: str, kind: str) -> bool:
+    """A secret in the lines that a diff only keeps or removes is not part of what is written."""
+    lines = zip_longest(detail.split("\n"), shown.split("\n"), fillvalue="+")
+    return any(real != seen and (kind != "diff" or real[:1] == "+") for real, seen in lines)
 
 
 async def _ask(context: Context, request: ApprovalRequest) -> Verdict:

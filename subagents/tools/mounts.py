@@ -1,47 +1,63 @@
 """What the shell gets to see of a view, worked out by one walk over its files."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from subagents.base.files import Stamp
+from subagents.base.paths import is_under
 from subagents.checkouts.temp_checkout import TempCheckout
+from subagents.git.checkout import Checkout
+from subagents.git.layout import layout_of
+from subagents.git.repository import Repository
 from subagents.secrets.redaction import is_secret_file
-from subagents.tools.view import View, is_under
+from subagents.tools.view import View
 
-# Other people's code, too large to walk before every command.
+# Other people's code, too large to walk before every command unless a rule may hide some of it.
 _NOT_WALKED = {"node_modules", "site-packages", "__pycache__"}
 # What makes git run a program, or sends it to another folder's configuration.
-_GIT_SETTINGS = ("config", "config.worktree", "commondir", "hooks", "modules", "worktrees")
+_OTHER_CHECKOUTS = ("modules", "worktrees")
+_GIT_SETTINGS = ("config", "config.worktree", "commondir", "hooks", *_OTHER_CHECKOUTS)
 _DEEPEST = 100
 
 
 class Mounts:
     """Blocks while it walks. Paths that are strings are relative to the workspace."""
 
-    def __init__(self, view: View, temp_checkouts: Mapping[str, TempCheckout]) -> None:
+    def __init__(
+        self, view: View, temp_checkouts: Mapping[str, TempCheckout], *, read_only: bool = False
+    ) -> None:
         self.stamps: dict[str, Stamp] = {}
+        # Every folder with a `.git`, submodules and nested clones too.
+        self.checkouts: dict[str, Repository] = {}
+        # Where each file or folder really is that a rule keeps from being written.
+        self.guarded: dict[str, str] = {}
         self.secret_names: set[str] = set()
         # Files that no mount can keep from being created, since they do not exist.
         self.forbidden: list[Path] = []
-        self._view, self._temp_checkouts = view, temp_checkouts
+        self._view, self._temp_checkouts, self._read_only = view, temp_checkouts, read_only
         self._hides = view.context.permissions.guard("read_file")
+        self._may_hide_below = view.context.permissions.may_hide_below
         self._freezes = view.context.permissions.guard("write_file")
         self._marks = {str(path): visible for path, visible in view.marks.items()}
+        self._marks |= {str(bare.path): False for bare in view.mirrors.values()}
         self._mounts: dict[str, tuple[str, ...]] = {}
-        self._borrowed: list[str] = []
+        self._borrowed: dict[str, list[str]] = {}
         self._hide(".")
         for folder in sorted(path for path in view.marks if view.is_visible(path)):
-            if folder == view.root or not view.is_visible(folder.parent):
+            is_top = folder == view.root or not view.is_visible(folder.parent)
+            if is_top and self._marks[str(folder)]:
                 self._enter(str(folder), view.relative(folder), must_mount=True)
         for name, checkout in temp_checkouts.items():
             self._enter(str(checkout.folder.path), name, must_mount=True)
-            self._borrowed += checkout.borrowing(view.root / name)
+            if not self._hides(name):
+                self.checkouts[name] = checkout.folder
+                self._borrowed[name] = checkout.borrowing(view.root / name)
         home = view.context.settings.home
         for folder in view.git_dirs:
             is_ours = folder.is_relative_to(view.root) and not folder.is_relative_to(home)
-            if is_ours and (folder / "HEAD").is_file():
+            if is_ours and (folder / "HEAD").is_file() and not self._hides(view.relative(folder)):
                 self._guard_git(folder, view.relative(folder))
         # Gofer reads its settings from there when it next starts.
         if not os.path.lexists(settings := Path.cwd() / ".env") and view.is_visible(settings):
@@ -52,16 +68,52 @@ class Mounts:
         ordered = sorted((self._view.root / path, how) for path, how in self._mounts.items())
         return [
             *(word for target, how in ordered for word in (*how, str(target))),
-            *self._borrowed,
+            *(word for words in self._borrowed.values() for word in words),
             *(w for at, how in ordered if how == ("--tmpfs",) for w in ("--remount-ro", str(at))),
         ]
+
+    def freeze(self, paths: Iterable[str]) -> None:
+        self._mounts |= {path: ("--ro-bind", str(self._view.root / path)) for path in paths}
+
+    def shows_git_of(self, name: str) -> bool:
+        """A `.git` that is a file can point anywhere."""
+        view, folder = self._view, self._git_dirs(name)[0]
+        is_shown = folder in view.git_dirs or view.is_visible(folder)
+        return name in self._temp_checkouts or (is_shown and folder.is_relative_to(view.root))
+
+    def replace_git(self, copies: Mapping[str, Path | None]) -> None:
+        """Show each copy, read only, in the place of a checkout's git folder; for None, nothing."""
+        view = self._view
+        dirs = {name: self._git_dirs(name) for name in self.checkouts if self.shows_git_of(name)}
+        for name in copies:
+            self._borrowed.pop(name, None)
+            for path in (view.relative(it) for it in dirs[name] if it.is_relative_to(view.root)):
+                self._hide(path)
+                for part in _GIT_SETTINGS:
+                    self._mounts.pop(f"{path}/{part}", None)
+        shown = {dirs[name][0]: copy for name, copy in copies.items() if copy}
+        for own, _ in dirs.values():
+            if own in shown:
+                self._mounts[view.relative(own)] = ("--ro-bind", str(shown[own]))
+            # Submodules and linked worktrees keep their git folders inside another.
+            if outer := next((folder for folder in own.parents if folder in shown), None):
+                (shown[outer] / own.relative_to(outer)).mkdir(parents=True, exist_ok=True)
+                self._mounts.setdefault(view.relative(own), ("--ro-bind", str(own)))
+
+    def _git_dirs(self, name: str) -> tuple[Path, Path]:
+        """Its own, and the one with its objects, as the shell sees them."""
+        if name in self._temp_checkouts:
+            return (self._view.root / name / ".git",) * 2
+        layout = layout_of(self.checkouts[name].path)
+        return layout.git_dir.resolve(), layout.common_dir.resolve()
 
     def _hide(self, path: str, is_folder: bool = True) -> bool:
         self._mounts[path] = ("--tmpfs",) if is_folder else ("--ro-bind", os.devnull)
         return True
 
     def _bind(self, source: str, path: str) -> bool:
-        self._mounts[path] = ("--ro-bind" if self._freezes(path) else "--bind", source)
+        is_writable = not (self._read_only or self._freezes(path))
+        self._mounts[path] = ("--bind" if is_writable else "--ro-bind", source)
         return True
 
     def _enter(self, folder: str, path: str, *, must_mount: bool) -> bool:
@@ -93,6 +145,10 @@ class Mounts:
         return must_mount and self._bind(folder, path)
 
     def _visit(self, entry: os.DirEntry[str], path: str, alone: bool, in_frozen: bool) -> bool:
+        if not in_frozen and self._freezes(path) and not _is_foreign(path.rpartition("/")[0]):
+            self.guarded[path] = entry.path
+        if entry.name == ".git":
+            self._found_checkout(Path(entry).parent, os.path.dirname(path) or ".")
         if entry.is_symlink():
             self.stamps[path] = Stamp.of(entry.stat(follow_symlinks=False))
             if alone:
@@ -101,12 +157,12 @@ class Mounts:
         is_folder = entry.is_dir()
         if not self._marks.get(entry.path, True):
             return self._hide(path, is_folder)
-        if entry.name == ".git":
+        if entry.name == ".git" and not self._hides(path):
             return self._guard_git(Path(entry), path)
-        alone = alone or (not in_frozen and self._freezes(path))
-        if is_folder and entry.name not in _NOT_WALKED:
+        alone = alone or path in self.guarded
+        if is_folder and (entry.name not in _NOT_WALKED or self._may_hide_below(path)):
             return self._enter(entry.path, path, must_mount=alone)
-        is_secret = not is_folder and is_secret_file(entry.name)
+        is_secret = not is_folder and is_secret_file(entry.name) and not _is_foreign(path)
         # Through a socket, a program outside would act for the shell.
         if is_secret or not (is_folder or entry.is_file()) or self._hides(path):
             self.secret_names.add(entry.name)
@@ -115,10 +171,16 @@ class Mounts:
             self.stamps[path] = Stamp.of(entry.stat())
         return alone and self._bind(entry.path, path)
 
+    def _found_checkout(self, folder: Path, name: str) -> None:
+        settings = self._view.context.settings
+        self.checkouts[name] = Checkout(
+            name=name, path=folder, timeout=settings.git_timeout, scratch=settings.home / "indexes"
+        )
+
     def _guard_git(self, folder: Path, path: str) -> bool:
         parts = [folder / name for name in _GIT_SETTINGS]
         # A link could be replaced, whatever is mounted where it leads.
-        if not folder.is_dir() or any(map(os.path.islink, parts)):
+        if self._read_only or not folder.is_dir() or any(map(os.path.islink, parts)):
             self._mounts[path] = ("--ro-bind", str(folder))
             return True
         with suppress(OSError):
@@ -126,6 +188,10 @@ class Mounts:
         for part in parts:
             if part.exists():
                 self._mounts[f"{path}/{part.name}"] = ("--ro-bind", str(part))
-            elif part.name not in ("modules", "worktrees"):
+            elif part.name not in _OTHER_CHECKOUTS:
                 self.forbidden.append(part)
         return self._bind(str(folder), path)
+
+
+def _is_foreign(path: str) -> bool:
+    return not _NOT_WALKED.isdisjoint(path.split("/"))

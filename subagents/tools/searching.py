@@ -9,6 +9,7 @@ from pathlib import Path
 
 from subagents.base.errors import GoferError, UsageError
 from subagents.base.globs import matches
+from subagents.base.paths import is_under
 from subagents.base.text import decode, one_line, shorten
 from subagents.checkouts.folder import LooseFolder, empty_git_dir
 from subagents.core.events import FileTouched
@@ -18,7 +19,7 @@ from subagents.git.repository import Repository
 from subagents.secrets.redaction import is_secret_file
 from subagents.tools.reading import enter, listed, may_show
 from subagents.tools.tool import Tool
-from subagents.tools.view import Place, View, is_under
+from subagents.tools.view import Place, View
 
 MAX_HITS = 100
 _MAX_HIT_LENGTH = 240
@@ -77,7 +78,7 @@ async def grep_files(context: Context, call: Grep) -> str:
         raise UsageError("Give a pattern to look for.")
     view, place = await enter(context, GREP, call.path)
     # Hits that the rules hide must not use up the limit.
-    limit = (MAX_HITS + 1) * (50 if context.permissions.guards_reading else 1)
+    limit = (MAX_HITS + 1) * (50 if context.permissions.hiding else 1)
     paths: dict[str, str] = {}
 
     async def find(source: _Source) -> list[str]:
@@ -131,7 +132,7 @@ def _shows(view: View, start: Place, source: _Source, inner: str) -> bool:
     if source.prefix in view.mirrors:
         return True
     file = source.repository.path / inner
-    is_shadowed = any(is_under(path, name) for name in view.mirrors)
+    is_shadowed = view.in_mirror(path)
     return view.is_visible(file) and view.git_dirs.isdisjoint(file.parents) and not is_shadowed
 
 

@@ -4,7 +4,9 @@ import asyncio
 import os
 import re
 from dataclasses import dataclass, field
+from functools import partial
 
+from subagents.base.concurrency import to_the_end
 from subagents.base.errors import Denied, GoferError, LimitError
 from subagents.base.process import run_process
 from subagents.base.text import one_line, shorten, strip_colours
@@ -14,7 +16,8 @@ from subagents.secrets.redaction import REDACTED
 from subagents.tools.execution import authorize
 from subagents.tools.mounts import Mounts
 from subagents.tools.sandbox import sandbox_of
-from subagents.tools.shell_changes import report_changes, set_aside
+from subagents.tools.shell_changes import set_aside, settle
+from subagents.tools.shell_history import hide_in_histories
 from subagents.tools.tool import Tool
 from subagents.tools.view import View
 
@@ -31,6 +34,7 @@ _UNATTENDED = {"TERM": "dumb", "PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMIN
 _CONFINED = 'exec bash -c "$1" 2>&1 </dev/null'
 # With no sandbox to take them along, jobs left in the background are ended by hand.
 _UNCONFINED = 'bash -c "$1" 2>&1; code=$?; trap "" TERM; kill 0; exit $code'
+_ONLY_READING = "[This command is allowed as reading, so every file is read only for it]"
 
 
 @dataclass(frozen=True)
@@ -49,21 +53,26 @@ async def bash(context: Context, call: Command) -> str:
         raise Denied("Denied: with no sandbox, the shell cannot be kept to these repositories.")
     view = await View.of(context)
     action = BASH.action(command=command, sandboxed=sandboxed)
-    await authorize(context, action, f"Run {command}", command, "command")
+    decision = await authorize(context, action, f"Run {command}", command, "command")
 
     wanted = _mirrors_for(view, command)
     temp_checkouts = {name: await view.workbench.check_out(view.mirrors[name]) for name in wanted}
-    before = await asyncio.to_thread(Mounts, view, temp_checkouts)
+    is_reading = sandboxed and decision.only_reading
+    walk = partial(Mounts, view, temp_checkouts, read_only=is_reading)
+    before = await asyncio.to_thread(walk)
     if not sandboxed and before.secret_names & set(re.split(r"[\s/'\"<>|&;()=]+", command)):
         raise Denied("Denied: the command names a file that no tool opens.")
-    output = bytearray()
+    limits = await hide_in_histories(view, before) if sandboxed else []
+    limits += [_ONLY_READING] if is_reading else await _keep_checkpoint(view, before, sandboxed)
+    output, notes = bytearray(), []
     try:
         failure = await _run(view, command, before if sandboxed else None, bool(wanted), output)
     finally:
-        notes = set_aside(before.forbidden) if sandboxed else []
-        notes += await report_changes(
-            view, before, await asyncio.to_thread(Mounts, view, temp_checkouts)
-        )
+        if not is_reading:
+            notes += set_aside(before.forbidden) if sandboxed else []
+            notes += await to_the_end(settle(view, before, walk))
+    if re.search(rb"Read-only file system|not a git repository|resource busy", output):
+        notes += limits
     if re.search(rb"unsupported file type|can only add regular files", output):
         notes.append("[Git tracks a hidden secret file. Leave it out: git diff -- . ':!NAME']")
     if absent := sorted(view.mirrors.keys() - wanted):
@@ -73,6 +82,19 @@ async def bash(context: Context, call: Command) -> str:
     if failure:
         raise GoferError(f"{failure}\n{text}".strip())
     return text or "Done, with no output."
+
+
+async def _keep_checkpoint(view: View, mounts: Mounts, sandboxed: bool) -> list[str]:
+    """What could not be put back is made read only."""
+    files = {path: it for path, it in mounts.stamps.items() if not view.in_mirror(path)}
+    checkouts = {name: it for name, it in mounts.checkouts.items() if not view.in_mirror(name)}
+    if not (too_large := await view.workbench.checkpoint.cover(files, checkouts)):
+        return []
+    mounts.freeze(too_large)
+    what = f"uncommitted, and too large for a checkpoint: {shorten(', '.join(too_large), 300)}"
+    if not sandboxed:
+        view.context.span.notice(f"Undo does not cover what is {one_line(what)}.")
+    return [f"[Read only, since it is {one_line(what)}]"]
 
 
 def _mirrors_for(view: View, command: str) -> list[str]:
@@ -98,7 +120,10 @@ async def _run(
         words = [*sandbox.command(mounts.arguments()), "bash", "-c", _CONFINED]
         stdin = await sandbox.identity()
         if len(words) > _MOST_ARGUMENTS:
-            raise LimitError("There are too many secret files to hide. Use a smaller workspace.")
+            raise LimitError(
+                "There are too many secret, guarded or large uncommitted files to protect. "
+                "Commit or ignore the large ones, or use a smaller workspace."
+            )
     try:
         ended = await run_process(
             [*words, "bash", command],

@@ -2,15 +2,17 @@
 
 import asyncio
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from subagents.base.errors import GitError
+from subagents.base.paths import by_holder
 from subagents.base.text import one_line, readable, shorten
 from subagents.core.events import FileTouched
+from subagents.git.repository import Repository
 from subagents.tools.mounts import Mounts
-from subagents.tools.view import View, is_under
+from subagents.tools.view import View
 
 
 def set_aside(forbidden: Iterable[Path]) -> list[str]:
@@ -22,17 +24,41 @@ def set_aside(forbidden: Iterable[Path]) -> list[str]:
     return notes
 
 
-async def report_changes(view: View, before: Mounts, after: Mounts) -> list[str]:
-    """Emit each changed file, and warn of those that held a change which the agent had not seen."""
-    context, changes = view.context, view.workbench.changes
+async def settle(view: View, before: Mounts, walk: Callable[[], Mounts]) -> list[str]:
+    """Take away what the rules forbid, and record the rest. Gives notes for the agent."""
+    changes = view.workbench.changes
+    notes, after = [], await asyncio.to_thread(walk)
+    if refused := sorted(after.guarded.keys() - before.guarded.keys() - changes.on_purpose):
+        notes.append(await asyncio.to_thread(_take_away, view, refused, after))
+        after = await asyncio.to_thread(walk)
     differences = await asyncio.to_thread(lambda: before.stamps.items() ^ after.stamps.items())
     changed = {path for path, _ in differences}
     # What another agent wrote meanwhile is not this command's doing.
     changed -= {
         path for path, stamp in list(changes.written.items()) if after.stamps.get(path) == stamp
     }
+    ignored = await _ignored(changed, after.checkouts | before.checkouts)
+    in_workspace = {path: before.stamps.get(path) for path in changed if not view.in_mirror(path)}
+    await view.workbench.checkpoint.record(in_workspace, ignored, with_git=True)
+    return notes + _report(view, sorted(changed - ignored), after)
+
+
+def _take_away(view: View, paths: list[str], after: Mounts) -> str:
+    """No mount can keep a file from being created."""
+    for path in paths:
+        view.workbench.checkpoint.copies.take_away(Path(after.guarded[path]), path)
+    names = shorten(one_line(", ".join(paths)), 300)
+    view.context.span.notice(
+        f"Not done: a rule guards {names}, so it was moved to GOFER_HOME/checkpoints."
+    )
+    return f"[Denied: a rule guards {names}, so it was removed. Do not try another way round it]"
+
+
+def _report(view: View, changed: list[str], after: Mounts) -> list[str]:
+    """Emit each changed file, and warn of those that held a change which the agent had not seen."""
+    context, changes = view.context, view.workbench.changes
     overwritten = []
-    for path in sorted(changed - await _ignored(view, changed)):
+    for path in changed:
         latest = changes.written.get(path)
         if is_news := changes.is_news(context.span, path, latest, view.workbench.changes.started):
             overwritten.append(one_line(path))
@@ -45,18 +71,13 @@ async def report_changes(view: View, before: Mounts, after: Mounts) -> list[str]
     return [f"[Another agent had changed {names} too. Read it, and keep their change]"]
 
 
-async def _ignored(view: View, paths: set[str]) -> set[str]:
-    holders = {view.relative(path): checkout for path, checkout in view.checkouts.items()}
-    holders |= {name: made.folder for name, made in view.workbench.temp_checkouts.items()}
+async def _ignored(paths: set[str], checkouts: Mapping[str, Repository]) -> set[str]:
     ignored: set[str] = set()
-    for name in sorted(holders, key=len, reverse=True):
-        inside = {os.path.relpath(path, name): path for path in paths if is_under(path, name)}
-        paths = paths - set(inside.values())
-        if inside:
-            listing = b"".join(os.fsencode(f"./{path}\0") for path in inside)
-            with suppress(GitError):
-                found = await holders[name].git(
-                    "check-ignore", "-z", "--stdin", stdin=listing, ok=(0, 1)
-                )
-                ignored |= {inside[path[2:]] for path in os.fsdecode(found.stdout).split("\0")[:-1]}
+    for name, inside in by_holder(paths, checkouts)[0].items():
+        listing = b"".join(os.fsencode(f"./{path}\0") for path in inside)
+        with suppress(GitError):
+            found = await checkouts[name].git(
+                "check-ignore", "-z", "--stdin", stdin=listing, ok=(0, 1)
+            )
+            ignored |= {inside[path[2:]] for path in os.fsdecode(found.stdout).split("\0")[:-1]}
     return ignored

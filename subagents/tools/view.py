@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from subagents.base.errors import GoferError
+from subagents.base.paths import is_under
 from subagents.base.text import one_line, shorten
 from subagents.engine import Context
 from subagents.git.layout import layout_of
@@ -67,6 +68,9 @@ class View:
     def relative(self, path: Path) -> str:
         return str(path.relative_to(self.root))
 
+    def in_mirror(self, path: str) -> bool:
+        return any(is_under(path, name) for name in self.mirrors)
+
     def entrances(self, path: str) -> set[str]:
         """The names in the folder `path` that lead to a repository."""
         known = [*self.mirrors, *map(self.relative, self.checkouts)]
@@ -104,10 +108,6 @@ class View:
         folders = shorten(", ".join(sorted(self.entrances("."))), 300)
         hint = f", which holds {folders}" if folders else ""
         return GoferError(f"There is no {one_line(path)}. Paths start at the workspace{hint}.")
-
-
-def is_under(path: str, folder: str) -> bool:
-    return folder in (".", path) or path.startswith(f"{folder}/")
 
 
 def _is_encodable(text: str) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from subagents.base.concurrency import to_the_end
 from subagents.base.errors import GoferError
 from subagents.base.files import load, save
 from subagents.base.text import one_line
@@ -86,12 +87,23 @@ async def _apply(context: Context, tool: Tool[Any], path: str, change: Change) -
     diff = await asyncio.to_thread(draft.diff) if asks else ""
     verb = "Write" if tool is WRITE_FILE else "Edit"
     await authorize(context, action, f"{verb} {place.path}", diff, "diff")
-    if not await asyncio.to_thread(draft.save):
+    if not await to_the_end(_save(view, place, draft)):
         return f"{place.path} already has that content."
     context.emit(FileTouched(context.span, place.path, modified=True))
     if place.mirror:
         return f"Wrote {place.path} in a throwaway checkout. The user gets the changes as a patch."
     return f"Wrote {place.path}."
+
+
+async def _save(view: View, place: Place, draft: "_Draft") -> bool:
+    if place.mirror:
+        return await asyncio.to_thread(draft.save)
+    checkpoint = view.workbench.checkpoint
+    was = await checkpoint.cover_file(place.path)
+    try:
+        return await asyncio.to_thread(draft.save)
+    finally:
+        await checkpoint.record({place.path: was}, set(), with_git=False)
 
 
 @dataclass(frozen=True)
@@ -109,11 +121,13 @@ class _Draft:
         # A few of a key's lines beside the change would no longer be recognised.
         for key in _PRIVATE_KEY.findall(old):
             old, text = old.replace(key, redact(key)), text.replace(key, redact(key))
-        before, after = (re.findall(r".*\n|.+", side.replace("\r\n", "\n")) for side in (old, text))
+        # A file's own line endings are kept, and need no showing. Any other shows as `\r`.
+        ending = document.styled("\n") if document else "\n"
+        before, after = (re.findall(r".*\n|.+", side.replace(ending, "\n")) for side in (old, text))
         source = f"a/{name}" if document else "/dev/null"
         lines = difflib.unified_diff(before, after, source, f"b/{name}")
-        ending = "\n\\ No newline at end of file\n"
-        return "".join(line if line.endswith("\n") else line + ending for line in lines) or name
+        unended = "\n\\ No newline at end of file\n"
+        return "".join(line if line.endswith("\n") else line + unended for line in lines) or name
 
     def save(self) -> bool:
         """Whether the file changed."""
@@ -142,10 +156,10 @@ class _Draft:
         is_news = workbench.changes.is_news(context.span, place.path, stamp, since)
         text = self.change(document, is_news)
         old = document.text if document else ""
-        if text.count(REDACTED) > old.count(REDACTED) and context.redact(old) != old:
+        if text.count(REDACTED) > old.count(REDACTED):
             raise GoferError(
-                f"That would write {REDACTED} over a real secret, so nothing was written. "
-                "Use edit_file on the text around it."
+                f"That would write {REDACTED} in the place of a secret, so nothing was written. "
+                "Use edit_file on the text around it, or leave the secret to a person."
             )
         return document, text, is_news
 

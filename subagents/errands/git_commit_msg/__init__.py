@@ -25,8 +25,9 @@ from subagents.inputs.diffs.report import (
     warning_even_on_failure,
 )
 from subagents.inputs.diffs.source import DiffRequest, DiffSource, find_source, read_diff
-from subagents.runner.prompt import Prompt, at_most
+from subagents.runner.prompt import Prompt, Rejected, at_most
 from subagents.runner.sizing import dollars_left, most_dollars, room_in, start_of
+from subagents.secrets.redaction import REDACTED
 
 INSTRUCTIONS = """\
 Write the Conventional Commits message for the diff.
@@ -102,12 +103,18 @@ async def write_message(
         raise NothingToCommit(f"Nothing to commit: no change in {source.label}.")
 
     report = report_on(context, source, diff)
-    finish = partial(
-        assemble,
-        conventions=conventions,
-        instructions=INSTRUCTIONS,
-        header_only=bool(request.to_shorten),
-    )
+
+    def finish(draft: Draft) -> str:
+        message = assemble(
+            draft,
+            conventions=conventions,
+            instructions=INSTRUCTIONS,
+            header_only=bool(request.to_shorten),
+        )
+        if REDACTED in context.redact(message):
+            raise Rejected("The message quotes a secret, or what stands for one. Leave that out.")
+        return message
+
     bare = Prompt(
         instructions=INSTRUCTIONS,
         content=_briefing(context, request, conventions, squashed),

@@ -17,7 +17,7 @@ from subagents.errands.git_commit_msg import (
 )
 from subagents.git.changes import uncommitted_changes
 from subagents.git.checkout import Checkout
-from subagents.inputs.diffs.source import DiffSource
+from subagents.inputs.diffs.source import DiffSource, barring
 
 # A comment line with nothing on it. It shows which character starts a comment here.
 _EMPTY_COMMENT = re.compile(rb"^([#;@!$%^&|:])\n", re.MULTILINE)
@@ -35,7 +35,8 @@ async def propose_message(context: Context, file: Path, seconds: float) -> Commi
     try:
         async with context.step(ERRAND.name) as step, asyncio.timeout(seconds):
             staged = replace(await uncommitted_changes(checkout), otherwise=None)
-            result = await write_message(step, DiffSource(checkout, staged), CommitRequest())
+            source = DiffSource(checkout, staged, is_barred=barring(step, checkout))
+            result = await write_message(step, source, CommitRequest())
     except NothingToCommit:
         return None
     except TimeoutError:

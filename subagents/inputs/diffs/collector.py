@@ -14,6 +14,7 @@ from subagents.inputs.diffs.shares import fit_files, fit_hunks
 from subagents.secrets.files import redact_line
 from subagents.secrets.redaction import Redactor, is_secret_file
 
+BARRED = "not allowed to be read"
 _MOST_FILES, _MOST_FOLDERS = 2000, 2000
 _LONGEST_LINE = 1000
 # Kept beyond that until redaction, which would miss half a secret.
@@ -70,7 +71,7 @@ class Collector:
         self.end_file()
         names = [name for name in (file.path, file.old_path) if name]
         if any(map(self._is_barred, names)):
-            file.kind = "not allowed to be read"
+            file.kind, file.path, file.change, names = BARRED, "a guarded file", "", []
         self._secret_name = next(filter(is_secret_file, names), None)
         file.path, file.change = shorten(file.path, 500), shorten(file.change, 500)
         file.kind = file.kind or kind_by_name(file.path, self._generated)

@@ -86,6 +86,8 @@ class DiffSource:
     repository: Repository | None
     changes: Changes | None = None
     material: Material | None = None
+    # Whether a path in the repository may not be read.
+    is_barred: Callable[[str], bool] = lambda path: False
 
     @property
     def label(self) -> str:
@@ -94,6 +96,8 @@ class DiffSource:
     async def read_files(self, names: Sequence[str]) -> dict[str, str]:
         """Those of the repository's files that exist, as they are after the change."""
         if (repository := self.repository) is None:
+            return {}
+        if not (names := [name for name in names if not self.is_barred(name)]):
             return {}
         if revision := (self.changes and self.changes.head) or repository.revision:
             repository = replace(repository, revision=revision)
@@ -113,7 +117,7 @@ async def find_source(context: Context, request: DiffRequest) -> DiffSource:
         material = await asyncio.to_thread(from_text, request.name, request.text)
         has_repository = request.repo or len(context.scope.repositories) == 1
         named = await select_one(context, request.repo) if has_repository else None
-        return DiffSource(named, material=material)
+        return DiffSource(named, material=material, is_barred=barring(context, named))
     repo, spec = request.repo_and_changes
     if page := pull_page(spec):
         repository = await mirror_with_pull(context, repo, page)
@@ -121,7 +125,8 @@ async def find_source(context: Context, request: DiffRequest) -> DiffSource:
         repository = await select_one(context, repo)
     with _naming(repository):
         repository = await repository.surveyed()
-        return DiffSource(repository, await changes_in(context, repository, spec))
+        changes = await changes_in(context, repository, spec)
+    return DiffSource(repository, changes, is_barred=barring(context, repository))
 
 
 async def changes_in(context: Context, repository: Repository, spec: str | None) -> Changes:
@@ -140,7 +145,7 @@ async def read_diff(
     """The diff, and its source, which is the working tree if nothing was staged."""
     attributes = (await source.read_files([".gitattributes"])).get(".gitattributes", "")
     room = THOROUGH_TOKENS if thorough else _ONE_CALL_TOKENS
-    is_barred = _barring(context, source.repository if source.changes else None)
+    is_barred = barring(context, source.repository if source.changes else None)
     diff = Collector(room, context.redact, generated_patterns(attributes), is_barred)
     if source.material:
         await asyncio.to_thread(parse_material, Parser(diff), source.material)
@@ -161,7 +166,7 @@ def _naming(repository: Repository) -> Iterator[None]:
         raise GitError(f"Cannot read {repository.name}: {str(error).rstrip('.')}.") from None
 
 
-def _barring(context: Context, repository: Repository | None) -> Callable[[str], bool]:
+def barring(context: Context, repository: Repository | None) -> Callable[[str], bool]:
     """Whether a path is closed by the permission rules, or is Gofer's own data."""
     if repository is None:
         return lambda path: False

@@ -1,21 +1,18 @@
 """One try at one task."""
 
-import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
 from subagents.agents.delegation import effects
 from subagents.agents.limits import TokenLimit
 from subagents.agents.result import ToolActivity
-from subagents.base.errors import GoferError
+from subagents.base.errors import sentence_for
 from subagents.core.approvals import ApprovalRequest, Approver, Verdict
 from subagents.core.events import Event, Span, ToolStarted
 from subagents.engine import Context
 from subagents.pipelines.report import TaskOutcome
 from subagents.pipelines.runs.plan import RunPlan, writes_unasked
 from subagents.pipelines.runs.tasks import ask_worker, permissions_for, run_errand
-
-log = logging.getLogger(__name__)
 
 
 class Attempt:
@@ -58,11 +55,8 @@ class Attempt:
             result, error = await self._work(context, earlier)
             if self.wrote:
                 await keep_edits()
-        except GoferError as failure:
-            error = str(failure)
-        except Exception as bug:
-            log.exception("The task %s failed unexpectedly.", self.task.name)
-            error = f"Gofer hit a bug ({type(bug).__name__})."
+        except Exception as failure:
+            error = sentence_for(failure)
         redact = context.redact
         self._ending = TaskOutcome(result=redact(result), error=error and redact(error))
         self.state = "error" if error else "completed"
@@ -91,6 +85,8 @@ class Attempt:
                 f"{refused} needed an approval that nobody was there to give. "
                 "Run it where you can be asked, or allow it in the profile."
             )
+        if report.ok and (declined := self._activity.declined):
+            return report.text, f"Not done, since it was not approved: {'; '.join(declined[:5])}"
         return report.text, None if report.ok else report.error or report.status
 
     def _noting(self, approver: Approver) -> Approver:

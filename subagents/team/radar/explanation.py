@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from subagents.base.errors import GoferError
+from subagents.base.errors import Denied, GoferError
 from subagents.base.text import decode
 from subagents.core.outcome import Outcome, run_step
 from subagents.engine import Context
 from subagents.git.repository import Repository
+from subagents.inputs.files import Files
 from subagents.runner.prompt import Prompt, Rejected
 from subagents.runner.sizing import retry_if_affordable, room_in, start_of
 from subagents.secrets.files import redact_file
@@ -61,9 +62,14 @@ async def _explain(context: Context, repository: Repository, key: str) -> Confli
     overlap = next((one for one in scan.findings.conflicts if one.key == key), None)
     if overlap is None or scan.work.default is None:
         raise GoferError("The radar no longer shows that conflict. Run /radar to see what it does.")
+    paths = list(filter(Files.of(context, repository).allows, overlap.conflicts))
+    if not paths:
+        raise Denied("A rule guards the files of that conflict, so no model may read them.")
+    if len(paths) < len(overlap.conflicts):
+        context.span.notice("A rule guards some files of the conflict, so they were not read.")
     trunk = scan.work.default.tip
     async with open_scratch(repository, trunk, scanner.slots) as scratch:
-        briefing = context.redact(await _briefing(scratch, overlap, trunk))
+        briefing = context.redact(await _briefing(scratch, overlap, paths[:_MOST_FILES], trunk))
 
     def check(advice: Advice) -> None:
         if not advice.explanation.strip() or not advice.reason.strip():
@@ -86,7 +92,7 @@ async def _explain(context: Context, repository: Repository, key: str) -> Confli
     return ConflictExplanation(overlap, advice.explanation, first, advice.reason)
 
 
-async def _briefing(scratch: Scratch, overlap: Overlap, trunk: str) -> str:
+async def _briefing(scratch: Scratch, overlap: Overlap, paths: list[str], trunk: str) -> str:
     one, other = overlap.sides
     merge = await scratch.git(
         *("-c", "merge.conflictStyle=diff3", "merge-tree", "--write-tree", "--name-only"),
@@ -94,7 +100,6 @@ async def _briefing(scratch: Scratch, overlap: Overlap, trunk: str) -> str:
         ok=(0, 1),
     )
     tree, *report = merge.text.split("\n")
-    paths = overlap.conflicts[:_MOST_FILES]
     complaints = [line for line in report if "CONFLICT" in line and any(at in line for at in paths)]
     sections = [
         await _side(scratch, "A", one, trunk),

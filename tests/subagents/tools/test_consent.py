@@ -95,3 +95,21 @@ async def test_an_errand_takes_only_a_model_that_the_operator_lists(model, set_e
     assert (refused.status, "claude-sonnet-5-5" in refused.text) == ("error", True)
     assert '"summary":"Short."' in chosen.text
     assert [request.model for request in model.requests] == ["claude-sonnet-5-5"]
+
+
+async def test_a_secret_that_the_card_would_hide_is_not_written(workspace, new_context):
+    person = Person()
+    async with run_with(await new_context(), approver=person) as agent:
+        result = await agent.call("write_file", path="app.py", content=f"key = '{TOKEN}'\n")
+
+    assert (result.status, "holds a secret" in result.text) == ("denied", True)
+    assert not person.asked
+    assert not list(workspace.iterdir())
+
+
+async def test_line_endings_that_a_file_does_not_have_yet_are_shown(new_context):
+    person = Person()
+    async with run_with(await new_context(), approver=person) as agent:
+        await agent.ok("write_file", path="run.sh", content="ls\r\n")
+
+    assert person.asked[0].detail.endswith("+ls\\r\n")

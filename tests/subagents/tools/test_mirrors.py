@@ -78,7 +78,7 @@ async def test_the_shell_sees_no_other_mirror(sandbox, origin, new_context):
 async def test_with_no_sandbox_the_shell_still_gets_a_throwaway(no_sandbox, origin, new_context):
     async with run_with(await with_mirror(await new_context(), "api", origin)) as agent:
         await agent.ok("bash", command=f"cd api && echo 'key = {TOKEN}' > src/app.py")
-    assert b"+key = [redacted]" in agent.patches["api.patch"]
+    assert f"+key = {TOKEN}".encode() in agent.patches["api.patch"]
 
 
 async def test_a_stopped_run_keeps_its_patch_and_leaves_nothing(origin, new_context):

@@ -67,6 +67,7 @@ async def test_the_mark_of_a_redaction_is_never_written_over_the_secret(workspac
         assert "key = '[redacted]'" in await agent.ok("read_file", path="app.py")
         for tool, arguments in [
             ("write_file", {"path": "app.py", "content": "key = '[redacted]'\nport = 2\n"}),
+            ("write_file", {"path": "copy.py", "content": "key = '[redacted]'\n"}),
             ("edit_file", {"path": "app.py", "old": "'[redacted]'\nport = 1", "new": "2"}),
             ("bash", {"command": "echo \"key = '[redacted]'\" > app.py"}),
         ]:
