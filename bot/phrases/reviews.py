@@ -8,7 +8,9 @@ from subagents.errands.code_review import Review
 
 def verdict(review: Review) -> str:
     """`3 findings: 1 high, 2 low`. It never calls clean what was not read, or holds a secret."""
-    if not review.reviewed:
+    if review.unverified and not review.reviewed:
+        words = f"Could not verify the model's {count(review.unverified, 'finding')}"
+    elif not review.reviewed:
         words = "Not reviewed: no changed line to read"
     elif review.findings:
         severities = Counter(finding.severity for finding in review.findings)

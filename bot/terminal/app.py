@@ -9,7 +9,7 @@ import typer
 
 from bot.terminal.commands import command_names, load_command
 from bot.terminal.console.output import discard, print_error, print_json
-from subagents.base.errors import GoferError, UsageError
+from subagents.base.errors import GoferError, UsageError, describe_failure
 
 _INTERRUPTED = 130
 
@@ -56,6 +56,8 @@ def _attempt(arguments: list[str]) -> tuple[int, str | None]:
     except SystemExit as ending:
         return ending.code if isinstance(ending.code, int) else int(bool(ending.code)), None
     except Exception as error:
+        if reason := describe_failure(error):
+            return 1, reason
         if "PYTHONDEVMODE" in os.environ:
             raise
         return 1, f"Gofer hit a bug ({type(error).__name__}). PYTHONDEVMODE=1 shows where."

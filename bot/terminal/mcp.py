@@ -17,7 +17,7 @@ from mcp.server.stdio import stdio_server
 from bot.logs import start_logging
 from bot.terminal.console.session import terminal_caller
 from subagents.admin.policy import operators_permissions
-from subagents.base.errors import GoferError
+from subagents.base.errors import describe_failure
 from subagents.base.serial import to_json
 from subagents.base.text import shorten
 from subagents.engine import Engine
@@ -91,9 +91,9 @@ class Errands:
             context = await self._engine.context(terminal_caller())
             async with context.step(tool.name) as step:
                 result = await execute(step, tool, arguments)
-        except GoferError as error:
-            return _answer(self._engine.redact(str(error)), is_error=True)
-        except Exception:
+        except Exception as error:
+            if reason := describe_failure(error):
+                return _answer(self._engine.redact(reason), is_error=True)
             log.exception("%s failed unexpectedly.", tool.name)
             return _answer("That failed inside Gofer. Its log has the cause.", is_error=True)
         meta = {"gofer/usage": to_json(step.span.usage)}

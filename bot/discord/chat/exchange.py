@@ -6,16 +6,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from bot.discord.interaction.bot import BaseBot
-from bot.discord.live.approval import ask_approval
+from bot.discord.live.approval import ask_approval, open_questions
 from bot.discord.live.destination import Destination, Posted, edit_in_channel
 from bot.discord.live.status import LiveStatus
 from bot.discord.messages.markup import label, plain
-from bot.discord.messages.reply import Reply, make_public
+from bot.discord.messages.reply import Reply, holds_secret, make_public
 from bot.discord.render import chat as render
 from subagents.agents.progress import Progress, Step
 from subagents.base.errors import GoferError
+from subagents.checkouts.workbench import save_patch
 from subagents.conversations.message import Answer, Message
 from subagents.conversations.places import file_messages, move_conversation
 from subagents.conversations.queue import turn_queue
@@ -59,10 +61,9 @@ class Exchange:
     async def show(self) -> None:
         async with self._status as status:
             self._is_shown.set()
-            if posted := status.posted:
+            if status.posted:
                 await self._file_messages()
-                if not posted.private:
-                    await self._run.keep_place({"channel": posted.channel_id, "message": posted.id})
+                await self._keep_place()
             answer = await self._run.answer()
             await status.freeze()
             if self._mover:
@@ -78,6 +79,14 @@ class Exchange:
         if answer.status == "stopped":
             reason = f"by {status.stopped_by}" if status.stopped_by else "because Gofer shut down"
             answer = replace(answer, error=f"Stopped {reason}.")
+        engine = self._context.engine
+        for file in answer.files:
+            if await asyncio.to_thread(holds_secret, engine, file.data):
+                try:
+                    saved = f"The patch is {save_patch(engine.settings, answer.trace_id, file)}"
+                except GoferError as error:
+                    saved = str(error)
+                answer = replace(answer, notices=(*answer.notices, saved))
         # Redacted before it is escaped, which would disguise a secret or a path.
         public = partial(make_public, self._context.engine)
         moved = destination.channel_id != destination.origin_id
@@ -94,7 +103,19 @@ class Exchange:
 
     async def _ask(self, request: ApprovalRequest) -> Verdict:
         await self._is_shown.wait()
-        return await ask_approval(self._destination, request)
+        return await ask_approval(self._destination, request, self._keep_place)
+
+    async def _keep_place(self) -> None:
+        """So that after a crash the status and the open requests can be closed."""
+        place: dict[str, Any] = {}
+        if (status := self._status.posted) and not status.private:
+            place = {"channel": status.channel_id, "message": status.id}
+        place["requests"] = [
+            [one.posted.channel_id, one.posted.id]
+            for one in open_questions(self._context.engine).values()
+            if one.destination is self._destination and one.posted and not one.posted.private
+        ]
+        await self._run.keep_place(place)
 
     def _changed(self) -> None:
         self._status.changed()
@@ -156,3 +177,5 @@ async def mark_interrupted(bot: BaseBot) -> None:
         if "message" in run.place:
             posted = Posted(run.place["channel"], run.place["message"])
             await edit_in_channel(bot, posted, render.INTERRUPTED)
+        for request in run.place.get("requests", ()):
+            await edit_in_channel(bot, Posted(*request), render.WITHDRAWN)

@@ -13,7 +13,8 @@ from bot.discord.interaction.diffs import OPTIONS, given, notes_on, recall, reme
 from bot.discord.interaction.feature import Feature, action, answers_errors
 from bot.discord.interaction.read_more import read_more_button
 from bot.discord.interaction.repositories import complete_repository, find_by_key
-from bot.discord.interaction.responses import deliver
+from bot.discord.interaction.responses import deliver, is_private
+from bot.discord.live.destination import deliver_all
 from bot.discord.messages.answers import small_print
 from bot.discord.messages.markup import plain
 from bot.discord.render.commit_message import edit_form, message_reply, plain_reply
@@ -47,8 +48,7 @@ class CommitMessages(Feature):
 
     @action("commitmsg")
     async def for_repository(self, interaction: Interaction, key: str) -> None:
-        is_private = bool(interaction.message and interaction.message.flags.ephemeral)
-        context = await self.begin(interaction, private=is_private)
+        context = await self.begin(interaction, private=is_private(interaction))
         await _answer(interaction, context, CommitRequest(repo=find_by_key(context, key).name))
 
     @action("commitmsg-branch")
@@ -140,4 +140,4 @@ async def _show(
         can_ask_again=bool(memo["request"]),
         more=more or (),
     )
-    await deliver(interaction, reply)
+    await deliver_all(interaction, [reply])

@@ -11,7 +11,7 @@ from bot.discord.interaction.feature import Feature, action, answers_errors, mes
 from bot.discord.interaction.inputs import read_message, read_options
 from bot.discord.interaction.read_more import read_more_button
 from bot.discord.interaction.repositories import complete_repository, query_of
-from bot.discord.interaction.responses import deliver_all
+from bot.discord.live.destination import deliver_all
 from bot.discord.render.reading import explanation_replies
 from subagents.base.errors import UsageError
 from subagents.engine import Context

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 
 import discord
 from discord import app_commands
@@ -9,9 +10,10 @@ from discord import app_commands
 from bot.discord.interaction.access import caller_of
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
-from bot.discord.interaction.responses import deliver, respond, tell
+from bot.discord.interaction.responses import tell
 from bot.discord.live.approval import Question, open_questions
 from bot.discord.live.status import LiveStatus, live_runs
+from bot.discord.messages.reply import arguments_of
 from subagents.admin.policy import may_approve
 from subagents.base.errors import GoferError
 from subagents.base.text import count
@@ -79,15 +81,14 @@ class Live(Feature):
     @action("unseal")
     async def unseal(self, interaction: Interaction, request_id: str) -> None:
         if question := await self._question(interaction, request_id):
-            await respond(interaction, question.reply(), private=True)
+            arguments = arguments_of(self.bot.engine, question.reply())
+            copy = await interaction.followup.send(**arguments, ephemeral=True, wait=True)
+            question.copies.append(copy)
 
     async def _decide(self, interaction: Interaction, request_id: str, *, allowed: bool) -> None:
         if question := await self._question(interaction, request_id):
             by = caller_of(interaction.user, interaction.channel)
-            verdict = Verdict("allowed" if allowed else "denied", by)
-            question.decide(verdict)
-            if question.is_sealed:
-                await deliver(interaction, question.reply(verdict))
+            question.decide(Verdict("allowed" if allowed else "denied", by))
 
     async def _question(self, interaction: Interaction, request_id: str) -> Question | None:
         """The open request, if this person may answer it."""
@@ -101,6 +102,8 @@ class Live(Feature):
                 "run, unless /settings names other approvers."
             )
         if request_id not in questions:  # Someone else may have been quicker, just now.
+            with suppress(discord.HTTPException):  # A process that died has left its buttons.
+                await interaction.edit_original_response(view=None)
             await tell(interaction, "That request is closed: it was answered, or its run is over.")
             return None
         return question

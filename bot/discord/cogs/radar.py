@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,8 +15,9 @@ from discord.ext import tasks
 from bot.discord.interaction.bot import BaseBot, Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
 from bot.discord.interaction.repositories import complete_repository, find_by_key, query_of
-from bot.discord.interaction.responses import chosen, deliver, deliver_all
+from bot.discord.interaction.responses import chosen, deliver, is_private
 from bot.discord.interaction.subscribers import covered, require_posting, serve_subscribers
+from bot.discord.live.destination import deliver_all
 from bot.discord.messages.answers import answer_replies, small_print
 from bot.discord.messages.reply import Reply, arguments_of
 from bot.discord.render.radar import (
@@ -57,8 +57,12 @@ class AlertChannel:
     async def revise(self, message_id: str, news: Overlap | Cleared) -> None:
         reply = alert(news) if isinstance(news, Overlap) else cleared_alert(news)
         message = self.target.get_partial_message(int(message_id))
-        with suppress(discord.NotFound):  # Someone has deleted it.
+        try:
             await message.edit(**arguments_of(self.engine, reply, editing=True))
+        except discord.DiscordServerError:
+            raise
+        except discord.HTTPException as error:  # It is deleted, or its thread is archived.
+            log.info("An alert in channel %s stays as it was. %s", self.target.id, error)
 
 
 class Radar(Feature):
@@ -107,8 +111,7 @@ class Radar(Feature):
 
     @action("radar-explain")
     async def explain(self, interaction: Interaction, handle: str) -> None:
-        is_private = bool(interaction.message and interaction.message.flags.ephemeral)
-        context = await self.begin(interaction, private=is_private)
+        context = await self.begin(interaction, private=is_private(interaction))
         repo, _, pair = (handle or chosen(interaction)[0]).partition(":")
         outcome = await explain_conflict(context, find_by_key(context, repo), pair)
         await deliver_all(

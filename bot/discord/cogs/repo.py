@@ -15,7 +15,8 @@ from bot.discord.interaction.administration import (
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
 from bot.discord.interaction.repositories import complete_repository, find_by_key, query_of
-from bot.discord.interaction.responses import chosen, deliver, deliver_all
+from bot.discord.interaction.responses import chosen, deliver
+from bot.discord.live.destination import deliver_all
 from bot.discord.messages.answers import answer_replies
 from bot.discord.messages.reply import Reply, key_of
 from bot.discord.render.mirrors import names_of, privacy_warning, repository_list

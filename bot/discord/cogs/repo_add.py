@@ -8,7 +8,8 @@ import discord
 
 from bot.discord.interaction.administration import home_channel, is_open_to_all
 from bot.discord.interaction.bot import Interaction
-from bot.discord.interaction.responses import deliver, deliver_all
+from bot.discord.interaction.responses import deliver
+from bot.discord.live.destination import deliver_all
 from bot.discord.messages.answers import answer_replies
 from bot.discord.messages.reply import Reply
 from bot.discord.render.mirrors import addition_line, picker, privacy_warning

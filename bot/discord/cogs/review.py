@@ -14,7 +14,8 @@ from bot.discord.interaction.feature import Feature, action, answers_errors, mes
 from bot.discord.interaction.inputs import read_pieces
 from bot.discord.interaction.read_more import read_more_button
 from bot.discord.interaction.repositories import complete_repository, find_by_key
-from bot.discord.interaction.responses import deliver_all
+from bot.discord.interaction.responses import is_private
+from bot.discord.live.destination import deliver_all
 from bot.discord.messages.answers import answer_replies, small_print
 from bot.discord.render.review import review_markup
 from subagents.engine import Context
@@ -55,8 +56,7 @@ class CodeReview(Feature):
 
     @action("review")
     async def review_repository(self, interaction: Interaction, key: str) -> None:
-        is_private = bool(interaction.message and interaction.message.flags.ephemeral)
-        context = await self.begin(interaction, private=is_private)
+        context = await self.begin(interaction, private=is_private(interaction))
         await _answer(interaction, context, DiffRequest(repo=find_by_key(context, key).name))
 
     @action("review-branch")

@@ -8,7 +8,7 @@ from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
 from bot.discord.interaction.read_more import read_more_button
 from bot.discord.interaction.repositories import complete_repository, query_of
-from bot.discord.interaction.responses import deliver_all
+from bot.discord.live.destination import deliver_all
 from bot.discord.render.reading import search_replies
 from subagents.engine import Context
 from subagents.errands.file_search import ERRAND, SearchRequest

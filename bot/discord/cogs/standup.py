@@ -12,8 +12,8 @@ from discord.utils import utcnow
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, answers_errors
 from bot.discord.interaction.repositories import Choices, complete_repository, query_of
-from bot.discord.interaction.responses import deliver
 from bot.discord.interaction.subscribers import covered, require_posting, serve_subscribers
+from bot.discord.live.destination import deliver_all
 from bot.discord.messages.markup import MAX_CHOICES, plain, timestamp
 from bot.discord.messages.reply import Reply, arguments_of
 from bot.discord.render.standup import standup_reply
@@ -80,7 +80,7 @@ class Standups(Feature):
         else:
             require_posting(interaction)
             reply = await _schedule(context, query, Schedule.parse(schedule, zone))
-        await deliver(interaction, reply)
+        await deliver_all(interaction, [reply])
 
     @tasks.loop(minutes=1)
     async def _clock(self) -> None:

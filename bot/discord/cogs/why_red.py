@@ -4,7 +4,7 @@ from bot.discord.cogs.explain import answer
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action
 from bot.discord.interaction.repositories import find_by_key
-from bot.discord.interaction.responses import chosen
+from bot.discord.interaction.responses import chosen, is_private
 from subagents.core.outcome import run_step
 from subagents.inputs.ci_failures import failure_of_commit
 from subagents.inputs.material import from_text
@@ -14,8 +14,7 @@ class WhyRed(Feature):
     @action("why-red")
     async def why_red(self, interaction: Interaction, argument: str) -> None:
         key, _, sha = (argument or chosen(interaction)[0]).partition(":")
-        is_private = bool(interaction.message and interaction.message.flags.ephemeral)
-        context = await self.begin(interaction, private=is_private)
+        context = await self.begin(interaction, private=is_private(interaction))
         repository = find_by_key(context, key)
         found = await run_step(
             context, "find_failure", lambda step: failure_of_commit(step, repository, sha)

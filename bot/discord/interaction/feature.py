@@ -52,6 +52,7 @@ class Feature(commands.Cog):
 
     async def begin(self, interaction: Interaction, *, private: bool = False) -> Context:
         """Acknowledge before any slow work, promising a new message."""
+        interaction.extras["private"] = private
         await interaction.response.defer(thinking=True, ephemeral=private)
         return await self.context(interaction)
 

@@ -1,6 +1,6 @@
 """Answering a command or a click."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -25,6 +25,12 @@ def chosen(interaction: Interaction) -> list[str]:
     """The values picked in a menu."""
     data: Mapping[str, Any] = interaction.data or {}
     return list(data.get("values", ()))
+
+
+def is_private(interaction: Interaction) -> bool:
+    """Whether its answer is for this person alone: as promised, or as the clicked message is."""
+    on_private = bool(interaction.message and interaction.message.flags.ephemeral)
+    return bool(interaction.extras.get("private", on_private))
 
 
 async def deliver(interaction: Interaction, reply: Reply) -> discord.InteractionMessage:
@@ -52,10 +58,3 @@ async def report_failure(interaction: Interaction, error: BaseException) -> None
             await deliver(interaction, reply)
         else:
             await respond(interaction, reply, private=True)
-
-
-async def deliver_all(interaction: Interaction, replies: Sequence[Reply]) -> None:
-    """Fill in the promised message, and follow it with the others, as private as it is."""
-    first = await deliver(interaction, replies[0])
-    for reply in replies[1:]:
-        await respond(interaction, reply, private=first.flags.ephemeral)

@@ -2,15 +2,17 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from typing import Literal
 
 import discord
 
-from bot.discord.live.destination import Destination, Posted
-from bot.discord.messages.reply import Reply, make_public
+from bot.discord.live.destination import UNSENT, Destination, Posted
+from bot.discord.messages.reply import Reply, arguments_of, make_public
 from bot.discord.render.approval import approval_reply, sealed_reply
 from subagents.admin.policy import may_approve
 from subagents.base.concurrency import to_the_end
@@ -28,6 +30,8 @@ class Question:
     posted: Posted | None = None
     # Of a private run, yet in the channel: its content is shown to an approver who asks for it.
     is_sealed: bool = False
+    # The private messages that have shown it since.
+    copies: list[discord.WebhookMessage] = field(default_factory=list)
     asked_at: float = field(default_factory=time.perf_counter)
 
     @property
@@ -38,8 +42,8 @@ class Question:
         deadline = discord.utils.utcnow() + timedelta(seconds=self.seconds_left)
         if sealed:
             return sealed_reply(self.request, deadline, verdict)
-        detail = make_public(self.destination.bot.engine, self.request.detail)
-        return approval_reply(self.request, detail, deadline, verdict)
+        public = partial(make_public, self.destination.bot.engine)
+        return approval_reply(self.request, public, deadline, verdict)
 
     def decide(self, verdict: Verdict) -> None:
         open_questions(self.destination.bot.engine).pop(self.request.id, None)
@@ -52,8 +56,15 @@ def open_questions(_: Engine) -> dict[str, Question]:
     return {}
 
 
-async def ask_approval(destination: Destination, request: ApprovalRequest) -> Verdict:
-    """An `Approver`, given its destination. Cancelling it takes the buttons off its message."""
+async def ask_approval(
+    destination: Destination,
+    request: ApprovalRequest,
+    changed: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0),
+) -> Verdict:
+    """An `Approver`, given its destination. However it ends, its messages lose their buttons.
+
+    `changed` is called once it has been posted, and once it has been closed.
+    """
     question, verdict = Question(destination, request), None
     open_questions(destination.bot.engine)[request.id] = question
     answered = asyncio.ensure_future(
@@ -61,6 +72,7 @@ async def ask_approval(destination: Destination, request: ApprovalRequest) -> Ve
     )
     try:
         await to_the_end(_post(question))
+        await changed()
         verdict = (await answered)[1] if question.posted else Verdict("nobody")
         return verdict
     finally:
@@ -68,9 +80,20 @@ async def ask_approval(destination: Destination, request: ApprovalRequest) -> Ve
         ending = "timed_out" if question.seconds_left < 0.5 else "stopped"
         verdict = verdict or Verdict(ending)
         question.decide(verdict)
-        if posted := question.posted:
-            closed = question.reply(verdict, sealed=question.is_sealed)
-            await to_the_end(destination.edit(posted, closed))
+        await to_the_end(_close(question, verdict, changed))
+
+
+async def _close(
+    question: Question, verdict: Verdict, changed: Callable[[], Awaitable[None]]
+) -> None:
+    destination = question.destination
+    if question.posted:
+        await destination.edit(question.posted, question.reply(verdict, sealed=question.is_sealed))
+    for copy in question.copies:
+        with suppress(*UNSENT):
+            closed = question.reply(verdict)
+            await copy.edit(**arguments_of(destination.bot.engine, closed, editing=True))
+    await changed()
 
 
 async def _post(question: Question) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -11,8 +12,9 @@ import aiohttp
 import discord
 
 from bot.discord.interaction.bot import BaseBot, Interaction
-from bot.discord.interaction.responses import deliver
+from bot.discord.interaction.responses import deliver, is_private
 from bot.discord.messages.reply import Reply, arguments_of
+from subagents.base.errors import GoferError
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +41,8 @@ class Destination:
         self.posted: list[Posted] = []
         self._interaction: Interaction | None = None
         self._reference: discord.MessageReference | None = None
+        # Where to speak if the thread is deleted. What a private thread hears goes to no channel.
+        self._parent_id = _public_parent(bot.get_channel(channel_id))
 
     @classmethod
     def of_message(cls, bot: BaseBot, message: discord.Message) -> Destination:
@@ -53,6 +57,7 @@ class Destination:
         """After `Feature.begin`. The first post fills in the message that it promised."""
         destination = cls(interaction.client, interaction.user, interaction.channel_id or 0)
         destination._interaction, destination.private = interaction, private
+        destination._parent_id = _public_parent(interaction.channel)
         return destination
 
     def token_lasts(self, seconds: float = 0) -> bool:
@@ -77,6 +82,9 @@ class Destination:
         try:
             sent = await self.bot.get_partial_messageable(self.channel_id).send(**arguments)
         except UNSENT as error:
+            if isinstance(error, discord.NotFound) and self._parent_id:
+                self.channel_id, self._parent_id = self._parent_id, None
+                return await self.post_openly(reply)
             log.warning("Could not post in channel %s: %s", self.channel_id, error)
             return None
         return Posted(self.channel_id, sent.id)
@@ -115,7 +123,7 @@ class Destination:
             thread = await channel.get_partial_message(posted.id).create_thread(name=name)
         except UNSENT:
             return False
-        self.channel_id = thread.id
+        self.channel_id, self._parent_id = thread.id, channel.id
         with suppress(*UNSENT):
             if not self.user.bot:  # Only a thread's members see that something new is in it.
                 await thread.add_user(self.user)
@@ -125,19 +133,33 @@ class Destination:
         interaction = self._interaction
         if interaction is None or self.channel_id != self.origin_id or not self.token_lasts():
             return None
-        sent: discord.Message
+        sent: discord.Message | None = None
         try:
-            if self.posted:
-                arguments = arguments_of(self.bot.engine, reply)
-                sent = await interaction.followup.send(
-                    **arguments, ephemeral=self.private, wait=True
-                )
-            else:
-                sent = await deliver(interaction, reply)
+            with suppress(discord.NotFound):  # Someone has deleted the promised message.
+                sent = None if self.posted else await deliver(interaction, reply)
+            sent = sent or await interaction.followup.send(
+                **arguments_of(self.bot.engine, reply), ephemeral=self.private, wait=True
+            )
         except UNSENT as error:
             log.warning("Could not answer a command in channel %s: %s", self.channel_id, error)
             return None
         return Posted(self.channel_id, sent.id, self.private, by_token=True)
+
+
+def _public_parent(channel: object) -> int | None:
+    return (
+        channel.parent_id
+        if isinstance(channel, discord.Thread) and not channel.is_private()
+        else None
+    )
+
+
+async def deliver_all(interaction: Interaction, replies: Sequence[Reply]) -> None:
+    """Answer a command or a click with what must not be lost, wherever that is still possible."""
+    destination = Destination.of_command(interaction, private=is_private(interaction))
+    for reply in replies:
+        if not await destination.hand_over(reply):
+            raise GoferError("Discord did not take my answer, here or as a direct message.")
 
 
 async def edit_in_channel(bot: BaseBot, posted: Posted, reply: Reply) -> bool:

@@ -18,6 +18,7 @@ from bot.discord.live.status import LiveStatus
 from bot.discord.messages.reply import Reply, failure_reply
 from bot.discord.render.pipelines import final_report, live_report
 from subagents.agents.progress import Progress
+from subagents.agents.result import ToolActivity
 from subagents.base.errors import GoferError
 from subagents.base.imports import import_heavy
 from subagents.engine import Context
@@ -45,7 +46,7 @@ async def show_run(destination: Destination, context: Context, run: PipelineRun)
     from subagents.pipelines.runs.orphans import set_address
 
     latest, stopping = await run.report(), list[asyncio.Task[RunReport]]()
-    progress = Progress(lambda: status.changed())
+    progress, activity = Progress(lambda: status.changed()), ToolActivity()
 
     def changed(report: RunReport) -> None:
         nonlocal latest
@@ -64,9 +65,11 @@ async def show_run(destination: Destination, context: Context, run: PipelineRun)
         posted = status.posted or Posted(destination.channel_id, 0, destination.private)
         await set_address(context.database, run.id, json.dumps(asdict(posted)))
         try:
-            await run.follow(context.listening(progress), changed, outlives=True)
+            await run.follow(
+                context.listening(progress).listening(activity), changed, outlives=True
+            )
             await asyncio.gather(*stopping)
-            replies = final_report(await run.report(), status.stopped_by)
+            replies = final_report(await run.report(), status.stopped_by, activity.checkpoint)
         except GoferError as error:
             replies = [failure_reply(context.engine, error)]
         await status.finish(replies)

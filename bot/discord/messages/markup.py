@@ -15,7 +15,7 @@ MAX_CUSTOM_ID = 100
 _ZERO_WIDTH = "\u200b"
 _MARKDOWN = re.compile(r"[\\*_~|`\[\]<]|^[>#+-]|(?<=^\d)\.(?= )")
 _PING_OR_LINK = re.compile(
-    r"@(?=everyone|here|[!&]?\d)|(?<=<)(?=[#/ta:@])|:(?=//)|discord(?:app)?(?=\.(?:gg|com)/)",
+    r"@(?=everyone|here)|(?<=<)(?=[#/:@]|[ta]:)|:(?=//)|discord(?:app)?(?=\.(?:gg|com)/)",
     re.IGNORECASE,
 )
 _redact = Redactor()

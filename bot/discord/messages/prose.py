@@ -19,7 +19,11 @@ _INLINE = re.compile(
     rf"(?P<code>(?<!`)`[^`]{{1,{LONGEST_SPAN}}}`(?!`))"
     r"|<?(?P<url>https?://[^\s<>`\\]*[^\s<>`\\.,:;!?\"')\]*_~|])>?"
     r"|(?P<kept>\\[\\`*_~|\[\]#-])"
-    r"|(?P<stray>[\\`])"
+    # Stars are emphasis only around words. In `*args`, `a*b*c` and `**/*.py` they are code.
+    r"|(?<![\w*/])(?P<stars>\*{1,3})(?P<stressed>[^\s*/.,)](?:[^*]{0,300}[^\s*/(])?)(?P=stars)(?![\w*])"
+    r"|(?P<bullet>^ *\* )"
+    # Discord takes any underscore for markup but a single one within a word.
+    r"|(?P<stray>[\\`*]|_{2,}|(?<![^\W_])_|_(?![^\W_])|\|\|+)"
     r"|(?P<broken>\](?=\()|:(?=//)|discord(?:app)?(?=\.(?:gg|com)/))",
     re.IGNORECASE,
 )
@@ -64,8 +68,10 @@ def _inline(line: str) -> str:
             if len(url) <= LONGEST_SPAN:
                 return f"<{url}>"
             return url.replace("://", f":{_ZERO_WIDTH}//")
+        if stars := match["stars"]:
+            return stars + _INLINE.sub(safe, match["stressed"]) + stars
         if match["stray"]:
-            return f"\\{match[0]}"
+            return "".join(f"\\{mark}" for mark in match[0])
         return match[0] + _ZERO_WIDTH if match["broken"] else match[0]
 
     # A link shows where it leads: a model can be talked into disguising one.

@@ -6,6 +6,7 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import discord
@@ -16,12 +17,13 @@ from bot.discord.messages.markup import (
     clip,
     plain,
 )
-from subagents.base.errors import GoferError
+from subagents.base.errors import describe_failure
 from subagents.engine import Engine
 
 log = logging.getLogger(__name__)
 
 _PREFIX = "gofer"
+_CODE = r"\\`|```[\s\S]*?```|`[^`\n]+`"
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Reply:
     content: str = ""
     embeds: Sequence[discord.Embed] = ()
     controls: Sequence[discord.ui.Item[Any]] = ()
-    # By file name. Text is redacted on its way out; bytes are not.
+    # By file name. Text is redacted on its way out. Bytes go whole, or are withheld.
     files: Mapping[str, str | bytes] = field(default_factory=dict)
 
 
@@ -45,12 +47,22 @@ def button(text: str, name: str, argument: str = "", **options: Any) -> discord.
 
 
 def make_public(engine: Engine, text: str) -> str:
-    """`text` with no secret and no path of the host."""
-    settings = engine.settings
-    for folder, name in ((settings.home, "GOFER_HOME"), (settings.workspace, ".")):
+    """`text` with no secret and no path of the host. Code keeps the workspace's path."""
+    home, workspace = engine.settings.home, engine.settings.workspace
+    for folder, name, kept in ((home, "GOFER_HOME", "(?!)"), (workspace, ".", _CODE)):
         if folder != folder.parent and str(folder) in text:
-            text = re.sub(rf"(?<![\w./-]){re.escape(str(folder))}(?![\w-])", name, text)
+            path = rf"({kept})|(?<![\w./-]){re.escape(str(folder))}(?![\w-])"
+            text = re.sub(path, partial(_unless_kept, name), text)
     return engine.redact(text)
+
+
+def _unless_kept(name: str, found: re.Match[str]) -> str:
+    return found[1] or name
+
+
+def holds_secret(engine: Engine, data: bytes) -> bool:
+    text = data.decode(errors="replace")
+    return engine.redact(text) != text
 
 
 def arguments_of(engine: Engine, reply: Reply, *, editing: bool = False) -> dict[str, Any]:
@@ -63,12 +75,18 @@ def arguments_of(engine: Engine, reply: Reply, *, editing: bool = False) -> dict
             return [public(item) for item in value]
         return make_public(engine, value) if isinstance(value, str) else value
 
-    files = [
-        discord.File(io.BytesIO(public(data).encode() if isinstance(data, str) else data), name)
-        for name, data in reply.files.items()
-    ]
+    files, content = [], public(reply.content)
+    for name, data in reply.files.items():
+        if isinstance(data, bytes) and holds_secret(engine, data):
+            content = (
+                f"⚠️ {plain(name, 100)} is withheld: it seems to hold a secret, and would not "
+                f"work if that were redacted. Whoever runs Gofer can get it whole.\n{content}"
+            )
+        else:
+            exact = public(data).encode() if isinstance(data, str) else data
+            files.append(discord.File(io.BytesIO(exact), name))
     arguments: dict[str, Any] = {
-        "content": clip(public(reply.content), MAX_CONTENT) or None,
+        "content": clip(content, MAX_CONTENT) or None,
         "embeds": [discord.Embed.from_dict(public(embed.to_dict())) for embed in reply.embeds],
         "attachments" if editing else "files": files,
         "allowed_mentions": discord.AllowedMentions.none(),
@@ -83,9 +101,9 @@ def arguments_of(engine: Engine, reply: Reply, *, editing: bool = False) -> dict
 
 
 def failure_reply(engine: Engine, error: BaseException) -> Reply:
-    """What to say about any error. One that is not a GoferError is a bug, and is logged."""
-    if isinstance(error, GoferError):
-        return Reply(f"⚠️ {plain(make_public(engine, str(error)), MAX_CONTENT - 10)}")
+    """What to say about any error. A bug is logged."""
+    if reason := describe_failure(error):
+        return Reply(f"⚠️ {plain(make_public(engine, reason), MAX_CONTENT - 10)}")
     log.error("A request failed unexpectedly.", exc_info=error)
     return Reply("⚠️ That failed inside Gofer. Whoever runs the bot will find the cause in its log.")
 

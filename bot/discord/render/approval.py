@@ -1,5 +1,6 @@
 """An approval request, open or closed."""
 
+from collections.abc import Callable
 from datetime import datetime
 
 import discord
@@ -26,15 +27,23 @@ _ENDINGS = {
 
 
 def approval_reply(
-    request: ApprovalRequest, detail: str, deadline: datetime, verdict: Verdict | None
+    request: ApprovalRequest,
+    public: Callable[[str], str],
+    deadline: datetime,
+    verdict: Verdict | None,
 ) -> Reply:
-    """`detail` is shown whole or not at all: an opening could make the rest look harmless."""
-    language, name = _FORMS[request.kind]
+    """The detail is whole and exact: an opening could make the rest look harmless."""
+    (language, name), detail = _FORMS[request.kind], request.detail
     body, files = code_block(detail.removesuffix("\n"), language), {}
     lines = len(detail.splitlines())
-    if size(body) > _LONGEST_SHOWN or lines > _MOST_LINES:
+    if (
+        size(body) > _LONGEST_SHOWN
+        or lines > _MOST_LINES
+        or "```" in detail
+        or public(body) != body
+    ):
         body = f"Read all of it in `{name}`: {count(lines, 'line')}, {len(detail):,} characters."
-        files = {name: detail}
+        files = {name: detail.encode()}
     summary = "Run a command" if request.kind == "command" else plain(request.summary, 250)
     agent = "Gofer" if request.agent == "chat" else plain(request.agent, 60)
     asker = f"-# Asked by {agent} for {plain(request.caller.name, 60)}"

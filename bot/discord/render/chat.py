@@ -6,7 +6,7 @@ from bot.discord.messages.answers import answer_replies, small_print
 from bot.discord.messages.markup import plain
 from bot.discord.messages.prose import prose
 from bot.discord.messages.reply import Reply
-from bot.discord.render.progress import activity, headline, step_lines, tally
+from bot.discord.render.progress import activity, headline, step_lines, tally, undo_button
 from bot.phrases.radar import some
 from subagents.agents.progress import Step
 from subagents.base.text import count
@@ -18,6 +18,7 @@ INTERRUPTED = Reply(
     "⚠️ **Interrupted**: Gofer went down during this run, so part of the work may have been done. "
     "Reply to this message to go on."
 )
+WITHDRAWN = Reply("⏹️ **Withdrawn**: Gofer went down before this request was answered.")
 _UPLOAD_BYTES = 10 * 2**20
 _ENDINGS = {"success": "✅ **Done**", "error": "⚠️ **Failed**", "stopped": "⏹️ **Stopped**"}
 
@@ -40,7 +41,9 @@ def working(root: Step, steps: Sequence[Step], is_waiting: bool, quote: str) -> 
 def closing(answer: Answer, steps: Sequence[Step], thread_id: int | None, quote: str) -> Reply:
     """The status of a run whose answer is a message of its own."""
     where = f" · see <#{thread_id}>" if thread_id else " · see below"
-    return _lines(quote, _ENDINGS[answer.status] + where, *step_lines(steps))
+    is_short = answer.status == "success" and answer.declined
+    ending = f"{_ENDINGS['stopped']} short of what was not approved" if is_short else None
+    return _lines(quote, (ending or _ENDINGS[answer.status]) + where, *step_lines(steps))
 
 
 def undelivered(name: str) -> Reply:
@@ -59,13 +62,20 @@ def answer_messages(
         icon = "⏹️" if answer.status == "stopped" else "⚠️"
         trouble = f"{icon} {plain(public(answer.error or ''), 1000)}"
         trouble += "\n**So far:**" if answer.text else ""
+    elif answer.declined:
+        trouble = (
+            f"⛔ **Not approved, so not done:** {plain(public(some(answer.declined, 3)), 700)}"
+        )
     markup = "\n".join(filter(None, (quote, trouble, prose(public(answer.text)))))
     notes = [f"-# {tally(steps)}"] if steps else []
     if answer.files_modified:
         notes.append(f"-# Changed {plain(some(answer.files_modified, 8), 500)}")
     notices = tuple(map(public, answer.notices))
     notes += small_print(Outcome(None, answer.usage, answer.seconds, notices, answer.trace_id))
-    return [*answer_replies(markup, notes, original=answer.text), *map(_file_reply, answer.files)]
+    replies = answer_replies(
+        markup, notes, controls=undo_button(answer.checkpoint), original=answer.text
+    )
+    return [*replies, *map(_file_reply, answer.files)]
 
 
 def _file_reply(file: FileProduced) -> Reply:

@@ -1,5 +1,6 @@
 """`/commitmsg`: the message in a code block, outside any embed, where it can be copied."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from bot.discord.messages.reply import Reply, action_id, button
 # Leaves room for redaction on the way out.
 _LIMIT = MAX_CONTENT - 60
 _FILE = "commit-message.txt"
+_TAKEN_FOR_MARKUP = re.compile(r"(?m)[\\*`<]|__|~~|\|\||\]\(|\b_|_\b|(?<!\w)/|^ *(?:[>#-]|\d+\. )")
 
 
 def message_reply(
@@ -27,9 +29,10 @@ def message_reply(
     )
     actions = again | {"Edit": "commitmsg-edit", "Plain text": "commitmsg-plain"}
     controls = [*(button(text, name, memo_id) for text, name in actions.items()), *more]
-    block, files = code_block(message), {}
-    if size(block) > _LIMIT - 400:
-        block, files = code_block(message.partition("\n")[0][:200]), {_FILE: message}
+    block, files = code_block(message), dict[str, str | bytes]()
+    if size(block) > _LIMIT - 400 or "```" in message:
+        block = code_block(message.partition("\n")[0][:200])
+        files[_FILE] = message.encode()
     shown = list(notes)
     while size(content := "\n".join([block, *shown])) > _LIMIT:
         files["notes.md"] = "\n".join(notes)
@@ -38,7 +41,10 @@ def message_reply(
 
 
 def plain_reply(message: str) -> Reply:
-    return Reply(message) if size(message) <= _LIMIT else Reply(files={_FILE: message})
+    """Bare, since Copy Text takes all of a message. What Discord would format is a file too."""
+    fits = size(message) <= _LIMIT
+    files = {} if fits and not _TAKEN_FOR_MARKUP.search(message) else {_FILE: message.encode()}
+    return Reply(message if fits else "", files=files)
 
 
 def edit_form(message: str, memo_id: str) -> discord.ui.Modal:

@@ -7,7 +7,7 @@ from bot.discord.messages.answers import answer_replies
 from bot.discord.messages.markup import plain, size, timestamp
 from bot.discord.messages.prose import prose
 from bot.discord.messages.reply import Reply
-from bot.discord.render.progress import activity, duration
+from bot.discord.render.progress import activity, duration, undo_button
 from bot.phrases import dollars, footer
 from bot.phrases.pipelines import WORDS, next_step, tally
 from subagents.agents.progress import Progress, Step
@@ -41,7 +41,9 @@ def live_report(report: RunReport, progress: Progress) -> Reply:
     return Reply("\n".join([_heading(report), *_task_lines(report, steps), cost]))
 
 
-def final_report(report: RunReport, stopped_by: str | None = None) -> list[Reply]:
+def final_report(
+    report: RunReport, stopped_by: str | None = None, checkpoint: str = ""
+) -> list[Reply]:
     blocks = ["\n".join([_heading(report), *_task_lines(report, {})])]
     texts = []
     for task in report.answers:
@@ -57,6 +59,7 @@ def final_report(report: RunReport, stopped_by: str | None = None) -> list[Reply
     replies = answer_replies(
         "\n".join(blocks),
         [f"-# {plain(note, 500)}" for note in notes if note],
+        controls=undo_button(checkpoint),
         original="\n\n".join(texts),
     )
     patches = (

@@ -2,8 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
+
+import discord
 
 from bot.discord.messages.markup import plain, size
+from bot.discord.messages.reply import button
 from bot.phrases import dollars
 from subagents.agents.progress import Step
 from subagents.base.text import count
@@ -50,6 +54,10 @@ def tally(steps: Sequence[Step]) -> str:
     if len(steps) == 1:
         return f"{plain(steps[0].label, 40)}: {_state(steps[0])}"
     return f"{count(len(steps), 'subagent')}: {_states(steps)}"
+
+
+def undo_button(checkpoint: str) -> list[discord.ui.Button[Any]]:
+    return [button("Undo", "undo", checkpoint)] if checkpoint else []
 
 
 def _block(step: Step) -> str:

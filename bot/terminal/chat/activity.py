@@ -34,6 +34,7 @@ def closing_line(answer: Answer) -> str:
     if rest := len(answer.files_modified) - len(paths):
         paths.append(f"and {rest:,} more")
     changed = f"Changed {', '.join(paths)}\n" if paths else ""
+    changed += "gofer undo puts it back.\n" if answer.checkpoint else ""
     return changed + footer(answer.usage, answer.seconds)
 
 

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from bot.terminal.console.inputs import read_input
 from bot.terminal.console.output import print_note
 from subagents.agents.catalog import load_catalog
-from subagents.base.errors import UsageError
+from subagents.base.errors import GoferError, UsageError
 from subagents.base.text import shorten
+from subagents.checkouts.workbench import save_patch
 from subagents.conversations.message import Answer
 from subagents.conversations.records import list_conversations
 from subagents.engine import Context
@@ -73,15 +74,12 @@ def piped_input() -> tuple[Material, ...]:
 
 
 def notes_on(context: Context, answer: Answer) -> list[str]:
-    """Its notices, and where its patches are, which are saved now."""
-    notes = list(answer.notices)
+    """What was not done, its notices, and where its patches are, which are saved now."""
+    notes = [*(f"Not approved, so not done: {what}" for what in answer.declined), *answer.notices]
     for file in answer.files:
-        path = context.settings.home / "patches" / f"{answer.trace_id}-{file.name}"
         try:
-            path.parent.mkdir(mode=0o700, exist_ok=True)
-            path.write_bytes(file.data)
+            path = save_patch(context.settings, answer.trace_id, file)
             notes.append(f"{file.description} The patch is {path}")
-        except OSError as error:
-            text = file.data.decode(errors="replace")
-            notes.append(f"{file.description} Cannot write {path} ({error.strerror}):\n{text}")
+        except GoferError as error:
+            notes.append(f"{file.description} {error}\n{file.data.decode(errors='replace')}")
     return notes

@@ -1,5 +1,10 @@
-import pytest
+import asyncio
 
+import pytest
+from sqlalchemy import select, update
+
+from bot.discord.chat.exchange import mark_interrupted
+from subagents.store.turns import TurnRow
 from tests.support.agents import call, script
 from tests.support.chat import all_done, answer_to, appears, buttons, from_bot, mention
 from tests.support.mirrors import admin_of
@@ -107,3 +112,60 @@ async def test_a_private_run_reaches_other_approvers_without_showing_the_channel
     assert note.exists()
     [seen] = from_bot(team, viewer=other)
     assert seen.content == "✅ **Allowed** by admin\n-# For a private run of member"
+
+
+@pytest.mark.parametrize("line", ["cd {workspace}/api", "home = '{home}'", "```__init__```"])
+async def test_the_card_has_the_very_bytes_that_are_written(model, team, workspace, line):
+    content = line.format(workspace=workspace, home=team.bot.settings.home) + "\n"
+    script(model, call("write_file", path="a.md", content=content), None)
+    with team.without_waiting():
+        await mention(team, "write it")
+        question = await appears(team, "Approval needed")
+        attached = [(await file.read()).decode() for file in question.attachments]
+        await team.member.click(question, label="Allow")
+        await all_done(team)
+
+    assert f"\n+{content}" in "".join([question.content, *attached])
+    assert (workspace / "a.md").read_text() == content
+
+
+async def test_after_a_denial_the_run_says_what_was_not_done(note, team):
+    with team.without_waiting():
+        await mention(team, "write it")
+        await team.member.click(await appears(team, "Approval needed"), label="Deny")
+        await all_done(team)
+
+    status, _, answer = from_bot(team)
+    assert status.content.startswith("⏹️ **Stopped**")
+    assert answer.content.startswith("⛔ **Not approved, so not done:** Write note.txt")
+
+
+async def test_an_approvers_private_copy_loses_its_buttons_too(note, team):
+    admin = admin_of(team)
+    await admin.slash(team.channel, "settings approvers", who="admins")
+    with team.without_waiting():
+        await team.slash("ask", prompt="write it", private=True)
+        sealed = await appears(team, "Approval needed", viewer=admin)
+        await answer_to(await admin.click(sealed, label="Review"))
+        await team.slash("stop")
+        await all_done(team)
+
+    shown = [one for one in from_bot(team, viewer=admin) if "Withdrawn" in one.content]
+    assert [buttons(message) for message in shown] == [[], []]
+
+
+async def test_a_request_that_a_crash_left_open_is_closed(note, team):
+    with team.without_waiting():
+        await mention(team, "write it")
+        await appears(team, "Approval needed")
+        database = team.bot.engine.database
+        orphan = update(TurnRow).values(process="dead")
+        while not (await database.read(lambda s: s.scalar(select(TurnRow.place))))["requests"]:
+            await asyncio.sleep(0.01)
+        await database.write(lambda session: session.execute(orphan))
+
+        await mark_interrupted(team.bot)
+
+        assert [buttons(message) for message in from_bot(team)] == [[], []]
+        await team.slash("stop")
+        await all_done(team)

@@ -26,6 +26,7 @@ async def test_the_status_card_leads_to_a_message_that_a_phone_can_copy(api, tea
     assert reply.content.startswith(f"```\n{MESSAGE}\n```\n-# Read staged changes in api")
     assert not reply.embeds
     assert (copied.ephemeral, shown(copied.response)) == (True, MESSAGE)
+    assert await copied.response.attachments[0].read() == MESSAGE.encode()
 
 
 async def test_regenerate_asks_again_and_shorter_gives_one_line(api, model, team):

@@ -7,7 +7,7 @@ from subagents.team.radar import alerts
 from subagents.team.subscriptions import list_subscriptions
 from tests.support.clones import FILES, Origin, bind_channel, edited, posts, share
 from tests.support.mirrors import branch, by, mirror_of
-from tests.support.team import shown
+from tests.support.team import running_team, shown
 
 ADVICE = {"explanation": "Both rewrite line 3.", "first": "B", "reason": "It is the smaller."}
 
@@ -224,3 +224,24 @@ async def test_a_channel_where_the_bot_may_not_post_cannot_subscribe(team, api):
 
     assert "I may not post here" in shown(reply)
     assert await list_subscriptions(team.bot.engine.database, "radar") == []
+
+
+async def test_an_alert_that_can_no_longer_be_edited_stops_no_other(team, api):
+    await team.slash("radar", alerts="on")
+    team.env.inject_error("PATCH", "/channels/*/messages/*", status=400, code=50083, times=None)
+    api.git("branch", "-D", "right")
+    branch(api, "third", {"app.py": edited(at3="maybe refund")}, env=by("Third"))
+
+    await wait_a_round(team)
+
+    assert "**third**" in shown(posts(team.channel)[-1])
+
+
+async def test_a_conflict_in_a_guarded_file_is_not_explained(model, api, set_env):
+    set_env(GOFER_DENY="read_file(api/app.py)")
+    async with running_team() as team:
+        await team.slash("radar", alerts="on")
+        answer = await team.member.click(posts(team.channel)[0], label="Explain")
+
+    assert "A rule guards" in shown(answer.response)
+    assert not model.requests

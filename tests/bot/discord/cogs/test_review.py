@@ -36,6 +36,7 @@ async def test_right_click_reviews_each_attachment_by_its_own_lines(model, team)
 async def test_read_the_rest_of_an_attachment(model, team):
     code = "".join(f"step_{n} = run({n})\n" for n in range(1, 1501))
     model.handler = lambda request: {"findings": [finding("big.py", 1500)]}
+    model.will({"findings": []})
     reply = await team.slash("review", file=("big.py", code.encode()))
     assert "No findings in the part that was read" in reply.content
 

@@ -1,10 +1,11 @@
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bot.discord.messages.answers import MAX_MESSAGES, answer_replies
-from bot.discord.messages.markup import MAX_CONTENT, size
+from bot.discord.messages.markup import MAX_CONTENT, plain, size
 from bot.discord.messages.prose import prose
 from bot.discord.messages.splitting import split_markup
 
@@ -72,3 +73,22 @@ def test_a_very_long_answer_becomes_its_opening_and_a_file():
     assert reply.content.startswith("A sentence.")
     assert reply.content.endswith("in the file.\n-# footer")
     assert reply.files == {"answer.md": text}
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["__init__.py", "_private_", "f(*args, **kwargs)", "a*b*c", "src/**/*.py", "a || b || c"],
+)
+def test_code_outside_backticks_is_not_taken_for_markup(code):
+    markup = prose(f"See {code} here.")
+
+    assert re.sub(r"\\(.)", r"\1", markup) == f"See {code} here."
+    assert not re.search(r"[_*|]", outside_code(markup))
+
+
+def test_emphasis_lists_and_plain_names_stay_as_they_are():
+    text = "* **Bold** and *slanted*, `__init__` and snake_case"
+
+    assert prose(text) == text
+    assert prose("**__init__**") == r"**\_\_init\_\_**"
+    assert plain("logo@2x.png") == "logo@2x.png"

@@ -115,7 +115,8 @@ def test_ctrl_c_reports_what_each_task_had_come_to(light_model):
     assert (process.returncode, done["summary"]) == (130, "First done.")
     assert stopped["summary"] == "Stopped before it was done."
     assert stopped["metadata"]["files_modified"] == ["new.txt"]
-    assert (stopped["metadata"]["tokens_used"], stopped["metadata"]["status"]) == (7, "error")
+    assert stopped["metadata"]["status"] == "error"
+    assert stopped["metadata"]["tokens_used"] > 1000  # The request that was cut off counts too.
     assert unstarted["summary"] == "Stopped before it started."
 
 

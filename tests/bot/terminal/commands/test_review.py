@@ -25,6 +25,17 @@ def test_findings_come_worst_first_and_only_from_the_diff(gofer, each_model, mak
     assert "19  line 19\n-line 20\n20 +oops" in each_model.requests[0].text
 
 
+def test_findings_that_all_have_no_place_are_not_a_clean_review_nor_cached(gofer, model, make_repo):
+    make_repo("api").write({"pay.py": "x\n"})
+    model.will({"findings": [finding(99)]}, {"findings": [finding(99)]}, {"findings": [finding(1)]})
+
+    assert gofer("review").out == "Could not verify the model's 1 finding\n"
+    second = gofer("review", "--json").json
+    assert (second["reviewed"], second["unverified"]) == (False, 1)
+    assert gofer("review", "--json").json["findings"] == [finding(1)]
+    assert gofer("review", "--json").json["usage"]["cached"]
+
+
 def test_no_findings_is_a_fine_answer(gofer, model, make_repo):
     make_repo("api").write({"a.py": "x\n"})
     model.will({"findings": []})
@@ -56,6 +67,7 @@ def test_thorough_finds_what_one_call_did_not_reach(gofer, model, make_repo):
     make_repo("api").stage({"pay.py": "".join(f"step_{n} = run({n})\n" for n in range(1, 4001))})
     model.handler = lambda request: {"findings": [finding(4000)]}
 
+    model.will({"findings": []})
     assert gofer("review").out == "No findings in the part that was read\n"
     document = gofer("review", "--thorough", "--json").json
 
@@ -105,7 +117,7 @@ def test_a_bare_clone_is_not_read_as_everything_deleted(gofer, model, make_repo,
     assert (ran.code, "has no working tree" in ran.err) == (2, True)
 
 
-def test_what_may_not_be_read_goes_by_name_even_once_renamed(gofer, model, make_repo, set_env):
+def test_what_may_not_be_read_is_only_counted_even_once_renamed(gofer, model, make_repo, set_env):
     values = "".join(f"NAME_{number}=hidden{number}\n" for number in range(9))
     api = make_repo("api", {"hr/pay.csv": NUMBERED, "hr/staff.csv": "a\n", "prod.env": values})
     api.git("mv", "hr/pay.csv", "pay.csv"), api.git("mv", "prod.env", "prod.txt")
@@ -116,6 +128,7 @@ def test_what_may_not_be_read_goes_by_name_even_once_renamed(gofer, model, make_
 
     ran = gofer("review")
 
-    assert "hr/staff.csv (not allowed to be read), pay.csv (not allowed to be read)" in ran.err
+    assert ran.err.count("a guarded file (not allowed to be read)") == 2
+    assert ".csv" not in ran.err + model.requests[0].text
     assert "+visible" in model.requests[0].text
     assert "hidden" not in model.requests[0].text

@@ -1,0 +1,48 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from bot.terminal.console.keyboard import read_line
+from bot.terminal.console.output import print_json, print_note, print_result
+from bot.terminal.console.session import JsonFlag, in_context
+from subagents.base.serial import to_json
+from subagents.base.text import one_line
+from subagents.engine import Context
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def undo(
+    yes: Annotated[bool, typer.Option("--yes", help="Do it without asking.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Put back what the last run in this workspace changed."""
+    from bot.phrases.undo import undo_lines
+    from subagents.checkouts.copies import Copies
+    from subagents.checkouts.undo import Undo, undo
+
+    def text_of(result: Undo) -> str:
+        return "\n  ".join(map(one_line, undo_lines(result)))
+
+    async def work(context: Context) -> Undo:
+        result = await undo(context, confirmed=yes)
+        print_note(f"The run of {result.author} at {result.at.astimezone():%Y-%m-%d %H:%M}")
+        if not (yes or as_json) and sys.stdin and sys.stdin.isatty():
+            answer = await read_line(f"{text_of(result)}\nUndo it? [y/N] ") or ""
+            if answer.lower() not in ("y", "yes"):
+                raise typer.Exit()
+            result = await undo(context, result.id, confirmed=True)
+        if result.left:
+            print_note(f"Earlier versions are in {Copies(context.settings, result.id).earlier('')}")
+        return result
+
+    result = in_context(work)
+    has_failed = result.is_done and bool(result.left)
+    if as_json:
+        print_json(to_json(result) | ({"error": undo_lines(result)[0]} if has_failed else {}))
+    else:
+        print_result(text_of(result) + ("" if result.is_done else "\nAdd --yes to do it."))
+    if has_failed:
+        raise typer.Exit(1)
