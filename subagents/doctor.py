@@ -57,9 +57,10 @@ def check_home(engine: Engine) -> Check:
     home = engine.settings.home
     try:
         home.mkdir(parents=True, exist_ok=True, mode=0o700)
-        tempfile.TemporaryFile(dir=home).close()
+        with tempfile.TemporaryFile(dir=home) as probe:
+            probe.write(b"A full disk still takes an empty file.")
     except OSError as error:
-        fix = "Set GOFER_HOME to a folder that this user owns."
+        fix = "Set GOFER_HOME to a folder that this user owns, on a disk with free space."
         return Check("home", "failed", f"Cannot write to {home} ({error.strerror}).", fix)
     for file in (Path.cwd() / ".env", home / ".env"):
         if os.path.isfile(file) and file.stat().st_mode & 0o004 and engine.settings.secrets():

@@ -4,6 +4,8 @@ import errno
 import logging
 import os
 
+CHECK_HOME = "Check that GOFER_HOME is a folder that Gofer may write to, on a disk with free space."
+
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _NO_FOLDER = (errno.ENOTDIR, errno.EEXIST)
 _UNWRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM, *_NO_ROOM, *_NO_FOLDER)
@@ -42,10 +44,7 @@ def describe_failure(error: BaseException) -> str | None:
     if isinstance(error, OSError) and error.errno in _UNWRITABLE:
         file = error.filename2 or error.filename
         name = f" {os.path.basename(file)}" if isinstance(file, str | os.PathLike) else ""
-        return (
-            f"Cannot write{name} ({error.strerror}). "
-            "Check that GOFER_HOME is a folder that Gofer may write to, on a disk with free space."
-        )
+        return f"Cannot write{name} ({error.strerror}). {CHECK_HOME}"
     return None
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from subagents.base.concurrency import Flights
-from subagents.base.errors import GoferError
+from subagents.base.errors import CHECK_HOME, GoferError
 from subagents.base.text import one_line, shorten
 from subagents.checkouts.changes import ChangedFiles
 from subagents.checkouts.checkpoint import Checkpoint
@@ -128,7 +128,7 @@ def save_patch(settings: Settings, run: str, patch: FileProduced) -> Path:
         path.parent.mkdir(mode=0o700, exist_ok=True)
         path.write_bytes(patch.data)
     except OSError as error:
-        raise GoferError(f"Cannot write {path} ({error.strerror}).") from None
+        raise GoferError(f"Cannot save the patch ({error.strerror}). {CHECK_HOME}") from None
     return path
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from sqlalchemy import delete, select, text
 from sqlalchemy.orm import Session
 
-from subagents.base.errors import GoferError
+from subagents.base.errors import CHECK_HOME, GoferError
 from subagents.base.locks import LifeLock, is_locked
 from subagents.settings import Settings
 from subagents.store.processes import ProcessRow
@@ -79,7 +79,7 @@ def lock_folder(settings: Settings) -> Path:
         settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
         folder.mkdir(exist_ok=True)
     except OSError as error:
-        raise GoferError(f"Cannot write in GOFER_HOME ({error.strerror}). Check it.") from None
+        raise GoferError(f"Cannot write {_FOLDER} ({error.strerror}). {CHECK_HOME}") from None
     return folder
 
 

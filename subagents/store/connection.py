@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Engine, create_engine, event, inspect, make_u
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, SQLAlchemyError
 from sqlalchemy.orm import Session
 
-from subagents.base.errors import GoferError, UsageError
+from subagents.base.errors import CHECK_HOME, GoferError, UsageError
 from subagents.settings import Settings
 
 T = TypeVar("T")
@@ -54,10 +54,12 @@ class Connections:
         except (SQLAlchemyError, sqlite3.Error, OSError) as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
             reason = getattr(cause, "strerror", None) or str(cause).partition("\n")[0]
-            where = (
-                "GOFER_DATABASE_URL" if self._settings.database_url else "gofer.db in GOFER_HOME"
-            )
-            raise GoferError(f"Cannot use the database ({reason}). Check {where}.") from error
+            fix = "Check GOFER_DATABASE_URL." if self._settings.database_url else CHECK_HOME
+            if "is locked" in reason:
+                fix = "Another process is holding it. Try again."
+            elif not self._settings.database_url and type(cause) is sqlite3.DatabaseError:
+                fix = "gofer.db in GOFER_HOME is damaged. Restore it from a backup."
+            raise GoferError(f"Cannot use the database ({reason}). {fix}") from error
 
     def _open(self) -> Engine:
         with self._opening:

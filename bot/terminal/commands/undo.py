@@ -28,7 +28,7 @@ def undo(
 
     async def work(context: Context) -> Undo:
         result = await undo(context, confirmed=yes)
-        print_note(f"The run of {result.author} at {result.at.astimezone():%Y-%m-%d %H:%M}")
+        print_note(f"Last run: {result.at.astimezone():%Y-%m-%d %H:%M}, by {result.author}")
         if not (yes or as_json) and sys.stdin and sys.stdin.isatty():
             answer = await read_line(f"{text_of(result)}\nUndo it? [y/N] ") or ""
             if answer.lower() not in ("y", "yes"):

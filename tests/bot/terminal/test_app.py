@@ -104,3 +104,28 @@ def test_a_first_prompt_is_answered_and_sigterm_gives_the_terminal_back(light_mo
         terminal.process.terminate()
         terminal.expect("\x1b[?1049l")  # The shell's screen is back.
         assert terminal.process.wait(PATIENCE) == 130
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        "mount -t tmpfs -o ro none $GOFER_HOME",
+        "mount -t tmpfs -o size=4k none $GOFER_HOME && echo > $GOFER_HOME/filler",
+    ],
+)
+def test_a_read_only_or_full_home_is_named_and_status_still_works(
+    model, make_repo, set_env, tmp_path, spoil
+):
+    if subprocess.run("unshare -rm true", shell=True, capture_output=True).returncode:
+        pytest.skip("Mounting needs a user namespace.")
+    make_repo("api").stage({"hooks.py": "retry()\n"})
+    (home := tmp_path / "spoilt").mkdir()
+    set_env(GOFER_HOME=home, GOFER_DATABASE_URL="")
+    script = f'{spoil} && "$@" gitstatus && "$@" review'
+
+    ran = subprocess.run(
+        ["unshare", "-rm", "sh", "-c", script, "sh", *GOFER], capture_output=True, text=True
+    )
+
+    assert (ran.returncode, ran.stdout[:10]) == (1, "api · main")
+    assert "GOFER_HOME is a folder that Gofer may write to, on a disk with free" in ran.stderr

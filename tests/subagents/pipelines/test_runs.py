@@ -16,7 +16,7 @@ from tests.support.model_server import Fail, Say
 from tests.support.pipelines import Jobs, pipeline_of, write
 from tests.support.repos import Repo
 from tests.support.team import until
-from tests.support.tools import with_mirror
+from tests.support.tools import Person, with_mirror
 
 WRITE = Say(calls=[("write_file", {"path": "made.txt", "content": "made\n"})])
 
@@ -152,6 +152,15 @@ async def test_a_write_that_nobody_could_approve_is_not_a_success(model, new_con
     assert (task.status, task.needs_repeat) == ("error", False)
     assert "nobody" in task.error
     assert not (workspace / "made.txt").exists()
+
+
+async def test_a_write_that_was_denied_is_not_a_success(model, new_context):
+    Jobs(model, a=WRITE)
+    context = replace(await new_context(), approver=Person("denied"))
+    [task] = (await run_pipeline(context, jobs_pipeline({"a": ""}, "build"))).tasks
+
+    assert task.status == "error"
+    assert task.error.startswith("Not done, since it was not approved") and "made.txt" in task.error
 
 
 async def test_a_run_gains_no_tool_or_repository_from_a_wider_process(

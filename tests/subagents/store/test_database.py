@@ -31,6 +31,15 @@ async def test_migrations_make_exactly_the_declared_tables(new_context):
     assert await store.read(differences) == []
 
 
+async def test_a_damaged_file_is_named(new_context, set_env, tmp_path):
+    (tmp_path / "damaged").mkdir()
+    (tmp_path / "damaged/gofer.db").write_text("Not a database. " * 100)
+    set_env(GOFER_HOME=tmp_path / "damaged", GOFER_DATABASE_URL="")
+
+    with pytest.raises(GoferError, match="is damaged"):
+        await (await new_context()).database.read(lambda session: None)
+
+
 async def test_writers_take_turns_even_while_the_database_is_being_made(new_context):
     stores = [(await new_context()).database for _ in range(4)]
 

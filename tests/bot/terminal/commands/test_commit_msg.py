@@ -27,6 +27,16 @@ def test_the_output_is_only_the_message_and_git_takes_it(gofer, each_model, make
     assert "unstaged" not in each_model.requests[0].text
 
 
+@pytest.mark.parametrize("quoted", [TOKEN, "[redacted]"])
+def test_a_message_that_quotes_a_secret_is_written_again_not_altered(
+    gofer, model, make_repo, quoted
+):
+    make_repo("api").stage({"hooks.py": "retry()\n"})
+    model.will(DRAFT | {"body": f"It uses {quoted} now."}, DRAFT)
+
+    assert gofer("commit-msg").out == f"{MESSAGE}\n"
+
+
 def test_with_nothing_staged_it_reads_the_working_tree(gofer, model, make_repo):
     api = make_repo("api", {"a.py": "old\n", ".gitignore": "*.log\n"})
     api.write({"a.py": "edited\n", "new/b.txt": "fresh\r\n".encode("utf-16"), "x.log": "noise\n"})
