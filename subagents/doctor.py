@@ -18,8 +18,8 @@ from subagents.errands.git_status import StatusRequest
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
 from subagents.runner.prompt import Prompt
-from subagents.settings.model_names import ModelName, parse_model
-from subagents.settings.models import choose_models
+from subagents.settings.model_names import ModelName
+from subagents.settings.models import models_in_use
 from subagents.tools.sandbox import sandbox_of
 
 _OLDEST_GIT = (2, 39)
@@ -121,11 +121,10 @@ async def check_models(context: Context) -> list[Check]:
         fix = "Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or OPENAI_BASE_URL for a local server."
         return [Check("model", "warning", detail, fix)]
     try:
-        names = [*choose_models(settings, "subagent"), choose_models(settings, "chat")[0]]
-        names += map(parse_model, settings.models.values())
+        names = models_in_use(settings)
     except GoferError as error:
         return [failure("model", error)]
-    return await asyncio.gather(*(_try_model(context, name) for name in dict.fromkeys(names)))
+    return await asyncio.gather(*(_try_model(context, name) for name in names))
 
 
 @dataclass(frozen=True)
@@ -140,12 +139,16 @@ async def _try_model(context: Context, name: ModelName) -> Check:
         output=_Readiness,
         max_tokens=1000,
     )
+    retirement = None
     try:
+        retirement = await context.engine.runner.retirement(name)
         async with replace(context, model=str(name), use_cache=False).step("doctor") as step:
             await context.engine.runner.ask(step, prompt)
     except GoferError as error:
-        return failure("model", error)
+        return failure("model", f"{error} {retirement or ''}".strip())
     if step.span.usage.model != name.name:
         fix = f"Check {name.provider.upper()}_API_KEY and the model's name."
         return Check("model", "failed", " ".join(step.span.notices), fix)
-    return Check("model", "ok", f"{name.name} answered")
+    if retirement and retirement.needs_action:
+        return Check("model", "warning", retirement.cause, retirement.fix)
+    return Check("model", "ok", f"{name.name} answered" + (f". {retirement}" if retirement else ""))

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from dataclasses import dataclass
+from datetime import date
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -12,7 +13,7 @@ from hypothesis import HealthCheck, settings
 from bot.terminal.app import run
 from subagents.core.caller import Caller
 from subagents.engine import Engine
-from subagents.settings import load_settings
+from subagents.settings import load_settings, models
 from tests.support.model_server import ModelServer
 from tests.support.repos import Repo
 from tests.support.team import running_team
@@ -86,6 +87,11 @@ def set_env(monkeypatch):
 @pytest.fixture
 def make_repo(workspace):
     return lambda name, files=None, **options: Repo.create(workspace / name, files, **options)
+
+
+@pytest.fixture(autouse=True)
+def before_any_retirement(monkeypatch):
+    monkeypatch.setattr(models, "today", lambda: date(2026, 12, 26))
 
 
 @pytest.fixture

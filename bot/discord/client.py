@@ -11,6 +11,7 @@ from pkgutil import iter_modules
 import discord
 from discord import app_commands
 
+from bot.discord.interaction.application import use_proxy
 from bot.discord.interaction.bot import BaseBot, Interaction
 from bot.discord.interaction.feature import Feature
 from bot.discord.interaction.responses import parse_action, report_failure, tell
@@ -44,6 +45,10 @@ class Gofer(BaseBot, discord.AutoShardedClient):
             max_messages=None,
             shard_count=1,
         )
+
+    async def login(self, token: str) -> None:
+        use_proxy(self)
+        await super().login(token)
 
     async def setup_hook(self) -> None:
         for feature in await asyncio.to_thread(find_features):

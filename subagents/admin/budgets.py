@@ -6,7 +6,7 @@ import asyncio
 import math
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING
 from weakref import WeakSet
@@ -90,12 +90,23 @@ class Budget:
             most = self._assume(call, call.estimated_input_tokens + call.max_output_tokens)
         lasts = timedelta(seconds=min(self._settings.model_timeout, 1e6) + _GRACE_SECONDS)
         reservation = Reservation(os.urandom(8).hex(), self._accounts, most, lasts)
+        renewing = asyncio.create_task(self._renew(database, reservation))
         try:
             if self.caps or self._rate:
                 await self._reserve(database, reservation, call)
             yield
         finally:
+            renewing.cancel()
             await self._settle(database, reservation, call)
+
+    async def _renew(self, database: Database, reservation: Reservation) -> None:
+        """A reply may stream for longer than a killed process's reservation should last."""
+        from subagents.admin.spending import renew
+
+        while True:
+            await asyncio.sleep(reservation.lasts.total_seconds() / 2)
+            with suppress(GoferError):
+                await database.write(lambda session: renew(session, reservation))
 
     async def _reserve(self, database: Database, reservation: Reservation, call: Call) -> None:
         from subagents.admin.spending import reserve

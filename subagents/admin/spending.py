@@ -77,6 +77,11 @@ def reserve(session: Session, wanted: Reservation) -> list[Standing]:
     return before
 
 
+def renew(session: Session, reservation: Reservation) -> None:
+    rows = update(ReservationRow).filter_by(id=reservation.id)
+    session.execute(rows.values(expires_at=now() + reservation.lasts))
+
+
 def settle(session: Session, reservation: Reservation, cost: float) -> None:
     """Put `cost` in the reservation's place."""
     today = now().date()

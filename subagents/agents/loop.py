@@ -15,6 +15,7 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserContent,
 )
+from pydantic_ai.settings import ModelSettings
 
 from subagents.agents.result import AgentStatus
 from subagents.agents.team import Position
@@ -48,13 +49,18 @@ class Loop:
         reply_tokens: int = REPLY_TOKENS,
     ) -> None:
         self._context, self._position, self._max_turns = context, position, max_turns
+        settings: ModelSettings = {"max_tokens": reply_tokens, "cache": True}
+        if (level := context.settings.thinking) == "off":
+            settings["thinking"] = False
+        elif level:
+            settings |= {"thinking": level, "thinking_summary": True}
         self._agent = Agent(
             gate,
             name=context.span.name,
             instructions=instructions,
             capabilities=[equip(context, tools), ProcessHistory(self._fade)],
             retries=RETRIES,
-            model_settings={"max_tokens": reply_tokens, "cache": True},
+            model_settings=settings,
         )
         self.messages: list[ModelMessage] = []
         self.turns = 0

@@ -62,6 +62,6 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def estimate_tokens(text: str) -> int:
-    """A cautious token count: code runs near three ASCII characters a token, other scripts one."""
+    """A cautious token count: three ASCII characters are one, and so is each further byte."""
     extra_bytes = len(text.encode("utf-8", "replace")) - len(text)
-    return len(text) // 3 + extra_bytes // 2 + 1
+    return len(text) // 3 + extra_bytes + 1

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from subagents.base.errors import GitError
+from subagents.base.proxies import the_way_to
 from subagents.forges.github.api import TOKEN_REFUSED
 from subagents.git.command import explain_failure, run_git, script
 from subagents.git.environment import git_environment
@@ -45,8 +46,8 @@ _EXPLANATIONS = {
     ),
     r"not appear to be a git repository": "there is no git repository there; check the address",
     r"certificate": "its TLS certificate is not trusted; set GIT_SSL_CAINFO to your CA's file",
-    r"resolve host|connect to|Connection (refused|timed out|reset)|too slow|error: 5\d\d": (
-        "the remote is unreachable; check the address and the network"
+    r"resolve host|connect to|Connection (refused|timed|reset)|too slow|error: 5\d\d|proxy|SOCKS": (
+        "the remote is unreachable; check the address and {way}"
     ),
     r"No space left": "the disk is full; free some space in GOFER_HOME",
 }
@@ -116,7 +117,9 @@ def _takes_token(address: Address, settings: Settings) -> bool:
 def _environment(
     address: Address, settings: Settings, folder: Path, *, signed_in: bool = True
 ) -> dict[str, str]:
-    extra = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+    inherited = filter(_INHERITED.fullmatch, os.environ)
+    # To curl, a bare `socks` is the old version 4.
+    extra = {name: re.sub("^socks://", "socks5h://", os.environ[name]) for name in inherited}
     config = dict(_CONFIG)
     if not signed_in:
         config |= {"credential.helper": "", "http.extraHeader": "", "protocol.ssh.allow": "never"}
@@ -143,4 +146,7 @@ def _explain(complaint: str, address: Address, folder: Path, settings: Settings)
             return TOKEN_REFUSED
         return "it has moved to a host that needs another sign-in; add it by its new address"
     known = (words for pattern, words in _EXPLANATIONS.items() if re.search(pattern, complaint))
-    return next(known, None) or explain_failure(complaint, folder)
+    if (words := next(known, None)) and "{way}" in words:
+        is_web = address.url.startswith("http")
+        return words.format(way=the_way_to(address.url) if is_web else "the network")
+    return words or explain_failure(complaint, folder)

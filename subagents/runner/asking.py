@@ -3,8 +3,9 @@
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import lru_cache
+from itertools import islice
 from typing import Any, TypeVar
 
 from pydantic_ai import Agent, BinaryContent, ModelRetry, RunContext
@@ -20,7 +21,8 @@ from subagents.runner.prompt import Prompt, Rejected
 
 T = TypeVar("T")
 
-_FENCE = re.compile(r"```\w*+\s*+(?=\{)")
+_OBJECT = re.compile(r'\{\s*+"')
+_MOST_OBJECTS = 20
 _MOST_FAULTS = 5
 
 
@@ -41,7 +43,7 @@ async def ask_model(gate: Gate, prompt: Prompt[T]) -> T:
             model=gate,
             instructions=prompt.instructions,
             deps=asking,
-            model_settings={"max_tokens": prompt.max_tokens},
+            model_settings={"max_tokens": prompt.max_tokens, "thinking": False},
         )
     except (AgentRunError, PydanticSerializationError):  # The second is for half a character.
         raise ModelError(
@@ -80,11 +82,14 @@ class _Mending(AbstractCapability[_Asking]):
     async def before_output_validate(
         self, ctx: RunContext[_Asking], *, output_context: object, output: Any
     ) -> Any:
-        """The first object in a code block. The library's own cut ends at backticks in a string."""
-        is_prose = isinstance(output, str) and output.lstrip()[:1] != "{"
-        if is_prose and (fence := _FENCE.search(output)):
+        """The first object with a field of the answer, whatever prose or fence is around it."""
+        wanted = {item.name for item in fields(ctx.deps.prompt.output)}
+        openings = _OBJECT.finditer(output) if isinstance(output, str) else iter(())
+        for opening in islice(openings, _MOST_OBJECTS):
             with suppress(ValueError, RecursionError):
-                return output[fence.end() : json.JSONDecoder().raw_decode(output, fence.end())[1]]
+                found, end = json.JSONDecoder().raw_decode(output, opening.start())
+                if wanted & found.keys():
+                    return output[opening.start() : end]
         return output
 
     async def on_output_validate_error(

@@ -2,10 +2,19 @@
 
 from dataclasses import dataclass
 
+import httpx2
 from pydantic_ai import exceptions as raised
 
+from subagents.base.proxies import the_way_to
 from subagents.base.text import one_line, shorten
 from subagents.settings.model_names import ModelName
+
+_TIMEOUTS = (
+    TimeoutError,
+    httpx2.TimeoutException,
+    raised.ModelTimeoutError,
+    raised.ModelRequestTimeout,
+)
 
 
 @dataclass(frozen=True)
@@ -17,12 +26,14 @@ class Fault:
     retry_after: float | None = None
     # Whether the other provider is worth asking.
     outage: bool = True
+    # Whether the model used up its tokens on thinking, so that more of them would help.
+    needs_room: bool = False
 
     def __str__(self) -> str:
         return f"{self.cause}; {self.fix}."
 
 
-def diagnose(error: Exception, model: ModelName) -> Fault:
+def diagnose(error: Exception, model: ModelName, address: str) -> Fault:
     name, prefix = model.name, model.provider.upper()
     status = getattr(error, "status_code", 0)
     wait = getattr(error, "retry_after", None)
@@ -43,10 +54,10 @@ def diagnose(error: Exception, model: ModelName) -> Fault:
     if status >= 500 or isinstance(error, raised.ModelUnavailableError | raised.ModelServerError):
         cause = f"{name} is overloaded or down ({status or 'in mid-reply'})"
         return Fault(cause, "try again shortly", passing=True, retry_after=wait)
-    if isinstance(error, TimeoutError | raised.ModelTimeoutError | raised.ModelRequestTimeout):
+    if isinstance(error, _TIMEOUTS) and is_billed(error):
         return Fault(f"{name} timed out", "try again, or raise GOFER_MODEL_TIMEOUT")
-    if isinstance(error, raised.ModelConnectionError):
-        fix = f"check the network and {prefix}_BASE_URL"
+    if isinstance(error, (*_TIMEOUTS, raised.ModelConnectionError, httpx2.ProxyError)):
+        fix = f"check {the_way_to(address)} and {prefix}_BASE_URL"
         return Fault(f"The connection to {name} failed", fix, passing=True)
     if isinstance(error, raised.ModelContextWindowExceededError):
         return Fault(f"The input is too long for {name}", "send less at once", outage=False)
@@ -61,7 +72,9 @@ def diagnose(error: Exception, model: ModelName) -> Fault:
 
 def is_billed(error: BaseException) -> bool:
     """Whether the provider had begun: Gofer gave up waiting, or the reply broke off."""
-    if isinstance(error, TimeoutError) or type(error).__name__ in ("ReadTimeout", "ReadError"):
+    if isinstance(error, httpx2.ConnectTimeout):
+        return False
+    if isinstance(error, TimeoutError | httpx2.ReadTimeout | httpx2.ReadError):
         return True
     if "without sending complete message body" in str(error):
         return True
@@ -72,7 +85,10 @@ def refusal(model: ModelName) -> Fault:
     return Fault(f"{model.name} refused to answer", "reword it or try another model", outage=False)
 
 
-def cut_off(model: ModelName) -> Fault:
+def cut_off(model: ModelName, *, by_thinking: bool) -> Fault:
+    if by_thinking:
+        cause = f"{model.name} was still thinking when it was cut off at its token limit"
+        return Fault(cause, "choose a model that thinks less", outage=False, needs_room=True)
     cause = f"The reply from {model.name} was cut off at its token limit"
     return Fault(cause, "ask for less at once", outage=False)
 

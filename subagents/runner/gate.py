@@ -22,14 +22,21 @@ from subagents.core.usage import Usage
 from subagents.runner.faults import Fault, cut_off, diagnose, is_billed, refusal
 from subagents.runner.messages import instructions_of, redact_reply, redact_request, text_of
 from subagents.runner.prices import price
+from subagents.runner.providers import address_of
 from subagents.runner.records import record
+from subagents.runner.window import cut_notice, within_window
 from subagents.settings.model_names import ModelName
+from subagents.settings.models import is_local, window_of
 
 ATTEMPTS = 3
 FIRST_PAUSE_SECONDS = 0.3
 # A provider that asks for a longer wait than this is treated as down.
 LONGEST_PAUSE_SECONDS = 10.0
 DEFAULT_MAX_TOKENS = 4096
+# On top of the answer's, for a model that cannot be kept from thinking.
+THINKING_TOKENS = 4096
+# A reply that keeps coming is ended after this many times the limit on silence.
+_LONGEST_REPLY = 30
 _STREAM_EVERY_SECONDS = 0.05
 
 
@@ -67,6 +74,8 @@ class Gate(WrapperModel):
     ) -> None:
         super().__init__(first)
         self._context, self._names, self._connect, self._stream = context, names, connect, stream
+        # Whether a local server has dropped part of a prompt.
+        self.was_cut = False
 
     @property
     def answering(self) -> ModelName:
@@ -96,8 +105,14 @@ class Gate(WrapperModel):
     async def _persist(
         self, messages: list[ModelMessage], settings: ModelSettings, tools: ModelRequestParameters
     ) -> ModelResponse | Fault:
+        roomy: ModelSettings = {**settings, "max_tokens": settings["max_tokens"] + THINKING_TOKENS}
+        if settings.get("thinking") or self.wrapped.profile.get("thinking_always_enabled"):
+            settings = roomy
         for attempt in range(1, ATTEMPTS + 1):
             answer = await self._attempt(messages, settings, tools)
+            is_cramped = isinstance(answer, Fault) and answer.needs_room
+            if is_cramped and settings["max_tokens"] < THINKING_TOKENS:
+                answer = await self._attempt(messages, settings := roomy, tools)
             if not isinstance(answer, Fault) or not answer.passing or attempt == ATTEMPTS:
                 break
             wait = answer.retry_after or FIRST_PAUSE_SECONDS * attempt * random.uniform(1, 1.5)
@@ -111,20 +126,21 @@ class Gate(WrapperModel):
     ) -> ModelResponse | Fault:
         context, name = self._context, self.answering
         call = _plan(context.span, name, messages, settings["max_tokens"], tools)
+        silence = context.settings.model_timeout
+        call = within_window(call, window_of(context.settings, name))
+        settings = {**settings, "max_tokens": call.max_output_tokens, "timeout": silence}
         async with AsyncExitStack() as held:
             for limit in context.limits:
                 await held.enter_async_context(limit.hold(call))
             started, response, heard = time.monotonic(), None, _Heard()
             fault: Fault | None = Fault("Stopped", "no reply was read")
             try:
-                async with asyncio.timeout(context.settings.model_timeout):
+                async with asyncio.timeout(silence * _LONGEST_REPLY):
                     response = await self._send(messages, settings, tools, heard)
                 fault = _fault_in(response, name)
             except Exception as error:  # A server that is not what it claims can raise anything.
-                fault, heard.is_billed = (
-                    diagnose(error, name),
-                    bool(heard.stream) or is_billed(error),
-                )
+                fault = diagnose(error, name, address_of(name, context.settings))
+                heard.is_billed = bool(heard.stream) or is_billed(error)
             finally:
                 call.used = _usage(name, response) if response else heard.estimate(name, call)
                 prompt = text_of(messages[-1])
@@ -143,6 +159,11 @@ class Gate(WrapperModel):
         if fault:
             return fault
         assert response
+        if is_local(context.settings, name) and (
+            notice := cut_notice(call, _prompt_text(messages, tools), context.settings)
+        ):
+            self.was_cut = True
+            context.span.notice(notice)
         return redact_reply(response, redact)
 
     async def _send(
@@ -152,12 +173,11 @@ class Gate(WrapperModel):
         tools: ModelRequestParameters,
         heard: _Heard,
     ) -> ModelResponse:
-        if not self._stream:
-            return await self.wrapped.request(messages, settings, tools)
+        """Always as a stream, since nothing else tells a long reply from silence."""
         async with self.wrapped.request_stream(messages, settings, tools) as stream:
             heard.stream, shown = stream, 0.0
             async for _ in stream:
-                if time.monotonic() - shown > _STREAM_EVERY_SECONDS:
+                if self._stream and time.monotonic() - shown > _STREAM_EVERY_SECONDS:
                     shown = time.monotonic()
                     # The last word waits: half a secret would not be recognised.
                     self._show((stream.get().text or "").rpartition(" ")[0])
@@ -168,7 +188,7 @@ class Gate(WrapperModel):
         return response
 
     def _show(self, text: str) -> None:
-        if text:
+        if text and self._stream:
             self._context.emit(TextArrived(self._context.span, self._context.redact(text)))
 
 
@@ -181,9 +201,12 @@ def _plan(
 ) -> Call:
     offered = (*tools.function_tools, *tools.output_tools)
     schemas = [(tool.description, tool.parameters_json_schema) for tool in offered]
-    texts = (instructions_of(tools), json.dumps(schemas), *map(text_of, messages))
-    tokens = sum(map(estimate_tokens, texts))
+    tokens = estimate_tokens(json.dumps(schemas)) + estimate_tokens(_prompt_text(messages, tools))
     return Call(name.name, tokens, max_tokens, price(name, tokens, max_tokens), span)
+
+
+def _prompt_text(messages: list[ModelMessage], tools: ModelRequestParameters) -> str:
+    return "\n".join([instructions_of(tools), *map(text_of, messages)])
 
 
 def _usage(name: ModelName, response: ModelResponse) -> Usage:
@@ -204,4 +227,8 @@ def _usage(name: ModelName, response: ModelResponse) -> Usage:
 def _fault_in(response: ModelResponse, name: ModelName) -> Fault | None:
     if response.finish_reason == "content_filter":
         return refusal(name)
-    return cut_off(name) if response.finish_reason == "length" else None
+    if response.finish_reason != "length":
+        return None
+    # Thoughts can also be withheld, or come as plain text before an errand's JSON.
+    has_begun = response.tool_calls or "{" in (response.text or "")
+    return cut_off(name, by_thinking=bool(response.thinking) or not has_begun)

@@ -1,7 +1,6 @@
 """Redacting a model's messages, and reading them as text for the trace."""
 
 import json
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -17,9 +16,6 @@ from pydantic_ai.messages import (
 from pydantic_ai.models import ModelRequestParameters
 
 from subagents.secrets.redaction import Redactor
-
-# Local models open with these, whichever format their server speaks.
-_THOUGHTS = re.compile(r"\A\s*<think>.*?</think>\s*", re.DOTALL)
 
 
 def redact_request(
@@ -44,12 +40,19 @@ def redact_request(
 
 def redact_reply(response: ModelResponse, redact: Redactor) -> ModelResponse:
     parts = [
-        replace(part, content=redact(_THOUGHTS.sub("", part.content)))
+        replace(part, content=redact(_without_thoughts(part.content)))
         if isinstance(part, TextPart)
         else part
         for part in response.parts
     ]
     return replace(response, parts=parts)
+
+
+def _without_thoughts(text: str) -> str:
+    """Local models open with `<think>…</think>`, or their template has written the first tag."""
+    before, tag, after = text.lstrip().partition("</think>")
+    is_quoted = before.startswith("{") or before.count("`") % 2 or "<think>" in before
+    return after.lstrip() if tag and (before.startswith("<think>") or not is_quoted) else text
 
 
 def text_of(message: ModelMessage) -> str:

@@ -1,74 +1,79 @@
-"""Clients for the two wire formats. Each SDK is imported only when its provider is used."""
+"""Clients for the providers' APIs. Each SDK is imported only when its provider is used."""
 
-import logging
-import re
 import warnings
 from typing import Any
 
+import httpx2
 import pydantic_ai
 from pydantic_ai.exceptions import DeprecatedModelWarning
 from pydantic_ai.models import Model
 
+from subagents.base.proxies import proxy_for
 from subagents.settings import Settings
 from subagents.settings.model_names import ModelName
+from subagents.settings.models import is_local
 
 pydantic_ai.BANNER_ENABLED = False  # This also stops its daily check for updates.
-warnings.filterwarnings("ignore", category=DeprecatedModelWarning)  # `connect` says it plainly.
+warnings.filterwarnings("ignore", category=DeprecatedModelWarning)  # Gofer says it plainly.
 
-log = logging.getLogger(__name__)
-
-_OPENAIS_OWN = re.compile(r"gpt-\d|o\d")
-# A small model may ignore a tool that it is told to call, but its server can hold it to a schema.
-# Some of these servers also know only the older name of the token limit.
 _LOCAL_SERVER: Any = {
+    # A small model may ignore a tool that it is told to call, but can be held to a schema.
     "default_structured_output_mode": "native",
     "openai_chat_supports_max_completion_tokens": False,
+    "supports_thinking": True,
+    # The first is Ollama's switch, and the second that of llama.cpp and vLLM.
+    "openai_chat_thinking_false_body": {
+        "reasoning_effort": "none",
+        "chat_template_kwargs": {"enable_thinking": False},
+    },
 }
+
+
+def address_of(model: ModelName, settings: Settings) -> str:
+    if model.provider == "anthropic":
+        return settings.anthropic_base_url or "https://api.anthropic.com"
+    return settings.openai_base_url or "https://api.openai.com/v1"
 
 
 def connect(model: ModelName, settings: Settings) -> Model:
     """Slow on first use, so call it off the event loop. The SDKs' own retries are off."""
-    client = (_anthropic if model.provider == "anthropic" else _openai)(model.name, settings)
-    if notice := client.profile.get("deprecation"):
-        until = f" (retirement on {notice.retirement_date})" if notice.retirement_date else ""
-        instead = notice.replacement or "another model"
-        log.warning("%s is deprecated%s. Choose %s.", model.name, until, instead)
-    return client
+    proxy = proxy_for(address := address_of(model, settings))
+    transport = httpx2.AsyncHTTPTransport(
+        proxy=proxy.url if proxy else None, limits=httpx2.Limits(max_keepalive_connections=100)
+    )
+    http = httpx2.AsyncClient(transport=transport, follow_redirects=True)
+    make = _anthropic if model.provider == "anthropic" else _openai
+    return make(model, settings, base_url=address, http_client=http, max_retries=0)
 
 
-def _anthropic(name: str, settings: Settings) -> Model:
+def _anthropic(model: ModelName, settings: Settings, **options: Any) -> Model:
     from anthropic import AsyncAnthropic
     from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
-    client = AsyncAnthropic(
-        api_key=settings.anthropic_api_key,
-        base_url=settings.anthropic_base_url or "https://api.anthropic.com",
-        max_retries=0,
-    )
+    client = AsyncAnthropic(api_key=settings.anthropic_api_key, **options)
     _ = client.beta.messages  # The SDK would import this during the first request.
-    return AnthropicModel(name, provider=AnthropicProvider(anthropic_client=client))
+    return AnthropicModel(model.name, provider=AnthropicProvider(anthropic_client=client))
 
 
-def _openai(name: str, settings: Settings) -> Model:
+def _openai(model: ModelName, settings: Settings, **options: Any) -> Model:
     from openai import AsyncOpenAI
-    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    client = AsyncOpenAI(
-        api_key=settings.openai_api_key or "unused",
-        base_url=settings.openai_base_url or "https://api.openai.com/v1",
-        max_retries=0,
-    )
-    _ = client.chat.completions  # The SDK would import this during the first request.
-    provider = OpenAIProvider(openai_client=client)
-    if (settings.openai_base_url or "").startswith("http://") and not _OPENAIS_OWN.match(name):
+    client = AsyncOpenAI(api_key=settings.openai_api_key or "unused", **options)
+    name, provider = model.name, OpenAIProvider(openai_client=client)
+    if is_local(settings, model):
         return OpenAIChatModel(name, provider=provider, profile=_LOCAL_SERVER)
-    model = OpenAIChatModel(name, provider=provider)
+    profile = provider.model_profile(name) or {}
+    may_think = profile.get("supports_thinking") and settings.thinking not in (None, "off")
+    if may_think or profile.get("thinking_always_enabled") or "-codex" in name:
+        unstored: Any = {"openai_store": False}
+        return OpenAIResponsesModel(name, provider=provider, settings=unstored)
     # Over Chat Completions, the newer models refuse every tool while they reason.
-    if model.profile.get("openai_chat_function_tools_require_reasoning_off"):
+    if profile.get("openai_chat_function_tools_require_reasoning_off"):
         return OpenAIChatModel(name, provider=provider, settings={"thinking": False})
-    return model
+    return OpenAIChatModel(name, provider=provider)
 
 
 async def disconnect(model: Model) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import json
+import logging
 import sys
 from contextlib import suppress
 from dataclasses import fields, replace
@@ -21,7 +22,7 @@ from subagents.core.events import ModelCalled
 from subagents.core.usage import Usage
 from subagents.runner.prompt import Prompt, Rejected
 from subagents.settings.model_names import ModelName
-from subagents.settings.models import Role, choose_models, providers
+from subagents.settings.models import Role, choose_models, models_in_use, providers
 from subagents.settings.schema import Settings
 from subagents.store.database import Database
 
@@ -29,8 +30,11 @@ if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
     from subagents.runner.gate import Gate
+    from subagents.runner.retirement import Retirement
 
 T = TypeVar("T")
+
+log = logging.getLogger(__name__)
 
 # The name of the model that answered, and its answer as redacted JSON.
 StoredAnswer = tuple[str, str]
@@ -86,9 +90,15 @@ class Runner:
 
     async def warm_up(self) -> None:
         """Load the providers now, so that no later reply waits for their imports."""
-        for role in ("subagent", "chat"):
-            for name in choose_models(self._settings, role) if self.has_model else ():
+        if self.has_model:
+            for name in (*models_in_use(self._settings), *choose_models(self._settings, "chat")):
                 await self._client(name)
+
+    async def retirement(self, name: ModelName) -> Retirement | None:
+        client = await self._client(name)
+        from subagents.runner.retirement import retirement_of
+
+        return retirement_of(name, client, self._settings)
 
     async def aclose(self) -> None:
         for client in await asyncio.gather(*self._clients.values(), return_exceptions=True):
@@ -105,8 +115,12 @@ class Runner:
             import_heavy("subagents.runner.asking")
             import_module("subagents.runner.prices").price(name, 1, 1)
             from subagents.runner.providers import connect
+            from subagents.runner.retirement import retirement_of
 
-            return connect(name, self._settings)
+            client = connect(name, self._settings)
+            if retirement := retirement_of(name, client, self._settings):
+                (log.warning if retirement.needs_action else log.info)("%s", retirement)
+            return client
 
         if name not in self._clients:
             self._clients[name] = asyncio.ensure_future(asyncio.to_thread(load))
@@ -135,8 +149,9 @@ class Runner:
 
         answer = await ask_model(gate, prompt)
         value = json.dumps(context.redact.deep(to_json(answer)))
-        # A stand-in's answer is not kept: the next call should get the model that it asks for.
-        if gate.answering == context.model_names()[0] and prompt.is_worth_keeping(answer):
+        # The next call should get the model that it asks for, and have it read everything.
+        is_whole = gate.answering == context.model_names()[0] and not gate.was_cut
+        if is_whole and prompt.is_worth_keeping(answer):
             await keep_answer(context, key, gate.answering.name, value)
         return gate.answering.name, value
 

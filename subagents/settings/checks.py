@@ -37,6 +37,11 @@ def check_named(ids: tuple[str, ...]) -> None:
         raise ValueError("must name each bot or webhook by its id")
 
 
+def check_window(tokens: int) -> None:
+    if tokens < 4096:
+        raise ValueError("must be 4096 or more; give the model server a larger context first")
+
+
 def check_zone(name: str) -> None:
     from subagents.base.zones import find_zone
 

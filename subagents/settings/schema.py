@@ -16,6 +16,7 @@ from subagents.settings.checks import (
     check_forges,
     check_hosts,
     check_named,
+    check_window,
     check_zone,
 )
 from subagents.settings.values import secret, unprefixed
@@ -45,6 +46,10 @@ class Settings:
     subagent_model: str | None = None
     models: dict[str, str] = field(default_factory=dict)
     model_timeout: Annotated[float, Positive] = 60.0
+    # For agents. Unset, each model does as it would.
+    thinking: Literal["off", "low", "medium", "high"] | None = None
+    # What the local server holds of a prompt and its reply together.
+    context_tokens: Annotated[int, check_window] | None = None
 
     cache_hours: float = 24.0
     cache_megabytes: float = 20.0

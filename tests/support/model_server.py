@@ -1,4 +1,4 @@
-"""A loopback server that speaks the Anthropic Messages and OpenAI Chat Completions formats."""
+"""A loopback server that speaks Anthropic's Messages and OpenAI's two formats."""
 
 import asyncio
 import inspect
@@ -6,9 +6,11 @@ import itertools
 import json
 import threading
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from aiohttp import web
+
+from tests.support import model_formats
 
 
 @dataclass
@@ -23,6 +25,10 @@ class Say:
     delay: float = 0
     tokens: tuple[int, int] | None = None
     breaks_off: bool = False  # The connection is closed half-way.
+    pause: float = 0  # Seconds between the events of a stream.
+    # Tokens spent on thinking, out of the request's limit, unless the request turns it off.
+    thinks: int = 0
+    thinks_anyway: bool = False
 
 
 @dataclass
@@ -53,12 +59,24 @@ class Request:
     @property
     def text(self):
         """Every string in the instructions and the messages."""
-        return "\n".join(_strings([self.body.get("system"), self.body["messages"]]))
+        parts = ("system", "instructions", "messages", "input")
+        return "\n".join(_strings([self.body.get(part) for part in parts]))
+
+    @property
+    def max_tokens(self):
+        names = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+        return next(self.body[name] for name in names if name in self.body)
+
+    @property
+    def may_think(self):
+        effort = self.body.get("reasoning", {}).get("effort") or self.body.get("reasoning_effort")
+        kind = self.body.get("thinking", {}).get("type")
+        return effort != "none" and kind not in ("disabled", "between_tools")
 
     @property
     def tool_results(self):
-        results = []
-        for message in self.body["messages"]:
+        results = [item["output"] for item in self.body.get("input", ()) if "output" in item]
+        for message in self.body.get("messages", ()):
             if message["role"] == "tool":
                 results.append(message["content"])
             elif isinstance(message.get("content"), list):
@@ -72,6 +90,8 @@ class ModelServer:
     def __init__(self):
         self.requests: list[Request] = []
         self.handler = lambda request: Fail(400, "The test scripted no reply for this request")
+        # As Ollama does, it reads no more tokens than this and says nothing.
+        self.window = 10**9
         self._queue = deque()
         self._ids = itertools.count()
         self._loop = asyncio.new_event_loop()
@@ -100,8 +120,8 @@ class ModelServer:
 
     async def _start(self):
         app = web.Application(client_max_size=2**28)
-        app.router.add_post("/v1/messages", self._answer)
-        app.router.add_post("/v1/chat/completions", self._answer)
+        for path in model_formats.BY_PATH:
+            app.router.add_post(path, self._answer)
         self._runner = web.AppRunner(app, shutdown_timeout=0.05, handler_cancellation=True)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
@@ -123,6 +143,10 @@ class ModelServer:
             body = {"type": "error", "error": error}
             return web.json_response(body, status=reply.status or 500, headers=reply.headers)
 
+        if reply.thinks and (reply.thinks_anyway or request.may_think):
+            is_spent = reply.thinks >= request.max_tokens
+            reply = Say(stop="length") if is_spent else reply
+            reply = replace(reply, thinking="Let me think. " * 20)
         text, calls = reply.text, list(reply.calls)
         if reply.output is not None and "final_result" in request.tools:
             calls.append(("final_result", reply.output))
@@ -130,12 +154,10 @@ class ModelServer:
             text = json.dumps(reply.output)
         calls = [(f"call_{next(self._ids)}", name, arguments) for name, arguments in calls]
         tokens = reply.tokens or (
-            len(json.dumps(request.body)) // 4,
+            min(len(json.dumps(request.body)) // 4, self.window),
             len(f"{text}{calls}") // 4 + 1,
         )
-        whole, events = (_anthropic if provider == "anthropic" else _openai)(
-            request.model, reply, text, calls, tokens
-        )
+        whole, events = model_formats.BY_PATH[http.path](request.model, reply, text, calls, tokens)
         if reply.breaks_off:
             is_stream = request.body.get("stream")
             body = ("".join(events) if is_stream else json.dumps(whole)).encode()
@@ -144,6 +166,13 @@ class ModelServer:
             await response.prepare(http)
             await response.write(body[: len(body) // 2])
             http.transport.close()
+            return response
+        if reply.pause:
+            response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+            await response.prepare(http)
+            for event in events:
+                await response.write(event.encode())
+                await asyncio.sleep(reply.pause)
             return response
         if request.body.get("stream"):
             return web.Response(text="".join(events), content_type="text/event-stream")
@@ -158,80 +187,3 @@ def _strings(value):
             yield from _strings(item)
     elif isinstance(value, dict):
         yield from _strings([item for key, item in value.items() if key not in ("type", "role")])
-
-
-def _pieces(text):
-    return [text[start : start + 20] for start in range(0, len(text), 20)]
-
-
-def _anthropic(model, reply, text, calls, tokens):
-    blocks = []
-    if reply.thinking:
-        blocks.append({"type": "thinking", "thinking": reply.thinking, "signature": "signed"})
-    if text:
-        blocks.append({"type": "text", "text": text})
-    blocks += [
-        {"type": "tool_use", "id": i, "name": name, "input": args} for i, name, args in calls
-    ]
-    stops = {"length": "max_tokens", "refusal": "refusal", "": "tool_use" if calls else "end_turn"}
-    ending = {"stop_reason": stops[reply.stop], "stop_sequence": None}
-    usage = {"input_tokens": tokens[0], "output_tokens": tokens[1]}
-    head = {"id": "msg_1", "type": "message", "role": "assistant", "model": model, "usage": usage}
-
-    events = [("message_start", {"message": head | {"content": []}})]
-    for index, block in enumerate(blocks):
-        start, deltas = block, []
-        if block["type"] == "text":
-            start = block | {"text": ""}
-            deltas = [{"type": "text_delta", "text": piece} for piece in _pieces(text)]
-        elif block["type"] == "tool_use":
-            start = block | {"input": {}}
-            deltas = [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
-        events.append(("content_block_start", {"index": index, "content_block": start}))
-        events += [("content_block_delta", {"index": index, "delta": delta}) for delta in deltas]
-        events.append(("content_block_stop", {"index": index}))
-    events += [("message_delta", {"delta": ending, "usage": usage}), ("message_stop", {})]
-    lines = [
-        f"event: {kind}\ndata: {json.dumps({'type': kind} | data)}\n\n" for kind, data in events
-    ]
-    return head | ending | {"content": blocks}, lines
-
-
-def _openai(model, reply, text, calls, tokens):
-    tool_calls = [
-        {
-            "index": n,
-            "id": i,
-            "type": "function",
-            "function": {"name": name, "arguments": json.dumps(args)},
-        }
-        for n, (i, name, args) in enumerate(calls)
-    ]
-    extras = {"tool_calls": tool_calls, "reasoning_content": reply.thinking}
-    extras = {key: value for key, value in extras.items() if value}
-    stops = {"length": "length", "refusal": "content_filter", "": "tool_calls" if calls else "stop"}
-    ending = {"index": 0, "finish_reason": stops[reply.stop]}
-    usage = {
-        "prompt_tokens": tokens[0],
-        "completion_tokens": tokens[1],
-        "total_tokens": sum(tokens),
-    }
-    head = {"id": "chat_1", "created": 1_790_000_000, "model": model}
-    message = {"role": "assistant", "content": text or None} | extras
-
-    deltas = [{"role": "assistant"}, *({"content": piece} for piece in _pieces(text)), extras]
-    chunks = [
-        {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas
-    ]
-    chunks += [{"choices": [ending | {"delta": {}}]}, {"choices": [], "usage": usage}]
-    chunk_head = head | {"object": "chat.completion.chunk"}
-    lines = [
-        *(f"data: {json.dumps(chunk_head | chunk)}\n\n" for chunk in chunks),
-        "data: [DONE]\n\n",
-    ]
-    whole = {
-        "object": "chat.completion",
-        "choices": [ending | {"message": message}],
-        "usage": usage,
-    }
-    return head | whole, lines

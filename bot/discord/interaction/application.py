@@ -5,10 +5,12 @@ import base64
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 
-import aiohttp
 import discord
+from discord.http import Route
 
 from subagents.base.errors import GoferError, UsageError
+from subagents.base.http import UNREACHABLE, route_to
+from subagents.base.proxies import the_way_to
 
 PORTAL = "https://discord.com/developers/applications"
 _BOT_PAGE = f"your application's Bot page at {PORTAL}"
@@ -54,6 +56,11 @@ def may_read_messages(application: discord.AppInfo) -> bool:
     return flags.gateway_message_content or flags.gateway_message_content_limited
 
 
+def use_proxy(client: discord.Client) -> None:
+    """Call it just before signing in: a connector needs the running loop."""
+    client.http.connector, client.http.proxy = route_to(Route.BASE, limit=0)
+
+
 @contextmanager
 def discord_failures() -> Iterator[None]:
     """A refused token becomes a UsageError, and no answer a GoferError."""
@@ -65,11 +72,11 @@ def discord_failures() -> Iterator[None]:
         ) from None
     except discord.HTTPException as error:
         raise GoferError(
-            f"Discord answered with error {error.status}. Check the network and try again."
+            f"Discord answered with error {error.status}. Check {the_way_to(Route.BASE)}."
         ) from None
-    except (OSError, aiohttp.ClientError, discord.GatewayNotFound) as error:
+    except (*UNREACHABLE, discord.GatewayNotFound) as error:
         raise GoferError(
-            f"Cannot reach Discord ({type(error).__name__}). Check the network and try again."
+            f"Cannot reach Discord ({type(error).__name__}). Check {the_way_to(Route.BASE)}."
         ) from None
 
 
@@ -79,6 +86,7 @@ async def signed_in(token: str) -> AsyncIterator[tuple[discord.Client, discord.A
     async with discord.Client(intents=discord.Intents(guilds=True)) as client:
         with discord_failures():
             async with asyncio.timeout(_LOOKUP_SECONDS):
+                use_proxy(client)
                 await client.login(token)
                 assert client.application
                 yield client, client.application

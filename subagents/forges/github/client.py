@@ -8,13 +8,14 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import gidgethub
 from gidgethub import abc, sansio
 from yarl import URL
 
+from subagents.base.http import UNREACHABLE, route_to
+from subagents.base.proxies import the_way_to
 from subagents.base.text import count
 from subagents.forges.github.api import TOKEN_REFUSED, GitHubError
 from subagents.settings import Settings
@@ -43,6 +44,7 @@ class Client(abc.GitHubAPI):
         )
         self._slots = asyncio.Semaphore(_CONCURRENCY)
         self._session: aiohttp.ClientSession | None = None
+        self._proxy: str | None = None
         self._limited_until = self._down_until = 0.0
         # Whoever has git trust their own CA means it for the same host's API too.
         self._tls = ssl.create_default_context()
@@ -95,16 +97,14 @@ class Client(abc.GitHubAPI):
         target = URL(url, encoded=True)
         if target.origin() != URL(self.base_url).origin():
             raise GitHubError("GitHub's reply points to another host. Check GITHUB_API_URL.")
-        self._session = self._session or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self._tls)
-        )
-        # Not aiohttp's `trust_env`, which would also sign in from ~/.netrc.
-        proxy = None if proxy_bypass(target.host or "") else getproxies().get(target.scheme)
+        if self._session is None:
+            connector, self._proxy = route_to(url, ssl=self._tls)
+            self._session = aiohttp.ClientSession(connector=connector)
         async with self._slots:
             self._check_pause()
             async with (
                 asyncio.timeout(seconds),
-                self._session.get(target, headers=headers, proxy=proxy) as response,
+                self._session.get(target, headers=headers, proxy=self._proxy) as response,
             ):
                 self._note_limit(response.status, response.headers)
                 body = bytearray()
@@ -128,7 +128,8 @@ class Client(abc.GitHubAPI):
             minutes = count(int(wait // 60) + 1, "minute")
             raise GitHubError(f"GitHub's rate limit is used up for the next {minutes}.{advice}")
         if time.time() < self._down_until:
-            raise GitHubError("GitHub is not answering. Try again in a moment.")
+            way = the_way_to(self.base_url)
+            raise GitHubError(f"GitHub is not answering. Try again in a moment, or check {way}.")
 
     @contextmanager
     def _in_words(self) -> Iterator[None]:
@@ -138,7 +139,7 @@ class Client(abc.GitHubAPI):
             raise GitHubError(
                 "GitHub's TLS certificate is not trusted. Set GIT_SSL_CAINFO to your CA's file."
             ) from None
-        except (TimeoutError, aiohttp.ClientError, gidgethub.GitHubBroken):
+        except (*UNREACHABLE, gidgethub.GitHubBroken):
             self._down_until = time.time() + _DOWN_SECONDS
             self._check_pause()
         except gidgethub.HTTPException as error:

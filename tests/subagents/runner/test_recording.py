@@ -96,12 +96,12 @@ async def test_a_call_is_always_either_reserved_or_spent(model, new_context, set
     assert await counted() == [None, 0.06]
 
 
-@pytest.mark.parametrize("streams", [False, True])
-async def test_a_reply_that_breaks_off_is_charged_by_estimate(each_model, new_context, streams):
+@pytest.mark.parametrize("chats", [False, True])
+async def test_a_reply_that_breaks_off_is_charged_by_estimate(each_model, new_context, chats):
     context = await new_context(**MEMBER)
     each_model.will(Say("word " * 2000, breaks_off=True), Fail(400))
 
-    if streams:
+    if chats:
         assert (await take_turn(context, "talk", "Hello")).status == "error"
     else:
         with pytest.raises(ModelError):
@@ -109,7 +109,7 @@ async def test_a_reply_that_breaks_off_is_charged_by_estimate(each_model, new_co
 
     total = (await usage_report(context, 1, guild_id="10")).total
     assert (total.failed_calls, total.input_tokens > 0) == (2, True)
-    assert (total.output_tokens > 500) == streams
+    assert total.output_tokens > (500 if chats else 0)
     spent = {standing.spent for standing in await context.limits[0].standings()}
     assert total.cost_usd > 0
     assert [*spent] == [pytest.approx(total.cost_usd)]

@@ -1,0 +1,21 @@
+"""Sending aiohttp's requests through a proxy."""
+
+from typing import Any
+
+import aiohttp
+from aiohttp_socks import ProxyConnectionError, ProxyConnector, ProxyError, ProxyTimeoutError
+
+from subagents.base.proxies import proxy_for
+
+UNREACHABLE = (OSError, aiohttp.ClientError, ProxyConnectionError, ProxyError, ProxyTimeoutError)
+
+
+def route_to(address: str, **options: Any) -> tuple[aiohttp.TCPConnector, str | None]:
+    """A session's connector, and each request's `proxy`.
+
+    aiohttp's own `trust_env` knows no SOCKS or ALL_PROXY, and would also sign in from ~/.netrc.
+    """
+    proxy = proxy_for(address)
+    if proxy and proxy.is_socks:
+        return ProxyConnector.from_url(proxy.url, rdns=True, **options), None
+    return aiohttp.TCPConnector(**options), proxy.url if proxy else None

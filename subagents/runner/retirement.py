@@ -1,0 +1,46 @@
+"""When a provider stops serving a model, from pydantic-ai's tables."""
+
+import re
+from dataclasses import dataclass
+from typing import get_args
+
+from pydantic_ai.models import Model
+from pydantic_ai.profiles import ModelDeprecation
+
+from subagents.settings import Settings, models
+from subagents.settings.model_names import ModelName
+
+
+@dataclass(frozen=True)
+class Retirement:
+    cause: str
+    fix: str
+    # False for a default, which Gofer replaces by itself.
+    needs_action: bool
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.fix}"
+
+
+def retirement_of(name: ModelName, client: Model, settings: Settings) -> Retirement | None:
+    if not (notice := deprecation_of(name, client)):
+        return None
+    cause = f"{name.name} is deprecated."
+    if day := notice.retirement_date:
+        cause = f"{name.name} {'was' if day <= models.today() else 'will be'} retired on {day}."
+    successor = notice.replacement or "another model"
+    if name.name in models.SUCCESSORS and not models.is_named(settings, name):
+        return Retirement(cause, f"The default then becomes {successor}.", needs_action=False)
+    return Retirement(cause, f"Choose {successor}.", needs_action=True)
+
+
+def deprecation_of(name: ModelName, client: Model) -> ModelDeprecation | None:
+    """The tables list OpenAI's dated snapshots, and an alias goes with its newest."""
+    notice = client.profile.get("deprecation")
+    if notice or name.provider != "openai" or not client.provider:
+        return notice
+    from openai.types import ChatModel
+
+    dated = re.compile(rf"{re.escape(name.name)}-\d{{4}}-\d\d-\d\d")
+    newest = max(filter(dated.fullmatch, get_args(ChatModel)), default=name.name)
+    return (client.provider.model_profile(newest) or {}).get("deprecation")

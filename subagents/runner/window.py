@@ -1,0 +1,32 @@
+"""A local model's context window. Ollama drops what does not fit, and does not say so."""
+
+import re
+from dataclasses import replace
+
+from subagents.core.limits import Call
+from subagents.settings import Settings
+
+_SHORTEST_REPLY = 1024
+# A tokenizer makes at least one token of nearly every one of these.
+_WORD = re.compile(r"[^\W_]+|[^\w\s]+")
+_USUAL_WINDOWS = tuple(2**power for power in range(11, 18))
+
+
+def within_window(call: Call, window: int | None) -> Call:
+    """vLLM refuses a request whose reply could run past the window."""
+    if window is None:
+        return call
+    room = max(window - call.estimated_input_tokens, _SHORTEST_REPLY)
+    return replace(call, max_output_tokens=min(call.max_output_tokens, room))
+
+
+def cut_notice(call: Call, prompt: str, settings: Settings) -> str:
+    """Empty unless the server counted a full window, or fewer tokens than there can have been."""
+    read, stated = call.used.input_tokens, settings.context_tokens
+    is_full = any(0 <= window - read <= 1 for window in (stated or 0, *_USUAL_WINDOWS))
+    if not read or not (is_full or read < 0.7 * len(_WORD.findall(prompt))):
+        return ""
+    return (
+        f"The server cut the prompt to {read:,} tokens, so {call.model} did not see all of it. "
+        "Set GOFER_CONTEXT_TOKENS to its context size, or raise that (OLLAMA_CONTEXT_LENGTH)."
+    )
