@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -58,7 +57,7 @@ async def load_catalog(context: Context) -> Catalog:
     """Of two agents with one name, the first found is kept."""
     projects = files_in_sight(context)
     trees = [project for project in projects if not project.is_on_disk]
-    paths: list[tuple[Files, str]] = await asyncio.to_thread(lambda: list(_on_disk(projects)))
+    paths = await asyncio.to_thread(_on_disk, projects)
     for tree, listed in zip(trees, await asyncio.gather(*map(_in_tree, trees)), strict=True):
         paths += [(tree, path) for path in listed]
     files = [
@@ -84,15 +83,19 @@ def _key(name: str) -> str:
     return "-".join(name.removeprefix("@").casefold().split())
 
 
-def _on_disk(projects: list[Files]) -> Iterator[tuple[Files, str]]:
-    for project in projects:
-        if project.is_on_disk:
-            for path in _markdown_in(project.root / FOLDER):
-                yield project, str(path.relative_to(project.root))
+def _on_disk(projects: list[Files]) -> list[tuple[Files, str]]:
+    """A link is followed to anywhere that the caller can see, and each file is found once."""
+    on_disk = [project for project in projects if project.is_on_disk]
+    listed = (path for project in on_disk for path in _markdown_in(project.root / FOLDER))
+    found = []
+    for real in dict.fromkeys(Path(os.path.realpath(path)) for path in listed):
+        if holder := next((one for one in on_disk if real.is_relative_to(one.root)), None):
+            found.append((holder, str(real.relative_to(holder.root))))
+    return found
 
 
 def _markdown_in(folder: Path) -> list[Path]:
-    walk = islice(os.walk(folder), MOST_FILES)
+    walk = islice(os.walk(folder, followlinks=True), MOST_FILES)
     return sorted(Path(at, name) for at, _, names in walk for name in names if _is_markdown(name))
 
 

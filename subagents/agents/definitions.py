@@ -54,8 +54,8 @@ def parse_agent(data: bytes, shown: str) -> AgentType:
         raise AgentFileError(
             f"The name in {shown} must be at most 64 letters, digits, spaces or any of _ - . :"
         )
-    turns = as_word(fields.get("maxturns", "")) or str(DEFAULT_TURNS)
-    if not re.fullmatch(r"[1-9][0-9]{0,5}", turns):
+    turns = as_word(fields.get("maxturns", ""))
+    if turns and not re.fullmatch(r"[1-9][0-9]{0,5}", turns):
         raise AgentFileError(f"maxTurns in {shown} must be a whole number above 0.")
     description = as_text(fields.get("description", ""))
     listed = fields.get("tools") or fields.get("allowedtools", "")
@@ -67,7 +67,8 @@ def parse_agent(data: bytes, shown: str) -> AgentType:
         tools=None if keeps_all else _rules(listed, denies=False),
         denied_tools=_rules(fields.get("disallowedtools", ""), denies=True),
         read_only=as_word(fields.get("permissionmode", "")).lower() == "plan",
-        max_turns=min(int(turns), MOST_TURNS),
+        max_turns=min(int(turns or DEFAULT_TURNS), MOST_TURNS),
+        most_turns=min(int(turns or MOST_TURNS), MOST_TURNS),
         model=as_word(fields.get("model", "")) or None,
     )
 

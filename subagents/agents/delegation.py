@@ -134,7 +134,9 @@ async def _assign(caller: Position, context: Context, one: OneTask) -> AgentResu
             raise UsageError("The task is empty. Say what the agent should do.")
         if one.max_turns is not None and one.max_turns < 1:
             raise UsageError("max_turns must be 1 or more.")
-        agent = caller.team.catalog.find(one.agent_type)
+        agent = (catalog := caller.team.catalog).find(one.agent_type)
+        if not context.permissions.offers_agent(lambda name: catalog.get(name) is agent):
+            raise UsageError(f"Denied: {agent.name} is not among the agents allowed here.")
     except UsageError as error:
         name = shorten(one.agent_type, 64)
         return AgentResult(agent=name, label="", status="error", error=str(error))

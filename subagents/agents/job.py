@@ -14,7 +14,7 @@ from subagents.agents.labels import label_for
 from subagents.agents.limits import Clock
 from subagents.agents.result import AgentResult, AgentStatus, ToolActivity
 from subagents.agents.team import Position
-from subagents.agents.types import MOST_TURNS, STATELESS, AgentType
+from subagents.agents.types import STATELESS, AgentType
 from subagents.base.errors import GoferError, sentence_for
 from subagents.base.imports import import_heavy
 from subagents.base.text import count
@@ -51,7 +51,8 @@ class _Unfinished(GoferError):
 class Job:
     def __init__(self, position: Position, assignment: Assignment) -> None:
         self._position, self._assignment, self._agent = position, assignment, assignment.agent
-        self._max_turns = max(1, min(assignment.max_turns or self._agent.max_turns, MOST_TURNS))
+        wanted = assignment.max_turns or self._agent.max_turns
+        self._max_turns = max(1, min(wanted, self._agent.most_turns))
         self._activity = ToolActivity()
         self._loop: Loop | None = None
 

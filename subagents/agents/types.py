@@ -18,6 +18,8 @@ class AgentType:
     denied_tools: tuple[str, ...] = ()
     read_only: bool = False
     max_turns: int = DEFAULT_TURNS
+    # The most that a caller can ask for instead.
+    most_turns: int = MOST_TURNS
     # As an agent file has it: a model's name, or `haiku`, `sonnet`, `opus` or `inherit`.
     model: str | None = None
 

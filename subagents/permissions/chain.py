@@ -92,6 +92,14 @@ class Permissions:
         """Whether any call of `tool` can be allowed."""
         return not any(link._refusal(tool, effect) for link in self._links())
 
+    def offers_agent(self, is_it: Callable[[str], bool]) -> bool:
+        """Whether `task` may run the agent whose names `is_it` knows."""
+        return all(
+            (link.tools is None or any(rule.covers_agent(is_it) for rule in link.tools))
+            and not any(rule.covers_agent(is_it) for rule in link.deny)
+            for link in self._links()
+        )
+
     def at_best(self, tool: str, effect: Effect) -> Ruling:
         """An answer that no call of `tool` can better."""
         return max((link._at_best(tool, effect) for link in self._links()), key=RULINGS.index)
@@ -146,7 +154,8 @@ class Permissions:
             return "the locked profile is view only"
         # A listed `bash(git diff)` offers the shell, for that command alone.
         is_listed = self.tools is None or any(
-            rule.covers_tool(tool) or rule.tool == tool == "bash" for rule in self.tools
+            rule.covers_tool(tool) or (rule.tool == tool and not rule.is_about_paths)
+            for rule in self.tools
         )
         if not is_listed or any(rule.covers_tool(tool) for rule in self.deny):
             return f"{tool} is not among the tools allowed here"

@@ -1,8 +1,8 @@
-"""The operator's rules: `tool`, `tool(path)` or `bash(command)`."""
+"""Rules: `tool`, `tool(path)` or `bash(command)`; in agent files, `task(agent)`."""
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -33,7 +33,7 @@ def tool_name(text: str) -> str:
 class Rule:
     # A tool's name, or a glob of names.
     tool: str
-    # The paths or commands that it is about; None is every call.
+    # The paths, commands or agents that it is about; None is every call.
     pattern: str | None = None
 
     def __str__(self) -> str:
@@ -41,7 +41,7 @@ class Rule:
 
     @property
     def is_about_paths(self) -> bool:
-        return self.pattern is not None and self.tool != "bash"
+        return self.pattern is not None and self.tool not in ("bash", "task")
 
     @property
     def hides(self) -> bool:
@@ -56,10 +56,14 @@ class Rule:
         kin: tuple[str, ...] = EDITING_TOOLS if self.tool in EDITING_TOOLS else READING_TOOLS
         if restricts:
             kin += EDITING_TOOLS
-        if self.pattern is None or self.tool == "bash" or tool not in kin:
+        if not (self.pattern and self.is_about_paths) or tool not in kin:
             return False
         # On macOS another letter case is the same file.
         return covers(self.pattern, path, ignore_case=restricts)
+
+    def covers_agent(self, is_it: Callable[[str], bool]) -> bool:
+        names = (self.pattern or "").split(",") if self.tool == "task" else ()
+        return self.covers_tool("task") or any(is_it(name.strip()) for name in names)
 
     def covers_command(self, words: Sequence[str], *, restricts: bool) -> bool:
         """Whether a command starts with the pattern's words.
@@ -94,6 +98,8 @@ def parse_rule(text: str) -> Rule:
     pattern = re.sub(r"""^(["'])([^"']*)\1$""", r"\2", pattern)
     if pattern == "*":
         return Rule(tool)
+    if tool == "task":
+        return Rule(tool, pattern)
     if tool == "bash":
         pattern = re.sub(r"[: ]\*$", "", pattern)
         try:

@@ -23,11 +23,13 @@ _TOOLS = {
     "write_file": "Write",
     "edit_file": "Edit",
     "bash": "Bash",
-    "subagent": "Task",
-    "task": "Task",
+    "subagent": "Agent",
+    "task": "Agent",
 }
 
-_CREATE = "Create these tasks in this order, and note the id that each one gets."
+_CREATE = """\
+Create these tasks in this order, and note the id that each one gets. If you have no task tools, \
+keep the same list, dependencies and states in your own notes, and go on."""
 _DEPEND = "Then set what each task waits for. Replace each <name> with that task's id."
 _RUN = """\
 Start every task that is not blocked, together, each in a subagent of its worker's \

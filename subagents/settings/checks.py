@@ -11,7 +11,9 @@ from subagents.settings.tool_names import check_tool_name
 
 
 def _check_rule(text: str) -> None:
-    check_tool_name(parse_rule(text).tool)
+    check_tool_name((rule := parse_rule(text)).tool)
+    if rule.tool == "task" and rule.pattern:
+        raise ValueError(f"cannot take {text}; only an agent file's tools can name agents")
 
 
 def _check_tool(text: str) -> None:

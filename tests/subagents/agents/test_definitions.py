@@ -11,6 +11,7 @@ from subagents.agents.definitions import (
 )
 from subagents.agents.labels import label_for
 from subagents.conversations.queue import take_turn
+from tests.support.agents import call
 from tests.support.model_server import Say
 from tests.support.tools import only, with_mirror
 
@@ -175,3 +176,53 @@ async def test_a_tool_listed_with_a_command_is_kept_for_that_command_alone(
 
     allowed, denied = model.requests[1].tool_results
     assert allowed.startswith("allowed") and "Denied" in denied and not (api.path / "new").exists()
+
+
+async def test_a_linked_folder_is_followed_within_what_the_caller_sees(
+    make_repo, new_context, workspace, tmp_path
+):
+    make_repo("shared", {"claude/agents/a.md": agent_file("auditor")})
+    (tmp_path / "away/agents").mkdir(parents=True)
+    (tmp_path / "away/agents/b.md").write_text(agent_file("outsider"))
+    (make_repo("api").path / ".claude").symlink_to("../shared/claude")
+    (make_repo("web").path / ".claude").symlink_to(workspace / "shared/claude")
+    (workspace / ".claude").symlink_to(tmp_path / "away")
+    context = await new_context()
+
+    catalog = await load_catalog(context)
+    narrow = await load_catalog(replace(context, scope=only(context, "api")))
+
+    assert (list(catalog.agents)[4:], catalog.problems) == (["auditor"], [])
+    assert list(narrow.agents)[4:] == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["tools: Read, Agent(Explore, general-purpose)", "disallowedTools: Task(plan), Agent(x)"],
+)
+async def test_a_tool_list_can_name_the_agents_to_delegate_to(
+    model, make_repo, set_env, new_context, line
+):
+    set_env(GOFER_MAX_SUBAGENT_DEPTH=2)
+    make_repo("api", {".claude/agents/a.md": agent_file("lead", line)})
+    calls = [call("task", agent_type=name, task="Look.") for name in ("plan", "general")]
+    model.will(*calls, "Looked.", "Done.")
+
+    await take_turn(await new_context(), "t", "@lead go")
+
+    denied, allowed = model.requests[-1].tool_results
+    assert "not among the agents" in denied and "Looked." in allowed
+
+
+@pytest.mark.parametrize(
+    ("line", "asked", "turns"), [("maxTurns: 2", 50, 2), ("maxTurns: 9", 3, 3), ("", 50, 50)]
+)
+async def test_a_caller_cannot_raise_a_files_turns(
+    model, make_repo, new_context, line, asked, turns
+):
+    make_repo("api", {".claude/agents/a.md": agent_file("brief", line)})
+    model.will(call("task", agent_type="brief", task="Look.", max_turns=asked), "Looked.", "Done.")
+
+    await take_turn(await new_context(), "t", "go")
+
+    assert f"You have {turns} turns" in model.requests[1].text

@@ -41,7 +41,8 @@ def test_the_command_has_tasks_dependencies_workers_a_graph_and_a_table():
     assert 'TaskUpdate({ taskId: "<audit>", addBlockedBy: ["<research>"] })' in markdown
     types = re.findall(r'(?m)^  subagent_type: "(.*)"', markdown)
     assert types == ["Explore", "some-plugin:sentinel", "critic"]
-    assert "use only Read, Grep, Task." in markdown
+    assert "use only Read, Grep, Agent." in markdown
+    assert "If you have no task tools" in markdown
     assert "  t1 --> t2\n  t2 --> t3\n" in markdown
     assert last_row(markdown)[:4] == ["digest", "Sum it up", "summarize", "audit"]
 
