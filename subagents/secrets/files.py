@@ -1,27 +1,41 @@
 """Files like `.env`, whose values are secret whatever they look like."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, pairwise
 
 from subagents.base.files import read_regular
 from subagents.base.text import decode
-from subagents.secrets.redaction import REDACTED, find_secrets, is_env_file, is_secret_file
+from subagents.secrets.redaction import REDACTED, WINDOW, find_secrets, is_env_file, is_secret_file
+from subagents.secrets.values import is_stand_in, is_words
 
 _MAX_ENV_BYTES = 100_000
+# Its start tells what a line is, and a regex over megabytes would stop every other thread.
+_LINE_START = 4000
 # A name is kept only when a value follows: a line of base64 can end in `=`.
 _ENTRY = re.compile(
     r"""(?P<head>\s*(?:\#\s*)?(?:export\s+|-\s+)?["']?(?P<name>[A-Za-z_][\w.-]{0,80})["']?"""
     r"""\s*(?:=(?!=)|:(?=\s|["'])|:$)[ \t]*)(?P<value>.*)"""
 )
 _NO_VALUE = re.compile(r"""[\s{}\[\],"']*""")
-_VARIABLE = re.compile(r"^((?:export )?[A-Z][A-Z0-9_]*=).+", re.MULTILINE)
+_VARIABLE = re.compile(r"(?:export )?[A-Z][A-Z0-9_]*=(?=.)")
 # `DEBUG=1 npm start fails` is not one. Several can share a line: Discord joins pasted lines.
 _ONLY_VARIABLES = re.compile(
     r"""(?:(?:export )?[A-Z][A-Z0-9_]*=(?:"[^"]*"|'[^']*'|\S)*+\s*)++(?:\#.*)?"""
 )
-_PATCH_HEADER = re.compile(r"\n(?=diff --git |--- .*\n\+\+\+ )")
-_PATCHED_PATH = re.compile(r'^(?:---|\+\+\+) "?([^\t"\n]+)', re.MULTILINE)
-_SECRET_NAME = re.compile(r"secret|pass|pwd|token|key|salt|credential|auth|dsn", re.IGNORECASE)
+_PATCHED_PATH = re.compile(r'(?:---|\+\+\+) "?([^\t"]+)')
+# These hold ordinary settings as well.
+_SETTINGS_FILE = re.compile(r"(?:.*/)?(?:\.npmrc|\.pypirc|[^/]*\.tfvars)", re.IGNORECASE)
+# The word must end there: `KEYCLOAK` and `AUTHOR` name no secret.
+_SECRET_NAME = re.compile(
+    r"(?i:secret|pass(?:word|wd|phrase|code)?|pwd|token|key|salt|credential|dsn|auth$)"
+    r"[sS]?(?:(?![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?i:key|hash))"
+)
+_DESCRIBING_NAME = re.compile(
+    r"[_.-](?:ID|REALM|PROVIDER|TYPE|MODE|METHOD|STRATEGY|SCHEME|ALGORITHM|HASHER|POLICY|STORE"
+    r"|ISSUER|AUDIENCE|SCOPE|DOMAIN|HEADER|COOKIE|FIELD|PREFIX|ALIAS|ROLE|GROUP|TENANT|URL|URI)S?$",
+    re.IGNORECASE,
+)
 _PLAIN_NAME = re.compile(
     r"(?:^|_)(?:NAME|USER(?:NAME)?|HOST(?:NAME|S)?|PORT|ENV|LEVEL|PATH|DIR|FILE|HOME|WORKSPACE"
     r"|REGION|MODEL|MODULE|VERSION|BRANCH|PROFILE|IDS|TZ|LANG|LOCALE|DB|DATABASE"
@@ -30,7 +44,8 @@ _PLAIN_NAME = re.compile(
 )
 # Hiding a well-known default would protect nothing, and would garble every file that has the word.
 _DEFAULTS = re.compile(
-    r"postgres(?:ql)?|password|change.?me|development|production|localhost|rabbitmq|minioadmin",
+    r"postgres(?:ql)?|password|change.?me|development|production|localhost|rabbitmq|minioadmin"
+    r"|keycloak|true|false|(?:en|dis)abled|required|optional",
     re.IGNORECASE,
 )
 _URL_PASSWORD = re.compile(r"://[^:/]*:([^/]+)@")
@@ -41,7 +56,13 @@ _PLAIN_VALUE = re.compile(
 
 def redact_line(path: str, line: str) -> str:
     """One line of the file at `path`, without its value if that is a secret file."""
-    if not is_secret_file(path) or _NO_VALUE.fullmatch(line):
+    return _without_value(line) if is_secret_file(path) else line
+
+
+def _without_value(line: str) -> str:
+    if len(line) > _LINE_START:
+        line = line[:_LINE_START] + "…"
+    if _NO_VALUE.fullmatch(line):
         return line
     entry = _ENTRY.fullmatch(line)
     if entry and not _NO_VALUE.fullmatch(entry["value"]):
@@ -56,12 +77,10 @@ def redact_file(path: str, text: str) -> str:
     Line numbers stay right. Secrets that show by their shape are left to the Redactor.
     """
     if is_secret_file(path):
-        return "\n".join(redact_line(path, line) for line in text.split("\n"))
+        return _joined(map(_without_value, _lines(text)))
     if _looks_like_env(text):
-        return _VARIABLE.sub(rf"\1{REDACTED}", text)
-    if "\n+++ " in text and any(map(is_secret_file, _PATCHED_PATH.findall(text))):
-        return "\n".join(map(_redact_patched_file, _PATCH_HEADER.split(text)))
-    return text
+        return _joined(map(_without_variable, _lines(text)))
+    return _joined(_redact_patch(_lines(text))) if "\n+++ " in text else text
 
 
 def secret_in_line(path: str, line: str) -> str | None:
@@ -70,8 +89,20 @@ def secret_in_line(path: str, line: str) -> str | None:
         return kinds[0]
     if is_env_file(path):
         return "value in an environment file" if any(env_secrets(line)) else None
-    is_hidden = redact_line(path, line) != line and not line.lstrip().startswith("#")
-    return "content of a secrets file" if is_hidden else None
+    if _SETTINGS_FILE.fullmatch(path):
+        is_hidden = _sets_a_secret(line)
+    else:
+        is_hidden = redact_line(path, line) != line
+    is_comment = line.lstrip().startswith("#")
+    return "content of a secrets file" if is_hidden and not is_comment else None
+
+
+def _sets_a_secret(line: str) -> bool:
+    # In an `.npmrc`, a registry's address can stand before the name.
+    entry = _ENTRY.fullmatch(re.sub(r"^[/@][^=]*:", "", line))
+    if entry and _SECRET_NAME.search(entry["name"]):
+        return any(env_secrets(entry[0]))
+    return not all(map(is_words, re.findall(r"[A-Za-z0-9+]{20,}", line)))
 
 
 def env_secrets(text: str) -> Iterator[str]:
@@ -80,10 +111,17 @@ def env_secrets(text: str) -> Iterator[str]:
         name, written = entry["name"], entry["value"].strip()
         quoted = re.match(r"""(["'])(.*?)\1""", written)
         value = quoted[2] if quoted else written.partition(" #")[0].strip()
-        is_plain = _PLAIN_VALUE.fullmatch(value) and not _SECRET_NAME.search(name)
-        values = [] if is_plain or _PLAIN_NAME.search(name) else [value]
+        values = [] if _is_plain(name, value) else [value]
         values += _URL_PASSWORD.findall(value)
         yield from (one for one in values if one and not _DEFAULTS.fullmatch(one))
+
+
+def _is_plain(name: str, value: str) -> bool:
+    if _PLAIN_NAME.search(name) or is_stand_in(value):
+        return True
+    if _DESCRIBING_NAME.search(name):
+        return is_words(value) or bool(_PLAIN_VALUE.fullmatch(value))
+    return bool(_PLAIN_VALUE.fullmatch(value)) and not _SECRET_NAME.search(name)
 
 
 def _looks_like_env(text: str) -> bool:
@@ -91,18 +129,38 @@ def _looks_like_env(text: str) -> bool:
     return sum(bool(_ONLY_VARIABLES.fullmatch(line)) for line in lines) * 2 > len(lines)
 
 
-def _redact_patched_file(patch: str) -> str:
-    head, hunk_mark, body = patch.partition("\n@@")
-    path = next(filter(is_secret_file, _PATCHED_PATH.findall(head)), None)
-    if path is None or not hunk_mark:
-        return patch
+def _without_variable(line: str) -> str:
+    variable = _VARIABLE.match(line, 0, _LINE_START)
+    return variable[0] + REDACTED if variable else line
 
-    def hide(line: str) -> str:
-        if line.startswith("@@"):  # Git copies a line of the file after the second `@@`.
-            return "@@".join(line.split("@@")[:2]) + "@@"
-        return line[0] + redact_line(path, line[1:]) if line[:1] in ("+", "-", " ") else line
 
-    return "\n".join([head, *map(hide, f"@@{body}".split("\n"))])
+def _redact_patch(lines: Iterable[str]) -> Iterator[str]:
+    is_secret = in_hunks = False
+    for line, following in pairwise(chain(lines, [""])):
+        if line.startswith("diff --git ") or (line[:4] == "--- " and following[:4] == "+++ "):
+            is_secret = in_hunks = False
+        in_hunks = in_hunks or line.startswith("@@")
+        if not in_hunks and (path := _PATCHED_PATH.match(line, 0, _LINE_START)):
+            is_secret |= is_secret_file(path[1])
+        if not (is_secret and in_hunks):
+            yield line
+        elif line.startswith("@@"):  # Git copies a line of the file after the second `@@`.
+            yield "@@".join(line.split("@@", 2)[:2]) + "@@"
+        else:
+            yield line[0] + _without_value(line[1:]) if line[:1] in ("+", "-", " ") else line
+
+
+def _lines(text: str) -> Iterator[str]:
+    """Splitting or joining millions of lines in one call would stop every other thread."""
+    start = 0
+    while (end := text.find("\n", start + WINDOW)) >= 0:
+        yield from text[start:end].split("\n")
+        start = end + 1
+    yield from text[start:].split("\n")
+
+
+def _joined(lines: Iterator[str]) -> str:
+    return "\n".join(map("\n".join, iter(lambda: list(islice(lines, WINDOW)), [])))
 
 
 def env_values(file: str) -> list[str]:

@@ -1,7 +1,7 @@
 """Finding secrets in text, and taking them out before the text goes anywhere."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from subagents.secrets.shapes import SHAPES, Shape
@@ -14,6 +14,11 @@ _SHORTEST_KNOWN_SECRET = 8
 _CLUES = [(clue, shape) for shape in SHAPES for clue in shape.clues]
 # Below this, the sieve saves less time than it takes to load.
 _LONG_TEXT = 4000
+# A regex stops every other thread while it runs, so it gets this much of a text at a time.
+WINDOW = 128_000
+# Seen beyond the window, for a secret that starts in it. The longest private key fits.
+_OVERLAP = 16_000
+_REST_OF_SECRET = re.compile(r"""[^\s"'`]*""")
 
 _ENV_FILE = re.compile(r"\.env(?:[._-].*|rc)?|.*\.env|\.flaskenv|\.dev\.vars", re.IGNORECASE)
 _SAMPLE_FILE = re.compile(r".*\.(?:example|sample|template|dist|pub)", re.IGNORECASE)
@@ -38,7 +43,32 @@ def is_env_file(path: str) -> bool:
 
 def find_secrets(text: str) -> list[str]:
     """The kinds of secret in `text`, such as `GitHub token`."""
-    return list(dict.fromkeys(one.kind for one in _likely_in(text) if one.pattern.search(text)))
+    found = {shape for spans in _search(text) for _, shape in spans.values()}
+    return list(dict.fromkeys(one.kind for one in SHAPES if one in found)) if found else []
+
+
+def _search(text: str) -> Iterator[dict[int, tuple[int, Shape]]]:
+    """For each window, the secrets' ends and shapes by their starts."""
+    run_end = 0
+    for first in range(0, len(text), WINDOW):
+        spans: dict[int, tuple[int, Shape]] = {}
+        limit = first + WINDOW + _OVERLAP
+        for shape in _likely_in(text[first:limit]):
+            for match in shape.pattern.finditer(text, first, limit):
+                start, end = match.span(match.lastindex or 0)
+                if match.start() >= first + WINDOW or shape.unless(text[start:end]):
+                    continue
+                if end == limit:
+                    end = run_end = _end_of_run(text, max(end, run_end))
+                # The earlier shape is the more exact, so it knows better where a secret ends.
+                spans.setdefault(start, (end, shape))
+        yield spans
+
+
+def _end_of_run(text: str, end: int) -> int:
+    while (rest := _REST_OF_SECRET.match(text, end, end + WINDOW)) and rest[0]:
+        end = rest.end()
+    return end
 
 
 def _likely_in(text: str) -> list[Shape]:
@@ -48,14 +78,6 @@ def _likely_in(text: str) -> list[Shape]:
         return sift(text)
     lowered = text.lower()
     return list({shape: None for clue, shape in _CLUES if clue in lowered})
-
-
-def _blank(match: re.Match[str]) -> str:
-    start, end = match.span(match.lastindex or 0)
-    text = match.string
-    # Line breaks stay, so that line numbers after a private key are still right.
-    breaks = "\n" * text.count("\n", start, end)
-    return text[match.start() : start] + REDACTED + breaks + text[end : match.end()]
 
 
 class Redactor:
@@ -72,9 +94,16 @@ class Redactor:
     def __call__(self, text: str) -> str:
         for value in self._known:
             text = text.replace(value, REDACTED)
-        for shape in _likely_in(text):
-            text = shape.pattern.sub(_blank, text)
-        return text
+        pieces, done = [], 0
+        for spans in _search(text):
+            for start, (end, _) in sorted(spans.items()):
+                if start >= done:
+                    pieces.append(text[done:start] + REDACTED)
+                if end > done:
+                    # Line breaks stay, so that line numbers after a private key are still right.
+                    pieces[-1] += "\n" * text.count("\n", max(start, done), end)
+                    done = end
+        return "".join([*pieces, text[done:]]) if pieces else text
 
     def rules_out(self, text: str) -> bool:
         """A quick look: True if nothing would be hidden in any lines taken from `text`."""

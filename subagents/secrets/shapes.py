@@ -1,7 +1,10 @@
 """What secrets look like. Every pattern takes time in proportion to the text, whatever it holds."""
 
 import re
+from collections.abc import Callable
 from functools import cached_property
+
+from subagents.secrets.values import is_code, is_name, is_words
 
 
 class Shape:
@@ -9,11 +12,19 @@ class Shape:
 
     A pattern that looks ahead or behind also needs an `outline`: one that does neither, and is
     found in every text where the pattern is. Long texts are sifted by it.
+    What `unless` accepts is no secret after all.
     """
 
-    def __init__(self, kind: str, clues: str, pattern: str, outline: str = "") -> None:
+    def __init__(
+        self,
+        kind: str,
+        clues: str,
+        pattern: str,
+        outline: str = "",
+        unless: Callable[[str], bool] = lambda value: False,
+    ) -> None:
         self.kind, self.clues, self._pattern = kind, clues.split(), pattern
-        self.outline = outline or pattern
+        self.outline, self.unless = outline or pattern, unless
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
@@ -28,14 +39,20 @@ def _any_case(words: str) -> str:
 _KEY_MARK = r"[A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 _IS = r"""\\?["']?\]?[ \t]{0,20}(?:=>|:=|[:=])[ \t]{0,20}"""
 _QUOTE = r"""\\?["'`]"""
-_VALUE = r"[\w+/=!@#%^&*~-]"
-_FIELD_NAME = r"(?i:(?:[a-z]{1,20}[_.:/-]){0,5}(?:pass|secret)[a-z_.-]{0,40})"
-_NO_PLACEHOLDER = r"(?![${<\[*%]|\.\.\.|(?i:your|xxx|change.?me|example|placeholder))"
-# `token = parse_v2(x)`, `token=oauth2_token,` and `token = oauth2_token` are code.
-_NO_CODE = (
-    r"(?![\w.]{1,200}+[(\[,)])(?!(?<==[ ])(?:[a-z]+\d{0,3}(?:_[a-z]+\d{0,3}|[A-Z][a-z]+\d{0,3})"
-    r"{1,9}|[A-Z\d]+(?:_[A-Z\d]+){1,9})\b)"
+# `: &'static str`, `?: string`, `: Annotated[str, Secret]`; Go's ` string`; C's `[]`.
+_TYPE = (
+    r"(?:[?!]? ?: ?[\w&'<>|?.:* ]{0,40}(?:\[[^=\n]{0,60}\][\w|? ]{0,10})? |: ?[Ss]tr(?:ing)?"
+    r"|[ \t]{1,20}(?:As )?(?:string|\[\]byte|[A-Z]\w{1,20}) {1,20}|\[\d{0,4}\] ?)"
 )
+_WRAPPER = r"(?:(?:Some|String::from|Secret\w{0,6}(?:::\w{3,4})?|\[\]byte)\(){0,2}(?:[br]#?)?"
+_IS_QUOTED = rf"(?:{_IS}|{_TYPE}=\s{{0,20}}){_WRAPPER}{_QUOTE}"
+_VALUE = r"[\w+/=!@#%^&*~-]"
+_FIELD_NAME = r"(?i:(?:[a-z]{1,20}+[_.:/-]){0,5}(?:pass|secret)[a-z_.-]{0,40}+)"
+_NO_PLACEHOLDER = r"(?![${<\[*%]|\.\.\.|xxx|XXX|(?i:your|change.?me|example|placeholder))"
+_UNQUOTED = r"[!#-&*+./0-9:=?-Z^_a-z|~-]"
+_VALUE_END = r"""[,;}"'`]{0,3}(?:\s|\\[rn]|$)"""
+# What words lack: a digit, or capitals close together.
+_RANDOM = r"(?:\d|[a-z][A-Z]{2}|[A-Z][a-z]{1,2}[A-Z])"
 
 SHAPES = (
     Shape(
@@ -106,8 +123,16 @@ SHAPES = (
     Shape(
         "password in a URL",
         "://",
-        rf"://[^\s/:@]{{0,200}}+:{_NO_PLACEHOLDER}(?!pass(?:word)?@)([^\s/\"']{{3,300}})@",
+        rf"://[^\s/:@]{{0,200}}+:{_NO_PLACEHOLDER}(?!(?:pass(?:word)?|x-oauth-basic)@)"
+        r"([^\s/\"']{3,300})@",
         outline=r"://[^\s/:@]*:[^\s/]+@",
+    ),
+    Shape(
+        "token in a URL",
+        "://",
+        r"://(?=[\w-]{0,40}?[A-Za-z0-9]{12})([\w+=~-]{16,300}+)(?::|:x-oauth-basic)?@",
+        outline=r"://[\w+=~-]{16,}(?::|:x-oauth-basic)?@",
+        unless=is_words,
     ),
     Shape(
         "authorization header",
@@ -124,25 +149,41 @@ SHAPES = (
         r"(?:SECRET|PASSWORD|PASSWD|_PASS|_PWD|TOKEN|(?:API|ACCESS|SECRET|PRIVATE)_KEY)="
         rf"""(?![\w.]{{1,200}}+[(\[,)]|\d+\b)["']?{_NO_PLACEHOLDER}([^\s"'`\\]{{6,}})""",
         outline="(?:SECRET|PASSWORD|PASSWD|_PASS|_PWD|TOKEN|_KEY)=",
+        unless=lambda value: is_name(value.rstrip(";,")),
     ),
     Shape(
         "assigned secret",
         "secret pass",
         # Quoted, it needs no digit, as long as it is not one word or the name of a field.
         rf"(?:{_any_case('password passwd passphrase secret')})(?i:_key)?"
-        rf"{_IS}{_QUOTE}{_NO_PLACEHOLDER}"
+        rf"{_IS_QUOTED}{_NO_PLACEHOLDER}"
         rf"(?!(?:[A-Za-z][a-z]{{0,13}}|{_FIELD_NAME}){_QUOTE})"
-        rf"([!#-&(-\[\]-_a-~]{{8,200}}+){_QUOTE}",
-        outline=rf"(?i:passw(?:or)?d|passphrase|secret)(?i:_key)?{_IS}{_QUOTE}[!-~]{{8}}",
+        rf"([!#-&(-\[\]-_a-~]{{6,200}}+){_QUOTE}",
+        outline=rf"(?i:passw(?:or)?d|passphrase|secret)(?i:_key)?{_IS_QUOTED}[!-~]{{7}}",
+        unless=is_name,
     ),
     Shape(
         "assigned secret",
         "secret passw token key",
         rf"(?:{_any_case('secret password passwd token api access private auth')})"
         r"(?i:[_-]?key(?:_base)?|(?<=ret|ord|swd|ken))"
-        rf"{_IS}(?:{_QUOTE}|{_NO_CODE}){_NO_PLACEHOLDER}"
-        rf"(?={_VALUE}{{0,60}}?\d)(?={_VALUE}{{0,60}}?[A-Za-z])({_VALUE}{{12,}}(?:\.{_VALUE}+)*)",
-        outline=rf"(?i:secret|passw(?:or)?d|token|key|key_base){_IS}(?:{_QUOTE})?"
-        rf"(?:{_VALUE}*\d{_VALUE}{{6}}|{_VALUE}{{6,}}\d)",
+        # `token = parse_v2(x)` and `token=oauth2_token,` are code.
+        rf"(?:{_IS_QUOTED}|{_IS}(?![\w.]{{1,200}}+[(\[,)<])){_NO_PLACEHOLDER}"
+        rf"(?={_VALUE}{{12}})(?={_VALUE}{{0,60}}?{_RANDOM})(?={_VALUE}{{0,60}}?[A-Za-z])"
+        rf"({_VALUE}+(?:\.{_VALUE}+)*)",
+        outline=rf"(?i:secret|passw(?:or)?d|token|key|key_base)(?:{_IS_QUOTED}|{_IS})"
+        rf"(?:{_VALUE}*{_RANDOM}{_VALUE}{{4}}|{_VALUE}{{4,}}{_RANDOM})",
+        unless=is_code,
+    ),
+    Shape(
+        "assigned secret",
+        "pass pwd",
+        # As YAML, properties and ini files write it: without quotes, and often short.
+        rf"(?:{_any_case('password passwd passphrase')}"
+        rf"|(?:{_any_case('pass pwd')})(?<=[_.-]pass|[_.-]PASS|.[_.-]pwd|.[_.-]PWD))"
+        rf"{_IS}{_NO_PLACEHOLDER}(?!\+?{_FIELD_NAME}{_VALUE_END})"
+        rf"({_UNQUOTED}{{6,64}}+)(?={_VALUE_END})",
+        outline=rf"(?i:passw(?:or)?d|passphrase|[_.-]p(?:ass|wd)){_IS}{_UNQUOTED}{{6,}}{_VALUE_END}",
+        unless=is_code,
     ),
 )

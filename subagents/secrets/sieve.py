@@ -3,6 +3,7 @@
 pydantic-core has Rust's regex engine, which does this many times faster than Python's.
 """
 
+import re
 from collections.abc import Callable
 from functools import cache
 
@@ -25,6 +26,8 @@ def sift(text: str) -> list[Shape]:
 def _finder(pattern: str) -> Callable[[str], bool]:
     for short, spelt_out in _ASCII.items():
         pattern = pattern.replace(short, spelt_out)
+    # Without upper bounds it only finds more, and compiles several times faster.
+    pattern = re.sub(r"(\{\d+,)\d+\}", r"\1}", pattern)
     schema = core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")
     # Else the validator would keep what it has seen in a cache of strings.
     return SchemaValidator(schema, {"cache_strings": False}).isinstance_python

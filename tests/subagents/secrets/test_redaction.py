@@ -3,12 +3,14 @@ from random import Random
 import pytest
 
 from subagents.secrets.files import env_secrets, redact_file, secret_in_line
-from subagents.secrets.redaction import Redactor, find_secrets, is_secret_file
+from subagents.secrets.redaction import WINDOW, Redactor, find_secrets, is_secret_file
 from subagents.secrets.shapes import SHAPES
 from subagents.secrets.sieve import sift
+from tests.support.secrets import SECRET_LINES, plain_cases, secret_cases
 
 RANDOM = "q7Zp2LxV9mKc4RtB8wNd3HsJ6yFg1AeU5iOb0TzX" * 3
 BODY = RANDOM[:64]
+LETTERS = "".join(filter(str.isalpha, RANDOM))[:24]
 BEGIN, END = (f"-----{word} RSA PRIVATE" + " KEY-----" for word in ("BEGIN", "END"))
 redact = Redactor()
 SECRETS = [
@@ -39,6 +41,18 @@ SECRETS = [
     ('{{\\"token\\": \\"{}\\"}}', RANDOM[:20] + "." + RANDOM[:20]),
     ("key: {}", f"{BEGIN}\\n{BODY}\\n{END}"),
     ("vault {}", f"hvs.C{RANDOM[:30]}"),
+    ('DB_PASSWORD: str = "{}"', RANDOM[:20]),
+    ('let token: Option<&str> = Some("{}");', RANDOM[:20]),
+    ('var apiKey string = "{}"', LETTERS),
+    ("password: {}", "Tr0ub" + "4dor"),
+    ("+db.pwd={} # old", "hunter" + "2"),
+    ("https://{}@host/x.git", RANDOM[:20]),
+    ("https://x-access-token:{}@host/x.git", "ghs_" + RANDOM[:36]),
+    ("token = {}", RANDOM[:16] + "&issuer=Example"),
+    ("totp_secret: {}", "OIJ4VLOI" + "MARW3FEB"),
+    ("password: {}", "Snowboard" + "32"),
+    ("API_KEY={}", "test_" + RANDOM[:30]),
+    ("DB_PASSWORD={}", "monkey_" + "business"),
 ]  # fmt: skip
 
 
@@ -92,6 +106,59 @@ def test_the_sieve_lets_through_whatever_a_pattern_finds():
 )
 def test_ordinary_code_is_left_alone(line):
     assert (redact(line), find_secrets(line)) == (line, [])
+
+
+@pytest.mark.parametrize("kind", sorted(SECRET_LINES.keys() - {"hard"}))
+def test_labelled_secrets_go_from_short_texts_and_long(kind):
+    cases = [case for case in secret_cases(seed=1, each=50) if case.kind == kind]
+    clean = [redact(case.line) for case in cases]
+
+    pairs = zip(cases, clean, strict=True)
+    missed = [one for one, line in pairs if line != one.line.replace(one.secret, "[redacted]")]
+    # By chance, a few random letters read as a word.
+    assert [one.line for one in missed if not one.secret.isalpha()] == []
+    assert len(missed) <= len(cases) / 50
+    assert redact("\n".join(case.line for case in cases)).split("\n") == clean
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in plain_cases() if case.kind != "hard"], ids=lambda case: case.line
+)
+def test_names_types_references_and_fixtures_stay_and_raise_no_alarm(case):
+    assert (redact(case.line), secret_in_line(case.file, case.line)) == (case.line, None)
+
+
+def test_a_secret_goes_wherever_a_window_ends():
+    for line, secret in SECRETS:
+        for inside in range(0, len(line.format(secret)) + 1, 5):
+            before = "\n" * (WINDOW - inside)
+            clean = redact(f"{before}{line.format(secret)}\nafter")
+            assert clean.removeprefix(before) == line.format("[redacted]") + "\nafter"
+
+
+def test_a_secret_longer_than_a_window_goes_whole():
+    assert redact(f"token: '{RANDOM * (WINDOW // 40)}' next") == "token: '[redacted]' next"
+
+
+def test_no_pattern_is_given_the_whole_of_a_huge_text(monkeypatch):
+    lengths = []
+    monkeypatch.setattr(
+        "subagents.secrets.sieve.sift", lambda text: lengths.append(len(text)) or sift(text)
+    )
+
+    assert find_secrets("x" * WINDOW * 9 + f" ghp_{RANDOM[:36]}") == ["GitHub token"]
+    assert max(lengths) < WINDOW * 2
+
+
+@pytest.mark.parametrize(
+    ("path", "head", "line"),
+    [(".env", "", "A="), ("", "", "A="), ("", "--- a/.env\n+++ b/.env\n@@ -1 +1 @@\n", "+A=")],
+)
+def test_a_huge_secret_file_keeps_its_lines(path, head, line):
+    text = head + f"{line}b\n" * (WINDOW + 1) + line + "b" * WINDOW * 2 + "\n"
+
+    is_right = redact_file(path, text) == head + f"{line}[redacted]\n" * (WINDOW + 2)
+    assert is_right
 
 
 @pytest.mark.parametrize("ending", [f"+{END}\n", ""])
@@ -150,6 +217,71 @@ def test_only_values_worth_hiding_are_hidden_elsewhere():
     )
 
     assert list(env_secrets(text)) == ["sunflower", "a#b c-91", "tulip-field"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "KEYCLOAK_REALM=payments",
+        "AUTH_PROVIDER=keycloak",
+        "KEYCLOAK_CLIENT_ID=payments-service",
+        "OAUTH_CALLBACK=/auth/callback",
+        "TOKEN_URL=https://login.corp.test/realms/payments/token",
+        "PASSWORD_HASHER=argon2",
+        "AUTHOR=margaret",
+        "REQUIRE_AUTH=true",
+        "SECRET_KEY=settings.secret_key",
+        "API_TOKEN=${VAULT_API_TOKEN}",
+        "API_KEY=your-api-key-here",
+    ],
+)
+def test_a_setting_in_an_env_file_is_no_secret(line):
+    assert (list(env_secrets(line)), secret_in_line(".env", line)) == ([], None)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("STRIPE_WEBHOOK_SECRET", LETTERS),
+        ("KEYCLOAK_CLIENT_SECRET", "sunflower"),
+        ("PGPASSWORD", "sunflower"),
+        ("API_KEY_STAGING", "sunflower"),
+        ("secretKey", "sunflower"),
+        ("JWT_SECRET", "super_secret_key"),
+        ("ADMIN_PASSWORD", "$" + RANDOM[:12]),
+        ("SECRET_ID", RANDOM[:24]),
+        ("HOOK_URL", f"https://hooks.corp.test/{RANDOM[:24]}"),
+        ("TOPIC", f"https://push.corp.test/{LETTERS.lower()}"),
+        ("HOOK", "https://hooks.corp.test/" + "9f3c" * 8),
+    ],
+)
+def test_a_secret_in_an_env_file_is_hidden_everywhere(name, value):
+    assert Redactor(env_secrets(f"{name}={value}"))(f"saw {value}.") == "saw [redacted]."
+
+
+@pytest.mark.parametrize(
+    ("path", "line", "is_leak"),
+    [
+        (".npmrc", "save-exact=true", False),
+        ("web/.npmrc", "always-auth=true", False),
+        (".npmrc", "@shop:registry=https://packages.corp.test/api/v4/npm/", False),
+        (".npmrc", "//packages.corp.test/:_authToken=${NPM_TOKEN}", False),
+        (".pypirc", "[distutils]", False),
+        (".pypirc", "username = __token__", False),
+        ("prod.tfvars", 'instance_type = "t3.micro"', False),
+        ("prod.tfvars", 'key_name = "deploy"', False),
+        (".npmrc", "//packages.corp.test/:_authToken=sunflower", True),
+        (".npmrc", "_auth=dXNlcjpw" + "YXNz", True),
+        (".pypirc", "password: sunflower", True),
+        ("prod.tfvars", 'db_password = "sunflower"', True),
+        ("prod.tfvars", f'datadog = "{RANDOM[:32]}"', True),
+        ("credentials", "margaret:sunflower", True),
+        ("secrets.yml", "mail: sunflower", True),
+        ("tls.key", BODY, True),
+    ],
+)
+def test_a_file_of_settings_and_secrets_raises_an_alarm_only_for_a_secret(path, line, is_leak):
+    assert bool(secret_in_line(path, line)) == is_leak
 
 
 def test_an_added_line_is_judged_by_its_file_too():

@@ -1,0 +1,94 @@
+"""Telling a secret from what else can follow `password =`: a name, a route, a type, a fixture."""
+
+import re
+
+# Nothing longer is a name, and judging it would take long.
+_LONGEST = 200
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_LONG_PART = re.compile(r"[A-Za-z0-9]{8,}")
+_NO_WORD = re.compile(r"[b-df-hj-np-tv-xz]{6}|[A-Z\d]{12}|[a-z][A-Z]{6}|[A-Z]{7}[a-z]")
+# `db_pass` and `apiKey` mention a secret; `compass` and `monkey` do not.
+_MENTION = re.compile(
+    r"(?i:passw|passphrase|secret|token|credential|apikey)"
+    r"|(?:(?<![A-Za-z])(?i:pass|pwd|key)|Pass|Pwd|Key)(?![a-z])"
+)
+_FIXTURE = re.compile(
+    r"(?:test|dummy|fake|mock|sample|example|placeholder|your|wrong|invalid|incorrect|foo|foobar)"
+    r"(?:pass[a-z]*|secret|token|key|user|ing|ed)?",
+    re.IGNORECASE,
+)
+_DEFAULT_OR_VERSION = re.compile(r"(?i:password|secret)(?:123\d{0,3})?|[~^]?\d+\.\d+\.\d+")
+_VARIABLE = re.compile(r"\$(?:\{[^:]*\}|[A-Z_][A-Z\d_]*)|[A-Z]+\d?(?:_[A-Z]+\d?)+")
+_OWNER = re.compile(r"(?:self|this|settings|config|conf|cfg|env|args|options|process|os|var)\.")
+_JOINED = re.compile(r"\w+(?:\.\w+)+|[a-z\d]*(?:_[a-z\d]+)+|[a-z]+(?:[A-Z][a-z]+)+")
+_ROUTE = re.compile(r"(?:[.~]*|https?:/)/[\w./:{}<>-]*")
+_SIZE = r"(?:16|32|64|128|256|384|512)"
+# As in `oauth2_token` and `Base64String`. People put other numbers in passwords, and elsewhere.
+_NUMBER_IN_CODE = re.compile(rf"(?<=[A-Za-z])(?:\d|{_SIZE})(?![\da-z])")
+_EXPRESSION = re.compile(r"[&*@:!?-]*[A-Za-z_]\w*(?:(?:[?!]?\.#?|::|->|\|)[A-Za-z_]\w*)*[?!:]?")
+# One word and a number is a password, like `hunter2`, but for a few variables and types.
+_NUMBERED_WORD = re.compile(r"[A-Za-z][a-z]+\d+!?")
+_NUMBERED_NAME = re.compile(
+    r"(?:new|old)?(?:pass(?:word|wd)?|pwd?)\d|(?i:bytes|u?int|base|sha|aes|argon)\d+"
+)
+_ABBREVIATED = re.compile(r"\W*(?:[A-Z]?[a-z]+\W?|[a-z\d]+[._:-].+|_[a-z_]+|[A-Z]+_[A-Z_\d]+)")
+
+
+def is_words(value: str) -> bool:
+    """Whether it reads as language, as a whole and in each long part."""
+    return len(value) <= _LONGEST and all(map(_reads, {value, *_LONG_PART.findall(value)}))
+
+
+def _reads(value: str) -> bool:
+    """Random text has few vowels, and changes case all the time."""
+    words = _WORD.findall(value)
+    letters = "".join(words).lower()
+    is_long_enough = len(letters) >= 3.5 * len(words) + sum(map(str.isdigit, value)) / 2
+    has_vowels = sum(map(letters.count, "aeiouy")) * 5 > len(letters)
+    return is_long_enough and has_vowels and not _NO_WORD.search(value)
+
+
+def is_stand_in(value: str) -> bool:
+    """A route, a reference to a variable or a fixture: no secret, whatever name it is given."""
+    if len(value) > _LONGEST:
+        return False
+    if _ROUTE.fullmatch(value):
+        return _is_readable(value)
+    if _VARIABLE.fullmatch(value):
+        return value[0] == "$" or bool(_MENTION.search(value))
+    if _JOINED.fullmatch(value) and _has_numbers_of_code(value):
+        is_field = "." in value and _MENTION.search(value)
+        if is_field or _OWNER.match(value):
+            return True
+    if _DEFAULT_OR_VERSION.fullmatch(value):
+        return True
+    # In `…&user=test`, the word is not about what stands before it.
+    first = value.partition("&")[0]
+    return any(map(_FIXTURE.fullmatch, _WORD.findall(first))) and _is_readable(first)
+
+
+def is_name(value: str) -> bool:
+    """A stand-in, or what a secret is called, such as `new_password2`."""
+    is_joined = len(value) <= _LONGEST and _JOINED.fullmatch(value)
+    is_called_so = is_joined and _MENTION.search(value) and _has_numbers_of_code(value)
+    return bool(is_called_so or _NUMBERED_NAME.fullmatch(value)) or is_stand_in(value)
+
+
+def is_code(value: str) -> bool:
+    """A name, or what is a variable or a type if it has no quotes, such as `OAuth2AccessToken`."""
+    if len(value) <= _LONGEST and _EXPRESSION.fullmatch(value) and _has_numbers_of_code(value):
+        if _NUMBERED_WORD.fullmatch(value):
+            return is_name(value)
+        may_be_abbreviated = len(value) < 16 or value.islower()
+        if is_words(value) or (may_be_abbreviated and _ABBREVIATED.fullmatch(value)):
+            return True
+    return is_name(value)
+
+
+def _is_readable(value: str) -> bool:
+    has_short_parts = value.islower() and not re.search(r"[a-z\d]{16}", value)
+    return is_words(value) or (has_short_parts and _has_numbers_of_code(value))
+
+
+def _has_numbers_of_code(value: str) -> bool:
+    return not re.search(r"\d", _NUMBER_IN_CODE.sub("", value))
