@@ -2,11 +2,17 @@
 
 import codecs
 import re
+from array import array
+from collections.abc import Iterator
 
 # Controls, and the marks that reorder text so that it reads as something else.
 _INVISIBLE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff"
 _UNSAFE = re.compile(f"[{_INVISIBLE}]")
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
+_SEQUENCE_START = re.compile(r"(?=\x1b[][(])")
+_NEWLINE = re.compile("\n")
+# One call into C keeps the GIL until it returns, and so holds the event loop from any thread.
+PIECE = 64 * 1024
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -30,7 +36,42 @@ def encoding_of(start: bytes) -> str:
 
 def decode(data: bytes) -> str:
     """A file as people save it (BOM, UTF-16, CRLF), read as a clean one."""
-    return data.decode(encoding_of(data), "replace").replace("\r\n", "\n")
+    blocks = (data[at : at + PIECE] for at in range(0, len(data), PIECE))
+    return with_newlines("".join(codecs.iterdecode(blocks, encoding_of(data), "replace")))
+
+
+def pieces_of(text: str, boundary: re.Pattern[str] = _NEWLINE) -> Iterator[str]:
+    """`text` in short pieces. Each ends with a `boundary`, unless there is none near the cut."""
+    start = 0
+    while start < len(text):
+        found = boundary.search(text, start + PIECE, start + 2 * PIECE)
+        end = found.end() if found else start + PIECE * 3 // 2
+        yield text[start:end]
+        start = end
+
+
+class Lines:
+    """The lines of a text, each made when it is asked for: millions are slow to split and free."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self._starts = text, array("I", [0])
+        self._starts.extend(found.end() for found in _NEWLINE.finditer(text))
+        self._starts.append(len(text) + 1)
+
+    def __len__(self) -> int:
+        return len(self._starts) - 1
+
+    def __getitem__(self, number: int) -> str:
+        return self._text[self._starts[number] : self._starts[number + 1] - 1]
+
+    def __iter__(self) -> Iterator[str]:
+        return (self[number] for number in range(len(self)))
+
+
+def with_newlines(text: str, line_end: str = "\r\n") -> str:
+    if line_end[0] not in text:
+        return text
+    return "".join(piece.replace(line_end, "\n") for piece in pieces_of(text))
 
 
 def readable(name: bytes | str) -> str:
@@ -40,12 +81,14 @@ def readable(name: bytes | str) -> str:
 
 
 def strip_colours(text: str) -> str:
-    return _ESCAPE_SEQUENCE.sub("", text)
+    if "\x1b" not in text:
+        return text
+    return "".join(_ESCAPE_SEQUENCE.sub("", piece) for piece in pieces_of(text, _SEQUENCE_START))
 
 
 def printable(text: str) -> str:
     """Text that cannot steer a terminal. Newlines and tabs stay."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+    return "".join(_UNSAFE.sub(lambda match: ascii(match[0])[1:-1], it) for it in pieces_of(text))
 
 
 def one_line(text: str) -> str:

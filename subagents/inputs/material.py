@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from subagents.base.errors import UsageError
-from subagents.base.text import decode, one_line, shorten, strip_colours
+from subagents.base.text import decode, one_line, shorten, strip_colours, with_newlines
 from subagents.engine import Context
 from subagents.runner.prompt import Image
 from subagents.secrets.files import redact_file
@@ -46,7 +46,7 @@ class Material:
 
 def from_text(name: str, text: str) -> Material:
     line_end = "\r\n" if "\n" in text else "\r"
-    clean = strip_colours(text.removeprefix("\ufeff").replace(line_end, "\n"))
+    clean = strip_colours(with_newlines(text.removeprefix("\ufeff"), line_end))
     return Material(shorten(one_line(name), 200), redact_file(name, clean))
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeVar, get_args, get_type_hints
 
-from subagents.base.text import estimate_tokens
+from subagents.base.text import estimate_tokens, pieces_of
 from subagents.core.context import BaseContext
 from subagents.runner.prices import price
 from subagents.runner.prompt import Prompt
@@ -51,7 +51,7 @@ class Unread:
 
 def count_tokens(text: str) -> int:
     """A high estimate, also for hashes and base64, which take twice the tokens of code."""
-    return max(estimate_tokens(text), len(_PIECE.findall(text)))
+    return max(estimate_tokens(text), sum(len(_PIECE.findall(it)) for it in pieces_of(text)))
 
 
 def sample_tokens(text: str) -> int:

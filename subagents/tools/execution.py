@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from subagents.admin.audit import record_approval
 from subagents.base.errors import Denied, GoferError, sentence_for
-from subagents.base.text import one_line, printable, shorten
+from subagents.base.text import Lines, one_line, printable, shorten
 from subagents.checkouts.workbench import Workbench
 from subagents.core.approvals import ApprovalRequest, Verdict
 from subagents.core.events import (
@@ -131,14 +131,15 @@ async def authorize(
     if decision.answer == "deny":
         raise Denied(f"Denied: {decision.reason}. Do not try another way round it.")
     redact = context.redact
+    shown = await asyncio.to_thread(redact, detail)
     # Code could hide behind the redaction, and nobody can approve what they cannot see.
-    if _hides_anything_new(detail, redact(detail), kind):
+    if shown != detail and await asyncio.to_thread(_hides_anything_new, detail, shown, kind):
         raise Denied("Denied: this needs approval, but it holds a secret and cannot be shown.")
     request = ApprovalRequest(
         tool=action.tool,
         kind=kind,
         summary=shorten(one_line(redact(summary)), 200),
-        detail=printable(redact(detail)),
+        detail=await asyncio.to_thread(printable, shown),
         agent=context.span.label or context.span.name,
         caller=context.caller,
         timeout=context.settings.approval_timeout,
@@ -157,7 +158,7 @@ async def authorize(
 
 def _hides_anything_new(detail: str, shown: str, kind: str) -> bool:
     """A secret in the lines that a diff only keeps or removes is not part of what is written."""
-    lines = zip_longest(detail.split("\n"), shown.split("\n"), fillvalue="+")
+    lines = zip_longest(Lines(detail), Lines(shown), fillvalue="+")
     return any(real != seen and (kind != "diff" or real[:1] == "+") for real, seen in lines)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from subagents.base.errors import GoferError
 from subagents.base.files import load
-from subagents.base.text import count, one_line, shorten
+from subagents.base.text import Lines, count, one_line, shorten, with_newlines
 from subagents.core.events import FileTouched
 from subagents.engine import Context
 from subagents.secrets.redaction import Redactor
@@ -75,15 +75,16 @@ async def read_file(context: Context, call: Read) -> str:
 
 
 def _excerpt(data: bytes, call: Read, redact: Redactor) -> str:
-    text = Document.parse(data).text.replace("\r\n", "\n")
+    text = with_newlines(Document.parse(data).text)
     if not text:
         return "The file is empty."
-    lines = text.removesuffix("\n").split("\n")
+    lines = Lines(text.removesuffix("\n"))
     first = max(call.offset, 1) - 1
     if first >= len(lines):
         raise GoferError(f"The file has only {count(len(lines), 'line')}.")
     start, end = max(first - _MARGIN, 0), first + min(call.limit, MAX_CHARACTERS)
-    around = redact("\n".join(line[: MAX_LINE * 8] for line in lines[start : end + _MARGIN]))
+    numbers = range(start, min(end + _MARGIN, len(lines)))
+    around = redact("\n".join(lines[number][: MAX_LINE * 8] for number in numbers))
     shown, room = [], MAX_CHARACTERS
     for number, line in enumerate(around.split("\n")[first - start : end - start], first + 1):
         shown.append(f"{number}\t{shorten(line, MAX_LINE)}")

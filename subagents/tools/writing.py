@@ -11,7 +11,7 @@ from typing import Any
 from subagents.base.concurrency import to_the_end
 from subagents.base.errors import GoferError
 from subagents.base.files import load, save
-from subagents.base.text import one_line
+from subagents.base.text import one_line, with_newlines
 from subagents.core.events import FileTouched
 from subagents.engine import Context
 from subagents.secrets.redaction import REDACTED
@@ -123,7 +123,10 @@ class _Draft:
             old, text = old.replace(key, redact(key)), text.replace(key, redact(key))
         # A file's own line endings are kept, and need no showing. Any other shows as `\r`.
         ending = document.styled("\n") if document else "\n"
-        before, after = (re.findall(r".*\n|.+", side.replace(ending, "\n")) for side in (old, text))
+        before, after = (
+            [line[0] for line in re.finditer(r".*\n|.+", with_newlines(side, ending))]
+            for side in (old, text)
+        )
         source = f"a/{name}" if document else "/dev/null"
         lines = difflib.unified_diff(before, after, source, f"b/{name}")
         unended = "\n\\ No newline at end of file\n"

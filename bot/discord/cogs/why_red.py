@@ -1,5 +1,7 @@
 """The "Why red?" button of a status card."""
 
+import asyncio
+
 from bot.discord.cogs.explain import answer
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action
@@ -20,7 +22,7 @@ class WhyRed(Feature):
             context, "find_failure", lambda step: failure_of_commit(step, repository, sha)
         )
         failure = found.result
-        log = from_text(failure.name, failure.text)
+        log = await asyncio.to_thread(from_text, failure.name, failure.text)
         await answer(
             interaction, context, log, repository.name, failure.revision, notices=found.notices
         )

@@ -34,8 +34,9 @@ def approval_reply(
 ) -> Reply:
     """The detail is whole and exact: an opening could make the rest look harmless."""
     (language, name), detail = _FORMS[request.kind], request.detail
-    body, files = code_block(detail.removesuffix("\n"), language), {}
-    lines = len(detail.splitlines())
+    exact = detail.removesuffix("\n")
+    body, files = code_block(exact[:_LONGEST_SHOWN], language), {}
+    lines = exact.count("\n") + 1
     if (
         size(body) > _LONGEST_SHOWN
         or lines > _MOST_LINES

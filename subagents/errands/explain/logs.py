@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from subagents.inputs.lines import quote
+from subagents.base.text import Lines, pieces_of
+from subagents.inputs.lines import quote, search
 from subagents.runner.sizing import count_tokens
 from subagents.secrets.redaction import Redactor
 
@@ -28,7 +29,7 @@ _SIGNS = (
 )
 _TRACE_LINE = re.compile(r"(?:\S{8,35} )?(?:\s|at |goroutine |Caused by|[\w./*]+\(.*\)$)|$")
 _DIGITS = b"0123456789"
-_WIDTH, _BATCH, _MOST_ERRORS, _LONGEST_TRACE = 500, 2000, 2000, 2000
+_WIDTH, _MOST_ERRORS, _LONGEST_TRACE = 500, 2000, 2000
 _GAP_TOKENS = 12
 
 
@@ -45,7 +46,7 @@ class Log:
 
     def __init__(self, text: str, redact: Redactor) -> None:
         self._text, self._redact = text, redact
-        self._lines = text.rstrip("\n").split("\n")
+        self._lines = Lines(text.rstrip("\n"))
         self._errors: list[int] | None = None
 
     def excerpt(self, tokens: int) -> Excerpt:
@@ -55,7 +56,7 @@ class Log:
             if count_tokens(whole) <= tokens:
                 return Excerpt(whole)
         if self._errors is None:
-            self._errors = _find_errors(self._lines)
+            self._errors = _find_errors(self._text)
         total = len(self._lines)
         kept: dict[int, str] = {}
         width = max(_WIDTH, tokens // total)
@@ -88,7 +89,7 @@ class Log:
 
     def _quote(self, line: str, width: int) -> str:
         signs = _SIGNS if len(line) > width else ()
-        return quote(line, self._redact, width, next((s for s in signs if s.search(line)), None))
+        return quote(line, self._redact, width, next((s for s in signs if search(s, line)), None))
 
     def _around(self, error: int) -> Iterator[int]:
         """An error's line, both ends of the trace under it, and a little before and after."""
@@ -101,14 +102,15 @@ class Log:
         yield from range(error - 1, error - 6, -1)
 
 
-def _find_errors(lines: list[str]) -> list[int]:
+def _find_errors(text: str) -> list[int]:
     """Line numbers, the likeliest cause first. Lines that differ only in digits count once."""
     by_sign: list[list[int]] = [[] for _ in _SIGNS]
     seen: set[int] = set()
-    for start in range(0, len(lines), _BATCH):
-        batch = lines[start : start + _BATCH]
+    start = 0
+    for piece in pieces_of(text):
+        batch = piece.split("\n")
         # Plain substring search is many times faster than a regular expression.
-        lowered = "\n".join(batch).lower()
+        lowered = piece.lower()
         clues = [clue for clue in _CLUES if clue in lowered]
         rows = lowered.split("\n") if clues else []
         for offset in sorted({at for clue in clues for at, row in enumerate(rows) if clue in row}):
@@ -117,8 +119,10 @@ def _find_errors(lines: list[str]) -> list[int]:
             if (key := hash(shape.encode("utf-8", "replace").translate(None, _DIGITS))) not in seen:
                 seen.add(key)
                 rank = next((n for n, sign in enumerate(_SIGNS) if sign.search(line)), None)
-                if rank is not None:
+                # A very long line comes in several pieces.
+                if rank is not None and start + offset not in by_sign[rank][-1:]:
                     by_sign[rank].append(start + offset)
+        start += len(batch) - 1
     return list(islice((n for numbers in by_sign for n in _from_both_ends(numbers)), _MOST_ERRORS))
 
 

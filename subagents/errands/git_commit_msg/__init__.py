@@ -124,7 +124,7 @@ async def write_message(
     )
     with warning_even_on_failure(report):
         dollars = dollars_left(context)
-        packed = pack(diff, _room(bare, dollars))
+        packed = await asyncio.to_thread(pack, diff, _room(bare, dollars))
         text = packed.text
         if request.thorough and packed.has_more:
             packed = await asyncio.to_thread(pack, diff, THOROUGH_TOKENS)

@@ -20,7 +20,7 @@ _PATCH = (
     *("--submodule=short", "--ignore-submodules=dirty"),
 )
 MAX_DIFF_BYTES = 500_000_000
-_AS_IT_COMES_BYTES, _CHUNK = 1_000_000, 64 * 1024
+_AS_IT_COMES_BYTES, _AS_IT_COMES_LINES, _CHUNK = 1_000_000, 40_000, 64 * 1024
 
 
 async def read_changes(
@@ -50,13 +50,15 @@ class _Intake:
     """
 
     def __init__(self, parser: Parser, rest: IO[bytes], on_output: Callable[[], None]) -> None:
-        self.size = 0
+        self.size = self._lines = 0
         self._parser, self._rest, self._on_output = parser, rest, on_output
         self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
 
     def take(self, data: bytes) -> None:
         self._on_output()
-        is_early, self.size = self.size < _AS_IT_COMES_BYTES, self.size + len(data)
+        self._lines += data.count(b"\n")
+        is_early = self.size < _AS_IT_COMES_BYTES and self._lines < _AS_IT_COMES_LINES
+        self.size += len(data)
         if self.size > MAX_DIFF_BYTES:
             raise LimitError(f"That diff is over {MAX_DIFF_BYTES // 10**6} MB. Ask about less.")
         if is_early:
@@ -70,12 +72,14 @@ class _Intake:
     async def finish(self) -> None:
         if self._rest.tell():
             await asyncio.to_thread(self._parse_rest)
-        self._parser.close()
+        else:
+            self._parser.close()
 
     def _parse_rest(self) -> None:
         self._rest.seek(0)
         while data := self._rest.read(_CHUNK):
             self._parser.feed(self._decoder.decode(data))
+        self._parser.close()
 
 
 def _command(changes: Changes) -> list[str]:

@@ -1,5 +1,6 @@
 """A model's reading of one conflict: what each side wants, and who should merge first."""
 
+import asyncio
 import re
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -69,7 +70,8 @@ async def _explain(context: Context, repository: Repository, key: str) -> Confli
         context.span.notice("A rule guards some files of the conflict, so they were not read.")
     trunk = scan.work.default.tip
     async with open_scratch(repository, trunk, scanner.slots) as scratch:
-        briefing = context.redact(await _briefing(scratch, overlap, paths[:_MOST_FILES], trunk))
+        briefing = await _briefing(scratch, overlap, paths[:_MOST_FILES], trunk)
+    briefing = await asyncio.to_thread(context.redact, briefing)
 
     def check(advice: Advice) -> None:
         if not advice.explanation.strip() or not advice.reason.strip():
@@ -110,7 +112,7 @@ async def _briefing(scratch: Scratch, overlap: Overlap, paths: list[str], trunk:
         file = await scratch.git(
             "cat-file", "blob", f"{tree}:{path}", ok=(0, 128), limit=_MAX_FILE_BYTES
         )
-        if passages := _passages(path, decode(file.stdout)):
+        if passages := await asyncio.to_thread(_passages, path, decode(file.stdout)):
             sections.append(f"## {path}\n{passages}")
     return "\n\n".join(sections).replace(one.tip, "A").replace(other.tip, "B")
 

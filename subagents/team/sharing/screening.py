@@ -1,5 +1,6 @@
 """Deciding which new files may not leave the machine."""
 
+import asyncio
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -42,7 +43,9 @@ async def screen(
             "Push your commits or ignore generated files, then share."
         )
     contents = await laptop.git("cat-file", "--batch", stdin=as_lines(unread))
-    secrets = {blob: _secrets_in(data) for blob, data in _objects(contents.stdout)}
+    secrets = await asyncio.to_thread(
+        lambda: {blob: _secrets_in(data) for blob, data in _objects(contents.stdout)}
+    )
     found = {
         one: f"secret: {', '.join(secrets[one[1]])}" for one in versions if secrets.get(one[1])
     }

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from subagents.base.text import PIECE
 from subagents.errands.explain.logs import Log
 from subagents.runner.sizing import count_tokens
 from subagents.secrets.redaction import Redactor
@@ -64,3 +65,19 @@ def test_an_excerpt_fits_and_says_when_it_is_not_whole(lines, tokens):
 
     assert count_tokens(found.text) <= tokens
     assert found.left_out or found.text.rstrip("\n") == text.rstrip("\n")
+
+
+@pytest.mark.parametrize("at", [PIECE - 3, PIECE, 5 * PIECE + 7])
+def test_an_error_deep_in_a_huge_line_is_quoted_and_a_later_one_too(at):
+    line = "." * at + "KeyError: 'price'" + "." * 3 * PIECE
+
+    text = excerpt(f"{line}\n{noise(5000)}ERROR disk is full\n{noise(5000)}").text
+
+    assert "KeyError: 'price'" in text
+    assert "ERROR disk is full" in text
+
+
+def test_the_end_of_a_piece_is_not_taken_for_the_end_of_the_line():
+    line = "." * (PIECE + 395) + "ErrorPage" + "." * PIECE + "KeyError: 'price'"
+
+    assert "KeyError: 'price'" in excerpt(line).text
