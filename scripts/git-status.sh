@@ -40,12 +40,21 @@ bare_status() {
     echo '# bare'
 }
 
+# A reftable repository keeps these among its refs, where only git can look.
+has_ref() {
+    if [ -d "$common_dir/reftable" ]; then
+        git show-ref --exists "$1" 2>/dev/null
+    else
+        [ -e "$git_dir/$1" ]
+    fi
+}
+
 operation() {
     if [ -e "$git_dir/rebase-apply/applying" ]; then name=am
     elif [ -d "$git_dir/rebase-merge" ] || [ -d "$git_dir/rebase-apply" ]; then name=rebase
     elif [ -e "$git_dir/MERGE_HEAD" ]; then name=merge
-    elif [ -e "$git_dir/CHERRY_PICK_HEAD" ]; then name=cherry-pick
-    elif [ -e "$git_dir/REVERT_HEAD" ]; then name=revert
+    elif has_ref CHERRY_PICK_HEAD; then name=cherry-pick
+    elif has_ref REVERT_HEAD; then name=revert
     elif [ -f "$git_dir/sequencer/todo" ]; then
         # Between two commits of a series, only the list of steps is left.
         read -r step _ <"$git_dir/sequencer/todo" || :

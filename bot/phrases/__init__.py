@@ -7,6 +7,19 @@ from subagents.core.usage import Usage
 from subagents.git.status import RepositoryState, Status
 
 _ORDER: tuple[RepositoryState, ...] = ("blocked", "changed", "error", "clean")
+_PATH_HEADINGS = {
+    "conflicts": "In conflict",
+    "staged": "Staged",
+    "unstaged": "Changed",
+    "untracked": "Untracked",
+}
+UNMARKED = "Conflicts are not known yet. See"
+
+
+def some(items: Sequence[str], most: int = 3, total: int | None = None) -> str:
+    """`a, b and 3 more`. `total` is for items that are themselves only the first few."""
+    rest = (total or len(items)) - len(items[:most])
+    return ", ".join(items[:most]) + (f" and {rest:,} more" if rest else "")
 
 
 def dollars(cost: float | None) -> str:
@@ -97,6 +110,21 @@ def changes(status: Status) -> str:
     )
     has_lines = status.insertions or status.deletions
     return f"{files} · +{status.insertions:,} −{status.deletions:,}" if has_lines else files
+
+
+def changed_paths(status: Status) -> list[str]:
+    """`Staged: a.py, b.py and 3 more`, a line for each kind of change."""
+    return [
+        f"{_PATH_HEADINGS[kind]}: {some(paths, len(paths), getattr(status, kind))}"
+        for kind, paths in status.paths.items()
+        if paths
+    ]
+
+
+def conflict_mark(status: Status, ref: str | None) -> str:
+    """`conflicts with main, Left` for the branch or snapshot `ref`, or nothing."""
+    others = [other for marked, other in status.conflict_marks or () if marked == ref]
+    return f"conflicts with {some(others, 2)}" if others else ""
 
 
 def _listed(*parts: object) -> str:

@@ -6,21 +6,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from bot.phrases import some
 from subagents.base.text import count, one_line
 from subagents.git.snapshots import Snapshot
-from subagents.git.status import Status
 from subagents.mirrors.status import MirrorStatus
 from subagents.team.radar.results import Line, Overlap, Unchecked
 
 if TYPE_CHECKING:
     from subagents.team.radar.report import RadarReport
-
-UNMARKED = "Conflicts are not known yet. See"
-
-
-def some(items: Sequence[str], most: int = 3) -> str:
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + rest
 
 
 def headline(report: RadarReport) -> str:
@@ -83,12 +76,6 @@ def whole_report(report: RadarReport) -> list[str]:
         lines += (f"  {kind}: {some(names, 10)}" for kind, names in paths(overlap))
     lines += ["", *map(unchecked, report.unchecked), *unseen(report, 50), coverage(report)]
     return [one_line(line) for line in lines]
-
-
-def conflict_mark(status: Status, ref: str | None) -> str:
-    """`conflicts with main, Left` for the branch or snapshot `ref`, or nothing."""
-    others = [other for marked, other in status.conflict_marks or () if marked == ref]
-    return f"conflicts with {some(others, 2)}" if others else ""
 
 
 def sharers(statuses: Sequence[MirrorStatus]) -> str:

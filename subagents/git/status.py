@@ -1,9 +1,11 @@
 """The state of one repository, and reading it from what `git-status.sh` prints."""
 
+import codecs
 import re
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import islice
 from typing import ClassVar, Literal
 
 from subagents.base.text import readable
@@ -13,6 +15,15 @@ RepositoryState = Literal["blocked", "changed", "error", "clean"]
 
 _HEADER = re.compile(rb"^# (\S+) ?([^\n]*)", re.MULTILINE)
 _ENTRY = re.compile(rb"\n([12] ..|[u?]) ")
+# A rename has one more column, and its former path after a tab.
+_TRACKED = rb"\n(?:1|(2)) %s (?:\S+ ){6}(?(1)\S+ )(?P<path>[^\n\t]+)"
+_PATHS = {
+    "conflicts": re.compile(rb"\nu (?:\S+ ){9}(?P<path>[^\n]+)"),
+    "staged": re.compile(_TRACKED % rb"[^.]."),
+    "unstaged": re.compile(_TRACKED % rb".[^.]"),
+    "untracked": re.compile(rb"\n\? (?P<path>[^\n]+)"),
+}
+_MOST_PATHS = 5
 _NOTES = {
     b"shallow": "shallow clone: history is cut short",
     b"locked": "index.lock exists: if no git is running, delete it",
@@ -55,6 +66,8 @@ class Status:
     bare: bool = False
     fetched_at: datetime | None = None
     notes: tuple[str, ...] = ()
+    # The first few of the `conflicts`, `staged`, `unstaged` and `untracked`.
+    paths: dict[str, list[str]] = field(default_factory=dict, metadata={"json": False})
     # On a card: each branch or snapshot with the name of one that the radar says it conflicts with.
     # None where the radar has not answered.
     conflict_marks: tuple[tuple[str, str], ...] | None = field(default=(), metadata={"json": False})
@@ -106,9 +119,18 @@ def parse_status(name: str, output: bytes) -> Status:
         deletions=lines_of(b"deletion"),
         commits=tuple(parse_commit(value) for key, value in lines if key == b"commit"),
         changed_files=sum(tracked.values()) + entries[b"u"],
+        paths={kind: _first_paths(pattern, output) for kind, pattern in _PATHS.items()},
         bare=b"bare" in headers,
         notes=tuple(note for key, note in _NOTES.items() if key in headers),
     )
+
+
+def _first_paths(pattern: re.Pattern[bytes], output: bytes) -> list[str]:
+    paths = (entry["path"] for entry in islice(pattern.finditer(output), _MOST_PATHS))
+    return [
+        readable(codecs.escape_decode(path[1:-1])[0] if path.startswith(b'"') else path)
+        for path in paths
+    ]
 
 
 def parse_commit(line: bytes) -> Commit:

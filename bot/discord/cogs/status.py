@@ -7,25 +7,27 @@ from discord import app_commands
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
-from bot.discord.interaction.repositories import complete_repository, find_by_key, query_of
+from bot.discord.interaction.repositories import (
+    complete_repository,
+    keep_selection,
+    narrowed_to,
+    query_of,
+)
 from bot.discord.interaction.responses import chosen, deliver
 from bot.discord.messages.reply import Reply
 from bot.discord.render.status import status_card, status_summary
-from subagents.base.errors import GoferError
 from subagents.core.outcome import Outcome
 from subagents.engine import Context
 from subagents.errands.git_status import ERRAND, StatusReport, StatusRequest
 from subagents.errands.git_status.forge_facts import refresh_mirrors, with_github
 from subagents.forges.hosts import recognised
 from subagents.git.status import Status
-from subagents.inputs.memos import keep_memo, recall_memo
 from subagents.mirrors.status import MirrorStatus
 from subagents.team.radar.marks import with_marks
 
-# What a button stands for: every repository, one repository's key, or a memo that lists some.
-_EVERYTHING = "*"
 # Git's facts are sent at once, and edited if GitHub or the radar answers within this time.
 _LATE_SECONDS = 15.0
+_REQUEST = StatusRequest(patience=0, marks_conflicts=True)
 
 
 class GitStatus(Feature):
@@ -40,10 +42,9 @@ class GitStatus(Feature):
     ) -> None:
         """Show branches, changes and last commits."""
         context = await self.begin(interaction, private=private)
-        outcome = await ERRAND.run(context, StatusRequest(query_of(context, repo), patience=0))
-        selection, names = _EVERYTHING, [status.name for status in outcome.result.repos]
-        if repo and len(names) > 1:
-            selection = await keep_memo(context, {"names": names})
+        outcome = await ERRAND.run(context, replace(_REQUEST, query=query_of(context, repo)))
+        names = [status.name for status in outcome.result.repos]
+        selection = await keep_selection(context, repo, names)
         await _show(interaction, context, outcome, selection, page=0)
 
     @action("status")
@@ -67,20 +68,11 @@ class GitStatus(Feature):
 async def _read_again(
     interaction: Interaction, context: Context, selection: str, page: int, *, fetch: bool = False
 ) -> None:
-    repositories, gone = context.scope.repositories, 0
-    if selection.startswith("~"):
-        repositories = (find_by_key(context, selection),)
-    elif selection != _EVERYTHING:
-        names = set((await recall_memo(context, selection))["names"])
-        repositories = tuple(item for item in repositories if item.name in names)
-        gone = len(names) - len(repositories)
-        if not repositories:
-            raise GoferError("Those repositories are no longer here. Run /gitstatus again.")
-    narrowed = replace(context, scope=replace(context.scope, repositories=repositories))
+    narrowed, gone = await narrowed_to(context, selection)
     notices = await refresh_mirrors(narrowed) if fetch else []
     if gone:
         notices.append(f"No longer here: {gone} of those first shown.")
-    outcome = await ERRAND.run(narrowed, StatusRequest(patience=0, page=page))
+    outcome = await ERRAND.run(narrowed, replace(_REQUEST, page=page))
     outcome = replace(outcome, notices=(*notices, *outcome.notices))
     await _show(interaction, context, outcome, selection, page)
 

@@ -1,6 +1,8 @@
 """Naming a repository in Discord, where a value holds at most 100 characters."""
 
 import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
 
 from discord import app_commands
 
@@ -11,12 +13,14 @@ from bot.discord.messages.reply import key_of
 from subagents.base.errors import GoferError
 from subagents.engine import Context
 from subagents.git.repository import Repository
+from subagents.inputs.memos import keep_memo, recall_memo
 from subagents.inputs.selection.matching import Matcher
 
 Choices = list[app_commands.Choice[str]]
 
 # Leaves time to answer within Discord's three seconds.
 AUTOCOMPLETE_SECONDS = 2
+_EVERYTHING = "*"
 
 
 def find_by_key(context: Context, key: str) -> Repository:
@@ -24,6 +28,27 @@ def find_by_key(context: Context, key: str) -> Repository:
         if key_of(repository.name) == key:
             return repository
     raise GoferError("That repository is no longer here. Run /gitstatus to see which are.")
+
+
+async def keep_selection(context: Context, query: str | None, names: Sequence[str]) -> str:
+    """What a button stands for: every repository, one's key, or a memo that lists some."""
+    if not query:
+        return _EVERYTHING
+    return key_of(names[0]) if len(names) == 1 else await keep_memo(context, {"names": list(names)})
+
+
+async def narrowed_to(context: Context, selection: str) -> tuple[Context, int]:
+    """A context that sees only the selection, and how many of its repositories are gone."""
+    repositories, gone = context.scope.repositories, 0
+    if selection.startswith("~"):
+        repositories = (find_by_key(context, selection),)
+    elif selection != _EVERYTHING:
+        names = set((await recall_memo(context, selection))["names"])
+        repositories = tuple(item for item in repositories if item.name in names)
+        gone = len(names) - len(repositories)
+        if not repositories:
+            raise GoferError("Those repositories are no longer here. Run /gitstatus again.")
+    return replace(context, scope=replace(context.scope, repositories=repositories)), gone
 
 
 def query_of(context: Context, value: str | None) -> str | None:

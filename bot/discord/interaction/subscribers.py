@@ -7,7 +7,7 @@ import discord
 
 from bot.discord.interaction.bot import BaseBot, Interaction
 from bot.discord.messages.markup import plain
-from bot.phrases.radar import some
+from bot.phrases import some
 from subagents.base.errors import GoferError, UsageError
 from subagents.team.subscriptions import (
     Subscription,

@@ -7,7 +7,7 @@ from bot.discord.messages.markup import plain
 from bot.discord.messages.prose import prose
 from bot.discord.messages.reply import Reply
 from bot.discord.render.progress import activity, headline, step_lines, tally, undo_button
-from bot.phrases.radar import some
+from bot.phrases import some
 from subagents.agents.progress import Step
 from subagents.base.text import count
 from subagents.conversations.message import Answer, Message

@@ -10,7 +10,7 @@ import discord
 from bot.discord.messages.markup import MAX_CHOICES, label, plain, size
 from bot.discord.messages.prose import prose
 from bot.discord.messages.reply import Reply, action_id, button, key_of
-from bot.phrases import footer
+from bot.phrases import footer, some
 from bot.phrases import radar as phrases
 from subagents.base.text import count
 from subagents.core.outcome import Outcome
@@ -66,7 +66,7 @@ def cleared_alert(cleared: Cleared) -> Reply:
     lines = [
         f"✅ Cleared in {plain(cleared.repo, _NAME)}: **{one}** and **{other}**",
         f"No longer in progress: {gone}." if gone else "They no longer conflict.",
-        f"-# It was in {plain(phrases.some(cleared.conflicts), _FILES)}",
+        f"-# It was in {plain(some(cleared.conflicts), _FILES)}",
     ]
     return Reply(embeds=[discord.Embed(description="\n".join(lines), colour=GREEN)])
 
@@ -95,9 +95,7 @@ def _title(overlap: Overlap, names_repo: bool) -> str:
 
 def _entry(overlap: Overlap, *, names_repo: bool) -> str:
     lines = [_title(overlap, names_repo)]
-    lines += (
-        f"{kind}: {plain(phrases.some(paths), _FILES)}" for kind, paths in phrases.paths(overlap)
-    )
+    lines += (f"{kind}: {plain(some(paths), _FILES)}" for kind, paths in phrases.paths(overlap))
     sides = (f"{side.name}: {phrases.about(side)}" for side in overlap.sides)
     return "\n".join([*lines, f"-# {plain(' · '.join(sides), _NOTE)}"])
 
@@ -109,7 +107,7 @@ def _explain_controls(conflicts: Sequence[Overlap]) -> list[discord.ui.Item[Any]
     options = [
         discord.SelectOption(
             label=label(f"{one.a} and {one.b}"),
-            description=label(f"{one.repo}: {phrases.some(one.conflicts)}"),
+            description=label(f"{one.repo}: {some(one.conflicts)}"),
             value=handle,
         )
         for handle, one in handles.items()

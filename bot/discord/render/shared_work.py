@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from bot.discord.messages.markup import plain, timestamp
+from bot.phrases import UNMARKED, conflict_mark, some
 from bot.phrases import radar as phrases
 from subagents.git.status import Status
 from subagents.mirrors.status import MirrorStatus
@@ -12,12 +13,12 @@ _MOST_SHOWN = 8
 
 def mark(status: Status, ref: str | None) -> list[str]:
     """What the branch or snapshot conflicts with, if anything."""
-    words = phrases.conflict_mark(status, ref)
+    words = conflict_mark(status, ref)
     return [f"🔴 {plain(words, 80)}"] if words else []
 
 
 def unmarked(status: Status) -> list[str]:
-    return [f"-# {phrases.UNMARKED} /radar"] if status.conflict_marks is None else []
+    return [f"-# {UNMARKED} /radar"] if status.conflict_marks is None else []
 
 
 def shared_lines(status: MirrorStatus) -> list[str]:
@@ -27,7 +28,7 @@ def shared_lines(status: MirrorStatus) -> list[str]:
         lines.append(f"**{plain(one.name, 40)}** · {branch} · shared {timestamp(one.taken_at)}")
         lines.append(" · ".join([plain(phrases.shared_work(one), 120), *mark(status, one.ref)]))
     if rest := status.shared[_MOST_SHOWN:]:
-        lines.append(f"Also {plain(phrases.some([one.name for one in rest], 10), 200)}")
+        lines.append(f"Also {plain(some([one.name for one in rest], 10), 200)}")
     return lines
 
 

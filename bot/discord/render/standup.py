@@ -8,7 +8,7 @@ import discord
 from bot.discord.messages.markup import label, plain, size
 from bot.discord.messages.reply import Reply
 from bot.discord.render.radar import AMBER, GREEN, RED
-from bot.phrases import footer
+from bot.phrases import footer, some
 from bot.phrases import radar as phrases
 from subagents.base.text import count
 from subagents.core.outcome import Outcome
@@ -65,7 +65,7 @@ def _person(facts: Facts, person: Person, most: int | None) -> str:
 
     def conflict(one: Overlap) -> str:
         sides = f"{plain(one.a, _NAME)} and {plain(one.b, _NAME)}"
-        return f"{sides} in {plain(phrases.some(one.conflicts, 2), _TEXT)}{where(one.repo)}"
+        return f"{sides} in {plain(some(one.conflicts, 2), _TEXT)}{where(one.repo)}"
 
     def section(title: str, items: Sequence[T], show: Callable[[T], str]) -> list[str]:
         lines = [f"{title} {show(item)}" for item in items[:most]]
@@ -84,7 +84,7 @@ def _person(facts: Facts, person: Person, most: int | None) -> str:
 
 
 def _bots(facts: Facts) -> str:
-    names = plain(phrases.some([bot.name for bot in facts.bots]), 150)
+    names = plain(some([bot.name for bot in facts.bots]), 150)
     landed = count(sum(len(bot.landed) for bot in facts.bots), "commit")
     underway = sum(len(bot.underway) for bot in facts.bots)
     return f"🤖 Bots ({names}): {landed} landed, {underway:,} in progress"

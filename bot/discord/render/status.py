@@ -33,11 +33,12 @@ def status_card(outcome: Outcome[StatusReport], remote: Remote | None, page: int
     if status.error:
         lines = [f"{name} · unreadable", plain(status.error, 1000)]
     else:
-        facts = (_distance(status), phrases.changes(status), *map(plain, status.notes))
+        paths = (plain(line, 300) for line in phrases.changed_paths(status))
+        facts = (_distance(status), phrases.changes(status), *paths, *map(plain, status.notes))
         lines = [
             f"{name} · {plain(phrases.place(status), 150)} · {phrases.verdict(status)}",
-            *filter(None, facts),
             *mark(status, status.branch),
+            *filter(None, facts),
             *unmarked(status),
             "",
             *([commit_line(commit, remote) for commit in status.commits] or ["No commits yet"]),

@@ -18,7 +18,7 @@ def gitstatus(
     as_json: JsonFlag = False,
 ) -> None:
     """Show the status of every repository, or of those that QUERY means."""
-    request = StatusRequest(" ".join(query or ()))
+    request = StatusRequest(" ".join(query or ()), marks_conflicts=not as_json)
     outcome = in_context(lambda context: ERRAND.run(context, request))
     failed = [status for status in outcome.result.repos if status.error]
     error = None

@@ -47,13 +47,20 @@ def checkout_card(status: Status) -> list[str]:
         distance += (
             f" · fetched {age(status.fetched_at)}" if status.fetched_at else " · fetch time unknown"
         )
-    facts = (distance, phrases.changes(status), *status.notes)
+    mark = one_line(phrases.conflict_mark(status, status.branch))
+    facts = (distance, phrases.changes(status), *phrases.changed_paths(status), *status.notes)
     return [
         f"{coloured_name(status)} · {one_line(phrases.place(status))} · {phrases.verdict(status)}",
+        *([style(mark, fg="red")] if mark else []),
         *(one_line(fact) for fact in facts if fact),
+        *unmarked(status),
         "",
         *commit_lines(status),
     ]
+
+
+def unmarked(status: Status) -> list[str]:
+    return [f"{phrases.UNMARKED} gofer radar"] if status.conflict_marks is None else []
 
 
 def commit_lines(status: Status) -> list[str]:

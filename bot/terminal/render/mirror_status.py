@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from typer import style
 
+from bot.phrases import conflict_mark
 from bot.phrases import mirrors as mirror_phrases
 from bot.phrases import radar as radar_phrases
-from bot.terminal.render.cards import age, coloured_name, commit_lines, summary
+from bot.terminal.render.cards import age, coloured_name, commit_lines, summary, unmarked
 from subagents.base.text import one_line
 from subagents.git.snapshots import Snapshot
 from subagents.git.status import Status
@@ -34,7 +35,7 @@ def _mirror_card(status: MirrorStatus) -> list[str]:
         status.fetch_error and f"The last fetch failed: {status.fetch_error}.",
         *status.notes,
         mirror_phrases.github_gap([status]),
-        status.conflict_marks is None and f"{radar_phrases.UNMARKED} gofer radar",
+        *unmarked(status),
     )
     branches = [
         *(_shared(status, snapshot) for snapshot in status.shared),
@@ -56,7 +57,7 @@ def _shared(status: MirrorStatus, snapshot: Snapshot) -> str:
         snapshot.branch or "detached",
         f"shared {age(snapshot.taken_at)}",
         radar_phrases.shared_work(snapshot),
-        radar_phrases.conflict_mark(status, snapshot.ref),
+        conflict_mark(status, snapshot.ref),
     )
     name = style(one_line(snapshot.name), bold=True)
     return f"{name} · {one_line(' · '.join(filter(None, facts)))}"
@@ -68,5 +69,5 @@ def _branch(status: MirrorStatus, branch: BranchStatus) -> str:
         facts.append(f"#{pull.number}{' draft' * pull.draft}")
     if branch.checks:
         facts.append(mirror_phrases.checks(branch.checks))
-    facts += filter(None, [radar_phrases.conflict_mark(status, branch.name)])
+    facts += filter(None, [conflict_mark(status, branch.name)])
     return f"{style(one_line(branch.name), bold=True)} · {one_line(' · '.join(facts))}"

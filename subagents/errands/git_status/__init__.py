@@ -24,6 +24,8 @@ class StatusRequest:
     # How long to wait for GitHub's checks or the radar, and the page of branches to be checked.
     patience: float = field(default=3.0, metadata={"tool": False})
     page: int = field(default=0, metadata={"tool": False})
+    # For a card. JSON has no marks, so it does not wait for the radar.
+    marks_conflicts: bool = field(default=False, metadata={"tool": False})
 
 
 @dataclass(frozen=True)
@@ -74,12 +76,31 @@ async def git_status(context: Context, request: StatusRequest) -> StatusReport:
         from subagents.errands.git_status.forge_facts import with_github
 
         statuses = await with_github(context, statuses, request.patience, request.page)
-    # In the terminal a checkout has no marks: that command must be quick, and has no later edit.
-    if len(statuses) == 1 and (statuses[0].is_mirror or context.caller.channel_id):
+    if len(statuses) > 1:
+        return StatusReport(tuple(statuses))
+    status = _with_safe_paths(context, repositories[0], statuses[0])
+    if request.marks_conflicts and _may_conflict(status):
         from subagents.team.radar.marks import with_marks
 
-        statuses = [await with_marks(context, statuses[0], request.patience)]
-    return StatusReport(tuple(statuses))
+        status = await with_marks(context, status, request.patience)
+    return StatusReport((status,))
+
+
+def _with_safe_paths(context: Context, repository: Repository, status: Status) -> Status:
+    is_guarded = context.permissions.guard("read_file")
+    prefix = repository.prefix_in(context.settings.workspace)
+
+    def shown(path: str) -> str:
+        return "a guarded file" if is_guarded(prefix + path.rstrip("/")) else context.redact(path)
+
+    paths = {kind: list(map(shown, paths)) for kind, paths in status.paths.items()}
+    return replace(status, paths=paths)
+
+
+def _may_conflict(status: Status) -> bool:
+    """A checkout's card is about its own branch, and the default one only once it is ahead."""
+    is_default = status.branch in ("main", "master") and not status.ahead
+    return bool(status.head and (status.is_mirror or (status.branch and not is_default)))
 
 
 def _to_text(report: StatusReport) -> str:

@@ -94,6 +94,7 @@ class Matcher:
             lambda name: name == typed,
             lambda name: _last(name) == last,
             lambda name: typed.startswith(f"{name}/"),
+            lambda name: bool(typed) and (name.startswith(typed) or _last(name).startswith(typed)),
             lambda name: fuzzy.slips(name, typed) <= typos,
             lambda name: fuzzy.slips(_last(name), last) <= typos,
         )

@@ -27,7 +27,8 @@ class Comparison:
         self._trials = Trials(scratch, verdicts)
         self._sides: dict[str, Side] = {}
 
-    async def run(self, default: Line, lines: Sequence[Line]) -> ScanFindings:
+    async def run(self, default: Line, lines: Sequence[Line], only: str | None) -> ScanFindings:
+        """With `only`, a line's ref, the other lines are not tried with each other."""
         spans = [(base, line.tip) for line in lines if (base := self._bases[line.tip])]
         for (base, tip), footprint in (await self._scratch.footprints(spans)).items():
             self._sides[tip] = Side(tip, base, footprint, self._lacking(tip))
@@ -38,11 +39,16 @@ class Comparison:
             self._sides[tip] = replace(side, footprint=side.footprint.including(landed))
 
         pairs = await self._pairs(live)
+        if only:
+            pairs = {(a, b): sides for (a, b), sides in pairs.items() if only in (a.ref, b.ref)}
         verdicts = await self._trials.between(list(pairs.values()))
         found = {(line, default): landings[line.tip] for line in live}
         found |= {pair: verdict for pair, verdict in zip(pairs, verdicts, strict=True) if verdict}
-        overlaps = await asyncio.to_thread(self._overlaps, live, found)
-        return ScanFindings(overlaps, tuple(filter(None, map(self._unchecked, lines))))
+        return replace(
+            await asyncio.to_thread(self._findings, live, found),
+            unchecked=tuple(filter(None, map(self._unchecked, lines))),
+            landed=frozenset(one.ref for one in set(lines) - set(live) if one.tip in landings),
+        )
 
     def _lacking(self, tip: str) -> frozenset[str]:
         """The other lines' bases that this one does not have."""
@@ -73,9 +79,9 @@ class Comparison:
                     pairs[one, other] = Side(one.tip, fork, mine), Side(other.tip, fork, theirs)
         return pairs
 
-    def _overlaps(
+    def _findings(
         self, lines: Sequence[Line], found: dict[tuple[Line, Line], MergeVerdict]
-    ) -> tuple[Overlap, ...]:
+    ) -> ScanFindings:
         by_refs = {
             frozenset((one.ref, other.ref)): verdict for (one, other), verdict in found.items()
         }
@@ -93,7 +99,7 @@ class Comparison:
                     return True
             return False
 
-        return tuple(
+        every = (
             Overlap(
                 repo=self._repo,
                 a=one.name,
@@ -104,8 +110,16 @@ class Comparison:
             )
             for (one, other), verdict in found.items()
             if verdict[0]
-            and not (is_inherited(one, other, verdict) or is_inherited(other, one, verdict))
         )
+        overlaps, marks = [], []
+        for overlap in sorted(every, key=lambda one: one.urgency):
+            ways = (overlap.sides, overlap.sides[::-1])
+            own = [(a, b) for a, b in ways if not is_inherited(b, a, found[overlap.sides])]
+            if len(own) == len(ways):
+                overlaps.append(overlap)
+            if overlap.conflicts:
+                marks += ((line.ref, other.name) for line, other in own if line.kind != "default")
+        return ScanFindings(tuple(overlaps), marks=tuple(marks))
 
     def _are_stacked(self, one: Line, other: Line) -> bool:
         """Whether their merge base is off the default branch."""

@@ -24,8 +24,10 @@ class Marker:
         self._scanner, self._branches = scanner, branches
         self._running: set[asyncio.Task[Marks | None]] = set()
 
-    async def mark(self, repository: Repository, status: Status, patience: float) -> Status:
-        task = asyncio.create_task(self._marks(repository, status))
+    async def mark(
+        self, repository: Repository, status: Status, patience: float, only: str | None
+    ) -> Status:
+        task = asyncio.create_task(self._marks(repository, status, only))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         done, _ = await asyncio.wait([task], timeout=max(patience, _LEAST_PATIENCE))
@@ -34,21 +36,17 @@ class Marker:
     async def aclose(self) -> None:
         await cancel_all(self._running)
 
-    async def _marks(self, repository: Repository, status: Status) -> Marks | None:
+    async def _marks(
+        self, repository: Repository, status: Status, only: str | None
+    ) -> Marks | None:
         try:
             if not status.is_mirror:  # A checkout's card is about one branch.
                 active = (await self._branches.read(repository)).active
                 if all(branch.name != status.branch for branch in active):
                     return ()
-            findings = (await self._scanner.scan(repository)).findings
+            return (await self._scanner.scan(repository, only)).findings.marks
         except GitError:
             return None
-        return tuple(
-            (side.ref, other.name)
-            for overlap in findings.conflicts
-            for side, other in (overlap.sides, overlap.sides[::-1])
-            if side.kind != "default"
-        )
 
 
 @per_engine
@@ -58,8 +56,7 @@ def _marker(engine: Engine) -> Marker:
 
 async def with_marks(context: Context, status: Status, patience: float) -> Status:
     """The status with its `conflict_marks`, if those are known within `patience` seconds."""
-    # A checkout's card is about its own branch, and the default one is never marked.
-    if status.head is None or (not status.is_mirror and status.branch in (None, "main", "master")):
-        return status
     [repository] = (one for one in context.scope.repositories if one.name == status.name)
-    return await _marker(context.engine).mark(repository, status, patience)
+    # A command ends with its card, so it does no work for later ones.
+    only = status.branch if context.caller.at_terminal and not status.is_mirror else None
+    return await _marker(context.engine).mark(repository, status, patience, only)

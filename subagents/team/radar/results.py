@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from subagents.git.authors import is_bot
+
 _HIDDEN = {"json": False}
 
 
@@ -25,6 +27,10 @@ class Line:
     email: str
     updated: datetime
 
+    @property
+    def is_bots(self) -> bool:
+        return is_bot(self.author, self.email)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Overlap:
@@ -36,6 +42,23 @@ class Overlap:
     conflicts: tuple[str, ...]
     # The default branch, if it is one of them, comes second.
     sides: tuple[Line, Line] = field(metadata=_HIDDEN)
+
+    @property
+    def is_with_default(self) -> bool:
+        return self.sides[1].kind == "default"
+
+    @property
+    def is_with_bot(self) -> bool:
+        return any(side.is_bots for side in self.sides)
+
+    @property
+    def concerns_people(self) -> bool:
+        return any(side.kind != "default" and not side.is_bots for side in self.sides)
+
+    @property
+    def urgency(self) -> tuple[bool, bool, bool]:
+        """The lowest comes first."""
+        return not self.conflicts, not self.is_with_default, self.is_with_bot
 
     @property
     def key(self) -> str:
@@ -70,6 +93,10 @@ class Unseen:
 class ScanFindings:
     overlaps: tuple[Overlap, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
+    # Each line's ref with the name of one that it conflicts with, also through a branch beneath it.
+    marks: tuple[tuple[str, str], ...] = ()
+    # The refs of the lines whose every change the default branch already has.
+    landed: frozenset[str] = frozenset()
 
     @property
     def conflicts(self) -> list[Overlap]:

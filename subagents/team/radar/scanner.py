@@ -36,8 +36,11 @@ class Scanner:
         # Trial merges so far.
         self.merges = 0
 
-    async def scan(self, repository: Repository) -> Scan:
-        """Raises GitError if the repository cannot be read."""
+    async def scan(self, repository: Repository, only: str | None = None) -> Scan:
+        """Raises GitError if the repository cannot be read.
+
+        With `only`, a line's ref, pairs of other lines may be left out, and nothing is kept.
+        """
         async with self.slots:
             work = await read_work(self._branches, repository, self._settings.snapshot_days)
         place = (repository.path, repository.name)
@@ -49,15 +52,16 @@ class Scanner:
         else:
             default, lines = work.default, work.lines
             findings = await self._scans.share(
-                (place, default, lines), lambda: self._compare(repository, default, lines)
+                (place, default, lines, only),
+                lambda: self._compare(repository, default, lines, only),
             )
         # What git could not try, it may manage next time.
-        if not any(one.is_failure for one in findings.unchecked):
+        if not only and not any(one.is_failure for one in findings.unchecked):
             self._last[place] = Scan(work, findings)
         return Scan(work, findings)
 
     async def _compare(
-        self, repository: Repository, default: Line, lines: tuple[Line, ...]
+        self, repository: Repository, default: Line, lines: tuple[Line, ...], only: str | None
     ) -> ScanFindings:
         self._last = {place: scan for place, scan in self._last.items() if place[0].exists()}
         lines, excess = lines[:MAX_LINES], lines[MAX_LINES:]
@@ -76,11 +80,14 @@ class Scanner:
         async with open_scratch(repository, default.tip, self.slots) as scratch:
             verdicts = await asyncio.to_thread(load_verdicts, repository, home, scratch.rules)
             comparison = Comparison(repository.name, history, scratch, verdicts)
-            found = await comparison.run(default, [one for one in lines if one.tip not in landed])
-            await asyncio.to_thread(verdicts.save)
+            pending = [one for one in lines if one.tip not in landed]
+            found = await comparison.run(default, pending, only)
+            if not only:
+                await asyncio.to_thread(verdicts.save)
             self.merges += scratch.merges
         skipped = (Unchecked(repository.name, line.name, _TOO_MANY, line.ref) for line in excess)
-        return replace(found, unchecked=(*found.unchecked, *skipped))
+        merged = found.landed.union(one.ref for one in lines if one.tip in landed)
+        return replace(found, unchecked=(*found.unchecked, *skipped), landed=merged)
 
 
 @per_engine

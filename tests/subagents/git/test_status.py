@@ -11,6 +11,11 @@ from tests.support.repos import Repo
 
 LINES = "".join(f"line {number}\n" for number in range(20))
 
+has_reftable = pytest.mark.skipif(
+    b"ref-format" not in subprocess.run(["git", "init", "-h"], capture_output=True).stdout,
+    reason="reftable needs git 2.45",
+)
+
 
 def counts(status):
     return status.staged, status.unstaged, status.untracked, status.conflicts, status.stashes
@@ -106,14 +111,22 @@ async def test_detached_head_has_no_branch_but_a_branch_may_have_that_name(make_
         ("bisect start", "bisect", 0),
     ],
 )
-async def test_an_operation_in_progress(make_repo, statuses, command, operation, conflicts):
-    api = diverged(make_repo("api"))
+@pytest.mark.parametrize("init", [(), pytest.param(("--ref-format=reftable",), marks=has_reftable)])
+async def test_an_operation_in_progress(make_repo, statuses, init, command, operation, conflicts):
+    api = diverged(make_repo("api", init=init))
     patch = api.git("format-patch", "--stdout", "-1", "side~1")
     api.git(*command.split(), check=False, stdin=patch.encode())
 
     status = (await statuses())["api"]
 
     assert (status.operation, status.conflicts, status.state) == (operation, conflicts, "blocked")
+
+
+@has_reftable
+async def test_a_branch_named_like_an_operation_is_none(make_repo, statuses):
+    make_repo("api", init=["--ref-format=reftable"]).git("branch", "CHERRY_PICK_HEAD")
+
+    assert (await statuses())["api"].state == "clean"
 
 
 async def test_a_series_paused_between_commits_is_still_a_cherry_pick(make_repo, statuses):

@@ -51,6 +51,43 @@ def on_left(make_repo):
     api.git("checkout", "left")
 
 
+@pytest.mark.parametrize("rival", ["main", "rounding"])
+@pytest.mark.parametrize("pushed", [{"app.py": "left"}, {"notes.md": "harmless"}])
+async def test_an_unpushed_commit_hides_no_conflict(team, make_repo, workspace, rival, pushed):
+    remote = make_repo("../remote", FILES)
+    branch(remote, "refunds", pushed, env=by("Left"))
+    branch(remote, rival, {"app.py": "right"}, env=by("Right"))
+    api = remote.clone(workspace / "api")
+    api.git("checkout", "refunds")
+    api.commit("Not pushed", {"app.py": "left", "more.py": "x"}, env=by("Left"))
+
+    assert shown(await team.slash("gitstatus")).splitlines()[1] == f"🔴 conflicts with {rival}"
+
+
+async def test_a_stacked_branch_and_a_snapshot_show_the_conflict_beneath_them(team, origin):
+    stacker = origin.laptop("Stacker")
+    branch(stacker, "on-top", {"top.py": "x"}, start="origin/rounding", env=by("Right"))
+    stacker.git("push", "origin", "on-top"), stacker.git("checkout", "rounding")
+    await share(stacker.write({"lib/one.py": "edited"}))
+    await mirror_of(team.bot.engine, origin)
+
+    text = shown(await team.slash("gitstatus"))
+
+    assert text.count("🔴 conflicts with Left\n") == 3
+    assert text.count("🔴 conflicts with rounding\n") == 1
+
+
+async def test_details_name_the_changed_files(team, make_repo):
+    make_repo("web")
+    make_repo("api", FILES).stage({"new_one.py": "x"}).write({"app.py": "y", "@everyone": ""})
+    summary = await team.slash("gitstatus")
+
+    api = summary.components[0]["components"][0]["options"][0]["value"]
+    details = shown((await team.member.select(summary, [api])).response)
+
+    assert "Staged: new\\_one.py\nChanged: app.py\nUntracked: @\u200beveryone\n" in details
+
+
 async def test_a_card_does_not_wait_for_a_slow_scan_which_goes_on(
     on_left, new_context, monkeypatch
 ):
@@ -63,7 +100,9 @@ async def test_a_card_does_not_wait_for_a_slow_scan_which_goes_on(
     monkeypatch.setattr(Comparison, "run", slowly)
     context = await new_context(channel_id="6")
 
-    [status] = (await ERRAND.run(context, StatusRequest(patience=0))).result.repos
+    [status] = (
+        await ERRAND.run(context, StatusRequest(patience=0, marks_conflicts=True))
+    ).result.repos
     may_go_on.set()
 
     assert (status.branch, status.conflict_marks) == ("left", None)
@@ -74,8 +113,8 @@ async def test_a_checkouts_card_is_edited_when_a_late_scan_ends(on_left, team, m
     mark = Marker.mark
 
     # Simulated time stands still while the bot is busy, so no wait would run out by itself.
-    async def late(self, repository, status, patience):
-        marked = await mark(self, repository, status, patience)
+    async def late(self, repository, status, patience, only):
+        marked = await mark(self, repository, status, patience, only)
         return marked if patience else replace(status, conflict_marks=None)
 
     monkeypatch.setattr(Marker, "mark", late)

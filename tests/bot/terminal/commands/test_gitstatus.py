@@ -2,6 +2,9 @@ import subprocess
 import sys
 from datetime import datetime
 
+from tests.support.clones import FILES
+from tests.support.mirrors import branch, by
+
 CONTRACT = (
     "name branch head upstream ahead behind operation staged unstaged untracked conflicts stashes "
     "insertions deletions commits error"
@@ -39,6 +42,46 @@ def test_a_summary_names_the_unreadable_beside_the_rest(gofer, make_repo):
     ]
     alone = gofer("gitstatus", "infra", "--json")
     assert (alone.code, alone.json["error"]) == (1, "1 repository could not be read.")
+
+
+def test_a_card_marks_conflicts_of_a_branch_with_unpushed_commits(gofer, make_repo, workspace):
+    remote = make_repo("../remote", FILES)
+    branch(remote, "refunds", {"lib/one.py": "left"}, env=by("Left"))
+    branch(remote, "rounding", {"lib/one.py": "right"}, env=by("Right"))
+    remote.commit("Move on", {"app.py": "main"})
+    api = remote.clone(workspace / "api")
+    api.git("checkout", "refunds")
+    api.commit("Not pushed", {"app.py": "left"}, env=by("Left"))
+
+    assert gofer("gitstatus").out.splitlines()[:2] == [
+        "api · refunds · out of step",
+        "conflicts with main, rounding",
+    ]
+
+
+def test_the_default_branch_is_marked_when_its_own_commits_conflict(gofer, make_repo, workspace):
+    remote = make_repo("../remote", FILES)
+    api = remote.clone(workspace / "api")
+    remote.commit("Theirs", {"app.py": "theirs"}), api.commit("Mine", {"app.py": "mine"})
+    api.git("fetch")
+
+    assert "\nconflicts with origin/main\n" in gofer("gitstatus").out
+
+
+def test_a_card_names_the_first_files_of_each_kind_but_no_guarded_one(gofer, make_repo, set_env):
+    api = make_repo("api", FILES | {"pay/salaries.csv": "1"})
+    branch(api, "side", {"app.py": "side"}), api.commit("Main", {"app.py": "main"})
+    api.git("merge", "side", check=False), api.git("mv", "lib/one.py", "lib/a b c.py")
+    api.write({"lib/a b c.py": "edited", 'pay/"new"': "", "pay/salaries.csv": "2", "a\nb": ""})
+    api.write({f"n{number}": "" for number in range(6)}).git("add", 'pay/"new"')
+    set_env(GOFER_DENY="read_file(api/pay)")
+
+    assert gofer("gitstatus").out.splitlines()[3:7] == [
+        "In conflict: app.py",
+        "Staged: lib/a b c.py, a guarded file",
+        "Changed: lib/a b c.py, a guarded file",
+        r"Untracked: a\nb, n0, n1, n2, n3 and 2 more",
+    ]
 
 
 def test_a_commit_cannot_steer_the_terminal(gofer, make_repo):

@@ -35,6 +35,8 @@ def select(new_context):
         ("AP?", ["api", "app"], ""),
         ("API", ["api"], "Took API to mean api."),
         ("biling", ["services/billing"], "Took biling to mean services/billing."),
+        ("Bil", ["services/billing"], "Took Bil to mean services/billing."),
+        ("services/s", ["services/search"], "Took services/s to mean services/search."),
         ("old/billing", ["services/billing"], "Took old/billing to mean services/billing."),
         ("api/src", ["api"], "api/src is inside api."),
         ("api/src/main.py", ["api"], "api/src/main.py is inside api."),
@@ -83,6 +85,11 @@ async def test_a_typed_path_outside_the_workspace_is_refused(select, path):
 async def test_with_no_key_the_nearest_names_are_given(select):
     with pytest.raises(GoferError, match=r"matches “apx”. Nearest names: ap[ip], ap[ip]"):
         await select("apx")
+
+
+async def test_a_prefix_of_two_names_is_not_guessed(select):
+    with pytest.raises(GoferError, match=r"matches “ap”. Nearest names: ap[ip], ap[ip]"):
+        await select("ap")
 
 
 async def test_with_the_model_down_the_error_and_the_nearest_names_are_given(model, select):
