@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ from bot.phrases import some
 from subagents.base.text import count, one_line
 from subagents.git.snapshots import Snapshot
 from subagents.mirrors.status import MirrorStatus
+from subagents.team.radar.groups import OverlapGroup, grouped
 from subagents.team.radar.results import Line, Overlap, Unchecked
 
 if TYPE_CHECKING:
@@ -17,15 +18,21 @@ if TYPE_CHECKING:
 
 
 def headline(report: RadarReport) -> str:
-    if not report.repos:
-        return "Nothing could be checked"
-    conflicts = len(report.conflicts)
-    overlaps = len(report.overlaps) - conflicts
-    verdict = count(conflicts, "conflict") if conflicts else "No conflicts"
-    if report.unchecked and not conflicts:
-        verdict = "No conflicts in what could be checked"
-    parts = [verdict, *([count(overlaps, "clean overlap")] if overlaps else ())]
-    return " · ".join(parts)
+    if not report.has_compared:
+        return "Nothing could be checked" if report.unchecked else "Nothing to compare"
+    by_bots = Counter(overlap.bots for overlap in report.conflicts)
+    parts = [count(by_bots[0], "conflict")] if by_bots[0] else []
+    if by_bots[1]:
+        number = f"{by_bots[1]:,}" if parts else count(by_bots[1], "conflict")
+        parts.append(f"{number} with bots' branches")
+    if not parts:
+        but = " except among bots" if report.conflicts else ""
+        parts.append(f"No conflicts{but}{' in what could be checked' if report.unchecked else ''}")
+    return " · ".join([*parts, *([clean_overlaps(report)] if report.clean else ())])
+
+
+def clean_overlaps(report: RadarReport) -> str:
+    return count(len(report.clean), "clean overlap") if report.clean else "No clean overlaps"
 
 
 def coverage(report: RadarReport) -> str:
@@ -34,8 +41,23 @@ def coverage(report: RadarReport) -> str:
         if len(report.repos) == 1
         else count(len(report.repos), "repository", "repositories")
     )
+    if not report.compared:
+        return f"No branch or snapshot is in progress in {where}." if report.repos else ""
     lines = count(report.compared, "branch or snapshot", "branches and snapshots")
-    return f"Compared {lines} in {where}."
+    among_bots = sum(overlap.is_among_bots for overlap in report.conflicts)
+    left_out = f" Not listed: {count(among_bots, 'conflict')} among bots." if among_bots else ""
+    return f"Compared {lines} in {where}.{left_out}"
+
+
+def kind_of(group: OverlapGroup) -> str:
+    return "Conflicts" if group.are_conflicts else "Overlaps"
+
+
+def bots_branches(group: OverlapGroup, most: int = 3) -> str:
+    """`10 branches of dependabot[bot]: package.json`."""
+    authors = some(sorted({line.author for line in group.bots}), 2)
+    files = sorted({path for paths in group.bots.values() for path in paths})
+    return f"{count(len(group.bots), 'branch', 'branches')} of {authors}: {some(files, most)}"
 
 
 def about(line: Line) -> str:
@@ -68,14 +90,16 @@ def paths(overlap: Overlap) -> list[tuple[str, Sequence[str]]]:
     return [(kind, names) for kind, names in kinds if names]
 
 
-def whole_report(report: RadarReport) -> list[str]:
+def whole_report(report: RadarReport, *, with_clean: bool) -> list[str]:
     lines = [headline(report)]
-    for overlap in report.overlaps:
-        sides = " and ".join(f"{side.name} ({about(side)})" for side in overlap.sides)
-        lines.append(f"{'Conflict' if overlap.conflicts else 'Overlap'} in {overlap.repo}: {sides}")
-        lines += (f"  {kind}: {some(names, 10)}" for kind, names in paths(overlap))
-    lines += ["", *map(unchecked, report.unchecked), *unseen(report, 50), coverage(report)]
-    return [one_line(line) for line in lines]
+    for group in grouped(report.overlaps if with_clean else report.conflicts):
+        line = group.line
+        lines.append(f"{kind_of(group)} with {line.name} ({about(line)}) in {group.repo}")
+        for other, files in group.people.items():
+            lines.append(f"  {other.name} ({about(other)}): {some(files, 10)}")
+        lines += [f"  {bots_branches(group, 10)}"] if group.bots else []
+    notes = [*map(unchecked, report.unchecked), *unseen(report, 50), coverage(report)]
+    return [one_line(line) for line in (*lines, "", *filter(None, notes))]
 
 
 def sharers(statuses: Sequence[MirrorStatus]) -> str:

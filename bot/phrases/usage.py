@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from datetime import date
+from typing import NamedTuple
 
 from bot.phrases import dollars
 from subagents.admin.accounting import Totals, UsageReport
@@ -15,6 +16,12 @@ _MAX_BARS = 14
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
+class UsageSection(NamedTuple):
+    title: str
+    lines: list[str]
+    is_chart: bool = False
+
+
 def headline(report: UsageReport) -> str:
     period = "today" if report.days == 1 else f"in the last {report.days:,} days"
     total = report.total
@@ -23,17 +30,24 @@ def headline(report: UsageReport) -> str:
     return f"{_cost(total).capitalize()} {period}"
 
 
-def facts(report: UsageReport) -> list[str]:
-    total, lines = report.total, []
-    if total.model_calls or total.cache_hits:
-        lines += figures(total)
-        lines.append(f"{total.input_tokens:,} tokens in · {total.output_tokens:,} out")
+def sections(report: UsageReport, most_tasks: int | None = None) -> list[UsageSection]:
+    """The money first, under the headline; then where it went; then how the calls did."""
+    total = report.total
+    spending, calls = list(map(budget_line, report.budgets)), []
     if total.unpriced_calls:
-        lines.append(f"Not in the cost: {count(total.unpriced_calls, 'call')} with no known price")
+        unpriced = count(total.unpriced_calls, "call")
+        spending.insert(0, f"Not in the cost: {unpriced} with no known price")
     if total.model_calls and report.chat_model:
-        cost = dollars(total.chat_model_cost_usd)
-        lines.append(f"The same tokens on {one_line(report.chat_model)}: {cost}")
-    return lines
+        cost = _dollars(total.chat_model_cost_usd)
+        spending.append(f"The same tokens on {one_line(report.chat_model)}: {cost}")
+    if total.model_calls or total.cache_hits:
+        calls = [*figures(total), f"{total.input_tokens:,} tokens in · {total.output_tokens:,} out"]
+    others = [
+        UsageSection(*task_chart(report, most_tasks), is_chart=True),
+        UsageSection(*day_chart(report), is_chart=True),
+        UsageSection("Calls", calls),
+    ]
+    return [UsageSection(headline(report), spending), *(one for one in others if one.lines)]
 
 
 def figures(totals: Totals) -> list[str]:
@@ -67,7 +81,7 @@ def task_chart(report: UsageReport, limit: int | None = None) -> tuple[str, list
     shown = report.by_task[:limit]
     lines = _chart(shown, figures)
     if rest := report.by_task[len(shown) :]:
-        lines.append(f"and {len(rest):,} more: {dollars(sum(one.cost_usd for one in rest))}")
+        lines.append(f"and {len(rest):,} more: {_dollars(sum(one.cost_usd for one in rest))}")
     return "By task and agent type", lines
 
 
@@ -101,8 +115,13 @@ def _folded(line: str) -> list[str]:
 
 def _cost(totals: Totals) -> str:
     if not totals.unpriced_calls:
-        return dollars(totals.cost_usd)
-    return f"over {dollars(totals.cost_usd)}" if totals.cost_usd >= 0.0001 else "cost unknown"
+        return _dollars(totals.cost_usd)
+    return f"over {_dollars(totals.cost_usd)}" if totals.cost_usd >= 0.0001 else "cost unknown"
+
+
+def _dollars(cost: float | None) -> str:
+    """As budgets are written, so that one sum reads the same in both."""
+    return money(cost) if cost and cost >= 0.0001 else dollars(cost)
 
 
 def _short_cost(totals: Totals) -> str:

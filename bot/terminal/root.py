@@ -17,6 +17,11 @@ from subagents.base.text import shorten
 
 _HELP = {"-h", "--help"}
 _CHAT, _SUMMARY = "Conversation", "Summary mode"
+_TRY_FIRST = """\
+Try first:
+gofer gitstatus    shows what needs attention
+gofer radar        finds branches that will not merge
+gofer commit-msg   describes what you changed"""
 _SENTENCES = {"terse": 1, "normal": 2, "verbose": 3}
 _ONLY_WITH_TASKS = ("pretty", "verbosity", "summarizer", "summary_prompt", "jobs")
 
@@ -25,10 +30,16 @@ def run_without_command(arguments: list[str]) -> object:
     """Words that name no command are a prompt. Only help and completion load the commands."""
     app = typer.Typer(context_settings={"help_option_names": ["-h", "--help"]})
     if "_GOFER_COMPLETE" in os.environ or _HELP.intersection(takewhile("--".__ne__, arguments)):
+        from bot.phrases.help import by_purpose
+
         usage = "[PROMPT]  or  gofer COMMAND [ARGS]..."
         app.callback(invoke_without_command=True, subcommand_metavar=usage)(gofer)
         group = cast(TyperGroup, typer.main.get_command(app))
-        group.commands = {name: load_command(name) for name in command_names()}
+        group.help = f"{group.help}\n\n{_TRY_FIRST}"
+        for purpose, names in by_purpose(command_names()).items():
+            for name in names:
+                group.commands[name] = command = load_command(name)
+                command.rich_help_panel = f"Commands to {purpose}"
         return group.main(["--help"], "gofer", standalone_mode=False)
     app.command(context_settings={"allow_extra_args": True})(gofer)
     try:

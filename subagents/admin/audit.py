@@ -33,6 +33,8 @@ class AuditEntry:
     # What a setting is for: `server`, `channel:ID` or `role:ID`.
     target: str | None
     detail: str
+    # What each `user:ID`, `server:ID`, `channel:ID` and `role:ID` in it was called at the time.
+    names: dict[str, str]
 
 
 def audit_row(
@@ -41,6 +43,7 @@ def audit_row(
     from subagents.store.audit import AuditRow
 
     caller = context.caller
+    places = (f"server:{caller.guild_id}", f"channel:{caller.channel_id}", target, *detail.split())
     return AuditRow(
         guild_id=caller.guild_id,
         channel_id=caller.channel_id,
@@ -49,6 +52,9 @@ def audit_row(
         action=action,
         target=target,
         detail=shorten(context.redact(detail), _MAX_DETAIL),
+        user_name=caller.name,
+        by_user_name=caller.name,
+        names={one: context.names[one] for one in places if one and one in context.names},
     )
 
 
@@ -58,6 +64,7 @@ async def record_approval(context: BaseContext, request: ApprovalRequest, verdic
     database = await context.database.load()
     row = audit_row(context, verdict.outcome, f"{request.tool}: {what}")
     row.by_user_id = verdict.by.user_id if verdict.by else None
+    row.by_user_name = verdict.by.name if verdict.by else None
     try:
         await to_the_end(database.write(lambda session: session.add(row)))
     except GoferError as error:
@@ -71,8 +78,17 @@ async def read_audit(database: Database, guild_id: str | None, limit: int) -> li
     await database.load()
     from subagents.store.audit import newest_entries
 
-    columns = [item.name for item in fields(AuditEntry) if item.name != "time"]
+    columns = [item.name for item in fields(AuditEntry) if item.name not in ("time", "names")]
     return [
-        AuditEntry(time=row.created_at, **{name: getattr(row, name) for name in columns})
+        AuditEntry(
+            time=row.created_at,
+            names=_names_in(row),
+            **{name: getattr(row, name) for name in columns},
+        )
         for row in await database.read(lambda session: newest_entries(session, guild_id, limit))
     ]
+
+
+def _names_in(row: AuditRow) -> dict[str, str]:
+    people = ((row.user_id, row.user_name), (row.by_user_id, row.by_user_name))
+    return {f"user:{user_id}": name for user_id, name in people if name} | (row.names or {})

@@ -38,6 +38,8 @@ class BaseContext(ABC):
     use_cache: bool = True
     # Fetches the channel's recent messages, oldest first, where the bot can read them.
     recent_messages: Callable[[], Awaitable[list[str]]] | None = None
+    # What Discord calls `server:ID`, `channel:ID` and `role:ID`, for the audit log.
+    names: Mapping[str, str] = field(default_factory=dict)
     # Asks a person about a tool call. With None there is nobody to ask, and the call is denied.
     approver: Approver | None = None
     listeners: tuple[Listener, ...] = ()

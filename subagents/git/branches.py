@@ -35,6 +35,9 @@ class Branch:
     # These two are None for a branch that shares no history with the default one.
     behind: int | None
     base: str | None
+    # The commits that the default branch lacks, newest first.
+    own: tuple[str, ...] = field(default=(), repr=False, metadata={"json": False})
+    squashed_into: str | None = field(default=None, metadata={"json": False})
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,12 @@ class Branches:
     merged: int = 0
     # Branches with no commit in `branch_days`, merged or not.
     inactive: int = 0
+    # Those of the merged that became one commit.
+    squashed: tuple[Branch, ...] = ()
+
+
+# A branch's fields from `ahead` on.
+_Position = tuple[int, int | None, str | None, tuple[str, ...], str | None]
 
 
 @dataclass
@@ -55,8 +64,8 @@ class _Known:
 
     head: str = ""
     tips: dict[str, tuple[Commit, str, int]] = field(default_factory=dict)
-    # Ahead, behind and base; None for a merged tip.
-    standings: dict[str, tuple[int, int | None, str | None] | None] = field(default_factory=dict)
+    # None for a tip that was merged or rebased in.
+    standings: dict[str, _Position | None] = field(default_factory=dict)
     fingerprints: Fingerprints = field(default_factory=Fingerprints)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -80,14 +89,16 @@ class BranchReader:
             oldest = time.time() - self._seconds
             recent = {name: tip for name, tip in tips.items() if known.tips[tip][2] >= oldest}
             await _compare(repository, known, set(recent.values()))
-            active = [
-                Branch(name, *known.tips[tip], *standing)
-                for name, tip in recent.items()
-                if (standing := known.standings[tip])
-            ]
-        active.sort(key=lambda branch: -branch.updated)
+            found = []
+            for name, tip in recent.items():
+                if standing := known.standings[tip]:
+                    commit, email, updated = known.tips[tip]
+                    found.append(Branch(name, commit, email, updated, *standing))
+        found.sort(key=lambda branch: -branch.updated)
+        active = tuple(branch for branch in found if not branch.squashed_into)
+        squashed = tuple(branch for branch in found if branch.squashed_into)
         merged, inactive = len(recent) - len(active), len(tips) - len(recent)
-        return Branches(default, head, tuple(active), merged, inactive)
+        return Branches(default, head, active, merged, inactive, squashed)
 
     def forget(self, folder: Path) -> None:
         self._known.pop(folder, None)
@@ -117,8 +128,9 @@ async def _compare(repository: Repository, known: _Known, tips: set[str]) -> Non
     history = await asyncio.to_thread(read_history, walk, known.head, new)
     landed = await landed_tips(repository, history, known.fingerprints)
     for tip, branch in history.branches.items():
-        standing = (len(branch.own), branch.behind if branch.base else None, branch.base)
-        known.standings[tip] = None if tip in landed else standing
+        behind, squash = branch.behind if branch.base else None, landed.get(tip)
+        standing = (len(branch.own), behind, branch.base, tuple(branch.own), squash)
+        known.standings[tip] = None if tip in landed and not squash else standing
 
 
 async def _list_refs(repository: Repository) -> tuple[str | None, dict[str, str]]:

@@ -30,9 +30,14 @@ class Fingerprints:
 
 async def landed_tips(
     repository: Repository, history: BranchHistory, known: Fingerprints
-) -> set[str]:
-    """The tips that were merged, squashed or rebased in. `known` is a cache, and grows."""
-    landed = {tip for tip, branch in history.branches.items() if not branch.own}
+) -> dict[str, str | None]:
+    """The tips that were merged, rebased or squashed in, the last with the commit that they became.
+
+    `known` is a cache, and grows.
+    """
+    landed: dict[str, str | None] = {
+        tip: None for tip, branch in history.branches.items() if not branch.own
+    }
     pending = {tip: one for tip, one in history.branches.items() if one.own and one.base}
     if not pending:
         return landed
@@ -47,7 +52,7 @@ async def landed_tips(
     await _learn_paths(repository, {*mainline, *(s for own in steps.values() for s in own)}, known)
     for tip, whole in wholes.items():
         if known.paths[whole] is None and not history.merges.isdisjoint(pending[tip].own):
-            landed.add(tip)  # It has merged the default branch, and now equals it.
+            landed[tip] = None  # It has merged the default branch, and now equals it.
 
     # The ways in which a branch may have landed: as one change, or as each of its commits.
     ways = [(tip, [whole]) for tip, whole in wholes.items()]
@@ -60,15 +65,21 @@ async def landed_tips(
     await _learn_patches(repository, changes.intersection(wholes.values()), known)
     await _learn_patches(repository, changes.difference(wholes.values()).union(suspects), known)
 
-    # A change that the branch itself inherited is being made again, after a revert.
-    lacking: dict[str | None, int] = defaultdict(int)
+    by_patch: dict[str | None, list[str]] = defaultdict(list)
     for sha in suspects:
-        lacking[known.patches[sha]] |= ~history.mainline[sha]
-    lacking[None] = 0
+        by_patch[known.patches[sha]].append(sha)
+    by_patch[None] = []
     bits = {tip: 1 << index for index, tip in enumerate(history.branches)}
-    return landed | {
-        tip for tip, own in ways if all(lacking[known.patches[one]] & bits[tip] for one in own)
-    }
+
+    def landing_of(change: str, tip: str) -> str | None:
+        # A change that the branch itself inherited is being made again, after a revert.
+        copies = by_patch[known.patches[change]]
+        return next((sha for sha in copies if not history.mainline[sha] & bits[tip]), None)
+
+    for tip, own in ways:
+        if all(landings := [landing_of(change, tip) for change in own]):
+            landed.setdefault(tip, landings[0] if own == [wholes[tip]] else None)
+    return landed
 
 
 async def _learn_paths(repository: Repository, changes: Iterable[str], known: Fingerprints) -> None:

@@ -1,5 +1,7 @@
 """The audit log: who changed a setting, and who allowed or denied what."""
 
+from typing import Any
+
 from sqlalchemy import select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
@@ -18,6 +20,10 @@ class AuditRow(Owned, Base):
     action: Mapped[str]
     target: Mapped[str | None]
     detail: Mapped[str]
+    user_name: Mapped[str | None]
+    by_user_name: Mapped[str | None]
+    # Of its server, channels and roles, by `channel:ID` and the like.
+    names: Mapped[dict[str, Any] | None]
 
 
 def newest_entries(session: Session, guild_id: str | None, limit: int) -> list[AuditRow]:

@@ -8,7 +8,8 @@
 | exempt        | no       | kept                | kept                  |
 
 `exempt` is for rows that hold nothing of anyone's, or that go with a parent by `ON DELETE CASCADE`.
-A column such as `by_user_id`, which names a second person, is emptied when they are forgotten.
+A column such as `by_user_id`, which names a second person, is emptied when they are forgotten,
+and with it `by_user_name`.
 """
 
 from collections.abc import Callable

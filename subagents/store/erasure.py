@@ -8,7 +8,19 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Table, and_, delete, func, select, true, update
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Delete,
+    Table,
+    Update,
+    and_,
+    delete,
+    func,
+    select,
+    true,
+    update,
+)
 from sqlalchemy.orm import Session
 
 from subagents.settings import Settings
@@ -17,7 +29,7 @@ from subagents.store.base import Base, Lifetime, now
 
 @dataclass(frozen=True)
 class Erasure:
-    """Rows to delete, or in which to empty one column."""
+    """Rows to delete, or in which to empty a person's id and the name beside it."""
 
     table: Table
     where: ColumnElement[bool]
@@ -32,11 +44,12 @@ class Erasure:
         return session.scalar(select(func.count()).select_from(self.table).where(self.where)) or 0
 
     def apply(self, session: Session) -> int:
-        statement = (
-            delete(self.table)
-            if self.empties is None
-            else update(self.table).values({self.empties: None})
-        )
+        statement: Delete | Update = delete(self.table)
+        if self.empties is not None:
+            both = (self.empties.name, f"{self.empties.name.removesuffix('_id')}_name")
+            statement = update(self.table).values(
+                {one: None for one in both if one in self.table.c}
+            )
         return session.connection().execute(statement.where(self.where)).rowcount
 
 

@@ -69,3 +69,9 @@ def origin(make_repo):
 @pytest.fixture
 async def engine(new_context):
     return (await new_context()).engine
+
+
+def bumps(repo, number=10, file="lock.json"):
+    """Branches of a dependency bot, which all rewrite one file."""
+    for one in range(number):
+        branch(repo, f"dependabot/bump-{one}", {file: f"{one}\n"}, env=by("dependabot[bot]"))

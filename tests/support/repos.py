@@ -59,3 +59,11 @@ class Repo:
 def contents(folder):
     """Every file below `folder` with its bytes, to show that nothing changed."""
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def in_conflict(repo):
+    """Leave `repo` in a merge whose only change is an unresolved README.md."""
+    repo.git("switch", "-qc", "side"), repo.commit("Side", {"README.md": "side\n"})
+    repo.git("switch", "-q", "main"), repo.commit("Main", {"README.md": "main\n"})
+    repo.git("merge", "side", check=False)
+    return repo

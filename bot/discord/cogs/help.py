@@ -7,6 +7,13 @@ from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, answers_errors
 from bot.discord.interaction.responses import respond
 from bot.discord.messages.reply import Reply
+from bot.phrases.help import by_purpose
+
+_TRY_FIRST = """\
+**Try first**
+1. `/gitstatus` shows what needs attention.
+2. `/radar` finds branches that will not merge.
+3. Mention me with a question about your code."""
 
 
 class Help(Feature):
@@ -15,13 +22,13 @@ class Help(Feature):
     async def help(self, interaction: Interaction) -> None:
         """List what Gofer can do."""
         tree = self.bot.tree
-        commands = tree.get_commands(type=discord.AppCommandType.chat_input)
-        entries = [
-            f"**/{command.name}** · {command.description}\n`{command.extras['example']}`"
-            for command in sorted(commands, key=lambda one: (one.name != "gitstatus", one.name))
-        ]
+        found = tree.get_commands(type=discord.AppCommandType.chat_input)
+        lines = {one.name: f"`{one.extras['example']}`\n-# {one.description}" for one in found}
+        entries = [_TRY_FIRST]
+        for purpose, names in by_purpose(lines).items():
+            entries.append("\n".join([f"**To {purpose}**", *(lines[name] for name in names)]))
         if menus := tree.get_commands(type=discord.AppCommandType.message):
-            names = ", ".join(sorted(menu.name for menu in menus))
-            entries.append(f"**Right-click a message, then Apps** · {names}")
+            apps = ", ".join(sorted(menu.name for menu in menus))
+            entries.append(f"**Right-click a message, then Apps** · {apps}")
         embed = discord.Embed(title="What Gofer can do", description="\n\n".join(entries))
         await respond(interaction, Reply(embeds=[embed]), private=True)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,13 @@ from discord.ext import tasks
 
 from bot.discord.interaction.bot import BaseBot, Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
-from bot.discord.interaction.repositories import complete_repository, find_by_key, query_of
+from bot.discord.interaction.repositories import (
+    complete_repository,
+    find_by_key,
+    keep_selection,
+    narrowed_to,
+    query_of,
+)
 from bot.discord.interaction.responses import chosen, deliver, is_private
 from bot.discord.interaction.subscribers import covered, require_posting, serve_subscribers
 from bot.discord.live.destination import deliver_all
@@ -25,6 +32,7 @@ from bot.discord.render.radar import (
     cleared_alert,
     explanation_markup,
     more_alerts,
+    overlaps_reply,
     radar_reply,
 )
 from subagents.base.errors import GitError
@@ -51,8 +59,8 @@ class AlertChannel:
     async def warn(self, overlap: Overlap) -> str:
         return str((await self.target.send(**arguments_of(self.engine, alert(overlap)))).id)
 
-    async def warn_of_more(self, repo: str, number: int) -> None:
-        await self.target.send(**arguments_of(self.engine, more_alerts(repo, number)))
+    async def warn_of_more(self, overlaps: Sequence[Overlap]) -> None:
+        await self.target.send(**arguments_of(self.engine, more_alerts(overlaps)))
 
     async def revise(self, message_id: str, news: Overlap | Cleared) -> None:
         reply = alert(news) if isinstance(news, Overlap) else cleared_alert(news)
@@ -107,7 +115,15 @@ class Radar(Feature):
                 interaction, Reply(f"🔕 Alerts {'are' if was_on else 'were already'} off here.")
             )
         else:
-            await deliver(interaction, radar_reply(await radar(context, query)))
+            outcome = await radar(context, query)
+            report = outcome.result
+            selection = await keep_selection(context, query, report.repos) if report.clean else ""
+            await deliver(interaction, radar_reply(outcome, selection))
+
+    @action("radar-overlaps")
+    async def clean_overlaps(self, interaction: Interaction, selection: str) -> None:
+        context, _ = await narrowed_to(await self.begin(interaction, private=True), selection)
+        await deliver(interaction, overlaps_reply(await radar(context, None)))
 
     @action("radar-explain")
     async def explain(self, interaction: Interaction, handle: str) -> None:

@@ -1,11 +1,12 @@
 """`/settings`, for those who may manage the server."""
 
-from dataclasses import fields
+from dataclasses import replace
 from typing import Literal
 
 import discord
 from discord import app_commands
 
+from bot.discord.interaction.access import names_in
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, answers_errors
 from bot.discord.interaction.repositories import Choices
@@ -14,13 +15,13 @@ from bot.discord.messages.markup import MAX_CHOICE, MAX_CHOICES, plain
 from bot.discord.messages.reply import Reply
 from bot.discord.render.settings import audit_card, change_in_words, mention, settings_card
 from subagents.admin import server_settings
-from subagents.admin.audit import AuditEntry, read_audit
+from subagents.admin.audit import read_audit
 from subagents.admin.policy import model_choices
 from subagents.admin.rules import SERVER, load_rules
 from subagents.agents.delegation import effects
 from subagents.base.errors import UsageError
-from subagents.base.spreadsheet import to_csv
 from subagents.base.text import count
+from subagents.engine import Context
 
 RuledChannel = discord.TextChannel | discord.VoiceChannel | discord.ForumChannel | discord.Thread
 
@@ -68,7 +69,7 @@ class ServerSettings(Feature):
         role: discord.Role | None = None,
     ) -> None:
         """Set what agents may do in the server, in a channel or for a role."""
-        context, target = await self.begin(interaction, private=True), _target(channel, role)
+        context, target = await self._begin_for(interaction, channel), _target(channel, role)
         chosen = None if profile == "default" else profile
         await _confirm(
             interaction, await server_settings.set_profile(context, target, chosen), target
@@ -85,7 +86,7 @@ class ServerSettings(Feature):
         role: discord.Role | None = None,
     ) -> None:
         """Set which tools agents get in the server, in a channel or for a role."""
-        context, target = await self.begin(interaction, private=True), _target(channel, role)
+        context, target = await self._begin_for(interaction, channel), _target(channel, role)
         change = await server_settings.set_tools(context, target, tools, effects(context.settings))
         await _confirm(interaction, change, target)
 
@@ -140,8 +141,7 @@ class ServerSettings(Feature):
         """Show who changed settings and who approved what."""
         context = await self.begin(interaction, private=private)
         entries = await read_audit(context.database, str(interaction.guild_id), _AUDIT_ATTACHED)
-        table = to_csv([column.name for column in fields(AuditEntry)], entries)
-        await deliver(interaction, audit_card(entries[:_AUDIT_SHOWN], table))
+        await deliver(interaction, audit_card(entries, _AUDIT_SHOWN))
 
     @settings.command(name="forget-user")
     @app_commands.describe(user="A member, or the id of one who left", confirm=_CONFIRM)
@@ -160,6 +160,10 @@ class ServerSettings(Feature):
         if not interaction.permissions.administrator:
             raise UsageError("This also removes mirrors and bindings, so only an admin may do it.")
         await self._forget(interaction, None, confirm)
+
+    async def _begin_for(self, interaction: Interaction, channel: RuledChannel | None) -> Context:
+        context = await self.begin(interaction, private=True)
+        return replace(context, names=names_in(interaction.user, interaction.channel, channel))
 
     async def _forget(self, interaction: Interaction, user_id: str | None, confirm: bool) -> None:
         context, guild_id = await self.begin(interaction, private=True), str(interaction.guild_id)

@@ -100,3 +100,15 @@ def caller_of(user: discord.User | discord.Member, channel: discord.abc.Snowflak
         role_ids=tuple(str(role.id) for role in member.roles) if member else (),
         is_admin=member is not None and member.guild_permissions.administrator,
     )
+
+
+def names_in(user: discord.User | discord.Member, *channels: object) -> dict[str, str]:
+    """The names of a member's server, its roles and these channels, as a context has them."""
+    if not isinstance(user, discord.Member):
+        return {}
+    named = (one for one in channels if isinstance(one, discord.abc.GuildChannel | discord.Thread))
+    return {
+        f"server:{user.guild.id}": user.guild.name,
+        **{f"role:{role.id}": role.name for role in user.guild.roles},
+        **{f"channel:{channel.id}": channel.name for channel in named},
+    }

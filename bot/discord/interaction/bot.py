@@ -8,7 +8,7 @@ from typing import Any
 import discord
 from discord.ext import commands
 
-from bot.discord.interaction.access import Access, caller_of
+from bot.discord.interaction.access import Access, caller_of, names_in
 from bot.discord.interaction.history import recent_messages
 from subagents.engine import Context, Engine
 from subagents.settings import Settings
@@ -28,7 +28,8 @@ class BaseBot(commands.Bot):
     ) -> Context:
         """The context of a run that `user` starts in `channel`."""
         context = await self.engine.context(caller_of(user, channel))
-        return replace(context, recent_messages=partial(recent_messages, user, channel))
+        recent = partial(recent_messages, user, channel)
+        return replace(context, recent_messages=recent, names=names_in(user, channel))
 
 
 Interaction = discord.Interaction[BaseBot]

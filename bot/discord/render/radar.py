@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import discord
@@ -15,25 +17,22 @@ from bot.phrases import radar as phrases
 from subagents.base.text import count
 from subagents.core.outcome import Outcome
 from subagents.team.radar.explanation import ConflictExplanation
-from subagents.team.radar.results import Cleared, Overlap
+from subagents.team.radar.groups import OverlapGroup, grouped
+from subagents.team.radar.results import Cleared, Line, Overlap
 
 if TYPE_CHECKING:
     from subagents.team.radar.report import RadarReport
 
-RED, AMBER, GREEN = 0xDA373C, 0xF0A020, 0x23A55A
+RED, AMBER, GREEN, GREY = 0xDA373C, 0xF0A020, 0x23A55A, 0x80848E
 _NAME, _FILES, _NOTE = 70, 200, 200
-_MOST_SHOWN, _MOST_CLEAN, _MOST_NOTES = 10, 5, 3
+_MOST_LINES, _MOST_NOTES = 25, 3
 # What an embed's description has left beside the notes.
-_LIST_ROOM = 2400
+_LIST_ROOM = 2200
 
 
-def radar_reply(outcome: Outcome[RadarReport]) -> Reply:
+def radar_reply(outcome: Outcome[RadarReport], selection: str) -> Reply:
+    """`selection` lets the button for clean overlaps find the same repositories again."""
     report = outcome.result
-    conflicts = report.conflicts
-    wanted = report.overlaps[: min(_MOST_SHOWN, len(conflicts) + _MOST_CLEAN)]
-    entries = [_entry(overlap, names_repo=len(report.repos) > 1) for overlap in wanted]
-    while sum(map(size, entries)) > _LIST_ROOM:
-        entries.pop()
     unchecked = [f"⚠️ {plain(phrases.unchecked(one), _NOTE)}" for one in report.unchecked]
     unseen = [f"👀 {plain(line, _NOTE)}" for line in phrases.unseen(report, 5)]
     notes = [*unchecked[:_MOST_NOTES], *unseen[:_MOST_NOTES]]
@@ -41,22 +40,29 @@ def radar_reply(outcome: Outcome[RadarReport]) -> Reply:
         notes.append("-# `gofer share` shows the radar what is on your machine.")
     if outcome.notices:
         notes.append(plain(" ".join(outcome.notices), 300))
-    is_cut = len(entries) < len(report.overlaps) or max(len(unchecked), len(unseen)) > _MOST_NOTES
-    if is_cut:
-        entries.append("The whole list is in the file.")
-    sections = [f"**{phrases.headline(report)}**", *entries, "\n".join(notes)]
-    colour = RED if conflicts else AMBER if report.unchecked else GREEN
-    embed = discord.Embed(description="\n\n".join(filter(None, sections)), colour=colour)
-    small = (phrases.coverage(report), footer(outcome.usage, outcome.seconds))
-    return Reply(
-        embeds=[embed.set_footer(text="\n".join(label(line, 200) for line in small))],
-        controls=_explain_controls(conflicts),
-        files={"radar.txt": "\n".join(phrases.whole_report(report))} if is_cut else {},
-    )
+    if any(one.concerns_people for one in report.conflicts):
+        colour = RED
+    else:
+        colour = AMBER if report.conflicts or unchecked else GREEN if report.has_compared else GREY
+    has_more = max(len(unchecked), len(unseen)) > _MOST_NOTES
+    reply = _listing(outcome, phrases.headline(report), report.conflicts, colour, notes, has_more)
+    controls = _explain_controls([one for one in report.conflicts if not one.is_among_bots])
+    if report.clean:
+        controls.append(button("Clean overlaps", "radar-overlaps", selection))
+    return replace(reply, controls=controls)
+
+
+def overlaps_reply(outcome: Outcome[RadarReport]) -> Reply:
+    report = outcome.result
+    notes = ["-# Both sides touch these files, and git can merge them."] if report.clean else []
+    return _listing(outcome, phrases.clean_overlaps(report), report.clean, AMBER, notes)
 
 
 def alert(overlap: Overlap) -> Reply:
-    embed = discord.Embed(description=_entry(overlap, names_repo=True), colour=RED)
+    files = (f"{kind}: {plain(some(paths), _FILES)}" for kind, paths in phrases.paths(overlap))
+    sides = " · ".join(f"{side.name}: {phrases.about(side)}" for side in overlap.sides)
+    lines = [_title(overlap), *files, f"-# {plain(sides, _NOTE)}"]
+    embed = discord.Embed(description="\n".join(lines), colour=RED)
     return Reply(embeds=[embed], controls=_explain_controls([overlap]))
 
 
@@ -71,8 +77,11 @@ def cleared_alert(cleared: Cleared) -> Reply:
     return Reply(embeds=[discord.Embed(description="\n".join(lines), colour=GREEN)])
 
 
-def more_alerts(repo: str, number: int) -> Reply:
-    return Reply(f"🔴 {count(number, 'more new conflict')} in {plain(repo, _NAME)}: see /radar.")
+def more_alerts(overlaps: Sequence[Overlap]) -> Reply:
+    where = f"in {plain(overlaps[0].repo, _NAME)}: see /radar."
+    if all(overlap.bots for overlap in overlaps):
+        return Reply(f"🤖 {count(len(overlaps), 'new conflict')} with bots' branches {where}")
+    return Reply(f"🔴 {count(len(overlaps), 'more new conflict')} {where}")
 
 
 def explanation_markup(explanation: ConflictExplanation) -> str:
@@ -82,26 +91,60 @@ def explanation_markup(explanation: ConflictExplanation) -> str:
         if first
         else f"**{plain(overlap.a, _NAME)} has to catch up with {plain(overlap.b, _NAME)}.**"
     )
-    return (
-        f"{_title(overlap, True)}\n{prose(explanation.text)}\n\n{order} {prose(explanation.reason)}"
-    )
+    return f"{_title(overlap)}\n{prose(explanation.text)}\n\n{order} {prose(explanation.reason)}"
 
 
-def _title(overlap: Overlap, names_repo: bool) -> str:
-    word = "🔴 Conflict" if overlap.conflicts else "🟡 Overlap"
-    where = f" in {plain(overlap.repo, _NAME)}" if names_repo else ""
-    return f"{word}{where}: **{plain(overlap.a, _NAME)}** and **{plain(overlap.b, _NAME)}**"
+def _title(overlap: Overlap) -> str:
+    sides = f"**{plain(overlap.a, _NAME)}** and **{plain(overlap.b, _NAME)}**"
+    return f"🔴 Conflict in {plain(overlap.repo, _NAME)}: {sides}"
 
 
-def _entry(overlap: Overlap, *, names_repo: bool) -> str:
-    lines = [_title(overlap, names_repo)]
-    lines += (f"{kind}: {plain(some(paths), _FILES)}" for kind, paths in phrases.paths(overlap))
-    sides = (f"{side.name}: {phrases.about(side)}" for side in overlap.sides)
-    return "\n".join([*lines, f"-# {plain(' · '.join(sides), _NOTE)}"])
+def _listing(
+    outcome: Outcome[RadarReport],
+    headline: str,
+    overlaps: Sequence[Overlap],
+    colour: int,
+    notes: Sequence[str],
+    has_more: bool = False,
+) -> Reply:
+    report = outcome.result
+    every = (line for group in grouped(overlaps) for line in _lines(group, len(report.repos) > 1))
+    lines = list(islice(every, _MOST_LINES + 1))
+    # A heading, which starts with a gap, is not left without the lines under it.
+    while (
+        len(lines) > _MOST_LINES
+        or size("".join(lines)) > _LIST_ROOM
+        or (lines and lines[-1][0] == "\n")
+    ):
+        lines.pop()
+        has_more = True
+    ending = ["The whole list is in the file."] if has_more else []
+    sections = [f"**{headline}**", "\n".join(lines).strip(), *ending, "\n".join(notes)]
+    embed = discord.Embed(description="\n\n".join(filter(None, sections)), colour=colour)
+    small = (phrases.coverage(report), footer(outcome.usage, outcome.seconds))
+    embed.set_footer(text="\n".join(label(line, 200) for line in small if line))
+    if not has_more:
+        return Reply(embeds=[embed])
+    whole = "\n".join(phrases.whole_report(report, with_clean=True))
+    return Reply(embeds=[embed], files={"radar.txt": whole})
+
+
+def _lines(group: OverlapGroup, names_repo: bool) -> Iterator[str]:
+    def named(line: Line) -> str:
+        return f"**{plain(line.name, _NAME)}** ({plain(phrases.about(line), _NAME)})"
+
+    icon = "🔴" if group.are_conflicts else "🟡"
+    where = f" in {plain(group.repo, _NAME)}" if names_repo else ""
+    yield f"\n{icon} {phrases.kind_of(group)} with {named(group.line)}{where}"
+    for other, files in group.people.items():
+        yield f"- {named(other)}: {plain(some(files), _FILES)}"
+    if group.bots:
+        yield f"- 🤖 {plain(phrases.bots_branches(group), _FILES)}"
 
 
 def _explain_controls(conflicts: Sequence[Overlap]) -> list[discord.ui.Item[Any]]:
-    handles = {f"{key_of(one.repo)}:{one.key}": one for one in conflicts[:MAX_CHOICES]}
+    first = sorted(conflicts, key=lambda one: one.bots)[:MAX_CHOICES]
+    handles = {f"{key_of(one.repo)}:{one.key}": one for one in first}
     if len(handles) <= 1:
         return [button("Explain", "radar-explain", handle) for handle in handles]
     options = [

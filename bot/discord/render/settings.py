@@ -1,18 +1,20 @@
 """A server's settings and its audit log."""
 
-import re
+from dataclasses import fields
+from types import SimpleNamespace
 
 import discord
 
 from bot.discord.messages.markup import MAX_DESCRIPTION, plain, size, timestamp
 from bot.discord.messages.reply import Reply
-from bot.phrases.audit import who_did_what
+from bot.phrases.audit import in_words, name_of, who_did_what, with_roles
 from subagents.admin.audit import AuditEntry
 from subagents.admin.budgets import BUDGETS
 from subagents.admin.caps import money
 from subagents.admin.policy import cap_of
 from subagents.admin.rules import SERVER, ServerRules
 from subagents.admin.server_settings import describe
+from subagents.base.spreadsheet import to_csv
 from subagents.engine import Context
 
 _MENTIONS = {"user": "@", "role": "@&", "channel": "#"}
@@ -26,8 +28,8 @@ def mention(target: str) -> str:
     return "the server" if target == SERVER else plain(target)
 
 
-def change_in_words(detail: str, limit: int = 1500) -> str:
-    return re.sub(r"(?<= )role:\d+", lambda found: mention(found[0]), plain(detail, limit))
+def change_in_words(detail: str) -> str:
+    return with_roles(plain(detail, 1500), mention)
 
 
 def settings_card(context: Context, rules: ServerRules) -> Reply:
@@ -60,14 +62,25 @@ def settings_card(context: Context, rules: ServerRules) -> Reply:
     return Reply(embeds=[embed], files={} if embed.description == whole else {"settings.md": whole})
 
 
-def audit_card(entries: list[AuditEntry], table: str) -> Reply:
-    lines = [
-        f"{timestamp(entry.time)} {who_did_what(entry, mention)}\n"
-        f"> {change_in_words(entry.detail, 200)}"
-        for entry in entries
-    ]
-    embed = _embed("Audit log, newest first", lines or ["Nothing yet."])
+def audit_card(entries: list[AuditEntry], most: int) -> Reply:
+    """The newest `most`, and all in a file."""
+    embed = _embed(
+        "Audit log, newest first", [*map(_audit_line, entries[:most])] or ["Nothing yet."]
+    )
+    columns = [column.name for column in fields(AuditEntry) if column.name != "names"]
+    rows = (SimpleNamespace(**vars(entry), in_words=in_words(entry)) for entry in entries)
+    table = to_csv([*columns, "in_words"], rows)
     return Reply(embeds=[embed], files={"audit.csv": table} if entries else {})
+
+
+def _audit_line(entry: AuditEntry) -> str:
+    # In an embed, Discord shows a mention as a bare id unless the reader's app has met that user.
+    def named(target: str) -> str:
+        is_known = target in entry.names
+        return f"**{plain(name_of(entry, target), 100)}**" if is_known else mention(target)
+
+    detail = with_roles(plain(entry.detail, 200), named)
+    return f"{timestamp(entry.time)} {who_did_what(entry, named)}\n> {detail}"
 
 
 def _approvers(value: str | None) -> str:

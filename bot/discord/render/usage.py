@@ -11,12 +11,9 @@ _MAX_TASKS = 12
 
 
 def usage_card(report: UsageReport) -> Reply:
-    parts = ["\n".join(plain(fact, 200) for fact in usage_chart.facts(report))]
-    for title, lines in (usage_chart.day_chart(report), usage_chart.task_chart(report, _MAX_TASKS)):
-        if lines:
-            chart = code_block("\n".join(lines))
-            parts.append(f"**{title}**\n{chart}")
-    if report.budgets:
-        parts.append("\n".join(["**Budgets**", *map(usage_chart.budget_line, report.budgets)]))
-    embed = discord.Embed(title=usage_chart.headline(report), description="\n".join(parts).strip())
-    return Reply(embeds=[embed])
+    (headline, spending, _), *others = usage_chart.sections(report, _MAX_TASKS)
+    parts = [plain(line, 200) for line in spending]
+    for title, lines, is_chart in others:
+        text = "\n".join(lines)
+        parts += [f"**{title}**", code_block(text) if is_chart else text]
+    return Reply(embeds=[discord.Embed(title=headline, description="\n".join(parts))])

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from bot.phrases.audit import who_did_what
+from bot.phrases.audit import in_words, name_of
 from bot.terminal.console.output import print_json, print_result
 from bot.terminal.console.session import JsonFlag, ServerOption, in_context
 from subagents.admin.audit import AuditEntry, read_audit
@@ -27,6 +27,5 @@ def audit(
 
 
 def _line(entry: AuditEntry) -> str:
-    server = f" server:{entry.guild_id}" if entry.guild_id else ""
-    what = f"{who_did_what(entry, str)}: {entry.detail}"
-    return one_line(f"{entry.time:%Y-%m-%d %H:%M} UTC{server} {what}")
+    server = f" · {name_of(entry, f'server:{entry.guild_id}')}" if entry.guild_id else ""
+    return one_line(f"{entry.time:%Y-%m-%d %H:%M} UTC{server} · {in_words(entry)}")

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -13,6 +14,9 @@ def radar(
     query: Annotated[
         list[str] | None, typer.Argument(help="A name, path, glob or description.")
     ] = None,
+    overlaps: Annotated[
+        bool, typer.Option("--overlaps", help="Also list work that touches a file and merges.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Show which branches and shared work will not merge, before anyone tries."""
@@ -20,4 +24,4 @@ def radar(
 
     outcome = in_context(lambda context: report.radar(context, " ".join(query or ())))
     error = None if outcome.result.repos else "No repository could be read."
-    show(outcome, render_radar, as_json=as_json, error=error)
+    show(outcome, partial(render_radar, with_clean=overlaps), as_json=as_json, error=error)

@@ -11,11 +11,13 @@ from bot.phrases.radar import whole_report
 if TYPE_CHECKING:
     from subagents.team.radar.report import RadarReport
 
-_COLOURS = {"Conflict": "red", "Overlap": "yellow"}
+_COLOURS = {"Conflicts": "red", "Overlaps": "yellow"}
 
 
-def render_radar(report: RadarReport) -> str:
-    headline, *lines = whole_report(report)
+def render_radar(report: RadarReport, *, with_clean: bool) -> str:
+    headline, *lines = whole_report(report, with_clean=with_clean)
+    if report.clean and not with_clean:
+        lines.append("Add --overlaps to list the clean overlaps.")
     return "\n".join([style(headline, bold=True), *map(_coloured, lines)])
 
 

@@ -9,7 +9,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
-from bot.terminal.render.usage import usage_sections
+from bot.phrases.usage import sections
 from subagents.admin.accounting import UsageReport
 
 
@@ -27,6 +27,6 @@ class UsageView(ModalScreen[None]):
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as dialog, VerticalScroll(id="sections"):
             dialog.border_title, dialog.border_subtitle = "Usage", "Esc closes"
-            for title, lines in usage_sections(self._report):
+            for title, lines, _ in sections(self._report):
                 drawn = Content.assemble((title, "bold"), *(f"\n{line}" for line in lines))
                 yield Static(drawn.highlight_regex("[▏▎▍▌▋▊▉█]+", style="$text-primary"))

@@ -8,15 +8,16 @@ from typing import Self
 
 from subagents.base.concurrency import together
 from subagents.base.errors import GoferError, UsageError
-from subagents.base.text import shorten
+from subagents.base.text import count, one_line, shorten
 from subagents.engine import Context
 from subagents.errands import Errand, Upstream
 from subagents.errands.git_commit_msg.conventions import Conventions
 from subagents.errands.git_commit_msg.history import conventions_of, squashed_subjects
 from subagents.errands.git_commit_msg.message import Draft, assemble, draft_type, omissions
-from subagents.inputs.diffs.collector import Collector
+from subagents.inputs.diffs.collector import BARRED, Collector
 from subagents.inputs.diffs.given import is_patch
 from subagents.inputs.diffs.packing import THOROUGH_TOKENS, pack
+from subagents.inputs.diffs.parser import IN_CONFLICT
 from subagents.inputs.diffs.report import (
     DiffReport,
     for_each_part,
@@ -99,9 +100,7 @@ async def write_message(
         conventions_of(source),
         squashed_subjects(source),
     )
-    if not diff.total.files:
-        raise NothingToCommit(f"Nothing to commit: no change in {source.label}.")
-
+    _require_something_to_describe(source, diff)
     report = report_on(context, source, diff)
 
     def finish(draft: Draft) -> str:
@@ -141,6 +140,24 @@ async def write_message(
         context.span.notice(notice)
     origin = source.changes.source if source.changes else "patch"
     return CommitMessage(**vars(replace(report, unread=unread)), message=message, source=origin)
+
+
+def _require_something_to_describe(source: DiffSource, diff: Collector) -> None:
+    changed = [one for one in diff.files if one.added or one.removed or one.change or one.kind]
+    if not changed:
+        raise NothingToCommit(f"Nothing to commit: no change in {source.label}.")
+    if any(one.kind not in (IN_CONFLICT, BARRED) for one in changed):
+        return
+    if conflicts := [one.path for one in changed if one.kind == IN_CONFLICT]:
+        raise NothingToCommit(
+            f"Nothing to describe yet: {count(len(conflicts), 'unresolved conflict')} "
+            f"({shorten(one_line(', '.join(conflicts)), 200)}). "
+            f"Resolve {'it' if len(conflicts) == 1 else 'them'}, run git add, and ask again."
+        )
+    raise NothingToCommit(
+        f"Nothing to describe: a rule guards every changed file in {source.label}. "
+        "Write this message yourself."
+    )
 
 
 def _briefing(

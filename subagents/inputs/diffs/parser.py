@@ -14,6 +14,7 @@ from subagents.inputs.diffs.files import FileDiff
 
 # Past this, the rest of a line is only searched for secrets.
 _LONGEST_LINE = 100_000
+IN_CONFLICT = "in conflict"
 _HUNK = re.compile(r"@@ -(\d{1,15})(?:,(\d{1,15}))? \+(\d{1,15})(?:,\d+)? @@(.*)")
 # `--- ` and `-- ` are removed lines while the hunk lasts, else a header or a mail's signature.
 _MAYBE_END_OF_HUNK = re.compile(r"\n(?:[^ +\\\n-]|---? )")
@@ -98,7 +99,7 @@ class Parser:
         elif line.startswith("diff --git "):
             self._begin(FileDiff(_path_in_header(line.removeprefix("diff --git "))))
         elif line.startswith("* Unmerged path "):
-            self._begin(FileDiff(line.removeprefix("* Unmerged path "), kind="in conflict"))
+            self._begin(FileDiff(line.removeprefix("* Unmerged path "), kind=IN_CONFLICT))
         elif line.startswith("--- "):
             self._old_path = _unquote(line[4:])
         elif line.startswith("+++ ") and self._old_path and file is None:

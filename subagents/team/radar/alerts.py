@@ -15,6 +15,7 @@ from subagents.team.radar.results import Cleared, Overlap
 from subagents.team.radar.scanner import Scan
 
 # More new conflicts than this at once, as after a reformatting, are only counted.
+# So are those with a bot's branch.
 MOST_MESSAGES = 5
 # A claim this old belongs to a process that died before it could post.
 _ABANDONED = timedelta(minutes=2)
@@ -24,7 +25,7 @@ class Audience(Protocol):
     async def warn(self, overlap: Overlap) -> str:
         """Post a message, and give its id."""
 
-    async def warn_of_more(self, repo: str, number: int) -> None: ...
+    async def warn_of_more(self, overlaps: Sequence[Overlap]) -> None: ...
 
     async def revise(self, message_id: str, news: Overlap | Cleared) -> None: ...
 
@@ -48,17 +49,18 @@ class Alerts:
         for row in rows:
             await self._revise(row, current.get(row.pair), scan, audience)
         told = {row.pair for row in rows if row.message_id is not None}
-        new = [overlap for key, overlap in current.items() if key not in told]
+        new = [one for key, one in current.items() if key not in told and one.concerns_people]
         if not new:
             return
         claimed = await database.write(lambda session: self._claim(session, new))
         unsent = [overlap.key for overlap in claimed]
         try:
-            for overlap in claimed[:MOST_MESSAGES]:
+            for overlap in [one for one in claimed if not one.bots][:MOST_MESSAGES]:
                 message_id = await audience.warn(overlap)
-                await self._set([unsent.pop(0)], message_id=message_id)
+                unsent.remove(overlap.key)
+                await self._set([overlap.key], message_id=message_id)
             if unsent:
-                await audience.warn_of_more(self._repo, len(unsent))
+                await audience.warn_of_more([one for one in claimed if one.key in unsent])
                 await self._set(unsent, message_id="")
         except Exception:
             await self._drop(unsent)

@@ -111,7 +111,8 @@ class Comparison:
             for (one, other), verdict in found.items()
             if verdict[0]
         )
-        overlaps, marks = [], []
+        overlaps: list[Overlap] = []
+        marks: list[tuple[str, str]] = []
         for overlap in sorted(every, key=lambda one: one.urgency):
             ways = (overlap.sides, overlap.sides[::-1])
             own = [(a, b) for a, b in ways if not is_inherited(b, a, found[overlap.sides])]

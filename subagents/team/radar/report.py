@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class RadarReport:
-    # Conflicts first.
+    # Conflicts first, and of those the ones with a default branch.
     overlaps: tuple[Overlap, ...]
     unchecked: tuple[Unchecked, ...]
     unseen: tuple[Unseen, ...]
@@ -35,6 +35,14 @@ class RadarReport:
     @property
     def conflicts(self) -> list[Overlap]:
         return [overlap for overlap in self.overlaps if overlap.conflicts]
+
+    @property
+    def clean(self) -> list[Overlap]:
+        return [one for one in self.overlaps if not (one.conflicts or one.is_among_bots)]
+
+    @property
+    def has_compared(self) -> bool:
+        return self.compared > len([one for one in self.unchecked if one.ref])
 
 
 async def scan_each(
@@ -69,13 +77,13 @@ async def _report(context: Context, query: str | None) -> RadarReport:
 
     results, failed = await scan_each(context, query, read)
     overlaps = [one for _, scan, _ in results for one in scan.findings.overlaps]
-    overlaps.sort(key=lambda one: (not one.conflicts, one.sides[1].kind == "default"))
+    overlaps.sort(key=lambda one: one.urgency)
     return RadarReport(
         overlaps=tuple(overlaps),
         unchecked=(*failed, *(one for _, scan, _ in results for one in scan.findings.unchecked)),
         unseen=tuple(one for _, _, unseen in results for one in unseen),
         repos=tuple(name for name, _, _ in results),
-        compared=sum(len(scan.work.lines) for _, scan, _ in results),
+        compared=sum(len(scan.work.lines) - len(scan.findings.landed) for _, scan, _ in results),
     )
 
 

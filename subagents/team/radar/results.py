@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Literal
 
 from subagents.git.authors import is_bot
@@ -27,7 +28,7 @@ class Line:
     email: str
     updated: datetime
 
-    @property
+    @cached_property
     def is_bots(self) -> bool:
         return is_bot(self.author, self.email)
 
@@ -48,17 +49,22 @@ class Overlap:
         return self.sides[1].kind == "default"
 
     @property
-    def is_with_bot(self) -> bool:
-        return any(side.is_bots for side in self.sides)
+    def bots(self) -> int:
+        """How many of its two sides are a bot's."""
+        return sum(side.is_bots for side in self.sides)
+
+    @property
+    def is_among_bots(self) -> bool:
+        return self.bots == len(self.sides)
 
     @property
     def concerns_people(self) -> bool:
-        return any(side.kind != "default" and not side.is_bots for side in self.sides)
+        return self.bots + self.is_with_default < len(self.sides)
 
     @property
-    def urgency(self) -> tuple[bool, bool, bool]:
+    def urgency(self) -> tuple[bool, bool, int]:
         """The lowest comes first."""
-        return not self.conflicts, not self.is_with_default, self.is_with_bot
+        return not self.conflicts, not self.is_with_default, self.bots
 
     @property
     def key(self) -> str:

@@ -1,13 +1,18 @@
 """Who did what, from git alone."""
 
-from collections.abc import Sequence
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from operator import attrgetter
 
 from subagents.base.text import count, readable
 from subagents.engine import Context
 from subagents.forges.hosts import recognised
 from subagents.git.authors import is_bot
+from subagents.git.branches import Branch
+from subagents.git.divergence import as_lines
 from subagents.git.remote import Remote
 from subagents.git.repository import Repository
 from subagents.git.status import Commit, parse_commit
@@ -16,6 +21,7 @@ from subagents.team.radar.results import Line, Overlap, Unchecked
 from subagents.team.radar.scanner import Scan
 
 MAX_COMMITS = 2000
+_length = attrgetter("ahead")
 
 
 @dataclass(frozen=True)
@@ -23,23 +29,31 @@ class Landed:
     repo: str
     commit: Commit
     url: str | None
+    # If it is the squash of a branch, the subjects of this person's commits there.
+    squashed: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Underway:
     repo: str
     line: Line
-    # `2 commits, last: Retry webhooks`, or what a snapshot holds.
+    # `2 commits`, or what a snapshot holds.
     summary: str
     url: str | None
+    # Of this person's commits, newest first.
+    subjects: Sequence[str] = ()
 
 
-@dataclass
+@dataclass(eq=False)
 class Person:
     name: str
     landed: list[Landed] = field(default_factory=list)
     underway: list[Underway] = field(default_factory=list)
     conflicts: list[Overlap] = field(default_factory=list)
+
+    @property
+    def commits_landed(self) -> int:
+        return sum(len(one.squashed) or 1 for one in self.landed)
 
 
 @dataclass(frozen=True)
@@ -53,7 +67,7 @@ class Facts:
 
     @property
     def totals(self) -> str:
-        landed = sum(len(person.landed) for person in self.people)
+        landed = sum(person.commits_landed for person in self.people)
         underway = sum(len(person.underway) for person in self.people)
         conflicts = count(self.conflicts, "conflict")
         return f"{count(landed, 'commit')} landed · {underway:,} in progress · {conflicts}"
@@ -66,6 +80,8 @@ class _RepositoryFacts:
     scan: Scan
     # Each with its author's email.
     commits: Sequence[tuple[Commit, str]]
+    # Those of the active and the squashed branches, by id.
+    on_branches: Mapping[str, tuple[Commit, str]]
 
 
 class _Roll:
@@ -94,22 +110,22 @@ async def gather_facts(context: Context, query: str | None, since: datetime) -> 
             context.span.notice(
                 f"Only the last {MAX_COMMITS:,} commits of {repository.name} count."
             )
-        remote = await repository.remote()
-        return _RepositoryFacts(
-            repository.name, recognised(remote, context.settings), scan, commits
-        )
+        remote = recognised(await repository.remote(), context.settings)
+        branches = scan.work.branches
+        on_branches = await _commits_on(repository, (*branches.active, *branches.squashed))
+        return _RepositoryFacts(repository.name, remote, scan, commits, on_branches)
 
     readings, failed = await scan_each(context, query, read)
     roll = _Roll()
     for reading in readings:
-        _enter(context, roll, reading)
+        await asyncio.to_thread(_enter, context, roll, reading)
     findings = [reading.scan.findings for reading in readings]
     return Facts(
         since=since,
         repos=tuple(reading.repo for reading in readings),
         people=tuple(sorted(roll.people, key=lambda one: (not one.conflicts, one.name.casefold()))),
         bots=tuple(roll.bots),
-        conflicts=sum(len(found.conflicts) for found in findings),
+        conflicts=sum(one.concerns_people for found in findings for one in found.conflicts),
         unchecked=(
             *failed,
             *(one for found in findings for one in found.unchecked if one.is_failure),
@@ -119,26 +135,44 @@ async def gather_facts(context: Context, query: str | None, since: datetime) -> 
 
 def _enter(context: Context, roll: _Roll, reading: _RepositoryFacts) -> None:
     repo, remote, work = reading.repo, reading.remote, reading.scan.work
+    uncounted = dict(reading.on_branches)
+
+    def take(branch: Branch) -> list[tuple[Commit, str]]:
+        """A commit counts once, however many branches hold it."""
+        return [uncounted.pop(sha) for sha in branch.own if sha in uncounted]
+
+    def subjects_by_author(commits: Iterable[tuple[Commit, str]]) -> dict[Person, list[str]]:
+        subjects = defaultdict(list)
+        for commit, email in commits:
+            subjects[roll.person(commit.author, email)].append(context.redact(commit.subject))
+        return subjects
+
+    # Of the copies of one squashed branch, the one with the most commits speaks for it.
+    copies = {one.squashed_into: one for one in sorted(work.branches.squashed, key=_length)}
+    squashes = {sha: take(branch) for sha, branch in copies.items()}
     for commit, email in reading.commits:
         safe = replace(commit, subject=context.redact(commit.subject))
         url = remote.commit_url(commit.sha) if remote else None
-        roll.person(commit.author, email).landed.append(Landed(repo, safe, url))
-    summaries = {
-        branch.name: f"{count(branch.ahead, 'commit')}, last: {branch.commit.subject}"
-        for branch in work.branches.active
-        if branch.base
-    } | {one.ref: f"{count(len(one.files), 'file')} not pushed yet" for one in work.snapshots}
-    ahead = {branch.name: branch.ahead for branch in work.branches.active}
+        authors = subjects_by_author(squashes.get(commit.sha, ()))
+        for person, subjects in (authors or {roll.person(commit.author, email): []}).items():
+            person.landed.append(Landed(repo, safe, url, subjects))
+
+    lines = {line.ref: line for line in work.lines if line.ref not in reading.scan.findings.landed}
+    for snapshot in work.snapshots:
+        if line := lines.get(snapshot.ref):
+            summary = f"{count(len(snapshot.files), 'file')} not pushed yet"
+            roll.person(line.author, line.email).underway.append(
+                Underway(repo, line, summary, None)
+            )
+    # The shortest first, so that a branch keeps its commits from one that is stacked on it.
+    active = sorted((one for one in work.branches.active if one.name in lines), key=_length)
     # A checkout has someone's branch twice when it differs from its upstream: the longer stays.
-    copies = {
-        (line.branch, line.email) if line.kind == "branch" else line.ref: line
-        for line in sorted(work.lines, key=lambda line: ahead.get(line.ref, 0))
-    }
-    kept = set(copies.values())
-    for line in work.lines:
-        if line in kept and (summary := summaries.get(line.ref)):
-            url = remote.commit_url(line.tip) if remote and line.kind == "branch" else None
-            roll.person(line.author, line.email).underway.append(Underway(repo, line, summary, url))
+    for branch in {(lines[one.name].branch, one.email): one for one in active}.values():
+        url = remote.commit_url(branch.commit.sha) if remote else None
+        for person, subjects in subjects_by_author(take(branch)).items():
+            summary = count(len(subjects), "commit")
+            person.underway.append(Underway(repo, lines[branch.name], summary, url, subjects))
+
     for overlap in reading.scan.findings.conflicts:
         owners = [
             roll.person(one.author, one.email) for one in overlap.sides if one.kind != "default"
@@ -152,9 +186,21 @@ async def _landed(repository: Repository, head: str, since: datetime) -> list[tu
     """What reached the default branch in the period, however long ago it was written."""
     cutoff = f"--min-age={int(since.timestamp()) - 1}"
     before = (await repository.git("rev-list", "-1", "--first-parent", cutoff, head)).text
-    log = await repository.git(
-        *("log", "--no-merges", f"-{MAX_COMMITS}", "--format=%aE%x00%H%x00%aI%x00%aN%x00%s"),
-        f"{before}..{head}" if before else head,
-    )
+    return await _log(repository, f"-{MAX_COMMITS}", f"{before}..{head}" if before else head)
+
+
+async def _commits_on(
+    repository: Repository, branches: Iterable[Branch]
+) -> dict[str, tuple[Commit, str]]:
+    wanted = {sha for branch in branches if branch.base for sha in branch.own[:MAX_COMMITS]}
+    found = await _log(repository, "--no-walk", "--stdin", stdin=as_lines(wanted)) if wanted else []
+    return {commit.sha: (commit, email) for commit, email in found}
+
+
+async def _log(
+    repository: Repository, *which: str, stdin: bytes | None = None
+) -> list[tuple[Commit, str]]:
+    form = "--format=%aE%x00%H%x00%aI%x00%aN%x00%s"
+    log = await repository.git("log", "--no-merges", form, *which, stdin=stdin)
     rows = (line.split(b"\0", 1) for line in log.stdout.split(b"\n")[:-1])
     return [(parse_commit(rest), readable(email)) for email, rest in rows]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from subagents.base.errors import GoferError
-from subagents.base.text import shorten
+from subagents.base.text import count, shorten
 from subagents.core.outcome import Outcome, run_step
 from subagents.engine import Context
 from subagents.runner.prompt import Prompt, Rejected
@@ -72,7 +72,12 @@ async def _headline(context: Context, facts: Facts) -> str:
 def _describe(person: Person) -> str:
     conflicts = (f"{one.a} and {one.b} in {one.conflicts[0]}" for one in person.conflicts[:_EACH])
     landed = (f"{one.repo}: {one.commit.subject}" for one in person.landed[:_EACH])
-    underway = (f"{one.repo}: {one.line.branch}, {one.summary}" for one in person.underway[:_EACH])
+    underway = (
+        f"{one.repo}: {one.line.branch}, {'; '.join([one.summary, *one.subjects[:_EACH]])}"
+        for one in person.underway[:_EACH]
+    )
     parts = (("conflict", conflicts), ("landed", landed), ("in progress", underway))
     lines = (f"- {kind}: {shorten(text, 160)}" for kind, texts in parts for text in texts)
-    return "\n".join([f"## {person.name}", *lines])
+    return "\n".join(
+        [f"## {person.name} ({count(person.commits_landed, 'commit')} landed)", *lines]
+    )

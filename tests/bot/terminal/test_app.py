@@ -129,3 +129,11 @@ def test_a_read_only_or_full_home_is_named_and_status_still_works(
 
     assert (ran.returncode, ran.stdout[:10]) == (1, "api · main")
     assert "GOFER_HOME is a folder that Gofer may write to, on a disk with free" in ran.stderr
+
+
+def test_help_offers_things_to_try_and_groups_commands_by_purpose(gofer):
+    text = gofer("--help").out
+
+    places = [text.index(words) for words in ("Try first", "to finish a change", "to set Gofer up")]
+    assert places == sorted(places)
+    assert "to do more" not in text

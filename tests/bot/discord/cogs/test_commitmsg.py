@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from tests.support.model_server import Fail
+from tests.support.repos import in_conflict
 from tests.support.team import shown
 
 DRAFT = {"type": "fix", "subject": "retry __init__ hooks", "body": "They timed out."}
@@ -108,3 +109,12 @@ async def test_read_the_rest_reads_every_line(api, model, team):
 
     assert "Not read:" not in team.channel.last_message.content
     assert any("+step_1499 " in request.text for request in model.requests)
+
+
+async def test_an_unresolved_conflict_is_named_for_free(model, team, make_repo):
+    in_conflict(make_repo("stuck"))
+
+    text = shown(await team.slash("commitmsg", repo="stuck"))
+
+    assert "Nothing to describe yet: 1 unresolved conflict (README.md)." in text
+    assert model.requests == []

@@ -117,6 +117,14 @@ async def test_help_gives_an_example_of_every_command(team):
         assert f"`/{(command.root_parent or command).name}" in shown(reply)
 
 
+async def test_help_starts_with_three_things_to_try_and_files_each_command_by_purpose(team):
+    first, *groups = shown(await team.slash("help")).split("\n\n")
+
+    assert [line[:2] for line in first.splitlines()[2:]] == ["1.", "2.", "3."]
+    assert groups[0].startswith("**To see where things stand**\n`/gitstatus")
+    assert not any(group.startswith("**To do more**") for group in groups)
+
+
 async def test_a_hanging_repository_is_acknowledged_first_and_reported_later(make_repo, set_env):
     index = make_repo("stuck").path / ".git/index"
     index.unlink(), os.mkfifo(index)

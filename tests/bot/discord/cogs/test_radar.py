@@ -2,11 +2,12 @@ import discord
 import pytest
 
 from bot.discord.cogs.radar import ROUND_SECONDS
+from bot.discord.render.radar import GREEN, GREY
 from subagents.mirrors.fetching import Fetcher
 from subagents.team.radar import alerts
 from subagents.team.subscriptions import list_subscriptions
 from tests.support.clones import FILES, Origin, bind_channel, edited, posts, share
-from tests.support.mirrors import branch, by, mirror_of
+from tests.support.mirrors import branch, bumps, by, mirror_of
 from tests.support.team import running_team, shown
 
 ADVICE = {"explanation": "Both rewrite line 3.", "first": "B", "reason": "It is the smaller."}
@@ -62,20 +63,70 @@ async def test_two_people_edit_the_same_lines_and_the_channel_is_warned(
     assert "They no longer conflict." in shown(cleared)
 
 
-async def test_radar_lists_conflicts_then_overlaps_and_whom_it_cannot_see(team, api):
-    branch(api, "far", {"app.py": edited(at30="far")}, env=by("Left", days_ago=2))
+async def test_the_default_branch_leads_then_each_branch_with_bots_on_one_line(team, api):
+    bumps(api)
+    branch(api, "upgrade", {"lock.json": "mine\n"}, env=by("Right", days_ago=2))
+    branch(api, "late", {"lib/one.py": "late"}, env=by("Left", days_ago=3))
+    branch(api, "wide", {"app.py": edited(at3="wide"), "lib/two.py": "1"}, env=by("Left", 4))
+    branch(api, "narrow", {"lib/two.py": "2"}, env=by("Right", days_ago=5))
+    api.commit("Move on", {"lib/one.py": "main"})
 
-    lines = shown(await team.slash("radar")).splitlines()
+    reply = await team.slash("radar")
 
-    assert lines[:5] == [
-        "**1 conflict · 2 clean overlaps**",
-        "",
-        "🔴 Conflict: **left** and **right**",
-        "Git cannot merge: app.py",
-        "-# left: by Left · right: by Right",
+    assert shown(reply).split("\n\n")[:5] == [
+        "**5 conflicts · 10 with bots' branches**",
+        "🔴 Conflicts with **main** (default branch)\n- **late** (by Left): lib/one.py",
+        "🔴 Conflicts with **wide** (by Left)\n- **left** (by Left): app.py\n"
+        "- **right** (by Right): app.py\n- **narrow** (by Right): lib/two.py",
+        "🔴 Conflicts with **left** (by Left)\n- **right** (by Right): app.py",
+        "🔴 Conflicts with **upgrade** (by Right)\n"
+        "- 🤖 10 branches of dependabot\\[bot\\]: lock.json",
     ]
-    assert lines[6:8] == ["🟡 Overlap: **left** and **far**", "Both touch: app.py"]
-    assert "👀 Cannot see all the work of Left, Right, Test Author: pushed work only" in lines
+    assert "Not listed: 45 conflicts among bots." in shown(reply)
+    assert "👀 Cannot see all the work of Left, Right, Test Author: pushed work only" in shown(
+        reply
+    )
+    assert reply.components[0]["components"][0]["options"][0]["label"] == "late and main"
+    assert reply.attachments == []
+
+
+@pytest.mark.parametrize("query", [{}, {"repo": "api"}, {"repo": "api, web"}])
+async def test_clean_overlaps_wait_behind_a_button(team, api, make_repo, query):
+    branch(api, "far", {"app.py": edited(at30="far")}, env=by("Left", days_ago=2))
+    make_repo("web"), make_repo("docs")
+    reply = await team.slash("radar", **query)
+    assert shown(reply).startswith("**1 conflict · 2 clean overlaps**")
+    assert "far" not in shown(reply)
+
+    await team.restart()
+    clicked = await team.member.click(reply, label="Clean overlaps")
+
+    assert clicked.ephemeral
+    assert "🟡 Overlaps with **far** (by Left)" in shown(clicked.response)
+    assert "- **left** (by Left): app.py\n- **right** (by Right): app.py" in shown(clicked.response)
+
+
+async def test_green_is_only_for_work_that_was_compared(team, make_repo):
+    repo = make_repo("api")
+    empty = await team.slash("radar")
+    branch(repo, "harmless", {"new.py": "x"})
+    compared = await team.slash("radar")
+
+    assert shown(empty).startswith("**Nothing to compare**")
+    assert "No branch or snapshot is in progress in api." in shown(empty)
+    assert shown(compared).startswith("**No conflicts**")
+    assert [one.embeds[0].colour.value for one in (empty, compared)] == [GREY, GREEN]
+
+
+async def test_alerts_for_bots_branches_are_one_message(team, api):
+    bumps(api), branch(api, "upgrade", {"lock.json": "mine\n"}, env=by("Right"))
+
+    await team.slash("radar", alerts="on")
+    await wait_a_round(team)
+
+    people, bots = map(shown, posts(team.channel))
+    assert people.startswith("🔴 Conflict in api: **left** and **right**")
+    assert bots == "🤖 10 new conflicts with bots' branches in api: see /radar."
 
 
 async def test_a_long_list_with_awkward_names_fits_and_comes_as_a_file_too(team, make_repo):
@@ -88,7 +139,7 @@ async def test_a_long_list_with_awkward_names_fits_and_comes_as_a_file_too(team,
 
     assert shown(reply).startswith("**36 conflicts**")
     assert "@everyone" not in shown(reply)
-    assert (await reply.attachments[0].read()).count(b"\nConflict in api") == 36
+    assert (await reply.attachments[0].read()).count(b"\n  @everyone/") == 36
     assert len(reply.components[0]["components"][0]["options"]) == 25
 
 
@@ -117,9 +168,9 @@ async def test_the_menu_explains_a_conflict_with_the_default_branch_privately(mo
         for option in reply.components[0]["components"][0]["options"]
     ]
 
-    assert "**left has to catch up with main.**" in shown(answers[1].response)
+    assert "**left has to catch up with main.**" in shown(answers[0].response)
     assert answers[1].ephemeral
-    assert "one-value" not in model.requests[0].text
+    assert "one-value" not in model.requests[1].text
 
 
 async def test_an_explanation_that_names_another_file_is_not_shown(model, team, api):
@@ -212,7 +263,7 @@ async def test_a_channel_hears_nothing_of_a_repository_that_it_no_longer_sees(te
     await wait_a_round(team)
 
     assert len(posts(team.channel)) == 1
-    assert shown(await team.slash("radar")).startswith("**No conflicts**")
+    assert shown(await team.slash("radar")).startswith("**Nothing to compare**")
     assert "no longer here" in shown((await team.member.click(warning, label="Explain")).response)
 
 

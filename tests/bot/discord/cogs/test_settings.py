@@ -1,3 +1,6 @@
+import asyncio
+import subprocess
+import sys
 from dataclasses import replace
 
 import discord
@@ -8,6 +11,7 @@ from subagents.admin.policy import may_approve
 from subagents.base.errors import Denied
 from subagents.core.approvals import Verdict
 from subagents.permissions import Action
+from subagents.store.audit import newest_entries
 from subagents.tools.execution import authorize
 from tests.support.spending import MEMBER, ask, costing
 from tests.support.team import shown
@@ -176,17 +180,52 @@ async def test_changes_and_approvals_reach_the_audit_log(team, settings):
             await authorize(step, Action("edit_file"), "Edit app.py", "+private code", "diff")
 
     reply = (await manager.slash(team.channel, "settings audit")).response
-    place = f"for {team.member.mention} in <#{team.channel.id}>"
+    place = r"for **member** in **\#general**"
     assert [line.partition("> ")[2] for line in shown(reply).splitlines()[1:]] == [
         f"Nobody to ask, {place}",
         r"edit\_file: Edit app.py",
-        f"{manager.mention} allowed, {place}",
+        f"**{manager.name}** allowed, {place}",
         "bash: make test",
-        f"{manager.mention} set",
+        f"**{manager.name}** set",
         "daily budget: default → $1.00",
     ]
     assert reply.ephemeral
     assert "make test" in await file_of(reply)
+
+
+async def test_the_audit_log_names_people_and_places_in_both_front_ends(team, settings):
+    lobby, leads = team.guild.create_text_channel("lobby"), team.guild.create_role("everyone")
+    await settings("profile", profile="locked", channel=lobby)
+    await settings("approvers", role=leads)
+
+    reply = (await settings.manager.slash(team.channel, "settings audit")).response
+    command = [sys.executable, "-c", "from bot.terminal.app import run; run(['audit'])"]
+    printed = await asyncio.to_thread(subprocess.check_output, command, text=True)
+
+    name = settings.manager.name
+    assert "approvers: default → **@\u200beveryone**" in shown(reply)
+    assert rf"**{name}** set for **\#lobby**" in shown(reply)
+    assert "<@" not in shown(reply)
+    assert f"{name} set for #lobby: profile: default → locked" in await file_of(reply)
+    assert [line.partition(" UTC · ")[2] for line in printed.splitlines()] == [
+        f"Test Guild · {name} set: approvers: default → @everyone",
+        f"Test Guild · {name} set for #lobby: profile: default → locked",
+    ]
+
+
+async def test_a_forgotten_approvers_name_goes_with_their_id(team, settings):
+    approver = team.join("approver")
+
+    async def allow(request):
+        return Verdict("allowed", await caller(team, approver))
+
+    async with (await context_of(team, team.member)).step("chat") as step:
+        await authorize(replace(step, approver=allow), Action("bash"), "Run", "make test")
+    await settings("forget-user", user=approver, confirm=True)
+
+    rows = await team.bot.engine.database.read(lambda session: newest_entries(session, None, 2))
+    assert [(row.user_name, row.by_user_name) for row in rows][1] == ("member", None)
+    assert "(forgotten) allowed, for **member**" in await settings("audit")
 
 
 async def test_usage_is_this_servers_and_a_members_export_is_their_own(model, team, settings):
@@ -199,7 +238,8 @@ async def test_usage_is_this_servers_and_a_members_export_is_their_own(model, te
     export = await team.slash("usage", csv=True)
     everything = await holder_of(team, administrator=True).slash(team.channel, "usage", csv=True)
 
-    assert text.startswith("$0.7500 in the last 30 days\n2 calls · 100% ok")
+    assert text.startswith("$0.75 in the last 30 days\nEveryone today: ")
+    assert "**Calls**\n2 calls · 100% ok" in text
     assert "Everyone today: $0.75 of $5.00" in text and "You today: $0.25 of $2.00" in text
     assert "The same tokens on claude-sonnet" in text
     assert export.ephemeral
@@ -219,5 +259,5 @@ async def test_forgetting_counts_first_and_a_server_takes_an_admin(model, team, 
     admin = holder_of(team, administrator=True)
     await admin.slash(team.channel, "settings forget-server", confirm=True)
     [_, who, what] = (await settings("audit")).splitlines()
-    assert who.endswith(f"{admin.mention} forgot") and "a server's data" in what
+    assert who.endswith(f"**{admin.name}** forgot") and "a server's data" in what
     assert (await context_of(team, team.member)).permissions.profile == "standard"

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.clones import FILES, Origin, bind_channel, edited, posts, share
-from tests.support.mirrors import branch, by, mirror_of
+from tests.support.mirrors import branch, bumps, by, mirror_of
 from tests.support.model_server import Fail
 from tests.support.team import shown
 
@@ -30,7 +30,7 @@ async def test_each_person_has_what_landed_is_underway_and_will_conflict(team, a
     assert top.endswith("\n2 commits landed · 2 in progress · 1 conflict")
     name, landed, underway, conflict = left.splitlines()
     assert (name, landed.endswith(") Retry webhooks")) == ("**Left**", True)
-    assert underway == f"🔧 Working on [refunds]({page}/{tip}) · 1 commit, last: Change app.py"
+    assert underway == f"🔧 Working on [refunds]({page}/{tip}) · 1 commit: Change app.py"
     assert conflict == right.splitlines()[-1] == "🔴 Conflict: refunds and rounding in app.py"
     assert f"✅ Landed [`{written[:7]}`]({page}/{written}) Change slow.py" in right
     assert bots.startswith("🤖 Bots (Renovate Bot, dependabot\\[bot\\]): 2 commits landed")
@@ -45,6 +45,72 @@ async def test_a_branch_ahead_of_its_upstream_is_listed_once(team, api):
     text = shown(await team.slash("standup"))
 
     assert (text.count("Working on"), "refunds · 2 commits" in text) == (1, True)
+
+
+def steps(word, number):
+    return ({f"{word}-{one}.py": "x"} for one in range(number))
+
+
+async def test_every_commit_has_a_line_while_there_is_room(team, api):
+    for files in steps("landed", 13):
+        api.commit("Land a step", files, env=by("Left"))
+    branch(api, "refunds", *steps("refund", 14), env=by("Right"))
+    branch(api, "on-top", *steps("top", 2), start="refunds", env=by("Left"))
+
+    text = shown(await team.slash("standup"))
+
+    assert "**Left**\n✅ Landed 14 commits\n- `" in text
+    assert "🔧 Working on on-top · 2 commits\n- Change top-1.py\n- Change top-0.py\n" in text
+    assert "**Right**\n🔧 Working on refunds · 14 commits\n- Change refund-13.py\n" in text
+    assert (text.count("Land a step"), text.count("Change refund-")) == (13, 14)
+
+
+async def test_when_room_is_short_more_work_keeps_more_lines(team, api):
+    for name, number in (("Busy", 60), ("Steady", 20), ("Quiet", 2)):
+        for _ in range(number):
+            api.git("commit", "--allow-empty", "-m", f"{name} {'word ' * 18}", env=by(name))
+
+    text = shown(await team.slash("standup"))
+
+    busy, steady, quiet = (text.count(f"` {name} ") for name in ("Busy", "Steady", "Quiet"))
+    assert (round(busy / steady), quiet) == (3, 1)
+    assert "✅ Landed 60 commits" in text and f"(+{60 - busy} more)" in text
+
+
+async def test_a_squashed_branch_has_landed_for_those_who_wrote_it(team, api):
+    branch(api, "refunds", *steps("refund", 3), env=by("Right"))
+    branch(api, "refunds", {"fix.py": "x"}, start="refunds", env=by("Helper"))
+    api.git("merge", "--squash", "refunds")
+    squash = f"`{api.commit('Add refunds', env=by('Merger'))[:7]}` Add refunds"
+
+    text = shown(await team.slash("standup"))
+
+    assert "5 commits landed · 0 in progress" in text
+    assert f"**Right**\n✅ Landed 3 commits as {squash}\n- Change refund-2.py\n" in text
+    assert f"**Helper**\n✅ Landed {squash}\n" in text
+    assert "Merger" not in text
+
+
+async def test_a_machine_that_still_sits_on_a_squashed_branch_has_no_work_underway(team, tmp_path):
+    origin = Origin.start(tmp_path / "forge")
+    left, right = origin.laptop("Left"), origin.laptop("Right")
+    left.git("checkout", "-b", "refunds")
+    left.commit("One", {"a.py": "1"}), left.commit("Two", {"b.py": "2"})
+    await share(left)
+    right.commit("Add refunds", {"a.py": "1", "b.py": "2"}, env=by("Left")), right.git("push")
+    await mirror_of(team.bot.engine, origin)
+
+    assert "0 in progress" in shown(await team.slash("standup"))
+
+
+async def test_conflicts_with_a_bots_branches_are_one_line(team, api):
+    bumps(api), branch(api, "upgrade", {"lock.json": "mine"}, env=by("Left"))
+
+    lines = shown(await team.slash("standup")).splitlines()
+
+    assert [line for line in lines if "Conflict" in line] == [
+        r"🔴 Conflict: upgrade and 10 branches of dependabot\[bot\]: lock.json"
+    ]
 
 
 async def test_since_widens_the_period_and_nonsense_is_refused(team, api):

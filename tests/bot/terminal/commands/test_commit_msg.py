@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.model_server import Fail, Say
-from tests.support.repos import Repo, contents
+from tests.support.repos import Repo, contents, in_conflict
 
 DRAFT = {"type": "fix", "scope": "api", "subject": "retry webhooks", "body": "They timed out."}
 MESSAGE = "fix(api): retry webhooks\n\nThey timed out."
@@ -294,3 +294,31 @@ def test_a_deprecated_model_gets_one_plain_warning(model, make_repo):
 
     assert done.stdout.decode().strip() == MESSAGE
     assert done.stderr.count(b"is deprecated") == 1 and b"Warning" not in done.stderr
+
+
+def test_an_unresolved_conflict_is_not_described_until_something_else_is_staged(
+    gofer, model, make_repo
+):
+    api = in_conflict(make_repo("api"))
+
+    ran = gofer("commit-msg")
+
+    assert (ran.code, ran.out, model.requests) == (1, "", [])
+    assert "1 unresolved conflict (README.md). Resolve it, run git add" in ran.err
+
+    api.write({"new.py": "x\n"}).git("add", "new.py")
+    model.will({"type": "feat", "scope": "", "subject": "add new", "body": ""})
+    ran = gofer("commit-msg")
+    assert (ran.code, "in conflict" in ran.err) == (0, True)
+
+
+def test_guarded_files_alone_and_a_patch_that_changes_nothing_are_free(
+    gofer, model, make_repo, set_env
+):
+    make_repo("api").stage({"pay.csv": "1\n"})
+    set_env(GOFER_DENY="read_file(api/pay.csv)")
+    patch = "diff --git a/x b/x\n--- a/x\n+++ b/x\n@@ -1 +1 @@\n same\n"
+
+    assert "a rule guards every changed file" in gofer("commit-msg").err
+    assert "Nothing to commit" in gofer("commit-msg", "--file", "-", stdin=patch).err
+    assert model.requests == []

@@ -1,5 +1,5 @@
 from tests.support.clones import FILES, Origin, edited
-from tests.support.mirrors import branch, by
+from tests.support.mirrors import branch, bumps, by
 from tests.support.repos import contents
 
 
@@ -13,13 +13,48 @@ def test_text_gives_the_answer_first(gofer, make_repo):
 
     assert gofer("radar").out.splitlines() == [
         "1 conflict",
-        "Conflict in api: left (by Left) and right (by Right)",
-        "  Git cannot merge: app.py",
-        "  Both touch: same.py",
+        "Conflicts with left (by Left) in api",
+        "  right (by Right): app.py",
         "",
         "Cannot see all the work of Left, Right, Test Author: pushed work only",
         "Compared 2 branches and snapshots in api.",
     ]
+
+
+def test_the_default_branch_leads_bots_are_folded_and_overlaps_are_asked_for(gofer, make_repo):
+    api = make_repo("api", FILES)
+    bumps(api)
+    branch(api, "upgrade", {"lock.json": "mine", "app.py": edited(at3="a")}, env=by("Left"))
+    branch(api, "docs", {"lib/one.py": edited(FILES["lib/one.py"], at1="a")}, env=by("Right"))
+    api.commit("Move on", {"app.py": "main", "lib/one.py": edited(FILES["lib/one.py"], at30="b")})
+
+    brief, whole = gofer("radar").out.splitlines(), gofer("radar", "--overlaps").out.splitlines()
+
+    assert brief[:6] == [
+        "1 conflict · 10 with bots' branches · 1 clean overlap",
+        "Conflicts with main (default branch) in api",
+        "  upgrade (by Left): app.py",
+        "Conflicts with upgrade (by Left) in api",
+        "  10 branches of dependabot[bot]: lock.json",
+        "",
+    ]
+    assert "--overlaps" in brief[-1]
+    assert whole[5:7] == [
+        "Overlaps with main (default branch) in api",
+        "  docs (by Right): lib/one.py",
+    ]
+    overlaps = gofer("radar", "--json").json["overlaps"]
+    assert (len(overlaps), overlaps[0]["b"]) == (57, "main")
+
+
+def test_with_no_work_in_progress_nothing_is_called_free_of_conflicts(gofer, make_repo):
+    api = make_repo("api")
+    branch(api, "done", {"a.py": "1"}, {"b.py": "2"})
+    api.git("merge", "--squash", "done"), api.commit("Squashed")
+    assert gofer("radar").out.startswith("Nothing to compare\n")
+
+    api.git("checkout", "--orphan", "pages"), api.commit("Unrelated")
+    assert gofer("radar").out.startswith("Nothing could be checked\n")
 
 
 def test_json_has_the_promised_keys_and_uses_no_model(model, gofer, make_repo):
@@ -34,7 +69,8 @@ def test_json_has_the_promised_keys_and_uses_no_model(model, gofer, make_repo):
 
 
 def test_a_broken_repository_is_never_shown_as_free_of_conflicts(gofer, make_repo):
-    make_repo("api"), make_repo("broken").write({".git/HEAD": "garbage"})
+    branch(make_repo("api"), "harmless", {"new.py": "x"})
+    make_repo("broken").write({".git/HEAD": "garbage"})
 
     some, none = gofer("radar"), gofer("radar", "broken", "--json")
 

@@ -77,9 +77,10 @@ def test_totals_count_calls_failures_times_and_cache_hits(gofer, set_env):
 def test_the_chart_is_narrow_to_scale_and_shows_quiet_days(gofer):
     record({"cost_usd": 1.0} | days_ago(2), {"cost_usd": 0.5, "task": "an-agent-with-a-long-name"})
 
-    head, days, tasks = gofer("usage").out.split("\n\n")
+    head, tasks, days, calls = gofer("usage").out.split("\n\n")
 
-    assert head.startswith("$1.50 in the last 30 days\n2 calls · 100% ok · 0 cache hits")
+    assert head == "$1.50 in the last 30 days"
+    assert calls.startswith("Calls\n2 calls · 100% ok · 0 cache hits")
     assert [line.count("█") for line in days.splitlines()[1:]] == [15, 0, 7]
     assert max(map(len, f"{days}\n{tasks}".splitlines())) == WIDTH
 
@@ -87,7 +88,7 @@ def test_the_chart_is_narrow_to_scale_and_shows_quiet_days(gofer):
 def test_a_long_period_is_folded_without_losing_a_day(gofer):
     record(*({"cost_usd": 1.0} | days_ago(n) for n in range(90)))
 
-    title, *bars = gofer("usage", "--days", 90).out.split("\n\n")[1].splitlines()
+    title, *bars = gofer("usage", "--days", 90).out.split("\n\n")[2].splitlines()
 
     assert title.startswith("By 7 days")
     assert sum(float(bar.split()[2].lstrip("$")) for bar in bars) == 90
@@ -99,7 +100,7 @@ def test_an_unknown_price_never_reads_as_free(gofer):
 
     record({})
     shown = gofer("usage").out
-    assert shown.startswith("Over $0.0100 in") and "1 call with no known price" in shown
+    assert shown.startswith("Over $0.01 in") and "1 call with no known price" in shown
 
 
 def test_the_terminals_budget_is_not_shown_as_a_servers(gofer, set_env):
@@ -130,7 +131,7 @@ def test_forgetting_counts_first_and_is_logged(gofer):
 
     assert gofer("usage", "--server", 10).out == "No model calls in the last 30 days\n"
     assert gofer("usage", "--json").json["total"]["model_calls"] == 1
-    assert "forgot: a server's data, 1 row\n" in gofer("audit").out
+    assert " (terminal) forgot: a server's data, 1 row\n" in gofer("audit").out
 
 
 @pytest.mark.parametrize(

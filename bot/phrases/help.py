@@ -1,0 +1,25 @@
+"""Commands by what people want to do, for `/help` and `gofer --help`."""
+
+from collections.abc import Iterable
+
+# Each front end has only some of these.
+_PURPOSES = {
+    "see where things stand": "gitstatus radar standup",
+    "finish a change": "commitmsg commit-msg review hook share",
+    "understand something": "explain search summarize",
+    "hand work to an agent": "ask subagent pipeline listen stop undo mcp",
+    "set Gofer up": "demo init doctor run repo link settings worker health",
+    "keep track of Gofer": "usage audit trace evaluate forget help",
+}
+_OTHER = "do more"
+
+
+def by_purpose(names: Iterable[str]) -> dict[str, list[str]]:
+    """The commands under what they are for, such as `finish a change`."""
+    left = set(names)
+    groups = {
+        purpose: [name for name in listed.split() if name in left]
+        for purpose, listed in _PURPOSES.items()
+    }
+    groups[_OTHER] = sorted(left.difference(*groups.values()))
+    return {purpose: found for purpose, found in groups.items() if found}
