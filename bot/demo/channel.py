@@ -6,6 +6,7 @@ from collections.abc import Callable
 import discord
 import simcord
 
+from bot.demo.preview import LivePreview
 from bot.demo.simulator import Simulator
 from bot.demo.welcome import welcome
 from bot.discord.client import Gofer
@@ -25,7 +26,7 @@ async def serve_channel(
     try:
         await env.start()
         channel, visitor = await _furnish(env, bot, on_samples)
-        page = env.preview(channel, viewers=[visitor], layout="channel", port=port)
+        page = LivePreview(env, channel, visitor, port)
         try:
             await page.__aenter__()
         except simcord.SetupError as error:

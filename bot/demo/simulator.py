@@ -5,17 +5,15 @@ import contextvars
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import simcord
 from simcord.preview._markdown import _FIELD_POLICIES
 
 from bot.discord.client import Gofer
-from bot.discord.live.approval import open_questions
 
-_REPLY_SECONDS, _SPELL_SECONDS, _POLL_SECONDS = 600, 5, 0.1
-# After a click, its question takes a moment to go.
-_POLLS_TO_BE_SURE = 5
+_PATIENCE_SECONDS, _POLL_SECONDS = 30, 0.02
 
 
 class RealTimeEnv(simcord.Env):
@@ -39,37 +37,26 @@ class RealTimeEnv(simcord.Env):
 
 
 class Simulator(RealTimeEnv):
+    """A visitor's action is over once the bot has heard it, so the next need not wait for a run."""
+
     def __init__(self, bot: Gofer) -> None:
-        super().__init__(bot, settle_timeout=_REPLY_SECONDS)
-        self._questions = open_questions(bot.engine)
+        super().__init__(bot, settle_timeout=_PATIENCE_SECONDS)
         self.backend.clock = _WallClock()  # type: ignore[assignment]
         self.backend.bot_user.name = "Gofer"
         # Otherwise the page shows the `-#` of a card's small print as it is typed.
         _FIELD_POLICIES["embed_description"]["subtext"] = True
+        self._interaction: Any = None
+        self._register_dispatch_observer(partial(setattr, self, "_interaction"))
 
-    async def _settle_internal(self, **_: Any) -> None:
-        """The page is drawn when this returns: once the bot is idle, or waits for an approval."""
-        patience = asyncio.timeout(None)
-        watching = asyncio.create_task(self._end_at_a_question(patience))
-        try:
+    async def _settle_internal(self, *, dispatch: str | None = None, **limits: Any) -> None:
+        if dispatch is None:
+            await super()._settle_internal(**limits)
+        elif dispatch == "INTERACTION_CREATE":
+            # The page needs the first response: it may be a form, or a list of suggestions.
             with suppress(TimeoutError):
-                async with patience:
-                    await self._wait_until_idle()
-        finally:
-            watching.cancel()
-
-    async def _wait_until_idle(self) -> None:
-        # In short spells: SimCord waits for every timer that would fire within one.
-        while True:
-            with suppress(TimeoutError):
-                return await super()._settle_internal(timeout=_SPELL_SECONDS)
-
-    async def _end_at_a_question(self, patience: asyncio.Timeout) -> None:
-        polls = 0
-        while polls < _POLLS_TO_BE_SURE:
-            await asyncio.sleep(_POLL_SECONDS)
-            polls = polls + 1 if any(it.posted for it in self._questions.values()) else 0
-        patience.reschedule(0)
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    while not self._interaction.responded:
+                        await asyncio.sleep(_POLL_SECONDS)
 
 
 class _WallClock:

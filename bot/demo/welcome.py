@@ -2,17 +2,26 @@
 
 from bot.discord.messages.reply import Reply
 
-_MODEL_COMMANDS = "`/commitmsg`, `/review`, `/search`, `/summarize`, `/explain` and `/ask`"
+_ON_SAMPLES = """\
+**This is the real bot, on a sample shop.** Type one and press Enter:
+`/radar` finds branches that will collide
+`/standup` says who did what
+`/gitstatus repo: api` looks closer
+`/help` lists the rest"""
+_ON_THEIR_OWN = """\
+**This is the real bot, on your repositories.** Type `/radar`, `/standup` or `/help` and press \
+Enter."""
 
 
 def welcome(*, on_samples: bool, has_model: bool) -> Reply:
-    where = "sample repositories" if on_samples else "your repositories"
+    tasks = (
+        "`/review repo: api` (it has a bug) or `@Gofer fix the refund check`"
+        if on_samples
+        else "`/review`, `/commitmsg` or `@Gofer what changed this week?`"
+    )
     models = (
-        f"{_MODEL_COMMANDS} call your model, at its usual price."
+        f"Try {tasks}. Those call your model, at its usual price."
         if has_model
-        else f"A model key adds {_MODEL_COMMANDS}: set ANTHROPIC_API_KEY or OPENAI_API_KEY."
+        else f"With ANTHROPIC_API_KEY or OPENAI_API_KEY set, try {tasks}."
     )
-    return Reply(
-        f"**This is the real bot, on {where}.** Type `/radar`, `/standup` or `/help` below, "
-        f"pick it from the list, and press the arrow.\n{models}"
-    )
+    return Reply(f"{_ON_SAMPLES if on_samples else _ON_THEIR_OWN}\n{models}")

@@ -8,7 +8,7 @@ import sys
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="chromium is not installed")
@@ -40,46 +40,37 @@ class Visitor:
     def __init__(self, page):
         self.page = page
         self.channel = page.locator("#channel-message-list")
+        self.newest = self.channel.locator(".channel-message").last
+        self.box = page.locator("#channel-composer-input")
 
-    def slash(self, command, **options):
-        # The page drops clicks that come while it redraws, so each is repeated until it takes.
-        composer = self.page.locator("#channel-composer-input")
-        composer.wait_for()
-        while composer.is_visible():
-            composer.fill(f"/{command}")
-            self._nudge("#command-picker-listbox [role=option]")
-        for name, value in options.items():
-            field = self.page.locator(f'.command-option-input[data-option="{name}"]')
-            if not field.count():
-                if not self.page.locator("#command-suggestion-listbox").count():
-                    self.page.locator(".command-ghost").click()
-                self.page.locator("#command-suggestion-listbox").get_by_text(name).first.click()
-            field.fill(value)
-        while not composer.is_visible():
-            self._nudge("#send-message")
+    def types(self, text, *, pasted=False):
+        """Wherever the focus is, as a person does."""
+        expect(self.box).to_be_visible()
+        expect(self.box).to_have_value("")
+        if pasted:
+            self.box.fill(text)
+        else:
+            self.page.keyboard.type(text)
+        self.page.keyboard.press("Enter")
 
-    def press(self, label):
-        self._wait_until_ready()
+    def presses(self, label):
         self.channel.get_by_role("button", name=label, exact=True).last.click()
 
     def sees(self, text):
-        self.channel.get_by_text(text).filter(visible=True).last.wait_for()
-
-    def _nudge(self, selector):
-        self.page.evaluate("it => document.querySelector(it)?.click()", selector)
-        self.page.wait_for_timeout(200)
-
-    def _wait_until_ready(self):
-        while not self.page.evaluate("Boolean(window.simcordPreview?.ready)"):
-            self.page.wait_for_timeout(50)
+        """In the newest message, and without scrolling."""
+        expect(self.newest.get_by_text(text).first).to_be_in_viewport()
 
 
 @contextmanager
-def visiting(url, width=1100, height=760):
+def visiting(url, width=1100, height=760, **context):
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        page = browser.new_page(viewport={"width": width, "height": height})
+        page = browser.new_page(viewport={"width": width, "height": height}, **context)
         page.set_default_timeout(60_000)
+        errors = []
+        page.on("pageerror", lambda error: errors.append(error))
         page.goto(url)
         yield Visitor(page)
         browser.close()
+    assert not errors

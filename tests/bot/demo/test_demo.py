@@ -1,8 +1,10 @@
+import re
 import socket
 import sys
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import pytest
+from playwright.sync_api import expect
 
 from bot.demo.isolation import isolated
 from subagents.base.errors import UsageError
@@ -12,16 +14,32 @@ from tests.support.model_server import Say
 
 
 @needs_chromium
-def test_with_nothing_set_up_a_visitor_tries_the_bot_on_samples(tmp_path, workspace):
+def test_with_nothing_set_up_a_visitor_tries_the_bot_on_samples_from_a_phone(tmp_path, workspace):
     (scratch := tmp_path / "scratch").mkdir()
 
-    with running_demo(TMPDIR=str(scratch)) as url, visiting(url, width=390) as visitor:
-        visitor.sees("4 repositories · 2 need attention")
-        visitor.sees("A model key adds")
-        visitor.slash("radar")
+    with (
+        running_demo(TMPDIR=str(scratch)) as url,
+        visiting(url, width=390, height=600, timezone_id="Asia/Tokyo") as visitor,
+    ):
+        visitor.sees("web")
+        expect(visitor.channel).to_contain_text("ANTHROPIC_API_KEY")
+        visitor.types("/radar")
         visitor.sees("webhooks.py")
-        visitor.slash("search", question="Where are refunds?")
-        visitor.sees("This needs a model")
+        visitor.types("/standup")
+        expect(visitor.newest).to_contain_text("Designer")
+        expect(visitor.newest.locator(".message-author")).to_be_in_viewport()
+        visitor.types("/gitstatus repo: api", pasted=True)
+        visitor.sees(re.compile(r"^2\d minutes ago$"))
+        expect(visitor.newest.locator(".discord-timestamp").last).to_have_attribute(
+            "title", re.compile(r"Japan")
+        )
+        visitor.types("@Gofer <b>hello</b>")
+        visitor.sees("ANTHROPIC_API_KEY")
+        expect(visitor.channel).to_contain_text("<b>hello</b>")
+        visitor.types("/gitstatus rpo: api")
+        visitor.sees("has no option rpo")
+        expect(visitor.box).to_have_value("/gitstatus rpo: api")
+        assert visitor.page.request.post(urljoin(url, "/api/pages"), data={}).status == 401
 
     assert urlsplit(url).hostname == "127.0.0.1"
     assert not (tmp_path / "home").exists()
@@ -29,21 +47,28 @@ def test_with_nothing_set_up_a_visitor_tries_the_bot_on_samples(tmp_path, worksp
 
 
 @needs_chromium
-def test_on_their_own_repository_they_approve_an_edit_and_the_real_bot_is_untouched(
+def test_on_their_own_repository_they_stop_one_run_and_approve_anothers_edit(
     make_repo, light_model, tmp_path, set_env
 ):
     repo = make_repo("shop")
     set_env(DISCORD_TOKEN="real", GOFER_GUILD_IDS=1, GOFER_DATABASE_URL=f"sqlite:///{tmp_path}/db")
-    light_model.will(
-        Say(calls=[("write_file", {"path": "shop/new.txt", "content": "Hi"})]), "Written."
-    )
+    task = {"agent_type": "explore", "task": "Look around"}
+    write = {"path": "shop/new.txt", "content": "Hi"}
+    light_model.will(Say(calls=[("task", task)]), Say("Never.", delay=600))
+    light_model.will(Say(calls=[("write_file", write)]), "Written.")
 
     with running_demo() as url, visiting(url) as visitor:
-        visitor.sees("on your repositories")
-        visitor.slash("ask", prompt="Add a greeting")
+        expect(visitor.channel).to_contain_text("on your repositories")
+        visitor.types("@Gofer what is here?")
+        visitor.sees("explore")
+        while len(light_model.requests) < 2:
+            visitor.page.evaluate("new Promise(requestAnimationFrame)")
+        visitor.presses("Stop")
+        visitor.sees("Stopped by you")
+        visitor.types("/ask prompt: Add a greeting")
         visitor.sees("Allow")
         assert not (repo.path / "new.txt").exists()
-        visitor.press("Allow")
+        visitor.presses("Allow")
         visitor.sees("Written.")
 
     assert (repo.path / "new.txt").read_text() == "Hi"

@@ -1,0 +1,31 @@
+"""SimCord's server, with the demo's script and styles added to its page."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+from simcord.preview._server import PreviewServer
+
+from subagents.base.zones import find_zone
+
+_SCRIPT, _STYLES = (str(Path(__file__).with_name("static") / f"demo.{it}") for it in ("js", "css"))
+_HEAD = """<title>Gofer demo</title>
+<link rel="stylesheet" href="/demo.css">
+<script type="module" src="/demo.js"></script>"""
+
+
+class Server(PreviewServer):
+    _STATIC_FILES: ClassVar = PreviewServer._STATIC_FILES | {
+        "/demo.js": _SCRIPT,
+        "/demo.css": _STYLES,
+    }
+    _STATIC_CONTENT_TYPES: ClassVar = PreviewServer._STATIC_CONTENT_TYPES | {_STYLES: "text/css"}
+
+    async def _index(self, request: Any) -> Any:
+        response = await super()._index(request)
+        response.text = response.text.replace("<title>SimCord Preview</title>", _HEAD)
+        return response
+
+    async def _pages(self, request: Any) -> Any:
+        if self._authorized(request) and (zone := find_zone(request.cookies.get("gofer-zone", ""))):
+            self.preview.timezone = zone.key
+        return await super()._pages(request)
