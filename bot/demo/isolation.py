@@ -47,7 +47,7 @@ async def isolated(real: Settings, *, samples: bool) -> AsyncIterator[tuple[Sett
 async def _samples_in(folder: Path) -> Path:
     # This names a git that is missing, where GitPython would fail as it is imported.
     await run_git(["--version"], cwd=folder, env=git_environment(), timeout=10)
-    from bot.demo.samples import create_samples
+    from subagents.git.samples import create_samples
 
     return await asyncio.to_thread(create_samples, folder)
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import simcord
-from simcord.interactions import OptionError
 from simcord.preview import Preview
 from simcord.preview._pages import _Page
 
@@ -108,7 +107,7 @@ class LivePreview(Preview):
                 "options": options,
             }
             return super()._prepare_action(page, "run_command", run)
-        except (UsageError, OptionError) as error:
+        except (UsageError, simcord.OptionError) as error:
             reason = str(error) if isinstance(error, UsageError) else f"{plain(str(error), 300)}."
             backend.create_message(page.channel_id, backend.bot_user.id, f"⚠️ {reason}")
             # Refused, the text stays in the box to be corrected.

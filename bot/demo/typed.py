@@ -9,7 +9,8 @@ from subagents.base.errors import UsageError
 from subagents.base.fuzzy import nearest, slips
 
 # As SimCord's catalog has them.
-Command = Option = Mapping[str, Any]
+Command = Mapping[str, Any]
+Option = Mapping[str, Any]
 # The ids of the server's members, roles and channels, by the type of option and then by name.
 Names = Mapping[str, Mapping[str, int]]
 

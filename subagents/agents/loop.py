@@ -25,6 +25,8 @@ from subagents.engine import Context
 from subagents.runner.gate import Gate
 from subagents.runner.messages import text_of
 from subagents.runner.prompt import Image
+from subagents.runner.window import history_tokens
+from subagents.settings.models import window_of
 from subagents.tools.tool import Tool
 from subagents.tools.toolset import RETRIES, equip
 
@@ -49,6 +51,7 @@ class Loop:
         reply_tokens: int = REPLY_TOKENS,
     ) -> None:
         self._context, self._position, self._max_turns = context, position, max_turns
+        self._room = history_tokens(context.settings, window_of(context.settings, gate.answering))
         settings: ModelSettings = {"max_tokens": reply_tokens, "cache": True}
         if (level := context.settings.thinking) == "off":
             settings["thinking"] = False
@@ -118,18 +121,20 @@ class Loop:
     async def _fade(self, messages: list[ModelMessage]) -> list[ModelMessage]:
         """Within one long run, old tool results give way before the model's window is full."""
         size = sum(estimate_tokens(text_of(message)) for message in messages)
-        if size <= 2 * self._context.settings.compaction_tokens:
+        if size <= 2 * self._room:
             return messages
-        return [*map(_faded, messages[:-1]), messages[-1]]
+        *older, newest = messages
+        share = max(_FADED_LENGTH, 3 * self._room // len(newest.parts))
+        return [*map(_faded, older), _faded(newest, share)]
 
 
-def _faded(message: ModelMessage) -> ModelMessage:
+def _faded(message: ModelMessage, length: int = _FADED_LENGTH) -> ModelMessage:
     if not isinstance(message, ModelRequest):
         return message
-    note = "\n[The rest was dropped to save room. Call the tool again if you need it.]"
+    note = "\n[The rest was dropped to save room. Call the tool again for what you need.]"
     parts: list[Any] = list(message.parts)
     for index, part in enumerate(parts):
         text = part.model_response_str() if part.part_kind == "tool-return" else ""
-        if len(text) > 2 * _FADED_LENGTH:
-            parts[index] = replace(part, content=text[:_FADED_LENGTH] + note)
+        if len(text) > length + _FADED_LENGTH:
+            parts[index] = replace(part, content=text[:length] + note)
     return replace(message, parts=parts)

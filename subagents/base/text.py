@@ -99,6 +99,15 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def both_ends(text: str, limit: int) -> str:
+    """Its start and more of its end, in whole lines: half a secret would not be recognised."""
+    if len(text) <= limit:
+        return text
+    start, end = text[: limit // 3], text[len(text) - 2 * limit // 3 :]
+    start, end = start.rpartition("\n")[0] or start, end.partition("\n")[2] or end
+    return f"{start}\n[…]\n{end}"
+
+
 def count(number: int, noun: str, plural: str | None = None) -> str:
     """`1 file`, `2 files`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -9,11 +9,12 @@ from sqlalchemy.orm import Session
 
 from subagents.agents.delegation import run_agent
 from subagents.agents.types import AgentType
-from subagents.base.text import count, shorten
+from subagents.base.text import both_ends, count, shorten
 from subagents.conversations.history import History, PastTurn
 from subagents.conversations.sight import sight_of
 from subagents.engine import Context
 from subagents.runner.messages import text_of
+from subagents.runner.window import history_tokens
 from subagents.store.turns import SummaryRow
 
 COMPACT = AgentType(
@@ -30,15 +31,16 @@ _LONGEST_TOOL_TEXT = 2000
 
 async def compacted(context: Context, key: str, history: History) -> History:
     """The same history if it is short; else a summary, and the recent turns as they were."""
-    limit = context.settings.compaction_tokens
+    limit = history_tokens(context.settings, context.window("chat"))
     if history.tokens <= limit or not history.turns:
         return history
     recent = _latest(history.turns[1:], limit // 4)
     older = history.turns[: len(history.turns) - len(recent)]
+    room = context.window() or max(6 * limit, 20_000)
     result = await run_agent(
         replace(context, model=None),
         COMPACT,
-        await asyncio.to_thread(_script, history.summary, older, limit),
+        await asyncio.to_thread(_script, history.summary, older, room),
         tools=context.settings.compaction_tools,
         label="Compact History",
     )
@@ -68,11 +70,10 @@ def _latest(turns: list[PastTurn], tokens: int) -> list[PastTurn]:
     return turns[start:]
 
 
-def _script(summary: str, turns: list[PastTurn], limit: int) -> str:
+def _script(summary: str, turns: list[PastTurn], room: int) -> str:
     said = "\n".join(_line(message) for turn in turns for message in turn.messages)
     # One turn can be far over the limit, and the summing up has a window too.
-    if len(said) > (room := max(6 * limit, 20_000)):
-        said = f"{said[: room // 3]}\n[…]\n{said[-2 * room // 3 :]}"
+    said = both_ends(said, room)
     earlier = f"What came before, in short:\n{summary}\n\n" if summary else ""
     return f"{earlier}The conversation to sum up:\n{said}"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from subagents.base.errors import UsageError
-from subagents.base.text import shorten
+from subagents.base.text import both_ends, shorten
 from subagents.core.events import FileProduced
 from subagents.core.usage import Usage
 from subagents.engine import Context
@@ -69,16 +69,15 @@ def spoken(author: str, user_id: str | None, text: str) -> str:
 
 def attached(context: Context, message: Message) -> str:
     """The attachments' text. A long one keeps its start and its end, and the reply says so."""
-    pieces, room = [], LONGEST_ATTACHED
+    window = context.window("subagent" if message.agent else "chat")
+    # As characters, that is a third of the window.
+    pieces, room = [], min(LONGEST_ATTACHED, window or LONGEST_ATTACHED)
     documents = sorted((it for it in message.attachments if it.text), key=lambda it: len(it.text))
     for left, document in enumerate(documents, -len(documents)):
         text, share = document.text, room // -left
         if len(text) > share:
             context.span.notice(f"{document.name} is long, so only its start and end were read.")
-            # Whole lines only: half a secret would not be recognised.
-            start, end = text[: share // 3], text[len(text) - 2 * share // 3 :]
-            start, end = start.rpartition("\n")[0] or start, end.partition("\n")[2] or end
-            text = f"{start}\n[…]\n{end}"
+            text = both_ends(text, share)
         room -= min(len(text), share)
         pieces.append(
             f"\n<attachment name={_quoted(document.name)}>\n{_inert(text)}\n</attachment>"

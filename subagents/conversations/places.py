@@ -35,6 +35,11 @@ async def conversation_of(database: Database, message_id: int) -> str | None:
     return row.conversation if row and not row.is_private else None
 
 
+async def filed_among(database: Database, message_ids: Iterable[int]) -> set[int]:
+    query = select(ChatMessageRow.id).where(ChatMessageRow.id.in_(list(map(str, message_ids))))
+    return await database.read(lambda session: set(map(int, session.scalars(query))))
+
+
 async def recent_conversation(database: Database, caller: Caller, *, private: bool) -> str | None:
     """The one that the caller last spoke in here, unless they have paused since."""
     query = (

@@ -19,7 +19,7 @@ from subagents.permissions import Permissions
 from subagents.secrets.redaction import Redactor
 from subagents.settings import Settings
 from subagents.settings.model_names import ModelName
-from subagents.settings.models import Role, choose_models
+from subagents.settings.models import Role, choose_models, window_of
 from subagents.store.database import Database
 
 
@@ -66,6 +66,11 @@ class BaseContext(ABC):
     def model_names(self, role: Role = "subagent") -> list[ModelName]:
         """The model for the current step, then its stand-in. Raises UsageError with no key."""
         return choose_models(self.settings, role, self.model or self.models.get(self.span.name))
+
+    def window(self, role: Role = "subagent") -> int | None:
+        """That model's context size in tokens, if it is a local one whose size was stated."""
+        stated = self.settings.context_tokens
+        return stated and window_of(self.settings, self.model_names(role)[0])
 
     def listening(self, listener: Listener) -> Self:
         return replace(self, listeners=(*self.listeners, listener))

@@ -20,7 +20,7 @@ from subagents.inputs.diffs.report import (
 from subagents.inputs.diffs.source import DiffRequest, find_source, read_diff
 from subagents.inputs.files import Files
 from subagents.runner.prompt import Prompt, at_most, whole_sentences
-from subagents.runner.sizing import dollars_left, retry_if_affordable, room_in
+from subagents.runner.sizing import dollars_left, fitting, retry_if_affordable, room_in
 
 INSTRUCTIONS = """\
 Review the diff for real problems that it brings: bugs, security holes, lost data, races, errors
@@ -78,7 +78,7 @@ async def code_review(context: Context, request: DiffRequest) -> Review:
     if request.thorough:
         packed = await asyncio.to_thread(pack, diff, THOROUGH_TOKENS, numbered=True)
     else:
-        packed = pack(diff, room_in(bare, dollars), numbered=True)
+        packed = pack(diff, fitting(context, bare, room_in(bare, dollars)), numbered=True)
 
     def is_verified(answer: Findings) -> bool:
         return not answer.findings or bool(_placed(answer.findings, packed.shown))
@@ -93,7 +93,8 @@ async def code_review(context: Context, request: DiffRequest) -> Review:
             answers = []
         elif request.thorough:
             answers = await for_each_part(
-                packed.parts(), lambda part: ask(replace(_prompt(part), retries=1))
+                packed.parts(fitting(context, bare)),
+                lambda part: ask(replace(_prompt(part), retries=1)),
             )
         else:
             answers = [await ask(retry_if_affordable(_prompt(packed.text), dollars))]

@@ -1,4 +1,4 @@
-"""Sample repositories, for trying Gofer without any of one's own."""
+"""A shop's four repositories, on a day when its team has something to talk about."""
 
 import os
 import time
@@ -6,6 +6,8 @@ from pathlib import Path
 
 from git import Git
 
+_BACKEND, _PAYMENTS, _FRONTEND, _DESIGNER = "Backend", "Payments", "Frontend", "Designer"
+_HOUR, _DAY = 60, 24 * 60
 _REFUNDS = '''\
 def refund(order, cents):
     """Pay back part of an order."""
@@ -15,13 +17,24 @@ def refund(order, cents):
     return order.gateway.credit(order.id, cents)
 '''
 _WEBHOOKS = '''\
-ATTEMPTS = 1
+ATTEMPTS = {}
 
 
 def deliver(client, event):
     """Tell the shop about an event, and say whether it listened."""
     return any(client.post(event).ok for _ in range(ATTEMPTS))
 '''
+
+
+def create_samples(folder: Path) -> Path:
+    """Fill the empty `folder`, and give the workspace in it. Blocks."""
+    _collide_over_webhooks(_Sample(folder, "api"))
+    _stop_in_a_rebase(_Sample(folder, "web"))
+    for name in ("cli", "docs"):
+        clean = _Sample(folder, name)
+        clean.commit(_BACKEND, 9 * _DAY, "Add a README", "README.md", f"# The shop's {name}\n")
+        clean.publish()
+    return folder / "workspace"
 
 
 class _Sample:
@@ -37,12 +50,12 @@ class _Sample:
         self.git.init(initial_branch="main")
         self.git.remote("add", "origin", remote)
 
-    def commit(self, author: str, minutes_ago: int, subject: str, file: str, text: str) -> None:
+    def commit(self, role: str, minutes_ago: int, subject: str, file: str, text: str) -> None:
         (self.path / file).write_text(text)
         date = f"{int(time.time()) - minutes_ago * 60} +0000"
-        person = {"NAME": author, "EMAIL": f"{author}@example.com", "DATE": date}
-        for role in ("AUTHOR", "COMMITTER"):
-            self.git.update_environment(**{f"GIT_{role}_{key}": person[key] for key in person})
+        person = {"NAME": role, "EMAIL": f"{role.lower()}@example.com", "DATE": date}
+        for part in ("AUTHOR", "COMMITTER"):
+            self.git.update_environment(**{f"GIT_{part}_{key}": person[key] for key in person})
         self.git.add(file)
         self.git.commit(message=subject)
 
@@ -51,37 +64,29 @@ class _Sample:
         self.git.remote("set-head", "origin", "main")
 
 
-def create_samples(folder: Path) -> Path:
-    """Fill the empty `folder`, and give the workspace in it. Blocks."""
-    # Two pushed branches that conflict, an unpushed commit, and a bug that is not committed.
-    api, hooks = _Sample(folder, "api"), "webhooks.py"
-    api.commit("Left", 2900, "feat: add refunds", "refunds.py", _REFUNDS)
-    api.commit("Right", 1500, "feat: send webhooks", hooks, _WEBHOOKS)
+def _collide_over_webhooks(api: _Sample) -> None:
+    """Two pushed branches that conflict, an unpushed commit, and a bug that is not committed."""
+    hooks, attempts = "webhooks.py", _WEBHOOKS.format
+    api.commit(_PAYMENTS, 6 * _DAY, "Add refunds", "refunds.py", _REFUNDS)
+    api.commit(_BACKEND, 7 * _HOUR, "Send webhooks", hooks, attempts(1))
     api.publish()
     api.git.checkout(b="feat/retries")
-    api.commit("Right", 200, "feat: retry webhooks five times", hooks, _WEBHOOKS.replace("1", "5"))
+    api.commit(_BACKEND, 3 * _HOUR, "Retry webhooks five times", hooks, attempts(5))
     api.publish()
     api.git.checkout("main", b="fix/refunds")
-    api.commit(
-        "Left", 130, "fix: send a refund's webhook twice", hooks, _WEBHOOKS.replace("1", "2")
-    )
+    api.commit(_PAYMENTS, 2 * _HOUR, "Retry a refund's webhook once", hooks, attempts(2))
     api.publish()
     reworded = _REFUNDS.replace("cannot refund that much", "the amount is more than what is left")
-    api.commit("Left", 20, "fix: say why a refund is refused", "refunds.py", reworded)
+    api.commit(_PAYMENTS, 20, "Say why a refund is refused", "refunds.py", reworded)
     (api.path / "refunds.py").write_text(reworded.replace(" - order.refunded:", ":"))
 
-    # A rebase that stopped on a conflict.
-    web, label = _Sample(folder, "web"), 'export const label = "{}";\n'.format
-    web.commit("Right", 4000, "feat: add the checkout button", "checkout.js", label("Buy"))
+
+def _stop_in_a_rebase(web: _Sample) -> None:
+    button, label = "checkout.js", 'export const label = "{}";\n'.format
+    web.commit(_FRONTEND, 5 * _DAY, "Add the checkout button", button, label("Buy"))
     web.git.branch("feat/checkout")
-    web.commit("Left", 600, "feat: reword the checkout button", "checkout.js", label("Buy now"))
+    web.commit(_DESIGNER, 5 * _HOUR, "Call the button Buy now", button, label("Buy now"))
     web.publish()
     web.git.checkout("feat/checkout")
-    web.commit("Right", 90, "feat: call the button Pay", "checkout.js", label("Pay"))
+    web.commit(_FRONTEND, 90, "Call the button Pay", button, label("Pay"))
     web.git.rebase("main", with_exceptions=False)
-
-    for name in ("cli", "docs"):
-        clean = _Sample(folder, name)
-        clean.commit("Left", 7000, "docs: add a README", "README.md", f"# The shop's {name}\n")
-        clean.publish()
-    return folder / "workspace"

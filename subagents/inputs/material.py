@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from io import BytesIO
 from typing import Any
 
 from subagents.base.errors import UsageError
@@ -14,6 +15,7 @@ from subagents.secrets.files import redact_file
 MAX_BYTES = 64_000_000
 # Anthropic takes 5 MB once it is in base64.
 MAX_IMAGE_BYTES = 3_750_000
+MAX_IMAGE_SIDE = 8000
 MAX_IMAGES = 3
 
 _IMAGE_TYPES = {
@@ -55,7 +57,7 @@ def from_bytes(name: str, data: bytes) -> Material:
     check_size(name, len(data))
     for signature, media_type in _IMAGE_TYPES.items():
         if re.match(signature, data):
-            check_size(name, len(data), MAX_IMAGE_BYTES)
+            _check_image(name, data)
             return Material(shorten(one_line(name), 200), images=(Image(data, media_type),))
     start = decode(data[:8192])
     odd = len(_NOT_TEXT.findall(start))
@@ -65,6 +67,18 @@ def from_bytes(name: str, data: bytes) -> Material:
             "or a PNG, JPEG, GIF or WebP screenshot."
         )
     return from_text(name, decode(data))
+
+
+def _check_image(name: str, data: bytes) -> None:
+    import imagesize  # type: ignore[import-untyped]
+
+    check_size(name, len(data), MAX_IMAGE_BYTES)
+    width, height = imagesize.get(BytesIO(data))
+    if max(width, height) > MAX_IMAGE_SIDE:
+        raise UsageError(
+            f"{name} is {width:,} by {height:,} pixels, and a model takes {MAX_IMAGE_SIDE:,} a "
+            "side. Crop it to the part that matters."
+        )
 
 
 def check_size(name: str, size: int, limit: int = MAX_BYTES) -> None:

@@ -21,6 +21,7 @@ from subagents.core.context import BaseContext
 from subagents.core.events import ModelCalled
 from subagents.core.usage import Usage
 from subagents.runner.prompt import Prompt, Rejected
+from subagents.runner.sizing import fitted
 from subagents.settings.model_names import ModelName
 from subagents.settings.models import Role, choose_models, models_in_use, providers
 from subagents.settings.schema import Settings
@@ -62,7 +63,7 @@ class Runner:
 
     async def ask(self, context: BaseContext, prompt: Prompt[T]) -> T:
         """A typed answer that passed the prompt's check, or ModelError."""
-        prompt = replace(prompt, content=context.redact(prompt.content))
+        prompt = fitted(context, replace(prompt, content=context.redact(prompt.content)))
         key = _cache_key(context, context.model_names()[0], prompt)
         request = partial(self._request, context, prompt, key)
         if context.use_cache:

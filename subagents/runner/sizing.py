@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeVar, get_args, get_type_hints
 
-from subagents.base.text import estimate_tokens, pieces_of
+from subagents.base.text import both_ends, estimate_tokens, pieces_of
 from subagents.core.context import BaseContext
 from subagents.runner.prices import price
 from subagents.runner.prompt import Prompt
@@ -27,6 +27,7 @@ _INPUT_PRICE, _OUTPUT_PRICE = 1e-6, 5e-6
 _PREAMBLE_TOKENS = 650
 _TOKENS_A_FIELD = 25
 _COMPLAINT_TOKENS = 200
+_LEAST_TOKENS = 500
 # A larger image is scaled down to this by the provider.
 _IMAGE_TOKENS = 1600
 # What a tokenizer cuts code into: short runs of one class, and any other character but the space.
@@ -76,6 +77,26 @@ def most_dollars(prompt: Prompt[Any]) -> float:
 def room_in(prompt: Prompt[Any], dollars: float = ERRAND_DOLLARS) -> int:
     """How many more tokens of content `prompt` may carry. Count them after redaction."""
     return max(0, int((dollars - most_dollars(prompt)) / _INPUT_PRICE / (1 + prompt.retries)))
+
+
+def fitting(context: BaseContext, prompt: Prompt[Any], tokens: int = PART_TOKENS) -> int:
+    """`tokens` more of content, or as many as a local model's window has room for."""
+    if (window := context.window()) is None:
+        return tokens
+    return min(tokens, max(window - _prompt_tokens(prompt) - prompt.max_tokens, _LEAST_TOKENS))
+
+
+def fitted(context: BaseContext, prompt: Prompt[T]) -> Prompt[T]:
+    """The last resort for a prompt that is larger than the window: its middle goes, with a word."""
+    if context.window() is None:
+        return prompt
+    tokens = count_tokens(prompt.content)
+    # A local server adds no preamble, so its share is slack for what `fitting` has let through.
+    room = fitting(context, replace(prompt, content=""), tokens) + _PREAMBLE_TOKENS // 2
+    if tokens <= room:
+        return prompt
+    context.span.notice("The middle of the input was left out to fit GOFER_CONTEXT_TOKENS.")
+    return replace(prompt, content=both_ends(prompt.content, len(prompt.content) * room // tokens))
 
 
 def retry_if_affordable(prompt: Prompt[T], dollars: float = ERRAND_DOLLARS) -> Prompt[T]:

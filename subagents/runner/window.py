@@ -20,6 +20,11 @@ def within_window(call: Call, window: int | None) -> Call:
     return replace(call, max_output_tokens=min(call.max_output_tokens, room))
 
 
+def history_tokens(settings: Settings, window: int | None) -> int:
+    """Twice this may be sent in a run, and the instructions, tools and reply need the rest."""
+    return min(settings.compaction_tokens, window // 4) if window else settings.compaction_tokens
+
+
 def cut_notice(call: Call, prompt: str, settings: Settings) -> str:
     """Empty unless the server counted a full window, or fewer tokens than there can have been."""
     read, stated = call.used.input_tokens, settings.context_tokens

@@ -3,7 +3,7 @@
 import json
 import re
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
+PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\2\0\0\0\1\0" + bytes(range(256))
 TOKEN = "ghp_" + "a1B2" * 9
 TRACEBACK = """\
 Traceback (most recent call last):

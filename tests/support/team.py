@@ -49,7 +49,9 @@ class Team:
 async def running_team():
     """Start the bot with the settings that are in the environment now."""
     # Not `simcord.run`: that must end in the task where it began, which a fixture does not.
-    env = RealTimeEnv(create_bot(), settle_timeout=60)
+    bot = create_bot()
+    # Else the history that is fetched would have what the gateway withholds.
+    env = RealTimeEnv(bot, settle_timeout=60, approved_intents=bot.intents)
     await env.start()
     try:
         guild = env.create_guild()

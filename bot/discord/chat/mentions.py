@@ -1,21 +1,20 @@
 """Whether a message is meant for the bot, and what it says."""
 
 import re
-from contextlib import suppress
 from dataclasses import replace
 
 import discord
 
 from bot.discord.interaction.bot import BaseBot
-from bot.discord.interaction.history import can_read_history, text_of
+from bot.discord.interaction.content import is_blank
 from bot.discord.interaction.inputs import read_pieces
 from subagents.base.errors import GoferError
 from subagents.conversations.message import Message
 from subagents.inputs.material import Material
 
 INTENT_ADVICE = (
-    "With Discord's Message Content intent I could also read mentions of my role, replies that do "
-    "not ping me, the message that you reply to, and everything in a thread. Whoever runs me can "
+    "With Discord's Message Content intent I could also read mentions of my role, every reply to "
+    "me, forwards, the message that you reply to, and everything in a thread. Whoever runs me can "
     "turn it on in the Developer Portal and set GOFER_MESSAGE_CONTENT=true."
 )
 _MENTION = re.compile(r"<(?:@[!&]?|#)(\d+)>")
@@ -40,7 +39,7 @@ def is_addressed(bot: BaseBot, message: discord.Message) -> bool:
 
 def is_withheld(bot: BaseBot, message: discord.Message) -> bool:
     """Without the intent, Discord empties a message that does not mention the bot."""
-    return not (bot.settings.message_content or text_of(message) or message.attachments)
+    return not bot.settings.message_content and is_blank(message)
 
 
 def words_of(bot: BaseBot, message: discord.Message) -> str:
@@ -57,33 +56,23 @@ async def read_turn(
     bot: BaseBot, message: discord.Message, about: discord.Message | None
 ) -> tuple[Message, list[str]]:
     """What was said, with the message that it is `about`; and what could not be read."""
-    pieces, notices = await _pieces(message)
-    has_embeds = message.message_snapshots or (message.author.bot and message.embeds)
-    attachments = pieces if has_embeds else pieces[1:]
+    pieces, notices = await pieces_in(message)
+    is_built = message.author.bot and (message.embeds or message.components)
+    attachments = pieces if is_built or message.message_snapshots else pieces[1:]
     if about and is_withheld(bot, about):
         notices.append(
             "I could not read the message that this is about: that needs Discord's Message Content "
             "intent (GOFER_MESSAGE_CONTENT). Right-click it, then Apps, then Explain, or paste it."
         )
     elif about:
-        pieces, skipped = await _pieces(about)
-        attachments += [replace(one, name=f"replied to: {one.name}") for one in pieces]
+        pieces, skipped = await pieces_in(about)
+        attachments += [replace(one, name=f"asked about: {one.name}") for one in pieces]
         notices += skipped
     return Message(words_of(bot, message), tuple(attachments)), notices
 
 
-async def opening_message(
-    user: discord.User | discord.Member, thread: discord.Thread
-) -> discord.Message | None:
-    """The message that a thread was opened on, or a forum post's first."""
-    home = thread.parent if isinstance(thread.parent, discord.TextChannel) else thread
-    with suppress(discord.HTTPException):
-        if can_read_history(user, home):
-            return await home.fetch_message(thread.id)
-    return None
-
-
-async def _pieces(message: discord.Message) -> tuple[list[Material], list[str]]:
+async def pieces_in(message: discord.Message) -> tuple[list[Material], list[str]]:
+    """Its text, then its files; and what could not be read."""
     try:
         return await read_pieces(message)
     except GoferError as error:

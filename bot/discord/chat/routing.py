@@ -8,10 +8,10 @@ from bot.discord.chat.exchange import Exchange
 from bot.discord.chat.mentions import (
     INTENT_ADVICE,
     is_withheld,
-    opening_message,
     read_turn,
     replied_to,
 )
+from bot.discord.chat.surroundings import Backlog, read_backlog
 from bot.discord.interaction.access import caller_of
 from bot.discord.interaction.bot import Interaction
 from bot.discord.live.destination import Destination
@@ -21,42 +21,42 @@ from subagents.conversations.places import conversation_of, file_messages, recen
 from subagents.engine import Context
 
 
-async def take_message(destination: Destination, message: discord.Message) -> Exchange:
+async def take_message(
+    destination: Destination, message: discord.Message, forward: discord.Message | None
+) -> Exchange:
     bot, channel = destination.bot, message.channel
     if is_withheld(bot, message):
+        # Even with the ping on, Discord hides a reply to the answer of a command.
         raise UsageError(
-            "Discord hides that message from me. Mention me, not my role, and leave the ping on "
-            f"when you reply; or use /ask. {INTENT_ADVICE}"
+            "Discord hides that message from me. Send it again with a mention of me, not my role, "
+            f"in its text, also if it is a reply; or use /ask. {INTENT_ADVICE}"
         )
     context, about = await _context_of(destination, message), replied_to(message)
     joined = await conversation_of(bot.engine.database, about.id) if about else None
     key = await _key(context, channel, message.id, joined=joined)
     if about and joined == key and about.author == bot.user:
         about = None  # It is in the history.
-    ids = [message.id]
-    if isinstance(channel, discord.Thread) and not await conversation_of(
-        bot.engine.database, channel.id
-    ):
-        if about is None and message.id != channel.id:
-            about = await opening_message(message.author, channel)
-        ids.append(channel.id)
-    said, notices = await read_turn(bot, message, about)
+    backlog = await read_backlog(bot, message.author, channel, message.id)
+    said, notices = await read_turn(bot, message, about or forward)
+    said = replace(said, attachments=(*said.attachments, *backlog.pieces))
     if not said.text and all(item.is_empty for item in said.attachments):
         advice = "Say what you need, as in: write a commit message. /help lists my commands."
         raise UsageError(" ".join(notices) or advice)
-    await file_messages(bot.engine.database, context.caller, key, ids)
-    return Exchange(destination, context, key, said, notices=notices)
+    await file_messages(bot.engine.database, context.caller, key, {message.id, *backlog.ids})
+    return Exchange(destination, context, key, said, notices=[*notices, *backlog.notices])
 
 
 async def take_command(
     interaction: Interaction, context: Context, message: Message, *, private: bool
 ) -> Exchange:
     message.check()
-    key = await _key(context, interaction.channel, interaction.id, private=private)
-    await file_messages(context.database, context.caller, key, [interaction.id], private=private)
-    return Exchange(
-        Destination.of_command(interaction, private=private), context, key, message, quote=True
-    )
+    bot, channel, id = interaction.client, interaction.channel, interaction.id
+    key = await _key(context, channel, id, private=private)
+    backlog = Backlog() if private else await read_backlog(bot, interaction.user, channel, id)
+    message = replace(message, attachments=(*message.attachments, *backlog.pieces))
+    await file_messages(context.database, context.caller, key, [id, *backlog.ids], private=private)
+    destination = Destination.of_command(interaction, private=private)
+    return Exchange(destination, context, key, message, notices=backlog.notices, quote=True)
 
 
 async def _key(

@@ -13,7 +13,9 @@ from bot.discord.chat.admission import Admission
 from bot.discord.chat.exchange import mark_interrupted
 from bot.discord.chat.mentions import INTENT_ADVICE, is_addressed
 from bot.discord.chat.routing import take_command, take_message
+from bot.discord.chat.surroundings import Forwards
 from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.content import is_blank
 from bot.discord.interaction.feature import Feature, answers_errors
 from bot.discord.interaction.inputs import read_attachment
 from bot.discord.interaction.repositories import AUTOCOMPLETE_SECONDS, Choices
@@ -49,7 +51,7 @@ async def complete_agent(interaction: Interaction, typed: str) -> Choices:
 
 class Chat(Feature):
     async def cog_load(self) -> None:
-        self._admission = Admission(self.bot)
+        self._admission, self._forwards = Admission(self.bot), Forwards()
         self._arrivals: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         self._recovery: asyncio.Task[None] | None = None
         if problem := await sandbox_of(self.bot.engine).problem():
@@ -71,7 +73,7 @@ class Chat(Feature):
         bot, channel = self.bot, message.channel
         if not self._admission.may_be_heard(message):
             return
-        addressed = is_addressed(bot, message)
+        addressed, forward = is_addressed(bot, message), self._forwards.before(message)
         if not (
             addressed or (bot.settings.message_content and isinstance(channel, discord.Thread))
         ):
@@ -83,7 +85,7 @@ class Chat(Feature):
                 return
             destination = Destination.of_message(bot, message)
             try:
-                exchange = await take_message(destination, message)
+                exchange = await take_message(destination, message, forward)
             except Exception as error:
                 await destination.post(failure_reply(bot.engine, error))
                 return
@@ -166,8 +168,7 @@ class Chat(Feature):
     async def _overhears(self, message: discord.Message) -> bool:
         """Whether the thread has all its messages answered, and this one has anything to read."""
         try:
-            has_content = message.content or message.attachments or message.message_snapshots
-            return bool(has_content) and await is_listening(
+            return not is_blank(message) and await is_listening(
                 self.bot.engine.database, message.channel.id
             )
         except GoferError as error:

@@ -3,25 +3,12 @@
 import discord
 from discord import app_commands
 
+from bot.discord.interaction.content import text_of, uploads_of
 from subagents.base.errors import GoferError
 from subagents.base.text import count
 from subagents.inputs.material import Material, from_text
 
 _RECENT = 15
-
-
-def text_of(message: discord.Message) -> str:
-    """A message's content with its embeds, which is where a build alert keeps its text."""
-    parts: list[str | None] = [message.clean_content]
-    embeds = list(message.embeds)
-    for forwarded in message.message_snapshots:
-        parts.append(forwarded.content)
-        embeds += forwarded.embeds
-    for embed in embeds:
-        parts += [embed.author.name, embed.title, embed.description]
-        parts += [f"{field.name}: {field.value}" for field in embed.fields]
-        parts.append(embed.footer.text)
-    return "\n".join(part for part in parts if part)
 
 
 def can_read_history(user: discord.User | discord.Member, channel: object) -> bool:
@@ -94,5 +81,5 @@ async def _may_read(user: discord.User | discord.Member, channel: object) -> boo
 
 def _line_of(message: discord.Message) -> str:
     """On one line, so that nobody's text can pose as another's message."""
-    files = (f"(attached {attachment.filename})" for attachment in message.attachments)
+    files = (f"(attached {one.filename})" for one in uploads_of(message))
     return " ".join([*from_text("a message", text_of(message)).text.split(), *files])

@@ -5,7 +5,7 @@ import asyncio
 import aiohttp
 import discord
 
-from bot.discord.interaction.history import text_of
+from bot.discord.interaction.content import Upload, text_of, uploads_of
 from subagents.base.errors import GoferError, UsageError
 from subagents.inputs.material import Material, check_size, combine, from_bytes, from_text
 
@@ -13,7 +13,7 @@ from subagents.inputs.material import Material, check_size, combine, from_bytes,
 MAX_ATTACHMENT_BYTES = 25_000_000
 
 
-async def read_attachment(attachment: discord.Attachment) -> Material:
+async def read_attachment(attachment: discord.Attachment | Upload) -> Material:
     check_size(attachment.filename, attachment.size, MAX_ATTACHMENT_BYTES)
     try:
         data = await attachment.read()
@@ -41,9 +41,8 @@ async def read_message(message: discord.Message) -> tuple[Material, list[str]]:
 async def read_pieces(message: discord.Message) -> tuple[list[Material], list[str]]:
     """The same, with the text and each attachment apart."""
     pieces = [from_text(f"{message.author.display_name}'s message", text_of(message))]
-    forwarded = (file for snapshot in message.message_snapshots for file in snapshot.attachments)
     skipped, total = [], 0
-    for attachment in (*message.attachments, *forwarded):
+    for attachment in uploads_of(message):
         try:
             check_size("The message", total + attachment.size, MAX_ATTACHMENT_BYTES)
             pieces.append(await read_attachment(attachment))

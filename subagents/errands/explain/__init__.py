@@ -94,6 +94,7 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
     )
     dollars = budget.dollars_left(context)
     room = THOROUGH_TOKENS if request.thorough else budget.room_in(prompt, dollars)
+    room = budget.fitting(context, prompt, room)
     excerpt = await asyncio.to_thread(log.excerpt, room)
     found = await passages_for(context, excerpt.text, repositories)
     code_room = max(room * _CODE_SHARE, room - budget.count_tokens(excerpt.text))
@@ -114,7 +115,8 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
     frames_left = f"the code at {len(found) - len(passages)} outer frames" * (passages != found)
     if what := "; ".join(filter(None, (excerpt.left_out, frames_left))):
         needed = budget.sample_tokens(request.text) + _tokens(found)
-        tokens, calls = min(needed, THOROUGH_TOKENS), int(not request.thorough)
+        most = budget.fitting(context, replace(prompt, content=""), THOROUGH_TOKENS)
+        tokens, calls = min(needed, most), int(room < most * 0.9)
         unread = budget.unread(context, what, prompt, tokens, calls)
         unread = replace(unread, within_reach=needed == tokens and not request.thorough)
     code = ", ".join(f"{one.path}:{one.line}" for one in passages)

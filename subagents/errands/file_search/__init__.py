@@ -101,7 +101,8 @@ async def file_search(context: Context, request: SearchRequest) -> SearchResult:
         instructions=RANK_INSTRUCTIONS, content=question, output=Ranking, max_tokens=100, retries=0
     )
     room = budget.PART_TOKENS if request.thorough else budget.room_in(ranking, dollars)
-    offers = await asyncio.to_thread(_offers, context, candidates, terms)
+    most = budget.fitting(context, ranking)
+    offers = await asyncio.to_thread(_offers, context, candidates, terms, most)
     shown = [match for match, tokens in offers if tokens <= room] or [offers[0][0]]
 
     def picked(answer: Ranking) -> tuple[FoundLine, ...]:
@@ -130,7 +131,7 @@ def _terms(plan: Plan) -> tuple[str, ...]:
 
 
 def _offers(
-    context: Context, candidates: list[Candidate], terms: tuple[str, ...]
+    context: Context, candidates: list[Candidate], terms: tuple[str, ...], most: int
 ) -> list[tuple[FoundLine, int]]:
     """All that a thorough run could show, each with the listing's tokens up to and with it."""
     focus = re.compile("|".join(map(re.escape, terms)), re.IGNORECASE)
@@ -142,7 +143,7 @@ def _offers(
         tokens += budget.count_tokens(
             f"[000] {snippet}\n" + ("" if path in listed else f"{path}\n")
         )
-        if tokens > budget.PART_TOKENS:
+        if tokens > most:
             break
         listed.add(path)
         offers.append((FoundLine(path, one.hit.line, snippet, one.repository.name), tokens))

@@ -27,7 +27,7 @@ from subagents.inputs.diffs.report import (
 )
 from subagents.inputs.diffs.source import DiffRequest, DiffSource, find_source, read_diff
 from subagents.runner.prompt import Prompt, Rejected, at_most
-from subagents.runner.sizing import dollars_left, most_dollars, room_in, start_of
+from subagents.runner.sizing import dollars_left, fitting, most_dollars, room_in, start_of
 from subagents.secrets.redaction import REDACTED
 
 INSTRUCTIONS = """\
@@ -123,12 +123,13 @@ async def write_message(
     )
     with warning_even_on_failure(report):
         dollars = dollars_left(context)
-        packed = await asyncio.to_thread(pack, diff, _room(bare, dollars))
+        packed = await asyncio.to_thread(pack, diff, fitting(context, bare, _room(bare, dollars)))
         text = packed.text
         if request.thorough and packed.has_more:
             packed = await asyncio.to_thread(pack, diff, THOROUGH_TOKENS)
             ask = partial(_summarize_part, context)
-            summaries = "\n".join(await for_each_part(packed.parts(), ask))
+            parts = packed.parts(fitting(context, _part_prompt("")))
+            summaries = "\n".join(await for_each_part(parts, ask))
             text += f"\n\n# The whole diff, summarised in parts\n{summaries}"
         draft = await context.engine.runner.ask(context, _with_diff(bare, text, diff, dollars))
         unread = left_out(context, diff, packed, _part_prompt(""), more_calls=1)

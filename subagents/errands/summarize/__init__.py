@@ -89,9 +89,9 @@ async def summarize(context: Context, request: SummaryRequest) -> Summary:
     prompt = _prompt(context, request, visible_images(context, material))
     if (room := budget.room_in(prompt)) < _LEAST_ROOM:
         raise UsageError("The summary prompt leaves no room for the text. Shorten it.")
-    text, redact = material.text, context.redact
+    text, redact, room = material.text, context.redact, budget.fitting(context, prompt, room)
     if request.thorough:
-        sizes = budget.PART_TOKENS, budget.MAX_PARTS
+        sizes = budget.fitting(context, prompt), budget.MAX_PARTS
         parts, left = await asyncio.to_thread(first_parts, text, redact, *sizes)
     elif request.links:
         parts, left = await asyncio.to_thread(last_lines, text, redact, room)
@@ -176,8 +176,9 @@ def _price(
 ) -> Unread:
     if request.thorough:
         return Unread(what, 0.0, 0, within_reach=False)
-    tokens, most = budget.sample_tokens(text), budget.PART_TOKENS * budget.MAX_PARTS
-    parts = math.ceil(min(tokens, most) / budget.PART_TOKENS)
+    each = budget.fitting(context, prompt)
+    tokens, most = budget.sample_tokens(text), each * budget.MAX_PARTS
+    parts = math.ceil(min(tokens, most) / each)
     merged = parts * prompt.max_tokens if parts > 1 else 0
     unread = budget.unread(context, what, prompt, min(tokens, most) + merged, parts + (parts > 1))
     return replace(unread, within_reach=tokens <= most)

@@ -32,10 +32,10 @@ class Packed:
         changes = f"\n\n# Changes\n{self.hunks}" if self.hunks else ""
         return f"# Files\n{self.listing}{changes}"
 
-    def parts(self) -> Iterator[str]:
+    def parts(self, tokens: int = PART_TOKENS) -> Iterator[str]:
         """The hunks in pieces for a thorough run, each of which starts with its file's name."""
         title = ""
-        for part in parts_of(self.hunks):
+        for part in parts_of(self.hunks, tokens):
             yield (part := part if part.startswith("## ") else f"{title}\n{part}")
             title = "## " + f"\n{part}".rpartition("\n## ")[2].partition("\n")[0]
 
@@ -67,11 +67,11 @@ def pack(diff: Collector, room: int, *, numbered: bool = False) -> Packed:
     return Packed(listing, hunks, dict(shown), _unread(files, read, worth_reading), has_more)
 
 
-def thorough_size(diff: Collector) -> tuple[int, int]:
+def thorough_size(diff: Collector, each: int) -> tuple[int, int]:
     """About how many tokens a thorough run sends, and in how many parts."""
     lines = diff.total.lines - diff.skipped.lines
     tokens = min(diff.readable_size // 3 + lines * 3, THOROUGH_TOKENS)
-    return tokens, tokens // PART_TOKENS + 1
+    return tokens, tokens // each + 1
 
 
 def by_name_only(diff: Collector) -> str:

@@ -12,7 +12,7 @@ from subagents.engine import Context
 from subagents.git.repository import Repository
 from subagents.inputs.files import Files
 from subagents.runner.prompt import Prompt, Rejected
-from subagents.runner.sizing import retry_if_affordable, room_in, start_of
+from subagents.runner.sizing import fitting, retry_if_affordable, room_in, start_of
 from subagents.secrets.files import redact_file
 from subagents.team.radar.results import Line, Overlap
 from subagents.team.radar.scanner import scanner_of
@@ -83,7 +83,7 @@ async def _explain(context: Context, repository: Repository, key: str) -> Confli
     prompt = Prompt(
         instructions=INSTRUCTIONS, content="", output=Advice, max_tokens=400, check=check, retries=0
     )
-    content = start_of(briefing, room_in(prompt))
+    content = start_of(briefing, fitting(context, prompt, room_in(prompt)))
     if len(content) < len(briefing) or len(overlap.conflicts) > _MOST_FILES:
         context.span.notice("The conflict is large, so the model read only its start.")
     advice = await context.engine.runner.ask(

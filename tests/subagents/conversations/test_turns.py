@@ -15,7 +15,7 @@ from tests.support.agents import call, unpaired_calls
 from tests.support.model_server import Fail, Say
 from tests.support.team import until
 
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
+PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\2\0\0\0\1\0" + bytes(range(256))
 TOKEN = "ghp_" + "a1B2" * 9
 
 

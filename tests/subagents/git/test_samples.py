@@ -2,7 +2,7 @@ from subagents.git.samples import create_samples
 from tests.support.repos import Repo
 
 
-def test_the_samples_are_in_four_states_and_touch_no_other_repository(
+def test_the_samples_have_a_story_and_touch_no_other_repository(
     tmp_path, set_env, monkeypatch, gofer
 ):
     own = Repo.create(tmp_path / "own")

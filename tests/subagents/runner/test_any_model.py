@@ -1,20 +1,24 @@
 """Models that think, retire, ramble, take their time, or run on the team's own server."""
 
+import json
 from dataclasses import replace
 from datetime import date
 
 import pytest
 
 from subagents.base.errors import ModelError
+from subagents.conversations.message import Message
 from subagents.conversations.queue import take_turn
 from subagents.core.events import ModelCalled
 from subagents.doctor import check_models
+from subagents.inputs.material import Material
 from subagents.runner.providers import connect
 from subagents.runner.retirement import deprecation_of
 from subagents.settings import models
 from subagents.settings.model_names import parse_model
 from tests.subagents.runner.test_runner import FINE, ask
 from tests.support.model_server import Say
+from tests.support.reading import EXPLAINED
 
 READY = {"ready": True}
 
@@ -141,6 +145,42 @@ async def test_a_prompt_that_the_server_cut_is_noticed_and_not_cached(
 
     assert any("GOFER_CONTEXT_TOKENS" in notice for notice in span.notices) == is_cut
     assert len(local.requests) == 1 + is_cut
+
+
+@pytest.mark.parametrize("thorough", [[], ["--thorough"]])
+@pytest.mark.parametrize("errand", ["review", "commit-msg", "explain", "summarize", "search"])
+def test_every_errand_fits_a_stated_window(local, gofer, make_repo, set_env, errand, thorough):
+    set_env(GOFER_CONTEXT_TOKENS=4096)
+    code = "".join(f"total_{n} = price(item_{n}) # error {n * 7919:x}\n" for n in range(1500))
+    make_repo("api").write({"a.py": code})
+    answer = {"summary": "Fine.", "findings": [], "type": "fix", "scope": "", "body": ""}
+    answer |= {"subject": "add totals", "terms": ["price"], "best": [1]} | EXPLAINED
+    local.handler = lambda request: answer
+    given = {"explain": ["-"], "summarize": ["-"], "search": ["prices?"]}.get(errand, [])
+
+    result = gofer(errand, *given, *thorough, stdin=code if given == ["-"] else "")
+
+    assert result.code == 0, result.err
+    assert "GOFER_CONTEXT_TOKENS" not in result.err + result.out or thorough
+    assert 1500 < max(map(_tokens_needed, local.requests)) <= 4096
+
+
+async def test_chat_fits_a_stated_window(local, new_context, make_repo, set_env):
+    set_env(GOFER_CONTEXT_TOKENS=8192)
+    make_repo("api").write({"a.py": "value = compute(1, 2)\n" * 5000})
+    read = Say(calls=[("read_file", {"path": "api/a.py"})] * 2)
+    local.will(read, read, "Done.")
+    message = Message("Why?", (Material("a.log", "a line of the log\n" * 5000),))
+
+    answer = await take_turn(await new_context(), "key", message)
+
+    assert answer.text == "Done."
+    assert max(map(_tokens_needed, local.requests)) <= 8192
+    assert "value = compute" in local.requests[-1].tool_results[-1]
+
+
+def _tokens_needed(request):
+    return len(json.dumps(request.body)) // 4 + request.max_tokens
 
 
 @pytest.mark.parametrize(
