@@ -7,7 +7,7 @@ from itertools import chain, islice, pairwise
 from subagents.base.files import read_regular
 from subagents.base.text import decode
 from subagents.secrets.redaction import REDACTED, WINDOW, find_secrets, is_env_file, is_secret_file
-from subagents.secrets.values import is_stand_in, is_words
+from subagents.secrets.values import is_default, is_stand_in, is_words
 
 _MAX_ENV_BYTES = 100_000
 # Its start tells what a line is, and a regex over megabytes would stop every other thread.
@@ -43,9 +43,8 @@ _PLAIN_NAME = re.compile(
     re.IGNORECASE,
 )
 # Hiding a well-known default would protect nothing, and would garble every file that has the word.
-_DEFAULTS = re.compile(
-    r"postgres(?:ql)?|password|change.?me|development|production|localhost|rabbitmq|minioadmin"
-    r"|keycloak|true|false|(?:en|dis)abled|required|optional",
+_MODE = re.compile(
+    r"development|production|localhost|true|false|(?:en|dis)abled|required|optional",
     re.IGNORECASE,
 )
 _URL_PASSWORD = re.compile(r"://[^:/]*:([^/]+)@")
@@ -113,7 +112,7 @@ def env_secrets(text: str) -> Iterator[str]:
         value = quoted[2] if quoted else written.partition(" #")[0].strip()
         values = [] if _is_plain(name, value) else [value]
         values += _URL_PASSWORD.findall(value)
-        yield from (one for one in values if one and not _DEFAULTS.fullmatch(one))
+        yield from (one for one in values if one and not (is_default(one) or _MODE.fullmatch(one)))
 
 
 def _is_plain(name: str, value: str) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 
-from subagents.secrets.values import is_code, is_name, is_words
+from subagents.secrets.values import is_code, is_default, is_name, is_words
 
 
 class Shape:
@@ -123,9 +123,10 @@ SHAPES = (
     Shape(
         "password in a URL",
         "://",
-        rf"://[^\s/:@]{{0,200}}+:{_NO_PLACEHOLDER}(?!(?:pass(?:word)?|x-oauth-basic)@)"
+        rf"://[^\s/:@]{{0,200}}+:{_NO_PLACEHOLDER}(?!x-oauth-basic@)"
         r"([^\s/\"']{3,300})@",
         outline=r"://[^\s/:@]*:[^\s/]+@",
+        unless=is_default,
     ),
     Shape(
         "token in a URL",

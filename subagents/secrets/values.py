@@ -17,7 +17,12 @@ _FIXTURE = re.compile(
     r"(?:pass[a-z]*|secret|token|key|user|ing|ed)?",
     re.IGNORECASE,
 )
-_DEFAULT_OR_VERSION = re.compile(r"(?i:password|secret)(?:123\d{0,3})?|[~^]?\d+\.\d+\.\d+")
+_DEFAULT = re.compile(
+    r"(?:(?:my|some)?(?:pass(?:word)?|secret|key)|test)(?:123\d{0,3})?"
+    r"|(?:change|replace).?(?:me|this|it)(?:[_-][a-z]+)*|postgres(?:ql)?|rabbitmq|minioadmin|keycloak",
+    re.IGNORECASE,
+)
+_VERSION = re.compile(r"[~^]?\d+\.\d+\.\d+")
 _VARIABLE = re.compile(r"\$(?:\{[^:]*\}|[A-Z_][A-Z\d_]*)|[A-Z]+\d?(?:_[A-Z]+\d?)+")
 _OWNER = re.compile(r"(?:self|this|settings|config|conf|cfg|env|args|options|process|os|var)\.")
 _JOINED = re.compile(r"\w+(?:\.\w+)+|[a-z\d]*(?:_[a-z\d]+)+|[a-z]+(?:[A-Z][a-z]+)+")
@@ -48,6 +53,11 @@ def _reads(value: str) -> bool:
     return is_long_enough and has_vowels and not _NO_WORD.search(value)
 
 
+def is_default(value: str) -> bool:
+    """A password that manuals and container images come with, so that everyone knows it."""
+    return len(value) <= _LONGEST and bool(_DEFAULT.fullmatch(value))
+
+
 def is_stand_in(value: str) -> bool:
     """A route, a reference to a variable or a fixture: no secret, whatever name it is given."""
     if len(value) > _LONGEST:
@@ -60,7 +70,7 @@ def is_stand_in(value: str) -> bool:
         is_field = "." in value and _MENTION.search(value)
         if is_field or _OWNER.match(value):
             return True
-    if _DEFAULT_OR_VERSION.fullmatch(value):
+    if is_default(value) or _VERSION.fullmatch(value):
         return True
     # In `…&user=test`, the word is not about what stands before it.
     first = value.partition("&")[0]

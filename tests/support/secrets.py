@@ -124,6 +124,10 @@ PLAIN_LINES = {
         ("a.sh", "docker run -e DB_PASSWORD=password db"),
         ("a.yml", "password: dummy123"),
         ("a.sh", "API_KEY=test-api-key ./run"),
+        ("a.yml", "  - ADMIN_PASSWORD=test123"),
+        ("a.sh", "APP_SECRET=replace-me-with-a-long-text ./run"),
+        ("a.yml", "url: postgres://postgres:postgres@db/app"),
+        ("a.md", "mysql://app:mypassword@db/app"),
     ],
     "user in a URL": [
         ("a.sh", "git clone ssh://git@git.corp.test/x.git"),
