@@ -9,7 +9,7 @@ from subagents.base.errors import UsageError
 from subagents.base.fuzzy import nearest, slips
 
 # As SimCord's catalog has them.
-Command = Mapping[str, Any]
+Entry = Mapping[str, Any]
 Option = Mapping[str, Any]
 # The ids of the server's members, roles and channels, by the type of option and then by name.
 Names = Mapping[str, Mapping[str, int]]
@@ -30,8 +30,8 @@ def with_mentions(text: str, name: str, id: int) -> str:
 
 
 def parse_command(
-    text: str, commands: Sequence[Command], names: Names
-) -> tuple[Command, dict[str, str | bool]]:
+    text: str, commands: Sequence[Entry], names: Names
+) -> tuple[Entry, dict[str, str | bool]]:
     """Raises a `UsageError` whose text is markdown."""
     command, rest = _find(text.strip().removeprefix("/"), commands)
     options = {option["name"]: option for option in command["options"]}
@@ -42,7 +42,7 @@ def parse_command(
     return command, {name: _convert(value, options[name], names) for name, value in values.items()}
 
 
-def _find(text: str, commands: Sequence[Command]) -> tuple[Command, str]:
+def _find(text: str, commands: Sequence[Entry]) -> tuple[Entry, str]:
     for command in commands:
         if found := re.match(r"\s+".join(command["path"]) + r"(?!\S)", text, re.IGNORECASE):
             return command, text[found.end() :]
@@ -54,7 +54,7 @@ def _find(text: str, commands: Sequence[Command]) -> tuple[Command, str]:
     raise UsageError(f"There is no command /{plain(words[0], 40)}. {advice}")
 
 
-def _split(text: str, command: Command) -> dict[str, str]:
+def _split(text: str, command: Entry) -> dict[str, str]:
     """Text before any option's name is the first option's value."""
     known = [option["name"] for option in command["options"]]
     title = f"`/{command['invocation']}`"

@@ -51,7 +51,7 @@ class Loop:
         reply_tokens: int = REPLY_TOKENS,
     ) -> None:
         self._context, self._position, self._max_turns = context, position, max_turns
-        self._room = history_tokens(context.settings, window_of(context.settings, gate.answering))
+        self._window = window_of(context.settings, gate.answering)
         settings: ModelSettings = {"max_tokens": reply_tokens, "cache": True}
         if (level := context.settings.thinking) == "off":
             settings["thinking"] = False
@@ -121,11 +121,12 @@ class Loop:
     async def _fade(self, messages: list[ModelMessage]) -> list[ModelMessage]:
         """Within one long run, old tool results give way before the model's window is full."""
         size = sum(estimate_tokens(text_of(message)) for message in messages)
-        if size <= 2 * self._room:
+        if size <= 2 * history_tokens(self._context.settings, self._window):
             return messages
         *older, newest = messages
-        share = max(_FADED_LENGTH, 3 * self._room // len(newest.parts))
-        return [*map(_faded, older), _faded(newest, share)]
+        if self._window:  # In characters, the newest results get a quarter of it.
+            newest = _faded(newest, self._window * 3 // 4 // len(newest.parts))
+        return [*map(_faded, older), newest]
 
 
 def _faded(message: ModelMessage, length: int = _FADED_LENGTH) -> ModelMessage:

@@ -31,7 +31,7 @@ def test_with_nothing_set_up_a_visitor_tries_the_bot_on_samples_from_a_phone(tmp
         visitor.types("/gitstatus repo: api", pasted=True)
         visitor.sees(re.compile(r"^2\d minutes ago$"))
         expect(visitor.newest.locator(".discord-timestamp").last).to_have_attribute(
-            "title", re.compile(r"Japan")
+            "title", re.compile(r"Japan|GMT\+9")
         )
         visitor.types("@Gofer <b>hello</b>")
         visitor.sees("ANTHROPIC_API_KEY")
@@ -60,7 +60,7 @@ def test_on_their_own_repository_they_stop_one_run_and_approve_anothers_edit(
     with running_demo() as url, visiting(url) as visitor:
         expect(visitor.channel).to_contain_text("on your repositories")
         visitor.types("@Gofer what is here?")
-        visitor.sees("explore")
+        visitor.sees("Look Around")
         while len(light_model.requests) < 2:
             visitor.page.evaluate("new Promise(requestAnimationFrame)")
         visitor.presses("Stop")

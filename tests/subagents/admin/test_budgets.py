@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import select
 
-from subagents.admin import spending
+from subagents.admin import budgets, spending
 from subagents.admin.budgets import caps_of, under_caps, without_rate
 from subagents.base.errors import LimitError
 from tests.support.model_server import Fail, Say
@@ -113,6 +113,25 @@ async def test_a_killed_process_holds_its_reservation_only_until_it_expires(
     await waiting
 
     assert await reservations(context) == []
+
+
+async def test_a_reply_that_takes_long_keeps_its_reservation(
+    model, new_context, set_env, monkeypatch
+):
+    set_env(GOFER_DAILY_BUDGET=0.1, GOFER_MODEL_TIMEOUT=100)
+    monkeypatch.setattr(budgets, "_GRACE_SECONDS", -99.9)
+    context = await new_context(**MEMBER)
+
+    async def once_renewed(request):
+        first = (await reservations(context))[0]
+        while (await reservations(context))[0].expires_at == first.expires_at:
+            await asyncio.sleep(0.02)
+        return costing(0.001)
+
+    model.handler = once_renewed
+    await ask(context)
+
+    assert len(model.requests) == 1 and await reservations(context) == []
 
 
 async def test_failed_and_stopped_calls_give_their_reservation_back(model, new_context):

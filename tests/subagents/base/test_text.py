@@ -4,7 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from subagents.base.text import PIECE, Lines, decode, pieces_of, printable, strip_colours
+from subagents.base.text import (
+    PIECE,
+    Lines,
+    decode,
+    estimate_tokens,
+    pieces_of,
+    printable,
+    strip_colours,
+)
 
 
 @given(st.text("a\n\r🚀"))
@@ -38,3 +46,10 @@ def test_no_escape_sequence_is_cut_in_two(unit):
 
 def test_controls_are_spelt_out_to_the_end():
     assert printable("ab\x07" * PIECE) == "ab\\x07" * PIECE
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens_a_character"), [("การสร้างล้มเหลว", 1.69), ("建置失敗請重試", 1.30)]
+)
+def test_the_estimate_covers_the_measured_cost_of_thai_and_chinese(text, tokens_a_character):
+    assert estimate_tokens(text * 100) >= tokens_a_character * len(text * 100)

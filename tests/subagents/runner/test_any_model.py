@@ -14,6 +14,7 @@ from subagents.doctor import check_models
 from subagents.inputs.material import Material
 from subagents.runner.providers import connect
 from subagents.runner.retirement import deprecation_of
+from subagents.runner.sizing import parts_of
 from subagents.settings import models
 from subagents.settings.model_names import parse_model
 from tests.subagents.runner.test_runner import FINE, ask
@@ -152,7 +153,7 @@ async def test_a_prompt_that_the_server_cut_is_noticed_and_not_cached(
 def test_every_errand_fits_a_stated_window(local, gofer, make_repo, set_env, errand, thorough):
     set_env(GOFER_CONTEXT_TOKENS=4096)
     code = "".join(f"total_{n} = price(item_{n}) # error {n * 7919:x}\n" for n in range(1500))
-    make_repo("api").write({"a.py": code})
+    make_repo("api").write({f"a{n}.py": part for n, part in enumerate(parts_of(code, 300))})
     answer = {"summary": "Fine.", "findings": [], "type": "fix", "scope": "", "body": ""}
     answer |= {"subject": "add totals", "terms": ["price"], "best": [1]} | EXPLAINED
     local.handler = lambda request: answer

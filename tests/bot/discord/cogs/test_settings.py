@@ -6,7 +6,6 @@ from dataclasses import replace
 import discord
 import pytest
 
-from bot.discord.interaction.access import caller_of
 from subagents.admin.policy import may_approve
 from subagents.base.errors import Denied
 from subagents.core.approvals import Verdict
@@ -35,13 +34,13 @@ def settings(team):
     return run
 
 
-async def caller(team, actor, channel=None):
+async def context_of(team, actor, channel=None):
     member = await team.bot.get_guild(actor.guild.id).fetch_member(actor.id)
-    return caller_of(member, team.bot.get_channel((channel or team.channel).id))
+    return await team.bot.context_for(member, team.bot.get_channel((channel or team.channel).id))
 
 
-async def context_of(team, *who):
-    return await team.bot.engine.context(await caller(team, *who))
+async def caller(team, actor):
+    return (await context_of(team, actor)).caller
 
 
 async def file_of(reply):

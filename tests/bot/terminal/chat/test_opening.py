@@ -22,4 +22,4 @@ async def test_a_patch_that_cannot_be_saved_is_shown(new_context, tmp_path):
 
     (note,) = notes_on(await new_context(), ANSWER)
 
-    assert "Cannot write" in note and note.endswith("+new\n")
+    assert "Cannot save the patch" in note and note.endswith("+new\n")

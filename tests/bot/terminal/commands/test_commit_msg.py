@@ -293,7 +293,7 @@ def test_a_deprecated_model_gets_one_plain_warning(model, make_repo):
     done = subprocess.run([*command, "--model", "claude-3-5-haiku-20241022"], capture_output=True)
 
     assert done.stdout.decode().strip() == MESSAGE
-    assert done.stderr.count(b"is deprecated") == 1 and b"Warning" not in done.stderr
+    assert done.stderr.count(b"was retired on 2026-02-19") == 1 and b"Warning" not in done.stderr
 
 
 def test_an_unresolved_conflict_is_not_described_until_something_else_is_staged(
