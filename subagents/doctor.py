@@ -15,6 +15,7 @@ from subagents.base.text import count
 from subagents.engine import Context, Engine
 from subagents.errands.git_status import ERRAND as GIT_STATUS
 from subagents.errands.git_status import StatusRequest
+from subagents.forges.hosts import gitea_places, site_of
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
 from subagents.runner.prompt import Prompt
@@ -106,10 +107,27 @@ async def check_github(engine: Engine) -> Check:
     if not engine.settings.github_token:
         return Check("github", "ok", "no GITHUB_TOKEN, so public repositories only")
     try:
-        await (await engine.github.client()).one("/user/repos?per_page=1", len)
+        await (await engine.forges.github()).one("/user/repos?per_page=1", len)
     except GoferError as error:
         return failure("github", error)
     return Check("github", "ok", "GITHUB_TOKEN is accepted")
+
+
+async def check_gitea(engine: Engine) -> list[Check]:
+    """Through a mirror, whose address tells whether the server speaks http or https."""
+    settings = engine.settings
+    if not (places := gitea_places(settings)):
+        detail, fix = "GITEA_TOKEN is set for no host.", "Set GOFER_FORGES=host[:port]=gitea."
+        return [Check("gitea", "warning", detail, fix)] if settings.gitea_token else []
+    try:
+        for mirror in await engine.mirrors.all(everyone=True):
+            if (site := site_of(mirror.address.remote, settings)) and site.name == "Gitea":
+                await (await engine.forges.of(mirror)).pulls()
+                return [Check("gitea", "ok", f"{site.root} shows {mirror.name}'s pull requests")]
+    except GoferError as error:
+        return [failure("gitea", error)]
+    detail = f"No mirror is on {places[0].netloc}, so it was not tried."
+    return [Check("gitea", "warning", detail, "Run gofer repo add with a repository's address.")]
 
 
 async def check_models(context: Context) -> list[Check]:

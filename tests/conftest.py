@@ -22,6 +22,7 @@ pytest_plugins = [
     "tests.support.discord_server",
     "tests.support.mirrors",
     "tests.support.databases",
+    "tests.support.projects",
 ]
 
 settings.register_profile(
@@ -37,7 +38,16 @@ settings.load_profile("quick")
 # Started in the background, pytest ignores Ctrl-C, and so would the processes that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-_OUTSIDE_SETTINGS = ("GOFER_", "DISCORD_", "ANTHROPIC_", "OPENAI_", "GITHUB_", "GIT_", "XDG_")
+_OUTSIDE_SETTINGS = (
+    "GOFER_",
+    "DISCORD_",
+    "ANTHROPIC_",
+    "OPENAI_",
+    "GITHUB_",
+    "GITEA_",
+    "GIT_",
+    "XDG_",
+)
 
 
 def pytest_collection_finish():

@@ -37,7 +37,7 @@ def who_did_what(entry: AuditEntry, mention: Callable[[str], str]) -> str:
     def person(user_id: str | None) -> str:
         return mention(f"user:{user_id}") if user_id else "(forgotten)"
 
-    if entry.action in ("set", "reset", "forgot", "undid"):
+    if entry.action in ("set", "reset", "forgot", "undid", "posted"):
         target = (
             f" for {mention(entry.target)}" if entry.target and entry.target != "server" else ""
         )

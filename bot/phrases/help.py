@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 # Each front end has only some of these.
 _PURPOSES = {
-    "see where things stand": "gitstatus radar standup",
+    "see where things stand": "gitstatus prs radar watch standup",
     "finish a change": "commitmsg commit-msg review hook share",
     "understand something": "explain search summarize",
     "hand work to an agent": "ask subagent pipeline listen stop undo mcp",

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from bot import phrases
 from subagents.base.text import count
-from subagents.forges.github.checks import Checks
+from subagents.forges.facts import Checks
 from subagents.git.branches import Branch
 from subagents.git.status import Status
 from subagents.mirrors.mirror import Mirror
@@ -56,18 +56,38 @@ def hidden(status: MirrorStatus) -> str:
     return f"Hidden: {', '.join(parts)}" if parts else ""
 
 
+def waiting(statuses: Sequence[Status]) -> str:
+    """`7 pull requests wait: api 5, web 2`, or nothing."""
+    numbers = {
+        one.name: one.waiting_pulls
+        for one in statuses
+        if isinstance(one, MirrorStatus) and one.waiting_pulls
+    }
+    if not numbers:
+        return ""
+    places = [f"{name} {numbers[name]:,}" for name in sorted(numbers, key=lambda it: -numbers[it])]
+    total = count(sum(numbers.values()), "pull request waits", "pull requests wait")
+    return f"{total}: {phrases.some(places, 5)}" if len(statuses) > 1 else total
+
+
+def overview(statuses: Sequence[Status]) -> str:
+    """Where pull requests wait, not all is done."""
+    pulls, line = waiting(statuses).partition(":")[0], phrases.overview(statuses)
+    return f"{line.removesuffix(' · all clean')} · {pulls}" if pulls else line
+
+
 def freshness(mirrors: Sequence[MirrorStatus], ago: Callable[[datetime], str]) -> str:
     oldest = min(status.fetched_at for status in mirrors if status.fetched_at)
     branches = active_branches(sum(len(status.branches) for status in mirrors))
     return f"{count(len(mirrors), 'mirror')} · {branches} · oldest fetch {ago(oldest)}"
 
 
-def github_gap(statuses: Sequence[MirrorStatus]) -> str:
+def forge_gap(statuses: Sequence[MirrorStatus]) -> str:
     """Why some checks are not shown, so that their absence is not taken for green."""
     if error := next((one.github_error for one in statuses if one.github_error), None):
         return f"Checks unknown. {error}"
-    is_pending = any(one.github_pending for one in statuses)
-    return "Checks unknown: GitHub has not answered yet." if is_pending else ""
+    late = next((one.forge for one in statuses if one.github_pending), None)
+    return f"Checks unknown: {late} has not answered yet." if late else ""
 
 
 def described(mirror: Mirror) -> str:

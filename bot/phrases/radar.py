@@ -11,7 +11,7 @@ from subagents.base.text import count, one_line
 from subagents.git.snapshots import Snapshot
 from subagents.mirrors.status import MirrorStatus
 from subagents.team.radar.groups import OverlapGroup, grouped
-from subagents.team.radar.results import Line, Overlap, Unchecked
+from subagents.team.radar.results import Unchecked
 
 if TYPE_CHECKING:
     from subagents.team.radar.report import RadarReport
@@ -60,13 +60,6 @@ def bots_branches(group: OverlapGroup, most: int = 3) -> str:
     return f"{count(len(group.bots), 'branch', 'branches')} of {authors}: {some(files, most)}"
 
 
-def about(line: Line) -> str:
-    """What follows a side's name."""
-    if line.kind == "snapshot":
-        return f"unpushed, on {line.branch or 'a detached HEAD'}"
-    return "default branch" if line.kind == "default" else f"by {line.author}"
-
-
 def unchecked(one: Unchecked) -> str:
     what = f"{one.name} in {one.repo}" if one.ref else one.repo
     return f"Not checked: {what}: {one.reason}"
@@ -83,20 +76,13 @@ def unseen(report: RadarReport, most: int) -> list[str]:
     ]
 
 
-def paths(overlap: Overlap) -> list[tuple[str, Sequence[str]]]:
-    """The files in conflict and the others, each under its heading."""
-    mergeable = sorted(set(overlap.files) - set(overlap.conflicts))
-    kinds = (("Git cannot merge", overlap.conflicts), ("Both touch", mergeable))
-    return [(kind, names) for kind, names in kinds if names]
-
-
 def whole_report(report: RadarReport, *, with_clean: bool) -> list[str]:
     lines = [headline(report)]
     for group in grouped(report.overlaps if with_clean else report.conflicts):
         line = group.line
-        lines.append(f"{kind_of(group)} with {line.name} ({about(line)}) in {group.repo}")
+        lines.append(f"{kind_of(group)} with {line.name} ({line.about}) in {group.repo}")
         for other, files in group.people.items():
-            lines.append(f"  {other.name} ({about(other)}): {some(files, 10)}")
+            lines.append(f"  {other.name} ({other.about}): {some(files, 10)}")
         lines += [f"  {bots_branches(group, 10)}"] if group.bots else []
     notes = [*map(unchecked, report.unchecked), *unseen(report, 50), coverage(report)]
     return [one_line(line) for line in (*lines, "", *filter(None, notes))]

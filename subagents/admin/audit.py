@@ -28,7 +28,7 @@ class AuditEntry:
     user_id: str | None
     # Who decided. None if nobody did, or if they have been forgotten.
     by_user_id: str | None
-    # `set`, `reset`, `forgot`, `undid`, or how an approval ended.
+    # `set`, `reset`, `forgot`, `undid`, `posted`, or how an approval ended.
     action: str
     # What a setting is for: `server`, `channel:ID` or `role:ID`.
     target: str | None

@@ -1,9 +1,27 @@
-"""A locked file as a sign of life: the system frees the lock however its process ends."""
+"""Locks, for taking turns and as a sign of life. The system frees them however a process ends."""
 
+import asyncio
 import fcntl
 import os
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+
+_POLL_SECONDS = 0.05
+
+
+@asynccontextmanager
+async def locked(folder: Path, kind: int = fcntl.LOCK_EX) -> AsyncIterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+                break
+            await asyncio.sleep(_POLL_SECONDS)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 class LifeLock:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
     from subagents.admin.retention import Retention
     from subagents.checkouts.workbench import Workbench
-    from subagents.forges.github.lookups import GitHub
+    from subagents.forges.lookups import Forges
     from subagents.git.branches import BranchReader
     from subagents.mirrors.catalog import Mirrors
     from subagents.monitoring.telemetry import Telemetry
@@ -92,10 +92,10 @@ class Engine:
 
     @property
     @per_engine
-    def github(self) -> GitHub:
-        from subagents.forges.github.lookups import GitHub
+    def forges(self) -> Forges:
+        from subagents.forges.lookups import Forges
 
-        return GitHub(self.settings)
+        return Forges(self.settings)
 
     @property
     @per_engine

@@ -1,1 +1,4 @@
-"""The one door to forges: what a remote is hosted on, and what its API says."""
+"""The one door to forges. `hosts` tells which one has a repository, and `lookups` opens it.
+
+A further kind of forge is a folder with a `Forge`, named in those two modules.
+"""

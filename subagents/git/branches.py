@@ -74,7 +74,7 @@ class BranchReader:
     """Lists branches with one git call, and works out only those whose commit is new to it."""
 
     def __init__(self, days: float, redact: Redactor) -> None:
-        self._seconds, self._redact = days * 86400, redact
+        self.days, self._redact = days, redact
         self._known: dict[Path, _Known] = defaultdict(_Known)
 
     async def read(self, repository: Repository) -> Branches:
@@ -86,7 +86,7 @@ class BranchReader:
             if known.head != head:
                 known.head, known.tips, known.standings = head, {}, {}
             await self._describe(repository, known, set(tips.values()))
-            oldest = time.time() - self._seconds
+            oldest = time.time() - self.days * 86400
             recent = {name: tip for name, tip in tips.items() if known.tips[tip][2] >= oldest}
             await _compare(repository, known, set(recent.values()))
             found = []

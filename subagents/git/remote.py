@@ -1,7 +1,7 @@
 """What a remote's URL says about its forge, with any credential left behind."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import quote, unquote, urlsplit
 
 SCP_STYLE = re.compile(r"(?:([^/]*)@)?([\w.-]+):(?!//)(.+)")
@@ -23,6 +23,8 @@ class Remote:
     web: str
     # `github`, `gitlab` or `gitea`, where that is known.
     forge: str | None = None
+    # False where `web` is a guess from an ssh address.
+    is_web: bool = field(default=True, compare=False)
 
     def commit_url(self, sha: str) -> str | None:
         page = "-/commit" if self.forge == "gitlab" else "commit"
@@ -42,10 +44,10 @@ def parse_remote(url: str) -> Remote | None:
     # An `@` in the path is the tail of a password that had a slash in it.
     if not re.fullmatch(r"[a-z0-9.-]+", host) or not path or "@" in path:
         return None
-    if parts.scheme in ("http", "https"):
+    if is_web := parts.scheme in ("http", "https"):
         origin = f"{parts.scheme}://{host}{f':{port}' if port else ''}"
     else:
         host = re.sub(r"^(?:alt)?ssh\.|(?<=\.com)-[\w-]+$", "", host)
         origin = f"https://{host}"
     forge = next((_FORGES[word] for word in re.split(r"[.-]", host) if word in _FORGES), None)
-    return Remote(host, path, f"{origin}/{quote(path, errors='replace')}", forge)
+    return Remote(host, path, f"{origin}/{quote(path, errors='replace')}", forge, is_web)

@@ -34,6 +34,8 @@ class Changes:
     branch: str | None
     # What is meant instead if this turns out to be empty.
     otherwise: Changes | None = None
+    # The number of the pull request that it is.
+    pull: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

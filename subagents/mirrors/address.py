@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from subagents.base.errors import UsageError
 from subagents.base.text import readable, shorten
+from subagents.forges.hosts import gitea_places
 from subagents.git.remote import SCP_STYLE, Remote, parse_remote
 from subagents.secrets.redaction import Redactor
 from subagents.settings import Settings
@@ -23,6 +24,7 @@ _URL = re.compile(
     re.ASCII | re.IGNORECASE,
 )
 _CREDENTIAL = re.compile(r"https?://[^?#]*@|\w+://[^/]*:.*@|.*[?&]\w*token=", re.IGNORECASE)
+_GITEA_PAGE = r"(?:src|pulls|issues|commits?|actions|releases)(?:/.*)?"
 _USUAL_PORTS = {"https": "443", "ssh": "22"}
 
 
@@ -39,8 +41,8 @@ class Address:
 
     @property
     def identity(self) -> str:
-        """Equal for the https and ssh addresses of one repository."""
-        return self.source.casefold() if self.remote else self.url
+        """Equal for the https and ssh addresses of one repository, unless one names a port."""
+        return unquote(self.remote.web.partition("://")[2]).casefold() if self.remote else self.url
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -85,7 +87,7 @@ def refuse_credentials(text: str, settings: Settings) -> None:
     if _CREDENTIAL.match(text) or Redactor(settings.secrets())(text) != text:
         raise UsageError(
             "That holds a user name or a secret. Give the address alone: Gofer signs in with "
-            "the operator's GITHUB_TOKEN or SSH key. If you typed a token, revoke it."
+            "the operator's token or SSH key. If you typed a token, revoke it."
         )
 
 
@@ -104,13 +106,19 @@ def _repository_page(url: str, settings: Settings) -> str:
         return url
     url = re.sub(r"(?i)^(https://[^/]+):443/", r"\1/", url)
     url = re.split(r"[?#]|/-/", url.replace("://www.github.com/", "://github.com/"))[0]
+    for place in gitea_places(settings):
+        start = re.escape(place.netloc + place.path)
+        url = re.sub(rf"^(\w+://{start}/[^/]+/[^/]+)/{_GITEA_PAGE}$", r"\1", url)
     is_github = url.lower().startswith(f"{settings.github_origin}/")
     return "/".join(url.split("/")[:5]) if is_github else url.rstrip("/")
 
 
 def _check_host(parts: re.Match[str], settings: Settings) -> None:
     github = urlsplit(settings.github_origin)
-    allowed = settings.mirror_hosts or {github.netloc, github.hostname or ""}
+    forges = [github, *gitea_places(settings)[: bool(settings.gitea_token)]]
+    allowed = settings.mirror_hosts or {
+        host for one in forges for host in (one.netloc + one.path, one.hostname or "")
+    }
     is_usual = parts["port"] in (None, _USUAL_PORTS.get(parts["scheme"].lower()))
     host = parts["host"].lower() + ("" if is_usual else f":{parts['port']}")
     place = f"{host}{parts['path'].lower().removesuffix('.git')}/"

@@ -10,10 +10,10 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from subagents.base.errors import GitError
+from subagents.base.locks import locked
 from subagents.settings import Settings
 
 _UNFINISHED = "gofer.unfinished"
-_POLL_SECONDS = 0.05
 
 
 def mirror_folder(settings: Settings, mirror_id: str) -> Path:
@@ -41,7 +41,7 @@ async def staging(settings: Settings) -> AsyncIterator[Path]:
     try:
         for folder in (settings.home, area.parent, area):
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        async with _locked(area, fcntl.LOCK_SH):
+        async with locked(area, fcntl.LOCK_SH):
             folder = Path(tempfile.mkdtemp(dir=area))
             try:
                 yield folder
@@ -66,7 +66,7 @@ def sweep_staging(settings: Settings) -> None:
 @asynccontextmanager
 async def writing(folder: Path) -> AsyncIterator[None]:
     """Be the one writer of a mirror. A git that is killed leaves locks that would stop the next."""
-    async with _locked(folder, fcntl.LOCK_EX):
+    async with locked(folder, fcntl.LOCK_EX):
         if (folder / _UNFINISHED).exists():
             await asyncio.to_thread(_clear_debris, folder)
         (folder / _UNFINISHED).touch()
@@ -84,20 +84,6 @@ async def discard(settings: Settings, folder: Path) -> None:
     async with staging(settings) as bin_:
         with suppress(FileNotFoundError):
             folder.rename(bin_ / folder.name)
-
-
-@asynccontextmanager
-async def _locked(folder: Path, kind: int) -> AsyncIterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        while True:
-            with suppress(BlockingIOError):
-                fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-                break
-            await asyncio.sleep(_POLL_SECONDS)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _clear_debris(folder: Path) -> None:

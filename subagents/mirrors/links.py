@@ -1,4 +1,4 @@
-"""Which git author a Discord user is, in each server. It is their word, not a proof."""
+"""Which git author and forge account a member is, in each server. It is their word, no proof."""
 
 import asyncio
 import re
@@ -26,12 +26,18 @@ def fold(identity: str) -> str:
 
 @dataclass(frozen=True)
 class Links:
-    # User ids by folded email or name.
+    # User ids by folded email, name or `@account`.
     users: Mapping[str, str]
 
     def user_of(self, name: str, email: str) -> str | None:
         """The id of the user who is this author."""
         return self.users.get(fold(email)) or self.users.get(fold(name))
+
+    def holder_of(self, account: str) -> str | None:
+        return self.users.get(fold(f"@{account}"))
+
+    def accounts_of(self, user_id: str) -> set[str]:
+        return {one[1:] for one in self.identities_of(user_id) if one.startswith("@")}
 
     def identities_of(self, user_id: str) -> list[str]:
         return sorted(identity for identity, user in self.users.items() if user == user_id)
@@ -84,8 +90,15 @@ async def link(context: BaseContext, typed: str, user_id: str) -> str:
     return identity
 
 
-async def unlink(context: BaseContext, user_id: str) -> None:
+async def link_account(context: BaseContext, typed: str, user_id: str) -> str:
+    """A user name on the forges, as typed, mentioned or copied from its page's address."""
+    name = typed.strip(" \"'`<>/").rpartition("/")[2].removeprefix("@")
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name, re.ASCII):
+        raise UsageError("Give your user name on the forge, as its page's address has it.")
+    return await link(context, f"@{name}", user_id)
 
+
+async def unlink(context: BaseContext, user_id: str) -> None:
     def change(session: Session) -> None:
         for row in links_of(session, context.caller.guild_id):
             if row.user_id == user_id:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from subagents.base.errors import GitError
 from subagents.base.proxies import the_way_to
-from subagents.forges.github.api import TOKEN_REFUSED
+from subagents.forges.hosts import Site, site_of
 from subagents.git.command import explain_failure, run_git, script
 from subagents.git.environment import git_environment
 from subagents.mirrors.address import Address
@@ -110,8 +110,9 @@ async def would_expose(address: Address, settings: Settings) -> bool:
     return True
 
 
-def _takes_token(address: Address, settings: Settings) -> bool:
-    return address.url.lower().startswith(f"{settings.github_origin}/")
+def _site_for_token(address: Address, settings: Settings) -> Site | None:
+    site = site_of(address.remote, settings)
+    return site if site and address.url.lower().startswith(f"{site.root.lower()}/") else None
 
 
 def _environment(
@@ -126,11 +127,12 @@ def _environment(
         # Curl signs in from ~/.netrc unasked.
         own = os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig")
         extra |= {"HOME": os.devnull, "GIT_CONFIG_GLOBAL": own}
-    elif settings.github_token and _takes_token(address, settings):
+    elif (site := _site_for_token(address, settings)) and site.token:
+        origin = "/".join(site.root.split("/")[:3])
         # The empty helper drops the operator's own, which would write the token to disk.
-        config[f"credential.{settings.github_origin}.helper"] = ""
-        config[f"credential.{settings.github_origin}/.helper"] = _TOKEN_HELPER
-        extra["GOFER_GIT_TOKEN"] = settings.github_token
+        config[f"credential.{origin}.helper"] = ""
+        config[f"credential.{origin}/.helper"] = _TOKEN_HELPER
+        extra["GOFER_GIT_TOKEN"] = site.token
     env = git_environment(config) | extra | {"GIT_DIR": str(folder)}
     del env["GIT_ALLOW_PROTOCOL"]
     return env
@@ -138,12 +140,16 @@ def _environment(
 
 def _explain(complaint: str, address: Address, folder: Path, settings: Settings) -> str:
     if re.search(_SIGN_IN, complaint):
-        if not _takes_token(address, settings):
-            return "it needs a sign-in; use its ssh URL, or set a git credential helper"
-        if not settings.github_token:
-            return "it is private or does not exist; set GITHUB_TOKEN to a token that can read it"
+        if not (site := _site_for_token(address, settings)):
+            return (
+                "it needs a sign-in; use its ssh URL, set a git credential helper, "
+                "or for Gitea set GOFER_FORGES=host[:port]=gitea and GITEA_TOKEN"
+            )
+        if not site.token:
+            fix = f"set {site.token_variable} to a token that can read it"
+            return f"it is private or does not exist; {fix}"
         if "Authentication failed" in complaint:
-            return TOKEN_REFUSED
+            return site.token_refused
         return "it has moved to a host that needs another sign-in; add it by its new address"
     known = (words for pattern, words in _EXPLANATIONS.items() if re.search(pattern, complaint))
     if (words := next(known, None)) and "{way}" in words:

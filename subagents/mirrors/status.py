@@ -7,8 +7,7 @@ from datetime import UTC, datetime
 from typing import ClassVar
 
 from subagents.base.errors import GitError
-from subagents.forges.github.checks import Checks
-from subagents.forges.github.pulls import PullRequest
+from subagents.forges.facts import Checks, PullRequest
 from subagents.git.branches import Branch, BranchReader
 from subagents.git.snapshots import Snapshot, fresh_snapshots
 from subagents.git.status import RepositoryState, Status, parse_commit
@@ -39,9 +38,12 @@ class MirrorStatus(Status):
     shared: tuple[Snapshot, ...] = ()
     # Of the default branch.
     checks: Checks | None = None
-    # Why checks or pull requests are missing: GitHub failed, or has not answered yet.
+    # Open pull requests that are no drafts; None where that is not known.
+    waiting_pulls: int | None = None
+    # Why checks or pull requests are missing: the forge failed, or has not answered yet.
     github_error: str | None = None
     github_pending: bool = False
+    forge: str = field(default="", metadata={"json": False})
 
     @property
     def is_red(self) -> bool:

@@ -57,9 +57,11 @@ class Transfer:
             write_state(self.folder, state)
             return state
 
-    async def fetch_ref(self, theirs: str, ours: str) -> None:
+    async def fetch_refs(self, names: dict[str, str]) -> None:
+        """Each of the remote's refs, under the name that it is to have here."""
+        refspecs = (f"+{theirs}:{ours}" for theirs, ours in names.items())
         async with self._turn():
-            await self._remote(*_FETCH, "--", self.address.url, f"+{theirs}:{ours}")
+            await self._remote(*_FETCH, "--", self.address.url, *refspecs)
 
     async def tidy(self) -> None:
         """Every fetch adds a pack; git merges them when there are fifty."""

@@ -190,10 +190,10 @@ class Permissions:
             return Decision("allow")
         if not action.sandboxed:
             return Decision("ask", "there is no sandbox here")
+        if action.effect == "outside" and Rule(action.tool) not in self.allow:
+            return Decision("ask", "it reaches outside, and no rule allows that by name")
         if _allowed(self.allow, action, script):
             return Decision("allow")
-        if action.effect == "outside":
-            return Decision("ask", "it reaches outside, and no rule allows that")
         return Decision("ask", "the standard profile asks before writing or running anything")
 
 

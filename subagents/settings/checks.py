@@ -57,8 +57,12 @@ def check_hosts(hosts: tuple[str, ...]) -> None:
 
 
 def check_forges(forges: tuple[str, ...]) -> None:
-    if not all(re.fullmatch(r"(?i)[\w.-]+ *= *(github|gitlab|gitea)", forge) for forge in forges):
-        raise ValueError("must be host=github, host=gitlab or host=gitea, separated by commas")
+    form = r"(?ai)(?:https?://)?[\w.-]+(?::(\d{1,5}))?(?:/[\w./-]*)? *= *(?:github|gitlab|gitea)"
+    if not all((found := re.fullmatch(form, one)) and int(found[1] or 0) < 2**16 for one in forges):
+        raise ValueError(
+            "must be host[:port]=gitea (for Forgejo too), host=github or host=gitlab, "
+            "separated by commas"
+        )
 
 
 def Positive(number: float) -> None:

@@ -23,6 +23,13 @@ from subagents.settings.values import secret, unprefixed
 
 
 @dataclass(frozen=True, kw_only=True)
+class RepoSettings:
+    """A `[repos.NAME]` table."""
+
+    write: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Settings:
     workspace: Path
     home: Path
@@ -123,6 +130,10 @@ class Settings:
     github_token: str | None = secret()
     github_api_url: Url | None = unprefixed()
     forges: Annotated[tuple[str, ...], check_forges] = ()
+    gitea_token: str | None = secret()
+    # A review that was asked for this long ago is overdue.
+    review_hours: Annotated[float, Positive] = 24.0
+    repos: dict[str, RepoSettings] = field(default_factory=dict)
 
     mirror_hosts: Annotated[tuple[str, ...], check_hosts] = ()
     mirror_megabytes: Annotated[float, Positive] = 2000.0

@@ -66,7 +66,8 @@ def read_toml(path: Path) -> SettingsSource:
 
 def _names_a_setting(line: str) -> bool:
     name = line.strip().removeprefix("export").lstrip().upper()
-    return name.startswith(("GOFER_", "DISCORD_TOKEN", "ANTHROPIC_", "OPENAI_", "GITHUB_TOKEN"))
+    tokens = ("DISCORD_TOKEN", "GITHUB_TOKEN", "GITEA_TOKEN")
+    return name.startswith(("GOFER_", "ANTHROPIC_", "OPENAI_", *tokens))
 
 
 def _read(path: Path) -> str:

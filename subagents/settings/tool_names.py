@@ -7,6 +7,7 @@ from subagents.base.fuzzy import nearest
 from subagents.permissions.rules import EDITING_TOOLS, READING_TOOLS
 
 _OTHERS = (*READING_TOOLS, *EDITING_TOOLS, "bash", "subagent", "task", "post_note", "read_notes")
+_FORGE = ("find_issues", "read_issue", "post_review", "create_issue", "comment")
 
 
 def errand_names() -> list[str]:
@@ -19,7 +20,7 @@ def errand_names() -> list[str]:
 
 
 def tool_names() -> list[str]:
-    return [*_OTHERS, *(f"sub_agent_{name}" for name in errand_names())]
+    return [*_OTHERS, *_FORGE, *(f"sub_agent_{name}" for name in errand_names())]
 
 
 def check_tool_name(pattern: str) -> None:

@@ -7,7 +7,7 @@ This is not pydantic-settings because importing that takes as long as the whole 
 import math
 import os
 import re
-from dataclasses import field
+from dataclasses import field, fields, is_dataclass
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -41,12 +41,31 @@ def convert(value: Any, kind: Any) -> Any:
         if not isinstance(value, dict):
             raise ValueError("must be a table in gofer.toml")
         return {key: convert(item, arguments[1]) for key, item in value.items()}
+    if isinstance(kind, type) and is_dataclass(kind):
+        return kind(**_convert_table(value, {item.name: item.type for item in fields(kind)}))
     if origin is tuple:
         items = value if isinstance(value, list | tuple) else _split(str(value))
         return tuple(convert(item, arguments[0]) for item in items)
     if isinstance(value, list | dict):
         raise ValueError("must be a single value")
     return _convert_scalar(str(value).strip(), kind)
+
+
+def _convert_table(table: Any, kinds: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise ValueError(f"must hold tables, each with {' or '.join(kinds)}")
+    converted = {}
+    for key, value in table.items():
+        if key.lower() not in kinds:
+            dotted = ' Quote a name that has a dot, as in [repos."a.b"]' * isinstance(value, dict)
+            raise ValueError(
+                f"has an unknown key, {key}; it takes {', '.join(kinds)}.{dotted}".rstrip(".")
+            )
+        try:
+            converted[key.lower()] = convert(value, kinds[key.lower()])
+        except ValueError as problem:
+            raise ValueError(f"has a {key} that {problem}") from None
+    return converted
 
 
 def _split(text: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""What channels have asked to be sent, and the conflicts that each has been told of."""
+"""What channels have asked to be sent, what each has been told, and who wants no pings."""
 
 from datetime import datetime
 from typing import Any
@@ -18,14 +18,15 @@ class SubscriptionRow(Owned, Base):
     kind: Mapped[str]
     channel_id: Mapped[str]
     parent_channel_id: Mapped[str | None]
-    # `repos`, unless it is for all that the channel sees; a stand-up's `schedule` and `timezone`.
+    # `repos`, unless it is for all that the channel sees; a stand-up's `schedule` and `timezone`;
+    # a watch's `events`; `skips_past`.
     options: Mapped[dict[str, Any]]
     # When it was last set, or its stand-up last posted.
     served_at: Mapped[datetime]
 
 
 class AlertRow(Base):
-    """A conflict that a channel knows of. It must not age out, or it would be announced again."""
+    """What a channel knows of. It must not age out, or it would be announced again."""
 
     __tablename__ = "radar_alerts"
     __table_args__ = kept_as("exempt")
@@ -34,18 +35,28 @@ class AlertRow(Base):
         ForeignKey("subscriptions.id", ondelete="CASCADE"), primary_key=True
     )
     repo: Mapped[str] = mapped_column(primary_key=True)
-    pair: Mapped[str] = mapped_column(primary_key=True)
-    # The sides' `names` and `refs`, and the `conflicts`, as the message has them.
+    key: Mapped[str] = mapped_column("pair", primary_key=True)
+    # All that its message is made from.
     facts: Mapped[dict[str, Any]]
-    # None while it is being posted; empty for one that was only counted in a message.
+    # None while it is being posted; empty for one that has no message.
     message_id: Mapped[str | None]
     claimed_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class MuteRow(Owned, Base):
+    __tablename__ = "mutes"
+    __table_args__ = kept_as("personal")
+
+    id: Mapped[int] = mapped_column(primary_key=True)
 
 
 def subscriptions_of(session: Session, kind: str) -> list[SubscriptionRow]:
     return list(session.scalars(select(SubscriptionRow).where(SubscriptionRow.kind == kind)))
 
 
-def alerts_of(session: Session, subscription_id: str, repo: str) -> list[AlertRow]:
-    wanted = select(AlertRow).filter_by(subscription_id=subscription_id, repo=repo)
-    return list(session.scalars(wanted))
+def alerts_of(session: Session, subscription_id: str) -> list[AlertRow]:
+    return list(session.scalars(select(AlertRow).filter_by(subscription_id=subscription_id)))
+
+
+def muted_in(session: Session, guild_id: str | None) -> set[str | None]:
+    return set(session.scalars(select(MuteRow.user_id).filter_by(guild_id=guild_id)))

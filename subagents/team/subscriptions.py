@@ -1,4 +1,4 @@
-"""Channels that have asked for conflict alerts or a scheduled stand-up."""
+"""Channels that have asked for alerts or a scheduled stand-up."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -12,7 +12,7 @@ from subagents.inputs.selection.queries import select_repositories
 from subagents.store.database import Database
 from subagents.store.subscriptions import SubscriptionRow, subscriptions_of
 
-SubscriptionKind = Literal["radar", "standup"]
+SubscriptionKind = Literal["radar", "watch", "standup"]
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Subscription:
 
 
 async def subscribe(
-    context: Context, kind: SubscriptionKind, query: str | None, at: datetime, **options: str
+    context: Context, kind: SubscriptionKind, query: str | None, at: datetime, **options: Any
 ) -> list[str] | None:
     """Replace the caller's channel's subscription. Gives its repositories, or None for all."""
     async with context.step(kind) as step:
@@ -83,6 +83,13 @@ async def list_subscriptions(database: Database, kind: SubscriptionKind) -> list
         )
         for row in await database.read(lambda session: subscriptions_of(session, kind))
     ]
+
+
+async def subscription_of(context: Context, kind: SubscriptionKind) -> Subscription | None:
+    """That of the caller's channel."""
+    wanted = f"{kind}:{context.caller.channel_id}"
+    listed = await list_subscriptions(context.database, kind)
+    return next((one for one in listed if one.id == wanted), None)
 
 
 async def mark_served(database: Database, subscription: Subscription, at: datetime) -> bool:

@@ -1,9 +1,11 @@
-"""The tools that Gofer brings: the errands, the file tools and the shell."""
+"""The tools that Gofer brings: the errands, the file tools, the shell and the forge's."""
 
 from typing import Any
 
+from subagents.forges.hosts import has_forge
 from subagents.settings import Settings
 from subagents.tools.errands import errand_tools
+from subagents.tools.forge.tools import FORGE_TOOLS
 from subagents.tools.reading import LIST_FILES, READ_FILE
 from subagents.tools.searching import GLOB, GREP
 from subagents.tools.shell import BASH
@@ -14,4 +16,5 @@ from subagents.tools.writing import EDIT_FILE, WRITE_FILE
 def builtin_tools(settings: Settings) -> tuple[Tool[Any], ...]:
     """All of them: `Permissions.offers` tells which a caller gets."""
     errands = errand_tools(settings)
-    return (*errands, READ_FILE, LIST_FILES, GLOB, GREP, WRITE_FILE, EDIT_FILE, BASH)
+    forge = FORGE_TOOLS if has_forge(settings) else ()
+    return (*errands, READ_FILE, LIST_FILES, GLOB, GREP, WRITE_FILE, EDIT_FILE, BASH, *forge)

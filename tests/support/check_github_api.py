@@ -1,6 +1,6 @@
 """Holds Gofer's requests and the loopback GitHub's replies to GitHub's OpenAPI description.
 
-Usage: python -m tests.support.check_github_api DESCRIPTION.json
+Usage: python -m tests.support.check_github_api api.github.com.json
 
 The loopback replies are subsets: each field must be described, with its type and values, but
 fields that Gofer never reads are left out. So Gofer also reads the description's own examples.
@@ -18,10 +18,9 @@ from jsonschema import Draft202012Validator
 from subagents.base.errors import GoferError
 from subagents.core.caller import Caller
 from subagents.engine import Engine
-from subagents.forges.github.api import GitHubError
+from subagents.forges.facts import ForgeError, LineComment
 from subagents.forges.github.organisations import list_repositories
-from subagents.forges.github.pages import RunPage
-from subagents.forges.github.pulls import open_pulls, read_pull
+from subagents.forges.pages import RunPage
 from subagents.inputs.ci_failures import failure_of_commit, failure_of_run
 from subagents.settings import load_settings
 from tests.support.forge import Forge
@@ -40,7 +39,9 @@ class Description:
         return node
 
     def operation(self, template):
-        return self.document["paths"][template]["get"]
+        """`template` is a path, after `post ` for a write."""
+        method, _, path = template.rpartition(" ")
+        return self.document["paths"][path][method or "get"]
 
     def content(self, template, status):
         response = self.resolve(self.operation(template)["responses"][str(status)])
@@ -52,6 +53,8 @@ class Description:
         schema.pop("required", None)
         if schema.pop("nullable", False) and value is None:
             return {}
+        for kind in {"oneOf", "anyOf"} & schema.keys():
+            return {"anyOf": [self.closed(one, value) for one in schema[kind]]}
         if isinstance(value, dict):
             known = schema.get("properties", {})
             fields = {key: self.closed(known[key], value[key]) for key in value if key in known}
@@ -62,12 +65,22 @@ class Description:
         return schema
 
     def faults(self, template, request, body):
-        parameters = map(self.resolve, self.operation(template)["parameters"])
+        parameters = map(self.resolve, self.operation(template).get("parameters", ()))
         schemas = {one["name"]: self.resolve(one["schema"]) for one in parameters}
         for name, value in request.query.items():
             if name not in schemas or value not in schemas[name].get("enum", [value]):
                 yield f"{name}={value} is not described"
-        if request.status in (200, 302):
+        if request.body:
+            schema = self.operation(template)["requestBody"]["content"]["application/json"][
+                "schema"
+            ]
+            sent = json.loads(request.body)
+            validator = Draft202012Validator(self.closed(schema, sent))
+            yield from (f"sent {it.json_path}: {it.message}" for it in validator.iter_errors(sent))
+            yield from (
+                f"{name} is not sent" for name in schema.get("required", ()) if name not in sent
+            )
+        if request.status in (200, 201, 302):
             if str(request.status) not in self.operation(template)["responses"]:
                 yield f"status {request.status} is not described"
             elif content := self.content(template, request.status):
@@ -76,9 +89,11 @@ class Description:
                     yield f"{error.json_path}: {error.message}"
 
     def example(self, template):
-        if "200" not in self.operation(template)["responses"]:
+        if not (
+            status := min({"200", "201"} & self.operation(template)["responses"].keys(), default="")
+        ):
             return 200, {}, b"A log."
-        first = next(iter(self.content(template, 200)["examples"].values()))
+        first = next(iter(self.content(template, status)["examples"].values()))
         body = json.dumps(self.resolve(first)["value"]).encode()
         return 200, {"Content-Type": "application/json"}, body
 
@@ -87,21 +102,35 @@ async def ask_everything(hosted, run_id):
     """Every kind of request that Gofer makes. Gives the replies that it could not read."""
     async with Engine(load_settings()) as engine:
         context = await engine.context(Caller(user_id="1", name="member"))
-        [mirror], client, unread = context.scope.repositories, await engine.github.client(), []
-        remote = await mirror.remote()
+        [mirror], client, unread = context.scope.repositories, await engine.forges.github(), []
+        remote, github = await mirror.remote(), await engine.forges.of(mirror)
+
+        async def opinions():
+            return await github.opinions(await github.pull(7))
+
+        async def comments():
+            return await github.comments(await github.issue(7))
+
+        topic = hosted.repo.git("rev-parse", "topic")
         async with context.step("check") as step:
             for question in (
-                open_pulls(client, remote),
-                read_pull(client, remote, 7),
+                github.account(),
+                github.pulls(),
+                github.post_review(7, topic, "One finding.", [LineComment("a", 1, "Why?")]),
+                github.post_comment(7, "Because."),
+                github.post_issue("A title", "A body."),
+                github.issues(),
+                opinions(),
+                comments(),
                 failure_of_commit(step, mirror, mirror.revision),
                 failure_of_run(step, RunPage(remote, run_id, attempt=1)),
                 failure_of_run(step, RunPage(remote, run_id, job=hosted.jobs[0]["id"])),
-                list_repositories(await engine.github.client(), "acme"),
-                list_repositories(await engine.github.client(), "member"),
+                list_repositories(client, "acme"),
+                list_repositories(client, "member"),
             ):
                 try:
                     await question
-                except GitHubError as error:
+                except ForgeError as error:
                     unread.append(str(error))
                 except GoferError:  # An example's run may well be green.
                     pass
@@ -112,14 +141,15 @@ async def check(description, forge):
     hosted = forge.host("acme/api")
     forge.host("member/notes")
     branch(hosted.repo, "topic", {"a": "1"})
-    hosted.pull(7, "topic")
+    hosted.pull(7, "topic"), hosted.review(7, "reviewer", "APPROVED"), hosted.ask(7, "stranger")
     hosted.status("main", "deploy", "failure", "It broke")
     run_id = hosted.run("main", {"unit": "failure", "lint": "success", "docs": None})
     async with Engine(load_settings()) as engine:
         await mirror_of(engine, "acme/api")
 
     def template_of(request):
-        return forge.api.route(request.path.removeprefix("/api/v3"))[0]
+        path = forge.api.route(request.path.removeprefix("/api/v3"))[0]
+        return f"post {path}" if request.body else path
 
     faults = await ask_everything(hosted, run_id)
     requests = forge.api_requests()
@@ -128,9 +158,10 @@ async def check(description, forge):
         found = description.faults(template_of(request), request, body)
         faults += [f"{template_of(request)}: {fault}" for fault in found]
     asked = set(map(template_of, requests))
-    faults += [f"{template} was never asked" for template in forge.api.routes.keys() - asked]
+    known = {*forge.api.routes, *(f"post {path}" for path in forge.api.writes)}
+    faults += [f"{template} was never asked" for template in known - asked]
     # One endpoint at a time, so that the others still lead Gofer to it.
-    for template in forge.api.routes:
+    for template in known:
         forge.interfere = lambda request, template=template: (
             template_of(request) == template and description.example(template)
         )

@@ -1,4 +1,4 @@
-"""A loopback GitHub Enterprise over TLS: real `git http-backend`, and the API that Gofer reads."""
+"""A loopback GitHub Enterprise over TLS: real `git http-backend`, and the API that Gofer uses."""
 
 import base64
 import hashlib
@@ -18,7 +18,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.support.github_api import Api, Hosted
+from tests.support.github_api import Api, Hosted, Unprocessable
 from tests.support.repos import Repo
 
 # Not shaped like a token, so that only careful handling can keep it out of sight.
@@ -30,6 +30,8 @@ class Seen:
     path: str
     query: dict
     token: str | None
+    # What was posted.
+    body: bytes = b""
     status: int = 0
 
 
@@ -69,7 +71,7 @@ class Forge:
 
     def host(self, name, files=None, *, private=True):
         repo = Repo.create(self.folder / name, files)
-        hosted = self.api.repositories[name] = Hosted(name, repo, private)
+        hosted = self.api.repositories[name] = Hosted(name, repo, private, f"{self.url}/{name}")
         return hosted
 
     def api_requests(self):
@@ -106,12 +108,20 @@ class Forge:
     def _answer_api(self, request, headers):
         if request.token not in (None, self.token):
             return refusal(401, "Bad credentials")
+        fields = {"Content-Type": "application/json; charset=utf-8"}
+        if request.body:
+            try:
+                status, made = self.api.post(
+                    request.path.removeprefix("/api/v3"), json.loads(request.body)
+                )
+            except Unprocessable as error:
+                return refusal(422, str(error))
+            return status, fields, json.dumps(made).encode()
         value = self.api.get(request.path.removeprefix("/api/v3"), request.query, request.token)
         if value is None:
             return refusal(404, "Not Found")
         if isinstance(value, str):
             return 302, {"Location": value}, b""
-        fields = {"Content-Type": "application/json; charset=utf-8"}
         size = min(int(request.query.get("per_page", 30)), self.page_size)
         page = int(request.query.get("page", 1))
         paged = value if isinstance(value, list) else value.get(value.pop("paged", ""), [])
@@ -136,8 +146,10 @@ class _Handler(BaseHTTPRequestHandler):
         kind, _, token = self.headers.get("Authorization", "").partition(" ")
         if kind == "Basic":
             token = base64.b64decode(token).decode().partition(":")[2]
-        forge.seen.append(request := Seen(url.path, dict(parse_qsl(url.query)), token or None))
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        forge.seen.append(
+            request := Seen(url.path, dict(parse_qsl(url.query)), token or None, body)
+        )
         reply = forge.interfere(request) or forge.answer(request, self.headers, body)
         request.status, fields, content = reply
         with suppress(OSError):

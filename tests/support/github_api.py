@@ -2,7 +2,9 @@
 
 import itertools
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from tests.support.repos import Repo
 
@@ -12,34 +14,122 @@ STEP_START, STEP_END = "2030-01-01T10:00:05Z", "2030-01-01T10:00:09Z"
 
 @dataclass
 class Hosted:
+    """A repository, and what people do to it. `gitea.Project` has the same methods."""
+
     name: str
     repo: Repo
     private: bool
+    url: str
     archived: bool = False
     pulls: list = field(default_factory=list)
     runs: list = field(default_factory=list)
     jobs: list = field(default_factory=list)
     statuses: dict = field(default_factory=dict)
     logs: dict = field(default_factory=dict)
+    issues: list = field(default_factory=list)
+    # By the number of an issue or pull request.
+    reviews: dict = field(default_factory=lambda: defaultdict(list))
+    comments: dict = field(default_factory=lambda: defaultdict(list))
+    line_comments: dict = field(default_factory=lambda: defaultdict(list))
 
-    def pull(self, number, head, base="main", *, draft=False, fork=False):
+    def pull(self, number, head, base="main", *, draft=False, fork=False, author="author"):
         sha = self.repo.git("rev-parse", head)
         self.repo.git("update-ref", f"refs/pull/{number}/head", sha)
         pull = {
             "number": number,
             "state": "open",
             "draft": draft,
+            "title": f"Work on {head}",
+            "body": None,
+            "user": {"login": author},
+            "created_at": _now(),
+            "updated_at": _now(),
+            "requested_reviewers": [],
             "head": {"ref": head, "sha": sha, "repo": {"id": 2 if fork else 1}},
             "base": {"ref": base, "sha": self.repo.git("rev-parse", base), "repo": {"id": 1}},
         }
         self.pulls.insert(0, pull)
         return pull
 
-    def run(self, revision, jobs, log=""):
+    def open_pull(self, head, **options):
+        number = self.pull(self._next_number(), head, **options)["number"]
+        if options.get("fork"):
+            self.repo.git("branch", "-D", head)
+        return number
+
+    def push(self, *branches):
+        for pull in self.pulls:
+            if pull["head"]["ref"] in branches:
+                sha = pull["head"]["sha"] = self.repo.git("rev-parse", pull["head"]["ref"])
+                self.repo.git("update-ref", f"refs/pull/{pull['number']}/head", sha)
+                pull["updated_at"] = _now()
+
+    def numbered(self, number):
+        return next((one for one in self.pulls + self.issues if one["number"] == int(number)), None)
+
+    def ask(self, number, who):
+        self.numbered(number)["requested_reviewers"].append({"login": who})
+        self.numbered(number)["updated_at"] = _now()
+
+    def review(self, number, who, state, body="A review."):
+        pull = self.numbered(number)
+        asked = [one for one in pull["requested_reviewers"] if one["login"] != who]
+        pull |= {"requested_reviewers": asked, "updated_at": _now()}
+        review = {"state": state, "commit_id": pull["head"]["sha"], "submitted_at": _now()}
+        return self.add(self.reviews[number], who, body, **review)
+
+    def close(self, number):
+        self.numbered(number)["state"] = "closed"
+
+    def issue(self, title, body="", who="author"):
+        fields = {"number": self._next_number(), "title": title, "state": "open"}
+        return self.add(self.issues, who, body, created_at=_now(), **fields)["number"]
+
+    def say(self, number, who, body):
+        return self.add(self.comments[number], who, body, created_at=_now())
+
+    def add(self, posts, who, body, **fields):
+        page = f"{self.url}/issues/{next(_ids)}"
+        posts.append({"user": {"login": who}, "body": body, "html_url": page} | fields)
+        return posts[-1]
+
+    def reviews_by_gofer(self, number):
+        """Each one's state and body, and its comments by path and line."""
+        return [
+            (
+                review["state"],
+                review["body"],
+                {
+                    (one["path"], one["line"]): one["body"]
+                    for one in self.line_comments[number]
+                    if one["pull_request_review_id"] == review["id"]
+                },
+            )
+            for review in self.reviews[number]
+            if review["user"]["login"] == "gofer"
+        ]
+
+    def comments_by_gofer(self, number):
+        return [one["body"] for one in self.comments[number] if one["user"]["login"] == "gofer"]
+
+    def issues_by_gofer(self):
+        return [(it["title"], it["body"]) for it in self.issues if it["user"]["login"] == "gofer"]
+
+    def _next_number(self):
+        return max((one["number"] for one in self.pulls + self.issues), default=0) + 1
+
+    def run(self, revision, jobs, log="", workflow=1):
         """A workflow run, with a conclusion (None while it runs) for each job. Gives its id."""
         run_id, sha = next(_ids), self.repo.git("rev-parse", revision)
         worst = next(one for one in (None, "failure", *jobs.values()) if one in jobs.values())
-        run = {"id": run_id, "name": "CI", "workflow_id": 1, "event": "push", "head_sha": sha}
+        run = {
+            "id": run_id,
+            "name": "CI",
+            "workflow_id": workflow,
+            "event": "push",
+            "head_sha": sha,
+        }
+        run["check_suite_id"] = run_id
         self.runs.insert(0, run | _outcome(worst))
         for name, conclusion in jobs.items():
             times = {"started_at": STEP_START, "completed_at": STEP_END}
@@ -52,9 +142,21 @@ class Hosted:
             self.logs[job["id"]] = log.encode()
         return run_id
 
+    def fail_a_job(self, branch, lines):
+        run = self.run(branch, {"unit": "failure"}, "\n".join(lines))
+        return f"{self.url}/actions/runs/{run}"
+
     def status(self, revision, context, state, description=None):
         status = {"context": context, "state": state, "description": description}
-        self.statuses.setdefault(self.repo.git("rev-parse", revision), []).append(status)
+        self.statuses.setdefault(self.repo.git("rev-parse", revision), {})[context] = status
+
+
+class Unprocessable(Exception):
+    pass
+
+
+def _now():
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _outcome(conclusion):
@@ -75,6 +177,12 @@ class Api:
         own = {
             "/pulls": self._pulls,
             "/pulls/{pull_number}": self._pull,
+            "/pulls/{pull_number}/reviews": self._listing("reviews"),
+            "/pulls/{pull_number}/comments": self._listing("line_comments"),
+            "/issues": self._issues,
+            "/issues/{issue_number}": self._issue,
+            "/issues/{issue_number}/comments": self._listing("comments"),
+            "/commits": self._commits,
             "/commits/{ref}/check-runs": self._check_runs,
             "/commits/{ref}/status": self._statuses,
             "/actions/runs": self._runs,
@@ -87,7 +195,14 @@ class Api:
             "/orgs/{org}/repos": self._of_organisation,
             "/users/{username}/repos": self._of_user,
             "/user/repos": self._private,
+            "/user": lambda visible: {"login": "gofer"},
         }
+        writes = {
+            "/pulls/{pull_number}/reviews": self._post_review,
+            "/issues": self._post_issue,
+            "/issues/{issue_number}/comments": self._post_comment,
+        }
+        self.writes = {self.REPOSITORY + path: reply for path, reply in writes.items()}
 
     @property
     def logs(self):
@@ -108,23 +223,90 @@ class Api:
             return hosted and self.routes[template](hosted, **values, **query)
         return template and self.routes[template](visible.values(), **values, **query)
 
+    def post(self, path, fields):
+        """The status and a JSON value."""
+        template, values = self.route(path)
+        hosted = self.repositories[f"{values.pop('owner')}/{values.pop('repo')}"]
+        return self.writes[template](hosted, *map(int, values.values()), **fields)
+
+    def _post_review(self, hosted, number, commit_id, event, body, comments):
+        """GitHub refuses the whole review if one comment is outside the diff."""
+        span = f"{hosted.numbered(number)['base']['ref']}...{commit_id}"
+        for comment in comments:
+            patch = hosted.repo.git("diff", "-M", span).partition(f"+++ b/{comment['path']}")[2]
+            hunks = re.findall(r"(?m)^@@ \S+ \+(\d+),?(\d*)", patch.partition("\ndiff --git")[0])
+            if not any(0 <= comment["line"] - int(at) < int(size or 1) for at, size in hunks):
+                raise Unprocessable("Line could not be resolved")
+        review = hosted.review(number, "gofer", {"COMMENT": "COMMENTED"}[event], body)
+        review["id"] = next(_ids)
+        for comment in comments:
+            where = {"pull_request_review_id": review["id"], "created_at": _now()}
+            hosted.add(hosted.line_comments[number], "gofer", **comment, **where)
+        return 200, review
+
+    def _post_issue(self, hosted, title, body):
+        return 201, hosted.numbered(hosted.issue(title, body, "gofer"))
+
+    def _post_comment(self, hosted, number, body):
+        return 201, hosted.say(number, "gofer", body)
+
+    def _listing(self, kind):
+        return lambda hosted, pull_number=0, issue_number=0, **_: list(
+            getattr(hosted, kind)[int(pull_number or issue_number)]
+        )
+
+    def _issues(self, hosted, **_):
+        """GitHub counts pull requests among them."""
+        numbers = sorted((one["number"] for one in hosted.pulls + hosted.issues), reverse=True)
+        return [self._issue(hosted, number) for number in numbers]
+
+    def _issue(self, hosted, issue_number, **_):
+        if (found := hosted.numbered(issue_number)) and "head" in found:
+            shared = {key: found[key] for key in ("number", "state", "title", "body", "user")}
+            return shared | {"pull_request": {"url": hosted.url}}
+        return found
+
+    def _commits(self, hosted, sha, **_):
+        rows = hosted.repo.git("log", "--format=%H%x00%P%x00%an%x00%ae%x00%s", sha).splitlines()
+        return [
+            {
+                "sha": id,
+                "parents": [{"sha": parent} for parent in parents.split()],
+                "commit": {"author": {"name": name, "email": email}, "message": subject},
+                "author": {"login": email.partition("@")[0]},
+            }
+            for id, parents, name, email, subject in (row.split("\0") for row in rows)
+        ]
+
     def _pulls(self, hosted, state="open", **_):
         return [pull for pull in hosted.pulls if pull["state"] == state]
 
     def _pull(self, hosted, pull_number, **_):
-        return next((pull for pull in hosted.pulls if pull["number"] == int(pull_number)), None)
+        if not (pull := hosted.numbered(pull_number)) or "head" not in pull:
+            return None
+        base, head = pull["base"]["sha"], pull["head"]["sha"]
+        rows = hosted.repo.git("diff", "--numstat", f"{base}...{head}").splitlines()
+        added, removed = (
+            sum(int(row.split()[at].strip("-") or 0) for row in rows) for at in (0, 1)
+        )
+        merged = hosted.repo.git("merge-tree", pull["base"]["ref"], head, check=False)
+        size = {"changed_files": len(rows), "additions": added, "deletions": removed}
+        return pull | size | {"mergeable": "CONFLICT" not in merged}
 
     def _check_runs(self, hosted, ref, **_):
-        latest = {job["name"]: job for job in hosted.jobs if job["head_sha"] == ref}
+        """The latest of each suite, and each workflow run is a suite of its own."""
         shared = ("id", "name", "head_sha", "status", "conclusion")
         output = {"output": {"title": None, "summary": None, "text": None}}
-        return _page(
-            "check_runs", [{k: job[k] for k in shared} | output for job in latest.values()]
-        )
+        runs = [
+            {key: job[key] for key in shared} | output | {"check_suite": {"id": job["run_id"]}}
+            for job in reversed(hosted.jobs)
+            if job["head_sha"] == ref
+        ]
+        return _page("check_runs", runs)
 
     def _statuses(self, hosted, ref, **_):
         # As on GitHub, a commit with no status at all is "pending".
-        statuses = list(hosted.statuses.get(ref, ()))
+        statuses = list(hosted.statuses.get(ref, {}).values())
         state = statuses[0]["state"] if statuses else "pending"
         return _page("statuses", statuses) | {"state": state}
 

@@ -13,7 +13,7 @@ from bot.discord.live.approval import ask_approval, open_questions
 from bot.discord.live.destination import Destination, Posted, edit_in_channel
 from bot.discord.live.status import LiveStatus
 from bot.discord.messages.markup import label, plain
-from bot.discord.messages.reply import Reply, holds_secret, make_public
+from bot.discord.messages.reply import Reply, holds_secret
 from bot.discord.render import chat as render
 from subagents.agents.progress import Progress, Step
 from subagents.base.errors import GoferError
@@ -24,6 +24,7 @@ from subagents.conversations.queue import turn_queue
 from subagents.conversations.records import claim_interrupted
 from subagents.core.approvals import ApprovalRequest, Verdict
 from subagents.engine import Context
+from subagents.engine.public import make_public
 
 log = logging.getLogger(__name__)
 

@@ -49,11 +49,7 @@ async def read_backlog(
 ) -> Backlog:
     if not isinstance(thread, discord.Thread):
         return Backlog()
-    earlier: list[discord.Message] = []
-    with suppress(discord.HTTPException):
-        if can_read_history(user, thread):
-            history = thread.history(limit=MOST_EARLIER, before=discord.Object(before))
-            earlier = [one async for one in history][::-1]
+    earlier = await _last_messages(user, thread, discord.Object(before))
     filed = await filed_among(bot.engine.database, [thread.id, *(one.id for one in earlier)])
     said = [one for one in earlier if one.id not in (thread.id, *filed) and not one.is_system()]
     backlog, lines = Backlog(ids=[one.id for one in said]), []
@@ -77,6 +73,28 @@ async def read_backlog(
         backlog.pieces += pieces[1:]
         backlog.notices += skipped
     return backlog
+
+
+async def thread_around(user: discord.User | discord.Member, message: discord.Message) -> str:
+    """The thread that a message is in or opens, without that message."""
+    thread = message.channel if isinstance(message.channel, discord.Thread) else message.thread
+    if thread is None:
+        return ""
+    said = [await _opening_message(user, thread), *await _last_messages(user, thread)]
+    others = {one.id: one for one in said if one and one.id != message.id and not one.is_system()}
+    lines = (_entry(one) for one in others.values() if not is_blank(one))
+    return "\n".join([f"The thread: {thread.name}", *lines])
+
+
+async def _last_messages(
+    user: discord.User | discord.Member,
+    thread: discord.Thread,
+    before: discord.Object | None = None,
+) -> list[discord.Message]:
+    with suppress(discord.HTTPException):
+        if can_read_history(user, thread):
+            return [one async for one in thread.history(limit=MOST_EARLIER, before=before)][::-1]
+    return []
 
 
 async def _opening_message(

@@ -1,6 +1,5 @@
 """`/commitmsg` and its buttons."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from bot.discord.interaction.diffs import OPTIONS, given, notes_on, recall, reme
 from bot.discord.interaction.feature import Feature, action, answers_errors
 from bot.discord.interaction.read_more import read_more_button
 from bot.discord.interaction.repositories import complete_repository, find_by_key
-from bot.discord.interaction.responses import deliver, is_private
+from bot.discord.interaction.responses import deliver, filled_in, is_private
 from bot.discord.live.destination import deliver_all
 from bot.discord.messages.answers import small_print
 from bot.discord.messages.markup import plain
@@ -59,18 +58,18 @@ class CommitMessages(Feature):
 
     @action("commitmsg-again")
     async def regenerate(self, interaction: Interaction, memo_id: str) -> None:
-        context = replace(await self._begin_change(interaction), use_cache=False)
+        context = replace(await self.begin_change(interaction), use_cache=False)
         await _answer_again(interaction, context, (await recall_memo(context, memo_id))["request"])
 
     @action("commitmsg-shorter")
     async def shorten(self, interaction: Interaction, memo_id: str) -> None:
-        context = await self._begin_change(interaction)
+        context = await self.begin_change(interaction)
         memo = await recall_memo(context, memo_id)
         await _answer_again(interaction, context, memo["request"], to_shorten=memo["message"])
 
     @action("commitmsg-rest")
     async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
-        context = await self._begin_change(interaction)
+        context = await self.begin_change(interaction)
         async with take_offer(context, memo_id) as kept:
             await _answer_again(interaction, context, kept, thorough=True)
 
@@ -86,19 +85,11 @@ class CommitMessages(Feature):
 
     @action("commitmsg-save")
     async def save(self, interaction: Interaction, memo_id: str) -> None:
-        context = await self._begin_change(interaction)
-        data: Mapping[str, Any] = interaction.data or {}
-        if not (message := data["components"][0]["component"]["value"].strip()):
+        context = await self.begin_change(interaction)
+        if not (message := filled_in(interaction)[0]):
             raise UsageError("A commit message cannot be empty. Press Edit again.")
         memo = await recall_memo(context, memo_id) | {"message": message}
         await _show(interaction, context, memo, [f"-# Edited by {plain(context.caller.name, 80)}"])
-
-    async def _begin_change(self, interaction: Interaction) -> Context:
-        """The asker's click changes the message. Anyone else gets a private one of their own."""
-        origin = interaction.message and interaction.message.interaction_metadata
-        if origin and origin.user.id != interaction.user.id:
-            return await self.begin(interaction, private=True)
-        return await self.begin_update(interaction)
 
 
 async def _answer_again(

@@ -17,6 +17,7 @@ from subagents.base.errors import UsageError
 from subagents.engine import Context
 from subagents.errands.explain import ERRAND, THOROUGH_TOKENS, ExplainRequest
 from subagents.errands.explain.logs import Log
+from subagents.forges.breakage import Breakage
 from subagents.inputs.material import Material, from_memo, to_memo
 from subagents.inputs.memos import take_offer
 
@@ -71,8 +72,9 @@ async def answer(
     *,
     notices: tuple[str, ...] = (),
     thorough: bool = False,
+    breakage: Breakage | None = None,
 ) -> None:
-    request = ExplainRequest(given.text, repo, branch, given.name, given.images, thorough)
+    request = ExplainRequest(given.text, repo, branch, given.name, given.images, thorough, breakage)
     outcome = await ERRAND.run(context, request)
     outcome, controls = replace(outcome, notices=(*notices, *outcome.notices)), []
     if (unread := outcome.result.unread) and unread.model_calls:

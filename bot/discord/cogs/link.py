@@ -1,4 +1,4 @@
-"""`/link`: which git author a member is."""
+"""`/link`: which git author and forge account a member is."""
 
 import asyncio
 
@@ -14,7 +14,7 @@ from bot.discord.messages.markup import MAX_CHOICE, MAX_CHOICES, label, plain, s
 from bot.discord.messages.reply import Reply, button
 from subagents.base.errors import GoferError, UsageError
 from subagents.engine import Context
-from subagents.mirrors.links import fold, link, links_for, recent_authors, unlink
+from subagents.mirrors.links import fold, link, link_account, links_for, recent_authors, unlink
 
 # Leaves time to answer within Discord's three seconds.
 _LOOKUP_SECONDS = 2
@@ -35,9 +35,10 @@ async def _complete_author(interaction: Interaction, typed: str) -> Choices:
 
 
 class Link(Feature):
-    @app_commands.command(extras={"example": "/link identity: you@example.com"})
+    @app_commands.command(extras={"example": "/link account: your-forge-name"})
     @app_commands.describe(
         identity="The email or name on your commits; leave out to see your links",
+        account="Your user name on the forge, for /prs and pings",
         member="Link someone else (admins)",
         private="Show it only to you; that is the default",
     )
@@ -49,8 +50,9 @@ class Link(Feature):
         identity: str | None = None,
         member: discord.User | None = None,
         private: bool = True,
+        account: str | None = None,
     ) -> None:
-        """Tell Gofer which commits are yours."""
+        """Tell Gofer which commits and pull requests are yours."""
         user_id = str((member or interaction.user).id)
         _check_may_change(interaction, user_id)
         context, doubt = await self.begin(interaction, private=private), ""
@@ -58,6 +60,8 @@ class Link(Feature):
             stored, authors = await link(context, identity, user_id), await recent_authors(context)
             if stored not in map(fold, (*authors, *authors.values())):
                 doubt = "\n⚠️ No recent commit here has that author. Check `git config user.email`."
+        if account:
+            await link_account(context, account, user_id)
         await _show(interaction, context, user_id, doubt)
 
     @action("unlink")
@@ -78,5 +82,5 @@ async def _show(interaction: Interaction, context: Context, user_id: str, more: 
         text = f"<@{user_id}> is linked to **{plain(', '.join(identities), 1500)}**.{more}"
         await deliver(interaction, Reply(text, controls=[button("Unlink", "unlink", user_id)]))
     else:
-        text = f"<@{user_id}> is not linked. Give `/link` the email on the commits as `identity`."
+        text = f"<@{user_id}> is not linked. Give `/link` an `identity` or an `account`."
         await deliver(interaction, Reply(text))

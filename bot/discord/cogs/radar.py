@@ -1,19 +1,12 @@
 """`/radar`, its alerts, and the button that explains a conflict."""
 
-import asyncio
-import logging
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 from typing import Literal
 
 import discord
 from discord import app_commands
 from discord.ext import tasks
 
-from bot.discord.interaction.bot import BaseBot, Interaction
+from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
 from bot.discord.interaction.repositories import (
     complete_repository,
@@ -24,60 +17,26 @@ from bot.discord.interaction.repositories import (
 )
 from bot.discord.interaction.responses import chosen, deliver, is_private
 from bot.discord.interaction.subscribers import covered, require_posting, serve_subscribers
+from bot.discord.live.alerts import AlertChannel
 from bot.discord.live.destination import deliver_all
 from bot.discord.messages.answers import answer_replies, small_print
-from bot.discord.messages.reply import Reply, arguments_of
+from bot.discord.messages.reply import Reply
 from bot.discord.render.radar import (
-    alert,
-    cleared_alert,
     explanation_markup,
-    more_alerts,
     overlaps_reply,
     radar_reply,
 )
-from subagents.base.errors import GitError
-from subagents.engine import Engine
 from subagents.git.repository import Repository
-from subagents.team.radar.alerts import Alerts
+from subagents.team.alerts.conflicts import tell_conflicts
 from subagents.team.radar.explanation import explain_conflict
 from subagents.team.radar.report import radar
-from subagents.team.radar.results import Cleared, Overlap
-from subagents.team.radar.scanner import scanner_of
 from subagents.team.subscriptions import Subscription, subscribe, unsubscribe
-
-log = logging.getLogger(__name__)
 
 # A mirror is also looked at whenever a fetch changes it. Nothing tells of a checkout's changes.
 ROUND_SECONDS = 120
 
 
-@dataclass(frozen=True)
-class AlertChannel:
-    engine: Engine
-    target: discord.PartialMessageable
-
-    async def warn(self, overlap: Overlap) -> str:
-        return str((await self.target.send(**arguments_of(self.engine, alert(overlap)))).id)
-
-    async def warn_of_more(self, overlaps: Sequence[Overlap]) -> None:
-        await self.target.send(**arguments_of(self.engine, more_alerts(overlaps)))
-
-    async def revise(self, message_id: str, news: Overlap | Cleared) -> None:
-        reply = alert(news) if isinstance(news, Overlap) else cleared_alert(news)
-        message = self.target.get_partial_message(int(message_id))
-        try:
-            await message.edit(**arguments_of(self.engine, reply, editing=True))
-        except discord.DiscordServerError:
-            raise
-        except discord.HTTPException as error:  # It is deleted, or its thread is archived.
-            log.info("An alert in channel %s stays as it was. %s", self.target.id, error)
-
-
 class Radar(Feature):
-    def __init__(self, bot: BaseBot) -> None:
-        super().__init__(bot)
-        self._turns: dict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
-
     async def cog_load(self) -> None:
         self.bot.engine.mirrors.fetcher.listeners.append(self._look)
         self._round.start()
@@ -139,24 +98,8 @@ class Radar(Feature):
         await self._look()
 
     async def _look(self, changed: Repository | None = None) -> None:
-        await serve_subscribers(self.bot, "radar", partial(self._tell, changed))
+        async def tell(subscription: Subscription, target: discord.PartialMessageable) -> None:
+            engine = self.bot.engine
+            await tell_conflicts(engine, subscription, AlertChannel(engine, target), changed)
 
-    async def _tell(
-        self,
-        changed: Repository | None,
-        subscription: Subscription,
-        target: discord.PartialMessageable,
-    ) -> None:
-        engine = self.bot.engine
-        for repository in (await subscription.context(engine)).scope.repositories:
-            if changed and changed.path != repository.path:
-                continue
-            # In turns, or a slow scan could end after a newer one and undo its news.
-            async with self._turns[repository.path]:
-                try:
-                    scan = await scanner_of(engine).scan(repository)
-                except GitError as error:
-                    log.warning("The radar cannot read %s: %s", repository.name, error)
-                    continue
-                alerts = Alerts(engine.database, engine.redact, subscription.id, repository.name)
-                await alerts.bring_up_to_date(scan, AlertChannel(engine, target))
+        await serve_subscribers(self.bot, "radar", tell)

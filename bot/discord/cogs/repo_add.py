@@ -32,7 +32,7 @@ async def offer_organisation(
     settings, engine = context.settings, context.engine
     present = {one.address.identity for one in await engine.mirrors.all(context.caller.guild_id)}
     offered = []
-    for listed in await list_repositories(await engine.github.client(), owner):
+    for listed in await list_repositories(await engine.forges.github(), owner):
         with suppress(UsageError):  # Not one that the operator allows.
             if parse_address(listed.full_name, settings).identity not in present:
                 offered.append(listed)

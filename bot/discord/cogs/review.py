@@ -1,11 +1,12 @@
 """`/review`, its right-click menu and its buttons."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import discord
 from discord import app_commands
+from pydantic import TypeAdapter
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.branch_choice import chosen_branch, offer_branches
@@ -14,16 +15,21 @@ from bot.discord.interaction.feature import Feature, action, answers_errors, mes
 from bot.discord.interaction.inputs import read_pieces
 from bot.discord.interaction.read_more import read_more_button
 from bot.discord.interaction.repositories import complete_repository, find_by_key
-from bot.discord.interaction.responses import is_private
+from bot.discord.interaction.responses import chosen, is_private
 from bot.discord.live.destination import deliver_all
+from bot.discord.live.posting import post_on_click
 from bot.discord.messages.answers import answer_replies, small_print
+from bot.discord.messages.reply import button
 from bot.discord.render.review import review_markup
 from subagents.engine import Context
 from subagents.errands.code_review import ERRAND
 from subagents.inputs.diffs.given import given_fields
 from subagents.inputs.diffs.on_mirrors import UnclearBranch
 from subagents.inputs.diffs.source import DiffRequest
-from subagents.inputs.memos import take_offer
+from subagents.inputs.memos import keep_memo, recall_memo, take_offer
+from subagents.tools.forge import reviews
+
+_DRAFT = TypeAdapter(reviews.ReviewDraft)
 
 
 class CodeReview(Feature):
@@ -59,6 +65,21 @@ class CodeReview(Feature):
         context = await self.begin(interaction, private=is_private(interaction))
         await _answer(interaction, context, DiffRequest(repo=find_by_key(context, key).name))
 
+    @action("review-pull")
+    async def review_pull(self, interaction: Interaction, handle: str) -> None:
+        key, _, number = (handle or chosen(interaction)[0]).partition(":")
+        context = await self.begin(interaction, private=is_private(interaction))
+        request = DiffRequest(repo=find_by_key(context, key).name, changes=f"#{number}")
+        await _answer(interaction, context, request)
+
+    @action("review-post")
+    async def post(self, interaction: Interaction, memo_id: str) -> None:
+        context = await self.begin(interaction, private=is_private(interaction))
+        draft = _DRAFT.validate_python(await recall_memo(context, memo_id))
+        await post_on_click(
+            interaction, context, reviews.TOOL, lambda step: reviews.post_review(step, draft)
+        )
+
     @action("review-branch")
     async def review_branch(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_update(interaction)
@@ -89,5 +110,8 @@ async def _answer(
     outcome = replace(outcome, notices=(*skipped, *outcome.notices))
     if review.unread and not kept and (state := await remember(context, request, review)):
         controls = await read_more_button(context, review.unread, "review-rest", state)
+    if review.pull and review.findings:
+        memo_id = await keep_memo(context, asdict(reviews.draft_of(review)))
+        controls.append(button("Post review", "review-post", memo_id))
     notes = [*notes_on(review, kept), *small_print(outcome)]
     await deliver_all(interaction, answer_replies(review_markup(review), notes, controls=controls))

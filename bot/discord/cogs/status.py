@@ -19,7 +19,7 @@ from bot.discord.render.status import status_card, status_summary
 from subagents.core.outcome import Outcome
 from subagents.engine import Context
 from subagents.errands.git_status import ERRAND, StatusReport, StatusRequest
-from subagents.errands.git_status.forge_facts import refresh_mirrors, with_github
+from subagents.errands.git_status.forge_facts import refresh_mirrors, with_forge_facts
 from subagents.forges.hosts import recognised
 from subagents.git.status import Status
 from subagents.mirrors.status import MirrorStatus
@@ -92,7 +92,7 @@ async def _show(
         await deliver(interaction, await _render(context, revised, selection, page))
 
     if any(isinstance(status, MirrorStatus) and status.github_pending for status in statuses):
-        statuses = tuple(await with_github(context, statuses, _LATE_SECONDS, page))
+        statuses = tuple(await with_forge_facts(context, statuses, _LATE_SECONDS, page))
         await revise(statuses)
     if statuses[0].conflict_marks is None:
         await revise([await with_marks(context, statuses[0], _LATE_SECONDS)])

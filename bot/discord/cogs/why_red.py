@@ -1,4 +1,4 @@
-"""The "Why red?" button of a status card."""
+"""The "Why red?" button of a status card, the inbox and an alert."""
 
 import asyncio
 
@@ -24,5 +24,11 @@ class WhyRed(Feature):
         failure = found.result
         log = await asyncio.to_thread(from_text, failure.name, failure.text)
         await answer(
-            interaction, context, log, repository.name, failure.revision, notices=found.notices
+            interaction,
+            context,
+            log,
+            repository.name,
+            failure.revision,
+            notices=found.notices,
+            breakage=failure.breakage,
         )

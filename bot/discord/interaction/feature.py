@@ -61,6 +61,13 @@ class Feature(commands.Cog):
         await interaction.response.defer()
         return await self.context(interaction)
 
+    async def begin_change(self, interaction: Interaction) -> Context:
+        """The asker's click changes the message. Anyone else gets a private one of their own."""
+        origin = interaction.message and interaction.message.interaction_metadata
+        if origin and origin.user.id != interaction.user.id:
+            return await self.begin(interaction, private=True)
+        return await self.begin_update(interaction)
+
 
 def answers_errors(callback: Method) -> Method:
     """For a command: a GoferError is its answer, and only a bug reaches the error handlers."""

@@ -27,6 +27,12 @@ def chosen(interaction: Interaction) -> list[str]:
     return list(data.get("values", ()))
 
 
+def filled_in(interaction: Interaction) -> list[str]:
+    """What was typed in a form, box by box."""
+    data: Mapping[str, Any] = interaction.data or {}
+    return [(box["component"]["value"] or "").strip() for box in data["components"]]
+
+
 def is_private(interaction: Interaction) -> bool:
     """Whether its answer is for this person alone: as promised, or as the clicked message is."""
     on_private = bool(interaction.message and interaction.message.flags.ephemeral)

@@ -12,13 +12,14 @@ from typing import Literal
 import discord
 
 from bot.discord.live.destination import UNSENT, Destination, Posted
-from bot.discord.messages.reply import Reply, arguments_of, make_public
+from bot.discord.messages.reply import Reply, arguments_of
 from bot.discord.render.approval import approval_reply, sealed_reply
 from subagents.admin.policy import may_approve
 from subagents.base.concurrency import to_the_end
 from subagents.base.errors import GoferError
 from subagents.core.approvals import ApprovalRequest, Verdict
 from subagents.engine import Engine, per_engine
+from subagents.engine.public import make_public
 
 _EVENT = "gofer_verdict"
 

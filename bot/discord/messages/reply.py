@@ -3,27 +3,27 @@
 import hashlib
 import io
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import discord
 
 from bot.discord.messages.markup import (
+    MAX_CHOICES,
     MAX_CONTENT,
     MAX_CUSTOM_ID,
     clip,
+    label,
     plain,
 )
 from subagents.base.errors import describe_failure
 from subagents.engine import Engine
+from subagents.engine.public import make_public
 
 log = logging.getLogger(__name__)
 
 _PREFIX = "gofer"
-_CODE = r"\\`|```[\s\S]*?```|`[^`\n]+`"
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Reply:
     controls: Sequence[discord.ui.Item[Any]] = ()
     # By file name. Text is redacted on its way out. Bytes go whole, or are withheld.
     files: Mapping[str, str | bytes] = field(default_factory=dict)
+    # The ids of the only users whom its content may ping.
+    pings: Sequence[str] = ()
 
 
 def action_id(name: str, argument: str = "") -> str:
@@ -46,18 +48,17 @@ def button(text: str, name: str, argument: str = "", **options: Any) -> discord.
     return discord.ui.Button(label=text, custom_id=action_id(name, argument), **options)
 
 
-def make_public(engine: Engine, text: str) -> str:
-    """`text` with no secret and no path of the host. Code keeps the workspace's path."""
-    home, workspace = engine.settings.home, engine.settings.workspace
-    for folder, name, kept in ((home, "GOFER_HOME", "(?!)"), (workspace, ".", _CODE)):
-        if folder != folder.parent and str(folder) in text:
-            path = rf"({kept})|(?<![\w./-]){re.escape(str(folder))}(?![\w-])"
-            text = re.sub(path, partial(_unless_kept, name), text)
-    return engine.redact(text)
-
-
-def _unless_kept(name: str, found: re.Match[str]) -> str:
-    return found[1] or name
+def button_or_menu(
+    text: str, placeholder: str, name: str, choices: Mapping[str, tuple[str, str]]
+) -> list[discord.ui.Item[Any]]:
+    """A button for one choice, or a menu of the first 25. Each has a label and a description."""
+    if len(choices) <= 1:
+        return [button(text, name, value) for value in choices]
+    options = [
+        discord.SelectOption(label=label(title), description=label(about), value=value)
+        for value, (title, about) in list(choices.items())[:MAX_CHOICES]
+    ]
+    return [discord.ui.Select(custom_id=action_id(name), placeholder=placeholder, options=options)]
 
 
 def holds_secret(engine: Engine, data: bytes) -> bool:
@@ -91,6 +92,8 @@ def arguments_of(engine: Engine, reply: Reply, *, editing: bool = False) -> dict
         "attachments" if editing else "files": files,
         "allowed_mentions": discord.AllowedMentions.none(),
     }
+    if reply.pings and not editing:
+        arguments["allowed_mentions"].users = [discord.Object(int(id)) for id in reply.pings]
     if reply.controls or editing:
         view = discord.ui.View(timeout=None)
         for control in reply.controls:

@@ -46,7 +46,7 @@ def approval_reply(
         body = f"Read all of it in `{name}`: {count(lines, 'line')}, {len(detail):,} characters."
         files = {name: detail.encode()}
     summary = "Run a command" if request.kind == "command" else plain(request.summary, 250)
-    agent = "Gofer" if request.agent == "chat" else plain(request.agent, 60)
+    agent = "Gofer" if request.agent in ("chat", request.tool) else plain(request.agent, 60)
     asker = f"-# Asked by {agent} for {plain(request.caller.name, 60)}"
     content = f"{_heading(verdict)}\n{summary}\n{body}\n{asker}{_expiry(deadline, verdict)}"
     controls = [

@@ -5,7 +5,7 @@ from typing import Any
 
 import discord
 
-from bot.discord.messages.markup import label, plain, size, timestamp
+from bot.discord.messages.markup import MAX_CHOICES, label, plain, size, timestamp
 from bot.discord.messages.reply import Reply, action_id, button, key_of
 from bot.discord.render.cards import ICONS, commit_line, linked, page_buttons, status_embed
 from bot.discord.render.shared_work import mark, shared_lines, unmarked
@@ -13,7 +13,7 @@ from bot.phrases import mirrors as mirror_phrases
 from subagents.core.outcome import Outcome
 from subagents.errands.git_status import StatusReport
 from subagents.errands.git_status.forge_facts import BRANCHES_PER_PAGE, page_of
-from subagents.forges.github.checks import Checks, CheckState
+from subagents.forges.facts import Checks, CheckState
 from subagents.git.remote import Remote
 from subagents.mirrors.status import BranchStatus, MirrorStatus
 
@@ -38,6 +38,8 @@ def mirror_card(
     controls: list[discord.ui.Item[Any]] = [button("Refresh", "status", f"{page}:{key}")]
     if status.branches or status.shared:
         controls += [button("Commit message", "commitmsg", key), button("Review", "review", key)]
+    if status.waiting_pulls:
+        controls.append(button("Pull requests", "prs", key))
     if pages > 1:
         lines.append(f"Page {page + 1} of {pages}")
         controls += page_buttons("status-page", key, page, pages)
@@ -63,7 +65,9 @@ def why_red(names: dict[str, str]) -> list[discord.ui.Item[Any]]:
     if not names:
         return []
     first = button("Why red?", "why-red", next(iter(names)), style=discord.ButtonStyle.danger)
-    options = [discord.SelectOption(label=label(name), value=key) for key, name in names.items()]
+    options = [discord.SelectOption(label=label(name), value=key) for key, name in names.items()][
+        :MAX_CHOICES
+    ]
     menu: discord.ui.Select[Any] = discord.ui.Select(
         custom_id=action_id("why-red"), placeholder="Why is another red?", options=options
     )
@@ -77,7 +81,7 @@ def _lines(status: MirrorStatus, shown: Sequence[BranchStatus], remote: Remote |
     warnings = [
         status.fetch_error and f"The last fetch failed: {status.fetch_error}.",
         *status.notes,
-        mirror_phrases.github_gap([status]),
+        mirror_phrases.forge_gap([status]),
     ]
     lines = [
         f"{name} · {branch} · {mirror_phrases.verdict(status)}",
@@ -93,6 +97,7 @@ def _lines(status: MirrorStatus, shown: Sequence[BranchStatus], remote: Remote |
         lines += [_branch(status, branch, has_links=remote is not None) for branch in shown]
     if hidden := mirror_phrases.hidden(status):
         lines += [""] * (not shown) + [hidden]
+    lines += [f"👀 {mirror_phrases.waiting([status])}"] if status.waiting_pulls else []
     return lines + unmarked(status)
 
 

@@ -1,24 +1,23 @@
-"""`/radar`, a channel's alerts, and the explanation of a conflict."""
+"""`/radar`, and the explanation of a conflict."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import discord
 
-from bot.discord.messages.markup import MAX_CHOICES, label, plain, size
+from bot.discord.messages.markup import label, plain, size
 from bot.discord.messages.prose import prose
-from bot.discord.messages.reply import Reply, action_id, button, key_of
+from bot.discord.messages.reply import Reply, button, button_or_menu, key_of
 from bot.phrases import footer, some
 from bot.phrases import radar as phrases
-from subagents.base.text import count
 from subagents.core.outcome import Outcome
 from subagents.team.radar.explanation import ConflictExplanation
 from subagents.team.radar.groups import OverlapGroup, grouped
-from subagents.team.radar.results import Cleared, Line, Overlap
+from subagents.team.radar.results import Line, Overlap
 
 if TYPE_CHECKING:
     from subagents.team.radar.report import RadarReport
@@ -56,32 +55,6 @@ def overlaps_reply(outcome: Outcome[RadarReport]) -> Reply:
     report = outcome.result
     notes = ["-# Both sides touch these files, and git can merge them."] if report.clean else []
     return _listing(outcome, phrases.clean_overlaps(report), report.clean, AMBER, notes)
-
-
-def alert(overlap: Overlap) -> Reply:
-    files = (f"{kind}: {plain(some(paths), _FILES)}" for kind, paths in phrases.paths(overlap))
-    sides = " · ".join(f"{side.name}: {phrases.about(side)}" for side in overlap.sides)
-    lines = [_title(overlap), *files, f"-# {plain(sides, _NOTE)}"]
-    embed = discord.Embed(description="\n".join(lines), colour=RED)
-    return Reply(embeds=[embed], controls=_explain_controls([overlap]))
-
-
-def cleared_alert(cleared: Cleared) -> Reply:
-    one, other = (plain(name, _NAME) for name in cleared.names)
-    gone = " and ".join(plain(name, _NAME) for name in cleared.gone)
-    lines = [
-        f"✅ Cleared in {plain(cleared.repo, _NAME)}: **{one}** and **{other}**",
-        f"No longer in progress: {gone}." if gone else "They no longer conflict.",
-        f"-# It was in {plain(some(cleared.conflicts), _FILES)}",
-    ]
-    return Reply(embeds=[discord.Embed(description="\n".join(lines), colour=GREEN)])
-
-
-def more_alerts(overlaps: Sequence[Overlap]) -> Reply:
-    where = f"in {plain(overlaps[0].repo, _NAME)}: see /radar."
-    if all(overlap.bots for overlap in overlaps):
-        return Reply(f"🤖 {count(len(overlaps), 'new conflict')} with bots' branches {where}")
-    return Reply(f"🔴 {count(len(overlaps), 'more new conflict')} {where}")
 
 
 def explanation_markup(explanation: ConflictExplanation) -> str:
@@ -131,7 +104,7 @@ def _listing(
 
 def _lines(group: OverlapGroup, names_repo: bool) -> Iterator[str]:
     def named(line: Line) -> str:
-        return f"**{plain(line.name, _NAME)}** ({plain(phrases.about(line), _NAME)})"
+        return f"**{plain(line.name, _NAME)}** ({plain(line.about, _NAME)})"
 
     icon = "🔴" if group.are_conflicts else "🟡"
     where = f" in {plain(group.repo, _NAME)}" if names_repo else ""
@@ -143,19 +116,16 @@ def _lines(group: OverlapGroup, names_repo: bool) -> Iterator[str]:
 
 
 def _explain_controls(conflicts: Sequence[Overlap]) -> list[discord.ui.Item[Any]]:
-    first = sorted(conflicts, key=lambda one: one.bots)[:MAX_CHOICES]
-    handles = {f"{key_of(one.repo)}:{one.key}": one for one in first}
-    if len(handles) <= 1:
-        return [button("Explain", "radar-explain", handle) for handle in handles]
-    options = [
-        discord.SelectOption(
-            label=label(f"{one.a} and {one.b}"),
-            description=label(f"{one.repo}: {some(one.conflicts)}"),
-            value=handle,
-        )
-        for handle, one in handles.items()
-    ]
-    custom_id = action_id("radar-explain")
-    return [
-        discord.ui.Select(custom_id=custom_id, placeholder="Explain a conflict", options=options)
-    ]
+    first = sorted(conflicts, key=lambda one: one.bots)
+    return explain_controls((one.repo, one.key, (one.a, one.b), one.conflicts) for one in first)
+
+
+def explain_controls(
+    conflicts: Iterable[tuple[str, str, Sequence[str], Sequence[str]]],
+) -> list[discord.ui.Item[Any]]:
+    """Each is a repository, the pair's key, its two names, and the files."""
+    choices = {
+        f"{key_of(repo)}:{key}": (" and ".join(names), f"{repo}: {some(files)}")
+        for repo, key, names, files in conflicts
+    }
+    return button_or_menu("Explain", "Explain a conflict", "radar-explain", choices)

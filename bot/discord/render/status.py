@@ -55,18 +55,22 @@ def status_summary(outcome: Outcome[StatusReport], selection: str, page: int) ->
     page = min(page, pages - 1)
     shown = statuses[page * PAGE_SIZE : (page + 1) * PAGE_SIZE]
     needy = [status for status in shown if status.state != "clean"]
-    lines = [f"**{phrases.overview(statuses)}**", *map(_trouble_line, needy)]
+    lines = [f"**{mirror_phrases.overview(statuses)}**", *map(_trouble_line, needy)]
     if clean := sum(status.state == "clean" for status in statuses):
         lines += [""] * bool(needy) + [_clean_line(clean, shown[len(needy) :])]
     if mirrors := [status for status in statuses if isinstance(status, MirrorStatus)]:
+        if waiting := mirror_phrases.waiting(statuses):
+            lines.append(f"👀 {plain(waiting, 150)}")
         lines += [*sharers_line(mirrors), mirror_phrases.freshness(mirrors, timestamp)]
-        if gap := mirror_phrases.github_gap(mirrors):
+        if gap := mirror_phrases.forge_gap(mirrors):
             lines.append(f"⚠️ {plain(gap, 200)}")
 
     controls: list[discord.ui.Item[Any]] = [
         _details_menu(shown),
         button("Refresh", "status", f"{page}:{selection}"),
     ]
+    if mirror_phrases.waiting(statuses):
+        controls.append(button("Pull requests", "prs", selection))
     if pages > 1:
         lines.append(f"Page {page + 1} of {pages}")
         controls += page_buttons("status-page", selection, page, pages)

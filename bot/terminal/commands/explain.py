@@ -1,5 +1,6 @@
 import typer
 
+from bot.phrases.pulls import blame
 from bot.terminal.console.inputs import (
     BranchOption,
     FileArgument,
@@ -10,7 +11,7 @@ from bot.terminal.console.inputs import (
 )
 from bot.terminal.console.session import JsonFlag, ModelOption, NoCacheFlag
 from subagents.errands.explain import ERRAND, ExplainRequest, Explanation
-from subagents.forges.github.pages import run_page
+from subagents.forges.pages import run_page
 from subagents.inputs.material import Material
 
 app = typer.Typer(add_completion=False)
@@ -33,4 +34,8 @@ def explain(
 
 
 def _render(result: Explanation) -> str:
-    return result.explanation + (f"\n\nFix:\n{result.fix}" if result.fix else "")
+    parts = [result.explanation, result.fix and f"Fix:\n{result.fix}"]
+    if result.breakage:
+        heading, commit, basis = blame(result.breakage, result.likely_commit)
+        parts.append(f"{heading}: {commit.sha[:7]} {commit.subject} · {commit.author}\n{basis}")
+    return "\n\n".join(filter(None, parts))

@@ -1,10 +1,19 @@
+from dataclasses import replace
+from typing import Annotated
+
 import typer
 
 from bot.terminal.console.diffs import ChangesOption, FileOption, RepoArgument, given, run_on_diff
 from bot.terminal.console.inputs import ThoroughFlag
-from bot.terminal.console.session import JsonFlag, ModelOption, NoCacheFlag, show
+from bot.terminal.console.output import print_error, print_note
+from bot.terminal.console.session import JsonFlag, ModelOption, NoCacheFlag, in_context, show
 from bot.terminal.render.review import render_review
+from subagents.base.errors import GoferError, UsageError
+from subagents.core.approvals import ApprovalRequest, Verdict
+from subagents.core.outcome import run_step
+from subagents.engine import Context
 from subagents.errands.code_review import ERRAND
+from subagents.forges.pages import pull_page
 from subagents.inputs.diffs.source import DiffRequest
 
 app = typer.Typer(add_completion=False)
@@ -16,10 +25,50 @@ def review(
     changes: ChangesOption = None,
     file: FileOption = None,
     thorough: ThoroughFlag = False,
+    post: Annotated[
+        bool, typer.Option("--post", help="Post the new findings on the pull request.")
+    ] = False,
     model: ModelOption = None,
     no_cache: NoCacheFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Review what is staged, or else the working tree."""
     request = DiffRequest(repo=repo, changes=changes, thorough=thorough, **given(file))
-    show(run_on_diff(ERRAND, request, model, no_cache), render_review, as_json=as_json)
+    if post:
+        _review_and_post(request, model, no_cache, as_json)
+    else:
+        show(run_on_diff(ERRAND, request, model, no_cache), render_review, as_json=as_json)
+
+
+def _review_and_post(
+    request: DiffRequest, model: str | None, no_cache: bool, as_json: bool
+) -> None:
+    """The review is shown even if posting it fails."""
+    from subagents.tools.forge import reviews
+    from subagents.tools.forge.posting import Receipt
+
+    repo, changes = request.repo_and_changes
+    if not (page := pull_page(changes)):
+        raise UsageError("--post needs a pull request, as in --changes '#12'.")
+    in_context(lambda context: reviews.check_postable(context, repo, page))
+    outcome, receipt, error = run_on_diff(ERRAND, request, model, no_cache), None, None
+
+    async def post(context: Context) -> Receipt:
+        return await reviews.post_review(
+            replace(context, approver=_consent), reviews.draft_of(outcome.result)
+        )
+
+    try:
+        posted = in_context(lambda context: run_step(context, reviews.TOOL, post))
+        outcome, receipt = replace(outcome, notices=outcome.notices + posted.notices), posted.result
+    except GoferError as failure:
+        error = f"The review was not posted. {failure}"
+        print_error(error)
+    show(outcome, render_review, as_json=as_json, error=error, posted=receipt)
+    print_note(str(receipt))
+
+
+async def _consent(request: ApprovalRequest) -> Verdict:
+    """`--post` has given it."""
+    print_note(f"{request.summary}:\n\n{request.detail}\n")
+    return Verdict("allowed", request.caller)

@@ -12,7 +12,7 @@ from bot.terminal.console.session import in_context
 from subagents.core.outcome import Outcome
 from subagents.engine import Context
 from subagents.errands import Errand
-from subagents.forges.github.pages import pull_page
+from subagents.forges.pages import pull_page
 from subagents.git.layout import checkout_around
 from subagents.inputs.diffs.given import given_fields
 from subagents.inputs.diffs.report import DiffReport

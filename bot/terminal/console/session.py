@@ -12,6 +12,7 @@ import typer
 from bot.phrases import footer
 from bot.terminal.console.output import print_json, print_note, print_result
 from subagents.base.errors import UsageError
+from subagents.base.serial import to_json
 from subagents.core.caller import Caller
 from subagents.core.outcome import Outcome
 from subagents.core.workspace import enclosing_repository
@@ -81,11 +82,19 @@ def run_interruptibly(work: Coroutine[Any, Any, T]) -> T:
 
 
 def show(
-    outcome: Outcome[T], render: Callable[[T], str], *, as_json: bool, error: str | None = None
+    outcome: Outcome[T],
+    render: Callable[[T], str],
+    *,
+    as_json: bool,
+    error: str | None = None,
+    **more: Any,
 ) -> None:
-    """Print an errand's result. With an `error`, the job failed in part and the exit code is 1."""
+    """Print an errand's result. With an `error`, the job failed in part and the exit code is 1.
+
+    `more` are further keys of the JSON.
+    """
     if as_json:
-        print_json(outcome.to_json() | ({"error": error} if error else {}))
+        print_json(outcome.to_json() | to_json(more) | ({"error": error} if error else {}))
     else:
         print_result(render(outcome.result))
         for notice in outcome.notices:

@@ -25,9 +25,11 @@ def age(moment: datetime) -> str:
 
 
 def summary(
-    statuses: Sequence[Status], troubles: Callable[[Status], str] = phrases.troubles
+    statuses: Sequence[Status],
+    troubles: Callable[[Status], str] = phrases.troubles,
+    overview: Callable[[Sequence[Status]], str] = phrases.overview,
 ) -> list[str]:
-    lines = [style(phrases.overview(statuses), bold=True)]
+    lines = [style(overview(statuses), bold=True)]
     for status in statuses:
         if status.error:
             lines.append(f"{coloured_name(status)}: unreadable: {one_line(status.error)}")

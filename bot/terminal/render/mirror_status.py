@@ -19,10 +19,13 @@ def with_mirrors(statuses: Sequence[Status]) -> list[str]:
     if len(statuses) == 1:
         return _mirror_card(mirrors[0])
     return [
-        *summary(mirror_phrases.by_urgency(statuses), mirror_phrases.troubles),
+        *summary(
+            mirror_phrases.by_urgency(statuses), mirror_phrases.troubles, mirror_phrases.overview
+        ),
+        *filter(None, [one_line(mirror_phrases.waiting(statuses))]),
         mirror_phrases.freshness(mirrors, age),
         *filter(
-            None, [mirror_phrases.github_gap(mirrors), one_line(radar_phrases.sharers(mirrors))]
+            None, [mirror_phrases.forge_gap(mirrors), one_line(radar_phrases.sharers(mirrors))]
         ),
     ]
 
@@ -32,9 +35,10 @@ def _mirror_card(status: MirrorStatus) -> list[str]:
     facts = (
         f"mirror of {status.source} · {fetched}",
         status.checks and status.is_red and mirror_phrases.checks(status.checks),
+        mirror_phrases.waiting([status]),
         status.fetch_error and f"The last fetch failed: {status.fetch_error}.",
         *status.notes,
-        mirror_phrases.github_gap([status]),
+        mirror_phrases.forge_gap([status]),
         *unmarked(status),
     )
     branches = [

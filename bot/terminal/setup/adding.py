@@ -53,7 +53,7 @@ async def _expand(context: Context, text: str) -> list[str]:
     owner = None if os.path.isdir(text) else owner_in(text, context.settings)
     if owner is None:
         return [text]
-    listed = await list_repositories(await context.engine.github.client(), owner)
+    listed = await list_repositories(await context.engine.forges.github(), owner)
     if not (names := [one.full_name for one in listed]):
         raise GoferError(f"{owner} has no repository that GITHUB_TOKEN may read. Check both.")
     if text.endswith("*"):

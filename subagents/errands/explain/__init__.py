@@ -7,10 +7,13 @@ from subagents.base.errors import UsageError
 from subagents.base.text import shorten
 from subagents.engine import Context
 from subagents.errands import Errand, Upstream
+from subagents.errands.explain import suspects
 from subagents.errands.explain.frames import frames_in
 from subagents.errands.explain.logs import Log
 from subagents.errands.explain.passages import Passage, passages_for
-from subagents.forges.github.pages import run_page
+from subagents.forges.breakage import Breakage
+from subagents.forges.facts import Landing
+from subagents.forges.pages import run_page
 from subagents.inputs.ci_failures import failure_of_run
 from subagents.inputs.material import Material, from_text, visible_images
 from subagents.inputs.sources import open_repositories
@@ -35,9 +38,7 @@ _CODE_SHARE = 0.4
 
 @dataclass(frozen=True)
 class ExplainRequest:
-    text: str = field(
-        metadata={"description": "The error, log or code, or a GitHub Actions run's URL."}
-    )
+    text: str = field(metadata={"description": "The error, log or code, or a workflow run's URL."})
     repo: str | None = field(
         default=None, metadata={"description": "The repository that it is from, if known."}
     )
@@ -47,6 +48,8 @@ class ExplainRequest:
     name: str = field(default="the text", metadata={"tool": False})
     images: tuple[Image, ...] = field(default=(), metadata={"tool": False})
     thorough: bool = field(default=False, metadata={"tool": False})
+    # For a failure on `repo`'s default branch.
+    breakage: Breakage | None = field(default=None, metadata={"tool": False})
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,8 @@ class Explanation:
     # The code that the model was shown.
     sources: tuple[Passage, ...]
     unread: Unread | None
+    breakage: Breakage | None = None
+    likely_commit: Landing | None = None
 
 
 @dataclass
@@ -67,11 +72,18 @@ class Explained:
     fix: str
 
 
+@dataclass
+class Blamed(Explained):
+    """The explanation, its fix, and the commit that caused it."""
+
+    commit: str = ""
+
+
 async def explain(context: Context, request: ExplainRequest) -> Explanation:
     if page := run_page(request.text):
         run = await failure_of_run(context, page)
         repo, thorough = run.repository.name, request.thorough
-        request = ExplainRequest(run.text, repo, run.revision, run.name, thorough=thorough)
+        request = ExplainRequest(run.text, repo, run.revision, run.name, (), thorough, run.breakage)
     material = Material(request.name, request.text, request.images)
     if material.is_empty:
         raise UsageError(f"There is nothing to explain in {request.name}. Give an error or code.")
@@ -92,17 +104,22 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
         check=_check,
         retries=0,
     )
-    dollars = budget.dollars_left(context)
+    dollars, breakage, commits = budget.dollars_left(context), request.breakage, ""
+    if breakage:
+        prompt = replace(prompt, instructions=INSTRUCTIONS + suspects.INSTRUCTIONS, output=Blamed)
     room = THOROUGH_TOKENS if request.thorough else budget.room_in(prompt, dollars)
     room = budget.fitting(context, prompt, room)
+    if breakage:
+        commits = await suspects.suspects_text(context, repositories[0], breakage, room // 3)
+        room -= budget.count_tokens(commits)
     excerpt = await asyncio.to_thread(log.excerpt, room)
     found = await passages_for(context, excerpt.text, repositories)
     code_room = max(room * _CODE_SHARE, room - budget.count_tokens(excerpt.text))
     passages = [one for n, one in enumerate(found, 1) if _tokens(found[:n]) <= code_room]
     if passages:
         excerpt = await asyncio.to_thread(log.excerpt, room - _tokens(passages))
-    content = "\n\n".join([prompt.content + excerpt.text, *(one.text for one in passages)])
-    prompt = replace(prompt, content=content)
+    parts = [prompt.content + excerpt.text, *(one.text for one in passages), commits]
+    prompt = replace(prompt, content="\n\n".join(filter(None, parts)))
     prompt = (
         replace(prompt, retries=1)
         if request.thorough
@@ -123,7 +140,9 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
     at = f" at {request.revision}" if request.revision else ""
     read = f"part of {request.name}" if excerpt.left_out else request.name
     read += f" and the code around {code}{at}" if code else ""
-    return Explanation(answer.explanation.strip(), answer.fix.strip(), read, (*passages,), unread)
+    likely = suspects.likely_commit(breakage, getattr(answer, "commit", "")) if breakage else None
+    explanation, fix = answer.explanation.strip(), answer.fix.strip()
+    return Explanation(explanation, fix, read, (*passages,), unread, breakage, likely)
 
 
 def _check(answer: Explained) -> None:

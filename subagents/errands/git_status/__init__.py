@@ -73,9 +73,9 @@ async def git_status(context: Context, request: StatusRequest) -> StatusReport:
         context.span.notice(f"No permission to look in {count(len(hidden), 'folder')}: {names}.")
     statuses = await status_reader(context.engine).read(repositories)
     if any(status.is_mirror for status in statuses):
-        from subagents.errands.git_status.forge_facts import with_github
+        from subagents.errands.git_status.forge_facts import with_forge_facts
 
-        statuses = await with_github(context, statuses, request.patience, request.page)
+        statuses = await with_forge_facts(context, statuses, request.patience, request.page)
     if len(statuses) > 1:
         return StatusReport(tuple(statuses))
     status = _with_safe_paths(context, repositories[0], statuses[0])

@@ -7,9 +7,9 @@ from typing import Any
 
 from subagents.base.text import shorten
 from subagents.engine import Context
-from subagents.forges.github.api import GitHubError
-from subagents.forges.github.lookups import GitHub
-from subagents.forges.hosts import is_on_github
+from subagents.forges.facts import ForgeError
+from subagents.forges.hosts import site_of
+from subagents.forges.lookups import Forges
 from subagents.git.remote import Remote
 from subagents.git.status import Status
 from subagents.mirrors.mirror import Mirror
@@ -19,29 +19,28 @@ from subagents.mirrors.status import MirrorStatus
 BRANCHES_PER_PAGE = 8
 
 
-async def with_github(
+async def with_forge_facts(
     context: Context, statuses: Sequence[Status], patience: float, page: int = 0
 ) -> list[Status]:
-    """The statuses with whatever GitHub has answered within `patience` seconds.
+    """The statuses with whatever their forges have answered within `patience` seconds.
 
-    Among many, only default branches are looked up. Late answers are kept for the next call.
+    Among many, only default branches' checks are read. Late answers are kept for the next call.
     """
-    settings = context.settings
-    if not (settings.github_token or settings.github_api_url):
-        return list(statuses)
-    lookups, repositories = context.engine.github, context.scope.repositories
+    lookups, repositories = context.engine.forges, context.scope.repositories
     by_name, shown = {one.name: one for one in repositories}, page if len(statuses) == 1 else None
     asked: dict[str, dict[str, asyncio.Task[Any]]] = {}
+    forges = {}
     for status in statuses:
         if isinstance(status, MirrorStatus) and status.head:
             remote = await by_name[status.name].remote()
-            if remote and is_on_github(remote, settings):
+            if remote and (site := site_of(remote, context.settings)) and site.is_set_up:
                 asked[status.name] = _ask(lookups, remote, status, shown)
+                forges[status.name] = site.name
     pending = [task for own in asked.values() for task in own.values() if not task.done()]
     if pending and patience:
         await asyncio.wait(pending, timeout=patience)
     return [
-        _answered(status, asked[status.name])
+        _answered(replace(status, forge=forges[status.name]), asked[status.name])
         if isinstance(status, MirrorStatus) and status.name in asked
         else status
         for status in statuses
@@ -49,11 +48,11 @@ async def with_github(
 
 
 async def refresh_mirrors(context: Context) -> list[str]:
-    """Fetch the mirrors in scope and ask GitHub anew. Gives notices of fetches that go on."""
+    """Fetch the mirrors in scope and ask their forges anew. Gives notices of fetches that go on."""
     mirrors = [one for one in context.scope.repositories if isinstance(one, Mirror)]
     fetcher = context.engine.mirrors.fetcher
     await fetcher.fetch(mirrors, patience=context.settings.git_timeout)
-    context.engine.github.expire()
+    context.engine.forges.refresh()
     slow = shorten(", ".join(one.name for one in mirrors if fetcher.is_fetching(one)), 200)
     return [f"Still fetching {slow}. Refresh again in a moment."] if slow else []
 
@@ -65,29 +64,29 @@ def page_of(status: MirrorStatus, page: int) -> tuple[int, slice]:
 
 
 def _ask(
-    lookups: GitHub, remote: Remote, status: MirrorStatus, page: int | None
+    lookups: Forges, remote: Remote, status: MirrorStatus, page: int | None
 ) -> dict[str, asyncio.Task[Any]]:
     branches = () if page is None else status.branches[page_of(status, page)[1]]
     commits = filter(None, (status.head, *(branch.commit.sha for branch in branches)))
     asked: dict[str, asyncio.Task[Any]] = {sha: lookups.checks(remote, sha) for sha in commits}
-    return asked | {"pulls": lookups.pulls(remote)} if branches else asked
+    return asked | {"pulls": lookups.pulls(remote)}
 
 
 def _answered(status: MirrorStatus, asked: dict[str, asyncio.Task[Any]]) -> MirrorStatus:
     done = {key: task.result() for key, task in asked.items() if task.done()}
-    errors = [str(answer) for answer in done.values() if isinstance(answer, GitHubError)]
-    known = {key: answer for key, answer in done.items() if not isinstance(answer, GitHubError)}
-    branches = status.branches
-    if "pulls" in asked:
-        pulls = known.get("pulls", {})
-        branches = tuple(
-            replace(one, pull_request=pulls.get(one.name), checks=known.get(one.commit.sha))
-            for one in branches
-        )
+    errors = [str(answer) for answer in done.values() if isinstance(answer, ForgeError)]
+    known = {key: answer for key, answer in done.items() if not isinstance(answer, ForgeError)}
+    pulls = known.get("pulls")
+    # A fork's branch is not the repository's own of the same name.
+    by_branch = {pull.head: pull for pull in reversed(pulls or ()) if not pull.is_from_fork}
     return replace(
         status,
         checks=known.get(status.head or ""),
-        branches=branches,
+        branches=tuple(
+            replace(one, pull_request=by_branch.get(one.name), checks=known.get(one.commit.sha))
+            for one in status.branches
+        ),
+        waiting_pulls=None if pulls is None else sum(not pull.draft for pull in pulls),
         github_error=errors[0] if errors else None,
         github_pending=len(done) < len(asked),
     )

@@ -1,1 +1,1 @@
-"""Pull requests, checks and logs from GitHub or GitHub Enterprise. It only ever reads."""
+"""GitHub and GitHub Enterprise."""

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from subagents.base.errors import UsageError
-from subagents.forges.github.api import GitHubError
+from subagents.forges.facts import ForgeError
 
 if TYPE_CHECKING:
-    from subagents.forges.github.client import Client
+    from subagents.forges.client import Client
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ async def list_repositories(client: Client, owner: str) -> list[Listed]:
         raise UsageError("An organisation's name has only letters, digits and dashes.")
     try:
         found = await client.many(f"/orgs/{owner}/repos?sort=pushed", _read)
-    except GitHubError as error:
+    except ForgeError as error:
         if error.status != 404:
             raise
         found = await client.many(f"/users/{owner}/repos?sort=pushed", _read)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from subagents.base.errors import UsageError
 from subagents.base.text import shorten
 from subagents.engine import Context
-from subagents.forges.github.pages import pull_page
+from subagents.forges.pages import pull_page
 from subagents.git.authors import authors_of
 from subagents.git.branches import Branch, Branches
 from subagents.git.changes import named_changes

@@ -12,7 +12,7 @@ from typing import Self
 from subagents.base.errors import GitError, UsageError
 from subagents.base.text import decode
 from subagents.engine import Context
-from subagents.forges.github.pages import pull_page
+from subagents.forges.pages import pull_page
 from subagents.git.changes import named_changes, uncommitted_changes
 from subagents.git.repository import Changes, Repository
 from subagents.inputs.diffs.collector import Collector

@@ -6,9 +6,7 @@ from typing import TypeVar
 from subagents.base.errors import UsageError
 from subagents.base.text import shorten
 from subagents.engine import Context
-from subagents.forges.github.pages import (
-    is_same,
-)
+from subagents.forges.hosts import is_same
 from subagents.git.remote import Remote
 from subagents.git.repository import Repository
 
@@ -40,7 +38,7 @@ async def repository_of(context: Context, remote: Remote) -> Repository:
     """The token reads more than this channel may, so an address counts only if it is in scope."""
     mirrors_first = sorted(context.scope.repositories, key=lambda one: one.revision is None)
     for repository in mirrors_first:
-        if is_same(await repository.remote(), remote):
+        if is_same(await repository.remote(), remote, context.settings):
             return repository
     add = (
         "An admin can add it with /repo add" if context.caller.channel_id else "Run gofer repo add"

@@ -89,7 +89,7 @@ class Comparison:
 
         def is_inherited(line: Line, other: Line, verdict: MergeVerdict) -> bool:
             """Whether this is only the overlap of a branch that `line` is built on."""
-            if line.kind == "default" or (line.kind, other.kind) == ("branch", "default"):
+            if line.kind == "default" or (line.kind != "snapshot" and other.kind == "default"):
                 return False
             mine = self._sides[line.tip].footprint.files
             for under in beneath[line.ref]:

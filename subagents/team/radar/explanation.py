@@ -121,6 +121,7 @@ async def _side(scratch: Scratch, letter: str, line: Line, beyond: str) -> str:
     what = {
         "default": "the default branch, so it has merged already",
         "branch": f"a branch by {line.author}",
+        "fork": f"a pull request from a fork, by {line.author}",
         "snapshot": f"a person's work on {line.branch or 'a detached HEAD'}, not yet pushed",
     }
     span = f"{beyond}..{line.tip}"

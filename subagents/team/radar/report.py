@@ -15,6 +15,7 @@ from subagents.git.repository import Repository
 from subagents.inputs.diffs.on_mirrors import catch_up
 from subagents.inputs.selection.queries import select_repositories
 from subagents.mirrors.mirror import Mirror
+from subagents.team.radar.forks import catch_up_on_forks
 from subagents.team.radar.results import Overlap, Unchecked, Unseen
 from subagents.team.radar.scanner import Scan, scanner_of
 from subagents.team.radar.work import Work
@@ -54,6 +55,7 @@ async def scan_each(
     async def read(repository: Repository) -> T | Unchecked:
         if isinstance(repository, Mirror):
             await catch_up(context, repository)
+            await catch_up_on_forks(context, repository)
         try:
             scan = await scanner.scan(repository)
             async with scanner.slots:

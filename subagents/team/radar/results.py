@@ -1,7 +1,6 @@
 """What the radar compares, and what it finds."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -14,9 +13,9 @@ _HIDDEN = {"json": False}
 
 @dataclass(frozen=True, kw_only=True)
 class Line:
-    """A line of work: a branch, or what is on someone's machine."""
+    """A line of work: a branch, a pull request from a fork, or what is on someone's machine."""
 
-    kind: Literal["default", "branch", "snapshot"]
+    kind: Literal["default", "branch", "fork", "snapshot"]
     # Stays the same as the work moves on.
     ref: str
     # The branch's, or for a snapshot the person's.
@@ -27,6 +26,13 @@ class Line:
     author: str
     email: str
     updated: datetime
+
+    @property
+    def about(self) -> str:
+        """What follows its name."""
+        if self.kind == "snapshot":
+            return f"unpushed, on {self.branch or 'a detached HEAD'}"
+        return "default branch" if self.kind == "default" else f"by {self.author}"
 
     @cached_property
     def is_bots(self) -> bool:
@@ -107,14 +113,3 @@ class ScanFindings:
     @property
     def conflicts(self) -> list[Overlap]:
         return [overlap for overlap in self.overlaps if overlap.conflicts]
-
-
-@dataclass(frozen=True)
-class Cleared:
-    """A conflict that was announced, and is over."""
-
-    repo: str
-    names: Sequence[str]
-    conflicts: Sequence[str]
-    # The sides that are no longer compared: merged, deleted or stale.
-    gone: Sequence[str]

@@ -68,8 +68,8 @@ class Scanner:
         tips = list(dict.fromkeys(line.tip for line in lines))
         walk = await walk_history(repository, default.tip, tips)
         history = await asyncio.to_thread(read_history, walk, default.tip, tips)
-        # Merged branches are gone already, but someone's machine may still sit on one.
-        shared = {line.tip for line in lines if line.kind == "snapshot"}
+        # Merged branches are gone already, but a machine or a fork may still sit on one.
+        shared = {line.tip for line in lines if line.kind != "branch"}
         others = {
             tip: branch if tip in shared else replace(branch, base=None)
             for tip, branch in history.branches.items()

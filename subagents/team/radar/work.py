@@ -1,4 +1,4 @@
-"""The work in progress in one repository: its active branches and people's snapshots."""
+"""The work in progress in one repository: active branches, forks and people's snapshots."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ from subagents.git.branches import Branch, Branches, BranchReader
 from subagents.git.layout import layout_of
 from subagents.git.repository import Repository
 from subagents.git.snapshots import Snapshot, read_snapshots
+from subagents.team.radar.forks import fork_lines
 from subagents.team.radar.results import Line
 
 _LONG_AGO = datetime.fromtimestamp(0, UTC)
@@ -20,7 +21,7 @@ class Work:
     snapshots: tuple[Snapshot, ...] = ()
     # None in a repository with no commit.
     default: Line | None = None
-    # Snapshots, then branches, each newest first.
+    # Snapshots and branches, each newest first, then forks.
     lines: tuple[Line, ...] = ()
 
 
@@ -50,7 +51,8 @@ async def read_work(reader: BranchReader, repository: Repository, snapshot_days:
     sharing = [one for one in snapshots if one.files]
     machines = Counter(one.name for one in sharing)
     shared = (_snapshot_line(one, is_alone=machines[one.name] == 1) for one in sharing)
-    return Work(branches, tuple(snapshots), default, (*shared, *named))
+    forks = await fork_lines(repository, reader.days)
+    return Work(branches, tuple(snapshots), default, (*shared, *named, *forks))
 
 
 def _local_name(name: str, remotes: list[str]) -> str:

@@ -40,9 +40,11 @@ async def test_the_effect_decides_where_a_tool_runs_unasked(
     assert ran == runs_under
 
 
-def test_only_the_editing_tools_and_the_shell_do_more_than_read():
+def test_only_editing_the_shell_and_posting_do_more_than_read(set_env):
+    set_env(GOFER_FORGES="git.example.com=gitea")
     declared = effects(load_settings())
 
     assert sorted(declared) == sorted(tool_names())
     others = {name: effect for name, effect in declared.items() if effect != "reads"}
-    assert others == dict.fromkeys(("write_file", "edit_file", "bash"), "writes")
+    writes = dict.fromkeys(("write_file", "edit_file", "bash"), "writes")
+    assert others == writes | dict.fromkeys(("post_review", "create_issue", "comment"), "outside")

@@ -4,7 +4,6 @@ import pytest
 from bot.discord.cogs.radar import ROUND_SECONDS
 from bot.discord.render.radar import GREEN, GREY
 from subagents.mirrors.fetching import Fetcher
-from subagents.team.radar import alerts
 from subagents.team.subscriptions import list_subscriptions
 from tests.support.clones import FILES, Origin, bind_channel, edited, posts, share
 from tests.support.mirrors import branch, bumps, by, mirror_of
@@ -218,16 +217,44 @@ async def test_a_repository_that_cannot_be_read_clears_nothing(team, api):
         assert [shown(one)[0] for one in posts(team.channel)] == ["🔴"]
 
 
-async def test_a_flood_is_counted_not_posted(team, api, monkeypatch):
-    monkeypatch.setattr(alerts, "MOST_MESSAGES", 1)
-    branch(api, "third", {"app.py": edited(at3="third")})
-
+async def test_a_flood_is_one_message_whose_lines_clear_one_by_one(team, api):
+    for name in ("third", "fourth"):
+        branch(api, name, {"app.py": edited(at3=name)})
     await team.slash("radar", alerts="on")
+    [flood] = posts(team.channel)
+    assert shown(flood).count("🔴 Conflict in api") == 6
+
+    api.git("branch", "-D", "third")
+    await wait_a_round(team)
+    assert [shown(one).count("✅ Cleared") for one in posts(team.channel)] == [3]
+
+    branch(api, "third", {"app.py": edited(at3="back again")})
+    await wait_a_round(team)
+    assert len(posts(team.channel)) == 4
+
+
+async def test_a_conflict_pings_whoever_committed_last_and_watch_skips_old_ones(team, api):
+    third = team.join("third")
+    await third.slash(team.channel, "link", identity="third@example.com")
+    await team.slash("link", identity="left@example.com")
+    await team.slash("watch on", conflicts=True)
+    api.git("branch", "-D", "right")
+    branch(api, "third", {"app.py": edited(at3="third")}, env=by("Third", days_ago=-0.01))
+
     await wait_a_round(team)
 
-    assert [one.content for one in posts(team.channel)][1:] == [
-        "🔴 2 more new conflicts in api: see /radar."
-    ]
+    [alert] = posts(team.channel)
+    assert [one.id for one in alert.mentions] == [third.id]
+
+
+async def test_watch_shows_and_ends_a_radar_subscription(team, api):
+    await team.slash("radar", alerts="on")
+    assert "come into conflict" in shown(await team.slash("watch show"))
+    assert "come into conflict" in shown(await team.slash("watch on"))
+
+    await team.slash("watch off")
+
+    assert await list_subscriptions(team.bot.engine.database, "radar") == []
 
 
 async def test_a_post_that_fails_is_tried_again_and_a_deleted_one_is_not(team, api):

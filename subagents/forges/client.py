@@ -1,11 +1,12 @@
-"""The GitHub API: conditional requests, paging, rate limits, and plain words for failures."""
+"""Requests to a forge: conditional ones, paging, rate limits, and plain words for failures."""
 
 import asyncio
 import os
+import re
 import ssl
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -16,17 +17,19 @@ from yarl import URL
 
 from subagents.base.http import UNREACHABLE, route_to
 from subagents.base.proxies import the_way_to
-from subagents.base.text import count
-from subagents.forges.github.api import TOKEN_REFUSED, GitHubError
-from subagents.settings import Settings
+from subagents.base.text import count, one_line, shorten
+from subagents.forges.facts import ForgeError
+from subagents.forges.hosts import Site
 
 T = TypeVar("T")
 
 MAX_LOG_BYTES = 32_000_000
-_MAX_CACHED, _CONCURRENCY = 2000, 6
-_REQUEST_SECONDS, _LOG_SECONDS = 10, 60
-# How long GitHub is left alone after it was down, or after a limit that names no time.
+_MAX_CACHED, _CONCURRENCY = 5000, 6
+_READ_SECONDS, _SLOW_SECONDS = 10, 60
+# How long a forge is left alone after it was down, or after a limit that names no time.
 _DOWN_SECONDS, _LIMIT_SECONDS = 15, 60
+# A connection is kept from one round of polling to the next, which spares a handshake.
+_IDLE_SECONDS = 150
 
 
 class _Cache(OrderedDict[str, Any]):
@@ -38,10 +41,9 @@ class _Cache(OrderedDict[str, Any]):
 
 
 class Client(abc.GitHubAPI):
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(
-            "gofer", oauth_token=settings.github_token, cache=_Cache(), base_url=settings.github_api
-        )
+    def __init__(self, site: Site) -> None:
+        super().__init__("gofer", oauth_token=site.token, cache=_Cache(), base_url=site.api)
+        self.site = site
         self._slots = asyncio.Semaphore(_CONCURRENCY)
         self._session: aiohttp.ClientSession | None = None
         self._proxy: str | None = None
@@ -52,7 +54,7 @@ class Client(abc.GitHubAPI):
             self._tls.load_verify_locations(authority)
 
     async def one(self, path: str, read: Callable[[Any], T]) -> T:
-        with self._in_words():
+        with self._in_words(path):
             return read(await self.getitem(path))
 
     async def many(
@@ -60,23 +62,31 @@ class Client(abc.GitHubAPI):
     ) -> list[T]:
         """The items of every page, which are under `key` where a page is an object."""
         items: list[T] = []
-        with self._in_words():
-            paged = f"{path}{'&' if '?' in path else '?'}per_page=100"
-            async for item in self.getiter(paged, iterable_key=key):
+        with self._in_words(path):
+            async for item in self._items(f"{path}{'&' if '?' in path else '?'}", key):
                 items.append(read(item))
                 if len(items) == most:
                     break
         return items
 
+    async def create(self, path: str, fields: Mapping[str, Any]) -> str:
+        """The address of what was made."""
+        with self._in_words(path, is_write=True):
+            return str((await self.post(path, data=fields))["html_url"])
+
     async def log(self, path: str) -> bytes:
         """The end of a download. GitHub redirects to a store, which gets no token."""
         headers = sansio.create_headers(self.requester, oauth_token=self.oauth_token)
-        with self._in_words():
+        with self._in_words(path):
             url = sansio.format_url(path, None, base_url=self.base_url)
-            status, reply_headers, body = await self._get(url, headers, _LOG_SECONDS)
+            status, reply_headers, body = await self._send("GET", url, headers, b"", _SLOW_SECONDS)
             if status != 200:
                 sansio.decipher_response(status, reply_headers, body)
             return body
+
+    def wake(self) -> None:
+        """End the pause after an outage, since a person wants to try again."""
+        self._down_until = 0
 
     async def aclose(self) -> None:
         if self._session:
@@ -85,26 +95,33 @@ class Client(abc.GitHubAPI):
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
+    def _items(self, query: str, key: str | None) -> AsyncIterator[Any]:
+        return self.getiter(f"{query}per_page=100", iterable_key=key)
+
     async def _request(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
     ) -> tuple[int, Mapping[str, str], bytes]:
-        return await self._get(url, headers, _REQUEST_SECONDS)
+        return await self._send(
+            method, url, headers, body, _SLOW_SECONDS if body else _READ_SECONDS
+        )
 
-    async def _get(
-        self, url: str, headers: Mapping[str, str], seconds: float
+    async def _send(
+        self, method: str, url: str, headers: Mapping[str, str], data: bytes, seconds: float
     ) -> tuple[int, Mapping[str, str], bytes]:
         # A next page's address comes from the reply, and must not lead the token elsewhere.
         target = URL(url, encoded=True)
         if target.origin() != URL(self.base_url).origin():
-            raise GitHubError("GitHub's reply points to another host. Check GITHUB_API_URL.")
+            raise self._misdirected(f"{self.site.name}'s reply points to another host")
         if self._session is None:
-            connector, self._proxy = route_to(url, ssl=self._tls)
+            connector, self._proxy = route_to(url, ssl=self._tls, keepalive_timeout=_IDLE_SECONDS)
             self._session = aiohttp.ClientSession(connector=connector)
         async with self._slots:
             self._check_pause()
             async with (
                 asyncio.timeout(seconds),
-                self._session.get(target, headers=headers, proxy=self._proxy) as response,
+                self._session.request(
+                    method, target, headers=headers, data=data or None, proxy=self._proxy
+                ) as response,
             ):
                 self._note_limit(response.status, response.headers)
                 body = bytearray()
@@ -123,21 +140,25 @@ class Client(abc.GitHubAPI):
             self._limited_until = time.time() + _LIMIT_SECONDS
 
     def _check_pause(self) -> None:
+        name = self.site.name
         if (wait := self._limited_until - time.time()) > 0:
-            advice = "" if self.oauth_token else " Set GITHUB_TOKEN for a higher one."
+            advice = (
+                "" if self.oauth_token else f" Set {self.site.token_variable} for a higher one."
+            )
             minutes = count(int(wait // 60) + 1, "minute")
-            raise GitHubError(f"GitHub's rate limit is used up for the next {minutes}.{advice}")
+            raise ForgeError(f"{name}'s rate limit is used up for the next {minutes}.{advice}")
         if time.time() < self._down_until:
             way = the_way_to(self.base_url)
-            raise GitHubError(f"GitHub is not answering. Try again in a moment, or check {way}.")
+            raise ForgeError(f"{name} is not answering. Try again in a moment, or check {way}.")
 
     @contextmanager
-    def _in_words(self) -> Iterator[None]:
+    def _in_words(self, path: str, *, is_write: bool = False) -> Iterator[None]:
+        name = self.site.name
         try:
             yield
         except aiohttp.ClientSSLError:
-            raise GitHubError(
-                "GitHub's TLS certificate is not trusted. Set GIT_SSL_CAINFO to your CA's file."
+            raise ForgeError(
+                f"{name}'s TLS certificate is not trusted. Set GIT_SSL_CAINFO to your CA's file."
             ) from None
         except (*UNREACHABLE, gidgethub.GitHubBroken):
             self._down_until = time.time() + _DOWN_SECONDS
@@ -147,16 +168,30 @@ class Client(abc.GitHubAPI):
                 self._limited_until = time.time() + _LIMIT_SECONDS
             if error.status_code in (403, 429):
                 self._check_pause()
-            raise GitHubError(self._refusal(error.status_code), error.status_code) from None
+            raise ForgeError(self._refusal(error, path, is_write), error.status_code) from None
         except (ValueError, LookupError, TypeError, AttributeError):
-            raise GitHubError("That is not GitHub's API answering. Check GITHUB_API_URL.") from None
+            raise self._misdirected(f"That is not {name}'s API answering") from None
 
-    def _refusal(self, status: int) -> str:
+    def _misdirected(self, cause: str) -> ForgeError:
+        return ForgeError(f"{cause}. Check {self.site.address_variable}.")
+
+    def _refusal(self, error: gidgethub.HTTPException, path: str, is_write: bool) -> str:
+        name, token, status = self.site.name, self.site.token_variable, error.status_code
         if not self.oauth_token and status in (401, 403, 404):
-            return "GitHub shows strangers no such thing. Check the name, or set GITHUB_TOKEN."
-        return {
-            401: f"{TOKEN_REFUSED}.",
-            403: "GITHUB_TOKEN needs to read Pull requests, Commit statuses and Actions.",
-            404: "GitHub has no such thing, or GITHUB_TOKEN may not read it. Check both.",
-            410: "GitHub no longer keeps that log. Run the workflow again.",
-        }.get(status, f"GitHub answered with status {status}. Try again later.")
+            return f"{name} shows strangers no such thing. Check the name, or set {token}."
+        if status == 401:
+            return f"{self.site.token_refused}."
+        if scope := re.search(r"required=\[([\w: ]+)\]", str(error)):
+            return f"{token} lacks the scope {scope[1]}. Make a token that has it, and set that."
+        if is_write:
+            is_forbidden = status in (403, 404)
+            fix = f"Let {token} write Pull requests and Issues" if is_forbidden else "Try again"
+            return f"{name} did not take it ({shorten(one_line(str(error)), 150)}). {fix}."
+        wanted = "Issues" if "/issues" in path else "Pull requests, Commit statuses and Actions"
+        if status == 410 and "/logs" in path:
+            return f"{name} no longer keeps that log. Run the workflow again."
+        if status in (404, 410):
+            return f"{name} has no such thing, or {token} may not read it. Check both."
+        if status == 403:
+            return f"{token} needs to read {wanted}."
+        return f"{name} answered with status {status}. Try again later."

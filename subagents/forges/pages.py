@@ -47,10 +47,6 @@ def run_page(text: str | None) -> RunPage | None:
     return RunPage(remote, int(found[2]), attempt, job)
 
 
-def is_same(one: Remote | None, other: Remote) -> bool:
-    return one is not None and (one.host, one.path.lower()) == (other.host, other.path.lower())
-
-
 def _bare(text: str | None) -> str:
     return "" if not text or len(text) > _MAX_URL_LENGTH else text.strip().strip("<>\"'`")
 

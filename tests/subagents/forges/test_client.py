@@ -2,10 +2,8 @@ import time
 
 import pytest
 
-from subagents.forges.github.api import GitHubError
-from subagents.forges.github.checks import read_checks
-from subagents.forges.github.job_logs import failing_part
-from subagents.forges.github.pulls import open_pulls
+from subagents.forges.facts import ForgeError
+from subagents.forges.job_logs import failing_part
 from subagents.git.remote import parse_remote
 from tests.support.forge import Forge, refusal
 
@@ -16,24 +14,19 @@ def api(forge):
 
 
 @pytest.fixture
-def remote(forge):
-    return parse_remote(f"{forge.url}/acme/api")
+async def github(forge, new_context):
+    return await (await new_context()).engine.forges.at(parse_remote(f"{forge.url}/acme/api"))
 
 
-@pytest.fixture
-async def client(forge, new_context):
-    return await (await new_context()).engine.github.client()
-
-
-async def test_every_page_is_read_and_asked_again_conditionally(forge, api, client, remote):
+async def test_every_page_is_read_and_asked_again_conditionally(forge, api, github):
     forge.page_size = 2
     for number in range(1, 6):
         api.repo.git("branch", f"b{number}")
         api.pull(number, f"b{number}")
 
-    first, second = await open_pulls(client, remote), await open_pulls(client, remote)
+    first, second = await github.pulls(), await github.pulls()
 
-    assert sorted(first) == ["b1", "b2", "b3", "b4", "b5"]
+    assert sorted(pull.head for pull in first) == ["b1", "b2", "b3", "b4", "b5"]
     assert first == second
     assert [request.status for request in forge.seen] == [200] * 3 + [304] * 3
 
@@ -51,28 +44,38 @@ async def test_every_page_is_read_and_asked_again_conditionally(forge, api, clie
         ({}, "pending", "running"),
     ],
 )
-async def test_the_worst_check_decides(api, client, remote, jobs, status, state):
+async def test_the_worst_check_decides(api, github, jobs, status, state):
     if jobs:
         api.run("main", jobs)
     if status:
         api.status("main", "deploy", status)
 
-    checks = await read_checks(client, remote, api.repo.git("rev-parse", "main"))
+    checks = await github.checks(api.repo.git("rev-parse", "main"))
 
     assert (checks and checks.state) == state
 
 
-async def test_a_token_refused_check_runs_reads_each_workflows_last_run(forge, api, client, remote):
+async def test_a_token_refused_check_runs_reads_each_workflows_last_run(forge, api, github):
     forge.interfere = lambda request: (
         "check-runs" in request.path and refusal(403, "Not accessible")
     )
     api.run("main", {"unit": "failure"}), api.run("main", {"unit": "success"})
 
-    assert (await read_checks(client, remote, api.repo.git("rev-parse", "main"))).state == "passing"
+    assert (await github.checks(api.repo.git("rev-parse", "main"))).state == "passing"
+
+
+async def test_a_job_of_the_same_name_in_another_workflow_is_no_rerun(api, github):
+    api.run("main", {"build": "failure"}), api.run("main", {"build": "success"}, workflow=2)
+    sha = api.repo.git("rev-parse", "main")
+    assert (await github.checks(sha)).failing == ("build",)
+
+    api.run("main", {"build": "success"})
+
+    assert (await github.checks(sha)).state == "passing"
 
 
 @pytest.mark.parametrize("kind", ["primary", "secondary", "unnamed"])
-async def test_a_rate_limit_is_waited_out(forge, api, client, remote, monkeypatch, kind):
+async def test_a_rate_limit_is_waited_out(forge, api, github, monkeypatch, kind):
     later = time.time() + 601
     primary = {
         "X-RateLimit-Limit": 5000,
@@ -83,13 +86,13 @@ async def test_a_rate_limit_is_waited_out(forge, api, client, remote, monkeypatc
     forge.interfere = lambda request: refusal(403, "You have exceeded a rate limit", headers)
 
     for _ in range(3):
-        with pytest.raises(GitHubError, match="rate limit is used up for the next"):
-            await open_pulls(client, remote)
+        with pytest.raises(ForgeError, match="rate limit is used up for the next"):
+            await github.pulls()
     assert len(forge.seen) == 1
     forge.interfere = lambda request: None
     monkeypatch.setattr(time, "time", lambda: later)
 
-    assert await open_pulls(client, remote) == {}
+    assert await github.pulls() == []
 
 
 @pytest.mark.parametrize(
@@ -103,20 +106,20 @@ async def test_a_rate_limit_is_waited_out(forge, api, client, remote, monkeypatc
         ((200, {"Content-Type": "application/json"}, b"[{"), "Check GITHUB_API_URL"),
     ],
 )
-async def test_a_bad_reply_is_put_in_words(forge, client, remote, reply, why):
+async def test_a_bad_reply_is_put_in_words(forge, github, reply, why):
     forge.interfere = lambda request: reply
 
-    with pytest.raises(GitHubError, match=why):
-        await open_pulls(client, remote)
+    with pytest.raises(ForgeError, match=why):
+        await github.pulls()
 
 
-async def test_a_next_page_on_another_host_is_not_followed(forge, client, remote, tmp_path):
+async def test_a_next_page_on_another_host_is_not_followed(forge, github, tmp_path):
     with Forge(tmp_path / "other", forge.certificate) as other:
         fields = {"Content-Type": "application/json", "Link": f'<{other.url}/next>; rel="next"'}
         forge.interfere = lambda request: (200, fields, b"[]")
 
-        with pytest.raises(GitHubError, match="another host"):
-            await open_pulls(client, remote)
+        with pytest.raises(ForgeError, match="another host"):
+            await github.pulls()
 
     assert other.seen == []
 

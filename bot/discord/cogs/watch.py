@@ -1,0 +1,172 @@
+"""`/watch`, and the rounds in which the forges are read."""
+
+import asyncio
+import logging
+from typing import get_args
+
+import discord
+from discord import app_commands
+from discord.ext import tasks
+
+from bot.discord.interaction.bot import BaseBot, Interaction
+from bot.discord.interaction.feature import Feature, answers_errors
+from bot.discord.interaction.repositories import complete_repository, query_of
+from bot.discord.interaction.responses import deliver
+from bot.discord.interaction.subscribers import covered, require_posting, serve_subscribers
+from bot.discord.live.alerts import AlertChannel
+from bot.discord.messages.markup import plain
+from bot.discord.messages.reply import Reply
+from subagents.base.errors import sentence_for
+from subagents.engine import Context
+from subagents.forges.hosts import has_forge
+from subagents.forges.lookups import on_no_forge
+from subagents.team.alerts.conflicts import tell_conflicts
+from subagents.team.alerts.forge import FAILURES_ONLY, ForgeRound, WatchEvent
+from subagents.team.alerts.pings import set_muted
+from subagents.team.subscriptions import Subscription, subscribe, subscription_of, unsubscribe
+
+log = logging.getLogger(__name__)
+
+_EVENTS = {
+    "default_branch": "The default branch turns red, or green again",
+    "checks": "A pull request's checks fail",
+    "reviews": "A review is asked for, or has waited too long",
+    "ready": "A pull request is ready to merge",
+    "conflicts": "Two lines of work come into conflict",
+}
+
+
+class Watch(Feature):
+    watch = app_commands.Group(
+        name="watch",
+        description="Alerts for the person whose move it is.",
+        guild_only=True,
+        extras={"example": "/watch on reviews: True"},
+    )
+
+    def __init__(self, bot: BaseBot) -> None:
+        super().__init__(bot)
+        # A slow round must not end after a newer one, and undo its news.
+        self._turn = asyncio.Lock()
+
+    async def cog_load(self) -> None:
+        if has_forge(self.bot.settings):
+            self.rounds.change_interval(seconds=self.bot.settings.mirror_fetch_seconds)
+            self.rounds.start()
+
+    async def cog_unload(self) -> None:
+        self.rounds.cancel()
+
+    @watch.command()
+    @app_commands.describe(repo="A name, path or glob; leave out for all", **_EVENTS)
+    @app_commands.autocomplete(repo=complete_repository)
+    @answers_errors
+    async def on(
+        self,
+        interaction: Interaction,
+        repo: str | None = None,
+        default_branch: bool | None = None,
+        checks: bool | None = None,
+        reviews: bool | None = None,
+        ready: bool | None = None,
+        conflicts: bool | None = None,
+    ) -> None:
+        """Post alerts here: of failures, unless you choose others."""
+        require_posting(interaction)
+        context, engine = await self.begin(interaction), self.bot.engine
+        query, now = query_of(context, repo), discord.utils.utcnow()
+        before = await subscription_of(context, "watch")
+        usual = before.options["events"] if before else FAILURES_ONLY
+        choices = zip(get_args(WatchEvent), (default_branch, checks, reviews, ready), strict=True)
+        events = [
+            event for event, wanted in choices if (event in usual if wanted is None else wanted)
+        ]
+        await subscribe(context, "watch", query, now, events=events, skips_past=True)
+        if conflicts:
+            await subscribe(context, "radar", query, now, skips_past=True)
+        elif conflicts is False:
+            await unsubscribe(context.database, "radar", context.caller.channel_id)
+
+        # How things are now is noted before the reply, so that all that follows it is news.
+        place = self.bot.get_partial_messageable(
+            interaction.channel_id or 0, guild_id=interaction.guild_id
+        )
+        audience, warnings = AlertChannel(engine, place), []
+        if conflicts and (radar := await subscription_of(context, "radar")):
+            await tell_conflicts(engine, radar, audience)
+        if watch := await subscription_of(context, "watch"):
+            async with self._turn:
+                errors = await ForgeRound(engine).tell(watch, audience)
+            warnings = [f"Cannot read {name} yet: {why}" for name, why in errors.items() if why][:3]
+            if events and not errors:
+                warnings.append(str(on_no_forge("These repositories are")))
+        lines = [await _subscribed(context), *(f"⚠️ {plain(line, 300)}" for line in warnings)]
+        await deliver(interaction, Reply("\n".join(lines)))
+
+    @watch.command()
+    @answers_errors
+    async def off(self, interaction: Interaction) -> None:
+        """Stop all alerts here."""
+        context = await self.begin(interaction)
+        await unsubscribe(context.database, "watch", context.caller.channel_id)
+        await unsubscribe(context.database, "radar", context.caller.channel_id)
+        await deliver(interaction, Reply(await _subscribed(context)))
+
+    @watch.command()
+    @answers_errors
+    async def show(self, interaction: Interaction) -> None:
+        """List the alerts that this channel gets."""
+        await deliver(
+            interaction, Reply(await _subscribed(await self.begin(interaction, private=True)))
+        )
+
+    @watch.command()
+    @answers_errors
+    async def mute(self, interaction: Interaction) -> None:
+        """Have no alert ping you in this server."""
+        context = await self.begin(interaction, private=True)
+        await set_muted(context.database, context.caller, True)
+        await deliver(interaction, Reply("🔕 No alert pings you now. `/watch unmute` undoes that."))
+
+    @watch.command()
+    @answers_errors
+    async def unmute(self, interaction: Interaction) -> None:
+        """Have alerts ping you again."""
+        context = await self.begin(interaction, private=True)
+        await set_muted(context.database, context.caller, False)
+        await deliver(interaction, Reply("🔔 An alert pings you when it is your move."))
+
+    @tasks.loop()
+    async def rounds(self) -> None:
+        # The first comes at once, when the bot is busy connecting.
+        if self.rounds.current_loop:
+            await self.make_round()
+
+    async def make_round(self) -> None:
+        engine = self.bot.engine
+        look = ForgeRound(engine)
+
+        async def tell(subscription: Subscription, target: discord.PartialMessageable) -> None:
+            await look.tell(subscription, AlertChannel(engine, target))
+
+        async with self._turn:
+            await serve_subscribers(self.bot, "watch", tell)
+        try:
+            await look.read_mirrors()
+        except Exception as error:
+            log.warning("Pull requests were not read. %s", sentence_for(error))
+
+
+async def _subscribed(context: Context) -> str:
+    watch, radar = await subscription_of(context, "watch"), await subscription_of(context, "radar")
+    lines = []
+    for subscription, events in (
+        (watch, watch and watch.options["events"]),
+        (radar, ["conflicts"]),
+    ):
+        if subscription and events:
+            lines.append(f"🔔 For {covered(subscription.options['repos'])}, I post here when:")
+            lines += (f"- {_EVENTS[event]}" for event in events)
+    if not lines:
+        return "🔕 Alerts are off here. `/watch on` starts them."
+    return "\n".join([*lines, "-# To be pinged when it is your move, run `/link account`."])

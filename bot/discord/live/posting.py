@@ -1,0 +1,51 @@
+"""A write to a forge that someone asks for with a button."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.responses import is_private
+from bot.discord.live.approval import ask_approval
+from bot.discord.live.destination import Destination
+from bot.discord.messages.markup import plain
+from bot.discord.messages.reply import Reply, failure_reply
+from subagents.admin.policy import may_approve
+from subagents.base.errors import GoferError
+from subagents.core.approvals import ApprovalRequest, Verdict
+from subagents.core.outcome import run_step
+from subagents.engine import Context
+from subagents.tools.forge.posting import Receipt
+
+
+async def post_on_click(
+    interaction: Interaction,
+    context: Context,
+    name: str,
+    post: Callable[[Context], Awaitable[Receipt]],
+    *,
+    seen: str | None = None,
+) -> None:
+    """After `Feature.begin`. The click itself approves the text that was `seen` above it."""
+    destination = Destination.of_command(interaction, private=is_private(interaction))
+
+    async def approver(request: ApprovalRequest) -> Verdict:
+        caller = context.caller
+        if request.detail == seen and await may_approve(context.database, caller, caller):
+            return Verdict("allowed", caller)
+        return await ask_approval(destination, request)
+
+    try:
+        outcome = await run_step(replace(context, approver=approver), name, post)
+    except GoferError as error:
+        # Its last sentence is meant for an agent.
+        reason = GoferError(str(error).removesuffix(" Do not try another way round it."))
+        failure = failure_reply(context.engine, reason).content
+        await destination.hand_over(
+            Reply(f"{failure}\n-# The draft is kept: its button still works.")
+        )
+        return
+    receipt = outcome.result
+    lines = [f"{'✅' if receipt.is_new else '☑️'} {plain(receipt.words, 300)}"]
+    lines += [f"<{receipt.url}>"] if receipt.url else []
+    lines += (f"-# {plain(notice, 300)}" for notice in outcome.notices[:3])
+    await destination.hand_over(Reply("\n".join(lines)))

@@ -1,0 +1,131 @@
+"""A channel's alerts. One message holds one, or a whole burst."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import discord
+
+from bot.discord.messages.markup import plain, size, timestamp
+from bot.discord.messages.reply import Reply, key_of
+from bot.discord.render.cards import linked
+from bot.discord.render.mirror_card import why_red
+from bot.discord.render.pulls import review_controls
+from bot.discord.render.radar import AMBER, GREEN, RED, explain_controls
+from bot.phrases import some
+from subagents.base.text import count
+from subagents.team.alerts.pings import Members
+from subagents.team.alerts.watcher import Alert
+
+_NAME, _TEXT, _FILES = 70, 100, 200
+_ROOM, _MOST_PINGS = 3700, 50
+_FAILURES = ("red", "failed", "conflict")
+_HEADINGS = {
+    "failed": "🔴 Checks failed on",
+    "asked": "👀 Review asked for",
+    "overdue": "⏰ Still waiting for a review:",
+    "ready": "✅ Ready to merge:",
+}
+
+
+def alerts_reply(alerts: Sequence[Alert], members: Members) -> Reply:
+    ordered = sorted(
+        alerts, key=lambda one: (one.kind != "red", one.kind not in _FAILURES, one.repo, one.key)
+    )
+    live = [one for one in ordered if not one.ended]
+    entries = _entries(ordered, members)
+    shown = list(entries)
+    while size("\n".join(shown)) > _ROOM:
+        shown.pop()
+    if rest := len(entries) - len(shown):
+        shown.append(
+            f"And {rest:,} more: see {'/radar' if ordered[0].kind == 'conflict' else '/prs'}."
+        )
+    colour = RED if any(one.kind in _FAILURES for one in live) else AMBER if live else GREEN
+    movers = dict.fromkeys(filter(None, map(members.whose_move, live)))
+    pings = [user_id for user_id in movers if user_id not in members.muted][:_MOST_PINGS]
+    # A phone's notification shows the content and not the embed.
+    gist = plain(_name(live[0]), _TEXT) if len(live) == 1 else count(len(live), "alert")
+    controls = [
+        *why_red(
+            {
+                f"{key_of(one.repo)}:{one.facts['sha']}": _name(one)
+                for one in live
+                if "sha" in one.facts
+            }
+        ),
+        *review_controls(
+            (one.repo, one.facts["number"], one.facts["title"])
+            for one in live
+            if one.kind in ("asked", "overdue")
+        ),
+        *explain_controls(
+            (one.repo, one.key, one.facts["names"], one.facts["conflicts"])
+            for one in live
+            if one.kind == "conflict"
+        ),
+    ]
+    return Reply(
+        f"{' '.join(f'<@{user_id}>' for user_id in pings)} Your move: {gist}" if pings else "",
+        embeds=[discord.Embed(description="\n".join(shown), colour=colour)],
+        controls=controls,
+        pings=pings,
+    )
+
+
+def _entries(alerts: Sequence[Alert], members: Members) -> list[str]:
+    if alerts[0].kind != "conflict":
+        return [_of_forge(alert, members) for alert in alerts]
+    if not alerts[0].facts.get("with_bot"):
+        return [_of_conflict(alert, is_alone=len(alerts) == 1) for alert in alerts]
+    where = f"with bots' branches in {plain(alerts[0].repo, _NAME)}"
+    if number := sum(not alert.ended for alert in alerts):
+        return [f"🤖 {count(number, 'new conflict')} {where}: see /radar."]
+    return [f"✅ Cleared: the conflicts {where}."]
+
+
+def _of_conflict(alert: Alert, *, is_alone: bool) -> str:
+    facts = alert.facts
+    sides = " and ".join(f"**{plain(name, _NAME)}**" for name in facts["names"])
+    pair, files = f"{plain(alert.repo, _NAME)}: {sides}", plain(some(facts["conflicts"]), _FILES)
+    if alert.ended:
+        lines = [f"✅ Cleared in {pair}", plain(alert.ended, _FILES), f"-# It was in {files}"]
+        return "\n".join(lines if is_alone else lines[:1])
+    lines = [f"🔴 Conflict in {pair}", f"Git cannot merge: {files}"]
+    if is_alone:
+        others = plain(some(facts.get("mergeable", ())), _FILES)
+        about = zip(facts["names"], facts.get("sides", ()), strict=False)
+        lines += [f"Both touch: {others}"] if others else []
+        lines.append(f"-# {plain(' · '.join(map(': '.join, about)), _FILES)}")
+    return "\n".join(lines)
+
+
+def _of_forge(alert: Alert, members: Members) -> str:
+    facts, name = alert.facts, f"**{plain(_name(alert), _TEXT)}**"
+    user_id, title = members.whose_move(alert), plain(facts["title"], _TEXT)
+    person = f"<@{user_id}>" if user_id else plain(facts["account"] or facts["author"][0], _NAME)
+    if alert.kind == "red":
+        commit = linked(f"`{facts['first'][:7]}`", facts["url"])
+        if alert.ended:
+            return f"✅ {name} is {alert.ended}\n-# It was red since {commit} {title}"
+        heading, details = f"🔴 {name} is red since {commit} {title}", [person]
+    else:
+        pull = f"{linked(name, facts['url'])} {title}"
+        if alert.ended:
+            return f"☑️ Cleared: {pull}\n-# {alert.ended.capitalize()}"
+        heading, details = f"{_HEADINGS[alert.kind]} {pull}", [person]
+    if "failing" in facts:
+        details.append(f"failed: {plain(some(facts['failing']), _TEXT)}")
+    if "by" in facts:
+        details.append(f"by {plain(facts['by'], _NAME)}")
+    elif alert.kind == "overdue":
+        details.append("no reviewer yet")
+    if "since" in facts:
+        details.append(f"since {timestamp(datetime.fromisoformat(facts['since']))}")
+    return f"{heading}\n-# {' · '.join(details)}"
+
+
+def _name(alert: Alert) -> str:
+    if alert.kind == "conflict":
+        return f"a conflict in {alert.repo}"
+    number = alert.facts.get("number")
+    return f"{alert.repo}#{number}" if number else f"{alert.repo} {alert.facts['branch']}"

@@ -1,0 +1,53 @@
+"""The draft of an issue, and the form that edits it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import discord
+
+from bot.discord.messages.markup import code_block, plain, size
+from bot.discord.messages.reply import Reply, action_id, button
+from subagents.forges.facts import Issue
+from subagents.tools.forge.issues import MAX_TITLE, IssueDraft
+
+_LONGEST_SHOWN, _LONGEST_BODY = 3900, 4000
+
+
+def draft_reply(
+    repo: str, exact: str, like: Sequence[Issue], notes: Sequence[str], memo_id: str
+) -> Reply:
+    """`exact` is all that would be posted."""
+    lines = [f"**Draft of an issue in {plain(repo, 100)}**"]
+    if like:
+        lines.append("⚠️ Likely duplicates:")
+    for issue in like:
+        closed = "" if issue.is_open else " (closed)"
+        lines.append(f"- [#{issue.number}](<{issue.url}>) {plain(issue.title, 100)}{closed}")
+    block = code_block(exact)
+    fits = size(block) <= _LONGEST_SHOWN
+    return Reply(
+        "\n".join([*lines, *notes]),
+        embeds=[discord.Embed(description=block)] if fits else [],
+        files={} if fits else {"issue.md": exact},
+        controls=[
+            button("File it", "issue-file", memo_id, style=discord.ButtonStyle.success),
+            button("Edit", "issue-edit", memo_id),
+        ],
+    )
+
+
+def draft_form(draft: IssueDraft, memo_id: str) -> discord.ui.Modal:
+    form = discord.ui.Modal(title="Issue", custom_id=action_id("issue-save", memo_id))
+    title: discord.ui.TextInput[Any] = discord.ui.TextInput(
+        custom_id="title", default=draft.title, max_length=MAX_TITLE
+    )
+    body: discord.ui.TextInput[Any] = discord.ui.TextInput(
+        custom_id="body",
+        default=draft.body[:_LONGEST_BODY],
+        style=discord.TextStyle.paragraph,
+        required=False,
+    )
+    form.add_item(discord.ui.Label(text="Title", component=title))
+    form.add_item(discord.ui.Label(text="Description", component=body))
+    form.stop()  # Gofer routes the answer itself, so discord.py need not keep the form.
+    return form

@@ -1,0 +1,62 @@
+"""What Gofer asks of a forge about one repository. Every failure is a `ForgeError`."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from subagents.forges.facts import (
+    Checks,
+    CiJob,
+    Comment,
+    Issue,
+    Landing,
+    LineComment,
+    Opinion,
+    PullRequest,
+)
+from subagents.forges.pages import RunPage
+
+
+class Forge(Protocol):
+    @property
+    def name(self) -> str:
+        """For a sentence, such as `GitHub`."""
+
+    async def account(self) -> str | None:
+        """Whose token it is, if the token may tell."""
+
+    async def pulls(self) -> list[PullRequest]:
+        """The open ones, newest first."""
+
+    async def pull(self, number: int) -> PullRequest: ...
+
+    async def opinions(self, pull: PullRequest) -> list[Opinion]:
+        """Oldest first, so a reviewer's last one holds."""
+
+    async def checks(self, sha: str) -> Checks | None:
+        """From the newest run of each."""
+
+    async def history(self, start: str) -> list[Landing]:
+        """The last few first parents of a branch or commit, newest first."""
+
+    async def jobs_of_commit(self, sha: str) -> list[CiJob]: ...
+
+    async def jobs_of_run(self, page: RunPage) -> list[CiJob]: ...
+
+    async def job_log(self, job: CiJob) -> bytes: ...
+
+    async def issues(self) -> list[Issue]:
+        """The latest ones, open or closed, without pull requests."""
+
+    async def issue(self, number: int) -> Issue: ...
+
+    async def comments(self, issue: Issue) -> list[Comment]:
+        """Oldest first. A pull request's include its reviews and their comments."""
+
+    async def post_review(
+        self, number: int, sha: str, body: str, comments: Sequence[LineComment]
+    ) -> str:
+        """One review that neither approves nor objects. Each `post_` gives the new address."""
+
+    async def post_comment(self, number: int, body: str) -> str: ...
+
+    async def post_issue(self, title: str, body: str) -> str: ...

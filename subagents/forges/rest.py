@@ -1,0 +1,200 @@
+"""The part of GitHub's API that Gitea has copied."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, ClassVar
+from urllib.parse import quote
+
+from subagents.forges.client import Client
+from subagents.forges.facts import (
+    CheckState,
+    CiJob,
+    Comment,
+    CommitCheck,
+    ForgeError,
+    Issue,
+    Landing,
+    LineComment,
+    PullRequest,
+    Size,
+)
+from subagents.git.remote import Remote
+
+Json = dict[str, Any]
+
+FAILURES = ("failure", "error", "timed_out", "startup_failure")
+_MOST_COMMITS, _MOST_ISSUES = 50, 300
+
+
+class RestForge:
+    # In a pull request's address.
+    pull_word: ClassVar[str]
+    # What makes a list of commits cheap, and one of issues leave out pull requests.
+    commit_options: ClassVar[str] = ""
+    issue_options: ClassVar[str] = ""
+
+    def __init__(self, client: Client, remote: Remote) -> None:
+        self._client, self._remote = client, remote
+        self._path = f"/repos/{quote(remote.path, errors='replace')}"
+
+    @property
+    def name(self) -> str:
+        return self._client.site.name
+
+    async def account(self) -> str | None:
+        try:
+            return self._client.oauth_token and await self._client.one("/user", login_of)
+        except ForgeError as error:
+            if error.status != 403:
+                raise
+            return None
+
+    async def pulls(self) -> list[PullRequest]:
+        listed = await self._client.many(f"{self._path}/pulls?state=open", self._read_pull)
+        # One that is opened between two pages pushes another onto both.
+        return list({pull.number: pull for pull in listed}.values())
+
+    async def pull(self, number: int) -> PullRequest:
+        return await self._client.one(f"{self._path}/pulls/{number}", self._read_pull)
+
+    async def history(self, start: str) -> list[Landing]:
+        path = f"{self._path}/commits?sha={quote(start, safe='')}{self.commit_options}"
+        listed = await self._client.many(path, self._read_commit, most=_MOST_COMMITS)
+        by_sha, line = {commit.sha: commit for commit in listed[1:]}, listed[:1]
+        while line and line[-1].parent in by_sha:
+            line.append(by_sha.pop(line[-1].parent))
+        return line
+
+    async def job_log(self, job: CiJob) -> bytes:
+        return await self._client.log(f"{self._path}/actions/jobs/{job.id}/logs")
+
+    async def issues(self) -> list[Issue]:
+        path = f"{self._path}/issues?state=all{self.issue_options}"
+        listed = await self._client.many(path, self._read_issue, most=_MOST_ISSUES)
+        return [issue for issue in listed if not issue.is_pull]
+
+    async def issue(self, number: int) -> Issue:
+        return await self._client.one(f"{self._path}/issues/{number}", self._read_issue)
+
+    async def post_review(
+        self, number: int, sha: str, body: str, comments: Sequence[LineComment]
+    ) -> str:
+        placed = [{"path": one.path, "body": one.body} | self._place(one) for one in comments]
+        review = {"commit_id": sha, "event": "COMMENT", "body": body, "comments": placed}
+        return await self._client.create(f"{self._path}/pulls/{number}/reviews", review)
+
+    async def post_comment(self, number: int, body: str) -> str:
+        return await self._client.create(f"{self._path}/issues/{number}/comments", {"body": body})
+
+    async def post_issue(self, title: str, body: str) -> str:
+        return await self._client.create(f"{self._path}/issues", {"title": title, "body": body})
+
+    def _place(self, comment: LineComment) -> Json:
+        raise NotImplementedError
+
+    async def _statuses(self, sha: str) -> list[CommitCheck]:
+        return await self._client.many(
+            f"{self._path}/commits/{sha}/status", _read_status, "statuses"
+        )
+
+    async def _jobs(self, run: str) -> list[CiJob]:
+        return await self._client.many(f"{self._path}/actions/runs/{run}/jobs", read_job, "jobs")
+
+    def _read_pull(self, pull: Json) -> PullRequest:
+        head, base, number = pull["head"], pull["base"], int(pull["number"])
+        counts = [pull.get(name) for name in ("changed_files", "additions", "deletions")]
+        owner, draft = self._remote.path.partition("/")[0], bool(pull.get("draft"))
+        return PullRequest(
+            number=number,
+            url=f"{self._remote.web}/{self.pull_word}/{number}",
+            draft=draft,
+            base=base["ref"],
+            base_sha=base["sha"],
+            head=head["ref"],
+            head_sha=head["sha"],
+            title=pull.get("title") or "",
+            author=login_of(pull.get("user")),
+            is_open=pull["state"] == "open",
+            is_from_fork=not head["repo"] or head["repo"]["id"] != base["repo"]["id"],
+            created_at=moment_of(pull.get("created_at")),
+            updated_at=moment_of(pull.get("updated_at")),
+            asked=(
+                *map(login_of, pull.get("requested_reviewers") or ()),
+                *(f"{owner}/{team['slug']}" for team in pull.get("requested_teams") or ()),
+            ),
+            size=None if None in counts else Size(*map(int, map(str, counts))),
+            # Gitea calls no draft mergeable.
+            conflicts=None if draft or pull.get("mergeable") is None else not pull["mergeable"],
+        )
+
+    def _read_commit(self, commit: Json) -> Landing:
+        author, parents = commit["commit"]["author"] or {}, commit["parents"]
+        return Landing(
+            sha=commit["sha"],
+            subject=commit["commit"]["message"].partition("\n")[0],
+            author=author.get("name", ""),
+            email=author.get("email", ""),
+            account=(commit["author"] or {}).get("login"),
+            url=f"{self._remote.web}/commit/{commit['sha']}",
+            parent=parents[0]["sha"] if parents else None,
+        )
+
+    def _read_issue(self, issue: Json) -> Issue:
+        number, is_pull = int(issue["number"]), bool(issue.get("pull_request"))
+        return Issue(
+            number=number,
+            url=f"{self._remote.web}/{self.pull_word if is_pull else 'issues'}/{number}",
+            title=issue["title"],
+            body=issue.get("body") or "",
+            author=login_of(issue["user"]),
+            is_open=issue["state"] == "open",
+            is_pull=is_pull,
+        )
+
+
+def login_of(user: Json | None) -> str:
+    """A deleted account has none."""
+    return str(user["login"]) if user else "ghost"
+
+
+def moment_of(text: str | None) -> datetime:
+    return datetime.fromisoformat(text or "1970-01-01T00:00:00Z")
+
+
+def state_of(outcome: str | None) -> CheckState | None:
+    if outcome in FAILURES:
+        return "failing"
+    if outcome in (None, "pending", "action_required"):
+        return "running"
+    if outcome in ("cancelled", "stale"):
+        return "cancelled"
+    return "passing" if outcome == "success" else None
+
+
+def read_comment(comment: Json) -> Comment:
+    """A comment, or a review."""
+    return Comment(
+        url=comment["html_url"],
+        author=login_of(comment["user"]),
+        body=comment.get("body") or "",
+        at=moment_of(comment.get("submitted_at") or comment.get("created_at")),
+        about=comment.get("path") or comment.get("state", "").lower(),
+    )
+
+
+def in_order(comments: Sequence[Comment]) -> list[Comment]:
+    """Without the review that the token's owner is still writing, and requests for one."""
+    said = (one for one in comments if one.about not in ("pending", "request_review"))
+    return sorted(said, key=lambda one: one.at)
+
+
+def read_job(job: Json) -> CiJob:
+    steps = (step for step in job.get("steps") or () if step.get("conclusion") in FAILURES)
+    step = next(((s["name"], s.get("started_at"), s.get("completed_at")) for s in steps), None)
+    has_failed = job.get("conclusion") in FAILURES
+    return CiJob(int(job["id"]), job["name"], job["head_sha"], has_failed, step)
+
+
+def _read_status(status: Json) -> CommitCheck:
+    outcome = status.get("state") or status["status"]
+    return CommitCheck(status["context"], state_of(outcome), status["description"] or "")

@@ -1,0 +1,1 @@
+"""Telling a channel of each thing once, and of its end."""

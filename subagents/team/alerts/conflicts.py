@@ -1,0 +1,69 @@
+"""The radar's conflicts as alerts."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+
+from subagents.base.errors import GitError
+from subagents.engine import Engine, per_engine
+from subagents.git.repository import Repository
+from subagents.secrets.redaction import Redactor
+from subagents.team.alerts.watcher import Alert, AlertWatcher, Audience, Sighting
+from subagents.team.radar.results import Overlap
+from subagents.team.radar.scanner import Scan, scanner_of
+from subagents.team.subscriptions import Subscription
+
+log = logging.getLogger(__name__)
+
+# More than this at once, as after a reformatting, share a message.
+_MOST_MESSAGES = 5
+
+
+@per_engine
+def _turns(_: Engine) -> dict[Path, asyncio.Lock]:
+    return defaultdict(asyncio.Lock)
+
+
+async def tell_conflicts(
+    engine: Engine, subscription: Subscription, audience: Audience, only: Repository | None = None
+) -> None:
+    for repository in (await subscription.context(engine)).scope.repositories:
+        if only and only.path != repository.path:
+            continue
+        # In turns, or a slow scan could end after a newer one and undo its news.
+        async with _turns(engine)[repository.path]:
+            try:
+                scan = await scanner_of(engine).scan(repository)
+            except GitError as error:
+                log.warning("The radar cannot read %s: %s", repository.name, error)
+                continue
+            alerts = [_alert(one) for one in scan.findings.conflicts if one.concerns_people]
+            sighting = Sighting(repository.name, alerts, partial(_ending, scan, engine.redact))
+            await AlertWatcher(engine, subscription, audience, _MOST_MESSAGES).tell([sighting])
+
+
+def _alert(overlap: Overlap) -> Alert:
+    """It is the move of whoever committed last, or whose branch the default one has left behind."""
+    people = [side for side in overlap.sides if side.kind != "default" and not side.is_bots]
+    last = max(people, key=lambda side: side.updated)
+    facts = {
+        "names": [overlap.a, overlap.b],
+        "refs": [side.ref for side in overlap.sides],
+        "conflicts": list(overlap.conflicts),
+        "mergeable": sorted(set(overlap.files) - set(overlap.conflicts)),
+        "sides": [side.about for side in overlap.sides],
+        "with_bot": bool(overlap.bots),
+        "author": None if overlap.bots else [last.author, last.email],
+    }
+    return Alert(overlap.repo, overlap.key, facts, is_minor=bool(overlap.bots))
+
+
+def _ending(scan: Scan, redact: Redactor, alert: Alert) -> str | None:
+    names, refs = alert.facts["names"], alert.facts["refs"]
+    if any(redact(one.ref or "") in refs for one in scan.findings.unchecked):
+        return None
+    live = {redact(line.ref) for line in (scan.work.default, *scan.work.lines) if line}
+    gone = " and ".join(name for name, ref in zip(names, refs, strict=True) if ref not in live)
+    return f"No longer in progress: {gone}." if gone else "They no longer conflict."

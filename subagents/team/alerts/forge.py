@@ -1,0 +1,154 @@
+"""What a forge tells, as alerts: a red default branch, and pull requests that need someone."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any, Literal
+
+from subagents.base.concurrency import for_each
+from subagents.base.errors import GitError
+from subagents.engine import Engine
+from subagents.forges.breakage import breakage_of
+from subagents.forges.facts import ForgeError
+from subagents.git.repository import Repository
+from subagents.inputs.ci_failures import default_branch
+from subagents.store.base import now
+from subagents.team.alerts.watcher import Alert, AlertWatcher, Audience, Sighting
+from subagents.team.pulls.boards import PullBoard, boards_in, on_forges
+from subagents.team.pulls.state import PullState
+from subagents.team.subscriptions import Subscription
+
+WatchEvent = Literal["default_branch", "checks", "reviews", "ready"]
+
+FAILURES_ONLY: tuple[WatchEvent, ...] = ("default_branch", "checks")
+_EVENTS: dict[str, WatchEvent] = {
+    "red": "default_branch",
+    "failed": "checks",
+    "asked": "reviews",
+    "overdue": "reviews",
+    "ready": "ready",
+}
+# So many commits may still be unchecked, and the branch count as its last checked one does.
+_MOST_UNCHECKED = 3
+_AT_ONCE = 4
+
+# The facts of a red branch's alert, or else its colour.
+_Health = dict[str, Any] | Literal["green", "unknown"]
+
+
+class ForgeRound:
+    """One look at the forges. It reads each repository once, however many channels watch it."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._boards: dict[str, PullBoard] = {}
+        self._health: dict[str, _Health | ForgeError] = {}
+
+    async def read_mirrors(self) -> None:
+        """Watched or not, so that the inbox can answer from what is stored."""
+        mirrors = await self._engine.mirrors.all(everyone=True)
+        await self._read(
+            [one for it in mirrors for one in await on_forges([it], self._engine.settings)]
+        )
+
+    async def tell(self, subscription: Subscription, audience: Audience) -> dict[str, str | None]:
+        """Gives each repository on a forge, with why it could not be read."""
+        engine, events = self._engine, subscription.options["events"]
+        scope = (await subscription.context(engine)).scope
+        repositories = await on_forges(scope.repositories, engine.settings)
+        await self._read(repositories)
+        await for_each(repositories, self._read_health, _AT_ONCE)
+        sightings, errors = [], {}
+        for repository in repositories:
+            board, health = self._boards[repository.key], self._health[repository.key]
+            errors[repository.name] = str(health) if isinstance(health, ForgeError) else board.error
+            if not board.error and not isinstance(health, ForgeError):
+                sightings.append(self._sighting(repository.name, board, health, events))
+        await AlertWatcher(engine, subscription, audience).tell(sightings)
+        return errors
+
+    async def _read(self, repositories: Sequence[Repository]) -> None:
+        unread = [one for one in repositories if one.key not in self._boards]
+        self._boards |= await boards_in(self._engine).refresh(unread)
+
+    async def _read_health(self, repository: Repository) -> None:
+        if repository.key not in self._health:
+            try:
+                self._health[repository.key] = await _health_of(self._engine, repository)
+            except ForgeError as error:
+                self._health[repository.key] = error
+            except GitError:
+                self._health[repository.key] = "unknown"
+
+    def _sighting(
+        self, repo: str, board: PullBoard, health: _Health, events: Collection[str]
+    ) -> Sighting:
+        overdue = now() - timedelta(hours=min(self._engine.settings.review_hours, 1e6))
+        alerts = [Alert(repo, "red", health)] if isinstance(health, dict) else []
+        alerts += (alert for one in board.pulls for alert in _alerts_of(repo, one, overdue))
+        heard = [replace(one, is_quiet=_EVENTS[one.kind] not in events) for one in alerts]
+        return Sighting(repo, heard, partial(_ending, board, health))
+
+
+async def _health_of(engine: Engine, repository: Repository) -> _Health:
+    forge, branch = await engine.forges.of(repository), await default_branch(engine, repository)
+    history = await forge.history(branch) if branch else []
+    for at, commit in enumerate(history[: _MOST_UNCHECKED + 1]):
+        checks = await forge.checks(commit.sha)
+        if checks and checks.state == "passing":
+            return "green"
+        if checks and checks.failing:
+            first = (await breakage_of(forge, history[at:])).first_red
+            return {
+                "kind": "red",
+                "branch": branch,
+                "sha": commit.sha,
+                "failing": list(checks.failing),
+                "first": first.sha,
+                "title": first.subject,
+                "url": first.url,
+                "account": first.account,
+                "author": [first.author, first.email],
+            }
+    return "unknown"
+
+
+def _alerts_of(repo: str, state: PullState, overdue: datetime) -> Iterator[Alert]:
+    pull = state.pull
+
+    def alert(kind: str, detail: str, account: str, **more: Any) -> Alert:
+        facts = {"kind": kind, "number": pull.number, "title": pull.title, "url": pull.url}
+        return Alert(repo, f"{kind}:{pull.number}:{detail}", facts | more | {"account": account})
+
+    if not state.is_bots:
+        if state.failing:
+            sha = pull.head_sha
+            yield alert("failed", sha, pull.author, sha=sha, failing=list(state.failing))
+        if state.stage == "merge":
+            yield alert("ready", "", pull.author)
+        if state.stage == "review" and not state.reviewers and state.since < overdue:
+            yield alert("overdue", "", pull.author, since=state.since.isoformat())
+    for reviewer, at in () if pull.draft else state.asked_at.items():
+        yield alert("asked", reviewer, reviewer, by=pull.author)
+        if at < overdue:
+            yield alert("overdue", reviewer, reviewer, by=pull.author, since=at.isoformat())
+
+
+def _ending(board: PullBoard, health: _Health, alert: Alert) -> str | None:
+    facts = alert.facts
+    if alert.kind == "red":
+        return "green again" if health == "green" else None
+    state = next((one for one in board.pulls if one.pull.number == facts["number"]), None)
+    if state is None:
+        return None if facts["number"] in board.left_out else "merged or closed"
+    if alert.kind == "failed":
+        if state.checks == "passing":
+            return "its checks pass now"
+        return "replaced by a new push" if state.pull.head_sha != facts["sha"] else None
+    if alert.kind == "ready":
+        return None if state.stage == "checks" else "no longer ready to merge"
+    if "by" not in facts:
+        return "someone has been asked or has answered" if state.opinions else None
+    stance = next((one.stance for one in state.opinions if one.reviewer == facts["account"]), "")
+    return "reviewed" if stance in ("approves", "objects") else "no longer asked for"

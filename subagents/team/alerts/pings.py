@@ -1,0 +1,43 @@
+"""Whose move an alert is, among a server's members, and whether they want to be pinged."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import delete
+from sqlalchemy.orm import Session
+
+from subagents.core.caller import Caller
+from subagents.mirrors.links import Links, server_links
+from subagents.store.database import Database
+from subagents.store.subscriptions import MuteRow, muted_in
+from subagents.team.alerts.watcher import Alert
+
+
+@dataclass(frozen=True)
+class Members:
+    links: Links
+    muted: Collection[str | None]
+
+    def whose_move(self, alert: Alert) -> str | None:
+        account, author = alert.facts.get("account"), alert.facts.get("author")
+        return (
+            (account and self.links.holder_of(account))
+            or (author and self.links.user_of(*author))
+            or None
+        )
+
+
+async def members_of(database: Database, guild_id: str | None) -> Members:
+    muted = await database.read(lambda session: muted_in(session, guild_id))
+    return Members(await server_links(database, guild_id), muted)
+
+
+async def set_muted(database: Database, caller: Caller, is_muted: bool) -> None:
+    member = {"guild_id": caller.guild_id, "user_id": caller.user_id}
+
+    def change(session: Session) -> None:
+        session.execute(delete(MuteRow).filter_by(**member))
+        if is_muted:
+            session.add(MuteRow(**member))
+
+    await database.write(change)

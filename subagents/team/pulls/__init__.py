@@ -1,0 +1,1 @@
+"""Open pull requests, and whose move each is. No model takes part."""

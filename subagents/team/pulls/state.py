@@ -1,0 +1,94 @@
+"""Where one pull request stands."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Literal, Self
+
+from subagents.forges.facts import CheckState, Opinion, PullRequest, Size
+from subagents.git.authors import is_bot
+
+Stage = Literal["draft", "red", "conflict", "sent_back", "review", "checks", "merge"]
+
+# For this long after a change, a pull request is read in every round.
+_LIVELY = timedelta(minutes=10)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What merging would do. It holds until one of the two commits moves."""
+
+    commits: tuple[str, str] | None = None
+    size: Size | None = None
+    conflicts: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PullState:
+    pull: PullRequest
+    # Each reviewer's last.
+    opinions: tuple[Opinion, ...]
+    checks: CheckState | None
+    failing: tuple[str, ...]
+    trial: Trial
+    read_at: datetime
+    # As far as Gofer saw: when any of that last changed, the stage began, and each was asked.
+    changed_at: datetime
+    since: datetime
+    asked_at: dict[str, datetime] = field(default_factory=dict)
+
+    @cached_property
+    def reviewers(self) -> tuple[str, ...]:
+        """Those who were asked, and those whose objection has been answered by a push."""
+        return tuple(
+            one.reviewer
+            for one in self.opinions
+            if one.stance == "asked" or (one.stance == "objects" and one.sha != self.pull.head_sha)
+        )
+
+    @cached_property
+    def stage(self) -> Stage:
+        stances = {one.stance for one in self.opinions if one.reviewer not in self.reviewers}
+        first_that_holds: dict[Stage, object] = {
+            "draft": self.pull.draft,
+            "red": self.checks == "failing",
+            "conflict": self.trial.conflicts,
+            "sent_back": "objects" in stances,
+            "review": self.reviewers or not ("approves" in stances or self.is_being_checked),
+            "checks": self.is_being_checked or self.trial.conflicts is None,
+        }
+        return next((stage for stage, holds in first_that_holds.items() if holds), "merge")
+
+    @property
+    def is_being_checked(self) -> bool:
+        return self.checks in ("running", "cancelled")
+
+    @property
+    def is_bots(self) -> bool:
+        return is_bot(self.pull.author, "")
+
+    def is_due(self, listed: PullRequest, now: datetime) -> bool:
+        """A check's result does not show in the list, so all are read again, the quiet seldom."""
+        quiet = self.read_at - self.changed_at
+        if listed != self.pull or quiet < _LIVELY:
+            return True
+        is_settled = self.checks in ("passing", None) and self.trial.conflicts is not None
+        pause = min(quiet / 4, timedelta(days=1)) if is_settled else min(quiet / 20, _LIVELY)
+        return now - self.read_at >= pause
+
+    def following(self, old: Self | None, now: datetime) -> Self:
+        """With its times carried on from the reading before."""
+        if old is None:
+            asked = {one.reviewer: one.at for one in self.opinions if one.stance == "asked"}
+            times = {name: asked.get(name) or self.since for name in self.reviewers}
+            return replace(self, asked_at=times)
+        is_same = (self.pull, self.opinions, self.checks) == (old.pull, old.opinions, old.checks)
+        return replace(
+            self,
+            changed_at=old.changed_at if is_same else now,
+            since=old.since if self.stage == old.stage else now,
+            asked_at={
+                name: now if old.pull.draft else old.asked_at.get(name, now)
+                for name in self.reviewers
+            },
+        )

@@ -1,0 +1,149 @@
+"""The one way that text reaches a forge: allowed, screened, approved, posted once and logged."""
+
+import hashlib
+import re
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from subagents.admin.audit import audit_row
+from subagents.base.concurrency import to_the_end
+from subagents.base.errors import Denied, GoferError, UsageError
+from subagents.base.locks import locked
+from subagents.base.text import one_line, printable, with_newlines
+from subagents.engine import Context
+from subagents.engine.public import make_public
+from subagents.forges.facts import Comment, Issue
+from subagents.forges.forge import Forge
+from subagents.git.repository import Repository
+from subagents.mirrors.mirror import Mirror
+from subagents.permissions import Action
+from subagents.settings import Settings
+from subagents.tools.execution import authorize
+
+# GitHub takes 65,536 characters.
+MAX_TEXT = 60_000
+
+# Code, which pings nobody and must stay as it is, or else an `@` before a name.
+_CODE_OR_MENTION = re.compile(
+    r"(\\[\\`]|^(`{3,}+)[^`\n]*+\n(?:(?!\s*\2).*\n)*+\2$|(?<!`)(`++)[^`\n|]++\3(?!`))"
+    r"|(?<![^\W_])(?:@|&#0*64;|&#x0*40;|&commat;)(?=\S)",
+    re.MULTILINE | re.IGNORECASE,
+)
+_MARK = re.compile(r"<!-- gofer:[0-9a-f]{16} -->")
+
+
+@dataclass(frozen=True)
+class Receipt:
+    # None if there was nothing to post.
+    url: str | None
+    is_new: bool
+    # A sentence, without the address.
+    words: str
+
+    def __str__(self) -> str:
+        return f"{self.words} {self.url or ''}".strip()
+
+
+def may_write(settings: Settings, repository: Repository) -> bool:
+    tables = {name.casefold(): table for name, table in settings.repos.items()}
+    names = map(str.casefold, _table_names(repository))
+    return next((tables[name].write for name in names if name in tables), False)
+
+
+def _table_names(repository: Repository) -> list[str]:
+    """Any server's admin can call a mirror anything, so a name that one chose does not count."""
+    if not isinstance(repository, Mirror):
+        return [repository.name]
+    is_trusted = repository.guild_id is None or repository.name in repository.address.names
+    return [repository.address.source, *[repository.name] * is_trusted]
+
+
+def mark_of(*parts: object) -> str:
+    """Unseen on the forge. Whoever finds it there knows that this has been posted."""
+    return f"<!-- gofer:{hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]} -->"
+
+
+def without_marks(text: str) -> str:
+    return _MARK.sub("", text).strip()
+
+
+def screened(context: Context, text: str) -> str:
+    """With no secret, no path of this machine and no ping. A notice tells of a secret."""
+    if len(text) > MAX_TEXT:
+        raise UsageError(f"A forge takes {MAX_TEXT:,} characters at most. Shorten the text.")
+    if context.redact(text) != text:
+        context.span.notice("A secret in the text is posted as [redacted].")
+    public = printable(with_newlines(make_public(context.engine, without_marks(text))))
+    return _CODE_OR_MENTION.sub(lambda found: found[1] or "@\u200b", public)
+
+
+def signature(context: Context, source: str | None = None) -> str:
+    """Who asked, and where: in the message at `source`, or else in their channel."""
+    caller = context.caller
+    name = re.sub(r"[\\`*_\[\]<>#&]", r"\\\g<0>", one_line(caller.name))
+    if caller.guild_id:
+        channel = f"https://discord.com/channels/{caller.guild_id}/{caller.channel_id}"
+        place = f"[Discord]({source or channel})"
+    else:
+        place = "the terminal" if caller.at_terminal else "Discord"
+    return screened(context, f"_Posted by Gofer for {name}, from {place}._")
+
+
+@dataclass(frozen=True)
+class Poster:
+    context: Context
+    repository: Repository
+    forge: Forge
+    tool: str
+
+    @classmethod
+    async def open(cls, context: Context, repository: Repository, tool: str) -> Self:
+        """Raises Denied if no such write could go ahead, before anything is spent on it."""
+        decision, name = context.permissions.decide(Action(tool, "outside")), repository.name
+        if decision.answer == "deny":
+            raise Denied(f"Denied: {decision.reason}.")
+        forge = await context.engine.forges.of(repository)
+        if not may_write(context.settings, repository):
+            key = _table_names(repository)[-1]
+            table = key if re.fullmatch(r"[\w-]+", key, re.ASCII) else f'"{key}"'
+            raise Denied(
+                f"Writing to {name}'s forge is off. Whoever runs Gofer can turn it on with "
+                f"write = true under [repos.{table}] in gofer.toml."
+            )
+        context.engine.forges.refresh()
+        return cls(context, repository, forge, tool)
+
+    async def marks_in(self, posts: Iterable[Comment | Issue]) -> dict[str, str]:
+        """The address of each mark. Someone else's copy of one does not count."""
+        own = await self.forge.account()
+        ours = (post for post in posts if own in (None, post.author))
+        return {mark: post.url for post in ours for mark in _MARK.findall(post.body)}
+
+    async def post(
+        self,
+        summary: str,
+        text: str,
+        earlier: Callable[[], Awaitable[str | None]],
+        send: Callable[[], Awaitable[str]],
+    ) -> Receipt:
+        """`text` is all that `send` posts. `earlier` finds it, if it is there already."""
+        if not (url := await earlier()):
+            await authorize(self.context, Action(self.tool, "outside"), summary, text)
+            turns = self.context.settings.home / "posting"
+            turns.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            turns.mkdir(exist_ok=True)
+            async with locked(turns):
+                if not (url := await earlier()):
+                    return Receipt(await to_the_end(self._logged(send)), True, "Posted.")
+        return Receipt(url, False, "That is posted already.")
+
+    async def _logged(self, send: Callable[[], Awaitable[str]]) -> str:
+        url, context = await send(), self.context
+        try:
+            database = await context.database.load()
+            row = audit_row(context, "posted", f"{self.tool}: {url}")
+            await database.write(lambda session: session.add(row))
+        except GoferError as error:
+            context.span.notice(f"This is missing from the audit log. {error}")
+        return url

@@ -1,0 +1,129 @@
+"""Posting a review's findings on their pull request, each of them once."""
+
+import re
+from dataclasses import dataclass, replace
+
+from subagents.base.errors import GoferError, UsageError
+from subagents.base.text import count, one_line
+from subagents.engine import Context
+from subagents.errands.code_review import PullFinding, Review
+from subagents.forges.facts import LineComment
+from subagents.forges.pages import PullPage
+from subagents.inputs.diffs.on_mirrors import mirror_changes
+from subagents.inputs.diffs.pull_requests import mirror_with_pull
+from subagents.inputs.selection.names import find_named
+from subagents.mirrors.mirror import Mirror
+from subagents.secrets.redaction import REDACTED
+from subagents.tools.forge.placing import LinePlace, place_of
+from subagents.tools.forge.posting import Poster, Receipt, mark_of, screened, signature
+
+TOOL = "post_review"
+
+
+@dataclass(frozen=True)
+class ReviewDraft:
+    repo: str
+    number: int
+    # The commit that was reviewed.
+    sha: str
+    findings: list[PullFinding]
+    # Completes "Not read: …".
+    unread: str | None
+
+
+@dataclass(frozen=True)
+class _Placed:
+    finding: PullFinding
+    place: LinePlace
+
+    @property
+    def marks(self) -> list[str]:
+        """A finding is known by its line, since a model rewords it, and also by its words."""
+        path, place = self.finding.path, self.place
+        return [
+            mark_of(path, place.text.strip(), place.twins_above),
+            mark_of(path, self.finding.message),
+        ]
+
+
+def draft_of(review: Review) -> ReviewDraft:
+    if not review.pull or not review.repo:
+        raise UsageError("Only a pull request's review can be posted. Name one, as in '#12'.")
+    if not review.reviewed:
+        raise GoferError("Nothing was posted, since nothing could be reviewed and verified.")
+    unread = review.unread.what if review.unread else None
+    findings = [PullFinding(**vars(finding)) for finding in review.findings]
+    return ReviewDraft(review.repo, *review.pull, findings, unread)
+
+
+async def check_postable(context: Context, repo: str | None, page: PullPage) -> None:
+    """Before a review is paid for."""
+    await Poster.open(context, await mirror_with_pull(context, repo, page), TOOL)
+
+
+async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
+    [mirror] = find_named(
+        [one for one in context.scope.repositories if isinstance(one, Mirror)], draft.repo
+    )
+    poster, number = await Poster.open(context, mirror, TOOL), draft.number
+    if not draft.findings:
+        return Receipt(None, False, "There is no finding, so nothing was posted.")
+    if not (opening := await poster.forge.issue(number)).is_open:
+        raise GoferError(f"#{number} is merged or closed, so the review was not posted.")
+    now = await mirror_changes(context, mirror, f"#{number}")
+    every = [
+        _Placed(one, await place_of(mirror, one.path, one.line, draft.sha, now))
+        for one in draft.findings
+    ]
+
+    async def posted_among(findings: list[_Placed]) -> dict[_Placed, str]:
+        marks = await poster.marks_in(await poster.forge.comments(opening))
+        return {one: marks[mark] for one in findings for mark in one.marks if mark in marks}
+
+    posted = await posted_among(every)
+    if not (new := [one for one in every if one not in posted]):
+        return Receipt(posted[every[0]], False, "Nothing is new: every finding is posted already.")
+    comments = [
+        LineComment(one.finding.path, one.place.line, _said(context, one))
+        for one in new
+        if one.place.line
+    ]
+    body = _body(context, draft, new, len(posted))
+
+    async def earlier() -> str | None:
+        return next(iter((await posted_among(new)).values()), None)
+
+    receipt = await poster.post(
+        f"Post a review on {mirror.name}#{number}",
+        "\n\n".join([body, *(f"On {one.path}:{one.line}\n{one.body}" for one in comments)]),
+        earlier,
+        lambda: poster.forge.post_review(number, now.head or draft.sha, body, comments),
+    )
+    words = f"Posted {count(len(new), 'finding')} on {mirror.name}#{number}"
+    words += f"; {len(posted)} had been posted before." if posted else "."
+    return replace(receipt, words=words) if receipt.is_new else receipt
+
+
+def _body(context: Context, draft: ReviewDraft, new: list[_Placed], old: int) -> str:
+    number = count(len(new), "new finding" if old else "finding")
+    headline = f"**{number}** in {draft.sha[:10]}, by a model."
+    parts = [headline, *([screened(context, f"Not read: {draft.unread}.")] if draft.unread else [])]
+    for one in new:
+        if not one.place.line:
+            where = screened(context, f"`{one_line(one.finding.path)}:{one.finding.line}`")
+            parts.append(f"{where}, which is not in the diff now:\n{_said(context, one)}")
+    return "\n\n".join([*parts, signature(context)])
+
+
+def _said(context: Context, placed: _Placed) -> str:
+    finding, line = placed.finding, placed.place
+    parts = [screened(context, f"**{finding.severity}** · {finding.message}")]
+    if fix := screened(context, finding.suggestion):
+        parts.append(f"Fix:\n{fix}" if fix.startswith("```") else f"Fix: {fix}")
+    # A suggestion is committed with one click, so it is exact or left out.
+    code = finding.replacement.rstrip()
+    if line.line and code.strip() not in ("", line.text.strip()) and not re.search("```|\n", code):
+        code = code if code[0].isspace() else line.text.removesuffix(line.text.lstrip()) + code
+        block = f"```suggestion\n{code}\n```"
+        parts += [block] if screened(context, block) == block and REDACTED not in code else []
+    return "\n\n".join([*parts, "".join(placed.marks)])

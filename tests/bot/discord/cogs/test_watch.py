@@ -1,0 +1,189 @@
+import pytest
+
+from subagents.team.alerts import forge as forge_alerts
+from tests.support.chat import buttons
+from tests.support.clones import bind_channel, posts
+from tests.support.forge import refusal
+from tests.support.mirrors import by, mirror_of
+from tests.support.projects import edited, propose, push_to
+from tests.support.team import shown
+
+
+@pytest.fixture(autouse=True)
+def _forge_first(request):
+    """The bot reads its settings as it starts."""
+    for name in {"project", "on_github", "model"}.intersection(request.fixturenames):
+        request.getfixturevalue(name)
+
+
+async def watching(team, project, **options):
+    """Gives the linked members by their accounts."""
+    await mirror_of(team.bot.engine, project.url)
+    people = {name: team.join(name) for name in ("author", "reviewer", "stranger")}
+    for name, member in people.items():
+        await member.slash(team.channel, "link", account=f" @{name.title()}")
+    await team.slash("watch on", **options)
+    return people
+
+
+async def after_a_round(team):
+    await team.env.advance_time(team.bot.settings.mirror_fetch_seconds)
+    return posts(team.channel)
+
+
+def pinged(message):
+    return sorted(one.name for one in message.mentions)
+
+
+async def test_a_red_default_branch_pings_once_names_the_commit_and_turns_green(
+    project, model, team
+):
+    project.status("main", "unit", "success")
+    await watching(team, project)
+    culprit = push_to(project, "main", edited(line_3="round_down()"), env=by("Author"))
+    first_red = push_to(project, "main", {"notes.md": "Harmless.\n"}, env=by("Reviewer"))
+    project.status(first_red, "unit", "failure", "1099 != 1100")
+    later = push_to(project, "main", {"later.md": "After it broke.\n"}, env=by("Stranger"))
+    project.status(later, "unit", "failure", "1099 != 1100")
+
+    [alert] = await after_a_round(team)
+    assert pinged(alert) == ["reviewer"]
+    assert f"**api main** is red since [`{first_red[:7]}`]" in shown(alert)
+
+    await team.restart()
+    model.will({"explanation": "It rounds down.", "fix": "Round up.", "commit": culprit[:7]})
+    why = shown((await team.member.click(alert, label="Why red?")).response)
+    assert why.startswith(f"**Likely commit:** [`{culprit[:7]}`]")
+    sent = model.requests[0].text
+    assert ("+round_down()" in sent, "Harmless." in sent, "After it" in sent) == (True, True, False)
+
+    fix = push_to(project, "main", edited())
+    project.status(fix, "unit", "pending")
+    assert "is red" in shown((await after_a_round(team))[0])
+    project.status(fix, "unit", "success")
+    [cleared] = await after_a_round(team)
+    assert (cleared.id, cleared.components) == (alert.id, [])
+    assert shown(cleared).startswith("✅ **api main** is green again")
+
+
+async def test_a_commit_that_the_model_makes_up_is_not_named(on_github, model, team):
+    on_github.status("main", "unit", "success")
+    await watching(team, on_github)
+    push_to(on_github, "main", {"a": "1"})
+    on_github.run(red := push_to(on_github, "main", {"b": "2"}), {"unit": "failure"}, "Boom")
+    [alert] = await after_a_round(team)
+    model.will({"explanation": "It broke.", "fix": "", "commit": "abcdef0"})
+
+    why = shown((await team.member.click(alert, label="Why red?")).response)
+
+    assert why.startswith(f"**First red commit:** [`{red[:7]}`]")
+    assert "one of 2 commits" in why
+
+
+async def test_a_pull_request_goes_from_one_persons_move_to_the_next(project, team):
+    await watching(team, project, reviews=True, ready=True)
+    number = propose(project, "topic")
+    project.status("topic", "unit", "failure")
+    await after_a_round(team)
+    project.status("topic", "unit", "success"), project.ask(number, "reviewer")
+    failed, asked = await after_a_round(team)
+    assert "Its checks pass now" in shown(failed)
+    assert (pinged(asked), buttons(asked)) == (["reviewer"], ["Review"])
+
+    project.review(number, "reviewer", "APPROVED")
+    _, asked, ready = await after_a_round(team)
+    assert ("Reviewed" in shown(asked), pinged(ready)) == (True, ["author"])
+    assert "Ready to merge: [**api#1**]" in shown(ready)
+
+    project.close(number)
+    assert "Merged or closed" in shown((await after_a_round(team))[2])
+    assert len(await after_a_round(team)) == 3
+
+
+async def test_by_default_only_new_failures_are_posted(on_github, team):
+    old, new = propose(on_github, "old"), propose(on_github, "new")
+    on_github.status("old", "unit", "failure"), on_github.status("main", "unit", "failure")
+    await watching(team, on_github)
+    on_github.ask(old, "reviewer"), on_github.review(new, "reviewer", "APPROVED")
+    assert await after_a_round(team) == []
+
+    await team.slash("watch on", reviews=True)
+    on_github.status("new", "unit", "failure")
+    [alert] = await after_a_round(team)
+    assert (f"Checks failed on [**api#{new}**]" in shown(alert), pinged(alert)) == (
+        True,
+        ["author"],
+    )
+
+    on_github.status(push_to(on_github, "new", {"try": "again"}), "unit", "failure")
+    first, second = await after_a_round(team)
+    assert ("Replaced by a new push" in shown(first), pinged(second)) == (True, ["author"])
+
+
+async def test_a_burst_is_one_message_and_a_muted_member_is_not_pinged(on_github, team):
+    people = await watching(team, on_github)
+    await people["stranger"].slash(team.channel, "watch mute")
+    for number in range(30):
+        propose(on_github, f"b{number}", author=("author", "reviewer", "stranger")[number % 3])
+        on_github.numbered(number + 1)["title"] = f"@everyone <@{team.member.id}> {'*' * 200}"
+        on_github.status(f"b{number}", "unit", "failure")
+
+    [burst] = await after_a_round(team)
+    assert (pinged(burst), burst.mention_everyone) == (["author", "reviewer"], False)
+    assert "more: see /prs." in shown(burst)
+
+    on_github.status("b0", "unit", "success")
+    [burst] = await after_a_round(team)
+    assert shown(burst).count("Cleared") == 1
+
+    await people["stranger"].slash(team.channel, "watch unmute")
+    on_github.status(push_to(on_github, "b2", {"try": "again"}), "unit", "failure")
+    assert pinged((await after_a_round(team))[1]) == ["stranger"]
+
+
+async def test_a_review_that_waits_too_long_is_brought_up_once(on_github, team, monkeypatch):
+    on_github.ask(propose(on_github, "asked"), "reviewer"), propose(on_github, "forgotten")
+    propose(on_github, "wip", draft=True)
+    await watching(team, on_github, reviews=True)
+    tomorrow = forge_alerts.now() + forge_alerts.timedelta(hours=25)
+    monkeypatch.setattr(forge_alerts, "now", lambda: tomorrow)
+
+    await after_a_round(team)
+    [alert] = await after_a_round(team)
+
+    assert shown(alert).count("Still waiting for a review") == 2
+    assert pinged(alert) == ["author", "reviewer"]
+
+
+async def test_an_outage_clears_nothing_and_a_subscription_during_one_replays_nothing(
+    on_github, forge, team
+):
+    propose(on_github, "old"), on_github.status("old", "unit", "failure")
+
+    def break_down(request):
+        return "/api/v3" in request.path and refusal(401, "Bad credentials")
+
+    forge.interfere = break_down
+    await watching(team, on_github)
+    assert "Cannot read api yet" in shown(team.channel.last_message)
+    forge.interfere = lambda request: None
+    assert await after_a_round(team) == []
+
+    propose(on_github, "new"), on_github.status("new", "unit", "failure")
+    await after_a_round(team)
+    forge.interfere = break_down
+    [alert] = await after_a_round(team)
+    assert "Checks failed" in shown(alert)
+
+
+async def test_a_channel_hears_only_of_what_it_sees_and_nothing_once_it_is_off(
+    on_github, team, make_repo
+):
+    make_repo("web")
+    await watching(team, on_github)
+    await bind_channel(team, "web")
+    on_github.status("main", "unit", "failure")
+
+    assert await after_a_round(team) == []
+    assert "on no forge" in shown(await team.slash("watch on"))
+    assert "Alerts are off" in shown(await team.slash("watch off"))

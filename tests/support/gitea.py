@@ -1,0 +1,211 @@
+"""A real Gitea on loopback, under a path prefix and with short pages, and people who use it."""
+
+import os
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx2
+
+from tests.support.repos import Repo
+
+_INSTALLED = Path(__file__).parents[2] / ".tools/gitea/bin"
+GITEA = shutil.which("gitea", path=f"{os.environ['PATH']}:{_INSTALLED}")
+SCOPES = ("write:repository", "write:issue", "read:user")
+_PASSWORD = "only-on-loopback"
+_PEOPLE = ("author", "reviewer", "stranger", "renovate-bot")
+_VERDICTS = {"CHANGES_REQUESTED": "REQUEST_CHANGES", "COMMENTED": "COMMENT"}
+
+_SETTINGS = """\
+I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
+WORK_PATH = {folder}
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+ROOT_URL = {url}/
+LOCAL_ROOT_URL = {url}/
+USE_SUB_URL_PATH = true
+OFFLINE_MODE = true
+DISABLE_SSH = true
+[database]
+DB_TYPE = sqlite3
+SQLITE_JOURNAL_MODE = WAL
+SQLITE_TIMEOUT = 20000
+[security]
+INSTALL_LOCK = true
+PASSWORD_HASH_ALGO = pbkdf2_v1
+[api]
+MAX_RESPONSE_ITEMS = 5
+[cron.update_checker]
+ENABLED = false
+[log]
+LEVEL = Error
+"""
+
+
+class Gitea:
+    def __init__(self, url):
+        self.url = url
+        self.http = httpx2.Client(base_url=f"{url}/api", trust_env=False, timeout=60)
+
+    def call(self, who, method, path, /, **body):
+        reply = self.http.request(method, f"/v1{path}", json=body or None, auth=(who, _PASSWORD))
+        assert reply.is_success, f"{method} {path}: {reply.status_code} {reply.text}"
+        return reply.json() if reply.content else None
+
+    def settings(self, *scopes):
+        name, scopes = os.urandom(4).hex(), scopes or SCOPES
+        token = self.call("gofer", "POST", "/users/gofer/tokens", name=name, scopes=scopes)["sha1"]
+        forges = f"{self.url.removeprefix('http://')}=gitea"
+        return {"GOFER_FORGES": forges, "GITEA_TOKEN": token, "no_proxy": "127.0.0.1"}
+
+    def host(self, folder, files):
+        """A private repository called api, in a new organisation that all the people belong to."""
+        owner = f"acme{os.urandom(3).hex()}"
+        self.call("gofer", "POST", "/orgs", username=owner)
+        [team] = self.call("gofer", "GET", f"/orgs/{owner}/teams")
+        for name in _PEOPLE:
+            self.call("gofer", "PUT", f"/teams/{team['id']}/members/{name}")
+        self.call("gofer", "POST", f"/orgs/{owner}/repos", name="api", private=True)
+        project = Project(self, f"{owner}/api", Repo.create(folder, files))
+        project.push("main")
+        return project
+
+
+class Project:
+    """As `github_api.Hosted`. Its `repo` is a developer's clone."""
+
+    def __init__(self, gitea, name, repo):
+        self.gitea, self.name, self.repo, self.url = gitea, name, repo, f"{gitea.url}/{name}"
+        self._has_pulls = False
+
+    def call(self, who, method, path, /, **body):
+        return self.gitea.call(who, method, f"/repos/{self.name}{path}", **body)
+
+    def push(self, *branches, to=None):
+        """Gitea hears of a push a moment after it ends."""
+        name = to or self.name
+        signed_in = self.gitea.url.replace("//", f"//author:{_PASSWORD}@")
+        self.repo.git("push", "-qf", f"{signed_in}/{name}", *branches)
+        tips = {branch: self.repo.git("rev-parse", branch) for branch in branches}
+        for pull in self.call("author", "GET", "/pulls") if self._has_pulls else ():
+            if sha := tips.get(pull["head"]["ref"]):
+                wanted = (f"{signed_in}/{self.name}", f"refs/pull/{pull['number']}/head")
+                _wait(lambda sha=sha, wanted=wanted: sha in self.repo.git("ls-remote", *wanted))
+        _wait(lambda: not self.gitea.call("author", "GET", f"/repos/{name}")["empty"])
+
+    def open_pull(self, head, base="main", *, draft=False, fork=False, author="author"):
+        name, title = self.name.replace("/", "-"), f"{'WIP: ' * draft}Work on {head}"
+        if fork:
+            self.call("author", "POST", "/forks", name=name)
+        self.push(head, to=f"author/{name}" if fork else None)
+        self._has_pulls, source = True, f"author:{head}" if fork else head
+        return self.call(author, "POST", "/pulls", head=source, base=base, title=title)["number"]
+
+    def ask(self, number, who):
+        self.call("author", "POST", f"/pulls/{number}/requested_reviewers", reviewers=[who])
+
+    def review(self, number, who, state, body="A review."):
+        head = self.call(who, "GET", f"/pulls/{number}")["head"]["sha"]
+        review = {"event": _VERDICTS.get(state, state), "body": body, "commit_id": head}
+        self.call(who, "POST", f"/pulls/{number}/reviews", **review)
+
+    def status(self, revision, context, state, description=None):
+        status = {"context": context, "state": state, "description": description}
+        self.call("gofer", "POST", f"/statuses/{self.repo.git('rev-parse', revision)}", **status)
+
+    def close(self, number):
+        self.call("author", "PATCH", f"/issues/{number}", state="closed")
+
+    def issue(self, title, body="", who="author"):
+        return self.call(who, "POST", "/issues", title=title, body=body)["number"]
+
+    def say(self, number, who, body):
+        self.call(who, "POST", f"/issues/{number}/comments", body=body)
+
+    def reviews_by_gofer(self, number):
+        states = {ours: theirs for theirs, ours in _VERDICTS.items()}
+        return [
+            (
+                states.get(review["state"], review["state"]),
+                review["body"],
+                {
+                    (one["path"], one["position"]): one["body"]
+                    for one in self._get(f"/pulls/{number}/reviews/{review['id']}/comments")
+                },
+            )
+            for review in self._by_gofer(f"/pulls/{number}/reviews")
+        ]
+
+    def comments_by_gofer(self, number):
+        return [one["body"] for one in self._by_gofer(f"/issues/{number}/comments")]
+
+    def issues_by_gofer(self):
+        return [(one["title"], one["body"]) for one in self._by_gofer("/issues?type=issues")][::-1]
+
+    def fail_a_job(self, branch, lines):
+        """Push a workflow, and report its failure as an Actions runner would. Gives its page."""
+        token = self.call("gofer", "POST", "/actions/runners/registration-token")["token"]
+
+        def tell(method, headers=None, **fields):
+            path = f"/actions/runner.v1.RunnerService/{method}"
+            return (
+                self.gitea.http.post(path, json=fields, headers=headers).raise_for_status().json()
+            )
+
+        runner = tell("Register", name="loopback", token=token, labels=["linux"])["runner"]
+        signed = {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+        job = "unit: {runs-on: linux, steps: [{name: Run tests, run: pytest}]}"
+        self.repo.commit("Add CI", {".gitea/workflows/ci.yml": f"on: push\njobs:\n  {job}\n"})
+        self.push(branch)
+        task = _wait(lambda: tell("FetchTask", signed).get("task"))["id"]
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        rows = [{"time": now, "content": line} for line in lines]
+        tell("UpdateLog", signed, taskId=task, rows=rows, noMore=True)
+        failed = {"result": "RESULT_FAILURE", "startedAt": now, "stoppedAt": now}
+        steps = [failed | {"logLength": len(lines)}]
+        tell("UpdateTask", signed, state=failed | {"id": task, "steps": steps})
+        return self._get("/actions/runs")["workflow_runs"][0]["html_url"]
+
+    def _get(self, path):
+        return self.call("gofer", "GET", path)
+
+    def _by_gofer(self, path):
+        return [one for one in self._get(path) if one["user"]["login"] == "gofer"]
+
+
+def _wait(condition):
+    while not (value := condition()):
+        time.sleep(0.05)
+    return value
+
+
+@contextmanager
+def running_gitea(folder):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    gitea = Gitea(f"http://127.0.0.1:{port}/git")
+    (folder / "app.ini").write_text(_SETTINGS.format(folder=folder, port=port, url=gitea.url))
+    command = [GITEA, "--config", folder / "app.ini"]
+    options = {"env": {"PATH": os.environ["PATH"], "HOME": str(folder), "USER": "gitea"}}
+    admin = f"admin user create --admin --username gofer --password {_PASSWORD}"
+    for arguments in ("migrate", f"{admin} --email gofer@example.com --must-change-password=false"):
+        subprocess.run([*command, *arguments.split()], check=True, capture_output=True, **options)
+
+    def is_up():
+        assert process.poll() is None, "Gitea did not start."
+        with suppress(httpx2.ConnectError):
+            return gitea.call("gofer", "GET", "/version")
+
+    with subprocess.Popen([*command, "web"], stdout=subprocess.DEVNULL, **options) as process:
+        try:
+            _wait(is_up)
+            for name in _PEOPLE:
+                person = {"username": name, "email": f"{name}@example.com", "password": _PASSWORD}
+                gitea.call("gofer", "POST", "/admin/users", must_change_password=False, **person)
+            yield gitea
+        finally:
+            process.kill()

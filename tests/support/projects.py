@@ -1,0 +1,69 @@
+"""One repository on each kind of forge, for the tests that both must pass."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support.gitea import GITEA, running_gitea
+from tests.support.mirrors import branch
+
+LINES = [f"step_{number}()\n" for number in range(1, 31)]
+FILES = {"app.py": "".join(LINES)}
+NO_GITEA = "Gitea is not installed; .ci/install-gitea installs it."
+
+
+@pytest.fixture(scope="session")
+def gitea(tmp_path_factory):
+    if not GITEA:
+        pytest.skip(NO_GITEA)
+    with running_gitea(tmp_path_factory.mktemp("gitea")) as server:
+        yield server
+
+
+def pytest_terminal_summary(terminalreporter):
+    if any(NO_GITEA in str(one.longrepr) for one in terminalreporter.stats.get("skipped", ())):
+        terminalreporter.write_line(f"The tests on a real Gitea were skipped. {NO_GITEA}")
+
+
+@pytest.fixture
+def on_github(forge):
+    return forge.host("acme/api", FILES)
+
+
+@pytest.fixture
+def on_gitea(gitea, tmp_path, set_env):
+    set_env(**gitea.settings())
+    return gitea.host(tmp_path / "developer", FILES)
+
+
+@pytest.fixture(params=["github", "gitea"])
+def project(request):
+    """The test runs on the loopback GitHub and on a real Gitea. List it before `team`."""
+    return request.getfixturevalue(f"on_{request.param}")
+
+
+@pytest.fixture
+def writing(tmp_path):
+    """The operator has turned writing on for api."""
+    Path(tmp_path, "home").mkdir(exist_ok=True)
+    Path(tmp_path, "home/gofer.toml").write_text("[repos.api]\nwrite = true\n")
+
+
+def edited(**lines):
+    """app.py with some lines replaced, as in `edited(line_3="x")`."""
+    new = (lines.get(f"line_{at}", line[:-1]) for at, line in enumerate(LINES, 1))
+    return {"app.py": "\n".join(new) + "\n"}
+
+
+def propose(project, name, files=None, **options):
+    """Open a pull request from a new branch, and give its number."""
+    branch(project.repo, name, files or {f"{name}.py": "one\ntwo\n"})
+    return project.open_pull(name, **options)
+
+
+def push_to(project, name, files, env=None):
+    project.repo.git("checkout", "-q", name)
+    sha = project.repo.commit(f"Change {', '.join(files)}", files, env=env)
+    project.repo.git("checkout", "-q", "main")
+    project.push(name)
+    return sha
