@@ -94,7 +94,8 @@ class Description:
         ):
             return 200, {}, b"A log."
         first = next(iter(self.content(template, status)["examples"].values()))
-        body = json.dumps(self.resolve(first)["value"]).encode()
+        value = self.resolve(first)["value"]
+        body = json.dumps(self.resolve(value)["value"] if "$ref" in value else value).encode()
         return 200, {"Content-Type": "application/json"}, body
 
 
