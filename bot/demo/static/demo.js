@@ -10,6 +10,7 @@ document.cookie = `gofer-zone=${Intl.DateTimeFormat().resolvedOptions().timeZone
 // SimCord drops what is sent while its last request is still on the way.
 let isHeld = false;
 form.addEventListener("submit", (event) => {
+  event.preventDefault();
   isHeld = send.disabled;
   if (isHeld) event.stopImmediatePropagation();
 }, true);
