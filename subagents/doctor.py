@@ -21,6 +21,7 @@ from subagents.git.environment import git_environment
 from subagents.runner.prompt import Prompt
 from subagents.settings.model_names import ModelName
 from subagents.settings.models import models_in_use
+from subagents.tools.forge.posting import table_of
 from subagents.tools.sandbox import sandbox_of
 
 _OLDEST_GIT = (2, 39)
@@ -92,6 +93,10 @@ async def check_workspace(context: Context) -> Check:
         return failure("workspace", error)
     if broken := next((status for status in report.repos if status.error), None):
         return failure("workspace", f"{broken.name}: {broken.error}", "See gofer gitstatus.")
+    named = {table_of(context.settings, repository) for repository in scope.repositories}
+    if stray := next((name for name in context.settings.repos if name not in named), None):
+        detail = f"[repos.{stray}] in gofer.toml is about no repository."
+        return Check("workspace", "warning", detail, "Use a name from gofer gitstatus.")
     found = count(len(scope.repositories), "repository", "repositories")
     return Check("workspace", "ok", f"{root}; Gofer sees {found}")
 
@@ -122,7 +127,10 @@ async def check_gitea(engine: Engine) -> list[Check]:
     try:
         for mirror in await engine.mirrors.all(everyone=True):
             if (site := site_of(mirror.address.remote, settings)) and site.name == "Gitea":
-                await (await engine.forges.of(mirror)).pulls()
+                forge = await engine.forges.of(mirror)
+                await forge.pulls()
+                if settings.repos:  # Posting looks for what is there already.
+                    await forge.issues()
                 return [Check("gitea", "ok", f"{site.root} shows {mirror.name}'s pull requests")]
     except GoferError as error:
         return [failure("gitea", error)]

@@ -40,7 +40,9 @@ def move(pull: Waiting) -> str:
 
 
 def facts(pull: Waiting) -> list[str]:
-    asked = f"waits for {some(list(pull.reviewers))}" if pull.reviewers else "no reviewer yet"
+    asked = (
+        f"waits for {some(list(pull.reviewers))}" if pull.reviewers else "nobody is asked to review"
+    )
     size = pull.size
     return [
         _STAGES.get(pull.stage, asked),

@@ -28,6 +28,8 @@ _MAX_CACHED, _CONCURRENCY = 5000, 6
 _READ_SECONDS, _SLOW_SECONDS = 10, 60
 # How long a forge is left alone after it was down, or after a limit that names no time.
 _DOWN_SECONDS, _LIMIT_SECONDS = 15, 60
+# It is down once so many requests in a row have failed. Fewer may be one repository's trouble.
+_MOST_FAILURES = 6
 # A connection is kept from one round of polling to the next, which spares a handshake.
 _IDLE_SECONDS = 150
 
@@ -48,6 +50,7 @@ class Client(abc.GitHubAPI):
         self._session: aiohttp.ClientSession | None = None
         self._proxy: str | None = None
         self._limited_until = self._down_until = 0.0
+        self._failures = 0
         # Whoever has git trust their own CA means it for the same host's API too.
         self._tls = ssl.create_default_context()
         if os.path.isfile(authority := os.environ.get("GIT_SSL_CAINFO", "")):
@@ -123,6 +126,8 @@ class Client(abc.GitHubAPI):
                     method, target, headers=headers, data=data or None, proxy=self._proxy
                 ) as response,
             ):
+                if response.status < 500:
+                    self._failures = 0
                 self._note_limit(response.status, response.headers)
                 body = bytearray()
                 async for piece in response.content.iter_any():
@@ -148,8 +153,11 @@ class Client(abc.GitHubAPI):
             minutes = count(int(wait // 60) + 1, "minute")
             raise ForgeError(f"{name}'s rate limit is used up for the next {minutes}.{advice}")
         if time.time() < self._down_until:
-            way = the_way_to(self.base_url)
-            raise ForgeError(f"{name} is not answering. Try again in a moment, or check {way}.")
+            raise self._silence()
+
+    def _silence(self) -> ForgeError:
+        fix = f"Try again in a moment, or check {the_way_to(self.base_url)}"
+        return ForgeError(f"{self.site.name} is not answering. {fix}.")
 
     @contextmanager
     def _in_words(self, path: str, *, is_write: bool = False) -> Iterator[None]:
@@ -161,8 +169,10 @@ class Client(abc.GitHubAPI):
                 f"{name}'s TLS certificate is not trusted. Set GIT_SSL_CAINFO to your CA's file."
             ) from None
         except (*UNREACHABLE, gidgethub.GitHubBroken):
-            self._down_until = time.time() + _DOWN_SECONDS
-            self._check_pause()
+            self._failures += 1
+            if self._failures >= _MOST_FAILURES:
+                self._down_until = time.time() + _DOWN_SECONDS
+            raise self._silence() from None
         except gidgethub.HTTPException as error:
             if "rate limit" in str(error).lower() and self._limited_until < time.time():
                 self._limited_until = time.time() + _LIMIT_SECONDS
@@ -185,7 +195,9 @@ class Client(abc.GitHubAPI):
             return f"{token} lacks the scope {scope[1]}. Make a token that has it, and set that."
         if is_write:
             is_forbidden = status in (403, 404)
-            fix = f"Let {token} write Pull requests and Issues" if is_forbidden else "Try again"
+            fix = (
+                f"Let {token} write Pull requests and Issues" if is_forbidden else "Mend that first"
+            )
             return f"{name} did not take it ({shorten(one_line(str(error)), 150)}). {fix}."
         wanted = "Issues" if "/issues" in path else "Pull requests, Commit statuses and Actions"
         if status == 410 and "/logs" in path:

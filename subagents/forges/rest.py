@@ -50,9 +50,18 @@ class RestForge:
             return None
 
     async def pulls(self) -> list[PullRequest]:
-        listed = await self._client.many(f"{self._path}/pulls?state=open", self._read_pull)
+        def read(pull: Json) -> PullRequest | None:
+            return None if pull["base"]["repo"].get("archived") else self._read_pull(pull)
+
+        try:
+            listed = await self._client.many(f"{self._path}/pulls?state=open", read)
+        except ForgeError as error:
+            # Gitea says the same of a repository that is empty, or has them turned off.
+            if error.status != 404 or await self._has("pull_requests"):
+                raise
+            return []
         # One that is opened between two pages pushes another onto both.
-        return list({pull.number: pull for pull in listed}.values())
+        return list({pull.number: pull for pull in listed if pull}.values())
 
     async def pull(self, number: int) -> PullRequest:
         return await self._client.one(f"{self._path}/pulls/{number}", self._read_pull)
@@ -87,7 +96,14 @@ class RestForge:
         return await self._client.create(f"{self._path}/issues/{number}/comments", {"body": body})
 
     async def post_issue(self, title: str, body: str) -> str:
+        if not await self._has("issues"):
+            raise ForgeError(f"Issues are off in {self._remote.path}. Turn them on in {self.name}.")
         return await self._client.create(f"{self._path}/issues", {"title": title, "body": body})
+
+    async def _has(self, feature: str) -> bool:
+        about = await self._client.one(self._path, dict)
+        is_empty = feature == "pull_requests" and about.get("empty")
+        return bool(about.get(f"has_{feature}", True) and not is_empty)
 
     def _place(self, comment: LineComment) -> Json:
         raise NotImplementedError
@@ -109,7 +125,8 @@ class RestForge:
             url=f"{self._remote.web}/{self.pull_word}/{number}",
             draft=draft,
             base=base["ref"],
-            base_sha=base["sha"],
+            # Gitea's `base` moves on with the branch, also once this is merged.
+            base_sha=pull.get("merge_base") or base["sha"],
             head=head["ref"],
             head_sha=head["sha"],
             title=pull.get("title") or "",
@@ -196,5 +213,7 @@ def read_job(job: Json) -> CiJob:
 
 
 def _read_status(status: Json) -> CommitCheck:
-    outcome = status.get("state") or status["status"]
-    return CommitCheck(status["context"], state_of(outcome), status["description"] or "")
+    outcome, report = status.get("state") or status["status"], status["description"] or ""
+    # Gitea cancels a run when the next push comes, and files that as a failure.
+    state = "cancelled" if report == "Has been cancelled" else state_of(outcome)
+    return CommitCheck(status["context"], state, report)

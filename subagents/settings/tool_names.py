@@ -7,7 +7,8 @@ from subagents.base.fuzzy import nearest
 from subagents.permissions.rules import EDITING_TOOLS, READING_TOOLS
 
 _OTHERS = (*READING_TOOLS, *EDITING_TOOLS, "bash", "subagent", "task", "post_note", "read_notes")
-_FORGE = ("find_issues", "read_issue", "post_review", "create_issue", "comment")
+POSTING_TOOLS = ("post_review", "create_issue", "comment")
+_FORGE = ("find_issues", "read_issue", *POSTING_TOOLS)
 
 
 def errand_names() -> list[str]:

@@ -16,6 +16,7 @@ from unittest.mock import patch
 
 from subagents.team.pulls import boards
 from tests.support import github_api
+from tests.support.chat import appears
 from tests.support.forge import Forge
 from tests.support.mirrors import mirror_of
 from tests.support.projects import propose, push_to
@@ -105,7 +106,10 @@ async def measure(forge):
                 await mirror_of(team.bot.engine, project.url)
             forge.seen.clear()
             print("| Case | Requests | Counted | Of the hourly limit |\n|---|--:|--:|--:|")
-            await team.slash("watch on", reviews=True, ready=True)
+            await team.bot.get_cog("Watch").make_round()
+            with team.without_waiting():
+                await team.slash("watch on", reviews=True, ready=True)
+                await appears(team, "I post here")
             report("The first reading", forge)
             await an_hour("A busy hour")
             await team.restart()

@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from bot.discord.interaction.inputs import MAX_ATTACHMENT_BYTES
+from subagents.base.errors import GitError
 from subagents.conversations.message import LONGEST_MESSAGE, Message
 from subagents.conversations.queue import take_turn
 from subagents.core.caller import Caller
@@ -216,7 +217,8 @@ async def longest_gap(work):
         started, used = time.perf_counter(), time.process_time()
         await asyncio.sleep(0.001)
         gap, cpu = max(gap, time.perf_counter() - started), max(cpu, time.process_time() - used)
-    await task
+    with suppress(GitError):  # The slowest shapes of a diff end at git's time limit.
+        await task
     return gap, cpu
 
 

@@ -175,6 +175,7 @@ class Api:
         self.organisations = {"acme"}
         self.log_store = ""
         own = {
+            "": lambda hosted, **_: {"has_issues": True},
             "/pulls": self._pulls,
             "/pulls/{pull_number}": self._pull,
             "/pulls/{pull_number}/reviews": self._listing("reviews"),

@@ -81,8 +81,9 @@ class Issues(Feature):
     @action("issue-save")
     async def save(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_update(interaction)
-        draft = asdict(IssueDraft(*filled_in(interaction)))
-        await _show(interaction, context, await recall_memo(context, memo_id) | {"draft": draft})
+        memo, (title, body) = await recall_memo(context, memo_id), filled_in(interaction)
+        draft = {"title": title or memo["draft"]["title"], "body": body}
+        await _show(interaction, context, memo | {"draft": draft})
 
     @action("issue-file")
     async def file(self, interaction: Interaction, memo_id: str) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from typing import get_args
+from typing import Any, get_args
 
 import discord
 from discord import app_commands
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 _EVENTS = {
     "default_branch": "The default branch turns red, or green again",
     "checks": "A pull request's checks fail",
-    "reviews": "A review is asked for, or has waited too long",
+    "reviews": "A review is asked for, has waited too long, or wants changes",
     "ready": "A pull request is ready to merge",
     "conflicts": "Two lines of work come into conflict",
 }
@@ -58,7 +58,9 @@ class Watch(Feature):
         self.rounds.cancel()
 
     @watch.command()
-    @app_commands.describe(repo="A name, path or glob; leave out for all", **_EVENTS)
+    @app_commands.describe(
+        repo="A name, path or glob, or * for all; leave out for no change", **_EVENTS
+    )
     @app_commands.autocomplete(repo=complete_repository)
     @answers_errors
     async def on(
@@ -81,18 +83,22 @@ class Watch(Feature):
         events = [
             event for event, wanted in choices if (event in usual if wanted is None else wanted)
         ]
-        await subscribe(context, "watch", query, now, events=events, skips_past=True)
-        if conflicts:
-            await subscribe(context, "radar", query, now, skips_past=True)
-        elif conflicts is False:
+        radar = await subscription_of(context, "radar")
+        options: dict[str, Any] = {"skips_past": True}
+        if query == "*" or (not query and before):
+            options["repos"] = None if query or not before else before.options["repos"]
+        await subscribe(context, "watch", query, now, events=events, **options)
+        if conflicts is False:
             await unsubscribe(context.database, "radar", context.caller.channel_id)
+        elif conflicts or (radar and query):
+            await subscribe(context, "radar", query, now, **options)
 
         # How things are now is noted before the reply, so that all that follows it is news.
         place = self.bot.get_partial_messageable(
             interaction.channel_id or 0, guild_id=interaction.guild_id
         )
         audience, warnings = AlertChannel(engine, place), []
-        if conflicts and (radar := await subscription_of(context, "radar")):
+        if radar := await subscription_of(context, "radar"):
             await tell_conflicts(engine, radar, audience)
         if watch := await subscription_of(context, "watch"):
             async with self._turn:
@@ -165,7 +171,8 @@ async def _subscribed(context: Context) -> str:
         (radar, ["conflicts"]),
     ):
         if subscription and events:
-            lines.append(f"🔔 For {covered(subscription.options['repos'])}, I post here when:")
+            heading = f"🔔 For {covered(subscription.options['repos'])}, I post here when:"
+            lines += [heading] * (heading not in lines)
             lines += (f"- {_EVENTS[event]}" for event in events)
     if not lines:
         return "🔕 Alerts are off here. `/watch on` starts them."

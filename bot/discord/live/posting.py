@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from bot.discord.interaction.bot import Interaction
-from bot.discord.interaction.responses import is_private
+from bot.discord.interaction.responses import is_private, parse_action
 from bot.discord.live.approval import ask_approval
 from bot.discord.live.destination import Destination
 from bot.discord.messages.markup import plain
@@ -13,8 +13,13 @@ from subagents.admin.policy import may_approve
 from subagents.base.errors import GoferError
 from subagents.core.approvals import ApprovalRequest, Verdict
 from subagents.core.outcome import run_step
-from subagents.engine import Context
+from subagents.engine import Context, Engine, per_engine
 from subagents.tools.forge.posting import Receipt
+
+
+@per_engine
+def _being_posted(_: Engine) -> set[object]:
+    return set()
 
 
 async def post_on_click(
@@ -34,6 +39,10 @@ async def post_on_click(
             return Verdict("allowed", caller)
         return await ask_approval(destination, request)
 
+    busy, draft = _being_posted(context.engine), parse_action(interaction)
+    if draft in busy:
+        raise GoferError("That is being posted, or waits for approval, already.")
+    busy.add(draft)
     try:
         outcome = await run_step(replace(context, approver=approver), name, post)
     except GoferError as error:
@@ -44,6 +53,8 @@ async def post_on_click(
             Reply(f"{failure}\n-# The draft is kept: its button still works.")
         )
         return
+    finally:
+        busy.discard(draft)
     receipt = outcome.result
     lines = [f"{'✅' if receipt.is_new else '☑️'} {plain(receipt.words, 300)}"]
     lines += [f"<{receipt.url}>"] if receipt.url else []

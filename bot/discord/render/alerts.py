@@ -23,6 +23,7 @@ _HEADINGS = {
     "failed": "🔴 Checks failed on",
     "asked": "👀 Review asked for",
     "overdue": "⏰ Still waiting for a review:",
+    "sent_back": "✋ Changes requested on",
     "ready": "✅ Ready to merge:",
 }
 
@@ -44,7 +45,7 @@ def alerts_reply(alerts: Sequence[Alert], members: Members) -> Reply:
     movers = dict.fromkeys(filter(None, map(members.whose_move, live)))
     pings = [user_id for user_id in movers if user_id not in members.muted][:_MOST_PINGS]
     # A phone's notification shows the content and not the embed.
-    gist = plain(_name(live[0]), _TEXT) if len(live) == 1 else count(len(live), "alert")
+    gist = plain(_gist(live[0]), 2 * _TEXT) if len(live) == 1 else count(len(live), "alert")
     controls = [
         *why_red(
             {
@@ -65,7 +66,7 @@ def alerts_reply(alerts: Sequence[Alert], members: Members) -> Reply:
         ),
     ]
     return Reply(
-        f"{' '.join(f'<@{user_id}>' for user_id in pings)} Your move: {gist}" if pings else "",
+        f"{' '.join(f'<@{user_id}>' for user_id in pings)} {gist}" if pings else "",
         embeds=[discord.Embed(description="\n".join(shown), colour=colour)],
         controls=controls,
         pings=pings,
@@ -106,7 +107,8 @@ def _of_forge(alert: Alert, members: Members) -> str:
     if alert.kind == "red":
         commit = linked(f"`{facts['first'][:7]}`", facts["url"])
         if alert.ended:
-            return f"✅ {name} is {alert.ended}\n-# It was red since {commit} {title}"
+            icon = "✅" if alert.ended.startswith("green") else "☑️"
+            return f"{icon} {name} is {alert.ended}\n-# It was red since {commit} {title}"
         heading, details = f"🔴 {name} is red since {commit} {title}", [person]
     else:
         pull = f"{linked(name, facts['url'])} {title}"
@@ -118,14 +120,20 @@ def _of_forge(alert: Alert, members: Members) -> str:
     if "by" in facts:
         details.append(f"by {plain(facts['by'], _NAME)}")
     elif alert.kind == "overdue":
-        details.append("no reviewer yet")
+        details.append("nobody is asked")
     if "since" in facts:
         details.append(f"since {timestamp(datetime.fromisoformat(facts['since']))}")
     return f"{heading}\n-# {' · '.join(details)}"
 
 
+def _gist(alert: Alert) -> str:
+    if heading := _HEADINGS.get(alert.kind):
+        return f"{heading} {_name(alert)}"
+    return f"🔴 {_name(alert)}{' is red' * (alert.kind == 'red')}"
+
+
 def _name(alert: Alert) -> str:
     if alert.kind == "conflict":
-        return f"a conflict in {alert.repo}"
+        return f"A conflict in {alert.repo}"
     number = alert.facts.get("number")
     return f"{alert.repo}#{number}" if number else f"{alert.repo} {alert.facts['branch']}"

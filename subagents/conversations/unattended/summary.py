@@ -10,6 +10,7 @@ from subagents.core.events import Event, Started
 from subagents.core.usage import Usage
 from subagents.engine import Context
 from subagents.errands.summarize import ERRAND, SummaryRequest
+from subagents.settings.tool_names import POSTING_TOOLS
 
 INSTRUCTIONS = """\
 The input is an agent's final answer to a task. Say what was done or found in at most {length}, in
@@ -38,10 +39,12 @@ def failure_of(answer: Answer, profile: str) -> str | None:
     """Why a run with nobody to ask is no success, whatever the model said."""
     if not answer.unapproved:
         return answer.error
-    advice = "--profile open" if profile != "open" else "a --profile or rule that does not ask"
+    # No profile lets a post through unasked.
+    is_for_a_rule = profile == "open" or any(name in POSTING_TOOLS for name in answer.unapproved)
+    advice = "Allow" if is_for_a_rule else "Run it with --profile open, or allow"
     reason = (
         f"{', '.join(answer.unapproved)} needed an approval, and there was nobody to give it. "
-        f"Run it with {advice}, or allow the call in GOFER_ALLOW."
+        f"{advice} the call in GOFER_ALLOW."
     )
     return f"{reason} {answer.error}" if answer.error else reason
 

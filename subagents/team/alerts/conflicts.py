@@ -29,7 +29,10 @@ def _turns(_: Engine) -> dict[Path, asyncio.Lock]:
 async def tell_conflicts(
     engine: Engine, subscription: Subscription, audience: Audience, only: Repository | None = None
 ) -> None:
-    for repository in (await subscription.context(engine)).scope.repositories:
+    repositories = (await subscription.context(engine)).scope.repositories
+    watcher = AlertWatcher(engine, subscription, audience, _MOST_MESSAGES)
+    await watcher.narrow_to([one.name for one in repositories])
+    for repository in repositories:
         if only and only.path != repository.path:
             continue
         # In turns, or a slow scan could end after a newer one and undo its news.
@@ -41,7 +44,7 @@ async def tell_conflicts(
                 continue
             alerts = [_alert(one) for one in scan.findings.conflicts if one.concerns_people]
             sighting = Sighting(repository.name, alerts, partial(_ending, scan, engine.redact))
-            await AlertWatcher(engine, subscription, audience, _MOST_MESSAGES).tell([sighting])
+            await watcher.tell([sighting])
 
 
 def _alert(overlap: Overlap) -> Alert:

@@ -27,9 +27,10 @@ _EVENTS: dict[str, WatchEvent] = {
     "failed": "checks",
     "asked": "reviews",
     "overdue": "reviews",
+    "sent_back": "reviews",
     "ready": "ready",
 }
-# So many commits may still be unchecked, and the branch count as its last checked one does.
+# So many commits may have no checks at all, and the branch count as its last checked one does.
 _MOST_UNCHECKED = 3
 _AT_ONCE = 4
 
@@ -59,13 +60,23 @@ class ForgeRound:
         repositories = await on_forges(scope.repositories, engine.settings)
         await self._read(repositories)
         await for_each(repositories, self._read_health, _AT_ONCE)
+        watcher = AlertWatcher(engine, subscription, audience)
+        told = await watcher.narrow_to([one.name for one in repositories])
+        known_red = {one.repo for one in told if one.kind == "red"}
         sightings, errors = [], {}
         for repository in repositories:
             board, health = self._boards[repository.key], self._health[repository.key]
             errors[repository.name] = str(health) if isinstance(health, ForgeError) else board.error
             if not board.error and not isinstance(health, ForgeError):
+                # With no green commit in reach, the first red one moves on with every push.
+                if (
+                    isinstance(health, dict)
+                    and repository.name in known_red
+                    and not health["green"]
+                ):
+                    health = "unknown"
                 sightings.append(self._sighting(repository.name, board, health, events))
-        await AlertWatcher(engine, subscription, audience).tell(sightings)
+        await watcher.tell(sightings)
         return errors
 
     async def _read(self, repositories: Sequence[Repository]) -> None:
@@ -85,7 +96,7 @@ class ForgeRound:
         self, repo: str, board: PullBoard, health: _Health, events: Collection[str]
     ) -> Sighting:
         overdue = now() - timedelta(hours=min(self._engine.settings.review_hours, 1e6))
-        alerts = [Alert(repo, "red", health)] if isinstance(health, dict) else []
+        alerts = [Alert(repo, f"red:{health['first']}", health)] if isinstance(health, dict) else []
         alerts += (alert for one in board.pulls for alert in _alerts_of(repo, one, overdue))
         heard = [replace(one, is_quiet=_EVENTS[one.kind] not in events) for one in alerts]
         return Sighting(repo, heard, partial(_ending, board, health))
@@ -94,18 +105,23 @@ class ForgeRound:
 async def _health_of(engine: Engine, repository: Repository) -> _Health:
     forge, branch = await engine.forges.of(repository), await default_branch(engine, repository)
     history = await forge.history(branch) if branch else []
-    for at, commit in enumerate(history[: _MOST_UNCHECKED + 1]):
+    unchecked = 0
+    for at, commit in enumerate(history):
         checks = await forge.checks(commit.sha)
+        if (unchecked := unchecked + (checks is None)) > _MOST_UNCHECKED:
+            break
         if checks and checks.state == "passing":
             return "green"
         if checks and checks.failing:
-            first = (await breakage_of(forge, history[at:])).first_red
+            breakage = await breakage_of(forge, history[at:])
+            first = breakage.first_red
             return {
                 "kind": "red",
                 "branch": branch,
                 "sha": commit.sha,
                 "failing": list(checks.failing),
                 "first": first.sha,
+                "green": breakage.last_green,
                 "title": first.subject,
                 "url": first.url,
                 "account": first.account,
@@ -125,6 +141,8 @@ def _alerts_of(repo: str, state: PullState, overdue: datetime) -> Iterator[Alert
         if state.failing:
             sha = pull.head_sha
             yield alert("failed", sha, pull.author, sha=sha, failing=list(state.failing))
+        if any(one.stance == "objects" and one.sha == pull.head_sha for one in state.opinions):
+            yield alert("sent_back", "", pull.author)
         if state.stage == "merge":
             yield alert("ready", "", pull.author)
         if state.stage == "review" and not state.reviewers and state.since < overdue:
@@ -138,7 +156,9 @@ def _alerts_of(repo: str, state: PullState, overdue: datetime) -> Iterator[Alert
 def _ending(board: PullBoard, health: _Health, alert: Alert) -> str | None:
     facts = alert.facts
     if alert.kind == "red":
-        return "green again" if health == "green" else None
+        return {"green": "green again", "unknown": None}.get(
+            str(health), "red since another commit"
+        )
     state = next((one for one in board.pulls if one.pull.number == facts["number"]), None)
     if state is None:
         return None if facts["number"] in board.left_out else "merged or closed"
@@ -146,9 +166,13 @@ def _ending(board: PullBoard, health: _Health, alert: Alert) -> str | None:
         if state.checks == "passing":
             return "its checks pass now"
         return "replaced by a new push" if state.pull.head_sha != facts["sha"] else None
+    if alert.kind == "sent_back":
+        return "answered"
     if alert.kind == "ready":
         return None if state.stage == "checks" else "no longer ready to merge"
     if "by" not in facts:
         return "someone has been asked or has answered" if state.opinions else None
     stance = next((one.stance for one in state.opinions if one.reviewer == facts["account"]), "")
-    return "reviewed" if stance in ("approves", "objects") else "no longer asked for"
+    return (
+        "reviewed" if stance in ("approves", "objects") else "commented on, or no longer asked for"
+    )

@@ -1,7 +1,7 @@
 """Comparing how things are with what a channel was last told."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, Protocol
@@ -64,6 +64,15 @@ class AlertWatcher:
     audience: Audience
     # This many new alerts may have a message each. More are a burst, and share one.
     most_messages: int = 1
+
+    async def narrow_to(self, repos: Collection[str]) -> list[Alert]:
+        """Gives what still holds. What happens elsewhere from now on is the past, if it returns."""
+        database = self.engine.database
+        rows = await database.read(lambda session: alerts_of(session, self.subscription.id))
+        alerts = [Alert(row.repo, row.key, row.facts) for row in rows]
+        if gone := [one for one in alerts if one.key == _SEEN and one.repo not in repos]:
+            await self._record(gone, None)
+        return [one for one in alerts if one.key != _SEEN and not one.ended]
 
     async def tell(self, sightings: Sequence[Sighting]) -> None:
         rows = await self.engine.database.read(lambda it: alerts_of(it, self.subscription.id))

@@ -9,10 +9,10 @@ from datetime import datetime
 
 from pydantic import TypeAdapter, ValidationError
 
-from subagents.base.concurrency import for_each, together
+from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError
 from subagents.engine import Engine, per_engine
-from subagents.forges.facts import ForgeError, PullRequest
+from subagents.forges.facts import ForgeError, Opinion, PullRequest
 from subagents.forges.forge import Forge
 from subagents.forges.hosts import recognised, site_of
 from subagents.git.repository import Repository
@@ -26,8 +26,8 @@ from subagents.team.radar.forks import track_forks
 from subagents.team.radar.scanner import scanner_of
 
 MOST_PULLS = 300
-# Under a client's own limit, so that a person's request does not queue behind a whole round.
-_REPOSITORIES_AT_ONCE, _PULLS_AT_ONCE = 4, 2
+# Few, so that a person's request does not queue behind a whole round.
+_REPOSITORIES_AT_ONCE, _PULLS_AT_ONCE = 2, 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,7 +112,10 @@ class Boards:
             last, trial = before.get(pull.number), trials.get(pull.number)
             if last and not everything and not last.is_due(pull, started):
                 return replace(last, trial=trial or last.trial).following(last, started)
-            return (await _read_state(forge, pull, trial)).following(last, started)
+            # Unlike a check, a review changes the list.
+            is_quiet = last and not everything and not last.is_lively(pull)
+            opinions = last.opinions if last and is_quiet else await forge.opinions(pull)
+            return (await _read_state(forge, pull, opinions, trial)).following(last, started)
 
         return PullBoard(
             pulls=tuple(await for_each(pulls, follow, _PULLS_AT_ONCE)),
@@ -125,8 +128,10 @@ class Boards:
 boards_in = per_engine(Boards)
 
 
-async def _read_state(forge: Forge, pull: PullRequest, trial: Trial | None) -> PullState:
-    opinions, checks = await together(forge.opinions(pull), forge.checks(pull.head_sha))
+async def _read_state(
+    forge: Forge, pull: PullRequest, opinions: Sequence[Opinion], trial: Trial | None
+) -> PullState:
+    checks = await forge.checks(pull.head_sha)
     if trial is None:
         whole = await forge.pull(pull.number)
         trial = Trial(None, whole.size, whole.conflicts)

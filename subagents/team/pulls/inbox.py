@@ -11,6 +11,7 @@ from subagents.base.text import count
 from subagents.core.outcome import Outcome, run_step
 from subagents.engine import Context
 from subagents.forges.facts import ForgeError, Size
+from subagents.forges.hosts import site_of
 from subagents.forges.lookups import on_no_forge
 from subagents.git.repository import Repository
 from subagents.inputs.diffs.on_mirrors import catch_up
@@ -120,9 +121,9 @@ async def _accounts(context: Context, found: Sequence[Repository]) -> set[str]:
     if not context.caller.at_terminal:
         return (await links_for(context)).accounts_of(context.caller.user_id)
     accounts = set()
-    for forge in {(one := await context.engine.forges.of(it)).name: one for it in found}.values():
+    for repository in {site_of(await it.remote(), context.settings): it for it in found}.values():
         with suppress(ForgeError):  # The boards tell of it.
-            accounts.add(await forge.account())
+            accounts.add(await (await context.engine.forges.of(repository)).account())
     return {fold(account) for account in accounts if account}
 
 

@@ -36,6 +36,8 @@ class PullState:
     changed_at: datetime
     since: datetime
     asked_at: dict[str, datetime] = field(default_factory=dict)
+    # After a push to one that had checks, their absence means until then that they are to come.
+    checks_by: datetime | None = None
 
     @cached_property
     def reviewers(self) -> tuple[str, ...]:
@@ -49,13 +51,14 @@ class PullState:
     @cached_property
     def stage(self) -> Stage:
         stances = {one.stance for one in self.opinions if one.reviewer not in self.reviewers}
+        awaits_checks = not self.checks and self.checks_by and self.read_at < self.checks_by
         first_that_holds: dict[Stage, object] = {
             "draft": self.pull.draft,
             "red": self.checks == "failing",
             "conflict": self.trial.conflicts,
             "sent_back": "objects" in stances,
             "review": self.reviewers or not ("approves" in stances or self.is_being_checked),
-            "checks": self.is_being_checked or self.trial.conflicts is None,
+            "checks": self.is_being_checked or awaits_checks or self.trial.conflicts is None,
         }
         return next((stage for stage, holds in first_that_holds.items() if holds), "merge")
 
@@ -67,10 +70,13 @@ class PullState:
     def is_bots(self) -> bool:
         return is_bot(self.pull.author, "")
 
+    def is_lively(self, listed: PullRequest) -> bool:
+        return listed != self.pull or self.read_at - self.changed_at < _LIVELY
+
     def is_due(self, listed: PullRequest, now: datetime) -> bool:
         """A check's result does not show in the list, so all are read again, the quiet seldom."""
         quiet = self.read_at - self.changed_at
-        if listed != self.pull or quiet < _LIVELY:
+        if self.is_lively(listed):
             return True
         is_settled = self.checks in ("passing", None) and self.trial.conflicts is not None
         pause = min(quiet / 4, timedelta(days=1)) if is_settled else min(quiet / 20, _LIVELY)
@@ -83,10 +89,16 @@ class PullState:
             times = {name: asked.get(name) or self.since for name in self.reviewers}
             return replace(self, asked_at=times)
         is_same = (self.pull, self.opinions, self.checks) == (old.pull, old.opinions, old.checks)
+        is_pushed = self.pull.head_sha != old.pull.head_sha
+        new = replace(self, checks_by=now + _LIVELY if is_pushed and old.checks else old.checks_by)
+        # A run of the checks interrupts a wait, and does not start another.
+        stages = {old.stage, new.stage}
+        is_interrupted = stages in ({"checks", "review"}, {"checks", "merge"})
+        goes_on = len(stages) == 1 or (is_interrupted and self.opinions == old.opinions)
         return replace(
-            self,
+            new,
             changed_at=old.changed_at if is_same else now,
-            since=old.since if self.stage == old.stage else now,
+            since=old.since if goes_on else now,
             asked_at={
                 name: now if old.pull.draft else old.asked_at.get(name, now)
                 for name in self.reviewers

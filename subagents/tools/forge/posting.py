@@ -46,9 +46,14 @@ class Receipt:
 
 
 def may_write(settings: Settings, repository: Repository) -> bool:
-    tables = {name.casefold(): table for name, table in settings.repos.items()}
+    return (name := table_of(settings, repository)) is not None and settings.repos[name].write
+
+
+def table_of(settings: Settings, repository: Repository) -> str | None:
+    """The name of its table under `[repos]`."""
+    tables = {it.casefold().rpartition("://")[2].removesuffix(".git"): it for it in settings.repos}
     names = map(str.casefold, _table_names(repository))
-    return next((tables[name].write for name in names if name in tables), False)
+    return next((tables[name] for name in names if name in tables), None)
 
 
 def _table_names(repository: Repository) -> list[str]:
@@ -56,7 +61,7 @@ def _table_names(repository: Repository) -> list[str]:
     if not isinstance(repository, Mirror):
         return [repository.name]
     is_trusted = repository.guild_id is None or repository.name in repository.address.names
-    return [repository.address.source, *[repository.name] * is_trusted]
+    return [repository.address.identity, *[repository.name] * is_trusted]
 
 
 def mark_of(*parts: object) -> str:

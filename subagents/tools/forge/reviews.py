@@ -7,7 +7,7 @@ from subagents.base.errors import GoferError, UsageError
 from subagents.base.text import count, one_line
 from subagents.engine import Context
 from subagents.errands.code_review import PullFinding, Review
-from subagents.forges.facts import LineComment
+from subagents.forges.facts import Issue, LineComment
 from subagents.forges.pages import PullPage
 from subagents.inputs.diffs.on_mirrors import mirror_changes
 from subagents.inputs.diffs.pull_requests import mirror_with_pull
@@ -58,7 +58,14 @@ def draft_of(review: Review) -> ReviewDraft:
 
 async def check_postable(context: Context, repo: str | None, page: PullPage) -> None:
     """Before a review is paid for."""
-    await Poster.open(context, await mirror_with_pull(context, repo, page), TOOL)
+    poster = await Poster.open(context, await mirror_with_pull(context, repo, page), TOOL)
+    await _opening(poster, page.number)
+
+
+async def _opening(poster: Poster, number: int) -> Issue:
+    if not (opening := await poster.forge.issue(number)).is_open:
+        raise GoferError(f"#{number} is merged or closed. Only an open one takes a review.")
+    return opening
 
 
 async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
@@ -68,8 +75,7 @@ async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
     poster, number = await Poster.open(context, mirror, TOOL), draft.number
     if not draft.findings:
         return Receipt(None, False, "There is no finding, so nothing was posted.")
-    if not (opening := await poster.forge.issue(number)).is_open:
-        raise GoferError(f"#{number} is merged or closed, so the review was not posted.")
+    opening = await _opening(poster, number)
     now = await mirror_changes(context, mirror, f"#{number}")
     every = [
         _Placed(one, await place_of(mirror, one.path, one.line, draft.sha, now))

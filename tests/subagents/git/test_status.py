@@ -1,3 +1,4 @@
+import asyncio
 import os
 import shutil
 import subprocess
@@ -252,8 +253,11 @@ async def test_a_repository_that_hangs_is_given_up_with_no_process_left(
 
     assert "no answer in 2 s" in found["stuck"].error
     assert found["fine"].state == "clean"
-    with pytest.raises(OSError, match=r"No such device|not configured"):  # Nobody is reading it.
-        os.open(index, os.O_WRONLY | os.O_NONBLOCK)
+    # A killed git takes a moment to go. One that lived would read on while a writer is open.
+    with pytest.raises(OSError, match=r"No such device|not configured"):
+        for _ in range(100):
+            os.open(index, os.O_WRONLY | os.O_NONBLOCK)
+            await asyncio.sleep(0.1)
 
 
 async def test_a_running_engine_sees_every_change(make_repo, new_context):

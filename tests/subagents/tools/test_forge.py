@@ -93,6 +93,15 @@ async def test_an_unasked_agent_sees_likely_duplicates_before_it_files(start, wr
     assert len(written(on_github)) == 1
 
 
+async def test_the_same_comment_is_new_again_later(start, writing, on_github):
+    async with run_with(await start(GOFER_ALLOW="comment")) as agent:
+        await agent.ok("comment", **WRITES["comment"])
+        on_github.comments[1][0]["created_at"] = "2020-01-01T00:00:00Z"
+        await agent.ok("comment", **WRITES["comment"])
+
+    assert len(written(on_github)) == 2
+
+
 async def test_someone_elses_copy_of_a_mark_hides_nothing(start, writing, on_github):
     async with run_with(await start(), approver=(person := Person("denied"))) as agent:
         await agent.call("post_review", number=1)

@@ -88,7 +88,7 @@ async def test_the_click_is_not_enough_where_only_admins_approve(on_github, writ
 
 async def test_among_several_repositories_only_those_with_writing_on_are_offered(forge, tmp_path):
     Path(tmp_path, "home").mkdir()
-    tables = '[repos.api]\nwrite = true\n[repos."127.0.0.1/acme/web"]\nwrite = true\n'
+    tables = f'[repos.api]\nwrite = true\n[repos."{forge.url}/acme/web"]\nwrite = true\n'
     Path(tmp_path, "home/gofer.toml").write_text(tables)
     async with running_team() as team:
         for name in ("api", "docs", "web"):

@@ -28,7 +28,7 @@ async def test_my_moves_come_first_then_the_teams_by_wait_with_the_rest_folded(o
     assert [line.partition("](")[0] for line in f"{mine}\n{teams}".splitlines()[::2]] == [
         *("👀 **Review** [api#4", "🔴 **Fix** [api#3", "👀 [api#2", "👀 [api#1")
     ]
-    assert "-# no reviewer yet · by stranger · +2 −0 · <t:1577836800:R>" in teams
+    assert "-# nobody is asked to review · by stranger · +2 −0 · <t:1577836800:R>" in teams
     assert notes.startswith(f"1 draft: [api#5]({on_github.url}/pull/5)\n1 by bots: [api#6]")
     assert "Read from the forge <t:" in notes
     await team.member.click(reply, label="Next")
@@ -86,6 +86,8 @@ async def test_from_the_card_to_the_inbox_to_a_posted_review(project, writing, m
     with team.without_waiting():
         await team.member.click(review, label="Post review")
         question = await appears(team, "Approval needed")
+        await team.member.click(review, label="Post review")
+        await appears(team, "waits for approval, already")
         assert project.reviews_by_gofer(1) == []
         await team.member.click(question, label="Allow")
         await appears(team, "Posted 1 finding on api#1")

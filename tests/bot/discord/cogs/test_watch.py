@@ -187,3 +187,63 @@ async def test_a_channel_hears_only_of_what_it_sees_and_nothing_once_it_is_off(
     assert await after_a_round(team) == []
     assert "on no forge" in shown(await team.slash("watch on"))
     assert "Alerts are off" in shown(await team.slash("watch off"))
+
+
+async def test_a_second_breakage_within_one_round_pings_its_own_author(on_github, team):
+    on_github.status("main", "unit", "success")
+    await watching(team, on_github)
+    on_github.status(push_to(on_github, "main", {"a": "1"}, env=by("Author")), "unit", "failure")
+    await after_a_round(team)
+    on_github.status(push_to(on_github, "main", {"a": "2"}), "unit", "success")
+    on_github.status(push_to(on_github, "main", {"a": "3"}, env=by("Stranger")), "unit", "failure")
+
+    first, second = await after_a_round(team)
+
+    assert "red since another commit" in shown(first)
+    assert second.content.endswith("> 🔴 api main is red")
+    assert pinged(second) == ["stranger"]
+
+
+async def test_a_branch_that_stays_red_past_all_green_commits_is_no_news(on_github, team):
+    on_github.status("main", "unit", "success")
+    await watching(team, on_github)
+    for pushes in (1, 20, 1):
+        for _ in range(pushes):
+            on_github.status(on_github.repo.commit("Still red"), "unit", "failure")
+        assert len(await after_a_round(team)) == 1
+
+
+async def test_one_repositorys_trouble_silences_no_other(on_github, forge, team):
+    await mirror_of(team.bot.engine, forge.host("acme/a-broken").url)
+    await watching(team, on_github)
+    forge.interfere = lambda request: "/repos/acme/a-broken" in request.path and refusal(500, "No")
+    on_github.status("main", "unit", "failure")
+
+    assert "**api main** is red" in shown(*await after_a_round(team))
+
+
+async def test_a_push_is_not_ready_before_its_checks_and_a_request_for_changes_pings(
+    on_github, team
+):
+    number = propose(on_github, "topic")
+    on_github.review(number, "reviewer", "APPROVED"), on_github.status("topic", "unit", "failure")
+    await watching(team, on_github, ready=True, reviews=True)
+    push_to(on_github, "topic", {"fix": "1"})
+    assert await after_a_round(team) == []
+
+    on_github.review(number, "reviewer", "CHANGES_REQUESTED")
+    [alert] = await after_a_round(team)
+    assert ("Changes requested" in shown(alert), pinged(alert)) == (True, ["author"])
+
+
+async def test_options_keep_the_repositories_and_one_that_returns_has_no_past(
+    on_github, forge, team
+):
+    await mirror_of(team.bot.engine, forge.host("acme/web").url)
+    await watching(team, on_github, repo="api", conflicts=True)
+    assert shown(await team.slash("watch on", reviews=True)).startswith("🔔 For api, I post")
+    assert "api" not in shown(await team.slash("watch on", repo="web"))
+    on_github.status("main", "unit", "failure")
+
+    assert "every repository" in shown(await team.slash("watch on", repo="*"))
+    assert await after_a_round(team) == []

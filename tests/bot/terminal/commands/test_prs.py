@@ -100,3 +100,26 @@ def test_a_repository_on_no_forge_says_what_to_set(gofer, make_repo):
     ran = gofer("prs")
 
     assert (ran.code, "GOFER_FORGES" in ran.err) == (2, True)
+
+
+def test_a_run_of_the_checks_does_not_restart_a_wait(on_github, gofer):
+    on_github.numbered(propose(on_github, "old"))["created_at"] = "2020-01-01T00:00:00Z"
+    gofer("repo", "add", on_github.url), gofer("prs")
+
+    for state in ("pending", "success"):
+        on_github.status("old", "unit", state)
+        assert gofer("prs", "--json").json["pulls"][0]["since"].startswith("2020")
+
+
+def test_doctor_tries_gitea_and_names_a_table_that_fits_nothing(
+    on_gitea, writing, gofer, make_repo
+):
+    def checks():
+        return {one["name"]: one for one in gofer("doctor", "--json").json["checks"]}
+
+    make_repo("web")
+    before = checks()
+    gofer("repo", "add", on_gitea.url)
+
+    assert "[repos.api]" in before["workspace"]["detail"]
+    assert (before["gitea"]["status"], checks()["gitea"]["status"]) == ("warning", "ok")

@@ -1,0 +1,64 @@
+"""What a real Gitea does and GitHub does not."""
+
+import pytest
+
+from subagents.forges.facts import ForgeError
+from subagents.git.remote import parse_remote
+from tests.support.projects import propose
+
+
+@pytest.fixture
+async def forges(on_gitea, new_context):
+    return (await new_context()).engine.forges
+
+
+async def test_a_run_that_the_next_push_cancels_has_not_failed(on_gitea, forges):
+    workflow = "on: push\njobs:\n  unit: {runs-on: none, steps: [{run: pytest}]}\n"
+    first = on_gitea.repo.commit("Add CI", {".gitea/workflows/ci.yml": workflow})
+    remote = await forges.at(parse_remote(on_gitea.url))
+
+    async def state_other_than(*states):
+        while (state := (checks := await remote.checks(first)) and checks.state) in states:
+            pass
+        return state
+
+    on_gitea.push("main")
+    assert await state_other_than(None) == "running"
+    on_gitea.repo.commit("Next"), on_gitea.push("main")
+    assert await state_other_than("running") == "cancelled"
+
+
+async def test_nothing_waits_where_nothing_can_be_merged(gitea, on_gitea, forges):
+    owner = on_gitea.name.partition("/")[0]
+    gitea.call("gofer", "POST", f"/orgs/{owner}/repos", name="empty")
+    assert await (await forges.at(parse_remote(f"{gitea.url}/{owner}/empty"))).pulls() == []
+    with pytest.raises(ForgeError, match="no such thing"):
+        await (await forges.at(parse_remote(f"{gitea.url}/{owner}/missing"))).pulls()
+
+    propose(on_gitea, "topic")
+    remote = await forges.at(parse_remote(on_gitea.url))
+    for change in ({"archived": True}, {"archived": False, "has_pull_requests": False}):
+        on_gitea.call("gofer", "PATCH", "", **change)
+        assert await remote.pulls() == []
+
+
+async def test_issues_that_are_off_are_not_blamed_on_the_token(on_gitea, forges):
+    on_gitea.call("gofer", "PATCH", "", has_issues=False)
+
+    with pytest.raises(ForgeError, match="Issues are off"):
+        await (await forges.at(parse_remote(on_gitea.url))).post_issue("Title", "Body")
+
+
+def test_a_merged_pull_request_can_be_reviewed_but_not_posted_on(
+    on_gitea, writing, light_model, gofer
+):
+    number = propose(on_gitea, "topic")
+    while not on_gitea.call("author", "GET", f"/pulls/{number}")["mergeable"]:
+        pass
+    on_gitea.call("author", "POST", f"/pulls/{number}/merge", Do="merge")
+    gofer("repo", "add", on_gitea.url)
+    light_model.will({"findings": []})
+
+    assert "merged or closed" in gofer("review", "--changes", "#1", "--post").err
+    assert light_model.requests == []
+    assert "(1 file, +2 −0)" in gofer("review", "--changes", "#1").err
