@@ -10,8 +10,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from subagents.base.errors import GoferError
+from subagents.base.errors import GitError, GoferError
 from subagents.base.text import count
+from subagents.checkouts.lockfiles import suggestion
+from subagents.checkouts.repo_settings import settings_of, table_heading, table_of
 from subagents.engine import Context, Engine
 from subagents.errands.git_status import ERRAND as GIT_STATUS
 from subagents.errands.git_status import StatusRequest
@@ -21,10 +23,9 @@ from subagents.git.environment import git_environment
 from subagents.runner.prompt import Prompt
 from subagents.settings.model_names import ModelName
 from subagents.settings.models import models_in_use
-from subagents.tools.forge.posting import table_of
-from subagents.tools.sandbox import sandbox_of
 
 _OLDEST_GIT = (2, 39)
+_MOST_SUGGESTIONS = 10
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,26 @@ async def check_workspace(context: Context) -> Check:
     return Check("workspace", "ok", f"{root}; Gofer sees {found}")
 
 
+async def check_tests(context: Context) -> list[Check]:
+    """Commands to copy, for each repository that has a lockfile and no test command."""
+    checks = []
+    for repository in context.scope.repositories:
+        commands = settings_of(context.settings, repository)
+        try:
+            top = await repository.git("ls-tree", "--name-only", repository.revision or "HEAD")
+        except GitError:  # It is empty, or the workspace's check tells of it.
+            continue
+        if not commands.test and (found := suggestion(top.text.splitlines())):
+            lockfile, setup, test = found
+            detail = f"{repository.name} has {lockfile} and no test command."
+            table = f'{table_heading(repository)}\nsetup = "{setup}"\ntest = "{test}"'
+            status: Literal["ok", "warning"] = "warning" if commands.write else "ok"
+            checks.append(Check("tests", status, detail, f"In gofer.toml, try:\n{table}"))
+    return sorted(checks, key=lambda check: check.status == "ok")[:_MOST_SUGGESTIONS]
+
+
 async def check_sandbox(engine: Engine) -> Check:
-    if problem := await sandbox_of(engine).problem():
+    if problem := await engine.sandbox.problem():
         fix = "See the sandbox section of docs/setup.md."
         return Check("sandbox", "warning", problem, fix)
     return Check("sandbox", "ok", "bubblewrap confines shell commands")

@@ -187,3 +187,25 @@ def gofer(capsys, monkeypatch):
         return Ran(code, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture
+def open_profile(set_env):
+    set_env(GOFER_PROFILE="open")
+
+
+@pytest.fixture
+async def sandbox(new_context):
+    if problem := await (await new_context()).engine.sandbox.problem():
+        pytest.skip(problem)
+
+
+@pytest.fixture
+def no_sandbox(tmp_path, monkeypatch):
+    """A bubblewrap that fails as it does in a container without user namespaces."""
+    (tmp_path / "bin").mkdir()
+    (program := tmp_path / "bin/bwrap").write_text(
+        "#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2\nexit 1\n"
+    )
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(program.parent), prepend=":")

@@ -73,4 +73,5 @@ class CacheEntry:
 
 
 def _has_written(context: Context) -> bool:
-    return bool(context.workbench and context.workbench.changes.written)
+    workbench = context.workbench
+    return bool(workbench and (workbench.changes.written or workbench.own))

@@ -7,6 +7,7 @@ from subagents.base.errors import GitError
 from subagents.base.text import decode, shorten
 from subagents.engine import Context
 from subagents.inputs.files import Files, files_in_sight
+from subagents.tools.work import where_it_stands
 
 FILE_NAMES = ("AGENTS.md", "CLAUDE.md", "agents.md", "claude.md")
 LONGEST_GUIDE = 16_000
@@ -22,6 +23,8 @@ async def describe_workspace(context: Context, said: str) -> str:
         lines.append("The workspace is itself a repository.")
     if folders:
         lines.append(f"Its repositories: {shorten(', '.join(folders), 2000)}")
+    if context.workbench:
+        lines += map(where_it_stands, context.workbench.own.values())
     if len(folders) > MOST_GUIDES:
         words = set(re.findall(r"[\w-]+(?:\.[\w-]+)*", said.casefold()))
         named = [name for name in folders if name.casefold().split("/")[-2] in words]

@@ -13,7 +13,7 @@ from subagents.agents.inheritance import inherit, model_for
 from subagents.agents.labels import label_for
 from subagents.agents.limits import Clock
 from subagents.agents.result import AgentResult, AgentStatus, ToolActivity
-from subagents.agents.team import Position
+from subagents.agents.team import Position, Steering
 from subagents.agents.types import STATELESS, AgentType
 from subagents.base.errors import GoferError, sentence_for
 from subagents.base.imports import import_heavy
@@ -42,6 +42,7 @@ class Assignment:
     images: tuple[Image, ...] = ()
     # Whether its text arrives as events while it is written.
     stream: bool = False
+    steering: Steering | None = None
 
 
 class _Unfinished(GoferError):
@@ -93,7 +94,7 @@ class Job:
         if entry and context.use_cache and (recalled := await entry.recall(blank)):
             return recalled
         result = await self._converse(context, instructions)
-        if entry:
+        if entry and not (assignment.steering and assignment.steering.has_steered):
             await entry.keep(result)
         return result
 
@@ -117,7 +118,9 @@ class Job:
         )
         try:
             async with clock.running():
-                status = await self._loop.run(assignment.prompt, assignment.images)
+                status = await self._loop.run(
+                    assignment.prompt, assignment.images, steering=assignment.steering
+                )
         except TimeoutError:
             status = "timed_out"
         reasons: dict[AgentStatus, str] = {

@@ -18,7 +18,7 @@ from pydantic_ai.messages import (
 from pydantic_ai.settings import ModelSettings
 
 from subagents.agents.result import AgentStatus
-from subagents.agents.team import Position
+from subagents.agents.team import Position, Steering
 from subagents.base.text import estimate_tokens, shorten
 from subagents.core.events import TurnStarted
 from subagents.engine import Context
@@ -70,7 +70,11 @@ class Loop:
         self.answer = ""
 
     async def run(
-        self, text: str, images: Sequence[Image] = (), history: Sequence[ModelMessage] = ()
+        self,
+        text: str,
+        images: Sequence[Image] = (),
+        history: Sequence[ModelMessage] = (),
+        steering: Steering | None = None,
     ) -> AgentStatus:
         pictures = [BinaryContent(image.data, media_type=image.media_type) for image in images]
         prompt: str | list[UserContent] = [text, *pictures] if pictures else text
@@ -88,7 +92,11 @@ class Loop:
                             return "out_of_turns"
                         await self._begin_turn()
                         unsent = []
+                        if steering and self.turns > 1:
+                            run.enqueue(*await steering.take())
                     node = await run.next(node)
+                    if steering and Agent.is_call_tools_node(node):
+                        steering.confirm()
                 self.answer = node.data.output.strip()
         except AgentRunError:  # The gate raises its own errors, so this is a second blank reply.
             pass

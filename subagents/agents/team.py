@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from subagents.agents.board import Board
 from subagents.agents.catalog import Catalog
@@ -13,6 +13,18 @@ from subagents.tools.tool import Tool
 
 # Every tool, bound to an agent's position. Some of them start agents, which need tools in turn.
 Equipment = Callable[[Settings, "Position"], list[Tool[Any]]]
+
+
+class Steering(Protocol):
+    """What people say while an agent works."""
+
+    has_steered: bool
+
+    async def take(self) -> list[str]:
+        """The messages to add to its next request."""
+
+    def confirm(self) -> None:
+        """The model has answered that request."""
 
 
 class Team:

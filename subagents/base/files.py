@@ -1,7 +1,9 @@
 """Reading and replacing files that someone else controls."""
 
 import os
+import shutil
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -87,6 +89,25 @@ def save(file: Path, data: bytes) -> Stamp:
             os.unlink(draft, dir_fd=folder)
             raise
         return Stamp.of(os.stat(file.name, dir_fd=folder))
+
+
+def remove_tree(folder: Path) -> None:
+    """Also where a program has made its folders read only, as Go does."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for at, below, _ in () if folder.is_symlink() else os.walk(folder):
+        for inner in (Path(at, name) for name in below):
+            with suppress(OSError):
+                if not inner.is_symlink():
+                    inner.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def remove_stale(parent: Path, days: float) -> None:
+    """Remove the folders in `parent` that have not been touched for that long."""
+    for old in parent.glob("*"):
+        with suppress(OSError):
+            if time.time() - old.stat().st_mtime > days * 86400:
+                remove_tree(old)
 
 
 @contextmanager

@@ -18,8 +18,10 @@ class ChangedFiles:
         self.started = time.time()
         # What the run's latest change made of each file; None is a deletion.
         self.written: dict[str, Stamp | None] = {}
-        # Those that a file tool wrote, which count even where git ignores them.
+        # Those that a file tool wrote.
         self.on_purpose: set[str] = set()
+        # What the paths in Gofer's own checkouts start with.
+        self.apart: set[str] = set()
         self._seen: dict[tuple[str, str], Stamp | None] = {}
         self._before: FileStates | None = None
 
@@ -52,7 +54,7 @@ class ChangedFiles:
         after = await read_file_states(self._context)
         # A file that was changed and then committed is clean both times.
         moved = [prefix for prefix, head in before.heads.items() if after.heads.get(prefix) != head]
-        unknown = (*before.unseen, *after.unseen, *moved)
+        unknown = (*before.unseen, *after.unseen, *moved, *self.apart)
 
         def differs(path: str) -> bool:
             file = self._context.settings.workspace / path

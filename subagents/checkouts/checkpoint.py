@@ -108,6 +108,10 @@ class Checkpoint:
             await for_each(kept, self._follow, self._context.settings.git_concurrency)
             await self._save()
 
+    @property
+    def changed(self) -> list[str]:
+        return sorted(self._changes()["files"])
+
     async def close(self) -> None:
         """Drop the copies that no undo needs, and tell of the checkpoint if it holds a change."""
         if self._life is None:

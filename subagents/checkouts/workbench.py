@@ -1,49 +1,82 @@
-"""What the tools of one run share: its temporary checkouts, and the files that it changed."""
+"""What the tools of one run share: its checkouts, and the files that it changed."""
 
 import asyncio
 import os
-import shutil
-import time
 from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from subagents.base.concurrency import Flights
-from subagents.base.errors import CHECK_HOME, GoferError
+from subagents.base.errors import GitError, GoferError, LimitError, UsageError
+from subagents.base.files import remove_tree
 from subagents.base.text import one_line, shorten
+from subagents.checkouts.cards import MAX_PATCH_BYTES, ChangeCard, card_of, cards_in_place
 from subagents.checkouts.changes import ChangedFiles
 from subagents.checkouts.checkpoint import Checkpoint
-from subagents.checkouts.temp_checkout import WHOLE_TREE_FACTOR, TempCheckout, check_out
+from subagents.checkouts.in_place import InPlace
+from subagents.checkouts.keeping import LAST_PATCH, CheckoutStore
+from subagents.checkouts.own_checkout import OwnCheckout
+from subagents.checkouts.patches import unpushed_patch
+from subagents.checkouts.private_git import WHOLE_TREE_FACTOR
+from subagents.checkouts.repo_settings import settings_of, table_of
+from subagents.checkouts.starting import Start, start_at
+from subagents.checkouts.topic import Topic, TopicWork
 from subagents.core.context import BaseContext
 from subagents.core.events import FileProduced
+from subagents.core.scope import Scope
 from subagents.git.filtered_history import copy_without
-from subagents.git.layout import layout_of
 from subagents.git.repository import Repository
 from subagents.permissions import Permissions
-from subagents.settings import Settings
 
-_ABANDONED_SECONDS = 24 * 3600
+
+@dataclass(frozen=True)
+class Occasion:
+    """A turn: its conversation's checkouts outlive it, and its words name a new branch."""
+
+    conversation: str | None = None
+    words: str = ""
 
 
 class Workbench:
-    def __init__(self, context: BaseContext) -> None:
+    def __init__(self, context: BaseContext, occasion: Occasion) -> None:
         self.changes = ChangedFiles(context)
         self.checkpoint = Checkpoint(context)
-        self.temp_checkouts: dict[str, TempCheckout] = {}
-        self._context = context
+        self.store = CheckoutStore(context, occasion.conversation)
+        # By the repository's folder in the workspace.
+        self.own: dict[str, OwnCheckout] = {}
+        self.in_place: dict[str, InPlace] = {}
+        # By folder, the pull requests that the run has opened or pushed to.
+        self.published: dict[str, str] = {}
+        # Once it is closed.
+        self.cards: list[ChangeCard] = []
+        self._context, self._words = context, occasion.words
         self._pinned: dict[str, Repository] = {}
-        self._scratch: TemporaryDirectory[str] | None = None
         self._checking_out = asyncio.Lock()
+        self._scratch = context.settings.home / "checkouts" / os.urandom(8).hex()
         self._filtered: dict[Hashable, Path | None] = {}
         self._filtering: Flights[None] = Flights()
 
-    @property
-    def trees(self) -> Path:
-        """The folder that holds each throwaway checkout under its mirror's name."""
-        assert self._scratch
-        return Path(self._scratch.name, "trees")
+    async def open(self) -> None:
+        """Take up what earlier turns left, with the commits that people have added since."""
+        for repository, row in await self.store.open():
+            try:
+                if work := self.store.revive(repository, row):
+                    await self._resume(work)
+                elif row.topic["is_pushed"] and not row.is_in_place:
+                    await self.check_out(repository, Start(own=Topic(**row.topic)))
+            except GoferError as error:
+                self._context.span.notice(f"{repository.name} may be out of date. {error}")
+
+    def keeps_apart(self, repository: Repository, *, to_write: bool) -> bool:
+        """Whether its files are those of a checkout of Gofer's, or would be for a write."""
+        settings, root = self._context.settings, self._context.settings.workspace
+        if repository.revision or self._folder(repository) in self.own:
+            return True
+        if repository.layout.bare or not repository.path.is_relative_to(root):
+            return True
+        is_shared = to_write and self.store.conversation and not self._context.caller.at_terminal
+        return bool(is_shared and settings_of(settings, repository).write)
 
     async def pinned(self, mirror: Repository) -> Repository:
         """The mirror at the commit that this run first saw, whatever is fetched meanwhile."""
@@ -51,31 +84,64 @@ class Workbench:
             self._pinned.setdefault(mirror.name, await mirror.at(mirror.revision or "HEAD"))
         return self._pinned[mirror.name]
 
-    async def check_out(self, mirror: Repository) -> TempCheckout:
+    async def check_out(self, repository: Repository, start: Start | None = None) -> OwnCheckout:
+        """The one that there is, or a new one. With `start`, a new one in any case."""
+        folder = self._folder(repository)
         async with self._checking_out:
-            if mirror.name not in self.temp_checkouts:
-                git_dir = await self._new_folder()
-                tree = self.trees / mirror.name
-                # An attempt that was stopped may have left half a tree.
-                await asyncio.to_thread(shutil.rmtree, tree, ignore_errors=True)
-                made = await check_out(await self.pinned(mirror), tree, git_dir)
-                self.temp_checkouts[mirror.name] = made
-        return self.temp_checkouts[mirror.name]
+            if start or folder not in self.own:
+                await self._let_go_of(folder)
+                is_read_at_one = repository.revision or repository.layout.bare
+                source = await self.pinned(repository) if is_read_at_one else repository
+                work = await self.store.create(source, self._words, in_place=False)
+                assert isinstance(work, OwnCheckout)
+                try:
+                    await start_at(work, start or Start())
+                    await self.store.save(work, measure=True)
+                except BaseException:
+                    await self.store.release(work)
+                    raise
+                self.own[folder] = work
+                self.changes.apart.add(repository.prefix_in(self._context.settings.workspace))
+        return self.own[folder]
+
+    async def work_in(self, repository: Repository) -> TopicWork:
+        """What there is to test or to push, wherever the repository is edited."""
+        if self.keeps_apart(repository, to_write=True):
+            return await self.check_out(repository)
+        folder, prefix = self._folder(repository), repository.prefix_in(self._workspace)
+        async with self._checking_out:
+            if folder not in self.in_place:
+                made = await self.store.create(repository, self._words, in_place=True)
+                assert isinstance(made, InPlace)
+                self.in_place[folder] = made
+        work = self.in_place[folder]
+        written = (it.removeprefix(prefix) for it in self.changes.written if it.startswith(prefix))
+        work.topic.paths = sorted({*work.topic.paths, *written})
+        return work
+
+    async def in_sight(self, scope: Scope) -> Scope:
+        """For an errand: each own checkout in its repository's place, with its changes staged."""
+        for work in self.own.values():
+            await work.snapshot()
+        found = ((one, self.own.get(self._folder(one))) for one in scope.repositories)
+        return replace(scope, repositories=tuple(own.git if own else one for one, own in found))
 
     async def filtered_git(
         self, name: str, checkout: Repository, permissions: Permissions
     ) -> Path | None:
         """Its git folder as it first was, without what the rules hide. None if that is nothing."""
-        temp, is_hidden = self.temp_checkouts.get(name), permissions.guard("read_file")
-        layout = layout_of(temp.folder.git_dir if temp else checkout.path)
-        source = temp.mirror if temp else checkout
-        prefix, key = "" if name == "." else f"{name}/", (name, permissions.hiding)
+        own, is_hidden = self.own.get(name), permissions.guard("read_file")
+        prefix, key = (
+            "" if name == "." else f"{name}/",
+            (name, permissions.hiding, own and own.since),
+        )
 
         async def make() -> None:
-            copy = await self._new_folder()
-            slow = replace(source, timeout=source.timeout * WHOLE_TREE_FACTOR)
+            copy = self._scratch / os.urandom(6).hex()
+            self._scratch.mkdir(parents=True, exist_ok=True)
+            slow = replace(checkout, timeout=self._context.settings.git_timeout * WHOLE_TREE_FACTOR)
             made = await copy_without(
-                lambda it: is_hidden(prefix + it), checkout, layout, slow, copy
+                lambda it: is_hidden(prefix + it), checkout, checkout.layout, slow, copy
             )
             self._filtered[key] = copy if made else None
 
@@ -83,60 +149,109 @@ class Workbench:
             await self._filtering.share(key, make)
         return self._filtered[key]
 
-    async def patch(self, name: str) -> FileProduced:
-        """All that the run has changed so far in the mirror `name`. It is not redacted."""
-        checkout, prefix = self.temp_checkouts[name], f"{os.path.normpath(name)}/"
-        written = (path for path in self.changes.on_purpose if path.startswith(prefix))
-        patch, left_out = await checkout.patch([path.removeprefix(prefix) for path in written])
-        if left_out:
-            names = shorten(one_line(", ".join(left_out)), 200)
-            self._context.span.notice(f"The patch of {name} leaves out secret files: {names}.")
-        commit = (checkout.mirror.revision or "")[:7]
-        description = f"Changes to {name} at {commit}. Apply them with git apply."
-        return FileProduced(self._context.span, patch_name(name), description, patch)
+    async def patch(self, work: TopicWork) -> FileProduced:
+        return await unpushed_patch(self._context.span, work, MAX_PATCH_BYTES)
 
     async def close(self) -> None:
-        """Emit each changed mirror's patch, and delete the checkouts."""
+        """Make the cards, emit each patch that is the only way out, and keep what must be kept."""
         try:
             await self.checkpoint.close()
-            for name in self.temp_checkouts:
+            await self._note_edits_in_place()
+            works: list[TopicWork] = [*self.in_place.values(), *self.own.values()]
+            for work in works:
                 try:
-                    if (patch := await self.patch(name)).data:
-                        self._context.emit(patch)
+                    await self._close(work)
                 except GoferError as error:
-                    self._context.span.notice(f"The changes to {name} were not kept: {error}.")
+                    reason = str(error).rstrip(".")
+                    self._context.span.notice(f"No patch of {work.source.name}: {reason}.")
         finally:
-            if self._scratch:
-                await asyncio.to_thread(self._scratch.cleanup)
+            await self.store.close()
+            if self._filtered:
+                await asyncio.to_thread(remove_tree, self._scratch)
 
-    async def _new_folder(self) -> Path:
-        """A path that is gone with the run."""
-        made = self._scratch or await asyncio.to_thread(_new_scratch, self._context.settings.home)
-        self._scratch = self._scratch or made
-        if made is not self._scratch:
-            made.cleanup()
-        return Path(self._scratch.name, os.urandom(6).hex())
+    @property
+    def _workspace(self) -> Path:
+        return self._context.settings.workspace
 
+    def _folder(self, repository: Repository) -> str:
+        return repository.folder_in(self._workspace)
 
-def patch_name(mirror: str) -> str:
-    return f"{mirror.replace('/', '-')}.patch"
+    async def _resume(self, work: TopicWork) -> None:
+        if isinstance(work, InPlace):
+            self.in_place[self._folder(work.source)] = work
+        elif isinstance(work, OwnCheckout):
+            self.own[self._folder(work.source)] = work
+            self.changes.apart.add(work.source.prefix_in(self._workspace))
+            await work.refresh_refs()
+            work.before = await work.now()
+            if work.topic.is_pushed and await work.follow_shell() and await work.catch_up():
+                await self.store.save(work)
 
+    async def _let_go_of(self, folder: str) -> None:
+        if work := self.own.get(folder) or self.in_place.get(folder):
+            if isinstance(work, OwnCheckout) and (await self.patch(work)).data:
+                raise UsageError(
+                    f"{work.source.name} has changes here that are not pushed. Open a pull request "
+                    "or take them back first, or use a new conversation for other work."
+                )
+            if work.topic.url:
+                self._context.span.notice(f"This conversation no longer follows {work.topic.url}.")
+            await self.store.release(work)
+            self.own.pop(folder, None)
+            self.in_place.pop(folder, None)
 
-def save_patch(settings: Settings, run: str, patch: FileProduced) -> Path:
-    path = settings.home / "patches" / f"{run}-{patch.name}"
-    try:
-        path.parent.mkdir(mode=0o700, exist_ok=True)
-        path.write_bytes(patch.data)
-    except OSError as error:
-        raise GoferError(f"Cannot save the patch ({error.strerror}). {CHECK_HOME}") from None
-    return path
+    async def _note_edits_in_place(self) -> None:
+        context, paths = self._context, self.checkpoint.changed
+        if not (paths and self.store.conversation):
+            return
+        with suppress(GitError, OSError):  # The answer still names the files.
+            self.cards += await cards_in_place(context, self.checkpoint.copies, paths)
+            for one in context.scope.repositories:
+                is_edited = any(card.repo == one.name for card in self.cards)
+                is_in_place = is_edited and not self.keeps_apart(one, to_write=True)
+                if is_in_place and table_of(context.settings, one):
+                    await self.work_in(one)  # A later turn may test these files, or push them.
 
+    async def _close(self, work: TopicWork) -> None:
+        context, topic, now = self._context, work.topic, await work.now()
+        is_own, is_published = (
+            isinstance(work, OwnCheckout),
+            self._folder(work.source) in self.published,
+        )
+        is_bare = is_own and not topic.is_pushed and now.tree == await work.git.tree_of(topic.start)
+        is_kept = self.store.conversation and (topic.is_chosen or not is_bare)
+        has_changed = work.before is not None and work.before.tree != now.tree
+        try:
+            await self.store.save(work, measure=has_changed)
+            if work.left_out and (has_changed or is_published):
+                names = shorten(one_line(", ".join(work.left_out)), 200)
+                context.span.notice(f"Secret and very large files are left out: {names}.")
+            if not is_own:
+                await self._add_facts(work, is_published)
+            elif has_changed or is_published:
+                await self._hand_over(work, await card_of(context, work, now))
+        finally:
+            if not is_kept:
+                await self.store.release(work)
 
-def _new_scratch(home: Path) -> TemporaryDirectory[str]:
-    parent = home / "checkouts"
-    parent.mkdir(parents=True, exist_ok=True)
-    for old in parent.iterdir():  # A process that was killed could not clear up.
-        with suppress(OSError):
-            if time.time() - old.stat().st_mtime > _ABANDONED_SECONDS:
-                shutil.rmtree(old)
-    return TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)
+    async def _hand_over(self, work: TopicWork, card: ChangeCard) -> None:
+        context = self._context
+        self.cards.append(card)
+        try:
+            await self.store.require_room()
+        except LimitError as error:
+            context.span.notice(str(error))
+        patch = await self.patch(work)
+        (work.git.scratch / LAST_PATCH).write_bytes(patch.data)
+        has_button = card.may_push and self.store.conversation and not context.caller.at_terminal
+        if patch.data and not has_button:
+            context.emit(patch)
+
+    async def _add_facts(self, work: TopicWork, is_published: bool) -> None:
+        """To the card of edits in place: what the tests said, and the pull request."""
+        whole = replace(await card_of(self._context, work, await work.now()), moments=None)
+        for at, card in enumerate(self.cards):
+            if card.repo == whole.repo and not is_published:
+                self.cards[at] = replace(card, tests=whole.tests)
+        if is_published:
+            self.cards = [*(card for card in self.cards if card.repo != whole.repo), whole]

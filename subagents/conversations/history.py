@@ -29,6 +29,7 @@ from subagents.store.turns import SummaryRow, TurnRow
 _IMAGE_TOKENS = 1600
 # A message that no model answered may be the reason why, so it must not come back whole.
 _LONGEST_UNANSWERED = 4000
+_STEERED = UserPromptPart("[A message that follows this turn arrived here.]")
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,9 @@ def to_stored(messages: list[ModelMessage], redact: Redactor) -> list[dict[str, 
     kept: list[ModelMessage] = []
     for message in messages:
         parts = [clean(part) for part in message.parts if _is_kept(part)]
+        # What was said during the run is stored as its author's own turn, and forgotten with them.
+        if kept:
+            parts = [_STEERED if isinstance(it, UserPromptPart) else it for it in parts]
         if parts:
             kept.append(type(message)(parts))
     if not any(isinstance(message, ModelResponse) for message in kept):

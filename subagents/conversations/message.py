@@ -7,6 +7,7 @@ from typing import Literal
 
 from subagents.base.errors import UsageError
 from subagents.base.text import both_ends, shorten
+from subagents.checkouts.cards import ChangeCard
 from subagents.core.events import FileProduced
 from subagents.core.usage import Usage
 from subagents.engine import Context
@@ -20,12 +21,23 @@ _OUR_TAGS = re.compile(r"<(?=/?\s*(?:message|attachment)\b)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
+class ButtonCall:
+    """A tool that a button runs, under the same checks as an agent's call."""
+
+    tool: str
+    arguments: dict[str, str]
+    # Whether that is the whole turn, so that the chat agent is not asked.
+    is_all: bool = False
+
+
+@dataclass(frozen=True)
 class Message:
     text: str
     # Files, screenshots, piped input, or the message that this one replies to.
     attachments: tuple[Material, ...] = ()
     # The subagent to run in place of the chat agent. `@name` in the text says the same.
     agent: str | None = None
+    call: ButtonCall | None = None
 
     def check(self) -> None:
         if not self.text.strip() and all(item.is_empty for item in self.attachments):
@@ -58,6 +70,11 @@ class Answer:
     # What undoes its changes, if it made any.
     checkpoint: str = ""
     trace_id: str = ""
+    cards: tuple[ChangeCard, ...] = ()
+    # The addresses of those that it opened or pushed to.
+    pull_requests: tuple[str, ...] = ()
+    # The run that was under way took the message in, and its answer is this one's too.
+    has_joined: bool = False
 
 
 def spoken(author: str, user_id: str | None, text: str) -> str:

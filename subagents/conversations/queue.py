@@ -24,13 +24,18 @@ class TurnQueue:
         self._runs: dict[str, QueuedTurn] = {}
         self._latest = datetime.now(UTC)
 
-    def start(self, context: Context, key: str, message: Message) -> QueuedTurn:
-        """Take a turn in the conversation `key` of the caller's server, after those before it."""
+    def start(
+        self, context: Context, key: str, message: Message, *, steers: bool = False
+    ) -> QueuedTurn:
+        """Take a turn in the conversation `key` of the caller's server, after those before it.
+
+        If it `steers`, a run that is under way gets the message at its next step, where it may.
+        """
         self._has_begun = True
         # History is in the order of these times, so no two may be equal.
         self._latest = max(datetime.now(UTC), self._latest + timedelta(microseconds=1))
         ahead = self.active(context.caller.guild_id, key)
-        run = QueuedTurn(context, key, message, self._latest, ahead, self._presence)
+        run = QueuedTurn(context, key, message, self._latest, ahead, self._presence, steers)
         self._runs[run.id] = run
         run.task.add_done_callback(lambda _: self._runs.pop(run.id))
         return run

@@ -17,6 +17,7 @@ from subagents.base.imports import import_heavy
 from subagents.base.serial import to_json
 from subagents.conversations.message import Answer, Message
 from subagents.conversations.sight import sight_of
+from subagents.conversations.steering import Remark, Remarks
 from subagents.engine import Context
 from subagents.monitoring.presence import Presence
 from subagents.store.turns import TurnRow
@@ -36,24 +37,42 @@ class QueuedTurn:
         at: datetime,
         ahead: list[QueuedTurn],
         presence: Presence,
+        steers: bool,
     ) -> None:
         self.id = os.urandom(8).hex()
         self.key, self.caller = key, context.caller
         self._context, self._message, self._at = context, message, at
         self._presence = presence
         self._ahead: list[asyncio.Task[Answer]] = [run.task for run in ahead]
+        self.remarks, self._remark = Remarks(context), Remark(context, message)
+        hosts = (run.remarks for run in ahead if steers and run.remarks.admits(self._remark))
+        # Each run that is ahead may take it in, and the first to take a step does.
+        self._hosts = list(hosts)
+        self._has_turn = asyncio.Event()
         self._is_stopped = False
         self._work: asyncio.Task[None] | None = None
         self._recorded = asyncio.Event()
         self.task: asyncio.Task[Answer] = asyncio.create_task(self._live())
+        self.task.add_done_callback(lambda _: self._has_turn.set())
 
     @property
     def ahead(self) -> int:
         """How many turns of its conversation it still waits for."""
         return sum(not task.done() for task in self._ahead)
 
+    @property
+    def is_offered(self) -> bool:
+        """Whether a run that is under way may take its message in."""
+        return bool(self._hosts)
+
+    async def has_joined(self) -> bool:
+        """Wait until it is known whether another run took it in."""
+        await self._has_turn.wait()
+        return self._remark.was_heard
+
     def stop(self) -> None:
         """Cancel its whole tree. It still gives an answer, which says that it was stopped."""
+        self._remark.is_open = False
         if self._work and not self._is_stopped:
             self._work.cancel()
         self._is_stopped = True
@@ -83,10 +102,12 @@ class QueuedTurn:
             return Answer(status="error", error=str(error))
         finally:
             self._recorded.set()
+        for host in self._hosts:
+            host.waiting.append(self._remark)
         await asyncio.to_thread(import_heavy, "subagents.conversations.turn")
         from subagents.conversations.turn import Turn
 
-        turn = Turn(self._context, self.key, self._message, self._at)
+        turn = Turn(self._context, self.key, self._message, self._at, self.remarks)
         self._work = work = asyncio.create_task(self._take(turn))
         if self._is_stopped:
             work.cancel()
@@ -103,7 +124,10 @@ class QueuedTurn:
         if self._ahead:
             await asyncio.wait(self._ahead)
             self._ahead = []
-        await turn.take()
+        self._remark.is_open = False
+        self._has_turn.set()
+        if not self._remark.was_heard:
+            await turn.take()
 
     async def _keep_alive(self, work: asyncio.Task[None]) -> None:
         # Only a shared database has readers that cannot see this process's lock.
@@ -136,7 +160,8 @@ class QueuedTurn:
         await context.database.write(record)
 
     async def _finish(self, turn: Turn, failure: BaseException | None) -> Answer:
-        answer = await turn.answer()
+        has_joined = self._remark.was_heard
+        answer = Answer(status="success", has_joined=True) if has_joined else await turn.answer()
         if failure:
             answer = replace(answer, status="error", error=sentence_for(failure))
         try:
@@ -145,7 +170,7 @@ class QueuedTurn:
                 reply=answer.text,
                 error=answer.error,
                 usage=to_json(answer.usage),
-                messages=await turn.stored(),
+                messages=await turn.stored(has_joined=has_joined),
             )
         except GoferError as error:
             return replace(answer, notices=(*answer.notices, f"This turn was not saved. {error}"))

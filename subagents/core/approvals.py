@@ -22,6 +22,7 @@ class ApprovalRequest:
     caller: Caller
     # In seconds. After that the approver is cancelled and the call denied.
     timeout: float
+    admins_only: bool = False
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
     from subagents.admin.retention import Retention
+    from subagents.checkouts.sandbox import Sandbox
     from subagents.checkouts.workbench import Workbench
     from subagents.forges.lookups import Forges
     from subagents.git.branches import BranchReader
@@ -113,13 +114,22 @@ class Engine:
 
     @property
     @per_engine
-    def retention(self) -> Retention:
-        from subagents.admin.retention import Retention
-        from subagents.checkouts.copies import Copies
+    def sandbox(self) -> Sandbox:
+        from subagents.checkouts.sandbox import Sandbox
 
-        cleanups = {
+        return Sandbox(self.settings)
+
+    @property
+    @per_engine
+    def retention(self) -> Retention:
+        from subagents.admin.retention import Cleanup, Retention
+        from subagents.checkouts.copies import Copies
+        from subagents.checkouts.keeping import clear_up_after
+
+        cleanups: dict[str, Cleanup] = {
             "mirrors": lambda row: self.mirrors.delete_copy(row.id),
             "checkpoints": lambda row: asyncio.to_thread(Copies(self.settings, row.id).delete),
+            "checkouts": partial(clear_up_after, self.settings, self.database),
         }
         return Retention(self.settings, self.database, cleanups)
 

@@ -77,6 +77,10 @@ class Client(abc.GitHubAPI):
         with self._in_words(path, is_write=True):
             return str((await self.post(path, data=fields))["html_url"])
 
+    async def change(self, path: str, fields: Mapping[str, Any]) -> None:
+        with self._in_words(path, is_write=True):
+            await self.patch(path, data=fields)
+
     async def log(self, path: str) -> bytes:
         """The end of a download. GitHub redirects to a store, which gets no token."""
         headers = sansio.create_headers(self.requester, oauth_token=self.oauth_token)

@@ -48,6 +48,7 @@ class PullRequest:
     # None in a list, or while the forge works them out.
     size: Size | None = field(metadata=_HIDDEN)
     conflicts: bool | None = field(metadata=_HIDDEN)
+    is_merged: bool = field(default=False, metadata=_HIDDEN)
 
 
 @dataclass(frozen=True)

@@ -60,3 +60,9 @@ class Forge(Protocol):
     async def post_comment(self, number: int, body: str) -> str: ...
 
     async def post_issue(self, title: str, body: str) -> str: ...
+
+    async def post_pull(self, head: str, base: str, title: str, body: str) -> str:
+        """A draft, where the forge has drafts."""
+
+    async def describe_pull(self, number: int, body: str) -> None:
+        """Replace its description."""

@@ -100,6 +100,16 @@ class RestForge:
             raise ForgeError(f"Issues are off in {self._remote.path}. Turn them on in {self.name}.")
         return await self._client.create(f"{self._path}/issues", {"title": title, "body": body})
 
+    async def describe_pull(self, number: int, body: str) -> None:
+        await self._client.change(f"{self._path}/pulls/{number}", {"body": body})
+
+    async def _post_pull(self, head: str, base: str, **fields: object) -> str:
+        """The address as `pulls` has it: the reply's own goes by the server's name for itself."""
+        made = await self._client.create(
+            f"{self._path}/pulls", {"head": head, "base": base} | fields
+        )
+        return f"{self._remote.web}/{self.pull_word}/{made.rpartition('/')[2]}"
+
     async def _has(self, feature: str) -> bool:
         about = await self._client.one(self._path, dict)
         is_empty = feature == "pull_requests" and about.get("empty")
@@ -142,6 +152,7 @@ class RestForge:
             size=None if None in counts else Size(*map(int, map(str, counts))),
             # Gitea calls no draft mergeable.
             conflicts=None if draft or pull.get("mergeable") is None else not pull["mergeable"],
+            is_merged=bool(pull.get("merged_at")),
         )
 
     def _read_commit(self, commit: Json) -> Landing:

@@ -3,7 +3,7 @@
 import re
 
 from subagents.base.errors import UsageError
-from subagents.git.layout import layout_of, plain_head
+from subagents.git.layout import plain_head
 from subagents.git.repository import Changes, Repository
 
 _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk")
@@ -11,7 +11,7 @@ _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "mas
 
 async def uncommitted_changes(repository: Repository) -> Changes:
     """What is staged, and otherwise the working tree."""
-    name, layout = repository.name, layout_of(repository.path)
+    name, layout = repository.name, repository.layout
     if layout.bare:
         raise UsageError(f"{name} has no working tree. Name a branch or a range.")
     base, branch = plain_head(layout) or await _head(repository)

@@ -65,11 +65,14 @@ class Checkout(Repository):
         return replace(status, commits=commits, fetched_at=fetched_at, notes=notes)
 
     async def _filters(self) -> dict[str, str]:
-        found = await asyncio.to_thread(survey, self.path)
+        found = await asyncio.to_thread(self._survey)
         return await filter_overrides(self.path, found, self.timeout)
 
+    def _survey(self) -> Survey:
+        return survey(self.path)
+
     def _look(self) -> tuple[Survey, Path | None, datetime | None]:
-        found = survey(self.path)
+        found = self._survey()
         # Permission to refresh would reach the submodules' own indexes too.
         may_copy = not (found.may_have_submodules or self.index)
         index = private_index(found.layout.git_dir / "index", self.scratch) if may_copy else None

@@ -54,5 +54,5 @@ def borrow_objects(folder: Path, lender: Layout) -> None:
     """Make `folder/objects` an object store that also holds everything in `lender`."""
     path = bytes(lender.common_dir / "objects")
     quoted = re.sub(rb'["\\\n]', lambda match: b"\\%03o" % ord(match[0]), path)
-    (folder / "objects/info").mkdir(parents=True)
+    (folder / "objects/info").mkdir(parents=True, exist_ok=True)
     (folder / "objects/info/alternates").write_bytes(b'"%s"\n' % quoted)

@@ -15,6 +15,7 @@ from subagents.base.files import read_regular, resolve_inside
 from subagents.base.process import Consumer, Output
 from subagents.base.text import shorten
 from subagents.git.command import run_git
+from subagents.git.layout import Layout, layout_of
 from subagents.git.remote import Remote, parse_remote
 from subagents.git.status import Status
 
@@ -54,6 +55,13 @@ class Repository(ABC):
     def prefix_in(self, workspace: Path) -> str:
         """What its files' paths start with there: its name, unless it is the workspace."""
         return "" if self.path == workspace else f"{os.path.normpath(self.name)}/"
+
+    def folder_in(self, workspace: Path) -> str:
+        return self.prefix_in(workspace).removesuffix("/") or "."
+
+    @property
+    def layout(self) -> Layout:
+        return layout_of(self.path)
 
     @abstractmethod
     async def status(self) -> Status: ...

@@ -36,6 +36,9 @@ _PERCENTAGE = re.compile(rb"([A-Z][a-z]+ (?:objects|deltas)): +(\d+%)")
 _SIGN_IN = r"Authentication failed|could not read (Username|Password)|error: 401"
 _EXPLANATIONS = {
     r"couldn't find remote ref": NO_SUCH_REF,
+    r"\[rejected\]": "someone pushed to it just now; try again",
+    r"to create or update workflow": "it changes a workflow; let the token write Workflows",
+    r"\[remote rejected\]": "the forge refused it; check its rules for branches and pushes",
     r"Host key verification|HOST IDENTIFICATION": (
         "the host's SSH key is unknown or has changed; check it, and add it to known_hosts"
     ),

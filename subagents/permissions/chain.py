@@ -73,6 +73,11 @@ class Permissions:
             self, profile=profile, parent=self.parent.within(other) if self.parent else other
         )
 
+    def includes(self, other: Permissions) -> bool:
+        """Whether this surely allows all that `other` does: it has no link that `other` lacks."""
+        links = [{replace(link, parent=None) for link in one._links()} for one in (self, other)]
+        return links[0] <= links[1]
+
     @property
     def key(self) -> str:
         """Equal for equal permissions, so that it can be part of a cache key."""

@@ -27,6 +27,9 @@ class RepoSettings:
     """A `[repos.NAME]` table."""
 
     write: bool = False
+    # Shell commands. Only the operator gives them, never the repository.
+    setup: str | None = None
+    test: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +98,12 @@ class Settings:
     sandbox_network: bool = False
     # Further folders that the shell may read, such as a toolchain's.
     sandbox_paths: tuple[Path, ...] = ()
+
+    # For all conversations' checkouts together, and how long one may lie idle.
+    checkout_megabytes: Annotated[float, Positive] = 10_000.0
+    checkout_days: Annotated[float, Positive] = 7.0
+    # For a repository's `setup`, and again for its `test`.
+    test_timeout: Annotated[float, Positive] = 900.0
 
     # Bots and webhooks that may talk to Gofer.
     bot_ids: Annotated[Ids, check_named] = ()

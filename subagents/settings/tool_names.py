@@ -7,7 +7,8 @@ from subagents.base.fuzzy import nearest
 from subagents.permissions.rules import EDITING_TOOLS, READING_TOOLS
 
 _OTHERS = (*READING_TOOLS, *EDITING_TOOLS, "bash", "subagent", "task", "post_note", "read_notes")
-POSTING_TOOLS = ("post_review", "create_issue", "comment")
+POSTING_TOOLS = ("post_review", "create_issue", "comment", "open_pull_request")
+_WORK = ("work_on", "run_tests", "merge_branch")
 _FORGE = ("find_issues", "read_issue", *POSTING_TOOLS)
 
 
@@ -21,7 +22,7 @@ def errand_names() -> list[str]:
 
 
 def tool_names() -> list[str]:
-    return [*_OTHERS, *_FORGE, *(f"sub_agent_{name}" for name in errand_names())]
+    return [*_OTHERS, *_WORK, *_FORGE, *(f"sub_agent_{name}" for name in errand_names())]
 
 
 def check_tool_name(pattern: str) -> None:

@@ -1,6 +1,7 @@
 """Where in Discord conversations take place. What was said is in `turns`."""
 
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy import select
+from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from subagents.store.base import Base, Owned, kept_as
 
@@ -23,3 +24,9 @@ class ListeningThreadRow(Owned, Base):
     __table_args__ = kept_as("configuration")
 
     id: Mapped[str] = mapped_column(primary_key=True)
+
+
+def last_message(session: Session, conversation: str) -> ChatMessageRow | None:
+    """It tells where the conversation goes on."""
+    query = select(ChatMessageRow).filter_by(conversation=conversation)
+    return session.scalar(query.order_by(ChatMessageRow.created_at.desc()).limit(1))

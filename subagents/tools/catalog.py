@@ -10,6 +10,7 @@ from subagents.tools.reading import LIST_FILES, READ_FILE
 from subagents.tools.searching import GLOB, GREP
 from subagents.tools.shell import BASH
 from subagents.tools.tool import Tool
+from subagents.tools.work import WORK_TOOLS
 from subagents.tools.writing import EDIT_FILE, WRITE_FILE
 
 
@@ -17,4 +18,15 @@ def builtin_tools(settings: Settings) -> tuple[Tool[Any], ...]:
     """All of them: `Permissions.offers` tells which a caller gets."""
     errands = errand_tools(settings)
     forge = FORGE_TOOLS if has_forge(settings) else ()
-    return (*errands, READ_FILE, LIST_FILES, GLOB, GREP, WRITE_FILE, EDIT_FILE, BASH, *forge)
+    return (
+        *errands,
+        READ_FILE,
+        LIST_FILES,
+        GLOB,
+        GREP,
+        WRITE_FILE,
+        EDIT_FILE,
+        BASH,
+        *WORK_TOOLS,
+        *forge,
+    )

@@ -33,6 +33,10 @@ def errand_tool(errand: Errand[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
         request = errand.request(**{item.name: getattr(given, item.name) for item in shown})
         # The caller's own model is not the errand's.
         context = replace(context, model=getattr(given, "model", None))
+        # A branch, a range or a pull request is the forge's, not this conversation's.
+        names_one = getattr(given, "changes", None) or getattr(given, "revision", None)
+        if context.workbench and not names_one:
+            context = replace(context, scope=await context.workbench.in_sight(context.scope))
         outcome = await errand.run(context, request)
         answer = to_json(outcome.result) | {"notices": list(outcome.notices) or None}
         # Once it is JSON, a secret's quotes and line breaks are escaped and not recognised.

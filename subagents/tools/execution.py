@@ -11,9 +11,10 @@ from itertools import zip_longest
 from typing import Any, Literal
 
 from subagents.admin.audit import record_approval
+from subagents.base.concurrency import to_the_end
 from subagents.base.errors import Denied, GoferError, sentence_for
 from subagents.base.text import Lines, one_line, printable, shorten
-from subagents.checkouts.workbench import Workbench
+from subagents.checkouts.workbench import Occasion, Workbench
 from subagents.core.approvals import ApprovalRequest, Verdict
 from subagents.core.events import (
     ApprovalAnswered,
@@ -36,16 +37,19 @@ class ToolResult:
 
 
 @asynccontextmanager
-async def open_workbench(context: Context) -> AsyncIterator[Context]:
+async def open_workbench(
+    context: Context, occasion: Occasion | None = None
+) -> AsyncIterator[Context]:
     """The context for a run's tools. Within another such block it changes nothing."""
     if context.workbench:
         yield context
         return
-    workbench = Workbench(context)
+    workbench = Workbench(context, occasion or Occasion())
     try:
+        await workbench.open()
         yield replace(context, workbench=workbench)
     finally:
-        await workbench.close()
+        await to_the_end(workbench.close())
 
 
 async def execute(context: Context, tool: Tool[Any], arguments: Mapping[str, Any]) -> ToolResult:
@@ -144,7 +148,7 @@ async def authorize(
         caller=context.caller,
         timeout=context.settings.approval_timeout,
     )
-    verdict = await _ask(context, request)
+    verdict = await ask_person(context, request)
     if verdict.outcome == "nobody":
         context.span.notice(f"{action.tool} was denied: it needs approval, with nobody to ask.")
         raise Denied(f"Denied: {decision.reason}, and there is nobody to ask for approval.")
@@ -162,7 +166,7 @@ def _hides_anything_new(detail: str, shown: str, kind: str) -> bool:
     return any(real != seen and (kind != "diff" or real[:1] == "+") for real, seen in lines)
 
 
-async def _ask(context: Context, request: ApprovalRequest) -> Verdict:
+async def ask_person(context: Context, request: ApprovalRequest) -> Verdict:
     verdict = Verdict("stopped")
     context.emit(ApprovalNeeded(context.span, request))
     try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from subagents.base.files import Stamp
 from subagents.base.paths import is_under
-from subagents.checkouts.temp_checkout import TempCheckout
+from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.git.checkout import Checkout
 from subagents.git.layout import layout_of
 from subagents.git.repository import Repository
@@ -26,7 +26,7 @@ class Mounts:
     """Blocks while it walks. Paths that are strings are relative to the workspace."""
 
     def __init__(
-        self, view: View, temp_checkouts: Mapping[str, TempCheckout], *, read_only: bool = False
+        self, view: View, own: Mapping[str, OwnCheckout], *, read_only: bool = False
     ) -> None:
         self.stamps: dict[str, Stamp] = {}
         # Every folder with a `.git`, submodules and nested clones too.
@@ -36,7 +36,7 @@ class Mounts:
         self.secret_names: set[str] = set()
         # Files that no mount can keep from being created, since they do not exist.
         self.forbidden: list[Path] = []
-        self._view, self._temp_checkouts, self._read_only = view, temp_checkouts, read_only
+        self._view, self._own, self._read_only = view, own, read_only
         self._hides = view.context.permissions.guard("read_file")
         self._may_hide_below = view.context.permissions.may_hide_below
         self._freezes = view.context.permissions.guard("write_file")
@@ -49,11 +49,11 @@ class Mounts:
             is_top = folder == view.root or not view.is_visible(folder.parent)
             if is_top and self._marks[str(folder)]:
                 self._enter(str(folder), view.relative(folder), must_mount=True)
-        for name, checkout in temp_checkouts.items():
-            self._enter(str(checkout.folder.path), name, must_mount=True)
+        for name, checkout in own.items():
+            self._enter(str(checkout.path), name, must_mount=True)
             if not self._hides(name):
-                self.checkouts[name] = checkout.folder
-                self._borrowed[name] = checkout.borrowing(view.root / name)
+                self.checkouts[name] = checkout.git
+                self._borrowed[name] = checkout.git.borrowing(view.root / name)
         home = view.context.settings.home
         for folder in view.git_dirs:
             is_ours = folder.is_relative_to(view.root) and not folder.is_relative_to(home)
@@ -79,7 +79,7 @@ class Mounts:
         """A `.git` that is a file can point anywhere."""
         view, folder = self._view, self._git_dirs(name)[0]
         is_shown = folder in view.git_dirs or view.is_visible(folder)
-        return name in self._temp_checkouts or (is_shown and folder.is_relative_to(view.root))
+        return name in self._own or (is_shown and folder.is_relative_to(view.root))
 
     def replace_git(self, copies: Mapping[str, Path | None]) -> None:
         """Show each copy, read only, in the place of a checkout's git folder; for None, nothing."""
@@ -102,7 +102,7 @@ class Mounts:
 
     def _git_dirs(self, name: str) -> tuple[Path, Path]:
         """Its own, and the one with its objects, as the shell sees them."""
-        if name in self._temp_checkouts:
+        if name in self._own:
             return (self._view.root / name / ".git",) * 2
         layout = layout_of(self.checkouts[name].path)
         return layout.git_dir.resolve(), layout.common_dir.resolve()
@@ -128,12 +128,12 @@ class Mounts:
         if path.count("/") > _DEEPEST or self._hides(path):
             return self._hide(path)
         # A mirror's mount point must not be made in the real folder, so that is rebuilt in memory.
-        is_rebuilt = any(name != path and is_under(name, path) for name in self._temp_checkouts)
+        is_rebuilt = any(name != path and is_under(name, path) for name in self._own)
         is_frozen = self._freezes(path)
         for entry in entries:
             child = entry.name if path == "." else f"{path}/{entry.name}"
             try:
-                if child not in self._temp_checkouts:
+                if child not in self._own:
                     # A mount point cannot be renamed, so what it guards stays where it is.
                     must_mount |= self._visit(entry, child, is_rebuilt, is_frozen)
             except FileNotFoundError:

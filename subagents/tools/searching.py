@@ -145,8 +145,10 @@ async def _gather(
     async def attempt(source: _Source) -> list[str] | GoferError:
         try:
             async with slots:
-                if mirror := view.mirrors.get(source.prefix):
-                    source = _Source(source.prefix, await _current(view, mirror), source.part)
+                if source.prefix in view.mirrors:
+                    source = _Source(
+                        source.prefix, await _current(view, source.prefix), source.part
+                    )
                 return await find(source)
         except GoferError as error:
             return error
@@ -162,9 +164,9 @@ async def _gather(
     return found, [f"[{name} was not searched: {error}]" for name, error in errors.items()]
 
 
-async def _current(view: View, mirror: Repository) -> Repository:
-    checkout = view.workbench.temp_checkouts.get(mirror.name)
-    return checkout.folder if checkout else await view.workbench.pinned(mirror)
+async def _current(view: View, top: str) -> Repository:
+    checkout = view.workbench.own.get(top)
+    return checkout.git if checkout else await view.workbench.pinned(view.mirrors[top])
 
 
 async def _sources(view: View, place: Place) -> list[_Source]:
@@ -178,7 +180,7 @@ async def _sources(view: View, place: Place) -> list[_Source]:
             return below
         raise view.missing(place.path)
     if place.mirror:
-        return [_Source(os.path.normpath(place.mirror.name), place.mirror, place.in_mirror)]
+        return [_Source(place.top, place.mirror, place.in_mirror)]
     return [await _holder(view, file), *below] if file else below
 
 

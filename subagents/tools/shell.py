@@ -1,21 +1,23 @@
 """`bash`."""
 
 import asyncio
-import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 from subagents.base.concurrency import to_the_end
 from subagents.base.errors import Denied, GoferError, LimitError
 from subagents.base.process import run_process
 from subagents.base.text import one_line, shorten, strip_colours
+from subagents.checkouts.own_checkout import OwnCheckout
+from subagents.checkouts.sandbox import setup_failure, shell_environment
 from subagents.engine import Context
 from subagents.secrets.files import redact_file
 from subagents.secrets.redaction import REDACTED
 from subagents.tools.execution import authorize
 from subagents.tools.mounts import Mounts
-from subagents.tools.sandbox import sandbox_of
 from subagents.tools.shell_changes import set_aside, settle
 from subagents.tools.shell_history import hide_in_histories
 from subagents.tools.tool import Tool
@@ -29,9 +31,6 @@ _MARGIN = 15_000
 _MOST_MIRRORS_UNASKED = 3
 # bubblewrap takes 9,000.
 _MOST_ARGUMENTS = 8_500
-_INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TZ")
-_UNATTENDED = {"TERM": "dumb", "PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
-_CONFINED = 'exec bash -c "$1" 2>&1 </dev/null'
 # With no sandbox to take them along, jobs left in the background are ended by hand.
 _UNCONFINED = 'bash -c "$1" 2>&1; code=$?; trap "" TERM; kill 0; exit $code'
 _ONLY_READING = "[This command is allowed as reading, so every file is read only for it]"
@@ -48,17 +47,17 @@ async def bash(context: Context, call: Command) -> str:
         raise GoferError("A command cannot hold a zero byte or broken Unicode.")
     if REDACTED in command:
         raise GoferError(f"{REDACTED} stands for a secret, and must not be written in its place.")
-    sandboxed = await sandbox_of(context.engine).problem() is None
+    sandboxed = await context.engine.sandbox.problem() is None
     if not sandboxed and not context.scope.whole_workspace:
         raise Denied("Denied: with no sandbox, the shell cannot be kept to these repositories.")
-    view = await View.of(context)
     action = BASH.action(command=command, sandboxed=sandboxed)
     decision = await authorize(context, action, f"Run {command}", command, "command")
 
-    wanted = _mirrors_for(view, command)
-    temp_checkouts = {name: await view.workbench.check_out(view.mirrors[name]) for name in wanted}
     is_reading = sandboxed and decision.only_reading
-    walk = partial(Mounts, view, temp_checkouts, read_only=is_reading)
+    view = await View.of(context, to_write=not is_reading)
+    wanted = _mirrors_for(view, command)
+    own = {name: await view.workbench.check_out(view.mirrors[name]) for name in wanted}
+    walk = partial(Mounts, view, own, read_only=is_reading)
     before = await asyncio.to_thread(walk)
     if not sandboxed and before.secret_names & set(re.split(r"[\s/'\"<>|&;()=]+", command)):
         raise Denied("Denied: the command names a file that no tool opens.")
@@ -66,11 +65,11 @@ async def bash(context: Context, call: Command) -> str:
     limits += [_ONLY_READING] if is_reading else await _keep_checkpoint(view, before, sandboxed)
     output, notes = bytearray(), []
     try:
-        failure = await _run(view, command, before if sandboxed else None, bool(wanted), output)
+        failure = await _run(view, command, before if sandboxed else None, _top(view, own), output)
     finally:
         if not is_reading:
             notes += set_aside(before.forbidden) if sandboxed else []
-            notes += await to_the_end(settle(view, before, walk))
+            notes += await to_the_end(settle(view, before, walk, own.values()))
     if re.search(rb"Read-only file system|not a git repository|resource busy", output):
         notes += limits
     if re.search(rb"unsupported file type|can only add regular files", output):
@@ -101,11 +100,16 @@ def _mirrors_for(view: View, command: str) -> list[str]:
     """Checking out every mirror would make `ls` take minutes."""
     named = [n for n in view.mirrors if re.search(rf"(?<![\w-]){re.escape(n)}(?![\w-])", command)]
     are_few = not view.checkouts and len(view.mirrors) <= _MOST_MIRRORS_UNASKED
-    return list(view.mirrors) if are_few else named
+    return list(view.mirrors) if are_few or "." in view.mirrors else named
+
+
+def _top(view: View, own: Mapping[str, OwnCheckout]) -> Path:
+    """Where a command starts that no sandbox shows the workspace to."""
+    return own["."].path if "." in own else view.workbench.store.trees if own else view.root
 
 
 async def _run(
-    view: View, command: str, mounts: Mounts | None, has_mirrors: bool, output: bytearray
+    view: View, command: str, mounts: Mounts | None, top: Path, output: bytearray
 ) -> str | None:
     """Fill `output`, and tell what went wrong, if anything."""
 
@@ -113,11 +117,15 @@ async def _run(
         output.extend(data)
         return len(output) <= MAX_OUTPUT_BYTES
 
-    timeout = view.context.settings.shell_timeout
-    words, stdin = ["bash", "-c", _UNCONFINED], None
+    settings, sandbox = view.context.settings, view.context.engine.sandbox
+    timeout, words, stdin = (
+        settings.shell_timeout,
+        ["bash", "-c", _UNCONFINED, "bash", command],
+        None,
+    )
     if mounts:
-        sandbox = sandbox_of(view.context.engine)
-        words = [*sandbox.command(mounts.arguments()), "bash", "-c", _CONFINED]
+        network = settings.sandbox_network
+        words = sandbox.command(command, mounts.arguments(), view.root, network=network)
         stdin = await sandbox.identity()
         if len(words) > _MOST_ARGUMENTS:
             raise LimitError(
@@ -126,20 +134,14 @@ async def _run(
             )
     try:
         ended = await run_process(
-            [*words, "bash", command],
-            cwd=view.workbench.trees if has_mirrors else view.root,
-            env={name: os.environ[name] for name in _INHERITED if name in os.environ} | _UNATTENDED,
-            timeout=timeout,
-            stdin=stdin,
-            consume=keep,
+            words, cwd=top, env=shell_environment(), timeout=timeout, stdin=stdin, consume=keep
         )
     except TimeoutError:
         return f"Stopped after {timeout:g} s, the limit for one command."
     if ended.truncated:
         return f"Stopped after {MAX_OUTPUT_BYTES // 10**6} MB of output, the limit for one command."
-    if ended.stderr.startswith("bwrap:"):
-        cause = one_line(ended.stderr.strip().rpartition(": ")[2])
-        return f"The sandbox could not be set up ({cause}), so nothing ran. Try again."
+    if problem := setup_failure(ended.stderr):
+        return f"{problem}, so nothing ran. Try again."
     return f"Exit code {ended.code}." if ended.code else None
 
 

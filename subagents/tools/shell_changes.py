@@ -9,6 +9,7 @@ from pathlib import Path
 from subagents.base.errors import GitError
 from subagents.base.paths import by_holder
 from subagents.base.text import one_line, readable, shorten
+from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.core.events import FileTouched
 from subagents.git.repository import Repository
 from subagents.tools.mounts import Mounts
@@ -24,7 +25,9 @@ def set_aside(forbidden: Iterable[Path]) -> list[str]:
     return notes
 
 
-async def settle(view: View, before: Mounts, walk: Callable[[], Mounts]) -> list[str]:
+async def settle(
+    view: View, before: Mounts, walk: Callable[[], Mounts], own: Iterable[OwnCheckout]
+) -> list[str]:
     """Take away what the rules forbid, and record the rest. Gives notes for the agent."""
     changes = view.workbench.changes
     notes, after = [], await asyncio.to_thread(walk)
@@ -40,6 +43,9 @@ async def settle(view: View, before: Mounts, walk: Callable[[], Mounts]) -> list
     ignored = await _ignored(changed, after.checkouts | before.checkouts)
     in_workspace = {path: before.stamps.get(path) for path in changed if not view.in_mirror(path)}
     await view.workbench.checkpoint.record(in_workspace, ignored, with_git=True)
+    for checkout in own:
+        if not await checkout.follow_shell():
+            notes.append(f"[Git has left {checkout.topic.branch}. Go back to it before you edit]")
     return notes + _report(view, sorted(changed - ignored), after)
 
 

@@ -10,7 +10,6 @@ from subagents.base.errors import GoferError
 from subagents.base.paths import is_under
 from subagents.base.text import one_line, shorten
 from subagents.engine import Context
-from subagents.git.layout import layout_of
 from subagents.git.repository import Repository
 from subagents.inputs.files import Files, OffLimits, gofers_own
 
@@ -24,29 +23,31 @@ class Place:
     # None in a mirror that has not been checked out.
     on_disk: Path | None
     mirror: Repository | None = None
+    # The mirror's folder in the workspace.
+    top: str = ""
 
     @property
     def in_mirror(self) -> str:
-        assert self.mirror
-        return os.path.relpath(self.path, self.mirror.name)
+        return os.path.relpath(self.path, self.top)
 
 
 class View:
-    def __init__(self, context: Context, everything: Sequence[Repository]) -> None:
+    def __init__(self, context: Context, everything: Sequence[Repository], to_write: bool) -> None:
         assert context.workbench, "tools run through execute()"
         self.context, self.workbench = context, context.workbench
         self.root = context.settings.workspace
-        # A bare clone in the workspace counts as a mirror: its own files are git's.
+        # By folder. A bare clone counts as one, and so does a checkout that is not edited in place.
         self.mirrors: dict[str, Repository] = {}
         self.checkouts: dict[Path, Repository] = {}
         self.git_dirs: set[Path] = set()
         for repository in context.scope.repositories:
-            layout = layout_of(repository.path)
-            if repository.revision or layout.bare or not repository.path.is_relative_to(self.root):
-                self.mirrors[os.path.normpath(repository.name)] = repository
+            if self.workbench.keeps_apart(repository, to_write=to_write):
+                self.mirrors[repository.folder_in(self.root)] = repository
             else:
+                layout = repository.layout
                 self.checkouts[repository.path] = repository
                 self.git_dirs |= {layout.git_dir.resolve(), layout.common_dir.resolve()}
+        self._tops = {*self.mirrors, *map(self.relative, self.checkouts)}
         # The nearest of these at or above a path says whether it is visible.
         self.marks = {self.root: context.scope.whole_workspace}
         self.marks |= {other.path: False for other in everything}
@@ -54,12 +55,12 @@ class View:
         self.marks |= dict.fromkeys(gofers_own(context.settings), False)
 
     @classmethod
-    async def of(cls, context: Context) -> "View":
+    async def of(cls, context: Context, *, to_write: bool = False) -> "View":
         scope = context.scope
         others = (
             () if scope.whole_workspace else (await context.engine.workspace.contents()).checkouts
         )
-        return await asyncio.to_thread(cls, context, [*scope.repositories, *others])
+        return await asyncio.to_thread(cls, context, [*scope.repositories, *others], to_write)
 
     def is_visible(self, path: Path) -> bool:
         marks = (self.marks[at] for at in (path, *path.parents) if at in self.marks)
@@ -69,12 +70,16 @@ class View:
         return str(path.relative_to(self.root))
 
     def in_mirror(self, path: str) -> bool:
-        return any(is_under(path, name) for name in self.mirrors)
+        return bool(self.mirrors and self._mirror_at(path))
+
+    def _mirror_at(self, path: str) -> str | None:
+        while path not in self._tops and path != ".":
+            path = path.rpartition("/")[0] or "."
+        return path if path in self.mirrors else None
 
     def entrances(self, path: str) -> set[str]:
         """The names in the folder `path` that lead to a repository."""
-        known = [*self.mirrors, *map(self.relative, self.checkouts)]
-        below = (name for name in known if name != path and is_under(name, path))
+        below = (name for name in self._tops if name != path and is_under(name, path))
         return {os.path.relpath(name, path).partition("/")[0] for name in below}
 
     def locate(self, typed: str) -> Place:
@@ -84,12 +89,11 @@ class View:
         path = os.path.relpath(self.root / typed.strip(), self.root)
         if typed.startswith("~/") or is_under(path, ".."):
             raise OffLimits("outside")
-        holders = (name for name in self.mirrors if is_under(path, name))
-        name = max(holders, key=len, default=None)
+        name = self._mirror_at(path)
         mirror = self.mirrors[name] if name else None
-        checkout = self.workbench.temp_checkouts.get(mirror.name) if mirror else None
+        checkout = self.workbench.own.get(name or "")
         if mirror:
-            source = checkout.folder if checkout else replace(mirror, revision="HEAD")
+            source = checkout.git if checkout else replace(mirror, revision="HEAD")
             files, inner = Files(self.context.settings, source), os.path.relpath(path, name)
         else:
             files, inner = Files(self.context.settings), path
@@ -101,7 +105,7 @@ class View:
         if not self.git_dirs.isdisjoint((file, *file.parents)):
             raise OffLimits("git")
         path = os.path.normpath(os.path.join(name or "", real))
-        return Place(path, file if files.is_on_disk else None, mirror)
+        return Place(path, file if files.is_on_disk else None, mirror, name or "")
 
     def missing(self, path: str) -> GoferError:
         """The same words for what is hidden as for what is not there."""

@@ -76,7 +76,7 @@ async def edit_file(context: Context, call: Edit) -> str:
 
 
 async def _apply(context: Context, tool: Tool[Any], path: str, change: Change) -> str:
-    view = await View.of(context)
+    view = await View.of(context, to_write=True)
     place = await asyncio.to_thread(view.locate, path)
     answer = context.permissions.decide(tool.action(path=place.path)).answer
     if place.mirror and answer != "deny":
@@ -91,12 +91,14 @@ async def _apply(context: Context, tool: Tool[Any], path: str, change: Change) -
         return f"{place.path} already has that content."
     context.emit(FileTouched(context.span, place.path, modified=True))
     if place.mirror:
-        return f"Wrote {place.path} in a throwaway checkout. The user gets the changes as a patch."
+        return f"Wrote {place.path} in Gofer's own checkout."
     return f"Wrote {place.path}."
 
 
 async def _save(view: View, place: Place, draft: "_Draft") -> bool:
     if place.mirror:
+        await view.workbench.store.require_room()
+        view.workbench.own[place.top].on_purpose.add(place.in_mirror)
         return await asyncio.to_thread(draft.save)
     checkpoint = view.workbench.checkpoint
     was = await checkpoint.cover_file(place.path)
@@ -151,11 +153,7 @@ class _Draft:
             raise GoferError("That is a folder. Name a file in one of the repositories.")
         data, stamp = load(place.on_disk, MAX_FILE_BYTES + 1) or (None, None)
         document = None if data is None else Document.parse(data)
-        since = (
-            workbench.temp_checkouts[place.mirror.name].made
-            if place.mirror
-            else workbench.changes.started
-        )
+        since = workbench.own[place.top].since if place.mirror else workbench.changes.started
         is_news = workbench.changes.is_news(context.span, place.path, stamp, since)
         text = self.change(document, is_news)
         old = document.text if document else ""

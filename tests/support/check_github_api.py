@@ -41,7 +41,8 @@ class Description:
     def operation(self, template):
         """`template` is a path, after `post ` for a write."""
         method, _, path = template.rpartition(" ")
-        return self.document["paths"][path][method or "get"]
+        methods = self.document["paths"][path]
+        return methods[method if method in methods else "patch" if method else "get"]
 
     def content(self, template, status):
         response = self.resolve(self.operation(template)["responses"][str(status)])
@@ -112,6 +113,10 @@ async def ask_everything(hosted, run_id):
         async def comments():
             return await github.comments(await github.issue(7))
 
+        def new_branch():
+            hosted.repo.git("branch", name := f"gofer/{os.urandom(3).hex()}", "topic")
+            return name
+
         topic = hosted.repo.git("rev-parse", "topic")
         async with context.step("check") as step:
             for question in (
@@ -120,6 +125,8 @@ async def ask_everything(hosted, run_id):
                 github.post_review(7, topic, "One finding.", [LineComment("a", 1, "Why?")]),
                 github.post_comment(7, "Because."),
                 github.post_issue("A title", "A body."),
+                github.post_pull(new_branch(), "main", "A title", "A body."),
+                github.describe_pull(7, "A body."),
                 github.issues(),
                 opinions(),
                 comments(),
@@ -155,6 +162,8 @@ async def check(description, forge):
     faults = await ask_everything(hosted, run_id)
     requests = forge.api_requests()
     for request in requests:
+        for pull in hosted.pulls_by_gofer():  # Or the same request would be refused this time.
+            hosted.close(pull["number"])
         _, _, body = forge.answer(request, {}, b"")
         found = description.faults(template_of(request), request, body)
         faults += [f"{template_of(request)}: {fault}" for fault in found]

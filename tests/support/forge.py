@@ -93,6 +93,7 @@ class Forge:
             "PATH": os.environ["PATH"],
             "GIT_PROJECT_ROOT": str(hosted.repo.path),
             "GIT_HTTP_EXPORT_ALL": "1",
+            "REMOTE_USER": "gofer" if request.token == self.token else "",
             "GIT_PROTOCOL": headers.get("Git-Protocol", ""),
             "PATH_INFO": f"/.git/{rest}",
             "QUERY_STRING": urlencode(request.query),
@@ -101,6 +102,8 @@ class Forge:
             "HTTP_CONTENT_ENCODING": headers.get("Content-Encoding", ""),
         }
         done = subprocess.run(["git", "http-backend"], env=env, input=body, capture_output=True)
+        if rest == "git-receive-pack":
+            hosted.push(*hosted.branches())
         head, _, content = done.stdout.partition(b"\r\n\r\n")
         fields = dict(line.split(": ", 1) for line in head.decode().splitlines())
         return int(fields.pop("Status", "200")[:3]), fields, content
@@ -159,7 +162,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(content)
 
-    do_POST = do_GET
+    do_POST = do_PATCH = do_GET
 
     def log_message(self, *_):
         pass

@@ -97,6 +97,30 @@ class Project:
                 _wait(lambda sha=sha, wanted=wanted: sha in self.repo.git("ls-remote", *wanted))
         _wait(lambda: not self.gitea.call("author", "GET", f"/repos/{name}")["empty"])
 
+    def branches(self):
+        return [
+            line.partition("refs/heads/")[2]
+            for line in self.repo.git("ls-remote", "--heads", self._signed_in).splitlines()
+        ]
+
+    def fetch(self):
+        self.repo.git("fetch", "-qu", self._signed_in, "+refs/heads/*:refs/heads/*")
+        self.repo.git("reset", "-q", "--hard")
+
+    def merge(self, number):
+        title = self._get(f"/pulls/{number}")["title"].removeprefix("WIP: ")
+        self.call("author", "PATCH", f"/pulls/{number}", title=title)
+        path, signed = f"/v1/repos/{self.name}/pulls/{number}/merge", ("author", _PASSWORD)
+        _wait(lambda: self.gitea.http.post(path, json={"Do": "squash"}, auth=signed).is_success)
+        self.fetch()
+
+    def pulls_by_gofer(self):
+        return sorted(self._by_gofer("/pulls?state=all"), key=lambda pull: pull["number"])
+
+    @property
+    def _signed_in(self):
+        return self.url.replace("//", f"//author:{_PASSWORD}@")
+
     def open_pull(self, head, base="main", *, draft=False, fork=False, author="author"):
         name, title = self.name.replace("/", "-"), f"{'WIP: ' * draft}Work on {head}"
         if fork:

@@ -21,6 +21,7 @@ class Hosted:
     private: bool
     url: str
     archived: bool = False
+    has_drafts: bool = True
     pulls: list = field(default_factory=list)
     runs: list = field(default_factory=list)
     jobs: list = field(default_factory=list)
@@ -63,6 +64,21 @@ class Hosted:
                 sha = pull["head"]["sha"] = self.repo.git("rev-parse", pull["head"]["ref"])
                 self.repo.git("update-ref", f"refs/pull/{pull['number']}/head", sha)
                 pull["updated_at"] = _now()
+
+    def branches(self):
+        return self.repo.git("branch", "--format=%(refname:short)").split()
+
+    def fetch(self):
+        """The developer's clone is the forge's own repository here."""
+
+    def merge(self, number):
+        pull = self.numbered(number)
+        self.repo.git("merge", "--squash", pull["head"]["ref"])
+        self.repo.commit(pull["title"])
+        pull |= {"state": "closed", "merged_at": _now()}
+
+    def pulls_by_gofer(self):
+        return [one for one in reversed(self.pulls) if one["user"]["login"] == "gofer"]
 
     def numbered(self, number):
         return next((one for one in self.pulls + self.issues if one["number"] == int(number)), None)
@@ -200,6 +216,8 @@ class Api:
         }
         writes = {
             "/pulls/{pull_number}/reviews": self._post_review,
+            "/pulls": self._post_pull,
+            "/pulls/{pull_number}": self._change_pull,
             "/issues": self._post_issue,
             "/issues/{issue_number}/comments": self._post_comment,
         }
@@ -244,6 +262,19 @@ class Api:
             where = {"pull_request_review_id": review["id"], "created_at": _now()}
             hosted.add(hosted.line_comments[number], "gofer", **comment, **where)
         return 200, review
+
+    def _post_pull(self, hosted, head, base, title, body, draft=False):
+        if any(one["head"]["ref"] == head for one in self._pulls(hosted)):
+            raise Unprocessable("A pull request already exists")
+        if draft and not hosted.has_drafts:
+            raise Unprocessable("Draft pull requests are not supported in this repository.")
+        pull = hosted.pull(hosted._next_number(), head, base, draft=draft, author="gofer")
+        pull |= {"title": title, "body": body, "html_url": f"{hosted.url}/pull/{pull['number']}"}
+        return 201, pull
+
+    def _change_pull(self, hosted, number, body):
+        hosted.numbered(number)["body"] = body
+        return 200, hosted.numbered(number)
 
     def _post_issue(self, hosted, title, body):
         return 201, hosted.numbered(hosted.issue(title, body, "gofer"))

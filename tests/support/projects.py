@@ -1,5 +1,7 @@
 """One repository on each kind of forge, for the tests that both must pass."""
 
+import json
+import os
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ from tests.support.mirrors import branch
 
 LINES = [f"step_{number}()\n" for number in range(1, 31)]
 FILES = {"app.py": "".join(LINES)}
+COMMIT = {"type": "fix", "subject": "round refunds up"}
 NO_GITEA = "Gitea is not installed; .ci/install-gitea installs it."
 
 
@@ -43,10 +46,16 @@ def project(request):
 
 
 @pytest.fixture
-def writing(tmp_path):
+def writing():
     """The operator has turned writing on for api."""
-    Path(tmp_path, "home").mkdir(exist_ok=True)
-    Path(tmp_path, "home/gofer.toml").write_text("[repos.api]\nwrite = true\n")
+    configure(write=True)
+
+
+def configure(**table):
+    """The operator's `[repos.api]`."""
+    (home := Path(os.environ["GOFER_HOME"])).mkdir(exist_ok=True)
+    lines = (f"{key} = {json.dumps(value)}\n" for key, value in table.items())
+    (home / "gofer.toml").write_text(f"[repos.api]\n{''.join(lines)}")
 
 
 def edited(**lines):

@@ -3,6 +3,7 @@
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
+from subagents.checkouts.workbench import Occasion
 from subagents.core.approvals import Verdict
 from subagents.core.caller import Caller
 from subagents.core.events import FileProduced, FileTouched
@@ -41,6 +42,10 @@ class Hands:
     def patches(self):
         return {event.name: event.data for event in self.heard(FileProduced)}
 
+    @property
+    def cards(self):
+        return self.context.workbench.cards
+
     @asynccontextmanager
     async def subagent(self):
         async with self.context.step("build") as step:
@@ -48,11 +53,11 @@ class Hands:
 
 
 @asynccontextmanager
-async def run_with(context, **changes):
+async def run_with(context, conversation=None, **changes):
     events = []
     async with (
         replace(context, **changes).listening(events.append).step("chat") as step,
-        open_workbench(step) as equipped,
+        open_workbench(step, Occasion(conversation, "Fix the refunds")) as equipped,
     ):
         yield Hands(equipped, events)
 

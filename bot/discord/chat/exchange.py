@@ -4,20 +4,23 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
+import discord
+
 from bot.discord.interaction.bot import BaseBot
 from bot.discord.live.approval import ask_approval, open_questions
-from bot.discord.live.destination import Destination, Posted, edit_in_channel
+from bot.discord.live.destination import UNSENT, Destination, Posted, edit_in_channel
 from bot.discord.live.status import LiveStatus
 from bot.discord.messages.markup import label, plain
 from bot.discord.messages.reply import Reply, holds_secret
 from bot.discord.render import chat as render
 from subagents.agents.progress import Progress, Step
 from subagents.base.errors import GoferError
-from subagents.checkouts.workbench import save_patch
+from subagents.checkouts.card_actions import TurnRecord
+from subagents.checkouts.patches import save_patch
 from subagents.conversations.message import Answer, Message
 from subagents.conversations.places import file_messages, move_conversation
 from subagents.conversations.queue import turn_queue
@@ -25,6 +28,7 @@ from subagents.conversations.records import claim_interrupted
 from subagents.core.approvals import ApprovalRequest, Verdict
 from subagents.engine import Context
 from subagents.engine.public import make_public
+from subagents.inputs.memos import keep_memo
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +45,11 @@ class Exchange:
         *,
         notices: Sequence[str] = (),
         quote: bool = False,
+        trigger: discord.Message | None = None,
+        wants_thread: bool = False,
     ) -> None:
+        """A `trigger` may steer the run that is under way, and then gets only a reaction."""
+        self._trigger, self._wants_thread = trigger, wants_thread
         self._destination, self._context, self._message, self._notices = (
             destination,
             context,
@@ -54,18 +62,31 @@ class Exchange:
         self._is_shown = asyncio.Event()
         self._mover: asyncio.Task[None] | None = None
         context = replace(context, approver=self._ask).listening(self._progress)
-        self._run = turn_queue(context.engine).start(context, key, message)
+        self._run = turn_queue(context.engine).start(context, key, message, steers=bool(trigger))
         self._status = LiveStatus(
-            destination, context.caller, self._draw, self._run.stop, is_waiting=self._is_waiting
+            destination,
+            context.caller,
+            self._draw,
+            self._run.stop,
+            is_waiting=self._is_waiting,
+            is_needed=self._has_own_turn,
         )
 
     async def show(self) -> None:
         async with self._status as status:
-            self._is_shown.set()
             if status.posted:
                 await self._file_messages()
+                if self._wants_thread:
+                    self._mover = asyncio.create_task(self._move(status.posted))
+                    await self._mover
+            self._is_shown.set()
+            if status.posted:
                 await self._keep_place()
             answer = await self._run.answer()
+            if answer.has_joined:
+                if status.posted:
+                    await status.finish([render.JOINED])
+                return
             await status.freeze()
             if self._mover:
                 await self._mover
@@ -73,6 +94,22 @@ class Exchange:
                 name = plain(self._context.caller.name, 60)
                 await self._destination.post_openly(render.undelivered(name))
             await self._file_messages()
+
+    async def _has_own_turn(self) -> bool:
+        if not (self._trigger and self._run.is_offered):
+            return True
+        try:
+            await self._trigger.add_reaction(render.HEARD)
+        except UNSENT:  # Then its status has to say that it was heard.
+            return True
+        return not await self._run.has_joined()
+
+    async def _card_memo(self, answer: Answer) -> str:
+        user_id, cards = self._context.caller.user_id, list(answer.cards)
+        record = TurnRecord.of(self._run.key, user_id, answer.checkpoint, cards)
+        with suppress(GoferError):  # The answer says that the database is down.
+            return await keep_memo(self._context, asdict(record)) if cards else ""
+        return ""
 
     async def _deliver(self, answer: Answer) -> bool:
         destination, status, steps = self._destination, self._status, self._steps()
@@ -90,15 +127,16 @@ class Exchange:
                 answer = replace(answer, notices=(*answer.notices, saved))
         # Redacted before it is escaped, which would disguise a secret or a path.
         public = partial(make_public, self._context.engine)
+        memo_id = await self._card_memo(answer)
         moved = destination.channel_id != destination.origin_id
         if moved or len(destination.posted) > 1:  # The answer goes last, where people are reading.
             closed = render.closing(
                 answer, steps, destination.channel_id if moved else None, self._quote
             )
-            replies = await asyncio.to_thread(render.answer_messages, answer, public)
+            replies = await asyncio.to_thread(render.answer_messages, answer, public, memo_id)
             return await status.finish([closed, *replies])
         replies = await asyncio.to_thread(
-            render.answer_messages, answer, public, steps, self._quote
+            render.answer_messages, answer, public, memo_id, steps, self._quote
         )
         return await status.finish(replies)
 

@@ -14,6 +14,7 @@ from bot.discord.chat.mentions import (
 from bot.discord.chat.surroundings import Backlog, read_backlog
 from bot.discord.interaction.access import caller_of
 from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.responses import is_private
 from bot.discord.live.destination import Destination
 from subagents.base.errors import UsageError
 from subagents.conversations.message import Message
@@ -43,7 +44,9 @@ async def take_message(
         advice = "Say what you need, as in: write a commit message. /help lists my commands."
         raise UsageError(" ".join(notices) or advice)
     await file_messages(bot.engine.database, context.caller, key, {message.id, *backlog.ids})
-    return Exchange(destination, context, key, said, notices=[*notices, *backlog.notices])
+    return Exchange(
+        destination, context, key, said, notices=[*notices, *backlog.notices], trigger=message
+    )
 
 
 async def take_command(
@@ -57,6 +60,19 @@ async def take_command(
     await file_messages(context.database, context.caller, key, [id, *backlog.ids], private=private)
     destination = Destination.of_command(interaction, private=private)
     return Exchange(destination, context, key, message, notices=backlog.notices, quote=True)
+
+
+async def take_click(
+    interaction: Interaction, context: Context, message: Message, key: str | None = None
+) -> Exchange:
+    """A button's turn in the conversation `key`. Without one it starts a thread, or joins this."""
+    private, channel, is_new = is_private(interaction), interaction.channel, key is None
+    if key is None:
+        key = await _key(
+            context, channel, interaction.id, joined=str(interaction.id), private=private
+        )
+    destination = Destination.of_command(interaction, private=private)
+    return Exchange(destination, context, key, message, quote=True, wants_thread=is_new)
 
 
 async def _key(

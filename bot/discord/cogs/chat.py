@@ -28,7 +28,6 @@ from subagents.agents.types import BUILT_IN
 from subagents.base.errors import GoferError, UsageError
 from subagents.conversations.message import Message
 from subagents.conversations.places import is_listening, set_listening
-from subagents.tools.sandbox import sandbox_of
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +53,7 @@ class Chat(Feature):
         self._admission, self._forwards = Admission(self.bot), Forwards()
         self._arrivals: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         self._recovery: asyncio.Task[None] | None = None
-        if problem := await sandbox_of(self.bot.engine).problem():
+        if problem := await self.bot.engine.sandbox.problem():
             log.warning("%s", problem)
         if not self.bot.settings.message_content:
             log.info("I answer mentions and commands. %s", INTENT_ADVICE)

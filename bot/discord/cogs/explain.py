@@ -8,12 +8,14 @@ from discord import app_commands
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors, message_menu
+from bot.discord.interaction.fix_it import fix_it_button
 from bot.discord.interaction.inputs import read_message, read_options
 from bot.discord.interaction.read_more import read_more_button
 from bot.discord.interaction.repositories import complete_repository, query_of
 from bot.discord.live.destination import deliver_all
 from bot.discord.render.reading import explanation_replies
 from subagents.base.errors import UsageError
+from subagents.base.text import shorten
 from subagents.engine import Context
 from subagents.errands.explain import ERRAND, THOROUGH_TOKENS, ExplainRequest
 from subagents.errands.explain.logs import Log
@@ -81,6 +83,12 @@ async def answer(
         kept = await asyncio.to_thread(_worth_keeping, context, given)
         state = {"material": to_memo(kept), "repo": repo, "branch": branch}
         controls = await read_more_button(context, unread, "explain-rest", state)
+    if (found := outcome.result).fix:
+        details = f"{found.explanation}\n\n{found.fix}\n\n{given.name}:\n{given.text[-100_000:]}"
+        task = f"Fix this: {shorten(found.explanation.partition('. ')[0], 200)}"
+        # A red default branch is mended where it is now, not where it broke.
+        ref = None if found.breakage else found.revision
+        controls += await fix_it_button(context, task, details, found.repo, ref)
     await deliver_all(interaction, explanation_replies(outcome, controls))
 
 

@@ -18,6 +18,7 @@ from bot.discord.messages.reply import Reply, action_id, key_of
 from bot.discord.render.issues import draft_form, draft_reply
 from subagents.base.errors import UsageError
 from subagents.base.text import both_ends
+from subagents.checkouts.repo_settings import settings_of
 from subagents.core.outcome import run_step
 from subagents.engine import Context
 from subagents.forges.facts import ForgeError, Issue
@@ -30,7 +31,7 @@ from subagents.tools.forge.issues import (
     file_issue,
     likely_duplicates,
 )
-from subagents.tools.forge.posting import Poster, Receipt, may_write
+from subagents.tools.forge.posting import Poster, Receipt
 
 # More of a message or a thread than a draft is made from.
 _LONGEST_KEPT = 30_000
@@ -42,7 +43,9 @@ class Issues(Feature):
     async def file_message(self, interaction: Interaction, message: discord.Message) -> None:
         context = await self.begin(interaction, private=True)
         visible = await select_repositories(context, None)
-        writable = [one for one in visible if may_write(context.settings, one)] or visible[:1]
+        writable = [one for one in visible if settings_of(context.settings, one).write] or visible[
+            :1
+        ]
         given, skipped = await read_message(message)
         if not given.text.strip():
             raise UsageError("That message has only a picture. Choose one that says what is wrong.")

@@ -101,6 +101,8 @@ class Live(Feature):
                 "You cannot answer this request. An admin can, and so can whoever started the "
                 "run, unless /settings names other approvers."
             )
+        if question and question.request.admins_only and not presser.is_admin:
+            raise GoferError("Only an admin can answer this request.")
         if request_id not in questions:  # Someone else may have been quicker, just now.
             with suppress(discord.HTTPException):  # A process that died has left its buttons.
                 await interaction.edit_original_response(view=None)

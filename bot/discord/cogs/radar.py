@@ -8,6 +8,7 @@ from discord.ext import tasks
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
+from bot.discord.interaction.fix_it import fix_it_button
 from bot.discord.interaction.repositories import (
     complete_repository,
     find_by_key,
@@ -89,8 +90,15 @@ class Radar(Feature):
         context = await self.begin(interaction, private=is_private(interaction))
         repo, _, pair = (handle or chosen(interaction)[0]).partition(":")
         outcome = await explain_conflict(context, find_by_key(context, repo), pair)
+        markup, overlap = explanation_markup(outcome.result), outcome.result.overlap
+        # The side that is to merge second has to catch up, which only a pushed branch can here.
+        later, first = sorted(overlap.sides, key=lambda side: side == outcome.result.first)
+        controls = []
+        if later.kind == "branch" and first.kind in ("default", "branch"):
+            task = f"Merge {first.branch} into {later.branch} and resolve the conflict"
+            controls = await fix_it_button(context, task, markup, overlap.repo, later.branch)
         await deliver_all(
-            interaction, answer_replies(explanation_markup(outcome.result), small_print(outcome))
+            interaction, answer_replies(markup, small_print(outcome), controls=controls)
         )
 
     @tasks.loop(seconds=ROUND_SECONDS)

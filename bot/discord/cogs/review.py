@@ -12,6 +12,7 @@ from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.branch_choice import chosen_branch, offer_branches
 from bot.discord.interaction.diffs import OPTIONS, given, notes_on, recall, remember
 from bot.discord.interaction.feature import Feature, action, answers_errors, message_menu
+from bot.discord.interaction.fix_it import fix_it_button
 from bot.discord.interaction.inputs import read_pieces
 from bot.discord.interaction.read_more import read_more_button
 from bot.discord.interaction.repositories import complete_repository, find_by_key
@@ -113,5 +114,9 @@ async def _answer(
     if review.pull and review.findings:
         memo_id = await keep_memo(context, asdict(reviews.draft_of(review)))
         controls.append(button("Post review", "review-post", memo_id))
+    if review.findings and review.repo:
+        ref = f"#{review.pull[0]}" if review.pull else review.branch
+        task = f"Fix what the review found in {review.repo} {ref or ''}".strip()
+        controls += await fix_it_button(context, task, review_markup(review), review.repo, ref)
     notes = [*notes_on(review, kept), *small_print(outcome)]
     await deliver_all(interaction, answer_replies(review_markup(review), notes, controls=controls))

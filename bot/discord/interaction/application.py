@@ -28,6 +28,7 @@ PERMISSIONS = discord.Permissions(
     send_messages=True,
     embed_links=True,
     attach_files=True,
+    add_reactions=True,
     read_message_history=True,
     create_public_threads=True,
     send_messages_in_threads=True,

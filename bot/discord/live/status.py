@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -39,7 +39,8 @@ def live_runs(_: Engine) -> LiveRuns:
 class LiveStatus:
     """`async with` posts it. Call `changed` on news, and `finish` before the block ends.
 
-    While `is_waiting` is true, as for an approval, the message is redrawn only on news.
+    While `is_waiting` is true, as for an approval, the message is redrawn only on news. Until
+    `is_needed` has answered, the run can be stopped but has no message.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class LiveStatus:
         *,
         is_waiting: Callable[[], bool] = lambda: False,
         stops_at_shutdown: bool = True,
+        is_needed: Callable[[], Awaitable[bool]] | None = None,
     ) -> None:
         self.id = os.urandom(8).hex()
         self.destination, self.caller, self.stops_at_shutdown = (
@@ -62,6 +64,7 @@ class LiveStatus:
         self.stopped_by: str | None = None
         self.ended = asyncio.Event()
         self._draw, self._stop, self._is_waiting = draw, stop, is_waiting
+        self._is_needed = is_needed
         self._runs = live_runs(destination.bot.engine)
         self._painter: asyncio.Task[None] | None = None
         self._is_live = self._has_news = False
@@ -70,6 +73,8 @@ class LiveStatus:
     async def __aenter__(self) -> Self:
         self._runs[self.id] = self
         try:
+            if self._is_needed and not await self._is_needed():
+                return self
             self._shown, self._shown_at = self._draw(), time.monotonic()
             self.posted = await self.destination.post(self._with_stop(self._shown))
         except BaseException:

@@ -1,12 +1,14 @@
 """A turn of a conversation: while it runs, and when it has ended."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from bot.discord.messages.answers import answer_replies, small_print
 from bot.discord.messages.markup import plain
 from bot.discord.messages.prose import prose
 from bot.discord.messages.reply import Reply
 from bot.discord.render.progress import activity, headline, step_lines, tally, undo_button
+from bot.discord.render.work import card_controls, card_embed
 from bot.phrases import some
 from subagents.agents.progress import Step
 from subagents.base.text import count
@@ -19,6 +21,8 @@ INTERRUPTED = Reply(
     "Reply to this message to go on."
 )
 WITHDRAWN = Reply("⏹️ **Withdrawn**: Gofer went down before this request was answered.")
+HEARD = "👀"
+JOINED = Reply(f"{HEARD} **Heard**: the run that was under way took this in.")
 _UPLOAD_BYTES = 10 * 2**20
 _ENDINGS = {"success": "✅ **Done**", "error": "⚠️ **Failed**", "stopped": "⏹️ **Stopped**"}
 
@@ -54,9 +58,13 @@ def undelivered(name: str) -> Reply:
 
 
 def answer_messages(
-    answer: Answer, public: Callable[[str], str], steps: Sequence[Step] = (), quote: str = ""
+    answer: Answer,
+    public: Callable[[str], str],
+    memo_id: str,
+    steps: Sequence[Step] = (),
+    quote: str = "",
 ) -> list[Reply]:
-    """The answer with its small print, then each file that the run made."""
+    """The answer with its small print and its card, then each file that the run made."""
     trouble = ""
     if answer.status != "success":
         icon = "⏹️" if answer.status == "stopped" else "⚠️"
@@ -72,10 +80,14 @@ def answer_messages(
         notes.append(f"-# Changed {plain(some(answer.files_modified, 8), 500)}")
     notices = tuple(map(public, answer.notices))
     notes += small_print(Outcome(None, answer.usage, answer.seconds, notices, answer.trace_id))
-    replies = answer_replies(
+    *replies, last = answer_replies(
         markup, notes, controls=undo_button(answer.checkpoint), original=answer.text
     )
-    return [*replies, *map(_file_reply, answer.files)]
+    if answer.cards:
+        last = replace(last, embeds=[card_embed(answer.cards, public)])
+    if memo_id:
+        last = replace(last, controls=card_controls(answer.cards, memo_id, answer.checkpoint))
+    return [*replies, last, *map(_file_reply, answer.files)]
 
 
 def _file_reply(file: FileProduced) -> Reply:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from bot.phrases import dollars, footer
+from bot.phrases.work import totals, whereabouts
 from subagents.agents.labels import label_for
 from subagents.base.text import count, one_line, shorten, strip_colours
 from subagents.conversations.message import Answer
@@ -19,6 +20,7 @@ from subagents.core.events import (
     TurnStarted,
 )
 
+HEARD = "Heard. The agent gets it at its next step."
 _MOST_PATHS = 20
 _VERDICTS = {"timed_out": "not answered in time", "nobody": "denied, with nobody to ask"}
 
@@ -30,10 +32,15 @@ def bar(done: int, total: int, width: int) -> str:
 
 def closing_line(answer: Answer) -> str:
     """Model, time and cost, after the files that changed."""
+    if answer.has_joined:
+        return "The run that was under way took this in."
     paths = [one_line(path) for path in answer.files_modified[:_MOST_PATHS]]
     if rest := len(answer.files_modified) - len(paths):
         paths.append(f"and {rest:,} more")
     changed = f"Changed {', '.join(paths)}\n" if paths else ""
+    for card in (card for card in answer.cards if card.branch or card.tests.detail):
+        facts = [f"{card.repo}: {totals(card)}", str(card.tests), whereabouts(card), card.url]
+        changed += f"{one_line(' · '.join(filter(None, facts)))}\n"
     changed += "gofer undo puts it back.\n" if answer.checkpoint else ""
     return changed + footer(answer.usage, answer.seconds)
 

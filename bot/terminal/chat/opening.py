@@ -11,7 +11,7 @@ from bot.terminal.console.output import print_note
 from subagents.agents.catalog import load_catalog
 from subagents.base.errors import GoferError, UsageError
 from subagents.base.text import shorten
-from subagents.checkouts.workbench import save_patch
+from subagents.checkouts.patches import save_patch
 from subagents.conversations.message import Answer
 from subagents.conversations.records import list_conversations
 from subagents.engine import Context

@@ -1,9 +1,11 @@
 """A conversation in simple lines: answers on standard output, progress on standard error."""
 
 import sys
+from collections import deque
+from contextlib import nullcontext
 from dataclasses import replace
 
-from bot.terminal.chat.activity import Activity, closing_line
+from bot.terminal.chat.activity import HEARD, Activity, closing_line
 from bot.terminal.chat.opening import (
     Opening,
     agents_of,
@@ -13,14 +15,14 @@ from bot.terminal.chat.opening import (
     with_fresh_scope,
 )
 from bot.terminal.chat.typed import help_text, interpret
-from bot.terminal.console.keyboard import read_line, terminal_approver
+from bot.terminal.console.keyboard import overhearing, read_line, terminal_approver
 from bot.terminal.console.output import as_text, print_error, print_note, print_result
 from bot.terminal.console.session import in_context
 from bot.terminal.render.usage import render_usage
 from subagents.admin.accounting import usage_report
 from subagents.base.errors import GoferError, UsageError
-from subagents.conversations.message import Message
-from subagents.conversations.queue import take_turn
+from subagents.conversations.message import Answer, Message
+from subagents.conversations.queue import turn_queue
 from subagents.conversations.unattended.summary import failure_of
 from subagents.engine import Context
 from subagents.inputs.material import Material
@@ -44,7 +46,7 @@ def talk_in_lines(opening: Opening, *, line_by_line: bool) -> None:
         for line in script:
             if not await chat.take(line, piped):
                 return
-        while goes_on and (typed := await read_line("> ")) is not None:
+        while goes_on and (typed := await chat.next_line()) is not None:
             if typed and not await chat.take(typed):
                 return
 
@@ -56,6 +58,11 @@ class _Chat:
         activity = Activity(print_note, with_subagents=context.settings.show_subagent_progress)
         self._context = replace(context.listening(activity), approver=terminal_approver())
         self._key, self._is_forgiving = key, is_forgiving
+        # Commands that were typed during a run, which wait for its end.
+        self._typed_ahead: deque[str | None] = deque()
+
+    async def next_line(self) -> str | None:
+        return self._typed_ahead.popleft() if self._typed_ahead else await read_line("> ")
 
     async def take(self, line: str, attachments: tuple[Material, ...] = ()) -> bool:
         """Act on one line, and tell whether to go on."""
@@ -80,7 +87,24 @@ class _Chat:
 
     async def _say(self, message: Message) -> None:
         context = await with_fresh_scope(self._context)
-        answer = await take_turn(context, self._key, message)
+        queue = turn_queue(context.engine)
+        runs = [queue.start(context, self._key, message)]
+
+        def steer(line: str | None) -> None:
+            if line is None or line.startswith("/"):
+                self._typed_ahead.append(line)
+            elif line:
+                runs.append(queue.start(context, self._key, Message(line), steers=True))
+                print_note(HEARD)
+
+        try:
+            with overhearing(steer) if self._is_forgiving else nullcontext():
+                for run in runs:
+                    self._show(context, await run.answer())
+        finally:
+            await queue.stop_all()
+
+    def _show(self, context: Context, answer: Answer) -> None:
         notes = notes_on(context, answer)
         if answer.text:
             print_result(as_text(answer.text))
@@ -88,4 +112,6 @@ class _Chat:
             print_note(note)
         print_note(closing_line(answer))
         if failure := failure_of(answer, context.settings.profile):
-            raise GoferError(failure)
+            if not self._is_forgiving:
+                raise GoferError(failure)
+            print_error(failure)

@@ -90,6 +90,8 @@ def _document(summary: ShortAnswer, model: str | None) -> dict[str, Any]:
     }
     if summary.files_modified:
         metadata["files_modified"] = list(summary.files_modified)
+    if summary.pull_requests:
+        metadata["pull_requests"] = list(summary.pull_requests)
     return {"summary": summary.text, "metadata": metadata}
 
 

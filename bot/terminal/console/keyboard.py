@@ -4,21 +4,50 @@ import asyncio
 import os
 import sys
 import termios
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from bot.terminal.console.output import print_note
 from subagents.core.approvals import ApprovalRequest, Approver, Verdict
+
+# Who is told that a line was typed: the last, since a question interrupts whoever else listens.
+_listeners: list[Callable[[], None]] = []
+
+
+@contextmanager
+def _listening(listener: Callable[[], None]) -> Iterator[None]:
+    loop = asyncio.get_running_loop()
+    _listeners.append(listener)
+    loop.add_reader(sys.stdin, listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+        loop.remove_reader(sys.stdin)
+        if _listeners:
+            loop.add_reader(sys.stdin, _listeners[-1])
+
+
+def overhearing(take: Callable[[str | None], None]) -> AbstractContextManager[None]:
+    """Within this, `take` gets each line that answers no question, and None for Ctrl-D."""
+
+    def read() -> None:
+        if not (line := os.read(sys.stdin.fileno(), 65_536)):
+            asyncio.get_running_loop().remove_reader(sys.stdin)
+        take(line.decode(errors="replace").strip() if line else None)
+
+    return _listening(read)
 
 
 async def read_line(question: str) -> str | None:
     """A typed line, or None after Ctrl-D. Not read in a thread, which Ctrl-C could not stop."""
     print_note(question, end="")
-    loop, typed, line = asyncio.get_running_loop(), asyncio.Event(), b""
-    loop.add_reader(sys.stdin, typed.set)
+    typed, line = asyncio.Event(), b""
     try:
-        await typed.wait()
+        with _listening(typed.set):
+            await typed.wait()
         line = os.read(sys.stdin.fileno(), 65_536)
     finally:
-        loop.remove_reader(sys.stdin)
         if not line.endswith(b"\n"):
             print_note("")
     return line.decode(errors="replace").strip() if line else None

@@ -13,7 +13,7 @@ from textual.containers import Horizontal
 from textual.widgets import Footer, OptionList, RichLog
 from textual.worker import WorkerFailed
 
-from bot.terminal.chat.activity import Activity
+from bot.terminal.chat.activity import HEARD, Activity
 from bot.terminal.chat.opening import (
     Opening,
     agents_of,
@@ -165,7 +165,10 @@ class ChatApp(App[None]):
             with suppress(GoferError):  # Then the repositories stay as they were.
                 self._gofer = await with_fresh_scope(self._gofer)
             self._live.append(exchange := self._conversation.add(text))
-            run = self._runs.start(self._gofer.listening(exchange.hear), self._key, message)
+            context = self._gofer.listening(exchange.hear)
+            run = self._runs.start(context, self._key, message, steers=True)
+        if run.is_offered:
+            exchange.note(HEARD)
         answer = await run.answer()
         self._live.remove(exchange)
         self._spent.add(answer.usage)

@@ -37,6 +37,9 @@ class ExchangeView(Vertical):
         elif isinstance(event, TurnStarted) and self._remarks[-1]:
             self._remarks.append("")
 
+    def note(self, text: str) -> None:
+        self._show(note=text)
+
     def catch_up(self) -> None:
         if self._is_stale:
             self._is_stale = False

@@ -39,4 +39,5 @@ async def _check_runs(engine: Engine) -> list[Check]:
         failure = checkup.failure("workspace", error)
         detail = f"No run can start, so the models were not tried either. {failure.detail}"
         return [replace(failure, detail=detail)]
-    return [await checkup.check_workspace(context), *await checkup.check_models(context)]
+    of_files = [await checkup.check_workspace(context), *await checkup.check_tests(context)]
+    return [*of_files, *await checkup.check_models(context)]

@@ -67,6 +67,7 @@ async def _run(context: Context, item: Item, brevity: Brevity) -> None:
             item.answer = run.task.result()
             summary.usage.add(item.answer.usage)
             summary.files_modified = item.answer.files_modified
+            summary.pull_requests = item.answer.pull_requests
     if failure := failure_of(answer, context.settings.profile):
         raise GoferError(failure)
     summary.text = await condense(context, answer.text, brevity, summary.usage)

@@ -33,6 +33,7 @@ class ShortAnswer:
     usage: Usage = field(default_factory=Usage)
     seconds: float = 0.0
     files_modified: tuple[str, ...] = ()
+    pull_requests: tuple[str, ...] = ()
 
 
 def failure_of(answer: Answer, profile: str) -> str | None:

@@ -62,6 +62,9 @@ class Explanation:
     unread: Unread | None
     breakage: Breakage | None = None
     likely_commit: Landing | None = None
+    # Where the error is from, if that was said or is known.
+    repo: str | None = field(default=None, metadata={"json": False})
+    revision: str | None = field(default=None, metadata={"json": False})
 
 
 @dataclass
@@ -142,7 +145,8 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
     read += f" and the code around {code}{at}" if code else ""
     likely = suspects.likely_commit(breakage, getattr(answer, "commit", "")) if breakage else None
     explanation, fix = answer.explanation.strip(), answer.fix.strip()
-    return Explanation(explanation, fix, read, (*passages,), unread, breakage, likely)
+    where = (repositories[0].name, request.revision) if len(repositories) == 1 else (None, None)
+    return Explanation(explanation, fix, read, (*passages,), unread, breakage, likely, *where)
 
 
 def _check(answer: Explained) -> None:

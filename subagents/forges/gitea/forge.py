@@ -88,6 +88,9 @@ class Gitea(RestForge):
             found += await self._client.one(path, lambda page: list(map(read_comment, page)))
         return in_order(found)
 
+    async def post_pull(self, head: str, base: str, title: str, body: str) -> str:
+        return await self._post_pull(head, base, title=f"WIP: {title}", body=body)
+
     def _place(self, comment: LineComment) -> Json:
         return {"new_position": comment.line}
 

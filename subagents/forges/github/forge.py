@@ -80,6 +80,14 @@ class GitHub(RestForge):
         lists = await together(*(self._client.many(path, read_comment) for path in paths))
         return in_order([comment for found in lists for comment in found])
 
+    async def post_pull(self, head: str, base: str, title: str, body: str) -> str:
+        try:
+            return await self._post_pull(head, base, title=title, body=body, draft=True)
+        except ForgeError as error:
+            if "Draft pull requests are not supported" not in str(error):
+                raise
+            return await self._post_pull(head, base, title=f"WIP: {title}", body=body)
+
     def _place(self, comment: LineComment) -> Json:
         return {"line": comment.line, "side": "RIGHT"}
 

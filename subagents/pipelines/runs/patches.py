@@ -1,9 +1,10 @@
-"""Edits to a mirror live in a throwaway checkout. As patches, they outlive its process."""
+"""Edits to a mirror live in the run's own checkout. As patches, they outlive its process."""
 
 from collections.abc import Mapping
 
-from subagents.base.errors import GitError, GoferError
-from subagents.checkouts.workbench import patch_name
+from subagents.base.errors import GoferError
+from subagents.checkouts.patches import BASE_LINE, patch_name
+from subagents.checkouts.starting import Start
 from subagents.engine import Context
 
 
@@ -11,7 +12,7 @@ async def take_patches(context: Context) -> dict[str, bytes]:
     """All that the run has changed so far, by file name."""
     if (workbench := context.workbench) is None:
         return {}
-    patches = [await workbench.patch(name) for name in list(workbench.temp_checkouts)]
+    patches = [await workbench.patch(work) for work in list(workbench.own.values())]
     return {patch.name: patch.data for patch in patches}
 
 
@@ -21,13 +22,13 @@ async def restore_patches(context: Context, patches: Mapping[str, bytes]) -> Non
     assert workbench
     for mirror in context.scope.repositories:
         if patch := patches.get(patch_name(mirror.name)):
-            checkout = await workbench.check_out(mirror)
+            base = patch.partition(b"\n")[0].removeprefix(BASE_LINE)
             try:
-                await checkout.folder.git("apply", "--index", stdin=patch)
-            except GitError as error:
+                start = Start(base.decode()) if patch.startswith(BASE_LINE) else None
+                checkout = await workbench.check_out(mirror, start)
+                await checkout.git.git("apply", "--index", stdin=patch)
+            except GoferError as error:
                 raise GoferError(
                     f"The run's changes to {mirror.name} cannot be restored ({error}). "
                     "Take the patch from its status, and start a new run."
                 ) from None
-            # Cached answers about the mirror as it was no longer hold.
-            workbench.changes.written[mirror.name] = None

@@ -11,14 +11,13 @@ from subagents.base.concurrency import to_the_end
 from subagents.base.errors import Denied, GoferError, UsageError
 from subagents.base.locks import locked
 from subagents.base.text import one_line, printable, with_newlines
+from subagents.checkouts.repo_settings import settings_of, table_heading
 from subagents.engine import Context
 from subagents.engine.public import make_public
 from subagents.forges.facts import Comment, Issue
 from subagents.forges.forge import Forge
 from subagents.git.repository import Repository
-from subagents.mirrors.mirror import Mirror
 from subagents.permissions import Action
-from subagents.settings import Settings
 from subagents.tools.execution import authorize
 
 # GitHub takes 65,536 characters.
@@ -31,6 +30,7 @@ _CODE_OR_MENTION = re.compile(
     re.MULTILINE | re.IGNORECASE,
 )
 _MARK = re.compile(r"<!-- gofer:[0-9a-f]{16} -->")
+_POSTED_ALREADY = "That is posted already."
 
 
 @dataclass(frozen=True)
@@ -43,25 +43,6 @@ class Receipt:
 
     def __str__(self) -> str:
         return f"{self.words} {self.url or ''}".strip()
-
-
-def may_write(settings: Settings, repository: Repository) -> bool:
-    return (name := table_of(settings, repository)) is not None and settings.repos[name].write
-
-
-def table_of(settings: Settings, repository: Repository) -> str | None:
-    """The name of its table under `[repos]`."""
-    tables = {it.casefold().rpartition("://")[2].removesuffix(".git"): it for it in settings.repos}
-    names = map(str.casefold, _table_names(repository))
-    return next((tables[name] for name in names if name in tables), None)
-
-
-def _table_names(repository: Repository) -> list[str]:
-    """Any server's admin can call a mirror anything, so a name that one chose does not count."""
-    if not isinstance(repository, Mirror):
-        return [repository.name]
-    is_trusted = repository.guild_id is None or repository.name in repository.address.names
-    return [repository.address.identity, *[repository.name] * is_trusted]
 
 
 def mark_of(*parts: object) -> str:
@@ -109,12 +90,10 @@ class Poster:
         if decision.answer == "deny":
             raise Denied(f"Denied: {decision.reason}.")
         forge = await context.engine.forges.of(repository)
-        if not may_write(context.settings, repository):
-            key = _table_names(repository)[-1]
-            table = key if re.fullmatch(r"[\w-]+", key, re.ASCII) else f'"{key}"'
+        if not settings_of(context.settings, repository).write:
             raise Denied(
                 f"Writing to {name}'s forge is off. Whoever runs Gofer can turn it on with "
-                f"write = true under [repos.{table}] in gofer.toml."
+                f"write = true under {table_heading(repository)} in gofer.toml."
             )
         context.engine.forges.refresh()
         return cls(context, repository, forge, tool)
@@ -133,17 +112,24 @@ class Poster:
         send: Callable[[], Awaitable[str]],
     ) -> Receipt:
         """`text` is all that `send` posts. `earlier` finds it, if it is there already."""
-        if not (url := await earlier()):
-            await authorize(self.context, Action(self.tool, "outside"), summary, text)
-            turns = self.context.settings.home / "posting"
-            turns.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            turns.mkdir(exist_ok=True)
-            async with locked(turns):
-                if not (url := await earlier()):
-                    return Receipt(await to_the_end(self._logged(send)), True, "Posted.")
-        return Receipt(url, False, "That is posted already.")
+        if url := await earlier():
+            return Receipt(url, False, _POSTED_ALREADY)
+        await authorize(self.context, Action(self.tool, "outside"), summary, text)
+        return await self.send_once(earlier, send)
 
-    async def _logged(self, send: Callable[[], Awaitable[str]]) -> str:
+    async def send_once(
+        self, earlier: Callable[[], Awaitable[str | None]], send: Callable[[], Awaitable[str]]
+    ) -> Receipt:
+        """For what has been approved."""
+        turns = self.context.settings.home / "posting"
+        turns.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        turns.mkdir(exist_ok=True)
+        async with locked(turns):
+            if url := await earlier():
+                return Receipt(url, False, _POSTED_ALREADY)
+            return Receipt(await to_the_end(self.logged(send)), True, "Posted.")
+
+    async def logged(self, send: Callable[[], Awaitable[str]]) -> str:
         url, context = await send(), self.context
         try:
             database = await context.database.load()

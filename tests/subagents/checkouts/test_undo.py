@@ -6,7 +6,6 @@ import pytest
 from subagents.base.errors import Denied, GoferError
 from subagents.checkouts import checkpoint
 from subagents.checkouts.undo import undo
-from subagents.tools.sandbox import sandbox_of
 from tests.support.tools import run_with
 
 COMMIT = "git -c user.name=a -c user.email=b commit -q"
@@ -155,7 +154,7 @@ async def test_what_is_too_large_to_keep_cannot_be_changed(api, monkeypatch, new
     monkeypatch.setattr(checkpoint, "MAX_COPIED_BYTES", 100)
     api.write({"data": "x" * 101})
     context = await new_context()
-    if problem := await sandbox_of(context.engine).problem():
+    if problem := await context.engine.sandbox.problem():
         pytest.skip(problem)
     async with run_with(context) as agent:
         result = await agent.call("bash", command="echo > api/data")

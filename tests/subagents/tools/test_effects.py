@@ -46,5 +46,9 @@ def test_only_editing_the_shell_and_posting_do_more_than_read(set_env):
 
     assert sorted(declared) == sorted(tool_names())
     others = {name: effect for name, effect in declared.items() if effect != "reads"}
-    writes = dict.fromkeys(("write_file", "edit_file", "bash"), "writes")
-    assert others == writes | dict.fromkeys(("post_review", "create_issue", "comment"), "outside")
+    writes = dict.fromkeys(
+        ("write_file", "edit_file", "bash", "work_on", "merge_branch", "run_tests"), "writes"
+    )
+    assert others == writes | dict.fromkeys(
+        ("post_review", "create_issue", "comment", "open_pull_request"), "outside"
+    )

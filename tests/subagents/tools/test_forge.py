@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from subagents.tools.forge.posting import may_write, screened
+from subagents.checkouts.repo_settings import settings_of
+from subagents.tools.forge.posting import screened
 from tests.support.mirrors import mirror_of
 from tests.support.projects import edited, propose
 from tests.support.tools import Person, run_with, with_mirror
@@ -79,7 +80,7 @@ async def test_a_servers_admin_gains_no_writing_by_naming_a_mirror(forge, writin
     other = await mirror_of(engine, forge.host("acme/payroll").url, guild_id="7", name="api")
     meant = await mirror_of(engine, forge.host("acme/api").url, guild_id="8")
 
-    assert [may_write(engine.settings, one) for one in (other, meant)] == [False, True]
+    assert [settings_of(engine.settings, one).write for one in (other, meant)] == [False, True]
 
 
 async def test_an_unasked_agent_sees_likely_duplicates_before_it_files(start, writing, on_github):

@@ -75,7 +75,7 @@ async def test_the_shell_sees_no_other_mirror(sandbox, origin, new_context):
     assert agent.patches == {}
 
 
-async def test_with_no_sandbox_the_shell_still_gets_a_throwaway(no_sandbox, origin, new_context):
+async def test_with_no_sandbox_the_shell_still_gets_a_checkout(no_sandbox, origin, new_context):
     async with run_with(await with_mirror(await new_context(), "api", origin)) as agent:
         await agent.ok("bash", command=f"cd api && echo 'key = {TOKEN}' > src/app.py")
     assert f"+key = {TOKEN}".encode() in agent.patches["api.patch"]

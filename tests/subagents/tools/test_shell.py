@@ -6,7 +6,6 @@ import socket
 import pytest
 
 from subagents.core.events import ToolFinished
-from subagents.tools.sandbox import sandbox_of
 from tests.support.tools import Person, only, run_with
 
 pytestmark = pytest.mark.usefixtures("open_profile")
@@ -179,7 +178,7 @@ async def test_with_no_sandbox_standard_asks_despite_a_rule(no_sandbox, set_env,
     async with run_with(context, approver=(person := Person())) as agent:
         assert await agent.ok("bash", command="echo hi") == "hi"
     assert [request.detail for request in person.asked] == ["echo hi"]
-    assert "No permissions to create new namespace" in await sandbox_of(context.engine).problem()
+    assert "No permissions to create new namespace" in await context.engine.sandbox.problem()
 
 
 async def test_with_no_sandbox_what_cannot_be_hidden_is_refused(no_sandbox, make_repo, new_context):
@@ -195,4 +194,4 @@ async def test_with_no_sandbox_what_cannot_be_hidden_is_refused(no_sandbox, make
 async def test_a_missing_bubblewrap_is_named(new_context, monkeypatch):
     context = await new_context()
     monkeypatch.setenv("PATH", os.devnull)
-    assert "bubblewrap" in await sandbox_of(context.engine).problem()
+    assert "bubblewrap" in await context.engine.sandbox.problem()

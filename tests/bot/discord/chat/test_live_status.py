@@ -5,6 +5,7 @@ import discord
 import pytest
 from sqlalchemy import update
 
+from bot.discord.live.status import live_runs
 from subagents.store.turns import TurnRow
 from tests.support.agents import call, script, task
 from tests.support.chat import Held, all_done, answer_to, appears, buttons, from_bot, mention
@@ -35,11 +36,11 @@ async def test_only_its_starter_or_a_moderator_stops_a_run(held, team):
     assert (await team.slash("stop")).content == "Nothing is running here."
 
 
-async def test_messages_during_a_run_are_queued_in_order(held, model, team):
+async def test_messages_that_come_too_late_to_steer_are_answered_in_order(held, model, team):
     with team.without_waiting():
         for text in ("first", "second", "third"):
             await mention(team, text)
-        await appears(team, "**Queued** behind 2 messages")
+        await until(lambda: len(live_runs(team.bot.engine)) == 3)
         held.release()
     await team.env.settle()
 

@@ -152,11 +152,6 @@ async def test_fifty_conversations_at_once_are_none_lost_or_crossed(model, usual
     assert sorted(answers) == sorted(expected)
 
 
-@pytest.fixture
-def open_profile(set_env):
-    set_env(GOFER_PROFILE="open")
-
-
 async def test_a_change_to_a_mirror_comes_back_as_a_patch(model, open_profile, team, tmp_path):
     origin = Repo.create(tmp_path / "api", {"app.py": "x = 1\n"})
     mirror = await mirror_of(team.bot.engine, origin)

@@ -108,4 +108,4 @@ async def test_with_writing_off_the_button_says_how_to_turn_it_on(on_github, mod
     refused = await team.member.click(review, label="Post review")
 
     assert "write = true" in shown(refused.response)
-    assert buttons(from_bot(team)[0]) == ["Post review"]
+    assert buttons(from_bot(team)[0]) == ["Post review", "Fix it"]

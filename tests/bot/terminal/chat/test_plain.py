@@ -1,4 +1,5 @@
 from tests.support.agents import call, in_parallel, is_subagent, script, task
+from tests.support.chat import Held
 from tests.support.model_server import Fail
 from tests.support.terminal import PATIENCE, on_a_terminal
 
@@ -81,3 +82,21 @@ def test_at_a_terminal_it_asks_and_typing_ahead_is_no_answer(light_model, worksp
         assert terminal.process.wait(PATIENCE) == 0
 
     assert [path.name for path in workspace.iterdir()] == ["yes.txt"]
+
+
+def test_a_line_typed_during_a_run_steers_it_and_a_command_waits(light_model):
+    held = Held(call("write_file", path="a", content="x"))
+    light_model.handler = lambda request: "Finished." if held.waiting else held(request)
+
+    with on_a_terminal("--plain", "go") as terminal:
+        while not held.waiting:
+            terminal.drain(0.05)
+        terminal.type("/quit\nnot the docs\n")
+        terminal.expect("Heard")
+        held.release()
+        terminal.expect("Allow?")
+        terminal.type("y\n")
+        terminal.expect("Finished.")
+        assert terminal.process.wait(PATIENCE) == 0
+
+    assert [one.text.count("not the docs") for one in light_model.requests] == [0, 1]

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.agents import call, in_parallel, script, task
 from tests.support.model_server import Fail, Say
+from tests.support.projects import COMMIT
 from tests.support.team import until
 from tests.support.terminal import GOFER, PATIENCE
 
@@ -204,3 +205,19 @@ def test_a_batch_that_cannot_start_is_still_an_array(gofer):
     assert "Cannot read none.txt" in gofer("--tasks-file", "none.txt").json[0]["summary"]
     assert "at most 1,000" in gofer("--tasks-file", "-", stdin="go\n" * 1001).json[0]["summary"]
     assert len(gofer("--task", "one", "--task", "two").json) == 2
+
+
+def test_with_an_allow_rule_a_task_opens_a_pull_request_and_reports_it(
+    on_gitea, writing, gofer, model, set_env
+):
+    gofer("repo", "add", on_gitea.url)
+    model.will(call("write_file", path="api/new", content="x"), call("open_pull_request"), COMMIT)
+    model.will("Tried.", call("open_pull_request"), COMMIT, "Opened.")
+
+    refused = gofer("--task", "add it", "--profile", "open")
+    set_env(GOFER_ALLOW="open_pull_request")
+    ran = gofer("--continue", "--task", "open it")
+
+    assert (refused.code, "pull_requests" in refused.json["metadata"]) == (1, False)
+    [pull] = on_gitea.pulls_by_gofer()
+    assert (ran.code, ran.json["metadata"]["pull_requests"]) == (0, [pull["html_url"]])

@@ -125,9 +125,9 @@ async def test_escape_stops_the_whole_tree_and_the_chat_goes_on(model, new_conte
     async with viewing(await new_context(), "go") as viewer:
         await viewer.sees("1/15")
         await viewer.send("and this")
-        await viewer.sees("Waiting")
+        await viewer.sees("Heard")
         await viewer.press("escape")
-        await viewer.sees("■ Slow Search          stopped", "Stopped before", gone="Waiting")
+        await viewer.sees("■ Slow Search          stopped", "Stopped before", gone="Heard")
         model.handler = lambda request: "Still here."
         await viewer.send("hello")
         await viewer.sees("Still here.")

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.discord_server import BOT_ID, MESSAGE_CONTENT_FLAG, TOKEN
 from tests.support.model_server import Fail, Say
+from tests.support.projects import configure
 
 
 @pytest.fixture
@@ -155,3 +156,11 @@ async def test_without_discord_the_link_comes_from_the_token(healthy, command, m
     assert "Cannot reach Discord" in ran.out
     assert f"client_id={BOT_ID}" in ran.out
     assert TOKEN not in ran.out + ran.err
+
+
+def test_test_commands_are_suggested_from_lockfiles_until_they_are_set(gofer, make_repo):
+    make_repo("api", {"uv.lock": "", "gofer.toml": '[repos.api]\ntest = "true"\n'})
+
+    assert 'setup = "uv sync --frozen"' in gofer("doctor").out
+    configure(test="pytest")
+    assert "uv.lock" not in gofer("doctor").out

@@ -1,4 +1,4 @@
-"""Checking the `path:line` places that an answer names."""
+"""Checking what an answer claims: the `path:line` places that it names, and that tests pass."""
 
 import re
 from collections.abc import Collection
@@ -6,6 +6,8 @@ from contextlib import suppress
 
 from subagents.base.errors import GitError
 from subagents.base.text import decode, shorten
+from subagents.checkouts.cards import ChangeCard
+from subagents.checkouts.testing import claims_passing
 from subagents.engine import Context
 from subagents.inputs.files import Files, files_in_sight
 
@@ -28,6 +30,11 @@ async def check_citations(context: Context, text: str, referenced: Collection[st
     if wrong:
         names = shorten(", ".join(wrong), 300)
         context.span.notice(f"The answer names places that could not be found here: {names}.")
+
+
+def check_test_claims(context: Context, text: str, cards: Collection[ChangeCard]) -> None:
+    if cards and claims_passing(text) and not any(card.tests.status == "passed" for card in cards):
+        context.span.notice("Gofer did not see the project's test command pass on these files.")
 
 
 async def _line_count(projects: list[Files], path: str) -> int:

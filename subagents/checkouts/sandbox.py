@@ -8,7 +8,6 @@ from pathlib import Path
 from subagents.base.errors import GoferError
 from subagents.base.process import run_process
 from subagents.base.text import one_line, shorten
-from subagents.engine import Engine, per_engine
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
 from subagents.settings import Settings
@@ -20,6 +19,8 @@ _ETC = (
     *("resolv.conf", "nsswitch.conf", "ssl/certs", "ssl/openssl.cnf", "ca-certificates"),
     *("pki/tls/certs", "pki/ca-trust"),
 )
+_INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TZ")
+_UNATTENDED = {"TERM": "dumb", "PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
 _WITHOUT = (
     "Shell commands are not confined, so the standard profile asks before every one, "
     "and a channel that is bound to repositories has no shell."
@@ -39,13 +40,13 @@ class Sandbox:
         self._works = cause is None
         return cause and f"{cause} {_WITHOUT}"
 
-    def command(self, mounts: list[str]) -> list[str]:
-        """The words to put before a command. It takes `identity()` on its standard input."""
-        settings = self._settings
+    def command(self, script: str, mounts: list[str], folder: Path, *, network: bool) -> list[str]:
+        """What runs `script` in `folder`. It takes `identity()` on its standard input."""
         return [
-            *_confinement(settings),
+            *_confinement(self._settings, network=network),
             *mounts,
-            *("--remount-ro", "/", "--chdir", str(settings.workspace), "--"),
+            *("--remount-ro", "/", "--chdir", str(folder), "--"),
+            *("bash", "-c", 'exec bash -c "$1" 2>&1 </dev/null', "bash", script),
         ]
 
     async def identity(self) -> bytes:
@@ -72,7 +73,7 @@ class Sandbox:
         if not shutil.which("bwrap"):
             return "bubblewrap is not installed: install the bubblewrap package."
         try:
-            trial = [*_confinement(self._settings), "--", "true"]
+            trial = [*_confinement(self._settings, network=False), "--", "true"]
             env = {"PATH": os.environ.get("PATH", os.defpath)}
             output = await run_process(trial, cwd=Path("/"), env=env, timeout=20, stdin=b"")
         except (OSError, GoferError) as error:
@@ -83,14 +84,21 @@ class Sandbox:
         return None
 
 
-@per_engine
-def sandbox_of(engine: Engine) -> Sandbox:
-    return Sandbox(engine.settings)
+def shell_environment() -> dict[str, str]:
+    """It holds no token."""
+    return {name: os.environ[name] for name in _INHERITED if name in os.environ} | _UNATTENDED
 
 
-def _confinement(settings: Settings) -> list[str]:
+def setup_failure(stderr: str) -> str | None:
+    """What bubblewrap itself complained of."""
+    if not stderr.startswith("bwrap:"):
+        return None
+    return f"The sandbox could not be set up ({one_line(stderr.strip().rpartition(': ')[2])})"
+
+
+def _confinement(settings: Settings, *, network: bool) -> list[str]:
     words = ["bwrap", "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
-    words += ["--share-net"] if settings.sandbox_network else []
+    words += ["--share-net"] if network else []
     words += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--setenv", "HOME", "/tmp"]
     words += ["--file", "0", "/tmp/.gitconfig"]
     readable = [

@@ -1,0 +1,27 @@
+"""The button that hands a finding to the chat agent."""
+
+from typing import Any
+
+import discord
+
+from bot.discord.messages.reply import button
+from subagents.base.text import both_ends
+from subagents.engine import Context
+from subagents.inputs.memos import keep_memo
+
+_LONGEST_DETAILS = 12_000
+
+
+async def fix_it_button(
+    context: Context, task: str, details: str, repo: str | None = None, ref: str | None = None
+) -> list[discord.ui.Button[Any]]:
+    """`ref` is what `work_on` takes. There is no button where nothing could be changed."""
+    if not (context.scope.repositories and context.permissions.offers("edit_file")):
+        return []
+    state = {
+        "task": task,
+        "details": both_ends(details, _LONGEST_DETAILS),
+        "repo": repo,
+        "ref": ref,
+    }
+    return [button("Fix it", "fix-it", await keep_memo(context, state))]

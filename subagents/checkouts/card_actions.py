@@ -1,0 +1,98 @@
+"""What can be done later about a turn's change: see its diff, or undo it."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Self
+
+from subagents.admin.audit import audit_row
+from subagents.base.concurrency import to_the_end
+from subagents.base.errors import Denied, GoferError
+from subagents.base.text import count, readable
+from subagents.checkouts.cards import MAX_PATCH_BYTES, ChangeCard, compare_copies
+from subagents.checkouts.copies import Copies
+from subagents.checkouts.keeping import LAST_PATCH, CheckoutStore
+from subagents.checkouts.patches import unpushed_patch
+from subagents.checkouts.topic import Moment, TopicWork
+from subagents.checkouts.undo import Undo, undo
+from subagents.core.context import BaseContext
+from subagents.core.events import Span
+from subagents.secrets.files import redact_file
+
+_GONE = "That checkout is gone: it expired, or was left with no change. Ask for the change again."
+
+
+@dataclass(frozen=True)
+class WorkRecord:
+    repo: str
+    # These are empty for edits in place.
+    key: str
+    start: str
+    tree: str
+    moments: tuple[Moment, Moment] | None
+
+
+@dataclass(frozen=True)
+class TurnRecord:
+    """What a card's buttons keep."""
+
+    conversation: str
+    user_id: str
+    checkpoint: str
+    works: list[WorkRecord]
+
+    @classmethod
+    def of(cls, conversation: str, user_id: str, checkpoint: str, cards: list[ChangeCard]) -> Self:
+        works = [WorkRecord(it.repo, it.key, it.start, it.tree, it.moments) for it in cards]
+        return cls(conversation, user_id, checkpoint, works)
+
+
+async def diff_of(context: BaseContext, record: TurnRecord) -> str:
+    """As the card counted it, redacted."""
+    parts = []
+    if record.checkpoint:
+        parts.append(await compare_copies(Copies(context.settings, record.checkpoint)))
+    store = CheckoutStore(context, record.conversation)
+    for one in (one for one in record.works if one.key):
+        parts.append(
+            await (await _work(store, one)).diff(one.start, one.tree, most=MAX_PATCH_BYTES)
+        )
+    text = b"".join(parts).decode(errors="backslashreplace")
+    return await asyncio.to_thread(redact_file, "change.diff", text)
+
+
+async def undo_turn(context: BaseContext, record: TurnRecord) -> Undo:
+    caller = context.caller
+    if not (caller.is_admin or caller.user_id == record.user_id):
+        raise Denied("Only whoever started the run, or an admin, can undo it.")
+    result = Undo(record.checkpoint, caller.name, datetime.now(UTC), is_done=True)
+    async with CheckoutStore(context, record.conversation).borrowed() as store:
+        for one in record.works:
+            if one.moments:
+                result.files.extend(await to_the_end(_go_back(store, one, *one.moments)))
+    entry = audit_row(context, "undid", f"a turn, {count(len(result.files), 'file')}")
+    await context.database.write(lambda session: session.add(entry))
+    if not record.checkpoint:
+        return result
+    in_place = await undo(context, record.checkpoint, confirmed=True)
+    return replace(in_place, files=[*result.files, *in_place.files])
+
+
+async def _go_back(
+    store: CheckoutStore, one: WorkRecord, before: Moment, after: Moment
+) -> list[str]:
+    work = await _work(store, one)
+    was = await work.snapshot()
+    await work.go_back(before, after)
+    await store.save(work)
+    (work.git.scratch / LAST_PATCH).write_bytes((await unpushed_patch(Span("undo"), work)).data)
+    changes = await work.git.changes(was, await work.snapshot())
+    return [readable(f"{one.repo}/{change.path}") for change in changes]
+
+
+async def _work(store: CheckoutStore, one: WorkRecord) -> TopicWork:
+    for repository, row in await store.stored():
+        work = store.revive(repository, row) if row.repository == one.key else None
+        if work and not (await work.git.git("cat-file", "-e", one.tree, ok=(0, 1, 128))).code:
+            return work
+    raise GoferError(_GONE)

@@ -1,0 +1,118 @@
+"""The remote that a checkout's work comes from and goes to. No checkout's config has a say."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from subagents.base.errors import GitError
+from subagents.checkouts.private_git import PrivateGit
+from subagents.forges.hosts import recognised, site_of
+from subagents.git.command import run_git
+from subagents.git.environment import git_environment
+from subagents.git.repository import Repository
+from subagents.mirrors.address import Address, stored_address
+from subagents.mirrors.mirror import Mirror
+from subagents.mirrors.network import NO_SUCH_REF, run_remote
+from subagents.mirrors.transfer import Transfer
+from subagents.settings import Settings
+
+OWN_BRANCHES = "gofer/"
+_PUSH = ("push", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
+
+
+@dataclass(frozen=True)
+class Origin:
+    settings: Settings
+    private: PrivateGit
+    # The checkout's, under which its commits are held.
+    id: str
+
+    @property
+    def _store(self) -> Repository:
+        """Where fetches go. Gofer never fetches into someone's checkout."""
+        source = self.private.source
+        return source if isinstance(source, Mirror) else self.private
+
+    @property
+    def branches(self) -> str:
+        """Where the repository keeps the remote's branches."""
+        return "refs/heads/" if self.private.source.layout.bare else "refs/remotes/origin/"
+
+    async def address(self) -> Address | None:
+        """None for a repository in the workspace that is on no forge that Gofer is set up for."""
+        if isinstance(source := self.private.source, Mirror):
+            return source.address
+        remote = await source.remote()
+        site, known = site_of(remote, self.settings), recognised(remote, self.settings)
+        return stored_address(f"{known.web}.git") if known and site and site.is_set_up else None
+
+    async def default_branch(self) -> str | None:
+        source = self.private.source
+        if not isinstance(source, Mirror) and (address := await self.address()):
+            listed = await self._run(address, "ls-remote", "--symref", "--", address.url, "HEAD")
+            return next(iter(re.findall(r"(?m)^ref: refs/heads/(.+)\tHEAD$", listed)), None)
+        head = "HEAD" if source.layout.bare else f"{self.branches}HEAD"
+        named = await source.git("symbolic-ref", "-q", head, ok=(0, 1))
+        return named.text.removeprefix(self.branches) or None
+
+    async def branch_holding(self, commit: str) -> str | None:
+        """The branch that ends there, else the default one, else any. None for a fork's commit."""
+        layout = "--format=%(objectname) %(refname)"
+        source, default = self.private.source, await self.default_branch()
+        listed = await source.git(
+            "for-each-ref", layout, "--contains", commit, self.branches, ok=(0, 129)
+        )
+        rows = (line.partition(f" {self.branches}") for line in listed.text.splitlines())
+        ranked = [(tip != commit, name != default, name) for tip, _, name in rows if name != "HEAD"]
+        return min(ranked)[2] if ranked else None
+
+    async def fetch(self, ref: str) -> str | None:
+        """Where a ref of the remote's is now; None if it has no such ref."""
+        if not (address := await self.address()):
+            name = ref.replace("refs/heads/", self.branches, 1)
+            return await self.private.source.find_commit(name)
+        ours = f"{_held_by(self.id)}{ref.removeprefix('refs/')}"
+        try:
+            await Transfer(address, self._store.layout.git_dir, self.settings).fetch_refs(
+                {ref: ours}
+            )
+        except GitError as error:
+            if str(error) == NO_SUCH_REF:
+                return None
+            raise GitError(f"Cannot fetch from {address.source}: {error}.") from None
+        await self.hold(commit := await self._store.commit(ours))
+        return commit
+
+    async def hold(self, commit: str) -> None:
+        """Keep the mirror from pruning a commit, whatever becomes of its branch."""
+        if await self._store.find_commit(commit):
+            await self._store.git("update-ref", f"{_held_by(self.id)}{commit}", commit)
+
+    async def push(self, commit: str, branch: str) -> None:
+        """The only push that there is: never by force, and to no branch but Gofer's own."""
+        address = await self.address()
+        assert address and branch.startswith(OWN_BRANCHES)
+        try:
+            await self._run(address, *_PUSH, "--", address.url, f"{commit}:refs/heads/{branch}")
+        except GitError as error:
+            reason = str(error).replace("read access", "write access")
+            raise GitError(f"Cannot push {branch} to {address.source}: {reason}.") from None
+
+    async def _run(self, address: Address, *arguments: str) -> str:
+        return os.fsdecode(
+            await run_remote(arguments, address, self.private.git_dir, self.settings)
+        )
+
+
+async def let_go(settings: Settings, mirror: Path, id: str) -> None:
+    """Leave to the pruning of the mirror in that folder what was held for the checkout `id`."""
+    env = git_environment() | {"GIT_DIR": str(mirror)}
+    git = partial(run_git, cwd=mirror, env=env, timeout=settings.git_timeout)
+    if held := (await git(["for-each-ref", "--format=delete %(refname)", _held_by(id)])).stdout:
+        await git(["update-ref", "--stdin"], stdin=held)
+
+
+def _held_by(id: str) -> str:
+    return f"refs/gofer/work/{id}/"

@@ -1,0 +1,39 @@
+"""Work that was never pushed, as a file that `git apply` takes."""
+
+from pathlib import Path
+
+from subagents.base.errors import CHECK_HOME, GoferError
+from subagents.base.process import MAX_OUTPUT_BYTES
+from subagents.checkouts.topic import TopicWork
+from subagents.core.events import FileProduced, Span
+from subagents.settings import Settings
+
+# The first line of a patch that is not against the commit which its run began with.
+BASE_LINE = b"base-commit: "
+
+
+async def unpushed_patch(span: Span, work: TopicWork, most: int = MAX_OUTPUT_BYTES) -> FileProduced:
+    """It is not redacted, and is empty if there is no such work."""
+    topic, name, tree = work.topic, work.source.name, await work.snapshot()
+    base = topic.parents[0] if topic.is_pushed else topic.start
+    branch = topic.branch if topic.is_pushed else topic.base
+    where = f"{base[:7]} ({branch})" if branch else base[:7]
+    description = f"Changes to {name} at {where}. Apply them with git apply."
+    patch = await work.diff(base, tree, "--binary", most=most)
+    if patch and base != work.source.revision:
+        patch = BASE_LINE + f"{base}\n\n".encode() + patch
+    return FileProduced(span, patch_name(name), description, patch)
+
+
+def patch_name(repository: str) -> str:
+    return f"{repository.replace('/', '-')}.patch"
+
+
+def save_patch(settings: Settings, run: str, patch: FileProduced) -> Path:
+    path = settings.home / "patches" / f"{run}-{patch.name}"
+    try:
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        path.write_bytes(patch.data)
+    except OSError as error:
+        raise GoferError(f"Cannot save the patch ({error.strerror}). {CHECK_HOME}") from None
+    return path

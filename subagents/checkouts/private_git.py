@@ -1,0 +1,117 @@
+"""A git folder that only Gofer writes. It borrows a repository's objects, and adds its own."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from subagents.base.files import remove_tree
+from subagents.checkouts.folder import NO_CONFIG, LooseFolder
+from subagents.git.command import run_git
+from subagents.git.environment import git_environment
+from subagents.git.layout import borrow_objects
+from subagents.git.remote import Remote
+from subagents.git.repository import Repository
+
+# Writing a whole tree takes longer than the reads that the git timeout is meant for.
+WHOLE_TREE_FACTOR = 10
+
+_AUTHOR = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "Gofer"), ("EMAIL", "gofer@noreply.invalid"))
+}
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    added: int
+    removed: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrivateGit(LooseFolder):
+    """To an errand, it is `source` with other files."""
+
+    source: Repository
+
+    def prefix_in(self, workspace: Path) -> str:
+        return self.source.prefix_in(workspace)
+
+    async def remote(self, preferred: str = "origin") -> Remote | None:
+        return await self.source.remote(preferred)
+
+    async def create(self) -> None:
+        hashing = (await self.source.git("rev-parse", "--show-object-format")).text
+        self.git_dir.parent.mkdir(parents=True, exist_ok=True)
+        await run_git(
+            ["init", "-q", "--template=", f"--object-format={hashing}"],
+            cwd=self.git_dir.parent,
+            env=git_environment() | NO_CONFIG,
+            timeout=self.timeout,
+        )
+        borrow_objects(self.git_dir, self.source.layout)
+        (self.git_dir / "info").mkdir(exist_ok=True)
+        # A file that is marked as binary would be neither shown nor searched for secrets.
+        (self.git_dir / "info/attributes").write_text("* !diff\n")
+        if (shallow := self.source.layout.common_dir / "shallow").exists():
+            (self.git_dir / "shallow").write_bytes(shallow.read_bytes())
+
+    def copy_to(self, folder: Path) -> None:
+        """Give `folder` a `.git` that code in the sandbox may spoil. Blocks."""
+        remove_tree(folder / ".git")
+        shutil.copytree(self.git_dir, folder / ".git")
+
+    def borrowing(self, seen_at: Path) -> list[str]:
+        """Options of bubblewrap that lend the repository's objects to such a copy."""
+        lent, pointer = f"/objects/{self.scratch.name}", self.scratch / "lent"
+        if not pointer.exists():
+            pointer.write_text(lent)
+        return [
+            *("--ro-bind", str(self.source.layout.common_dir / "objects"), lent),
+            *("--ro-bind", str(pointer), str(seen_at / ".git/objects/info/alternates")),
+        ]
+
+    async def names(self, *arguments: str, **options: Any) -> list[str]:
+        """What a command prints with `-z`."""
+        return os.fsdecode((await self.git(*arguments, **options)).stdout).split("\0")[:-1]
+
+    async def tree_of(self, revision: str) -> str:
+        return (await self.git("rev-parse", f"{revision}^{{tree}}")).text
+
+    async def commit_tree(self, tree: str, *parents: str, message: str = "Work so far") -> str:
+        above = (word for parent in parents for word in ("-p", parent))
+        command = ("commit-tree", f"{tree}^{{tree}}", *above)
+        return (await self.git(*command, stdin=f"{message}\n".encode(), env=_AUTHOR)).text
+
+    async def holds(self, commit: str, ancestor: str) -> bool:
+        return not (await self.git("merge-base", "--is-ancestor", ancestor, commit, ok=(0, 1))).code
+
+    async def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
+        """The tree, and the files in it that have conflicts."""
+        options = ("--write-tree", "--name-only", "--no-messages", "-z")
+        tree, *conflicts = await self.names("merge-tree", *options, ours, theirs, ok=(0, 1))
+        return tree, conflicts
+
+    async def carry(self, was: str, now: str, onto: str) -> tuple[str, list[str]]:
+        """As `merge`: `onto`, with the change from `was` to `now`. They are trees or commits."""
+        base = await self.commit_tree(was)
+        return await self.merge(*[await self.commit_tree(side, base) for side in (now, onto)])
+
+    async def changes(self, old: str, new: str) -> list[FileChange]:
+        return counted(await self.names("diff-tree", "-r", "--numstat", "-z", old, new))
+
+
+def counted(rows: Iterable[str]) -> list[FileChange]:
+    """From `--numstat`, which has no counts for a binary file."""
+    found = (re.fullmatch(r"(\d*)-?\t(\d*)-?\t(.*)", row, re.DOTALL) for row in rows)
+    return [FileChange(it[3], int(it[1] or 0), int(it[2] or 0)) for it in found if it]
+
+
+def as_names(paths: Iterable[str]) -> bytes:
+    """For `-z --stdin`."""
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)

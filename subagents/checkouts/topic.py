@@ -1,0 +1,186 @@
+"""A line of work on a `gofer/` branch: where it began, and how it follows what others push."""
+
+import asyncio
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from unicodedata import normalize
+
+from subagents.base.errors import GoferError, LimitError, UsageError
+from subagents.base.process import MAX_OUTPUT_BYTES
+from subagents.base.text import one_line, shorten
+from subagents.checkouts.origin import OWN_BRANCHES, Origin
+from subagents.checkouts.private_git import FileChange, PrivateGit
+from subagents.git.repository import Repository
+
+_FILLERS = "a an and can could for gofer in it of on open please pr pull request the this to you"
+
+
+@dataclass(kw_only=True)
+class Topic:
+    """As it is stored."""
+
+    branch: str
+    # The branch that a pull request would be aimed at, and the commit that it is compared with.
+    base: str | None = None
+    start: str = ""
+    # Of the next commit: the last one pushed, or else the start; then whatever is being merged in.
+    parents: list[str] = field(default_factory=list)
+    # The files in which a merge left conflicts.
+    conflicts: list[str] = field(default_factory=list)
+    # Someone said where to start, so it is kept even while it has no change.
+    is_chosen: bool = False
+    # It holds code from outside the repository's own branches.
+    is_from_fork: bool = False
+    is_pushed: bool = False
+    pull: int | None = None
+    url: str | None = None
+    # The title and body that were approved, from before the push until the pull request exists.
+    approved: list[str] | None = None
+
+
+@dataclass(frozen=True)
+class Moment:
+    tree: str
+    start: str
+    parents: list[str]
+
+
+def branch_for(words: str) -> str:
+    plain = re.findall(r"[a-z\d]+", normalize("NFKD", words[:300]).lower().replace("'", ""))
+    telling = [word for word in plain if word not in _FILLERS.split() and len(word) < 20]
+    return f"{OWN_BRANCHES}{'-'.join(telling[:4]) or 'work'}-{_unique()}"
+
+
+def _unique() -> str:
+    return os.urandom(3).hex()
+
+
+class TopicWork(ABC):
+    """Its history is in a private git folder. Where its files are is up to the subclass."""
+
+    def __init__(self, origin: Origin, topic: Topic, is_hidden: Callable[[str], bool]) -> None:
+        self.origin, self.topic, self._is_hidden = origin, topic, is_hidden
+        # What Undo goes back to. It moves on when other people's commits come in.
+        self.before: Moment | None = None
+        # What the last snapshot left out: secret files, very large ones, nested repositories.
+        self.left_out: list[str] = []
+        self._turn = asyncio.Lock()
+
+    @property
+    def git(self) -> PrivateGit:
+        return self.origin.private
+
+    @property
+    def source(self) -> Repository:
+        return self.git.source
+
+    @abstractmethod
+    async def snapshot(self) -> str:
+        """The tree of its files as they are now."""
+
+    @abstractmethod
+    async def put(self, tree: str, conflicts: list[str]) -> None:
+        """Make the files be `tree`. A snapshot must have been taken."""
+
+    async def moved(self) -> None:  # noqa: B027
+        """The topic's parents have changed."""
+
+    async def now(self) -> Moment:
+        return Moment(await self.snapshot(), self.topic.start, self.topic.parents)
+
+    async def changes(self, old: str, new: str) -> list[FileChange]:
+        """Without the files that a rule hides, which only other people's commits can change."""
+        return [one for one in await self.git.changes(old, new) if not self._is_hidden(one.path)]
+
+    async def diff(self, old: str, new: str, *options: str, most: int = MAX_OUTPUT_BYTES) -> bytes:
+        """Of the same files."""
+        changed = (one.path for one in await self.git.changes(old, new))
+        hidden = (f":(exclude,literal){path}" for path in changed if self._is_hidden(path))
+        command = ("diff-tree", "-r", "-p", "-M", *options, old, new, "--", *hidden)
+        if (output := await self.git.git(*command, limit=most)).truncated:
+            raise LimitError(f"The change is over {most // 10**6} MB. Change less at once.")
+        return output.stdout
+
+    async def catch_up(self) -> bool:
+        """Go on from the commits that people have added to the branch. Whether there were any."""
+        topic = self.topic
+        tip = await self.origin.fetch(f"refs/heads/{topic.branch}")
+        if tip is None or tip == topic.parents[0]:
+            return False
+        merging = [one for one in topic.parents[1:] if not await self.git.holds(tip, one)]
+        await self._carry_onto(tip, topic.parents[0], merging)
+        topic.is_pushed = True
+        return True
+
+    async def find_base(self) -> str:
+        """The base's commit as it is now, which the change is then measured against."""
+        topic = self.topic
+        if not topic.base or not (tip := await self.origin.fetch(f"refs/heads/{topic.base}")):
+            raise GoferError(
+                f"The branch that this work began on, {topic.base or 'if any'}, is not on the "
+                "forge. Take the change as a patch, or start from a branch with work_on."
+            )
+        if not topic.is_pushed and not await self.git.holds(tip, topic.parents[0]):
+            await self._leave_unpushed_start(tip)
+        if not topic.is_pushed and len(topic.parents) > 1:  # Nothing has to be continued yet.
+            needed = (await self.git.git("merge-base", "--independent", *topic.parents)).text
+            topic.parents = [one for one in topic.parents if one in needed]
+        topic.start = (await self.git.git("merge-base", tip, *topic.parents)).text
+        return tip
+
+    async def merge_in(self, branch: str | None) -> list[str] | None:
+        """The conflicts of merging `branch`, or else the base; None if it is in already."""
+        topic = self.topic
+        tip = await (self.origin.fetch(f"refs/heads/{branch}") if branch else self.find_base())
+        if tip is None:
+            raise UsageError(f"{self.source.name} has no branch {shorten(branch or '', 80)}.")
+        await self.require_resolved(tree := await self.snapshot())
+        ours = await self.git.commit_tree(tree, *topic.parents)
+        if await self.git.holds(ours, tip):
+            return None
+        tree, conflicts = await self.git.merge(ours, tip)
+        await self.put(tree, conflicts)
+        topic.parents = [*topic.parents, tip]
+        topic.start = tip if branch in (None, topic.base) else topic.start
+        await self.moved()
+        return conflicts
+
+    async def require_resolved(self, tree: str) -> None:
+        if paths := [f":(literal){path}" for path in self.topic.conflicts]:
+            pattern = "^(<<<<<<<|>>>>>>>) "
+            found = await self.git.names("grep", "-lzE", pattern, tree, "--", *paths, ok=(0, 1))
+            if names := shorten(one_line(", ".join(it.partition(":")[2] for it in found)), 300):
+                raise GoferError(f"There are conflict markers in {names}. Resolve them first.")
+
+    async def start_anew(self, *, is_merged: bool) -> None:
+        """After its pull request: a new branch, with whatever the base did not get."""
+        topic = self.topic
+        was, tip = topic.parents[0] if is_merged else topic.start, await self.find_base()
+        await self._carry_onto(tip, was, [])
+        topic.branch = f"{topic.branch.rpartition('-')[0] or topic.branch}-{_unique()}"
+        topic.start, topic.is_pushed, topic.pull, topic.url = tip, False, None, None
+        await self.moved()
+
+    async def go_back(self, before: Moment, after: Moment) -> None:
+        """Undo what happened between two moments, and keep what came later."""
+        topic, was_merging = self.topic, before.parents != after.parents
+        tree, conflicts = await self.git.carry(after.tree, before.tree, await self.snapshot())
+        if conflicts or (was_merging and topic.parents != after.parents):
+            raise GoferError("Later work builds on that, so it stays. Say what to change instead.")
+        await self.put(tree, [])
+        if was_merging:
+            topic.parents, topic.start = before.parents, before.start
+        await self.moved()
+
+    async def _leave_unpushed_start(self, tip: str) -> None:
+        """A force-push has taken it off the base, and pushing it would bring it back."""
+        await self._carry_onto(tip, self.topic.parents[0], self.topic.parents[1:])
+
+    async def _carry_onto(self, commit: str, was: str, merging: list[str]) -> None:
+        await self.put(*await self.git.carry(was, await self.snapshot(), commit))
+        self.topic.parents = [commit, *merging]
+        await self.moved()
+        self.before = await self.now()

@@ -1,0 +1,179 @@
+"""Between turns: news of a conversation's pull request, and the end of its checkouts."""
+
+import hashlib
+import logging
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Protocol
+
+from sqlalchemy import select
+
+from subagents.base.errors import GitError, GoferError
+from subagents.base.files import read_regular
+from subagents.base.text import shorten
+from subagents.checkouts.keeping import (
+    LAST_PATCH,
+    CheckoutStore,
+    StillInUse,
+    delete_checkout,
+    delete_files,
+    due_to_expire,
+    private_folder,
+)
+from subagents.checkouts.patches import patch_name, save_patch, unpushed_patch
+from subagents.checkouts.topic import TopicWork
+from subagents.core.caller import Caller
+from subagents.core.events import FileProduced, Span
+from subagents.engine import Context, Engine
+from subagents.forges.facts import Comment
+from subagents.git.authors import is_bot
+from subagents.git.repository import Repository
+from subagents.store.base import now
+from subagents.store.checkouts import CheckoutRow
+from subagents.store.subscriptions import SubscriptionRow
+from subagents.team.alerts.watcher import Alert, AlertWatcher, Audience, Sighting
+from subagents.team.pulls.boards import boards_in
+from subagents.team.pulls.state import PullState
+from subagents.team.subscriptions import Subscription
+from subagents.tools.forge.posting import Poster, without_marks
+from subagents.tools.forge.pulls import TOOL, Proposal
+
+log = logging.getLogger(__name__)
+
+
+class Venue(Audience, Protocol):
+    """Where a conversation goes on."""
+
+    async def say(self, words: str, patch: FileProduced | None = None) -> bool:
+        """Whether all of it arrived."""
+
+
+async def look_after(
+    engine: Engine, find: Callable[[CheckoutRow], Awaitable[Venue | None]]
+) -> None:
+    """One round over every checkout. One that fails does not stop the others."""
+    due = {row.id for row in await due_to_expire(engine.settings, engine.database)}
+    for row in await engine.database.read(lambda it: list(it.scalars(select(CheckoutRow)))):
+        if row.id in due or (row.channel_id and (row.topic["pull"] or row.topic["approved"])):
+            await _look_after(engine, row, await find(row), is_due=row.id in due)
+
+
+async def expire_at_terminal(engine: Engine) -> None:
+    """No bot need be running to clear up after the terminal's conversations."""
+    for row in await due_to_expire(engine.settings, engine.database):
+        if not row.channel_id:
+            await _look_after(engine, row, None, is_due=True)
+
+
+async def _look_after(
+    engine: Engine, row: CheckoutRow, venue: Venue | None, *, is_due: bool
+) -> None:
+    caller = Caller(
+        user_id=row.user_id or "", name="Gofer", guild_id=row.guild_id, channel_id=row.channel_id
+    )
+    try:
+        context = await engine.context(caller)
+        repository = next(
+            (it for it in context.scope.repositories if it.key == row.repository), None
+        )
+        # A channel that has lost sight of the repository hears no more of it.
+        venue, is_over = venue if repository else None, False
+        if repository and venue and row.topic["pull"]:
+            is_over = await _tell_news(context, row, repository, venue)
+        if is_due or is_over or row.topic["approved"] or not (venue or row.kilobytes):
+            async with CheckoutStore(context, row.conversation).borrowed(row) as store:
+                work = store.revive(repository, row) if repository else None
+                if work and venue and row.topic["approved"] and not is_due:
+                    await _finish_opening(context, store, work, venue)
+                elif is_due or not row.topic["approved"]:
+                    await _expire(context, row, work, venue, is_over=is_over)
+    except StillInUse:
+        pass
+    except GoferError as error:
+        log.warning("The checkout of %s was not looked after. %s", row.name, error)
+
+
+async def _finish_opening(
+    context: Context, store: CheckoutStore, work: TopicWork, venue: Venue
+) -> None:
+    """Gofer went down, or the forge did, between the approval and the pull request."""
+    await work.catch_up()
+    if not work.topic.is_pushed:
+        work.topic.approved = None
+        await store.save(work)
+        return
+    context = replace(context, current=Span(TOOL))
+    url = await Proposal(await Poster.open(context, work.source, TOOL), store, work).finish()
+    await venue.say(f"The pull request that was approved here is open now: <{url}>")
+
+
+async def _expire(
+    context: Context,
+    row: CheckoutRow,
+    work: TopicWork | None,
+    venue: Venue | None,
+    *,
+    is_over: bool,
+) -> None:
+    settings, span = context.settings, Span("expiry")
+    last = read_regular(private_folder(settings, row) / LAST_PATCH) or b""
+    patch = FileProduced(span, patch_name(row.name), f"Changes to {row.name}.", last)
+    with suppress(GitError):  # Its mirror has lost the commit that it began with.
+        if work and not row.is_in_place:
+            patch = await unpushed_patch(span, work)
+    # The terminal has been given the last turn's already.
+    if patch.data and (row.channel_id or patch.data != last):
+        words = "This conversation's checkout has expired. Here is what was never pushed."
+        if not (venue and await venue.say(words, patch)):
+            log.info("Unpushed work is in %s", save_patch(settings, row.id[:16], patch))
+    is_followed = bool(venue and row.topic["pull"] and not is_over)
+    await (delete_files if is_followed else delete_checkout)(settings, context.database, row)
+
+
+async def _tell_news(
+    context: Context, row: CheckoutRow, repository: Repository, venue: Venue
+) -> bool:
+    """Whether the pull request is merged or closed."""
+    engine, number, name = context.engine, row.topic["pull"], repository.name
+    forge = await engine.forges.of(repository)
+    board = (await boards_in(engine).refresh([repository]))[repository.key]
+    state = next((one for one in board.pulls if one.pull.number == number), None)
+    pull = state.pull if state and not board.error else await forge.pull(number)
+    news: list[tuple[str, str, dict[str, Any]]] = []
+    if not pull.is_open:
+        news = [("merged" if pull.is_merged else "closed", "", {})]
+    elif state and not board.error:
+        news = list(_news(state, await forge.comments(await forge.issue(number))))
+    else:
+        return False
+    shared = {"number": number, "url": pull.url, "checkout": row.id}
+    alerts = [
+        Alert(name, f"{kind}:{number}:{which}", shared | facts | {"kind": kind})
+        for kind, which, facts in news
+    ]
+    watcher = AlertWatcher(engine, await _subscription(context, row), venue)
+    await watcher.tell([Sighting(name, alerts, lambda alert: "over")])
+    return not pull.is_open
+
+
+def _news(state: PullState, comments: list[Comment]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    if state.failing:
+        yield "failed", state.pull.head_sha, {"failing": list(state.failing)}
+    if state.trial.conflicts:
+        yield "conflict", "", {"base": state.pull.base}
+    for one in comments:
+        is_gofers = without_marks(one.body) != one.body.strip()
+        if one.body.strip() and not is_gofers and not is_bot(one.author, ""):
+            which = hashlib.sha256(f"{one.url} {one.at}".encode()).hexdigest()[:16]
+            yield "commented", which, {"by": one.author, "text": shorten(one.body, 2000)}
+
+
+async def _subscription(context: Context, row: CheckoutRow) -> Subscription:
+    """The watcher keeps under it what the conversation has been told."""
+    id, database = f"pull:{row.id}", context.database
+    if not await database.read(lambda session: session.get(SubscriptionRow, id)):
+        new = SubscriptionRow(id=id, kind="pull", options={}, served_at=now())
+        new.guild_id, new.channel_id = row.guild_id, row.channel_id or ""
+        await database.write(lambda session: session.merge(new))
+    return Subscription(id, context.caller, {}, now())

@@ -1,0 +1,208 @@
+"""From a checkout to a pull request: one commit, one approval, one push, and never a second one."""
+
+import re
+from dataclasses import dataclass, replace
+
+from subagents.base.concurrency import to_the_end
+from subagents.base.errors import Denied, GoferError, LimitError, ModelError, UsageError
+from subagents.base.text import one_line, shorten
+from subagents.checkouts.cards import MAX_PATCH_BYTES
+from subagents.checkouts.keeping import CheckoutStore
+from subagents.checkouts.own_checkout import OwnCheckout
+from subagents.checkouts.testing import TestedTree, claims_passing
+from subagents.checkouts.topic import TopicWork
+from subagents.engine import Context
+from subagents.errands.git_commit_msg import (
+    MAX_HINT_LENGTH,
+    CommitRequest,
+    NothingToCommit,
+    write_message,
+)
+from subagents.git.repository import Changes, Repository
+from subagents.inputs.diffs.source import DiffSource, barring, read_diff
+from subagents.permissions import Action
+from subagents.tools.execution import authorize
+from subagents.tools.forge.descriptions import describe, tests_section, with_section
+from subagents.tools.forge.issues import MAX_TITLE
+from subagents.tools.forge.posting import Poster, screened, without_marks
+
+TOOL = "open_pull_request"
+
+_CI_FILE = re.compile(
+    r"\.(?:github|gitea|forgejo)/(?:workflows|actions)/|\.(?:circleci|buildkite|woodpecker)/"
+    r"|(?:\.gitlab-ci|\.woodpecker|\.drone|\.travis|azure-pipelines)\.ya?ml$|Jenkinsfile$"
+)
+
+
+async def open_pull_request(context: Context, repository: Repository, title: str, body: str) -> str:
+    """Or push to the one that is open. Gives what the agent is told."""
+    if len(title := " ".join(title.split())) > MAX_TITLE:
+        raise UsageError(f"Keep the title to {MAX_TITLE} characters.")
+    poster, workbench = await Poster.open(context, repository, TOOL), context.workbench
+    assert workbench
+    work = await workbench.work_in(repository)
+    proposal = Proposal(poster, workbench.store, work)
+    base = await proposal.bring_up_to_date()
+    said = await proposal.publish(title, body)
+    workbench.published[repository.folder_in(context.settings.workspace)] = str(work.topic.url)
+    if conflicts := (await work.git.merge(work.topic.parents[0], base))[1]:
+        trouble = f"It conflicts with {work.topic.base} in {_some(conflicts)}."
+        context.span.notice(f"{trouble} Gofer can merge that in.")
+        return f"{said} {trouble} merge_branch brings that in."
+    return said
+
+
+@dataclass(frozen=True)
+class Proposal:
+    poster: Poster
+    store: CheckoutStore
+    work: TopicWork
+
+    async def bring_up_to_date(self) -> str:
+        """With its pull request, its branch and its base, whose commit it gives."""
+        work, topic = self.work, self.work.topic
+        if topic.is_from_fork:
+            raise Denied(
+                "This work holds code from a fork. Gofer may not write there, and a push here "
+                "would run that code with this repository's secrets. Take the change as a patch."
+            )
+        if isinstance(work, OwnCheckout) and not await work.follow_shell():
+            raise GoferError(f"Git in the shell has left {topic.branch}. Go back to it first.")
+        if topic.pull and (pull := await self.poster.forge.pull(topic.pull)):
+            topic.base = pull.base
+            if not pull.is_open:
+                await work.start_anew(is_merged=pull.is_merged)
+        if topic.is_pushed or topic.approved:
+            await work.catch_up()
+        base = await work.find_base()
+        await self.store.save(work)
+        return base
+
+    async def publish(self, title: str, notes: str) -> str:
+        context, work, topic = self.poster.context, self.work, self.work.topic
+        await work.require_resolved(tree := await work.snapshot())
+        if not topic.pull and tree == await work.git.tree_of(topic.start):
+            raise UsageError(f"Nothing in {work.source.name} differs from {topic.base}.")
+        commit, message = topic.parents[0], ""
+        if len(topic.parents) > 1 or tree != await work.git.tree_of(commit):
+            message = await self._message(tree, title, notes)
+            commit = await work.git.commit_tree(tree, *topic.parents, message=message)
+        tests = await TestedTree(context, work, tree).result()
+        warnings = await self._warnings(tree)
+        facts = tests_section(context, tests, commit, warnings)
+        if topic.pull:
+            return await self._add_to(topic.pull, commit, message, facts, warnings)
+        if message or not topic.approved:
+            subject, _, reason = (message or await self._last_message()).partition("\n")
+            reason = re.sub(r"(?m)^Requested-by: .*", "", reason)
+            body = await describe(context, work, notes.strip() or reason.strip() or subject, facts)
+            title = screened(context, title or subject)
+            summary = f"Open a draft pull request in {work.source.name}, into {topic.base}"
+            await self._approve(summary, f"Title: {title}\n\n{body}", commit, message, warnings)
+            topic.approved = [title, body]
+            await self.store.save(work)
+            await to_the_end(self._push(commit))
+        return f"Opened {await to_the_end(self.finish())} as a draft. {tests}."
+
+    async def finish(self) -> str:
+        """Open the pull request that was approved for the pushed branch, unless it is there."""
+        forge, topic = self.poster.forge, self.work.topic
+        assert topic.approved and topic.base
+        (title, body), base = topic.approved, topic.base
+
+        async def earlier() -> str | None:
+            ours = (it for it in await forge.pulls() if not it.is_from_fork)
+            return next((it.url for it in ours if it.head == topic.branch), None)
+
+        receipt = await self.poster.send_once(
+            earlier, lambda: forge.post_pull(topic.branch, base, title, body)
+        )
+        url = str(receipt.url)
+        topic.url, topic.pull, topic.approved = url, int(url.rpartition("/")[2]), None
+        await self.store.save(self.work)
+        return url
+
+    async def _add_to(
+        self, number: int, commit: str, message: str, facts: str, warnings: list[str]
+    ) -> str:
+        forge, topic = self.poster.forge, self.work.topic
+        pull = await forge.issue(number)
+        if not message and facts in pull.body:
+            return f"{topic.url} has all of this already."
+        what = "Push to" if message else "Say what the tests did in"
+        summary = f"{what} {self.work.source.name}#{number}, into {topic.base}"
+        await self._approve(summary, f"Title: {pull.title}\n\n{facts}", commit, message, warnings)
+
+        async def send() -> str:
+            await self._push(commit)
+            await forge.describe_pull(number, with_section((await forge.issue(number)).body, facts))
+            return f"{topic.url} at {commit[:10]}"
+
+        await to_the_end(self.poster.logged(send))
+        return f"Updated {topic.url}; its title and text stay. {without_marks(facts)}"
+
+    async def _approve(
+        self, summary: str, text: str, commit: str, message: str, warnings: list[str]
+    ) -> None:
+        work, topic = self.work, self.work.topic
+        heading = f"From: {topic.branch}\nInto: {topic.base}\n{without_marks(text)}\n\n"
+        heading += f"Commit: {message}\n\n" if message else ""
+        diff = await work.diff(topic.start, commit, most=MAX_PATCH_BYTES)
+        detail = heading + diff.decode(errors="backslashreplace")
+        summary = ". ".join([*(["It changes CI"] * bool(warnings)), summary])
+        await authorize(self.poster.context, Action(TOOL, "outside"), summary, detail, "diff")
+
+    async def _push(self, commit: str) -> None:
+        work, topic = self.work, self.work.topic
+        if topic.parents == [commit] and topic.is_pushed:
+            return
+        await work.origin.push(commit, topic.branch)
+        was_merging = len(topic.parents) > 1
+        topic.parents, topic.is_pushed, topic.conflicts = [commit], True, []
+        await self.store.save(work)
+        await work.moved()
+        if was_merging:
+            work.before = await work.now()
+
+    async def _message(self, tree: str, title: str, notes: str) -> str:
+        """From the commit-message errand, once the change is known to hold no secret."""
+        context, git, topic = self.poster.context, self.work.git, self.work.topic
+        is_merge = len(topic.parents) > 1
+        base = topic.start if is_merge else topic.parents[0]
+        head = await git.commit_tree(tree, base)
+        changes = Changes("range", f"changes in {git.name}", base, head, None)
+        if leaks := (await read_diff(context, DiffSource(git, changes)))[1].leaks.warnings:
+            raise Denied(f"Nothing was pushed. {' '.join(leaks)}")
+        if is_merge:
+            message = f"Merge {', '.join(it[:10] for it in topic.parents[1:])} into {topic.branch}"
+        else:
+            source = DiffSource(git, changes, is_barred=barring(context, git))
+            request = CommitRequest(hint=shorten(f"{title} {notes}".strip(), MAX_HINT_LENGTH))
+            try:
+                async with replace(context, model=None).step("git_commit_msg") as step:
+                    message = (await write_message(step, source, request)).message
+            except (ModelError, LimitError, NothingToCommit) as error:
+                if not title:
+                    raise
+                context.span.notice(f"The commit's message is the title. {error}")
+                message = title
+        subject, *lines = message.split("\n")
+        kept = "\n".join([subject, *(line for line in lines if not claims_passing(line))]).strip()
+        return screened(context, f"{kept}\n\nRequested-by: {one_line(context.caller.name)}")
+
+    async def _last_message(self) -> str:
+        return (
+            await self.work.git.git("log", "-1", "--format=%B", self.work.topic.parents[0])
+        ).text
+
+    async def _warnings(self, tree: str) -> list[str]:
+        changed = await self.work.changes(self.work.topic.start, tree)
+        if not (paths := [one.path for one in changed if _CI_FILE.match(one.path)]):
+            return []
+        warning = f"This changes what CI runs, perhaps with its secrets: {_some(paths)}."
+        self.poster.context.span.notice(warning)
+        return [warning]
+
+
+def _some(paths: list[str]) -> str:
+    return shorten(one_line(", ".join(paths)), 200)

@@ -1,0 +1,165 @@
+"""`work_on`, `merge_branch` and `run_tests`."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from subagents.base.errors import GoferError, UsageError
+from subagents.base.text import one_line, shorten
+from subagents.checkouts.origin import OWN_BRANCHES
+from subagents.checkouts.repo_settings import settings_of
+from subagents.checkouts.starting import Start
+from subagents.checkouts.testing import TestedTree
+from subagents.checkouts.topic import Topic, TopicWork
+from subagents.core.approvals import ApprovalRequest
+from subagents.engine import Context
+from subagents.forges.facts import PullRequest
+from subagents.forges.hosts import is_same, site_of
+from subagents.forges.pages import pull_page
+from subagents.git.repository import Repository
+from subagents.permissions import Action
+from subagents.tools.execution import ask_person, authorize
+from subagents.tools.in_repository import InRepository
+from subagents.tools.tool import Tool
+
+_REF = {"max_length": 300}
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkOn(InRepository):
+    ref: str = field(default="", metadata=_REF | {"description": "A branch, a commit or #12."})
+
+
+@dataclass(frozen=True, kw_only=True)
+class MergeBranch(InRepository):
+    branch: str = field(default="", metadata=_REF | {"description": "Leave out for the base."})
+
+
+def where_it_stands(work: TopicWork) -> str:
+    topic = work.topic
+    pull = f" Its pull request is {topic.url}." if topic.url else ""
+    origin = topic.base or ("a fork" if topic.is_from_fork else topic.start[:7])
+    return f"{work.source.name} is in Gofer's own checkout, on {topic.branch} from {origin}.{pull}"
+
+
+async def _work_on(context: Context, call: WorkOn) -> str:
+    repository, ref, workbench = await call.repository(context), call.ref.strip(), context.workbench
+    assert workbench
+    # It changes nobody's files, so only a rule that names it asks.
+    await authorize(context, Action("work_on", "reads"), f"Work on {repository.name}", ref)
+    if not ref and not workbench.keeps_apart(repository, to_write=True):
+        return f"{repository.name} is edited in place."
+    start = await _start_of(context, repository, ref) if ref else None
+    own = workbench.own.get(repository.folder_in(context.settings.workspace))
+    if own and start and _is_there(own.topic, start):
+        start = None
+    return where_it_stands(await workbench.check_out(repository, start))
+
+
+def _is_there(topic: Topic, start: Start) -> bool:
+    if start.own:
+        return start.own.branch == topic.branch
+    if start.pull and start.pull.is_from_fork:
+        return start.pull.head_sha == topic.start
+    name = start.pull.head if start.pull else (start.revision or "").removeprefix("origin/")
+    return name in (topic.base, topic.branch) or (len(name) > 6 and topic.start.startswith(name))
+
+
+async def _start_of(context: Context, repository: Repository, ref: str) -> Start:
+    if not (pull := await _pull_meant(context, repository, ref)):
+        return Start(ref)
+    if not pull.is_open:
+        raise UsageError(f"#{pull.number} is no longer open. Work on {pull.base} instead.")
+    own = await (await context.engine.forges.of(repository)).account()
+    if (
+        pull.is_from_fork
+        or not pull.head.startswith(OWN_BRANCHES)
+        or own not in (None, pull.author)
+    ):
+        return Start(pull=pull)
+    return Start(
+        own=Topic(branch=pull.head, base=pull.base, is_pushed=True, pull=pull.number, url=pull.url)
+    )
+
+
+async def _pull_meant(context: Context, repository: Repository, ref: str) -> PullRequest | None:
+    """By its number or address, its last commit, or a branch of Gofer's."""
+    remote, forges = await repository.remote(), context.engine.forges
+    if page := pull_page(f"#{ref}" if re.fullmatch(r"\d{1,6}", ref) else ref):
+        if page.remote and not is_same(remote, page.remote, context.settings):
+            raise UsageError(f"That pull request is not one of {repository.name}.")
+        return await (await forges.of(repository)).pull(page.number)
+    site, is_commit = site_of(remote, context.settings), re.fullmatch(r"[0-9a-f]{7,64}", ref)
+    if not (site and site.is_set_up and (is_commit or ref.startswith(OWN_BRANCHES))):
+        return None
+    pulls = await (await forges.of(repository)).pulls()
+    found = (it for it in pulls if (it.head_sha.startswith(ref) if is_commit else it.head == ref))
+    return next(found, None)
+
+
+async def _merge_branch(context: Context, call: MergeBranch) -> str:
+    assert context.workbench
+    work = await context.workbench.work_in(await call.repository(context))
+    branch = call.branch.strip().removeprefix("origin/") or None
+    conflicts = await work.merge_in(branch)
+    await context.workbench.store.save(work)
+    if conflicts is None:
+        return f"It has all of {branch or work.topic.base} already."
+    names = shorten(one_line(", ".join(conflicts)), 2000)
+    ending = f"Resolve the conflict markers in {names}." if conflicts else "It had no conflict."
+    return f"Merged {branch or work.topic.base}. {ending} open_pull_request pushes the merge."
+
+
+async def _run_tests(context: Context, call: InRepository) -> str:
+    assert context.workbench
+    repository = await call.repository(context)
+    commands = settings_of(context.settings, repository)
+    if commands.test:
+        script = "\n".join(filter(None, (commands.setup, commands.test)))
+        await authorize(context, Action("run_tests"), f"Run the tests of {repository.name}", script)
+    work = await context.workbench.work_in(repository)
+
+    async def may_connect() -> bool:
+        request = ApprovalRequest(
+            tool="run_tests",
+            kind="call",
+            summary=f"An admin must decide: let a fork's code use the network in {repository.name}",
+            detail=context.redact(commands.setup or ""),
+            agent=context.span.label or context.span.name,
+            caller=context.caller,
+            timeout=context.settings.approval_timeout,
+            admins_only=True,
+        )
+        verdict = await ask_person(context, request) if context.approver else None
+        return bool(verdict and verdict.allowed and verdict.by and verdict.by.is_admin)
+
+    tested = TestedTree(context, work, await work.snapshot())
+    result = await tested.run(context.engine.sandbox, may_connect)
+    if result.status != "passed":
+        raise GoferError(f"{result}.\n{result.output}")
+    return f"{result}.\n{result.output[-1000:]}"
+
+
+WORK_TOOLS: tuple[Tool[Any], ...] = (
+    Tool(
+        name="work_on",
+        description="Before changing a branch or a pull request, start from it. Otherwise edits "
+        "start from the default branch.",
+        arguments=WorkOn,
+        function=_work_on,
+        authorizes=True,
+    ),
+    Tool(
+        name="merge_branch",
+        description="Merge the base, or another branch, into your work.",
+        arguments=MergeBranch,
+        function=_merge_branch,
+    ),
+    Tool(
+        name="run_tests",
+        description="Run a repository's tests on its files as they are now, with its dependencies.",
+        arguments=InRepository,
+        function=_run_tests,
+        authorizes=True,
+    ),
+)

@@ -1,0 +1,221 @@
+"""`open_pull_request`, on the loopback GitHub and on a real Gitea."""
+
+import pytest
+
+from tests.support.mirrors import by, mirror_of
+from tests.support.projects import COMMIT, configure, edited, propose, push_to
+from tests.support.repos import Repo, contents
+from tests.support.tools import Person, run_with
+
+TOKEN = "ghp_" + "a1" * 18
+pytestmark = pytest.mark.usefixtures("open_profile", "writing")
+
+
+@pytest.fixture
+def turn(model, new_context):
+    """Calls tools in one conversation, each time in a new process. Gives the last result."""
+    model.handler = lambda request: COMMIT
+
+    async def take(*calls):
+        async with run_with(await new_context(), "one", approver=take.person) as take.agent:
+            for tool, arguments in calls[:-1]:
+                await take.agent.ok(tool, **arguments)
+            return (await take.agent.call(calls[-1][0], **calls[-1][1])).text
+
+    take.person = Person()
+    return take
+
+
+@pytest.fixture
+async def mirrored(project, new_context):
+    await mirror_of((await new_context()).engine, project.url)
+    return project
+
+
+@pytest.fixture
+async def github(on_github, new_context):
+    await mirror_of((await new_context()).engine, on_github.url)
+    return on_github
+
+
+def change(line, new):
+    return "edit_file", {"path": "api/app.py", "old": f"step_{line}()", "new": new}
+
+
+def write(path, content):
+    return "write_file", {"path": f"api/{path}", "content": content}
+
+
+OPEN = "open_pull_request", {"title": "Round up", "body": "Refunds were short. All tests pass."}
+
+
+def only_pull(project):
+    [pull] = project.pulls_by_gofer()
+    project.fetch()
+    return pull, pull["head"]["ref"]
+
+
+async def test_one_approval_shows_it_all_and_later_turns_push_to_the_same_draft(mirrored, turn):
+    said = await turn(change(3, "up()"), OPEN)
+
+    (pull, head), [asked] = only_pull(mirrored), turn.person.asked
+    assert (pull["draft"], pull["base"]["ref"], pull["html_url"] in said) == (True, "main", True)
+    assert all(it in asked.detail for it in ("Title: Round up", "Into: main", "-step_3()\n+up()"))
+    assert pull["body"].startswith("Refunds were short.\n\n") and "tests pass" not in pull["body"]
+    assert "**Tests not run**" in pull["body"] and "for member" in pull["body"]
+
+    assert "already" in await turn(OPEN)
+    await turn(change(20, "later()"), OPEN)
+
+    pull, _ = only_pull(mirrored)
+    log = mirrored.repo.git("log", "--format=%an: %s", f"main..{head}")
+    assert log.splitlines() == ["Gofer: fix: round refunds up"] * 2
+    assert mirrored.repo.git("rev-parse", head)[:10] in pull["body"]
+    assert (pull["body"].count("**Tests"), len(turn.person.asked)) == (1, 2)
+
+
+async def test_commits_that_people_add_are_kept_also_when_they_conflict(mirrored, turn):
+    await turn(change(3, "up()"), OPEN)
+    _, head = only_pull(mirrored)
+    await turn(change(10, "gofers()"))
+    theirs = push_to(mirrored, head, edited(line_3="up()", line_10="theirs()"), env=by("Author"))
+
+    assert "conflict markers in app.py" in await turn(OPEN)
+    resolved = edited(line_3="up()", line_10="both()")["app.py"]
+    await turn(("read_file", {"path": "api/app.py"}), write("app.py", resolved), OPEN)
+
+    only_pull(mirrored)
+    assert mirrored.repo.git("rev-parse", f"{head}^") == theirs
+    assert mirrored.repo.git("show", f"{head}:app.py") == resolved.strip()
+
+
+async def test_a_base_that_moved_into_conflict_is_told_and_merged_in(mirrored, turn):
+    await turn(change(3, "up()"), OPEN)
+    main = push_to(mirrored, "main", edited(line_3="down()") | {"other": "theirs\n"})
+
+    assert "conflicts with main in app.py" in await turn(change(20, "later()"), OPEN)
+    assert "Resolve the conflict markers in app.py" in await turn(("merge_branch", {}))
+    resolved = edited(line_3="both()", line_20="later()")["app.py"]
+    said = await turn(("read_file", {"path": "api/app.py"}), write("app.py", resolved), OPEN)
+
+    _, head = only_pull(mirrored)
+    assert "conflicts" not in said and mirrored.repo.git("rev-parse", f"{head}^2") == main
+    assert mirrored.repo.git("diff", "--name-only", f"main...{head}") == "app.py"
+
+
+async def test_a_merge_in_the_shell_counts_as_one(sandbox, github, turn, new_context):
+    await turn(change(3, "up()"), OPEN)
+    main = push_to(github, "main", {"other": "theirs\n"})
+    [mirror] = (await new_context()).scope.repositories
+    await mirror.fetch([mirror])
+
+    merge = "cd api && git -c user.name=a -c user.email=a@example.com merge origin/main"
+    await turn(("bash", {"command": merge}), OPEN)
+
+    assert github.repo.git("rev-parse", f"{only_pull(github)[1]}^2") == main
+
+
+async def test_someone_elses_pull_request_gets_one_against_its_branch(mirrored, turn):
+    number = propose(mirrored, "topic", edited(line_9="theirs()"))
+    tip = mirrored.repo.git("rev-parse", "topic")
+
+    await turn(("work_on", {"ref": f"#{number}"}), change(3, "up()"), OPEN)
+
+    pull, head = only_pull(mirrored)
+    assert pull["base"]["ref"] == "topic"
+    assert mirrored.repo.git("rev-parse", "topic", f"{head}^").split() == [tip, tip]
+
+
+async def test_a_forks_code_is_never_pushed(github, turn):
+    number = propose(github, "topic", fork=True)
+
+    said = await turn(("work_on", {"ref": f"#{number}"}), change(3, "up()"), OPEN)
+
+    assert "code from a fork" in said and github.branches() == ["main"]
+    assert b"+up()" in turn.agent.patches["api.patch"]
+
+
+async def test_after_the_merge_new_work_gets_a_new_pull_request(mirrored, turn):
+    await turn(change(3, "up()"), OPEN)
+    mirrored.merge(only_pull(mirrored)[0]["number"])
+
+    await turn(change(20, "later()"), OPEN)
+
+    first, second = (pull["head"]["ref"] for pull in mirrored.pulls_by_gofer())
+    mirrored.fetch()
+    assert first != second
+    assert mirrored.repo.git("diff", "--numstat", f"main...{second}") == "1\t1\tapp.py"
+
+
+@pytest.mark.parametrize("disguise", [{}, {".gitattributes": "* -diff\n"}])
+async def test_a_secret_stops_it_even_with_an_allow_rule(github, turn, set_env, disguise):
+    set_env(GOFER_ALLOW="open_pull_request")
+    files = disguise | {"keys.py": f"key = '{TOKEN}'\n"}
+
+    said = await turn(*(write(*file) for file in files.items()), OPEN)
+
+    assert "keys.py:1 seems to add a secret" in said and TOKEN not in said
+    assert github.branches() == ["main"]
+
+
+async def test_nothing_is_pushed_unless_it_is_on_and_approved(github, turn):
+    assert "Nothing in api differs from main" in await turn(OPEN)
+    turn.person = Person("denied")
+    assert "Denied" in await turn(write(".github/workflows/ci.yml", "on: push\n"), OPEN)
+    configure(write=False)
+    assert "write = true" in await turn(OPEN)
+
+    [asked] = turn.person.asked
+    assert asked.summary.startswith("It changes CI") and "workflows/ci.yml." in asked.detail
+    assert github.branches() == ["main"]
+
+
+async def test_the_description_follows_the_template_and_says_what_ran(sandbox, github, turn, model):
+    template = "## Why\n<!-- Say why. -->\n\n## Checklist\n- [ ] Docs\n"
+    push_to(github, "main", {".github/PULL_REQUEST_TEMPLATE.md": template})
+    github.has_drafts = False
+    configure(write=True, test="grep -q up app.py")
+    model.will(COMMIT, {"markdown": "## Why\nAsk @author.\n\n## Checklist\n- [x] Tests pass\n"})
+
+    await turn(("work_on", {"ref": "main"}), change(3, "up()"), ("run_tests", {}), OPEN)
+
+    pull, _ = only_pull(github)
+    assert pull["title"] == "WIP: Round up"
+    assert pull["body"].startswith("## Why\nAsk @\u200bauthor.\n\n## Checklist\n\n")
+    assert "**Tests passed**" in pull["body"] and "exited with 0" in pull["body"]
+
+
+async def test_from_a_checkout_in_place_only_the_talks_files_go_and_its_git_is_left_alone(
+    project, turn, workspace, tmp_path
+):
+    mine = project.repo.clone(workspace / "api").stage({"staged": "mine\n"})
+    mine.git("remote", "set-url", "origin", project.url)
+    mine.git("config", "remote.origin.pushurl", str(Repo.create(tmp_path / "elsewhere").path))
+    mine.write({".git/hooks/pre-push": f"#!/bin/sh\ntouch {tmp_path}/hooked\n"})
+    (mine.path / ".git/hooks/pre-push").chmod(0o755)
+    git_folder = contents(mine.path / ".git")
+
+    await turn(change(3, "up()"))
+    await turn(OPEN)
+    _, head = only_pull(project)
+    push_to(project, head, {"theirs": "kept\n"})
+    await turn(change(20, "later()"), OPEN)
+
+    only_pull(project)
+    assert project.repo.git("diff", "--numstat", "main", head) == "2\t2\tapp.py\n1\t0\ttheirs"
+    assert contents(mine.path / ".git") == git_folder and not (tmp_path / "hooked").exists()
+    assert not (mine.path / "theirs").exists()
+
+
+async def test_unpushed_commits_in_place_go_as_part_of_one_that_is_screened(
+    on_github, turn, workspace
+):
+    mine = on_github.repo.clone(workspace / "api")
+    mine.git("remote", "set-url", "origin", on_github.url)
+    mine.commit("Oops", {"keys.py": TOKEN}), mine.commit("Gone", {"keys.py": "none\n"})
+
+    await turn(OPEN)
+
+    _, head = only_pull(on_github)
+    assert on_github.repo.git("rev-list", "--count", f"main..{head}") == "1"
+    assert on_github.repo.git("show", f"{head}:keys.py") == "none"
