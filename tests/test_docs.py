@@ -26,6 +26,21 @@ def test_every_link_leads_to_a_file():
     assert broken == []
 
 
+def test_every_link_to_a_section_finds_its_heading():
+    def anchors(page):
+        headings = re.findall(r"(?m)^#+ (.+)", page.read_text())
+        return {re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings}
+
+    broken = [
+        (page.name, link, section)
+        for page in (PROJECT / "README.md", *PROJECT.glob("docs/*.md"))
+        for link, section in re.findall(r"\]\(([\w./-]*)#([^)]+)\)", page.read_text())
+        if section not in anchors(page.parent / link if link else page)
+    ]
+
+    assert broken == []
+
+
 def test_the_settings_page_names_every_setting():
     named = set(re.findall(r"`(\w+)`", (PROJECT / "docs/settings.md").read_text()))
     names = [item.name for item in fields(Settings) if "derived" not in item.metadata]
