@@ -94,7 +94,7 @@ class Job:
         if entry and context.use_cache and (recalled := await entry.recall(blank)):
             return recalled
         result = await self._converse(context, instructions)
-        if entry and not (assignment.steering and assignment.steering.has_steered):
+        if entry:
             await entry.keep(result)
         return result
 

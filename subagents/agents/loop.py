@@ -95,7 +95,8 @@ class Loop:
                         if steering and self.turns > 1:
                             run.enqueue(*await steering.take())
                     node = await run.next(node)
-                    if steering and Agent.is_call_tools_node(node):
+                    reply = node.model_response if Agent.is_call_tools_node(node) else None
+                    if steering and reply and (reply.tool_calls or (reply.text or "").strip()):
                         steering.confirm()
                 self.answer = node.data.output.strip()
         except AgentRunError:  # The gate raises its own errors, so this is a second blank reply.

@@ -54,11 +54,15 @@ class ToolActivity:
         self.declined: list[str] = []
         # What undoes the run, once it has ended with a change.
         self.checkpoint = ""
+        # Why the last try to open or update a pull request failed, if it did.
+        self.failed_push = ""
 
     def __call__(self, event: Event) -> None:
         match event:
             case ToolFinished(tool=tool):
                 self.tool_calls[tool] += 1
+                if tool == "open_pull_request":
+                    self.failed_push = "" if event.status == "ok" else event.result
             case FileTouched(path=path, modified=modified):
                 self.referenced.add(path)
                 if modified:

@@ -18,8 +18,6 @@ Equipment = Callable[[Settings, "Position"], list[Tool[Any]]]
 class Steering(Protocol):
     """What people say while an agent works."""
 
-    has_steered: bool
-
     async def take(self) -> list[str]:
         """The messages to add to its next request."""
 

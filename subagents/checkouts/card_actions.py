@@ -30,6 +30,7 @@ class WorkRecord:
     start: str
     tree: str
     moments: tuple[Moment, Moment] | None
+    is_pushed: bool
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,9 @@ class TurnRecord:
 
     @classmethod
     def of(cls, conversation: str, user_id: str, checkpoint: str, cards: list[ChangeCard]) -> Self:
-        works = [WorkRecord(it.repo, it.key, it.start, it.tree, it.moments) for it in cards]
+        works = [
+            WorkRecord(it.repo, it.key, it.start, it.tree, it.moments, bool(it.url)) for it in cards
+        ]
         return cls(conversation, user_id, checkpoint, works)
 
 

@@ -43,7 +43,7 @@ async def card_of(context: BaseContext, work: TopicWork, now: Moment) -> ChangeC
     may_write = settings_of(context.settings, work.source).write and not topic.is_from_fork
     return ChangeCard(
         repo=work.source.name,
-        files=tuple(await work.changes(topic.start, now.tree)),
+        files=tuple(await work.changes(topic.start, now.tree, "-M")),
         tests=await TestedTree(context, work, now.tree).result(),
         key=work.source.key,
         start=topic.start,
@@ -75,12 +75,7 @@ async def cards_in_place(
 
     await asyncio.to_thread(keep_as_left)
     words = os.fsdecode(await compare_copies(copies, "--numstat", "-z")).split("\0")
-    # Each file has its counts and then both of its names, of which one may be /dev/null.
-    rows = zip(words[::3], words[1::3], words[2::3], strict=False)
-    found = counted(
-        n + (new if old == os.devnull else old).partition("/")[2] for n, old, new in rows
-    )
-    changes = {change.path: change for change in found}
+    changes = {change.path.partition("/")[2]: change for change in counted(words[:-1])}
     names = {one.folder_in(workspace): one.name for one in context.scope.repositories}
     held, loose = by_holder(paths, names)
     groups = {names[folder]: inside for folder, inside in held.items()}

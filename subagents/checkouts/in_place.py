@@ -2,10 +2,12 @@
 
 import asyncio
 import os
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
 
 from subagents.base.errors import GoferError
+from subagents.base.process import Output
 from subagents.base.text import one_line, shorten
 from subagents.checkouts.own_checkout import unfit_to_push
 from subagents.checkouts.private_git import as_names
@@ -16,7 +18,9 @@ from subagents.checkouts.topic import Topic, TopicWork
 class InPlaceTopic(Topic):
     # The files that the conversation has changed. With none, all uncommitted changes count.
     paths: list[str] = field(default_factory=list)
-    # The checkout's commit and files as last read, and the branch's files, with others' work.
+    takes_all: bool = False
+    # The checkout's branch, commit and files as last read, and the topic's, with others' work.
+    on: str = ""
     head: str = ""
     seen: str = ""
     tree: str = ""
@@ -28,12 +32,33 @@ class InPlace(TopicWork):
     async def snapshot(self) -> str:
         async with self._turn:
             topic, now = self.topic, await self._read()
+            was_on, topic.on = topic.on, (await self.source.git("branch", "--show-current")).text
             if not topic.is_pushed and (head := await self.source.commit("HEAD")) != topic.head:
                 topic.head, topic.start, topic.parents, topic.tree = head, head, [head], now
-            elif now != topic.seen:
+            elif now != topic.seen and (was_on == topic.on or not topic.is_pushed):
                 await self.put(*await self.git.carry(topic.seen, now, topic.tree))
             topic.seen = now
             return topic.tree
+
+    async def tree_to_test(self) -> str:
+        """All that is there, since the change may need its owner's other work."""
+        await self.snapshot()
+        async with self._turn:
+            return await self._read(everything=True)
+
+    async def pass_over_cleanups(self) -> None:
+        """After a push, its owner may pull, or throw the edits away. That is no change to push."""
+        if (topic := self.topic).is_pushed:
+            git = await self._at_head()
+            if edited := (await self._dirty()).intersection(topic.paths):
+                await git("reset", "-q", topic.seen, "--", *(f":(literal){it}" for it in edited))
+            topic.seen = (await git("write-tree")).text
+
+    async def moved(self) -> None:
+        topic = self.topic
+        topic.takes_all |= not topic.paths
+        if topic.takes_all:
+            topic.paths = sorted({*topic.paths, *filter(self._is_open, await self._dirty())})
 
     async def put(self, tree: str, conflicts: list[str]) -> None:
         if conflicts:
@@ -47,7 +72,7 @@ class InPlace(TopicWork):
         """That is the checkout's branch if the forge has it, or else the default branch."""
         if not self.topic.is_pushed:
             await self.snapshot()
-            branch = (await self.source.git("branch", "--show-current")).text
+            branch = self.topic.on
             is_there = branch and await self.origin.fetch(f"refs/heads/{branch}")
             self.topic.base = branch if is_there else await self.origin.default_branch()
         return await super().find_base()
@@ -56,17 +81,27 @@ class InPlace(TopicWork):
         """Its owner's unpushed commits go as part of Gofer's, where they are shown and screened."""
         self.topic.parents = [(await self.git.git("merge-base", tip, self.topic.head)).text]
 
-    async def _read(self) -> str:
-        """With the checkout's own ignore rules and line endings, into Gofer's objects."""
+    async def _read(self, *, everything: bool = False) -> str:
+        dirty, topic = await self._dirty(), self.topic
+        paths = dirty.intersection(topic.paths)
+        if everything or topic.takes_all or not topic.paths:
+            paths.update(filter(self._is_open, dirty))
+        self.left_out = await asyncio.to_thread(unfit_to_push, self.source.path, sorted(paths))
+        git, listed = await self._at_head(), as_names(paths.difference(self.left_out))
+        await git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listed)
+        return (await git("write-tree")).text
+
+    async def _at_head(self) -> Callable[..., Awaitable[Output]]:
+        """Git with the checkout's own line endings, and Gofer's objects and index."""
         source, git_dir = await self.source.surveyed(), self.git.git_dir
-        status = await source.git("status", "--porcelain", "-z", "--no-renames", "-uall")
-        dirty = [entry[3:] for entry in os.fsdecode(status.stdout).split("\0")[:-1]]
-        paths = {path for path in dirty if not self._is_hidden(path)}
-        paths &= set(self.topic.paths or paths)
-        self.left_out = await asyncio.to_thread(unfit_to_push, source.path, sorted(paths))
         env = {"GIT_INDEX_FILE": f"{git_dir}/index", "GIT_OBJECT_DIRECTORY": f"{git_dir}/objects"}
         git = partial(source.git, "-c", "core.splitIndex=false", env=env)
         await git("read-tree", await source.commit("HEAD"))
-        listed = as_names(paths.difference(self.left_out))
-        await git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listed)
-        return (await git("write-tree")).text
+        return git
+
+    async def _dirty(self) -> set[str]:
+        status = await self.source.git("status", "--porcelain", "-z", "--no-renames", "-uall")
+        return {entry[3:] for entry in os.fsdecode(status.stdout).split("\0")[:-1]}
+
+    def _is_open(self, path: str) -> bool:
+        return self._rule_on("read_file", path) == "allow"

@@ -21,10 +21,11 @@ from subagents.checkouts.in_place import InPlace, InPlaceTopic
 from subagents.checkouts.origin import Origin, let_go
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.private_git import WHOLE_TREE_FACTOR, PrivateGit
-from subagents.checkouts.topic import Topic, TopicWork, branch_for
+from subagents.checkouts.topic import Topic, TopicWork
 from subagents.core.context import BaseContext
 from subagents.git.repository import Repository
 from subagents.mirrors.folders import mirror_folder
+from subagents.permissions.chain import Ruling
 from subagents.settings import Settings
 from subagents.store.base import now
 from subagents.store.checkouts import CheckoutRow
@@ -91,15 +92,10 @@ class CheckoutStore:
         work = self._work(repository, topic, row.name)
         return work if work.git.git_dir.exists() and work.git.path.exists() else None
 
-    async def create(self, repository: Repository, about: str, *, in_place: bool) -> TopicWork:
-        """With an empty git folder, and no files yet."""
-        if not in_place:
-            await self.require_room()
+    async def create(self, repository: Repository, topic: Topic) -> TopicWork:
+        """With its git folder, and no files yet."""
         await self._take()
-        branch = branch_for(self._context.redact(about[:2000]))
-        topic = (InPlaceTopic if in_place else Topic)(branch=branch)
         work = self._work(repository, topic, os.path.normpath(repository.name))
-        await asyncio.to_thread(remove_tree, work.git.git_dir.parent)
         work.git.path.mkdir(parents=True, exist_ok=True)
         await work.git.create()
         return work
@@ -138,15 +134,15 @@ class CheckoutStore:
                 "files, wait for old checkouts to expire, or raise GOFER_CHECKOUT_MEGABYTES."
             )
 
-    async def release(self, work: TopicWork) -> None:
-        context, git = self._context, work.git
+    async def release(self, work: TopicWork, *, keeps_row: bool = False) -> None:
+        context, source = self._context, work.source
         if self.conversation:
-            row = CheckoutRow(id=work.origin.id, repository=git.source.key, name=git.name)
-            await delete_checkout(context.settings, context.database, row)
+            row = CheckoutRow(id=work.origin.id, repository=source.key, name=source.name)
+            await (delete_files if keeps_row else delete_checkout)(
+                context.settings, context.database, row
+            )
         else:
-            await _let_go(context.settings, git.source.key, work.origin.id)
-        if isinstance(work, OwnCheckout):
-            await asyncio.to_thread(remove_tree, work.path)
+            await _let_go(context.settings, source.key, work.origin.id)
 
     async def close(self) -> None:
         if not self.conversation:
@@ -160,9 +156,9 @@ class CheckoutStore:
         if not self.conversation:  # A process that was killed could not clear up.
             await asyncio.to_thread(remove_stale, self.folder.parent, 1)
         self._context.settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        if not self._lock:
-            self._lock = AsyncExitStack()
+        while not (self._lock and self.folder.exists()):  # Its last user may have deleted it.
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._lock = self._lock or AsyncExitStack()
             await self._lock.enter_async_context(locked(self.folder))
 
     async def _rows(self) -> list[CheckoutRow]:
@@ -185,25 +181,26 @@ class CheckoutStore:
             source.prefix_in(context.settings.workspace),
         )
 
-        def is_hidden(path: str) -> bool:
-            return context.permissions.rule_on("read_file", prefix + path) == "deny"
+        def rule_on(tool: str, path: str) -> Ruling:
+            return context.permissions.rule_on(tool, prefix + path)
 
-        return (InPlace if isinstance(topic, InPlaceTopic) else OwnCheckout)(
-            origin, topic, is_hidden
-        )
+        return (InPlace if isinstance(topic, InPlaceTopic) else OwnCheckout)(origin, topic, rule_on)
 
 
 async def due_to_expire(settings: Settings, database: Database) -> list[CheckoutRow]:
     """Those that have lain idle, and the least recently used while the rest are over the quota."""
     query = select(CheckoutRow).where(CheckoutRow.kilobytes > 0).order_by(CheckoutRow.used_at)
     rows = await database.read(lambda session: list(session.scalars(query)))
-    idle_since = now() - timedelta(days=min(settings.checkout_days, 36500))
     excess, due = sum(row.kilobytes for row in rows) - settings.checkout_megabytes * 1000, []
     for row in rows:
-        if row.used_at < idle_since or excess > 0:
+        if is_idle(settings, row) or excess > 0:
             due.append(row)
             excess -= row.kilobytes
     return due
+
+
+def is_idle(settings: Settings, row: CheckoutRow) -> bool:
+    return row.used_at < now() - timedelta(days=min(settings.checkout_days, 36500))
 
 
 def private_folder(settings: Settings, row: CheckoutRow) -> Path:
@@ -211,26 +208,40 @@ def private_folder(settings: Settings, row: CheckoutRow) -> Path:
 
 
 async def delete_checkout(settings: Settings, database: Database, row: CheckoutRow) -> None:
-    await clear_up_after(settings, database, row)
+    await delete_files(settings, database, row)
     await database.write(lambda it: it.execute(delete(CheckoutRow).filter_by(id=row.id)))
+    await _unsubscribe(database, row)
 
 
 async def clear_up_after(settings: Settings, database: Database, row: CheckoutRow) -> None:
-    """Delete all that there is of it but its row."""
+    """For one whose row is being erased."""
     await delete_files(settings, database, row)
-    told = delete(SubscriptionRow).filter_by(id=f"pull:{row.id}")
-    await database.write(lambda session: session.execute(told))
+    await _unsubscribe(database, row)
+    with suppress(OSError):
+        private_folder(settings, row).parent.rmdir()
 
 
 async def delete_files(settings: Settings, database: Database, row: CheckoutRow) -> None:
     private = private_folder(settings, row)
-    for folder in (private.parent / "trees" / row.name, private):
-        await asyncio.to_thread(remove_tree, folder)
+
+    def empty(session: Session) -> bool:
+        """Whether another repository has had its name in the conversation."""
+        session.execute(update(CheckoutRow).filter_by(id=row.id).values(kilobytes=0))
+        named = select(CheckoutRow.id).filter_by(name=row.name).where(CheckoutRow.kilobytes > 0)
+        return any(id.startswith(private.parent.name) for id in session.scalars(named))
+
+    trees = private.parent / "trees"
+    if not await database.write(empty):
+        await asyncio.to_thread(remove_tree, trees / row.name)
+    await asyncio.to_thread(remove_tree, private)
     if not any(private.parent.glob("*-*")):
-        await asyncio.to_thread(remove_tree, private.parent)
+        await asyncio.to_thread(remove_tree, trees)
     await _let_go(settings, row.repository, row.id)
-    emptied = update(CheckoutRow).filter_by(id=row.id).values(kilobytes=0)
-    await database.write(lambda session: session.execute(emptied))
+
+
+async def _unsubscribe(database: Database, row: CheckoutRow) -> None:
+    told = delete(SubscriptionRow).filter_by(id=f"pull:{row.id}")
+    await database.write(lambda session: session.execute(told))
 
 
 async def _let_go(settings: Settings, repository: str, id: str) -> None:

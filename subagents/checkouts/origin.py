@@ -68,6 +68,11 @@ class Origin:
         ranked = [(tip != commit, name != default, name) for tip, _, name in rows if name != "HEAD"]
         return min(ranked)[2] if ranked else None
 
+    async def fetch_branch(self, typed: str) -> str | None:
+        """As `fetch`, for a name that may be none, or a pattern."""
+        is_invalid = await self.private.git("check-ref-format", f"refs/heads/{typed}", ok=(0, 1))
+        return None if is_invalid.code else await self.fetch(f"refs/heads/{typed}")
+
     async def fetch(self, ref: str) -> str | None:
         """Where a ref of the remote's is now; None if it has no such ref."""
         if not (address := await self.address()):

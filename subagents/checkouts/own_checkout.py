@@ -7,15 +7,13 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from subagents.base.errors import GitError, GoferError
-from subagents.base.files import load, remove_tree, save
+from subagents.base.errors import GoferError
+from subagents.base.files import load, remove_tree, resolve_inside, save
+from subagents.base.paths import is_under
 from subagents.base.process import MAX_OUTPUT_BYTES
 from subagents.checkouts.origin import Origin
 from subagents.checkouts.private_git import PrivateGit, as_names
-from subagents.checkouts.topic import Moment, Topic, TopicWork
-from subagents.git.checkout import Checkout
-from subagents.git.divergence import as_lines
-from subagents.mirrors.mirror import Mirror
+from subagents.checkouts.topic import Moment, PathRules, Topic, TopicWork
 from subagents.secrets.redaction import is_secret_file
 
 # GitHub warns of a file of this size, and refuses one of twice as much.
@@ -24,8 +22,8 @@ _THEIRS = (b" refs/remotes/origin/", b" refs/tags/")
 
 
 class OwnCheckout(TopicWork):
-    def __init__(self, origin: Origin, topic: Topic, is_hidden: Callable[[str], bool]) -> None:
-        super().__init__(origin, topic, is_hidden)
+    def __init__(self, origin: Origin, topic: Topic, rule_on: PathRules) -> None:
+        super().__init__(origin, topic, rule_on)
         # A file that is newer than this was changed during the run.
         self.since = time.time()
         # The files that a file tool wrote, which count even where git ignores them.
@@ -35,9 +33,9 @@ class OwnCheckout(TopicWork):
     def path(self) -> Path:
         return self.git.path
 
-    async def begin(self, commit: str) -> None:
+    async def begin(self, topic: Topic, commit: str) -> None:
         """Throw away any files that it has, and check out `commit`."""
-        self.topic.start, self.topic.parents = commit, [commit]
+        self.topic, topic.start, topic.parents = topic, commit, [commit]
         await self.origin.hold(commit)
         await asyncio.to_thread(remove_tree, self.path)
         self.path.mkdir(parents=True)
@@ -56,8 +54,12 @@ class OwnCheckout(TopicWork):
                 await git(
                     "add", "-A", "--ignore-errors", *listed, stdin=as_names(wanted), ok=(0, 1)
                 )
-            if written := [path for path in self.on_purpose if (self.path / path).is_file()]:
-                await git("update-index", "--add", "-z", "--stdin", stdin=as_names(written))
+            fit = self.on_purpose.difference(self.left_out)
+            if written := [path for path in fit if (self.path / path).is_file()]:
+                # It fails where a link has taken a folder's place, and then they are gone anyway.
+                await git(
+                    "update-index", "--add", "-z", "--stdin", stdin=as_names(written), ok=(0, 128)
+                )
             self.on_purpose.clear()
             return (await git("write-tree")).text
 
@@ -65,7 +67,7 @@ class OwnCheckout(TopicWork):
         async with self._turn:
             await self.git.git("read-tree", "--reset", "-u", tree)
             await _skip(self.git, is_secret_file, {})
-        self.topic.conflicts = conflicts or self.topic.conflicts
+        self.topic.conflicts = sorted({*conflicts, *self.topic.conflicts})
 
     async def moved(self) -> None:
         """Give the shell a fresh `.git`. A merge shows there as committed, so it cannot be lost."""
@@ -94,69 +96,42 @@ class OwnCheckout(TopicWork):
         for git_dir in (self.git.git_dir, self.path / ".git"):
             await asyncio.to_thread(rewrite, git_dir)
 
-    async def follow_shell(self) -> bool:
-        """Take note of a checkout or a merge that git made in the shell.
+    async def require_outside_submodules(self, path: str) -> None:
+        top = path.partition("/")[0]
+        folders = await self.git.names("ls-tree", "-rdz", "HEAD", "--", *_literally([top]))
+        rows = (entry.partition("\t") for entry in folders)
+        if any(facts[:6] == "160000" and is_under(path, folder) for facts, _, folder in rows):
+            raise GoferError("That is in a submodule. Change it in that repository.")
 
-        Else its files would count as edits, and a patch would revert the branch that was left.
-        False if it has left a branch that was pushed, which no commit could then continue.
+    async def build_on(self, parents: list[str], head: str | None = None) -> None:
+        """Take the files to be an edit of other commits, where git in the shell has brought them.
+
+        What the shell cannot see or write is brought along here, or it would count as reverted.
         """
-        topic, head = self.topic, await self.git.commit("HEAD")
-        try:
-            is_on_branch, known = await self._shells_commits(head)
-        except GitError:
-            return True
-        if is_on_branch:
-            merged = [one for one in known if not await self.git.holds(head, one)]
-            await self._note_merges(head, merged)
-        elif known and known[0] not in (head, topic.parents[0]):
-            return await self._switch(known[0])
-        return True
-
-    async def _note_merges(self, head: str, merged: list[str]) -> None:
-        topic, (first, *others) = self.topic, self.topic.parents
-        parents = [first, *[one for one in others if await self.git.holds(head, one)], *merged]
-        if parents != topic.parents:
-            for commit in merged:
-                await self._adopt(commit)
-            base = f"refs/remotes/origin/{topic.base}"
-            shared = await self.git.git("merge-base", base, *parents, ok=(0, 1, 128))
-            topic.parents, topic.start = parents, shared.text or topic.start
-
-    async def _switch(self, commit: str) -> bool:
-        if self.topic.is_pushed:
-            return False
-        self.topic.base = await self._adopt(commit)
-        self.topic.start, self.topic.parents = commit, [commit]
-        await self._move_head(commit)
-        self.before = Moment(await self.git.tree_of(commit), commit, [commit])
-        return True
-
-    async def _adopt(self, commit: str) -> str | None:
-        await self.origin.hold(commit)
-        branch = await self.origin.branch_holding(commit)
-        self.topic.is_from_fork |= branch is None and isinstance(self.source, Mirror)
-        return branch
-
-    async def _shells_commits(self, head: str) -> tuple[bool, list[str]]:
-        """Whether the shell is still on the branch; its newest commits that are not its own."""
-        git = self.git
-        shell = await Checkout(
-            name=git.name, path=self.path, timeout=git.timeout, scratch=git.scratch
-        ).surveyed()
-        tips = list(filter(None, [await shell.find_commit(it) for it in ("HEAD", "MERGE_HEAD")]))
-        if tips in ([], [head]):
-            return True, []
-        branch = (await shell.git("branch", "--show-current")).text
-        goes_on = not (await shell.git("merge-base", "--is-ancestor", head, "HEAD", ok=(0, 1))).code
-        recent = (await shell.git("rev-list", "--topo-order", "-200", *tips)).text.split()
-        found = await git.git("cat-file", "--batch-check=%(objectname)", stdin=as_lines(recent))
-        known = [line for line in found.text.split("\n") if line.isalnum()]
-        newest = known and (await git.git("merge-base", "--independent", *known)).text.split()
-        return goes_on and branch == self.topic.branch, [it for it in known if it in newest]
+        git, snapshot = self.git, (await self.git.git("write-tree")).text
+        was, now = await git.union(self.topic.parents), await git.union(parents)
+        self.on_purpose |= {one.path for one in await git.changes(was, snapshot)}
+        await git.git("read-tree", "--reset", now)
+        await _skip(git, is_secret_file, {})
+        changed = (one.path for one in await git.changes(was, now))
+        if guarded := [it for it in changed if self._rule_on("write_file", it) != "allow"]:
+            kept = await git.names("ls-tree", "-z", "--name-only", now, "--", *_literally(guarded))
+            for path in set(guarded).difference(kept):
+                if file := resolve_inside(self.path, path):
+                    file.unlink(missing_ok=True)
+            if kept:
+                await git.git("checkout", "-q", now, "--", *_literally(kept))
+        self.topic.parents = parents
+        if head:
+            await self._move_head(head)
 
     async def _move_head(self, commit: str) -> None:
         await self.git.git("symbolic-ref", "HEAD", f"refs/heads/{self.topic.branch}")
         await self.git.git("update-ref", "HEAD", commit)
+
+
+def _literally(paths: list[str]) -> list[str]:
+    return [f":(literal){path}" for path in paths]
 
 
 async def write_tree(
@@ -164,23 +139,29 @@ async def write_tree(
     tree: str,
     is_hidden: Callable[[str], bool] = lambda path: False,
     env: Mapping[str, str] | None = None,
-) -> None:
-    """Write a tree's files, but for secret and hidden ones, which git takes as unchanged."""
+) -> list[str]:
+    """Write a tree's files. Gives those left out, such as secret ones, which count as unchanged."""
     await git.git("read-tree", tree, env=env)
-    await _skip(git, lambda path: is_secret_file(path) or is_hidden(path), env or {})
+    skipped = await _skip(git, lambda path: is_secret_file(path) or is_hidden(path), env or {})
     await git.git("-c", "checkout.workers=0", "checkout-index", "-afuq", env=env)
+    return skipped
 
 
-async def _skip(git: PrivateGit, is_hidden: Callable[[str], bool], env: Mapping[str, str]) -> None:
+async def _skip(
+    git: PrivateGit, is_hidden: Callable[[str], bool], env: Mapping[str, str]
+) -> list[str]:
     """Submodules too, so that git runs nothing that is planted in the place of one."""
 
-    def choose(entries: list[str]) -> bytes:
+    def choose(entries: list[str]) -> list[str]:
         rows = (entry.partition("\t") for entry in entries)
-        return as_names(path for facts, _, path in rows if facts[:6] == "160000" or is_hidden(path))
+        return [path for facts, _, path in rows if facts[:6] == "160000" or is_hidden(path)]
 
     entries = await git.names("ls-files", "--stage", "-z", env=env)
     if skipped := await asyncio.to_thread(choose, entries):
-        await git.git("update-index", "--skip-worktree", "-z", "--stdin", stdin=skipped, env=env)
+        await git.git(
+            "update-index", "--skip-worktree", "-z", "--stdin", stdin=as_names(skipped), env=env
+        )
+    return skipped
 
 
 def unfit_to_push(folder: Path, paths: list[str]) -> list[str]:

@@ -1,7 +1,6 @@
 """A git folder that only Gofer writes. It borrows a repository's objects, and adds its own."""
 
 import os
-import re
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -97,19 +96,35 @@ class PrivateGit(LooseFolder):
         tree, *conflicts = await self.names("merge-tree", *options, ours, theirs, ok=(0, 1))
         return tree, conflicts
 
+    async def union(self, commits: list[str]) -> str:
+        """A commit with all of them merged, whatever the conflicts."""
+        merged = commits[0]
+        for other in commits[1:]:
+            merged = await self.commit_tree((await self.merge(merged, other))[0], merged, other)
+        return merged
+
     async def carry(self, was: str, now: str, onto: str) -> tuple[str, list[str]]:
-        """As `merge`: `onto`, with the change from `was` to `now`. They are trees or commits."""
+        """As `merge`: `onto`, with the change from `was` to `now`. They are trees or commits.
+
+        Where a conflict can have no markers, as in a binary file, `onto` keeps its version.
+        """
         base = await self.commit_tree(was)
-        return await self.merge(*[await self.commit_tree(side, base) for side in (now, onto)])
+        return await self.merge(*[await self.commit_tree(side, base) for side in (onto, now)])
 
-    async def changes(self, old: str, new: str) -> list[FileChange]:
-        return counted(await self.names("diff-tree", "-r", "--numstat", "-z", old, new))
+    async def changes(self, old: str, new: str, *options: str) -> list[FileChange]:
+        return counted(await self.names("diff-tree", "-r", "--numstat", "-z", *options, old, new))
 
 
-def counted(rows: Iterable[str]) -> list[FileChange]:
-    """From `--numstat`, which has no counts for a binary file."""
-    found = (re.fullmatch(r"(\d*)-?\t(\d*)-?\t(.*)", row, re.DOTALL) for row in rows)
-    return [FileChange(it[3], int(it[1] or 0), int(it[2] or 0)) for it in found if it]
+def counted(words: Iterable[str]) -> list[FileChange]:
+    """From `--numstat -z`. A binary file has no counts, and one with two names has them after."""
+    rest, changes = iter(words), []
+    for row in rest:
+        added, removed, path = row.split("\t", 2)
+        names = [path] if path else [it for it in (next(rest), next(rest)) if it != os.devnull]
+        changes.append(
+            FileChange(names[-1], int(added.strip("-") or 0), int(removed.strip("-") or 0))
+        )
+    return changes
 
 
 def as_names(paths: Iterable[str]) -> bytes:

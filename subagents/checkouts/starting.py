@@ -22,37 +22,27 @@ class Start:
     own: Topic | None = None
 
 
-async def start_at(work: OwnCheckout, start: Start) -> None:
-    topic, origin = work.topic, work.origin
-    if start.own:
-        work.topic = replace(start.own, conflicts=[])
-        await work.begin(await _fetch(work, f"refs/heads/{start.own.branch}"))
+async def start_at(work: OwnCheckout, start: Start, branch: str) -> None:
+    """Nothing of `work` changes unless the start is found."""
+    origin, topic = work.origin, Topic(branch=branch, is_kept=start != Start())
+    if start.own and (tip := await origin.fetch_branch(start.own.branch)):
+        await work.begin(replace(start.own, conflicts=[]), tip)
         await work.find_base()
         return
     if pull := start.pull:
         ref = f"refs/pull/{pull.number}/head" if pull.is_from_fork else f"refs/heads/{pull.head}"
         commit = await _fetch(work, ref)
         topic.base, topic.is_from_fork = None if pull.is_from_fork else pull.head, pull.is_from_fork
-    elif start.revision:
-        commit = await _named(work, start.revision)
-    else:
+    elif not start.revision:
         topic.base = await origin.default_branch()
         commit = work.source.revision or await _fetch(work, f"refs/heads/{topic.base}")
-    topic.is_chosen = start != Start()
-    await work.begin(commit)
-
-
-async def _named(work: OwnCheckout, revision: str) -> str:
-    topic, origin, name = work.topic, work.origin, revision.removeprefix("origin/")
-    ref = f"refs/heads/{name}"
-    is_a_name = not (await work.git.git("check-ref-format", ref, ok=(0, 1))).code
-    if is_a_name and (commit := await origin.fetch(ref)):
-        topic.base = name
-        return commit
-    commit = await work.source.commit(revision)
-    topic.base = await origin.branch_holding(commit)
-    topic.is_from_fork = topic.base is None and isinstance(work.source, Mirror)
-    return commit
+    elif tip := await origin.fetch_branch(name := start.revision.removeprefix("origin/")):
+        commit, topic.base = tip, name
+    else:
+        commit = await work.source.commit(start.revision)
+        topic.base = await origin.branch_holding(commit)
+        topic.is_from_fork = topic.base is None and isinstance(work.source, Mirror)
+    await work.begin(topic, commit)
 
 
 async def _fetch(work: OwnCheckout, ref: str) -> str:

@@ -17,7 +17,7 @@ from subagents.base.errors import CHECK_HOME, GoferError
 from subagents.base.files import remove_stale, remove_tree
 from subagents.base.locks import locked
 from subagents.base.process import run_process
-from subagents.base.text import both_ends, strip_colours, with_newlines
+from subagents.base.text import both_ends, one_line, shorten, strip_colours, with_newlines
 from subagents.checkouts.lockfiles import decides_install
 from subagents.checkouts.own_checkout import write_tree
 from subagents.checkouts.repo_settings import settings_of, table_heading
@@ -29,13 +29,16 @@ from subagents.store.checkouts import TestRunRow
 
 # The same on every run, since what is installed remembers where it lies.
 _TREE, _HOME = Path("/checkout"), "/home/gofer"
+_NOT_FOUND = 127
 _KEPT_BYTES, _SHOWN = 200_000, 12_000
 # Else these would try the network for what `setup` has already fetched.
 _OFFLINE = {"UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true", "npm_config_offline": "true"}
 _CLAIM = re.compile(
-    r"(?i)(?:\btests?\b(?: suite)?(?: \w+){0,3} (?:pass(?:e[sd]|ing)?|green|succeed(?:s|ed)?)\b"
-    r"|\b(?:passes|passed)(?: \w+){0,3} tests\b|\b\d+ passed\b)"
+    r"(?i)\b(?:\w*tests?|jest|suite|specs)(?: +\w+){0,3} +"
+    r"(?:pass(?:e[sd]|ing)?|green|succeed(?:s|ed)?)(?= *(?:\W|$)(?<! )| +(?:now|locally|again|and"
+    r"|on|in|with|after|without|too)\b)|\b(?:passes|passed)(?: \w+){0,3} tests\b|\b\d+ passed\b"
 )
+_NO_CLAIM = re.compile(r"(?i)n't|\b(?:not|never|until|unless|if|once|when|should|must|make)\b")
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,8 @@ class TestRun:
 
 def claims_passing(text: str) -> bool:
     """Whether a model's words say that tests pass."""
-    return any(not re.search(r"(?i)not|n't|never", it[0]) for it in _CLAIM.finditer(text))
+    sentences = re.split(r"[.!?]\s|\n", re.sub(r"[*_`:()]", "", text))
+    return any(_CLAIM.search(one) and not _NO_CLAIM.search(one) for one in sentences)
 
 
 @dataclass(frozen=True)
@@ -146,7 +150,17 @@ class TestedTree:
     async def _execute(
         self, sandbox: Sandbox, command: str, tree: str, folder: Path, *, network: bool
     ) -> TestRun:
-        mounts, started, output = await self._lay_out(tree, folder), time.monotonic(), bytearray()
+        permissions = self.context.permissions
+        is_hidden, prefix = (
+            permissions.guard("read_file"),
+            self.work.source.prefix_in(self.context.settings.workspace),
+        )
+        for part in ("tree", "home"):
+            (folder / part).mkdir(parents=True, exist_ok=True)
+        absent = await write_tree(
+            self.work.git, tree, lambda it: is_hidden(prefix + it), _in(folder)
+        )
+        mounts, started, output = await self._mounts(tree, folder), time.monotonic(), bytearray()
 
         def keep(data: bytes) -> None:
             output.extend(data)
@@ -169,17 +183,16 @@ class TestedTree:
             return TestRun("not run", problem)
         detail = f"{named} exited with {ended.code} after {time.monotonic() - started:.1f} s"
         detail += ", without the files that a rule hides" if self._hides_any else ""
+        if ended.code == _NOT_FOUND:
+            detail += "; a program outside /usr needs GOFER_SANDBOX_PATHS"
+        elif ended.code and (secrets := [it for it in absent if not is_hidden(prefix + it)]):
+            detail += f", without {shorten(one_line(', '.join(secrets)), 80)}"
         shown = await asyncio.to_thread(self._shown, output)
         return TestRun("failed" if ended.code else "passed", detail, shown)
 
-    async def _lay_out(self, tree: str, folder: Path) -> list[str]:
-        """Write the files, and give the options of bubblewrap that show them."""
-        work, permissions = self.work, self.context.permissions
-        for part in ("tree", "home"):
-            (folder / part).mkdir(parents=True, exist_ok=True)
-        prefix = work.source.prefix_in(self.context.settings.workspace)
-        is_hidden = permissions.guard("read_file")
-        await write_tree(work.git, tree, lambda path: is_hidden(prefix + path), _in(folder))
+    async def _mounts(self, tree: str, folder: Path) -> list[str]:
+        """The options of bubblewrap that show the files, with a git folder of their own."""
+        work = self.work
         mounts = ["--bind", f"{folder}/tree", str(_TREE), "--bind", f"{folder}/home", _HOME]
         mounts += ["--setenv", "HOME", _HOME, "--setenv", "GIT_CONFIG_GLOBAL", "/tmp/.gitconfig"]
         if self._hides_any:  # History has the hidden files too.

@@ -14,8 +14,12 @@ from subagents.base.text import one_line, shorten
 from subagents.checkouts.origin import OWN_BRANCHES, Origin
 from subagents.checkouts.private_git import FileChange, PrivateGit
 from subagents.git.repository import Repository
+from subagents.permissions.chain import Ruling
 
 _FILLERS = "a an and can could for gofer in it of on open please pr pull request the this to you"
+
+# What the permission rules say of a tool and a path in the repository.
+PathRules = Callable[[str, str], Ruling]
 
 
 @dataclass(kw_only=True)
@@ -30,8 +34,8 @@ class Topic:
     parents: list[str] = field(default_factory=list)
     # The files in which a merge left conflicts.
     conflicts: list[str] = field(default_factory=list)
-    # Someone said where to start, so it is kept even while it has no change.
-    is_chosen: bool = False
+    # Someone said where to start, or it has had a change, so it is kept even while it has none.
+    is_kept: bool = False
     # It holds code from outside the repository's own branches.
     is_from_fork: bool = False
     is_pushed: bool = False
@@ -61,9 +65,9 @@ def _unique() -> str:
 class TopicWork(ABC):
     """Its history is in a private git folder. Where its files are is up to the subclass."""
 
-    def __init__(self, origin: Origin, topic: Topic, is_hidden: Callable[[str], bool]) -> None:
-        self.origin, self.topic, self._is_hidden = origin, topic, is_hidden
-        # What Undo goes back to. It moves on when other people's commits come in.
+    def __init__(self, origin: Origin, topic: Topic, rule_on: PathRules) -> None:
+        self.origin, self.topic, self._rule_on = origin, topic, rule_on
+        # What Undo goes back to. Other people's commits are carried into it too.
         self.before: Moment | None = None
         # What the last snapshot left out: secret files, very large ones, nested repositories.
         self.left_out: list[str] = []
@@ -88,41 +92,47 @@ class TopicWork(ABC):
     async def moved(self) -> None:  # noqa: B027
         """The topic's parents have changed."""
 
+    async def tree_to_test(self) -> str:
+        return await self.snapshot()
+
     async def now(self) -> Moment:
         return Moment(await self.snapshot(), self.topic.start, self.topic.parents)
 
-    async def changes(self, old: str, new: str) -> list[FileChange]:
+    def is_hidden(self, path: str) -> bool:
+        return self._rule_on("read_file", path) == "deny"
+
+    async def changes(self, old: str, new: str, *options: str) -> list[FileChange]:
         """Without the files that a rule hides, which only other people's commits can change."""
-        return [one for one in await self.git.changes(old, new) if not self._is_hidden(one.path)]
+        return [
+            one
+            for one in await self.git.changes(old, new, *options)
+            if not self.is_hidden(one.path)
+        ]
 
     async def diff(self, old: str, new: str, *options: str, most: int = MAX_OUTPUT_BYTES) -> bytes:
         """Of the same files."""
         changed = (one.path for one in await self.git.changes(old, new))
-        hidden = (f":(exclude,literal){path}" for path in changed if self._is_hidden(path))
+        hidden = (f":(exclude,literal){path}" for path in changed if self.is_hidden(path))
         command = ("diff-tree", "-r", "-p", "-M", *options, old, new, "--", *hidden)
         if (output := await self.git.git(*command, limit=most)).truncated:
             raise LimitError(f"The change is over {most // 10**6} MB. Change less at once.")
         return output.stdout
 
-    async def catch_up(self) -> bool:
-        """Go on from the commits that people have added to the branch. Whether there were any."""
+    async def catch_up(self) -> str | None:
+        """Go on from the commits that people have added to the branch. Tells of any conflict."""
         topic = self.topic
         tip = await self.origin.fetch(f"refs/heads/{topic.branch}")
         if tip is None or tip == topic.parents[0]:
-            return False
+            return None
         merging = [one for one in topic.parents[1:] if not await self.git.holds(tip, one)]
-        await self._carry_onto(tip, topic.parents[0], merging)
-        topic.is_pushed = True
-        return True
+        conflicts = await self._carry_onto(tip, topic.parents[0], merging)
+        topic.is_pushed, names = True, shorten(one_line(", ".join(conflicts)), 200)
+        return names and f"Someone's commits on {topic.branch} conflict with this work in {names}."
 
     async def find_base(self) -> str:
         """The base's commit as it is now, which the change is then measured against."""
         topic = self.topic
-        if not topic.base or not (tip := await self.origin.fetch(f"refs/heads/{topic.base}")):
-            raise GoferError(
-                f"The branch that this work began on, {topic.base or 'if any'}, is not on the "
-                "forge. Take the change as a patch, or start from a branch with work_on."
-            )
+        tip = await self._base_tip()
         if not topic.is_pushed and not await self.git.holds(tip, topic.parents[0]):
             await self._leave_unpushed_start(tip)
         if not topic.is_pushed and len(topic.parents) > 1:  # Nothing has to be continued yet.
@@ -134,7 +144,7 @@ class TopicWork(ABC):
     async def merge_in(self, branch: str | None) -> list[str] | None:
         """The conflicts of merging `branch`, or else the base; None if it is in already."""
         topic = self.topic
-        tip = await (self.origin.fetch(f"refs/heads/{branch}") if branch else self.find_base())
+        tip = await (self.origin.fetch_branch(branch) if branch else self.find_base())
         if tip is None:
             raise UsageError(f"{self.source.name} has no branch {shorten(branch or '', 80)}.")
         await self.require_resolved(tree := await self.snapshot())
@@ -158,7 +168,7 @@ class TopicWork(ABC):
     async def start_anew(self, *, is_merged: bool) -> None:
         """After its pull request: a new branch, with whatever the base did not get."""
         topic = self.topic
-        was, tip = topic.parents[0] if is_merged else topic.start, await self.find_base()
+        was, tip = topic.parents[0] if is_merged else topic.start, await self._base_tip()
         await self._carry_onto(tip, was, [])
         topic.branch = f"{topic.branch.rpartition('-')[0] or topic.branch}-{_unique()}"
         topic.start, topic.is_pushed, topic.pull, topic.url = tip, False, None, None
@@ -166,7 +176,7 @@ class TopicWork(ABC):
 
     async def go_back(self, before: Moment, after: Moment) -> None:
         """Undo what happened between two moments, and keep what came later."""
-        topic, was_merging = self.topic, before.parents != after.parents
+        topic, was_merging = self.topic, before.parents[1:] != after.parents[1:]
         tree, conflicts = await self.git.carry(after.tree, before.tree, await self.snapshot())
         if conflicts or (was_merging and topic.parents != after.parents):
             raise GoferError("Later work builds on that, so it stays. Say what to change instead.")
@@ -175,12 +185,27 @@ class TopicWork(ABC):
             topic.parents, topic.start = before.parents, before.start
         await self.moved()
 
+    async def _base_tip(self) -> str:
+        """A base that has been merged and deleted gives way to the default branch."""
+        topic, origin = self.topic, self.origin
+        if topic.base and not (tip := await origin.fetch_branch(topic.base)):
+            topic.base = await origin.default_branch()
+            tip = topic.base and await origin.fetch_branch(topic.base)
+        if not (topic.base and tip):
+            raise GoferError("This work began on no branch of the forge. Take it as a patch.")
+        return tip
+
     async def _leave_unpushed_start(self, tip: str) -> None:
         """A force-push has taken it off the base, and pushing it would bring it back."""
         await self._carry_onto(tip, self.topic.parents[0], self.topic.parents[1:])
 
-    async def _carry_onto(self, commit: str, was: str, merging: list[str]) -> None:
-        await self.put(*await self.git.carry(was, await self.snapshot(), commit))
+    async def _carry_onto(self, commit: str, was: str, merging: list[str]) -> list[str]:
+        tree, conflicts = await self.git.carry(was, await self.snapshot(), commit)
+        await self.put(tree, conflicts)
         self.topic.parents = [commit, *merging]
         await self.moved()
-        self.before = await self.now()
+        earlier, is_unclear = await self.git.carry(
+            was, (self.before or await self.now()).tree, commit
+        )
+        self.before = Moment(tree if is_unclear else earlier, self.topic.start, self.topic.parents)
+        return conflicts

@@ -14,14 +14,16 @@ from subagents.base.text import one_line, shorten
 from subagents.checkouts.cards import MAX_PATCH_BYTES, ChangeCard, card_of, cards_in_place
 from subagents.checkouts.changes import ChangedFiles
 from subagents.checkouts.checkpoint import Checkpoint
-from subagents.checkouts.in_place import InPlace
+from subagents.checkouts.in_place import InPlace, InPlaceTopic
 from subagents.checkouts.keeping import LAST_PATCH, CheckoutStore
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.patches import unpushed_patch
 from subagents.checkouts.private_git import WHOLE_TREE_FACTOR
 from subagents.checkouts.repo_settings import settings_of, table_of
+from subagents.checkouts.shell_git import follow_shell
 from subagents.checkouts.starting import Start, start_at
-from subagents.checkouts.topic import Topic, TopicWork
+from subagents.checkouts.testing import TestedTree
+from subagents.checkouts.topic import Topic, TopicWork, branch_for
 from subagents.core.context import BaseContext
 from subagents.core.events import FileProduced
 from subagents.core.scope import Scope
@@ -52,6 +54,8 @@ class Workbench:
         self.cards: list[ChangeCard] = []
         self._context, self._words = context, occasion.words
         self._pinned: dict[str, Repository] = {}
+        # Those whose files are gone, and whose pull request goes on.
+        self._expired: dict[str, Topic] = {}
         self._checking_out = asyncio.Lock()
         self._scratch = context.settings.home / "checkouts" / os.urandom(8).hex()
         self._filtered: dict[Hashable, Path | None] = {}
@@ -64,7 +68,8 @@ class Workbench:
                 if work := self.store.revive(repository, row):
                     await self._resume(work)
                 elif row.topic["is_pushed"] and not row.is_in_place:
-                    await self.check_out(repository, Start(own=Topic(**row.topic)))
+                    self._expired[self._folder(repository)] = Topic(**row.topic)
+                    await self.check_out(repository)
             except GoferError as error:
                 self._context.span.notice(f"{repository.name} may be out of date. {error}")
 
@@ -85,23 +90,11 @@ class Workbench:
         return self._pinned[mirror.name]
 
     async def check_out(self, repository: Repository, start: Start | None = None) -> OwnCheckout:
-        """The one that there is, or a new one. With `start`, a new one in any case."""
+        """The one that there is, or a new one. With `start`, it begins anew there."""
         folder = self._folder(repository)
         async with self._checking_out:
             if start or folder not in self.own:
-                await self._let_go_of(folder)
-                is_read_at_one = repository.revision or repository.layout.bare
-                source = await self.pinned(repository) if is_read_at_one else repository
-                work = await self.store.create(source, self._words, in_place=False)
-                assert isinstance(work, OwnCheckout)
-                try:
-                    await start_at(work, start or Start())
-                    await self.store.save(work, measure=True)
-                except BaseException:
-                    await self.store.release(work)
-                    raise
-                self.own[folder] = work
-                self.changes.apart.add(repository.prefix_in(self._context.settings.workspace))
+                await self._begin(repository, start or Start(own=self._expired.get(folder)))
         return self.own[folder]
 
     async def work_in(self, repository: Repository) -> TopicWork:
@@ -111,7 +104,7 @@ class Workbench:
         folder, prefix = self._folder(repository), repository.prefix_in(self._workspace)
         async with self._checking_out:
             if folder not in self.in_place:
-                made = await self.store.create(repository, self._words, in_place=True)
+                made = await self.store.create(repository, InPlaceTopic(branch=self._new_branch()))
                 assert isinstance(made, InPlace)
                 self.in_place[folder] = made
         work = self.in_place[folder]
@@ -176,29 +169,55 @@ class Workbench:
     def _folder(self, repository: Repository) -> str:
         return repository.folder_in(self._workspace)
 
+    def _new_branch(self) -> str:
+        return branch_for(self._context.redact(self._words[:2000]))
+
+    def _use(self, work: OwnCheckout) -> None:
+        self.own[self._folder(work.source)] = work
+        self.in_place.pop(self._folder(work.source), None)
+        self.changes.apart.add(work.source.prefix_in(self._workspace))
+
     async def _resume(self, work: TopicWork) -> None:
         if isinstance(work, InPlace):
             self.in_place[self._folder(work.source)] = work
+            await work.pass_over_cleanups()
         elif isinstance(work, OwnCheckout):
-            self.own[self._folder(work.source)] = work
-            self.changes.apart.add(work.source.prefix_in(self._workspace))
+            self._use(work)
             await work.refresh_refs()
+            # A crash may have ended a command before its git was followed.
+            await follow_shell(work, (await work.git.git("write-tree")).text)
             work.before = await work.now()
-            if work.topic.is_pushed and await work.follow_shell() and await work.catch_up():
-                await self.store.save(work)
+            known = work.topic.parents
+            if work.topic.is_pushed and (conflict := await work.catch_up()):
+                self._context.span.notice(conflict)
+            if work.topic.parents != known:  # Their commits may have brought the base in.
+                await work.find_base()
+            await self.store.save(work)
 
-    async def _let_go_of(self, folder: str) -> None:
-        if work := self.own.get(folder) or self.in_place.get(folder):
-            if isinstance(work, OwnCheckout) and (await self.patch(work)).data:
-                raise UsageError(
-                    f"{work.source.name} has changes here that are not pushed. Open a pull request "
-                    "or take them back first, or use a new conversation for other work."
-                )
-            if work.topic.url:
-                self._context.span.notice(f"This conversation no longer follows {work.topic.url}.")
-            await self.store.release(work)
-            self.own.pop(folder, None)
-            self.in_place.pop(folder, None)
+    async def _begin(self, repository: Repository, start: Start) -> None:
+        folder, branch = self._folder(repository), self._new_branch()
+        old = self.own.get(folder) or self.in_place.get(folder)
+        if isinstance(old, OwnCheckout) and (await self.patch(old)).data:
+            raise UsageError(
+                f"{repository.name} has changes here that are not pushed. Open a pull request "
+                "or take them back first, or use a new conversation for other work."
+            )
+        followed = old and old.topic.url
+        await self.store.require_room()
+        is_read_at_one = repository.revision or repository.layout.bare
+        source = await self.pinned(repository) if is_read_at_one else repository
+        work = self.own.get(folder) or await self.store.create(source, Topic(branch=branch))
+        assert isinstance(work, OwnCheckout)
+        try:
+            await start_at(work, start, branch)
+            await self.store.save(work, measure=True)
+        except BaseException:
+            if not old:
+                await self.store.release(work, keeps_row=folder in self._expired)
+            raise
+        self._use(work)
+        if followed and followed != work.topic.url:
+            self._context.span.notice(f"This conversation no longer follows {followed}.")
 
     async def _note_edits_in_place(self) -> None:
         context, paths = self._context, self.checkpoint.changed
@@ -209,18 +228,22 @@ class Workbench:
             for one in context.scope.repositories:
                 is_edited = any(card.repo == one.name for card in self.cards)
                 is_in_place = is_edited and not self.keeps_apart(one, to_write=True)
-                if is_in_place and table_of(context.settings, one):
+                if is_in_place and (context.caller.at_terminal or table_of(context.settings, one)):
                     await self.work_in(one)  # A later turn may test these files, or push them.
 
     async def _close(self, work: TopicWork) -> None:
-        context, topic, now = self._context, work.topic, await work.now()
-        is_own, is_published = (
-            isinstance(work, OwnCheckout),
-            self._folder(work.source) in self.published,
-        )
-        is_bare = is_own and not topic.is_pushed and now.tree == await work.git.tree_of(topic.start)
-        is_kept = self.store.conversation and (topic.is_chosen or not is_bare)
+        context, topic, is_own = self._context, work.topic, isinstance(work, OwnCheckout)
+        if not (is_own or table_of(context.settings, work.source)):
+            await self.store.save(work)
+            return
+        now = await work.now()
+        is_published = self._folder(work.source) in self.published
         has_changed = work.before is not None and work.before.tree != now.tree
+        topic.is_kept |= (
+            topic.is_pushed or not is_own or now.tree != await work.git.tree_of(topic.start)
+        )
+        if is_own and (work.git.path / ".git/refs/stash").exists():
+            context.span.notice("What git has stashed is left out, and the next push deletes it.")
         try:
             await self.store.save(work, measure=has_changed)
             if work.left_out and (has_changed or is_published):
@@ -231,7 +254,7 @@ class Workbench:
             elif has_changed or is_published:
                 await self._hand_over(work, await card_of(context, work, now))
         finally:
-            if not is_kept:
+            if not (topic.is_kept and self.store.conversation):
                 await self.store.release(work)
 
     async def _hand_over(self, work: TopicWork, card: ChangeCard) -> None:
@@ -252,6 +275,7 @@ class Workbench:
         whole = replace(await card_of(self._context, work, await work.now()), moments=None)
         for at, card in enumerate(self.cards):
             if card.repo == whole.repo and not is_published:
-                self.cards[at] = replace(card, tests=whole.tests)
+                tested = TestedTree(self._context, work, await work.tree_to_test())
+                self.cards[at] = replace(card, tests=await tested.result())
         if is_published:
             self.cards = [*(card for card in self.cards if card.repo != whole.repo), whole]

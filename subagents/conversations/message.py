@@ -38,6 +38,8 @@ class Message:
     # The subagent to run in place of the chat agent. `@name` in the text says the same.
     agent: str | None = None
     call: ButtonCall | None = None
+    # Then no branch is named after it.
+    is_private: bool = False
 
     def check(self) -> None:
         if not self.text.strip() and all(item.is_empty for item in self.attachments):
@@ -73,6 +75,8 @@ class Answer:
     cards: tuple[ChangeCard, ...] = ()
     # The addresses of those that it opened or pushed to.
     pull_requests: tuple[str, ...] = ()
+    # Why it did not, although it tried and no approval was lacking.
+    failed_push: str = ""
     # The run that was under way took the message in, and its answer is this one's too.
     has_joined: bool = False
 

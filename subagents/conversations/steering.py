@@ -28,7 +28,6 @@ class Remarks:
     waiting: list[Remark] = field(default_factory=list)
     # The agents that a message can address, once the run knows them.
     catalog: Catalog = field(default_factory=Catalog)
-    has_steered: bool = False
     _sent: list[Remark] = field(default_factory=list)
 
     def admits(self, remark: Remark) -> bool:
@@ -43,15 +42,15 @@ class Remarks:
     async def take(self) -> list[str]:
         """What to add to the next request. One that addresses a subagent waits for its turn."""
         due = (it for it in self.waiting if it.is_open and not it.was_heard)
-        self._sent = [it for it in due if addressee(it.message, self.catalog)[0] is None]
-        self.waiting = []
+        new = [it for it in due if addressee(it.message, self.catalog)[0] is None]
+        self._sent, self.waiting = [*self._sent, *new], []
         return [
             spoken(it.context.caller.name, it.context.caller.user_id, it.message.text)
             + await asyncio.to_thread(attached, self.context, it.message)
-            for it in self._sent
+            for it in new
         ]
 
     def confirm(self) -> None:
         """The model has answered that request."""
         for remark in self._sent:
-            remark.was_heard = self.has_steered = True
+            remark.was_heard = True

@@ -71,7 +71,8 @@ class Turn:
                 self._span = step.span
                 if step.caller.at_terminal:
                     await expire_at_terminal(step.engine)
-                async with open_workbench(step, Occasion(self._key, self._message.text)) as run:
+                words = "" if self._message.is_private else self._message.text
+                async with open_workbench(step, Occasion(self._key, words)) as run:
                     self._workbench = workbench = run.workbench
                     assert workbench
                     await self._respond(run)
@@ -84,8 +85,10 @@ class Turn:
 
     async def answer(self) -> Answer:
         span, activity, workbench = self._span, self._activity, self._workbench
+        is_told = activity.declined or activity.unapproved or self._ending.error
         return replace(
             self._ending,
+            failed_push="" if is_told else activity.failed_push,
             text=self._text,
             usage=replace(span.usage, model=self._model or span.usage.model),
             seconds=span.seconds,
@@ -118,6 +121,8 @@ class Turn:
         ):
             raise on_no_forge("This repository is")
         result = await execute(context, tool, call.arguments)
+        if self._activity.declined:  # The answer says so, and it is no failure.
+            return ""
         if result.status != "ok":
             raise GoferError(result.text.removesuffix(" Do not try another way round it."))
         return result.text
@@ -145,9 +150,9 @@ class Turn:
             raise UsageError(f"Say what {agent.name} should do, after its name.")
         else:
             asked = text.encode(errors="backslashreplace").decode() + documents
-            assignment = Assignment(
-                agent, asked, images=images, stream=True, steering=self._remarks
-            )
+            # One with fewer tools might use up a message that it cannot act on.
+            steering = None if agent.read_only or agent.tools else self._remarks
+            assignment = Assignment(agent, asked, images=images, stream=True, steering=steering)
             await self._pass_on(context, position, prompt, assignment)
 
     async def _pass_on(

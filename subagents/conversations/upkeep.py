@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from sqlalchemy import select
@@ -19,6 +19,7 @@ from subagents.checkouts.keeping import (
     delete_checkout,
     delete_files,
     due_to_expire,
+    is_idle,
     private_folder,
 )
 from subagents.checkouts.patches import patch_name, save_patch, unpushed_patch
@@ -26,9 +27,11 @@ from subagents.checkouts.topic import TopicWork
 from subagents.core.caller import Caller
 from subagents.core.events import FileProduced, Span
 from subagents.engine import Context, Engine
-from subagents.forges.facts import Comment
+from subagents.forges.facts import Comment, ForgeError
 from subagents.git.authors import is_bot
 from subagents.git.repository import Repository
+from subagents.inputs.diffs.on_mirrors import catch_up
+from subagents.mirrors.mirror import Mirror
 from subagents.store.base import now
 from subagents.store.checkouts import CheckoutRow
 from subagents.store.subscriptions import SubscriptionRow
@@ -49,14 +52,23 @@ class Venue(Audience, Protocol):
         """Whether all of it arrived."""
 
 
-async def look_after(
-    engine: Engine, find: Callable[[CheckoutRow], Awaitable[Venue | None]]
-) -> None:
+@dataclass(frozen=True)
+class _Ending:
+    """Of a pull request that is no longer open."""
+
+    is_merged: bool
+    is_news: bool
+
+
+FindVenue = Callable[[CheckoutRow], Awaitable[Venue | None]]
+
+
+async def look_after(engine: Engine, find: FindVenue) -> None:
     """One round over every checkout. One that fails does not stop the others."""
     due = {row.id for row in await due_to_expire(engine.settings, engine.database)}
     for row in await engine.database.read(lambda it: list(it.scalars(select(CheckoutRow)))):
         if row.id in due or (row.channel_id and (row.topic["pull"] or row.topic["approved"])):
-            await _look_after(engine, row, await find(row), is_due=row.id in due)
+            await _look_after(engine, row, find, is_due=row.id in due)
 
 
 async def expire_at_terminal(engine: Engine) -> None:
@@ -67,7 +79,7 @@ async def expire_at_terminal(engine: Engine) -> None:
 
 
 async def _look_after(
-    engine: Engine, row: CheckoutRow, venue: Venue | None, *, is_due: bool
+    engine: Engine, row: CheckoutRow, find: FindVenue | None, *, is_due: bool
 ) -> None:
     caller = Caller(
         user_id=row.user_id or "", name="Gofer", guild_id=row.guild_id, channel_id=row.channel_id
@@ -78,16 +90,19 @@ async def _look_after(
             (it for it in context.scope.repositories if it.key == row.repository), None
         )
         # A channel that has lost sight of the repository hears no more of it.
-        venue, is_over = venue if repository else None, False
-        if repository and venue and row.topic["pull"]:
-            is_over = await _tell_news(context, row, repository, venue)
-        if is_due or is_over or row.topic["approved"] or not (venue or row.kilobytes):
+        venue, ending = await find(row) if find and repository else None, None
+        with suppress(ForgeError):  # The next round asks again, and expiry does not wait for it.
+            if repository and venue and row.topic["pull"]:
+                ending = await _tell_news(context, row, repository, venue)
+        # What is done after the news of its end is new work, which stays until it is idle.
+        is_due |= bool(ending and (ending.is_news or not row.kilobytes))
+        if is_due or row.topic["approved"] or not (venue or row.kilobytes):
             async with CheckoutStore(context, row.conversation).borrowed(row) as store:
                 work = store.revive(repository, row) if repository else None
-                if work and venue and row.topic["approved"] and not is_due:
-                    await _finish_opening(context, store, work, venue)
+                if work and venue and row.topic["approved"]:
+                    await _finish_opening(context, store, work, venue, is_last_try=is_due)
                 elif is_due or not row.topic["approved"]:
-                    await _expire(context, row, work, venue, is_over=is_over)
+                    await _expire(context, row, work, venue, ending)
     except StillInUse:
         pass
     except GoferError as error:
@@ -95,17 +110,20 @@ async def _look_after(
 
 
 async def _finish_opening(
-    context: Context, store: CheckoutStore, work: TopicWork, venue: Venue
+    context: Context, store: CheckoutStore, work: TopicWork, venue: Venue, *, is_last_try: bool
 ) -> None:
     """Gofer went down, or the forge did, between the approval and the pull request."""
-    await work.catch_up()
-    if not work.topic.is_pushed:
-        work.topic.approved = None
-        await store.save(work)
-        return
-    context = replace(context, current=Span(TOOL))
-    url = await Proposal(await Poster.open(context, work.source, TOOL), store, work).finish()
-    await venue.say(f"The pull request that was approved here is open now: <{url}>")
+    try:
+        await work.catch_up()
+        if work.topic.is_pushed:
+            poster = await Poster.open(replace(context, current=Span(TOOL)), work.source, TOOL)
+            url = await Proposal(poster, store, work).finish()
+            await venue.say(f"The pull request that was approved here is open now: <{url}>")
+    except GoferError:
+        if not is_last_try:
+            raise
+    work.topic.approved = None
+    await store.save(work)
 
 
 async def _expire(
@@ -113,8 +131,7 @@ async def _expire(
     row: CheckoutRow,
     work: TopicWork | None,
     venue: Venue | None,
-    *,
-    is_over: bool,
+    ending: _Ending | None,
 ) -> None:
     settings, span = context.settings, Span("expiry")
     last = read_regular(private_folder(settings, row) / LAST_PATCH) or b""
@@ -127,14 +144,15 @@ async def _expire(
         words = "This conversation's checkout has expired. Here is what was never pushed."
         if not (venue and await venue.say(words, patch)):
             log.info("Unpushed work is in %s", save_patch(settings, row.id[:16], patch))
+    # One that was closed may be opened again.
+    is_over = ending and (ending.is_merged or is_idle(settings, row))
     is_followed = bool(venue and row.topic["pull"] and not is_over)
     await (delete_files if is_followed else delete_checkout)(settings, context.database, row)
 
 
 async def _tell_news(
     context: Context, row: CheckoutRow, repository: Repository, venue: Venue
-) -> bool:
-    """Whether the pull request is merged or closed."""
+) -> _Ending | None:
     engine, number, name = context.engine, row.topic["pull"], repository.name
     forge = await engine.forges.of(repository)
     board = (await boards_in(engine).refresh([repository]))[repository.key]
@@ -146,15 +164,20 @@ async def _tell_news(
     elif state and not board.error:
         news = list(_news(state, await forge.comments(await forge.issue(number))))
     else:
-        return False
+        return None
     shared = {"number": number, "url": pull.url, "checkout": row.id}
     alerts = [
         Alert(name, f"{kind}:{number}:{which}", shared | facts | {"kind": kind})
         for kind, which, facts in news
     ]
     watcher = AlertWatcher(engine, await _subscription(context, row), venue)
+    told = {one.key for one in await watcher.narrow_to([name])}
     await watcher.tell([Sighting(name, alerts, lambda alert: "over")])
-    return not pull.is_open
+    if (
+        pull.is_merged and alerts[0].key not in told and isinstance(repository, Mirror)
+    ):  # The next work starts from the merge.
+        await catch_up(context, repository)
+    return None if pull.is_open else _Ending(pull.is_merged, is_news=alerts[0].key not in told)
 
 
 def _news(state: PullState, comments: list[Comment]) -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -164,7 +187,9 @@ def _news(state: PullState, comments: list[Comment]) -> Iterator[tuple[str, str,
         yield "conflict", "", {"base": state.pull.base}
     for one in comments:
         is_gofers = without_marks(one.body) != one.body.strip()
-        if one.body.strip() and not is_gofers and not is_bot(one.author, ""):
+        if one.body.strip() and not (
+            is_gofers or one.about == "approved" or is_bot(one.author, "")
+        ):
             which = hashlib.sha256(f"{one.url} {one.at}".encode()).hexdigest()[:16]
             yield "commented", which, {"by": one.author, "text": shorten(one.body, 2000)}
 

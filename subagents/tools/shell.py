@@ -63,13 +63,14 @@ async def bash(context: Context, call: Command) -> str:
         raise Denied("Denied: the command names a file that no tool opens.")
     limits = await hide_in_histories(view, before) if sandboxed else []
     limits += [_ONLY_READING] if is_reading else await _keep_checkpoint(view, before, sandboxed)
+    snapshots = {} if is_reading else {it: await it.snapshot() for it in own.values()}
     output, notes = bytearray(), []
     try:
         failure = await _run(view, command, before if sandboxed else None, _top(view, own), output)
     finally:
         if not is_reading:
             notes += set_aside(before.forbidden) if sandboxed else []
-            notes += await to_the_end(settle(view, before, walk, own.values()))
+            notes += await to_the_end(settle(view, before, walk, snapshots))
     if re.search(rb"Read-only file system|not a git repository|resource busy", output):
         notes += limits
     if re.search(rb"unsupported file type|can only add regular files", output):

@@ -10,6 +10,7 @@ from subagents.base.errors import GitError
 from subagents.base.paths import by_holder
 from subagents.base.text import one_line, readable, shorten
 from subagents.checkouts.own_checkout import OwnCheckout
+from subagents.checkouts.shell_git import follow_shell
 from subagents.core.events import FileTouched
 from subagents.git.repository import Repository
 from subagents.tools.mounts import Mounts
@@ -26,14 +27,26 @@ def set_aside(forbidden: Iterable[Path]) -> list[str]:
 
 
 async def settle(
-    view: View, before: Mounts, walk: Callable[[], Mounts], own: Iterable[OwnCheckout]
+    view: View, before: Mounts, walk: Callable[[], Mounts], own: Mapping[OwnCheckout, str]
 ) -> list[str]:
-    """Take away what the rules forbid, and record the rest. Gives notes for the agent."""
+    """Take away what the rules forbid, and record the rest. Gives notes for the agent.
+
+    `own` has the snapshot of each own checkout from before the command.
+    """
     changes = view.workbench.changes
     notes, after = [], await asyncio.to_thread(walk)
     if refused := sorted(after.guarded.keys() - before.guarded.keys() - changes.on_purpose):
         notes.append(await asyncio.to_thread(_take_away, view, refused, after))
         after = await asyncio.to_thread(walk)
+    for checkout, tree in own.items():
+        parents = checkout.topic.parents
+        if is_put_back := not await follow_shell(checkout, tree):
+            notes.append(
+                f"[Git left {checkout.topic.branch}, which has work on it, so all that this "
+                "command did there was taken back. Use git show to look, and merge_branch to merge]"
+            )
+        if is_put_back or parents != checkout.topic.parents:
+            after = await asyncio.to_thread(walk)
     differences = await asyncio.to_thread(lambda: before.stamps.items() ^ after.stamps.items())
     changed = {path for path, _ in differences}
     # What another agent wrote meanwhile is not this command's doing.
@@ -43,9 +56,6 @@ async def settle(
     ignored = await _ignored(changed, after.checkouts | before.checkouts)
     in_workspace = {path: before.stamps.get(path) for path in changed if not view.in_mirror(path)}
     await view.workbench.checkpoint.record(in_workspace, ignored, with_git=True)
-    for checkout in own:
-        if not await checkout.follow_shell():
-            notes.append(f"[Git has left {checkout.topic.branch}. Go back to it before you edit]")
     return notes + _report(view, sorted(changed - ignored), after)
 
 

@@ -19,6 +19,7 @@ from subagents.forges.pages import pull_page
 from subagents.git.repository import Repository
 from subagents.permissions import Action
 from subagents.tools.execution import ask_person, authorize
+from subagents.tools.forge.descriptions import is_gofers
 from subagents.tools.in_repository import InRepository
 from subagents.tools.tool import Tool
 
@@ -70,12 +71,9 @@ async def _start_of(context: Context, repository: Repository, ref: str) -> Start
         return Start(ref)
     if not pull.is_open:
         raise UsageError(f"#{pull.number} is no longer open. Work on {pull.base} instead.")
-    own = await (await context.engine.forges.of(repository)).account()
-    if (
-        pull.is_from_fork
-        or not pull.head.startswith(OWN_BRANCHES)
-        or own not in (None, pull.author)
-    ):
+    forge = await context.engine.forges.of(repository)
+    is_ours = await forge.account() in (None, pull.author) and pull.head.startswith(OWN_BRANCHES)
+    if pull.is_from_fork or not (is_ours and is_gofers((await forge.issue(pull.number)).body)):
         return Start(pull=pull)
     return Start(
         own=Topic(branch=pull.head, base=pull.base, is_pushed=True, pull=pull.number, url=pull.url)
@@ -133,7 +131,7 @@ async def _run_tests(context: Context, call: InRepository) -> str:
         verdict = await ask_person(context, request) if context.approver else None
         return bool(verdict and verdict.allowed and verdict.by and verdict.by.is_admin)
 
-    tested = TestedTree(context, work, await work.snapshot())
+    tested = TestedTree(context, work, await work.tree_to_test())
     result = await tested.run(context.engine.sandbox, may_connect)
     if result.status != "passed":
         raise GoferError(f"{result}.\n{result.output}")

@@ -98,8 +98,10 @@ async def _apply(context: Context, tool: Tool[Any], path: str, change: Change) -
 async def _save(view: View, place: Place, draft: "_Draft") -> bool:
     if place.mirror:
         await view.workbench.store.require_room()
-        view.workbench.own[place.top].on_purpose.add(place.in_mirror)
-        return await asyncio.to_thread(draft.save)
+        await (own := view.workbench.own[place.top]).require_outside_submodules(place.in_mirror)
+        is_changed = await asyncio.to_thread(draft.save)
+        own.on_purpose.add(place.in_mirror)
+        return is_changed
     checkpoint = view.workbench.checkpoint
     was = await checkpoint.cover_file(place.path)
     try:

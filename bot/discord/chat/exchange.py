@@ -62,6 +62,7 @@ class Exchange:
         self._is_shown = asyncio.Event()
         self._mover: asyncio.Task[None] | None = None
         context = replace(context, approver=self._ask).listening(self._progress)
+        message = replace(message, is_private=destination.private)
         self._run = turn_queue(context.engine).start(context, key, message, steers=bool(trigger))
         self._status = LiveStatus(
             destination,
@@ -86,6 +87,8 @@ class Exchange:
             if answer.has_joined:
                 if status.posted:
                     await status.finish([render.JOINED])
+                if unread := " ".join(self._notices):
+                    await self._destination.post(Reply(f"-# {plain(unread, 600)}"))
                 return
             await status.freeze()
             if self._mover:

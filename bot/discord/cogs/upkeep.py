@@ -84,6 +84,14 @@ class Upkeep(Feature):
                 await look_after(self.bot.engine, self._channel_of)
 
     async def _channel_of(self, row: CheckoutRow) -> ConversationChannel | None:
+        try:
+            return await self._find_channel(row)
+        except (discord.NotFound, discord.Forbidden):
+            return None
+        except UNSENT as error:
+            raise GoferError(f"Discord did not say where it goes on: {error}") from None
+
+    async def _find_channel(self, row: CheckoutRow) -> ConversationChannel | None:
         """A private conversation goes on in direct messages."""
         bot, guild_id = self.bot, int(row.guild_id or 0)
         last = await bot.engine.database.read(lambda it: last_message(it, row.conversation))

@@ -42,8 +42,12 @@ class WorkButtons(Feature):
     @action("work-undo")
     async def undo(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin(interaction, private=is_private(interaction))
-        result = await undo_turn(context, await _record(context, memo_id))
+        result = await undo_turn(context, record := await _record(context, memo_id))
         heading, *lines = (plain(line, 90) for line in undo_lines(result))
+        if any(one.is_pushed for one in record.works):
+            lines.append(
+                "-# What was pushed stays in the pull request until you have me push again."
+            )
         text = "\n".join([f"{'⚠️' if result.left else '↩️'} **{heading}**", *lines])
         await deliver_all(interaction, [Reply(text)])
 

@@ -74,6 +74,8 @@ def answer_messages(
         trouble = (
             f"⛔ **Not approved, so not done:** {plain(public(some(answer.declined, 3)), 700)}"
         )
+    elif answer.failed_push:
+        trouble = f"⚠️ **Not pushed:** {plain(public(answer.failed_push), 500)}"
     markup = "\n".join(filter(None, (quote, trouble, prose(public(answer.text)))))
     notes = [f"-# {tally(steps)}"] if steps else []
     if answer.files_modified:

@@ -1,5 +1,6 @@
 """The card of what a turn changed, and news of a conversation's pull request."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,7 +18,12 @@ from subagents.team.alerts.watcher import Alert
 _MOST_CARDS, _MOST_FILES, _MOST_NEWS = 3, 8, 8
 _TESTS = {"failed": ("❌", RED), "not run": ("⚪", GREY), "passed": ("✅", GREEN)}
 _BUTTONS = {"failed": "Fix it", "commented": "Address comments", "conflict": "Merge the base"}
-_OVER = {"failed": "had failed checks", "commented": "had a comment", "conflict": "had a conflict"}
+_OVER = {
+    "failed": "had failed checks",
+    "commented": "had a comment",
+    "conflict": "had a conflict",
+    "closed": "is open again",
+}
 
 
 def card_embed(cards: Sequence[ChangeCard], public: Callable[[str], str]) -> discord.Embed:
@@ -54,10 +60,17 @@ def _card_lines(card: ChangeCard, public: Callable[[str], str]) -> list[str]:
         f"**{plain(card.repo, 60)}: {totals(card)}**",
         *files,
         *([f"and {rest:,} more"] if rest > 0 else []),
-        f"{_TESTS[card.tests.status][0]} {plain(public(str(card.tests)), 250)}",
+        f"{_TESTS[card.tests.status][0]} {_with_code(public(str(card.tests)))}",
         *([linked(f"Pull request #{card.url.rpartition('/')[2]}", card.url)] if card.url else []),
         f"-# {plain(whereabouts(card), 150)}",
     ]
+
+
+def _with_code(text: str) -> str:
+    """Its command, which is in backticks, stays code."""
+    if not (parts := re.fullmatch(r"([^`]*)(`[^`\n]{1,100}`)([^`]*)", text)):
+        return plain(text, 250)
+    return f"{plain(parts[1].strip(), 100)} {parts[2]} {plain(parts[3].strip(), 150)}"
 
 
 def news_reply(alerts: Sequence[Alert]) -> Reply:

@@ -50,7 +50,9 @@ class ExchangeView(Vertical):
             self._remarks[-1] = answer.text
         self._is_stale = True
         self.catch_up()
-        self._show(error=answer.error or "", note="\n".join([*notes, closing_line(answer)]))
+        self._show(
+            error=answer.error or answer.failed_push, note="\n".join([*notes, closing_line(answer)])
+        )
 
     def recall(self, turn: StoredTurn) -> None:
         ending = "" if turn.status == "success" else turn.error or f"This turn is {turn.status}."

@@ -39,7 +39,7 @@ class ShortAnswer:
 def failure_of(answer: Answer, profile: str) -> str | None:
     """Why a run with nobody to ask is no success, whatever the model said."""
     if not answer.unapproved:
-        return answer.error
+        return answer.error or (answer.failed_push and f"Not pushed: {answer.failed_push}") or None
     # No profile lets a post through unasked.
     is_for_a_rule = profile == "open" or any(name in POSTING_TOOLS for name in answer.unapproved)
     advice = "Allow" if is_for_a_rule else "Run it with --profile open, or allow"

@@ -40,6 +40,8 @@ async def describe(context: Context, work: TopicWork, notes: str, facts: str) ->
         notes = await _fill_in(context, template, notes)
     sentences = re.split(r"(?<=[.!\n])(?=\s)|(?<=\n)", notes)
     words = "".join(sentence for sentence in sentences if not claims_passing(sentence)).strip()
+    if words != notes.strip():
+        context.span.notice("The description leaves out the model's own word on the tests.")
     parts = (screened(context, words), facts, signature(context, await _thread(context)))
     return "\n\n".join(filter(None, parts))
 
@@ -50,6 +52,10 @@ def tests_section(context: Context, tests: TestRun, commit: str, warnings: list[
     lines = [f"{icon} **Tests {tests.status}** on {commit[:10]}{detail}."]
     said = "\n\n".join([*lines, *(f"⚠️ {warning}" for warning in warnings)])
     return f"{_OPENING}\n{screened(context, said)}\n{_CLOSING}"
+
+
+def is_gofers(body: str) -> bool:
+    return _OPENING in body
 
 
 def with_section(body: str, facts: str) -> str:

@@ -8,8 +8,7 @@ from subagents.base.errors import Denied, GoferError, LimitError, ModelError, Us
 from subagents.base.text import one_line, shorten
 from subagents.checkouts.cards import MAX_PATCH_BYTES
 from subagents.checkouts.keeping import CheckoutStore
-from subagents.checkouts.own_checkout import OwnCheckout
-from subagents.checkouts.testing import TestedTree, claims_passing
+from subagents.checkouts.testing import TestedTree, TestRun, claims_passing
 from subagents.checkouts.topic import TopicWork
 from subagents.engine import Context
 from subagents.errands.git_commit_msg import (
@@ -45,6 +44,8 @@ async def open_pull_request(context: Context, repository: Repository, title: str
     base = await proposal.bring_up_to_date()
     said = await proposal.publish(title, body)
     workbench.published[repository.folder_in(context.settings.workspace)] = str(work.topic.url)
+    if not workbench.store.conversation:  # It has no card.
+        context.span.notice(f"The pull request is {work.topic.url}")
     if conflicts := (await work.git.merge(work.topic.parents[0], base))[1]:
         trouble = f"It conflicts with {work.topic.base} in {_some(conflicts)}."
         context.span.notice(f"{trouble} Gofer can merge that in.")
@@ -66,14 +67,12 @@ class Proposal:
                 "This work holds code from a fork. Gofer may not write there, and a push here "
                 "would run that code with this repository's secrets. Take the change as a patch."
             )
-        if isinstance(work, OwnCheckout) and not await work.follow_shell():
-            raise GoferError(f"Git in the shell has left {topic.branch}. Go back to it first.")
         if topic.pull and (pull := await self.poster.forge.pull(topic.pull)):
             topic.base = pull.base
             if not pull.is_open:
                 await work.start_anew(is_merged=pull.is_merged)
-        if topic.is_pushed or topic.approved:
-            await work.catch_up()
+        if (topic.is_pushed or topic.approved) and (conflict := await work.catch_up()):
+            self.poster.context.span.notice(conflict)
         base = await work.find_base()
         await self.store.save(work)
         return base
@@ -88,6 +87,8 @@ class Proposal:
             message = await self._message(tree, title, notes)
             commit = await work.git.commit_tree(tree, *topic.parents, message=message)
         tests = await TestedTree(context, work, tree).result()
+        if tests == TestRun("not run") and tree != await work.tree_to_test():
+            tests = TestRun("not run", "the checkout has other files than this commit")
         warnings = await self._warnings(tree)
         facts = tests_section(context, tests, commit, warnings)
         if topic.pull:
@@ -96,8 +97,9 @@ class Proposal:
             subject, _, reason = (message or await self._last_message()).partition("\n")
             reason = re.sub(r"(?m)^Requested-by: .*", "", reason)
             body = await describe(context, work, notes.strip() or reason.strip() or subject, facts)
-            title = screened(context, title or subject)
+            title = screened(context, subject if claims_passing(title) else title or subject)
             summary = f"Open a draft pull request in {work.source.name}, into {topic.base}"
+            summary += f": {shorten(title, 70)}. Tests {tests.status}"
             await self._approve(summary, f"Title: {title}\n\n{body}", commit, message, warnings)
             topic.approved = [title, body]
             await self.store.save(work)
@@ -133,6 +135,11 @@ class Proposal:
         summary = f"{what} {self.work.source.name}#{number}, into {topic.base}"
         await self._approve(summary, f"Title: {pull.title}\n\n{facts}", commit, message, warnings)
 
+        if not (await forge.pull(number)).is_open:
+            raise GoferError(
+                f"{topic.url} was merged or closed meanwhile. Ask again for a new one."
+            )
+
         async def send() -> str:
             await self._push(commit)
             await forge.describe_pull(number, with_section((await forge.issue(number)).body, facts))
@@ -147,6 +154,10 @@ class Proposal:
         work, topic = self.work, self.work.topic
         heading = f"From: {topic.branch}\nInto: {topic.base}\n{without_marks(text)}\n\n"
         heading += f"Commit: {message}\n\n" if message else ""
+        if message and topic.is_pushed:
+            new = await work.changes(topic.parents[0], commit, "-M")
+            counts = (f"{one_line(it.path)} +{it.added} −{it.removed}" for it in new)
+            heading += f"New in this push: {shorten(', '.join(counts), 1000)}\n\n"
         diff = await work.diff(topic.start, commit, most=MAX_PATCH_BYTES)
         detail = heading + diff.decode(errors="backslashreplace")
         summary = ". ".join([*(["It changes CI"] * bool(warnings)), summary])
@@ -173,6 +184,8 @@ class Proposal:
         changes = Changes("range", f"changes in {git.name}", base, head, None)
         if leaks := (await read_diff(context, DiffSource(git, changes)))[1].leaks.warnings:
             raise Denied(f"Nothing was pushed. {' '.join(leaks)}")
+        if not is_merge and await git.changes(base, tree) != await self.work.changes(base, tree):
+            raise Denied("Nothing was pushed: it would take along a file that a rule hides.")
         if is_merge:
             message = f"Merge {', '.join(it[:10] for it in topic.parents[1:])} into {topic.branch}"
         else:

@@ -102,7 +102,7 @@ async def test_work_on_never_throws_changes_away_and_names_a_wrong_ref(context):
 
 async def test_a_turn_that_only_looks_keeps_no_checkout(sandbox, context, origin):
     async with run_with(context, "one") as agent:
-        await agent.ok("bash", command="cd api && git checkout -q origin/feature && ls")
+        await agent.ok("bash", command="cd api && git show origin/feature && ls")
 
     assert (agent.cards, list((context.settings.home / "work").iterdir())) == ([], [])
     assert not (await context.scope.repositories[0].git("for-each-ref", "refs/gofer")).text

@@ -34,7 +34,7 @@ def interrupt(each_model):
     return say
 
 
-@pytest.mark.parametrize("opening", ["tidy up", "@explore tidy up"])
+@pytest.mark.parametrize("opening", ["tidy up", "@build tidy up"])
 async def test_it_arrives_at_the_next_step_once_and_is_its_authors_in_history(
     interrupt, each_model, new_context, opening
 ):
@@ -74,3 +74,13 @@ async def test_a_message_whose_request_fails_is_not_lost(interrupt, each_model, 
 
     assert (first.status, second.text) == ("error", "Heard.")
     assert each_model.requests[-1].text.count("not the docs") == 1
+
+
+async def test_a_subagent_that_only_reads_does_not_use_up_a_message(
+    interrupt, each_model, new_context
+):
+    context = await new_context()
+
+    _, second = await interrupt(context, context, "now fix it", "@explore find it")
+
+    assert not second.has_joined and "edit_file" in each_model.requests[-1].tools

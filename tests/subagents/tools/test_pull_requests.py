@@ -1,8 +1,14 @@
 """`open_pull_request`, on the loopback GitHub and on a real Gitea."""
 
+import os
+from pathlib import Path
+
 import pytest
 
-from tests.support.mirrors import by, mirror_of
+from subagents.base.files import remove_tree
+from subagents.checkouts.card_actions import TurnRecord, undo_turn
+from tests.support.forge import refusal
+from tests.support.mirrors import branch, by, mirror_of
 from tests.support.projects import COMMIT, configure, edited, propose, push_to
 from tests.support.repos import Repo, contents
 from tests.support.tools import Person, run_with
@@ -47,6 +53,27 @@ def write(path, content):
 
 
 OPEN = "open_pull_request", {"title": "Round up", "body": "Refunds were short. All tests pass."}
+
+
+def shell(words):
+    return "bash", {"command": f"git -C api -c user.name=a -c user.email=a@example.com {words}"}
+
+
+async def fetch_all(new_context):
+    [mirror] = (await new_context()).scope.repositories
+    await mirror.fetch([mirror])
+
+
+def differs(project, head, base="main"):
+    return project.repo.git("diff", "--name-only", f"{base}...{head}").split()
+
+
+@pytest.fixture
+def mine(on_github, workspace):
+    """A person's checkout, which the terminal edits in place."""
+    clone = on_github.repo.clone(workspace / "api")
+    clone.git("remote", "set-url", "origin", on_github.url)
+    return clone
 
 
 def only_pull(project):
@@ -103,16 +130,95 @@ async def test_a_base_that_moved_into_conflict_is_told_and_merged_in(mirrored, t
     assert mirrored.repo.git("diff", "--name-only", f"main...{head}") == "app.py"
 
 
-async def test_a_merge_in_the_shell_counts_as_one(sandbox, github, turn, new_context):
+async def test_a_merge_in_the_shell_counts_as_one_and_reverts_nothing_that_it_cannot_see(
+    sandbox, github, turn, new_context
+):
     await turn(change(3, "up()"), OPEN)
-    main = push_to(github, "main", {"other": "theirs\n"})
-    [mirror] = (await new_context()).scope.repositories
-    await mirror.fetch([mirror])
+    github.repo.write({".gitignore": "dist\n", "dist/a.js": "x\n", ".npmrc": "fund=false\n"})
+    github.repo.git("add", "-f", ".")
+    github.repo.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},lib")
+    github.repo.git("commit", "-m", "Theirs")
+    await fetch_all(new_context)
 
-    merge = "cd api && git -c user.name=a -c user.email=a@example.com merge origin/main"
-    await turn(("bash", {"command": merge}), OPEN)
+    await turn(shell("merge origin/main"), OPEN)
 
-    assert github.repo.git("rev-parse", f"{only_pull(github)[1]}^2") == main
+    assert differs(github, only_pull(github)[1]) == ["app.py"]
+    assert "submodule" in await turn(write("lib/x.py", "x"))
+
+
+async def test_a_guarded_file_follows_the_branch_that_the_shell_checks_out(
+    sandbox, github, turn, new_context, set_env
+):
+    set_env(GOFER_DENY="write_file(*.lock)")
+    push_to(github, "main", {"uv.lock": "1\n"}), branch(github.repo, "topic", {"uv.lock": "2\n"})
+    await fetch_all(new_context)
+
+    await turn(shell("checkout origin/topic"))
+    await turn(change(3, "up()"), OPEN)
+
+    pull, head = only_pull(github)
+    assert (pull["base"]["ref"], differs(github, head, "topic")) == ("topic", ["app.py"])
+
+
+async def test_the_shell_cannot_walk_away_from_work(sandbox, github, turn, new_context):
+    branch(github.repo, "topic", {"theirs": "1\n"})
+    await fetch_all(new_context)
+    await turn(change(3, "up()"), shell("stash"))
+    await turn(shell("stash pop"), shell("commit -qam Kept"))
+
+    assert "was taken back" in await turn(shell("checkout origin/topic"))
+    await turn(OPEN)
+    assert differs(github, only_pull(github)[1]) == ["app.py"]
+
+
+async def test_neither_a_typo_nor_an_outage_after_expiry_makes_a_second_one(
+    github, forge, turn, new_context
+):
+    await turn(change(3, "up()"), OPEN)
+    assert "has no branch" in await turn(("work_on", {"ref": "mian"}))
+    remove_tree((await new_context()).settings.home / "work")
+    forge.interfere = lambda request: refusal(503, "Down")
+    await turn(("list_files", {}))
+    forge.interfere = lambda request: None
+
+    await turn(change(20, "later()"), OPEN)
+
+    assert "up()" in github.repo.git("show", f"{only_pull(github)[1]}:app.py")
+
+
+async def test_a_merge_during_the_approval_stops_the_push_and_keeps_the_work(github, turn):
+    await turn(change(3, "up()"), OPEN)
+    pull, head = only_pull(github)
+    turn.person = Person(meanwhile=lambda: github.merge(pull["number"]))
+
+    assert "merged or closed meanwhile" in await turn(change(20, "later()"), OPEN)
+    assert "later()" not in github.repo.git("show", f"{head}:app.py")
+    assert turn.agent.cards[0].has_unpushed
+
+
+async def test_a_base_that_was_merged_and_deleted_gives_way_to_the_default_branch(github, turn):
+    number = propose(github, "topic", edited(line_9="theirs()"))
+    await turn(("work_on", {"ref": "topic"}), change(20, "later()"))
+    github.merge(number), github.repo.git("branch", "-D", "topic")
+
+    await turn(OPEN)
+
+    pull, head = only_pull(github)
+    assert (pull["base"]["ref"], github.repo.git("diff", "--numstat", "main", head)[:4]) == (
+        "main",
+        "1\t1\t",
+    )
+
+
+async def test_undo_after_a_push_lasts_and_its_approval_says_what_is_new(github, turn, new_context):
+    await turn(change(3, "up()"), OPEN)
+    await turn(write("extra", "x\n"), OPEN)
+
+    await undo_turn(await new_context(), TurnRecord.of("one", "1", "", turn.agent.cards))
+    await turn(OPEN)
+
+    assert "New in this push: extra +0 −1" in turn.person.asked[-1].detail
+    assert differs(github, only_pull(github)[1]) == ["app.py"]
 
 
 async def test_someone_elses_pull_request_gets_one_against_its_branch(mirrored, turn):
@@ -207,11 +313,7 @@ async def test_from_a_checkout_in_place_only_the_talks_files_go_and_its_git_is_l
     assert not (mine.path / "theirs").exists()
 
 
-async def test_unpushed_commits_in_place_go_as_part_of_one_that_is_screened(
-    on_github, turn, workspace
-):
-    mine = on_github.repo.clone(workspace / "api")
-    mine.git("remote", "set-url", "origin", on_github.url)
+async def test_unpushed_commits_in_place_go_as_part_of_one_that_is_screened(on_github, turn, mine):
     mine.commit("Oops", {"keys.py": TOKEN}), mine.commit("Gone", {"keys.py": "none\n"})
 
     await turn(OPEN)
@@ -219,3 +321,38 @@ async def test_unpushed_commits_in_place_go_as_part_of_one_that_is_screened(
     _, head = only_pull(on_github)
     assert on_github.repo.git("rev-list", "--count", f"main..{head}") == "1"
     assert on_github.repo.git("show", f"{head}:keys.py") == "none"
+
+
+async def test_in_place_its_owners_cleanups_and_pulls_are_not_pushed(on_github, turn, mine):
+    mine.write({"notes": "private\n"})
+    (Path(os.environ["GOFER_HOME"]) / "gofer.toml").unlink()
+    await turn(change(3, "up()"))
+    configure(write=True, test="test -e notes")
+    assert "Tests passed" in await turn(("run_tests", {}))
+    assert "not run: the checkout has other files" in await turn(OPEN)
+    push_to(on_github, "main", {"colleague.py": "1\n"})
+    mine.git("checkout", "app.py"), mine.git("pull", str(on_github.repo.path), "main")
+
+    await turn(change(20, "later()"), OPEN)
+
+    _, head = only_pull(on_github)
+    assert on_github.repo.git("diff", "--numstat", f"main...{head}") == "2\t2\tapp.py"
+
+
+async def test_in_place_nothing_goes_that_the_approval_could_not_show(
+    on_github, turn, mine, set_env
+):
+    set_env(GOFER_DENY="read_file(api/hr)")
+    mine.commit("Pay", {"hr/pay": "salaries\n"})
+
+    assert "a file that a rule hides" in await turn(change(3, "up()"), OPEN)
+    assert on_github.branches() == ["main"]
+
+
+async def test_the_shell_cannot_merge_in_a_persons_unpushed_history(sandbox, on_github, turn, mine):
+    mine.commit("Oops", {"keys.py": TOKEN}), mine.commit("Gone", {"keys.py": "none\n"})
+    mine.git("tag", "wip")
+
+    await turn(("work_on", {"ref": "main"}), shell("merge wip"), OPEN)
+
+    assert TOKEN not in on_github.repo.git("log", "-p", only_pull(on_github)[1])

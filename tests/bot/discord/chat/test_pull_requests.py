@@ -266,3 +266,25 @@ async def test_without_leave_to_react_a_status_says_that_it_was_heard(model, tea
         await appears(team, "**Heard**", channel)
         await all_done(team)
     assert len(model.requests) == 2
+
+
+async def test_a_pull_request_that_is_closed_and_opened_again_is_continued(on_github, model, team):
+    pull = await with_a_pull_request(team, model, on_github)
+    on_github.close(pull["number"])
+    assert "is closed" in shown(await after_a_round(team))
+    await after_a_round(team)
+    pull["state"] = "open"
+
+    assert "is open again" in shown(await after_a_round(team))
+    model.will(call("read_file", path="api/app.py"), "It is there.")
+    await mention(team, "is the fix there?")
+    assert "round_up()" in model.requests[-1].tool_results[-1]
+
+
+async def test_a_private_request_does_not_name_the_branch(on_github, model, team):
+    await mirror_of(team.bot.engine, on_github.url)
+    model.will(FIX, "Fixed.")
+
+    card = await team.slash("ask", prompt="layoffs need rounding", private=True)
+
+    assert "gofer/work-" in shown(card)

@@ -221,3 +221,14 @@ def test_with_an_allow_rule_a_task_opens_a_pull_request_and_reports_it(
     assert (refused.code, "pull_requests" in refused.json["metadata"]) == (1, False)
     [pull] = on_gitea.pulls_by_gofer()
     assert (ran.code, ran.json["metadata"]["pull_requests"]) == (0, [pull["html_url"]])
+
+
+def test_a_push_that_fails_is_no_success(on_gitea, gitea, writing, gofer, model, set_env):
+    set_env(**gitea.settings("read:repository", "read:issue"), GOFER_ALLOW="open_pull_request")
+    gofer("repo", "add", on_gitea.url)
+    model.will(call("write_file", path="api/new", content="x"), call("open_pull_request"), COMMIT)
+    model.will("All done.")
+
+    ran = gofer("--task", "add it", "--profile", "open")
+
+    assert (ran.code, "write access" in ran.json["summary"]) == (1, True)

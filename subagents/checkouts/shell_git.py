@@ -1,0 +1,79 @@
+"""Following what git did in the shell of Gofer's own checkout.
+
+Else the files of another branch would count as edits, and a patch would revert the one it left.
+"""
+
+from subagents.base.errors import GitError
+from subagents.checkouts.own_checkout import OwnCheckout
+from subagents.checkouts.topic import Moment
+from subagents.git.checkout import Checkout
+from subagents.git.divergence import as_lines
+from subagents.mirrors.mirror import Mirror
+
+
+async def follow_shell(work: OwnCheckout, tree: str) -> bool:
+    """`tree` is the snapshot from before. False if the files were put back as they were then.
+
+    That happens when git leaves a branch that has work on it, which would else be lost.
+    """
+    topic, git, head = work.topic, work.git, await work.git.commit("HEAD")
+    has_work = topic.is_pushed or tree != await git.tree_of(topic.start)
+    topic.is_kept |= has_work
+    try:
+        is_on_branch, theirs = await _shells_commits(work, head)
+    except GitError:
+        return True
+    if is_on_branch:
+        await _note_merges(work, head, [one for one in theirs if not await git.holds(head, one)])
+    elif theirs[:1] in ([], [head], topic.parents[:1]):
+        pass  # Only the branch's name is another.
+    elif has_work:
+        await work.snapshot()
+        await work.put(tree, [])
+        await work.moved()
+        return False
+    else:
+        topic.is_kept = True
+        topic.base, topic.start = await _adopt(work, theirs[0]), theirs[0]
+        await work.build_on(theirs[:1], head=theirs[0])
+        work.before = Moment(await git.tree_of(topic.start), topic.start, topic.parents)
+    return True
+
+
+async def _note_merges(work: OwnCheckout, head: str, merged: list[str]) -> None:
+    topic, (first, *others) = work.topic, work.topic.parents
+    parents = [first, *[one for one in others if await work.git.holds(head, one)], *merged]
+    if parents != topic.parents:
+        for commit in merged:
+            await _adopt(work, commit)
+        await work.build_on(parents)
+        base = f"refs/remotes/origin/{topic.base}"
+        shared = await work.git.git("merge-base", base, *parents, ok=(0, 1, 128))
+        topic.start = shared.text or topic.start
+
+
+async def _adopt(work: OwnCheckout, commit: str) -> str | None:
+    await work.origin.hold(commit)
+    branch = await work.origin.branch_holding(commit)
+    work.topic.is_from_fork |= branch is None and isinstance(work.source, Mirror)
+    return branch
+
+
+async def _shells_commits(work: OwnCheckout, head: str) -> tuple[bool, list[str]]:
+    """Whether the shell is still on the branch, and its newest commits that are the remote's."""
+    git = work.git
+    shell = Checkout(name=git.name, path=work.path, timeout=git.timeout, scratch=git.scratch)
+    shell = await shell.surveyed()
+    tips = list(filter(None, [await shell.find_commit(it) for it in ("HEAD", "MERGE_HEAD")]))
+    if tips in ([], [head]):
+        return True, []
+    branch = (await shell.git("branch", "--show-current")).text
+    goes_on = not (await shell.git("merge-base", "--is-ancestor", head, "HEAD", ok=(0, 1))).code
+    recent = (await shell.git("rev-list", "--topo-order", "-200", *tips)).text.split()
+    found = await git.git("cat-file", "--batch-check=%(objectname)", stdin=as_lines(recent))
+    known = [line for line in found.text.split("\n") if line.isalnum()]
+    if known and not work.source.layout.bare:  # Its owner's unpushed history must not be pushed.
+        private = await git.git("rev-list", *known, "--not", "--remotes", head)
+        known = [one for one in known if one not in private.text]
+    newest = known and (await git.git("merge-base", "--independent", *known)).text.split()
+    return goes_on and branch == work.topic.branch, [one for one in known if one in newest]
