@@ -6,31 +6,27 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import asdict
-from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from subagents.base.errors import GitError, GoferError, LimitError
+from subagents.base.errors import GoferError, LimitError
 from subagents.base.files import remove_stale, remove_tree
 from subagents.base.locks import locked
 from subagents.base.process import run_process
+from subagents.checkouts.expiry import delete_checkout, delete_files, let_go_of
 from subagents.checkouts.in_place import InPlace, InPlaceTopic
-from subagents.checkouts.origin import Origin, let_go
+from subagents.checkouts.origin import Origin
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.private_git import WHOLE_TREE_FACTOR, PrivateGit
 from subagents.checkouts.topic import Topic, TopicWork
 from subagents.core.context import BaseContext
 from subagents.git.repository import Repository
-from subagents.mirrors.folders import mirror_folder
 from subagents.permissions.chain import Ruling
-from subagents.settings import Settings
 from subagents.store.base import now
 from subagents.store.checkouts import CheckoutRow
-from subagents.store.database import Database
-from subagents.store.subscriptions import SubscriptionRow
 
 # Beside a checkout's git folder: its work as of its last turn, in case the mirror is removed.
 LAST_PATCH = "unpushed.patch"
@@ -142,7 +138,7 @@ class CheckoutStore:
                 context.settings, context.database, row
             )
         else:
-            await _let_go(context.settings, source.key, work.origin.id)
+            await let_go_of(context.settings, source.key, work.origin.id)
 
     async def close(self) -> None:
         if not self.conversation:
@@ -185,70 +181,6 @@ class CheckoutStore:
             return context.permissions.rule_on(tool, prefix + path)
 
         return (InPlace if isinstance(topic, InPlaceTopic) else OwnCheckout)(origin, topic, rule_on)
-
-
-async def due_to_expire(settings: Settings, database: Database) -> list[CheckoutRow]:
-    """Those that have lain idle, and the least recently used while the rest are over the quota."""
-    query = select(CheckoutRow).where(CheckoutRow.kilobytes > 0).order_by(CheckoutRow.used_at)
-    rows = await database.read(lambda session: list(session.scalars(query)))
-    excess, due = sum(row.kilobytes for row in rows) - settings.checkout_megabytes * 1000, []
-    for row in rows:
-        if is_idle(settings, row) or excess > 0:
-            due.append(row)
-            excess -= row.kilobytes
-    return due
-
-
-def is_idle(settings: Settings, row: CheckoutRow) -> bool:
-    return row.used_at < now() - timedelta(days=min(settings.checkout_days, 36500))
-
-
-def private_folder(settings: Settings, row: CheckoutRow) -> Path:
-    return settings.home / "work" / row.id.partition("-")[0] / row.id
-
-
-async def delete_checkout(settings: Settings, database: Database, row: CheckoutRow) -> None:
-    await delete_files(settings, database, row)
-    await database.write(lambda it: it.execute(delete(CheckoutRow).filter_by(id=row.id)))
-    await _unsubscribe(database, row)
-
-
-async def clear_up_after(settings: Settings, database: Database, row: CheckoutRow) -> None:
-    """For one whose row is being erased."""
-    await delete_files(settings, database, row)
-    await _unsubscribe(database, row)
-    with suppress(OSError):
-        private_folder(settings, row).parent.rmdir()
-
-
-async def delete_files(settings: Settings, database: Database, row: CheckoutRow) -> None:
-    private = private_folder(settings, row)
-
-    def empty(session: Session) -> bool:
-        """Whether another repository has had its name in the conversation."""
-        session.execute(update(CheckoutRow).filter_by(id=row.id).values(kilobytes=0))
-        named = select(CheckoutRow.id).filter_by(name=row.name).where(CheckoutRow.kilobytes > 0)
-        return any(id.startswith(private.parent.name) for id in session.scalars(named))
-
-    trees = private.parent / "trees"
-    if not await database.write(empty):
-        await asyncio.to_thread(remove_tree, trees / row.name)
-    await asyncio.to_thread(remove_tree, private)
-    if not any(private.parent.glob("*-*")):
-        await asyncio.to_thread(remove_tree, trees)
-    await _let_go(settings, row.repository, row.id)
-
-
-async def _unsubscribe(database: Database, row: CheckoutRow) -> None:
-    told = delete(SubscriptionRow).filter_by(id=f"pull:{row.id}")
-    await database.write(lambda session: session.execute(told))
-
-
-async def _let_go(settings: Settings, repository: str, id: str) -> None:
-    kind, _, mirror_id = repository.partition(":")
-    with suppress(GitError):  # The mirror has been removed.
-        if kind == "mirror":
-            await let_go(settings, mirror_folder(settings, mirror_id), id)
 
 
 async def _kilobytes(folders: list[Path]) -> int:

@@ -3,14 +3,10 @@
 import os
 import re
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 
 from subagents.base.errors import GitError
 from subagents.checkouts.private_git import PrivateGit
 from subagents.forges.hosts import recognised, site_of
-from subagents.git.command import run_git
-from subagents.git.environment import git_environment
 from subagents.git.repository import Repository
 from subagents.mirrors.address import Address, stored_address
 from subagents.mirrors.mirror import Mirror
@@ -78,7 +74,7 @@ class Origin:
         if not (address := await self.address()):
             name = ref.replace("refs/heads/", self.branches, 1)
             return await self.private.source.find_commit(name)
-        ours = f"{_held_by(self.id)}{ref.removeprefix('refs/')}"
+        ours = f"{held_by(self.id)}{ref.removeprefix('refs/')}"
         try:
             await Transfer(address, self._store.layout.git_dir, self.settings).fetch_refs(
                 {ref: ours}
@@ -93,7 +89,7 @@ class Origin:
     async def hold(self, commit: str) -> None:
         """Keep the mirror from pruning a commit, whatever becomes of its branch."""
         if await self._store.find_commit(commit):
-            await self._store.git("update-ref", f"{_held_by(self.id)}{commit}", commit)
+            await self._store.git("update-ref", f"{held_by(self.id)}{commit}", commit)
 
     async def push(self, commit: str, branch: str) -> None:
         """The only push that there is: never by force, and to no branch but Gofer's own."""
@@ -111,13 +107,6 @@ class Origin:
         )
 
 
-async def let_go(settings: Settings, mirror: Path, id: str) -> None:
-    """Leave to the pruning of the mirror in that folder what was held for the checkout `id`."""
-    env = git_environment() | {"GIT_DIR": str(mirror)}
-    git = partial(run_git, cwd=mirror, env=env, timeout=settings.git_timeout)
-    if held := (await git(["for-each-ref", "--format=delete %(refname)", _held_by(id)])).stdout:
-        await git(["update-ref", "--stdin"], stdin=held)
-
-
-def _held_by(id: str) -> str:
+def held_by(id: str) -> str:
+    """Where the refs are that keep a checkout's commits in its mirror."""
     return f"refs/gofer/work/{id}/"

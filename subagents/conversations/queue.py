@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy.orm import Session
 
 from subagents.base.errors import GoferError
-from subagents.conversations.message import Answer, Message
+from subagents.conversations.message import Message
 from subagents.conversations.queued_turn import QueuedTurn
 from subagents.engine import Context, Engine, per_engine
 from subagents.monitoring.presence import Presence, bury
@@ -79,9 +79,3 @@ def turn_queue(engine: Engine) -> TurnQueue:
     # Services close in reverse order, and the turns must stop before their model clients go.
     _ = engine.runner
     return TurnQueue(engine.settings, engine.database)
-
-
-async def take_turn(context: Context, key: str, message: Message | str) -> Answer:
-    """Say something and wait for the answer. A failure is in the answer, not raised."""
-    said = Message(message) if isinstance(message, str) else message
-    return await turn_queue(context.engine).start(context, key, said).answer()

@@ -12,16 +12,14 @@ from sqlalchemy import select
 from subagents.base.errors import GitError, GoferError
 from subagents.base.files import read_regular
 from subagents.base.text import shorten
-from subagents.checkouts.keeping import (
-    LAST_PATCH,
-    CheckoutStore,
-    StillInUse,
+from subagents.checkouts.expiry import (
     delete_checkout,
     delete_files,
     due_to_expire,
     is_idle,
     private_folder,
 )
+from subagents.checkouts.keeping import LAST_PATCH, CheckoutStore, StillInUse
 from subagents.checkouts.patches import patch_name, save_patch, unpushed_patch
 from subagents.checkouts.topic import TopicWork
 from subagents.core.caller import Caller

@@ -124,7 +124,7 @@ class Engine:
     def retention(self) -> Retention:
         from subagents.admin.retention import Cleanup, Retention
         from subagents.checkouts.copies import Copies
-        from subagents.checkouts.keeping import clear_up_after
+        from subagents.checkouts.expiry import clear_up_after
 
         cleanups: dict[str, Cleanup] = {
             "mirrors": lambda row: self.mirrors.delete_copy(row.id),

@@ -11,13 +11,12 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from subagents.conversations.queue import take_turn
 from subagents.conversations.records import transcript
 from subagents.core.caller import Caller
 from subagents.core.events import ToolFinished
 from subagents.engine import Engine
 from subagents.settings import load_settings
-from tests.support.agents import call, in_parallel, is_subagent, script, task
+from tests.support.agents import call, in_parallel, is_subagent, script, take_turn, task
 from tests.support.model_server import ModelServer, Say
 from tests.support.repos import Repo
 

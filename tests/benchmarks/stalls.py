@@ -17,7 +17,6 @@ from pathlib import Path
 from bot.discord.interaction.inputs import MAX_ATTACHMENT_BYTES
 from subagents.base.errors import GitError
 from subagents.conversations.message import LONGEST_MESSAGE, Message
-from subagents.conversations.queue import take_turn
 from subagents.core.caller import Caller
 from subagents.errands import code_review, explain, git_commit_msg, summarize
 from subagents.forges.client import MAX_LOG_BYTES
@@ -26,6 +25,7 @@ from subagents.inputs.diffs.given import given_fields
 from subagents.inputs.material import MAX_BYTES, from_bytes
 from subagents.tools.document import MAX_FILE_BYTES
 from subagents.tools.shell import MAX_OUTPUT_BYTES
+from tests.support.agents import take_turn
 from tests.support.chat import all_done, mention
 from tests.support.forge import Forge
 from tests.support.mirrors import mirror_of

@@ -2,6 +2,8 @@
 
 import json
 
+from subagents.conversations.message import Message
+from subagents.conversations.queue import turn_queue
 from tests.support.model_server import Say
 
 
@@ -58,3 +60,9 @@ def _results(request):
         blocks = message["content"] if isinstance(message.get("content"), list) else []
         if message["role"] == "tool" or any(block["type"] == "tool_result" for block in blocks):
             yield message
+
+
+async def take_turn(context, key, message):
+    """Say something and wait for the answer."""
+    said = Message(message) if isinstance(message, str) else message
+    return await turn_queue(context.engine).start(context, key, said).answer()

@@ -10,8 +10,7 @@ from subagents.agents.definitions import (
     parse_agent,
 )
 from subagents.agents.labels import label_for
-from subagents.conversations.queue import take_turn
-from tests.support.agents import call
+from tests.support.agents import call, take_turn
 from tests.support.model_server import Say
 from tests.support.tools import only, with_mirror
 

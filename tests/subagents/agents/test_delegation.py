@@ -8,8 +8,15 @@ import pytest
 
 from subagents.agents.board import Board
 from subagents.agents.progress import Progress
-from subagents.conversations.queue import take_turn
-from tests.support.agents import call, in_parallel, is_subagent, last_report, script, task
+from tests.support.agents import (
+    call,
+    in_parallel,
+    is_subagent,
+    last_report,
+    script,
+    take_turn,
+    task,
+)
 from tests.support.model_server import Fail, Say
 from tests.support.team import until
 from tests.support.tools import Person

@@ -13,13 +13,12 @@ from subagents.agents.inheritance import inherit
 from subagents.agents.limits import TokenLimit
 from subagents.agents.types import BUILT_IN, STATELESS, AgentType
 from subagents.base.errors import LimitError
-from subagents.conversations.queue import take_turn
 from subagents.core.events import Span
 from subagents.core.limits import Call
 from subagents.core.usage import Usage
 from subagents.engine import Engine
 from subagents.permissions import PROFILES, Action
-from tests.support.agents import in_parallel, is_subagent, task
+from tests.support.agents import in_parallel, is_subagent, take_turn, task
 from tests.support.model_server import Say
 
 FILE_TOOLS = ["read_file", "grep", "write_file", "edit_file"]

@@ -4,7 +4,7 @@ import sys
 PROGRAM = """
 import asyncio
 from bot.terminal.console.session import in_context
-from subagents.conversations.queue import take_turn
+from tests.support.agents import take_turn
 
 async def work(context):
     await context.database.read(lambda session: None)

@@ -1,10 +1,9 @@
 import pytest
 from sqlalchemy import delete, select
 
-from subagents.conversations.queue import take_turn
 from subagents.conversations.records import transcript
 from subagents.store.turns import SummaryRow, TurnRow
-from tests.support.agents import call, is_subagent, unpaired_calls
+from tests.support.agents import call, is_subagent, take_turn, unpaired_calls
 from tests.support.model_server import Fail
 
 LONG = "words " * 900

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from subagents.conversations.message import Message
-from subagents.conversations.queue import take_turn, turn_queue
+from subagents.conversations.queue import turn_queue
 from subagents.core.caller import Caller
-from tests.support.agents import call, unpaired_calls
+from tests.support.agents import call, take_turn, unpaired_calls
 from tests.support.chat import Held
 from tests.support.model_server import Fail
 from tests.support.team import until

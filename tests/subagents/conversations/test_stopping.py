@@ -9,11 +9,11 @@ from sqlalchemy import select, update
 
 from subagents.agents.progress import Progress
 from subagents.conversations.message import Message
-from subagents.conversations.queue import take_turn, turn_queue
+from subagents.conversations.queue import turn_queue
 from subagents.conversations.records import claim_interrupted, transcript
 from subagents.monitoring.presence import Presence
 from subagents.store.processes import ProcessRow
-from tests.support.agents import call, in_parallel, script, task, unpaired_calls
+from tests.support.agents import call, in_parallel, script, take_turn, task, unpaired_calls
 from tests.support.model_server import Say
 from tests.support.team import until
 

@@ -7,11 +7,11 @@ import pytest
 
 from subagents.agents.progress import Progress
 from subagents.conversations.message import Message
-from subagents.conversations.queue import take_turn, turn_queue
+from subagents.conversations.queue import turn_queue
 from subagents.conversations.records import list_conversations, transcript
 from subagents.core.caller import Caller
 from subagents.inputs.material import from_bytes, from_text
-from tests.support.agents import call, unpaired_calls
+from tests.support.agents import call, take_turn, unpaired_calls
 from tests.support.model_server import Fail, Say
 from tests.support.team import until
 

@@ -5,8 +5,7 @@ import pytest
 from subagents.agents.catalog import Catalog
 from subagents.conversations.addressing import addressee
 from subagents.conversations.message import Message
-from subagents.conversations.queue import take_turn
-from tests.support.agents import call, is_subagent
+from tests.support.agents import call, is_subagent, take_turn
 from tests.support.tools import with_mirror
 
 

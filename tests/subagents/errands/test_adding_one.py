@@ -8,8 +8,8 @@ import pytest
 
 from bot.terminal.mcp import Errands
 from subagents import errands
-from subagents.conversations.queue import take_turn
 from subagents.settings import load_settings
+from tests.support.agents import take_turn
 from tests.support.model_server import Say
 from tests.support.pipelines import write
 

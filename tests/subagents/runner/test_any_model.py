@@ -8,7 +8,6 @@ import pytest
 
 from subagents.base.errors import ModelError
 from subagents.conversations.message import Message
-from subagents.conversations.queue import take_turn
 from subagents.core.events import ModelCalled
 from subagents.doctor import check_models
 from subagents.inputs.material import Material
@@ -18,6 +17,7 @@ from subagents.runner.sizing import parts_of
 from subagents.settings import models
 from subagents.settings.model_names import parse_model
 from tests.subagents.runner.test_runner import FINE, ask
+from tests.support.agents import take_turn
 from tests.support.model_server import Say
 from tests.support.reading import EXPLAINED
 

@@ -5,9 +5,9 @@ from sqlalchemy import func, select, text
 
 from subagents.admin.accounting import usage_csv, usage_report
 from subagents.base.errors import LimitError, ModelError
-from subagents.conversations.queue import take_turn
 from subagents.monitoring.traces import recent_traces
 from subagents.store.spending import ReservationRow, SpendingRow
+from tests.support.agents import take_turn
 from tests.support.model_server import Fail, Say
 from tests.support.spending import MEMBER, ask, costing
 from tests.support.team import until

@@ -5,9 +5,8 @@ import pytest
 from textual import events
 
 from bot.terminal.screen import app
-from subagents.conversations.queue import take_turn
 from subagents.conversations.records import transcript
-from tests.support.agents import call, in_parallel, is_subagent, script, task
+from tests.support.agents import call, in_parallel, is_subagent, script, take_turn, task
 from tests.support.model_server import Fail, Say
 from tests.support.terminal import viewing
 
