@@ -197,7 +197,7 @@ class Roads:
                 return result
 
     def message(self, unit, size):
-        self.server.will(text := from_bytes("", filled(unit, size)).text)
+        self.server.will(text := from_bytes("", filled(unit, size)).text[:size])
         return partial(self.say, text)
 
     def reply(self, unit, size):

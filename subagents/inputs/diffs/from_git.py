@@ -21,13 +21,15 @@ _PATCH = (
 )
 MAX_DIFF_BYTES = 500_000_000
 _AS_IT_COMES_BYTES, _AS_IT_COMES_LINES, _CHUNK = 1_000_000, 40_000, 64 * 1024
+# A thread that drops the GIL for a read every few milliseconds wins it back, and starves the loop.
+_BUFFER = 4_000_000
 
 
 async def read_changes(
     parser: Parser, repository: Repository, changes: Changes, on_output: Callable[[], None]
 ) -> Changes:
     """Gives the changes that it read."""
-    with SpooledTemporaryFile(_AS_IT_COMES_BYTES) as rest:
+    with SpooledTemporaryFile(_AS_IT_COMES_BYTES, buffering=_BUFFER) as rest:
         intake = _Intake(parser, rest, on_output)
         diff = repository.git(*_command(changes), consume=intake.take)
         if changes.source == "working" and not changes.head:
