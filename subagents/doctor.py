@@ -107,11 +107,13 @@ async def check_tests(context: Context) -> list[Check]:
     checks = []
     for repository in context.scope.repositories:
         commands = settings_of(context.settings, repository)
+        if commands.test:
+            continue
         try:
             top = await repository.git("ls-tree", "--name-only", repository.revision or "HEAD")
         except GitError:  # It is empty, or the workspace's check tells of it.
             continue
-        if not commands.test and (found := suggestion(top.text.splitlines())):
+        if found := suggestion(top.text.splitlines()):
             lockfile, setup, test = found
             detail = f"{repository.name} has {lockfile} and no test command."
             table = f'{table_heading(repository)}\nsetup = "{setup}"\ntest = "{test}"'

@@ -11,6 +11,10 @@ _NO_FOLDER = (errno.ENOTDIR, errno.EEXIST)
 _UNWRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM, *_NO_ROOM, *_NO_FOLDER)
 
 
+# The end of a denial that is meant for an agent, and left off for a person.
+NO_WAY_ROUND = " Do not try another way round it."
+
+
 class GoferError(Exception):
     """The job failed."""
 

@@ -3,7 +3,7 @@
 import codecs
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 # Controls, and the marks that reorder text so that it reads as something else.
 _INVISIBLE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff"
@@ -97,6 +97,11 @@ def one_line(text: str) -> str:
 
 def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def listed(names: Iterable[str], limit: int) -> str:
+    """For a sentence: on one line, and in at most `limit` characters."""
+    return shorten(one_line(", ".join(names)), limit)
 
 
 def both_ends(text: str, limit: int) -> str:

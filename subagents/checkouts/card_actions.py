@@ -88,8 +88,10 @@ async def _go_back(
     was = await work.snapshot()
     await work.go_back(before, after)
     await store.save(work)
-    (work.git.scratch / LAST_PATCH).write_bytes((await unpushed_patch(Span("undo"), work)).data)
-    changes = await work.git.changes(was, await work.snapshot())
+    tree = await work.snapshot()
+    patch = await unpushed_patch(Span("undo"), work, tree)
+    (work.git.scratch / LAST_PATCH).write_bytes(patch.data)
+    changes = await work.git.changes(was, tree)
     return [readable(f"{one.repo}/{change.path}") for change in changes]
 
 

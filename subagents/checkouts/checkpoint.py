@@ -22,6 +22,7 @@ from subagents.base.paths import by_holder
 from subagents.checkouts.copies import MISSING, Copies, fingerprint
 from subagents.core.context import BaseContext
 from subagents.core.events import CheckpointKept
+from subagents.git.command import as_names
 from subagents.git.layout import layout_of
 from subagents.git.position import GitPosition, position_of
 from subagents.git.repository import Repository
@@ -179,7 +180,7 @@ class Checkpoint:
                         f"--prefix={self.copies.earlier(name)}/",
                         "--stdin",
                     ),
-                    stdin=b"".join(os.fsencode(f"{path}\0") for path in inside),
+                    stdin=as_names(inside),
                 )
         await asyncio.to_thread(self._accept, wanted)
 

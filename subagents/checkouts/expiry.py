@@ -75,7 +75,7 @@ async def delete_files(settings: Settings, database: Database, row: CheckoutRow)
 
 
 async def _unsubscribe(database: Database, row: CheckoutRow) -> None:
-    told = delete(SubscriptionRow).filter_by(id=f"pull:{row.id}")
+    told = delete(SubscriptionRow).filter_by(id=row.subscription_id)
     await database.write(lambda session: session.execute(told))
 
 

@@ -10,8 +10,8 @@ from subagents.base.errors import GoferError
 from subagents.base.process import Output
 from subagents.base.text import one_line, shorten
 from subagents.checkouts.own_checkout import unfit_to_push
-from subagents.checkouts.private_git import as_names
 from subagents.checkouts.topic import Topic, TopicWork
+from subagents.git.command import as_names
 
 
 @dataclass(kw_only=True)

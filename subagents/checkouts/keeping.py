@@ -172,10 +172,8 @@ class CheckoutStore:
             git_dir=self.folder / id / ".git",
             source=source,
         )
-        origin, prefix = (
-            Origin(context.settings, private, id),
-            source.prefix_in(context.settings.workspace),
-        )
+        origin = Origin(context.settings, private, id)
+        prefix = source.prefix_in(context.settings.workspace)
 
         def rule_on(tool: str, path: str) -> Ruling:
             return context.permissions.rule_on(tool, prefix + path)

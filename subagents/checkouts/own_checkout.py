@@ -12,8 +12,9 @@ from subagents.base.files import load, remove_tree, resolve_inside, save
 from subagents.base.paths import is_under
 from subagents.base.process import MAX_OUTPUT_BYTES
 from subagents.checkouts.origin import Origin
-from subagents.checkouts.private_git import PrivateGit, as_names
+from subagents.checkouts.private_git import PrivateGit
 from subagents.checkouts.topic import Moment, PathRules, Topic, TopicWork
+from subagents.git.command import as_names
 from subagents.secrets.redaction import is_secret_file
 
 # GitHub warns of a file of this size, and refuses one of twice as much.

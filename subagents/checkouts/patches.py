@@ -12,9 +12,11 @@ from subagents.settings import Settings
 BASE_LINE = b"base-commit: "
 
 
-async def unpushed_patch(span: Span, work: TopicWork, most: int = MAX_OUTPUT_BYTES) -> FileProduced:
-    """It is not redacted, and is empty if there is no such work."""
-    topic, name, tree = work.topic, work.source.name, await work.snapshot()
+async def unpushed_patch(
+    span: Span, work: TopicWork, tree: str, most: int = MAX_OUTPUT_BYTES
+) -> FileProduced:
+    """`tree` is its snapshot. It is not redacted, and is empty if there is no such work."""
+    topic, name = work.topic, work.source.name
     base = topic.parents[0] if topic.is_pushed else topic.start
     branch = topic.branch if topic.is_pushed else topic.base
     where = f"{base[:7]} ({branch})" if branch else base[:7]

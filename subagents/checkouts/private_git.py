@@ -125,8 +125,3 @@ def counted(words: Iterable[str]) -> list[FileChange]:
             FileChange(names[-1], int(added.strip("-") or 0), int(removed.strip("-") or 0))
         )
     return changes
-
-
-def as_names(paths: Iterable[str]) -> bytes:
-    """For `-z --stdin`."""
-    return b"".join(os.fsencode(path) + b"\0" for path in paths)

@@ -7,7 +7,7 @@ from subagents.base.errors import GitError
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.topic import Moment
 from subagents.git.checkout import Checkout
-from subagents.git.divergence import as_lines
+from subagents.git.divergence import commits_called
 from subagents.mirrors.mirror import Mirror
 
 
@@ -70,8 +70,7 @@ async def _shells_commits(work: OwnCheckout, head: str) -> tuple[bool, list[str]
     branch = (await shell.git("branch", "--show-current")).text
     goes_on = not (await shell.git("merge-base", "--is-ancestor", head, "HEAD", ok=(0, 1))).code
     recent = (await shell.git("rev-list", "--topo-order", "-200", *tips)).text.split()
-    found = await git.git("cat-file", "--batch-check=%(objectname)", stdin=as_lines(recent))
-    known = [line for line in found.text.split("\n") if line.isalnum()]
+    known = list(await commits_called(git, recent))
     if known and not work.source.layout.bare:  # Its owner's unpushed history must not be pushed.
         private = await git.git("rev-list", *known, "--not", "--remotes", head)
         known = [one for one in known if one not in private.text]

@@ -150,11 +150,8 @@ class TestedTree:
     async def _execute(
         self, sandbox: Sandbox, command: str, tree: str, folder: Path, *, network: bool
     ) -> TestRun:
-        permissions = self.context.permissions
-        is_hidden, prefix = (
-            permissions.guard("read_file"),
-            self.work.source.prefix_in(self.context.settings.workspace),
-        )
+        is_hidden = self.context.permissions.guard("read_file")
+        prefix = self.work.source.prefix_in(self.context.settings.workspace)
         for part in ("tree", "home"):
             (folder / part).mkdir(parents=True, exist_ok=True)
         absent = await write_tree(

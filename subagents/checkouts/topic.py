@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 from subagents.base.errors import GoferError, LimitError, UsageError
 from subagents.base.process import MAX_OUTPUT_BYTES
-from subagents.base.text import one_line, shorten
+from subagents.base.text import listed, shorten
 from subagents.checkouts.origin import OWN_BRANCHES, Origin
 from subagents.checkouts.private_git import FileChange, PrivateGit
 from subagents.git.repository import Repository
@@ -89,7 +89,8 @@ class TopicWork(ABC):
     async def put(self, tree: str, conflicts: list[str]) -> None:
         """Make the files be `tree`. A snapshot must have been taken."""
 
-    async def moved(self) -> None:  # noqa: B027
+    @abstractmethod
+    async def moved(self) -> None:
         """The topic's parents have changed."""
 
     async def tree_to_test(self) -> str:
@@ -126,7 +127,7 @@ class TopicWork(ABC):
             return None
         merging = [one for one in topic.parents[1:] if not await self.git.holds(tip, one)]
         conflicts = await self._carry_onto(tip, topic.parents[0], merging)
-        topic.is_pushed, names = True, shorten(one_line(", ".join(conflicts)), 200)
+        topic.is_pushed, names = True, listed(conflicts, 200)
         return names and f"Someone's commits on {topic.branch} conflict with this work in {names}."
 
     async def find_base(self) -> str:
@@ -162,7 +163,7 @@ class TopicWork(ABC):
         if paths := [f":(literal){path}" for path in self.topic.conflicts]:
             pattern = "^(<<<<<<<|>>>>>>>) "
             found = await self.git.names("grep", "-lzE", pattern, tree, "--", *paths, ok=(0, 1))
-            if names := shorten(one_line(", ".join(it.partition(":")[2] for it in found)), 300):
+            if names := listed((it.partition(":")[2] for it in found), 300):
                 raise GoferError(f"There are conflict markers in {names}. Resolve them first.")
 
     async def start_anew(self, *, is_merged: bool) -> None:

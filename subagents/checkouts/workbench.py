@@ -10,7 +10,7 @@ from pathlib import Path
 from subagents.base.concurrency import Flights
 from subagents.base.errors import GitError, GoferError, LimitError, UsageError
 from subagents.base.files import remove_tree
-from subagents.base.text import one_line, shorten
+from subagents.base.text import listed
 from subagents.checkouts.cards import MAX_PATCH_BYTES, ChangeCard, card_of, cards_in_place
 from subagents.checkouts.changes import ChangedFiles
 from subagents.checkouts.checkpoint import Checkpoint
@@ -143,7 +143,9 @@ class Workbench:
         return self._filtered[key]
 
     async def patch(self, work: TopicWork) -> FileProduced:
-        return await unpushed_patch(self._context.span, work, MAX_PATCH_BYTES)
+        return await unpushed_patch(
+            self._context.span, work, await work.snapshot(), MAX_PATCH_BYTES
+        )
 
     async def close(self) -> None:
         """Make the cards, emit each patch that is the only way out, and keep what must be kept."""
@@ -247,7 +249,7 @@ class Workbench:
         try:
             await self.store.save(work, measure=has_changed)
             if work.left_out and (has_changed or is_published):
-                names = shorten(one_line(", ".join(work.left_out)), 200)
+                names = listed(work.left_out, 200)
                 context.span.notice(f"Secret and very large files are left out: {names}.")
             if not is_own:
                 await self._add_facts(work, is_published)
@@ -264,7 +266,7 @@ class Workbench:
             await self.store.require_room()
         except LimitError as error:
             context.span.notice(str(error))
-        patch = await self.patch(work)
+        patch = await unpushed_patch(context.span, work, card.tree, MAX_PATCH_BYTES)
         (work.git.scratch / LAST_PATCH).write_bytes(patch.data)
         has_button = card.may_push and self.store.conversation and not context.caller.at_terminal
         if patch.data and not has_button:

@@ -15,7 +15,7 @@ from subagents.agents.loop import Loop
 from subagents.agents.result import ToolActivity
 from subagents.agents.team import Position, Team
 from subagents.agents.types import DELEGATION
-from subagents.base.errors import GoferError, LimitError, ModelError, UsageError
+from subagents.base.errors import NO_WAY_ROUND, GoferError, LimitError, ModelError, UsageError
 from subagents.base.text import count
 from subagents.checkouts.workbench import Occasion, Workbench
 from subagents.conversations.addressing import addressee
@@ -114,17 +114,14 @@ class Turn:
         return spoken(caller.name, caller.user_id, self._message.text)
 
     async def _press(self, context: Context, call: ButtonCall) -> str:
-        if not (
-            tool := next(
-                (it for it in builtin_tools(context.settings) if it.name == call.tool), None
-            )
-        ):
+        tools = {tool.name: tool for tool in builtin_tools(context.settings)}
+        if not (tool := tools.get(call.tool)):
             raise on_no_forge("This repository is")
         result = await execute(context, tool, call.arguments)
         if self._activity.declined:  # The answer says so, and it is no failure.
             return ""
         if result.status != "ok":
-            raise GoferError(result.text.removesuffix(" Do not try another way round it."))
+            raise GoferError(result.text.removesuffix(NO_WAY_ROUND))
         return result.text
 
     async def _respond(self, context: Context) -> None:

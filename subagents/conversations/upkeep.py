@@ -84,9 +84,7 @@ async def _look_after(
     )
     try:
         context = await engine.context(caller)
-        repository = next(
-            (it for it in context.scope.repositories if it.key == row.repository), None
-        )
+        repository = context.scope.with_key(row.repository)
         # A channel that has lost sight of the repository hears no more of it.
         venue, ending = await find(row) if find and repository else None, None
         with suppress(ForgeError):  # The next round asks again, and expiry does not wait for it.
@@ -136,7 +134,7 @@ async def _expire(
     patch = FileProduced(span, patch_name(row.name), f"Changes to {row.name}.", last)
     with suppress(GitError):  # Its mirror has lost the commit that it began with.
         if work and not row.is_in_place:
-            patch = await unpushed_patch(span, work)
+            patch = await unpushed_patch(span, work, await work.snapshot())
     # The terminal has been given the last turn's already.
     if patch.data and (row.channel_id or patch.data != last):
         words = "This conversation's checkout has expired. Here is what was never pushed."
@@ -171,11 +169,12 @@ async def _tell_news(
     watcher = AlertWatcher(engine, await _subscription(context, row), venue)
     told = {one.key for one in await watcher.narrow_to([name])}
     await watcher.tell([Sighting(name, alerts, lambda alert: "over")])
-    if (
-        pull.is_merged and alerts[0].key not in told and isinstance(repository, Mirror)
-    ):  # The next work starts from the merge.
-        await catch_up(context, repository)
-    return None if pull.is_open else _Ending(pull.is_merged, is_news=alerts[0].key not in told)
+    if pull.is_open:
+        return None
+    is_news = alerts[0].key not in told
+    if pull.is_merged and is_news and isinstance(repository, Mirror):
+        await catch_up(context, repository)  # The next work starts from the merge.
+    return _Ending(pull.is_merged, is_news)
 
 
 def _news(state: PullState, comments: list[Comment]) -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -194,7 +193,7 @@ def _news(state: PullState, comments: list[Comment]) -> Iterator[tuple[str, str,
 
 async def _subscription(context: Context, row: CheckoutRow) -> Subscription:
     """The watcher keeps under it what the conversation has been told."""
-    id, database = f"pull:{row.id}", context.database
+    id, database = row.subscription_id, context.database
     if not await database.read(lambda session: session.get(SubscriptionRow, id)):
         new = SubscriptionRow(id=id, kind="pull", options={}, served_at=now())
         new.guild_id, new.channel_id = row.guild_id, row.channel_id or ""

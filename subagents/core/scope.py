@@ -22,3 +22,7 @@ class Scope:
         """Equal for callers who see the same, so that it can be part of a cache key."""
         places = (f"{repository.name}\0{repository.path}" for repository in self.repositories)
         return "\0".join((str(self.whole_workspace), *places))
+
+    def with_key(self, key: str) -> Repository | None:
+        """The repository that something stored is about, if it is in sight."""
+        return next((one for one in self.repositories if one.key == key), None)

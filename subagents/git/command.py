@@ -1,7 +1,8 @@
 """The one function that runs git, and the plain words for its failures."""
 
+import os
 import re
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -26,6 +27,11 @@ _EXPLANATIONS = {
     ),
 }
 _ABSOLUTE_PATH = re.compile(r"(?<=')/[^']*/(?=[^'/]*')|(?<![\w:/.~-])/(?:[^\s/]+/)+")
+
+
+def as_names(paths: Iterable[str]) -> bytes:
+    """For `-z --stdin`."""
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
 async def run_git(

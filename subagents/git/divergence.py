@@ -30,6 +30,15 @@ def as_lines(items: Iterable[str]) -> bytes:
     return "".join(f"{item}\n" for item in items).encode()
 
 
+async def commits_called(repository: Repository, names: Sequence[str]) -> dict[str, str]:
+    """For each of the refs or commits that exists."""
+    if not names:
+        return {}
+    listed = await repository.git("cat-file", "--batch-check=%(objectname)", stdin=as_lines(names))
+    answers = zip(names, listed.text.split("\n"), strict=False)
+    return {name: sha for name, sha in answers if sha.isalnum()}
+
+
 async def walk_history(repository: Repository, head: str, tips: Sequence[str]) -> str:
     """`rev-list --parents` from `head` and `tips`, down to a commit that they all share."""
     own = await repository.git(

@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from subagents.git.command import as_names
 from subagents.git.divergence import as_lines
 from subagents.git.layout import Layout, borrow_objects
 from subagents.git.repository import Repository
@@ -37,7 +38,7 @@ async def copy_without(
     await checkout.git(
         *("update-index", "--no-split-index", "--no-untracked-cache"),
         *("--force-remove", "-z", "--stdin"),
-        stdin=b"".join(os.fsencode(f"{path}\0") for path in plan.unstage),
+        stdin=as_names(plan.unstage),
         env={"GIT_INDEX_FILE": str(copy / "index")},
     )
     into_copy = {"GIT_OBJECT_DIRECTORY": str(copy / "objects")}

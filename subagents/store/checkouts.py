@@ -27,6 +27,11 @@ class CheckoutRow(Owned, Base):
     kilobytes: Mapped[int]
     used_at: Mapped[datetime] = mapped_column(default=now)
 
+    @property
+    def subscription_id(self) -> str:
+        """Under which the news that its conversation has been told is kept."""
+        return f"pull:{self.id}"
+
 
 class TestRunRow(Owned, Base):
     __tablename__ = "test_runs"

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from subagents.admin.audit import record_approval
 from subagents.base.concurrency import to_the_end
-from subagents.base.errors import Denied, GoferError, sentence_for
+from subagents.base.errors import NO_WAY_ROUND, Denied, GoferError, sentence_for
 from subagents.base.text import Lines, one_line, printable, shorten
 from subagents.checkouts.workbench import Occasion, Workbench
 from subagents.core.approvals import ApprovalRequest, Verdict
@@ -133,7 +133,7 @@ async def authorize(
     if decision.answer == "allow":
         return decision
     if decision.answer == "deny":
-        raise Denied(f"Denied: {decision.reason}. Do not try another way round it.")
+        raise Denied(f"Denied: {decision.reason}.{NO_WAY_ROUND}")
     redact = context.redact
     shown = await asyncio.to_thread(redact, detail)
     # Code could hide behind the redaction, and nobody can approve what they cannot see.
@@ -156,7 +156,7 @@ async def authorize(
         raise Denied(f"Denied: nobody approved it within {request.timeout:g} s.")
     if not verdict.allowed:
         who = f" by {verdict.by.name}" if verdict.by else ""
-        raise Denied(f"Denied{who}. Do not try another way round it.")
+        raise Denied(f"Denied{who}.{NO_WAY_ROUND}")
     return decision
 
 

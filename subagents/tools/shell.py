@@ -119,11 +119,8 @@ async def _run(
         return len(output) <= MAX_OUTPUT_BYTES
 
     settings, sandbox = view.context.settings, view.context.engine.sandbox
-    timeout, words, stdin = (
-        settings.shell_timeout,
-        ["bash", "-c", _UNCONFINED, "bash", command],
-        None,
-    )
+    timeout = settings.shell_timeout
+    words, stdin = ["bash", "-c", _UNCONFINED, "bash", command], None
     if mounts:
         network = settings.sandbox_network
         words = sandbox.command(command, mounts.arguments(), view.root, network=network)

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from subagents.base.errors import GitError
 from subagents.base.paths import by_holder
-from subagents.base.text import one_line, readable, shorten
+from subagents.base.text import listed, one_line, readable, shorten
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.shell_git import follow_shell
 from subagents.core.events import FileTouched
+from subagents.git.command import as_names
 from subagents.git.repository import Repository
 from subagents.tools.mounts import Mounts
 from subagents.tools.view import View
@@ -63,7 +64,7 @@ def _take_away(view: View, paths: list[str], after: Mounts) -> str:
     """No mount can keep a file from being created."""
     for path in paths:
         view.workbench.checkpoint.copies.take_away(Path(after.guarded[path]), path)
-    names = shorten(one_line(", ".join(paths)), 300)
+    names = listed(paths, 300)
     view.context.span.notice(
         f"Not done: a rule guards {names}, so it was moved to GOFER_HOME/checkpoints."
     )
@@ -90,7 +91,7 @@ def _report(view: View, changed: list[str], after: Mounts) -> list[str]:
 async def _ignored(paths: set[str], checkouts: Mapping[str, Repository]) -> set[str]:
     ignored: set[str] = set()
     for name, inside in by_holder(paths, checkouts)[0].items():
-        listing = b"".join(os.fsencode(f"./{path}\0") for path in inside)
+        listing = as_names(f"./{path}" for path in inside)
         with suppress(GitError):
             found = await checkouts[name].git(
                 "check-ignore", "-z", "--stdin", stdin=listing, ok=(0, 1)

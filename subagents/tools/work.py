@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from subagents.base.errors import GoferError, UsageError
-from subagents.base.text import one_line, shorten
+from subagents.base.text import listed
 from subagents.checkouts.origin import OWN_BRANCHES
 from subagents.checkouts.repo_settings import settings_of
 from subagents.checkouts.starting import Start
@@ -103,7 +103,7 @@ async def _merge_branch(context: Context, call: MergeBranch) -> str:
     await context.workbench.store.save(work)
     if conflicts is None:
         return f"It has all of {branch or work.topic.base} already."
-    names = shorten(one_line(", ".join(conflicts)), 2000)
+    names = listed(conflicts, 2000)
     ending = f"Resolve the conflict markers in {names}." if conflicts else "It had no conflict."
     return f"Merged {branch or work.topic.base}. {ending} open_pull_request pushes the merge."
 

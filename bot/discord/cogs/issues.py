@@ -43,9 +43,8 @@ class Issues(Feature):
     async def file_message(self, interaction: Interaction, message: discord.Message) -> None:
         context = await self.begin(interaction, private=True)
         visible = await select_repositories(context, None)
-        writable = [one for one in visible if settings_of(context.settings, one).write] or visible[
-            :1
-        ]
+        writable = [one for one in visible if settings_of(context.settings, one).write]
+        writable = writable or list(visible[:1])
         given, skipped = await read_message(message)
         if not given.text.strip():
             raise UsageError("That message has only a picture. Choose one that says what is wrong.")

@@ -114,9 +114,10 @@ async def _answer(
     if review.pull and review.findings:
         memo_id = await keep_memo(context, asdict(reviews.draft_of(review)))
         controls.append(button("Post review", "review-post", memo_id))
+    markup = review_markup(review)
     if review.findings and review.repo:
         ref = f"#{review.pull[0]}" if review.pull else review.branch
         task = f"Fix what the review found in {review.repo} {ref or ''}".strip()
-        controls += await fix_it_button(context, task, review_markup(review), review.repo, ref)
+        controls += await fix_it_button(context, task, markup, review.repo, ref)
     notes = [*notes_on(review, kept), *small_print(outcome)]
-    await deliver_all(interaction, answer_replies(review_markup(review), notes, controls=controls))
+    await deliver_all(interaction, answer_replies(markup, notes, controls=controls))

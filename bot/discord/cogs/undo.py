@@ -8,8 +8,7 @@ from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action
 from bot.discord.interaction.responses import is_private, respond
 from bot.discord.messages.markup import plain
-from bot.discord.messages.reply import Reply
-from bot.phrases.undo import undo_lines
+from bot.discord.render.work import undo_reply
 from subagents.checkouts.undo import undo
 
 
@@ -18,10 +17,8 @@ class Undoing(Feature):
     async def press(self, interaction: Interaction, checkpoint: str) -> None:
         context = await self.begin_update(interaction)
         result = await undo(context, checkpoint, confirmed=True)
-        heading, *lines = (plain(line, 90) for line in undo_lines(result))
-        asker = f"-# Undo pressed by {plain(context.caller.name, 60)}"
-        text = "\n".join([f"{'⚠️' if result.left else '↩️'} **{heading}**", *lines, asker])
-        await respond(interaction, Reply(text), private=is_private(interaction))
+        reply = undo_reply(result, f"Undo pressed by {plain(context.caller.name, 60)}")
+        await respond(interaction, reply, private=is_private(interaction))
         if not result.left:
             with suppress(discord.HTTPException):
                 await interaction.edit_original_response(view=None)

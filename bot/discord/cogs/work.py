@@ -10,9 +10,8 @@ from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action
 from bot.discord.interaction.responses import chosen, is_private
 from bot.discord.live.destination import deliver_all
-from bot.discord.messages.markup import plain
 from bot.discord.messages.reply import Reply
-from bot.phrases.undo import undo_lines
+from bot.discord.render.work import undo_reply
 from subagents.base.errors import GoferError
 from subagents.checkouts.card_actions import TurnRecord, diff_of, undo_turn
 from subagents.conversations.message import ButtonCall, Message
@@ -24,6 +23,7 @@ from subagents.inputs.memos import recall_memo
 from subagents.store.checkouts import CheckoutRow
 
 _RECORD = TypeAdapter(TurnRecord)
+_STAYS_PUSHED = "What was pushed stays in the pull request until you have me push again."
 _TASKS = {
     "failed": "The checks of {} failed. Find out why, fix it, run the tests and push.",
     "commented": "Read the comments on {}, make the changes that they ask for, test and push.",
@@ -43,13 +43,8 @@ class WorkButtons(Feature):
     async def undo(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin(interaction, private=is_private(interaction))
         result = await undo_turn(context, record := await _record(context, memo_id))
-        heading, *lines = (plain(line, 90) for line in undo_lines(result))
-        if any(one.is_pushed for one in record.works):
-            lines.append(
-                "-# What was pushed stays in the pull request until you have me push again."
-            )
-        text = "\n".join([f"{'⚠️' if result.left else '↩️'} **{heading}**", *lines])
-        await deliver_all(interaction, [Reply(text)])
+        is_pushed = any(one.is_pushed for one in record.works)
+        await deliver_all(interaction, [undo_reply(result, _STAYS_PUSHED if is_pushed else None)])
 
     @action("work-open")
     async def open_pull_request(self, interaction: Interaction, handle: str) -> None:
@@ -66,15 +61,14 @@ class WorkButtons(Feature):
         kind, _, id = handle.partition(":")
         context = await self.begin(interaction, private=is_private(interaction))
         row = await context.database.read(lambda session: session.get(CheckoutRow, id))
-        found = (one for one in context.scope.repositories if row and one.key == row.repository)
-        if not (row and row.topic["pull"] and (repository := next(found, None))):
+        repository = context.scope.with_key(row.repository) if row else None
+        if not (row and row.topic["pull"] and repository):
             raise GoferError("That pull request is no longer followed here. Ask me to work on it.")
         message = Message(_TASKS[kind].format(f"{repository.name}#{row.topic['pull']}"))
         if kind == "failed":
             with suppress(GoferError):  # Then the agent has the tests to go by.
-                sha = (
-                    await (await context.engine.forges.of(repository)).pull(row.topic["pull"])
-                ).head_sha
+                forge = await context.engine.forges.of(repository)
+                sha = (await forge.pull(row.topic["pull"])).head_sha
                 log = await run_step(
                     context, "find_failure", lambda step: failure_of_commit(step, repository, sha)
                 )

@@ -10,7 +10,7 @@ from bot.discord.live.destination import Destination
 from bot.discord.messages.markup import plain
 from bot.discord.messages.reply import Reply, failure_reply
 from subagents.admin.policy import may_approve
-from subagents.base.errors import GoferError
+from subagents.base.errors import NO_WAY_ROUND, GoferError
 from subagents.core.approvals import ApprovalRequest, Verdict
 from subagents.core.outcome import run_step
 from subagents.engine import Context, Engine, per_engine
@@ -46,8 +46,7 @@ async def post_on_click(
     try:
         outcome = await run_step(replace(context, approver=approver), name, post)
     except GoferError as error:
-        # Its last sentence is meant for an agent.
-        reason = GoferError(str(error).removesuffix(" Do not try another way round it."))
+        reason = GoferError(str(error).removesuffix(NO_WAY_ROUND))
         failure = failure_reply(context.engine, reason).content
         await destination.hand_over(
             Reply(f"{failure}\n-# The draft is kept: its button still works.")

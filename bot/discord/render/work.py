@@ -11,8 +11,10 @@ from bot.discord.messages.reply import Reply, button, button_or_menu
 from bot.discord.render.cards import linked
 from bot.discord.render.radar import AMBER, GREEN, GREY, RED
 from bot.phrases import some
+from bot.phrases.undo import undo_lines
 from bot.phrases.work import totals, whereabouts
 from subagents.checkouts.cards import ChangeCard
+from subagents.checkouts.undo import Undo
 from subagents.team.alerts.watcher import Alert
 
 _MOST_CARDS, _MOST_FILES, _MOST_NEWS = 3, 8, 8
@@ -101,3 +103,9 @@ def _news_line(alert: Alert) -> str:
         case "commented":
             return f"💬 {plain(facts['by'], 40)} on {pull}: {plain(facts['text'], 150)}"
     return f"✅ {pull} is merged" if alert.kind == "merged" else f"⏹️ {pull} is closed"
+
+
+def undo_reply(result: Undo, small_print: str | None) -> Reply:
+    heading, *lines = (plain(line, 90) for line in undo_lines(result))
+    lines += [f"-# {small_print}"] if small_print else []
+    return Reply("\n".join([f"{'⚠️' if result.left else '↩️'} **{heading}**", *lines]))

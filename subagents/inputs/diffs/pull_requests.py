@@ -8,7 +8,7 @@ from subagents.engine import Context
 from subagents.forges.facts import ForgeError, PullRequest
 from subagents.forges.hosts import is_same, site_of
 from subagents.forges.pages import PullPage
-from subagents.git.divergence import as_lines
+from subagents.git.divergence import commits_called
 from subagents.git.repository import Changes, Repository
 from subagents.inputs.selection.names import repository_of
 from subagents.inputs.selection.queries import select_one
@@ -71,15 +71,6 @@ async def fetch_heads(mirror: Mirror, pulls: Sequence[PullRequest]) -> list[Pull
         await _fetch_pulls(mirror, missing)
         found = await commits_called(mirror, heads)
     return [pull for pull in pulls if pull.head_sha in found]
-
-
-async def commits_called(repository: Repository, names: Sequence[str]) -> dict[str, str]:
-    """For each of the refs or commits that exists."""
-    if not names:
-        return {}
-    listed = await repository.git("cat-file", "--batch-check=%(objectname)", stdin=as_lines(names))
-    answers = zip(names, listed.text.split("\n"), strict=False)
-    return {name: sha for name, sha in answers if sha.isalnum()}
 
 
 async def _fetch_pulls(mirror: Mirror, numbers: Iterable[int]) -> None:

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from subagents.base.concurrency import together
 from subagents.forges.facts import PullRequest, Size
-from subagents.inputs.diffs.pull_requests import commits_called, fetch_heads
+from subagents.git.divergence import commits_called
+from subagents.inputs.diffs.pull_requests import fetch_heads
 from subagents.mirrors.mirror import Mirror
 from subagents.team.pulls.state import Trial
 from subagents.team.radar.scratch import Merge, Scratch, open_scratch

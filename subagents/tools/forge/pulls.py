@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from subagents.base.concurrency import to_the_end
 from subagents.base.errors import Denied, GoferError, LimitError, ModelError, UsageError
-from subagents.base.text import one_line, shorten
+from subagents.base.text import listed, one_line, shorten
 from subagents.checkouts.cards import MAX_PATCH_BYTES
 from subagents.checkouts.keeping import CheckoutStore
 from subagents.checkouts.testing import TestedTree, TestRun, claims_passing
@@ -47,7 +47,7 @@ async def open_pull_request(context: Context, repository: Repository, title: str
     if not workbench.store.conversation:  # It has no card.
         context.span.notice(f"The pull request is {work.topic.url}")
     if conflicts := (await work.git.merge(work.topic.parents[0], base))[1]:
-        trouble = f"It conflicts with {work.topic.base} in {_some(conflicts)}."
+        trouble = f"It conflicts with {work.topic.base} in {listed(conflicts, 200)}."
         context.span.notice(f"{trouble} Gofer can merge that in.")
         return f"{said} {trouble} merge_branch brings that in."
     return said
@@ -212,10 +212,6 @@ class Proposal:
         changed = await self.work.changes(self.work.topic.start, tree)
         if not (paths := [one.path for one in changed if _CI_FILE.match(one.path)]):
             return []
-        warning = f"This changes what CI runs, perhaps with its secrets: {_some(paths)}."
+        warning = f"This changes what CI runs, perhaps with its secrets: {listed(paths, 200)}."
         self.poster.context.span.notice(warning)
         return [warning]
-
-
-def _some(paths: list[str]) -> str:
-    return shorten(one_line(", ".join(paths)), 200)
