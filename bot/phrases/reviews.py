@@ -18,4 +18,5 @@ def verdict(review: Review) -> str:
         words = f"{count(len(review.findings), 'finding')}: {listed}"
     else:
         words = "No findings in the part that was read" if review.unread else "No findings"
+    words += f"; {count(len(review.style_notes), 'style note')}" if review.style_notes else ""
     return f"{words}; check the secret warning" if review.warnings else words

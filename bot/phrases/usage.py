@@ -9,7 +9,7 @@ from bot.phrases import dollars
 from subagents.admin.accounting import Totals, UsageReport
 from subagents.admin.budgets import WARN_AT
 from subagents.admin.caps import Standing, money
-from subagents.base.text import count, one_line, shorten
+from subagents.base.text import count, one_line, percent, shorten
 
 WIDTH = 28
 _MAX_BARS = 14
@@ -53,9 +53,8 @@ def sections(report: UsageReport, most_tasks: int | None = None) -> list[UsageSe
 def figures(totals: Totals) -> list[str]:
     counts = [count(totals.model_calls, "call")]
     if totals.model_calls:
-        # Rounded down, so that a failure never reads as 100%.
         succeeded = totals.model_calls - totals.failed_calls
-        counts.append(f"{succeeded * 100 // totals.model_calls}% ok")
+        counts.append(f"{percent(succeeded, totals.model_calls)} ok")
     counts.append(count(totals.cache_hits, "cache hit"))
     if totals.median_seconds is None:
         return [" · ".join(counts)]

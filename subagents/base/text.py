@@ -86,6 +86,11 @@ def strip_colours(text: str) -> str:
     return "".join(_ESCAPE_SEQUENCE.sub("", piece) for piece in pieces_of(text, _SEQUENCE_START))
 
 
+def plain_spaces(text: str) -> str:
+    """Browsers and chat apps turn the spaces of what is copied into no-break ones."""
+    return text.replace("\xa0", " ").replace("\u202f", " ").replace("\u2007", " ")
+
+
 def printable(text: str) -> str:
     """Text that cannot steer a terminal. Newlines and tabs stay."""
     return "".join(_UNSAFE.sub(lambda match: ascii(match[0])[1:-1], it) for it in pieces_of(text))
@@ -116,6 +121,11 @@ def both_ends(text: str, limit: int) -> str:
 def count(number: int, noun: str, plural: str | None = None) -> str:
     """`1 file`, `2 files`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def percent(part: int, total: int) -> str:
+    """Rounded down, so that 100% means all."""
+    return f"{100 * part // max(total, 1)}%"
 
 
 def estimate_tokens(text: str) -> int:

@@ -4,28 +4,28 @@ import re
 from datetime import UTC, datetime
 from io import StringIO
 
-from subagents.base.text import Lines, decode, strip_colours
+from subagents.base.logs import clean_log
+from subagents.base.text import Lines, decode
 
-_STAMP = re.compile(r"\ufeff?(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.\d+)?Z ?")
+_SECOND = re.compile(r"\ufeff?(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.\d+)?Z")
 _ERROR, _EXIT, _STEP = "##[error]", "##[error]Process completed", "##[group]Run "
 
 
 def failing_part(log: bytes, started: str | None, completed: str | None) -> str:
-    """The lines of the step that ran between those times, without their timestamps."""
+    """The lines of the step that ran between those times, without what the runner added."""
     first, last = _second(started) or "", _second(completed) or "~"
-    everything, during, second = StringIO(), StringIO(), ""
-    for line in Lines(decode(log)):
-        if stamp := _STAMP.match(line):
-            second, line = stamp[1], line[stamp.end() :]
-        if line != "##[endgroup]":
-            everything.write(f"\n{line}")
-            if first <= second <= last:
-                during.write(f"\n{line}")
-    text = f"{during.getvalue() or everything.getvalue()}\n"
+    everything, during, second = decode(log), StringIO(), ""
+    for line in Lines(everything):
+        if stamp := _SECOND.match(line):
+            second = stamp[1]
+        if first <= second <= last:
+            during.write(f"{line}\n")
+    text = during.getvalue() or f"{everything}\n"
     # Times are whole seconds, so the ends may be of the steps before and after.
-    if (end := text.find(f"\n{_EXIT}")) >= 0 or (end := text.rfind(f"\n{_ERROR}")) >= 0:
-        text = text[max(0, text.rfind(f"\n{_STEP}", 0, end)) : text.index("\n", end + 1) + 1]
-    return strip_colours(text[1:-1]).replace(_ERROR, "Error: ").replace("##[group]", "")
+    if (end := text.find(_EXIT)) >= 0 or (end := text.rfind(_ERROR)) >= 0:
+        start = text.rfind("\n", 0, max(0, text.rfind(_STEP, 0, end))) + 1
+        text = text[start : text.index("\n", end) + 1]
+    return clean_log(text)[:-1].replace("##[error]", "Error: ")
 
 
 def _second(moment: str | None) -> str | None:

@@ -22,6 +22,9 @@ _EXPLANATIONS = {
     ),
     r"not a git repository": "its .git is damaged or points to a folder that is gone",
     r"promisor remote|lazy fetching": "this partial clone lacks objects; run git fetch --refetch",
+    r"cannot read object": (
+        "objects are missing; a partial clone gets them with git fetch --refetch --no-filter"
+    ),
     r"bad object|corrupt|is empty|unable to (?:read|unpack)|[Cc]ould not read|bad tree": (
         "objects are missing or corrupt; run git fsck"
     ),

@@ -1,16 +1,23 @@
 """Searching a repository's files, in its working tree or at its revision."""
 
+import asyncio
 import os
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from subagents.base.errors import GitError
-from subagents.git.repository import Repository
+from subagents.base.process import Consumer, Output
+from subagents.base.text import decode
+from subagents.git.repository import INDEX, Repository
 from subagents.secrets.redaction import is_secret_file
 
 MAX_LINE_BYTES = 2000
 # Settings in the repository's own config must not change the shape of the output.
-_OPTIONS = ("-z", "-n", "-I", "--no-column", "--no-textconv", "--no-recurse-submodules")
+_OPTIONS = ("-z", "-I", "--no-column", "--no-textconv", "--no-recurse-submodules")
+_MATCH = re.compile(rb"[^\0]+\0[^\n]*\n")
 
 
 @dataclass(frozen=True)
@@ -44,27 +51,80 @@ async def grep(
     """
     if not patterns:
         return Hits((), truncated=False)
-    reader = _HitReader(f"{repository.revision}:" if repository.revision else "", limit)
-    arguments = [
-        *_OPTIONS,
+    reader = _HitReader(_prefix(repository), limit)
+    options = [
+        "-n",
         *(["-i"] if ignore_case else []),
         *([f"--max-count={per_file}"] if per_file else []),
         *(part for pattern in patterns for part in ("-e", pattern)),
-        repository.revision or "--untracked",
-        "--",
-        *paths,
     ]
+    output = await _run(repository, "-P" if regex else "-F", options, paths, reader.take)
+    return Hits(tuple(reader.hits), output.truncated)
 
-    async def run(syntax: str) -> Hits:
-        output = await repository.git("grep", syntax, *arguments, ok=(0, 1), consume=reader.take)
-        return Hits(tuple(reader.hits), output.truncated)
 
+def any_of(words: Sequence[str]) -> str:
+    """One pattern, which git runs several times faster than one for each word."""
+    return "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
+
+
+async def count_words(repository: Repository, words: Sequence[str]) -> dict[str, dict[str, int]]:
+    """For each of the lower-case `words`, how often each file holds it, in any case."""
+    matches: Counter[bytes] = Counter()
+    pending = b""
+
+    def take(data: bytes) -> None:
+        nonlocal pending
+        # A path may hold a newline, but the first one after a zero byte ends a match.
+        data = pending + data
+        zero = data.rfind(b"\0", 0, max(0, data.rfind(b"\n")))
+        end = data.find(b"\n", zero) + 1 if zero >= 0 else 0
+        matches.update(_MATCH.findall(data, 0, end))
+        pending = data[end:]
+
+    def by_word() -> dict[str, dict[str, int]]:
+        counts: dict[str, dict[str, int]] = {word: {} for word in words}
+        # A match of `retry_hook` is one of `retry` too.
+        within = cache(lambda text: [counts[it] for it in counts if it in decode(text).lower()])
+        path_of = cache(lambda name: os.fsdecode(name).removeprefix(_prefix(repository)))
+        for match, times in matches.items():
+            name, _, text = match.partition(b"\0")
+            path = path_of(name)
+            for files in within(text):
+                files[path] = files.get(path, 0) + times
+        return counts
+
+    if words:
+        options = ["-o", "-i", "--no-line-number", "-e", any_of(words)]
+        await _run(repository, "-P", options, (), take)
+    return await asyncio.to_thread(by_word)
+
+
+async def count_lines(repository: Repository, paths: Sequence[str]) -> dict[str, int]:
+    """Of the text files among `paths`, which are pathspecs."""
+    counts = _MATCH.findall((await _run(repository, "-F", ["-c", "-e", ""], paths)).stdout)
+    pairs = (os.fsdecode(entry).removeprefix(_prefix(repository)).split("\0") for entry in counts)
+    return {path: int(lines) for path, lines in pairs}
+
+
+def _prefix(repository: Repository) -> str:
+    return f"{repository.revision}:" if repository.revision not in (None, INDEX) else ""
+
+
+async def _run(
+    repository: Repository,
+    syntax: str,
+    options: list[str],
+    paths: Sequence[str],
+    take: Consumer | None = None,
+) -> Output:
+    where = "--cached" if repository.revision == INDEX else repository.revision or "--untracked"
+    arguments = [*_OPTIONS, *options, where, "--", *paths]
     try:
-        return await run("-P" if regex else "-F")
+        return await repository.git("grep", syntax, *arguments, ok=(0, 1), consume=take)
     except GitError as error:
         if "USE_LIBPCRE" not in str(error):
             raise
-        return await run("-E")
+        return await repository.git("grep", "-E", *arguments, ok=(0, 1), consume=take)
 
 
 class _HitReader:

@@ -30,6 +30,17 @@ class Remote:
         page = "-/commit" if self.forge == "gitlab" else "commit"
         return self.forge and f"{self.web}/{page}/{sha}"
 
+    def pull_url(self, number: int) -> str | None:
+        page = {"gitlab": "-/merge_requests", "gitea": "pulls"}.get(self.forge or "", "pull")
+        return self.forge and f"{self.web}/{page}/{number}"
+
+    def line_url(self, sha: str, path: str, line: int) -> str | None:
+        page = {"gitlab": "-/blob", "gitea": "src/commit"}.get(self.forge or "", "blob")
+        # A page that is rendered has no lines to go to.
+        plain = "?display=source" if self.forge == "gitea" else "?plain=1"
+        query = plain if path.lower().endswith((".md", ".rst", ".ipynb", ".csv")) else ""
+        return self.forge and f"{self.web}/{page}/{sha}/{quote(path)}{query}#L{line}"
+
 
 def parse_remote(url: str) -> Remote | None:
     """None for a local path, or anything else that names no host."""

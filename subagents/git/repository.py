@@ -20,6 +20,8 @@ from subagents.git.remote import Remote, parse_remote
 from subagents.git.status import Status
 
 MAX_FILE_BYTES = 1_000_000
+# As a revision to read or search: `:0:path` is to git what is staged there.
+INDEX = ":0"
 
 
 @dataclass(frozen=True)
@@ -131,6 +133,13 @@ class Repository(ABC):
         if file is None or ".git" in str(file.relative_to(self.path)).lower().split("/"):
             return None
         return await asyncio.to_thread(read_regular, file, limit)
+
+    async def is_link(self, path: str) -> bool:
+        """At its revision, where reading one gives only the name that it holds."""
+        if self.revision in (None, INDEX):
+            return False
+        entry = await self.git("ls-tree", str(self.revision), "--", f":(literal){path}")
+        return entry.text.startswith("120000")
 
     async def remote(self, preferred: str = "origin") -> Remote | None:
         """The forge behind the remote called `preferred`, else behind the first one."""

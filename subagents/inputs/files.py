@@ -99,7 +99,11 @@ class Files:
         if not self.repository or self.is_on_disk:
             return await asyncio.to_thread(self.read_from_disk, path, limit, secrets=secrets)
         with suppress(OffLimits):
-            return await self.repository.read(self.check(path, secrets=secrets), limit)
+            data = await self.repository.read(path := self.check(path, secrets=secrets), limit)
+            if data and b"\n" not in data and await self.repository.is_link(path):
+                target = Path(path).parent / os.fsdecode(data)
+                return await self.repository.read(self.check(target, secrets=secrets), limit)
+            return data
         return None
 
     def read_from_disk(

@@ -1,7 +1,4 @@
-"""How much a model may be sent, so that an errand costs under a cent whatever its input.
-
-Sums are at Haiku's prices on every model: the same input is read the same way everywhere.
-"""
+"""Counting tokens, and cutting a text or a prompt to a number of them."""
 
 import re
 from collections.abc import Iterator
@@ -16,17 +13,14 @@ from subagents.runner.prompt import Prompt
 
 T = TypeVar("T")
 
-ERRAND_DOLLARS = 0.0099
 # A thorough run reads in parts of this many tokens, and no more than this many parts.
 PART_TOKENS = 20_000
 MAX_PARTS = 50
 PARTS_AT_ONCE = 4
 
-_INPUT_PRICE, _OUTPUT_PRICE = 1e-6, 5e-6
 # Anthropic's own instructions for tool use, and the wrapping of the tool that takes the answer.
 _PREAMBLE_TOKENS = 650
 _TOKENS_A_FIELD = 25
-_COMPLAINT_TOKENS = 200
 _LEAST_TOKENS = 500
 # A larger image is scaled down to this by the provider.
 _IMAGE_TOKENS = 1600
@@ -61,29 +55,11 @@ def sample_tokens(text: str) -> int:
     return count_tokens(sample) * len(text) // max(1, len(sample))
 
 
-def dollars_left(context: BaseContext) -> float:
-    """The errand's budget, less its calls so far, such as one that picked the repository."""
-    usage = context.span.usage
-    return ERRAND_DOLLARS - usage.input_tokens * _INPUT_PRICE - usage.output_tokens * _OUTPUT_PRICE
-
-
-def most_dollars(prompt: Prompt[Any]) -> float:
-    """The most that asking can cost. A retry sends it all again, with the first answer."""
-    calls, sent = 1 + prompt.retries, _prompt_tokens(prompt)
-    resent = prompt.retries * (prompt.max_tokens + _COMPLAINT_TOKENS)
-    return (calls * sent + resent) * _INPUT_PRICE + calls * prompt.max_tokens * _OUTPUT_PRICE
-
-
-def room_in(prompt: Prompt[Any], dollars: float = ERRAND_DOLLARS) -> int:
-    """How many more tokens of content `prompt` may carry. Count them after redaction."""
-    return max(0, int((dollars - most_dollars(prompt)) / _INPUT_PRICE / (1 + prompt.retries)))
-
-
 def fitting(context: BaseContext, prompt: Prompt[Any], tokens: int = PART_TOKENS) -> int:
     """`tokens` more of content, or as many as a local model's window has room for."""
     if (window := context.window()) is None:
         return tokens
-    return min(tokens, max(window - _prompt_tokens(prompt) - prompt.max_tokens, _LEAST_TOKENS))
+    return min(tokens, max(window - prompt_tokens(prompt) - prompt.max_tokens, _LEAST_TOKENS))
 
 
 def fitted(context: BaseContext, prompt: Prompt[T]) -> Prompt[T]:
@@ -97,12 +73,6 @@ def fitted(context: BaseContext, prompt: Prompt[T]) -> Prompt[T]:
         return prompt
     context.span.notice("The middle of the input was left out to fit GOFER_CONTEXT_TOKENS.")
     return replace(prompt, content=both_ends(prompt.content, len(prompt.content) * room // tokens))
-
-
-def retry_if_affordable(prompt: Prompt[T], dollars: float = ERRAND_DOLLARS) -> Prompt[T]:
-    """For a prompt that was filled with `retries=0`: its retry back, if there is money left."""
-    patient = replace(prompt, retries=1)
-    return patient if most_dollars(patient) <= dollars else prompt
 
 
 def start_of(text: str, tokens: int) -> str:
@@ -126,13 +96,13 @@ def parts_of(text: str, tokens: int = PART_TOKENS) -> Iterator[str]:
 def unread(context: BaseContext, what: str, prompt: Prompt[Any], tokens: int, calls: int) -> Unread:
     """Price a thorough run: `tokens` of content over `calls` prompts like this one."""
     model = context.model_names()[0]
-    sent = tokens + calls * _prompt_tokens(replace(prompt, content=""))
+    sent = tokens + calls * prompt_tokens(replace(prompt, content=""))
     # Priced by the call, since some models charge more for one long request.
     each = price(model, sent // max(calls, 1), prompt.max_tokens)
     return Unread(what, None if each is None else round(each * calls, 6), calls)
 
 
-def _prompt_tokens(prompt: Prompt[Any]) -> int:
+def prompt_tokens(prompt: Prompt[Any]) -> int:
     texts = count_tokens(prompt.instructions) + count_tokens(prompt.content)
     images = len(prompt.images) * _IMAGE_TOKENS
     output: type = prompt.output

@@ -37,6 +37,15 @@ _NUMBERED_NAME = re.compile(
     r"(?:new|old)?(?:pass(?:word|wd)?|pwd?)\d|(?i:bytes|u?int|base|sha|aes|argon)\d+"
 )
 _ABBREVIATED = re.compile(r"\W*(?:[A-Z]?[a-z]+\W?|[a-z\d]+[._:-].+|_[a-z_]+|[A-Z]+_[A-Z_\d]+)")
+_BASE64_LINE = re.compile(r"""[\s"'+]{0,80}+([A-Za-z0-9+/]{16,80}+)=*(?:\\r)?(?:\\n)?["',+\s]*""")
+
+
+def may_be_of_a_key(line: str) -> bool:
+    """Whether it is nothing but base64, as the lines of a private key are."""
+    found = _BASE64_LINE.fullmatch(line[:_LONGEST])
+    return bool(
+        found and found[1].lower() != found[1] != found[1].upper() and not is_words(found[1])
+    )
 
 
 def is_words(value: str) -> bool:

@@ -30,6 +30,8 @@ class RepoSettings:
     # Shell commands. Only the operator gives them, never the repository.
     setup: str | None = None
     test: str | None = None
+    # Unset, it is "conventional", with a hint where the log plainly is not.
+    commit_style: Literal["conventional", "history"] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +69,10 @@ class Settings:
     max_traces: int = 1000
 
     summary_prompt: str | None = None
+    # Dollars for all parts of one review.
+    review_budget: Annotated[float, Positive] = 0.10
+    # Keep a process ready for the terminal's errands.
+    warm: bool = False
 
     max_concurrent_subagents: Annotated[int, Positive] = 5
     subagent_timeout: Annotated[float, Positive] = 300.0

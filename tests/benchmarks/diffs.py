@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
 from statistics import median
@@ -91,16 +92,34 @@ def by_size(server, repos, aicommits, env):
         )
 
 
+@contextmanager
+def warm_process(repo, env):
+    def gofer(*arguments):
+        return subprocess.check_output([GOFER, *arguments], cwd=repo.path, env=env)
+
+    gofer("gitstatus")
+    try:
+        while not json.loads(gofer("warm", "status", "--json"))["processes"][0]["ready"]:
+            time.sleep(0.5)
+        yield
+    finally:
+        gofer("warm", "stop")
+
+
 def start_up(server, repo, clean, aicommits, env):
     claude = env | server.settings("anthropic")
+    warm = {"GOFER_WARM": "true"}
     cases = {
         "aicommits": (aicommits, repo, env),
+        "Gofer warm, OpenAI": ([GOFER, "commit-msg", "--no-cache"], repo, env | warm),
+        "Gofer warm, Anthropic": ([GOFER, "commit-msg", "--no-cache"], repo, claude | warm),
         "Gofer, OpenAI": ([GOFER, "commit-msg", "--no-cache"], repo, env),
         "Gofer, Anthropic": ([GOFER, "commit-msg", "--no-cache"], repo, claude),
         "Gofer, cached answer": ([GOFER, "commit-msg"], repo, claude),
         "Gofer, nothing to commit": ([GOFER, "commit-msg"], clean, claude),
     }
-    rounds = [[run(server, *case)[0] for case in cases.values()] for _ in range(5)]
+    with warm_process(repo, env | warm):
+        rounds = [[run(server, *case)[0] for case in cases.values()] for _ in range(9)]
     times = [median(column) for column in zip(*rounds, strict=True)]
     print("\n| Whole command, 1 KB | Time | Ratio |\n|---|--:|--:|")
     for name, seconds in zip(cases, times, strict=True):

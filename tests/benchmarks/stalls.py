@@ -44,6 +44,8 @@ SHAPES = {
     "newlines": b"\n",
     "tiny lines": b"ab\n",
     "colours": b"\x1b[31ma\x1b[0m",
+    "stamped": b"2026-03-01T10:00:00.0000000Z ^[[31mbuilt^[[0m a\n",
+    "progress bars": b" 45%|####      | 4/9 [00:01<00:02]\r1/9 KB   \n",
     "CR": b"ab\r",
     "CRLF": b"\r\n",
     "non-ASCII": "İşlem ошибка 漢字 ".encode(),
@@ -123,7 +125,7 @@ class Roads:
         return self.errand(summarize, filled(unit, size), lambda it: request(it.text))
 
     def review(self, unit, size, **options):
-        request = partial(code_review.DiffRequest, **options)
+        request = partial(code_review.ReviewRequest, **options)
         return self.errand(
             code_review, filled(unit, size), lambda it: request(**given_fields([it]))
         )
@@ -158,7 +160,7 @@ class Roads:
 
     def untracked(self, unit, size):
         self.repo.write({"a.log": filled(unit, size)})
-        return partial(code_review.ERRAND.run, self.context, code_review.DiffRequest(repo="api"))
+        return partial(code_review.ERRAND.run, self.context, code_review.ReviewRequest(repo="api"))
 
     def git_diff(self, unit, size):
         data = filled(unit, min(size // 4, DIFFED_FILE_BYTES))
@@ -172,7 +174,7 @@ class Roads:
     def env(self, unit, size):
         self.repo.write({".env": filled(unit, size)})
         self.repo.git("add", "-f", ".env")
-        request = code_review.DiffRequest(repo="api", thorough=True)
+        request = code_review.ReviewRequest(repo="api", thorough=True)
         return partial(code_review.ERRAND.run, self.context, request)
 
     def slash(self, command, unit, size, **options):

@@ -15,12 +15,12 @@ pytestmark = pytest.mark.sqlite
     ("command", "told"),
     [
         ("commitmsg", story.MESSAGE),
-        ("review", story.FINDING["message"]),
         ("summarize", story.MINUTES["decisions"][0]["text"]),
     ],
-    ids=["commitmsg", "review", "summarize"],
+    ids=["commitmsg", "summarize"],
 )
 async def test_a_cached_answer_needs_no_model_call(home, model, set_env, command, told):
+    """A review's does not do: it has no summary."""
     set_env(**behind_a_fixed_address(model))
     options, _ = story.CACHED[command]
 

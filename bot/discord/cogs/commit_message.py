@@ -20,6 +20,7 @@ from bot.discord.render.commit_message import edit_form, message_reply, plain_re
 from subagents.base.errors import UsageError
 from subagents.engine import Context
 from subagents.errands.git_commit_msg import ERRAND, MAX_HINT_LENGTH, CommitRequest
+from subagents.errands.git_commit_msg.conventions import CommitStyle
 from subagents.inputs.diffs.on_mirrors import UnclearBranch
 from subagents.inputs.memos import keep_memo, recall_memo, take_offer
 
@@ -27,7 +28,10 @@ from subagents.inputs.memos import keep_memo, recall_memo, take_offer
 class CommitMessages(Feature):
     @app_commands.command(extras={"example": "/commitmsg repo: api hint: fixes double refunds"})
     @app_commands.describe(
-        hint="What the diff cannot show", file="A patch, such as the output of git diff", **OPTIONS
+        hint="What the diff cannot show",
+        file="A patch, such as the output of git diff",
+        style="Conventional Commits, or the form of this repository's history",
+        **OPTIONS,
     )
     @app_commands.autocomplete(repo=complete_repository)
     @answers_errors
@@ -39,10 +43,13 @@ class CommitMessages(Feature):
         hint: app_commands.Range[str, 1, MAX_HINT_LENGTH] | None = None,
         file: discord.Attachment | None = None,
         private: bool = False,
+        style: CommitStyle | None = None,
     ) -> None:
         """Write a commit message for changes, a branch or a patch."""
         context = await self.begin(interaction, private=private)
-        request = CommitRequest(hint=hint, **await given(context, repo, changes, None, file))
+        request = CommitRequest(
+            hint=hint, style=style, **await given(context, repo, changes, None, file)
+        )
         await _answer(interaction, context, request)
 
     @action("commitmsg")
@@ -108,7 +115,14 @@ async def _answer(
     try:
         outcome = await ERRAND.run(context, request)
     except UnclearBranch as unclear:
-        await offer_branches(interaction, context, unclear, "commitmsg-branch", hint=request.hint)
+        await offer_branches(
+            interaction,
+            context,
+            unclear,
+            "commitmsg-branch",
+            hint=request.hint,
+            style=request.style,
+        )
         return
     result = outcome.result
     kept = kept or await remember(context, request, result)

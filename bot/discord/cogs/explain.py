@@ -1,7 +1,9 @@
 """`/explain`, and Explain in a message's right-click menu."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import discord
 from discord import app_commands
@@ -18,8 +20,8 @@ from subagents.base.errors import UsageError
 from subagents.base.text import shorten
 from subagents.engine import Context
 from subagents.errands.explain import ERRAND, THOROUGH_TOKENS, ExplainRequest
-from subagents.errands.explain.logs import Log
 from subagents.forges.breakage import Breakage
+from subagents.inputs.logs import Log
 from subagents.inputs.material import Material, from_memo, to_memo
 from subagents.inputs.memos import take_offer
 
@@ -75,6 +77,7 @@ async def answer(
     notices: tuple[str, ...] = (),
     thorough: bool = False,
     breakage: Breakage | None = None,
+    more: Sequence[discord.ui.Item[Any]] = (),
 ) -> None:
     request = ExplainRequest(given.text, repo, branch, given.name, given.images, thorough, breakage)
     outcome = await ERRAND.run(context, request)
@@ -89,7 +92,7 @@ async def answer(
         # A red default branch is mended where it is now, not where it broke.
         ref = None if found.breakage else found.revision
         controls += await fix_it_button(context, task, details, found.repo, ref)
-    await deliver_all(interaction, explanation_replies(outcome, controls))
+    await deliver_all(interaction, explanation_replies(outcome, [*controls, *more]))
 
 
 def _worth_keeping(context: Context, given: Material) -> Material:

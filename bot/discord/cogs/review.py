@@ -23,10 +23,9 @@ from bot.discord.messages.answers import answer_replies, small_print
 from bot.discord.messages.reply import button
 from bot.discord.render.review import review_markup
 from subagents.engine import Context
-from subagents.errands.code_review import ERRAND
+from subagents.errands.code_review import ERRAND, ReviewRequest
 from subagents.inputs.diffs.given import given_fields
 from subagents.inputs.diffs.on_mirrors import UnclearBranch
-from subagents.inputs.diffs.source import DiffRequest
 from subagents.inputs.memos import keep_memo, recall_memo, take_offer
 from subagents.tools.forge import reviews
 
@@ -35,7 +34,12 @@ _DRAFT = TypeAdapter(reviews.ReviewDraft)
 
 class CodeReview(Feature):
     @app_commands.command(extras={"example": "/review repo: api changes: fix/refunds"})
-    @app_commands.describe(text="Code to review", file="A patch or a file of code", **OPTIONS)
+    @app_commands.describe(
+        text="Code to review",
+        file="A patch or a file of code",
+        quick="One call, for under a cent",
+        **OPTIONS,
+    )
     @app_commands.autocomplete(repo=complete_repository)
     @answers_errors
     async def review(
@@ -46,10 +50,11 @@ class CodeReview(Feature):
         text: str | None = None,
         file: discord.Attachment | None = None,
         private: bool = False,
+        quick: bool = False,
     ) -> None:
         """Look for bugs in changes, a branch, a patch or a snippet."""
         context = await self.begin(interaction, private=private)
-        request = DiffRequest(**await given(context, repo, changes, text, file))
+        request = ReviewRequest(**await given(context, repo, changes, text, file), quick=quick)
         await _answer(interaction, context, request)
 
     @message_menu("Review")
@@ -58,19 +63,19 @@ class CodeReview(Feature):
         context = await self.begin(interaction, private=message.flags.ephemeral)
         pieces, skipped = await read_pieces(message)
         skipped += [f"Skipped {piece.name}: it is an image." for piece in pieces if piece.images]
-        request = DiffRequest(**given_fields(pieces))
+        request = ReviewRequest(**given_fields(pieces))
         await _answer(interaction, context, request, skipped=skipped)
 
     @action("review")
     async def review_repository(self, interaction: Interaction, key: str) -> None:
         context = await self.begin(interaction, private=is_private(interaction))
-        await _answer(interaction, context, DiffRequest(repo=find_by_key(context, key).name))
+        await _answer(interaction, context, ReviewRequest(repo=find_by_key(context, key).name))
 
     @action("review-pull")
     async def review_pull(self, interaction: Interaction, handle: str) -> None:
         key, _, number = (handle or chosen(interaction)[0]).partition(":")
         context = await self.begin(interaction, private=is_private(interaction))
-        request = DiffRequest(repo=find_by_key(context, key).name, changes=f"#{number}")
+        request = ReviewRequest(repo=find_by_key(context, key).name, changes=f"#{number}")
         await _answer(interaction, context, request)
 
     @action("review-post")
@@ -84,21 +89,23 @@ class CodeReview(Feature):
     @action("review-branch")
     async def review_branch(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_update(interaction)
-        request = DiffRequest(**await chosen_branch(interaction, context, memo_id))
+        request = ReviewRequest(**await chosen_branch(interaction, context, memo_id))
         await _answer(interaction, context, request)
 
     @action("review-rest")
     async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_update(interaction)
         async with take_offer(context, memo_id) as kept:
-            request = replace(DiffRequest(**await recall(context, kept)), thorough=True)
+            request = replace(
+                ReviewRequest(**await recall(context, kept)), quick=False, thorough=True
+            )
             await _answer(interaction, context, request, kept)
 
 
 async def _answer(
     interaction: Interaction,
     context: Context,
-    request: DiffRequest,
+    request: ReviewRequest,
     kept: dict[str, Any] | None = None,
     skipped: Sequence[str] = (),
 ) -> None:
@@ -111,7 +118,7 @@ async def _answer(
     outcome = replace(outcome, notices=(*skipped, *outcome.notices))
     if review.unread and not kept and (state := await remember(context, request, review)):
         controls = await read_more_button(context, review.unread, "review-rest", state)
-    if review.pull and review.findings:
+    if review.pull and (review.findings or review.style_notes):
         memo_id = await keep_memo(context, asdict(reviews.draft_of(review)))
         controls.append(button("Post review", "review-post", memo_id))
     markup = review_markup(review)

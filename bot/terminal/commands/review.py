@@ -4,7 +4,6 @@ from typing import Annotated
 import typer
 
 from bot.terminal.console.diffs import ChangesOption, FileOption, RepoArgument, given, run_on_diff
-from bot.terminal.console.inputs import ThoroughFlag
 from bot.terminal.console.output import print_error, print_note
 from bot.terminal.console.session import JsonFlag, ModelOption, NoCacheFlag, in_context, show
 from bot.terminal.render.review import render_review
@@ -12,9 +11,8 @@ from subagents.base.errors import GoferError, UsageError
 from subagents.core.approvals import ApprovalRequest, Verdict
 from subagents.core.outcome import run_step
 from subagents.engine import Context
-from subagents.errands.code_review import ERRAND
+from subagents.errands.code_review import ERRAND, ReviewRequest
 from subagents.forges.pages import pull_page
-from subagents.inputs.diffs.source import DiffRequest
 
 app = typer.Typer(add_completion=False)
 
@@ -24,7 +22,12 @@ def review(
     repo: RepoArgument = None,
     changes: ChangesOption = None,
     file: FileOption = None,
-    thorough: ThoroughFlag = False,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Make one call, for under a cent.")
+    ] = False,
+    thorough: Annotated[
+        bool, typer.Option("--thorough", help="Also read what GOFER_REVIEW_BUDGET leaves out.")
+    ] = False,
     post: Annotated[
         bool, typer.Option("--post", help="Post the new findings on the pull request.")
     ] = False,
@@ -33,7 +36,9 @@ def review(
     as_json: JsonFlag = False,
 ) -> None:
     """Review what is staged, or else the working tree."""
-    request = DiffRequest(repo=repo, changes=changes, thorough=thorough, **given(file))
+    request = ReviewRequest(
+        repo=repo, changes=changes, quick=quick, thorough=thorough, **given(file)
+    )
     if post:
         _review_and_post(request, model, no_cache, as_json)
     else:
@@ -41,7 +46,7 @@ def review(
 
 
 def _review_and_post(
-    request: DiffRequest, model: str | None, no_cache: bool, as_json: bool
+    request: ReviewRequest, model: str | None, no_cache: bool, as_json: bool
 ) -> None:
     """The review is shown even if posting it fails."""
     from subagents.tools.forge import reviews

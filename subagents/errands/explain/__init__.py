@@ -9,15 +9,16 @@ from subagents.engine import Context
 from subagents.errands import Errand, Upstream
 from subagents.errands.explain import suspects
 from subagents.errands.explain.frames import frames_in
-from subagents.errands.explain.logs import Log
 from subagents.errands.explain.passages import Passage, passages_for
 from subagents.forges.breakage import Breakage
 from subagents.forges.facts import Landing
 from subagents.forges.pages import run_page
 from subagents.inputs.ci_failures import failure_of_run
+from subagents.inputs.logs import Log
 from subagents.inputs.material import Material, from_text, visible_images
 from subagents.inputs.sources import open_repositories
 from subagents.runner import sizing as budget
+from subagents.runner.allowance import allowance_of
 from subagents.runner.prompt import Image, Prompt, Rejected
 from subagents.runner.sizing import Unread
 
@@ -98,20 +99,13 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
         lambda: Log(from_text(request.name, request.text).text, context.redact)
     )
 
-    prompt = Prompt(
-        instructions=INSTRUCTIONS,
-        content="Input:\n",
-        output=Explained,
-        max_tokens=550,
-        images=images,
-        check=_check,
-        retries=0,
-    )
-    dollars, breakage, commits = budget.dollars_left(context), request.breakage, ""
+    prompt = empty_prompt(images)
+    allowance, breakage, commits = await allowance_of(context), request.breakage, ""
     if breakage:
         prompt = replace(prompt, instructions=INSTRUCTIONS + suspects.INSTRUCTIONS, output=Blamed)
-    room = THOROUGH_TOKENS if request.thorough else budget.room_in(prompt, dollars)
-    room = budget.fitting(context, prompt, room)
+    room = allowance.room_in(prompt)
+    if request.thorough:
+        room = max(room, budget.fitting(context, prompt, THOROUGH_TOKENS))
     if breakage:
         commits = await suspects.suspects_text(context, repositories[0], breakage, room // 3)
         room -= budget.count_tokens(commits)
@@ -124,9 +118,7 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
     parts = [prompt.content + excerpt.text, *(one.text for one in passages), commits]
     prompt = replace(prompt, content="\n\n".join(filter(None, parts)))
     prompt = (
-        replace(prompt, retries=1)
-        if request.thorough
-        else budget.retry_if_affordable(prompt, dollars)
+        replace(prompt, retries=1) if request.thorough else allowance.retry_if_affordable(prompt)
     )
     answer = await context.engine.runner.ask(context, prompt)
     _doubt_unseen_places(context, answer, excerpt.text, passages)
@@ -134,7 +126,7 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
     unread = None
     frames_left = f"the code at {len(found) - len(passages)} outer frames" * (passages != found)
     if what := "; ".join(filter(None, (excerpt.left_out, frames_left))):
-        needed = budget.sample_tokens(request.text) + _tokens(found)
+        needed = budget.sample_tokens(log.text) + _tokens(found)
         most = budget.fitting(context, replace(prompt, content=""), THOROUGH_TOKENS)
         tokens, calls = min(needed, most), int(room < most * 0.9)
         unread = budget.unread(context, what, prompt, tokens, calls)
@@ -147,6 +139,18 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
     explanation, fix = answer.explanation.strip(), answer.fix.strip()
     where = (repositories[0].name, request.revision) if len(repositories) == 1 else (None, None)
     return Explanation(explanation, fix, read, (*passages,), unread, breakage, likely, *where)
+
+
+def empty_prompt(images: tuple[Image, ...] = ()) -> Prompt[Explained]:
+    return Prompt(
+        instructions=INSTRUCTIONS,
+        content="Input:\n",
+        output=Explained,
+        max_tokens=550,
+        images=images,
+        check=_check,
+        retries=0,
+    )
 
 
 def _check(answer: Explained) -> None:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from subagents.base.text import plain_spaces
 from subagents.git.repository import Repository
 
 _PYTHON = re.compile(r'File \\?"([^"\n]{1,500}?)\\?", line (\d{1,7})')
@@ -37,6 +38,7 @@ class Located:
 
 def frames_in(text: str) -> list[Frame]:
     """Every place named in `text`, those nearest to the failure first."""
+    text = plain_spaces(text)
     # Python alone prints the innermost frame last.
     found = [(path, line) for path, line in reversed(_PYTHON.findall(text))]
     found += [(pkg.replace(".", "/") + file, line) for pkg, file, line in _JVM.findall(text)]

@@ -1,19 +1,21 @@
-"""Finding the lines that answer a question. The model picks words and ranks; git finds."""
+"""Finding the lines that answer a question. The model picks words and hits; git finds."""
 
 import asyncio
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from subagents.base.errors import GitError, UsageError
+from subagents.base.errors import UsageError
 from subagents.base.text import count, one_line, printable
 from subagents.engine import Context
 from subagents.errands import Errand
-from subagents.errands.file_search.candidates import Candidate, find_lines, likeliest_first
+from subagents.errands.file_search.candidates import Candidate, find_candidates
+from subagents.git.grep import any_of
 from subagents.inputs.files import Files
 from subagents.inputs.lines import quote
-from subagents.inputs.sources import describe, in_each, open_repositories
+from subagents.inputs.sources import describe, open_repositories
 from subagents.runner import sizing as budget
+from subagents.runner.allowance import allowance_of
 from subagents.runner.prompt import Prompt, Rejected
 from subagents.runner.sizing import Unread
 
@@ -80,29 +82,27 @@ async def file_search(context: Context, request: SearchRequest) -> SearchResult:
     if not 0 < len(question := request.question.strip()) <= MAX_QUESTION_LENGTH:
         raise UsageError(f"Ask a question of 1 to {MAX_QUESTION_LENGTH} characters.")
     repositories = await open_repositories(context, request.repo, request.revision)
-    question = f"Question: {context.redact(printable(question))}"
+    asked = context.redact(printable(question))
+    question = f"Question: {asked}"
     planning = Prompt(
         instructions=PLAN_INSTRUCTIONS, content=question, output=Plan, max_tokens=120, check=_terms
     )
-    dollars = budget.dollars_left(context) - budget.most_dollars(planning)
+    allowance = await allowance_of(context)
+    allowance = allowance.less(allowance.most_dollars(planning))
     terms = _terms(await context.engine.runner.ask(context, planning))
 
-    searched = await in_each(context, repositories, lambda one: find_lines(context, one, terms))
-    if not searched:
-        raise GitError(" ".join(context.span.notices))
-    if any(found.truncated for _, found in searched):
-        context.span.notice("Some terms are too common to list every hit; ask more narrowly.")
-    candidates = [Candidate(one, hit) for one, found in searched for hit in found.hits]
-    result = SearchResult((), terms, describe([one for one, _ in searched], request.revision))
+    found = await find_candidates(context, repositories, asked, terms)
+    candidates = found.candidates
+    result = SearchResult((), terms, describe(found.searched, request.revision))
     if not candidates:
         return result
 
     ranking = Prompt(
         instructions=RANK_INSTRUCTIONS, content=question, output=Ranking, max_tokens=100, retries=0
     )
-    room = budget.PART_TOKENS if request.thorough else budget.room_in(ranking, dollars)
-    most = budget.fitting(context, ranking)
-    offers = await asyncio.to_thread(_offers, context, candidates, terms, most)
+    most = max(allowance.room_in(ranking), budget.fitting(context, ranking))
+    room = most if request.thorough else allowance.room_in(ranking)
+    offers = await asyncio.to_thread(_offers, context, candidates, found.words, most)
     shown = [match for match, tokens in offers if tokens <= room] or [offers[0][0]]
 
     def picked(answer: Ranking) -> tuple[FoundLine, ...]:
@@ -113,13 +113,15 @@ async def file_search(context: Context, request: SearchRequest) -> SearchResult:
 
     ranking = replace(ranking, content=f"{question}\n\n{_listing(shown)}", check=picked)
     matches = picked(
-        await context.engine.runner.ask(context, budget.retry_if_affordable(ranking, dollars))
+        await context.engine.runner.ask(context, allowance.retry_if_affordable(ranking))
     )
-    if len(shown) == len(candidates):
+    hidden = len(candidates) - len(shown)
+    lines = f"the {hidden:,} least likely of {count(len(candidates), 'hit')}" * bool(hidden)
+    files = count(found.other_files, "less likely file") * bool(found.other_files)
+    if not (what := ", and ".join(filter(None, (lines, files)))):
         return replace(result, matches=matches)
-    what = f"the {len(candidates) - len(shown):,} least likely of {count(len(candidates), 'hit')}"
     unread = budget.unread(context, what, ranking, offers[-1][1], int(len(shown) < len(offers)))
-    unread = replace(unread, within_reach=len(offers) == len(candidates))
+    unread = replace(unread, within_reach=len(offers) == len(candidates) and not files)
     return replace(result, matches=matches, unread=unread)
 
 
@@ -131,13 +133,13 @@ def _terms(plan: Plan) -> tuple[str, ...]:
 
 
 def _offers(
-    context: Context, candidates: list[Candidate], terms: tuple[str, ...], most: int
+    context: Context, candidates: list[Candidate], words: list[str], most: int
 ) -> list[tuple[FoundLine, int]]:
     """All that a thorough run could show, each with the listing's tokens up to and with it."""
-    focus = re.compile("|".join(map(re.escape, terms)), re.IGNORECASE)
+    focus = re.compile(any_of(words), re.IGNORECASE)
     offers: list[tuple[FoundLine, int]] = []
     tokens, listed = 0, set()
-    for one in likeliest_first(candidates, terms):
+    for one in candidates:
         path = context.redact(Files.of(context, one.repository).name_of(one.hit.path))
         snippet = quote(one.hit.text.strip(), context.redact, _SNIPPET_WIDTH, focus)
         tokens += budget.count_tokens(

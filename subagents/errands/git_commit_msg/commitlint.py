@@ -1,10 +1,12 @@
-"""A repository's commitlint settings, where they are data. Settings that are code never run."""
+"""A repository's commitlint settings, as far as they are literal. Code never runs."""
 
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from subagents.base.text import one_line, shorten
 
 _DATA_FILES = (
     "package.json",
@@ -72,6 +74,8 @@ class LintRules:
     own: Mapping[str, Any] = field(default_factory=dict)
     # Whether code decides the scopes, as `config-lerna-scopes` does.
     has_hidden_scopes: bool = False
+    # Whether the repository has settings at all.
+    is_configured: bool = False
 
     def get(self, name: str) -> LintRule | None:
         return self.by_name.get(name)
@@ -93,18 +97,45 @@ def read_rules(files: Mapping[str, str]) -> LintRules:
         if name not in files:
             continue
         text = files[name]
-        if name in _CODE_FILES:
-            is_more = re.search(r"\brules\b", text)
-            caveat = f"The rules in {name} are code, so they were not applied." if is_more else ""
-            return _rules(text, {}, caveat)
         try:
+            if name in _CODE_FILES:
+                return _literal_rules(name, text)
             config = _parse(text)
             config = config.get("commitlint") if name.startswith("package.") else config
             if config is not None:
                 return _rules(str(config.get("extends")), dict(config.get("rules") or {}))
         except (ValueError, TypeError, AttributeError, RecursionError):
             return _rules("", {}, f"{name} is not valid commitlint settings; it was not applied.")
-    return _rules("", {})
+    return replace(_rules("", {}), is_configured=False)
+
+
+def _literal_rules(name: str, text: str) -> LintRules:
+    from subagents.errands.git_commit_msg.javascript import Computed, exported, is_literal
+
+    config = exported(name, text)
+    entries = config if isinstance(config, Computed) else config.get("rules") or {}
+    if isinstance(entries, Computed):
+        is_more = re.search(r"\brules\b", text)
+        caveat = f"The rules in {name} are code, so they were not applied." if is_more else ""
+        return _rules(text, {}, caveat)
+    # A rule that is switched off is so whatever its value.
+    entries = {
+        key: [0] if isinstance(it, list) and it[:1] == [0] else it for key, it in entries.items()
+    }
+    own = {key: entry for key, entry in entries.items() if is_literal(entry)}
+    spread = [key for key in config if key.startswith("...")]
+    computed = [*(key for key in entries if key not in own), *spread]
+    listed = shorten(one_line(", ".join(computed)), 150)
+    caveat = f"Some rules in {name} are code, so they were not applied: {listed}." * bool(computed)
+    # Where a preset is imported, its name is elsewhere in the file.
+    is_named = is_literal(config.get("extends")) and not any(it[:3] == "..." for it in computed)
+    rules = _rules(str(config.get("extends")) if is_named else text, own, caveat)
+    return replace(
+        rules,
+        # commitlint refuses a plugin's rule without the plugin.
+        own={} if "plugins" in config else own,
+        has_hidden_scopes=rules.has_hidden_scopes or "scope-enum" in computed,
+    )
 
 
 def _parse(text: str) -> Any:
@@ -131,4 +162,5 @@ def _rules(extends: str, own: dict[str, Any], caveat: str = "") -> LintRules:
         level, when, value = [*entry, None, None, None][:3]
         if level in (1, 2):
             rules[name] = LintRule(when != "never", value)
-    return LintRules(rules, caveat, own, bool(re.search(r"-scopes\b|scope-enum", extends)))
+    has_hidden_scopes = bool(re.search(r"-scopes\b|scope-enum", extends))
+    return LintRules(rules, caveat, own, has_hidden_scopes, is_configured=True)

@@ -1,27 +1,21 @@
 """Replaying real commits: each gets a message from its diff and the history before it."""
 
-import asyncio
-import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from subagents.base.errors import GitError, GoferError, ModelError
-from subagents.base.text import readable
+from subagents.base.errors import GoferError, ModelError
 from subagents.core.usage import Usage
 from subagents.engine import Context
 from subagents.errands.git_commit_msg import ERRAND, CommitRequest, write_message
 from subagents.errands.git_commit_msg.commitlint import CONFIG_FILES, read_rules
 from subagents.errands.git_commit_msg.conventions import HEADER
 from subagents.errands.git_commit_msg.linting import broken_rules, find_commitlint
-from subagents.git.command import explain_failure
+from subagents.git.replays import commits_to_replay
 from subagents.git.repository import Changes, Repository
 from subagents.inputs.diffs.source import DiffSource
 from subagents.inputs.selection.queries import select_one
-
-_BOT = re.compile(r"\[bot\]|^(?:renovate|dependabot|semantic-release)", re.IGNORECASE)
-_LOOKED_AT = 50
 
 
 @dataclass(frozen=True)
@@ -58,9 +52,10 @@ async def evaluate(
     context: Context, repo: str | None, most: int, progress: Callable[[Replay], None]
 ) -> Evaluation:
     commitlint, context = find_commitlint(), replace(context, use_cache=False)
-    repository = await select_one(context, repo)
+    async with context.step("evaluate") as step:
+        repository = await select_one(step, repo)
     replays, usage = [], Usage()
-    for sha, parent, original in await _commits(repository, most):
+    for sha, parent, original in await commits_to_replay(repository, most):
         replays.append(await _replay(context, repository, sha, parent, original, commitlint))
         usage.add(replays[-1].usage)
         progress(replays[-1])
@@ -82,27 +77,6 @@ async def evaluate(
     )
 
 
-async def _commits(repository: Repository, most: int) -> list[tuple[str, str, str]]:
-    """The latest that people wrote, each with its parent and message. Empty ones are skipped."""
-    head = await repository.commit(repository.revision or "HEAD")
-    from git import Git, GitCommandError
-
-    # Its `iter_commits` cannot read a SHA-256 repository. The path leaves out empty commits.
-    log, shape = Git(repository.path).log, "%H %P%n%an%n%B"
-    options = {"z": True, "no_merges": True, "min_parents": 1, "n": most * _LOOKED_AT}
-    try:
-        env = await repository.environment()
-        text = await asyncio.to_thread(log, head, "--", ".", format=shape, env=env, **options)
-    except GitCommandError as error:
-        raise GitError(explain_failure(error.stderr, repository.path)) from None
-    found = []
-    for entry in filter(None, readable(text).split("\0")):
-        shas, author, message = entry.split("\n", 2)
-        if not _BOT.search(author) and message.strip():
-            found.append((*shas.partition(" ")[::2], message))
-    return found[:most]
-
-
 async def _replay(
     context: Context, repository: Repository, sha: str, parent: str, original: str, commitlint: Path
 ) -> Replay:
@@ -114,7 +88,8 @@ async def _replay(
     message = error = None
     try:
         async with context.step(ERRAND.name) as step:
-            message = (await write_message(step, source, CommitRequest())).message
+            request = CommitRequest(style="conventional")
+            message = (await write_message(step, source, request)).message
     except ModelError as failure:
         error = str(failure)
     seconds = round(step.span.seconds, 2)

@@ -2,20 +2,20 @@
 
 from subagents.base.concurrency import together
 from subagents.errands.git_commit_msg.commitlint import CONFIG_FILES
-from subagents.errands.git_commit_msg.conventions import Conventions, learn_conventions
+from subagents.errands.git_commit_msg.conventions import CommitStyle, Conventions, learn_conventions
 from subagents.inputs.diffs.source import DiffSource
 
 _RECENT, _SQUASHED = 50, 30
 _MAX_LOG_BYTES = 300_000
 
 
-async def conventions_of(source: DiffSource) -> Conventions:
+async def conventions_of(source: DiffSource, style: CommitStyle | None) -> Conventions:
     repository, changes = source.repository, source.changes
     start = changes.base if changes else (repository and repository.revision) or "HEAD"
     history, config_files = await together(
         _log(source, "%B", _RECENT, start), source.read_files(CONFIG_FILES)
     )
-    return learn_conventions(history, config_files, changes.branch if changes else None)
+    return learn_conventions(history, config_files, changes.branch if changes else None, style)
 
 
 async def squashed_subjects(source: DiffSource) -> list[str]:

@@ -6,6 +6,7 @@ judgement goes back to the model as `Rejected`.
 
 import re
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass, field, make_dataclass
 from functools import lru_cache
 
@@ -13,6 +14,7 @@ from subagents.base.text import printable, strip_colours
 from subagents.errands.git_commit_msg.cases import in_case, lower_first, obeys
 from subagents.errands.git_commit_msg.commitlint import TYPES, LintRules
 from subagents.errands.git_commit_msg.conventions import HEADER, Conventions
+from subagents.errands.git_commit_msg.habits import Habits, split_title
 from subagents.errands.git_commit_msg.tickets import Ticket
 from subagents.runner.prompt import Rejected, at_most, whole_sentences
 
@@ -43,7 +45,12 @@ def draft_type(types: tuple[str, ...]) -> type[Draft]:
 
 
 def assemble(
-    draft: Draft, conventions: Conventions, *, instructions: str = "", header_only: bool = False
+    draft: Draft,
+    conventions: Conventions,
+    *,
+    instructions: str = "",
+    header_only: bool = False,
+    paths: Sequence[str] = (),
 ) -> str:
     """The message, or Rejected. What merely repeats the model's `instructions` is no answer."""
     rules, ticket = conventions.rules, conventions.ticket
@@ -56,26 +63,32 @@ def assemble(
     is_echo = len(subject) > 20 and _says_nothing(subject, instructions)
     if is_echo or subject.lower() == draft.type.lower():
         raise Rejected("The subject must say what this diff does to the code.")
-    subject, scope = _subject(subject, conventions), _scope(draft.scope, conventions)
     if ticket and ticket.place == "start" and not obeys(ticket.text, rules.get("subject-case")):
         ticket = Ticket(ticket.id, "footer", f"Refs: {ticket.id}")
-    match ticket:
-        case Ticket(place="scope"):
-            scope = ticket.text
-        case Ticket(place="start"):
-            subject = f"{ticket.text} {subject}"
-        case Ticket(place="end"):
-            subject = f"{subject} {ticket.text}"
-    if not scope and rules.forbids("scope-empty"):
-        raise Rejected(f"A scope is required, such as: {', '.join(conventions.scopes) or 'core'}.")
 
     breaking = _clean(whole_sentences(draft.breaking_change, _LONGEST_NOTE))
     breaking = " ".join(breaking.split()).removeprefix("BREAKING CHANGE: ")
     # A weak model fills every field with something, and this one can set off a major release.
     if _says_nothing(breaking, subject, instructions) or _DENIAL.match(breaking):
         breaking = ""
-    mark = "!" if breaking and not rules.forbids("subject-exclamation-mark") else ""
-    header = f"{_type(draft.type, conventions)}{f'({scope})' if scope else ''}{mark}: {subject}"
+    if habits := conventions.habits:
+        scope = ""
+        lead, subject = _habitual_lead(draft, subject, habits, ticket, paths)
+    else:
+        scope = _scope(draft.scope, conventions)
+        scope = ticket.text if ticket and ticket.place == "scope" else scope
+        if not scope and rules.forbids("scope-empty"):
+            known = ", ".join(conventions.scopes) or "core"
+            raise Rejected(f"A scope is required, such as: {known}.")
+        mark = "!" if breaking and not rules.forbids("subject-exclamation-mark") else ""
+        lead = f"{_type(draft.type, conventions)}{f'({scope})' if scope else ''}{mark}: "
+    subject = _subject(subject, conventions)
+    match ticket:
+        case Ticket(place="start") if not (habits and habits.has_ticket):
+            subject = f"{ticket.text} {subject}"
+        case Ticket(place="end"):
+            subject = f"{subject} {ticket.text}"
+    header = lead + subject
     header = header.lower() if not obeys(header, rules.get("header-case")) else header
 
     body = _clean(whole_sentences(draft.body, _LONGEST_BODY))
@@ -88,10 +101,29 @@ def assemble(
     for part, text in (("subject", subject), ("scope", scope), ("header", header), ("body", body)):
         _check_length(part, text, rules)
 
-    footers = [f"BREAKING CHANGE: {breaking}"] if breaking else []
+    footers = [breaking if habits else f"BREAKING CHANGE: {breaking}"] if breaking else []
     footers += [ticket.text] if ticket and ticket.place == "footer" else []
     footer = _wrap("\n".join(footers), rules, "footer")
     return "\n\n".join(part for part in (header, body, footer) if part)
+
+
+def _habitual_lead(
+    draft: Draft, subject: str, habits: Habits, ticket: Ticket | None, paths: Sequence[str]
+) -> tuple[str, str]:
+    """What goes before the subject, and the subject without the model's own attempt at that."""
+    title, written = split_title(subject), _clean(draft.scope).strip("[](): ")
+    is_prefix = habits.shape or title.prefix.lower() == written.lower()
+    rest = title.subject if is_prefix else title.shape.format(title.prefix) + title.subject
+    word = re.split(r"[(!:\s]", _clean(draft.type).lower())[0]
+    type = word if word in TYPES else _SYNONYMS.get(word, "chore")
+    if ticket and ticket.place == "scope":
+        written = ticket.text
+    elif not habits.names_types:
+        written = written or title.prefix
+    first = ticket.text if ticket and ticket.place == "start" and habits.has_ticket else ""
+    words = [first, habits.emoji_for(type, title.emoji)]
+    lead = "".join(f"{word} " for word in words if word)
+    return lead + habits.prefix_for(type, written, paths), rest
 
 
 def omissions(conventions: Conventions) -> list[str]:
@@ -99,6 +131,8 @@ def omissions(conventions: Conventions) -> list[str]:
     rules, notes = conventions.rules, [conventions.rules.caveat]
     if rules.forbids("references-empty") and not conventions.ticket:
         notes.append("commitlint wants a ticket and the branch names none; add it yourself.")
+    elif conventions.habits and conventions.habits.has_ticket and not conventions.ticket:
+        notes.append("Messages here start with a ticket and the branch names none; add it.")
     for name in ("signed-off-by", "trailer-exists"):
         if (rule := rules.get(name)) and rule.always:
             notes.append(f"commitlint wants {rule.value or 'a trailer'}; add it as you commit.")

@@ -11,7 +11,8 @@ TicketPlace = Literal["scope", "start", "end", "footer"]
 _NOT_A_PROJECT = r"(?!(?:UTF|SHA|ISO|RFC|CVE|CWE|PEP|AES|GPT|HTTP|TLS|BSD|GPL|GHSA)-)"
 _KEY = rf"\b{_NOT_A_PROJECT}[A-Z][A-Z0-9]{{1,9}}-\d+"
 _ID = rf"(?P<id>{_KEY}|#\d+)"
-_TYPE = r"\w+(?:\([^)]*\))?!?: "
+LEADING_TICKET = rf"[\[(]?(?:{_KEY}|#\d+)[\])]?(?::| -)?"
+_TYPE = r"(?:[\w/.-]+(?:\([^)]*\))?!?:|\[[^\]\d]+\]) "
 _PLACES: dict[TicketPlace, re.Pattern[str]] = {
     "scope": re.compile(rf"\A\w+\((?P<form>{_ID})\)"),
     "start": re.compile(rf"\A(?:{_TYPE})?(?P<form>[\[(]?{_ID}[\])]?(?::| -)?) "),

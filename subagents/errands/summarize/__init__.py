@@ -13,6 +13,7 @@ from subagents.errands.summarize.parts import ask_each, first_parts, last_lines
 from subagents.inputs.material import Material, from_text, visible_images
 from subagents.inputs.sources import read_workspace_file
 from subagents.runner import sizing as budget
+from subagents.runner.allowance import allowance_of
 from subagents.runner.prompt import Image, Prompt, Rejected
 from subagents.runner.sizing import Unread
 
@@ -87,9 +88,10 @@ class Minutes(Notes):
 async def summarize(context: Context, request: SummaryRequest) -> Summary:
     material = await _material(context, request)
     prompt = _prompt(context, request, visible_images(context, material))
-    if (room := budget.room_in(prompt)) < _LEAST_ROOM:
+    allowance = await allowance_of(context)
+    if (room := allowance.room_in(prompt)) < _LEAST_ROOM:
         raise UsageError("The summary prompt leaves no room for the text. Shorten it.")
-    text, redact, room = material.text, context.redact, budget.fitting(context, prompt, room)
+    text, redact = material.text, context.redact
     if request.thorough:
         sizes = budget.fitting(context, prompt), budget.MAX_PARTS
         parts, left = await asyncio.to_thread(first_parts, text, redact, *sizes)
@@ -102,7 +104,7 @@ async def summarize(context: Context, request: SummaryRequest) -> Summary:
         notes = await _in_parts(context, replace(prompt, retries=1), parts or [""])
     else:
         whole = replace(prompt, content=prompt.content + "".join(parts))
-        notes = await context.engine.runner.ask(context, budget.retry_if_affordable(whole))
+        notes = await context.engine.runner.ask(context, allowance.retry_if_affordable(whole))
 
     shown = {int(number) for part in parts for number in _NUMBER.findall(part)}
     links = {number: link for number, link in enumerate(request.links, 1) if number in shown}

@@ -3,19 +3,22 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 
 from subagents.base.text import shorten
 from subagents.inputs.diffs.files import FileCounts, FileDiff, Hunk, Stretch
 from subagents.inputs.diffs.kinds import kind_by_content, kind_by_name
 from subagents.inputs.diffs.leaks import Leaks
 from subagents.inputs.diffs.listing import folder_of
+from subagents.inputs.diffs.packages import PackageChanges
 from subagents.inputs.diffs.shares import fit_files, fit_hunks
 from subagents.secrets.files import redact_line
-from subagents.secrets.redaction import Redactor, is_secret_file
+from subagents.secrets.redaction import REDACTED, Redactor, is_secret_file
+from subagents.secrets.values import may_be_of_a_key
 
 BARRED = "not allowed to be read"
-_MOST_FILES, _MOST_FOLDERS = 2000, 2000
+NOTEBOOK = "notebook"
+_MOST_FILES, _MOST_FOLDERS, _MOST_NOTEBOOKS, _MOST_LOCKFILES = 2000, 2000, 50, 20
 _LONGEST_LINE = 1000
 # Kept beyond that until redaction, which would miss half a secret.
 _REDACTION_MARGIN = 4000
@@ -47,6 +50,8 @@ class Collector:
         self.skipped = FileCounts()
         self.readable_size = 0
         self.leaks = Leaks(redact)
+        # Given a list, notebooks are only searched for secrets, and put there to come again.
+        self.notebooks: list[FileDiff] | None = None
 
         self._room, self._redact, self._generated = room, redact, generated
         self._is_barred = is_barred
@@ -66,6 +71,7 @@ class Collector:
         self._worst_rank: tuple[int, int] | None = None
         self._takes_hunks = True
         self._seen_in: Counter[str] = Counter()
+        self._lockfiles = 0
 
     def start_file(self, file: FileDiff) -> None:
         self.end_file()
@@ -75,6 +81,10 @@ class Collector:
         self._secret_name = next(filter(is_secret_file, names), None)
         file.path, file.change = shorten(file.path, 500), shorten(file.change, 500)
         file.kind = file.kind or kind_by_name(file.path, self._generated)
+        if not file.kind and self.notebooks is not None and file.path.endswith(".ipynb"):
+            file.kind = NOTEBOOK
+        elif file.kind == "lockfile" and self._lockfiles < _MOST_LOCKFILES:
+            file.packages, self._lockfiles = PackageChanges(), self._lockfiles + 1
         # Folders take turns, so that a crowded one does not hide the rest.
         folders = ("in " + file.path.rpartition("/")[0], "below " + folder_of(file.path, 1))
         file.rank = (self._seen_in[folders[0]], self._seen_in[folders[1]])
@@ -113,6 +123,8 @@ class Collector:
             self.leaks.search(file.path, start, self._last_line + run)
             last_line = run[run.rfind("\n") :]
             self._last_line = last_line[:200] if last_line.startswith("\n+") else ""
+        if file.packages:
+            file.packages.read(run)
         if not file.kind:
             self.readable_size += len(run)
         if self._hunk and not file.kind:
@@ -133,6 +145,10 @@ class Collector:
             return
         self._end_hunk()
         self._file = None
+        waiting = self.notebooks
+        if file.kind == NOTEBOOK and waiting is not None and len(waiting) < _MOST_NOTEBOOKS:
+            waiting.append(file)
+            return
         self.files.append(file)
         self.total.add(file)
         if file.kind:
@@ -164,6 +180,8 @@ class Collector:
         """All at once, and before any line is dropped, which would break up a private key."""
         contents = (line for stretch in hunk.stretches for line in stretch.contents())
         hunk.heading, *lines = self._redact("\n".join([hunk.heading, *contents])).split("\n")
+        inside = len(list(takewhile(may_be_of_a_key, lines)))
+        lines[:inside] = [REDACTED] * inside
         name = self._secret_name
         clean = (redact_line(name, line) if name else line for line in lines)
         rewritten = (
@@ -176,7 +194,10 @@ class Collector:
         file, hunk, self._hunk = self._file, self._hunk, None
         if not (file and hunk):
             return
-        if self._is_suspect or self._secret_name:
+        # A hunk can start below the line that says a private key begins.
+        hunk.heading = "" if may_be_of_a_key(hunk.heading) else hunk.heading
+        starts_in_key = any(may_be_of_a_key(next(one.contents())) for one in hunk.stretches[:1])
+        if self._is_suspect or self._secret_name or starts_in_key:
             self._hide_secrets(hunk)
         if not hunk.stretches:
             return

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from subagents.base.text import estimate_tokens
+from subagents.inputs.diffs.packages import PackageChanges
 
 
 class Stretch(NamedTuple):
@@ -60,6 +61,8 @@ class FileDiff:
     is_clipped: bool = False
     # When not every file can be read, the lowest go first.
     rank: tuple[int, int] = (0, 0)
+    # Set for a lockfile.
+    packages: PackageChanges | None = None
 
     @property
     def tokens(self) -> int:

@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import re
 from collections.abc import Callable
 from tempfile import SpooledTemporaryFile
 from typing import IO
@@ -9,6 +10,7 @@ from typing import IO
 from subagents.base.concurrency import together
 from subagents.base.errors import GitError, LimitError
 from subagents.git.repository import Changes, Repository
+from subagents.inputs.diffs.files import FileDiff
 from subagents.inputs.diffs.parser import Parser
 from subagents.inputs.diffs.untracked import add_untracked
 
@@ -42,6 +44,17 @@ async def read_changes(
     if untracked:
         await asyncio.to_thread(add_untracked, parser, repository.path, untracked)
     return changes
+
+
+async def function_spans(repository: Repository, changes: Changes, file: FileDiff) -> list[range]:
+    """The lines of the functions that change in `file`, as far as git can tell where those are."""
+    command, *options = _command(changes)
+    paths = filter(None, (file.path, file.old_path))
+    patch = await repository.git(
+        command, "--function-context", *options, *paths, env={"GIT_LITERAL_PATHSPECS": "1"}
+    )
+    hunks = re.findall(rb"(?m)^@@ -\S+ \+(\d+),(\d+) @@", patch.stdout)
+    return [range(int(start), int(start) + int(length)) for start, length in hunks]
 
 
 class _Intake:

@@ -18,7 +18,8 @@ _BY_NAME = {
     ),
 }
 _GENERATED_MARK = re.compile(
-    r"^\W+(?:@generated\b|.*generated\b.*\bdo not (?:edit|modify))", re.IGNORECASE | re.MULTILINE
+    r"^\W+(?:@generated\b|(?:(?!\bnot\b|n't\b).)*generated\b.*\bdo not (?:edit|modify))",
+    re.IGNORECASE | re.MULTILINE,
 )
 _MINIFIABLE = (".js", ".mjs", ".cjs", ".css", ".json", ".svg", ".html")
 _MINIFIED_LINE = 2000

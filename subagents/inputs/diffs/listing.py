@@ -11,14 +11,14 @@ from subagents.runner.sizing import count_tokens
 def list_files(files: Sequence[FileDiff], unlisted: Mapping[str, FileCounts], room: int) -> str:
     """`unlisted` holds, by folder, the files that were too many even to keep the names of."""
     if not unlisted and len(files) < room:
-        if count_tokens(text := "\n".join(map(_line, files))) <= room * 2 // 3:
+        if count_tokens(text := "\n".join(map(file_line, files))) <= room * 2 // 3:
             return text
         if count_tokens(text := _names_by_folder(files)) <= room:
             return text
     return _folded(files, unlisted, room // 2)
 
 
-def _line(file: FileDiff) -> str:
+def file_line(file: FileDiff) -> str:
     remarks = [file.change] if file.change else []
     remarks += [f"{file.kind}, not shown"] if file.kind else []
     counts = "" if file.kind == "binary" else f" +{file.added} -{file.removed}"
@@ -63,7 +63,7 @@ def folder_of(path: str, depth: int) -> str:
 def _fold(folder: str, members: Sequence[FileDiff | FileCounts]) -> list[str]:
     files = [member for member in members if isinstance(member, FileDiff)]
     if len(files) == len(members) <= 3:
-        return [_line(file) for file in files]
+        return [file_line(file) for file in files]
     return [_tally_line(folder or "./", _total(members))]
 
 

@@ -9,7 +9,7 @@ from subagents.inputs.diffs.collector import Collector
 from subagents.inputs.diffs.files import FileDiff, Hunk, Stretch
 from subagents.inputs.diffs.listing import list_files
 from subagents.inputs.diffs.shares import fit_files
-from subagents.runner.sizing import MAX_PARTS, PART_TOKENS, count_tokens, parts_of
+from subagents.runner.sizing import MAX_PARTS, PART_TOKENS, count_tokens, parts_of, start_of
 
 # A part ends at a line's end and repeats its file's name, so it is not quite full.
 THOROUGH_TOKENS = MAX_PARTS * PART_TOKENS * 9 // 10
@@ -43,6 +43,8 @@ class Packed:
 def pack(diff: Collector, room: int, *, numbered: bool = False) -> Packed:
     """At most `room` tokens. With `numbered`, each line has its number in the new file."""
     listing = list_files(diff.files, diff.unlisted, min(room * 3 // 4, PART_TOKENS // 2))
+    has_lines = any(file.hunks for file in diff.files)
+    listing += _packages(diff.files, room // (10 if has_lines else 2))
     files = [
         replace(file, hunks=[replace(hunk) for hunk in file.hunks])
         for file in diff.files
@@ -64,7 +66,16 @@ def pack(diff: Collector, room: int, *, numbered: bool = False) -> Packed:
             read += stretch.lines if stretch.sign != " " else 0
     worth_reading = diff.total.lines - diff.skipped.lines
     has_more = read < worth_reading and room < THOROUGH_TOKENS // 2
-    return Packed(listing, hunks, dict(shown), _unread(files, read, worth_reading), has_more)
+    return Packed(listing, hunks, dict(shown), unread_lines(files, read, worth_reading), has_more)
+
+
+def _packages(files: Sequence[FileDiff], room: int) -> str:
+    each = (line for file in files if file.packages for line in file.packages.lines())
+    if not (lines := list(dict.fromkeys(each))):
+        return ""
+    kept = start_of("".join(f"{line}\n" for line in lines), room).split("\n")[:-1]
+    more = [f"and {len(lines) - len(kept)} more"] * (len(kept) < len(lines))
+    return "\n".join(["\n\n# Packages that the lockfiles change", *kept, *more])
 
 
 def thorough_size(diff: Collector, each: int) -> tuple[int, int]:
@@ -78,20 +89,20 @@ def by_name_only(diff: Collector) -> str:
     """A sentence on the files that are never read; empty if there are none."""
     if not diff.skipped.files:
         return ""
-    names = [f"{_short(file.path)} ({file.kind})" for file in diff.files if file.kind][:_NAMED]
+    names = [f"{short_path(file.path)} ({file.kind})" for file in diff.files if file.kind][:_NAMED]
     if more := diff.skipped.files - len(names):
         names.append(count(more, "more file"))
     return f"By name only: {', '.join(names)}."
 
 
-def _unread(files: Sequence[FileDiff], read: int, total: int) -> str:
+def unread_lines(files: Sequence[FileDiff], read: int, total: int) -> str:
     if read < total:
         return f"{total - read:,} of {count(total, 'changed line')}"
-    clipped = [_short(file.path) for file in files if file.is_clipped]
+    clipped = [short_path(file.path) for file in files if file.is_clipped]
     return f"the ends of very long lines in {', '.join(clipped[:_NAMED])}" if clipped else ""
 
 
-def _short(path: str) -> str:
+def short_path(path: str) -> str:
     return shorten(one_line(path)[::-1], 40)[::-1]
 
 
@@ -100,10 +111,10 @@ def _lines(files: Sequence[FileDiff], numbered: bool) -> Iterator[str]:
         if file.hunks:
             yield f"## {one_line(file.path)}"
         for hunk in file.hunks:
-            yield from _hunk_lines(file, hunk, numbered)
+            yield from hunk_lines(file, hunk, numbered)
 
 
-def _hunk_lines(file: FileDiff, hunk: Hunk, numbered: bool) -> Iterator[str]:
+def hunk_lines(file: FileDiff, hunk: Hunk, numbered: bool) -> Iterator[str]:
     yield f"@@ {hunk.heading}".rstrip()
     position = hunk.stretches[0].position
     for stretch in hunk.stretches:

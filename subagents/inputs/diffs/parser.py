@@ -64,6 +64,11 @@ class Parser:
             opening = "\n+" if chunk.endswith("\n") else ""
         self.close()
 
+    def add_hunks(self, file: FileDiff, hunks: str) -> None:
+        self._begin(file)
+        self.feed(hunks)
+        self.close()
+
     def _read(self, text: str) -> None:
         """`text` is whole lines, each with its newline in front."""
         at = 0

@@ -14,7 +14,7 @@ from subagents.inputs.diffs.collector import Collector
 from subagents.inputs.diffs.packing import THOROUGH_TOKENS, Packed, by_name_only, thorough_size
 from subagents.inputs.diffs.source import DiffSource
 from subagents.runner.prompt import Prompt
-from subagents.runner.sizing import PARTS_AT_ONCE, Unread, fitting, unread
+from subagents.runner.sizing import PART_TOKENS, PARTS_AT_ONCE, Unread, fitting, unread
 
 T = TypeVar("T")
 
@@ -56,12 +56,18 @@ def warning_even_on_failure(report: DiffReport) -> Iterator[None]:
 
 
 def left_out(
-    context: Context, diff: Collector, packed: Packed, prompt: Prompt[Any], *, more_calls: int = 0
+    context: Context,
+    diff: Collector,
+    packed: Packed,
+    prompt: Prompt[Any],
+    *,
+    each: int = PART_TOKENS,
+    more_calls: int = 0,
 ) -> Unread | None:
     """What `packed` lacks, priced as one `prompt` for each part and `more_calls` after them."""
     if not packed.has_more:
         return Unread(packed.unread, None, 0) if packed.unread else None
-    tokens, parts = thorough_size(diff, fitting(context, prompt))
+    tokens, parts = thorough_size(diff, fitting(context, prompt, each))
     offer = unread(context, packed.unread, prompt, tokens, parts + more_calls)
     return replace(offer, within_reach=tokens < THOROUGH_TOKENS)
 

@@ -4,21 +4,24 @@ import asyncio
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
+from subagents.base.concurrency import together
 from subagents.base.errors import GitError, UsageError
 from subagents.base.text import decode
 from subagents.engine import Context
 from subagents.forges.pages import pull_page
 from subagents.git.changes import named_changes, uncommitted_changes
-from subagents.git.repository import Changes, Repository
+from subagents.git.repository import INDEX, Changes, Repository
 from subagents.inputs.diffs.collector import Collector
+from subagents.inputs.diffs.files import FileDiff
 from subagents.inputs.diffs.from_git import read_changes
 from subagents.inputs.diffs.given import parse_material
 from subagents.inputs.diffs.kinds import generated_patterns
+from subagents.inputs.diffs.notebooks import MAX_NOTEBOOK_BYTES, cell_hunks
 from subagents.inputs.diffs.packing import THOROUGH_TOKENS
 from subagents.inputs.diffs.parser import Parser
 from subagents.inputs.diffs.pull_requests import mirror_with_pull
@@ -26,9 +29,8 @@ from subagents.inputs.files import Files
 from subagents.inputs.material import Material, from_text
 from subagents.inputs.selection.queries import select_one
 from subagents.mirrors.mirror import Mirror
+from subagents.runner.allowance import MOST_CALL_TOKENS
 
-# More than any errand's one call can take.
-_ONE_CALL_TOKENS = 7000
 # What can stand in the repository's place, as in `gofer review main..fix`.
 _PLAINLY_CHANGES = re.compile(r"[^\s.]\S{0,200}(?<![./])\.{2,3}(?![./])\S*")
 _MAX_SETTINGS_BYTES = 200_000
@@ -93,6 +95,14 @@ class DiffSource:
     def label(self) -> str:
         return self.changes.label if self.changes else self.material.name if self.material else ""
 
+    @property
+    def after(self) -> str | None:
+        """The revision of the changed files; None for the working tree."""
+        changes = self.changes
+        return (
+            (changes.head or (INDEX if changes.source == "staged" else None)) if changes else None
+        )
+
     async def read_files(self, names: Sequence[str]) -> dict[str, str]:
         """Those of the repository's files that exist, as they are after the change."""
         if (repository := self.repository) is None:
@@ -107,6 +117,26 @@ class DiffSource:
             names = [name for name in names if os.access(f"{repository.path}/{name}", os.F_OK)]
         found = await asyncio.gather(*(repository.read(one, _MAX_SETTINGS_BYTES) for one in names))
         return {name: decode(data) for name, data in zip(names, found, strict=True) if data}
+
+    async def versions(
+        self, context: Context, file: FileDiff, limit: int
+    ) -> tuple[str | None, str | None]:
+        """Before and after, not yet redacted. None for one that is off limits or over `limit`."""
+        repository, changes = self.repository, self.changes
+
+        async def read(revision: str | None, path: str, is_absent: bool) -> str | None:
+            if is_absent or not repository:
+                return ""
+            data = await Files.of(context, replace(repository, revision=revision)).read(path, limit)
+            is_whole = data is not None and len(data) < limit
+            return await asyncio.to_thread(decode, data or b"") if is_whole else None
+
+        if changes is None:
+            return None, None
+        return await together(
+            read(changes.base, file.old_path or file.path, file.change == "new"),
+            read(self.after, file.path, file.change == "deleted"),
+        )
 
 
 async def find_source(context: Context, request: DiffRequest) -> DiffSource:
@@ -144,7 +174,7 @@ async def read_diff(
 ) -> tuple[DiffSource, Collector]:
     """The diff, and its source, which is the working tree if nothing was staged."""
     attributes = (await source.read_files([".gitattributes"])).get(".gitattributes", "")
-    room = THOROUGH_TOKENS if thorough else _ONE_CALL_TOKENS
+    room = THOROUGH_TOKENS if thorough else MOST_CALL_TOKENS
     is_barred = barring(context, source.repository if source.changes else None)
     diff = Collector(room, context.redact, generated_patterns(attributes), is_barred)
     if source.material:
@@ -152,10 +182,23 @@ async def read_diff(
     elif source.repository and source.changes:
         # Not sooner: with nothing to commit there is no reason to load a model's library.
         prepare = partial(context.engine.runner.prepare, context)
+        diff.notebooks = notebooks = list[FileDiff]()
         with _naming(source.repository):
             changes = await read_changes(Parser(diff), source.repository, source.changes, prepare)
-        source = replace(source, changes=changes)
+            source, diff.notebooks = replace(source, changes=changes), None
+            for file in notebooks:
+                texts = await source.versions(context, file, MAX_NOTEBOOK_BYTES)
+                await asyncio.to_thread(_add_notebook, Parser(diff), file, *texts)
     return source, diff
+
+
+def _add_notebook(parser: Parser, file: FileDiff, old: str | None, new: str | None) -> None:
+    hunks, kind = "", "notebook that is damaged or too large"
+    if old is not None and new is not None:
+        with suppress(ValueError):
+            hunks = cell_hunks(old, new)
+            kind = "" if hunks else "notebook with no change in its cells"
+    parser.add_hunks(FileDiff(file.path, file.change, kind, file.old_path), hunks)
 
 
 @contextmanager

@@ -11,8 +11,9 @@ from subagents.core.outcome import Outcome, run_step
 from subagents.engine import Context
 from subagents.git.repository import Repository
 from subagents.inputs.files import Files
+from subagents.runner.allowance import allowance_of
 from subagents.runner.prompt import Prompt, Rejected
-from subagents.runner.sizing import fitting, retry_if_affordable, room_in, start_of
+from subagents.runner.sizing import start_of
 from subagents.secrets.files import redact_file
 from subagents.team.radar.results import Line, Overlap
 from subagents.team.radar.scanner import scanner_of
@@ -83,11 +84,12 @@ async def _explain(context: Context, repository: Repository, key: str) -> Confli
     prompt = Prompt(
         instructions=INSTRUCTIONS, content="", output=Advice, max_tokens=400, check=check, retries=0
     )
-    content = start_of(briefing, fitting(context, prompt, room_in(prompt)))
+    allowance = await allowance_of(context)
+    content = start_of(briefing, allowance.room_in(prompt))
     if len(content) < len(briefing) or len(overlap.conflicts) > _MOST_FILES:
         context.span.notice("The conflict is large, so the model read only its start.")
     advice = await context.engine.runner.ask(
-        context, retry_if_affordable(replace(prompt, content=content))
+        context, allowance.retry_if_affordable(replace(prompt, content=content))
     )
     one, other = overlap.sides
     first = None if other.kind == "default" else one if advice.first == "A" else other

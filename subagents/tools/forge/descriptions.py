@@ -9,8 +9,9 @@ from subagents.checkouts.testing import TestRun, claims_passing
 from subagents.checkouts.topic import TopicWork
 from subagents.engine import Context
 from subagents.inputs.files import Files
+from subagents.runner.allowance import allowance_of
 from subagents.runner.prompt import Prompt, Rejected
-from subagents.runner.sizing import room_in, start_of
+from subagents.runner.sizing import start_of
 from subagents.store.chat import last_message
 from subagents.tools.forge.posting import mark_of, screened, signature
 
@@ -93,11 +94,10 @@ async def _fill_in(context: Context, template: str, notes: str) -> str:
         check=check,
         retries=0,
     )
-    prompt = replace(
-        prompt, content=prompt.content + start_of(context.redact(notes), room_in(prompt))
-    )
     try:
         async with replace(context, model=None).step("describe_pull_request") as step:
+            fitted = start_of(context.redact(notes), (await allowance_of(step)).room_in(prompt))
+            prompt = replace(prompt, content=prompt.content + fitted)
             return (await context.engine.runner.ask(step, prompt)).markdown
     except (ModelError, LimitError) as error:
         context.span.notice(f"The repository's template is attached, not filled in. {error}")

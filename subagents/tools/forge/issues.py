@@ -14,8 +14,9 @@ from subagents.base.text import both_ends, shorten
 from subagents.engine import Context
 from subagents.forges.facts import Issue
 from subagents.git.repository import Repository
+from subagents.runner.allowance import allowance_of
 from subagents.runner.prompt import Prompt, at_most
-from subagents.runner.sizing import room_in, start_of
+from subagents.runner.sizing import start_of
 from subagents.tools.forge.posting import Poster, Receipt, mark_of, screened, signature
 
 TOOL = "create_issue"
@@ -72,7 +73,7 @@ async def draft_issue(context: Context, message: str, thread: str) -> IssueDraft
             max_tokens=400,
             retries=0,
         )
-        content = prompt.content + start_of(thread, room_in(prompt))
+        content = prompt.content + start_of(thread, (await allowance_of(context)).room_in(prompt))
         try:
             written = await context.engine.runner.ask(context, replace(prompt, content=content))
             draft = IssueDraft(

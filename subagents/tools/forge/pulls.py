@@ -194,7 +194,7 @@ class Proposal:
             try:
                 async with replace(context, model=None).step("git_commit_msg") as step:
                     message = (await write_message(step, source, request)).message
-            except (ModelError, LimitError, NothingToCommit) as error:
+            except (ModelError, LimitError, UsageError, NothingToCommit) as error:
                 if not title:
                     raise
                 context.span.notice(f"The commit's message is the title. {error}")

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from subagents.base.errors import GoferError, UsageError
 from subagents.base.text import count, one_line
 from subagents.engine import Context
-from subagents.errands.code_review import PullFinding, Review
+from subagents.errands.code_review import Review
+from subagents.errands.code_review.findings import STYLE, PullFinding
 from subagents.forges.facts import Issue, LineComment
 from subagents.forges.pages import PullPage
 from subagents.inputs.diffs.on_mirrors import mirror_changes
@@ -29,6 +30,7 @@ class ReviewDraft:
     findings: list[PullFinding]
     # Completes "Not read: …".
     unread: str | None
+    summary: str = ""
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,8 @@ def draft_of(review: Review) -> ReviewDraft:
     if not review.reviewed:
         raise GoferError("Nothing was posted, since nothing could be reviewed and verified.")
     unread = review.unread.what if review.unread else None
-    findings = [PullFinding(**vars(finding)) for finding in review.findings]
-    return ReviewDraft(review.repo, *review.pull, findings, unread)
+    findings = [PullFinding(**vars(finding)) for finding in (*review.findings, *review.style_notes)]
+    return ReviewDraft(review.repo, *review.pull, findings, unread, review.summary)
 
 
 async def check_postable(context: Context, repo: str | None, page: PullPage) -> None:
@@ -92,7 +94,7 @@ async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
     comments = [
         LineComment(one.finding.path, one.place.line, _said(context, one))
         for one in new
-        if one.place.line
+        if one.place.line and one.finding.severity != STYLE
     ]
     body = _body(context, draft, new, len(posted))
 
@@ -111,14 +113,26 @@ async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
 
 
 def _body(context: Context, draft: ReviewDraft, new: list[_Placed], old: int) -> str:
-    number = count(len(new), "new finding" if old else "finding")
-    headline = f"**{number}** in {draft.sha[:10]}, by a model."
-    parts = [headline, *([screened(context, f"Not read: {draft.unread}.")] if draft.unread else [])]
-    for one in new:
+    notes = [one for one in new if one.finding.severity == STYLE]
+    faults = [one for one in new if one not in notes]
+    number = count(len(faults), "new finding" if old else "finding")
+    parts = [screened(context, draft.summary), f"**{number}** in {draft.sha[:10]}, by a model."]
+    parts += [screened(context, f"Not read: {draft.unread}.")] if draft.unread else []
+    for one in faults:
         if not one.place.line:
-            where = screened(context, f"`{one_line(one.finding.path)}:{one.finding.line}`")
+            where = _where(context, one.finding)
             parts.append(f"{where}, which is not in the diff now:\n{_said(context, one)}")
-    return "\n\n".join([*parts, signature(context)])
+    if notes:
+        parts.append(f"<details><summary>{count(len(notes), 'style note')}</summary>")
+        for one in notes:
+            words = screened(context, one_line(f"{one.finding.message} {one.finding.suggestion}"))
+            parts.append(f"{_where(context, one.finding)} {words.strip()} {''.join(one.marks)}")
+        parts.append("</details>")
+    return "\n\n".join([*filter(None, parts), signature(context)])
+
+
+def _where(context: Context, finding: PullFinding) -> str:
+    return screened(context, f"`{one_line(finding.path)}:{finding.line}`")
 
 
 def _said(context: Context, placed: _Placed) -> str:

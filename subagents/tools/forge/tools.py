@@ -7,9 +7,9 @@ from typing import Any
 from subagents.base.text import both_ends
 from subagents.engine import Context
 from subagents.errands.code_review import ERRAND as REVIEW
+from subagents.errands.code_review import ReviewRequest
 from subagents.forges.facts import Issue
 from subagents.forges.pages import PullPage
-from subagents.inputs.diffs.source import DiffRequest
 from subagents.permissions import Action
 from subagents.tools.forge import issues, pulls, reviews
 from subagents.tools.forge.posting import Poster, without_marks
@@ -84,7 +84,7 @@ async def _read_issue(context: Context, wanted: Numbered) -> str:
 async def _post_review(context: Context, wanted: Numbered) -> str:
     name = (await wanted.repository(context)).name
     await reviews.check_postable(context, name, PullPage(wanted.number, None))
-    request = DiffRequest(repo=name, changes=f"#{wanted.number}")
+    request = ReviewRequest(repo=name, changes=f"#{wanted.number}")
     outcome = await REVIEW.run(replace(context, model=None), request)
     return str(await reviews.post_review(context, reviews.draft_of(outcome.result)))
 

@@ -1,7 +1,7 @@
 import pytest
 
 from subagents.base.errors import GitError
-from subagents.git.grep import MAX_LINE_BYTES, Hit, grep
+from subagents.git.grep import MAX_LINE_BYTES, Hit, count_lines, count_words, grep
 
 
 @pytest.fixture
@@ -41,3 +41,14 @@ async def test_a_pattern_is_literal_unless_it_is_called_a_regex(opened):
     assert [hit.text for hit in found.hits] == ["x1y"]
     with pytest.raises(GitError):
         await grep(repository, ["("], regex=True)
+
+
+async def test_words_and_lines_are_counted_whatever_a_file_is_called(opened):
+    files = {"a\nb": "Retry_Hook retry\n" * 9000, "c": "a.b axb\n", "d": b"\0retry"}
+    _, repository = await opened(files)
+
+    for one in (repository, await repository.at("HEAD")):
+        counts = await count_words(one, ["retry", "retry_hook", "a.b"])
+
+        assert counts == {"retry": {"a\nb": 18000}, "retry_hook": {"a\nb": 9000}, "a.b": {"c": 1}}
+        assert await count_lines(one, list(files)) == {"a\nb": 9000, "c": 1}

@@ -118,3 +118,11 @@ async def test_an_unresolved_conflict_is_named_for_free(model, team, make_repo):
 
     assert "Nothing to describe yet: 1 unresolved conflict (README.md)." in text
     assert model.requests == []
+
+
+async def test_the_buttons_keep_the_style(api, team):
+    reply = await team.slash("commitmsg", style="history")
+
+    await team.member.click(reply, label="Shorter")
+
+    assert team.channel.last_message.content.startswith("```\nRetry __init__ hooks\n```")

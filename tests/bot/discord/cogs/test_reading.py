@@ -58,7 +58,7 @@ async def test_the_rest_of_a_log_is_read_after_a_restart(model, team):
     await team.restart()
     await team.member.click(reply, custom_id=rest_of(reply))
 
-    assert noise(1500) in model.requests[1].text
+    assert all(f"served request {n}\n" in model.requests[1].text for n in range(1500))
     assert "Not read" not in shown(team.channel.last_message)
     assert not team.channel.last_message.components
 

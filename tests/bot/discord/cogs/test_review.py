@@ -21,6 +21,16 @@ async def test_the_status_card_leads_to_a_review_that_pings_nobody(model, team, 
     ]
 
 
+async def test_style_notes_are_folded_below_the_faults(model, team):
+    note = finding("snippet", 1, "Name it || better.") | {"severity": "style"}
+    model.will({"summary": "It runs input.", "findings": [note, finding("snippet", 1)]})
+
+    lines = (await team.slash("review", text="eval(x)")).content.splitlines()
+
+    assert lines[:3] == ["It runs input.", "", "**1 finding: 1 high; 1 style note**"]
+    assert lines[8:10] == ["-# Style", "-# snippet:1 ||Name it \\|\\| better.||"]
+
+
 async def test_right_click_reviews_each_attachment_by_its_own_lines(model, team):
     patch = b"--- a/b.py\r\n+++ b/b.py\r\n@@ -7 +7 @@\r\n-safe(y)\r\n+exec(y)\r\n"
     files = [("a.py", b"x = input()\neval(x)\n"), ("fix.patch", patch)]
@@ -37,7 +47,7 @@ async def test_read_the_rest_of_an_attachment(model, team):
     code = "".join(f"step_{n} = run({n})\n" for n in range(1, 1501))
     model.handler = lambda request: {"findings": [finding("big.py", 1500)]}
     model.will({"findings": []})
-    reply = await team.slash("review", file=("big.py", code.encode()))
+    reply = await team.slash("review", file=("big.py", code.encode()), quick=True)
     assert "No findings in the part that was read" in reply.content
 
     await team.member.click(reply, custom_id=reply.components[0]["components"][0]["custom_id"])

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from subagents.runner.prices import price
+from subagents.settings.model_names import parse_model
 from tests.support.model_server import Fail, Say
 from tests.support.repos import Repo, contents, in_conflict
 
@@ -134,7 +136,8 @@ def test_a_bad_draft_gets_one_retry_and_both_calls_stay_under_a_cent(gofer, each
     assert document["message"] == MESSAGE
     assert "too long" in second.text and "Conventional Commits" in second.text
     assert len(second.text) * 2 < len(first.text)
-    assert (len(first.text) + len(second.text)) / 3 + 2 * 850 + 2 * 250 * 5 < 10_000
+    sent = (len(first.text) + len(second.text)) // 3 + 2 * 850
+    assert price(parse_model(first.model), sent, 2 * 250) < 0.01
 
 
 def test_two_bad_drafts_print_no_message(gofer, model, make_repo):
@@ -322,3 +325,24 @@ def test_guarded_files_alone_and_a_patch_that_changes_nothing_are_free(
     assert "a rule guards every changed file" in gofer("commit-msg").err
     assert "Nothing to commit" in gofer("commit-msg", "--file", "-", stdin=patch).err
     assert model.requests == []
+
+
+def test_a_log_of_another_style_gets_a_hint_until_a_style_is_chosen(
+    gofer, model, make_repo, tmp_path
+):
+    api = make_repo("api")
+    for number in range(5):
+        api.commit(f"[core] Mend case {number}")
+    api.stage({"hooks.py": "retry()\n"})
+    model.handler = lambda request: DRAFT
+    followed = "[api] Retry webhooks\n\nThey timed out.\n"
+
+    unasked, asked = gofer("commit-msg"), gofer("commit-msg", "--style", "History")
+    (tmp_path / "home/gofer.toml").write_text('[repos.api]\ncommit_style = "history"\n')
+    by_setting, overruled = gofer("commit-msg"), gofer("commit-msg", "--style", "conventional")
+
+    assert unasked.out == overruled.out == f"{MESSAGE}\n"
+    assert asked.out == by_setting.out == followed
+    assert "--style history" in unasked.err and "[repos.api]" in unasked.err
+    assert "--style" not in asked.err + by_setting.err + overruled.err
+    assert "Conventional" not in model.requests[1].text

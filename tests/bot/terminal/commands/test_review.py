@@ -63,17 +63,30 @@ def test_a_lockfile_alone_is_not_called_clean(gofer, model, make_repo):
     assert "By name only: uv.lock (lockfile)." in ran.err
 
 
-def test_thorough_finds_what_one_call_did_not_reach(gofer, model, make_repo):
-    make_repo("api").stage({"pay.py": "".join(f"step_{n} = run({n})\n" for n in range(1, 4001))})
-    model.handler = lambda request: {"findings": [finding(4000)]}
+def test_the_summary_opens_and_style_notes_close(gofer, model, make_repo):
+    make_repo("api").write({"pay.py": "a\nb\n"})
+    again = finding(2, "low") | {"message": "Trouble on line 2."}
+    model.will({"summary": "It pays. Twice.", "findings": [finding(1, "style"), again, finding(2)]})
 
-    model.will({"findings": []})
-    assert gofer("review").out == "No findings in the part that was read\n"
-    document = gofer("review", "--thorough", "--json").json
+    assert gofer("review").out.split("\n\n") == [
+        "It pays. Twice.",
+        "1 finding: 1 high; 1 style note",
+        "pay.py:2: high\n  Trouble on 2.\n  Fix: Mend it.",
+        "pay.py:1: style: Trouble on 1.\n",
+    ]
+    assert gofer("review", "--json").json["style_notes"] == [finding(1, "style")]
 
-    assert (document["findings"], document["unread"]) == ([finding(4000)], None)
-    assert len(model.requests) > 2
-    assert all("## pay.py\n" in request.text for request in model.requests)
+
+def test_a_finding_is_linked_once_its_commit_is_pushed(gofer, model, make_repo):
+    api = make_repo("api")
+    api.git("remote", "add", "origin", "git@github.com:acme/api.git")
+    sha = api.commit("Pay", {"my pay.py": "x\n"})
+    model.will({"findings": [finding(1, path="my pay.py")]})
+
+    assert gofer("review", "--changes", sha, "--json").json["links"] == {}
+    api.git("update-ref", "refs/remotes/origin/main", sha)
+    url = f"https://github.com/acme/api/blob/{sha}/my%20pay.py#L1"
+    assert url in gofer("review", "--changes", sha).out
 
 
 def test_the_repositorys_settings_neither_run_nor_change_the_diff(

@@ -51,6 +51,25 @@ def test_findings_land_on_their_lines_once_and_a_push_adds_only_new_ones(
     assert (body.startswith("**1 new finding**"), list(comments)) == (True, [("app.py", 21)])
 
 
+def test_the_model_reads_the_title_and_the_forge_gets_summary_links_and_folded_notes(
+    project, writing, light_model, gofer
+):
+    propose(project, "topic", edited(line_9="    pay(twice)"))
+    gofer("repo", "add", project.url)
+    note = finding(8, "An odd name.", severity="style")
+    light_model.will({"summary": "It pays @all.", "findings": [note, finding(9, "Pays twice.")]})
+
+    document, again = post(gofer, "--json").json, post(gofer)
+
+    [(_, body, comments)] = project.reviews_by_gofer(1)
+    title = gofer("prs", "--json").json["pulls"][0]["title"]
+    assert f"in its author's words\n> {title}" in light_model.requests[0].text
+    assert document["links"]["app.py:9"].endswith("/app.py#L9")
+    assert body.startswith("It pays @\u200ball.\n\n**1 finding**")
+    assert "<summary>1 style note</summary>\n\n`app.py:8` An odd name." in body
+    assert (list(comments), "Nothing is new" in again.err) == ([("app.py", 9)], True)
+
+
 def test_a_push_during_the_review_moves_a_finding_or_puts_it_in_the_body(
     project, writing, light_model, gofer
 ):

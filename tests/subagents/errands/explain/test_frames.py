@@ -45,3 +45,8 @@ def places(text):
 )
 def test_a_frame_finds_its_file_or_none(text, expected):
     assert places(text) == expected
+
+
+@pytest.mark.parametrize("trace", ['  File "a/b.py", line 3, in f', "  at a.B.c(B.java:3)"])
+def test_a_trace_pasted_with_no_break_spaces_has_the_same_frames(trace):
+    assert frames_in(trace.replace(" ", "\xa0")) == frames_in(trace) != []

@@ -123,7 +123,7 @@ def test_a_ticket_that_commitlint_would_refuse_in_the_subject_goes_below():
     [
         (".commitlintrc", "rules: [1, 2", "not valid"),
         (".commitlintrc.json", '{"rules": {"type-enum": 2}}', "not valid"),
-        ("commitlint.config.js", "export default { rules: {} }", "are code"),
+        ("commitlint.config.js", "export default { rules: load() }", "are code"),
         ("package.json", '{"commitlint": {"rules": {"signed-off-by": [2, "always"]}}}', "add it"),
     ],
 )

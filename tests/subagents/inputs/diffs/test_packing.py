@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from subagents.inputs.diffs.collector import Collector
+from subagents.inputs.diffs.kinds import kind_by_content
 from subagents.inputs.diffs.packing import by_name_only, pack
 from subagents.inputs.diffs.parser import Parser
 from subagents.runner.sizing import count_tokens
@@ -225,3 +226,7 @@ def test_very_long_lines_are_all_shown_by_their_starts():
 
     assert packed.unread == "the ends of very long lines in data.txt"
     assert packed.hunks.count("x…\n") == 8 and packed.hunks.endswith("\n10 +last")
+
+
+def test_a_file_that_says_it_is_not_generated_is_read():
+    assert not kind_by_content("auth.py", "+# Not auto-generated. DO NOT EDIT without asking.")

@@ -1,9 +1,12 @@
+from itertools import islice, product
+from string import ascii_lowercase
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from subagents.base.text import PIECE
-from subagents.errands.explain.logs import Log
+from subagents.inputs.logs import Log
 from subagents.runner.sizing import count_tokens
 from subagents.secrets.redaction import Redactor
 from tests.support.reading import TOKEN, TRACEBACK, noise
@@ -20,8 +23,9 @@ def excerpt(text, tokens=2000):
         "panic: index out of range\n\ngoroutine 1 [running]:\nmain.f()\n\t/x/main.go:5 +0x1d\n",
         "error[E0308]: mismatched types\n --> src/main.rs:2:5\n",
         'Exception in thread "main" java.lang.IllegalStateException\n\tat a.B.c(B.java:1)\n',
-        "2026-01-01T00:00:00Z ##[error]Process completed with exit code 2.\n",
+        "##[error]Process completed with exit code 2.\n",
         "npm ERR! code ERESOLVE\n",
+        "bash: line 3: out.xml: No space left on device\n",
         "connect to db: connection refused\n",
     ],
 )
@@ -81,3 +85,70 @@ def test_the_end_of_a_piece_is_not_taken_for_the_end_of_the_line():
     line = "." * (PIECE + 395) + "ErrorPage" + "." * PIECE + "KeyError: 'price'"
 
     assert "KeyError: 'price'" in excerpt(line).text
+
+
+JEST = """\
+  ● cart › adds up
+
+    expect(received).toBe(expected)
+
+    Expected: 1100
+    Received: 1099
+
+      at Object.<anonymous> (cart.test.js:3:17)
+"""
+SEGFAULT = """\
+Fatal Python error: Segmentation fault
+
+Current thread 0x00007f (most recent call first):
+  File "sort.py", line 12 in argsort
+  File "test_sort.py", line 3 in test_dates
+"""
+SANITIZER = """\
+==7==ERROR: AddressSanitizer: SEGV on unknown address
+==7==The signal is caused by a READ memory access.
+==7==Hint: address points to the zero page.
+    #0 0x5617 in main c.c:1
+"""
+
+
+def names(number):
+    return ["".join(letters) for letters in islice(product(ascii_lowercase, repeat=3), number)]
+
+
+@pytest.mark.parametrize("block", [JEST, SEGFAULT, SANITIZER, TRACEBACK.replace(" ", "\xa0")])
+def test_a_block_in_the_middle_of_a_stamped_log_is_sent_whole(block):
+    chatter = "".join(f"compiled {name}\n" for name in names(2000))
+    lines = (chatter + block + chatter).splitlines(keepends=True)
+
+    text = excerpt("".join(f"2026-03-01T10:00:00.0000000Z {line}" for line in lines)).text
+
+    assert block in text
+    assert "2026" not in text
+
+
+def test_one_failed_test_is_found_among_passing_ones_that_each_log_an_error():
+    passing = [
+        f"=== RUN   Test{name}\n    a_test.go:9: ERROR failed to load {name}: error: no {name}\n"
+        f"--- PASS: Test{name} (0.00s)\n"
+        for name in names(3000)
+    ]
+    steps = "".join(f"    b_test.go:5: step {name}\n" for name in names(8))
+    failing = f"=== RUN   TestSum\n    b_test.go:4: got 1, want 2\n{steps}--- FAIL: TestSum (0s)\n"
+
+    assert failing in excerpt("".join([*passing[:1500], failing, *passing[1500:], "FAIL\n"])).text
+
+
+def test_the_failing_steps_end_is_kept_although_it_names_no_error_and_much_follows():
+    end = "src/a.js is not formatted\n##[error]Process completed with exit code 1.\n"
+    after = "".join(f"Error: cannot upload {name}\n" for name in names(3000))
+
+    assert end in excerpt(noise(3000) + end + after).text
+
+
+def test_repeats_are_counted_and_leave_room_for_what_came_before():
+    flood = "".join(f"ERROR retry {n} timed out\n" for n in range(3000))
+
+    text = excerpt(f"{noise(3000)}using the old address\n{flood}").text
+
+    assert "using the old address\nERROR retry 0 timed out [and 2,999 more like it]" in text
