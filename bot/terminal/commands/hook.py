@@ -1,4 +1,5 @@
 import signal
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -7,14 +8,16 @@ import typer
 from bot.terminal.console.diffs import RepoArgument, named_or_here
 from bot.terminal.console.output import print_note, print_result
 from bot.terminal.console.session import in_context
+from bot.terminal.warm.client import IDLE_SECONDS, is_hook_warm
 from subagents.base.errors import GoferError, UsageError
 from subagents.base.text import one_line
 from subagents.engine import Context
 from subagents.errands.git_commit_msg.hook import propose_message
-from subagents.errands.git_commit_msg.hook_file import hook_path, install_hook, remove_hook
+from subagents.errands.git_commit_msg.hook_file import Hook, find_hook, install_hook, remove_hook
 from subagents.git.checkout import Checkout
 from subagents.git.layout import layout_of
 from subagents.inputs.selection.queries import select_one
+from subagents.settings import load_settings
 
 app = typer.Typer(add_completion=False, help="Have git commit open with a proposed message.")
 
@@ -31,9 +34,19 @@ def install(repo: RepoArgument = None, timeout: Timeout = _SECONDS) -> None:
     """Add the prepare-commit-msg hook. One that is there already keeps running."""
     checkout, hook = in_context(lambda context: _find(context, repo))
     install_hook(hook, timeout)
-    print_result(f"Installed in {one_line(str(hook))}. git commit now proposes a message.")
-    if not hook.parent.resolve().is_relative_to(layout_of(checkout.path).common_dir.resolve()):
+    print_result(f"Installed in {one_line(str(hook.path))}. git commit now proposes a message.")
+    if is_hook_warm(load_settings()):
+        print_result(
+            f"So that it need not wait, it keeps a warm process until {IDLE_SECONDS // 60} idle "
+            "minutes have passed. gofer warm stop ends that, and GOFER_WARM=false turns it off."
+        )
+    git_folder = layout_of(checkout.path).common_dir.resolve()
+    if hook.own:
+        print_note("That is husky's script. If committed, it does nothing in other clones.")
+    elif not hook.path.parent.resolve().is_relative_to(git_folder):
         print_note("That folder comes from core.hooksPath: it may be shared, or tracked by git.")
+    elif (checkout.path / ".husky").is_dir():
+        print_note("husky is not set up yet, and will take over the hooks. Then install again.")
 
 
 @app.command()
@@ -41,16 +54,17 @@ def remove(repo: RepoArgument = None) -> None:
     """Take Gofer out of the hook, and leave the rest as it was."""
     _, hook = in_context(lambda context: _find(context, repo))
     done = "Removed from" if remove_hook(hook) else "Gofer was not in"
-    print_result(f"{done} {one_line(str(hook))}.")
+    print_result(f"{done} {one_line(str(hook.path))}.")
 
 
 @app.command(hidden=True)
-def run(file: Path, timeout: Timeout = _SECONDS) -> None:
-    """What the hook calls, at the top of the working tree."""
+def run(file: Path, timeout: Timeout = _SECONDS, warm: bool = False) -> None:
+    """What the hook calls, at the top of the working tree. `run_warm` has acted on --warm."""
     signal.alarm(timeout + _GRACE_SECONDS)
     try:
         result = in_context(
-            lambda context: propose_message(context, file, timeout), workspace=Path.cwd()
+            lambda context: propose_message(context, file, timeout, _name_here()),
+            workspace=Path.cwd(),
         )
     except GoferError as error:
         print_note(f"gofer: no message proposed. {error}")
@@ -61,8 +75,15 @@ def run(file: Path, timeout: Timeout = _SECONDS) -> None:
         signal.alarm(0)
 
 
-async def _find(context: Context, repo: str | None) -> tuple[Checkout, Path]:
+def _name_here() -> str | None:
+    """What `[repos.NAME]` calls this repository, if it is in the usual workspace."""
+    with suppress(UsageError, ValueError):
+        return "/".join(Path.cwd().relative_to(load_settings().workspace).parts)
+    return None
+
+
+async def _find(context: Context, repo: str | None) -> tuple[Checkout, Hook]:
     found = await select_one(context, named_or_here(context, repo))
     if not isinstance(found, Checkout) or layout_of(found.path).bare:
         raise UsageError(f"Nobody commits in {found.name}. Run this in a clone of it.")
-    return found, await hook_path(found)
+    return found, await find_hook(found)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from subagents.base.errors import GoferError
+from subagents.checkouts.repo_settings import settings_of
 from subagents.engine import Context
 from subagents.errands.git_commit_msg import (
     ERRAND,
@@ -23,8 +24,10 @@ from subagents.inputs.diffs.source import DiffSource, barring
 _EMPTY_COMMENT = re.compile(rb"^([#;@!$%^&|:])\n", re.MULTILINE)
 
 
-async def propose_message(context: Context, file: Path, seconds: float) -> CommitMessage | None:
-    """None when nothing is staged, as in an empty commit."""
+async def propose_message(
+    context: Context, file: Path, seconds: float, name: str | None = None
+) -> CommitMessage | None:
+    """None when nothing is staged. `name` is the repository's in the user's usual workspace."""
     root = context.settings.workspace
     found = (one for one in context.scope.repositories if one.path == root)
     if not isinstance(checkout := next(found, None), Checkout):
@@ -32,11 +35,14 @@ async def propose_message(context: Context, file: Path, seconds: float) -> Commi
     # `git commit -a` and `git commit FILE` stage in an index of their own.
     index = os.environ.get("GIT_INDEX_FILE")
     checkout = replace(checkout, index=root / index if index else None)
+    style = settings_of(
+        context.settings, replace(checkout, name=name or checkout.name)
+    ).commit_style
     try:
         async with context.step(ERRAND.name) as step, asyncio.timeout(seconds):
             staged = replace(await uncommitted_changes(checkout), otherwise=None)
             source = DiffSource(checkout, staged, is_barred=barring(step, checkout))
-            result = await write_message(step, source, CommitRequest())
+            result = await write_message(step, source, CommitRequest(style=style))
     except NothingToCommit:
         return None
     except TimeoutError:

@@ -12,6 +12,11 @@ SHELL_HOOK = '#!/bin/sh\necho "Seen-by: $(basename "$0")" >>"$1"\nexit 0\n'
 OTHER_HOOK = '#!/usr/bin/env python3\nimport sys\nopen(sys.argv[1], "a").write("Seen-by: python")\n'
 
 
+@pytest.fixture(autouse=True)
+def cold(set_env):
+    set_env(GOFER_WARM="false")
+
+
 def commit(repo, *arguments):
     """With an editor that types a line if it is shown no message, and keeps what it saw."""
     editor = (
@@ -123,3 +128,44 @@ def test_among_many_repositories_it_goes_in_the_one_that_you_are_in(gofer, make_
     assert (web.path / ".git/hooks/prepare-commit-msg").exists()
     assert not (api.path / ".git/hooks/prepare-commit-msg").exists()
     assert gofer("hook", "remove").out.startswith("Removed")
+
+
+def set_up_husky(repo):
+    """As husky 9 does at each `npm install`: stubs that give the team's scripts to sh."""
+    repo.git("config", "core.hooksPath", ".husky/_")
+    stub = '#!/bin/sh\n[ ! -f .husky/${0##*/} ] || sh -e .husky/${0##*/} "$@"\n'
+    put_hook(repo.write({".husky/_/.gitignore": "*"}), ".husky/_/prepare-commit-msg", stub)
+
+
+@pytest.mark.parametrize("theirs", [{}, {".husky/prepare-commit-msg": 'echo Seen >>"$1"'}])
+def test_it_survives_huskys_reinstall_and_opts_no_colleague_in(gofer, make_repo, tmp_path, theirs):
+    api = make_repo("api", {"a.py": "x\n"} | theirs)
+    set_up_husky(api)
+    gofer("hook", "install"), gofer("hook", "install")
+    set_up_husky(api)
+    (own := api.path / ".git/hooks/prepare-commit-msg.gofer").write_text(
+        own.read_text().replace('"$gofer_program" hook run', 'echo fix: proposed >>"$1" #')
+    )
+
+    assert commit(api.stage()).split("\n") == ["fix: proposed", *["Seen"] * len(theirs)]
+    set_up_husky(colleague := api.clone(tmp_path / "colleague"))
+    assert "proposed" not in commit(colleague, "--allow-empty")
+    assert "/gofer" not in (colleague.path / ".husky/prepare-commit-msg").read_text()
+
+    gofer("hook", "remove")
+    assert api.git("diff", "HEAD~") == "" and not own.exists()
+
+
+def test_the_hook_follows_the_style_set_for_the_name_that_gofer_shows(
+    gofer, model, make_repo, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(make_repo("team/api").stage({"a.py": "x\n"}).path)
+    monkeypatch.setattr("signal.alarm", lambda seconds: 0)
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home/gofer.toml").write_text('[repos."team/api"]\ncommit_style = "history"\n')
+    (file := tmp_path / "message").write_text("\n")
+    model.will(DRAFT)
+
+    gofer("hook", "run", file)
+
+    assert file.read_text() == "Retry webhooks\n\n"

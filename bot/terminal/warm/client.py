@@ -1,0 +1,153 @@
+"""Handing a command to the warm process. Whatever this imports, every command waits for."""
+
+import fcntl
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from bot.terminal.warm.address import (
+    READY,
+    folder_in,
+    inside,
+    is_same_user,
+    own_kind,
+    start_variables,
+)
+from subagents.base.errors import GoferError
+from subagents.settings import Settings, load_settings
+
+ERRANDS = ("gitstatus", "commit-msg", "review", "search", "summarize", "explain")
+IDLE_SECONDS = 3600
+_PATIENCE_SECONDS = 2
+# Such as the `/dev/fd/63` of `<(make)`, which means something else to another process.
+_OWN_FILE = re.compile(r"(?:^|=)/(?:dev|proc)/")
+_LOCALE = ("LANG", "LC_ALL", "LC_CTYPE")
+# numpy's libraries would start threads as they load, and a process with threads cannot fork safely.
+_NO_THREADS = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "VECLIB_MAXIMUM_THREADS": "1"}
+
+
+def is_hook_warm(settings: Settings) -> bool:
+    return settings.warm or "warm" not in settings.given
+
+
+def run_warm(arguments: list[str]) -> int | None:
+    """The exit code. None if nothing was run: the caller then runs the command itself."""
+    is_hook = arguments[:3] == ["hook", "run", "--warm"]
+    if not (is_hook or (arguments and arguments[0] in ERRANDS)) or _needs_this_process(arguments):
+        return None
+    try:
+        settings = load_settings()
+        if not (is_hook_warm(settings) if is_hook else settings.warm):
+            return None
+        connection = socket.socket(socket.AF_UNIX)
+        if not _hand_over(connection, folder_in(settings.home), arguments):
+            return None
+    except Exception:  # If it matters to the command, the cold run meets it too, and reports it.
+        return None
+    with connection:
+        return _wait(connection)
+
+
+def _hand_over(connection: socket.socket, folder: Path, arguments: list[str]) -> bool:
+    with ExitStack() as unless_sent:
+        unless_sent.enter_context(connection)
+        if not _reach_or_start(connection, folder):
+            return False
+        _send(connection, arguments)
+        unless_sent.pop_all()
+    return True
+
+
+def _needs_this_process(arguments: list[str]) -> bool:
+    if None in (sys.__stdin__, sys.__stdout__, sys.__stderr__):
+        return True
+    # Outside the shell's job, it would go on taking what is typed after Ctrl-Z.
+    reads_keyboard = os.isatty(0) and any(one.rpartition("=")[2] == "-" for one in arguments)
+    return reads_keyboard or any(map(_OWN_FILE.search, arguments))
+
+
+def _reach_or_start(connection: socket.socket, folder: Path) -> bool:
+    """Nobody waits for a process to start: it loads more than any one command does."""
+    folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    folder.mkdir(exist_ok=True, mode=0o700)
+    kind = own_kind()
+    with inside(folder):
+        connection.settimeout(_PATIENCE_SECONDS)
+        with suppress(OSError):
+            connection.connect(f"{kind}.sock")
+            if is_same_user(connection) and connection.recv(1) == READY:
+                connection.settimeout(None)
+                return True
+        _start(kind)
+    return False
+
+
+def _start(kind: str) -> None:
+    """Raises BlockingIOError if there is one already. The new process inherits the lock."""
+    with open(f"{kind}.lock", "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        locale = {name: os.environ[name] for name in _LOCALE if name in os.environ}
+        python = [sys.executable, "-P", "-X", f"utf8={sys.flags.utf8_mode}"]
+        program = "from bot.terminal.app import stay_warm; stay_warm()"
+        process = subprocess.Popen(
+            [*python, "-c", program, kind, str(lock.fileno()), str(IDLE_SECONDS)],
+            env=start_variables() | locale | _NO_THREADS,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[lock.fileno()],
+            start_new_session=True,
+            umask=0o077,
+        )
+        process.returncode = 0  # It is meant to outlive this one, which Popen would warn of.
+        lock.truncate(0)
+        lock.write(str(process.pid))
+
+
+def _send(connection: socket.socket, arguments: list[str]) -> None:
+    """The command starts only once the line is whole, so after an OSError it has not."""
+    os.umask(umask := os.umask(0))
+    request = {
+        "argv": [sys.argv[0], *arguments],
+        "environment": dict(os.environ),
+        "umask": umask,
+        "streams": [
+            {name: getattr(stream, name) for name in ("encoding", "errors", "line_buffering")}
+            for stream in (sys.stdin, sys.stdout, sys.stderr)
+        ],
+    }
+    here = os.open(".", os.O_RDONLY)
+    try:
+        socket.send_fds(connection, [READY], [0, 1, 2, here])
+    finally:
+        os.close(here)
+    connection.sendall(json.dumps(request).encode() + b"\n")
+
+
+def _wait(connection: socket.socket) -> int:
+    """The command may have begun, so whatever happens now it is not run again."""
+
+    def pass_on(number: int, _: object) -> None:
+        with suppress(OSError):
+            connection.send(bytes([number]))
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, pass_on)
+    with suppress(OSError):
+        if code := connection.recv(1):
+            return code[0]
+    from bot.terminal.console.output import print_error, print_json
+
+    reason = "The warm process was ended before the command. Try again, or set GOFER_WARM=false."
+    print_error(reason)
+    if "--json" in sys.argv:
+        with suppress(GoferError, OSError):
+            print_json({"error": reason})
+    return 1
