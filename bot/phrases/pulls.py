@@ -61,6 +61,8 @@ def folded(inbox: Inbox) -> dict[str, list[Waiting]]:
 def blame(breakage: Breakage, likely: Landing | None) -> tuple[str, Landing, str]:
     """A heading, the commit to name under it, and how sure that is."""
     number, green = len(breakage.suspects), breakage.last_green
+    if breakage.is_proven:
+        return "The commit", breakage.first_red, "Running the tests proved it."
     if green is None:
         basis = "No green commit is within reach, so the cause may be older."
     elif number == 1:

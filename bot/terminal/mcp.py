@@ -1,4 +1,4 @@
-"""The errands as MCP tools, run as the person who started the client."""
+"""The errands and the radar as MCP tools, run as the person who started the client."""
 
 import asyncio
 import logging
@@ -24,6 +24,7 @@ from subagents.engine import Engine
 from subagents.settings import Settings
 from subagents.tools.errands import errand_tools
 from subagents.tools.execution import execute
+from subagents.tools.team import RADAR
 from subagents.tools.tool import Tool
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ async def serve(settings: Settings) -> None:
 class Errands:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._tools = {tool.name: tool for tool in errand_tools(engine.settings)}
+        self._tools = {tool.name: tool for tool in (*errand_tools(engine.settings), RADAR)}
         self.running: set[asyncio.Task[types.CallToolResult]] = set()
 
     async def list_tools(self, *_: object) -> types.ListToolsResult:

@@ -25,7 +25,7 @@ from subagents.engine import Context
 from subagents.runner.gate import Gate
 from subagents.runner.messages import text_of
 from subagents.runner.prompt import Image
-from subagents.runner.window import history_tokens
+from subagents.runner.window import history_tokens, left_by_agent
 from subagents.settings.models import window_of
 from subagents.tools.tool import Tool
 from subagents.tools.toolset import RETRIES, equip
@@ -130,11 +130,12 @@ class Loop:
     async def _fade(self, messages: list[ModelMessage]) -> list[ModelMessage]:
         """Within one long run, old tool results give way before the model's window is full."""
         size = sum(estimate_tokens(text_of(message)) for message in messages)
-        if size <= 2 * history_tokens(self._context.settings, self._window):
+        room = self._window and left_by_agent(self._window)
+        if size <= min(2 * history_tokens(self._context.settings, self._window), room or size):
             return messages
         *older, newest = messages
-        if self._window:  # In characters, the newest results get a quarter of it.
-            newest = _faded(newest, self._window * 3 // 4 // len(newest.parts))
+        if room:  # In characters, the newest results get a quarter of it.
+            newest = _faded(newest, room * 3 // 4 // len(newest.parts))
         return [*map(_faded, older), newest]
 
 

@@ -11,6 +11,8 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import Any
 
+from subagents.base.concurrency import to_the_end
+
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 _MAX_ERROR_BYTES = 64 * 1024
 
@@ -45,33 +47,50 @@ async def run_process(
 
     Output goes to `consume`, or else is kept up to `limit` bytes. Raises TimeoutError or OSError.
     """
-    transport, reader = await asyncio.get_running_loop().subprocess_exec(
-        lambda: _OutputReader(limit, consume),
-        *command,
-        cwd=cwd,
-        env=env,
-        stdin=DEVNULL if stdin is None else PIPE,
-        start_new_session=True,
+    starting = asyncio.create_task(
+        asyncio.get_running_loop().subprocess_exec(
+            lambda: _OutputReader(limit, consume),
+            *command,
+            cwd=cwd,
+            env=env,
+            stdin=DEVNULL if stdin is None else PIPE,
+            start_new_session=True,
+        )
     )
     try:
+        # Cancelled while it starts, asyncio kills only the program, and waits for its children.
+        transport, reader = await asyncio.shield(starting)
         if isinstance(pipe := transport.get_pipe_transport(0), asyncio.WriteTransport):
             pipe.write(stdin or b"")
             pipe.write_eof()
         async with asyncio.timeout(timeout):
             await reader.done
-    finally:
-        if not reader.closed:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(transport.get_pid(), signal.SIGKILL)
-            # Bounded, since a process stuck on a dead mount outlives even SIGKILL.
-            await asyncio.wait([reader.exited], timeout=1)
+    except BaseException:
+        await to_the_end(_end(starting))
+        raise
+    if reader.closed:
         transport.close()
+    else:
+        await to_the_end(_end(starting))
     return Output(
         code=0 if reader.truncated else transport.get_returncode() or 0,
         stdout=bytes(reader.stdout),
         stderr=reader.stderr.decode("utf-8", "replace"),
         truncated=reader.truncated,
     )
+
+
+async def _end(starting: asyncio.Task[tuple[asyncio.SubprocessTransport, "_OutputReader"]]) -> None:
+    """Both waits are bounded: a process stuck on a dead mount outlives even SIGKILL."""
+    await asyncio.wait([starting], timeout=1)
+    if starting.cancel() or starting.cancelled() or starting.exception():
+        return
+    transport, reader = starting.result()
+    if not reader.closed:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(transport.get_pid(), signal.SIGKILL)
+        await asyncio.wait([reader.exited], timeout=1)
+    transport.close()
 
 
 def prefer_pidfd_watcher() -> None:

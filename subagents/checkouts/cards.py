@@ -44,7 +44,7 @@ async def card_of(context: BaseContext, work: TopicWork, now: Moment) -> ChangeC
     return ChangeCard(
         repo=work.source.name,
         files=tuple(await work.changes(topic.start, now.tree, "-M")),
-        tests=await TestedTree(context, work, now.tree).result(),
+        tests=await TestedTree.of(context, work, now.tree).result(),
         key=work.source.key,
         start=topic.start,
         tree=now.tree,

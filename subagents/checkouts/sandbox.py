@@ -1,5 +1,6 @@
 """Running a command inside bubblewrap, and finding out whether that works here."""
 
+import asyncio
 import os
 import shutil
 import sys
@@ -21,6 +22,7 @@ _ETC = (
 )
 _INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TZ")
 _UNATTENDED = {"TERM": "dumb", "PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
+_USUAL_TESTS_AT_ONCE = 4
 _WITHOUT = (
     "Shell commands are not confined, so the standard profile asks before every one, "
     "and a channel that is bound to repositories has no shell."
@@ -32,13 +34,18 @@ class Sandbox:
         self._settings = settings
         self._works = False
         self._identity: bytes | None = None
+        # Test runs queue here, in the order in which they came.
+        self.test_slots = asyncio.Semaphore(tests_at_once(settings))
 
     async def problem(self) -> str | None:
         """Why the shell has no sandbox here, what follows and how to fix it; None if it has."""
+        return (cause := await self.cause()) and f"{cause} {_WITHOUT}"
+
+    async def cause(self) -> str | None:
         # Only success is remembered: a failure may have been the machine's bad moment.
         cause = None if self._works else await self._probe()
         self._works = cause is None
-        return cause and f"{cause} {_WITHOUT}"
+        return cause
 
     def command(self, script: str, mounts: list[str], folder: Path, *, network: bool) -> list[str]:
         """What runs `script` in `folder`. It takes `identity()` on its standard input."""
@@ -82,6 +89,11 @@ class Sandbox:
             said = shorten(one_line(output.stderr.strip()), 200)
             return f"bubblewrap does not work ({said}): allow unprivileged user namespaces."
         return None
+
+
+def tests_at_once(settings: Settings) -> int:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+    return settings.max_concurrent_tests or min(cores, _USUAL_TESTS_AT_ONCE)
 
 
 def shell_environment() -> dict[str, str]:

@@ -8,13 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from unicodedata import normalize
 
-from subagents.base.errors import GoferError, LimitError, UsageError
+from subagents.base.errors import Denied, GoferError, LimitError, UsageError
 from subagents.base.process import MAX_OUTPUT_BYTES
 from subagents.base.text import listed, shorten
 from subagents.checkouts.origin import OWN_BRANCHES, Origin
 from subagents.checkouts.private_git import FileChange, PrivateGit
 from subagents.git.repository import Repository
 from subagents.permissions.chain import Ruling
+from subagents.secrets.redaction import is_secret_file
 
 _FILLERS = "a an and can could for gofer in it of on open please pr pull request the this to you"
 
@@ -157,6 +158,23 @@ class TopicWork(ABC):
         topic.parents = [*topic.parents, tip]
         topic.start = tip if branch in (None, topic.base) else topic.start
         await self.moved()
+        return conflicts
+
+    async def revert(self, commit: str) -> list[str]:
+        """The conflicts of taking a commit back. A merge goes back to its first parent."""
+        parent = await self.git.find_commit(f"{commit}^")
+        if not (parent and await self.git.holds(self.topic.parents[0], commit)):
+            raise UsageError(f"{commit[:7]} is the first commit, or is not part of this work.")
+        changed = (one.path for one in await self.git.changes(parent, commit))
+        if any(self._rule_on("write_file", it) != "allow" or is_secret_file(it) for it in changed):
+            raise Denied(
+                f"Denied: {commit[:7]} changes a file that is secret or guarded by a rule."
+            )
+        await self.require_resolved(tree := await self.snapshot())
+        reverted, conflicts = await self.git.carry(commit, parent, tree)
+        if reverted == tree and not conflicts:
+            raise GoferError(f"What {commit[:7]} changed has been taken back already.")
+        await self.put(reverted, conflicts)
         return conflicts
 
     async def require_resolved(self, tree: str) -> None:

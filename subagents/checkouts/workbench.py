@@ -277,7 +277,7 @@ class Workbench:
         whole = replace(await card_of(self._context, work, await work.now()), moments=None)
         for at, card in enumerate(self.cards):
             if card.repo == whole.repo and not is_published:
-                tested = TestedTree(self._context, work, await work.tree_to_test())
+                tested = TestedTree.of(self._context, work, await work.tree_to_test())
                 self.cards[at] = replace(card, tests=await tested.result())
         if is_published:
             self.cards = [*(card for card in self.cards if card.repo != whole.repo), whole]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from subagents.base.errors import GitError
 from subagents.base.text import decode, shorten
 from subagents.checkouts.cards import ChangeCard
-from subagents.checkouts.testing import claims_passing
+from subagents.checkouts.claims import claims_passing
 from subagents.engine import Context
 from subagents.inputs.files import Files, files_in_sight
 

@@ -12,6 +12,7 @@ from subagents.core.events import FileProduced
 from subagents.core.usage import Usage
 from subagents.engine import Context
 from subagents.inputs.material import Material
+from subagents.runner.window import left_by_agent
 
 LONGEST_MESSAGE = 100_000
 # For all of a message's attachments together.
@@ -28,6 +29,8 @@ class ButtonCall:
     arguments: dict[str, str]
     # Whether that is the whole turn, so that the chat agent is not asked.
     is_all: bool = False
+    # The call that follows if this one succeeds. Its `is_all` then counts.
+    then: "ButtonCall | None" = None
 
 
 @dataclass(frozen=True)
@@ -91,8 +94,8 @@ def spoken(author: str, user_id: str | None, text: str) -> str:
 def attached(context: Context, message: Message) -> str:
     """The attachments' text. A long one keeps its start and its end, and the reply says so."""
     window = context.window("subagent" if message.agent else "chat")
-    # As characters, that is a third of the window.
-    pieces, room = [], min(LONGEST_ATTACHED, window or LONGEST_ATTACHED)
+    # As characters, that is a third of what the window has left.
+    pieces, room = [], min(LONGEST_ATTACHED, left_by_agent(window) if window else LONGEST_ATTACHED)
     documents = sorted((it for it in message.attachments if it.text), key=lambda it: len(it.text))
     for left, document in enumerate(documents, -len(documents)):
         text, share = document.text, room // -left

@@ -125,11 +125,13 @@ class Turn:
         return result.text
 
     async def _respond(self, context: Context) -> None:
-        if call := self._message.call:
+        call = self._message.call
+        while call:
             outcome = await self._press(context, call)
-            if call.is_all:
+            if call.is_all or self._activity.declined:
                 self._text, self._messages = outcome, exchange(self._said, outcome)
                 return
+            call = call.then
         model = str(context.model_names("chat")[0])
         self._remarks.context, self._remarks.catalog = context, await load_catalog(context)
         catalog = self._remarks.catalog

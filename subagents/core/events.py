@@ -144,6 +144,14 @@ class CheckpointKept(Event):
     id: str
 
 
+@dataclass(frozen=True)
+class SearchAdvanced(Event):
+    """A search by test runs has begun its next round."""
+
+    doing: str
+    runs: int
+
+
 Listener = Callable[[Event], None]
 
 

@@ -1,6 +1,6 @@
 """Since which commit a branch has been red."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from subagents.forges.facts import Landing
 from subagents.forges.forge import Forge
@@ -14,6 +14,8 @@ class Breakage:
     suspects: tuple[Landing, ...]
     # None if no commit within reach was green, so that the cause may be older.
     last_green: str | None
+    # By a bisect, and not only by the forge's checks.
+    is_proven: bool = field(default=False, metadata={"json": False})
 
     @property
     def first_red(self) -> Landing:

@@ -29,6 +29,9 @@ class Forge(Protocol):
 
     async def pull(self, number: int) -> PullRequest: ...
 
+    async def pull_of(self, sha: str) -> int | None:
+        """The number of the one that brought a commit."""
+
     async def opinions(self, pull: PullRequest) -> list[Opinion]:
         """Oldest first, so a reviewer's last one holds."""
 

@@ -17,6 +17,7 @@ PREFIX = "refs/gofer/wip/"
 _DETACHED = "(no branch)"
 _SUBJECT = re.compile(r"(?:WIP on|On) ([^:\n]+):")
 _LEFT_OUT = re.compile(r"^Left-out: (\d{1,9})$", re.MULTILINE)
+_MAY_RUN = "May-run: yes\n"
 _FIELDS = ("%H", "%P", "%ct", "%ae", "%aN", "%aE", "%B")
 _HIDDEN = {"json": False}
 
@@ -32,6 +33,8 @@ class Snapshot:
     taken_at: datetime
     # How many files stayed on the machine.
     left_out: int
+    # Whether its owner has agreed to have the tests run on it.
+    may_run: bool = False
     sha: str
     head: str = field(metadata=_HIDDEN)
     index: str = field(metadata=_HIDDEN)
@@ -49,8 +52,9 @@ def ref_part(text: str) -> str:
     return re.sub(r"\.lock$", "-lock", part) or "unnamed"
 
 
-def snapshot_message(branch: str | None, left_out: int) -> str:
-    return f"WIP on {branch or _DETACHED}: shared with gofer share\n\nLeft-out: {left_out}\n"
+def snapshot_message(branch: str | None, left_out: int, *, may_run: bool) -> str:
+    subject = f"WIP on {branch or _DETACHED}: shared with gofer share"
+    return f"{subject}\n\nLeft-out: {left_out}\n{_MAY_RUN * may_run}"
 
 
 async def read_snapshots(repository: Repository, fresh_days: float) -> list[Snapshot]:
@@ -97,6 +101,7 @@ def _parse(
         branch=subject[1] if subject and subject[1] != _DETACHED else None,
         taken_at=datetime.fromtimestamp(int(seconds), UTC),
         left_out=int(left_out[1]) if left_out else 0,
+        may_run=f"\n{_MAY_RUN}" in message,
         sha=sha,
         head=head,
         index=others[0] if others else head,

@@ -4,9 +4,15 @@ import re
 from dataclasses import replace
 
 from subagents.core.limits import Call
+from subagents.core.usage import Usage
+from subagents.runner.prices import tariff_of
 from subagents.settings import Settings
+from subagents.settings.model_names import ModelName
+from subagents.settings.models import is_local, window_of
 
 _SHORTEST_REPLY = 1024
+# About what an agent's instructions and built-in tools take.
+_AGENTS_OWN = 4500
 # A tokenizer makes at least one token of nearly every one of these.
 _WORD = re.compile(r"[^\W_]+|[^\w\s]+")
 _USUAL_WINDOWS = tuple(2**power for power in range(11, 18))
@@ -18,6 +24,18 @@ def within_window(call: Call, window: int | None) -> Call:
         return call
     room = max(window - call.estimated_input_tokens, _SHORTEST_REPLY)
     return replace(call, max_output_tokens=min(call.max_output_tokens, room))
+
+
+def left_by_agent(window: int) -> int:
+    """The tokens that an agent's messages and its reply have to share."""
+    return max(window - _AGENTS_OWN, window // 3)
+
+
+def share_of(used: Usage, model: ModelName, settings: Settings) -> float | None:
+    """How full one call left the model's context. A local one's size is only as it was stated."""
+    tariff = None if is_local(settings, model) else tariff_of(model)
+    window = tariff.window if tariff else window_of(settings, model)
+    return round(used.tokens / window, 4) if window and used.input_tokens else None
 
 
 def history_tokens(settings: Settings, window: int | None) -> int:

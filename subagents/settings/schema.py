@@ -110,6 +110,13 @@ class Settings:
     checkout_days: Annotated[float, Positive] = 7.0
     # For a repository's `setup`, and again for its `test`.
     test_timeout: Annotated[float, Positive] = 900.0
+    # For each process of either.
+    test_megabytes: Annotated[float, Positive] = 8000.0
+    # Unset, it is one for each core, up to four.
+    max_concurrent_tests: Annotated[int, Positive] | None = None
+    # For one bisect, or one repository's radar test.
+    max_test_runs: Annotated[int, Positive] = 60
+    test_search_timeout: Annotated[float, Positive] = 7200.0
 
     # Bots and webhooks that may talk to Gofer.
     bot_ids: Annotated[Ids, check_named] = ()

@@ -8,7 +8,9 @@ from subagents.permissions.rules import EDITING_TOOLS, READING_TOOLS
 
 _OTHERS = (*READING_TOOLS, *EDITING_TOOLS, "bash", "subagent", "task", "post_note", "read_notes")
 POSTING_TOOLS = ("post_review", "create_issue", "comment", "open_pull_request")
-_WORK = ("work_on", "run_tests", "merge_branch")
+_WORK = ("work_on", "run_tests", "merge_branch", "revert_commit", "radar", "bisect")
+_HISTORY = ("git_log", "git_show", "git_blame", "git_diff")
+_TEAM = ("read_channel", "remember")
 _FORGE = ("find_issues", "read_issue", *POSTING_TOOLS)
 
 

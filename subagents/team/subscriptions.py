@@ -12,7 +12,7 @@ from subagents.inputs.selection.queries import select_repositories
 from subagents.store.database import Database
 from subagents.store.subscriptions import SubscriptionRow, subscriptions_of
 
-SubscriptionKind = Literal["radar", "watch", "standup"]
+SubscriptionKind = Literal["radar", "breaks", "watch", "standup"]
 
 
 @dataclass(frozen=True)

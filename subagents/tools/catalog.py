@@ -9,6 +9,7 @@ from subagents.tools.forge.tools import FORGE_TOOLS
 from subagents.tools.reading import LIST_FILES, READ_FILE
 from subagents.tools.searching import GLOB, GREP
 from subagents.tools.shell import BASH
+from subagents.tools.team import BISECT, RADAR
 from subagents.tools.tool import Tool
 from subagents.tools.work import WORK_TOOLS
 from subagents.tools.writing import EDIT_FILE, WRITE_FILE
@@ -28,5 +29,7 @@ def builtin_tools(settings: Settings) -> tuple[Tool[Any], ...]:
         EDIT_FILE,
         BASH,
         *WORK_TOOLS,
+        RADAR,
+        BISECT,
         *forge,
     )

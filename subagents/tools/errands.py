@@ -1,6 +1,7 @@
 """Each errand as a tool. An errand leaves out, by itself, the files that a path rule guards."""
 
 import json
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import field, fields, make_dataclass, replace
 from functools import cache
@@ -38,9 +39,7 @@ def errand_tool(errand: Errand[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
         if context.workbench and not names_one:
             context = replace(context, scope=await context.workbench.in_sight(context.scope))
         outcome = await errand.run(context, request)
-        answer = to_json(outcome.result) | {"notices": list(outcome.notices) or None}
-        # Once it is JSON, a secret's quotes and line breaks are escaped and not recognised.
-        return _fitted(context.redact.deep(answer))
+        return as_result(context, to_json(outcome.result), outcome.notices)
 
     return Tool(
         name=errand.tool_name,
@@ -51,8 +50,10 @@ def errand_tool(errand: Errand[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
     )
 
 
-def _fitted(answer: Any) -> str:
+def as_result(context: Context, answer: dict[str, Any], notices: Sequence[str]) -> str:
     """The answer as JSON, with its lists cut until it is short enough for an agent to read."""
+    # Once it is JSON, a secret's quotes and line breaks are escaped and not recognised.
+    answer = context.redact.deep(answer | {"notices": list(notices) or None})
     for most in (1000, 50, 20, 8):
         text = json.dumps(_compact(answer, most), ensure_ascii=False, separators=(",", ":"))
         if len(text) <= _LONGEST_RESULT:

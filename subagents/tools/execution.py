@@ -10,15 +10,13 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any, Literal
 
-from subagents.admin.audit import record_approval
+from subagents.admin.asking import ask_person
 from subagents.base.concurrency import to_the_end
 from subagents.base.errors import NO_WAY_ROUND, Denied, GoferError, sentence_for
 from subagents.base.text import Lines, one_line, printable, shorten
 from subagents.checkouts.workbench import Occasion, Workbench
-from subagents.core.approvals import ApprovalRequest, Verdict
+from subagents.core.approvals import ApprovalRequest
 from subagents.core.events import (
-    ApprovalAnswered,
-    ApprovalNeeded,
     ToolFinished,
     ToolStarted,
     ToolStatus,
@@ -164,17 +162,3 @@ def _hides_anything_new(detail: str, shown: str, kind: str) -> bool:
     """A secret in the lines that a diff only keeps or removes is not part of what is written."""
     lines = zip_longest(Lines(detail), Lines(shown), fillvalue="+")
     return any(real != seen and (kind != "diff" or real[:1] == "+") for real, seen in lines)
-
-
-async def ask_person(context: Context, request: ApprovalRequest) -> Verdict:
-    verdict = Verdict("stopped")
-    context.emit(ApprovalNeeded(context.span, request))
-    try:
-        async with asyncio.timeout(request.timeout):
-            verdict = await context.approver(request) if context.approver else Verdict("nobody")
-    except TimeoutError:
-        verdict = Verdict("timed_out")
-    finally:
-        context.emit(ApprovalAnswered(context.span, request, verdict))
-        await record_approval(context, request, verdict)
-    return verdict

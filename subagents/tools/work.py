@@ -1,24 +1,24 @@
-"""`work_on`, `merge_branch` and `run_tests`."""
+"""`work_on`, `merge_branch`, `revert_commit` and `run_tests`."""
 
 import re
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from subagents.base.errors import GoferError, UsageError
+from subagents.admin.asking import admin_agrees
+from subagents.base.errors import Denied, GoferError, UsageError
 from subagents.base.text import listed
 from subagents.checkouts.origin import OWN_BRANCHES
-from subagents.checkouts.repo_settings import settings_of
 from subagents.checkouts.starting import Start
-from subagents.checkouts.testing import TestedTree
+from subagents.checkouts.testing import TestedTree, commands_for
 from subagents.checkouts.topic import Topic, TopicWork
-from subagents.core.approvals import ApprovalRequest
 from subagents.engine import Context
 from subagents.forges.facts import PullRequest
 from subagents.forges.hosts import is_same, site_of
 from subagents.forges.pages import pull_page
 from subagents.git.repository import Repository
 from subagents.permissions import Action
-from subagents.tools.execution import ask_person, authorize
+from subagents.tools.execution import authorize
 from subagents.tools.forge.descriptions import is_gofers
 from subagents.tools.in_repository import InRepository
 from subagents.tools.tool import Tool
@@ -34,6 +34,11 @@ class WorkOn(InRepository):
 @dataclass(frozen=True, kw_only=True)
 class MergeBranch(InRepository):
     branch: str = field(default="", metadata=_REF | {"description": "Leave out for the base."})
+
+
+@dataclass(frozen=True, kw_only=True)
+class RevertCommit(InRepository):
+    commit: str = field(metadata=_REF)
 
 
 def where_it_stands(work: TopicWork) -> str:
@@ -108,31 +113,37 @@ async def _merge_branch(context: Context, call: MergeBranch) -> str:
     return f"Merged {branch or work.topic.base}. {ending} open_pull_request pushes the merge."
 
 
+async def _revert_commit(context: Context, call: RevertCommit) -> str:
+    assert context.workbench
+    repository = await call.repository(context)
+    commit = await repository.commit(call.commit.strip())
+    if not context.permissions.offers("edit_file"):
+        raise Denied("Denied: files may not be changed here.")
+    # It changes nobody's files, and the push is approved with its whole diff.
+    await authorize(context, Action("revert_commit", "reads"), f"Revert {commit[:7]}", call.commit)
+    work = await context.workbench.check_out(repository)
+    conflicts = await work.revert(commit)
+    await context.workbench.store.save(work)
+    if conflicts:
+        raise GoferError(
+            f"Later changes conflict with taking {commit[:7]} back. "
+            f"Resolve the conflict markers in {listed(conflicts, 500)}."
+        )
+    return f"Took back what {commit[:7]} changed. {where_it_stands(work)}"
+
+
 async def _run_tests(context: Context, call: InRepository) -> str:
     assert context.workbench
     repository = await call.repository(context)
-    commands = settings_of(context.settings, repository)
-    if commands.test:
-        script = "\n".join(filter(None, (commands.setup, commands.test)))
-        await authorize(context, Action("run_tests"), f"Run the tests of {repository.name}", script)
+    commands = commands_for(context.settings, repository, None)
+    script = "\n".join(filter(None, (commands.setup, commands.test)))
+    await authorize(context, Action("run_tests"), f"Run the tests of {repository.name}", script)
     work = await context.workbench.work_in(repository)
-
-    async def may_connect() -> bool:
-        request = ApprovalRequest(
-            tool="run_tests",
-            kind="call",
-            summary=f"An admin must decide: let a fork's code use the network in {repository.name}",
-            detail=context.redact(commands.setup or ""),
-            agent=context.span.label or context.span.name,
-            caller=context.caller,
-            timeout=context.settings.approval_timeout,
-            admins_only=True,
-        )
-        verdict = await ask_person(context, request) if context.approver else None
-        return bool(verdict and verdict.allowed and verdict.by and verdict.by.is_admin)
-
-    tested = TestedTree(context, work, await work.tree_to_test())
-    result = await tested.run(context.engine.sandbox, may_connect)
+    question = f"let a fork's code use the network in {repository.name}"
+    may_connect = partial(admin_agrees, context, "run_tests", question, commands.setup or "")
+    tested = TestedTree.of(context, work, await work.tree_to_test())
+    if (result := await tested.result()).status != "passed":
+        result = await tested.run(context.engine.sandbox, may_connect)
     if result.status != "passed":
         raise GoferError(f"{result}.\n{result.output}")
     return f"{result}.\n{result.output[-1000:]}"
@@ -152,6 +163,13 @@ WORK_TOOLS: tuple[Tool[Any], ...] = (
         description="Merge the base, or another branch, into your work.",
         arguments=MergeBranch,
         function=_merge_branch,
+    ),
+    Tool(
+        name="revert_commit",
+        description="Take back one commit's change in Gofer's own checkout.",
+        arguments=RevertCommit,
+        function=_revert_commit,
+        authorizes=True,
     ),
     Tool(
         name="run_tests",

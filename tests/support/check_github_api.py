@@ -122,6 +122,7 @@ async def ask_everything(hosted, run_id):
             for question in (
                 github.account(),
                 github.pulls(),
+                github.pull_of(topic),
                 github.post_review(7, topic, "One finding.", [LineComment("a", 1, "Why?")]),
                 github.post_comment(7, "Because."),
                 github.post_issue("A title", "A body."),

@@ -74,8 +74,8 @@ class Hosted:
     def merge(self, number):
         pull = self.numbered(number)
         self.repo.git("merge", "--squash", pull["head"]["ref"])
-        self.repo.commit(pull["title"])
-        pull |= {"state": "closed", "merged_at": _now()}
+        sha = self.repo.commit(pull["title"])
+        pull |= {"state": "closed", "merge_commit_sha": sha, "merged_at": _now()}
 
     def pulls_by_gofer(self):
         return [one for one in reversed(self.pulls) if one["user"]["login"] == "gofer"]
@@ -200,6 +200,9 @@ class Api:
             "/issues/{issue_number}": self._issue,
             "/issues/{issue_number}/comments": self._listing("comments"),
             "/commits": self._commits,
+            "/commits/{commit_sha}/pulls": lambda hosted, commit_sha, **_: [
+                one for one in hosted.pulls if one.get("merge_commit_sha") == commit_sha
+            ],
             "/commits/{ref}/check-runs": self._check_runs,
             "/commits/{ref}/status": self._statuses,
             "/actions/runs": self._runs,

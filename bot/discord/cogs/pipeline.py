@@ -3,21 +3,20 @@
 import asyncio
 import logging
 import re
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
 
 from discord import app_commands
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, answers_errors
 from bot.discord.interaction.repositories import AUTOCOMPLETE_SECONDS, Choices
+from bot.discord.live.approval import asking
 from bot.discord.live.destination import Destination
-from bot.discord.live.pipelines import asking, load, show_run, take_up
+from bot.discord.live.pipelines import load, show_run, take_up
 from bot.discord.messages.markup import MAX_CHOICE, MAX_CHOICES, label, size
 from bot.discord.messages.reply import Reply
 from bot.discord.render.pipelines import final_report, listing, problems_of
 from bot.phrases.pipelines import WORDS
-from subagents.base.concurrency import cancel_all
 from subagents.base.errors import GoferError, UsageError
 from subagents.engine import Context
 from subagents.pipelines.finding import find_pipeline, list_pipelines
@@ -54,11 +53,7 @@ class Pipelines(Feature):
     )
 
     async def cog_load(self) -> None:
-        self._showing: set[asyncio.Task[None]] = set()
         self._has_recovered = False
-
-    async def cog_unload(self) -> None:
-        await cancel_all(self._showing)
 
     @Feature.listener()
     async def on_ready(self) -> None:
@@ -70,7 +65,7 @@ class Pipelines(Feature):
 
         try:
             for run, address in (await undelivered(self.bot.engine.database)).items():
-                self._show(take_up(self.bot, run, address))
+                self.keep_going(take_up(self.bot, run, address))
         except GoferError as error:
             log.warning("Interrupted pipelines were not taken up. %s", error)
 
@@ -88,7 +83,7 @@ class Pipelines(Feature):
     ) -> None:
         """Run a pipeline."""
         destination, context = await self._open(interaction, private)
-        given, file = _inputs(inputs), await find_pipeline(context, name)
+        given, file = parse_inputs(inputs), await find_pipeline(context, name)
         try:
             pipeline = await file.load(context)
         except PipelineError as error:
@@ -101,7 +96,7 @@ class Pipelines(Feature):
             async with start_run(context, pipeline, given, repository=holder) as started:
                 await show_run(destination, context, started)
 
-        return await self._show(run())
+        return await self.keep_going(run())
 
     @pipeline.command()
     @app_commands.describe(
@@ -123,7 +118,7 @@ class Pipelines(Feature):
             async with resume_run(context, found, repeat=repeat) as resumed:
                 await show_run(destination, context, resumed)
 
-        await self._show(go_on())
+        await self.keep_going(go_on())
 
     @pipeline.command()
     @app_commands.describe(run=_RUN, private=_PRIVATE)
@@ -150,11 +145,6 @@ class Pipelines(Feature):
         context = await self.begin(interaction, private=private)
         destination = Destination.of_command(interaction, private=private)
         return destination, asking(context, destination)
-
-    def _show(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        self._showing.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._showing.discard)
-        return task
 
 
 async def _post(destination: Destination, replies: Sequence[Reply]) -> None:
@@ -185,7 +175,7 @@ async def _complete(
     ][:MAX_CHOICES]
 
 
-def _inputs(text: str) -> dict[str, str]:
+def parse_inputs(text: str) -> dict[str, str]:
     given, text, at = dict[str, str](), text.strip(), 0
     while at < len(text):
         match = _INPUT.match(text, at)

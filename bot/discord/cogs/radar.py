@@ -19,7 +19,8 @@ from bot.discord.interaction.repositories import (
 from bot.discord.interaction.responses import chosen, deliver, is_private
 from bot.discord.interaction.subscribers import covered, require_posting, serve_subscribers
 from bot.discord.live.alerts import AlertChannel
-from bot.discord.live.destination import deliver_all
+from bot.discord.live.destination import Destination, deliver_all
+from bot.discord.live.searches import show_search
 from bot.discord.messages.answers import answer_replies, small_print
 from bot.discord.messages.reply import Reply
 from bot.discord.render.radar import (
@@ -27,8 +28,10 @@ from bot.discord.render.radar import (
     overlaps_reply,
     radar_reply,
 )
+from subagents.base.errors import UsageError
 from subagents.git.repository import Repository
 from subagents.team.alerts.conflicts import tell_conflicts
+from subagents.team.breaks.report import BreaksRequest
 from subagents.team.radar.explanation import explain_conflict
 from subagents.team.radar.report import radar
 from subagents.team.subscriptions import Subscription, subscribe, unsubscribe
@@ -44,12 +47,14 @@ class Radar(Feature):
 
     async def cog_unload(self) -> None:
         self._round.cancel()
+        await super().cog_unload()
 
     @app_commands.command(extras={"example": "/radar alerts: on"})
     @app_commands.describe(
         repo="A name, path, glob or description; leave out for all",
         alerts="Post each new conflict in this channel, or stop",
         private="Show it only to you",
+        test="Also run the tests, to find clean merges that break them",
     )
     @app_commands.autocomplete(repo=complete_repository)
     @answers_errors
@@ -59,11 +64,19 @@ class Radar(Feature):
         repo: str | None = None,
         alerts: Literal["on", "off"] | None = None,
         private: bool = False,
+        test: bool = False,
     ) -> None:
         """Show which branches and shared work will not merge."""
         context = await self.begin(interaction, private=private)
         query = query_of(context, repo)
-        if alerts == "on":
+        if test and alerts:
+            raise UsageError(
+                "For alerts on merges that break the tests, run /watch on tests: True."
+            )
+        if test:
+            destination = Destination.of_command(interaction, private=private)
+            await self.keep_going(show_search(destination, context, BreaksRequest(repo=query)))
+        elif alerts == "on":
             require_posting(interaction)
             names = await subscribe(context, "radar", query, discord.utils.utcnow())
             text = f"🔔 Alerts are on: I post each conflict in {covered(names)} here, once."

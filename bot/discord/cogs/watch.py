@@ -16,14 +16,18 @@ from bot.discord.interaction.subscribers import covered, require_posting, serve_
 from bot.discord.live.alerts import AlertChannel
 from bot.discord.messages.markup import plain
 from bot.discord.messages.reply import Reply
+from bot.phrases import some
 from subagents.base.errors import sentence_for
+from subagents.checkouts.repo_settings import settings_of
 from subagents.engine import Context
 from subagents.forges.hosts import has_forge
 from subagents.forges.lookups import on_no_forge
+from subagents.team.alerts.breaks import tell_breaks
 from subagents.team.alerts.conflicts import tell_conflicts
 from subagents.team.alerts.forge import FAILURES_ONLY, ForgeRound, WatchEvent
 from subagents.team.alerts.pings import set_muted
 from subagents.team.subscriptions import Subscription, subscribe, subscription_of, unsubscribe
+from subagents.team.testers.tester import require_testing
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +37,7 @@ _EVENTS = {
     "reviews": "A review is asked for, has waited too long, or wants changes",
     "ready": "A pull request is ready to merge",
     "conflicts": "Two lines of work come into conflict",
+    "tests": "Branches that merge cleanly fail the tests together",
 }
 
 
@@ -47,15 +52,19 @@ class Watch(Feature):
     def __init__(self, bot: BaseBot) -> None:
         super().__init__(bot)
         # A slow round must not end after a newer one, and undo its news.
-        self._turn = asyncio.Lock()
+        self._turn, self._testing = asyncio.Lock(), asyncio.Lock()
 
     async def cog_load(self) -> None:
+        self.test_rounds.change_interval(seconds=self.bot.settings.mirror_fetch_seconds)
+        self.test_rounds.start()
         if has_forge(self.bot.settings):
             self.rounds.change_interval(seconds=self.bot.settings.mirror_fetch_seconds)
             self.rounds.start()
 
     async def cog_unload(self) -> None:
         self.rounds.cancel()
+        self.test_rounds.cancel()
+        await super().cog_unload()
 
     @watch.command()
     @app_commands.describe(
@@ -72,11 +81,14 @@ class Watch(Feature):
         reviews: bool | None = None,
         ready: bool | None = None,
         conflicts: bool | None = None,
+        tests: bool | None = None,
     ) -> None:
         """Post alerts here: of failures, unless you choose others."""
         require_posting(interaction)
         context, engine = await self.begin(interaction), self.bot.engine
         query, now = query_of(context, repo), discord.utils.utcnow()
+        if tests:
+            await require_testing(context, "radar")
         before = await subscription_of(context, "watch")
         usual = before.options["events"] if before else FAILURES_ONLY
         choices = zip(get_args(WatchEvent), (default_branch, checks, reviews, ready), strict=True)
@@ -92,6 +104,11 @@ class Watch(Feature):
             await unsubscribe(context.database, "radar", context.caller.channel_id)
         elif conflicts or (radar and query):
             await subscribe(context, "radar", query, now, **options)
+        if tests is False:
+            await unsubscribe(context.database, "breaks", context.caller.channel_id)
+        elif tests or (query and await subscription_of(context, "breaks")):
+            # Nobody can have known of a break, so those that are there already are news.
+            await subscribe(context, "breaks", query, now, **options | {"skips_past": False})
 
         # How things are now is noted before the reply, so that all that follows it is news.
         place = self.bot.get_partial_messageable(
@@ -106,16 +123,22 @@ class Watch(Feature):
             warnings = [f"Cannot read {name} yet: {why}" for name, why in errors.items() if why][:3]
             if events and not errors:
                 warnings.append(str(on_no_forge("These repositories are")))
+        if breaks := await subscription_of(context, "breaks"):
+            seen = (await breaks.context(engine)).scope.repositories
+            if lacking := [it.name for it in seen if not settings_of(engine.settings, it).test]:
+                warnings.append(f"Not tested, for want of a test command: {some(lacking)}.")
         lines = [await _subscribed(context), *(f"⚠️ {plain(line, 300)}" for line in warnings)]
         await deliver(interaction, Reply("\n".join(lines)))
+        if breaks:
+            self.keep_going(self.make_test_round())
 
     @watch.command()
     @answers_errors
     async def off(self, interaction: Interaction) -> None:
         """Stop all alerts here."""
         context = await self.begin(interaction)
-        await unsubscribe(context.database, "watch", context.caller.channel_id)
-        await unsubscribe(context.database, "radar", context.caller.channel_id)
+        for kind in ("watch", "radar", "breaks"):
+            await unsubscribe(context.database, kind, context.caller.channel_id)
         await deliver(interaction, Reply(await _subscribed(context)))
 
     @watch.command()
@@ -148,6 +171,21 @@ class Watch(Feature):
         if self.rounds.current_loop:
             await self.make_round()
 
+    @tasks.loop()
+    async def test_rounds(self) -> None:
+        if self.test_rounds.current_loop:
+            await self.keep_going(self.make_test_round())
+
+    async def make_test_round(self) -> None:
+        """Apart from the other rounds, since it can take hours."""
+        engine = self.bot.engine
+
+        async def tell(subscription: Subscription, target: discord.PartialMessageable) -> None:
+            await tell_breaks(engine, subscription, AlertChannel(engine, target))
+
+        async with self._testing:
+            await serve_subscribers(self.bot, "breaks", tell)
+
     async def make_round(self) -> None:
         engine = self.bot.engine
         look = ForgeRound(engine)
@@ -169,6 +207,7 @@ async def _subscribed(context: Context) -> str:
     for subscription, events in (
         (watch, watch and watch.options["events"]),
         (radar, ["conflicts"]),
+        (await subscription_of(context, "breaks"), ["tests"]),
     ):
         if subscription and events:
             heading = f"🔔 For {covered(subscription.options['repos'])}, I post here when:"

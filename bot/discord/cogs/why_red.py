@@ -7,6 +7,7 @@ from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action
 from bot.discord.interaction.repositories import find_by_key
 from bot.discord.interaction.responses import chosen, is_private
+from bot.discord.render.searches import find_commit_controls
 from subagents.core.outcome import run_step
 from subagents.inputs.ci_failures import failure_of_commit
 from subagents.inputs.material import from_text
@@ -31,4 +32,5 @@ class WhyRed(Feature):
             failure.revision,
             notices=found.notices,
             breakage=failure.breakage,
+            more=find_commit_controls({(repository.name, sha): repository.name}),
         )

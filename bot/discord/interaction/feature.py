@@ -1,7 +1,8 @@
 """The base of every cog, with its buttons and right-click menus."""
 
+import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -11,6 +12,7 @@ from discord.ext import commands
 
 from bot.discord.interaction.bot import BaseBot, Interaction
 from bot.discord.interaction.responses import report_failure
+from subagents.base.concurrency import cancel_all
 from subagents.base.errors import GoferError
 from subagents.engine import Context
 
@@ -40,12 +42,22 @@ class Feature(commands.Cog):
 
     def __init__(self, bot: BaseBot) -> None:
         self.bot = bot
+        self._going: set[asyncio.Task[None]] = set()
         for attribute, function in inspect.getmembers(type(self), inspect.isfunction):
             method = getattr(self, attribute)
             if name := getattr(function, "action_name", None):
                 bot.actions[name] = method
             if name := getattr(function, "menu_name", None):
                 bot.tree.add_command(app_commands.ContextMenu(name=name, callback=method))
+
+    def keep_going(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """For long work that a shutdown must cancel, so that the next start can take it up."""
+        self._going.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._going.discard)
+        return task
+
+    async def cog_unload(self) -> None:
+        await cancel_all(self._going)
 
     async def context(self, interaction: Interaction) -> Context:
         return await self.bot.context_for(interaction.user, interaction.channel)

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
 from typing import Literal
@@ -18,7 +18,7 @@ from subagents.admin.policy import may_approve
 from subagents.base.concurrency import to_the_end
 from subagents.base.errors import GoferError
 from subagents.core.approvals import ApprovalRequest, Verdict
-from subagents.engine import Engine, per_engine
+from subagents.engine import Context, Engine, per_engine
 from subagents.engine.public import make_public
 
 _EVENT = "gofer_verdict"
@@ -106,3 +106,7 @@ async def _post(question: Question) -> None:
             question.is_sealed = not (is_own and destination.token_lasts(question.seconds_left))
     post = destination.post_openly if question.is_sealed else destination.post
     question.posted = await post(question.reply(sealed=question.is_sealed))
+
+
+def asking(context: Context, destination: Destination) -> Context:
+    return replace(context, approver=partial(ask_approval, destination))

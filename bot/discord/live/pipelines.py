@@ -5,15 +5,16 @@ from __future__ import annotations
 import asyncio
 import json
 import logging
-from dataclasses import asdict, replace
-from functools import partial
+from collections.abc import Callable
+from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import discord
 
 from bot.discord.interaction.bot import BaseBot
-from bot.discord.live.approval import ask_approval
+from bot.discord.live.approval import asking
 from bot.discord.live.destination import Destination, Posted, edit_in_channel
+from bot.discord.live.resuming import resumed
 from bot.discord.live.status import LiveStatus
 from bot.discord.messages.reply import Reply, failure_reply
 from bot.discord.render.pipelines import final_report, live_report
@@ -37,12 +38,21 @@ async def load(module: str) -> None:
     await asyncio.to_thread(import_heavy, f"subagents.pipelines.runs.{module}")
 
 
-def asking(context: Context, destination: Destination) -> Context:
-    return replace(context, approver=partial(ask_approval, destination))
+async def unseen() -> bool:
+    """The `is_needed` of a run that has no status message, and that `/stop` still finds."""
+    return False
 
 
-async def show_run(destination: Destination, context: Context, run: PipelineRun) -> None:
-    """Until it ends. If this is cancelled, as at a shutdown, the run can be taken up again."""
+async def show_run(
+    destination: Destination,
+    context: Context,
+    run: PipelineRun,
+    is_news: Callable[[RunReport], bool] | None = None,
+) -> None:
+    """Until it ends. If this is cancelled, as at a shutdown, the run can be taken up again.
+
+    With `is_news` there is no status, and a report only if that is true of it.
+    """
     from subagents.pipelines.runs.orphans import set_address
 
     latest, stopping = await run.report(), list[asyncio.Task[RunReport]]()
@@ -60,16 +70,22 @@ async def show_run(destination: Destination, context: Context, run: PipelineRun)
         lambda: stopping.append(asyncio.create_task(run.stop())),
         is_waiting=lambda: any(step.approvals for step in progress.subagents),
         stops_at_shutdown=False,
+        is_needed=unseen if is_news else None,
     )
     async with status:
         posted = status.posted or Posted(destination.channel_id, 0, destination.private)
-        await set_address(context.database, run.id, json.dumps(asdict(posted)))
+        address = asdict(posted) | ({} if context.approver else {"asks": False})
+        await set_address(context.database, run.id, json.dumps(address))
         try:
             await run.follow(
                 context.listening(progress).listening(activity), changed, outlives=True
             )
             await asyncio.gather(*stopping)
-            replies = final_report(await run.report(), status.stopped_by, activity.checkpoint)
+            report = await run.report()
+            is_told = is_news is None or is_news(report)
+            replies = (
+                final_report(report, status.stopped_by, activity.checkpoint) if is_told else []
+            )
         except GoferError as error:
             replies = [failure_reply(context.engine, error)]
         await status.finish(replies)
@@ -80,20 +96,18 @@ async def take_up(bot: BaseBot, run: str, address: str) -> None:
     """Finish a run that an earlier process of the bot was showing, and deliver its report."""
     from subagents.pipelines.runs.orphans import set_address, starter_of
 
-    posted = Posted(**json.loads(address))
+    fields = json.loads(address)
+    asks, posted = fields.pop("asks", True), Posted(**fields)
     try:
         try:
-            guild_id, user_id = await starter_of(bot.engine.database, run)
-            guild = bot.get_guild(int(guild_id)) if guild_id else None
-            if guild_id and guild is None:  # Another shard's, or out of service for now.
+            if not (
+                found := await resumed(bot, *await starter_of(bot.engine.database, run), posted)
+            ):
                 return
-            user = await (guild.fetch_member if guild else bot.fetch_user)(int(user_id))
-            channel = await bot.fetch_channel(posted.channel_id)
-            if refusal := await bot.access.refusal(user, guild.id if guild else None):
-                raise GoferError(refusal)
-            destination = Destination(bot, user, posted.channel_id)
-            destination.private = posted.private
-            await _go_on(destination, await bot.context_for(user, channel), run, posted)
+            destination, context = found
+            await _go_on(
+                destination, asking(context, destination) if asks else context, run, posted
+            )
         except (GoferError, discord.NotFound, discord.Forbidden) as error:
             log.warning("The run %s was not taken up. %s", run, error)
             if not posted.private:
@@ -109,7 +123,7 @@ async def _go_on(destination: Destination, context: Context, id: str, posted: Po
     from subagents.pipelines.runs.history import run_status
 
     report = await run_status(context, id)
-    if not posted.private:
+    if posted.id and not posted.private:
         await edit_in_channel(destination.bot, posted, _RESTARTED)
     if report.status not in ("running", "interrupted"):
         for reply in final_report(report):
@@ -119,4 +133,4 @@ async def _go_on(destination: Destination, context: Context, id: str, posted: Po
     from subagents.pipelines.runs.hosting import attend_run
 
     async with attend_run(context, id) as run:
-        await show_run(destination, asking(context, destination), run)
+        await show_run(destination, context, run)

@@ -5,20 +5,21 @@ from datetime import datetime
 
 import discord
 
-from bot.discord.messages.markup import plain, size, timestamp
+from bot.discord.messages.markup import code_block, plain, size, timestamp
 from bot.discord.messages.reply import Reply, key_of
 from bot.discord.render.cards import linked
 from bot.discord.render.mirror_card import why_red
 from bot.discord.render.pulls import review_controls
 from bot.discord.render.radar import AMBER, GREEN, RED, explain_controls
+from bot.discord.render.searches import find_commit_controls
 from bot.phrases import some
-from subagents.base.text import count
+from subagents.base.text import count, shorten
 from subagents.team.alerts.pings import Members
 from subagents.team.alerts.watcher import Alert
 
-_NAME, _TEXT, _FILES = 70, 100, 200
+_NAME, _TEXT, _FILES, _LINES = 70, 100, 200, 1500
 _ROOM, _MOST_PINGS = 3700, 50
-_FAILURES = ("red", "failed", "conflict")
+_FAILURES = ("red", "failed", "conflict", "break")
 _HEADINGS = {
     "failed": "🔴 Checks failed on",
     "asked": "👀 Review asked for",
@@ -38,11 +39,10 @@ def alerts_reply(alerts: Sequence[Alert], members: Members) -> Reply:
     while size("\n".join(shown)) > _ROOM:
         shown.pop()
     if rest := len(entries) - len(shown):
-        shown.append(
-            f"And {rest:,} more: see {'/radar' if ordered[0].kind == 'conflict' else '/prs'}."
-        )
+        command = {"conflict": "/radar", "break": "/radar test: True"}.get(ordered[0].kind, "/prs")
+        shown.append(f"And {rest:,} more: see {command}.")
     colour = RED if any(one.kind in _FAILURES for one in live) else AMBER if live else GREEN
-    movers = dict.fromkeys(filter(None, map(members.whose_move, live)))
+    movers = dict.fromkeys(user_id for one in live for user_id in members.movers(one))
     pings = [user_id for user_id in movers if user_id not in members.muted][:_MOST_PINGS]
     # A phone's notification shows the content and not the embed.
     gist = plain(_gist(live[0]), 2 * _TEXT) if len(live) == 1 else count(len(live), "alert")
@@ -53,6 +53,9 @@ def alerts_reply(alerts: Sequence[Alert], members: Members) -> Reply:
                 for one in live
                 if "sha" in one.facts
             }
+        ),
+        *find_commit_controls(
+            {(one.repo, one.facts["sha"]): _name(one) for one in live if "sha" in one.facts}
         ),
         *review_controls(
             (one.repo, one.facts["number"], one.facts["title"])
@@ -74,6 +77,11 @@ def alerts_reply(alerts: Sequence[Alert], members: Members) -> Reply:
 
 
 def _entries(alerts: Sequence[Alert], members: Members) -> list[str]:
+    if alerts[0].kind in ("break", "halt"):
+        return [
+            _of_halt(it) if it.kind == "halt" else _of_break(it, members, is_alone=len(alerts) == 1)
+            for it in alerts
+        ]
     if alerts[0].kind != "conflict":
         return [_of_forge(alert, members) for alert in alerts]
     if not alerts[0].facts.get("with_bot"):
@@ -98,6 +106,31 @@ def _of_conflict(alert: Alert, *, is_alone: bool) -> str:
         lines += [f"Both touch: {others}"] if others else []
         lines.append(f"-# {plain(' · '.join(map(': '.join, about)), _FILES)}")
     return "\n".join(lines)
+
+
+def _of_break(alert: Alert, members: Members, *, is_alone: bool) -> str:
+    facts, repo = alert.facts, plain(alert.repo, _NAME)
+    sides = " and ".join(f"**{plain(name, _NAME)}**" for name in facts["names"])
+    if alert.ended:
+        return f"✅ Cleared in {repo}: {sides}\n-# {plain(alert.ended, _FILES)}"
+    people = dict.fromkeys(
+        f"<@{user_id}>" if (user_id := members.links.user_of(name, email)) else plain(name, _NAME)
+        for name, email in facts["authors"]
+    )
+    lines = [
+        f"💥 {sides} break {repo} together",
+        f"Each passes alone, and git merges them cleanly · {' and '.join(people)}",
+        *[code_block(shorten(facts["lines"], _LINES))] * is_alone,
+    ]
+    return "\n".join(lines)
+
+
+def _of_halt(alert: Alert) -> str:
+    facts, repo = alert.facts, plain(alert.repo, _NAME)
+    if alert.ended:
+        return f"✅ The branches of {repo} are being tested again."
+    lines = [f"⚠️ The branches of {repo} could not be tested. {plain(facts['reason'], _FILES)}"]
+    return "\n".join(lines + [code_block(shorten(facts["lines"], _LINES))] * bool(facts["lines"]))
 
 
 def _of_forge(alert: Alert, members: Members) -> str:
@@ -133,7 +166,7 @@ def _gist(alert: Alert) -> str:
 
 
 def _name(alert: Alert) -> str:
-    if alert.kind == "conflict":
-        return f"A conflict in {alert.repo}"
+    if alert.kind in ("conflict", "break", "halt"):
+        return f"A {alert.kind} in {alert.repo}"
     number = alert.facts.get("number")
     return f"{alert.repo}#{number}" if number else f"{alert.repo} {alert.facts['branch']}"

@@ -10,6 +10,7 @@ from bot.discord.messages.answers import answer_replies, small_print
 from bot.discord.messages.markup import code_block, plain
 from bot.discord.messages.prose import prose
 from bot.discord.messages.reply import Reply
+from bot.discord.render.cards import linked
 from bot.phrases.pulls import blame
 from subagents.base.text import count, strip_colours
 from subagents.core.outcome import Outcome
@@ -49,7 +50,8 @@ def explanation_replies(outcome: Outcome[Explanation], controls: Controls) -> li
     markup = prose(result.explanation) + (f"\n\n**Fix**\n{prose(result.fix)}" if result.fix else "")
     if result.breakage:
         heading, commit, basis = blame(result.breakage, result.likely_commit)
-        named = f"[`{commit.sha[:7]}`](<{commit.url}>) {plain(commit.subject, 150)}"
+        link = linked(f"`{commit.sha[:7]}`", commit.url and f"<{commit.url}>")
+        named = f"{link} {plain(commit.subject, 150)}"
         markup = f"**{heading}:** {named} · {plain(commit.author, 50)}\n-# {basis}\n\n{markup}"
     return answer_replies(markup, _notes(outcome), controls=controls)
 

@@ -27,6 +27,9 @@ def share(
     untracked: Annotated[
         bool, typer.Option("--untracked", "-u", help="Include new files that are not staged.")
     ] = False,
+    allow_tests: Annotated[
+        bool, typer.Option("--allow-tests", help="Let the radar run the tests on it.")
+    ] = False,
     remote: Annotated[str | None, typer.Option(help="The team's remote, if not origin.")] = None,
 ) -> None:
     """Let your team see your work in progress, through the repository's remote."""
@@ -35,7 +38,9 @@ def share(
     settings = read_settings()
 
     async def session() -> None:
-        async with open_share(settings, Path.cwd(), remote=remote, untracked=untracked) as sharing:
+        async with open_share(
+            settings, Path.cwd(), remote=remote, untracked=untracked, may_run=allow_tests
+        ) as sharing:
             where = one_line(sharing.destination.label)
             if stop:
                 deleted = await sharing.stop()

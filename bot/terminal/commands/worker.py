@@ -14,14 +14,16 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def worker() -> None:
-    """Do pipelines' tasks from the shared queue, and finish the runs of processes that died."""
+    """Do pipelines' tasks and searches' test runs, and finish the runs of processes that died."""
 
     async def serve(context: Context) -> None:
         from subagents.pipelines.runs.worker import work
 
         start_logging(context.settings, context.redact)
         if not context.engine.runner.has_model:
-            log.warning("With no model key, this worker hands every task back.")
+            log.warning(
+                "With no model key, this worker hands every task back, and only runs tests."
+            )
         with suppress(asyncio.CancelledError):
             await work(context.engine, lambda: log.info("The worker is ready."))
 

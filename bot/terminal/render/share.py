@@ -46,6 +46,8 @@ def _staying(parcel: Parcel) -> list[str]:
             f"Not sent: {count(parcel.withheld_commits, 'unpushed commit')}, for a file left out "
             "or a secret in a message. Their other changes go as one commit."
         )
+    if parcel.may_run:
+        lines.append("The radar may run the tests on it.")
     if parcel.untracked:
         lines.append(f"Not sent: {count(parcel.untracked, 'untracked file')}; see --untracked.")
     return lines

@@ -53,6 +53,16 @@ class Gitea(RestForge):
         path = f"{self._path}/pulls/{pull.number}/reviews"
         return list(filter(None, await self._client.many(path, self._read_opinion)))
 
+    async def pull_of(self, sha: str) -> int | None:
+        """It knows only the commit with which one was merged."""
+        try:
+            path = f"{self._path}/commits/{sha}/pull"
+            return await self._client.one(path, lambda pull: int(pull["number"]))
+        except ForgeError as error:
+            if error.status != 404:
+                raise
+            return None
+
     async def checks(self, sha: str) -> Checks | None:
         return summed_up(await self._statuses(sha))
 

@@ -55,6 +55,10 @@ class GitHub(RestForge):
         # A request ends with its review, so one that is still listed is the newer.
         return [*filter(None, given), *(Opinion(name, "asked") for name in pull.asked)]
 
+    async def pull_of(self, sha: str) -> int | None:
+        path = f"{self._path}/commits/{sha}/pulls"
+        return min(await self._client.many(path, lambda pull: int(pull["number"])), default=None)
+
     async def checks(self, sha: str) -> Checks | None:
         runs, statuses = await together(self._check_runs(sha), self._statuses(sha))
         return summed_up([*runs, *statuses])

@@ -19,12 +19,11 @@ from subagents.monitoring.presence import Presence, bury, census
 from subagents.pipelines.runs import queues
 from subagents.pipelines.runs.contexts import visit
 from subagents.pipelines.runs.plan import RunPlan
-from subagents.pipelines.runs.steps import RunSteps, Visit
+from subagents.pipelines.runs.steps import RunSteps
+from subagents.pipelines.runs.ticks import tick_listener
 from subagents.pipelines.runs.workflows import Binding, bound
-from subagents.secrets.redaction import Redactor
-from subagents.settings.schema import Settings
-from subagents.store.database import Database
 from subagents.store.pipelines import PipelineRunRow
+from subagents.team.testers.jobs import do_job
 
 log = logging.getLogger(__name__)
 
@@ -34,11 +33,14 @@ _HANDOVER_SECONDS = 20
 
 
 class Executor:
-    def __init__(
-        self, settings: Settings, database: Database, redact: Redactor, visit: Visit
-    ) -> None:
-        self._settings, self._database, self._redact = settings, database, redact
-        self._visit = visit
+    def __init__(self, engine: Engine) -> None:
+        self._settings, self._database, self._redact = (
+            engine.settings,
+            engine.database,
+            engine.redact,
+        )
+        self._visit, self._run_tests = partial(visit, engine), partial(do_job, engine)
+        self._ticks = tick_listener(engine)
         # The runs that this process sees through.
         self.hosted: dict[str, tuple[RunPlan, Context]] = {}
         # The workflows of runs that were started here: by run, round and executor id.
@@ -94,10 +96,16 @@ class Executor:
         presence = Presence(settings, is_worker=self.is_worker)
         steps = RunSteps(settings, self._database, self._visit, presence.id, self.hosted)
         self._shift = presence, steps
-        bound.append(Binding(steps, asyncio.get_running_loop()))
+        bound.append(Binding(steps, asyncio.get_running_loop(), self._run_tests, self._ticks))
         try:
             await self._database.write(presence.arrive)
-            await asyncio.to_thread(queues.launch, settings, presence.id, is_worker=self.is_worker)
+            await asyncio.to_thread(
+                queues.launch,
+                settings,
+                presence.id,
+                is_worker=self.is_worker,
+                ticks=self._ticks.queue,
+            )
         except BaseException as error:
             await self._stop()
             if isinstance(error, DBOSException | SQLAlchemyError | OSError):
@@ -108,7 +116,7 @@ class Executor:
                 ) from error
             raise
         # In a context of its own: it outlives whichever command happened to come first.
-        self._watching = asyncio.create_task(self._watch(presence), context=contextvars.Context())
+        self._watching = contextvars.Context().run(asyncio.create_task, self._watch(presence))
 
     async def _stop(self) -> None:
         assert self._shift
@@ -157,4 +165,4 @@ class Executor:
 
 @per_engine
 def executor_of(engine: Engine) -> Executor:
-    return Executor(engine.settings, engine.database, engine.redact, partial(visit, engine))
+    return Executor(engine)

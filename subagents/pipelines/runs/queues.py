@@ -1,55 +1,59 @@
 """Starting DBOS, and moving workflows between its queues. All of it blocks: use a thread."""
 
 import logging
-import sqlite3
-from contextlib import closing, suppress
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 from dbos import DBOS, DBOSClient, SetWorkflowID
 from dbos._error import DBOSAwaitedWorkflowCancelledError
-from sqlalchemy import make_url
 
+from subagents.checkouts.sandbox import tests_at_once
 from subagents.pipelines.runs.workflows import (
     SHARED_QUEUE,
     own_queue,
     pipeline_workflow,
     prefix_of,
+    tick_workflow,
 )
 from subagents.settings import Settings
-from subagents.store.connection import database_url
+from subagents.store.workflows import APPLICATION, WORKFLOW_VERSION, system_database
+from subagents.team.testers.workers import TEST_QUEUE
 
-# DBOS's default is a hash of the source, with which an upgrade would strand every run.
-WORKFLOW_VERSION = "1"
-_APPLICATION = "gofer"
 _UNFINISHED = ["ENQUEUED", "PENDING"]
+# DBOS has no tick for a time that comes before it has noticed the schedule.
+_NEW_SCHEDULES_SECONDS = 3
 
 
-def launch(settings: Settings, executor: str, *, is_worker: bool) -> None:
-    url = _system_database(settings)
+def launch(settings: Settings, executor: str, *, is_worker: bool, ticks: str | None) -> None:
+    """Any process may put a schedule's tick on its queue. Only the bot has `ticks` to take from."""
+    url = system_database(settings)
     slots = settings.max_concurrent_subagents if settings.enable_parallel_subagents else 1
     queues = {_runs_queue(executor): (None, 1.0), own_queue(executor): (slots, 0.5)}
     if is_worker:
         queues[SHARED_QUEUE] = (slots, 0.1)
+        queues[TEST_QUEUE] = (tests_at_once(settings), 0.1)
+    if ticks:
+        queues[ticks] = (None, 1.0)
     # With a handler there, DBOS adds none, and its errors go where Gofer's log does.
     if not (log := logging.getLogger("dbos")).handlers:
         log.addHandler(logging.NullHandler())
     log.addFilter(_is_fault)
     DBOS(
         config={
-            "name": _APPLICATION,
+            "name": APPLICATION,
             "system_database_url": url,
             "application_version": WORKFLOW_VERSION,
             "executor_id": executor,
             "sys_db_pool_size": 6,
             "use_listen_notify": False,
+            "scheduler_polling_interval_sec": _NEW_SCHEDULES_SECONDS,
             "log_level": "ERROR",
         }
     )
     DBOS.listen_queues(list(queues))
     # Before the launch, since afterwards DBOS takes a second to notice a new queue.
     DBOS.migrate(url)
-    client = DBOSClient(system_database_url=url, application_name=_APPLICATION)
+    client = DBOSClient(system_database_url=url, application_name=APPLICATION)
     try:
         for name, (most, pause) in queues.items():
             client.register_queue(name, worker_concurrency=most, polling_interval_sec=pause)
@@ -120,6 +124,31 @@ def discard_all_but(runs: set[str]) -> None:
         DBOS.delete_workflows(ids, delete_children=True)
 
 
+def set_ticks(queue: str, wanted: Mapping[str, tuple[str, str]]) -> None:
+    """Have exactly these schedules tick on `queue`. Each id has its cron and its time zone."""
+    found = {
+        it["schedule_name"]: (it["schedule"], it["cron_timezone"])
+        for it in DBOS.list_schedules()
+        if it["queue_name"] == queue
+    }
+    for name in found.keys() - wanted.keys():
+        DBOS.delete_schedule(name)
+    DBOS.apply_schedules(
+        [
+            {
+                "schedule_name": name,
+                "workflow_fn": tick_workflow,
+                "schedule": cron,
+                "cron_timezone": zone,
+                "context": name,
+                "queue_name": queue,
+            }
+            for name, (cron, zone) in wanted.items()
+            if found.get(name) != (cron, zone)
+        ]
+    )
+
+
 def _is_fault(record: logging.LogRecord) -> bool:
     """DBOS logs a run that someone stopped as an error."""
     error = record.exc_info and record.exc_info[1]
@@ -128,19 +157,3 @@ def _is_fault(record: logging.LogRecord) -> bool:
 
 def _runs_queue(executor: str) -> str:
     return f"gofer-runs-{executor}"
-
-
-def _system_database(settings: Settings) -> str:
-    url = database_url(settings)
-    if not url.startswith("sqlite"):
-        return url
-    # A file of its own, so that DBOS's polling never makes Gofer's writes wait.
-    ours = (
-        Path(make_url(url).database or "") if settings.database_url else settings.home / "gofer.db"
-    )
-    file = ours.with_name(f"{ours.stem}-workflows.db")
-    if not file.exists():
-        file.touch(mode=0o600)
-        with suppress(sqlite3.OperationalError), closing(sqlite3.connect(file)) as connection:
-            connection.execute("PRAGMA journal_mode=WAL")
-    return make_url("sqlite://").set(database=str(file)).render_as_string()

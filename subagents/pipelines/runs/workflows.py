@@ -4,13 +4,17 @@ Runs in progress replay these after an upgrade: keep their names, and the order 
 """
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextvars import Context
 from dataclasses import dataclass
+from datetime import datetime
 from graphlib import TopologicalSorter
 from typing import Any, Protocol, TypeVar
 
 from dbos import DBOS, SetWorkflowID, WorkflowHandleAsync
+
+from subagents.pipelines.runs.ticks import TickListener
+from subagents.team.testers.workers import TEST_WORKFLOW
 
 T = TypeVar("T")
 
@@ -36,6 +40,9 @@ class Binding:
 
     steps: Steps
     loop: asyncio.AbstractEventLoop
+    # Does the test run with that id, for a search in another process.
+    run_tests: Callable[[str], Coroutine[Any, Any, None]]
+    ticks: TickListener
 
 
 bound: list[Binding] = []
@@ -85,6 +92,21 @@ async def pipeline_workflow(run: str, round: int) -> None:
 @DBOS.workflow(name="pipeline-task")
 async def task_workflow(run: str, round: int, task: str) -> str:
     return await _perform(run, round, task)
+
+
+@DBOS.workflow(name=TEST_WORKFLOW)
+async def tests_workflow(job: str) -> None:
+    await _run_tests(job)
+
+
+@DBOS.workflow(name="tick")
+async def tick_workflow(at: datetime, schedule: str) -> None:
+    await _on_engine(bound[0].ticks.hear(schedule, at))
+
+
+@DBOS.step(name="run-tests", preemptible=True)
+async def _run_tests(job: str) -> None:
+    await _on_engine(bound[0].run_tests(job))
 
 
 @DBOS.step(name="dependencies")

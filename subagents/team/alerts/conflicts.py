@@ -64,9 +64,13 @@ def _alert(overlap: Overlap) -> Alert:
 
 
 def _ending(scan: Scan, redact: Redactor, alert: Alert) -> str | None:
-    names, refs = alert.facts["names"], alert.facts["refs"]
-    if any(redact(one.ref or "") in refs for one in scan.findings.unchecked):
+    if any(redact(one.ref or "") in alert.facts["refs"] for one in scan.findings.unchecked):
         return None
+    return ended_by_leaving(scan, redact, alert) or "They no longer conflict."
+
+
+def ended_by_leaving(scan: Scan, redact: Redactor, alert: Alert) -> str | None:
+    names, refs = alert.facts["names"], alert.facts["refs"]
     live = {redact(line.ref) for line in (scan.work.default, *scan.work.lines) if line}
     gone = " and ".join(name for name, ref in zip(names, refs, strict=True) if ref not in live)
-    return f"No longer in progress: {gone}." if gone else "They no longer conflict."
+    return f"No longer in progress: {gone}." if gone else None

@@ -26,6 +26,11 @@ class Members:
             or None
         )
 
+    def movers(self, alert: Alert) -> list[str]:
+        """Branches that break together are the move of all their authors."""
+        authors = (self.links.user_of(*author) for author in alert.facts.get("authors", ()))
+        return list(filter(None, (self.whose_move(alert), *authors)))
+
 
 async def members_of(database: Database, guild_id: str | None) -> Members:
     muted = await database.read(lambda session: muted_in(session, guild_id))

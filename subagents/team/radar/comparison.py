@@ -48,6 +48,7 @@ class Comparison:
             await asyncio.to_thread(self._findings, live, found),
             unchecked=tuple(filter(None, map(self._unchecked, lines))),
             landed=frozenset(one.ref for one in set(lines) - set(live) if one.tip in landings),
+            touched={line.ref: self._sides[line.tip].footprint.files for line in live},
         )
 
     def _lacking(self, tip: str) -> frozenset[str]:

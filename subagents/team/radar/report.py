@@ -70,23 +70,29 @@ async def scan_each(
 
 
 async def radar(context: Context, query: str | None) -> Outcome[RadarReport]:
-    return await run_step(context, "radar", lambda step: _report(step, query))
+    async def report(step: Context) -> RadarReport:
+        return (await report_and_scans(step, query))[0]
+
+    return await run_step(context, "radar", report)
 
 
-async def _report(context: Context, query: str | None) -> RadarReport:
-    async def read(repository: Repository, scan: Scan) -> tuple[str, Scan, list[Unseen]]:
-        return repository.name, scan, await _unseen(context, repository, scan.work)
+async def report_and_scans(
+    context: Context, query: str | None
+) -> tuple[RadarReport, list[tuple[Repository, Scan]]]:
+    async def read(repository: Repository, scan: Scan) -> tuple[Repository, Scan, list[Unseen]]:
+        return repository, scan, await _unseen(context, repository, scan.work)
 
     results, failed = await scan_each(context, query, read)
     overlaps = [one for _, scan, _ in results for one in scan.findings.overlaps]
     overlaps.sort(key=lambda one: one.urgency)
-    return RadarReport(
+    report = RadarReport(
         overlaps=tuple(overlaps),
         unchecked=(*failed, *(one for _, scan, _ in results for one in scan.findings.unchecked)),
         unseen=tuple(one for _, _, unseen in results for one in unseen),
-        repos=tuple(name for name, _, _ in results),
+        repos=tuple(repository.name for repository, _, _ in results),
         compared=sum(len(scan.work.lines) - len(scan.findings.landed) for _, scan, _ in results),
     )
+    return report, [(repository, scan) for repository, scan, _ in results]
 
 
 async def _unseen(context: Context, repository: Repository, work: Work) -> list[Unseen]:

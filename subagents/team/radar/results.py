@@ -1,6 +1,7 @@
 """What the radar compares, and what it finds."""
 
 import hashlib
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -26,6 +27,8 @@ class Line:
     author: str
     email: str
     updated: datetime
+    # False for a snapshot whose owner has not agreed to have it run.
+    may_run: bool = True
 
     @property
     def about(self) -> str:
@@ -74,9 +77,7 @@ class Overlap:
 
     @property
     def key(self) -> str:
-        """The same for these two lines of work whatever is pushed to them."""
-        refs = sorted(side.ref for side in self.sides)
-        return hashlib.sha256(ascii(refs).encode()).hexdigest()[:20]
+        return key_of_lines(self.sides)
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,14 @@ class ScanFindings:
     marks: tuple[tuple[str, str], ...] = ()
     # The refs of the lines whose every change the default branch already has.
     landed: frozenset[str] = frozenset()
+    # By ref, the files that each of the other lines changes.
+    touched: Mapping[str, Collection[str]] = field(default_factory=dict)
 
     @property
     def conflicts(self) -> list[Overlap]:
         return [overlap for overlap in self.overlaps if overlap.conflicts]
+
+
+def key_of_lines(sides: Sequence[Line]) -> str:
+    """The same for these lines of work whatever is pushed to them."""
+    return hashlib.sha256(ascii(sorted(side.ref for side in sides)).encode()).hexdigest()[:20]

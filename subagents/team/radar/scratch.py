@@ -50,13 +50,19 @@ class Merge:
 
 class Scratch:
     def __init__(
-        self, folder: Path, attributes: bytes, timeout: float, slots: asyncio.Semaphore
+        self,
+        folder: Path,
+        attributes: bytes,
+        timeout: float,
+        slots: asyncio.Semaphore,
+        objects: Path | None,
     ) -> None:
         self._folder, self._timeout, self._slots = folder, timeout, slots
         self._env = git_environment() | {
             "GIT_DIR": str(folder),
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_OBJECT_DIRECTORY": str(objects or folder / "objects"),
         }
         # Stands for what decides a merge besides its commits.
         self.rules = hashlib.sha256(attributes).hexdigest()
@@ -131,15 +137,18 @@ class Scratch:
 
 @asynccontextmanager
 async def open_scratch(
-    repository: Repository, trunk: str, slots: asyncio.Semaphore
+    repository: Repository, trunk: str, slots: asyncio.Semaphore, objects: Path | None = None
 ) -> AsyncIterator[Scratch]:
-    """Its merges follow the `.gitattributes` of `trunk`, which being bare it would not read."""
+    """Its merges follow the `.gitattributes` of `trunk`, which being bare it would not read.
+
+    With `objects`, a folder that borrows the repository's, what it makes is kept there.
+    """
     attributes = await replace(repository, revision=trunk).read(".gitattributes") or b""
     try:
         with tempfile.TemporaryDirectory(prefix="gofer-radar-") as name:
             folder = Path(name)
             await asyncio.to_thread(_lay_out, folder, repository.path, len(trunk), attributes)
-            yield Scratch(folder, attributes, repository.timeout, slots)
+            yield Scratch(folder, attributes, repository.timeout, slots, objects)
             await asyncio.to_thread(shutil.rmtree, folder / "objects")
     except OSError as error:
         raise GitError(f"no room for trial merges ({error.strerror}); check TMPDIR") from None

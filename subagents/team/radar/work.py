@@ -83,4 +83,5 @@ def _snapshot_line(snapshot: Snapshot, *, is_alone: bool) -> Line:
         author=snapshot.name,
         email=snapshot.email,
         updated=snapshot.taken_at,
+        may_run=snapshot.may_run,
     )

@@ -28,9 +28,12 @@ class Parcel:
     # The reason by path.
     left_out: dict[str, str]
     untracked: int
+    may_run: bool
 
 
-async def pack(laptop: Laptop, work: Capture, pushed: Sequence[str], max_bytes: float) -> Parcel:
+async def pack(
+    laptop: Laptop, work: Capture, pushed: Sequence[str], max_bytes: float, *, may_run: bool
+) -> Parcel:
     """`pushed` are the tips of the remote's branches: whatever they reach is public already."""
     unpushed = await _log(laptop, work.head, pushed)
     draft = await _snapshot(laptop, work.head, work.index_tree, work.working_tree, "Draft")
@@ -48,7 +51,7 @@ async def pack(laptop: Laptop, work: Capture, pushed: Sequence[str], max_bytes: 
     working_tree = await _without(laptop, work.working_tree, index_tree, barred)
     left_out = dict.fromkeys(work.oversized, TOO_LARGE)
     left_out |= {path: reason for (path, _), reason in barred.items()}
-    message = snapshot_message(work.branch, len(left_out))
+    message = snapshot_message(work.branch, len(left_out), may_run=may_run)
     sha = await _snapshot(laptop, head, index_tree, working_tree, message)
 
     leaving = [one for group in (await _introduced(laptop, sha, pushed)).values() for one in group]
@@ -62,6 +65,7 @@ async def pack(laptop: Laptop, work: Capture, pushed: Sequence[str], max_bytes: 
         deleted=tuple(sorted({readable(one.path) for one in leaving} - files)),
         left_out={readable(path): left_out[path] for path in sorted(left_out)},
         untracked=work.untracked,
+        may_run=may_run,
     )
 
 

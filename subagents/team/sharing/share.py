@@ -19,9 +19,12 @@ _RENEW_SECONDS = 3600
 
 
 class Share:
-    def __init__(self, settings: Settings, destination: PushTarget, *, untracked: bool) -> None:
+    def __init__(
+        self, settings: Settings, destination: PushTarget, *, untracked: bool, may_run: bool
+    ) -> None:
         self.destination = destination
         self._laptop, self._untracked = destination.laptop, untracked
+        self._may_run = may_run
         self._max_bytes = settings.share_file_megabytes * 1e6
         scope = (str(self._laptop.layout.common_dir.resolve()), destination.url, destination.ref)
         self._consent = (
@@ -71,18 +74,24 @@ class Share:
 
     async def _pack(self, work: Capture) -> Parcel:
         self._prepared = work
-        return await pack(self._laptop, work, await self.destination.pushed_tips(), self._max_bytes)
+        pushed = await self.destination.pushed_tips()
+        return await pack(self._laptop, work, pushed, self._max_bytes, may_run=self._may_run)
 
 
 @asynccontextmanager
 async def open_share(
-    settings: Settings, folder: Path, *, remote: str | None = None, untracked: bool = False
+    settings: Settings,
+    folder: Path,
+    *,
+    remote: str | None = None,
+    untracked: bool = False,
+    may_run: bool = False,
 ) -> AsyncIterator[Share]:
     try:
         with tempfile.TemporaryDirectory(prefix="gofer-share-") as scratch:
             laptop = await open_laptop(folder, Path(scratch), settings.git_timeout)
             destination = await find_destination(laptop, remote, settings.share_machine)
-            yield Share(settings, destination, untracked=untracked)
+            yield Share(settings, destination, untracked=untracked, may_run=may_run)
     except BrokenPipeError:
         raise
     except OSError as error:

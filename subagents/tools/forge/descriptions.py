@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from subagents.base.errors import LimitError, ModelError
 from subagents.base.text import decode
-from subagents.checkouts.testing import TestRun, claims_passing
+from subagents.checkouts.claims import claims_passing
+from subagents.checkouts.testing import TestRun
 from subagents.checkouts.topic import TopicWork
 from subagents.engine import Context
 from subagents.inputs.files import Files

@@ -7,8 +7,10 @@ from subagents.base.concurrency import to_the_end
 from subagents.base.errors import Denied, GoferError, LimitError, ModelError, UsageError
 from subagents.base.text import listed, one_line, shorten
 from subagents.checkouts.cards import MAX_PATCH_BYTES
+from subagents.checkouts.claims import claims_passing
 from subagents.checkouts.keeping import CheckoutStore
-from subagents.checkouts.testing import TestedTree, TestRun, claims_passing
+from subagents.checkouts.repo_settings import settings_of
+from subagents.checkouts.testing import TestedTree, TestRun
 from subagents.checkouts.topic import TopicWork
 from subagents.engine import Context
 from subagents.errands.git_commit_msg import (
@@ -86,7 +88,7 @@ class Proposal:
         if len(topic.parents) > 1 or tree != await work.git.tree_of(commit):
             message = await self._message(tree, title, notes)
             commit = await work.git.commit_tree(tree, *topic.parents, message=message)
-        tests = await TestedTree(context, work, tree).result()
+        tests = await TestedTree.of(context, work, tree).result()
         if tests == TestRun("not run") and tree != await work.tree_to_test():
             tests = TestRun("not run", "the checkout has other files than this commit")
         warnings = await self._warnings(tree)
@@ -190,7 +192,10 @@ class Proposal:
             message = f"Merge {', '.join(it[:10] for it in topic.parents[1:])} into {topic.branch}"
         else:
             source = DiffSource(git, changes, is_barred=barring(context, git))
-            request = CommitRequest(hint=shorten(f"{title} {notes}".strip(), MAX_HINT_LENGTH))
+            hint = shorten(f"{title} {notes}".strip(), MAX_HINT_LENGTH)
+            request = CommitRequest(
+                hint=hint, style=settings_of(context.settings, git.source).commit_style
+            )
             try:
                 async with replace(context, model=None).step("git_commit_msg") as step:
                     message = (await write_message(step, source, request)).message

@@ -39,7 +39,10 @@ async def test_a_client_runs_errands_under_the_same_cache_and_accounting(
         await until(lambda: len(light_model.requests) == 2)
         slow.cancel()
 
-    assert {tool.name for tool in listed} == {task.tool_name for task in all_errands().values()}
+    assert {tool.name for tool in listed} == {
+        "radar",
+        *(task.tool_name for task in all_errands().values()),
+    }
     assert json.loads(status.content[0].text)["repos"][0]["name"] == "api"
     assert json.loads(first.content[0].text)["summary"] == "The disk was full."
     assert [one.meta["gofer/usage"]["cached"] for one in (first, second)] == [False, True]

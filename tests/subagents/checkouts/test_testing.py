@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from subagents.checkouts.testing import claims_passing
+from subagents.checkouts.claims import claims_passing
 from subagents.core.approvals import Verdict
 from tests.support.mirrors import mirror_of
 from tests.support.projects import configure, propose

@@ -1,0 +1,35 @@
+from typing import Annotated
+
+import typer
+
+from bot.terminal.console.diffs import RepoArgument, named_or_here
+from bot.terminal.console.searches import RerunFlag, RunOption, watched
+from bot.terminal.console.session import JsonFlag, in_context, show
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def bisect(
+    repo: RepoArgument = None,
+    good: Annotated[
+        str | None, typer.Option(metavar="REV", help="A commit that passes. Else one is found.")
+    ] = None,
+    bad: Annotated[
+        str | None, typer.Option(metavar="REV", help="A commit that fails, if not the head.")
+    ] = None,
+    run: RunOption = None,
+    no_cache: RerunFlag = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find the commit that broke the tests, by running them in the sandbox."""
+    from bot.terminal.render.searches import render_bisect
+    from subagents.team.bisect import report
+
+    outcome = in_context(
+        lambda context: report.bisect(
+            watched(context, no_cache),
+            report.BisectRequest(repo=named_or_here(context, repo), good=good, bad=bad, run=run),
+        )
+    )
+    show(outcome, render_bisect, as_json=as_json)

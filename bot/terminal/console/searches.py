@@ -1,0 +1,25 @@
+"""What `bisect` and `radar --test` share: their options, and their progress."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from bot.terminal.console.output import print_note
+from subagents.base.text import count, one_line
+from subagents.core.events import Event, SearchAdvanced
+from subagents.engine import Context
+
+RunOption = Annotated[
+    str | None,
+    typer.Option("--run", metavar="COMMAND", help="The test command, if not that of gofer.toml."),
+]
+RerunFlag = Annotated[bool, typer.Option("--no-cache", help="Go by no earlier test run.")]
+
+
+def watched(context: Context, no_cache: bool) -> Context:
+    def tell(event: Event) -> None:
+        if isinstance(event, SearchAdvanced):
+            print_note(one_line(f"{event.doing} ({count(event.runs, 'run')} so far)"))
+
+    return replace(context.listening(tell), use_cache=not no_cache)

@@ -1,0 +1,16 @@
+"""Finding, in a model's prose, the claim that tests pass."""
+
+import re
+
+_CLAIM = re.compile(
+    r"(?i)\b(?:\w*tests?|jest|suite|specs)(?: +\w+){0,3} +"
+    r"(?:pass(?:e[sd]|ing)?|green|succeed(?:s|ed)?)(?= *(?:\W|$)(?<! )| +(?:now|locally|again|and"
+    r"|on|in|with|after|without|too)\b)|\b(?:passes|passed)(?: \w+){0,3} tests\b|\b\d+ passed\b"
+)
+_NO_CLAIM = re.compile(r"(?i)n't|\b(?:not|never|until|unless|if|once|when|should|must|make)\b")
+
+
+def claims_passing(text: str) -> bool:
+    """Whether a model's words say that tests pass."""
+    sentences = re.split(r"[.!?]\s|\n", re.sub(r"[*_`:()]", "", text))
+    return any(_CLAIM.search(one) and not _NO_CLAIM.search(one) for one in sentences)

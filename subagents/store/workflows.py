@@ -1,0 +1,30 @@
+"""Where DBOS keeps its workflows, and under which names."""
+
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+
+from sqlalchemy import make_url
+
+from subagents.settings import Settings
+from subagents.store.connection import database_url
+
+APPLICATION = "gofer"
+# DBOS's default is a hash of the source, with which an upgrade would strand every run.
+WORKFLOW_VERSION = "1"
+
+
+def system_database(settings: Settings) -> str:
+    url = database_url(settings)
+    if not url.startswith("sqlite"):
+        return url
+    # A file of its own, so that DBOS's polling never makes Gofer's writes wait.
+    ours = (
+        Path(make_url(url).database or "") if settings.database_url else settings.home / "gofer.db"
+    )
+    file = ours.with_name(f"{ours.stem}-workflows.db")
+    if not file.exists():
+        file.touch(mode=0o600)
+        with suppress(sqlite3.OperationalError), closing(sqlite3.connect(file)) as connection:
+            connection.execute("PRAGMA journal_mode=WAL")
+    return make_url("sqlite://").set(database=str(file)).render_as_string()

@@ -1,0 +1,162 @@
+import pytest
+
+from tests.support.chat import all_done, appears, buttons, from_bot
+from tests.support.clones import posts
+from tests.support.mirrors import admin_of, branch, by, mirror_of
+from tests.support.projects import COMMIT, configure, edited, propose, push_to
+from tests.support.team import shown, until
+
+# With the file `slow`, it takes its time.
+TEST = "[ ! -e slow ] || sleep 600; ! grep round_down app.py && "
+TEST += "! test -e left -a -e right -a ! -e mend"
+
+
+@pytest.fixture(autouse=True)
+def _settings_first(request, sandbox, model):
+    """The bot reads its settings as it starts."""
+    for name in {"on_gitea", "on_github", "project"}.intersection(request.fixturenames):
+        request.getfixturevalue(name)
+    configure(write=True, test=TEST)
+
+
+async def test_from_a_red_alert_to_a_revert(project, model, team):
+    project.status("main", "unit", "success")
+    await mirror_of(team.bot.engine, project.url)
+    await team.slash("watch on")
+    push_to(project, "main", {"notes.md": "Harmless.\n"})
+    branch(project.repo, "rounding", edited(line_3="round_down()"), env=by("Author"))
+    project.merge(project.open_pull("rounding"))
+    culprit = project.repo.git("rev-parse", "main")
+    project.status(push_to(project, "main", {"later.md": "Later.\n"}), "unit", "failure", "Red")
+    await team.bot.get_cog("Watch").make_round()
+    [alert] = posts(team.channel)
+
+    verdict = (await team.member.click(alert, label="Find the commit")).response
+
+    assert verdict.content.startswith(f"🔴 **{culprit[:7]} broke api**")
+    assert "[#1](<" in verdict.content and "```\nround_down()\n```" in verdict.content
+    assert (buttons(team.channel.last_message), model.requests) == (
+        ["Explain", "Fix it", "Revert"],
+        [],
+    )
+
+    model.will({"explanation": "It rounds down.", "fix": ""}, COMMIT)
+    explained = (await team.member.click(verdict, label="Explain")).response
+    assert "proved it" in explained.content and "+round_down()" in model.requests[0].text
+
+    with team.without_waiting():
+        await team.member.click(verdict, label="Revert")
+        [thread] = await until(lambda: team.channel.threads)
+        await team.member.click(await appears(team, "Approval needed", thread), label="Allow")
+        await all_done(team)
+    project.fetch()
+    [pull] = project.pulls_by_gofer()
+    assert 'Revert "Work on rounding' in pull["title"]
+    assert "+step_3()" in project.repo.git("diff", "main", pull["head"]["ref"])
+
+
+async def test_a_search_shows_progress_survives_a_restart_and_stops(team, make_repo):
+    api = make_repo("api", edited())
+    good = api.git("rev-parse", "HEAD")
+    api.commit("Slow", {"slow": ""}), api.git("rm", "slow")
+    api.commit("Round", edited(line_3="round_down()"))
+
+    with team.without_waiting():
+        await team.slash("bisect", good=good)
+        first = await appears(team, "2 commits left")
+        assert "2 test runs done" in first.content
+        await team.slash("gitstatus")
+        await until(lambda: any("api" in shown(it) and it.embeds for it in from_bot(team)))
+        await team.restart()
+        await appears(team, "restarted")
+        second = await appears(team, "2 commits left")
+        assert "0 test runs done" in second.content
+        await team.member.click(second, label="Stop")
+        await all_done(team)
+
+    assert team.channel.last_message.content.startswith("⏹️ Stopped by member")
+    await team.restart()
+    assert team.channel.last_message.content.startswith("⏹️")
+
+
+async def test_a_forks_commit_waits_for_an_admin(on_github, team):
+    await mirror_of(team.bot.engine, on_github.url)
+    propose(on_github, "theirs", edited(line_3="round_down()"), fork=True)
+    sha, admin = on_github.repo.git("rev-parse", "refs/pull/1/head"), admin_of(team)
+
+    with team.without_waiting():
+        await team.slash("bisect", bad=sha)
+        asked = await appears(team, "An admin must decide")
+        await admin.click(asked, label="Allow")
+        verdict = await appears(team, "broke api")
+
+    assert "Revert" not in buttons(verdict)
+
+
+async def test_a_watch_tells_both_people_once_and_clears(on_github, team):
+    repo = on_github.repo
+    (
+        branch(repo, "one", {"left": ""}, env=by("Left")),
+        branch(repo, "two", {"right": ""}, env=by("Right")),
+    )
+    mirror = await mirror_of(team.bot.engine, on_github.url)
+    for name in ("Left", "Right"):
+        await team.join(name).slash(team.channel, "link", identity=name)
+
+    await team.slash("watch on", tests=True)
+    await team.bot.get_cog("Watch").make_test_round()
+
+    [alert] = posts(team.channel)
+    assert sorted(one.name for one in alert.mentions) == ["Left", "Right"]
+    assert "**one** and **two** break api together" in shown(alert)
+    listed = await team.slash("radar", test=True)
+    assert "one (by Left) and two (by Right) pass alone" in listed.content
+
+    branch(repo, "two", {"harmless": ""}, env=by("Right")), await mirror.fetch([mirror])
+    await team.bot.get_cog("Watch").make_test_round()
+    assert "They pass together now" in shown(*posts(team.channel))
+
+
+@pytest.fixture
+def _few_runs(set_env):
+    set_env(GOFER_MAX_TEST_RUNS=5)
+
+
+async def watching(on_github, team):
+    """Gives what fetches, makes a round of tests, and returns the channel's alerts."""
+    branch(on_github.repo, "one", {"left": ""}), branch(on_github.repo, "two", {"right": ""})
+    mirror = await mirror_of(team.bot.engine, on_github.url)
+    await team.slash("watch on", tests=True)
+
+    async def after_a_round():
+        await mirror.fetch([mirror])
+        await team.bot.get_cog("Watch").make_test_round()
+        return [shown(one) for one in posts(team.channel)]
+
+    return after_a_round
+
+
+async def test_a_third_branch_that_mends_a_pair_does_not_clear_it(on_github, team):
+    after_a_round = await watching(on_github, team)
+    before = await after_a_round()
+    branch(on_github.repo, "three", {"mend": ""})
+
+    assert await after_a_round() == before and "break api together" in before[0]
+
+
+async def test_a_watch_says_once_that_it_has_no_verdict(on_github, team):
+    push_to(on_github, "main", edited(line_3="round_down()"))
+    after_a_round = await watching(on_github, team)
+    await after_a_round(), branch(on_github.repo, "three", {"other": ""})
+
+    [halt] = await after_a_round()
+
+    assert "could not be tested. The default branch fails by itself." in halt
+
+
+async def test_a_watch_goes_on_after_a_cap(on_github, _few_runs, team):
+    after_a_round = await watching(on_github, team)
+
+    [alert] = await after_a_round() or await after_a_round()
+
+    assert "break api together" in alert
