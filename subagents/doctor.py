@@ -6,12 +6,14 @@ import asyncio
 import os
 import re
 import tempfile
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from subagents.base.errors import GitError, GoferError
-from subagents.base.text import count
+from subagents.base.fuzzy import nearest
+from subagents.base.text import count, listed
 from subagents.checkouts.lockfiles import suggestion
 from subagents.checkouts.repo_settings import settings_of, table_heading, table_of
 from subagents.engine import Context, Engine
@@ -20,9 +22,12 @@ from subagents.errands.git_status import StatusRequest
 from subagents.forges.hosts import gitea_places, site_of
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
+from subagents.permissions.rules import server_prefix
 from subagents.runner.prompt import Prompt
 from subagents.settings.model_names import ModelName
 from subagents.settings.models import models_in_use
+from subagents.settings.tool_names import tool_names
+from subagents.tools.servers.server import ToolServer, Unavailable, tool_servers
 
 _OLDEST_GIT = (2, 39)
 _MOST_SUGGESTIONS = 10
@@ -65,7 +70,10 @@ def check_home(engine: Engine) -> Check:
     except OSError as error:
         fix = "Set GOFER_HOME to a folder that this user owns, on a disk with free space."
         return Check("home", "failed", f"Cannot write to {home} ({error.strerror}).", fix)
-    for file in (Path.cwd() / ".env", home / ".env"):
+    files = [Path.cwd() / ".env", home / ".env"]
+    if any(server.secrets() for server in engine.settings.mcp.values()):
+        files.append(engine.settings.config or home / "gofer.toml")
+    for file in files:
         if os.path.isfile(file) and file.stat().st_mode & 0o004 and engine.settings.secrets():
             return Check("home", "warning", f"Any user can read {file}.", f"Run chmod 600 {file}")
     return Check("home", "ok", str(home))
@@ -157,6 +165,39 @@ async def check_gitea(engine: Engine) -> list[Check]:
         return [failure("gitea", error)]
     detail = f"No mirror is on {places[0].netloc}, so it was not tried."
     return [Check("gitea", "warning", detail, "Run gofer repo add with a repository's address.")]
+
+
+async def check_servers(engine: Engine) -> list[Check]:
+    """Each MCP server is started and asked for its tools. None is called."""
+    found = await asyncio.gather(*map(_try_server, servers := tool_servers(engine)))
+    checks = [check for check, _ in found]
+    names = [*tool_names(), *(name for _, names in found for name in names or ())]
+    silent = [it.name for it, (_, names) in zip(servers, found, strict=True) if names is None]
+    for setting, rule in engine.settings.rules():
+        may_hold = any(rule.may_cover_from(server_prefix(name)) for name in silent)
+        if not (rule.pattern or may_hold or any(map(rule.covers_tool, names))):
+            detail = f"{rule} in {setting} is about no tool, so it does nothing."
+            checks.append(Check("mcp", "warning", detail, f"Try {nearest(rule.tool, names)[0]}."))
+    return checks
+
+
+async def _try_server(server: ToolServer) -> tuple[Check, list[str] | None]:
+    table, started = f"[mcp.{server.name}] in gofer.toml", time.monotonic()
+    try:
+        offers = await server.offers(patiently=True)
+    except Unavailable as error:
+        said = f" It wrote: {error.last_words}" if error.last_words else ""
+        keys = "url and headers" if server.settings.url else "env and command (with whole paths)"
+        return Check("mcp", "failed", f"{error}{said}", f"Check the {keys} under {table}."), None
+    names, seconds = [offer.name for offer in offers], time.monotonic() - started
+    if odd := [offer.name for offer in offers if offer.schema is None]:
+        detail = f"{server.name} has schemas that models do not take: {listed(odd, 300)}."
+        return Check("mcp", "warning", detail, "Update the server, or deny those tools."), names
+    if seconds > server.settings.start_timeout:
+        detail = f"{server.name} took {seconds:.0f} s to start, so a first message goes without it."
+        return Check("mcp", "warning", detail, f"Raise start_timeout under {table}."), names
+    detail = f"{server.name} has {count(len(names), 'tool')}"
+    return Check("mcp", "ok", f"{detail}: {listed(names, 2000)}" if names else detail), names
 
 
 async def check_models(context: Context) -> list[Check]:

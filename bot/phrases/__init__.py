@@ -30,6 +30,10 @@ def dollars(cost: float | None) -> str:
     return f"${cost:.4f}" if 0 < cost < 1 else f"${cost:,.2f}"
 
 
+def percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 else "<1%"
+
+
 def footer(usage: Usage, seconds: float) -> str:
     """Model, time and cost."""
     if usage.model is None and not usage.model_calls:

@@ -18,7 +18,7 @@ from subagents.base.errors import UsageError
 from subagents.base.fuzzy import nearest
 from subagents.base.text import shorten
 from subagents.core.context import BaseContext
-from subagents.permissions import PROFILES, Permissions, Profile
+from subagents.permissions import PROFILES, Profile
 from subagents.permissions.chain import Effect
 from subagents.permissions.rules import parse_rule
 from subagents.settings import Settings
@@ -49,9 +49,8 @@ async def set_tools(
     special: dict[str, list[str] | None] = {"all": ["*"], "none": [], "default": None}
     if len(names) == 1 and names[0] in special:
         return await _change(context, target, "tools", special[names[0]])
-    ceiling = operators_permissions(context.settings)
     return await _change(
-        context, target, "tools", [_tool(name, ceiling, effects) for name in names]
+        context, target, "tools", [_tool(name, context.settings, effects) for name in names]
     )
 
 
@@ -101,10 +100,11 @@ def describe(value: Any) -> str:
     return "default" if value is None else str(value)
 
 
-def _tool(name: str, ceiling: Permissions, effects: Mapping[str, Effect]) -> str:
+def _tool(name: str, settings: Settings, effects: Mapping[str, Effect]) -> str:
+    ceiling = operators_permissions(settings)
     try:
         rule = parse_rule(name)
-        check_tool_name(rule.tool)
+        check_tool_name(rule.tool, settings.mcp)
     except ValueError as problem:
         raise UsageError(f"That list {problem}.") from None
     if rule.tool in effects and not ceiling.offers(rule.tool, effects[rule.tool]):

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from statistics import fmean
 from typing import Any
 
 from subagents.agents.board import NewNote, NoArguments
@@ -19,7 +20,8 @@ from subagents.base.errors import GoferError, UsageError
 from subagents.base.text import shorten
 from subagents.core.usage import Usage
 from subagents.engine import Context
-from subagents.permissions.chain import Effect
+from subagents.permissions.chain import Effect, Permissions
+from subagents.permissions.rules import server_prefix
 from subagents.settings.schema import Settings
 from subagents.tools.catalog import builtin_tools
 from subagents.tools.tool import Tool
@@ -90,10 +92,17 @@ def tools_for(settings: Settings, position: Position) -> list[Tool[Any]]:
     ]
 
 
-def effects(settings: Settings) -> dict[str, Effect]:
-    """The effect of every tool that there is, by its name."""
+def effects(settings: Settings, permissions: Permissions | None = None) -> dict[str, Effect]:
+    """The effect of every tool that there is, by its name.
+
+    No server is started for this. With `permissions`, patterns stand for the servers' tools.
+    """
     position = Position(Team(settings, Catalog(), tools_for))
-    return {tool.name: tool.effect for tool in tools_for(settings, position)}
+    found = {tool.name: tool.effect for tool in tools_for(settings, position)}
+    if permissions and settings.mcp:
+        whole = (f"{server_prefix(name)}*" for name in settings.mcp)
+        found |= dict.fromkeys((*whole, *permissions.granted_from_servers), "outside")
+    return found
 
 
 async def call_subagent(caller: Position, context: Context, call: SubagentCall) -> str:
@@ -172,17 +181,28 @@ def synthesize(results: list[AgentResult], seconds: float) -> dict[str, Any]:
         total.add(result.usage)
     readers = Counter(path for result in results for path in result.files_referenced)
     writers = Counter(path for result in results for path in result.files_modified)
+    # A task that was refused has no label, and no agent that could touch a file or take time.
+    ran = [result.seconds for result in results if result.label]
+    by_all = [path for path, agents in readers.items() if agents == len(ran)]
     return {
         "completed": sum(result.ok for result in results),
         "failed": sum(not result.ok for result in results),
         "seconds": round(seconds, 1),
+        "mean_seconds": round(fmean(ran), 1) if ran else None,
         "turns": sum(result.turns for result in results),
         "tool_calls": sum(sum(result.tool_calls.values()) for result in results),
         "tokens": total.tokens,
         "cost_usd": total.cost_usd,
+        "files_touched": _first(sorted(readers)),
+        "files_touched_by_all": _first(sorted(by_all)),
         "files_referenced_by_several": _shared(readers),
         "files_modified_by_several": _shared(writers),
     }
+
+
+def _first(paths: list[str]) -> list[str]:
+    rest = len(paths[_MOST_FILES_LISTED:])
+    return paths[:_MOST_FILES_LISTED] + [f"and {rest:,} more"] * bool(rest)
 
 
 def _shared(counts: Counter[str]) -> list[str]:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from subagents.agents.cache import CacheEntry
-from subagents.agents.guidance import describe_workspace
+from subagents.agents.circumstances import standing_facts, today
+from subagents.agents.guidance import LONGEST_GUIDE, describe_workspace
 from subagents.agents.inheritance import inherit, model_for
 from subagents.agents.labels import label_for
 from subagents.agents.limits import Clock
@@ -22,6 +23,7 @@ from subagents.core.events import AgentQueued
 from subagents.engine import Context
 from subagents.runner.prompt import Image
 from subagents.tools.execution import open_workbench
+from subagents.tools.servers.tools import server_tools
 
 if TYPE_CHECKING:
     from subagents.agents.loop import Loop
@@ -80,25 +82,28 @@ class Job:
             position.team.count_call()
         await position.sit()
         model = context.model or model_for(context, agent, position.model)
-        context = replace(context, model=model)
+        context = replace(context, model=model, own_words=None)
         position.model = str(context.model_names()[0])
         instructions = f"{GROUND_RULES}\n\n{agent.instructions}"
+        changing = today(context)
         if agent.name != STATELESS.name:
-            instructions += f"\n\nYou have {count(self._max_turns, 'turn')}, the report included."
-            instructions += f"\n\n{await describe_workspace(context, assignment.prompt)}"
+            longest = LONGEST_GUIDE if agent.is_guided else 0
+            instructions += f"\n\n{await describe_workspace(context, assignment.prompt, longest)}"
+            changing += f" You have {count(self._max_turns, 'turn')}, the report included."
+            changing = f"{await standing_facts(context)}\n\n{changing}".lstrip()
 
         entry = None
         if agent.read_only and not assignment.images:
-            entry = await CacheEntry.open(context, instructions, assignment.prompt)
+            entry = await CacheEntry.open(context, instructions, changing, assignment.prompt)
         blank = self._result(context, "completed")
         if entry and context.use_cache and (recalled := await entry.recall(blank)):
             return recalled
-        result = await self._converse(context, instructions)
+        result = await self._converse(context, instructions, changing)
         if entry:
             await entry.keep(result)
         return result
 
-    async def _converse(self, context: Context, instructions: str) -> AgentResult:
+    async def _converse(self, context: Context, instructions: str, changing: str) -> AgentResult:
         settings, assignment = context.settings, self._assignment
         clock = Clock(settings.subagent_timeout)
         context = context.listening(clock)
@@ -111,7 +116,11 @@ class Job:
             self._position,
             gate,
             instructions,
-            self._position.team.tools_for(settings, self._position),
+            [
+                *self._position.team.tools_for(settings, self._position),
+                *await server_tools(context),
+            ],
+            changing=changing,
             max_turns=self._max_turns,
             # Room for the reply is set aside before each request, so it must not take it all.
             reply_tokens=max(1, min(REPLY_TOKENS, settings.max_subagent_tokens // 4)),

@@ -8,6 +8,7 @@ from pydantic_ai import Agent, BinaryContent, UsageLimits
 from pydantic_ai.capabilities import ProcessHistory
 from pydantic_ai.exceptions import AgentRunError
 from pydantic_ai.messages import (
+    InstructionPart,
     ModelMessage,
     ModelRequest,
     ModelResponse,
@@ -27,6 +28,7 @@ from subagents.runner.messages import text_of
 from subagents.runner.prompt import Image
 from subagents.runner.window import history_tokens, left_by_agent
 from subagents.settings.models import window_of
+from subagents.tools.catalog import of_use
 from subagents.tools.tool import Tool
 from subagents.tools.toolset import RETRIES, equip
 
@@ -47,6 +49,8 @@ class Loop:
         instructions: str,
         tools: Iterable[Tool[Any]],
         *,
+        # Instructions that change more often, and so go after the provider's cache point.
+        changing: str,
         max_turns: int,
         reply_tokens: int = REPLY_TOKENS,
     ) -> None:
@@ -60,8 +64,8 @@ class Loop:
         self._agent = Agent(
             gate,
             name=context.span.name,
-            instructions=instructions,
-            capabilities=[equip(context, tools), ProcessHistory(self._fade)],
+            instructions=[instructions, InstructionPart(changing, dynamic=True)],
+            capabilities=[equip(context, of_use(context, tools)), ProcessHistory(self._fade)],
             retries=RETRIES,
             model_settings=settings,
         )

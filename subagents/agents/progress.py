@@ -1,7 +1,7 @@
 """The event stream folded into the state of each subagent, for a front end to draw."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -12,6 +12,7 @@ from subagents.core.events import (
     ApprovalNeeded,
     Event,
     Finished,
+    ModelCalled,
     Span,
     Started,
     TextArrived,
@@ -39,6 +40,10 @@ class Step:
     # How many of its tool calls wait for a person.
     approvals: int = 0
     children: list["Step"] = field(default_factory=list)
+    # Itself, and those of its caller's other subagents that overlapped in time.
+    group: list["Step"] = field(default_factory=list, repr=False)
+    # How full its model's context is; None if the size is not known.
+    context_share: float | None = None
     calls: dict[str, ToolStarted] = field(default_factory=dict)
     ended: float | None = None
 
@@ -75,6 +80,13 @@ class Step:
             yield from child.below()
 
 
+def parallel_run(steps: Sequence[Step]) -> list[Step]:
+    """Those that work side by side, or did if nothing has started since. Else it is empty."""
+    at_work = (step for step in steps if step.ended is None and step.group[1:])
+    latest = [step for step in steps if step.depth == 1][-1:]
+    return next((step.group for step in (*at_work, *latest) if step.group[1:]), [])
+
+
 class Progress:
     """A listener for one run, or for one run after another. It calls `changed` on each event."""
 
@@ -95,6 +107,9 @@ class Progress:
     @property
     def running(self) -> int:
         return sum(step.state == "running" for step in self.subagents)
+
+    def at_work(self, span: Span) -> Step | None:
+        return self._live.get(span)
 
     def clear_finished(self, after_seconds: float) -> None:
         """Drop the steps that ended at least that long ago."""
@@ -117,7 +132,10 @@ class Progress:
     def _add(self, step: Step) -> None:
         self._live[step.span] = step
         if step.span.parent in self._live:
-            self._live[step.span.parent].children.append(step)
+            siblings = self._live[step.span.parent].children
+            step.group = next((other.group for other in siblings if other.ended is None), [])
+            step.group.append(step)
+            siblings.append(step)
         else:
             self._roots.append(step)
             self.root, self.text = step, ""
@@ -128,6 +146,8 @@ class Progress:
                 step.state, step.max_turns = "pending", event.max_turns
             case TurnStarted():
                 step.state, step.turn, step.max_turns = "running", event.turn, event.max_turns
+            case ModelCalled(error=None):
+                step.context_share = event.context_share
             case ToolStarted():
                 step.calls[event.call_id] = event
             case ToolFinished():

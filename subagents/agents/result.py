@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from subagents.core.events import (
+    ActedOutside,
     ApprovalAnswered,
     CheckpointKept,
     Event,
     FileProduced,
     FileTouched,
+    Finished,
     ToolFinished,
 )
 from subagents.core.usage import Usage
@@ -56,13 +58,21 @@ class ToolActivity:
         self.checkpoint = ""
         # Why the last try to open or update a pull request failed, if it did.
         self.failed_push = ""
+        # The tools whose last call failed, with the steps that did; the tools that acted outside.
+        self.failing: set[str] = set()
+        self.acted: set[str] = set()
 
     def __call__(self, event: Event) -> None:
         match event:
             case ToolFinished(tool=tool):
                 self.tool_calls[tool] += 1
+                (self.failing.discard if event.status == "ok" else self.failing.add)(tool)
                 if tool == "open_pull_request":
                     self.failed_push = "" if event.status == "ok" else event.result
+            case Finished(ending="error"):
+                self.failing.add(event.span.name)
+            case ActedOutside(tool=tool):
+                self.acted.add(tool)
             case FileTouched(path=path, modified=modified):
                 self.referenced.add(path)
                 if modified:

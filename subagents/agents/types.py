@@ -17,6 +17,8 @@ class AgentType:
     tools: tuple[str, ...] | None = None
     denied_tools: tuple[str, ...] = ()
     read_only: bool = False
+    # Whether it is given the team's `AGENTS.md`, which is about how to change the code.
+    is_guided: bool = True
     max_turns: int = DEFAULT_TURNS
     # The most that a caller can ask for instead.
     most_turns: int = MOST_TURNS
@@ -32,6 +34,7 @@ You answer a question about code by searching and reading it. Search first, then
 the matches point to, and call several tools at once where you can. Give the answer first, then \
 the places that show it, each as path:line.""",
     read_only=True,
+    is_guided=False,
     max_turns=15,
 )
 

@@ -18,7 +18,7 @@ LONGEST_MESSAGE = 100_000
 # For all of a message's attachments together.
 LONGEST_ATTACHED = 100_000
 
-_OUR_TAGS = re.compile(r"<(?=/?\s*(?:message|attachment)\b)", re.IGNORECASE)
+_OUR_TAGS = re.compile(r"<(?=/?\s*(?:message|attachment|circumstances)\b)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ class Message:
     call: ButtonCall | None = None
     # Then no branch is named after it.
     is_private: bool = False
+    # Whether a person wrote `text` just now, unlike a bot's, a button's or a schedule's.
+    is_typed: bool = False
 
     def check(self) -> None:
         if not self.text.strip() and all(item.is_empty for item in self.attachments):
@@ -80,6 +82,9 @@ class Answer:
     pull_requests: tuple[str, ...] = ()
     # Why it did not, although it tried and no approval was lacking.
     failed_push: str = ""
+    # Tools and subagents that failed on the way, and the tools that acted outside.
+    failing: tuple[str, ...] = ()
+    acted: tuple[str, ...] = ()
     # The run that was under way took the message in, and its answer is this one's too.
     has_joined: bool = False
 
@@ -89,6 +94,10 @@ def spoken(author: str, user_id: str | None, text: str) -> str:
     return (
         f"<message from={_quoted(author)} id={_quoted(user_id or '')}>\n{_inert(text)}\n</message>"
     )
+
+
+def circumstances(text: str) -> str:
+    return f"\n<circumstances>{_inert(text)}</circumstances>"
 
 
 def attached(context: Context, message: Message) -> str:

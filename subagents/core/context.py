@@ -12,6 +12,7 @@ from typing import Self
 from subagents.base.errors import GoferError
 from subagents.core.approvals import Approver
 from subagents.core.caller import Caller
+from subagents.core.channel import Channel
 from subagents.core.events import Event, Finished, Listener, Span, Started
 from subagents.core.limits import Limit
 from subagents.core.scope import Scope
@@ -38,6 +39,11 @@ class BaseContext(ABC):
     use_cache: bool = True
     # Fetches the channel's recent messages, oldest first, where the bot can read them.
     recent_messages: Callable[[], Awaitable[list[str]]] | None = None
+    channel: Channel | None = None
+    # Whether the conversation is for the asker alone.
+    is_private: bool = False
+    # What a person typed for this turn. None for a subagent, a bot, a button or an unattended run.
+    own_words: str | None = None
     # What Discord calls `server:ID`, `channel:ID` and `role:ID`, for the audit log.
     names: Mapping[str, str] = field(default_factory=dict)
     # Asks a person about a tool call. With None there is nobody to ask, and the call is denied.

@@ -79,6 +79,8 @@ class ModelCalled(Event):
     reply: str = ""
     reasoning: str = ""
     error: str | None = None
+    # The part of the model's context that the request and its reply fill, if its size is known.
+    context_share: float | None = None
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,13 @@ class ToolFinished(Event):
     summary: str
     # The start of what the model was told.
     result: str
+
+
+@dataclass(frozen=True)
+class ActedOutside(Event):
+    """A tool has done something elsewhere, such as on a forge."""
+
+    tool: str
 
 
 @dataclass(frozen=True)

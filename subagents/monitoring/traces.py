@@ -14,6 +14,7 @@ from subagents.base.serial import to_json
 from subagents.base.text import shorten
 from subagents.core.context import BaseContext
 from subagents.core.events import Event, Finished, ModelCalled, TextArrived
+from subagents.monitoring.delegated import Delegated, delegated_in
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ class TracedRun:
 @dataclass(frozen=True)
 class FullTrace(TracedRun):
     events: list[dict[str, Any]]
+    delegation: Delegated | None
 
 
 async def recent_traces(context: BaseContext, prefix: str = "", most: int = 20) -> list[TracedRun]:
@@ -60,7 +62,9 @@ async def open_trace(context: BaseContext, wanted: str) -> FullTrace:
 
         database = await context.database.load()
         if row := await database.read(lambda session: session.get(TraceRow, found[0].id)):
-            return FullTrace(**vars(found[0]), events=row.events)
+            return FullTrace(
+                **vars(found[0]), events=row.events, delegation=delegated_in(row.events)
+            )
     raise GoferError(
         f"There is no trace {shorten(wanted, 40)}. They are kept for "
         f"{context.settings.trace_days:g} days; gofer trace lists them."
@@ -115,6 +119,7 @@ def _entry(at: float, event: Event) -> dict[str, Any]:
         "event": type(event).__name__,
         "at": round(at, 3),
         "span": span.id,
+        "parent": span.parent and span.parent.id,
         "depth": sum(1 for _ in span.lineage()) - 1,
         "name": span.name,
         "label": span.label,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from subagents.base.errors import UsageError
 from subagents.base.globs import may_cover_below
-from subagents.permissions.rules import EDITING_TOOLS, Rule, parse_rule
+from subagents.permissions.rules import EDITING_TOOLS, FROM_SERVER, Rule, parse_rule
 
 if TYPE_CHECKING:
     from subagents.permissions.script import Script
@@ -96,6 +96,21 @@ class Permissions:
     def offers(self, tool: str, effect: Effect = "writes") -> bool:
         """Whether any call of `tool` can be allowed."""
         return not any(link._refusal(tool, effect) for link in self._links())
+
+    def may_offer_from(self, prefix: str) -> bool:
+        """Whether it is worth asking a server for its tools, whose names start with `prefix`."""
+        return all(
+            link.profile != "locked"
+            and (link.tools is None or any(rule.may_cover_from(prefix) for rule in link.tools))
+            and not any(rule.covers_tool(f"{prefix}*") for rule in link.deny)
+            for link in self._links()
+        )
+
+    @property
+    def granted_from_servers(self) -> set[str]:
+        """The servers' tools as the allow rules and the tool lists write them."""
+        rules = (rule for link in self._links() for rule in (*link.allow, *(link.tools or ())))
+        return {rule.tool for rule in rules if rule.tool.startswith(FROM_SERVER)}
 
     def offers_agent(self, is_it: Callable[[str], bool]) -> bool:
         """Whether `task` may run the agent whose names `is_it` knows."""
@@ -195,7 +210,7 @@ class Permissions:
             return Decision("allow")
         if not action.sandboxed:
             return Decision("ask", "there is no sandbox here")
-        if action.effect == "outside" and Rule(action.tool) not in self.allow:
+        if action.effect == "outside" and not any(rule.names(action.tool) for rule in self.allow):
             return Decision("ask", "it reaches outside, and no rule allows that by name")
         if _allowed(self.allow, action, script):
             return Decision("allow")

@@ -22,11 +22,25 @@ _ALIASES = {
     "multiedit": "edit_file",
     "agent": "task",
 }
+# The tools of an MCP server are named `mcp_SERVER_TOOL`.
+FROM_SERVER = "mcp_"
 
 
 def tool_name(text: str) -> str:
     name = text.strip().lower()
-    return _ALIASES.get(name, name)
+    if name.startswith("mcp__"):  # Claude Code's `mcp__SERVER__TOOL`, or `mcp__SERVER` for all.
+        server, _, tool = name.removeprefix("mcp__").partition("__")
+        name = f"{FROM_SERVER}{server}_{tool or '*'}"
+    return name.replace(".", "_") if name.startswith(FROM_SERVER) else _ALIASES.get(name, name)
+
+
+def valid_name(text: str) -> str:
+    """With only the characters that both providers take in a tool's name."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", text)
+
+
+def server_prefix(server: str) -> str:
+    return f"{FROM_SERVER}{valid_name(server)}_"
 
 
 @dataclass(frozen=True)
@@ -49,7 +63,20 @@ class Rule:
         return self.is_about_paths and self.tool in READING_TOOLS
 
     def covers_tool(self, tool: str) -> bool:
-        return self.pattern is None and fnmatchcase(tool, self.tool)
+        return self.pattern is None and fnmatchcase(tool.lower(), self.tool)
+
+    def names(self, tool: str) -> bool:
+        """Whether it was plainly written for this tool, as `*` was not and `mcp_docs_*` was."""
+        return self.covers_tool(tool) and (self.tool == tool or self.tool.startswith(FROM_SERVER))
+
+    def may_cover_from(self, prefix: str) -> bool:
+        """Whether it could cover some tool whose name goes on after `prefix`."""
+        start, star, _ = self.tool.partition("*")
+        if self.pattern is not None or not (star or len(start) > len(prefix)):
+            return False
+        return all(
+            wanted in (letter, "?") for wanted, letter in zip(start, prefix.lower(), strict=False)
+        )
 
     def covers_path(self, tool: str, path: str, *, restricts: bool) -> bool:
         """A path's rule holds for every tool of its kind; what may not be read is not edited."""
@@ -91,7 +118,7 @@ class Rule:
 def parse_rule(text: str) -> Rule:
     """The ValueError's text follows the setting's name in a sentence."""
     shown = shorten(text, 80)
-    match = re.fullmatch(r"\s*([\w*?-]+)\s*(?:\((.+)\))?\s*", text, re.DOTALL)
+    match = re.fullmatch(r"\s*((?i:mcp_)[\w.*?-]+|[\w*?-]+)\s*(?:\((.+)\))?\s*", text, re.DOTALL)
     if not match:
         raise ValueError(f"cannot take {shown}; write a tool, or a rule such as bash(git status)")
     tool, pattern = tool_name(match[1]), (match[2] or "*").strip()

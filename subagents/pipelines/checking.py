@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from subagents.base.errors import UsageError
 from subagents.base.text import decode, shorten
-from subagents.permissions.rules import parse_rule
+from subagents.permissions.rules import FROM_SERVER, parse_rule
 from subagents.pipelines.definition import MAX_TEXT, PLACEHOLDER, Pipeline, PipelineTask, Worker
 from subagents.pipelines.document import Node
 from subagents.pipelines.graph import cycles
@@ -131,7 +131,8 @@ class _Checker(Shapes):
             except ValueError as problem:
                 self.note(node, f"tools {problem}.")
                 continue
-            if not any(fnmatchcase(tool, rule.tool) for tool in known):
+            is_known = any(fnmatchcase(tool, rule.tool) for tool in known)
+            if not (is_known or rule.tool.startswith(FROM_SERVER)):
                 self.note(node, f"Unknown tool {quoted(typed)}. {advice(rule.tool, known)}")
             elif rule.pattern:
                 self.note(node, f"tools takes whole tools. Write {quoted(rule.tool)}.")

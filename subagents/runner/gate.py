@@ -24,7 +24,7 @@ from subagents.runner.messages import instructions_of, redact_reply, redact_requ
 from subagents.runner.prices import price
 from subagents.runner.providers import address_of
 from subagents.runner.records import record
-from subagents.runner.window import cut_notice, within_window
+from subagents.runner.window import cut_notice, share_of, within_window
 from subagents.settings.model_names import ModelName
 from subagents.settings.models import is_local, window_of
 
@@ -154,6 +154,7 @@ class Gate(WrapperModel):
                     reply=redact(text_of(response)) if response else "",
                     reasoning=redact(response.thinking or "") if response else "",
                     error=redact(fault.cause) if fault else None,
+                    context_share=None if fault else share_of(call.used, name, context.settings),
                 )
                 await record(context, event)
         if fault:

@@ -110,9 +110,14 @@ def env_secrets(text: str) -> Iterator[str]:
         name, written = entry["name"], entry["value"].strip()
         quoted = re.match(r"""(["'])(.*?)\1""", written)
         value = quoted[2] if quoted else written.partition(" #")[0].strip()
-        values = [] if _is_plain(name, value) else [value]
-        values += _URL_PASSWORD.findall(value)
-        yield from (one for one in values if one and not (is_default(one) or _MODE.fullmatch(one)))
+        yield from secrets_of(name, value)
+
+
+def secrets_of(name: str, value: str) -> list[str]:
+    """Of one variable: its value unless that is plain, and the password in it if it is a URL."""
+    values = [] if _is_plain(name, value) else [value]
+    values += _URL_PASSWORD.findall(value)
+    return [one for one in values if one and not (is_default(one) or _MODE.fullmatch(one))]
 
 
 def _is_plain(name: str, value: str) -> bool:

@@ -7,11 +7,10 @@ from urllib.parse import urlsplit
 from subagents.base.errors import UsageError
 from subagents.permissions.rules import parse_rule
 from subagents.settings.model_names import parse_model
-from subagents.settings.tool_names import check_tool_name
 
 
 def _check_rule(text: str) -> None:
-    check_tool_name((rule := parse_rule(text)).tool)
+    rule = parse_rule(text)
     if rule.tool == "task" and rule.pattern:
         raise ValueError(f"cannot take {text}; only an agent file's tools can name agents")
 

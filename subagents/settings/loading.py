@@ -11,6 +11,7 @@ from subagents.base.errors import UsageError
 from subagents.base.fuzzy import nearest
 from subagents.settings.schema import Settings
 from subagents.settings.sources import SettingsSource, is_tracked, read_dotenv, read_toml
+from subagents.settings.tool_names import check_tool_name
 from subagents.settings.values import convert
 
 _FIELDS = {item.name: item for item in fields(Settings) if "derived" not in item.metadata}
@@ -47,12 +48,20 @@ def load_settings(**flags: Any) -> Settings:
             f"The workspace {values['workspace']} is not a folder. "
             "Set GOFER_WORKSPACE to the folder that holds your repositories."
         )
-    return Settings(**values, given=given, warnings=tuple(loader.warnings))
+    settings = Settings(**values, given=given, warnings=tuple(loader.warnings))
+    # Only now are the servers known, wherever the rules came from.
+    for name, rule in settings.rules():
+        try:
+            check_tool_name(rule.tool, settings.mcp)
+        except ValueError as problem:
+            raise UsageError(f"{loader.places[name]} {problem}.") from None
+    return settings
 
 
 class _Loader:
     def __init__(self) -> None:
         self.values: dict[str, Any] = {}
+        self.places: dict[str, str] = {}
         self.warnings: list[str] = []
 
     def add_untracked(self, path: Path, read: Callable[[Path], SettingsSource]) -> None:
@@ -73,12 +82,13 @@ class _Loader:
             item = self._field(key, source)
             if item is None or item.name in self.values:
                 continue
+            self.places[item.name] = place = f"{key} in {source.place}"
             try:
                 converted = convert(value, item.type)
                 is_secret = "secret" in item.metadata
                 self.values[item.name] = _clean_secret(converted) if is_secret else converted
             except ValueError as problem:
-                raise UsageError(f"{key} in {source.place} {problem}.") from None
+                raise UsageError(f"{place} {problem}.") from None
 
     def _field(self, key: str, source: SettingsSource) -> Field[Any] | None:
         if not source.uses_variables:

@@ -1,6 +1,7 @@
 """How a model is named."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,6 +18,14 @@ class ModelName:
 
     def __str__(self) -> str:
         return f"{self.provider}:{self.name}"
+
+    @property
+    def short(self) -> str:
+        """Without the provider, where that is plain."""
+        with suppress(UsageError):
+            if parse_model(self.name) == self:
+                return self.name
+        return str(self)
 
 
 def parse_model(text: str) -> ModelName:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from subagents.permissions import Profile
+from subagents.permissions.rules import Rule, parse_rule
 from subagents.settings.checks import (
     Ids,
     ModelNames,
@@ -19,6 +20,7 @@ from subagents.settings.checks import (
     check_window,
     check_zone,
 )
+from subagents.settings.servers import McpSettings, check_servers
 from subagents.settings.values import secret, unprefixed
 
 
@@ -100,6 +102,8 @@ class Settings:
     allowed_models: ModelNames = ()
     approval_timeout: Annotated[float, Positive] = 300.0
 
+    mcp: Annotated[dict[str, McpSettings], check_servers] = field(default_factory=dict)
+
     shell_timeout: Annotated[float, Positive] = 120.0
     sandbox_network: bool = False
     # Further folders that the shell may read, such as a toolchain's.
@@ -179,5 +183,11 @@ class Settings:
         return f"{scheme}//{host}"
 
     def secrets(self) -> list[str]:
-        values = (getattr(self, item.name) for item in fields(self) if "secret" in item.metadata)
+        values = [getattr(self, item.name) for item in fields(self) if "secret" in item.metadata]
+        values += (value for server in self.mcp.values() for value in server.secrets())
         return [value for value in values if value]
+
+    def rules(self) -> list[tuple[str, Rule]]:
+        """Every rule and listed tool, after the name of its setting."""
+        names = (item.name for item in fields(self) if item.type in (RuleTexts, ToolNames))
+        return [(name, parse_rule(text)) for name in names for text in getattr(self, name)]

@@ -1,10 +1,17 @@
 """The names that a rule may give, known without loading a tool: every command checks the rules."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from importlib.util import find_spec
 
 from subagents.base.fuzzy import nearest
-from subagents.permissions.rules import EDITING_TOOLS, READING_TOOLS
+from subagents.permissions.rules import (
+    EDITING_TOOLS,
+    FROM_SERVER,
+    READING_TOOLS,
+    Rule,
+    server_prefix,
+)
 
 _OTHERS = (*READING_TOOLS, *EDITING_TOOLS, "bash", "subagent", "task", "post_note", "read_notes")
 POSTING_TOOLS = ("post_review", "create_issue", "comment", "open_pull_request")
@@ -24,12 +31,25 @@ def errand_names() -> list[str]:
 
 
 def tool_names() -> list[str]:
-    return [*_OTHERS, *_WORK, *_FORGE, *(f"sub_agent_{name}" for name in errand_names())]
+    errands = (f"sub_agent_{name}" for name in errand_names())
+    return [*_OTHERS, *_WORK, *_HISTORY, *_TEAM, *_FORGE, *errands]
 
 
-def check_tool_name(pattern: str) -> None:
-    """Raise ValueError for a misspelt tool, since its rule would silently do nothing."""
-    known = tool_names()
-    if not any(fnmatchcase(name, pattern) for name in known):
-        meant = nearest(pattern, known)[0]
-        raise ValueError(f"names an unknown tool, {pattern}; the nearest is {meant}")
+def check_tool_name(pattern: str, servers: Iterable[str]) -> None:
+    """Raise ValueError for a misspelt tool, since its rule would silently do nothing.
+
+    What tools a server has is known only once it runs, so `gofer doctor` checks those.
+    """
+    known, prefixes = tool_names(), list(map(server_prefix, servers))
+    if any(fnmatchcase(name, pattern) for name in known):
+        return
+    if any(map(Rule(pattern).may_cover_from, prefixes)):
+        return
+    whole = [f"{prefix}*" for prefix in prefixes]
+    if pattern.startswith(FROM_SERVER):
+        advice = f"write one like {' or '.join(whole)}, or " if whole else ""
+        raise ValueError(
+            f"names no tool of a known server, {pattern}; {advice}add [mcp.NAME] to gofer.toml"
+        )
+    meant = nearest(pattern, [*known, *whole])[0]
+    raise ValueError(f"names an unknown tool, {pattern}; the nearest is {meant}")

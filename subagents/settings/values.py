@@ -7,14 +7,18 @@ This is not pydantic-settings because importing that takes as long as the whole 
 import math
 import os
 import re
+import shlex
 from dataclasses import field, fields, is_dataclass
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "off", "0"), False
 )
+
+# A list of words, or one string that is split as a shell would.
+CommandLine = NewType("CommandLine", tuple[str, ...])
 
 
 def unprefixed() -> Any:
@@ -43,6 +47,8 @@ def convert(value: Any, kind: Any) -> Any:
         return {key: convert(item, arguments[1]) for key, item in value.items()}
     if isinstance(kind, type) and is_dataclass(kind):
         return kind(**_convert_table(value, {item.name: item.type for item in fields(kind)}))
+    if kind is CommandLine:
+        return convert(_words(value), tuple[str, ...])
     if origin is tuple:
         items = value if isinstance(value, list | tuple) else _split(str(value))
         return tuple(convert(item, arguments[0]) for item in items)
@@ -66,6 +72,13 @@ def _convert_table(table: Any, kinds: dict[str, Any]) -> dict[str, Any]:
         except ValueError as problem:
             raise ValueError(f"has a {key} that {problem}") from None
     return converted
+
+
+def _words(value: Any) -> list[Any]:
+    try:
+        return value if isinstance(value, list) else shlex.split(convert(value, str))
+    except ValueError:
+        raise ValueError('must be a list, as in ["program", "--option"]') from None
 
 
 def _split(text: str) -> list[str]:

@@ -18,10 +18,9 @@ class SubscriptionRow(Owned, Base):
     kind: Mapped[str]
     channel_id: Mapped[str]
     parent_channel_id: Mapped[str | None]
-    # `repos`, unless it is for all that the channel sees; a stand-up's `schedule` and `timezone`;
-    # a watch's `events`; `skips_past`.
+    # `repos`, unless it is for all that the channel sees; a watch's `events`; `skips_past`.
     options: Mapped[dict[str, Any]]
-    # When it was last set, or its stand-up last posted.
+    # When it was last set.
     served_at: Mapped[datetime]
 
 

@@ -1,4 +1,4 @@
-"""Channels that have asked for alerts or a scheduled stand-up."""
+"""Channels that have asked for alerts."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -12,7 +12,7 @@ from subagents.inputs.selection.queries import select_repositories
 from subagents.store.database import Database
 from subagents.store.subscriptions import SubscriptionRow, subscriptions_of
 
-SubscriptionKind = Literal["radar", "breaks", "watch", "standup"]
+SubscriptionKind = Literal["radar", "breaks", "watch"]
 
 
 @dataclass(frozen=True)
@@ -25,20 +25,28 @@ class Subscription:
 
     async def context(self, engine: Engine) -> Context:
         """With what the channel may see now, which need not be what it saw when it subscribed."""
-        context = await engine.context(self.caller)
-        if (names := self.options.get("repos")) is None:
-            return context
-        repositories = tuple(one for one in context.scope.repositories if one.name in names)
-        return replace(context, scope=replace(context.scope, repositories=repositories))
+        return limited_to(await engine.context(self.caller), self.options.get("repos"))
+
+
+async def names_meant(context: Context, step_name: str, query: str | None) -> list[str] | None:
+    """The repositories to keep for later, or None for all that the channel sees by then."""
+    async with context.step(step_name) as step:
+        chosen = await select_repositories(step, query)
+    return [one.name for one in chosen] if query and query.strip() else None
+
+
+def limited_to(context: Context, names: list[str] | None) -> Context:
+    if names is None:
+        return context
+    repositories = tuple(one for one in context.scope.repositories if one.name in names)
+    return replace(context, scope=replace(context.scope, repositories=repositories))
 
 
 async def subscribe(
     context: Context, kind: SubscriptionKind, query: str | None, at: datetime, **options: Any
 ) -> list[str] | None:
     """Replace the caller's channel's subscription. Gives its repositories, or None for all."""
-    async with context.step(kind) as step:
-        chosen = await select_repositories(step, query)
-    names = [one.name for one in chosen] if query and query.strip() else None
+    names = await names_meant(context, kind, query)
     caller, database = context.caller, context.database
     row = SubscriptionRow(
         id=f"{kind}:{caller.channel_id}",
@@ -90,16 +98,3 @@ async def subscription_of(context: Context, kind: SubscriptionKind) -> Subscript
     wanted = f"{kind}:{context.caller.channel_id}"
     listed = await list_subscriptions(context.database, kind)
     return next((one for one in listed if one.id == wanted), None)
-
-
-async def mark_served(database: Database, subscription: Subscription, at: datetime) -> bool:
-    """False if it was changed, ended or served by another process since it was listed."""
-
-    def mark(session: Session) -> bool:
-        row = session.get(SubscriptionRow, subscription.id)
-        if row is None or row.served_at != subscription.served_at:
-            return False
-        row.served_at = at
-        return True
-
-    return await database.write(mark)

@@ -1,12 +1,19 @@
-"""The tools that Gofer brings: the errands, the file tools, the shell and the forge's."""
+"""The tools that Gofer brings: errands, files, history, the shell, the forge and the channel."""
 
+from collections.abc import Iterable
 from typing import Any
 
+from subagents.engine import Context
 from subagents.forges.hosts import has_forge
 from subagents.settings import Settings
+from subagents.tools.channel import READ_CHANNEL
 from subagents.tools.errands import errand_tools
 from subagents.tools.forge.tools import FORGE_TOOLS
+from subagents.tools.history.blame import GIT_BLAME
+from subagents.tools.history.diffs import GIT_DIFF, GIT_SHOW
+from subagents.tools.history.log import GIT_LOG
 from subagents.tools.reading import LIST_FILES, READ_FILE
+from subagents.tools.remembering import REMEMBER
 from subagents.tools.searching import GLOB, GREP
 from subagents.tools.shell import BASH
 from subagents.tools.team import BISECT, RADAR
@@ -25,6 +32,10 @@ def builtin_tools(settings: Settings) -> tuple[Tool[Any], ...]:
         LIST_FILES,
         GLOB,
         GREP,
+        GIT_LOG,
+        GIT_SHOW,
+        GIT_BLAME,
+        GIT_DIFF,
         WRITE_FILE,
         EDIT_FILE,
         BASH,
@@ -32,4 +43,12 @@ def builtin_tools(settings: Settings) -> tuple[Tool[Any], ...]:
         RADAR,
         BISECT,
         *forge,
+        READ_CHANNEL,
+        REMEMBER,
     )
+
+
+def of_use(context: Context, tools: Iterable[Tool[Any]]) -> list[Tool[Any]]:
+    """Without those that could only refuse here, and would cost tokens in every request."""
+    is_idle = {READ_CHANNEL.name: not context.channel, REMEMBER.name: context.own_words is None}
+    return [tool for tool in tools if not is_idle.get(tool.name)]

@@ -7,9 +7,13 @@ from dataclasses import field, fields, make_dataclass, replace
 from functools import cache
 from typing import Any, Literal, get_type_hints
 
+from subagents.admin.policy import model_choices
 from subagents.base.serial import to_json
 from subagents.engine import Context
 from subagents.errands import Errand, all_errands
+from subagents.runner.prices import tariff_of
+from subagents.settings.model_names import parse_model
+from subagents.settings.models import is_local
 from subagents.settings.schema import Settings
 from subagents.tools.tool import Tool
 
@@ -17,7 +21,25 @@ _LONGEST_RESULT = 40_000
 
 
 def errand_tools(settings: Settings) -> list[Tool[Any]]:
-    return [errand_tool(errand, settings.allowed_models) for errand in all_errands().values()]
+    models = settings.allowed_models or _priced_models(settings)
+    return [errand_tool(errand, models) for errand in all_errands().values()]
+
+
+def _priced_models(settings: Settings) -> tuple[str, ...]:
+    """The configured models whose cost a budget can count, if there is a choice."""
+    models = [parse_model(name) for name in model_choices(settings)]
+    hosted = (model for model in models if not is_local(settings, model))
+    return tuple(model.short for model in hosted if models[1:] and tariff_of(model))
+
+
+def _chosen_model(context: Context, errand: str, wanted: str | None) -> str | None:
+    """Unless the operator has listed models for agents, a server's own choice stands."""
+    settings = context.settings
+    is_set_by_server = context.models.get(errand) != settings.models.get(errand)
+    if wanted and is_set_by_server and not settings.allowed_models:
+        context.span.notice(f"{errand} ran on the model that this server set for it.")
+        return None
+    return wanted
 
 
 @cache
@@ -26,14 +48,15 @@ def errand_tool(errand: Errand[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
     shown = [item for item in fields(errand.request) if item.metadata.get("tool", True)]
     arguments: list[tuple[str, Any, Any]] = [(it.name, types[it.name], copy(it)) for it in shown]
     if models:
-        about = {"description": "Leave out for the default."}
+        about = {"description": "Leave out unless asked for, or the default fell short."}
         choice: Any = Literal[models]
         arguments.append(("model", choice | None, field(default=None, metadata=about)))
 
     async def run(context: Context, given: Any) -> str:
         request = errand.request(**{item.name: getattr(given, item.name) for item in shown})
         # The caller's own model is not the errand's.
-        context = replace(context, model=getattr(given, "model", None))
+        model = _chosen_model(context, errand.name, getattr(given, "model", None))
+        context = replace(context, model=model)
         # A branch, a range or a pull request is the forge's, not this conversation's.
         names_one = getattr(given, "changes", None) or getattr(given, "revision", None)
         if context.workbench and not names_one:

@@ -17,6 +17,7 @@ from subagents.base.text import Lines, one_line, printable, shorten
 from subagents.checkouts.workbench import Occasion, Workbench
 from subagents.core.approvals import ApprovalRequest
 from subagents.core.events import (
+    ActedOutside,
     ToolFinished,
     ToolStarted,
     ToolStatus,
@@ -66,7 +67,10 @@ async def execute(context: Context, tool: Tool[Any], arguments: Mapping[str, Any
         async with open_workbench(context) as equipped:
             if tool.effect == "writes" and equipped.workbench:
                 await equipped.workbench.changes.begin()
-            return await tool.function(equipped, parsed)
+            text = await tool.function(equipped, parsed)
+        if tool.effect == "outside" and not tool.is_said_to_read:
+            context.emit(ActedOutside(context.span, tool.name))
+        return text
 
     return await _reported(context, tool.name, arguments, call)
 

@@ -67,14 +67,14 @@ async def read_file(context: Context, call: Read) -> str:
         if await _entries(view, place):
             raise GoferError("That is a folder. Use list_files.")
         raise view.missing(place.path)
-    text = await asyncio.to_thread(_excerpt, data, call, context.redact)
+    text = await asyncio.to_thread(excerpt, data, call, context.redact)
     if stamp:
         view.workbench.changes.saw(context.span, place.path, stamp)
     context.emit(FileTouched(context.span, place.path, modified=False))
     return text
 
 
-def _excerpt(data: bytes, call: Read, redact: Redactor) -> str:
+def excerpt(data: bytes, call: Read, redact: Redactor) -> str:
     text = with_newlines(Document.parse(data).text)
     if not text:
         return "The file is empty."

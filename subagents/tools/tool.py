@@ -26,6 +26,8 @@ class Tool(Generic[Arguments]):
     effect: Effect = "writes"
     # The function calls `authorize` itself, once it knows the path, the diff or the command.
     authorizes: bool = False
+    # Its server's word that it changes nothing. That lets a schedule stay silent, and no more.
+    is_said_to_read: bool = False
 
     def is_offered(self, permissions: Permissions) -> bool:
         return permissions.offers(self.name, self.effect)

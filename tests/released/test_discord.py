@@ -1,11 +1,16 @@
 """Today's bot, started on the home and in the server that a release left."""
 
+import json
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from tests.released import story
 from tests.released.home import behind_a_fixed_address
 from tests.support.chat import buttons, from_bot, mention
 from tests.support.repos import Repo
+from tests.support.schedules import let_pass
 from tests.support.team import shown
 
 pytestmark = pytest.mark.sqlite
@@ -99,9 +104,24 @@ async def test_the_radar_tells_of_the_known_conflicts_end_but_not_of_it_again(ho
 
 async def test_the_stand_up_comes_on_schedule(home):
     async with home.bot() as server:
-        await server.env.advance_time(70)
+        await let_pass(server, minutes=1)
 
         assert "Limit refunds" in shown(server.channel.last_message)
+        assert "Sat, Sun at 00:01, UTC time" in shown(await server.slash("schedule list"))
+    assert [row["kind"] for row in home.rows()["subscriptions"]] == ["radar"]
+
+
+async def test_so_does_one_whose_creator_was_forgotten(home):
+    options = {"repos": ["api"], "schedule": "Thu, Sun at 09:01", "timezone": "Asia/Tokyo"}
+    with closing(sqlite3.connect(home.root / "home/gofer.db")) as database, database:
+        change = "UPDATE subscriptions SET user_id = NULL, options = ? WHERE kind = 'standup'"
+        database.execute(change, [json.dumps(options)])
+
+    async with home.bot() as server:
+        await let_pass(server, minutes=1)
+
+        posted = shown(server.channel.last_message)
+        assert ("Limit refunds" in posted, "Add the page" in posted) == (True, False)
 
 
 async def test_the_buttons_of_a_commit_message_still_work(home, model):

@@ -31,6 +31,10 @@ def test_every_row_is_still_there_after_opening(home, gofer):
         kept = today[table if table in today else CHANGED.get(table, table)]
         assert kept, table
         for row in rows:
+            if row.get("id", "") == f"standup:{GENERAL}":  # It is a schedule now.
+                [moved] = today["schedules"]
+                assert (moved["user_id"], moved["fired_to"]) == (row["user_id"], row["served_at"])
+                continue
             wanted = {
                 column if column in kept[0] else CHANGED.get(f"{table}.{column}", column): value
                 for column, value in row.items()

@@ -41,6 +41,8 @@ class Team:
 
     async def restart(self):
         old = self.bot
+        # SimCord unloads no cog, and one process has room for one DBOS.
+        await old.remove_cog("Schedules")
         await self.env.restart_bot(create_bot())
         await old.engine.aclose()
 

@@ -68,7 +68,8 @@ async def read_turn(
         pieces, skipped = await pieces_in(about)
         attachments += [replace(one, name=f"asked about: {one.name}") for one in pieces]
         notices += skipped
-    return Message(words_of(bot, message), tuple(attachments)), notices
+    is_typed = not (message.author.bot or message.webhook_id)
+    return Message(words_of(bot, message), tuple(attachments), is_typed=is_typed), notices
 
 
 async def pieces_in(message: discord.Message) -> tuple[list[Material], list[str]]:

@@ -56,7 +56,7 @@ async def take_command(
     bot, channel, id = interaction.client, interaction.channel, interaction.id
     key = await _key(context, channel, id, private=private)
     backlog = Backlog() if private else await read_backlog(bot, interaction.user, channel, id)
-    message = replace(message, attachments=(*message.attachments, *backlog.pieces))
+    message = replace(message, attachments=(*message.attachments, *backlog.pieces), is_typed=True)
     await file_messages(context.database, context.caller, key, [id, *backlog.ids], private=private)
     destination = Destination.of_command(interaction, private=private)
     return Exchange(destination, context, key, message, notices=backlog.notices, quote=True)

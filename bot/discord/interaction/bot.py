@@ -9,7 +9,7 @@ import discord
 from discord.ext import commands
 
 from bot.discord.interaction.access import Access, caller_of, names_in
-from bot.discord.interaction.history import recent_messages
+from bot.discord.interaction.history import ChannelReader, recent_messages
 from subagents.engine import Context, Engine
 from subagents.settings import Settings
 
@@ -29,7 +29,10 @@ class BaseBot(commands.Bot):
         """The context of a run that `user` starts in `channel`."""
         context = await self.engine.context(caller_of(user, channel))
         recent = partial(recent_messages, user, channel)
-        return replace(context, recent_messages=recent, names=names_in(user, channel))
+        reader = ChannelReader(user, channel, self.settings.message_content) if channel else None
+        return replace(
+            context, recent_messages=recent, channel=reader, names=names_in(user, channel)
+        )
 
 
 Interaction = discord.Interaction[BaseBot]

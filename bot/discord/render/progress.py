@@ -8,8 +8,9 @@ import discord
 
 from bot.discord.messages.markup import plain, size
 from bot.discord.messages.reply import button
-from bot.phrases import dollars
-from subagents.agents.progress import Step
+from bot.phrases import dollars, percent
+from bot.phrases.delegation import how_many_done
+from subagents.agents.progress import Step, parallel_run
 from subagents.base.text import count
 
 _ROOM = 1600
@@ -43,7 +44,8 @@ def step_lines(steps: Sequence[Step]) -> list[str]:
     ):
         if (room := room - size(blocks[step]) - 1) >= 0:
             shown.add(step)
-    lines = [blocks[step] for step in steps if step in shown]
+    lines = [how_many_done(group)] if (group := parallel_run(steps)) else []
+    lines += [blocks[step] for step in steps if step in shown]
     if others := [step for step in steps if step not in shown]:
         lines.append(f"-# and {len(others)} more: {_states(others)}")
     return lines
@@ -67,6 +69,8 @@ def _block(step: Step) -> str:
         facts.append(duration(step.seconds))
     if step.turn:
         details.append(f"turn {step.turn}/{step.max_turns}")
+    if step.context_share is not None:
+        details.append(f"context {percent(step.context_share)}")
     if step.approvals:
         details.append("waiting for approval")
     elif state == "error":

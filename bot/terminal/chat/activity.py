@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
-from bot.phrases import dollars, footer
+from bot.phrases import dollars, footer, percent
+from bot.phrases.delegation import how_many_done
 from bot.phrases.work import totals, whereabouts
 from subagents.agents.labels import label_for
+from subagents.agents.progress import Progress, Step
 from subagents.base.text import count, one_line, shorten, strip_colours
 from subagents.conversations.message import Answer
 from subagents.core.events import (
@@ -51,24 +53,32 @@ class Activity:
     def __init__(self, write: Callable[[str], object], *, with_subagents: bool = True) -> None:
         self._write, self._with_subagents = write, with_subagents
         self._replies: dict[Span, str] = {}
+        self._progress = Progress()
 
     def __call__(self, event: Event) -> None:
         span = event.span
-        line = self._of_subagent(event) if span.parent else _of_any(event)
+        step = self._progress.at_work(span) or Step(span)
+        self._progress(event)
+        if isinstance(event, Finished):
+            self._progress.clear_finished(0)
+        line = self._of_subagent(event, step) if span.parent else _of_any(event)
         depth = sum(1 for _ in span.lineage()) - 1
         if line and not depth:
             self._write(one_line(line))
         elif line and self._with_subagents:
             label = span.label or label_for(span.name.replace("_", " "))
             self._write(one_line(f"{'  ' * depth}[{label}] {line}"))
+            if isinstance(event, Finished) and (tally := how_many_done(step.group)):
+                self._write(f"{'  ' * depth}{tally}")
 
-    def _of_subagent(self, event: Event) -> str | None:
-        span = event.span
+    def _of_subagent(self, event: Event, step: Step) -> str | None:
+        span, share = event.span, step.context_share
+        filled = "" if share is None else f", context {percent(share)}"
         match event:
             case Started():
                 return f"started ({span.name})"
             case TurnStarted():
-                return f"turn {event.turn}/{event.max_turns}"
+                return f"turn {event.turn}/{event.max_turns}{filled}"
             # Only an agent has a label. An errand replies in JSON, and its tool tells the result.
             case ModelCalled() if span.label:
                 self._replies[span] = event.reply
@@ -77,7 +87,7 @@ class Activity:
                 if event.ending != "completed":
                     return f"failed: {event.error}" if event.error else "stopped"
                 spent = f"{count(span.usage.tokens, 'token')}, {dollars(span.usage.cost_usd)}"
-                return f"completed in {span.seconds:.1f} s ({spent}){_gist(reply)}"
+                return f"completed in {span.seconds:.1f} s ({spent}{filled}){_gist(reply)}"
         return _of_any(event)
 
 

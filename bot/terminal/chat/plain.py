@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from bot.terminal.chat.activity import HEARD, Activity, closing_line
+from bot.terminal.chat.memory import MemoryCommand
 from bot.terminal.chat.opening import (
     Opening,
     agents_of,
@@ -70,6 +71,8 @@ class _Chat:
             match interpret(line):
                 case Message() as message:
                     await self._say(replace(message, attachments=attachments))
+                case MemoryCommand() as command:
+                    print_result(as_text(await command.answer(self._context)))
                 case "/usage":
                     print_result(render_usage(await usage_report(self._context, 30, guild_id=None)))
                 case "/new":

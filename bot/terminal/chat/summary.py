@@ -1,9 +1,11 @@
 """`gofer --task`: whole conversations with nothing but JSON on standard output."""
 
 import sys
+import time
 from collections.abc import Sequence
 from typing import Any
 
+from bot.phrases import dollars, some
 from bot.terminal.chat.activity import bar
 from bot.terminal.chat.opening import Opening, chat_model, new_key, notes_on, piped_input
 from bot.terminal.console.inputs import read_input
@@ -11,14 +13,17 @@ from bot.terminal.console.output import print_error, print_json, print_note
 from bot.terminal.console.session import in_context
 from subagents.agents.labels import label_for
 from subagents.base.errors import GoferError, UsageError
+from subagents.base.text import count, shorten
 from subagents.conversations.message import Message
 from subagents.conversations.unattended.batch import Item, run_batch
-from subagents.conversations.unattended.summary import Brevity, ShortAnswer
+from subagents.conversations.unattended.summary import Brevity, ShortAnswer, condense_batch
 from subagents.conversations.unattended.task_list import parse_tasks
+from subagents.core.usage import Usage
 from subagents.engine import Context
 from subagents.inputs.material import from_text
 
 MOST_TASKS = 1000
+_MOST_RECAPPED = 10
 
 
 def run_tasks(
@@ -41,7 +46,15 @@ def run_tasks(
             print_note(lines.preview(items[0]))
         context, items[0].key = await opening.begin(context)
         model = chat_model(context)
-        await run_batch(context, items, brevity, jobs, lines)
+        started, spent, words = time.monotonic(), Usage(), ""
+        try:
+            await run_batch(context, items, brevity, jobs, lines)
+            if is_batch and brevity.by_model and any(item.summary.is_success for item in items):
+                told = (f"Task: {shorten(it.message.text, 200)}\n{_ending(it)}" for it in items)
+                words = await condense_batch(context, "\n\n".join(told), brevity, spent)
+        finally:
+            if is_batch:
+                lines.sum_up(items, words, spent, time.monotonic() - started)
 
     try:
         in_context(work, profile=opening.profile, summary_prompt=summary_prompt)
@@ -95,6 +108,10 @@ def _document(summary: ShortAnswer, model: str | None) -> dict[str, Any]:
     return {"summary": summary.text, "metadata": metadata}
 
 
+def _ending(item: Item) -> str:
+    return f"{'done' if item.summary.is_success else 'not done'}: {item.summary.text}"
+
+
 class _Lines:
     """Standard error. A batch, which has a `total`, gets a progress bar."""
 
@@ -108,6 +125,12 @@ class _Lines:
         if self._total:
             self._with_bar(self.preview(item), self._total)
 
+    def announced(self, item: Item, intention: str) -> None:
+        if self._total:
+            self._with_bar(f"{self.preview(item)} {intention}", self._total)
+        else:
+            print_note(intention)
+
     def ended(self, item: Item) -> None:
         self._done += 1
         notes = notes_on(self._context, item.answer) if item.answer else []
@@ -119,6 +142,30 @@ class _Lines:
             print_note(note)
         if not item.summary.is_success:
             print_error(item.summary.text)
+
+    def sum_up(self, items: Sequence[Item], words: str, spent: Usage, seconds: float) -> None:
+        """The whole batch, however it ended. Without the model's `words`, each task has a line."""
+        answers = [item.summary for item in items]
+        for answer in answers:
+            spent.add(answer.usage)
+        done = sum(answer.is_success for answer in answers)
+        print_note(
+            f"\nBatch: {done:,} of {count(len(items), 'task')} done · {seconds:.1f} s · "
+            f"{count(spent.tokens, 'token')} · {dollars(spent.cost_usd)}"
+        )
+        if words:
+            print_note(words)
+        listed = [it for it in enumerate(items, 1) if not (words and it[1].summary.is_success)]
+        listed.sort(key=lambda numbered: numbered[1].summary.is_success)
+        for number, item in listed[:_MOST_RECAPPED]:
+            ending = shorten(" ".join(_ending(item).split()), 200)
+            print_note(f"  {number}. {self.preview(item)} {ending}")
+        if rest := len(listed[_MOST_RECAPPED:]):
+            print_note(f"  and {rest:,} more")
+        if files := sorted({path for answer in answers for path in answer.files_modified}):
+            print_note(f"Changed {some(files, 20)}")
+        if pulls := sorted({url for answer in answers for url in answer.pull_requests}):
+            print_note(f"Pull requests: {some(pulls, 20)}")
 
     def _with_bar(self, line: str, total: int) -> None:
         progress = f"{bar(self._done, total, 20)} {self._done}/{total}"

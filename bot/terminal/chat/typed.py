@@ -3,12 +3,14 @@
 import re
 from collections.abc import Mapping
 
+from bot.terminal.chat.memory import MemoryCommand
 from subagents.base.errors import UsageError
 from subagents.base.fuzzy import nearest
 from subagents.conversations.message import Message
 
 COMMANDS = {
     "/subagent": "run one agent: /subagent NAME ERRAND",
+    "/memory": "list the notes, or delete one: /memory delete NOTE",
     "/usage": "show what model calls cost",
     "/new": "start a new conversation",
     "/help": "list the commands and agents",
@@ -16,7 +18,7 @@ COMMANDS = {
 }
 
 
-def interpret(text: str) -> Message | str:
+def interpret(text: str) -> Message | MemoryCommand | str:
     """A message, or one of COMMANDS. A path such as `/etc/hosts` starts a message."""
     word, *rest = text.split(maxsplit=2) or [""]
     if not re.fullmatch(r"/[a-z]+", word := word.lower()):
@@ -25,6 +27,8 @@ def interpret(text: str) -> Message | str:
         if len(rest) < 2:
             raise UsageError("Name an agent and its task: /subagent explore where is auth handled?")
         return Message(rest[1], agent=rest[0])
+    if word == "/memory":
+        return MemoryCommand.of(rest)
     if word in COMMANDS and not rest:
         return word
     meant = nearest(word, COMMANDS, least=75)

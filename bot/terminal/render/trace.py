@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from bot.phrases import dollars
-from subagents.base.text import one_line, printable
+from bot.phrases import dollars, percent, some
+from subagents.base.text import count, one_line, printable
+from subagents.monitoring.delegated import Delegated
 from subagents.monitoring.traces import FullTrace, TracedRun
 
 # These say where an event belongs, or are in its heading.
-_PLACING = ("event", "at", "span", "depth", "name", "label")
+_PLACING = ("event", "at", "span", "parent", "depth", "name", "label")
 _INLINE_WIDTH = 80
 
 
@@ -21,7 +22,7 @@ def render_list(runs: Sequence[TracedRun]) -> str:
 
 
 def render_trace(trace: FullTrace) -> str:
-    lines = [_heading(trace), ""]
+    lines = [_heading(trace), *(_figures(trace.delegation) if trace.delegation else ()), ""]
     for event in trace.events:
         indent = "  " * event["depth"]
         kind = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", event["event"]).lower()
@@ -40,6 +41,22 @@ def _heading(run: TracedRun, width: int = 0) -> str:
     ).rstrip()
 
 
+def _figures(run: Delegated) -> Iterator[str]:
+    yield (
+        f"Subagents: {run.completed} of {len(run.subagents)} done · "
+        f"{count(run.tool_calls, 'tool call')} · {run.mean_seconds:.1f} s on average"
+    )
+    for agent in run.subagents:
+        facts = [agent.ending, f"{agent.seconds:.1f} s", count(agent.tool_calls, "tool call")]
+        if agent.context_share is not None:
+            facts.append(f"context {percent(agent.context_share)}")
+        yield one_line(f"  {agent.label} ({agent.name}): {' · '.join(facts)}")
+    if run.files_touched:
+        yield one_line(f"Files touched: {some(run.files_touched, 20)}")
+    if run.files_touched and run.subagents[1:]:
+        yield one_line(f"Touched by all: {some(run.files_touched_by_all, 20) or 'none'}")
+
+
 def _details(values: dict[str, Any]) -> Iterator[str]:
     for key, value in values.items():
         if value in (None, "", [], {}):
@@ -47,6 +64,8 @@ def _details(values: dict[str, Any]) -> Iterator[str]:
         if key == "usage":
             tokens = f"{value['input_tokens']:,} tokens in, {value['output_tokens']:,} out"
             yield f"usage: {'cached' if value['cached'] else tokens}, {dollars(value['cost_usd'])}"
+        elif key == "context_share":
+            yield f"context: {percent(value)}"
         elif isinstance(value, dict):
             yield f"{key}:"
             yield from (f"  {line}" for line in _details(value))

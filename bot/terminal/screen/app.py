@@ -14,6 +14,7 @@ from textual.widgets import Footer, OptionList, RichLog
 from textual.worker import WorkerFailed
 
 from bot.terminal.chat.activity import HEARD, Activity
+from bot.terminal.chat.memory import MemoryCommand
 from bot.terminal.chat.opening import (
     Opening,
     agents_of,
@@ -147,6 +148,8 @@ class ChatApp(App[None]):
         match typed:
             case Message():
                 self.run_worker(self._say(text, typed), group="turns")
+            case MemoryCommand():
+                self.run_worker(self._tell_memory(typed))
             case "/usage":
                 self.action_usage()
             case "/help":
@@ -217,6 +220,12 @@ class ChatApp(App[None]):
     def action_page(self, way: str) -> None:
         pane = self.screen.query("VerticalScroll").first()
         (pane.scroll_page_up if way == "up" else pane.scroll_page_down)(animate=False)
+
+    async def _tell_memory(self, command: MemoryCommand) -> None:
+        try:
+            self._conversation.tell(await command.answer(self._gofer))
+        except GoferError as error:
+            self._conversation.tell(str(error), "error")
 
     def action_usage(self) -> None:
         self.run_worker(self._show_usage(), group="usage", exclusive=True)

@@ -7,8 +7,10 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
+from bot.phrases import percent
+from bot.phrases.delegation import how_many_done
 from bot.terminal.chat.activity import bar
-from subagents.agents.progress import Step
+from subagents.agents.progress import Step, parallel_run
 from subagents.base.text import one_line
 
 _WIDTH = 30
@@ -24,10 +26,15 @@ _LOOKS = {
 
 class Sidebar(VerticalScroll):
     def compose(self) -> ComposeResult:
-        yield Static(Content.styled("Subagents", "bold"))
+        yield Static(Content.styled("Subagents", "bold"), id="tally")
         yield Static(id="steps")
 
     def show(self, steps: Sequence[Step]) -> None:
+        heading = Content.styled(how_many_done(parallel_run(steps)) or "Subagents", "bold")
+        if any(step.context_share is not None for step in steps):
+            heading = _beside(heading, "% of ctx")
+        if (tally := self.query_one("#tally", Static)).content != heading:
+            tally.update(heading, layout=False)
         lines = [line for step in steps for line in (_title(step), _detail(step))]
         drawn = Content("\n").join(lines or [Content.styled("None at work.", "dim")])
         listing = self.query_one("#steps", Static)
@@ -47,8 +54,7 @@ def _title(step: Step) -> Content:
     icon, style = _LOOKS[state]
     branch = "  " * (step.depth - 2) + "└ " if step.depth > 1 else ""
     name = Content.assemble(branch, (icon, style), f" {one_line(step.label)}")
-    room = _WIDTH - len(state) - 1
-    return Content.assemble(name.truncate(room, ellipsis=True, pad=True), " ", (state, style))
+    return _beside(name, state, style)
 
 
 def _detail(step: Step) -> Content:
@@ -64,4 +70,10 @@ def _detail(step: Step) -> Content:
         doing = step.error or f"{step.seconds:.1f} s"
     else:
         doing = step.name
-    return Content.assemble("  " * step.depth, turns, (one_line(doing), "dim"))
+    line = Content.assemble("  " * step.depth, turns, (one_line(doing), "dim"))
+    return line if step.context_share is None else _beside(line, percent(step.context_share))
+
+
+def _beside(left: Content, right: str, style: str = "dim") -> Content:
+    room = _WIDTH - len(right) - 1
+    return Content.assemble(left.truncate(room, ellipsis=True, pad=True), " ", (right, style))

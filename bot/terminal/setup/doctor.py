@@ -18,17 +18,18 @@ async def check_all(settings: Settings) -> tuple[list[Check], str | None]:
         checks = [Check("settings", "warning", warning) for warning in settings.warnings]
         checks += [await checkup.check_git(engine), checkup.check_home(engine)]
         checks.append(await checkup.check_database(engine))
-        (of_discord, invite), of_runs, of_gitea, *others = await asyncio.gather(
+        (of_discord, invite), of_runs, of_gitea, of_servers, *others = await asyncio.gather(
             check_discord(settings),
             _check_runs(engine),
             checkup.check_gitea(engine),
+            checkup.check_servers(engine),
             checkup.check_github(engine),
             checkup.check_sandbox(engine),
         )
     redact = engine.redact
     return [
         replace(check, detail=redact(check.detail), fix=check.fix and redact(check.fix))
-        for check in (*checks, *of_runs, *of_gitea, *others, *of_discord)
+        for check in (*checks, *of_runs, *of_gitea, *of_servers, *others, *of_discord)
     ], invite
 
 

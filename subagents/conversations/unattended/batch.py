@@ -2,15 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Protocol
 
 from subagents.agents.result import ToolActivity
 from subagents.base.errors import GoferError
+from subagents.base.text import shorten
 from subagents.conversations.message import Answer, Message
 from subagents.conversations.queue import turn_queue
+from subagents.conversations.unattended.sentences import first_sentences
 from subagents.conversations.unattended.summary import Brevity, ShortAnswer, condense, failure_of
+from subagents.core.events import Event, TextArrived, ToolStarted
 from subagents.engine import Context
 
 
@@ -28,7 +32,26 @@ class Item:
 class Onlooker(Protocol):
     def began(self, item: Item) -> None: ...
 
+    def announced(self, item: Item, intention: str) -> None: ...
+
     def ended(self, item: Item) -> None: ...
+
+
+class _Preview:
+    """Tells what the model says before its tools run, once. That takes no call of its own."""
+
+    def __init__(self, tell: Callable[[str], None]) -> None:
+        self._tell, self._said, self._has_told = tell, "", False
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, TextArrived):
+            self._said = event.text
+        elif isinstance(event, ToolStarted) and not self._has_told:
+            # Streamed text still has a local model's thoughts.
+            sentence = first_sentences(self._said.rpartition("</think>")[2][:2000], 1)
+            if sentence:
+                self._has_told = True
+                self._tell(shorten(" ".join(sentence.split()), 200))
 
 
 async def run_batch(
@@ -40,8 +63,9 @@ async def run_batch(
         async with seats:
             onlooker.began(item)
             started = time.monotonic()
+            heard = context.listening(_Preview(partial(onlooker.announced, item)))
             try:
-                await _run(replace(context, approver=None), item, brevity)
+                await _run(replace(heard, approver=None), item, brevity)
             except GoferError as error:
                 item.summary.text = context.redact(str(error))
             finally:

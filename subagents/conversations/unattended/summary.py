@@ -10,11 +10,16 @@ from subagents.core.events import Event, Started
 from subagents.core.usage import Usage
 from subagents.engine import Context
 from subagents.errands.summarize import ERRAND, SummaryRequest
+from subagents.permissions.rules import FROM_SERVER
 from subagents.settings.tool_names import POSTING_TOOLS
 
 INSTRUCTIONS = """\
 The input is an agent's final answer to a task. Say what was done or found in at most {length}, in
 the answer's language. Keep names, numbers and anything that failed. Add nothing that is not there.\
+"""
+BATCH_INSTRUCTIONS = """\
+The input lists the tasks of a batch, each with what came of it. Say what the batch as a whole did \
+or found in at most {length}, in its language. Say what failed. Add nothing that is not there.\
 """
 
 
@@ -40,8 +45,10 @@ def failure_of(answer: Answer, profile: str) -> str | None:
     """Why a run with nobody to ask is no success, whatever the model said."""
     if not answer.unapproved:
         return answer.error or (answer.failed_push and f"Not pushed: {answer.failed_push}") or None
-    # No profile lets a post through unasked.
-    is_for_a_rule = profile == "open" or any(name in POSTING_TOOLS for name in answer.unapproved)
+    # No profile lets a call reach outside unasked.
+    is_for_a_rule = profile == "open" or any(
+        name in POSTING_TOOLS or name.startswith(FROM_SERVER) for name in answer.unapproved
+    )
     advice = "Allow" if is_for_a_rule else "Run it with --profile open, or allow"
     reason = (
         f"{', '.join(answer.unapproved)} needed an approval, and there was nobody to give it. "
@@ -54,18 +61,33 @@ async def condense(context: Context, text: str, brevity: Brevity, spent: Usage) 
     """`text` in short. What that costs is added to `spent`, even if it fails."""
     if not brevity.by_model:
         return first_sentences(text, brevity.sentences)
+    own = INSTRUCTIONS.format(length=count(brevity.sentences, "sentence"))
+    request = SummaryRequest(text, name="the answer", prompt=context.settings.summary_prompt or own)
+    try:
+        return await _summarized(context, request, spent)
+    except GoferError as error:
+        raise GoferError(f"The task was done, but could not be summarised. {error}") from None
+
+
+async def condense_batch(context: Context, text: str, brevity: Brevity, spent: Usage) -> str:
+    """The summarize errand's words for all the tasks in `text`, or why there are none."""
+    prompt = BATCH_INSTRUCTIONS.format(length=count(brevity.sentences, "sentence"))
+    request = SummaryRequest(text, name="the batch", prompt=prompt)
+    try:
+        return await _summarized(context, request, spent)
+    except GoferError as error:
+        return context.redact(f"The batch could not be summarised. {error}")
+
+
+async def _summarized(context: Context, request: SummaryRequest, spent: Usage) -> str:
     usages: list[Usage] = []
 
     def note(event: Event) -> None:
         if isinstance(event, Started) and event.span.parent is None:
             usages.append(event.span.usage)
 
-    own = INSTRUCTIONS.format(length=count(brevity.sentences, "sentence"))
-    request = SummaryRequest(text, name="the answer", prompt=context.settings.summary_prompt or own)
     try:
         outcome = await ERRAND.run(replace(context.listening(note), model=None), request)
-    except GoferError as error:
-        raise GoferError(f"The task was done, but could not be summarised. {error}") from None
     finally:
         for usage in usages:
             spent.add(usage)

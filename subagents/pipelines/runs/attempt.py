@@ -10,6 +10,7 @@ from subagents.base.errors import sentence_for
 from subagents.core.approvals import ApprovalRequest, Approver, Verdict
 from subagents.core.events import Event, Span, ToolStarted
 from subagents.engine import Context
+from subagents.permissions.rules import FROM_SERVER
 from subagents.pipelines.report import TaskOutcome
 from subagents.pipelines.runs.plan import RunPlan, writes_unasked
 from subagents.pipelines.runs.tasks import ask_worker, permissions_for, run_errand
@@ -70,9 +71,10 @@ class Attempt:
                 permissions=context.permissions.within(self._plan.agent_permissions),
                 limits=(*context.limits, TokenLimit(self._plan.agent_tokens)),
             )
-        tools = effects(context.settings)
+        permissions = permissions_for(context, pipeline, self.task)
+        tools = effects(context.settings, permissions)
         self._writers = {name for name, effect in tools.items() if effect != "reads"}
-        if writes_unasked(permissions_for(context, pipeline, self.task), tools):
+        if writes_unasked(permissions, tools):
             await self._may_write()
         if context.approver:
             context = replace(context, approver=self._noting(context.approver))
@@ -92,11 +94,14 @@ class Attempt:
     def _noting(self, approver: Approver) -> Approver:
         async def approve(request: ApprovalRequest) -> Verdict:
             verdict = await approver(request)
-            if verdict.allowed and request.tool in self._writers:
+            if verdict.allowed and self._writes(request.tool):
                 await self._may_write()
             return verdict
 
         return approve
+
+    def _writes(self, tool: str) -> bool:
+        return tool in self._writers or tool.startswith(FROM_SERVER)
 
     async def _may_write(self) -> None:
         await self._note_write()
@@ -104,5 +109,5 @@ class Attempt:
 
     def _hear(self, event: Event) -> None:
         self._span = self._span or event.span
-        if isinstance(event, ToolStarted) and event.tool in self._writers:
+        if isinstance(event, ToolStarted) and self._writes(event.tool):
             self._tried_to_write = True

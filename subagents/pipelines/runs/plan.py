@@ -26,11 +26,13 @@ from subagents.git.checkout import Checkout
 from subagents.monitoring.presence import lock_folder
 from subagents.permissions import Permissions
 from subagents.permissions.chain import Effect
+from subagents.permissions.rules import parse_rule
 from subagents.pipelines.definition import Pipeline
 from subagents.pipelines.graph import in_order
 from subagents.pipelines.runs.tasks import permissions_for, with_agents
 from subagents.settings import Settings
 from subagents.settings.models import choose_models
+from subagents.settings.tool_names import check_tool_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +80,11 @@ async def make_plan(
     pipeline = await with_agents(context, await asyncio.to_thread(pipeline.filled, inputs))
     if any(not task.errand or all_errands()[task.errand].needs_model for task in pipeline.tasks):
         choose_models(context.settings, "subagent", context.model)
+    for tool in (tool for task in pipeline.tasks for tool in task.tools or ()):
+        try:
+            check_tool_name(parse_rule(tool).tool, context.settings.mcp)
+        except ValueError as problem:
+            raise UsageError(f"The pipeline {problem}.") from None
     pipeline = await asyncio.to_thread(_redacted, context, pipeline)
     repositories = context.scope.repositories
     checkouts = tuple(item for item in repositories if isinstance(item, Checkout))
@@ -118,9 +125,10 @@ def _redacted(context: Context, pipeline: Pipeline) -> Pipeline:
 def _staying(context: Context, pipeline: Pipeline) -> tuple[str, ...]:
     """A change must be made where the files are, and is seen by later tasks only there."""
     changing: set[str] = set()
-    staying, tools, bound = [], effects(context.settings), clone_bound_tools()
+    staying, bound = [], clone_bound_tools()
     for task in in_order(pipeline):
         permissions = permissions_for(context, pipeline, task)
+        tools = effects(context.settings, permissions)
         may_ask = bool(context.approver) and any(
             permissions.at_best(*tool) == "ask" for tool in tools.items()
         )

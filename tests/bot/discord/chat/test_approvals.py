@@ -9,6 +9,7 @@ from tests.support.agents import call, script
 from tests.support.chat import all_done, answer_to, appears, buttons, from_bot, mention
 from tests.support.mirrors import admin_of
 from tests.support.team import running_team
+from tests.support.tracker import Hosted
 
 
 @pytest.fixture
@@ -169,3 +170,19 @@ async def test_a_request_that_a_crash_left_open_is_closed(note, team):
         assert [buttons(message) for message in from_bot(team)] == [[], []]
         await team.slash("stop")
         await all_done(team)
+
+
+async def test_a_servers_tool_is_approved_in_the_channel(model, tmp_path):
+    script(model, call("mcp_tracker_closeIssue", text="Bug 7"), None)
+    with Hosted().running() as tracker:
+        (tmp_path / "home").mkdir(exist_ok=True)
+        (tmp_path / "home/gofer.toml").write_text(f'[mcp.tracker]\nurl = "{tracker.url}"')
+        async with running_team() as team:
+            with team.without_waiting():
+                await mention(team, "close bug 7")
+                question = await appears(team, "Approval needed")
+                assert "Bug 7" in question.content and not tracker.calls
+                await team.member.click(question, label="Allow")
+                await all_done(team)
+
+    assert tracker.calls == ["closeIssue"]

@@ -7,10 +7,10 @@ from sqlalchemy import update
 
 from bot.discord.live.status import live_runs
 from subagents.store.turns import TurnRow
-from tests.support.agents import call, script, task
+from tests.support.agents import call, in_parallel, script, task
 from tests.support.chat import Held, all_done, answer_to, appears, buttons, from_bot, mention
 from tests.support.mirrors import admin_of
-from tests.support.model_server import Fail
+from tests.support.model_server import Fail, Say
 from tests.support.team import running_team, until
 
 
@@ -183,3 +183,19 @@ async def test_start_up_says_when_there_is_no_sandbox(set_env, tmp_path, caplog)
     with caplog.at_level(logging.WARNING):
         async with running_team():
             assert "Shell commands are not confined" in caplog.text
+
+
+async def test_the_status_counts_a_parallel_run_and_shows_each_context(model, team):
+    slow = Held("Found.")
+
+    def subagent(request):
+        return slow(request) if "slow part" in request.text else Say("Ok.", tokens=(50_000, 0))
+
+    script(model, in_parallel(task("one"), task("two"), task("slow part")), subagent)
+    with team.without_waiting():
+        await mention(team, "look")
+        status = await appears(team, "\n2 of 3 done\n")
+        slow.release()
+        await all_done(team)
+
+    assert status.content.count("turn 1/15 · context 25%") == 2

@@ -1,8 +1,11 @@
+import re
+
 import pytest
 
 from tests.support.clones import FILES, Origin, bind_channel, edited, posts, share
 from tests.support.mirrors import branch, bumps, by, mirror_of
 from tests.support.model_server import Fail
+from tests.support.schedules import let_pass
 from tests.support.team import shown
 
 
@@ -173,27 +176,39 @@ async def test_a_schedule_posts_once_at_the_teams_hour_until_it_is_off(team, api
     reply = await team.slash("standup", schedule="thu 9:10", timezone="asia/tokyo")
     assert "on Thu at 09:10, Asia/Tokyo time" in shown(reply)
 
-    await team.env.advance_time(9 * 60)
+    await let_pass(team, minutes=9)
     assert posts(team.channel) == []
-    await team.env.advance_time(2 * 60)
-    await team.restart()
-    await team.env.advance_time(2 * 60)
+    await let_pass(team, minutes=2)
     [posted] = posts(team.channel)
     assert "Retry webhooks" in shown(posted)
 
     await team.slash("standup", schedule="0:15")
-    await team.slash("standup", schedule="Off")
-    await team.env.advance_time(5 * 60)
+    assert "All 2 of its" in shown(await team.slash("standup", schedule="Off"))
+    await let_pass(team, minutes=10)
     assert len(posts(team.channel)) == 1
+
+
+async def test_a_channel_has_several_and_each_covers_the_time_since_its_last(team, api):
+    start = int(team.env.now().timestamp())
+    await team.slash("standup", schedule="daily 0:01")
+    await team.slash("standup", schedule="daily 0:01")
+    assert "Also on Mon, Tue" in shown(await team.slash("standup", schedule="thu 0:02"))
+
+    await let_pass(team, minutes=3)
+
+    periods = sorted(int(re.search(r"<t:(\d+)", shown(it))[1]) for it in posts(team.channel))
+    assert periods == [start + 120 - 7 * 86400, start + 60 - 86400]
 
 
 async def test_a_failed_post_is_tried_again_with_what_the_channel_sees_then(team, api, make_repo):
     make_repo("web").commit("Restyle")
     await team.slash("standup", schedule="0:01")
-    await bind_channel(team, "web")
-    team.env.inject_error("POST", "/channels/*/messages", status=403, code=50013)
+    team.env.inject_error("POST", "/channels/*/messages", status=403, code=50013, times=4)
 
-    await team.env.advance_time(4 * 60)
+    await let_pass(team, minutes=16)
+    assert "Failed 1 time: Discord did not" in shown(await team.slash("schedule list"))
+    await bind_channel(team, "web")
+    await let_pass(team, minutes=10)
 
     [posted] = map(shown, posts(team.channel))
     assert ("Restyle" in posted, "Retry webhooks" in posted) == (True, False)

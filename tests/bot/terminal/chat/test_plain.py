@@ -1,6 +1,10 @@
+import re
+
+import pytest
+
 from tests.support.agents import call, in_parallel, is_subagent, script, task
 from tests.support.chat import Held
-from tests.support.model_server import Fail
+from tests.support.model_server import Fail, Say
 from tests.support.terminal import PATIENCE, on_a_terminal
 
 
@@ -19,6 +23,34 @@ def test_the_answer_is_the_output_and_subagents_report_beside_it(gofer, model):
     for line in ("started (explore)", "turn 2/15", "glob *.py", "completed in"):
         assert f"  [Find Auth] {line}" in ran.err
     assert "): It is in auth.py.\n" in ran.err and "[Broken Part] failed: " in ran.err
+
+
+def test_a_parallel_run_counts_those_that_are_done(gofer, model):
+    def subagent(request):
+        return Fail(400, "Refused") if "broken" in request.text else "Found."
+
+    script(model, in_parallel(task("one"), task("two"), task("broken")), subagent)
+
+    tallies = [line for line in gofer("go").err.splitlines() if " of 3 done" in line]
+
+    assert (len(tallies), tallies[-1]) == (3, "  2 of 3 done, 1 failed")
+
+
+@pytest.mark.parametrize(
+    ("settings", "shown"),
+    [
+        ({"GOFER_SUBAGENT_MODEL": "gpt-4o-mini"}, ["25%"]),
+        ({"GOFER_SUBAGENT_MODEL": "openai:qwen3", "GOFER_CONTEXT_TOKENS": 64_000}, ["50%"]),
+        ({"GOFER_SUBAGENT_MODEL": "openai:qwen3"}, []),
+    ],
+)
+def test_a_share_of_the_context_is_shown_where_its_size_is_known(
+    gofer, light_model, set_env, settings, shown
+):
+    set_env(**settings)
+    light_model.will(Say("Found.", tokens=(31_000, 1000)))
+
+    assert re.findall(r"context (\S+%)", gofer("@explore find it").err) == shown
 
 
 def test_subagent_progress_can_be_turned_off(gofer, model, set_env):

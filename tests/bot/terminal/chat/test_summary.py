@@ -183,6 +183,41 @@ def test_a_batch_keeps_its_order_and_its_bound_past_a_failure(gofer, model, work
     assert "█" * 20 + " 4/4" in ran.err
 
 
+def test_the_preview_is_what_the_model_says_before_its_tools_run(gofer, model):
+    look = [("list_files", {"path": "."})]
+    model.will(Say("I will list the files. Then more.", calls=look), Say("Again.", calls=look))
+    model.will("Done.")
+
+    ran = gofer("--task", "look around")
+
+    assert ran.err == "[Look Around]\nI will list the files.\n"
+    assert (ran.json["summary"], len(model.requests)) == ("Done.", 3)
+
+
+def test_a_batch_ends_with_a_summary_of_the_whole_and_failures_first(gofer, model):
+    write = Say(calls=[("write_file", {"path": "a.txt", "content": "x"})], tokens=(100, 0))
+    model.will(write, Say("Wrote it.", tokens=(20, 0)), Fail(400, "Refused"))
+
+    ran = gofer("--task", "write it", "--task", "read it", "--jobs", 1, "--profile", "open")
+
+    totals, failed, *rest = ran.err.splitlines()[-4:]
+    assert totals.startswith("Batch: 1 of 2 tasks done · ") and " · 120 tokens · $" in totals
+    assert failed.startswith("  2. [Read It] not done: ") and "Refused" in failed
+    assert (rest, len(ran.json)) == (["  1. [Write It] done: Wrote it.", "Changed a.txt"], 2)
+
+
+@pytest.mark.parametrize(
+    ("reply", "told"), [({"summary": "Both done."}, "Both done."), (Fail(400), "could not be")]
+)
+def test_the_model_sums_up_a_batch_on_request_and_cannot_fail_it(gofer, model, reply, told):
+    model.will("One.", {"summary": "Did one."}, "Two.", {"summary": "Did two."}, reply)
+
+    ran = gofer("--task", "a", "--task", "b", "--jobs", 1, "--summarizer", "model")
+
+    assert (ran.code, [one["summary"] for one in ran.json]) == (0, ["Did one.", "Did two."])
+    assert told in ran.err.splitlines()[-1] and "Did two." in model.requests[-1].text
+
+
 def test_tasks_that_run_together_list_their_own_files(gofer, model, workspace):
     both_wrote = asyncio.Barrier(2)
 

@@ -1,11 +1,14 @@
 import asyncio
 from dataclasses import dataclass
 
+import pytest
+
 from subagents.core.caller import Caller
 from subagents.core.events import Event
 from subagents.engine import Engine
 from subagents.errands.summarize import ERRAND, SummaryRequest
 from subagents.settings import load_settings
+from tests.support.agents import call, in_parallel, last_report, script, task
 from tests.support.model_server import Fail, Say
 from tests.support.reading import TOKEN
 
@@ -85,3 +88,34 @@ def test_traces_are_bounded_in_number_and_age(model, gofer, set_env):
     set_env(GOFER_TRACE_DAYS="0.000000001")
 
     assert "There is no trace" in gofer("trace", "last", "--json").json["error"]
+
+
+def test_a_parallel_run_has_the_same_figures_in_its_synthesis_and_its_trace(
+    model, gofer, make_repo, set_env
+):
+    def subagent(request):
+        if request.tool_results:
+            return Say("Found.", tokens=(49_000, 1000))
+        if "job: pass on" in request.text:
+            return call("task", **task("job: both"))
+        paths = ["api/a.py", "api/b.py"] if "job: both" in request.text else ["api/a.py"]
+        return Say(calls=[("read_file", {"path": path}) for path in paths])
+
+    set_env(GOFER_MAX_SUBAGENT_DEPTH=2)
+    make_repo("api", {"a.py": "a\n", "b.py": "b\n"})
+    jobs = task("job: one"), task("job: pass on", "general"), task("refused", "nobody")
+    script(model, in_parallel(*jobs), subagent)
+    gofer("go")
+
+    synthesis = last_report(model)["synthesis"]
+    traced = gofer("trace", "last", "--json").json["delegation"]
+    lines = gofer("trace", "last").out.splitlines()[1:6]
+
+    for figures in (synthesis, traced):
+        assert (figures["tool_calls"], figures["files_touched_by_all"]) == (4, ["api/a.py"])
+        assert figures["files_touched"] == ["api/a.py", "api/b.py"]
+    mean = sum(agent["seconds"] for agent in traced["subagents"]) / 2
+    assert synthesis["mean_seconds"] == pytest.approx(mean, abs=0.2)
+    assert lines[0].startswith("Subagents: 2 of 2 done · 4 tool calls · ")
+    assert lines[2].endswith("3 tool calls · context 25%")
+    assert lines[3:] == ["Files touched: api/a.py, api/b.py", "Touched by all: api/a.py"]

@@ -6,6 +6,7 @@ from textual import events
 
 from bot.terminal.screen import app
 from subagents.conversations.records import transcript
+from subagents.team.notes import keep_note, notes_for, place_for
 from tests.support.agents import call, in_parallel, is_subagent, script, take_turn, task
 from tests.support.model_server import Fail, Say
 from tests.support.terminal import viewing
@@ -56,6 +57,7 @@ async def test_the_sidebar_follows_subagents_and_clears_them(
             "2 subagents running",
             "● Trace Hooks          running",
             "█░░░░░ 1/20 task explore",
+            "0 of 2 done, 1 failed % of ctx",
             "└ ● Read Tests         running",
             "✗ Broken Part            error",
         )
@@ -192,3 +194,15 @@ async def test_quitting_in_the_middle_of_a_question_stores_the_turn(model, new_c
 
     turns = await transcript(await new_context(), "terminal:test")
     assert [turn.status for turn in turns] == ["stopped"]
+
+
+async def test_notes_are_listed_and_deleted(model, new_context):
+    context = await new_context()
+    await keep_note(context, "We use tabs", place_for(context, for_server=False), context.caller)
+
+    async with viewing(context, "/memory") as viewer:
+        await viewer.sees(": We use tabs")
+    async with viewing(context, "/memory delete use tabs") as viewer:
+        await viewer.sees("Deleted: We use tabs")
+
+    assert await notes_for(context) == []

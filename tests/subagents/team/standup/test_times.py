@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from subagents.base.errors import UsageError
 from subagents.settings import load_settings
-from subagents.team.standup.times import Schedule, parse_since, zone_called
+from subagents.team.standup.times import parse_since, zone_called
 
 BERLIN = ZoneInfo("Europe/Berlin")
 # The day after the clocks went forward.
@@ -40,55 +40,12 @@ def test_an_unclear_or_distant_start_is_refused(typed):
         parse_since(typed, MONDAY)
 
 
-@pytest.mark.parametrize(
-    ("typed", "meaning"),
-    [
-        ("9:30", "Mon, Tue, Wed, Thu, Fri at 09:30"),
-        ("Mondays and Thursdays at 12 AM", "Mon, Thu at 00:00"),
-        ("5.15pm sun - tue", "Mon, Tue, Sun at 17:15"),
-        ("every day at 12pm", "Mon, Tue, Wed, Thu, Fri, Sat, Sun at 12:00"),
-    ],
-)
-def test_a_schedule_is_read_and_reads_back(typed, meaning):
-    schedule = Schedule.parse(typed, BERLIN)
-
-    assert str(schedule) == meaning
-    assert Schedule.parse(meaning, BERLIN) == schedule
-
-
-@pytest.mark.parametrize("typed", ["", "mon", "24:00", "9:60", "13pm", "9 10", "9:30 PST", "930"])
-def test_an_unclear_schedule_is_refused(typed):
-    with pytest.raises(UsageError, match="Try 09:30"):
-        Schedule.parse(typed, BERLIN)
-
-
-def test_a_schedule_keeps_its_hour_when_the_clocks_change():
-    schedule, saturday = Schedule.parse("9:30", BERLIN), datetime(2026, 3, 28, tzinfo=UTC)
-
-    assert schedule.latest(saturday) == datetime(2026, 3, 27, 8, 30, tzinfo=UTC)
-    assert schedule.next(saturday) == datetime(2026, 3, 30, 7, 30, tzinfo=UTC)
-
-
-@pytest.mark.parametrize(
-    "day", [datetime(2026, 3, 29, tzinfo=UTC), datetime(2026, 10, 25, tzinfo=UTC)]
-)
-def test_an_hour_that_is_skipped_or_repeated_is_due_once(day):
-    schedule = Schedule.parse("daily 2:30", BERLIN)
-    first = schedule.next(day)
-
-    assert (first.day, schedule.next(first).day) == (day.day, day.day + 1)
-
-
 @given(st.text("0123456789:.- ,apmdhwontue²٣", max_size=12))
 def test_any_text_is_read_or_refused(typed):
-    for read in (
-        lambda: parse_since(typed, MONDAY) <= MONDAY,
-        lambda: Schedule.parse(typed, BERLIN).days,
-    ):
-        try:
-            assert read()
-        except UsageError as error:
-            assert "Try" in str(error) or "Give" in str(error)
+    try:
+        assert parse_since(typed, MONDAY) <= MONDAY
+    except UsageError as error:
+        assert "Try" in str(error) or "Give" in str(error)
 
 
 def test_zones_are_found_in_any_case_and_a_wrong_setting_is_named(set_env):

@@ -1,0 +1,55 @@
+"""An `[mcp.NAME]` table: a server that gives agents its tools."""
+
+import re
+from dataclasses import dataclass, field
+from itertools import permutations
+from typing import Annotated
+
+from subagents.permissions.rules import server_prefix
+from subagents.secrets.files import secrets_of
+from subagents.settings.checks import Ids, Positive, Url
+from subagents.settings.values import CommandLine
+
+# A tool's whole name has at most 64 characters.
+_LONGEST_NAME = 32
+
+
+def _check_headers(headers: dict[str, str]) -> None:
+    for name, value in headers.items():
+        if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and re.fullmatch(r"[ -~]*", value)):
+            raise ValueError('must be in ASCII, as in {Authorization = "Bearer TOKEN"}')
+
+
+@dataclass(frozen=True, kw_only=True)
+class McpSettings:
+    command: CommandLine = field(default=CommandLine(()), repr=False)
+    url: Url | None = field(default=None, repr=False)
+    env: dict[str, str] = field(default_factory=dict, repr=False)
+    headers: Annotated[dict[str, str], _check_headers] = field(default_factory=dict, repr=False)
+    # With none named, it serves every channel.
+    channels: Ids = ()
+    # Seconds for one call.
+    timeout: Annotated[float, Positive] = 60.0
+    # Seconds that a message waits for it to start.
+    start_timeout: Annotated[float, Positive] = 10.0
+
+    def secrets(self) -> list[str]:
+        tokens = (value.partition(" ")[2].strip() for value in self.headers.values())
+        values = (one for entry in self.env.items() for one in secrets_of(*entry))
+        return [*values, *self.headers.values(), *tokens]
+
+
+def check_servers(servers: dict[str, McpSettings]) -> None:
+    for name, server in servers.items():
+        if len(name) > _LONGEST_NAME or not re.fullmatch(r"[A-Za-z0-9][\w .-]*", name, re.ASCII):
+            raise ValueError(f"needs names of at most {_LONGEST_NAME} ASCII letters and digits")
+        if bool(server.command) == bool(server.url):
+            raise ValueError(f"needs either a command or a url under [mcp.{name}]")
+        if server.env if server.url else server.headers:
+            raise ValueError(f"takes env with a command and headers with a url; see [mcp.{name}]")
+    for one, other in permutations(servers, 2):
+        if server_prefix(other).lower().startswith(server_prefix(one).lower()):
+            raise ValueError(
+                f"has both {one} and {other}, so a rule for {server_prefix(one)}* would hold "
+                "for both; rename one"
+            )

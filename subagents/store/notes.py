@@ -1,0 +1,17 @@
+"""What people have asked Gofer to remember."""
+
+from sqlalchemy.orm import Mapped, mapped_column
+
+from subagents.store.base import Base, Owned, kept_as
+
+
+class NoteRow(Owned, Base):
+    __tablename__ = "notes"
+    __table_args__ = kept_as("history")
+
+    # Not a counter, so that an old menu cannot come to delete a newer note.
+    id: Mapped[str] = mapped_column(primary_key=True)
+    # `server`, `channel:ID`, or in the terminal `workspace:PATH`.
+    place: Mapped[str] = mapped_column(index=True)
+    author: Mapped[str]
+    text: Mapped[str]
