@@ -32,6 +32,11 @@ class Output:
     def text(self) -> str:
         return self.stdout.decode("utf-8", "replace").removesuffix("\n")
 
+    @property
+    def names(self) -> list[str]:
+        """What git prints with `-z`, each spelt as the file system takes it."""
+        return os.fsdecode(self.stdout).split("\0")[:-1]
+
 
 async def run_process(
     command: Sequence[str],

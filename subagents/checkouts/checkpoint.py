@@ -45,7 +45,7 @@ class _Kept:
         """Against the index as it was."""
         env = {"GIT_INDEX_FILE": str(self.index)}
         output = await self.checkout.git(*arguments, env=env, **options)
-        return os.fsdecode(output.stdout).split("\0")[:-1]
+        return output.names
 
 
 class Checkpoint:

@@ -80,7 +80,7 @@ async def _add_repository(found: FileStates, repository: Repository, workspace: 
         return
     found.heads[prefix] = refs.partition("\n")[0]
     output = await repository.git(*_STATUS, "--branch")
-    branch, *entries = os.fsdecode(output.stdout).split("\0")[:-1]
+    branch, *entries = output.names
     dirty = [entry for entry in entries if not entry.startswith("!!")]
     found.states[prefix] += "\0".join([branch, *dirty])
     found.unseen += [prefix + entry[3:] for entry in entries if entry.startswith("!!")]

@@ -1,7 +1,6 @@
 """Work in someone's own checkout, made into commits elsewhere: its HEAD and index stay put."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -101,7 +100,7 @@ class InPlace(TopicWork):
 
     async def _dirty(self) -> set[str]:
         status = await self.source.git("status", "--porcelain", "-z", "--no-renames", "-uall")
-        return {entry[3:] for entry in os.fsdecode(status.stdout).split("\0")[:-1]}
+        return {entry[3:] for entry in status.names}
 
     def _is_open(self, path: str) -> bool:
         return self._rule_on("read_file", path) == "allow"

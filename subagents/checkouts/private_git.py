@@ -77,7 +77,7 @@ class PrivateGit(LooseFolder):
 
     async def names(self, *arguments: str, **options: Any) -> list[str]:
         """What a command prints with `-z`."""
-        return os.fsdecode((await self.git(*arguments, **options)).stdout).split("\0")[:-1]
+        return (await self.git(*arguments, **options)).names
 
     async def tree_of(self, revision: str) -> str:
         return (await self.git("rev-parse", f"{revision}^{{tree}}")).text

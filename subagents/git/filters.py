@@ -59,7 +59,7 @@ async def filter_overrides(
     async def entries(*arguments: str) -> list[str]:
         env = git_environment() | confined_to(folder)
         output = await run_git(arguments, cwd=folder, env=env, timeout=timeout, ok=(0, 1))
-        return os.fsdecode(output.stdout).split("\0")[:-1]
+        return output.names
 
     overrides: dict[str, str] = {}
     if found.may_have_filters:

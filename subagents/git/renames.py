@@ -3,9 +3,8 @@
 import os
 from collections.abc import Collection, Iterator
 
-from subagents.git.repository import Repository
+from subagents.git.repository import LITERAL_PATHS, Repository
 
-LITERAL_PATHS = {"GIT_LITERAL_PATHSPECS": "1"}
 # What `touched` reads.
 WITH_NAMES = ("-z", "--name-status", "--find-renames", "--root", "--no-ext-diff", "--no-textconv")
 _MOST_MOVES = 10
@@ -26,9 +25,7 @@ def touched(output: bytes) -> dict[str, list[tuple[str, ...]]]:
 
 async def deleted_names(repository: Repository, tip: str) -> set[str]:
     options = ("--format=", "--name-only", "-z", "--no-renames", "--diff-filter=D")
-    return set(
-        os.fsdecode((await repository.git("log", *options, tip, "--")).stdout).split("\0")[:-1]
-    )
+    return set((await repository.git("log", *options, tip, "--")).names)
 
 
 async def former_names(repository: Repository, tip: str, paths: Collection[str]) -> set[str]:

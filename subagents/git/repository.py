@@ -22,6 +22,8 @@ from subagents.git.status import Status
 MAX_FILE_BYTES = 1_000_000
 # As a revision to read or search: `:0:path` is to git what is staged there.
 INDEX = ":0"
+# The environment of a command whose paths are names, never patterns.
+LITERAL_PATHS = {"GIT_LITERAL_PATHSPECS": "1"}
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,7 @@ class Repository(ABC):
             output = await self.git("ls-tree", "-r", "-z", "--name-only", self.revision)
         else:
             output = await self.git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        return list(dict.fromkeys(os.fsdecode(output.stdout).split("\0")[:-1]))
+        return list(dict.fromkeys(output.names))
 
     async def read(self, path: str, limit: int = MAX_FILE_BYTES) -> bytes | None:
         """The start of a file; None if it is missing, under `.git` or outside the repository."""

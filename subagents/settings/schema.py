@@ -35,6 +35,11 @@ class RepoSettings:
     # Unset, it is "conventional", with a hint where the log plainly is not.
     commit_style: Literal["conventional", "history"] | None = None
 
+    @property
+    def script(self) -> str:
+        """Both commands, as someone who approves a run is shown them."""
+        return "\n".join(filter(None, (self.setup, self.test)))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:

@@ -96,5 +96,5 @@ async def _ignored(paths: set[str], checkouts: Mapping[str, Repository]) -> set[
             found = await checkouts[name].git(
                 "check-ignore", "-z", "--stdin", stdin=listing, ok=(0, 1)
             )
-            ignored |= {inside[path[2:]] for path in os.fsdecode(found.stdout).split("\0")[:-1]}
+            ignored |= {inside[path[2:]] for path in found.names}
     return ignored

@@ -95,8 +95,7 @@ async def _uncommitted(context: Context, repository: Repository) -> list[str]:
 
 async def _bisect(context: Context, call: BisectCall) -> str:
     repository = await call.repository(context)
-    commands = commands_for(context.settings, repository, None)
-    script = "\n".join(filter(None, (commands.setup, commands.test)))
+    script = commands_for(context.settings, repository, None).script
     await authorize(context, Action("bisect"), f"Bisect {repository.name} by its tests", script)
     request = BisectRequest(repo=repository.name, good=call.good, bad=call.bad)
     outcome = await bisect(context, request)

@@ -136,8 +136,9 @@ async def _run_tests(context: Context, call: InRepository) -> str:
     assert context.workbench
     repository = await call.repository(context)
     commands = commands_for(context.settings, repository, None)
-    script = "\n".join(filter(None, (commands.setup, commands.test)))
-    await authorize(context, Action("run_tests"), f"Run the tests of {repository.name}", script)
+    await authorize(
+        context, Action("run_tests"), f"Run the tests of {repository.name}", commands.script
+    )
     work = await context.workbench.work_in(repository)
     question = f"let a fork's code use the network in {repository.name}"
     may_connect = partial(admin_agrees, context, "run_tests", question, commands.setup or "")

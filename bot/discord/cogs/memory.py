@@ -1,6 +1,5 @@
 """`/memory`: the notes that Gofer keeps for this channel and this server."""
 
-import asyncio
 from datetime import timedelta
 
 import discord
@@ -8,26 +7,24 @@ from discord import app_commands
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, answers_errors
-from bot.discord.interaction.repositories import AUTOCOMPLETE_SECONDS, Choices
+from bot.discord.interaction.repositories import Choices, complete_from
 from bot.discord.interaction.responses import deliver
 from bot.discord.live.destination import deliver_all
-from bot.discord.messages.markup import MAX_CHOICES, MAX_CONTENT, label, plain, size, timestamp
+from bot.discord.messages.markup import MAX_CONTENT, plain, size, timestamp
 from bot.discord.messages.reply import Reply
-from subagents.base.errors import GoferError, UsageError
+from subagents.base.errors import UsageError
 from subagents.base.text import count
+from subagents.engine import Context
 from subagents.store.notes import NoteRow
 from subagents.team import notes
 
 
 async def _complete_note(interaction: Interaction, typed: str) -> Choices:
-    try:
-        async with asyncio.timeout(AUTOCOMPLETE_SECONDS):
-            context = await interaction.client.context_for(interaction.user, interaction.channel)
-            kept = await notes.notes_for(context)
-    except (TimeoutError, GoferError):
-        return []
-    found = notes.notes_named(kept, typed)[:MAX_CHOICES]
-    return [app_commands.Choice(name=label(it.text), value=it.id) for it in found]
+    async def options(context: Context) -> dict[str, str]:
+        return {it.id: it.text for it in notes.notes_named(await notes.notes_for(context), typed)}
+
+    # They are chosen already, by an id or by words.
+    return await complete_from(interaction, "", options)
 
 
 class Memory(Feature):

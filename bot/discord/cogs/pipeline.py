@@ -1,19 +1,17 @@
 """`/pipeline`."""
 
-import asyncio
 import logging
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 
 from discord import app_commands
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, answers_errors
-from bot.discord.interaction.repositories import AUTOCOMPLETE_SECONDS, Choices
+from bot.discord.interaction.repositories import Choices, complete_from
 from bot.discord.live.approval import asking
 from bot.discord.live.destination import Destination
 from bot.discord.live.pipelines import load, show_run, take_up
-from bot.discord.messages.markup import MAX_CHOICE, MAX_CHOICES, label, size
 from bot.discord.messages.reply import Reply
 from bot.discord.render.pipelines import final_report, listing, problems_of
 from bot.phrases.pipelines import WORDS
@@ -34,7 +32,7 @@ async def complete_pipeline(interaction: Interaction, typed: str) -> Choices:
     async def options(context: Context) -> dict[str, str]:
         return {file.name: file.name for file in await list_pipelines(context)}
 
-    return await _complete(interaction, typed, options)
+    return await complete_from(interaction, typed, options)
 
 
 async def complete_run(interaction: Interaction, typed: str) -> Choices:
@@ -42,7 +40,7 @@ async def complete_run(interaction: Interaction, typed: str) -> Choices:
         runs = await _recent_runs(context)
         return {run.id: f"{run.id} · {WORDS[run.status]} · {run.name}" for run in runs}
 
-    return await _complete(interaction, typed, options)
+    return await complete_from(interaction, typed, options)
 
 
 class Pipelines(Feature):
@@ -52,8 +50,7 @@ class Pipelines(Feature):
         extras={"example": "/pipeline run pipeline: branch-review inputs: base=main"},
     )
 
-    async def cog_load(self) -> None:
-        self._has_recovered = False
+    _has_recovered = False
 
     @Feature.listener()
     async def on_ready(self) -> None:
@@ -157,22 +154,6 @@ async def _recent_runs(context: Context) -> list[RunSummary]:
     from subagents.pipelines.runs.history import recent_runs
 
     return await recent_runs(context)
-
-
-async def _complete(
-    interaction: Interaction, typed: str, options: Callable[[Context], Awaitable[dict[str, str]]]
-) -> Choices:
-    try:
-        async with asyncio.timeout(AUTOCOMPLETE_SECONDS):
-            context = await interaction.client.context_for(interaction.user, interaction.channel)
-            found = await options(context)
-    except (TimeoutError, GoferError):
-        return []
-    return [
-        app_commands.Choice(name=label(name), value=value)
-        for value, name in found.items()
-        if typed.strip().casefold() in name.casefold() and size(value) <= MAX_CHOICE
-    ][:MAX_CHOICES]
 
 
 def parse_inputs(text: str) -> dict[str, str]:

@@ -15,16 +15,16 @@ from bot.discord.cogs.pipeline import parse_inputs
 from bot.discord.cogs.standup import complete_zone
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
-from bot.discord.interaction.repositories import AUTOCOMPLETE_SECONDS, Choices
+from bot.discord.interaction.repositories import Choices, complete_from
 from bot.discord.interaction.responses import deliver, respond
 from bot.discord.interaction.subscribers import require_posting
 from bot.discord.live.destination import UNSENT, Destination, deliver_all
 from bot.discord.live.firing import fire_if_due
 from bot.discord.live.scheduled import let_people_reply, run_job
-from bot.discord.messages.markup import MAX_CHOICES, label
 from bot.discord.messages.reply import Reply
 from bot.discord.render import schedules as render
 from subagents.base.errors import GoferError
+from subagents.engine import Context
 from subagents.inputs.memos import keep_memo, recall_memo
 from subagents.schedules import records
 from subagents.schedules.clock import ScheduleClock
@@ -54,18 +54,13 @@ _KINDS = {
 
 
 async def complete_schedule(interaction: Interaction, typed: str) -> Choices:
-    try:
-        async with asyncio.timeout(AUTOCOMPLETE_SECONDS):
-            context = await interaction.client.context_for(interaction.user, interaction.channel)
-            found = await records.schedules_here(context)
-    except (TimeoutError, GoferError):
-        return []
-    names = {it.id: f"{it.id} · {it.timetable.words} · {it.job.kind} {it.job.text}" for it in found}
-    return [
-        app_commands.Choice(name=label(name), value=id)
-        for id, name in names.items()
-        if typed.strip().casefold() in name.casefold()
-    ][:MAX_CHOICES]
+    async def options(context: Context) -> dict[str, str]:
+        found = await records.schedules_here(context)
+        return {
+            it.id: f"{it.id} · {it.timetable.words} · {it.job.kind} {it.job.text}" for it in found
+        }
+
+    return await complete_from(interaction, typed, options)
 
 
 class Schedules(Feature):

@@ -1,7 +1,7 @@
 """Naming a repository in Discord, where a value holds at most 100 characters."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from discord import app_commands
@@ -57,6 +57,23 @@ def query_of(context: Context, value: str | None) -> str | None:
         names = (repository.name for repository in context.scope.repositories)
         return next((name for name in names if key_of(name) == value), value)
     return value
+
+
+async def complete_from(
+    interaction: Interaction, typed: str, options: Callable[[Context], Awaitable[dict[str, str]]]
+) -> Choices:
+    """`options` gives names by their values. If it is slow or fails, nothing is suggested."""
+    try:
+        async with asyncio.timeout(AUTOCOMPLETE_SECONDS):
+            context = await interaction.client.context_for(interaction.user, interaction.channel)
+            found = await options(context)
+    except (TimeoutError, GoferError):
+        return []
+    return [
+        app_commands.Choice(name=label(name), value=value)
+        for value, name in found.items()
+        if typed.strip().casefold() in name.casefold() and size(value) <= MAX_CHOICE
+    ][:MAX_CHOICES]
 
 
 async def complete_repository(interaction: Interaction, typed: str) -> Choices:

@@ -1,7 +1,6 @@
 """Replaying real commits as searches: the subject is the question, its changed files the answer."""
 
 import asyncio
-import os
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -59,8 +58,8 @@ async def evaluate_search(
     replays: list[SearchReplay] = []
     for sha, parent, message in await commits_to_replay(repository, most * 5):
         options = ("-r", "-z", "--name-only", "--no-renames", "--diff-filter=MD")
-        names = (await repository.git("diff-tree", *options, parent, sha)).stdout
-        changed = searchable(context, repository, os.fsdecode(names).split("\0")[:-1])
+        names = (await repository.git("diff-tree", *options, parent, sha)).names
+        changed = searchable(context, repository, names)
         if not 0 < len(changed) <= _MOST_CHANGED:
             continue
         before = await repository.at(parent)
@@ -98,7 +97,7 @@ class _PlainBm25:
     async def best(self, repository: Repository, question: str) -> list[str]:
         listing = await repository.git("ls-tree", "-r", "-z", "-l", str(repository.revision))
         blobs = {}
-        for entry in os.fsdecode(listing.stdout).split("\0")[:-1]:
+        for entry in listing.names:
             about, _, path = entry.partition("\t")
             mode, _, blob, size = about.split()
             if mode.startswith("100") and size.isdigit() and int(size) <= MAX_FILE_BYTES:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from subagents.base.text import one_line, shorten
+from subagents.base.text import listed
 
 _DATA_FILES = (
     "package.json",
@@ -125,8 +125,8 @@ def _literal_rules(name: str, text: str) -> LintRules:
     own = {key: entry for key, entry in entries.items() if is_literal(entry)}
     spread = [key for key in config if key.startswith("...")]
     computed = [*(key for key in entries if key not in own), *spread]
-    listed = shorten(one_line(", ".join(computed)), 150)
-    caveat = f"Some rules in {name} are code, so they were not applied: {listed}." * bool(computed)
+    names = listed(computed, 150)
+    caveat = f"Some rules in {name} are code, so they were not applied: {names}." * bool(computed)
     # Where a preset is imported, its name is elsewhere in the file.
     is_named = is_literal(config.get("extends")) and not any(it[:3] == "..." for it in computed)
     rules = _rules(str(config.get("extends")) if is_named else text, own, caveat)

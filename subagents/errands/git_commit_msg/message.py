@@ -114,7 +114,7 @@ def _habitual_lead(
     title, written = split_title(subject), _clean(draft.scope).strip("[](): ")
     is_prefix = habits.shape or title.prefix.lower() == written.lower()
     rest = title.subject if is_prefix else title.shape.format(title.prefix) + title.subject
-    word = re.split(r"[(!:\s]", _clean(draft.type).lower())[0]
+    word = _type_word(draft.type)
     type = word if word in TYPES else _SYNONYMS.get(word, "chore")
     if ticket and ticket.place == "scope":
         written = ticket.text
@@ -152,8 +152,12 @@ def _says_nothing(text: str, *known: str) -> bool:
     return words in TYPES or any(words in " ".join(other.lower().split()) for other in known)
 
 
+def _type_word(written: str) -> str:
+    return re.split(r"[(!:\s]", _clean(written).lower())[0]
+
+
 def _type(written: str, conventions: Conventions) -> str:
-    word = re.split(r"[(!:\s]", _clean(written).lower())[0]
+    word = _type_word(written)
     by_word = {name.lower(): name for name in conventions.types}
     if name := by_word.get(word) or by_word.get(_SYNONYMS.get(word, "")):
         return in_case(name, conventions.rules.get("type-case"))

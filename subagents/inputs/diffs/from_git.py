@@ -9,7 +9,7 @@ from typing import IO
 
 from subagents.base.concurrency import together
 from subagents.base.errors import GitError, LimitError
-from subagents.git.repository import Changes, Repository
+from subagents.git.repository import LITERAL_PATHS, Changes, Repository
 from subagents.inputs.diffs.files import FileDiff
 from subagents.inputs.diffs.parser import Parser
 from subagents.inputs.diffs.untracked import add_untracked
@@ -50,9 +50,7 @@ async def function_spans(repository: Repository, changes: Changes, file: FileDif
     """The lines of the functions that change in `file`, as far as git can tell where those are."""
     command, *options = _command(changes)
     paths = filter(None, (file.path, file.old_path))
-    patch = await repository.git(
-        command, "--function-context", *options, *paths, env={"GIT_LITERAL_PATHSPECS": "1"}
-    )
+    patch = await repository.git(command, "--function-context", *options, *paths, env=LITERAL_PATHS)
     hunks = re.findall(rb"(?m)^@@ -\S+ \+(\d+),(\d+) @@", patch.stdout)
     return [range(int(start), int(start) + int(length)) for start, length in hunks]
 

@@ -166,8 +166,7 @@ async def _forks_among(
     forks = set((await repository.git("rev-list", *ends, "--not", *ours, "--")).text.split())
     if forks and not context.caller.at_terminal:
         question = f"run code that is on no branch of {repository.name}, such as a fork's"
-        script = "\n".join(filter(None, (f"# At {bad}", commands.setup, commands.test)))
-        if not await admin_agrees(context, TOOL, question, script):
+        if not await admin_agrees(context, TOOL, question, f"# At {bad}\n{commands.script}"):
             raise Denied("Denied: code from a fork runs only after an admin's yes.")
     return forks
 

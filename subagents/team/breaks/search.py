@@ -125,7 +125,7 @@ async def _taking_part(
     if strangers and not forks:
         question = f"run the code of pull requests from forks of {repository.name}"
         names = (f"# {line.name} at {line.tip}" for line in strangers)
-        script = "\n".join(filter(None, (*names, commands.setup, commands.test)))
+        script = "\n".join((*names, commands.script))
         if not await admin_agrees(context, "radar", question, script):
             consent = "--forks" if context.caller.at_terminal else "an admin's yes"
             left_out |= dict.fromkeys(strangers, f"a fork's code runs only with {consent}")

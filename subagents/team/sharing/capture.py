@@ -1,6 +1,5 @@
 """The index and the working tree as trees, made from a copy of the index."""
 
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -47,7 +46,7 @@ async def capture(laptop: Laptop, *, untracked: bool, max_bytes: float) -> Captu
     entries = entries_of(differing.stdout)
     others = await laptop.git("ls-files", "-z", "--others", "--exclude-standard", index=index)
     # A name that ends in a slash is another repository.
-    new = {path for path in os.fsdecode(others.stdout).split("\0")[:-1] if path[-1] != "/"}
+    new = {path for path in others.names if path[-1] != "/"}
     wanted = new if untracked else new.intersection(entry.path for entry in conflicted)
     changed = wanted.union(entry.path for entry in entries if entry.mode != ABSENT)
     oversized = {path for path in changed if _size(laptop.root / path) > max_bytes}

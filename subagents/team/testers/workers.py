@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import time
 from typing import TYPE_CHECKING
 
@@ -21,8 +20,6 @@ from subagents.team.testers.jobs import JOB, TestJob
 
 if TYPE_CHECKING:
     from dbos import DBOSClient
-
-log = logging.getLogger(__name__)
 
 TEST_QUEUE, TEST_WORKFLOW = "gofer-tests", "test-run"
 _POLL_SECONDS = 0.2

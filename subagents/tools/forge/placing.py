@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 
-from subagents.git.repository import Changes, Repository
+from subagents.git.repository import LITERAL_PATHS, Changes, Repository
 
 _DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--diff-algorithm=myers")
 _HUNK = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
@@ -46,7 +46,7 @@ async def _hunks(
     paths = {dict(zip(words[2::3], words[1::3], strict=True)).get(path, path), path}
     patch = await repository.git(
         *(*_DIFF, "-M", f"-U{context}", "--inter-hunk-context=0", old, new, "--", *paths),
-        env={"GIT_LITERAL_PATHSPECS": "1"},
+        env=LITERAL_PATHS,
     )
     return [(_span(*found[:2]), _span(*found[2:])) for found in _HUNK.findall(patch.stdout)]
 

@@ -8,7 +8,7 @@ from subagents.base.errors import GitError, UsageError
 from subagents.base.text import count, shorten
 from subagents.core.events import FileTouched
 from subagents.engine import Context
-from subagents.git.renames import LITERAL_PATHS
+from subagents.git.repository import LITERAL_PATHS
 from subagents.tools.document import MAX_FILE_BYTES
 from subagents.tools.history.past import Past
 from subagents.tools.reading import Read, excerpt

@@ -11,8 +11,8 @@ from subagents.base.paths import is_under
 from subagents.base.text import count, listed, one_line, shorten
 from subagents.base.zones import find_zone
 from subagents.engine import Context
-from subagents.git.renames import LITERAL_PATHS, WITH_NAMES, former_names, touched
-from subagents.git.repository import Repository
+from subagents.git.renames import WITH_NAMES, former_names, touched
+from subagents.git.repository import LITERAL_PATHS, Repository
 from subagents.mirrors.links import fold, links_for
 from subagents.team.standup.times import parse_since
 from subagents.tools.history.past import Past
