@@ -12,5 +12,13 @@ def totals(card: ChangeCard) -> str:
 def whereabouts(card: ChangeCard) -> str:
     if not card.branch:
         return "edited in place"
-    state = "not pushed" if card.has_unpushed else "pushed" if card.url else "nothing to push"
-    return f"{card.branch}{f' from {card.base}' if card.base else ''}, {state}"
+    start = f" from {card.base}" if card.base else ""
+    return f"{card.branch}{start}, {_push_state(card)}"
+
+
+def _push_state(card: ChangeCard) -> str:
+    if not card.is_pushed:
+        return "not pushed" if card.has_unpushed else "nothing to push"
+    if card.has_unpushed:
+        return "with changes since its last push"
+    return "pushed" if card.url else "pushed, with no pull request yet"

@@ -31,6 +31,7 @@ class ChangeCard:
     branch: str | None = None
     base: str | None = None
     url: str | None = None
+    is_pushed: bool = False
     has_unpushed: bool = False
     may_push: bool = False
     # Where the turn began and ended, if it can be undone.
@@ -51,6 +52,7 @@ async def card_of(context: BaseContext, work: TopicWork, now: Moment) -> ChangeC
         branch=topic.branch,
         base=topic.base,
         url=topic.url,
+        is_pushed=topic.is_pushed,
         has_unpushed=has_unpushed,
         may_push=may_write and (has_unpushed or (topic.is_pushed and not topic.url)),
         moments=(before, now) if before and before.tree != now.tree else None,

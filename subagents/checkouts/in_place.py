@@ -1,16 +1,15 @@
 """Work in someone's own checkout, made into commits elsewhere: its HEAD and index stay put."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
 
 from subagents.base.errors import GoferError
-from subagents.base.process import Output
 from subagents.base.text import one_line, shorten
-from subagents.checkouts.own_checkout import unfit_to_push
+from subagents.checkouts.staging import Staging
 from subagents.checkouts.topic import Topic, TopicWork
-from subagents.git.command import as_names
+from subagents.git import lfs
+from subagents.git.attributes import filters_of
+from subagents.git.command import Git
 
 
 @dataclass(kw_only=True)
@@ -85,12 +84,15 @@ class InPlace(TopicWork):
         paths = dirty.intersection(topic.paths)
         if everything or topic.takes_all or not topic.paths:
             paths.update(filter(self._is_open, dirty))
-        self.left_out = await asyncio.to_thread(unfit_to_push, self.source.path, sorted(paths))
-        git, listed = await self._at_head(), as_names(paths.difference(self.left_out))
-        await git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=listed)
+        git = await self._at_head()
+        # An edit of `.gitattributes` must not be enough to push an encrypted file in clear.
+        committed = await filters_of(git, paths, cached=True)
+        known = {path: name for path, name in committed.items() if name != lfs.FILTER}
+        staging = Staging(git, self.source.path, self.git.lfs_store)
+        self.left_out = await staging.add(paths, ["HEAD"], known)
         return (await git("write-tree")).text
 
-    async def _at_head(self) -> Callable[..., Awaitable[Output]]:
+    async def _at_head(self) -> Git:
         """Git with the checkout's own line endings, and Gofer's objects and index."""
         source, git_dir = await self.source.surveyed(), self.git.git_dir
         env = {"GIT_INDEX_FILE": f"{git_dir}/index", "GIT_OBJECT_DIRECTORY": f"{git_dir}/objects"}

@@ -1,10 +1,14 @@
 """The remote that a checkout's work comes from and goes to. No checkout's config has a say."""
 
+import asyncio
 import os
 import re
 from dataclasses import dataclass
 
 from subagents.base.errors import GitError
+from subagents.base.text import listed
+from subagents.checkouts.folder import empty_git_dir
+from subagents.checkouts.large_files import LargeFile, gather_in_store
 from subagents.checkouts.private_git import PrivateGit
 from subagents.forges.hosts import recognised, site_of
 from subagents.git.repository import Repository
@@ -15,6 +19,9 @@ from subagents.mirrors.transfer import Transfer
 from subagents.settings import Settings
 
 OWN_BRANCHES = "gofer/"
+# How a failure begins after which it would be untrue to say that nothing was pushed.
+PUSHED = "Pushed, but not finished"
+PERHAPS_PUSHED = "Perhaps pushed"
 _PUSH = ("push", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
 
 
@@ -91,20 +98,54 @@ class Origin:
         if await self._store.find_commit(commit):
             await self._store.git("update-ref", f"{held_by(self.id)}{commit}", commit)
 
-    async def push(self, commit: str, branch: str) -> None:
+    async def push(self, commit: str, branch: str, large: list[LargeFile]) -> None:
         """The only push that there is: never by force, and to no branch but Gofer's own."""
         address = await self.address()
         assert address and branch.startswith(OWN_BRANCHES)
+        if large:
+            await self._upload(address, large)
         try:
             await self._run(address, *_PUSH, "--", address.url, f"{commit}:refs/heads/{branch}")
         except GitError as error:
             reason = str(error).replace("read access", "write access")
-            raise GitError(f"Cannot push {branch} to {address.source}: {reason}.") from None
+            failure = f"Cannot push {branch} to {address.source}: {reason}."
+            # The forge may have taken it, and then failed to say so.
+            try:
+                tip = await self.fetch(f"refs/heads/{branch}")
+            except GitError:
+                raise GitError(f"{PERHAPS_PUSHED}: {failure} Asking again is safe.") from None
+            if tip != commit:
+                raise GitError(failure) from None
+
+    async def _upload(self, address: Address, large: list[LargeFile]) -> None:
+        """Send content to the forge's Git LFS, from a folder where no `.lfsconfig` has a say."""
+        await asyncio.to_thread(gather_in_store, self.private, large)
+        config = {
+            "remote.origin.url": address.url,
+            "lfs.storage": self.private.lfs_store,
+            "lfs.locksverify": "false",
+        }
+        options = (word for key, value in config.items() for word in ("-c", f"{key}={value}"))
+        oids = sorted({file.pointer.oid for file in large})
+        command = [*options, "lfs", "push", "--object-id", "origin", *oids]
+        try:
+            await run_remote(command, address, empty_git_dir(self.private.scratch), self.settings)
+        except GitError as error:
+            names = listed((file.path for file in large), 200)
+            raise GitError(
+                f"Cannot upload {names} to Git LFS on {address.source}: {error}. "
+                "Check that LFS is on there, and that the token may write."
+            ) from None
 
     async def _run(self, address: Address, *arguments: str) -> str:
         return os.fsdecode(
             await run_remote(arguments, address, self.private.git_dir, self.settings)
         )
+
+
+def describe_failed_push(failure: str) -> str:
+    """Return the failure of a pull request under a headline that says what reached the forge."""
+    return failure if failure.startswith((PUSHED, PERHAPS_PUSHED)) else f"Not pushed: {failure}"
 
 
 def held_by(id: str) -> str:

@@ -1,7 +1,6 @@
 """A checkout of Gofer's own. Its `.git` is for the shell: Gofer goes by a private one."""
 
 import asyncio
-import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -13,12 +12,15 @@ from subagents.base.paths import is_under
 from subagents.base.process import MAX_OUTPUT_BYTES
 from subagents.checkouts.origin import Origin
 from subagents.checkouts.private_git import PrivateGit
+from subagents.checkouts.shell_git_folder import renew_git_folder, set_git_folder_aside
+from subagents.checkouts.staging import Staging
 from subagents.checkouts.topic import Moment, PathRules, Topic, TopicWork
+from subagents.git import lfs
+from subagents.git.attributes import filters_of, staged_changes, unstage
 from subagents.git.command import as_names
+from subagents.git.raw_diff import REGULAR, RawEntry
 from subagents.secrets.redaction import is_secret_file
 
-# GitHub warns of a file of this size, and refuses one of twice as much.
-LARGEST_FILE = 50_000_000
 _THEIRS = (b" refs/remotes/origin/", b" refs/tags/")
 
 
@@ -38,6 +40,7 @@ class OwnCheckout(TopicWork):
         """Throw away any files that it has, and check out `commit`."""
         self.topic, topic.start, topic.parents = topic, commit, [commit]
         await self.origin.hold(commit)
+        await asyncio.to_thread(set_git_folder_aside, self.git)
         await asyncio.to_thread(remove_tree, self.path)
         self.path.mkdir(parents=True)
         await write_tree(self.git, commit)
@@ -47,22 +50,37 @@ class OwnCheckout(TopicWork):
 
     async def snapshot(self) -> str:
         async with self._turn:
-            git = self.git.git
-            if changed := await self.git.names("ls-files", "-zmo", "--exclude-standard"):
-                self.left_out = await asyncio.to_thread(unfit_to_push, self.path, changed)
-                wanted = [".", *(f":(exclude,literal){path}" for path in self.left_out)]
-                listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
-                await git(
-                    "add", "-A", "--ignore-errors", *listed, stdin=as_names(wanted), ok=(0, 1)
-                )
-            fit = self.on_purpose.difference(self.left_out)
-            if written := [path for path in fit if (self.path / path).is_file()]:
-                # It fails where a link has taken a folder's place, and then they are gone anyway.
-                await git(
-                    "update-index", "--add", "-z", "--stdin", stdin=as_names(written), ok=(0, 128)
-                )
+            paths = set(await self.git.names("ls-files", "-zmo", "--exclude-standard"))
+            paths.update(path for path in self.on_purpose if (self.path / path).is_file())
             self.on_purpose.clear()
-            return (await git("write-tree")).text
+            staging = Staging(self.git.git, self.path, self.git.lfs_store)
+            self.left_out = await staging.add(paths, self.topic.parents)
+            if unfiltered := await self._staged_without_filter():
+                await unstage(self.git.git, unfiltered)
+                self.left_out |= await staging.add([entry.path for entry in unfiltered], ())
+            return (await self.git.git("write-tree")).text
+
+    async def _staged_without_filter(self) -> list[RawEntry]:
+        """Return the files that were staged as they are, before an attribute gave them a filter."""
+        git = self.git.git
+        first, *others = self.topic.parents
+        changed = [entry for entry in await staged_changes(git, first) if entry.mode in REGULAR]
+        for parent in others:
+            not_merged_in = {entry.path for entry in await staged_changes(git, parent)}
+            changed = [entry for entry in changed if entry.path in not_merged_in]
+        filters = await filters_of(git, [entry.path for entry in changed])
+        filtered = [entry for entry in changed if entry.path in filters]
+        pointers = await lfs.pointers_among(git, filtered)
+        return [
+            entry
+            for entry in filtered
+            if entry not in pointers and not await self._was_committed(entry)
+        ]
+
+    async def _was_committed(self, entry: RawEntry) -> bool:
+        """Return whether history has this version of the file, as it does after a revert."""
+        search = ("log", "-1", "--format=%H", f"--find-object={entry.id}", *self.topic.parents)
+        return bool((await self.git.git(*search, "--", *_literally([entry.path]))).stdout)
 
     async def put(self, tree: str, conflicts: list[str]) -> None:
         async with self._turn:
@@ -76,7 +94,7 @@ class OwnCheckout(TopicWork):
         if merging:
             head = await self.git.commit_tree(await self.snapshot(), *parents, message="Merge")
         await self._move_head(head)
-        await asyncio.to_thread(self.git.copy_to, self.path)
+        await asyncio.to_thread(renew_git_folder, self.git)
         self.since = time.time()
 
     async def refresh_refs(self) -> None:
@@ -163,13 +181,3 @@ async def _skip(
             "update-index", "--skip-worktree", "-z", "--stdin", stdin=as_names(skipped), env=env
         )
     return skipped
-
-
-def unfit_to_push(folder: Path, paths: list[str]) -> list[str]:
-    def is_unfit(path: str) -> bool:
-        with suppress(OSError):
-            is_large = os.lstat(folder / path).st_size > LARGEST_FILE
-            return is_large or path.endswith("/") or is_secret_file(path)
-        return False
-
-    return list(filter(is_unfit, paths))

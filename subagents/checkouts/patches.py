@@ -4,6 +4,7 @@ from pathlib import Path
 
 from subagents.base.errors import CHECK_HOME, GoferError
 from subagents.base.process import MAX_OUTPUT_BYTES
+from subagents.checkouts.large_files import describe_lack_in_patch, large_files
 from subagents.checkouts.topic import TopicWork
 from subagents.core.events import FileProduced, Span
 from subagents.settings import Settings
@@ -17,11 +18,15 @@ async def unpushed_patch(
 ) -> FileProduced:
     """`tree` is its snapshot. It is not redacted, and is empty if there is no such work."""
     topic, name = work.topic, work.source.name
-    base = topic.parents[0] if topic.is_pushed else topic.start
+    base = work.unpushed_base
     branch = topic.branch if topic.is_pushed else topic.base
     where = f"{base[:7]} ({branch})" if branch else base[:7]
     description = f"Changes to {name} at {where}. Apply them with git apply."
-    patch = await work.diff(base, tree, "--binary", most=most)
+    # A pointer would be of no use to someone who cannot get its content.
+    large = await large_files(work.git, base, tree)
+    if large:
+        description += f" {describe_lack_in_patch(large)}"
+    patch = await work.diff(base, tree, "--binary", most=most, without=[it.path for it in large])
     if patch and base != work.source.revision:
         patch = BASE_LINE + f"{base}\n\n".encode() + patch
     return FileProduced(span, patch_name(name), description, patch)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from subagents.base.files import remove_tree
+from subagents.base.files import read_regular, remove_tree
 from subagents.checkouts.folder import NO_CONFIG, LooseFolder
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
@@ -44,6 +44,11 @@ class PrivateGit(LooseFolder):
     async def remote(self, preferred: str = "origin") -> Remote | None:
         return await self.source.remote(preferred)
 
+    @property
+    def lfs_store(self) -> Path:
+        """The folder that holds the content of the work's files in Git LFS."""
+        return self.scratch / "lfs"
+
     async def create(self) -> None:
         hashing = (await self.source.git("rev-parse", "--show-object-format")).text
         self.git_dir.parent.mkdir(parents=True, exist_ok=True)
@@ -56,7 +61,8 @@ class PrivateGit(LooseFolder):
         borrow_objects(self.git_dir, self.source.layout)
         (self.git_dir / "info").mkdir(exist_ok=True)
         # A file that is marked as binary would be neither shown nor searched for secrets.
-        (self.git_dir / "info/attributes").write_text("* !diff\n")
+        attributes = read_regular(self.source.layout.common_dir / "info/attributes") or b""
+        (self.git_dir / "info/attributes").write_bytes(attributes + b"\n* !diff\n")
         if (shallow := self.source.layout.common_dir / "shallow").exists():
             (self.git_dir / "shallow").write_bytes(shallow.read_bytes())
 

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from unicodedata import normalize
 
@@ -13,6 +13,7 @@ from subagents.base.process import MAX_OUTPUT_BYTES
 from subagents.base.text import listed, shorten
 from subagents.checkouts.origin import OWN_BRANCHES, Origin
 from subagents.checkouts.private_git import FileChange, PrivateGit
+from subagents.checkouts.staging import LeftOut
 from subagents.git.repository import Repository
 from subagents.permissions.chain import Ruling
 from subagents.secrets.redaction import is_secret_file
@@ -70,8 +71,8 @@ class TopicWork(ABC):
         self.origin, self.topic, self._rule_on = origin, topic, rule_on
         # What Undo goes back to. Other people's commits are carried into it too.
         self.before: Moment | None = None
-        # What the last snapshot left out: secret files, very large ones, nested repositories.
-        self.left_out: list[str] = []
+        # What the last snapshot left out.
+        self.left_out: LeftOut = {}
         self._turn = asyncio.Lock()
 
     @property
@@ -100,6 +101,14 @@ class TopicWork(ABC):
     async def now(self) -> Moment:
         return Moment(await self.snapshot(), self.topic.start, self.topic.parents)
 
+    @property
+    def unpushed_base(self) -> str:
+        """The commit that the work which is not yet pushed is compared with."""
+        return self.topic.parents[0] if self.topic.is_pushed else self.topic.start
+
+    async def has_unpushed_work(self) -> bool:
+        return bool(await self.changes(self.unpushed_base, await self.snapshot()))
+
     def is_hidden(self, path: str) -> bool:
         return self._rule_on("read_file", path) == "deny"
 
@@ -111,10 +120,19 @@ class TopicWork(ABC):
             if not self.is_hidden(one.path)
         ]
 
-    async def diff(self, old: str, new: str, *options: str, most: int = MAX_OUTPUT_BYTES) -> bytes:
-        """Of the same files."""
+    async def diff(
+        self,
+        old: str,
+        new: str,
+        *options: str,
+        most: int = MAX_OUTPUT_BYTES,
+        without: Collection[str] = (),
+    ) -> bytes:
+        """Return the diff, without the files that a rule hides and those that `without` names."""
         changed = (one.path for one in await self.git.changes(old, new))
-        hidden = (f":(exclude,literal){path}" for path in changed if self.is_hidden(path))
+        hidden = (
+            f":(exclude,literal){path}" for path in (*filter(self.is_hidden, changed), *without)
+        )
         command = ("diff-tree", "-r", "-p", "-M", *options, old, new, "--", *hidden)
         if (output := await self.git.git(*command, limit=most)).truncated:
             raise LimitError(f"The change is over {most // 10**6} MB. Change less at once.")

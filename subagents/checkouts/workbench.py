@@ -10,17 +10,19 @@ from pathlib import Path
 from subagents.base.concurrency import Flights
 from subagents.base.errors import GitError, GoferError, LimitError, UsageError
 from subagents.base.files import remove_tree
-from subagents.base.text import listed
 from subagents.checkouts.cards import MAX_PATCH_BYTES, ChangeCard, card_of, cards_in_place
 from subagents.checkouts.changes import ChangedFiles
 from subagents.checkouts.checkpoint import Checkpoint
 from subagents.checkouts.in_place import InPlace, InPlaceTopic
 from subagents.checkouts.keeping import LAST_PATCH, CheckoutStore
+from subagents.checkouts.large_files import describe_lack_in_patch, large_files
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.patches import unpushed_patch
 from subagents.checkouts.private_git import WHOLE_TREE_FACTOR
 from subagents.checkouts.repo_settings import settings_of, table_of
 from subagents.checkouts.shell_git import follow_shell
+from subagents.checkouts.shell_git_folder import has_stash
+from subagents.checkouts.staging import describe_left_out
 from subagents.checkouts.starting import Start, start_at
 from subagents.checkouts.testing import TestedTree
 from subagents.checkouts.topic import Topic, TopicWork, branch_for
@@ -199,7 +201,7 @@ class Workbench:
     async def _begin(self, repository: Repository, start: Start) -> None:
         folder, branch = self._folder(repository), self._new_branch()
         old = self.own.get(folder) or self.in_place.get(folder)
-        if isinstance(old, OwnCheckout) and (await self.patch(old)).data:
+        if isinstance(old, OwnCheckout) and await old.has_unpushed_work():
             raise UsageError(
                 f"{repository.name} has changes here that are not pushed. Open a pull request "
                 "or take them back first, or use a new conversation for other work."
@@ -241,16 +243,17 @@ class Workbench:
         now = await work.now()
         is_published = self._folder(work.source) in self.published
         has_changed = work.before is not None and work.before.tree != now.tree
-        topic.is_kept |= (
-            topic.is_pushed or not is_own or now.tree != await work.git.tree_of(topic.start)
-        )
-        if is_own and (work.git.path / ".git/refs/stash").exists():
-            context.span.notice("What git has stashed is left out, and the next push deletes it.")
+        is_stashed = is_own and has_stash(work.git.path)
+        has_work = bool(work.left_out) or now.tree != await work.git.tree_of(topic.start)
+        topic.is_kept |= topic.is_pushed or not is_own or has_work or is_stashed
+        if is_stashed:
+            context.span.notice(
+                "What git has stashed is in no commit or patch, and expires with this checkout."
+            )
         try:
             await self.store.save(work, measure=has_changed)
-            if work.left_out and (has_changed or is_published):
-                names = listed(work.left_out, 200)
-                context.span.notice(f"Secret and very large files are left out: {names}.")
+            if work.left_out and (has_changed or is_published or self._wrote_left_out(work)):
+                context.span.notice(describe_left_out(work.left_out))
             if not is_own:
                 await self._add_facts(work, is_published)
             elif has_changed or is_published:
@@ -258,6 +261,12 @@ class Workbench:
         finally:
             if not (topic.is_kept and self.store.conversation):
                 await self.store.release(work)
+
+    def _wrote_left_out(self, work: TopicWork) -> bool:
+        """Return whether this run wrote a file that is only in Gofer's own checkout."""
+        prefix = work.source.prefix_in(self._workspace)
+        written = (prefix + path in self.changes.written for path in work.left_out)
+        return isinstance(work, OwnCheckout) and any(written)
 
     async def _hand_over(self, work: TopicWork, card: ChangeCard) -> None:
         context = self._context
@@ -269,8 +278,12 @@ class Workbench:
         patch = await unpushed_patch(context.span, work, card.tree, MAX_PATCH_BYTES)
         (work.git.scratch / LAST_PATCH).write_bytes(patch.data)
         has_button = card.may_push and self.store.conversation and not context.caller.at_terminal
-        if patch.data and not has_button:
+        if has_button:
+            return
+        if patch.data:
             context.emit(patch)
+        if large := await large_files(work.git, work.unpushed_base, card.tree):
+            context.span.notice(describe_lack_in_patch(large))
 
     async def _add_facts(self, work: TopicWork, is_published: bool) -> None:
         """To the card of edits in place: what the tests said, and the pull request."""

@@ -80,7 +80,7 @@ class Answer:
     cards: tuple[ChangeCard, ...] = ()
     # The addresses of those that it opened or pushed to.
     pull_requests: tuple[str, ...] = ()
-    # Why it did not, although it tried and no approval was lacking.
+    # Why it did not, although it tried and no approval was lacking, as `Headline: reason`.
     failed_push: str = ""
     # Tools and subagents that failed on the way, and the tools that acted outside.
     failing: tuple[str, ...] = ()

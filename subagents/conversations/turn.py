@@ -18,6 +18,7 @@ from subagents.agents.team import Position, Team
 from subagents.agents.types import DELEGATION
 from subagents.base.errors import NO_WAY_ROUND, GoferError, LimitError, ModelError, UsageError
 from subagents.base.text import count
+from subagents.checkouts.origin import describe_failed_push
 from subagents.checkouts.workbench import Occasion, Workbench
 from subagents.conversations.addressing import addressee
 from subagents.conversations.claims import check_citations, check_test_claims
@@ -105,9 +106,10 @@ class Turn:
     async def answer(self) -> Answer:
         span, activity, workbench = self._span, self._activity, self._workbench
         is_told = activity.declined or activity.unapproved or self._ending.error
+        failed_push = "" if is_told else activity.failed_push
         return replace(
             self._ending,
-            failed_push="" if is_told else activity.failed_push,
+            failed_push=failed_push and describe_failed_push(failed_push),
             text=self._text,
             usage=replace(span.usage, model=self._model or span.usage.model),
             seconds=span.seconds,

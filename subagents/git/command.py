@@ -2,13 +2,16 @@
 
 import os
 import re
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 from subagents.base.errors import GitError
 from subagents.base.process import MAX_OUTPUT_BYTES, Consumer, Output, run_process
-from subagents.base.text import shorten
+from subagents.base.text import one_line, shorten
+
+# Runs git in one repository, with the arguments and the options of `Repository.git`.
+Git = Callable[..., Awaitable[Output]]
 
 _MISSING_GIT = "git is not installed or not on PATH; install git 2.39 or later"
 _EXPLANATIONS = {
@@ -29,12 +32,19 @@ _EXPLANATIONS = {
         "objects are missing or corrupt; run git fsck"
     ),
 }
+_PROGRESS = re.compile(r"\d+% \(\d+/\d+\)|^Total \d+|^(?:\. )?Process(?:ing|ed) \d+ references")
 _ABSOLUTE_PATH = re.compile(r"(?<=')/[^']*/(?=[^'/]*')|(?<![\w:/.~-])/(?:[^\s/]+/)+")
 
 
 def as_names(paths: Iterable[str]) -> bytes:
     """For `-z --stdin`."""
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
+
+def quoted_path(path: str | Path) -> bytes:
+    """Return a path as git reads one from a line, whatever characters it holds."""
+    escaped = re.sub(rb'["\\\n\r]', lambda match: b"\\%03o" % ord(match[0]), os.fsencode(path))
+    return b'"%s"' % escaped
 
 
 async def run_git(
@@ -89,6 +99,16 @@ def explain_failure(stderr: str, folder: Path) -> str:
     line = next((line for line in lines if line.startswith(("fatal:", "error:"))), lines[0])
     line = re.sub(r"^(?:fatal|error|warning): ", "", line).replace(f"{folder}/", "")
     return shorten(_ABSOLUTE_PATH.sub("…/", line), 200)
+
+
+def remote_reason(printed: str) -> str:
+    """Return, as one line, what the other end of a push said about refusing it."""
+    said = re.findall(
+        r"(?m)^remote: +(?:error: |fatal: )?(.*\w.*?) *$", printed.replace("\r", "\n")
+    )
+    said = [line for line in said if not _PROGRESS.search(line)]
+    verdicts = re.findall(r"(?m)\[remote rejected\][^(\n]*\((.*)\) *$", printed)
+    return shorten(one_line(" ".join(dict.fromkeys(said or verdicts))), 400).rstrip(".")
 
 
 @cache

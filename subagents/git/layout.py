@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from subagents.base.files import read_regular
+from subagents.git.command import quoted_path
 
 _ON_A_BRANCH = re.compile(r"ref: refs/heads/((?!.*\.\.)\w[\w./+#@-]*)", re.ASCII)
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -50,9 +51,8 @@ def _first_line(path: Path) -> str:
     return os.fsdecode(read_regular(path, 8192) or b"").rstrip("\r\n")
 
 
-def borrow_objects(folder: Path, lender: Layout) -> None:
-    """Make `folder/objects` an object store that also holds everything in `lender`."""
-    path = bytes(lender.common_dir / "objects")
-    quoted = re.sub(rb'["\\\n]', lambda match: b"\\%03o" % ord(match[0]), path)
+def borrow_objects(folder: Path, *lenders: Layout) -> None:
+    """Make `folder/objects` an object store that also holds everything in `lenders`."""
+    lines = (quoted_path(lender.common_dir / "objects") + b"\n" for lender in lenders)
     (folder / "objects/info").mkdir(parents=True, exist_ok=True)
-    (folder / "objects/info/alternates").write_bytes(b'"%s"\n' % quoted)
+    (folder / "objects/info/alternates").write_bytes(b"".join(lines))

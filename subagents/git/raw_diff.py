@@ -1,9 +1,11 @@
-"""Reading what `git diff-tree --raw -z` prints, for one comparison or a batch of them."""
+"""Reading what `git diff-tree --raw -z` and `git cat-file --batch` print."""
 
 import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
 ABSENT, FOLDER, SUBMODULE = "000000", "040000", "160000"
+REGULAR = ("100644", "100755")
 RAW = ("-r", "-z", "--raw", "--no-abbrev", "--no-renames", "--ignore-submodules=none")
 
 
@@ -37,3 +39,15 @@ def parse_raw(output: bytes) -> list[tuple[str, list[RawEntry]]]:
 
 def entries_of(output: bytes) -> list[RawEntry]:
     return [entry for _, entries in parse_raw(output) for entry in entries]
+
+
+def objects_in(batch: bytes) -> Iterator[tuple[str, bytes]]:
+    """Yield the id and the content of each object. One that is missing is passed over."""
+    start = 0
+    while start < len(batch):
+        end = batch.index(b"\n", start)
+        name, *found = batch[start:end].decode().split()
+        start = end + 1
+        if found != ["missing"]:
+            yield name, batch[start : start + int(found[1])]
+            start += int(found[1]) + 1

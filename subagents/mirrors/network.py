@@ -9,7 +9,7 @@ from pathlib import Path
 from subagents.base.errors import GitError
 from subagents.base.proxies import the_way_to
 from subagents.forges.hosts import Site, site_of
-from subagents.git.command import explain_failure, run_git, script
+from subagents.git.command import explain_failure, remote_reason, run_git, script
 from subagents.git.environment import git_environment
 from subagents.mirrors.address import Address
 from subagents.settings import Settings
@@ -38,7 +38,11 @@ _EXPLANATIONS = {
     r"couldn't find remote ref": NO_SUCH_REF,
     r"\[rejected\]": "someone pushed to it just now; try again",
     r"to create or update workflow": "it changes a workflow; let the token write Workflows",
-    r"\[remote rejected\]": "the forge refused it; check its rules for branches and pushes",
+    r"'refs/heads/gofer' exists|directory file conflict|refname conflict": (
+        "the forge has a branch called gofer, beside which git can keep no gofer/… branch; "
+        "rename or delete that branch"
+    ),
+    r"\[remote rejected\]": "the forge refused it; meet its rule, or have its admin allow this",
     r"Host key verification|HOST IDENTIFICATION": (
         "the host's SSH key is unknown or has changed; check it, and add it to known_hosts"
     ),
@@ -82,7 +86,10 @@ async def run_remote(
     )
     if output.code:
         complaint = printed[-4000:].decode("utf-8", "replace")
-        raise GitError(_explain(complaint, address, folder, settings))
+        explanation = _explain(complaint, address, folder, settings)
+        if arguments[0] == "push" and (reason := remote_reason(complaint)):
+            explanation += f". It said: “{reason}”"
+        raise GitError(explanation)
     return bytes(printed)
 
 

@@ -9,6 +9,7 @@ from subagents.admin.asking import admin_agrees
 from subagents.base.errors import Denied, GoferError, UsageError
 from subagents.base.text import listed
 from subagents.checkouts.origin import OWN_BRANCHES
+from subagents.checkouts.staging import describe_left_out
 from subagents.checkouts.starting import Start
 from subagents.checkouts.testing import TestedTree, commands_for
 from subagents.checkouts.topic import Topic, TopicWork
@@ -145,9 +146,10 @@ async def _run_tests(context: Context, call: InRepository) -> str:
     tested = TestedTree.of(context, work, await work.tree_to_test())
     if (result := await tested.result()).status != "passed":
         result = await tested.run(context.engine.sandbox, may_connect)
+    verdict = f"{result}. {describe_left_out(work.left_out)}".strip()
     if result.status != "passed":
-        raise GoferError(f"{result}.\n{result.output}")
-    return f"{result}.\n{result.output[-1000:]}"
+        raise GoferError(f"{verdict}\n{result.output}")
+    return f"{verdict}\n{result.output[-1000:]}"
 
 
 WORK_TOOLS: tuple[Tool[Any], ...] = (

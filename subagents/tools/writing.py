@@ -159,6 +159,8 @@ class _Draft:
         is_news = workbench.changes.is_news(context.span, place.path, stamp, since)
         text = self.change(document, is_news)
         old = document.text if document else ""
+        if document:
+            document.require_same_encoding(text)
         if text.count(REDACTED) > old.count(REDACTED):
             raise GoferError(
                 f"That would write {REDACTED} in the place of a secret, so nothing was written. "

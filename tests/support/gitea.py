@@ -30,6 +30,7 @@ LOCAL_ROOT_URL = {url}/
 USE_SUB_URL_PATH = true
 OFFLINE_MODE = true
 DISABLE_SSH = true
+LFS_START_SERVER = true
 [database]
 DB_TYPE = sqlite3
 SQLITE_JOURNAL_MODE = WAL

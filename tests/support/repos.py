@@ -1,8 +1,11 @@
 """Building real git repositories."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
+
+import pytest
 
 IDENTITY = {
     "GIT_AUTHOR_NAME": "Test Author",
@@ -10,6 +13,10 @@ IDENTITY = {
     "GIT_COMMITTER_NAME": "Test Author",
     "GIT_COMMITTER_EMAIL": "author@example.com",
 }
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed.")
 
 
 class Repo:

@@ -75,7 +75,8 @@ def answer_messages(
             f"⛔ **Not approved, so not done:** {plain(public(some(answer.declined, 3)), 700)}"
         )
     elif answer.failed_push:
-        trouble = f"⚠️ **Not pushed:** {plain(public(answer.failed_push), 500)}"
+        headline, _, reason = answer.failed_push.partition(": ")
+        trouble = f"⚠️ **{headline}:** {plain(public(reason), 800)}"
     markup = "\n".join(filter(None, (quote, trouble, prose(public(answer.text)))))
     notes = [f"-# {tally(steps)}"] if steps else []
     if answer.files_modified:

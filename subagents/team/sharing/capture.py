@@ -1,14 +1,16 @@
 """The index and the working tree as trees, made from a copy of the index."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from subagents.base.errors import UsageError
 from subagents.base.files import read_regular
-from subagents.git.raw_diff import ABSENT, RAW, RawEntry, entries_of
-from subagents.team.sharing.laptop import Laptop, terminated
+from subagents.git.attributes import filters_of, runnable_filters, unstage, unstage_unedited
+from subagents.git.command import as_names
+from subagents.git.raw_diff import ABSENT, RAW, entries_of
+from subagents.team.sharing.laptop import Laptop
 
 
 @dataclass(frozen=True)
@@ -30,13 +32,14 @@ async def capture(laptop: Laptop, *, untracked: bool, max_bytes: float) -> Captu
     if not head:
         raise UsageError("This branch has no commit yet. Make the first one, then share.")
     index = laptop.copy_index()
+    git = partial(laptop.git, index=index)
     if (await laptop.git("ls-files", "--unmerged", index=index)).stdout:
         # A path in conflict has no one staged version, so it counts as not staged.
         unmerged = await laptop.git(
             "diff-index", "--cached", "--diff-filter=U", *RAW, head, "--", index=index
         )
         conflicted = entries_of(unmerged.stdout)
-        await restore(laptop, index, conflicted)
+        await unstage(git, conflicted)
     else:
         conflicted = []
     await laptop.git("update-index", "-q", "--ignore-submodules", "--refresh", index=index)
@@ -51,13 +54,18 @@ async def capture(laptop: Laptop, *, untracked: bool, max_bytes: float) -> Captu
     changed = wanted.union(entry.path for entry in entries if entry.mode != ABSENT)
     oversized = {path for path in changed if _size(laptop.root / path) > max_bytes}
     deleted = [entry.path for entry in entries if entry.mode == ABSENT]
+    filters = await filters_of(git, changed)
+    # Where a filter that is not required fails, git stores the file as it is.
+    names = await runnable_filters(git) & set(filters.values()) if filters else ()
+    required = [word for name in names for word in ("-c", f"filter.{name}.required=true")]
     for options, paths in (
         (["--force-remove"], deleted),
         (["--add", "--remove", "--replace"], sorted(changed - oversized)),
     ):
         if paths:
-            listing = terminated(paths)
-            await laptop.git("update-index", *options, "-z", "--stdin", index=index, stdin=listing)
+            listing = as_names(paths)
+            await git(*required, "update-index", *options, "-z", "--stdin", stdin=listing)
+    await unstage_unedited(git, laptop.root, index_tree, changed, filters)
     return Capture(
         branch=await _branch(laptop),
         head=head,
@@ -66,12 +74,6 @@ async def capture(laptop: Laptop, *, untracked: bool, max_bytes: float) -> Captu
         oversized=tuple(sorted(oversized)),
         untracked=len(new - wanted),
     )
-
-
-async def restore(laptop: Laptop, index: Path, entries: Iterable[RawEntry]) -> None:
-    """Put each entry's old side in `index`."""
-    listing = terminated(f"{one.old_mode} {one.old_id}\t{one.path}" for one in entries)
-    await laptop.git("update-index", "-z", "--index-info", index=index, stdin=listing)
 
 
 async def _branch(laptop: Laptop) -> str | None:

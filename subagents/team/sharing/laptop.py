@@ -6,7 +6,7 @@ encrypted on its way into git would leave as plain text.
 
 import os
 import shutil
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -48,17 +48,21 @@ class Laptop:
         index: Path | None = None,
         stdin: bytes | None = None,
         ok: Container[int] = (0,),
+        limit: int | None = None,
     ) -> Output:
         env = _environment(self.config) | {
             "GIT_OBJECT_DIRECTORY": str(self.scratch / "objects"),
             "GIT_INDEX_FILE": str(index or self.scratch / "no-index"),
         }
         return await run_git(
-            arguments, cwd=self.root, env=env, timeout=self.timeout, stdin=stdin, ok=ok
+            arguments, cwd=self.root, env=env, timeout=self.timeout, stdin=stdin, ok=ok, limit=limit
         )
 
     async def setting(self, key: str) -> str:
         return (await self.git("config", "--get", key, ok=(0, 1))).text
+
+    async def lfs_store(self) -> Path:
+        return self.layout.common_dir / (await self.setting("lfs.storage") or "lfs")
 
     def copy_index(self) -> Path:
         copy = self.scratch / "index"
@@ -84,11 +88,6 @@ async def open_laptop(folder: Path, scratch: Path, timeout: float) -> Laptop:
     laptop = Laptop(Path(os.fsdecode(found.stdout.removesuffix(b"\n"))), scratch, timeout)
     borrow_objects(scratch, laptop.layout)
     return laptop
-
-
-def terminated(items: Iterable[str]) -> bytes:
-    """Input for a command's `-z --stdin`."""
-    return b"".join(os.fsencode(item) + b"\0" for item in items)
 
 
 def _environment(config: Mapping[str, str]) -> dict[str, str]:

@@ -2,13 +2,16 @@
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from subagents.base.text import readable
+from subagents.git import lfs
+from subagents.git.attributes import unstage
 from subagents.git.divergence import as_lines
 from subagents.git.raw_diff import ABSENT, RAW, RawEntry, entries_of, parse_raw
 from subagents.git.snapshots import snapshot_message
 from subagents.secrets.redaction import find_secrets
-from subagents.team.sharing.capture import Capture, restore
+from subagents.team.sharing.capture import Capture
 from subagents.team.sharing.laptop import Laptop
 from subagents.team.sharing.screening import TOO_LARGE, Version, screen
 
@@ -28,6 +31,8 @@ class Parcel:
     # The reason by path.
     left_out: dict[str, str]
     untracked: int
+    # The ids of the content in Git LFS that has to be on the remote first.
+    lfs_objects: tuple[str, ...]
     may_run: bool
 
 
@@ -65,8 +70,18 @@ async def pack(
         deleted=tuple(sorted({readable(one.path) for one in leaving} - files)),
         left_out={readable(path): left_out[path] for path in sorted(left_out)},
         untracked=work.untracked,
+        lfs_objects=await _lfs_objects(laptop, leaving),
         may_run=may_run,
     )
+
+
+async def _lfs_objects(laptop: Laptop, leaving: list[RawEntry]) -> tuple[str, ...]:
+    """Content that is not on this machine came from the remote, and is passed over."""
+    pointers = (await lfs.pointers_among(laptop.git, leaving)).values()
+    if not pointers:
+        return ()
+    store = await laptop.lfs_store()
+    return tuple(sorted({one.oid for one in pointers if one.file_in(store).exists()}))
 
 
 def _beyond(tip: str, pushed: Sequence[str]) -> bytes:
@@ -106,7 +121,7 @@ async def _without(laptop: Laptop, tree: str, before: str, barred: Container[Ver
     index = laptop.scratch / "screened"
     index.unlink(missing_ok=True)
     await laptop.git("read-tree", "--no-sparse-checkout", tree, index=index)
-    await restore(laptop, index, unwanted)
+    await unstage(partial(laptop.git, index=index), unwanted)
     return (await laptop.git("write-tree", index=index)).text
 
 

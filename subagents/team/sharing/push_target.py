@@ -2,10 +2,12 @@
 
 import re
 import socket
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from subagents.base.errors import GitError, UsageError
 from subagents.base.process import Output
+from subagents.git.command import remote_reason
 from subagents.git.divergence import as_lines
 from subagents.git.remote import parse_remote
 from subagents.git.snapshots import PREFIX, ref_part
@@ -56,7 +58,9 @@ class PushTarget:
             known = await self._present(set(tips.values()))
         return sorted(known)
 
-    async def push(self, sha: str) -> None:
+    async def push(self, sha: str, lfs_objects: Sequence[str]) -> None:
+        if lfs_objects:
+            await self._git("lfs", "push", "--object-id", self.remote, *lfs_objects)
         await self._push(f"+{sha}:{self.ref}")
 
     async def delete(self) -> bool:
@@ -70,8 +74,9 @@ class PushTarget:
         output = await self._git("push", "--porcelain", *alone, _ALIAS, refspec, ok=(0, 1))
         if output.code:
             refusal = re.search(r"^!.*\((.*)\)$", output.text, re.MULTILINE)
+            reason = remote_reason(output.stderr) or (refusal[1] if refusal else "no reason")
             raise GitError(
-                f"{self.remote} refused the snapshot ({refusal[1] if refusal else 'no reason'}). "
+                f"{self.remote} refused the snapshot ({reason}). "
                 f"Ask its admin to let you push to {PREFIX}*."
             )
 

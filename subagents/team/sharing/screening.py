@@ -2,15 +2,19 @@
 
 import asyncio
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from subagents.base.errors import LimitError
-from subagents.base.text import decode
+from subagents.base.files import read_regular
+from subagents.base.text import decode, one_line
+from subagents.git import lfs
+from subagents.git.attributes import filters_of, runnable_filters
+from subagents.git.command import as_names
 from subagents.git.divergence import as_lines
-from subagents.git.raw_diff import ABSENT, SUBMODULE, RawEntry
+from subagents.git.raw_diff import ABSENT, REGULAR, SUBMODULE, RawEntry, objects_in
 from subagents.secrets.redaction import find_secrets, is_secret_file
-from subagents.team.sharing.laptop import Laptop, terminated
+from subagents.team.sharing.laptop import Laptop
 
 MAX_TOTAL_BYTES = 50_000_000
 TOO_LARGE = "over GOFER_SHARE_FILE_MEGABYTES"
@@ -28,7 +32,7 @@ async def screen(
         return {}
     ignored = await _ignored(laptop, {path for path, _ in versions})
     sizes = await _sizes(laptop, {blob for _, blob in versions})
-    reasons: dict[Version, str] = {}
+    reasons = await _screen_filtered(laptop, entries, max_bytes)
     for path, blob in versions:
         if path in ignored:
             reasons[path, blob] = "ignored by git"
@@ -44,12 +48,35 @@ async def screen(
         )
     contents = await laptop.git("cat-file", "--batch", stdin=as_lines(unread))
     secrets = await asyncio.to_thread(
-        lambda: {blob: _secrets_in(data) for blob, data in _objects(contents.stdout)}
+        lambda: {blob: _secrets_in(data) for blob, data in objects_in(contents.stdout)}
     )
     found = {
         one: f"secret: {', '.join(secrets[one[1]])}" for one in versions if secrets.get(one[1])
     }
     return found | reasons
+
+
+async def _screen_filtered(
+    laptop: Laptop, entries: Sequence[RawEntry], max_bytes: float
+) -> dict[Version, str]:
+    """Judge the files whose filter git cannot run here, and the content of those in Git LFS."""
+    files = [entry for entry in entries if entry.mode in REGULAR]
+    filters = await filters_of(laptop.git, {entry.path for entry in files})
+    if not filters:
+        return {}
+    runnable = await runnable_filters(laptop.git)
+    filtered = [entry for entry in files if entry.path in filters]
+    reasons = {
+        (entry.path, entry.id): f"its filter {one_line(filters[entry.path])} is not set up here"
+        for entry in filtered
+        if filters[entry.path] not in runnable
+    }
+    for entry, pointer in (await lfs.pointers_among(laptop.git, filtered)).items():
+        if pointer.size > max_bytes:
+            reasons[entry.path, entry.id] = TOO_LARGE
+        elif kinds := _secrets_in(read_regular(pointer.file_in(await laptop.lfs_store())) or b""):
+            reasons[entry.path, entry.id] = f"secret: {', '.join(kinds)}"
+    return reasons
 
 
 def _secrets_in(data: bytes) -> list[str]:
@@ -63,7 +90,7 @@ async def _ignored(laptop: Laptop, paths: set[str]) -> set[str]:
     # The dot keeps a leading colon from being read as pathspec magic.
     asked = {path: f"./{_up_to_link(laptop.root, path)}" for path in paths}
     output = await laptop.git(
-        "check-ignore", "--no-index", "-z", "--stdin", stdin=terminated(asked.values()), ok=(0, 1)
+        "check-ignore", "--no-index", "-z", "--stdin", stdin=as_names(asked.values()), ok=(0, 1)
     )
     matched = set(os.fsdecode(output.stdout).split("\0"))
     return {path for path, question in asked.items() if question in matched}
@@ -79,14 +106,3 @@ async def _sizes(laptop: Laptop, blobs: set[str]) -> dict[str, int]:
     output = await laptop.git("cat-file", "--batch-check", stdin=as_lines(blobs))
     rows = map(str.split, output.text.splitlines())
     return {row[0]: int(row[2]) if len(row) == 3 else 0 for row in rows}
-
-
-def _objects(batch: bytes) -> Iterator[tuple[str, bytes]]:
-    start = 0
-    while start < len(batch):
-        end = batch.index(b"\n", start)
-        name, *found = batch[start:end].decode().split()
-        start = end + 1
-        if found != ["missing"]:  # The push then fails on it, unless the remote has it.
-            yield name, batch[start : start + int(found[1])]
-            start += int(found[1]) + 1

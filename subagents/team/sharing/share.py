@@ -48,7 +48,7 @@ class Share:
         return await self._pack(await self._capture())
 
     async def send(self, parcel: Parcel) -> None:
-        await self.destination.push(parcel.sha)
+        await self.destination.push(parcel.sha, parcel.lfs_objects)
         self._sent, self._sent_at = self._prepared, time.time()
 
     async def update(self) -> Parcel | None:

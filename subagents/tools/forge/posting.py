@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,7 +15,7 @@ from subagents.base.text import one_line, printable, with_newlines
 from subagents.checkouts.repo_settings import settings_of, table_heading
 from subagents.engine import Context
 from subagents.engine.public import make_public
-from subagents.forges.facts import Comment, Issue
+from subagents.forges.facts import Comment, ForgeError, Issue
 from subagents.forges.forge import Forge
 from subagents.git.repository import Repository
 from subagents.permissions import Action
@@ -121,13 +122,24 @@ class Poster:
         self, earlier: Callable[[], Awaitable[str | None]], send: Callable[[], Awaitable[str]]
     ) -> Receipt:
         """For what has been approved."""
+
+        async def send_or_find() -> str:
+            """A forge may take a post, and then fail to say so."""
+            try:
+                return await send()
+            except ForgeError:
+                with suppress(ForgeError):
+                    if url := await earlier():
+                        return url
+                raise
+
         turns = self.context.settings.home / "posting"
         turns.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         turns.mkdir(exist_ok=True)
         async with locked(turns):
             if url := await earlier():
                 return Receipt(url, False, _POSTED_ALREADY)
-            return Receipt(await to_the_end(self.logged(send)), True, "Posted.")
+            return Receipt(await to_the_end(self.logged(send_or_find)), True, "Posted.")
 
     async def logged(self, send: Callable[[], Awaitable[str]]) -> str:
         url, context = await send(), self.context

@@ -4,12 +4,15 @@ import re
 from dataclasses import dataclass, replace
 
 from subagents.base.concurrency import to_the_end
-from subagents.base.errors import Denied, GoferError, LimitError, ModelError, UsageError
+from subagents.base.errors import Denied, GitError, GoferError, LimitError, ModelError, UsageError
 from subagents.base.text import listed, one_line, shorten
 from subagents.checkouts.cards import MAX_PATCH_BYTES
 from subagents.checkouts.claims import claims_passing
 from subagents.checkouts.keeping import CheckoutStore
+from subagents.checkouts.large_files import LargeFile, large_files, require_fit_to_upload
+from subagents.checkouts.origin import PUSHED
 from subagents.checkouts.repo_settings import settings_of
+from subagents.checkouts.staging import describe_left_out
 from subagents.checkouts.testing import TestedTree, TestRun
 from subagents.checkouts.topic import TopicWork
 from subagents.engine import Context
@@ -19,6 +22,7 @@ from subagents.errands.git_commit_msg import (
     NothingToCommit,
     write_message,
 )
+from subagents.forges.facts import ForgeError
 from subagents.git.repository import Changes, Repository
 from subagents.inputs.diffs.source import DiffSource, barring, read_diff
 from subagents.permissions import Action
@@ -43,8 +47,17 @@ async def open_pull_request(context: Context, repository: Repository, title: str
     assert workbench
     work = await workbench.work_in(repository)
     proposal = Proposal(poster, workbench.store, work)
-    base = await proposal.bring_up_to_date()
-    said = await proposal.publish(title, body)
+    try:
+        base = await proposal.bring_up_to_date()
+        said = await proposal.publish(title, body)
+    except (ForgeError, GitError) as error:
+        if not work.topic.is_pushed or await work.has_unpushed_work() or work.topic.parents[1:]:
+            raise
+        where = work.topic.url or f"The branch {work.topic.branch}"
+        raise GoferError(
+            f"{PUSHED}: {where} has the change. {error} Ask again to finish."
+        ) from None
+    said = f"{said} {describe_left_out(work.left_out)}".strip()
     workbench.published[repository.folder_in(context.settings.workspace)] = str(work.topic.url)
     if not workbench.store.conversation:  # It has no card.
         context.span.notice(f"The pull request is {work.topic.url}")
@@ -83,7 +96,13 @@ class Proposal:
         context, work, topic = self.poster.context, self.work, self.work.topic
         await work.require_resolved(tree := await work.snapshot())
         if not topic.pull and tree == await work.git.tree_of(topic.start):
-            raise UsageError(f"Nothing in {work.source.name} differs from {topic.base}.")
+            nothing = f"Nothing in {work.source.name} differs from {topic.base}"
+            if work.left_out:
+                raise UsageError(
+                    f"{nothing} that can be pushed. {describe_left_out(work.left_out)}"
+                )
+            raise UsageError(f"{nothing}.")
+        await require_fit_to_upload(work.git, tree, await self._large_files(tree))
         commit, message = topic.parents[0], ""
         if len(topic.parents) > 1 or tree != await work.git.tree_of(commit):
             message = await self._message(tree, title, notes)
@@ -160,6 +179,8 @@ class Proposal:
             new = await work.changes(topic.parents[0], commit, "-M")
             counts = (f"{one_line(it.path)} +{it.added} −{it.removed}" for it in new)
             heading += f"New in this push: {shorten(', '.join(counts), 1000)}\n\n"
+        if work.left_out:
+            heading += f"{describe_left_out(work.left_out)}\n\n"
         diff = await work.diff(topic.start, commit, most=MAX_PATCH_BYTES)
         detail = heading + diff.decode(errors="backslashreplace")
         summary = ". ".join([*(["It changes CI"] * bool(warnings)), summary])
@@ -169,13 +190,18 @@ class Proposal:
         work, topic = self.work, self.work.topic
         if topic.parents == [commit] and topic.is_pushed:
             return
-        await work.origin.push(commit, topic.branch)
+        await work.origin.push(commit, topic.branch, await self._large_files(commit))
         was_merging = len(topic.parents) > 1
         topic.parents, topic.is_pushed, topic.conflicts = [commit], True, []
         await self.store.save(work)
         await work.moved()
         if was_merging:
             work.before = await work.now()
+
+    async def _large_files(self, tree: str) -> list[LargeFile]:
+        """Return the files in Git LFS that neither the branch nor what it merges in has."""
+        git = self.work.git
+        return await large_files(git, await git.union(self.work.topic.parents), tree)
 
     async def _message(self, tree: str, title: str, notes: str) -> str:
         """From the commit-message errand, once the change is known to hold no secret."""

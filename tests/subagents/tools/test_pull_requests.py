@@ -8,78 +8,19 @@ import pytest
 from subagents.base.files import remove_tree
 from subagents.checkouts.card_actions import TurnRecord, undo_turn
 from tests.support.forge import refusal
-from tests.support.mirrors import branch, by, mirror_of
+from tests.support.mirrors import branch, by
 from tests.support.projects import COMMIT, configure, edited, propose, push_to
+from tests.support.pushing import OPEN, change, differs, only_pull, shell, write
 from tests.support.repos import Repo, contents
-from tests.support.tools import Person, run_with
+from tests.support.tools import Person
 
 TOKEN = "ghp_" + "a1" * 18
 pytestmark = pytest.mark.usefixtures("open_profile", "writing")
 
 
-@pytest.fixture
-def turn(model, new_context):
-    """Calls tools in one conversation, each time in a new process. Gives the last result."""
-    model.handler = lambda request: COMMIT
-
-    async def take(*calls):
-        async with run_with(await new_context(), "one", approver=take.person) as take.agent:
-            for tool, arguments in calls[:-1]:
-                await take.agent.ok(tool, **arguments)
-            return (await take.agent.call(calls[-1][0], **calls[-1][1])).text
-
-    take.person = Person()
-    return take
-
-
-@pytest.fixture
-async def mirrored(project, new_context):
-    await mirror_of((await new_context()).engine, project.url)
-    return project
-
-
-@pytest.fixture
-async def github(on_github, new_context):
-    await mirror_of((await new_context()).engine, on_github.url)
-    return on_github
-
-
-def change(line, new):
-    return "edit_file", {"path": "api/app.py", "old": f"step_{line}()", "new": new}
-
-
-def write(path, content):
-    return "write_file", {"path": f"api/{path}", "content": content}
-
-
-OPEN = "open_pull_request", {"title": "Round up", "body": "Refunds were short. All tests pass."}
-
-
-def shell(words):
-    return "bash", {"command": f"git -C api -c user.name=a -c user.email=a@example.com {words}"}
-
-
 async def fetch_all(new_context):
     [mirror] = (await new_context()).scope.repositories
     await mirror.fetch([mirror])
-
-
-def differs(project, head, base="main"):
-    return project.repo.git("diff", "--name-only", f"{base}...{head}").split()
-
-
-@pytest.fixture
-def mine(on_github, workspace):
-    """A person's checkout, which the terminal edits in place."""
-    clone = on_github.repo.clone(workspace / "api")
-    clone.git("remote", "set-url", "origin", on_github.url)
-    return clone
-
-
-def only_pull(project):
-    [pull] = project.pulls_by_gofer()
-    project.fetch()
-    return pull, pull["head"]["ref"]
 
 
 async def test_one_approval_shows_it_all_and_later_turns_push_to_the_same_draft(mirrored, turn):

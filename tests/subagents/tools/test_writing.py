@@ -1,4 +1,5 @@
 import asyncio
+import os
 
 import pytest
 
@@ -30,6 +31,35 @@ async def test_an_edit_keeps_the_encoding_line_endings_and_mode(workspace, new_c
         await agent.ok("edit_file", path="run", old="\none\ntwo", new="\n1\n2")
     assert file.read_bytes() == "café\r\n1\r\n2\r\n".encode(encoding)
     assert file.stat().st_mode & 0o777 == 0o750
+
+
+@pytest.mark.parametrize(
+    ("saved", "new"),
+    [
+        ("café\none\n".encode("cp1252"), "thé"),
+        ("ひらがな\none\n".encode("shift_jis"), "カナ"),
+        (b"#!/usr/bin/python\n# -*- coding: latin-1 -*-\none\n", "é"),
+        (b'<?xml version="1.0" encoding="ISO-8859-1"?>\n<a>one</a>\n', "é"),
+    ],
+)
+async def test_no_write_puts_utf_8_in_a_file_of_another_encoding(
+    workspace, new_context, saved, new
+):
+    (file := workspace / "notes").write_bytes(saved)
+    os.utime(file, (0, 0))
+    async with run_with(await new_context()) as agent:
+        edit = await agent.call("edit_file", path="notes", old="one", new=new)
+        rewrite = await agent.call("write_file", path="notes", content=new)
+    assert "not in UTF-8" in edit.text and "not in UTF-8" in rewrite.text
+    assert file.read_bytes() == saved
+
+
+@pytest.mark.parametrize("saved", ["one\n", "café one\n", "# coding: utf-8\none\n"])
+async def test_a_file_in_ascii_or_utf_8_takes_any_character(workspace, new_context, saved):
+    (file := workspace / "notes").write_text(saved)
+    async with run_with(await new_context()) as agent:
+        await agent.ok("edit_file", path="notes", old="one", new="カナ")
+    assert file.read_text() == saved.replace("one", "カナ")
 
 
 @pytest.mark.parametrize(

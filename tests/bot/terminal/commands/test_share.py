@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.clones import LINES, Origin, edited, stamps
-from tests.support.repos import contents
+from tests.support.repos import contents, needs
 
 REF = "refs/gofer/wip/left@example.com/laptop"
 TOKEN = "ghp_" + "a1B2" * 9
@@ -238,6 +238,45 @@ def test_a_file_that_a_filter_encrypts_leaves_encrypted(gofer, origin, left):
     gofer("share", "--yes")
 
     assert origin.git("show", f"{REF}:app.py") == "pbasvqragvny"
+
+
+def test_a_file_stays_whose_filter_is_not_set_up(gofer, origin, left):
+    left.write({".git/info/attributes": "app.py filter=git-crypt\n", "app.py": "confidential\n"})
+
+    ran = gofer("share", "--yes")
+
+    assert "Left out: app.py (its filter git-crypt is not set up here)" in ran.out
+    assert origin.snapshots() == [REF] and not origin.holds("confidential")
+
+
+def test_nothing_leaves_in_clear_when_a_filter_fails(gofer, origin, left):
+    left.git("config", "filter.crypt.clean", "false")
+    left.write({".git/info/attributes": "app.py filter=crypt\n", "app.py": "confidential\n"})
+
+    assert gofer("share", "--yes").code == 1
+    assert not origin.holds("confidential")
+
+
+def test_line_endings_that_nobody_edited_are_not_shared_as_a_change(gofer, origin, left):
+    left.commit("Add it", {"run.bat": "one\r\ntwo\r\n"})
+    left.write({".git/info/attributes": "*.bat text eol=crlf\n", "app.py": "edited\n"})
+    os.utime(left.path / "run.bat", (0, 0))
+
+    gofer("share", "--yes")
+
+    assert origin.git("diff", "--name-only", f"{REF}^", REF) == "app.py"
+
+
+@needs("git-lfs")
+def test_content_in_git_lfs_goes_with_its_pointer_unless_it_holds_a_secret(gofer, origin, left):
+    left.git("lfs", "install", "--local", "--skip-repo")
+    left.write({".gitattributes": "*.csv filter=lfs\n", "a.csv": "1,2\n", "b.csv": f"{TOKEN}\n"})
+
+    ran = gofer("share", "--yes", "--untracked")
+
+    assert origin.git("show", f"{REF}:a.csv").startswith("version https://git-lfs")
+    assert list(contents(origin.path / "lfs/objects").values()) == [b"1,2\n"]
+    assert "Left out: b.csv (secret" in ran.out
 
 
 def test_files_and_folders_that_swapped_places_are_shared(gofer, origin, left, monkeypatch):

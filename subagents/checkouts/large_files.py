@@ -1,0 +1,90 @@
+"""The files in Git LFS that a change brings, whose content has to reach the forge before it."""
+
+import asyncio
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from subagents.base.errors import Denied
+from subagents.base.files import read_regular
+from subagents.base.text import decode, listed, one_line
+from subagents.checkouts.private_git import PrivateGit
+from subagents.checkouts.staging import LARGEST_FILE
+from subagents.git import lfs
+from subagents.git.raw_diff import RAW, entries_of
+from subagents.secrets.redaction import find_secrets
+
+# Git takes a file for binary if it has a zero byte this near its start.
+_SNIFFED_BYTES = 8000
+_OTHER_SERVER = r"^(lfs\.(push)?url|remote\..*\.lfs(push)?url)$"
+
+
+@dataclass(frozen=True)
+class LargeFile:
+    path: str
+    pointer: lfs.Pointer
+    # Where the content is on this machine.
+    content: Path
+
+
+async def large_files(git: PrivateGit, old: str, new: str) -> list[LargeFile]:
+    """Return those that `new` changes. One whose content is not here came from the forge."""
+    stores = [git.lfs_store, git.source.layout.common_dir / "lfs"]
+    if not any(store.exists() for store in stores):
+        return []
+    changes = entries_of((await git.git("diff-tree", *RAW, old, new)).stdout)
+    found = []
+    for entry, pointer in (await lfs.pointers_among(git.git, changes)).items():
+        places = (pointer.file_in(store) for store in stores)
+        content = next((place for place in places if place.is_file()), None)
+        if content:
+            found.append(LargeFile(entry.path, pointer, content))
+    return found
+
+
+def describe_lack_in_patch(files: list[LargeFile]) -> str:
+    names = listed((file.path for file in files), 200)
+    return f"A patch cannot hold what belongs in Git LFS, so only a pull request has {names}."
+
+
+async def require_fit_to_upload(git: PrivateGit, tree: str, files: list[LargeFile]) -> None:
+    """Raise Denied if `files` of `tree` cannot go to the forge, or hold a secret."""
+    if not files:
+        return
+    names = listed((file.path for file in files), 200)
+    if not lfs.is_installed():
+        raise Denied(f"{names} belongs in Git LFS. Install git-lfs where Gofer runs.")
+    if await _names_own_server(git, tree):
+        raise Denied(
+            f"{names} belongs on the Git LFS server that this repository names, and Gofer uploads "
+            "only to the forge. Leave it out of the change, and push it yourself."
+        )
+    for file in files:
+        if kinds := await asyncio.to_thread(_secrets_in, file.content):
+            raise Denied(f"{one_line(file.path)} seems to hold a secret: {', '.join(kinds)}.")
+
+
+def gather_in_store(git: PrivateGit, files: list[LargeFile]) -> None:
+    """Copy into Gofer's own store the content that only the person's checkout has. It blocks."""
+    for file in files:
+        own = file.pointer.file_in(git.lfs_store)
+        if not own.exists():
+            own.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file.content, own)
+
+
+async def _names_own_server(git: PrivateGit, tree: str) -> bool:
+    """Return whether the repository's LFS content lives somewhere else than on its forge."""
+    query = ("--get-regexp", _OTHER_SERVER)
+    committed = await git.git("config", f"--blob={tree}:.lfsconfig", *query, ok=(0, 1, 128))
+    configured = await git.source.git("config", *query, ok=(0, 1))
+    urls = [line.partition(" ")[2] for line in f"{committed.text}\n{configured.text}".split("\n")]
+    remote = await git.remote()
+    on_forge = (f"{remote.web}/", f"{remote.web}.git/") if remote else ()
+    return any(url and not url.startswith(on_forge) for url in urls)
+
+
+def _secrets_in(content: Path) -> list[str]:
+    """Search the file as a diff would be searched: if it is text."""
+    data = read_regular(content, LARGEST_FILE) or b""
+    return [] if b"\0" in data[:_SNIFFED_BYTES] else find_secrets(decode(data))

@@ -1,0 +1,134 @@
+"""Staging changed files as their owner's git would, or leaving them out with a reason."""
+
+import asyncio
+import os
+import stat
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from subagents.base.errors import GitError
+from subagents.base.files import read_regular
+from subagents.base.text import listed, one_line, shorten
+from subagents.git import lfs
+from subagents.git.attributes import filters_of, runnable_filters, unstage_unedited
+from subagents.git.command import Git, as_names
+from subagents.secrets.redaction import is_secret_file
+
+# GitHub warns of a file of this size, and refuses one of twice as much.
+LARGEST_FILE = 50_000_000
+
+# By path, why a file is in no commit and no patch.
+LeftOut = dict[str, str]
+
+_ADD = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+
+
+def describe_left_out(left_out: Mapping[str, str]) -> str:
+    """Return a sentence that names the files and the reasons, or nothing if there are none."""
+    by_reason = defaultdict(list)
+    for path, reason in sorted(left_out.items()):
+        by_reason[reason].append(path)
+    parts = [f"{listed(paths, 200)} ({reason})" for reason, paths in by_reason.items()]
+    return f"Left out of commits, patches and test runs: {'; '.join(parts)}." if parts else ""
+
+
+@dataclass(frozen=True)
+class Staging:
+    """The index of `git`, whose working tree is `folder`."""
+
+    git: Git
+    folder: Path
+    # Takes the content of the files in Git LFS.
+    lfs_store: Path
+
+    async def add(
+        self,
+        paths: Collection[str],
+        bases: Collection[str],
+        known_filters: Mapping[str, str] | None = None,
+    ) -> LeftOut:
+        """Stage `paths` as they are on disk, and return those that are left out.
+
+        A file that is as one of the commits `bases` has it stays so. `known_filters` count
+        also where the working tree's attributes no longer name them.
+        """
+        found, deleted = await asyncio.to_thread(self._look_at, paths)
+        regular = [path for path, facts in found.items() if stat.S_ISREG(facts.st_mode)]
+        filters = await filters_of(self.git, regular)
+        filters |= {path: name for path, name in (known_filters or {}).items() if path in found}
+        left_out = await asyncio.to_thread(self._unfit, found, filters)
+        plain = found.keys() - filters.keys() - left_out.keys()
+        if deleted:
+            await self.git(
+                "update-index", "--force-remove", "-z", "--stdin", stdin=as_names(deleted)
+            )
+        if plain:
+            await self.git(*_ADD, stdin=as_names(sorted(plain)))
+        by_filter = defaultdict(list)
+        for path in filters.keys() - left_out.keys():
+            by_filter[filters[path]].append(path)
+        for name, filtered in by_filter.items():
+            if reason := await self._add_through(name, filtered):
+                left_out |= dict.fromkeys(filtered, reason)
+        staged = found.keys() - left_out.keys()
+        for base in bases:
+            await unstage_unedited(self.git, self.folder, base, staged, filters)
+        return left_out
+
+    async def _add_through(self, name: str, paths: list[str]) -> str | None:
+        """Stage `paths` through the filter `name`. Return the reason if that cannot be done."""
+        shown = shorten(one_line(name), 40)
+        # Where a filter that is not required fails, git stores the file as it is.
+        options = ["-c", f"filter.{name}.required=true"]
+        if name == lfs.FILTER:
+            if not lfs.is_installed():
+                return "it belongs in Git LFS, and git-lfs is not installed where Gofer runs"
+            options += lfs.filter_options(self.lfs_store)
+        elif name not in await runnable_filters(self.git):
+            return f"git stores it through the filter {shown}, which Gofer does not run"
+        try:
+            await self.git(*options, *_ADD, stdin=as_names(paths))
+        except GitError as error:
+            return f"its filter {shown} failed: {error}"
+        return None
+
+    def _look_at(self, paths: Collection[str]) -> tuple[dict[str, os.stat_result], list[str]]:
+        """Return the facts of the paths that are on disk, and the paths that are gone."""
+        root = os.path.realpath(self.folder)
+
+        @cache
+        def is_behind_link(parent: str) -> bool:
+            return os.path.realpath(f"{root}/{parent}") != os.path.normpath(f"{root}/{parent}")
+
+        found = {}
+        for path in paths:
+            if os.path.lexists(f"{root}/{path}") and not is_behind_link(os.path.dirname(path)):
+                found[path] = os.lstat(f"{root}/{path}")
+        return found, [path for path in paths if path not in found]
+
+    def _unfit(self, found: Mapping[str, os.stat_result], filters: Mapping[str, str]) -> LeftOut:
+        reasons = {
+            path: self._why_unfit(path, facts, is_in_lfs=filters.get(path) == lfs.FILTER)
+            for path, facts in found.items()
+        }
+        return {path: reason for path, reason in reasons.items() if reason}
+
+    def _why_unfit(self, path: str, facts: os.stat_result, *, is_in_lfs: bool) -> str | None:
+        file = self.folder / path
+        if is_secret_file(path):
+            return "a secret file"
+        if path.endswith("/"):
+            return "a repository of its own"
+        if stat.S_ISLNK(facts.st_mode) or stat.S_ISDIR(facts.st_mode):
+            return None
+        if not (stat.S_ISREG(facts.st_mode) and os.access(file, os.R_OK)):
+            return "it cannot be read"
+        if not is_in_lfs:
+            return f"over {LARGEST_FILE // 10**6} MB" if facts.st_size > LARGEST_FILE else None
+        start = read_regular(file, lfs.MAX_POINTER_BYTES) or b""
+        if lfs.POINTER_START in start and not lfs.parse_pointer(start):
+            return "what was edited is its Git LFS pointer; the content is not in this checkout"
+        return None

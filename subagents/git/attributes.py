@@ -1,0 +1,88 @@
+"""What `.gitattributes` does to a file on its way into git: filters, and converted line endings."""
+
+import asyncio
+import os
+from collections.abc import Collection, Container, Iterable
+from pathlib import Path
+
+from subagents.base.files import read_regular
+from subagents.git.command import Git, as_names, quoted_path
+from subagents.git.raw_diff import RAW, REGULAR, RawEntry, entries_of
+
+_NO_FILTER = ("unspecified", "unset", "set")
+
+
+async def filters_of(git: Git, paths: Collection[str], *, cached: bool = False) -> dict[str, str]:
+    """Return the name of the filter of each path that has one.
+
+    The attributes are those of the working tree, or with `cached` those of the index.
+    """
+    if not paths:
+        return {}
+    source = ["--cached"] if cached else []
+    output = await git("check-attr", *source, "-z", "--stdin", "filter", stdin=as_names(paths))
+    words = os.fsdecode(output.stdout).split("\0")[:-1]
+    answers = zip(words[0::3], words[2::3], strict=True)
+    return {path: name for path, name in answers if name not in _NO_FILTER}
+
+
+async def runnable_filters(git: Git) -> set[str]:
+    """Return the names of the filters that this git has a program for, to store a file with."""
+    pattern = r"^filter\..+\.(clean|process)$"
+    output = await git("config", "-z", "--get-regexp", pattern, ok=(0, 1))
+    # Of several values for one key, git takes the last.
+    programs = dict(entry.partition("\n")[::2] for entry in output.names)
+    keys = (key for key, program in programs.items() if program)
+    return {key.removeprefix("filter.").rpartition(".")[0] for key in keys}
+
+
+async def staged_changes(git: Git, base: str) -> list[RawEntry]:
+    """Return what differs in the index from the commit or tree `base`."""
+    return entries_of((await git("diff-index", "--cached", *RAW, base, "--")).stdout)
+
+
+async def unstage(git: Git, entries: Iterable[RawEntry]) -> None:
+    """Put the old side of each entry back in the index."""
+    lines = [f"{entry.old_mode} {entry.old_id}\t{entry.path}" for entry in entries]
+    if lines:
+        await git("update-index", "-z", "--index-info", stdin=as_names(lines))
+
+
+async def unstage_unedited(
+    git: Git, folder: Path, base: str, paths: Collection[str], filtered: Container[str]
+) -> None:
+    """Take back what staging made of those `paths` that nobody has edited since `base`.
+
+    A file that was committed before an attribute such as `text` came is converted by any
+    `git add`, and would count as changed on every line. `filtered` are the paths with a filter.
+    """
+    if not paths:
+        return
+    modified = [
+        entry
+        for entry in await staged_changes(git, base)
+        if entry.path in paths and entry.mode == entry.old_mode and entry.mode in REGULAR
+    ]
+    if not modified:
+        return
+    names = b"".join(quoted_path(entry.path) + b"\n" for entry in modified)
+    hashed = await git("hash-object", "--no-filters", "--stdin-paths", stdin=names)
+    unedited = []
+    for entry, id_on_disk in zip(modified, hashed.text.split(), strict=True):
+        # Checking a filtered file out could mean a download.
+        is_worth_comparing = id_on_disk != entry.id and entry.path not in filtered
+        if id_on_disk == entry.old_id or (
+            is_worth_comparing and await _is_as_written(git, folder, entry)
+        ):
+            unedited.append(entry)
+    await unstage(git, unedited)
+
+
+async def _is_as_written(git: Git, folder: Path, entry: RawEntry) -> bool:
+    """Return whether the file holds just what checking out the entry's old side writes."""
+    on_disk = await asyncio.to_thread(read_regular, folder / entry.path)
+    if on_disk is None:
+        return False
+    command = ("cat-file", "--filters", f"--path={entry.path}", entry.old_id)
+    written = await git(*command, limit=len(on_disk) + 1)
+    return written.stdout == on_disk

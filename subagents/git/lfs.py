@@ -1,0 +1,61 @@
+"""Git LFS: the pointers that git stores, and the objects that hold the files' content."""
+
+import re
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from subagents.git.command import Git
+from subagents.git.divergence import as_lines
+from subagents.git.raw_diff import ABSENT, SUBMODULE, RawEntry, objects_in
+
+FILTER = "lfs"
+POINTER_START = b"version https://git-lfs.github.com/spec/v1\n"
+MAX_POINTER_BYTES = 1024
+
+_POINTER = re.compile(
+    re.escape(POINTER_START) + rb"(?:ext-\S+ \S+\n)*oid sha256:([0-9a-f]{64})\nsize (\d+)\n"
+)
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """What git stores in the place of a file in Git LFS."""
+
+    oid: str
+    size: int
+
+    def file_in(self, store: Path) -> Path:
+        """Return where the content lies in an LFS store, such as `.git/lfs`."""
+        return store / "objects" / self.oid[:2] / self.oid[2:4] / self.oid
+
+
+def is_installed() -> bool:
+    return shutil.which("git-lfs") is not None
+
+
+def filter_options(store: Path) -> tuple[str, ...]:
+    """Return the options under which git puts content in `store`, whatever is configured."""
+    return (
+        *("-c", f"filter.{FILTER}.process=git-lfs filter-process"),
+        *("-c", f"lfs.storage={store}"),
+    )
+
+
+def parse_pointer(data: bytes) -> Pointer | None:
+    found = _POINTER.fullmatch(data)
+    return Pointer(found[1].decode(), int(found[2])) if found else None
+
+
+async def pointers_among(git: Git, entries: Iterable[RawEntry]) -> dict[RawEntry, Pointer]:
+    """Return the pointer of each entry whose new side is one."""
+    files = [entry for entry in entries if entry.mode not in (ABSENT, SUBMODULE)]
+    if not files:
+        return {}
+    sizes = await git("cat-file", "--batch-check", stdin=as_lines(entry.id for entry in files))
+    rows = (line.split() for line in sizes.text.splitlines())
+    small = [row[0] for row in rows if len(row) == 3 and int(row[2]) < MAX_POINTER_BYTES]
+    contents = await git("cat-file", "--batch", stdin=as_lines(small))
+    pointers = {id: parse_pointer(data) for id, data in objects_in(contents.stdout)}
+    return {entry: pointer for entry in files if (pointer := pointers.get(entry.id))}

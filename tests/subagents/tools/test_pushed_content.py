@@ -1,0 +1,237 @@
+"""What is pushed is what the person's own git would commit: with real git-crypt and git-lfs."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.support.mirrors import mirror_of
+from tests.support.projects import configure, push_to
+from tests.support.pushing import OPEN, change, differs, only_pull, shell, write
+from tests.support.repos import Repo, needs
+
+pytestmark = pytest.mark.usefixtures("open_profile", "writing")
+
+VAULT = {".gitattributes": "vault/** filter=git-crypt diff=git-crypt\n"}
+LFS = {".gitattributes": "*.psd filter=lfs diff=lfs merge=lfs -text\n"}
+POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 9\n"
+
+
+def holds(project, text):
+    return text in project.repo.git("cat-file", "--batch-all-objects", "--batch")
+
+
+@pytest.fixture
+def unlocked(on_github, mine):
+    """A checkout with git-crypt's key, whose vault is on the forge, encrypted."""
+    mine.git("crypt", "init")
+    mine.commit("Add the vault", VAULT | {"vault/prices.csv": "tea,confidential\n"})
+    on_github.repo.git("pull", "-q", str(mine.path), "main")
+    assert not holds(on_github, "confidential")
+    return mine
+
+
+@needs("git-crypt")
+@pytest.mark.parametrize("evasion", [[], [write(".gitattributes", "\n")]])
+async def test_an_edit_under_git_crypt_is_not_pushed_and_the_reply_says_why(
+    on_github, unlocked, turn, evasion
+):
+    edit = "edit_file", {"path": "api/vault/prices.csv", "old": "tea", "new": "coffee"}
+    read = "read_file", {"path": "api/.gitattributes"}
+
+    said = await turn(edit, change(3, "up()"), read, *evasion, OPEN)
+
+    reason = "vault/prices.csv (git stores it through the filter git-crypt"
+    assert reason in said and reason in turn.person.asked[0].detail
+    assert "vault/prices.csv" not in differs(on_github, only_pull(on_github)[1])
+    assert not holds(on_github, "confidential")
+
+
+@needs("git-crypt")
+async def test_a_file_under_git_crypt_that_was_only_touched_is_not_pushed(
+    on_github, unlocked, turn
+):
+    os.utime(unlocked.path / "vault/prices.csv", (0, 0))
+    unlocked.write({"notes.txt": "mine\n"})
+
+    await turn(OPEN)
+
+    assert differs(on_github, only_pull(on_github)[1]) == ["notes.txt"]
+    assert not holds(on_github, "confidential")
+
+
+@needs("git-crypt")
+async def test_what_its_owner_committed_under_git_crypt_goes_encrypted(on_github, unlocked, turn):
+    unlocked.commit("Raise it", {"vault/prices.csv": "coffee,confidential\n"})
+
+    await turn(OPEN)
+
+    assert differs(on_github, only_pull(on_github)[1]) == ["vault/prices.csv"]
+    assert not holds(on_github, "confidential")
+
+
+async def test_on_a_mirror_a_new_filtered_file_is_in_no_push_or_patch_and_is_kept(
+    on_github, turn, new_context
+):
+    push_to(on_github, "main", VAULT)
+    await mirror_of((await new_context()).engine, on_github.url)
+
+    await turn(write("vault/new.csv", "confidential\n"))
+    assert "vault/new.csv (git stores it" in " ".join(turn.agent.context.span.notices)
+    assert "vault/new.csv (git stores it" in await turn(OPEN)
+    await turn(change(3, "up()"))
+    assert b"confidential" not in turn.agent.patches["api.patch"]
+    await turn(OPEN)
+
+    assert differs(on_github, only_pull(on_github)[1]) == ["app.py"]
+    assert "confidential" in await turn(("read_file", {"path": "api/vault/new.csv"}))
+
+
+async def test_a_filter_holds_for_a_file_that_was_written_before_its_attribute(github, turn):
+    await turn(write("vault/new.csv", "confidential\n"))
+
+    await turn(write(".gitattributes", VAULT[".gitattributes"]), OPEN)
+
+    assert differs(github, only_pull(github)[1]) == [".gitattributes"]
+
+
+async def test_reverting_a_commit_brings_back_its_encrypted_file(on_github, turn, new_context):
+    push_to(on_github, "main", VAULT | {"vault/a": b"\0GITCRYPT\0one"})
+    bad = push_to(on_github, "main", {"vault/a": b"\0GITCRYPT\0two"})
+    await mirror_of((await new_context()).engine, on_github.url)
+
+    await turn(("revert_commit", {"commit": bad}), OPEN)
+
+    assert on_github.repo.git("show", f"{only_pull(on_github)[1]}:vault/a").endswith("one")
+
+
+@pytest.mark.parametrize(("program", "stored"), [("tr a-z A-Z", "LOUD"), ("false", None)])
+async def test_the_operators_own_filter_runs_and_a_failing_one_pushes_nothing_raw(
+    on_github, mine, turn, program, stored
+):
+    mine.git("config", "--global", "filter.shout.clean", program)
+    mine.write({".git/info/attributes": "*.txt filter=shout\n"})
+
+    said = await turn(write("a.txt", "loud\n"), change(3, "up()"), OPEN)
+
+    shown = on_github.repo.git("show", f"{only_pull(on_github)[1]}:a.txt", check=False)
+    assert (shown or None) == stored
+    assert ("a.txt (its filter shout failed" in said) == (stored is None)
+
+
+@pytest.mark.parametrize("content", ["one\r\ntwo\r\n", "mixed\r\nendings\n"])
+@pytest.mark.parametrize("where", ["mirror", "checkout"])
+async def test_line_endings_that_nobody_edited_stay(
+    on_github, turn, new_context, workspace, content, where
+):
+    push_to(on_github, "main", {"gradlew.bat": content})
+    on_github.repo.write({".gitattributes": "*.bat text eol=crlf\n"})
+    on_github.repo.git("add", ".gitattributes")
+    on_github.repo.git("commit", "-m", "Say how lines end")
+    if where == "mirror":
+        await mirror_of((await new_context()).engine, on_github.url)
+        await turn(change(3, "up()"))
+        [file] = (await new_context()).settings.home.glob("work/*/trees/api/gradlew.bat")
+    else:
+        mine = on_github.repo.clone(workspace / "api").write({"app.py": "up()\n"})
+        mine.git("remote", "set-url", "origin", on_github.url)
+        file = mine.path / "gradlew.bat"
+    os.utime(file, (1, 1))
+
+    await turn(OPEN)
+
+    assert differs(on_github, only_pull(on_github)[1]) == ["app.py"]
+
+
+async def test_an_edited_file_gets_the_line_endings_that_its_attributes_ask_for(github, turn):
+    files = {".gitattributes": "*.bat text eol=crlf\n", "run.bat": "one\r\ntwo\r\n"}
+
+    await turn(*(write(*file) for file in files.items()), OPEN)
+
+    assert github.repo.git("show", f"{only_pull(github)[1]}:run.bat") == "one\ntwo"
+
+
+def content_on_forge(project, head, path, folder):
+    """What a colleague with git-lfs gets."""
+    project.repo.git("clone", "-q", "-b", head, project._signed_in, str(folder))
+    colleague = Repo(folder)
+    colleague.git("lfs", "install", "--local")
+    colleague.git("lfs", "pull")
+    return (folder / path).read_text()
+
+
+@needs("git-lfs")
+@pytest.mark.parametrize("where", ["mirror", "checkout", "unpushed commit"])
+async def test_a_file_in_git_lfs_goes_as_a_pointer_with_its_content(
+    on_gitea, turn, new_context, workspace, tmp_path, where
+):
+    push_to(on_gitea, "main", LFS)
+    if where == "mirror":
+        await mirror_of((await new_context()).engine, on_gitea.url)
+    else:
+        mine = on_gitea.repo.clone(workspace / "api")
+        mine.git("remote", "set-url", "origin", on_gitea.url)
+        mine.git("lfs", "install", "--local", "--skip-repo")
+    if where == "unpushed commit":
+        mine.commit("Add the logo", {"logo.psd": "layers\n"})
+    else:
+        await turn(write("logo.psd", "layers\n"))
+
+    await turn(OPEN)
+
+    _, head = only_pull(on_gitea)
+    assert on_gitea.repo.git("show", f"{head}:logo.psd").startswith("version https://git-lfs")
+    assert content_on_forge(on_gitea, head, "logo.psd", tmp_path / "colleague") == "layers\n"
+
+
+@needs("git-lfs")
+@pytest.mark.parametrize(
+    ("files", "reason"),
+    [
+        ({"logo.psd": "layers\n"}, "Cannot upload logo.psd to Git LFS"),
+        ({"logo.psd": f"ghp_{'a1' * 18}\n"}, "logo.psd seems to hold a secret"),
+        ({"logo.psd": "x\n", ".lfsconfig": "[lfs]\nurl = https://127.0.0.1:1/\n"}, "LFS server"),
+    ],
+)
+async def test_no_pointer_is_pushed_whose_content_cannot_go(github, turn, files, reason):
+    said = await turn(*(write(*file) for file in (LFS | files).items()), OPEN)
+
+    assert reason in said and github.branches() == ["main"]
+
+
+@needs("git-lfs")
+async def test_a_patch_names_the_files_in_git_lfs_that_it_lacks(github, turn):
+    configure(write=False)
+
+    await turn(write("logo.psd", "layers\n"), write(".gitattributes", LFS[".gitattributes"]))
+
+    assert b"logo.psd" not in turn.agent.patches["api.patch"]
+    assert "only a pull request has logo.psd" in " ".join(turn.agent.context.span.notices)
+
+
+async def test_without_git_lfs_its_files_are_left_out(github, turn, monkeypatch):
+    which = shutil.which
+    monkeypatch.setattr(shutil, "which", lambda name: None if name == "git-lfs" else which(name))
+
+    said = await turn(write(".gitattributes", LFS[".gitattributes"]), write("logo.psd", "x"), OPEN)
+
+    assert "logo.psd (it belongs in Git LFS, and git-lfs is not installed" in said
+    assert differs(github, only_pull(github)[1]) == [".gitattributes"]
+
+
+async def test_an_edit_of_a_pointer_does_not_replace_the_content(on_github, turn, new_context):
+    push_to(on_github, "main", LFS | {"logo.psd": POINTER})
+    await mirror_of((await new_context()).engine, on_github.url)
+    edit = "edit_file", {"path": "api/logo.psd", "old": "size 9\n", "new": "size 9\nmore\n"}
+
+    assert "logo.psd (what was edited is its Git LFS pointer" in await turn(edit, OPEN)
+
+
+async def test_the_shells_stash_outlasts_a_push_and_a_change_of_branch(sandbox, github, turn):
+    await turn(write("idea.txt", "for later\n"), shell("stash -u"))
+    await turn(("work_on", {"ref": "main~0"}))
+    await turn(change(3, "up()"), OPEN)
+
+    await turn(shell("stash pop"), OPEN)
+
+    assert differs(github, only_pull(github)[1]) == ["app.py", "idea.txt"]
