@@ -14,6 +14,7 @@ from subagents.base.files import remove_tree
 from subagents.checkouts.origin import held_by
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
+from subagents.mirrors.fetched_checkout import fetched_layout
 from subagents.mirrors.folders import mirror_folder
 from subagents.settings import Settings
 from subagents.store.base import now
@@ -82,10 +83,12 @@ async def _unsubscribe(database: Database, row: CheckoutRow) -> None:
 async def let_go_of(settings: Settings, repository: str, id: str) -> None:
     """Leave to a mirror's pruning what was held for the checkout `id`. `repository` is its key."""
     kind, _, mirror_id = repository.partition(":")
-    mirror = mirror_folder(settings, mirror_id)
-    env = git_environment() | {"GIT_DIR": str(mirror)}
-    git = partial(run_git, cwd=mirror, env=env, timeout=settings.git_timeout)
-    with suppress(GitError):  # The mirror has been removed.
-        if kind == "mirror":
-            held = await git(["for-each-ref", "--format=delete %(refname)", held_by(id)])
-            await git(["update-ref", "--stdin"], stdin=held.stdout)
+    if kind == "mirror":
+        folder = mirror_folder(settings, mirror_id)
+    else:
+        folder = fetched_layout(settings, repository).git_dir
+    env = git_environment() | {"GIT_DIR": str(folder)}
+    git = partial(run_git, cwd=folder, env=env, timeout=settings.git_timeout)
+    with suppress(GitError):  # The mirror has been removed, or the checkout was never fetched.
+        held = await git(["for-each-ref", "--format=delete %(refname)", held_by(id)])
+        await git(["update-ref", "--stdin"], stdin=held.stdout)

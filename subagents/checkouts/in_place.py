@@ -70,6 +70,7 @@ class InPlace(TopicWork):
         """That is the checkout's branch if the forge has it, or else the default branch."""
         if not self.topic.is_pushed:
             await self.snapshot()
+            await self.origin.fetch_checkout()
             branch = self.topic.on
             is_there = branch and await self.origin.fetch(f"refs/heads/{branch}")
             self.topic.base = branch if is_there else await self.origin.default_branch()

@@ -24,6 +24,7 @@ from subagents.checkouts.private_git import WHOLE_TREE_FACTOR, PrivateGit
 from subagents.checkouts.topic import Topic, TopicWork
 from subagents.core.context import BaseContext
 from subagents.git.repository import Repository
+from subagents.mirrors.fetched_checkout import FetchedCheckout, fetched_layout
 from subagents.permissions.chain import Ruling
 from subagents.store.base import now
 from subagents.store.checkouts import CheckoutRow
@@ -164,6 +165,7 @@ class CheckoutStore:
 
     def _work(self, source: Repository, topic: Topic, name: str) -> TopicWork:
         context, id = self._context, f"{self._id}-{_digest(source.key)}"
+        owner = source.checkout if isinstance(source, FetchedCheckout) else source
         private = PrivateGit(
             name=source.name,
             path=source.path if isinstance(topic, InPlaceTopic) else self.trees / name,
@@ -171,6 +173,7 @@ class CheckoutStore:
             scratch=self.folder / id,
             git_dir=self.folder / id / ".git",
             source=source,
+            lenders=(owner.layout, fetched_layout(context.settings, source.key)),
         )
         origin = Origin(context.settings, private, id)
         prefix = source.prefix_in(context.settings.workspace)

@@ -1,8 +1,7 @@
-"""The remote that a checkout's work comes from and goes to. No checkout's config has a say."""
+"""The remote that a checkout's work comes from and goes to. No hook or push URL has a say."""
 
 import asyncio
 import os
-import re
 from dataclasses import dataclass
 
 from subagents.base.errors import GitError
@@ -10,12 +9,12 @@ from subagents.base.text import listed
 from subagents.checkouts.folder import empty_git_dir
 from subagents.checkouts.large_files import LargeFile, gather_in_store
 from subagents.checkouts.private_git import PrivateGit
-from subagents.forges.hosts import recognised, site_of
 from subagents.git.repository import Repository
-from subagents.mirrors.address import Address, stored_address
-from subagents.mirrors.mirror import Mirror
+from subagents.mirrors.address import Address
+from subagents.mirrors.fetched_checkout import FetchedCheckout, fetched_checkout
+from subagents.mirrors.mirror import RemoteCopy
 from subagents.mirrors.network import NO_SUCH_REF, run_remote
-from subagents.mirrors.transfer import Transfer
+from subagents.mirrors.state import read_state
 from subagents.settings import Settings
 
 OWN_BRANCHES = "gofer/"
@@ -32,44 +31,41 @@ class Origin:
     # The checkout's, under which its commits are held.
     id: str
 
-    @property
-    def _store(self) -> Repository:
-        """Where fetches go. Gofer never fetches into someone's checkout."""
-        source = self.private.source
-        return source if isinstance(source, Mirror) else self.private
-
-    @property
-    def branches(self) -> str:
-        """Where the repository keeps the remote's branches."""
-        return "refs/heads/" if self.private.source.layout.bare else "refs/remotes/origin/"
+    async def store(self) -> Repository:
+        """Return the repository that has the remote's branches, as they were last fetched."""
+        copy = await self._copy()
+        if copy is None or not read_state(copy.layout.git_dir).fetched_at:
+            return self.private.source
+        self.private.borrow()
+        return copy
 
     async def address(self) -> Address | None:
-        """None for a repository in the workspace that is on no forge that Gofer is set up for."""
-        if isinstance(source := self.private.source, Mirror):
-            return source.address
-        remote = await source.remote()
-        site, known = site_of(remote, self.settings), recognised(remote, self.settings)
-        return stored_address(f"{known.web}.git") if known and site and site.is_set_up else None
+        """None for a repository in the workspace whose remote Gofer does not reach."""
+        copy = await self._copy()
+        return copy.address if copy else None
 
     async def default_branch(self) -> str | None:
-        source = self.private.source
-        if not isinstance(source, Mirror) and (address := await self.address()):
-            listed = await self._run(address, "ls-remote", "--symref", "--", address.url, "HEAD")
-            return next(iter(re.findall(r"(?m)^ref: refs/heads/(.+)\tHEAD$", listed)), None)
-        head = "HEAD" if source.layout.bare else f"{self.branches}HEAD"
-        named = await source.git("symbolic-ref", "-q", head, ok=(0, 1))
-        return named.text.removeprefix(self.branches) or None
+        store = await self.store()
+        head = "HEAD" if store.layout.bare else f"{store.remote_branches}HEAD"
+        named = await store.git("symbolic-ref", "-q", head, ok=(0, 1))
+        return named.text.removeprefix(store.remote_branches) or None
 
     async def branch_holding(self, commit: str) -> str | None:
         """The branch that ends there, else the default one, else any. None for a fork's commit."""
+        store = await self.store()
+        default = await self.default_branch()
         layout = "--format=%(objectname) %(refname)"
-        source, default = self.private.source, await self.default_branch()
-        listed = await source.git(
-            "for-each-ref", layout, "--contains", commit, self.branches, ok=(0, 129)
+        listed = await store.git(
+            "for-each-ref", layout, "--contains", commit, store.remote_branches, ok=(0, 129)
         )
-        rows = (line.partition(f" {self.branches}") for line in listed.text.splitlines())
+        rows = (line.partition(f" {store.remote_branches}") for line in listed.text.splitlines())
         ranked = [(tip != commit, name != default, name) for tip, _, name in rows if name != "HEAD"]
         return min(ranked)[2] if ranked else None
+
+    async def is_only_fetched(self, commit: str) -> bool:
+        """Return whether Gofer has a commit from the remote, and not from someone's checkout."""
+        source = self.private.source
+        return isinstance(source, RemoteCopy) or not await source.find_commit(commit)
 
     async def fetch_branch(self, typed: str) -> str | None:
         """As `fetch`, for a name that may be none, or a pattern."""
@@ -78,25 +74,44 @@ class Origin:
 
     async def fetch(self, ref: str) -> str | None:
         """Where a ref of the remote's is now; None if it has no such ref."""
-        if not (address := await self.address()):
-            name = ref.replace("refs/heads/", self.branches, 1)
-            return await self.private.source.find_commit(name)
+        source = self.private.source
+        copy = await self._copy()
+        if copy is None:
+            return await source.find_commit(ref.replace("refs/heads/", source.remote_branches, 1))
+        if not read_state(copy.layout.git_dir).fetched_at:
+            await self.fetch_checkout()
         ours = f"{held_by(self.id)}{ref.removeprefix('refs/')}"
         try:
-            await Transfer(address, self._store.layout.git_dir, self.settings).fetch_refs(
-                {ref: ours}
-            )
+            await copy.transfer().fetch_refs({ref: ours})
         except GitError as error:
             if str(error) == NO_SUCH_REF:
                 return None
-            raise GitError(f"Cannot fetch from {address.source}: {error}.") from None
-        await self.hold(commit := await self._store.commit(ours))
+            raise GitError(f"Cannot fetch from {copy.address.source}: {error}.") from None
+        await self.hold(commit := await copy.commit(ours))
         return commit
 
+    async def fetch_checkout(self) -> None:
+        """Fetch all that the remote of a checkout has. A mirror is kept fetched already."""
+        copy = await self._copy()
+        if isinstance(copy, FetchedCheckout):
+            try:
+                await copy.update()
+            except GitError as error:
+                raise GitError(f"Cannot fetch from {copy.address.source}: {error}.") from None
+            await copy.with_local_work()
+
     async def hold(self, commit: str) -> None:
-        """Keep the mirror from pruning a commit, whatever becomes of its branch."""
-        if await self._store.find_commit(commit):
-            await self._store.git("update-ref", f"{held_by(self.id)}{commit}", commit)
+        """Keep Gofer's copy of the remote from pruning a commit, whatever becomes of its branch."""
+        store = await self.store()
+        if isinstance(store, RemoteCopy) and await store.find_commit(commit):
+            await store.git("update-ref", f"{held_by(self.id)}{commit}", commit)
+
+    async def _copy(self) -> RemoteCopy | None:
+        """Return where fetches go. Gofer never fetches into someone's checkout."""
+        source = self.private.source
+        if isinstance(source, RemoteCopy):
+            return source
+        return await fetched_checkout(source, self.settings)
 
     async def push(self, commit: str, branch: str, large: list[LargeFile]) -> None:
         """The only push that there is: never by force, and to no branch but Gofer's own."""

@@ -99,8 +99,9 @@ class OwnCheckout(TopicWork):
 
     async def refresh_refs(self) -> None:
         """The repository's branches and tags as they are now: an older one may have been pruned."""
-        branches = self.origin.branches
-        listed = await self.source.git(
+        store = await self.origin.store()
+        branches = store.remote_branches
+        listed = await store.git(
             "for-each-ref", "--format=%(objectname) %(refname)", branches, "refs/tags/"
         )
         theirs = listed.stdout.replace(f" {branches}".encode(), _THEIRS[0])

@@ -11,7 +11,7 @@ from subagents.base.files import read_regular, remove_tree
 from subagents.checkouts.folder import NO_CONFIG, LooseFolder
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
-from subagents.git.layout import borrow_objects
+from subagents.git.layout import Layout, borrow_objects
 from subagents.git.remote import Remote
 from subagents.git.repository import Repository
 
@@ -37,6 +37,8 @@ class PrivateGit(LooseFolder):
     """To an errand, it is `source` with other files."""
 
     source: Repository
+    # Those whose objects it borrows: the repository, then what Gofer has fetched for a checkout.
+    lenders: tuple[Layout, ...]
 
     def prefix_in(self, workspace: Path) -> str:
         return self.source.prefix_in(workspace)
@@ -58,13 +60,17 @@ class PrivateGit(LooseFolder):
             env=git_environment() | NO_CONFIG,
             timeout=self.timeout,
         )
-        borrow_objects(self.git_dir, self.source.layout)
+        self.borrow()
         (self.git_dir / "info").mkdir(exist_ok=True)
         # A file that is marked as binary would be neither shown nor searched for secrets.
         attributes = read_regular(self.source.layout.common_dir / "info/attributes") or b""
         (self.git_dir / "info/attributes").write_bytes(attributes + b"\n* !diff\n")
         if (shallow := self.source.layout.common_dir / "shallow").exists():
             (self.git_dir / "shallow").write_bytes(shallow.read_bytes())
+
+    def borrow(self) -> None:
+        """Borrow from each lender that is there by now."""
+        borrow_objects(self.git_dir, *self._present_lenders())
 
     def copy_to(self, folder: Path) -> None:
         """Give `folder` a `.git` that code in the sandbox may spoil. Blocks."""
@@ -73,12 +79,25 @@ class PrivateGit(LooseFolder):
 
     def borrowing(self, seen_at: Path) -> list[str]:
         """Options of bubblewrap that lend the repository's objects to such a copy."""
-        lent, pointer = f"/objects/{self.scratch.name}", self.scratch / "lent"
+        options, places = [], []
+        nothing = self.scratch / "no-alternates"
+        nothing.touch()
+        for number, lender in enumerate(self._present_lenders()):
+            place = f"/objects/{self.scratch.name}-{number}"
+            places.append(place)
+            options += ["--ro-bind", str(lender.common_dir / "objects"), place]
+            if number:  # It borrows from the first, by a path that the sandbox lacks.
+                options += ["--ro-bind", str(nothing), f"{place}/info/alternates"]
+        pointer = self.scratch / f"lent-by-{len(places)}"
         if not pointer.exists():
-            pointer.write_text(lent)
+            pointer.write_text("\n".join(places))
+        return [*options, "--ro-bind", str(pointer), str(seen_at / ".git/objects/info/alternates")]
+
+    def _present_lenders(self) -> list[Layout]:
+        first, *others = self.lenders
         return [
-            *("--ro-bind", str(self.source.layout.common_dir / "objects"), lent),
-            *("--ro-bind", str(pointer), str(seen_at / ".git/objects/info/alternates")),
+            first,
+            *(one for one in others if (one.common_dir / "objects/info/alternates").exists()),
         ]
 
     async def names(self, *arguments: str, **options: Any) -> list[str]:

@@ -8,7 +8,6 @@ from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.topic import Moment
 from subagents.git.checkout import Checkout
 from subagents.git.divergence import commits_called
-from subagents.mirrors.mirror import Mirror
 
 
 async def follow_shell(work: OwnCheckout, tree: str) -> bool:
@@ -55,7 +54,7 @@ async def _note_merges(work: OwnCheckout, head: str, merged: list[str]) -> None:
 async def _adopt(work: OwnCheckout, commit: str) -> str | None:
     await work.origin.hold(commit)
     branch = await work.origin.branch_holding(commit)
-    work.topic.is_from_fork |= branch is None and isinstance(work.source, Mirror)
+    work.topic.is_from_fork |= branch is None and await work.origin.is_only_fetched(commit)
     return branch
 
 

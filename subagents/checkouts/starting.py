@@ -7,7 +7,6 @@ from subagents.base.text import shorten
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.topic import Topic
 from subagents.forges.facts import PullRequest
-from subagents.mirrors.mirror import Mirror
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,7 @@ class Start:
 async def start_at(work: OwnCheckout, start: Start, branch: str) -> None:
     """Nothing of `work` changes unless the start is found."""
     origin, topic = work.origin, Topic(branch=branch, is_kept=start != Start())
+    await origin.fetch_checkout()
     if start.own and (tip := await origin.fetch_branch(start.own.branch)):
         await work.begin(replace(start.own, conflicts=[]), tip)
         await work.find_base()
@@ -39,9 +39,9 @@ async def start_at(work: OwnCheckout, start: Start, branch: str) -> None:
     elif tip := await origin.fetch_branch(name := start.revision.removeprefix("origin/")):
         commit, topic.base = tip, name
     else:
-        commit = await work.source.commit(start.revision)
+        commit = await (await origin.store()).commit(start.revision)
         topic.base = await origin.branch_holding(commit)
-        topic.is_from_fork = topic.base is None and isinstance(work.source, Mirror)
+        topic.is_from_fork = topic.base is None and await origin.is_only_fetched(commit)
     await work.begin(topic, commit)
 
 

@@ -3,8 +3,9 @@
 import hashlib
 import logging
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Protocol
 
 from sqlalchemy import select
@@ -28,8 +29,9 @@ from subagents.engine import Context, Engine
 from subagents.forges.facts import Comment, ForgeError
 from subagents.git.authors import is_bot
 from subagents.git.repository import Repository
-from subagents.inputs.diffs.on_mirrors import catch_up
+from subagents.inputs.freshness import catch_up
 from subagents.mirrors.mirror import Mirror
+from subagents.settings import Settings
 from subagents.store.base import now
 from subagents.store.checkouts import CheckoutRow
 from subagents.store.subscriptions import SubscriptionRow
@@ -76,14 +78,53 @@ async def expire_at_terminal(engine: Engine) -> None:
             await _look_after(engine, row, None, is_due=True)
 
 
-async def _look_after(
-    engine: Engine, row: CheckoutRow, find: FindVenue | None, *, is_due: bool
-) -> None:
+async def remove_mirror(
+    engine: Engine, mirror: Mirror, find: FindVenue | None = None
+) -> list[Path]:
+    """Remove a mirror, once each conversation's unpushed work on it has been handed over.
+
+    Return the patches that could not be posted, and were saved instead. The checkouts stay until
+    they expire, and go on if the mirror is added again.
+    """
+    query = select(CheckoutRow).filter_by(repository=mirror.key)
+    rows = await engine.database.read(lambda session: list(session.scalars(query)))
+    words = f"{mirror.name} has been removed from Gofer. Here is what was never pushed."
+    saved = []
+    async with AsyncExitStack() as borrowed:
+        checkouts = []
+        for row in rows:
+            context = await _context_of(engine, row)
+            try:
+                store = await borrowed.enter_async_context(
+                    CheckoutStore(context, row.conversation).borrowed()
+                )
+            except StillInUse:
+                raise GoferError(
+                    f"{mirror.name} was not removed: a conversation is at work on it. "
+                    "Stop that, or wait for its end."
+                ) from None
+            checkouts.append((row, store.revive(mirror, row)))
+        for row, work in checkouts:
+            patch = await _unpushed(engine.settings, row, work)
+            venue = await find(row) if find and patch.data else None
+            if patch.data and not (venue and await venue.say(words, patch)):
+                saved.append(save_patch(engine.settings, row.id[:16], patch))
+        await engine.mirrors.remove(mirror)
+    return saved
+
+
+async def _context_of(engine: Engine, row: CheckoutRow) -> Context:
     caller = Caller(
         user_id=row.user_id or "", name="Gofer", guild_id=row.guild_id, channel_id=row.channel_id
     )
+    return await engine.context(caller)
+
+
+async def _look_after(
+    engine: Engine, row: CheckoutRow, find: FindVenue | None, *, is_due: bool
+) -> None:
     try:
-        context = await engine.context(caller)
+        context = await _context_of(engine, row)
         repository = context.scope.with_key(row.repository)
         # A channel that has lost sight of the repository hears no more of it.
         venue, ending = await find(row) if find and repository else None, None
@@ -129,14 +170,10 @@ async def _expire(
     venue: Venue | None,
     ending: _Ending | None,
 ) -> None:
-    settings, span = context.settings, Span("expiry")
-    last = read_regular(private_folder(settings, row) / LAST_PATCH) or b""
-    patch = FileProduced(span, patch_name(row.name), f"Changes to {row.name}.", last)
-    with suppress(GitError):  # Its mirror has lost the commit that it began with.
-        if work and not row.is_in_place:
-            patch = await unpushed_patch(span, work, await work.snapshot())
+    settings = context.settings
+    patch = await _unpushed(settings, row, work)
     # The terminal has been given the last turn's already.
-    if patch.data and (row.channel_id or patch.data != last):
+    if patch.data and (row.channel_id or patch.data != _last_patch(settings, row)):
         words = "This conversation's checkout has expired. Here is what was never pushed."
         if not (venue and await venue.say(words, patch)):
             log.info("Unpushed work is in %s", save_patch(settings, row.id[:16], patch))
@@ -144,6 +181,20 @@ async def _expire(
     is_over = ending and (ending.is_merged or is_idle(settings, row))
     is_followed = bool(venue and row.topic["pull"] and not is_over)
     await (delete_files if is_followed else delete_checkout)(settings, context.database, row)
+
+
+async def _unpushed(settings: Settings, row: CheckoutRow, work: TopicWork | None) -> FileProduced:
+    """Return the work that was never pushed: as it is now, or else as of its last turn."""
+    span = Span("expiry")
+    with suppress(GitError):  # Its mirror has lost the commit that it began with.
+        if work and not row.is_in_place:
+            return await unpushed_patch(span, work, await work.snapshot())
+    description = f"Changes to {row.name}."
+    return FileProduced(span, patch_name(row.name), description, _last_patch(settings, row))
+
+
+def _last_patch(settings: Settings, row: CheckoutRow) -> bytes:
+    return read_regular(private_folder(settings, row) / LAST_PATCH) or b""
 
 
 async def _tell_news(
@@ -172,7 +223,7 @@ async def _tell_news(
     if pull.is_open:
         return None
     is_news = alerts[0].key not in told
-    if pull.is_merged and is_news and isinstance(repository, Mirror):
+    if pull.is_merged and is_news:
         await catch_up(context, repository)  # The next work starts from the merge.
     return _Ending(pull.is_merged, is_news)
 

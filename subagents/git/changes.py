@@ -54,14 +54,18 @@ async def _head(repository: Repository) -> tuple[str, str | None]:
 
 async def _branch_called(repository: Repository, name: str) -> str | None:
     verify = ("rev-parse", "--verify", "--symbolic-full-name", "--end-of-options")
-    found = re.fullmatch(r"refs/(?:heads|remotes)/(.+)", (await repository.git(*verify, name)).text)
-    return found[1] if found else None
+    for spelling in repository.spellings_of(name):
+        ref = await repository.git(*verify, spelling, ok=(0, 128))
+        if not ref.code:
+            found = re.fullmatch(r"refs/(?:heads|remotes)/(.+)", ref.text)
+            return found[1] if found else None
+    return None
 
 
 async def _default_branch(repository: Repository) -> str:
     for name in _DEFAULT_BRANCHES:
-        if await repository.find_commit(name):
-            return (await repository.git("rev-parse", "--abbrev-ref", name)).text
+        if branch := await _branch_called(repository, name):
+            return branch
     raise UsageError(f"{repository.name} has no default branch to compare with. Give base..branch.")
 
 

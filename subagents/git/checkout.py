@@ -76,14 +76,14 @@ class Checkout(Repository):
         # Permission to refresh would reach the submodules' own indexes too.
         may_copy = not (found.may_have_submodules or self.index)
         index = private_index(found.layout.git_dir / "index", self.scratch) if may_copy else None
-        return found, index, _last_fetch(found.layout)
+        return found, index, last_fetch(found.layout)
 
     def _environment(self, config: dict[str, str]) -> dict[str, str]:
         env = git_environment(config) | confined_to(self.path)
         return env | {"GIT_INDEX_FILE": str(self.index)} if self.index else env
 
 
-def _last_fetch(layout: Layout) -> datetime | None:
+def last_fetch(layout: Layout) -> datetime | None:
     # A failed fetch empties FETCH_HEAD, and a clone writes none: then the clone's log tells.
     for path in (
         layout.git_dir / "FETCH_HEAD",

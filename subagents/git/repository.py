@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
@@ -24,6 +25,8 @@ MAX_FILE_BYTES = 1_000_000
 INDEX = ":0"
 # The environment of a command whose paths are names, never patterns.
 LITERAL_PATHS = {"GIT_LITERAL_PATHSPECS": "1"}
+
+_MAY_BE_BRANCH = re.compile(r"(?!HEAD\b|refs/|[0-9a-f]{40})\w")
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,11 @@ class Repository(ABC):
     def layout(self) -> Layout:
         return layout_of(self.path)
 
+    @property
+    def remote_branches(self) -> str:
+        """What the refs start with under which it keeps the remote's branches."""
+        return "refs/heads/" if self.layout.bare else "refs/remotes/origin/"
+
     @abstractmethod
     async def status(self) -> Status: ...
 
@@ -100,10 +108,19 @@ class Repository(ABC):
         )
 
     async def find_commit(self, revision: str) -> str | None:
-        """The commit that someone's text names. It is never taken as an option."""
+        """Return the commit that someone's text names. It is never taken as an option."""
         verify = ("rev-parse", "--quiet", "--verify", "--end-of-options")
-        sha = (await self.git(*verify, f"{revision}^{{commit}}", ok=(0, 1))).text
-        return sha if sha.isalnum() else None
+        for spelling in self.spellings_of(revision):
+            sha = (await self.git(*verify, f"{spelling}^{{commit}}", ok=(0, 1))).text
+            if sha.isalnum():
+                return sha
+        return None
+
+    def spellings_of(self, revision: str) -> list[str]:
+        """Return what to ask git for: a mirror's `main` is `origin/main` in a checkout."""
+        if not _MAY_BE_BRANCH.match(revision):
+            return [revision]
+        return [revision, self.remote_branches + revision.removeprefix("origin/")]
 
     async def commit(self, revision: str) -> str:
         if sha := await self.find_commit(revision):
@@ -145,9 +162,15 @@ class Repository(ABC):
 
     async def remote(self, preferred: str = "origin") -> Remote | None:
         """The forge behind the remote called `preferred`, else behind the first one."""
+        return parse_remote((await self.remote_url(preferred))[1])
+
+    async def remote_url(self, preferred: str = "origin") -> tuple[str, str]:
+        """Return the name and the address of that remote, both empty if there is none."""
         try:
             output = await self.git("config", "-z", "--get-regexp", r"^remote\..*\.url$", ok=(0, 1))
         except GitError:
-            return None
-        urls = dict(entry.partition("\n")[::2] for entry in output.text.split("\0") if entry)
-        return parse_remote(urls.get(f"remote.{preferred}.url") or next(iter(urls.values()), ""))
+            return "", ""
+        entries = (entry.partition("\n") for entry in output.text.split("\0") if entry)
+        urls = {key.removeprefix("remote.").removesuffix(".url"): url for key, _, url in entries}
+        name = preferred if urls.get(preferred) else next(iter(urls), "")
+        return name, urls.get(name, "")

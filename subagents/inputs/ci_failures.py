@@ -13,8 +13,9 @@ from subagents.forges.job_logs import failing_part
 from subagents.forges.pages import RunPage
 from subagents.git.repository import Repository
 from subagents.inputs.diffs.pull_requests import fetch_commit
+from subagents.inputs.freshness import catch_up_for
 from subagents.inputs.selection.names import repository_of
-from subagents.mirrors.mirror import Mirror
+from subagents.mirrors.mirror import Mirror, RemoteCopy
 
 _SHORT = 12
 
@@ -66,7 +67,7 @@ async def failure_of_commit(context: Context, repository: Repository, sha: str) 
 
 async def default_branch(engine: Engine, repository: Repository) -> str | None:
     """As the forge calls it."""
-    name = (await engine.branches.read(repository)).default
+    name = (await engine.branches.read(await engine.mirrors.current(repository))).default
     return name if name is None or isinstance(repository, Mirror) else name.removeprefix("origin/")
 
 
@@ -90,8 +91,9 @@ async def _log(context: Context, forge: Forge, failed: list[CiJob]) -> tuple[str
 async def _failure(
     context: Context, repository: Repository, sha: str, name: str, text: str
 ) -> Failure:
+    repository = await catch_up_for(context, repository, sha)
     revision = await repository.find_commit(sha)
-    if not revision and isinstance(repository, Mirror):
+    if not revision and isinstance(repository, RemoteCopy):
         revision = await fetch_commit(repository, sha)
     if not revision:
         context.span.notice(f"{repository.name} lacks commit {sha[:7]}, so lines may differ.")

@@ -2,13 +2,16 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
+from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError, GoferError, UsageError
 from subagents.base.text import count, readable, shorten
 from subagents.engine import Context
 from subagents.git.repository import Repository
 from subagents.inputs.files import Files
+from subagents.inputs.freshness import catch_up_for
 from subagents.inputs.material import MAX_BYTES, Material, from_bytes
 from subagents.inputs.selection.queries import select_repositories
 
@@ -22,6 +25,8 @@ async def open_repositories(
     repositories = await select_repositories(context, query)
     if not revision or not (revision := revision.strip()):
         return list(repositories)
+    fetch = partial(catch_up_for, context, typed=revision)
+    repositories = tuple(await for_each(repositories, fetch, context.settings.git_concurrency))
     if len(repositories) == 1:
         return [await repositories[0].at(revision)]
     commits = await in_each(context, repositories, lambda one: one.find_commit(revision))

@@ -1,19 +1,25 @@
-"""Which mirrors there are: listing, adding and removing them."""
+"""Which mirrors there are: listing, adding, removing and fetching them."""
 
 from __future__ import annotations
 
 import asyncio
 import hashlib
+import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
+from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError, GoferError, UsageError
 from subagents.core.workspace import Contents, Workspace
 from subagents.git.branches import BranchReader
+from subagents.git.repository import Repository
 from subagents.mirrors.address import Address, choose_name, stored_address
+from subagents.mirrors.fetched_checkout import fetched_checkout, remove_unused_fetches
 from subagents.mirrors.fetching import Fetcher
 from subagents.mirrors.folders import discard, ids_on_disk, mirror_folder, staging, sweep_staging
-from subagents.mirrors.mirror import Mirror
+from subagents.mirrors.mirror import Mirror, RemoteCopy
 from subagents.mirrors.network import OnProgress, is_private
 from subagents.mirrors.state import read_state
 from subagents.mirrors.status import MirrorReader
@@ -41,6 +47,7 @@ class Mirrors:
         self._workspace, self._branches = workspace, branches
         self.fetcher = Fetcher(settings, redact)
         self._reader = MirrorReader(self.fetcher, branches)
+        self._checkouts_due_at = 0.0
 
     async def all(self, guild_id: str | None = None, *, everyone: bool = False) -> list[Mirror]:
         """The operator's and one server's, or with `everyone` all. Bindings are not applied."""
@@ -109,6 +116,36 @@ class Mirrors:
         await discard(self._settings, folder)
         self._branches.forget(folder)
 
+    async def can_fetch(self, repository: Repository) -> bool:
+        is_copy = isinstance(repository, RemoteCopy)
+        return is_copy or await fetched_checkout(repository, self._settings) is not None
+
+    async def current(
+        self,
+        repository: Repository,
+        *,
+        at_once: bool = False,
+        on_any_forge: bool = False,
+        report: Callable[[str], None] = lambda reason: None,
+    ) -> Repository:
+        """Return the repository in which to read what the remote has now.
+
+        It is fetched first if that is due, or `at_once`. `report` hears why it may be out of date.
+        """
+        copy = await fetched_checkout(repository, self._settings, on_any_forge=on_any_forge)
+        fetched = copy or repository
+        if not isinstance(fetched, RemoteCopy):
+            return repository
+        if at_once or (copy and self.fetcher.is_due(copy)):
+            await self.fetcher.fetch([fetched], patience=fetched.timeout)
+        state = self.fetcher.state(fetched)
+        problem = "the fetch is still running" if self.fetcher.is_fetching(fetched) else state.error
+        if problem:
+            report(problem)
+        if copy is None or (problem and not copy.is_newer_than_checkout):
+            return repository
+        return await copy.with_local_work()
+
     async def make_round(self) -> None:
         """Start the fetches that are due, without waiting: one slow remote holds up no other."""
         await asyncio.to_thread(sweep_staging, self._settings)
@@ -117,6 +154,17 @@ class Mirrors:
         self.fetcher.fetch_due(mirrors := await self.all(everyone=True))
         for removed_elsewhere in present - {mirror.id for mirror in mirrors}:
             await self.delete_copy(removed_elsewhere)
+        if time.monotonic() >= self._checkouts_due_at:
+            self._checkouts_due_at = time.monotonic() + self._settings.mirror_fetch_seconds
+            await self._fetch_checkouts()
+
+    async def _fetch_checkouts(self) -> None:
+        settings = self._settings
+        await asyncio.to_thread(remove_unused_fetches, settings)
+        checkouts = (await self._workspace.contents()).checkouts
+        find = partial(fetched_checkout, settings=settings)
+        copies = await for_each(checkouts, find, settings.git_concurrency)
+        self.fetcher.fetch_due(copy for copy in copies if copy)
 
     def named(self, rows: list[MirrorRow], workspace: Contents) -> list[Mirror]:
         """A name that was free when it was chosen may since have gone to another repository."""

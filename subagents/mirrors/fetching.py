@@ -1,4 +1,4 @@
-"""Keeping mirrors fetched, and telling whoever listens that their refs have changed."""
+"""Keeping copies of remotes fetched, and telling whoever listens that a mirror has changed."""
 
 import asyncio
 import logging
@@ -11,10 +11,8 @@ from typing import Any
 
 from subagents.base.concurrency import cancel_all
 from subagents.base.errors import GitError
-from subagents.mirrors.folders import staging
-from subagents.mirrors.mirror import Mirror
+from subagents.mirrors.mirror import Mirror, RemoteCopy
 from subagents.mirrors.state import FetchState, read_state, write_state
-from subagents.mirrors.transfer import Transfer
 from subagents.secrets.redaction import Redactor
 from subagents.settings.schema import Settings
 
@@ -38,39 +36,39 @@ class Fetcher:
         # The failures of mirrors that have no folder to record them in.
         self._homeless: dict[str, FetchState] = {}
 
-    def state(self, mirror: Mirror) -> FetchState:
-        return self._homeless.get(mirror.id) or read_state(mirror.path)
+    def state(self, copy: RemoteCopy) -> FetchState:
+        return self._homeless.get(copy.id) or read_state(copy.layout.git_dir)
 
-    def is_due(self, mirror: Mirror) -> bool:
-        return time.time() >= self.state(mirror).next_attempt(self._settings.mirror_fetch_seconds)
+    def is_due(self, copy: RemoteCopy) -> bool:
+        return time.time() >= self.state(copy).next_attempt(self._settings.mirror_fetch_seconds)
 
-    def is_fetching(self, mirror: Mirror) -> bool:
-        return mirror.id in self._fetches
+    def is_fetching(self, copy: RemoteCopy) -> bool:
+        return copy.id in self._fetches
 
-    async def fetch(self, mirrors: Iterable[Mirror], patience: float | None = None) -> None:
-        """Fetch now. A failure goes into the mirror's state; a slow fetch outlives `patience`."""
-        if fetches := [self._start(mirror) for mirror in mirrors]:
+    async def fetch(self, copies: Iterable[RemoteCopy], patience: float | None = None) -> None:
+        """Fetch now. A failure goes into the copy's state; a slow fetch outlives `patience`."""
+        if fetches := [self._start(copy) for copy in copies]:
             await asyncio.wait(fetches, timeout=patience)
 
-    def fetch_due(self, mirrors: Iterable[Mirror]) -> None:
-        for mirror in filter(self.is_due, mirrors):
-            self._start(mirror)
+    def fetch_due(self, copies: Iterable[RemoteCopy]) -> None:
+        for copy in filter(self.is_due, copies):
+            self._start(copy)
 
-    async def abandon(self, mirror_id: str) -> None:
-        self._announced.pop(mirror_id, None)
-        self._homeless.pop(mirror_id, None)
-        if fetch := self._fetches.get(mirror_id):
+    async def abandon(self, copy_id: str) -> None:
+        self._announced.pop(copy_id, None)
+        self._homeless.pop(copy_id, None)
+        if fetch := self._fetches.get(copy_id):
             fetch.cancel()
             await asyncio.wait([fetch])
 
     async def aclose(self) -> None:
         await cancel_all(self._running)
 
-    def _start(self, mirror: Mirror) -> asyncio.Task[None]:
-        if mirror.id not in self._fetches:
-            self._fetches[mirror.id] = self._spawn(self._fetch(mirror))
-            self._fetches[mirror.id].add_done_callback(lambda _: self._fetches.pop(mirror.id))
-        return self._fetches[mirror.id]
+    def _start(self, copy: RemoteCopy) -> asyncio.Task[None]:
+        if copy.id not in self._fetches:
+            self._fetches[copy.id] = self._spawn(self._fetch(copy))
+            self._fetches[copy.id].add_done_callback(lambda _: self._fetches.pop(copy.id))
+        return self._fetches[copy.id]
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
@@ -78,29 +76,28 @@ class Fetcher:
         task.add_done_callback(self._running.discard)
         return task
 
-    async def _fetch(self, mirror: Mirror) -> None:
-        before = self.state(mirror)
-        transfer = Transfer(mirror.address, mirror.path, self._settings)
+    async def _fetch(self, copy: RemoteCopy) -> None:
+        before = self.state(copy)
         try:
-            async with self._slots[mirror.address.source.partition("/")[0]]:
-                state = await (transfer.update() if mirror.path.exists() else _restore(transfer))
+            async with self._slots[copy.address.source.partition("/")[0]]:
+                state = await copy.update()
         except GitError as error:
-            self._record_failure(mirror, self._redact(str(error)))
+            self._record_failure(copy, self._redact(str(error)))
             return
-        self._homeless.pop(mirror.id, None)
-        if self._announced.get(mirror.id) != state.refs:
-            self._announced[mirror.id] = state.refs
-            self._spawn(self._announce(mirror.latest()))
+        self._homeless.pop(copy.id, None)
+        if isinstance(copy, Mirror) and self._announced.get(copy.id) != state.refs:
+            self._announced[copy.id] = state.refs
+            self._spawn(self._announce(copy.latest()))
         if state.refs != before.refs:
-            await transfer.tidy()
+            await copy.transfer().tidy()
 
-    def _record_failure(self, mirror: Mirror, reason: str) -> None:
-        before = self.state(mirror)
+    def _record_failure(self, copy: RemoteCopy, reason: str) -> None:
+        before = self.state(copy)
         state = replace(before, tried_at=time.time(), error=reason, failures=before.failures + 1)
-        self._homeless[mirror.id] = state
+        self._homeless[copy.id] = state
         with suppress(OSError):
-            write_state(mirror.path, state)
-            del self._homeless[mirror.id]
+            write_state(copy.layout.git_dir, state)
+            del self._homeless[copy.id]
 
     async def _announce(self, mirror: Mirror) -> None:
         for listener in list(self.listeners):
@@ -108,12 +105,3 @@ class Fetcher:
                 await listener(mirror)
             except Exception:
                 log.exception("A listener failed after a fetch of %s.", mirror.name)
-
-
-async def _restore(transfer: Transfer) -> FetchState:
-    """Clone again a mirror that another host added, or whose folder was lost."""
-    async with staging(transfer.settings) as folder:
-        state = await replace(transfer, folder=folder).update()
-        with suppress(OSError):  # Another process was quicker.
-            folder.rename(transfer.folder)
-    return state

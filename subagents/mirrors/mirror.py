@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -12,18 +14,35 @@ from subagents.git.remote import Remote
 from subagents.git.repository import Repository
 from subagents.git.status import Status
 from subagents.mirrors.address import Address
-from subagents.mirrors.state import read_state
+from subagents.mirrors.folders import staging
+from subagents.mirrors.state import FetchState, read_state
+from subagents.mirrors.transfer import Transfer
 from subagents.settings.schema import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mirror(Repository):
+class RemoteCopy(Repository):
+    """A git folder of Gofer's own, into which it fetches from a remote."""
+
     id: str
     address: Address
+    settings: Settings = field(compare=False, repr=False)
+
+    def transfer(self) -> Transfer:
+        return Transfer(
+            self.address, self.layout.git_dir, self.settings, None, self.remote_branches
+        )
+
+    @abstractmethod
+    async def update(self) -> FetchState:
+        """Fetch all branches, tags and snapshots. Raise GitError if that fails."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mirror(RemoteCopy):
     # The server that added it; None for the operator's, which every server may see.
     guild_id: str | None
     is_private: bool
-    settings: Settings = field(compare=False, repr=False)
     # The catalog's, so that all who hold this mirror share one fetch and one reading.
     fetch: Callable[[Iterable[Mirror], float], Awaitable[None]] = field(compare=False, repr=False)
     read_status: Callable[[Mirror], Awaitable[Status]] = field(compare=False, repr=False)
@@ -35,6 +54,16 @@ class Mirror(Repository):
     def latest(self) -> Self:
         """With its files read at the default branch as last fetched."""
         return replace(self, revision=read_state(self.path).head or "HEAD")
+
+    async def update(self) -> FetchState:
+        if self.path.exists():
+            return await self.transfer().update()
+        # Another host added it, or its folder was lost.
+        async with staging(self.settings) as folder:
+            state = await replace(self.transfer(), folder=folder).update()
+            with suppress(OSError):  # Another process was quicker.
+                folder.rename(self.path)
+        return state
 
     async def environment(self) -> dict[str, str]:
         return git_environment() | {"GIT_DIR": str(self.path)}

@@ -13,6 +13,7 @@ from pathlib import Path
 from subagents.base.errors import GitError
 from subagents.base.process import Output
 from subagents.base.text import readable
+from subagents.git.branch_log import SeenTip, record_tips
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
 from subagents.mirrors.address import Address
@@ -21,7 +22,8 @@ from subagents.mirrors.network import OnProgress, run_remote
 from subagents.mirrors.state import FetchState, read_state, write_state
 from subagents.settings import Settings
 
-_MIRRORED = ("refs/heads/", "refs/tags/", "refs/gofer/wip/")
+_BRANCHES = "refs/heads/"
+_MIRRORED = (_BRANCHES, "refs/tags/", "refs/gofer/wip/")
 _FETCH = ("fetch", "--progress", "--no-tags", "--no-write-fetch-head", "--update-shallow")
 _REF = re.compile(r"^([0-9a-f]{40,64})\t(refs/[^^\n]+)$", re.MULTILINE)
 _DEFAULT = re.compile(r"^ref: (refs/heads/.+)\tHEAD$", re.MULTILINE)
@@ -34,6 +36,8 @@ class Transfer:
     folder: Path
     settings: Settings
     progress: OnProgress | None = None
+    # What the refs start with under which the folder keeps the remote's branches.
+    branches: str = _BRANCHES
 
     async def update(self) -> FetchState:
         """Fetch everything, into a new repository if the folder is empty, and record it."""
@@ -44,9 +48,10 @@ class Transfer:
             listing = await self._remote("ls-remote", "--symref", "--", url, "HEAD", *patterns)
             refs = _refs_in(listing)
             if not (self.folder / "HEAD").exists():
-                await self._create(is_sha256=any(len(sha) == 64 for sha in refs.values()))
+                is_sha256 = any(len(sha) == 64 for sha in refs.values())
+                await self.create("sha256" if is_sha256 else "sha1")
             if refs != await self._own_refs():
-                refspecs = (f"+{prefix}*:{prefix}*" for prefix in _MIRRORED)
+                refspecs = (f"+{prefix}*:{self._here(prefix)}*" for prefix in _MIRRORED)
                 await self._remote(*_FETCH, "--prune", "--", url, *refspecs)
                 self._check_size()
                 if not before.refs:
@@ -54,6 +59,12 @@ class Transfer:
                 refs = await self._own_refs()
             state = await self._follow_default(before, refs, _DEFAULT.findall(listing))
             state = replace(state, fetched_at=started, tried_at=started, error=None, failures=0)
+            if state.head != before.head:
+                seen = [
+                    SeenTip(before.fetched_at, before.head or ""),
+                    SeenTip(time.time(), state.head or ""),
+                ]
+                record_tips(self.folder, [tip for tip in seen if tip.commit])
             write_state(self.folder, state)
             return state
 
@@ -69,9 +80,8 @@ class Transfer:
             async with writing(self.folder):
                 await self._git("-c", "gc.auto=6700", "-c", "gc.autoDetach=false", "gc", "--auto")
 
-    async def _create(self, *, is_sha256: bool) -> None:
-        hashing = f"--object-format={'sha256' if is_sha256 else 'sha1'}"
-        await self._git("init", "--quiet", "--bare", "--template=", hashing)
+    async def create(self, hashing: str) -> None:
+        await self._git("init", "--quiet", "--bare", "--template=", f"--object-format={hashing}")
         await self._git("config", "remote.origin.url", self.address.url)
 
     async def _follow_default(
@@ -82,7 +92,8 @@ class Transfer:
         default = next((ref for ref in (*advertised, *usual, *branches) if ref in refs), None)
         branch, head = (readable(default[11:]), refs[default]) if default else (None, None)
         if default and branch != before.branch:
-            await self._git("symbolic-ref", "HEAD", default)
+            pointer = "HEAD" if self.branches == _BRANCHES else f"{self.branches}HEAD"
+            await self._git("symbolic-ref", pointer, self._here(default))
         upheaval = None
         if branch and before.branch and branch != before.branch:
             upheaval = f"the default branch changed from {before.branch} to {branch}"
@@ -96,8 +107,14 @@ class Transfer:
         return replace(state, upheaval=upheaval, upheaval_at=time.time()) if upheaval else state
 
     async def _own_refs(self) -> dict[str, str]:
-        listed = await self._git("for-each-ref", "--format=%(objectname)\t%(refname)", *_MIRRORED)
-        return _refs_in(os.fsdecode(listed.stdout))
+        """Return the folder's refs under the names that the remote has for them."""
+        layout = "--format=%(if)%(symref)%(then)%(else)%(objectname)\t%(refname)%(end)"
+        listed = await self._git("for-each-ref", layout, *map(self._here, _MIRRORED))
+        return _refs_in(os.fsdecode(listed.stdout).replace(f"\t{self.branches}", f"\t{_BRANCHES}"))
+
+    def _here(self, ref: str) -> str:
+        """Return what a ref of the remote's is called in the folder."""
+        return self.branches + ref.removeprefix(_BRANCHES) if ref.startswith(_BRANCHES) else ref
 
     async def _git(self, *arguments: str, ok: tuple[int, ...] = (0,)) -> Output:
         env = git_environment() | {"GIT_DIR": str(self.folder)}

@@ -18,6 +18,7 @@ from subagents.forges.facts import PullRequest
 from subagents.forges.hosts import is_same, site_of
 from subagents.forges.pages import pull_page
 from subagents.git.repository import Repository
+from subagents.inputs.freshness import catch_up_for
 from subagents.permissions import Action
 from subagents.tools.execution import authorize
 from subagents.tools.forge.descriptions import is_gofers
@@ -117,7 +118,8 @@ async def _merge_branch(context: Context, call: MergeBranch) -> str:
 async def _revert_commit(context: Context, call: RevertCommit) -> str:
     assert context.workbench
     repository = await call.repository(context)
-    commit = await repository.commit(call.commit.strip())
+    history = await catch_up_for(context, repository, call.commit)
+    commit = await history.commit(call.commit.strip())
     if not context.permissions.offers("edit_file"):
         raise Denied("Denied: files may not be changed here.")
     # It changes nobody's files, and the push is approved with its whole diff.

@@ -1,6 +1,7 @@
 """`/repo`: which repositories a server has, and which channels see them."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from discord import app_commands
 
@@ -16,11 +17,13 @@ from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
 from bot.discord.interaction.repositories import complete_repository, find_by_key, query_of
 from bot.discord.interaction.responses import chosen, deliver
+from bot.discord.live.conversation_channel import channel_of
 from bot.discord.live.destination import deliver_all
 from bot.discord.messages.answers import answer_replies
 from bot.discord.messages.reply import Reply, key_of
 from bot.discord.render.mirrors import names_of, privacy_warning, repository_list
 from subagents.base.errors import GoferError, UsageError
+from subagents.conversations.upkeep import remove_mirror
 from subagents.engine import Context
 from subagents.git.repository import Repository
 from subagents.inputs.memos import keep_memo, recall_memo
@@ -118,9 +121,13 @@ class Repositories(Feature):
                 f"{other.name} was not added in this server, so only whoever runs me can "
                 "remove it. /repo bind can keep it out of channels."
             )
+        saved = []
         for mirror in own:
-            await self.bot.engine.mirrors.remove(mirror)
-        await deliver(interaction, Reply(f"Removed {names_of(own)}. The remote is untouched."))
+            saved += await remove_mirror(self.bot.engine, mirror, partial(channel_of, self.bot))
+        text = f"Removed {names_of(own)}. The remote is untouched."
+        if saved:
+            text += " Unpushed work that could not be posted is saved in GOFER_HOME/patches."
+        await deliver(interaction, Reply(text))
 
     @group.command()
     @app_commands.describe(repo="One name, or several with commas", private=_PRIVATE)

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from bot.terminal.console.output import print_error, print_json, print_result
+from bot.terminal.console.output import print_error, print_json, print_note, print_result
 from bot.terminal.console.session import JsonFlag, in_context
 from bot.terminal.render.mirrors import mirror_json, mirror_line
 from bot.terminal.setup.adding import add_mirrors
@@ -76,16 +76,22 @@ def fetch(
 
 @app.command()
 def remove(names: list[str], as_json: JsonFlag = False) -> None:
-    """Delete mirrors. Their remotes are untouched."""
+    """Delete mirrors. Their remotes are untouched, and unpushed work is saved as patches."""
+    from subagents.conversations.upkeep import remove_mirror
+
+    patches: list[str] = []
 
     async def work(context: Context) -> list[str]:
-        for mirror in (mirrors := await _named(context, names)):
-            await context.engine.mirrors.remove(mirror)
+        mirrors = await _named(context, names)
+        for mirror in mirrors:
+            for patch in await remove_mirror(context.engine, mirror):
+                patches.append(str(patch))
+                print_note(f"Work on {mirror.name} that was never pushed is in {patch}")
         return [mirror.name for mirror in mirrors]
 
     removed = in_context(work)
     if as_json:
-        print_json({"removed": removed})
+        print_json({"removed": removed} | ({"patches": patches} if patches else {}))
     else:
         print_result(one_line(f"Removed {', '.join(removed)}."))
 

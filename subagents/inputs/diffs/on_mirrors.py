@@ -7,13 +7,11 @@ from dataclasses import replace
 from subagents.base.errors import UsageError
 from subagents.base.text import shorten
 from subagents.engine import Context
-from subagents.forges.pages import pull_page
 from subagents.git.authors import authors_of
 from subagents.git.branches import Branch, Branches
 from subagents.git.changes import named_changes
 from subagents.git.repository import Changes, Repository
 from subagents.git.snapshots import Snapshot, fresh_snapshots
-from subagents.inputs.diffs.pull_requests import pull_changes
 from subagents.mirrors.links import links_for
 from subagents.mirrors.mirror import Mirror
 
@@ -22,12 +20,9 @@ _TOO_CLOSE_SECONDS = 600
 
 
 async def mirror_changes(context: Context, mirror: Mirror, spec: str | None) -> Changes:
-    await catch_up(context, mirror)
     branches = await context.engine.branches.read(mirror)
     if branches.default is None:
         raise UsageError(f"{mirror.name} has no commits yet. Push some first.")
-    if page := pull_page(spec):
-        return await pull_changes(context, mirror, page, branches.default)
     if not spec or not spec.strip():
         if shared := await shared_changes(context, mirror, branches):
             return shared
@@ -36,15 +31,6 @@ async def mirror_changes(context: Context, mirror: Mirror, spec: str | None) -> 
         # A mirror's branches are the remote's own, which a laptop calls `origin/…`.
         spec = re.sub(r"(^|\.\.)origin/", r"\1", spec.strip())
     return await named_changes(mirror, spec, branches.default)
-
-
-async def catch_up(context: Context, mirror: Mirror) -> None:
-    """Fetch, since people ask right after they push. If that fails, the reply says so."""
-    fetcher = context.engine.mirrors.fetcher
-    await fetcher.fetch([mirror], patience=mirror.timeout)
-    reason = "the fetch is still running" if fetcher.is_fetching(mirror) else None
-    if (reason := reason or fetcher.state(mirror).error) and context.current:
-        context.span.notice(f"{mirror.name} may be out of date: {reason}.")
 
 
 async def _latest_branch(context: Context, mirror: Mirror, branches: Branches) -> Branch:

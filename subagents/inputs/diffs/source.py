@@ -24,8 +24,9 @@ from subagents.inputs.diffs.kinds import generated_patterns
 from subagents.inputs.diffs.notebooks import MAX_NOTEBOOK_BYTES, cell_hunks
 from subagents.inputs.diffs.packing import THOROUGH_TOKENS
 from subagents.inputs.diffs.parser import Parser
-from subagents.inputs.diffs.pull_requests import mirror_with_pull
+from subagents.inputs.diffs.pull_requests import pull_changes, repository_with_pull
 from subagents.inputs.files import Files
+from subagents.inputs.freshness import catch_up, catch_up_for
 from subagents.inputs.material import Material, from_text
 from subagents.inputs.selection.queries import select_one
 from subagents.mirrors.mirror import Mirror
@@ -150,23 +151,37 @@ async def find_source(context: Context, request: DiffRequest) -> DiffSource:
         return DiffSource(named, material=material, is_barred=barring(context, named))
     repo, spec = request.repo_and_changes
     if page := pull_page(spec):
-        repository = await mirror_with_pull(context, repo, page)
+        repository = await repository_with_pull(context, repo, page)
     else:
         repository = await select_one(context, repo)
     with _naming(repository):
-        repository = await repository.surveyed()
-        changes = await changes_in(context, repository, spec)
+        repository, changes = await changes_in(context, repository, spec)
     return DiffSource(repository, changes, is_barred=barring(context, repository))
 
 
-async def changes_in(context: Context, repository: Repository, spec: str | None) -> Changes:
-    """The branch or range that `spec` names; without one, the asker's pending changes."""
+async def changes_in(
+    context: Context, repository: Repository, spec: str | None
+) -> tuple[Repository, Changes]:
+    """Return the changes that `spec` names, after the repository in which to read them.
+
+    With no `spec`, they are the asker's pending changes.
+    """
     if isinstance(repository, Mirror):
+        await catch_up(context, repository)
+    else:
+        repository = await catch_up_for(context, await repository.surveyed(), spec)
+    if page := pull_page(spec):
+        changes = await pull_changes(context, repository, page)
+    elif isinstance(repository, Mirror):
         await context.database.load()
         from subagents.inputs.diffs.on_mirrors import mirror_changes
 
-        return await mirror_changes(context, repository, spec)
-    return await (named_changes(repository, spec) if spec else uncommitted_changes(repository))
+        changes = await mirror_changes(context, repository, spec)
+    elif spec:
+        changes = await named_changes(repository, spec)
+    else:
+        changes = await uncommitted_changes(repository)
+    return repository, changes
 
 
 async def read_diff(

@@ -48,6 +48,7 @@ async def _tell(
     context: Context, repository: Repository, watcher: AlertWatcher, broken: list[list[str]]
 ) -> None:
     await require_testing(context, "radar")
+    repository = await context.engine.mirrors.current(repository)
     scan, subscription = await scanner_of(context.engine).scan(repository), watcher.subscription
     tested, place = _tested(context.engine), (subscription.id, repository.key)
     state = (subscription.served_at, scan.work.default, scan.work.lines)

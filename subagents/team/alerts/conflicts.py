@@ -38,7 +38,7 @@ async def tell_conflicts(
         # In turns, or a slow scan could end after a newer one and undo its news.
         async with _turns(engine)[repository.path]:
             try:
-                scan = await scanner_of(engine).scan(repository)
+                scan = await scanner_of(engine).scan(await engine.mirrors.current(repository))
             except GitError as error:
                 log.warning("The radar cannot read %s: %s", repository.name, error)
                 continue

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from subagents.admin.asking import admin_agrees
@@ -17,10 +17,11 @@ from subagents.forges.hosts import recognised, site_of
 from subagents.git.landings import pull_number
 from subagents.git.repository import Repository
 from subagents.inputs.ci_failures import default_branch
-from subagents.inputs.diffs.on_mirrors import catch_up
 from subagents.inputs.diffs.pull_requests import fetch_commit
+from subagents.inputs.freshness import catch_up
 from subagents.inputs.selection.queries import select_one
-from subagents.mirrors.mirror import Mirror
+from subagents.mirrors.fetched_checkout import FetchedCheckout
+from subagents.mirrors.mirror import RemoteCopy
 from subagents.settings.schema import RepoSettings
 from subagents.team.bisect.search import Bisection, BisectVerdict, Conclusion
 from subagents.team.testers.tester import ABSENT, open_tester, require_testing
@@ -82,12 +83,44 @@ async def _bisect(context: Context, request: BisectRequest) -> BisectReport:
     repository = await select_one(context, request.repo)
     commands = commands_for(context.settings, repository, request.run)
     await require_testing(context, TOOL)
-    if isinstance(repository, Mirror):
-        await catch_up(context, repository)
-    revision = _typed(request.bad) or "HEAD"
+    repository = await catch_up(context, repository)
+    # In Discord, the HEAD of a checkout is nobody's in particular.
+    is_remote_meant = isinstance(repository, FetchedCheckout) and not context.caller.at_terminal
+    revision = _typed(request.bad) or ("origin/HEAD" if is_remote_meant else "HEAD")
     if revision == "HEAD" and not await repository.find_commit(revision):
         raise UsageError(f"{repository.name} has no commits yet, so there is nothing to search.")
-    if isinstance(repository, Mirror) and re.fullmatch(r"[0-9a-f]{40,64}", revision):
+    report = await _search(context, request, repository, commands, revision)
+    if (
+        report.verdict == "not_reproduced"
+        and not request.bad
+        and await _lags(repository, report.bad)
+    ):
+        context.span.notice(
+            "HEAD passes, and the default branch has moved on, so that was searched."
+        )
+        later = await _search(context, request, repository, commands, "origin/HEAD")
+        return replace(later, runs=report.runs + later.runs)
+    return report
+
+
+async def _lags(repository: Repository, commit: str) -> bool:
+    """Return whether `commit` is an earlier state of the default branch of a checkout's remote."""
+    if not isinstance(repository, FetchedCheckout):
+        return False
+    default = await repository.find_commit("origin/HEAD")
+    if default in (None, commit):
+        return False
+    return not (await repository.git("rev-list", "-1", f"{default}..{commit}", "--")).text
+
+
+async def _search(
+    context: Context,
+    request: BisectRequest,
+    repository: Repository,
+    commands: RepoSettings,
+    revision: str,
+) -> BisectReport:
+    if isinstance(repository, RemoteCopy) and re.fullmatch(r"[0-9a-f]{40,64}", revision):
         _ = await repository.find_commit(revision) or await fetch_commit(repository, revision)
     bad = await repository.commit(revision)
     forge = await _forge_of(context, repository)
@@ -172,7 +205,7 @@ async def _forks_among(
 
 
 async def _branch_of(context: Context, repository: Repository, commit: str) -> str | None:
-    remote = "refs/heads/" if repository.layout.bare else "refs/remotes/origin/"
+    remote = repository.remote_branches
     listed = await repository.git(
         "for-each-ref", "--format=%(refname)", "--contains", commit, remote
     )

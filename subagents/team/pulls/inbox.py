@@ -14,10 +14,9 @@ from subagents.forges.facts import ForgeError, Size
 from subagents.forges.hosts import site_of
 from subagents.forges.lookups import on_no_forge
 from subagents.git.repository import Repository
-from subagents.inputs.diffs.on_mirrors import catch_up
+from subagents.inputs.freshness import catch_up
 from subagents.inputs.selection.queries import select_repositories
 from subagents.mirrors.links import fold, links_for
-from subagents.mirrors.mirror import Mirror
 from subagents.store.base import now
 from subagents.team.pulls.boards import MOST_PULLS, PullBoard, boards_in, on_forges
 from subagents.team.pulls.state import PullState, Stage
@@ -108,7 +107,7 @@ async def _boards(
     boards = boards_in(context.engine)
     if fresh:
         context.engine.forges.refresh()
-        await together(*(catch_up(context, one) for one in found if isinstance(one, Mirror)))
+        await together(*(catch_up(context, one) for one in found))
         return await boards.refresh(found, everything=True)
     stored = await boards.stored(found)
     oldest = now() - timedelta(seconds=_STALE_ROUNDS * context.settings.mirror_fetch_seconds)

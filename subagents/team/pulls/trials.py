@@ -8,23 +8,25 @@ from subagents.base.concurrency import together
 from subagents.forges.facts import PullRequest, Size
 from subagents.git.divergence import commits_called
 from subagents.inputs.diffs.pull_requests import fetch_heads
-from subagents.mirrors.mirror import Mirror
+from subagents.mirrors.mirror import RemoteCopy
 from subagents.team.pulls.state import Trial
 from subagents.team.radar.scratch import Merge, Scratch, open_scratch
 
 
 async def try_merging(
-    mirror: Mirror,
+    mirror: RemoteCopy,
     pulls: Sequence[PullRequest],
     known: Mapping[int, Trial],
     slots: asyncio.Semaphore,
 ) -> dict[int, Trial]:
     """By number, for those that git could try. Raises GitError."""
-    bases = await commits_called(mirror, list({f"refs/heads/{pull.base}" for pull in pulls}))
+    bases = await commits_called(
+        mirror, list({mirror.remote_branches + pull.base for pull in pulls})
+    )
     pairs = {
         pull.number: (base, pull.head_sha)
         for pull in await fetch_heads(mirror, pulls)
-        if (base := bases.get(f"refs/heads/{pull.base}"))
+        if (base := bases.get(mirror.remote_branches + pull.base))
     }
     trials = {n: trial for n, trial in known.items() if n in pairs and trial.commits == pairs[n]}
     if not (new := {number: pair for number, pair in pairs.items() if number not in trials}):

@@ -60,6 +60,7 @@ async def explain_conflict(
 
 async def _explain(context: Context, repository: Repository, key: str) -> ConflictExplanation:
     scanner = scanner_of(context.engine)
+    repository = await context.engine.mirrors.current(repository)
     scan = await scanner.scan(repository)
     overlap = next((one for one in scan.findings.conflicts if one.key == key), None)
     if overlap is None or scan.work.default is None:

@@ -14,13 +14,13 @@ from subagents.git.divergence import as_lines
 from subagents.git.repository import Repository
 from subagents.git.status import parse_commit
 from subagents.inputs.diffs.pull_requests import fetch_heads
-from subagents.mirrors.mirror import Mirror
+from subagents.mirrors.mirror import RemoteCopy
 from subagents.team.radar.results import Line
 
 _FORKS = "refs/gofer/forks/"
 
 
-async def catch_up_on_forks(context: Context, mirror: Mirror) -> None:
+async def catch_up_on_forks(context: Context, mirror: RemoteCopy) -> None:
     if (site := site_of(mirror.address.remote, context.settings)) and site.is_set_up:
         try:
             await track_forks(mirror, await (await context.engine.forges.of(mirror)).pulls())
@@ -28,7 +28,7 @@ async def catch_up_on_forks(context: Context, mirror: Mirror) -> None:
             context.span.notice(f"Pull requests from {mirror.name}'s forks may be missing: {error}")
 
 
-async def track_forks(mirror: Mirror, pulls: Sequence[PullRequest]) -> None:
+async def track_forks(mirror: RemoteCopy, pulls: Sequence[PullRequest]) -> None:
     """Make the refs those of `pulls`, which are all the open ones."""
     forks = [pull for pull in pulls if pull.is_from_fork]
     wanted = {
@@ -44,7 +44,7 @@ async def track_forks(mirror: Mirror, pulls: Sequence[PullRequest]) -> None:
 
 async def fork_lines(repository: Repository, days: float) -> list[Line]:
     """Those with a commit in so many days."""
-    if not isinstance(repository, Mirror) or not (refs := await _refs(repository)):
+    if not isinstance(repository, RemoteCopy) or not (refs := await _refs(repository)):
         return []
     log = await repository.git(
         *("log", "--no-walk", "--stdin", "--format=%ct%x00%aE%x00%H%x00%aI%x00%aN%x00%s"),
@@ -75,6 +75,6 @@ async def fork_lines(repository: Repository, days: float) -> list[Line]:
     return lines
 
 
-async def _refs(mirror: Mirror) -> dict[str, str]:
+async def _refs(mirror: RemoteCopy) -> dict[str, str]:
     listed = await mirror.git("for-each-ref", "--format=%(refname) %(objectname)", _FORKS)
     return dict(line.split() for line in listed.text.splitlines())

@@ -12,9 +12,9 @@ from subagents.core.outcome import Outcome, run_step
 from subagents.engine import Context
 from subagents.git.authors import is_bot
 from subagents.git.repository import Repository
-from subagents.inputs.diffs.on_mirrors import catch_up
+from subagents.inputs.freshness import catch_up
 from subagents.inputs.selection.queries import select_repositories
-from subagents.mirrors.mirror import Mirror
+from subagents.mirrors.mirror import RemoteCopy
 from subagents.team.radar.forks import catch_up_on_forks
 from subagents.team.radar.results import Overlap, Unchecked, Unseen
 from subagents.team.radar.scanner import Scan, scanner_of
@@ -53,10 +53,10 @@ async def scan_each(
     scanner = scanner_of(context.engine)
 
     async def read(repository: Repository) -> T | Unchecked:
-        if isinstance(repository, Mirror):
-            await catch_up(context, repository)
-            await catch_up_on_forks(context, repository)
         try:
+            repository = await catch_up(context, repository)
+            if isinstance(repository, RemoteCopy):
+                await catch_up_on_forks(context, repository)
             scan = await scanner.scan(repository)
             async with scanner.slots:
                 return await then(repository, scan)

@@ -11,7 +11,7 @@ from subagents.base.text import count, readable
 from subagents.engine import Context
 from subagents.forges.hosts import recognised
 from subagents.git.authors import is_bot
-from subagents.git.branches import Branch
+from subagents.git.branches import Branch, Branches
 from subagents.git.divergence import as_lines
 from subagents.git.remote import Remote
 from subagents.git.repository import Repository
@@ -19,6 +19,7 @@ from subagents.git.status import Commit, parse_commit
 from subagents.team.radar.report import scan_each
 from subagents.team.radar.results import Line, Overlap, Unchecked
 from subagents.team.radar.scanner import Scan
+from subagents.team.standup.arrivals import landed_before
 
 MAX_COMMITS = 2000
 _length = attrgetter("ahead")
@@ -104,14 +105,13 @@ class _Roll:
 
 async def gather_facts(context: Context, query: str | None, since: datetime) -> Facts:
     async def read(repository: Repository, scan: Scan) -> _RepositoryFacts:
-        head = scan.work.branches.head
-        commits = await _landed(repository, head, since) if head else []
+        branches = scan.work.branches
+        commits = await _landed(repository, branches, since)
         if len(commits) == MAX_COMMITS:
             context.span.notice(
                 f"Only the last {MAX_COMMITS:,} commits of {repository.name} count."
             )
         remote = recognised(await repository.remote(), context.settings)
-        branches = scan.work.branches
         on_branches = await _commits_on(repository, (*branches.active, *branches.squashed))
         return _RepositoryFacts(repository.name, remote, scan, commits, on_branches)
 
@@ -182,11 +182,14 @@ def _enter(context: Context, roll: _Roll, reading: _RepositoryFacts) -> None:
             owners[-1].conflicts.append(overlap)
 
 
-async def _landed(repository: Repository, head: str, since: datetime) -> list[tuple[Commit, str]]:
-    """What reached the default branch in the period, however long ago it was written."""
-    cutoff = f"--min-age={int(since.timestamp()) - 1}"
-    before = (await repository.git("rev-list", "-1", "--first-parent", cutoff, head)).text
-    return await _log(repository, f"-{MAX_COMMITS}", f"{before}..{head}" if before else head)
+async def _landed(
+    repository: Repository, branches: Branches, since: datetime
+) -> list[tuple[Commit, str]]:
+    """Return what reached the default branch in the period, however long ago it was written."""
+    if not (branches.default and branches.head):
+        return []
+    earlier = await landed_before(repository, branches.default, branches.head, since)
+    return await _log(repository, f"-{MAX_COMMITS}", branches.head, "--not", *earlier, "--")
 
 
 async def _commits_on(

@@ -116,6 +116,8 @@ async def _visit(engine: Engine, job: TestJob) -> TestRun:
     context = await engine.context(job.caller)
     permissions = context.permissions.within(job.permissions)
     source = context.scope.with_key(job.repository)
+    if source and not await _has(source, job.commits):
+        source = await engine.mirrors.current(source, at_once=True)
     if not (source and await _has(source, job.commits) and permissions.offers("run_tests")):
         raise GoferError("Its commits are not here, or may not be tested here.")
     context = replace(context, permissions=permissions, use_cache=job.use_cache)

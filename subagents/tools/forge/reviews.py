@@ -10,10 +10,9 @@ from subagents.errands.code_review import Review
 from subagents.errands.code_review.findings import STYLE, PullFinding
 from subagents.forges.facts import Issue, LineComment
 from subagents.forges.pages import PullPage
-from subagents.inputs.diffs.on_mirrors import mirror_changes
-from subagents.inputs.diffs.pull_requests import mirror_with_pull
+from subagents.inputs.diffs.pull_requests import repository_with_pull
+from subagents.inputs.diffs.source import changes_in
 from subagents.inputs.selection.names import find_named
-from subagents.mirrors.mirror import Mirror
 from subagents.secrets.redaction import REDACTED
 from subagents.tools.forge.placing import LinePlace, place_of
 from subagents.tools.forge.posting import Poster, Receipt, mark_of, screened, signature
@@ -60,7 +59,7 @@ def draft_of(review: Review) -> ReviewDraft:
 
 async def check_postable(context: Context, repo: str | None, page: PullPage) -> None:
     """Before a review is paid for."""
-    poster = await Poster.open(context, await mirror_with_pull(context, repo, page), TOOL)
+    poster = await Poster.open(context, await repository_with_pull(context, repo, page), TOOL)
     await _opening(poster, page.number)
 
 
@@ -71,14 +70,12 @@ async def _opening(poster: Poster, number: int) -> Issue:
 
 
 async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
-    [mirror] = find_named(
-        [one for one in context.scope.repositories if isinstance(one, Mirror)], draft.repo
-    )
-    poster, number = await Poster.open(context, mirror, TOOL), draft.number
+    [repository] = find_named(context.scope.repositories, draft.repo)
+    poster, number = await Poster.open(context, repository, TOOL), draft.number
     if not draft.findings:
         return Receipt(None, False, "There is no finding, so nothing was posted.")
     opening = await _opening(poster, number)
-    now = await mirror_changes(context, mirror, f"#{number}")
+    mirror, now = await changes_in(context, repository, f"#{number}")
     every = [
         _Placed(one, await place_of(mirror, one.path, one.line, draft.sha, now))
         for one in draft.findings

@@ -89,8 +89,7 @@ async def _diff(context: Context, call: DiffCall) -> str:
         changes = await named_changes(repository, await past.commit(head))
     elif head or repository.revision:
         # A branch or a pull request is the forge's, not this conversation's.
-        repository = past.source
-        changes = await changes_in(context, repository, head or None)
+        repository, changes = await changes_in(context, past.source, head or None)
     else:
         staged = await uncommitted_changes(repository)
         changes = staged.otherwise or staged

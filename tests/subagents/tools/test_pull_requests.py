@@ -292,8 +292,8 @@ async def test_in_place_nothing_goes_that_the_approval_could_not_show(
 
 async def test_the_shell_cannot_merge_in_a_persons_unpushed_history(sandbox, on_github, turn, mine):
     mine.commit("Oops", {"keys.py": TOKEN}), mine.commit("Gone", {"keys.py": "none\n"})
-    mine.git("tag", "wip")
+    unpushed = mine.git("rev-parse", "HEAD")
 
-    await turn(("work_on", {"ref": "main"}), shell("merge wip"), OPEN)
+    await turn(("work_on", {"ref": "main"}), shell(f"merge {unpushed}"), OPEN)
 
     assert TOKEN not in on_github.repo.git("log", "-p", only_pull(on_github)[1])

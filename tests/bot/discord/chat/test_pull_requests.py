@@ -145,6 +145,17 @@ async def test_the_cards_buttons_work_after_a_restart(on_github, model, team):
     assert pull["title"] == "fix: round refunds up"
 
 
+async def test_removing_a_mirror_hands_each_conversation_its_unpushed_work(on_github, model, team):
+    await mirror_of(team.bot.engine, on_github.url, guild_id=str(team.guild.id))
+    model.will(FIX, "Done.")
+    await mention(team, "fix it")
+
+    await admin_of(team).slash(team.channel, "repo remove", repo="api")
+
+    [handed] = [one for one in from_bot(team) if "has been removed" in one.content]
+    assert [file.filename for file in handed.attachments] == ["api.patch"]
+
+
 async def test_edits_in_place_get_a_card_too(make_repo, model, team):
     make_repo("web", {"a": "1\n", "b": "2\n"})
     model.will(call("bash", command="cd web && rm b && echo 3 >> a && echo 4 > c"), "Done.")

@@ -19,9 +19,13 @@ def _settings_first(request, sandbox, model):
     configure(write=True, test=TEST)
 
 
-async def test_from_a_red_alert_to_a_revert(project, model, team):
+@pytest.mark.parametrize("kind", ["mirror", "checkout that is never fetched"])
+async def test_from_a_red_alert_to_a_revert(project, model, team, workspace, kind):
     project.status("main", "unit", "success")
-    await mirror_of(team.bot.engine, project.url)
+    if kind == "mirror":
+        await mirror_of(team.bot.engine, project.url)
+    else:
+        project.repo.clone(workspace / "api").git("remote", "set-url", "origin", project.url)
     await team.slash("watch on")
     push_to(project, "main", {"notes.md": "Harmless.\n"})
     branch(project.repo, "rounding", edited(line_3="round_down()"), env=by("Author"))
@@ -53,6 +57,15 @@ async def test_from_a_red_alert_to_a_revert(project, model, team):
     [pull] = project.pulls_by_gofer()
     assert 'Revert "Work on rounding' in pull["title"]
     assert "+step_3()" in project.repo.git("diff", "main", pull["head"]["ref"])
+
+
+async def test_a_bisect_is_of_the_default_branch_whatever_a_checkout_is_on(origin, workspace, team):
+    mine = origin.clone(workspace / "api")
+    mine.git("switch", "-c", "mine")
+    mine.commit("Unpushed", {"notes.md": "Mine.\n"})
+    culprit = origin.commit("Round", edited(line_3="round_down()"))
+
+    assert f"{culprit[:7]} broke api" in (await team.slash("bisect")).content
 
 
 async def test_a_search_shows_progress_survives_a_restart_and_stops(team, make_repo):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.agents import call
 from tests.support.mirrors import branch, by
 
 ROOT = Path(__file__).parents[4]
@@ -127,3 +128,17 @@ def test_the_terminal_takes_the_addresses_of_runs_and_pull_requests(gofer, forge
     assert "NameError: y" in model.requests[0].text
     assert "#3 against main in api" in gofer("review", f"{forge.url}/acme/api/pull/3").err
     assert "· #3 · checks failing: unit" in gofer("gitstatus").out
+
+
+def test_removing_a_mirror_saves_its_unpushed_work_and_says_where(
+    gofer, origin, light_model, open_profile
+):
+    gofer("repo", "add", origin.path)
+    light_model.will(call("write_file", path="api/new.py", content="kept\n"), "Done.")
+    gofer("--task", "add a file")
+
+    ran = gofer("repo", "remove", "api", "--json")
+
+    [patch] = ran.json["patches"]
+    origin.git("apply", patch)
+    assert patch in ran.err and (origin.path / "new.py").read_text() == "kept\n"

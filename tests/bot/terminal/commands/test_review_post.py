@@ -148,6 +148,7 @@ def test_a_retry_after_a_lost_reply_posts_nothing_more(
 ):
     def lose_the_reply(request):
         if request.path.endswith("/reviews") and request.body:
+            forge.interfere = lambda request: refusal(502, "Bad gateway")
             return forge.answer(request, {}, request.body) and refusal(502, "Bad gateway")
         return None
 

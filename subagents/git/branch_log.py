@@ -1,0 +1,42 @@
+"""When a branch was seen at which commit. Unlike a commit's date, that tells when it arrived."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from subagents.base.files import read_regular
+from subagents.git.layout import Layout
+
+_FILE = "gofer.tips"
+_REFLOG_ENTRY = re.compile(rb"(?m)^(\w+) (\w+) [^\t\n]*> (\d+) [-+]\d+\t?(.*)")
+# These find a move that someone else made at an earlier time.
+_CATCHING_UP = (b"fetch", b"pull", b"clone", b"remote")
+
+
+class SeenTip(NamedTuple):
+    # In seconds since the epoch.
+    time: float
+    commit: str
+
+
+def record_tips(git_dir: Path, tips: Iterable[SeenTip]) -> None:
+    """Add to what Gofer has seen of the default branch in a git folder of its own."""
+    with (git_dir / _FILE).open("a") as file:
+        file.writelines(f"{tip.time:.3f} {tip.commit}\n" for tip in tips)
+
+
+def recorded_tips(git_dir: Path) -> list[SeenTip]:
+    lines = re.findall(rb"(?m)^(\d+\.\d+) (\w+)\n", read_regular(git_dir / _FILE) or b"")
+    return [SeenTip(float(time), commit.decode()) for time, commit in lines]
+
+
+def reflog_tips(layout: Layout, ref: str) -> list[SeenTip]:
+    """Return what git itself has logged of `ref` in someone's checkout."""
+    log = read_regular(layout.common_dir / "logs" / ref) or b""
+    tips = []
+    for old, new, time, message in _REFLOG_ENTRY.findall(log):
+        if old.strip(b"0") and not message.startswith(_CATCHING_UP):
+            tips.append(SeenTip(int(time), old.decode()))
+        tips.append(SeenTip(int(time), new.decode()))
+    return tips

@@ -1,0 +1,53 @@
+"""Reading a repository as its remote has it now, whether it is a mirror or a checkout."""
+
+import re
+
+from subagents.engine import Context
+from subagents.forges.pages import pull_page
+from subagents.git.repository import Repository
+from subagents.mirrors.mirror import RemoteCopy
+
+# No fetch can change what these name.
+_OWN_REVISION = re.compile(r"(?:HEAD|@|[0-9a-f]{7,64})?(?:[~^]\d*)*")
+
+
+async def catch_up(context: Context, repository: Repository) -> Repository:
+    """Fetch now, since people ask right after they push, and return the repository to read.
+
+    If it may be out of date, a notice says so.
+    """
+    current = await _fetch(context, repository)
+    remote = None if isinstance(current, RemoteCopy) else await current.remote()
+    if remote and not await context.engine.mirrors.can_fetch(repository):
+        _notice(
+            context,
+            f"Checkouts from {remote.host} are read as of their last git fetch. Gofer fetches "
+            "for itself from a forge that it has a token for, and from GOFER_MIRROR_HOSTS.",
+        )
+    return current
+
+
+async def catch_up_for(context: Context, repository: Repository, typed: str | None) -> Repository:
+    """Return the repository in which to look up a branch, a commit, a range or a pull request."""
+    if pull_page(typed):
+        return await _fetch(context, repository, on_any_forge=True)
+    for name in re.split(r"\.{2,3}", (typed or "").strip().strip("\"'`")):
+        is_own = _OWN_REVISION.fullmatch(name) and (not name or await repository.find_commit(name))
+        if not is_own:
+            return await _fetch(context, repository)
+    return repository
+
+
+async def _fetch(
+    context: Context, repository: Repository, *, on_any_forge: bool = False
+) -> Repository:
+    def report(reason: str) -> None:
+        _notice(context, f"{repository.name} may be out of date: {reason}.")
+
+    mirrors = context.engine.mirrors
+    return await mirrors.current(repository, at_once=True, on_any_forge=on_any_forge, report=report)
+
+
+def _notice(context: Context, text: str) -> None:
+    if context.current:
+        context.span.notice(text)

@@ -1,0 +1,254 @@
+"""A checkout's history as it would be after a fetch, kept in a git folder of Gofer's own.
+
+The folder borrows the checkout's objects, so it holds only what the checkout lacks. The person's
+own refs never move.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from subagents.base.errors import GitError, UsageError
+from subagents.base.files import read_regular, remove_stale, remove_tree
+from subagents.base.locks import locked
+from subagents.forges.hosts import recognised, site_of
+from subagents.git.checkout import Checkout, last_fetch
+from subagents.git.divergence import as_lines
+from subagents.git.environment import git_environment
+from subagents.git.layout import Layout, borrow_objects
+from subagents.git.remote import Remote, parse_remote
+from subagents.git.repository import Repository
+from subagents.git.status import Status
+from subagents.mirrors.address import Address, parse_address, stored_address
+from subagents.mirrors.folders import writing
+from subagents.mirrors.mirror import RemoteCopy
+from subagents.mirrors.state import FetchState, read_state, write_state
+from subagents.settings import Settings
+
+_LOCAL = "refs/heads/"
+_REMOTES = "refs/remotes/"
+# The checkout's own files that decide what its history holds, and how it merges.
+_SHARED_FILES = ("shallow", "info/attributes")
+_DAMAGED = re.compile(r"objects are missing|did not send all necessary objects|[Cc]ould not parse")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FetchedCheckout(RemoteCopy):
+    """To a reader it is `checkout` with no working tree, and with the remote's commits of now."""
+
+    checkout: Checkout
+    # What the checkout calls the remote. Here it is always `origin`.
+    remote_name: str = field(compare=False)
+
+    @property
+    def key(self) -> str:
+        return self.checkout.key
+
+    @property
+    def layout(self) -> Layout:
+        return _layout(self.path)
+
+    @property
+    def is_newer_than_checkout(self) -> bool:
+        own = last_fetch(self.checkout.layout)
+        return read_state(self.layout.git_dir).fetched_at > (own.timestamp() if own else 0)
+
+    def prefix_in(self, workspace: Path) -> str:
+        return self.checkout.prefix_in(workspace)
+
+    async def status(self) -> Status:
+        return await self.checkout.status()
+
+    async def remote(self, preferred: str = "origin") -> Remote | None:
+        return await self.checkout.remote(preferred)
+
+    async def environment(self) -> dict[str, str]:
+        mailmap = {"mailmap.blob": f"{self.remote_branches}HEAD:.mailmap"}
+        return git_environment(mailmap) | {"GIT_DIR": str(self.layout.git_dir)}
+
+    async def find_commit(self, revision: str) -> str | None:
+        """Also know what only the checkout does, such as a tag that was never pushed."""
+        return await super().find_commit(revision) or await self.checkout.find_commit(revision)
+
+    async def update(self) -> FetchState:
+        await self._prepare_folder()
+        before = read_state(self.layout.git_dir)
+        try:
+            state = await self.transfer().update()
+        except GitError as error:
+            if not _DAMAGED.search(str(error)):
+                raise
+            # The checkout has pruned commits that were borrowed, so they are fetched again.
+            await self._forget_refs()
+            state = await self.transfer().update()
+        if state.head and state.head != before.head and not await self._is_related(state.head):
+            await self._forget_refs()
+            raise GitError("its remote has no commit in common with it; check git remote -v")
+        return state
+
+    async def with_local_work(self) -> Self:
+        """Return it with the checkout's HEAD and branches, and its files at the default branch.
+
+        A local branch with no commit of its own stands where a pull would bring it.
+        """
+        await self._prepare_folder()
+        async with locked(self.path):
+            theirs = await _refs_of(self.checkout)
+            present = await _refs_of(self)
+            pushed = {
+                ref: sha for ref, sha in present.items() if ref.startswith(self.remote_branches)
+            }
+            wanted = await self._local_refs(theirs, pushed) | pushed
+            # A name may have become a folder, so the old ones go first.
+            await self._update_refs([f"delete {ref}" for ref in present if ref not in wanted])
+            moved = (ref for ref, sha in wanted.items() if present.get(ref) != sha)
+            await self._update_refs([f"update {ref} {wanted[ref]}" for ref in moved])
+            if head := await self.checkout.find_commit("HEAD"):
+                await self.git("update-ref", "--no-deref", "HEAD", head)
+        default = read_state(self.layout.git_dir).head
+        return replace(self, revision=self.checkout.revision or default or "HEAD")
+
+    async def _local_refs(self, theirs: dict[str, str], pushed: dict[str, str]) -> dict[str, str]:
+        """Return the checkout's branches, and those of its other remotes."""
+        tracking = f"{_REMOTES}{self.remote_name}/"
+        wanted = {ref: sha for ref, sha in theirs.items() if not ref.startswith(tracking)}
+        for ref, sha in theirs.items():
+            name = ref.removeprefix(_LOCAL)
+            now = pushed.get(self.remote_branches + name)
+            if not ref.startswith(_LOCAL) or now is None:
+                continue
+            # What the checkout last saw of it counts too: it may have been force-pushed since.
+            tips = [now, *filter(None, [theirs.get(tracking + name)])]
+            if sha in tips or not (await self.git("rev-list", "-1", sha, "--not", *tips)).text:
+                wanted[ref] = now
+        return wanted
+
+    async def _update_refs(self, commands: list[str]) -> None:
+        if commands:
+            stdin = os.fsencode("".join(f"{command}\n" for command in commands))
+            await self.git("update-ref", "--stdin", stdin=stdin)
+
+    async def _is_related(self, head: str) -> bool:
+        """Return whether the checkout has a commit of that history.
+
+        Else a new folder with any address as its remote would open whatever Gofer can read.
+        """
+        tips = as_lines((await _refs_of(self.checkout)).values())
+        own = await self.git("rev-list", "--boundary", "--stdin", f"^{head}", stdin=tips)
+        shared = [line[1:] for line in own.text.split() if line.startswith("-")]
+        shared += set(tips.decode().split()) - set(own.text.split())
+        return bool(shared and await self.checkout.find_commit(shared[0]))
+
+    async def _prepare_folder(self) -> None:
+        git_dir = self.layout.git_dir
+        try:
+            if not (git_dir / "HEAD").exists():
+                await self._create()
+            os.utime(self.path)
+            borrow_objects(git_dir, self.checkout.layout)
+            for name in _SHARED_FILES:
+                _copy_or_remove(self.checkout.layout.common_dir / name, git_dir / name)
+        except OSError as error:
+            raise GitError(f"cannot write in GOFER_HOME ({error.strerror})") from None
+
+    async def _create(self) -> None:
+        await asyncio.to_thread(remove_unused_fetches, self.settings)
+        self.settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
+        (self.layout.git_dir / "info").mkdir(parents=True, exist_ok=True)
+        hashing = (await self.checkout.git("rev-parse", "--show-object-format")).text
+        async with writing(self.layout.git_dir):
+            await self.transfer().create(hashing)
+
+    async def _forget_refs(self) -> None:
+        git_dir = self.layout.git_dir
+        async with writing(git_dir):
+            await asyncio.to_thread(remove_tree, git_dir / "refs")
+            (git_dir / "refs").mkdir()
+            (git_dir / "packed-refs").unlink(missing_ok=True)
+            (git_dir / "HEAD").write_text("ref: refs/heads/main\n")
+            write_state(git_dir, FetchState())
+
+
+async def fetched_checkout(
+    repository: Repository, settings: Settings, *, on_any_forge: bool = False
+) -> FetchedCheckout | None:
+    """Return Gofer's copy of a workspace checkout; None if it has no remote that Gofer may reach.
+
+    Those are the forges that the operator has set up, GOFER_MIRROR_HOSTS, and folders. With
+    `on_any_forge`, GitHub counts without a token too.
+    """
+    if type(repository) is not Checkout:
+        return None
+    name, url = await repository.remote_url()
+    address = _address(repository, url, settings, on_any_forge)
+    if address is None:
+        return None
+    folder = fetched_layout(settings, repository.key).git_dir.parent
+    return FetchedCheckout(
+        name=repository.name,
+        path=folder,
+        timeout=repository.timeout,
+        id=folder.name,
+        address=address,
+        settings=settings,
+        checkout=repository,
+        remote_name=name,
+    )
+
+
+def fetched_layout(settings: Settings, key: str) -> Layout:
+    """Return where Gofer keeps what it has fetched for the checkout with this key."""
+    digest = hashlib.sha256(ascii((str(settings.workspace), key)).encode()).hexdigest()
+    return _layout(settings.home / "fetched" / digest[:16])
+
+
+def remove_unused_fetches(settings: Settings) -> None:
+    """Each outlasts the conversations' checkouts that borrow from it. It blocks."""
+    remove_stale(
+        settings.home / "fetched", max(settings.retention_days, settings.checkout_days * 2)
+    )
+
+
+def _layout(folder: Path) -> Layout:
+    return Layout(folder / ".git", folder / ".git", bare=False)
+
+
+def _address(
+    checkout: Checkout, url: str, settings: Settings, on_any_forge: bool
+) -> Address | None:
+    remote = parse_remote(url)
+    site = site_of(remote, settings)
+    known = recognised(remote, settings)
+    if site and known and (site.is_set_up or on_any_forge):
+        return stored_address(f"{known.web}.git")
+    with suppress(UsageError):
+        if remote and settings.mirror_hosts:
+            return parse_address(url, settings)
+        if url.startswith(("/", "file://")):
+            return parse_address(url, settings, is_operator=True)
+        if url.startswith("."):
+            return parse_address(str(checkout.path / url), settings, is_operator=True)
+    return None
+
+
+async def _refs_of(repository: Repository) -> dict[str, str]:
+    """Return the commit of each local and remote-tracking branch."""
+    layout = "--format=%(symref) %(objectname) %(refname)"
+    listed = await repository.git("for-each-ref", layout, _LOCAL, _REMOTES)
+    rows = (line.split(" ") for line in os.fsdecode(listed.stdout).split("\n")[:-1])
+    return {ref: sha for target, sha, ref in rows if not target}
+
+
+def _copy_or_remove(source: Path, target: Path) -> None:
+    content = read_regular(source)
+    if content is None:
+        target.unlink(missing_ok=True)
+    elif content != read_regular(target):
+        target.write_bytes(content)

@@ -1,0 +1,40 @@
+"""Which commits reached the default branch in a period, whatever their own dates."""
+
+import asyncio
+from datetime import datetime
+
+from subagents.git.branch_log import SeenTip, recorded_tips, reflog_tips
+from subagents.git.repository import Repository
+from subagents.mirrors.fetched_checkout import FetchedCheckout
+
+
+async def landed_before(
+    repository: Repository, default: str, head: str, since: datetime
+) -> list[str]:
+    """Return commits that hold all that the branch `default` had at `since`.
+
+    For a time in which nobody looked at the branch, only the commits' dates can tell.
+    """
+    seen = await asyncio.to_thread(_seen_tips, repository, default)
+    start = int(since.timestamp())
+    last_before = next((tip for tip in reversed(seen) if tip.time < start), None)
+    first_after = next((tip for tip in seen if tip.time >= start), None)
+    known = last_before and await repository.find_commit(last_before.commit)
+    undecided = first_after and await repository.find_commit(first_after.commit)
+    by_date = ("rev-list", "-1", "--first-parent", f"--min-age={start - 1}", undecided or head)
+    dated = (await repository.git(*by_date)).text
+    return [commit for commit in (known, dated) if commit]
+
+
+def _seen_tips(repository: Repository, default: str) -> list[SeenTip]:
+    """Return all that Gofer and the checkout's own git have seen of the branch, oldest first."""
+    tips = recorded_tips(repository.layout.git_dir)
+    checkout = repository.checkout if isinstance(repository, FetchedCheckout) else repository
+    if default.startswith("origin/"):
+        # A clone is logged only under the second.
+        refs = [f"refs/remotes/{default}", "refs/remotes/origin/HEAD"]
+    else:
+        refs = [f"refs/heads/{default}"]
+    for ref in refs:
+        tips += reflog_tips(checkout.layout, ref)
+    return sorted(tips, key=lambda tip: tip.time)
