@@ -3,14 +3,16 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import Field, fields
+from dataclasses import Field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from subagents.base.errors import UsageError
 from subagents.base.fuzzy import nearest
-from subagents.settings.schema import Settings
-from subagents.settings.sources import SettingsSource, is_tracked, read_dotenv, read_toml
+from subagents.permissions.rules import parse_rule
+from subagents.settings.checks import RuleTexts, ToolNames
+from subagents.settings.schema import GUARDS, Settings
+from subagents.settings.sources import SettingsSource, is_tracked, mentions, read_dotenv, read_toml
 from subagents.settings.tool_names import check_tool_name
 from subagents.settings.values import convert
 
@@ -23,10 +25,14 @@ def variable_of(name: str) -> str:
 
 
 _VARIABLES = {variable_of(name): item for name, item in _FIELDS.items()}
+_GUARD_VARIABLES = tuple(map(variable_of, GUARDS))
 
 
 def load_settings(**flags: Any) -> Settings:
-    """Read flags, the environment, `./.env`, `.env` in the home folder, then `gofer.toml`."""
+    """Read flags, the environment, `./.env`, `.env` in the home folder, then `gofer.toml`.
+
+    The first source that has a setting wins, except that all of them add to the `GUARDS`.
+    """
     loader = _Loader()
     values = loader.values
     loader.add(SettingsSource("the command line", flags, uses_variables=False))
@@ -48,23 +54,33 @@ def load_settings(**flags: Any) -> Settings:
             f"The workspace {values['workspace']} is not a folder. "
             "Set GOFER_WORKSPACE to the folder that holds your repositories."
         )
-    settings = Settings(**values, given=given, warnings=tuple(loader.warnings))
+    loader.add_guards_around([folder, values["workspace"], *filter(None, [loader.workspace])])
+    settings = Settings(
+        **values, given=given, warnings=tuple(loader.warnings), named_workspace=loader.workspace
+    )
     # Only now are the servers known, wherever the rules came from.
-    for name, rule in settings.rules():
+    for place, text in loader.rules:
         try:
-            check_tool_name(rule.tool, settings.mcp)
+            check_tool_name(parse_rule(text).tool, settings.mcp)
         except ValueError as problem:
-            raise UsageError(f"{loader.places[name]} {problem}.") from None
+            raise UsageError(f"{place} {problem}.") from None
+    if misplaced := next((name for name in GUARDS if name in settings.models), None):
+        raise UsageError(f"gofer.toml has {misplaced} under [models]. Move it above every table.")
     return settings
 
 
 class _Loader:
     def __init__(self) -> None:
         self.values: dict[str, Any] = {}
-        self.places: dict[str, str] = {}
+        # Each rule and listed tool, after the place to name in a complaint.
+        self.rules: list[tuple[str, str]] = []
         self.warnings: list[str] = []
+        # The workspace of the last source that named one.
+        self.workspace: Path | None = None
+        self._files: set[Path] = set()
 
     def add_untracked(self, path: Path, read: Callable[[Path], SettingsSource]) -> None:
+        self._files.add(path)
         if not os.path.isfile(path):
             return
         if is_tracked(path):
@@ -75,20 +91,40 @@ class _Loader:
         else:
             self.add(read(path))
 
+    def add_guards_around(self, folders: list[Path]) -> None:
+        """Add the guards of each `.env` in or above `folders`, so that `cd` cannot drop one."""
+        for folder in folders:
+            for above in (folder, *folder.parents):
+                path = above / ".env"
+                if path not in self._files and mentions(path, _GUARD_VARIABLES):
+                    self.add_untracked(path, _read_guards)
+
     def add(self, source: SettingsSource) -> None:
-        for key, value in source.values.items():
+        replaced_guards = [line for line in source.replaced if line[0] in _GUARD_VARIABLES]
+        for key, value in [*replaced_guards, *source.values.items()]:
             if value is None or (isinstance(value, str) and not value.strip()):
                 continue
-            item = self._field(key, source)
-            if item is None or item.name in self.values:
-                continue
-            self.places[item.name] = place = f"{key} in {source.place}"
-            try:
-                converted = convert(value, item.type)
-                is_secret = "secret" in item.metadata
-                self.values[item.name] = _clean_secret(converted) if is_secret else converted
-            except ValueError as problem:
-                raise UsageError(f"{place} {problem}.") from None
+            if item := self._field(key, source):
+                place = f"{key} in {source.place}"
+                try:
+                    self._take(item, value, place)
+                except ValueError as problem:
+                    raise UsageError(f"{place} {problem}.") from None
+
+    def _take(self, item: Field[Any], value: Any, place: str) -> None:
+        if item.name == "workspace":
+            self.workspace = convert(value, Path)
+        if item.name in self.values and item.name not in GUARDS:
+            return
+        converted = convert(value, item.type)
+        if item.type in (RuleTexts, ToolNames):
+            self.rules += [(place, text) for text in converted]
+        if item.name in GUARDS:
+            earlier = self.values.get(item.name, ())
+            converted = tuple(dict.fromkeys((*earlier, *converted)))
+        if "secret" in item.metadata:
+            converted = _clean_secret(converted)
+        self.values[item.name] = converted
 
     def _field(self, key: str, source: SettingsSource) -> Field[Any] | None:
         if not source.uses_variables:
@@ -105,6 +141,12 @@ class _Loader:
                 if is_ours or advice:
                     self.warnings.append(f"Ignoring {key} in {source.place}. {advice}".strip())
         return _VARIABLES.get(key)
+
+
+def _read_guards(path: Path) -> SettingsSource:
+    source = read_dotenv(path)
+    guards = {key: value for key, value in source.values.items() if key in _GUARD_VARIABLES}
+    return replace(source, values=guards)
 
 
 def _advice(key: str, known: dict[str, Any], least: int) -> str:

@@ -23,6 +23,9 @@ from subagents.settings.checks import (
 from subagents.settings.servers import McpSettings, check_servers
 from subagents.settings.values import secret, unprefixed
 
+# The settings that only take permissions away. Every source adds to them.
+GUARDS = ("deny", "ask", "denied_tools", "subagent_denied_tools")
+
 
 @dataclass(frozen=True, kw_only=True)
 class RepoSettings:
@@ -175,6 +178,8 @@ class Settings:
     # What loading had to say, and which fields someone set. Neither can be set itself.
     warnings: tuple[str, ...] = field(default=(), metadata={"derived": True})
     given: frozenset[str] = field(default=frozenset(), metadata={"derived": True})
+    # The workspace of the weakest source that names one: the usual one, whatever overrides it.
+    named_workspace: Path | None = field(default=None, metadata={"derived": True})
 
     @property
     def github_api(self) -> str:

@@ -1,16 +1,25 @@
 """Where settings come from: the environment, `.env` files and `gofer.toml`."""
 
+from __future__ import annotations
+
 import io
+import os
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from subagents.base.errors import UsageError
+from subagents.base.files import read_regular
 from subagents.base.text import decode
 from subagents.git.environment import git_environment
 
+if TYPE_CHECKING:
+    from dotenv.parser import Binding
+
 MAX_FILE_BYTES = 1_000_000
+_SETTING = re.compile(r"(?i)\b(?:GOFER_|ANTHROPIC_|OPENAI_|(?:DISCORD|GITHUB|GITEA)_TOKEN)")
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,8 @@ class SettingsSource:
     place: str
     values: dict[str, Any]
     uses_variables: bool = True
+    # The keys and values of lines whose key comes again further down.
+    replaced: tuple[tuple[str, Any], ...] = ()
 
 
 def is_tracked(path: Path) -> bool:
@@ -41,18 +52,37 @@ def is_tracked(path: Path) -> bool:
 
 
 def read_dotenv(path: Path) -> SettingsSource:
+    """Raise UsageError for a line that cannot be read. It is not quoted: it may hold a secret."""
     from dotenv.parser import parse_stream
 
-    values = {}
-    for binding in parse_stream(io.StringIO(_read(path))):
-        text = binding.original.string
-        # Other programs share this file, so only a broken line of Gofer's own is Gofer's to refuse.
-        if (binding.error or binding.value is None) and _names_a_setting(text):
-            line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
-            raise UsageError(f"{path}, line {line}: write it as NAME=value, with quotes closed.")
+    bindings = list(parse_stream(io.StringIO(_read(path))))
+    # A project's own `.env`, with nothing in it for Gofer, may follow another program's syntax.
+    is_for_gofer = any(_SETTING.search(_without_comments(one)) for one in bindings)
+    values: dict[str, Any] = {}
+    replaced = []
+    for binding in bindings:
+        if is_for_gofer and _is_unreadable(binding):
+            text = binding.original.string
+            blank_lines = text[: len(text) - len(text.lstrip())].count("\n")
+            raise UsageError(
+                f"{path}, line {binding.original.line + blank_lines}: write it as NAME=value, "
+                "with one setting on the line, nothing before the name, and quotes closed."
+            )
         if binding.key:
-            values[binding.key.upper()] = binding.value
-    return SettingsSource(str(path), values)
+            key = binding.key.upper()
+            if key in values:
+                replaced.append((key, values[key]))
+            values[key] = binding.value
+    return SettingsSource(str(path), values, replaced=tuple(replaced))
+
+
+def mentions(path: Path, variables: tuple[str, ...]) -> bool:
+    """Whether `path` is a file of this user's, or of root's, that has one of these names in it."""
+    data = read_regular(path, MAX_FILE_BYTES)
+    if data is None or path.stat().st_uid not in (0, os.getuid()):
+        return False
+    text = decode(data).upper()
+    return any(variable in text for variable in variables)
 
 
 def read_toml(path: Path) -> SettingsSource:
@@ -64,10 +94,21 @@ def read_toml(path: Path) -> SettingsSource:
         raise UsageError(f'{path} is not valid TOML: {error}. Write key = "value".') from None
 
 
-def _names_a_setting(line: str) -> bool:
-    name = line.strip().removeprefix("export").lstrip().upper()
-    tokens = ("DISCORD_TOKEN", "GITHUB_TOKEN", "GITEA_TOKEN")
-    return name.startswith(("GOFER_", "ANTHROPIC_", "OPENAI_", *tokens))
+def _without_comments(binding: Binding) -> str:
+    return re.sub(r"(?m)(?:^|\s)#.*", "", binding.original.string)
+
+
+def _is_unreadable(binding: Binding) -> bool:
+    if binding.error:
+        return True
+    if binding.key is None:
+        return False
+    if not re.fullmatch(r"[\w.-]+", binding.key):
+        return True
+    if binding.value is None:  # Docker passes a bare name on from the environment.
+        return bool(_SETTING.match(binding.key))
+    # A second setting on the line, or one on a later line that an open quote has swallowed.
+    return bool(re.search(r"(?i)[\s;]GOFER_\w+ *=", binding.value))
 
 
 def _read(path: Path) -> str:
