@@ -1,6 +1,7 @@
 """Matching paths as `.gitignore` does, with `{a,b}` as well."""
 
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -13,19 +14,22 @@ def matches(pattern: str, path: str) -> bool:
     return any(len(names) in _reach(parts, names) for parts in _parse(pattern))
 
 
-def covers(pattern: str, path: str, *, ignore_case: bool = False) -> bool:
+def covers(pattern: str, path: str) -> bool:
     """Whether `pattern` matches `path` or a folder above it."""
-    if ignore_case:
-        pattern, path = pattern.casefold(), path.casefold()
-    names = path.split("/")
-    return any(_reach(parts, names) for parts in _parse(pattern))
+    return covers_from(pattern, path.split("/"), range(1))
 
 
-def may_cover_below(pattern: str, folder: str) -> bool:
-    """Whether `pattern` could cover anything in `folder`."""
-    names = [] if folder == "." else folder.split("/")
+def covers_from(pattern: str, names: list[str], starts: range) -> bool:
+    """As `covers`, for the path of `names` with any number in `starts` of them left off."""
+    return any(_reach(parts, names, starts) for parts in _parse(pattern))
+
+
+def may_cover_below(pattern: str, names: list[str], starts: range) -> bool:
+    """Whether `covers_from` could hold for anything in the folder of `names`."""
+    if covers_from(pattern, names, starts):
+        return True
     openings = (parts[:end] for parts in _parse(pattern) for end in range(len(parts) + 1))
-    return covers(pattern, folder) or any(len(names) in _reach(one, names) for one in openings)
+    return any(len(names) in _reach(opening, names, starts) for opening in openings)
 
 
 @lru_cache(maxsize=512)
@@ -44,14 +48,14 @@ def _parse(pattern: str) -> tuple[tuple[str, ...], ...]:
     return tuple(parsed)
 
 
-def _reach(parts: tuple[str, ...], names: list[str]) -> set[int]:
+def _reach(parts: tuple[str, ...], names: list[str], starts: Iterable[int] = (0,)) -> set[int]:
     """Each number of leading `names` that `parts` can stand for."""
-    taken = {0}
+    taken = set(starts)
     for part in parts:
+        if not taken:
+            break
         if part == "**":
             taken = set(range(min(taken), len(names) + 1))
         else:
             taken = {at + 1 for at in taken if at < len(names) and fnmatchcase(names[at], part)}
-        if not taken:
-            break
     return taken

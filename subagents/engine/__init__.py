@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
@@ -17,6 +17,7 @@ from subagents.core.context import BaseContext
 from subagents.core.events import Listener
 from subagents.core.scope import Scope
 from subagents.core.workspace import Workspace
+from subagents.engine.locations import locations_of
 from subagents.engine.scopes import Available, bound_scope, whole_scope
 from subagents.monitoring.monitors import load_telemetry, log_run
 from subagents.monitoring.traces import traced
@@ -59,6 +60,8 @@ class Engine:
         """The context of a new run: what `caller` may see, do and spend."""
         available = await self._available(caller)
         policy = policy_for(self.settings, self.database, caller, available.rules)
+        repositories = [*available.workspace.checkouts, *available.mirrors]
+        locations = await asyncio.to_thread(locations_of, self.settings, repositories)
         listeners: list[Listener] = [partial(log_run, caller)]
         if self.settings.otlp_endpoint:
             await load_telemetry()
@@ -67,7 +70,7 @@ class Engine:
             engine=self,
             caller=caller,
             scope=bound_scope(available, caller, self.settings.discovery_depth),
-            permissions=policy.permissions,
+            permissions=replace(policy.permissions, locations=locations),
             limits=policy.limits,
             models=policy.models,
             listeners=tuple(listeners),

@@ -56,6 +56,11 @@ class Repository(ABC):
         """What is stored of it. Unlike a name, this cannot come to mean some other repository."""
         return f"checkout:{self.name}"
 
+    @property
+    def known_as(self) -> tuple[str, ...]:
+        """The names that a rule about paths may have for it."""
+        return (self.name,)
+
     def prefix_in(self, workspace: Path) -> str:
         """What its files' paths start with there: its name, unless it is the workspace."""
         return "" if self.path == workspace else f"{os.path.normpath(self.name)}/"

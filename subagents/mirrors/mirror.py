@@ -32,6 +32,11 @@ class Mirror(Repository):
     def key(self) -> str:
         return f"mirror:{self.id}"
 
+    @property
+    def known_as(self) -> tuple[str, ...]:
+        """Also the name that it gave up to a checkout, and the one that a clone would get."""
+        return (self.name, self.name.removesuffix(f"-{self.id[:6]}"), self.address.names[0])
+
     def latest(self) -> Self:
         """With its files read at the default branch as last fetched."""
         return replace(self, revision=read_state(self.path).head or "HEAD")

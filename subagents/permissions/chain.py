@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 from subagents.base.errors import UsageError
-from subagents.base.globs import may_cover_below
+from subagents.permissions.locations import Locations
 from subagents.permissions.rules import EDITING_TOOLS, FROM_SERVER, Rule, parse_rule
 
 if TYPE_CHECKING:
@@ -50,6 +50,11 @@ class Permissions:
     # The only tools that may be called; None is all of them.
     tools: tuple[Rule, ...] | None = None
     parent: Permissions | None = None
+    # Those of the last link hold for the whole chain. They are never stored with a job, since
+    # the process that takes it up has its own.
+    locations: Locations = field(
+        default_factory=Locations, compare=False, repr=False, metadata={"exclude": True}
+    )
 
     def narrowed(
         self,
@@ -88,10 +93,15 @@ class Permissions:
         """The rules that deny, or ask about, reading some path."""
         return frozenset(rule for rule in self._guards() if rule.hides)
 
+    @property
+    def guards_paths(self) -> bool:
+        """Whether any rule denies, or asks about, reading or writing some path."""
+        return bool(self._guards())
+
     def may_hide_below(self, folder: str) -> bool:
         """Whether such a rule could hold for anything in `folder`."""
         patterns = (rule.pattern or "" for rule in self.hiding)
-        return any(may_cover_below(pattern.casefold(), folder.casefold()) for pattern in patterns)
+        return any(self.locations.may_cover_below(pattern, folder) for pattern in patterns)
 
     def offers(self, tool: str, effect: Effect = "writes") -> bool:
         """Whether any call of `tool` can be allowed."""
@@ -130,7 +140,7 @@ class Permissions:
             from subagents.permissions.script import parse_script
 
             script = parse_script(action.command)
-        decisions = [link._decide(action, script) for link in self._links()]
+        decisions = [link._decide(action, script, self.locations) for link in self._links()]
         strictest = max(decisions, key=lambda decision: RULINGS.index(decision.answer))
         is_reading = bool(script and script.is_for_reading) and any(
             link._lists_commands(action, decision)
@@ -144,7 +154,7 @@ class Permissions:
         """What the rules about paths say, whatever the profile and the tool lists do."""
         for answer in RULINGS[:0:-1]:
             rules = (rule for link in self._links() for rule in getattr(link, answer))
-            if any(rule.covers_path(tool, path, restricts=True) for rule in rules):
+            if any(rule.guards_path(tool, path, self.locations) for rule in rules):
                 return answer
         return "allow"
 
@@ -152,7 +162,7 @@ class Permissions:
         """Whether a rule denies or asks about a path, as a test quick enough for every file."""
         if not (kept := self._guards()):
             return lambda path: False
-        return lambda path: any(rule.covers_path(tool, path, restricts=True) for rule in kept)
+        return lambda path: any(rule.guards_path(tool, path, self.locations) for rule in kept)
 
     def _guards(self) -> set[Rule]:
         rules = (rule for link in self._links() for rule in (*link.deny, *link.ask))
@@ -182,25 +192,25 @@ class Permissions:
         return None
 
     def _at_best(self, tool: str, effect: Effect) -> Ruling:
-        answer = self._decide(Action(tool, effect), None).answer
+        answer = self._decide(Action(tool, effect), None, self.locations).answer
         kin = EDITING_TOOLS if tool in EDITING_TOOLS else (tool,)
         may_be_spared = answer == "ask" and any(rule.tool in kin for rule in self.allow)
         always_asks = any(rule.covers_tool(tool) for rule in self.ask)
         return "allow" if may_be_spared and not always_asks else answer
 
-    def _decide(self, action: Action, script: Script | None) -> Decision:
+    def _decide(self, action: Action, script: Script | None, locations: Locations) -> Decision:
         if refusal := self._refusal(action.tool, action.effect):
             return Decision("deny", refusal)
         if script and self.tools is not None and not _allowed(self.tools, action, script):
             listed = ", ".join(str(rule) for rule in self.tools if rule.tool == "bash")
             return Decision("deny", f"the only commands allowed here are {listed}")
-        if rule := _restricting(self.deny, action, script):
+        if rule := _restricting(self.deny, action, script, locations):
             return Decision("deny", f"the rule {rule} forbids it")
         if not action.sandboxed and (rule := next((it for it in self.deny if it.hides), None)):
             return Decision("deny", f"with no sandbox, the shell cannot keep to the rule {rule}")
         if self.profile == "standard" and script and script.danger:
             return Decision("deny", f"the standard profile never allows {script.danger}")
-        if rule := _restricting(self.ask, action, script):
+        if rule := _restricting(self.ask, action, script, locations):
             return Decision("ask", f"the rule {rule} asks first")
         if script and script.obscure and any(r.tool == "bash" for r in (*self.deny, *self.ask)):
             return Decision("ask", "the rules cannot tell what this command would run")
@@ -224,11 +234,13 @@ def parse_rules(texts: Iterable[str]) -> tuple[Rule, ...]:
         raise UsageError(f"A list of tools or rules {problem}.") from None
 
 
-def _restricting(rules: Iterable[Rule], action: Action, script: Script | None) -> Rule | None:
+def _restricting(
+    rules: Iterable[Rule], action: Action, script: Script | None, locations: Locations
+) -> Rule | None:
     for rule in rules:
         if (
             rule.covers_tool(action.tool)
-            or (action.path and rule.covers_path(action.tool, action.path, restricts=True))
+            or (action.path and rule.guards_path(action.tool, action.path, locations))
             or (script and any(rule.covers_command(run, restricts=True) for run in script.runs))
         ):
             return rule
@@ -245,4 +257,4 @@ def _allowed(rules: tuple[Rule, ...], action: Action, script: Script | None) -> 
             any(rule.covers_command(words, restricts=False) for rule in rules) for words in commands
         )
     path = action.path
-    return bool(path and any(r.covers_path(action.tool, path, restricts=False) for r in rules))
+    return bool(path and any(rule.allows_path(action.tool, path) for rule in rules))

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from subagents.base.globs import covers
 from subagents.base.text import shorten
 from subagents.permissions.commands import from_subcommand, without_folder
+from subagents.permissions.locations import Locations
 
 # The tools that a rule about a path is for.
 READING_TOOLS = ("read_file", "list_files", "glob", "grep")
@@ -78,15 +79,15 @@ class Rule:
             wanted in (letter, "?") for wanted, letter in zip(start, prefix.lower(), strict=False)
         )
 
-    def covers_path(self, tool: str, path: str, *, restricts: bool) -> bool:
-        """A path's rule holds for every tool of its kind; what may not be read is not edited."""
-        kin: tuple[str, ...] = EDITING_TOOLS if self.tool in EDITING_TOOLS else READING_TOOLS
-        if restricts:
-            kin += EDITING_TOOLS
-        if not (self.pattern and self.is_about_paths) or tool not in kin:
-            return False
-        # On macOS another letter case is the same file.
-        return covers(self.pattern, path, ignore_case=restricts)
+    def allows_path(self, tool: str, path: str) -> bool:
+        """As an allow rule, it holds for the tools of its kind, and starts at the workspace."""
+        kin = EDITING_TOOLS if self.tool in EDITING_TOOLS else READING_TOOLS
+        return self.is_about_paths and tool in kin and covers(self.pattern or "", path)
+
+    def guards_path(self, tool: str, path: str, locations: Locations) -> bool:
+        """As a deny or ask rule, it also keeps what may not be read from being edited."""
+        is_for_tool = tool in EDITING_TOOLS or (self.hides and tool in READING_TOOLS)
+        return self.is_about_paths and is_for_tool and locations.covers(self.pattern or "", path)
 
     def covers_agent(self, is_it: Callable[[str], bool]) -> bool:
         names = (self.pattern or "").split(",") if self.tool == "task" else ()
@@ -123,6 +124,8 @@ def parse_rule(text: str) -> Rule:
         raise ValueError(f"cannot take {shown}; write a tool, or a rule such as bash(git status)")
     tool, pattern = tool_name(match[1]), (match[2] or "*").strip()
     pattern = re.sub(r"""^(["'])([^"']*)\1$""", r"\2", pattern)
+    if re.match(r"[^()\"']*\)[\s,;]*\w+\(", pattern):
+        raise ValueError(f"cannot take {shown}; list its rules one by one, with commas between")
     if pattern == "*":
         return Rule(tool)
     if tool == "task":
