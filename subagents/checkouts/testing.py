@@ -29,6 +29,7 @@ from subagents.checkouts.repo_settings import settings_of, table_heading
 from subagents.checkouts.sandbox import Sandbox, setup_failure, shell_environment
 from subagents.checkouts.topic import Topic, TopicWork
 from subagents.core.context import BaseContext
+from subagents.git.filtered_history import knows_of_any
 from subagents.git.repository import Repository
 from subagents.secrets.files import redact_file
 from subagents.secrets.redaction import is_secret_file
@@ -269,7 +270,7 @@ class TestedTree:
         if problem := setup_failure(ended.stderr):
             return TestRun("not run", problem)
         detail = f"{named} exited with {ended.code} after {time.monotonic() - started:.1f} s"
-        detail += ", without the files that a rule hides" if self._hides_any else ""
+        detail += ", without the files that a rule hides" if await self._hides_any() else ""
         if ended.code == _NOT_FOUND:
             detail += "; a program outside /usr needs GOFER_SANDBOX_PATHS"
         elif ended.code and absent:
@@ -281,7 +282,7 @@ class TestedTree:
         """With a git folder of their own."""
         mounts = ["--bind", f"{folder}/tree", str(_TREE), "--bind", f"{folder}/home", _HOME]
         mounts += ["--setenv", "HOME", _HOME, "--setenv", "GIT_CONFIG_GLOBAL", "/tmp/.gitconfig"]
-        if self._hides_any:  # History has the hidden files too.
+        if await self._hides_any():  # History has the hidden files too.
             return mounts
         commit, *others = self.topic.parents
         if others or not (self.repeats_setup and tree == self.tree):
@@ -309,10 +310,17 @@ class TestedTree:
     async def _empty(self) -> str:
         return (await self.git.git("mktree", stdin=b"")).text
 
-    @property
-    def _hides_any(self) -> bool:
-        folder = self.git.source.folder_in(self.context.settings.workspace)
-        return self.context.permissions.may_hide_below(folder)
+    async def _hides_any(self) -> bool:
+        permissions = self.context.permissions
+        workspace = self.context.settings.workspace
+        if not permissions.may_hide_below(self.git.folder_in(workspace)):
+            return False
+        is_hidden = permissions.guard("read_file")
+        prefix = self.git.prefix_in(workspace)
+        for repository in (self.git.source, self.git):
+            if await knows_of_any(lambda path: is_hidden(prefix + path), repository):
+                return True
+        return False
 
     def _digest(self, *parts: object) -> str:
         hiding = sorted(map(str, self.context.permissions.hiding))

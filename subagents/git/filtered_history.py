@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from subagents.base.errors import GitError
 from subagents.git.command import as_names
 from subagents.git.divergence import as_lines
 from subagents.git.layout import Layout, borrow_objects
@@ -56,6 +57,16 @@ async def copy_without(
     )
     (copy / "objects/info/alternates").unlink()
     return True
+
+
+async def knows_of_any(is_hidden: Hidden, repository: Repository) -> bool:
+    """Whether a hidden path is in the history or the index. If git cannot tell, one may be."""
+    try:
+        listed = await repository.git("rev-list", *_EVERYTHING)
+    except GitError:
+        return True
+    plan = await asyncio.to_thread(_Plan, listed.stdout, b"", is_hidden)
+    return bool(plan.hidden_paths)
 
 
 class _Plan:
