@@ -5,17 +5,20 @@ import os
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from subagents.base.concurrency import Flights
+from subagents.base.concurrency import Flights, for_each
 from subagents.base.errors import GitError, GoferError, LimitError, UsageError
 from subagents.base.files import remove_tree
 from subagents.base.text import listed
 from subagents.checkouts.cards import MAX_PATCH_BYTES, ChangeCard, card_of, cards_in_place
 from subagents.checkouts.changes import ChangedFiles
 from subagents.checkouts.checkpoint import Checkpoint
+from subagents.checkouts.file_states import stamp
 from subagents.checkouts.in_place import InPlace, InPlaceTopic
 from subagents.checkouts.keeping import LAST_PATCH, CheckoutStore
+from subagents.checkouts.moved_files import guard_moved_files
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.patches import unpushed_patch
 from subagents.checkouts.private_git import WHOLE_TREE_FACTOR
@@ -60,6 +63,8 @@ class Workbench:
         self._scratch = context.settings.home / "checkouts" / os.urandom(8).hex()
         self._filtered: dict[Hashable, Path | None] = {}
         self._filtering: Flights[None] = Flights()
+        # By folder and rules, the state in which a repository was last searched for moved files.
+        self._searched_for_moves: dict[Hashable, Hashable] = {}
 
     async def open(self) -> None:
         """Take up what earlier turns left, with the commits that people have added since."""
@@ -95,7 +100,14 @@ class Workbench:
         async with self._checking_out:
             if start or folder not in self.own:
                 await self._begin(repository, start or Start(own=self._expired.get(folder)))
+                await self._guard_moves_in(self._context, repository)
         return self.own[folder]
+
+    async def guard_moves(self, context: BaseContext) -> None:
+        """Guard what has been moved out from under a rule, on the branches that are in view now."""
+        if context.permissions.hiding:
+            guard = partial(self._guard_moves_in, context)
+            await for_each(context.scope.repositories, guard, context.settings.git_concurrency)
 
     async def work_in(self, repository: Repository) -> TopicWork:
         """What there is to test or to push, wherever the repository is edited."""
@@ -173,6 +185,21 @@ class Workbench:
 
     def _new_branch(self) -> str:
         return branch_for(self._context.redact(self._words[:2000]))
+
+    async def _guard_moves_in(self, context: BaseContext, repository: Repository) -> None:
+        folder = self._folder(repository)
+        own = self.own.get(folder)
+        # Git rewrites the index whenever it stages a move or changes the branch.
+        state = tuple(own.topic.parents) if own else stamp(repository.layout.git_dir / "index")
+        key = (folder, context.permissions.hiding)
+        if self._searched_for_moves.get(key) == state:
+            return
+        if own:
+            for commit in own.topic.parents:
+                await guard_moved_files(context, own.git, commit, source=repository)
+        else:
+            await guard_moved_files(context, repository)
+        self._searched_for_moves[key] = state
 
     def _use(self, work: OwnCheckout) -> None:
         self.own[self._folder(work.source)] = work

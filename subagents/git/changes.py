@@ -3,6 +3,7 @@
 import re
 
 from subagents.base.errors import UsageError
+from subagents.git.divergence import commits_called
 from subagents.git.layout import plain_head
 from subagents.git.repository import Changes, Repository
 
@@ -39,6 +40,13 @@ async def named_changes(repository: Repository, spec: str, default: str | None =
     if "\nparent " in header.partition("\n\n")[0]:
         raise UsageError("The parent of that commit is not in this shallow clone. Deepen it.")
     return Changes("range", f"commit {label}", parent or await _empty_tree(repository), head, None)
+
+
+async def default_tip(repository: Repository) -> str | None:
+    """The newest commit of the default branch, if there is one."""
+    names = ("HEAD",) if repository.layout.bare else _DEFAULT_BRANCHES
+    found = await commits_called(repository, names)
+    return next(iter(found.values()), None)
 
 
 async def _head(repository: Repository) -> tuple[str, str | None]:

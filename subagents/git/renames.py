@@ -33,9 +33,18 @@ async def former_names(repository: Repository, tip: str, paths: Collection[str])
     return await _follow(repository, tip, paths, backwards=True)
 
 
-async def later_names(repository: Repository, paths: Collection[str]) -> set[str]:
-    """The names that these files were moved to, on any branch."""
-    return await _follow(repository, "--all", paths, backwards=False)
+async def later_names(
+    repository: Repository, paths: Collection[str], commits: str = "--all"
+) -> set[str]:
+    """The names that these files were moved to, in a range of commits or on any branch."""
+    return await _follow(repository, commits, paths, backwards=False)
+
+
+async def staged_moves(repository: Repository) -> list[tuple[str, str]]:
+    """The old and the new name of each file whose move is staged."""
+    options = ("--cached", "-z", "--name-status", "--find-renames", "--diff-filter=R")
+    words = (await repository.git("diff-index", *options, "HEAD", "--")).names
+    return list(zip(words[1::3], words[2::3], strict=True))
 
 
 async def _follow(

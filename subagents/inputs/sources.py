@@ -2,10 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
+from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError, GoferError, UsageError
 from subagents.base.text import count, readable, shorten
+from subagents.checkouts.moved_files import guard_moved_files
 from subagents.engine import Context
 from subagents.git.repository import Repository
 from subagents.inputs.files import Files
@@ -19,7 +22,20 @@ async def open_repositories(
     context: Context, query: str | None, revision: str | None
 ) -> list[Repository]:
     """Those that `query` means. With a `revision`, those of them that have it, read there."""
-    repositories = await select_repositories(context, query)
+    found = await _at_revision(context, await select_repositories(context, query), revision)
+    await guard_moves_in(context, found)
+    return found
+
+
+async def guard_moves_in(context: Context, repositories: Sequence[Repository]) -> None:
+    """Guard the files that were moved out from under a rule, where each repository is read."""
+    guard = partial(guard_moved_files, context)
+    await for_each(repositories, guard, context.settings.git_concurrency)
+
+
+async def _at_revision(
+    context: Context, repositories: Sequence[Repository], revision: str | None
+) -> list[Repository]:
     if not revision or not (revision := revision.strip()):
         return list(repositories)
     if len(repositories) == 1:
@@ -73,6 +89,8 @@ async def read_workspace_file(context: Context, path: str) -> Material:
     owners = [pair for pair in owners if pair[1] != path or len(visible) == 1]
     owners.sort(key=lambda pair: len(pair[1]))
     for files, inner in owners + [(Files.of(context, None), path)] * context.scope.whole_workspace:
+        if files.repository:
+            await guard_moved_files(context, files.repository)
         if material := await read_material(files, inner, MAX_BYTES + 1):
             return Material(readable(path), material.text, material.images)
     raise GoferError(

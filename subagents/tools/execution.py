@@ -65,7 +65,9 @@ async def execute(context: Context, tool: Tool[Any], arguments: Mapping[str, Any
             detail = json.dumps(arguments, indent=2, ensure_ascii=False)
             await authorize(context, tool.action(), f"Call {tool.name}", detail)
         async with open_workbench(context) as equipped:
-            if tool.effect == "writes" and equipped.workbench:
+            assert equipped.workbench
+            await equipped.workbench.guard_moves(equipped)
+            if tool.effect == "writes":
                 await equipped.workbench.changes.begin()
             text = await tool.function(equipped, parsed)
         if tool.effect == "outside" and not tool.is_said_to_read:

@@ -19,6 +19,7 @@ from subagents.secrets.redaction import REDACTED
 from subagents.tools.execution import authorize
 from subagents.tools.mounts import Mounts
 from subagents.tools.shell_changes import set_aside, settle
+from subagents.tools.shell_commits import read_git_before
 from subagents.tools.shell_history import hide_in_histories
 from subagents.tools.tool import Tool
 from subagents.tools.view import View
@@ -62,6 +63,7 @@ async def bash(context: Context, call: Command) -> str:
     if not sandboxed and before.secret_names & set(re.split(r"[\s/'\"<>|&;()=]+", command)):
         raise Denied("Denied: the command names a file that no tool opens.")
     limits = await hide_in_histories(view, before) if sandboxed else []
+    git_before = {} if is_reading else await read_git_before(view, before)
     limits += [_ONLY_READING] if is_reading else await _keep_checkpoint(view, before, sandboxed)
     snapshots = {} if is_reading else {it: await it.snapshot() for it in own.values()}
     output, notes = bytearray(), []
@@ -70,7 +72,7 @@ async def bash(context: Context, call: Command) -> str:
     finally:
         if not is_reading:
             notes += set_aside(before.forbidden) if sandboxed else []
-            notes += await to_the_end(settle(view, before, walk, snapshots))
+            notes += await to_the_end(settle(view, before, walk, snapshots, git_before))
     if re.search(rb"Read-only file system|not a git repository|resource busy", output):
         notes += limits
     if re.search(rb"unsupported file type|can only add regular files", output):

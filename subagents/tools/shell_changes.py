@@ -15,6 +15,7 @@ from subagents.core.events import FileTouched
 from subagents.git.command import as_names
 from subagents.git.repository import Repository
 from subagents.tools.mounts import Mounts
+from subagents.tools.shell_commits import GitBefore, take_back_commits
 from subagents.tools.view import View
 
 
@@ -28,7 +29,11 @@ def set_aside(forbidden: Iterable[Path]) -> list[str]:
 
 
 async def settle(
-    view: View, before: Mounts, walk: Callable[[], Mounts], own: Mapping[OwnCheckout, str]
+    view: View,
+    before: Mounts,
+    walk: Callable[[], Mounts],
+    own: Mapping[OwnCheckout, str],
+    git_before: dict[str, GitBefore],
 ) -> list[str]:
     """Take away what the rules forbid, and record the rest. Gives notes for the agent.
 
@@ -39,6 +44,7 @@ async def settle(
     if refused := sorted(after.guarded.keys() - before.guarded.keys() - changes.on_purpose):
         notes.append(await asyncio.to_thread(_take_away, view, refused, after))
         after = await asyncio.to_thread(walk)
+    notes += await take_back_commits(view, before, after, git_before)
     for checkout, tree in own.items():
         parents = checkout.topic.parents
         if is_put_back := not await follow_shell(checkout, tree):

@@ -16,7 +16,7 @@ from subagents.forges.pages import run_page
 from subagents.inputs.ci_failures import failure_of_run
 from subagents.inputs.logs import Log
 from subagents.inputs.material import Material, from_text, visible_images
-from subagents.inputs.sources import open_repositories
+from subagents.inputs.sources import guard_moves_in, open_repositories
 from subagents.runner import sizing as budget
 from subagents.runner.allowance import allowance_of
 from subagents.runner.prompt import Image, Prompt, Rejected
@@ -95,6 +95,8 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
     repositories = list(context.scope.repositories)
     if request.repo or request.revision:
         repositories = await open_repositories(context, request.repo, request.revision)
+    else:
+        await guard_moves_in(context, repositories)
     log = await asyncio.to_thread(
         lambda: Log(from_text(request.name, request.text).text, context.redact)
     )

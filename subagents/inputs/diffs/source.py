@@ -12,6 +12,7 @@ from typing import Self
 from subagents.base.concurrency import together
 from subagents.base.errors import GitError, UsageError
 from subagents.base.text import decode
+from subagents.checkouts.moved_files import guard_moved_files
 from subagents.engine import Context
 from subagents.forges.pages import pull_page
 from subagents.git.changes import named_changes, uncommitted_changes
@@ -173,6 +174,8 @@ async def read_diff(
     context: Context, source: DiffSource, *, thorough: bool = False
 ) -> tuple[DiffSource, Collector]:
     """The diff, and its source, which is the working tree if nothing was staged."""
+    if source.repository and source.changes:
+        await guard_moved_files(context, source.repository, source.changes.head)
     attributes = (await source.read_files([".gitattributes"])).get(".gitattributes", "")
     room = THOROUGH_TOKENS if thorough else MOST_CALL_TOKENS
     is_barred = barring(context, source.repository if source.changes else None)

@@ -1,0 +1,84 @@
+"""Keeping a guarded file guarded on a branch that has it under another name.
+
+The default branch says which files a rule means. Once a move has landed there, the rule has to be
+changed too, and `gofer doctor` says so if it then matches nothing.
+"""
+
+import asyncio
+from dataclasses import replace
+
+from subagents.base.errors import GitError
+from subagents.base.text import readable
+from subagents.core.context import BaseContext
+from subagents.git.changes import default_tip
+from subagents.git.renames import deleted_names, former_names, later_names, staged_moves
+from subagents.git.repository import Repository
+
+
+async def guard_moved_files(
+    context: BaseContext,
+    repository: Repository,
+    revision: str | None = None,
+    source: Repository | None = None,
+) -> None:
+    """For the rest of the run, guard the names that guarded files have at `revision`.
+
+    Without a revision, it is whatever `repository` is read at. `source` is the repository that it
+    was made from, if it is a checkout of Gofer's own.
+    """
+    permissions = context.permissions
+    if not permissions.may_hide_below(repository.folder_in(context.settings.workspace)):
+        return
+    revision = revision or repository.revision
+    try:
+        tip = await repository.find_commit(revision or "HEAD")
+        default = await default_tip(source or repository)
+    except GitError:  # Git shows no branch of a repository that it cannot open.
+        return
+    if tip is None:
+        return
+    try:
+        if default and default != tip:
+            await _guard_committed_moves(context, repository, default, tip)
+        if not (revision or repository.layout.bare):
+            await _guard_staged_moves(context, repository)
+    except GitError as error:
+        raise GitError(
+            f"Cannot tell whether {repository.name} has moved a file that a rule guards: {error}"
+        ) from None
+
+
+async def _guard_committed_moves(
+    context: BaseContext, repository: Repository, default: str, tip: str
+) -> None:
+    permissions = context.permissions
+    prefix = repository.prefix_in(context.settings.workspace)
+    is_guarded = permissions.guard("read_file")
+    ahead = f"{default}..{tip}"
+    behind = f"{tip}..{default}"
+    names = set(await replace(repository, revision=default).files())
+    names |= await deleted_names(repository, ahead)
+    guarded = await asyncio.to_thread(lambda: [it for it in names if is_guarded(prefix + it)])
+    for ruling in ("ask", "deny"):
+        paths = {it for it in guarded if permissions.rule_on("read_file", prefix + it) == ruling}
+        if not paths:
+            continue
+        others = await former_names(repository, behind, paths)
+        others |= await later_names(repository, paths | others, ahead)
+        for other in others:
+            _guard_like(context, prefix + other, prefix + min(paths))
+
+
+async def _guard_staged_moves(context: BaseContext, repository: Repository) -> None:
+    prefix = repository.prefix_in(context.settings.workspace)
+    is_guarded = context.permissions.guard("read_file")
+    for old, new in await staged_moves(repository):
+        if is_guarded(prefix + old):
+            _guard_like(context, prefix + new, prefix + old)
+
+
+def _guard_like(context: BaseContext, path: str, guarded: str) -> None:
+    locations = context.permissions.locations
+    locations.add_move(path, guarded)
+    # Errands look a name up as they show it, which differs where it is not valid UTF-8.
+    locations.add_move(readable(path), guarded)
