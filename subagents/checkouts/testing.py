@@ -23,6 +23,7 @@ from subagents.base.logs import clean_log
 from subagents.base.process import run_process
 from subagents.base.text import both_ends, listed
 from subagents.checkouts.lockfiles import decides_install
+from subagents.checkouts.moved_files import guard_moved_files
 from subagents.checkouts.own_checkout import write_tree
 from subagents.checkouts.private_git import PrivateGit
 from subagents.checkouts.repo_settings import settings_of, table_heading
@@ -236,6 +237,8 @@ class TestedTree:
 
     async def _lay_out(self, tree: str, folder: Path) -> tuple[list[str], list[str]]:
         """Gives the options of bubblewrap that show the files, and the secret ones left out."""
+        for commit in self.topic.parents:
+            await guard_moved_files(self.context, self.git, commit, self.git.source)
         is_hidden = self.context.permissions.guard("read_file")
         prefix = self.git.prefix_in(self.context.settings.workspace)
         for part in ("tree", "home"):

@@ -15,6 +15,7 @@ from subagents.base.errors import GitError
 from subagents.git.command import as_names
 from subagents.git.divergence import as_lines
 from subagents.git.layout import Layout, borrow_objects
+from subagents.git.renames import former_names, later_names
 from subagents.git.repository import Repository
 
 # Nothing else is copied: a patch in progress or a commit's draft may quote a hidden file.
@@ -32,6 +33,8 @@ async def copy_without(
     """Make `copy`, unless git knows of no hidden path. `source` has the objects of `checkout`."""
     listed = await source.git("rev-list", *_EVERYTHING)
     staged = await checkout.git("ls-files", "--stage", "-z")
+    tracked = {entry.partition("\t")[2] for entry in staged.names}
+    is_hidden = await _under_any_name(is_hidden, source, tracked)
     plan = await asyncio.to_thread(_Plan, listed.stdout, staged.stdout, is_hidden)
     if not plan.hidden_paths:
         return False
@@ -63,10 +66,21 @@ async def knows_of_any(is_hidden: Hidden, repository: Repository) -> bool:
     """Whether a hidden path is in the history or the index. If git cannot tell, one may be."""
     try:
         listed = await repository.git("rev-list", *_EVERYTHING)
+        # That names a moved file only once, and maybe by its name on another branch.
+        at_head = await repository.git("ls-tree", "-rz", "--name-only", "HEAD", ok=(0, 128))
     except GitError:
         return True
-    plan = await asyncio.to_thread(_Plan, listed.stdout, b"", is_hidden)
-    return bool(plan.hidden_paths)
+    paths = [line.partition(" ")[2] for line in os.fsdecode(listed.stdout).split("\n")]
+    paths += at_head.names
+    return await asyncio.to_thread(lambda: any(is_hidden(path) for path in paths if path))
+
+
+async def _under_any_name(is_hidden: Hidden, source: Repository, tracked: set[str]) -> Hidden:
+    """Hide the names that a hidden file had before a move, or has on another branch, too."""
+    hidden = await asyncio.to_thread(lambda: set(filter(is_hidden, tracked)))
+    others = await former_names(source, "--all", hidden) | await later_names(source, hidden)
+    others -= tracked  # A name that is in use here is another file's.
+    return lambda path: path in others or is_hidden(path)
 
 
 class _Plan:

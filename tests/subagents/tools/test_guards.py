@@ -217,3 +217,42 @@ def test_what_is_allowed_as_reading_never_changes_the_tree(sample, set_env, comm
 
     assert {result.status for result in results} <= {"ok", "error"}
     assert contents(sample.path) == before
+
+
+COMMIT = "git -c user.name=a -c user.email=b commit -q"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"git add -A && {COMMIT} -m Mine",
+        f"git add -A && {COMMIT} --amend -m Mine",
+        f"git add -A && {COMMIT} -m Mine && rm new.lock && git tag v1",
+        f"git switch -qc fix && git add -A && {COMMIT} -m Mine && {COMMIT} --allow-empty -m More",
+        f"git switch -q --detach && git add -A && {COMMIT} -m Mine",
+        "git add -A",
+    ],
+)
+async def test_a_forbidden_file_gets_into_no_commit(
+    sandbox, open_profile, make_repo, set_env, new_context, command
+):
+    api = make_repo("api")
+    start = api.git("rev-parse", "HEAD")
+    set_env(GOFER_DENY="write_file(*.lock)")
+    async with run_with(await new_context()) as agent:
+        said = await agent.ok("bash", command=f"cd api && touch fine new.lock && {command}")
+
+    assert "Denied: a rule guards api/new.lock" in said
+    assert api.git("rev-list", "--all", "HEAD") == start
+    assert api.git("status", "--short") == "A  fine"
+
+
+async def test_a_persons_own_guarded_file_can_still_be_committed(
+    sandbox, open_profile, make_repo, set_env, new_context
+):
+    api = make_repo("api", {"old.lock": "1"}).write({"old.lock": "2", "mine.lock": "1"})
+    set_env(GOFER_DENY="write_file(*.lock)")
+    async with run_with(await new_context()) as agent:
+        await agent.ok("bash", command=f"cd api && git add -A && {COMMIT} -m Mine")
+
+    assert (api.git("log", "-1", "--format=%s"), api.git("status", "--short")) == ("Mine", "")
