@@ -14,6 +14,7 @@ def undo_lines(undo: Undo) -> list[str]:
     lines = [
         *(f"Left {path}: {reason}" for path, reason in undo.left.items()),
         *(f"{name}: its branch, commit and staged changes" for name in undo.checkouts),
+        *undo.refs,
         *undo.files,
     ]
     more = [f"and {len(lines) - _MOST_LISTED:,} more"] if lines[_MOST_LISTED:] else []

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from subagents.base.errors import GoferError
+from subagents.secrets.redaction import is_secret_file
 from subagents.settings import Settings
 
 MISSING = "missing"
+_JOURNAL = "journal.json"
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,14 @@ class Copies:
         """Held while the run lasts."""
         return self.folder.with_suffix(".lock")
 
+    @property
+    def journal(self) -> Path:
+        """There while a write is under way, and after a kill during one."""
+        return self.folder / _JOURNAL
+
     def earlier(self, path: str) -> Path:
-        return self.folder / "before" / path
+        # People are shown the diff of the `before` folder.
+        return self.folder / ("secret" if is_secret_file(path) else "before") / path
 
     def index(self, checkout: str) -> Path:
         return self.folder / f"index-{hashlib.sha256(os.fsencode(checkout)).hexdigest()[:16]}"
@@ -63,6 +71,12 @@ class Copies:
         return file
 
 
+def killed_or_writing(settings: Settings) -> list[Copies]:
+    """Return the checkpoints that have a journal."""
+    journals = settings.home.glob(f"checkpoints/*/{_JOURNAL}")
+    return [Copies(settings, journal.parent.name) for journal in journals]
+
+
 def fingerprint(file: Path) -> str:
     """Equal for equal content and mode. A folder counts as no file."""
     try:
@@ -73,6 +87,8 @@ def fingerprint(file: Path) -> str:
         return f"link {os.readlink(file)!a}"
     if not stat.S_ISREG(mode):
         return MISSING
+    if not os.access(file, os.R_OK):
+        return f"unreadable {file.lstat().st_mtime_ns}"
     with file.open("rb") as opened:
         return f"{mode:o} {hashlib.file_digest(opened, 'sha256').hexdigest()}"
 

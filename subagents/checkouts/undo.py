@@ -15,10 +15,11 @@ from subagents.base.concurrency import to_the_end
 from subagents.base.errors import Denied, GoferError
 from subagents.base.locks import is_locked
 from subagents.base.text import count, readable
+from subagents.checkouts.checkpoint import checkout_in, record_killed_runs
 from subagents.checkouts.copies import MISSING, Copies, fingerprint
 from subagents.core.context import BaseContext
-from subagents.git.checkout import Checkout
 from subagents.git.position import GitPosition, go_back, position_of
+from subagents.git.saved_refs import ref_label, restore_ref, saved_refs
 from subagents.store.checkpoints import CheckpointRow
 
 _EDITED = "it has been edited since"
@@ -37,10 +38,13 @@ class Undo:
     checkouts: list[str] = field(default_factory=list)
     # By path, why it stays as it is.
     left: dict[str, str] = field(default_factory=dict)
+    # The other branches, tags and stash entries that come back, as `api: branch fix`.
+    refs: list[str] = field(default_factory=list)
 
 
 async def undo(context: BaseContext, id: str | None = None, *, confirmed: bool) -> Undo:
     """Undo the run with that checkpoint, or else the last in this workspace that changed any."""
+    await to_the_end(record_killed_runs(context))
     row = await _find(context, id)
     copies, caller = Copies(context.settings, row.id), context.caller
     is_starter = (caller.guild_id, caller.user_id) == (row.guild_id, row.user_id)
@@ -55,10 +59,14 @@ async def undo(context: BaseContext, id: str | None = None, *, confirmed: bool) 
 
 
 async def _find(context: BaseContext, id: str | None) -> CheckpointRow:
+    def has_changes(row: CheckpointRow) -> bool:
+        is_writing = Copies(context.settings, row.id).journal.exists()
+        return bool(row.files or row.checkouts or is_writing)
+
     def find(session: Session) -> CheckpointRow | None:
         query = select(CheckpointRow).filter_by(workspace=str(context.settings.workspace))
         query = query.filter_by(id=id) if id else query.order_by(CheckpointRow.created_at.desc())
-        return next((row for row in session.scalars(query) if row.files or row.checkouts), None)
+        return next(filter(has_changes, session.scalars(query)), None)
 
     if context.database.exists and (row := await context.database.read(find)):
         return row
@@ -75,6 +83,9 @@ async def _carry_out(
     files = await asyncio.to_thread(_undo_files, copies, row.files, result)
     for name, change in row.checkouts.items():
         await _undo_git(copies, name, change, result)
+    # Linked worktrees share their branches, so each has gone back to its own by now.
+    for name, change in row.checkouts.items():
+        await _undo_refs(copies, name, change.get("refs", {}), result)
     if not result.is_done:
         return
     # What has been edited stays on record, so that it can be undone once the edit is.
@@ -90,13 +101,15 @@ def _undo_files(copies: Copies, files: dict[str, Any], result: Undo) -> dict[str
     rest = {}
     # New files go first: one may stand where a folder was, or in a folder where a file was.
     for path in sorted(files, key=lambda path: (files[path][0] != MISSING, path)):
-        (before, after), name = files[path], readable(path)
+        before, after, *reason = files[path]
+        name = readable(path)
+        if before is None:
+            result.left[name] = reason[0] if reason else "no copy of it could be kept"
+            continue
         try:
             if (now := fingerprint(copies.settings.workspace / path)) == before:
                 continue
-            if before is None:
-                result.left[name] = "no copy of it could be kept"
-            elif now != after:
+            if now != after:
                 result.left[name], rest[path] = _EDITED, files[path]
             else:
                 if result.is_done:
@@ -122,9 +135,10 @@ def _put_back(copies: Copies, path: str, before: str, after: str) -> None:
 
 
 async def _undo_git(copies: Copies, name: str, change: dict[str, Any], result: Undo) -> None:
-    settings, before = copies.settings, GitPosition(**change["before"])
-    path = settings.workspace / name
-    checkout = Checkout(name=name, path=path, timeout=settings.git_timeout, scratch=copies.folder)
+    if change["before"] == change["after"]:
+        return
+    before = GitPosition(**change["before"])
+    checkout = checkout_in(copies, name)
     try:
         if (now := await position_of(checkout)) == before:
             return
@@ -132,7 +146,28 @@ async def _undo_git(copies: Copies, name: str, change: dict[str, Any], result: U
             raise GoferError("its branch, commit or staged changes have moved on since")
         if result.is_done:
             await go_back(checkout, before, change["tip"], copies.index(name))
-        result.checkouts.append(readable(path.name if name == "." else name))
+        result.checkouts.append(_shown_name(copies, name))
     except (OSError, GoferError) as error:
         reason = getattr(error, "strerror", None) or error
         result.left[readable(os.path.normpath(f"{name}/.git"))] = str(reason)
+
+
+async def _undo_refs(copies: Copies, name: str, refs: dict[str, list[str]], result: Undo) -> None:
+    checkout = checkout_in(copies, name)
+    for ref, (before, after) in refs.items():
+        label = f"{_shown_name(copies, name)}: {readable(ref_label(ref))}"
+        try:
+            now = (await saved_refs(checkout)).get(ref, "")
+            if now == before:
+                continue
+            if now != after:
+                raise GoferError(f"it has moved on since; it was at {before[:10]}")
+            if result.is_done:
+                await restore_ref(checkout, ref, before, now)
+            result.refs.append(label)
+        except GoferError as error:
+            result.left[label] = str(error)
+
+
+def _shown_name(copies: Copies, name: str) -> str:
+    return readable(copies.settings.workspace.name if name == "." else name)

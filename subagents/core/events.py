@@ -110,6 +110,14 @@ class ToolFinished(Event):
 
 
 @dataclass(frozen=True)
+class ShellWrote(Event):
+    """A shell command changed something, or plainly tried to. Most commands do neither."""
+
+    # Why it could not; empty if it did.
+    failure: str
+
+
+@dataclass(frozen=True)
 class ActedOutside(Event):
     """A tool has done something elsewhere, such as on a forge."""
 

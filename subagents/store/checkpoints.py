@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from subagents.store.base import Base, Owned, kept_as
 
@@ -14,7 +14,13 @@ class CheckpointRow(Owned, Base):
     id: Mapped[str] = mapped_column(primary_key=True)
     workspace: Mapped[str]
     author: Mapped[str]
-    # By path, the fingerprints before and after. The first is None where no copy could be kept.
+    # By path, the fingerprints before and after. Where it cannot come back, the first is None,
+    # and a third item may give the reason.
     files: Mapped[dict[str, Any]] = mapped_column(default=dict)
-    # By a checkout's path, its `GitChange`.
+    # By a checkout's path, its position before and after, and the refs that were moved or deleted.
     checkouts: Mapped[dict[str, Any]] = mapped_column(default=dict)
+
+
+def workspace_of(session: Session, id: str) -> str | None:
+    row = session.get(CheckpointRow, id)
+    return row.workspace if row else None

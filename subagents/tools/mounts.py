@@ -7,6 +7,7 @@ from pathlib import Path
 
 from subagents.base.files import Stamp
 from subagents.base.paths import is_under
+from subagents.checkouts.ignored_files import NOT_WALKED
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.git.checkout import Checkout
 from subagents.git.layout import layout_of
@@ -14,8 +15,6 @@ from subagents.git.repository import Repository
 from subagents.secrets.redaction import is_secret_file
 from subagents.tools.view import View
 
-# Other people's code, too large to walk before every command unless a rule may hide some of it.
-_NOT_WALKED = {"node_modules", "site-packages", "__pycache__"}
 # What makes git run a program, or sends it to another folder's configuration.
 _OTHER_CHECKOUTS = ("modules", "worktrees")
 _GIT_SETTINGS = ("config", "config.worktree", "commondir", "hooks", *_OTHER_CHECKOUTS)
@@ -26,9 +25,16 @@ class Mounts:
     """Blocks while it walks. Paths that are strings are relative to the workspace."""
 
     def __init__(
-        self, view: View, own: Mapping[str, OwnCheckout], *, read_only: bool = False
+        self,
+        view: View,
+        own: Mapping[str, OwnCheckout],
+        *,
+        read_only: bool = False,
+        sandboxed: bool = True,
     ) -> None:
         self.stamps: dict[str, Stamp] = {}
+        # The names in each folder that was walked.
+        self.folders: dict[str, list[str]] = {}
         # Every folder with a `.git`, submodules and nested clones too.
         self.checkouts: dict[str, Repository] = {}
         # Where each file or folder really is that a rule keeps from being written.
@@ -37,6 +43,7 @@ class Mounts:
         # Files that no mount can keep from being created, since they do not exist.
         self.forbidden: list[Path] = []
         self._view, self._own, self._read_only = view, own, read_only
+        self._sandboxed = sandboxed
         self._hides = view.context.permissions.guard("read_file")
         self._may_hide_below = view.context.permissions.may_hide_below
         self._freezes = view.context.permissions.guard("write_file")
@@ -127,6 +134,7 @@ class Mounts:
             return self._hide(path)
         if path.count("/") > _DEEPEST or self._hides(path):
             return self._hide(path)
+        self.folders[path] = [entry.name for entry in entries]
         # A mirror's mount point must not be made in the real folder, so that is rebuilt in memory.
         is_rebuilt = any(name != path and is_under(name, path) for name in self._own)
         is_frozen = self._freezes(path)
@@ -160,12 +168,14 @@ class Mounts:
         if entry.name == ".git" and not self._hides(path):
             return self._guard_git(Path(entry), path)
         alone = alone or path in self.guarded
-        if is_folder and (entry.name not in _NOT_WALKED or self._may_hide_below(path)):
+        if is_folder and (entry.name not in NOT_WALKED or self._may_hide_below(path)):
             return self._enter(entry.path, path, must_mount=alone)
         is_secret = not is_folder and is_secret_file(entry.name) and not _is_foreign(path)
         # Through a socket, a program outside would act for the shell.
         if is_secret or not (is_folder or entry.is_file()) or self._hides(path):
             self.secret_names.add(entry.name)
+            if is_secret and not self._sandboxed:  # Nothing hides it, so undo has to cover it.
+                self.stamps[path] = Stamp.of(entry.stat())
             return self._hide(path, is_folder)
         if not is_folder:
             self.stamps[path] = Stamp.of(entry.stat())
@@ -194,4 +204,4 @@ class Mounts:
 
 
 def _is_foreign(path: str) -> bool:
-    return not _NOT_WALKED.isdisjoint(path.split("/"))
+    return not NOT_WALKED.isdisjoint(path.split("/"))

@@ -8,11 +8,12 @@ from functools import partial
 from pathlib import Path
 
 from subagents.base.concurrency import to_the_end
-from subagents.base.errors import Denied, GoferError, LimitError
+from subagents.base.errors import Denied, GoferError, LimitError, describe_failure
 from subagents.base.process import run_process
 from subagents.base.text import one_line, shorten, strip_colours
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.sandbox import setup_failure, shell_environment
+from subagents.core.events import ShellWrote
 from subagents.engine import Context
 from subagents.secrets.files import redact_file
 from subagents.secrets.redaction import REDACTED
@@ -34,6 +35,7 @@ _MOST_MIRRORS_UNASKED = 3
 _MOST_ARGUMENTS = 8_500
 # With no sandbox to take them along, jobs left in the background are ended by hand.
 _UNCONFINED = 'bash -c "$1" 2>&1; code=$?; trap "" TERM; kill 0; exit $code'
+_REFUSED_WRITE = re.compile(rb"No space left on device|Disk quota exceeded|Read-only file system")
 _ONLY_READING = "[This command is allowed as reading, so every file is read only for it]"
 
 
@@ -58,21 +60,24 @@ async def bash(context: Context, call: Command) -> str:
     view = await View.of(context, to_write=not is_reading)
     wanted = _mirrors_for(view, command)
     own = {name: await view.workbench.check_out(view.mirrors[name]) for name in wanted}
-    walk = partial(Mounts, view, own, read_only=is_reading)
+    walk = partial(Mounts, view, own, read_only=is_reading, sandboxed=sandboxed)
     before = await asyncio.to_thread(walk)
     if not sandboxed and before.secret_names & set(re.split(r"[\s/'\"<>|&;()=]+", command)):
         raise Denied("Denied: the command names a file that no tool opens.")
     limits = await hide_in_histories(view, before) if sandboxed else []
     git_before = {} if is_reading else await read_git_before(view, before)
-    limits += [_ONLY_READING] if is_reading else await _keep_checkpoint(view, before, sandboxed)
     snapshots = {} if is_reading else {it: await it.snapshot() for it in own.values()}
-    output, notes = bytearray(), []
+    limits += [_ONLY_READING] if is_reading else await _keep_checkpoint(view, before, sandboxed)
+    failure = None
+    output = bytearray()
+    notes: list[str] = []
     try:
         failure = await _run(view, command, before if sandboxed else None, _top(view, own), output)
     finally:
         if not is_reading:
             notes += set_aside(before.forbidden) if sandboxed else []
-            notes += await to_the_end(settle(view, before, walk, snapshots, git_before))
+            refusal = _refused_write(output) if failure else ""
+            notes += await to_the_end(settle(view, before, walk, snapshots, git_before, refusal))
     if re.search(rb"Read-only file system|not a git repository|resource busy", output):
         notes += limits
     if re.search(rb"unsupported file type|can only add regular files", output):
@@ -90,13 +95,26 @@ async def _keep_checkpoint(view: View, mounts: Mounts, sandboxed: bool) -> list[
     """What could not be put back is made read only."""
     files = {path: it for path, it in mounts.stamps.items() if not view.in_mirror(path)}
     checkouts = {name: it for name, it in mounts.checkouts.items() if not view.in_mirror(name)}
-    if not (too_large := await view.workbench.checkpoint.cover(files, checkouts)):
+    folders = {path: it for path, it in mounts.folders.items() if not view.in_mirror(path)}
+    try:
+        too_large = await view.workbench.checkpoint.cover(files, checkouts, folders)
+    except (OSError, GoferError) as error:
+        reason = describe_failure(error) or "No checkpoint could be kept."
+        view.context.emit(ShellWrote(view.context.span, reason))
+        raise
+    if not too_large:
         return []
     mounts.freeze(too_large)
     what = f"uncommitted, and too large for a checkpoint: {shorten(', '.join(too_large), 300)}"
     if not sandboxed:
         view.context.span.notice(f"Undo does not cover what is {one_line(what)}.")
     return [f"[Read only, since it is {one_line(what)}]"]
+
+
+def _refused_write(output: bytearray) -> str:
+    """A command can fail without having tried to write, as a test run does."""
+    found = _REFUSED_WRITE.search(output)
+    return f"A command ended with “{found[0].decode()}”." if found else ""
 
 
 def _mirrors_for(view: View, command: str) -> list[str]:

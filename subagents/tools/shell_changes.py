@@ -3,17 +3,13 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 
-from subagents.base.errors import GitError
-from subagents.base.paths import by_holder
 from subagents.base.text import listed, one_line, readable, shorten
+from subagents.checkouts.ignored_files import ignored_among
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.shell_git import follow_shell
-from subagents.core.events import FileTouched
-from subagents.git.command import as_names
-from subagents.git.repository import Repository
+from subagents.core.events import FileTouched, ShellWrote
 from subagents.tools.mounts import Mounts
 from subagents.tools.shell_commits import GitBefore, take_back_commits
 from subagents.tools.view import View
@@ -34,10 +30,12 @@ async def settle(
     walk: Callable[[], Mounts],
     own: Mapping[OwnCheckout, str],
     git_before: dict[str, GitBefore],
+    refusal: str,
 ) -> list[str]:
     """Take away what the rules forbid, and record the rest. Gives notes for the agent.
 
-    `own` has the snapshot of each own checkout from before the command.
+    `own` has the snapshot of each own checkout from before the command. `refusal` says why the
+    command could not write, if it failed for that reason.
     """
     changes = view.workbench.changes
     notes, after = [], await asyncio.to_thread(walk)
@@ -60,9 +58,13 @@ async def settle(
     changed -= {
         path for path, stamp in list(changes.written.items()) if after.stamps.get(path) == stamp
     }
-    ignored = await _ignored(changed, after.checkouts | before.checkouts)
+    ignored = await ignored_among(changed, after.checkouts | before.checkouts)
     in_workspace = {path: before.stamps.get(path) for path in changed if not view.in_mirror(path)}
-    await view.workbench.checkpoint.record(in_workspace, ignored, with_git=True)
+    is_recorded = await view.workbench.checkpoint.record(in_workspace, ignored, with_git=True)
+    if refusal or is_recorded or changed - ignored:
+        view.context.emit(ShellWrote(view.context.span, refusal))
+    elif refused:
+        view.context.emit(ShellWrote(view.context.span, f"A rule guards {listed(refused, 300)}."))
     return notes + _report(view, sorted(changed - ignored), after)
 
 
@@ -92,15 +94,3 @@ def _report(view: View, changed: list[str], after: Mounts) -> list[str]:
     names = shorten(", ".join(overwritten), 300)
     context.span.notice(f"Two agents changed {names}; check that both changes are there.")
     return [f"[Another agent had changed {names} too. Read it, and keep their change]"]
-
-
-async def _ignored(paths: set[str], checkouts: Mapping[str, Repository]) -> set[str]:
-    ignored: set[str] = set()
-    for name, inside in by_holder(paths, checkouts)[0].items():
-        listing = as_names(f"./{path}" for path in inside)
-        with suppress(GitError):
-            found = await checkouts[name].git(
-                "check-ignore", "-z", "--stdin", stdin=listing, ok=(0, 1)
-            )
-            ignored |= {inside[path[2:]] for path in found.names}
-    return ignored

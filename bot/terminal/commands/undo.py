@@ -34,8 +34,11 @@ def undo(
             if answer.lower() not in ("y", "yes"):
                 raise typer.Exit()
             result = await undo(context, result.id, confirmed=True)
+        folder = Copies(context.settings, result.id).folder
         if result.left:
-            print_note(f"Earlier versions are in {Copies(context.settings, result.id).earlier('')}")
+            print_note(f"Earlier versions are in {folder / 'before'}")
+        if result.is_done and (folder / "removed").exists():
+            print_note(f"What was replaced is in {folder / 'removed'}")
         return result
 
     result = in_context(work)

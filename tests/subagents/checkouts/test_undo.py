@@ -6,7 +6,7 @@ import pytest
 from subagents.base.errors import Denied, GoferError
 from subagents.checkouts import checkpoint
 from subagents.checkouts.undo import undo
-from tests.support.tools import run_with
+from tests.support.tools import Person, run_with
 
 COMMIT = "git -c user.name=a -c user.email=b commit -q"
 
@@ -187,3 +187,96 @@ async def test_only_changed_files_are_kept_and_forgetting_takes_them(api, new_co
     await context.engine.retention.forget(context, guild_id=None, user_id="1", confirmed=True)
 
     assert not list(folder.iterdir())
+
+
+async def test_ignored_files_come_back_but_not_build_output(api, new_context):
+    api.write({".git/info/exclude": "*.db\ndist\n", "dev.db": "rows", "dist/app.js": "built"})
+    context = await new_context()
+    await run(context, "rm -r dev.db dist; touch other.db")
+
+    result = await undo(context, confirmed=True)
+
+    assert (result.files, result.left) == (["api/other.db", "api/dev.db"], {})
+    assert (api.path / "dev.db").read_text() == "rows"
+
+
+async def test_what_cannot_come_back_is_named_at_once_and_by_undo(api, monkeypatch, new_context):
+    monkeypatch.setattr(checkpoint, "MAX_COPIED_BYTES", 100)
+    monkeypatch.setattr(checkpoint, "MOST_LOOSE_FILES", 2)
+    api.write({".git/info/exclude": "*.db\n", "big.db": "x" * 101, "a.db": "1", "src/b.db": "1"})
+    context = await new_context()
+    async with run_with(context) as agent:
+        await agent.ok("bash", command="rm api/*.db api/src/b.db")
+
+    result = await undo(context, confirmed=True)
+
+    assert agent.context.span.notices == ["Undo cannot bring back api/big.db, api/src/b.db."]
+    assert result.files == ["api/a.db"]
+    assert result.left == {
+        "api/big.db": "it was too large for the checkpoint",
+        "api/src/b.db": "there were too many files outside git to keep them all",
+    }
+
+
+async def test_a_repository_whose_objects_were_deleted_is_named(api, new_context):
+    context = await new_context()
+    await run(context, "rm -rf b .git/objects")
+
+    assert sorted((await undo(context, confirmed=True)).left) == ["api/.git", "api/b"]
+
+
+async def test_with_no_sandbox_a_secret_file_comes_back_too(no_sandbox, api, new_context):
+    api.write({".git/info/exclude": ".env\n", ".env": "KEY=1\n"})
+    context = await new_context()
+    async with run_with(context, "talk", approver=Person()) as agent:
+        await agent.ok("bash", command="git -C api clean -fdxq")
+
+    assert not list(context.settings.home.glob("checkpoints/*/before/api/.env"))
+    await undo(context, confirmed=True)
+    assert (api.path / ".env").read_text() == "KEY=1\n"
+
+
+@pytest.mark.parametrize(
+    ("program", "setup", "name"),
+    [
+        ("git-crypt", ["crypt", "init"], "git-crypt"),
+        ("git-lfs", ["lfs", "install", "--local"], "lfs"),
+    ],
+)
+async def test_a_file_under_a_filter_comes_back_as_it_was(api, new_context, program, setup, name):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed.")
+    api.git(*setup)
+    api.write({".gitattributes": f"vault/* filter={name}\n", "vault/prices": "in clear\n"})
+    # As in any checkout that is not brand new, git trusts the file's time and sees no change.
+    os.utime(api.path / "vault/prices", (1e9, 1e9))
+    api.commit("Vault")
+    context = await new_context()
+    await run(context, "rm -r vault")
+
+    assert (await undo(context, confirmed=True)).left == {}
+    assert (api.path / "vault/prices").read_text() == "in clear\n"
+
+
+async def test_dropped_stashes_branches_and_tags_come_back(api, new_context):
+    for message in ("first", "second"):
+        api.write({"b": message}).git("stash", "-qm", message)
+    api.git("branch", "gone"), api.git("branch", "moved"), api.git("tag", "v1")
+    before = api.git("show-ref"), api.git("stash", "list")
+    context = await new_context()
+    await run(context, "git stash clear; git branch -D gone; git branch -f moved @~; git tag -d v1")
+
+    result = await undo(context, confirmed=True)
+
+    assert (api.git("show-ref"), api.git("stash", "list")) == before
+    assert result.refs[:3] == ["api: branch gone", "api: branch moved", "api: tag v1"]
+
+
+async def test_a_branch_that_a_person_has_made_anew_stays(api, new_context):
+    api.git("branch", "fix")
+    context = await new_context()
+    await run(context, "git branch -D fix")
+    api.git("branch", "fix", "@~")
+
+    assert list((await undo(context, confirmed=True)).left) == ["api: branch fix"]
+    assert api.git("rev-parse", "fix") == api.git("rev-parse", "@~")

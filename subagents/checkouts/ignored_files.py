@@ -1,0 +1,42 @@
+"""Which of the files that git ignores are worth keeping for an undo."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from subagents.base.errors import GitError
+from subagents.base.paths import by_holder
+from subagents.git.command import as_names
+from subagents.git.discovery import DEPENDENCY_FOLDERS
+from subagents.git.repository import Repository
+
+# Other people's code, too large to walk before every command unless a rule may hide some of it.
+NOT_WALKED = frozenset({"node_modules", "site-packages", "__pycache__"})
+# A name that is missing here only costs a copy, so doubtful ones such as `out` are left off.
+_BUILT_FOLDERS = DEPENDENCY_FOLDERS | {
+    *("build", "_build", "dist", "htmlcov", ".next", ".nuxt", ".svelte-kit", ".turbo"),
+    *(".parcel-cache", ".dart_tool", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"),
+}
+_BUILT_ENDINGS = (
+    *(".o", ".a", ".so", ".dylib", ".pyc", ".class", ".egg-info", ".tsbuildinfo"),
+    *(".coverage", ".eslintcache", ".DS_Store"),
+)
+
+
+def is_build_output(path: str) -> bool:
+    """Whether an ignored file, by its path in its repository, can be built or installed again."""
+    names = path.split("/")
+    is_in_built_folder = not _BUILT_FOLDERS.isdisjoint(names[:-1])
+    return is_in_built_folder or any(name.endswith(_BUILT_ENDINGS) for name in names)
+
+
+async def ignored_among(paths: Iterable[str], checkouts: Mapping[str, Repository]) -> set[str]:
+    """Return those of the workspace's `paths` that their checkout ignores."""
+    ignored: set[str] = set()
+    for name, inside in by_holder(paths, checkouts)[0].items():
+        listing = as_names(f"./{path}" for path in inside)
+        with suppress(GitError):
+            found = await checkouts[name].git(
+                "check-ignore", "-z", "--stdin", stdin=listing, ok=(0, 1)
+            )
+            ignored |= {inside[path[2:]] for path in found.names}
+    return ignored
