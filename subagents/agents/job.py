@@ -132,6 +132,8 @@ class Job:
                 )
         except TimeoutError:
             status = "timed_out"
+        if status == "completed" and self._activity.failed_writes:
+            return self._result(context, "error", self._activity.failed_writes)
         reasons: dict[AgentStatus, str] = {
             "out_of_turns": f"It used all {count(self._max_turns, 'turn')} before it was done.",
             "timed_out": f"It ran out of time at {settings.subagent_timeout:g} s "

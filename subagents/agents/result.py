@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
+from subagents.base.errors import NO_WAY_ROUND
 from subagents.core.events import (
     ActedOutside,
     ApprovalAnswered,
@@ -12,9 +13,15 @@ from subagents.core.events import (
     FileProduced,
     FileTouched,
     Finished,
+    ShellWrote,
     ToolFinished,
 )
 from subagents.core.usage import Usage
+from subagents.permissions.rules import EDITING_TOOLS
+from subagents.settings.tool_names import POSTING_TOOLS
+
+# The tools whose only purpose is a change. The shell tells by itself whether it tried to make one.
+_WRITING_TOOLS = (*EDITING_TOOLS, *POSTING_TOOLS, "merge_branch", "revert_commit")
 
 AgentStatus = Literal["completed", "out_of_turns", "timed_out", "empty", "error"]
 
@@ -61,6 +68,15 @@ class ToolActivity:
         # The tools whose last call failed, with the steps that did; the tools that acted outside.
         self.failing: set[str] = set()
         self.acted: set[str] = set()
+        self._has_written = False
+        self._last_write_failure = ""
+
+    @property
+    def failed_writes(self) -> str:
+        """If every write failed, a sentence that says so. A lacking approval is told elsewhere."""
+        if self._has_written or self.declined or self.unapproved or not self._last_write_failure:
+            return ""
+        return f"Every write failed. {self._last_write_failure}"
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -69,6 +85,10 @@ class ToolActivity:
                 (self.failing.discard if event.status == "ok" else self.failing.add)(tool)
                 if tool == "open_pull_request":
                     self.failed_push = "" if event.status == "ok" else event.result
+                if tool in _WRITING_TOOLS and event.status != "stopped":
+                    self._note_write("" if event.status == "ok" else event.result)
+            case ShellWrote():
+                self._note_write(event.failure)
             case Finished(ending="error"):
                 self.failing.add(event.span.name)
             case ActedOutside(tool=tool):
@@ -85,3 +105,9 @@ class ToolActivity:
                 self.declined.append(event.request.summary)
             case CheckpointKept():
                 self.checkpoint = event.id
+
+    def _note_write(self, failure: str) -> None:
+        if failure:
+            self._last_write_failure = failure.removesuffix(NO_WAY_ROUND)
+        else:
+            self._has_written = True

@@ -82,6 +82,8 @@ class Answer:
     pull_requests: tuple[str, ...] = ()
     # Why it did not, although it tried and no approval was lacking.
     failed_push: str = ""
+    # Why nothing was written, although it tried. It is among the notices too.
+    failed_writes: str = ""
     # Tools and subagents that failed on the way, and the tools that acted outside.
     failing: tuple[str, ...] = ()
     acted: tuple[str, ...] = ()

@@ -105,8 +105,12 @@ class Turn:
     async def answer(self) -> Answer:
         span, activity, workbench = self._span, self._activity, self._workbench
         is_told = activity.declined or activity.unapproved or self._ending.error
+        failed_writes = "" if is_told or activity.failed_push else activity.failed_writes
+        if failed_writes:
+            span.notice(failed_writes)
         return replace(
             self._ending,
+            failed_writes=failed_writes,
             failed_push="" if is_told else activity.failed_push,
             text=self._text,
             usage=replace(span.usage, model=self._model or span.usage.model),

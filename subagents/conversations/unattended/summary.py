@@ -44,7 +44,8 @@ class ShortAnswer:
 def failure_of(answer: Answer, profile: str) -> str | None:
     """Why a run with nobody to ask is no success, whatever the model said."""
     if not answer.unapproved:
-        return answer.error or (answer.failed_push and f"Not pushed: {answer.failed_push}") or None
+        failed_push = answer.failed_push and f"Not pushed: {answer.failed_push}"
+        return answer.error or failed_push or answer.failed_writes or None
     # No profile lets a call reach outside unasked.
     is_for_a_rule = profile == "open" or any(
         name in POSTING_TOOLS or name.startswith(FROM_SERVER) for name in answer.unapproved
