@@ -118,7 +118,8 @@ async def _prompt(destination: Destination, context: Context, job: ScheduledJob)
     answer = without_false_calm(answer)
     public = partial(make_public, context.engine)
     replies = await asyncio.to_thread(answer_messages, answer, public, "")
-    error = answer.error if answer.status == "error" else answer.failed_push or None
+    undone = answer.failed_push or answer.failed_writes or None
+    error = answer.error if answer.status == "error" else undone
     return JobResult(replies, bool(error) or is_answer_news(answer), error, key)
 
 
