@@ -13,7 +13,7 @@ from typing import Literal
 
 from subagents.base.errors import GitError, GoferError
 from subagents.base.fuzzy import nearest
-from subagents.base.text import count, listed
+from subagents.base.text import count, listed, one_line
 from subagents.checkouts.lockfiles import suggestion
 from subagents.checkouts.repo_settings import settings_of, table_heading, table_of
 from subagents.engine import Context, Engine
@@ -22,6 +22,7 @@ from subagents.errands.git_status import StatusRequest
 from subagents.forges.hosts import gitea_places, site_of
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
+from subagents.inputs.path_rules import match_path_rules
 from subagents.permissions.rules import server_prefix
 from subagents.runner.prompt import Prompt
 from subagents.settings.model_names import ModelName
@@ -108,6 +109,25 @@ async def check_workspace(context: Context) -> Check:
         return Check("workspace", "warning", detail, "Use a name from gofer gitstatus.")
     found = count(len(scope.repositories), "repository", "repositories")
     return Check("workspace", "ok", f"{root}; Gofer sees {found}")
+
+
+async def check_path_rules(context: Context) -> list[Check]:
+    """A rule with a mistake in its path does nothing, and nothing else would tell."""
+    checks = []
+    for found in await match_path_rules(context):
+        name = f"{found.rule} in {found.setting}"
+        if found.example is None:
+            fix = "Check its path, unless those files are still to come."
+            if found.suggestion:
+                fix = f"Try {found.suggestion}."
+            checks.append(Check("rules", "warning", f"{name} matches nothing.", fix))
+        elif found.example == ".":
+            detail = f"{name} matches this whole workspace."
+            fix = "If that is not meant, start its path with the repository's name."
+            checks.append(Check("rules", "warning", detail, fix))
+        else:
+            checks.append(Check("rules", "ok", f"{name} matches {one_line(found.example)}"))
+    return checks
 
 
 async def check_tests(context: Context) -> list[Check]:

@@ -4,8 +4,11 @@ Nobody says which folder a rule was written for. So its path may start at any fo
 have been the workspace: the top of the file's repository, or any folder above that.
 """
 
+import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 from subagents.base.globs import covers_from, may_cover_below
 
@@ -29,8 +32,12 @@ class Locations:
 
     def covers(self, pattern: str, path: str) -> bool:
         """Whether `pattern` matches the file, or a folder above it, under any of its names."""
-        pattern = pattern.casefold()  # On macOS another letter case is the same file.
+        pattern = _folded(pattern)
         paths = [path, *self.moved.get(path, ())]
+        # This is asked of every file around each shell command, and most can be ruled out at once.
+        text = _last_plain_text(pattern)
+        if text not in self._folders_above and text not in _folded("/".join(paths)):
+            return False
         return any(
             covers_from(pattern, names, self._starts(pattern, names, last_start))
             for one in paths
@@ -39,7 +46,7 @@ class Locations:
 
     def may_cover_below(self, pattern: str, folder: str) -> bool:
         """Whether `pattern` could cover anything in `folder`."""
-        pattern = pattern.casefold()
+        pattern = _folded(pattern)
         return any(
             may_cover_below(pattern, names, self._starts(pattern, names, last_start))
             for names, last_start in self._spellings(folder)
@@ -50,6 +57,11 @@ class Locations:
         nothing = frozenset[str]()
         known = self.moved.get(path, nothing)
         self.moved[path] = known | self.moved.get(guarded, nothing) | {guarded}
+
+    @cached_property
+    def _folders_above(self) -> str:
+        places = (place for places in self.repositories.values() for place in places)
+        return _folded("/".join([self.workspace, *places]))
 
     def _spellings(self, path: str) -> Iterator[tuple[list[str], int]]:
         """Yield each full name of `path`, with the depth of the last folder where a rule starts."""
@@ -78,5 +90,19 @@ class Locations:
         return range(last_start + 1)
 
 
+@lru_cache(maxsize=512)
+def _last_plain_text(pattern: str) -> str:
+    """Return a piece of `pattern` that every path which it covers must contain."""
+    if "{" in pattern or "[" in pattern:
+        return ""
+    pieces = [piece for piece in re.split(r"[/*?]", pattern) if piece not in ("", ".")]
+    return pieces[-1] if pieces else ""
+
+
+def _folded(text: str) -> str:
+    """On macOS another letter case, or another way to encode an accent, is the same file."""
+    return unicodedata.normalize("NFC", text.casefold())
+
+
 def _split(path: str) -> list[str]:
-    return [name for name in path.casefold().split("/") if name not in ("", ".")]
+    return [name for name in _folded(path).split("/") if name not in ("", ".")]

@@ -41,4 +41,5 @@ async def _check_runs(engine: Engine) -> list[Check]:
         detail = f"No run can start, so the models were not tried either. {failure.detail}"
         return [replace(failure, detail=detail)]
     of_files = [await checkup.check_workspace(context), *await checkup.check_tests(context)]
+    of_files += await checkup.check_path_rules(context)
     return [*of_files, *await checkup.check_models(context)]

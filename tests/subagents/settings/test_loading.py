@@ -83,3 +83,75 @@ def test_secrets_stay_out_of_the_repr(set_env):
     set_env(DISCORD_TOKEN="very-secret")
 
     assert "very-secret" not in repr(load_settings())
+
+
+@pytest.mark.parametrize("name", ["deny", "ask", "denied_tools", "subagent_denied_tools"])
+def test_guards_from_every_source_add_up(workspace, home, set_env, name):
+    variable = f"GOFER_{name.upper()}"
+    (home / "gofer.toml").write_text(f'{name} = ["grep"]')
+    (home / ".env").write_text(f"{variable}=glob")
+    (workspace.parent / ".env").write_text(f"{variable}=task\nGOFER_PROFILE=open")
+    (workspace / ".env").write_text(f"{variable}=bash\n{variable}=[radar, grep]\n{variable}=")
+    set_env(**{variable: "bisect"})
+
+    settings = load_settings(**{name: ["comment"]})
+
+    expected = ["bash", "bisect", "comment", "glob", "grep", "radar", "task"]
+    assert (sorted(getattr(settings, name)), settings.profile) == (expected, "standard")
+
+
+def test_allow_rules_do_not_add_up(home, set_env):
+    (home / "gofer.toml").write_text('allow = ["bash"]')
+    set_env(GOFER_ALLOW="bash(ls)")
+
+    assert load_settings().allow == ("bash(ls)",)
+
+
+def test_a_misspelt_rule_names_its_own_source(home, set_env):
+    (home / "gofer.toml").write_text('deny = ["bahs"]')
+    set_env(GOFER_DENY="grep")
+
+    with pytest.raises(UsageError, match=r"deny in .*gofer.toml names an unknown tool"):
+        load_settings()
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "set GOFER_DENY=hunter2",
+        '$env:GOFER_DENY = "hunter2"',
+        "GOFER_DENY: hunter2",
+        "GOFER_DENY+=hunter2",
+        "GOFER_MODEL=hunter2 GOFER_DENY=bash",
+        "PASSWORD='hunter2\nGOFER_DENY=bash\nOTHER=x'",
+        "  read_file(hunter2)\nGOFER_DENY=bash",
+        "setx OPENAI_API_KEY hunter2",
+    ],
+)
+def test_a_line_that_cannot_be_read_is_named_and_not_shown(workspace, lines):
+    (workspace / ".env").write_text(f"# Settings\n\n{lines}\n")
+
+    with pytest.raises(UsageError, match=r"\.env, line 3: write it as NAME=value") as raised:
+        load_settings()
+    assert "hunter2" not in str(raised.value)
+
+
+def test_another_programs_env_file_may_have_its_own_syntax(workspace):
+    (workspace / ".env").write_text("# Not for GOFER_HOME\nsource ./more\nPORT: 80\n")
+
+    assert load_settings().warnings == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('deny = ["read_file(a), read_file(b)"]', "one by one"),
+        ('deny = "read_file(a) read_file(b)"', "one by one"),
+        ('[models]\ndeny = "bash"', "above every table"),
+    ],
+)
+def test_rules_that_would_do_nothing_are_refused(home, text, complaint):
+    (home / "gofer.toml").write_text(text)
+
+    with pytest.raises(UsageError, match=complaint):
+        load_settings()

@@ -1,0 +1,86 @@
+"""Finding out which files the operator's rules about paths match, for `gofer doctor`."""
+
+import asyncio
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from subagents.base.errors import GitError
+from subagents.base.fuzzy import nearest
+from subagents.base.globs import covers
+from subagents.checkouts.ignored_files import NOT_WALKED
+from subagents.engine import Context
+from subagents.permissions.rules import Rule
+
+
+@dataclass(frozen=True)
+class RuleMatch:
+    setting: str
+    rule: Rule
+    # The uppermost path that it matches, if there is one.
+    example: str | None
+    # Otherwise, a rule that was probably meant.
+    suggestion: Rule | None = None
+
+
+async def match_path_rules(context: Context) -> list[RuleMatch]:
+    rules = [(setting, rule) for setting, rule in context.settings.rules() if rule.is_about_paths]
+    if not rules:
+        return []
+    found = await asyncio.to_thread(
+        _paths_on_disk, context.settings.workspace, context.settings.home
+    )
+    found |= await _paths_in_mirrors(context)
+    paths = sorted(found, key=lambda path: (path.count("/"), path))
+    return [await asyncio.to_thread(_match, context, *entry, paths) for entry in rules]
+
+
+def _paths_on_disk(workspace: Path, home: Path) -> set[str]:
+    """Ignored files count too, since rules are often about those."""
+    paths: set[str] = set()
+    for folder, below, files in os.walk(workspace):
+        inner = Path(folder).relative_to(workspace)
+        paths.update(str(inner / name) for name in (*below, *files))
+        skipped = (".git", *NOT_WALKED)
+        below[:] = [name for name in below if name not in skipped and Path(folder, name) != home]
+    return paths
+
+
+async def _paths_in_mirrors(context: Context) -> set[str]:
+    paths = set()
+    for repository in context.scope.repositories:
+        if repository.revision or repository.layout.bare:
+            prefix = repository.prefix_in(context.settings.workspace)
+            with suppress(GitError):  # The workspace's check tells of it.
+                listing = await repository.git("ls-tree", "-rtz", "--name-only", "HEAD")
+                paths |= {prefix + path for path in listing.names}
+    return paths
+
+
+def _match(context: Context, setting: str, rule: Rule, paths: list[str]) -> RuleMatch:
+    pattern = rule.pattern or ""
+    if setting == "allow":
+        matching = (path for path in paths if covers(pattern, path))
+    else:
+        locations = context.permissions.locations
+        matching = (path for path in (".", *paths) if locations.covers(pattern, path))
+    if example := next(matching, None):
+        return RuleMatch(setting, rule, example)
+    meant = _deeper(pattern, paths) or _respelt(pattern, paths)
+    return RuleMatch(setting, rule, None, replace(rule, pattern=meant) if meant else None)
+
+
+def _deeper(pattern: str, paths: list[str]) -> str | None:
+    """Return the pattern with the folders that it lacks at its start."""
+    pattern = pattern.removeprefix("./")
+    for path in paths:
+        if covers(f"**/{pattern}", path):
+            names = path.split("/")
+            longer = ("/".join([*names[:depth], pattern]) for depth in range(len(names)))
+            return next((one for one in longer if covers(one, path)), None)
+    return None
+
+
+def _respelt(pattern: str, paths: list[str]) -> str | None:
+    return next(iter(nearest(pattern.removesuffix("/**"), paths, least=80)), None)
