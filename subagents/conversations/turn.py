@@ -107,8 +107,12 @@ class Turn:
         span, activity, workbench = self._span, self._activity, self._workbench
         is_told = activity.declined or activity.unapproved or self._ending.error
         failed_push = "" if is_told else activity.failed_push
+        failed_writes = "" if is_told or failed_push else activity.failed_writes
+        if failed_writes:
+            span.notice(failed_writes)
         return replace(
             self._ending,
+            failed_writes=failed_writes,
             failed_push=failed_push and describe_failed_push(failed_push),
             text=self._text,
             usage=replace(span.usage, model=self._model or span.usage.model),
