@@ -10,7 +10,7 @@ RUN uv sync --frozen --no-dev --extra otel --no-editable
 
 FROM python:3.11-slim-bookworm
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends bubblewrap git openssh-client tini \
+    && apt-get install --yes --no-install-recommends bubblewrap git git-lfs openssh-client tini \
     && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 --user-group --home-dir /data --no-create-home gofer \
     && install -d -o gofer -g gofer -m 700 /data /data/home /data/workspace

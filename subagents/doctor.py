@@ -121,6 +121,12 @@ async def check_path_rules(context: Context) -> list[Check]:
             if found.suggestion:
                 fix = f"Try {found.suggestion}."
             checks.append(Check("rules", "warning", f"{name} matches nothing.", fix))
+        elif found.suggestion:
+            detail = f"{name} matches nothing from the top of the workspace."
+            detail += f" It holds inside each repository, as for {one_line(found.example)}."
+            checks.append(
+                Check("rules", "warning", detail, f"To be sure, write {found.suggestion}.")
+            )
         elif found.example == ".":
             detail = f"{name} matches this whole workspace."
             fix = "If that is not meant, start its path with the repository's name."

@@ -20,7 +20,7 @@ class RuleMatch:
     rule: Rule
     # The uppermost path that it matches, if there is one.
     example: str | None
-    # Otherwise, a rule that was probably meant.
+    # A rule that was probably meant, if this one matches nothing from the top of the workspace.
     suggestion: Rule | None = None
 
 
@@ -66,7 +66,8 @@ def _match(context: Context, setting: str, rule: Rule, paths: list[str]) -> Rule
         locations = context.permissions.locations
         matching = (path for path in (".", *paths) if locations.covers(pattern, path))
     if example := next(matching, None):
-        return RuleMatch(setting, rule, example)
+        meant = None if covers(pattern, example) else _deeper(pattern, [example])
+        return RuleMatch(setting, rule, example, replace(rule, pattern=meant) if meant else None)
     meant = _deeper(pattern, paths) or _respelt(pattern, paths)
     return RuleMatch(setting, rule, None, replace(rule, pattern=meant) if meant else None)
 

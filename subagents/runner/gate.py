@@ -20,10 +20,17 @@ from subagents.core.events import ModelCalled, Span, TextArrived
 from subagents.core.limits import Call
 from subagents.core.usage import Usage
 from subagents.runner.faults import Fault, cut_off, diagnose, is_billed, refusal
-from subagents.runner.messages import instructions_of, redact_reply, redact_request, text_of
+from subagents.runner.messages import (
+    count_images,
+    instructions_of,
+    redact_reply,
+    redact_request,
+    text_of,
+)
 from subagents.runner.prices import price
 from subagents.runner.providers import address_of
 from subagents.runner.records import record
+from subagents.runner.sizing import IMAGE_TOKENS
 from subagents.runner.window import cut_notice, share_of, within_window
 from subagents.settings.model_names import ModelName
 from subagents.settings.models import is_local, window_of
@@ -203,6 +210,7 @@ def _plan(
     offered = (*tools.function_tools, *tools.output_tools)
     schemas = [(tool.description, tool.parameters_json_schema) for tool in offered]
     tokens = estimate_tokens(json.dumps(schemas)) + estimate_tokens(_prompt_text(messages, tools))
+    tokens += count_images(messages) * IMAGE_TOKENS
     return Call(name.name, tokens, max_tokens, price(name, tokens, max_tokens), span)
 
 

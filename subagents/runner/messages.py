@@ -66,6 +66,12 @@ def text_of(message: ModelMessage) -> str:
     )
 
 
+def count_images(messages: Iterable[ModelMessage]) -> int:
+    contents = (getattr(part, "content", None) for message in messages for part in message.parts)
+    items = (item for content in contents if isinstance(content, list) for item in content)
+    return sum(isinstance(item, BinaryContent) for item in items)
+
+
 def instructions_of(parameters: ModelRequestParameters) -> str:
     return "\n\n".join(part.content for part in parameters.instruction_parts or ())
 

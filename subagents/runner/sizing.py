@@ -23,7 +23,7 @@ _PREAMBLE_TOKENS = 650
 _TOKENS_A_FIELD = 25
 _LEAST_TOKENS = 500
 # A larger image is scaled down to this by the provider.
-_IMAGE_TOKENS = 1600
+IMAGE_TOKENS = 1600
 # What a tokenizer cuts code into: short runs of one class, and any other character but the space.
 _PIECE = re.compile(
     r"(?:(?<![A-Z])[A-Z])?[a-z]{1,7}|[A-Z]{1,3}|[0-9]{1,3}|[!-/:-@\[-`{-~]{1,2}|[^ ]"
@@ -104,7 +104,7 @@ def unread(context: BaseContext, what: str, prompt: Prompt[Any], tokens: int, ca
 
 def prompt_tokens(prompt: Prompt[Any]) -> int:
     texts = count_tokens(prompt.instructions) + count_tokens(prompt.content)
-    images = len(prompt.images) * _IMAGE_TOKENS
+    images = len(prompt.images) * IMAGE_TOKENS
     output: type = prompt.output
     return _PREAMBLE_TOKENS + _schema_tokens(output) + texts + images
 

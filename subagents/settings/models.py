@@ -57,8 +57,10 @@ def choose_models(settings: Settings, role: Role, wanted: str | None = None) -> 
     first = first or _default(settings, role, usable[0])
     if first.provider not in usable:
         raise UsageError(f"{first.name} needs {first.provider.upper()}_API_KEY. Set it.")
-    # Someone who runs a local model with no key has not agreed to send their code elsewhere.
-    others = [other for other in usable if other != first.provider and settings.openai_api_key]
+    # Someone who runs a local model has not agreed to send its work elsewhere.
+    if is_local(settings, first) or not settings.openai_api_key:
+        return [first]
+    others = [other for other in usable if other != first.provider]
     return [first, *(_default(settings, role, other) for other in others)]
 
 

@@ -30,7 +30,7 @@ async def _blame(context: Context, call: BlameCall) -> str:
     first = max(call.start, 1)
     if 0 < call.end < first:
         raise UsageError("`end` is before `start`.")
-    past, path = await Past.at(context, "", call.path)
+    past, path = await Past.at(context, "", call.path, call.rev.strip() or None)
     revision = await past.commit(call.rev) if call.rev.strip() else past.repository.revision
     data = await replace(past.repository, revision=revision).read(path, MAX_FILE_BYTES + 1)
     if data is None:

@@ -60,7 +60,7 @@ class _Below(Collector):
 
 
 async def _show(context: Context, call: ShowCall) -> str:
-    past, path = await Past.at(context, call.repo, call.path)
+    past, path = await Past.at(context, call.repo, call.path, call.rev)
     sha = await past.commit(call.rev)
     (commit,) = await past.describe([sha])
     body = shorten(printable(context.redact(commit.body)), _LONGEST_MESSAGE)
@@ -69,11 +69,14 @@ async def _show(context: Context, call: ShowCall) -> str:
 
 
 async def _diff(context: Context, call: DiffCall) -> str:
-    past, path = await Past.at(context, call.repo, call.path)
-    base, head, repository = call.base.strip(), call.head.strip(), past.repository
+    base = call.base.strip()
+    head = call.head.strip()
     if ".." in (spec := base + head) and not (base and head):
         base, _, head = spec.replace("...", "..").partition("..")
         base, head = base or "HEAD", head or "HEAD"
+    named = f"{base}..{head}" if head else None
+    past, path = await Past.at(context, call.repo, call.path, named)
+    repository = past.repository
     if base:
         start, end = await past.commit(base), await past.commit(head)
         between = await named_changes(repository, f"{start}..{end}")

@@ -54,13 +54,14 @@ async def _log(context: Context, call: LogCall) -> str:
 
     async def search_one(repository: Repository) -> list[_Match]:
         try:
-            return await _search(await Past.of(context, repository), ".", call, period, limit + 1)
+            past = await Past.of(context, repository, call.rev)
+            return await _search(past, ".", call, period, limit + 1)
         except (GitError, UsageError) as error:
             failures.append(f"[{repository.name} was not read: {error}]")
             return []
 
     if call.repo.strip() or call.path.strip(" ./") or len(repositories) < 2:
-        past, path = await Past.at(context, call.repo, call.path)
+        past, path = await Past.at(context, call.repo, call.path, call.rev)
         entries = await _search(past, path, call, period, limit + 1)
     elif len(repositories) > _MOST_REPOSITORIES:
         raise UsageError(f"There are {len(repositories)} repositories here. Name one as `repo`.")

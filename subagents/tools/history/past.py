@@ -22,6 +22,8 @@ from subagents.git.renames import deleted_names, former_names, later_names
 from subagents.git.repository import Repository
 from subagents.inputs.diffs.source import barring
 from subagents.inputs.files import Files, OffLimits, gofers_own
+from subagents.inputs.freshness import catch_up_for
+from subagents.mirrors.fetched_checkout import FetchedCheckout
 from subagents.secrets.redaction import is_secret_file
 from subagents.tools.in_repository import InRepository
 
@@ -47,17 +49,29 @@ class Past:
     is_barred: Callable[[str], bool]
 
     @classmethod
-    async def of(cls, context: Context, source: Repository) -> Self:
-        workbench, repository = context.workbench, source
+    async def of(cls, context: Context, source: Repository, revision: str | None = None) -> Self:
+        """`revision` is what the call names, if it is about commits and not the working tree."""
+        workbench = context.workbench
         assert workbench, "tools run through execute()"
+        history = await _with_remote_commits(context, source, revision)
+        repository = source
+        start = None
         if own := workbench.own.get(source.folder_in(context.settings.workspace)):
             await own.snapshot()
+            if revision:
+                await own.refresh_refs()
             repository = own.git
+            history = await own.origin.store()
         elif workbench.keeps_apart(source, to_write=False):
             has_commits = await source.find_commit("HEAD")
             repository = await workbench.pinned(source) if has_commits else source
+        elif isinstance(history, FetchedCheckout):
+            repository = replace(history, revision=None)
+            # In Discord, it is of no interest when somebody last pulled.
+            if not context.caller.at_terminal:
+                start = (await source.git("branch", "--show-current")).text
         repository = await repository.surveyed()
-        tip = await repository.find_commit(repository.revision or "HEAD")
+        tip = await repository.find_commit(start or repository.revision or "HEAD")
         names = frozenset(await replace(repository, revision=tip).files() if tip else ())
         is_guarded = barring(context, source)
         ours = {os.path.relpath(path, source.path) for path in gofers_own(context.settings)}
@@ -71,11 +85,13 @@ class Past:
         closed = await asyncio.to_thread(lambda: set(filter(is_closed, ever)))
         former = await former_names(repository, tip or "", closed)
         # A name that is in use here is another file's.
-        other = (former | await later_names(source, closed & names)) - names
+        other = (former | await later_names(history, closed & names)) - names
         return cls(context, repository, source, tip, names, lambda p: p in other or is_closed(p))
 
     @classmethod
-    async def at(cls, context: Context, repo: str, path: str = "") -> tuple[Self, str]:
+    async def at(
+        cls, context: Context, repo: str, path: str = "", revision: str | None = None
+    ) -> tuple[Self, str]:
         """The repository that a call means, and its path within that: `.` for all of it."""
         root = context.settings.workspace
         if "\0" in path or any("\ud800" <= character <= "\udfff" for character in path):
@@ -90,7 +106,7 @@ class Past:
             source = max(holders, key=lambda one: len(one.prefix_in(root)))
         if source in holders:
             path = os.path.relpath(path, source.folder_in(root))
-        past = await cls.of(context, source)
+        past = await cls.of(context, source, revision)
         if path != ".":
             files = Files.of(context, past.repository)
             if past.is_barred(path := await asyncio.to_thread(files.check, path)):
@@ -107,11 +123,10 @@ class Past:
             raise UsageError("Give a branch, a tag or a commit, and a file as `path`.")
         if not self.tip and name == "HEAD":
             raise UsageError(f"{self.source.name} has no commits yet.")
-        if self.repository.revision:
-            name = re.sub(r"^(?:HEAD|@)(?=$|[~^])", self.repository.revision, name)
-        # A mirror's `main` is `origin/main` in a checkout, and people use either for both.
-        other = name.removeprefix("origin/") if name.startswith("origin/") else f"origin/{name}"
-        for spelling in (name, other):
+        if self.tip:
+            name = re.sub(r"^(?:HEAD|@)(?=$|[~^])", self.tip, name)
+        # People write `origin/main` for `main` where there is no remote, too.
+        for spelling in dict.fromkeys([name, name.removeprefix("origin/")]):
             if sha := await self.repository.find_commit(spelling):
                 return sha
         return (await self.source.at(name)).revision or ""
@@ -146,6 +161,17 @@ class Past:
             return CommitText(heading, body.strip())
 
         return await for_each(range(0, len(words), len(_FIELDS)), one, settings.git_concurrency)
+
+
+async def _with_remote_commits(
+    context: Context, source: Repository, revision: str | None
+) -> Repository:
+    if revision is None:
+        return source
+    history = await catch_up_for(context, source, revision)
+    if history is source and not context.caller.at_terminal:
+        return await context.engine.mirrors.current(source)
+    return history
 
 
 def _plausible(seconds: str) -> int:

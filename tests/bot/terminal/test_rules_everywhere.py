@@ -139,3 +139,13 @@ def test_doctor_names_a_rule_that_matches_nothing(gofer, make_repo, set_env):
         ("ok", "read_file(*.db) in deny matches api/dev.db", None),
         ("ok", "write_file(api/app) in deny matches api/app", None),
     ]
+
+
+def test_doctor_names_a_rule_that_lacks_its_repositorys_name(gofer, make_repo, set_env):
+    make_repo("app", {"hr/pay": "1"})
+    set_env(GOFER_DENY="Read(hr/**)")
+
+    [check] = [it for it in gofer("doctor", "--json").json["checks"] if it["name"] == "rules"]
+
+    assert "matches nothing from the top of the workspace" in check["detail"]
+    assert (check["status"], check["fix"]) == ("warning", "To be sure, write read_file(app/hr/**).")

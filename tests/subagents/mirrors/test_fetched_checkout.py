@@ -3,6 +3,7 @@
 import pytest
 
 from subagents.base.files import remove_tree
+from tests.support.clones import branch_by_command
 from tests.support.mirrors import branch, by
 from tests.support.projects import COMMIT, configure, edited, propose
 from tests.support.repos import Repo, contents
@@ -170,3 +171,31 @@ async def test_the_shell_of_gofers_own_checkout_has_the_remotes_branches(
         shown = await agent.ok("bash", command="git -C api show origin/topic:theirs")
 
     assert shown == "pushed just now"
+
+
+async def test_the_history_tools_know_what_was_pushed_just_now(origin, mine, new_context):
+    origin.commit("Land the retries", {"retries.py": "5\n"})
+    branch(origin, "rename", {"app.py": "renamed\n"})
+    mine.write({"app.py": "uncommitted\n"})
+
+    async with run_with(await new_context(channel_id="1")) as agent:
+        assert "Land the retries" in await agent.ok("git_log")
+        assert "+renamed" in await agent.ok("git_show", rev="rename")
+        assert "+renamed" in await agent.ok("git_diff", head="rename")
+        assert "renamed" in await agent.ok("git_blame", path="api/app.py", rev="rename")
+        assert "+uncommitted" in await agent.ok("git_diff")
+
+
+async def test_a_guarded_file_stays_hidden_on_a_branch_that_only_the_remote_has(
+    origin, workspace, new_context, set_env
+):
+    set_env(GOFER_DENY="read_file(api/hr)")
+    origin.commit("Pay", {"hr/pay": "salaries\n"})
+    origin.clone(workspace / "api")
+    branch_by_command(origin, "moved", "mv hr open")
+    branch(origin, "moved", {"open/pay": "salaries\nraised\n"}, start="moved")
+
+    async with run_with(await new_context()) as agent:
+        shown = await agent.ok("git_show", rev="moved")
+
+    assert "a guarded file" in shown and "salaries" not in shown

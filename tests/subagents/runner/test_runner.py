@@ -219,7 +219,9 @@ async def test_with_both_keys_the_other_provider_stands_in(model, new_context, s
     assert "so gpt-4o-mini answered" in span.notices[0]
 
 
-async def test_a_local_models_outage_sends_nothing_to_the_cloud(model, new_context, set_env):
+@pytest.mark.parametrize("key", ["", "the-local-servers-own"])
+async def test_a_local_models_outage_sends_nothing_to_the_cloud(model, new_context, set_env, key):
+    set_env(OPENAI_API_KEY=key)
     set_env(OPENAI_BASE_URL=f"{model.url}/v1", GOFER_SUBAGENT_MODEL="openai:qwen3")
     model.handler = lambda request: Fail(500)
 

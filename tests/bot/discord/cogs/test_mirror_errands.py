@@ -87,7 +87,9 @@ async def test_a_pull_request_is_read_against_its_own_base(api, model, team, for
     assert all("#142 against release in api" in shown(reply) for reply in replies)
     assert all("fix.py" in one.text and "RELEASED" not in one.text for one in model.requests)
     assert "no pull request #9" in shown(await team.slash("review", repo="api", changes="#9"))
-    assert "does not fetch from the remote of web" in shown(await team.slash("review", repo="web", changes="#142"))
+    assert "does not fetch from the remote of web" in shown(
+        await team.slash("review", repo="web", changes="#142")
+    )
 
 
 async def test_a_merged_pull_request_can_still_be_reviewed(api, model, team):
