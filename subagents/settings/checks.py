@@ -74,6 +74,13 @@ def _check_ids(ids: tuple[str, ...]) -> None:
         raise ValueError("must be Discord ids (digits) separated by commas, or *")
 
 
+def _check_server_ids(ids: tuple[str, ...]) -> None:
+    try:
+        _check_ids(tuple(item for item in ids if item != "owner"))
+    except ValueError as error:
+        raise ValueError(f"{error}; the word owner stands for the owner's servers") from None
+
+
 def _check_url(url: str) -> None:
     try:
         parts = urlsplit(url)
@@ -85,4 +92,5 @@ def _check_url(url: str) -> None:
 
 
 Ids = Annotated[tuple[str, ...], _check_ids]
+ServerIds = Annotated[tuple[str, ...], _check_server_ids]
 Url = Annotated[str, _check_url]

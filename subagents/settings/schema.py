@@ -12,6 +12,7 @@ from subagents.settings.checks import (
     ModelNames,
     Positive,
     RuleTexts,
+    ServerIds,
     ToolNames,
     Url,
     check_forges,
@@ -49,7 +50,7 @@ class Settings:
     database_url: str | None = field(default=None, repr=False)
 
     discord_token: str | None = secret()
-    guild_ids: Ids = ()
+    guild_ids: ServerIds = ()
     role_ids: Ids = ()
     message_content: bool = False
 
