@@ -4,7 +4,12 @@ from typing import Any
 
 import discord
 
-from bot.discord.interaction.access import owners_of
+from bot.discord.interaction.access import (
+    how_to_serve,
+    is_managed_by,
+    is_served_by_setting,
+    owners_of,
+)
 from bot.discord.interaction.application import (
     INTENT_OFF,
     NO_TOKEN,
@@ -77,9 +82,12 @@ async def _check_servers(
         name = guild["name"]
         granted = discord.Permissions(int(guild["permissions"]))
         lacking = [right for right, is_lacking in PERMISSIONS & ~granted if is_lacking]
-        if not await _serves(settings, client, application, guild["id"]):
-            fix = f"If it is yours, add {guild['id']} to GOFER_GUILD_IDS."
-            checks.append(Check("servers", "warning", f"The bot does not serve {name}.", fix))
+        guild_id = int(guild["id"])
+        reason = await _why_unserved(settings, client, application, guild_id)
+        if reason:
+            fix = f"If its admins may read your code, {how_to_serve(guild_id)}."
+            detail = f"The bot does not serve {name}: {reason}."
+            checks.append(Check("servers", "warning", detail, fix))
         elif lacking and not granted.administrator:
             rights = ", ".join(lacking).replace("read_messages", "view_channels")
             detail = f"In {name} the bot lacks {rights.replace('_', ' ').title()}."
@@ -88,15 +96,13 @@ async def _check_servers(
     return checks or [Check("servers", "ok", f"serves {count(len(checked), 'server')}{rest}")]
 
 
-async def _serves(
-    settings: Settings, client: discord.Client, application: discord.AppInfo, guild_id: str
-) -> bool:
-    if settings.guild_ids:
-        return "*" in settings.guild_ids or guild_id in settings.guild_ids
-    for owner in owners_of(application):
-        try:
-            await client.http.get_member(guild_id, owner)
-        except discord.NotFound:
-            continue
-        return True
-    return False
+async def _why_unserved(
+    settings: Settings, client: discord.Client, application: discord.AppInfo, guild_id: int
+) -> str | None:
+    by_setting = is_served_by_setting(settings, guild_id)
+    if by_setting is not None:
+        return None if by_setting else "GOFER_GUILD_IDS leaves it out"
+    guild = await client.fetch_guild(guild_id, with_counts=False)
+    if await is_managed_by(guild, owners_of(application)):
+        return None
+    return "the application's owner neither owns nor manages it"

@@ -5,6 +5,7 @@ import base64
 import sys
 from asyncio.subprocess import PIPE
 
+import discord
 import pytest
 from aiohttp import web
 
@@ -40,7 +41,9 @@ class DiscordServer:
             "owner": USER | {"id": "7"},
         }
         self.guilds = [{"id": "10", "name": "Team", "permissions": str(PERMISSIONS.value)}]
+        # The servers that the application's owner is in, and the permissions that they have there.
         self.owners_guilds = {"10"}
+        self.owners_permissions = discord.Permissions(manage_guild=True)
         self.shards = 1
         self.commands = []
         # The open connections that have identified, by (shard, number of shards).
@@ -73,12 +76,14 @@ class DiscordServer:
     async def _rest(self, request):
         limit = {"total": 9, "remaining": 9, "reset_after": 0, "max_concurrency": 1}
         gateway = {"url": f"ws://{request.host}/ws", "shards": self.shards}
+        owner = {"user": self.application["owner"], "roles": ["20"], "flags": 0}
         answers = {
             "/users/@me": USER,
             "/users/@me/guilds": self.guilds,
             "/oauth2/applications/@me": self.application,
             "/gateway/bot": gateway | {"session_start_limit": limit},
-            **{f"/guilds/{id}/members/7": {} for id in self.owners_guilds},
+            **{f"/guilds/{one['id']}": self._guild(one) for one in self.guilds},
+            **{f"/guilds/{id}/members/7": owner for id in self.owners_guilds},
         }
         if request.headers["Authorization"] != f"Bot {TOKEN}":
             status, body = 401, {"message": "401: Unauthorized", "code": 0}
@@ -92,6 +97,13 @@ class DiscordServer:
         response = web.json_response(body, status=status)
         response.headers["Content-Type"] = "application/json"  # discord.py takes no charset.
         return response
+
+    def _guild(self, listed):
+        roles = [
+            {"id": listed["id"], "name": "@everyone", "permissions": "0"},
+            {"id": "20", "name": "Theirs", "permissions": str(self.owners_permissions.value)},
+        ]
+        return {"id": listed["id"], "name": listed["name"], "owner_id": "8", "roles": roles}
 
     async def _gateway(self, request):
         socket = web.WebSocketResponse()

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Collection
 
 import discord
 
@@ -10,6 +11,8 @@ from subagents.core.caller import Caller
 from subagents.settings.schema import Settings
 
 DEFAULT_ROLE = "Gofer"
+# In GOFER_GUILD_IDS, the servers that an owner of the application owns or manages.
+_OWNERS_SERVERS = "owner"
 _MANAGERS_ONLY = "That needs the Manage Server permission. Ask someone who has it."
 _TRUST_SECONDS, _DISTRUST_SECONDS = 600, 30
 # Leaves time to answer within Discord's three seconds.
@@ -42,7 +45,7 @@ class Access:
         except (TimeoutError, discord.HTTPException):
             return "Discord did not tell me whose server this is. Try again in a moment."
         if not is_served or not isinstance(user, discord.Member):
-            return "I don't serve this server. Ask whoever runs me to add it to GOFER_GUILD_IDS."
+            return f"I don't serve this server. Ask whoever runs me to {how_to_serve(guild_id)}."
         if managing:
             return None if user.guild_permissions.manage_guild else _MANAGERS_ONLY
         if user.guild_permissions.administrator or self._has_role(user):
@@ -53,32 +56,52 @@ class Access:
         )
 
     async def serves(self, guild_id: int) -> bool:
-        if allowed := self._settings.guild_ids:
-            return "*" in allowed or str(guild_id) in allowed
+        by_setting = is_served_by_setting(self._settings, guild_id)
+        if by_setting is not None:
+            return by_setting
         verdict, expires = self._verdicts.get(guild_id, (False, 0.0))
         if time.monotonic() >= expires:
             async with asyncio.timeout(_LOOKUP_SECONDS):
-                verdict = await self._lookups.share(guild_id, lambda: self._has_owner(guild_id))
+                verdict = await self._lookups.share(guild_id, lambda: self._is_owners(guild_id))
             lasts = _TRUST_SECONDS if verdict else _DISTRUST_SECONDS
             self._verdicts[guild_id] = (verdict, time.monotonic() + lasts)
         return verdict
 
-    async def _has_owner(self, guild_id: int) -> bool:
+    async def _is_owners(self, guild_id: int) -> bool:
         guild = self._client.get_guild(guild_id)
-        if guild is None:
-            return False
-        for owner in self.owners:
-            try:
-                await guild.fetch_member(owner)
-            except discord.NotFound:
-                continue
-            return True
-        return False
+        return guild is not None and await is_managed_by(guild, self.owners)
 
     def _has_role(self, member: discord.Member) -> bool:
         if allowed := self._settings.role_ids:
             return "*" in allowed or any(str(role.id) in allowed for role in member.roles)
         return any(role.name.casefold() == DEFAULT_ROLE.casefold() for role in member.roles)
+
+
+def is_served_by_setting(settings: Settings, guild_id: int) -> bool | None:
+    """Return what GOFER_GUILD_IDS says, or None if it depends on who manages the server."""
+    listed = settings.guild_ids or (_OWNERS_SERVERS,)
+    if "*" in listed or str(guild_id) in listed:
+        return True
+    return None if _OWNERS_SERVERS in listed else False
+
+
+async def is_managed_by(guild: discord.Guild, user_ids: Collection[int]) -> bool:
+    """Return whether one of these users owns the server, or has Manage Server in it."""
+    if guild.owner_id in user_ids:
+        return True
+    for user_id in user_ids:
+        try:
+            member = await guild.fetch_member(user_id)
+        except discord.NotFound:
+            continue
+        if member.guild_permissions.manage_guild:
+            return True
+    return False
+
+
+def how_to_serve(guild_id: int) -> str:
+    """Return how the operator says yes to a server, as words that follow "to"."""
+    return f"add {guild_id} to GOFER_GUILD_IDS, as in {_OWNERS_SERVERS},{guild_id}, and restart"
 
 
 def owners_of(application: discord.AppInfo) -> set[int]:

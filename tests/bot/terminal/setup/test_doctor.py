@@ -145,6 +145,18 @@ async def test_it_names_a_server_that_is_not_served_or_grants_too_little(trouble
     assert "add 10 to GOFER_GUILD_IDS" in (await trouble("servers"))[1]
 
 
+async def test_it_says_why_a_server_where_the_owner_is_only_a_member_is_not_served(
+    trouble, discord_server, set_env
+):
+    discord_server.owners_permissions = discord.Permissions(send_messages=True)
+    said = (await trouble("servers"))[1]
+    assert "neither owns nor manages it" in said
+    assert "as in owner,10" in said
+
+    set_env(GOFER_GUILD_IDS="11")
+    assert "GOFER_GUILD_IDS leaves it out" in (await trouble("servers"))[1]
+
+
 async def test_without_discord_the_link_comes_from_the_token(healthy, command, monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
