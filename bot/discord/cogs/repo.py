@@ -9,8 +9,8 @@ from bot.discord.interaction.administration import (
     admins_server,
     beyond_bindings,
     complete_for_admin,
+    exposure_of,
     home_channel,
-    is_open_to_all,
 )
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
@@ -133,9 +133,11 @@ class Repositories(Feature):
         named = _named(context, repo)
         # Nothing tells that a checkout is public.
         secret = [one.name for one in named if not isinstance(one, Mirror) or one.is_private]
-        if secret and is_open_to_all(home_channel(interaction)):
+        exposure = exposure_of(home_channel(interaction))
+        if secret and exposure:
             memo_id = await keep_memo(context, {"keys": [key_of(one.name) for one in named]})
-            await deliver(interaction, privacy_warning(secret, "Bind", "repo-bind", memo_id))
+            warning = privacy_warning(exposure, secret, "Bind", "repo-bind", memo_id)
+            await deliver(interaction, warning)
         else:
             await _bind(interaction, context, named)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import discord
 
-from bot.discord.interaction.administration import home_channel, is_open_to_all
+from bot.discord.interaction.administration import exposure_of, home_channel
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.responses import deliver
 from bot.discord.live.destination import deliver_all
@@ -48,12 +48,14 @@ async def offer_organisation(
 async def add_unless_exposed(
     interaction: Interaction, context: Context, typed: Sequence[str], name: str | None = None
 ) -> None:
-    if is_open_to_all(home_channel(interaction)):
+    exposure = exposure_of(home_channel(interaction))
+    if exposure:
         addresses = [parse_address(one, context.settings) for one in typed]
         verdicts = await asyncio.gather(*(would_expose(one, context.settings) for one in addresses))
         if private := [one.source for one, flag in zip(addresses, verdicts, strict=True) if flag]:
             memo_id = await keep_memo(context, {"typed": typed, "name": name})
-            await deliver(interaction, privacy_warning(private, "Add", "repo-add", memo_id))
+            warning = privacy_warning(exposure, private, "Add", "repo-add", memo_id)
+            await deliver(interaction, warning)
             return
     await add(interaction, context, typed, name)
 

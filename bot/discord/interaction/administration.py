@@ -5,6 +5,7 @@ from dataclasses import replace
 import discord
 
 from bot.discord.interaction.access import caller_of
+from bot.discord.interaction.audience import is_hidden
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.repositories import Choices, suggest
 from subagents.base.errors import UsageError
@@ -40,5 +41,10 @@ def home_channel(interaction: Interaction) -> discord.abc.GuildChannel:
     return home
 
 
-def is_open_to_all(channel: discord.abc.GuildChannel) -> bool:
-    return channel.permissions_for(channel.guild.default_role).view_channel
+def exposure_of(channel: discord.abc.GuildChannel) -> str | None:
+    """Return why private code may not be safe in a channel, or None if it is known to be closed."""
+    if is_hidden(channel):
+        return "I cannot view this channel, so I cannot tell who reads it"
+    if channel.permissions_for(channel.guild.default_role).view_channel:
+        return "Everyone in this server can read this channel"
+    return None

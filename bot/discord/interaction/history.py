@@ -8,7 +8,7 @@ import aiohttp
 import discord
 from discord import app_commands
 
-from bot.discord.interaction.audience import all_may_read
+from bot.discord.interaction.audience import all_may_read, can_view, is_hidden
 from bot.discord.interaction.content import is_blank, text_of, uploads_of
 from subagents.base.errors import Denied, GoferError, UsageError
 from subagents.base.text import count
@@ -25,6 +25,10 @@ _NOT_ALLOWED = (
     "and Read Message History there."
 )
 _NOT_YOURS = "You cannot read that channel's history, so I won't read it for you."
+_AUDIENCE_UNKNOWN = (
+    "Denied: I cannot view this channel, so I cannot tell who would see my answer. "
+    "Ask with /ask private: True, or have an admin give me View Channel here."
+)
 _WITHHELD = (
     "I could not read all of the messages: that needs Discord's Message Content intent "
     "(GOFER_MESSAGE_CONTENT)."
@@ -36,6 +40,8 @@ def can_read_history(user: discord.User | discord.Member, channel: object) -> bo
     if not isinstance(user, discord.Member):
         return isinstance(channel, discord.DMChannel)
     if not isinstance(channel, discord.abc.GuildChannel | discord.Thread):
+        return False
+    if is_hidden(channel):
         return False
     allowed = channel.permissions_for(user)
     return allowed.view_channel and allowed.read_message_history
@@ -60,6 +66,8 @@ async def read_conversation(
     try:
         if isinstance(channel, app_commands.AppCommandThread):  # An archived one is not cached.
             channel = channel.resolve() or await channel.fetch()
+        if is_hidden(channel):
+            raise GoferError(_NOT_ALLOWED)
         if not (isinstance(channel, discord.abc.Messageable) and await _may_read(user, channel)):
             raise GoferError(_NOT_YOURS)
         fetched = [message async for message in channel.history(limit=limit + 1)]
@@ -100,6 +108,8 @@ class ChannelReader:
         only = found and found[3]
         try:
             channel = await self._linked(found[1], int(found[2]), privately) if found else self.here
+            if is_hidden(channel):
+                raise GoferError(_NOT_ALLOWED)
             if not (
                 isinstance(channel, discord.abc.Messageable) and await _may_read(self.user, channel)
             ):
@@ -134,6 +144,8 @@ class ChannelReader:
         """The same words for a channel that is hidden as for one that is not there."""
         if channel_id == self.here.id:
             return self.here
+        if not privately and is_hidden(self.here):
+            raise Denied(_AUDIENCE_UNKNOWN)
         if isinstance(self.user, discord.Member) and guild_id == str(self.user.guild.id):
             guild = self.user.guild
             with suppress(discord.NotFound, discord.Forbidden, discord.InvalidData):
@@ -170,19 +182,7 @@ def _as_read(message: discord.Message) -> ChannelMessage:
 async def _may_read(user: discord.User | discord.Member, channel: object) -> bool:
     if not can_read_history(user, channel):
         return False
-    # A private thread has its parent's permissions, but only its members and moderators see it.
-    if (
-        isinstance(channel, discord.Thread)
-        and channel.is_private()
-        and isinstance(user, discord.Member)
-    ):
-        try:
-            return channel.permissions_for(user).manage_threads or bool(
-                await channel.fetch_member(user.id)
-            )
-        except discord.NotFound:
-            return False
-    return True
+    return not isinstance(user, discord.Member) or await can_view(user, channel)
 
 
 def _line_of(message: discord.Message) -> str:

@@ -5,6 +5,7 @@ from datetime import datetime
 
 import discord
 
+from bot.discord.interaction.audience import HiddenChannel
 from bot.discord.interaction.bot import BaseBot
 from bot.discord.live.destination import Destination, Posted
 from bot.discord.live.resuming import resumed
@@ -75,7 +76,7 @@ async def _creator(
         await forget_channel(bot.engine.database, schedule.channel_id)
         bot.dispatch("schedules_changed")
         return None
-    except discord.Forbidden:
+    except (discord.Forbidden, HiddenChannel):
         return anonymous, "Nothing was run: I cannot see its channel. Give me View Channel there."
     except Denied:
         return anonymous, "Nothing was run: its creator may no longer use me here."

@@ -2,6 +2,7 @@
 
 import discord
 
+from bot.discord.interaction.audience import HiddenChannel, can_view, is_hidden
 from bot.discord.interaction.bot import BaseBot
 from bot.discord.live.destination import Destination, Posted
 from subagents.base.errors import Denied
@@ -22,10 +23,10 @@ async def resumed(
     user = await (guild.fetch_member if guild else bot.fetch_user)(int(user_id))
     if refusal := await bot.access.refusal(user, guild.id if guild else None):
         raise Denied(refusal)
-    if isinstance(user, discord.Member) and not (
-        isinstance(channel, discord.abc.PrivateChannel)
-        or channel.permissions_for(user).view_channel
-    ):
+    if is_hidden(channel):
+        raise HiddenChannel
+    is_direct = isinstance(channel, discord.abc.PrivateChannel)
+    if isinstance(user, discord.Member) and not is_direct and not await can_view(user, channel):
         raise Denied("They can no longer see this channel.")
     destination = Destination(bot, user, posted.channel_id)
     destination.private = posted.private

@@ -31,9 +31,11 @@ def addition_line(addition: Addition) -> str:
     return f"⏳ Cloning {plain(addition.address.source, 100)} · {addition.progress}"
 
 
-def privacy_warning(names: Sequence[str], verb: str, action: str, memo_id: str) -> Reply:
+def privacy_warning(
+    exposure: str, names: Sequence[str], verb: str, action: str, memo_id: str
+) -> Reply:
     text = (
-        f"⚠️ Everyone in this server can read this channel, and "
+        f"⚠️ {exposure}, and "
         f"**{plain(', '.join(names), 900)}** {'is' if len(names) == 1 else 'are'} private. "
         "Answers here will show code, branch names and commit messages."
     )

@@ -82,7 +82,7 @@ async def test_the_admin_of_a_server_where_the_owner_is_only_a_member_gets_nothi
     let_the_owner_join(team, manage_messages=True)
     await team.env.advance_time(601)
 
-    command = await admin.slash(team.channel, "search", query="password")
+    command = await admin.slash(team.channel, "search", question="password")
     click = await admin.click(card, label="Refresh")
     chat = await mention(team, "show me the code", by=admin)
 
