@@ -47,6 +47,8 @@ def distance(branch: Branch) -> str:
 
 
 def checks(result: Checks) -> str:
+    if result.state == "waiting":
+        return "checks wait for approval"
     return f"checks {result.state}" + (f": {', '.join(result.failing)}" if result.failing else "")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from bot.phrases import some
@@ -17,9 +18,13 @@ _STAGES = {
     "red": "checks failed",
     "conflict": "in conflict",
     "sent_back": "changes requested",
+    "held": "checks wait for approval",
     "checks": "waits for checks",
+    "behind": "must be updated",
+    "approved": "approved",
     "merge": "ready to merge",
 }
+_MOVES = {"merge": "Merge", "behind": "Update", "approved": "Check"}
 
 
 def headline(inbox: Inbox, you: str = "you") -> str:
@@ -36,7 +41,9 @@ def headline(inbox: Inbox, you: str = "you") -> str:
 
 def move(pull: Waiting) -> str:
     """What the one who asks is to do about a pull request of theirs, or one that asks them."""
-    return "Review" if pull.asks_you else "Merge" if pull.stage == "merge" else "Fix"
+    if pull.asks_you:
+        return "Review"
+    return _MOVES.get(pull.stage, "Fix")
 
 
 def facts(pull: Waiting) -> list[str]:
@@ -46,6 +53,7 @@ def facts(pull: Waiting) -> list[str]:
     size = pull.size
     return [
         _STAGES.get(pull.stage, asked),
+        *([pull.reason] if pull.reason else []),
         *(["in conflict"] if pull.conflicts and pull.stage != "conflict" else []),
         f"by {pull.author}",
         *([f"+{size.additions:,} −{size.deletions:,}"] if size else []),
@@ -58,16 +66,30 @@ def folded(inbox: Inbox) -> dict[str, list[Waiting]]:
     return {title: pulls for title, pulls in groups.items() if pulls}
 
 
-def blame(breakage: Breakage, likely: Landing | None) -> tuple[str, Landing, str]:
-    """A heading, the commit to name under it, and how sure that is."""
-    number, green = len(breakage.suspects), breakage.last_green
+@dataclass(frozen=True)
+class Blame:
+    heading: str
+    commit: Landing
+    # None unless there is a reason to think that this commit is the cause.
+    author: str | None
+    # How sure that is.
+    basis: str
+
+
+def blame(breakage: Breakage, likely: Landing | None) -> Blame:
+    first = breakage.first_red
+    green = breakage.last_green
     if breakage.is_proven:
-        return "The commit", breakage.first_red, "Running the tests proved it."
+        return Blame("The commit", first, first.author, "Running the tests proved it.")
     if green is None:
         basis = "No green commit is within reach, so the cause may be older."
-    elif number == 1:
+        if likely:
+            basis = f"The model's pick. {basis}"
+    elif breakage.culprit:
         basis = f"Its parent {green[:7]} was green."
     else:
         pick = "The model's pick" if likely else "The cause is one"
-        basis = f"{pick} of {number} commits since {green[:7]}, the last green one."
-    return "Likely commit" if likely else "First red commit", likely or breakage.first_red, basis
+        basis = f"{pick} of {len(breakage.suspects)} commits since {green[:7]}, the last green one."
+    if likely:
+        return Blame("Likely commit", likely, likely.author, basis)
+    return Blame("First red commit", first, None, basis)

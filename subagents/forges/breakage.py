@@ -21,12 +21,18 @@ class Breakage:
     def first_red(self) -> Landing:
         return self.suspects[0]
 
+    @property
+    def culprit(self) -> Landing | None:
+        """Return the first red commit if the one before it was green, or a bisect proved it."""
+        is_certain = self.is_proven or (len(self.suspects) == 1 and self.last_green is not None)
+        return self.first_red if is_certain else None
 
-async def breakage_of(forge: Forge, history: list[Landing]) -> Breakage:
-    """`history` starts with a red commit."""
+
+async def breakage_of(forge: Forge, history: list[Landing], branch: str | None = None) -> Breakage:
+    """`history` starts with a red commit. With a `branch`, only pushes to that one count."""
     suspects = history[:1]
     for commit in history[1:_MOST_COMMITS]:
-        checks = await forge.checks(commit.sha)
+        checks = await forge.checks(commit.sha, branch)
         if checks and checks.state == "passing":
             return Breakage(tuple(suspects), commit.sha)
         suspects = [commit] if checks and checks.failing else [*suspects, commit]

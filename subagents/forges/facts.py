@@ -1,16 +1,19 @@
 """What a forge tells, in words that belong to none of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
 from subagents.base.errors import GoferError
 
-CheckState = Literal["failing", "running", "cancelled", "passing"]
+# One that is `waiting` does not go on until a person approves it.
+CheckState = Literal["failing", "running", "waiting", "cancelled", "passing"]
 Stance = Literal["asked", "approves", "objects", "withdrawn"]
+# What a forge itself says of a merge. It is `behind` if the head lacks commits of its base.
+MergeState = Literal["allowed", "behind", "blocked", "undecided"]
 
-_WORST_FIRST: tuple[CheckState, ...] = ("failing", "running", "cancelled", "passing")
+_WORST_FIRST: tuple[CheckState, ...] = ("failing", "running", "waiting", "cancelled", "passing")
 _HIDDEN = {"json": False}
 
 
@@ -49,6 +52,19 @@ class PullRequest:
     size: Size | None = field(metadata=_HIDDEN)
     conflicts: bool | None = field(metadata=_HIDDEN)
     is_merged: bool = field(default=False, metadata=_HIDDEN)
+    # Only `Forge.pull` tells it.
+    merge_state: MergeState = field(default="undecided", metadata=_HIDDEN)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protection:
+    """What a branch requires of a pull request. None is a rule that the token may not read."""
+
+    approvals: int = 0
+    counts_stale_approvals: bool | None = True
+    # Regular expressions, by the names that people know them by. Each must match a check.
+    checks: Mapping[str, str] = field(default_factory=dict)
+    allows_behind: bool | None = False
 
 
 @dataclass(frozen=True)
@@ -59,6 +75,13 @@ class Opinion:
     stance: Stance
     sha: str | None = None
     at: datetime | None = None
+    # Whether the changes are no longer those that were reviewed.
+    is_stale: bool = False
+    # False if the forge says that this reviewer's approval does not count.
+    is_official: bool = True
+    # The accounts in a team that is asked, or why they could not be read.
+    members: tuple[str, ...] = ()
+    members_error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +91,23 @@ class CommitCheck:
     state: CheckState | None
     # What the check itself reported.
     report: str = ""
+    # What started its run, and on which branch or tag. None where the forge does not tell.
+    event: str | None = None
+    ref: str | None = None
+    # Whether it stands for a workflow whose jobs, which protection names, could not be read.
+    hides_jobs: bool = False
+
+    def counts_for(self, branch: str | None) -> bool:
+        """Return whether the commit's own arrival on `branch` started this check.
+
+        With no branch, any push of the commit counts, and so does its pull request. A nightly run
+        or one that a comment started merely found the commit at the head, and never counts.
+        """
+        if self.event is None or self.event == "merge_group":
+            return True
+        if self.event == "push":
+            return branch is None or self.ref in (None, branch)
+        return branch is None and self.event.startswith("pull_request")
 
 
 @dataclass(frozen=True)
@@ -77,8 +117,9 @@ class Checks:
     reports: str = field(metadata=_HIDDEN)
 
 
-def summed_up(checks: Sequence[CommitCheck]) -> Checks | None:
-    """None for a commit that nothing has checked."""
+def summed_up(every: Sequence[CommitCheck], branch: str | None = None) -> Checks | None:
+    """Sum up the checks that count for `branch`. Return None if there is none."""
+    checks = [check for check in every if check.counts_for(branch)]
     states = {check.state for check in checks}
     state = next((state for state in _WORST_FIRST if state in states), None)
     failing = [check for check in checks if check.state == "failing"]

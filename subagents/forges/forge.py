@@ -7,10 +7,12 @@ from subagents.forges.facts import (
     Checks,
     CiJob,
     Comment,
+    CommitCheck,
     Issue,
     Landing,
     LineComment,
     Opinion,
+    Protection,
     PullRequest,
 )
 from subagents.forges.pages import RunPage
@@ -35,13 +37,20 @@ class Forge(Protocol):
     async def opinions(self, pull: PullRequest) -> list[Opinion]:
         """Oldest first, so a reviewer's last one holds."""
 
-    async def checks(self, sha: str) -> Checks | None:
-        """From the newest run of each."""
+    async def protection(self, branch: str) -> Protection | None:
+        """Return what a merge into the branch requires, or None if it is unprotected."""
+
+    async def all_checks(self, sha: str) -> list[CommitCheck]:
+        """Return the newest run of each of a commit's checks, whatever started it."""
+
+    async def checks(self, sha: str, branch: str | None = None) -> Checks | None:
+        """Sum up those that count: see `CommitCheck.counts_for`."""
 
     async def history(self, start: str) -> list[Landing]:
         """The last few first parents of a branch or commit, newest first."""
 
-    async def jobs_of_commit(self, sha: str) -> list[CiJob]: ...
+    async def jobs_of_commit(self, sha: str, branch: str | None = None) -> list[CiJob]:
+        """Return the jobs of the runs that count, as for `checks`."""
 
     async def jobs_of_run(self, page: RunPage) -> list[CiJob]: ...
 

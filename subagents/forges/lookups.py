@@ -65,8 +65,8 @@ class Forges:
     async def github(self) -> Client:
         return (await self._open(github_site(self._settings)))[0]
 
-    def checks(self, remote: Remote, sha: str) -> Lookup[Checks | None]:
-        return self._ask((remote, sha), lambda forge: forge.checks(sha))
+    def checks(self, remote: Remote, sha: str, branch: str | None = None) -> Lookup[Checks | None]:
+        return self._ask((remote, f"{sha} {branch}"), lambda forge: forge.checks(sha, branch))
 
     def pulls(self, remote: Remote) -> Lookup[list[PullRequest]]:
         return self._ask((remote, "pulls"), lambda forge: forge.pulls())

@@ -1,12 +1,14 @@
 """The part of GitHub's API that Gitea has copied."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
+from dataclasses import replace
 from datetime import datetime
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 from urllib.parse import quote
 
 from subagents.forges.client import Client
 from subagents.forges.facts import (
+    Checks,
     CheckState,
     CiJob,
     Comment,
@@ -15,12 +17,16 @@ from subagents.forges.facts import (
     Issue,
     Landing,
     LineComment,
+    MergeState,
+    Opinion,
     PullRequest,
     Size,
+    summed_up,
 )
 from subagents.git.remote import Remote
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 FAILURES = ("failure", "error", "timed_out", "startup_failure")
 _MOST_COMMITS, _MOST_ISSUES = 50, 300
@@ -32,10 +38,14 @@ class RestForge:
     # What makes a list of commits cheap, and one of issues leave out pull requests.
     commit_options: ClassVar[str] = ""
     issue_options: ClassVar[str] = ""
+    # What a token needs in order to list a team's members.
+    team_scope: ClassVar[str]
 
     def __init__(self, client: Client, remote: Remote) -> None:
         self._client, self._remote = client, remote
         self._path = f"/repos/{quote(remote.path, errors='replace')}"
+        # By the path that lists them; None for a team whose members the token may not read.
+        self._teams: dict[str, list[str] | None] = {}
 
     @property
     def name(self) -> str:
@@ -64,7 +74,16 @@ class RestForge:
         return list({pull.number: pull for pull in listed if pull}.values())
 
     async def pull(self, number: int) -> PullRequest:
-        return await self._client.one(f"{self._path}/pulls/{number}", self._read_pull)
+        def read(pull: Json) -> PullRequest:
+            return replace(self._read_pull(pull), merge_state=self._merge_state(pull))
+
+        return await self._client.one(f"{self._path}/pulls/{number}", read)
+
+    async def all_checks(self, sha: str) -> list[CommitCheck]:
+        raise NotImplementedError
+
+    async def checks(self, sha: str, branch: str | None = None) -> Checks | None:
+        return summed_up(await self.all_checks(sha), branch)
 
     async def history(self, start: str) -> list[Landing]:
         path = f"{self._path}/commits?sha={quote(start, safe='')}{self.commit_options}"
@@ -118,7 +137,24 @@ class RestForge:
     def _place(self, comment: LineComment) -> Json:
         raise NotImplementedError
 
-    async def _statuses(self, sha: str) -> list[CommitCheck]:
+    def _merge_state(self, pull: Json) -> MergeState:
+        raise NotImplementedError
+
+    async def _with_members(self, request: Opinion, path: str) -> Opinion:
+        """Add to the request for a team's review the members that `path` lists."""
+        if path not in self._teams:
+            self._teams[path] = await unless_refused(self._client.many(path, login_of))
+        members = self._teams[path]
+        if members is not None:
+            return replace(request, members=tuple(members))
+        error = (
+            f"The members of {request.reviewer} are not known. {self._client.site.token_variable} "
+            f"needs {self.team_scope}, and an account that can see the team."
+        )
+        return replace(request, members_error=error)
+
+    async def _statuses(self, sha: str) -> list[tuple[CommitCheck, str]]:
+        """Return each status with the address that it links to, which may be empty."""
         return await self._client.many(
             f"{self._path}/commits/{sha}/status", _read_status, "statuses"
         )
@@ -180,6 +216,16 @@ class RestForge:
         )
 
 
+async def unless_refused(request: Awaitable[T]) -> T | None:
+    """Return the answer, or None if the forge has no such thing or keeps it from this token."""
+    try:
+        return await request
+    except ForgeError as error:
+        if error.status not in (401, 403, 404):
+            raise
+        return None
+
+
 def login_of(user: Json | None) -> str:
     """A deleted account has none."""
     return str(user["login"]) if user else "ghost"
@@ -192,7 +238,9 @@ def moment_of(text: str | None) -> datetime:
 def state_of(outcome: str | None) -> CheckState | None:
     if outcome in FAILURES:
         return "failing"
-    if outcome in (None, "pending", "action_required"):
+    if outcome == "action_required":
+        return "waiting"
+    if outcome in (None, "pending"):
         return "running"
     if outcome in ("cancelled", "stale"):
         return "cancelled"
@@ -223,8 +271,7 @@ def read_job(job: Json) -> CiJob:
     return CiJob(int(job["id"]), job["name"], job["head_sha"], has_failed, step)
 
 
-def _read_status(status: Json) -> CommitCheck:
-    outcome, report = status.get("state") or status["status"], status["description"] or ""
-    # Gitea cancels a run when the next push comes, and files that as a failure.
-    state = "cancelled" if report == "Has been cancelled" else state_of(outcome)
-    return CommitCheck(status["context"], state, report)
+def _read_status(status: Json) -> tuple[CommitCheck, str]:
+    outcome = status.get("state") or status["status"]
+    check = CommitCheck(status["context"], state_of(outcome), status["description"] or "")
+    return check, status.get("target_url") or ""

@@ -1,13 +1,14 @@
 """Why a workflow run or a commit is red: the failing step's log, and the code that it ran on."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 
 from subagents.base.errors import GoferError
 from subagents.base.text import count, shorten
 from subagents.engine import Context, Engine
 from subagents.forges.breakage import Breakage, breakage_of
-from subagents.forges.facts import CiJob, ForgeError
+from subagents.forges.facts import CiJob, ForgeError, Landing
 from subagents.forges.forge import Forge
 from subagents.forges.job_logs import failing_part
 from subagents.forges.pages import RunPage
@@ -27,7 +28,7 @@ class Failure:
     repository: Repository
     # The commit that failed, if the repository has it.
     revision: str | None
-    # If that commit is on the default branch.
+    # If that commit is on the default branch, and its own push failed.
     breakage: Breakage | None
 
 
@@ -46,10 +47,13 @@ async def failure_of_run(context: Context, page: RunPage) -> Failure:
 
 async def failure_of_commit(context: Context, repository: Repository, sha: str) -> Failure:
     forge = await context.engine.forges.of(repository)
-    checks = await forge.checks(sha)
+    branch = None
+    with suppress(ForgeError):  # The search for the first red commit tells of it.
+        branch, _ = await _default_history(context, repository, sha)
+    checks = await forge.checks(sha, branch)
     if not checks or not checks.failing:
         raise GoferError("That commit is no longer red. Press Refresh to see its checks now.")
-    if failed := [job for job in await forge.jobs_of_commit(sha) if job.has_failed]:
+    if failed := [job for job in await forge.jobs_of_commit(sha, branch) if job.has_failed]:
         return await _failure(context, repository, sha, *await _log(context, forge, failed))
     names = shorten(", ".join(checks.failing), 150)
     report = checks.reports or f"{names} failed."
@@ -100,14 +104,27 @@ async def _failure(
 
 
 async def _breakage(context: Context, repository: Repository, sha: str) -> Breakage | None:
-    forge, branch = (
-        await context.engine.forges.of(repository),
-        await default_branch(context.engine, repository),
-    )
+    forge = await context.engine.forges.of(repository)
     try:
-        history = await forge.history(branch) if branch else []
-        at = next((at for at, commit in enumerate(history) if commit.sha == sha), None)
-        return None if at is None else await breakage_of(forge, history[at:])
+        branch, history = await _default_history(context, repository, sha)
+        checks = await forge.checks(sha, branch) if history else None
+        # A nightly run can fail on a commit that broke nothing.
+        if not checks or not checks.failing:
+            return None
+        return await breakage_of(forge, history, branch)
     except ForgeError as error:
         context.span.notice(f"The commits before it were not read. {error}")
         return None
+
+
+async def _default_history(
+    context: Context, repository: Repository, sha: str
+) -> tuple[str | None, list[Landing]]:
+    """Return the default branch and its commits from `sha` back, if `sha` is on it."""
+    forge = await context.engine.forges.of(repository)
+    branch = await default_branch(context.engine, repository)
+    history = await forge.history(branch) if branch else []
+    for at, commit in enumerate(history):
+        if commit.sha == sha:
+            return branch, history[at:]
+    return None, []

@@ -45,6 +45,7 @@ class Team:
     def open_pulls(self):
         """Up to two weeks old, and one in five red."""
         for project in self.projects:
+            project.protect(approvals=1, checks=("unit",))
             project.run("main", dict.fromkeys(CHECKS, "success"))
             for number in range(PULLS):
                 pull = project.numbered(propose(project, f"b{number}"))
@@ -54,8 +55,8 @@ class Team:
 
     def work(self):
         self.now += ROUND
-        for job in self._ending.pop(self.now, ()):
-            job |= {"status": "completed", "conclusion": "success"}
+        for job_or_run in self._ending.pop(self.now, ()):
+            job_or_run |= {"status": "completed", "conclusion": "success"}
         for project in self._random.sample(self.projects, PUSHES):
             self._push(project, f"b{self._random.randrange(PULLS)}")
         for project in self._random.sample(self.projects, MERGES):
@@ -68,6 +69,7 @@ class Team:
         project.run(branch, dict.fromkeys(CHECKS))
         for rounds, job in enumerate(project.jobs[-len(CHECKS) :], 1):
             self._ending[self.now + rounds * ROUND].append(job)
+        self._ending[self.now + len(CHECKS) * ROUND].append(project.runs[0])
         # GitHub's list holds the whole repository, so that any push changes its ETag.
         project.pulls[0]["base"]["repo"]["pushed_at"] = self.stamp()
 

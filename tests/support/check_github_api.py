@@ -56,6 +56,9 @@ class Description:
             return {}
         for kind in {"oneOf", "anyOf"} & schema.keys():
             return {"anyOf": [self.closed(one, value) for one in schema[kind]]}
+        if "allOf" in schema:
+            parts = [self.resolve(one).get("properties", {}) for one in schema.pop("allOf")]
+            schema["properties"] = {key: one for part in parts for key, one in part.items()}
         if isinstance(value, dict):
             known = schema.get("properties", {})
             fields = {key: self.closed(known[key], value[key]) for key in value if key in known}
@@ -129,6 +132,7 @@ async def ask_everything(hosted, run_id):
                 github.post_pull(new_branch(), "main", "A title", "A body."),
                 github.describe_pull(7, "A body."),
                 github.issues(),
+                github.protection("main"),
                 opinions(),
                 comments(),
                 failure_of_commit(step, mirror, mirror.revision),
@@ -151,8 +155,13 @@ async def check(description, forge):
     forge.host("member/notes")
     branch(hosted.repo, "topic", {"a": "1"})
     hosted.pull(7, "topic"), hosted.review(7, "reviewer", "APPROVED"), hosted.ask(7, "stranger")
+    hosted.ask_team(7, "backend", ["reviewer"])
+    hosted.protect(approvals=2, checks=("unit",), ignores_stale=True)
+    hosted.hold_a_run("main")
     hosted.status("main", "deploy", "failure", "It broke")
-    run_id = hosted.run("main", {"unit": "failure", "lint": "success", "docs": None})
+    run_id = hosted.run(
+        "main", {"unit": "failure", "lint": "success", "docs": None, "ship": "waiting"}
+    )
     async with Engine(load_settings()) as engine:
         await mirror_of(engine, "acme/api")
 
@@ -168,6 +177,12 @@ async def check(description, forge):
         _, _, body = forge.answer(request, {}, b"")
         found = description.faults(template_of(request), request, body)
         faults += [f"{template_of(request)}: {fault}" for fault in found]
+    hosted.protected.is_ruleset = True
+    for request in requests:
+        if "/rules/" in request.path:
+            _, _, body = forge.answer(request, {}, b"")
+            faults += description.faults(template_of(request), request, body)
+    hosted.protected.is_ruleset = False
     asked = set(map(template_of, requests))
     known = {*forge.api.routes, *(f"post {path}" for path in forge.api.writes)}
     faults += [f"{template} was never asked" for template in known - asked]

@@ -14,7 +14,7 @@ from tests.support.repos import Repo
 
 _INSTALLED = Path(__file__).parents[2] / ".tools/gitea/bin"
 GITEA = shutil.which("gitea", path=f"{os.environ['PATH']}:{_INSTALLED}")
-SCOPES = ("write:repository", "write:issue", "read:user")
+SCOPES = ("write:repository", "write:issue", "read:user", "read:organization")
 _PASSWORD = "only-on-loopback"
 _PEOPLE = ("author", "reviewer", "stranger", "renovate-bot")
 _VERDICTS = {"CHANGES_REQUESTED": "REQUEST_CHANGES", "COMMENTED": "COMMENT"}
@@ -56,11 +56,19 @@ class Gitea:
         assert reply.is_success, f"{method} {path}: {reply.status_code} {reply.text}"
         return reply.json() if reply.content else None
 
-    def settings(self, *scopes):
+    def settings(self, *scopes, who="gofer"):
         name, scopes = os.urandom(4).hex(), scopes or SCOPES
-        token = self.call("gofer", "POST", "/users/gofer/tokens", name=name, scopes=scopes)["sha1"]
+        token = self.call(who, "POST", f"/users/{who}/tokens", name=name, scopes=scopes)["sha1"]
         forges = f"{self.url.removeprefix('http://')}=gitea"
         return {"GOFER_FORGES": forges, "GITEA_TOKEN": token, "no_proxy": "127.0.0.1"}
+
+    def outsider(self, project):
+        """A new account that may write to the project, and is not its admin."""
+        name = f"bot{os.urandom(3).hex()}"
+        person = {"username": name, "email": f"{name}@example.com", "password": _PASSWORD}
+        self.call("gofer", "POST", "/admin/users", must_change_password=False, **person)
+        project.call("gofer", "PUT", f"/collaborators/{name}", permission="write")
+        return name
 
     def host(self, folder, files):
         """A private repository called api, in a new organisation that all the people belong to."""
@@ -132,6 +140,43 @@ class Project:
     def ask(self, number, who):
         self.call("author", "POST", f"/pulls/{number}/requested_reviewers", reviewers=[who])
 
+    def ask_team(self, number, name, members):
+        path = f"/orgs/{self.name.partition('/')[0]}/teams"
+        rights = {"permission": "write", "units": ["repo.code", "repo.pulls"]}
+        team = self.gitea.call(
+            "gofer", "POST", path, name=name, includes_all_repositories=True, **rights
+        )
+        for member in members:
+            self.gitea.call("gofer", "PUT", f"/teams/{team['id']}/members/{member}")
+        self.call("author", "POST", f"/pulls/{number}/requested_reviewers", team_reviewers=[name])
+
+    def protect(self, approvals=0, checks=(), ignores_stale=False, must_be_current=False):
+        self.call(
+            "gofer",
+            "POST",
+            "/branch_protections",
+            rule_name="ma*",
+            enable_push=True,
+            required_approvals=approvals,
+            enable_status_check=bool(checks),
+            status_check_contexts=checks,
+            ignore_stale_approvals=ignores_stale,
+            block_on_outdated_branch=must_be_current,
+        )
+
+    def can_merge(self, number):
+        """Gitea is asked to merge it, so nothing can follow a yes."""
+        path = f"/v1/repos/{self.name}/pulls/{number}/merge"
+
+        def answer():
+            reply = self.gitea.http.post(path, json={"Do": "merge"}, auth=("author", _PASSWORD))
+            return "try again later" not in reply.text.lower() and reply
+
+        return _wait(answer).is_success
+
+    def wait_for_stale_reviews(self, number):
+        _wait(lambda: all(one["stale"] for one in self._get(f"/pulls/{number}/reviews")))
+
     def review(self, number, who, state, body="A review."):
         head = self.call(who, "GET", f"/pulls/{number}")["head"]["sha"]
         review = {"event": _VERDICTS.get(state, state), "body": body, "commit_id": head}
@@ -170,8 +215,11 @@ class Project:
     def issues_by_gofer(self):
         return [(one["title"], one["body"]) for one in self._by_gofer("/issues?type=issues")][::-1]
 
-    def fail_a_job(self, branch, lines):
-        """Push a workflow, and report its failure as an Actions runner would. Gives its page."""
+    def fail_a_job(self, branch, lines, on="push", then=lambda: None):
+        """Push a workflow, and report its failure as an Actions runner would. Gives its page.
+
+        `then` does what starts the workflow, if the push does not.
+        """
         token = self.call("gofer", "POST", "/actions/runners/registration-token")["token"]
 
         def tell(method, headers=None, **fields):
@@ -183,8 +231,9 @@ class Project:
         runner = tell("Register", name="loopback", token=token, labels=["linux"])["runner"]
         signed = {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
         job = "unit: {runs-on: linux, steps: [{name: Run tests, run: pytest}]}"
-        self.repo.commit("Add CI", {".gitea/workflows/ci.yml": f"on: push\njobs:\n  {job}\n"})
+        self.repo.commit("Add CI", {".gitea/workflows/ci.yml": f"on: {on}\njobs:\n  {job}\n"})
         self.push(branch)
+        then()
         task = _wait(lambda: tell("FetchTask", signed).get("task"))["id"]
         now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         rows = [{"time": now, "content": line} for line in lines]

@@ -5,11 +5,23 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from urllib.parse import unquote
 
 from tests.support.repos import Repo
 
 _ids = itertools.count(1000)
 STEP_START, STEP_END = "2030-01-01T10:00:05Z", "2030-01-01T10:00:09Z"
+
+
+@dataclass
+class Protected:
+    """What main requires, by classic protection or by a ruleset."""
+
+    approvals: int = 0
+    checks: tuple = ()
+    ignores_stale: bool = False
+    must_be_current: bool = False
+    is_ruleset: bool = False
 
 
 @dataclass
@@ -22,6 +34,9 @@ class Hosted:
     url: str
     archived: bool = False
     has_drafts: bool = True
+    protected: Protected | None = None
+    is_token_admin: bool = True
+    teams: dict = field(default_factory=dict)
     pulls: list = field(default_factory=list)
     runs: list = field(default_factory=list)
     jobs: list = field(default_factory=list)
@@ -87,6 +102,42 @@ class Hosted:
         self.numbered(number)["requested_reviewers"].append({"login": who})
         self.numbered(number)["updated_at"] = _now()
 
+    def ask_team(self, number, name, members):
+        self.teams[name] = members
+        self.numbered(number)["requested_teams"] = [{"slug": name}]
+        self.numbered(number)["updated_at"] = _now()
+
+    def protect(self, **rules):
+        self.protected = Protected(**rules)
+
+    def can_merge(self, number):
+        return self.merge_state(self.numbered(number)) == "clean"
+
+    def wait_for_stale_reviews(self, number):
+        """They are stale at once here."""
+
+    def merge_state(self, pull):
+        rules, head = self.protected, pull["head"]["sha"]
+        if not rules:
+            return "clean"
+        approvers = {
+            one["user"]["login"]
+            for one in self.reviews[pull["number"]]
+            if one["state"] == "APPROVED" and (one["commit_id"] == head or not rules.ignores_stale)
+        }
+        passed = {
+            job["name"]
+            for job in self.jobs
+            if job["head_sha"] == head and job["conclusion"] in ("success", "skipped")
+        }
+        statuses = self.statuses.get(head, {})
+        passed |= {name for name, status in statuses.items() if status["state"] == "success"}
+        if len(approvers) < rules.approvals or not passed >= set(rules.checks):
+            return "blocked"
+        if rules.must_be_current and self.repo.git("rev-list", f"{head}..main"):
+            return "behind"
+        return "clean"
+
     def review(self, number, who, state, body="A review."):
         pull = self.numbered(number)
         asked = [one for one in pull["requested_reviewers"] if one["login"] != who]
@@ -134,7 +185,7 @@ class Hosted:
     def _next_number(self):
         return max((one["number"] for one in self.pulls + self.issues), default=0) + 1
 
-    def run(self, revision, jobs, log="", workflow=1):
+    def run(self, revision, jobs, log="", workflow=1, event="push", ref=None):
         """A workflow run, with a conclusion (None while it runs) for each job. Gives its id."""
         run_id, sha = next(_ids), self.repo.git("rev-parse", revision)
         worst = next(one for one in (None, "failure", *jobs.values()) if one in jobs.values())
@@ -142,7 +193,8 @@ class Hosted:
             "id": run_id,
             "name": "CI",
             "workflow_id": workflow,
-            "event": "push",
+            "event": event,
+            "head_branch": ref or ("main" if revision == sha else revision),
             "head_sha": sha,
         }
         run["check_suite_id"] = run_id
@@ -154,16 +206,24 @@ class Hosted:
                 {"name": "Run tests", "number": 2, **_outcome(conclusion), **times},
             ]
             job = {"id": next(_ids), "run_id": run_id, "name": name, "head_sha": sha}
+            if conclusion == "waiting":
+                steps = []
             self.jobs.append(job | _outcome(conclusion) | {"steps": steps})
             self.logs[job["id"]] = log.encode()
         return run_id
+
+    def hold_a_run(self, revision):
+        """A newcomer's run, which starts no job until a maintainer approves it."""
+        self.run(revision, {"unit": "action_required"}, workflow=9, event="pull_request")
+        self.jobs.pop()
 
     def fail_a_job(self, branch, lines):
         run = self.run(branch, {"unit": "failure"}, "\n".join(lines))
         return f"{self.url}/actions/runs/{run}"
 
-    def status(self, revision, context, state, description=None):
+    def status(self, revision, context, state, description=None, link=None):
         status = {"context": context, "state": state, "description": description}
+        status["target_url"] = link
         self.statuses.setdefault(self.repo.git("rev-parse", revision), {})[context] = status
 
 
@@ -176,6 +236,8 @@ def _now():
 
 
 def _outcome(conclusion):
+    if conclusion == "waiting":
+        return {"status": "waiting", "conclusion": None}
     return {"status": "completed" if conclusion else "in_progress", "conclusion": conclusion}
 
 
@@ -199,6 +261,9 @@ class Api:
             "/issues": self._issues,
             "/issues/{issue_number}": self._issue,
             "/issues/{issue_number}/comments": self._listing("comments"),
+            "/branches/{branch}": self._branch,
+            "/branches/{branch}/protection": self._protection,
+            "/rules/branches/{branch}": self._rules,
             "/commits": self._commits,
             "/commits/{commit_sha}/pulls": lambda hosted, commit_sha, **_: [
                 one for one in hosted.pulls if one.get("merge_commit_sha") == commit_sha
@@ -213,6 +278,7 @@ class Api:
         }
         self.routes = {self.REPOSITORY + path: reply for path, reply in own.items()} | {
             "/orgs/{org}/repos": self._of_organisation,
+            "/orgs/{org}/teams/{team_slug}/members": self._members,
             "/users/{username}/repos": self._of_user,
             "/user/repos": self._private,
             "/user": lambda visible: {"login": "gofer"},
@@ -326,14 +392,68 @@ class Api:
         )
         merged = hosted.repo.git("merge-tree", pull["base"]["ref"], head, check=False)
         size = {"changed_files": len(rows), "additions": added, "deletions": removed}
-        return pull | size | {"mergeable": "CONFLICT" not in merged}
+        is_mergeable = "CONFLICT" not in merged
+        state = hosted.merge_state(pull) if is_mergeable else "dirty"
+        return pull | size | {"mergeable": is_mergeable, "mergeable_state": state}
+
+    def _branch(self, hosted, branch, **_):
+        """Any token reads the required checks of classic protection, and no other part of it."""
+        rules = hosted.protected if branch == "main" else None
+        is_classic = bool(rules) and not rules.is_ruleset
+        names = list(rules.checks) if is_classic else []
+        checks = {"enforcement_level": "non_admins" if names else "off", "contexts": names}
+        protection = {"enabled": is_classic, "required_status_checks": checks}
+        return {"name": unquote(branch), "protected": bool(rules), "protection": protection}
+
+    def _protection(self, hosted, **_):
+        rules = hosted.protected
+        if not rules or rules.is_ruleset or not hosted.is_token_admin:
+            return None
+        return {
+            "required_status_checks": {
+                "strict": rules.must_be_current,
+                "contexts": list(rules.checks),
+            },
+            "required_pull_request_reviews": {
+                "required_approving_review_count": rules.approvals,
+                "dismiss_stale_reviews": rules.ignores_stale,
+            },
+        }
+
+    def _rules(self, hosted, branch, **_):
+        rules = hosted.protected
+        if branch != "main" or not rules or not rules.is_ruleset:
+            return []
+        reviews = {
+            "required_approving_review_count": rules.approvals,
+            "dismiss_stale_reviews_on_push": rules.ignores_stale,
+        }
+        checks = {
+            "required_status_checks": [{"context": name} for name in rules.checks],
+            "strict_required_status_checks_policy": rules.must_be_current,
+        }
+        return [
+            {"type": "deletion"},
+            {"type": "pull_request", "parameters": reviews},
+            {"type": "required_status_checks", "parameters": checks},
+        ]
+
+    def _members(self, visible, team_slug, **_):
+        for hosted in visible:
+            if hosted.teams.get(team_slug) is not None:
+                return [{"login": name} for name in hosted.teams[team_slug]]
+        return None
 
     def _check_runs(self, hosted, ref, **_):
         """The latest of each suite, and each workflow run is a suite of its own."""
         shared = ("id", "name", "head_sha", "status", "conclusion")
         output = {"output": {"title": None, "summary": None, "text": None}}
+        app = {"app": {"slug": "github-actions"}}
         runs = [
-            {key: job[key] for key in shared} | output | {"check_suite": {"id": job["run_id"]}}
+            {key: job[key] for key in shared}
+            | output
+            | app
+            | {"check_suite": {"id": job["run_id"]}}
             for job in reversed(hosted.jobs)
             if job["head_sha"] == ref
         ]

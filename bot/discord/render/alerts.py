@@ -83,7 +83,9 @@ def _entries(alerts: Sequence[Alert], members: Members) -> list[str]:
             for it in alerts
         ]
     if alerts[0].kind != "conflict":
-        return [_of_forge(alert, members) for alert in alerts]
+        return [
+            _of_red(one, members) if one.kind == "red" else _of_pull(one, members) for one in alerts
+        ]
     if not alerts[0].facts.get("with_bot"):
         return [_of_conflict(alert, is_alone=len(alerts) == 1) for alert in alerts]
     where = f"with bots' branches in {plain(alerts[0].repo, _NAME)}"
@@ -133,21 +135,33 @@ def _of_halt(alert: Alert) -> str:
     return "\n".join(lines + [code_block(shorten(facts["lines"], _LINES))] * bool(facts["lines"]))
 
 
-def _of_forge(alert: Alert, members: Members) -> str:
-    facts, name = alert.facts, f"**{plain(_name(alert), _TEXT)}**"
-    user_id, title = members.whose_move(alert), plain(facts["title"], _TEXT)
-    person = f"<@{user_id}>" if user_id else plain(facts["account"] or facts["author"][0], _NAME)
-    if alert.kind == "red":
-        commit = linked(f"`{facts['first'][:7]}`", facts["url"])
-        if alert.ended:
-            icon = "✅" if alert.ended.startswith("green") else "☑️"
-            return f"{icon} {name} is {alert.ended}\n-# It was red since {commit} {title}"
-        heading, details = f"🔴 {name} is red since {commit} {title}", [person]
+def _of_red(alert: Alert, members: Members) -> str:
+    facts = alert.facts
+    name = f"**{plain(_name(alert), _TEXT)}**"
+    commit = linked(f"`{facts['first'][:7]}`", facts["url"])
+    details = [f"failed: {plain(some(facts['failing']), _TEXT)}"]
+    if "suspects" not in facts:
+        since = f" since {commit} {plain(facts['title'], _TEXT)}"
+        details.insert(0, _person(alert, members))
+    elif facts["green"]:
+        span = linked(f"`{facts['green'][:7]}..{facts['first'][:7]}`", facts["url"])
+        since = f" since one of {facts['suspects']} commits, {span}"
     else:
-        pull = f"{linked(name, facts['url'])} {title}"
-        if alert.ended:
-            return f"☑️ Cleared: {pull}\n-# {alert.ended.capitalize()}"
-        heading, details = f"{_HEADINGS[alert.kind]} {pull}", [person]
+        since = ""
+        details.append("no green commit is within reach")
+    if alert.ended:
+        icon = "✅" if alert.ended.startswith("green") else "☑️"
+        return f"{icon} {name} is {alert.ended}\n-# It was red{since}"
+    return f"🔴 {name} is red{since}\n-# {' · '.join(details)}"
+
+
+def _of_pull(alert: Alert, members: Members) -> str:
+    facts = alert.facts
+    name = f"**{plain(_name(alert), _TEXT)}**"
+    pull = f"{linked(name, facts['url'])} {plain(facts['title'], _TEXT)}"
+    if alert.ended:
+        return f"☑️ Cleared: {pull}\n-# {alert.ended.capitalize()}"
+    details = [_person(alert, members)]
     if "failing" in facts:
         details.append(f"failed: {plain(some(facts['failing']), _TEXT)}")
     if "by" in facts:
@@ -156,12 +170,27 @@ def _of_forge(alert: Alert, members: Members) -> str:
         details.append("nobody is asked")
     if "since" in facts:
         details.append(f"since {timestamp(datetime.fromisoformat(facts['since']))}")
-    return f"{heading}\n-# {' · '.join(details)}"
+    if "doubt" in facts:
+        details.append(plain(facts["doubt"], _TEXT))
+    return f"{_heading(alert)} {pull}\n-# {' · '.join(details)}"
+
+
+def _person(alert: Alert, members: Members) -> str:
+    user_id = members.whose_move(alert)
+    if user_id:
+        return f"<@{user_id}>"
+    return plain(alert.facts["account"] or alert.facts["author"][0], _NAME)
+
+
+def _heading(alert: Alert) -> str:
+    if alert.kind == "ready" and "doubt" in alert.facts:
+        return "👍 Approved:"
+    return _HEADINGS[alert.kind]
 
 
 def _gist(alert: Alert) -> str:
-    if heading := _HEADINGS.get(alert.kind):
-        return f"{heading} {_name(alert)}"
+    if alert.kind in _HEADINGS:
+        return f"{_heading(alert)} {_name(alert)}"
     return f"🔴 {_name(alert)}{' is red' * (alert.kind == 'red')}"
 
 

@@ -20,6 +20,7 @@ from subagents.mirrors.status import BranchStatus, MirrorStatus
 _CHECK_ICONS: dict[CheckState, str] = {
     "failing": "❌",
     "running": "🟡",
+    "waiting": "⏸️",
     "cancelled": "⚪",
     "passing": "✅",
 }

@@ -14,7 +14,15 @@ from bot.phrases import pulls as phrases
 from subagents.core.outcome import Outcome
 from subagents.team.pulls.inbox import Inbox, Waiting
 
-_ICONS = {"review": "👀", "checks": "🟡", "merge": "✅", "draft": "📝"}
+_ICONS = {
+    "review": "👀",
+    "checks": "🟡",
+    "merge": "✅",
+    "draft": "📝",
+    "held": "⏸️",
+    "behind": "🟡",
+    "approved": "👍",
+}
 _PAGE_SIZE, _MOST_NOTES, _MOST_FOLDED = 8, 2, 4
 
 
@@ -59,7 +67,7 @@ def _text(outcome: Outcome[Inbox], user_id: str, shown: list[Waiting], *, has_li
     def entry(pull: Waiting) -> str:
         move = f"**{phrases.move(pull)}** " * (pull.section == "yours")
         icon = "👀" if pull.asks_you else _ICONS.get(pull.stage, "🔴")
-        facts = plain(" · ".join(phrases.facts(pull)), 110)
+        facts = plain(" · ".join(phrases.facts(pull)), 170)
         heading = f"{icon} {move}{link(pull)} {plain(pull.title, 80)}"
         return f"{heading}\n-# {facts} · {timestamp(pull.since)}"
 

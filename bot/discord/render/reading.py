@@ -49,10 +49,13 @@ def explanation_replies(outcome: Outcome[Explanation], controls: Controls) -> li
     result = outcome.result
     markup = prose(result.explanation) + (f"\n\n**Fix**\n{prose(result.fix)}" if result.fix else "")
     if result.breakage:
-        heading, commit, basis = blame(result.breakage, result.likely_commit)
+        found = blame(result.breakage, result.likely_commit)
+        commit = found.commit
         link = linked(f"`{commit.sha[:7]}`", commit.url and f"<{commit.url}>")
         named = f"{link} {plain(commit.subject, 150)}"
-        markup = f"**{heading}:** {named} · {plain(commit.author, 50)}\n-# {basis}\n\n{markup}"
+        if found.author:
+            named += f" · {plain(found.author, 50)}"
+        markup = f"**{found.heading}:** {named}\n-# {found.basis}\n\n{markup}"
     return answer_replies(markup, _notes(outcome), controls=controls)
 
 

@@ -36,6 +36,9 @@ def explain(
 def _render(result: Explanation) -> str:
     parts = [result.explanation, result.fix and f"Fix:\n{result.fix}"]
     if result.breakage:
-        heading, commit, basis = blame(result.breakage, result.likely_commit)
-        parts.append(f"{heading}: {commit.sha[:7]} {commit.subject} · {commit.author}\n{basis}")
+        found = blame(result.breakage, result.likely_commit)
+        named = f"{found.commit.sha[:7]} {found.commit.subject}"
+        if found.author:
+            named += f" · {found.author}"
+        parts.append(f"{found.heading}: {named}\n{found.basis}")
     return "\n\n".join(filter(None, parts))

@@ -32,7 +32,7 @@ async def suspects_text(
 
 def likely_commit(breakage: Breakage, picked: str) -> Landing | None:
     """Only a suspect counts. If there is just one since the last green commit, it is that."""
-    if len(breakage.suspects) == 1 and breakage.last_green:
-        return breakage.first_red
+    if breakage.culprit:
+        return breakage.culprit
     named = re.search("[0-9a-f]{7,64}", picked.lower())
     return next((one for one in breakage.suspects if named and one.sha.startswith(named[0])), None)

@@ -15,7 +15,7 @@ from subagents.git.status import Status
 from subagents.mirrors.mirror import Mirror
 from subagents.mirrors.status import MirrorStatus
 
-# Each branch's checks cost two requests, so they are read only for the branches on show.
+# Each branch's checks cost three requests, so they are read only for the branches on show.
 BRANCHES_PER_PAGE = 8
 
 
@@ -67,8 +67,11 @@ def _ask(
     lookups: Forges, remote: Remote, status: MirrorStatus, page: int | None
 ) -> dict[str, asyncio.Task[Any]]:
     branches = () if page is None else status.branches[page_of(status, page)[1]]
-    commits = filter(None, (status.head, *(branch.commit.sha for branch in branches)))
-    asked: dict[str, asyncio.Task[Any]] = {sha: lookups.checks(remote, sha) for sha in commits}
+    asked: dict[str, asyncio.Task[Any]] = {}
+    if status.head:
+        asked[status.head] = lookups.checks(remote, status.head, status.branch)
+    for branch in branches:
+        asked.setdefault(branch.commit.sha, lookups.checks(remote, branch.commit.sha))
     return asked | {"pulls": lookups.pulls(remote)}
 
 

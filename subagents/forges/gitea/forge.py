@@ -1,30 +1,58 @@
 """Where Gitea's API differs from GitHub's."""
 
+import re
 from collections.abc import AsyncIterator
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
 from subagents.forges.client import Client
 from subagents.forges.facts import (
-    Checks,
+    CheckState,
     CiJob,
     Comment,
+    CommitCheck,
     ForgeError,
     Issue,
     LineComment,
+    MergeState,
     Opinion,
+    Protection,
     PullRequest,
     Stance,
-    summed_up,
 )
+from subagents.forges.gitea.protection import read_protection
 from subagents.forges.pages import RunPage
-from subagents.forges.rest import Json, RestForge, in_order, login_of, moment_of, read_comment
+from subagents.forges.rest import (
+    Json,
+    RestForge,
+    in_order,
+    login_of,
+    moment_of,
+    read_comment,
+    unless_refused,
+)
 
 _STANCES: dict[str, Stance] = {
     "REQUEST_REVIEW": "asked",
     "APPROVED": "approves",
     "REQUEST_CHANGES": "objects",
 }
+# The status of a job of Gitea Actions links to its run, and its name ends with the run's event.
+_RUN_IN_LINK = re.compile(r"/actions/runs/(\d+)")
+_EVENT_IN_NAME = re.compile(r" \((\w+)\)$")
+_CANCELLED = re.compile(r"(has been )?cancell?ed", re.IGNORECASE)
+_BLOCKED = "Blocked by required conditions"
+
+
+@dataclass(frozen=True)
+class _Run:
+    id: int
+    number: int
+    workflow: str
+    link: str
+    # It only says what started the run.
+    check: CommitCheck
 
 
 class GiteaClient(Client):
@@ -47,11 +75,21 @@ class Gitea(RestForge):
     pull_word = "pulls"
     commit_options = "&stat=false&files=false&verification=false"
     issue_options = "&type=issues"
+    team_scope = "the scope read:organization"
 
     async def opinions(self, pull: PullRequest) -> list[Opinion]:
         """Not from `pull.asked`, which here keeps those who have answered."""
         path = f"{self._path}/pulls/{pull.number}/reviews"
-        return list(filter(None, await self._client.many(path, self._read_opinion)))
+        opinions = []
+        for opinion, team_id in filter(None, await self._client.many(path, self._read_opinion)):
+            if team_id and opinion.stance == "asked":
+                opinions.append(await self._with_members(opinion, f"/teams/{team_id}/members"))
+            else:
+                opinions.append(opinion)
+        return opinions
+
+    async def protection(self, branch: str) -> Protection | None:
+        return await read_protection(self._client, self._path, branch)
 
     async def pull_of(self, sha: str) -> int | None:
         """It knows only the commit with which one was merged."""
@@ -63,24 +101,40 @@ class Gitea(RestForge):
                 raise
             return None
 
-    async def checks(self, sha: str) -> Checks | None:
-        return summed_up(await self._statuses(sha))
+    async def all_checks(self, sha: str) -> list[CommitCheck]:
+        statuses = await self._statuses(sha)
+        # Only its run tells the push of a tag, or of another branch, from this branch's.
+        refs = {}
+        if any(_run_in(link) and status.state == "failing" for status, link in statuses):
+            runs = await unless_refused(self._runs(f"?head_sha={sha}"))
+            refs = {_run_in(run.link): run.check.ref for run in runs or ()}
+        checks = []
+        for status, link in statuses:
+            check = replace(status, state=_state_of_status(status))
+            event = _EVENT_IN_NAME.search(status.name)
+            if event and _run_in(link):
+                check = replace(check, event=event[1], ref=refs.get(_run_in(link)))
+            checks.append(check)
+        return checks
 
-    async def jobs_of_commit(self, sha: str) -> list[CiJob]:
+    async def jobs_of_commit(self, sha: str, branch: str | None = None) -> list[CiJob]:
         try:
             runs = await self._runs(f"?head_sha={sha}")
         except ForgeError as error:
             if error.status != 404:  # Actions are off, or this version does not list them.
                 raise
             return []
-        newest = {workflow: run for run, _, workflow in sorted(runs)}
-        return [job for run in newest.values() for job in await self._jobs(str(run))]
+        newest = {}
+        for run in sorted(runs, key=lambda run: run.id):
+            if run.check.counts_for(branch):
+                newest[run.workflow, run.check.event] = run
+        return [job for run in newest.values() for job in await self._jobs(str(run.id))]
 
     async def jobs_of_run(self, page: RunPage) -> list[CiJob]:
         """Its pages count a repository's runs, and its API all of the server's."""
-        for run, number, _ in await self._runs(""):
-            if number == page.run:
-                return await self._jobs(str(run))
+        for run in await self._runs(""):
+            if run.number == page.run:
+                return await self._jobs(str(run.id))
         raise ForgeError(f"Gitea has no run {page.run} among the latest. Give the log as a file.")
 
     async def comments(self, issue: Issue) -> list[Comment]:
@@ -104,18 +158,47 @@ class Gitea(RestForge):
     def _place(self, comment: LineComment) -> Json:
         return {"new_position": comment.line}
 
-    async def _runs(self, query: str) -> list[tuple[int, int, tuple[str, str]]]:
-        return await self._client.many(
-            f"{self._path}/actions/runs{query}",
-            lambda run: (run["id"], run["run_number"], (run["path"], run["event"])),
-            "workflow_runs",
-            most=200,
-        )
+    def _merge_state(self, pull: Json) -> MergeState:
+        """Gitea gives no verdict, and only shows whether the head is behind."""
+        return "allowed" if pull.get("merge_base") == pull["base"]["sha"] else "behind"
 
-    def _read_opinion(self, review: Json) -> Opinion | None:
+    async def _runs(self, query: str) -> list[_Run]:
+        path = f"{self._path}/actions/runs{query}"
+        return await self._client.many(path, _read_run, "workflow_runs", most=200)
+
+    def _read_opinion(self, review: Json) -> tuple[Opinion, int | None] | None:
+        """Return it with the id of its team, if it is a team's."""
         if not (stance := _STANCES.get(review["state"])):
             return None
-        owner, team = self._remote.path.partition("/")[0], review.get("team")
-        reviewer = f"{owner}/{team['name']}" if team else login_of(review["user"])
-        stance = "withdrawn" if review["dismissed"] else stance
-        return Opinion(reviewer, stance, review["commit_id"], moment_of(review["submitted_at"]))
+        owner = self._remote.path.partition("/")[0]
+        team = review.get("team") or {}
+        opinion = Opinion(
+            f"{owner}/{team['name']}" if team else login_of(review["user"]),
+            "withdrawn" if review["dismissed"] else stance,
+            review["commit_id"],
+            moment_of(review["submitted_at"]),
+            is_stale=review["stale"],
+            is_official=review["official"],
+        )
+        return opinion, team.get("id")
+
+
+def _read_run(run: Json) -> _Run:
+    # A tag's run has no branch.
+    check = CommitCheck(run["path"], None, event=run["event"], ref=run.get("head_branch") or "")
+    return _Run(run["id"], run["run_number"], run["path"], run["html_url"], check)
+
+
+def _run_in(link: str) -> str | None:
+    found = _RUN_IN_LINK.search(link)
+    return found[1] if found else None
+
+
+def _state_of_status(status: CommitCheck) -> CheckState | None:
+    # Gitea cancels a run when the next push comes, and files that as a failure.
+    if status.state == "failing" and _CANCELLED.match(status.report):
+        return "cancelled"
+    # A job that only waits for another job is outranked by that one, which is running.
+    if status.state == "running" and status.report == _BLOCKED:
+        return "waiting"
+    return status.state

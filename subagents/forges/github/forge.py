@@ -1,22 +1,31 @@
 """Where GitHub's API has more than Gitea's, or differs."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
+from urllib.parse import quote
 
 from subagents.base.concurrency import together
 from subagents.forges.facts import (
-    Checks,
     CiJob,
     Comment,
     CommitCheck,
     ForgeError,
     Issue,
     LineComment,
+    MergeState,
     Opinion,
+    Protection,
     PullRequest,
     Stance,
-    summed_up,
 )
+from subagents.forges.github.checks import (
+    Run,
+    check_of_status,
+    checks_of_runs,
+    newest,
+    read_check_run,
+    read_workflow_run,
+)
+from subagents.forges.github.protection import read_protection
 from subagents.forges.pages import RunPage
 from subagents.forges.rest import (
     Json,
@@ -26,7 +35,6 @@ from subagents.forges.rest import (
     moment_of,
     read_comment,
     read_job,
-    state_of,
 )
 
 _STANCES: dict[str, Stance] = {
@@ -34,39 +42,57 @@ _STANCES: dict[str, Stance] = {
     "CHANGES_REQUESTED": "objects",
     "DISMISSED": "withdrawn",
 }
-
-
-@dataclass(frozen=True)
-class _CheckRun:
-    """A check run, or a whole workflow's."""
-
-    id: int
-    check: CommitCheck
-    suite: int | None
-    # The app, or the workflow and its event.
-    source: Any
+# Conflicts, drafts and failing checks are known without it.
+_MERGE_STATES: dict[str, MergeState] = {
+    "clean": "allowed",
+    "has_hooks": "allowed",
+    "unstable": "allowed",
+    "behind": "behind",
+    "blocked": "blocked",
+}
 
 
 class GitHub(RestForge):
     pull_word = "pull"
+    team_scope = "to read the organisation's Members (read:org)"
 
     async def opinions(self, pull: PullRequest) -> list[Opinion]:
-        given = await self._client.many(f"{self._path}/pulls/{pull.number}/reviews", _read_opinion)
+        path = f"{self._path}/pulls/{pull.number}/reviews"
+        given = await self._client.many(path, lambda review: _read_opinion(review, pull))
         # A request ends with its review, so one that is still listed is the newer.
-        return [*filter(None, given), *(Opinion(name, "asked") for name in pull.asked)]
+        asked = [await self._request_to(name) for name in pull.asked]
+        return [*filter(None, given), *asked]
+
+    async def protection(self, branch: str) -> Protection | None:
+        return await read_protection(self._client, self._path, branch)
 
     async def pull_of(self, sha: str) -> int | None:
         path = f"{self._path}/commits/{sha}/pulls"
         return min(await self._client.many(path, lambda pull: int(pull["number"])), default=None)
 
-    async def checks(self, sha: str) -> Checks | None:
+    async def all_checks(self, sha: str) -> list[CommitCheck]:
         runs, statuses = await together(self._check_runs(sha), self._statuses(sha))
-        return summed_up([*runs, *statuses])
+        try:
+            workflows = await self._workflows(sha)
+        except ForgeError as error:
+            # Without the workflows, a nightly's job cannot be told from a push's.
+            needs_them = runs is None or any(run.is_job for run in runs)
+            if needs_them or error.status not in (403, 404):
+                raise
+            workflows = []
+        if runs is None:
+            checks = [replace(run.check, hides_jobs=True) for run in newest(workflows)]
+        else:
+            checks = checks_of_runs(runs, workflows)
+        return checks + [check_of_status(status, link, workflows) for status, link in statuses]
 
-    async def jobs_of_commit(self, sha: str) -> list[CiJob]:
-        # A job fails before its run ends, so unfinished runs count too.
-        runs = (run for run in _newest(await self._workflows(sha)) if run.check.state != "passing")
-        return [job for run in runs if run.check.state for job in await self._jobs(str(run.id))]
+    async def jobs_of_commit(self, sha: str, branch: str | None = None) -> list[CiJob]:
+        jobs = []
+        for run in newest(await self._workflows(sha)):
+            # A job fails before its run ends, so unfinished runs count too.
+            if run.check.counts_for(branch) and run.check.state not in ("passing", None):
+                jobs += await self._jobs(str(run.id))
+        return jobs
 
     async def jobs_of_run(self, page: RunPage) -> list[CiJob]:
         if page.job:
@@ -95,50 +121,35 @@ class GitHub(RestForge):
     def _place(self, comment: LineComment) -> Json:
         return {"line": comment.line, "side": "RIGHT"}
 
-    async def _check_runs(self, sha: str) -> list[CommitCheck]:
+    def _merge_state(self, pull: Json) -> MergeState:
+        return _MERGE_STATES.get(pull.get("mergeable_state", ""), "undecided")
+
+    async def _request_to(self, name: str) -> Opinion:
+        request = Opinion(name, "asked")
+        organisation, _, team = name.partition("/")
+        if not team:
+            return request
+        path = f"/orgs/{quote(organisation)}/teams/{quote(team)}/members"
+        return await self._with_members(request, path)
+
+    async def _check_runs(self, sha: str) -> list[Run] | None:
+        """Return None for a fine-grained token, which may be refused them and read workflows."""
+        path = f"{self._path}/commits/{sha}/check-runs"
         try:
-            path = f"{self._path}/commits/{sha}/check-runs"
-            runs = await self._client.many(path, _read_run, "check_runs")
+            return await self._client.many(path, read_check_run, "check_runs")
         except ForgeError as error:
             if error.status != 403:
                 raise
-            # A fine-grained token may be refused check runs and still read the workflows.
-            return [run.check for run in _newest(await self._workflows(sha))]
-        workflows: dict[int | None, Any] = {}
-        # Two runs of one name are a rerun, or two workflows' jobs, which both count.
-        if {run.check.state for run in _newest(runs)} != {run.check.state for run in runs}:
-            workflows = {run.suite: run.source for run in await self._workflows(sha)}
-        return [run.check for run in _newest(runs, workflows)]
+            return None
 
-    async def _workflows(self, sha: str) -> list[_CheckRun]:
+    async def _workflows(self, sha: str) -> list[Run]:
         path = f"{self._path}/actions/runs?head_sha={sha}"
-        return await self._client.many(path, _read_workflow, "workflow_runs")
+        return await self._client.many(path, read_workflow_run, "workflow_runs")
 
 
-def _newest(runs: list[_CheckRun], sources: dict[int | None, Any] | None = None) -> list[_CheckRun]:
-    oldest_first = sorted(runs, key=lambda run: run.id)
-    by_check = {
-        (run.check.name, (sources or {}).get(run.suite, run.source)): run for run in oldest_first
-    }
-    return list(by_check.values())
-
-
-def _read_run(run: Json) -> _CheckRun:
-    output, suite, app = (run.get(part) or {} for part in ("output", "check_suite", "app"))
-    report = "\n".join(output[part] for part in ("title", "summary", "text") if output.get(part))
-    check = CommitCheck(run["name"], state_of(run["conclusion"]), report)
-    return _CheckRun(run["id"], check, suite.get("id"), app.get("id"))
-
-
-def _read_workflow(run: Json) -> _CheckRun:
-    check = CommitCheck(run.get("name") or "workflow", state_of(run["conclusion"]))
-    return _CheckRun(
-        run["id"], check, run.get("check_suite_id"), (run["workflow_id"], run["event"])
-    )
-
-
-def _read_opinion(review: Json) -> Opinion | None:
+def _read_opinion(review: Json, pull: PullRequest) -> Opinion | None:
     if not (stance := _STANCES.get(review["state"])):
         return None
+    sha = review["commit_id"]
     at = moment_of(review.get("submitted_at"))
-    return Opinion(login_of(review["user"]), stance, review["commit_id"], at)
+    return Opinion(login_of(review["user"]), stance, sha, at, is_stale=sha != pull.head_sha)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError
 from subagents.engine import Engine
-from subagents.forges.breakage import breakage_of
+from subagents.forges.breakage import Breakage, breakage_of
 from subagents.forges.facts import ForgeError
 from subagents.git.repository import Repository
 from subagents.inputs.ci_failures import default_branch
@@ -107,27 +107,29 @@ async def _health_of(engine: Engine, repository: Repository) -> _Health:
     history = await forge.history(branch) if branch else []
     unchecked = 0
     for at, commit in enumerate(history):
-        checks = await forge.checks(commit.sha)
+        checks = await forge.checks(commit.sha, branch)
         if (unchecked := unchecked + (checks is None)) > _MOST_UNCHECKED:
             break
         if checks and checks.state == "passing":
             return "green"
         if checks and checks.failing:
-            breakage = await breakage_of(forge, history[at:])
-            first = breakage.first_red
-            return {
-                "kind": "red",
-                "branch": branch,
-                "sha": commit.sha,
-                "failing": list(checks.failing),
-                "first": first.sha,
-                "green": breakage.last_green,
-                "title": first.subject,
-                "url": first.url,
-                "account": first.account,
-                "author": [first.author, first.email],
-            }
+            breakage = await breakage_of(forge, history[at:], branch)
+            facts = {"kind": "red", "branch": branch, "sha": commit.sha}
+            return facts | {"failing": list(checks.failing)} | _facts_of(breakage)
     return "unknown"
+
+
+def _facts_of(breakage: Breakage) -> dict[str, Any]:
+    """Name a commit and its author only if it is the culprit, and else give the range."""
+    first = breakage.first_red
+    green = breakage.last_green
+    facts = {"first": first.sha, "green": green}
+    if breakage.culprit:
+        person = {"account": first.account, "author": [first.author, first.email]}
+        return facts | person | {"title": first.subject, "url": first.url}
+    repository_page = first.url.rpartition("/commit/")[0]
+    url = f"{repository_page}/compare/{green}...{first.sha}" if green else first.url
+    return facts | {"suspects": len(breakage.suspects), "url": url}
 
 
 def _alerts_of(repo: str, state: PullState, overdue: datetime) -> Iterator[Alert]:
@@ -145,12 +147,20 @@ def _alerts_of(repo: str, state: PullState, overdue: datetime) -> Iterator[Alert
             yield alert("sent_back", "", pull.author)
         if state.stage == "merge":
             yield alert("ready", "", pull.author)
+        if state.stage == "approved":
+            yield alert("ready", "", pull.author, doubt=state.reason)
         if state.stage == "review" and not state.reviewers and state.since < overdue:
             yield alert("overdue", "", pull.author, since=state.since.isoformat())
     for reviewer, at in () if pull.draft else state.asked_at.items():
-        yield alert("asked", reviewer, reviewer, by=pull.author)
+        request: dict[str, Any] = {"by": pull.author}
+        members = state.members_of(reviewer)
+        if members:
+            request["members"] = members
+        if any(one.reviewer == reviewer and one.members_error for one in state.opinions):
+            request["doubt"] = "I may not read who is in this team: /prs says why"
+        yield alert("asked", reviewer, reviewer, **request)
         if at < overdue:
-            yield alert("overdue", reviewer, reviewer, by=pull.author, since=at.isoformat())
+            yield alert("overdue", reviewer, reviewer, **request, since=at.isoformat())
 
 
 def _ending(board: PullBoard, health: _Health, alert: Alert) -> str | None:
@@ -169,7 +179,8 @@ def _ending(board: PullBoard, health: _Health, alert: Alert) -> str | None:
     if alert.kind == "sent_back":
         return "answered"
     if alert.kind == "ready":
-        return None if state.stage == "checks" else "no longer ready to merge"
+        is_interrupted = state.stage == "checks" and state.awaits_results
+        return None if is_interrupted else "no longer ready to merge"
     if "by" not in facts:
         return "someone has been asked or has answered" if state.opinions else None
     stance = next((one.stance for one in state.opinions if one.reviewer == facts["account"]), "")

@@ -27,9 +27,10 @@ class Members:
         )
 
     def movers(self, alert: Alert) -> list[str]:
-        """Branches that break together are the move of all their authors."""
+        """All the authors of branches that break together are asked, as are a team's members."""
         authors = (self.links.user_of(*author) for author in alert.facts.get("authors", ()))
-        return list(filter(None, (self.whose_move(alert), *authors)))
+        members = (self.links.holder_of(account) for account in alert.facts.get("members", ()))
+        return list(filter(None, (self.whose_move(alert), *authors, *members)))
 
 
 async def members_of(database: Database, guild_id: str | None) -> Members:

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError
 from subagents.engine import Engine, per_engine
-from subagents.forges.facts import ForgeError, Opinion, PullRequest
+from subagents.forges.facts import ForgeError, Opinion, Protection, PullRequest, summed_up
 from subagents.forges.forge import Forge
 from subagents.forges.hosts import recognised, site_of
 from subagents.git.repository import Repository
@@ -20,6 +20,7 @@ from subagents.mirrors.mirror import Mirror
 from subagents.settings import Settings
 from subagents.store.base import now
 from subagents.store.boards import BoardRow, boards_of
+from subagents.team.pulls.protection import obstacle_to
 from subagents.team.pulls.state import PullState, Trial
 from subagents.team.pulls.trials import try_merging
 from subagents.team.radar.forks import track_forks
@@ -39,6 +40,8 @@ class PullBoard:
     read_at: datetime | None = None
     tried_at: datetime | None = None
     error: str | None = None
+    # False for one that was stored before Gofer read protection, whose stages may be wrong.
+    follows_protection: bool = False
 
 
 _STORED = TypeAdapter(PullBoard)
@@ -85,7 +88,7 @@ class Boards:
         async with self._turns[repository.key]:
             old = (await self.stored([repository]))[repository.key]
             try:
-                board = await self._read(repository, old, everything)
+                board = await self._read(repository, old, everything or not old.follows_protection)
             except ForgeError as error:
                 board = replace(old, tried_at=now(), error=self._engine.redact(str(error)))
             row = BoardRow(
@@ -108,40 +111,68 @@ class Boards:
                 await track_forks(repository, listed)
                 trials = await try_merging(repository, pulls, known, scanner_of(self._engine).slots)
 
+        reader = _StateReader(forge)
+
         async def follow(pull: PullRequest) -> PullState:
             last, trial = before.get(pull.number), trials.get(pull.number)
-            if last and not everything and not last.is_due(pull, started):
+            # Protection may hold back one whose base has moved, which the list does not show.
+            has_moved = last and last.is_approved and trial and trial != last.trial
+            if last and not (everything or has_moved or last.is_due(pull, started)):
                 return replace(last, trial=trial or last.trial).following(last, started)
             # Unlike a check, a review changes the list.
             is_quiet = last and not everything and not last.is_lively(pull)
             opinions = last.opinions if last and is_quiet else await forge.opinions(pull)
-            return (await _read_state(forge, pull, opinions, trial)).following(last, started)
+            return (await reader.read(pull, opinions, trial)).following(last, started)
 
         return PullBoard(
             pulls=tuple(await for_each(pulls, follow, _PULLS_AT_ONCE)),
             left_out=tuple(pull.number for pull in listed[MOST_PULLS:]),
             read_at=started,
             tried_at=started,
+            follows_protection=True,
         )
 
 
 boards_in = per_engine(Boards)
 
 
-async def _read_state(
-    forge: Forge, pull: PullRequest, opinions: Sequence[Opinion], trial: Trial | None
-) -> PullState:
-    checks = await forge.checks(pull.head_sha)
-    if trial is None:
-        whole = await forge.pull(pull.number)
-        trial = Trial(None, whole.size, whole.conflicts)
-    return PullState(
-        pull=pull,
-        opinions=tuple({one.reviewer: one for one in opinions}.values()),
-        checks=checks.state if checks else None,
-        failing=checks.failing if checks else (),
-        trial=trial,
-        read_at=now(),
-        changed_at=pull.updated_at,
-        since=max([pull.created_at, *(one.at for one in opinions if one.at)]),
-    )
+class _StateReader:
+    """Reads pull requests of one repository, and the protection of each base at most once."""
+
+    def __init__(self, forge: Forge) -> None:
+        self._forge = forge
+        self._protections: dict[str, Protection | None] = {}
+        self._turn = asyncio.Lock()
+
+    async def read(
+        self, pull: PullRequest, opinions: Sequence[Opinion], trial: Trial | None
+    ) -> PullState:
+        latest = tuple({one.reviewer: one for one in opinions}.values())
+        all_checks = await self._forge.all_checks(pull.head_sha)
+        checks = summed_up(all_checks)
+        protection = None
+        if any(one.stance == "approves" for one in latest):
+            protection = await self._protection_of(pull.base)
+        obstacle = None
+        if trial is None or protection:
+            whole = await self._forge.pull(pull.number)
+            trial = trial or Trial(None, whole.size, whole.conflicts)
+            if protection:
+                obstacle = obstacle_to(protection, whole.merge_state, latest, all_checks)
+        return PullState(
+            pull=pull,
+            opinions=latest,
+            checks=checks.state if checks else None,
+            failing=checks.failing if checks else (),
+            trial=trial,
+            obstacle=obstacle,
+            read_at=now(),
+            changed_at=pull.updated_at,
+            since=max([pull.created_at, *(one.at for one in opinions if one.at)]),
+        )
+
+    async def _protection_of(self, branch: str) -> Protection | None:
+        async with self._turn:
+            if branch not in self._protections:
+                self._protections[branch] = await self._forge.protection(branch)
+            return self._protections[branch]

@@ -24,6 +24,8 @@ from subagents.team.pulls.state import PullState, Stage
 
 _HIDDEN = {"json": False}
 _CHECKS = {None: "none", "running": "pending", "cancelled": "pending"}
+# Any other stage is the author's move.
+_WAITING_ON = {"review": "review", "held": "review", "checks": "checks", "merge": "merge"}
 # A board that has missed this many rounds is not being kept up, as a checkout's is not.
 _STALE_ROUNDS = 3
 
@@ -43,6 +45,8 @@ class Waiting:
     checks: str
     waiting_on: str
     stage: Stage
+    # What the branch's protection has to do with the stage.
+    reason: str | None
     since: datetime
     size: Size | None
     section: Section
@@ -93,6 +97,9 @@ async def _inbox(context: Context, query: str | None, fresh: bool) -> Inbox:
         if board.left_out:
             older = count(len(board.left_out), "older pull request")
             context.span.notice(f"{name} has {older} past the {MOST_PULLS} that are read.")
+    opinions = (one for board in boards.values() for it in board.pulls for one in it.opinions)
+    for error in sorted({one.members_error for one in opinions if one.members_error}):
+        context.span.notice(error)
     return Inbox(
         pulls=tuple(sorted(pulls, key=lambda one: (one.since, one.number))),
         unread=tuple(unread),
@@ -129,8 +136,9 @@ async def _accounts(context: Context, found: Sequence[Repository]) -> set[str]:
 
 def _waiting(repo: str, state: PullState, accounts: set[str]) -> Waiting:
     pull, stage = state.pull, state.stage
-    waiting_on = stage if stage in ("review", "checks", "merge") else "author"
-    asks_you = not pull.draft and any(name.casefold() in accounts for name in state.reviewers)
+    waiting_on = _WAITING_ON.get(stage, "author")
+    asked = [name for one in state.reviewers for name in (one, *state.members_of(one))]
+    asks_you = not pull.draft and any(name.casefold() in accounts for name in asked)
     is_own_move = pull.author.casefold() in accounts and waiting_on in ("author", "merge")
     section: Section = "bots" if state.is_bots else "team"
     return Waiting(
@@ -145,6 +153,7 @@ def _waiting(repo: str, state: PullState, accounts: set[str]) -> Waiting:
         checks=_CHECKS.get(state.checks, str(state.checks)),
         waiting_on=waiting_on,
         stage=stage,
+        reason=state.reason,
         since=state.since,
         size=state.trial.size,
         section="drafts" if pull.draft else "yours" if asks_you or is_own_move else section,

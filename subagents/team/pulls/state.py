@@ -7,8 +7,20 @@ from typing import Literal, Self
 
 from subagents.forges.facts import CheckState, Opinion, PullRequest, Size
 from subagents.git.authors import is_bot
+from subagents.team.pulls.protection import Obstacle
 
-Stage = Literal["draft", "red", "conflict", "sent_back", "review", "checks", "merge"]
+Stage = Literal[
+    "draft",
+    "red",
+    "conflict",
+    "sent_back",
+    "review",
+    "held",
+    "checks",
+    "behind",
+    "approved",
+    "merge",
+]
 
 # For this long after a change, a pull request is read in every round.
 _LIVELY = timedelta(minutes=10)
@@ -38,6 +50,8 @@ class PullState:
     asked_at: dict[str, datetime] = field(default_factory=dict)
     # After a push to one that had checks, their absence means until then that they are to come.
     checks_by: datetime | None = None
+    # The protection of its base is read only once someone has approved.
+    obstacle: Obstacle | None = None
 
     @cached_property
     def reviewers(self) -> tuple[str, ...]:
@@ -51,20 +65,48 @@ class PullState:
     @cached_property
     def stage(self) -> Stage:
         stances = {one.stance for one in self.opinions if one.reviewer not in self.reviewers}
-        awaits_checks = not self.checks and self.checks_by and self.read_at < self.checks_by
         first_that_holds: dict[Stage, object] = {
             "draft": self.pull.draft,
             "red": self.checks == "failing",
             "conflict": self.trial.conflicts,
             "sent_back": "objects" in stances,
             "review": self.reviewers or not ("approves" in stances or self.is_being_checked),
-            "checks": self.is_being_checked or awaits_checks or self.trial.conflicts is None,
+            "held": self.checks == "waiting",
+            "checks": self.awaits_results,
         }
-        return next((stage for stage, holds in first_that_holds.items() if holds), "merge")
+        last: Stage = self.obstacle.stage if self.obstacle else "merge"
+        return next((stage for stage, holds in first_that_holds.items() if holds), last)
+
+    @property
+    def reason(self) -> str | None:
+        """Return what the branch's protection has to do with the stage, if anything."""
+        if self.obstacle and self.obstacle.stage == self.stage:
+            return self.obstacle.reason
+        return None
+
+    @property
+    def awaits_results(self) -> bool:
+        """Return whether checks, or the forge's own verdicts, are under way or about to be."""
+        are_to_come = not self.checks and self.checks_by and self.read_at < self.checks_by
+        is_undecided = self.trial.conflicts is None or (
+            self.obstacle and self.obstacle.is_momentary
+        )
+        return bool(self.is_being_checked or are_to_come or is_undecided)
+
+    @property
+    def is_approved(self) -> bool:
+        return any(one.stance == "approves" for one in self.opinions)
+
+    def members_of(self, reviewer: str) -> list[str]:
+        """Return the accounts that a request to a team asks, which the author's is not among."""
+        members = (
+            name for one in self.opinions if one.reviewer == reviewer for name in one.members
+        )
+        return [name for name in members if name != self.pull.author]
 
     @property
     def is_being_checked(self) -> bool:
-        return self.checks in ("running", "cancelled")
+        return self.checks in ("running", "waiting", "cancelled")
 
     @property
     def is_bots(self) -> bool:
@@ -79,6 +121,8 @@ class PullState:
         if self.is_lively(listed):
             return True
         is_settled = self.checks in ("passing", None) and self.trial.conflicts is not None
+        if self.obstacle and self.obstacle.stage == "checks":
+            is_settled = False
         pause = min(quiet / 4, timedelta(days=1)) if is_settled else min(quiet / 20, _LIVELY)
         return now - self.read_at >= pause
 
@@ -93,7 +137,7 @@ class PullState:
         new = replace(self, checks_by=now + _LIVELY if is_pushed and old.checks else old.checks_by)
         # A run of the checks interrupts a wait, and does not start another.
         stages = {old.stage, new.stage}
-        is_interrupted = stages in ({"checks", "review"}, {"checks", "merge"})
+        is_interrupted = "checks" in stages and bool(stages & {"review", "approved", "merge"})
         goes_on = len(stages) == 1 or (is_interrupted and self.opinions == old.opinions)
         return replace(
             new,

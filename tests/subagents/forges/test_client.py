@@ -74,6 +74,54 @@ async def test_a_job_of_the_same_name_in_another_workflow_is_no_rerun(api, githu
     assert (await github.checks(sha)).state == "passing"
 
 
+@pytest.mark.parametrize("may_read_check_runs", [True, False])
+@pytest.mark.parametrize(
+    ("event", "ref", "on_main", "as_a_proposal"),
+    [
+        ("push", "main", "failing", "failing"),
+        ("merge_group", "gh-readonly-queue/main/pr-1", "failing", "failing"),
+        ("push", "v1.0", "passing", "failing"),
+        ("pull_request", "main", "passing", "failing"),
+        ("pull_request_target", "topic", "passing", "failing"),
+        ("schedule", "main", "passing", "passing"),
+        ("dynamic", "main", "passing", "passing"),
+        ("issue_comment", "main", "passing", "passing"),
+        ("workflow_dispatch", "main", "passing", "passing"),
+        ("workflow_run", "main", "passing", "passing"),
+    ],
+)
+async def test_only_runs_of_the_commits_own_arrival_count(
+    forge, api, github, may_read_check_runs, event, ref, on_main, as_a_proposal
+):
+    if not may_read_check_runs:
+        forge.interfere = lambda request: "check-runs" in request.path and refusal(403, "No")
+    sha = api.repo.git("rev-parse", "main")
+    api.run("main", {"unit": "success"})
+    run = api.run("main", {"unit": "failure"}, event=event, ref=ref)
+    api.status("main", "report", "failure", link=f"{api.url}/actions/runs/{run}")
+
+    assert (await github.checks(sha, "main")).state == on_main
+    assert (await github.checks(sha)).state == as_a_proposal
+
+
+async def test_a_nightly_that_passes_does_not_hide_that_the_push_failed(api, github):
+    api.run("main", {"unit": "failure"})
+    api.run("main", {"unit": "success"}, event="schedule")
+
+    assert (await github.checks(api.repo.git("rev-parse", "main"), "main")).state == "failing"
+
+
+async def test_jobs_whose_events_the_token_may_not_read_are_not_judged(forge, api, github):
+    forge.interfere = lambda request: "/actions/" in request.path and refusal(403, "No")
+    sha = api.repo.git("rev-parse", "main")
+    api.status("main", "jenkins", "success")
+    assert (await github.checks(sha, "main")).state == "passing"
+
+    api.run("main", {"unit": "failure"}, event="schedule")
+    with pytest.raises(ForgeError, match=r"needs to read .* Actions"):
+        await github.checks(sha, "main")
+
+
 @pytest.mark.parametrize("kind", ["primary", "secondary", "unnamed"])
 async def test_a_rate_limit_is_waited_out(forge, api, github, monkeypatch, kind):
     later = time.time() + 601

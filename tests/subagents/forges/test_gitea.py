@@ -4,6 +4,7 @@ import pytest
 
 from subagents.forges.facts import ForgeError
 from subagents.git.remote import parse_remote
+from tests.support.mirrors import branch
 from tests.support.projects import propose
 
 
@@ -26,6 +27,50 @@ async def test_a_run_that_the_next_push_cancels_has_not_failed(on_gitea, forges)
     assert await state_other_than(None) == "running"
     on_gitea.repo.commit("Next"), on_gitea.push("main")
     assert await state_other_than("running") == "cancelled"
+
+
+@pytest.mark.parametrize("on", ["release", "{push: {tags: ['*']}}"])
+async def test_a_release_that_fails_does_not_turn_the_branch_red(on_gitea, forges, on):
+    def release():
+        on_gitea.call("author", "POST", "/releases", tag_name="v1", target_commitish="main")
+
+    on_gitea.fail_a_job("main", ["No credentials"], on=on, then=release)
+    on_gitea.status("main", "build (debug)", "success")
+    remote = await forges.at(parse_remote(on_gitea.url))
+    sha = on_gitea.repo.git("rev-parse", "main")
+
+    assert "failing" in {check.state for check in await remote.all_checks(sha)}
+    assert (await remote.checks(sha, "main")).state == "passing"
+    assert await remote.jobs_of_commit(sha, "main") == []
+
+
+async def test_a_push_that_fails_turns_the_branch_red_for_any_token(
+    gitea, on_gitea, new_context, set_env
+):
+    on_gitea.fail_a_job("main", ["1 failed"])
+    for who in ("gofer", gitea.outsider(on_gitea)):
+        set_env(**gitea.settings(who=who))
+        remote = await (await new_context()).engine.forges.at(parse_remote(on_gitea.url))
+
+        checks = await remote.checks(on_gitea.repo.git("rev-parse", "main"), "main")
+
+        assert checks.state == "failing"
+
+
+async def test_a_newcomers_run_waits_for_approval(gitea, on_gitea, forges):
+    workflow = "on: pull_request\njobs:\n  unit: {runs-on: none, steps: [{run: pytest}]}\n"
+    newcomer = gitea.outsider(on_gitea)
+    on_gitea.call("gofer", "PUT", f"/collaborators/{newcomer}", permission="read")
+    branch(on_gitea.repo, "topic", {".gitea/workflows/ci.yml": workflow})
+    on_gitea.push("topic")
+    on_gitea.call(newcomer, "POST", "/forks", name="api")
+    on_gitea.call(newcomer, "POST", "/pulls", head=f"{newcomer}:topic", base="main", title="Mine")
+    remote = await forges.at(parse_remote(on_gitea.url))
+
+    while not (checks := await remote.checks(on_gitea.repo.git("rev-parse", "topic"))):
+        pass
+
+    assert checks.state == "waiting"
 
 
 async def test_nothing_waits_where_nothing_can_be_merged(gitea, on_gitea, forges):

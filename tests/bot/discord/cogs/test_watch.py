@@ -6,7 +6,7 @@ from tests.support.clones import bind_channel, posts
 from tests.support.forge import refusal
 from tests.support.mirrors import by, mirror_of
 from tests.support.projects import edited, propose, push_to
-from tests.support.team import shown
+from tests.support.team import running_team, shown
 
 
 @pytest.fixture(autouse=True)
@@ -35,9 +35,10 @@ def pinged(message):
     return sorted(one.name for one in message.mentions)
 
 
-async def test_a_red_default_branch_pings_once_names_the_commit_and_turns_green(
+async def test_a_branch_that_is_red_after_unchecked_commits_gives_the_range_and_turns_green(
     project, model, team
 ):
+    green = project.repo.git("rev-parse", "main")
     project.status("main", "unit", "success")
     await watching(team, project)
     culprit = push_to(project, "main", edited(line_3="round_down()"), env=by("Author"))
@@ -47,8 +48,9 @@ async def test_a_red_default_branch_pings_once_names_the_commit_and_turns_green(
     project.status(later, "unit", "failure", "1099 != 1100")
 
     [alert] = await after_a_round(team)
-    assert pinged(alert) == ["reviewer"]
-    assert f"**api main** is red since [`{first_red[:7]}`]" in shown(alert)
+    assert pinged(alert) == []
+    assert f"is red since one of 2 commits, [`{green[:7]}..{first_red[:7]}`]" in shown(alert)
+    assert "reviewer" not in shown(alert).lower()
 
     await team.restart()
     model.will({"explanation": "It rounds down.", "fix": "Round up.", "commit": culprit[:7]})
@@ -78,6 +80,109 @@ async def test_a_commit_that_the_model_makes_up_is_not_named(on_github, model, t
 
     assert why.startswith(f"**First red commit:** [`{red[:7]}`]")
     assert "one of 2 commits" in why
+    assert "Test Author" not in why
+
+
+async def test_a_red_commit_whose_parent_was_green_is_named_and_its_author_pinged(project, team):
+    project.status("main", "unit", "success")
+    await watching(team, project)
+    culprit = push_to(project, "main", {"a": "1"}, env=by("Author"))
+    project.status(culprit, "unit", "failure")
+    project.status(push_to(project, "main", {"b": "1"}, env=by("Stranger")), "unit", "failure")
+
+    await after_a_round(team)
+    [alert] = await after_a_round(team)
+
+    assert pinged(alert) == ["author"]
+    assert f"**api main** is red since [`{culprit[:7]}`]" in shown(alert)
+
+
+async def test_nobody_is_blamed_where_no_commit_was_ever_green(on_github, team):
+    await watching(team, on_github)
+    on_github.run(push_to(on_github, "main", {"a": "1"}, env=by("Author")), {"unit": "failure"})
+
+    [alert] = await after_a_round(team)
+
+    assert pinged(alert) == []
+    assert shown(alert).startswith("🔴 **api main** is red\n")
+
+
+async def test_runs_that_only_found_a_commit_at_the_head_alert_nobody(on_github, model, team):
+    await watching(team, on_github)
+    on_github.run("main", {"unit": "success"})
+    head = push_to(on_github, "main", {"a": "1"}, env=by("Author"))
+    on_github.run(head, {"unit": "success"})
+    for event in ("dynamic", "issue_comment", "schedule"):
+        nightly = on_github.run(head, {"unit": "failure"}, "Boom", event=event)
+    model.will({"explanation": "A server was down.", "fix": ""})
+
+    assert await after_a_round(team) == []
+    assert "checks passing" in shown(await team.slash("gitstatus", repo="api"))
+    explained = await team.slash("explain", text=f"{on_github.url}/actions/runs/{nightly}")
+    assert shown(explained).startswith("A server was down.")
+
+
+async def test_a_nightly_that_passed_does_not_make_the_next_commit_the_culprit(
+    on_github, model, team
+):
+    on_github.run("main", {"unit": "success"})
+    await watching(team, on_github)
+    unchecked = push_to(on_github, "main", {"a": "1"})
+    on_github.run(unchecked, {"stale": "success"}, workflow=2, event="schedule")
+    red = push_to(on_github, "main", {"b": "1"}, env=by("Author"))
+    on_github.run(red, {"audit": "failure"}, "The nightly's log", workflow=3, event="schedule")
+    on_github.run(red, {"unit": "failure"}, "The push's log")
+    model.will({"explanation": "It broke.", "fix": "", "commit": ""})
+
+    [alert] = await after_a_round(team)
+    await team.member.click(alert, label="Why red?")
+
+    assert pinged(alert) == []
+    assert "failed: unit" in shown(alert)
+    assert "The push's log" in model.requests[0].text
+
+
+async def test_a_review_asked_of_a_team_pings_its_linked_members_but_not_the_author(project, team):
+    people = await watching(team, project, reviews=True)
+    project.ask_team(propose(project, "topic"), "backend", ["author", "reviewer", "gofer"])
+
+    [alert] = await after_a_round(team)
+    inbox = await people["reviewer"].slash(team.channel, "prs")
+
+    assert pinged(alert) == ["reviewer"]
+    assert "1 waits for" in shown(inbox.response)
+
+
+async def test_ready_is_posted_once_protection_allows_it_and_ends_when_the_base_moves(
+    project, team
+):
+    project.protect(approvals=2, must_be_current=True)
+    number = propose(project, "topic")
+    await watching(team, project, ready=True)
+    project.review(number, "reviewer", "APPROVED")
+    assert await after_a_round(team) == []
+
+    project.review(number, "stranger", "APPROVED")
+    assert "Ready to merge" in shown(*await after_a_round(team))
+
+    push_to(project, "main", {"other.py": "new\n"})
+    assert "No longer ready to merge" in shown(*await after_a_round(team))
+
+
+async def test_what_may_not_be_mergeable_is_only_called_approved(gitea, on_gitea, set_env):
+    set_env(**gitea.settings(who=gitea.outsider(on_gitea)))
+    on_gitea.protect(approvals=1)
+    number = propose(on_gitea, "topic")
+    push_to(on_gitea, "main", {"other.py": "new\n"})
+    async with running_team() as team:
+        await watching(team, on_gitea, ready=True)
+        on_gitea.review(number, "reviewer", "APPROVED")
+
+        [alert] = await after_a_round(team)
+
+        assert "Ready" not in shown(alert)
+        assert "👍 Approved:" in shown(alert)
+        assert "may block the merge" in shown(alert)
 
 
 async def test_a_pull_request_goes_from_one_persons_move_to_the_next(project, team):

@@ -1,0 +1,84 @@
+"""A commit's check runs and statuses on GitHub, each with the event that started its workflow."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from subagents.forges.facts import CheckState, CommitCheck
+from subagents.forges.pages import run_page
+from subagents.forges.rest import Json, state_of
+
+
+@dataclass(frozen=True)
+class Run:
+    """A check run, or a whole workflow's run."""
+
+    id: int
+    check: CommitCheck
+    suite: int | None
+    # The app's name, or the workflow's id.
+    source: str | int | None
+
+    @property
+    def is_job(self) -> bool:
+        return self.source == "github-actions"
+
+
+def read_check_run(run: Json) -> Run:
+    output = run.get("output") or {}
+    report = "\n".join(output[part] for part in ("title", "summary", "text") if output.get(part))
+    check = CommitCheck(run["name"], _state_of_run(run), report)
+    suite = run.get("check_suite") or {}
+    app = run.get("app") or {}
+    return Run(run["id"], check, suite.get("id"), app.get("slug"))
+
+
+def read_workflow_run(run: Json) -> Run:
+    name = run.get("name") or "workflow"
+    check = CommitCheck(name, _state_of_run(run), event=run["event"], ref=run.get("head_branch"))
+    return Run(run["id"], check, run.get("check_suite_id"), run["workflow_id"])
+
+
+def newest(runs: Iterable[Run]) -> list[Run]:
+    """Drop each run that a later one repeats. Two workflows' jobs of one name both stay."""
+    latest = {}
+    for run in sorted(runs, key=lambda run: run.id):
+        latest[run.source, run.check.name, run.check.event, run.check.ref] = run
+    return list(latest.values())
+
+
+def checks_of_runs(check_runs: Sequence[Run], workflows: Sequence[Run]) -> list[CommitCheck]:
+    """Return the newest run of each check, and the workflows that have started no job."""
+    by_suite = {workflow.suite: workflow for workflow in workflows}
+    placed = []
+    for run in check_runs:
+        workflow = by_suite.get(run.suite)
+        if workflow:
+            check = _started_by(workflow, run.check)
+            placed.append(replace(run, check=check, source=workflow.source))
+        elif run.is_job:
+            # Its workflow began after the list was read, or is past the list's end.
+            placed.append(replace(run, check=replace(run.check, event="unknown")))
+        else:
+            placed.append(run)
+    started = {run.suite for run in check_runs}
+    without_jobs = [workflow for workflow in newest(workflows) if workflow.suite not in started]
+    return [run.check for run in (*newest(placed), *without_jobs)]
+
+
+def check_of_status(status: CommitCheck, link: str, workflows: Sequence[Run]) -> CommitCheck:
+    """A status that links to one of the commit's workflow runs was set by that run."""
+    page = run_page(link)
+    for workflow in workflows:
+        if page and page.run == workflow.id:
+            return _started_by(workflow, status)
+    return status
+
+
+def _started_by(workflow: Run, check: CommitCheck) -> CommitCheck:
+    return replace(check, event=workflow.check.event, ref=workflow.check.ref)
+
+
+def _state_of_run(run: Json) -> CheckState | None:
+    if run.get("status") in ("waiting", "action_required"):
+        return "waiting"
+    return state_of(run["conclusion"])

@@ -1,0 +1,66 @@
+"""A branch's classic protection and its rulesets on GitHub, as far as the token may read them.
+
+Only an admin's token reads how many approvals classic protection requires. No token reads whether
+code owners have approved. A pull request's `merge_state` answers for both.
+"""
+
+import re
+from urllib.parse import quote
+
+from subagents.base.concurrency import together
+from subagents.forges.client import Client
+from subagents.forges.facts import Protection
+from subagents.forges.rest import Json, unless_refused
+
+
+async def read_protection(client: Client, repository_path: str, branch: str) -> Protection | None:
+    """Return the strictest of all that applies, or None if the branch is unprotected."""
+    name = quote(branch, safe="")
+    classic, rules = await together(
+        _classic(client, f"{repository_path}/branches/{name}"),
+        unless_refused(client.many(f"{repository_path}/rules/branches/{name}", _read_rule)),
+    )
+    parts = list(rules or ())
+    if classic:
+        parts.append(classic)
+    if not parts:
+        return None
+    return Protection(
+        approvals=max(part.approvals for part in parts),
+        counts_stale_approvals=all(part.counts_stale_approvals for part in parts),
+        checks={check: pattern for part in parts for check, pattern in part.checks.items()},
+    )
+
+
+async def _classic(client: Client, path: str) -> Protection | None:
+    branch = await unless_refused(client.one(path, dict))
+    if branch is None:
+        return Protection()
+    if not branch.get("protected"):
+        return None
+    summary = branch.get("protection") or {}
+    whole = None
+    if summary.get("enabled"):
+        whole = await unless_refused(client.one(f"{path}/protection", _read_classic))
+    return whole or _read_classic(summary)
+
+
+def _read_classic(protection: Json) -> Protection:
+    reviews = protection.get("required_pull_request_reviews") or {}
+    checks = protection.get("required_status_checks") or {}
+    names = () if checks.get("enforcement_level") == "off" else checks.get("contexts", ())
+    return Protection(
+        approvals=reviews.get("required_approving_review_count", 0),
+        counts_stale_approvals=not reviews.get("dismiss_stale_reviews"),
+        checks={name: re.escape(name) for name in names},
+    )
+
+
+def _read_rule(rule: Json) -> Protection:
+    parameters = rule.get("parameters") or {}
+    names = [check["context"] for check in parameters.get("required_status_checks", ())]
+    return Protection(
+        approvals=parameters.get("required_approving_review_count", 0),
+        counts_stale_approvals=not parameters.get("dismiss_stale_reviews_on_push"),
+        checks={name: re.escape(name) for name in names},
+    )
