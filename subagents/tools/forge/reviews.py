@@ -1,5 +1,6 @@
 """Posting a review's findings on their pull request, each of them once."""
 
+import asyncio
 import re
 from dataclasses import dataclass, replace
 
@@ -10,6 +11,7 @@ from subagents.errands.code_review import Review
 from subagents.errands.code_review.findings import STYLE, PullFinding
 from subagents.forges.facts import Issue, LineComment
 from subagents.forges.pages import PullPage
+from subagents.git.repository import Changes
 from subagents.inputs.diffs.on_mirrors import mirror_changes
 from subagents.inputs.diffs.pull_requests import mirror_with_pull
 from subagents.inputs.selection.names import find_named
@@ -17,8 +19,10 @@ from subagents.mirrors.mirror import Mirror
 from subagents.secrets.redaction import REDACTED
 from subagents.tools.forge.placing import LinePlace, place_of
 from subagents.tools.forge.posting import Poster, Receipt, mark_of, screened, signature
+from subagents.tools.forge.suggestions import suggestion_block, without_suggestions
 
 TOOL = "post_review"
+_FENCE = re.compile(r"^ {0,3}(?:```|~~~)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class ReviewDraft:
 class _Placed:
     finding: PullFinding
     place: LinePlace
+    # The block that a forge offers to commit.
+    suggestion: str | None
 
     @property
     def marks(self) -> list[str]:
@@ -79,10 +85,7 @@ async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
         return Receipt(None, False, "There is no finding, so nothing was posted.")
     opening = await _opening(poster, number)
     now = await mirror_changes(context, mirror, f"#{number}")
-    every = [
-        _Placed(one, await place_of(mirror, one.path, one.line, draft.sha, now))
-        for one in draft.findings
-    ]
+    every = [await _place(mirror, one, draft.sha, now) for one in draft.findings]
 
     async def posted_among(findings: list[_Placed]) -> dict[_Placed, str]:
         marks = await poster.marks_in(await poster.forge.comments(opening))
@@ -112,6 +115,21 @@ async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
     return replace(receipt, words=words) if receipt.is_new else receipt
 
 
+async def _place(mirror: Mirror, finding: PullFinding, reviewed: str, now: Changes) -> _Placed:
+    place = await place_of(mirror, finding.path, finding.line, reviewed, now)
+    if not place.line or not finding.replacement:
+        return _Placed(finding, place, None)
+    blob = await mirror.git(
+        "cat-file", "blob", f"{now.head or reviewed}:{finding.path}", ok=(0, 128)
+    )
+    if blob.code:  # A later push has renamed the file.
+        return _Placed(finding, place, None)
+    block = await asyncio.to_thread(
+        suggestion_block, finding.path, blob.stdout, place.line, finding.replacement
+    )
+    return _Placed(finding, place, block)
+
+
 def _body(context: Context, draft: ReviewDraft, new: list[_Placed], old: int) -> str:
     notes = [one for one in new if one.finding.severity == STYLE]
     faults = [one for one in new if one not in notes]
@@ -135,15 +153,19 @@ def _where(context: Context, finding: PullFinding) -> str:
     return screened(context, f"`{one_line(finding.path)}:{finding.line}`")
 
 
+def _prose(context: Context, text: str) -> str:
+    return without_suggestions(screened(context, text))
+
+
 def _said(context: Context, placed: _Placed) -> str:
-    finding, line = placed.finding, placed.place
-    parts = [screened(context, f"**{finding.severity}** · {finding.message}")]
-    if fix := screened(context, finding.suggestion):
+    finding = placed.finding
+    parts = [_prose(context, f"**{finding.severity}** · {finding.message}")]
+    if fix := _prose(context, finding.suggestion):
         parts.append(f"Fix:\n{fix}" if fix.startswith("```") else f"Fix: {fix}")
     # A suggestion is committed with one click, so it is exact or left out.
-    code = finding.replacement.rstrip()
-    if line.line and code.strip() not in ("", line.text.strip()) and not re.search("```|\n", code):
-        code = code if code[0].isspace() else line.text.removesuffix(line.text.lstrip()) + code
-        block = f"```suggestion\n{code}\n```"
-        parts += [block] if screened(context, block) == block and REDACTED not in code else []
+    block = placed.suggestion
+    if block and screened(context, block) == block and REDACTED not in block:
+        # A code block that the model left open would swallow it, unless it comes first.
+        is_fence_open = len(_FENCE.findall("\n".join(parts))) % 2 == 1
+        parts.insert(0 if is_fence_open else len(parts), block)
     return "\n\n".join([*parts, "".join(placed.marks)])

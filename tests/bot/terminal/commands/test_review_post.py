@@ -133,6 +133,26 @@ def test_no_finding_posts_nothing(pull, on_github, writing, light_model, gofer):
     assert (post(gofer).code, on_github.reviews_by_gofer(1)) == (0, [])
 
 
+def test_a_posted_suggestion_is_indented_and_one_that_breaks_the_file_is_left_out(
+    project, writing, light_model, gofer
+):
+    code = "class Stats:\n    def mean(self, total, count):\n        return total // count\n"
+    propose(project, "topic", {"app.py": code})
+    gofer("repo", "add", project.url)
+    findings = [
+        finding(3, "It rounds down.", replacement="    return total / count"),
+        finding(2, "It needs no instance.", replacement="def mean(total, count)"),
+        finding(1, "A vague name.", suggestion="```suggestion\n  class Means:\n```"),
+    ]
+    light_model.will({"findings": findings})
+
+    post(gofer)
+
+    [(_, _, comments)] = project.reviews_by_gofer(1)
+    assert "```suggestion\n        return total / count\n```" in comments["app.py", 3]
+    assert "suggestion" not in comments["app.py", 2] + comments["app.py", 1]
+
+
 def test_a_secret_is_not_posted_nor_suggested(pull, on_github, writing, light_model, gofer):
     light_model.will({"findings": [finding(9, f"Uses {SECRET}.", replacement=f"pay('{SECRET}')")]})
 

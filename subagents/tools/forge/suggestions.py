@@ -1,0 +1,135 @@
+"""A model's replacement for one line, as a suggestion that is safe to commit with one click."""
+
+import ast
+import json
+import re
+import tomllib
+import warnings
+from collections.abc import Callable, Sequence
+
+import yaml
+
+from subagents.base.syntax import parse
+
+# Longer lines reach the model cut short, or do not fit into its replacement.
+_LONGEST_LINE = 160
+_SUGGESTION_FENCE = re.compile(r"(```|~~~)[ \t]*suggestion\b", re.IGNORECASE)
+
+
+def suggestion_block(path: str, content: bytes, number: int, replacement: str) -> str | None:
+    """Return the block that replaces line `number` of a file, or None if it might spoil it."""
+    try:
+        text = content.decode()
+    except UnicodeDecodeError:
+        return None  # The forge would put UTF-8 into a file of another encoding.
+    lines = text.replace("\r\n", "\n").split("\n")
+    if number > len(lines):
+        return None
+    old = lines[number - 1]
+    if replacement.strip() in ("", old.strip()):
+        return None
+    # The model has wrapped its answer in a code block.
+    if replacement.strip().startswith("```") and "\n" in replacement.strip():
+        return None
+    if len(old.strip()) > _LONGEST_LINE or old.startswith("\ufeff"):
+        return None
+
+    # A parser that rejects the file as it is says nothing about the change.
+    parsers = [accepts for accepts in _PARSERS if accepts(path, "\n".join(lines))]
+    fitting = []
+    for new in _indented_readings(replacement, old, lines):
+        changed = "\n".join([*lines[: number - 1], new, *lines[number:]])
+        if all(accepts(path, changed) for accepts in parsers):
+            fitting.append(new)
+    if len(fitting) != 1:
+        return None
+    longest_run = max(map(len, re.findall("`+", fitting[0])), default=0)
+    fence = "`" * max(3, longest_run + 1)
+    return f"{fence}suggestion\n{fitting[0]}\n{fence}"
+
+
+def without_suggestions(prose: str) -> str:
+    """Turn each suggestion block that a model wrote itself, unchecked, into a plain code block."""
+    return _SUGGESTION_FENCE.sub(r"\1", prose)
+
+
+def _indented_readings(replacement: str, old: str, file_lines: Sequence[str]) -> set[str]:
+    """Return each way to read the replacement so that it starts where the old line did."""
+    lines = [line.rstrip() for line in re.split(r"\r\n?|\n", replacement.rstrip())]
+    while not lines[0]:
+        del lines[0]
+    first, *rest = lines
+    indent = _indent_of(old)
+    # A model that leaves the first line unindented may indent the others as the file does.
+    margins = {_indent_of(first)} if _indent_of(first) else {"", indent}
+    readings = set()
+    for margin in margins:
+        if all(line.startswith(margin) for line in rest if line):
+            nested = [line.removeprefix(margin) for line in rest]
+            nested = _in_the_files_style(nested, indent, file_lines)
+            placed = [indent + line if line else "" for line in (first.lstrip(), *nested)]
+            readings.add("\n".join(placed))
+    return readings
+
+
+def _in_the_files_style(lines: list[str], indent: str, file_lines: Sequence[str]) -> list[str]:
+    """Indent the lines with tabs or with spaces, whichever the file has at that place."""
+    own_step = _step_of(lines)
+    file_step = "\t" if "\t" in indent else _step_of(file_lines)
+    if not own_step or not file_step or own_step[0] == file_step[0]:
+        return lines
+    return [_indent_of(line).replace(own_step, file_step) + line.lstrip(" \t") for line in lines]
+
+
+def _step_of(lines: Sequence[str]) -> str:
+    """Return one level of these lines' indentation, which is empty if none is indented."""
+    # The ` * ` of a block comment is no level.
+    code = [line for line in lines if line.strip() and not line.lstrip().startswith("*")]
+    indents = [_indent_of(line) for line in code if _indent_of(line)]
+    with_tabs = sum(indent.startswith("\t") for indent in indents)
+    if with_tabs * 2 > len(indents):
+        return "\t"
+    return min((indent for indent in indents if "\t" not in indent), key=len, default="")
+
+
+def _indent_of(line: str) -> str:
+    return line.removesuffix(line.lstrip(" \t"))
+
+
+def _has_a_clean_tree(path: str, text: str) -> bool:
+    tree = parse(path, text)
+    return tree is not None and not tree.has_error
+
+
+def _parse_python(text: str) -> None:
+    """tree-sitter lets wrong indentation pass, so Python is also read by Python."""
+    with warnings.catch_warnings(action="ignore"):
+        ast.parse(text.removeprefix("\ufeff"))
+
+
+def _parse_yaml(text: str) -> None:
+    list(yaml.parse(text, yaml.SafeLoader))
+
+
+_READERS: dict[str, Callable[[str], object]] = {
+    "py": _parse_python,
+    "pyi": _parse_python,
+    "json": json.loads,
+    "toml": tomllib.loads,
+    "yaml": _parse_yaml,
+    "yml": _parse_yaml,
+}
+
+
+def _can_be_read(path: str, text: str) -> bool:
+    read = _READERS.get(path.rpartition(".")[2].lower())
+    if read is None:
+        return False
+    try:
+        read(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError, yaml.YAMLError):
+        return False
+    return True
+
+
+_PARSERS = (_has_a_clean_tree, _can_be_read)
