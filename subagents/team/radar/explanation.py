@@ -15,6 +15,7 @@ from subagents.runner.allowance import allowance_of
 from subagents.runner.prompt import Prompt, Rejected
 from subagents.runner.sizing import start_of
 from subagents.secrets.files import redact_file
+from subagents.team.radar.ancestry import read_ancestry
 from subagents.team.radar.results import Line, Overlap
 from subagents.team.radar.scanner import scanner_of
 from subagents.team.radar.scratch import Scratch, open_scratch
@@ -98,16 +99,21 @@ async def _explain(context: Context, repository: Repository, key: str) -> Confli
 
 async def _briefing(scratch: Scratch, overlap: Overlap, paths: list[str], trunk: str) -> str:
     one, other = overlap.sides
+    attributes = await scratch.attributes_of([other.tip])
     merge = await scratch.git(
         *("-c", "merge.conflictStyle=diff3", "merge-tree", "--write-tree", "--name-only"),
         *(one.tip, other.tip),
         ok=(0, 1),
+        attributes=attributes[other.tip],
     )
+    ancestry = await read_ancestry(scratch, [one.tip, other.tip], trunk)
+    # What two branches of `develop` have in common is the work of neither.
+    start = ancestry.fork_of(one.tip, other.tip) or trunk
     tree, *report = merge.text.split("\n")
     complaints = [line for line in report if "CONFLICT" in line and any(at in line for at in paths)]
     sections = [
-        await _side(scratch, "A", one, trunk),
-        await _side(scratch, "B", other, one.tip if other.kind == "default" else trunk),
+        await _side(scratch, "A", one, start),
+        await _side(scratch, "B", other, one.tip if other.kind == "default" else start),
         "\n".join(["## Git cannot merge", *paths, *complaints]),
     ]
     for path in paths:

@@ -38,6 +38,10 @@ class Footprint:
         filled = self.filled.union(*map(_folders_above, paths))
         return Footprint({**dict.fromkeys(paths, ""), **self.files}, self.emptied, filled)
 
+    @property
+    def changes_attributes(self) -> bool:
+        return any(path.endswith(".gitattributes") for path in self.files)
+
     def shared(self, other: "Footprint") -> set[str]:
         return self.files.keys() & other.files.keys()
 

@@ -20,12 +20,15 @@ from subagents.team.radar.results import Line
 _FORKS = "refs/gofer/forks/"
 
 
-async def catch_up_on_forks(context: Context, mirror: Mirror) -> None:
+async def catch_up_on_forks(context: Context, mirror: Mirror) -> bool:
+    """Return False if some may be missing."""
     if (site := site_of(mirror.address.remote, context.settings)) and site.is_set_up:
         try:
             await track_forks(mirror, await (await context.engine.forges.of(mirror)).pulls())
         except GoferError as error:
             context.span.notice(f"Pull requests from {mirror.name}'s forks may be missing: {error}")
+            return False
+    return True
 
 
 async def track_forks(mirror: Mirror, pulls: Sequence[PullRequest]) -> None:

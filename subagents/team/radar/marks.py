@@ -9,9 +9,8 @@ from subagents.engine import Context, Engine, per_engine
 from subagents.git.branches import BranchReader
 from subagents.git.repository import Repository
 from subagents.git.status import Status
+from subagents.team.radar.results import ScanFindings
 from subagents.team.radar.scanner import Scanner, scanner_of
-
-Marks = tuple[tuple[str, str], ...]
 
 # Time enough to check that the last scan still holds, which spares the card a second edit.
 _LEAST_PATIENCE = 0.3
@@ -22,29 +21,36 @@ class Marker:
 
     def __init__(self, scanner: Scanner, branches: BranchReader) -> None:
         self._scanner, self._branches = scanner, branches
-        self._running: set[asyncio.Task[Marks | None]] = set()
+        self._running: set[asyncio.Task[ScanFindings | None]] = set()
 
     async def mark(
         self, repository: Repository, status: Status, patience: float, only: str | None
     ) -> Status:
-        task = asyncio.create_task(self._marks(repository, status, only))
+        task = asyncio.create_task(self._findings(repository, status, only))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         done, _ = await asyncio.wait([task], timeout=max(patience, _LEAST_PATIENCE))
-        return replace(status, conflict_marks=task.result() if done else None)
+        findings = task.result() if done else None
+        if findings is None:
+            return replace(status, conflict_marks=None)
+        has_unchecked = any(
+            status.is_mirror or status.branch in (one.ref, one.other_ref)
+            for one in findings.unchecked
+        )
+        return replace(status, conflict_marks=findings.marks, has_unchecked=has_unchecked)
 
     async def aclose(self) -> None:
         await cancel_all(self._running)
 
-    async def _marks(
+    async def _findings(
         self, repository: Repository, status: Status, only: str | None
-    ) -> Marks | None:
+    ) -> ScanFindings | None:
         try:
             if not status.is_mirror:  # A checkout's card is about one branch.
                 active = (await self._branches.read(repository)).active
                 if all(branch.name != status.branch for branch in active):
-                    return ()
-            return (await self._scanner.scan(repository, only)).findings.marks
+                    return ScanFindings()
+            return (await self._scanner.scan(repository, only)).findings
         except GitError:
             return None
 

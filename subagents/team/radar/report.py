@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from subagents.base.errors import GitError
@@ -29,9 +29,11 @@ class RadarReport:
     overlaps: tuple[Overlap, ...]
     unchecked: tuple[Unchecked, ...]
     unseen: tuple[Unseen, ...]
-    # The repositories that could be read, and how many branches and snapshots they have.
+    # The repositories that could be read, and how many branches and snapshots were checked.
     repos: tuple[str, ...] = field(metadata={"json": False})
     compared: int
+    # Whether something was compared and nothing left out. Only then is no conflict an all-clear.
+    complete: bool
 
     @property
     def conflicts(self) -> list[Overlap]:
@@ -41,10 +43,6 @@ class RadarReport:
     def clean(self) -> list[Overlap]:
         return [one for one in self.overlaps if not (one.conflicts or one.is_among_bots)]
 
-    @property
-    def has_compared(self) -> bool:
-        return self.compared > len([one for one in self.unchecked if one.ref])
-
 
 async def scan_each(
     context: Context, query: str | None, then: Callable[[Repository, Scan], Awaitable[T]]
@@ -53,11 +51,11 @@ async def scan_each(
     scanner = scanner_of(context.engine)
 
     async def read(repository: Repository) -> T | Unchecked:
-        if isinstance(repository, Mirror):
-            await catch_up(context, repository)
-            await catch_up_on_forks(context, repository)
+        gaps = await _fetch(context, repository) if isinstance(repository, Mirror) else []
         try:
             scan = await scanner.scan(repository)
+            unchecked = (*gaps, *scan.findings.unchecked)
+            scan = replace(scan, findings=replace(scan.findings, unchecked=unchecked))
             async with scanner.slots:
                 return await then(repository, scan)
         except GitError as error:
@@ -67,6 +65,18 @@ async def scan_each(
     results = await asyncio.gather(*map(read, await select_repositories(context, query)))
     failed = [result for result in results if isinstance(result, Unchecked)]
     return [result for result in results if not isinstance(result, Unchecked)], failed
+
+
+async def _fetch(context: Context, mirror: Mirror) -> list[Unchecked]:
+    """Bring the mirror up to date, and return what it may still lack. A notice says why."""
+    fetcher = context.engine.mirrors.fetcher
+    reasons = []
+    await catch_up(context, mirror)
+    if fetcher.is_fetching(mirror) or fetcher.state(mirror).error:
+        reasons.append("its latest pushes could not be fetched")
+    if not await catch_up_on_forks(context, mirror):
+        reasons.append("its pull requests from forks could not be read")
+    return [Unchecked(mirror.name, mirror.name, reason) for reason in reasons]
 
 
 async def radar(context: Context, query: str | None) -> Outcome[RadarReport]:
@@ -85,12 +95,15 @@ async def report_and_scans(
     results, failed = await scan_each(context, query, read)
     overlaps = [one for _, scan, _ in results for one in scan.findings.overlaps]
     overlaps.sort(key=lambda one: one.urgency)
+    unchecked = (*failed, *(one for _, scan, _ in results for one in scan.findings.unchecked))
+    compared = sum(len(scan.findings.compared) for _, scan, _ in results)
     report = RadarReport(
         overlaps=tuple(overlaps),
-        unchecked=(*failed, *(one for _, scan, _ in results for one in scan.findings.unchecked)),
+        unchecked=unchecked,
         unseen=tuple(one for _, _, unseen in results for one in unseen),
         repos=tuple(repository.name for repository, _, _ in results),
-        compared=sum(len(scan.work.lines) - len(scan.findings.landed) for _, scan, _ in results),
+        compared=compared,
+        complete=compared > 0 and not unchecked,
     )
     return report, [(repository, scan) for repository, scan, _ in results]
 

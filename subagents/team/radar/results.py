@@ -1,6 +1,7 @@
 """What the radar compares, and what it finds."""
 
 import hashlib
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,6 +11,11 @@ from typing import Literal
 from subagents.git.authors import is_bot
 
 _HIDDEN = {"json": False}
+# History cannot tell which of two diverged branches was cut from the other, but custom can.
+_BASE_BRANCH = re.compile(
+    r"main|master|trunk|dev|devel|develop|development|next|staging|integration|production"
+    r"|(?:releases?|stable|support|maint|maintenance)(?:[/-]v?\d.*|/.+)?|v?\d+(?:\.\d+)*\.(?:\d+|x)"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +46,11 @@ class Line:
     @cached_property
     def is_bots(self) -> bool:
         return is_bot(self.author, self.email)
+
+    @cached_property
+    def is_base_branch(self) -> bool:
+        """Whether work is usually cut from a branch of this name. It decides only who is named."""
+        return self.kind == "branch" and bool(_BASE_BRANCH.fullmatch(self.branch or ""))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +102,13 @@ class Unchecked:
     ref: str | None = field(default=None, metadata=_HIDDEN)
     # Whether git failed, rather than the work being beyond comparison.
     is_failure: bool = field(default=False, metadata=_HIDDEN)
+    # Where only its merge with one other line is unknown: that line, and the files in question.
+    other_ref: str | None = field(default=None, metadata=_HIDDEN)
+    files: tuple[str, ...] = field(default=(), metadata=_HIDDEN)
+
+    def concerns(self, refs: Collection[str]) -> bool:
+        """Whether it leaves open how the lines with these refs merge with each other."""
+        return self.ref in refs and (self.other_ref is None or self.other_ref in refs)
 
 
 @dataclass(frozen=True)
@@ -108,14 +126,23 @@ class ScanFindings:
     unchecked: tuple[Unchecked, ...] = ()
     # Each line's ref with the name of one that it conflicts with, also through a branch beneath it.
     marks: tuple[tuple[str, str], ...] = ()
+    # The refs of each two that conflict, also where only the branch beneath one of them is listed.
+    conflicting: frozenset[frozenset[str]] = frozenset()
     # The refs of the lines whose every change the default branch already has.
     landed: frozenset[str] = frozenset()
     # By ref, the files that each of the other lines changes.
     touched: Mapping[str, Collection[str]] = field(default_factory=dict)
+    # By ref, the refs of the base branches that it shares commits with, the closest first.
+    base_branches: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @property
     def conflicts(self) -> list[Overlap]:
         return [overlap for overlap in self.overlaps if overlap.conflicts]
+
+    @property
+    def compared(self) -> set[str]:
+        """The refs of the lines that git could try."""
+        return self.touched.keys() - {one.ref for one in self.unchecked if not one.other_ref}
 
 
 def key_of_lines(sides: Sequence[Line]) -> str:

@@ -11,6 +11,7 @@ from subagents.git.divergence import read_history, walk_history
 from subagents.git.repository import Repository
 from subagents.git.squashes import Fingerprints, landed_tips
 from subagents.settings.schema import Settings
+from subagents.team.radar.base_branches import landed_on_base_branches
 from subagents.team.radar.comparison import Comparison
 from subagents.team.radar.results import Line, ScanFindings, Unchecked
 from subagents.team.radar.scratch import open_scratch
@@ -75,6 +76,7 @@ class Scanner:
             for tip, branch in history.branches.items()
         }
         landed = await landed_tips(repository, replace(history, branches=others), Fingerprints())
+        landed |= dict.fromkeys(await landed_on_base_branches(repository, history, lines))
 
         home = self._settings.home
         async with open_scratch(repository, default.tip, self.slots) as scratch:

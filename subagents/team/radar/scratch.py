@@ -1,19 +1,23 @@
-"""A throwaway bare repository that borrows another's objects, in which merges are tried.
+"""A throwaway repository that borrows another's objects, in which merges are tried.
 
 `git merge-tree` writes objects and runs the merge drivers that a repository configures.
 Here the objects go away with the folder, and there is no configuration to name a driver.
+Git reads a merge's attributes from the working tree, so each set of them gets a folder as one.
 """
 
 import asyncio
 import hashlib
+import io
 import os
 import re
 import shutil
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Container, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,8 +29,9 @@ from subagents.git.command import run_git
 from subagents.git.divergence import as_lines
 from subagents.git.environment import git_environment
 from subagents.git.layout import borrow_objects, layout_of
-from subagents.git.raw_diff import RAW, parse_raw
+from subagents.git.raw_diff import RAW, SUBMODULE, entries_of, parse_raw
 from subagents.git.repository import Repository
+from subagents.team.radar.attributes import PATHSPEC, Attributes
 from subagents.team.radar.footprints import Footprint
 
 T = TypeVar("T")
@@ -39,6 +44,19 @@ _SHA256_LENGTH = 64
 _MOVED_ASIDE = re.compile(r"~[0-9a-f]{40,64}(?:_\d+)?$")
 
 
+_NO_ATTRIBUTES = Attributes()
+
+
+@dataclass(frozen=True)
+class SubmoduleMove:
+    """A submodule that both sides of a merge have moved, with its three commits."""
+
+    path: str
+    base: str
+    ours: str
+    theirs: str
+
+
 @dataclass(frozen=True)
 class Merge:
     # Holds conflict markers unless the merge is clean.
@@ -46,27 +64,43 @@ class Merge:
     clean: bool
     # May be empty in a merge that is not clean, as when a folder was split in two.
     conflicts: tuple[str, ...]
+    # Git takes each for a conflict here, where it lacks the submodule's commits.
+    submodules: tuple[SubmoduleMove, ...] = ()
+    # The paths of which nothing is known. Only `merge_as_in_source` sets them apart.
+    needs_driver: tuple[str, ...] = ()
+    needs_submodule: tuple[str, ...] = ()
 
 
 class Scratch:
     def __init__(
         self,
         folder: Path,
-        attributes: bytes,
-        timeout: float,
+        source: Repository,
+        trunk: str,
+        drivers: Sequence[str],
         slots: asyncio.Semaphore,
         objects: Path | None,
     ) -> None:
-        self._folder, self._timeout, self._slots = folder, timeout, slots
-        self._env = git_environment() | {
+        self.source = source
+        # The keys under which the source's configuration defines merge drivers.
+        self.drivers = drivers
+        # Stands for what decides a merge besides its commits and attributes.
+        self.rules = hashlib.sha256(ascii(drivers).encode()).hexdigest()
+        self.merges = 0
+        self._folder = folder
+        self._trunk = trunk
+        self._slots = slots
+        self._variables = {
             "GIT_DIR": str(folder),
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_ATTR_NOSYSTEM": "1",
             "GIT_OBJECT_DIRECTORY": str(objects or folder / "objects"),
         }
-        # Stands for what decides a merge besides its commits.
-        self.rules = hashlib.sha256(attributes).hexdigest()
-        self.merges = 0
+        self._attributes: dict[str, Attributes] = {}
+        self._blobs: dict[str, bytes] = {}
+        self._written = {_NO_ATTRIBUTES}
+        self._writing = asyncio.Lock()
 
     async def git(
         self,
@@ -74,22 +108,59 @@ class Scratch:
         lines: Sequence[str] = (),
         ok: Container[int] = (0,),
         limit: int | None = None,
+        attributes: Attributes = _NO_ATTRIBUTES,
+        config: dict[str, str] | None = None,
     ) -> Output:
+        tree = await self._working_tree(attributes)
+        env = git_environment(config) | self._variables | {"GIT_WORK_TREE": str(tree)}
         async with self._slots:
             return await run_git(
                 arguments,
-                cwd=self._folder,
-                env=self._env,
-                timeout=self._timeout,
+                cwd=tree,
+                env=env,
+                timeout=self.source.timeout,
                 stdin=as_lines(lines),
                 ok=ok,
                 limit=limit,
             )
 
-    async def merge(self, pairs: Sequence[Pair]) -> dict[Pair, Merge | GitError]:
-        """Merge each two commits. One that git cannot even try does not spoil the others."""
+    async def merge(
+        self,
+        pairs: Sequence[Pair],
+        attributes: Attributes | None = None,
+        *,
+        drivers_pass: bool | None = None,
+    ) -> dict[Pair, Merge | GitError]:
+        """Merge each two commits. One that git cannot even try does not spoil the others.
+
+        Without `attributes`, those of the first commit hold, as if that were checked out.
+        A file with a custom driver is merged as text, unless `drivers_pass` gives the outcome.
+        """
         self.merges += len(set(pairs))
-        return await _in_batches(pairs, self._merge)
+        config = {}
+        if drivers_pass is not None:
+            config = dict.fromkeys(self.drivers, "exit 0" if drivers_pass else "exit 1")
+        own = {} if attributes else await self.attributes_of([first for first, _ in pairs])
+        groups = defaultdict(list)
+        for pair in pairs:
+            groups[attributes or own[pair[0]]].append(pair)
+        merges: dict[Pair, Merge | GitError] = {}
+        for followed, group in groups.items():
+            merges |= await _in_batches(group, partial(self._merge, followed, config))
+        return merges
+
+    async def attributes_of(self, commits: Sequence[str]) -> dict[str, Attributes]:
+        if commits and self._trunk not in self._attributes:
+            empty = (await self.git("hash-object", "-t", "tree", "--stdin")).text
+            listed = await self.git("diff-tree", *RAW, empty, self._trunk, "--", PATHSPEC)
+            self._attributes[self._trunk] = _NO_ATTRIBUTES.changed_by(entries_of(listed.stdout))
+        # Comparing with the default branch reads far fewer trees than listing each commit would.
+        lines = [f"{commit} {self._trunk}" for commit in set(commits) - self._attributes.keys()]
+        if lines:
+            arguments = ("diff-tree", "--stdin", "--always", *RAW, "--", PATHSPEC)
+            for commit, entries in parse_raw((await self.git(*arguments, lines=lines)).stdout):
+                self._attributes[commit] = self._attributes[self._trunk].changed_by(entries)
+        return {commit: self._attributes[commit] for commit in commits}
 
     async def footprints(self, spans: Sequence[Pair]) -> dict[Pair, Footprint]:
         """What changed from the first commit of each span to its second."""
@@ -107,25 +178,43 @@ class Scratch:
                     f"tree {merge.tree}\nparent {one}\nparent {other}\n"
                     f"author {signature}\ncommitter {signature}\n\nTrial merge\n"
                 )
-            return [f"{one}-{other}" for one, other in merges]
+            return [f"../{one}-{other}" for one, other in merges]
 
         drafts = await asyncio.to_thread(draft)
         output = await self.git("hash-object", "-w", "-t", "commit", "--stdin-paths", lines=drafts)
         return dict(zip(merges, output.text.split(), strict=True))
 
-    async def _merge(self, pairs: Sequence[Pair]) -> list[Merge | GitError]:
-        arguments = ("merge-tree", "--write-tree", "--stdin", "--name-only", "--no-messages")
+    async def _working_tree(self, attributes: Attributes) -> Path:
+        tree = self._folder / attributes.digest
+        if attributes not in self._written:
+            async with self._writing:
+                if attributes not in self._written:
+                    await self._read_blobs({blob for _, blob in attributes.files})
+                    await asyncio.to_thread(attributes.write, tree, self._blobs)
+                    self._written.add(attributes)
+        return tree
+
+    async def _read_blobs(self, blobs: set[str]) -> None:
+        missing = sorted(blobs - self._blobs.keys())
+        output = io.BytesIO((await self.git("cat-file", "--batch", lines=missing)).stdout)
+        for blob in missing:
+            size = output.readline().split()[-1]
+            if not size.isdigit():
+                raise GitError("a .gitattributes file is not here; fetch the missing objects")
+            self._blobs[blob] = output.read(int(size) + 1)[:-1]
+
+    async def _merge(
+        self, attributes: Attributes, config: dict[str, str], pairs: Sequence[Pair]
+    ) -> list[Merge | GitError]:
+        arguments = ("merge-tree", "--write-tree", "--stdin", "--no-messages")
+        lines = [" ".join(pair) for pair in pairs]
         try:
-            output = await self.git(*arguments, lines=[" ".join(pair) for pair in pairs])
+            output = await self.git(*arguments, lines=lines, attributes=attributes, config=config)
         except GitError as error:
             if len(pairs) == 1:
                 return [error]
-            return [merge for pair in pairs for merge in await self._merge([pair])]
-        records = (record.split("\0") for record in os.fsdecode(output.stdout).split("\0\0")[:-1])
-        return [
-            Merge(tree, status == "1", tuple(sorted({_MOVED_ASIDE.sub("", at) for at in paths})))
-            for status, tree, *paths in records
-        ]
+            return [it for pair in pairs for it in await self._merge(attributes, config, [pair])]
+        return [_parse_merge(record) for record in os.fsdecode(output.stdout).split("\0\0")[:-1]]
 
     async def _footprints(self, spans: Sequence[Pair]) -> list[Footprint]:
         lines = [f"{end} {start}" for start, end in spans]
@@ -139,37 +228,54 @@ class Scratch:
 async def open_scratch(
     repository: Repository, trunk: str, slots: asyncio.Semaphore, objects: Path | None = None
 ) -> AsyncIterator[Scratch]:
-    """Its merges follow the `.gitattributes` of `trunk`, which being bare it would not read.
+    """`trunk` is a commit that is near those to be merged, such as the default branch's.
 
     With `objects`, a folder that borrows the repository's, what it makes is kept there.
     """
-    attributes = await replace(repository, revision=trunk).read(".gitattributes") or b""
+    defined = await repository.git(
+        "config", "-z", "--name-only", "--get-regexp", r"^merge\..*\.driver$", ok=(0, 1)
+    )
+    drivers = sorted(set(defined.names))
     try:
         with tempfile.TemporaryDirectory(prefix="gofer-radar-") as name:
             folder = Path(name)
-            await asyncio.to_thread(_lay_out, folder, repository.path, len(trunk), attributes)
-            yield Scratch(folder, attributes, repository.timeout, slots, objects)
+            await asyncio.to_thread(_lay_out, folder, repository.path, len(trunk))
+            yield Scratch(folder, repository, trunk, drivers, slots, objects)
             await asyncio.to_thread(shutil.rmtree, folder / "objects")
     except OSError as error:
         raise GitError(f"no room for trial merges ({error.strerror}); check TMPDIR") from None
 
 
-def _lay_out(folder: Path, source: Path, id_length: int, attributes: bytes) -> None:
+def _parse_merge(record: str) -> Merge:
+    status, tree, *entries = record.split("\0")
+    conflicts = set()
+    # By path, a submodule's commits in the order of their stages: base, ours and theirs.
+    commits = defaultdict(list)
+    for entry in entries:
+        details, _, path = entry.partition("\t")
+        mode, id, _ = details.split()
+        conflicts.add(_MOVED_ASIDE.sub("", path))
+        if mode == SUBMODULE and not _MOVED_ASIDE.search(path):
+            commits[path].append(id)
+    moves = [SubmoduleMove(path, *ids) for path, ids in commits.items() if len(ids) == 3]
+    return Merge(tree, status == "1", tuple(sorted(conflicts)), tuple(moves))
+
+
+def _lay_out(folder: Path, source: Path, id_length: int) -> None:
     layout = layout_of(source)
     borrow_objects(folder, layout)
     algorithm = b"sha256" if id_length == _SHA256_LENGTH else b"sha1"
     files = {
         "HEAD": b"ref: refs/heads/none\n",
         # Nothing here outlives the run, so it need be neither small nor safely on disk.
-        "config": b"[core]\nrepositoryFormatVersion=1\nbare=true\ncompression=0\nfsync=none\n"
-        b"[extensions]\nobjectFormat=%s\n" % algorithm,
-        "info/attributes": attributes,
+        "config": b"[core]\nrepositoryFormatVersion=1\ncompression=0\nfsync=none\n"
+        b"attributesFile=/dev/null\n[extensions]\nobjectFormat=%s\n" % algorithm,
         "shallow": read_regular(layout.common_dir / "shallow"),
     }
     (folder / "refs").mkdir()
+    (folder / _NO_ATTRIBUTES.digest).mkdir()
     for name, content in files.items():
         if content:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
 
 

@@ -1,30 +1,58 @@
 """Trial merges of a line with the default branch, and of two lines with each other."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from subagents.base.errors import GitError
+from subagents.team.radar.attributes import Attributes
 from subagents.team.radar.footprints import Footprint
 from subagents.team.radar.scratch import Merge, Pair, Scratch
+from subagents.team.radar.undecided import merge_as_in_source
 from subagents.team.radar.verdicts import MergeVerdict, MergeVerdicts
 
-# The default branch's changes since a fork can be large, so only a few are held at once.
+# The changes since a fork can be large, so only those of a few are held at once.
 _FORKS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
 class Side:
     tip: str
-    # Where it left the default branch, or else the line that it is compared with.
+    # Where it left the default branch, or else the base branch that both sides were cut from.
     base: str
     footprint: Footprint
     # The other lines' bases that it lacks.
     lags: frozenset[str] = frozenset()
+    # Then it may have several merge bases, and its footprint from one of them can miss a conflict.
+    has_merges: bool = False
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """Two lines to be merged with each other."""
+
+    one: Side
+    other: Side
+    # Git follows those of the side that is checked out, so there can be two sets to try.
+    attributes: frozenset[Attributes]
+    # Those of the branch that they were cut from, which decide whether a conflict is with that.
+    base_attributes: Attributes
+    # Their merge base, if it is off the default branch. Their footprints then count from it.
+    fork: str | None = None
+    may_have_more_bases: bool = False
+
+    @cached_property
+    def key(self) -> tuple[str, ...]:
+        first, second = sorted([(self.one.tip, self.one.base), (self.other.tip, self.other.base)])
+        digests = sorted(one.digest for one in self.attributes)
+        return (*first, *second, *digests, self.base_attributes.digest)
 
 
 class Trials:
     def __init__(self, scratch: Scratch, verdicts: MergeVerdicts) -> None:
-        self._scratch, self._verdicts = scratch, verdicts
+        self._scratch = scratch
+        self._verdicts = verdicts
         # Why a tip could not be merged with something.
         self.failures: dict[str, str] = {}
 
@@ -36,66 +64,130 @@ class Trials:
             await self._land(pending[start : start + _FORKS_AT_ONCE], trunk)
         return {side.tip: found for side in sides if (found := self._verdicts.get(side.tip, trunk))}
 
-    async def between(self, pairs: Sequence[tuple[Side, Side]]) -> list[MergeVerdict | None]:
-        """A verdict for each pair, or None where git could not try."""
-        pending = [pair for pair in pairs if not self._verdicts.get(*_commits(*pair))]
-        merges = await self._own_merges(pending)
-        for one, other in pending:
-            if merge := merges.get((one.tip, other.tip)):
-                verdict = _verdict(one.footprint, other.footprint, merge)
-                self._verdicts.put(verdict, *_commits(one, other))
-        return [self._verdicts.get(*_commits(*pair)) for pair in pairs]
+    async def between(self, pairings: Sequence[Pairing]) -> list[MergeVerdict | None]:
+        """A verdict for each pairing, or None where git could not try."""
+        by_fork = defaultdict(list)
+        for pairing in pairings:
+            if not self._verdicts.get(*pairing.key):
+                by_fork[pairing.fork].append(pairing)
+        groups = list(by_fork.values())
+        for start in range(0, len(groups), _FORKS_AT_ONCE):
+            pending = [one for group in groups[start : start + _FORKS_AT_ONCE] for one in group]
+            await self._judge(await self._those_that_meet(pending))
+        return [self._verdicts.get(*pairing.key) for pairing in pairings]
+
+    async def attributes_once_landed(
+        self, sides: Sequence[Side], trunk: str
+    ) -> dict[str, Attributes]:
+        """Return, by tip, the attributes that the default branch has once that tip is merged."""
+        current = (await self._scratch.attributes_of([trunk]))[trunk]
+        changing = [(trunk, side.tip) for side in sides if side.footprint.changes_attributes]
+        commits = await self._scratch.commit(await self._merge(changing, current))
+        landed = await self._scratch.attributes_of(list(commits.values()))
+        found = dict.fromkeys([trunk, *(side.tip for side in sides)], current)
+        return found | {tip: landed[commit] for (_, tip), commit in commits.items()}
 
     async def _land(self, sides: Sequence[Side], trunk: str) -> None:
         since = await self._scratch.footprints([(side.base, trunk) for side in sides])
-        meeting = [side for side in sides if side.footprint.meets(since[side.base, trunk])]
-        merges = await self._merge([(side.tip, trunk) for side in meeting])
+        meeting = [
+            (trunk, side.tip)
+            for side in sides
+            if side.has_merges or side.footprint.meets(since[side.base, trunk])
+        ]
+        attributes = (await self._scratch.attributes_of([trunk]))[trunk]
+        merges = await self._merge(meeting, attributes)
         commits = await self._scratch.commit(merges)
         landed = await self._scratch.footprints([(trunk, commit) for commit in commits.values()])
         for side in sides:
-            if merge := merges.get((side.tip, trunk)):
-                files, conflicts, _ = _verdict(side.footprint, since[side.base, trunk], merge)
-                changed = sorted(landed[trunk, commits[side.tip, trunk]].files)
-                self._verdicts.put((files, conflicts, changed), side.tip, trunk)
+            if merge := merges.get((trunk, side.tip)):
+                verdict = _verdict(side.footprint, since[side.base, trunk], [merge])
+                changed = set(landed[trunk, commits[trunk, side.tip]].files)
+                # For these, the merged tree keeps the default branch's version.
+                changed.update(merge.needs_driver, (move.path for move in merge.submodules))
+                self._verdicts.put(verdict._replace(changed=sorted(changed)), side.tip, trunk)
             elif side.tip not in self.failures:
-                self._verdicts.put(([], [], []), side.tip, trunk)
+                self._verdicts.put(MergeVerdict(), side.tip, trunk)
 
-    async def _own_merges(self, pairs: Sequence[tuple[Side, Side]]) -> dict[Pair, Merge]:
+    async def _those_that_meet(self, pairings: Sequence[Pairing]) -> list[Pairing]:
+        """Count footprints from each fork, and settle the pairings that need no merge."""
+        spans = [(it.fork, side.tip) for it in pairings if it.fork for side in (it.one, it.other)]
+        since = await self._scratch.footprints(spans)
+        meeting = []
+        for pairing in pairings:
+            if pairing.fork is None:
+                meeting.append(pairing)
+                continue
+            mine = since[pairing.fork, pairing.one.tip]
+            theirs = since[pairing.fork, pairing.other.tip]
+            if pairing.may_have_more_bases or mine.meets(theirs):
+                one = replace(pairing.one, footprint=mine)
+                other = replace(pairing.other, footprint=theirs)
+                meeting.append(replace(pairing, one=one, other=other))
+            else:
+                self._verdicts.put(MergeVerdict(), *pairing.key)
+        return meeting
+
+    async def _judge(self, pairings: Sequence[Pairing]) -> None:
+        by_attributes = defaultdict(list)
+        for pairing in pairings:
+            for attributes in pairing.attributes:
+                sides = (pairing.one, pairing.other)
+                by_attributes[attributes, pairing.base_attributes].append(sides)
+        tried: dict[Attributes, dict[Pair, Merge]] = defaultdict(dict)
+        for (attributes, base_attributes), pairs in by_attributes.items():
+            tried[attributes] |= await self._own_merges(pairs, attributes, base_attributes)
+        for pairing in pairings:
+            tips = (pairing.one.tip, pairing.other.tip)
+            merges = [tried[it][tips] for it in pairing.attributes if tips in tried[it]]
+            if len(merges) == len(pairing.attributes):
+                verdict = _verdict(pairing.one.footprint, pairing.other.footprint, merges)
+                self._verdicts.put(verdict, *pairing.key)
+
+    async def _own_merges(
+        self,
+        pairs: Sequence[tuple[Side, Side]],
+        attributes: Attributes,
+        base_attributes: Attributes,
+    ) -> dict[Pair, Merge]:
         """Each pair's merge, by its tips, with only the conflicts that are their own.
 
-        A line that conflicts with the default branch conflicts with every fresher line too,
-        so it is merged with that one's base first.
+        A line that conflicts with the branch that it was cut from conflicts with every fresher
+        line too, so it is merged with that one's base first.
         """
         ways = (way for one, other in pairs for way in ((one, other), (other, one)))
         spans = [(one.tip, other.base) for one, other in ways if other.base in one.lags]
-        rough = {span: one for span, one in (await self._merge(spans)).items() if not one.clean}
+        catch_ups = await self._merge(spans, base_attributes)
+        rough = {span: merge for span, merge in catch_ups.items() if not merge.clean}
         commits = await self._scratch.commit(rough)
         starts = [
             (commits.get((a.tip, b.base), a.tip), commits.get((b.tip, a.base), b.tip))
             for a, b in pairs
         ]
-        tried = await self._merge(starts)
+        tried = await self._merge(starts, attributes)
         merges: dict[Pair, Merge] = {}
-        doubtful = []
+        # Conflict markers can clash with a change that both sides agree on.
+        doubtful: dict[Pair, set[str]] = {}
         for (a, b), start in zip(pairs, starts, strict=True):
-            catch_ups = filter(None, (rough.get((a.tip, b.base)), rough.get((b.tip, a.base))))
-            marked = {path for catch_up in catch_ups for path in catch_up.conflicts}
-            if merge := tried.get(start):
-                merges[a.tip, b.tip] = merge
-                # Conflict markers can clash with a change that both sides agree on.
-                if merge.conflicts and marked.issuperset(merge.conflicts):
-                    doubtful.append((a.tip, b.tip))
-        for tips, direct in (await self._merge(doubtful)).items():
-            real = tuple(path for path in merges[tips].conflicts if path in direct.conflicts)
-            merges[tips] = Merge(direct.tree, clean=not real, conflicts=real)
-        for (a, b), start in zip(pairs, starts, strict=True):
+            tips = (a.tip, b.tip)
             if start not in tried:
-                self.failures |= dict.fromkeys((a.tip, b.tip), self.failures[start[0]])
+                self.failures |= dict.fromkeys(tips, self.failures[start[0]])
+                continue
+            merges[tips] = tried[start]
+            if start != tips and not tried[start].clean:
+                own = filter(None, (rough.get((a.tip, b.base)), rough.get((b.tip, a.base))))
+                doubtful[tips] = {path for catch_up in own for path in catch_up.conflicts}
+        for tips, direct in (await self._merge(list(doubtful), attributes)).items():
+            conflicts = merges[tips].conflicts
+            if direct.clean:
+                merges[tips] = direct
+            elif conflicts and doubtful[tips].issuperset(conflicts):
+                real = tuple(path for path in conflicts if path in direct.conflicts)
+                merges[tips] = replace(direct, clean=not real, conflicts=real)
         return merges
 
-    async def _merge(self, pairs: Sequence[Pair]) -> dict[Pair, Merge]:
+    async def _merge(self, pairs: list[Pair], attributes: Attributes) -> dict[Pair, Merge]:
         merges = {}
-        for pair, merge in (await self._scratch.merge(pairs)).items():
+        for pair, merge in (await merge_as_in_source(self._scratch, pairs, attributes)).items():
             if isinstance(merge, GitError):
                 self.failures |= dict.fromkeys(pair, str(merge))
             else:
@@ -103,12 +195,17 @@ class Trials:
         return merges
 
 
-def _commits(one: Side, other: Side) -> tuple[str, ...]:
-    first, second = sorted([(one.tip, one.base), (other.tip, other.base)])
-    return (*first, *second)
-
-
-def _verdict(one: Footprint, other: Footprint, merge: Merge) -> MergeVerdict:
+def _verdict(one: Footprint, other: Footprint, merges: Sequence[Merge]) -> MergeVerdict:
     shared = one.shared(other)
-    conflicts = () if merge.clean else merge.conflicts or one.contested(other) or shared
-    return sorted(shared.union(conflicts)), sorted(conflicts), []
+    conflicts: set[str] = set()
+    for merge in merges:
+        if not merge.clean:
+            conflicts.update(merge.conflicts or one.contested(other) or shared or ["."])
+    drivers = {path for merge in merges for path in merge.needs_driver} - conflicts
+    submodules = {path for merge in merges for path in merge.needs_submodule} - conflicts
+    return MergeVerdict(
+        files=sorted(shared | conflicts | drivers | submodules),
+        conflicts=sorted(conflicts),
+        needs_driver=sorted(drivers),
+        needs_submodule=sorted(submodules),
+    )

@@ -5,31 +5,47 @@ import json
 import os
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from subagents.base.files import read_regular
 from subagents.git.repository import Repository
 from subagents.mirrors.mirror import Mirror
 
-# The files that both sides touch, those in conflict, and those that the merge changes.
-MergeVerdict = tuple[list[str], list[str], list[str]]
+
+class MergeVerdict(NamedTuple):
+    # The files that both sides touch, and those of them that git cannot merge.
+    files: Sequence[str] = ()
+    conflicts: Sequence[str] = ()
+    # In a merge with the default branch, the files that it changes there.
+    changed: Sequence[str] = ()
+    # The files of which nothing is known.
+    needs_driver: Sequence[str] = ()
+    needs_submodule: Sequence[str] = ()
+
+    @property
+    def is_undecided(self) -> bool:
+        return bool(self.needs_driver or self.needs_submodule) and not self.conflicts
+
 
 # A file that no scan has written for this long is of a repository that is gone or idle.
 _KEPT_SECONDS = 7 * 86400
-_FORMAT = 1
+# Raise it whenever the same commits can get another verdict, so that no stored one is used.
+FORMAT = 2
 
 
 class MergeVerdicts:
     """Holds what one scan used, and so never more than the repository's live pairs."""
 
     def __init__(self, file: Path, rules: str) -> None:
-        self._file, self._rules = file, f"{_FORMAT}:{rules}"
+        self._file, self._rules = file, f"{FORMAT}:{rules}"
         self._earlier: dict[str, MergeVerdict] = {}
         self._used: dict[str, MergeVerdict] = {}
         with suppress(ValueError, KeyError, TypeError, AttributeError):
             stored = json.loads(read_regular(self._file) or b"")[self._rules]
-            self._earlier = {key: (one, two, three) for key, (one, two, three) in stored.items()}
+            self._earlier = {key: MergeVerdict(*fields) for key, fields in stored.items()}
 
     def get(self, *commits: str) -> MergeVerdict | None:
         key = _key(commits)
@@ -41,11 +57,13 @@ class MergeVerdicts:
         self._used[_key(commits)] = verdict
 
     def save(self) -> None:
-        if self._used == self._earlier:
+        # A submodule's commits may have been fetched by the next scan.
+        lasting = {key: one for key, one in self._used.items() if not one.needs_submodule}
+        if lasting == self._earlier:
             return
         with suppress(OSError):  # The next scan is only slower for it.
             with tempfile.NamedTemporaryFile("w", dir=self._file.parent, delete=False) as draft:
-                draft.write(json.dumps({self._rules: self._used}))
+                draft.write(json.dumps({self._rules: lasting}))
             os.replace(draft.name, self._file)
 
 

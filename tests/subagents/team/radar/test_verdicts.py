@@ -1,5 +1,6 @@
 """What the radar says of branches, checked on real repositories."""
 
+import json
 import os
 import random
 import tempfile
@@ -137,9 +138,10 @@ async def test_merged_squashed_stale_and_stacked_branches_raise_no_alarm(api, ov
     api.git("merge", "--no-ff", "merged")
     branch(api, "parent", app(at3="parent"))
     branch(api, "child", app(at3="child"), start="parent")
-    branch(api, "parent", app(at3="parent, after review"), start="parent")
-
     assert await overlaps() == {}
+
+    branch(api, "parent", app(at3="parent, after review"), start="parent")
+    assert await overlaps() == {"child parent": CLASH}
 
 
 async def test_a_stack_conflicts_once_unless_its_top_adds_to_the_conflict(api, overlaps):
@@ -151,16 +153,160 @@ async def test_a_stack_conflicts_once_unless_its_top_adds_to_the_conflict(api, o
     assert await overlaps() == {"other parent": CLASH, "loud other": CLASH}
 
 
-async def test_the_default_branchs_attributes_decide_and_no_driver_runs(api, overlaps, tmp_path):
-    api.git("config", "merge.own.driver", f"touch {tmp_path}/ran")
+async def test_the_default_branchs_attributes_decide_and_no_driver_runs(api, report, tmp_path):
     branch(api, "left", app(at3="left") | {"lib/one.py": "left\n"})
     branch(api, "right", app(at3="right") | {"lib/one.py": "right\n"})
-    assert (await overlaps())["left right"][1] == ["app.py", "lib/one.py"]
+    assert [one.conflicts for one in (await report()).overlaps] == [("app.py", "lib/one.py")]
 
     api.commit("Rules", {".gitattributes": "app.py merge=union\none.py merge=own\n"})
+    # Git merges as text where the driver is not defined.
+    assert [one.conflicts for one in (await report()).overlaps] == [("lib/one.py",)]
 
-    assert (await overlaps())["left right"][1] == ["lib/one.py"]
+    api.git("config", "merge.own.driver", f"touch {tmp_path}/ran")
+    found = await report()
+
+    [gap] = found.unchecked
+    assert (gap.name, gap.files) == ("left with right", ("lib/one.py",))
+    assert "custom merge driver" in gap.reason
+    assert (found.overlaps, found.complete, found.compared) == ((), False, 2)
     assert not (tmp_path / "ran").exists()
+
+
+async def test_a_driver_does_not_hide_a_conflict_that_it_would_not_decide(api, overlaps):
+    api.git("config", "merge.own.driver", "true")
+    api.commit("Rules", {".gitattributes": "*.py merge=own\n"})
+    branch_by_command(api, "left", "rm -q app.py"), branch(api, "right", app(at3="right"))
+
+    assert await overlaps() == {"left right": CLASH}
+
+
+async def test_attributes_count_in_their_own_folder_at_any_depth(api, overlaps):
+    logs = ("CHANGES", "docs/CHANGES")
+    api.commit("Logs", dict.fromkeys(logs, "") | {"docs/.gitattributes": "CHANGES merge=union\n"})
+    for name in ("left", "right"):
+        branch(api, name, dict.fromkeys(logs, f"{name}\n"))
+    api.commit("Log", {"docs/CHANGES": "main\n"})
+
+    assert await overlaps() == {
+        "left right": (list(logs), ["CHANGES"]),
+        "left main": (["docs/CHANGES"], []),
+        "main right": (["docs/CHANGES"], []),
+    }
+
+
+async def test_a_branchs_own_attributes_count_and_either_order_can_conflict(api, overlaps):
+    union = {".gitattributes": "app.py merge=union\n"}
+    branch(api, "left", app(at3="left") | union), branch(api, "right", app(at3="right") | union)
+    branch(api, "plain", app(at3="plain"))
+
+    conflicts = [pair for pair, (_, files) in (await overlaps()).items() if files]
+
+    assert sorted(conflicts) == ["left plain", "plain right"]
+
+
+async def test_attributes_under_a_name_that_git_would_not_check_out_are_not_written(
+    api, overlaps, tmp_path, monkeypatch
+):
+    branch(api, "left", app(at3="left")), branch(api, "right", app(at3="right"))
+    blob = api.git("hash-object", "-w", "--stdin", stdin=b"* merge=union\n")
+    entry = f"100644 blob {blob}\t.gitattributes"
+    for _ in range(2):
+        entry = f"040000 tree {api.git('mktree', stdin=entry.encode())}\t.."
+    tree = api.git("mktree", stdin=f"{api.git('ls-tree', 'main')}\n{entry}".encode())
+    api.git("update-ref", "HEAD", api.git("commit-tree", "-p", "main", "-m", "Odd", tree))
+    (tmp_path / "temp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temp"))
+
+    assert await overlaps() == {"left right": CLASH}
+    assert list((tmp_path / "temp").iterdir()) == []
+
+
+async def test_two_branches_of_develop_conflict_as_two_of_main_do(api, overlaps):
+    branch(api, "develop", app(at20="develop"))
+    branch(api, "feat-a", app(at20="develop", at3="a"), start="develop")
+    branch(api, "feat-b", app(at20="develop", at3="b"), start="develop")
+    branch(api, "feat-c", {"new.py": "x"}, start="develop")
+
+    assert await overlaps() == {"feat-a feat-b": CLASH}
+
+
+async def test_a_conflict_with_develop_is_not_blamed_on_its_fresher_branches(api, overlaps):
+    branch(api, "develop", {"start.py": "x"})
+    branch(api, "old", app(at3="old"), start="develop")
+    branch(api, "develop", app(at3="develop"), start="develop")
+    branch(api, "same-file", app(at3="develop", at30="fresh"), start="develop")
+    branch(api, "other-file", {"new.py": "x"}, start="develop")
+    branch(api, "develop", {"later.py": "x"}, start="develop")
+
+    assert await overlaps() == {"develop old": CLASH, "old same-file": TOUCH}
+
+
+async def test_a_hotfix_that_conflicts_with_develop_is_not_blamed_on_its_branches(api, overlaps):
+    branch(api, "develop", app(at3="develop"))
+    branch(api, "feature", {"new.py": "x"}, start="develop")
+    branch(api, "develop", app(at3="later"), start="develop")
+    api.commit("Hotfix", app(at3="hotfix"))
+
+    assert await overlaps() == {"develop main": CLASH}
+
+
+async def test_a_branch_that_was_squashed_into_develop_has_landed(api, overlaps):
+    branch(api, "develop", {"start.py": "x"})
+    branch(api, "done", app(at3="one"), app(at3="two"), start="develop")
+    branch(api, "develop", app(at3="two"), app(at3="later"), start="develop")
+
+    assert await overlaps() == {}
+
+
+@pytest.mark.parametrize("other", ["main", "right"])
+async def test_a_conflict_that_only_a_second_merge_base_shows_is_found(api, report, other):
+    one, two = branch(api, "one", app(at3="one")), branch(api, "two", {"lib/one.py": "two\n"})
+    for name, first, second in (("left", one, two), (other, two, one)):
+        api.git("checkout", "-qB", name, first), api.git("merge", "--no-edit", second)
+    api.commit("Edit", app(at3="edited") | {"lib/one.py": "edited\n"})
+    branch(api, "left", FILES | {"new.py": "x"}, start="left")
+    api.git("branch", "-D", "one", "two")
+
+    assert [one.conflicts for one in (await report()).conflicts] == [("app.py", "lib/one.py")]
+
+
+async def test_submodule_moves_are_judged_by_its_commits_or_not_at_all(
+    api, make_repo, report, overlaps
+):
+    library = make_repo("../library")
+    start = library.git("rev-parse", "HEAD")
+    moves = {"aside": branch(library, "aside", {"b": ""})}
+    moves |= {name: library.commit(name) for name in ("near", "far")}
+    api.git("submodule", "add", "-q", library.path, "vendor")
+    api.git("-C", "vendor", "checkout", "-q", start), api.commit("Add it")
+    for name, commit in moves.items():
+        api.git("checkout", "-qb", name, "main"), api.git("-C", "vendor", "checkout", "-q", commit)
+        api.commit(name)
+    api.git("checkout", "-q", "main"), api.git("submodule", "deinit", "-f", "vendor")
+
+    found = await report()
+    assert (found.overlaps, [one.files for one in found.unchecked]) == ((), [("vendor",)] * 3)
+
+    api.git("submodule", "update", "-q", "--init")
+    clash = (["vendor"], ["vendor"])
+    assert await overlaps() == {
+        "aside far": clash,
+        "aside near": clash,
+        "far near": (["vendor"], []),
+    }
+    api.git("checkout", "-q", "near")
+    assert "CONFLICT" not in api.git("merge", "far")
+
+
+async def test_verdicts_that_an_older_gofer_stored_are_not_used(api, overlaps, tmp_path):
+    branch(api, "left", app(at3="left")), api.commit("Move on", app(at3="main"))
+    await overlaps()
+    [cache] = (tmp_path / "home/radar").iterdir()
+    [(rules, verdicts)] = json.loads(cache.read_text()).items()
+    wrong = dict.fromkeys(verdicts, ((), (), ()))
+    cache.write_text(json.dumps({f"1:{rules.partition(':')[2]}": wrong}))
+
+    assert await overlaps() == {"left main": CLASH}
 
 
 @pytest.mark.parametrize("kind", ["checkout", "bare", "clone", "sha256", "worktree"])
