@@ -13,7 +13,6 @@ _PATH_HEADINGS = {
     "unstaged": "Changed",
     "untracked": "Untracked",
 }
-UNMARKED = "Conflicts are not known yet. See"
 
 
 def some(items: Sequence[str], most: int = 3, total: int | None = None) -> str:
@@ -129,6 +128,13 @@ def conflict_mark(status: Status, ref: str | None) -> str:
     """`conflicts with main, Left` for the branch or snapshot `ref`, or nothing."""
     others = [other for marked, other in status.conflict_marks or () if marked == ref]
     return f"conflicts with {some(others, 2)}" if others else ""
+
+
+def unmarked(status: Status) -> str:
+    """Why a card without marks is no all-clear, or nothing. The radar's command follows it."""
+    if status.conflict_marks is None:
+        return "Conflicts are not known yet. See"
+    return "Not everything could be checked for conflicts. See" if status.has_unchecked else ""
 
 
 def _listed(*parts: object) -> str:

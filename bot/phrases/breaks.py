@@ -23,8 +23,9 @@ def headline(report: TestedRadar) -> str:
         return "The default branch is red" if is_red else "The tests gave no verdict"
     if not report.tested:
         return "Nothing was tested"
-    but = " in what was tested" if report.uncovered or report.unchecked else ""
-    return f"No breaks{but}"
+    if report.uncovered or report.unchecked:
+        return "Not everything was tested · the rest has no breaks"
+    return "No breaks"
 
 
 def of_break(found: Break) -> str:
@@ -51,6 +52,7 @@ def gaps(report: TestedRadar, most: int) -> list[str]:
 def coverage(report: TestedRadar) -> str:
     lines = count(report.tested, "branch or snapshot", "branches and snapshots")
     # A group that passes says nothing of its branches, or of the default one, by themselves.
-    is_all_well = report.tested and not (report.breaks or report.halts)
+    is_one_group = any(len(passed) == report.tested for passed in report.passed)
+    is_all_well = is_one_group and not (report.breaks or report.halts)
     what = "merged and passed together" if is_all_well else "took part"
     return f"{lines} {what}, in {effort(report.runs)}."

@@ -18,17 +18,23 @@ if TYPE_CHECKING:
 
 
 def headline(report: RadarReport) -> str:
-    if not report.has_compared:
+    """It starts with "No conflicts" only if something was compared, and nothing was left out."""
+    if not (report.compared or report.conflicts):
         return "Nothing could be checked" if report.unchecked else "Nothing to compare"
     by_bots = Counter(overlap.bots for overlap in report.conflicts)
     parts = [count(by_bots[0], "conflict")] if by_bots[0] else []
     if by_bots[1]:
         number = f"{by_bots[1]:,}" if parts else count(by_bots[1], "conflict")
         parts.append(f"{number} with bots' branches")
-    if not parts:
-        but = " except among bots" if report.conflicts else ""
-        parts.append(f"No conflicts{but}{' in what could be checked' if report.unchecked else ''}")
-    return " · ".join([*parts, *([clean_overlaps(report)] if report.clean else ())])
+    has_found_some = bool(parts)
+    if report.unchecked:
+        parts.append(f"{len(report.unchecked):,} not checked")
+    if not has_found_some:
+        none = "the rest has no conflicts" if report.unchecked else "No conflicts"
+        parts.append(f"{none} except among bots" if report.conflicts else none)
+    if report.clean:
+        parts.append(clean_overlaps(report))
+    return " · ".join(parts)
 
 
 def clean_overlaps(report: RadarReport) -> str:
@@ -42,7 +48,8 @@ def coverage(report: RadarReport) -> str:
         else count(len(report.repos), "repository", "repositories")
     )
     if not report.compared:
-        return f"No branch or snapshot is in progress in {where}." if report.repos else ""
+        is_idle = report.repos and not report.unchecked
+        return f"No branch or snapshot is in progress in {where}." if is_idle else ""
     lines = count(report.compared, "branch or snapshot", "branches and snapshots")
     among_bots = sum(overlap.is_among_bots for overlap in report.conflicts)
     left_out = f" Not listed: {count(among_bots, 'conflict')} among bots." if among_bots else ""
@@ -62,7 +69,8 @@ def bots_branches(group: OverlapGroup, most: int = 3) -> str:
 
 def unchecked(one: Unchecked) -> str:
     what = f"{one.name} in {one.repo}" if one.ref else one.repo
-    return f"Not checked: {what}: {one.reason}"
+    files = f" ({some(one.files)})" if one.files else ""
+    return f"Not checked: {what}: {one.reason}{files}"
 
 
 def unseen(report: RadarReport, most: int) -> list[str]:

@@ -71,6 +71,8 @@ class Status:
     # On a card: each branch or snapshot with the name of one that the radar says it conflicts with.
     # None where the radar has not answered.
     conflict_marks: tuple[tuple[str, str], ...] | None = field(default=(), metadata={"json": False})
+    # Whether the radar has answered, and could not check all that the card shows.
+    has_unchecked: bool = field(default=False, metadata={"json": False})
 
     @property
     def upstream_gone(self) -> bool:

@@ -57,7 +57,9 @@ async def _radar(context: Context, call: RadarCall) -> str:
         for key in ("files", "conflicts"):
             overlap[key] = [it if files.allows(it) else "a guarded file" for it in overlap[key]]
     sharing = [await _sharing_paths(context, *pair, call.paths) for pair in scans]
-    answer = {"also_changing_your_paths": [one for found in sharing for one in found]} | answer
+    also_changing = [one for found in sharing for one in found]
+    # What qualifies the rest comes first, since a long answer is cut.
+    answer = {"complete": report.complete, "also_changing_your_paths": also_changing} | answer
     if call.test:
         await require_testing(context, "radar")
         await authorize(context, Action("run_tests"), "Test the merges", ", ".join(report.repos))
@@ -106,7 +108,7 @@ async def _bisect(context: Context, call: BisectCall) -> str:
 RADAR = Tool(
     name="radar",
     description="Learn whether a change will collide with anyone: who else is changing the same "
-    "files, and which branches conflict.",
+    "files, and which branches conflict. Unless `complete` is true, finding none is no all-clear.",
     arguments=RadarCall,
     function=_radar,
     effect="reads",

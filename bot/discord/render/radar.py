@@ -42,7 +42,7 @@ def radar_reply(outcome: Outcome[RadarReport], selection: str) -> Reply:
     if any(one.concerns_people for one in report.conflicts):
         colour = RED
     else:
-        colour = AMBER if report.conflicts or unchecked else GREEN if report.has_compared else GREY
+        colour = AMBER if report.conflicts or unchecked else GREEN if report.complete else GREY
     has_more = max(len(unchecked), len(unseen)) > _MOST_NOTES
     reply = _listing(outcome, phrases.headline(report), report.conflicts, colour, notes, has_more)
     controls = _explain_controls([one for one in report.conflicts if not one.is_among_bots])

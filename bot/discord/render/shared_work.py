@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from bot.discord.messages.markup import plain, timestamp
-from bot.phrases import UNMARKED, conflict_mark, some
+from bot.phrases import conflict_mark, some
 from bot.phrases import radar as phrases
+from bot.phrases import unmarked as why_unmarked
 from subagents.git.status import Status
 from subagents.mirrors.status import MirrorStatus
 
@@ -18,7 +19,8 @@ def mark(status: Status, ref: str | None) -> list[str]:
 
 
 def unmarked(status: Status) -> list[str]:
-    return [f"-# {UNMARKED} /radar"] if status.conflict_marks is None else []
+    words = why_unmarked(status)
+    return [f"-# {words} /radar"] if words else []
 
 
 def shared_lines(status: MirrorStatus) -> list[str]:

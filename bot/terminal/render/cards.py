@@ -62,7 +62,8 @@ def checkout_card(status: Status) -> list[str]:
 
 
 def unmarked(status: Status) -> list[str]:
-    return [f"{phrases.UNMARKED} gofer radar"] if status.conflict_marks is None else []
+    words = phrases.unmarked(status)
+    return [f"{words} gofer radar"] if words else []
 
 
 def commit_lines(status: Status) -> list[str]:

@@ -64,13 +64,18 @@ def _alert(overlap: Overlap) -> Alert:
 
 
 def _ending(scan: Scan, redact: Redactor, alert: Alert) -> str | None:
-    if any(redact(one.ref or "") in alert.facts["refs"] for one in scan.findings.unchecked):
+    """Return None while the two still conflict, or may."""
+    lines = filter(None, (scan.work.default, *scan.work.lines))
+    refs = frozenset(line.ref for line in lines if redact(line.ref) in alert.facts["refs"])
+    is_unknown = any(one.concerns(refs) for one in scan.findings.unchecked)
+    if is_unknown or refs in scan.findings.conflicting:
         return None
     return ended_by_leaving(scan, redact, alert) or "They no longer conflict."
 
 
 def ended_by_leaving(scan: Scan, redact: Redactor, alert: Alert) -> str | None:
     names, refs = alert.facts["names"], alert.facts["refs"]
-    live = {redact(line.ref) for line in (scan.work.default, *scan.work.lines) if line}
+    lines = filter(None, (scan.work.default, *scan.work.lines))
+    live = {redact(line.ref) for line in lines if line.ref not in scan.findings.landed}
     gone = " and ".join(name for name, ref in zip(names, refs, strict=True) if ref not in live)
     return f"No longer in progress: {gone}." if gone else None

@@ -40,6 +40,7 @@ async def find_breaks(
     if not (default and lines):
         return BreakFindings(uncovered=tuple(uncovered))
     beneath = await _stacks(context, repository, default, lines)
+    _put_base_branches_beneath(beneath, scan, lines)
     by_tip = {line.tip: line for line in lines}
     tips = sorted(by_tip, key=lambda tip: (len(beneath[tip]), by_tip[tip].ref))
 
@@ -117,8 +118,12 @@ async def _taking_part(
 ) -> tuple[list[Line], dict[Line, str]]:
     """Those to test, and why each of the others is left out. The radar has named the unchecked."""
     live = [line for line in scan.work.lines if line.ref in scan.findings.touched]
-    behind = {one.sides[0]: one.b for one in scan.findings.conflicts if one.is_with_default}
-    left_out = {line: f"it conflicts with {default}" for line, default in behind.items()}
+    default = scan.work.default
+    left_out = {
+        line: f"it conflicts with {default.name}"
+        for line in live
+        if default and frozenset((line.ref, default.ref)) in scan.findings.conflicting
+    }
     no_consent = "its owner has not shared it with --allow-tests"
     left_out |= {line: no_consent for line in live if not line.may_run}
     strangers = [line for line in live if line.kind == "fork" and line not in left_out]
@@ -147,6 +152,22 @@ async def _stacks(
         return tip, tips.intersection(own.text.split()) - {tip}
 
     return dict(await together(*map(beneath, tips)))
+
+
+def _put_base_branches_beneath(
+    beneath: Mapping[str, set[str]], scan: Scan, lines: Sequence[Line]
+) -> None:
+    """What fails on `develop` is not the fault of a branch that left it before its last commit."""
+    tips = {line.ref: line.tip for line in scan.work.lines if line.tip in beneath}
+    for line in lines:
+        for ref in scan.findings.base_branches[line.ref]:
+            base = tips.get(ref)
+            if base and base != line.tip:
+                beneath[base].discard(line.tip)
+                beneath[line.tip].add(base)
+    for line in lines:
+        for under in list(beneath[line.tip]):
+            beneath[line.tip].update(beneath[under] - {line.tip})
 
 
 async def _groups(trees: TrialTrees, trunk: str, tips: Sequence[str]) -> list[list[str]]:

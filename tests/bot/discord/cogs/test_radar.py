@@ -304,6 +304,23 @@ async def test_a_channel_where_the_bot_may_not_post_cannot_subscribe(team, api):
     assert await list_subscriptions(team.bot.engine.database, "radar") == []
 
 
+async def test_an_alert_stays_while_its_conflict_is_only_unknown_or_listed_for_another(team, api):
+    await team.slash("radar", alerts="on")
+    [alert] = posts(team.channel)
+    before = shown(alert)
+
+    api.git("branch", "develop", "left")
+    await wait_a_round(team)
+    assert shown(posts(team.channel)[0]) == before
+
+    api.git("config", "merge.own.driver", "true")
+    api.commit("Rules", {".gitattributes": "app.py merge=own\n"})
+    await wait_a_round(team)
+    assert shown(posts(team.channel)[0]) == before
+    assert shown(await team.slash("radar")).startswith("**2 not checked")
+    assert "0 conflicts found, 2 not checked" in shown(await team.slash("standup"))
+
+
 async def test_an_alert_that_can_no_longer_be_edited_stops_no_other(team, api):
     await team.slash("radar", alerts="on")
     team.env.inject_error("PATCH", "/channels/*/messages/*", status=400, code=50083, times=None)

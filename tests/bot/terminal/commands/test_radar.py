@@ -55,6 +55,29 @@ def test_with_no_work_in_progress_nothing_is_called_free_of_conflicts(gofer, mak
 
     api.git("checkout", "--orphan", "pages"), api.commit("Unrelated")
     assert gofer("radar").out.startswith("Nothing could be checked\n")
+    answer = gofer("radar", "--json").json
+    assert (answer["compared"], answer["complete"]) == (0, False)
+
+
+def test_a_card_says_when_its_branch_could_not_be_checked(gofer, make_repo):
+    api = make_repo("api", FILES | {".gitattributes": "app.py merge=own\n"})
+    api.git("config", "merge.own.driver", "true")
+    branch(api, "left", {"app.py": "left"}), branch(api, "right", {"app.py": "right"})
+    api.git("checkout", "-q", "left")
+
+    assert "Not checked: left with right in api: both change" in gofer("radar").out
+    assert "Not everything could be checked for conflicts" in gofer("gitstatus").out
+
+
+def test_a_mirror_that_cannot_be_fetched_gets_no_all_clear(gofer, tmp_path):
+    origin = Origin.start(tmp_path)
+    left = origin.laptop("Left")
+    branch(left, "harmless", {"new.py": "x"}), left.git("push", "--all")
+    gofer("repo", "add", origin.path)
+    assert gofer("radar").out.startswith("No conflicts\n")
+
+    origin.path.rename(tmp_path / "moved")
+    assert gofer("radar").out.startswith("1 not checked")
 
 
 def test_json_has_the_promised_keys_and_uses_no_model(model, gofer, make_repo):
@@ -74,7 +97,8 @@ def test_a_broken_repository_is_never_shown_as_free_of_conflicts(gofer, make_rep
 
     some, none = gofer("radar"), gofer("radar", "broken", "--json")
 
-    assert some.out.startswith("No conflicts in what could be checked\n")
+    assert some.out.startswith("1 not checked · the rest has no conflicts\n")
+    assert [gofer("radar", it, "--json").json["complete"] for it in ("api", "*")] == [True, False]
     assert "Not checked: broken: its .git is damaged" in some.out
     assert (none.code, none.json["error"]) == (1, "No repository could be read.")
 

@@ -46,6 +46,31 @@ def test_two_green_branches_that_break_together_and_what_was_left_out(gofer, mak
     assert contents(api.path) == before
 
 
+def test_what_fails_on_develop_is_not_blamed_on_the_branches_cut_from_it(gofer, make_repo):
+    api = make_repo("api", LIBRARY)
+    branch(api, "develop", {"b.use": "false"}), branch(api, "a-feature", {"a": ""}, start="develop")
+    branch(api, "develop", {"later": ""}, start="develop")
+
+    found = gofer("radar", "--test", "--run", TEST, "--json").json
+
+    assert [one["branches"] for one in found["breaks"]] == [["develop"]]
+    assert [one["reason"] for one in found["uncovered"]] == [
+        "it is built on develop, which fails alone"
+    ]
+
+
+def test_branches_that_were_tested_apart_get_no_all_clear(gofer, make_repo):
+    api = make_repo("api", LIBRARY)
+    branch(api, "develop", {"start": ""})
+    for name in ("mine", "yours"):
+        branch(api, name, {"x": name}, start="develop")
+
+    said = gofer("radar", "--test", "--run", TEST).out
+
+    assert said.startswith("Not everything was tested")
+    assert "3 branches and snapshots took part" in said
+
+
 def test_one_run_when_all_is_well_none_the_next_time_and_a_red_default_stops_it(gofer, make_repo):
     api = make_repo("api", LIBRARY | {".gitattributes": "news merge=union\n", "news": ""})
     for name in "abc":
