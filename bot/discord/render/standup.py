@@ -50,7 +50,7 @@ def standup_reply(outcome: Outcome[Standup]) -> Reply:
         ending.append("The whole stand-up is in the file.")
     embed = discord.Embed(
         description="\n\n".join(filter(None, ["\n".join(top), *shown, "\n".join(ending)])),
-        colour=RED if facts.conflicts else AMBER if facts.unchecked else GREEN,
+        colour=RED if facts.conflicts else AMBER if facts.gaps or facts.unchecked else GREEN,
     )
     embed.set_footer(text=label(footer(outcome.usage, outcome.seconds), 200))
     return Reply(embeds=[embed], files=files if is_cut else {})

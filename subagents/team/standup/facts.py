@@ -64,12 +64,16 @@ class Facts:
     bots: tuple[Person, ...]
     conflicts: int
     unchecked: tuple[Unchecked, ...]
+    # How much the radar could not check, which includes what is too routine to be listed.
+    gaps: int
 
     @property
     def totals(self) -> str:
         landed = sum(person.commits_landed for person in self.people)
         underway = sum(len(person.underway) for person in self.people)
         conflicts = count(self.conflicts, "conflict")
+        if self.gaps:
+            conflicts += f" found, {self.gaps:,} not checked"
         return f"{count(landed, 'commit')} landed · {underway:,} in progress · {conflicts}"
 
 
@@ -130,6 +134,7 @@ async def gather_facts(context: Context, query: str | None, since: datetime) -> 
             *failed,
             *(one for found in findings for one in found.unchecked if one.is_failure),
         ),
+        gaps=len(failed) + sum(len(found.unchecked) for found in findings),
     )
 
 
