@@ -21,6 +21,8 @@ class Trial:
     commits: tuple[str, str] | None = None
     size: Size | None = None
     conflicts: bool | None = None
+    # The radar's `FORMAT` when it was tried.
+    format: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ from subagents.inputs.diffs.pull_requests import fetch_heads
 from subagents.mirrors.mirror import Mirror
 from subagents.team.pulls.state import Trial
 from subagents.team.radar.scratch import Merge, Scratch, open_scratch
+from subagents.team.radar.verdicts import FORMAT
 
 
 async def try_merging(
@@ -26,6 +27,7 @@ async def try_merging(
         for pull in await fetch_heads(mirror, pulls)
         if (base := bases.get(f"refs/heads/{pull.base}"))
     }
+    known = {number: trial for number, trial in known.items() if trial.format == FORMAT}
     trials = {n: trial for n, trial in known.items() if n in pairs and trial.commits == pairs[n]}
     if not (new := {number: pair for number, pair in pairs.items() if number not in trials}):
         return trials
@@ -34,7 +36,7 @@ async def try_merging(
         tried = {n: merge for n, pair in new.items() if isinstance(merge := merges[pair], Merge)}
         sizes = await together(*(_size(scratch, *new[number]) for number in tried))
     for (number, merge), size in zip(tried.items(), sizes, strict=True):
-        trials[number] = Trial(new[number], size, not merge.clean)
+        trials[number] = Trial(new[number], size, not merge.clean, FORMAT)
     return trials
 
 
