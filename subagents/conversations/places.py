@@ -12,17 +12,29 @@ from subagents.store.database import Database
 
 # After this long a pause, someone who speaks in a channel is starting something new.
 PAUSE = timedelta(minutes=30)
+# The key of a scheduled prompt's conversation starts with this.
+SCHEDULED = "schedule-"
 
 
 async def file_messages(
-    database: Database, caller: Caller, key: str, ids: Iterable[int], *, private: bool = False
+    database: Database,
+    caller: Caller,
+    key: str,
+    ids: Iterable[int],
+    *,
+    private: bool = False,
+    has_spoken: bool = True,
 ) -> None:
-    """Note that these messages, in the caller's channel, are part of the conversation `key`."""
+    """Note that these messages, in the caller's channel, are part of the conversation `key`.
+
+    Unless the caller `has_spoken`, it does not become their recent one: only a reply joins it.
+    """
 
     def add(session: Session) -> None:
         for id in ids:
             row = ChatMessageRow(id=str(id), conversation=key, is_private=private)
-            row.guild_id, row.user_id = caller.guild_id, caller.user_id
+            row.guild_id = caller.guild_id
+            row.user_id = caller.user_id if has_spoken else None
             row.channel_id = caller.channel_id or ""
             session.merge(row)
 

@@ -18,7 +18,12 @@ from bot.discord.interaction.responses import is_private
 from bot.discord.live.destination import Destination
 from subagents.base.errors import UsageError
 from subagents.conversations.message import Message
-from subagents.conversations.places import conversation_of, file_messages, recent_conversation
+from subagents.conversations.places import (
+    SCHEDULED,
+    conversation_of,
+    file_messages,
+    recent_conversation,
+)
 from subagents.engine import Context
 
 
@@ -80,6 +85,8 @@ async def _key(
 ) -> str:
     """A thread is one conversation. In a channel each person has theirs, which a reply joins."""
     engine = context.engine
+    if joined and joined.startswith(SCHEDULED):
+        return joined  # It has a conversation of its own in a thread too.
     if isinstance(channel, discord.Thread) and not private:
         return await conversation_of(engine.database, channel.id) or str(channel.id)
     return (

@@ -24,7 +24,7 @@ from bot.discord.render.standup import standup_reply
 from bot.discord.render.status import status_card, status_summary
 from bot.phrases.pipelines import tally
 from subagents.base.errors import GoferError, sentence_for
-from subagents.conversations.places import file_messages
+from subagents.conversations.places import SCHEDULED, file_messages
 from subagents.conversations.queue import turn_queue
 from subagents.core.outcome import Outcome
 from subagents.engine import Context
@@ -97,11 +97,13 @@ def failed(destination: Destination, reason: str) -> JobResult:
 async def let_people_reply(destination: Destination, context: Context, result: JobResult) -> None:
     if result.conversation:
         ids = [posted.id for posted in destination.posted]
-        await file_messages(context.database, context.caller, result.conversation, ids)
+        await file_messages(
+            context.database, context.caller, result.conversation, ids, has_spoken=False
+        )
 
 
 async def _prompt(destination: Destination, context: Context, job: ScheduledJob) -> JobResult:
-    key = f"schedule-{os.urandom(8).hex()}"
+    key = f"{SCHEDULED}{os.urandom(8).hex()}"
     turn = turn_queue(context.engine).start(context, key, job.message)
     async with LiveStatus(
         destination, context.caller, Reply, turn.stop, is_needed=unseen, stops_at_shutdown=False
