@@ -34,6 +34,28 @@ def time_due(schedule: Schedule, now: datetime) -> datetime | None:
     return max(takewhile(lambda time: time <= now, times), default=None)
 
 
+def time_missed(schedule: Schedule, now: datetime) -> datetime | None:
+    """Return its latest time if that never fired, and it is too late for it now."""
+    if schedule.job.kind == "standup" or time_due(schedule, now):
+        return None  # The next stand-up covers the gap.
+    last = schedule.timetable.before(now)
+    return last if last > schedule.fired_to else None
+
+
+async def give_up_missed(engine: Engine, id: str, now: datetime) -> datetime | None:
+    """Return the missed time to one caller only, who is to tell the channel."""
+
+    def take(session: Session) -> datetime | None:
+        row = session.get(ScheduleRow, id)
+        if row is None or row.paused_at or row.host:
+            return None
+        missed = time_missed(Schedule.of(row), now)
+        row.fired_to = missed or row.fired_to
+        return missed
+
+    return await engine.database.write(take)
+
+
 async def claim(engine: Engine, id: str, host: str, now: datetime) -> Firing | None:
     """None if nothing is due, or if another process is at the last firing. This one must not be.
 

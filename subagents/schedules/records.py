@@ -1,6 +1,7 @@
 """Adding, finding, resuming and removing schedules."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 
@@ -11,6 +12,7 @@ from subagents.base.errors import Denied, LimitError, UsageError
 from subagents.base.text import shorten
 from subagents.core.caller import Caller
 from subagents.engine import Context
+from subagents.inputs.memos import keep_memo
 from subagents.schedules.jobs import ScheduledJob
 from subagents.schedules.timetable import Timetable
 from subagents.store.database import Database
@@ -89,6 +91,16 @@ async def add_schedule(
         return Schedule.of(row)
 
     return await context.database.write(add)
+
+
+async def keep_drafts(
+    context: Context, job: ScheduledJob, timetables: Sequence[Timetable]
+) -> dict[str, Timetable]:
+    """Keep the job with each timetable until one is confirmed, and return them by memo."""
+    return {
+        await keep_memo(context, {"job": asdict(job), "timetable": asdict(timetable)}): timetable
+        for timetable in timetables
+    }
 
 
 async def check_room(context: Context, job: ScheduledJob, timetable: Timetable) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from contextvars import copy_context
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import datetime
 
 import discord
@@ -25,12 +25,12 @@ from bot.discord.messages.reply import Reply
 from bot.discord.render import schedules as render
 from subagents.base.errors import GoferError
 from subagents.engine import Context
-from subagents.inputs.memos import keep_memo, recall_memo
+from subagents.inputs.memos import recall_memo
 from subagents.schedules import records
 from subagents.schedules.clock import ScheduleClock
-from subagents.schedules.firings import time_due
+from subagents.schedules.firings import time_due, time_missed
 from subagents.schedules.jobs import ScheduledJob, prepare_job
-from subagents.schedules.parsing import parse_timetable
+from subagents.schedules.parsing import read_timetables
 from subagents.schedules.timetable import Timetable
 from subagents.team.standup.times import zone_called
 
@@ -111,12 +111,16 @@ class Schedules(Feature):
         require_posting(interaction)
         context = await self.begin(interaction, private=True)
         zone = await asyncio.to_thread(zone_called, timezone or context.settings.timezone)
-        timetable = await asyncio.to_thread(parse_timetable, when, zone, utcnow())
+        readings = await asyncio.to_thread(read_timetables, when, zone, utcnow())
         job = ScheduledJob(what, text, inputs=parse_inputs(inputs), is_quiet=quiet)
         job = await prepare_job(context, job)
-        await records.check_room(context, job, timetable)
-        memo_id = await keep_memo(context, {"job": asdict(job), "timetable": asdict(timetable)})
-        await deliver(interaction, render.preview(job, timetable, utcnow(), memo_id))
+        await records.check_room(context, job, readings[0])
+        drafts = await records.keep_drafts(context, job, readings)
+        if len(drafts) > 1:
+            await deliver(interaction, render.question(job, drafts, utcnow()))
+        else:
+            [(memo_id, timetable)] = drafts.items()
+            await deliver(interaction, render.preview(job, timetable, utcnow(), memo_id))
 
     @action("schedule-save")
     async def save(self, interaction: Interaction, memo_id: str) -> None:
@@ -230,7 +234,7 @@ class Schedules(Feature):
             # The machine that ticked may be ahead of this one.
             active, now = [one for one in active if one.id == tick[0]], max(now, tick[1])
         for schedule in active:
-            if schedule.host or time_due(schedule, now):
+            if schedule.host or time_due(schedule, now) or time_missed(schedule, now):
                 self.keep_going(self._fire(schedule, now))
 
     async def _fire(self, schedule: records.Schedule, now: datetime) -> None:

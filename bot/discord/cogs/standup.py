@@ -12,13 +12,13 @@ from bot.discord.interaction.repositories import Choices, complete_repository, q
 from bot.discord.interaction.subscribers import require_posting
 from bot.discord.live.destination import deliver_all
 from bot.discord.messages.markup import MAX_CHOICES
-from bot.discord.render.schedules import standup_scheduled, standups_ended
+from bot.discord.render.schedules import question, standup_scheduled, standups_ended
 from bot.discord.render.standup import standup_reply
 from subagents.base.errors import UsageError
 from subagents.base.zones import zone_names
 from subagents.schedules.jobs import ScheduledJob, prepare_job
-from subagents.schedules.parsing import parse_timetable
-from subagents.schedules.records import add_schedule, end_standups, schedules_here
+from subagents.schedules.parsing import read_timetables
+from subagents.schedules.records import add_schedule, end_standups, keep_drafts, schedules_here
 from subagents.team.standup.report import standup
 from subagents.team.standup.times import parse_since, zone_called
 
@@ -65,10 +65,13 @@ class Standups(Feature):
             reply = standups_ended(await end_standups(context))
         else:
             require_posting(interaction)
-            timetable = await asyncio.to_thread(parse_timetable, schedule, zone, utcnow())
+            readings = await asyncio.to_thread(read_timetables, schedule, zone, utcnow())
             job = await prepare_job(context, ScheduledJob("standup", query or ""))
-            added = await add_schedule(context, job, timetable, utcnow())
-            reply = standup_scheduled(added, await schedules_here(context), utcnow())
+            if len(readings) > 1:
+                reply = question(job, await keep_drafts(context, job, readings), utcnow())
+            else:
+                added = await add_schedule(context, job, readings[0], utcnow())
+                reply = standup_scheduled(added, await schedules_here(context), utcnow())
         if schedule is not None:
             self.bot.dispatch("schedules_changed")
         await deliver_all(interaction, [reply])

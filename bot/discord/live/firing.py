@@ -9,12 +9,12 @@ from bot.discord.interaction.bot import BaseBot
 from bot.discord.live.destination import Destination, Posted
 from bot.discord.live.resuming import resumed
 from bot.discord.live.scheduled import JobResult, failed, let_people_reply, run_job
-from bot.discord.render.schedules import headed, paused
+from bot.discord.render.schedules import headed, missed, paused
 from subagents.admin.budgets import without_rate
 from subagents.base.errors import Denied
 from subagents.core.caller import Caller
 from subagents.engine import Context
-from subagents.schedules.firings import Firing, claim, conclude, not_delivered
+from subagents.schedules.firings import Firing, claim, conclude, give_up_missed, not_delivered
 from subagents.schedules.records import Schedule, forget_channel
 
 _UNKNOWN_CHANNEL = 10003
@@ -36,6 +36,8 @@ async def fire_if_due(bot: BaseBot, schedule: Schedule, host: str, now: datetime
         return
     destination, context = found
     if not (firing := await claim(bot.engine, schedule.id, host, now)):
+        if time := await give_up_missed(bot.engine, schedule.id, now):
+            await destination.hand_over(missed(schedule, time))
         return
     result = await _result(firing, destination, context)
     if not (latest := await conclude(bot.engine, firing, result.error)):

@@ -1,6 +1,6 @@
 """`/schedule`: the preview, the list, and what stands above a run's result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -8,7 +8,7 @@ import discord
 
 from bot.discord.interaction.subscribers import covered
 from bot.discord.messages.answers import answer_replies
-from bot.discord.messages.markup import MAX_CONTENT, plain, size, timestamp
+from bot.discord.messages.markup import MAX_CONTENT, label, plain, size, timestamp
 from bot.discord.messages.reply import Reply, button
 from subagents.base.text import count
 from subagents.schedules.firings import MOST_FAILURES
@@ -18,6 +18,10 @@ from subagents.schedules.timetable import Timetable
 
 # Leaves room for redaction on the way out.
 _LIMIT = MAX_CONTENT - 60
+_TERMS = (
+    "-# It posts here, runs with the permissions that you have then, asks for no approval, "
+    "and counts against your budget."
+)
 
 
 def preview(job: ScheduledJob, timetable: Timetable, now: datetime, memo_id: str) -> Reply:
@@ -25,11 +29,20 @@ def preview(job: ScheduledJob, timetable: Timetable, now: datetime, memo_id: str
         f"**Not saved yet** · {_what(job, 900)}",
         _when(timetable),
         *_next_three(timetable, now),
-        "-# It posts here, runs with the permissions that you have then, asks for no approval, "
-        "and counts against your budget.",
+        _TERMS,
     ]
     save = button("Save", "schedule-save", memo_id, style=discord.ButtonStyle.primary)
     return Reply("\n".join(lines), controls=[save])
+
+
+def question(job: ScheduledJob, readings: Mapping[str, Timetable], now: datetime) -> Reply:
+    """`readings` are by the id of the memo that holds each."""
+    lines = [f"**Which do you mean?** Not saved yet · {_what(job, 200)}"]
+    controls = []
+    for number, (memo_id, timetable) in enumerate(readings.items(), 1):
+        lines.append(f"{number}. {_when(timetable)} · next {timestamp(next(timetable.after(now)))}")
+        controls.append(button(label(f"Save {timetable.words}", 80), "schedule-save", memo_id))
+    return Reply("\n".join([*lines, _TERMS]), controls=controls)
 
 
 def announcement(verb: str, schedule: Schedule, now: datetime) -> Reply:
@@ -75,6 +88,15 @@ def headed(schedule: Schedule, replies: Sequence[Reply]) -> list[Reply]:
     if size(content := f"{heading}\n{first.content}".strip()) > _LIMIT:
         return [Reply(heading), *replies]
     return [replace(first, content=content), *rest]
+
+
+def missed(schedule: Schedule, time: datetime) -> Reply:
+    """Without this, a quiet schedule's silence would look like good news."""
+    return Reply(
+        f"⚠️ **Missed** `{schedule.id}` · {_what(schedule.job, 120)}\n"
+        f"It was due {timestamp(time)}, when I could not run it. "
+        f"`/schedule run schedule:{schedule.id}` runs it now."
+    )
 
 
 def paused(schedule: Schedule) -> Reply:

@@ -7,11 +7,22 @@ from zoneinfo import ZoneInfo
 
 from subagents.base.errors import UsageError
 from subagents.base.text import shorten
+from subagents.base.time_words import CLOCK, likely_times, plain_words, read_clock, weekday_called
 from subagents.base.zones import find_zone
 
 MAX_DAYS = 366
-DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_HOURS = {"hours": 1, "hrs": 1, "days": 24, "weeks": 168, "wks": 168}
+# `m` is left out, since it could be minutes or months.
+_HOURS = {
+    "min mins minute minutes": 1 / 60,
+    "h hr hrs hour hours": 1,
+    "d day days": 24,
+    "w wk wks week weeks": 168,
+    "month months": 31 * 24,
+}
+_SPAN = re.compile(r"(?:(\d{1,4}(?:\.\d+)?) ?|an? )?([a-z ]+)")
+# A bare number is a time only after `at`, since it could be a day of the month.
+_TIME = re.compile(rf"\bat ({CLOCK})|(?=\d+(?::|[ap]m))({CLOCK})")
+_DATE_FORMS = ("%Y-%m-%d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 
 
 def zone_called(name: str) -> ZoneInfo:
@@ -23,38 +34,79 @@ def zone_called(name: str) -> ZoneInfo:
 def parse_since(text: str | None, now: datetime) -> datetime:
     """With no text, this time on the last working day. `now` is in the team's time zone."""
     words = " ".join((text or "").lower().split()).strip("\"'`“”")
-    words = re.sub(r"^(?:since )?(?:last )?| ago$", "", words)
     if not words:
-        return now - timedelta(days={0: 3, 6: 2}.get(now.weekday(), 1))
-    since = _moment(words, now) if len(words) <= 40 else None
+        return _working_days_before(now, 1)
+    since = _moment(words, now) if len(words) <= 60 else None
     if since is None:
         raise UsageError(
             f"I can't read “{shorten(words, 60)}” as a start. "
-            "Try yesterday, monday, 3d, 12h, or a date as YYYY-MM-DD."
+            "Try yesterday, monday 9am, 3d, 12h, or a date as YYYY-MM-DD."
         )
     if not timedelta(0) <= now - since <= timedelta(days=MAX_DAYS):
         raise UsageError(f"Give a start in the past {MAX_DAYS} days.")
     return since
 
 
-def _moment(words: str, now: datetime) -> datetime | None:
-    midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
-    if words in ("today", "yesterday"):
-        return midnight - timedelta(days=words == "yesterday")
-    if (day := weekday_called(words)) is not None:
-        return midnight - timedelta(days=(now.weekday() - day) % 7 or 7)
-    if span := re.fullmatch(r"(?:(\d{1,4}(?:\.\d+)?) ?|an? )?([a-z]+)", words):
-        for unit, hours in _HOURS.items():
-            if unit.startswith(span[2]):
-                start = now.astimezone(UTC) - timedelta(hours=float(span[1] or 1) * hours)
-                return start.astimezone(now.tzinfo)
+def _moment(typed: str, now: datetime) -> datetime | None:
+    typed = typed.removeprefix("since ")
     with suppress(ValueError):
-        moment = datetime.fromisoformat(words.upper())
+        moment = datetime.fromisoformat(typed.upper())
         return moment if moment.tzinfo else moment.replace(tzinfo=now.tzinfo)
+    words = re.sub(r"^(?:the )?(?:(?:last|past) )?| ago$", "", typed)
+    number, space, unit = words.partition(" ")
+    # Only a number that is spelled out is rewritten: to `plain_words`, `1.25 days` is a time.
+    span = _SPAN.fullmatch(f"{plain_words(number) if number.isalpha() else number}{space}{unit}")
+    if span and (start := _span_before(now, float(span[1] or 1), span[2])):
+        return start
+
+    words = plain_words(words)
+    timed = _TIME.search(words)
+    if not timed:
+        return _day(words, now)
+    day_words = " ".join(words.replace(timed[0], " ").split())
+    day = _day(day_words or "today", now)
+    clock = read_clock(timed[1] or timed[2])
+    if day is None or clock is None:
+        return None
+    [readings] = likely_times([clock])
+    if len(readings) > 1:
+        choices = " or ".join(f"{reading:%H:%M}" for reading in readings)
+        raise UsageError(f"“{shorten(typed, 60)}” can be read in two ways. Give {choices}.")
+    moment = datetime.combine(day, readings[0], now.tzinfo)
+    # A time alone is the last time that the clock showed it.
+    return moment - timedelta(days=1) if moment > now and not day_words else moment
+
+
+def _span_before(now: datetime, number: float, unit: str) -> datetime | None:
+    if re.fullmatch(r"(?:work ?|working |business |week)days?", unit) and number.is_integer():
+        return _working_days_before(now, int(number))
+    for names, hours in _HOURS.items():
+        if unit in names.split():
+            start = now.astimezone(UTC) - timedelta(hours=number * hours)
+            return start.astimezone(now.tzinfo)
     return None
 
 
-def weekday_called(word: str) -> int | None:
-    """Monday is 0."""
-    stem = word.removesuffix("s")
-    return next((at for at, day in enumerate(DAYS) if len(stem) > 2 and day.startswith(stem)), None)
+def _working_days_before(now: datetime, number: int) -> datetime:
+    for _ in range(number):
+        now -= timedelta(days={0: 3, 6: 2}.get(now.weekday(), 1))
+    return now
+
+
+def _day(words: str, now: datetime) -> datetime | None:
+    """Return the start of the latest day that the words can name."""
+    today = now.replace(hour=0, minute=0, second=0, microsecond=0)
+    words = words.replace("this morning", "today").removesuffix(" morning")
+    days_ago = {"today": 0, "yesterday": 1, "this week": now.weekday(), "this month": now.day - 1}
+    if words in days_ago:
+        return today - timedelta(days=days_ago[words])
+    if (day := weekday_called(words)) is not None:
+        return today - timedelta(days=(now.weekday() - day) % 7 or 7)
+    date = re.sub(r"(?<=\d)(?:st|nd|rd|th)\b|,| of\b", "", words)
+    for dated in (date, f"{date} {now.year}", f"{date} {now.year - 1}"):
+        for form in _DATE_FORMS:
+            with suppress(ValueError):
+                found = datetime.strptime(dated, form).replace(tzinfo=now.tzinfo)
+                if found <= now or dated == date:
+                    return found
+    return None

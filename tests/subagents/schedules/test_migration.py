@@ -9,7 +9,7 @@ from alembic.config import Config
 
 from subagents import Engine, load_settings
 from subagents.schedules.jobs import ScheduledJob
-from subagents.schedules.parsing import parse_timetable
+from subagents.schedules.parsing import read_timetables
 from subagents.schedules.records import all_schedules
 from subagents.store.connection import MIGRATIONS, database_url
 from subagents.store.subscriptions import SubscriptionRow
@@ -34,5 +34,7 @@ async def test_a_stand_ups_subscription_becomes_a_schedule_on_postgres(
             [schedule] = await all_schedules(engine.database)
 
     assert schedule.job == ScheduledJob("standup", repos=["api"])
-    assert schedule.timetable == parse_timetable("mon,sun 9:30", ZoneInfo("Europe/Berlin"), SERVED)
+    assert [schedule.timetable] == read_timetables(
+        "mon,sun 9:30", ZoneInfo("Europe/Berlin"), SERVED
+    )
     assert (schedule.fired_to, schedule.covered_to, schedule.channel_id) == (SERVED, SERVED, "2")

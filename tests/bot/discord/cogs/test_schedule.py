@@ -3,6 +3,7 @@ import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 
+import discord
 import pytest
 from dbos import DBOS
 from sqlalchemy import update
@@ -69,6 +70,58 @@ async def test_a_prompt_is_previewed_saved_run_once_and_removed(api, model, team
 
     assert "Removed" in shown(await team.slash("schedule remove", schedule=saved.id.upper()))
     assert (await stored(team), bound) == ([], [])
+
+
+async def test_an_unclear_time_gets_a_question_and_nothing_is_saved_before_the_answer(api, team):
+    asked = await team.slash("schedule add", when="weekly at 9am", what="gitstatus")
+    standup = await team.slash("standup", schedule="Fridays at 4:30")
+    assert all(shown(one).startswith("**Which do you mean?**") for one in (asked, standup))
+    assert await stored(team) == []
+
+    await team.member.click(asked, label="Save Tue at 09:00")
+    await team.member.click(standup, label="Save Fri at 16:30")
+
+    saved = {one.job.kind: one.timetable.cron for one in await stored(team)}
+    assert saved == {"gitstatus": "0 9 * * 2", "standup": "30 16 * * 5"}
+    widest = await team.slash("schedule add", when="weekly at 3", what="gitstatus")
+    assert "10. Fri at 03:00" in shown(widest)
+
+
+@pytest.mark.parametrize("in_thread", [False, True])
+async def test_a_scheduled_prompt_has_a_conversation_that_only_a_reply_joins(
+    api, model, team, in_thread
+):
+    place, mention = team.channel, team.bot.user.mention
+    if in_thread:
+        made = await team.bot.get_channel(place.id).create_thread(name="talk")
+        await made.add_user(discord.Object(team.member.id))
+        await team.env.settle()
+        place = next(one for one in place.threads if one.id == made.id)
+    await schedule(team, text="What is new?", channel=place)
+    model.will("Noted the plum.", "A pear fell.", "Yes.", "Truly.")
+    await team.member.send(place, f"{mention} Remember the plum")
+    await let_pass(team, minutes=2)
+    answer = place.last_message
+
+    await team.member.send(place, f"{mention} Still there?")
+    await team.member.send(place, f"{mention} Really?", reply_to=answer)
+
+    heard = [("plum" in one.text, "A pear fell" in one.text) for one in model.requests[1:]]
+    assert heard == [(False, False), (True, False), (False, True)]
+
+
+async def test_a_time_that_a_long_outage_missed_is_told_once(api, team):
+    id = await schedule(team, "thu 0:01", what="gitstatus", quiet=True)
+    await team.bot.remove_cog("Schedules")
+    await team.env.advance_time(4 * 3600)
+
+    await team.restart()
+    await until(lambda: posted(team))
+    await let_pass(team, minutes=11)
+
+    [told] = posted(team)
+    assert told.startswith(f"⚠️ **Missed** `{id}`")
+    assert [one.failures for one in await stored(team)] == [0]
 
 
 async def test_dbos_holds_only_the_id_and_a_tick_waits_for_a_bot(api, team):
@@ -240,7 +293,7 @@ async def test_after_an_outage_it_is_up_to_three_hours_late(api, team, hours, nu
 
 
 async def test_one_process_takes_a_time_and_another_only_if_that_one_dies(api, team):
-    id, engine = await schedule(team, "daily 2:30 Europe/Berlin", what="inbox"), team.bot.engine
+    id, engine = await schedule(team, "daily 02:30 Europe/Berlin", what="inbox"), team.bot.engine
     one, other = hosts = Presence(engine.settings), Presence(engine.settings)
     for host in hosts:
         await engine.database.write(host.arrive)

@@ -27,6 +27,20 @@ MONDAY = datetime(2026, 3, 30, 9, 30, tzinfo=BERLIN)
         ("2 days ago", "03-28 08:30"),
         ("last week", "03-23 08:30"),
         ("2026-03-01", "03-01 00:00"),
+        ("the past three days", "03-27 08:30"),
+        ("1.25 days", "03-29 03:30"),
+        ("90 minutes ago", "03-30 08:00"),
+        ("2 working days", "03-26 09:30"),
+        ("this week", "03-30 00:00"),
+        ("this month", "03-01 00:00"),
+        ("this morning", "03-30 00:00"),
+        ("we", "03-25 00:00"),
+        ("9am", "03-30 09:00"),
+        ("4 p.m.", "03-29 16:00"),
+        ("yesterday at noon", "03-29 12:00"),
+        ("last Friday 17:00", "03-27 17:00"),
+        ("March 2nd", "03-02 00:00"),
+        ("24 dec 9am", "12-24 09:00"),
         ("2026-03-01t12:00z", "03-01 13:00"),
     ],
 )
@@ -38,6 +52,11 @@ def test_a_start_is_read_in_the_teams_zone(typed, start):
 def test_an_unclear_or_distant_start_is_refused(typed):
     with pytest.raises(UsageError, match=r"YYYY-MM-DD|past 366 days"):
         parse_since(typed, MONDAY)
+
+
+def test_a_time_that_could_be_morning_or_evening_is_asked_about():
+    with pytest.raises(UsageError, match="05:00 or 17:00"):
+        parse_since("yesterday at 5", MONDAY)
 
 
 @given(st.text("0123456789:.- ,apmdhwontue²٣", max_size=12))
