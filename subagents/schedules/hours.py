@@ -17,7 +17,7 @@ PARTS_OF_DAY: dict[str, tuple[Sequence[int], Sequence[int]]] = {
     "night": ((*range(18, 24), *range(6)), [22, 23]),
 }
 _DEFAULT = time(9)
-_SPREAD = {2: [(9, 17), (8, 20)], 3: [(9, 13, 17), (8, 14, 20)]}
+_SPREAD: dict[int, list[list[int]]] = {2: [[9, 17], [8, 20]], 3: [[9, 13, 17], [8, 14, 20]]}
 
 
 def read_times(typed: Sequence[str], part_of_day: str | None, a_day: int | None) -> list[Reading]:
