@@ -76,6 +76,11 @@ class Repository(ABC):
         return layout_of(self.path)
 
     @property
+    def original(self) -> Repository:
+        """The checkout, if this is what Gofer has fetched for one. Otherwise it is itself."""
+        return self
+
+    @property
     def remote_branches(self) -> str:
         """What the refs start with under which it keeps the remote's branches."""
         return "refs/heads/" if self.layout.bare else "refs/remotes/origin/"

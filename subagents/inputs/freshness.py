@@ -11,14 +11,17 @@ from subagents.mirrors.mirror import RemoteCopy
 _OWN_REVISION = re.compile(r"(?:HEAD|@|[0-9a-f]{7,64})?(?:[~^]\d*)*")
 
 
-async def catch_up(context: Context, repository: Repository) -> Repository:
+async def catch_up(
+    context: Context, repository: Repository, failures: list[str] | None = None
+) -> Repository:
     """Fetch now, since people ask right after they push, and return the repository to read.
 
-    If it may be out of date, a notice says so.
+    If it may be out of date, a notice says so. The reason for a failed fetch joins `failures`.
     """
-    current = await _fetch(context, repository)
-    remote = None if isinstance(current, RemoteCopy) else await current.remote()
-    if remote and not await context.engine.mirrors.can_fetch(repository):
+    failures = [] if failures is None else failures
+    current = await _fetch(context, repository, failures)
+    is_not_fetched = not (isinstance(current, RemoteCopy) or failures)
+    if is_not_fetched and (remote := await current.remote()):
         _notice(
             context,
             f"Checkouts from {remote.host} are read as of their last git fetch. Gofer fetches "
@@ -30,18 +33,19 @@ async def catch_up(context: Context, repository: Repository) -> Repository:
 async def catch_up_for(context: Context, repository: Repository, typed: str | None) -> Repository:
     """Return the repository in which to look up a branch, a commit, a range or a pull request."""
     if pull_page(typed):
-        return await _fetch(context, repository, on_any_forge=True)
+        return await _fetch(context, repository, [], on_any_forge=True)
     for name in re.split(r"\.{2,3}", (typed or "").strip().strip("\"'`")):
         is_own = _OWN_REVISION.fullmatch(name) and (not name or await repository.find_commit(name))
         if not is_own:
-            return await _fetch(context, repository)
+            return await _fetch(context, repository, [])
     return repository
 
 
 async def _fetch(
-    context: Context, repository: Repository, *, on_any_forge: bool = False
+    context: Context, repository: Repository, failures: list[str], *, on_any_forge: bool = False
 ) -> Repository:
     def report(reason: str) -> None:
+        failures.append(reason)
         _notice(context, f"{repository.name} may be out of date: {reason}.")
 
     mirrors = context.engine.mirrors

@@ -116,10 +116,6 @@ class Mirrors:
         await discard(self._settings, folder)
         self._branches.forget(folder)
 
-    async def can_fetch(self, repository: Repository) -> bool:
-        is_copy = isinstance(repository, RemoteCopy)
-        return is_copy or await fetched_checkout(repository, self._settings) is not None
-
     async def current(
         self,
         repository: Repository,

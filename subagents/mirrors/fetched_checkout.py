@@ -52,6 +52,10 @@ class FetchedCheckout(RemoteCopy):
         return self.checkout.key
 
     @property
+    def original(self) -> Repository:
+        return self.checkout
+
+    @property
     def layout(self) -> Layout:
         return _layout(self.path)
 

@@ -16,7 +16,7 @@ from subagents.forges.facts import ForgeError, Opinion, Protection, PullRequest,
 from subagents.forges.forge import Forge
 from subagents.forges.hosts import recognised, site_of
 from subagents.git.repository import Repository
-from subagents.mirrors.mirror import Mirror
+from subagents.mirrors.mirror import Mirror, RemoteCopy
 from subagents.settings import Settings
 from subagents.store.base import now
 from subagents.store.boards import BoardRow, boards_of
@@ -105,11 +105,12 @@ class Boards:
         listed = sorted(await forge.pulls(), key=lambda pull: pull.updated_at, reverse=True)
         pulls = [replace(one, title=self._engine.redact(one.title)) for one in listed[:MOST_PULLS]]
         before, trials = {one.pull.number: one for one in old.pulls}, {}
-        if isinstance(repository, Mirror):
-            known = {number: one.trial for number, one in before.items()}
-            with suppress(GitError):  # The forge is then asked, as it is for a checkout.
-                await track_forks(repository, listed)
-                trials = await try_merging(repository, pulls, known, scanner_of(self._engine).slots)
+        known = {number: one.trial for number, one in before.items()}
+        with suppress(GitError):  # The forge is then asked.
+            current = await self._engine.mirrors.current(repository)
+            if isinstance(current, RemoteCopy):
+                await track_forks(current, listed)
+                trials = await try_merging(current, pulls, known, scanner_of(self._engine).slots)
 
         reader = _StateReader(forge)
 

@@ -6,12 +6,10 @@ from dataclasses import replace
 from subagents.base.concurrency import cancel_all
 from subagents.base.errors import GitError
 from subagents.engine import Context, Engine, per_engine
-from subagents.git.branches import BranchReader
 from subagents.git.repository import Repository
 from subagents.git.status import Status
-from subagents.team.radar.scanner import Scanner, scanner_of
-
-Marks = tuple[tuple[str, str], ...]
+from subagents.team.radar.results import ScanFindings
+from subagents.team.radar.scanner import scanner_of
 
 # Time enough to check that the last scan still holds, which spares the card a second edit.
 _LEAST_PATIENCE = 0.3
@@ -20,38 +18,45 @@ _LEAST_PATIENCE = 0.3
 class Marker:
     """Its scans go on when nobody waits for them, so that the next card has their results."""
 
-    def __init__(self, scanner: Scanner, branches: BranchReader) -> None:
-        self._scanner, self._branches = scanner, branches
-        self._running: set[asyncio.Task[Marks | None]] = set()
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._running: set[asyncio.Task[ScanFindings | None]] = set()
 
     async def mark(
         self, repository: Repository, status: Status, patience: float, only: str | None
     ) -> Status:
-        task = asyncio.create_task(self._marks(repository, status, only))
+        task = asyncio.create_task(self._findings(repository, status, only))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         done, _ = await asyncio.wait([task], timeout=max(patience, _LEAST_PATIENCE))
-        return replace(status, conflict_marks=task.result() if done else None)
+        findings = task.result() if done else None
+        if findings is None:
+            return replace(status, conflict_marks=None)
+        has_unchecked = any(
+            status.is_mirror or status.branch in (one.ref, one.other_ref)
+            for one in findings.unchecked
+        )
+        return replace(status, conflict_marks=findings.marks, has_unchecked=has_unchecked)
 
     async def aclose(self) -> None:
         await cancel_all(self._running)
 
-    async def _marks(
+    async def _findings(
         self, repository: Repository, status: Status, only: str | None
-    ) -> Marks | None:
+    ) -> ScanFindings | None:
         try:
             if not status.is_mirror:  # A checkout's card is about one branch.
-                active = (await self._branches.read(repository)).active
+                active = (await self._engine.branches.read(repository)).active
                 if all(branch.name != status.branch for branch in active):
-                    return ()
-            return (await self._scanner.scan(repository, only)).findings.marks
+                    return ScanFindings()
+                if only is None:  # A command in the terminal has no time to fetch.
+                    repository = await self._engine.mirrors.current(repository)
+            return (await scanner_of(self._engine).scan(repository, only)).findings
         except GitError:
             return None
 
 
-@per_engine
-def _marker(engine: Engine) -> Marker:
-    return Marker(scanner_of(engine), engine.branches)
+_marker = per_engine(Marker)
 
 
 async def with_marks(context: Context, status: Status, patience: float) -> Status:

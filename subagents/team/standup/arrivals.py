@@ -5,7 +5,6 @@ from datetime import datetime
 
 from subagents.git.branch_log import SeenTip, recorded_tips, reflog_tips
 from subagents.git.repository import Repository
-from subagents.mirrors.fetched_checkout import FetchedCheckout
 
 
 async def landed_before(
@@ -29,12 +28,11 @@ async def landed_before(
 def _seen_tips(repository: Repository, default: str) -> list[SeenTip]:
     """Return all that Gofer and the checkout's own git have seen of the branch, oldest first."""
     tips = recorded_tips(repository.layout.git_dir)
-    checkout = repository.checkout if isinstance(repository, FetchedCheckout) else repository
     if default.startswith("origin/"):
         # A clone is logged only under the second.
         refs = [f"refs/remotes/{default}", "refs/remotes/origin/HEAD"]
     else:
         refs = [f"refs/heads/{default}"]
     for ref in refs:
-        tips += reflog_tips(checkout.layout, ref)
+        tips += reflog_tips(repository.original.layout, ref)
     return sorted(tips, key=lambda tip: tip.time)
