@@ -18,7 +18,7 @@ def example(page, language):
 def test_every_link_leads_to_a_file():
     broken = [
         (page.name, link)
-        for page in (PROJECT / "README.md", *PROJECT.glob("docs/*.md"))
+        for page in (*PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md"))
         for link in re.findall(r"\]\((?!\w+:)([^)#]+)[^)]*\)", page.read_text())
         if not (page.parent / link).exists()
     ]
@@ -33,7 +33,7 @@ def test_every_link_to_a_section_finds_its_heading():
 
     broken = [
         (page.name, link, section)
-        for page in (PROJECT / "README.md", *PROJECT.glob("docs/*.md"))
+        for page in (*PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md"))
         for link, section in re.findall(r"\]\(([\w./-]*)#([^)]+)\)", page.read_text())
         if section not in anchors(page.parent / link if link else page)
     ]

@@ -35,7 +35,7 @@ _QUARTER_TO = re.compile(r"\b(?:a )?quarter to (\d{1,2})([ap]m)?(?![\w:])")
 
 
 @dataclass(frozen=True)
-class Clock:
+class TypedTime:
     """A time of day as it was typed, which may leave open which half of the day is meant."""
 
     # The earlier comes first.
@@ -60,7 +60,7 @@ def _quarter_to(found: re.Match[str]) -> str:
     return f"{hour - 1 or 12}:45{half}"
 
 
-def read_clock(typed: str) -> Clock | None:
+def read_clock(typed: str) -> TypedTime | None:
     """Read what `CLOCK` found. Return None if no clock shows that time."""
     half = typed[-2:] if typed.endswith("m") else ""
     hours, _, minutes = typed.removesuffix(half).partition(":")
@@ -69,13 +69,13 @@ def read_clock(typed: str) -> Clock | None:
     if minute > 59 or hour > (12 if half else 23):
         return None
     if not half and (hours.startswith("0") or not 1 <= hour <= 12):
-        return Clock((time(hour, minute),), is_24_hour=True)
+        return TypedTime((time(hour, minute),), is_24_hour=True)
     morning = time(hour % 12, minute)
     evening = time(hour % 12 + 12, minute)
-    return Clock({"am": (morning,), "pm": (evening,), "": (morning, evening)}[half])
+    return TypedTime({"am": (morning,), "pm": (evening,), "": (morning, evening)}[half])
 
 
-def likely_times(clocks: Sequence[Clock]) -> list[tuple[time, ...]]:
+def likely_times(clocks: Sequence[TypedTime]) -> list[tuple[time, ...]]:
     """Return for each time of a list what it can mean beside the others: one reading, or two.
 
     A list goes forward through the day, so `11, 1 and 3pm` starts in the morning.
@@ -99,7 +99,7 @@ def likely_times(clocks: Sequence[Clock]) -> list[tuple[time, ...]]:
     return times
 
 
-def _on_24_hour_clock(clock: Clock) -> tuple[time, ...]:
+def _on_24_hour_clock(clock: TypedTime) -> tuple[time, ...]:
     """Beside 18:00, 6:00 is in the morning and 12:00 is noon."""
     return clock.readings[-1:] if clock.readings[0].hour == 0 else clock.readings[:1]
 

@@ -29,11 +29,27 @@ class Breakage:
 
 
 async def breakage_of(forge: Forge, history: list[Landing], branch: str | None = None) -> Breakage:
-    """`history` starts with a red commit. With a `branch`, only pushes to that one count."""
+    """`history` starts with a red commit. With a `branch`, only pushes to that one count.
+
+    A commit is green only if it ran what fails, which a filter on paths may have skipped.
+    """
     suspects = history[:1]
+    first = await forge.checks(history[0].sha, branch)
+    failing = set(first.failing if first else ())
+    # What holds if no earlier commit ever ran the failing checks, so that they are new.
+    if_new: Breakage | None = None
     for commit in history[1:_MOST_COMMITS]:
         checks = await forge.checks(commit.sha, branch)
         if checks and checks.state == "passing":
-            return Breakage(tuple(suspects), commit.sha)
-        suspects = [commit] if checks and checks.failing else [*suspects, commit]
-    return Breakage(tuple(suspects), None)
+            if not failing or failing.intersection(checks.passing):
+                return Breakage(tuple(suspects), commit.sha)
+            if_new = if_new or Breakage(tuple(suspects), commit.sha)
+        if not (checks and checks.failing):
+            suspects = [*suspects, commit]
+        elif if_new and failing.isdisjoint(checks.failing):
+            break  # That is an older failure, which has been mended since.
+        else:
+            suspects = [commit]
+            failing = set(checks.failing)
+            if_new = None
+    return if_new or Breakage(tuple(suspects), None)

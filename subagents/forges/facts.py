@@ -115,6 +115,7 @@ class Checks:
     state: CheckState
     failing: tuple[str, ...]
     reports: str = field(metadata=_HIDDEN)
+    passing: tuple[str, ...] = field(default=(), metadata=_HIDDEN)
 
 
 def summed_up(every: Sequence[CommitCheck], branch: str | None = None) -> Checks | None:
@@ -124,7 +125,8 @@ def summed_up(every: Sequence[CommitCheck], branch: str | None = None) -> Checks
     state = next((state for state in _WORST_FIRST if state in states), None)
     failing = [check for check in checks if check.state == "failing"]
     reports = "\n\n".join(f"{check.name}: {check.report}" for check in failing if check.report)
-    return state and Checks(state, tuple(check.name for check in failing), reports)
+    passing = tuple(check.name for check in checks if check.state == "passing")
+    return state and Checks(state, tuple(check.name for check in failing), reports, passing)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ import re
 
 from subagents.base.errors import UsageError
 from subagents.base.time_words import DAYS, weekday_called
-from subagents.schedules.readings import Reading, Unreadable
+from subagents.schedules.readings import CronReading, Unreadable
 
 _ORDINALS = ("last", "first", "second", "third", "fourth")
 _ORDINAL = rf"(?:{'|'.join(_ORDINALS)}|\d\d?(?:st|nd|rd|th))"
@@ -12,13 +12,13 @@ _DATES = re.compile(rf"({_ORDINAL}(?: {_ORDINAL})*)(?: (\w+))?")
 _WORKING_DAYS = {0, 1, 2, 3, 4}
 
 
-def read_days(words: str, *, times_a_week: int | None) -> list[Reading]:
+def read_days(words: str, *, times_a_week: int | None) -> list[CronReading]:
     """Return one reading, or several to choose from. No words mean working days."""
     named = words.replace("mon-sun", "", 1).split()
     if "quarterly" in named:
         if named != ["quarterly"]:
             raise Unreadable
-        return [Reading("1 1,4,7,10 *", "quarterly")]
+        return [CronReading("1 1,4,7,10 *", "quarterly")]
     if "month" in named or re.search(rf"\b{_ORDINAL}\b", words):
         if times_a_week:
             raise Unreadable
@@ -52,12 +52,12 @@ def _weekdays(words: str) -> set[int]:
     return days
 
 
-def _weekly(days: set[int]) -> Reading:
+def _weekly(days: set[int]) -> CronReading:
     numbers = ",".join(str(_cron_day(day)) for day in sorted(days))
-    return Reading(f"* * {numbers}", ", ".join(DAYS[day][:3].title() for day in sorted(days)))
+    return CronReading(f"* * {numbers}", ", ".join(DAYS[day][:3].title() for day in sorted(days)))
 
 
-def _monthly(words: str) -> list[Reading]:
+def _monthly(words: str) -> list[CronReading]:
     words = " ".join(word for word in words.split() if word != "month") or "first"
     if (day := weekday_called(words)) is not None:
         return [_weekdays_of_month([1], day), _weekdays_of_month([0], day)]
@@ -73,16 +73,16 @@ def _monthly(words: str) -> list[Reading]:
     numbers = sorted({_number(word) for word in found[1].split()}, key=lambda one: one or 99)
     if found[2] in (None, "day", "days"):
         fields = ",".join(str(number or "l") for number in numbers)
-        return [Reading(f"{fields} * *", f"the {_in_words(numbers)} day of the month")]
+        return [CronReading(f"{fields} * *", f"the {_in_words(numbers)} day of the month")]
     day = weekday_called(found[2])
     if day is None or max(numbers) >= len(_ORDINALS):
         raise Unreadable
     return [_weekdays_of_month(numbers, day)]
 
 
-def _weekdays_of_month(numbers: list[int], day: int) -> Reading:
+def _weekdays_of_month(numbers: list[int], day: int) -> CronReading:
     field = ",".join(f"{_cron_day(day)}#{it}" if it else f"l{_cron_day(day)}" for it in numbers)
-    return Reading(f"* * {field}", f"the {_in_words(numbers)} {DAYS[day].title()} of the month")
+    return CronReading(f"* * {field}", f"the {_in_words(numbers)} {DAYS[day].title()} of the month")
 
 
 def _number(ordinal: str) -> int:

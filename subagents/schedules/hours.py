@@ -5,8 +5,8 @@ from datetime import time
 
 from subagents.base.errors import UsageError
 from subagents.base.text import count
-from subagents.base.time_words import Clock, likely_times, read_clock
-from subagents.schedules.readings import Reading, Unreadable
+from subagents.base.time_words import TypedTime, likely_times, read_clock
+from subagents.schedules.readings import CronReading, Unreadable
 
 LEAST_MINUTES = 15
 # The hours that each part of the day can mean, and those offered when no time is given.
@@ -20,7 +20,9 @@ _DEFAULT = time(9)
 _SPREAD: dict[int, list[list[int]]] = {2: [[9, 17], [8, 20]], 3: [[9, 13, 17], [8, 14, 20]]}
 
 
-def read_times(typed: Sequence[str], part_of_day: str | None, a_day: int | None) -> list[Reading]:
+def read_times(
+    typed: Sequence[str], part_of_day: str | None, a_day: int | None
+) -> list[CronReading]:
     """Return one reading, or several to choose from. `a_day` is how many times were announced."""
     if not typed and a_day in _SPREAD and not part_of_day:
         return [_at(map(time, hours)) for hours in _SPREAD[a_day]]
@@ -41,7 +43,7 @@ def read_times(typed: Sequence[str], part_of_day: str | None, a_day: int | None)
     return [earlier] if earlier == later else [later, earlier]
 
 
-def read_interval(minutes: int, window: Sequence[str], past: int | None) -> Reading:
+def read_interval(minutes: int, window: Sequence[str], past: int | None) -> CronReading:
     """`window` is empty, or the first and last time. `past` is the minute within each hour."""
     if minutes < LEAST_MINUTES:
         raise too_often()
@@ -59,23 +61,23 @@ def read_interval(minutes: int, window: Sequence[str], past: int | None) -> Read
     every = f"every {count(hours, 'hour').removeprefix('1 ')}"
     if not window:
         field = {1: "*", 24: "0"}.get(hours, f"*/{hours}")
-        return Reading(f"{past or 0} {field}", f"{every} at :{past:02}" if past else every)
+        return CronReading(f"{past or 0} {field}", f"{every} at :{past:02}" if past else every)
     start, end = _window(window)
     times = [start.replace(hour=hour) for hour in range(start.hour, end.hour + 1, hours)]
     times = [one for one in times if one <= end]
     if len(times) < 2:
         raise Unreadable
-    return Reading(_at(times).fields, f"{every} from {start:%H:%M} to {times[-1]:%H:%M}")
+    return CronReading(_at(times).fields, f"{every} from {start:%H:%M} to {times[-1]:%H:%M}")
 
 
 def too_often() -> UsageError:
     return UsageError(f"That is too often. Leave at least {LEAST_MINUTES} minutes between runs.")
 
 
-def _within_hours(minutes: int, window: Sequence[str]) -> Reading:
+def _within_hours(minutes: int, window: Sequence[str]) -> CronReading:
     every = f"every {minutes} minutes"
     if not window:
-        return Reading(f"*/{minutes} *", every)
+        return CronReading(f"*/{minutes} *", every)
     start, end = _window(window)
     last_minute = 60 - minutes
     if start.minute or 0 < end.minute < last_minute:
@@ -83,7 +85,7 @@ def _within_hours(minutes: int, window: Sequence[str]) -> Reading:
     # Cron has the same minutes in each hour, so a window that ends at 17:00 stops just before.
     last = time(end.hour if end.minute else end.hour - 1, last_minute)
     hours = ",".join(map(str, range(start.hour, last.hour + 1)))
-    return Reading(f"*/{minutes} {hours}", f"{every} from {start:%H:%M} to {last:%H:%M}")
+    return CronReading(f"*/{minutes} {hours}", f"{every} from {start:%H:%M} to {last:%H:%M}")
 
 
 def _window(typed: Sequence[str]) -> tuple[time, time]:
@@ -95,16 +97,16 @@ def _window(typed: Sequence[str]) -> tuple[time, time]:
     return min(spans, key=lambda span: abs(span[0].hour - 10) + abs(span[1].hour - 16))
 
 
-def _clocks(typed: Sequence[str]) -> list[Clock]:
+def _clocks(typed: Sequence[str]) -> list[TypedTime]:
     clocks = [clock for clock in map(read_clock, typed) if clock]
     if len(clocks) < len(typed):
         raise Unreadable
     return clocks
 
 
-def _at(times: Iterable[time]) -> Reading:
+def _at(times: Iterable[time]) -> CronReading:
     ordered = sorted(set(times))
     if len({one.minute for one in ordered}) > 1:
         raise UsageError("One schedule's times must share their minutes. Add one for each time.")
     hours = ",".join(str(one.hour) for one in ordered)
-    return Reading(f"{ordered[0].minute} {hours}", ", ".join(f"{one:%H:%M}" for one in ordered))
+    return CronReading(f"{ordered[0].minute} {hours}", ", ".join(f"{one:%H:%M}" for one in ordered))

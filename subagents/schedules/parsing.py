@@ -12,7 +12,7 @@ from subagents.base.text import shorten
 from subagents.base.time_words import weekday_called
 from subagents.schedules.hours import LEAST_MINUTES, too_often
 from subagents.schedules.phrases import read_phrase
-from subagents.schedules.readings import Reading, Unreadable
+from subagents.schedules.readings import CronReading, Unreadable
 from subagents.schedules.timetable import Timetable
 from subagents.team.standup.times import zone_called
 
@@ -80,7 +80,7 @@ def _check_rate(cron: str, typed: str, now: datetime) -> None:
         raise too_often()
 
 
-def _cron(words: str) -> Reading:
+def _cron(words: str) -> CronReading:
     # croniter reads `r` as a random value, which would differ from one look to the next.
     if len(words.split()) != 5 or re.search(r"\br\b", words):
         raise _not_cron(words)
@@ -91,7 +91,7 @@ def _cron(words: str) -> Reading:
             "Put * in one of the two fields."
         )
     cron = _RANGE.sub(_without_empty_range, words)
-    return Reading(cron, f"cron {cron}")
+    return CronReading(cron, f"cron {cron}")
 
 
 def _without_empty_range(found: re.Match[str]) -> str:

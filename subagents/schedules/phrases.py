@@ -6,7 +6,7 @@ from subagents.base.errors import UsageError
 from subagents.base.time_words import CLOCK, DAYS, plain_words, weekday_called
 from subagents.schedules.days import read_days
 from subagents.schedules.hours import PARTS_OF_DAY, read_interval, read_times, too_often
-from subagents.schedules.readings import Reading, Unreadable
+from subagents.schedules.readings import CronReading, Unreadable
 
 # In this order, each is replaced by the one wording that is read below.
 _SYNONYMS = {
@@ -68,7 +68,7 @@ class _Words:
         return found
 
 
-def read_phrase(text: str) -> list[Reading]:
+def read_phrase(text: str) -> list[CronReading]:
     """Return one reading, or several to choose from. Raises Unreadable or UsageError."""
     words = plain_words(text)
     for pattern, wording in _SYNONYMS.items():
@@ -86,7 +86,7 @@ def read_phrase(text: str) -> list[Reading]:
     return _at_set_times(_Words(words))
 
 
-def _at_intervals(words: _Words) -> list[Reading]:
+def _at_intervals(words: _Words) -> list[CronReading]:
     interval = words.take(_INTERVAL)
     assert interval
     if interval[2].startswith("s"):
@@ -98,14 +98,14 @@ def _at_intervals(words: _Words) -> list[Reading]:
         raise Unreadable
     times = read_interval(minutes, window.groups() if window else (), past and int(past[1]))
     if not (rest := _day_words(words.left)):
-        return [Reading(f"{times.fields} * * *", times.words)]
+        return [CronReading(f"{times.fields} * * *", times.words)]
     return [
-        Reading(f"{times.fields} {days.fields}", f"{times.words} on {days.words}")
+        CronReading(f"{times.fields} {days.fields}", f"{times.words} on {days.words}")
         for days in read_days(rest, times_a_week=None)
     ]
 
 
-def _at_set_times(words: _Words) -> list[Reading]:
+def _at_set_times(words: _Words) -> list[CronReading]:
     # The 15 of `every 15` could be minutes as well as an hour.
     if re.search(r"\bevery \d+(?::\d\d)?(?![\w:])", words.left):
         raise Unreadable
@@ -132,7 +132,7 @@ def _at_set_times(words: _Words) -> list[Reading]:
     if is_night and len(days) == 1 and times[0].words < "06":
         days = _either_side_of_midnight(days[0], is_only_time=len(clocks) == 1)
     return [
-        Reading(f"{time.fields} {day.fields}", f"{day.words} at {time.words}")
+        CronReading(f"{time.fields} {day.fields}", f"{day.words} at {time.words}")
         for time in times
         for day in days
     ]
@@ -158,7 +158,7 @@ def _day_words(words: str) -> str:
     return " ".join(_FILLERS.sub(" ", words).split())
 
 
-def _either_side_of_midnight(days: Reading, *, is_only_time: bool) -> list[Reading]:
+def _either_side_of_midnight(days: CronReading, *, is_only_time: bool) -> list[CronReading]:
     """`Friday at midnight` is as Friday starts to some, and as it ends to others."""
     named = [weekday_called(name) for name in days.words.lower().split(", ")]
     if len(named) == len(DAYS):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Reading:
+class CronReading:
     # Cron's fields for this part: the minute and hour, the three for days, or all five.
     fields: str
     # The same for a reader. Typing these words gives the same fields.

@@ -156,33 +156,32 @@ async def find_source(context: Context, request: DiffRequest) -> DiffSource:
     else:
         repository = await select_one(context, repo)
     with _naming(repository):
-        repository, changes = await changes_in(context, repository, spec)
+        repository = await history_with_changes(context, repository, spec)
+        changes = await changes_in(context, repository, spec)
     return DiffSource(repository, changes, is_barred=barring(context, repository))
 
 
-async def changes_in(
+async def history_with_changes(
     context: Context, repository: Repository, spec: str | None
-) -> tuple[Repository, Changes]:
-    """Return the changes that `spec` names, after the repository in which to read them.
+) -> Repository:
+    """Return the repository in which to find and read the changes that `spec` names."""
+    if isinstance(repository, Mirror):
+        return repository
+    return await catch_up_for(context, await repository.surveyed(), spec)
 
-    With no `spec`, they are the asker's pending changes.
-    """
+
+async def changes_in(context: Context, repository: Repository, spec: str | None) -> Changes:
+    """Return the changes that `spec` names, or without one the asker's pending changes."""
     if isinstance(repository, Mirror):
         await catch_up(context, repository)
-    else:
-        repository = await catch_up_for(context, await repository.surveyed(), spec)
     if page := pull_page(spec):
-        changes = await pull_changes(context, repository, page)
-    elif isinstance(repository, Mirror):
+        return await pull_changes(context, repository, page)
+    if isinstance(repository, Mirror):
         await context.database.load()
         from subagents.inputs.diffs.on_mirrors import mirror_changes
 
-        changes = await mirror_changes(context, repository, spec)
-    elif spec:
-        changes = await named_changes(repository, spec)
-    else:
-        changes = await uncommitted_changes(repository)
-    return repository, changes
+        return await mirror_changes(context, repository, spec)
+    return await (named_changes(repository, spec) if spec else uncommitted_changes(repository))
 
 
 async def read_diff(

@@ -13,7 +13,7 @@ from subagents.forges.facts import Issue, LineComment
 from subagents.forges.pages import PullPage
 from subagents.git.repository import Changes, Repository
 from subagents.inputs.diffs.pull_requests import repository_with_pull
-from subagents.inputs.diffs.source import changes_in
+from subagents.inputs.diffs.source import changes_in, history_with_changes
 from subagents.inputs.selection.names import find_named
 from subagents.secrets.redaction import REDACTED
 from subagents.tools.forge.placing import LinePlace, place_of
@@ -81,7 +81,8 @@ async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
     if not draft.findings:
         return Receipt(None, False, "There is no finding, so nothing was posted.")
     opening = await _opening(poster, number)
-    repository, now = await changes_in(context, repository, f"#{number}")
+    repository = await history_with_changes(context, repository, f"#{number}")
+    now = await changes_in(context, repository, f"#{number}")
     every = [await _place(repository, one, draft.sha, now) for one in draft.findings]
 
     async def posted_among(findings: list[_Placed]) -> dict[_Placed, str]:

@@ -14,7 +14,7 @@ from subagents.inputs.diffs.files import FileDiff
 from subagents.inputs.diffs.from_git import read_changes
 from subagents.inputs.diffs.packing import pack
 from subagents.inputs.diffs.parser import Parser
-from subagents.inputs.diffs.source import changes_in
+from subagents.inputs.diffs.source import changes_in, history_with_changes
 from subagents.tools.history.past import Past
 from subagents.tools.in_repository import InRepository
 from subagents.tools.tool import Tool
@@ -92,7 +92,8 @@ async def _diff(context: Context, call: DiffCall) -> str:
         changes = await named_changes(repository, await past.commit(head))
     elif head or repository.revision:
         # A branch or a pull request is the forge's, not this conversation's.
-        repository, changes = await changes_in(context, past.source, head or None)
+        repository = await history_with_changes(context, past.source, head)
+        changes = await changes_in(context, repository, head or None)
     else:
         staged = await uncommitted_changes(repository)
         changes = staged.otherwise or staged

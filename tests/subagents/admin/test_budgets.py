@@ -11,6 +11,7 @@ from subagents.admin import budgets, spending
 from subagents.admin.budgets import caps_of, under_caps, without_rate
 from subagents.base.errors import LimitError
 from tests.support.model_server import Fail, Say
+from tests.support.reading import PNG
 from tests.support.spending import MEMBER, ask, costing
 from tests.support.team import until
 
@@ -54,6 +55,18 @@ async def test_calls_that_pass_80_percent_only_together_are_warned(model, new_co
     notices = await asyncio.gather(ask(context), ask(context))
 
     assert sorted(notices) == [[], ["Your daily budget of $0.10 is over 80% spent."]]
+
+
+def test_images_count_towards_what_a_call_reserves(model, gofer, workspace, set_env):
+    (workspace / "error.png").write_bytes(PNG)
+    (workspace / "error.txt").write_text("ValueError: 1099")
+    model.handler = lambda request: Say(
+        output={"explanation": "It is short.", "fix": ""}, tokens=(0, 1)
+    )
+    set_env(GOFER_DAILY_BUDGET=0.004)
+
+    assert gofer("explain", "error.txt").code == 0
+    assert "budget" in gofer("explain", "error.png").err
 
 
 async def test_members_share_the_servers_budget_and_other_servers_do_not(

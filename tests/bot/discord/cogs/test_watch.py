@@ -97,6 +97,28 @@ async def test_a_red_commit_whose_parent_was_green_is_named_and_its_author_pinge
     assert f"**api main** is red since [`{culprit[:7]}`]" in shown(alert)
 
 
+async def test_a_parent_that_never_ran_the_failing_check_is_not_green(on_github, team):
+    on_github.status("main", "unit", "success")
+    await watching(team, on_github)
+    on_github.status(push_to(on_github, "main", {"data.csv": "broken\n"}), "lint", "success")
+    on_github.status(push_to(on_github, "main", edited(line_3="harmless()")), "unit", "failure")
+
+    [alert] = await after_a_round(team)
+
+    assert "is red since one of 2 commits" in shown(alert) and pinged(alert) == []
+
+
+async def test_a_check_that_is_new_blames_the_commit_that_brought_it(on_github, team):
+    on_github.status("main", "unit", "success")
+    await watching(team, on_github)
+    culprit = push_to(on_github, "main", {"lint.toml": "strict\n"})
+    on_github.status(culprit, "lint", "failure")
+
+    [alert] = await after_a_round(team)
+
+    assert f"is red since [`{culprit[:7]}`]" in shown(alert)
+
+
 async def test_nobody_is_blamed_where_no_commit_was_ever_green(on_github, team):
     await watching(team, on_github)
     on_github.run(push_to(on_github, "main", {"a": "1"}, env=by("Author")), {"unit": "failure"})
