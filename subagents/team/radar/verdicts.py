@@ -78,7 +78,9 @@ def load_verdicts(repository: Repository, home: Path, rules: str) -> MergeVerdic
         for file in folder.iterdir():
             if time.time() - file.stat().st_mtime > _KEPT_SECONDS:
                 file.unlink()
-    return MergeVerdicts(folder / hashlib.sha256(bytes(repository.path)).hexdigest()[:24], rules)
+    return MergeVerdicts(
+        folder / hashlib.sha256(bytes(repository.original.path)).hexdigest()[:24], rules
+    )
 
 
 def _key(commits: tuple[str, ...]) -> str:
