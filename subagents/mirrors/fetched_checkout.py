@@ -235,6 +235,8 @@ def _address(
     with suppress(UsageError):
         if remote and settings.mirror_hosts:
             return parse_address(url, settings)
+        if checkout.layout.bare:
+            return None  # It may be the team's remote itself, made from somebody's folder.
         if url.startswith(("/", "file://")):
             return parse_address(url, settings, is_operator=True)
         if url.startswith("."):

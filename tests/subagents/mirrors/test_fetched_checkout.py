@@ -151,6 +151,16 @@ def test_commits_that_the_checkout_has_pruned_are_fetched_again(gofer, origin, m
     assert conflicts(gofer) == [["left", "right"]]
 
 
+def test_a_bare_repository_does_not_follow_the_folder_that_it_was_made_from(
+    gofer, origin, workspace
+):
+    origin.clone(workspace / "api.git", "--bare")
+    branch(origin, "left", {"app.py": "left\n"})
+    branch(origin, "right", {"app.py": "right\n"})
+
+    assert conflicts(gofer) == []
+
+
 def test_a_shallow_clone_is_brought_up_to_date(gofer, origin, workspace):
     origin.commit("Second", {"second": ""})
     origin.clone(workspace / "api", "--depth=1")
