@@ -71,7 +71,9 @@ async def _shells_commits(work: OwnCheckout, head: str) -> tuple[bool, list[str]
     recent = (await shell.git("rev-list", "--topo-order", "-200", *tips)).text.split()
     known = list(await commits_called(git, recent))
     if known and not work.source.layout.bare:  # Its owner's unpushed history must not be pushed.
-        private = await git.git("rev-list", *known, "--not", "--remotes", head)
-        known = [one for one in known if one not in private.text]
+        on_no_branch = await git.git("rev-list", *known, "--not", "--remotes", head)
+        # The others are those of forks, which Gofer has fetched.
+        unpushed = await commits_called(work.source, on_no_branch.text.split())
+        known = [one for one in known if one not in unpushed]
     newest = known and (await git.git("merge-base", "--independent", *known)).text.split()
     return goes_on and branch == work.topic.branch, [one for one in known if one in newest]

@@ -114,6 +114,8 @@ class TestedTree:
     commands: RepoSettings
     # For a tree that nobody has edited here. `setup` may have changed, or may build it.
     repeats_setup: bool = False
+    # By the parents of the work, whether its history has a file that a rule hides.
+    _hiding: dict[tuple[str, ...], bool] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, context: BaseContext, work: TopicWork, tree: str) -> Self:
@@ -314,6 +316,13 @@ class TestedTree:
         return (await self.git.git("mktree", stdin=b"")).text
 
     async def _hides_any(self) -> bool:
+        """Finding that out walks the whole history, so the steps of a run share the answer."""
+        parents = tuple(self.topic.parents)
+        if parents not in self._hiding:
+            self._hiding[parents] = await self._history_has_hidden_file()
+        return self._hiding[parents]
+
+    async def _history_has_hidden_file(self) -> bool:
         permissions = self.context.permissions
         workspace = self.context.settings.workspace
         if not permissions.may_hide_below(self.git.folder_in(workspace)):

@@ -103,10 +103,11 @@ async def remove_mirror(
                     f"{mirror.name} was not removed: a conversation is at work on it. "
                     "Stop that, or wait for its end."
                 ) from None
-            checkouts.append((row, store.revive(mirror, row)))
-        for row, work in checkouts:
+            is_in_sight = context.scope.with_key(mirror.key) is not None
+            checkouts.append((row, store.revive(mirror, row), is_in_sight))
+        for row, work, is_in_sight in checkouts:
             patch = await _unpushed(engine.settings, row, work)
-            venue = await find(row) if find and patch.data else None
+            venue = await find(row) if find and patch.data and is_in_sight else None
             if patch.data and not (venue and await venue.say(words, patch)):
                 saved.append(save_patch(engine.settings, row.id[:16], patch))
         await engine.mirrors.remove(mirror)

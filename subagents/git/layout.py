@@ -53,6 +53,9 @@ def _first_line(path: Path) -> str:
 
 def borrow_objects(folder: Path, *lenders: Layout) -> None:
     """Make `folder/objects` an object store that also holds everything in `lenders`."""
-    lines = (quoted_path(lender.common_dir / "objects") + b"\n" for lender in lenders)
-    (folder / "objects/info").mkdir(parents=True, exist_ok=True)
-    (folder / "objects/info/alternates").write_bytes(b"".join(lines))
+    listing = b"".join(quoted_path(lender.common_dir / "objects") + b"\n" for lender in lenders)
+    file = folder / "objects/info/alternates"
+    # A git that is running there must not find the file empty for a moment.
+    if read_regular(file) != listing:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(listing)

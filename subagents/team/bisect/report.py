@@ -90,17 +90,12 @@ async def _bisect(context: Context, request: BisectRequest) -> BisectReport:
     if revision == "HEAD" and not await repository.find_commit(revision):
         raise UsageError(f"{repository.name} has no commits yet, so there is nothing to search.")
     report = await _search(context, request, repository, commands, revision)
-    if (
-        report.verdict == "not_reproduced"
-        and not request.bad
-        and await _lags(repository, report.bad)
-    ):
-        context.span.notice(
-            "HEAD passes, and the default branch has moved on, so that was searched."
-        )
-        later = await _search(context, request, repository, commands, "origin/HEAD")
-        return replace(later, runs=report.runs + later.runs)
-    return report
+    is_head_fine = report.verdict == "not_reproduced" and not request.bad
+    if not (is_head_fine and await _lags(repository, report.bad)):
+        return report
+    context.span.notice("HEAD passes, and the default branch has moved on, so that was searched.")
+    later = await _search(context, request, repository, commands, "origin/HEAD")
+    return replace(later, runs=report.runs + later.runs)
 
 
 async def _lags(repository: Repository, commit: str) -> bool:

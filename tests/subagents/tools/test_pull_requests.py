@@ -182,6 +182,18 @@ async def test_a_forks_code_is_never_pushed(github, turn):
     assert b"+up()" in turn.agent.patches["api.patch"]
 
 
+async def test_the_shell_cannot_pass_off_a_forks_code_that_was_fetched_for_a_checkout(
+    sandbox, on_github, mine, turn
+):
+    number = propose(on_github, "topic", fork=True)
+    theirs = on_github.repo.git("rev-parse", f"refs/pull/{number}/head")
+    await turn(("git_diff", {"head": f"#{number}"}))
+
+    said = await turn(("work_on", {"ref": "main"}), shell(f"merge {theirs}"), OPEN)
+
+    assert "code from a fork" in said and on_github.branches() == ["main"]
+
+
 async def test_after_the_merge_new_work_gets_a_new_pull_request(mirrored, turn):
     await turn(change(3, "up()"), OPEN)
     mirrored.merge(only_pull(mirrored)[0]["number"])

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.agents import call
 from tests.support.chat import Held, all_done, answer_to, appears, buttons, from_bot, mention
+from tests.support.clones import bind_channel
 from tests.support.mirrors import admin_of, branch, mirror_of
 from tests.support.projects import COMMIT, configure, edited, propose, push_to
 from tests.support.team import running_team, shown, until
@@ -154,6 +155,22 @@ async def test_removing_a_mirror_hands_each_conversation_its_unpushed_work(on_gi
 
     [handed] = [one for one in from_bot(team) if "has been removed" in one.content]
     assert [file.filename for file in handed.attachments] == ["api.patch"]
+
+
+async def test_a_channel_that_lost_sight_of_a_mirror_gets_no_patch_at_its_removal(
+    on_github, model, team, make_repo
+):
+    await mirror_of(team.bot.engine, on_github.url, guild_id=str(team.guild.id))
+    model.will(FIX, "Done.")
+    await mention(team, "fix it")
+    make_repo("web")
+    await bind_channel(team, "web")
+
+    removed = await admin_of(team).slash(team.channel, "repo remove", repo="api")
+
+    assert "saved in GOFER_HOME/patches" in removed.response.content
+    assert not any("has been removed" in one.content for one in from_bot(team))
+    assert len(list(team.bot.settings.home.glob("patches/*api.patch"))) == 1
 
 
 async def test_edits_in_place_get_a_card_too(make_repo, model, team):
