@@ -39,6 +39,13 @@ async def follow_shell(work: OwnCheckout, tree: str) -> bool:
     return True
 
 
+async def git_of_shell(work: OwnCheckout) -> Checkout:
+    """Return the checkout as the shell's own `.git` has it, with nothing in that trusted."""
+    git = work.git
+    shell = Checkout(name=git.name, path=work.path, timeout=git.timeout, scratch=git.scratch)
+    return await shell.surveyed()
+
+
 async def _note_merges(work: OwnCheckout, head: str, merged: list[str]) -> None:
     topic, (first, *others) = work.topic, work.topic.parents
     parents = [first, *[one for one in others if await work.git.holds(head, one)], *merged]
@@ -61,8 +68,7 @@ async def _adopt(work: OwnCheckout, commit: str) -> str | None:
 async def _shells_commits(work: OwnCheckout, head: str) -> tuple[bool, list[str]]:
     """Whether the shell is still on the branch, and its newest commits that are the remote's."""
     git = work.git
-    shell = Checkout(name=git.name, path=work.path, timeout=git.timeout, scratch=git.scratch)
-    shell = await shell.surveyed()
+    shell = await git_of_shell(work)
     tips = list(filter(None, [await shell.find_commit(it) for it in ("HEAD", "MERGE_HEAD")]))
     if tips in ([], [head]):
         return True, []

@@ -274,9 +274,7 @@ class Workbench:
         has_work = bool(work.left_out) or now.tree != await work.git.tree_of(topic.start)
         topic.is_kept |= topic.is_pushed or not is_own or has_work or is_stashed
         if is_stashed:
-            context.span.notice(
-                "What git has stashed is in no commit or patch, and expires with this checkout."
-            )
+            context.span.notice("What git has stashed is kept, but is in no commit or patch.")
         try:
             await self.store.save(work, measure=has_changed)
             if work.left_out and (has_changed or is_published or self._wrote_left_out(work)):

@@ -21,6 +21,8 @@ from subagents.checkouts.expiry import (
     private_folder,
 )
 from subagents.checkouts.keeping import LAST_PATCH, CheckoutStore, StillInUse
+from subagents.checkouts.leftovers import save_leftovers
+from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.patches import patch_name, save_patch, unpushed_patch
 from subagents.checkouts.topic import TopicWork
 from subagents.core.caller import Caller
@@ -83,7 +85,7 @@ async def remove_mirror(
 ) -> list[Path]:
     """Remove a mirror, once each conversation's unpushed work on it has been handed over.
 
-    Return the patches that could not be posted, and were saved instead. The checkouts stay until
+    Return where the work is that could not be posted, and was saved. The checkouts stay until
     they expire, and go on if the mirror is added again.
     """
     query = select(CheckoutRow).filter_by(repository=mirror.key)
@@ -110,6 +112,8 @@ async def remove_mirror(
             venue = await find(row) if find and patch.data and is_in_sight else None
             if patch.data and not (venue and await venue.say(words, patch)):
                 saved.append(save_patch(engine.settings, row.id[:16], patch))
+            if leftovers := await _save_leftovers(engine.settings, row, work):
+                saved.append(leftovers)
         await engine.mirrors.remove(mirror)
     return saved
 
@@ -178,6 +182,13 @@ async def _expire(
         words = "This conversation's checkout has expired. Here is what was never pushed."
         if not (venue and await venue.say(words, patch)):
             log.info("Unpushed work is in %s", save_patch(settings, row.id[:16], patch))
+    if leftovers := await _save_leftovers(settings, row, work):
+        log.info("A stash, or files that no patch holds, are in %s", leftovers)
+        if venue:
+            await venue.say(
+                "This conversation's checkout has expired. Whoever runs Gofer finds its stash, "
+                f"and the files that no patch holds, in GOFER_HOME/patches/{leftovers.name}."
+            )
     # One that was closed may be opened again.
     is_over = ending and (ending.is_merged or is_idle(settings, row))
     is_followed = bool(venue and row.topic["pull"] and not is_over)
@@ -192,6 +203,14 @@ async def _unpushed(settings: Settings, row: CheckoutRow, work: TopicWork | None
             return await unpushed_patch(span, work, await work.snapshot())
     description = f"Changes to {row.name}."
     return FileProduced(span, patch_name(row.name), description, _last_patch(settings, row))
+
+
+async def _save_leftovers(
+    settings: Settings, row: CheckoutRow, work: TopicWork | None
+) -> Path | None:
+    folder = settings.home / "patches" / f"{row.id}-leftovers"
+    has_any = isinstance(work, OwnCheckout) and await save_leftovers(work, folder)
+    return folder if has_any else None
 
 
 def _last_patch(settings: Settings, row: CheckoutRow) -> bytes:

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from subagents.conversations.upkeep import expire_at_terminal
 from tests.support.mirrors import mirror_of
 from tests.support.projects import configure, push_to
 from tests.support.pushing import OPEN, change, differs, only_pull, shell, write
@@ -235,3 +236,20 @@ async def test_the_shells_stash_outlasts_a_push_and_a_change_of_branch(sandbox, 
     await turn(shell("stash pop"), OPEN)
 
     assert differs(github, only_pull(github)[1]) == ["app.py", "idea.txt"]
+
+
+async def test_the_stash_and_the_files_left_out_outlast_the_checkout(
+    sandbox, github, turn, new_context, set_env
+):
+    await turn(write("idea.txt", "for later\n"), shell("stash -u"))
+    await turn(write(".gitattributes", VAULT[".gitattributes"]), write("vault/new.csv", "kept\n"))
+    set_env(GOFER_CHECKOUT_DAYS=1e-9)
+    engine = (await new_context()).engine
+
+    await expire_at_terminal(engine)
+
+    [saved] = engine.settings.home.glob("patches/*-leftovers")
+    github.repo.git("apply", saved / "stash-0.patch")
+    assert (github.repo.path / "idea.txt").read_text() == "for later\n"
+    assert (saved / "files/vault/new.csv").read_text() == "kept\n"
+    assert not any(engine.settings.home.glob("work/*/trees/api"))
