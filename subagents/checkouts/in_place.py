@@ -5,11 +5,16 @@ from functools import partial
 
 from subagents.base.errors import GoferError
 from subagents.base.text import one_line, shorten
+from subagents.checkouts.owners_git import (
+    former_filters,
+    read_uncommitted,
+    require_fit_commits,
+    unseen_by_git,
+)
 from subagents.checkouts.staging import Staging
 from subagents.checkouts.topic import Topic, TopicWork
-from subagents.git import lfs
-from subagents.git.attributes import filters_of
 from subagents.git.command import Git
+from subagents.git.raw_diff import RAW, REGULAR, RawEntry, entries_of
 
 
 @dataclass(kw_only=True)
@@ -80,17 +85,31 @@ class InPlace(TopicWork):
         """Its owner's unpushed commits go as part of Gofer's, where they are shown and screened."""
         self.topic.parents = [(await self.git.git("merge-base", tip, self.topic.head)).text]
 
+    async def require_fit_to_push(self, tree: str) -> None:
+        """What comes from its owner's unpushed commits has been through no staging of Gofer's."""
+
+        async def changes(old: str) -> list[RawEntry]:
+            return entries_of((await self.git.git("diff-tree", *RAW, old, tree)).stdout)
+
+        await super().require_fit_to_push(tree)
+        async with self._turn:
+            uncommitted = {entry.path for entry in await changes(await self.source.commit("HEAD"))}
+            new = await changes(await self.git.union(self.topic.parents))
+            committed = [it for it in new if it.mode in REGULAR and it.path not in uncommitted]
+            await require_fit_commits(await self._at_head(), self.source.path, committed)
+
     async def _read(self, *, everything: bool = False) -> str:
-        dirty, topic = await self._dirty(), self.topic
-        paths = dirty.intersection(topic.paths)
+        topic = self.topic
+        work = await read_uncommitted(self.source)
+        paths = work.paths.intersection(topic.paths)
         if everything or topic.takes_all or not topic.paths:
-            paths.update(filter(self._is_open, dirty))
+            paths.update(filter(self._is_open, work.paths))
         git = await self._at_head()
-        # An edit of `.gitattributes` must not be enough to push an encrypted file in clear.
-        committed = await filters_of(git, paths, cached=True)
-        known = {path: name for path, name in committed.items() if name != lfs.FILTER}
+        filters = await former_filters(git, self.source.path, work)
+        staged = [it for it in work.staged if it.path in paths and it.path in work.only_staged]
         staging = Staging(git, self.source.path, self.git.lfs_store)
-        self.left_out = await staging.add(paths, ["HEAD"], known)
+        self.left_out = await staging.add(paths, ["HEAD"], filters, staged)
+        self.left_out |= await unseen_by_git(self.source, set(topic.paths) - work.paths)
         return (await git("write-tree")).text
 
     async def _at_head(self) -> Git:
@@ -102,8 +121,7 @@ class InPlace(TopicWork):
         return git
 
     async def _dirty(self) -> set[str]:
-        status = await self.source.git("status", "--porcelain", "-z", "--no-renames", "-uall")
-        return {entry[3:] for entry in status.names}
+        return (await read_uncommitted(self.source)).paths
 
     def _is_open(self, path: str) -> bool:
         return self._rule_on("read_file", path) == "allow"

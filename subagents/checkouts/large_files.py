@@ -29,7 +29,7 @@ class LargeFile:
 
 async def large_files(git: PrivateGit, old: str, new: str) -> list[LargeFile]:
     """Return those that `new` changes. One whose content is not here came from the forge."""
-    stores = [git.lfs_store, git.source.layout.common_dir / "lfs"]
+    stores = [git.lfs_store, await lfs.store_of(git.source.git, git.source.layout)]
     if not any(store.exists() for store in stores):
         return []
     changes = entries_of((await git.git("diff-tree", *RAW, old, new)).stdout)

@@ -76,6 +76,9 @@ class PrivateGit(LooseFolder):
         """Give `folder` a `.git` that code in the sandbox may spoil. Blocks."""
         remove_tree(folder / ".git")
         shutil.copytree(self.git_dir, folder / ".git")
+        # The files there are as git stores them, so no filter has anything to do.
+        with (folder / ".git/info/attributes").open("a") as attributes:
+            attributes.write("* !filter\n")
 
     def borrowing(self, seen_at: Path) -> list[str]:
         """Options of bubblewrap that lend the repository's objects to such a copy."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from subagents.base.errors import GoferError
 from subagents.base.process import run_process
 from subagents.base.text import one_line, shorten
+from subagents.git import lfs
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
 from subagents.settings import Settings
@@ -57,21 +58,20 @@ class Sandbox:
         ]
 
     async def identity(self) -> bytes:
-        """A git configuration with the operator's name and address, and nothing else of theirs."""
+        """Return the git configuration for commands.
+
+        It has the operator's name and address, and the names of their filters. The filters'
+        programs stay outside, since they may hold a key.
+        """
         if self._identity is None:
-            wanted = (
-                "config",
-                "--global",
-                "--includes",
-                "-z",
-                "--get-regexp",
-                r"^user\.(name|email)$",
+            wanted = r"^(user\.(name|email)|filter\..+\.(clean|process))$"
+            command = ("config", "--includes", "-z", "--get-regexp", wanted)
+            timeout = self._settings.git_timeout
+            found = await run_git(
+                command, cwd=Path("/"), env=git_environment(), timeout=timeout, ok=(0, 1, 128)
             )
-            timeout, env = self._settings.git_timeout, git_environment()
-            found = await run_git(wanted, cwd=Path("/"), env=env, timeout=timeout, ok=(0, 1, 128))
-            entries = (entry[5:].partition("\n") for entry in found.text.split("\0")[:-1])
-            lines = (f'{key} = "{_escaped(value)}"\n' for key, _, value in entries)
-            self._identity = f"[user]\n{''.join(lines)}".encode()
+            entries = (entry.partition("\n") for entry in found.text.split("\0")[:-1])
+            self._identity = "".join(_config_for(key, value) for key, _, value in entries).encode()
         return self._identity
 
     async def _probe(self) -> str | None:
@@ -124,6 +124,20 @@ def _confinement(settings: Settings, *, network: bool) -> list[str]:
         if own.exists() and any(own.is_relative_to(path) for path in readable):
             words += ["--tmpfs", str(own)] if own.is_dir() else ["--ro-bind", os.devnull, str(own)]
     return words
+
+
+def _config_for(key: str, value: str) -> str:
+    """Return the section that stands in the sandbox for one of the operator's git settings."""
+    section, _, rest = key.partition(".")
+    if section == "user":
+        return f'[user]\n{rest} = "{_escaped(value)}"\n'
+    name = rest.rpartition(".")[0]
+    # Without this, git would store a file that is to be encrypted as it is.
+    required = f'[filter "{_escaped(name)}"]\nrequired = true\n'
+    if name == lfs.FILTER:
+        return f"{required}process = git-lfs filter-process\n[lfs]\nskipdownloaderrors = true\n"
+    refusal = "echo 'This filter cannot run in the sandbox. Leave that file to a person.' >&2"
+    return f"{required}clean = {refusal} && false\n"
 
 
 def _escaped(value: str) -> str:

@@ -3,11 +3,17 @@
 Else the files of another branch would count as edits, and a patch would revert the one it left.
 """
 
+from contextlib import suppress
+
 from subagents.base.errors import GitError
+from subagents.checkouts.ignored_files import ignored_among
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.topic import Moment
+from subagents.git.attributes import staged_changes
 from subagents.git.checkout import Checkout
+from subagents.git.command import as_names
 from subagents.git.divergence import commits_called
+from subagents.git.raw_diff import ABSENT
 
 
 async def follow_shell(work: OwnCheckout, tree: str) -> bool:
@@ -24,6 +30,7 @@ async def follow_shell(work: OwnCheckout, tree: str) -> bool:
         return True
     if is_on_branch:
         await _note_merges(work, head, [one for one in theirs if not await git.holds(head, one)])
+        await _note_untracking(work)
     elif theirs[:1] in ([], [head], topic.parents[:1]):
         pass  # Only the branch's name is another.
     elif has_work:
@@ -56,6 +63,17 @@ async def _note_merges(work: OwnCheckout, head: str, merged: list[str]) -> None:
         base = f"refs/remotes/origin/{topic.base}"
         shared = await work.git.git("merge-base", base, *parents, ok=(0, 1, 128))
         topic.start = shared.text or topic.start
+
+
+async def _note_untracking(work: OwnCheckout) -> None:
+    """Follow `git rm --cached` of an ignored file, which the files alone do not show."""
+    with suppress(GitError):
+        shell = await git_of_shell(work)
+        removed = await staged_changes(shell.git, work.topic.parents[0])
+        paths = [it.path for it in removed if it.mode == ABSENT and (work.path / it.path).is_file()]
+        if ignored := await ignored_among(paths, {".": shell}):
+            command = ("update-index", "--force-remove", "-z", "--stdin")
+            await work.git.git(*command, stdin=as_names(ignored))
 
 
 async def _adopt(work: OwnCheckout, commit: str) -> str | None:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,8 +13,17 @@ from subagents.base.errors import GitError
 from subagents.base.files import read_regular
 from subagents.base.text import listed, one_line, shorten
 from subagents.git import lfs
-from subagents.git.attributes import filters_of, runnable_filters, unstage_unedited
+from subagents.git.attributes import (
+    filters_of,
+    ids_on_disk,
+    runnable_filters,
+    staged_changes,
+    unstage,
+    unstage_unedited,
+    went_through_filter,
+)
 from subagents.git.command import Git, as_names
+from subagents.git.raw_diff import ABSENT, RawEntry
 from subagents.secrets.redaction import is_secret_file
 
 # GitHub warns of a file of this size, and refuses one of twice as much.
@@ -24,6 +33,7 @@ LARGEST_FILE = 50_000_000
 LeftOut = dict[str, str]
 
 _ADD = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+_REMOVE = ("update-index", "--force-remove", "-z", "--stdin")
 
 
 def describe_left_out(left_out: Mapping[str, str]) -> str:
@@ -47,40 +57,87 @@ class Staging:
     async def add(
         self,
         paths: Collection[str],
-        bases: Collection[str],
-        known_filters: Mapping[str, str] | None = None,
+        bases: Sequence[str],
+        former_filters: Mapping[str, str] | None = None,
+        staged: Collection[RawEntry] = (),
     ) -> LeftOut:
         """Stage `paths` as they are on disk, and return those that are left out.
 
-        A file that is as one of the commits `bases` has it stays so. `known_filters` count
-        also where the working tree's attributes no longer name them.
+        A file that is as one of the commits `bases` has it stays so. `former_filters` count also
+        where the attributes no longer name them. `staged` is what the owner's own index has for
+        some of the paths, which goes before the disk.
         """
-        found, deleted = await asyncio.to_thread(self._look_at, paths)
-        regular = [path for path, facts in found.items() if stat.S_ISREG(facts.st_mode)]
-        filters = await filters_of(self.git, regular)
-        filters |= {path: name for path, name in (known_filters or {}).items() if path in found}
+        untracked = {entry.path for entry in staged if entry.mode == ABSENT}
+        found, deleted = await asyncio.to_thread(self._look_at, set(paths) - untracked)
+        regular = {path for path, facts in found.items() if stat.S_ISREG(facts.st_mode)}
+        named = await filters_of(self.git, regular)
+        former = {path: name for path, name in (former_filters or {}).items() if path in regular}
+        filters = named | former
         left_out = await asyncio.to_thread(self._unfit, found, filters)
-        plain = found.keys() - filters.keys() - left_out.keys()
-        if deleted:
-            await self.git(
-                "update-index", "--force-remove", "-z", "--stdin", stdin=as_names(deleted)
-            )
-        if plain:
-            await self.git(*_ADD, stdin=as_names(sorted(plain)))
+
+        await self._update(_REMOVE, [*deleted, *untracked])
+        fit = found.keys() - left_out.keys()
+        from_disk = fit - await self._take_staged([it for it in staged if it.path in fit], filters)
+        await self._update(_ADD, from_disk - filters.keys())
         by_filter = defaultdict(list)
-        for path in filters.keys() - left_out.keys():
-            by_filter[filters[path]].append(path)
+        for path in from_disk & filters.keys():
+            if filters[path] == named.get(path):
+                by_filter[filters[path]].append(path)
+            else:
+                left_out[path] = f"it would lose the filter {_shown(filters[path])}"
         for name, filtered in by_filter.items():
             if reason := await self._add_through(name, filtered):
                 left_out |= dict.fromkeys(filtered, reason)
-        staged = found.keys() - left_out.keys()
         for base in bases:
-            await unstage_unedited(self.git, self.folder, base, staged, filters)
+            await unstage_unedited(
+                self.git, self.folder, base, from_disk - left_out.keys(), filters
+            )
+        if bases and (unstaged := sorted(regular & left_out.keys())):
+            left_out |= await self._keep_old_halves_of_moves(bases[0], unstaged, filters)
         return left_out
+
+    async def _update(self, command: Sequence[str], paths: Collection[str]) -> None:
+        if paths:
+            await self.git(*command, stdin=as_names(sorted(paths)))
+
+    async def _take_staged(self, entries: list[RawEntry], filters: Mapping[str, str]) -> set[str]:
+        """Stage the entries as they are, and return their paths. A filter must have had its say."""
+        taken = [
+            entry
+            for entry in entries
+            if entry.path not in filters
+            or await went_through_filter(self.git, self.folder, filters[entry.path], entry)
+        ]
+        lines = [f"{entry.mode} {entry.id}\t{entry.path}" for entry in taken]
+        await self._update(("update-index", "-z", "--index-info"), lines)
+        return {entry.path for entry in taken}
+
+    async def _keep_old_halves_of_moves(
+        self, base: str, left_out: list[str], filters: Mapping[str, str]
+    ) -> LeftOut:
+        """Take back each deletion of a file that may have been moved to one that is left out."""
+        deletions = [it for it in await staged_changes(self.git, base) if it.mode == ABSENT]
+        if not deletions:
+            return {}
+        tracked = set((await self.git("ls-files", "-z")).names)
+        new = [it for it in left_out if it not in tracked and os.access(self.folder / it, os.R_OK)]
+        names = set(map(os.path.basename, new))
+        contents = set(await ids_on_disk(self.git, new))
+        new_filters = {filters[path] for path in new if path in filters}
+        old_filters = await filters_of(self.git, [entry.path for entry in deletions])
+        moved = [
+            entry
+            for entry in deletions
+            if os.path.basename(entry.path) in names
+            or entry.old_id in contents
+            or old_filters.get(entry.path) in new_filters
+        ]
+        await unstage(self.git, moved)
+        return {entry.path: "its deletion may be half of a move" for entry in moved}
 
     async def _add_through(self, name: str, paths: list[str]) -> str | None:
         """Stage `paths` through the filter `name`. Return the reason if that cannot be done."""
-        shown = shorten(one_line(name), 40)
+        shown = _shown(name)
         # Where a filter that is not required fails, git stores the file as it is.
         options = ["-c", f"filter.{name}.required=true"]
         if name == lfs.FILTER:
@@ -88,7 +145,7 @@ class Staging:
                 return "it belongs in Git LFS, and git-lfs is not installed where Gofer runs"
             options += lfs.filter_options(self.lfs_store)
         elif name not in await runnable_filters(self.git):
-            return f"git stores it through the filter {shown}, which Gofer does not run"
+            return f"any change needs the filter {shown}, which Gofer does not run"
         try:
             await self.git(*options, *_ADD, stdin=as_names(paths))
         except GitError as error:
@@ -132,3 +189,7 @@ class Staging:
         if lfs.POINTER_START in start and not lfs.parse_pointer(start):
             return "what was edited is its Git LFS pointer; the content is not in this checkout"
         return None
+
+
+def _shown(filter_name: str) -> str:
+    return shorten(one_line(filter_name), 40)

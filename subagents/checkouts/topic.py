@@ -11,6 +11,7 @@ from unicodedata import normalize
 from subagents.base.errors import Denied, GoferError, LimitError, UsageError
 from subagents.base.process import MAX_OUTPUT_BYTES
 from subagents.base.text import listed, shorten
+from subagents.checkouts.large_files import LargeFile, large_files, require_fit_to_upload
 from subagents.checkouts.origin import OWN_BRANCHES, Origin
 from subagents.checkouts.private_git import FileChange, PrivateGit
 from subagents.checkouts.staging import LeftOut
@@ -94,6 +95,14 @@ class TopicWork(ABC):
     @abstractmethod
     async def moved(self) -> None:
         """The topic's parents have changed."""
+
+    async def require_fit_to_push(self, tree: str) -> None:
+        """Raise Denied if the snapshot `tree` has something that must not reach the forge."""
+        await require_fit_to_upload(self.git, tree, await self.large_files(tree))
+
+    async def large_files(self, tree: str) -> list[LargeFile]:
+        """Return the files in Git LFS that neither the branch nor what it merges in has."""
+        return await large_files(self.git, await self.git.union(self.topic.parents), tree)
 
     async def tree_to_test(self) -> str:
         return await self.snapshot()

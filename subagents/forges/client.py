@@ -199,9 +199,11 @@ class Client(abc.GitHubAPI):
             return f"{token} lacks the scope {scope[1]}. Make a token that has it, and set that."
         if is_write:
             is_forbidden = status in (403, 404)
-            fix = (
-                f"Let {token} write Pull requests and Issues" if is_forbidden else "Mend that first"
-            )
+            fix = "Mend that first"
+            if is_forbidden:
+                fix = (
+                    f"Let {token} write Pull requests and Issues, and check that they are on there"
+                )
             return f"{name} did not take it ({shorten(one_line(str(error)), 150)}). {fix}."
         wanted = "Issues" if "/issues" in path else "Pull requests, Commit statuses and Actions"
         if status == 410 and "/logs" in path:

@@ -6,24 +6,57 @@ from collections.abc import Collection, Container, Iterable
 from pathlib import Path
 
 from subagents.base.files import read_regular
+from subagents.git import lfs
 from subagents.git.command import Git, as_names, quoted_path
 from subagents.git.raw_diff import RAW, REGULAR, RawEntry, entries_of
 
-_NO_FILTER = ("unspecified", "unset", "set")
+_NO_VALUE = ("unspecified", "unset", "set")
+_GIT_CRYPT_HEADER = b"\0GITCRYPT\0"
 
 
-async def filters_of(git: Git, paths: Collection[str], *, cached: bool = False) -> dict[str, str]:
-    """Return the name of the filter of each path that has one.
+async def attribute_of(
+    git: Git, attribute: str, paths: Collection[str], *, cached: bool = False
+) -> dict[str, str]:
+    """Return the value of `attribute` for each path that has one.
 
     The attributes are those of the working tree, or with `cached` those of the index.
     """
     if not paths:
         return {}
     source = ["--cached"] if cached else []
-    output = await git("check-attr", *source, "-z", "--stdin", "filter", stdin=as_names(paths))
+    output = await git("check-attr", *source, "-z", "--stdin", attribute, stdin=as_names(paths))
     words = os.fsdecode(output.stdout).split("\0")[:-1]
     answers = zip(words[0::3], words[2::3], strict=True)
-    return {path: name for path, name in answers if name not in _NO_FILTER}
+    return {path: value for path, value in answers if value not in _NO_VALUE}
+
+
+async def filters_of(git: Git, paths: Collection[str], *, cached: bool = False) -> dict[str, str]:
+    """Return the name of the filter of each path that has one."""
+    return await attribute_of(git, "filter", paths, cached=cached)
+
+
+async def went_through_filter(git: Git, folder: Path, name: str, entry: RawEntry) -> bool:
+    """Return whether the entry's new side is what the filter `name` made, and no raw file."""
+    if name == lfs.FILTER or name.startswith("git-crypt"):
+        start = (await git("cat-file", "blob", entry.id, limit=lfs.MAX_POINTER_BYTES)).stdout
+        is_pointer = not start or lfs.parse_pointer(start) is not None
+        return is_pointer if name == lfs.FILTER else start.startswith(_GIT_CRYPT_HEADER)
+    if not (folder / entry.path).is_file():
+        return True
+    if await ids_on_disk(git, [entry.path]) != [entry.id]:
+        return True
+    # A filter may leave a file as it is, which only running it can show.
+    if name not in await runnable_filters(git):
+        return False
+    required = ("-c", f"filter.{name}.required=true")
+    filtered = await git(*required, "hash-object", "--", entry.path, ok=(0, 128))
+    return filtered.text == entry.id
+
+
+async def ids_on_disk(git: Git, paths: Iterable[str]) -> list[str]:
+    """Return the id that each file would have if git stored its bytes as they are."""
+    names = b"".join(quoted_path(path) + b"\n" for path in paths)
+    return (await git("hash-object", "--no-filters", "--stdin-paths", stdin=names)).text.split()
 
 
 async def runnable_filters(git: Git) -> set[str]:
@@ -65,10 +98,9 @@ async def unstage_unedited(
     ]
     if not modified:
         return
-    names = b"".join(quoted_path(entry.path) + b"\n" for entry in modified)
-    hashed = await git("hash-object", "--no-filters", "--stdin-paths", stdin=names)
+    hashed = await ids_on_disk(git, (entry.path for entry in modified))
     unedited = []
-    for entry, id_on_disk in zip(modified, hashed.text.split(), strict=True):
+    for entry, id_on_disk in zip(modified, hashed, strict=True):
         # Checking a filtered file out could mean a download.
         is_worth_comparing = id_on_disk != entry.id and entry.path not in filtered
         if id_on_disk == entry.old_id or (

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from subagents.git.command import Git
 from subagents.git.divergence import as_lines
+from subagents.git.layout import Layout
 from subagents.git.raw_diff import ABSENT, SUBMODULE, RawEntry, objects_in
 
 FILTER = "lfs"
@@ -29,6 +30,12 @@ class Pointer:
     def file_in(self, store: Path) -> Path:
         """Return where the content lies in an LFS store, such as `.git/lfs`."""
         return store / "objects" / self.oid[:2] / self.oid[2:4] / self.oid
+
+
+async def store_of(git: Git, layout: Layout) -> Path:
+    """Return the folder in which someone's checkout keeps its content."""
+    configured = await git("config", "--path", "--get", "lfs.storage", ok=(0, 1))
+    return layout.common_dir / (configured.text or "lfs")
 
 
 def is_installed() -> bool:

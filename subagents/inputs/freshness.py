@@ -2,12 +2,13 @@
 
 import re
 
+from subagents.base.text import count
 from subagents.engine import Context
 from subagents.forges.pages import pull_page
 from subagents.git.repository import Repository
+from subagents.mirrors.fetched_checkout import FetchedCheckout
 from subagents.mirrors.mirror import RemoteCopy
 
-# No fetch can change what these name.
 _OWN_REVISION = re.compile(r"(?:HEAD|@|[0-9a-f]{7,64})?(?:[~^]\d*)*")
 
 
@@ -34,11 +35,26 @@ async def catch_up_for(context: Context, repository: Repository, typed: str | No
     """Return the repository in which to look up a branch, a commit, a range or a pull request."""
     if pull_page(typed):
         return await _fetch(context, repository, [], on_any_forge=True)
-    for name in re.split(r"\.{2,3}", (typed or "").strip().strip("\"'`")):
-        is_own = _OWN_REVISION.fullmatch(name) and (not name or await repository.find_commit(name))
-        if not is_own:
-            return await _fetch(context, repository, [])
-    return repository
+    names = re.split(r"\.{2,3}", (typed or "").strip().strip("\"'`"))
+    moving = [name for name in names if not await _is_fixed(repository, name)]
+    if not moving:
+        return repository
+    current = await _fetch(context, repository, [])
+    for name in moving:
+        if isinstance(current, FetchedCheckout) and (behind := await current.commits_behind(name)):
+            _notice(
+                context,
+                f"The local {name} of {current.name} has unpushed work, and lacks "
+                f"{count(behind, 'commit')} of the remote's. Name origin/{name} to read those.",
+            )
+    return current
+
+
+async def _is_fixed(repository: Repository, name: str) -> bool:
+    """Return whether no fetch can change what `name` stands for."""
+    if not _OWN_REVISION.fullmatch(name):
+        return False
+    return not name or await repository.find_commit(name) is not None
 
 
 async def _fetch(

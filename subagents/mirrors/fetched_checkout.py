@@ -20,7 +20,8 @@ from subagents.base.files import read_regular, remove_stale, remove_tree
 from subagents.base.locks import locked
 from subagents.forges.hosts import recognised, site_of
 from subagents.git.checkout import Checkout, last_fetch
-from subagents.git.divergence import as_lines
+from subagents.git.command import quoted_path
+from subagents.git.divergence import as_lines, commits_called
 from subagents.git.environment import git_environment
 from subagents.git.layout import Layout, borrow_objects
 from subagents.git.remote import Remote, parse_remote
@@ -105,6 +106,8 @@ class FetchedCheckout(RemoteCopy):
         await self._prepare_folder()
         async with locked(self.path):
             theirs = await _refs_of(self.checkout)
+            head = await self.checkout.find_commit("HEAD")
+            await self._copy_commits([*theirs.values(), *filter(None, [head])])
             present = await _refs_of(self)
             pushed = {
                 ref: sha for ref, sha in present.items() if ref.startswith(self.remote_branches)
@@ -114,10 +117,40 @@ class FetchedCheckout(RemoteCopy):
             await self._update_refs([f"delete {ref}" for ref in present if ref not in wanted])
             moved = (ref for ref, sha in wanted.items() if present.get(ref) != sha)
             await self._update_refs([f"update {ref} {wanted[ref]}" for ref in moved])
-            if head := await self.checkout.find_commit("HEAD"):
+            if head:
                 await self.git("update-ref", "--no-deref", "HEAD", head)
         default = read_state(self.layout.git_dir).head
         return replace(self, revision=self.checkout.revision or default or "HEAD")
+
+    async def commits_behind(self, branch: str) -> int:
+        """Return how many commits of the remote's branch the local one of that name lacks."""
+        if not branch.isprintable():
+            return 0
+        refs = await commits_called(self, [_LOCAL + branch, self.remote_branches + branch])
+        if len(set(refs.values())) < 2:
+            return 0
+        local, remote = refs.values()
+        return int((await self.git("rev-list", "--count", f"{local}..{remote}")).text)
+
+    @property
+    def _is_partial(self) -> bool:
+        return any(self.checkout.layout.common_dir.glob("objects/pack/*.promisor"))
+
+    async def _copy_commits(self, tips: list[str]) -> None:
+        """Copy the unpushed commits of a partial clone, from which nothing is borrowed."""
+        if not self._is_partial:
+            return
+        missing = set(tips).difference(await commits_called(self, tips))
+        if not missing:
+            return
+        known = (f"^{sha}" for sha in (await _refs_of(self)).values())
+        objects = os.fsdecode(quoted_path(self.checkout.layout.common_dir / "objects"))
+        await self.git(
+            *("pack-objects", "-q", "--revs", "--missing=allow-any"),
+            str(self.layout.git_dir / "objects/pack/pack"),
+            stdin=as_lines([*missing, *known]),
+            env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": objects},
+        )
 
     async def _local_refs(self, theirs: dict[str, str], pushed: dict[str, str]) -> dict[str, str]:
         """Return the checkout's branches, and those of its other remotes."""
@@ -144,10 +177,11 @@ class FetchedCheckout(RemoteCopy):
 
         Else a new folder with any address as its remote would open whatever Gofer can read.
         """
-        tips = as_lines((await _refs_of(self.checkout)).values())
-        own = await self.git("rev-list", "--boundary", "--stdin", f"^{head}", stdin=tips)
+        tips = list((await _refs_of(self.checkout)).values())
+        await self._copy_commits(tips)
+        own = await self.git("rev-list", "--boundary", "--stdin", f"^{head}", stdin=as_lines(tips))
         shared = [line[1:] for line in own.text.split() if line.startswith("-")]
-        shared += set(tips.decode().split()) - set(own.text.split())
+        shared += set(tips) - set(own.text.split())
         return bool(shared and await self.checkout.find_commit(shared[0]))
 
     async def _prepare_folder(self) -> None:
@@ -156,7 +190,9 @@ class FetchedCheckout(RemoteCopy):
             if not (git_dir / "HEAD").exists():
                 await self._create()
             os.utime(self.path)
-            borrow_objects(git_dir, self.checkout.layout)
+            # Gofer would take what a partial clone lacks to be there, and never fetch it.
+            lenders = [] if self._is_partial else [self.checkout.layout]
+            borrow_objects(git_dir, *lenders)
             for name in _SHARED_FILES:
                 _copy_or_remove(self.checkout.layout.common_dir / name, git_dir / name)
         except OSError as error:

@@ -47,6 +47,7 @@ _EXPLANATIONS = {
         "the host's SSH key is unknown or has changed; check it, and add it to known_hosts"
     ),
     r"Permission denied \(": "the host refused the SSH key; give the operator's key read access",
+    r"(?im)^remote: .*\barchived": "the repository is archived; have its admin unarchive it",
     r"error: 403": "access is forbidden; give the token read access, and SSO if GitHub asks",
     r"[Rr]epository.* not found|error: 404": (
         "no such repository, or no access to it; check the name and what the token or key may read"

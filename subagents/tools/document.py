@@ -35,11 +35,12 @@ class Document:
     mark: bytes = b""
 
     @classmethod
-    def parse(cls, data: bytes) -> "Document":
+    def parse(cls, data: bytes, declared: str = "utf-8") -> "Document":
+        """`declared` is its encoding by `.gitattributes`, which a byte order mark goes before."""
         if len(data) > MAX_FILE_BYTES:
             raise GoferError(f"That file is over {MAX_FILE_BYTES // 10**6} MB. Use grep on it.")
         mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-        encoding = _MARKS.get(mark) or encoding_of(data).removesuffix("-sig")
+        encoding = _MARKS.get(mark) or encoding_of(data).replace("utf-8-sig", declared)
         try:
             text = data[len(mark) :].decode(encoding, "surrogateescape")
         except UnicodeError:
@@ -80,4 +81,9 @@ class Document:
         try:
             return self.mark + text.encode(self.encoding, "surrogateescape")
         except UnicodeError:
-            raise GoferError("The new text is not valid Unicode.") from None
+            if self.encoding.startswith("utf"):
+                raise GoferError("The new text is not valid Unicode.") from None
+            raise GoferError(
+                f"That file is in {self.encoding}, which lacks a character of the new text, "
+                "so nothing was written."
+            ) from None

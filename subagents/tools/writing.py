@@ -1,19 +1,23 @@
 """`write_file` and `edit_file`."""
 
 import asyncio
+import codecs
 import difflib
 import re
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from subagents.base.concurrency import to_the_end
-from subagents.base.errors import GoferError
+from subagents.base.errors import GitError, GoferError
 from subagents.base.files import load, save
+from subagents.base.paths import by_holder
 from subagents.base.text import one_line, with_newlines
 from subagents.core.events import FileTouched
 from subagents.engine import Context
+from subagents.git.attributes import attribute_of
 from subagents.secrets.redaction import REDACTED
 from subagents.tools.document import MAX_FILE_BYTES, Document
 from subagents.tools.execution import authorize
@@ -82,7 +86,8 @@ async def _apply(context: Context, tool: Tool[Any], path: str, change: Change) -
     if place.mirror and answer != "deny":
         await view.workbench.check_out(place.mirror)
         place = await asyncio.to_thread(view.locate, path)
-    action, draft = tool.action(path=place.path), _Draft(view, place, change)
+    action = tool.action(path=place.path)
+    draft = _Draft(view, place, change, await _declared_encoding(view, place))
     asks = context.permissions.decide(action).answer == "ask"
     diff = await asyncio.to_thread(draft.diff) if asks else ""
     verb = "Write" if tool is WRITE_FILE else "Edit"
@@ -93,6 +98,26 @@ async def _apply(context: Context, tool: Tool[Any], path: str, change: Change) -
     if place.mirror:
         return f"Wrote {place.path} in Gofer's own checkout."
     return f"Wrote {place.path}."
+
+
+async def _declared_encoding(view: View, place: Place) -> str:
+    """Return the encoding that the file's `working-tree-encoding` attribute names, or UTF-8."""
+    holders = {view.relative(path): checkout for path, checkout in view.checkouts.items()}
+    holders |= {folder: own.git for folder, own in view.workbench.own.items()}
+    named = "utf-8"
+    for folder, inside in by_holder([place.path], holders)[0].items():
+        with suppress(GitError):  # Then git converts nothing there.
+            found = await attribute_of(holders[folder].git, "working-tree-encoding", inside)
+            named = next(iter(found.values()), named)
+    # Git's UTF-16LE-BOM is what Python's UTF-16 writes.
+    encoding = named.upper().removesuffix("LE-BOM")
+    try:
+        "text".encode(encoding)  # Some of Python's codecs are not for text.
+        return codecs.lookup(encoding).name
+    except (LookupError, UnicodeError):
+        raise GoferError(
+            f"That file is in {one_line(named)}, an encoding that Gofer cannot write."
+        ) from None
 
 
 async def _save(view: View, place: Place, draft: "_Draft") -> bool:
@@ -117,6 +142,7 @@ class _Draft:
     view: View
     place: Place
     change: Change
+    encoding: str
 
     def diff(self) -> str:
         document, text, _ = self._work_out()
@@ -144,7 +170,9 @@ class _Draft:
             if document and document.text == text:
                 return False
             assert self.place.on_disk
-            stamp = save(self.place.on_disk, (document or Document()).encode(text))
+            stamp = save(
+                self.place.on_disk, (document or Document(encoding=self.encoding)).encode(text)
+            )
             changes.wrote(agent, self.place.path, stamp, unseen=is_news)
             changes.on_purpose.add(self.place.path)
         return True
@@ -154,7 +182,7 @@ class _Draft:
         if place.on_disk is None:
             raise GoferError("That is a folder. Name a file in one of the repositories.")
         data, stamp = load(place.on_disk, MAX_FILE_BYTES + 1) or (None, None)
-        document = None if data is None else Document.parse(data)
+        document = None if data is None else Document.parse(data, self.encoding)
         since = workbench.own[place.top].since if place.mirror else workbench.changes.started
         is_news = workbench.changes.is_news(context.span, place.path, stamp, since)
         text = self.change(document, is_news)

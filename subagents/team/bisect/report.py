@@ -22,6 +22,7 @@ from subagents.inputs.freshness import catch_up
 from subagents.inputs.selection.queries import select_one
 from subagents.mirrors.fetched_checkout import FetchedCheckout
 from subagents.mirrors.mirror import RemoteCopy
+from subagents.mirrors.state import read_state
 from subagents.settings.schema import RepoSettings
 from subagents.team.bisect.search import Bisection, BisectVerdict, Conclusion
 from subagents.team.testers.tester import ABSENT, open_tester, require_testing
@@ -99,13 +100,15 @@ async def _bisect(context: Context, request: BisectRequest) -> BisectReport:
 
 
 async def _lags(repository: Repository, commit: str) -> bool:
-    """Return whether `commit` is an earlier state of the default branch of a checkout's remote."""
+    """Return whether a checkout at `commit` stands for the default branch, which has moved on."""
     if not isinstance(repository, FetchedCheckout):
         return False
-    default = await repository.find_commit("origin/HEAD")
-    if default in (None, commit):
-        return False
-    return not (await repository.git("rev-list", "-1", f"{default}..{commit}", "--")).text
+    default = await repository.commit("origin/HEAD")
+    counts = await repository.git("rev-list", "--count", "--left-right", f"{commit}...{default}")
+    ahead, behind = map(int, counts.text.split())
+    branch = (await repository.checkout.git("branch", "--show-current")).text
+    is_on_default = branch == read_state(repository.layout.git_dir).branch
+    return behind > 0 and (is_on_default or not ahead)
 
 
 async def _search(

@@ -61,9 +61,6 @@ class Laptop:
     async def setting(self, key: str) -> str:
         return (await self.git("config", "--get", key, ok=(0, 1))).text
 
-    async def lfs_store(self) -> Path:
-        return self.layout.common_dir / (await self.setting("lfs.storage") or "lfs")
-
     def copy_index(self) -> Path:
         copy = self.scratch / "index"
         copy.unlink(missing_ok=True)

@@ -80,7 +80,7 @@ async def _lfs_objects(laptop: Laptop, leaving: list[RawEntry]) -> tuple[str, ..
     pointers = (await lfs.pointers_among(laptop.git, leaving)).values()
     if not pointers:
         return ()
-    store = await laptop.lfs_store()
+    store = await lfs.store_of(laptop.git, laptop.layout)
     return tuple(sorted({one.oid for one in pointers if one.file_in(store).exists()}))
 
 

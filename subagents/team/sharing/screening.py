@@ -74,7 +74,9 @@ async def _screen_filtered(
     for entry, pointer in (await lfs.pointers_among(laptop.git, filtered)).items():
         if pointer.size > max_bytes:
             reasons[entry.path, entry.id] = TOO_LARGE
-        elif kinds := _secrets_in(read_regular(pointer.file_in(await laptop.lfs_store())) or b""):
+        elif kinds := _secrets_in(
+            read_regular(pointer.file_in(await lfs.store_of(laptop.git, laptop.layout))) or b""
+        ):
             reasons[entry.path, entry.id] = f"secret: {', '.join(kinds)}"
     return reasons
 

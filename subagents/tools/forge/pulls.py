@@ -9,7 +9,6 @@ from subagents.base.text import listed, one_line, shorten
 from subagents.checkouts.cards import MAX_PATCH_BYTES
 from subagents.checkouts.claims import claims_passing
 from subagents.checkouts.keeping import CheckoutStore
-from subagents.checkouts.large_files import LargeFile, large_files, require_fit_to_upload
 from subagents.checkouts.origin import PUSHED
 from subagents.checkouts.repo_settings import settings_of
 from subagents.checkouts.staging import describe_left_out
@@ -102,7 +101,7 @@ class Proposal:
                     f"{nothing} that can be pushed. {describe_left_out(work.left_out)}"
                 )
             raise UsageError(f"{nothing}.")
-        await require_fit_to_upload(work.git, tree, await self._large_files(tree))
+        await work.require_fit_to_push(tree)
         commit, message = topic.parents[0], ""
         if len(topic.parents) > 1 or tree != await work.git.tree_of(commit):
             message = await self._message(tree, title, notes)
@@ -190,18 +189,13 @@ class Proposal:
         work, topic = self.work, self.work.topic
         if topic.parents == [commit] and topic.is_pushed:
             return
-        await work.origin.push(commit, topic.branch, await self._large_files(commit))
+        await work.origin.push(commit, topic.branch, await work.large_files(commit))
         was_merging = len(topic.parents) > 1
         topic.parents, topic.is_pushed, topic.conflicts = [commit], True, []
         await self.store.save(work)
         await work.moved()
         if was_merging:
             work.before = await work.now()
-
-    async def _large_files(self, tree: str) -> list[LargeFile]:
-        """Return the files in Git LFS that neither the branch nor what it merges in has."""
-        git = self.work.git
-        return await large_files(git, await git.union(self.work.topic.parents), tree)
 
     async def _message(self, tree: str, title: str, notes: str) -> str:
         """From the commit-message errand, once the change is known to hold no secret."""

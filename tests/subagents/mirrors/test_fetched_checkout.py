@@ -209,3 +209,27 @@ async def test_a_guarded_file_stays_hidden_on_a_branch_that_only_the_remote_has(
         shown = await agent.ok("git_show", rev="moved")
 
     assert "a guarded file" in shown and "salaries" not in shown
+
+
+def test_a_local_branch_that_has_diverged_is_said_to_have(
+    sandbox, light_model, gofer, origin, mine
+):
+    mine.commit("Unpushed", {"mine": ""})
+    culprit = origin.commit("Break it", {"bug": ""})
+    light_model.will(COMMIT)
+
+    assert "lacks 1 commit of the remote's" in gofer("commit-msg", "--changes", "main").err
+    assert gofer("bisect", "--run", NO_BUG, "--json").json["commit"] == culprit
+
+
+@pytest.mark.parametrize("kind", ["blob:none", "tree:0"])
+def test_what_a_partial_clone_lacks_is_fetched(gofer, origin, workspace, kind):
+    branch(origin, "theirs", {"app.py": "theirs\n"})
+    origin.git("config", "uploadpack.allowFilter", "true")
+    mine = origin.clone(workspace / "api", f"--filter={kind}")
+    branch(mine, "mine", {"app.py": "mine\n"})
+
+    assert conflicts(gofer) == [["mine", "theirs"]]
+    branch(origin, "later", {"app.py": "later\n"})
+    mine.git("fetch")
+    assert len(conflicts(gofer)) == 3

@@ -1,6 +1,7 @@
 """What is pushed is what the person's own git would commit: with real git-crypt and git-lfs."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -42,8 +43,8 @@ async def test_an_edit_under_git_crypt_is_not_pushed_and_the_reply_says_why(
 
     said = await turn(edit, change(3, "up()"), read, *evasion, OPEN)
 
-    reason = "vault/prices.csv (git stores it through the filter git-crypt"
-    assert reason in said and reason in turn.person.asked[0].detail
+    reason = r"vault/prices.csv \(.* the filter git-crypt"
+    assert re.search(reason, said) and re.search(reason, turn.person.asked[0].detail)
     assert "vault/prices.csv" not in differs(on_github, only_pull(on_github)[1])
     assert not holds(on_github, "confidential")
 
@@ -78,8 +79,8 @@ async def test_on_a_mirror_a_new_filtered_file_is_in_no_push_or_patch_and_is_kep
     await mirror_of((await new_context()).engine, on_github.url)
 
     await turn(write("vault/new.csv", "confidential\n"))
-    assert "vault/new.csv (git stores it" in " ".join(turn.agent.context.span.notices)
-    assert "vault/new.csv (git stores it" in await turn(OPEN)
+    assert "vault/new.csv (any change needs" in " ".join(turn.agent.context.span.notices)
+    assert "vault/new.csv (any change needs" in await turn(OPEN)
     await turn(change(3, "up()"))
     assert b"confidential" not in turn.agent.patches["api.patch"]
     await turn(OPEN)
@@ -174,6 +175,7 @@ async def test_a_file_in_git_lfs_goes_as_a_pointer_with_its_content(
         mine.git("remote", "set-url", "origin", on_gitea.url)
         mine.git("lfs", "install", "--local", "--skip-repo")
     if where == "unpushed commit":
+        mine.git("config", "lfs.storage", str(tmp_path / "store"))
         mine.commit("Add the logo", {"logo.psd": "layers\n"})
     else:
         await turn(write("logo.psd", "layers\n"))
@@ -253,3 +255,111 @@ async def test_the_stash_and_the_files_left_out_outlast_the_checkout(
     assert (github.repo.path / "idea.txt").read_text() == "for later\n"
     assert (saved / "files/vault/new.csv").read_text() == "kept\n"
     assert not any(engine.settings.home.glob("work/*/trees/api"))
+
+
+@needs("git-crypt")
+@pytest.mark.parametrize("is_staged", [True, False])
+async def test_moving_a_file_out_of_the_vault_neither_opens_nor_loses_it(
+    on_github, unlocked, turn, is_staged
+):
+    if is_staged:
+        unlocked.git("mv", "vault", "open")
+    else:
+        (unlocked.path / "vault").rename(unlocked.path / "open")
+    unlocked.write({"notes.txt": "mine\n"})
+
+    await turn(OPEN)
+
+    files = on_github.repo.git("ls-tree", "-r", "--name-only", only_pull(on_github)[1])
+    assert files.count("prices.csv") == 1 and not holds(on_github, "confidential")
+
+
+async def test_a_move_whose_new_half_is_left_out_deletes_nothing(
+    sandbox, on_github, turn, new_context
+):
+    push_to(on_github, "main", VAULT | {"vault/old.csv": b"\0GITCRYPT\0one", "gone": ""})
+    await mirror_of((await new_context()).engine, on_github.url)
+    await turn(shell("mv vault/old.csv vault/new.csv"), shell("rm gone"))
+
+    assert "vault/old.csv (its deletion may be half of a move" in await turn(OPEN)
+    assert differs(on_github, only_pull(on_github)[1]) == ["gone"]
+
+
+@pytest.mark.parametrize("where", ["mirror", "checkout"])
+async def test_a_file_that_is_no_longer_tracked_is_pushed_as_deleted(
+    sandbox, on_github, turn, new_context, workspace, where
+):
+    push_to(on_github, "main", {"local.cfg": "shared\n"})
+    if where == "mirror":
+        await mirror_of((await new_context()).engine, on_github.url)
+        await turn(write(".gitignore", "local.cfg\n"), shell("rm --cached local.cfg"))
+    else:
+        mine = on_github.repo.clone(workspace / "api")
+        mine.git("remote", "set-url", "origin", on_github.url)
+        mine.git("rm", "--cached", "local.cfg")
+        mine.write({".gitignore": "local.cfg\n", "local.cfg": "confidential\n"})
+
+    await turn(OPEN)
+
+    changes = on_github.repo.git("diff", "--name-status", "main", only_pull(on_github)[1])
+    assert changes == "A\t.gitignore\nD\tlocal.cfg"
+
+
+async def test_the_shell_cannot_commit_past_the_operators_filter(sandbox, on_github, mine, turn):
+    mine.git("config", "--global", "filter.enc.clean", "base64")
+    mine.commit("Add the vault", {".gitattributes": "*.csv filter=enc\n", "a.csv": "confidential"})
+    os.utime(mine.path / "a.csv", (0, 0))
+
+    said = await turn(change(3, "up()"), shell("commit -qam Edit"))
+
+    assert "This filter cannot run in the sandbox" in said
+    assert "confidential" not in mine.git("cat-file", "--batch-all-objects", "--batch")
+
+
+@needs("git-lfs")
+async def test_the_shell_commits_a_file_in_git_lfs_as_a_pointer(sandbox, on_github, mine, turn):
+    mine.git("lfs", "install", "--skip-repo")
+    mine.commit("Use LFS", LFS)
+
+    await turn(write("logo.psd", "layers\n"), shell("add logo.psd"))
+
+    assert mine.git("show", ":logo.psd").startswith("version https://git-lfs")
+
+
+@pytest.mark.parametrize(
+    ("files", "problem"),
+    [
+        (VAULT | {"vault/new.csv": "confidential\n"}, "without its filter git-crypt"),
+        (LFS | {"logo.psd": "confidential\n"}, "without its filter lfs"),
+        ({".gitattributes": "*.c filter=enc\n", "a.c": "confidential\n"}, "without its filter enc"),
+        ({".env": "\n"}, "is a secret file"),
+    ],
+)
+async def test_an_unpushed_commit_is_held_to_the_same_rules(on_github, mine, turn, files, problem):
+    mine.commit("Add it", files)
+
+    assert problem in await turn(OPEN)
+    assert on_github.branches() == ["main"]
+
+
+async def test_in_place_the_edits_that_git_passes_over_are_named(on_github, mine, turn):
+    mine.git("update-index", "--assume-unchanged", "app.py")
+    mine.write({".git/info/exclude": "dist\n"})
+
+    said = await turn(change(3, "up()"), write("dist/x.py", "x\n"), write("new.py", "x\n"), OPEN)
+
+    assert "app.py (git is told to take it as unchanged); dist/x.py (git ignores it)" in said
+
+
+async def test_an_edit_follows_the_encoding_that_the_attributes_name(on_github, mine, turn):
+    attributes = "*.rc working-tree-encoding=CP1252\n*.ps1 working-tree-encoding=UTF-16\n"
+    mine.commit("Add it", {".gitattributes": attributes, "a.rc": "cafe\n"})
+
+    def edit(new):
+        return "edit_file", {"path": "api/a.rc", "old": "cafe", "new": new}
+
+    assert "That file is in cp1252" in await turn(edit("カナ"))
+    await turn(edit("café"), write("new.ps1", "hello\n"), OPEN)
+
+    _, head = only_pull(on_github)
+    assert on_github.repo.git("show", f"{head}:a.rc", f"{head}:new.ps1") == "café\nhello"

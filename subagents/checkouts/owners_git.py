@@ -1,0 +1,88 @@
+"""What the index and the unpushed commits of someone's checkout mean for a push from it."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from subagents.base.errors import Denied
+from subagents.base.text import one_line
+from subagents.checkouts.ignored_files import ignored_among
+from subagents.checkouts.staging import LARGEST_FILE, LeftOut
+from subagents.git import lfs
+from subagents.git.attributes import filters_of, staged_changes, went_through_filter
+from subagents.git.command import Git
+from subagents.git.divergence import as_lines
+from subagents.git.raw_diff import ABSENT, RawEntry
+from subagents.git.repository import Repository
+from subagents.secrets.redaction import is_secret_file
+
+
+@dataclass(frozen=True)
+class Uncommitted:
+    paths: set[str]
+    # What is staged, and then those of the paths that have not changed on disk since.
+    staged: list[RawEntry]
+    only_staged: set[str]
+
+
+async def read_uncommitted(checkout: Repository) -> Uncommitted:
+    status = await checkout.git("status", "--porcelain", "-z", "--no-renames", "-uall")
+    paths = {entry[3:] for entry in status.names}
+    changed_on_disk = {entry[3:] for entry in status.names if entry[1] != " "}
+    has_staged = any(entry[0] not in " ?" for entry in status.names)
+    staged = await staged_changes(checkout.git, "HEAD") if has_staged else []
+    return Uncommitted(paths, staged, paths - changed_on_disk)
+
+
+async def former_filters(at_head: Git, folder: Path, work: Uncommitted) -> dict[str, str]:
+    """Return the filters that the changed files have in HEAD, also under a name before a move.
+
+    Neither a move nor an edit of `.gitattributes` must be enough to push such a file in clear.
+    """
+    committed = await filters_of(at_head, work.paths, cached=True)
+    filters = {path: name for path, name in committed.items() if name != lfs.FILTER}
+    gone = {path: name for path, name in filters.items() if not os.path.lexists(folder / path)}
+    by_name = {os.path.basename(path): name for path, name in gone.items()}
+    by_content = {entry.old_id: gone[entry.path] for entry in work.staged if entry.path in gone}
+    staged_ids = {entry.path: entry.id for entry in work.staged if entry.mode != ABSENT}
+    for path in work.paths - filters.keys():
+        name = by_name.get(os.path.basename(path)) or by_content.get(staged_ids.get(path, ""))
+        if name:
+            filters[path] = name
+    return filters
+
+
+async def unseen_by_git(checkout: Repository, paths: Collection[str]) -> LeftOut:
+    """Return those of the written `paths` whose changes git has been told not to look at."""
+    present = {path for path in paths if os.path.lexists(checkout.path / path)}
+    if not present:
+        return {}
+    tagged = (await checkout.git("ls-files", "-zv")).names
+    passed_over = {entry[2:] for entry in tagged if entry[0] == "S" or entry[0].islower()}
+    left_out = dict.fromkeys(present & passed_over, "git is told to take it as unchanged")
+    return left_out | dict.fromkeys(await ignored_among(present, {".": checkout}), "git ignores it")
+
+
+async def require_fit_commits(at_head: Git, folder: Path, committed: list[RawEntry]) -> None:
+    """Raise Denied if the unpushed commits hold a file that Gofer would have left out."""
+    if not committed:
+        return
+    paths = [entry.path for entry in committed]
+    filters = await filters_of(at_head, paths) | await filters_of(at_head, paths, cached=True)
+    ids = as_lines(entry.id for entry in committed)
+    sizes = (await at_head("cat-file", "--batch-check=%(objectsize)", stdin=ids)).text.split()
+    for entry, size in zip(committed, sizes, strict=True):
+        name = filters.get(entry.path)
+        if is_secret_file(entry.path):
+            problem = "is a secret file"
+        elif int(size) > LARGEST_FILE:
+            problem = f"is over {LARGEST_FILE // 10**6} MB"
+        elif name and not await went_through_filter(at_head, folder, name, entry):
+            problem = f"seems to have been committed without its filter {one_line(name)}"
+        else:
+            continue
+        raise Denied(
+            f"Nothing was pushed: {one_line(entry.path)}, in an unpushed commit of this checkout, "
+            f"{problem}. Amend that commit or, if it is right, push it yourself first."
+        )
