@@ -96,7 +96,7 @@ class InPlace(TopicWork):
             uncommitted = {entry.path for entry in await changes(await self.source.commit("HEAD"))}
             new = await changes(await self.git.union(self.topic.parents))
             committed = [it for it in new if it.mode in REGULAR and it.path not in uncommitted]
-            await require_fit_commits(await self._at_head(), self.source.path, committed)
+            await require_fit_commits(await self._at_head(), self.source, committed)
 
     async def _read(self, *, everything: bool = False) -> str:
         topic = self.topic

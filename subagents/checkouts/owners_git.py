@@ -64,12 +64,15 @@ async def unseen_by_git(checkout: Repository, paths: Collection[str]) -> LeftOut
     return left_out | dict.fromkeys(await ignored_among(present, {".": checkout}), "git ignores it")
 
 
-async def require_fit_commits(at_head: Git, folder: Path, committed: list[RawEntry]) -> None:
+async def require_fit_commits(
+    at_head: Git, checkout: Repository, committed: list[RawEntry]
+) -> None:
     """Raise Denied if the unpushed commits hold a file that Gofer would have left out."""
     if not committed:
         return
     paths = [entry.path for entry in committed]
     filters = await filters_of(at_head, paths) | await filters_of(at_head, paths, cached=True)
+    edited = (await read_uncommitted(checkout)).paths if filters else set()
     ids = as_lines(entry.id for entry in committed)
     sizes = (await at_head("cat-file", "--batch-check=%(objectsize)", stdin=ids)).text.split()
     for entry, size in zip(committed, sizes, strict=True):
@@ -78,8 +81,10 @@ async def require_fit_commits(at_head: Git, folder: Path, committed: list[RawEnt
             problem = "is a secret file"
         elif int(size) > LARGEST_FILE:
             problem = f"is over {LARGEST_FILE // 10**6} MB"
-        elif name and not await went_through_filter(at_head, folder, name, entry):
-            problem = f"seems to have been committed without its filter {one_line(name)}"
+        elif name and not await went_through_filter(
+            at_head, checkout.path, name, entry, is_edited=entry.path in edited
+        ):
+            problem = f"may have been committed without its filter {one_line(name)}"
         else:
             continue
         raise Denied(

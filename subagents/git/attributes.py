@@ -35,15 +35,22 @@ async def filters_of(git: Git, paths: Collection[str], *, cached: bool = False) 
     return await attribute_of(git, "filter", paths, cached=cached)
 
 
-async def went_through_filter(git: Git, folder: Path, name: str, entry: RawEntry) -> bool:
-    """Return whether the entry's new side is what the filter `name` made, and no raw file."""
-    if name == lfs.FILTER or name.startswith("git-crypt"):
-        start = (await git("cat-file", "blob", entry.id, limit=lfs.MAX_POINTER_BYTES)).stdout
-        is_pointer = not start or lfs.parse_pointer(start) is not None
-        return is_pointer if name == lfs.FILTER else start.startswith(_GIT_CRYPT_HEADER)
-    if not (folder / entry.path).is_file():
-        return True
-    if await ids_on_disk(git, [entry.path]) != [entry.id]:
+async def went_through_filter(
+    git: Git, folder: Path, name: str, entry: RawEntry, *, is_edited: bool = False
+) -> bool:
+    """Return whether the entry's new side is known to be what the filter `name` made.
+
+    Git LFS and git-crypt show in what is stored. Any other filter shows only by comparison with
+    the file on disk, which proves nothing if that `is_edited` since.
+    """
+    if name == lfs.FILTER:
+        start = await _start_of(git, entry)
+        return not start or lfs.parse_pointer(start) is not None
+    if name.startswith("git-crypt"):
+        return (await _start_of(git, entry)).startswith(_GIT_CRYPT_HEADER)
+    if is_edited or not (folder / entry.path).is_file():
+        return False
+    if entry.id not in await _ids_without_filter(git, name, entry.path):
         return True
     # A filter may leave a file as it is, which only running it can show.
     if name not in await runnable_filters(git):
@@ -51,6 +58,18 @@ async def went_through_filter(git: Git, folder: Path, name: str, entry: RawEntry
     required = ("-c", f"filter.{name}.required=true")
     filtered = await git(*required, "hash-object", "--", entry.path, ok=(0, 128))
     return filtered.text == entry.id
+
+
+async def _start_of(git: Git, entry: RawEntry) -> bytes:
+    return (await git("cat-file", "blob", entry.id, limit=lfs.MAX_POINTER_BYTES)).stdout
+
+
+async def _ids_without_filter(git: Git, name: str, path: str) -> list[str]:
+    """Return the file's ids without the filter `name`: as it is, and with converted line ends."""
+    settings = ("clean=", "process=", "required=false")
+    switched_off = (word for setting in settings for word in ("-c", f"filter.{name}.{setting}"))
+    converted = await git(*switched_off, "hash-object", "--", path)
+    return [*await ids_on_disk(git, [path]), converted.text]
 
 
 async def ids_on_disk(git: Git, paths: Iterable[str]) -> list[str]:

@@ -342,6 +342,39 @@ async def test_an_unpushed_commit_is_held_to_the_same_rules(on_github, mine, tur
     assert on_github.branches() == ["main"]
 
 
+@pytest.mark.parametrize("since", ["edited", "deleted", "converted"])
+async def test_a_commit_that_missed_its_filter_is_not_pushed_whatever_is_on_disk(
+    on_github, mine, turn, since
+):
+    ending = "\r\n" if since == "converted" else "\n"
+    mine.commit(
+        "Add it", {".gitattributes": "*.c filter=enc text\n", "a.c": f"confidential{ending}"}
+    )
+    if since == "edited":
+        mine.write({"a.c": "confidential, and more\n"})
+    if since == "deleted":
+        (mine.path / "a.c").unlink()
+
+    said = await turn(change(3, "up()"), OPEN)
+
+    assert not holds(on_github, "confidential")
+    assert "without its filter enc" in said
+
+
+@pytest.mark.parametrize("scope", ["--global", "--local"])
+async def test_an_unpushed_commit_that_went_through_its_filter_is_pushed(
+    on_github, mine, turn, scope
+):
+    mine.git("config", scope, "filter.shout.clean", "tr a-z A-Z")
+    mine.commit("Add it", {".gitattributes": "*.c filter=shout\n", "a.c": "loud\n"})
+    # Git reads a file again, through its filter, unless it is older than the index.
+    os.utime(mine.path / "a.c", (1, 1)), mine.git("update-index", "--refresh")
+
+    await turn(change(3, "up()"), OPEN)
+
+    assert on_github.repo.git("show", f"{only_pull(on_github)[1]}:a.c") == "LOUD"
+
+
 async def test_in_place_the_edits_that_git_passes_over_are_named(on_github, mine, turn):
     mine.git("update-index", "--assume-unchanged", "app.py")
     mine.write({".git/info/exclude": "dist\n"})
