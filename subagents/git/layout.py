@@ -19,6 +19,10 @@ class Layout:
     common_dir: Path
     bare: bool
 
+    @property
+    def is_shallow(self) -> bool:
+        return (self.common_dir / "shallow").exists()
+
 
 def layout_of(folder: Path) -> Layout:
     git_dir = folder / ".git"

@@ -29,6 +29,7 @@ from subagents.team.testers.tester import ABSENT, open_tester, require_testing
 
 TOOL = "bisect"
 MOST_COMMITS = 10_000
+_CUT_SHORT = "This is a shallow clone: run git fetch --unshallow in it to search older commits."
 _HIDDEN = {"json": False}
 
 
@@ -139,6 +140,8 @@ async def _search(
         if (sha := found.commit) and await tester.is_blind_to((sha,), f"{sha}^"):
             reason = f"The tests first fail on {sha[:7]}, but it changes {ABSENT}."
             found = Conclusion("inconclusive", reason, None, found.tally)
+    if found.verdict == "inconclusive" and not search.good and repository.layout.is_shallow:
+        found = replace(found, reason=f"{found.reason} {_CUT_SHORT}")
     tally, is_open = found.tally or Tally(), found.verdict == "inconclusive"
     return BisectReport(
         repo=repository.name,

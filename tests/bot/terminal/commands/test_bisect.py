@@ -112,6 +112,18 @@ def test_a_cap_leaves_the_range(gofer, make_repo, set_env, setting, command):
     assert next(iter(setting)) in found["reason"]
 
 
+@pytest.mark.parametrize("depth", [2, 3])
+def test_a_shallow_clone_is_named_if_it_cut_the_search_short(gofer, make_repo, workspace, depth):
+    origin = make_repo("origin")
+    history(origin, {}, {}, {"bug": ""}, {})
+    origin.clone(workspace / "api", f"--depth={depth}")
+
+    found = gofer("bisect", "api", "--run", TEST, "--json").json
+
+    assert found["verdict"] == ("inconclusive" if depth == 2 else "culprit")
+    assert ("git fetch --unshallow" in found["reason"]) == (depth == 2)
+
+
 def test_memory_is_capped(gofer, make_repo, set_env):
     shas = history(make_repo("api"), {}, {"bug": ""})
     set_env(GOFER_TEST_MEGABYTES=20)
