@@ -155,7 +155,7 @@ async def test_a_stack_conflicts_once_unless_its_top_adds_to_the_conflict(api, o
 
 async def test_the_default_branchs_attributes_decide_and_no_driver_runs(api, report, tmp_path):
     branch(api, "left", app(at3="left") | {"lib/one.py": "left\n"})
-    branch(api, "right", app(at3="right") | {"lib/one.py": "right\n"})
+    branch(api, "right", app(at3="right") | {"lib/one.py": "right\n"}, env=by(days_ago=1))
     assert [one.conflicts for one in (await report()).overlaps] == [("app.py", "lib/one.py")]
 
     api.commit("Rules", {".gitattributes": "app.py merge=union\none.py merge=own\n"})
