@@ -6,6 +6,7 @@ from functools import partial
 from subagents.base.errors import GoferError
 from subagents.base.text import one_line, shorten
 from subagents.checkouts.owners_git import (
+    changed_paths,
     former_filters,
     read_uncommitted,
     require_fit_commits,
@@ -14,7 +15,7 @@ from subagents.checkouts.owners_git import (
 from subagents.checkouts.staging import Staging
 from subagents.checkouts.topic import Topic, TopicWork
 from subagents.git.command import Git
-from subagents.git.raw_diff import RAW, REGULAR, RawEntry, entries_of
+from subagents.git.raw_diff import REGULAR
 
 
 @dataclass(kw_only=True)
@@ -35,7 +36,7 @@ class InPlace(TopicWork):
     async def snapshot(self) -> str:
         async with self._turn:
             topic, now = self.topic, await self._read()
-            was_on, topic.on = topic.on, (await self.source.git("branch", "--show-current")).text
+            was_on, topic.on = topic.on, await self.source.current_branch()
             if not topic.is_pushed and (head := await self.source.commit("HEAD")) != topic.head:
                 topic.head, topic.start, topic.parents, topic.tree = head, head, [head], now
             elif now != topic.seen and (was_on == topic.on or not topic.is_pushed):
@@ -53,7 +54,7 @@ class InPlace(TopicWork):
         """After a push, its owner may pull, or throw the edits away. That is no change to push."""
         if (topic := self.topic).is_pushed:
             git = await self._at_head()
-            if edited := (await self._dirty()).intersection(topic.paths):
+            if edited := (await changed_paths(self.source)).intersection(topic.paths):
                 await git("reset", "-q", topic.seen, "--", *(f":(literal){it}" for it in edited))
             topic.seen = (await git("write-tree")).text
 
@@ -61,7 +62,8 @@ class InPlace(TopicWork):
         topic = self.topic
         topic.takes_all |= not topic.paths
         if topic.takes_all:
-            topic.paths = sorted({*topic.paths, *filter(self._is_open, await self._dirty())})
+            changed = await changed_paths(self.source)
+            topic.paths = sorted({*topic.paths, *filter(self._is_open, changed)})
 
     async def put(self, tree: str, conflicts: list[str]) -> None:
         if conflicts:
@@ -86,15 +88,12 @@ class InPlace(TopicWork):
         self.topic.parents = [(await self.git.git("merge-base", tip, self.topic.head)).text]
 
     async def require_fit_to_push(self, tree: str) -> None:
-        """What comes from its owner's unpushed commits has been through no staging of Gofer's."""
-
-        async def changes(old: str) -> list[RawEntry]:
-            return entries_of((await self.git.git("diff-tree", *RAW, old, tree)).stdout)
-
+        """Also check its owner's unpushed commits, whose files Gofer has not staged itself."""
         await super().require_fit_to_push(tree)
         async with self._turn:
-            uncommitted = {entry.path for entry in await changes(await self.source.commit("HEAD"))}
-            new = await changes(await self.git.union(self.topic.parents))
+            head = await self.source.commit("HEAD")
+            uncommitted = {entry.path for entry in await self.git.raw_changes(head, tree)}
+            new = await self.git.raw_changes(await self.git.union(self.topic.parents), tree)
             committed = [it for it in new if it.mode in REGULAR and it.path not in uncommitted]
             await require_fit_commits(await self._at_head(), self.source, committed)
 
@@ -119,9 +118,6 @@ class InPlace(TopicWork):
         git = partial(source.git, "-c", "core.splitIndex=false", env=env)
         await git("read-tree", await source.commit("HEAD"))
         return git
-
-    async def _dirty(self) -> set[str]:
-        return (await read_uncommitted(self.source)).paths
 
     def _is_open(self, path: str) -> bool:
         return self._rule_on("read_file", path) == "allow"

@@ -11,7 +11,6 @@ from subagents.base.text import decode, listed, one_line
 from subagents.checkouts.private_git import PrivateGit
 from subagents.checkouts.staging import LARGEST_FILE
 from subagents.git import lfs
-from subagents.git.raw_diff import RAW, entries_of
 from subagents.secrets.redaction import find_secrets
 
 # Git takes a file for binary if it has a zero byte this near its start.
@@ -32,7 +31,7 @@ async def large_files(git: PrivateGit, old: str, new: str) -> list[LargeFile]:
     stores = [git.lfs_store, await lfs.store_of(git.source.git, git.source.layout)]
     if not any(store.exists() for store in stores):
         return []
-    changes = entries_of((await git.git("diff-tree", *RAW, old, new)).stdout)
+    changes = await git.raw_changes(old, new)
     found = []
     for entry, pointer in (await lfs.pointers_among(git.git, changes)).items():
         places = (pointer.file_in(store) for store in stores)

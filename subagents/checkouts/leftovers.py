@@ -11,6 +11,7 @@ from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.shell_git import git_of_shell
 from subagents.checkouts.shell_git_folder import has_stash
 from subagents.checkouts.staging import LARGEST_FILE
+from subagents.git.saved_refs import stash_commits
 
 _AS_PATCH = ("-p", "--binary", "--include-untracked", "--no-ext-diff", "--no-textconv")
 
@@ -37,8 +38,7 @@ def _copy_files(source: Path, paths: list[str], target: Path) -> None:
 
 async def _save_stash(work: OwnCheckout, folder: Path) -> None:
     shell = await git_of_shell(work)
-    entries = await shell.git("rev-list", "--walk-reflogs", "refs/stash", "--")
-    for number, commit in enumerate(entries.text.split()):
+    for number, commit in enumerate(await stash_commits(shell)):
         patch = await shell.git("stash", "show", *_AS_PATCH, commit)
         await asyncio.to_thread(_write, folder / f"stash-{number}.patch", patch.stdout)
 

@@ -40,7 +40,7 @@ class Origin:
         return copy
 
     async def address(self) -> Address | None:
-        """None for a repository in the workspace whose remote Gofer does not reach."""
+        """Return the remote's address, or None if Gofer does not fetch from that remote."""
         copy = await self._copy()
         return copy.address if copy else None
 

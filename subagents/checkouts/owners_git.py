@@ -12,7 +12,7 @@ from subagents.checkouts.staging import LARGEST_FILE, LeftOut
 from subagents.git import lfs
 from subagents.git.attributes import filters_of, staged_changes, went_through_filter
 from subagents.git.command import Git
-from subagents.git.divergence import as_lines
+from subagents.git.objects import object_sizes
 from subagents.git.raw_diff import ABSENT, RawEntry
 from subagents.git.repository import Repository
 from subagents.secrets.redaction import is_secret_file
@@ -27,12 +27,21 @@ class Uncommitted:
 
 
 async def read_uncommitted(checkout: Repository) -> Uncommitted:
-    status = await checkout.git("status", "--porcelain", "-z", "--no-renames", "-uall")
-    paths = {entry[3:] for entry in status.names}
-    changed_on_disk = {entry[3:] for entry in status.names if entry[1] != " "}
-    has_staged = any(entry[0] not in " ?" for entry in status.names)
+    status = await _status(checkout)
+    paths = {entry[3:] for entry in status}
+    changed_on_disk = {entry[3:] for entry in status if entry[1] != " "}
+    has_staged = any(entry[0] not in " ?" for entry in status)
     staged = await staged_changes(checkout.git, "HEAD") if has_staged else []
     return Uncommitted(paths, staged, paths - changed_on_disk)
+
+
+async def changed_paths(checkout: Repository) -> set[str]:
+    """Return the paths of the uncommitted changes, where what is staged is of no interest."""
+    return {entry[3:] for entry in await _status(checkout)}
+
+
+async def _status(checkout: Repository) -> list[str]:
+    return (await checkout.git("status", "--porcelain", "-z", "--no-renames", "-uall")).names
 
 
 async def former_filters(at_head: Git, folder: Path, work: Uncommitted) -> dict[str, str]:
@@ -72,14 +81,13 @@ async def require_fit_commits(
         return
     paths = [entry.path for entry in committed]
     filters = await filters_of(at_head, paths) | await filters_of(at_head, paths, cached=True)
-    edited = (await read_uncommitted(checkout)).paths if filters else set()
-    ids = as_lines(entry.id for entry in committed)
-    sizes = (await at_head("cat-file", "--batch-check=%(objectsize)", stdin=ids)).text.split()
-    for entry, size in zip(committed, sizes, strict=True):
+    edited = await changed_paths(checkout) if filters else set()
+    sizes = await object_sizes(at_head, (entry.id for entry in committed))
+    for entry in committed:
         name = filters.get(entry.path)
         if is_secret_file(entry.path):
             problem = "is a secret file"
-        elif int(size) > LARGEST_FILE:
+        elif sizes[entry.id] > LARGEST_FILE:
             problem = f"is over {LARGEST_FILE // 10**6} MB"
         elif name and not await went_through_filter(
             at_head, checkout.path, name, entry, is_edited=entry.path in edited

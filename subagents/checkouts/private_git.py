@@ -12,6 +12,7 @@ from subagents.checkouts.folder import NO_CONFIG, LooseFolder
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
 from subagents.git.layout import Layout, borrow_objects
+from subagents.git.raw_diff import RAW, RawEntry, entries_of
 from subagents.git.remote import Remote
 from subagents.git.repository import Repository
 
@@ -62,8 +63,8 @@ class PrivateGit(LooseFolder):
         )
         self.borrow()
         (self.git_dir / "info").mkdir(exist_ok=True)
-        # A file that is marked as binary would be neither shown nor searched for secrets.
         attributes = read_regular(self.source.layout.common_dir / "info/attributes") or b""
+        # A file that is marked as binary would be neither shown nor searched for secrets.
         (self.git_dir / "info/attributes").write_bytes(attributes + b"\n* !diff\n")
         if (shallow := self.source.layout.common_dir / "shallow").exists():
             (self.git_dir / "shallow").write_bytes(shallow.read_bytes())
@@ -138,6 +139,10 @@ class PrivateGit(LooseFolder):
         """
         base = await self.commit_tree(was)
         return await self.merge(*[await self.commit_tree(side, base) for side in (onto, now)])
+
+    async def raw_changes(self, old: str, new: str) -> list[RawEntry]:
+        """Return each path that differs between two trees or commits, with its modes and ids."""
+        return entries_of((await self.git("diff-tree", *RAW, old, new)).stdout)
 
     async def changes(self, old: str, new: str, *options: str) -> list[FileChange]:
         return counted(await self.names("diff-tree", "-r", "--numstat", "-z", *options, old, new))

@@ -9,9 +9,8 @@ from subagents.base.errors import GitError
 from subagents.checkouts.ignored_files import ignored_among
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.topic import Moment
-from subagents.git.attributes import staged_changes
+from subagents.git.attributes import remove_from_index, staged_changes
 from subagents.git.checkout import Checkout
-from subagents.git.command import as_names
 from subagents.git.divergence import commits_called
 from subagents.git.raw_diff import ABSENT
 
@@ -71,9 +70,7 @@ async def _note_untracking(work: OwnCheckout) -> None:
         shell = await git_of_shell(work)
         removed = await staged_changes(shell.git, work.topic.parents[0])
         paths = [it.path for it in removed if it.mode == ABSENT and (work.path / it.path).is_file()]
-        if ignored := await ignored_among(paths, {".": shell}):
-            command = ("update-index", "--force-remove", "-z", "--stdin")
-            await work.git.git(*command, stdin=as_names(ignored))
+        await remove_from_index(work.git.git, await ignored_among(paths, {".": shell}))
 
 
 async def _adopt(work: OwnCheckout, commit: str) -> str | None:
@@ -90,7 +87,7 @@ async def _shells_commits(work: OwnCheckout, head: str) -> tuple[bool, list[str]
     tips = list(filter(None, [await shell.find_commit(it) for it in ("HEAD", "MERGE_HEAD")]))
     if tips in ([], [head]):
         return True, []
-    branch = (await shell.git("branch", "--show-current")).text
+    branch = await shell.current_branch()
     goes_on = not (await shell.git("merge-base", "--is-ancestor", head, "HEAD", ok=(0, 1))).code
     recent = (await shell.git("rev-list", "--topo-order", "-200", *tips)).text.split()
     known = list(await commits_called(git, recent))

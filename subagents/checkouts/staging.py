@@ -16,6 +16,8 @@ from subagents.git import lfs
 from subagents.git.attributes import (
     filters_of,
     ids_on_disk,
+    remove_from_index,
+    require_filters,
     runnable_filters,
     staged_changes,
     unstage,
@@ -33,7 +35,6 @@ LARGEST_FILE = 50_000_000
 LeftOut = dict[str, str]
 
 _ADD = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-_REMOVE = ("update-index", "--force-remove", "-z", "--stdin")
 
 
 def describe_left_out(left_out: Mapping[str, str]) -> str:
@@ -75,7 +76,7 @@ class Staging:
         filters = named | former
         left_out = await asyncio.to_thread(self._unfit, found, filters)
 
-        await self._update(_REMOVE, [*deleted, *untracked])
+        await remove_from_index(self.git, [*deleted, *untracked])
         fit = found.keys() - left_out.keys()
         from_disk = fit - await self._take_staged([it for it in staged if it.path in fit], filters)
         await self._update(_ADD, from_disk - filters.keys())
@@ -138,8 +139,7 @@ class Staging:
     async def _add_through(self, name: str, paths: list[str]) -> str | None:
         """Stage `paths` through the filter `name`. Return the reason if that cannot be done."""
         shown = _shown(name)
-        # Where a filter that is not required fails, git stores the file as it is.
-        options = ["-c", f"filter.{name}.required=true"]
+        options = require_filters([name])
         if name == lfs.FILTER:
             if not lfs.is_installed():
                 return "it belongs in Git LFS, and git-lfs is not installed where Gofer runs"

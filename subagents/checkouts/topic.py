@@ -139,10 +139,9 @@ class TopicWork(ABC):
     ) -> bytes:
         """Return the diff, without the files that a rule hides and those that `without` names."""
         changed = (one.path for one in await self.git.changes(old, new))
-        hidden = (
-            f":(exclude,literal){path}" for path in (*filter(self.is_hidden, changed), *without)
-        )
-        command = ("diff-tree", "-r", "-p", "-M", *options, old, new, "--", *hidden)
+        omitted = (*filter(self.is_hidden, changed), *without)
+        exclusions = (f":(exclude,literal){path}" for path in omitted)
+        command = ("diff-tree", "-r", "-p", "-M", *options, old, new, "--", *exclusions)
         if (output := await self.git.git(*command, limit=most)).truncated:
             raise LimitError(f"The change is over {most // 10**6} MB. Change less at once.")
         return output.stdout

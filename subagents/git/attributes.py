@@ -55,8 +55,7 @@ async def went_through_filter(
     # A filter may leave a file as it is, which only running it can show.
     if name not in await runnable_filters(git):
         return False
-    required = ("-c", f"filter.{name}.required=true")
-    filtered = await git(*required, "hash-object", "--", entry.path, ok=(0, 128))
+    filtered = await git(*require_filters([name]), "hash-object", "--", entry.path, ok=(0, 128))
     return filtered.text == entry.id
 
 
@@ -88,6 +87,11 @@ async def runnable_filters(git: Git) -> set[str]:
     return {key.removeprefix("filter.").rpartition(".")[0] for key in keys}
 
 
+def require_filters(names: Iterable[str]) -> list[str]:
+    """Return the options that make git fail with these filters, and not store the file as it is."""
+    return [word for name in names for word in ("-c", f"filter.{name}.required=true")]
+
+
 async def staged_changes(git: Git, base: str) -> list[RawEntry]:
     """Return what differs in the index from the commit or tree `base`."""
     return entries_of((await git("diff-index", "--cached", *RAW, base, "--")).stdout)
@@ -98,6 +102,12 @@ async def unstage(git: Git, entries: Iterable[RawEntry]) -> None:
     lines = [f"{entry.old_mode} {entry.old_id}\t{entry.path}" for entry in entries]
     if lines:
         await git("update-index", "-z", "--index-info", stdin=as_names(lines))
+
+
+async def remove_from_index(git: Git, paths: Collection[str]) -> None:
+    """Take the paths out of the index, whether or not they are on disk."""
+    if paths:
+        await git("update-index", "--force-remove", "-z", "--stdin", stdin=as_names(paths))
 
 
 async def unstage_unedited(

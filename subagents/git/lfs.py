@@ -9,6 +9,7 @@ from pathlib import Path
 from subagents.git.command import Git
 from subagents.git.divergence import as_lines
 from subagents.git.layout import Layout
+from subagents.git.objects import object_sizes
 from subagents.git.raw_diff import ABSENT, SUBMODULE, RawEntry, objects_in
 
 FILTER = "lfs"
@@ -60,9 +61,8 @@ async def pointers_among(git: Git, entries: Iterable[RawEntry]) -> dict[RawEntry
     files = [entry for entry in entries if entry.mode not in (ABSENT, SUBMODULE)]
     if not files:
         return {}
-    sizes = await git("cat-file", "--batch-check", stdin=as_lines(entry.id for entry in files))
-    rows = (line.split() for line in sizes.text.splitlines())
-    small = [row[0] for row in rows if len(row) == 3 and int(row[2]) < MAX_POINTER_BYTES]
+    sizes = await object_sizes(git, (entry.id for entry in files))
+    small = [id for id, size in sizes.items() if size < MAX_POINTER_BYTES]
     contents = await git("cat-file", "--batch", stdin=as_lines(small))
     pointers = {id: parse_pointer(data) for id, data in objects_in(contents.stdout)}
     return {entry: pointer for entry in files if (pointer := pointers.get(entry.id))}

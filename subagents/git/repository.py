@@ -140,6 +140,10 @@ class Repository(ABC):
             "Check the spelling, and that it was pushed or fetched."
         )
 
+    async def current_branch(self) -> str:
+        """Return the name of the branch that is checked out. It is empty if HEAD is detached."""
+        return (await self.git("branch", "--show-current")).text
+
     async def at(self, revision: str) -> Self:
         """The same repository, with its files read from a branch, tag or commit."""
         return replace(self, revision=await self.commit(revision))

@@ -18,9 +18,13 @@ async def saved_refs(checkout: Repository) -> dict[str, str]:
     rows = (line.rpartition(" ") for line in os.fsdecode(listed.stdout).split("\n")[:-1])
     refs = {ref: sha for ref, _, sha in rows}
     if refs.pop("refs/stash", None):
-        entries = await checkout.git("rev-list", "--walk-reflogs", "refs/stash", "--")
-        refs |= {_STASH + sha: sha for sha in reversed(entries.text.split())}
+        refs |= {_STASH + sha: sha for sha in reversed(await stash_commits(checkout))}
     return refs
+
+
+async def stash_commits(checkout: Repository) -> list[str]:
+    """Return the commit of each stash entry, the newest first. There must be a stash."""
+    return (await checkout.git("rev-list", "--walk-reflogs", "refs/stash", "--")).text.split()
 
 
 def ref_label(ref: str) -> str:

@@ -40,7 +40,9 @@ class Document:
         if len(data) > MAX_FILE_BYTES:
             raise GoferError(f"That file is over {MAX_FILE_BYTES // 10**6} MB. Use grep on it.")
         mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-        encoding = _MARKS.get(mark) or encoding_of(data).replace("utf-8-sig", declared)
+        encoding = _MARKS.get(mark) or encoding_of(data)
+        if encoding == "utf-8-sig":  # Nothing in the bytes shows another encoding.
+            encoding = declared
         try:
             text = data[len(mark) :].decode(encoding, "surrogateescape")
         except UnicodeError:

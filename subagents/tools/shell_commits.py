@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError
 from subagents.base.text import listed
-from subagents.git.command import as_names
+from subagents.git.attributes import remove_from_index
 from subagents.git.divergence import as_lines
 from subagents.git.renames import touched
 from subagents.git.repository import Repository
@@ -140,5 +140,4 @@ async def _unstage(checkout: Repository, is_forbidden: Callable[[str], bool]) ->
         added = await checkout.git("diff-index", "--cached", "--name-only", *_ONLY_ADDED, "HEAD")
     else:
         added = await checkout.git("ls-files", "-z")
-    if paths := list(filter(is_forbidden, added.names)):
-        await checkout.git("update-index", "--force-remove", "-z", "--stdin", stdin=as_names(paths))
+    await remove_from_index(checkout.git, list(filter(is_forbidden, added.names)))

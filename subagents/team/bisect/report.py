@@ -107,7 +107,7 @@ async def _lags(repository: Repository, commit: str) -> bool:
     default = await repository.commit("origin/HEAD")
     counts = await repository.git("rev-list", "--count", "--left-right", f"{commit}...{default}")
     ahead, behind = map(int, counts.text.split())
-    branch = (await repository.checkout.git("branch", "--show-current")).text
+    branch = await repository.checkout.current_branch()
     is_on_default = branch == read_state(repository.layout.git_dir).branch
     return behind > 0 and (is_on_default or not ahead)
 

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from subagents.git.raw_diff import RawEntry
+from subagents.git.raw_diff import REGULAR, RawEntry
 
 PATHSPEC = ":(glob)**/.gitattributes"
-# Git does not follow a `.gitattributes` that is a link.
-_FILE_MODES = ("100644", "100755")
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,8 @@ class Attributes:
         files = dict(self.files)
         for entry in entries:
             files.pop(entry.path, None)
-            if entry.mode in _FILE_MODES and _can_be_checked_out(entry.path):
+            # Git does not follow a `.gitattributes` that is a link.
+            if entry.mode in REGULAR and _can_be_checked_out(entry.path):
                 files[entry.path] = entry.id
         return Attributes(frozenset(files.items()))
 

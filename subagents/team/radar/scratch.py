@@ -7,7 +7,6 @@ Git reads a merge's attributes from the working tree, so each set of them gets a
 
 import asyncio
 import hashlib
-import io
 import os
 import re
 import shutil
@@ -29,7 +28,7 @@ from subagents.git.command import run_git
 from subagents.git.divergence import as_lines
 from subagents.git.environment import git_environment
 from subagents.git.layout import borrow_objects, layout_of
-from subagents.git.raw_diff import RAW, SUBMODULE, entries_of, parse_raw
+from subagents.git.raw_diff import RAW, SUBMODULE, entries_of, objects_in, parse_raw
 from subagents.git.repository import Repository
 from subagents.team.radar.attributes import PATHSPEC, Attributes
 from subagents.team.radar.footprints import Footprint
@@ -195,13 +194,11 @@ class Scratch:
         return tree
 
     async def _read_blobs(self, blobs: set[str]) -> None:
-        missing = sorted(blobs - self._blobs.keys())
-        output = io.BytesIO((await self.git("cat-file", "--batch", lines=missing)).stdout)
-        for blob in missing:
-            size = output.readline().split()[-1]
-            if not size.isdigit():
-                raise GitError("a .gitattributes file is not here; fetch the missing objects")
-            self._blobs[blob] = output.read(int(size) + 1)[:-1]
+        unread = sorted(blobs - self._blobs.keys())
+        output = await self.git("cat-file", "--batch", lines=unread)
+        self._blobs.update(objects_in(output.stdout))
+        if blobs - self._blobs.keys():
+            raise GitError("a .gitattributes file is not here; fetch the missing objects")
 
     async def _merge(
         self, attributes: Attributes, config: dict[str, str], pairs: Sequence[Pair]

@@ -7,7 +7,14 @@ from pathlib import Path
 
 from subagents.base.errors import UsageError
 from subagents.base.files import read_regular
-from subagents.git.attributes import filters_of, runnable_filters, unstage, unstage_unedited
+from subagents.git.attributes import (
+    filters_of,
+    remove_from_index,
+    require_filters,
+    runnable_filters,
+    unstage,
+    unstage_unedited,
+)
 from subagents.git.command import as_names
 from subagents.git.raw_diff import ABSENT, RAW, entries_of
 from subagents.team.sharing.laptop import Laptop
@@ -55,16 +62,12 @@ async def capture(laptop: Laptop, *, untracked: bool, max_bytes: float) -> Captu
     oversized = {path for path in changed if _size(laptop.root / path) > max_bytes}
     deleted = [entry.path for entry in entries if entry.mode == ABSENT]
     filters = await filters_of(git, changed)
-    # Where a filter that is not required fails, git stores the file as it is.
-    names = await runnable_filters(git) & set(filters.values()) if filters else ()
-    required = [word for name in names for word in ("-c", f"filter.{name}.required=true")]
-    for options, paths in (
-        (["--force-remove"], deleted),
-        (["--add", "--remove", "--replace"], sorted(changed - oversized)),
-    ):
-        if paths:
-            listing = as_names(paths)
-            await git(*required, "update-index", *options, "-z", "--stdin", stdin=listing)
+    await remove_from_index(git, deleted)
+    if to_add := sorted(changed - oversized):
+        runnable = await runnable_filters(git) if filters else set()
+        required = require_filters(runnable.intersection(filters.values()))
+        options = ("--add", "--remove", "--replace", "-z", "--stdin")
+        await git(*required, "update-index", *options, stdin=as_names(to_add))
     await unstage_unedited(git, laptop.root, index_tree, changed, filters)
     return Capture(
         branch=await _branch(laptop),

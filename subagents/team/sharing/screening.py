@@ -12,6 +12,7 @@ from subagents.git import lfs
 from subagents.git.attributes import filters_of, runnable_filters
 from subagents.git.command import as_names
 from subagents.git.divergence import as_lines
+from subagents.git.objects import object_sizes
 from subagents.git.raw_diff import ABSENT, REGULAR, SUBMODULE, RawEntry, objects_in
 from subagents.secrets.redaction import find_secrets, is_secret_file
 from subagents.team.sharing.laptop import Laptop
@@ -31,7 +32,7 @@ async def screen(
     if not versions:
         return {}
     ignored = await _ignored(laptop, {path for path, _ in versions})
-    sizes = await _sizes(laptop, {blob for _, blob in versions})
+    sizes = await object_sizes(laptop.git, {blob for _, blob in versions})
     reasons = await _screen_filtered(laptop, entries, max_bytes)
     for path, blob in versions:
         if path in ignored:
@@ -71,12 +72,11 @@ async def _screen_filtered(
         for entry in filtered
         if filters[entry.path] not in runnable
     }
+    store = await lfs.store_of(laptop.git, laptop.layout)
     for entry, pointer in (await lfs.pointers_among(laptop.git, filtered)).items():
         if pointer.size > max_bytes:
             reasons[entry.path, entry.id] = TOO_LARGE
-        elif kinds := _secrets_in(
-            read_regular(pointer.file_in(await lfs.store_of(laptop.git, laptop.layout))) or b""
-        ):
+        elif kinds := _secrets_in(read_regular(pointer.file_in(store)) or b""):
             reasons[entry.path, entry.id] = f"secret: {', '.join(kinds)}"
     return reasons
 
@@ -102,9 +102,3 @@ def _up_to_link(root: Path, path: str) -> str:
     """Git refuses to judge a path whose folder has since become a symlink."""
     folders = reversed(Path(path).parents[:-1])
     return next((str(folder) for folder in folders if (root / folder).is_symlink()), path)
-
-
-async def _sizes(laptop: Laptop, blobs: set[str]) -> dict[str, int]:
-    output = await laptop.git("cat-file", "--batch-check", stdin=as_lines(blobs))
-    rows = map(str.split, output.text.splitlines())
-    return {row[0]: int(row[2]) if len(row) == 3 else 0 for row in rows}

@@ -69,7 +69,7 @@ class Past:
             repository = replace(history, revision=None)
             # In Discord, it is of no interest when somebody last pulled.
             if not context.caller.at_terminal:
-                start = (await source.git("branch", "--show-current")).text
+                start = await source.current_branch()
         repository = await repository.surveyed()
         tip = await repository.find_commit(start or repository.revision or "HEAD")
         names = frozenset(await replace(repository, revision=tip).files() if tip else ())
