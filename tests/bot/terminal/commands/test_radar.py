@@ -62,7 +62,8 @@ def test_with_no_work_in_progress_nothing_is_called_free_of_conflicts(gofer, mak
 def test_a_card_says_when_its_branch_could_not_be_checked(gofer, make_repo):
     api = make_repo("api", FILES | {".gitattributes": "app.py merge=own\n"})
     api.git("config", "merge.own.driver", "true")
-    branch(api, "left", {"app.py": "left"}), branch(api, "right", {"app.py": "right"})
+    branch(api, "left", {"app.py": "left"})
+    branch(api, "right", {"app.py": "right"}, env=by(days_ago=1))
     api.git("checkout", "-q", "left")
 
     assert "Not checked: left with right in api: both change" in gofer("radar").out
