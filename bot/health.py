@@ -12,7 +12,9 @@ from subagents.base.errors import GoferError
 log = logging.getLogger(__name__)
 
 _FILE = "pulse"
-_BEAT_SECONDS, _WAITING_SECONDS, _STALE_SECONDS = 10, 0.5, 60
+_BEAT_SECONDS = 10
+_WAITING_SECONDS = 0.5
+_STALE_SECONDS = 60
 
 
 async def beat(home: Path, is_connected: Callable[[], bool]) -> None:

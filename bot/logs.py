@@ -37,7 +37,8 @@ class _Handler(logging.StreamHandler):  # type: ignore[type-arg]
 class _Formatter(logging.Formatter):
     def __init__(self, redact: Redactor, *, as_json: bool) -> None:
         super().__init__()
-        self._redact, self._as_json = redact, as_json
+        self._redact = redact
+        self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
         try:

@@ -8,7 +8,8 @@ from typing import Any
 
 async def until_stopped(work: Coroutine[Any, Any, None]) -> None:
     """Do `work`. Ctrl-C, SIGTERM and a closed terminal cancel it, and count as a clean end."""
-    task, loop = asyncio.create_task(work), asyncio.get_running_loop()
+    task = asyncio.create_task(work)
+    loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As in nohup.
             loop.add_signal_handler(number, task.cancel)

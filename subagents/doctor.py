@@ -14,7 +14,6 @@ from typing import Literal
 from subagents.base.errors import GitError, GoferError
 from subagents.base.fuzzy import nearest
 from subagents.base.text import count, listed, one_line
-from subagents.checkouts.lockfiles import suggestion
 from subagents.checkouts.repo_settings import settings_of, table_heading, table_of
 from subagents.engine import Context, Engine
 from subagents.errands.git_status import ERRAND as GIT_STATUS
@@ -28,6 +27,7 @@ from subagents.runner.prompt import Prompt
 from subagents.settings.model_names import ModelName
 from subagents.settings.models import models_in_use
 from subagents.settings.tool_names import tool_names
+from subagents.testing.lockfiles import suggestion
 from subagents.tools.servers.server import ToolServer, Unavailable, tool_servers
 
 _OLDEST_GIT = (2, 39)
@@ -51,7 +51,8 @@ def failure(name: str, error: GoferError | str, fix: str = "Run gofer doctor aga
 
 
 async def check_git(engine: Engine) -> Check:
-    timeout, wanted = engine.settings.git_timeout, "Install git 2.39 or later."
+    timeout = engine.settings.git_timeout
+    wanted = "Install git 2.39 or later."
     try:
         said = await run_git(["--version"], cwd=Path("/"), env=git_environment(), timeout=timeout)
     except GoferError as error:
@@ -90,7 +91,8 @@ async def check_database(engine: Engine) -> Check:
 
 
 async def check_workspace(context: Context) -> Check:
-    scope, root = context.scope, context.settings.workspace
+    scope = context.scope
+    root = context.settings.workspace
     if scope.unreadable:
         detail = f"Cannot list {', '.join(scope.unreadable[:5])} in {root}."
         return Check("workspace", "warning", detail, "Let this user read them.")
@@ -101,10 +103,12 @@ async def check_workspace(context: Context) -> Check:
         report = (await GIT_STATUS.run(context, StatusRequest())).result
     except GoferError as error:
         return failure("workspace", error)
-    if broken := next((status for status in report.repos if status.error), None):
+    broken = next((status for status in report.repos if status.error), None)
+    if broken:
         return failure("workspace", f"{broken.name}: {broken.error}", "See gofer gitstatus.")
     named = {table_of(context.settings, repository) for repository in scope.repositories}
-    if stray := next((name for name in context.settings.repos if name not in named), None):
+    stray = next((name for name in context.settings.repos if name not in named), None)
+    if stray:
         detail = f"[repos.{stray}] in gofer.toml is about no repository."
         return Check("workspace", "warning", detail, "Use a name from gofer gitstatus.")
     found = count(len(scope.repositories), "repository", "repositories")
@@ -147,7 +151,8 @@ async def check_tests(context: Context) -> list[Check]:
             top = await repository.git("ls-tree", "--name-only", repository.revision or "HEAD")
         except GitError:  # It is empty, or the workspace's check tells of it.
             continue
-        if found := suggestion(top.text.splitlines()):
+        found = suggestion(top.text.splitlines())
+        if found:
             lockfile, setup, test = found
             detail = f"{repository.name} has {lockfile} and no test command."
             table = f'{table_heading(repository)}\nsetup = "{setup}"\ntest = "{test}"'
@@ -157,7 +162,8 @@ async def check_tests(context: Context) -> list[Check]:
 
 
 async def check_sandbox(engine: Engine) -> Check:
-    if problem := await engine.sandbox.problem():
+    problem = await engine.sandbox.problem()
+    if problem:
         fix = "See the sandbox section of docs/setup.md."
         return Check("sandbox", "warning", problem, fix)
     return Check("sandbox", "ok", "bubblewrap confines shell commands")
@@ -176,12 +182,15 @@ async def check_github(engine: Engine) -> Check:
 async def check_gitea(engine: Engine) -> list[Check]:
     """Through a mirror, whose address tells whether the server speaks http or https."""
     settings = engine.settings
-    if not (places := gitea_places(settings)):
-        detail, fix = "GITEA_TOKEN is set for no host.", "Set GOFER_FORGES=host[:port]=gitea."
+    places = gitea_places(settings)
+    if not places:
+        detail = "GITEA_TOKEN is set for no host."
+        fix = "Set GOFER_FORGES=host[:port]=gitea."
         return [Check("gitea", "warning", detail, fix)] if settings.gitea_token else []
     try:
         for mirror in await engine.mirrors.all(everyone=True):
-            if (site := site_of(mirror.address.remote, settings)) and site.name == "Gitea":
+            site = site_of(mirror.address.remote, settings)
+            if site and site.name == "Gitea":
                 forge = await engine.forges.of(mirror)
                 await forge.pulls()
                 if settings.repos:  # Posting looks for what is there already.
@@ -208,15 +217,18 @@ async def check_servers(engine: Engine) -> list[Check]:
 
 
 async def _try_server(server: ToolServer) -> tuple[Check, list[str] | None]:
-    table, started = f"[mcp.{server.name}] in gofer.toml", time.monotonic()
+    table = f"[mcp.{server.name}] in gofer.toml"
+    started = time.monotonic()
     try:
         offers = await server.offers(patiently=True)
     except Unavailable as error:
         said = f" It wrote: {error.last_words}" if error.last_words else ""
         keys = "url and headers" if server.settings.url else "env and command (with whole paths)"
         return Check("mcp", "failed", f"{error}{said}", f"Check the {keys} under {table}."), None
-    names, seconds = [offer.name for offer in offers], time.monotonic() - started
-    if odd := [offer.name for offer in offers if offer.schema is None]:
+    names = [offer.name for offer in offers]
+    seconds = time.monotonic() - started
+    odd = [offer.name for offer in offers if offer.schema is None]
+    if odd:
         detail = f"{server.name} has schemas that models do not take: {listed(odd, 300)}."
         return Check("mcp", "warning", detail, "Update the server, or deny those tools."), names
     if seconds > server.settings.start_timeout:

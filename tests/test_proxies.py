@@ -8,7 +8,7 @@ import pytest
 from yarl import URL
 
 from bot import create_bot
-from bot.discord.interaction.application import signed_in
+from bot.discord.access.application import signed_in
 from subagents.base.errors import GoferError
 from subagents.doctor import check_github
 from tests.subagents.runner.test_runner import FINE, ask

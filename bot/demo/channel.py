@@ -30,7 +30,8 @@ async def serve_channel(
         try:
             await page.__aenter__()
         except simcord.SetupError as error:
-            if not isinstance(cause := error.__cause__, OSError):
+            cause = error.__cause__
+            if not isinstance(cause, OSError):
                 raise
             reason = os.strerror(cause.errno or 0)
             raise UsageError(f"Cannot use port {port} ({reason}). Leave out --port.") from None

@@ -13,7 +13,8 @@ from simcord.preview._markdown import _FIELD_POLICIES
 
 from bot.discord.client import Gofer
 
-_PATIENCE_SECONDS, _POLL_SECONDS = 30, 0.02
+_PATIENCE_SECONDS = 30
+_POLL_SECONDS = 0.02
 
 
 class RealTimeEnv(simcord.Env):
@@ -25,7 +26,8 @@ class RealTimeEnv(simcord.Env):
         known[:] = [one for one in known if not (one.handle and one.handle.cancelled())]
         super()._schedule_timer(record, *details)
         # Without a real handle it waits on purpose, as a regular round does, for `advance_time`.
-        if (held_back := record.real_handle) and self._runtime:
+        held_back = record.real_handle
+        if held_back and self._runtime:
             held_back.cancel()
             record.real_handle = self._runtime.call_at(
                 held_back.when(), self._fire, record, context=contextvars.Context()

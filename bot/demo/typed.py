@@ -44,10 +44,12 @@ def parse_command(
 
 def _find(text: str, commands: Sequence[Entry]) -> tuple[Entry, str]:
     for command in commands:
-        if found := re.match(r"\s+".join(command["path"]) + r"(?!\S)", text, re.IGNORECASE):
+        found = re.match(r"\s+".join(command["path"]) + r"(?!\S)", text, re.IGNORECASE)
+        if found:
             return command, text[found.end() :]
     words = text.lower().split() or [""]
-    if group := [f"/{one['invocation']}" for one in commands if one["path"][0] == words[0]]:
+    group = [f"/{one['invocation']}" for one in commands if one["path"][0] == words[0]]
+    if group:
         raise UsageError(f"`/{words[0]}` is a group of commands. Use {_either(group)}.")
     meant = nearest(words[0], (one["path"][0] for one in commands), least=60)
     advice = f"Did you mean `/{meant[0]}`?" if meant else "`/help` lists them."
@@ -69,14 +71,17 @@ def _split(text: str, command: Entry) -> dict[str, str]:
             raise UsageError(f"{problem} {_QUOTE_ADVICE}" if values else problem)
         if name in values:
             raise UsageError(f"`{name}` is given twice. {_QUOTE_ADVICE}")
-        if quoted := _QUOTED.match(text):
-            value, end = quoted[1], quoted.end()
+        quoted = _QUOTED.match(text)
+        if quoted:
+            value = quoted[1]
+            end = quoted.end()
         else:
             end = _next_option(text, known, given={name, *values})
             value = text[:end].strip()
         if not value:
             raise UsageError(f"`{name}:` needs a value.")
-        values[name], text = value, text[end:]
+        values[name] = value
+        text = text[end:]
     return values
 
 
@@ -90,7 +95,8 @@ def _next_option(text: str, known: list[str], given: set[str]) -> int:
 
 
 def _convert(value: str, option: Option, names: Names) -> str | bool:
-    name, kind = option["name"], option["type"]
+    name = option["name"]
+    kind = option["type"]
     if kind == "attachment":
         raise UsageError(f"To attach a `{name}`, pick the command from the list. {_QUOTE_ADVICE}")
     if kind in _NUMBERS and not re.fullmatch(_NUMBERS[kind][0], value, re.ASCII):

@@ -11,7 +11,7 @@ from pkgutil import iter_modules
 import discord
 from discord import app_commands
 
-from bot.discord.interaction.application import use_proxy
+from bot.discord.access.application import use_proxy
 from bot.discord.interaction.bot import BaseBot, Interaction
 from bot.discord.interaction.feature import Feature
 from bot.discord.interaction.responses import parse_action, report_failure, tell
@@ -92,10 +92,12 @@ class Gofer(BaseBot, discord.AutoShardedClient):
 
     async def on_interaction(self, interaction: Interaction) -> None:
         # A button carries its handler's name, so it works after a restart and holds no memory.
-        if (action := parse_action(interaction)) and await self.admits(interaction):
+        action = parse_action(interaction)
+        if action and await self.admits(interaction):
             name, argument = action
             try:
-                if handler := self.actions.get(name):
+                handler = self.actions.get(name)
+                if handler:
                     await handler(interaction, argument)
                 else:
                     await tell(interaction, "That button no longer works. Run the command again.")

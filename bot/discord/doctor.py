@@ -4,13 +4,7 @@ from typing import Any
 
 import discord
 
-from bot.discord.interaction.access import (
-    how_to_serve,
-    is_managed_by,
-    is_served_by_setting,
-    owners_of,
-)
-from bot.discord.interaction.application import (
+from bot.discord.access.application import (
     INTENT_OFF,
     NO_TOKEN,
     PERMISSIONS,
@@ -18,6 +12,12 @@ from bot.discord.interaction.application import (
     invite_url,
     may_read_messages,
     signed_in,
+)
+from bot.discord.access.servers import (
+    how_to_serve,
+    is_managed_by,
+    is_served_by_setting,
+    owners_of,
 )
 from subagents.base.errors import GoferError, UsageError
 from subagents.base.text import count
@@ -30,7 +30,8 @@ _MOST_SERVERS = 10
 
 async def check_discord(settings: Settings) -> tuple[list[Check], str | None]:
     """The checks, and the invite link if the token tells which application it is for."""
-    if not (token := settings.discord_token):
+    token = settings.discord_token
+    if not token:
         return [Check("token", "failed", *NO_TOKEN)], None
     try:
         async with signed_in(token) as (client, application):
@@ -77,7 +78,8 @@ async def _check_servers(
     if not joined:
         return [Check("servers", "warning", "The bot is in no server.", "Open the invite link.")]
     joined.sort(key=lambda guild: guild["id"] not in settings.guild_ids)
-    checks, checked = [], joined[:_MOST_SERVERS]
+    checks = []
+    checked = joined[:_MOST_SERVERS]
     for guild in checked:
         name = guild["name"]
         granted = discord.Permissions(int(guild["permissions"]))

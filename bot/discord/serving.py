@@ -5,8 +5,8 @@ import logging
 
 import discord
 
+from bot.discord.access.application import INTENT_OFF, NO_TOKEN, discord_failures, invite_url
 from bot.discord.client import Gofer
-from bot.discord.interaction.application import INTENT_OFF, NO_TOKEN, discord_failures, invite_url
 from bot.health import beat
 from bot.logs import start_logging
 from subagents.base.errors import GoferError, UsageError

@@ -8,7 +8,7 @@ from bot.phrases import some
 from subagents.base.text import count
 
 if TYPE_CHECKING:
-    from subagents.team.bisect.report import BisectReport
+    from subagents.testing.bisect.report import BisectReport
 
 _HEADLINES = {
     "flaky": "Flaky",

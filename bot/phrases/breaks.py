@@ -10,8 +10,8 @@ from bot.phrases.bisect import effort
 from subagents.base.text import count
 
 if TYPE_CHECKING:
-    from subagents.team.breaks.report import TestedRadar
-    from subagents.team.breaks.results import Break, Halt
+    from subagents.testing.breaks.report import TestedRadar
+    from subagents.testing.breaks.results import Break, Halt
 
 
 def headline(report: TestedRadar) -> str:

@@ -74,7 +74,8 @@ def waiting(statuses: Sequence[Status]) -> str:
 
 def overview(statuses: Sequence[Status]) -> str:
     """Where pull requests wait, not all is done."""
-    pulls, line = waiting(statuses).partition(":")[0], phrases.overview(statuses)
+    pulls = waiting(statuses).partition(":")[0]
+    line = phrases.overview(statuses)
     return f"{line.removesuffix(' · all clean')} · {pulls}" if pulls else line
 
 
@@ -86,7 +87,8 @@ def freshness(mirrors: Sequence[MirrorStatus], ago: Callable[[datetime], str]) -
 
 def forge_gap(statuses: Sequence[MirrorStatus]) -> str:
     """Why some checks are not shown, so that their absence is not taken for green."""
-    if error := next((one.github_error for one in statuses if one.github_error), None):
+    error = next((one.github_error for one in statuses if one.github_error), None)
+    if error:
         return f"Checks unknown. {error}"
     late = next((one.forge for one in statuses if one.github_pending), None)
     return f"Checks unknown: {late} has not answered yet." if late else ""

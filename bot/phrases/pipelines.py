@@ -29,7 +29,8 @@ def next_step(report: RunReport, resume: str, repeat: str) -> str:
     """How to go on, given this front end's command and its option for repeating."""
     if report.status in ("completed", "running"):
         return ""
-    if risky := [task.name for task in report.tasks if task.needs_repeat]:
+    risky = [task.name for task in report.tasks if task.needs_repeat]
+    if risky:
         return (
             f"{', '.join(risky[:5])} may have changed files. Check them, and to run that again: "
             f"{resume} {repeat}"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from bot.phrases import some
 from subagents.base.text import count
 from subagents.forges.breakage import Breakage
-from subagents.forges.facts import Landing
+from subagents.forges.facts import BranchCommit
 
 if TYPE_CHECKING:
     from subagents.team.pulls.inbox import Inbox, Waiting
@@ -28,7 +28,8 @@ _MOVES = {"merge": "Merge", "behind": "Update", "approved": "Check"}
 
 
 def headline(inbox: Inbox, you: str = "you") -> str:
-    yours, team = len(inbox.under("yours")), len(inbox.under("team"))
+    yours = len(inbox.under("yours"))
+    team = len(inbox.under("team"))
     but = " in what could be read" * bool(inbox.unread)
     if not inbox.read_at:
         return "No pull requests could be read"
@@ -61,7 +62,8 @@ def facts(pull: Waiting) -> list[str]:
 
 
 def folded(inbox: Inbox) -> dict[str, list[Waiting]]:
-    drafts, bots = inbox.under("drafts"), inbox.under("bots")
+    drafts = inbox.under("drafts")
+    bots = inbox.under("bots")
     groups = {count(len(drafts), "draft"): drafts, f"{len(bots):,} by bots": bots}
     return {title: pulls for title, pulls in groups.items() if pulls}
 
@@ -69,14 +71,14 @@ def folded(inbox: Inbox) -> dict[str, list[Waiting]]:
 @dataclass(frozen=True)
 class Blame:
     heading: str
-    commit: Landing
+    commit: BranchCommit
     # None unless there is a reason to think that this commit is the cause.
     author: str | None
     # How sure that is.
     basis: str
 
 
-def blame(breakage: Breakage, likely: Landing | None) -> Blame:
+def blame(breakage: Breakage, likely: BranchCommit | None) -> Blame:
     first = breakage.first_red
     green = breakage.last_green
     if breakage.is_proven:

@@ -10,11 +10,11 @@ from bot.phrases import some
 from subagents.base.text import count, one_line
 from subagents.git.snapshots import Snapshot
 from subagents.mirrors.status import MirrorStatus
-from subagents.team.radar.groups import OverlapGroup, grouped
-from subagents.team.radar.results import Unchecked
+from subagents.radar.groups import OverlapGroup, grouped
+from subagents.radar.results import Unchecked
 
 if TYPE_CHECKING:
-    from subagents.team.radar.report import RadarReport
+    from subagents.radar.report import RadarReport
 
 
 def headline(report: RadarReport) -> str:

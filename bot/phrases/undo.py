@@ -1,12 +1,12 @@
 """The words that both front ends use for an undo."""
 
 from subagents.base.text import count
-from subagents.checkouts.undo import Undo
+from subagents.undo.restore import UndoResult
 
 _MOST_LISTED = 20
 
 
-def undo_lines(undo: Undo) -> list[str]:
+def undo_lines(undo: UndoResult) -> list[str]:
     """The answer first. The lines hold file names as they are."""
     done = count(len(undo.files), "file")
     heading = f"Put back {done}" if undo.is_done else f"This would put back {done}"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from bot.phrases import dollars
 from subagents.admin.accounting import Totals, UsageReport
 from subagents.admin.budgets import WARN_AT
-from subagents.admin.caps import Standing, money
+from subagents.admin.caps import BudgetBalance, money
 from subagents.base.text import count, one_line, percent, shorten
 
 WIDTH = 28
@@ -33,7 +33,8 @@ def headline(report: UsageReport) -> str:
 def sections(report: UsageReport, most_tasks: int | None = None) -> list[UsageSection]:
     """The money first, under the headline; then where it went; then how the calls did."""
     total = report.total
-    spending, calls = list(map(budget_line, report.budgets)), []
+    spending = list(map(budget_line, report.budgets))
+    calls = []
     if total.unpriced_calls:
         unpriced = count(total.unpriced_calls, "call")
         spending.insert(0, f"Not in the cost: {unpriced} with no known price")
@@ -79,12 +80,13 @@ def day_chart(report: UsageReport) -> tuple[str, list[str]]:
 def task_chart(report: UsageReport, limit: int | None = None) -> tuple[str, list[str]]:
     shown = report.by_task[:limit]
     lines = _chart(shown, figures)
-    if rest := report.by_task[len(shown) :]:
+    rest = report.by_task[len(shown) :]
+    if rest:
         lines.append(f"and {len(rest):,} more: {_dollars(sum(one.cost_usd for one in rest))}")
     return "By task and agent type", lines
 
 
-def budget_line(standing: Standing) -> str:
+def budget_line(standing: BudgetBalance) -> str:
     cap = standing.cap
     whose = "You" if cap.is_personal else "Everyone"
     when = "today" if cap.period == "daily" else "this month"
@@ -95,8 +97,10 @@ def budget_line(standing: Standing) -> str:
 def _chart(rows: Sequence[Totals], details: Callable[[Totals], list[str]]) -> list[str]:
     names = [shorten(one_line(row.name), 14) for row in rows]
     costs = [_short_cost(row) for row in rows]
-    left, right = max(map(len, names), default=0), max(map(len, costs), default=0)
-    room, top = WIDTH - left - right - 2, max((row.cost_usd for row in rows), default=0)
+    left = max(map(len, names), default=0)
+    right = max(map(len, costs), default=0)
+    room = WIDTH - left - right - 2
+    top = max((row.cost_usd for row in rows), default=0)
     lines = []
     for row, name, cost in zip(rows, names, costs, strict=True):
         eighths = math.ceil(round(row.cost_usd / top * room * 8, 6)) if top else 0

@@ -5,7 +5,8 @@ from subagents.checkouts.cards import ChangeCard
 
 
 def totals(card: ChangeCard) -> str:
-    added, removed = sum(it.added for it in card.files), sum(it.removed for it in card.files)
+    added = sum(it.added for it in card.files)
+    removed = sum(it.removed for it in card.files)
     return f"{count(len(card.files), 'file')}, +{added:,} −{removed:,}"
 
 

@@ -18,7 +18,8 @@ def main() -> None:
         if getattr(sys, name) is None:  # The shell closed it, as in `2>&-`.
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     try:
-        if (code := run_warm(sys.argv[1:])) is None:
+        code = run_warm(sys.argv[1:])
+        if code is None:
             code = run(sys.argv[1:])
     except KeyboardInterrupt:  # Before the command began.
         code = 128 + signal.SIGINT

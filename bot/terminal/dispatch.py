@@ -42,7 +42,8 @@ def _attempt(arguments: list[str]) -> tuple[int, str | None]:
     except SystemExit as ending:
         return ending.code if isinstance(ending.code, int) else int(bool(ending.code)), None
     except Exception as error:
-        if reason := describe_failure(error):
+        reason = describe_failure(error)
+        if reason:
             return 1, reason
         if "PYTHONDEVMODE" in os.environ:
             raise

@@ -93,7 +93,8 @@ class Errands:
             async with context.step(tool.name) as step:
                 result = await execute(step, tool, arguments)
         except Exception as error:
-            if reason := describe_failure(error):
+            reason = describe_failure(error)
+            if reason:
                 return _answer(self._engine.redact(reason), is_error=True)
             log.exception("%s failed unexpectedly.", tool.name)
             return _answer("That failed inside Gofer. Its log has the cause.", is_error=True)
@@ -110,7 +111,8 @@ class _Input:
 
     def __init__(self) -> None:
         self._lines: asyncio.Queue[bytes] = asyncio.Queue()
-        loop, stream = asyncio.get_running_loop(), open(os.dup(0), "rb")  # noqa: SIM115
+        loop = asyncio.get_running_loop()
+        stream = open(os.dup(0), "rb")  # noqa: SIM115
 
         def read() -> None:
             with suppress(RuntimeError):  # The loop has closed.
@@ -124,6 +126,7 @@ class _Input:
         return self
 
     async def __anext__(self) -> str:
-        if line := await self._lines.get():
+        line = await self._lines.get()
+        if line:
             return line.decode("utf-8-sig", "replace")
         raise StopAsyncIteration

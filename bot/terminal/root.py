@@ -16,7 +16,8 @@ from subagents.base.fuzzy import slips
 from subagents.base.text import shorten
 
 _HELP = {"-h", "--help"}
-_CHAT, _SUMMARY = "Conversation", "Summary mode"
+_CHAT = "Conversation"
+_SUMMARY = "Summary mode"
 _TRY_FIRST = """\
 Try first:
 gofer gitstatus    shows what needs attention
@@ -138,7 +139,8 @@ def gofer(
         brevity = Brevity(_SENTENCES[verbosity], summarizer == "model" or bool(summary_prompt))
         return run_tasks(opening, task or [], tasks_file, brevity, summary_prompt, jobs, pretty)
     for name in _ONLY_WITH_TASKS:
-        if (source := ctx.get_parameter_source(name)) and source.name == "COMMANDLINE":
+        source = ctx.get_parameter_source(name)
+        if source and source.name == "COMMANDLINE":
             raise UsageError(f"--{name.replace('_', '-')} is for summary mode. Add --task TEXT.")
     if plain or not _has_terminal():
         from bot.terminal.chat.plain import talk_in_lines
@@ -160,7 +162,8 @@ def refuse_typo(words: Sequence[str]) -> None:
         return
     if words[0] in command_names():
         raise UsageError(f"Put the command first, and its options after it: gofer {words[0]} …")
-    if meant := _meant(words):
+    meant = _meant(words)
+    if meant:
         raise UsageError(
             f"There is no command {shorten(words[0], 40)}. Did you mean gofer {meant}? "
             "To send it to the agent, put -- before it."

@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Any
 
 from subagents.admin.budgets import Budget
-from subagents.admin.caps import Standing
+from subagents.admin.caps import BudgetBalance
 from subagents.base.errors import UsageError
 from subagents.base.spreadsheet import to_csv
 from subagents.core.context import BaseContext
@@ -55,7 +55,8 @@ class Totals:
         self.cost_usd += other.cost_usd
         self.unpriced_calls += other.unpriced_calls
         self.times += other.times
-        mine, theirs = self.chat_model_cost_usd, other.chat_model_cost_usd
+        mine = self.chat_model_cost_usd
+        theirs = other.chat_model_cost_usd
         self.chat_model_cost_usd = (
             None if mine is None or theirs is None else round(mine + theirs, 9)
         )
@@ -71,12 +72,13 @@ class UsageReport:
     # Dearest first. By errand, or by an agent's type.
     by_task: list[Totals]
     by_model: list[Totals]
-    budgets: list[Standing]
+    budgets: list[BudgetBalance]
 
 
 async def usage_report(context: BaseContext, days: int, *, guild_id: str | None) -> UsageReport:
     """The last `days` days of one server, or with None of everything in the database."""
-    since, chat = _since(days), _chat_model(context)
+    since = _since(days)
+    chat = _chat_model(context)
     chat_name = chat.name if chat else None
     # The caller's budgets say nothing about another server.
     limits = context.limits if guild_id == context.caller.guild_id else ()
@@ -112,7 +114,8 @@ async def usage_csv(
     limit: int | None = None,
 ) -> str:
     """A row for each call, newest first."""
-    since, database = _since(days), await context.database.load()
+    since = _since(days)
+    database = await context.database.load()
     from subagents.store.calls import calls_since
 
     return await database.read(
@@ -182,7 +185,8 @@ def _summed(name: str, cells: Iterable[Totals]) -> Totals:
     totals.cost_usd = round(totals.cost_usd, 9)
     if totals.model_calls:
         totals.success_rate = 1 - totals.failed_calls / totals.model_calls
-    if times := sorted(totals.times):
+    times = sorted(totals.times)
+    if times:
         totals.median_seconds = round(statistics.median(times), 3)
         totals.p95_seconds = round(times[math.ceil(len(times) * 95 / 100) - 1], 3)
     return totals

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from subagents.base.concurrency import to_the_end
+from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import GoferError
 from subagents.base.text import shorten
 from subagents.core.approvals import ApprovalRequest, Verdict
@@ -66,7 +66,7 @@ async def record_approval(context: BaseContext, request: ApprovalRequest, verdic
     row.by_user_id = verdict.by.user_id if verdict.by else None
     row.by_user_name = verdict.by.name if verdict.by else None
     try:
-        await to_the_end(database.write(lambda session: session.add(row)))
+        await finish_even_if_cancelled(database.write(lambda session: session.add(row)))
     except GoferError as error:
         context.span.notice(f"An approval is missing from the audit log. {error}")
 

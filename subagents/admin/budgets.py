@@ -11,8 +11,8 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
-from subagents.admin.caps import Account, Cap, Standing, money
-from subagents.base.concurrency import to_the_end
+from subagents.admin.caps import Account, BudgetBalance, Cap, money
+from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import GoferError, LimitError
 from subagents.base.text import count
 from subagents.core.caller import Caller
@@ -46,8 +46,11 @@ class Budget:
         caps: Iterable[Cap],
         rate: RateLimit | None = None,
     ) -> None:
-        self._settings, self._database = settings, database
-        self._caller, self.caps, self._rate = caller, tuple(caps), rate
+        self._settings = settings
+        self._database = database
+        self._caller = caller
+        self.caps = tuple(caps)
+        self._rate = rate
         # As of the latest reservation, plus what this budget's calls have cost since.
         self._spent: dict[Cap, float] = {}
         place = caller.guild_id or ("direct" if caller.channel_id else "terminal")
@@ -57,7 +60,7 @@ class Budget:
             Account(f"{place}/{caller.user_id}", own, caller.guild_id, caller.user_id),
         )
 
-    async def standings(self) -> list[Standing]:
+    async def standings(self) -> list[BudgetBalance]:
         database = await self._database.load()
         from subagents.admin.spending import standings
 
@@ -111,24 +114,26 @@ class Budget:
     async def _reserve(self, database: Database, reservation: Reservation, call: Call) -> None:
         from subagents.admin.spending import reserve
 
-        def check(session: Session) -> list[Standing]:
+        def check(session: Session) -> list[BudgetBalance]:
             if self._rate:
                 self._rate.admit(session, call.span.root)
             return reserve(session, reservation)
 
         while True:
             try:
-                standings = await to_the_end(database.write(check))
+                standings = await finish_even_if_cancelled(database.write(check))
             except LimitError:
                 raise
             except GoferError as error:
                 raise LimitError(f"The limits could not be checked. {error}") from error
             self._spent = {standing.cap: standing.spent for standing in standings}
-            if not (full := [one for one in standings if not one.fits(reservation.usd)]):
+            full = [one for one in standings if not one.fits(reservation.usd)]
+            if not full:
                 return
             # Last comes the cap that is the longest in resetting.
             full.sort(key=lambda standing: standing.cap.period == "monthly")
-            if spent := [one for one in full if not one.could_fit(reservation.usd)]:
+            spent = [one for one in full if not one.could_fit(reservation.usd)]
+            if spent:
                 raise LimitError(self._refusal(spent[-1], reservation.usd, call))
             # Requests mostly cost far less than they reserve, so room is likely to come.
             await asyncio.sleep(_POLL_SECONDS)
@@ -146,12 +151,15 @@ class Budget:
             if self._spent[cap] >= WARN_AT * cap.usd:
                 call.span.notice(f"{cap} is over {WARN_AT:.0%} spent.")
         try:
-            await to_the_end(database.write(lambda session: settle(session, reservation, cost)))
+            await finish_even_if_cancelled(
+                database.write(lambda session: settle(session, reservation, cost))
+            )
         except GoferError as error:  # The answer is paid for, so it is not thrown away.
             call.span.notice(f"This call was not recorded. {error}")
 
     def _assume(self, call: Call, tokens: int) -> float:
-        if note := self._assumption(call):
+        note = self._assumption(call)
+        if note:
             call.span.notice(note)
         return tokens * self._settings.assumed_price / 1e6
 
@@ -164,7 +172,7 @@ class Budget:
             "per million tokens. Set GOFER_ASSUMED_PRICE to the real one (0 if it is free)."
         )
 
-    def _refusal(self, standing: Standing, needed: float, call: Call) -> str:
+    def _refusal(self, standing: BudgetBalance, needed: float, call: Call) -> str:
         cap = standing.cap
         reset = "at 00:00 UTC" if cap.period == "daily" else "on the 1st (UTC)"
         how = "/settings budget" if cap.lowered else f"GOFER_{cap.setting.upper()}"
@@ -194,7 +202,8 @@ class RateLimit:
     """Counts runs, not requests: a turn with five subagents and their retries is one."""
 
     def __init__(self, caller: Caller, runs_per_minute: int) -> None:
-        self._caller, self._allowed = caller, runs_per_minute
+        self._caller = caller
+        self._allowed = runs_per_minute
         self._admitted: WeakSet[Span] = WeakSet()
 
     def admit(self, session: Session, run: Span) -> None:

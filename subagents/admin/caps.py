@@ -42,7 +42,7 @@ class Account:
 
 
 @dataclass(frozen=True)
-class Standing:
+class BudgetBalance:
     cap: Cap
     spent: float
     # Reserved by requests that are under way.

@@ -49,7 +49,8 @@ def policy_for(
 
 
 def cap_of(setting: str, settings: Settings, rules: ServerRules) -> Cap:
-    ceiling, chosen = getattr(settings, setting), rules.of_server(setting)
+    ceiling = getattr(settings, setting)
+    chosen = rules.of_server(setting)
     if chosen is not None and chosen < ceiling:
         return Cap(setting, chosen, lowered=True)
     return Cap(setting, ceiling)
@@ -57,7 +58,8 @@ def cap_of(setting: str, settings: Settings, rules: ServerRules) -> Cap:
 
 def model_choices(settings: Settings) -> list[str]:
     """The models that a server may pick: those that the operator named, and the defaults."""
-    usable, names = providers(settings), []
+    usable = providers(settings)
+    names = []
     for text in (*settings.allowed_models, *settings.models.values()):
         with suppress(UsageError):
             names.append(parse_model(text))
@@ -68,7 +70,8 @@ def model_choices(settings: Settings) -> list[str]:
 
 
 def _models(settings: Settings, rules: ServerRules) -> Mapping[str, str]:
-    if not (chosen := rules.models):
+    chosen = rules.models
+    if not chosen:
         return settings.models
     allowed = model_choices(settings)
     return settings.models | {task: name for task, name in chosen.items() if name in allowed}

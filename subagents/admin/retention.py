@@ -27,7 +27,9 @@ class Retention:
         self, settings: Settings, database: Database, cleanups: Mapping[str, Cleanup]
     ) -> None:
         """`cleanups` are by table."""
-        self._settings, self._database, self._cleanups = settings, database, cleanups
+        self._settings = settings
+        self._database = database
+        self._cleanups = cleanups
 
     async def forget(
         self, by: BaseContext, *, guild_id: str | None, user_id: str | None, confirmed: bool
@@ -38,12 +40,14 @@ class Retention:
         """
         if not guild_id and not user_id:
             raise UsageError("Say whom to forget: a user, a server, or a user in one server.")
-        if not (database := self._database).exists:
+        database = self._database
+        if not database.exists:
             return {}
         erasures = await asyncio.to_thread(list, belonging_to(guild_id, user_id))
         if not confirmed:
             return await database.read(lambda s: _by_table((one, one.count(s)) for one in erasures))
-        if erased := await self._erase(erasures):
+        erased = await self._erase(erasures)
+        if erased:
             # Without the id, which is part of what was to be forgotten.
             whose = "a user's" if user_id else "a server's"
             row = audit_row(by, "forgot", f"{whose} data, {count(sum(erased.values()), 'row')}")

@@ -60,14 +60,16 @@ async def set_approvers(context: BaseContext, approvers: str | None) -> str:
 
 
 async def set_model(context: BaseContext, task: str, model: str | None) -> str:
-    task, tasks = task.strip().lower(), task_choices(context.settings)
+    task = task.strip().lower()
+    tasks = task_choices(context.settings)
     if task not in tasks:
         meant = nearest(task, tasks)[0]
         raise UsageError(f"There is no task called {shorten(task, 40)}. Did you mean {meant}?")
     if model is not None:
         choices = model_choices(context.settings)
         named = (one for one in choices if parse_model(one).name.lower() == model.strip().lower())
-        if (wanted := next(named, None) or str(parse_model(model))) not in choices:
+        wanted = next(named, None) or str(parse_model(model))
+        if wanted not in choices:
             raise UsageError(
                 f"That model is not allowed here (allowed: {', '.join(choices) or 'none'}). "
                 "Ask whoever runs the bot to add it to GOFER_ALLOWED_MODELS and set its key."

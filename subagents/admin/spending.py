@@ -7,7 +7,7 @@ from datetime import timedelta
 from sqlalchemy import BindParameter, bindparam, delete, func, insert, select, update
 from sqlalchemy.orm import Session
 
-from subagents.admin.caps import Account, Standing
+from subagents.admin.caps import Account, BudgetBalance
 from subagents.store.base import now
 from subagents.store.spending import ReservationRow, SpendingRow, StartRow
 
@@ -37,7 +37,8 @@ _CHARGE = (
     .where(SpendingRow.account == bindparam("key"), SpendingRow.day == bindparam("today"))
     .values(usd=SpendingRow.usd + bindparam("cost"))
 )
-_RESERVE, _START = insert(ReservationRow), insert(StartRow)
+_RESERVE = insert(ReservationRow)
+_START = insert(StartRow)
 _DROP_OLD_STARTS = delete(StartRow).where(StartRow.created_at <= bindparam("since"))
 _STARTS = select(
     func.count(), func.min(StartRow.created_at), func.count().filter(StartRow.id == bindparam("id"))
@@ -47,7 +48,7 @@ _STARTS = select(
 )
 
 
-def standings(session: Session, accounts: Sequence[Account]) -> list[Standing]:
+def standings(session: Session, accounts: Sequence[Account]) -> list[BudgetBalance]:
     """How each cap of `accounts` stands."""
     moment = now()
     starts = {"daily": moment.date(), "monthly": moment.date().replace(day=1)}
@@ -55,7 +56,7 @@ def standings(session: Session, accounts: Sequence[Account]) -> list[Standing]:
     spent = session.connection().execute(_SPENT, keys | {"since": starts["monthly"]}).all()
     held = session.connection().execute(_HELD, keys | {"now": moment}).all()
     return [
-        Standing(
+        BudgetBalance(
             cap,
             spent=sum(
                 usd for key, day, usd in spent if key == one.key and day >= starts[cap.period]
@@ -67,7 +68,7 @@ def standings(session: Session, accounts: Sequence[Account]) -> list[Standing]:
     ]
 
 
-def reserve(session: Session, wanted: Reservation) -> list[Standing]:
+def reserve(session: Session, wanted: Reservation) -> list[BudgetBalance]:
     """Make the reservation if every cap has room for it. Gives how the caps stood before."""
     before = standings(session, wanted.accounts)
     if all(standing.fits(wanted.usd) for standing in before):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from subagents.agents.result import AgentResult
-from subagents.base.concurrency import Flights
+from subagents.base.concurrency import SharedTasks
 from subagents.checkouts.file_states import FileStates, read_file_states, stamp
 from subagents.core.events import ModelCalled
 from subagents.core.usage import Usage
@@ -19,9 +19,9 @@ _REPEATABLE = {"read_file", "list_files", "glob", "grep", "sub_agent_file_search
 
 
 @per_engine
-def _looks(_: Engine) -> Flights[FileStates]:
+def _looks(_: Engine) -> SharedTasks[FileStates]:
     """Siblings that start together look at the workspace once."""
-    return Flights()
+    return SharedTasks()
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class CacheEntry:
         """The entry for `question` as the files are now; None if their state is not known."""
         if _has_written(context):
             return None
-        settings, looks = context.settings, _looks(context.engine)
+        settings = context.settings
+        looks = _looks(context.engine)
         states = await looks.share(context.span.parent, lambda: read_file_states(context))
         model = context.model_names()[0]
         parts = (
@@ -51,7 +52,8 @@ class CacheEntry:
         found = await find_answer(context, self.key)
         if found is None:
             return None
-        model, kept = found[0], json.loads(found[1])
+        model = found[0]
+        kept = json.loads(found[1])
         # The fingerprint leaves out ignored files, which the agent may have read.
         if kept["files"] != await self._stamps(tuple(kept["files"])):
             return None

@@ -32,7 +32,8 @@ class Catalog:
         return self.agents.get(_key(name)) or self.agents.get(_ALIASES.get(_key(name), ""))
 
     def find(self, name: str) -> AgentType:
-        if agent := self.get(name):
+        agent = self.get(name)
+        if agent:
             return agent
         typed = shorten(one_line(name), 64)
         likely = nearest(typed, self.agents, 8)
@@ -66,7 +67,8 @@ async def load_catalog(context: Context) -> Catalog:
     ]
 
     def assemble() -> Catalog:
-        catalog, own = Catalog(), context.settings.home / "agents"
+        catalog = Catalog()
+        own = context.settings.home / "agents"
         for path in _markdown_in(own):
             catalog.add(read_regular(path, MAX_FILE_BYTES + 1) or b"", f"agents/{path.name}")
         for data, shown in files:
@@ -89,7 +91,8 @@ def _on_disk(projects: list[Files]) -> list[tuple[Files, str]]:
     listed = (path for project in on_disk for path in _markdown_in(project.root / FOLDER))
     found = []
     for real in dict.fromkeys(Path(os.path.realpath(path)) for path in listed):
-        if holder := next((one for one in on_disk if real.is_relative_to(one.root)), None):
+        holder = next((one for one in on_disk if real.is_relative_to(one.root)), None)
+        if holder:
             found.append((holder, str(real.relative_to(holder.root))))
     return found
 

@@ -40,7 +40,8 @@ def parse_agent(data: bytes, shown: str) -> AgentType:
             "between two lines of ---."
         )
     # The prompt may itself have a `name:` line between two rules.
-    if others := [block for block in named[1:] if _NAME.fullmatch(as_word(block.fields["name"]))]:
+    others = [block for block in named[1:] if _NAME.fullmatch(as_word(block.fields["name"]))]
+    if others:
         places = ", ".join(
             f"{shorten(one_line(as_word(block.fields['name'])), 64)} at line {block.first_line}"
             for block in (named[0], *others[:4])

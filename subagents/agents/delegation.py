@@ -126,7 +126,8 @@ async def call_task(caller: Position, context: Context, call: TaskCall) -> str:
         if not result.ok:
             raise GoferError(report)
         return report
-    several, most = call.parallel_tasks or [], context.settings.max_subagent_calls
+    several = call.parallel_tasks or []
+    most = context.settings.max_subagent_calls
     if len(several) > 5 * most:
         raise UsageError(f"A run has {most} subagent calls in all. Give fewer tasks.")
     started = time.monotonic()
@@ -143,7 +144,8 @@ async def _assign(caller: Position, context: Context, one: OneTask) -> AgentResu
             raise UsageError("The task is empty. Say what the agent should do.")
         if one.max_turns is not None and one.max_turns < 1:
             raise UsageError("max_turns must be 1 or more.")
-        agent = (catalog := caller.team.catalog).find(one.agent_type)
+        catalog = caller.team.catalog
+        agent = catalog.find(one.agent_type)
         if not context.permissions.offers_agent(lambda name: catalog.get(name) is agent):
             raise UsageError(f"Denied: {agent.name} is not among the agents allowed here.")
     except UsageError as error:

@@ -28,9 +28,11 @@ class Block:
 
 def blocks_in(lines: list[str]) -> Iterator[Block]:
     """Every stretch between two rules that starts with a key and is not inside a code fence."""
-    opened, fence = None, ""
+    opened = None
+    fence = ""
     for number, line in enumerate(lines):
-        if (mark := _FENCE.match(line)) and mark[1].startswith(fence):
+        mark = _FENCE.match(line)
+        if mark and mark[1].startswith(fence):
             fence = "" if fence else mark[1]
         elif not fence and _RULE.fullmatch(line.lstrip()):
             if opened is not None and (fields := _fields(lines[opened + 1 : number])):

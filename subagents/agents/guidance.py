@@ -10,9 +10,11 @@ from subagents.inputs.files import Files, files_in_sight
 
 FILE_NAMES = ("AGENTS.md", "CLAUDE.md", "agents.md", "claude.md")
 # Characters of each guide: for the chat agent, which hands most work on, and for those who do it.
-GUIDE_OPENING, LONGEST_GUIDE = 2000, 8000
+GUIDE_OPENING = 2000
+LONGEST_GUIDE = 8000
 MOST_GUIDES = 4
-_MOST_BYTES, _LONGEST_OUTLINE = 200_000, 800
+_MOST_BYTES = 200_000
+_LONGEST_OUTLINE = 800
 _COMMENT = re.compile(r"(?ms)^<!--.*?(?:-->|\Z)")
 
 
@@ -30,7 +32,8 @@ async def describe_workspace(context: Context, said: str, longest_guide: int) ->
         named = [name for name in folders if name.casefold().split("/")[-2] in words]
         projects = [item for item in projects if item.prefix in ("", *named[:MOST_GUIDES])]
     wanted = projects if longest_guide else ()
-    if window := context.window():  # A small local model has to have room for the work too.
+    window = context.window()
+    if window:  # A small local model has to have room for the work too.
         longest_guide = min(longest_guide, window // 4)
     guides = await asyncio.gather(*(_guide(context, one, longest_guide) for one in wanted))
     return "\n\n".join(filter(None, [" ".join(lines), *guides]))
@@ -57,7 +60,9 @@ def _trimmed(text: str, longest: int) -> str:
     if len(text) <= longest:
         return text.strip()
     start = text[:longest].rpartition("\n")[0] or text[:longest]
-    shown, headings, is_code = start.count("\n") + 1, [], False
+    shown = start.count("\n") + 1
+    headings = []
+    is_code = False
     for number, line in enumerate(text.split("\n"), 1):
         is_code ^= line.lstrip().startswith("```")
         if number > shown and not is_code and (heading := re.match(r"#{1,3} +(.+)", line)):

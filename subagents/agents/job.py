@@ -53,14 +53,17 @@ class _Unfinished(GoferError):
 
 class Job:
     def __init__(self, position: Position, assignment: Assignment) -> None:
-        self._position, self._assignment, self._agent = position, assignment, assignment.agent
+        self._position = position
+        self._assignment = assignment
+        self._agent = assignment.agent
         wanted = assignment.max_turns or self._agent.max_turns
         self._max_turns = max(1, min(wanted, self._agent.most_turns))
         self._activity = ToolActivity()
         self._loop: Loop | None = None
 
     async def run(self, caller: Context) -> AgentResult:
-        name, assignment = self._agent.name, self._assignment
+        name = self._agent.name
+        assignment = self._assignment
         label = assignment.label or label_for(caller.engine.redact(assignment.prompt[:2000]))
         context = inherit(caller, self._agent, self._position.depth).listening(self._activity)
         with suppress(_Unfinished):
@@ -77,7 +80,9 @@ class Job:
         return replace(result, seconds=step.span.seconds, notices=tuple(step.span.notices))
 
     async def _work(self, context: Context) -> AgentResult:
-        agent, position, assignment = self._agent, self._position, self._assignment
+        agent = self._agent
+        position = self._position
+        assignment = self._assignment
         if position.depth:
             position.team.count_call()
         await position.sit()
@@ -104,7 +109,8 @@ class Job:
         return result
 
     async def _converse(self, context: Context, instructions: str, changing: str) -> AgentResult:
-        settings, assignment = context.settings, self._assignment
+        settings = context.settings
+        assignment = self._assignment
         clock = Clock(settings.subagent_timeout)
         context = context.listening(clock)
         gate = await context.engine.runner.gate(context, stream=assignment.stream)
@@ -145,7 +151,8 @@ class Job:
     def _result(
         self, context: Context, status: AgentStatus, error: str | None = None
     ) -> AgentResult:
-        loop, activity = self._loop, self._activity
+        loop = self._loop
+        activity = self._activity
         return AgentResult(
             agent=self._agent.name,
             label=context.span.label,

@@ -13,7 +13,8 @@ class TokenLimit:
     """Tokens for one subagent and all below it. A call in flight counts at its most."""
 
     def __init__(self, tokens: int) -> None:
-        self._tokens, self._taken = tokens, 0
+        self._tokens = tokens
+        self._taken = 0
 
     @asynccontextmanager
     async def hold(self, call: Call) -> AsyncIterator[None]:
@@ -34,7 +35,8 @@ class Clock:
     """A time limit. It listens for approvals, and stands still while a person is being asked."""
 
     def __init__(self, seconds: float) -> None:
-        self._left, self._asked = seconds, 0
+        self._left = seconds
+        self._asked = 0
         self._limit: asyncio.Timeout | None = None
 
     @asynccontextmanager
@@ -49,7 +51,8 @@ class Clock:
         limit = self._limit
         if limit and not limit.expired() and isinstance(event, ApprovalNeeded | ApprovalAnswered):
             now = asyncio.get_running_loop().time()
-            if (end := limit.when()) is not None:
+            end = limit.when()
+            if end is not None:
                 self._left = end - now
             self._asked += 1 if isinstance(event, ApprovalNeeded) else -1
             limit.reschedule(None if self._asked else now + self._left)

@@ -23,7 +23,7 @@ from subagents.agents.team import Position, Steering
 from subagents.base.text import estimate_tokens, shorten
 from subagents.core.events import TurnStarted
 from subagents.engine import Context
-from subagents.runner.gate import Gate
+from subagents.runner.gate import ModelGate
 from subagents.runner.messages import text_of
 from subagents.runner.prompt import Image
 from subagents.runner.window import history_tokens, left_by_agent
@@ -45,7 +45,7 @@ class Loop:
         self,
         context: Context,
         position: Position,
-        gate: Gate,
+        gate: ModelGate,
         instructions: str,
         tools: Iterable[Tool[Any]],
         *,
@@ -54,10 +54,13 @@ class Loop:
         max_turns: int,
         reply_tokens: int = REPLY_TOKENS,
     ) -> None:
-        self._context, self._position, self._max_turns = context, position, max_turns
+        self._context = context
+        self._position = position
+        self._max_turns = max_turns
         self._window = window_of(context.settings, gate.answering)
         settings: ModelSettings = {"max_tokens": reply_tokens, "cache": True}
-        if (level := context.settings.thinking) == "off":
+        level = context.settings.thinking
+        if level == "off":
             settings["thinking"] = False
         elif level:
             settings |= {"thinking": level, "thinking_summary": True}
@@ -83,7 +86,8 @@ class Loop:
         pictures = [BinaryContent(image.data, media_type=image.media_type) for image in images]
         prompt: str | list[UserContent] = [text, *pictures] if pictures else text
         limits = UsageLimits(request_limit=None)
-        run, unsent = None, []
+        run = None
+        unsent = []
         try:
             async with self._agent.iter(
                 prompt, message_history=history, usage_limits=limits
@@ -116,7 +120,8 @@ class Loop:
 
     def findings(self) -> str:
         """Its remarks, and the start of its last tool results."""
-        calls, results = {}, []
+        calls = {}
+        results = []
         for part in (part for message in self.messages for part in message.parts):
             if isinstance(part, ToolCallPart):
                 call = self._context.redact(f"{part.tool_name} {part.args_as_json_str()}")

@@ -138,14 +138,18 @@ class Progress:
             siblings.append(step)
         else:
             self._roots.append(step)
-            self.root, self.text = step, ""
+            self.root = step
+            self.text = ""
 
     def _update(self, step: Step, event: Event) -> None:
         match event:
             case AgentQueued():
-                step.state, step.max_turns = "pending", event.max_turns
+                step.state = "pending"
+                step.max_turns = event.max_turns
             case TurnStarted():
-                step.state, step.turn, step.max_turns = "running", event.turn, event.max_turns
+                step.state = "running"
+                step.turn = event.turn
+                step.max_turns = event.max_turns
             case ModelCalled(error=None):
                 step.context_share = event.context_share
             case ToolStarted():
@@ -160,6 +164,7 @@ class Progress:
                 self.text = event.text
             case Finished(ending=ending):
                 step.state = "completed" if ending == "completed" else "error"
-                step.stopped, step.ended = ending == "stopped", time.monotonic()
+                step.stopped = ending == "stopped"
+                step.ended = time.monotonic()
                 step.error = "Stopped." if step.stopped else event.error
                 del self._live[step.span]

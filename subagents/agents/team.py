@@ -27,10 +27,13 @@ class Steering(Protocol):
 
 class Team:
     def __init__(self, settings: Settings, catalog: Catalog, tools_for: Equipment) -> None:
-        self.catalog, self.tools_for, self.board = catalog, tools_for, Board()
+        self.catalog = catalog
+        self.tools_for = tools_for
+        self.board = Board()
         at_once = settings.max_concurrent_subagents if settings.enable_parallel_subagents else 1
         self.seats = asyncio.Semaphore(at_once)
-        self._most_calls, self._calls = settings.max_subagent_calls, 0
+        self._most_calls = settings.max_subagent_calls
+        self._calls = 0
 
     def count_call(self) -> None:
         if self._calls >= self._most_calls:

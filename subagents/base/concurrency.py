@@ -28,7 +28,8 @@ async def together(*work: Awaitable[Any]) -> tuple[Any, ...]:
 
 async def cancel_all(running: Iterable[asyncio.Future[Any]]) -> None:
     """Cancel them, and wait until they have ended, however they end."""
-    for task in (tasks := list(running)):
+    tasks = list(running)
+    for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
 
@@ -46,12 +47,13 @@ async def for_each(items: Iterable[A], work: Callable[[A], Awaitable[B]], at_onc
 T = TypeVar("T")
 
 
-async def to_the_end(work: Coroutine[Any, Any, T]) -> T:
+async def finish_even_if_cancelled(work: Coroutine[Any, Any, T]) -> T:
     """Await `work`, and pass a cancellation on only after it.
 
     A `finally` block is not enough: inside an agent, every further await is cancelled again.
     """
-    task, cancellation = asyncio.create_task(work), None
+    task = asyncio.create_task(work)
+    cancellation = None
     while not task.done():
         try:
             await asyncio.wait([task])
@@ -62,7 +64,7 @@ async def to_the_end(work: Coroutine[Any, Any, T]) -> T:
     return task.result()
 
 
-class Flights(Generic[T]):
+class SharedTasks(Generic[T]):
     """Work in flight by key. It is cancelled when the last one waiting for it leaves."""
 
     def __init__(self) -> None:

@@ -54,7 +54,8 @@ def describe_failure(error: BaseException) -> str | None:
 
 def sentence_for(error: BaseException) -> str:
     """As `describe_failure`, for work that goes on around a failure. A bug is logged."""
-    if reason := describe_failure(error):
+    reason = describe_failure(error)
+    if reason:
         return reason
     logging.getLogger(__name__).error("Gofer hit a bug.", exc_info=error)
     return f"Gofer hit a bug ({type(error).__name__})."

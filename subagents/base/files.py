@@ -14,7 +14,7 @@ from subagents.base.errors import GoferError
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
-class Stamp(NamedTuple):
+class FileStamp(NamedTuple):
     """Changes whenever a file is written."""
 
     mode: int
@@ -23,7 +23,7 @@ class Stamp(NamedTuple):
     inode: int
 
     @classmethod
-    def of(cls, facts: os.stat_result) -> "Stamp":
+    def of(cls, facts: os.stat_result) -> "FileStamp":
         return cls(facts.st_mode, facts.st_size, facts.st_mtime_ns, facts.st_ino)
 
 
@@ -51,7 +51,7 @@ def resolve_inside(root: Path, path: str | Path) -> Path | None:
     return resolved if resolved.is_relative_to(root) else None
 
 
-def load(file: Path, limit: int) -> tuple[bytes, Stamp] | None:
+def load(file: Path, limit: int) -> tuple[bytes, FileStamp] | None:
     """The start of a file whose path has been checked; None if there is no such file."""
     try:
         with _folder_of(file) as folder:
@@ -64,12 +64,12 @@ def load(file: Path, limit: int) -> tuple[bytes, Stamp] | None:
         if not stat.S_ISREG(facts.st_mode):
             raise GoferError("That is not a regular file. For a folder, use list_files.")
         with open(descriptor, "rb", closefd=False) as opened:
-            return opened.read(limit), Stamp.of(facts)
+            return opened.read(limit), FileStamp.of(facts)
     finally:
         os.close(descriptor)
 
 
-def save(file: Path, data: bytes) -> Stamp:
+def save(file: Path, data: bytes) -> FileStamp:
     """Replace a file in one step, so that a failure leaves the old one. Its mode is kept."""
     draft = f".gofer-{os.urandom(6).hex()}"
     with _folder_of(file, create=True) as folder:
@@ -88,7 +88,7 @@ def save(file: Path, data: bytes) -> Stamp:
         except BaseException:
             os.unlink(draft, dir_fd=folder)
             raise
-        return Stamp.of(os.stat(file.name, dir_fd=folder))
+        return FileStamp.of(os.stat(file.name, dir_fd=folder))
 
 
 def remove_tree(folder: Path) -> None:

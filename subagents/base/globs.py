@@ -40,7 +40,8 @@ def _parse(pattern: str) -> tuple[tuple[str, ...], ...]:
         text = pending.pop()
         choice = re.search(r"\{([^{}]*,[^{}]*)\}", text)
         if choice and len(pending) + len(parsed) < _MOST_ALTERNATIVES:
-            before, after = text[: choice.start()], text[choice.end() :]
+            before = text[: choice.start()]
+            after = text[choice.end() :]
             pending += [before + option + after for option in choice[1].split(",")]
         else:
             parts = tuple(part for part in text.split("/") if part not in ("", "."))

@@ -11,7 +11,7 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import Any
 
-from subagents.base.concurrency import to_the_end
+from subagents.base.concurrency import finish_even_if_cancelled
 
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 _MAX_ERROR_BYTES = 64 * 1024
@@ -65,18 +65,19 @@ async def run_process(
     try:
         # Cancelled while it starts, asyncio kills only the program, and waits for its children.
         transport, reader = await asyncio.shield(starting)
-        if isinstance(pipe := transport.get_pipe_transport(0), asyncio.WriteTransport):
+        pipe = transport.get_pipe_transport(0)
+        if isinstance(pipe, asyncio.WriteTransport):
             pipe.write(stdin or b"")
             pipe.write_eof()
         async with asyncio.timeout(timeout):
             await reader.done
     except BaseException:
-        await to_the_end(_end(starting))
+        await finish_even_if_cancelled(_end(starting))
         raise
     if reader.closed:
         transport.close()
     else:
-        await to_the_end(_end(starting))
+        await finish_even_if_cancelled(_end(starting))
     return Output(
         code=0 if reader.truncated else transport.get_returncode() or 0,
         stdout=bytes(reader.stdout),
@@ -121,7 +122,8 @@ class _OutputReader(asyncio.SubprocessProtocol):
         loop = asyncio.get_running_loop()
         self.done: asyncio.Future[None] = loop.create_future()
         self.exited: asyncio.Future[None] = loop.create_future()
-        self.stdout, self.stderr = bytearray(), bytearray()
+        self.stdout = bytearray()
+        self.stderr = bytearray()
         self.truncated = self.closed = False
         self._limit = limit
         self._consume = consume or self._keep

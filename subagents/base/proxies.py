@@ -24,7 +24,8 @@ class Proxy:
 
 
 def proxy_for(address: str) -> Proxy | None:
-    target, proxies = urlsplit(address), getproxies()
+    target = urlsplit(address)
+    proxies = getproxies()
     kind = target.scheme if target.scheme in proxies else "all"
     if kind not in proxies or proxy_bypass(target.netloc.rpartition("@")[2]):
         return None

@@ -32,7 +32,8 @@ def grammar_of(path: str) -> str | None:
 
 def parse(path: str, text: str) -> Node | None:
     """The tree's root; None for a language that has no grammar here."""
-    if (grammar := grammar_of(path)) is None:
+    grammar = grammar_of(path)
+    if grammar is None:
         return None
     return Parser(_language(grammar)).parse(text.encode("utf-8", "replace")).root_node
 

@@ -27,7 +27,8 @@ def encoding_of(start: bytes) -> str:
         if start.startswith(mark):
             return encoding
     # UTF-16 with no mark shows as a zero in every other byte, as long as it is mostly ASCII.
-    even, odd = start[0:200:2], start[1:200:2]
+    even = start[0:200:2]
+    odd = start[1:200:2]
     for zeros, letters, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
         if zeros.count(0) * 2 > len(zeros) > 1 and 0 not in letters:
             return encoding
@@ -54,7 +55,8 @@ class Lines:
     """The lines of a text, each made when it is asked for: millions are slow to split and free."""
 
     def __init__(self, text: str) -> None:
-        self._text, self._starts = text, array("I", [0])
+        self._text = text
+        self._starts = array("I", [0])
         self._starts.extend(found.end() for found in _NEWLINE.finditer(text))
         self._starts.append(len(text) + 1)
 
@@ -113,8 +115,10 @@ def both_ends(text: str, limit: int) -> str:
     """Its start and more of its end, in whole lines: half a secret would not be recognised."""
     if len(text) <= limit:
         return text
-    start, end = text[: limit // 3], text[len(text) - 2 * limit // 3 :]
-    start, end = start.rpartition("\n")[0] or start, end.partition("\n")[2] or end
+    start = text[: limit // 3]
+    end = text[len(text) - 2 * limit // 3 :]
+    start = start.rpartition("\n")[0] or start
+    end = end.partition("\n")[2] or end
     return f"{start}\n[…]\n{end}"
 
 

@@ -6,18 +6,18 @@ from datetime import UTC, datetime
 from typing import Self
 
 from subagents.admin.audit import audit_row
-from subagents.base.concurrency import to_the_end
+from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import Denied, GoferError
 from subagents.base.text import count, readable
 from subagents.checkouts.cards import MAX_PATCH_BYTES, ChangeCard, compare_copies
-from subagents.checkouts.copies import Copies
 from subagents.checkouts.keeping import LAST_PATCH, CheckoutStore
 from subagents.checkouts.patches import unpushed_patch
-from subagents.checkouts.topic import Moment, TopicWork
-from subagents.checkouts.undo import Undo, undo
+from subagents.checkouts.topic import TopicWork, WorkState
 from subagents.core.context import BaseContext
 from subagents.core.events import Span
 from subagents.secrets.files import redact_file
+from subagents.undo.copies import CheckpointFolder
+from subagents.undo.restore import UndoResult, undo
 
 _GONE = "That checkout is gone: it expired, or was left with no change. Ask for the change again."
 
@@ -29,7 +29,7 @@ class WorkRecord:
     key: str
     start: str
     tree: str
-    moments: tuple[Moment, Moment] | None
+    moments: tuple[WorkState, WorkState] | None
     is_pushed: bool
 
 
@@ -54,7 +54,7 @@ async def diff_of(context: BaseContext, record: TurnRecord) -> str:
     """As the card counted it, redacted."""
     parts = []
     if record.checkpoint:
-        parts.append(await compare_copies(Copies(context.settings, record.checkpoint)))
+        parts.append(await compare_copies(CheckpointFolder(context.settings, record.checkpoint)))
     store = CheckoutStore(context, record.conversation)
     for one in (one for one in record.works if one.key):
         parts.append(
@@ -64,15 +64,17 @@ async def diff_of(context: BaseContext, record: TurnRecord) -> str:
     return await asyncio.to_thread(redact_file, "change.diff", text)
 
 
-async def undo_turn(context: BaseContext, record: TurnRecord) -> Undo:
+async def undo_turn(context: BaseContext, record: TurnRecord) -> UndoResult:
     caller = context.caller
     if not (caller.is_admin or caller.user_id == record.user_id):
         raise Denied("Only whoever started the run, or an admin, can undo it.")
-    result = Undo(record.checkpoint, caller.name, datetime.now(UTC), is_done=True)
+    result = UndoResult(record.checkpoint, caller.name, datetime.now(UTC), is_done=True)
     async with CheckoutStore(context, record.conversation).borrowed() as store:
         for one in record.works:
             if one.moments:
-                result.files.extend(await to_the_end(_go_back(store, one, *one.moments)))
+                result.files.extend(
+                    await finish_even_if_cancelled(_go_back(store, one, *one.moments))
+                )
     entry = audit_row(context, "undid", f"a turn, {count(len(result.files), 'file')}")
     await context.database.write(lambda session: session.add(entry))
     if not record.checkpoint:
@@ -82,7 +84,7 @@ async def undo_turn(context: BaseContext, record: TurnRecord) -> Undo:
 
 
 async def _go_back(
-    store: CheckoutStore, one: WorkRecord, before: Moment, after: Moment
+    store: CheckoutStore, one: WorkRecord, before: WorkState, after: WorkState
 ) -> list[str]:
     work = await _work(store, one)
     was = await work.snapshot()

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from subagents.base.errors import GoferError
 from subagents.base.paths import by_holder
-from subagents.checkouts.copies import Copies
 from subagents.checkouts.folder import LooseFolder, empty_git_dir
 from subagents.checkouts.private_git import FileChange, counted
 from subagents.checkouts.repo_settings import settings_of
-from subagents.checkouts.testing import TestedTree, TestRun
-from subagents.checkouts.topic import Moment, TopicWork
+from subagents.checkouts.topic import TopicWork, WorkState
 from subagents.core.context import BaseContext
+from subagents.core.test_run import TestRun
+from subagents.undo.copies import CheckpointFolder
 
 MAX_PATCH_BYTES = 8_000_000
 
@@ -35,17 +35,20 @@ class ChangeCard:
     has_unpushed: bool = False
     may_push: bool = False
     # Where the turn began and ended, if it can be undone.
-    moments: tuple[Moment, Moment] | None = None
+    moments: tuple[WorkState, WorkState] | None = None
 
 
-async def card_of(context: BaseContext, work: TopicWork, now: Moment) -> ChangeCard:
-    topic, before = work.topic, work.before
+async def card_of(
+    context: BaseContext, work: TopicWork, now: WorkState, tests: TestRun
+) -> ChangeCard:
+    topic = work.topic
+    before = work.before
     has_unpushed = now.tree != await work.git.tree_of(now.parents[0]) or len(now.parents) > 1
     may_write = settings_of(context.settings, work.source).write and not topic.is_from_fork
     return ChangeCard(
         repo=work.source.name,
         files=tuple(await work.changes(topic.start, now.tree, "-M")),
-        tests=await TestedTree.of(context, work, now.tree).result(),
+        tests=tests,
         key=work.source.key,
         start=topic.start,
         tree=now.tree,
@@ -60,7 +63,7 @@ async def card_of(context: BaseContext, work: TopicWork, now: Moment) -> ChangeC
 
 
 async def cards_in_place(
-    context: BaseContext, copies: Copies, paths: list[str]
+    context: BaseContext, copies: CheckpointFolder, paths: list[str]
 ) -> list[ChangeCard]:
     """From a checkpoint's copies. Those of the files as the turn left them are made here."""
     workspace = context.settings.workspace
@@ -69,7 +72,8 @@ async def cards_in_place(
         for folder in ("before", "after"):
             (copies.folder / folder).mkdir(exist_ok=True)
         for path in paths:
-            file, copy = workspace / path, copies.folder / "after" / path
+            file = workspace / path
+            copy = copies.folder / "after" / path
             is_plain = file.is_file() and os.path.realpath(file) == str(file)
             if is_plain and file.stat().st_size < MAX_PATCH_BYTES:
                 copy.parent.mkdir(parents=True, exist_ok=True)
@@ -95,7 +99,7 @@ async def cards_in_place(
     ]
 
 
-async def compare_copies(copies: Copies, *options: str) -> bytes:
+async def compare_copies(copies: CheckpointFolder, *options: str) -> bytes:
     """What git says of the difference that a run made in the workspace."""
     settings = copies.settings
     if not (copies.folder / "after").exists():

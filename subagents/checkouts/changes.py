@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from subagents.base.files import Stamp
+from subagents.base.files import FileStamp
 from subagents.base.text import readable
 from subagents.checkouts.file_states import FileStates, digest, read_file_states, stamp
 from subagents.core.context import BaseContext
@@ -14,15 +14,16 @@ class ChangedFiles:
     """Paths are relative to the workspace."""
 
     def __init__(self, context: BaseContext) -> None:
-        self._context, self._beginning = context, asyncio.Lock()
+        self._context = context
+        self._beginning = asyncio.Lock()
         self.started = time.time()
         # What the run's latest change made of each file; None is a deletion.
-        self.written: dict[str, Stamp | None] = {}
+        self.written: dict[str, FileStamp | None] = {}
         # Those that a file tool wrote.
         self.on_purpose: set[str] = set()
         # What the paths in Gofer's own checkouts start with.
         self.apart: set[str] = set()
-        self._seen: dict[tuple[str, str], Stamp | None] = {}
+        self._seen: dict[tuple[str, str], FileStamp | None] = {}
         self._before: FileStates | None = None
 
     async def begin(self) -> None:
@@ -30,10 +31,10 @@ class ChangedFiles:
         async with self._beginning:
             self._before = self._before or await read_file_states(self._context)
 
-    def saw(self, agent: Span, path: str, version: Stamp | None) -> None:
+    def saw(self, agent: Span, path: str, version: FileStamp | None) -> None:
         self._seen[agent.id, path] = version
 
-    def is_news(self, agent: Span, path: str, version: Stamp | None, since: float) -> bool:
+    def is_news(self, agent: Span, path: str, version: FileStamp | None, since: float) -> bool:
         """Whether the file has changed since `agent` saw it or, if it never did, `since`."""
         if version is None:
             return False
@@ -41,7 +42,7 @@ class ChangedFiles:
             return self._seen[agent.id, path] != version
         return path in self.written or version.modified_ns > since * 1e9
 
-    def wrote(self, agent: Span, path: str, version: Stamp | None, *, unseen: bool) -> None:
+    def wrote(self, agent: Span, path: str, version: FileStamp | None, *, unseen: bool) -> None:
         """With `unseen`, the file holds a change of another's that `agent` has still to read."""
         self.written[path] = version
         if not unseen:
@@ -49,7 +50,8 @@ class ChangedFiles:
 
     async def different_now(self) -> list[str]:
         """Not those that were only touched, or put back. Where nothing can tell, a file counts."""
-        if (before := self._before) is None or not self.written:
+        before = self._before
+        if before is None or not self.written:
             return []
         after = await read_file_states(self._context)
         # A file that was changed and then committed is clean both times.

@@ -27,7 +27,8 @@ async def due_to_expire(settings: Settings, database: Database) -> list[Checkout
     """Those that have lain idle, and the least recently used while the rest are over the quota."""
     query = select(CheckoutRow).where(CheckoutRow.kilobytes > 0).order_by(CheckoutRow.used_at)
     rows = await database.read(lambda session: list(session.scalars(query)))
-    excess, due = sum(row.kilobytes for row in rows) - settings.checkout_megabytes * 1000, []
+    excess = sum(row.kilobytes for row in rows) - settings.checkout_megabytes * 1000
+    due = []
     for row in rows:
         if is_idle(settings, row) or excess > 0:
             due.append(row)

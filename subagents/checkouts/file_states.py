@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from subagents.base.errors import GitError
-from subagents.base.files import Stamp, read_regular
+from subagents.base.files import FileStamp, read_regular
 from subagents.core.context import BaseContext
 from subagents.git.checkout import Checkout
 from subagents.git.repository import Repository
@@ -39,7 +39,7 @@ class FileStates:
 def stamp(path: Path) -> str:
     """As cached answers store it."""
     try:
-        return " ".join(map(str, Stamp.of(path.lstat())[:3]))
+        return " ".join(map(str, FileStamp.of(path.lstat())[:3]))
     except (OSError, ValueError):
         return "missing"
 
@@ -53,7 +53,8 @@ def digest(path: Path) -> str:
 
 
 async def read_file_states(context: BaseContext) -> FileStates:
-    found, workspace = FileStates(), context.settings.workspace
+    found = FileStates()
+    workspace = context.settings.workspace
     slots = asyncio.Semaphore(context.settings.git_concurrency)
 
     async def add(repository: Repository) -> None:

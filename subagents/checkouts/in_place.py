@@ -35,10 +35,15 @@ class InPlace(TopicWork):
 
     async def snapshot(self) -> str:
         async with self._turn:
-            topic, now = self.topic, await self._read()
-            was_on, topic.on = topic.on, await self.source.current_branch()
+            topic = self.topic
+            now = await self._read()
+            was_on = topic.on
+            topic.on = await self.source.current_branch()
             if not topic.is_pushed and (head := await self.source.commit("HEAD")) != topic.head:
-                topic.head, topic.start, topic.parents, topic.tree = head, head, [head], now
+                topic.head = head
+                topic.start = head
+                topic.parents = [head]
+                topic.tree = now
             elif now != topic.seen and (was_on == topic.on or not topic.is_pushed):
                 await self.put(*await self.git.carry(topic.seen, now, topic.tree))
             topic.seen = now
@@ -52,9 +57,11 @@ class InPlace(TopicWork):
 
     async def pass_over_cleanups(self) -> None:
         """After a push, its owner may pull, or throw the edits away. That is no change to push."""
-        if (topic := self.topic).is_pushed:
+        topic = self.topic
+        if topic.is_pushed:
             git = await self._at_head()
-            if edited := (await changed_paths(self.source)).intersection(topic.paths):
+            edited = (await changed_paths(self.source)).intersection(topic.paths)
+            if edited:
                 await git("reset", "-q", topic.seen, "--", *(f":(literal){it}" for it in edited))
             topic.seen = (await git("write-tree")).text
 
@@ -113,7 +120,8 @@ class InPlace(TopicWork):
 
     async def _at_head(self) -> Git:
         """Git with the checkout's own line endings, and Gofer's objects and index."""
-        source, git_dir = await self.source.surveyed(), self.git.git_dir
+        source = await self.source.surveyed()
+        git_dir = self.git.git_dir
         env = {"GIT_INDEX_FILE": f"{git_dir}/index", "GIT_OBJECT_DIRECTORY": f"{git_dir}/objects"}
         git = partial(source.git, "-c", "core.splitIndex=false", env=env)
         await git("read-tree", await source.commit("HEAD"))

@@ -45,8 +45,10 @@ class CheckoutStore:
     """The checkouts of one conversation or, without one, of one run. It has one user at a time."""
 
     def __init__(self, context: BaseContext, conversation: str | None) -> None:
-        self._context, self.conversation = context, conversation
-        home, guild_id = context.settings.home, context.caller.guild_id
+        self._context = context
+        self.conversation = conversation
+        home = context.settings.home
+        guild_id = context.caller.guild_id
         self._id = _digest(guild_id, conversation) if conversation else os.urandom(8).hex()
         self.folder = home / ("work" if conversation else "checkouts") / self._id
         self._lock: AsyncExitStack | None = None
@@ -100,9 +102,11 @@ class CheckoutStore:
     async def save(self, work: TopicWork, *, measure: bool = False) -> None:
         if not self.conversation:
             return
-        caller, is_in_place = self._context.caller, isinstance(work, InPlace)
+        caller = self._context.caller
+        is_in_place = isinstance(work, InPlace)
         folders = [work.git.git_dir.parent, *[work.git.path] * (not is_in_place)]
-        kilobytes, topic = measure and await _kilobytes(folders), asdict(work.topic)
+        kilobytes = measure and await _kilobytes(folders)
+        topic = asdict(work.topic)
 
         def save(session: Session) -> None:
             row = session.get(CheckoutRow, work.origin.id) or CheckoutRow(
@@ -114,7 +118,9 @@ class CheckoutStore:
                 user_id=caller.user_id,
                 channel_id=caller.parent_channel_id or caller.channel_id,
             )
-            row.is_in_place, row.topic, row.used_at = is_in_place, topic, now()
+            row.is_in_place = is_in_place
+            row.topic = topic
+            row.used_at = now()
             row.kilobytes = kilobytes or row.kilobytes or 1
             session.add(row)
 
@@ -123,7 +129,8 @@ class CheckoutStore:
     async def require_room(self) -> None:
         if not self.conversation:
             return
-        limit, total = self._context.settings.checkout_megabytes, func.sum(CheckoutRow.kilobytes)
+        limit = self._context.settings.checkout_megabytes
+        total = func.sum(CheckoutRow.kilobytes)
         used = await self._context.database.read(lambda session: session.scalar(select(total)))
         if (used or 0) > limit * 1000:
             raise LimitError(
@@ -132,7 +139,8 @@ class CheckoutStore:
             )
 
     async def release(self, work: TopicWork, *, keeps_row: bool = False) -> None:
-        context, source = self._context, work.source
+        context = self._context
+        source = work.source
         if self.conversation:
             row = CheckoutRow(id=work.origin.id, repository=source.key, name=source.name)
             await (delete_files if keeps_row else delete_checkout)(
@@ -164,7 +172,8 @@ class CheckoutStore:
         return await self._context.database.read(lambda session: list(session.scalars(query)))
 
     def _work(self, source: Repository, topic: Topic, name: str) -> TopicWork:
-        context, id = self._context, f"{self._id}-{_digest(source.key)}"
+        context = self._context
+        id = f"{self._id}-{_digest(source.key)}"
         private = PrivateGit(
             name=source.name,
             path=source.path if isinstance(topic, InPlaceTopic) else self.trees / name,
@@ -184,7 +193,8 @@ class CheckoutStore:
 
 
 async def _kilobytes(folders: list[Path]) -> int:
-    command, env = ["du", "-sk", *map(str, folders)], {"PATH": os.environ.get("PATH", os.defpath)}
+    command = ["du", "-sk", *map(str, folders)]
+    env = {"PATH": os.environ.get("PATH", os.defpath)}
     output = await run_process(command, cwd=Path("/"), env=env, timeout=600)
     return sum(int(line.split()[0]) for line in output.text.splitlines())
 

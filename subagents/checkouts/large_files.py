@@ -59,7 +59,8 @@ async def require_fit_to_upload(git: PrivateGit, tree: str, files: list[LargeFil
             "only to the forge. Leave it out of the change, and push it yourself."
         )
     for file in files:
-        if kinds := await asyncio.to_thread(_secrets_in, file.content):
+        kinds = await asyncio.to_thread(_secrets_in, file.content)
+        if kinds:
             raise Denied(f"{one_line(file.path)} seems to hold a secret: {', '.join(kinds)}.")
 
 

@@ -87,7 +87,8 @@ class Origin:
             if str(error) == NO_SUCH_REF:
                 return None
             raise GitError(f"Cannot fetch from {copy.address.source}: {error}.") from None
-        await self.hold(commit := await copy.commit(ours))
+        commit = await copy.commit(ours)
+        await self.hold(commit)
         return commit
 
     async def fetch_checkout(self) -> None:

@@ -14,7 +14,7 @@ from subagents.checkouts.origin import Origin
 from subagents.checkouts.private_git import PrivateGit
 from subagents.checkouts.shell_git_folder import renew_git_folder, set_git_folder_aside
 from subagents.checkouts.staging import Staging
-from subagents.checkouts.topic import Moment, PathRules, Topic, TopicWork
+from subagents.checkouts.topic import PathRules, Topic, TopicWork, WorkState
 from subagents.git import lfs
 from subagents.git.attributes import filters_of, staged_changes, unstage
 from subagents.git.command import as_names
@@ -38,7 +38,9 @@ class OwnCheckout(TopicWork):
 
     async def begin(self, topic: Topic, commit: str) -> None:
         """Throw away any files that it has, and check out `commit`."""
-        self.topic, topic.start, topic.parents = topic, commit, [commit]
+        self.topic = topic
+        topic.start = commit
+        topic.parents = [commit]
         await self.origin.hold(commit)
         await asyncio.to_thread(set_git_folder_aside, self.git)
         await asyncio.to_thread(remove_tree, self.path)
@@ -46,7 +48,7 @@ class OwnCheckout(TopicWork):
         await write_tree(self.git, commit)
         await self.moved()
         await self.refresh_refs()
-        self.before = Moment(await self.git.tree_of(commit), commit, [commit])
+        self.before = WorkState(await self.git.tree_of(commit), commit, [commit])
 
     async def snapshot(self) -> str:
         async with self._turn:
@@ -55,7 +57,8 @@ class OwnCheckout(TopicWork):
             self.on_purpose.clear()
             staging = Staging(self.git.git, self.path, self.git.lfs_store)
             self.left_out = await staging.add(paths, self.topic.parents)
-            if unfiltered := await self._staged_without_filter():
+            unfiltered = await self._staged_without_filter()
+            if unfiltered:
                 await unstage(self.git.git, unfiltered)
                 self.left_out |= await staging.add([entry.path for entry in unfiltered], ())
             return (await self.git.git("write-tree")).text
@@ -108,7 +111,8 @@ class OwnCheckout(TopicWork):
 
         def rewrite(git_dir: Path) -> None:
             with suppress(OSError, GoferError):  # The shell has spoilt its own.
-                old, _ = load(file := git_dir / "packed-refs", MAX_OUTPUT_BYTES) or (b"", None)
+                file = git_dir / "packed-refs"
+                old, _ = load(file, MAX_OUTPUT_BYTES) or (b"", None)
                 lines = (line for line in old.splitlines(keepends=True) if line[:1] not in b"#^")
                 own = (line for line in lines if not any(kind in line for kind in _THEIRS))
                 save(file, b"".join(own) + theirs)
@@ -128,16 +132,20 @@ class OwnCheckout(TopicWork):
 
         What the shell cannot see or write is brought along here, or it would count as reverted.
         """
-        git, snapshot = self.git, (await self.git.git("write-tree")).text
-        was, now = await git.union(self.topic.parents), await git.union(parents)
+        git = self.git
+        snapshot = (await self.git.git("write-tree")).text
+        was = await git.union(self.topic.parents)
+        now = await git.union(parents)
         self.on_purpose |= {one.path for one in await git.changes(was, snapshot)}
         await git.git("read-tree", "--reset", now)
         await _skip(git, is_secret_file, {})
         changed = (one.path for one in await git.changes(was, now))
-        if guarded := [it for it in changed if self._rule_on("write_file", it) != "allow"]:
+        guarded = [it for it in changed if self._rule_on("write_file", it) != "allow"]
+        if guarded:
             kept = await git.names("ls-tree", "-z", "--name-only", now, "--", *_literally(guarded))
             for path in set(guarded).difference(kept):
-                if file := resolve_inside(self.path, path):
+                file = resolve_inside(self.path, path)
+                if file:
                     file.unlink(missing_ok=True)
             if kept:
                 await git.git("checkout", "-q", now, "--", *_literally(kept))
@@ -177,7 +185,8 @@ async def _skip(
         return [path for facts, _, path in rows if facts[:6] == "160000" or is_hidden(path)]
 
     entries = await git.names("ls-files", "--stage", "-z", env=env)
-    if skipped := await asyncio.to_thread(choose, entries):
+    skipped = await asyncio.to_thread(choose, entries)
+    if skipped:
         await git.git(
             "update-index", "--skip-worktree", "-z", "--stdin", stdin=as_names(skipped), env=env
         )

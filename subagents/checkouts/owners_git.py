@@ -7,11 +7,11 @@ from pathlib import Path
 
 from subagents.base.errors import Denied
 from subagents.base.text import one_line
-from subagents.checkouts.ignored_files import ignored_among
 from subagents.checkouts.staging import LARGEST_FILE, LeftOut
 from subagents.git import lfs
 from subagents.git.attributes import filters_of, staged_changes, went_through_filter
 from subagents.git.command import Git
+from subagents.git.ignored_files import ignored_among
 from subagents.git.objects import object_sizes
 from subagents.git.raw_diff import ABSENT, RawEntry
 from subagents.git.repository import Repository

@@ -17,7 +17,8 @@ async def unpushed_patch(
     span: Span, work: TopicWork, tree: str, most: int = MAX_OUTPUT_BYTES
 ) -> FileProduced:
     """`tree` is its snapshot. It is not redacted, and is empty if there is no such work."""
-    topic, name = work.topic, work.source.name
+    topic = work.topic
+    name = work.source.name
     base = work.unpushed_base
     branch = topic.branch if topic.is_pushed else topic.base
     where = f"{base[:7]} ({branch})" if branch else base[:7]

@@ -66,7 +66,8 @@ class PrivateGit(LooseFolder):
         attributes = read_regular(self.source.layout.common_dir / "info/attributes") or b""
         # A file that is marked as binary would be neither shown nor searched for secrets.
         (self.git_dir / "info/attributes").write_bytes(attributes + b"\n* !diff\n")
-        if (shallow := self.source.layout.common_dir / "shallow").exists():
+        shallow = self.source.layout.common_dir / "shallow"
+        if shallow.exists():
             (self.git_dir / "shallow").write_bytes(shallow.read_bytes())
 
     def borrow(self) -> None:
@@ -83,7 +84,8 @@ class PrivateGit(LooseFolder):
 
     def borrowing(self, seen_at: Path) -> list[str]:
         """Options of bubblewrap that lend the repository's objects to such a copy."""
-        options, places = [], []
+        options = []
+        places = []
         nothing = self.scratch / "no-alternates"
         nothing.touch()
         for number, lender in enumerate(self._present_lenders()):
@@ -150,7 +152,8 @@ class PrivateGit(LooseFolder):
 
 def counted(words: Iterable[str]) -> list[FileChange]:
     """From `--numstat -z`. A binary file has no counts, and one with two names has them after."""
-    rest, changes = iter(words), []
+    rest = iter(words)
+    changes = []
     for row in rest:
         added, removed, path = row.split("\t", 2)
         names = [path] if path else [it for it in (next(rest), next(rest)) if it != os.devnull]

@@ -6,12 +6,12 @@ Else the files of another branch would count as edits, and a patch would revert 
 from contextlib import suppress
 
 from subagents.base.errors import GitError
-from subagents.checkouts.ignored_files import ignored_among
 from subagents.checkouts.own_checkout import OwnCheckout
-from subagents.checkouts.topic import Moment
+from subagents.checkouts.topic import WorkState
 from subagents.git.attributes import remove_from_index, staged_changes
 from subagents.git.checkout import Checkout
 from subagents.git.divergence import commits_called
+from subagents.git.ignored_files import ignored_among
 from subagents.git.raw_diff import ABSENT
 
 
@@ -20,7 +20,9 @@ async def follow_shell(work: OwnCheckout, tree: str) -> bool:
 
     That happens when git leaves a branch that has work on it, which would else be lost.
     """
-    topic, git, head = work.topic, work.git, await work.git.commit("HEAD")
+    topic = work.topic
+    git = work.git
+    head = await work.git.commit("HEAD")
     has_work = topic.is_pushed or tree != await git.tree_of(topic.start)
     topic.is_kept |= has_work
     try:
@@ -39,9 +41,10 @@ async def follow_shell(work: OwnCheckout, tree: str) -> bool:
         return False
     else:
         topic.is_kept = True
-        topic.base, topic.start = await _adopt(work, theirs[0]), theirs[0]
+        topic.base = await _adopt(work, theirs[0])
+        topic.start = theirs[0]
         await work.build_on(theirs[:1], head=theirs[0])
-        work.before = Moment(await git.tree_of(topic.start), topic.start, topic.parents)
+        work.before = WorkState(await git.tree_of(topic.start), topic.start, topic.parents)
     return True
 
 
@@ -53,7 +56,8 @@ async def git_of_shell(work: OwnCheckout) -> Checkout:
 
 
 async def _note_merges(work: OwnCheckout, head: str, merged: list[str]) -> None:
-    topic, (first, *others) = work.topic, work.topic.parents
+    topic = work.topic
+    (first, *others) = work.topic.parents
     parents = [first, *[one for one in others if await work.git.holds(head, one)], *merged]
     if parents != topic.parents:
         for commit in merged:

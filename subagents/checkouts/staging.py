@@ -87,7 +87,8 @@ class Staging:
             else:
                 left_out[path] = f"it would lose the filter {_shown(filters[path])}"
         for name, filtered in by_filter.items():
-            if reason := await self._add_through(name, filtered):
+            reason = await self._add_through(name, filtered)
+            if reason:
                 left_out |= dict.fromkeys(filtered, reason)
         for base in bases:
             await unstage_unedited(

@@ -23,21 +23,25 @@ class Start:
 
 async def start_at(work: OwnCheckout, start: Start, branch: str) -> None:
     """Nothing of `work` changes unless the start is found."""
-    origin, topic = work.origin, Topic(branch=branch, is_kept=start != Start())
+    origin = work.origin
+    topic = Topic(branch=branch, is_kept=start != Start())
     await origin.fetch_checkout()
     if start.own and (tip := await origin.fetch_branch(start.own.branch)):
         await work.begin(replace(start.own, conflicts=[]), tip)
         await work.find_base()
         return
-    if pull := start.pull:
+    pull = start.pull
+    if pull:
         ref = f"refs/pull/{pull.number}/head" if pull.is_from_fork else f"refs/heads/{pull.head}"
         commit = await _fetch(work, ref)
-        topic.base, topic.is_from_fork = None if pull.is_from_fork else pull.head, pull.is_from_fork
+        topic.base = None if pull.is_from_fork else pull.head
+        topic.is_from_fork = pull.is_from_fork
     elif not start.revision:
         topic.base = await origin.default_branch()
         commit = work.source.revision or await _fetch(work, f"refs/heads/{topic.base}")
     elif tip := await origin.fetch_branch(name := start.revision.removeprefix("origin/")):
-        commit, topic.base = tip, name
+        commit = tip
+        topic.base = name
     else:
         commit = await (await origin.store()).commit(start.revision)
         topic.base = await origin.branch_holding(commit)
@@ -46,6 +50,7 @@ async def start_at(work: OwnCheckout, start: Start, branch: str) -> None:
 
 
 async def _fetch(work: OwnCheckout, ref: str) -> str:
-    if commit := await work.origin.fetch(ref):
+    commit = await work.origin.fetch(ref)
+    if commit:
         return commit
     raise UsageError(f"The remote of {work.source.name} has no {shorten(ref, 100)}.")

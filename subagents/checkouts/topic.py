@@ -49,7 +49,7 @@ class Topic:
 
 
 @dataclass(frozen=True)
-class Moment:
+class WorkState:
     tree: str
     start: str
     parents: list[str]
@@ -69,9 +69,11 @@ class TopicWork(ABC):
     """Its history is in a private git folder. Where its files are is up to the subclass."""
 
     def __init__(self, origin: Origin, topic: Topic, rule_on: PathRules) -> None:
-        self.origin, self.topic, self._rule_on = origin, topic, rule_on
+        self.origin = origin
+        self.topic = topic
+        self._rule_on = rule_on
         # What Undo goes back to. Other people's commits are carried into it too.
-        self.before: Moment | None = None
+        self.before: WorkState | None = None
         # What the last snapshot left out.
         self.left_out: LeftOut = {}
         self._turn = asyncio.Lock()
@@ -107,8 +109,8 @@ class TopicWork(ABC):
     async def tree_to_test(self) -> str:
         return await self.snapshot()
 
-    async def now(self) -> Moment:
-        return Moment(await self.snapshot(), self.topic.start, self.topic.parents)
+    async def now(self) -> WorkState:
+        return WorkState(await self.snapshot(), self.topic.start, self.topic.parents)
 
     @property
     def unpushed_base(self) -> str:
@@ -142,7 +144,8 @@ class TopicWork(ABC):
         omitted = (*filter(self.is_hidden, changed), *without)
         exclusions = (f":(exclude,literal){path}" for path in omitted)
         command = ("diff-tree", "-r", "-p", "-M", *options, old, new, "--", *exclusions)
-        if (output := await self.git.git(*command, limit=most)).truncated:
+        output = await self.git.git(*command, limit=most)
+        if output.truncated:
             raise LimitError(f"The change is over {most // 10**6} MB. Change less at once.")
         return output.stdout
 
@@ -154,7 +157,8 @@ class TopicWork(ABC):
             return None
         merging = [one for one in topic.parents[1:] if not await self.git.holds(tip, one)]
         conflicts = await self._carry_onto(tip, topic.parents[0], merging)
-        topic.is_pushed, names = True, listed(conflicts, 200)
+        topic.is_pushed = True
+        names = listed(conflicts, 200)
         return names and f"Someone's commits on {topic.branch} conflict with this work in {names}."
 
     async def find_base(self) -> str:
@@ -175,7 +179,8 @@ class TopicWork(ABC):
         tip = await (self.origin.fetch_branch(branch) if branch else self.find_base())
         if tip is None:
             raise UsageError(f"{self.source.name} has no branch {shorten(branch or '', 80)}.")
-        await self.require_resolved(tree := await self.snapshot())
+        tree = await self.snapshot()
+        await self.require_resolved(tree)
         ours = await self.git.commit_tree(tree, *topic.parents)
         if await self.git.holds(ours, tip):
             return None
@@ -196,7 +201,8 @@ class TopicWork(ABC):
             raise Denied(
                 f"Denied: {commit[:7]} changes a file that is secret or guarded by a rule."
             )
-        await self.require_resolved(tree := await self.snapshot())
+        tree = await self.snapshot()
+        await self.require_resolved(tree)
         reverted, conflicts = await self.git.carry(commit, parent, tree)
         if reverted == tree and not conflicts:
             raise GoferError(f"What {commit[:7]} changed has been taken back already.")
@@ -204,35 +210,44 @@ class TopicWork(ABC):
         return conflicts
 
     async def require_resolved(self, tree: str) -> None:
-        if paths := [f":(literal){path}" for path in self.topic.conflicts]:
+        paths = [f":(literal){path}" for path in self.topic.conflicts]
+        if paths:
             pattern = "^(<<<<<<<|>>>>>>>) "
             found = await self.git.names("grep", "-lzE", pattern, tree, "--", *paths, ok=(0, 1))
-            if names := listed((it.partition(":")[2] for it in found), 300):
+            names = listed((it.partition(":")[2] for it in found), 300)
+            if names:
                 raise GoferError(f"There are conflict markers in {names}. Resolve them first.")
 
     async def start_anew(self, *, is_merged: bool) -> None:
         """After its pull request: a new branch, with whatever the base did not get."""
         topic = self.topic
-        was, tip = topic.parents[0] if is_merged else topic.start, await self._base_tip()
+        was = topic.parents[0] if is_merged else topic.start
+        tip = await self._base_tip()
         await self._carry_onto(tip, was, [])
         topic.branch = f"{topic.branch.rpartition('-')[0] or topic.branch}-{_unique()}"
-        topic.start, topic.is_pushed, topic.pull, topic.url = tip, False, None, None
+        topic.start = tip
+        topic.is_pushed = False
+        topic.pull = None
+        topic.url = None
         await self.moved()
 
-    async def go_back(self, before: Moment, after: Moment) -> None:
+    async def go_back(self, before: WorkState, after: WorkState) -> None:
         """Undo what happened between two moments, and keep what came later."""
-        topic, was_merging = self.topic, before.parents[1:] != after.parents[1:]
+        topic = self.topic
+        was_merging = before.parents[1:] != after.parents[1:]
         tree, conflicts = await self.git.carry(after.tree, before.tree, await self.snapshot())
         if conflicts or (was_merging and topic.parents != after.parents):
             raise GoferError("Later work builds on that, so it stays. Say what to change instead.")
         await self.put(tree, [])
         if was_merging:
-            topic.parents, topic.start = before.parents, before.start
+            topic.parents = before.parents
+            topic.start = before.start
         await self.moved()
 
     async def _base_tip(self) -> str:
         """A base that has been merged and deleted gives way to the default branch."""
-        topic, origin = self.topic, self.origin
+        topic = self.topic
+        origin = self.origin
         if topic.base and not (tip := await origin.fetch_branch(topic.base)):
             topic.base = await origin.default_branch()
             tip = topic.base and await origin.fetch_branch(topic.base)
@@ -252,5 +267,7 @@ class TopicWork(ABC):
         earlier, is_unclear = await self.git.carry(
             was, (self.before or await self.now()).tree, commit
         )
-        self.before = Moment(tree if is_unclear else earlier, self.topic.start, self.topic.parents)
+        self.before = WorkState(
+            tree if is_unclear else earlier, self.topic.start, self.topic.parents
+        )
         return conflicts

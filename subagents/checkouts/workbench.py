@@ -2,18 +2,17 @@
 
 import asyncio
 import os
-from collections.abc import Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from subagents.base.concurrency import Flights, for_each
+from subagents.base.concurrency import SharedTasks, for_each
 from subagents.base.errors import GitError, GoferError, LimitError, UsageError
 from subagents.base.files import remove_tree
 from subagents.checkouts.cards import MAX_PATCH_BYTES, ChangeCard, card_of, cards_in_place
 from subagents.checkouts.changes import ChangedFiles
-from subagents.checkouts.checkpoint import Checkpoint
 from subagents.checkouts.file_states import stamp
 from subagents.checkouts.in_place import InPlace, InPlaceTopic
 from subagents.checkouts.keeping import LAST_PATCH, CheckoutStore
@@ -27,18 +26,22 @@ from subagents.checkouts.shell_git import follow_shell
 from subagents.checkouts.shell_git_folder import has_stash
 from subagents.checkouts.staging import describe_left_out
 from subagents.checkouts.starting import Start, start_at
-from subagents.checkouts.testing import TestedTree
-from subagents.checkouts.topic import Topic, TopicWork, branch_for
+from subagents.checkouts.topic import Topic, TopicWork, WorkState, branch_for
 from subagents.core.context import BaseContext
 from subagents.core.events import FileProduced
 from subagents.core.scope import Scope
+from subagents.core.test_run import TestRun
 from subagents.git.filtered_history import copy_without
 from subagents.git.repository import Repository
 from subagents.permissions import Permissions
+from subagents.undo.checkpoint import Checkpoint
+
+# Looks up what the tests last said of a tree.
+LastTestRun = Callable[[BaseContext, TopicWork, str], Awaitable[TestRun]]
 
 
 @dataclass(frozen=True)
-class Occasion:
+class TurnRequest:
     """A turn: its conversation's checkouts outlive it, and its words name a new branch."""
 
     conversation: str | None = None
@@ -46,7 +49,10 @@ class Occasion:
 
 
 class Workbench:
-    def __init__(self, context: BaseContext, occasion: Occasion) -> None:
+    def __init__(
+        self, context: BaseContext, occasion: TurnRequest, last_test_run: LastTestRun
+    ) -> None:
+        self._last_test_run = last_test_run
         self.changes = ChangedFiles(context)
         self.checkpoint = Checkpoint(context)
         self.store = CheckoutStore(context, occasion.conversation)
@@ -57,14 +63,15 @@ class Workbench:
         self.published: dict[str, str] = {}
         # Once it is closed.
         self.cards: list[ChangeCard] = []
-        self._context, self._words = context, occasion.words
+        self._context = context
+        self._words = occasion.words
         self._pinned: dict[str, Repository] = {}
         # Those whose files are gone, and whose pull request goes on.
         self._expired: dict[str, Topic] = {}
         self._checking_out = asyncio.Lock()
         self._scratch = context.settings.home / "checkouts" / os.urandom(8).hex()
         self._filtered: dict[Hashable, Path | None] = {}
-        self._filtering: Flights[None] = Flights()
+        self._filtering: SharedTasks[None] = SharedTasks()
         # By folder and rules, the state in which a repository was last searched for moved files.
         self._searched_for_moves: dict[Hashable, Hashable] = {}
 
@@ -72,7 +79,8 @@ class Workbench:
         """Take up what earlier turns left, with the commits that people have added since."""
         for repository, row in await self.store.open():
             try:
-                if work := self.store.revive(repository, row):
+                work = self.store.revive(repository, row)
+                if work:
                     await self._resume(work)
                 elif row.topic["is_pushed"] and not row.is_in_place:
                     self._expired[self._folder(repository)] = Topic(**row.topic)
@@ -82,7 +90,8 @@ class Workbench:
 
     def keeps_apart(self, repository: Repository, *, to_write: bool) -> bool:
         """Whether its files are those of a checkout of Gofer's, or would be for a write."""
-        settings, root = self._context.settings, self._context.settings.workspace
+        settings = self._context.settings
+        root = self._context.settings.workspace
         if repository.revision or self._folder(repository) in self.own:
             return True
         if repository.layout.bare or not repository.path.is_relative_to(root):
@@ -115,7 +124,8 @@ class Workbench:
         """What there is to test or to push, wherever the repository is edited."""
         if self.keeps_apart(repository, to_write=True):
             return await self.check_out(repository)
-        folder, prefix = self._folder(repository), repository.prefix_in(self._workspace)
+        folder = self._folder(repository)
+        prefix = repository.prefix_in(self._workspace)
         async with self._checking_out:
             if folder not in self.in_place:
                 made = await self.store.create(repository, InPlaceTopic(branch=self._new_branch()))
@@ -137,11 +147,10 @@ class Workbench:
         self, name: str, checkout: Repository, permissions: Permissions
     ) -> Path | None:
         """Its git folder as it first was, without what the rules hide. None if that is nothing."""
-        own, is_hidden = self.own.get(name), permissions.guard("read_file")
-        prefix, key = (
-            "" if name == "." else f"{name}/",
-            (name, permissions.hiding, own and own.since),
-        )
+        own = self.own.get(name)
+        is_hidden = permissions.guard("read_file")
+        prefix = "" if name == "." else f"{name}/"
+        key = (name, permissions.hiding, own and own.since)
 
         async def make() -> None:
             copy = self._scratch / os.urandom(6).hex()
@@ -226,7 +235,8 @@ class Workbench:
             await self.store.save(work)
 
     async def _begin(self, repository: Repository, start: Start) -> None:
-        folder, branch = self._folder(repository), self._new_branch()
+        folder = self._folder(repository)
+        branch = self._new_branch()
         old = self.own.get(folder) or self.in_place.get(folder)
         if isinstance(old, OwnCheckout) and await old.has_unpushed_work():
             raise UsageError(
@@ -251,7 +261,8 @@ class Workbench:
             self._context.span.notice(f"This conversation no longer follows {followed}.")
 
     async def _note_edits_in_place(self) -> None:
-        context, paths = self._context, self.checkpoint.changed
+        context = self._context
+        paths = self.checkpoint.changed
         if not (paths and self.store.conversation):
             return
         with suppress(GitError, OSError):  # The answer still names the files.
@@ -263,7 +274,9 @@ class Workbench:
                     await self.work_in(one)  # A later turn may test these files, or push them.
 
     async def _close(self, work: TopicWork) -> None:
-        context, topic, is_own = self._context, work.topic, isinstance(work, OwnCheckout)
+        context = self._context
+        topic = work.topic
+        is_own = isinstance(work, OwnCheckout)
         if not (is_own or table_of(context.settings, work.source)):
             await self.store.save(work)
             return
@@ -282,7 +295,7 @@ class Workbench:
             if not is_own:
                 await self._add_facts(work, is_published)
             elif has_changed or is_published:
-                await self._hand_over(work, await card_of(context, work, now))
+                await self._hand_over(work, await self._card_of(work, now))
         finally:
             if not (topic.is_kept and self.store.conversation):
                 await self.store.release(work)
@@ -292,6 +305,10 @@ class Workbench:
         prefix = work.source.prefix_in(self._workspace)
         written = (prefix + path in self.changes.written for path in work.left_out)
         return isinstance(work, OwnCheckout) and any(written)
+
+    async def _card_of(self, work: TopicWork, now: WorkState) -> ChangeCard:
+        tests = await self._last_test_run(self._context, work, now.tree)
+        return await card_of(self._context, work, now, tests)
 
     async def _hand_over(self, work: TopicWork, card: ChangeCard) -> None:
         context = self._context
@@ -307,15 +324,16 @@ class Workbench:
             return
         if patch.data:
             context.emit(patch)
-        if large := await large_files(work.git, work.unpushed_base, card.tree):
+        large = await large_files(work.git, work.unpushed_base, card.tree)
+        if large:
             context.span.notice(describe_lack_in_patch(large))
 
     async def _add_facts(self, work: TopicWork, is_published: bool) -> None:
         """To the card of edits in place: what the tests said, and the pull request."""
-        whole = replace(await card_of(self._context, work, await work.now()), moments=None)
+        whole = replace(await self._card_of(work, await work.now()), moments=None)
         for at, card in enumerate(self.cards):
             if card.repo == whole.repo and not is_published:
-                tested = TestedTree.of(self._context, work, await work.tree_to_test())
-                self.cards[at] = replace(card, tests=await tested.result())
+                tests = await self._last_test_run(self._context, work, await work.tree_to_test())
+                self.cards[at] = replace(card, tests=tests)
         if is_published:
             self.cards = [*(card for card in self.cards if card.repo != whole.repo), whole]

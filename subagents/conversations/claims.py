@@ -7,9 +7,9 @@ from contextlib import suppress
 from subagents.base.errors import GitError
 from subagents.base.text import decode, shorten
 from subagents.checkouts.cards import ChangeCard
-from subagents.checkouts.claims import claims_passing
 from subagents.engine import Context
 from subagents.inputs.files import Files, files_in_sight
+from subagents.testing.claims import claims_passing
 
 _CITATION = re.compile(r"(?<![\w./:@-])(?:\./)?([\w.-][\w./-]{0,200}\.[A-Za-z]\w{0,9}):(\d{1,7})\b")
 _MOST_CHECKED = 20
@@ -19,7 +19,8 @@ _LARGEST_FILE = 2_000_000
 
 async def check_citations(context: Context, text: str, referenced: Collection[str]) -> None:
     """Places that do not exist become a notice. `referenced` explains a shortened path."""
-    projects, wrong = files_in_sight(context), []
+    projects = files_in_sight(context)
+    wrong = []
     for path, line in list(dict.fromkeys(_CITATION.findall(text)))[:_MOST_CHECKED]:
         meant = [path, *(known for known in referenced if known.endswith(f"/{path}"))]
         meant += [project.prefix + path for project in projects[:_MOST_PROJECTS_TRIED]]
@@ -39,7 +40,8 @@ def check_test_claims(context: Context, text: str, cards: Collection[ChangeCard]
 
 async def _line_count(projects: list[Files], path: str) -> int:
     holders = [project for project in projects if path.startswith(project.prefix)]
-    if holder := max(holders, key=lambda project: len(project.prefix), default=None):
+    holder = max(holders, key=lambda project: len(project.prefix), default=None)
+    if holder:
         with suppress(GitError):
             data = await holder.read(path.removeprefix(holder.prefix), _LARGEST_FILE) or b""
             # Beyond what was read, any line may exist.

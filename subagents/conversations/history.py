@@ -63,14 +63,16 @@ class History:
 
 async def load_history(context: Context, key: str, before: datetime) -> History:
     """The turns that this caller may see. A summary counts only if it is of just those."""
-    guild_id, scope = context.caller.guild_id, context.scope
+    guild_id = context.caller.guild_id
+    scope = context.scope
 
     def load(session: Session) -> tuple[History, int, list[int]]:
         query = select(TurnRow).filter_by(conversation=key, guild_id=guild_id)
         rows = session.scalars(query.order_by(TurnRow.created_at)).all()
         earlier = [row for row in rows if row.created_at < before]
         visible = [row for row in earlier if may_see(scope, row.sight)]
-        ids, existing = [row.id for row in visible], {row.id for row in rows}
+        ids = [row.id for row in visible]
+        existing = {row.id for row in rows}
         found = select(SummaryRow).filter_by(conversation=key, guild_id=guild_id)
         summaries = session.scalars(found.order_by(SummaryRow.id)).all()
         fitting = [

@@ -106,10 +106,12 @@ def attached(context: Context, message: Message) -> str:
     """The attachments' text. A long one keeps its start and its end, and the reply says so."""
     window = context.window("subagent" if message.agent else "chat")
     # As characters, that is a third of what the window has left.
-    pieces, room = [], min(LONGEST_ATTACHED, left_by_agent(window) if window else LONGEST_ATTACHED)
+    pieces = []
+    room = min(LONGEST_ATTACHED, left_by_agent(window) if window else LONGEST_ATTACHED)
     documents = sorted((it for it in message.attachments if it.text), key=lambda it: len(it.text))
     for left, document in enumerate(documents, -len(documents)):
-        text, share = document.text, room // -left
+        text = document.text
+        share = room // -left
         if len(text) > share:
             context.span.notice(f"{document.name} is long, so only its start and end were read.")
             text = both_ends(text, share)

@@ -10,7 +10,7 @@ from subagents.base.errors import GoferError
 from subagents.conversations.message import Message
 from subagents.conversations.queued_turn import QueuedTurn
 from subagents.engine import Context, Engine, per_engine
-from subagents.monitoring.presence import Presence, bury
+from subagents.monitoring.presence import Presence, remove_dead_processes
 from subagents.settings.schema import Settings
 from subagents.store.database import Database
 
@@ -19,7 +19,9 @@ class TurnQueue:
     """This process's turns that are running or queued."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
-        self._settings, self._database, self._presence = settings, database, Presence(settings)
+        self._settings = settings
+        self._database = database
+        self._presence = Presence(settings)
         self._has_begun = False
         self._runs: dict[str, QueuedTurn] = {}
         self._latest = datetime.now(UTC)
@@ -71,7 +73,7 @@ class TurnQueue:
 
     def _depart(self, session: Session) -> None:
         self._presence.leave(session)
-        bury(session, self._settings, [self._presence.id])
+        remove_dead_processes(session, self._settings, [self._presence.id])
 
 
 @per_engine

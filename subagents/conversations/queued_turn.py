@@ -40,11 +40,15 @@ class QueuedTurn:
         steers: bool,
     ) -> None:
         self.id = os.urandom(8).hex()
-        self.key, self.caller = key, context.caller
-        self._context, self._message, self._at = context, message, at
+        self.key = key
+        self.caller = context.caller
+        self._context = context
+        self._message = message
+        self._at = at
         self._presence = presence
         self._ahead: list[asyncio.Task[Answer]] = [run.task for run in ahead]
-        self.remarks, self._remark = Remarks(context), Remark(context, message)
+        self.remarks = Remarks(context)
+        self._remark = Remark(context, message)
         hosts = (run.remarks for run in ahead if steers and run.remarks.admits(self._remark))
         # Each run that is ahead may take it in, and the first to take a step does.
         self._hosts = list(hosts)

@@ -12,7 +12,7 @@ from subagents.base.text import shorten
 from subagents.conversations.sight import may_see
 from subagents.core.usage import Usage
 from subagents.engine import Context, Engine
-from subagents.monitoring.presence import bury, census
+from subagents.monitoring.presence import census, remove_dead_processes
 from subagents.settings import Settings
 from subagents.store.turns import TurnRow
 
@@ -49,7 +49,8 @@ async def list_conversations(context: Context, limit: int = 20) -> list[Conversa
     """Those that the caller spoke in, in this server and workspace. The latest comes first."""
     if not context.database.exists:
         return []
-    database, caller = context.database, context.caller
+    database = context.database
+    caller = context.caller
 
     def find(session: Session) -> list[Conversation]:
         query = select(
@@ -122,4 +123,4 @@ def _mark_interrupted(session: Session, settings: Settings) -> None:
     running = select(TurnRow).filter_by(status="running").where(TurnRow.process.not_in(living))
     for row in session.scalars(running).all():
         row.status = "interrupted"
-        bury(session, settings, [row.process])
+        remove_dead_processes(session, settings, [row.process])

@@ -32,7 +32,9 @@ class Remarks:
 
     def admits(self, remark: Remark) -> bool:
         """Only from someone who sees the same, and could do all that this run can."""
-        run, theirs, message = self.context, remark.context, remark.message
+        run = self.context
+        theirs = remark.context
+        message = remark.message
         is_plain = not (
             message.agent or message.call or any(it.images for it in message.attachments)
         )
@@ -43,7 +45,8 @@ class Remarks:
         """What to add to the next request. One that addresses a subagent waits for its turn."""
         due = (it for it in self.waiting if it.is_open and not it.was_heard)
         new = [it for it in due if addressee(it.message, self.catalog)[0] is None]
-        self._sent, self.waiting = [*self._sent, *new], []
+        self._sent = [*self._sent, *new]
+        self.waiting = []
         return [
             spoken(it.context.caller.name, it.context.caller.user_id, it.message.text)
             + await asyncio.to_thread(attached, self.context, it.message)

@@ -19,7 +19,7 @@ from subagents.agents.types import DELEGATION
 from subagents.base.errors import NO_WAY_ROUND, GoferError, LimitError, ModelError, UsageError
 from subagents.base.text import count
 from subagents.checkouts.origin import describe_failed_push
-from subagents.checkouts.workbench import Occasion, Workbench
+from subagents.checkouts.workbench import TurnRequest, Workbench
 from subagents.conversations.addressing import addressee
 from subagents.conversations.claims import check_citations, check_test_claims
 from subagents.conversations.compaction import compacted
@@ -76,8 +76,11 @@ class Turn:
         # A private button can belong to a conversation whose history others are shown.
         is_private = message.is_private and message.is_typed
         self._context = replace(context, own_words=own_words, is_private=is_private)
-        self._key, self._message, self._at = key, message, at
-        self._activity, self._remarks = ToolActivity(), remarks
+        self._key = key
+        self._message = message
+        self._at = at
+        self._activity = ToolActivity()
+        self._remarks = remarks
         self._workbench: Workbench | None = None
         self._span = Span("chat")
         self._ending = Answer(status="stopped", error="Stopped before it was done.")
@@ -92,7 +95,7 @@ class Turn:
                 if step.caller.at_terminal:
                     await expire_at_terminal(step.engine)
                 words = "" if self._message.is_private else self._message.text
-                async with open_workbench(step, Occasion(self._key, words)) as run:
+                async with open_workbench(step, TurnRequest(self._key, words)) as run:
                     self._workbench = workbench = run.workbench
                     assert workbench
                     await self._respond(run)
@@ -104,7 +107,9 @@ class Turn:
             self._ending = Answer(status="error", error=self._context.redact(str(error)))
 
     async def answer(self) -> Answer:
-        span, activity, workbench = self._span, self._activity, self._workbench
+        span = self._span
+        activity = self._activity
+        workbench = self._workbench
         is_told = activity.declined or activity.unapproved or self._ending.error
         failed_push = "" if is_told else activity.failed_push
         failed_writes = "" if is_told or failed_push else activity.failed_writes
@@ -142,7 +147,8 @@ class Turn:
 
     async def _press(self, context: Context, call: ButtonCall) -> str:
         tools = {tool.name: tool for tool in builtin_tools(context.settings)}
-        if not (tool := tools.get(call.tool)):
+        tool = tools.get(call.tool)
+        if not tool:
             raise on_no_forge("This repository is")
         result = await execute(context, tool, call.arguments)
         if self._activity.declined:  # The answer says so, and it is no failure.
@@ -156,7 +162,8 @@ class Turn:
         while call:
             outcome = await self._press(context, call)
             if call.is_all or self._activity.declined:
-                self._text, self._messages = outcome, exchange(self._said, outcome)
+                self._text = outcome
+                self._messages = exchange(self._said, outcome)
                 return
             call = call.then
         model = str(context.model_names("chat")[0])
@@ -165,7 +172,8 @@ class Turn:
         position = Position(Team(context.settings, catalog, tools_for), model=model)
         agent, text = addressee(self._message, catalog)
         images: tuple[Image, ...] = ()
-        if pictured := [item for item in self._message.attachments if item.images]:
+        pictured = [item for item in self._message.attachments if item.images]
+        if pictured:
             seen = replace(combine(pictured), text=text)
             images = visible_images(replace(context, model=None if agent else model), seen)
         documents = await asyncio.to_thread(attached, context, self._message)
@@ -189,7 +197,8 @@ class Turn:
         ):
             raise UsageError("Subagents are turned off here. Ask without naming one.")
         result = await delegate(context, position, assignment)
-        self._text, self._messages = result.text, exchange(prompt, result.text)
+        self._text = result.text
+        self._messages = exchange(prompt, result.text)
         if not result.ok:
             raise GoferError(f"{result.agent} did not finish. {result.error}")
 
@@ -218,7 +227,8 @@ class Turn:
         try:
             status = await loop.run(prompt, images, history.messages(), self._remarks)
         finally:
-            self._messages, self._model = loop.messages, gate.answering.name
+            self._messages = loop.messages
+            self._model = gate.answering.name
             self._text = loop.answer or loop.remarks()
         if status == "out_of_turns":
             raise LimitError(

@@ -37,10 +37,10 @@ from subagents.settings import Settings
 from subagents.store.base import now
 from subagents.store.checkouts import CheckoutRow
 from subagents.store.subscriptions import SubscriptionRow
-from subagents.team.alerts.watcher import Alert, AlertWatcher, Audience, Sighting
+from subagents.team.alerts.subscriptions import Subscription
+from subagents.team.alerts.watcher import Alert, AlertWatcher, Audience, CurrentAlerts
 from subagents.team.pulls.boards import boards_in
 from subagents.team.pulls.state import PullState
-from subagents.team.subscriptions import Subscription
 from subagents.tools.forge.posting import Poster, without_marks
 from subagents.tools.forge.pulls import TOOL, Proposal
 
@@ -112,7 +112,8 @@ async def remove_mirror(
             venue = await find(row) if find and patch.data and is_in_sight else None
             if patch.data and not (venue and await venue.say(words, patch)):
                 saved.append(save_patch(engine.settings, row.id[:16], patch))
-            if leftovers := await _save_leftovers(engine.settings, row, work):
+            leftovers = await _save_leftovers(engine.settings, row, work)
+            if leftovers:
                 saved.append(leftovers)
         await engine.mirrors.remove(mirror)
     return saved
@@ -132,7 +133,8 @@ async def _look_after(
         context = await _context_of(engine, row)
         repository = context.scope.with_key(row.repository)
         # A channel that has lost sight of the repository hears no more of it.
-        venue, ending = await find(row) if find and repository else None, None
+        venue = await find(row) if find and repository else None
+        ending = None
         with suppress(ForgeError):  # The next round asks again, and expiry does not wait for it.
             if repository and venue and row.topic["pull"]:
                 ending = await _tell_news(context, row, repository, venue)
@@ -182,7 +184,8 @@ async def _expire(
         words = "This conversation's checkout has expired. Here is what was never pushed."
         if not (venue and await venue.say(words, patch)):
             log.info("Unpushed work is in %s", save_patch(settings, row.id[:16], patch))
-    if leftovers := await _save_leftovers(settings, row, work):
+    leftovers = await _save_leftovers(settings, row, work)
+    if leftovers:
         log.info("A stash, or files that no patch holds, are in %s", leftovers)
         if venue:
             await venue.say(
@@ -220,7 +223,9 @@ def _last_patch(settings: Settings, row: CheckoutRow) -> bytes:
 async def _tell_news(
     context: Context, row: CheckoutRow, repository: Repository, venue: Venue
 ) -> _Ending | None:
-    engine, number, name = context.engine, row.topic["pull"], repository.name
+    engine = context.engine
+    number = row.topic["pull"]
+    name = repository.name
     forge = await engine.forges.of(repository)
     board = (await boards_in(engine).refresh([repository]))[repository.key]
     state = next((one for one in board.pulls if one.pull.number == number), None)
@@ -239,7 +244,7 @@ async def _tell_news(
     ]
     watcher = AlertWatcher(engine, await _subscription(context, row), venue)
     told = {one.key for one in await watcher.narrow_to([name])}
-    await watcher.tell([Sighting(name, alerts, lambda alert: "over")])
+    await watcher.tell([CurrentAlerts(name, alerts, lambda alert: "over")])
     if pull.is_open:
         return None
     is_news = alerts[0].key not in told
@@ -264,9 +269,11 @@ def _news(state: PullState, comments: list[Comment]) -> Iterator[tuple[str, str,
 
 async def _subscription(context: Context, row: CheckoutRow) -> Subscription:
     """The watcher keeps under it what the conversation has been told."""
-    id, database = row.subscription_id, context.database
+    id = row.subscription_id
+    database = context.database
     if not await database.read(lambda session: session.get(SubscriptionRow, id)):
         new = SubscriptionRow(id=id, kind="pull", options={}, served_at=now())
-        new.guild_id, new.channel_id = row.guild_id, row.channel_id or ""
+        new.guild_id = row.guild_id
+        new.channel_id = row.channel_id or ""
         await database.write(lambda session: session.merge(new))
     return Subscription(id, context.caller, {}, now())

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from subagents.base.concurrency import Flights
-from subagents.base.files import Stamp
+from subagents.base.concurrency import SharedTasks
+from subagents.base.files import FileStamp
 from subagents.base.text import readable
 from subagents.git.checkout import Checkout
 from subagents.git.discovery import Discovery
@@ -30,13 +30,14 @@ class Workspace:
     """Every run begins with a look at it, which also teaches `redact` its `.env` values."""
 
     def __init__(self, settings: Settings, redact: Redactor) -> None:
-        self.root, self._redact = settings.workspace, redact
-        self._learned: dict[str, Stamp] = {}
+        self.root = settings.workspace
+        self._redact = redact
+        self._learned: dict[str, FileStamp] = {}
         self._timeout = settings.git_timeout
         self._scratch = settings.home / "indexes"
         self._discovery = Discovery(self.root, settings.discovery_depth, exclude=settings.home)
         self._seen: dict[Path, tuple[Commit, ...]] = {}
-        self._walks: Flights[Contents] = Flights()
+        self._walks: SharedTasks[Contents] = SharedTasks()
 
     async def contents(self) -> Contents:
         return await self._walks.share("walk", lambda: asyncio.to_thread(self._walk))
@@ -62,8 +63,9 @@ class Workspace:
         stamps = {}
         for file in files:
             with suppress(OSError):
-                stamps[file] = Stamp.of(os.stat(file))
-        if changed := stamps.items() - self._learned.items():
+                stamps[file] = FileStamp.of(os.stat(file))
+        changed = stamps.items() - self._learned.items()
+        if changed:
             self._redact.learn([value for file, _ in changed for value in env_values(file)])
         self._learned = stamps
 

@@ -29,13 +29,13 @@ if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
     from subagents.admin.retention import Retention
-    from subagents.checkouts.sandbox import Sandbox
     from subagents.checkouts.workbench import Workbench
     from subagents.forges.lookups import Forges
     from subagents.git.branches import BranchReader
     from subagents.mirrors.catalog import Mirrors
     from subagents.monitoring.telemetry import Telemetry
     from subagents.runner.runner import Runner
+    from subagents.sandbox.bubblewrap import Sandbox
 
 S = TypeVar("S")
 
@@ -118,7 +118,7 @@ class Engine:
     @property
     @per_engine
     def sandbox(self) -> Sandbox:
-        from subagents.checkouts.sandbox import Sandbox
+        from subagents.sandbox.bubblewrap import Sandbox
 
         return Sandbox(self.settings)
 
@@ -126,12 +126,14 @@ class Engine:
     @per_engine
     def retention(self) -> Retention:
         from subagents.admin.retention import Cleanup, Retention
-        from subagents.checkouts.copies import Copies
         from subagents.checkouts.expiry import clear_up_after
+        from subagents.undo.copies import CheckpointFolder
 
         cleanups: dict[str, Cleanup] = {
             "mirrors": lambda row: self.mirrors.delete_copy(row.id),
-            "checkpoints": lambda row: asyncio.to_thread(Copies(self.settings, row.id).delete),
+            "checkpoints": lambda row: asyncio.to_thread(
+                CheckpointFolder(self.settings, row.id).delete
+            ),
             "checkouts": partial(clear_up_after, self.settings, self.database),
         }
         return Retention(self.settings, self.database, cleanups)
@@ -142,14 +144,6 @@ class Engine:
         from subagents.monitoring.telemetry import Telemetry
 
         return Telemetry(self.settings.otlp_endpoint or "")
-
-    async def store(self) -> Database:
-        """The public way to `database`, as is `has_store`."""
-        return await self.database.load()
-
-    @property
-    def has_store(self) -> bool:
-        return self.database.exists
 
     async def aclose(self) -> None:
         if self.database.is_loaded:
@@ -172,12 +166,14 @@ class Engine:
         The mirrors are the operator's and those of the caller's server. A direct message has no
         server. The terminal, whose user owns the disk, has every server's.
         """
-        workspace, guild_id = await self.workspace.contents(), caller.guild_id
+        workspace = await self.workspace.contents()
+        guild_id = caller.guild_id
         # The terminal cannot afford to load the database only to learn that it holds no mirror.
         may_skip = caller.at_terminal and not any(self.settings.home.glob("mirrors/*.git"))
         if may_skip or not self.database.exists:
             return Available(workspace)
-        database, catalog = await self.database.load(), self.mirrors
+        database = await self.database.load()
+        catalog = self.mirrors
         from subagents.store.mirrors import bindings_of, mirrors_of
         from subagents.store.rules import find_rules
 

@@ -18,7 +18,8 @@ def locations_of(settings: Settings, repositories: Iterable[Repository]) -> Loca
     around = checkout_around(workspace)
     if around and around != workspace:
         inner = workspace.relative_to(around)
-        if (main := _main_checkout(around)) != around:
+        main = _main_checkout(around)
+        if main != around:
             places["."] = (str(workspace), str(main / inner))
     return Locations(
         workspace=str(workspace),

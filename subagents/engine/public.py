@@ -10,7 +10,8 @@ _CODE = r"\\`|```[\s\S]*?```|`[^`\n]+`"
 
 def make_public(engine: Engine, text: str) -> str:
     """`text` with no secret and no path of the host. Code keeps the workspace's path."""
-    home, workspace = engine.settings.home, engine.settings.workspace
+    home = engine.settings.home
+    workspace = engine.settings.workspace
     for folder, name, kept in ((home, "GOFER_HOME", "(?!)"), (workspace, ".", _CODE)):
         if folder != folder.parent and str(folder) in text:
             path = rf"({kept})|(?<![\w./-]){re.escape(str(folder))}(?![\w-])"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from subagents.forges.facts import Landing
+from subagents.forges.facts import BranchCommit
 from subagents.forges.forge import Forge
 
 _MOST_COMMITS = 20
@@ -11,24 +11,26 @@ _MOST_COMMITS = 20
 @dataclass(frozen=True)
 class Breakage:
     # The first red commit, then the unchecked ones before it. One of them broke the branch.
-    suspects: tuple[Landing, ...]
+    suspects: tuple[BranchCommit, ...]
     # None if no commit within reach was green, so that the cause may be older.
     last_green: str | None
     # By a bisect, and not only by the forge's checks.
     is_proven: bool = field(default=False, metadata={"json": False})
 
     @property
-    def first_red(self) -> Landing:
+    def first_red(self) -> BranchCommit:
         return self.suspects[0]
 
     @property
-    def culprit(self) -> Landing | None:
+    def culprit(self) -> BranchCommit | None:
         """Return the first red commit if the one before it was green, or a bisect proved it."""
         is_certain = self.is_proven or (len(self.suspects) == 1 and self.last_green is not None)
         return self.first_red if is_certain else None
 
 
-async def breakage_of(forge: Forge, history: list[Landing], branch: str | None = None) -> Breakage:
+async def breakage_of(
+    forge: Forge, history: list[BranchCommit], branch: str | None = None
+) -> Breakage:
     """`history` starts with a red commit. With a `branch`, only pushes to that one count.
 
     A commit is green only if it ran what fails, which a filter on paths may have skipped.

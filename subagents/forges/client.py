@@ -19,15 +19,18 @@ from subagents.base.http import UNREACHABLE, route_to
 from subagents.base.proxies import the_way_to
 from subagents.base.text import count, one_line, shorten
 from subagents.forges.facts import ForgeError
-from subagents.forges.hosts import Site
+from subagents.forges.hosts import ForgeHost
 
 T = TypeVar("T")
 
 MAX_LOG_BYTES = 32_000_000
-_MAX_CACHED, _CONCURRENCY = 5000, 6
-_READ_SECONDS, _SLOW_SECONDS = 10, 60
+_MAX_CACHED = 5000
+_CONCURRENCY = 6
+_READ_SECONDS = 10
+_SLOW_SECONDS = 60
 # How long a forge is left alone after it was down, or after a limit that names no time.
-_DOWN_SECONDS, _LIMIT_SECONDS = 15, 60
+_DOWN_SECONDS = 15
+_LIMIT_SECONDS = 60
 # It is down once so many requests in a row have failed. Fewer may be one repository's trouble.
 _MOST_FAILURES = 6
 # A connection is kept from one round of polling to the next, which spares a handshake.
@@ -43,7 +46,7 @@ class _Cache(OrderedDict[str, Any]):
 
 
 class Client(abc.GitHubAPI):
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: ForgeHost) -> None:
         super().__init__("gofer", oauth_token=site.token, cache=_Cache(), base_url=site.api)
         self.site = site
         self._slots = asyncio.Semaphore(_CONCURRENCY)
@@ -53,7 +56,8 @@ class Client(abc.GitHubAPI):
         self._failures = 0
         # Whoever has git trust their own CA means it for the same host's API too.
         self._tls = ssl.create_default_context()
-        if os.path.isfile(authority := os.environ.get("GIT_SSL_CAINFO", "")):
+        authority = os.environ.get("GIT_SSL_CAINFO", "")
+        if os.path.isfile(authority):
             self._tls.load_verify_locations(authority)
 
     async def one(self, path: str, read: Callable[[Any], T]) -> T:
@@ -140,7 +144,8 @@ class Client(abc.GitHubAPI):
                 return response.status, response.headers, bytes(body)
 
     def _note_limit(self, status: int, headers: Mapping[str, str]) -> None:
-        wait, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
+        wait = headers.get("retry-after", "")
+        reset = headers.get("x-ratelimit-reset", "")
         if status in (403, 429) and wait.isdecimal():
             self._limited_until = time.time() + int(wait)
         elif headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
@@ -150,7 +155,8 @@ class Client(abc.GitHubAPI):
 
     def _check_pause(self) -> None:
         name = self.site.name
-        if (wait := self._limited_until - time.time()) > 0:
+        wait = self._limited_until - time.time()
+        if wait > 0:
             advice = (
                 "" if self.oauth_token else f" Set {self.site.token_variable} for a higher one."
             )
@@ -190,12 +196,15 @@ class Client(abc.GitHubAPI):
         return ForgeError(f"{cause}. Check {self.site.address_variable}.")
 
     def _refusal(self, error: gidgethub.HTTPException, path: str, is_write: bool) -> str:
-        name, token, status = self.site.name, self.site.token_variable, error.status_code
+        name = self.site.name
+        token = self.site.token_variable
+        status = error.status_code
         if not self.oauth_token and status in (401, 403, 404):
             return f"{name} shows strangers no such thing. Check the name, or set {token}."
         if status == 401:
             return f"{self.site.token_refused}."
-        if scope := re.search(r"required=\[([\w: ]+)\]", str(error)):
+        scope = re.search(r"required=\[([\w: ]+)\]", str(error))
+        if scope:
             return f"{token} lacks the scope {scope[1]}. Make a token that has it, and set that."
         if is_write:
             is_forbidden = status in (403, 404)

@@ -46,7 +46,7 @@ class PullRequest:
     is_from_fork: bool = field(metadata=_HIDDEN)
     created_at: datetime = field(metadata=_HIDDEN)
     updated_at: datetime = field(metadata=_HIDDEN)
-    # Accounts and teams, as far as a list of pull requests tells. `Forge.opinions` is exact.
+    # Accounts and teams, as far as a list of pull requests tells. `Forge.review_verdicts` is exact.
     asked: tuple[str, ...] = field(metadata=_HIDDEN)
     # None in a list, or while the forge works them out.
     size: Size | None = field(metadata=_HIDDEN)
@@ -68,7 +68,7 @@ class Protection:
 
 
 @dataclass(frozen=True)
-class Opinion:
+class ReviewVerdict:
     """A request for someone's review, or their verdict on a commit."""
 
     reviewer: str
@@ -130,7 +130,7 @@ def summed_up(every: Sequence[CommitCheck], branch: str | None = None) -> Checks
 
 
 @dataclass(frozen=True, kw_only=True)
-class Landing:
+class BranchCommit:
     """A commit on a branch."""
 
     sha: str

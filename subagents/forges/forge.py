@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from subagents.forges.facts import (
+    BranchCommit,
     Checks,
     CiJob,
     Comment,
     CommitCheck,
     Issue,
-    Landing,
     LineComment,
-    Opinion,
     Protection,
     PullRequest,
+    ReviewVerdict,
 )
 from subagents.forges.pages import RunPage
 
@@ -34,7 +34,7 @@ class Forge(Protocol):
     async def pull_of(self, sha: str) -> int | None:
         """The number of the one that brought a commit."""
 
-    async def opinions(self, pull: PullRequest) -> list[Opinion]:
+    async def review_verdicts(self, pull: PullRequest) -> list[ReviewVerdict]:
         """Oldest first, so a reviewer's last one holds."""
 
     async def protection(self, branch: str) -> Protection | None:
@@ -46,7 +46,7 @@ class Forge(Protocol):
     async def checks(self, sha: str, branch: str | None = None) -> Checks | None:
         """Sum up those that count: see `CommitCheck.counts_for`."""
 
-    async def history(self, start: str) -> list[Landing]:
+    async def history(self, start: str) -> list[BranchCommit]:
         """The last few first parents of a branch or commit, newest first."""
 
     async def jobs_of_commit(self, sha: str, branch: str | None = None) -> list[CiJob]:

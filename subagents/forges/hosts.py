@@ -10,7 +10,7 @@ _USUAL_PORTS = {"http": 80, "https": 443}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Site:
+class ForgeHost:
     """A forge whose API Gofer speaks."""
 
     name: str
@@ -31,8 +31,8 @@ class Site:
         )
 
 
-def github_site(settings: Settings) -> Site:
-    return Site(
+def github_site(settings: Settings) -> ForgeHost:
+    return ForgeHost(
         name="GitHub",
         root=settings.github_origin,
         api=settings.github_api,
@@ -52,12 +52,13 @@ def has_forge(settings: Settings) -> bool:
     return github_site(settings).is_set_up or bool(gitea_places(settings))
 
 
-def site_of(remote: Remote | None, settings: Settings) -> Site | None:
+def site_of(remote: Remote | None, settings: Settings) -> ForgeHost | None:
     if remote is None:
         return None
     for number, place in enumerate(gitea_places(settings)):
-        if root := _root_of(remote, place):
-            return Site(
+        root = _root_of(remote, place)
+        if root:
+            return ForgeHost(
                 name="Gitea",
                 root=root,
                 api=f"{root}/api/v1",
@@ -73,7 +74,8 @@ def recognised(remote: Remote | None, settings: Settings) -> Remote | None:
     """With the forge and the page that the settings name, which its address may not tell."""
     if remote is None:
         return None
-    if site := site_of(remote, settings):
+    site = site_of(remote, settings)
+    if site:
         path = "/".join(remote.path.split("/")[-2:])
         web = f"{site.root}/{quote(path, errors='replace')}"
         return replace(remote, path=path, web=web, forge=site.name.lower())
@@ -101,7 +103,8 @@ def _root_of(remote: Remote, place: SplitResult) -> str | None:
     if not remote.is_web:
         return f"{place.scheme or 'https'}://{place.netloc.lower()}{place.path}"
     web = urlsplit(remote.web)
-    usual, root = _USUAL_PORTS[web.scheme], remote.web.rsplit("/", 2)[0]
+    usual = _USUAL_PORTS[web.scheme]
+    root = remote.web.rsplit("/", 2)[0]
     is_same_server = place.scheme in ("", web.scheme) and (web.port or usual) == (
         place.port or usual
     )

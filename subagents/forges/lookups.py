@@ -11,7 +11,7 @@ from subagents.base.concurrency import cancel_all
 from subagents.base.errors import UsageError
 from subagents.forges.facts import Checks, ForgeError, PullRequest
 from subagents.forges.forge import Forge
-from subagents.forges.hosts import Site, github_site, recognised, site_of
+from subagents.forges.hosts import ForgeHost, github_site, recognised, site_of
 from subagents.git.remote import Remote
 from subagents.git.repository import Repository
 from subagents.settings.schema import Settings
@@ -26,7 +26,7 @@ _Opened = tuple["Client", Callable[["Client", Remote], Forge]]
 _FRESH_SECONDS = 30
 
 
-def _load(site: Site) -> _Opened:
+def _load(site: ForgeHost) -> _Opened:
     from subagents.forges.client import Client
     from subagents.forges.gitea.forge import Gitea, GiteaClient
     from subagents.forges.github.forge import GitHub
@@ -46,18 +46,20 @@ class Forges:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._opened: dict[Site, asyncio.Future[_Opened]] = {}
+        self._opened: dict[ForgeHost, asyncio.Future[_Opened]] = {}
         self._tasks: dict[tuple[Remote, str], asyncio.Task[Any]] = {}
         self._answered: dict[tuple[Remote, str], float] = {}
 
     async def of(self, repository: Repository) -> Forge:
-        if not (remote := await repository.remote()) or not site_of(remote, self._settings):
+        remote = await repository.remote()
+        if not remote or not site_of(remote, self._settings):
             raise on_no_forge(f"{repository.name} is")
         return await self.at(remote)
 
     async def at(self, remote: Remote) -> Forge:
-        """For a remote that has a `Site`."""
-        site, known = site_of(remote, self._settings), recognised(remote, self._settings)
+        """For a remote that has a `ForgeHost`."""
+        site = site_of(remote, self._settings)
+        known = recognised(remote, self._settings)
         assert site and known
         client, forge = await self._open(site)
         return forge(client, known)
@@ -83,7 +85,7 @@ class Forges:
         for opened in self._opened.values():
             await (await opened)[0].aclose()
 
-    async def _open(self, site: Site) -> _Opened:
+    async def _open(self, site: ForgeHost) -> _Opened:
         """A client is loaded only when there is something to ask, and off the event loop."""
         if site not in self._opened:
             self._opened[site] = asyncio.ensure_future(asyncio.to_thread(_load, site))

@@ -33,7 +33,8 @@ class RunPage:
 
 
 def pull_page(text: str | None) -> PullPage | None:
-    if number := _NUMBER.fullmatch(_bare(text)):
+    number = _NUMBER.fullmatch(_bare(text))
+    if number:
         return PullPage(int(number[1]), None)
     found = _PULL.fullmatch(_bare(text))
     remote = found and _remote(found[1])
@@ -41,7 +42,8 @@ def pull_page(text: str | None) -> PullPage | None:
 
 
 def run_page(text: str | None) -> RunPage | None:
-    if not (found := _RUN.fullmatch(_bare(text))) or not (remote := _remote(found[1])):
+    found = _RUN.fullmatch(_bare(text))
+    if not found or not (remote := _remote(found[1])):
         return None
     attempt, job = (int(part) if part else None for part in found.group(3, 4))
     return RunPage(remote, int(found[2]), attempt, job)

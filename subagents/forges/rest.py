@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from subagents.forges.client import Client
 from subagents.forges.facts import (
+    BranchCommit,
     Checks,
     CheckState,
     CiJob,
@@ -15,11 +16,10 @@ from subagents.forges.facts import (
     CommitCheck,
     ForgeError,
     Issue,
-    Landing,
     LineComment,
     MergeState,
-    Opinion,
     PullRequest,
+    ReviewVerdict,
     Size,
     summed_up,
 )
@@ -29,7 +29,8 @@ Json = dict[str, Any]
 T = TypeVar("T")
 
 FAILURES = ("failure", "error", "timed_out", "startup_failure")
-_MOST_COMMITS, _MOST_ISSUES = 50, 300
+_MOST_COMMITS = 50
+_MOST_ISSUES = 300
 
 
 class RestForge:
@@ -42,7 +43,8 @@ class RestForge:
     team_scope: ClassVar[str]
 
     def __init__(self, client: Client, remote: Remote) -> None:
-        self._client, self._remote = client, remote
+        self._client = client
+        self._remote = remote
         self._path = f"/repos/{quote(remote.path, errors='replace')}"
         # By the path that lists them; None for a team whose members the token may not read.
         self._teams: dict[str, list[str] | None] = {}
@@ -85,10 +87,11 @@ class RestForge:
     async def checks(self, sha: str, branch: str | None = None) -> Checks | None:
         return summed_up(await self.all_checks(sha), branch)
 
-    async def history(self, start: str) -> list[Landing]:
+    async def history(self, start: str) -> list[BranchCommit]:
         path = f"{self._path}/commits?sha={quote(start, safe='')}{self.commit_options}"
         listed = await self._client.many(path, self._read_commit, most=_MOST_COMMITS)
-        by_sha, line = {commit.sha: commit for commit in listed[1:]}, listed[:1]
+        by_sha = {commit.sha: commit for commit in listed[1:]}
+        line = listed[:1]
         while line and line[-1].parent in by_sha:
             line.append(by_sha.pop(line[-1].parent))
         return line
@@ -140,7 +143,7 @@ class RestForge:
     def _merge_state(self, pull: Json) -> MergeState:
         raise NotImplementedError
 
-    async def _with_members(self, request: Opinion, path: str) -> Opinion:
+    async def _with_members(self, request: ReviewVerdict, path: str) -> ReviewVerdict:
         """Add to the request for a team's review the members that `path` lists."""
         if path not in self._teams:
             self._teams[path] = await unless_refused(self._client.many(path, login_of))
@@ -163,9 +166,12 @@ class RestForge:
         return await self._client.many(f"{self._path}/actions/runs/{run}/jobs", read_job, "jobs")
 
     def _read_pull(self, pull: Json) -> PullRequest:
-        head, base, number = pull["head"], pull["base"], int(pull["number"])
+        head = pull["head"]
+        base = pull["base"]
+        number = int(pull["number"])
         counts = [pull.get(name) for name in ("changed_files", "additions", "deletions")]
-        owner, draft = self._remote.path.partition("/")[0], bool(pull.get("draft"))
+        owner = self._remote.path.partition("/")[0]
+        draft = bool(pull.get("draft"))
         return PullRequest(
             number=number,
             url=f"{self._remote.web}/{self.pull_word}/{number}",
@@ -191,9 +197,10 @@ class RestForge:
             is_merged=bool(pull.get("merged_at")),
         )
 
-    def _read_commit(self, commit: Json) -> Landing:
-        author, parents = commit["commit"]["author"] or {}, commit["parents"]
-        return Landing(
+    def _read_commit(self, commit: Json) -> BranchCommit:
+        author = commit["commit"]["author"] or {}
+        parents = commit["parents"]
+        return BranchCommit(
             sha=commit["sha"],
             subject=commit["commit"]["message"].partition("\n")[0],
             author=author.get("name", ""),
@@ -204,7 +211,8 @@ class RestForge:
         )
 
     def _read_issue(self, issue: Json) -> Issue:
-        number, is_pull = int(issue["number"]), bool(issue.get("pull_request"))
+        number = int(issue["number"])
+        is_pull = bool(issue.get("pull_request"))
         return Issue(
             number=number,
             url=f"{self._remote.web}/{self.pull_word if is_pull else 'issues'}/{number}",

@@ -15,7 +15,8 @@ from subagents.git.squashes import Fingerprints, landed_tips
 from subagents.git.status import Commit, parse_commit
 from subagents.secrets.redaction import Redactor
 
-_LOCAL, _REMOTE = "refs/heads/", "refs/remotes/"
+_LOCAL = "refs/heads/"
+_REMOTE = "refs/remotes/"
 _USUAL_DEFAULTS = (
     *(f"{_REMOTE}origin/{name}" for name in ("main", "master")),
     *(f"{_LOCAL}{name}" for name in ("main", "master", "trunk")),
@@ -74,30 +75,36 @@ class BranchReader:
     """Lists branches with one git call, and works out only those whose commit is new to it."""
 
     def __init__(self, days: float, redact: Redactor) -> None:
-        self.days, self._redact = days, redact
+        self.days = days
+        self._redact = redact
         self._known: dict[Path, _Known] = defaultdict(_Known)
 
     async def read(self, repository: Repository) -> Branches:
         default, tips = await _list_refs(repository)
         if default is None:
             return Branches()
-        head, known = tips.pop(default), self._known[repository.path]
+        head = tips.pop(default)
+        known = self._known[repository.path]
         async with known.lock:
             if known.head != head:
-                known.head, known.tips, known.standings = head, {}, {}
+                known.head = head
+                known.tips = {}
+                known.standings = {}
             await self._describe(repository, known, set(tips.values()))
             oldest = time.time() - self.days * 86400
             recent = {name: tip for name, tip in tips.items() if known.tips[tip][2] >= oldest}
             await _compare(repository, known, set(recent.values()))
             found = []
             for name, tip in recent.items():
-                if standing := known.standings[tip]:
+                standing = known.standings[tip]
+                if standing:
                     commit, email, updated = known.tips[tip]
                     found.append(Branch(name, commit, email, updated, *standing))
         found.sort(key=lambda branch: -branch.updated)
         active = tuple(branch for branch in found if not branch.squashed_into)
         squashed = tuple(branch for branch in found if branch.squashed_into)
-        merged, inactive = len(recent) - len(active), len(tips) - len(recent)
+        merged = len(recent) - len(active)
+        inactive = len(tips) - len(recent)
         return Branches(default, head, active, merged, inactive, squashed)
 
     def forget(self, folder: Path) -> None:
@@ -105,7 +112,8 @@ class BranchReader:
 
     async def _describe(self, repository: Repository, known: _Known, tips: set[str]) -> None:
         known.tips = {tip: facts for tip, facts in known.tips.items() if tip in tips}
-        if not (new := tips - known.tips.keys()):
+        new = tips - known.tips.keys()
+        if not new:
             return
         log = await repository.git(
             *("log", "--no-walk", "--stdin", "--format=%ct%x00%aE%x00%H%x00%aI%x00%aN%x00%s"),
@@ -120,7 +128,8 @@ class BranchReader:
 
 async def _compare(repository: Repository, known: _Known, tips: set[str]) -> None:
     known.standings = {tip: facts for tip, facts in known.standings.items() if tip in tips}
-    if not (new := sorted(tips - known.standings.keys())):
+    new = sorted(tips - known.standings.keys())
+    if not new:
         return
     if len(known.fingerprints.paths) > _MAX_FINGERPRINTS:
         known.fingerprints = Fingerprints()
@@ -128,7 +137,8 @@ async def _compare(repository: Repository, known: _Known, tips: set[str]) -> Non
     history = await asyncio.to_thread(read_history, walk, known.head, new)
     landed = await landed_tips(repository, history, known.fingerprints)
     for tip, branch in history.branches.items():
-        behind, squash = branch.behind if branch.base else None, landed.get(tip)
+        behind = branch.behind if branch.base else None
+        squash = landed.get(tip)
         standing = (len(branch.own), behind, branch.base, tuple(branch.own), squash)
         known.standings[tip] = None if tip in landed and not squash else standing
 

@@ -12,7 +12,8 @@ _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "mas
 
 async def uncommitted_changes(repository: Repository) -> Changes:
     """What is staged, and otherwise the working tree."""
-    name, layout = repository.name, repository.layout
+    name = repository.name
+    layout = repository.layout
     if layout.bare:
         raise UsageError(f"{name} has no working tree. Name a branch or a range.")
     base, branch = plain_head(layout) or await _head(repository)
@@ -24,8 +25,10 @@ async def named_changes(repository: Repository, spec: str, default: str | None =
     """A range `a..b`, a branch against the `default` branch, or one commit."""
     spec = spec.strip().strip("\"'`")
     label = f"{spec} in {repository.name}"
-    if dots := re.fullmatch(r"(.*?)\.{2,3}(.*)", spec):
-        start, end = (await repository.commit(dots[1] or "HEAD"), dots[2] or "HEAD")
+    dots = re.fullmatch(r"(.*?)\.{2,3}(.*)", spec)
+    if dots:
+        start = await repository.commit(dots[1] or "HEAD")
+        end = dots[2] or "HEAD"
         head = await repository.commit(end)
         base = await _fork_point(repository, start, head)
         return Changes("range", label, base, head, await _branch_called(repository, end))
@@ -52,7 +55,8 @@ async def default_tip(repository: Repository) -> str | None:
 async def _head(repository: Repository) -> tuple[str, str | None]:
     # One process gives both the commit and the branch, unless there is no commit yet.
     both = ("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--")
-    if (head := await repository.git(*both, ok=(0, 128))).code:
+    head = await repository.git(*both, ok=(0, 128))
+    if head.code:
         base = await repository.find_commit("HEAD") or await _first_base(repository)
         ref = (await repository.git("symbolic-ref", "-q", "HEAD", ok=(0, 1))).text
     else:
@@ -72,13 +76,15 @@ async def _branch_called(repository: Repository, name: str) -> str | None:
 
 async def _default_branch(repository: Repository) -> str:
     for name in _DEFAULT_BRANCHES:
-        if branch := await _branch_called(repository, name):
+        branch = await _branch_called(repository, name)
+        if branch:
             return branch
     raise UsageError(f"{repository.name} has no default branch to compare with. Give base..branch.")
 
 
 async def _fork_point(repository: Repository, one: str, other: str) -> str:
-    if base := (await repository.git("merge-base", one, other, ok=(0, 1))).text:
+    base = (await repository.git("merge-base", one, other, ok=(0, 1))).text
+    if base:
         return base
     raise UsageError("Those two share no history here. Check the names, or deepen the clone.")
 

@@ -91,6 +91,7 @@ def last_fetch(layout: Layout) -> datetime | None:
         layout.common_dir / "logs/refs/remotes/origin/HEAD",
     ):
         with suppress(OSError):
-            if (stat := path.stat()).st_size:
+            stat = path.stat()
+            if stat.st_size:
                 return datetime.fromtimestamp(int(stat.st_mtime), UTC)
     return None

@@ -42,11 +42,14 @@ class Discovery:
     """
 
     def __init__(self, root: Path, depth: int, exclude: Path) -> None:
-        self._root, self._depth, self._exclude = str(root), depth, str(exclude)
+        self._root = str(root)
+        self._depth = depth
+        self._exclude = str(exclude)
         self._listings: dict[str, _Listing] = {}
 
     def walk(self) -> Found:
-        found, listings = Found([], [], []), {}
+        found = Found([], [], [])
+        listings = {}
         settled = time.time_ns() - _SETTLED_NANOSECONDS
         pending = [(self._root, 0, max(self._depth, _ENV_DEPTH))]
         while pending:

@@ -132,11 +132,13 @@ class _HitReader:
 
     def __init__(self, prefix: str, limit: int) -> None:
         self.hits: list[Hit] = []
-        self._prefix, self._limit = prefix, limit
+        self._prefix = prefix
+        self._limit = limit
         self._pending = b""
 
     def take(self, data: bytes) -> bool:
-        data, start = self._pending + data, 0
+        data = self._pending + data
+        start = 0
         while True:
             path_end = data.find(b"\0", start)
             number_end = data.find(b"\0", path_end + 1) if path_end >= 0 else -1
@@ -144,7 +146,8 @@ class _HitReader:
                 self._pending = data[start:]
                 return True
             text_limit = number_end + 1 + MAX_LINE_BYTES
-            if (end := data.find(b"\n", number_end)) < 0:
+            end = data.find(b"\n", number_end)
+            if end < 0:
                 self._pending = data[start:text_limit]
                 return True
             path = os.fsdecode(data[start:path_end]).removeprefix(self._prefix)

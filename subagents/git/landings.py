@@ -11,7 +11,8 @@ _MERGES_TRIED = 3
 
 async def pull_number(repository: Repository, sha: str, subject: str, tip: str) -> int | None:
     """By its own subject, or that of the merge which brought it to `tip`."""
-    if number := _number_in(subject):
+    number = _number_in(subject)
+    if number:
         return number
     merges = await repository.git(
         *("log", "--ancestry-path", "--merges", "--topo-order", "--reverse", "--format=%P%x00%s"),

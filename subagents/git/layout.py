@@ -28,7 +28,8 @@ def layout_of(folder: Path) -> Layout:
     git_dir = folder / ".git"
     if not os.path.lexists(git_dir):
         return Layout(folder, folder, bare=True)
-    if pointer := _first_line(git_dir):
+    pointer = _first_line(git_dir)
+    if pointer:
         git_dir = folder / pointer.removeprefix("gitdir: ")
     common = _first_line(git_dir / "commondir")
     return Layout(git_dir, git_dir / common if common else git_dir, bare=False)

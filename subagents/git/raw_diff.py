@@ -4,7 +4,9 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-ABSENT, FOLDER, SUBMODULE = "000000", "040000", "160000"
+ABSENT = "000000"
+FOLDER = "040000"
+SUBMODULE = "160000"
 REGULAR = ("100644", "100755")
 RAW = ("-r", "-z", "--raw", "--no-abbrev", "--no-renames", "--ignore-submodules=none")
 

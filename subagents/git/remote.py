@@ -44,18 +44,21 @@ class Remote:
 
 def parse_remote(url: str) -> Remote | None:
     """None for a local path, or anything else that names no host."""
-    if scp := SCP_STYLE.fullmatch(url):
+    scp = SCP_STYLE.fullmatch(url)
+    if scp:
         url = f"ssh://{scp[2]}/{scp[3]}"
     try:
         parts = urlsplit(url)
-        host, port = parts.hostname or "", parts.port
+        host = parts.hostname or ""
+        port = parts.port
     except ValueError:
         return None
     path = unquote(parts.path).strip("/").removesuffix(".git")
     # An `@` in the path is the tail of a password that had a slash in it.
     if not re.fullmatch(r"[a-z0-9.-]+", host) or not path or "@" in path:
         return None
-    if is_web := parts.scheme in ("http", "https"):
+    is_web = parts.scheme in ("http", "https")
+    if is_web:
         origin = f"{parts.scheme}://{host}{f':{port}' if port else ''}"
     else:
         host = re.sub(r"^(?:alt)?ssh\.|(?<=\.com)-[\w-]+$", "", host)

@@ -50,11 +50,13 @@ async def staged_moves(repository: Repository) -> list[tuple[str, str]]:
 async def _follow(
     repository: Repository, start: str, paths: Collection[str], *, backwards: bool
 ) -> set[str]:
-    found, wanted = set[str](), set(paths)
+    found = set[str]()
+    wanted = set(paths)
     # Only a commit that adds a name can have moved a file there, and one that deletes it, away.
     change, step = ("A", -1) if backwards else ("D", 1)
     for _ in range(_MOST_MOVES):
-        if not (lines := list(_as_lines(wanted))):
+        lines = list(_as_lines(wanted))
+        if not lines:
             break
         commits = await repository.git(
             *("log", "--format=%H", "--no-patch", "--no-follow", "--no-renames"),

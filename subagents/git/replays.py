@@ -18,7 +18,8 @@ async def commits_to_replay(repository: Repository, most: int) -> list[tuple[str
     from git import Git, GitCommandError
 
     # Its `iter_commits` cannot read a SHA-256 repository. The path leaves out empty commits.
-    log, shape = Git(repository.path).log, "%H %P%n%an%n%B"
+    log = Git(repository.path).log
+    shape = "%H %P%n%an%n%B"
     options = {"z": True, "no_merges": True, "min_parents": 1, "n": most * _LOOKED_AT}
     try:
         env = await repository.environment()

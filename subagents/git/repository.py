@@ -133,7 +133,8 @@ class Repository(ABC):
         return [revision, self.remote_branches + revision.removeprefix("origin/")]
 
     async def commit(self, revision: str) -> str:
-        if sha := await self.find_commit(revision):
+        sha = await self.find_commit(revision)
+        if sha:
             return sha
         raise UsageError(
             f"{self.name} has no branch, tag or commit called {shorten(revision, 80)}. "

@@ -6,8 +6,12 @@ from pathlib import Path
 
 from git import Git
 
-_BACKEND, _PAYMENTS, _FRONTEND, _DESIGNER = "Backend", "Payments", "Frontend", "Designer"
-_HOUR, _DAY = 60, 24 * 60
+_BACKEND = "Backend"
+_PAYMENTS = "Payments"
+_FRONTEND = "Frontend"
+_DESIGNER = "Designer"
+_HOUR = 60
+_DAY = 24 * 60
 _REFUNDS = '''\
 def refund(order, cents):
     """Pay back part of an order."""
@@ -39,7 +43,8 @@ def create_samples(folder: Path) -> Path:
 
 class _Sample:
     def __init__(self, folder: Path, name: str) -> None:
-        self.path, remote = folder / "workspace" / name, folder / "remotes" / f"{name}.git"
+        self.path = folder / "workspace" / name
+        remote = folder / "remotes" / f"{name}.git"
         self.path.mkdir(parents=True)
         remote.mkdir(parents=True)
         self.git = Git(self.path)
@@ -66,7 +71,8 @@ class _Sample:
 
 def _collide_over_webhooks(api: _Sample) -> None:
     """Two pushed branches that conflict, an unpushed commit, and a bug that is not committed."""
-    hooks, attempts = "webhooks.py", _WEBHOOKS.format
+    hooks = "webhooks.py"
+    attempts = _WEBHOOKS.format
     api.commit(_PAYMENTS, 6 * _DAY, "Add refunds", "refunds.py", _REFUNDS)
     api.commit(_BACKEND, 7 * _HOUR, "Send webhooks", hooks, attempts(1))
     api.publish()
@@ -82,7 +88,8 @@ def _collide_over_webhooks(api: _Sample) -> None:
 
 
 def _stop_in_a_rebase(web: _Sample) -> None:
-    button, label = "checkout.js", 'export const label = "{}";\n'.format
+    button = "checkout.js"
+    label = 'export const label = "{}";\n'.format
     web.commit(_FRONTEND, 5 * _DAY, "Add the checkout button", button, label("Buy"))
     web.git.branch("feat/checkout")
     web.commit(_DESIGNER, 5 * _HOUR, "Call the button Buy now", button, label("Buy now"))

@@ -63,7 +63,8 @@ async def read_snapshots(repository: Repository, fresh_days: float) -> list[Snap
         "for-each-ref", "--format=%(objecttype) %(objectname) %(refname)", PREFIX
     )
     rows = (line.split(" ", 2) for line in listed.text.split("\n") if line)
-    if not (shas := {ref: sha for kind, sha, ref in rows if kind == "commit"}):
+    shas = {ref: sha for kind, sha, ref in rows if kind == "commit"}
+    if not shas:
         return []
     layout = f"--format={'%x00'.join(_FIELDS)}"
     log = await repository.git(
@@ -92,7 +93,8 @@ def _parse(
     if not (machine and parents and re.fullmatch(r"\d{1,11}", seconds)):
         return None
     head, *others = parents.split()
-    subject, left_out = _SUBJECT.match(message), _LEFT_OUT.search(message)
+    subject = _SUBJECT.match(message)
+    left_out = _LEFT_OUT.search(message)
     return Snapshot(
         ref=ref,
         name=name if name and ref_part(signed) == person else person,

@@ -13,7 +13,8 @@ from subagents.git.repository import Repository
 
 # The default branch's newest commits in which a squash is looked for, and the longest branch
 # that is looked for commit by commit.
-MAX_LANDED, _MAX_REBASED = 3000, 100
+MAX_LANDED = 3000
+_MAX_REBASED = 100
 
 _LISTING = re.compile(rb"^([0-9a-f]+)\n((?::.*\n)*)", re.MULTILINE)
 _MODES_AND_IDS = re.compile(rb"^:[^\t]*", re.MULTILINE)
@@ -77,13 +78,15 @@ async def landed_tips(
         return next((sha for sha in copies if not history.mainline[sha] & bits[tip]), None)
 
     for tip, own in ways:
-        if all(landings := [landing_of(change, tip) for change in own]):
+        landings = [landing_of(change, tip) for change in own]
+        if all(landings):
             landed.setdefault(tip, landings[0] if own == [wholes[tip]] else None)
     return landed
 
 
 async def _learn_paths(repository: Repository, changes: Iterable[str], known: Fingerprints) -> None:
-    if missing := [change for change in changes if change not in known.paths]:
+    missing = [change for change in changes if change not in known.paths]
+    if missing:
         command = ("diff-tree", "--stdin", "-r", "--raw", "--no-renames")
         output = await repository.git(*command, stdin=as_lines(missing))
         found = await asyncio.to_thread(_paths_by_commit, output.stdout)
@@ -98,7 +101,8 @@ def _paths_by_commit(listings: bytes) -> dict[str, int]:
 async def _learn_patches(
     repository: Repository, changes: Iterable[str], known: Fingerprints
 ) -> None:
-    if not (missing := [change for change in changes if change not in known.patches]):
+    missing = [change for change in changes if change not in known.patches]
+    if not missing:
         return
     output = await run_git(
         [script("git-patch-ids.sh")],

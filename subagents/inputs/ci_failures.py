@@ -8,7 +8,7 @@ from subagents.base.errors import GoferError
 from subagents.base.text import count, shorten
 from subagents.engine import Context, Engine
 from subagents.forges.breakage import Breakage, breakage_of
-from subagents.forges.facts import CiJob, ForgeError, Landing
+from subagents.forges.facts import BranchCommit, CiJob, ForgeError
 from subagents.forges.forge import Forge
 from subagents.forges.job_logs import failing_part
 from subagents.forges.pages import RunPage
@@ -37,7 +37,8 @@ async def failure_of_run(context: Context, page: RunPage) -> Failure:
     repository = await repository_of(context, page.remote)
     forge = await context.engine.forges.of(repository)
     jobs = await forge.jobs_of_run(page)
-    if not (failed := [job for job in jobs if job.has_failed]):
+    failed = [job for job in jobs if job.has_failed]
+    if not failed:
         raise GoferError(
             "No job of that run has failed: it passed, is still running or was cancelled."
             if jobs
@@ -54,7 +55,8 @@ async def failure_of_commit(context: Context, repository: Repository, sha: str) 
     checks = await forge.checks(sha, branch)
     if not checks or not checks.failing:
         raise GoferError("That commit is no longer red. Press Refresh to see its checks now.")
-    if failed := [job for job in await forge.jobs_of_commit(sha, branch) if job.has_failed]:
+    failed = [job for job in await forge.jobs_of_commit(sha, branch) if job.has_failed]
+    if failed:
         return await _failure(context, repository, sha, *await _log(context, forge, failed))
     names = shorten(", ".join(checks.failing), 150)
     report = checks.reports or f"{names} failed."
@@ -121,7 +123,7 @@ async def _breakage(context: Context, repository: Repository, sha: str) -> Break
 
 async def _default_history(
     context: Context, repository: Repository, sha: str
-) -> tuple[str | None, list[Landing]]:
+) -> tuple[str | None, list[BranchCommit]]:
     """Return the default branch and its commits from `sha` back, if `sha` is on it."""
     forge = await context.engine.forges.of(repository)
     branch = await default_branch(context.engine, repository)

@@ -79,7 +79,8 @@ class Files:
     def check(self, path: str | Path, *, secrets: bool = False) -> str:
         """Like `follow`, and judged by both names, since a link may point at `.env`."""
         real = self.follow(path)
-        typed, file = os.path.relpath(self.root / path, self.root), self.root / real
+        typed = os.path.relpath(self.root / path, self.root)
+        file = self.root / real
         # GOFER_HOME may lie inside the workspace, and the workspace inside GOFER_HOME.
         own = (one for one in gofers_own(self.settings) if not self.root.is_relative_to(one))
         if any(map(file.is_relative_to, own)):
@@ -99,7 +100,8 @@ class Files:
         if not self.repository or self.is_on_disk:
             return await asyncio.to_thread(self.read_from_disk, path, limit, secrets=secrets)
         with suppress(OffLimits):
-            data = await self.repository.read(path := self.check(path, secrets=secrets), limit)
+            path = self.check(path, secrets=secrets)
+            data = await self.repository.read(path, limit)
             if data and b"\n" not in data and await self.repository.is_link(path):
                 target = Path(path).parent / os.fsdecode(data)
                 return await self.repository.read(self.check(target, secrets=secrets), limit)
@@ -110,7 +112,8 @@ class Files:
         self, path: str | Path, limit: int, *, secrets: bool = False
     ) -> bytes | None:
         with suppress(GoferError, OSError):
-            if found := load(self.root / self.check(path, secrets=secrets), limit):
+            found = load(self.root / self.check(path, secrets=secrets), limit)
+            if found:
                 return found[0]
         return None
 
@@ -123,7 +126,8 @@ def files_in_sight(context: Context) -> list[Files]:
 
 def gofers_own(settings: Settings) -> list[Path]:
     paths = [settings.home, *filter(None, [settings.config])]
-    if (url := settings.database_url or "").startswith("sqlite"):
+    url = settings.database_url or ""
+    if url.startswith("sqlite"):
         database = os.path.realpath(url.partition(":///")[2].partition("?")[0] or settings.home)
         paths += [Path(database + suffix) for suffix in ("", "-wal", "-shm")]
     return paths

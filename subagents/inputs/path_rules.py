@@ -9,8 +9,8 @@ from pathlib import Path
 from subagents.base.errors import GitError
 from subagents.base.fuzzy import nearest
 from subagents.base.globs import covers
-from subagents.checkouts.ignored_files import NOT_WALKED
 from subagents.engine import Context
+from subagents.git.ignored_files import NOT_WALKED
 from subagents.permissions.rules import Rule
 
 
@@ -65,7 +65,8 @@ def _match(context: Context, setting: str, rule: Rule, paths: list[str]) -> Rule
     else:
         locations = context.permissions.locations
         matching = (path for path in (".", *paths) if locations.covers(pattern, path))
-    if example := next(matching, None):
+    example = next(matching, None)
+    if example:
         meant = None if covers(pattern, example) else _deeper(pattern, [example])
         return RuleMatch(setting, rule, example, replace(rule, pattern=meant) if meant else None)
     meant = _deeper(pattern, paths) or _respelt(pattern, paths)

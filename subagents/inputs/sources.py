@@ -44,7 +44,8 @@ async def _at_revision(
     if len(repositories) == 1:
         return [await repositories[0].at(revision)]
     commits = await in_each(context, repositories, lambda one: one.find_commit(revision))
-    if found := [await one.at(commit) for one, commit in commits if commit]:
+    found = [await one.at(commit) for one, commit in commits if commit]
+    if found:
         return found
     raise UsageError(
         f"No repository has a branch, tag or commit called {shorten(revision, 80)}. "
@@ -79,7 +80,8 @@ def describe(repositories: Sequence[Repository], revision: str | None) -> str:
 
 async def read_material(files: Files, path: str, limit: int) -> Material | None:
     """A secret file is read too, without its values."""
-    if (data := await files.read(path, limit, secrets=True)) is None:
+    data = await files.read(path, limit, secrets=True)
+    if data is None:
         return None
     return await asyncio.to_thread(lambda: from_bytes(files.follow(path), data))
 
@@ -94,7 +96,8 @@ async def read_workspace_file(context: Context, path: str) -> Material:
     for files, inner in owners + [(Files.of(context, None), path)] * context.scope.whole_workspace:
         if files.repository:
             await guard_moved_files(context, files.repository)
-        if material := await read_material(files, inner, MAX_BYTES + 1):
+        material = await read_material(files, inner, MAX_BYTES + 1)
+        if material:
             return Material(readable(path), material.text, material.images)
     raise GoferError(
         f"There is no file {shorten(path, 200)} that may be read in the workspace. Check the path."

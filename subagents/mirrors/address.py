@@ -66,7 +66,8 @@ def parse_address(text: str, settings: Settings, *, is_operator: bool = False) -
     refuse_credentials(text, settings)
     if is_operator and (folder := _local_folder(text)):
         return stored_address(folder)
-    if is_short := bool(_OWNER_AND_NAME.fullmatch(text)):
+    is_short = bool(_OWNER_AND_NAME.fullmatch(text))
+    if is_short:
         text = f"{settings.github_origin}/{text.removesuffix('.git')}.git"
     elif _HOST_AND_PATH.fullmatch(text):
         text = f"https://{text}"

@@ -43,8 +43,11 @@ class Mirrors:
         workspace: Workspace,
         branches: BranchReader,
     ) -> None:
-        self._settings, self._redact, self._database = settings, redact, database
-        self._workspace, self._branches = workspace, branches
+        self._settings = settings
+        self._redact = redact
+        self._database = database
+        self._workspace = workspace
+        self._branches = branches
         self.fetcher = Fetcher(settings, redact)
         self._reader = MirrorReader(self.fetcher, branches)
         self._checkouts_due_at = 0.0
@@ -53,7 +56,8 @@ class Mirrors:
         """The operator's and one server's, or with `everyone` all. Bindings are not applied."""
         if not self._database.exists:
             return []
-        database, workspace = await self._database.load(), await self._workspace.contents()
+        database = await self._database.load()
+        workspace = await self._workspace.contents()
         from subagents.store.mirrors import mirrors_of
 
         return await database.read(
@@ -69,7 +73,8 @@ class Mirrors:
         progress: OnProgress | None = None,
     ) -> Mirror:
         """Clone `address` for one server, or for all. Unless it succeeds, nothing is left."""
-        settings, database = self._settings, await self._database.load()
+        settings = self._settings
+        database = await self._database.load()
         from subagents.store.mirrors import MirrorRow, mirrors_of
 
         identity = f"{guild_id} {address.identity}".encode(errors="replace")
@@ -147,7 +152,8 @@ class Mirrors:
         await asyncio.to_thread(sweep_staging, self._settings)
         # Folders before rows: a new mirror has its row first, so it is never taken for a stray.
         present = await asyncio.to_thread(ids_on_disk, self._settings)
-        self.fetcher.fetch_due(mirrors := await self.all(everyone=True))
+        mirrors = await self.all(everyone=True)
+        self.fetcher.fetch_due(mirrors)
         for removed_elsewhere in present - {mirror.id for mirror in mirrors}:
             await self.delete_copy(removed_elsewhere)
         if time.monotonic() >= self._checkouts_due_at:
@@ -164,7 +170,8 @@ class Mirrors:
 
     def named(self, rows: list[MirrorRow], workspace: Contents) -> list[Mirror]:
         """A name that was free when it was chosen may since have gone to another repository."""
-        taken, mirrors = {checkout.name for checkout in workspace.checkouts}, []
+        taken = {checkout.name for checkout in workspace.checkouts}
+        mirrors = []
         for row in rows:
             name = f"{row.name}-{row.id[:6]}" if row.name in taken else row.name
             taken.add(name)

@@ -25,7 +25,8 @@ class Fetcher:
         self.listeners: list[Callable[[Mirror], Awaitable[None]]] = []
         # Whether something calls `fetch_due` regularly, so that no reader has to.
         self.is_scheduled = False
-        self._settings, self._redact = settings, redact
+        self._settings = settings
+        self._redact = redact
         # By host, so that one that hangs holds up no other.
         self._slots: dict[str, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(self._settings.git_concurrency)
@@ -47,7 +48,8 @@ class Fetcher:
 
     async def fetch(self, copies: Iterable[RemoteCopy], patience: float | None = None) -> None:
         """Fetch now. A failure goes into the copy's state; a slow fetch outlives `patience`."""
-        if fetches := [self._start(copy) for copy in copies]:
+        fetches = [self._start(copy) for copy in copies]
+        if fetches:
             await asyncio.wait(fetches, timeout=patience)
 
     def fetch_due(self, copies: Iterable[RemoteCopy]) -> None:
@@ -57,7 +59,8 @@ class Fetcher:
     async def abandon(self, copy_id: str) -> None:
         self._announced.pop(copy_id, None)
         self._homeless.pop(copy_id, None)
-        if fetch := self._fetches.get(copy_id):
+        fetch = self._fetches.get(copy_id)
+        if fetch:
             fetch.cancel()
             await asyncio.wait([fetch])
 

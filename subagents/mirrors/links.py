@@ -17,7 +17,8 @@ from subagents.git.repository import Repository
 from subagents.store.database import Database
 from subagents.store.mirrors import LinkRow, links_of
 
-MAX_IDENTITY_LENGTH, MAX_IDENTITIES = 200, 10
+MAX_IDENTITY_LENGTH = 200
+MAX_IDENTITIES = 10
 
 
 def fold(identity: str) -> str:
@@ -52,7 +53,8 @@ async def server_links(database: Database, guild_id: str | None) -> Links:
 
 async def links_for(context: BaseContext) -> Links:
     """The links of the caller's server. In the terminal, the caller is git's own `user.email`."""
-    caller, settings = context.caller, context.settings
+    caller = context.caller
+    settings = context.settings
     if not caller.at_terminal:
         return await server_links(context.database, caller.guild_id)
     email = await run_git(
@@ -73,7 +75,8 @@ async def link(context: BaseContext, typed: str, user_id: str) -> str:
         raise UsageError("Give the email of your commits, which `git config user.email` prints.")
     if context.redact(typed) != typed:
         raise UsageError("That looks like a secret. Revoke it, and give the email of your commits.")
-    caller, database = context.caller, context.database
+    caller = context.caller
+    database = context.database
 
     def change(session: Session) -> None:
         rows = links_of(session, caller.guild_id)

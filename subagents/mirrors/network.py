@@ -8,7 +8,7 @@ from pathlib import Path
 
 from subagents.base.errors import GitError
 from subagents.base.proxies import the_way_to
-from subagents.forges.hosts import Site, site_of
+from subagents.forges.hosts import ForgeHost, site_of
 from subagents.git.command import explain_failure, remote_reason, run_git, script
 from subagents.git.environment import git_environment
 from subagents.mirrors.address import Address
@@ -121,7 +121,7 @@ async def would_expose(address: Address, settings: Settings) -> bool:
     return True
 
 
-def _site_for_token(address: Address, settings: Settings) -> Site | None:
+def _site_for_token(address: Address, settings: Settings) -> ForgeHost | None:
     site = site_of(address.remote, settings)
     return site if site and address.url.lower().startswith(f"{site.root.lower()}/") else None
 
@@ -151,7 +151,8 @@ def _environment(
 
 def _explain(complaint: str, address: Address, folder: Path, settings: Settings) -> str:
     if re.search(_SIGN_IN, complaint):
-        if not (site := _site_for_token(address, settings)):
+        site = _site_for_token(address, settings)
+        if not site:
             return (
                 "it needs a sign-in; use its ssh URL, set a git credential helper, "
                 "or for Gitea set GOFER_FORGES=host[:port]=gitea and GITEA_TOKEN"
@@ -163,7 +164,8 @@ def _explain(complaint: str, address: Address, folder: Path, settings: Settings)
             return site.token_refused
         return "it has moved to a host that needs another sign-in; add it by its new address"
     known = (words for pattern, words in _EXPLANATIONS.items() if re.search(pattern, complaint))
-    if (words := next(known, None)) and "{way}" in words:
+    words = next(known, None)
+    if words and "{way}" in words:
         is_web = address.url.startswith("http")
         return words.format(way=the_way_to(address.url) if is_web else "the network")
     return words or explain_failure(complaint, folder)

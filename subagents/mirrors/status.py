@@ -67,7 +67,8 @@ class MirrorReader:
     """Starts no git for a mirror whose refs are as they were."""
 
     def __init__(self, fetcher: Fetcher, branches: BranchReader) -> None:
-        self._fetcher, self._branches = fetcher, branches
+        self._fetcher = fetcher
+        self._branches = branches
         self._readings: dict[str, _LastStatus] = {}
 
     async def status(self, mirror: Mirror) -> MirrorStatus:
@@ -96,7 +97,8 @@ class MirrorReader:
         )
 
     async def _read(self, mirror: Mirror) -> MirrorStatus:
-        branches, lines = await self._branches.read(mirror), []
+        branches = await self._branches.read(mirror)
+        lines = []
         if branches.head:
             log = await mirror.git("log", "-3", "--format=%H%x00%aI%x00%aN%x00%s", branches.head)
             lines = log.stdout.split(b"\n")[:-1]

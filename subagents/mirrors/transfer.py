@@ -43,7 +43,8 @@ class Transfer:
         """Fetch everything, into a new repository if the folder is empty, and record it."""
         url = self.address.url
         async with self._turn():
-            before, started = read_state(self.folder), time.time()
+            before = read_state(self.folder)
+            started = time.time()
             patterns = (f"{prefix}*" for prefix in _MIRRORED)
             listing = await self._remote("ls-remote", "--symref", "--", url, "HEAD", *patterns)
             refs = _refs_in(listing)

@@ -33,13 +33,15 @@ def delegated_in(events: Sequence[dict[str, Any]]) -> Delegated | None:
     by_span: dict[str, list[dict[str, Any]]] = {}
     of_agents = []
     for event in events:
-        span, parent = event["span"], event.get("parent", "")
+        span = event["span"]
+        parent = event.get("parent", "")
         if parent in by_span:
             by_span[span] = by_span[parent]
         elif event["event"] == "AgentQueued" and event["depth"]:
             of_agents.append(by_span.setdefault(span, []))
         by_span.get(span, []).append(event)
-    if not (agents := list(map(_agent, of_agents))):
+    agents = list(map(_agent, of_agents))
+    if not agents:
         return None
     touched = [set(agent.files_touched) for agent in agents]
     return Delegated(

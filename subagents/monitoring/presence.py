@@ -24,7 +24,8 @@ class Presence:
     """One process's signs of life. Its id is never used again."""
 
     def __init__(self, settings: Settings, *, is_worker: bool = False) -> None:
-        self.id, self.is_worker = os.urandom(8).hex(), is_worker
+        self.id = os.urandom(8).hex()
+        self.is_worker = is_worker
         self._settings = settings
         self._lock = LifeLock(settings.home / _FOLDER / self.id)
 
@@ -36,12 +37,14 @@ class Presence:
 
     def beat(self, session: Session) -> bool:
         """False once another process has taken this one for dead."""
-        if row := session.get(ProcessRow, self.id):
+        row = session.get(ProcessRow, self.id)
+        if row:
             row.alive_until = _clock(session) + self._settings.worker_timeout
         return row is not None
 
     def leave(self, session: Session) -> None:
-        if row := session.get(ProcessRow, self.id):
+        row = session.get(ProcessRow, self.id)
+        if row:
             row.alive_until = 0
 
     def unlock(self) -> None:
@@ -50,7 +53,9 @@ class Presence:
 
 def census(session: Session, settings: Settings) -> tuple[dict[str, bool], list[str]]:
     """Whether each living process is a worker, and the dead ones."""
-    living, dead, now = {}, [], _clock(session)
+    living = {}
+    dead = []
+    now = _clock(session)
     for row in session.scalars(select(ProcessRow)):
         locked = is_locked(settings.home / _FOLDER / row.id)
         if row.alive_until > now if locked is None else locked:
@@ -64,7 +69,9 @@ def is_alive(session: Session, settings: Settings, process: str | None) -> bool:
     return process in census(session, settings)[0]
 
 
-def bury(session: Session, settings: Settings, among: Container[str] | None = None) -> list[str]:
+def remove_dead_processes(
+    session: Session, settings: Settings, among: Container[str] | None = None
+) -> list[str]:
     """Forget the dead, and say who they were."""
     dead = [one for one in census(session, settings)[1] if among is None or one in among]
     session.execute(delete(ProcessRow).where(ProcessRow.id.in_(dead)))

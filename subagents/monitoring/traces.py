@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any, TypeVar
 
-from subagents.base.concurrency import to_the_end
+from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import GoferError, UsageError
 from subagents.base.serial import to_json
 from subagents.base.text import shorten
@@ -61,7 +61,8 @@ async def open_trace(context: BaseContext, wanted: str) -> FullTrace:
         from subagents.store.traces import TraceRow
 
         database = await context.database.load()
-        if row := await database.read(lambda session: session.get(TraceRow, found[0].id)):
+        row = await database.read(lambda session: session.get(TraceRow, found[0].id))
+        if row:
             return FullTrace(
                 **vars(found[0]), events=row.events, delegation=delegated_in(row.events)
             )
@@ -88,7 +89,7 @@ async def traced(context: C) -> AsyncIterator[C]:
     finally:
         if any(isinstance(event, ModelCalled) for _, event in events):
             # A copy, since a request that others have joined can outlive this run.
-            await to_the_end(_save(context, [*events]))
+            await finish_even_if_cancelled(_save(context, [*events]))
 
 
 async def _save(context: BaseContext, events: list[tuple[float, Event]]) -> None:
@@ -96,7 +97,8 @@ async def _save(context: BaseContext, events: list[tuple[float, Event]]) -> None
     from subagents.store.traces import save_trace
 
     seconds, last = events[-1]
-    root, entries = last.span.root, [_entry(at, event) for at, event in events]
+    root = last.span.root
+    entries = [_entry(at, event) for at, event in events]
     row = {
         "id": root.id,
         "guild_id": context.caller.guild_id,

@@ -160,7 +160,8 @@ class Permissions:
 
     def guard(self, tool: str) -> Callable[[str], bool]:
         """Whether a rule denies or asks about a path, as a test quick enough for every file."""
-        if not (kept := self._guards()):
+        kept = self._guards()
+        if not kept:
             return lambda path: False
         return lambda path: any(rule.guards_path(tool, path, self.locations) for rule in kept)
 
@@ -199,18 +200,21 @@ class Permissions:
         return "allow" if may_be_spared and not always_asks else answer
 
     def _decide(self, action: Action, script: Script | None, locations: Locations) -> Decision:
-        if refusal := self._refusal(action.tool, action.effect):
+        refusal = self._refusal(action.tool, action.effect)
+        if refusal:
             return Decision("deny", refusal)
         if script and self.tools is not None and not _allowed(self.tools, action, script):
             listed = ", ".join(str(rule) for rule in self.tools if rule.tool == "bash")
             return Decision("deny", f"the only commands allowed here are {listed}")
-        if rule := _restricting(self.deny, action, script, locations):
+        rule = _restricting(self.deny, action, script, locations)
+        if rule:
             return Decision("deny", f"the rule {rule} forbids it")
         if not action.sandboxed and (rule := next((it for it in self.deny if it.hides), None)):
             return Decision("deny", f"with no sandbox, the shell cannot keep to the rule {rule}")
         if self.profile == "standard" and script and script.danger:
             return Decision("deny", f"the standard profile never allows {script.danger}")
-        if rule := _restricting(self.ask, action, script, locations):
+        rule = _restricting(self.ask, action, script, locations)
+        if rule:
             return Decision("ask", f"the rule {rule} asks first")
         if script and script.obscure and any(r.tool == "bash" for r in (*self.deny, *self.ask)):
             return Decision("ask", "the rules cannot tell what this command would run")

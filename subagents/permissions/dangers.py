@@ -11,7 +11,8 @@ _HOST_TOOLS = {"sudo", "doas", "su", "shutdown", "reboot", "halt", "poweroff"}
 
 def danger_in(words: Sequence[str]) -> str | None:
     """What is destructive about one command, in words that follow "never allows"."""
-    name, arguments = words[0].rpartition("/")[2], words[1:]
+    name = words[0].rpartition("/")[2]
+    arguments = words[1:]
     if name == "git":
         return _git_danger(arguments)
     if name == "rm" and _has(arguments, "rR", "--recursive"):

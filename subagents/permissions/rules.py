@@ -122,7 +122,8 @@ def parse_rule(text: str) -> Rule:
     match = re.fullmatch(r"\s*((?i:mcp_)[\w.*?-]+|[\w*?-]+)\s*(?:\((.+)\))?\s*", text, re.DOTALL)
     if not match:
         raise ValueError(f"cannot take {shown}; write a tool, or a rule such as bash(git status)")
-    tool, pattern = tool_name(match[1]), (match[2] or "*").strip()
+    tool = tool_name(match[1])
+    pattern = (match[2] or "*").strip()
     pattern = re.sub(r"""^(["'])([^"']*)\1$""", r"\2", pattern)
     if re.match(r"[^()\"']*\)[\s,;]*\w+\(", pattern):
         raise ValueError(f"cannot take {shown}; list its rules one by one, with commas between")

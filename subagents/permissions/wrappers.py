@@ -39,7 +39,8 @@ def _wrapped(name: str, rest: Words) -> list[Words]:
         return [_until_its_end(rest[at + 1 :]) for at, it in enumerate(rest) if it in _FIND_RUNS]
     if name not in _WRAPPERS or (name == "command" and rest[:1] in (("-v",), ("-V",))):
         return []
-    at, operands = 0, int(name in _WITH_OPERAND)
+    at = 0
+    operands = int(name in _WITH_OPERAND)
     while at < len(rest):
         if rest[at].startswith("-"):
             at += _takes_value(rest[at], _WRAPPERS[name].split())

@@ -76,7 +76,8 @@ class PipelineBuilder:
         self, folder: str | os.PathLike[str] = ".", settings: Settings | None = None
     ) -> Pipeline:
         """The checked pipeline, with paths read from `folder`. Raises PipelineError."""
-        head, workers = self._head, dict(self._workers)
+        head = self._head
+        workers = dict(self._workers)
         twice = [
             node.problem(f"Duplicate worker {quoted(name)}. Rename one.")
             for name, node in self._workers

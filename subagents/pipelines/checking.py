@@ -22,7 +22,8 @@ def check(root: Node, source: PipelineFolder, found: Iterable[Problem] = ()) -> 
     """Raises PipelineError, which also has the problems `found` earlier."""
     checker = _Checker(source)
     pipeline = checker.pipeline(root)
-    if problems := [*found, *checker.problems]:
+    problems = [*found, *checker.problems]
+    if problems:
         raise PipelineError(problems)
     return pipeline
 
@@ -36,7 +37,8 @@ class _Checker(Shapes):
         self._names: dict[str, Node] = {}
         self._dependencies: list[tuple[str, Node]] = []
         self._room = MAX_TEXT
-        self._errands, self._tool_names = errands_by_command(), tool_names()
+        self._errands = errands_by_command()
+        self._tool_names = tool_names()
 
     def pipeline(self, root: Node) -> Pipeline:
         if not isinstance(root.value, dict):
@@ -115,7 +117,8 @@ class _Checker(Shapes):
         return text and self._placeholders(text, fields[key])
 
     def _errand(self, fields: dict[str, Node]) -> str | None:
-        typed, errands = self.word(fields, "errand"), self._errands
+        typed = self.word(fields, "errand")
+        errands = self._errands
         for command, errand in errands.items():
             if _bare(typed) in map(_bare, (command, errand, f"sub_agent_{errand}")):
                 return errand
@@ -124,7 +127,8 @@ class _Checker(Shapes):
         return None
 
     def _tools(self, fields: dict[str, Node]) -> tuple[str, ...] | None:
-        rules, known = [], self._tool_names
+        rules = []
+        known = self._tool_names
         for typed, node in self.names(fields, "tools").items():
             try:
                 rule = parse_rule(typed)
@@ -175,11 +179,14 @@ class _Checker(Shapes):
 
     def _placeholders(self, text: str, node: Node) -> str:
         """Note each unknown input once. A node at line 0 is a whole file."""
-        seen, line, counted = set(self._inputs) if "{{" in text else set(), 1, 0
+        seen = set(self._inputs) if "{{" in text else set()
+        line = 1
+        counted = 0
         for match in PLACEHOLDER.finditer(text):
             if not match["escape"] and (name := match["name"]) not in seen:
                 seen.add(name)
-                line, counted = line + text.count("\n", counted, match.start()), match.start()
+                line = line + text.count("\n", counted, match.start())
+                counted = match.start()
                 hint = f"{advice(name, self._inputs)} For the braces themselves, write \\{{{{."
                 message = f"Unknown input {quoted(name)}. {hint}"
                 self.problems.append(Problem(node.file, node.line or line, message))

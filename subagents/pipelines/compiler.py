@@ -77,12 +77,13 @@ def _tasks(pipeline: Pipeline) -> Iterator[str]:
         fields = {"subject": task.subject, "description": task.prompt}
         yield f"### {_cell(task.name)}"
         yield _code(f"TaskCreate({_object(fields | {'activeForm': task.active_form})})")
-    if updates := [
+    updates = [
         f"TaskUpdate({{ taskId: {_literal(f'<{task.name}>')}, "
         f"addBlockedBy: {_literal([f'<{name}>' for name in task.after])} }})"
         for task in pipeline.tasks
         if task.after
-    ]:
+    ]
+    if updates:
         yield from ("## Dependencies", _DEPEND, _code("\n".join(updates)))
 
 

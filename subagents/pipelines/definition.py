@@ -55,14 +55,16 @@ class Pipeline:
                 f"{self.name} has no input {quoted(name)}. {advice(name, self.inputs)}"
             )
         inputs = {**self.inputs, **given}
-        if missing := [f"{name}=…" for name, value in inputs.items() if value is None]:
+        missing = [f"{name}=…" for name, value in inputs.items() if value is None]
+        if missing:
             raise UsageError(f"{self.name} needs the input {', '.join(missing)}")
         room = MAX_TEXT
 
         def value_of(match: re.Match[str]) -> str:
             nonlocal room
             value = match[0][1:] if match["escape"] else inputs[match["name"]] or ""
-            if (room := room - len(value)) < 0:
+            room = room - len(value)
+            if room < 0:
                 raise UsageError(f"The inputs add over {MAX_TEXT:,} characters. Shorten them.")
             return value
 

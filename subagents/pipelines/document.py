@@ -79,7 +79,8 @@ class _YamlReader:
         return found
 
     def _node(self, event: Any, depth: int) -> Node:
-        line, before = event.start_mark.line + 1, self._size
+        line = event.start_mark.line + 1
+        before = self._size
         if depth > MAX_DEPTH:
             self.give_up(line, _TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):

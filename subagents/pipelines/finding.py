@@ -38,11 +38,13 @@ class PipelineFile:
     async def load(self, context: Context) -> Pipeline:
         folder, name = posixpath.split(self.path)
         shown = posixpath.join(self.repository.name if self.repository else "", folder)
-        files, loop = Files(context.settings, self.repository), asyncio.get_running_loop()
+        files = Files(context.settings, self.repository)
+        loop = asyncio.get_running_loop()
         source = PipelineFolder(files, Path(folder), shown, loop)
 
         def load() -> Pipeline:
-            shown, data = source.name_of(name), source.read(name)
+            shown = source.name_of(name)
+            data = source.read(name)
             if data is None:
                 raise UsageError(f"Cannot read the pipeline file {quoted(shown)}. Check its path.")
             return parse_pipeline(data, shown, source)
@@ -51,7 +53,8 @@ class PipelineFile:
 
 
 async def list_pipelines(context: Context) -> list[PipelineFile]:
-    scope, workspace = context.scope, context.settings.workspace
+    scope = context.scope
+    workspace = context.settings.workspace
     places: list[Repository | None] = list(scope.repositories)
     if scope.whole_workspace and all(item.path != workspace for item in scope.repositories):
         places.insert(0, None)
@@ -66,7 +69,8 @@ async def list_pipelines(context: Context) -> list[PipelineFile]:
 
 async def find_pipeline(context: Context, typed: str) -> PipelineFile:
     """By `name`, `repository/name`, or the path of a YAML file that starts at its repository."""
-    wanted, files = typed.strip().strip("`\"'"), await list_pipelines(context)
+    wanted = typed.strip().strip("`\"'")
+    files = await list_pipelines(context)
     meant = [file for file in files if file.name.casefold() == wanted.casefold()]
     meant = meant or [file for file in files if file.stem.casefold() == wanted.casefold()]
     if len(meant) == 1:

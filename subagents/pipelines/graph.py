@@ -20,7 +20,9 @@ def cycles(after: Mapping[str, Sequence[str]]) -> Iterator[list[str]]:
         if start in seen:
             continue
         seen.add(start)
-        path, pending, depth_of = [start], [iter(after[start])], {start: 0}
+        path = [start]
+        pending = [iter(after[start])]
+        depth_of = {start: 0}
         # The path up to this depth may be in a cycle that was already given.
         reported = -1
         while path:

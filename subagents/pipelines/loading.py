@@ -16,7 +16,8 @@ from subagents.settings import Settings, load_settings
 
 def load_pipeline(file: str | os.PathLike[str], settings: Settings | None = None) -> Pipeline:
     """The checked pipeline in `file`. Raises PipelineError with every problem that it has."""
-    path, shown = Path(file), readable(str(file))
+    path = Path(file)
+    shown = readable(str(file))
     data = read_regular(path, MAX_FILE_BYTES + 1)
     if data is None:
         raise UsageError(f"Cannot read the pipeline file {shown}. Check its path.")

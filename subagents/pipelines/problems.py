@@ -33,6 +33,7 @@ def quoted(text: str) -> str:
 
 def advice(typed: str, known: Collection[str]) -> str:
     """The nearest of `known`, or the choices when none is near."""
-    if best := nearest(typed[:100], known, least=55):
+    best = nearest(typed[:100], known, least=55)
+    if best:
         return f"Did you mean {quoted(best[0])}?"
     return f"Choose from {shorten(', '.join(known), 300)}." if known else "None is declared."

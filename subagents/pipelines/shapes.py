@@ -24,7 +24,8 @@ class Shapes:
 
     def fields(self, node: Node, what: str, schema: dict[str, Any]) -> dict[str, Node]:
         """The keys that `schema` knows, in lower case."""
-        known, found = schema["properties"], dict[str, Node]()
+        known = schema["properties"]
+        found = dict[str, Node]()
         for typed, child in self.mapping(node, what).items():
             key = typed.strip().lower()
             if key not in known:

@@ -29,7 +29,8 @@ class PipelineFolder:
 
     def read(self, path: str) -> bytes | None:
         """A file's start, or None where there is none. Raises UsageError if it is off limits."""
-        files, limit = self.files, MAX_FILE_BYTES + 1
+        files = self.files
+        limit = MAX_FILE_BYTES + 1
         try:
             real = files.check(self.folder / path)
         except OffLimits as refusal:

@@ -14,7 +14,9 @@ from subagents.pipelines.sources import PipelineFolder
 def check_worker(shapes: Shapes, name: str, node: Node, source: PipelineFolder) -> Worker:
     shapes.name(node, name)
     fields = shapes.fields(node, f"The worker {quoted(name)}", WORKER)
-    kind, path, agent = shapes.word(fields, "type"), shapes.word(fields, "agent"), None
+    kind = shapes.word(fields, "type")
+    path = shapes.word(fields, "agent")
+    agent = None
     if kind and path:
         shapes.note(node, f"The worker {quoted(name)} has both type and agent. Keep one.")
     if path:

@@ -6,7 +6,7 @@ from typing import Any, Self, TypeVar
 
 from subagents.base.imports import import_heavy
 from subagents.core.context import BaseContext
-from subagents.runner.prices import Tariff, tariff_of
+from subagents.runner.prices import ModelPrice, tariff_of
 from subagents.runner.prompt import Prompt
 from subagents.runner.sizing import fitting, prompt_tokens
 from subagents.settings.model_names import ModelName
@@ -18,7 +18,7 @@ CENT = 0.0099
 # However cheap the model. Past this some charge more, and the wait grows.
 MOST_CALL_TOKENS = 100_000
 # Haiku 4.5's. A dearer model, or one with no price, reads as much: a cent would buy it nothing.
-USUAL = Tariff(1e-6, 5e-6)
+USUAL = ModelPrice(1e-6, 5e-6)
 _COMPLAINT_TOKENS = 200
 
 
@@ -26,11 +26,11 @@ _COMPLAINT_TOKENS = 200
 class Allowance:
     context: BaseContext
     # What the model charges, as far as that is known.
-    real: Tariff = USUAL
+    real: ModelPrice = USUAL
     dollars: float = CENT
 
     @property
-    def tariff(self) -> Tariff:
+    def tariff(self) -> ModelPrice:
         """What prompts are sized by."""
         is_cheaper = self.real.input <= USUAL.input and self.real.output <= USUAL.output
         return self.real if is_cheaper else USUAL
@@ -65,20 +65,21 @@ class Allowance:
 
 async def allowance_of(context: BaseContext) -> Allowance:
     """The step's cent, less its calls so far, such as one that picked the repository."""
-    model, usage = context.model_names()[0], context.span.usage
+    model = context.model_names()[0]
+    usage = context.span.usage
     own = None if is_local(context.settings, model) else await asyncio.to_thread(_load, model)
     whole = Allowance(context, own if own and own.input else USUAL)
     tariff = whole.tariff
     return whole.less(usage.input_tokens * tariff.input + usage.output_tokens * tariff.output)
 
 
-def _most_dollars(prompt: Prompt[Any], tariff: Tariff) -> float:
+def _most_dollars(prompt: Prompt[Any], tariff: ModelPrice) -> float:
     """A retry sends it all again, with the first answer."""
     calls = 1 + prompt.retries
     sent = calls * prompt_tokens(prompt) + prompt.retries * (prompt.max_tokens + _COMPLAINT_TOKENS)
     return sent * tariff.input + calls * prompt.max_tokens * tariff.output
 
 
-def _load(model: ModelName) -> Tariff | None:
+def _load(model: ModelName) -> ModelPrice | None:
     import_heavy("genai_prices")
     return tariff_of(model)

@@ -15,7 +15,7 @@ from pydantic_ai.messages import ModelMessage, ModelRequest
 from pydantic_core import PydanticSerializationError, ValidationError, to_json
 
 from subagents.base.errors import ModelError
-from subagents.runner.gate import Gate
+from subagents.runner.gate import ModelGate
 from subagents.runner.messages import text_of
 from subagents.runner.prompt import Prompt, Rejected
 
@@ -33,7 +33,7 @@ class _Asking:
     problem: str = "empty, or not in the form asked for"
 
 
-async def ask_model(gate: Gate, prompt: Prompt[T]) -> T:
+async def ask_model(gate: ModelGate, prompt: Prompt[T]) -> T:
     asking = _Asking(prompt)
     output: type = prompt.output
     images = [BinaryContent(image.data, media_type=image.media_type) for image in prompt.images]

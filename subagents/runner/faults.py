@@ -34,7 +34,8 @@ class Fault:
 
 
 def diagnose(error: Exception, model: ModelName, address: str) -> Fault:
-    name, prefix = model.name, model.provider.upper()
+    name = model.name
+    prefix = model.provider.upper()
     status = getattr(error, "status_code", 0)
     wait = getattr(error, "retry_after", None)
     said = str(getattr(error, "body", None) or error)

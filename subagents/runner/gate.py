@@ -67,7 +67,7 @@ class _Heard:
         return _usage(name, replace(part, usage=used))
 
 
-class Gate(WrapperModel):
+class ModelGate(WrapperModel):
     """One run's way to a model. It raises only ModelError and LimitError."""
 
     def __init__(
@@ -80,7 +80,10 @@ class Gate(WrapperModel):
         stream: bool,
     ) -> None:
         super().__init__(first)
-        self._context, self._names, self._connect, self._stream = context, names, connect, stream
+        self._context = context
+        self._names = names
+        self._connect = connect
+        self._stream = stream
         # Whether a local server has dropped part of a prompt.
         self.was_cut = False
 
@@ -131,7 +134,8 @@ class Gate(WrapperModel):
     async def _attempt(
         self, messages: list[ModelMessage], settings: ModelSettings, tools: ModelRequestParameters
     ) -> ModelResponse | Fault:
-        context, name = self._context, self.answering
+        context = self._context
+        name = self.answering
         call = _plan(context.span, name, messages, settings["max_tokens"], tools)
         silence = context.settings.model_timeout
         call = within_window(call, window_of(context.settings, name))
@@ -139,7 +143,9 @@ class Gate(WrapperModel):
         async with AsyncExitStack() as held:
             for limit in context.limits:
                 await held.enter_async_context(limit.hold(call))
-            started, response, heard = time.monotonic(), None, _Heard()
+            started = time.monotonic()
+            response = None
+            heard = _Heard()
             fault: Fault | None = Fault("Stopped", "no reply was read")
             try:
                 async with asyncio.timeout(silence * _LONGEST_REPLY):
@@ -183,7 +189,8 @@ class Gate(WrapperModel):
     ) -> ModelResponse:
         """Always as a stream, since nothing else tells a long reply from silence."""
         async with self.wrapped.request_stream(messages, settings, tools) as stream:
-            heard.stream, shown = stream, 0.0
+            heard.stream = stream
+            shown = 0.0
             async for _ in stream:
                 if self._stream and time.monotonic() - shown > _STREAM_EVERY_SECONDS:
                     shown = time.monotonic()

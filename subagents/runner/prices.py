@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
 
-class Tariff(NamedTuple):
+class ModelPrice(NamedTuple):
     # Dollars for one token.
     input: float
     output: float
@@ -24,10 +24,11 @@ def price(model: ModelName, input_tokens: int, output_tokens: int, **cached: int
 
 
 @lru_cache(maxsize=64)
-def tariff_of(model: ModelName) -> Tariff | None:
-    if found := _calculate(model, input_tokens=1, output_tokens=1):
+def tariff_of(model: ModelName) -> ModelPrice | None:
+    found = _calculate(model, input_tokens=1, output_tokens=1)
+    if found:
         prices = float(found.input_price), float(found.output_price)
-        return Tariff(*prices, found.model.context_window)
+        return ModelPrice(*prices, found.model.context_window)
     return None
 
 

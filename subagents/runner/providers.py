@@ -37,7 +37,8 @@ def address_of(model: ModelName, settings: Settings) -> str:
 
 def connect(model: ModelName, settings: Settings) -> Model:
     """Slow on first use, so call it off the event loop. The SDKs' own retries are off."""
-    proxy = proxy_for(address := address_of(model, settings))
+    address = address_of(model, settings)
+    proxy = proxy_for(address)
     transport = httpx2.AsyncHTTPTransport(
         proxy=proxy.url if proxy else None, limits=httpx2.Limits(max_keepalive_connections=100)
     )
@@ -62,7 +63,8 @@ def _openai(model: ModelName, settings: Settings, **options: Any) -> Model:
     from pydantic_ai.providers.openai import OpenAIProvider
 
     client = AsyncOpenAI(api_key=settings.openai_api_key or "unused", **options)
-    name, provider = model.name, OpenAIProvider(openai_client=client)
+    name = model.name
+    provider = OpenAIProvider(openai_client=client)
     if is_local(settings, model):
         return OpenAIChatModel(name, provider=provider, profile=_LOCAL_SERVER)
     profile = provider.model_profile(name) or {}

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import bindparam, delete, func, insert, select
 from sqlalchemy.orm import Session
 
-from subagents.base.concurrency import to_the_end
+from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import GoferError
 from subagents.core.context import BaseContext
 from subagents.core.events import ModelCalled
@@ -35,7 +35,7 @@ async def record(context: BaseContext, call: ModelCalled) -> None:
         "error": call.error,
     }
     try:
-        await to_the_end(
+        await finish_even_if_cancelled(
             context.database.write(lambda session: session.connection().execute(ADD_CALL, row))
         )
     except GoferError as error:  # The answer is paid for, so it is not thrown away.
@@ -47,7 +47,8 @@ _FIND = select(AnswerRow.model, AnswerRow.value).where(
 )
 _DROP = delete(AnswerRow).where(AnswerRow.key == bindparam("key"))
 _DROP_OLD = delete(AnswerRow).where(AnswerRow.created_at <= bindparam("oldest"))
-_ADD, _SIZE = insert(AnswerRow), select(func.sum(AnswerRow.size))
+_ADD = insert(AnswerRow)
+_SIZE = select(func.sum(AnswerRow.size))
 _OLDEST = select(AnswerRow.key, AnswerRow.size).order_by(AnswerRow.created_at).limit(1)
 
 
@@ -61,7 +62,8 @@ async def find_answer(context: BaseContext, key: str) -> tuple[str, str] | None:
 
 
 async def keep_answer(context: BaseContext, key: str, model: str, value: str) -> None:
-    caller, settings = context.caller, context.settings
+    caller = context.caller
+    settings = context.settings
 
     def save(session: Session) -> None:
         size = len(value.encode("utf-8", "replace"))

@@ -23,10 +23,12 @@ class Retirement:
 
 
 def retirement_of(name: ModelName, client: Model, settings: Settings) -> Retirement | None:
-    if not (notice := deprecation_of(name, client)):
+    notice = deprecation_of(name, client)
+    if not notice:
         return None
     cause = f"{name.name} is deprecated."
-    if day := notice.retirement_date:
+    day = notice.retirement_date
+    if day:
         cause = f"{name.name} {'was' if day <= models.today() else 'will be'} retired on {day}."
     successor = notice.replacement or "another model"
     if name.name in models.SUCCESSORS and not models.is_named(settings, name):

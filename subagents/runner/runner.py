@@ -13,7 +13,7 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from subagents.base.concurrency import Flights
+from subagents.base.concurrency import SharedTasks
 from subagents.base.errors import GoferError, LimitError
 from subagents.base.imports import import_heavy
 from subagents.base.serial import to_json
@@ -30,7 +30,7 @@ from subagents.store.database import Database
 if TYPE_CHECKING:
     from pydantic_ai.models import Model
 
-    from subagents.runner.gate import Gate
+    from subagents.runner.gate import ModelGate
     from subagents.runner.retirement import Retirement
 
 T = TypeVar("T")
@@ -43,9 +43,10 @@ StoredAnswer = tuple[str, str]
 
 class Runner:
     def __init__(self, settings: Settings, database: Database) -> None:
-        self._settings, self._database = settings, database
+        self._settings = settings
+        self._database = database
         self._clients: dict[ModelName, asyncio.Future[Model]] = {}
-        self._requests: Flights[StoredAnswer] = Flights()
+        self._requests: SharedTasks[StoredAnswer] = SharedTasks()
 
     @property
     def has_model(self) -> bool:
@@ -53,13 +54,13 @@ class Runner:
 
     async def gate(
         self, context: BaseContext, role: Role = "subagent", *, stream: bool = False
-    ) -> Gate:
+    ) -> ModelGate:
         """The model to give an agent. With `stream`, its text also arrives as events."""
         names = context.model_names(role)
         first = await self._client(names[0])
-        from subagents.runner.gate import Gate
+        from subagents.runner.gate import ModelGate
 
-        return Gate(context, names, first, self._client, stream=stream)
+        return ModelGate(context, names, first, self._client, stream=stream)
 
     async def ask(self, context: BaseContext, prompt: Prompt[T]) -> T:
         """A typed answer that passed the prompt's check, or ModelError."""
@@ -119,7 +120,8 @@ class Runner:
             from subagents.runner.retirement import retirement_of
 
             client = connect(name, self._settings)
-            if retirement := retirement_of(name, client, self._settings):
+            retirement = retirement_of(name, client, self._settings)
+            if retirement:
                 (log.warning if retirement.needs_action else log.info)("%s", retirement)
             return client
 
@@ -137,7 +139,8 @@ class Runner:
         from subagents.runner.records import record
 
         model, value = found
-        prompt.check(answer := prompt.parse(value))
+        answer = prompt.parse(value)
+        prompt.check(answer)
         usage = Usage(model, cached=True)
         call = ModelCalled(context.span, model, usage, 0, prompt.content, value)
         await record(context, call)

@@ -57,7 +57,8 @@ def sample_tokens(text: str) -> int:
 
 def fitting(context: BaseContext, prompt: Prompt[Any], tokens: int = PART_TOKENS) -> int:
     """`tokens` more of content, or as many as a local model's window has room for."""
-    if (window := context.window()) is None:
+    window = context.window()
+    if window is None:
         return tokens
     return min(tokens, max(window - prompt_tokens(prompt) - prompt.max_tokens, _LEAST_TOKENS))
 

@@ -45,7 +45,8 @@ def history_tokens(settings: Settings, window: int | None) -> int:
 
 def cut_notice(call: Call, prompt: str, settings: Settings) -> str:
     """Empty unless the server counted a full window, or fewer tokens than there can have been."""
-    read, stated = call.used.input_tokens, settings.context_tokens
+    read = call.used.input_tokens
+    stated = settings.context_tokens
     is_full = any(0 <= window - read <= 1 for window in (stated or 0, *_USUAL_WINDOWS))
     if not read or not (is_full or read < 0.7 * len(_WORD.findall(prompt))):
         return ""

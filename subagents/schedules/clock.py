@@ -26,9 +26,12 @@ class ScheduleClock:
         on_tick: Callable[[str, datetime], object],
     ) -> None:
         """Each tick is heard by one of the processes whose clocks have this `name`."""
-        self._engine, self._is_mine, self._queue = engine, is_mine, f"gofer-ticks-{name}"
+        self._engine = engine
+        self._is_mine = is_mine
+        self._queue = f"gofer-ticks-{name}"
         self._listener = tick_listener(engine)
-        self._listener.queue, self._listener.on_tick = self._queue, on_tick
+        self._listener.queue = self._queue
+        self._listener.on_tick = on_tick
         self._duty: AsyncExitStack | None = None
         self._executor: Executor | None = None
         self._changing = asyncio.Lock()
@@ -73,6 +76,7 @@ class ScheduleClock:
             await asyncio.to_thread(set_ticks, self._queue, wanted)
 
     async def _rest(self) -> None:
-        duty, self._duty = self._duty, None
+        duty = self._duty
+        self._duty = None
         if duty:
             await duty.aclose()

@@ -59,7 +59,8 @@ def _weekly(days: set[int]) -> CronReading:
 
 def _monthly(words: str) -> list[CronReading]:
     words = " ".join(word for word in words.split() if word != "month") or "first"
-    if (day := weekday_called(words)) is not None:
+    day = weekday_called(words)
+    if day is not None:
         return [_weekdays_of_month([1], day), _weekdays_of_month([0], day)]
     found = _DATES.fullmatch(words)
     if not found:

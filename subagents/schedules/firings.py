@@ -77,7 +77,8 @@ async def claim(engine: Engine, id: str, host: str, now: datetime) -> Firing | N
             return None if is_stale else Firing(schedule, row.fired_to, host, is_unfinished=True)
         if due is None:
             return None
-        row.fired_to, row.host = due, host
+        row.fired_to = due
+        row.host = host
         return Firing(schedule, due, host, is_unfinished=False)
 
     return await engine.database.write(take)
@@ -96,7 +97,9 @@ async def conclude(engine: Engine, firing: Firing, error: str | None) -> Schedul
         if error:
             _fail(engine, row, firing, error)
         else:
-            row.failures, row.error, row.covered_to = 0, None, firing.due
+            row.failures = 0
+            row.error = None
+            row.covered_to = firing.due
         return True
 
     return await _change(engine, firing, change)
@@ -108,7 +111,8 @@ async def not_delivered(engine: Engine, firing: Firing, error: str) -> Schedule 
 
     def change(row: ScheduleRow) -> bool:
         is_counted = before.host == _NOBODY and firing.is_unfinished
-        row.failures, row.covered_to = before.failures - is_counted, before.covered_to
+        row.failures = before.failures - is_counted
+        row.covered_to = before.covered_to
         _fail(engine, row, firing, error)
         if before.job.kind == "standup":
             row.host = _NOBODY
@@ -118,7 +122,8 @@ async def not_delivered(engine: Engine, firing: Firing, error: str) -> Schedule 
 
 
 def _fail(engine: Engine, row: ScheduleRow, firing: Firing, error: str) -> None:
-    row.failures, row.error = row.failures + 1, shorten(engine.redact(error), 500)
+    row.failures = row.failures + 1
+    row.error = shorten(engine.redact(error), 500)
     if row.failures >= MOST_FAILURES:
         row.paused_at = firing.due
 

@@ -12,7 +12,7 @@ from subagents.inputs.selection.queries import select_one
 from subagents.pipelines.finding import find_pipeline
 from subagents.pipelines.report import RunReport
 from subagents.settings.models import choose_models
-from subagents.team.subscriptions import names_meant
+from subagents.team.alerts.subscriptions import names_meant
 
 LONGEST_TEXT = 4000
 NOTHING = "NOTHING"

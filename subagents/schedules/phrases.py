@@ -97,7 +97,8 @@ def _at_intervals(words: _Words) -> list[CronReading]:
     if window and " and " in window[0] and not window[0].startswith("between"):
         raise Unreadable
     times = read_interval(minutes, window.groups() if window else (), past and int(past[1]))
-    if not (rest := _day_words(words.left)):
+    rest = _day_words(words.left)
+    if not rest:
         return [CronReading(f"{times.fields} * * *", times.words)]
     return [
         CronReading(f"{times.fields} {days.fields}", f"{times.words} on {days.words}")

@@ -18,7 +18,8 @@ from subagents.schedules.timetable import Timetable
 from subagents.store.database import Database
 from subagents.store.schedules import ScheduleRow
 
-MOST_IN_A_CHANNEL, MOST_OF_A_PERSON = 10, 25
+MOST_IN_A_CHANNEL = 10
+MOST_OF_A_PERSON = 25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +74,8 @@ async def add_schedule(
     caller = context.caller
 
     def add(session: Session) -> Schedule:
-        if twin := _twin_or_room(session, caller, job, timetable):
+        twin = _twin_or_room(session, caller, job, timetable)
+        if twin:
             return _taken_up(twin, caller, now)
         row = ScheduleRow(
             id=os.urandom(4).hex(),
@@ -180,8 +182,12 @@ async def resume_schedule(context: Context, schedule: Schedule, now: datetime) -
 
 def _taken_up(row: ScheduleRow, caller: Caller, now: datetime) -> Schedule:
     if row.paused_at:
-        row.fired_to, row.host = max(row.fired_to, now), None
-    row.user_id, row.failures, row.error, row.paused_at = caller.user_id, 0, None, None
+        row.fired_to = max(row.fired_to, now)
+        row.host = None
+    row.user_id = caller.user_id
+    row.failures = 0
+    row.error = None
+    row.paused_at = None
     return Schedule.of(row)
 
 

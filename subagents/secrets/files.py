@@ -84,7 +84,8 @@ def redact_file(path: str, text: str) -> str:
 
 def secret_in_line(path: str, line: str) -> str | None:
     """The kind of secret that adding this line to `path` would commit, if any."""
-    if kinds := find_secrets(line):
+    kinds = find_secrets(line)
+    if kinds:
         return kinds[0]
     if is_env_file(path):
         return "value in an environment file" if any(env_secrets(line)) else None
@@ -107,7 +108,8 @@ def _sets_a_secret(line: str) -> bool:
 def env_secrets(text: str) -> Iterator[str]:
     """The values worth hiding wherever they turn up. `production` and `localhost` are not."""
     for entry in filter(None, map(_ENTRY.fullmatch, text.splitlines())):
-        name, written = entry["name"], entry["value"].strip()
+        name = entry["name"]
+        written = entry["value"].strip()
         quoted = re.match(r"""(["'])(.*?)\1""", written)
         value = quoted[2] if quoted else written.partition(" #")[0].strip()
         yield from secrets_of(name, value)

@@ -94,7 +94,8 @@ class Redactor:
     def __call__(self, text: str) -> str:
         for value in self._known:
             text = text.replace(value, REDACTED)
-        pieces, done = [], 0
+        pieces = []
+        done = 0
         for spans in _search(text):
             for start, (end, _) in sorted(spans.items()):
                 if start >= done:

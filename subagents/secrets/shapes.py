@@ -23,8 +23,11 @@ class Shape:
         outline: str = "",
         unless: Callable[[str], bool] = lambda value: False,
     ) -> None:
-        self.kind, self.clues, self._pattern = kind, clues.split(), pattern
-        self.outline, self.unless = outline or pattern, unless
+        self.kind = kind
+        self.clues = clues.split()
+        self._pattern = pattern
+        self.outline = outline or pattern
+        self.unless = unless
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:

@@ -64,7 +64,8 @@ def load_settings(**flags: Any) -> Settings:
             check_tool_name(parse_rule(text).tool, settings.mcp)
         except ValueError as problem:
             raise UsageError(f"{place} {problem}.") from None
-    if misplaced := next((name for name in GUARDS if name in settings.models), None):
+    misplaced = next((name for name in GUARDS if name in settings.models), None)
+    if misplaced:
         raise UsageError(f"gofer.toml has {misplaced} under [models]. Move it above every table.")
     return settings
 
@@ -104,7 +105,8 @@ class _Loader:
         for key, value in [*replaced_guards, *source.values.items()]:
             if value is None or (isinstance(value, str) and not value.strip()):
                 continue
-            if item := self._field(key, source):
+            item = self._field(key, source)
+            if item:
                 place = f"{key} in {source.place}"
                 try:
                     self._take(item, value, place)

@@ -40,7 +40,8 @@ def check_tool_name(pattern: str, servers: Iterable[str]) -> None:
 
     What tools a server has is known only once it runs, so `gofer doctor` checks those.
     """
-    known, prefixes = tool_names(), list(map(server_prefix, servers))
+    known = tool_names()
+    prefixes = list(map(server_prefix, servers))
     if any(fnmatchcase(name, pattern) for name in known):
         return
     if any(map(Rule(pattern).may_cover_from, prefixes)):

@@ -33,7 +33,8 @@ def secret() -> Any:
 
 def convert(value: Any, kind: Any) -> Any:
     """`value` as a `kind`. The ValueError's text follows the setting's name in a sentence."""
-    origin, arguments = get_origin(kind), get_args(kind)
+    origin = get_origin(kind)
+    arguments = get_args(kind)
     if origin in (Union, UnionType):
         return convert(value, next(option for option in arguments if option is not NoneType))
     if origin is Annotated:

@@ -111,7 +111,8 @@ def _tune_sqlite(connection: sqlite3.Connection, _: Any) -> None:
 
 
 def _take_turn(connection: Connection, patience: float = BUSY_SECONDS) -> None:
-    if isinstance(driver := connection.connection.driver_connection, sqlite3.Connection):
+    driver = connection.connection.driver_connection
+    if isinstance(driver, sqlite3.Connection):
         driver.execute(f"PRAGMA busy_timeout={max(patience, 0) * 1000:.0f}")
         try:
             driver.execute("BEGIN IMMEDIATE")
@@ -129,7 +130,8 @@ def migrate(engine: Engine) -> None:
             return
     with engine.begin() as connection:
         _take_turn(connection)
-        if (current := _revision(connection)) and current not in revisions:
+        current = _revision(connection)
+        if current and current not in revisions:
             raise GoferError("The database was written by a newer Gofer. Upgrade this one.")
         from alembic.command import upgrade
         from alembic.config import Config

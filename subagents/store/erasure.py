@@ -68,7 +68,8 @@ def lifetime_of(table: Table) -> Lifetime:
 
 def expired(settings: Settings) -> Iterator[Erasure]:
     for table in all_tables():
-        if (lifetime := lifetime_of(table)).kind == "history":
+        lifetime = lifetime_of(table)
+        if lifetime.kind == "history":
             days = min(settings.retention_days, 36500)
             days = min(days, lifetime.days(settings)) if lifetime.days else days
             yield Erasure(table, table.c.created_at < now() - timedelta(days=days))
@@ -78,7 +79,8 @@ def belonging_to(guild_id: str | None, user_id: str | None) -> Iterator[Erasure]
     """A server's rows, a user's, or with both the user's in that server."""
     assert guild_id or user_id
     for table in all_tables():
-        if (kind := lifetime_of(table).kind) == "exempt":
+        kind = lifetime_of(table).kind
+        if kind == "exempt":
             continue
         here = table.c.guild_id == guild_id if guild_id else true()
         if not user_id:

@@ -33,7 +33,8 @@ def find_rules(session: Session, guild_id: str) -> dict[tuple[str, str], Any]:
 def replace_rule(session: Session, row: RuleRow) -> Any:
     """Database `row`, or remove its rule if its value is None. Gives the value before."""
     key = {"guild_id": row.guild_id, "target": row.target, "name": row.name}
-    if old := session.get(RuleRow, key):
+    old = session.get(RuleRow, key)
+    if old:
         session.delete(old)
         session.flush()
     if row.value is not None:

@@ -36,9 +36,8 @@ _DROP = delete(TraceRow).where(TraceRow.created_at <= bindparam("cutoff"))
 def save_trace(session: Session, row: dict[str, Any], settings: Settings) -> None:
     session.connection().execute(_ADD, row)
     cutoff = _oldest_kept(settings)
-    if first_too_many := session.connection().scalar(
-        _FIRST_TOO_MANY, {"kept": settings.max_traces}
-    ):
+    first_too_many = session.connection().scalar(_FIRST_TOO_MANY, {"kept": settings.max_traces})
+    if first_too_many:
         cutoff = max(cutoff, first_too_many)
     session.connection().execute(_DROP, {"cutoff": cutoff})
 

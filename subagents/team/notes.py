@@ -55,14 +55,16 @@ async def notes_for(context: Context) -> list[NoteRow]:
     """Those that hold where the caller is, oldest first."""
     if not context.database.exists:
         return []
-    caller, places = context.caller, [SERVER, place_for(context, for_server=False)]
+    caller = context.caller
+    places = [SERVER, place_for(context, for_server=False)]
     places += [f"channel:{it}" for it in (caller.channel_id, caller.parent_channel_id) if it]
     return await context.database.read(lambda session: _notes_in(session, caller, places))
 
 
 async def keep_note(context: Context, typed: str, place: str, author: Caller) -> NoteRow:
     """A note that is there already is renewed, and stays its first author's."""
-    text, caller = as_note(context, typed), context.caller
+    text = as_note(context, typed)
+    caller = context.caller
 
     def keep(session: Session) -> NoteRow:
         kept = _notes_in(session, caller, [place])
@@ -74,7 +76,8 @@ async def keep_note(context: Context, typed: str, place: str, author: Caller) ->
                     "most. Delete one with /memory."
                 )
             row = NoteRow(id=os.urandom(4).hex(), place=place, text=text, author=author.name)
-            row.guild_id, row.user_id = caller.guild_id, author.user_id
+            row.guild_id = caller.guild_id
+            row.user_id = author.user_id
             session.add(row)
         row.created_at = now()
         return row
@@ -90,7 +93,8 @@ def notes_named(kept: list[NoteRow], typed: str) -> list[NoteRow]:
 
 
 async def find_note(context: Context, typed: str) -> NoteRow:
-    if len(found := notes_named(await notes_for(context), typed)) != 1:
+    found = notes_named(await notes_for(context), typed)
+    if len(found) != 1:
         problem = f"{len(found)} notes have those words" if found else "No note here is that"
         raise UsageError(f"{problem}. Give an id from /memory list.")
     return found[0]

@@ -9,8 +9,8 @@ from subagents.base.errors import LimitError
 from subagents.engine import Context
 from subagents.store.checkouts import PendingSearchRow
 from subagents.store.database import Database
-from subagents.team.bisect.report import BisectRequest
-from subagents.team.breaks.report import BreaksRequest
+from subagents.testing.bisect.report import BisectRequest
+from subagents.testing.breaks.report import BreaksRequest
 
 # For each person in a server. Their runs all share one queue.
 MOST_AT_ONCE = 3

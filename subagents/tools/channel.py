@@ -9,7 +9,8 @@ from subagents.engine import Context
 from subagents.tools.tool import Tool
 
 MOST_MESSAGES = 200
-_LONGEST_MESSAGE, _MOST_CHARACTERS = 4000, 30_000
+_LONGEST_MESSAGE = 4000
+_MOST_CHARACTERS = 30_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,17 +23,22 @@ class ChannelCall:
 async def _read_channel(context: Context, call: ChannelCall) -> str:
     if context.channel is None:
         raise GoferError("There is no channel to read here.")
-    limit, zone = min(call.limit, MOST_MESSAGES), find_zone(context.settings.timezone)
+    limit = min(call.limit, MOST_MESSAGES)
+    zone = find_zone(context.settings.timezone)
     page = await context.channel.read(
         call.link.strip(), call.before.strip(), limit, privately=context.is_private
     )
     lines: list[str] = []
-    room, before, address, last_id = _MOST_CHARACTERS, page.before, "", ""
+    room = _MOST_CHARACTERS
+    before = page.before
+    address = ""
+    last_id = ""
     for message in reversed(page.messages):
         # On one line, so that nobody's text can pose as another's message.
         said = " ".join(context.redact(f"{message.author}: {message.text}").split())
         said = shorten(one_line(said), _LONGEST_MESSAGE)
-        if (room := room - len(said) - 45) < 0:
+        room = room - len(said) - 45
+        if room < 0:
             before = last_id
             break
         address, _, last_id = message.link.rpartition("/")

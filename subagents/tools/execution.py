@@ -11,10 +11,10 @@ from itertools import zip_longest
 from typing import Any, Literal
 
 from subagents.admin.asking import ask_person
-from subagents.base.concurrency import to_the_end
+from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import NO_WAY_ROUND, Denied, GoferError, sentence_for
 from subagents.base.text import Lines, one_line, printable, shorten
-from subagents.checkouts.workbench import Occasion, Workbench
+from subagents.checkouts.workbench import TurnRequest, Workbench
 from subagents.core.approvals import ApprovalRequest
 from subagents.core.events import (
     ActedOutside,
@@ -24,6 +24,7 @@ from subagents.core.events import (
 )
 from subagents.engine import Context
 from subagents.permissions import Action, Decision
+from subagents.testing.runs import last_test_run
 from subagents.tools.tool import Tool
 
 _MAIN_ARGUMENTS = ("command", "pattern", "path")
@@ -37,18 +38,18 @@ class ToolResult:
 
 @asynccontextmanager
 async def open_workbench(
-    context: Context, occasion: Occasion | None = None
+    context: Context, occasion: TurnRequest | None = None
 ) -> AsyncIterator[Context]:
     """The context for a run's tools. Within another such block it changes nothing."""
     if context.workbench:
         yield context
         return
-    workbench = Workbench(context, occasion or Occasion())
+    workbench = Workbench(context, occasion or TurnRequest(), last_test_run)
     try:
         await workbench.open()
         yield replace(context, workbench=workbench)
     finally:
-        await to_the_end(workbench.close())
+        await finish_even_if_cancelled(workbench.close())
 
 
 async def execute(context: Context, tool: Tool[Any], arguments: Mapping[str, Any]) -> ToolResult:
@@ -92,15 +93,18 @@ async def _reported(
     def clean(text: str) -> str:
         return context.redact(text).encode(errors="backslashreplace").decode()
 
-    call_id, started = os.urandom(6).hex(), time.monotonic()
+    call_id = os.urandom(6).hex()
+    started = time.monotonic()
     summary = shorten(one_line(clean(_gist(arguments)[:20_000])), 200)
     context.emit(ToolStarted(context.span, call_id, name, summary))
     status: ToolStatus = "error"
     text = ""
     try:
-        status, text = "ok", await asyncio.to_thread(clean, await call())
+        status = "ok"
+        text = await asyncio.to_thread(clean, await call())
     except GoferError as error:
-        status, text = "denied" if isinstance(error, Denied) else "error", clean(str(error))
+        status = "denied" if isinstance(error, Denied) else "error"
+        text = clean(str(error))
     except OSError as error:
         home = str(context.settings.home)
         is_ours = any(str(file).startswith(home) for file in (error.filename, error.filename2))

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from subagents.base.files import Stamp
+from subagents.base.files import FileStamp
 from subagents.base.paths import is_under
-from subagents.checkouts.ignored_files import NOT_WALKED
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.git.checkout import Checkout
+from subagents.git.ignored_files import NOT_WALKED
 from subagents.git.layout import layout_of
 from subagents.git.repository import Repository
 from subagents.secrets.redaction import is_secret_file
@@ -32,7 +32,7 @@ class Mounts:
         read_only: bool = False,
         sandboxed: bool = True,
     ) -> None:
-        self.stamps: dict[str, Stamp] = {}
+        self.stamps: dict[str, FileStamp] = {}
         # The names in each folder that was walked.
         self.folders: dict[str, list[str]] = {}
         # Every folder with a `.git`, submodules and nested clones too.
@@ -42,7 +42,9 @@ class Mounts:
         self.secret_names: set[str] = set()
         # Files that no mount can keep from being created, since they do not exist.
         self.forbidden: list[Path] = []
-        self._view, self._own, self._read_only = view, own, read_only
+        self._view = view
+        self._own = own
+        self._read_only = read_only
         self._sandboxed = sandboxed
         self._hides = view.context.permissions.guard("read_file")
         self._may_hide_below = view.context.permissions.may_hide_below
@@ -67,7 +69,8 @@ class Mounts:
             if is_ours and (folder / "HEAD").is_file() and not self._hides(view.relative(folder)):
                 self._guard_git(folder, view.relative(folder))
         # Gofer reads its settings from there when it next starts.
-        if not os.path.lexists(settings := Path.cwd() / ".env") and view.is_visible(settings):
+        settings = Path.cwd() / ".env"
+        if not os.path.lexists(settings) and view.is_visible(settings):
             self.forbidden.append(settings)
 
     def arguments(self) -> list[str]:
@@ -84,7 +87,8 @@ class Mounts:
 
     def shows_git_of(self, name: str) -> bool:
         """A `.git` that is a file can point anywhere."""
-        view, folder = self._view, self._git_dirs(name)[0]
+        view = self._view
+        folder = self._git_dirs(name)[0]
         is_shown = folder in view.git_dirs or view.is_visible(folder)
         return name in self._own or (is_shown and folder.is_relative_to(view.root))
 
@@ -103,7 +107,8 @@ class Mounts:
             if own in shown:
                 self._mounts[view.relative(own)] = ("--ro-bind", str(shown[own]))
             # Submodules and linked worktrees keep their git folders inside another.
-            if outer := next((folder for folder in own.parents if folder in shown), None):
+            outer = next((folder for folder in own.parents if folder in shown), None)
+            if outer:
                 (shown[outer] / own.relative_to(outer)).mkdir(parents=True, exist_ok=True)
                 self._mounts.setdefault(view.relative(own), ("--ro-bind", str(own)))
 
@@ -158,7 +163,7 @@ class Mounts:
         if entry.name == ".git":
             self._found_checkout(Path(entry).parent, os.path.dirname(path) or ".")
         if entry.is_symlink():
-            self.stamps[path] = Stamp.of(entry.stat(follow_symlinks=False))
+            self.stamps[path] = FileStamp.of(entry.stat(follow_symlinks=False))
             if alone:
                 self._mounts[path] = ("--symlink", os.readlink(entry))
             return False
@@ -175,10 +180,10 @@ class Mounts:
         if is_secret or not (is_folder or entry.is_file()) or self._hides(path):
             self.secret_names.add(entry.name)
             if is_secret and not self._sandboxed:  # Nothing hides it, so undo has to cover it.
-                self.stamps[path] = Stamp.of(entry.stat())
+                self.stamps[path] = FileStamp.of(entry.stat())
             return self._hide(path, is_folder)
         if not is_folder:
-            self.stamps[path] = Stamp.of(entry.stat())
+            self.stamps[path] = FileStamp.of(entry.stat())
         return alone and self._bind(entry.path, path)
 
     def _found_checkout(self, folder: Path, name: str) -> None:

@@ -54,7 +54,8 @@ def may_show(view: View, start: Place, path: str) -> bool:
 
 async def read_file(context: Context, call: Read) -> str:
     view, place = await enter(context, READ_FILE, call.path)
-    data, stamp = None, None
+    data = None
+    stamp = None
     if place.on_disk:
         data, stamp = await asyncio.to_thread(load, place.on_disk, MAX_FILE_BYTES + 1) or (
             None,
@@ -82,15 +83,19 @@ def excerpt(data: bytes, call: Read, redact: Redactor) -> str:
     first = max(call.offset, 1) - 1
     if first >= len(lines):
         raise GoferError(f"The file has only {count(len(lines), 'line')}.")
-    start, end = max(first - _MARGIN, 0), first + min(call.limit, MAX_CHARACTERS)
+    start = max(first - _MARGIN, 0)
+    end = first + min(call.limit, MAX_CHARACTERS)
     numbers = range(start, min(end + _MARGIN, len(lines)))
     around = redact("\n".join(lines[number][: MAX_LINE * 8] for number in numbers))
-    shown, room = [], MAX_CHARACTERS
+    shown = []
+    room = MAX_CHARACTERS
     for number, line in enumerate(around.split("\n")[first - start : end - start], first + 1):
         shown.append(f"{number}\t{shorten(line, MAX_LINE)}")
-        if (room := room - len(shown[-1])) < 0:
+        room = room - len(shown[-1])
+        if room < 0:
             break
-    if (last := first + len(shown)) < len(lines):
+    last = first + len(shown)
+    if last < len(lines):
         shown.append(f"[{count(len(lines) - last, 'more line')}: go on with offset {last + 1}]")
     return "\n".join(shown)
 

@@ -37,14 +37,16 @@ async def _remember(context: Context, call: RememberCall) -> str:
         raise Denied(
             "Denied: everyone here reads notes, and this is private. /memory add keeps one."
         )
-    text, author = as_note(context, call.text), context.caller
+    text = as_note(context, call.text)
+    author = context.caller
     said, for_server = _asked_for(context.own_words, text)
     place = place_for(context, for_server=for_server or call.for_server)
     if not said or place != place_for(context, for_server=for_server):
         author = await _confirmer(context, said or text, place)
     note = await keep_note(context, said or text, place, author)
     # In the reply whatever the model says, so that no note is kept unseen.
-    context.span.notice(kept := f"Noted for {place_in_words(place)}: {note.text}")
+    kept = f"Noted for {place_in_words(place)}: {note.text}"
+    context.span.notice(kept)
     return kept
 
 

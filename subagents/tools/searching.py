@@ -97,7 +97,8 @@ async def grep_files(context: Context, call: Grep) -> str:
         return lines
 
     found, notes = await _gather(view, place, find)
-    if len(found := list(dict.fromkeys(found))) > MAX_HITS:
+    found = list(dict.fromkeys(found))
+    if len(found) > MAX_HITS:
         notes.append("[There are more: narrow the pattern or the path]")
     for path in dict.fromkeys(paths[line] for line in found[:MAX_HITS]):
         context.emit(FileTouched(context.span, path, modified=False))

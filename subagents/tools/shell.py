@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from subagents.base.concurrency import to_the_end
+from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import Denied, GoferError, LimitError, describe_failure
 from subagents.base.process import run_process
 from subagents.base.text import one_line, shorten, strip_colours
 from subagents.checkouts.own_checkout import OwnCheckout
-from subagents.checkouts.sandbox import setup_failure, shell_environment
 from subagents.core.events import ShellWrote
 from subagents.engine import Context
+from subagents.sandbox.bubblewrap import setup_failure, shell_environment
 from subagents.secrets.files import redact_file
 from subagents.secrets.redaction import REDACTED
 from subagents.tools.execution import authorize
@@ -77,12 +77,15 @@ async def bash(context: Context, call: Command) -> str:
         if not is_reading:
             notes += set_aside(before.forbidden) if sandboxed else []
             refusal = _refused_write(output) if failure else ""
-            notes += await to_the_end(settle(view, before, walk, snapshots, git_before, refusal))
+            notes += await finish_even_if_cancelled(
+                settle(view, before, walk, snapshots, git_before, refusal)
+            )
     if re.search(rb"Read-only file system|not a git repository|resource busy", output):
         notes += limits
     if re.search(rb"unsupported file type|can only add regular files", output):
         notes.append("[Git tracks a hidden secret file. Leave it out: git diff -- . ':!NAME']")
-    if absent := sorted(view.mirrors.keys() - wanted):
+    absent = sorted(view.mirrors.keys() - wanted)
+    if absent:
         names = shorten(", ".join(absent), 300)
         notes.append(f"[These are there only for a command that names them: {names}]")
     text = "\n".join(filter(None, [await asyncio.to_thread(_shown, context, output), *notes]))
@@ -138,9 +141,11 @@ async def _run(
         output.extend(data)
         return len(output) <= MAX_OUTPUT_BYTES
 
-    settings, sandbox = view.context.settings, view.context.engine.sandbox
+    settings = view.context.settings
+    sandbox = view.context.engine.sandbox
     timeout = settings.shell_timeout
-    words, stdin = ["bash", "-c", _UNCONFINED, "bash", command], None
+    words = ["bash", "-c", _UNCONFINED, "bash", command]
+    stdin = None
     if mounts:
         network = settings.sandbox_network
         words = sandbox.command(command, mounts.arguments(), view.root, network=network)
@@ -158,7 +163,8 @@ async def _run(
         return f"Stopped after {timeout:g} s, the limit for one command."
     if ended.truncated:
         return f"Stopped after {MAX_OUTPUT_BYTES // 10**6} MB of output, the limit for one command."
-    if problem := setup_failure(ended.stderr):
+    problem = setup_failure(ended.stderr)
+    if problem:
         return f"{problem}, so nothing ran. Try again."
     return f"Exit code {ended.code}." if ended.code else None
 
@@ -170,7 +176,8 @@ def _shown(context: Context, output: bytearray) -> str:
     text = strip_colours(output.decode(errors="replace")).replace("\r\n", "\n").rstrip()
     if len(text) <= 2 * _SHOWN:
         return clean(text)
-    start, end = clean(text[: _SHOWN + _MARGIN]), clean(text[-_SHOWN - _MARGIN :])
+    start = clean(text[: _SHOWN + _MARGIN])
+    end = clean(text[-_SHOWN - _MARGIN :])
     return f"{start[:_SHOWN]}\n[{len(text) - 2 * _SHOWN:,} characters left out]\n{end[-_SHOWN:]}"
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from subagents.base.text import listed, one_line, readable, shorten
-from subagents.checkouts.ignored_files import ignored_among
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.shell_git import follow_shell
 from subagents.core.events import FileTouched, ShellWrote
+from subagents.git.ignored_files import ignored_among
 from subagents.tools.mounts import Mounts
 from subagents.tools.shell_commits import GitBefore, take_back_commits
 from subagents.tools.view import View
@@ -38,14 +38,17 @@ async def settle(
     command could not write, if it failed for that reason.
     """
     changes = view.workbench.changes
-    notes, after = [], await asyncio.to_thread(walk)
-    if refused := sorted(after.guarded.keys() - before.guarded.keys() - changes.on_purpose):
+    notes = []
+    after = await asyncio.to_thread(walk)
+    refused = sorted(after.guarded.keys() - before.guarded.keys() - changes.on_purpose)
+    if refused:
         notes.append(await asyncio.to_thread(_take_away, view, refused, after))
         after = await asyncio.to_thread(walk)
     notes += await take_back_commits(view, before, after, git_before)
     for checkout, tree in own.items():
         parents = checkout.topic.parents
-        if is_put_back := not await follow_shell(checkout, tree):
+        is_put_back = not await follow_shell(checkout, tree)
+        if is_put_back:
             notes.append(
                 f"[Git left {checkout.topic.branch}, which has work on it, so all that this "
                 "command did there was taken back. Use git show to look, and merge_branch to merge]"
@@ -81,11 +84,13 @@ def _take_away(view: View, paths: list[str], after: Mounts) -> str:
 
 def _report(view: View, changed: list[str], after: Mounts) -> list[str]:
     """Emit each changed file, and warn of those that held a change which the agent had not seen."""
-    context, changes = view.context, view.workbench.changes
+    context = view.context
+    changes = view.workbench.changes
     overwritten = []
     for path in changed:
         latest = changes.written.get(path)
-        if is_news := changes.is_news(context.span, path, latest, view.workbench.changes.started):
+        is_news = changes.is_news(context.span, path, latest, view.workbench.changes.started)
+        if is_news:
             overwritten.append(one_line(path))
         changes.wrote(context.span, path, after.stamps.get(path), unseen=is_news)
         context.emit(FileTouched(context.span, readable(path), modified=True))

@@ -120,7 +120,8 @@ async def _take_back(
         )
         guilty = []
         for commit, files in touched(added.stdout).items():
-            if paths := {path for path, *_ in files if is_forbidden(path)}:
+            paths = {path for path, *_ in files if is_forbidden(path)}
+            if paths:
                 guilty.append(commit)
                 forbidden |= paths
         if guilty:

@@ -6,18 +6,18 @@ from typing import Any
 from subagents.base.paths import is_under
 from subagents.base.serial import to_json
 from subagents.base.text import readable
-from subagents.checkouts.testing import commands_for
 from subagents.engine import Context
 from subagents.git.checkout import Checkout
 from subagents.git.repository import Repository
 from subagents.inputs.files import Files
 from subagents.inputs.logs import failing_lines
 from subagents.permissions import Action
-from subagents.team.bisect.report import BisectRequest, bisect
-from subagents.team.breaks.report import BreaksRequest, breaks_in
-from subagents.team.radar.report import report_and_scans
-from subagents.team.radar.scanner import Scan
-from subagents.team.testers.tester import require_testing
+from subagents.radar.report import report_and_scans
+from subagents.radar.scanner import Scan
+from subagents.testing.bisect.report import BisectRequest, bisect
+from subagents.testing.breaks.report import BreaksRequest, breaks_in
+from subagents.testing.runs import commands_for
+from subagents.testing.testers.tester import require_testing
 from subagents.tools.errands import as_result
 from subagents.tools.execution import authorize
 from subagents.tools.in_repository import InRepository
@@ -75,11 +75,13 @@ async def _sharing_paths(
     """The work in progress that changes those paths too."""
     files = Files.of(context, repository)
     paths = [it.strip().removeprefix("./").removeprefix(files.prefix).rstrip("/") for it in typed]
-    paths, found = paths or await _uncommitted(context, repository), []
+    paths = paths or await _uncommitted(context, repository)
+    found = []
     for line in scan.work.lines:
         touched = scan.findings.touched.get(line.ref, ())
         shared = (it for it in touched if any(is_under(it, path) for path in paths))
-        if names := [readable(path) for path in shared if files.allows(path)]:
+        names = [readable(path) for path in shared if files.allows(path)]
+        if names:
             who = {"repo": repository.name, "name": line.name, "about": line.about}
             found.append(who | {"files": names})
     return found
@@ -87,7 +89,8 @@ async def _sharing_paths(
 
 async def _uncommitted(context: Context, repository: Repository) -> list[str]:
     own = context.workbench.own if context.workbench else {}
-    if work := own.get(repository.folder_in(context.settings.workspace)):
+    work = own.get(repository.folder_in(context.settings.workspace))
+    if work:
         return [one.path for one in await work.changes(work.topic.start, await work.snapshot())]
     if not isinstance(repository, Checkout) or repository.layout.bare:
         return []

@@ -34,7 +34,8 @@ class Place:
 class View:
     def __init__(self, context: Context, everything: Sequence[Repository], to_write: bool) -> None:
         assert context.workbench, "tools run through execute()"
-        self.context, self.workbench = context, context.workbench
+        self.context = context
+        self.workbench = context.workbench
         self.root = context.settings.workspace
         # By folder. A bare clone counts as one, and so does a checkout that is not edited in place.
         self.mirrors: dict[str, Repository] = {}
@@ -94,9 +95,11 @@ class View:
         checkout = self.workbench.own.get(name or "")
         if mirror:
             source = checkout.git if checkout else replace(mirror, revision="HEAD")
-            files, inner = Files(self.context.settings, source), os.path.relpath(path, name)
+            files = Files(self.context.settings, source)
+            inner = os.path.relpath(path, name)
         else:
-            files, inner = Files(self.context.settings), path
+            files = Files(self.context.settings)
+            inner = path
             if not self.is_visible(self.root / files.follow(path)):
                 if path == "." or self.entrances(path):
                     return Place(path, None)

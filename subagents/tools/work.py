@@ -11,7 +11,6 @@ from subagents.base.text import listed
 from subagents.checkouts.origin import OWN_BRANCHES
 from subagents.checkouts.staging import describe_left_out
 from subagents.checkouts.starting import Start
-from subagents.checkouts.testing import TestedTree, commands_for
 from subagents.checkouts.topic import Topic, TopicWork
 from subagents.engine import Context
 from subagents.forges.facts import PullRequest
@@ -20,6 +19,7 @@ from subagents.forges.pages import pull_page
 from subagents.git.repository import Repository
 from subagents.inputs.freshness import catch_up_for
 from subagents.permissions import Action
+from subagents.testing.runs import TestedTree, commands_for
 from subagents.tools.execution import authorize
 from subagents.tools.forge.descriptions import is_gofers
 from subagents.tools.in_repository import InRepository
@@ -51,7 +51,9 @@ def where_it_stands(work: TopicWork) -> str:
 
 
 async def _work_on(context: Context, call: WorkOn) -> str:
-    repository, ref, workbench = await call.repository(context), call.ref.strip(), context.workbench
+    repository = await call.repository(context)
+    ref = call.ref.strip()
+    workbench = context.workbench
     assert workbench
     # It changes nobody's files, so only a rule that names it asks.
     await authorize(context, Action("work_on", "reads"), f"Work on {repository.name}", ref)
@@ -74,7 +76,8 @@ def _is_there(topic: Topic, start: Start) -> bool:
 
 
 async def _start_of(context: Context, repository: Repository, ref: str) -> Start:
-    if not (pull := await _pull_meant(context, repository, ref)):
+    pull = await _pull_meant(context, repository, ref)
+    if not pull:
         return Start(ref)
     if not pull.is_open:
         raise UsageError(f"#{pull.number} is no longer open. Work on {pull.base} instead.")
@@ -89,12 +92,15 @@ async def _start_of(context: Context, repository: Repository, ref: str) -> Start
 
 async def _pull_meant(context: Context, repository: Repository, ref: str) -> PullRequest | None:
     """By its number or address, its last commit, or a branch of Gofer's."""
-    remote, forges = await repository.remote(), context.engine.forges
-    if page := pull_page(f"#{ref}" if re.fullmatch(r"\d{1,6}", ref) else ref):
+    remote = await repository.remote()
+    forges = context.engine.forges
+    page = pull_page(f"#{ref}" if re.fullmatch(r"\d{1,6}", ref) else ref)
+    if page:
         if page.remote and not is_same(remote, page.remote, context.settings):
             raise UsageError(f"That pull request is not one of {repository.name}.")
         return await (await forges.of(repository)).pull(page.number)
-    site, is_commit = site_of(remote, context.settings), re.fullmatch(r"[0-9a-f]{7,64}", ref)
+    site = site_of(remote, context.settings)
+    is_commit = re.fullmatch(r"[0-9a-f]{7,64}", ref)
     if not (site and site.is_set_up and (is_commit or ref.startswith(OWN_BRANCHES))):
         return None
     pulls = await (await forges.of(repository)).pulls()
@@ -146,7 +152,8 @@ async def _run_tests(context: Context, call: InRepository) -> str:
     question = f"let a fork's code use the network in {repository.name}"
     may_connect = partial(admin_agrees, context, "run_tests", question, commands.setup or "")
     tested = TestedTree.of(context, work, await work.tree_to_test())
-    if (result := await tested.result()).status != "passed":
+    result = await tested.result()
+    if result.status != "passed":
         result = await tested.run(context.engine.sandbox, may_connect)
     verdict = f"{result}. {describe_left_out(work.left_out)}".strip()
     if result.status != "passed":

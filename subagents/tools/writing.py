@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from subagents.base.concurrency import to_the_end
+from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import GitError, GoferError
 from subagents.base.files import load, save
 from subagents.base.paths import by_holder
@@ -92,7 +92,7 @@ async def _apply(context: Context, tool: Tool[Any], path: str, change: Change) -
     diff = await asyncio.to_thread(draft.diff) if asks else ""
     verb = "Write" if tool is WRITE_FILE else "Edit"
     await authorize(context, action, f"{verb} {place.path}", diff, "diff")
-    if not await to_the_end(_save(view, place, draft)):
+    if not await finish_even_if_cancelled(_save(view, place, draft)):
         return f"{place.path} already has that content."
     context.emit(FileTouched(context.span, place.path, modified=True))
     if place.mirror:
@@ -123,7 +123,8 @@ async def _declared_encoding(view: View, place: Place) -> str:
 async def _save(view: View, place: Place, draft: "_Draft") -> bool:
     if place.mirror:
         await view.workbench.store.require_room()
-        await (own := view.workbench.own[place.top]).require_outside_submodules(place.in_mirror)
+        own = view.workbench.own[place.top]
+        await own.require_outside_submodules(place.in_mirror)
         is_changed = await asyncio.to_thread(draft.save)
         own.on_purpose.add(place.in_mirror)
         return is_changed
@@ -147,10 +148,12 @@ class _Draft:
     def diff(self) -> str:
         document, text, _ = self._work_out()
         name = one_line(self.place.path)
-        old, redact = document.text if document else "", self.view.context.redact
+        old = document.text if document else ""
+        redact = self.view.context.redact
         # A few of a key's lines beside the change would no longer be recognised.
         for key in _PRIVATE_KEY.findall(old):
-            old, text = old.replace(key, redact(key)), text.replace(key, redact(key))
+            old = old.replace(key, redact(key))
+            text = text.replace(key, redact(key))
         # A file's own line endings are kept, and need no showing. Any other shows as `\r`.
         ending = document.styled("\n") if document else "\n"
         before, after = (
@@ -164,7 +167,8 @@ class _Draft:
 
     def save(self) -> bool:
         """Whether the file changed."""
-        changes, agent = self.view.workbench.changes, self.view.context.span
+        changes = self.view.workbench.changes
+        agent = self.view.context.span
         with _WRITING:
             document, text, is_news = self._work_out()
             if document and document.text == text:
@@ -178,7 +182,9 @@ class _Draft:
         return True
 
     def _work_out(self) -> tuple[Document | None, str, bool]:
-        context, workbench, place = self.view.context, self.view.workbench, self.place
+        context = self.view.context
+        workbench = self.view.workbench
+        place = self.place
         if place.on_disk is None:
             raise GoferError("That is a folder. Name a file in one of the repositories.")
         data, stamp = load(place.on_disk, MAX_FILE_BYTES + 1) or (None, None)

@@ -17,9 +17,9 @@ from pathlib import Path
 from subagents.core.caller import Caller
 from subagents.engine import Engine
 from subagents.git.raw_diff import ABSENT, RAW, parse_raw
+from subagents.radar.report import radar
+from subagents.radar.scanner import scanner_of
 from subagents.settings import load_settings
-from subagents.team.radar.report import radar
-from subagents.team.radar.scanner import scanner_of
 from tests.support.repos import Repo
 
 SIZES = (20, 200)

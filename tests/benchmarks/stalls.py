@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from bot.discord.interaction.inputs import MAX_ATTACHMENT_BYTES
+from bot.discord.reading.inputs import MAX_ATTACHMENT_BYTES
 from subagents.base.errors import GitError
 from subagents.conversations.message import LONGEST_MESSAGE, Message
 from subagents.core.caller import Caller

@@ -110,8 +110,8 @@ async def ask_everything(hosted, run_id):
         [mirror], client, unread = context.scope.repositories, await engine.forges.github(), []
         remote, github = await mirror.remote(), await engine.forges.of(mirror)
 
-        async def opinions():
-            return await github.opinions(await github.pull(7))
+        async def review_verdicts():
+            return await github.review_verdicts(await github.pull(7))
 
         async def comments():
             return await github.comments(await github.issue(7))
@@ -133,7 +133,7 @@ async def ask_everything(hosted, run_id):
                 github.describe_pull(7, "A body."),
                 github.issues(),
                 github.protection("main"),
-                opinions(),
+                review_verdicts(),
                 comments(),
                 failure_of_commit(step, mirror, mirror.revision),
                 failure_of_run(step, RunPage(remote, run_id, attempt=1)),

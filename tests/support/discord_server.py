@@ -9,7 +9,7 @@ import discord
 import pytest
 from aiohttp import web
 
-from bot.discord.interaction.application import PERMISSIONS
+from bot.discord.access.application import PERMISSIONS
 
 BOT_ID = "123456789012345678"
 TOKEN = base64.b64encode(BOT_ID.encode()).decode() + ".right"

@@ -1,6 +1,7 @@
 """A tester that runs nothing, for what the searches decide."""
 
-from subagents.checkouts.testing import Tally, TestRun
+from subagents.core.test_run import TestRun
+from subagents.testing.runs import TestTally
 
 
 class Imagined:
@@ -13,7 +14,7 @@ class Imagined:
     async def tally(self, wanted, doing, anew=False):
         before = self.runs
         for commits, times in wanted.items():
-            tally = self._tallies.get(commits, Tally())
+            tally = self._tallies.get(commits, TestTally())
             for _ in range(times - tally.runs - tally.skips):
                 code, self.runs = int(self._code(commits)), self.runs + 1
                 tally = tally.plus(TestRun("failed" if code else "passed", code=code))

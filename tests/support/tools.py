@@ -3,7 +3,7 @@
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
-from subagents.checkouts.workbench import Occasion
+from subagents.checkouts.workbench import TurnRequest
 from subagents.core.approvals import Verdict
 from subagents.core.caller import Caller
 from subagents.core.events import FileProduced, FileTouched
@@ -57,7 +57,7 @@ async def run_with(context, conversation=None, **changes):
     events = []
     async with (
         replace(context, **changes).listening(events.append).step("chat") as step,
-        open_workbench(step, Occasion(conversation, "Fix the refunds")) as equipped,
+        open_workbench(step, TurnRequest(conversation, "Fix the refunds")) as equipped,
     ):
         yield Hands(equipped, events)
 

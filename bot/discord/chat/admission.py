@@ -30,7 +30,8 @@ class Admission:
     def may_be_heard(self, message: discord.Message) -> bool:
         """Told without waiting for anything, since every message of every channel comes here."""
         if message.author == self._bot.user:
-            if streak := self._streaks.get(_channel_of(message)):  # A slow loop is still a loop.
+            streak = self._streaks.get(_channel_of(message))
+            if streak:  # A slow loop is still a loop.
                 self._streaks[_channel_of(message)] = (streak[0], time.monotonic())
             return False
         is_allowed = str(message.author.id) in self._bot.settings.bot_ids
@@ -56,7 +57,8 @@ class Admission:
                 return False
         except (TimeoutError, discord.HTTPException):
             return False
-        now, channel = time.monotonic(), _channel_of(message)
+        now = time.monotonic()
+        channel = _channel_of(message)
         self._streaks = {id: it for id, it in self._streaks.items() if now - it[1] < QUIET_SECONDS}
         turns, last = self._streaks.get(channel, (0, now))
         self._streaks[channel] = (turns + 1, now if turns < MOST_BOT_TURNS else last)
@@ -65,7 +67,9 @@ class Admission:
         return turns < MOST_BOT_TURNS
 
     def _is_time_to_refuse(self, message: discord.Message) -> bool:
-        now, person, channel = time.monotonic(), message.author.id, _channel_of(message)
+        now = time.monotonic()
+        person = message.author.id
+        channel = _channel_of(message)
         self._hushed = {id: until for id, until in self._hushed.items() if until > now}
         if person in self._hushed or channel in self._hushed:
             return False

@@ -49,13 +49,12 @@ class Exchange:
         wants_thread: bool = False,
     ) -> None:
         """A `trigger` may steer the run that is under way, and then gets only a reaction."""
-        self._trigger, self._wants_thread = trigger, wants_thread
-        self._destination, self._context, self._message, self._notices = (
-            destination,
-            context,
-            message,
-            notices,
-        )
+        self._trigger = trigger
+        self._wants_thread = wants_thread
+        self._destination = destination
+        self._context = context
+        self._message = message
+        self._notices = notices
         # A command's options are not shown in the channel, so its question is repeated.
         self._quote = render.quotation(message) if quote else ""
         self._progress = Progress(self._changed)
@@ -87,7 +86,8 @@ class Exchange:
             if answer.has_joined:
                 if status.posted:
                     await status.finish([render.JOINED])
-                if unread := " ".join(self._notices):
+                unread = " ".join(self._notices)
+                if unread:
                     await self._destination.post(Reply(f"-# {plain(unread, 600)}"))
                 return
             await status.freeze()
@@ -108,14 +108,17 @@ class Exchange:
         return not await self._run.has_joined()
 
     async def _card_memo(self, answer: Answer) -> str:
-        user_id, cards = self._context.caller.user_id, list(answer.cards)
+        user_id = self._context.caller.user_id
+        cards = list(answer.cards)
         record = TurnRecord.of(self._run.key, user_id, answer.checkpoint, cards)
         with suppress(GoferError):  # The answer says that the database is down.
             return await keep_memo(self._context, asdict(record)) if cards else ""
         return ""
 
     async def _deliver(self, answer: Answer) -> bool:
-        destination, status, steps = self._destination, self._status, self._steps()
+        destination = self._destination
+        status = self._status
+        steps = self._steps()
         answer = replace(answer, notices=(*self._notices, *answer.notices))
         if answer.status == "stopped":
             reason = f"by {status.stopped_by}" if status.stopped_by else "because Gofer shut down"
@@ -150,7 +153,8 @@ class Exchange:
     async def _keep_place(self) -> None:
         """So that after a crash the status and the open requests can be closed."""
         place: dict[str, Any] = {}
-        if (status := self._status.posted) and not status.private:
+        status = self._status.posted
+        if status and not status.private:
             place = {"channel": status.channel_id, "message": status.id}
         place["requests"] = [
             [one.posted.channel_id, one.posted.id]

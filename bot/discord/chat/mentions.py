@@ -6,8 +6,8 @@ from dataclasses import replace
 import discord
 
 from bot.discord.interaction.bot import BaseBot
-from bot.discord.interaction.content import is_blank
-from bot.discord.interaction.inputs import read_pieces
+from bot.discord.reading.content import is_blank
+from bot.discord.reading.inputs import read_pieces
 from subagents.base.errors import GoferError
 from subagents.conversations.message import Message
 from subagents.inputs.material import Material

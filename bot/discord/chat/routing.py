@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import discord
 
+from bot.discord.access.servers import caller_of
 from bot.discord.chat.exchange import Exchange
 from bot.discord.chat.mentions import (
     INTENT_ADVICE,
@@ -12,7 +13,6 @@ from bot.discord.chat.mentions import (
     replied_to,
 )
 from bot.discord.chat.surroundings import Backlog, read_backlog
-from bot.discord.interaction.access import caller_of
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.responses import is_private
 from bot.discord.live.destination import Destination
@@ -30,14 +30,16 @@ from subagents.engine import Context
 async def take_message(
     destination: Destination, message: discord.Message, forward: discord.Message | None
 ) -> Exchange:
-    bot, channel = destination.bot, message.channel
+    bot = destination.bot
+    channel = message.channel
     if is_withheld(bot, message):
         # Even with the ping on, Discord hides a reply to the answer of a command.
         raise UsageError(
             "Discord hides that message from me. Send it again with a mention of me, not my role, "
             f"in its text, also if it is a reply; or use /ask. {INTENT_ADVICE}"
         )
-    context, about = await _context_of(destination, message), replied_to(message)
+    context = await _context_of(destination, message)
+    about = replied_to(message)
     joined = await conversation_of(bot.engine.database, about.id) if about else None
     key = await _key(context, channel, message.id, joined=joined)
     if about and joined == key and about.author == bot.user:
@@ -58,7 +60,9 @@ async def take_command(
     interaction: Interaction, context: Context, message: Message, *, private: bool
 ) -> Exchange:
     message.check()
-    bot, channel, id = interaction.client, interaction.channel, interaction.id
+    bot = interaction.client
+    channel = interaction.channel
+    id = interaction.id
     key = await _key(context, channel, id, private=private)
     backlog = Backlog() if private else await read_backlog(bot, interaction.user, channel, id)
     message = replace(message, attachments=(*message.attachments, *backlog.pieces), is_typed=True)
@@ -71,7 +75,9 @@ async def take_click(
     interaction: Interaction, context: Context, message: Message, key: str | None = None
 ) -> Exchange:
     """A button's turn in the conversation `key`. Without one it starts a thread, or joins this."""
-    private, channel, is_new = is_private(interaction), interaction.channel, key is None
+    private = is_private(interaction)
+    channel = interaction.channel
+    is_new = key is None
     if key is None:
         key = await _key(
             context, channel, interaction.id, joined=str(interaction.id), private=private
@@ -97,7 +103,8 @@ async def _key(
 
 
 async def _context_of(destination: Destination, message: discord.Message) -> Context:
-    author, bot = message.author, destination.bot
+    author = message.author
+    bot = destination.bot
     if message.guild and not isinstance(author, discord.Member):
         # A webhook is no member, yet the server's rules, budgets and bindings hold for it too.
         caller = replace(caller_of(author, message.channel), guild_id=str(message.guild.id))

@@ -8,8 +8,8 @@ import discord
 
 from bot.discord.chat.mentions import pieces_in
 from bot.discord.interaction.bot import BaseBot
-from bot.discord.interaction.content import is_blank, text_of, uploads_of
-from bot.discord.interaction.history import can_read_history
+from bot.discord.reading.content import is_blank, text_of, uploads_of
+from bot.discord.reading.history import can_read_history
 from subagents.conversations.places import filed_among
 from subagents.inputs.material import Material, from_text
 
@@ -28,7 +28,8 @@ class Forwards:
         """Told of every message. Gives its author's previous one here, if that was a forward."""
         oldest = message.created_at - _FORWARD_LASTS
         self._last = {key: one for key, one in self._last.items() if one.created_at > oldest}
-        forward = self._last.pop(key := (message.channel.id, message.author.id), None)
+        key = (message.channel.id, message.author.id)
+        forward = self._last.pop(key, None)
         if message.message_snapshots and isinstance(message.channel, discord.abc.GuildChannel):
             self._last[key] = message
         return forward
@@ -52,7 +53,8 @@ async def read_backlog(
     earlier = await _last_messages(user, thread, discord.Object(before))
     filed = await filed_among(bot.engine.database, [thread.id, *(one.id for one in earlier)])
     said = [one for one in earlier if one.id not in (thread.id, *filed) and not one.is_system()]
-    backlog, lines = Backlog(ids=[one.id for one in said]), []
+    backlog = Backlog(ids=[one.id for one in said])
+    lines = []
     if thread.id not in filed:
         backlog.ids.append(thread.id)
         lines.append(f"Its title: {thread.name}")

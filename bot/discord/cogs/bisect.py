@@ -8,21 +8,21 @@ from bot.discord.chat.routing import take_click
 from bot.discord.cogs.explain import answer
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
-from bot.discord.interaction.repositories import complete_repository, find_by_key, query_of
 from bot.discord.interaction.responses import chosen, is_private
 from bot.discord.live.destination import Destination
 from bot.discord.live.searches import show_search, take_up
 from bot.discord.messages.reply import key_of
+from bot.discord.options.repositories import complete_repository, find_by_key, query_of
 from subagents.base.errors import GoferError
 from subagents.base.text import shorten
 from subagents.conversations.message import ButtonCall, Message
 from subagents.engine import Context
 from subagents.forges.breakage import Breakage
-from subagents.forges.facts import Landing
+from subagents.forges.facts import BranchCommit
 from subagents.inputs.material import from_text
 from subagents.inputs.memos import recall_memo
-from subagents.team.bisect.report import BisectRequest
 from subagents.team.pending_searches import pending_searches
+from subagents.testing.bisect.report import BisectRequest
 
 log = logging.getLogger(__name__)
 
@@ -76,9 +76,10 @@ class Bisect(Feature):
     async def explain(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin(interaction, private=is_private(interaction))
         found = await recall_memo(context, memo_id)
-        repository, sha = find_by_key(context, key_of(found["repo"])), found["commit"]
+        repository = find_by_key(context, key_of(found["repo"]))
+        sha = found["commit"]
         about = {name: found[name] for name in ("subject", "author", "email", "parent")}
-        culprit = Landing(sha=sha, account=None, url=found["url"] or "", **about)
+        culprit = BranchCommit(sha=sha, account=None, url=found["url"] or "", **about)
         breakage = Breakage((culprit,), found["parent"], is_proven=True)
         log = from_text("the tests' output", found["output"])
         await answer(interaction, context, log, repository.name, sha[:12], breakage=breakage)
@@ -87,7 +88,8 @@ class Bisect(Feature):
     async def revert(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin(interaction, private=is_private(interaction))
         found = await recall_memo(context, memo_id)
-        repo, sha = {"repo": found["repo"]}, found["commit"]
+        repo = {"repo": found["repo"]}
+        sha = found["commit"]
         title = f'Revert "{shorten(found["subject"], 150)}"'
         body = f"This reverts {sha}. A bisect showed that the tests fail on it, not on its parent."
         call = ButtonCall("open_pull_request", repo | {"title": title, "body": body}, is_all=True)

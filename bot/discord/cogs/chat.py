@@ -15,14 +15,14 @@ from bot.discord.chat.mentions import INTENT_ADVICE, is_addressed
 from bot.discord.chat.routing import take_command, take_message
 from bot.discord.chat.surroundings import Forwards
 from bot.discord.interaction.bot import Interaction
-from bot.discord.interaction.content import is_blank
 from bot.discord.interaction.feature import Feature, answers_errors
-from bot.discord.interaction.inputs import read_attachment
-from bot.discord.interaction.repositories import AUTOCOMPLETE_SECONDS, Choices
 from bot.discord.interaction.responses import deliver
 from bot.discord.live.destination import Destination
 from bot.discord.messages.markup import MAX_CHOICE, MAX_CHOICES, label, size
 from bot.discord.messages.reply import Reply, failure_reply
+from bot.discord.options.repositories import AUTOCOMPLETE_SECONDS, Choices
+from bot.discord.reading.content import is_blank
+from bot.discord.reading.inputs import read_attachment
 from subagents.agents.catalog import load_catalog
 from subagents.agents.types import BUILT_IN
 from subagents.base.errors import GoferError, UsageError
@@ -50,10 +50,12 @@ async def complete_agent(interaction: Interaction, typed: str) -> Choices:
 
 class Chat(Feature):
     async def cog_load(self) -> None:
-        self._admission, self._forwards = Admission(self.bot), Forwards()
+        self._admission = Admission(self.bot)
+        self._forwards = Forwards()
         self._arrivals: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         self._recovery: asyncio.Task[None] | None = None
-        if problem := await self.bot.engine.sandbox.problem():
+        problem = await self.bot.engine.sandbox.problem()
+        if problem:
             log.warning("%s", problem)
         if not self.bot.settings.message_content:
             log.info("I answer mentions and commands. %s", INTENT_ADVICE)
@@ -69,10 +71,12 @@ class Chat(Feature):
 
     @Feature.listener()
     async def on_message(self, message: discord.Message) -> None:
-        bot, channel = self.bot, message.channel
+        bot = self.bot
+        channel = message.channel
         if not self._admission.may_be_heard(message):
             return
-        addressed, forward = is_addressed(bot, message), self._forwards.before(message)
+        addressed = is_addressed(bot, message)
+        forward = self._forwards.before(message)
         if not (
             addressed or (bot.settings.message_content and isinstance(channel, discord.Thread))
         ):

@@ -7,15 +7,15 @@ import discord
 from discord import app_commands
 
 from bot.discord.interaction.bot import Interaction
-from bot.discord.interaction.branch_choice import chosen_branch, offer_branches
-from bot.discord.interaction.diffs import OPTIONS, given, notes_on, recall, remember
 from bot.discord.interaction.feature import Feature, action, answers_errors
-from bot.discord.interaction.read_more import read_more_button
-from bot.discord.interaction.repositories import complete_repository, find_by_key
 from bot.discord.interaction.responses import deliver, filled_in, is_private
 from bot.discord.live.destination import deliver_all
 from bot.discord.messages.answers import small_print
 from bot.discord.messages.markup import plain
+from bot.discord.options.branch_choice import chosen_branch, offer_branches
+from bot.discord.options.diffs import OPTIONS, given, notes_on, recall, remember
+from bot.discord.options.read_more import read_more_button
+from bot.discord.options.repositories import complete_repository, find_by_key
 from bot.discord.render.commit_message import edit_form, message_reply, plain_reply
 from subagents.base.errors import UsageError
 from subagents.engine import Context
@@ -93,7 +93,8 @@ class CommitMessages(Feature):
     @action("commitmsg-save")
     async def save(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_change(interaction)
-        if not (message := filled_in(interaction)[0]):
+        message = filled_in(interaction)[0]
+        if not message:
             raise UsageError("A commit message cannot be empty. Press Edit again.")
         memo = await recall_memo(context, memo_id) | {"message": message}
         await _show(interaction, context, memo, [f"-# Edited by {plain(context.caller.name, 80)}"])

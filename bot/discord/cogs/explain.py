@@ -10,11 +10,11 @@ from discord import app_commands
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors, message_menu
-from bot.discord.interaction.fix_it import fix_it_button
-from bot.discord.interaction.inputs import read_message, read_options
-from bot.discord.interaction.read_more import read_more_button
-from bot.discord.interaction.repositories import complete_repository, query_of
 from bot.discord.live.destination import deliver_all
+from bot.discord.options.fix_it import fix_it_button
+from bot.discord.options.read_more import read_more_button
+from bot.discord.options.repositories import complete_repository, query_of
+from bot.discord.reading.inputs import read_message, read_options
 from bot.discord.render.reading import explanation_replies
 from subagents.base.errors import UsageError
 from subagents.base.text import shorten
@@ -48,7 +48,8 @@ class Explain(Feature):
     ) -> None:
         """Explain an error, a log or some code, and give a fix."""
         context = await self.begin(interaction, private=private)
-        if (given := await read_options(text, file)) is None:
+        given = await read_options(text, file)
+        if given is None:
             raise UsageError("Give text or a file, or right-click a message: Apps, then Explain.")
         await answer(interaction, context, given, query_of(context, repo), branch)
 
@@ -81,12 +82,15 @@ async def answer(
 ) -> None:
     request = ExplainRequest(given.text, repo, branch, given.name, given.images, thorough, breakage)
     outcome = await ERRAND.run(context, request)
-    outcome, controls = replace(outcome, notices=(*notices, *outcome.notices)), []
-    if (unread := outcome.result.unread) and unread.model_calls:
+    outcome = replace(outcome, notices=(*notices, *outcome.notices))
+    controls = []
+    unread = outcome.result.unread
+    if unread and unread.model_calls:
         kept = await asyncio.to_thread(_worth_keeping, context, given)
         state = {"material": to_memo(kept), "repo": repo, "branch": branch}
         controls = await read_more_button(context, unread, "explain-rest", state)
-    if (found := outcome.result).fix:
+    found = outcome.result
+    if found.fix:
         details = f"{found.explanation}\n\n{found.fix}\n\n{given.name}:\n{given.text[-100_000:]}"
         task = f"Fix this: {shorten(found.explanation.partition('. ')[0], 200)}"
         # A red default branch is mended where it is now, not where it broke.

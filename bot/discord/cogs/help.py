@@ -27,7 +27,8 @@ class Help(Feature):
         entries = [_TRY_FIRST]
         for purpose, names in by_purpose(lines).items():
             entries.append("\n".join([f"**To {purpose}**", *(lines[name] for name in names)]))
-        if menus := tree.get_commands(type=discord.AppCommandType.message):
+        menus = tree.get_commands(type=discord.AppCommandType.message)
+        if menus:
             apps = ", ".join(sorted(menu.name for menu in menus))
             entries.append(f"**Right-click a message, then Apps** · {apps}")
         embed = discord.Embed(title="What Gofer can do", description="\n\n".join(entries))

@@ -8,13 +8,13 @@ import discord
 from bot.discord.chat.surroundings import thread_around
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors, message_menu
-from bot.discord.interaction.inputs import read_message
-from bot.discord.interaction.repositories import find_by_key
 from bot.discord.interaction.responses import chosen, deliver, filled_in
 from bot.discord.live.posting import post_on_click
 from bot.discord.messages.answers import small_print
 from bot.discord.messages.markup import MAX_CHOICES, label
 from bot.discord.messages.reply import Reply, action_id, key_of
+from bot.discord.options.repositories import find_by_key
+from bot.discord.reading.inputs import read_message
 from bot.discord.render.issues import draft_form, draft_reply
 from subagents.base.errors import UsageError
 from subagents.base.text import both_ends
@@ -83,7 +83,8 @@ class Issues(Feature):
     @action("issue-save")
     async def save(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_update(interaction)
-        memo, (title, body) = await recall_memo(context, memo_id), filled_in(interaction)
+        memo = await recall_memo(context, memo_id)
+        (title, body) = filled_in(interaction)
         draft = {"title": title or memo["draft"]["title"], "body": body}
         await _show(interaction, context, memo | {"draft": draft})
 

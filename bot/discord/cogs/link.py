@@ -5,13 +5,13 @@ import asyncio
 import discord
 from discord import app_commands
 
-from bot.discord.interaction.administration import is_admin
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
-from bot.discord.interaction.repositories import Choices
 from bot.discord.interaction.responses import deliver
 from bot.discord.messages.markup import MAX_CHOICE, MAX_CHOICES, label, plain, size
 from bot.discord.messages.reply import Reply, button
+from bot.discord.options.administration import is_admin
+from bot.discord.options.repositories import Choices
 from subagents.base.errors import GoferError, UsageError
 from subagents.engine import Context
 from subagents.mirrors.links import fold, link, link_account, links_for, recent_authors, unlink
@@ -55,9 +55,11 @@ class Link(Feature):
         """Tell Gofer which commits and pull requests are yours."""
         user_id = str((member or interaction.user).id)
         _check_may_change(interaction, user_id)
-        context, doubt = await self.begin(interaction, private=private), ""
+        context = await self.begin(interaction, private=private)
+        doubt = ""
         if identity:
-            stored, authors = await link(context, identity, user_id), await recent_authors(context)
+            stored = await link(context, identity, user_id)
+            authors = await recent_authors(context)
             if stored not in map(fold, (*authors, *authors.values())):
                 doubt = "\n⚠️ No recent commit here has that author. Check `git config user.email`."
         if account:
@@ -78,7 +80,8 @@ def _check_may_change(interaction: Interaction, user_id: str) -> None:
 
 
 async def _show(interaction: Interaction, context: Context, user_id: str, more: str = "") -> None:
-    if identities := (await links_for(context)).identities_of(user_id):
+    identities = (await links_for(context)).identities_of(user_id)
+    if identities:
         text = f"<@{user_id}> is linked to **{plain(', '.join(identities), 1500)}**.{more}"
         await deliver(interaction, Reply(text, controls=[button("Unlink", "unlink", user_id)]))
     else:

@@ -7,7 +7,7 @@ from contextlib import suppress
 import discord
 from discord import app_commands
 
-from bot.discord.interaction.access import caller_of
+from bot.discord.access.servers import caller_of
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
 from bot.discord.interaction.responses import tell
@@ -80,20 +80,23 @@ class Live(Feature):
 
     @action("unseal")
     async def unseal(self, interaction: Interaction, request_id: str) -> None:
-        if question := await self._question(interaction, request_id):
+        question = await self._question(interaction, request_id)
+        if question:
             arguments = arguments_of(self.bot.engine, question.reply())
             copy = await interaction.followup.send(**arguments, ephemeral=True, wait=True)
             question.copies.append(copy)
 
     async def _decide(self, interaction: Interaction, request_id: str, *, allowed: bool) -> None:
-        if question := await self._question(interaction, request_id):
+        question = await self._question(interaction, request_id)
+        if question:
             by = caller_of(interaction.user, interaction.channel)
             question.decide(Verdict("allowed" if allowed else "denied", by))
 
     async def _question(self, interaction: Interaction, request_id: str) -> Question | None:
         """The open request, if this person may answer it."""
         await interaction.response.defer()
-        engine, presser = self.bot.engine, caller_of(interaction.user, interaction.channel)
+        engine = self.bot.engine
+        presser = caller_of(interaction.user, interaction.channel)
         questions = open_questions(engine)
         question = questions.get(request_id)
         if question and not await may_approve(engine.database, presser, question.request.caller):

@@ -7,11 +7,11 @@ from discord import app_commands
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, answers_errors
-from bot.discord.interaction.repositories import Choices, complete_from
 from bot.discord.interaction.responses import deliver
 from bot.discord.live.destination import deliver_all
 from bot.discord.messages.markup import MAX_CONTENT, plain, size, timestamp
 from bot.discord.messages.reply import Reply
+from bot.discord.options.repositories import Choices, complete_from
 from subagents.base.errors import UsageError
 from subagents.base.text import count
 from subagents.engine import Context
@@ -40,7 +40,8 @@ class Memory(Feature):
     async def show(self, interaction: Interaction, private: bool = True) -> None:
         """Show the notes that hold here, with who said each and when."""
         context = await self.begin(interaction, private=private)
-        if not (kept := await notes.notes_for(context)):
+        kept = await notes.notes_for(context)
+        if not kept:
             advice = "No notes here. Tell me “remember that …”, or use `/memory add`."
             await deliver(interaction, Reply(advice))
             return
@@ -52,7 +53,8 @@ class Memory(Feature):
                 f"{timestamp(note.created_at)} · for {notes.place_in_words(note.place)}"
                 f" · expires {timestamp(note.created_at + lasts)} · `{note.id}`"
             )
-            if size(longer := f"{pages[-1]}\n{entry}") <= MAX_CONTENT:
+            longer = f"{pages[-1]}\n{entry}"
+            if size(longer) <= MAX_CONTENT:
                 pages[-1] = longer
             else:
                 pages.append(entry)

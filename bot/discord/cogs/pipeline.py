@@ -8,11 +8,11 @@ from discord import app_commands
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, answers_errors
-from bot.discord.interaction.repositories import Choices, complete_from
 from bot.discord.live.approval import asking
 from bot.discord.live.destination import Destination
 from bot.discord.live.pipelines import load, show_run, take_up
 from bot.discord.messages.reply import Reply
+from bot.discord.options.repositories import Choices, complete_from
 from bot.discord.render.pipelines import final_report, listing, problems_of
 from bot.phrases.pipelines import WORDS
 from subagents.base.errors import GoferError, UsageError
@@ -80,7 +80,8 @@ class Pipelines(Feature):
     ) -> None:
         """Run a pipeline."""
         destination, context = await self._open(interaction, private)
-        given, file = parse_inputs(inputs), await find_pipeline(context, name)
+        given = parse_inputs(inputs)
+        file = await find_pipeline(context, name)
         try:
             pipeline = await file.load(context)
         except PipelineError as error:
@@ -157,10 +158,13 @@ async def _recent_runs(context: Context) -> list[RunSummary]:
 
 
 def parse_inputs(text: str) -> dict[str, str]:
-    given, text, at = dict[str, str](), text.strip(), 0
+    given = dict[str, str]()
+    text = text.strip()
+    at = 0
     while at < len(text):
         match = _INPUT.match(text, at)
         if match is None or match[1] in given:
             raise UsageError('Write each input once, as base=main topic="how refunds work".')
-        given[match[1]], at = match[2] or match[3] or "", match.end()
+        given[match[1]] = match[2] or match[3] or ""
+        at = match.end()
     return given

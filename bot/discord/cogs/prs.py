@@ -4,13 +4,13 @@ from discord import app_commands
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
-from bot.discord.interaction.repositories import (
+from bot.discord.interaction.responses import deliver
+from bot.discord.options.repositories import (
     complete_repository,
     keep_selection,
     narrowed_to,
     query_of,
 )
-from bot.discord.interaction.responses import deliver
 from bot.discord.render.pulls import inbox_reply
 from subagents.engine import Context
 from subagents.team.pulls.inbox import inbox

@@ -8,21 +8,21 @@ from discord.ext import tasks
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
-from bot.discord.interaction.fix_it import fix_it_button
-from bot.discord.interaction.repositories import (
+from bot.discord.interaction.responses import chosen, deliver, is_private
+from bot.discord.live.alerts import AlertChannel
+from bot.discord.live.destination import Destination, deliver_all
+from bot.discord.live.searches import show_search
+from bot.discord.messages.answers import answer_replies, small_print
+from bot.discord.messages.reply import Reply
+from bot.discord.options.fix_it import fix_it_button
+from bot.discord.options.repositories import (
     complete_repository,
     find_by_key,
     keep_selection,
     narrowed_to,
     query_of,
 )
-from bot.discord.interaction.responses import chosen, deliver, is_private
-from bot.discord.interaction.subscribers import covered, require_posting, serve_subscribers
-from bot.discord.live.alerts import AlertChannel
-from bot.discord.live.destination import Destination, deliver_all
-from bot.discord.live.searches import show_search
-from bot.discord.messages.answers import answer_replies, small_print
-from bot.discord.messages.reply import Reply
+from bot.discord.options.subscribers import covered, require_posting, serve_subscribers
 from bot.discord.render.radar import (
     explanation_markup,
     overlaps_reply,
@@ -30,11 +30,11 @@ from bot.discord.render.radar import (
 )
 from subagents.base.errors import UsageError
 from subagents.git.repository import Repository
+from subagents.radar.explanation import explain_conflict
+from subagents.radar.report import radar
 from subagents.team.alerts.conflicts import tell_conflicts
-from subagents.team.breaks.report import BreaksRequest
-from subagents.team.radar.explanation import explain_conflict
-from subagents.team.radar.report import radar
-from subagents.team.subscriptions import Subscription, subscribe, unsubscribe
+from subagents.team.alerts.subscriptions import Subscription, subscribe, unsubscribe
+from subagents.testing.breaks.report import BreaksRequest
 
 # A mirror is also looked at whenever a fetch changes it. Nothing tells of a checkout's changes.
 ROUND_SECONDS = 120
@@ -103,7 +103,8 @@ class Radar(Feature):
         context = await self.begin(interaction, private=is_private(interaction))
         repo, _, pair = (handle or chosen(interaction)[0]).partition(":")
         outcome = await explain_conflict(context, find_by_key(context, repo), pair)
-        markup, overlap = explanation_markup(outcome.result), outcome.result.overlap
+        markup = explanation_markup(outcome.result)
+        overlap = outcome.result.overlap
         # The side that is to merge second has to catch up, which only a pushed branch can here.
         later, first = sorted(overlap.sides, key=lambda side: side == outcome.result.first)
         controls = []

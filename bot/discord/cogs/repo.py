@@ -6,21 +6,21 @@ from functools import partial
 from discord import app_commands
 
 from bot.discord.cogs import repo_add as adding
-from bot.discord.interaction.administration import (
+from bot.discord.interaction.bot import Interaction
+from bot.discord.interaction.feature import Feature, action, answers_errors
+from bot.discord.interaction.responses import chosen, deliver
+from bot.discord.live.conversation_channel import channel_of
+from bot.discord.live.destination import deliver_all
+from bot.discord.messages.answers import answer_replies
+from bot.discord.messages.reply import Reply, key_of
+from bot.discord.options.administration import (
     admins_server,
     beyond_bindings,
     complete_for_admin,
     exposure_of,
     home_channel,
 )
-from bot.discord.interaction.bot import Interaction
-from bot.discord.interaction.feature import Feature, action, answers_errors
-from bot.discord.interaction.repositories import complete_repository, find_by_key, query_of
-from bot.discord.interaction.responses import chosen, deliver
-from bot.discord.live.conversation_channel import channel_of
-from bot.discord.live.destination import deliver_all
-from bot.discord.messages.answers import answer_replies
-from bot.discord.messages.reply import Reply, key_of
+from bot.discord.options.repositories import complete_repository, find_by_key, query_of
 from bot.discord.render.mirrors import names_of, privacy_warning, repository_list
 from subagents.base.errors import GoferError, UsageError
 from subagents.conversations.upkeep import remove_mirror
@@ -58,7 +58,8 @@ class Repositories(Feature):
         typed = repo.replace(",", " ").removeprefix("git clone ").split()
         if not 0 < len(typed) <= adding.MAX_AT_ONCE:
             raise UsageError(f"Give from 1 to {adding.MAX_AT_ONCE} repositories at a time.")
-        if owner := owner_in(repo, self.bot.settings):
+        owner = owner_in(repo, self.bot.settings)
+        if owner:
             context = await self.begin(interaction, private=True)
             await adding.offer_organisation(interaction, context, owner)
             return
@@ -98,7 +99,8 @@ class Repositories(Feature):
     @answers_errors
     async def list_(self, interaction: Interaction, private: bool = True) -> None:
         """List this channel's repositories. Privately, an admin gets the whole server's."""
-        context, bound = await self.begin(interaction, private=private), {}
+        context = await self.begin(interaction, private=private)
+        bound = {}
         if private and context.caller.is_admin:
             context = await beyond_bindings(context)
             bound = await bindings.read_bindings(context.database, str(interaction.guild_id))
@@ -116,7 +118,8 @@ class Repositories(Feature):
         admins_server(interaction)
         named = _named(await beyond_bindings(await self.begin(interaction, private=private)), repo)
         own = [one for one in named if isinstance(one, Mirror) and one.guild_id]
-        if other := next((one for one in named if one not in own), None):
+        other = next((one for one in named if one not in own), None)
+        if other:
             raise UsageError(
                 f"{other.name} was not added in this server, so only whoever runs me can "
                 "remove it. /repo bind can keep it out of channels."
@@ -162,7 +165,8 @@ class Repositories(Feature):
         self, interaction: Interaction, repo: str | None = None, private: bool = True
     ) -> None:
         """Take repositories from this channel (admins)."""
-        guild_id, channel = admins_server(interaction), home_channel(interaction)
+        guild_id = admins_server(interaction)
+        channel = home_channel(interaction)
         context = await self.begin(interaction, private=private)
         bound = await bindings.read_bindings(context.database, guild_id)
         # A deleted channel's bindings would keep the whole server closed for good.

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 import discord
 
-from bot.discord.interaction.administration import exposure_of, home_channel
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.responses import deliver
 from bot.discord.live.destination import deliver_all
 from bot.discord.messages.answers import answer_replies
 from bot.discord.messages.reply import Reply
+from bot.discord.options.administration import exposure_of, home_channel
 from bot.discord.render.mirrors import addition_line, picker, privacy_warning
 from subagents.base.errors import GoferError, UsageError
 from subagents.engine import Context
@@ -29,7 +29,8 @@ _PROGRESS_SECONDS = 2
 async def offer_organisation(
     interaction: Interaction, context: Context, owner: str, page: int = 0
 ) -> None:
-    settings, engine = context.settings, context.engine
+    settings = context.settings
+    engine = context.engine
     present = {one.address.identity for one in await engine.mirrors.all(context.caller.guild_id)}
     offered = []
     for listed in await list_repositories(await engine.forges.github(), owner):
@@ -52,7 +53,8 @@ async def add_unless_exposed(
     if exposure:
         addresses = [parse_address(one, context.settings) for one in typed]
         verdicts = await asyncio.gather(*(would_expose(one, context.settings) for one in addresses))
-        if private := [one.source for one, flag in zip(addresses, verdicts, strict=True) if flag]:
+        private = [one.source for one, flag in zip(addresses, verdicts, strict=True) if flag]
+        if private:
             memo_id = await keep_memo(context, {"typed": typed, "name": name})
             warning = privacy_warning(exposure, private, "Add", "repo-add", memo_id)
             await deliver(interaction, warning)
@@ -69,7 +71,8 @@ async def add(
     try:
         shown = ""
         while not work.done():
-            if (text := "\n".join(map(addition_line, additions))) != shown:
+            text = "\n".join(map(addition_line, additions))
+            if text != shown:
                 with suppress(discord.HTTPException):  # A dismissed message stops no clone.
                     await deliver(interaction, Reply(shown := text))
             await asyncio.wait([work], timeout=_PROGRESS_SECONDS)

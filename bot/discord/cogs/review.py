@@ -9,18 +9,18 @@ from discord import app_commands
 from pydantic import TypeAdapter
 
 from bot.discord.interaction.bot import Interaction
-from bot.discord.interaction.branch_choice import chosen_branch, offer_branches
-from bot.discord.interaction.diffs import OPTIONS, given, notes_on, recall, remember
 from bot.discord.interaction.feature import Feature, action, answers_errors, message_menu
-from bot.discord.interaction.fix_it import fix_it_button
-from bot.discord.interaction.inputs import read_pieces
-from bot.discord.interaction.read_more import read_more_button
-from bot.discord.interaction.repositories import complete_repository, find_by_key
 from bot.discord.interaction.responses import chosen, is_private
 from bot.discord.live.destination import deliver_all
 from bot.discord.live.posting import post_on_click
 from bot.discord.messages.answers import answer_replies, small_print
 from bot.discord.messages.reply import button
+from bot.discord.options.branch_choice import chosen_branch, offer_branches
+from bot.discord.options.diffs import OPTIONS, given, notes_on, recall, remember
+from bot.discord.options.fix_it import fix_it_button
+from bot.discord.options.read_more import read_more_button
+from bot.discord.options.repositories import complete_repository, find_by_key
+from bot.discord.reading.inputs import read_pieces
 from bot.discord.render.review import review_markup
 from subagents.engine import Context
 from subagents.errands.code_review import ERRAND, ReviewRequest
@@ -114,7 +114,8 @@ async def _answer(
     except UnclearBranch as unclear:
         await offer_branches(interaction, context, unclear, "review-branch")
         return
-    review, controls = outcome.result, []
+    review = outcome.result
+    controls = []
     outcome = replace(outcome, notices=(*skipped, *outcome.notices))
     if review.unread and not kept and (state := await remember(context, request, review)):
         controls = await read_more_button(context, review.unread, "review-rest", state)

@@ -15,13 +15,13 @@ from bot.discord.cogs.pipeline import parse_inputs
 from bot.discord.cogs.standup import complete_zone
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
-from bot.discord.interaction.repositories import Choices, complete_from
 from bot.discord.interaction.responses import deliver, respond
-from bot.discord.interaction.subscribers import require_posting
 from bot.discord.live.destination import UNSENT, Destination, deliver_all
 from bot.discord.live.firing import fire_if_due
 from bot.discord.live.scheduled import let_people_reply, run_job
 from bot.discord.messages.reply import Reply
+from bot.discord.options.repositories import Choices, complete_from
+from bot.discord.options.subscribers import require_posting
 from bot.discord.render import schedules as render
 from subagents.base.errors import GoferError
 from subagents.engine import Context
@@ -72,7 +72,8 @@ class Schedules(Feature):
 
     async def cog_load(self) -> None:
         assert self.bot.user
-        name, self._origin = str(self.bot.user.id), copy_context()
+        name = str(self.bot.user.id)
+        self._origin = copy_context()
         self._clock = ScheduleClock(self.bot.engine, name, self._is_mine, self._on_tick)
         self._firing: set[str] = set()
         self._rounds.start()
@@ -126,7 +127,8 @@ class Schedules(Feature):
     async def save(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_update(interaction)
         draft = await recall_memo(context, memo_id)
-        job, timetable = ScheduledJob(**draft["job"]), Timetable(**draft["timetable"])
+        job = ScheduledJob(**draft["job"])
+        timetable = Timetable(**draft["timetable"])
         added = await records.add_schedule(context, job, timetable, utcnow())
         self.bot.dispatch("schedules_changed")
         await deliver(interaction, Reply(f"✅ Saved as `{added.id}`."))
@@ -137,7 +139,8 @@ class Schedules(Feature):
     async def list_all(self, interaction: Interaction) -> None:
         """List this channel's schedules, and where your others are."""
         context = await self.begin(interaction, private=True)
-        here, own = await records.schedules_here(context), await records.own_schedules(context)
+        here = await records.schedules_here(context)
+        own = await records.own_schedules(context)
         await deliver_all(interaction, render.schedule_list(here, own, utcnow()))
 
     @schedule.command()
@@ -160,7 +163,8 @@ class Schedules(Feature):
     @answers_errors
     async def run_now(self, interaction: Interaction, schedule: str) -> None:
         """Try a schedule now, with your own permissions and budget. Its times stay as they are."""
-        context, destination = await self.begin(interaction), Destination.of_command(interaction)
+        context = await self.begin(interaction)
+        destination = Destination.of_command(interaction)
         found = await records.find_schedule(context, schedule)
 
         async def run() -> None:
@@ -232,7 +236,8 @@ class Schedules(Feature):
         now = utcnow()
         if tick:
             # The machine that ticked may be ahead of this one.
-            active, now = [one for one in active if one.id == tick[0]], max(now, tick[1])
+            active = [one for one in active if one.id == tick[0]]
+            now = max(now, tick[1])
         for schedule in active:
             if schedule.host or time_due(schedule, now) or time_missed(schedule, now):
                 self.keep_going(self._fire(schedule, now))

@@ -6,9 +6,9 @@ from discord import app_commands
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
-from bot.discord.interaction.read_more import read_more_button
-from bot.discord.interaction.repositories import complete_repository, query_of
 from bot.discord.live.destination import deliver_all
+from bot.discord.options.read_more import read_more_button
+from bot.discord.options.repositories import complete_repository, query_of
 from bot.discord.render.reading import search_replies
 from subagents.engine import Context
 from subagents.errands.file_search import ERRAND, SearchRequest

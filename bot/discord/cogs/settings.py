@@ -6,13 +6,13 @@ from typing import Literal
 import discord
 from discord import app_commands
 
-from bot.discord.interaction.access import names_in
+from bot.discord.access.servers import names_in
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, answers_errors
-from bot.discord.interaction.repositories import Choices
 from bot.discord.interaction.responses import deliver
 from bot.discord.messages.markup import MAX_CHOICE, MAX_CHOICES, plain
 from bot.discord.messages.reply import Reply
+from bot.discord.options.repositories import Choices
 from bot.discord.render.settings import audit_card, change_in_words, mention, settings_card
 from subagents.admin import server_settings
 from subagents.admin.audit import read_audit
@@ -25,7 +25,8 @@ from subagents.engine import Context
 
 RuledChannel = discord.TextChannel | discord.VoiceChannel | discord.ForumChannel | discord.Thread
 
-_AUDIT_SHOWN, _AUDIT_ATTACHED = 10, 500
+_AUDIT_SHOWN = 10
+_AUDIT_ATTACHED = 500
 _PRIVATE = "Show it only to you"
 _CONFIRM = "Erase it for good; otherwise only count"
 _TARGETS = {"channel": "Only here and in its threads", "role": "Only for this role"}
@@ -69,7 +70,8 @@ class ServerSettings(Feature):
         role: discord.Role | None = None,
     ) -> None:
         """Set what agents may do in the server, in a channel or for a role."""
-        context, target = await self._begin_for(interaction, channel), _target(channel, role)
+        context = await self._begin_for(interaction, channel)
+        target = _target(channel, role)
         chosen = None if profile == "default" else profile
         await _confirm(
             interaction, await server_settings.set_profile(context, target, chosen), target
@@ -86,7 +88,8 @@ class ServerSettings(Feature):
         role: discord.Role | None = None,
     ) -> None:
         """Set which tools agents get in the server, in a channel or for a role."""
-        context, target = await self._begin_for(interaction, channel), _target(channel, role)
+        context = await self._begin_for(interaction, channel)
+        target = _target(channel, role)
         change = await server_settings.set_tools(context, target, tools, effects(context.settings))
         await _confirm(interaction, change, target)
 
@@ -166,7 +169,8 @@ class ServerSettings(Feature):
         return replace(context, names=names_in(interaction.user, interaction.channel, channel))
 
     async def _forget(self, interaction: Interaction, user_id: str | None, confirm: bool) -> None:
-        context, guild_id = await self.begin(interaction, private=True), str(interaction.guild_id)
+        context = await self.begin(interaction, private=True)
+        guild_id = str(interaction.guild_id)
         rows = await context.engine.retention.forget(
             context, guild_id=guild_id, user_id=user_id, confirmed=confirm
         )

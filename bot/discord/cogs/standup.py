@@ -8,10 +8,10 @@ from discord.utils import utcnow
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, answers_errors
-from bot.discord.interaction.repositories import Choices, complete_repository, query_of
-from bot.discord.interaction.subscribers import require_posting
 from bot.discord.live.destination import deliver_all
 from bot.discord.messages.markup import MAX_CHOICES
+from bot.discord.options.repositories import Choices, complete_repository, query_of
+from bot.discord.options.subscribers import require_posting
 from bot.discord.render.schedules import question, standup_scheduled, standups_ended
 from bot.discord.render.standup import standup_reply
 from subagents.base.errors import UsageError

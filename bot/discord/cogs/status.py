@@ -7,14 +7,14 @@ from discord import app_commands
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
-from bot.discord.interaction.repositories import (
+from bot.discord.interaction.responses import chosen, deliver
+from bot.discord.messages.reply import Reply
+from bot.discord.options.repositories import (
     complete_repository,
     keep_selection,
     narrowed_to,
     query_of,
 )
-from bot.discord.interaction.responses import chosen, deliver
-from bot.discord.messages.reply import Reply
 from bot.discord.render.status import status_card, status_summary
 from subagents.core.outcome import Outcome
 from subagents.engine import Context
@@ -23,7 +23,7 @@ from subagents.errands.git_status.forge_facts import refresh_mirrors, with_forge
 from subagents.forges.hosts import recognised
 from subagents.git.status import Status
 from subagents.mirrors.status import MirrorStatus
-from subagents.team.radar.marks import with_marks
+from subagents.radar.marks import with_marks
 
 # Git's facts are sent at once, and edited if GitHub or the radar answers within this time.
 _LATE_SECONDS = 15.0

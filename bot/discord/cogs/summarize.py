@@ -7,10 +7,10 @@ from discord import app_commands
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors, message_menu
-from bot.discord.interaction.history import read_conversation
-from bot.discord.interaction.inputs import read_message, read_options
-from bot.discord.interaction.read_more import read_more_button
 from bot.discord.live.destination import deliver_all
+from bot.discord.options.read_more import read_more_button
+from bot.discord.reading.history import read_conversation
+from bot.discord.reading.inputs import read_message, read_options
 from bot.discord.render.reading import summary_replies
 from subagents.base.errors import UsageError
 from subagents.engine import Context
@@ -50,7 +50,8 @@ class Summarize(Feature):
         context = await self.begin(interaction, private=private or is_elsewhere)
         if (text or file) and (messages or channel):
             raise UsageError("Give either text or a file, or messages and a channel, not both.")
-        if given := await read_options(text, file):
+        given = await read_options(text, file)
+        if given:
             return await _answer(interaction, context, given)
         if not context.settings.message_content:
             raise UsageError(

@@ -9,7 +9,7 @@ from bot.discord.interaction.feature import Feature, action
 from bot.discord.interaction.responses import is_private, respond
 from bot.discord.messages.markup import plain
 from bot.discord.render.work import undo_reply
-from subagents.checkouts.undo import undo
+from subagents.undo.restore import undo
 
 
 class Undoing(Feature):

@@ -10,12 +10,12 @@ from discord.ext import tasks
 
 from bot.discord.interaction.bot import BaseBot, Interaction
 from bot.discord.interaction.feature import Feature, answers_errors
-from bot.discord.interaction.repositories import complete_repository, query_of
 from bot.discord.interaction.responses import deliver
-from bot.discord.interaction.subscribers import covered, require_posting, serve_subscribers
 from bot.discord.live.alerts import AlertChannel
 from bot.discord.messages.markup import plain
 from bot.discord.messages.reply import Reply
+from bot.discord.options.repositories import complete_repository, query_of
+from bot.discord.options.subscribers import covered, require_posting, serve_subscribers
 from bot.phrases import some
 from subagents.base.errors import sentence_for
 from subagents.checkouts.repo_settings import settings_of
@@ -26,8 +26,13 @@ from subagents.team.alerts.breaks import tell_breaks
 from subagents.team.alerts.conflicts import tell_conflicts
 from subagents.team.alerts.forge import FAILURES_ONLY, ForgeRound, WatchEvent
 from subagents.team.alerts.pings import set_muted
-from subagents.team.subscriptions import Subscription, subscribe, subscription_of, unsubscribe
-from subagents.team.testers.tester import require_testing
+from subagents.team.alerts.subscriptions import (
+    Subscription,
+    subscribe,
+    subscription_of,
+    unsubscribe,
+)
+from subagents.testing.testers.tester import require_testing
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +57,8 @@ class Watch(Feature):
     def __init__(self, bot: BaseBot) -> None:
         super().__init__(bot)
         # A slow round must not end after a newer one, and undo its news.
-        self._turn, self._testing = asyncio.Lock(), asyncio.Lock()
+        self._turn = asyncio.Lock()
+        self._testing = asyncio.Lock()
 
     async def cog_load(self) -> None:
         self.test_rounds.change_interval(seconds=self.bot.settings.mirror_fetch_seconds)
@@ -85,8 +91,10 @@ class Watch(Feature):
     ) -> None:
         """Post alerts here: of failures, unless you choose others."""
         require_posting(interaction)
-        context, engine = await self.begin(interaction), self.bot.engine
-        query, now = query_of(context, repo), discord.utils.utcnow()
+        context = await self.begin(interaction)
+        engine = self.bot.engine
+        query = query_of(context, repo)
+        now = discord.utils.utcnow()
         if tests:
             await require_testing(context, "radar")
         before = await subscription_of(context, "watch")
@@ -114,18 +122,23 @@ class Watch(Feature):
         place = self.bot.get_partial_messageable(
             interaction.channel_id or 0, guild_id=interaction.guild_id
         )
-        audience, warnings = AlertChannel(engine, place), []
-        if radar := await subscription_of(context, "radar"):
+        audience = AlertChannel(engine, place)
+        warnings = []
+        radar = await subscription_of(context, "radar")
+        if radar:
             await tell_conflicts(engine, radar, audience)
-        if watch := await subscription_of(context, "watch"):
+        watch = await subscription_of(context, "watch")
+        if watch:
             async with self._turn:
                 errors = await ForgeRound(engine).tell(watch, audience)
             warnings = [f"Cannot read {name} yet: {why}" for name, why in errors.items() if why][:3]
             if events and not errors:
                 warnings.append(str(on_no_forge("These repositories are")))
-        if breaks := await subscription_of(context, "breaks"):
+        breaks = await subscription_of(context, "breaks")
+        if breaks:
             seen = (await breaks.context(engine)).scope.repositories
-            if lacking := [it.name for it in seen if not settings_of(engine.settings, it).test]:
+            lacking = [it.name for it in seen if not settings_of(engine.settings, it).test]
+            if lacking:
                 warnings.append(f"Not tested, for want of a test command: {some(lacking)}.")
         lines = [await _subscribed(context), *(f"⚠️ {plain(line, 300)}" for line in warnings)]
         await deliver(interaction, Reply("\n".join(lines)))
@@ -202,7 +215,8 @@ class Watch(Feature):
 
 
 async def _subscribed(context: Context) -> str:
-    watch, radar = await subscription_of(context, "watch"), await subscription_of(context, "radar")
+    watch = await subscription_of(context, "watch")
+    radar = await subscription_of(context, "radar")
     lines = []
     for subscription, events in (
         (watch, watch and watch.options["events"]),

@@ -5,8 +5,8 @@ import asyncio
 from bot.discord.cogs.explain import answer
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action
-from bot.discord.interaction.repositories import find_by_key
 from bot.discord.interaction.responses import chosen, is_private
+from bot.discord.options.repositories import find_by_key
 from bot.discord.render.searches import find_commit_controls
 from subagents.core.outcome import run_step
 from subagents.inputs.ci_failures import failure_of_commit

@@ -1,1 +1,1 @@
-"""Who is served, what a command was given, and how it is answered."""
+"""The bot and the base of its cogs, which answer commands and clicks."""

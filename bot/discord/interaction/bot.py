@@ -8,8 +8,8 @@ from typing import Any
 import discord
 from discord.ext import commands
 
-from bot.discord.interaction.access import Access, caller_of, names_in
-from bot.discord.interaction.history import ChannelReader, recent_messages
+from bot.discord.access.servers import Access, caller_of, names_in
+from bot.discord.reading.history import ChannelReader, recent_messages
 from subagents.engine import Context, Engine
 from subagents.settings import Settings
 

@@ -45,14 +45,17 @@ class Feature(commands.Cog):
         self._going: set[asyncio.Task[None]] = set()
         for attribute, function in inspect.getmembers(type(self), inspect.isfunction):
             method = getattr(self, attribute)
-            if name := getattr(function, "action_name", None):
+            name = getattr(function, "action_name", None)
+            if name:
                 bot.actions[name] = method
-            if name := getattr(function, "menu_name", None):
+            name = getattr(function, "menu_name", None)
+            if name:
                 bot.tree.add_command(app_commands.ContextMenu(name=name, callback=method))
 
     def keep_going(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """For long work that a shutdown must cancel, so that the next start can take it up."""
-        self._going.add(task := asyncio.create_task(work))
+        task = asyncio.create_task(work)
+        self._going.add(task)
         task.add_done_callback(self._going.discard)
         return task
 

@@ -15,7 +15,7 @@ from bot.discord.live.destination import UNSENT, Destination, Posted
 from bot.discord.messages.reply import Reply, arguments_of
 from bot.discord.render.approval import approval_reply, sealed_reply
 from subagents.admin.policy import may_approve
-from subagents.base.concurrency import to_the_end
+from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import GoferError
 from subagents.core.approvals import ApprovalRequest, Verdict
 from subagents.engine import Context, Engine, per_engine
@@ -66,13 +66,14 @@ async def ask_approval(
 
     `changed` is called once it has been posted, and once it has been closed.
     """
-    question, verdict = Question(destination, request), None
+    question = Question(destination, request)
+    verdict = None
     open_questions(destination.bot.engine)[request.id] = question
     answered = asyncio.ensure_future(
         destination.bot.wait_for(_EVENT, check=lambda id, _: id == request.id)
     )
     try:
-        await to_the_end(_post(question))
+        await finish_even_if_cancelled(_post(question))
         await changed()
         verdict = (await answered)[1] if question.posted else Verdict("nobody")
         return verdict
@@ -81,7 +82,7 @@ async def ask_approval(
         ending = "timed_out" if question.seconds_left < 0.5 else "stopped"
         verdict = verdict or Verdict(ending)
         question.decide(verdict)
-        await to_the_end(_close(question, verdict, changed))
+        await finish_even_if_cancelled(_close(question, verdict, changed))
 
 
 async def _close(
@@ -98,7 +99,8 @@ async def _close(
 
 
 async def _post(question: Question) -> None:
-    destination, caller = question.destination, question.request.caller
+    destination = question.destination
+    caller = question.request.caller
     if destination.private:
         question.is_sealed = True
         with suppress(GoferError):

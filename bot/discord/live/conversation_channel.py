@@ -36,7 +36,8 @@ class ConversationChannel:
         await edit_in_channel(self.bot, Posted(self.id, int(message_id)), news_reply(alerts))
 
     async def say(self, words: str, patch: FileProduced | None = None) -> bool:
-        reply, is_withheld = Reply(words), False
+        reply = Reply(words)
+        is_withheld = False
         if patch:
             reply = Reply(
                 f"📎 {words}\n{plain(patch.description, 300)}", files={patch.name: patch.data}

@@ -35,7 +35,9 @@ class Destination:
     """A channel, or the replies to a command until its token expires after 15 minutes."""
 
     def __init__(self, bot: BaseBot, user: discord.User | discord.Member, channel_id: int) -> None:
-        self.bot, self.user, self.private = bot, user, False
+        self.bot = bot
+        self.user = user
+        self.private = False
         # Where it began, and where it speaks now: the two differ once it has moved to a thread.
         self.origin_id = self.channel_id = channel_id
         self.posted: list[Posted] = []
@@ -46,7 +48,8 @@ class Destination:
 
     @classmethod
     def of_message(cls, bot: BaseBot, message: discord.Message) -> Destination:
-        destination, channel = cls(bot, message.author, message.channel.id), message.channel
+        destination = cls(bot, message.author, message.channel.id)
+        channel = message.channel
         # Discord refuses a reply from someone who may not read the channel's history.
         if not message.guild or channel.permissions_for(message.guild.me).read_message_history:
             destination._reference = message.to_reference(fail_if_not_exists=False)
@@ -56,7 +59,8 @@ class Destination:
     def of_command(cls, interaction: Interaction, *, private: bool = False) -> Destination:
         """After `Feature.begin`. The first post fills in the message that it promised."""
         destination = cls(interaction.client, interaction.user, interaction.channel_id or 0)
-        destination._interaction, destination.private = interaction, private
+        destination._interaction = interaction
+        destination.private = private
         destination._parent_id = _public_parent(interaction.channel)
         return destination
 
@@ -83,7 +87,8 @@ class Destination:
             sent = await self.bot.get_partial_messageable(self.channel_id).send(**arguments)
         except UNSENT as error:
             if isinstance(error, discord.NotFound) and self._parent_id:
-                self.channel_id, self._parent_id = self._parent_id, None
+                self.channel_id = self._parent_id
+                self._parent_id = None
                 return await self.post_openly(reply)
             log.warning("Could not post in channel %s: %s", self.channel_id, error)
             return None
@@ -123,7 +128,8 @@ class Destination:
             thread = await channel.get_partial_message(posted.id).create_thread(name=name)
         except UNSENT:
             return False
-        self.channel_id, self._parent_id = thread.id, channel.id
+        self.channel_id = thread.id
+        self._parent_id = channel.id
         with suppress(*UNSENT):
             if not self.user.bot:  # Only a thread's members see that something new is in it.
                 await thread.add_user(self.user)

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import discord
 
-from bot.discord.interaction.audience import HiddenChannel
+from bot.discord.access.visibility import HiddenChannel
 from bot.discord.interaction.bot import BaseBot
 from bot.discord.live.destination import Destination, Posted
 from bot.discord.live.resuming import resumed
@@ -33,15 +33,19 @@ async def fire_if_due(bot: BaseBot, schedule: Schedule, host: str, now: datetime
     guild = bot.get_guild(int(schedule.guild_id))
     if guild is None or guild.unavailable or not await bot.access.serves(guild.id):
         return
-    if not (found := await _creator(bot, guild, schedule)):
+    found = await _creator(bot, guild, schedule)
+    if not found:
         return
     destination, context = found
-    if not (firing := await claim(bot.engine, schedule.id, host, now)):
-        if time := await give_up_missed(bot.engine, schedule.id, now):
+    firing = await claim(bot.engine, schedule.id, host, now)
+    if not firing:
+        time = await give_up_missed(bot.engine, schedule.id, now)
+        if time:
             await destination.hand_over(missed(schedule, time))
         return
     result = await _result(firing, destination, context)
-    if not (latest := await conclude(bot.engine, firing, result.error)):
+    latest = await conclude(bot.engine, firing, result.error)
+    if not latest:
         return
     if result.replies and (result.is_news or not schedule.job.is_quiet):
         is_posted = await _post(firing.schedule, destination, result)

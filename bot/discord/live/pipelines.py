@@ -55,8 +55,10 @@ async def show_run(
     """
     from subagents.pipelines.runs.orphans import set_address
 
-    latest, stopping = await run.report(), list[asyncio.Task[RunReport]]()
-    progress, activity = Progress(lambda: status.changed()), ToolActivity()
+    latest = await run.report()
+    stopping = list[asyncio.Task[RunReport]]()
+    progress = Progress(lambda: status.changed())
+    activity = ToolActivity()
 
     def changed(report: RunReport) -> None:
         nonlocal latest
@@ -97,12 +99,12 @@ async def take_up(bot: BaseBot, run: str, address: str) -> None:
     from subagents.pipelines.runs.orphans import set_address, starter_of
 
     fields = json.loads(address)
-    asks, posted = fields.pop("asks", True), Posted(**fields)
+    asks = fields.pop("asks", True)
+    posted = Posted(**fields)
     try:
         try:
-            if not (
-                found := await resumed(bot, *await starter_of(bot.engine.database, run), posted)
-            ):
+            found = await resumed(bot, *await starter_of(bot.engine.database, run), posted)
+            if not (found):
                 return
             destination, context = found
             await _go_on(

@@ -39,7 +39,8 @@ async def post_on_click(
             return Verdict("allowed", caller)
         return await ask_approval(destination, request)
 
-    busy, draft = _being_posted(context.engine), parse_action(interaction)
+    busy = _being_posted(context.engine)
+    draft = parse_action(interaction)
     if draft in busy:
         raise GoferError("That is being posted, or waits for approval, already.")
     busy.add(draft)

@@ -2,7 +2,7 @@
 
 import discord
 
-from bot.discord.interaction.audience import HiddenChannel, can_view, is_hidden
+from bot.discord.access.visibility import HiddenChannel, can_view, is_hidden
 from bot.discord.interaction.bot import BaseBot
 from bot.discord.live.destination import Destination, Posted
 from subagents.base.errors import Denied
@@ -21,7 +21,8 @@ async def resumed(
         return None
     channel = await bot.fetch_channel(posted.channel_id)
     user = await (guild.fetch_member if guild else bot.fetch_user)(int(user_id))
-    if refusal := await bot.access.refusal(user, guild.id if guild else None):
+    refusal = await bot.access.refusal(user, guild.id if guild else None)
+    if refusal:
         raise Denied(refusal)
     if is_hidden(channel):
         raise HiddenChannel

@@ -8,14 +8,14 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from bot.discord.interaction.diffs import notes_on
-from bot.discord.interaction.repositories import keep_selection
 from bot.discord.live.destination import Destination
 from bot.discord.live.pipelines import load, show_run, unseen
 from bot.discord.live.status import LiveStatus
 from bot.discord.messages.answers import answer_replies, small_print
 from bot.discord.messages.markup import code_block, plain
 from bot.discord.messages.reply import Reply, failure_reply
+from bot.discord.options.diffs import notes_on
+from bot.discord.options.repositories import keep_selection
 from bot.discord.render.chat import answer_messages
 from bot.discord.render.pulls import inbox_reply
 from bot.discord.render.reading import explanation_replies, search_replies, summary_replies
@@ -44,9 +44,9 @@ from subagents.schedules.jobs import (
     is_report_news,
     without_false_calm,
 )
+from subagents.team.alerts.subscriptions import limited_to
 from subagents.team.pulls.inbox import inbox
 from subagents.team.standup.report import standup
-from subagents.team.subscriptions import limited_to
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from typing import Any
 import discord
 
 from bot.discord.interaction.bot import BaseBot
-from bot.discord.interaction.fix_it import fix_it_button
 from bot.discord.live.approval import asking
 from bot.discord.live.destination import Destination, Posted, edit_in_channel
 from bot.discord.live.resuming import resumed
 from bot.discord.live.status import LiveStatus
 from bot.discord.messages.markup import plain
 from bot.discord.messages.reply import Reply, button, failure_reply
+from bot.discord.options.fix_it import fix_it_button
 from bot.discord.render.searches import bisect_replies, progress_reply, tested_replies
 from subagents.base.concurrency import cancel_all
 from subagents.base.errors import GoferError
@@ -22,9 +22,9 @@ from subagents.checkouts.repo_settings import settings_of
 from subagents.core.events import Event, SearchAdvanced
 from subagents.engine import Context
 from subagents.inputs.memos import keep_memo
-from subagents.team.bisect.report import BisectReport, BisectRequest, bisect
-from subagents.team.breaks.report import BreaksRequest, tested_radar
 from subagents.team.pending_searches import Pending, forget_search, keep_search, require_turn
+from subagents.testing.bisect.report import BisectReport, BisectRequest, bisect
+from subagents.testing.breaks.report import BreaksRequest, tested_radar
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,8 @@ async def show_search(
     """Until it ends. If this is cancelled, as at a shutdown, the search can be taken up again."""
     await require_turn(context)
     title = "Finding the commit" if isinstance(request, BisectRequest) else "Testing the merges"
-    latest, working = None, list[asyncio.Task[list[Reply]]]()
+    latest = None
+    working = list[asyncio.Task[list[Reply]]]()
 
     def hear(event: Event) -> None:
         nonlocal latest
@@ -56,7 +57,8 @@ async def show_search(
         posted = status.posted or Posted(destination.channel_id, 0, destination.private)
         await keep_search(context, status.id, request, asdict(posted))
         watched = asking(context, destination).listening(hear)
-        working.append(search := asyncio.create_task(_replies(watched, request)))
+        search = asyncio.create_task(_replies(watched, request))
+        working.append(search)
         try:
             if not status.stopped_by:
                 await asyncio.wait(working)
@@ -78,7 +80,8 @@ async def take_up(bot: BaseBot, pending: Pending) -> None:
     posted = Posted(**pending.address)
     try:
         try:
-            if not (found := await resumed(bot, pending.guild_id, pending.user_id, posted)):
+            found = await resumed(bot, pending.guild_id, pending.user_id, posted)
+            if not found:
                 return
         except (GoferError, discord.NotFound, discord.Forbidden) as error:
             log.warning("A search was not taken up. %s", error)
@@ -101,7 +104,8 @@ async def _replies(context: Context, request: BisectRequest | BreaksRequest) -> 
 
 
 async def _controls(context: Context, report: BisectReport) -> list[discord.ui.Item[Any]]:
-    if not (culprit := report.culprit):
+    culprit = report.culprit
+    if not culprit:
         return []
     state = {"repo": report.repo, "commit": report.commit, "ref": report.branch or report.bad}
     state |= {"output": report.output or report.ending}

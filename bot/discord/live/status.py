@@ -9,7 +9,7 @@ from typing import Self
 
 from bot.discord.live.destination import Destination, Posted
 from bot.discord.messages.reply import Reply, button
-from subagents.base.concurrency import to_the_end
+from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.core.caller import Caller
 from subagents.engine import Engine, per_engine
 
@@ -55,27 +55,29 @@ class LiveStatus:
         is_needed: Callable[[], Awaitable[bool]] | None = None,
     ) -> None:
         self.id = os.urandom(8).hex()
-        self.destination, self.caller, self.stops_at_shutdown = (
-            destination,
-            caller,
-            stops_at_shutdown,
-        )
+        self.destination = destination
+        self.caller = caller
+        self.stops_at_shutdown = stops_at_shutdown
         self.posted: Posted | None = None
         self.stopped_by: str | None = None
         self.ended = asyncio.Event()
-        self._draw, self._stop, self._is_waiting = draw, stop, is_waiting
+        self._draw = draw
+        self._stop = stop
+        self._is_waiting = is_waiting
         self._is_needed = is_needed
         self._runs = live_runs(destination.bot.engine)
         self._painter: asyncio.Task[None] | None = None
         self._is_live = self._has_news = False
-        self._shown, self._shown_at = Reply(), 0.0
+        self._shown = Reply()
+        self._shown_at = 0.0
 
     async def __aenter__(self) -> Self:
         self._runs[self.id] = self
         try:
             if self._is_needed and not await self._is_needed():
                 return self
-            self._shown, self._shown_at = self._draw(), time.monotonic()
+            self._shown = self._draw()
+            self._shown_at = time.monotonic()
             self.posted = await self.destination.post(self._with_stop(self._shown))
         except BaseException:
             await self.__aexit__()
@@ -105,7 +107,8 @@ class LiveStatus:
     async def freeze(self) -> None:
         """No more redrawing. An edit that is on its way lands first, so it undoes no later one."""
         self._is_live = False
-        if painter := self._painter:
+        painter = self._painter
+        if painter:
             self._painter = None
             painter.cancel()
             await asyncio.wait([painter])
@@ -127,10 +130,10 @@ class LiveStatus:
             await asyncio.sleep(self._interval())
             if self.destination.private and not self.destination.token_lasts(_PARTING_SECONDS):
                 self._is_live = False
-                return await to_the_end(self._show(_PARTING))
+                return await finish_even_if_cancelled(self._show(_PARTING))
             if self._has_news or time.monotonic() - self._shown_at >= _CLOCK_SECONDS:
                 self._has_news = False
-                await to_the_end(self._show(self._draw()))
+                await finish_even_if_cancelled(self._show(self._draw()))
         return None
 
     async def _show(self, reply: Reply) -> None:

@@ -33,7 +33,8 @@ def answer_replies(
 
     A very long answer becomes its opening and a file, which holds `original` if that is given.
     """
-    messages, files = split_markup(markup, _LIMIT), {}
+    messages = split_markup(markup, _LIMIT)
+    files = {}
     if len(messages) > MAX_MESSAGES:
         messages = split_markup(messages[0], _LIMIT // 2)[:1]
         notes = ["-# The whole answer is in the file.", *notes]

@@ -53,10 +53,12 @@ def _blocks(text: str) -> Iterator[tuple[str | None, list[str]]]:
         fence = _FENCE.fullmatch(line)
         if fence and not opening:
             yield None, lines
-            opening, lines = fence, []
+            opening = fence
+            lines = []
         elif fence and opening and fence[2].startswith(opening[2]) and not fence[3]:
             yield opening[3], lines
-            opening, lines = None, []
+            opening = None
+            lines = []
         else:
             lines.append(line.removeprefix(opening[1]) if opening else line)
     yield (opening[3] if opening else None), lines
@@ -64,11 +66,13 @@ def _blocks(text: str) -> Iterator[tuple[str | None, list[str]]]:
 
 def _inline(line: str) -> str:
     def safe(match: re.Match[str]) -> str:
-        if url := match["url"]:
+        url = match["url"]
+        if url:
             if len(url) <= LONGEST_SPAN:
                 return f"<{url}>"
             return url.replace("://", f":{_ZERO_WIDTH}//")
-        if stars := match["stars"]:
+        stars = match["stars"]
+        if stars:
             return stars + _INLINE.sub(safe, match["stressed"]) + stars
         if match["stray"]:
             return "".join(f"\\{mark}" for mark in match[0])

@@ -76,7 +76,8 @@ def arguments_of(engine: Engine, reply: Reply, *, editing: bool = False) -> dict
             return [public(item) for item in value]
         return make_public(engine, value) if isinstance(value, str) else value
 
-    files, content = [], public(reply.content)
+    files = []
+    content = public(reply.content)
     for name, data in reply.files.items():
         if isinstance(data, bytes) and holds_secret(engine, data):
             content = (
@@ -105,7 +106,8 @@ def arguments_of(engine: Engine, reply: Reply, *, editing: bool = False) -> dict
 
 def failure_reply(engine: Engine, error: BaseException) -> Reply:
     """What to say about any error. A bug is logged."""
-    if reason := describe_failure(error):
+    reason = describe_failure(error)
+    if reason:
         return Reply(f"⚠️ {plain(make_public(engine, reason), MAX_CONTENT - 10)}")
     log.error("A request failed unexpectedly.", exc_info=error)
     return Reply("⚠️ That failed inside Gofer. Whoever runs the bot will find the cause in its log.")

@@ -17,7 +17,8 @@ def split_markup(markup: str, limit: int = MAX_CONTENT) -> list[str]:
     messages: list[str] = []
     # Each line of the message so far, with the fence that is open after it.
     held: list[tuple[str, str]] = []
-    used, fence = 0, ""
+    used = 0
+    fence = ""
     for whole_line in markup.split("\n"):
         if whole_line.startswith("```"):
             fence = "" if fence else whole_line
@@ -62,7 +63,8 @@ def _wrap(line: str, limit: int) -> Iterator[str]:
         while used > limit:
             cut = after_space if after_space > start else atom.start()
             yield line[start:cut]
-            start, used = cut, size(line[cut : atom.end()])
+            start = cut
+            used = size(line[cut : atom.end()])
         if atom[0] == " ":
             after_space = atom.end()
     yield line[start:]

@@ -17,8 +17,12 @@ from subagents.base.text import count, shorten
 from subagents.team.alerts.pings import Members
 from subagents.team.alerts.watcher import Alert
 
-_NAME, _TEXT, _FILES, _LINES = 70, 100, 200, 1500
-_ROOM, _MOST_PINGS = 3700, 50
+_NAME = 70
+_TEXT = 100
+_FILES = 200
+_LINES = 1500
+_ROOM = 3700
+_MOST_PINGS = 50
 _FAILURES = ("red", "failed", "conflict", "break")
 _HEADINGS = {
     "failed": "🔴 Checks failed on",
@@ -38,7 +42,8 @@ def alerts_reply(alerts: Sequence[Alert], members: Members) -> Reply:
     shown = list(entries)
     while size("\n".join(shown)) > _ROOM:
         shown.pop()
-    if rest := len(entries) - len(shown):
+    rest = len(entries) - len(shown)
+    if rest:
         command = {"conflict": "/radar", "break": "/radar test: True"}.get(ordered[0].kind, "/prs")
         shown.append(f"And {rest:,} more: see {command}.")
     colour = RED if any(one.kind in _FAILURES for one in live) else AMBER if live else GREEN
@@ -89,7 +94,8 @@ def _entries(alerts: Sequence[Alert], members: Members) -> list[str]:
     if not alerts[0].facts.get("with_bot"):
         return [_of_conflict(alert, is_alone=len(alerts) == 1) for alert in alerts]
     where = f"with bots' branches in {plain(alerts[0].repo, _NAME)}"
-    if number := sum(not alert.ended for alert in alerts):
+    number = sum(not alert.ended for alert in alerts)
+    if number:
         return [f"🤖 {count(number, 'new conflict')} {where}: see /radar."]
     return [f"✅ Cleared: the conflicts {where}."]
 
@@ -97,7 +103,8 @@ def _entries(alerts: Sequence[Alert], members: Members) -> list[str]:
 def _of_conflict(alert: Alert, *, is_alone: bool) -> str:
     facts = alert.facts
     sides = " and ".join(f"**{plain(name, _NAME)}**" for name in facts["names"])
-    pair, files = f"{plain(alert.repo, _NAME)}: {sides}", plain(some(facts["conflicts"]), _FILES)
+    pair = f"{plain(alert.repo, _NAME)}: {sides}"
+    files = plain(some(facts["conflicts"]), _FILES)
     if alert.ended:
         lines = [f"✅ Cleared in {pair}", plain(alert.ended, _FILES), f"-# It was in {files}"]
         return "\n".join(lines if is_alone else lines[:1])
@@ -111,7 +118,8 @@ def _of_conflict(alert: Alert, *, is_alone: bool) -> str:
 
 
 def _of_break(alert: Alert, members: Members, *, is_alone: bool) -> str:
-    facts, repo = alert.facts, plain(alert.repo, _NAME)
+    facts = alert.facts
+    repo = plain(alert.repo, _NAME)
     sides = " and ".join(f"**{plain(name, _NAME)}**" for name in facts["names"])
     if alert.ended:
         return f"✅ Cleared in {repo}: {sides}\n-# {plain(alert.ended, _FILES)}"
@@ -128,7 +136,8 @@ def _of_break(alert: Alert, members: Members, *, is_alone: bool) -> str:
 
 
 def _of_halt(alert: Alert) -> str:
-    facts, repo = alert.facts, plain(alert.repo, _NAME)
+    facts = alert.facts
+    repo = plain(alert.repo, _NAME)
     if alert.ended:
         return f"✅ The branches of {repo} are being tested again."
     lines = [f"⚠️ The branches of {repo} could not be tested. {plain(facts['reason'], _FILES)}"]

@@ -10,7 +10,8 @@ from bot.discord.messages.reply import Reply, button
 from subagents.base.text import count
 from subagents.core.approvals import ApprovalRequest, Verdict
 
-_LONGEST_SHOWN, _MOST_LINES = 1300, 40
+_LONGEST_SHOWN = 1300
+_MOST_LINES = 40
 # The language of the code block, and the name of the file.
 _FORMS = {
     "command": ("sh", "command.txt"),
@@ -33,9 +34,11 @@ def approval_reply(
     verdict: Verdict | None,
 ) -> Reply:
     """The detail is whole and exact: an opening could make the rest look harmless."""
-    (language, name), detail = _FORMS[request.kind], request.detail
+    (language, name) = _FORMS[request.kind]
+    detail = request.detail
     exact = detail.removesuffix("\n")
-    body, files = code_block(exact[:_LONGEST_SHOWN], language), {}
+    body = code_block(exact[:_LONGEST_SHOWN], language)
+    files = {}
     lines = exact.count("\n") + 1
     if (
         size(body) > _LONGEST_SHOWN

@@ -28,7 +28,8 @@ def linked(text: str, url: str | None) -> str:
 
 def commit_line(commit: Commit, remote: Remote | None) -> str:
     link = linked(f"`{commit.sha[:7]}`", remote.commit_url(commit.sha) if remote else None)
-    subject, author = plain(commit.subject, 150), plain(commit.author, 50)
+    subject = plain(commit.subject, 150)
+    author = plain(commit.author, 50)
     return f"{link} {subject} · {author} · {timestamp(commit.date)}"
 
 

@@ -29,7 +29,8 @@ def message_reply(
     )
     actions = again | {"Edit": "commitmsg-edit", "Plain text": "commitmsg-plain"}
     controls = [*(button(text, name, memo_id) for text, name in actions.items()), *more]
-    block, files = code_block(message), dict[str, str | bytes]()
+    block = code_block(message)
+    files = dict[str, str | bytes]()
     if size(block) > _LIMIT - 400 or "```" in message:
         block = code_block(message.partition("\n")[0][:200])
         files[_FILE] = message.encode()

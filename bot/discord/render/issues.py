@@ -10,7 +10,8 @@ from bot.discord.messages.reply import Reply, action_id, button
 from subagents.forges.facts import Issue
 from subagents.tools.forge.issues import MAX_TITLE, IssueDraft
 
-_LONGEST_SHOWN, _LONGEST_BODY = 3900, 4000
+_LONGEST_SHOWN = 3900
+_LONGEST_BODY = 4000
 
 
 def draft_reply(

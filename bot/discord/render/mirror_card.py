@@ -31,8 +31,10 @@ _ROOM = 3600
 def mirror_card(
     outcome: Outcome[StatusReport], status: MirrorStatus, remote: Remote | None, page: int
 ) -> Reply:
-    key, (page, window) = key_of(status.name), page_of(status, page)
-    shown, pages = status.branches[window], -(-len(status.branches) // BRANCHES_PER_PAGE)
+    key = key_of(status.name)
+    (page, window) = page_of(status, page)
+    shown = status.branches[window]
+    pages = -(-len(status.branches) // BRANCHES_PER_PAGE)
     lines = _lines(status, shown, remote)
     if size("\n".join(lines)) > _ROOM:
         lines = _lines(status, shown, remote=None)
@@ -96,15 +98,18 @@ def _lines(status: MirrorStatus, shown: Sequence[BranchStatus], remote: Remote |
     if shown:
         lines += ["", f"**{mirror_phrases.active_branches(len(status.branches))}**"]
         lines += [_branch(status, branch, has_links=remote is not None) for branch in shown]
-    if hidden := mirror_phrases.hidden(status):
+    hidden = mirror_phrases.hidden(status)
+    if hidden:
         lines += [""] * (not shown) + [hidden]
     lines += [f"👀 {mirror_phrases.waiting([status])}"] if status.waiting_pulls else []
     return lines + unmarked(status)
 
 
 def _branch(status: MirrorStatus, branch: BranchStatus, *, has_links: bool) -> str:
-    commit, facts = branch.commit, [mirror_phrases.distance(branch)]
-    if pull := branch.pull_request:
+    commit = branch.commit
+    facts = [mirror_phrases.distance(branch)]
+    pull = branch.pull_request
+    if pull:
         number = linked(f"#{pull.number}", pull.url if has_links else None)
         facts.append(f"{number} draft" if pull.draft else number)
     if branch.checks:

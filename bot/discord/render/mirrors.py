@@ -24,7 +24,8 @@ def names_of(repositories: Sequence[Repository]) -> str:
 
 
 def addition_line(addition: Addition) -> str:
-    if mirror := addition.mirror:
+    mirror = addition.mirror
+    if mirror:
         return f"✅ Added **{plain(mirror.name, 100)}** · {plain(described(mirror), 150)}"
     if addition.error:
         return f"⚠️ {plain(str(addition.error), 350)}"
@@ -90,7 +91,8 @@ def repository_list(repositories: Sequence[Repository], bindings: Bindings) -> s
 def _facts(repository: Repository) -> list[str]:
     if not isinstance(repository, Mirror):
         return ["in the workspace"]
-    state, facts = read_state(repository.path), [plain(described(repository), 150)]
+    state = read_state(repository.path)
+    facts = [plain(described(repository), 150)]
     when = timestamp(datetime.fromtimestamp(state.fetched_at, UTC))
     facts.append(f"fetched {when}" if state.fetched_at else "not cloned yet")
     return [*facts, f"⚠️ fetch failed: {plain(state.error, 200)}"] if state.error else facts

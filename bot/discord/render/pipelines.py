@@ -95,10 +95,13 @@ def _heading(report: RunReport) -> str:
 
 
 def _task_lines(report: RunReport, steps: dict[str, Step]) -> list[str]:
-    room, blocks, ranks = _ROOM, {}, list(_ICONS)
+    room = _ROOM
+    blocks = {}
+    ranks = list(_ICONS)
     for task in sorted(report.tasks, key=lambda task: ranks.index(task.status)):
         block = _task_block(task, steps.get(task.name))
-        if (room := room - size(block) - 1) < 0:
+        room = room - size(block) - 1
+        if room < 0:
             break
         blocks[task.name] = block
     lines = [blocks[task.name] for task in report.tasks if task.name in blocks]

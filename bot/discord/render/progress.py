@@ -38,15 +38,19 @@ def activity(step: Step) -> list[str]:
 def step_lines(steps: Sequence[Step]) -> list[str]:
     """As many as fit a message. Those that completed are the first to be only counted."""
     blocks = {step: _block(step) for step in steps}
-    room, shown = _ROOM, set()
+    room = _ROOM
+    shown = set()
     for step in sorted(
         steps, key=lambda step: (step.state == "completed", step.state == "pending")
     ):
-        if (room := room - size(blocks[step]) - 1) >= 0:
+        room = room - size(blocks[step]) - 1
+        if room >= 0:
             shown.add(step)
-    lines = [how_many_done(group)] if (group := parallel_run(steps)) else []
+    group = parallel_run(steps)
+    lines = [how_many_done(group)] if group else []
     lines += [blocks[step] for step in steps if step in shown]
-    if others := [step for step in steps if step not in shown]:
+    others = [step for step in steps if step not in shown]
+    if others:
         lines.append(f"-# and {len(others)} more: {_states(others)}")
     return lines
 
@@ -63,7 +67,8 @@ def undo_button(checkpoint: str) -> list[discord.ui.Button[Any]]:
 
 
 def _block(step: Step) -> str:
-    state, details = _state(step), []
+    state = _state(step)
+    details = []
     facts = [f"{'↳ ' * (step.depth - 1)}{_ICONS[state]} **{plain(step.label, 40)}**", state]
     if state != "pending":
         facts.append(duration(step.seconds))

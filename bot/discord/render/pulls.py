@@ -23,7 +23,9 @@ _ICONS = {
     "behind": "🟡",
     "approved": "👍",
 }
-_PAGE_SIZE, _MOST_NOTES, _MOST_FOLDED = 8, 2, 4
+_PAGE_SIZE = 8
+_MOST_NOTES = 2
+_MOST_FOLDED = 4
 
 
 def inbox_reply(outcome: Outcome[Inbox], user_id: str, selection: str, page: int) -> Reply:

@@ -15,16 +15,22 @@ from bot.discord.messages.reply import Reply, button, button_or_menu, key_of
 from bot.phrases import footer, some
 from bot.phrases import radar as phrases
 from subagents.core.outcome import Outcome
-from subagents.team.radar.explanation import ConflictExplanation
-from subagents.team.radar.groups import OverlapGroup, grouped
-from subagents.team.radar.results import Line, Overlap
+from subagents.radar.explanation import ConflictExplanation
+from subagents.radar.groups import OverlapGroup, grouped
+from subagents.radar.results import Line, Overlap
 
 if TYPE_CHECKING:
-    from subagents.team.radar.report import RadarReport
+    from subagents.radar.report import RadarReport
 
-RED, AMBER, GREEN, GREY = 0xDA373C, 0xF0A020, 0x23A55A, 0x80848E
-_NAME, _FILES, _NOTE = 70, 200, 200
-_MOST_LINES, _MOST_NOTES = 25, 3
+RED = 0xDA373C
+AMBER = 0xF0A020
+GREEN = 0x23A55A
+GREY = 0x80848E
+_NAME = 70
+_FILES = 200
+_NOTE = 200
+_MOST_LINES = 25
+_MOST_NOTES = 3
 # What an embed's description has left beside the notes.
 _LIST_ROOM = 2200
 
@@ -58,7 +64,8 @@ def overlaps_reply(outcome: Outcome[RadarReport]) -> Reply:
 
 
 def explanation_markup(explanation: ConflictExplanation) -> str:
-    overlap, first = explanation.overlap, explanation.first
+    overlap = explanation.overlap
+    first = explanation.first
     order = (
         f"**Merge {plain(first.name, _NAME)} first.**"
         if first

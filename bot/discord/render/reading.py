@@ -5,11 +5,11 @@ from typing import Any
 
 import discord
 
-from bot.discord.interaction.read_more import reading_notes
 from bot.discord.messages.answers import answer_replies, small_print
 from bot.discord.messages.markup import code_block, plain
 from bot.discord.messages.prose import prose
 from bot.discord.messages.reply import Reply
+from bot.discord.options.read_more import reading_notes
 from bot.discord.render.cards import linked
 from bot.phrases.pulls import blame
 from subagents.base.text import count, strip_colours

@@ -24,7 +24,8 @@ def review_markup(review: Review) -> str:
 def _finding(review: Review, finding: Finding) -> str:
     heading = f"{_ICONS[finding.severity]} **{finding.severity}** · {_place(review, finding)}"
     lines = [heading, prose(finding.message)]
-    if fix := prose(finding.suggestion):
+    fix = prose(finding.suggestion)
+    if fix:
         lines.append(f"Fix:\n{fix}" if fix.startswith("```") else f"Fix: {fix}")
     return "\n".join(lines)
 

@@ -6,10 +6,10 @@ from datetime import datetime
 
 import discord
 
-from bot.discord.interaction.subscribers import covered
 from bot.discord.messages.answers import answer_replies
 from bot.discord.messages.markup import MAX_CONTENT, label, plain, size, timestamp
 from bot.discord.messages.reply import Reply, button
+from bot.discord.options.subscribers import covered
 from subagents.base.text import count
 from subagents.schedules.firings import MOST_FAILURES
 from subagents.schedules.jobs import ScheduledJob
@@ -85,7 +85,8 @@ def standups_ended(number: int) -> Reply:
 def headed(schedule: Schedule, replies: Sequence[Reply]) -> list[Reply]:
     """No command stands above them to say why they came."""
     heading, (first, *rest) = f"-# ⏰ `{schedule.id}` · {_what(schedule.job, 120)}", replies
-    if size(content := f"{heading}\n{first.content}".strip()) > _LIMIT:
+    content = f"{heading}\n{first.content}".strip()
+    if size(content) > _LIMIT:
         return [Reply(heading), *replies]
     return [replace(first, content=content), *rest]
 

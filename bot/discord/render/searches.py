@@ -17,11 +17,12 @@ from subagents.core.events import SearchAdvanced
 from subagents.core.outcome import Outcome
 from subagents.inputs.logs import failing_lines
 from subagents.secrets.redaction import Redactor
-from subagents.team.bisect.report import BisectReport
-from subagents.team.breaks.report import TestedRadar
+from subagents.testing.bisect.report import BisectReport
+from subagents.testing.breaks.report import TestedRadar
 
 _ICONS = {"culprit": "🔴", "flaky": "🎲", "not_reproduced": "⚪", "inconclusive": "⚠️"}
-_MOST_NOTES, _LONGEST_LINES = 6, 900
+_MOST_NOTES = 6
+_LONGEST_LINES = 900
 
 
 def progress_reply(title: str, latest: SearchAdvanced | None) -> Reply:
@@ -42,7 +43,8 @@ def bisect_replies(
 ) -> list[Reply]:
     report = outcome.result
     lines = [f"{_ICONS[report.verdict]} **{plain(bisect.headline(report), 200)}**"]
-    if culprit := report.culprit:
+    culprit = report.culprit
+    if culprit:
         facts = [linked(plain(culprit.subject, 150), culprit.url and f"<{culprit.url}>")]
         if culprit.pull:
             facts.append(linked(f"#{culprit.pull}", culprit.pull_url and f"<{culprit.pull_url}>"))

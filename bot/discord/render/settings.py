@@ -90,9 +90,11 @@ def _approvers(value: str | None) -> str:
 
 
 def _embed(title: str, lines: list[str]) -> discord.Embed:
-    shown, room = [], MAX_DESCRIPTION - 100
+    shown = []
+    room = MAX_DESCRIPTION - 100
     for line in lines:
-        if (room := room - size(line) - 1) < 0:
+        room = room - size(line) - 1
+        if room < 0:
             shown.append("The rest is in the file.")
             break
         shown.append(line)

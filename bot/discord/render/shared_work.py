@@ -29,7 +29,8 @@ def shared_lines(status: MirrorStatus) -> list[str]:
         branch = plain(one.branch or "detached", 50)
         lines.append(f"**{plain(one.name, 40)}** · {branch} · shared {timestamp(one.taken_at)}")
         lines.append(" · ".join([plain(phrases.shared_work(one), 120), *mark(status, one.ref)]))
-    if rest := status.shared[_MOST_SHOWN:]:
+    rest = status.shared[_MOST_SHOWN:]
+    if rest:
         lines.append(f"Also {plain(some([one.name for one in rest], 10), 200)}")
     return lines
 

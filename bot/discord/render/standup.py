@@ -13,8 +13,8 @@ from bot.phrases import footer, some
 from bot.phrases import radar as phrases
 from subagents.base.text import count
 from subagents.core.outcome import Outcome
-from subagents.team.radar.groups import OverlapGroup, grouped
-from subagents.team.radar.results import Overlap
+from subagents.radar.groups import OverlapGroup, grouped
+from subagents.radar.results import Overlap
 from subagents.team.standup.facts import Facts, Landed, Person, Underway
 from subagents.team.standup.report import Standup
 
@@ -22,14 +22,17 @@ T = TypeVar("T")
 
 # Under an embed's 4,096, since redaction on the way out can lengthen the text a little.
 _ROOM = 3900
-_NAME, _TEXT, _MAX_LINK = 60, 100, 300
+_NAME = 60
+_TEXT = 100
+_MAX_LINK = 300
 # Every list is cut by the same share, so that more work keeps more lines.
 _SHARES = (*(0.8**step for step in range(1, 25)), 0)
 _LEAST_ENTRIES = 3
 
 
 def standup_reply(outcome: Outcome[Standup]) -> Reply:
-    facts, headline = outcome.result.facts, outcome.result.headline
+    facts = outcome.result.facts
+    headline = outcome.result.headline
     top = [f"**Stand-up** since <t:{int(facts.since.timestamp())}:f>"]
     top += [plain(headline, 300)] if headline else []
     top.append(facts.totals if facts.repos else "Nothing could be read.")
@@ -64,7 +67,8 @@ def _person(facts: Facts, person: Person, share: float) -> str:
         """With a `noun` they are entries of their own, of which a few always stay."""
         least = _LEAST_ENTRIES if noun and share else 1
         lines = [show(item) for item in items[: max(least, math.ceil(len(items) * share))]]
-        if rest := len(items) - len(lines):
+        rest = len(items) - len(lines)
+        if rest:
             lines[-1] += f"\n-# and {rest:,} more {noun}" if noun else f" (+{rest:,} more)"
         return lines
 

@@ -20,7 +20,8 @@ from subagents.mirrors.status import MirrorStatus
 
 # With the widths below, a full page and its notices fit one embed's description.
 PAGE_SIZE = 20
-_NAME, _TROUBLE = 60, 105
+_NAME = 60
+_TROUBLE = 105
 
 
 def status_card(outcome: Outcome[StatusReport], remote: Remote | None, page: int = 0) -> Reply:
@@ -56,13 +57,17 @@ def status_summary(outcome: Outcome[StatusReport], selection: str, page: int) ->
     shown = statuses[page * PAGE_SIZE : (page + 1) * PAGE_SIZE]
     needy = [status for status in shown if status.state != "clean"]
     lines = [f"**{mirror_phrases.overview(statuses)}**", *map(_trouble_line, needy)]
-    if clean := sum(status.state == "clean" for status in statuses):
+    clean = sum(status.state == "clean" for status in statuses)
+    if clean:
         lines += [""] * bool(needy) + [_clean_line(clean, shown[len(needy) :])]
-    if mirrors := [status for status in statuses if isinstance(status, MirrorStatus)]:
-        if waiting := mirror_phrases.waiting(statuses):
+    mirrors = [status for status in statuses if isinstance(status, MirrorStatus)]
+    if mirrors:
+        waiting = mirror_phrases.waiting(statuses)
+        if waiting:
             lines.append(f"👀 {plain(waiting, 150)}")
         lines += [*sharers_line(mirrors), mirror_phrases.freshness(mirrors, timestamp)]
-        if gap := mirror_phrases.forge_gap(mirrors):
+        gap = mirror_phrases.forge_gap(mirrors)
+        if gap:
             lines.append(f"⚠️ {plain(gap, 200)}")
 
     controls: list[discord.ui.Item[Any]] = [

@@ -14,10 +14,12 @@ from bot.phrases import some
 from bot.phrases.undo import undo_lines
 from bot.phrases.work import totals, whereabouts
 from subagents.checkouts.cards import ChangeCard
-from subagents.checkouts.undo import Undo
 from subagents.team.alerts.watcher import Alert
+from subagents.undo.restore import UndoResult
 
-_MOST_CARDS, _MOST_FILES, _MOST_NEWS = 3, 8, 8
+_MOST_CARDS = 3
+_MOST_FILES = 8
+_MOST_NEWS = 8
 _TESTS = {"failed": ("❌", RED), "not run": ("⚪", GREY), "passed": ("✅", GREEN)}
 _BUTTONS = {"failed": "Fix it", "commented": "Address comments", "conflict": "Merge the base"}
 _OVER = {
@@ -31,7 +33,8 @@ _OVER = {
 def card_embed(cards: Sequence[ChangeCard], public: Callable[[str], str]) -> discord.Embed:
     """An embed, which no text of a model's can imitate."""
     sections = ["\n".join(_card_lines(card, public)) for card in cards[:_MOST_CARDS]]
-    if rest := [card.repo for card in cards[_MOST_CARDS:]]:
+    rest = [card.repo for card in cards[_MOST_CARDS:]]
+    if rest:
         sections.append(f"Also changed: {plain(some(rest), 200)}")
     worst = next(status for status in _TESTS if any(it.tests.status == status for it in cards))
     return discord.Embed(description="\n\n".join(sections), colour=_TESTS[worst][1])
@@ -70,7 +73,8 @@ def _card_lines(card: ChangeCard, public: Callable[[str], str]) -> list[str]:
 
 def _with_code(text: str) -> str:
     """Its command, which is in backticks, stays code."""
-    if not (parts := re.fullmatch(r"([^`]*)(`[^`\n]{1,100}`)([^`]*)", text)):
+    parts = re.fullmatch(r"([^`]*)(`[^`\n]{1,100}`)([^`]*)", text)
+    if not parts:
         return plain(text, 250)
     return f"{plain(parts[1].strip(), 100)} {parts[2]} {plain(parts[3].strip(), 150)}"
 
@@ -105,7 +109,7 @@ def _news_line(alert: Alert) -> str:
     return f"✅ {pull} is merged" if alert.kind == "merged" else f"⏹️ {pull} is closed"
 
 
-def undo_reply(result: Undo, small_print: str | None) -> Reply:
+def undo_reply(result: UndoResult, small_print: str | None) -> Reply:
     heading, *lines = (plain(line, 90) for line in undo_lines(result))
     lines += [f"-# {small_print}"] if small_print else []
     return Reply("\n".join([f"{'⚠️' if result.left else '↩️'} **{heading}**", *lines]))

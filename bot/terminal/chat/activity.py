@@ -37,7 +37,8 @@ def closing_line(answer: Answer) -> str:
     if answer.has_joined:
         return "The run that was under way took this in."
     paths = [one_line(path) for path in answer.files_modified[:_MOST_PATHS]]
-    if rest := len(answer.files_modified) - len(paths):
+    rest = len(answer.files_modified) - len(paths)
+    if rest:
         paths.append(f"and {rest:,} more")
     changed = f"Changed {', '.join(paths)}\n" if paths else ""
     for card in (card for card in answer.cards if card.branch or card.tests.detail):
@@ -51,7 +52,8 @@ class Activity:
     """A listener that gives `write` one line for each thing worth telling."""
 
     def __init__(self, write: Callable[[str], object], *, with_subagents: bool = True) -> None:
-        self._write, self._with_subagents = write, with_subagents
+        self._write = write
+        self._with_subagents = with_subagents
         self._replies: dict[Span, str] = {}
         self._progress = Progress()
 
@@ -72,7 +74,8 @@ class Activity:
                 self._write(f"{'  ' * depth}{tally}")
 
     def _of_subagent(self, event: Event, step: Step) -> str | None:
-        span, share = event.span, step.context_share
+        span = event.span
+        share = step.context_share
         filled = "" if share is None else f", context {percent(share)}"
         match event:
             case Started():

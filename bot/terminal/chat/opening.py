@@ -34,7 +34,8 @@ class Opening:
         chat_model(context)
         if not self.resume:
             return context, new_key()
-        if not (earlier := await list_conversations(context, limit=1)):
+        earlier = await list_conversations(context, limit=1)
+        if not earlier:
             raise UsageError(
                 f"There is no conversation to continue in {context.settings.workspace}. "
                 "Leave out --continue to start one."

@@ -32,9 +32,11 @@ from subagents.inputs.material import Material
 def talk_in_lines(opening: Opening, *, line_by_line: bool) -> None:
     """Piped input goes with the prompt. With no prompt it is the message, or one on each line."""
     has_keyboard = bool(sys.stdin and sys.stdin.isatty())
-    piped, script = piped_input(), [opening.prompt] if opening.prompt.strip() else []
+    piped = piped_input()
+    script = [opening.prompt] if opening.prompt.strip() else []
     if not script and piped and piped[0].text:
-        text, piped = piped[0].text, ()
+        text = piped[0].text
+        piped = ()
         script = [line for line in text.split("\n") if line.strip()] if line_by_line else [text]
     if not script and not has_keyboard:
         raise UsageError(
@@ -58,7 +60,8 @@ class _Chat:
     def __init__(self, context: Context, key: str, *, is_forgiving: bool) -> None:
         activity = Activity(print_note, with_subagents=context.settings.show_subagent_progress)
         self._context = replace(context.listening(activity), approver=terminal_approver())
-        self._key, self._is_forgiving = key, is_forgiving
+        self._key = key
+        self._is_forgiving = is_forgiving
         # Commands that were typed during a run, which wait for its end.
         self._typed_ahead: deque[str | None] = deque()
 
@@ -114,7 +117,8 @@ class _Chat:
         for note in notes:
             print_note(note)
         print_note(closing_line(answer))
-        if failure := failure_of(answer, context.settings.profile):
+        failure = failure_of(answer, context.settings.profile)
+        if failure:
             if not self._is_forgiving:
                 raise GoferError(failure)
             print_error(failure)

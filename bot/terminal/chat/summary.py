@@ -37,7 +37,8 @@ def run_tasks(
 ) -> None:
     is_batch = len(typed) > 1 or file is not None
     items = _items(opening, typed, file)
-    model, code = None, 0
+    model = None
+    code = 0
 
     async def work(context: Context) -> None:
         nonlocal model
@@ -46,7 +47,9 @@ def run_tasks(
             print_note(lines.preview(items[0]))
         context, items[0].key = await opening.begin(context)
         model = chat_model(context)
-        started, spent, words = time.monotonic(), Usage(), ""
+        started = time.monotonic()
+        spent = Usage()
+        words = ""
         try:
             await run_batch(context, items, brevity, jobs, lines)
             if is_batch and brevity.by_model and any(item.summary.is_success for item in items):
@@ -72,7 +75,8 @@ def run_tasks(
 
 def print_failure(reason: str, options: Sequence[str]) -> None:
     """The JSON for a call that failed before it was known what its tasks are."""
-    document, number = _document(ShortAnswer(reason), None), options.count("--task")
+    document = _document(ShortAnswer(reason), None)
+    number = options.count("--task")
     is_batch = number > 1 or "--tasks-file" in options
     print_json([document] * (number or 1) if is_batch else document, pretty="--pretty" in options)
 
@@ -116,7 +120,9 @@ class _Lines:
     """Standard error. A batch, which has a `total`, gets a progress bar."""
 
     def __init__(self, context: Context, total: int | None) -> None:
-        self._context, self._total, self._done = context, total, 0
+        self._context = context
+        self._total = total
+        self._done = 0
 
     def preview(self, item: Item) -> str:
         return f"[{label_for(self._context.redact(item.message.text[:2000]))}]"
@@ -160,11 +166,14 @@ class _Lines:
         for number, item in listed[:_MOST_RECAPPED]:
             ending = shorten(" ".join(_ending(item).split()), 200)
             print_note(f"  {number}. {self.preview(item)} {ending}")
-        if rest := len(listed[_MOST_RECAPPED:]):
+        rest = len(listed[_MOST_RECAPPED:])
+        if rest:
             print_note(f"  and {rest:,} more")
-        if files := sorted({path for answer in answers for path in answer.files_modified}):
+        files = sorted({path for answer in answers for path in answer.files_modified})
+        if files:
             print_note(f"Changed {some(files, 20)}")
-        if pulls := sorted({url for answer in answers for url in answer.pull_requests}):
+        pulls = sorted({url for answer in answers for url in answer.pull_requests})
+        if pulls:
             print_note(f"Pull requests: {some(pulls, 20)}")
 
     def _with_bar(self, line: str, total: int) -> None:

@@ -42,7 +42,8 @@ def interpret(text: str) -> Message | MemoryCommand | str:
 
 def completions(typed: str, agents: Mapping[str, str]) -> tuple[str, dict[str, str]]:
     """The unfinished last word of `typed`, and what it could be, each with a description."""
-    if match := re.fullmatch(r"(/[a-z]*)", typed):
+    match = re.fullmatch(r"(/[a-z]*)", typed)
+    if match:
         choices = COMMANDS
     elif match := re.fullmatch(r"/subagent +(\S*)", typed):
         choices = dict(agents)

@@ -24,7 +24,7 @@ def bisect(
 ) -> None:
     """Find the commit that broke the tests, by running them in the sandbox."""
     from bot.terminal.render.searches import render_bisect
-    from subagents.team.bisect import report
+    from subagents.testing.bisect import report
 
     outcome = in_context(
         lambda context: report.bisect(

@@ -88,7 +88,8 @@ async def _messages(context: Context, repo: str | None, commits: int) -> Report:
     result = await evaluate(context, named_or_here(context, repo), commits, progress)
     if not result.answered:
         raise GoferError(f"No commit got a message. {result.replays[-1].error}")
-    usage, total = result.usage, result.commits
+    usage = result.usage
+    total = result.commits
     return result, [
         f"{count(total, 'commit')} of {result.repo}, written again by {usage.model}",
         f"Got a message: {result.answered} of {total}",
@@ -111,7 +112,9 @@ async def _search(context: Context, repo: str | None, commits: int) -> Report:
 
     async with context.step("evaluate") as step:
         result = await evaluate_search(step, named_or_here(context, repo), commits, progress)
-    ours, plain, total = result.gofer, result.bm25, result.commits
+    ours = result.gofer
+    plain = result.bm25
+    total = result.commits
     return result, [
         f"{count(total, 'commit')} of {result.repo}, each searched for by its subject",
         f"A changed file is first: {_share(ours.first, total)}; "

@@ -192,7 +192,8 @@ def show_report(report: RunReport, *, as_json: bool) -> None:
     print_result(render_report(report))
     for note in filter(None, (*report.notices, footer(report.usage, report.seconds))):
         print_note(note)
-    if advice := _next_step(report):
+    advice = _next_step(report)
+    if advice:
         print_note(advice)
 
 

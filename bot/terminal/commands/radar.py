@@ -34,13 +34,13 @@ def radar(
     repo = " ".join(query or ())
     if test or run or forks:
         from bot.terminal.render.searches import render_tested
-        from subagents.team.breaks.report import BreaksRequest, tested_radar
+        from subagents.testing.breaks.report import BreaksRequest, tested_radar
 
         request = BreaksRequest(repo=repo, run=run, forks=forks)
         tested = in_context(lambda context: tested_radar(watched(context, no_cache), request))
         _show(tested, partial(render_tested, with_clean=overlaps), as_json)
     else:
-        from subagents.team.radar import report
+        from subagents.radar import report
 
         outcome = in_context(lambda context: report.radar(context, repo))
         _show(outcome, partial(render_radar, with_clean=overlaps), as_json)

@@ -64,7 +64,8 @@ def fetch(
     """Fetch mirrors now, however long it takes."""
 
     async def work(context: Context) -> list[Described]:
-        if not (mirrors := await _named(context, names or [])):
+        mirrors = await _named(context, names or [])
+        if not mirrors:
             raise UsageError("There is no mirror to fetch. Add one with gofer repo add.")
         await context.engine.mirrors.fetcher.fetch(mirrors)
         return _described(context, mirrors)

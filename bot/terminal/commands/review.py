@@ -53,10 +53,13 @@ def _review_and_post(
     from subagents.tools.forge.posting import Receipt
 
     repo, changes = request.repo_and_changes
-    if not (page := pull_page(changes)):
+    page = pull_page(changes)
+    if not page:
         raise UsageError("--post needs a pull request, as in --changes '#12'.")
     in_context(lambda context: reviews.check_postable(context, repo, page))
-    outcome, receipt, error = run_on_diff(ERRAND, request, model, no_cache), None, None
+    outcome = run_on_diff(ERRAND, request, model, no_cache)
+    receipt = None
+    error = None
 
     async def post(context: Context) -> Receipt:
         return await reviews.post_review(
@@ -65,7 +68,8 @@ def _review_and_post(
 
     try:
         posted = in_context(lambda context: run_step(context, reviews.TOOL, post))
-        outcome, receipt = replace(outcome, notices=outcome.notices + posted.notices), posted.result
+        outcome = replace(outcome, notices=outcome.notices + posted.notices)
+        receipt = posted.result
     except GoferError as failure:
         error = f"The review was not posted. {failure}"
         print_error(error)

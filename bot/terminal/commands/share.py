@@ -85,7 +85,8 @@ async def _watch(sharing: Share, seconds: float) -> None:
     while sharing.is_agreed:
         await asyncio.sleep(seconds)
         try:
-            if parcel := await sharing.update():
+            parcel = await sharing.update()
+            if parcel:
                 print_result(render_receipt(parcel, sharing.destination))
             trouble = None
         except GoferError as error:  # A laptop goes offline, and comes back.

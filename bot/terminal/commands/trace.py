@@ -21,10 +21,12 @@ def trace(
     """List recent runs, or show one's prompts, reasoning, tool calls and timings."""
     if wanted:
         found = in_context(lambda context: open_trace(context, wanted))
-        document, text = to_json(found), render_trace(found)
+        document = to_json(found)
+        text = render_trace(found)
     else:
         runs = in_context(lambda context: recent_traces(context))
-        document, text = {"traces": to_json(runs)}, render_list(runs)
+        document = {"traces": to_json(runs)}
+        text = render_list(runs)
     if as_json:
         print_json(document)
     else:

@@ -20,13 +20,13 @@ def undo(
 ) -> None:
     """Put back what the last run in this workspace changed."""
     from bot.phrases.undo import undo_lines
-    from subagents.checkouts.copies import Copies
-    from subagents.checkouts.undo import Undo, undo
+    from subagents.undo.copies import CheckpointFolder
+    from subagents.undo.restore import UndoResult, undo
 
-    def text_of(result: Undo) -> str:
+    def text_of(result: UndoResult) -> str:
         return "\n  ".join(map(one_line, undo_lines(result)))
 
-    async def work(context: Context) -> Undo:
+    async def work(context: Context) -> UndoResult:
         result = await undo(context, confirmed=yes)
         print_note(f"Last run: {result.at.astimezone():%Y-%m-%d %H:%M}, by {result.author}")
         if not (yes or as_json) and sys.stdin and sys.stdin.isatty():
@@ -34,7 +34,7 @@ def undo(
             if answer.lower() not in ("y", "yes"):
                 raise typer.Exit()
             result = await undo(context, result.id, confirmed=True)
-        folder = Copies(context.settings, result.id).folder
+        folder = CheckpointFolder(context.settings, result.id).folder
         if result.left:
             print_note(f"Earlier versions are in {folder / 'before'}")
         if result.is_done and (folder / "removed").exists():

@@ -32,7 +32,8 @@ def overhearing(take: Callable[[str | None], None]) -> AbstractContextManager[No
     """Within this, `take` gets each line that answers no question, and None for Ctrl-D."""
 
     def read() -> None:
-        if not (line := os.read(sys.stdin.fileno(), 65_536)):
+        line = os.read(sys.stdin.fileno(), 65_536)
+        if not line:
             asyncio.get_running_loop().remove_reader(sys.stdin)
         take(line.decode(errors="replace").strip() if line else None)
 
@@ -42,7 +43,8 @@ def overhearing(take: Callable[[str | None], None]) -> AbstractContextManager[No
 async def read_line(question: str) -> str | None:
     """A typed line, or None after Ctrl-D. Not read in a thread, which Ctrl-C could not stop."""
     print_note(question, end="")
-    typed, line = asyncio.Event(), b""
+    typed = asyncio.Event()
+    line = b""
     try:
         with _listening(typed.set):
             await typed.wait()

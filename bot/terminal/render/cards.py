@@ -36,7 +36,8 @@ def summary(
         elif status.state != "clean":
             place = one_line(phrases.place(status))
             lines.append(f"{coloured_name(status)} ({place}): {one_line(troubles(status))}")
-    if clean := [one_line(status.name) for status in statuses if status.state == "clean"]:
+    clean = [one_line(status.name) for status in statuses if status.state == "clean"]
+    if clean:
         lines.append(f"{style(f'{len(clean):,} clean', fg='green')}: {', '.join(clean)}")
     return lines
 

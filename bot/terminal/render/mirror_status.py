@@ -69,7 +69,8 @@ def _shared(status: MirrorStatus, snapshot: Snapshot) -> str:
 
 def _branch(status: MirrorStatus, branch: BranchStatus) -> str:
     facts = [branch.commit.author, age(branch.commit.date), mirror_phrases.distance(branch)]
-    if pull := branch.pull_request:
+    pull = branch.pull_request
+    if pull:
         facts.append(f"#{pull.number}{' draft' * pull.draft}")
     if branch.checks:
         facts.append(mirror_phrases.checks(branch.checks))

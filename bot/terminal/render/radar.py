@@ -9,7 +9,7 @@ from typer import style
 from bot.phrases.radar import whole_report
 
 if TYPE_CHECKING:
-    from subagents.team.radar.report import RadarReport
+    from subagents.radar.report import RadarReport
 
 _COLOURS = {"Conflicts": "red", "Overlaps": "yellow"}
 

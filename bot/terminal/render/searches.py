@@ -10,15 +10,16 @@ from bot.terminal.render.radar import render_radar
 from subagents.base.text import one_line
 from subagents.inputs.logs import failing_lines
 from subagents.secrets.redaction import Redactor
-from subagents.team.bisect.report import BisectReport
-from subagents.team.breaks.report import TestedRadar
+from subagents.testing.bisect.report import BisectReport
+from subagents.testing.breaks.report import TestedRadar
 
 _OUTPUT_TOKENS = 600
 
 
 def render_bisect(report: BisectReport) -> str:
     lines = []
-    if culprit := report.culprit:
+    culprit = report.culprit
+    if culprit:
         pull = culprit.pull and (culprit.pull_url or f"#{culprit.pull}")
         lines += [f"{report.commit} {culprit.subject}", f"Author: {culprit.author}"]
         lines += [f"Pull request: {pull}"] if pull else []

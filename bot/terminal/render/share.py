@@ -1,7 +1,7 @@
 """`gofer share` as text: the warning, what would leave, and what did."""
 
 from subagents.base.text import count, one_line
-from subagents.team.sharing.packing import Parcel
+from subagents.team.sharing.packing import SnapshotPack
 from subagents.team.sharing.push_target import PushTarget
 
 
@@ -13,7 +13,7 @@ def render_warning(destination: PushTarget) -> str:
     )
 
 
-def render_manifest(parcel: Parcel, destination: PushTarget) -> str:
+def render_manifest(parcel: SnapshotPack, destination: PushTarget) -> str:
     lines = [
         f"Would push {_place(parcel)} to {destination.label} as {destination.ref}",
         *(f"  commit   {subject}" for subject in parcel.commits),
@@ -25,7 +25,7 @@ def render_manifest(parcel: Parcel, destination: PushTarget) -> str:
     return "\n".join(map(one_line, [*lines, *_staying(parcel)]))
 
 
-def render_receipt(parcel: Parcel, destination: PushTarget) -> str:
+def render_receipt(parcel: SnapshotPack, destination: PushTarget) -> str:
     changes = count(len(parcel.files) + len(parcel.deleted), "changed file")
     commits = f", {count(len(parcel.commits), 'unpushed commit')}" if parcel.commits else ""
     lines = [
@@ -35,11 +35,11 @@ def render_receipt(parcel: Parcel, destination: PushTarget) -> str:
     return "\n".join(map(one_line, lines))
 
 
-def _place(parcel: Parcel) -> str:
+def _place(parcel: SnapshotPack) -> str:
     return parcel.branch or "a detached HEAD"
 
 
-def _staying(parcel: Parcel) -> list[str]:
+def _staying(parcel: SnapshotPack) -> list[str]:
     lines = [f"Left out: {path} ({reason})" for path, reason in parcel.left_out.items()]
     if parcel.withheld_commits:
         lines.append(

@@ -50,9 +50,11 @@ def open_screen(opening: Opening) -> None:
     async def work(context: Context) -> None:
         screen = ChatApp(*await opening.begin(context), opening.prompt)
         await screen.run_async()
-        if failure := screen._exception:
+        failure = screen._exception
+        if failure:
             raise failure.error if isinstance(failure, WorkerFailed) else failure
-        if (task := asyncio.current_task()) and task.cancelling():  # Textual swallows a SIGTERM's.
+        task = asyncio.current_task()
+        if task and task.cancelling():  # Textual swallows a SIGTERM's.
             raise asyncio.CancelledError
 
     in_context(work, profile=opening.profile)
@@ -78,13 +80,17 @@ class ChatApp(App[None]):
         is_bare = bool(os.environ.get("NO_COLOR"))
         super().__init__(ansi_color=is_bare or None)
         self.theme = "ansi-dark" if is_bare else self.theme
-        self._key, self._first_prompt, self._model = key, prompt, chat_model(context)
+        self._key = key
+        self._first_prompt = prompt
+        self._model = chat_model(context)
         self._runs = turn_queue(context.engine)
         self._live: list[ExchangeView] = []
-        self._spent, self._is_due = Usage(), False
+        self._spent = Usage()
+        self._is_due = False
         self._starting = asyncio.Lock()
 
-        self._header, self._conversation = Header(), ConversationView()
+        self._header = Header()
+        self._conversation = ConversationView()
         self._sidebar = Sidebar()
         self._sidebar.display = is_shown = context.settings.show_subagent_progress
         self._activity = RichLog(id="activity", max_lines=2000, wrap=True, min_width=1)
@@ -115,8 +121,10 @@ class ChatApp(App[None]):
                 turns = await transcript(self._gofer, self._key)
                 self._composer.agents, problems = await agents_of(self._gofer)
             except GoferError as error:
-                turns, problems = [], [str(error)]
-            if older := len(turns[:-_MOST_RECALLED]):
+                turns = []
+                problems = [str(error)]
+            older = len(turns[:-_MOST_RECALLED])
+            if older:
                 self._conversation.tell(f"{count(older, 'older turn')} not shown.")
             for turn in turns:
                 self._spent.add(turn.usage)
@@ -157,7 +165,8 @@ class ChatApp(App[None]):
             case "/new" if self._live:
                 self._conversation.tell("A run is in progress. Stop it with Esc first.", "error")
             case "/new":
-                self._key, self._spent = new_key(), Usage()
+                self._key = new_key()
+                self._spent = Usage()
                 self._conversation.remove_children()
                 self._redraw()
             case _:
@@ -167,7 +176,8 @@ class ChatApp(App[None]):
         async with self._starting:  # Turns start in the order in which they were sent.
             with suppress(GoferError):  # Then the repositories stay as they were.
                 self._gofer = await with_fresh_scope(self._gofer)
-            self._live.append(exchange := self._conversation.add(text))
+            exchange = self._conversation.add(text)
+            self._live.append(exchange)
             context = self._gofer.listening(exchange.hear)
             run = self._runs.start(context, self._key, message, steers=True)
         if run.is_offered:
@@ -205,7 +215,8 @@ class ChatApp(App[None]):
             self._runs.stop(None, self._key)
 
     def action_interrupt(self) -> None:
-        if selected := self.screen.get_selected_text() or self._composer.selected_text:
+        selected = self.screen.get_selected_text() or self._composer.selected_text
+        if selected:
             self.copy_to_clipboard(selected)
             self.screen.clear_selection()
         elif not self._runs.stop(None, self._key):

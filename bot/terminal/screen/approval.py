@@ -57,7 +57,8 @@ def dialog_approver(composer: Composer) -> Approver:
         async with floor:
             # Else the next `y` of a message that is being typed would be the answer.
             await composer.wait_for_a_pause()
-            app.push_screen(dialog := ApprovalDialog(request))
+            dialog = ApprovalDialog(request)
+            app.push_screen(dialog)
             try:
                 is_allowed = await dialog.is_allowed
             finally:

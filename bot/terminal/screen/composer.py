@@ -28,7 +28,9 @@ class Composer(TextArea):
         hint = "Ask anything. @ names an agent, / a command."
         super().__init__(placeholder=hint, highlight_cursor_line=False)
         self.agents: dict[str, str] = {}
-        self._choices, self._word, self._typed_at = choices, "", 0.0
+        self._choices = choices
+        self._word = ""
+        self._typed_at = 0.0
         choices.can_focus = False
 
     async def wait_for_a_pause(self) -> None:
@@ -36,7 +38,8 @@ class Composer(TextArea):
             await asyncio.sleep(0.1)
 
     def close_choices(self) -> bool:
-        was_open, self._choices.display = self._choices.display, False
+        was_open = self._choices.display
+        self._choices.display = False
         return was_open
 
     def complete(self, choice: str) -> None:
@@ -58,7 +61,8 @@ class Composer(TextArea):
             case "enter" if choice and choice.id != self._word:
                 self.complete(str(choice.id))
             case "enter":
-                if text := self.text.strip():
+                text = self.text.strip()
+                if text:
                     self.clear()
                     self.post_message(self.Sent(text))
             case "ctrl+j" | "shift+enter":

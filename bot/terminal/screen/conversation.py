@@ -18,7 +18,8 @@ class ExchangeView(Vertical):
     """One message and what comes of it. It listens to its own run."""
 
     def __init__(self, prompt: str) -> None:
-        self._reply, self._error = Static(classes="reply"), Static(classes="error")
+        self._reply = Static(classes="reply")
+        self._error = Static(classes="error")
         self._note = Static(classes="note")
         said = Static(Content(as_text(f"> {shorten(prompt, _LONGEST_PROMPT)}")), classes="prompt")
         super().__init__(said, self._reply, self._error, self._note)
@@ -33,7 +34,8 @@ class ExchangeView(Vertical):
             self.span = event.span
             self._show(note="Working… Esc stops it.")
         if isinstance(event, TextArrived):
-            self._remarks[-1], self._is_stale = event.text, True
+            self._remarks[-1] = event.text
+            self._is_stale = True
         elif isinstance(event, TurnStarted) and self._remarks[-1]:
             self._remarks.append("")
 
@@ -67,7 +69,8 @@ class ExchangeView(Vertical):
 
 class ConversationView(VerticalScroll):
     def add(self, prompt: str) -> ExchangeView:
-        self.mount(exchange := ExchangeView(prompt))
+        exchange = ExchangeView(prompt)
+        self.mount(exchange)
         self.anchor()
         return exchange
 

@@ -33,7 +33,8 @@ class Sidebar(VerticalScroll):
         heading = Content.styled(how_many_done(parallel_run(steps)) or "Subagents", "bold")
         if any(step.context_share is not None for step in steps):
             heading = _beside(heading, "% of ctx")
-        if (tally := self.query_one("#tally", Static)).content != heading:
+        tally = self.query_one("#tally", Static)
+        if tally.content != heading:
             tally.update(heading, layout=False)
         lines = [line for step in steps for line in (_title(step), _detail(step))]
         drawn = Content("\n").join(lines or [Content.styled("None at work.", "dim")])

@@ -26,7 +26,8 @@ class UsageView(ModalScreen[None]):
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as dialog, VerticalScroll(id="sections"):
-            dialog.border_title, dialog.border_subtitle = "Usage", "Esc closes"
+            dialog.border_title = "Usage"
+            dialog.border_subtitle = "Esc closes"
             for title, lines, _ in sections(self._report):
                 drawn = Content.assemble((title, "bold"), *(f"\n{line}" for line in lines))
                 yield Static(drawn.highlight_regex("[▏▎▍▌▋▊▉█]+", style="$text-primary"))

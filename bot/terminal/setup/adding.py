@@ -25,7 +25,8 @@ async def add_mirrors(
         for address in await _expand(context, text)
     ]
     additions, work = start_adding(context.engine.mirrors, addresses, guild_id=guild_id, name=name)
-    is_live, shown = sys.stderr.isatty(), ""
+    is_live = sys.stderr.isatty()
+    shown = ""
     try:
         while not (await asyncio.wait([work], timeout=0.2 if is_live else 5))[0]:
             busy = next((one for one in additions if not (one.mirror or one.error)), additions[-1])
@@ -54,7 +55,8 @@ async def _expand(context: Context, text: str) -> list[str]:
     if owner is None:
         return [text]
     listed = await list_repositories(await context.engine.forges.github(), owner)
-    if not (names := [one.full_name for one in listed]):
+    names = [one.full_name for one in listed]
+    if not names:
         raise GoferError(f"{owner} has no repository that GITHUB_TOKEN may read. Check both.")
     if text.endswith("*"):
         return names

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
 
-from bot.discord.interaction.application import (
+from bot.discord.access.application import (
     PORTAL,
     id_in,
     invite_url,
@@ -78,7 +78,8 @@ def _optional(what: str, present: str | None) -> str:
 
 def _take_token(typed: str) -> str | None:
     """Gives the invite link."""
-    if not (token := _with(discord_token=typed).discord_token):
+    token = _with(discord_token=typed).discord_token
+    if not token:
         return None
 
     async def sign_in() -> str:
@@ -95,7 +96,8 @@ def _take_token(typed: str) -> str | None:
     except GoferError as error:
         print_note(f"The token is kept untried. {error}")
         _save(discord_token=token if typed else "")
-        return invite_url(known) if (known := id_in(token)) else None
+        known = id_in(token)
+        return invite_url(known) if known else None
 
 
 def _take_model(typed: str) -> None:
@@ -168,7 +170,8 @@ def _with(**answers: str) -> Settings:
 def _save(**answers: str) -> None:
     given = {name: value for name, value in answers.items() if value}
     save_variables(load_settings().home, {variable_of(name): given[name] for name in given})
-    wanted, actual = load_settings(**given), load_settings()
+    wanted = load_settings(**given)
+    actual = load_settings()
     for name in given:
         if getattr(wanted, name) != getattr(actual, name):
             where = "in the environment or in this folder's .env"

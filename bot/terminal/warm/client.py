@@ -112,7 +112,8 @@ def _start(kind: str) -> None:
 
 def _send(connection: socket.socket, arguments: list[str]) -> None:
     """The command starts only once the line is whole, so after an OSError it has not."""
-    os.umask(umask := os.umask(0))
+    umask = os.umask(0)
+    os.umask(umask)
     request = {
         "argv": [sys.argv[0], *arguments],
         "environment": dict(os.environ),
@@ -141,7 +142,8 @@ def _wait(connection: socket.socket) -> int:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, pass_on)
     with suppress(OSError):
-        if code := connection.recv(1):
+        code = connection.recv(1)
+        if code:
             return code[0]
     from bot.terminal.console.output import print_error, print_json
 

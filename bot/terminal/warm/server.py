@@ -25,8 +25,11 @@ _GRACE_SECONDS = 5
 
 def serve(loading: Iterable[None], run: Callable[[list[str]], int]) -> None:
     """In the private folder. Its lock file is its licence: deleting that stops it."""
-    kind, lock, idle_seconds = sys.argv[1], int(sys.argv[2]), float(sys.argv[3])
-    lock_file, socket_file = Path(f"{kind}.lock"), Path(f"{kind}.sock")
+    kind = sys.argv[1]
+    lock = int(sys.argv[2])
+    idle_seconds = float(sys.argv[3])
+    lock_file = Path(f"{kind}.lock")
+    socket_file = Path(f"{kind}.sock")
     ending: list[Callable[[], None]] = []
     atexit.register(lambda: [end() for end in ending])  # The first, so it runs last.
     gc.set_threshold(50_000)
@@ -109,7 +112,8 @@ def _answer(
         connection.sendall(READY)
         descriptors = socket.recv_fds(connection, 1, 4)[1]
         messages = connection.makefile("rb")
-        if not (line := messages.readline()).endswith(b"\n"):
+        line = messages.readline()
+        if not line.endswith(b"\n"):
             os._exit(1)
         _become_caller(line, descriptors)
     except (OSError, ValueError):

@@ -29,7 +29,7 @@ class Item:
     activity: ToolActivity = field(default_factory=ToolActivity)
 
 
-class Onlooker(Protocol):
+class BatchListener(Protocol):
     def began(self, item: Item) -> None: ...
 
     def announced(self, item: Item, intention: str) -> None: ...
@@ -41,7 +41,9 @@ class _Preview:
     """Tells what the model says before its tools run, once. That takes no call of its own."""
 
     def __init__(self, tell: Callable[[str], None]) -> None:
-        self._tell, self._said, self._has_told = tell, "", False
+        self._tell = tell
+        self._said = ""
+        self._has_told = False
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, TextArrived):
@@ -55,7 +57,7 @@ class _Preview:
 
 
 async def run_batch(
-    context: Context, items: Sequence[Item], brevity: Brevity, at_once: int, onlooker: Onlooker
+    context: Context, items: Sequence[Item], brevity: Brevity, at_once: int, onlooker: BatchListener
 ) -> None:
     seats = asyncio.Semaphore(at_once)
 
@@ -92,7 +94,8 @@ async def _run(context: Context, item: Item, brevity: Brevity) -> None:
             summary.usage.add(item.answer.usage)
             summary.files_modified = item.answer.files_modified
             summary.pull_requests = item.answer.pull_requests
-    if failure := failure_of(answer, context.settings.profile):
+    failure = failure_of(answer, context.settings.profile)
+    if failure:
         raise GoferError(failure)
     summary.text = await condense(context, answer.text, brevity, summary.usage)
     summary.is_success = True
@@ -102,7 +105,8 @@ def _share_out_changes(items: Sequence[Item]) -> None:
     """A run sees all that changed while it ran, and some of that was its neighbours' work."""
     claimed = {path for item in items for path in item.activity.modified}
     for item in items:
-        own, used_shell = item.activity.modified, "bash" in item.activity.tool_calls
+        own = item.activity.modified
+        used_shell = "bash" in item.activity.tool_calls
         item.summary.files_modified = tuple(
             path
             for path in item.summary.files_modified

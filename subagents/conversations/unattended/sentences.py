@@ -51,7 +51,8 @@ def _ends(text: str) -> Iterator[int]:
 def _is_end(token: re.Match[str], said: str) -> bool:
     if token["gap"]:
         return not said.rstrip("*_").endswith((":", "："))
-    text, end = token.string, token.end()
+    text = token.string
+    end = token.end()
     if not token["stop"]:
         return bool(token["wide"] or token["block"])
     tail = text[max(end - 20, 0) : end]

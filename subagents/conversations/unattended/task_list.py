@@ -14,7 +14,8 @@ _FENCED = re.compile(r"```\w*\n(.*)```", re.DOTALL)
 
 def parse_tasks(name: str, text: str) -> list[str]:
     text = text.strip()
-    if fenced := _FENCED.fullmatch(text):
+    fenced = _FENCED.fullmatch(text)
+    if fenced:
         text = fenced[1].strip()
     if _LOOKS_LIKE_JSON.match(text) or (text and name.lower().endswith(".json")):
         tasks = _from_json(name, text)

@@ -83,7 +83,8 @@ async def code_review(context: Context, request: ReviewRequest) -> Review:
     if not diff.total.files:
         raise NothingToReview(f"Nothing to review: no change in {source.label}.")
 
-    report, changes = report_on(context, source, diff), source.changes
+    report = report_on(context, source, diff)
+    changes = source.changes
     with warning_even_on_failure(report):
         if request.quick:
             plan = await quick_plan(context, source, diff)
@@ -98,7 +99,8 @@ async def code_review(context: Context, request: ReviewRequest) -> Review:
         context.span.notice(f"One call names the worst {MOST_FINDINGS}; there may be more.")
     claimed = sum(len(answer.findings) for _, answer in answered)
     real = [one for asked, answer in answered for one in placed(answer.findings, asked.shown)]
-    if dropped := claimed - len(real):
+    dropped = claimed - len(real)
+    if dropped:
         context.span.notice(f"Dropped {count(dropped, 'finding')} with no place in the diff.")
     if dropped and not real:
         context.span.notice("Could not verify any finding, so nothing was cached. Ask again.")
@@ -125,7 +127,8 @@ async def code_review(context: Context, request: ReviewRequest) -> Review:
 
 async def _ask(context: Context, plan: ReviewPlan) -> tuple[list[tuple[ReviewCall, Findings]], str]:
     """What was paid for is kept when a part fails. Only if all of them do, the review fails."""
-    runner, failures = context.engine.runner, list[GoferError]()
+    runner = context.engine.runner
+    failures = list[GoferError]()
 
     async def ask(call: ReviewCall) -> list[tuple[ReviewCall, Findings]]:
         def is_verified(answer: Findings) -> bool:
@@ -153,7 +156,8 @@ async def _ask(context: Context, plan: ReviewPlan) -> tuple[list[tuple[ReviewCal
         PARTS_AT_ONCE if is_local(context.settings, context.model_names()[0]) else _HOSTED_AT_ONCE
     )
     each, gist = await together(for_each(plan.calls, ask, at_once), sum_up())
-    if not (answered := [pair for pairs in each for pair in pairs]):
+    answered = [pair for pairs in each for pair in pairs]
+    if not answered:
         raise failures[0]
     if failures:
         missing = f"{len(each) - len(answered)} of {len(each)} parts"
@@ -164,12 +168,15 @@ async def _ask(context: Context, plan: ReviewPlan) -> tuple[list[tuple[ReviewCal
 async def _links(
     context: Context, source: DiffSource, diff: Collector, findings: Sequence[Finding]
 ) -> dict[str, str]:
-    repository, changes = source.repository, source.changes
+    repository = source.repository
+    changes = source.changes
     if not (findings and repository and changes and changes.head and changes.source == "range"):
         return {}
-    remote, is_pushed = recognised(await repository.remote(), context.settings), True
+    remote = recognised(await repository.remote(), context.settings)
+    is_pushed = True
     if remote and not isinstance(repository, Mirror):
-        is_pushed, holders = False, ("--count=1", "--contains", changes.head, "refs/remotes")
+        is_pushed = False
+        holders = ("--count=1", "--contains", changes.head, "refs/remotes")
         with suppress(GitError):
             is_pushed = bool((await repository.git("for-each-ref", *holders)).text)
     if not (remote and is_pushed):

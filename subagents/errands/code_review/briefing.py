@@ -20,7 +20,9 @@ _REVIEW_SECTION = re.compile(
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _MOST_BYTES = 50_000
 # Shares of a call's room, and the most tokens however large that is.
-_PURPOSE_SHARE, _GUIDANCE_SHARE, _MOST_TOKENS = 0.06, 0.1, 2000
+_PURPOSE_SHARE = 0.06
+_GUIDANCE_SHARE = 0.1
+_MOST_TOKENS = 2000
 
 
 async def briefing_for(context: Context, source: DiffSource, room: int) -> tuple[str, str]:
@@ -55,11 +57,13 @@ async def _purpose(context: Context, source: DiffSource) -> str:
 
 async def _guidance(context: Context, source: DiffSource) -> str:
     """What is written for reviews comes first. A branch does not get to rewrite it."""
-    if (repository := source.repository) is None:
+    repository = source.repository
+    if repository is None:
         return ""
     if source.changes and source.changes.head and not repository.revision:
         repository = replace(repository, revision=source.changes.base)
-    files, names = Files.of(context, repository), (*_FOR_REVIEWS, *_FOR_AGENTS)
+    files = Files.of(context, repository)
+    names = (*_FOR_REVIEWS, *_FOR_AGENTS)
     found = await together(*(files.read(name, _MOST_BYTES) for name in names))
     texts = {name: decode(data) for name, data in zip(names, found, strict=True) if data}
     own = [texts[name] for name in _FOR_REVIEWS if name in texts]

@@ -13,7 +13,8 @@ class Ceiling:
     """The first call always goes ahead, so that a dear model still reads one part."""
 
     def __init__(self, dollars: float) -> None:
-        self._dollars, self._spent = dollars, 0.0
+        self._dollars = dollars
+        self._spent = 0.0
         self._held: list[float] = []
         self._settled = asyncio.Event()
 

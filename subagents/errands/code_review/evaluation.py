@@ -67,9 +67,11 @@ async def evaluate_reviews(
     context: Context, folder: Path, progress: Callable[[PullCoverage], None]
 ) -> ReviewCoverage:
     """At Haiku's prices, on AACR-Bench's layout."""
-    samples, pulls = await asyncio.to_thread(_samples, folder), []
+    samples = await asyncio.to_thread(_samples, folder)
+    pulls = []
     for sample in samples:
-        if source := await _source_of(context, sample):
+        source = await _source_of(context, sample)
+        if source:
             async with context.step("evaluate") as step:
                 pulls.append(await _measure(step, sample, source))
             progress(pulls[-1])
@@ -84,7 +86,8 @@ async def evaluate_reviews(
 
 
 def _samples(folder: Path) -> list[_ReviewedPull]:
-    if (file := next(folder.rglob(_DATA_FILE), None)) is None:
+    file = next(folder.rglob(_DATA_FILE), None)
+    if file is None:
         raise UsageError(f"There is no {_DATA_FILE} in {folder}. Name a clone of AACR-Bench.")
     try:
         return TypeAdapter(list[_ReviewedPull]).validate_json(decode(file.read_bytes()))
@@ -108,10 +111,8 @@ async def _source_of(context: Context, sample: _ReviewedPull) -> DiffSource | No
 
 
 async def _measure(context: Context, sample: _ReviewedPull, source: DiffSource) -> PullCoverage:
-    (source, diff), cent = (
-        await read_diff(context, source, thorough=True),
-        Allowance(context),
-    )
+    (source, diff) = await read_diff(context, source, thorough=True)
+    cent = Allowance(context)
     whole = Part((await cut_up(context, source, diff, cent)).chosen).shown
     room = cent.room_in(findings_prompt("", is_pull=True, is_whole=True))
     quick = pack(diff, room, numbered=True).shown

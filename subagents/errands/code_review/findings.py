@@ -30,8 +30,11 @@ SEVERITIES = ("critical", "high", "medium", "low", STYLE)
 MOST_FINDINGS = 5
 _SYNONYMS = {"blocker": "critical", "error": "high", "major": "high"}
 _SYNONYMS |= {"minor": "low", "info": "low", "nit": STYLE}
-_FINDINGS_TOKENS, _SUMMARY_TOKENS = 700, 120
-_LONGEST_MESSAGE, _LONGEST_SUGGESTION, _LONGEST_SUMMARY = 220, 160, 300
+_FINDINGS_TOKENS = 700
+_SUMMARY_TOKENS = 120
+_LONGEST_MESSAGE = 220
+_LONGEST_SUGGESTION = 160
+_LONGEST_SUMMARY = 300
 _AT_MOST_FIVE = {"json_schema_extra": {"maxItems": MOST_FINDINGS}}
 # In percent. Two findings on one line that are this alike are one.
 _ALIKE = 70
@@ -123,7 +126,8 @@ def placed(claimed: Iterable[Finding], shown: Shown) -> list[Finding]:
         severity = word if word in SEVERITIES else _SYNONYMS.get(word, "medium")
         message = whole_sentences(finding.message, _LONGEST_MESSAGE) or f"{finding.message}…"
         suggestion = whole_sentences(finding.suggestion, _LONGEST_SUGGESTION)
-        message, suggestion = message.strip(), suggestion.strip()
+        message = message.strip()
+        suggestion = suggestion.strip()
         # The server has cut it off, or the file has JSON where the model saw code.
         if isinstance(finding, PullFinding) and (
             len(finding.replacement) == _LONGEST_SUGGESTION or path.endswith(".ipynb")

@@ -8,7 +8,8 @@ from tree_sitter import Node
 from subagents.base.syntax import text_at
 
 # One that is longer would fill a part, so only this many lines around the change are shown.
-LONGEST_FUNCTION, _NEAR = 250, 20
+LONGEST_FUNCTION = 250
+_NEAR = 20
 _FUNCTION = re.compile(
     r"(?:\w+_)?(?:function|method|constructor)(?:_(?:definition|declaration|item|expression))?"
     r"|func_literal|local_function_statement|accessor_declaration"
@@ -28,7 +29,9 @@ def lines_around(root: Node, changed: set[int]) -> set[int]:
     """Those of each function that holds a changed line."""
     found: set[int] = set()
     for node in _outermost(root):
-        if inside := changed.intersection(lines := _lines(node)):
+        lines = _lines(node)
+        inside = changed.intersection(lines)
+        if inside:
             found |= within_reason(lines, inside)
             if len(lines) > LONGEST_FUNCTION:
                 found |= lines_around(node, inside)
@@ -45,7 +48,8 @@ def within_reason(function: range, changed: set[int]) -> set[int]:
 def _outermost(root: Node) -> Iterator[Node]:
     waiting = root.named_children[::-1]
     while waiting:
-        if _FUNCTION.fullmatch((node := waiting.pop()).type):
+        node = waiting.pop()
+        if _FUNCTION.fullmatch(node.type):
             yield node
         else:
             waiting += node.named_children[::-1]

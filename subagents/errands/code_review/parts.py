@@ -82,11 +82,14 @@ def pieces_in(file: FileDiff, room: int, callers: Sequence[FileDiff] = ()) -> li
     """Cut between hunks, and inside one only if it is too long by itself."""
     title, entry, risk = f"## {one_line(file.path)}\n", file_line(file), risk_rank(file)
     room = max(room - count_tokens(title + entry) - 10, room // 2)
-    bodies, used = [""], 0
+    bodies = [""]
+    used = 0
     for hunk in file.hunks:
         for text in parts_of("\n".join(hunk_lines(file, hunk, numbered=True)) + "\n", room):
-            if (used := used + (tokens := count_tokens(text))) > room:
-                bodies, used = [*bodies, ""], tokens
+            used = used + (tokens := count_tokens(text))
+            if used > room:
+                bodies = [*bodies, ""]
+                used = tokens
             bodies[-1] += text
     pieces = [
         Piece(file.path, title + body[:-1], entry, file.path, (risk + n // _PIECES_A_TURN, n))
@@ -110,7 +113,8 @@ def choose(
         paths = {piece.owner for piece in wide}
         return [piece for piece in plain[:count] if piece.path not in paths] + wide
 
-    least, most = len(plain) if widened else 1, len(plain) + len(widened)
+    least = len(plain) if widened else 1
+    most = len(plain) + len(widened)
     if fits(first(most)):
         return first(most)
     counts = range(least + 1, most)
@@ -121,10 +125,12 @@ def into_parts(
     pieces: Iterable[Piece], room: int, earlier: Iterable[Sequence[str]] = ()
 ) -> list[Part]:
     """An `earlier` part, given by its pieces' digests, is made again if none of them changed."""
-    left, same = {piece.digest: piece for piece in pieces}, []
+    left = {piece.digest: piece for piece in pieces}
+    same = []
     for digests in earlier:
         if all(digest in left for digest in digests):
-            (part := Part()).add([left[digest] for digest in digests])
+            part = Part()
+            part.add([left[digest] for digest in digests])
             if part.tokens <= room:
                 same.append(part)
                 left = {key: piece for key, piece in left.items() if key not in digests}
@@ -132,8 +138,10 @@ def into_parts(
     for group in _related(left.values(), room):
         tokens = sum(piece.tokens for piece in group)
         # The last part holds its neighbours.
-        if not (home := next((it for it in parts[::-1] if it.tokens + tokens <= room), None)):
-            parts.append(home := Part())
+        home = next((it for it in parts[::-1] if it.tokens + tokens <= room), None)
+        if not home:
+            home = Part()
+            parts.append(home)
         home.add(group)
     return sorted(same + parts, key=lambda part: min(piece.rank for piece in part.pieces))
 

@@ -34,7 +34,9 @@ from subagents.runner.allowance import Allowance, allowance_of
 from subagents.runner.prompt import Prompt
 from subagents.runner.sizing import Unread, fitting, unread
 
-_GIST_TOKENS, _NAMED, _PARTS_KEPT = 1500, 5, 300
+_GIST_TOKENS = 1500
+_NAMED = 5
+_PARTS_KEPT = 300
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,8 @@ class Cut:
 
 async def quick_plan(context: Context, source: DiffSource, diff: Collector) -> ReviewPlan:
     """One call, with a fair share of every file."""
-    allowance, bare = await allowance_of(context), _prompt(source, "", is_whole=True)
+    allowance = await allowance_of(context)
+    bare = _prompt(source, "", is_whole=True)
     packed = await asyncio.to_thread(pack, diff, room := allowance.room_in(bare), numbered=True)
     prompt = allowance.retry_if_affordable(replace(bare, content=packed.text))
     rest = left_out(context, diff, packed, bare, each=room, more_calls=1)
@@ -99,8 +102,10 @@ async def cut_up(context: Context, source: DiffSource, diff: Collector, cent: Al
     """Each call is counted at the most that it can cost, so the same change is cut the same way."""
     room = cent.room_in(_prompt(source, "", is_whole=False))
     purpose, guidance = await briefing_for(context, source, room)
-    bare, gist = _prompt(source, purpose + guidance, is_whole=False), gist_prompt(purpose)
-    room, each = cent.room_in(bare), cent.real_dollars(bare)
+    bare = _prompt(source, purpose + guidance, is_whole=False)
+    gist = gist_prompt(purpose)
+    room = cent.room_in(bare)
+    each = cent.real_dollars(bare)
     overview = await asyncio.to_thread(pack, diff, fitting(context, gist, _GIST_TOKENS))
     gist = replace(gist, content=purpose + overview.text)
     dollars = context.settings.review_budget - cent.real_dollars(gist)
@@ -136,7 +141,8 @@ def not_read(
     files = [it for it in diff.files if not it.kind and read[it.path] < it.added + it.removed]
     paths = [file.path for file in sorted(files, key=risk_rank)]
     what = unread_lines(diff.files, read.total(), diff.total.lines - diff.skipped.lines)
-    if names := ", ".join(map(short_path, paths[:_NAMED])):
+    names = ", ".join(map(short_path, paths[:_NAMED]))
+    if names:
         more = f" and {count(len(paths) - _NAMED, 'more file')}" if paths[_NAMED:] else ""
         what += f", in {names}{more}"
     within_reach = diff.readable_size // 3 < THOROUGH_TOKENS

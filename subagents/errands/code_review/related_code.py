@@ -25,8 +25,12 @@ from subagents.inputs.diffs.source import DiffSource
 from subagents.inputs.files import Files
 from subagents.secrets.redaction import is_secret_file
 
-_MOST_FILES, _MOST_BYTES, _WIDTH = 100, 500_000, 200
-_MOST_NAMES, _CALLS_A_NAME, _LONGEST_CALL = 20, 6, 6
+_MOST_FILES = 100
+_MOST_BYTES = 500_000
+_WIDTH = 200
+_MOST_NAMES = 20
+_CALLS_A_NAME = 6
+_LONGEST_CALL = 6
 # These have no functions, though git would find some.
 _NOT_CODE = re.compile(r"\.(?:md|mdx|rst|txt|json|ya?ml|toml|xml|csv|svg|po|ipynb)$", re.IGNORECASE)
 _CALL_EACH_OTHER = (r"c\.|cpp", r"javascript|typescript")
@@ -77,9 +81,12 @@ def _widen(context: Context, file: FileDiff, old: str, new: str, spans: list[ran
         one.number - 1 for one in stretches if one.sign == "-" and one.number not in changed
     }
     wanted = {number for span in spans for number in within_reason(span, changed)}
-    result, lines = Widened(file), context.redact(new).removesuffix("\n").split("\n")
-    if (after := parse(file.path, new)) and (before := parse(file.path, old)):
-        wanted, result.names = lines_around(after, changed), changed_signatures(before, after)
+    result = Widened(file)
+    lines = context.redact(new).removesuffix("\n").split("\n")
+    after = parse(file.path, new)
+    if after and (before := parse(file.path, old)):
+        wanted = lines_around(after, changed)
+        result.names = changed_signatures(before, after)
     present = [one for one in stretches if one.sign != "-"]
     wanted -= {number for one in present for number in _numbers(one)}
     # Else lines were dropped for their number, or the file is no longer what the diff shows.
@@ -122,7 +129,8 @@ async def _add_callers(context: Context, source: DiffSource, widened: list[Widen
     if not (wanted and source.repository and source.changes):
         return
     repository = replace(source.repository, revision=source.after)
-    files, texts = Files.of(context, repository), dict[str, list[str]]()
+    files = Files.of(context, repository)
+    texts = dict[str, list[str]]()
     calls = {name: rf"\b{name} ?\(" for _, name in wanted}
     found = await grep(repository, list(calls.values()), regex=True, per_file=20, limit=5000)
     for one, name in wanted:
@@ -136,7 +144,8 @@ async def _add_callers(context: Context, source: DiffSource, widened: list[Widen
                 text = await asyncio.to_thread(context.redact, decode(data))
                 texts[hit.path] = text.split("\n") if data else []
             lines = texts[hit.path]
-            if stretches := list(_context(lines, _call_at(lines, hit.line))):
+            stretches = list(_context(lines, _call_at(lines, hit.line)))
+            if stretches:
                 hunk = Hunk(f"may call {name}, which the change alters or removes", stretches)
                 one.callers.append(FileDiff(hit.path, hunks=[hunk]))
 

@@ -11,7 +11,7 @@ from subagents.errands.explain import suspects
 from subagents.errands.explain.frames import frames_in
 from subagents.errands.explain.passages import Passage, passages_for
 from subagents.forges.breakage import Breakage
-from subagents.forges.facts import Landing
+from subagents.forges.facts import BranchCommit
 from subagents.forges.pages import run_page
 from subagents.inputs.ci_failures import failure_of_run
 from subagents.inputs.logs import Log
@@ -62,7 +62,7 @@ class Explanation:
     sources: tuple[Passage, ...]
     unread: Unread | None
     breakage: Breakage | None = None
-    likely_commit: Landing | None = None
+    likely_commit: BranchCommit | None = None
     # Where the error is from, if that was said or is known.
     repo: str | None = field(default=None, metadata={"json": False})
     revision: str | None = field(default=None, metadata={"json": False})
@@ -84,9 +84,11 @@ class Blamed(Explained):
 
 
 async def explain(context: Context, request: ExplainRequest) -> Explanation:
-    if page := run_page(request.text):
+    page = run_page(request.text)
+    if page:
         run = await failure_of_run(context, page)
-        repo, thorough = run.repository.name, request.thorough
+        repo = run.repository.name
+        thorough = request.thorough
         request = ExplainRequest(run.text, repo, run.revision, run.name, (), thorough, run.breakage)
     material = Material(request.name, request.text, request.images)
     if material.is_empty:
@@ -102,7 +104,9 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
     )
 
     prompt = empty_prompt(images)
-    allowance, breakage, commits = await allowance_of(context), request.breakage, ""
+    allowance = await allowance_of(context)
+    breakage = request.breakage
+    commits = ""
     if breakage:
         prompt = replace(prompt, instructions=INSTRUCTIONS + suspects.INSTRUCTIONS, output=Blamed)
     room = allowance.room_in(prompt)
@@ -127,10 +131,12 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
 
     unread = None
     frames_left = f"the code at {len(found) - len(passages)} outer frames" * (passages != found)
-    if what := "; ".join(filter(None, (excerpt.left_out, frames_left))):
+    what = "; ".join(filter(None, (excerpt.left_out, frames_left)))
+    if what:
         needed = budget.sample_tokens(log.text) + _tokens(found)
         most = budget.fitting(context, replace(prompt, content=""), THOROUGH_TOKENS)
-        tokens, calls = min(needed, most), int(room < most * 0.9)
+        tokens = min(needed, most)
+        calls = int(room < most * 0.9)
         unread = budget.unread(context, what, prompt, tokens, calls)
         unread = replace(unread, within_reach=needed == tokens and not request.thorough)
     code = ", ".join(f"{one.path}:{one.line}" for one in passages)
@@ -138,7 +144,8 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
     read = f"part of {request.name}" if excerpt.left_out else request.name
     read += f" and the code around {code}{at}" if code else ""
     likely = suspects.likely_commit(breakage, getattr(answer, "commit", "")) if breakage else None
-    explanation, fix = answer.explanation.strip(), answer.fix.strip()
+    explanation = answer.explanation.strip()
+    fix = answer.fix.strip()
     where = (repositories[0].name, request.revision) if len(repositories) == 1 else (None, None)
     return Explanation(explanation, fix, read, (*passages,), unread, breakage, likely, *where)
 

@@ -70,7 +70,8 @@ async def evaluate_logs(
     for labels in await asyncio.to_thread(_find_labels, folder):
         cases.append(await asyncio.to_thread(_judge, folder, labels, tokens, context.redact))
         progress(cases[-1])
-    if not (judged := [case for case in cases if case.labelled]):
+    judged = [case for case in cases if case.labelled]
+    if not judged:
         raise UsageError(
             f"{readable(str(folder))} has no labelled log. Give a folder whose cases each hold "
             "fail.log and groundtruth (CiDiff), or raw.log and ground_truth.json (LogDx)."
@@ -117,7 +118,8 @@ def _tail(text: str, tokens: int) -> str:
     """The last whole lines that fit."""
     kept = []
     for line in reversed(text[-tokens * 4 :].split("\n")):
-        if (tokens := tokens - count_tokens(line) - 1) < 0:
+        tokens = tokens - count_tokens(line) - 1
+        if tokens < 0:
             break
         kept.append(line)
     return "\n".join(reversed(kept))

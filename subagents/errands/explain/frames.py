@@ -55,7 +55,8 @@ def locate(
     by_name: dict[str, list[tuple[Repository, str]]] = defaultdict(list)
     for repository, paths in listings:
         for path in paths:
-            if (name := path.rpartition("/")[2]) in names:
+            name = path.rpartition("/")[2]
+            if name in names:
                 by_name[name].append((repository, path))
 
     choices = [(frame, _closest(frame, by_name[frame.path.rpartition("/")[2]])) for frame in frames]
@@ -64,7 +65,8 @@ def locate(
     located = []
     for frame, files in choices:
         most = max((votes[repository.name] for repository, _ in files), default=0)
-        if len(likely := [file for file in files if votes[file[0].name] == most]) == 1:
+        likely = [file for file in files if votes[file[0].name] == most]
+        if len(likely) == 1:
             located.append(Located(*likely[0], frame.line))
     return list(dict.fromkeys(located))
 
@@ -78,7 +80,8 @@ def _closest(frame: Frame, files: list[tuple[Repository, str]]) -> list[tuple[Re
         shared = next((n for n, (one, other) in enumerate(pairs) if one != other), len(pairs))
         return shared, shared > file[1].count("/"), file[0].name.rpartition("/")[2] in theirs
 
-    if folders := list(_LIBRARY.finditer(frame.path)):
+    folders = list(_LIBRARY.finditer(frame.path))
+    if folders:
         # An installed copy of the team's own package matches by its whole path; a namesake never.
         inside = "/" + frame.path[folders[-1].end() :]
         files = [file for file in files if inside.count("/") > 1 and f"/{file[1]}".endswith(inside)]

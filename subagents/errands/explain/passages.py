@@ -15,7 +15,9 @@ from subagents.inputs.sources import in_each, read_material
 from subagents.secrets.redaction import is_secret_file
 
 MAX_PASSAGES = 6
-_BEFORE, _AFTER, _WIDTH = 10, 5, 200
+_BEFORE = 10
+_AFTER = 5
+_WIDTH = 200
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,8 @@ async def passages_for(
     context: Context, error: str, repositories: Sequence[Repository]
 ) -> list[Passage]:
     """Code for the frames that are in `repositories`, the nearest to the failure first."""
-    if not (frames := await asyncio.to_thread(frames_in, error)):
+    frames = await asyncio.to_thread(frames_in, error)
+    if not frames:
         return []
     listings = await in_each(context, repositories, lambda one: one.files())
     passages: list[Passage] = []
@@ -45,9 +48,8 @@ async def passages_for(
 
 
 async def _read(context: Context, place: Located, path: str) -> list[Passage]:
-    if (
-        file := await read_material(Files.of(context, place.repository), place.path, MAX_FILE_BYTES)
-    ) is None:
+    file = await read_material(Files.of(context, place.repository), place.path, MAX_FILE_BYTES)
+    if (file) is None:
         return []
     lines = file.text.removesuffix("\n").split("\n")
     if not 0 < place.line <= len(lines):

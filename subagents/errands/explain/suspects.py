@@ -4,7 +4,7 @@ import re
 
 from subagents.engine import Context
 from subagents.forges.breakage import Breakage
-from subagents.forges.facts import Landing
+from subagents.forges.facts import BranchCommit
 from subagents.git.changes import named_changes
 from subagents.git.repository import Repository
 from subagents.inputs.diffs.packing import pack
@@ -20,7 +20,8 @@ async def suspects_text(
     context: Context, repository: Repository, breakage: Breakage, tokens: int
 ) -> str:
     """Each one's subject and diff, in equal shares."""
-    share, parts = tokens // len(breakage.suspects), []
+    share = tokens // len(breakage.suspects)
+    parts = []
     for commit in breakage.suspects:
         text = context.redact(f"# Commit {commit.sha[:7]}: {commit.subject[:200]}")
         if await repository.find_commit(commit.sha):
@@ -30,7 +31,7 @@ async def suspects_text(
     return "\n\n".join(parts)
 
 
-def likely_commit(breakage: Breakage, picked: str) -> Landing | None:
+def likely_commit(breakage: Breakage, picked: str) -> BranchCommit | None:
     """Only a suspect counts. If there is just one since the last green commit, it is that."""
     if breakage.culprit:
         return breakage.culprit

@@ -24,7 +24,8 @@ from subagents.inputs.files import Files
 from subagents.inputs.sources import in_each
 from subagents.secrets.redaction import is_secret_file
 
-_MOST_FILES, _LINES_A_FILE = 80, 150
+_MOST_FILES = 80
+_LINES_A_FILE = 150
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,8 @@ def _most_promising(
     surveys: dict[Repository, _Survey], rarity: dict[str, float]
 ) -> tuple[dict[Repository, list[str]], int]:
     """The files with the most of the rarest words, and the number of those with any."""
-    rough, total = [], 0
+    rough = []
+    total = 0
     for repository, survey in surveys.items():
         scores: dict[str, float] = defaultdict(float)
         for word, weight in rarity.items():

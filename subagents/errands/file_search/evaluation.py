@@ -19,7 +19,9 @@ from subagents.git.repository import MAX_FILE_BYTES, Repository
 from subagents.inputs.selection.queries import select_one
 
 # A commit that changes more is a sweep, which any file answers.
-_MOST_CHANGED, _TOP, _BLOBS_AT_ONCE = 10, 5, 50
+_MOST_CHANGED = 10
+_TOP = 5
+_BLOBS_AT_ONCE = 50
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ async def evaluate_search(
     context: Context, repo: str | None, most: int, progress: Callable[[SearchReplay], None]
 ) -> SearchEvaluation:
     """No model adds terms or picks hits, so this measures the order in which they are offered."""
-    repository, baseline = await select_one(context, repo), _PlainBm25(context)
+    repository = await select_one(context, repo)
+    baseline = _PlainBm25(context)
     await asyncio.to_thread(import_heavy, "bm25s")
     replays: list[SearchReplay] = []
     for sha, parent, message in await commits_to_replay(repository, most * 5):
@@ -83,7 +86,8 @@ async def evaluate_search(
 
         return Placings(within(1), within(_TOP))
 
-    gofer, plain = placings(lambda one: one.gofer), placings(lambda one: one.bm25)
+    gofer = placings(lambda one: one.gofer)
+    plain = placings(lambda one: one.bm25)
     return SearchEvaluation(repository.name, len(replays), gofer, plain, replays)
 
 

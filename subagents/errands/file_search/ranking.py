@@ -19,7 +19,9 @@ _GENERATED = re.compile(
     r"(?:\.lock|-lock\.\w+|go\.sum|\.min\.\w+|\.map|\.snap|\.svg)$"
     r"|(?:^|/)(?:vendor|dist|node_modules)/"
 )
-_MINIFIED_WIDTH, _MOST_TIMES, _MOST_LINES = 1000, 100, 5000
+_MINIFIED_WIDTH = 1000
+_MOST_TIMES = 100
+_MOST_LINES = 5000
 # What a word counts for in a file's text, its path, its name and its definitions.
 _FIELD_WEIGHTS = (1.0, 1.0, 0.3, 0.4)
 

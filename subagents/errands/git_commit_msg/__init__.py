@@ -111,7 +111,8 @@ async def write_message(
 ) -> CommitMessage:
     if source.material and not is_patch(source.material.text):
         raise UsageError(f"There is no patch in {source.label}. Attach the output of git diff.")
-    style, repository = request.style, source.repository
+    style = request.style
+    repository = source.repository
     if repository and not style:
         style = settings_of(context.settings, repository).commit_style
     (source, diff), conventions, squashed = await together(
@@ -177,7 +178,8 @@ def _require_something_to_describe(source: DiffSource, diff: Collector) -> None:
         raise NothingToCommit(f"Nothing to commit: no change in {source.label}.")
     if any(one.kind not in (IN_CONFLICT, BARRED) for one in changed):
         return
-    if conflicts := [one.path for one in changed if one.kind == IN_CONFLICT]:
+    conflicts = [one.path for one in changed if one.kind == IN_CONFLICT]
+    if conflicts:
         raise NothingToCommit(
             f"Nothing to describe yet: {count(len(conflicts), 'unresolved conflict')} "
             f"({shorten(one_line(', '.join(conflicts)), 200)}). "
@@ -196,14 +198,16 @@ def _briefing(
     needs = [
         f"A {part} is required." for part in ("scope", "body") if rules.forbids(f"{part}-empty")
     ]
-    if (longest := rules.number("header-max-length")) and longest < 100:
+    longest = rules.number("header-max-length")
+    if longest and longest < 100:
         whole = (
             "The whole first line has"
             if conventions.habits
             else "Type, scope and subject together have"
         )
         needs.append(f"{whole} at most {longest} characters.")
-    if habits := conventions.habits:
+    habits = conventions.habits
+    if habits:
         needs.append(f"Subjects here have about {habits.usual_length} characters.")
         needs += [] if habits.has_bodies else ["Messages here hardly ever have a body."]
     scopes = "Allowed scopes" if conventions.has_fixed_scopes else "Usual scopes"

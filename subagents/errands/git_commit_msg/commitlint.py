@@ -85,10 +85,12 @@ class LintRules:
         return rule.value if rule and type(rule.value) is int and rule.value >= 0 else None
 
     def demands(self, name: str) -> bool:
-        return (rule := self.get(name)) is not None and rule.always
+        rule = self.get(name)
+        return rule is not None and rule.always
 
     def forbids(self, name: str) -> bool:
-        return (rule := self.get(name)) is not None and not rule.always
+        rule = self.get(name)
+        return rule is not None and not rule.always
 
 
 def read_rules(files: Mapping[str, str]) -> LintRules:

@@ -20,7 +20,8 @@ CommitStyle = Literal["conventional", "history"]
 
 HEADER = re.compile(r"(?P<type>[A-Za-z]+)(?:\((?P<scope>[^()\n]*)\))?!?: +(?P<subject>\S.*)")
 _LEADING_TICKET = re.compile(r"^\W*(?:[A-Z\d]+-|#)\d+\W*")
-_EXAMPLES, _SCOPES = 8, 15
+_EXAMPLES = 8
+_SCOPES = 15
 # However terse the log, a first line may be as long as git itself advises.
 _ALWAYS_ALLOWED = 50
 

@@ -51,10 +51,12 @@ class Evaluation:
 async def evaluate(
     context: Context, repo: str | None, most: int, progress: Callable[[Replay], None]
 ) -> Evaluation:
-    commitlint, context = find_commitlint(), replace(context, use_cache=False)
+    commitlint = find_commitlint()
+    context = replace(context, use_cache=False)
     async with context.step("evaluate") as step:
         repository = await select_one(step, repo)
-    replays, usage = [], Usage()
+    replays = []
+    usage = Usage()
     for sha, parent, original in await commits_to_replay(repository, most):
         replays.append(await _replay(context, repository, sha, parent, original, commitlint))
         usage.add(replays[-1].usage)

@@ -5,12 +5,14 @@ from subagents.errands.git_commit_msg.commitlint import CONFIG_FILES
 from subagents.errands.git_commit_msg.conventions import CommitStyle, Conventions, learn_conventions
 from subagents.inputs.diffs.source import DiffSource
 
-_RECENT, _SQUASHED = 50, 30
+_RECENT = 50
+_SQUASHED = 30
 _MAX_LOG_BYTES = 300_000
 
 
 async def conventions_of(source: DiffSource, style: CommitStyle | None) -> Conventions:
-    repository, changes = source.repository, source.changes
+    repository = source.repository
+    changes = source.changes
     start = changes.base if changes else (repository and repository.revision) or "HEAD"
     history, config_files = await together(
         _log(source, "%B", _RECENT, start), source.read_files(CONFIG_FILES)

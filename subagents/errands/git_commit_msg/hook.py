@@ -30,7 +30,8 @@ async def propose_message(
     """None when nothing is staged. `name` is the repository's in the user's usual workspace."""
     root = context.settings.workspace
     found = (one for one in context.scope.repositories if one.path == root)
-    if not isinstance(checkout := next(found, None), Checkout):
+    checkout = next(found, None)
+    if not isinstance(checkout, Checkout):
         raise GoferError("This folder is not the top of a repository.")
     # `git commit -a` and `git commit FILE` stage in an index of their own.
     index = os.environ.get("GIT_INDEX_FILE")
@@ -58,7 +59,8 @@ def _prepend(file: Path, message: str, notes: list[str]) -> None:
     try:
         text = file.read_bytes()
         # The editor hides standard error. Among git's own comments, notes stay out of the commit.
-        if comment := _EMPTY_COMMENT.search(text):
+        comment = _EMPTY_COMMENT.search(text)
+        if comment:
             lines = b"".join(b"%s gofer: %s\n" % (comment[1], note.encode()) for note in notes)
             text = text[: comment.start()] + lines + text[comment.start() :]
         gap = b"\n" if text.startswith(b"\n") else b"\n\n"

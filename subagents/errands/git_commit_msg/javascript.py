@@ -48,7 +48,8 @@ def is_literal(value: Any) -> bool:
 
 class _Module:
     def __init__(self, root: Node) -> None:
-        self._root, self._steps = root, 0
+        self._root = root
+        self._steps = 0
         changed = set(_changed_names(root))
         statements = (one.child_by_field_name("declaration") or one for one in _parts(root))
         self._constants = {
@@ -70,7 +71,8 @@ class _Module:
                 if {"default", "="} & {one.type for one in statement.children}:
                     found = self._value(first)
             elif first.type == "assignment_expression":
-                target, value = _field(first, "left"), first.child_by_field_name("right")
+                target = _field(first, "left")
+                value = first.child_by_field_name("right")
                 if target == "module.exports":
                     found = self._value(value)
                 elif key := re.fullmatch(r"(?:module\.)?exports\.(\w+)", target):
@@ -84,7 +86,8 @@ class _Module:
         self._steps += 1
         if node is None or self._steps > _MOST_STEPS:
             raise ValueError
-        parts, text = _parts(node), text_at(node)
+        parts = _parts(node)
+        text = text_at(node)
         match node.type:
             case "object":
                 return dict(entry for part in parts for entry in self._entries(part))
@@ -131,7 +134,8 @@ def _changed_names(root: Node) -> Iterator[str]:
         if node.type in ("assignment_expression", "augmented_assignment_expression"):
             target = _field(node, "left")
         elif node.type == "call_expression":
-            if _CHANGING_CALL.search(function := _field(node, "function")):
+            function = _field(node, "function")
+            if _CHANGING_CALL.search(function):
                 target = function
             elif function == "Object.assign":
                 target = _field(node, "arguments")

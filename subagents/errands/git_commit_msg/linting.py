@@ -19,7 +19,8 @@ _SECONDS = 120
 
 
 def find_commitlint() -> Path:
-    if found := shutil.which("commitlint"):
+    found = shutil.which("commitlint")
+    if found:
         return Path(found).resolve()
     raise UsageError(f"commitlint is not on PATH. Install it: {_INSTALL}")
 

@@ -19,7 +19,10 @@ from subagents.errands.git_commit_msg.tickets import Ticket
 from subagents.runner.prompt import Rejected, at_most, whole_sentences
 
 _WIDTH = 72
-_LONGEST_SCOPE, _LONGEST_SUBJECT, _LONGEST_BODY, _LONGEST_NOTE = 30, 100, 350, 150
+_LONGEST_SCOPE = 30
+_LONGEST_SUBJECT = 100
+_LONGEST_BODY = 350
+_LONGEST_NOTE = 150
 _NOTHING = {"", "none", "null", "n/a", "no", "false", "-"}
 _DENIAL = re.compile(r"(?:none\b|no(?:t|n|t a)?[ -]breaking|there (?:is|are) no)", re.IGNORECASE)
 _SYNONYMS = {"feature": "feat", "bugfix": "fix", "doc": "docs", "tests": "test"}
@@ -53,12 +56,14 @@ def assemble(
     paths: Sequence[str] = (),
 ) -> str:
     """The message, or Rejected. What merely repeats the model's `instructions` is no answer."""
-    rules, ticket = conventions.rules, conventions.ticket
+    rules = conventions.rules
+    ticket = conventions.ticket
     subject, is_ended, _ = _clean(draft.subject).partition("\n")
     subject = _clean(subject)
     if len(draft.subject) == _LONGEST_SUBJECT and not is_ended:
         raise Rejected("The subject is too long. Say it in about 50 characters.")
-    if (whole := HEADER.fullmatch(subject)) and whole["type"].lower() in conventions.types:
+    whole = HEADER.fullmatch(subject)
+    if whole and whole["type"].lower() in conventions.types:
         subject = whole["subject"]
     is_echo = len(subject) > 20 and _says_nothing(subject, instructions)
     if is_echo or subject.lower() == draft.type.lower():
@@ -71,7 +76,8 @@ def assemble(
     # A weak model fills every field with something, and this one can set off a major release.
     if _says_nothing(breaking, subject, instructions) or _DENIAL.match(breaking):
         breaking = ""
-    if habits := conventions.habits:
+    habits = conventions.habits
+    if habits:
         scope = ""
         lead, subject = _habitual_lead(draft, subject, habits, ticket, paths)
     else:
@@ -111,7 +117,8 @@ def _habitual_lead(
     draft: Draft, subject: str, habits: Habits, ticket: Ticket | None, paths: Sequence[str]
 ) -> tuple[str, str]:
     """What goes before the subject, and the subject without the model's own attempt at that."""
-    title, written = split_title(subject), _clean(draft.scope).strip("[](): ")
+    title = split_title(subject)
+    written = _clean(draft.scope).strip("[](): ")
     is_prefix = habits.shape or title.prefix.lower() == written.lower()
     rest = title.subject if is_prefix else title.shape.format(title.prefix) + title.subject
     word = _type_word(draft.type)
@@ -128,13 +135,15 @@ def _habitual_lead(
 
 def omissions(conventions: Conventions) -> list[str]:
     """What the repository's settings may still hold against a message, for its author to mend."""
-    rules, notes = conventions.rules, [conventions.rules.caveat]
+    rules = conventions.rules
+    notes = [conventions.rules.caveat]
     if rules.forbids("references-empty") and not conventions.ticket:
         notes.append("commitlint wants a ticket and the branch names none; add it yourself.")
     elif conventions.habits and conventions.habits.has_ticket and not conventions.ticket:
         notes.append("Messages here start with a ticket and the branch names none; add it.")
     for name in ("signed-off-by", "trailer-exists"):
-        if (rule := rules.get(name)) and rule.always:
+        rule = rules.get(name)
+        if rule and rule.always:
             notes.append(f"commitlint wants {rule.value or 'a trailer'}; add it as you commit.")
     return [note for note in notes if note]
 
@@ -142,7 +151,8 @@ def omissions(conventions: Conventions) -> list[str]:
 def _clean(text: str | None) -> str:
     text = _THINKING.sub("", strip_colours(text or "")).replace("\r\n", "\n")
     text = printable(re.sub(r"(?m)^ *```[\w-]* *$\n?|```", "", text)).strip()
-    if quoted := re.fullmatch(r"([\"'`])([^\"'`]*)\1", text):
+    quoted = re.fullmatch(r"([\"'`])([^\"'`]*)\1", text)
+    if quoted:
         text = quoted[2].strip()
     return "" if text.lower().rstrip(".") in _NOTHING else text
 
@@ -159,17 +169,20 @@ def _type_word(written: str) -> str:
 def _type(written: str, conventions: Conventions) -> str:
     word = _type_word(written)
     by_word = {name.lower(): name for name in conventions.types}
-    if name := by_word.get(word) or by_word.get(_SYNONYMS.get(word, "")):
+    name = by_word.get(word) or by_word.get(_SYNONYMS.get(word, ""))
+    if name:
         return in_case(name, conventions.rules.get("type-case"))
     raise Rejected(f"The type must be one of: {', '.join(conventions.types)}.")
 
 
 def _scope(written: str | None, conventions: Conventions) -> str:
     """A scope that will not do is left out: the message is still true without it."""
-    rules, scope = conventions.rules, _clean(written).strip("() ")
+    rules = conventions.rules
+    scope = _clean(written).strip("() ")
     if rules.demands("scope-empty"):
         return ""
-    if known := next((name for name in conventions.scopes if name.lower() == scope.lower()), ""):
+    known = next((name for name in conventions.scopes if name.lower() == scope.lower()), "")
+    if known:
         return known
     listed = rules.get("scope-enum")
     is_barred = conventions.has_fixed_scopes or (listed is not None and scope in listed.words)
@@ -180,7 +193,8 @@ def _scope(written: str | None, conventions: Conventions) -> str:
 
 def _subject(subject: str, conventions: Conventions) -> str:
     rules = conventions.rules
-    if ticket := conventions.ticket:
+    ticket = conventions.ticket
+    if ticket:
         subject = re.sub(rf"[\[(]?{re.escape(ticket.id)}\b[\])]?:?", "", subject)
     subject = " ".join(subject.split()).rstrip(".。… ")
     if not re.search(r"\w", subject):
@@ -190,7 +204,8 @@ def _subject(subject: str, conventions: Conventions) -> str:
     elif subject.partition(" ")[0].istitle():
         subject = lower_first(subject)
     rule = rules.get("subject-case")
-    if not obeys(subject := in_case(subject, rule), rule) and rule:
+    subject = in_case(subject, rule)
+    if not obeys(subject, rule) and rule:
         raise Rejected(f"The subject must {'' if rule.always else 'not '}be {rule.words[0]}.")
     stop = rules.get("subject-full-stop")
     return subject + (str(stop.value or ".") if stop and stop.always else "")
@@ -216,7 +231,8 @@ def _wrap(text: str, rules: LintRules, part: str) -> str:
 
 
 def _check_length(part: str, text: str, rules: LintRules) -> None:
-    most, least = rules.number(f"{part}-max-length"), rules.number(f"{part}-min-length")
+    most = rules.number(f"{part}-max-length")
+    least = rules.number(f"{part}-min-length")
     length = len(text.encode("utf-16-le")) // 2  # As JavaScript counts.
     name = "subject" if part == "header" else part
     if most is not None and length > most:

@@ -40,7 +40,8 @@ def find_ticket(branch: str | None, history: Sequence[str], *, required: bool) -
     projects = set()
     for message in history:
         for place, pattern in _PLACES.items():
-            if found := pattern.search(message):
+            found = pattern.search(message)
+            if found:
                 habits[place, found["form"].replace(found["id"], "{}"), "#" in found["id"]] += 1
                 projects.add(found["id"].partition("-")[0])
                 break
@@ -48,7 +49,9 @@ def find_ticket(branch: str | None, history: Sequence[str], *, required: bool) -
         place, form, is_number = habits.most_common(1)[0][0]
         id = _number(branch or "") if is_number else _key(branch or "", projects)
     elif required:
-        place, form, id = "footer", "Refs: {}", _key(branch or "", set()) or _number(branch or "")
+        place = "footer"
+        form = "Refs: {}"
+        id = _key(branch or "", set()) or _number(branch or "")
     else:
         return None
     return Ticket(id, place, form.format(id)) if id else None

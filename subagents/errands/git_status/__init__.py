@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass, field, replace
 
-from subagents.base.concurrency import Flights
+from subagents.base.concurrency import SharedTasks
 from subagents.base.errors import GitError, GoferError
 from subagents.base.serial import to_yaml
 from subagents.base.text import count, shorten
@@ -39,8 +39,8 @@ class StatusReader:
     def __init__(self, redact: Redactor, at_once: int) -> None:
         self._redact = redact
         self._slots = asyncio.Semaphore(at_once)
-        self._reads: Flights[Status] = Flights()
-        self._batches: Flights[list[Status]] = Flights()
+        self._reads: SharedTasks[Status] = SharedTasks()
+        self._batches: SharedTasks[list[Status]] = SharedTasks()
 
     async def read(self, repositories: tuple[Repository, ...]) -> list[Status]:
         async def read_all() -> list[Status]:
@@ -68,7 +68,8 @@ def status_reader(engine: Engine) -> StatusReader:
 
 async def git_status(context: Context, request: StatusRequest) -> StatusReport:
     repositories = await select_repositories(context, request.query)
-    if (hidden := context.scope.unreadable) and not request.query:
+    hidden = context.scope.unreadable
+    if hidden and not request.query:
         names = shorten(", ".join(hidden), 200)
         context.span.notice(f"No permission to look in {count(len(hidden), 'folder')}: {names}.")
     statuses = await status_reader(context.engine).read(repositories)
@@ -80,7 +81,7 @@ async def git_status(context: Context, request: StatusRequest) -> StatusReport:
         return StatusReport(tuple(statuses))
     status = _with_safe_paths(context, repositories[0], statuses[0])
     if request.marks_conflicts and _may_conflict(status):
-        from subagents.team.radar.marks import with_marks
+        from subagents.radar.marks import with_marks
 
         status = await with_marks(context, status, request.patience)
     return StatusReport((status,))

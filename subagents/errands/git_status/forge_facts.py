@@ -26,8 +26,10 @@ async def with_forge_facts(
 
     Among many, only default branches' checks are read. Late answers are kept for the next call.
     """
-    lookups, repositories = context.engine.forges, context.scope.repositories
-    by_name, shown = {one.name: one for one in repositories}, page if len(statuses) == 1 else None
+    lookups = context.engine.forges
+    repositories = context.scope.repositories
+    by_name = {one.name: one for one in repositories}
+    shown = page if len(statuses) == 1 else None
     asked: dict[str, dict[str, asyncio.Task[Any]]] = {}
     forges = {}
     for status in statuses:

@@ -89,9 +89,11 @@ async def summarize(context: Context, request: SummaryRequest) -> Summary:
     material = await _material(context, request)
     prompt = _prompt(context, request, visible_images(context, material))
     allowance = await allowance_of(context)
-    if (room := allowance.room_in(prompt)) < _LEAST_ROOM:
+    room = allowance.room_in(prompt)
+    if room < _LEAST_ROOM:
         raise UsageError("The summary prompt leaves no room for the text. Shorten it.")
-    text, redact = material.text, context.redact
+    text = material.text
+    redact = context.redact
     if request.thorough:
         sizes = budget.fitting(context, prompt), budget.MAX_PARTS
         parts, left = await asyncio.to_thread(first_parts, text, redact, *sizes)
@@ -119,7 +121,8 @@ async def summarize(context: Context, request: SummaryRequest) -> Summary:
         what = (
             f"the last {min(99, math.ceil(left * 100 / len(text)))}% ({count(left, 'character')})"
         )
-        if missed := len(request.links) - len(links):
+        missed = len(request.links) - len(links)
+        if missed:
             what = f"the {'last' if request.thorough else 'first'} {count(missed, 'message')}"
         unread = _price(context, request, prompt, text, what)
     backed = tuple(one for one in decisions if one.text and one.links)
@@ -179,7 +182,8 @@ def _price(
     if request.thorough:
         return Unread(what, 0.0, 0, within_reach=False)
     each = budget.fitting(context, prompt)
-    tokens, most = budget.sample_tokens(text), each * budget.MAX_PARTS
+    tokens = budget.sample_tokens(text)
+    most = each * budget.MAX_PARTS
     parts = math.ceil(min(tokens, most) / each)
     merged = parts * prompt.max_tokens if parts > 1 else 0
     unread = budget.unread(context, what, prompt, min(tokens, most) + merged, parts + (parts > 1))

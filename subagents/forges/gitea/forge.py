@@ -16,9 +16,9 @@ from subagents.forges.facts import (
     Issue,
     LineComment,
     MergeState,
-    Opinion,
     Protection,
     PullRequest,
+    ReviewVerdict,
     Stance,
 )
 from subagents.forges.gitea.protection import read_protection
@@ -65,7 +65,8 @@ class GiteaClient(Client):
             self._page_size = int((await self.getitem("/settings/api"))["max_response_items"])
         for number in count(1):
             page = await self.getitem(f"{query}limit={self._page_size}&page={number}")
-            for item in (items := (page[key] if key else page) or []):
+            items = (page[key] if key else page) or []
+            for item in items:
                 yield item
             if len(items) != self._page_size:
                 return
@@ -77,16 +78,18 @@ class Gitea(RestForge):
     issue_options = "&type=issues"
     team_scope = "the scope read:organization"
 
-    async def opinions(self, pull: PullRequest) -> list[Opinion]:
+    async def review_verdicts(self, pull: PullRequest) -> list[ReviewVerdict]:
         """Not from `pull.asked`, which here keeps those who have answered."""
         path = f"{self._path}/pulls/{pull.number}/reviews"
-        opinions = []
-        for opinion, team_id in filter(None, await self._client.many(path, self._read_opinion)):
+        review_verdicts = []
+        for opinion, team_id in filter(None, await self._client.many(path, self._read_verdict)):
             if team_id and opinion.stance == "asked":
-                opinions.append(await self._with_members(opinion, f"/teams/{team_id}/members"))
+                review_verdicts.append(
+                    await self._with_members(opinion, f"/teams/{team_id}/members")
+                )
             else:
-                opinions.append(opinion)
-        return opinions
+                review_verdicts.append(opinion)
+        return review_verdicts
 
     async def protection(self, branch: str) -> Protection | None:
         return await read_protection(self._client, self._path, branch)
@@ -139,7 +142,8 @@ class Gitea(RestForge):
 
     async def comments(self, issue: Issue) -> list[Comment]:
         reviews = f"{self._path}/pulls/{issue.number}/reviews"
-        unpaged, found = [f"{self._path}/issues/{issue.number}/comments"], []
+        unpaged = [f"{self._path}/issues/{issue.number}/comments"]
+        found = []
         if issue.is_pull:
             listed = await self._client.many(
                 reviews, lambda one: (one["id"], one["comments_count"], read_comment(one))
@@ -166,13 +170,14 @@ class Gitea(RestForge):
         path = f"{self._path}/actions/runs{query}"
         return await self._client.many(path, _read_run, "workflow_runs", most=200)
 
-    def _read_opinion(self, review: Json) -> tuple[Opinion, int | None] | None:
+    def _read_verdict(self, review: Json) -> tuple[ReviewVerdict, int | None] | None:
         """Return it with the id of its team, if it is a team's."""
-        if not (stance := _STANCES.get(review["state"])):
+        stance = _STANCES.get(review["state"])
+        if not stance:
             return None
         owner = self._remote.path.partition("/")[0]
         team = review.get("team") or {}
-        opinion = Opinion(
+        opinion = ReviewVerdict(
             f"{owner}/{team['name']}" if team else login_of(review["user"]),
             "withdrawn" if review["dismissed"] else stance,
             review["commit_id"],

@@ -12,9 +12,9 @@ from subagents.forges.facts import (
     Issue,
     LineComment,
     MergeState,
-    Opinion,
     Protection,
     PullRequest,
+    ReviewVerdict,
     Stance,
 )
 from subagents.forges.github.checks import (
@@ -56,9 +56,9 @@ class GitHub(RestForge):
     pull_word = "pull"
     team_scope = "to read the organisation's Members (read:org)"
 
-    async def opinions(self, pull: PullRequest) -> list[Opinion]:
+    async def review_verdicts(self, pull: PullRequest) -> list[ReviewVerdict]:
         path = f"{self._path}/pulls/{pull.number}/reviews"
-        given = await self._client.many(path, lambda review: _read_opinion(review, pull))
+        given = await self._client.many(path, lambda review: _read_verdict(review, pull))
         # A request ends with its review, so one that is still listed is the newer.
         asked = [await self._request_to(name) for name in pull.asked]
         return [*filter(None, given), *asked]
@@ -124,8 +124,8 @@ class GitHub(RestForge):
     def _merge_state(self, pull: Json) -> MergeState:
         return _MERGE_STATES.get(pull.get("mergeable_state", ""), "undecided")
 
-    async def _request_to(self, name: str) -> Opinion:
-        request = Opinion(name, "asked")
+    async def _request_to(self, name: str) -> ReviewVerdict:
+        request = ReviewVerdict(name, "asked")
         organisation, _, team = name.partition("/")
         if not team:
             return request
@@ -147,9 +147,10 @@ class GitHub(RestForge):
         return await self._client.many(path, read_workflow_run, "workflow_runs")
 
 
-def _read_opinion(review: Json, pull: PullRequest) -> Opinion | None:
-    if not (stance := _STANCES.get(review["state"])):
+def _read_verdict(review: Json, pull: PullRequest) -> ReviewVerdict | None:
+    stance = _STANCES.get(review["state"])
+    if not stance:
         return None
     sha = review["commit_id"]
     at = moment_of(review.get("submitted_at"))
-    return Opinion(login_of(review["user"]), stance, sha, at, is_stale=sha != pull.head_sha)
+    return ReviewVerdict(login_of(review["user"]), stance, sha, at, is_stale=sha != pull.head_sha)

@@ -18,7 +18,10 @@ from subagents.secrets.values import may_be_of_a_key
 
 BARRED = "not allowed to be read"
 NOTEBOOK = "notebook"
-_MOST_FILES, _MOST_FOLDERS, _MOST_NOTEBOOKS, _MOST_LOCKFILES = 2000, 2000, 50, 20
+_MOST_FILES = 2000
+_MOST_FOLDERS = 2000
+_MOST_NOTEBOOKS = 50
+_MOST_LOCKFILES = 20
 _LONGEST_LINE = 1000
 # Kept beyond that until redaction, which would miss half a secret.
 _REDACTION_MARGIN = 4000
@@ -53,7 +56,9 @@ class Collector:
         # Given a list, notebooks are only searched for secrets, and put there to come again.
         self.notebooks: list[FileDiff] | None = None
 
-        self._room, self._redact, self._generated = room, redact, generated
+        self._room = room
+        self._redact = redact
+        self._generated = generated
         self._is_barred = is_barred
         self._most_files = max(_MOST_FILES, room // 50)
         self._file: FileDiff | None = None
@@ -77,21 +82,27 @@ class Collector:
         self.end_file()
         names = [name for name in (file.path, file.old_path) if name]
         if any(map(self._is_barred, names)):
-            file.kind, file.path, file.change, names = BARRED, "a guarded file", "", []
+            file.kind = BARRED
+            file.path = "a guarded file"
+            file.change = ""
+            names = []
         self._secret_name = next(filter(is_secret_file, names), None)
-        file.path, file.change = shorten(file.path, 500), shorten(file.change, 500)
+        file.path = shorten(file.path, 500)
+        file.change = shorten(file.change, 500)
         file.kind = file.kind or kind_by_name(file.path, self._generated)
         if not file.kind and self.notebooks is not None and file.path.endswith(".ipynb"):
             file.kind = NOTEBOOK
         elif file.kind == "lockfile" and self._lockfiles < _MOST_LOCKFILES:
-            file.packages, self._lockfiles = PackageChanges(), self._lockfiles + 1
+            file.packages = PackageChanges()
+            self._lockfiles = self._lockfiles + 1
         # Folders take turns, so that a crowded one does not hide the rest.
         folders = ("in " + file.path.rpartition("/")[0], "below " + folder_of(file.path, 1))
         file.rank = (self._seen_in[folders[0]], self._seen_in[folders[1]])
         if len(self._seen_in) > _MOST_FOLDERS * 2:
             self._seen_in = Counter(dict(self._seen_in.most_common(_MOST_FOLDERS)))
         self._seen_in.update(() if file.kind else folders)
-        self._file, self._kept_of_file = file, 0
+        self._file = file
+        self._kept_of_file = 0
         self._takes_hunks = self._worst_rank is None or file.rank < self._worst_rank
         if file.kind == "binary" and file.change != "deleted" and self._secret_name:
             self.leaks.report(file.path, "", "a key file")
@@ -113,7 +124,8 @@ class Collector:
         """`run` is lines of the current hunk, each with its newline in front."""
         file = self._file
         assert file
-        added, removed = run.count("\n+"), run.count("\n-")
+        added = run.count("\n+")
+        removed = run.count("\n-")
         length = run.count("\n") - run.count("\n\\")
         if self._number == 1 and not (file.kind or file.added or file.removed):
             file.kind = kind_by_content(file.path, run[1:])
@@ -141,7 +153,8 @@ class Collector:
             self.leaks.search(self._file.path, self._number, f"\n+{text}")
 
     def end_file(self) -> None:
-        if (file := self._file) is None:
+        file = self._file
+        if file is None:
             return
         self._end_hunk()
         self._file = None
@@ -160,11 +173,14 @@ class Collector:
     def _keep(self, hunk: Hunk, run: str, coming: dict[str, int]) -> None:
         """`coming` is how many lines of each sign `run` has."""
         assert self._file
-        allowance, number, position = self._allowance, self._number, hunk.length
+        allowance = self._allowance
+        number = self._number
+        position = hunk.length
         self._is_suspect |= not self.leaks.is_clear
         for found in _STRETCH.finditer(run):
             text = found[0][: _LONGEST_LINE + _REDACTION_MARGIN] if found["odd"] else found[0]
-            if (sign := text[1:2].strip() or " ") == "\\":
+            sign = text[1:2].strip() or " "
+            if sign == "\\":
                 continue
             stretch = Stretch.of(position, number, sign, text)
             if allowance[sign] > 0:
@@ -191,7 +207,9 @@ class Collector:
         hunk.stretches = [stretch for stretch in rewritten if stretch.lines]
 
     def _end_hunk(self) -> None:
-        file, hunk, self._hunk = self._file, self._hunk, None
+        file = self._file
+        hunk = self._hunk
+        self._hunk = None
         if not (file and hunk):
             return
         # A hunk can start below the line that says a private key begins.
@@ -211,13 +229,15 @@ class Collector:
         if self._kept_of_file > self._share * 2:
             before = len(file.hunks)
             fit_hunks(file, self._share)
-            self._kept_of_file, self._takes_hunks = file.tokens, len(file.hunks) == before
+            self._kept_of_file = file.tokens
+            self._takes_hunks = len(file.hunks) == before
 
     def _compact(self) -> None:
         read = [file for file in self.files if file.hunks]
         self._share = min(self._share, fit_files(read, self._room))
         self._kept = sum(file.tokens for file in read if file.hunks)
-        if dropped := [file.rank for file in read if not file.hunks]:
+        dropped = [file.rank for file in read if not file.hunks]
+        if dropped:
             self._worst_rank = min(dropped)
         if len(self.files) > self._most_files:
             ranked = sorted(

@@ -22,7 +22,9 @@ _PATCH = (
     *("--submodule=short", "--ignore-submodules=dirty"),
 )
 MAX_DIFF_BYTES = 500_000_000
-_AS_IT_COMES_BYTES, _AS_IT_COMES_LINES, _CHUNK = 1_000_000, 40_000, 64 * 1024
+_AS_IT_COMES_BYTES = 1_000_000
+_AS_IT_COMES_LINES = 40_000
+_CHUNK = 64 * 1024
 # A thread that drops the GIL for a read every few milliseconds wins it back, and starves the loop.
 _BUFFER = 4_000_000
 
@@ -37,7 +39,8 @@ async def read_changes(
         if changes.source == "working" and not changes.head:
             _, untracked = await together(diff, _untracked(repository))
         else:
-            _, untracked = await diff, []
+            _ = await diff
+            untracked = []
         await intake.finish()
     if changes.otherwise and not intake.size:
         return await read_changes(parser, repository, changes.otherwise, on_output)
@@ -64,7 +67,9 @@ class _Intake:
 
     def __init__(self, parser: Parser, rest: IO[bytes], on_output: Callable[[], None]) -> None:
         self.size = self._lines = 0
-        self._parser, self._rest, self._on_output = parser, rest, on_output
+        self._parser = parser
+        self._rest = rest
+        self._on_output = on_output
         self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
 
     def take(self, data: bytes) -> None:

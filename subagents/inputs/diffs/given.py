@@ -29,7 +29,8 @@ def given_fields(pieces: Sequence[Material]) -> dict[str, Any]:
 
 
 def parse_material(parser: Parser, material: Material) -> None:
-    if is_patch(text := _unfenced(material.text)):
+    text = _unfenced(material.text)
+    if is_patch(text):
         for chunk in _chunks(text):
             parser.feed(chunk)
         parser.close()
@@ -38,7 +39,8 @@ def parse_material(parser: Parser, material: Material) -> None:
 
 
 def _as_patch(material: Material) -> str:
-    if is_patch(text := _unfenced(material.text).removesuffix("\n")):
+    text = _unfenced(material.text).removesuffix("\n")
+    if is_patch(text):
         return text
     header = f"--- /dev/null\n+++ b/{_path_of(material)}\n@@ -0,0 +1 @@"
     return header + f"\n{text}".replace("\n", "\n+")

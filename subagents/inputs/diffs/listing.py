@@ -11,9 +11,11 @@ from subagents.runner.sizing import count_tokens
 def list_files(files: Sequence[FileDiff], unlisted: Mapping[str, FileCounts], room: int) -> str:
     """`unlisted` holds, by folder, the files that were too many even to keep the names of."""
     if not unlisted and len(files) < room:
-        if count_tokens(text := "\n".join(map(file_line, files))) <= room * 2 // 3:
+        text = "\n".join(map(file_line, files))
+        if count_tokens(text) <= room * 2 // 3:
             return text
-        if count_tokens(text := _names_by_folder(files)) <= room:
+        text = _names_by_folder(files)
+        if count_tokens(text) <= room:
             return text
     return _folded(files, unlisted, room // 2)
 
@@ -44,12 +46,15 @@ def _folded(files: Sequence[FileDiff], unlisted: Mapping[str, FileCounts], room:
         for folder, tally in unlisted.items():
             groups[folder_of(folder, depth)].append(tally)
         lines = [line for folder in sorted(groups) for line in _fold(folder, groups[folder])]
-        if count_tokens(text := "\n".join(lines)) <= room:
+        text = "\n".join(lines)
+        if count_tokens(text) <= room:
             return text
-    lines, rest = [], FileCounts()
+    lines = []
+    rest = FileCounts()
     for folder in sorted(groups, key=lambda folder: -_total(groups[folder]).files):
         line = "\n".join(_fold(folder, groups[folder]))
-        if (room := room - count_tokens(line)) > 20:
+        room = room - count_tokens(line)
+        if room > 20:
             lines.append(line)
         else:
             rest.add(_total(groups[folder]))

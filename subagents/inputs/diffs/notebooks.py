@@ -21,7 +21,8 @@ class _Line(NamedTuple):
 
 def cell_hunks(old: str, new: str) -> str:
     """Hunks in git's form. An empty text is no notebook; one that is damaged raises ValueError."""
-    before, after = list(_lines(old)), list(_lines(new))
+    before = list(_lines(old))
+    after = list(_lines(new))
     if max(len(before), len(after)) > _MOST_LINES:
         raise ValueError("too long")
     matcher = SequenceMatcher(None, [one.text for one in before], [one.text for one in after])
@@ -68,8 +69,11 @@ def _source_starts(notebook: str) -> list[tuple[int, bool]]:
     keys = list(_SOURCE_KEY.finditer(notebook))
     # An output may have a key of that name too, further in.
     indent = min((len(key[1]) for key in keys), default=0)
-    starts, number, at = [], 1, 0
+    starts = []
+    number = 1
+    at = 0
     for key in (key for key in keys if len(key[1]) == indent):
-        number, at = number + notebook.count("\n", at, key.start()), key.start()
+        number = number + notebook.count("\n", at, key.start())
+        at = key.start()
         starts.append((number, bool(key[2])))
     return starts

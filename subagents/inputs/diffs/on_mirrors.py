@@ -24,7 +24,8 @@ async def mirror_changes(context: Context, mirror: Mirror, spec: str | None) -> 
     if branches.default is None:
         raise UsageError(f"{mirror.name} has no commits yet. Push some first.")
     if not spec or not spec.strip():
-        if shared := await shared_changes(context, mirror, branches):
+        shared = await shared_changes(context, mirror, branches)
+        if shared:
             return shared
         spec = (await _latest_branch(context, mirror, branches)).name
     elif not any(branch.name.startswith("origin/") for branch in branches.active):
@@ -34,7 +35,8 @@ async def mirror_changes(context: Context, mirror: Mirror, spec: str | None) -> 
 
 
 async def _latest_branch(context: Context, mirror: Mirror, branches: Branches) -> Branch:
-    links, caller = await links_for(context), context.caller
+    links = await links_for(context)
+    caller = context.caller
     active = [branch for branch in branches.active if branch.base]
     if not links.identities_of(caller.user_id):
         fix = "/link tells me" if caller.channel_id else "set git's user.email"
@@ -68,7 +70,8 @@ class UnclearBranch(UsageError):
     """No branch was named, and none is plainly the asker's."""
 
     def __init__(self, reason: str, repository: str, branches: Sequence[Branch]) -> None:
-        self.reason, self.repository = reason, repository
+        self.reason = reason
+        self.repository = repository
         self.branches = tuple(branches[:_MOST_OFFERED])
         names = shorten(", ".join(branch.name for branch in self.branches), 300)
         choice = f"Name a branch ({names})" if names else "Name a branch or a range"

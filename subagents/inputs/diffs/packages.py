@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-_NAME, _VERSION = r"(?P<name>@?\w[\w./:-]{0,200}?)", r"(?P<version>v?\d[\w.+!-]{0,80})"
+_NAME = r"(?P<name>@?\w[\w./:-]{0,200}?)"
+_VERSION = r"(?P<version>v?\d[\w.+!-]{0,80})"
 # The first that matches a line decides. A name without its version waits for one.
 _LINES = [
     re.compile(pattern)
@@ -22,7 +23,8 @@ _LINES = [
         rf"[\"']?{_NAME}(?:@.*|')?:$",
     )
 ]
-_MOST_LINES, _LONGEST_LINE = 100_000, 500
+_MOST_LINES = 100_000
+_LONGEST_LINE = 500
 
 
 class PackageChanges:
@@ -37,13 +39,15 @@ class PackageChanges:
         self._lines += run.count("\n")
         for line in run.split("\n")[1:] if self._lines <= _MOST_LINES else ():
             text = line[1:_LONGEST_LINE].strip()
-            if found := next(filter(None, (pattern.match(text) for pattern in _LINES)), None):
+            found = next(filter(None, (pattern.match(text) for pattern in _LINES)), None)
+            if found:
                 for sign in "-+" if line[0] == " " else line[0].strip("\\"):
                     self._note(sign, found.groupdict())
 
     def lines(self) -> Iterator[str]:
         """`left-pad 1.2.0 -> 1.3.0`, and after those the packages that came or went."""
-        old, new = self._versions["-"], self._versions["+"]
+        old = self._versions["-"]
+        new = self._versions["+"]
         names = sorted({*old, *new}, key=lambda name: (not (old[name] and new[name]), name))
         for name in names:
             was, now = (", ".join(sorted(a[name] - b[name])) for a, b in ((old, new), (new, old)))

@@ -54,7 +54,8 @@ def pack(diff: Collector, room: int, *, numbered: bool = False) -> Packed:
     while True:
         fit_files(files, allowed)
         hunks = "\n".join(_lines(files, numbered))
-        if (used := count_tokens(hunks)) <= room or not hunks:
+        used = count_tokens(hunks)
+        if used <= room or not hunks:
             break
         allowed = min(allowed, sum(file.tokens for file in files if file.hunks)) * room // used - 1
 
@@ -71,7 +72,8 @@ def pack(diff: Collector, room: int, *, numbered: bool = False) -> Packed:
 
 def _packages(files: Sequence[FileDiff], room: int) -> str:
     each = (line for file in files if file.packages for line in file.packages.lines())
-    if not (lines := list(dict.fromkeys(each))):
+    lines = list(dict.fromkeys(each))
+    if not lines:
         return ""
     kept = start_of("".join(f"{line}\n" for line in lines), room).split("\n")[:-1]
     more = [f"and {len(lines) - len(kept)} more"] * (len(kept) < len(lines))
@@ -90,7 +92,8 @@ def by_name_only(diff: Collector) -> str:
     if not diff.skipped.files:
         return ""
     names = [f"{short_path(file.path)} ({file.kind})" for file in diff.files if file.kind][:_NAMED]
-    if more := diff.skipped.files - len(names):
+    more = diff.skipped.files - len(names)
+    if more:
         names.append(count(more, "more file"))
     return f"By name only: {', '.join(names)}."
 

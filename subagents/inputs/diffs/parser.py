@@ -38,7 +38,8 @@ class Parser:
             rest, newline, text = text.partition("\n")
             if self._pending.startswith("+"):
                 self._collector.search(rest)
-            text, self._is_overflowing = newline + text, not newline
+            text = newline + text
+            self._is_overflowing = not newline
         lines, newline, self._pending = (self._pending + text).rpartition("\n")
         if newline:
             lines = f"\n{lines}"
@@ -89,7 +90,8 @@ class Parser:
             end = stop
             if not (found and found[0].startswith("\n-") and old_left > 0):
                 break
-            end, old_left = _end_of_line(text, end), old_left - 1
+            end = _end_of_line(text, end)
+            old_left = old_left - 1
         self._old_left = None if found else old_left
         # Blank lines beyond the hunk's length come from an editor or a paste.
         self._collector.add_lines(text[start:end].rstrip() if old_left < 0 else text[start:end])
@@ -97,7 +99,8 @@ class Parser:
 
     def _read_header(self, line: str) -> None:
         file = self._file
-        if hunk := _HUNK.match(line):
+        hunk = _HUNK.match(line)
+        if hunk:
             self._announce()
             self._old_left = int(hunk[2] or 1)
             self._collector.start_hunk(int(hunk[1]), int(hunk[3]), hunk[4].strip())
@@ -119,7 +122,8 @@ class Parser:
     def _announce(self) -> None:
         if self._file:
             self._collector.start_file(self._file)
-        self._file, self._old_path = None, ""
+        self._file = None
+        self._old_path = ""
 
 
 def _end_of_line(text: str, start: int) -> int:
@@ -158,10 +162,13 @@ def _path_in_header(paths: str) -> str:
     """The new one of `a/x b/x`. Names may hold spaces, but outside a rename both are as long."""
     if "  b/" not in paths:  # Else the spaces at the end belong to the name.
         paths = paths.rstrip()
-    if quoted := re.fullmatch(f"({_QUOTED}) ({_QUOTED})", paths):
-        old, new = _unquote(quoted[1]), _unquote(quoted[2])
+    quoted = re.fullmatch(f"({_QUOTED}) ({_QUOTED})", paths)
+    if quoted:
+        old = _unquote(quoted[1])
+        new = _unquote(quoted[2])
     else:
-        old, new = paths[: len(paths) // 2], paths[len(paths) // 2 + 1 :]
+        old = paths[: len(paths) // 2]
+        new = paths[len(paths) // 2 + 1 :]
     if old == new:  # Made with diff.noprefix.
         return new
     is_same = old.partition("/")[2] == new.partition("/")[2]
@@ -169,7 +176,8 @@ def _path_in_header(paths: str) -> str:
 
 
 def _unquote(name: str) -> str:
-    if quoted := re.match(_QUOTED, name):
+    quoted = re.match(_QUOTED, name)
+    if quoted:
         try:
             return readable(codecs.escape_decode(quoted[0][1:-1].encode())[0])
         except ValueError:

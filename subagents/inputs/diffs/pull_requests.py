@@ -60,7 +60,8 @@ async def pull_changes(context: Context, repository: Repository, page: PullPage)
     if pull:
         starts.insert(len(starts) if pull.is_open else 0, pull.base_sha)
     for start in starts:
-        if sha := await repository.find_commit(start):
+        sha = await repository.find_commit(start)
+        if sha:
             base = (await repository.git("merge-base", sha, head, ok=(0, 1))).text
             if base and base != head:
                 label = f"#{number} against {target} in {repository.name}"
@@ -72,7 +73,8 @@ async def fetch_heads(repository: RemoteCopy, pulls: Sequence[PullRequest]) -> l
     """Those whose last commit the repository has, once it has fetched the ones that it lacked."""
     heads = [pull.head_sha for pull in pulls]
     found = await commits_called(repository, heads)
-    if missing := [pull.number for pull in pulls if pull.head_sha not in found]:
+    missing = [pull.number for pull in pulls if pull.head_sha not in found]
+    if missing:
         await _fetch_pulls(repository, missing)
         found = await commits_called(repository, heads)
     return [pull for pull in pulls if pull.head_sha in found]
@@ -96,7 +98,8 @@ async def fetch_commit(repository: RemoteCopy, sha: str) -> str | None:
 
 async def _describe(context: Context, repository: RemoteCopy, number: int) -> PullRequest | None:
     """Git has a pull request's commits, but only the forge knows what it is aimed at."""
-    remote, reason = await repository.remote(), ""
+    remote = await repository.remote()
+    reason = ""
     if remote and site_of(remote, context.settings):
         try:
             return await (await context.engine.forges.at(remote)).pull(number)

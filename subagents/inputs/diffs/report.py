@@ -33,9 +33,11 @@ class DiffReport:
 
 
 def report_on(context: Context, source: DiffSource, diff: Collector) -> DiffReport:
-    if sentence := by_name_only(diff):
+    sentence = by_name_only(diff)
+    if sentence:
         context.span.notice(sentence)
-    total, changes = diff.total, source.changes
+    total = diff.total
+    changes = source.changes
     return DiffReport(
         repo=source.repository.name if source.repository else None,
         branch=changes.branch if changes and changes.source == "range" else None,

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from subagents.inputs.diffs.files import FileDiff, Hunk, Stretch
 
 # Less than this says nothing, so some go without rather than all getting a scrap.
-_SMALLEST_FILE_SHARE, _SMALLEST_HUNK_SHARE = 90, 45
+_SMALLEST_FILE_SHARE = 90
+_SMALLEST_HUNK_SHARE = 45
 
 
 def fit_files(files: Sequence[FileDiff], room: int) -> int:
@@ -33,7 +34,8 @@ def fit_hunks(file: FileDiff, room: int) -> None:
 
 def _shares(sizes: Sequence[int], room: int, smallest: int) -> tuple[int, int]:
     """How many of the first are served, and the most that each of them may take."""
-    served, left = 0, room
+    served = 0
+    left = room
     while served < len(sizes) and (left := left - min(sizes[served], smallest)) >= 0:
         served += 1
     left = room
@@ -46,7 +48,8 @@ def _shares(sizes: Sequence[int], room: int, smallest: int) -> tuple[int, int]:
 
 def _fit_lines(hunk: Hunk, room: int) -> None:
     """Added and removed lines share the room, so that a rewrite shows both. Context is last."""
-    if (excess := hunk.tokens - room) <= 0:
+    excess = hunk.tokens - room
+    if excess <= 0:
         return
     sizes = dict.fromkeys("+- ", 0)
     for stretch in hunk.stretches:
@@ -56,7 +59,8 @@ def _fit_lines(hunk: Hunk, room: int) -> None:
     left = {"+": share, "-": share, " ": room - sizes["+"] - sizes["-"]}
     kept = []
     for stretch in hunk.stretches:
-        if start := _start_of(stretch, left[stretch.sign]):
+        start = _start_of(stretch, left[stretch.sign])
+        if start:
             kept.append(start)
         left[stretch.sign] -= stretch.tokens
     # One line stays even if it is too long for the share: it may be all that changed.

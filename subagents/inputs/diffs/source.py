@@ -78,7 +78,8 @@ class DiffRequest:
     @classmethod
     def from_text(cls, text: str) -> Self:
         """`api`, or `api main..fix`. Anything longer is the patch or the code itself."""
-        if named := re.fullmatch(r"([\w./#:~^@-]*)(?: +([\w./#:~^@-]+))?", text.strip()):
+        named = re.fullmatch(r"([\w./#:~^@-]*)(?: +([\w./#:~^@-]+))?", text.strip())
+        if named:
             return cls(repo=named[1] or None, changes=named[2])
         return cls(text=text)
 
@@ -107,11 +108,14 @@ class DiffSource:
 
     async def read_files(self, names: Sequence[str]) -> dict[str, str]:
         """Those of the repository's files that exist, as they are after the change."""
-        if (repository := self.repository) is None:
+        repository = self.repository
+        if repository is None:
             return {}
-        if not (names := [name for name in names if not self.is_barred(name)]):
+        names = [name for name in names if not self.is_barred(name)]
+        if not names:
             return {}
-        if revision := (self.changes and self.changes.head) or repository.revision:
+        revision = (self.changes and self.changes.head) or repository.revision
+        if revision:
             repository = replace(repository, revision=revision)
             listed = await repository.git("ls-tree", "--name-only", revision, "--", *names)
             names = listed.text.splitlines()
@@ -124,7 +128,8 @@ class DiffSource:
         self, context: Context, file: FileDiff, limit: int
     ) -> tuple[str | None, str | None]:
         """Before and after, not yet redacted. None for one that is off limits or over `limit`."""
-        repository, changes = self.repository, self.changes
+        repository = self.repository
+        changes = self.changes
 
         async def read(revision: str | None, path: str, is_absent: bool) -> str | None:
             if is_absent or not repository:
@@ -151,7 +156,8 @@ async def find_source(context: Context, request: DiffRequest) -> DiffSource:
         named = await select_one(context, request.repo) if has_repository else None
         return DiffSource(named, material=material, is_barred=barring(context, named))
     repo, spec = request.repo_and_changes
-    if page := pull_page(spec):
+    page = pull_page(spec)
+    if page:
         repository = await repository_with_pull(context, repo, page)
     else:
         repository = await select_one(context, repo)
@@ -174,7 +180,8 @@ async def changes_in(context: Context, repository: Repository, spec: str | None)
     """Return the changes that `spec` names, or without one the asker's pending changes."""
     if isinstance(repository, Mirror):
         await catch_up(context, repository)
-    if page := pull_page(spec):
+    page = pull_page(spec)
+    if page:
         return await pull_changes(context, repository, page)
     if isinstance(repository, Mirror):
         await context.database.load()
@@ -202,7 +209,8 @@ async def read_diff(
         diff.notebooks = notebooks = list[FileDiff]()
         with _naming(source.repository):
             changes = await read_changes(Parser(diff), source.repository, source.changes, prepare)
-            source, diff.notebooks = replace(source, changes=changes), None
+            source = replace(source, changes=changes)
+            diff.notebooks = None
             for file in notebooks:
                 texts = await source.versions(context, file, MAX_NOTEBOOK_BYTES)
                 await asyncio.to_thread(_add_notebook, Parser(diff), file, *texts)
@@ -210,7 +218,8 @@ async def read_diff(
 
 
 def _add_notebook(parser: Parser, file: FileDiff, old: str | None, new: str | None) -> None:
-    hunks, kind = "", "notebook that is damaged or too large"
+    hunks = ""
+    kind = "notebook that is damaged or too large"
     if old is not None and new is not None:
         with suppress(ValueError):
             hunks = cell_hunks(old, new)
@@ -230,7 +239,8 @@ def barring(context: Context, repository: Repository | None) -> Callable[[str], 
     """Whether a path is closed by the permission rules, or is Gofer's own data."""
     if repository is None:
         return lambda path: False
-    is_guarded, home = context.permissions.guard("read_file"), context.settings.home
+    is_guarded = context.permissions.guard("read_file")
+    home = context.settings.home
     files = Files.of(context, repository)
     is_inside = repository.path in home.parents
     own = (f"{home.relative_to(repository.path)}/",) if is_inside else ()

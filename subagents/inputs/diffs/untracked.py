@@ -19,7 +19,8 @@ def add_untracked(parser: Parser, root: Path, names: Sequence[bytes]) -> None:
     """Blocks while it reads."""
     left = _MOST_BYTES
     for name in names:
-        file, path = FileDiff(readable(name).rstrip("/"), "new"), root / os.fsdecode(name)
+        file = FileDiff(readable(name).rstrip("/"), "new")
+        path = root / os.fsdecode(name)
         try:
             if name.endswith(b"/") or path.is_symlink():
                 file.kind = "nested repository" if name.endswith(b"/") else "symbolic link"

@@ -23,9 +23,13 @@ _STEP_END = re.compile(
 _LABEL = re.compile(r"[\w.-]{1,40} +\| |\[[A-Z]{4,7}\] |[\w@/.-]{1,40}:[\w:-]{1,20}: ")
 _TRACE_LINE = re.compile(r"\s|$|at |goroutine |Caused by|#\d+ |E |[\w./*()]+\(.*\)$|\d+ +\|")
 # pytest and `go test -v` give their verdict below what they have to say.
-_VERDICT, _TEST_START = re.compile(r"\s*--- FAIL|E   "), re.compile(r"=== RUN|_+ .* _+$")
-_WIDTH, _LONGEST_TRACE, _LONGEST_WALK = 1000, 2000, 20_000
-_GAP_TOKENS, _NOTE_TOKENS = 10, 14
+_VERDICT = re.compile(r"\s*--- FAIL|E   ")
+_TEST_START = re.compile(r"=== RUN|_+ .* _+$")
+_WIDTH = 1000
+_LONGEST_TRACE = 2000
+_LONGEST_WALK = 20_000
+_GAP_TOKENS = 10
+_NOTE_TOKENS = 14
 # Fewer repeated tokens than this are sent again, so that a block reads as it was written.
 _SHORT_REPEAT = 40
 
@@ -42,7 +46,8 @@ class Log:
     """Slow on a large text, so use it off the event loop."""
 
     def __init__(self, text: str, redact: Redactor) -> None:
-        self.text, self._redact = clean_log(text), redact
+        self.text = clean_log(text)
+        self._redact = redact
         self._lines = Lines(self.text.rstrip("\n"))
 
     def excerpt(self, tokens: int) -> Excerpt:
@@ -51,7 +56,8 @@ class Log:
             whole = self._redact(self.text)
             if count_tokens(whole) <= tokens:
                 return Excerpt(whole)
-        total, errors = len(self._lines), self._errors
+        total = len(self._lines)
+        errors = self._errors
         width = max(min(_WIDTH, tokens // 4), tokens // total)
         kept = _Selection(self._lines, self._redact, width, errors.repeats)
         ending = range(self._step_end, max(-1, self._step_end - _LONGEST_WALK), -1)
@@ -89,9 +95,11 @@ class Log:
 
     @cached_property
     def _step_end(self) -> int:
-        last, start = len(self._lines) - 1, 0
+        last = len(self._lines) - 1
+        start = 0
         for piece in pieces_of(self.text):
-            if found := list(_STEP_END.finditer(f"\n{piece}")):
+            found = list(_STEP_END.finditer(f"\n{piece}"))
+            if found:
                 last = start + piece.count("\n", 0, found[-1].start())
             start += piece.count("\n")
         return last
@@ -105,7 +113,8 @@ class Log:
 
     def _block(self, error: int) -> Iterator[range]:
         """In parts: an error's start, the end of what hangs under it, its lead-up, the rest."""
-        end, limit = error + 1, min(len(self._lines), error + _LONGEST_TRACE)
+        end = error + 1
+        limit = min(len(self._lines), error + _LONGEST_TRACE)
         # A message may have a few lines, and one line at the margin does not end a trace.
         while any(map(self._hangs, range(end, min(limit, max(end + 2, error + 5))))):
             end += 1
@@ -125,7 +134,8 @@ class Log:
 
     def _bare(self, number: int) -> str:
         line = plain_spaces(self._lines[number][:200])
-        return line[label.end() :] if (label := _LABEL.match(line)) else line
+        label = _LABEL.match(line)
+        return line[label.end() :] if label else line
 
 
 def failing_lines(output: str, redact: Redactor, tokens: int = 250) -> str:
@@ -139,7 +149,10 @@ class _Selection:
     def __init__(self, lines: Lines, redact: Redactor, width: int, repeats: dict[int, int]) -> None:
         self.lines: dict[int, str] = {}
         self.tokens = _GAP_TOKENS
-        self._all, self._redact, self._width, self._repeats = lines, redact, width, repeats
+        self._all = lines
+        self._redact = redact
+        self._width = width
+        self._repeats = repeats
         self._quote = cache(self._quoted)
         self._texts: set[str] = set()
         self._shapes: Counter[int] = Counter()
@@ -173,12 +186,14 @@ class _Selection:
         quoted = self._quote(number)
         neighbours = (number - 1 in self.lines) + (number + 1 in self.lines)
         cost = count_tokens(quoted) + 1 + _GAP_TOKENS * (1 - neighbours)
-        if (repeats := self._repeats.get(number, 0)) > 2 and len(line) > 15:
+        repeats = self._repeats.get(number, 0)
+        if repeats > 2 and len(line) > 15:
             quoted += f" [and {repeats:,} more like it]"
             cost += _NOTE_TOKENS
         if self.tokens + cost > limit:
             return False
-        self.lines[number], self.tokens = quoted, self.tokens + cost
+        self.lines[number] = quoted
+        self.tokens = self.tokens + cost
         self._texts.add(line[: self._width * 2])
         self._shapes[shape_of(line[: self._width * 2])] += 1
         return True
@@ -192,7 +207,8 @@ class _Selection:
         return quote(line, self._redact, self._width // (5 if is_filler else 1), focus)
 
     def with_gaps(self) -> Iterator[str]:
-        previous, total = -1, len(self._all)
+        previous = -1
+        total = len(self._all)
         for number in (*sorted(self.lines), total):
             if number - previous > 1:
                 yield f"[{number - previous - 1} lines left out]"

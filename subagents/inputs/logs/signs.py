@@ -71,7 +71,8 @@ def find_errors(text: str, last: int) -> Errors:
         times[shape] += 1
         if times[shape] == 1 and not _PASSED.match(line):
             for kinds, sign in zip(by_sign, SIGNS, strict=True):
-                if found := sign.search(line):
+                found = sign.search(line)
+                if found:
                     start = found.start()
                     kinds[number] = " ".join(_WORD.findall(line, start, start + 60)[:3])
                     shapes[number] = shape
@@ -97,8 +98,10 @@ def _lines_with_clues(text: str) -> Iterator[tuple[int, str, int]]:
     for piece in map(plain_spaces, pieces_of(text)):
         # Plain substring search is many times faster than a regular expression.
         lowered = piece.lower()
-        if clues := [clue for clue in _CLUES if clue in lowered]:
-            batch, rows = piece.split("\n"), lowered.split("\n")
+        clues = [clue for clue in _CLUES if clue in lowered]
+        if clues:
+            batch = piece.split("\n")
+            rows = lowered.split("\n")
             for at in sorted({at for clue in clues for at, row in enumerate(rows) if clue in row}):
                 # Every traceback begins with the same line.
                 size = 2 if "Traceback" in batch[at] else 1

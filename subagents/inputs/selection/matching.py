@@ -36,25 +36,29 @@ class Matcher:
 
     def match(self, query: str) -> Match | None:
         """What `query` means where only one answer is plausible. Raises OutsideWorkspace."""
-        if found := self.locate(query):
+        found = self.locate(query)
+        if found:
             return found
         query = readable(query).strip().strip(_QUOTES).strip().replace("\\", "/")
         return self.locate(query) or self._glob(query) or self._list(query) or self._repair(query)
 
     def locate(self, path: str) -> Match | None:
         """The repository with this name, or the one that holds this existing path."""
-        if exact := self._by_name.get(readable(path)):
+        exact = self._by_name.get(readable(path))
+        if exact:
             return Match((exact,))
         resolved = (
             resolve_inside(self._root, os.path.expanduser(path)) if "\0" not in path else None
         )
         if resolved is None:
             raise OutsideWorkspace
-        if exact := self._by_path.get(resolved):
+        exact = self._by_path.get(resolved)
+        if exact:
             return Match((exact,))
         if not os.path.lexists(resolved):
             return None
-        if below := tuple(item for at, item in self._by_path.items() if resolved in at.parents):
+        below = tuple(item for at, item in self._by_path.items() if resolved in at.parents)
+        if below:
             return Match(below)
         holder = next((self._by_path[at] for at in resolved.parents if at in self._by_path), None)
         inside = readable(str(resolved.relative_to(self._root)))

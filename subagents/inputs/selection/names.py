@@ -22,11 +22,13 @@ def find_named(repositories: Sequence[R], typed: str, kind: str = "repository") 
         name = name.strip().strip("\"'`")
         return by_name.get(name) or by_name.get(name.casefold())
 
-    if whole := find(typed):
+    whole = find(typed)
+    if whole:
         return [whole]
     found: list[R] = []
     for name in typed.replace(",", " ").split() or [""]:
-        if (repository := find(name)) is None:
+        repository = find(name)
+        if repository is None:
             there = shorten(", ".join(one.name for one in repositories), 300)
             advice = f"Name one of: {there}." if there else "There are none."
             raise UsageError(f"No {kind} is called “{shorten(name, 100)}”. {advice}")

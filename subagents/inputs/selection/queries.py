@@ -19,7 +19,8 @@ async def select_repositories(context: Context, query: str | None) -> tuple[Repo
         return visible
     if len(query) > MAX_QUERY_LENGTH:
         raise UsageError(f"Name the repositories in at most {MAX_QUERY_LENGTH:,} characters.")
-    if exact := next((item for item in visible if item.name == query), None):
+    exact = next((item for item in visible if item.name == query), None)
+    if exact:
         return (exact,)
 
     from subagents.inputs.selection.matching import Matcher, OutsideWorkspace

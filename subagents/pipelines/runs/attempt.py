@@ -22,9 +22,11 @@ class Attempt:
     def __init__(self, plan: RunPlan, name: str, note_write: Callable[[], Awaitable[None]]) -> None:
         self.task = next(task for task in plan.pipeline.tasks if task.name == name)
         self.state = "running"
-        self._plan, self._note_write = plan, note_write
+        self._plan = plan
+        self._note_write = note_write
         self._could_write = self._tried_to_write = False
-        self._ending, self._activity = TaskOutcome(), ToolActivity()
+        self._ending = TaskOutcome()
+        self._activity = ToolActivity()
         self._writers: set[str] = set()
         self._span: Span | None = None
 
@@ -34,7 +36,8 @@ class Attempt:
 
     @property
     def outcome(self) -> TaskOutcome:
-        if (span := self._span) is None:
+        span = self._span
+        if span is None:
             return self._ending
         return replace(
             self._ending,
@@ -51,7 +54,8 @@ class Attempt:
         earlier: Mapping[str, str],
         keep_edits: Callable[[], Awaitable[None]],
     ) -> None:
-        result, error = "", None
+        result = ""
+        error = None
         try:
             result, error = await self._work(context, earlier)
             if self.wrote:
@@ -63,7 +67,8 @@ class Attempt:
         self.state = "error" if error else "completed"
 
     async def _work(self, context: Context, earlier: Mapping[str, str]) -> tuple[str, str | None]:
-        pipeline, repository = self._plan.pipeline, self._plan.repository
+        pipeline = self._plan.pipeline
+        repository = self._plan.repository
         context = context.listening(self._hear).listening(self._activity)
         if not self.task.errand:
             context = replace(

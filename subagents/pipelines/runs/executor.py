@@ -15,7 +15,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from subagents.base.errors import GoferError
 from subagents.engine import Context, Engine, per_engine
-from subagents.monitoring.presence import Presence, bury, census
+from subagents.monitoring.presence import Presence, census, remove_dead_processes
 from subagents.pipelines.runs import queues
 from subagents.pipelines.runs.contexts import visit
 from subagents.pipelines.runs.plan import RunPlan
@@ -23,7 +23,7 @@ from subagents.pipelines.runs.steps import RunSteps
 from subagents.pipelines.runs.ticks import tick_listener
 from subagents.pipelines.runs.workflows import Binding, bound
 from subagents.store.pipelines import PipelineRunRow
-from subagents.team.testers.jobs import do_job
+from subagents.testing.testers.jobs import do_job
 
 log = logging.getLogger(__name__)
 
@@ -34,12 +34,11 @@ _HANDOVER_SECONDS = 20
 
 class Executor:
     def __init__(self, engine: Engine) -> None:
-        self._settings, self._database, self._redact = (
-            engine.settings,
-            engine.database,
-            engine.redact,
-        )
-        self._visit, self._run_tests = partial(visit, engine), partial(do_job, engine)
+        self._settings = engine.settings
+        self._database = engine.database
+        self._redact = engine.redact
+        self._visit = partial(visit, engine)
+        self._run_tests = partial(do_job, engine)
         self._ticks = tick_listener(engine)
         # The runs that this process sees through.
         self.hosted: dict[str, tuple[RunPlan, Context]] = {}
@@ -136,8 +135,10 @@ class Executor:
             bound.clear()
 
     async def _watch(self, presence: Presence) -> None:
-        database, settings = self._database, self._settings
-        running, tidied = select(PipelineRunRow.id).filter_by(state="running"), -math.inf
+        database = self._database
+        settings = self._settings
+        running = select(PipelineRunRow.id).filter_by(state="running")
+        tidied = -math.inf
         while True:
             await asyncio.sleep(min(_WATCH_SECONDS, settings.worker_timeout / 4))
             try:
@@ -153,13 +154,15 @@ class Executor:
                 log.warning("The heartbeat failed. %s", str(error).partition("\n")[0])
 
     async def _release_the_dead(self) -> None:
-        database, settings = self._database, self._settings
+        database = self._database
+        settings = self._settings
         # In this order, a worker that starts in between is not missing from the living.
         busy = await asyncio.to_thread(queues.busy_workers)
         living, dead = await database.read(lambda session: census(session, settings))
         if dead:
-            dead = await database.write(lambda session: bury(session, settings))
-        if gone := busy.difference(living).union(dead):
+            dead = await database.write(lambda session: remove_dead_processes(session, settings))
+        gone = busy.difference(living).union(dead)
+        if gone:
             await asyncio.to_thread(queues.release, gone)
 
 

@@ -71,11 +71,14 @@ async def report_on(context: Context, run: str) -> RunReport:
 
 
 def _report(session: Session, settings: Settings, run: str) -> RunReport:
-    row, (living, _) = run_row(session, run), census(session, settings)
-    state, usage = _state(row, living), Usage()
+    row = run_row(session, run)
+    (living, _) = census(session, settings)
+    state = _state(row, living)
+    usage = Usage()
     tasks: dict[str, TaskReport] = {}
     for task in tasks_of(session, run):
-        status, fields = cast(TaskState, task.state), vars(outcome_of(task))
+        status = cast(TaskState, task.state)
+        fields = vars(outcome_of(task))
         if status == "pending":
             blocker = next((it for it in task.after if tasks[it].status in _BLOCKING), None)
             fields["error"] = blocker and f"{blocker} {_BLOCKING[tasks[blocker].status]}."
@@ -108,7 +111,8 @@ def _report(session: Session, settings: Settings, run: str) -> RunReport:
 
 def _own(context: Context) -> Select[Any]:
     """In Discord people have their own runs. Whoever has the terminal has the database."""
-    runs, caller = select(PipelineRunRow).order_by(PipelineRunRow.created_at.desc()), context.caller
+    runs = select(PipelineRunRow).order_by(PipelineRunRow.created_at.desc())
+    caller = context.caller
     if caller.channel_id is None and caller.guild_id is None:
         return runs
     return runs.filter_by(guild_id=caller.guild_id, user_id=caller.user_id)
@@ -123,7 +127,8 @@ def _may_show(context: Context, row: PipelineRunRow) -> bool:
     """A channel must see everything that the run saw, even to be told its name."""
     if not context.caller.channel_id:
         return True
-    scope, plan = context.scope, row.plan
+    scope = context.scope
+    plan = row.plan
     names = {repository.name for repository in scope.repositories}
     return names >= set(plan["commits"]) and (scope.whole_workspace or not plan["whole_workspace"])
 

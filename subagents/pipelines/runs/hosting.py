@@ -39,7 +39,8 @@ async def start_run(
 ) -> AsyncIterator[PipelineRun]:
     """A new run to `follow`, or the very same job where a crash left it unfinished."""
     plan = await make_plan(context, pipeline, inputs, repository)
-    database, fingerprint = context.database, await asyncio.to_thread(plan.fingerprint)
+    database = context.database
+    fingerprint = await asyncio.to_thread(plan.fingerprint)
 
     def begin(session: Session, me: str) -> tuple[str, bool]:
         living, _ = census(session, context.settings)
@@ -58,7 +59,8 @@ async def start_run(
 @asynccontextmanager
 async def attend_run(context: Context, id: str) -> AsyncIterator[PipelineRun]:
     """The run to `follow`, as it is. Raises OutOfReach if it needs a host that this cannot be."""
-    plan, report = await stored_plan(context.database, id), await report_on(context, id)
+    plan = await stored_plan(context.database, id)
+    report = await report_on(context, id)
     if report.status not in ("running", "completed"):
         await hosting_context(plan, report, context)
     async with executor_of(context.engine).on_duty():
@@ -70,7 +72,8 @@ async def resume_run(
     context: Context, id: str, *, repeat: bool = False
 ) -> AsyncIterator[PipelineRun]:
     """The run to `follow`, with another chance for each task that did not complete."""
-    database, settings = context.database, context.settings
+    database = context.database
+    settings = context.settings
     async with attend_run(context, id) as run, executor_of(context.engine).on_duty() as me:
         await database.write(
             lambda session: records.reopen(session, settings, id, me, repeat=repeat)

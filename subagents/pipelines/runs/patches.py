@@ -10,7 +10,8 @@ from subagents.engine import Context
 
 async def take_patches(context: Context) -> dict[str, bytes]:
     """All that the run has changed so far, by file name."""
-    if (workbench := context.workbench) is None:
+    workbench = context.workbench
+    if workbench is None:
         return {}
     patches = [await workbench.patch(work) for work in list(workbench.own.values())]
     return {patch.name: patch.data for patch in patches}
@@ -21,7 +22,8 @@ async def restore_patches(context: Context, patches: Mapping[str, bytes]) -> Non
     workbench = context.workbench
     assert workbench
     for mirror in context.scope.repositories:
-        if patch := patches.get(patch_name(mirror.name)):
+        patch = patches.get(patch_name(mirror.name))
+        if patch:
             base = patch.partition(b"\n")[0].removeprefix(BASE_LINE)
             try:
                 start = Start(base.decode()) if patch.startswith(BASE_LINE) else None

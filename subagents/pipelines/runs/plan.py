@@ -125,7 +125,8 @@ def _redacted(context: Context, pipeline: Pipeline) -> Pipeline:
 def _staying(context: Context, pipeline: Pipeline) -> tuple[str, ...]:
     """A change must be made where the files are, and is seen by later tasks only there."""
     changing: set[str] = set()
-    staying, bound = [], clone_bound_tools()
+    staying = []
+    bound = clone_bound_tools()
     for task in in_order(pipeline):
         permissions = permissions_for(context, pipeline, task)
         tools = effects(context.settings, permissions)
@@ -159,10 +160,13 @@ def site_of(settings: Settings) -> tuple[str, ...]:
     file = lock_folder(settings) / "site"
     with open(os.open(file, os.O_CREAT | os.O_RDWR, 0o600), "r+") as site:
         fcntl.flock(site, fcntl.LOCK_EX)
-        if not (home := site.read()):
-            site.write(home := os.urandom(8).hex())
+        home = site.read()
+        if not home:
+            home = os.urandom(8).hex()
+            site.write(home)
     marks = [home]
-    if boot := read_regular("/proc/sys/kernel/random/boot_id"):
+    boot = read_regular("/proc/sys/kernel/random/boot_id")
+    if boot:
         folder = settings.workspace.stat()
         marks.append(f"{boot.decode().strip()}:{folder.st_dev}:{folder.st_ino}")
     return tuple(f"{mark}:{readable(str(settings.workspace))}" for mark in marks)

@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 from dbos import DBOS, DBOSClient, SetWorkflowID
 from dbos._error import DBOSAwaitedWorkflowCancelledError
 
-from subagents.checkouts.sandbox import tests_at_once
 from subagents.pipelines.runs.workflows import (
     SHARED_QUEUE,
     own_queue,
@@ -15,9 +14,10 @@ from subagents.pipelines.runs.workflows import (
     prefix_of,
     tick_workflow,
 )
+from subagents.sandbox.bubblewrap import tests_at_once
 from subagents.settings import Settings
 from subagents.store.workflows import APPLICATION, WORKFLOW_VERSION, system_database
-from subagents.team.testers.workers import TEST_QUEUE
+from subagents.testing.testers.workers import TEST_QUEUE
 
 _UNFINISHED = ["ENQUEUED", "PENDING"]
 # DBOS has no tick for a time that comes before it has noticed the schedule.
@@ -35,7 +35,8 @@ def launch(settings: Settings, executor: str, *, is_worker: bool, ticks: str | N
     if ticks:
         queues[ticks] = (None, 1.0)
     # With a handler there, DBOS adds none, and its errors go where Gofer's log does.
-    if not (log := logging.getLogger("dbos")).handlers:
+    log = logging.getLogger("dbos")
+    if not log.handlers:
         log.addHandler(logging.NullHandler())
     log.addFilter(_is_fault)
     DBOS(
@@ -72,7 +73,8 @@ def take_over(executor: str, run: str, round: int) -> None:
     found = DBOS.list_workflows(workflow_id_prefix=prefix, status=_UNFINISHED, load_input=False)
     # A dead host's tasks move before its workflow does, which may add to them.
     own = [it.workflow_id for it in found if it.queue_name != SHARED_QUEUE]
-    if tasks := [name for name in own if name != prefix]:
+    tasks = [name for name in own if name != prefix]
+    if tasks:
         DBOS.resume_workflows(tasks, queue_name=own_queue(executor))
     if prefix in own:
         DBOS.resume_workflow(prefix, queue_name=_runs_queue(executor))
@@ -120,7 +122,8 @@ def discard_all_but(runs: set[str]) -> None:
     """Delete old workflows, except those of `runs`."""
     before = (datetime.now(UTC) - timedelta(days=1)).isoformat()
     old = DBOS.list_workflows(end_time=before, has_parent=False, limit=500)
-    if ids := [it.workflow_id for it in old if it.workflow_id.partition("/")[0] not in runs]:
+    ids = [it.workflow_id for it in old if it.workflow_id.partition("/")[0] not in runs]
+    if ids:
         DBOS.delete_workflows(ids, delete_children=True)
 
 

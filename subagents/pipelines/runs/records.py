@@ -22,7 +22,8 @@ from subagents.store.pipelines import PipelineRunRow, PipelineTaskRow
 
 MOST_ATTEMPTS = 5
 # What `claim` answers besides the state of a task that is not to be run.
-CLAIMED, BUSY = "claimed", "busy"
+CLAIMED = "claimed"
+BUSY = "busy"
 
 _OUTCOME = TypeAdapter(TaskOutcome)
 
@@ -37,7 +38,8 @@ def tasks_of(session: Session, run: str) -> list[PipelineTaskRow]:
 
 
 def run_row(session: Session, run: str) -> PipelineRunRow:
-    if row := session.get(PipelineRunRow, run):
+    row = session.get(PipelineRunRow, run)
+    if row:
         return row
     raise GoferError(f"The run {run} has been deleted.")
 
@@ -81,10 +83,14 @@ def adopt(session: Session, settings: Settings, run: str, host: str) -> int | No
 
 def reopen(session: Session, settings: Settings, run: str, host: str, *, repeat: bool) -> None:
     """Give what did not complete another chance. What may have written needs `repeat`."""
-    row, (living, _) = run_row(session, run), census(session, settings)
+    row = run_row(session, run)
+    (living, _) = census(session, settings)
     has_ended = row.state in ("error", "stopped")
     if has_ended:
-        row.state, row.round, row.host, row.finished_at = "running", row.round + 1, host, None
+        row.state = "running"
+        row.round = row.round + 1
+        row.host = host
+        row.finished_at = None
     row.changes += 1
     for task in tasks_of(session, run):
         if task.state == "completed" or (task.state == "running" and task.executor in living):
@@ -92,13 +98,15 @@ def reopen(session: Session, settings: Settings, run: str, host: str, *, repeat:
         if repeat and (has_ended or task.state == "running"):
             task.could_write = False
         if has_ended and not task.could_write:
-            task.state, task.attempts = "pending", 0
+            task.state = "pending"
+            task.attempts = 0
 
 
 def claim(
     session: Session, settings: Settings, run: str, round: int, name: str, executor: str
 ) -> str:
-    row, task = session.get(PipelineRunRow, run), session.get(PipelineTaskRow, (run, name))
+    row = session.get(PipelineRunRow, run)
+    task = session.get(PipelineTaskRow, (run, name))
     if not row or not task or (row.state, row.round) != ("running", round):
         return "stopped"
     if task.state not in ("pending", "running"):
@@ -113,7 +121,9 @@ def claim(
         error = f"It was cut off {reason}, so it was not started again."
         task.outcome = to_json(replace(outcome_of(task), error=error))
         return task.state
-    task.state, task.executor, task.attempts = "running", executor, task.attempts + 1
+    task.state = "running"
+    task.executor = executor
+    task.attempts = task.attempts + 1
     return CLAIMED
 
 
@@ -139,7 +149,9 @@ def finish(
     if task and task.executor == executor:
         spent = outcome_of(task).usage
         spent.add(outcome.usage)
-        task.state, task.executor, task.could_write = state, None, wrote
+        task.state = state
+        task.executor = None
+        task.could_write = wrote
         task.outcome = to_json(replace(outcome, usage=spent))
         run_row(session, run).changes += 1
 

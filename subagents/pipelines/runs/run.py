@@ -25,14 +25,18 @@ from subagents.tools.execution import open_workbench
 
 Watcher = Callable[[RunReport], object]
 
-_POLL_SECONDS, _CARE_SECONDS = 0.1, 1.0
+_POLL_SECONDS = 0.1
+_CARE_SECONDS = 1.0
 _REST = 10
 
 
 class PipelineRun:
     def __init__(self, context: Context, id: str, plan: RunPlan, *, is_new: bool = False) -> None:
-        self.id, self.plan, self.is_new = id, plan, is_new
-        self._context, self._executor = context, executor_of(context.engine)
+        self.id = id
+        self.plan = plan
+        self.is_new = is_new
+        self._context = context
+        self._executor = executor_of(context.engine)
         self._is_host = False
 
     async def report(self) -> RunReport:
@@ -49,7 +53,8 @@ class PipelineRun:
 
         Cancelling its host stops the run, unless that `outlives` it: then it can be adopted.
         """
-        activity, database = ToolActivity(), self._context.database
+        activity = ToolActivity()
+        database = self._context.database
         try:
             async with (
                 context.listening(activity).step("pipeline", self.plan.pipeline.name) as step,
@@ -64,7 +69,8 @@ class PipelineRun:
                             changed(await self.stop())
                     raise
         finally:
-            if files := {file.name: file.data for file in activity.produced}:
+            files = {file.name: file.data for file in activity.produced}
+            if files:
                 await database.write(lambda session: records.attach(session, self.id, files))
         return await self.report()
 
@@ -78,7 +84,10 @@ class PipelineRun:
         return await self.report()
 
     async def _wait(self, step: Context, duties: AsyncExitStack, changed: Watcher) -> None:
-        database, seen, cared, rested = self._context.database, -1, -math.inf, -math.inf
+        database = self._context.database
+        seen = -1
+        cared = -math.inf
+        rested = -math.inf
 
         def look(session: Session) -> tuple[str, int, str]:
             row = records.run_row(session, self.id)
@@ -91,7 +100,8 @@ class PipelineRun:
                     began = time.perf_counter()
                     changed(await self.report())
                     # A report reads every task, so a large run gets fewer of them.
-                    seen, rested = changes, began + (time.perf_counter() - began) * _REST
+                    seen = changes
+                    rested = began + (time.perf_counter() - began) * _REST
                 if state != "running":
                     return
                 if time.perf_counter() - cared >= _CARE_SECONDS:
@@ -104,8 +114,10 @@ class PipelineRun:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _take_care(self, step: Context, duties: AsyncExitStack, host: str) -> None:
-        executor, settings = self._executor, self._context.settings
-        database, me = self._context.database, executor.id
+        executor = self._executor
+        settings = self._context.settings
+        database = self._context.database
+        me = executor.id
         living, _ = await database.read(lambda session: census(session, settings))
         if me not in living or (host != me and host in living):
             return
@@ -121,7 +133,8 @@ class PipelineRun:
             finally:
                 # Last in, so the tasks have ended by the time that their checkouts are removed.
                 duties.push_async_callback(self._step_down)
-            executor.hosted[self.id], self._is_host = (self.plan, context), True
+            executor.hosted[self.id] = (self.plan, context)
+            self._is_host = True
         round = await database.write(lambda session: records.adopt(session, settings, self.id, me))
         if round is None:
             return

@@ -43,8 +43,10 @@ class RunSteps:
         executor: str,
         hosted: dict[str, tuple[RunPlan, Context]],
     ) -> None:
-        self._settings, self._database = settings, database
-        self._executor, self._hosted = executor, hosted
+        self._settings = settings
+        self._database = database
+        self._executor = executor
+        self._hosted = hosted
         self._working: dict[asyncio.Task[object], str] = {}
         self._patching = asyncio.Lock()
         self._visit = lru_cache(_ROUNDS_REMEMBERED)(
@@ -81,7 +83,8 @@ class RunSteps:
 
     async def cut_short(self, run: str | None = None) -> None:
         """Cancel the tasks of one run, or all, and wait until each has recorded that."""
-        if tasks := [task for task, of in self._working.items() if run in (None, of)]:
+        tasks = [task for task, of in self._working.items() if run in (None, of)]
+        if tasks:
             for task in tasks:
                 if not task.cancelling():
                     task.cancel()
@@ -90,7 +93,8 @@ class RunSteps:
     async def _perform(
         self, run: str, round: int, name: str, plan: RunPlan, context: Context
     ) -> str:
-        settings, me = self._settings, self._executor
+        settings = self._settings
+        me = self._executor
         claim = partial(
             records.claim, settings=settings, run=run, round=round, name=name, executor=me
         )
@@ -119,12 +123,14 @@ class RunSteps:
 
     async def _keep_patches(self, run: str, context: Context) -> None:
         async with self._patching:
-            if patches := await take_patches(context):
+            patches = await take_patches(context)
+            if patches:
                 await self._insist(lambda s: records.attach(s, run, patches), writes=True)
 
     async def _insist(self, work: Callable[[Session], T], *, writes: bool = False) -> T:
         """Wait for a database that is down, since a failed step would end the run."""
-        database, this = self._database, asyncio.current_task()
+        database = self._database
+        this = asyncio.current_task()
         while True:
             query = asyncio.ensure_future((database.write if writes else database.read)(work))
             try:

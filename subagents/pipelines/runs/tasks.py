@@ -32,7 +32,8 @@ async def with_agents(context: Context, pipeline: Pipeline) -> Pipeline:
         return pipeline
     catalog = await load_catalog(context)
     found = {name: replace(it, agent=catalog.get(it.type)) for name, it in named.items()}
-    if missing := [f"{name} ({quoted(it.type)})" for name, it in found.items() if not it.agent]:
+    missing = [f"{name} ({quoted(it.type)})" for name, it in found.items() if not it.agent]
+    if missing:
         raise UsageError(
             f"Gofer has no agent of the type of {', '.join(missing)}, so nothing was run. "
             f"Use one of {', '.join(catalog.agents)}, import an agent file, "
@@ -56,7 +57,8 @@ async def ask_worker(
     earlier: Mapping[str, str],
     repository: str | None,
 ) -> AgentResult:
-    worker, parts = pipeline.worker_of(task), [task.prompt.strip()]
+    worker = pipeline.worker_of(task)
+    parts = [task.prompt.strip()]
     if repository and len(context.scope.repositories) > 1:
         parts.append(f"Unless that names another, it is about the repository {repository}.")
     if pipeline.inputs:
@@ -95,7 +97,8 @@ async def run_errand(
         action = Action(errand.tool_name, errand.effect)
         await authorize(step, action, errand.tool_name, shorten(task.prompt, 999))
         result = await errand.function(step, request)
-        if unread := getattr(result, "unread", None):
+        unread = getattr(result, "unread", None)
+        if unread:
             step.span.notice(f"{task.name} did not read {unread.what}.")
         for warning in getattr(result, "warnings", ()):
             step.span.notice(warning)

@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypeVar
 from dbos import DBOS, SetWorkflowID, WorkflowHandleAsync
 
 from subagents.pipelines.runs.ticks import TickListener
-from subagents.team.testers.workers import TEST_WORKFLOW
+from subagents.testing.testers.workers import TEST_WORKFLOW
 
 T = TypeVar("T")
 

@@ -8,14 +8,14 @@ from subagents.checkouts.repo_settings import settings_of
 from subagents.engine import Context, Engine, per_engine
 from subagents.git.repository import Repository
 from subagents.inputs.logs import failing_lines
+from subagents.radar.scanner import Scan, scanner_of
 from subagents.secrets.redaction import Redactor
 from subagents.team.alerts.conflicts import ended_by_leaving
-from subagents.team.alerts.watcher import Alert, AlertWatcher, Audience, Sighting
-from subagents.team.breaks.results import Break, BreakFindings, Halt
-from subagents.team.breaks.search import find_breaks
-from subagents.team.radar.scanner import Scan, scanner_of
-from subagents.team.subscriptions import Subscription
-from subagents.team.testers.tester import require_testing
+from subagents.team.alerts.subscriptions import Subscription
+from subagents.team.alerts.watcher import Alert, AlertWatcher, Audience, CurrentAlerts
+from subagents.testing.breaks.results import Break, BreakFindings, Halt
+from subagents.testing.breaks.search import find_breaks
+from subagents.testing.testers.tester import require_testing
 
 log = logging.getLogger(__name__)
 
@@ -49,11 +49,14 @@ async def _tell(
 ) -> None:
     await require_testing(context, "radar")
     repository = await context.engine.mirrors.current(repository)
-    scan, subscription = await scanner_of(context.engine).scan(repository), watcher.subscription
-    tested, place = _tested(context.engine), (subscription.id, repository.key)
+    scan = await scanner_of(context.engine).scan(repository)
+    subscription = watcher.subscription
+    tested = _tested(context.engine)
+    place = (subscription.id, repository.key)
     state = (subscription.served_at, scan.work.default, scan.work.lines)
     last, left = tested.get(place, (None, 0))
-    if not (left := left if last == state else _MOST_ROUNDS):
+    left = left if last == state else _MOST_ROUNDS
+    if not left:
         return
     commands = settings_of(context.settings, repository)
     found = await find_breaks(context, repository, scan, commands, forks=False, suspected=broken)
@@ -61,7 +64,7 @@ async def _tell(
     alerts = [_alert(context.redact, one) for one in found.breaks if len(one.sides) > 1]
     alerts += (_halt(context.redact, one) for one in found.halts if not left)
     ending = partial(_ending, scan, found, context.redact)
-    await watcher.tell([Sighting(repository.name, alerts, ending)])
+    await watcher.tell([CurrentAlerts(repository.name, alerts, ending)])
     tested[place] = state, left
 
 

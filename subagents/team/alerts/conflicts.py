@@ -9,11 +9,11 @@ from pathlib import Path
 from subagents.base.errors import GitError
 from subagents.engine import Engine, per_engine
 from subagents.git.repository import Repository
+from subagents.radar.results import Overlap
+from subagents.radar.scanner import Scan, scanner_of
 from subagents.secrets.redaction import Redactor
-from subagents.team.alerts.watcher import Alert, AlertWatcher, Audience, Sighting
-from subagents.team.radar.results import Overlap
-from subagents.team.radar.scanner import Scan, scanner_of
-from subagents.team.subscriptions import Subscription
+from subagents.team.alerts.subscriptions import Subscription
+from subagents.team.alerts.watcher import Alert, AlertWatcher, Audience, CurrentAlerts
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ async def tell_conflicts(
                 log.warning("The radar cannot read %s: %s", repository.name, error)
                 continue
             alerts = [_alert(one) for one in scan.findings.conflicts if one.concerns_people]
-            sighting = Sighting(repository.name, alerts, partial(_ending, scan, engine.redact))
+            sighting = CurrentAlerts(repository.name, alerts, partial(_ending, scan, engine.redact))
             await watcher.tell([sighting])
 
 
@@ -74,7 +74,8 @@ def _ending(scan: Scan, redact: Redactor, alert: Alert) -> str | None:
 
 
 def ended_by_leaving(scan: Scan, redact: Redactor, alert: Alert) -> str | None:
-    names, refs = alert.facts["names"], alert.facts["refs"]
+    names = alert.facts["names"]
+    refs = alert.facts["refs"]
     lines = filter(None, (scan.work.default, *scan.work.lines))
     live = {redact(line.ref) for line in lines if line.ref not in scan.findings.landed}
     gone = " and ".join(name for name, ref in zip(names, refs, strict=True) if ref not in live)

@@ -14,10 +14,10 @@ from subagents.forges.facts import ForgeError
 from subagents.git.repository import Repository
 from subagents.inputs.ci_failures import default_branch
 from subagents.store.base import now
-from subagents.team.alerts.watcher import Alert, AlertWatcher, Audience, Sighting
+from subagents.team.alerts.subscriptions import Subscription
+from subagents.team.alerts.watcher import Alert, AlertWatcher, Audience, CurrentAlerts
 from subagents.team.pulls.boards import PullBoard, boards_in, on_forges
 from subagents.team.pulls.state import PullState
-from subagents.team.subscriptions import Subscription
 
 WatchEvent = Literal["default_branch", "checks", "reviews", "ready"]
 
@@ -55,7 +55,8 @@ class ForgeRound:
 
     async def tell(self, subscription: Subscription, audience: Audience) -> dict[str, str | None]:
         """Gives each repository on a forge, with why it could not be read."""
-        engine, events = self._engine, subscription.options["events"]
+        engine = self._engine
+        events = subscription.options["events"]
         scope = (await subscription.context(engine)).scope
         repositories = await on_forges(scope.repositories, engine.settings)
         await self._read(repositories)
@@ -63,9 +64,11 @@ class ForgeRound:
         watcher = AlertWatcher(engine, subscription, audience)
         told = await watcher.narrow_to([one.name for one in repositories])
         known_red = {one.repo for one in told if one.kind == "red"}
-        sightings, errors = [], {}
+        sightings = []
+        errors = {}
         for repository in repositories:
-            board, health = self._boards[repository.key], self._health[repository.key]
+            board = self._boards[repository.key]
+            health = self._health[repository.key]
             errors[repository.name] = str(health) if isinstance(health, ForgeError) else board.error
             if not board.error and not isinstance(health, ForgeError):
                 # With no green commit in reach, the first red one moves on with every push.
@@ -94,21 +97,23 @@ class ForgeRound:
 
     def _sighting(
         self, repo: str, board: PullBoard, health: _Health, events: Collection[str]
-    ) -> Sighting:
+    ) -> CurrentAlerts:
         overdue = now() - timedelta(hours=min(self._engine.settings.review_hours, 1e6))
         alerts = [Alert(repo, f"red:{health['first']}", health)] if isinstance(health, dict) else []
         alerts += (alert for one in board.pulls for alert in _alerts_of(repo, one, overdue))
         heard = [replace(one, is_quiet=_EVENTS[one.kind] not in events) for one in alerts]
-        return Sighting(repo, heard, partial(_ending, board, health))
+        return CurrentAlerts(repo, heard, partial(_ending, board, health))
 
 
 async def _health_of(engine: Engine, repository: Repository) -> _Health:
-    forge, branch = await engine.forges.of(repository), await default_branch(engine, repository)
+    forge = await engine.forges.of(repository)
+    branch = await default_branch(engine, repository)
     history = await forge.history(branch) if branch else []
     unchecked = 0
     for at, commit in enumerate(history):
         checks = await forge.checks(commit.sha, branch)
-        if (unchecked := unchecked + (checks is None)) > _MOST_UNCHECKED:
+        unchecked = unchecked + (checks is None)
+        if unchecked > _MOST_UNCHECKED:
             break
         if checks and checks.state == "passing":
             return "green"
@@ -143,7 +148,9 @@ def _alerts_of(repo: str, state: PullState, overdue: datetime) -> Iterator[Alert
         if state.failing:
             sha = pull.head_sha
             yield alert("failed", sha, pull.author, sha=sha, failing=list(state.failing))
-        if any(one.stance == "objects" and one.sha == pull.head_sha for one in state.opinions):
+        if any(
+            one.stance == "objects" and one.sha == pull.head_sha for one in state.review_verdicts
+        ):
             yield alert("sent_back", "", pull.author)
         if state.stage == "merge":
             yield alert("ready", "", pull.author)
@@ -156,7 +163,7 @@ def _alerts_of(repo: str, state: PullState, overdue: datetime) -> Iterator[Alert
         members = state.members_of(reviewer)
         if members:
             request["members"] = members
-        if any(one.reviewer == reviewer and one.members_error for one in state.opinions):
+        if any(one.reviewer == reviewer and one.members_error for one in state.review_verdicts):
             request["doubt"] = "I may not read who is in this team: /prs says why"
         yield alert("asked", reviewer, reviewer, **request)
         if at < overdue:
@@ -182,8 +189,10 @@ def _ending(board: PullBoard, health: _Health, alert: Alert) -> str | None:
         is_interrupted = state.stage == "checks" and state.awaits_results
         return None if is_interrupted else "no longer ready to merge"
     if "by" not in facts:
-        return "someone has been asked or has answered" if state.opinions else None
-    stance = next((one.stance for one in state.opinions if one.reviewer == facts["account"]), "")
+        return "someone has been asked or has answered" if state.review_verdicts else None
+    stance = next(
+        (one.stance for one in state.review_verdicts if one.reviewer == facts["account"]), ""
+    )
     return (
         "reviewed" if stance in ("approves", "objects") else "commented on, or no longer asked for"
     )

@@ -19,7 +19,8 @@ class Members:
     muted: Collection[str | None]
 
     def whose_move(self, alert: Alert) -> str | None:
-        account, author = alert.facts.get("account"), alert.facts.get("author")
+        account = alert.facts.get("account")
+        author = alert.facts.get("author")
         return (
             (account and self.links.holder_of(account))
             or (author and self.links.user_of(*author))

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from subagents.engine import Engine
 from subagents.store.base import now
 from subagents.store.subscriptions import AlertRow, SubscriptionRow, alerts_of
-from subagents.team.subscriptions import Subscription
+from subagents.team.alerts.subscriptions import Subscription
 
 # A claim this old belongs to a process that died before it could post.
 _ABANDONED = timedelta(minutes=2)
@@ -41,7 +41,7 @@ class Alert:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class CurrentAlerts:
     """All that holds in one repository now."""
 
     repo: str
@@ -70,11 +70,12 @@ class AlertWatcher:
         database = self.engine.database
         rows = await database.read(lambda session: alerts_of(session, self.subscription.id))
         alerts = [Alert(row.repo, row.key, row.facts) for row in rows]
-        if gone := [one for one in alerts if one.key == _SEEN and one.repo not in repos]:
+        gone = [one for one in alerts if one.key == _SEEN and one.repo not in repos]
+        if gone:
             await self._record(gone, None)
         return [one for one in alerts if one.key != _SEEN and not one.ended]
 
-    async def tell(self, sightings: Sequence[Sighting]) -> None:
+    async def tell(self, sightings: Sequence[CurrentAlerts]) -> None:
         rows = await self.engine.database.read(lambda it: alerts_of(it, self.subscription.id))
         told = {(row.repo, row.key) for row in rows if row.message_id is not None}
         current: dict[tuple[str, str], Alert] = {}
@@ -96,8 +97,10 @@ class AlertWatcher:
         messages: dict[str, list[Alert]] = defaultdict(list)
         changed = set()
         for row in rows:
-            alert, message_id = Alert(row.repo, row.key, row.facts), row.message_id or ""
-            if latest := current.get((row.repo, row.key)):
+            alert = Alert(row.repo, row.key, row.facts)
+            message_id = row.message_id or ""
+            latest = current.get((row.repo, row.key))
+            if latest:
                 alert = self._redacted(latest) if message_id else alert
             elif row.repo in endings and row.key != _SEEN and not alert.ended:
                 ended = self.engine.redact(endings[row.repo](alert) or "")
@@ -147,7 +150,8 @@ class AlertWatcher:
 
         def change(session: Session) -> None:
             for alert in alerts:
-                if row := session.get(AlertRow, (self.subscription.id, alert.repo, alert.key)):
+                row = session.get(AlertRow, (self.subscription.id, alert.repo, alert.key))
+                if row:
                     session.delete(row)
                     session.flush()
                     if is_live:

@@ -12,23 +12,24 @@ from pydantic import TypeAdapter, ValidationError
 from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError
 from subagents.engine import Engine, per_engine
-from subagents.forges.facts import ForgeError, Opinion, Protection, PullRequest, summed_up
+from subagents.forges.facts import ForgeError, Protection, PullRequest, ReviewVerdict, summed_up
 from subagents.forges.forge import Forge
 from subagents.forges.hosts import recognised, site_of
 from subagents.git.repository import Repository
 from subagents.mirrors.mirror import Mirror, RemoteCopy
+from subagents.radar.forks import track_forks
+from subagents.radar.scanner import scanner_of
 from subagents.settings import Settings
 from subagents.store.base import now
 from subagents.store.boards import BoardRow, boards_of
 from subagents.team.pulls.protection import obstacle_to
 from subagents.team.pulls.state import PullState, Trial
 from subagents.team.pulls.trials import try_merging
-from subagents.team.radar.forks import track_forks
-from subagents.team.radar.scanner import scanner_of
 
 MOST_PULLS = 300
 # Few, so that a person's request does not queue behind a whole round.
-_REPOSITORIES_AT_ONCE, _PULLS_AT_ONCE = 2, 2
+_REPOSITORIES_AT_ONCE = 2
+_PULLS_AT_ONCE = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +56,8 @@ async def on_forges(
     remotes = await for_each(mirrors_first, lambda one: one.remote(), settings.git_concurrency)
     found: dict[str, Repository] = {}
     for repository, remote in zip(mirrors_first, remotes, strict=True):
-        site, known = site_of(remote, settings), recognised(remote, settings)
+        site = site_of(remote, settings)
+        known = recognised(remote, settings)
         if site and known and (site.is_set_up or not only_set_up):
             found.setdefault(known.web.lower(), repository)
     return list(found.values())
@@ -101,10 +103,12 @@ class Boards:
             return board
 
     async def _read(self, repository: Repository, old: PullBoard, everything: bool) -> PullBoard:
-        forge, started = await self._engine.forges.of(repository), now()
+        forge = await self._engine.forges.of(repository)
+        started = now()
         listed = sorted(await forge.pulls(), key=lambda pull: pull.updated_at, reverse=True)
         pulls = [replace(one, title=self._engine.redact(one.title)) for one in listed[:MOST_PULLS]]
-        before, trials = {one.pull.number: one for one in old.pulls}, {}
+        before = {one.pull.number: one for one in old.pulls}
+        trials = {}
         known = {number: one.trial for number, one in before.items()}
         with suppress(GitError):  # The forge is then asked.
             current = await self._engine.mirrors.current(repository)
@@ -115,15 +119,18 @@ class Boards:
         reader = _StateReader(forge)
 
         async def follow(pull: PullRequest) -> PullState:
-            last, trial = before.get(pull.number), trials.get(pull.number)
+            last = before.get(pull.number)
+            trial = trials.get(pull.number)
             # Protection may hold back one whose base has moved, which the list does not show.
             has_moved = last and last.is_approved and trial and trial != last.trial
             if last and not (everything or has_moved or last.is_due(pull, started)):
                 return replace(last, trial=trial or last.trial).following(last, started)
             # Unlike a check, a review changes the list.
             is_quiet = last and not everything and not last.is_lively(pull)
-            opinions = last.opinions if last and is_quiet else await forge.opinions(pull)
-            return (await reader.read(pull, opinions, trial)).following(last, started)
+            review_verdicts = (
+                last.review_verdicts if last and is_quiet else await forge.review_verdicts(pull)
+            )
+            return (await reader.read(pull, review_verdicts, trial)).following(last, started)
 
         return PullBoard(
             pulls=tuple(await for_each(pulls, follow, _PULLS_AT_ONCE)),
@@ -146,9 +153,9 @@ class _StateReader:
         self._turn = asyncio.Lock()
 
     async def read(
-        self, pull: PullRequest, opinions: Sequence[Opinion], trial: Trial | None
+        self, pull: PullRequest, review_verdicts: Sequence[ReviewVerdict], trial: Trial | None
     ) -> PullState:
-        latest = tuple({one.reviewer: one for one in opinions}.values())
+        latest = tuple({one.reviewer: one for one in review_verdicts}.values())
         all_checks = await self._forge.all_checks(pull.head_sha)
         checks = summed_up(all_checks)
         protection = None
@@ -162,14 +169,14 @@ class _StateReader:
                 obstacle = obstacle_to(protection, whole.merge_state, latest, all_checks)
         return PullState(
             pull=pull,
-            opinions=latest,
+            review_verdicts=latest,
             checks=checks.state if checks else None,
             failing=checks.failing if checks else (),
             trial=trial,
             obstacle=obstacle,
             read_at=now(),
             changed_at=pull.updated_at,
-            since=max([pull.created_at, *(one.at for one in opinions if one.at)]),
+            since=max([pull.created_at, *(one.at for one in review_verdicts if one.at)]),
         )
 
     async def _protection_of(self, branch: str) -> Protection | None:

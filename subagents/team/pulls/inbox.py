@@ -83,21 +83,26 @@ async def inbox(context: Context, query: str | None, *, fresh: bool) -> Outcome[
 
 
 async def _inbox(context: Context, query: str | None, fresh: bool) -> Inbox:
-    chosen, settings = await select_repositories(context, query), context.settings
+    chosen = await select_repositories(context, query)
+    settings = context.settings
     found = await on_forges(chosen, settings, only_set_up=not query and len(chosen) > 1)
     if not found:
         raise on_no_forge(f"{chosen[0].name} is" if len(chosen) == 1 else "These are")
     boards, accounts = await together(_boards(context, found, fresh), _accounts(context, found))
-    pulls, unread = [], []
+    pulls = []
+    unread = []
     for repository in found:
-        board, name = boards[repository.key], repository.name
+        board = boards[repository.key]
+        name = repository.name
         pulls += [_waiting(name, one, accounts) for one in board.pulls]
         unread += [UnreadBoard(name, board.error)] if board.error else []
         if board.left_out:
             older = count(len(board.left_out), "older pull request")
             context.span.notice(f"{name} has {older} past the {MOST_PULLS} that are read.")
-    opinions = (one for board in boards.values() for it in board.pulls for one in it.opinions)
-    for error in sorted({one.members_error for one in opinions if one.members_error}):
+    review_verdicts = (
+        one for board in boards.values() for it in board.pulls for one in it.review_verdicts
+    )
+    for error in sorted({one.members_error for one in review_verdicts if one.members_error}):
         context.span.notice(error)
     return Inbox(
         pulls=tuple(sorted(pulls, key=lambda one: (one.since, one.number))),
@@ -134,7 +139,8 @@ async def _accounts(context: Context, found: Sequence[Repository]) -> set[str]:
 
 
 def _waiting(repo: str, state: PullState, accounts: set[str]) -> Waiting:
-    pull, stage = state.pull, state.stage
+    pull = state.pull
+    stage = state.stage
     waiting_on = _WAITING_ON.get(stage, "author")
     asked = [name for one in state.reviewers for name in (one, *state.members_of(one))]
     asks_you = not pull.draft and any(name.casefold() in accounts for name in asked)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from subagents.base.text import count, shorten
-from subagents.forges.facts import CommitCheck, MergeState, Opinion, Protection
+from subagents.forges.facts import CommitCheck, MergeState, Protection, ReviewVerdict
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,11 @@ class Obstacle:
 def obstacle_to(
     protection: Protection,
     merge_state: MergeState,
-    opinions: Sequence[Opinion],
+    review_verdicts: Sequence[ReviewVerdict],
     checks: Sequence[CommitCheck],
 ) -> Obstacle | None:
     """Return the first thing in the way of the merge, or None if it is known to be allowed."""
-    approvals = [one for one in opinions if one.stance == "approves" and one.is_official]
+    approvals = [one for one in review_verdicts if one.stance == "approves" and one.is_official]
     current = [one for one in approvals if not one.is_stale]
     counted = current if protection.counts_stale_approvals is False else approvals
     if len(counted) < protection.approvals:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Literal, Self
 
-from subagents.forges.facts import CheckState, Opinion, PullRequest, Size
+from subagents.forges.facts import CheckState, PullRequest, ReviewVerdict, Size
 from subagents.git.authors import is_bot
 from subagents.team.pulls.protection import Obstacle
 
@@ -41,7 +41,7 @@ class Trial:
 class PullState:
     pull: PullRequest
     # Each reviewer's last.
-    opinions: tuple[Opinion, ...]
+    review_verdicts: tuple[ReviewVerdict, ...]
     checks: CheckState | None
     failing: tuple[str, ...]
     trial: Trial
@@ -60,13 +60,13 @@ class PullState:
         """Those who were asked, and those whose objection has been answered by a push."""
         return tuple(
             one.reviewer
-            for one in self.opinions
+            for one in self.review_verdicts
             if one.stance == "asked" or (one.stance == "objects" and one.sha != self.pull.head_sha)
         )
 
     @cached_property
     def stage(self) -> Stage:
-        stances = {one.stance for one in self.opinions if one.reviewer not in self.reviewers}
+        stances = {one.stance for one in self.review_verdicts if one.reviewer not in self.reviewers}
         first_that_holds: dict[Stage, object] = {
             "draft": self.pull.draft,
             "red": self.checks == "failing",
@@ -97,12 +97,12 @@ class PullState:
 
     @property
     def is_approved(self) -> bool:
-        return any(one.stance == "approves" for one in self.opinions)
+        return any(one.stance == "approves" for one in self.review_verdicts)
 
     def members_of(self, reviewer: str) -> list[str]:
         """Return the accounts that a request to a team asks, which the author's is not among."""
         members = (
-            name for one in self.opinions if one.reviewer == reviewer for name in one.members
+            name for one in self.review_verdicts if one.reviewer == reviewer for name in one.members
         )
         return [name for name in members if name != self.pull.author]
 
@@ -131,16 +131,22 @@ class PullState:
     def following(self, old: Self | None, now: datetime) -> Self:
         """With its times carried on from the reading before."""
         if old is None:
-            asked = {one.reviewer: one.at for one in self.opinions if one.stance == "asked"}
+            asked = {one.reviewer: one.at for one in self.review_verdicts if one.stance == "asked"}
             times = {name: asked.get(name) or self.since for name in self.reviewers}
             return replace(self, asked_at=times)
-        is_same = (self.pull, self.opinions, self.checks) == (old.pull, old.opinions, old.checks)
+        is_same = (self.pull, self.review_verdicts, self.checks) == (
+            old.pull,
+            old.review_verdicts,
+            old.checks,
+        )
         is_pushed = self.pull.head_sha != old.pull.head_sha
         new = replace(self, checks_by=now + _LIVELY if is_pushed and old.checks else old.checks_by)
         # A run of the checks interrupts a wait, and does not start another.
         stages = {old.stage, new.stage}
         is_interrupted = "checks" in stages and bool(stages & {"review", "approved", "merge"})
-        goes_on = len(stages) == 1 or (is_interrupted and self.opinions == old.opinions)
+        goes_on = len(stages) == 1 or (
+            is_interrupted and self.review_verdicts == old.review_verdicts
+        )
         return replace(
             new,
             changed_at=old.changed_at if is_same else now,

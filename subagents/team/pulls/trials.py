@@ -9,9 +9,9 @@ from subagents.forges.facts import PullRequest, Size
 from subagents.git.divergence import commits_called
 from subagents.inputs.diffs.pull_requests import fetch_heads
 from subagents.mirrors.mirror import RemoteCopy
+from subagents.radar.scratch import Merge, Scratch, open_scratch
+from subagents.radar.verdicts import FORMAT
 from subagents.team.pulls.state import Trial
-from subagents.team.radar.scratch import Merge, Scratch, open_scratch
-from subagents.team.radar.verdicts import FORMAT
 
 
 async def try_merging(
@@ -31,7 +31,8 @@ async def try_merging(
     }
     known = {number: trial for number, trial in known.items() if trial.format == FORMAT}
     trials = {n: trial for n, trial in known.items() if n in pairs and trial.commits == pairs[n]}
-    if not (new := {number: pair for number, pair in pairs.items() if number not in trials}):
+    new = {number: pair for number, pair in pairs.items() if number not in trials}
+    if not new:
         return trials
     async with open_scratch(mirror, next(iter(bases.values())), slots) as scratch:
         merges = await scratch.merge(list(new.values()))

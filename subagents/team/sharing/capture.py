@@ -17,7 +17,7 @@ from subagents.git.attributes import (
 )
 from subagents.git.command import as_names
 from subagents.git.raw_diff import ABSENT, RAW, entries_of
-from subagents.team.sharing.laptop import Laptop
+from subagents.team.sharing.local_checkout import LocalCheckout
 
 
 @dataclass(frozen=True)
@@ -34,56 +34,57 @@ class Capture:
     untracked: int
 
 
-async def capture(laptop: Laptop, *, untracked: bool, max_bytes: float) -> Capture:
-    head = (await laptop.git("rev-parse", "-q", "--verify", "HEAD^{commit}", ok=(0, 1))).text
+async def capture(local: LocalCheckout, *, untracked: bool, max_bytes: float) -> Capture:
+    head = (await local.git("rev-parse", "-q", "--verify", "HEAD^{commit}", ok=(0, 1))).text
     if not head:
         raise UsageError("This branch has no commit yet. Make the first one, then share.")
-    index = laptop.copy_index()
-    git = partial(laptop.git, index=index)
-    if (await laptop.git("ls-files", "--unmerged", index=index)).stdout:
+    index = local.copy_index()
+    git = partial(local.git, index=index)
+    if (await local.git("ls-files", "--unmerged", index=index)).stdout:
         # A path in conflict has no one staged version, so it counts as not staged.
-        unmerged = await laptop.git(
+        unmerged = await local.git(
             "diff-index", "--cached", "--diff-filter=U", *RAW, head, "--", index=index
         )
         conflicted = entries_of(unmerged.stdout)
         await unstage(git, conflicted)
     else:
         conflicted = []
-    await laptop.git("update-index", "-q", "--ignore-submodules", "--refresh", index=index)
-    index_tree = (await laptop.git("write-tree", index=index)).text
+    await local.git("update-index", "-q", "--ignore-submodules", "--refresh", index=index)
+    index_tree = (await local.git("write-tree", index=index)).text
 
-    differing = await laptop.git("diff-files", *RAW, "--ignore-submodules=dirty", index=index)
+    differing = await local.git("diff-files", *RAW, "--ignore-submodules=dirty", index=index)
     entries = entries_of(differing.stdout)
-    others = await laptop.git("ls-files", "-z", "--others", "--exclude-standard", index=index)
+    others = await local.git("ls-files", "-z", "--others", "--exclude-standard", index=index)
     # A name that ends in a slash is another repository.
     new = {path for path in others.names if path[-1] != "/"}
     wanted = new if untracked else new.intersection(entry.path for entry in conflicted)
     changed = wanted.union(entry.path for entry in entries if entry.mode != ABSENT)
-    oversized = {path for path in changed if _size(laptop.root / path) > max_bytes}
+    oversized = {path for path in changed if _size(local.root / path) > max_bytes}
     deleted = [entry.path for entry in entries if entry.mode == ABSENT]
     filters = await filters_of(git, changed)
     await remove_from_index(git, deleted)
-    if to_add := sorted(changed - oversized):
+    to_add = sorted(changed - oversized)
+    if to_add:
         runnable = await runnable_filters(git) if filters else set()
         required = require_filters(runnable.intersection(filters.values()))
         options = ("--add", "--remove", "--replace", "-z", "--stdin")
         await git(*required, "update-index", *options, stdin=as_names(to_add))
-    await unstage_unedited(git, laptop.root, index_tree, changed, filters)
+    await unstage_unedited(git, local.root, index_tree, changed, filters)
     return Capture(
-        branch=await _branch(laptop),
+        branch=await _branch(local),
         head=head,
         index_tree=index_tree,
-        working_tree=(await laptop.git("write-tree", index=index)).text,
+        working_tree=(await local.git("write-tree", index=index)).text,
         oversized=tuple(sorted(oversized)),
         untracked=len(new - wanted),
     )
 
 
-async def _branch(laptop: Laptop) -> str | None:
+async def _branch(local: LocalCheckout) -> str | None:
     """The branch that is checked out, or being rebased."""
-    ref = (await laptop.git("symbolic-ref", "-q", "HEAD", ok=(0, 1))).text
+    ref = (await local.git("symbolic-ref", "-q", "HEAD", ok=(0, 1))).text
     for folder in ("rebase-merge", "rebase-apply"):
-        name = read_regular(laptop.layout.git_dir / folder / "head-name")
+        name = read_regular(local.layout.git_dir / folder / "head-name")
         ref = ref or (name or b"").decode("utf-8", "replace").strip()
     return ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
 

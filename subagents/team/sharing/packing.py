@@ -12,12 +12,12 @@ from subagents.git.raw_diff import ABSENT, RAW, RawEntry, entries_of, parse_raw
 from subagents.git.snapshots import snapshot_message
 from subagents.secrets.redaction import find_secrets
 from subagents.team.sharing.capture import Capture
-from subagents.team.sharing.laptop import Laptop
+from subagents.team.sharing.local_checkout import LocalCheckout
 from subagents.team.sharing.screening import TOO_LARGE, Version, screen
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parcel:
+class SnapshotPack:
     """A snapshot, and everything in it that the remote does not have yet."""
 
     sha: str
@@ -37,13 +37,13 @@ class Parcel:
 
 
 async def pack(
-    laptop: Laptop, work: Capture, pushed: Sequence[str], max_bytes: float, *, may_run: bool
-) -> Parcel:
+    local: LocalCheckout, work: Capture, pushed: Sequence[str], max_bytes: float, *, may_run: bool
+) -> SnapshotPack:
     """`pushed` are the tips of the remote's branches: whatever they reach is public already."""
-    unpushed = await _log(laptop, work.head, pushed)
-    draft = await _snapshot(laptop, work.head, work.index_tree, work.working_tree, "Draft")
-    changes = await _introduced(laptop, draft, pushed)
-    barred = await screen(laptop, [one for group in changes.values() for one in group], max_bytes)
+    unpushed = await _log(local, work.head, pushed)
+    draft = await _snapshot(local, work.head, work.index_tree, work.working_tree, "Draft")
+    changes = await _introduced(local, draft, pushed)
+    barred = await screen(local, [one for group in changes.values() for one in group], max_bytes)
 
     head = work.head
     is_tainted = any(
@@ -51,17 +51,17 @@ async def pack(
         for sha, message in unpushed.items()
     )
     if is_tainted:
-        head = await _fold(laptop, head, pushed, barred)
-    index_tree = await _without(laptop, work.index_tree, head, barred)
-    working_tree = await _without(laptop, work.working_tree, index_tree, barred)
+        head = await _fold(local, head, pushed, barred)
+    index_tree = await _without(local, work.index_tree, head, barred)
+    working_tree = await _without(local, work.working_tree, index_tree, barred)
     left_out = dict.fromkeys(work.oversized, TOO_LARGE)
     left_out |= {path: reason for (path, _), reason in barred.items()}
     message = snapshot_message(work.branch, len(left_out), may_run=may_run)
-    sha = await _snapshot(laptop, head, index_tree, working_tree, message)
+    sha = await _snapshot(local, head, index_tree, working_tree, message)
 
-    leaving = [one for group in (await _introduced(laptop, sha, pushed)).values() for one in group]
+    leaving = [one for group in (await _introduced(local, sha, pushed)).values() for one in group]
     files = {readable(one.path) for one in leaving if one.mode != ABSENT}
-    return Parcel(
+    return SnapshotPack(
         sha=sha,
         branch=work.branch,
         commits=() if is_tainted else tuple(text.partition("\n")[0] for text in unpushed.values()),
@@ -70,17 +70,17 @@ async def pack(
         deleted=tuple(sorted({readable(one.path) for one in leaving} - files)),
         left_out={readable(path): left_out[path] for path in sorted(left_out)},
         untracked=work.untracked,
-        lfs_objects=await _lfs_objects(laptop, leaving),
+        lfs_objects=await _lfs_objects(local, leaving),
         may_run=may_run,
     )
 
 
-async def _lfs_objects(laptop: Laptop, leaving: list[RawEntry]) -> tuple[str, ...]:
+async def _lfs_objects(local: LocalCheckout, leaving: list[RawEntry]) -> tuple[str, ...]:
     """Content that is not on this machine came from the remote, and is passed over."""
-    pointers = (await lfs.pointers_among(laptop.git, leaving)).values()
+    pointers = (await lfs.pointers_among(local.git, leaving)).values()
     if not pointers:
         return ()
-    store = await lfs.store_of(laptop.git, laptop.layout)
+    store = await lfs.store_of(local.git, local.layout)
     return tuple(sorted({one.oid for one in pointers if one.file_in(store).exists()}))
 
 
@@ -88,49 +88,52 @@ def _beyond(tip: str, pushed: Sequence[str]) -> bytes:
     return as_lines([tip, *(f"^{sha}" for sha in pushed)])
 
 
-async def _log(laptop: Laptop, tip: str, pushed: Sequence[str]) -> dict[str, str]:
-    output = await laptop.git("log", "-z", "--format=%H %B", "--stdin", stdin=_beyond(tip, pushed))
+async def _log(local: LocalCheckout, tip: str, pushed: Sequence[str]) -> dict[str, str]:
+    output = await local.git("log", "-z", "--format=%H %B", "--stdin", stdin=_beyond(tip, pushed))
     return dict(record.partition(" ")[::2] for record in output.text.split("\0") if record)
 
 
-async def _introduced(laptop: Laptop, tip: str, pushed: Sequence[str]) -> dict[str, list[RawEntry]]:
+async def _introduced(
+    local: LocalCheckout, tip: str, pushed: Sequence[str]
+) -> dict[str, list[RawEntry]]:
     """For each commit that would be sent, the files that none of its parents has."""
-    commits = await laptop.git("rev-list", "--stdin", stdin=_beyond(tip, pushed))
-    output = await laptop.git("diff-tree", "--stdin", "--root", "-c", *RAW, stdin=commits.stdout)
+    commits = await local.git("rev-list", "--stdin", stdin=_beyond(tip, pushed))
+    output = await local.git("diff-tree", "--stdin", "--root", "-c", *RAW, stdin=commits.stdout)
     return dict(parse_raw(output.stdout))
 
 
 async def _fold(
-    laptop: Laptop, head: str, pushed: Sequence[str], barred: Container[Version]
+    local: LocalCheckout, head: str, pushed: Sequence[str], barred: Container[Version]
 ) -> str:
     """One commit in place of all the unpushed ones, without what may not leave."""
-    walk = await laptop.git("rev-list", "--boundary", "--stdin", stdin=_beyond(head, pushed))
+    walk = await local.git("rev-list", "--boundary", "--stdin", stdin=_beyond(head, pushed))
     forks = [line[1:] for line in walk.text.splitlines() if line.startswith("-")]
     if len(forks) > 1:
-        forks = (await laptop.git("merge-base", "--independent", *forks)).text.split()
-    before = forks[0] if forks else (await laptop.git("mktree", stdin=b"")).text
-    tree = await _without(laptop, f"{head}^{{tree}}", before, barred)
-    return await _commit(laptop, tree, forks, "Unpushed commits, without the files left out")
+        forks = (await local.git("merge-base", "--independent", *forks)).text.split()
+    before = forks[0] if forks else (await local.git("mktree", stdin=b"")).text
+    tree = await _without(local, f"{head}^{{tree}}", before, barred)
+    return await _commit(local, tree, forks, "Unpushed commits, without the files left out")
 
 
-async def _without(laptop: Laptop, tree: str, before: str, barred: Container[Version]) -> str:
+async def _without(local: LocalCheckout, tree: str, before: str, barred: Container[Version]) -> str:
     """`tree`, with each barred file as it is in `before`."""
-    entries = entries_of((await laptop.git("diff-tree", *RAW, before, tree, "--")).stdout)
-    if not (unwanted := [one for one in entries if (one.path, one.id) in barred]):
+    entries = entries_of((await local.git("diff-tree", *RAW, before, tree, "--")).stdout)
+    unwanted = [one for one in entries if (one.path, one.id) in barred]
+    if not unwanted:
         return tree
-    index = laptop.scratch / "screened"
+    index = local.scratch / "screened"
     index.unlink(missing_ok=True)
-    await laptop.git("read-tree", "--no-sparse-checkout", tree, index=index)
-    await unstage(partial(laptop.git, index=index), unwanted)
-    return (await laptop.git("write-tree", index=index)).text
+    await local.git("read-tree", "--no-sparse-checkout", tree, index=index)
+    await unstage(partial(local.git, index=index), unwanted)
+    return (await local.git("write-tree", index=index)).text
 
 
-async def _snapshot(laptop: Laptop, head: str, index: str, working: str, message: str) -> str:
-    staged = await _commit(laptop, index, [head], "The index")
-    return await _commit(laptop, working, [head, staged], message)
+async def _snapshot(local: LocalCheckout, head: str, index: str, working: str, message: str) -> str:
+    staged = await _commit(local, index, [head], "The index")
+    return await _commit(local, working, [head, staged], message)
 
 
-async def _commit(laptop: Laptop, tree: str, parents: Sequence[str], message: str) -> str:
+async def _commit(local: LocalCheckout, tree: str, parents: Sequence[str], message: str) -> str:
     options = [word for parent in parents for word in ("-p", parent)]
     stdin = message.encode()
-    return (await laptop.git("commit-tree", "--no-gpg-sign", *options, tree, stdin=stdin)).text
+    return (await local.git("commit-tree", "--no-gpg-sign", *options, tree, stdin=stdin)).text

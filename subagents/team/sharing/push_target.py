@@ -11,7 +11,7 @@ from subagents.git.command import remote_reason
 from subagents.git.divergence import as_lines
 from subagents.git.remote import parse_remote
 from subagents.git.snapshots import PREFIX, ref_part
-from subagents.team.sharing.laptop import Laptop
+from subagents.team.sharing.local_checkout import LocalCheckout
 
 # The remote under a second name with no refspecs. Under its own, git would update
 # tracking refs in the repository, to objects that only the scratch folder holds.
@@ -24,7 +24,7 @@ class PushTarget:
     remote: str
     ref: str
     url: str
-    laptop: Laptop
+    local: LocalCheckout
 
     @property
     def label(self) -> str:
@@ -40,7 +40,7 @@ class PushTarget:
         """
         listing = await self._git("ls-remote", "--heads", _ALIAS)
         tips = {ref: sha for sha, ref in map(str.split, listing.text.splitlines())}
-        tracking = await self.laptop.git(
+        tracking = await self.local.git(
             "for-each-ref", "--format=refs/heads/%(refname:lstrip=3)", "refs/remotes/"
         )
         known = await self._present(set(tips.values()))
@@ -65,7 +65,8 @@ class PushTarget:
 
     async def delete(self) -> bool:
         """Whether there was a snapshot to delete."""
-        if exists := bool((await self._git("ls-remote", _ALIAS, self.ref)).stdout):
+        exists = bool((await self._git("ls-remote", _ALIAS, self.ref)).stdout)
+        if exists:
             await self._push(f":{self.ref}")
         return exists
 
@@ -82,7 +83,7 @@ class PushTarget:
 
     async def _present(self, shas: set[str]) -> set[str]:
         stdin = as_lines(shas)
-        output = await self.laptop.git(
+        output = await self.local.git(
             "rev-list", "--no-walk", "--ignore-missing", "--stdin", stdin=stdin
         )
         return set(output.text.split())
@@ -91,8 +92,8 @@ class PushTarget:
         self, *arguments: str, stdin: bytes | None = None, ok: tuple[int, ...] = (0,)
     ) -> Output:
         online = replace(
-            self.laptop,
-            timeout=max(self.laptop.timeout, _NETWORK_SECONDS),
+            self.local,
+            timeout=max(self.local.timeout, _NETWORK_SECONDS),
             config={f"remote.{_ALIAS}.url": self.url},
         )
         try:
@@ -105,21 +106,23 @@ class PushTarget:
             ) from None
 
 
-async def find_destination(laptop: Laptop, remote: str | None, machine: str | None) -> PushTarget:
-    if not await laptop.setting("user.email"):
+async def find_destination(
+    local: LocalCheckout, remote: str | None, machine: str | None
+) -> PushTarget:
+    if not await local.setting("user.email"):
         raise UsageError(
             "Git does not know who you are. Set user.name and user.email with git config."
         )
-    identity = (await laptop.git("var", "GIT_AUTHOR_IDENT")).text
+    identity = (await local.git("var", "GIT_AUTHOR_IDENT")).text
     email = identity.partition("<")[2].partition(">")[0]
     machine = machine or socket.gethostname().partition(".")[0]
-    remote = await _choose_remote(laptop, remote)
-    url = (await laptop.git("remote", "get-url", "--push", "--", remote)).text
-    return PushTarget(remote, f"{PREFIX}{ref_part(email)}/{ref_part(machine)}", url, laptop)
+    remote = await _choose_remote(local, remote)
+    url = (await local.git("remote", "get-url", "--push", "--", remote)).text
+    return PushTarget(remote, f"{PREFIX}{ref_part(email)}/{ref_part(machine)}", url, local)
 
 
-async def _choose_remote(laptop: Laptop, wanted: str | None) -> str:
-    remotes = (await laptop.git("remote")).text.splitlines()
+async def _choose_remote(local: LocalCheckout, wanted: str | None) -> str:
+    remotes = (await local.git("remote")).text.splitlines()
     if not remotes:
         raise UsageError("This repository has no remote to share through. Add one: git remote add.")
     # Not the branch's own remote: the snapshot would move about, and --stop would miss it.

@@ -15,7 +15,7 @@ from subagents.git.divergence import as_lines
 from subagents.git.objects import object_sizes
 from subagents.git.raw_diff import ABSENT, REGULAR, SUBMODULE, RawEntry, objects_in
 from subagents.secrets.redaction import find_secrets, is_secret_file
-from subagents.team.sharing.laptop import Laptop
+from subagents.team.sharing.local_checkout import LocalCheckout
 
 MAX_TOTAL_BYTES = 50_000_000
 TOO_LARGE = "over GOFER_SHARE_FILE_MEGABYTES"
@@ -25,15 +25,15 @@ Version = tuple[str, str]
 
 
 async def screen(
-    laptop: Laptop, entries: Sequence[RawEntry], max_bytes: float
+    local: LocalCheckout, entries: Sequence[RawEntry], max_bytes: float
 ) -> dict[Version, str]:
     """The versions that must stay, each with the reason."""
     versions = {(one.path, one.id) for one in entries if one.mode not in (ABSENT, SUBMODULE)}
     if not versions:
         return {}
-    ignored = await _ignored(laptop, {path for path, _ in versions})
-    sizes = await object_sizes(laptop.git, {blob for _, blob in versions})
-    reasons = await _screen_filtered(laptop, entries, max_bytes)
+    ignored = await _ignored(local, {path for path, _ in versions})
+    sizes = await object_sizes(local.git, {blob for _, blob in versions})
+    reasons = await _screen_filtered(local, entries, max_bytes)
     for path, blob in versions:
         if path in ignored:
             reasons[path, blob] = "ignored by git"
@@ -47,7 +47,7 @@ async def screen(
             f"Over {MAX_TOTAL_BYTES // 10**6} MB of changes are not on the remote. "
             "Push your commits or ignore generated files, then share."
         )
-    contents = await laptop.git("cat-file", "--batch", stdin=as_lines(unread))
+    contents = await local.git("cat-file", "--batch", stdin=as_lines(unread))
     secrets = await asyncio.to_thread(
         lambda: {blob: _secrets_in(data) for blob, data in objects_in(contents.stdout)}
     )
@@ -58,22 +58,22 @@ async def screen(
 
 
 async def _screen_filtered(
-    laptop: Laptop, entries: Sequence[RawEntry], max_bytes: float
+    local: LocalCheckout, entries: Sequence[RawEntry], max_bytes: float
 ) -> dict[Version, str]:
     """Judge the files whose filter git cannot run here, and the content of those in Git LFS."""
     files = [entry for entry in entries if entry.mode in REGULAR]
-    filters = await filters_of(laptop.git, {entry.path for entry in files})
+    filters = await filters_of(local.git, {entry.path for entry in files})
     if not filters:
         return {}
-    runnable = await runnable_filters(laptop.git)
+    runnable = await runnable_filters(local.git)
     filtered = [entry for entry in files if entry.path in filters]
     reasons = {
         (entry.path, entry.id): f"its filter {one_line(filters[entry.path])} is not set up here"
         for entry in filtered
         if filters[entry.path] not in runnable
     }
-    store = await lfs.store_of(laptop.git, laptop.layout)
-    for entry, pointer in (await lfs.pointers_among(laptop.git, filtered)).items():
+    store = await lfs.store_of(local.git, local.layout)
+    for entry, pointer in (await lfs.pointers_among(local.git, filtered)).items():
         if pointer.size > max_bytes:
             reasons[entry.path, entry.id] = TOO_LARGE
         elif kinds := _secrets_in(read_regular(pointer.file_in(store)) or b""):
@@ -87,11 +87,11 @@ def _secrets_in(data: bytes) -> list[str]:
     return sorted({kind for text in readings for kind in find_secrets(text)})
 
 
-async def _ignored(laptop: Laptop, paths: set[str]) -> set[str]:
+async def _ignored(local: LocalCheckout, paths: set[str]) -> set[str]:
     """The paths that an ignore rule matches, even if they were added by force."""
     # The dot keeps a leading colon from being read as pathspec magic.
-    asked = {path: f"./{_up_to_link(laptop.root, path)}" for path in paths}
-    output = await laptop.git(
+    asked = {path: f"./{_up_to_link(local.root, path)}" for path in paths}
+    output = await local.git(
         "check-ignore", "--no-index", "-z", "--stdin", stdin=as_names(asked.values()), ok=(0, 1)
     )
     matched = set(os.fsdecode(output.stdout).split("\0"))

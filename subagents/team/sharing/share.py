@@ -10,8 +10,8 @@ from pathlib import Path
 from subagents.base.errors import GoferError
 from subagents.settings import Settings
 from subagents.team.sharing.capture import Capture, capture
-from subagents.team.sharing.laptop import open_laptop
-from subagents.team.sharing.packing import Parcel, pack
+from subagents.team.sharing.local_checkout import open_local_checkout
+from subagents.team.sharing.packing import SnapshotPack, pack
 from subagents.team.sharing.push_target import PushTarget, find_destination
 
 # Unchanged work is pushed again this often, so that it does not pass for abandoned.
@@ -23,7 +23,8 @@ class Share:
         self, settings: Settings, destination: PushTarget, *, untracked: bool, may_run: bool
     ) -> None:
         self.destination = destination
-        self._laptop, self._untracked = destination.laptop, untracked
+        self._laptop = destination.local
+        self._untracked = untracked
         self._may_run = may_run
         self._max_bytes = settings.share_file_megabytes * 1e6
         scope = (str(self._laptop.layout.common_dir.resolve()), destination.url, destination.ref)
@@ -43,15 +44,16 @@ class Share:
         self._consent.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         self._consent.touch()
 
-    async def prepare(self) -> Parcel:
+    async def prepare(self) -> SnapshotPack:
         """The snapshot as it would be sent. Nothing leaves yet."""
         return await self._pack(await self._capture())
 
-    async def send(self, parcel: Parcel) -> None:
+    async def send(self, parcel: SnapshotPack) -> None:
         await self.destination.push(parcel.sha, parcel.lfs_objects)
-        self._sent, self._sent_at = self._prepared, time.time()
+        self._sent = self._prepared
+        self._sent_at = time.time()
 
-    async def update(self) -> Parcel | None:
+    async def update(self) -> SnapshotPack | None:
         """Send the work again if it has changed. Only then is the network used."""
         work = await self._capture()
         if work == self._sent and time.time() - self._sent_at < _RENEW_SECONDS:
@@ -72,7 +74,7 @@ class Share:
     async def _capture(self) -> Capture:
         return await capture(self._laptop, untracked=self._untracked, max_bytes=self._max_bytes)
 
-    async def _pack(self, work: Capture) -> Parcel:
+    async def _pack(self, work: Capture) -> SnapshotPack:
         self._prepared = work
         pushed = await self.destination.pushed_tips()
         return await pack(self._laptop, work, pushed, self._max_bytes, may_run=self._may_run)
@@ -89,8 +91,8 @@ async def open_share(
 ) -> AsyncIterator[Share]:
     try:
         with tempfile.TemporaryDirectory(prefix="gofer-share-") as scratch:
-            laptop = await open_laptop(folder, Path(scratch), settings.git_timeout)
-            destination = await find_destination(laptop, remote, settings.share_machine)
+            local = await open_local_checkout(folder, Path(scratch), settings.git_timeout)
+            destination = await find_destination(local, remote, settings.share_machine)
             yield Share(settings, destination, untracked=untracked, may_run=may_run)
     except BrokenPipeError:
         raise

@@ -16,9 +16,9 @@ from subagents.git.divergence import as_lines
 from subagents.git.remote import Remote
 from subagents.git.repository import Repository
 from subagents.git.status import Commit, parse_commit
-from subagents.team.radar.report import scan_each
-from subagents.team.radar.results import Line, Overlap, Unchecked
-from subagents.team.radar.scanner import Scan
+from subagents.radar.report import scan_each
+from subagents.radar.results import Line, Overlap, Unchecked
+from subagents.radar.scanner import Scan
 from subagents.team.standup.arrivals import landed_before
 
 MAX_COMMITS = 2000
@@ -139,7 +139,9 @@ async def gather_facts(context: Context, query: str | None, since: datetime) -> 
 
 
 def _enter(context: Context, roll: _Roll, reading: _RepositoryFacts) -> None:
-    repo, remote, work = reading.repo, reading.remote, reading.scan.work
+    repo = reading.repo
+    remote = reading.remote
+    work = reading.scan.work
     uncounted = dict(reading.on_branches)
 
     def take(branch: Branch) -> list[tuple[Commit, str]]:
@@ -164,7 +166,8 @@ def _enter(context: Context, roll: _Roll, reading: _RepositoryFacts) -> None:
 
     lines = {line.ref: line for line in work.lines if line.ref not in reading.scan.findings.landed}
     for snapshot in work.snapshots:
-        if line := lines.get(snapshot.ref):
+        line = lines.get(snapshot.ref)
+        if line:
             summary = f"{count(len(snapshot.files), 'file')} not pushed yet"
             roll.person(line.author, line.email).underway.append(
                 Underway(repo, line, summary, None)

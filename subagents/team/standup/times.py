@@ -26,7 +26,8 @@ _DATE_FORMS = ("%Y-%m-%d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 
 
 def zone_called(name: str) -> ZoneInfo:
-    if zone := find_zone(name):
+    zone = find_zone(name)
+    if zone:
         return zone
     raise UsageError(f"“{shorten(name, 60)}” is not a time zone. Give one such as Europe/Berlin.")
 
@@ -100,7 +101,8 @@ def _day(words: str, now: datetime) -> datetime | None:
     days_ago = {"today": 0, "yesterday": 1, "this week": now.weekday(), "this month": now.day - 1}
     if words in days_ago:
         return today - timedelta(days=days_ago[words])
-    if (day := weekday_called(words)) is not None:
+    day = weekday_called(words)
+    if day is not None:
         return today - timedelta(days=(now.weekday() - day) % 7 or 7)
     date = re.sub(r"(?<=\d)(?:st|nd|rd|th)\b|,| of\b", "", words)
     for dated in (date, f"{date} {now.year}", f"{date} {now.year - 1}"):

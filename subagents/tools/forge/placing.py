@@ -27,7 +27,8 @@ async def place_of(
     lines = [one.removesuffix("\r") for one in blob.stdout.decode(errors="replace").split("\n")]
     if blob.code or not 0 < line <= len(lines):
         return LinePlace("", line, None)
-    text, moved = lines[line - 1], line
+    text = lines[line - 1]
+    moved = line
     twins = [one.strip() for one in lines[: line - 1]].count(text.strip())
     for old, new in await _hunks(repository, reviewed, now.head or reviewed, path, context=0):
         if line in old:

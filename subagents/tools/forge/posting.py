@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from subagents.admin.audit import audit_row
-from subagents.base.concurrency import to_the_end
+from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import Denied, GoferError, UsageError
 from subagents.base.locks import locked
 from subagents.base.text import one_line, printable, with_newlines
@@ -87,7 +87,8 @@ class Poster:
     @classmethod
     async def open(cls, context: Context, repository: Repository, tool: str) -> Self:
         """Raises Denied if no such write could go ahead, before anything is spent on it."""
-        decision, name = context.permissions.decide(Action(tool, "outside")), repository.name
+        decision = context.permissions.decide(Action(tool, "outside"))
+        name = repository.name
         if decision.answer == "deny":
             raise Denied(f"Denied: {decision.reason}.")
         forge = await context.engine.forges.of(repository)
@@ -113,7 +114,8 @@ class Poster:
         send: Callable[[], Awaitable[str]],
     ) -> Receipt:
         """`text` is all that `send` posts. `earlier` finds it, if it is there already."""
-        if url := await earlier():
+        url = await earlier()
+        if url:
             return Receipt(url, False, _POSTED_ALREADY)
         await authorize(self.context, Action(self.tool, "outside"), summary, text)
         return await self.send_once(earlier, send)
@@ -129,7 +131,8 @@ class Poster:
                 return await send()
             except ForgeError:
                 with suppress(ForgeError):
-                    if url := await earlier():
+                    url = await earlier()
+                    if url:
                         return url
                 raise
 
@@ -137,12 +140,16 @@ class Poster:
         turns.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         turns.mkdir(exist_ok=True)
         async with locked(turns):
-            if url := await earlier():
+            url = await earlier()
+            if url:
                 return Receipt(url, False, _POSTED_ALREADY)
-            return Receipt(await to_the_end(self.logged(send_or_find)), True, "Posted.")
+            return Receipt(
+                await finish_even_if_cancelled(self.logged(send_or_find)), True, "Posted."
+            )
 
     async def logged(self, send: Callable[[], Awaitable[str]]) -> str:
-        url, context = await send(), self.context
+        url = await send()
+        context = self.context
         try:
             database = await context.database.load()
             row = audit_row(context, "posted", f"{self.tool}: {url}")

@@ -3,17 +3,16 @@
 import re
 from dataclasses import dataclass, replace
 
-from subagents.base.concurrency import to_the_end
+from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import Denied, GitError, GoferError, LimitError, ModelError, UsageError
 from subagents.base.text import listed, one_line, shorten
 from subagents.checkouts.cards import MAX_PATCH_BYTES
-from subagents.checkouts.claims import claims_passing
 from subagents.checkouts.keeping import CheckoutStore
 from subagents.checkouts.origin import PUSHED
 from subagents.checkouts.repo_settings import settings_of
 from subagents.checkouts.staging import describe_left_out
-from subagents.checkouts.testing import TestedTree, TestRun
 from subagents.checkouts.topic import TopicWork
+from subagents.core.test_run import TestRun
 from subagents.engine import Context
 from subagents.errands.git_commit_msg import (
     MAX_HINT_LENGTH,
@@ -25,6 +24,8 @@ from subagents.forges.facts import ForgeError
 from subagents.git.repository import Changes, Repository
 from subagents.inputs.diffs.source import DiffSource, barring, read_diff
 from subagents.permissions import Action
+from subagents.testing.claims import claims_passing
+from subagents.testing.runs import TestedTree
 from subagents.tools.execution import authorize
 from subagents.tools.forge.descriptions import describe, tests_section, with_section
 from subagents.tools.forge.issues import MAX_TITLE
@@ -40,9 +41,11 @@ _CI_FILE = re.compile(
 
 async def open_pull_request(context: Context, repository: Repository, title: str, body: str) -> str:
     """Or push to the one that is open. Gives what the agent is told."""
-    if len(title := " ".join(title.split())) > MAX_TITLE:
+    title = " ".join(title.split())
+    if len(title) > MAX_TITLE:
         raise UsageError(f"Keep the title to {MAX_TITLE} characters.")
-    poster, workbench = await Poster.open(context, repository, TOOL), context.workbench
+    poster = await Poster.open(context, repository, TOOL)
+    workbench = context.workbench
     assert workbench
     work = await workbench.work_in(repository)
     proposal = Proposal(poster, workbench.store, work)
@@ -60,7 +63,8 @@ async def open_pull_request(context: Context, repository: Repository, title: str
     workbench.published[repository.folder_in(context.settings.workspace)] = str(work.topic.url)
     if not workbench.store.conversation:  # It has no card.
         context.span.notice(f"The pull request is {work.topic.url}")
-    if conflicts := (await work.git.merge(work.topic.parents[0], base))[1]:
+    conflicts = (await work.git.merge(work.topic.parents[0], base))[1]
+    if conflicts:
         trouble = f"It conflicts with {work.topic.base} in {listed(conflicts, 200)}."
         context.span.notice(f"{trouble} Gofer can merge that in.")
         return f"{said} {trouble} merge_branch brings that in."
@@ -75,7 +79,8 @@ class Proposal:
 
     async def bring_up_to_date(self) -> str:
         """With its pull request, its branch and its base, whose commit it gives."""
-        work, topic = self.work, self.work.topic
+        work = self.work
+        topic = self.work.topic
         if topic.is_from_fork:
             raise Denied(
                 "This work holds code from a fork. Gofer may not write there, and a push here "
@@ -92,8 +97,11 @@ class Proposal:
         return base
 
     async def publish(self, title: str, notes: str) -> str:
-        context, work, topic = self.poster.context, self.work, self.work.topic
-        await work.require_resolved(tree := await work.snapshot())
+        context = self.poster.context
+        work = self.work
+        topic = self.work.topic
+        tree = await work.snapshot()
+        await work.require_resolved(tree)
         if not topic.pull and tree == await work.git.tree_of(topic.start):
             nothing = f"Nothing in {work.source.name} differs from {topic.base}"
             if work.left_out:
@@ -102,7 +110,8 @@ class Proposal:
                 )
             raise UsageError(f"{nothing}.")
         await work.require_fit_to_push(tree)
-        commit, message = topic.parents[0], ""
+        commit = topic.parents[0]
+        message = ""
         if len(topic.parents) > 1 or tree != await work.git.tree_of(commit):
             message = await self._message(tree, title, notes)
             commit = await work.git.commit_tree(tree, *topic.parents, message=message)
@@ -123,14 +132,16 @@ class Proposal:
             await self._approve(summary, f"Title: {title}\n\n{body}", commit, message, warnings)
             topic.approved = [title, body]
             await self.store.save(work)
-            await to_the_end(self._push(commit))
-        return f"Opened {await to_the_end(self.finish())} as a draft. {tests}."
+            await finish_even_if_cancelled(self._push(commit))
+        return f"Opened {await finish_even_if_cancelled(self.finish())} as a draft. {tests}."
 
     async def finish(self) -> str:
         """Open the pull request that was approved for the pushed branch, unless it is there."""
-        forge, topic = self.poster.forge, self.work.topic
+        forge = self.poster.forge
+        topic = self.work.topic
         assert topic.approved and topic.base
-        (title, body), base = topic.approved, topic.base
+        (title, body) = topic.approved
+        base = topic.base
 
         async def earlier() -> str | None:
             ours = (it for it in await forge.pulls() if not it.is_from_fork)
@@ -140,14 +151,17 @@ class Proposal:
             earlier, lambda: forge.post_pull(topic.branch, base, title, body)
         )
         url = str(receipt.url)
-        topic.url, topic.pull, topic.approved = url, int(url.rpartition("/")[2]), None
+        topic.url = url
+        topic.pull = int(url.rpartition("/")[2])
+        topic.approved = None
         await self.store.save(self.work)
         return url
 
     async def _add_to(
         self, number: int, commit: str, message: str, facts: str, warnings: list[str]
     ) -> str:
-        forge, topic = self.poster.forge, self.work.topic
+        forge = self.poster.forge
+        topic = self.work.topic
         pull = await forge.issue(number)
         if not message and facts in pull.body:
             return f"{topic.url} has all of this already."
@@ -165,13 +179,14 @@ class Proposal:
             await forge.describe_pull(number, with_section((await forge.issue(number)).body, facts))
             return f"{topic.url} at {commit[:10]}"
 
-        await to_the_end(self.poster.logged(send))
+        await finish_even_if_cancelled(self.poster.logged(send))
         return f"Updated {topic.url}; its title and text stay. {without_marks(facts)}"
 
     async def _approve(
         self, summary: str, text: str, commit: str, message: str, warnings: list[str]
     ) -> None:
-        work, topic = self.work, self.work.topic
+        work = self.work
+        topic = self.work.topic
         heading = f"From: {topic.branch}\nInto: {topic.base}\n{without_marks(text)}\n\n"
         heading += f"Commit: {message}\n\n" if message else ""
         if message and topic.is_pushed:
@@ -186,12 +201,15 @@ class Proposal:
         await authorize(self.poster.context, Action(TOOL, "outside"), summary, detail, "diff")
 
     async def _push(self, commit: str) -> None:
-        work, topic = self.work, self.work.topic
+        work = self.work
+        topic = self.work.topic
         if topic.parents == [commit] and topic.is_pushed:
             return
         await work.origin.push(commit, topic.branch, await work.large_files(commit))
         was_merging = len(topic.parents) > 1
-        topic.parents, topic.is_pushed, topic.conflicts = [commit], True, []
+        topic.parents = [commit]
+        topic.is_pushed = True
+        topic.conflicts = []
         await self.store.save(work)
         await work.moved()
         if was_merging:
@@ -199,12 +217,15 @@ class Proposal:
 
     async def _message(self, tree: str, title: str, notes: str) -> str:
         """From the commit-message errand, once the change is known to hold no secret."""
-        context, git, topic = self.poster.context, self.work.git, self.work.topic
+        context = self.poster.context
+        git = self.work.git
+        topic = self.work.topic
         is_merge = len(topic.parents) > 1
         base = topic.start if is_merge else topic.parents[0]
         head = await git.commit_tree(tree, base)
         changes = Changes("range", f"changes in {git.name}", base, head, None)
-        if leaks := (await read_diff(context, DiffSource(git, changes)))[1].leaks.warnings:
+        leaks = (await read_diff(context, DiffSource(git, changes)))[1].leaks.warnings
+        if leaks:
             raise Denied(f"Nothing was pushed. {' '.join(leaks)}")
         if not is_merge and await git.changes(base, tree) != await self.work.changes(base, tree):
             raise Denied("Nothing was pushed: it would take along a file that a rule hides.")
@@ -235,7 +256,8 @@ class Proposal:
 
     async def _warnings(self, tree: str) -> list[str]:
         changed = await self.work.changes(self.work.topic.start, tree)
-        if not (paths := [one.path for one in changed if _CI_FILE.match(one.path)]):
+        paths = [one.path for one in changed if _CI_FILE.match(one.path)]
+        if not paths:
             return []
         warning = f"This changes what CI runs, perhaps with its secrets: {listed(paths, 200)}."
         self.poster.context.span.notice(warning)

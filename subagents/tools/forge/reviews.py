@@ -46,7 +46,8 @@ class _Placed:
     @property
     def marks(self) -> list[str]:
         """A finding is known by its line, since a model rewords it, and also by its words."""
-        path, place = self.finding.path, self.place
+        path = self.finding.path
+        place = self.place
         return [
             mark_of(path, place.text.strip(), place.twins_above),
             mark_of(path, self.finding.message),
@@ -70,14 +71,16 @@ async def check_postable(context: Context, repo: str | None, page: PullPage) -> 
 
 
 async def _opening(poster: Poster, number: int) -> Issue:
-    if not (opening := await poster.forge.issue(number)).is_open:
+    opening = await poster.forge.issue(number)
+    if not opening.is_open:
         raise GoferError(f"#{number} is merged or closed. Only an open one takes a review.")
     return opening
 
 
 async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
     [repository] = find_named(context.scope.repositories, draft.repo)
-    poster, number = await Poster.open(context, repository, TOOL), draft.number
+    poster = await Poster.open(context, repository, TOOL)
+    number = draft.number
     if not draft.findings:
         return Receipt(None, False, "There is no finding, so nothing was posted.")
     opening = await _opening(poster, number)
@@ -90,7 +93,8 @@ async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
         return {one: marks[mark] for one in findings for mark in one.marks if mark in marks}
 
     posted = await posted_among(every)
-    if not (new := [one for one in every if one not in posted]):
+    new = [one for one in every if one not in posted]
+    if not new:
         return Receipt(posted[every[0]], False, "Nothing is new: every finding is posted already.")
     comments = [
         LineComment(one.finding.path, one.place.line, _said(context, one))
@@ -160,7 +164,8 @@ def _prose(context: Context, text: str) -> str:
 def _said(context: Context, placed: _Placed) -> str:
     finding = placed.finding
     parts = [_prose(context, f"**{finding.severity}** · {finding.message}")]
-    if fix := _prose(context, finding.suggestion):
+    fix = _prose(context, finding.suggestion)
+    if fix:
         parts.append(f"Fix:\n{fix}" if fix.startswith("```") else f"Fix: {fix}")
     # A suggestion is committed with one click, so it is exact or left out.
     block = placed.suggestion

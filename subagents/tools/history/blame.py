@@ -14,7 +14,9 @@ from subagents.tools.history.past import Past
 from subagents.tools.reading import Read, excerpt
 from subagents.tools.tool import Tool
 
-MOST_LINES, _MOST_COMMITS, _LONGEST_LINE = 200, 40, 200
+MOST_LINES = 200
+_MOST_COMMITS = 40
+_LONGEST_LINE = 200
 _ORIGIN = re.compile(rb"(?m)^([0-9a-f]{40,64}) \d+ (\d+) (\d+)$")
 
 
@@ -38,7 +40,8 @@ async def _blame(context: Context, call: BlameCall) -> str:
     # As `read_file` has them, so a secret is hidden even where the range cuts through it.
     wanted = Read(path, first, min(call.end - first + 1 if call.end else MOST_LINES, MOST_LINES))
     text = await asyncio.to_thread(excerpt, data, wanted, context.redact)
-    if not (lines := {int(n): line for n, line in re.findall(r"(?m)^(\d+)\t(.*)", text)}):
+    lines = {int(n): line for n, line in re.findall(r"(?m)^(\d+)\t(.*)", text)}
+    if not lines:
         return text
     try:
         output = await past.repository.git(
@@ -59,14 +62,17 @@ async def _blame(context: Context, call: BlameCall) -> str:
     shown: list[str] = []
     shas: dict[str, None] = {}
     for number, line in lines.items():
-        if sha := origins.get(number):
+        sha = origins.get(number)
+        if sha:
             if sha not in shas and len(shas) == _MOST_COMMITS:
                 break
             shas[sha] = None
         origin = sha[:10] if sha else "uncommitted"
         shown.append(f"{number}\t{origin}\t{shorten(line, _LONGEST_LINE)}")
-    total, last = data.count(b"\n") + (not data.endswith(b"\n")), first + len(shown) - 1
-    if (left := min(call.end or total, total) - last) > 0:
+    total = data.count(b"\n") + (not data.endswith(b"\n"))
+    last = first + len(shown) - 1
+    left = min(call.end or total, total) - last
+    if left > 0:
         shown.append(f"[{count(left, 'more line')}: go on with start {last + 1}]")
     context.emit(FileTouched(context.span, past.name_of(path), modified=False))
     commits = (one.heading for one in await past.describe(list(shas)))

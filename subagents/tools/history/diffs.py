@@ -42,7 +42,8 @@ class _Below(Collector):
 
     def __init__(self, past: Past, path: str) -> None:
         super().__init__(MOST_TOKENS, past.context.redact, is_barred=past.is_barred)
-        self._path, self._is_wanted = path, True
+        self._path = path
+        self._is_wanted = True
 
     def start_file(self, file: FileDiff) -> None:
         self.end_file()
@@ -73,12 +74,14 @@ async def _diff(context: Context, call: DiffCall) -> str:
     head = call.head.strip()
     if ".." in (spec := base + head) and not (base and head):
         base, _, head = spec.replace("...", "..").partition("..")
-        base, head = base or "HEAD", head or "HEAD"
+        base = base or "HEAD"
+        head = head or "HEAD"
     named = f"{base}..{head}" if head else None
     past, path = await Past.at(context, call.repo, call.path, named)
     repository = past.repository
     if base:
-        start, end = await past.commit(base), await past.commit(head)
+        start = await past.commit(base)
+        end = await past.commit(head)
         between = await named_changes(repository, f"{start}..{end}")
         has_files = not (head or repository.revision)
         label = f"{head or ('the working tree' if has_files else 'HEAD')} since it left {base}"

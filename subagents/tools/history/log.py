@@ -18,7 +18,8 @@ from subagents.team.standup.times import parse_since
 from subagents.tools.history.past import Past
 from subagents.tools.tool import Tool
 
-MOST_COMMITS, _MOST_REPOSITORIES = 50, 20
+MOST_COMMITS = 50
+_MOST_REPOSITORIES = 20
 # Those that touch only guarded files are dropped afterwards, and must not use up the limit.
 _MOST_SEARCHED = 300
 _SHORT = {"max_length": 1000}
@@ -49,8 +50,10 @@ class _Match:
 async def _log(context: Context, call: LogCall) -> str:
     if re.search(r"[\0\ud800-\udfff]", call.text):
         raise UsageError("`text` has a character that git cannot search for.")
-    period, limit = _period(context, call), min(call.limit, MOST_COMMITS)
-    repositories, failures = context.scope.repositories, []
+    period = _period(context, call)
+    limit = min(call.limit, MOST_COMMITS)
+    repositories = context.scope.repositories
+    failures = []
 
     async def search_one(repository: Repository) -> list[_Match]:
         try:
@@ -97,7 +100,8 @@ async def _search(
         return []
     options = [*period, *await _revisions(past, call.rev)]
     if call.author.strip():
-        if not (authors := await _authors(past, call.author, options)):
+        authors = await _authors(past, call.author, options)
+        if not authors:
             return []
         options += ["--fixed-strings", *(f"--author={one}" for one in authors)]
     paths = [] if path == "." else [path]
@@ -132,14 +136,17 @@ async def _is_known(past: Past, path: str) -> bool:
 async def _revisions(past: Past, typed: str) -> list[str]:
     if typed.strip() in ("all", "--all"):
         return ["--branches", "--remotes", *filter(None, [past.tip])]
-    if ends := re.fullmatch(r"(.*?)\.{2,3}(.*)", typed):
+    ends = re.fullmatch(r"(.*?)\.{2,3}(.*)", typed)
+    if ends:
         return [f"^{await past.commit(ends[1])}", await past.commit(ends[2])]
     return [await past.commit(typed)]
 
 
 async def _authors(past: Past, typed: str, among: list[str]) -> list[str]:
     """As they signed. Matched here, since git knows neither links nor the case of `É`."""
-    links, caller, wanted = await links_for(past.context), past.context.caller, fold(typed)
+    links = await links_for(past.context)
+    caller = past.context.caller
+    wanted = fold(typed)
     is_asker = wanted in ("me", "@me", "i", "myself")
     user = links.users.get(wanted) or links.holder_of(wanted)
     if is_asker or (not user and wanted.removeprefix("@") == fold(caller.name)):
@@ -172,7 +179,8 @@ def _period(context: Context, call: LogCall) -> list[str]:
 
 def _moment(typed: str, now: datetime, *, is_end: bool = False) -> datetime:
     """A day that ends a period is part of it."""
-    words, moment = typed[:100].strip(" \"'`").lower(), None
+    words = typed[:100].strip(" \"'`").lower()
+    moment = None
     span = re.fullmatch(r"(?:last |an? |(\d\d?) ?)(month|year)s?(?: ago)?", words)
     with suppress(UsageError):
         moment = now if words == "now" else parse_since(words or "?", now)

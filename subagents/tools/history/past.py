@@ -56,7 +56,8 @@ class Past:
         history = await _with_remote_commits(context, source, revision)
         repository = source
         start = None
-        if own := workbench.own.get(source.folder_in(context.settings.workspace)):
+        own = workbench.own.get(source.folder_in(context.settings.workspace))
+        if own:
             await own.snapshot()
             if revision:
                 await own.refresh_refs()
@@ -109,7 +110,8 @@ class Past:
         past = await cls.of(context, source, revision)
         if path != ".":
             files = Files.of(context, past.repository)
-            if past.is_barred(path := await asyncio.to_thread(files.check, path)):
+            path = await asyncio.to_thread(files.check, path)
+            if past.is_barred(path):
                 raise OffLimits("rule", files.prefix + path)
         return past, path
 
@@ -127,20 +129,23 @@ class Past:
             name = re.sub(r"^(?:HEAD|@)(?=$|[~^])", self.tip, name)
         # People write `origin/main` for `main` where there is no remote, too.
         for spelling in dict.fromkeys([name, name.removeprefix("origin/")]):
-            if sha := await self.repository.find_commit(spelling):
+            sha = await self.repository.find_commit(spelling)
+            if sha:
                 return sha
         return (await self.source.at(name)).revision or ""
 
     async def describe(self, shas: Sequence[str]) -> list[CommitText]:
         if not shas:
             return []
-        repository, settings = self.repository, self.context.settings
+        repository = self.repository
+        settings = self.context.settings
         output = await repository.git(
             *("log", "--no-walk=unsorted", "--stdin", "-z", f"--format={'%x00'.join(_FIELDS)}"),
             stdin=as_lines(shas),
         )
         words = output.stdout.decode(errors="replace").split("\0")[:-1]
-        remote, zone = recognised(await repository.remote(), settings), find_zone(settings.timezone)
+        remote = recognised(await repository.remote(), settings)
+        zone = find_zone(settings.timezone)
 
         cut_at = await asyncio.to_thread(read_regular, self.source.layout.common_dir / "shallow")
 
@@ -152,7 +157,8 @@ class Past:
             when = day(landed) + f" (written {day(written)})" * (day(written) != day(landed))
             said = shorten(one_line(self.context.redact(f"{author}: {subject}")), 300)
             links = [remote.commit_url(sha) if remote else None]
-            if number := await pull_number(repository, sha, subject, self.tip or sha):
+            number = await pull_number(repository, sha, subject, self.tip or sha)
+            if number:
                 page = (remote and remote.pull_url(number)) or ""
                 links.insert(0, f"pull request #{number} {page}".strip())
             if sha.encode() in (cut_at or b""):

@@ -35,17 +35,22 @@ class Connection:
     """A task of its own holds it open: it outlives runs, and must end in the task that began it."""
 
     def __init__(self, settings: McpSettings) -> None:
-        self._settings, self._scope = settings, anyio.CancelScope()
-        self._stderr, self._status = b"", 0
+        self._settings = settings
+        self._scope = anyio.CancelScope()
+        self._stderr = b""
+        self._status = 0
         self._client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
         self._holding = asyncio.create_task(self._hold())
 
     async def list_tools(self) -> list[types.Tool]:
-        client, tools, cursor = await self._opened(), [], None
+        client = await self._opened()
+        tools = []
+        cursor = None
         for _ in range(_MOST_PAGES):
             page = await client.list_tools(cursor=cursor)
             tools += page.tools
-            if not (cursor := page.next_cursor):
+            cursor = page.next_cursor
+            if not cursor:
                 break
         return tools
 
@@ -120,7 +125,8 @@ class Connection:
 
     @contextmanager
     def _overheard(self) -> Iterator[TextIO]:
-        loop, (reading, writing) = asyncio.get_running_loop(), os.pipe()
+        loop = asyncio.get_running_loop()
+        (reading, writing) = os.pipe()
 
         def keep() -> None:
             with suppress(BlockingIOError):
@@ -142,7 +148,8 @@ class Connection:
             if response.request.method == "POST":
                 self._status = response.status_code
 
-        proxy = proxy_for(url := self._settings.url or "")
+        url = self._settings.url or ""
+        proxy = proxy_for(url)
         async with (
             httpx2.AsyncClient(
                 transport=httpx2.AsyncHTTPTransport(proxy=proxy.url if proxy else None),

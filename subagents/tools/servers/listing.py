@@ -35,7 +35,8 @@ class Offer:
 
 
 def offers_in(server: str, tools: Sequence[types.Tool], redact: Redactor) -> list[Offer]:
-    prefix, by_name = server_prefix(server), {tool.name: tool for tool in tools}
+    prefix = server_prefix(server)
+    by_name = {tool.name: tool for tool in tools}
     uses = Counter(map(valid_name, by_name))
     offers = []
     for own, tool in sorted(by_name.items()):
@@ -57,7 +58,8 @@ def _usable(given: dict[str, Any], redact: Redactor) -> dict[str, Any] | None:
     schema: dict[str, Any] = redact.deep({"type": "object", "properties": {}} | kept)
     if not Draft202012Validator(Draft202012Validator.META_SCHEMA).is_valid(schema):
         return None
-    arguments, parts = schema["properties"], list(_parts(schema))
+    arguments = schema["properties"]
+    parts = list(_parts(schema))
     is_only_a_choice = not arguments and not given.keys().isdisjoint(_CHOICES)
     if schema["type"] != "object" or is_only_a_choice:
         return None

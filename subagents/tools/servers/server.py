@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from subagents.base.concurrency import cancel_all, to_the_end
+from subagents.base.concurrency import cancel_all, finish_even_if_cancelled
 from subagents.base.errors import GoferError
 from subagents.base.imports import import_heavy
 from subagents.base.text import one_line, shorten, strip_colours
@@ -37,7 +37,9 @@ class Unavailable(GoferError):
 
 class ToolServer:
     def __init__(self, engine: Engine, name: str) -> None:
-        self.name, self.settings, self._redact = name, engine.settings.mcp[name], engine.redact
+        self.name = name
+        self.settings = engine.settings.mcp[name]
+        self._redact = engine.redact
         self._connection: Connection | None = None
         self._listed: list[Tool] | None = None
         self._offers: list[Offer] | None = None
@@ -118,9 +120,10 @@ class ToolServer:
         return None
 
     async def _disconnect(self) -> None:
-        connection, self._connection = self._connection, None
+        connection = self._connection
+        self._connection = None
         if connection:
-            await to_the_end(connection.close())
+            await finish_even_if_cancelled(connection.close())
 
 
 class ToolServers(list[ToolServer]):

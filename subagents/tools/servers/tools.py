@@ -64,7 +64,8 @@ async def server_tools(context: Context) -> list[Tool[Any]]:
 
 
 def _serves(server: ToolServer, caller: Caller) -> bool:
-    channels, here = server.settings.channels, {"*", caller.channel_id, caller.parent_channel_id}
+    channels = server.settings.channels
+    here = {"*", caller.channel_id, caller.parent_channel_id}
     return caller.at_terminal or not channels or not here.isdisjoint(channels)
 
 
@@ -75,7 +76,8 @@ async def _tools_of(context: Context, server: ToolServer) -> list[Tool[Any]]:
         context.span.notice(f"{failure} Its tools were left out; gofer doctor says more.")
         return []
     offers = [offer for offer in offers if context.permissions.offers(offer.name, "outside")]
-    if odd := [offer.name for offer in offers if offer.schema is None]:
+    odd = [offer.name for offer in offers if offer.schema is None]
+    if odd:
         context.span.notice(f"Left out, for a schema that models do not take: {listed(odd, 200)}.")
     return [
         ServerTool(
@@ -96,7 +98,8 @@ async def _tools_of(context: Context, server: ToolServer) -> list[Tool[Any]]:
 async def _call(
     server: ToolServer, offer: Offer, context: Context, arguments: dict[str, Any]
 ) -> str:
-    redact, detail = context.redact, json.dumps(arguments, indent=2, ensure_ascii=False)
+    redact = context.redact
+    detail = json.dumps(arguments, indent=2, ensure_ascii=False)
     # As JSON, a secret's quotes are escaped; as values, it has lost the name that gives it away.
     both = [arguments, detail]
     if await asyncio.to_thread(redact.deep, both) != both:

@@ -1,6 +1,6 @@
 import discord
 
-from bot.discord.interaction.application import PERMISSIONS
+from bot.discord.access.application import PERMISSIONS
 from tests.support.model_server import Say
 from tests.support.team import running_team, until
 

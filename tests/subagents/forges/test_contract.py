@@ -44,8 +44,8 @@ async def test_a_reviewers_last_opinion_holds(project, remote):
         lambda: project.review(number, "reviewer", "APPROVED"),
     ):
         step()
-        opinions = await remote.opinions(*await remote.pulls())
-        stances.append({one.reviewer: one.stance for one in opinions})
+        review_verdicts = await remote.review_verdicts(*await remote.pulls())
+        stances.append({one.reviewer: one.stance for one in review_verdicts})
 
     assert stances == [
         {"reviewer": it} for it in ("asked", "objects", "objects", "asked", "approves")

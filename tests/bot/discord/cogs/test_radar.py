@@ -4,7 +4,7 @@ import pytest
 from bot.discord.cogs.radar import ROUND_SECONDS
 from bot.discord.render.radar import GREEN, GREY
 from subagents.mirrors.fetching import Fetcher
-from subagents.team.subscriptions import list_subscriptions
+from subagents.team.alerts.subscriptions import list_subscriptions
 from tests.support.clones import FILES, Origin, bind_channel, edited, posts, share
 from tests.support.mirrors import branch, bumps, by, mirror_of
 from tests.support.team import running_team, shown

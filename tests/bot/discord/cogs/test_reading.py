@@ -4,7 +4,7 @@ import threading
 import discord
 import pytest
 
-from bot.discord.interaction.history import read_conversation
+from bot.discord.reading.history import read_conversation
 from subagents.base.errors import GoferError
 from tests.support.model_server import Fail
 from tests.support.reading import EXPLAINED, PNG, SHOP, TRACEBACK, noise, searcher

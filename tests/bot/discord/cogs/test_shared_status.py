@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from subagents.errands.git_status import ERRAND, StatusRequest
-from subagents.team.radar.comparison import Comparison
-from subagents.team.radar.marks import Marker
-from subagents.team.radar.scanner import scanner_of
+from subagents.radar.comparison import Comparison
+from subagents.radar.marks import Marker
+from subagents.radar.scanner import scanner_of
 from tests.support.clones import FILES, Origin, edited, share
 from tests.support.mirrors import branch, by, mirror_of
 from tests.support.team import shown, until

@@ -1,0 +1,1 @@
+"""Whom the bot serves, and who can see a channel."""

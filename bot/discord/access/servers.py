@@ -1,0 +1,140 @@
+"""Whom the bot serves. Anyone can invite a public bot, and this one reads private code."""
+
+import asyncio
+import time
+from collections.abc import Collection
+
+import discord
+
+from subagents.base.concurrency import SharedTasks
+from subagents.core.caller import Caller
+from subagents.settings.schema import Settings
+
+DEFAULT_ROLE = "Gofer"
+# In GOFER_GUILD_IDS, the servers that an owner of the application owns or manages.
+_OWNERS_SERVERS = "owner"
+_MANAGERS_ONLY = "That needs the Manage Server permission. Ask someone who has it."
+_TRUST_SECONDS = 600
+_DISTRUST_SECONDS = 30
+# Leaves time to answer within Discord's three seconds.
+_LOOKUP_SECONDS = 2
+
+
+class Access:
+    def __init__(self, client: discord.Client, settings: Settings) -> None:
+        self._client = client
+        self._settings = settings
+        self._verdicts: dict[int, tuple[bool, float]] = {}
+        self._lookups: SharedTasks[bool] = SharedTasks()
+
+    @property
+    def owners(self) -> set[int]:
+        return owners_of(self._client.application) if self._client.application else set()
+
+    async def refusal(
+        self, user: discord.User | discord.Member, guild_id: int | None, *, managing: bool = False
+    ) -> str | None:
+        """Why `user` is not served here and whom to ask, or None if they are.
+
+        For `managing` the bot, Manage Server counts instead of being on the team.
+        """
+        if guild_id is None:
+            if user.id in self.owners:
+                return None
+            return "I don't work in direct messages. Ask me in your team's server."
+        try:
+            is_served = await self.serves(guild_id)
+        except (TimeoutError, discord.HTTPException):
+            return "Discord did not tell me whose server this is. Try again in a moment."
+        if not is_served or not isinstance(user, discord.Member):
+            return f"I don't serve this server. Ask whoever runs me to {how_to_serve(guild_id)}."
+        if managing:
+            return None if user.guild_permissions.manage_guild else _MANAGERS_ONLY
+        if user.guild_permissions.administrator or self._has_role(user):
+            return None
+        roles = " or ".join(f"<@&{id}>" for id in self._settings.role_ids[:10])
+        return (
+            f"I serve this server's team only. Ask an admin for the {roles or DEFAULT_ROLE} role."
+        )
+
+    async def serves(self, guild_id: int) -> bool:
+        by_setting = is_served_by_setting(self._settings, guild_id)
+        if by_setting is not None:
+            return by_setting
+        verdict, expires = self._verdicts.get(guild_id, (False, 0.0))
+        if time.monotonic() >= expires:
+            async with asyncio.timeout(_LOOKUP_SECONDS):
+                verdict = await self._lookups.share(guild_id, lambda: self._is_owners(guild_id))
+            lasts = _TRUST_SECONDS if verdict else _DISTRUST_SECONDS
+            self._verdicts[guild_id] = (verdict, time.monotonic() + lasts)
+        return verdict
+
+    async def _is_owners(self, guild_id: int) -> bool:
+        guild = self._client.get_guild(guild_id)
+        return guild is not None and await is_managed_by(guild, self.owners)
+
+    def _has_role(self, member: discord.Member) -> bool:
+        allowed = self._settings.role_ids
+        if allowed:
+            return "*" in allowed or any(str(role.id) in allowed for role in member.roles)
+        return any(role.name.casefold() == DEFAULT_ROLE.casefold() for role in member.roles)
+
+
+def is_served_by_setting(settings: Settings, guild_id: int) -> bool | None:
+    """Return what GOFER_GUILD_IDS says, or None if it depends on who manages the server."""
+    listed = settings.guild_ids or (_OWNERS_SERVERS,)
+    if "*" in listed or str(guild_id) in listed:
+        return True
+    return None if _OWNERS_SERVERS in listed else False
+
+
+async def is_managed_by(guild: discord.Guild, user_ids: Collection[int]) -> bool:
+    """Return whether one of these users owns the server, or has Manage Server in it."""
+    if guild.owner_id in user_ids:
+        return True
+    for user_id in user_ids:
+        try:
+            member = await guild.fetch_member(user_id)
+        except discord.NotFound:
+            continue
+        if member.guild_permissions.manage_guild:
+            return True
+    return False
+
+
+def how_to_serve(guild_id: int) -> str:
+    """Return how the operator says yes to a server, as words that follow "to"."""
+    return f"add {guild_id} to GOFER_GUILD_IDS, as in {_OWNERS_SERVERS},{guild_id}, and restart"
+
+
+def owners_of(application: discord.AppInfo) -> set[int]:
+    """The application's owner, or the members of its team."""
+    if application.team is None:
+        return {application.owner.id}
+    accepted = discord.TeamMembershipState.accepted
+    return {one.id for one in application.team.members if one.membership_state is accepted}
+
+
+def caller_of(user: discord.User | discord.Member, channel: discord.abc.Snowflake | None) -> Caller:
+    member = user if isinstance(user, discord.Member) else None
+    return Caller(
+        user_id=str(user.id),
+        name=user.display_name,
+        guild_id=str(member.guild.id) if member else None,
+        channel_id=str(channel.id) if channel else None,
+        parent_channel_id=str(channel.parent_id) if isinstance(channel, discord.Thread) else None,
+        role_ids=tuple(str(role.id) for role in member.roles) if member else (),
+        is_admin=member is not None and member.guild_permissions.administrator,
+    )
+
+
+def names_in(user: discord.User | discord.Member, *channels: object) -> dict[str, str]:
+    """The names of a member's server, its roles and these channels, as a context has them."""
+    if not isinstance(user, discord.Member):
+        return {}
+    named = (one for one in channels if isinstance(one, discord.abc.GuildChannel | discord.Thread))
+    return {
+        f"server:{user.guild.id}": user.guild.name,
+        **{f"role:{role.id}": role.name for role in user.guild.roles},
+        **{f"channel:{channel.id}": channel.name for channel in named},
+    }

@@ -1,0 +1,1 @@
+"""The options, menus and buttons that several commands share."""

@@ -1,0 +1,1 @@
+"""Reading messages, attachments and a channel's history."""

@@ -1,0 +1,17 @@
+"""The result of running a repository's tests once."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class TestRun:
+    status: Literal["passed", "failed", "not run"]
+    # How it ended, or why it did not start.
+    detail: str = ""
+    output: str = ""
+    # None for a command that did not end by itself.
+    code: int | None = field(default=None, metadata={"json": False})
+
+    def __str__(self) -> str:
+        return f"Tests {self.status}: {self.detail}" if self.detail else f"Tests {self.status}"

@@ -1,0 +1,67 @@
+"""What a status card shows of the radar, without waiting long for it."""
+
+import asyncio
+from dataclasses import replace
+
+from subagents.base.concurrency import cancel_all
+from subagents.base.errors import GitError
+from subagents.engine import Context, Engine, per_engine
+from subagents.git.repository import Repository
+from subagents.git.status import Status
+from subagents.radar.results import ScanFindings
+from subagents.radar.scanner import scanner_of
+
+# Time enough to check that the last scan still holds, which spares the card a second edit.
+_LEAST_PATIENCE = 0.3
+
+
+class Marker:
+    """Its scans go on when nobody waits for them, so that the next card has their results."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._running: set[asyncio.Task[ScanFindings | None]] = set()
+
+    async def mark(
+        self, repository: Repository, status: Status, patience: float, only: str | None
+    ) -> Status:
+        task = asyncio.create_task(self._findings(repository, status, only))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        done, _ = await asyncio.wait([task], timeout=max(patience, _LEAST_PATIENCE))
+        findings = task.result() if done else None
+        if findings is None:
+            return replace(status, conflict_marks=None)
+        has_unchecked = any(
+            status.is_mirror or status.branch in (one.ref, one.other_ref)
+            for one in findings.unchecked
+        )
+        return replace(status, conflict_marks=findings.marks, has_unchecked=has_unchecked)
+
+    async def aclose(self) -> None:
+        await cancel_all(self._running)
+
+    async def _findings(
+        self, repository: Repository, status: Status, only: str | None
+    ) -> ScanFindings | None:
+        try:
+            if not status.is_mirror:  # A checkout's card is about one branch.
+                active = (await self._engine.branches.read(repository)).active
+                if all(branch.name != status.branch for branch in active):
+                    return ScanFindings()
+                if only is None:  # A command in the terminal has no time to fetch.
+                    repository = await self._engine.mirrors.current(repository)
+            return (await scanner_of(self._engine).scan(repository, only)).findings
+        except GitError:
+            return None
+
+
+_marker = per_engine(Marker)
+
+
+async def with_marks(context: Context, status: Status, patience: float) -> Status:
+    """The status with its `conflict_marks`, if those are known within `patience` seconds."""
+    [repository] = (one for one in context.scope.repositories if one.name == status.name)
+    # A command ends with its card, so it does no work for later ones.
+    only = status.branch if context.caller.at_terminal and not status.is_mirror else None
+    return await _marker(context.engine).mark(repository, status, patience, only)

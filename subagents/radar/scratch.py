@@ -1,0 +1,285 @@
+"""A throwaway repository that borrows another's objects, in which merges are tried.
+
+`git merge-tree` writes objects and runs the merge drivers that a repository configures.
+Here the objects go away with the folder, and there is no configuration to name a driver.
+Git reads a merge's attributes from the working tree, so each set of them gets a folder as one.
+"""
+
+import asyncio
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from subagents.base.concurrency import together
+from subagents.base.errors import GitError
+from subagents.base.files import read_regular
+from subagents.base.process import Output
+from subagents.git.command import run_git
+from subagents.git.divergence import as_lines
+from subagents.git.environment import git_environment
+from subagents.git.layout import borrow_objects, layout_of
+from subagents.git.raw_diff import RAW, SUBMODULE, entries_of, objects_in, parse_raw
+from subagents.git.repository import Repository
+from subagents.radar.attributes import PATHSPEC, Attributes
+from subagents.radar.footprints import Footprint
+
+T = TypeVar("T")
+Pair = tuple[str, str]
+
+# Starting git costs more than most merges; a longer batch would risk the time limit.
+_BATCH = 128
+_SHA256_LENGTH = 64
+# Git moves a file that is in a folder's way to `name~<commit>`.
+_MOVED_ASIDE = re.compile(r"~[0-9a-f]{40,64}(?:_\d+)?$")
+
+
+_NO_ATTRIBUTES = Attributes()
+
+
+@dataclass(frozen=True)
+class SubmoduleMove:
+    """A submodule that both sides of a merge have moved, with its three commits."""
+
+    path: str
+    base: str
+    ours: str
+    theirs: str
+
+
+@dataclass(frozen=True)
+class Merge:
+    # Holds conflict markers unless the merge is clean.
+    tree: str
+    clean: bool
+    # May be empty in a merge that is not clean, as when a folder was split in two.
+    conflicts: tuple[str, ...]
+    # Git takes each for a conflict here, where it lacks the submodule's commits.
+    submodules: tuple[SubmoduleMove, ...] = ()
+    # The paths of which nothing is known. Only `merge_as_in_source` sets them apart.
+    needs_driver: tuple[str, ...] = ()
+    needs_submodule: tuple[str, ...] = ()
+
+
+class Scratch:
+    def __init__(
+        self,
+        folder: Path,
+        source: Repository,
+        trunk: str,
+        drivers: Sequence[str],
+        slots: asyncio.Semaphore,
+        objects: Path | None,
+    ) -> None:
+        self.source = source
+        # The keys under which the source's configuration defines merge drivers.
+        self.drivers = drivers
+        # Stands for what decides a merge besides its commits and attributes.
+        self.rules = hashlib.sha256(ascii(drivers).encode()).hexdigest()
+        self.merges = 0
+        self._folder = folder
+        self._trunk = trunk
+        self._slots = slots
+        self._variables = {
+            "GIT_DIR": str(folder),
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_ATTR_NOSYSTEM": "1",
+            "GIT_OBJECT_DIRECTORY": str(objects or folder / "objects"),
+        }
+        self._attributes: dict[str, Attributes] = {}
+        self._blobs: dict[str, bytes] = {}
+        self._written = {_NO_ATTRIBUTES}
+        self._writing = asyncio.Lock()
+
+    async def git(
+        self,
+        *arguments: str,
+        lines: Sequence[str] = (),
+        ok: Container[int] = (0,),
+        limit: int | None = None,
+        attributes: Attributes = _NO_ATTRIBUTES,
+        config: dict[str, str] | None = None,
+    ) -> Output:
+        tree = await self._working_tree(attributes)
+        env = git_environment(config) | self._variables | {"GIT_WORK_TREE": str(tree)}
+        async with self._slots:
+            return await run_git(
+                arguments,
+                cwd=tree,
+                env=env,
+                timeout=self.source.timeout,
+                stdin=as_lines(lines),
+                ok=ok,
+                limit=limit,
+            )
+
+    async def merge(
+        self,
+        pairs: Sequence[Pair],
+        attributes: Attributes | None = None,
+        *,
+        drivers_pass: bool | None = None,
+    ) -> dict[Pair, Merge | GitError]:
+        """Merge each two commits. One that git cannot even try does not spoil the others.
+
+        Without `attributes`, those of the first commit hold, as if that were checked out.
+        A file with a custom driver is merged as text, unless `drivers_pass` gives the outcome.
+        """
+        self.merges += len(set(pairs))
+        config = {}
+        if drivers_pass is not None:
+            config = dict.fromkeys(self.drivers, "exit 0" if drivers_pass else "exit 1")
+        own = {} if attributes else await self.attributes_of([first for first, _ in pairs])
+        groups = defaultdict(list)
+        for pair in pairs:
+            groups[attributes or own[pair[0]]].append(pair)
+        merges: dict[Pair, Merge | GitError] = {}
+        for followed, group in groups.items():
+            merges |= await _in_batches(group, partial(self._merge, followed, config))
+        return merges
+
+    async def attributes_of(self, commits: Sequence[str]) -> dict[str, Attributes]:
+        if commits and self._trunk not in self._attributes:
+            empty = (await self.git("hash-object", "-t", "tree", "--stdin")).text
+            listed = await self.git("diff-tree", *RAW, empty, self._trunk, "--", PATHSPEC)
+            self._attributes[self._trunk] = _NO_ATTRIBUTES.changed_by(entries_of(listed.stdout))
+        # Comparing with the default branch reads far fewer trees than listing each commit would.
+        lines = [f"{commit} {self._trunk}" for commit in set(commits) - self._attributes.keys()]
+        if lines:
+            arguments = ("diff-tree", "--stdin", "--always", *RAW, "--", PATHSPEC)
+            for commit, entries in parse_raw((await self.git(*arguments, lines=lines)).stdout):
+                self._attributes[commit] = self._attributes[self._trunk].changed_by(entries)
+        return {commit: self._attributes[commit] for commit in commits}
+
+    async def footprints(self, spans: Sequence[Pair]) -> dict[Pair, Footprint]:
+        """What changed from the first commit of each span to its second."""
+        return await _in_batches(spans, self._footprints)
+
+    async def commit(self, merges: dict[Pair, Merge]) -> dict[Pair, str]:
+        """A commit for each merge, with its two sides as parents."""
+        if not merges:
+            return {}
+        signature = f"Gofer <> {int(time.time())} +0000"
+
+        def draft() -> list[str]:
+            for (one, other), merge in merges.items():
+                (self._folder / f"{one}-{other}").write_text(
+                    f"tree {merge.tree}\nparent {one}\nparent {other}\n"
+                    f"author {signature}\ncommitter {signature}\n\nTrial merge\n"
+                )
+            return [f"../{one}-{other}" for one, other in merges]
+
+        drafts = await asyncio.to_thread(draft)
+        output = await self.git("hash-object", "-w", "-t", "commit", "--stdin-paths", lines=drafts)
+        return dict(zip(merges, output.text.split(), strict=True))
+
+    async def _working_tree(self, attributes: Attributes) -> Path:
+        tree = self._folder / attributes.digest
+        if attributes not in self._written:
+            async with self._writing:
+                if attributes not in self._written:
+                    await self._read_blobs({blob for _, blob in attributes.files})
+                    await asyncio.to_thread(attributes.write, tree, self._blobs)
+                    self._written.add(attributes)
+        return tree
+
+    async def _read_blobs(self, blobs: set[str]) -> None:
+        unread = sorted(blobs - self._blobs.keys())
+        output = await self.git("cat-file", "--batch", lines=unread)
+        self._blobs.update(objects_in(output.stdout))
+        if blobs - self._blobs.keys():
+            raise GitError("a .gitattributes file is not here; fetch the missing objects")
+
+    async def _merge(
+        self, attributes: Attributes, config: dict[str, str], pairs: Sequence[Pair]
+    ) -> list[Merge | GitError]:
+        arguments = ("merge-tree", "--write-tree", "--stdin", "--no-messages")
+        lines = [" ".join(pair) for pair in pairs]
+        try:
+            output = await self.git(*arguments, lines=lines, attributes=attributes, config=config)
+        except GitError as error:
+            if len(pairs) == 1:
+                return [error]
+            return [it for pair in pairs for it in await self._merge(attributes, config, [pair])]
+        return [_parse_merge(record) for record in os.fsdecode(output.stdout).split("\0\0")[:-1]]
+
+    async def _footprints(self, spans: Sequence[Pair]) -> list[Footprint]:
+        lines = [f"{end} {start}" for start, end in spans]
+        output = await self.git("diff-tree", "--stdin", "--always", "-t", *RAW, lines=lines)
+        return await asyncio.to_thread(
+            lambda: [Footprint.of(entries) for _, entries in parse_raw(output.stdout)]
+        )
+
+
+@asynccontextmanager
+async def open_scratch(
+    repository: Repository, trunk: str, slots: asyncio.Semaphore, objects: Path | None = None
+) -> AsyncIterator[Scratch]:
+    """`trunk` is a commit that is near those to be merged, such as the default branch's.
+
+    With `objects`, a folder that borrows the repository's, what it makes is kept there.
+    """
+    defined = await repository.original.git(
+        "config", "-z", "--name-only", "--get-regexp", r"^merge\..*\.driver$", ok=(0, 1)
+    )
+    drivers = sorted(set(defined.names))
+    try:
+        with tempfile.TemporaryDirectory(prefix="gofer-radar-") as name:
+            folder = Path(name)
+            await asyncio.to_thread(_lay_out, folder, repository.path, len(trunk))
+            yield Scratch(folder, repository, trunk, drivers, slots, objects)
+            await asyncio.to_thread(shutil.rmtree, folder / "objects")
+    except OSError as error:
+        raise GitError(f"no room for trial merges ({error.strerror}); check TMPDIR") from None
+
+
+def _parse_merge(record: str) -> Merge:
+    status, tree, *entries = record.split("\0")
+    conflicts = set()
+    # By path, a submodule's commits in the order of their stages: base, ours and theirs.
+    commits = defaultdict(list)
+    for entry in entries:
+        details, _, path = entry.partition("\t")
+        mode, id, _ = details.split()
+        conflicts.add(_MOVED_ASIDE.sub("", path))
+        if mode == SUBMODULE and not _MOVED_ASIDE.search(path):
+            commits[path].append(id)
+    moves = [SubmoduleMove(path, *ids) for path, ids in commits.items() if len(ids) == 3]
+    return Merge(tree, status == "1", tuple(sorted(conflicts)), tuple(moves))
+
+
+def _lay_out(folder: Path, source: Path, id_length: int) -> None:
+    layout = layout_of(source)
+    borrow_objects(folder, layout)
+    algorithm = b"sha256" if id_length == _SHA256_LENGTH else b"sha1"
+    files = {
+        "HEAD": b"ref: refs/heads/none\n",
+        # Nothing here outlives the run, so it need be neither small nor safely on disk.
+        "config": b"[core]\nrepositoryFormatVersion=1\ncompression=0\nfsync=none\n"
+        b"attributesFile=/dev/null\n[extensions]\nobjectFormat=%s\n" % algorithm,
+        "shallow": read_regular(layout.common_dir / "shallow"),
+    }
+    (folder / "refs").mkdir()
+    (folder / _NO_ATTRIBUTES.digest).mkdir()
+    for name, content in files.items():
+        if content:
+            (folder / name).write_bytes(content)
+
+
+async def _in_batches(
+    pairs: Sequence[Pair], work: Callable[[Sequence[Pair]], Awaitable[list[T]]]
+) -> dict[Pair, T]:
+    unique = list(dict.fromkeys(pairs))
+    starts = range(0, len(unique), _BATCH)
+    results = await together(*(work(unique[start : start + _BATCH]) for start in starts))
+    return dict(zip(unique, (item for batch in results for item in batch), strict=True))

@@ -1,0 +1,88 @@
+"""The results of trial merges by commit, kept on disk so that no process repeats them."""
+
+import hashlib
+import json
+import os
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from subagents.base.files import read_regular
+from subagents.git.repository import Repository
+from subagents.mirrors.mirror import Mirror
+
+
+class MergeVerdict(NamedTuple):
+    # The files that both sides touch, and those of them that git cannot merge.
+    files: Sequence[str] = ()
+    conflicts: Sequence[str] = ()
+    # In a merge with the default branch, the files that it changes there.
+    changed: Sequence[str] = ()
+    # The files of which nothing is known.
+    needs_driver: Sequence[str] = ()
+    needs_submodule: Sequence[str] = ()
+
+    @property
+    def is_undecided(self) -> bool:
+        return bool(self.needs_driver or self.needs_submodule) and not self.conflicts
+
+
+# A file that no scan has written for this long is of a repository that is gone or idle.
+_KEPT_SECONDS = 7 * 86400
+# Raise it whenever the same commits can get another verdict, so that no stored one is used.
+FORMAT = 2
+
+
+class MergeVerdicts:
+    """Holds what one scan used, and so never more than the repository's live pairs."""
+
+    def __init__(self, file: Path, rules: str) -> None:
+        self._file = file
+        self._rules = f"{FORMAT}:{rules}"
+        self._earlier: dict[str, MergeVerdict] = {}
+        self._used: dict[str, MergeVerdict] = {}
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
+            stored = json.loads(read_regular(self._file) or b"")[self._rules]
+            self._earlier = {key: MergeVerdict(*fields) for key, fields in stored.items()}
+
+    def get(self, *commits: str) -> MergeVerdict | None:
+        key = _key(commits)
+        if key not in self._used and key in self._earlier:
+            self._used[key] = self._earlier[key]
+        return self._used.get(key)
+
+    def put(self, verdict: MergeVerdict, *commits: str) -> None:
+        self._used[_key(commits)] = verdict
+
+    def save(self) -> None:
+        # A submodule's commits may have been fetched by the next scan.
+        lasting = {key: one for key, one in self._used.items() if not one.needs_submodule}
+        if lasting == self._earlier:
+            return
+        with suppress(OSError):  # The next scan is only slower for it.
+            with tempfile.NamedTemporaryFile("w", dir=self._file.parent, delete=False) as draft:
+                draft.write(json.dumps({self._rules: lasting}))
+            os.replace(draft.name, self._file)
+
+
+def load_verdicts(repository: Repository, home: Path, rules: str) -> MergeVerdicts:
+    """A mirror's are kept in its own folder, so that they go when it does."""
+    if isinstance(repository, Mirror):
+        return MergeVerdicts(repository.path / "gofer.radar", rules)
+    folder = home / "radar"
+    with suppress(OSError):
+        home.mkdir(parents=True, exist_ok=True, mode=0o700)
+        folder.mkdir(exist_ok=True, mode=0o700)
+        for file in folder.iterdir():
+            if time.time() - file.stat().st_mtime > _KEPT_SECONDS:
+                file.unlink()
+    return MergeVerdicts(
+        folder / hashlib.sha256(bytes(repository.original.path)).hexdigest()[:24], rules
+    )
+
+
+def _key(commits: tuple[str, ...]) -> str:
+    return " ".join(commit[:20] for commit in commits)

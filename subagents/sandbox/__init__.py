@@ -1,0 +1,1 @@
+"""The sandbox that confines the agent's shell and every test run."""

@@ -1,0 +1,95 @@
+"""Git in someone's own repository, with their configuration, and every write sent elsewhere.
+
+Unlike Gofer's other reads this keeps the repository's filters: without them, a file that is
+encrypted on its way into git would leave as plain text.
+"""
+
+import os
+import shutil
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from subagents.base.errors import GitError, UsageError
+from subagents.base.process import Output
+from subagents.git.command import run_git
+from subagents.git.environment import git_environment
+from subagents.git.layout import Layout, borrow_objects, checkout_around, layout_of
+
+# A hook that calls Gofer passes these on, and they would point git at the real files.
+_REDIRECTIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
+_OWN_VARIABLES = ("GIT_CONFIG_", "GIT_OPTIONAL_LOCKS", "GIT_TERMINAL_PROMPT", "LC_ALL")
+_CONFIG = {
+    "core.splitIndex": "false",
+    "core.untrackedCache": "false",
+    "core.safecrlf": "false",
+    # A push ignores replacements, so what is screened must too.
+    "core.useReplaceRefs": "false",
+    "i18n.commitEncoding": "UTF-8",
+    "fetch.writeCommitGraph": "false",
+}
+
+
+@dataclass(frozen=True)
+class LocalCheckout:
+    root: Path
+    # Takes every object and index that is written.
+    scratch: Path
+    timeout: float
+    config: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def layout(self) -> Layout:
+        return layout_of(self.root)
+
+    async def git(
+        self,
+        *arguments: str,
+        index: Path | None = None,
+        stdin: bytes | None = None,
+        ok: Container[int] = (0,),
+        limit: int | None = None,
+    ) -> Output:
+        env = _environment(self.config) | {
+            "GIT_OBJECT_DIRECTORY": str(self.scratch / "objects"),
+            "GIT_INDEX_FILE": str(index or self.scratch / "no-index"),
+        }
+        return await run_git(
+            arguments, cwd=self.root, env=env, timeout=self.timeout, stdin=stdin, ok=ok, limit=limit
+        )
+
+    async def setting(self, key: str) -> str:
+        return (await self.git("config", "--get", key, ok=(0, 1))).text
+
+    def copy_index(self) -> Path:
+        copy = self.scratch / "index"
+        copy.unlink(missing_ok=True)
+        real = self.layout.git_dir / "index"
+        if real.exists():
+            # With its modification time, by which git spots a file changed in that same instant.
+            shutil.copy2(real, copy)
+        return copy
+
+
+async def open_local_checkout(folder: Path, scratch: Path, timeout: float) -> LocalCheckout:
+    """The repository that `folder` is in."""
+    try:
+        found = await run_git(
+            ["rev-parse", "--show-toplevel"], cwd=folder, env=_environment({}), timeout=timeout
+        )
+    except GitError as error:
+        if checkout_around(folder):
+            raise GitError(f"Cannot read this repository: {error}.") from None
+        raise UsageError(
+            "Run gofer share inside the working tree that you want to share."
+        ) from None
+    local = LocalCheckout(Path(os.fsdecode(found.stdout.removesuffix(b"\n"))), scratch, timeout)
+    borrow_objects(scratch, local.layout)
+    return local
+
+
+def _environment(config: Mapping[str, str]) -> dict[str, str]:
+    harmless = git_environment({**_CONFIG, **config})
+    return {name: value for name, value in os.environ.items() if name not in _REDIRECTIONS} | {
+        name: value for name, value in harmless.items() if name.startswith(_OWN_VARIABLES)
+    }

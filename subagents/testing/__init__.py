@@ -1,0 +1,1 @@
+"""Test runs, and the searches that are made of them: bisect and the search for breaks."""

@@ -1,0 +1,126 @@
+"""What a checkpoint writes down before a write, in case Gofer is killed before it has ended.
+
+The journal's modification time is a heartbeat. It tells when the process died, and so which
+changes were made afterwards, by someone else.
+"""
+
+import json
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from stat import S_ISDIR
+from typing import Any
+
+from subagents.base.files import FileStamp
+from subagents.git.ignored_files import NOT_WALKED
+from subagents.secrets.redaction import is_secret_file
+
+_HEARTBEAT_SECONDS = 0.1
+# The command goes on from the last heartbeat until the sandbox has ended with Gofer.
+_MARGIN_NANOSECONDS = 500_000_000
+
+
+@dataclass
+class FilesBefore:
+    """The files that a write may change. Paths are relative to the workspace."""
+
+    # None is a file that is not there yet.
+    versions: dict[str, FileStamp | None] = field(default_factory=dict)
+    # The names in each folder where a file may be created, hidden ones included.
+    folders: dict[str, list[str]] = field(default_factory=dict)
+
+    def changed(self, workspace: Path) -> dict[str, FileStamp | None]:
+        """Return the earlier version of each file that is different now. Blocks."""
+        changed = {
+            path: was for path, was in self.versions.items() if version_of(workspace / path) != was
+        }
+        for folder, names in self.folders.items():
+            now: set[str] = set()
+            with suppress(OSError):
+                if _is_folder(workspace / folder):
+                    now = set(os.listdir(workspace / folder))
+            for name in now.difference(names):
+                changed |= dict.fromkeys(_files_at(workspace, os.path.normpath(f"{folder}/{name}")))
+        for path in list(changed):
+            if _is_folder(workspace / path):  # It has taken a file's place.
+                changed |= dict.fromkeys(_files_at(workspace, path))
+        for folder in self.folders:
+            if os.path.islink(workspace / folder) or (workspace / folder).is_file():
+                changed[folder] = None
+        return changed
+
+
+class Journal:
+    """Its methods block."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._stop: threading.Event | None = None
+
+    def write(self, before: FilesBefore, checkpoint: dict[str, Any]) -> None:
+        """Replace the journal in one step, and keep its heartbeat going until `stop`."""
+        draft = self._file.with_suffix(".draft")
+        draft.write_text(json.dumps(vars(before) | {"checkpoint": checkpoint}))
+        draft.replace(self._file)
+        if self._stop is None:
+            self._stop = threading.Event()
+            threading.Thread(target=self._beat, args=[self._stop], daemon=True).start()
+
+    def read(self) -> tuple[FilesBefore, dict[str, Any]]:
+        """Return what `write` was given."""
+        stored = json.loads(self._file.read_text())
+        return FilesBefore(as_stamps(stored["versions"]), stored["folders"]), stored["checkpoint"]
+
+    def is_later(self, file: Path) -> bool:
+        """Whether `file` has changed since the process that kept this journal died."""
+        died = self._file.stat().st_mtime_ns + _MARGIN_NANOSECONDS
+        try:
+            return file.lstat().st_ctime_ns > died
+        except OSError:
+            return False
+
+    def stop(self) -> None:
+        if self._stop:
+            self._stop.set()
+            self._stop = None
+
+    def delete(self) -> None:
+        self.stop()
+        self._file.unlink(missing_ok=True)
+
+    def _beat(self, stop: threading.Event) -> None:
+        while not stop.wait(_HEARTBEAT_SECONDS):
+            with suppress(OSError):
+                os.utime(self._file)
+
+
+def as_stamps(stored: dict[str, list[int] | None]) -> dict[str, FileStamp | None]:
+    return {path: FileStamp(*facts) if facts else None for path, facts in stored.items()}
+
+
+def version_of(file: Path) -> FileStamp | None:
+    with suppress(OSError):
+        return FileStamp.of(file.lstat())
+    return None
+
+
+def _is_folder(path: Path) -> bool:
+    version = version_of(path)
+    return version is not None and S_ISDIR(version.mode)
+
+
+def _files_at(workspace: Path, path: str) -> Iterator[str]:
+    """Yield the file at `path`, or those below it, as far as the shell's own walk would go."""
+    name = os.path.basename(path)
+    if name == ".git":
+        return
+    if not _is_folder(workspace / path):
+        if not is_secret_file(name):
+            yield path
+    elif name not in NOT_WALKED:
+        with suppress(OSError):
+            for child in os.listdir(workspace / path):
+                yield from _files_at(workspace, f"{path}/{child}")
