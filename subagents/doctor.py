@@ -21,6 +21,7 @@ from subagents.errands.git_status import StatusRequest
 from subagents.forges.hosts import gitea_places, site_of
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
+from subagents.git.queries import list_tree
 from subagents.inputs.path_rules import match_path_rules
 from subagents.permissions.rules import server_prefix
 from subagents.runner.prompt import Prompt
@@ -148,10 +149,10 @@ async def check_tests(context: Context) -> list[Check]:
         if commands.test:
             continue
         try:
-            top = await repository.git("ls-tree", "--name-only", repository.revision or "HEAD")
+            top = await list_tree(repository.git, repository.revision or "HEAD")
         except GitError:  # It is empty, or the workspace's check tells of it.
             continue
-        found = suggestion(top.text.splitlines())
+        found = suggestion(top)
         if found:
             lockfile, setup, test = found
             detail = f"{repository.name} has {lockfile} and no test command."

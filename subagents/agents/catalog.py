@@ -11,8 +11,9 @@ from subagents.agents.types import BUILT_IN, STATELESS, AgentType
 from subagents.base.errors import GitError, UsageError
 from subagents.base.files import read_regular
 from subagents.base.fuzzy import nearest
-from subagents.base.text import one_line, shorten
+from subagents.base.text import one_line, readable, shorten
 from subagents.engine import Context
+from subagents.git.queries import list_tree
 from subagents.inputs.files import Files, files_in_sight
 
 FOLDER = ".claude/agents"
@@ -106,10 +107,10 @@ async def _in_tree(tree: Files) -> list[str]:
     assert tree.repository
     revision = tree.repository.revision or "HEAD"
     try:
-        output = await tree.repository.git("ls-tree", "-rz", "--name-only", revision, "--", FOLDER)
+        paths = await list_tree(tree.repository.git, revision, FOLDER, recursive=True)
     except GitError:
         return []
-    return [path for path in output.text.split("\0") if _is_markdown(path)]
+    return [readable(path) for path in paths if _is_markdown(path)]
 
 
 def _is_markdown(name: str) -> bool:

@@ -15,6 +15,7 @@ from subagents.checkouts.patches import unpushed_patch
 from subagents.checkouts.topic import TopicWork, WorkState
 from subagents.core.context import BaseContext
 from subagents.core.events import Span
+from subagents.git.queries import has_object
 from subagents.secrets.files import redact_file
 from subagents.undo.copies import CheckpointFolder
 from subagents.undo.restore import UndoResult, undo
@@ -100,6 +101,6 @@ async def _go_back(
 async def _work(store: CheckoutStore, one: WorkRecord) -> TopicWork:
     for repository, row in await store.stored():
         work = store.revive(repository, row) if row.repository == one.key else None
-        if work and not (await work.git.git("cat-file", "-e", one.tree, ok=(0, 1, 128))).code:
+        if work and await has_object(work.git.git, one.tree):
             return work
     raise GoferError(_GONE)

@@ -10,12 +10,12 @@ from subagents.base.errors import GitError
 from subagents.base.files import FileStamp, read_regular
 from subagents.core.context import BaseContext
 from subagents.git.checkout import Checkout
+from subagents.git.queries import all_refs, status_entries
 from subagents.git.repository import Repository
 
 MOST_LOOSE_FILES = 20_000
 _LARGEST_HASHED = 2_000_000
 _MOST_HASHED = 500
-_STATUS = ("status", "--porcelain", "-z", "--no-renames", "-uall", "--ignored=matching")
 
 
 @dataclass
@@ -74,14 +74,15 @@ async def read_file_states(context: BaseContext) -> FileStates:
 
 async def _add_repository(found: FileStates, repository: Repository, workspace: Path) -> None:
     prefix = repository.prefix_in(workspace)
-    refs = (await repository.git("show-ref", "--head", ok=(0, 1))).text
+    refs = "\n".join(f"{sha} {ref}" for ref, sha in (await all_refs(repository.git)).items())
     found.states[prefix] = f"{repository.revision} {refs}"
     if not (isinstance(repository, Checkout) and os.path.lexists(repository.path / ".git")):
         found.unseen.append(prefix)
         return
     found.heads[prefix] = refs.partition("\n")[0]
-    output = await repository.git(*_STATUS, "--branch")
-    branch, *entries = output.names
+    branch, *entries = await status_entries(
+        repository.git, "-uall", "--ignored=matching", "--branch"
+    )
     dirty = [entry for entry in entries if not entry.startswith("!!")]
     found.states[prefix] += "\0".join([branch, *dirty])
     found.unseen += [prefix + entry[3:] for entry in entries if entry.startswith("!!")]

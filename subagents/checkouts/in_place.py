@@ -15,6 +15,7 @@ from subagents.checkouts.owners_git import (
 from subagents.checkouts.staging import Staging
 from subagents.checkouts.topic import Topic, TopicWork
 from subagents.git.command import Git
+from subagents.git.queries import require_merge_base, write_index_tree
 from subagents.git.raw_diff import REGULAR
 
 
@@ -63,7 +64,7 @@ class InPlace(TopicWork):
             edited = (await changed_paths(self.source)).intersection(topic.paths)
             if edited:
                 await git("reset", "-q", topic.seen, "--", *(f":(literal){it}" for it in edited))
-            topic.seen = (await git("write-tree")).text
+            topic.seen = await write_index_tree(git)
 
     async def moved(self) -> None:
         topic = self.topic
@@ -92,7 +93,7 @@ class InPlace(TopicWork):
 
     async def _leave_unpushed_start(self, tip: str) -> None:
         """Its owner's unpushed commits go as part of Gofer's, where they are shown and screened."""
-        self.topic.parents = [(await self.git.git("merge-base", tip, self.topic.head)).text]
+        self.topic.parents = [await require_merge_base(self.git.git, tip, self.topic.head)]
 
     async def require_fit_to_push(self, tree: str) -> None:
         """Also check its owner's unpushed commits, whose files Gofer has not staged itself."""
@@ -116,7 +117,7 @@ class InPlace(TopicWork):
         staging = Staging(git, self.source.path, self.git.lfs_store)
         self.left_out = await staging.add(paths, ["HEAD"], filters, staged)
         self.left_out |= await unseen_by_git(self.source, set(topic.paths) - work.paths)
-        return (await git("write-tree")).text
+        return await write_index_tree(git)
 
     async def _at_head(self) -> Git:
         """Git with the checkout's own line endings, and Gofer's objects and index."""

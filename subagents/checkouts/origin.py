@@ -9,6 +9,7 @@ from subagents.base.text import listed
 from subagents.checkouts.folder import empty_git_dir
 from subagents.checkouts.large_files import LargeFile, gather_in_store
 from subagents.checkouts.private_git import PrivateGit
+from subagents.git.queries import list_refs, symbolic_ref_target
 from subagents.git.repository import Repository
 from subagents.mirrors.address import Address
 from subagents.mirrors.fetched_checkout import FetchedCheckout, fetched_checkout
@@ -47,19 +48,18 @@ class Origin:
     async def default_branch(self) -> str | None:
         store = await self.store()
         head = "HEAD" if store.layout.bare else f"{store.remote_branches}HEAD"
-        named = await store.git("symbolic-ref", "-q", head, ok=(0, 1))
-        return named.text.removeprefix(store.remote_branches) or None
+        target = await symbolic_ref_target(store.git, head)
+        return target.removeprefix(store.remote_branches) if target else None
 
     async def branch_holding(self, commit: str) -> str | None:
         """The branch that ends there, else the default one, else any. None for a fork's commit."""
         store = await self.store()
         default = await self.default_branch()
-        layout = "--format=%(objectname) %(refname)"
-        listed = await store.git(
-            "for-each-ref", layout, "--contains", commit, store.remote_branches, ok=(0, 129)
-        )
-        rows = (line.partition(f" {store.remote_branches}") for line in listed.text.splitlines())
-        ranked = [(tip != commit, name != default, name) for tip, _, name in rows if name != "HEAD"]
+        refs = await list_refs(store.git, store.remote_branches, containing=commit)
+        tips = {ref.removeprefix(store.remote_branches): tip for ref, tip in refs.items()}
+        ranked = [
+            (tip != commit, name != default, name) for name, tip in tips.items() if name != "HEAD"
+        ]
         return min(ranked)[2] if ranked else None
 
     async def is_only_fetched(self, commit: str) -> bool:

@@ -18,6 +18,7 @@ from subagents.checkouts.topic import PathRules, Topic, TopicWork, WorkState
 from subagents.git import lfs
 from subagents.git.attributes import filters_of, staged_changes, unstage
 from subagents.git.command import as_names
+from subagents.git.queries import write_index_tree
 from subagents.git.raw_diff import REGULAR, RawEntry
 from subagents.secrets.redaction import is_secret_file
 
@@ -61,7 +62,7 @@ class OwnCheckout(TopicWork):
             if unfiltered:
                 await unstage(self.git.git, unfiltered)
                 self.left_out |= await staging.add([entry.path for entry in unfiltered], ())
-            return (await self.git.git("write-tree")).text
+            return await write_index_tree(self.git.git)
 
     async def _staged_without_filter(self) -> list[RawEntry]:
         """Return the files that were staged as they are, before an attribute gave them a filter."""
@@ -133,7 +134,7 @@ class OwnCheckout(TopicWork):
         What the shell cannot see or write is brought along here, or it would count as reverted.
         """
         git = self.git
-        snapshot = (await self.git.git("write-tree")).text
+        snapshot = await write_index_tree(self.git.git)
         was = await git.union(self.topic.parents)
         now = await git.union(parents)
         self.on_purpose |= {one.path for one in await git.changes(was, snapshot)}

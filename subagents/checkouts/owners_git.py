@@ -12,7 +12,7 @@ from subagents.git import lfs
 from subagents.git.attributes import filters_of, staged_changes, went_through_filter
 from subagents.git.command import Git
 from subagents.git.ignored_files import ignored_among
-from subagents.git.objects import object_sizes
+from subagents.git.queries import object_sizes, status_entries
 from subagents.git.raw_diff import ABSENT, RawEntry
 from subagents.git.repository import Repository
 from subagents.secrets.redaction import is_secret_file
@@ -41,7 +41,7 @@ async def changed_paths(checkout: Repository) -> set[str]:
 
 
 async def _status(checkout: Repository) -> list[str]:
-    return (await checkout.git("status", "--porcelain", "-z", "--no-renames", "-uall")).names
+    return await status_entries(checkout.git, "-uall")
 
 
 async def former_filters(at_head: Git, folder: Path, work: Uncommitted) -> dict[str, str]:

@@ -12,7 +12,8 @@ from subagents.checkouts.folder import NO_CONFIG, LooseFolder
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
 from subagents.git.layout import Layout, borrow_objects
-from subagents.git.raw_diff import RAW, RawEntry, entries_of
+from subagents.git.queries import create_commit, is_ancestor, raw_changes
+from subagents.git.raw_diff import RawEntry
 from subagents.git.remote import Remote
 from subagents.git.repository import Repository
 
@@ -114,12 +115,10 @@ class PrivateGit(LooseFolder):
         return (await self.git("rev-parse", f"{revision}^{{tree}}")).text
 
     async def commit_tree(self, tree: str, *parents: str, message: str = "Work so far") -> str:
-        above = (word for parent in parents for word in ("-p", parent))
-        command = ("commit-tree", f"{tree}^{{tree}}", *above)
-        return (await self.git(*command, stdin=f"{message}\n".encode(), env=_AUTHOR)).text
+        return await create_commit(self.git, f"{tree}^{{tree}}", parents, f"{message}\n", _AUTHOR)
 
     async def holds(self, commit: str, ancestor: str) -> bool:
-        return not (await self.git("merge-base", "--is-ancestor", ancestor, commit, ok=(0, 1))).code
+        return await is_ancestor(self.git, ancestor, commit)
 
     async def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
         """The tree, and the files in it that have conflicts."""
@@ -144,7 +143,7 @@ class PrivateGit(LooseFolder):
 
     async def raw_changes(self, old: str, new: str) -> list[RawEntry]:
         """Return each path that differs between two trees or commits, with its modes and ids."""
-        return entries_of((await self.git("diff-tree", *RAW, old, new)).stdout)
+        return await raw_changes(self.git, old, new)
 
     async def changes(self, old: str, new: str, *options: str) -> list[FileChange]:
         return counted(await self.names("diff-tree", "-r", "--numstat", "-z", *options, old, new))

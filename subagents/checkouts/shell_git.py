@@ -12,6 +12,7 @@ from subagents.git.attributes import remove_from_index, staged_changes
 from subagents.git.checkout import Checkout
 from subagents.git.divergence import commits_called
 from subagents.git.ignored_files import ignored_among
+from subagents.git.queries import independent_commits, is_ancestor, list_commits, require_merge_base
 from subagents.git.raw_diff import ABSENT
 
 
@@ -64,8 +65,8 @@ async def _note_merges(work: OwnCheckout, head: str, merged: list[str]) -> None:
             await _adopt(work, commit)
         await work.build_on(parents)
         base = f"refs/remotes/origin/{topic.base}"
-        shared = await work.git.git("merge-base", base, *parents, ok=(0, 1, 128))
-        topic.start = shared.text or topic.start
+        with suppress(GitError):  # The work has no base branch.
+            topic.start = await require_merge_base(work.git.git, base, *parents)
 
 
 async def _note_untracking(work: OwnCheckout) -> None:
@@ -92,13 +93,13 @@ async def _shells_commits(work: OwnCheckout, head: str) -> tuple[bool, list[str]
     if tips in ([], [head]):
         return True, []
     branch = await shell.current_branch()
-    goes_on = not (await shell.git("merge-base", "--is-ancestor", head, "HEAD", ok=(0, 1))).code
-    recent = (await shell.git("rev-list", "--topo-order", "-200", *tips)).text.split()
+    goes_on = await is_ancestor(shell.git, head, "HEAD")
+    recent = await list_commits(shell.git, "--topo-order", "-200", *tips)
     known = list(await commits_called(git, recent))
     if known and not work.source.layout.bare:  # Its owner's unpushed history must not be pushed.
-        on_no_branch = await git.git("rev-list", *known, "--not", "--remotes", head)
+        on_no_branch = await list_commits(git.git, *known, "--not", "--remotes", head)
         # The others are those of forks, which Gofer has fetched.
-        unpushed = await commits_called(work.source, on_no_branch.text.split())
+        unpushed = await commits_called(work.source, on_no_branch)
         known = [one for one in known if one not in unpushed]
-    newest = known and (await git.git("merge-base", "--independent", *known)).text.split()
+    newest = await independent_commits(git.git, known)
     return goes_on and branch == work.topic.branch, [one for one in known if one in newest]

@@ -25,6 +25,7 @@ from subagents.git.attributes import (
     went_through_filter,
 )
 from subagents.git.command import Git, as_names
+from subagents.git.queries import tracked_paths
 from subagents.git.raw_diff import ABSENT, RawEntry
 from subagents.secrets.redaction import is_secret_file
 
@@ -121,7 +122,7 @@ class Staging:
         deletions = [it for it in await staged_changes(self.git, base) if it.mode == ABSENT]
         if not deletions:
             return {}
-        tracked = set((await self.git("ls-files", "-z")).names)
+        tracked = set(await tracked_paths(self.git))
         new = [it for it in left_out if it not in tracked and os.access(self.folder / it, os.R_OK)]
         names = set(map(os.path.basename, new))
         contents = set(await ids_on_disk(self.git, new))

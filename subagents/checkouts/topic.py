@@ -15,6 +15,7 @@ from subagents.checkouts.large_files import LargeFile, large_files, require_fit_
 from subagents.checkouts.origin import OWN_BRANCHES, Origin
 from subagents.checkouts.private_git import FileChange, PrivateGit
 from subagents.checkouts.staging import LeftOut
+from subagents.git.queries import independent_commits, require_merge_base
 from subagents.git.repository import Repository
 from subagents.permissions.chain import Ruling
 from subagents.secrets.redaction import is_secret_file
@@ -168,9 +169,9 @@ class TopicWork(ABC):
         if not topic.is_pushed and not await self.git.holds(tip, topic.parents[0]):
             await self._leave_unpushed_start(tip)
         if not topic.is_pushed and len(topic.parents) > 1:  # Nothing has to be continued yet.
-            needed = (await self.git.git("merge-base", "--independent", *topic.parents)).text
+            needed = await independent_commits(self.git.git, topic.parents)
             topic.parents = [one for one in topic.parents if one in needed]
-        topic.start = (await self.git.git("merge-base", tip, *topic.parents)).text
+        topic.start = await require_merge_base(self.git.git, tip, *topic.parents)
         return tip
 
     async def merge_in(self, branch: str | None) -> list[str] | None:

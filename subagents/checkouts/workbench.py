@@ -32,6 +32,7 @@ from subagents.core.events import FileProduced
 from subagents.core.scope import Scope
 from subagents.core.test_run import TestRun
 from subagents.git.filtered_history import copy_without
+from subagents.git.queries import write_index_tree
 from subagents.git.repository import Repository
 from subagents.permissions import Permissions
 from subagents.undo.checkpoint import Checkpoint
@@ -225,7 +226,7 @@ class Workbench:
             self._use(work)
             await work.refresh_refs()
             # A crash may have ended a command before its git was followed.
-            await follow_shell(work, (await work.git.git("write-tree")).text)
+            await follow_shell(work, await write_index_tree(work.git.git))
             work.before = await work.now()
             known = work.topic.parents
             if work.topic.is_pushed and (conflict := await work.catch_up()):

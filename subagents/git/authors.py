@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from subagents.git.divergence import as_lines
+from subagents.git.command import as_lines
 from subagents.git.repository import Repository
 
 _BOT = re.compile(

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from subagents.base.text import readable
-from subagents.git.divergence import as_lines, read_history, walk_history
+from subagents.git.command import as_lines
+from subagents.git.divergence import read_history, walk_history
 from subagents.git.layout import layout_of
 from subagents.git.repository import Repository
 from subagents.git.squashes import Fingerprints, landed_tips

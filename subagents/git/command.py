@@ -41,6 +41,11 @@ def as_names(paths: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
+def as_lines(items: Iterable[str]) -> bytes:
+    """Return the items as git reads them with `--stdin`: one on each line."""
+    return "".join(f"{item}\n" for item in items).encode()
+
+
 def quoted_path(path: str | Path) -> bytes:
     """Return a path as git reads one from a line, whatever characters it holds."""
     escaped = re.sub(rb'["\\\n\r]', lambda match: b"\\%03o" % ord(match[0]), os.fsencode(path))

@@ -1,9 +1,10 @@
 """How far many branches are from the default one, in one walk of the history."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from subagents.git.command import as_lines
 from subagents.git.repository import Repository
 
 
@@ -24,10 +25,6 @@ class BranchHistory:
     merges: set[str]
     # The default branch's commits, newest first, each with a bit for every branch that has it.
     mainline: dict[str, int]
-
-
-def as_lines(items: Iterable[str]) -> bytes:
-    return "".join(f"{item}\n" for item in items).encode()
 
 
 async def commits_called(repository: Repository, names: Sequence[str]) -> dict[str, str]:

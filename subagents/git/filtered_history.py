@@ -12,8 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from subagents.base.errors import GitError
-from subagents.git.command import as_names
-from subagents.git.divergence import as_lines
+from subagents.git.command import as_lines, as_names
 from subagents.git.layout import Layout, borrow_objects
 from subagents.git.renames import former_names, later_names
 from subagents.git.repository import Repository

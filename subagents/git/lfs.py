@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from subagents.git.command import Git
-from subagents.git.divergence import as_lines
+from subagents.git.command import Git, as_lines
 from subagents.git.layout import Layout
-from subagents.git.objects import object_sizes
+from subagents.git.queries import object_sizes
 from subagents.git.raw_diff import ABSENT, SUBMODULE, RawEntry, objects_in
 
 FILTER = "lfs"

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from subagents.base.text import readable
-from subagents.git.divergence import as_lines
+from subagents.git.command import as_lines
 from subagents.git.repository import Repository
 
 PREFIX = "refs/gofer/wip/"

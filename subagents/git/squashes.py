@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from subagents.base.errors import GitError
-from subagents.git.command import explain_failure, run_git, script
-from subagents.git.divergence import BranchHistory, as_lines
+from subagents.git.command import as_lines, explain_failure, run_git, script
+from subagents.git.divergence import BranchHistory
 from subagents.git.repository import Repository
 
 # The default branch's newest commits in which a squash is looked for, and the longest branch

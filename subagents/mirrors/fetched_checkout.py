@@ -20,10 +20,11 @@ from subagents.base.files import read_regular, remove_stale, remove_tree
 from subagents.base.locks import locked
 from subagents.forges.hosts import recognised, site_of
 from subagents.git.checkout import Checkout, last_fetch
-from subagents.git.command import quoted_path
-from subagents.git.divergence import as_lines, commits_called
+from subagents.git.command import as_lines, quoted_path
+from subagents.git.divergence import commits_called
 from subagents.git.environment import git_environment
 from subagents.git.layout import Layout, borrow_objects
+from subagents.git.queries import list_commits, update_refs
 from subagents.git.remote import Remote, parse_remote
 from subagents.git.repository import Repository
 from subagents.git.status import Status
@@ -114,9 +115,9 @@ class FetchedCheckout(RemoteCopy):
             }
             wanted = await self._local_refs(theirs, pushed) | pushed
             # A name may have become a folder, so the old ones go first.
-            await self._update_refs([f"delete {ref}" for ref in present if ref not in wanted])
+            await update_refs(self.git, [f"delete {ref}" for ref in present if ref not in wanted])
             moved = (ref for ref, sha in wanted.items() if present.get(ref) != sha)
-            await self._update_refs([f"update {ref} {wanted[ref]}" for ref in moved])
+            await update_refs(self.git, [f"update {ref} {wanted[ref]}" for ref in moved])
             if head:
                 await self.git("update-ref", "--no-deref", "HEAD", head)
         default = read_state(self.layout.git_dir).head
@@ -163,14 +164,9 @@ class FetchedCheckout(RemoteCopy):
                 continue
             # What the checkout last saw of it counts too: it may have been force-pushed since.
             tips = [now, *filter(None, [theirs.get(tracking + name)])]
-            if sha in tips or not (await self.git("rev-list", "-1", sha, "--not", *tips)).text:
+            if sha in tips or not await list_commits(self.git, "-1", sha, "--not", *tips):
                 wanted[ref] = now
         return wanted
-
-    async def _update_refs(self, commands: list[str]) -> None:
-        if commands:
-            stdin = os.fsencode("".join(f"{command}\n" for command in commands))
-            await self.git("update-ref", "--stdin", stdin=stdin)
 
     async def _is_related(self, head: str) -> bool:
         """Return whether the checkout has a commit of that history.

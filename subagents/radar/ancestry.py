@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from subagents.git.command import as_lines
 from subagents.radar.scratch import Scratch
 
 
@@ -59,6 +60,6 @@ class Ancestry:
 
 async def read_ancestry(scratch: Scratch, tips: Sequence[str], trunk: str) -> Ancestry:
     walk = await scratch.git(
-        "rev-list", "--topo-order", "--parents", "--stdin", lines=[*tips, f"^{trunk}"]
+        "rev-list", "--topo-order", "--parents", "--stdin", stdin=as_lines([*tips, f"^{trunk}"])
     )
     return Ancestry(walk.text)

@@ -9,6 +9,7 @@ from subagents.base.errors import Denied, GoferError
 from subagents.base.text import decode
 from subagents.core.outcome import Outcome, run_step
 from subagents.engine import Context
+from subagents.git.queries import read_blob, summarize_branch_diff
 from subagents.git.repository import Repository
 from subagents.inputs.files import Files
 from subagents.radar.ancestry import read_ancestry
@@ -120,10 +121,8 @@ async def _briefing(scratch: Scratch, overlap: Overlap, paths: list[str], trunk:
         "\n".join(["## Git cannot merge", *paths, *complaints]),
     ]
     for path in paths:
-        file = await scratch.git(
-            "cat-file", "blob", f"{tree}:{path}", ok=(0, 128), limit=_MAX_FILE_BYTES
-        )
-        passages = await asyncio.to_thread(_passages, path, decode(file.stdout))
+        file = await read_blob(scratch.git, tree, path, _MAX_FILE_BYTES)
+        passages = await asyncio.to_thread(_passages, path, decode(file or b""))
         if passages:
             sections.append(f"## {path}\n{passages}")
     return "\n\n".join(sections).replace(one.tip, "A").replace(other.tip, "B")
@@ -140,9 +139,9 @@ async def _side(scratch: Scratch, letter: str, line: Line, beyond: str) -> str:
     log = await scratch.git(
         "log", "--no-merges", f"-{_MOST_COMMITS}", "--format=- %<(100,trunc)%s", span
     )
-    size = await scratch.git("diff", "--shortstat", f"{beyond}...{line.tip}")
+    size = await summarize_branch_diff(scratch.git, beyond, line.tip)
     subjects = (subject.rstrip() for subject in log.text.split("\n"))
-    return "\n".join([f"## {letter}: {line.name}, {what[line.kind]}", size.text.strip(), *subjects])
+    return "\n".join([f"## {letter}: {line.name}, {what[line.kind]}", size, *subjects])
 
 
 def _passages(path: str, text: str) -> str:

@@ -10,7 +10,8 @@ from subagents.base.text import readable
 from subagents.engine import Context
 from subagents.forges.facts import PullRequest
 from subagents.forges.hosts import site_of
-from subagents.git.divergence import as_lines
+from subagents.git.command import as_lines
+from subagents.git.queries import list_refs, update_refs
 from subagents.git.repository import Repository
 from subagents.git.status import parse_commit
 from subagents.inputs.diffs.pull_requests import fetch_heads
@@ -43,7 +44,7 @@ async def track_forks(mirror: RemoteCopy, pulls: Sequence[PullRequest]) -> None:
         changes = [f"delete {ref}" for ref in present.keys() - wanted.keys()]
         changes += (f"update {ref} {sha}" for ref, sha in wanted.items())
         with suppress(GitError):  # Another process is doing the same.
-            await mirror.git("update-ref", "--stdin", stdin=as_lines(changes))
+            await update_refs(mirror.git, changes)
 
 
 async def fork_lines(repository: Repository, days: float) -> list[Line]:
@@ -81,5 +82,4 @@ async def fork_lines(repository: Repository, days: float) -> list[Line]:
 
 
 async def _refs(mirror: RemoteCopy) -> dict[str, str]:
-    listed = await mirror.git("for-each-ref", "--format=%(refname) %(objectname)", _FORKS)
-    return dict(line.split() for line in listed.text.splitlines())
+    return await list_refs(mirror.git, _FORKS)

@@ -24,11 +24,11 @@ from subagents.base.concurrency import together
 from subagents.base.errors import GitError
 from subagents.base.files import read_regular
 from subagents.base.process import Output
-from subagents.git.command import run_git
-from subagents.git.divergence import as_lines
+from subagents.git.command import as_lines, run_git
 from subagents.git.environment import git_environment
 from subagents.git.layout import borrow_objects, layout_of
-from subagents.git.raw_diff import RAW, SUBMODULE, entries_of, objects_in, parse_raw
+from subagents.git.queries import empty_tree, read_objects
+from subagents.git.raw_diff import RAW, SUBMODULE, entries_of, parse_raw
 from subagents.git.repository import Repository
 from subagents.radar.attributes import PATHSPEC, Attributes
 from subagents.radar.footprints import Footprint
@@ -104,7 +104,7 @@ class Scratch:
     async def git(
         self,
         *arguments: str,
-        lines: Sequence[str] = (),
+        stdin: bytes = b"",
         ok: Container[int] = (0,),
         limit: int | None = None,
         attributes: Attributes = _NO_ATTRIBUTES,
@@ -118,7 +118,7 @@ class Scratch:
                 cwd=tree,
                 env=env,
                 timeout=self.source.timeout,
-                stdin=as_lines(lines),
+                stdin=stdin,
                 ok=ok,
                 limit=limit,
             )
@@ -150,14 +150,16 @@ class Scratch:
 
     async def attributes_of(self, commits: Sequence[str]) -> dict[str, Attributes]:
         if commits and self._trunk not in self._attributes:
-            empty = (await self.git("hash-object", "-t", "tree", "--stdin")).text
+            empty = await empty_tree(self.git)
             listed = await self.git("diff-tree", *RAW, empty, self._trunk, "--", PATHSPEC)
             self._attributes[self._trunk] = _NO_ATTRIBUTES.changed_by(entries_of(listed.stdout))
         # Comparing with the default branch reads far fewer trees than listing each commit would.
         lines = [f"{commit} {self._trunk}" for commit in set(commits) - self._attributes.keys()]
         if lines:
             arguments = ("diff-tree", "--stdin", "--always", *RAW, "--", PATHSPEC)
-            for commit, entries in parse_raw((await self.git(*arguments, lines=lines)).stdout):
+            for commit, entries in parse_raw(
+                (await self.git(*arguments, stdin=as_lines(lines))).stdout
+            ):
                 self._attributes[commit] = self._attributes[self._trunk].changed_by(entries)
         return {commit: self._attributes[commit] for commit in commits}
 
@@ -180,7 +182,9 @@ class Scratch:
             return [f"../{one}-{other}" for one, other in merges]
 
         drafts = await asyncio.to_thread(draft)
-        output = await self.git("hash-object", "-w", "-t", "commit", "--stdin-paths", lines=drafts)
+        output = await self.git(
+            "hash-object", "-w", "-t", "commit", "--stdin-paths", stdin=as_lines(drafts)
+        )
         return dict(zip(merges, output.text.split(), strict=True))
 
     async def _working_tree(self, attributes: Attributes) -> Path:
@@ -195,8 +199,7 @@ class Scratch:
 
     async def _read_blobs(self, blobs: set[str]) -> None:
         unread = sorted(blobs - self._blobs.keys())
-        output = await self.git("cat-file", "--batch", lines=unread)
-        self._blobs.update(objects_in(output.stdout))
+        self._blobs |= await read_objects(self.git, unread)
         if blobs - self._blobs.keys():
             raise GitError("a .gitattributes file is not here; fetch the missing objects")
 
@@ -206,7 +209,9 @@ class Scratch:
         arguments = ("merge-tree", "--write-tree", "--stdin", "--no-messages")
         lines = [" ".join(pair) for pair in pairs]
         try:
-            output = await self.git(*arguments, lines=lines, attributes=attributes, config=config)
+            output = await self.git(
+                *arguments, stdin=as_lines(lines), attributes=attributes, config=config
+            )
         except GitError as error:
             if len(pairs) == 1:
                 return [error]
@@ -215,7 +220,9 @@ class Scratch:
 
     async def _footprints(self, spans: Sequence[Pair]) -> list[Footprint]:
         lines = [f"{end} {start}" for start, end in spans]
-        output = await self.git("diff-tree", "--stdin", "--always", "-t", *RAW, lines=lines)
+        output = await self.git(
+            "diff-tree", "--stdin", "--always", "-t", *RAW, stdin=as_lines(lines)
+        )
         return await asyncio.to_thread(
             lambda: [Footprint.of(entries) for _, entries in parse_raw(output.stdout)]
         )

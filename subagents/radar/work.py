@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from subagents.git.branches import Branch, Branches, BranchReader
 from subagents.git.layout import layout_of
+from subagents.git.queries import remote_names
 from subagents.git.repository import Repository
 from subagents.git.snapshots import Snapshot, read_snapshots
 from subagents.radar.forks import fork_lines
@@ -31,7 +32,7 @@ async def read_work(reader: BranchReader, repository: Repository, snapshot_days:
         return Work(branches)
     snapshots = await read_snapshots(repository, snapshot_days)
     is_bare = layout_of(repository.path).bare
-    remotes = [] if is_bare else (await repository.git("remote")).text.split()
+    remotes = [] if is_bare else await remote_names(repository.git)
     default = Line(
         kind="default",
         ref=branches.default,

@@ -30,6 +30,7 @@ from subagents.checkouts.topic import Topic, TopicWork
 from subagents.core.context import BaseContext
 from subagents.core.test_run import TestRun
 from subagents.git.filtered_history import knows_of_any
+from subagents.git.queries import empty_tree
 from subagents.git.repository import Repository
 from subagents.sandbox.bubblewrap import Sandbox, setup_failure, shell_environment
 from subagents.secrets.files import redact_file
@@ -316,7 +317,7 @@ class TestedTree:
         )
 
     async def _empty(self) -> str:
-        return (await self.git.git("mktree", stdin=b"")).text
+        return await empty_tree(self.git.git)
 
     async def _hides_any(self) -> bool:
         """Finding that out walks the whole history, so the steps of a run share the answer."""

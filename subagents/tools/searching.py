@@ -15,6 +15,7 @@ from subagents.checkouts.folder import LooseFolder, empty_git_dir
 from subagents.core.events import FileTouched
 from subagents.engine import Context
 from subagents.git.grep import Hit, grep
+from subagents.git.queries import has_object
 from subagents.git.repository import Repository
 from subagents.secrets.redaction import is_secret_file
 from subagents.tools.reading import enter, listed, may_show
@@ -107,7 +108,7 @@ async def grep_files(context: Context, call: Grep) -> str:
 
 async def _require(view: View, place: Place, source: _Source) -> None:
     name = f"{source.repository.revision}:{source.part}"
-    if (await source.repository.git("cat-file", "-e", name, ok=(0, 1, 128))).code:
+    if not await has_object(source.repository.git, name):
         raise view.missing(place.path)
 
 

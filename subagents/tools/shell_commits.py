@@ -12,7 +12,8 @@ from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError
 from subagents.base.text import listed
 from subagents.git.attributes import remove_from_index
-from subagents.git.divergence import as_lines
+from subagents.git.command import as_lines
+from subagents.git.queries import all_refs, symbolic_ref_target, tracked_paths
 from subagents.git.renames import touched
 from subagents.git.repository import Repository
 from subagents.tools.mounts import Mounts
@@ -37,8 +38,8 @@ async def read_git_before(view: View, mounts: Mounts) -> dict[str, GitBefore]:
     async def read(name: str) -> None:
         checkout = mounts.checkouts[name]
         with suppress(GitError):
-            tracked = await checkout.git("ls-files", "-z")
-            found[name] = GitBefore(await _refs(checkout), frozenset(tracked.names))
+            tracked = await tracked_paths(checkout.git)
+            found[name] = GitBefore(await all_refs(checkout.git), frozenset(tracked))
 
     if view.context.permissions.guards_paths:
         await for_each(_in_workspace(view, mounts), read, view.context.settings.git_concurrency)
@@ -88,20 +89,14 @@ def _in_workspace(view: View, mounts: Mounts) -> list[str]:
     return [name for name in mounts.checkouts if not view.in_mirror(name)]
 
 
-async def _refs(checkout: Repository) -> dict[str, str]:
-    listing = await checkout.git("show-ref", "--head", ok=(0, 1))
-    rows = (line.partition(" ") for line in listing.text.splitlines())
-    return {ref: sha for sha, _, ref in rows}
-
-
 async def _take_back(
     checkout: Repository, was: GitBefore, is_forbidden: Callable[[str], bool]
 ) -> set[str]:
     """Move each ref off such commits, and return the forbidden files. The reflog keeps them."""
-    refs = await _refs(checkout)
+    refs = await all_refs(checkout.git)
     if refs == was.refs:
         return set()
-    is_detached = (await checkout.git("symbolic-ref", "-q", "HEAD", ok=(0, 1))).code == 1
+    is_detached = await symbolic_ref_target(checkout.git) is None
     # A clone or a fetch brings commits that the command did not make.
     fetched = [sha for ref, sha in refs.items() if ref.startswith("refs/remotes/")]
     known = [f"^{sha}" for sha in (*was.refs.values(), *fetched)]

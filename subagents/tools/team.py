@@ -8,6 +8,7 @@ from subagents.base.serial import to_json
 from subagents.base.text import readable
 from subagents.engine import Context
 from subagents.git.checkout import Checkout
+from subagents.git.queries import status_entries
 from subagents.git.repository import Repository
 from subagents.inputs.files import Files
 from subagents.inputs.logs import failing_lines
@@ -94,8 +95,8 @@ async def _uncommitted(context: Context, repository: Repository) -> list[str]:
         return [one.path for one in await work.changes(work.topic.start, await work.snapshot())]
     if not isinstance(repository, Checkout) or repository.layout.bare:
         return []
-    listed = await repository.git("status", "--porcelain", "-z", "--no-renames")
-    return [entry[3:].rstrip("/") for entry in listed.text.split("\0")[:-1]]
+    entries = await status_entries(repository.git)
+    return [readable(entry[3:]).rstrip("/") for entry in entries]
 
 
 async def _bisect(context: Context, call: BisectCall) -> str:

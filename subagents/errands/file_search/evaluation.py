@@ -4,7 +4,6 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from io import BytesIO
 
 from subagents.base.errors import GoferError
 from subagents.base.imports import import_heavy
@@ -13,7 +12,7 @@ from subagents.engine import Context
 from subagents.errands.file_search.candidates import find_candidates, searchable
 from subagents.errands.file_search.ranking import bm25
 from subagents.errands.file_search.words import split
-from subagents.git.divergence import as_lines
+from subagents.git.queries import read_objects
 from subagents.git.replays import commits_to_replay
 from subagents.git.repository import MAX_FILE_BYTES, Repository
 from subagents.inputs.selection.queries import select_one
@@ -109,16 +108,13 @@ class _PlainBm25:
         blobs = {path: blobs[path] for path in searchable(self._context, repository, [*blobs])}
         unread = list(set(blobs.values()) - self._words.keys())
         for at in range(0, len(unread), _BLOBS_AT_ONCE):
-            names = as_lines(unread[at : at + _BLOBS_AT_ONCE])
-            self._learn((await repository.git("cat-file", "--batch", stdin=names)).stdout)
+            self._learn(await read_objects(repository.git, unread[at : at + _BLOBS_AT_ONCE]))
         return await asyncio.to_thread(self._rank, blobs, question)
 
-    def _learn(self, batch: bytes) -> None:
-        stream = BytesIO(batch)
-        while header := stream.readline().split():
-            data = stream.read(int(header[2]) + 1)
+    def _learn(self, contents: dict[str, bytes]) -> None:
+        for blob, data in contents.items():
             text = "" if b"\0" in data[:8000] else data.decode(errors="replace")
-            self._words[header[0].decode()] = Counter(split(text))
+            self._words[blob] = Counter(split(text))
 
     def _rank(self, blobs: dict[str, str], question: str) -> list[str]:
         from bm25s.stopwords import STOPWORDS_EN_PLUS  # type: ignore[import-untyped]

@@ -9,6 +9,7 @@ from subagents.forges.facts import ForgeError, PullRequest
 from subagents.forges.hosts import is_same, site_of
 from subagents.forges.pages import PullPage
 from subagents.git.divergence import commits_called
+from subagents.git.queries import find_merge_base
 from subagents.git.repository import Changes, Repository
 from subagents.inputs.selection.names import repository_of
 from subagents.inputs.selection.queries import select_one
@@ -62,7 +63,7 @@ async def pull_changes(context: Context, repository: Repository, page: PullPage)
     for start in starts:
         sha = await repository.find_commit(start)
         if sha:
-            base = (await repository.git("merge-base", sha, head, ok=(0, 1))).text
+            base = await find_merge_base(repository.git, sha, head)
             if base and base != head:
                 label = f"#{number} against {target} in {repository.name}"
                 return Changes("range", label, base, head, pull.head if pull else None, pull=number)

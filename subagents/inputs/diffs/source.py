@@ -16,6 +16,7 @@ from subagents.checkouts.moved_files import guard_moved_files
 from subagents.engine import Context
 from subagents.forges.pages import pull_page
 from subagents.git.changes import named_changes, uncommitted_changes
+from subagents.git.queries import list_tree
 from subagents.git.repository import INDEX, Changes, Repository
 from subagents.inputs.diffs.collector import Collector
 from subagents.inputs.diffs.files import FileDiff
@@ -117,8 +118,7 @@ class DiffSource:
         revision = (self.changes and self.changes.head) or repository.revision
         if revision:
             repository = replace(repository, revision=revision)
-            listed = await repository.git("ls-tree", "--name-only", revision, "--", *names)
-            names = listed.text.splitlines()
+            names = await list_tree(repository.git, revision, *names)
         else:
             names = [name for name in names if os.access(f"{repository.path}/{name}", os.F_OK)]
         found = await asyncio.gather(*(repository.read(one, _MAX_SETTINGS_BYTES) for one in names))

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from subagents.base.concurrency import together
 from subagents.forges.facts import PullRequest, Size
 from subagents.git.divergence import commits_called
+from subagents.git.queries import summarize_branch_diff
 from subagents.inputs.diffs.pull_requests import fetch_heads
 from subagents.mirrors.mirror import RemoteCopy
 from subagents.radar.scratch import Merge, Scratch, open_scratch
@@ -44,6 +45,6 @@ async def try_merging(
 
 
 async def _size(scratch: Scratch, base: str, head: str) -> Size:
-    said = (await scratch.git("diff", "--shortstat", "-M", f"{base}...{head}")).text
+    said = await summarize_branch_diff(scratch.git, base, head)
     counts = (re.search(rf"(\d+) {word}", said) for word in ("file", "insertion", "deletion"))
     return Size(*(int(found[1]) if found else 0 for found in counts))

@@ -16,6 +16,7 @@ from subagents.git.attributes import (
     unstage_unedited,
 )
 from subagents.git.command import as_names
+from subagents.git.queries import symbolic_ref_target, write_index_tree
 from subagents.git.raw_diff import ABSENT, RAW, entries_of
 from subagents.team.sharing.local_checkout import LocalCheckout
 
@@ -50,7 +51,7 @@ async def capture(local: LocalCheckout, *, untracked: bool, max_bytes: float) ->
     else:
         conflicted = []
     await local.git("update-index", "-q", "--ignore-submodules", "--refresh", index=index)
-    index_tree = (await local.git("write-tree", index=index)).text
+    index_tree = await write_index_tree(git)
 
     differing = await local.git("diff-files", *RAW, "--ignore-submodules=dirty", index=index)
     entries = entries_of(differing.stdout)
@@ -74,7 +75,7 @@ async def capture(local: LocalCheckout, *, untracked: bool, max_bytes: float) ->
         branch=await _branch(local),
         head=head,
         index_tree=index_tree,
-        working_tree=(await local.git("write-tree", index=index)).text,
+        working_tree=await write_index_tree(git),
         oversized=tuple(sorted(oversized)),
         untracked=len(new - wanted),
     )
@@ -82,7 +83,7 @@ async def capture(local: LocalCheckout, *, untracked: bool, max_bytes: float) ->
 
 async def _branch(local: LocalCheckout) -> str | None:
     """The branch that is checked out, or being rebased."""
-    ref = (await local.git("symbolic-ref", "-q", "HEAD", ok=(0, 1))).text
+    ref = await symbolic_ref_target(local.git) or ""
     for folder in ("rebase-merge", "rebase-apply"):
         name = read_regular(local.layout.git_dir / folder / "head-name")
         ref = ref or (name or b"").decode("utf-8", "replace").strip()

@@ -49,8 +49,10 @@ class LocalCheckout:
         stdin: bytes | None = None,
         ok: Container[int] = (0,),
         limit: int | None = None,
+        env: Mapping[str, str] | None = None,
     ) -> Output:
         env = _environment(self.config) | {
+            **(env or {}),
             "GIT_OBJECT_DIRECTORY": str(self.scratch / "objects"),
             "GIT_INDEX_FILE": str(index or self.scratch / "no-index"),
         }

@@ -7,8 +7,15 @@ from functools import partial
 from subagents.base.text import readable
 from subagents.git import lfs
 from subagents.git.attributes import unstage
-from subagents.git.divergence import as_lines
-from subagents.git.raw_diff import ABSENT, RAW, RawEntry, entries_of, parse_raw
+from subagents.git.command import as_lines
+from subagents.git.queries import (
+    create_commit,
+    empty_tree,
+    independent_commits,
+    raw_changes,
+    write_index_tree,
+)
+from subagents.git.raw_diff import ABSENT, RAW, RawEntry, parse_raw
 from subagents.git.snapshots import snapshot_message
 from subagents.secrets.redaction import find_secrets
 from subagents.team.sharing.capture import Capture
@@ -109,15 +116,17 @@ async def _fold(
     walk = await local.git("rev-list", "--boundary", "--stdin", stdin=_beyond(head, pushed))
     forks = [line[1:] for line in walk.text.splitlines() if line.startswith("-")]
     if len(forks) > 1:
-        forks = (await local.git("merge-base", "--independent", *forks)).text.split()
-    before = forks[0] if forks else (await local.git("mktree", stdin=b"")).text
+        forks = await independent_commits(local.git, forks)
+    before = forks[0] if forks else await empty_tree(local.git)
     tree = await _without(local, f"{head}^{{tree}}", before, barred)
-    return await _commit(local, tree, forks, "Unpushed commits, without the files left out")
+    return await create_commit(
+        local.git, tree, forks, "Unpushed commits, without the files left out"
+    )
 
 
 async def _without(local: LocalCheckout, tree: str, before: str, barred: Container[Version]) -> str:
     """`tree`, with each barred file as it is in `before`."""
-    entries = entries_of((await local.git("diff-tree", *RAW, before, tree, "--")).stdout)
+    entries = await raw_changes(local.git, before, tree)
     unwanted = [one for one in entries if (one.path, one.id) in barred]
     if not unwanted:
         return tree
@@ -125,15 +134,9 @@ async def _without(local: LocalCheckout, tree: str, before: str, barred: Contain
     index.unlink(missing_ok=True)
     await local.git("read-tree", "--no-sparse-checkout", tree, index=index)
     await unstage(partial(local.git, index=index), unwanted)
-    return (await local.git("write-tree", index=index)).text
+    return await write_index_tree(partial(local.git, index=index))
 
 
 async def _snapshot(local: LocalCheckout, head: str, index: str, working: str, message: str) -> str:
-    staged = await _commit(local, index, [head], "The index")
-    return await _commit(local, working, [head, staged], message)
-
-
-async def _commit(local: LocalCheckout, tree: str, parents: Sequence[str], message: str) -> str:
-    options = [word for parent in parents for word in ("-p", parent)]
-    stdin = message.encode()
-    return (await local.git("commit-tree", "--no-gpg-sign", *options, tree, stdin=stdin)).text
+    staged = await create_commit(local.git, index, [head], "The index")
+    return await create_commit(local.git, working, [head, staged], message)

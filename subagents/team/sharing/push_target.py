@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from subagents.base.errors import GitError, UsageError
 from subagents.base.process import Output
-from subagents.git.command import remote_reason
-from subagents.git.divergence import as_lines
+from subagents.git.command import as_lines, remote_reason
+from subagents.git.queries import remote_names
 from subagents.git.remote import parse_remote
 from subagents.git.snapshots import PREFIX, ref_part
 from subagents.team.sharing.local_checkout import LocalCheckout
@@ -122,7 +122,7 @@ async def find_destination(
 
 
 async def _choose_remote(local: LocalCheckout, wanted: str | None) -> str:
-    remotes = (await local.git("remote")).text.splitlines()
+    remotes = await remote_names(local.git)
     if not remotes:
         raise UsageError("This repository has no remote to share through. Add one: git remote add.")
     # Not the branch's own remote: the snapshot would move about, and --stop would miss it.

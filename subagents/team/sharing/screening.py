@@ -11,9 +11,8 @@ from subagents.base.text import decode, one_line
 from subagents.git import lfs
 from subagents.git.attributes import filters_of, runnable_filters
 from subagents.git.command import as_names
-from subagents.git.divergence import as_lines
-from subagents.git.objects import object_sizes
-from subagents.git.raw_diff import ABSENT, REGULAR, SUBMODULE, RawEntry, objects_in
+from subagents.git.queries import object_sizes, read_objects
+from subagents.git.raw_diff import ABSENT, REGULAR, SUBMODULE, RawEntry
 from subagents.secrets.redaction import find_secrets, is_secret_file
 from subagents.team.sharing.local_checkout import LocalCheckout
 
@@ -47,9 +46,9 @@ async def screen(
             f"Over {MAX_TOTAL_BYTES // 10**6} MB of changes are not on the remote. "
             "Push your commits or ignore generated files, then share."
         )
-    contents = await local.git("cat-file", "--batch", stdin=as_lines(unread))
+    contents = await read_objects(local.git, unread)
     secrets = await asyncio.to_thread(
-        lambda: {blob: _secrets_in(data) for blob, data in objects_in(contents.stdout)}
+        lambda: {blob: _secrets_in(data) for blob, data in contents.items()}
     )
     found = {
         one: f"secret: {', '.join(secrets[one[1]])}" for one in versions if secrets.get(one[1])

@@ -12,7 +12,7 @@ from subagents.engine import Context
 from subagents.forges.hosts import recognised
 from subagents.git.authors import is_bot
 from subagents.git.branches import Branch, Branches
-from subagents.git.divergence import as_lines
+from subagents.git.command import as_lines
 from subagents.git.remote import Remote
 from subagents.git.repository import Repository
 from subagents.git.status import Commit, parse_commit

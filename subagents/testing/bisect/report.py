@@ -14,6 +14,7 @@ from subagents.forges.facts import ForgeError
 from subagents.forges.forge import Forge
 from subagents.forges.hosts import recognised, site_of
 from subagents.git.landings import pull_number
+from subagents.git.queries import list_commits, list_refs
 from subagents.git.repository import Repository
 from subagents.inputs.ci_failures import default_branch
 from subagents.inputs.diffs.pull_requests import fetch_commit
@@ -201,7 +202,7 @@ async def _forks_among(
     """The commits that are on no branch or tag. Raises Denied unless they may be run."""
     ends = filter(None, (bad, good))
     ours = ("--branches", "--remotes", "--tags", *["HEAD"] * (not repository.layout.bare))
-    forks = set((await repository.git("rev-list", *ends, "--not", *ours, "--")).text.split())
+    forks = set(await list_commits(repository.git, *ends, "--not", *ours, "--"))
     if forks and not context.caller.at_terminal:
         question = f"run code that is on no branch of {repository.name}, such as a fork's"
         if not await admin_agrees(context, TOOL, question, f"# At {bad}\n{commands.script}"):
@@ -211,10 +212,8 @@ async def _forks_among(
 
 async def _branch_of(context: Context, repository: Repository, commit: str) -> str | None:
     remote = repository.remote_branches
-    listed = await repository.git(
-        "for-each-ref", "--format=%(refname)", "--contains", commit, remote
-    )
-    names = [name for ref in listed.text.split() if (name := ref.removeprefix(remote)) != "HEAD"]
+    refs = await list_refs(repository.git, remote, containing=commit)
+    names = [name for ref in refs if (name := ref.removeprefix(remote)) != "HEAD"]
     default = await default_branch(context.engine, repository)
     return default if default in names else next(iter(names), None)
 

@@ -8,6 +8,7 @@ from subagents.admin.asking import admin_agrees
 from subagents.base.concurrency import together
 from subagents.base.errors import GitError, LimitError
 from subagents.engine import Context
+from subagents.git.queries import list_commits
 from subagents.git.repository import Repository
 from subagents.radar.results import Line
 from subagents.radar.scanner import Scan, scanner_of
@@ -151,8 +152,8 @@ async def _stacks(
 
     async def beneath(tip: str) -> tuple[str, set[str]]:
         async with scanner_of(context.engine).slots:
-            own = await repository.git("rev-list", f"{default.tip}..{tip}", "--")
-        return tip, tips.intersection(own.text.split()) - {tip}
+            own = await list_commits(repository.git, f"{default.tip}..{tip}", "--")
+        return tip, tips.intersection(own) - {tip}
 
     return dict(await together(*map(beneath, tips)))
 

@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 
+from subagents.git.queries import read_blob
 from subagents.git.repository import LITERAL_PATHS, Changes, Repository
 
 _DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--diff-algorithm=myers")
@@ -23,9 +24,9 @@ async def place_of(
     repository: Repository, path: str, line: int, reviewed: str, now: Changes
 ) -> LinePlace:
     """Of `line` in `path` at the commit `reviewed`."""
-    blob = await repository.git("cat-file", "blob", f"{reviewed}:{path}", ok=(0, 128))
-    lines = [one.removesuffix("\r") for one in blob.stdout.decode(errors="replace").split("\n")]
-    if blob.code or not 0 < line <= len(lines):
+    blob = await read_blob(repository.git, reviewed, path)
+    lines = [one.removesuffix("\r") for one in (blob or b"").decode(errors="replace").split("\n")]
+    if blob is None or not 0 < line <= len(lines):
         return LinePlace("", line, None)
     text = lines[line - 1]
     moved = line

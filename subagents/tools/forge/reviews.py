@@ -11,6 +11,7 @@ from subagents.errands.code_review import Review
 from subagents.errands.code_review.findings import STYLE, PullFinding
 from subagents.forges.facts import Issue, LineComment
 from subagents.forges.pages import PullPage
+from subagents.git.queries import read_blob
 from subagents.git.repository import Changes, Repository
 from subagents.inputs.diffs.pull_requests import repository_with_pull
 from subagents.inputs.diffs.source import changes_in, history_with_changes
@@ -123,13 +124,11 @@ async def _place(
     place = await place_of(repository, finding.path, finding.line, reviewed, now)
     if not place.line or not finding.replacement:
         return _Placed(finding, place, None)
-    blob = await repository.git(
-        "cat-file", "blob", f"{now.head or reviewed}:{finding.path}", ok=(0, 128)
-    )
-    if blob.code:  # A later push has renamed the file.
+    blob = await read_blob(repository.git, now.head or reviewed, finding.path)
+    if blob is None:  # A later push has renamed the file.
         return _Placed(finding, place, None)
     block = await asyncio.to_thread(
-        suggestion_block, finding.path, blob.stdout, place.line, finding.replacement
+        suggestion_block, finding.path, blob, place.line, finding.replacement
     )
     return _Placed(finding, place, block)
 

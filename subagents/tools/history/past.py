@@ -16,7 +16,7 @@ from subagents.base.text import one_line, shorten
 from subagents.base.zones import find_zone
 from subagents.engine import Context
 from subagents.forges.hosts import recognised
-from subagents.git.divergence import as_lines
+from subagents.git.command import as_lines
 from subagents.git.landings import pull_number
 from subagents.git.renames import deleted_names, former_names, later_names
 from subagents.git.repository import Repository
