@@ -17,7 +17,7 @@ _LIBRARIES = (
     *("openai.resources.chat.chat", "openai.resources.responses.responses"),
     *("pydantic_ai.models.openai", "anyio._backends._asyncio", "opentelemetry.propagate"),
     *("sqlalchemy.dialects.sqlite", "alembic.command", "bm25s", "rapidfuzz", "imagesize"),
-    *("dotenv.parser", "platformdirs", "tomllib", "yaml"),
+    *("dotenv.parser", "platformdirs", "tomllib", "yaml", "webencodings"),
 )
 
 

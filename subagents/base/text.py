@@ -1,6 +1,5 @@
 """Turning bytes and numbers from anywhere into text that is safe to show."""
 
-import codecs
 import re
 from array import array
 from collections.abc import Iterable, Iterator
@@ -13,32 +12,20 @@ _SEQUENCE_START = re.compile(r"(?=\x1b[][(])")
 _NEWLINE = re.compile("\n")
 # One call into C keeps the GIL until it returns, and so holds the event loop from any thread.
 PIECE = 64 * 1024
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
-def encoding_of(start: bytes) -> str:
-    """The encoding of a file that begins with `start`: UTF-8 unless it shows otherwise."""
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if start.startswith(mark):
-            return encoding
-    # UTF-16 with no mark shows as a zero in every other byte, as long as it is mostly ASCII.
-    even = start[0:200:2]
-    odd = start[1:200:2]
-    for zeros, letters, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if zeros.count(0) * 2 > len(zeros) > 1 and 0 not in letters:
-            return encoding
-    return "utf-8-sig"
+def decode_blocks(blocks: Iterable[bytes]) -> Iterator[str]:
+    """Decode a file block by block: as UTF-8, or as UTF-16 if its byte order mark says so."""
+    import webencodings
+
+    pieces, _encoding = webencodings.iter_decode(blocks, "utf-8", errors="replace")
+    return pieces
 
 
 def decode(data: bytes) -> str:
-    """A file as people save it (BOM, UTF-16, CRLF), read as a clean one."""
-    blocks = (data[at : at + PIECE] for at in range(0, len(data), PIECE))
-    return with_newlines("".join(codecs.iterdecode(blocks, encoding_of(data), "replace")))
+    """Return the text of a file, without its byte order mark and with CRLF turned into LF."""
+    blocks = (data[start : start + PIECE] for start in range(0, len(data), PIECE))
+    return with_newlines("".join(decode_blocks(blocks)))
 
 
 def pieces_of(text: str, boundary: re.Pattern[str] = _NEWLINE) -> Iterator[str]:

@@ -63,7 +63,7 @@ def from_bytes(name: str, data: bytes) -> Material:
     odd = len(_NOT_TEXT.findall(start))
     if start.startswith("%PDF-") or odd * 5 > len(start) or start.count("\0") * 50 > len(start):
         raise UsageError(
-            f"{name} is a binary file. Give text (UTF-8 or UTF-16), "
+            f"{name} is a binary file. Give text (UTF-8, or UTF-16 with a byte order mark), "
             "or a PNG, JPEG, GIF or WebP screenshot."
         )
     return from_text(name, decode(data))

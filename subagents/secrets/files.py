@@ -171,4 +171,6 @@ def _joined(lines: Iterator[str]) -> str:
 
 def env_values(file: str) -> list[str]:
     """The secrets of a `.env` file. Blocks."""
-    return list(env_secrets(decode(read_regular(file, _MAX_ENV_BYTES) or b"")))
+    text = decode(read_regular(file, _MAX_ENV_BYTES) or b"")
+    # UTF-16 without a byte order mark has a zero between the letters of a secret.
+    return list(env_secrets(text.replace("\0", "")))

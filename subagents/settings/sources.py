@@ -81,7 +81,8 @@ def mentions(path: Path, variables: tuple[str, ...]) -> bool:
     data = read_regular(path, MAX_FILE_BYTES)
     if data is None or path.stat().st_uid not in (0, os.getuid()):
         return False
-    text = decode(data).upper()
+    # Zeros must not hide a guard: the file is then read, and refused for its encoding.
+    text = decode(data).replace("\0", "").upper()
     return any(variable in text for variable in variables)
 
 
@@ -119,4 +120,10 @@ def _read(path: Path) -> str:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if len(data) > MAX_FILE_BYTES:
         raise UsageError(f"{path} is over 1 MB, too large for a settings file. Check the path.")
-    return decode(data)
+    text = decode(data)
+    if "\0" in text:
+        raise UsageError(
+            f"{path} has zero bytes in it, as UTF-16 without a byte order mark and UTF-32 do. "
+            "Save it as UTF-8."
+        )
+    return text

@@ -1,58 +1,53 @@
-"""A text file, and the way it was saved, which an edit must keep."""
+"""A text file together with the way it was saved, which an edit must keep."""
 
 import codecs
 import re
 from collections import Counter
 from dataclasses import dataclass
 
+import webencodings
+
 from subagents.base.errors import GoferError
-from subagents.base.text import encoding_of, one_line
+from subagents.base.text import one_line
 
 MAX_FILE_BYTES = 16_000_000
 
 _BEYOND_ASCII = re.compile(r"[^\x00-\x7f]")
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
-# Python's and Ruby's comment on the first two lines, XML's declaration, and CSS's rule.
+# This matches Python's and Ruby's coding comment, XML's declaration, and CSS's @charset rule.
 _DECLARATION = re.compile(
     r"""(?:(?:#.*\n)?#.*?coding[:=] *|<\?xml[^>]*encoding=["']|@charset ")([\w.-]+)"""
 )
 
-# The longer marks first: UTF-32's begins as UTF-16's does.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
-
 
 @dataclass(frozen=True)
 class Document:
-    # With its line endings as they are.
+    """The text of a file, with its line endings unchanged, and what is needed to save it again."""
+
     text: str = ""
     encoding: str = "utf-8"
-    mark: bytes = b""
+    has_byte_order_mark: bool = False
 
     @classmethod
     def parse(cls, data: bytes, declared: str = "utf-8") -> "Document":
-        """`declared` is its encoding by `.gitattributes`, which a byte order mark goes before."""
+        """Decode a file's bytes. Raise GoferError if the file is too large or is not text.
+
+        `declared` is the encoding that `.gitattributes` names. A byte order mark overrides it.
+        Bytes that are not valid in the encoding are kept, and are written back unchanged.
+        """
         if len(data) > MAX_FILE_BYTES:
             raise GoferError(f"That file is over {MAX_FILE_BYTES // 10**6} MB. Use grep on it.")
-        mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-        encoding = _MARKS.get(mark) or encoding_of(data)
-        if encoding == "utf-8-sig":  # Nothing in the bytes shows another encoding.
-            encoding = declared
+        default = webencodings.Encoding(declared, codecs.lookup(declared))
         try:
-            text = data[len(mark) :].decode(encoding, "surrogateescape")
+            text, encoding = webencodings.decode(data, default, "surrogateescape")
         except UnicodeError:
-            text = "\0"
+            raise _not_text(data) from None
         if "\0" in text:
-            raise GoferError(f"That is a binary file, of {len(data):,} bytes.")
-        return cls(text, encoding, mark)
+            raise _not_text(data)
+        return cls(text, encoding.codec_info.name, has_byte_order_mark=encoding is not default)
 
     def styled(self, text: str) -> str:
-        """`text` with the line ending that most of this file has."""
+        """Return `text` with the line ending that most of this file's lines have."""
         uses_crlf = self.text.count("\r\n") * 2 > self.text.count("\n")
         return text.replace("\r\n", "\n").replace("\n", "\r\n") if uses_crlf else text
 
@@ -71,17 +66,20 @@ class Document:
 
     @property
     def _is_in_other_encoding(self) -> bool:
-        """Whether it has bytes that are no UTF-8, or is all ASCII and names another encoding."""
-        if self.mark or self.encoding != "utf-8":
+        """Tell whether a file read as UTF-8 has invalid bytes or names another encoding."""
+        if self.has_byte_order_mark or self.encoding != "utf-8":
             return False
         if not self.text.isascii():
             return bool(_UNDECODED_BYTE.search(self.text))
-        declared = _DECLARATION.match(self.text)
-        return bool(declared and not re.fullmatch(r"(?i)utf[-_]?8.*", declared[1]))
+        declaration = _DECLARATION.match(self.text)
+        return bool(declaration and not re.fullmatch(r"(?i)utf[-_]?8.*", declaration[1]))
 
     def encode(self, text: str) -> bytes:
+        """Return `text` as bytes, with this file's encoding and byte order mark."""
+        if self.has_byte_order_mark:
+            text = "\ufeff" + text
         try:
-            return self.mark + text.encode(self.encoding, "surrogateescape")
+            return text.encode(self.encoding, "surrogateescape")
         except UnicodeError:
             if self.encoding.startswith("utf"):
                 raise GoferError("The new text is not valid Unicode.") from None
@@ -89,3 +87,10 @@ class Document:
                 f"That file is in {self.encoding}, which lacks a character of the new text, "
                 "so nothing was written."
             ) from None
+
+
+def _not_text(data: bytes) -> GoferError:
+    return GoferError(
+        f"That is a binary file, of {len(data):,} bytes. If it is text in UTF-32, "
+        "or in UTF-16 without a byte order mark, convert it to UTF-8 first."
+    )

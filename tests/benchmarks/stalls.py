@@ -51,7 +51,7 @@ SHAPES = {
     "non-ASCII": "İşlem ошибка 漢字 ".encode(),
     # Python then keeps four bytes for every character.
     "emoji": f"{noise(1000)}🚀\n".encode(),
-    "UTF-16": "an ordinary line\r\n".encode("utf-16-le"),
+    "UTF-16": "\ufeffan ordinary line\r\n".encode("utf-16-le"),
     "error words": b"error: failed, cannot abort\n",
     "minified JSON": b'{"id":1,"error":null,"tags":["a","b"]},',
     "tracebacks": TRACEBACK.encode(),
@@ -131,7 +131,7 @@ class Roads:
         )
 
     def commit_message(self, unit, size, **options):
-        data = PATCH.encode("utf-16-le" if b"\0" in unit else "utf-8") + filled(unit, size)
+        data = PATCH.encode("utf-16" if b"\0" in unit else "utf-8") + filled(unit, size)
         request = partial(git_commit_msg.CommitRequest, **options)
         return self.errand(git_commit_msg, data, lambda it: request(**given_fields([it])))
 

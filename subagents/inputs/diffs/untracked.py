@@ -1,12 +1,13 @@
 """Untracked files as new files. They are read from disk: to diff them, git would have to write."""
 
-import codecs
 import os
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from subagents.base.text import encoding_of, readable
+from subagents.base.text import decode, decode_blocks, readable
 from subagents.inputs.diffs.files import FileDiff
 from subagents.inputs.diffs.parser import Parser
 
@@ -30,7 +31,7 @@ def add_untracked(parser: Parser, root: Path, names: Sequence[bytes]) -> None:
                 left -= size
                 with open(path, "rb", opener=_open_plain) as opened:
                     start = opened.read(_CHUNK)
-                    is_binary = b"\0" in start[:8000] and encoding_of(start) == "utf-8-sig"
+                    is_binary = "\0" in decode(start[:8000])
                     file.kind = "binary" if is_binary else ""
                     parser.add_file(file, () if is_binary else _chunks(start, opened))
                 continue
@@ -43,8 +44,6 @@ def _open_plain(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 
-def _chunks(data: bytes, rest: BinaryIO) -> Iterator[str]:
-    decoder = codecs.getincrementaldecoder(encoding_of(data))("replace")
-    while data:
-        yield decoder.decode(data)
-        data = rest.read(_CHUNK)
+def _chunks(start: bytes, rest: BinaryIO) -> Iterator[str]:
+    later_blocks = iter(partial(rest.read, _CHUNK), b"")
+    return decode_blocks(chain([start], later_blocks))

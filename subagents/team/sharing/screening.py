@@ -82,7 +82,9 @@ async def _screen_filtered(
 
 def _secrets_in(data: bytes) -> list[str]:
     # What looks like UTF-16 at its start may go on as plain bytes.
-    readings = {decode(data), data.decode("utf-8", "replace")}
+    plain = data.decode("utf-8", "replace")
+    # UTF-16 without a byte order mark has a zero between the letters of a secret.
+    readings = {decode(data), plain, plain.replace("\0", "")}
     return sorted({kind for text in readings for kind in find_secrets(text)})
 
 

@@ -155,3 +155,10 @@ def test_rules_that_would_do_nothing_are_refused(home, text, complaint):
 
     with pytest.raises(UsageError, match=complaint):
         load_settings()
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_a_settings_file_in_an_encoding_that_is_not_read_says_so(tmp_path, encoding):
+    (tmp_path / "gofer.toml").write_text('profile = "locked"\n', encoding)
+    with pytest.raises(UsageError, match="Save it as UTF-8"):
+        load_settings(config=tmp_path / "gofer.toml")

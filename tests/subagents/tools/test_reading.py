@@ -11,12 +11,20 @@ KEY_LINE = "MIIEvQIBADANBg" + "kqhkiG9w0BAQEFAASC" * 3
 KEY = f"-----BEGIN {'PRIVATE'} KEY-----\n{KEY_LINE}\n{KEY_LINE}\n-----END {'PRIVATE'} KEY-----\n"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 async def test_a_file_reads_the_same_however_it_was_saved(make_repo, new_context, encoding):
     make_repo("api", {"a.txt": "one\r\ncafé\r\n".encode(encoding)})
     async with run_with(await new_context()) as agent:
         assert await agent.ok("read_file", path="api/a.txt") == "1\tone\n2\tcafé"
     assert [(e.path, e.modified) for e in agent.heard(FileTouched)] == [("api/a.txt", False)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+async def test_an_encoding_that_is_not_read_is_named(workspace, new_context, encoding):
+    (workspace / "a.txt").write_text("one\n", encoding)
+    async with run_with(await new_context()) as agent:
+        result = await agent.call("read_file", path="a.txt")
+    assert "UTF-32, or in UTF-16 without a byte order mark" in result.text
 
 
 async def test_a_long_file_is_read_in_pages(workspace, new_context):

@@ -25,11 +25,12 @@ async def test_a_file_is_created_with_its_folders_then_edited(make_repo, new_con
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "latin-1"])
 async def test_an_edit_keeps_the_encoding_line_endings_and_mode(workspace, new_context, encoding):
-    (file := workspace / "run").write_bytes("café\r\none\r\ntwo\r\n".encode(encoding))
+    mark = "\ufeff" if encoding == "utf-16-be" else ""  # This codec writes no mark by itself.
+    (file := workspace / "run").write_bytes(f"{mark}café\r\none\r\ntwo\r\n".encode(encoding))
     file.chmod(0o750)
     async with run_with(await new_context()) as agent:
         await agent.ok("edit_file", path="run", old="\none\ntwo", new="\n1\n2")
-    assert file.read_bytes() == "café\r\n1\r\n2\r\n".encode(encoding)
+    assert file.read_bytes() == f"{mark}café\r\n1\r\n2\r\n".encode(encoding)
     assert file.stat().st_mode & 0o777 == 0o750
 
 

@@ -151,7 +151,7 @@ def test_untracked_files_need_the_flag_and_ignored_ones_never_leave(gofer, origi
     assert not origin.holds("forced")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-32"])
 def test_a_file_with_a_secret_stays_as_the_remote_has_it(gofer, origin, left, encoding):
     left.write({"app.py": f"key = '{TOKEN}'\n".encode(encoding), "lib/one.py": "fine\n"})
 
