@@ -1,4 +1,4 @@
-"""A read-only agent's result, kept for as long as nothing that it could see has changed."""
+"""The cache of read-only agents' results, valid until a file that they could see changes."""
 
 import asyncio
 import hashlib
@@ -14,66 +14,76 @@ from subagents.core.usage import Usage
 from subagents.engine import Context, Engine, per_engine
 from subagents.runner.records import find_answer, keep_answer, record
 
-# Any other tool depends on more than the files: the board, the channel or a forge.
-_REPEATABLE = {"read_file", "list_files", "glob", "grep", "sub_agent_file_search"}
+# Any other tool depends on more than the files: on the board, the channel or a forge.
+_REPEATABLE_TOOLS = {"read_file", "list_files", "glob", "grep", "sub_agent_file_search"}
 
 
 @per_engine
-def _looks(_: Engine) -> SharedTasks[FileStates]:
-    """Siblings that start together look at the workspace once."""
+def _shared_scans(_: Engine) -> SharedTasks[FileStates]:
+    """Return the workspace scans under way, so that siblings that start together share one."""
     return SharedTasks()
 
 
 @dataclass(frozen=True)
 class CacheEntry:
+    """The place in the cache for one question, asked of one model, about the files as they are."""
+
     context: Context
     key: str
     model: str
 
     @classmethod
     async def open(cls, context: Context, *question: object) -> Self | None:
-        """The entry for `question` as the files are now; None if their state is not known."""
+        """Return the entry for `question`, or None if the state of the files is not known."""
         if _has_written(context):
             return None
         settings = context.settings
-        looks = _looks(context.engine)
-        states = await looks.share(context.span.parent, lambda: read_file_states(context))
+        scans = _shared_scans(context.engine)
+        states = await scans.share(context.span.parent, lambda: read_file_states(context))
         model = context.model_names()[0]
-        parts = (
+        if not states.is_complete:
+            return None
+        key_parts = (
             (context.caller.guild_id, context.scope.key, context.permissions.key),
             (model, settings.anthropic_base_url, settings.openai_base_url, settings.workspace),
             (states.fingerprint, question),
         )
-        key = hashlib.sha256(ascii(parts).encode()).hexdigest()
-        return cls(context, key, model.name) if states.is_complete else None
+        key = hashlib.sha256(ascii(key_parts).encode()).hexdigest()
+        return cls(context, key, model.name)
 
     async def recall(self, blank: AgentResult) -> AgentResult | None:
+        """Return `blank` filled in with the cached report, or None if there is no valid one."""
         context = self.context
-        found = await find_answer(context, self.key)
-        if found is None:
+        answer = await find_answer(context, self.key)
+        if answer is None:
             return None
-        model = found[0]
-        kept = json.loads(found[1])
-        # The fingerprint leaves out ignored files, which the agent may have read.
-        if kept["files"] != await self._stamps(tuple(kept["files"])):
+        model, stored_json = answer
+        stored = json.loads(stored_json)
+        paths = tuple(stored["files"])
+        # The fingerprint in the key leaves out ignored files, which the agent may have read.
+        if stored["files"] != await self._stamps(paths):
             return None
         usage = Usage(model, cached=True)
-        await record(context, ModelCalled(context.span, model, usage, 0, "", kept["text"]))
-        return replace(blank, text=kept["text"], files_referenced=tuple(kept["files"]))
+        await record(context, ModelCalled(context.span, model, usage, 0, "", stored["text"]))
+        return replace(blank, text=stored["text"], files_referenced=paths)
 
     async def keep(self, result: AgentResult) -> None:
+        """Store `result`, if it is complete and depends on nothing but the files."""
         context = self.context
         is_sound = result.ok and result.usage.model == self.model and not context.span.notices
-        if not is_sound or _has_written(context) or not _REPEATABLE.issuperset(result.tool_calls):
+        is_repeatable = _REPEATABLE_TOOLS.issuperset(result.tool_calls)
+        if not is_sound or not is_repeatable or _has_written(context):
             return
-        kept = {"text": result.text, "files": await self._stamps(result.files_referenced)}
-        await keep_answer(context, self.key, self.model, json.dumps(kept))
+        stored = {"text": result.text, "files": await self._stamps(result.files_referenced)}
+        await keep_answer(context, self.key, self.model, json.dumps(stored))
 
     async def _stamps(self, paths: tuple[str, ...]) -> dict[str, str]:
+        """Return, for each path, a text that changes whenever its file is written."""
         workspace = self.context.settings.workspace
         return await asyncio.to_thread(lambda: {path: stamp(workspace / path) for path in paths})
 
 
 def _has_written(context: Context) -> bool:
+    """Return whether this run has changed a file, or works in a checkout of Gofer's own."""
     workbench = context.workbench
     return bool(workbench and (workbench.changes.written or workbench.own))

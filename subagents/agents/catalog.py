@@ -18,99 +18,130 @@ from subagents.inputs.files import Files, files_in_sight
 
 FOLDER = ".claude/agents"
 MOST_FILES = 200
-# Claude Code's name for it, which a model may well use.
+# Claude Code has another name for the general agent, which a model may well use.
 _ALIASES = {"general-purpose": "general"}
 
 
 @dataclass
 class Catalog:
-    # By name in lower case, with `-` for a space.
+    """The agent types that can be chosen by name, and the agent files that could not be used."""
+
+    # The keys are names in lower case, with `-` for a space.
     agents: dict[str, AgentType] = field(default_factory=lambda: dict(BUILT_IN))
-    # Why files were left out.
+    # Each sentence says why a file was left out.
     problems: list[str] = field(default_factory=list)
 
     def get(self, name: str) -> AgentType | None:
-        return self.agents.get(_key(name)) or self.agents.get(_ALIASES.get(_key(name), ""))
+        """Return the agent with this name or alias, or None."""
+        key = _normalize_name(name)
+        if key not in self.agents:
+            key = _ALIASES.get(key, key)
+        return self.agents.get(key)
 
     def find(self, name: str) -> AgentType:
+        """Return the agent with this name or alias, or raise UsageError with the nearest names."""
         agent = self.get(name)
         if agent:
             return agent
         typed = shorten(one_line(name), 64)
-        likely = nearest(typed, self.agents, 8)
-        raise UsageError(
-            " ".join([f"No agent is called {typed}. Try {', '.join(likely)}.", *self.problems[:3]])
-        )
+        suggestions = ", ".join(nearest(typed, self.agents, 8))
+        message = f"No agent is called {typed}. Try {suggestions}."
+        raise UsageError(" ".join([message, *self.problems[:3]]))
 
-    def add(self, data: bytes, shown: str) -> None:
+    def add_file(self, data: bytes, file_name: str) -> None:
+        """Add the agent that a file defines, or note in `problems` why it is left out."""
         try:
-            agent = parse_agent(data, shown)
+            agent = parse_agent(data, file_name)
         except AgentFileError as error:
             self.problems.append(str(error))
             return
-        key = _key(agent.name)
+        key = _normalize_name(agent.name)
         if key in self.agents or key == STATELESS.name:
-            self.problems.append(f"{shown} is left out: the name {key} is taken. Rename it.")
+            self.problems.append(f"{file_name} is left out: the name {key} is taken. Rename it.")
         else:
             self.agents[key] = replace(agent, name=key)
 
 
-async def load_catalog(context: Context) -> Catalog:
-    """Of two agents with one name, the first found is kept."""
-    projects = files_in_sight(context)
-    trees = [project for project in projects if not project.is_on_disk]
-    paths = await asyncio.to_thread(_on_disk, projects)
-    for tree, listed in zip(trees, await asyncio.gather(*map(_in_tree, trees)), strict=True):
-        paths += [(tree, path) for path in listed]
-    files = [
-        (await project.read(path, MAX_FILE_BYTES + 1), project.prefix + path)
-        for project, path in paths[:MOST_FILES]
-    ]
+@dataclass(frozen=True)
+class _AgentFile:
+    """An agent file, as a path within a repository or the workspace."""
 
-    def assemble() -> Catalog:
+    project: Files
+    path: str
+
+
+async def load_catalog(context: Context) -> Catalog:
+    """Return the built-in agents, the operator's, and those of the caller's repositories.
+
+    Of two agents with one name, the first in that order is kept.
+    """
+    files = await _find_agent_files(files_in_sight(context))
+    contents = []
+    for file in files[:MOST_FILES]:
+        data = await file.project.read(file.path, MAX_FILE_BYTES + 1)
+        if data is not None:
+            contents.append((one_line(file.project.prefix + file.path), data))
+
+    def parse_all() -> Catalog:
         catalog = Catalog()
-        own = context.settings.home / "agents"
-        for path in _markdown_in(own):
-            catalog.add(read_regular(path, MAX_FILE_BYTES + 1) or b"", f"agents/{path.name}")
-        for data, shown in files:
-            if data is not None:
-                catalog.add(data, one_line(shown))
-        if len(paths) > MOST_FILES:
+        for path in _markdown_files_in(context.settings.home / "agents"):
+            catalog.add_file(read_regular(path, MAX_FILE_BYTES + 1) or b"", f"agents/{path.name}")
+        for file_name, content in contents:
+            catalog.add_file(content, file_name)
+        if len(files) > MOST_FILES:
             catalog.problems.append(f"Only the first {MOST_FILES} agent files are read.")
         return catalog
 
-    return await asyncio.to_thread(assemble)
+    return await asyncio.to_thread(parse_all)
 
 
-def _key(name: str) -> str:
+async def _find_agent_files(projects: list[Files]) -> list[_AgentFile]:
+    """Return the agent files of the projects on disk, then those of the projects in git only."""
+    on_disk = [project for project in projects if project.is_on_disk]
+    in_git = [project for project in projects if not project.is_on_disk]
+    files = await asyncio.to_thread(_agent_files_on_disk, on_disk)
+    for committed in await asyncio.gather(*map(_agent_files_in_git, in_git)):
+        files += committed
+    return files
+
+
+def _normalize_name(name: str) -> str:
     return "-".join(name.removeprefix("@").casefold().split())
 
 
-def _on_disk(projects: list[Files]) -> list[tuple[Files, str]]:
-    """A link is followed to anywhere that the caller can see, and each file is found once."""
-    on_disk = [project for project in projects if project.is_on_disk]
-    listed = (path for project in on_disk for path in _markdown_in(project.root / FOLDER))
-    found = []
-    for real in dict.fromkeys(Path(os.path.realpath(path)) for path in listed):
-        holder = next((one for one in on_disk if real.is_relative_to(one.root)), None)
-        if holder:
-            found.append((holder, str(real.relative_to(holder.root))))
-    return found
+def _agent_files_on_disk(projects: list[Files]) -> list[_AgentFile]:
+    """Return each agent file once. A link is followed, but only into one of `projects`."""
+    real_paths = []
+    for project in projects:
+        for path in _markdown_files_in(project.root / FOLDER):
+            real_paths.append(Path(os.path.realpath(path)))
+    files = []
+    for path in dict.fromkeys(real_paths):
+        for project in projects:
+            if path.is_relative_to(project.root):
+                files.append(_AgentFile(project, str(path.relative_to(project.root))))
+                break
+    return files
 
 
-def _markdown_in(folder: Path) -> list[Path]:
-    walk = islice(os.walk(folder, followlinks=True), MOST_FILES)
-    return sorted(Path(at, name) for at, _, names in walk for name in names if _is_markdown(name))
+def _markdown_files_in(top: Path) -> list[Path]:
+    """Return the Markdown files below `top`. The walk is capped, since links can form a loop."""
+    files = []
+    for folder, _, names in islice(os.walk(top, followlinks=True), MOST_FILES):
+        files += [Path(folder, name) for name in names if _is_markdown(name)]
+    return sorted(files)
 
 
-async def _in_tree(tree: Files) -> list[str]:
-    assert tree.repository
-    revision = tree.repository.revision or "HEAD"
+async def _agent_files_in_git(project: Files) -> list[_AgentFile]:
+    """Return the agent files at the revision of a project that has no working tree."""
+    repository = project.repository
+    assert repository
+    revision = repository.revision or "HEAD"
     try:
-        paths = await list_tree(tree.repository.git, revision, FOLDER, recursive=True)
+        paths = await list_tree(repository.git, revision, FOLDER, recursive=True)
     except GitError:
         return []
-    return [readable(path) for path in paths if _is_markdown(path)]
+    return [_AgentFile(project, readable(path)) for path in paths if _is_markdown(path)]
 
 
 def _is_markdown(name: str) -> bool:

@@ -1,24 +1,20 @@
 """Starting a subagent, and the tools by which agents hand work to each other."""
 
 import asyncio
-import json
 import time
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from statistics import fmean
 from typing import Any
 
-from subagents.agents.board import NewNote, NoArguments
 from subagents.agents.catalog import Catalog, load_catalog
-from subagents.agents.job import Assignment, Job, delegate
 from subagents.agents.result import AgentResult
-from subagents.agents.team import Position, Team
+from subagents.agents.subagent_run import Assignment, SubagentRun, delegate
+from subagents.agents.task_report import LONGEST_REPORT, parallel_tasks_report, single_task_report
+from subagents.agents.team import NewNote, NoArguments, Position, Team
 from subagents.agents.types import DELEGATION, STATELESS, AgentType
 from subagents.base.errors import GoferError, UsageError
 from subagents.base.text import shorten
-from subagents.core.usage import Usage
 from subagents.engine import Context
 from subagents.permissions.chain import Effect, Permissions
 from subagents.permissions.rules import server_prefix
@@ -50,10 +46,13 @@ class TaskCall:
 
 
 def tools_for(settings: Settings, position: Position) -> list[Tool[Any]]:
-    """Every tool, bound to an agent's position. Its permissions decide which it is offered."""
-    # Handing work on only reads: each of the subagent's own calls is checked by itself.
+    """Return every tool, bound to an agent's position. Its permissions decide which it is offered.
+
+    The tools that delegate count as reading, because each call that the subagent then makes is
+    checked by itself.
+    """
     board = position.team.board
-    kinds = "\n".join(
+    agent_types = "\n".join(
         f"- {agent.name}: {shorten(' '.join(agent.description.split()), 200)}"
         for agent in position.team.catalog.agents.values()
     )
@@ -70,7 +69,7 @@ def tools_for(settings: Settings, position: Position) -> list[Tool[Any]]:
         Tool(
             name="task",
             description="Run an agent (agent_type and task), or several independent ones at once "
-            f"(parallel_tasks), never both. Only `completed` is a success. Types:\n{kinds}",
+            f"(parallel_tasks), never both. Only `completed` is a success. Types:\n{agent_types}",
             arguments=TaskCall,
             effect="reads",
             function=partial(call_task, position),
@@ -93,19 +92,21 @@ def tools_for(settings: Settings, position: Position) -> list[Tool[Any]]:
 
 
 def effects(settings: Settings, permissions: Permissions | None = None) -> dict[str, Effect]:
-    """The effect of every tool that there is, by its name.
+    """Return the effect of every tool, by the tool's name.
 
-    No server is started for this. With `permissions`, patterns stand for the servers' tools.
+    No MCP server is started for this. With `permissions`, patterns stand for the servers' tools.
     """
     position = Position(Team(settings, Catalog(), tools_for))
-    found = {tool.name: tool.effect for tool in tools_for(settings, position)}
+    by_name = {tool.name: tool.effect for tool in tools_for(settings, position)}
     if permissions and settings.mcp:
-        whole = (f"{server_prefix(name)}*" for name in settings.mcp)
-        found |= dict.fromkeys((*whole, *permissions.granted_from_servers), "outside")
-    return found
+        patterns = [f"{server_prefix(server)}*" for server in settings.mcp]
+        for name in (*patterns, *permissions.granted_from_servers):
+            by_name[name] = "outside"
+    return by_name
 
 
 async def call_subagent(caller: Position, context: Context, call: SubagentCall) -> str:
+    """Run the `subagent` tool: return a fresh agent's report, or raise if it did not finish."""
     if not call.prompt.strip():
         raise UsageError("The prompt is empty. Say what the subagent should do.")
     result = await delegate(context, caller, Assignment(STATELESS, call.prompt))
@@ -116,103 +117,52 @@ async def call_subagent(caller: Position, context: Context, call: SubagentCall) 
 
 
 async def call_task(caller: Position, context: Context, call: TaskCall) -> str:
+    """Run the `task` tool: one agent or several at once, with their results as JSON."""
     is_single = bool(call.agent_type or call.task)
     if is_single == bool(call.parallel_tasks):
         raise UsageError("Give either agent_type and task, or parallel_tasks: exactly one of them.")
-    if is_single:
-        one = OneTask(call.agent_type or "", call.task or "", call.max_turns)
-        result = await _assign(caller, context, one)
-        report = as_json(describe(result))
-        if not result.ok:
-            raise GoferError(report)
-        return report
-    several = call.parallel_tasks or []
-    most = context.settings.max_subagent_calls
-    if len(several) > 5 * most:
-        raise UsageError(f"A run has {most} subagent calls in all. Give fewer tasks.")
+    if call.parallel_tasks:
+        return await _run_parallel_tasks(caller, context, call.parallel_tasks)
+    task = OneTask(call.agent_type or "", call.task or "", call.max_turns)
+    result = await _run_task(caller, context, task)
+    report = single_task_report(result)
+    if not result.ok:
+        raise GoferError(report)
+    return report
+
+
+async def _run_parallel_tasks(caller: Position, context: Context, tasks: list[OneTask]) -> str:
+    """Run the tasks side by side, and return all their results as JSON, failures included."""
+    most_calls = context.settings.max_subagent_calls
+    # A list that is only somewhat too long is run, and each task past the limit fails by itself.
+    if len(tasks) > 5 * most_calls:
+        raise UsageError(f"A run has {most_calls} subagent calls in all. Give fewer tasks.")
     started = time.monotonic()
     async with asyncio.TaskGroup() as group:
-        running = [group.create_task(_assign(caller, context, one)) for one in several]
-    results = [each.result() for each in running]
-    synthesis = synthesize(results, time.monotonic() - started)
-    return as_json({"results": list(map(describe, results)), "synthesis": synthesis})
+        runs = [group.create_task(_run_task(caller, context, task)) for task in tasks]
+    return parallel_tasks_report([run.result() for run in runs], time.monotonic() - started)
 
 
-async def _assign(caller: Position, context: Context, one: OneTask) -> AgentResult:
+async def _run_task(caller: Position, context: Context, task: OneTask) -> AgentResult:
+    """Run one task as a child of `caller`. A task that is refused gives a failed result."""
     try:
-        if not one.task.strip():
-            raise UsageError("The task is empty. Say what the agent should do.")
-        if one.max_turns is not None and one.max_turns < 1:
-            raise UsageError("max_turns must be 1 or more.")
-        catalog = caller.team.catalog
-        agent = catalog.find(one.agent_type)
-        if not context.permissions.offers_agent(lambda name: catalog.get(name) is agent):
-            raise UsageError(f"Denied: {agent.name} is not among the agents allowed here.")
+        assignment = _checked_assignment(caller.team.catalog, context.permissions, task)
     except UsageError as error:
-        name = shorten(one.agent_type, 64)
+        name = shorten(task.agent_type, 64)
         return AgentResult(agent=name, label="", status="error", error=str(error))
-    return await delegate(context, caller, Assignment(agent, one.task, one.max_turns))
+    return await delegate(context, caller, assignment)
 
 
-LONGEST_REPORT = 20_000
-_MOST_FILES_LISTED = 40
-
-
-def describe(result: AgentResult) -> dict[str, Any]:
-    described = {
-        "agent_type": result.agent,
-        "label": result.label,
-        "status": result.status,
-        "error": result.error,
-        "report" if result.ok else "partial_findings": shorten(result.text, LONGEST_REPORT),
-        "seconds": round(result.seconds, 1),
-        "turns": result.turns,
-        "files_referenced": list(result.files_referenced[:_MOST_FILES_LISTED]),
-        "files_modified": list(result.files_modified[:_MOST_FILES_LISTED]) or None,
-        "tool_calls": result.tool_calls,
-        "cached": result.usage.cached or None,
-        "notices": list(result.notices) or None,
-    }
-    spent = {"tokens": result.usage.tokens, "cost_usd": result.usage.cost_usd}
-    return {key: value for key, value in described.items() if value not in (None, "")} | spent
-
-
-def synthesize(results: list[AgentResult], seconds: float) -> dict[str, Any]:
-    total = Usage()
-    for result in results:
-        total.add(result.usage)
-    readers = Counter(path for result in results for path in result.files_referenced)
-    writers = Counter(path for result in results for path in result.files_modified)
-    # A task that was refused has no label, and no agent that could touch a file or take time.
-    ran = [result.seconds for result in results if result.label]
-    by_all = [path for path, agents in readers.items() if agents == len(ran)]
-    return {
-        "completed": sum(result.ok for result in results),
-        "failed": sum(not result.ok for result in results),
-        "seconds": round(seconds, 1),
-        "mean_seconds": round(fmean(ran), 1) if ran else None,
-        "turns": sum(result.turns for result in results),
-        "tool_calls": sum(sum(result.tool_calls.values()) for result in results),
-        "tokens": total.tokens,
-        "cost_usd": total.cost_usd,
-        "files_touched": _first(sorted(readers)),
-        "files_touched_by_all": _first(sorted(by_all)),
-        "files_referenced_by_several": _shared(readers),
-        "files_modified_by_several": _shared(writers),
-    }
-
-
-def _first(paths: list[str]) -> list[str]:
-    rest = len(paths[_MOST_FILES_LISTED:])
-    return paths[:_MOST_FILES_LISTED] + [f"and {rest:,} more"] * bool(rest)
-
-
-def _shared(counts: Counter[str]) -> list[str]:
-    return [path for path, agents in counts.most_common(_MOST_FILES_LISTED) if agents > 1]
-
-
-def as_json(value: dict[str, Any]) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+def _checked_assignment(catalog: Catalog, permissions: Permissions, task: OneTask) -> Assignment:
+    """Return a model's task as an assignment, or raise UsageError if it may not be run."""
+    if not task.task.strip():
+        raise UsageError("The task is empty. Say what the agent should do.")
+    if task.max_turns is not None and task.max_turns < 1:
+        raise UsageError("max_turns must be 1 or more.")
+    agent = catalog.find(task.agent_type)
+    if not permissions.offers_agent(lambda name: catalog.get(name) is agent):
+        raise UsageError(f"Denied: {agent.name} is not among the agents allowed here.")
+    return Assignment(agent, task.task, task.max_turns)
 
 
 async def run_agent(
@@ -225,7 +175,7 @@ async def run_agent(
     max_turns: int | None = None,
     label: str = "",
 ) -> AgentResult:
-    """Run an agent that leads a team of its own. A failure is in the result, not raised.
+    """Run an agent that leads a team of its own, and return its result, even if it failed.
 
     `instructions` are added to the type's own, and `tools` narrows its tools. It delegates
     only if `tools` names `subagent` or `task`. `context.model` overrides its model.
@@ -237,8 +187,6 @@ async def run_agent(
     catalog = await load_catalog(context) if permissions.offers("task", "reads") else Catalog()
     if instructions:
         agent = replace(agent, instructions=f"{agent.instructions}\n\n{instructions}")
-    job = Job(
-        Position(Team(context.settings, catalog, tools_for)),
-        Assignment(agent, prompt, max_turns, label),
-    )
-    return await job.run(replace(context, permissions=permissions))
+    leader = Position(Team(context.settings, catalog, tools_for))
+    subagent = SubagentRun(leader, Assignment(agent, prompt, max_turns, label))
+    return await subagent.run(replace(context, permissions=permissions))

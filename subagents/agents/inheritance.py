@@ -1,4 +1,4 @@
-"""What a subagent gets from its caller: the same or less, and which model."""
+"""What a subagent inherits from its caller: permissions, limits and a model."""
 
 from dataclasses import replace
 
@@ -12,13 +12,18 @@ from subagents.settings.models import choose_models
 
 
 def inherit(caller: Context, agent: AgentType, depth: int) -> Context:
-    """The context of an agent of this type, `depth` delegations below the one that leads."""
+    """Return a subagent's context: its caller's, narrowed by the settings and by its type.
+
+    `depth` is the number of delegations between the agent that leads the team and the subagent.
+    """
     settings = caller.settings
-    too_deep = DELEGATION if depth >= settings.max_subagent_depth else ()
-    permissions = caller.permissions.narrowed(
-        tools=settings.subagent_allowed_tools or None,
-        deny=(*settings.subagent_denied_tools, *too_deep),
-    ).narrowed(
+    denied = list(settings.subagent_denied_tools)
+    if depth >= settings.max_subagent_depth:
+        denied += DELEGATION
+    by_settings = caller.permissions.narrowed(
+        tools=settings.subagent_allowed_tools or None, deny=denied
+    )
+    permissions = by_settings.narrowed(
         profile="locked" if agent.read_only else None, tools=agent.tools, deny=agent.denied_tools
     )
     limits = (*caller.limits, TokenLimit(settings.max_subagent_tokens))
@@ -26,7 +31,11 @@ def inherit(caller: Context, agent: AgentType, depth: int) -> Context:
 
 
 def model_for(context: Context, agent: AgentType, callers_model: str | None) -> str | None:
-    """The model that an agent asks for. None leaves it to the operator's settings."""
+    """Return the model that an agent's type asks for, or None to follow the settings.
+
+    `haiku` stands for the subagents' model, and `sonnet` and `opus` for the chat model. A model
+    that cannot be used here gives a notice, and None.
+    """
     settings = context.settings
     if agent.name == STATELESS.name:
         return settings.subagent_model or callers_model

@@ -1,4 +1,4 @@
-"""Two words that stand for an assignment."""
+"""The two-word label by which a subagent's task is shown."""
 
 import re
 import unicodedata
@@ -10,17 +10,18 @@ _LONGEST_WORD = 20
 
 
 def label_for(prompt: str) -> str:
-    """`Refactor Utils` for "refactor the utils": the first two words that are not stop words."""
-    words = [word for word in map(_bare, prompt[:1000].split()) if word]
-    telling = [word for word in words if word.lower() not in _STOP_WORDS]
-    chosen = [shorten(word, _LONGEST_WORD) for word in (telling or words)[:2]]
+    """Return the first two words that are not stop words: "refactor the utils" → Refactor Utils."""
+    words = list(filter(None, map(_strip_punctuation, prompt[:1000].split())))
+    keywords = [word for word in words if word.lower() not in _STOP_WORDS]
+    chosen = [shorten(word, _LONGEST_WORD) for word in (keywords or words)[:2]]
     return " ".join(word.capitalize() for word in chosen) or "Task"
 
 
-def _bare(word: str) -> str:
-    """Without the punctuation around it, or anything that does not print."""
+def _strip_punctuation(word: str) -> str:
+    """Return `word` without the punctuation around it, and without unprintable characters."""
     word = "".join(filter(str.isprintable, word))
-    # Marks count as letters: many scripts end a word with a vowel sign.
-    kinds = "".join(unicodedata.category(character)[0] for character in word)
-    core = re.search("[LN](?:.*[LNM])?", kinds)
+    # Each character becomes its Unicode class: L for a letter, N for a number, M for a mark.
+    classes = "".join(unicodedata.category(character)[0] for character in word)
+    # A word may end with a mark, because many scripts end a word with a vowel sign.
+    core = re.search("[LN](?:.*[LNM])?", classes)
     return word[core.start() : core.end()] if core else ""

@@ -1,4 +1,4 @@
-"""A subagent's share of tokens and of time."""
+"""The limits on one subagent's tokens and time."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -10,7 +10,7 @@ from subagents.core.limits import Call
 
 
 class TokenLimit:
-    """Tokens for one subagent and all below it. A call in flight counts at its most."""
+    """The tokens that one subagent and all its descendants may use together."""
 
     def __init__(self, tokens: int) -> None:
         self._tokens = tokens
@@ -18,41 +18,50 @@ class TokenLimit:
 
     @asynccontextmanager
     async def hold(self, call: Call) -> AsyncIterator[None]:
-        most = call.estimated_input_tokens + call.max_output_tokens
-        if self._taken + most > self._tokens:
+        """Reserve the most that a model call can use, and then count what it did use.
+
+        Raises LimitError if the reservation does not fit.
+        """
+        reserved = call.estimated_input_tokens + call.max_output_tokens
+        if self._taken + reserved > self._tokens:
             raise LimitError(
                 f"One more request could pass a subagent's {self._tokens:,} tokens; "
                 "give it less to do, or raise GOFER_MAX_SUBAGENT_TOKENS."
             )
-        self._taken += most
+        self._taken += reserved
         try:
             yield
         finally:
-            self._taken += call.used.tokens - most
+            self._taken += call.used.tokens - reserved
 
 
-class Clock:
-    """A time limit. It listens for approvals, and stands still while a person is being asked."""
+class TimeLimit:
+    """A time limit that pauses while a person is asked for an approval. It listens to events."""
 
     def __init__(self, seconds: float) -> None:
-        self._left = seconds
-        self._asked = 0
-        self._limit: asyncio.Timeout | None = None
+        self._seconds_left = seconds
+        self._open_approvals = 0
+        self._timeout: asyncio.Timeout | None = None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        """Run the block under the limit, and raise TimeoutError when the time is used up."""
         try:
-            async with asyncio.timeout(self._left) as self._limit:
+            async with asyncio.timeout(self._seconds_left) as timeout:
+                self._timeout = timeout
                 yield
         finally:
-            self._limit = None
+            self._timeout = None
 
     def __call__(self, event: Event) -> None:
-        limit = self._limit
-        if limit and not limit.expired() and isinstance(event, ApprovalNeeded | ApprovalAnswered):
-            now = asyncio.get_running_loop().time()
-            end = limit.when()
-            if end is not None:
-                self._left = end - now
-            self._asked += 1 if isinstance(event, ApprovalNeeded) else -1
-            limit.reschedule(None if self._asked else now + self._left)
+        """Pause when an approval is needed, and resume when the last one has been answered."""
+        if not isinstance(event, ApprovalNeeded | ApprovalAnswered):
+            return
+        if self._timeout is None or self._timeout.expired():
+            return
+        now = asyncio.get_running_loop().time()
+        deadline = self._timeout.when()
+        if deadline is not None:
+            self._seconds_left = deadline - now
+        self._open_approvals += 1 if isinstance(event, ApprovalNeeded) else -1
+        self._timeout.reschedule(None if self._open_approvals else now + self._seconds_left)

@@ -28,18 +28,23 @@ from subagents.runner.messages import text_of
 from subagents.runner.prompt import Image
 from subagents.runner.window import history_tokens, left_by_agent
 from subagents.settings.models import window_of
-from subagents.tools.catalog import of_use
+from subagents.tools.catalog import usable_tools
 from subagents.tools.tool import Tool
-from subagents.tools.toolset import RETRIES, equip
+from subagents.tools.toolset import RETRIES, offer_tools
 
 # A reply that is cut off is an error, and one reply may have to hold a whole file.
 REPLY_TOKENS = 8192
-_FADED_LENGTH = 500
+_SHORT_RESULT_LENGTH = 500
 _LONGEST_REMARKS = 6000
+_RESULTS_IN_FINDINGS = 6
+_DROPPED = "\n[The rest was dropped to save room. Call the tool again for what you need.]"
 
 
 class Loop:
-    """However a run ends, cancelled too, `messages` holds what was said in it."""
+    """The turns of one agent, run on pydantic-ai.
+
+    However a run ends, even by cancellation, `messages` holds what was said in it.
+    """
 
     def __init__(
         self,
@@ -49,7 +54,7 @@ class Loop:
         instructions: str,
         tools: Iterable[Tool[Any]],
         *,
-        # Instructions that change more often, and so go after the provider's cache point.
+        # These instructions change more often, so they go after the provider's cache point.
         changing: str,
         max_turns: int,
         reply_tokens: int = REPLY_TOKENS,
@@ -58,19 +63,16 @@ class Loop:
         self._position = position
         self._max_turns = max_turns
         self._window = window_of(context.settings, gate.answering)
-        settings: ModelSettings = {"max_tokens": reply_tokens, "cache": True}
-        level = context.settings.thinking
-        if level == "off":
-            settings["thinking"] = False
-        elif level:
-            settings |= {"thinking": level, "thinking_summary": True}
         self._agent = Agent(
             gate,
             name=context.span.name,
             instructions=[instructions, InstructionPart(changing, dynamic=True)],
-            capabilities=[equip(context, of_use(context, tools)), ProcessHistory(self._fade)],
+            capabilities=[
+                offer_tools(context, usable_tools(context, tools)),
+                ProcessHistory(self._fit_history),
+            ],
             retries=RETRIES,
-            model_settings=settings,
+            model_settings=_model_settings(context, reply_tokens),
         )
         self.messages: list[ModelMessage] = []
         self.turns = 0
@@ -83,10 +85,15 @@ class Loop:
         history: Sequence[ModelMessage] = (),
         steering: Steering | None = None,
     ) -> AgentStatus:
+        """Take turns until the model answers or the turns are used up, and return how it ended.
+
+        The answer is left in `answer`. Messages from `steering` join each request after the first.
+        """
         pictures = [BinaryContent(image.data, media_type=image.media_type) for image in images]
         prompt: str | list[UserContent] = [text, *pictures] if pictures else text
         limits = UsageLimits(request_limit=None)
         run = None
+        # A request holds the last tools' results, which are kept even if it is never sent.
         unsent = []
         try:
             async with self._agent.iter(
@@ -104,57 +111,82 @@ class Loop:
                             run.enqueue(*await steering.take())
                     node = await run.next(node)
                     reply = node.model_response if Agent.is_call_tools_node(node) else None
-                    if steering and reply and (reply.tool_calls or (reply.text or "").strip()):
+                    if steering and reply and not _is_blank(reply):
                         steering.confirm()
                 self.answer = node.data.output.strip()
         except AgentRunError:  # The gate raises its own errors, so this is a second blank reply.
             pass
         finally:
-            self.messages = [*(run.new_messages() if run else ()), *unsent]
+            sent = run.new_messages() if run else []
+            self.messages = [*sent, *unsent]
         return "completed" if self.answer else "empty"
 
     def remarks(self) -> str:
-        """What it said along the way."""
-        said = (item.text for item in self.messages if isinstance(item, ModelResponse))
-        return "\n\n".join(filter(None, said)).strip()[-_LONGEST_REMARKS:]
+        """Return the end of the text that the model wrote along the way."""
+        texts = (message.text for message in self.messages if isinstance(message, ModelResponse))
+        return "\n\n".join(filter(None, texts)).strip()[-_LONGEST_REMARKS:]
 
     def findings(self) -> str:
-        """Its remarks, and the start of its last tool results."""
-        calls = {}
+        """Return what an unfinished run found: its remarks, and the start of its last results."""
+        calls_by_id = {}
         results = []
-        for part in (part for message in self.messages for part in message.parts):
-            if isinstance(part, ToolCallPart):
-                call = self._context.redact(f"{part.tool_name} {part.args_as_json_str()}")
-                calls[part.tool_call_id] = shorten(call, 120)
-            elif isinstance(part, ToolReturnPart) and part.outcome == "success":
-                found = shorten(part.model_response_str(), _FADED_LENGTH)
-                results.append(f"{calls.get(part.tool_call_id)} gave:\n{found}")
-        return "\n\n".join(filter(None, [self.remarks(), *results[-6:]]))
+        for message in self.messages:
+            for part in message.parts:
+                if isinstance(part, ToolCallPart):
+                    call = self._context.redact(f"{part.tool_name} {part.args_as_json_str()}")
+                    calls_by_id[part.tool_call_id] = shorten(call, 120)
+                elif isinstance(part, ToolReturnPart) and part.outcome == "success":
+                    result = shorten(part.model_response_str(), _SHORT_RESULT_LENGTH)
+                    results.append(f"{calls_by_id.get(part.tool_call_id)} gave:\n{result}")
+        return "\n\n".join(filter(None, [self.remarks(), *results[-_RESULTS_IN_FINDINGS:]]))
 
     async def _begin_turn(self) -> None:
-        await self._position.sit()
+        """Wait for a slot, which the agent gave up if it delegated, and announce the next turn."""
+        await self._position.acquire_slot()
         self.turns += 1
         self._context.emit(TurnStarted(self._context.span, self.turns, self._max_turns))
 
-    async def _fade(self, messages: list[ModelMessage]) -> list[ModelMessage]:
-        """Within one long run, old tool results give way before the model's window is full."""
-        size = sum(estimate_tokens(text_of(message)) for message in messages)
-        room = self._window and left_by_agent(self._window)
-        if size <= min(2 * history_tokens(self._context.settings, self._window), room or size):
+    async def _fit_history(self, messages: list[ModelMessage]) -> list[ModelMessage]:
+        """Return the messages, with tool results cut if they would fill the model's window."""
+        tokens = sum(estimate_tokens(text_of(message)) for message in messages)
+        room = left_by_agent(self._window) if self._window else None
+        most_tokens = 2 * history_tokens(self._context.settings, self._window)
+        if room:
+            most_tokens = min(most_tokens, room)
+        if tokens <= most_tokens:
             return messages
         *older, newest = messages
-        if room:  # In characters, the newest results get a quarter of it.
-            newest = _faded(newest, room * 3 // 4 // len(newest.parts))
-        return [*map(_faded, older), newest]
+        if room:
+            # At three characters a token, the newest results share a quarter of the room.
+            newest = _shorten_results(newest, room * 3 // 4 // len(newest.parts))
+        shortened = [_shorten_results(message, _SHORT_RESULT_LENGTH) for message in older]
+        return [*shortened, newest]
 
 
-def _faded(message: ModelMessage, length: int = _FADED_LENGTH) -> ModelMessage:
+def _model_settings(context: Context, reply_tokens: int) -> ModelSettings:
+    """Return the settings of each request: the reply's size, prompt caching and thinking."""
+    settings: ModelSettings = {"max_tokens": reply_tokens, "cache": True}
+    level = context.settings.thinking
+    if level == "off":
+        settings["thinking"] = False
+    elif level:
+        settings |= {"thinking": level, "thinking_summary": True}
+    return settings
+
+
+def _is_blank(reply: ModelResponse) -> bool:
+    return not reply.tool_calls and not (reply.text or "").strip()
+
+
+def _shorten_results(message: ModelMessage, length: int) -> ModelMessage:
+    """Return `message` with each tool result that is well over `length` characters cut to that."""
     if not isinstance(message, ModelRequest):
         return message
-    note = "\n[The rest was dropped to save room. Call the tool again for what you need.]"
     parts: list[Any] = list(message.parts)
     for index, part in enumerate(parts):
-        text = part.model_response_str() if part.part_kind == "tool-return" else ""
-        if len(text) > length + _FADED_LENGTH:
-            parts[index] = replace(part, content=text[:length] + note)
+        if part.part_kind != "tool-return":
+            continue
+        text = part.model_response_str()
+        if len(text) > length + _SHORT_RESULT_LENGTH:
+            parts[index] = replace(part, content=text[:length] + _DROPPED)
     return replace(message, parts=parts)

@@ -1,4 +1,4 @@
-"""The event stream folded into the state of each subagent, for a front end to draw."""
+"""The state of each subagent, built up from the event stream for a front end to draw."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -27,23 +27,24 @@ StepState = Literal["pending", "running", "completed", "error"]
 
 @dataclass(eq=False)
 class Step:
-    """A subagent, an errand, or the turn that they work for."""
+    """The progress of a subagent, of an errand, or of the turn that they work for."""
 
     span: Span
     state: StepState = "running"
     # Both are 0 for an errand, which has no turns.
     turn: int = 0
     max_turns: int = 0
-    # With the state `error`: why. A step that was stopped has that state too.
+    # The reason for the state `error`, which a step that was stopped has too.
     error: str | None = None
     stopped: bool = False
     # How many of its tool calls wait for a person.
     approvals: int = 0
     children: list["Step"] = field(default_factory=list)
-    # Itself, and those of its caller's other subagents that overlapped in time.
+    # This step and its siblings that overlapped with it in time. They all share this one list.
     group: list["Step"] = field(default_factory=list, repr=False)
     # How full its model's context is; None if the size is not known.
     context_share: float | None = None
+    # The tool calls that are running, by their id.
     calls: dict[str, ToolStarted] = field(default_factory=dict)
     ended: float | None = None
 
@@ -57,12 +58,12 @@ class Step:
 
     @property
     def depth(self) -> int:
-        """0 for the outermost step, 1 for what it started."""
+        """Return 0 for the outermost step, 1 for a step that it started, and so on."""
         return sum(1 for _ in self.span.lineage()) - 1
 
     @property
     def tool(self) -> ToolStarted | None:
-        """The latest call that is still running."""
+        """Return the latest tool call that is still running."""
         return next(reversed(self.calls.values()), None)
 
     @property
@@ -71,29 +72,39 @@ class Step:
 
     @property
     def usage(self) -> Usage:
-        """So far, with its children's."""
+        """Return what this step and its children have used so far."""
         return self.span.usage
 
     def below(self) -> Iterator["Step"]:
+        """Yield all the descendants of this step, each followed by its own."""
         for child in self.children:
             yield child
             yield from child.below()
 
 
 def parallel_run(steps: Sequence[Step]) -> list[Step]:
-    """Those that work side by side, or did if nothing has started since. Else it is empty."""
-    at_work = (step for step in steps if step.ended is None and step.group[1:])
-    latest = [step for step in steps if step.depth == 1][-1:]
-    return next((step.group for step in (*at_work, *latest) if step.group[1:]), [])
+    """Return the steps that work side by side, or did so if nothing has started since.
+
+    The list is empty if there are no such steps.
+    """
+    unfinished = [step for step in steps if step.ended is None]
+    top_level = [step for step in steps if step.depth == 1]
+    for step in unfinished + top_level[-1:]:
+        if len(step.group) > 1:
+            return step.group
+    return []
 
 
 class Progress:
-    """A listener for one run, or for one run after another. It calls `changed` on each event."""
+    """An event listener that keeps the steps of one run, or of one run after another.
+
+    It calls `changed` after each event.
+    """
 
     def __init__(self, changed: Callable[[], object] = lambda: None) -> None:
         self._changed = changed
         self._roots: list[Step] = []
-        self._live: dict[Span, Step] = {}
+        self._unfinished: dict[Span, Step] = {}
         # The outermost step of the latest run. Its usage is the running cost.
         self.root: Step | None = None
         # The reply that is being written. It starts again with each turn of the model.
@@ -101,39 +112,42 @@ class Progress:
 
     @property
     def subagents(self) -> list[Step]:
-        """Each followed by its children."""
+        """Return every step but the outermost ones, each followed by its descendants."""
         return [step for root in self._roots for step in root.below()]
 
     @property
     def running(self) -> int:
+        """Return how many subagents are running now."""
         return sum(step.state == "running" for step in self.subagents)
 
     def at_work(self, span: Span) -> Step | None:
-        return self._live.get(span)
+        """Return the step of `span`, or None if it has ended."""
+        return self._unfinished.get(span)
 
     def clear_finished(self, after_seconds: float) -> None:
         """Drop the steps that ended at least that long ago."""
 
-        def kept(steps: list[Step]) -> list[Step]:
+        def without_old(steps: list[Step]) -> list[Step]:
             for step in steps:
-                step.children = kept(step.children)
+                step.children = without_old(step.children)
             cutoff = time.monotonic() - after_seconds
             return [step for step in steps if step.ended is None or step.ended > cutoff]
 
-        self._roots = kept(self._roots)
+        self._roots = without_old(self._roots)
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Started):
             self._add(Step(event.span))
-        elif step := self._live.get(event.span):
-            self._update(step, event)
+        elif event.span in self._unfinished:
+            self._update(self._unfinished[event.span], event)
         self._changed()
 
     def _add(self, step: Step) -> None:
-        self._live[step.span] = step
-        if step.span.parent in self._live:
-            siblings = self._live[step.span.parent].children
-            step.group = next((other.group for other in siblings if other.ended is None), [])
+        """Put a new step below its parent, or make it the root of a new run."""
+        self._unfinished[step.span] = step
+        if step.span.parent in self._unfinished:
+            siblings = self._unfinished[step.span.parent].children
+            step.group = next((sibling.group for sibling in siblings if sibling.ended is None), [])
             step.group.append(step)
             siblings.append(step)
         else:
@@ -142,6 +156,7 @@ class Progress:
             self.text = ""
 
     def _update(self, step: Step, event: Event) -> None:
+        """Apply one of a step's own events to it."""
         match event:
             case AgentQueued():
                 step.state = "pending"
@@ -167,4 +182,4 @@ class Progress:
                 step.stopped = ending == "stopped"
                 step.ended = time.monotonic()
                 step.error = "Stopped." if step.stopped else event.error
-                del self._live[step.span]
+                del self._unfinished[step.span]

@@ -1,4 +1,4 @@
-"""What an agent's run came to."""
+"""The result of an agent's run, and the record of what its tools did."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -28,10 +28,12 @@ AgentStatus = Literal["completed", "out_of_turns", "timed_out", "empty", "error"
 
 @dataclass(frozen=True, kw_only=True)
 class AgentResult:
+    """How an agent's run ended, with its report and what it used."""
+
     agent: str
     label: str
     status: AgentStatus
-    # Its report. If it did not complete, what it had found by then.
+    # The agent's report or, if it did not complete, what it had found by then.
     text: str = ""
     error: str | None = None
     seconds: float = 0.0
@@ -50,7 +52,7 @@ class AgentResult:
 
 
 class ToolActivity:
-    """Listens to a step and all below it, and keeps what their tools did."""
+    """An event listener that records what the tools of a step and its descendants did."""
 
     def __init__(self) -> None:
         self.tool_calls: Counter[str] = Counter()
@@ -61,32 +63,31 @@ class ToolActivity:
         self.unapproved: set[str] = set()
         # The summaries of the requests that were denied, or not answered in time.
         self.declined: list[str] = []
-        # What undoes the run, once it has ended with a change.
+        # The id of the checkpoint that undoes the run, once the run has ended with a change.
         self.checkpoint = ""
         # Why the last try to open or update a pull request failed, if it did.
         self.failed_push = ""
-        # The tools whose last call failed, with the steps that did; the tools that acted outside.
+        # The names of the tools whose last call failed, and of the steps that failed.
         self.failing: set[str] = set()
+        # The tools that acted outside the workspace.
         self.acted: set[str] = set()
         self._has_written = False
         self._last_write_failure = ""
 
     @property
     def failed_writes(self) -> str:
-        """If every write failed, a sentence that says so. A lacking approval is told elsewhere."""
+        """Return a sentence that says that every write failed, or "" if that is not so.
+
+        Writes that lacked an approval are reported through `declined` and `unapproved` instead.
+        """
         if self._has_written or self.declined or self.unapproved or not self._last_write_failure:
             return ""
         return f"Every write failed. {self._last_write_failure}"
 
     def __call__(self, event: Event) -> None:
         match event:
-            case ToolFinished(tool=tool):
-                self.tool_calls[tool] += 1
-                (self.failing.discard if event.status == "ok" else self.failing.add)(tool)
-                if tool == "open_pull_request":
-                    self.failed_push = "" if event.status == "ok" else event.result
-                if tool in _WRITING_TOOLS and event.status != "stopped":
-                    self._note_write("" if event.status == "ok" else event.result)
+            case ToolFinished():
+                self._note_call(event)
             case ShellWrote():
                 self._note_write(event.failure)
             case Finished(ending="error"):
@@ -106,7 +107,22 @@ class ToolActivity:
             case CheckpointKept():
                 self.checkpoint = event.id
 
+    def _note_call(self, call: ToolFinished) -> None:
+        """Count a finished tool call, and record whether it failed."""
+        self.tool_calls[call.tool] += 1
+        if call.status == "ok":
+            self.failing.discard(call.tool)
+            failure = ""
+        else:
+            self.failing.add(call.tool)
+            failure = call.result
+        if call.tool == "open_pull_request":
+            self.failed_push = failure
+        if call.tool in _WRITING_TOOLS and call.status != "stopped":
+            self._note_write(failure)
+
     def _note_write(self, failure: str) -> None:
+        """Record an attempt to write. `failure` says why it failed, or is empty."""
         if failure:
             self._last_write_failure = failure.removesuffix(NO_WAY_ROUND)
         else:

@@ -1,14 +1,20 @@
-"""The kinds of agent. A type can only narrow what its caller may do."""
+"""The built-in types of agent."""
 
 from dataclasses import dataclass
 
 DEFAULT_TURNS = 20
 MOST_TURNS = 100
+# The tools with which an agent starts another.
 DELEGATION = ("subagent", "task")
 
 
 @dataclass(frozen=True, kw_only=True)
 class AgentType:
+    """A kind of agent: its instructions, tools, turns and model.
+
+    A type can only narrow what its caller may do.
+    """
+
     name: str
     # What a model, or a person, reads when choosing.
     description: str
@@ -20,9 +26,9 @@ class AgentType:
     # Whether it is given the team's `AGENTS.md`, which is about how to change the code.
     is_guided: bool = True
     max_turns: int = DEFAULT_TURNS
-    # The most that a caller can ask for instead.
+    # The most turns that a caller can ask for in place of `max_turns`.
     most_turns: int = MOST_TURNS
-    # As an agent file has it: a model's name, or `haiku`, `sonnet`, `opus` or `inherit`.
+    # An agent file gives a model's name, or `haiku`, `sonnet`, `opus` or `inherit`.
     model: str | None = None
 
 
@@ -66,7 +72,7 @@ GENERAL = AgentType(
 
 BUILT_IN = {agent.name: agent for agent in (EXPLORE, PLAN, BUILD, GENERAL)}
 
-# What the `subagent` tool runs. Nobody chooses it by name.
+# The `subagent` tool runs this type. Nobody chooses it by name.
 STATELESS = AgentType(
     name="subagent",
     description="One self-contained job.",

@@ -7,13 +7,17 @@ from typing import Any
 
 from pydantic_ai.messages import ModelMessage
 
+from subagents.agents.briefing import (
+    GUIDE_OPENING,
+    describe_workspace,
+    moment_and_asker,
+    standing_facts,
+)
 from subagents.agents.catalog import load_catalog
-from subagents.agents.circumstances import moment_and_asker, standing_facts
 from subagents.agents.delegation import tools_for
-from subagents.agents.guidance import GUIDE_OPENING, describe_workspace
-from subagents.agents.job import Assignment, delegate
 from subagents.agents.loop import Loop
 from subagents.agents.result import ToolActivity
+from subagents.agents.subagent_run import Assignment, delegate
 from subagents.agents.team import Position, Team
 from subagents.agents.types import DELEGATION
 from subagents.base.errors import NO_WAY_ROUND, GoferError, LimitError, ModelError, UsageError

@@ -48,7 +48,7 @@ def builtin_tools(settings: Settings) -> tuple[Tool[Any], ...]:
     )
 
 
-def of_use(context: Context, tools: Iterable[Tool[Any]]) -> list[Tool[Any]]:
+def usable_tools(context: Context, tools: Iterable[Tool[Any]]) -> list[Tool[Any]]:
     """Without those that could only refuse here, and would cost tokens in every request."""
     is_idle = {READ_CHANNEL.name: not context.channel, REMEMBER.name: context.own_words is None}
     return [tool for tool in tools if not is_idle.get(tool.name)]

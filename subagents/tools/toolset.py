@@ -19,7 +19,7 @@ from subagents.tools.tool import Tool
 RETRIES: AgentRetries = {"tools": 1_000_000}
 
 
-def equip(context: Context, tools: Iterable[Tool[Any]]) -> AbstractCapability[Any]:
+def offer_tools(context: Context, tools: Iterable[Tool[Any]]) -> AbstractCapability[Any]:
     """Offer those of `tools` that the context's permissions allow, and refuse any other call."""
     return _Equipment(context, [tool for tool in tools if tool.is_offered(context.permissions)])
 

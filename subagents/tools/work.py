@@ -43,7 +43,7 @@ class RevertCommit(InRepository):
     commit: str = field(metadata=_REF)
 
 
-def where_it_stands(work: TopicWork) -> str:
+def describe_checkout(work: TopicWork) -> str:
     topic = work.topic
     pull = f" Its pull request is {topic.url}." if topic.url else ""
     origin = topic.base or ("a fork" if topic.is_from_fork else topic.start[:7])
@@ -63,7 +63,7 @@ async def _work_on(context: Context, call: WorkOn) -> str:
     own = workbench.own.get(repository.folder_in(context.settings.workspace))
     if own and start and _is_there(own.topic, start):
         start = None
-    return where_it_stands(await workbench.check_out(repository, start))
+    return describe_checkout(await workbench.check_out(repository, start))
 
 
 def _is_there(topic: Topic, start: Start) -> bool:
@@ -138,7 +138,7 @@ async def _revert_commit(context: Context, call: RevertCommit) -> str:
             f"Later changes conflict with taking {commit[:7]} back. "
             f"Resolve the conflict markers in {listed(conflicts, 500)}."
         )
-    return f"Took back what {commit[:7]} changed. {where_it_stands(work)}"
+    return f"Took back what {commit[:7]} changed. {describe_checkout(work)}"
 
 
 async def _run_tests(context: Context, call: InRepository) -> str:

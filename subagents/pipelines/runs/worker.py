@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from subagents.admin.budgets import without_rate
-from subagents.agents.job import load_loop
+from subagents.agents.subagent_run import load_loop
 from subagents.base.errors import GoferError
 from subagents.engine import Engine
 from subagents.pipelines.runs.contexts import hosting_context

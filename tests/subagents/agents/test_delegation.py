@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from subagents.agents.board import Board
 from subagents.agents.progress import Progress
+from subagents.agents.team import Board
 from tests.support.agents import (
     call,
     in_parallel,

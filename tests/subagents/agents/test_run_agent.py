@@ -55,7 +55,7 @@ async def test_returning_nothing_is_not_success(each_model, make_repo, new_conte
 
     result = await run_agent(await new_context(), EXPLORE, "find it")
 
-    assert (result.status, result.error) == ("empty", "It returned nothing.")
+    assert (result.status, result.error) == ("empty", "The agent returned nothing.")
 
 
 async def test_a_failure_is_in_the_result(model, new_context):

@@ -5,7 +5,7 @@ from pydantic_ai import Agent
 from subagents.core.events import ToolFinished
 from subagents.tools.catalog import builtin_tools
 from subagents.tools.tool import Tool
-from subagents.tools.toolset import RETRIES, equip
+from subagents.tools.toolset import RETRIES, offer_tools
 from tests.support.model_server import Say
 
 
@@ -13,7 +13,7 @@ async def run_agent(context, tools):
     events = []
     async with context.listening(events.append).step("chat") as step:
         gate = await context.engine.runner.gate(step)
-        await Agent(gate, capabilities=[equip(step, tools)], retries=RETRIES).run("Go")
+        await Agent(gate, capabilities=[offer_tools(step, tools)], retries=RETRIES).run("Go")
     return [(event.tool, event.status) for event in events if isinstance(event, ToolFinished)]
 
 

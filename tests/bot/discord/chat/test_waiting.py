@@ -17,4 +17,4 @@ async def test_a_slow_subagent_runs_out_of_time(model, set_env):
     async with running_team() as team:
         answer = await mention(team, "@explore look around")
 
-    assert "It ran out of time at 0.5 s" in answer.content
+    assert "The agent ran out of time at 0.5 s" in answer.content
