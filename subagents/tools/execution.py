@@ -100,8 +100,8 @@ async def _reported(
     status: ToolStatus = "error"
     text = ""
     try:
-        status = "ok"
         text = await asyncio.to_thread(clean, await call())
+        status = "ok"
     except GoferError as error:
         status = "denied" if isinstance(error, Denied) else "error"
         text = clean(str(error))
