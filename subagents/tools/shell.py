@@ -100,7 +100,7 @@ async def _keep_checkpoint(view: View, mounts: Mounts, sandboxed: bool) -> list[
     checkouts = {name: it for name, it in mounts.checkouts.items() if not view.in_mirror(name)}
     folders = {path: it for path, it in mounts.folders.items() if not view.in_mirror(path)}
     try:
-        too_large = await view.workbench.checkpoint.cover(files, checkouts, folders)
+        too_large = await view.workbench.checkpoint.prepare(files, checkouts, folders)
     except (OSError, GoferError) as error:
         reason = describe_failure(error) or "No checkpoint could be kept."
         view.context.emit(ShellWrote(view.context.span, reason))

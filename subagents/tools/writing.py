@@ -129,7 +129,7 @@ async def _save(view: View, place: Place, draft: "_Draft") -> bool:
         own.on_purpose.add(place.in_mirror)
         return is_changed
     checkpoint = view.workbench.checkpoint
-    was = await checkpoint.cover_file(place.path)
+    was = await checkpoint.prepare_file(place.path)
     try:
         return await asyncio.to_thread(draft.save)
     finally:

@@ -11,13 +11,17 @@ from subagents.base.errors import GoferError
 from subagents.secrets.redaction import is_secret_file
 from subagents.settings import Settings
 
+# The fingerprint of a file that is not there.
 MISSING = "missing"
 _JOURNAL = "journal.json"
 
 
 @dataclass(frozen=True)
 class CheckpointFolder:
-    """Blocks. Paths that are strings are relative to the workspace."""
+    """The files of one checkpoint in GOFER_HOME.
+
+    Its methods block. Paths that are strings are relative to the workspace.
+    """
 
     settings: Settings
     id: str
@@ -28,57 +32,75 @@ class CheckpointFolder:
 
     @property
     def lock(self) -> Path:
-        """Held while the run lasts."""
+        """Return the file that is locked for as long as the checkpoint's run lasts."""
         return self.folder.with_suffix(".lock")
 
     @property
     def journal(self) -> Path:
-        """There while a write is under way, and after a kill during one."""
+        """Return the file that exists while a write is under way, and after a kill during one."""
         return self.folder / _JOURNAL
 
-    def earlier(self, path: str) -> Path:
-        # People are shown the diff of the `before` folder.
+    @property
+    def removed(self) -> Path:
+        """Return the folder for the files that were taken out of the workspace."""
+        return self.folder / "removed"
+
+    def copy_of(self, path: str) -> Path:
+        """Return where the earlier version of a workspace file is kept.
+
+        Secret files are kept apart, because people are shown the diff of the `before` folder.
+        """
         return self.folder / ("secret" if is_secret_file(path) else "before") / path
 
     def index(self, checkout: str) -> Path:
-        return self.folder / f"index-{hashlib.sha256(os.fsencode(checkout)).hexdigest()[:16]}"
+        """Return where the earlier git index of the checkout in that folder is kept."""
+        digest = hashlib.sha256(os.fsencode(checkout)).hexdigest()
+        return self.folder / f"index-{digest[:16]}"
 
     def keep(self, path: str) -> None:
-        _copy(self._in_workspace(path), self.earlier(path))
+        """Copy a file from the workspace into the checkpoint."""
+        _copy(self._in_workspace(path), self.copy_of(path))
 
     def put_back(self, path: str) -> None:
-        _copy(self.earlier(path), self._in_workspace(path))
+        """Copy a file from the checkpoint back into the workspace."""
+        _copy(self.copy_of(path), self._in_workspace(path))
 
     def take_away(self, file: Path, path: str) -> None:
-        """Move `file` here. It is not deleted, since a person may have made it at that moment."""
-        target = self.folder / "removed" / path
+        """Move `file` into the `removed` folder, under the name `path`.
+
+        The file is not deleted, since a person may have made it at that very moment.
+        """
+        target = self.removed / path
         if os.path.lexists(target):
             target = target.with_name(f"{target.name}.{os.urandom(3).hex()}")
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(file, target)
 
     def remove(self, path: str) -> None:
+        """Move a file out of the workspace, into the `removed` folder."""
         self.take_away(self._in_workspace(path), path)
 
     def delete(self) -> None:
+        """Delete the whole checkpoint from the disk."""
         shutil.rmtree(self.folder, ignore_errors=True)
         self.lock.unlink(missing_ok=True)
 
     def _in_workspace(self, path: str) -> Path:
+        """Return the workspace's file at `path`. Raise if a link would lead somewhere else."""
         file = self.settings.workspace / path
         if Path(os.path.realpath(file.parent)) != file.parent:
             raise GoferError("A link has taken the place of a folder above it.")
         return file
 
 
-def killed_or_writing(settings: Settings) -> list[CheckpointFolder]:
-    """Return the checkpoints that have a journal."""
+def checkpoints_with_journal(settings: Settings) -> list[CheckpointFolder]:
+    """Return the checkpoints that are being written, or whose process was killed in a write."""
     journals = settings.home.glob(f"checkpoints/*/{_JOURNAL}")
     return [CheckpointFolder(settings, journal.parent.name) for journal in journals]
 
 
 def fingerprint(file: Path) -> str:
-    """Equal for equal content and mode. A folder counts as no file."""
+    """Return a text that is equal for files of equal content and mode. A folder is `MISSING`."""
     try:
         mode = file.lstat().st_mode
     except (FileNotFoundError, NotADirectoryError):
@@ -94,6 +116,7 @@ def fingerprint(file: Path) -> str:
 
 
 def _copy(source: Path, target: Path) -> None:
+    """Replace `target` with a copy of `source`. A link is copied as a link."""
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
     shutil.copy(source, target, follow_symlinks=False)

@@ -27,41 +27,40 @@ _MARGIN_NANOSECONDS = 500_000_000
 class FilesBefore:
     """The files that a write may change. Paths are relative to the workspace."""
 
-    # None is a file that is not there yet.
+    # A version of None is a file that is not there yet.
     versions: dict[str, FileStamp | None] = field(default_factory=dict)
     # The names in each folder where a file may be created, hidden ones included.
     folders: dict[str, list[str]] = field(default_factory=dict)
 
     def changed(self, workspace: Path) -> dict[str, FileStamp | None]:
-        """Return the earlier version of each file that is different now. Blocks."""
+        """Return the earlier version of each file that is different now. This blocks."""
         changed = {
-            path: was for path, was in self.versions.items() if version_of(workspace / path) != was
+            path: version
+            for path, version in self.versions.items()
+            if version_of(workspace / path) != version
         }
-        for folder, names in self.folders.items():
-            now: set[str] = set()
-            with suppress(OSError):
-                if _is_folder(workspace / folder):
-                    now = set(os.listdir(workspace / folder))
-            for name in now.difference(names):
-                changed |= dict.fromkeys(_files_at(workspace, os.path.normpath(f"{folder}/{name}")))
+        for folder, old_names in self.folders.items():
+            for name in _names_in(workspace / folder).difference(old_names):
+                new_path = os.path.normpath(f"{folder}/{name}")
+                changed |= dict.fromkeys(_files_at(workspace, new_path))
         for path in list(changed):
-            if _is_folder(workspace / path):  # It has taken a file's place.
+            if _is_folder(workspace / path):  # A folder has taken a file's place.
                 changed |= dict.fromkeys(_files_at(workspace, path))
         for folder in self.folders:
             if os.path.islink(workspace / folder) or (workspace / folder).is_file():
-                changed[folder] = None
+                changed[folder] = None  # A file or a link has taken a folder's place.
         return changed
 
 
 class Journal:
-    """Its methods block."""
+    """The journal file of one checkpoint, and the thread of its heartbeat. Its methods block."""
 
     def __init__(self, file: Path) -> None:
         self._file = file
         self._stop: threading.Event | None = None
 
     def write(self, before: FilesBefore, checkpoint: dict[str, Any]) -> None:
-        """Replace the journal in one step, and keep its heartbeat going until `stop`."""
+        """Replace the journal in one step, and keep its heartbeat going until it is stopped."""
         draft = self._file.with_suffix(".draft")
         draft.write_text(json.dumps(vars(before) | {"checkpoint": checkpoint}))
         draft.replace(self._file)
@@ -70,46 +69,59 @@ class Journal:
             threading.Thread(target=self._beat, args=[self._stop], daemon=True).start()
 
     def read(self) -> tuple[FilesBefore, dict[str, Any]]:
-        """Return what `write` was given."""
+        """Return what `write` was given: the files before the write, and the checkpoint's state."""
         stored = json.loads(self._file.read_text())
-        return FilesBefore(as_stamps(stored["versions"]), stored["folders"]), stored["checkpoint"]
+        return FilesBefore(versions_from_json(stored["versions"]), stored["folders"]), stored[
+            "checkpoint"
+        ]
 
-    def is_later(self, file: Path) -> bool:
-        """Whether `file` has changed since the process that kept this journal died."""
+    def changed_since_death(self, file: Path) -> bool:
+        """Return whether `file` has changed since the process that kept this journal died."""
         died = self._file.stat().st_mtime_ns + _MARGIN_NANOSECONDS
         try:
             return file.lstat().st_ctime_ns > died
         except OSError:
             return False
 
-    def stop(self) -> None:
+    def stop_heartbeat(self) -> None:
         if self._stop:
             self._stop.set()
             self._stop = None
 
     def delete(self) -> None:
-        self.stop()
+        self.stop_heartbeat()
         self._file.unlink(missing_ok=True)
 
     def _beat(self, stop: threading.Event) -> None:
+        """Renew the journal's modification time again and again, until `stop` is set."""
         while not stop.wait(_HEARTBEAT_SECONDS):
             with suppress(OSError):
                 os.utime(self._file)
 
 
-def as_stamps(stored: dict[str, list[int] | None]) -> dict[str, FileStamp | None]:
-    return {path: FileStamp(*facts) if facts else None for path, facts in stored.items()}
+def versions_from_json(stored: dict[str, list[int] | None]) -> dict[str, FileStamp | None]:
+    return {path: FileStamp(*stamp) if stamp else None for path, stamp in stored.items()}
 
 
 def version_of(file: Path) -> FileStamp | None:
+    """Return a file's stamp without following a link, or None if there is no such file."""
     with suppress(OSError):
         return FileStamp.of(file.lstat())
     return None
 
 
 def _is_folder(path: Path) -> bool:
+    """Return whether `path` is a folder itself, and not a link to one."""
     version = version_of(path)
     return version is not None and S_ISDIR(version.mode)
+
+
+def _names_in(folder: Path) -> set[str]:
+    """Return the names in a folder, or none if it is unreadable, a link or no longer a folder."""
+    with suppress(OSError):
+        if _is_folder(folder):
+            return set(os.listdir(folder))
+    return set()
 
 
 def _files_at(workspace: Path, path: str) -> Iterator[str]:

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from subagents.base.errors import Denied, GoferError
-from subagents.undo import checkpoint
+from subagents.undo import kept_files
 from subagents.undo.restore import undo
 from tests.support.tools import Person, run_with
 
@@ -151,7 +151,7 @@ async def test_only_its_starter_or_an_admin_may_and_not_while_it_runs(api, new_c
 
 
 async def test_what_is_too_large_to_keep_cannot_be_changed(api, monkeypatch, new_context):
-    monkeypatch.setattr(checkpoint, "MAX_COPIED_BYTES", 100)
+    monkeypatch.setattr(kept_files, "MAX_COPIED_BYTES", 100)
     api.write({"data": "x" * 101})
     context = await new_context()
     if problem := await context.engine.sandbox.problem():
@@ -201,8 +201,8 @@ async def test_ignored_files_come_back_but_not_build_output(api, new_context):
 
 
 async def test_what_cannot_come_back_is_named_at_once_and_by_undo(api, monkeypatch, new_context):
-    monkeypatch.setattr(checkpoint, "MAX_COPIED_BYTES", 100)
-    monkeypatch.setattr(checkpoint, "MOST_LOOSE_FILES", 2)
+    monkeypatch.setattr(kept_files, "MAX_COPIED_BYTES", 100)
+    monkeypatch.setattr(kept_files, "MOST_LOOSE_FILES", 2)
     api.write({".git/info/exclude": "*.db\n", "big.db": "x" * 101, "a.db": "1", "src/b.db": "1"})
     context = await new_context()
     async with run_with(context) as agent:
