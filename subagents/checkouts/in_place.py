@@ -10,6 +10,7 @@ from subagents.checkouts.owners_git import (
     former_filters,
     read_uncommitted,
     require_fit_commits,
+    staged_with_doubtful_filter,
     unseen_by_git,
 )
 from subagents.checkouts.staging import Staging
@@ -114,8 +115,10 @@ class InPlace(TopicWork):
         git = await self._at_head()
         filters = await former_filters(git, self.source.path, work)
         staged = [it for it in work.staged if it.path in paths and it.path in work.only_staged]
+        doubtful = await staged_with_doubtful_filter(git, self.source, staged, filters)
         staging = Staging(git, self.source.path, self.git.lfs_store)
-        self.left_out = await staging.add(paths, ["HEAD"], filters, staged)
+        self.left_out = await staging.add(paths - doubtful.keys(), ["HEAD"], filters, staged)
+        self.left_out |= doubtful
         self.left_out |= await unseen_by_git(self.source, set(topic.paths) - work.paths)
         return await write_index_tree(git)
 

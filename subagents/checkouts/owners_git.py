@@ -1,7 +1,7 @@
 """What the index and the unpushed commits of someone's checkout mean for a push from it."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from subagents.git.attributes import filters_of, staged_changes, went_through_fi
 from subagents.git.command import Git
 from subagents.git.ignored_files import ignored_among
 from subagents.git.queries import object_sizes, status_entries
-from subagents.git.raw_diff import ABSENT, RawEntry
+from subagents.git.raw_diff import ABSENT, REGULAR, RawEntry
 from subagents.git.repository import Repository
 from subagents.secrets.redaction import is_secret_file
 
@@ -67,10 +67,43 @@ async def unseen_by_git(checkout: Repository, paths: Collection[str]) -> LeftOut
     present = {path for path in paths if os.path.lexists(checkout.path / path)}
     if not present:
         return {}
-    tagged = (await checkout.git("ls-files", "-zv")).names
-    passed_over = {entry[2:] for entry in tagged if entry[0] == "S" or entry[0].islower()}
-    left_out = dict.fromkeys(present & passed_over, "git is told to take it as unchanged")
-    return left_out | dict.fromkeys(await ignored_among(present, {".": checkout}), "git ignores it")
+    assumed = present & await _assumed_unchanged(checkout)
+    left_out = dict.fromkeys(assumed, "git is told to take it as unchanged")
+    for path in await ignored_among(present, {".": checkout}):
+        left_out[path] = "git ignores it"
+    return left_out
+
+
+async def _assumed_unchanged(checkout: Repository) -> set[str]:
+    """Return the paths marked assume-unchanged or skip-worktree, whose edits no status shows."""
+    output = await checkout.git("ls-files", "-zv")
+    # The tag is `S` for skip-worktree, and in lower case for assume-unchanged.
+    return {entry[2:] for entry in output.names if entry[0] == "S" or entry[0].islower()}
+
+
+async def staged_with_doubtful_filter(
+    at_head: Git, checkout: Repository, staged: list[RawEntry], former: Mapping[str, str]
+) -> LeftOut:
+    """Return the staged files that git assumes unchanged and that may have missed their filter.
+
+    Such a file may have been edited since it was staged, so a comparison with the disk proves
+    nothing. `former` are the filters that the files have in HEAD.
+    """
+    files = [entry for entry in staged if entry.mode in REGULAR]
+    filters = await filters_of(at_head, [entry.path for entry in files])
+    filters.update(former)
+    filtered = [entry for entry in files if entry.path in filters]
+    if not filtered:
+        return {}
+    assumed = await _assumed_unchanged(checkout)
+    left_out = {}
+    for entry in filtered:
+        if entry.path not in assumed:
+            continue
+        name = filters[entry.path]
+        if not await went_through_filter(at_head, checkout.path, name, entry, is_edited=True):
+            left_out[entry.path] = f"it may have been staged without its filter {one_line(name)}"
+    return left_out
 
 
 async def require_fit_commits(
@@ -81,7 +114,9 @@ async def require_fit_commits(
         return
     paths = [entry.path for entry in committed]
     filters = await filters_of(at_head, paths) | await filters_of(at_head, paths, cached=True)
-    edited = await changed_paths(checkout) if filters else set()
+    maybe_edited = set()
+    if filters:
+        maybe_edited = await changed_paths(checkout) | await _assumed_unchanged(checkout)
     sizes = await object_sizes(at_head, (entry.id for entry in committed))
     for entry in committed:
         name = filters.get(entry.path)
@@ -90,7 +125,7 @@ async def require_fit_commits(
         elif sizes[entry.id] > LARGEST_FILE:
             problem = f"is over {LARGEST_FILE // 10**6} MB"
         elif name and not await went_through_filter(
-            at_head, checkout.path, name, entry, is_edited=entry.path in edited
+            at_head, checkout.path, name, entry, is_edited=entry.path in maybe_edited
         ):
             problem = f"may have been committed without its filter {one_line(name)}"
         else:

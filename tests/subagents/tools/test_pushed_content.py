@@ -361,6 +361,25 @@ async def test_a_commit_that_missed_its_filter_is_not_pushed_whatever_is_on_disk
     assert "without its filter enc" in said
 
 
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+@pytest.mark.parametrize("is_committed", [True, False])
+async def test_an_edit_that_git_passes_over_is_no_proof_that_a_filter_ran(
+    on_github, mine, turn, flag, is_committed
+):
+    mine.commit("Name the filter", {".gitattributes": "*.c filter=enc\n"})
+    mine.write({"a.c": "confidential\n"})
+    mine.git("add", "a.c")
+    if is_committed:
+        mine.git("commit", "-qm", "Add it")
+    mine.git("update-index", flag, "a.c")
+    mine.write({"a.c": "confidential, and more\n"})
+
+    said = await turn(OPEN)
+
+    assert not holds(on_github, "confidential")
+    assert "a.c" in said and "without its filter enc" in said
+
+
 @pytest.mark.parametrize("scope", ["--global", "--local"])
 async def test_an_unpushed_commit_that_went_through_its_filter_is_pushed(
     on_github, mine, turn, scope
