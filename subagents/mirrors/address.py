@@ -18,6 +18,9 @@ MAX_ADDRESS_LENGTH = 500
 
 _OWNER_AND_NAME = re.compile(r"\w[\w-]*/(?!\.+$)[\w.-]+", re.ASCII)
 _HOST_AND_PATH = re.compile(r"\w[\w-]*(\.[\w-]+)+/.+", re.ASCII)
+_HOST_WITH_PORT = re.compile(
+    r"(?P<user>\w[\w.-]*@)?(?P<host>\w[\w.-]*):(?P<port>\d{1,5})/(?P<path>.+)", re.ASCII
+)
 _URL = re.compile(
     r"(?P<scheme>https?|ssh|git)://(?:(?P<user>\w[\w.-]*)@)?(?P<host>[a-z\d][a-z\d.-]*)"
     r"(?::(?P<port>\d{1,5}))?(?P<path>(?:/(?!\.+(?:/|$))[\w.~+][\w.~+-]*)+)",
@@ -59,29 +62,72 @@ def stored_address(url: str) -> Address:
 
 
 def parse_address(text: str, settings: Settings, *, is_operator: bool = False) -> Address:
-    """A URL or `owner/name`. Only the operator may give a path, or any host and protocol."""
+    """Return the address that someone typed as a URL or as `owner/name`, or raise UsageError.
+
+    Only the operator may give a folder, or any host and protocol.
+    """
     text = text.strip().strip("<>\"'`“”‘’").strip().removeprefix("git clone ")
+    if not (is_operator and os.path.isdir(text)):
+        text = _add_scheme_before_port(text, settings)
+    return check_address(text, settings, is_operator=is_operator)
+
+
+def check_address(text: str, settings: Settings, *, is_operator: bool = False) -> Address:
+    """Return the address if Gofer may fetch from it, or raise UsageError.
+
+    As in git's own configuration, what follows the colon of `host:123/name` is a path here.
+    """
     if len(text) > MAX_ADDRESS_LENGTH:
         raise UsageError(f"A repository's address has at most {MAX_ADDRESS_LENGTH} characters.")
     refuse_credentials(text, settings)
-    if is_operator and (folder := _local_folder(text)):
+    folder = _local_folder(text) if is_operator else None
+    if folder:
         return stored_address(folder)
-    is_short = bool(_OWNER_AND_NAME.fullmatch(text))
-    if is_short:
+
+    is_owner_and_name = bool(_OWNER_AND_NAME.fullmatch(text))
+    if is_owner_and_name:
         text = f"{settings.github_origin}/{text.removesuffix('.git')}.git"
     elif _HOST_AND_PATH.fullmatch(text):
         text = f"https://{text}"
     url = _repository_page(text.rstrip("/"), settings)
-    scp = SCP_STYLE.fullmatch(url)
-    spelt = f"ssh://{f'{scp[1]}@' if scp[1] else ''}{scp[2]}/{scp[3].lstrip('/')}" if scp else url
-    parts = _URL.fullmatch(spelt)
-    is_taken = parts and (is_operator or is_short or parts["scheme"].lower() in _USUAL_PORTS)
-    if not parts or not is_taken or not parse_remote(url):
-        forms = "an https or ssh URL" + (", a folder," if is_operator else "")
+
+    parts = _URL.fullmatch(_with_ssh_scheme(url))
+    is_encrypted = parts is not None and parts["scheme"].lower() in _USUAL_PORTS
+    is_scheme_allowed = is_encrypted or is_operator or is_owner_and_name
+    if not (parts and is_scheme_allowed and parse_remote(url)):
+        forms = "an https or ssh URL, a folder," if is_operator else "an https or ssh URL"
         raise UsageError(f"Give {forms} or owner/name, as in https://github.com/acme/api.")
     if not is_operator:
         _check_host(parts, settings)
-    return stored_address(url if scp else parts["scheme"].lower() + url[parts.end("scheme") :])
+    if SCP_STYLE.fullmatch(url):
+        return stored_address(url)
+    return stored_address(parts["scheme"].lower() + url[parts.end("scheme") :])
+
+
+def _add_scheme_before_port(text: str, settings: Settings) -> str:
+    """Return `host:port/path` as a URL, since git would take the port for part of an ssh path."""
+    parts = _HOST_WITH_PORT.fullmatch(text)
+    if parts is None:
+        return text
+    if parts["user"] and "/" not in parts["path"].strip("/"):
+        return text  # In `git@host:123/api`, the number is the owner's name.
+    if parts["user"] or parts["port"] == _USUAL_PORTS["ssh"]:
+        return f"ssh://{text}"
+    server = f"{parts['host']}:{parts['port']}".lower()
+    for place in gitea_places(settings):
+        if place.scheme and place.netloc.lower() == server:
+            return f"{place.scheme}://{text}"
+    return f"https://{text}"
+
+
+def _with_ssh_scheme(url: str) -> str:
+    """Return `user@host:path` as an `ssh://` URL, and any other address as it is."""
+    scp = SCP_STYLE.fullmatch(url)
+    if scp is None:
+        return url
+    user, host, path = scp.groups()
+    login = f"{user}@" if user else ""
+    return f"ssh://{login}{host}/{path.lstrip('/')}"
 
 
 def refuse_credentials(text: str, settings: Settings) -> None:

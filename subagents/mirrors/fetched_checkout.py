@@ -28,7 +28,7 @@ from subagents.git.queries import list_commits, update_refs
 from subagents.git.remote import Remote, parse_remote
 from subagents.git.repository import Repository
 from subagents.git.status import Status
-from subagents.mirrors.address import Address, parse_address, stored_address
+from subagents.mirrors.address import Address, check_address, stored_address
 from subagents.mirrors.folders import writing
 from subagents.mirrors.mirror import RemoteCopy
 from subagents.mirrors.state import FetchState, read_state, write_state
@@ -266,13 +266,13 @@ def _address(
         return stored_address(f"{known.web}.git")
     with suppress(UsageError):
         if remote and settings.mirror_hosts:
-            return parse_address(url, settings)
+            return check_address(url, settings)
         if checkout.layout.bare:
             return None  # It may be the team's remote itself, made from somebody's folder.
         if url.startswith(("/", "file://")):
-            return parse_address(url, settings, is_operator=True)
+            return check_address(url, settings, is_operator=True)
         if url.startswith("."):
-            return parse_address(str(checkout.path / url), settings, is_operator=True)
+            return check_address(str(checkout.path / url), settings, is_operator=True)
     return None
 
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from subagents.base.errors import UsageError
-from subagents.mirrors.address import parse_address
+from subagents.mirrors.address import check_address, parse_address
 from subagents.settings import load_settings
 
 API = "https://github.com/acme/api"
@@ -15,6 +15,7 @@ API = "https://github.com/acme/api"
         ("acme/api", f"{API}.git"),
         (" `acme/api.git` ", f"{API}.git"),
         ("github.com/acme/api", API),
+        ("github.com:443/acme/api", API),
         (f"<{API}/>", API),
         (f"git clone {API}.git", f"{API}.git"),
         ("HTTPS://www.github.com/acme/api/pull/3?w=1#top", API),
@@ -41,6 +42,8 @@ def test_every_usual_spelling_is_the_same_repository(typed, url):
         ("https://gitlab.example/acme/api", "GOFER_MIRROR_HOSTS"),
         ("https://github.com.example/acme/api", "GOFER_MIRROR_HOSTS"),
         ("https://github.com:8443/acme/api", "GOFER_MIRROR_HOSTS"),
+        ("github.com:8443/acme/api", "GOFER_MIRROR_HOSTS"),
+        ("github.com:99999/acme/api", "https or ssh"),
         ("https://me:hunter2@github.com/acme/api", "revoke it"),
         ("me:hunter2@github.com/acme/api", "https or ssh"),
         ("acme/" + "a" * 600, "at most 500"),
@@ -86,3 +89,37 @@ def test_whatever_discord_may_add_is_on_the_allowed_host(pieces):
         return
     assert address.remote.host == "github.com"
     assert not address.url.startswith("-")
+
+
+@pytest.mark.parametrize(
+    ("typed", "url"),
+    [
+        ("git.example.com:3000/acme/api", "https://git.example.com:3000/acme/api"),
+        ("git.example.com:3000/acme/api/pulls/7", "https://git.example.com:3000/acme/api"),
+        ("localhost:3000/acme/api.git", "https://localhost:3000/acme/api.git"),
+        ("192.0.2.5:3000/acme/api", "https://192.0.2.5:3000/acme/api"),
+        ("plain.example:3000/acme/api", "http://plain.example:3000/acme/api"),
+        ("git@git.example.com:2222/acme/api.git", "ssh://git@git.example.com:2222/acme/api.git"),
+        ("git.example.com:22/acme/api", "ssh://git.example.com:22/acme/api"),
+        ("git@git.example.com:1984/api.git", "git@git.example.com:1984/api.git"),
+    ],
+)
+def test_a_number_after_the_host_is_a_port(set_env, typed, url):
+    set_env(GOFER_FORGES="git.example.com:3000=gitea, http://plain.example:3000=gitea")
+
+    assert parse_address(typed, load_settings(), is_operator=True).url == url
+
+
+def test_discord_may_add_from_an_allowed_port_without_a_scheme(set_env):
+    set_env(GOFER_MIRROR_HOSTS="git.example.com:3000")
+
+    address = parse_address("git.example.com:3000/acme/api", load_settings())
+
+    assert (address.identity, address.names[1]) == ("git.example.com:3000/acme/api", "acme/api")
+
+
+def test_the_remote_of_a_checkout_is_read_as_git_reads_it(set_env):
+    set_env(GOFER_MIRROR_HOSTS="git.example.com")
+    url = "git@git.example.com:2024/team/api.git"
+
+    assert check_address(url, load_settings()).url == url
