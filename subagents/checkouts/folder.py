@@ -6,12 +6,9 @@ from typing import Any
 
 from subagents.base.process import Output
 from subagents.git.checkout import Checkout
-from subagents.git.environment import git_environment
 from subagents.git.filters import Survey
 from subagents.git.layout import Layout
-
-# The operator's own filters and hooks have no business in a folder that an agent fills.
-NO_CONFIG = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
+from subagents.git.scratch_repository import ScratchRepository
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,8 +29,8 @@ class LooseFolder(Checkout):
         return Survey(self.layout, may_have_filters=False, may_have_submodules=False)
 
     def _environment(self, config: dict[str, str]) -> dict[str, str]:
-        places = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)}
-        return git_environment(config) | NO_CONFIG | places
+        # The operator's own filters and hooks must not run in a folder that an agent fills.
+        return ScratchRepository(self.git_dir).environment(self.path, config)
 
 
 def empty_git_dir(home: Path) -> Path:

@@ -125,8 +125,7 @@ class InPlace(TopicWork):
     async def _at_head(self) -> Git:
         """Git with the checkout's own line endings, and Gofer's objects and index."""
         source = await self.source.surveyed()
-        git_dir = self.git.git_dir
-        env = {"GIT_INDEX_FILE": f"{git_dir}/index", "GIT_OBJECT_DIRECTORY": f"{git_dir}/objects"}
+        env = self.git.storage.object_variables() | {"GIT_INDEX_FILE": f"{self.git.git_dir}/index"}
         git = partial(source.git, "-c", "core.splitIndex=false", env=env)
         await git("read-tree", await source.commit("HEAD"))
         return git

@@ -7,15 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from subagents.base.files import read_regular, remove_tree
-from subagents.checkouts.folder import NO_CONFIG, LooseFolder
-from subagents.git.command import run_git
-from subagents.git.environment import git_environment
-from subagents.git.layout import Layout, borrow_objects
+from subagents.checkouts.folder import LooseFolder
+from subagents.git.layout import Layout
 from subagents.git.queries import create_commit, is_ancestor, raw_changes
 from subagents.git.raw_diff import RawEntry
 from subagents.git.remote import Remote
 from subagents.git.repository import Repository
+from subagents.git.scratch_repository import ATTRIBUTES_FILE, SHALLOW_FILE, ScratchRepository
 
 # Writing a whole tree takes longer than the reads that the git timeout is meant for.
 WHOLE_TREE_FACTOR = 10
@@ -53,35 +51,30 @@ class PrivateGit(LooseFolder):
         """The folder that holds the content of the work's files in Git LFS."""
         return self.scratch / "lfs"
 
+    @property
+    def storage(self) -> ScratchRepository:
+        """The git folder, which holds the work's own objects and its index."""
+        return ScratchRepository(self.git_dir)
+
     async def create(self) -> None:
-        hashing = (await self.source.git("rev-parse", "--show-object-format")).text
-        self.git_dir.parent.mkdir(parents=True, exist_ok=True)
-        await run_git(
-            ["init", "-q", "--template=", f"--object-format={hashing}"],
-            cwd=self.git_dir.parent,
-            env=git_environment() | NO_CONFIG,
-            timeout=self.timeout,
-        )
+        """Create the git folder, with the history and the attributes of `source`."""
+        await self.storage.create_for(self.source, is_bare=False, timeout=self.timeout)
         self.borrow()
-        (self.git_dir / "info").mkdir(exist_ok=True)
-        attributes = read_regular(self.source.layout.common_dir / "info/attributes") or b""
+        self.storage.carry_over(self.source.layout, SHALLOW_FILE, ATTRIBUTES_FILE)
         # A file that is marked as binary would be neither shown nor searched for secrets.
-        (self.git_dir / "info/attributes").write_bytes(attributes + b"\n* !diff\n")
-        shallow = self.source.layout.common_dir / "shallow"
-        if shallow.exists():
-            (self.git_dir / "shallow").write_bytes(shallow.read_bytes())
+        self.storage.add_attributes("* !diff")
 
     def borrow(self) -> None:
         """Borrow from each lender that is there by now."""
-        borrow_objects(self.git_dir, *self._present_lenders())
+        self.storage.borrow_from(*self._present_lenders())
 
     def copy_to(self, folder: Path) -> None:
-        """Give `folder` a `.git` that code in the sandbox may spoil. Blocks."""
-        remove_tree(folder / ".git")
-        shutil.copytree(self.git_dir, folder / ".git")
+        """Give `folder` a copy of the git folder, for sandboxed code to use. This blocks."""
+        copy = ScratchRepository(folder / ".git")
+        copy.remove()
+        shutil.copytree(self.git_dir, copy.git_dir)
         # The files there are as git stores them, so no filter has anything to do.
-        with (folder / ".git/info/attributes").open("a") as attributes:
-            attributes.write("* !filter\n")
+        copy.add_attributes("* !filter")
 
     def borrowing(self, seen_at: Path) -> list[str]:
         """Options of bubblewrap that lend the repository's objects to such a copy."""

@@ -3,6 +3,9 @@
 import os
 from collections.abc import Mapping
 
+# With these variables, git reads neither the operator's configuration file nor the system's.
+NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+
 # The operator's own choice of git and of its trusted configuration. No token gets through.
 _INHERITED = (
     "PATH",

@@ -7,15 +7,15 @@ for by a tree that does not, through `refs/replace`, which keeps every commit's 
 import asyncio
 import os
 import re
-import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from subagents.base.errors import GitError
 from subagents.git.command import as_lines, as_names
-from subagents.git.layout import Layout, borrow_objects
+from subagents.git.layout import Layout
 from subagents.git.renames import former_names, later_names
 from subagents.git.repository import Repository
+from subagents.git.scratch_repository import ScratchRepository
 
 # Nothing else is copied: a patch in progress or a commit's draft may quote a hidden file.
 _PARTS = ("HEAD", "config", "config.worktree", "index", "info", "logs", "packed-refs", "refs")
@@ -37,27 +37,28 @@ async def copy_without(
     plan = await asyncio.to_thread(_Plan, listed.stdout, staged.stdout, is_hidden)
     if not plan.hidden_paths:
         return False
-    await asyncio.to_thread(_copy_parts, layout, copy)
+    scratch = ScratchRepository(copy)
+    await asyncio.to_thread(scratch.create_as_copy, layout, (*_PARTS, *_MORE_PARTS))
     await checkout.git(
         *("update-index", "--no-split-index", "--no-untracked-cache"),
         *("--force-remove", "-z", "--stdin"),
         stdin=as_names(plan.unstage),
         env={"GIT_INDEX_FILE": str(copy / "index")},
     )
-    into_copy = {"GIT_OBJECT_DIRECTORY": str(copy / "objects")}
+    into_copy = scratch.object_variables()
     trees = await source.git("cat-file", "--batch", stdin=as_lines(plan.holders))
     stand_ins = await asyncio.to_thread(lambda: dict(plan.stand_ins(trees.stdout)))
     made = await source.git(
         "mktree", "-z", "--batch", "--missing", stdin=b"".join(stand_ins.values()), env=into_copy
     )
     _add_refs(copy, dict(zip(stand_ins, made.text.split(), strict=True)))
-    borrow_objects(copy, layout)
+    scratch.borrow_from(layout)
     await source.git(
         *("pack-objects", "-q", "--window=0", str(copy / "objects/pack/pack")),
         stdin=as_lines(sha for sha in plan.kept if sha not in stand_ins),
         env=into_copy,
     )
-    (copy / "objects/info/alternates").unlink()
+    scratch.stop_borrowing()
     return True
 
 
@@ -117,24 +118,6 @@ class _Plan:
             ]
             if len(kept) < len(entries):
                 yield sha, b"".join(kept) + b"\0"
-
-
-def _copy_parts(layout: Layout, copy: Path) -> None:
-    for name in ("objects/pack", "refs"):
-        (copy / name).mkdir(parents=True)
-    # A linked worktree's own files come last, in the place of the main one's.
-    for folder in dict.fromkeys([layout.common_dir, layout.git_dir]):
-        for part in (folder / name for name in (*_PARTS, *_MORE_PARTS)):
-            if part.is_symlink():
-                continue
-            if part.is_dir():
-                shutil.copytree(part, copy / part.name, dirs_exist_ok=True, ignore=_links)
-            elif part.is_file():
-                shutil.copy2(part, copy / part.name)
-
-
-def _links(folder: str, names: list[str]) -> list[str]:
-    return [name for name in names if os.path.islink(f"{folder}/{name}")]
 
 
 def _add_refs(copy: Path, replacements: dict[str, str]) -> None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from subagents.base.files import read_regular
-from subagents.git.command import quoted_path
 
 _ON_A_BRANCH = re.compile(r"ref: refs/heads/((?!.*\.\.)\w[\w./+#@-]*)", re.ASCII)
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -54,13 +53,3 @@ def checkout_around(folder: Path) -> Path | None:
 
 def _first_line(path: Path) -> str:
     return os.fsdecode(read_regular(path, 8192) or b"").rstrip("\r\n")
-
-
-def borrow_objects(folder: Path, *lenders: Layout) -> None:
-    """Make `folder/objects` an object store that also holds everything in `lenders`."""
-    listing = b"".join(quoted_path(lender.common_dir / "objects") + b"\n" for lender in lenders)
-    file = folder / "objects/info/alternates"
-    # A git that is running there must not find the file empty for a moment.
-    if read_regular(file) != listing:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(listing)

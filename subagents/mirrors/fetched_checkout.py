@@ -16,17 +16,18 @@ from pathlib import Path
 from typing import Self
 
 from subagents.base.errors import GitError, UsageError
-from subagents.base.files import read_regular, remove_stale, remove_tree
+from subagents.base.files import remove_stale, remove_tree
 from subagents.base.locks import locked
 from subagents.forges.hosts import recognised, site_of
 from subagents.git.checkout import Checkout, last_fetch
 from subagents.git.command import as_lines, quoted_path
 from subagents.git.divergence import commits_called
 from subagents.git.environment import git_environment
-from subagents.git.layout import Layout, borrow_objects
+from subagents.git.layout import Layout
 from subagents.git.queries import list_commits, update_refs
 from subagents.git.remote import Remote, parse_remote
 from subagents.git.repository import Repository
+from subagents.git.scratch_repository import ATTRIBUTES_FILE, SHALLOW_FILE, ScratchRepository
 from subagents.git.status import Status
 from subagents.mirrors.address import Address, check_address, stored_address
 from subagents.mirrors.folders import writing
@@ -36,8 +37,6 @@ from subagents.settings import Settings
 
 _LOCAL = "refs/heads/"
 _REMOTES = "refs/remotes/"
-# The checkout's own files that decide what its history holds, and how it merges.
-_SHARED_FILES = ("shallow", "info/attributes")
 _DAMAGED = re.compile(r"objects are missing|did not send all necessary objects|[Cc]ould not parse")
 
 
@@ -181,26 +180,26 @@ class FetchedCheckout(RemoteCopy):
         return bool(shared and await self.checkout.find_commit(shared[0]))
 
     async def _prepare_folder(self) -> None:
-        git_dir = self.layout.git_dir
+        """Create the git folder if it is missing, and let it borrow from the checkout."""
+        scratch = ScratchRepository(self.layout.git_dir)
         try:
-            if not (git_dir / "HEAD").exists():
-                await self._create()
+            if not scratch.exists:
+                await self._create(scratch)
             os.utime(self.path)
             # Gofer would take what a partial clone lacks to be there, and never fetch it.
             lenders = [] if self._is_partial else [self.checkout.layout]
-            borrow_objects(git_dir, *lenders)
-            for name in _SHARED_FILES:
-                _copy_or_remove(self.checkout.layout.common_dir / name, git_dir / name)
+            scratch.borrow_from(*lenders)
+            scratch.carry_over(self.checkout.layout, SHALLOW_FILE, ATTRIBUTES_FILE)
         except OSError as error:
             raise GitError(f"cannot write in GOFER_HOME ({error.strerror})") from None
 
-    async def _create(self) -> None:
+    async def _create(self, scratch: ScratchRepository) -> None:
         await asyncio.to_thread(remove_unused_fetches, self.settings)
         self.settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
-        (self.layout.git_dir / "info").mkdir(parents=True, exist_ok=True)
-        hashing = (await self.checkout.git("rev-parse", "--show-object-format")).text
-        async with writing(self.layout.git_dir):
-            await self.transfer().create(hashing)
+        scratch.git_dir.mkdir(parents=True, exist_ok=True)
+        async with writing(scratch.git_dir):
+            await scratch.create_for(self.checkout, is_bare=True, timeout=self.timeout)
+            await self.transfer().record_remote()
 
     async def _forget_refs(self) -> None:
         git_dir = self.layout.git_dir
@@ -282,11 +281,3 @@ async def _refs_of(repository: Repository) -> dict[str, str]:
     listed = await repository.git("for-each-ref", layout, _LOCAL, _REMOTES)
     rows = (line.split(" ") for line in os.fsdecode(listed.stdout).split("\n")[:-1])
     return {ref: sha for target, sha, ref in rows if not target}
-
-
-def _copy_or_remove(source: Path, target: Path) -> None:
-    content = read_regular(source)
-    if content is None:
-        target.unlink(missing_ok=True)
-    elif content != read_regular(target):
-        target.write_bytes(content)

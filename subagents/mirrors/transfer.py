@@ -49,8 +49,7 @@ class Transfer:
             listing = await self._remote("ls-remote", "--symref", "--", url, "HEAD", *patterns)
             refs = _refs_in(listing)
             if not (self.folder / "HEAD").exists():
-                is_sha256 = any(len(sha) == 64 for sha in refs.values())
-                await self.create("sha256" if is_sha256 else "sha1")
+                await self._create(refs)
             if refs != await self._own_refs():
                 refspecs = (f"+{prefix}*:{self._here(prefix)}*" for prefix in _MIRRORED)
                 await self._remote(*_FETCH, "--prune", "--", url, *refspecs)
@@ -81,9 +80,16 @@ class Transfer:
             async with writing(self.folder):
                 await self._git("-c", "gc.auto=6700", "-c", "gc.autoDetach=false", "gc", "--auto")
 
-    async def create(self, hashing: str) -> None:
-        await self._git("init", "--quiet", "--bare", "--template=", f"--object-format={hashing}")
+    async def record_remote(self) -> None:
+        """Name the remote in the configuration of a git folder that has just been created."""
         await self._git("config", "remote.origin.url", self.address.url)
+
+    async def _create(self, remote_refs: dict[str, str]) -> None:
+        """Create a bare repository in the folder, with the object format of the remote."""
+        is_sha256 = any(len(sha) == 64 for sha in remote_refs.values())
+        object_format = "--object-format=sha256" if is_sha256 else "--object-format=sha1"
+        await self._git("init", "--quiet", "--bare", "--template=", object_format)
+        await self.record_remote()
 
     async def _follow_default(
         self, before: FetchState, refs: dict[str, str], advertised: list[str]

@@ -9,8 +9,6 @@ import asyncio
 import hashlib
 import os
 import re
-import shutil
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Container, Sequence
@@ -22,14 +20,13 @@ from typing import TypeVar
 
 from subagents.base.concurrency import together
 from subagents.base.errors import GitError
-from subagents.base.files import read_regular
 from subagents.base.process import Output
 from subagents.git.command import as_lines, run_git
-from subagents.git.environment import git_environment
-from subagents.git.layout import borrow_objects, layout_of
+from subagents.git.layout import layout_of
 from subagents.git.queries import empty_tree, read_objects
 from subagents.git.raw_diff import RAW, SUBMODULE, entries_of, parse_raw
 from subagents.git.repository import Repository
+from subagents.git.scratch_repository import SHALLOW_FILE, ScratchRepository, temporary_repository
 from subagents.radar.attributes import PATHSPEC, Attributes
 from subagents.radar.footprints import Footprint
 
@@ -38,7 +35,7 @@ Pair = tuple[str, str]
 
 # Starting git costs more than most merges; a longer batch would risk the time limit.
 _BATCH = 128
-_SHA256_LENGTH = 64
+
 # Git moves a file that is in a folder's way to `name~<commit>`.
 _MOVED_ASIDE = re.compile(r"~[0-9a-f]{40,64}(?:_\d+)?$")
 
@@ -73,7 +70,7 @@ class Merge:
 class Scratch:
     def __init__(
         self,
-        folder: Path,
+        storage: ScratchRepository,
         source: Repository,
         trunk: str,
         drivers: Sequence[str],
@@ -86,15 +83,12 @@ class Scratch:
         # Stands for what decides a merge besides its commits and attributes.
         self.rules = hashlib.sha256(ascii(drivers).encode()).hexdigest()
         self.merges = 0
-        self._folder = folder
+        self._storage = storage
         self._trunk = trunk
         self._slots = slots
         self._variables = {
-            "GIT_DIR": str(folder),
-            "GIT_CONFIG_GLOBAL": os.devnull,
-            "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_ATTR_NOSYSTEM": "1",
-            "GIT_OBJECT_DIRECTORY": str(objects or folder / "objects"),
+            "GIT_OBJECT_DIRECTORY": str(objects or storage.objects),
         }
         self._attributes: dict[str, Attributes] = {}
         self._blobs: dict[str, bytes] = {}
@@ -111,7 +105,7 @@ class Scratch:
         config: dict[str, str] | None = None,
     ) -> Output:
         tree = await self._working_tree(attributes)
-        env = git_environment(config) | self._variables | {"GIT_WORK_TREE": str(tree)}
+        env = self._storage.environment(tree, config) | self._variables
         async with self._slots:
             return await run_git(
                 arguments,
@@ -175,7 +169,7 @@ class Scratch:
 
         def draft() -> list[str]:
             for (one, other), merge in merges.items():
-                (self._folder / f"{one}-{other}").write_text(
+                (self._storage.git_dir / f"{one}-{other}").write_text(
                     f"tree {merge.tree}\nparent {one}\nparent {other}\n"
                     f"author {signature}\ncommitter {signature}\n\nTrial merge\n"
                 )
@@ -188,7 +182,7 @@ class Scratch:
         return dict(zip(merges, output.text.split(), strict=True))
 
     async def _working_tree(self, attributes: Attributes) -> Path:
-        tree = self._folder / attributes.digest
+        tree = self._storage.git_dir / attributes.digest
         if attributes not in self._written:
             async with self._writing:
                 if attributes not in self._written:
@@ -241,11 +235,9 @@ async def open_scratch(
     )
     drivers = sorted(set(defined.names))
     try:
-        with tempfile.TemporaryDirectory(prefix="gofer-radar-") as name:
-            folder = Path(name)
-            await asyncio.to_thread(_lay_out, folder, repository.path, len(trunk))
-            yield Scratch(folder, repository, trunk, drivers, slots, objects)
-            await asyncio.to_thread(shutil.rmtree, folder / "objects")
+        async with temporary_repository("gofer-radar-") as storage:
+            await asyncio.to_thread(_create_storage, storage, repository, trunk)
+            yield Scratch(storage, repository, trunk, drivers, slots, objects)
     except OSError as error:
         raise GitError(f"no room for trial merges ({error.strerror}); check TMPDIR") from None
 
@@ -265,22 +257,13 @@ def _parse_merge(record: str) -> Merge:
     return Merge(tree, status == "1", tuple(sorted(conflicts)), tuple(moves))
 
 
-def _lay_out(folder: Path, source: Path, id_length: int) -> None:
-    layout = layout_of(source)
-    borrow_objects(folder, layout)
-    algorithm = b"sha256" if id_length == _SHA256_LENGTH else b"sha1"
-    files = {
-        "HEAD": b"ref: refs/heads/none\n",
-        # Nothing here outlives the run, so it need be neither small nor safely on disk.
-        "config": b"[core]\nrepositoryFormatVersion=1\ncompression=0\nfsync=none\n"
-        b"attributesFile=/dev/null\n[extensions]\nobjectFormat=%s\n" % algorithm,
-        "shallow": read_regular(layout.common_dir / "shallow"),
-    }
-    (folder / "refs").mkdir()
-    (folder / _NO_ATTRIBUTES.digest).mkdir()
-    for name, content in files.items():
-        if content:
-            (folder / name).write_bytes(content)
+def _create_storage(storage: ScratchRepository, source: Repository, trunk: str) -> None:
+    """Create the git folder for trial merges, with an empty working tree in it."""
+    layout = layout_of(source.path)
+    storage.create_disposable(trunk)
+    storage.borrow_from(layout)
+    storage.carry_over(layout, SHALLOW_FILE)
+    (storage.git_dir / _NO_ATTRIBUTES.digest).mkdir()
 
 
 async def _in_batches(

@@ -14,7 +14,8 @@ from subagents.base.errors import GitError, UsageError
 from subagents.base.process import Output
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
-from subagents.git.layout import Layout, borrow_objects, checkout_around, layout_of
+from subagents.git.layout import Layout, checkout_around, layout_of
+from subagents.git.scratch_repository import ScratchRepository
 
 # A hook that calls Gofer passes these on, and they would point git at the real files.
 _REDIRECTIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
@@ -34,7 +35,7 @@ _CONFIG = {
 class LocalCheckout:
     root: Path
     # Takes every object and index that is written.
-    scratch: Path
+    scratch: ScratchRepository
     timeout: float
     config: Mapping[str, str] = field(default_factory=dict)
 
@@ -53,8 +54,8 @@ class LocalCheckout:
     ) -> Output:
         env = _environment(self.config) | {
             **(env or {}),
-            "GIT_OBJECT_DIRECTORY": str(self.scratch / "objects"),
-            "GIT_INDEX_FILE": str(index or self.scratch / "no-index"),
+            **self.scratch.object_variables(),
+            "GIT_INDEX_FILE": str(index or self.scratch.git_dir / "no-index"),
         }
         return await run_git(
             arguments, cwd=self.root, env=env, timeout=self.timeout, stdin=stdin, ok=ok, limit=limit
@@ -64,7 +65,7 @@ class LocalCheckout:
         return (await self.git("config", "--get", key, ok=(0, 1))).text
 
     def copy_index(self) -> Path:
-        copy = self.scratch / "index"
+        copy = self.scratch.git_dir / "index"
         copy.unlink(missing_ok=True)
         real = self.layout.git_dir / "index"
         if real.exists():
@@ -73,7 +74,9 @@ class LocalCheckout:
         return copy
 
 
-async def open_local_checkout(folder: Path, scratch: Path, timeout: float) -> LocalCheckout:
+async def open_local_checkout(
+    folder: Path, scratch: ScratchRepository, timeout: float
+) -> LocalCheckout:
     """The repository that `folder` is in."""
     try:
         found = await run_git(
@@ -86,7 +89,7 @@ async def open_local_checkout(folder: Path, scratch: Path, timeout: float) -> Lo
             "Run gofer share inside the working tree that you want to share."
         ) from None
     local = LocalCheckout(Path(os.fsdecode(found.stdout.removesuffix(b"\n"))), scratch, timeout)
-    borrow_objects(scratch, local.layout)
+    scratch.borrow_from(local.layout)
     return local
 
 

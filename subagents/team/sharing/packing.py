@@ -130,7 +130,7 @@ async def _without(local: LocalCheckout, tree: str, before: str, barred: Contain
     unwanted = [one for one in entries if (one.path, one.id) in barred]
     if not unwanted:
         return tree
-    index = local.scratch / "screened"
+    index = local.scratch.git_dir / "screened"
     index.unlink(missing_ok=True)
     await local.git("read-tree", "--no-sparse-checkout", tree, index=index)
     await unstage(partial(local.git, index=index), unwanted)

@@ -1,13 +1,13 @@
 """One person sharing one repository: their consent, each push, and stopping."""
 
 import hashlib
-import tempfile
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 from subagents.base.errors import GoferError
+from subagents.git.scratch_repository import temporary_repository
 from subagents.settings import Settings
 from subagents.team.sharing.capture import Capture, capture
 from subagents.team.sharing.local_checkout import open_local_checkout
@@ -90,8 +90,8 @@ async def open_share(
     may_run: bool = False,
 ) -> AsyncIterator[Share]:
     try:
-        with tempfile.TemporaryDirectory(prefix="gofer-share-") as scratch:
-            local = await open_local_checkout(folder, Path(scratch), settings.git_timeout)
+        async with temporary_repository("gofer-share-") as scratch:
+            local = await open_local_checkout(folder, scratch, settings.git_timeout)
             destination = await find_destination(local, remote, settings.share_machine)
             yield Share(settings, destination, untracked=untracked, may_run=may_run)
     except BrokenPipeError:
