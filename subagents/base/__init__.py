@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing about Gofer: errors, text, files, processes and locks."""
+"""General-purpose code that knows nothing about Gofer: errors, text, files and processes."""

@@ -1,4 +1,4 @@
-"""Work done side by side, shared, or finished although its run is being stopped."""
+"""Ways to run async work concurrently, share it between callers, or shield it from a stop."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable
@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar, overload
 A = TypeVar("A")
 B = TypeVar("B")
 C = TypeVar("C")
+T = TypeVar("T")
 
 
 @overload
@@ -18,7 +19,8 @@ async def together(*work: Awaitable[A]) -> tuple[A, ...]: ...
 
 
 async def together(*work: Awaitable[Any]) -> tuple[Any, ...]:
-    tasks = [asyncio.ensure_future(one) for one in work]
+    """Await all of `work` concurrently and return the results. A failure cancels the rest."""
+    tasks = [asyncio.ensure_future(awaitable) for awaitable in work]
     try:
         return tuple(await asyncio.gather(*tasks))
     except BaseException:
@@ -27,7 +29,7 @@ async def together(*work: Awaitable[Any]) -> tuple[Any, ...]:
 
 
 async def cancel_all(running: Iterable[asyncio.Future[Any]]) -> None:
-    """Cancel them, and wait until they have ended, however they end."""
+    """Cancel the tasks and wait until they have ended, ignoring their errors."""
     tasks = list(running)
     for task in tasks:
         task.cancel()
@@ -35,20 +37,18 @@ async def cancel_all(running: Iterable[asyncio.Future[Any]]) -> None:
 
 
 async def for_each(items: Iterable[A], work: Callable[[A], Awaitable[B]], at_once: int) -> list[B]:
+    """Run `work` on every item, at most `at_once` at a time, and return the results in order."""
     slots = asyncio.Semaphore(at_once)
 
-    async def one(item: A) -> B:
+    async def work_in_slot(item: A) -> B:
         async with slots:
             return await work(item)
 
-    return list(await together(*map(one, items)))
-
-
-T = TypeVar("T")
+    return list(await together(*map(work_in_slot, items)))
 
 
 async def finish_even_if_cancelled(work: Coroutine[Any, Any, T]) -> T:
-    """Await `work`, and pass a cancellation on only after it.
+    """Await `work` to its end, and only then raise a cancellation that arrived meanwhile.
 
     A `finally` block is not enough: inside an agent, every further await is cancelled again.
     """
@@ -65,26 +65,30 @@ async def finish_even_if_cancelled(work: Coroutine[Any, Any, T]) -> T:
 
 
 class SharedTasks(Generic[T]):
-    """Work in flight by key. It is cancelled when the last one waiting for it leaves."""
+    """Running tasks by key, so that callers who want the same thing wait for one task."""
 
     def __init__(self) -> None:
         self._tasks: dict[Hashable, asyncio.Task[T]] = {}
-        self._waiting: dict[asyncio.Task[T], int] = {}
+        self._waiter_counts: dict[asyncio.Task[T], int] = {}
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._tasks and not self._tasks[key].done()
 
     async def share(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Return the result of the task running under `key`, starting `work` if there is none.
+
+        The task is cancelled when the last caller that waits for it leaves.
+        """
         if key not in self:
             self._tasks[key] = asyncio.create_task(work())
         task = self._tasks[key]
-        self._waiting[task] = self._waiting.get(task, 0) + 1
+        self._waiter_counts[task] = self._waiter_counts.get(task, 0) + 1
         try:
             return await asyncio.shield(task)
         finally:
-            self._waiting[task] -= 1
-            if not self._waiting[task]:
-                del self._waiting[task]
+            self._waiter_counts[task] -= 1
+            if not self._waiter_counts[task]:
+                del self._waiter_counts[task]
                 if self._tasks.get(key) is task:
                     del self._tasks[key]
                 if task.cancel():

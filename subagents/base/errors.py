@@ -11,12 +11,12 @@ _NO_FOLDER = (errno.ENOTDIR, errno.EEXIST)
 _UNWRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM, *_NO_ROOM, *_NO_FOLDER)
 
 
-# The end of a denial that is meant for an agent, and left off for a person.
+# This ends a denial that an agent reads. It is left off when a person reads the denial.
 NO_WAY_ROUND = " Do not try another way round it."
 
 
 class GoferError(Exception):
-    """The job failed."""
+    """The job failed. The text is shown to the user as it is."""
 
 
 class UsageError(GoferError):
@@ -40,7 +40,7 @@ class Denied(GoferError):
 
 
 def describe_failure(error: BaseException) -> str | None:
-    """The sentence for a user; None if the error is a bug of Gofer's."""
+    """Return the message that a user should see for `error`, or None if it is a bug in Gofer."""
     if isinstance(error, GoferError):
         return str(error)
     if isinstance(error, BaseExceptionGroup):
@@ -53,7 +53,10 @@ def describe_failure(error: BaseException) -> str | None:
 
 
 def sentence_for(error: BaseException) -> str:
-    """As `describe_failure`, for work that goes on around a failure. A bug is logged."""
+    """Return a message for any error. A bug is logged and gets a general message.
+
+    This is for work that carries on after one of its parts has failed.
+    """
     reason = describe_failure(error)
     if reason:
         return reason

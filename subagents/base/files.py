@@ -1,4 +1,4 @@
-"""Reading and replacing files that someone else controls."""
+"""Safe ways to read, replace and remove files that someone else controls."""
 
 import os
 import shutil
@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from subagents.base.errors import GoferError
 
-_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+_OPEN_FOLDER_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class FileStamp(NamedTuple):
-    """Changes whenever a file is written."""
+    """The parts of a file's status that change whenever the file is written."""
 
     mode: int
     size: int
@@ -23,12 +23,12 @@ class FileStamp(NamedTuple):
     inode: int
 
     @classmethod
-    def of(cls, facts: os.stat_result) -> "FileStamp":
-        return cls(facts.st_mode, facts.st_size, facts.st_mtime_ns, facts.st_ino)
+    def of(cls, status: os.stat_result) -> "FileStamp":
+        return cls(status.st_mode, status.st_size, status.st_mtime_ns, status.st_ino)
 
 
 def read_regular(path: Path | str, limit: int = -1) -> bytes | None:
-    """Up to `limit` bytes of a regular file; None for anything else, a pipe included."""
+    """Return up to `limit` bytes of a regular file, or None for anything else, such as a pipe."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except (OSError, ValueError):
@@ -43,7 +43,7 @@ def read_regular(path: Path | str, limit: int = -1) -> bytes | None:
 
 
 def resolve_inside(root: Path, path: str | Path) -> Path | None:
-    """Where `path` leads from `root` once symlinks are followed, or None if that is outside."""
+    """Resolve `path` from `root`, following symlinks. Return None if it leads outside `root`."""
     try:
         resolved = Path(os.path.realpath(root / path))
     except ValueError:
@@ -52,27 +52,33 @@ def resolve_inside(root: Path, path: str | Path) -> Path | None:
 
 
 def load(file: Path, limit: int) -> tuple[bytes, FileStamp] | None:
-    """The start of a file whose path has been checked; None if there is no such file."""
+    """Return the first `limit` bytes of a file and its stamp, or None if it does not exist.
+
+    `file` must be an absolute path that has been checked. No symlink in it is followed.
+    """
     try:
-        with _folder_of(file) as folder:
+        with _open_parent_folder(file) as folder:
             flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
             descriptor = os.open(file.name, flags, dir_fd=folder)
     except FileNotFoundError:
         return None
     try:
-        facts = os.fstat(descriptor)
-        if not stat.S_ISREG(facts.st_mode):
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
             raise GoferError("That is not a regular file. For a folder, use list_files.")
         with open(descriptor, "rb", closefd=False) as opened:
-            return opened.read(limit), FileStamp.of(facts)
+            return opened.read(limit), FileStamp.of(status)
     finally:
         os.close(descriptor)
 
 
 def save(file: Path, data: bytes) -> FileStamp:
-    """Replace a file in one step, so that a failure leaves the old one. Its mode is kept."""
+    """Replace a file atomically, keeping its mode and owner, and return its new stamp.
+
+    A failure leaves the old file in place. Missing folders are created, and no symlink is followed.
+    """
     draft = f".gofer-{os.urandom(6).hex()}"
-    with _folder_of(file, create=True) as folder:
+    with _open_parent_folder(file, create=True) as folder:
         descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
         try:
             with open(descriptor, "wb") as opened:
@@ -92,35 +98,42 @@ def save(file: Path, data: bytes) -> FileStamp:
 
 
 def remove_tree(folder: Path) -> None:
-    """Also where a program has made its folders read only, as Go does."""
+    """Remove a folder with its contents, even if it has read-only folders, as Go leaves them."""
     shutil.rmtree(folder, ignore_errors=True)
-    for at, below, _ in () if folder.is_symlink() else os.walk(folder):
-        for inner in (Path(at, name) for name in below):
+    if folder.is_symlink():
+        return
+    for parent, subfolder_names, _ in os.walk(folder):
+        for name in subfolder_names:
+            subfolder = Path(parent, name)
             with suppress(OSError):
-                if not inner.is_symlink():
-                    inner.chmod(0o700)
+                if not subfolder.is_symlink():
+                    subfolder.chmod(0o700)
     shutil.rmtree(folder, ignore_errors=True)
 
 
 def remove_stale(parent: Path, days: float) -> None:
-    """Remove the folders in `parent` that have not been touched for that long."""
-    for old in parent.glob("*"):
+    """Remove the folders in `parent` that have not been modified for `days` days."""
+    for folder in parent.glob("*"):
         with suppress(OSError):
-            if time.time() - old.stat().st_mtime > days * 86400:
-                remove_tree(old)
+            if time.time() - folder.stat().st_mtime > days * 86400:
+                remove_tree(folder)
 
 
 @contextmanager
-def _folder_of(file: Path, *, create: bool = False) -> Iterator[int]:
-    """A shell may put a link in a folder's place after a check, so no link is followed."""
-    folder = os.open("/", _FOLDER)
+def _open_parent_folder(file: Path, *, create: bool = False) -> Iterator[int]:
+    """Yield a descriptor of the folder that holds `file`, opened without following symlinks.
+
+    A shell command may replace a folder with a link after the path was checked.
+    """
+    folder = os.open("/", _OPEN_FOLDER_FLAGS)
     try:
         for name in file.parts[1:-1]:
             if create:
                 with suppress(FileExistsError):
                     os.mkdir(name, dir_fd=folder)
-            folder, above = os.open(name, _FOLDER, dir_fd=folder), folder
-            os.close(above)
+            parent = folder
+            folder = os.open(name, _OPEN_FOLDER_FLAGS, dir_fd=parent)
+            os.close(parent)
         yield folder
     finally:
         os.close(folder)

@@ -1,4 +1,4 @@
-"""Finding what a mistyped name was meant to be. RapidFuzz loads only when one is."""
+"""Fuzzy matching of mistyped names. RapidFuzz is imported only when it is needed."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,10 @@ from collections.abc import Iterable
 def nearest(
     typed: str, known: Iterable[str], most: int = 1, *, least: int = 0, in_part: bool = False
 ) -> list[str]:
-    """The likeliest first, of those that are at least `least` percent alike."""
+    """Return up to `most` of the `known` names that resemble `typed`, the best match first.
+
+    A name must be at least `least` percent alike. With `in_part`, matching a part of it counts.
+    """
     from rapidfuzz import fuzz, process
 
     scorer = fuzz.WRatio if in_part else fuzz.ratio
@@ -17,7 +20,7 @@ def nearest(
 
 
 def slips(typed: str, name: str) -> int:
-    """How many letters were added, left out, changed or swapped."""
+    """Count the letters that were added, left out, changed or swapped in typing `name`."""
     from rapidfuzz.distance import OSA
 
     return OSA.distance(typed, name)

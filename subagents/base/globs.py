@@ -1,4 +1,4 @@
-"""Matching paths as `.gitignore` does, with `{a,b}` as well."""
+"""Glob patterns that match paths as `.gitignore` does, with `{a,b}` as well."""
 
 import re
 from collections.abc import Iterable
@@ -9,31 +9,44 @@ _MOST_ALTERNATIVES = 256
 
 
 def matches(pattern: str, path: str) -> bool:
-    """`*` stays within a name and `**` spans folders. With no `/`, a pattern fits at any depth."""
+    """Tell whether `pattern` matches the whole of `path`.
+
+    `*` stays within a name and `**` spans folders. A pattern with no `/` matches at any depth.
+    """
     names = path.split("/")
-    return any(len(names) in _reach(parts, names) for parts in _parse(pattern))
+    return any(len(names) in _matched_depths(parts, names) for parts in _parse(pattern))
 
 
 def covers(pattern: str, path: str) -> bool:
-    """Whether `pattern` matches `path` or a folder above it."""
+    """Tell whether `pattern` matches `path` or a folder above it."""
     return covers_from(pattern, path.split("/"), range(1))
 
 
 def covers_from(pattern: str, names: list[str], starts: range) -> bool:
-    """As `covers`, for the path of `names` with any number in `starts` of them left off."""
-    return any(_reach(parts, names, starts) for parts in _parse(pattern))
+    """Tell whether `pattern` matches the path made of `names`, or a folder above it.
+
+    The match may begin at any index of `names` that is in `starts`.
+    """
+    return any(_matched_depths(parts, names, starts) for parts in _parse(pattern))
 
 
 def may_cover_below(pattern: str, names: list[str], starts: range) -> bool:
-    """Whether `covers_from` could hold for anything in the folder of `names`."""
+    """Tell whether `pattern` could match something inside the folder made of `names`.
+
+    The match may begin at any index of `names` that is in `starts`.
+    """
     if covers_from(pattern, names, starts):
         return True
-    openings = (parts[:end] for parts in _parse(pattern) for end in range(len(parts) + 1))
-    return any(len(names) in _reach(opening, names, starts) for opening in openings)
+    for parts in _parse(pattern):
+        for length in range(len(parts) + 1):
+            if len(names) in _matched_depths(parts[:length], names, starts):
+                return True
+    return False
 
 
 @lru_cache(maxsize=512)
 def _parse(pattern: str) -> tuple[tuple[str, ...], ...]:
+    """Expand the `{a,b}` choices in `pattern`, and split each alternative at its slashes."""
     pending = [pattern]
     parsed: list[tuple[str, ...]] = []
     while pending:
@@ -49,14 +62,20 @@ def _parse(pattern: str) -> tuple[tuple[str, ...], ...]:
     return tuple(parsed)
 
 
-def _reach(parts: tuple[str, ...], names: list[str], starts: Iterable[int] = (0,)) -> set[int]:
-    """Each number of leading `names` that `parts` can stand for."""
-    taken = set(starts)
+def _matched_depths(
+    parts: tuple[str, ...], names: list[str], starts: Iterable[int] = (0,)
+) -> set[int]:
+    """Return each index of `names` at which a match of `parts` that began in `starts` can end."""
+    depths = set(starts)
     for part in parts:
-        if not taken:
+        if not depths:
             break
         if part == "**":
-            taken = set(range(min(taken), len(names) + 1))
+            depths = set(range(min(depths), len(names) + 1))
         else:
-            taken = {at + 1 for at in taken if at < len(names) and fnmatchcase(names[at], part)}
-    return taken
+            depths = {
+                depth + 1
+                for depth in depths
+                if depth < len(names) and fnmatchcase(names[depth], part)
+            }
+    return depths

@@ -1,4 +1,4 @@
-"""Sending aiohttp's requests through a proxy."""
+"""Proxy support for aiohttp's requests."""
 
 from typing import Any
 
@@ -11,11 +11,13 @@ UNREACHABLE = (OSError, aiohttp.ClientError, ProxyConnectionError, ProxyError, P
 
 
 def route_to(address: str, **options: Any) -> tuple[aiohttp.TCPConnector, str | None]:
-    """A session's connector, and each request's `proxy`.
+    """Return the session's connector and the requests' `proxy` argument for `address`.
 
     aiohttp's own `trust_env` knows no SOCKS or ALL_PROXY, and would also sign in from ~/.netrc.
     """
     proxy = proxy_for(address)
-    if proxy and proxy.is_socks:
+    if proxy is None:
+        return aiohttp.TCPConnector(**options), None
+    if proxy.is_socks:
         return ProxyConnector.from_url(proxy.url, rdns=True, **options), None
-    return aiohttp.TCPConnector(**options), proxy.url if proxy else None
+    return aiohttp.TCPConnector(**options), proxy.url

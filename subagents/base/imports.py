@@ -1,4 +1,4 @@
-"""Importing the modules that need pydantic-ai, which is too slow for the event loop."""
+"""A thread-safe import for modules that are too slow to load on the event loop."""
 
 import threading
 from importlib import import_module
@@ -9,7 +9,7 @@ _ONE_AT_A_TIME = threading.RLock()
 
 
 def import_heavy(*names: str) -> None:
-    """Call it in a thread."""
+    """Import slow modules, such as those that need pydantic-ai. Call this in a thread."""
     with _ONE_AT_A_TIME:
         for name in names:
             import_module(name)

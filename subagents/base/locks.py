@@ -1,4 +1,4 @@
-"""Locks, for taking turns and as a sign of life. The system frees them however a process ends."""
+"""File locks, which the operating system releases however their process ends."""
 
 import asyncio
 import fcntl
@@ -12,6 +12,7 @@ _POLL_SECONDS = 0.05
 
 @asynccontextmanager
 async def locked(folder: Path, kind: int = fcntl.LOCK_EX) -> AsyncIterator[None]:
+    """Hold a lock on `folder`, waiting for it without blocking the event loop."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         while True:
@@ -25,14 +26,17 @@ async def locked(folder: Path, kind: int = fcntl.LOCK_EX) -> AsyncIterator[None]
 
 
 class LifeLock:
-    """`file` is in a folder of the home folder; both are made if need be."""
+    """A lock that a process holds for as long as it runs, to show others that it is alive.
+
+    `file` lies in a subfolder of Gofer's home. Both folders are created if they are missing.
+    """
 
     def __init__(self, file: Path) -> None:
         self._file = file
         self._descriptor: int | None = None
 
     def take(self) -> None:
-        """Raises OSError."""
+        """Create and lock the file, unless it is locked already. Raise OSError on failure."""
         if self._descriptor is None:
             self._file.parent.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             self._file.parent.mkdir(exist_ok=True)
@@ -48,7 +52,10 @@ class LifeLock:
 
 
 def is_locked(file: Path) -> bool | None:
-    """None where there is no such file to tell by, as for a process on another machine."""
+    """Tell whether a process holds a lock on `file`.
+
+    Return None if there is no such file, as for a process on another machine.
+    """
     try:
         with file.open() as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -1,12 +1,12 @@
-"""Taking from a log what runners and terminals added to it. Code and JSON pass unchanged."""
+"""Removal of what CI runners and terminals add to a log. Code and JSON pass unchanged."""
 
 import re
 
 from subagents.base.text import pieces_of, strip_colours
 
-# As `cat -v` and `gh run view --log` spell them.
+# `cat -v` and `gh run view --log` spell out escape codes in this way.
 _SPELT_CODE = re.compile(r"\^\[\[[\d;]*[mKG]")
-# A text with none but beside quotes is a program that prints colours.
+# A code next to a quote does not count: that is the source of a program that prints colours.
 _SPELT_COLOUR = re.compile(r"\^\[\[(?<![\"']...)\d[\d;]{0,20}m(?![\"'])")
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _MOMENT = rf"\d{{4}}[-/]\d\d[-/]\d\d[T ]{_CLOCK}(?:Z| ?[+-]\d\d:?\d\d)?"
@@ -29,20 +29,20 @@ _BAR = (
     r"|[\w :.%/-]{0,80}(?:\d%\||[━█]{5}[━█╸╺ ]{0,200}\d|\[=*> *\] +\d))"
     r"(?![^\n]{0,400}(?i:error|fail|fatal|exception|traceback|killed))[^\n]{0,400}"
 )
-# A bar's last state stays, as it would on a screen.
+# This matches every state of a progress bar but the last, which would stay on a screen too.
 _REDRAWN = re.compile(rf"\n{_BAR}(?=\n{{1,2}}{_BAR}\n)")
 _BAR_CLUES = ("% (", "%|", "Progress (", "B \n", "B  ", "━", "█", "=>", "(Reading")
 
 
 def clean_log(text: str) -> str:
-    """Without colours, timestamps, runners' prefixes and redrawn progress bars.
+    """Return a log without colours, timestamps, runners' prefixes and redrawn progress bars.
 
-    Slow on a large text, so use it off the event loop.
+    This is slow on a large text, so call it off the event loop.
     """
-    return "".join(map(_clean, pieces_of(strip_colours(text))))
+    return "".join(map(_clean_piece, pieces_of(strip_colours(text))))
 
 
-def _clean(piece: str) -> str:
+def _clean_piece(piece: str) -> str:
     if _SPELT_COLOUR.search(piece):
         piece = _SPELT_CODE.sub("", piece)
     text = f"\n{piece}"
@@ -51,10 +51,10 @@ def _clean(piece: str) -> str:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if "Z " in text or "Z\n" in text:
         text = _RUNNER_STAMP.sub("\n", text)
-    bare, stamped = _OWN_STAMP.subn("\n", text)
-    # A few such lines are a program's data, or the only times in the log.
-    if stamped > 2 and stamped * 3 > text.count("\n"):
-        text = bare
+    without_stamps, stamp_count = _OWN_STAMP.subn("\n", text)
+    # If only a few lines have a timestamp, it is a program's data or the only time in the log.
+    if stamp_count > 2 and stamp_count * 3 > text.count("\n"):
+        text = without_stamps
     text = _RUNNER_MARK.sub("\n", text.replace("\n##[endgroup]\n", "\n"))
     if any(clue in text for clue in _BAR_CLUES):
         text = _REDRAWN.sub("", text)

@@ -1,25 +1,30 @@
-"""Relative paths as text, with `.` for the top."""
+"""Operations on relative paths that are given as text, with `.` for the top folder."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable
 
 
 def is_under(path: str, folder: str) -> bool:
+    """Tell whether `path` is `folder` or lies inside it."""
     return folder in (".", path) or path.startswith(f"{folder}/")
 
 
 def by_holder(
     paths: Iterable[str], folders: Container[str]
 ) -> tuple[dict[str, dict[str, str]], list[str]]:
-    """By the nearest of `folders`, its paths as it names them and in full; then those in none."""
-    held: defaultdict[str, dict[str, str]] = defaultdict(dict)
-    loose = []
+    """Group `paths` by the nearest of `folders` that contains each.
+
+    Return the groups, and the paths that are in none of the folders. Each group maps a path
+    relative to its folder to the full path.
+    """
+    groups: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    ungrouped = []
     for path in paths:
         folder = path.rpartition("/")[0]
         while folder and folder not in folders:
             folder = folder.rpartition("/")[0]
         if folder or "." in folders:
-            held[folder or "."][path.removeprefix(f"{folder}/")] = path
+            groups[folder or "."][path.removeprefix(f"{folder}/")] = path
         else:
-            loose.append(path)
-    return held, loose
+            ungrouped.append(path)
+    return groups, ungrouped

@@ -1,4 +1,4 @@
-"""Running a program with streamed output, a time limit, and no child left behind."""
+"""A way to run a program with streamed output, a time limit, and no child left behind."""
 
 import asyncio
 import os
@@ -16,12 +16,14 @@ from subagents.base.concurrency import finish_even_if_cancelled
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 _MAX_ERROR_BYTES = 64 * 1024
 
-# Takes each piece of standard output as it comes. Returning False stops the program.
+# A consumer gets each piece of standard output as it arrives. Returning False stops the program.
 Consumer = Callable[[bytes], bool | None]
 
 
 @dataclass(frozen=True)
 class Output:
+    """The exit code and the output of a program that has ended."""
+
     code: int
     stdout: bytes
     stderr: str
@@ -30,11 +32,12 @@ class Output:
 
     @property
     def text(self) -> str:
+        """Return standard output as text, without its final newline."""
         return self.stdout.decode("utf-8", "replace").removesuffix("\n")
 
     @property
     def names(self) -> list[str]:
-        """What git prints with `-z`, each spelt as the file system takes it."""
+        """Return the NUL-terminated file names in standard output, as git prints with `-z`."""
         return os.fsdecode(self.stdout).split("\0")[:-1]
 
 
@@ -50,7 +53,8 @@ async def run_process(
 ) -> Output:
     """Run `command` in a process group of its own, which ends on a timeout or a cancellation.
 
-    Output goes to `consume`, or else is kept up to `limit` bytes. Raises TimeoutError or OSError.
+    Output goes to `consume`, or else is kept up to `limit` bytes. Raise TimeoutError after
+    `timeout` seconds, and OSError if the program cannot start.
     """
     starting = asyncio.create_task(
         asyncio.get_running_loop().subprocess_exec(
@@ -72,22 +76,29 @@ async def run_process(
         async with asyncio.timeout(timeout):
             await reader.done
     except BaseException:
-        await finish_even_if_cancelled(_end(starting))
+        await finish_even_if_cancelled(_kill_process_group(starting))
         raise
     if reader.closed:
         transport.close()
     else:
-        await finish_even_if_cancelled(_end(starting))
+        await finish_even_if_cancelled(_kill_process_group(starting))
+    exit_code = transport.get_returncode() or 0
     return Output(
-        code=0 if reader.truncated else transport.get_returncode() or 0,
+        # A program that was stopped for its output has not failed.
+        code=0 if reader.truncated else exit_code,
         stdout=bytes(reader.stdout),
         stderr=reader.stderr.decode("utf-8", "replace"),
         truncated=reader.truncated,
     )
 
 
-async def _end(starting: asyncio.Task[tuple[asyncio.SubprocessTransport, "_OutputReader"]]) -> None:
-    """Both waits are bounded: a process stuck on a dead mount outlives even SIGKILL."""
+async def _kill_process_group(
+    starting: asyncio.Task[tuple[asyncio.SubprocessTransport, "_OutputReader"]],
+) -> None:
+    """Kill the program that `starting` starts, with its children, and close its pipes.
+
+    Both waits are bounded: a process stuck on a dead mount outlives even SIGKILL.
+    """
     await asyncio.wait([starting], timeout=1)
     if starting.cancel() or starting.cancelled() or starting.exception():
         return
@@ -100,35 +111,43 @@ async def _end(starting: asyncio.Task[tuple[asyncio.SubprocessTransport, "_Outpu
 
 
 def prefer_pidfd_watcher() -> None:
-    """As Python does from 3.12. A thread for each child makes `/gitstatus` a tenth slower."""
+    """Make Python 3.11 on Linux wait for child processes with pidfds, as 3.12 does.
+
+    Its default, a thread for each child, makes `/gitstatus` a tenth slower.
+    """
     if sys.version_info < (3, 12) and sys.platform == "linux":
 
-        class OnEachLoop(asyncio.ThreadedChildWatcher):
+        class PidfdWatcherPerLoop(asyncio.ThreadedChildWatcher):
             def add_child_handler(self, *child: Any) -> None:  # type: ignore[override]
                 watcher = asyncio.PidfdChildWatcher()
                 watcher.attach_loop(asyncio.get_running_loop())
                 try:
                     watcher.add_child_handler(*child)
-                except (AttributeError, OSError):  # An old kernel, or a Python built for one.
+                except (AttributeError, OSError):
+                    # The kernel has no pidfds, or Python was built for such a kernel.
                     super().add_child_handler(*child)
 
         # A program that chose its own watcher keeps it.
         if type(asyncio.get_child_watcher()) is asyncio.ThreadedChildWatcher:
-            asyncio.set_child_watcher(OnEachLoop())
+            asyncio.set_child_watcher(PidfdWatcherPerLoop())
 
 
 class _OutputReader(asyncio.SubprocessProtocol):
+    """The asyncio protocol that collects a program's output or passes it to a consumer."""
+
     def __init__(self, limit: int, consume: Consumer | None) -> None:
         loop = asyncio.get_running_loop()
         self.done: asyncio.Future[None] = loop.create_future()
         self.exited: asyncio.Future[None] = loop.create_future()
         self.stdout = bytearray()
         self.stderr = bytearray()
-        self.truncated = self.closed = False
+        self.truncated = False
+        self.closed = False
         self._limit = limit
         self._consume = consume or self._keep
 
     def _keep(self, data: bytes) -> bool:
+        """Store as much of `data` as the limit allows, and return whether all of it fitted."""
         room = self._limit - len(self.stdout)
         self.stdout += data[:room]
         return len(data) <= room

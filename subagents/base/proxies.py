@@ -6,15 +6,21 @@ from urllib.request import getproxies, proxy_bypass
 
 from subagents.base.errors import UsageError
 
-# Names are looked up by the proxy, as with `socks5h`, whichever of these is written.
-_SCHEMES = {"http": "http", "https": "https"} | dict.fromkeys(
-    ("socks", "socks5", "socks5h"), "socks5"
-)
+# A SOCKS proxy always looks up host names itself, as with `socks5h`, whichever scheme is written.
+_SCHEMES = {
+    "http": "http",
+    "https": "https",
+    "socks": "socks5",
+    "socks5": "socks5",
+    "socks5h": "socks5",
+}
 
 
 @dataclass(frozen=True)
 class Proxy:
-    # A message names this, and never the address, which may hold a password.
+    """A proxy's address, and the environment variable that set it."""
+
+    # Messages name the variable and never the address, which may hold a password.
     variable: str
     url: str
 
@@ -24,26 +30,37 @@ class Proxy:
 
 
 def proxy_for(address: str) -> Proxy | None:
+    """Return the proxy to use for `address`, if any. Raise UsageError if it is malformed."""
     target = urlsplit(address)
     proxies = getproxies()
     kind = target.scheme if target.scheme in proxies else "all"
-    if kind not in proxies or proxy_bypass(target.netloc.rpartition("@")[2]):
+    host = target.netloc.rpartition("@")[2]
+    if kind not in proxies or proxy_bypass(host):
         return None
-    scheme, _, rest = proxies[kind].strip().rpartition("://")
-    proxy = Proxy(f"{kind.upper()}_PROXY", f"{_SCHEMES.get(scheme.lower() or 'http')}://{rest}")
+    written_scheme, _, location = proxies[kind].strip().rpartition("://")
+    scheme = _SCHEMES.get(written_scheme.lower() or "http")
+    proxy = Proxy(f"{kind.upper()}_PROXY", f"{scheme}://{location}")
+    if not _is_usable(proxy):
+        raise UsageError(
+            f"{proxy.variable} names no proxy that Gofer can use. "
+            "Write http://host:port or socks5://host:port, or unset it."
+        )
+    return proxy
+
+
+def _is_usable(proxy: Proxy) -> bool:
+    """Tell whether the proxy's URL has a known scheme, a host and, for SOCKS, a port."""
     try:
         parts = urlsplit(proxy.url)
-        if parts.scheme in _SCHEMES and parts.hostname and (parts.port or not proxy.is_socks):
-            return proxy
+        port = parts.port
     except ValueError:
-        pass
-    raise UsageError(
-        f"{proxy.variable} names no proxy that Gofer can use. "
-        "Write http://host:port or socks5://host:port, or unset it."
-    )
+        return False
+    if proxy.is_socks and not port:
+        return False
+    return parts.scheme in _SCHEMES and bool(parts.hostname)
 
 
 def the_way_to(address: str) -> str:
-    """What to check when a connection fails: "the network", or the proxy on the way."""
+    """Name what to check when a connection to `address` fails: the network, or its proxy."""
     proxy = proxy_for(address)
     return f"the proxy in {proxy.variable} (NO_PROXY goes around it)" if proxy else "the network"

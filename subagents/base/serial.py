@@ -1,4 +1,4 @@
-"""Results as JSON values, or as YAML."""
+"""Conversion of results to JSON values and to YAML."""
 
 from dataclasses import fields, is_dataclass
 from datetime import datetime
@@ -6,7 +6,10 @@ from typing import Any
 
 
 def to_json(value: Any) -> Any:
-    """Dataclasses as objects, without the fields marked `metadata={"json": False}`."""
+    """Convert `value` to plain JSON types.
+
+    A dataclass becomes an object, without the fields marked `metadata={"json": False}`.
+    """
     if is_dataclass(value):
         shown = (item.name for item in fields(value) if item.metadata.get("json", True))
         return {name: to_json(getattr(value, name)) for name in shown}

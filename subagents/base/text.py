@@ -1,16 +1,17 @@
-"""Turning bytes and numbers from anywhere into text that is safe to show."""
+"""Functions that turn bytes and numbers from anywhere into text that is safe to show."""
 
 import re
 from array import array
 from collections.abc import Iterable, Iterator
 
-# Controls, and the marks that reorder text so that it reads as something else.
+# These are control characters, and marks that reorder text so that it reads as something else.
 _INVISIBLE = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff"
 _UNSAFE = re.compile(f"[{_INVISIBLE}]")
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)")
 _SEQUENCE_START = re.compile(r"(?=\x1b[][(])")
 _NEWLINE = re.compile("\n")
-# One call into C keeps the GIL until it returns, and so holds the event loop from any thread.
+# Long texts are handled in pieces of this size. One call into C keeps the GIL until it returns,
+# which would stall the event loop from any thread.
 PIECE = 64 * 1024
 
 
@@ -29,22 +30,22 @@ def decode(data: bytes) -> str:
 
 
 def pieces_of(text: str, boundary: re.Pattern[str] = _NEWLINE) -> Iterator[str]:
-    """`text` in short pieces. Each ends with a `boundary`, unless there is none near the cut."""
+    """Yield `text` in short pieces, each ending at a `boundary` if there is one near the cut."""
     start = 0
     while start < len(text):
-        found = boundary.search(text, start + PIECE, start + 2 * PIECE)
-        end = found.end() if found else start + PIECE * 3 // 2
+        match = boundary.search(text, start + PIECE, start + 2 * PIECE)
+        end = match.end() if match else start + PIECE * 3 // 2
         yield text[start:end]
         start = end
 
 
 class Lines:
-    """The lines of a text, each made when it is asked for: millions are slow to split and free."""
+    """The lines of a text, each sliced out on demand: millions are slow to split and free."""
 
     def __init__(self, text: str) -> None:
         self._text = text
         self._starts = array("I", [0])
-        self._starts.extend(found.end() for found in _NEWLINE.finditer(text))
+        self._starts.extend(match.end() for match in _NEWLINE.finditer(text))
         self._starts.append(len(text) + 1)
 
     def __len__(self) -> int:
@@ -58,48 +59,60 @@ class Lines:
 
 
 def with_newlines(text: str, line_end: str = "\r\n") -> str:
+    """Return `text` with each `line_end` replaced by a plain newline."""
     if line_end[0] not in text:
         return text
     return "".join(piece.replace(line_end, "\n") for piece in pieces_of(text))
 
 
 def readable(name: bytes | str) -> str:
-    r"""A file or branch name, with bytes that are not UTF-8 spelt out as `\xe9`."""
+    r"""Return a file or branch name with any bytes that are not UTF-8 spelt out, as in `\xe9`."""
     raw = name if isinstance(name, bytes) else name.encode("utf-8", "surrogateescape")
     return raw.decode("utf-8", "backslashreplace")
 
 
 def strip_colours(text: str) -> str:
+    """Remove terminal escape sequences, such as colours and hyperlinks, from `text`."""
     if "\x1b" not in text:
         return text
     return "".join(_ESCAPE_SEQUENCE.sub("", piece) for piece in pieces_of(text, _SEQUENCE_START))
 
 
 def plain_spaces(text: str) -> str:
-    """Browsers and chat apps turn the spaces of what is copied into no-break ones."""
+    """Replace no-break spaces, which browsers and chat apps put in copied text, by plain ones."""
     return text.replace("\xa0", " ").replace("\u202f", " ").replace("\u2007", " ")
 
 
 def printable(text: str) -> str:
-    """Text that cannot steer a terminal. Newlines and tabs stay."""
-    return "".join(_UNSAFE.sub(lambda match: ascii(match[0])[1:-1], it) for it in pieces_of(text))
+    """Escape the characters that could control a terminal. Newlines and tabs stay."""
+    return "".join(_UNSAFE.sub(_escape, piece) for piece in pieces_of(text))
+
+
+def _escape(match: re.Match[str]) -> str:
+    return ascii(match[0]).strip("'")
 
 
 def one_line(text: str) -> str:
+    """Return `text` on one line, with newlines and control characters escaped."""
     return printable(text).replace("\n", "\\n").replace("\t", " ")
 
 
 def shorten(text: str, limit: int) -> str:
+    """Cut `text` to at most `limit` characters, ending in an ellipsis if it was cut."""
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def listed(names: Iterable[str], limit: int) -> str:
-    """For a sentence: on one line, and in at most `limit` characters."""
+    """Join `names` with commas, on one line and in at most `limit` characters."""
     return shorten(one_line(", ".join(names)), limit)
 
 
 def both_ends(text: str, limit: int) -> str:
-    """Its start and more of its end, in whole lines: half a secret would not be recognised."""
+    """Shorten `text` to about `limit` characters by leaving out its middle.
+
+    The end gets twice the room of the start. The cuts fall between lines, because half a secret
+    would not be recognised by redaction.
+    """
     if len(text) <= limit:
         return text
     start = text[: limit // 3]
@@ -110,16 +123,18 @@ def both_ends(text: str, limit: int) -> str:
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
-    """`1 file`, `2 files`."""
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    """Return a number with its noun, as in `1 file` or `2 files`."""
+    if number != 1:
+        noun = plural or f"{noun}s"
+    return f"{number:,} {noun}"
 
 
 def percent(part: int, total: int) -> str:
-    """Rounded down, so that 100% means all."""
+    """Format `part` of `total` as a percentage, rounded down so that 100% means all."""
     return f"{100 * part // max(total, 1)}%"
 
 
 def estimate_tokens(text: str) -> int:
-    """A cautious token count: three ASCII characters are one, and so is each further byte."""
+    """Return a cautious token count: one per three characters, and one per extra UTF-8 byte."""
     extra_bytes = len(text.encode("utf-8", "replace")) - len(text)
     return len(text) // 3 + extra_bytes + 1

@@ -1,4 +1,4 @@
-"""Weekdays and times of day, as people type them in English."""
+"""Parsing of weekdays and times of day, as people type them in English."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import time
 
 DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-# Finds a time of day in what `plain_words` returns.
+# This pattern finds a time of day in what `plain_words` returns.
 CLOCK = r"(?<![\w:.])\d{1,2}(?::\d\d)?(?:[ap]m)?(?![\w:.])"
 
 _NUMBERS = "one two three four five six seven eight nine ten eleven twelve"
@@ -15,7 +15,7 @@ _SPELLED = {word: number for number, word in enumerate(_NUMBERS.split(), 1)} | {
     "twenty": 20,
     "thirty": 30,
 }
-# In this order, each is replaced by the one spelling that the readers know.
+# These replacements are applied in order, and leave one spelling for the parsers to read.
 _SPELLINGS = {
     r"[–—]": "-",
     r"['’]s\b": "s",
@@ -38,7 +38,7 @@ _QUARTER_TO = re.compile(r"\b(?:a )?quarter to (\d{1,2})([ap]m)?(?![\w:])")
 class TypedTime:
     """A time of day as it was typed, which may leave open which half of the day is meant."""
 
-    # The earlier comes first.
+    # The times that it can mean, the earlier one first.
     readings: tuple[time, ...]
     is_24_hour: bool = False
 
@@ -49,63 +49,93 @@ def plain_words(text: str) -> str:
     words = re.sub(r"[a-z]+", lambda word: str(_SPELLED.get(word[0], word[0])), words)
     for pattern, spelling in _SPELLINGS.items():
         words = re.sub(pattern, spelling, words)
-    return _QUARTER_TO.sub(_quarter_to, words)
+    return _QUARTER_TO.sub(_rewrite_quarter_to, words)
 
 
-def _quarter_to(found: re.Match[str]) -> str:
-    hour = int(found[1])
-    half = found[2] or ""
+def _rewrite_quarter_to(match: re.Match[str]) -> str:
+    """Rewrite a match such as `quarter to 5pm` as `4:45pm`."""
+    hour = int(match[1])
+    half = match[2] or ""
     if hour == 12 and half:
         return "11:45am" if half == "pm" else "11:45pm"
-    return f"{hour - 1 or 12}:45{half}"
+    hour_before = 12 if hour == 1 else hour - 1
+    return f"{hour_before}:45{half}"
 
 
 def read_clock(typed: str) -> TypedTime | None:
-    """Read what `CLOCK` found. Return None if no clock shows that time."""
+    """Parse a time that `CLOCK` matched, such as `4:30pm`. Return None if it is out of range."""
     half = typed[-2:] if typed.endswith("m") else ""
     hours, _, minutes = typed.removesuffix(half).partition(":")
     hour = int(hours)
     minute = int(minutes or 0)
-    if minute > 59 or hour > (12 if half else 23):
+    last_hour = 12 if half else 23
+    if minute > 59 or hour > last_hour:
         return None
     if not half and (hours.startswith("0") or not 1 <= hour <= 12):
         return TypedTime((time(hour, minute),), is_24_hour=True)
     morning = time(hour % 12, minute)
     evening = time(hour % 12 + 12, minute)
-    return TypedTime({"am": (morning,), "pm": (evening,), "": (morning, evening)}[half])
+    if half == "am":
+        return TypedTime((morning,))
+    if half == "pm":
+        return TypedTime((evening,))
+    return TypedTime((morning, evening))
 
 
 def likely_times(clocks: Sequence[TypedTime]) -> list[tuple[time, ...]]:
-    """Return for each time of a list what it can mean beside the others: one reading, or two.
+    """Return what each time of a list can mean beside the others: one reading, or two.
 
     A list goes forward through the day, so `11, 1 and 3pm` starts in the morning.
     """
     if any(clock.is_24_hour for clock in clocks):
         return [_on_24_hour_clock(clock) for clock in clocks]
     times = [clock.readings for clock in clocks]
-    for at in reversed(range(len(times) - 1)):
-        if len(times[at]) > 1 and len(times[at + 1]) == 1:
-            earlier = [one for one in times[at] if one < times[at + 1][0]]
-            times[at] = tuple(earlier[-1:]) or times[at]
-    for at in range(1, len(times)):
-        if len(times[at]) > 1 and len(times[at - 1]) == 1:
-            later = [one for one in times[at] if one > times[at - 1][0]]
-            times[at] = tuple(later[:1]) or times[at]
-    for at, readings in enumerate(times):
-        # Nobody at work means the night by 9:30 or by 12, but 5 can be either.
-        usual = [one for one in readings if 8 <= one.hour <= 12]
-        if len(readings) > 1 and usual and not (at and usual[0] <= times[at - 1][0]):
-            times[at] = (usual[0],)
+    _settle_by_next_time(times)
+    _settle_by_previous_time(times)
+    _settle_by_working_hours(times)
     return times
 
 
+def _settle_by_next_time(times: list[tuple[time, ...]]) -> None:
+    """Narrow each ambiguous time to its last reading before the next time, if that is certain."""
+    for index in reversed(range(len(times) - 1)):
+        following = times[index + 1]
+        if len(times[index]) > 1 and len(following) == 1:
+            earlier = [reading for reading in times[index] if reading < following[0]]
+            if earlier:
+                times[index] = (earlier[-1],)
+
+
+def _settle_by_previous_time(times: list[tuple[time, ...]]) -> None:
+    """Narrow each ambiguous time to its first reading after the previous, if that is certain."""
+    for index in range(1, len(times)):
+        previous = times[index - 1]
+        if len(times[index]) > 1 and len(previous) == 1:
+            later = [reading for reading in times[index] if reading > previous[0]]
+            if later:
+                times[index] = (later[0],)
+
+
+def _settle_by_working_hours(times: list[tuple[time, ...]]) -> None:
+    """Narrow each ambiguous time from 8 to 12 to the daytime, if the list stays in order.
+
+    Nobody at work means the night by 9:30 or by 12, but 5 can be either.
+    """
+    for index, readings in enumerate(times):
+        daytime = [reading for reading in readings if 8 <= reading.hour <= 12]
+        if len(readings) == 1 or not daytime:
+            continue
+        if index == 0 or daytime[0] > times[index - 1][0]:
+            times[index] = (daytime[0],)
+
+
 def _on_24_hour_clock(clock: TypedTime) -> tuple[time, ...]:
-    """Beside 18:00, 6:00 is in the morning and 12:00 is noon."""
+    """Read a time on the 24-hour clock: beside 18:00, 6:00 is morning and 12:00 is noon."""
     return clock.readings[-1:] if clock.readings[0].hour == 0 else clock.readings[:1]
 
 
 def weekday_called(word: str) -> int | None:
-    """Monday is 0."""
+    """Return the number of the weekday that `word` names or abbreviates, with Monday as 0."""
     for number, day in enumerate(DAYS):
         if word in (f"{day}s", f"{day[:3]}s") or (len(word) > 1 and day.startswith(word)):
             return number

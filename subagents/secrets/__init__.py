@@ -1,1 +1,1 @@
-"""Keeping secrets from models, channels, the cache and traces."""
+"""Redaction, which keeps secrets from models, channels, the cache and traces."""

@@ -1,4 +1,4 @@
-"""Files like `.env`, whose values are secret whatever they look like."""
+"""Redaction of files like `.env`, whose values are secret whatever they look like."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,8 +10,8 @@ from subagents.secrets.redaction import REDACTED, WINDOW, find_secrets, is_env_f
 from subagents.secrets.values import is_default, is_stand_in, is_words
 
 _MAX_ENV_BYTES = 100_000
-# Its start tells what a line is, and a regex over megabytes would stop every other thread.
-_LINE_START = 4000
+# Only this much of a line is examined: a regex over megabytes would stop every other thread.
+_EXAMINED_LENGTH = 4000
 # A name is kept only when a value follows: a line of base64 can end in `=`.
 _ENTRY = re.compile(
     r"""(?P<head>\s*(?:\#\s*)?(?:export\s+|-\s+)?["']?(?P<name>[A-Za-z_][\w.-]{0,80})["']?"""
@@ -19,14 +19,14 @@ _ENTRY = re.compile(
 )
 _NO_VALUE = re.compile(r"""[\s{}\[\],"']*""")
 _VARIABLE = re.compile(r"(?:export )?[A-Z][A-Z0-9_]*=(?=.)")
-# `DEBUG=1 npm start fails` is not one. Several can share a line: Discord joins pasted lines.
+# `DEBUG=1 npm start fails` does not match. Variables can share a line: Discord joins pasted lines.
 _ONLY_VARIABLES = re.compile(
     r"""(?:(?:export )?[A-Z][A-Z0-9_]*=(?:"[^"]*"|'[^']*'|\S)*+\s*)++(?:\#.*)?"""
 )
 _PATCHED_PATH = re.compile(r'(?:---|\+\+\+) "?([^\t"]+)')
-# These hold ordinary settings as well.
+# These secret files hold ordinary settings as well.
 _SETTINGS_FILE = re.compile(r"(?:.*/)?(?:\.npmrc|\.pypirc|[^/]*\.tfvars)", re.IGNORECASE)
-# The word must end there: `KEYCLOAK` and `AUTHOR` name no secret.
+# The word must not go on: `KEYCLOAK` and `AUTHOR` name no secret.
 _SECRET_NAME = re.compile(
     r"(?i:secret|pass(?:word|wd|phrase|code)?|pwd|token|key|salt|credential|dsn|auth$)"
     r"[sS]?(?:(?![A-Za-z])|(?<=[a-z])(?=[A-Z])|(?i:key|hash))"
@@ -54,13 +54,14 @@ _PLAIN_VALUE = re.compile(
 
 
 def redact_line(path: str, line: str) -> str:
-    """One line of the file at `path`, without its value if that is a secret file."""
-    return _without_value(line) if is_secret_file(path) else line
+    """Return one line of the file at `path`, with its value redacted if that is a secret file."""
+    return _redact_value(line) if is_secret_file(path) else line
 
 
-def _without_value(line: str) -> str:
-    if len(line) > _LINE_START:
-        line = line[:_LINE_START] + "…"
+def _redact_value(line: str) -> str:
+    """Redact the value of a `name = value` line, or the whole line if it has no such form."""
+    if len(line) > _EXAMINED_LENGTH:
+        line = line[:_EXAMINED_LENGTH] + "…"
     if _NO_VALUE.fullmatch(line):
         return line
     entry = _ENTRY.fullmatch(line)
@@ -71,19 +72,21 @@ def _without_value(line: str) -> str:
 
 
 def redact_file(path: str, text: str) -> str:
-    """`text` without the values of a secret file, be it that file, a paste of one or a patch.
+    """Redact the values in `text` if it is a secret file, a pasted `.env` or a patch to one.
 
     Line numbers stay right. Secrets that show by their shape are left to the Redactor.
     """
     if is_secret_file(path):
-        return _joined(map(_without_value, _lines(text)))
+        return _join_lines(map(_redact_value, _split_lines(text)))
     if _looks_like_env(text):
-        return _joined(map(_without_variable, _lines(text)))
-    return _joined(_redact_patch(_lines(text))) if "\n+++ " in text else text
+        return _join_lines(map(_redact_variable, _split_lines(text)))
+    if "\n+++ " in text:
+        return _join_lines(_redact_patch(_split_lines(text)))
+    return text
 
 
 def secret_in_line(path: str, line: str) -> str | None:
-    """The kind of secret that adding this line to `path` would commit, if any."""
+    """Return the kind of secret that adding this line to `path` would commit, if any."""
     kinds = find_secrets(line)
     if kinds:
         return kinds[0]
@@ -98,6 +101,7 @@ def secret_in_line(path: str, line: str) -> str | None:
 
 
 def _sets_a_secret(line: str) -> bool:
+    """Tell whether a line of a file like `.npmrc` holds a secret rather than a plain setting."""
     # In an `.npmrc`, a registry's address can stand before the name.
     entry = _ENTRY.fullmatch(re.sub(r"^[/@][^=]*:", "", line))
     if entry and _SECRET_NAME.search(entry["name"]):
@@ -106,23 +110,33 @@ def _sets_a_secret(line: str) -> bool:
 
 
 def env_secrets(text: str) -> Iterator[str]:
-    """The values worth hiding wherever they turn up. `production` and `localhost` are not."""
-    for entry in filter(None, map(_ENTRY.fullmatch, text.splitlines())):
-        name = entry["name"]
+    """Yield the values of a `.env` text that are worth hiding wherever they turn up.
+
+    Values such as `production` and `localhost` are not.
+    """
+    for line in text.splitlines():
+        entry = _ENTRY.fullmatch(line)
+        if entry is None:
+            continue
         written = entry["value"].strip()
         quoted = re.match(r"""(["'])(.*?)\1""", written)
         value = quoted[2] if quoted else written.partition(" #")[0].strip()
-        yield from secrets_of(name, value)
+        yield from secrets_of(entry["name"], value)
 
 
 def secrets_of(name: str, value: str) -> list[str]:
-    """Of one variable: its value unless that is plain, and the password in it if it is a URL."""
-    values = [] if _is_plain(name, value) else [value]
-    values += _URL_PASSWORD.findall(value)
-    return [one for one in values if one and not (is_default(one) or _MODE.fullmatch(one))]
+    """Return a variable's secrets: its value unless that is harmless, and a URL's password."""
+    candidates = [] if _is_harmless(name, value) else [value]
+    candidates += _URL_PASSWORD.findall(value)
+    return [
+        secret
+        for secret in candidates
+        if secret and not (is_default(secret) or _MODE.fullmatch(secret))
+    ]
 
 
-def _is_plain(name: str, value: str) -> bool:
+def _is_harmless(name: str, value: str) -> bool:
+    """Tell whether a variable's name and value show it to be an ordinary setting."""
     if _PLAIN_NAME.search(name) or is_stand_in(value):
         return True
     if _DESCRIBING_NAME.search(name):
@@ -131,33 +145,45 @@ def _is_plain(name: str, value: str) -> bool:
 
 
 def _looks_like_env(text: str) -> bool:
+    """Tell whether most of the first lines of `text` only assign variables."""
     lines = [line for line in text[:4000].split("\n") if line.strip() and line[0] not in "#`"]
     return sum(bool(_ONLY_VARIABLES.fullmatch(line)) for line in lines) * 2 > len(lines)
 
 
-def _without_variable(line: str) -> str:
-    variable = _VARIABLE.match(line, 0, _LINE_START)
+def _redact_variable(line: str) -> str:
+    """Redact the value of a `NAME=value` line, and return any other line unchanged."""
+    variable = _VARIABLE.match(line, 0, _EXAMINED_LENGTH)
     return variable[0] + REDACTED if variable else line
 
 
 def _redact_patch(lines: Iterable[str]) -> Iterator[str]:
-    is_secret = in_hunks = False
-    for line, following in pairwise(chain(lines, [""])):
-        if line.startswith("diff --git ") or (line[:4] == "--- " and following[:4] == "+++ "):
-            is_secret = in_hunks = False
-        in_hunks = in_hunks or line.startswith("@@")
-        if not in_hunks and (path := _PATCHED_PATH.match(line, 0, _LINE_START)):
-            is_secret |= is_secret_file(path[1])
-        if not (is_secret and in_hunks):
-            yield line
-        elif line.startswith("@@"):  # Git copies a line of the file after the second `@@`.
-            yield "@@".join(line.split("@@", 2)[:2]) + "@@"
-        else:
-            yield line[0] + _without_value(line[1:]) if line[:1] in ("+", "-", " ") else line
+    """Yield the lines of a patch, with the values redacted in the hunks of secret files."""
+    is_secret = False
+    in_hunks = False
+    for line, next_line in pairwise(chain(lines, [""])):
+        if line.startswith("diff --git ") or (line[:4] == "--- " and next_line[:4] == "+++ "):
+            is_secret = False
+            in_hunks = False
+        if line.startswith("@@"):
+            in_hunks = True
+        if not in_hunks:
+            header = _PATCHED_PATH.match(line, 0, _EXAMINED_LENGTH)
+            if header and is_secret_file(header[1]):
+                is_secret = True
+        yield _redact_hunk_line(line) if is_secret and in_hunks else line
 
 
-def _lines(text: str) -> Iterator[str]:
-    """Splitting or joining millions of lines in one call would stop every other thread."""
+def _redact_hunk_line(line: str) -> str:
+    if line.startswith("@@"):
+        # Git copies a line of the file after the second `@@`.
+        return "@@".join(line.split("@@", 2)[:2]) + "@@"
+    if line.startswith(("+", "-", " ")):
+        return line[0] + _redact_value(line[1:])
+    return line
+
+
+def _split_lines(text: str) -> Iterator[str]:
+    """Yield the lines of `text` in batches: one huge split would stop every other thread."""
     start = 0
     while (end := text.find("\n", start + WINDOW)) >= 0:
         yield from text[start:end].split("\n")
@@ -165,12 +191,16 @@ def _lines(text: str) -> Iterator[str]:
     yield from text[start:].split("\n")
 
 
-def _joined(lines: Iterator[str]) -> str:
-    return "\n".join(map("\n".join, iter(lambda: list(islice(lines, WINDOW)), [])))
+def _join_lines(lines: Iterator[str]) -> str:
+    """Join `lines` in batches: one huge join would stop every other thread."""
+    batches = []
+    while batch := list(islice(lines, WINDOW)):
+        batches.append("\n".join(batch))
+    return "\n".join(batches)
 
 
 def env_values(file: str) -> list[str]:
-    """The secrets of a `.env` file. Blocks."""
+    """Read a `.env` file and return its secret values. This call blocks."""
     text = decode(read_regular(file, _MAX_ENV_BYTES) or b"")
     # UTF-16 without a byte order mark has a zero between the letters of a secret.
     return list(env_secrets(text.replace("\0", "")))

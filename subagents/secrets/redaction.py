@@ -1,8 +1,8 @@
-"""Finding secrets in text, and taking them out before the text goes anywhere."""
+"""The search for secrets in text, and their removal before the text goes anywhere."""
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from subagents.secrets.shapes import SHAPES, Shape
 
@@ -10,13 +10,13 @@ REDACTED = "[redacted]"
 
 # Shorter values (`true`, `8080`) would blank out ordinary words.
 _SHORTEST_KNOWN_SECRET = 8
-# Most text has none of these, and looking for them is far cheaper than matching.
+# Most text has none of these clues, and looking for them is far cheaper than matching patterns.
 _CLUES = [(clue, shape) for shape in SHAPES for clue in shape.clues]
-# Below this, the sieve saves less time than it takes to load.
+# Below this length, the sieve saves less time than it takes to load.
 _LONG_TEXT = 4000
 # A regex stops every other thread while it runs, so it gets this much of a text at a time.
 WINDOW = 128_000
-# Seen beyond the window, for a secret that starts in it. The longest private key fits.
+# A secret that starts in a window may reach this far beyond it. The longest private key fits.
 _OVERLAP = 16_000
 _REST_OF_SECRET = re.compile(r"""[^\s"'`]*""")
 
@@ -30,48 +30,64 @@ _KEY_FILE = re.compile(
 )
 
 
+class _FoundSecret(NamedTuple):
+    start: int
+    end: int
+    shape: Shape
+
+
 def is_secret_file(path: str) -> bool:
-    """Whether a file of this name holds secrets, whatever its content looks like."""
+    """Tell whether a file of this name holds secrets, whatever its content looks like."""
     name = path.rpartition("/")[2]
-    is_named_so = _ENV_FILE.fullmatch(name) or _KEY_FILE.fullmatch(name)
-    return bool(is_named_so) and not _SAMPLE_FILE.fullmatch(name)
+    has_secret_name = _ENV_FILE.fullmatch(name) or _KEY_FILE.fullmatch(name)
+    return bool(has_secret_name) and not _SAMPLE_FILE.fullmatch(name)
 
 
 def is_env_file(path: str) -> bool:
+    """Tell whether `path` names a file like `.env`, and not a sample like `.env.example`."""
     return bool(_ENV_FILE.fullmatch(path.rpartition("/")[2])) and is_secret_file(path)
 
 
 def find_secrets(text: str) -> list[str]:
-    """The kinds of secret in `text`, such as `GitHub token`."""
-    found = {shape for spans in _search(text) for _, shape in spans.values()}
-    return list(dict.fromkeys(one.kind for one in SHAPES if one in found)) if found else []
+    """Return the kinds of secret in `text`, such as `GitHub token`, each one once."""
+    shapes = {secret.shape for secret in _search(text)}
+    if not shapes:
+        return []
+    return list(dict.fromkeys(shape.kind for shape in SHAPES if shape in shapes))
 
 
-def _search(text: str) -> Iterator[dict[int, tuple[int, Shape]]]:
-    """For each window, the secrets' ends and shapes by their starts."""
-    run_end = 0
-    for first in range(0, len(text), WINDOW):
-        spans: dict[int, tuple[int, Shape]] = {}
-        limit = first + WINDOW + _OVERLAP
-        for shape in _likely_in(text[first:limit]):
-            for match in shape.pattern.finditer(text, first, limit):
+def _search(text: str) -> Iterator[_FoundSecret]:
+    """Yield the secrets in `text`, window by window, and within a window ordered by start."""
+    long_word_end = 0
+    for window_start in range(0, len(text), WINDOW):
+        window_end = window_start + WINDOW
+        limit = window_end + _OVERLAP
+        by_start: dict[int, _FoundSecret] = {}
+        for shape in _likely_shapes(text[window_start:limit]):
+            for match in shape.pattern.finditer(text, window_start, limit):
                 start, end = match.span(match.lastindex or 0)
-                if match.start() >= first + WINDOW or shape.unless(text[start:end]):
+                if match.start() >= window_end or shape.unless(text[start:end]):
                     continue
                 if end == limit:
-                    end = run_end = _end_of_run(text, max(end, run_end))
+                    # The limit cut the secret off. What was scanned before is not scanned again.
+                    long_word_end = _end_of_word(text, max(end, long_word_end))
+                    end = long_word_end
                 # The earlier shape is the more exact, so it knows better where a secret ends.
-                spans.setdefault(start, (end, shape))
-        yield spans
+                by_start.setdefault(start, _FoundSecret(start, end, shape))
+        yield from sorted(by_start.values())
 
 
-def _end_of_run(text: str, end: int) -> int:
-    while (rest := _REST_OF_SECRET.match(text, end, end + WINDOW)) and rest[0]:
-        end = rest.end()
-    return end
+def _end_of_word(text: str, position: int) -> int:
+    """Return the index of the first space or quote from `position` on, or the end of `text`."""
+    while True:
+        rest = _REST_OF_SECRET.match(text, position, position + WINDOW)
+        if not rest or not rest[0]:
+            return position
+        position = rest.end()
 
 
-def _likely_in(text: str) -> list[Shape]:
+def _likely_shapes(text: str) -> list[Shape]:
+    """Return the shapes of secret that a quick look at `text` cannot rule out."""
     if len(text) >= _LONG_TEXT:
         from subagents.secrets.sieve import sift
 
@@ -81,38 +97,39 @@ def _likely_in(text: str) -> list[Shape]:
 
 
 class Redactor:
-    """Removes anything shaped like a secret, and the values that it was told are secret."""
+    """A callable that removes known secret values, and anything shaped like a secret, from text."""
 
     def __init__(self, known: Iterable[str] = ()) -> None:
         self._known: list[str] = []
         self.learn(known)
 
     def learn(self, values: Iterable[str]) -> None:
+        """Add `values` to the known secrets, except those too short to tell from ordinary words."""
         long_enough = {value for value in values if len(value) >= _SHORTEST_KNOWN_SECRET}
         self._known = sorted(long_enough.union(self._known), key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
+        """Return `text` with every secret replaced by `[redacted]`."""
         for value in self._known:
             text = text.replace(value, REDACTED)
         pieces = []
-        done = 0
-        for spans in _search(text):
-            for start, (end, _) in sorted(spans.items()):
-                if start >= done:
-                    pieces.append(text[done:start] + REDACTED)
-                if end > done:
-                    # Line breaks stay, so that line numbers after a private key are still right.
-                    pieces[-1] += "\n" * text.count("\n", max(start, done), end)
-                    done = end
-        return "".join([*pieces, text[done:]]) if pieces else text
+        position = 0
+        for start, end, _shape in _search(text):
+            if start >= position:
+                pieces.append(text[position:start] + REDACTED)
+            if end > position:
+                # Line breaks stay, so that line numbers after a private key are still right.
+                pieces[-1] += "\n" * text.count("\n", max(start, position), end)
+                position = end
+        return "".join([*pieces, text[position:]]) if pieces else text
 
     def rules_out(self, text: str) -> bool:
-        """A quick look: True if nothing would be hidden in any lines taken from `text`."""
-        openings = (value.partition("\n")[0] for value in self._known)
-        return not (any(opening in text for opening in openings) or _likely_in(text))
+        """Tell, by a quick look, whether no lines taken from `text` would need redacting."""
+        first_lines = (value.partition("\n")[0] for value in self._known)
+        return not (any(line in text for line in first_lines) or _likely_shapes(text))
 
     def deep(self, value: Any) -> Any:
-        """The same JSON-like value with every string in it redacted."""
+        """Return a copy of a JSON-like value with every string in it redacted."""
         if isinstance(value, str):
             return self(value)
         if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""What secrets look like. Every pattern takes time in proportion to the text, whatever it holds."""
+"""The patterns of secrets. Each takes time in proportion to the text, whatever that holds."""
 
 import re
 from collections.abc import Callable
@@ -8,11 +8,12 @@ from subagents.secrets.values import is_code, is_default, is_name, is_words
 
 
 class Shape:
-    """A kind of secret. Where the pattern has a group, only the group is secret.
+    """The pattern of one kind of secret. Where it has a group, only the group is secret.
 
-    A pattern that looks ahead or behind also needs an `outline`: one that does neither, and is
-    found in every text where the pattern is. Long texts are sifted by it.
-    What `unless` accepts is no secret after all.
+    `clues` are lower-case strings, separated by spaces, of which a match contains at least one. A
+    pattern that looks ahead or behind also needs an `outline`: a pattern that does neither, and is
+    found in every text where the full pattern is. Long texts are sifted by the outline. A match for
+    which `unless` returns True is not a secret after all.
     """
 
     def __init__(
@@ -35,26 +36,27 @@ class Shape:
 
 
 def _any_case(words: str) -> str:
+    """Return a pattern for any of `words`, in lower case, title case or upper case."""
     # Unlike `(?i:…)`, literal branches let the engine skip to the places where one can start.
     return "|".join(f"{word}|{word.title()}|{word.upper()}" for word in words.split())
 
 
 _KEY_MARK = r"[A-Z ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
-_IS = r"""\\?["']?\]?[ \t]{0,20}(?:=>|:=|[:=])[ \t]{0,20}"""
+_ASSIGN = r"""\\?["']?\]?[ \t]{0,20}(?:=>|:=|[:=])[ \t]{0,20}"""
 _QUOTE = r"""\\?["'`]"""
-# `: &'static str`, `?: string`, `: Annotated[str, Secret]`; Go's ` string`; C's `[]`.
+# This matches `: &'static str`, `?: string`, `: Annotated[str, Secret]`, Go's ` string`, C's `[]`.
 _TYPE = (
     r"(?:[?!]? ?: ?[\w&'<>|?.:* ]{0,40}(?:\[[^=\n]{0,60}\][\w|? ]{0,10})? |: ?[Ss]tr(?:ing)?"
     r"|[ \t]{1,20}(?:As )?(?:string|\[\]byte|[A-Z]\w{1,20}) {1,20}|\[\d{0,4}\] ?)"
 )
 _WRAPPER = r"(?:(?:Some|String::from|Secret\w{0,6}(?:::\w{3,4})?|\[\]byte)\(){0,2}(?:[br]#?)?"
-_IS_QUOTED = rf"(?:{_IS}|{_TYPE}=\s{{0,20}}){_WRAPPER}{_QUOTE}"
+_ASSIGN_QUOTED = rf"(?:{_ASSIGN}|{_TYPE}=\s{{0,20}}){_WRAPPER}{_QUOTE}"
 _VALUE = r"[\w+/=!@#%^&*~-]"
 _FIELD_NAME = r"(?i:(?:[a-z]{1,20}+[_.:/-]){0,5}(?:pass|secret)[a-z_.-]{0,40}+)"
 _NO_PLACEHOLDER = r"(?![${<\[*%]|\.\.\.|xxx|XXX|(?i:your|change.?me|example|placeholder))"
 _UNQUOTED = r"[!#-&*+./0-9:=?-Z^_a-z|~-]"
 _VALUE_END = r"""[,;}"'`]{0,3}(?:\s|\\[rn]|$)"""
-# What words lack: a digit, or capitals close together.
+# Random text has what words lack: a digit, or capitals close together.
 _RANDOM = r"(?:\d|[a-z][A-Z]{2}|[A-Z][a-z]{1,2}[A-Z])"
 
 SHAPES = (
@@ -142,14 +144,15 @@ SHAPES = (
         "authorization header",
         "bearer basic authorization",
         r"(?:(?:[Bb]earer|Basic) (?=[\w.+/~-]{0,200}\d)(?=[\w.+/~-]{20})"
-        rf"|[Aa]uthorization{_IS}(?:{_QUOTE})?(?:[Bb]earer|Basic|[Tt]oken|Bot) {_NO_PLACEHOLDER})"
+        rf"|[Aa]uthorization{_ASSIGN}(?:{_QUOTE})?"
+        rf"(?:[Bb]earer|Basic|[Tt]oken|Bot) {_NO_PLACEHOLDER})"
         r"([\w.+/~-]{12,}=*)",
-        outline=rf"(?:[Bb]earer|Basic) [\w.+/~-]{{20}}|[Aa]uthorization{_IS}",
+        outline=rf"(?:[Bb]earer|Basic) [\w.+/~-]{{20}}|[Aa]uthorization{_ASSIGN}",
     ),
     Shape(
         "assigned secret",
         "secret pass pwd token _key",
-        # A variable as a shell or a log of the environment writes it, with no spaces.
+        # A shell, or a log of the environment, writes a variable with no spaces.
         r"(?:SECRET|PASSWORD|PASSWD|_PASS|_PWD|TOKEN|(?:API|ACCESS|SECRET|PRIVATE)_KEY)="
         rf"""(?![\w.]{{1,200}}+[(\[,)]|\d+\b)["']?{_NO_PLACEHOLDER}([^\s"'`\\]{{6,}})""",
         outline="(?:SECRET|PASSWORD|PASSWD|_PASS|_PWD|TOKEN|_KEY)=",
@@ -158,12 +161,12 @@ SHAPES = (
     Shape(
         "assigned secret",
         "secret pass",
-        # Quoted, it needs no digit, as long as it is not one word or the name of a field.
+        # A quoted value needs no digit, as long as it is not one word or the name of a field.
         rf"(?:{_any_case('password passwd passphrase secret')})(?i:_key)?"
-        rf"{_IS_QUOTED}{_NO_PLACEHOLDER}"
+        rf"{_ASSIGN_QUOTED}{_NO_PLACEHOLDER}"
         rf"(?!(?:[A-Za-z][a-z]{{0,13}}|{_FIELD_NAME}){_QUOTE})"
         rf"([!#-&(-\[\]-_a-~]{{6,200}}+){_QUOTE}",
-        outline=rf"(?i:passw(?:or)?d|passphrase|secret)(?i:_key)?{_IS_QUOTED}[!-~]{{7}}",
+        outline=rf"(?i:passw(?:or)?d|passphrase|secret)(?i:_key)?{_ASSIGN_QUOTED}[!-~]{{7}}",
         unless=is_name,
     ),
     Shape(
@@ -172,22 +175,23 @@ SHAPES = (
         rf"(?:{_any_case('secret password passwd token api access private auth')})"
         r"(?i:[_-]?key(?:_base)?|(?<=ret|ord|swd|ken))"
         # `token = parse_v2(x)` and `token=oauth2_token,` are code.
-        rf"(?:{_IS_QUOTED}|{_IS}(?![\w.]{{1,200}}+[(\[,)<])){_NO_PLACEHOLDER}"
+        rf"(?:{_ASSIGN_QUOTED}|{_ASSIGN}(?![\w.]{{1,200}}+[(\[,)<])){_NO_PLACEHOLDER}"
         rf"(?={_VALUE}{{12}})(?={_VALUE}{{0,60}}?{_RANDOM})(?={_VALUE}{{0,60}}?[A-Za-z])"
         rf"({_VALUE}+(?:\.{_VALUE}+)*)",
-        outline=rf"(?i:secret|passw(?:or)?d|token|key|key_base)(?:{_IS_QUOTED}|{_IS})"
+        outline=rf"(?i:secret|passw(?:or)?d|token|key|key_base)(?:{_ASSIGN_QUOTED}|{_ASSIGN})"
         rf"(?:{_VALUE}*{_RANDOM}{_VALUE}{{4}}|{_VALUE}{{4,}}{_RANDOM})",
         unless=is_code,
     ),
     Shape(
         "assigned secret",
         "pass pwd",
-        # As YAML, properties and ini files write it: without quotes, and often short.
+        # YAML, properties and ini files write a password without quotes, and it is often short.
         rf"(?:{_any_case('password passwd passphrase')}"
         rf"|(?:{_any_case('pass pwd')})(?<=[_.-]pass|[_.-]PASS|.[_.-]pwd|.[_.-]PWD))"
-        rf"{_IS}{_NO_PLACEHOLDER}(?!\+?{_FIELD_NAME}{_VALUE_END})"
+        rf"{_ASSIGN}{_NO_PLACEHOLDER}(?!\+?{_FIELD_NAME}{_VALUE_END})"
         rf"({_UNQUOTED}{{6,64}}+)(?={_VALUE_END})",
-        outline=rf"(?i:passw(?:or)?d|passphrase|[_.-]p(?:ass|wd)){_IS}{_UNQUOTED}{{6,}}{_VALUE_END}",
+        outline=r"(?i:passw(?:or)?d|passphrase|[_.-]p(?:ass|wd))"
+        rf"{_ASSIGN}{_UNQUOTED}{{6,}}{_VALUE_END}",
         unless=is_code,
     ),
 )

@@ -1,8 +1,8 @@
-"""Telling a secret from what else can follow `password =`: a name, a route, a type, a fixture."""
+"""Tests that tell a secret from what else can follow `password =`, such as a name or a type."""
 
 import re
 
-# Nothing longer is a name, and judging it would take long.
+# A longer value is never a name, and judging it would be slow.
 _LONGEST = 200
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _LONG_PART = re.compile(r"[A-Za-z0-9]{8,}")
@@ -28,7 +28,7 @@ _OWNER = re.compile(r"(?:self|this|settings|config|conf|cfg|env|args|options|pro
 _JOINED = re.compile(r"\w+(?:\.\w+)+|[a-z\d]*(?:_[a-z\d]+)+|[a-z]+(?:[A-Z][a-z]+)+")
 _ROUTE = re.compile(r"(?:[.~]*|https?:/)/[\w./:{}<>-]*")
 _SIZE = r"(?:16|32|64|128|256|384|512)"
-# As in `oauth2_token` and `Base64String`. People put other numbers in passwords, and elsewhere.
+# Code has numbers as in `oauth2_token` and `Base64String`. Passwords have others, in other places.
 _NUMBER_IN_CODE = re.compile(rf"(?<=[A-Za-z])(?:\d|{_SIZE})(?![\da-z])")
 _EXPRESSION = re.compile(r"[&*@:!?-]*[A-Za-z_]\w*(?:(?:[?!]?\.#?|::|->|\|)[A-Za-z_]\w*)*[?!:]?")
 # One word and a number is a password, like `hunter2`, but for a few variables and types.
@@ -41,20 +41,27 @@ _BASE64_LINE = re.compile(r"""[\s"'+]{0,80}+([A-Za-z0-9+/]{16,80}+)=*(?:\\r)?(?:
 
 
 def may_be_of_a_key(line: str) -> bool:
-    """Whether it is nothing but base64, as the lines of a private key are."""
-    found = _BASE64_LINE.fullmatch(line[:_LONGEST])
-    return bool(
-        found and found[1].lower() != found[1] != found[1].upper() and not is_words(found[1])
-    )
+    """Tell whether `line` is nothing but base64, as the lines of a private key are."""
+    match = _BASE64_LINE.fullmatch(line[:_LONGEST])
+    if match is None:
+        return False
+    encoded = match[1]
+    has_mixed_case = encoded not in (encoded.lower(), encoded.upper())
+    return has_mixed_case and not is_words(encoded)
 
 
 def is_words(value: str) -> bool:
-    """Whether it reads as language, as a whole and in each long part."""
-    return len(value) <= _LONGEST and all(map(_reads, {value, *_LONG_PART.findall(value)}))
+    """Tell whether `value` reads as language, both as a whole and in each long part."""
+    return len(value) <= _LONGEST and all(
+        map(_is_pronounceable, {value, *_LONG_PART.findall(value)})
+    )
 
 
-def _reads(value: str) -> bool:
-    """Random text has few vowels, and changes case all the time."""
+def _is_pronounceable(value: str) -> bool:
+    """Tell whether `value` has the word lengths and the share of vowels that language has.
+
+    Random text has few vowels, and changes case all the time.
+    """
     words = _WORD.findall(value)
     letters = "".join(words).lower()
     is_long_enough = len(letters) >= 3.5 * len(words) + sum(map(str.isdigit, value)) / 2
@@ -63,39 +70,45 @@ def _reads(value: str) -> bool:
 
 
 def is_default(value: str) -> bool:
-    """A password that manuals and container images come with, so that everyone knows it."""
+    """Tell whether `value` is a well-known password from a manual or a container image."""
     return len(value) <= _LONGEST and bool(_DEFAULT.fullmatch(value))
 
 
 def is_stand_in(value: str) -> bool:
-    """A route, a reference to a variable or a fixture: no secret, whatever name it is given."""
+    """Tell whether `value` is a route, a variable reference or a fixture, and so never a secret."""
     if len(value) > _LONGEST:
         return False
     if _ROUTE.fullmatch(value):
         return _is_readable(value)
     if _VARIABLE.fullmatch(value):
         return value[0] == "$" or bool(_MENTION.search(value))
-    if _JOINED.fullmatch(value) and _has_numbers_of_code(value):
+    if _JOINED.fullmatch(value) and _has_only_code_like_numbers(value):
         is_field = "." in value and _MENTION.search(value)
         if is_field or _OWNER.match(value):
             return True
     if is_default(value) or _VERSION.fullmatch(value):
         return True
     # In `…&user=test`, the word is not about what stands before it.
-    first = value.partition("&")[0]
-    return any(map(_FIXTURE.fullmatch, _WORD.findall(first))) and _is_readable(first)
+    first_parameter = value.partition("&")[0]
+    return any(map(_FIXTURE.fullmatch, _WORD.findall(first_parameter))) and _is_readable(
+        first_parameter
+    )
 
 
 def is_name(value: str) -> bool:
-    """A stand-in, or what a secret is called, such as `new_password2`."""
+    """Tell whether `value` is a stand-in, or the name of a secret, such as `new_password2`."""
     is_joined = len(value) <= _LONGEST and _JOINED.fullmatch(value)
-    is_called_so = is_joined and _MENTION.search(value) and _has_numbers_of_code(value)
-    return bool(is_called_so or _NUMBERED_NAME.fullmatch(value)) or is_stand_in(value)
+    names_a_secret = is_joined and _MENTION.search(value) and _has_only_code_like_numbers(value)
+    return bool(names_a_secret or _NUMBERED_NAME.fullmatch(value)) or is_stand_in(value)
 
 
 def is_code(value: str) -> bool:
-    """A name, or what is a variable or a type if it has no quotes, such as `OAuth2AccessToken`."""
-    if len(value) <= _LONGEST and _EXPRESSION.fullmatch(value) and _has_numbers_of_code(value):
+    """Tell whether an unquoted `value` is a name, variable or type, such as `OAuth2AccessToken`."""
+    if (
+        len(value) <= _LONGEST
+        and _EXPRESSION.fullmatch(value)
+        and _has_only_code_like_numbers(value)
+    ):
         if _NUMBERED_WORD.fullmatch(value):
             return is_name(value)
         may_be_abbreviated = len(value) < 16 or value.islower()
@@ -105,9 +118,11 @@ def is_code(value: str) -> bool:
 
 
 def _is_readable(value: str) -> bool:
+    """Tell whether `value` is made of words, or of short lower-case parts as in a URL's path."""
     has_short_parts = value.islower() and not re.search(r"[a-z\d]{16}", value)
-    return is_words(value) or (has_short_parts and _has_numbers_of_code(value))
+    return is_words(value) or (has_short_parts and _has_only_code_like_numbers(value))
 
 
-def _has_numbers_of_code(value: str) -> bool:
+def _has_only_code_like_numbers(value: str) -> bool:
+    """Tell whether every number in `value` is of the kind in `oauth2` or `Base64`."""
     return not re.search(r"\d", _NUMBER_IN_CODE.sub("", value))
