@@ -11,12 +11,15 @@ from subagents.base.errors import UsageError
 from subagents.base.fuzzy import nearest
 from subagents.permissions.rules import parse_rule
 from subagents.settings.checks import RuleTexts, ToolNames
+from subagents.settings.pasted import check_pasted_value
 from subagents.settings.schema import GUARDS, Settings
 from subagents.settings.sources import SettingsSource, is_tracked, mentions, read_dotenv, read_toml
 from subagents.settings.tool_names import check_tool_name
 from subagents.settings.values import convert
 
 _FIELDS = {item.name: item for item in fields(Settings) if "derived" not in item.metadata}
+# These settings are prose, in which any character may be meant.
+_FREE_TEXT = ("summary_prompt", "share_machine")
 
 
 def variable_of(name: str) -> str:
@@ -118,6 +121,9 @@ class _Loader:
             self.workspace = convert(value, Path)
         if item.name in self.values and item.name not in GUARDS:
             return
+        # A secret has its own, stricter check below.
+        if item.name not in _FREE_TEXT and "secret" not in item.metadata:
+            check_pasted_value(value)
         converted = convert(value, item.type)
         if item.type in (RuleTexts, ToolNames):
             self.rules += [(place, text) for text in converted]

@@ -14,6 +14,7 @@ from subagents.base.errors import UsageError
 from subagents.base.files import read_regular
 from subagents.base.text import decode
 from subagents.git.environment import git_environment
+from subagents.settings.pasted import pasting_fault
 
 if TYPE_CHECKING:
     from dotenv.parser import Binding
@@ -62,12 +63,7 @@ def read_dotenv(path: Path) -> SettingsSource:
     replaced = []
     for binding in bindings:
         if is_for_gofer and _is_unreadable(binding):
-            text = binding.original.string
-            blank_lines = text[: len(text) - len(text.lstrip())].count("\n")
-            raise UsageError(
-                f"{path}, line {binding.original.line + blank_lines}: write it as NAME=value, "
-                "with one setting on the line, nothing before the name, and quotes closed."
-            )
+            raise UsageError(_explain_dotenv_error(path, binding))
         if binding.key:
             key = binding.key.upper()
             if key in values:
@@ -87,12 +83,43 @@ def mentions(path: Path, variables: tuple[str, ...]) -> bool:
 
 
 def read_toml(path: Path) -> SettingsSource:
+    """Read a `gofer.toml`. Raise UsageError, naming the line, if it is not valid TOML."""
     import tomllib
 
+    text = _read(path)
     try:
-        return SettingsSource(str(path), tomllib.loads(_read(path)), uses_variables=False)
+        return SettingsSource(str(path), tomllib.loads(text), uses_variables=False)
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f'{path} is not valid TOML: {error}. Write key = "value".') from None
+        raise UsageError(_explain_toml_error(path, text, str(error))) from None
+
+
+def _explain_toml_error(path: Path, text: str, error: str) -> str:
+    """Return the message for the parser's `error`, naming what was pasted if that is the cause."""
+    suspects = list(enumerate(text.split("\n"), start=1))
+    # The parser names no line for an error at the end of the file, such as an unclosed quote.
+    position = re.search(r"\(at line (\d+), column \d+\)$", error)
+    if position:
+        suspects = [suspects[int(position[1]) - 1]]
+    for number, line in suspects:
+        fault = pasting_fault(line)
+        if fault:
+            return f"{path} is not valid TOML: line {number} has {fault}."
+    return f'{path} is not valid TOML: {error}. Write key = "value".'
+
+
+def _explain_dotenv_error(path: Path, binding: Binding) -> str:
+    """Return the message for an entry of a `.env` that cannot be read, without quoting it."""
+    text = binding.original.string
+    entry = text.lstrip()
+    blank_lines = text.removesuffix(entry).count("\n")
+    place = f"{path}, line {binding.original.line + blank_lines}"
+    fault = pasting_fault(entry.partition("\n")[0])
+    if fault:
+        return f"{place} has {fault}."
+    return (
+        f"{place}: write it as NAME=value, "
+        "with one setting on the line, nothing before the name, and quotes closed."
+    )
 
 
 def _without_comments(binding: Binding) -> str:
