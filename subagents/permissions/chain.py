@@ -18,13 +18,15 @@ Profile = Literal["open", "standard", "locked"]
 Effect = Literal["reads", "writes", "outside"]
 Ruling = Literal["allow", "ask", "deny"]
 
-# Both from the widest to the narrowest.
+# Both tuples go from the most permissive to the strictest.
 PROFILES: tuple[Profile, ...] = ("open", "standard", "locked")
 RULINGS: tuple[Ruling, ...] = ("allow", "ask", "deny")
 
 
 @dataclass(frozen=True)
 class Action:
+    """One call of a tool, as far as the permissions need to know it."""
+
     tool: str
     effect: Effect = "writes"
     # Relative to the workspace, with symlinks resolved.
@@ -35,6 +37,8 @@ class Action:
 
 @dataclass(frozen=True)
 class Decision:
+    """The ruling on an action, with a reason that can follow "because" in a sentence."""
+
     answer: Ruling
     reason: str = ""
     # The command is allowed because it reads, so it gets the files read only.
@@ -43,6 +47,8 @@ class Decision:
 
 @dataclass(frozen=True)
 class Permissions:
+    """One link in a chain of permissions: a profile and rules, within those of `parent`."""
+
     profile: Profile
     allow: tuple[Rule, ...] = ()
     ask: tuple[Rule, ...] = ()
@@ -50,8 +56,8 @@ class Permissions:
     # The only tools that may be called; None is all of them.
     tools: tuple[Rule, ...] | None = None
     parent: Permissions | None = None
-    # Those of the last link hold for the whole chain. They are never stored with a job, since
-    # the process that takes it up has its own.
+    # The last link's locations hold for the whole chain. They are never stored with a job, since
+    # the process that runs the job has its own.
     locations: Locations = field(
         default_factory=Locations, compare=False, repr=False, metadata={"exclude": True}
     )
@@ -62,7 +68,7 @@ class Permissions:
         tools: Iterable[str] | None = None,
         deny: Iterable[str] = (),
     ) -> Permissions:
-        """A further link. Whatever it is given, it allows nothing that this one does not."""
+        """Return these permissions with one more link, which can only take things away."""
         return replace(
             self,
             profile=max(self.profile, profile or self.profile, key=PROFILES.index),
@@ -72,78 +78,88 @@ class Permissions:
         )
 
     def within(self, other: Permissions) -> Permissions:
-        """Only what both allow."""
+        """Return permissions that allow only what both these and `other` allow."""
         profile = max(self.profile, other.profile, key=PROFILES.index)
-        return replace(
-            self, profile=profile, parent=self.parent.within(other) if self.parent else other
-        )
+        parent = self.parent.within(other) if self.parent else other
+        return replace(self, profile=profile, parent=parent)
 
     def includes(self, other: Permissions) -> bool:
-        """Whether this surely allows all that `other` does: it has no link that `other` lacks."""
-        links = [{replace(link, parent=None) for link in one._links()} for one in (self, other)]
-        return links[0] <= links[1]
+        """Tell whether this chain surely allows all that `other` does.
+
+        That is certain when it has no link that `other` lacks.
+        """
+        own_links = {replace(link, parent=None) for link in self._links()}
+        other_links = {replace(link, parent=None) for link in other._links()}
+        return own_links <= other_links
 
     @property
     def key(self) -> str:
-        """Equal for equal permissions, so that it can be part of a cache key."""
+        """Return a text that is equal for equal permissions, for use in a cache key."""
         return repr(self)
 
     @property
     def hiding(self) -> frozenset[Rule]:
-        """The rules that deny, or ask about, reading some path."""
-        return frozenset(rule for rule in self._guards() if rule.hides)
+        """Return the rules that deny, or ask about, reading some path."""
+        return frozenset(rule for rule in self._path_guards() if rule.hides)
 
     @property
     def guards_paths(self) -> bool:
-        """Whether any rule denies, or asks about, reading or writing some path."""
-        return bool(self._guards())
+        """Tell whether any rule denies, or asks about, reading or writing some path."""
+        return bool(self._path_guards())
 
     def may_hide_below(self, folder: str) -> bool:
-        """Whether such a rule could hold for anything in `folder`."""
+        """Tell whether a deny or ask rule about reading could apply to anything in `folder`."""
         patterns = (rule.pattern or "" for rule in self.hiding)
         return any(self.locations.may_cover_below(pattern, folder) for pattern in patterns)
 
     def offers(self, tool: str, effect: Effect = "writes") -> bool:
-        """Whether any call of `tool` can be allowed."""
-        return not any(link._refusal(tool, effect) for link in self._links())
+        """Tell whether any call of `tool` can be allowed."""
+        return not any(link._reason_to_refuse(tool, effect) for link in self._links())
 
     def may_offer_from(self, prefix: str) -> bool:
-        """Whether it is worth asking a server for its tools, whose names start with `prefix`."""
-        return all(
-            link.profile != "locked"
-            and (link.tools is None or any(rule.may_cover_from(prefix) for rule in link.tools))
-            and not any(rule.covers_tool(f"{prefix}*") for rule in link.deny)
-            for link in self._links()
-        )
+        """Tell whether any MCP tool whose name starts with `prefix` can be allowed."""
+        for link in self._links():
+            is_listed = link.tools is None or any(
+                rule.may_cover_from(prefix) for rule in link.tools
+            )
+            is_denied = any(rule.covers_tool(f"{prefix}*") for rule in link.deny)
+            if link.profile == "locked" or not is_listed or is_denied:
+                return False
+        return True
 
     @property
     def granted_from_servers(self) -> set[str]:
-        """The servers' tools as the allow rules and the tool lists write them."""
+        """Return the names and globs of MCP tools that the allow rules and tool lists give."""
         rules = (rule for link in self._links() for rule in (*link.allow, *(link.tools or ())))
         return {rule.tool for rule in rules if rule.tool.startswith(FROM_SERVER)}
 
-    def offers_agent(self, is_it: Callable[[str], bool]) -> bool:
-        """Whether `task` may run the agent whose names `is_it` knows."""
+    def offers_agent(self, is_agents_name: Callable[[str], bool]) -> bool:
+        """Tell whether the `task` tool may run the agent that `is_agents_name` recognises."""
+
+        def is_among(rules: tuple[Rule, ...]) -> bool:
+            return any(rule.covers_agent(is_agents_name) for rule in rules)
+
         return all(
-            (link.tools is None or any(rule.covers_agent(is_it) for rule in link.tools))
-            and not any(rule.covers_agent(is_it) for rule in link.deny)
+            (link.tools is None or is_among(link.tools)) and not is_among(link.deny)
             for link in self._links()
         )
 
     def at_best(self, tool: str, effect: Effect) -> Ruling:
-        """An answer that no call of `tool` can better."""
-        return max((link._at_best(tool, effect) for link in self._links()), key=RULINGS.index)
+        """Return the most permissive ruling that any call of `tool` could get."""
+        rulings = (link._own_best_ruling(tool, effect) for link in self._links())
+        return max(rulings, key=RULINGS.index)
 
     def decide(self, action: Action) -> Decision:
+        """Return the strictest decision that any link makes about `action`."""
         script = None
         if action.command is not None:
             from subagents.permissions.script import parse_script
 
             script = parse_script(action.command)
-        decisions = [link._decide(action, script, self.locations) for link in self._links()]
+        decisions = [link._decide_alone(action, script, self.locations) for link in self._links()]
         strictest = max(decisions, key=lambda decision: RULINGS.index(decision.answer))
         is_reading = bool(script and script.is_for_reading) and any(
-            link._lists_commands(action, decision)
+            link._allows_only_by_command_rule(action, decision)
             for link, decision in zip(self._links(), decisions, strict=True)
         )
         if is_reading and not action.sandboxed and strictest.answer == "allow":
@@ -151,36 +167,46 @@ class Permissions:
         return replace(strictest, only_reading=is_reading)
 
     def rule_on(self, tool: str, path: str) -> Ruling:
-        """What the rules about paths say, whatever the profile and the tool lists do."""
-        for answer in RULINGS[:0:-1]:
-            rules = (rule for link in self._links() for rule in getattr(link, answer))
-            if any(rule.guards_path(tool, path, self.locations) for rule in rules):
-                return answer
+        """Return the ruling of the path rules alone, ignoring the profile and the tool lists."""
+        for link in self._links():
+            if any(rule.guards_path(tool, path, self.locations) for rule in link.deny):
+                return "deny"
+        for link in self._links():
+            if any(rule.guards_path(tool, path, self.locations) for rule in link.ask):
+                return "ask"
         return "allow"
 
     def guard(self, tool: str) -> Callable[[str], bool]:
-        """Whether a rule denies or asks about a path, as a test quick enough for every file."""
-        kept = self._guards()
-        if not kept:
+        """Return a quick test of whether a rule denies, or asks about, `tool` using a path."""
+        rules = self._path_guards()
+        if not rules:
             return lambda path: False
-        return lambda path: any(rule.guards_path(tool, path, self.locations) for rule in kept)
+        return lambda path: any(rule.guards_path(tool, path, self.locations) for rule in rules)
 
-    def _guards(self) -> set[Rule]:
+    def _path_guards(self) -> set[Rule]:
+        """Return the deny and ask rules of the whole chain that are about paths."""
         rules = (rule for link in self._links() for rule in (*link.deny, *link.ask))
         return {rule for rule in rules if rule.is_about_paths}
 
-    def _lists_commands(self, action: Action, decision: Decision) -> bool:
-        """Whether a command passed this link only because a rule names it."""
-        lists = [] if self.tools is None else [self.tools]
-        lists += [self.allow] if self.profile != "open" and decision.answer == "allow" else []
-        return any(not any(rule.covers_tool(action.tool) for rule in rules) for rules in lists)
+    def _allows_only_by_command_rule(self, action: Action, decision: Decision) -> bool:
+        """Tell whether a command passed this link by a rule like `bash(git diff)`, not `bash`."""
+
+        def covers_whole_tool(rules: tuple[Rule, ...]) -> bool:
+            return any(rule.covers_tool(action.tool) for rule in rules)
+
+        if self.tools is not None and not covers_whole_tool(self.tools):
+            return True
+        needed_allow_rule = self.profile != "open" and decision.answer == "allow"
+        return needed_allow_rule and not covers_whole_tool(self.allow)
 
     def _links(self) -> Iterator[Permissions]:
+        """Yield this link, and then each of its ancestors."""
         yield self
         if self.parent:
             yield from self.parent._links()
 
-    def _refusal(self, tool: str, effect: Effect) -> str | None:
+    def _reason_to_refuse(self, tool: str, effect: Effect) -> str | None:
+        """Return why this link refuses every call of `tool`, or None if it does not."""
         if self.profile == "locked" and effect != "reads":
             return "the locked profile is view only"
         # A listed `bash(git diff)` offers the shell, for that command alone.
@@ -192,71 +218,103 @@ class Permissions:
             return f"{tool} is not among the tools allowed here"
         return None
 
-    def _at_best(self, tool: str, effect: Effect) -> Ruling:
-        answer = self._decide(Action(tool, effect), None, self.locations).answer
-        kin = EDITING_TOOLS if tool in EDITING_TOOLS else (tool,)
-        may_be_spared = answer == "ask" and any(rule.tool in kin for rule in self.allow)
+    def _own_best_ruling(self, tool: str, effect: Effect) -> Ruling:
+        """Return the most permissive ruling that this link alone gives any call of `tool`."""
+        answer = self._decide_alone(Action(tool, effect), None, self.locations).answer
+        same_kind = EDITING_TOOLS if tool in EDITING_TOOLS else (tool,)
+        may_be_allowed_by_rule = answer == "ask" and any(
+            rule.tool in same_kind for rule in self.allow
+        )
         always_asks = any(rule.covers_tool(tool) for rule in self.ask)
-        return "allow" if may_be_spared and not always_asks else answer
+        return "allow" if may_be_allowed_by_rule and not always_asks else answer
 
-    def _decide(self, action: Action, script: Script | None, locations: Locations) -> Decision:
-        refusal = self._refusal(action.tool, action.effect)
-        if refusal:
-            return Decision("deny", refusal)
-        if script and self.tools is not None and not _allowed(self.tools, action, script):
-            listed = ", ".join(str(rule) for rule in self.tools if rule.tool == "bash")
-            return Decision("deny", f"the only commands allowed here are {listed}")
-        rule = _restricting(self.deny, action, script, locations)
-        if rule:
-            return Decision("deny", f"the rule {rule} forbids it")
-        if not action.sandboxed and (rule := next((it for it in self.deny if it.hides), None)):
-            return Decision("deny", f"with no sandbox, the shell cannot keep to the rule {rule}")
-        if self.profile == "standard" and script and script.danger:
-            return Decision("deny", f"the standard profile never allows {script.danger}")
-        rule = _restricting(self.ask, action, script, locations)
-        if rule:
-            return Decision("ask", f"the rule {rule} asks first")
-        if script and script.obscure and any(r.tool == "bash" for r in (*self.deny, *self.ask)):
-            return Decision("ask", "the rules cannot tell what this command would run")
-        if not action.sandboxed and self._guards():
-            return Decision("ask", "with no sandbox, the rules about paths do not hold it")
-        if action.effect == "reads" or (self.profile, action.effect) == ("open", "writes"):
+    def _decide_alone(
+        self, action: Action, script: Script | None, locations: Locations
+    ) -> Decision:
+        """Return this link's own decision about `action`, ignoring its ancestors."""
+        reason = self._reason_to_deny(action, script, locations)
+        if reason:
+            return Decision("deny", reason)
+        reason = self._reason_to_ask_by_rule(action, script, locations)
+        if reason:
+            return Decision("ask", reason)
+        if action.effect == "reads" or (self.profile == "open" and action.effect == "writes"):
             return Decision("allow")
         if not action.sandboxed:
             return Decision("ask", "there is no sandbox here")
         if action.effect == "outside" and not any(rule.names(action.tool) for rule in self.allow):
             return Decision("ask", "it reaches outside, and no rule allows that by name")
-        if _allowed(self.allow, action, script):
+        if _is_allowed_by(self.allow, action, script):
             return Decision("allow")
         return Decision("ask", "the standard profile asks before writing or running anything")
 
+    def _reason_to_deny(
+        self, action: Action, script: Script | None, locations: Locations
+    ) -> str | None:
+        """Return why this link denies `action`, or None if it does not."""
+        refusal = self._reason_to_refuse(action.tool, action.effect)
+        if refusal:
+            return refusal
+        if script and self.tools is not None and not _is_allowed_by(self.tools, action, script):
+            listed = ", ".join(str(rule) for rule in self.tools if rule.tool == "bash")
+            return f"the only commands allowed here are {listed}"
+        forbidding_rule = _find_restricting_rule(self.deny, action, script, locations)
+        if forbidding_rule:
+            return f"the rule {forbidding_rule} forbids it"
+        if not action.sandboxed:
+            for rule in self.deny:
+                if rule.hides:
+                    return f"with no sandbox, the shell cannot keep to the rule {rule}"
+        if self.profile == "standard" and script and script.danger:
+            return f"the standard profile never allows {script.danger}"
+        return None
+
+    def _reason_to_ask_by_rule(
+        self, action: Action, script: Script | None, locations: Locations
+    ) -> str | None:
+        """Return why the rules call for a person's approval whatever the profile, if they do."""
+        asking_rule = _find_restricting_rule(self.ask, action, script, locations)
+        if asking_rule:
+            return f"the rule {asking_rule} asks first"
+        has_command_rules = any(rule.tool == "bash" for rule in (*self.deny, *self.ask))
+        if script and script.is_obscure and has_command_rules:
+            return "the rules cannot tell what this command would run"
+        if not action.sandboxed and self._path_guards():
+            return "with no sandbox, the rules about paths do not hold it"
+        return None
+
 
 def parse_rules(texts: Iterable[str]) -> tuple[Rule, ...]:
+    """Parse a list of rules. Raise UsageError if one is malformed."""
     try:
         return tuple(map(parse_rule, texts))
     except ValueError as problem:
         raise UsageError(f"A list of tools or rules {problem}.") from None
 
 
-def _restricting(
+def _find_restricting_rule(
     rules: Iterable[Rule], action: Action, script: Script | None, locations: Locations
 ) -> Rule | None:
+    """Return the first deny or ask rule that applies to the action's tool, path or commands."""
+    commands = script.commands if script else ()
     for rule in rules:
-        if (
-            rule.covers_tool(action.tool)
-            or (action.path and rule.guards_path(action.tool, action.path, locations))
-            or (script and any(rule.covers_command(run, restricts=True) for run in script.runs))
-        ):
+        if rule.covers_tool(action.tool):
+            return rule
+        if action.path and rule.guards_path(action.tool, action.path, locations):
+            return rule
+        if any(rule.covers_command(words, restricts=True) for words in commands):
             return rule
     return None
 
 
-def _allowed(rules: tuple[Rule, ...], action: Action, script: Script | None) -> bool:
+def _is_allowed_by(rules: tuple[Rule, ...], action: Action, script: Script | None) -> bool:
+    """Tell whether `rules` allow the action's whole tool, all of its commands, or its path."""
     if any(rule.covers_tool(action.tool) for rule in rules):
         return True
-    if script and script.plain:
+    if script and script.plain_commands:
         # Every command starts in the workspace, so most need a `cd` first.
-        commands = [words for words in script.plain if words[0] != "cd"] or script.plain
+        without_cd = [words for words in script.plain_commands if words[0] != "cd"]
+        commands = without_cd or script.plain_commands
         return all(
             any(rule.covers_command(words, restricts=False) for rule in rules) for words in commands
         )

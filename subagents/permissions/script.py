@@ -9,9 +9,7 @@ from itertools import islice
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from subagents.permissions.commands import is_reader, surely_reads
-from subagents.permissions.dangers import danger_in
-from subagents.permissions.wrappers import Words, unwrap
+from subagents.permissions.commands import Words, danger_in, is_reader, surely_reads, unwrap
 
 _BASH = Language(tree_sitter_bash.language())
 _LITERALS = {"word", "number", "raw_string", "string", "string_content", "concatenation"}
@@ -21,109 +19,149 @@ _QUOTED = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*+)"|\\(.)""", re.DOTALL)
 _HARMLESS_REDIRECT = re.compile(r"[12]?>&[12]|[12&]?> ?/dev/null")
 # The parser and bash disagree about where words end around these.
 _AMBIGUOUS = re.compile(r"\\\s|[^\S \t\n]|[\x00-\x08\x0e-\x1f]")
-# Options by which a program that looks harmless writes a file or starts another.
-_SIDE_DOOR = re.compile(
+# With these options, a program that looks harmless writes a file or starts another.
+_OPTION_WITH_SIDE_EFFECT = re.compile(
     r"--(?:output|exec|ext-diff|upload-pack|receive-pack|pre|open-files-in-pager)(?:=|$)"
     r"|-(?:exec|execdir|ok|okdir|fprint0?|fprintf|fls)$"
 )
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
-_DEEPEST = 4
+_MAX_NESTED_SHELLS = 4
 _MOST_COMMANDS = 400
 
 
 @dataclass(frozen=True)
 class Script:
+    """What the permission rules need to know about a shell script."""
+
     # Every command in it, including those that `sudo`, `xargs` or `sh -c` may be given.
-    runs: tuple[Words, ...]
-    # Its commands, if it is nothing but literal commands in a list or a pipeline.
-    plain: tuple[Words, ...]
-    # Whether it runs something whose name is known only then.
-    obscure: bool
-    # The destructive thing that it does, if any.
+    commands: tuple[Words, ...]
+    # Its commands if it is nothing but literal commands in a list or a pipeline, or else none.
+    plain_commands: tuple[Words, ...]
+    # Whether it runs something whose name is known only at run time.
+    is_obscure: bool
+    # A description of the destructive thing that it does, if any.
     danger: str | None
 
     @property
     def is_for_reading(self) -> bool:
-        return bool(self.plain) and all(map(is_reader, self.plain))
+        """Tell whether the script is plain, and every command in it is meant for reading."""
+        return bool(self.plain_commands) and all(map(is_reader, self.plain_commands))
 
 
-_TOO_LONG = Script((), (), obscure=True, danger="a script too long to check")
+_TOO_LONG = Script((), (), is_obscure=True, danger="a script too long to check")
+_UNKNOWN = Script((), (), is_obscure=True, danger=None)
 
 
 @lru_cache(maxsize=32)
 def parse_script(text: str, depth: int = 0) -> Script:
+    """Work out what a shell script would run. `depth` counts the `sh -c` calls around it."""
     # A backslash joins two lines, except in a comment, so both readings are looked at.
-    both = "\n".join(dict.fromkeys([text.replace("\\\n", ""), text]))
-    root = Parser(_BASH).parse(both.encode(errors="replace")).root_node
-    commands = [node for node in _descend(root) if node.type == "command"]
+    readings = dict.fromkeys([text.replace("\\\n", ""), text])
+    root = Parser(_BASH).parse("\n".join(readings).encode(errors="replace")).root_node
+    nodes = [node for node in _walk(root) if node.type == "command"]
+    if len(nodes) > _MOST_COMMANDS:
+        return _TOO_LONG
+    written = list(filter(None, map(_command_words, nodes)))
+    unwrapped = (command for words in written for command in unwrap(words))
+    commands = list(islice(unwrapped, _MOST_COMMANDS + 1))
     if len(commands) > _MOST_COMMANDS:
         return _TOO_LONG
-    written = [words for node in commands if (words := _words(node))]
-    runs = list(islice((run for words in written for run in unwrap(words)), _MOST_COMMANDS + 1))
-    if len(runs) > _MOST_COMMANDS:
-        return _TOO_LONG
-    obscure = root.has_error or any(re.search(r"[$`*?{]", words[0]) for words in written)
-    obscure = obscure or any(re.match(r"[$`]", run[0]) for run in runs)
-    for source in [source for run in runs if (source := _handed_on(run)) is not None]:
-        inner = parse_script(source, depth + 1) if source and depth < _DEEPEST else None
-        runs += inner.runs if inner else ()
-        obscure = obscure or not inner or inner.obscure
-    is_plain = not (obscure or _AMBIGUOUS.search(text)) and all(map(_is_plain, _descend(root)))
-    if any(_SIDE_DOOR.match(word) for words in written for word in words):
-        is_plain = False
+
+    nested = _parse_nested_scripts(commands, depth)
+    is_obscure = (
+        root.has_error
+        or any(re.search(r"[$`*?{]", words[0]) for words in written)
+        or any(re.match(r"[$`]", words[0]) for words in commands)
+        or any(script.is_obscure for script in nested)
+    )
+    for script in nested:
+        commands += script.commands
+    is_plain = not is_obscure and _is_plain_script(text, root, written)
+    danger = next(filter(None, map(danger_in, commands)), None)
+    return Script(tuple(commands), tuple(written) if is_plain else (), is_obscure, danger)
+
+
+def _parse_nested_scripts(commands: list[Words], depth: int) -> list[Script]:
+    """Parse the scripts that `commands` give to `eval` or to another shell."""
+    scripts = []
+    for words in commands:
+        source = _nested_script(words)
+        if source is None:
+            continue
+        is_readable = source != "" and depth < _MAX_NESTED_SHELLS
+        scripts.append(parse_script(source, depth + 1) if is_readable else _UNKNOWN)
+    return scripts
+
+
+def _is_plain_script(text: str, root: Node, commands: list[Words]) -> bool:
+    """Tell whether a script does only what its words say, so that allow rules can judge it."""
+    if _AMBIGUOUS.search(text) or not all(map(_is_plain_node, _walk(root))):
+        return False
+    if any(_OPTION_WITH_SIDE_EFFECT.match(word) for words in commands for word in words):
+        return False
     # Beside a command that may write, a reader cannot be held to reading by the sandbox.
-    readers = list(filter(is_reader, written))
-    if readers != written and not all(map(surely_reads, readers)):
-        is_plain = False
-    danger = next(filter(None, map(danger_in, runs)), None)
-    return Script(tuple(runs), tuple(written) if is_plain else (), obscure, danger)
+    readers = list(filter(is_reader, commands))
+    return readers == commands or all(map(surely_reads, readers))
 
 
-def _descend(root: Node) -> Iterator[Node]:
+def _walk(root: Node) -> Iterator[Node]:
+    """Yield `root` and every node below it, in the order of the source."""
     pending = [root]
     while pending:
-        yield (node := pending.pop())
+        node = pending.pop()
+        yield node
         pending += reversed(node.children)
 
 
-def _text(node: Node) -> str:
+def _source_of(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
 
-def _words(command: Node) -> Words:
+def _command_words(command: Node) -> Words:
+    """Return the name and the arguments of a command, without their quotes."""
     nodes = command.children_by_field_name("name") + command.children_by_field_name("argument")
     # The parser takes the arguments after a redirection for more of its targets.
-    holder = command.parent
-    while holder and holder.type in _CHAINS and holder.end_byte == command.end_byte:
-        holder = holder.parent
-    if holder and holder.type == "redirected_statement":
-        for redirect in holder.children_by_field_name("redirect"):
+    statement = command.parent
+    while statement and statement.type in _CHAINS and statement.end_byte == command.end_byte:
+        statement = statement.parent
+    if statement and statement.type == "redirected_statement":
+        for redirect in statement.children_by_field_name("redirect"):
             nodes += redirect.children_by_field_name("destination")[1:]
-    return tuple(_unquote(_text(node)) for node in nodes)
+    return tuple(_unquote(_source_of(node)) for node in nodes)
 
 
 def _unquote(word: str) -> str:
-    def inside(match: re.Match[str]) -> str:
-        return match[1] or match[3] or re.sub(r'\\([$`"\\])', r"\1", match[2] or "")
+    """Remove the quotes and backslash escapes from a word, as the shell would."""
 
-    return _QUOTED.sub(inside, word)
+    def unquote_part(match: re.Match[str]) -> str:
+        single_quoted, double_quoted, escaped = match.groups()
+        if double_quoted is not None:
+            return re.sub(r'\\([$`"\\])', r"\1", double_quoted)
+        return single_quoted if escaped is None else escaped
+
+    return _QUOTED.sub(unquote_part, word)
 
 
-def _is_plain(node: Node) -> bool:
+def _is_plain_node(node: Node) -> bool:
+    """Tell whether a node has no expansion, background job or redirection to a file."""
     if node.type == "file_redirect":
-        return bool(_HARMLESS_REDIRECT.fullmatch(_text(node)))
+        return bool(_HARMLESS_REDIRECT.fullmatch(_source_of(node)))
     if node.type == "word":
         # Braces expand to words that nobody checked.
-        return not re.search(r"[{}$`]", _text(node))
+        return not re.search(r"[{}$`]", _source_of(node))
     if node.type == "string_content":
-        return not re.search(r"`|\$[({\[]", _text(node))
+        return not re.search(r"`|\$[({\[]", _source_of(node))
     if not node.is_named:
         return node.type not in ("&", "$")
     return node.type in _PLAIN or node.type in _LITERALS or node.type == "file_descriptor"
 
 
-def _handed_on(words: Words) -> str | None:
-    """The script given to another shell: empty if it comes from a pipe, None with no such shell."""
+def _nested_script(words: Words) -> str | None:
+    """Return the script that a command gives to `eval` or to another shell.
+
+    Return an empty string if that shell reads its script from a pipe, and None if the command
+    starts no shell or the shell runs a file.
+    """
     name, *arguments = words
     if name == "eval":
         return " ".join(arguments)

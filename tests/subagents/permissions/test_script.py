@@ -142,7 +142,7 @@ PIECES = [*" \t\n;|&'\"\\#`$()<>=!~{}", " ", " ", "a", "b", "a ", "&&", "2>&1", 
 @given(st.lists(st.sampled_from(PIECES), max_size=7))
 def test_bash_runs_no_more_than_the_parser_saw(workspace, pieces):
     command = "a " + "".join(pieces)
-    if not (plain := parse_script(command).plain):
+    if not (plain := parse_script(command).plain_commands):
         return
     recorder = 'PATH=/none; command_not_found_handle() { printf "%s\\0" "$1" >&3; }; exec 3>&1\n'
     ran = subprocess.run([shutil.which("bash"), "-c", recorder + command], capture_output=True)
