@@ -1,4 +1,4 @@
-"""Settings: one frozen object, declared by topic and read from flags, environment and files."""
+"""Gofer's settings: one frozen object, read from flags, the environment and files."""
 
 from subagents.settings.loading import load_settings
 from subagents.settings.schema import Settings

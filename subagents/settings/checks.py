@@ -1,4 +1,7 @@
-"""What a setting must be, beyond its type. Each check raises ValueError."""
+"""Checks of a setting's value beyond its type.
+
+Each raises ValueError, with text that follows the setting's name in a sentence.
+"""
 
 import re
 from typing import Annotated
@@ -8,20 +11,25 @@ from subagents.base.errors import UsageError
 from subagents.permissions.rules import parse_rule
 from subagents.settings.model_names import parse_model
 
+_HIGHEST_PORT = 65535
+
 
 def _check_rule(text: str) -> None:
+    """Require a rule that parses, and that does not name an agent."""
     rule = parse_rule(text)
     if rule.tool == "task" and rule.pattern:
         raise ValueError(f"cannot take {text}; only an agent file's tools can name agents")
 
 
 def _check_tool(text: str) -> None:
+    """Require the name of a tool, without a pattern in brackets."""
     _check_rule(text)
     if "(" in text:
         raise ValueError(f"takes names of tools only; put {text} under allow, ask or deny")
 
 
 def _check_model(text: str) -> None:
+    """Require a model name whose provider can be told."""
     try:
         parse_model(text)
     except UsageError:
@@ -33,12 +41,12 @@ RuleTexts = tuple[Annotated[str, _check_rule], ...]
 ToolNames = tuple[Annotated[str, _check_tool], ...]
 
 
-def check_named(ids: tuple[str, ...]) -> None:
+def check_no_wildcard(ids: tuple[str, ...]) -> None:
     if "*" in ids:
         raise ValueError("must name each bot or webhook by its id")
 
 
-def check_window(tokens: int) -> None:
+def check_context_size(tokens: int) -> None:
     if tokens < 4096:
         raise ValueError("must be 4096 or more; give the model server a larger context first")
 
@@ -56,15 +64,18 @@ def check_hosts(hosts: tuple[str, ...]) -> None:
 
 
 def check_forges(forges: tuple[str, ...]) -> None:
+    """Require entries of the form `host[:port][/path]=kind`."""
     form = r"(?ai)(?:https?://)?[\w.-]+(?::(\d{1,5}))?(?:/[\w./-]*)? *= *(?:github|gitlab|gitea)"
-    if not all((found := re.fullmatch(form, one)) and int(found[1] or 0) < 2**16 for one in forges):
-        raise ValueError(
-            "must be host[:port]=gitea (for Forgejo too), host=github or host=gitlab, "
-            "separated by commas"
-        )
+    for entry in forges:
+        match = re.fullmatch(form, entry)
+        if not match or int(match[1] or 0) > _HIGHEST_PORT:
+            raise ValueError(
+                "must be host[:port]=gitea (for Forgejo too), host=github or host=gitlab, "
+                "separated by commas"
+            )
 
 
-def Positive(number: float) -> None:
+def check_positive(number: float) -> None:
     if number <= 0:
         raise ValueError("must be more than 0")
 

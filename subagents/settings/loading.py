@@ -1,4 +1,4 @@
-"""Merging the sources of settings, strongest first, into one `Settings`."""
+"""The loader that merges the sources of settings, strongest first, into one `Settings`."""
 
 import os
 import re
@@ -13,21 +13,27 @@ from subagents.permissions.rules import parse_rule
 from subagents.settings.checks import RuleTexts, ToolNames
 from subagents.settings.pasted import check_pasted_value
 from subagents.settings.schema import GUARDS, Settings
-from subagents.settings.sources import SettingsSource, is_tracked, mentions, read_dotenv, read_toml
+from subagents.settings.sources import (
+    SettingsSource,
+    is_tracked,
+    mentions_variable,
+    read_dotenv,
+    read_toml,
+)
 from subagents.settings.tool_names import check_tool_name
 from subagents.settings.values import convert
 
-_FIELDS = {item.name: item for item in fields(Settings) if "derived" not in item.metadata}
+_FIELDS = {field.name: field for field in fields(Settings) if "derived" not in field.metadata}
 # These settings are prose, in which any character may be meant.
 _FREE_TEXT = ("summary_prompt", "share_machine")
 
 
 def variable_of(name: str) -> str:
-    """The environment variable that sets the field `name`."""
+    """Return the name of the environment variable that sets the field `name`."""
     return name.upper() if "unprefixed" in _FIELDS[name].metadata else f"GOFER_{name.upper()}"
 
 
-_VARIABLES = {variable_of(name): item for name, item in _FIELDS.items()}
+_VARIABLES = {variable_of(name): field for name, field in _FIELDS.items()}
 _GUARD_VARIABLES = tuple(map(variable_of, GUARDS))
 
 
@@ -57,26 +63,36 @@ def load_settings(**flags: Any) -> Settings:
             f"The workspace {values['workspace']} is not a folder. "
             "Set GOFER_WORKSPACE to the folder that holds your repositories."
         )
-    loader.add_guards_around([folder, values["workspace"], *filter(None, [loader.workspace])])
+    loader.add_guards_around(folder)
+    loader.add_guards_around(values["workspace"])
+    if loader.workspace:
+        loader.add_guards_around(loader.workspace)
     settings = Settings(
         **values, given=given, warnings=tuple(loader.warnings), named_workspace=loader.workspace
     )
-    # Only now are the servers known, wherever the rules came from.
-    for place, text in loader.rules:
+    # The rules are checked last, because they may name the tools of servers from any source.
+    _check_tool_names(loader.rules, settings)
+    for name in GUARDS:
+        if name in settings.models:
+            raise UsageError(f"gofer.toml has {name} under [models]. Move it above every table.")
+    return settings
+
+
+def _check_tool_names(rules: list[tuple[str, str]], settings: Settings) -> None:
+    """Raise UsageError, naming the rule's place, if a rule is about a tool that does not exist."""
+    for place, text in rules:
         try:
             check_tool_name(parse_rule(text).tool, settings.mcp)
         except ValueError as problem:
             raise UsageError(f"{place} {problem}.") from None
-    misplaced = next((name for name in GUARDS if name in settings.models), None)
-    if misplaced:
-        raise UsageError(f"gofer.toml has {misplaced} under [models]. Move it above every table.")
-    return settings
 
 
 class _Loader:
+    """The values, rules and warnings collected from the sources that were added so far."""
+
     def __init__(self) -> None:
         self.values: dict[str, Any] = {}
-        # Each rule and listed tool, after the place to name in a complaint.
+        # Each entry is the place to name in a message, and a rule or tool that was written there.
         self.rules: list[tuple[str, str]] = []
         self.warnings: list[str] = []
         # The workspace of the last source that named one.
@@ -84,6 +100,7 @@ class _Loader:
         self._files: set[Path] = set()
 
     def add_untracked(self, path: Path, read: Callable[[Path], SettingsSource]) -> None:
+        """Add the file at `path` if it exists. If git tracks it, warn and ignore it."""
         self._files.add(path)
         if not os.path.isfile(path):
             return
@@ -95,73 +112,91 @@ class _Loader:
         else:
             self.add(read(path))
 
-    def add_guards_around(self, folders: list[Path]) -> None:
-        """Add the guards of each `.env` in or above `folders`, so that `cd` cannot drop one."""
-        for folder in folders:
-            for above in (folder, *folder.parents):
-                path = above / ".env"
-                if path not in self._files and mentions(path, _GUARD_VARIABLES):
-                    self.add_untracked(path, _read_guards)
+    def add_guards_around(self, folder: Path) -> None:
+        """Add the guards of each `.env` in or above `folder`, so that `cd` cannot drop one."""
+        for ancestor in (folder, *folder.parents):
+            path = ancestor / ".env"
+            if path not in self._files and mentions_variable(path, _GUARD_VARIABLES):
+                self.add_untracked(path, _read_guards)
 
     def add(self, source: SettingsSource) -> None:
-        replaced_guards = [line for line in source.replaced if line[0] in _GUARD_VARIABLES]
+        """Add the values of a source that is weaker than all those added before."""
+        replaced_guards = [
+            (key, value) for key, value in source.replaced if key in _GUARD_VARIABLES
+        ]
         for key, value in [*replaced_guards, *source.values.items()]:
             if value is None or (isinstance(value, str) and not value.strip()):
                 continue
-            item = self._field(key, source)
-            if item:
+            field = self._find_field(key, source)
+            if field:
                 place = f"{key} in {source.place}"
                 try:
-                    self._take(item, value, place)
+                    self._store(field, value, place)
                 except ValueError as problem:
                     raise UsageError(f"{place} {problem}.") from None
 
-    def _take(self, item: Field[Any], value: Any, place: str) -> None:
-        if item.name == "workspace":
+    def _store(self, field: Field[Any], value: Any, place: str) -> None:
+        """Convert and keep a value, unless a stronger source has set it. Guards add up."""
+        if field.name == "workspace":
             self.workspace = convert(value, Path)
-        if item.name in self.values and item.name not in GUARDS:
+        if field.name in self.values and field.name not in GUARDS:
             return
         # A secret has its own, stricter check below.
-        if item.name not in _FREE_TEXT and "secret" not in item.metadata:
+        if field.name not in _FREE_TEXT and "secret" not in field.metadata:
             check_pasted_value(value)
-        converted = convert(value, item.type)
-        if item.type in (RuleTexts, ToolNames):
+        converted = convert(value, field.type)
+        if field.type in (RuleTexts, ToolNames):
             self.rules += [(place, text) for text in converted]
-        if item.name in GUARDS:
-            earlier = self.values.get(item.name, ())
+        if field.name in GUARDS:
+            earlier = self.values.get(field.name, ())
             converted = tuple(dict.fromkeys((*earlier, *converted)))
-        if "secret" in item.metadata:
+        if "secret" in field.metadata:
             converted = _clean_secret(converted)
-        self.values[item.name] = converted
+        self.values[field.name] = converted
 
-    def _field(self, key: str, source: SettingsSource) -> Field[Any] | None:
-        if not source.uses_variables:
-            name = key.lower().replace("-", "_").removeprefix("gofer_")
-            if name not in _FIELDS:
-                advice = _advice(name, _FIELDS, 60) or "See docs/settings.md for the keys."
-                raise UsageError(f"{source.place} has an unknown key, {key}. {advice}")
-            return _FIELDS[name]
-        # A stray variable only warns: the environment and `.env` are shared with other programs.
-        if key not in _VARIABLES:
-            is_ours = key.startswith("GOFER_")
-            if is_ours or source.place != "the environment":
-                advice = _advice(key, _VARIABLES, 60 if is_ours else 90)
-                if is_ours or advice:
-                    self.warnings.append(f"Ignoring {key} in {source.place}. {advice}".strip())
-        return _VARIABLES.get(key)
+    def _find_field(self, key: str, source: SettingsSource) -> Field[Any] | None:
+        """Return the field that `key` sets, or None for a variable that is not Gofer's.
+
+        An unknown key in `gofer.toml` raises UsageError. An unknown variable can only cause a
+        warning, because the environment and `.env` are shared with other programs.
+        """
+        if source.uses_variables:
+            if key not in _VARIABLES:
+                self._warn_if_misspelt(key, source)
+            return _VARIABLES.get(key)
+        name = key.lower().replace("-", "_").removeprefix("gofer_")
+        if name not in _FIELDS:
+            advice = _did_you_mean(name, _FIELDS, least=60) or "See docs/settings.md for the keys."
+            raise UsageError(f"{source.place} has an unknown key, {key}. {advice}")
+        return _FIELDS[name]
+
+    def _warn_if_misspelt(self, variable: str, source: SettingsSource) -> None:
+        """Warn of an unknown `GOFER_` variable, or of one in a file that is nearly Gofer's."""
+        warning = f"Ignoring {variable} in {source.place}."
+        if variable.startswith("GOFER_"):
+            advice = _did_you_mean(variable, _VARIABLES, least=60)
+            self.warnings.append(f"{warning} {advice}".strip())
+        elif source.place != "the environment":
+            advice = _did_you_mean(variable, _VARIABLES, least=90)
+            if advice:
+                self.warnings.append(f"{warning} {advice}")
 
 
 def _read_guards(path: Path) -> SettingsSource:
+    """Read only the settings that take permissions away from a `.env` file."""
     source = read_dotenv(path)
     guards = {key: value for key, value in source.values.items() if key in _GUARD_VARIABLES}
     return replace(source, values=guards)
 
 
-def _advice(key: str, known: dict[str, Any], least: int) -> str:
-    return "".join(f"Did you mean {name}?" for name in nearest(key, known, least=least))
+def _did_you_mean(key: str, known: dict[str, Any], *, least: int) -> str:
+    """Suggest the known key nearest to `key`, or nothing if none is `least` percent alike."""
+    matches = nearest(key, known, least=least)
+    return f"Did you mean {matches[0]}?" if matches else ""
 
 
 def _clean_secret(value: str) -> str:
+    """Strip the quotes and the `Bot` or `Bearer` that get copied with a key, and check the rest."""
     value = re.sub(r"^(?:bot|bearer) +", "", value.strip("\"'“”‘’ "), flags=re.IGNORECASE)
     if not re.fullmatch(r"[!-~]*", value):
         raise ValueError("has a space or a character that no key has; paste it again")

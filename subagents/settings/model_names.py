@@ -1,4 +1,4 @@
-"""How a model is named."""
+"""The name of a model together with its provider, and how that is written."""
 
 import re
 from contextlib import suppress
@@ -21,7 +21,7 @@ class ModelName:
 
     @property
     def short(self) -> str:
-        """Without the provider, where that is plain."""
+        """Return the name without its provider, if the provider can be told from the name."""
         with suppress(UsageError):
             if parse_model(self.name) == self:
                 return self.name
@@ -29,7 +29,7 @@ class ModelName:
 
 
 def parse_model(text: str) -> ModelName:
-    """`provider:name`, or a bare name whose provider is plain."""
+    """Parse `provider:name`, or a bare name that shows its provider, or raise UsageError."""
     text = text.strip()
     prefix, _, name = text.partition(":")
     if name and prefix.lower() in ("anthropic", "openai"):

@@ -1,4 +1,4 @@
-"""What can be set. A field `git_timeout` is `GOFER_GIT_TIMEOUT`, or that key in `gofer.toml`."""
+"""Every setting. A field `git_timeout` is `GOFER_GIT_TIMEOUT`, or that key in `gofer.toml`."""
 
 import re
 from dataclasses import dataclass, field, fields
@@ -10,43 +10,45 @@ from subagents.permissions.rules import Rule, parse_rule
 from subagents.settings.checks import (
     Ids,
     ModelNames,
-    Positive,
     RuleTexts,
     ServerIds,
     ToolNames,
     Url,
+    check_context_size,
     check_forges,
     check_hosts,
-    check_named,
-    check_window,
+    check_no_wildcard,
+    check_positive,
     check_zone,
 )
 from subagents.settings.servers import McpSettings, check_servers
 from subagents.settings.values import secret, unprefixed
 
-# The settings that only take permissions away. Every source adds to them.
+# These settings only take permissions away, so every source adds to them and none overrides.
 GUARDS = ("deny", "ask", "denied_tools", "subagent_denied_tools")
 
 
 @dataclass(frozen=True, kw_only=True)
 class RepoSettings:
-    """A `[repos.NAME]` table."""
+    """The settings of one repository, from a `[repos.NAME]` table."""
 
     write: bool = False
-    # Shell commands. Only the operator gives them, never the repository.
+    # These two are shell commands. Only the operator gives them, never the repository.
     setup: str | None = None
     test: str | None = None
-    # Unset, it is "conventional", with a hint where the log plainly is not.
+    # If this is unset, the style is "conventional", with a hint where the log plainly is not.
     commit_style: Literal["conventional", "history"] | None = None
 
     @property
     def script(self) -> str:
-        """Both commands, as someone who approves a run is shown them."""
+        """Return the setup and test commands, as they are shown to someone who approves a run."""
         return "\n".join(filter(None, (self.setup, self.test)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """All of Gofer's settings, as `load_settings` has read and checked them."""
+
     workspace: Path
     home: Path
     config: Path | None = None
@@ -57,9 +59,9 @@ class Settings:
     role_ids: Ids = ()
     message_content: bool = False
 
-    discovery_depth: Annotated[int, Positive] = 4
-    git_timeout: Annotated[float, Positive] = 15.0
-    git_concurrency: Annotated[int, Positive] = 8
+    discovery_depth: Annotated[int, check_positive] = 4
+    git_timeout: Annotated[float, check_positive] = 15.0
+    git_concurrency: Annotated[int, check_positive] = 8
 
     anthropic_api_key: str | None = secret()
     anthropic_base_url: Url | None = unprefixed()
@@ -68,11 +70,11 @@ class Settings:
     model: str | None = None
     subagent_model: str | None = None
     models: dict[str, str] = field(default_factory=dict)
-    model_timeout: Annotated[float, Positive] = 60.0
-    # For agents. Unset, each model does as it would.
+    model_timeout: Annotated[float, check_positive] = 60.0
+    # How much agents' models reason. If this is unset, each model uses its own default.
     thinking: Literal["off", "low", "medium", "high"] | None = None
-    # What the local server holds of a prompt and its reply together.
-    context_tokens: Annotated[int, check_window] | None = None
+    # The tokens that the local server has room for, in a prompt and its reply together.
+    context_tokens: Annotated[int, check_context_size] | None = None
 
     cache_hours: float = 24.0
     cache_megabytes: float = 20.0
@@ -81,23 +83,23 @@ class Settings:
 
     summary_prompt: str | None = None
     # Dollars for all parts of one review.
-    review_budget: Annotated[float, Positive] = 0.10
+    review_budget: Annotated[float, check_positive] = 0.10
     # Keep a process ready for the terminal's errands.
     warm: bool = False
 
-    max_concurrent_subagents: Annotated[int, Positive] = 5
-    subagent_timeout: Annotated[float, Positive] = 300.0
+    max_concurrent_subagents: Annotated[int, check_positive] = 5
+    subagent_timeout: Annotated[float, check_positive] = 300.0
     enable_parallel_subagents: bool = True
     show_subagent_progress: bool = True
-    # 1: subagents do not delegate. 0: nobody does.
+    # At 1, subagents do not delegate further. At 0, no agent delegates.
     max_subagent_depth: int = 1
-    max_subagent_tokens: Annotated[int, Positive] = 500_000
-    max_subagent_calls: Annotated[int, Positive] = 20
+    max_subagent_tokens: Annotated[int, check_positive] = 500_000
+    max_subagent_calls: Annotated[int, check_positive] = 20
     subagent_allowed_tools: ToolNames = ()
     subagent_denied_tools: RuleTexts = ()
 
-    max_chat_turns: Annotated[int, Positive] = 40
-    compaction_tokens: Annotated[int, Positive] = 60_000
+    max_chat_turns: Annotated[int, check_positive] = 40
+    compaction_tokens: Annotated[int, check_positive] = 60_000
     compaction_tools: ToolNames = ()
 
     profile: Profile = "standard"
@@ -109,39 +111,39 @@ class Settings:
     denied_tools: ToolNames = ()
     # The models that an agent may choose for an errand.
     allowed_models: ModelNames = ()
-    approval_timeout: Annotated[float, Positive] = 300.0
+    approval_timeout: Annotated[float, check_positive] = 300.0
 
     mcp: Annotated[dict[str, McpSettings], check_servers] = field(default_factory=dict)
 
-    shell_timeout: Annotated[float, Positive] = 120.0
+    shell_timeout: Annotated[float, check_positive] = 120.0
     sandbox_network: bool = False
     # Further folders that the shell may read, such as a toolchain's.
     sandbox_paths: tuple[Path, ...] = ()
 
-    # For all conversations' checkouts together, and how long one may lie idle.
-    checkout_megabytes: Annotated[float, Positive] = 10_000.0
-    checkout_days: Annotated[float, Positive] = 7.0
-    # For a repository's `setup`, and again for its `test`.
-    test_timeout: Annotated[float, Positive] = 900.0
-    # For each process of either.
-    test_megabytes: Annotated[float, Positive] = 8000.0
-    # Unset, it is one for each core, up to four.
-    max_concurrent_tests: Annotated[int, Positive] | None = None
-    # For one bisect, or one repository's radar test.
-    max_test_runs: Annotated[int, Positive] = 60
-    test_search_timeout: Annotated[float, Positive] = 7200.0
+    # The room for all conversations' checkouts together, and how long a checkout may lie idle.
+    checkout_megabytes: Annotated[float, check_positive] = 10_000.0
+    checkout_days: Annotated[float, check_positive] = 7.0
+    # The seconds allowed for a repository's `setup`, and again for its `test`.
+    test_timeout: Annotated[float, check_positive] = 900.0
+    # The memory allowed for each process of `setup` or `test`.
+    test_megabytes: Annotated[float, check_positive] = 8000.0
+    # If this is unset, one test runs for each core, up to four.
+    max_concurrent_tests: Annotated[int, check_positive] | None = None
+    # These two limit one bisect, or one repository's radar test.
+    max_test_runs: Annotated[int, check_positive] = 60
+    test_search_timeout: Annotated[float, check_positive] = 7200.0
 
     # Bots and webhooks that may talk to Gofer.
-    bot_ids: Annotated[Ids, check_named] = ()
+    bot_ids: Annotated[Ids, check_no_wildcard] = ()
     # Work that takes longer than this moves to a thread.
     thread_seconds: float = 15.0
 
     # Seconds of silence after which a process on another machine counts as dead.
-    worker_timeout: Annotated[float, Positive] = 30.0
+    worker_timeout: Annotated[float, check_positive] = 30.0
 
-    snapshot_days: Annotated[float, Positive] = 3.0
-    share_file_megabytes: Annotated[float, Positive] = 1.0
-    share_seconds: Annotated[float, Positive] = 30.0
+    snapshot_days: Annotated[float, check_positive] = 3.0
+    share_file_megabytes: Annotated[float, check_positive] = 1.0
+    share_seconds: Annotated[float, check_positive] = 30.0
     share_machine: str | None = None
     timezone: Annotated[str, check_zone] = "UTC"
 
@@ -152,14 +154,14 @@ class Settings:
     user_monthly_budget: float = 20.0
     # Dollars per million tokens that budgets count for a model with no published price.
     assumed_price: float = 5.0
-    runs_per_minute: Annotated[int, Positive] = 30
+    runs_per_minute: Annotated[int, check_positive] = 30
 
-    retention_days: Annotated[float, Positive] = 90.0
+    retention_days: Annotated[float, check_positive] = 90.0
 
     log_level: Literal["debug", "info", "warning", "error"] = "info"
-    # Unset, it is text on a terminal and JSON anywhere else.
+    # If this is unset, logs are text on a terminal and JSON anywhere else.
     log_format: Literal["text", "json"] | None = None
-    # Not OTEL_EXPORTER_OTLP_ENDPOINT, which is often set for the sake of other programs.
+    # This is not OTEL_EXPORTER_OTLP_ENDPOINT, which is often set for the sake of other programs.
     otlp_endpoint: Url | None = None
 
     github_token: str | None = secret()
@@ -167,16 +169,16 @@ class Settings:
     forges: Annotated[tuple[str, ...], check_forges] = ()
     gitea_token: str | None = secret()
     # A review that was asked for this long ago is overdue.
-    review_hours: Annotated[float, Positive] = 24.0
+    review_hours: Annotated[float, check_positive] = 24.0
     repos: dict[str, RepoSettings] = field(default_factory=dict)
 
     mirror_hosts: Annotated[tuple[str, ...], check_hosts] = ()
-    mirror_megabytes: Annotated[float, Positive] = 2000.0
-    mirror_timeout: Annotated[float, Positive] = 600.0
-    mirror_fetch_seconds: Annotated[float, Positive] = 120.0
-    branch_days: Annotated[float, Positive] = 30.0
+    mirror_megabytes: Annotated[float, check_positive] = 2000.0
+    mirror_timeout: Annotated[float, check_positive] = 600.0
+    mirror_fetch_seconds: Annotated[float, check_positive] = 120.0
+    branch_days: Annotated[float, check_positive] = 30.0
 
-    # What loading had to say, and which fields someone set. Neither can be set itself.
+    # Loading fills these in: its warnings, and the names of the fields that someone set.
     warnings: tuple[str, ...] = field(default=(), metadata={"derived": True})
     given: frozenset[str] = field(default=frozenset(), metadata={"derived": True})
     # The workspace of the weakest source that names one: the usual one, whatever overrides it.
@@ -188,17 +190,18 @@ class Settings:
 
     @property
     def github_origin(self) -> str:
-        """Where the repositories of that API are: the one place that git sends the token to."""
+        """Return the origin of the GitHub API's repositories. Git sends the token only there."""
         scheme, _, host = self.github_api.lower().split("/")[:3]
         host = re.sub(r"^api\.(?=github\.com$|.*\.ghe\.com$)", "", host.removesuffix(":443"))
         return f"{scheme}//{host}"
 
     def secrets(self) -> list[str]:
+        """Return every key and token in the settings, those of MCP servers included."""
         values = [getattr(self, item.name) for item in fields(self) if "secret" in item.metadata]
         values += (value for server in self.mcp.values() for value in server.secrets())
         return [value for value in values if value]
 
     def rules(self) -> list[tuple[str, Rule]]:
-        """Every rule and listed tool, after the name of its setting."""
+        """Return every rule and listed tool, each paired with the name of its setting."""
         names = (item.name for item in fields(self) if item.type in (RuleTexts, ToolNames))
         return [(name, parse_rule(text)) for name in names for text in getattr(self, name)]

@@ -1,4 +1,4 @@
-"""An `[mcp.NAME]` table: a server that gives agents its tools."""
+"""The settings of MCP servers, which give agents further tools."""
 
 import re
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from typing import Annotated
 
 from subagents.permissions.rules import server_prefix
 from subagents.secrets.files import secrets_of
-from subagents.settings.checks import Ids, Positive, Url
+from subagents.settings.checks import Ids, Url, check_positive
 from subagents.settings.values import CommandLine
 
 # A tool's whole name has at most 64 characters.
@@ -22,34 +22,42 @@ def _check_headers(headers: dict[str, str]) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class McpSettings:
+    """The settings of one MCP server, from an `[mcp.NAME]` table."""
+
     command: CommandLine = field(default=CommandLine(()), repr=False)
     url: Url | None = field(default=None, repr=False)
     env: dict[str, str] = field(default_factory=dict, repr=False)
     headers: Annotated[dict[str, str], _check_headers] = field(default_factory=dict, repr=False)
-    # With none named, it serves every channel.
+    # If no channel is named, the server is available in every channel.
     channels: Ids = ()
     # Seconds for one call.
-    timeout: Annotated[float, Positive] = 60.0
-    # Seconds that a message waits for it to start.
-    start_timeout: Annotated[float, Positive] = 10.0
+    timeout: Annotated[float, check_positive] = 60.0
+    # Seconds that a message waits for the server to start.
+    start_timeout: Annotated[float, check_positive] = 10.0
 
     def secrets(self) -> list[str]:
-        tokens = (value.partition(" ")[2].strip() for value in self.headers.values())
-        values = (one for entry in self.env.items() for one in secrets_of(*entry))
-        return [*values, *self.headers.values(), *tokens]
+        """Return the secret values among the server's variables and headers."""
+        secrets = []
+        for name, value in self.env.items():
+            secrets += secrets_of(name, value)
+        secrets += self.headers.values()
+        # The token in `Bearer TOKEN` must also be hidden when it turns up alone.
+        secrets += (value.partition(" ")[2].strip() for value in self.headers.values())
+        return secrets
 
 
 def check_servers(servers: dict[str, McpSettings]) -> None:
+    """Raise ValueError if a server's table is inconsistent, or two names could be confused."""
     for name, server in servers.items():
         if len(name) > _LONGEST_NAME or not re.fullmatch(r"[A-Za-z0-9][\w .-]*", name, re.ASCII):
             raise ValueError(f"needs names of at most {_LONGEST_NAME} ASCII letters and digits")
         if bool(server.command) == bool(server.url):
             raise ValueError(f"needs either a command or a url under [mcp.{name}]")
-        if server.env if server.url else server.headers:
+        if (server.url and server.env) or (server.command and server.headers):
             raise ValueError(f"takes env with a command and headers with a url; see [mcp.{name}]")
-    for one, other in permutations(servers, 2):
-        if server_prefix(other).lower().startswith(server_prefix(one).lower()):
+    for name, other in permutations(servers, 2):
+        if server_prefix(other).lower().startswith(server_prefix(name).lower()):
             raise ValueError(
-                f"has both {one} and {other}, so a rule for {server_prefix(one)}* would hold "
+                f"has both {name} and {other}, so a rule for {server_prefix(name)}* would hold "
                 "for both; rename one"
             )

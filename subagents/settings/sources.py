@@ -1,4 +1,4 @@
-"""Where settings come from: the environment, `.env` files and `gofer.toml`."""
+"""The readers of the files that settings come from: `.env` and `gofer.toml`."""
 
 from __future__ import annotations
 
@@ -25,40 +25,42 @@ _SETTING = re.compile(r"(?i)\b(?:GOFER_|ANTHROPIC_|OPENAI_|(?:DISCORD|GITHUB|GIT
 
 @dataclass(frozen=True)
 class SettingsSource:
-    """Values under the keys that someone typed, and the place to name in a complaint."""
+    """The values from one source, under the keys that were typed there."""
 
+    # The name of the source in a message, such as a file's path.
     place: str
     values: dict[str, Any]
+    # Whether the keys are variables, such as GOFER_PROFILE, and not names of fields.
     uses_variables: bool = True
     # The keys and values of lines whose key comes again further down.
     replaced: tuple[tuple[str, Any], ...] = ()
 
 
 def is_tracked(path: Path) -> bool:
-    """Whether git tracks `path`, in which case anyone who can push decides what it says."""
+    """Tell whether git tracks `path`, in which case anyone who can push decides what it says."""
     command = ["git", "ls-files", "--", f":(icase,literal){path.name}"]
     environment = git_environment({"safe.directory": "*"})
     try:
-        listed = subprocess.run(
+        listing = subprocess.run(
             command, cwd=path.parent, env=environment, capture_output=True, timeout=10
         )
     except FileNotFoundError:
         return False
     except subprocess.TimeoutExpired:
         return True
-    if listed.returncode:
+    if listing.returncode:
         # A repository too broken to answer may well track the file.
-        return b"not a git repository" not in listed.stderr
-    return bool(listed.stdout)
+        return b"not a git repository" not in listing.stderr
+    return bool(listing.stdout)
 
 
 def read_dotenv(path: Path) -> SettingsSource:
-    """Raise UsageError for a line that cannot be read. It is not quoted: it may hold a secret."""
+    """Read a `.env` file. Raise UsageError for a line that cannot be read."""
     from dotenv.parser import parse_stream
 
-    bindings = list(parse_stream(io.StringIO(_read(path))))
+    bindings = list(parse_stream(io.StringIO(_read_settings_file(path))))
     # A project's own `.env`, with nothing in it for Gofer, may follow another program's syntax.
-    is_for_gofer = any(_SETTING.search(_without_comments(one)) for one in bindings)
+    is_for_gofer = any(_SETTING.search(_without_comments(binding)) for binding in bindings)
     values: dict[str, Any] = {}
     replaced = []
     for binding in bindings:
@@ -72,8 +74,8 @@ def read_dotenv(path: Path) -> SettingsSource:
     return SettingsSource(str(path), values, replaced=tuple(replaced))
 
 
-def mentions(path: Path, variables: tuple[str, ...]) -> bool:
-    """Whether `path` is a file of this user's, or of root's, that has one of these names in it."""
+def mentions_variable(path: Path, variables: tuple[str, ...]) -> bool:
+    """Tell whether `path` belongs to this user or to root, and has one of `variables` in it."""
     data = read_regular(path, MAX_FILE_BYTES)
     if data is None or path.stat().st_uid not in (0, os.getuid()):
         return False
@@ -86,7 +88,7 @@ def read_toml(path: Path) -> SettingsSource:
     """Read a `gofer.toml`. Raise UsageError, naming the line, if it is not valid TOML."""
     import tomllib
 
-    text = _read(path)
+    text = _read_settings_file(path)
     try:
         return SettingsSource(str(path), tomllib.loads(text), uses_variables=False)
     except tomllib.TOMLDecodeError as error:
@@ -127,6 +129,7 @@ def _without_comments(binding: Binding) -> str:
 
 
 def _is_unreadable(binding: Binding) -> bool:
+    """Tell whether an entry of a `.env` is malformed, or has swallowed another setting."""
     if binding.error:
         return True
     if binding.key is None:
@@ -135,11 +138,12 @@ def _is_unreadable(binding: Binding) -> bool:
         return True
     if binding.value is None:  # Docker passes a bare name on from the environment.
         return bool(_SETTING.match(binding.key))
-    # A second setting on the line, or one on a later line that an open quote has swallowed.
+    # This finds a second setting on the line, or a later one that an open quote has swallowed.
     return bool(re.search(r"(?i)[\s;]GOFER_\w+ *=", binding.value))
 
 
-def _read(path: Path) -> str:
+def _read_settings_file(path: Path) -> str:
+    """Return a file's text. Raise UsageError if it is unreadable, too large or not text."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)

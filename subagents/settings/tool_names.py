@@ -1,4 +1,4 @@
-"""The names that a rule may give, known without loading a tool: every command checks the rules."""
+"""The names of all tools, known without loading any, since every command checks the rules."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -13,26 +13,28 @@ from subagents.permissions.rules import (
     server_prefix,
 )
 
-_OTHERS = (*READING_TOOLS, *EDITING_TOOLS, "bash", "subagent", "task", "post_note", "read_notes")
+_FILE_TOOLS = (*READING_TOOLS, *EDITING_TOOLS)
+_BASIC_TOOLS = (*_FILE_TOOLS, "bash", "subagent", "task", "post_note", "read_notes")
 POSTING_TOOLS = ("post_review", "create_issue", "comment", "open_pull_request")
-_WORK = ("work_on", "run_tests", "merge_branch", "revert_commit", "radar", "bisect")
-_HISTORY = ("git_log", "git_show", "git_blame", "git_diff")
-_TEAM = ("read_channel", "remember")
-_FORGE = ("find_issues", "read_issue", *POSTING_TOOLS)
+_WORK_TOOLS = ("work_on", "run_tests", "merge_branch", "revert_commit", "radar", "bisect")
+_HISTORY_TOOLS = ("git_log", "git_show", "git_blame", "git_diff")
+_TEAM_TOOLS = ("read_channel", "remember")
+_FORGE_TOOLS = ("find_issues", "read_issue", *POSTING_TOOLS)
 
 
 def errand_names() -> list[str]:
-    """The one list of errands is their folder."""
+    """Return the errands' names, which are those of the modules in `subagents/errands/`."""
     from pkgutil import iter_modules
 
     package = find_spec("subagents.errands")
     assert package
-    return [found.name for found in iter_modules(package.submodule_search_locations)]
+    return [module.name for module in iter_modules(package.submodule_search_locations)]
 
 
 def tool_names() -> list[str]:
+    """Return the names of all built-in tools, errands included."""
     errands = (f"sub_agent_{name}" for name in errand_names())
-    return [*_OTHERS, *_WORK, *_HISTORY, *_TEAM, *_FORGE, *errands]
+    return [*_BASIC_TOOLS, *_WORK_TOOLS, *_HISTORY_TOOLS, *_TEAM_TOOLS, *_FORGE_TOOLS, *errands]
 
 
 def check_tool_name(pattern: str, servers: Iterable[str]) -> None:
@@ -46,11 +48,11 @@ def check_tool_name(pattern: str, servers: Iterable[str]) -> None:
         return
     if any(map(Rule(pattern).may_cover_from, prefixes)):
         return
-    whole = [f"{prefix}*" for prefix in prefixes]
+    server_globs = [f"{prefix}*" for prefix in prefixes]
     if pattern.startswith(FROM_SERVER):
-        advice = f"write one like {' or '.join(whole)}, or " if whole else ""
+        advice = f"write one like {' or '.join(server_globs)}, or " if server_globs else ""
         raise ValueError(
             f"names no tool of a known server, {pattern}; {advice}add [mcp.NAME] to gofer.toml"
         )
-    meant = nearest(pattern, [*known, *whole])[0]
+    meant = nearest(pattern, [*known, *server_globs])[0]
     raise ValueError(f"names an unknown tool, {pattern}; the nearest is {meant}")

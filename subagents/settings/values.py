@@ -1,4 +1,4 @@
-"""Reading one setting's value as the type that its field declares.
+"""Conversion of one setting's value to the type that its field declares.
 
 This is not pydantic-settings because importing that takes as long as the whole of
 `gofer gitstatus` on twenty repositories.
@@ -13,26 +13,28 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
 
-_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
-    ("false", "no", "off", "0"), False
-)
+_TRUE_WORDS = ("true", "yes", "on", "1")
+_FALSE_WORDS = ("false", "no", "off", "0")
 
 # A list of words, or one string that is split as a shell would.
 CommandLine = NewType("CommandLine", tuple[str, ...])
 
 
 def unprefixed() -> Any:
-    """A field whose variable has the name that other tools use, without `GOFER_`."""
+    """Declare a field whose variable has the name that other tools use, without `GOFER_`."""
     return field(default=None, metadata={"unprefixed": True})
 
 
 def secret() -> Any:
-    """An unprefixed field whose value is never shown."""
+    """Declare a field whose variable has no `GOFER_` prefix, and whose value is never shown."""
     return field(default=None, repr=False, metadata={"unprefixed": True, "secret": True})
 
 
 def convert(value: Any, kind: Any) -> Any:
-    """`value` as a `kind`. The ValueError's text follows the setting's name in a sentence."""
+    """Convert `value` to the type `kind`, and run the checks that are annotated on that type.
+
+    Raise ValueError with text that follows the setting's name in a sentence.
+    """
     origin = get_origin(kind)
     arguments = get_args(kind)
     if origin in (Union, UnionType):
@@ -49,9 +51,9 @@ def convert(value: Any, kind: Any) -> Any:
     if isinstance(kind, type) and is_dataclass(kind):
         return kind(**_convert_table(value, {item.name: item.type for item in fields(kind)}))
     if kind is CommandLine:
-        return convert(_words(value), tuple[str, ...])
+        return convert(_split_command(value), tuple[str, ...])
     if origin is tuple:
-        items = value if isinstance(value, list | tuple) else _split(str(value))
+        items = value if isinstance(value, list | tuple) else _split_list(str(value))
         return tuple(convert(item, arguments[0]) for item in items)
     if isinstance(value, list | dict):
         raise ValueError("must be a single value")
@@ -59,52 +61,64 @@ def convert(value: Any, kind: Any) -> Any:
 
 
 def _convert_table(table: Any, kinds: dict[str, Any]) -> dict[str, Any]:
+    """Convert each value of a TOML table to the type that `kinds` gives for its key."""
     if not isinstance(table, dict):
         raise ValueError(f"must hold tables, each with {' or '.join(kinds)}")
     converted = {}
     for key, value in table.items():
-        if key.lower() not in kinds:
-            dotted = ' Quote a name that has a dot, as in [repos."a.b"]' * isinstance(value, dict)
-            raise ValueError(
-                f"has an unknown key, {key}; it takes {', '.join(kinds)}.{dotted}".rstrip(".")
-            )
+        name = key.lower()
+        if name not in kinds:
+            complaint = f"has an unknown key, {key}; it takes {', '.join(kinds)}"
+            if isinstance(value, dict):
+                complaint += '. Quote a name that has a dot, as in [repos."a.b"]'
+            raise ValueError(complaint)
         try:
-            converted[key.lower()] = convert(value, kinds[key.lower()])
+            converted[name] = convert(value, kinds[name])
         except ValueError as problem:
             raise ValueError(f"has a {key} that {problem}") from None
     return converted
 
 
-def _words(value: Any) -> list[Any]:
+def _split_command(value: Any) -> list[Any]:
+    """Return the words of a command that was given as a list or as one string."""
     try:
         return value if isinstance(value, list) else shlex.split(convert(value, str))
     except ValueError:
         raise ValueError('must be a list, as in ["program", "--option"]') from None
 
 
-def _split(text: str) -> list[str]:
+def _split_list(text: str) -> list[str]:
+    """Split a list that was typed as text, with or without square brackets and quotes."""
     # A comma inside brackets belongs to the item, as in `bash(a, b)`.
     items = re.split(r",(?![^(]*\))", text.strip().removeprefix("[").removesuffix("]"))
     return [item.strip().strip("\"'") for item in items if item.strip()]
 
 
 def _convert_scalar(text: str, kind: Any) -> Any:
+    """Convert `text` to a choice, a boolean, a path, a number or a string, as `kind` says."""
     if get_origin(kind) is Literal:
         if text.lower() not in get_args(kind):
             raise ValueError(f"must be one of {', '.join(get_args(kind))}")
         return text.lower()
     if kind is bool:
-        if text.lower() not in _BOOLEANS:
+        if text.lower() not in (*_TRUE_WORDS, *_FALSE_WORDS):
             raise ValueError("must be true or false")
-        return _BOOLEANS[text.lower()]
+        return text.lower() in _TRUE_WORDS
     if kind is Path:
         return Path(os.path.realpath(os.path.expanduser(text)))
     if kind in (int, float):
-        try:
-            number = kind(text)
-        except ValueError:
-            number = -1
-        if number < 0 or not math.isfinite(number):
-            raise ValueError(f"must be a {'whole ' if kind is int else ''}number, not negative")
-        return number
+        return _convert_number(text, kind)
     return text
+
+
+def _convert_number(text: str, kind: type[int] | type[float]) -> float:
+    """Convert `text` to a finite number that is not negative, or raise ValueError."""
+    noun = "whole number" if kind is int else "number"
+    complaint = f"must be a {noun}, not negative"
+    try:
+        number = kind(text)
+    except ValueError:
+        raise ValueError(complaint) from None
+    if number < 0 or not math.isfinite(number):
+        raise ValueError(complaint)
+    return number
