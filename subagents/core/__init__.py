@@ -1,1 +1,1 @@
-"""What every layer speaks of: who asks, what they see, events, usage and approvals."""
+"""The types that every layer shares: the caller, the scope, events, usage and approvals."""

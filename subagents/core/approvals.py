@@ -10,6 +10,8 @@ from subagents.core.caller import Caller
 
 @dataclass(frozen=True, kw_only=True)
 class ApprovalRequest:
+    """A question to a person about whether one tool call may go ahead."""
+
     id: str = field(default_factory=lambda: os.urandom(6).hex())
     tool: str
     kind: Literal["command", "diff", "call"]
@@ -20,13 +22,15 @@ class ApprovalRequest:
     # The agent that asks, and the person whose run it is.
     agent: str
     caller: Caller
-    # In seconds. After that the approver is cancelled and the call denied.
+    # After this many seconds the approver is cancelled and the call denied.
     timeout: float
     admins_only: bool = False
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """How an approval request ended. The outcome `nobody` means that there was no one to ask."""
+
     outcome: Literal["allowed", "denied", "timed_out", "nobody", "stopped"]
     # Who decided, where a person did.
     by: Caller | None = None

@@ -1,11 +1,11 @@
-"""Who asks."""
+"""The person who makes a request."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
 class Caller:
-    """A person in a place. In the terminal there is no server or channel."""
+    """A person, and the server and channel that they ask in. A terminal has neither."""
 
     user_id: str
     name: str

@@ -15,18 +15,25 @@ class ChannelMessage:
 
 @dataclass(frozen=True)
 class ChannelPage:
+    """One page of a channel's messages."""
+
     name: str
-    # Oldest first.
+    # The oldest message comes first.
     messages: list[ChannelMessage]
-    # Where to go on for older ones, if there may be any.
+    # The value to pass to `Channel.read` for older messages; empty if there are none.
     before: str = ""
     # What could not be read, as a sentence for the reply.
     notice: str = ""
 
 
 class Channel(Protocol):
+    """A chat channel whose messages an agent can read. The front end implements it."""
+
     @property
     def is_private_thread(self) -> bool: ...
 
     async def read(self, link: str, before: str, limit: int, *, privately: bool) -> ChannelPage:
-        """The last messages here, or what `link` leads to. `privately`, only the asker reads."""
+        """Return up to `limit` recent messages of this channel, or those that `link` leads to.
+
+        `before` asks for an older page. `privately` says that only the asker will see the reply.
+        """

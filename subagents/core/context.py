@@ -1,4 +1,4 @@
-"""Who asks, what they see, may do and may spend, and the step that is under way."""
+"""The context of a run: who asks, what they may see, do and spend, and the current step."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from subagents.store.database import Database
 
 @dataclass(frozen=True, kw_only=True)
 class BaseContext(ABC):
-    """All of a `Context` that the layers below the engine need."""
+    """The part of a `Context` that the layers below the engine need."""
 
     caller: Caller
     scope: Scope
@@ -37,7 +37,7 @@ class BaseContext(ABC):
     model: str | None = None
     models: Mapping[str, str] = field(default_factory=dict)
     use_cache: bool = True
-    # Fetches the channel's recent messages, oldest first, where the bot can read them.
+    # This fetches the channel's recent messages, oldest first, where the bot can read them.
     recent_messages: Callable[[], Awaitable[list[str]]] | None = None
     channel: Channel | None = None
     # Whether the conversation is for the asker alone.
@@ -46,7 +46,7 @@ class BaseContext(ABC):
     own_words: str | None = None
     # What Discord calls `server:ID`, `channel:ID` and `role:ID`, for the audit log.
     names: Mapping[str, str] = field(default_factory=dict)
-    # Asks a person about a tool call. With None there is nobody to ask, and the call is denied.
+    # This asks a person about a tool call. With None, nobody can be asked and the call is denied.
     approver: Approver | None = None
     listeners: tuple[Listener, ...] = ()
     # The step in progress; None until a run starts.
@@ -66,19 +66,22 @@ class BaseContext(ABC):
 
     @property
     def span(self) -> Span:
+        """Return the step in progress. Only a context that `step` yielded has one."""
         assert self.current, "this needs a context from Context.step()"
         return self.current
 
     def model_names(self, role: Role = "subagent") -> list[ModelName]:
-        """The model for the current step, then its stand-in. Raises UsageError with no key."""
+        """Return the current step's model, then its stand-in. Raise UsageError with no key."""
         return choose_models(self.settings, role, self.model or self.models.get(self.span.name))
 
     def window(self, role: Role = "subagent") -> int | None:
-        """That model's context size in tokens, if it is a local one whose size was stated."""
-        stated = self.settings.context_tokens
-        return stated and window_of(self.settings, self.model_names(role)[0])
+        """Return the context size in tokens of the step's model, if it is local and stated."""
+        if self.settings.context_tokens is None:
+            return None
+        return window_of(self.settings, self.model_names(role)[0])
 
     def listening(self, listener: Listener) -> Self:
+        """Return a copy of this context that also sends its events to `listener`."""
         return replace(self, listeners=(*self.listeners, listener))
 
     def emit(self, event: Event) -> None:
@@ -87,7 +90,7 @@ class BaseContext(ABC):
 
     @asynccontextmanager
     async def step(self, name: str, label: str = "") -> AsyncIterator[Self]:
-        """A context for one step, which reports its start and end."""
+        """Yield a context for a new step, and emit events when the step starts and ends."""
         span = Span(name, label, self.current)
         child = replace(self, current=span)
         child.emit(Started(span))

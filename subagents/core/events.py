@@ -1,4 +1,4 @@
-"""The one stream of what a run does. Live status, the terminal and the trace only listen to it."""
+"""The events of a run. Live status, the terminal and the trace all listen to this one stream."""
 
 import os
 import time
@@ -22,13 +22,14 @@ class Span:
     label: str = ""
     parent: "Span | None" = None
     id: str = field(default_factory=lambda: os.urandom(6).hex())
-    # Looked up late, as in `seconds`, so that both use the same clock when a test replaces it.
+    # The lambda looks the clock up late, as `seconds` does, in case a test has replaced it.
     started: float = field(default_factory=lambda: time.monotonic())
     usage: Usage = field(default_factory=Usage)
     # What the reply must mention, such as a fallback to another model.
     notices: list[str] = field(default_factory=list)
 
     def lineage(self) -> Iterator["Span"]:
+        """Yield this step, and then each step around it up to the run's root."""
         yield self
         if self.parent:
             yield from self.parent.lineage()
@@ -42,10 +43,12 @@ class Span:
         return time.monotonic() - self.started
 
     def charge(self, usage: Usage) -> None:
+        """Add `usage` to this step and to every step around it."""
         for span in self.lineage():
             span.usage.add(usage)
 
     def notice(self, text: str) -> None:
+        """Add a sentence for the reply to this step and every step around it, once."""
         for span in self.lineage():
             if text not in span.notices:
                 span.notices.append(text)
@@ -53,16 +56,20 @@ class Span:
 
 @dataclass(frozen=True)
 class Event:
+    """Something that happened in the step `span`."""
+
     span: Span
 
 
 @dataclass(frozen=True)
 class Started(Event):
-    pass
+    """A step has started."""
 
 
 @dataclass(frozen=True)
 class Finished(Event):
+    """A step has ended."""
+
     ending: Ending
     error: str | None = None
 
@@ -85,13 +92,15 @@ class ModelCalled(Event):
 
 @dataclass(frozen=True)
 class TextArrived(Event):
-    """The reply so far, when it is streamed. After a retry it starts again."""
+    """More of a streamed reply has arrived. `text` is all of it so far; a retry starts anew."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class ToolStarted(Event):
+    """An agent has called a tool."""
+
     call_id: str
     tool: str
     # The arguments in one short line.
@@ -100,6 +109,8 @@ class ToolStarted(Event):
 
 @dataclass(frozen=True)
 class ToolFinished(Event):
+    """A tool call has ended."""
+
     call_id: str
     tool: str
     status: ToolStatus
@@ -113,7 +124,7 @@ class ToolFinished(Event):
 class ShellWrote(Event):
     """A shell command changed something, or plainly tried to. Most commands do neither."""
 
-    # Why it could not; empty if it did.
+    # Why the change failed; empty if it succeeded.
     failure: str
 
 
@@ -133,6 +144,8 @@ class ApprovalNeeded(Event):
 
 @dataclass(frozen=True)
 class ApprovalAnswered(Event):
+    """A request for approval has ended, with or without a person's answer."""
+
     request: ApprovalRequest
     verdict: Verdict
 
@@ -147,7 +160,7 @@ class FileTouched(Event):
 
 @dataclass(frozen=True)
 class FileProduced(Event):
-    """A file for whoever asked, such as the patch of what was changed in a mirror."""
+    """A run made a file for whoever asked, such as the patch of its changes to a mirror."""
 
     name: str
     description: str
@@ -165,16 +178,14 @@ class CheckpointKept(Event):
 class SearchAdvanced(Event):
     """A search by test runs has begun its next round."""
 
+    # What the round does, in words for a progress line.
     doing: str
     runs: int
 
 
-Listener = Callable[[Event], None]
-
-
 @dataclass(frozen=True)
 class AgentQueued(Event):
-    """The step that has just started is a subagent, which waits for a free seat."""
+    """The step that has just started is a subagent, which waits for its turn to run."""
 
     max_turns: int
 
@@ -185,3 +196,6 @@ class TurnStarted(Event):
 
     turn: int
     max_turns: int
+
+
+Listener = Callable[[Event], None]

@@ -22,5 +22,7 @@ class Call:
 
 
 class Limit(Protocol):
+    """A budget or other limit that every request to a model must pass."""
+
     def hold(self, call: Call) -> AbstractAsyncContextManager[None]:
         """Reserve room for `call` or raise LimitError; on leaving, settle with `call.used`."""

@@ -1,4 +1,4 @@
-"""A result, with what it took to get it."""
+"""The result of a step, together with its cost and its notices."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Outcome(Generic[Result]):
+    """A step's result, with its usage, its duration, its notices and the id of its trace."""
+
     result: Result
     usage: Usage
     seconds: float
@@ -28,7 +30,7 @@ class Outcome(Generic[Result]):
 async def run_step(
     context: C, name: str, work: Callable[[C], Awaitable[Result]]
 ) -> Outcome[Result]:
-    """Do `work` as one step, and give its result with what it used."""
+    """Run `work` as one step called `name`, and return its result with what it used."""
     async with context.step(name) as step:
         result = await work(step)
         span = step.span

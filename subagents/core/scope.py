@@ -1,4 +1,4 @@
-"""Which repositories a caller may see."""
+"""The scope of a run: the repositories that its caller may see."""
 
 from dataclasses import dataclass
 
@@ -19,10 +19,10 @@ class Scope:
 
     @property
     def key(self) -> str:
-        """Equal for callers who see the same, so that it can be part of a cache key."""
+        """Return a text that is equal for callers who see the same, for use in a cache key."""
         places = (f"{repository.name}\0{repository.path}" for repository in self.repositories)
         return "\0".join((str(self.whole_workspace), *places))
 
     def with_key(self, key: str) -> Repository | None:
-        """The repository that something stored is about, if it is in sight."""
-        return next((one for one in self.repositories if one.key == key), None)
+        """Return the repository whose stored key is `key`, or None if it is not in this scope."""
+        return next((repository for repository in self.repositories if repository.key == key), None)

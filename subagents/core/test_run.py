@@ -10,7 +10,7 @@ class TestRun:
     # How it ended, or why it did not start.
     detail: str = ""
     output: str = ""
-    # None for a command that did not end by itself.
+    # The exit code, or None for a command that did not end by itself.
     code: int | None = field(default=None, metadata={"json": False})
 
     def __str__(self) -> str:

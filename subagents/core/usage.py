@@ -1,10 +1,12 @@
-"""What model calls cost."""
+"""The tokens and the cost of model calls."""
 
 from dataclasses import dataclass
 
 
 @dataclass
 class Usage:
+    """A running total of model calls, their tokens and their cost."""
+
     # The first model that answered.
     model: str | None = None
     model_calls: int = 0
@@ -20,6 +22,7 @@ class Usage:
         return self.input_tokens + self.output_tokens
 
     def add(self, other: "Usage") -> None:
+        """Add `other` to this total. One unknown cost makes the total cost unknown."""
         self.model = self.model or other.model
         self.model_calls += other.model_calls
         self.input_tokens += other.input_tokens

@@ -1,4 +1,4 @@
-"""The folder that holds the checkouts."""
+"""The workspace: the folder that holds the user's checkouts."""
 
 import asyncio
 import os
@@ -21,63 +21,78 @@ from subagents.settings.sources import is_tracked
 
 @dataclass(frozen=True)
 class Contents:
+    """What a walk through the workspace found."""
+
     checkouts: list[Checkout]
     # Folders that could not be listed, and so may hide repositories.
     unreadable: list[str]
 
 
 class Workspace:
-    """Every run begins with a look at it, which also teaches `redact` its `.env` values."""
+    """The folder of checkouts, which is walked at the start of every run.
+
+    The walk also teaches the redactor the values of the `.env` files that it passes.
+    """
 
     def __init__(self, settings: Settings, redact: Redactor) -> None:
         self.root = settings.workspace
         self._redact = redact
-        self._learned: dict[str, FileStamp] = {}
+        self._env_file_stamps: dict[str, FileStamp] = {}
         self._timeout = settings.git_timeout
         self._scratch = settings.home / "indexes"
         self._discovery = Discovery(self.root, settings.discovery_depth, exclude=settings.home)
-        self._seen: dict[Path, tuple[Commit, ...]] = {}
+        self._seen_commits: dict[Path, tuple[Commit, ...]] = {}
         self._walks: SharedTasks[Contents] = SharedTasks()
 
     async def contents(self) -> Contents:
+        """Walk the workspace in a thread. Callers that overlap share one walk."""
         return await self._walks.share("walk", lambda: asyncio.to_thread(self._walk))
 
     def _walk(self) -> Contents:
-        found = self._discovery.walk()
-        self._learn_secrets(found.env_files)
-        has_root = self.root in found.repositories
+        """Find the checkouts, sorted by name, and learn the secrets in `.env` files."""
+        discovered = self._discovery.walk()
+        self._learn_secrets(discovered.env_files)
+        root_is_repository = self.root in discovered.repositories
         checkouts = [
             Checkout(
-                name=self._name(path, has_root),
+                name=self._display_name(path, root_is_repository=root_is_repository),
                 path=path,
                 timeout=self._timeout,
                 scratch=self._scratch,
-                seen=self._seen,
+                seen=self._seen_commits,
             )
-            for path in found.repositories
+            for path in discovered.repositories
         ]
         checkouts.sort(key=lambda checkout: (checkout.name.casefold(), checkout.name))
-        return Contents(checkouts, sorted(self._name(path, False) for path in found.unreadable))
+        unreadable = [
+            self._display_name(path, root_is_repository=False) for path in discovered.unreadable
+        ]
+        return Contents(checkouts, sorted(unreadable))
 
     def _learn_secrets(self, files: list[str]) -> None:
+        """Teach the redactor the values of the `.env` files that are new or have changed."""
         stamps = {}
         for file in files:
             with suppress(OSError):
                 stamps[file] = FileStamp.of(os.stat(file))
-        changed = stamps.items() - self._learned.items()
+        changed = stamps.items() - self._env_file_stamps.items()
         if changed:
             self._redact.learn([value for file, _ in changed for value in env_values(file)])
-        self._learned = stamps
+        self._env_file_stamps = stamps
 
-    def _name(self, path: Path, has_root: bool) -> str:
+    def _display_name(self, path: Path, *, root_is_repository: bool) -> str:
+        """Name a folder by its path in the workspace, and the workspace itself by its own name."""
         if path == self.root:
             return readable(self.root.name or ".")
-        name = str(path)[len(str(self.root)) :].lstrip("/")
-        return readable(f"./{name}" if has_root and name == self.root.name else name)
+        name = str(path).removeprefix(str(self.root)).lstrip("/")
+        if root_is_repository and name == self.root.name:
+            # The workspace's own repository already has that name.
+            name = f"./{name}"
+        return readable(name)
 
 
 def enclosing_repository(folder: Path) -> Path | None:
-    """The repository that `folder` is a part of.
+    """Return the root of a repository above `folder` that tracks files in it, if there is one.
 
     Lying below one is not enough: a home folder under git is not the workspace of `~/code`.
     """
