@@ -1,5 +1,5 @@
-"""The one door for every model call.
+"""The code that every model call goes through.
 
-`runner` is the entry and stays light. `gate`, `asking` and `providers` load the model libraries,
+`runner` is the entry and loads fast. `gate`, `asking` and `providers` load the model libraries,
 which takes seconds, so they are imported only when a request is really made.
 """

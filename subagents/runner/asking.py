@@ -1,4 +1,4 @@
-"""Getting one typed, checked answer out of a model."""
+"""The pydantic-ai agent that gets one typed, checked answer out of a model."""
 
 import json
 import re
@@ -21,33 +21,36 @@ from subagents.runner.prompt import Prompt, Rejected
 
 T = TypeVar("T")
 
-_OBJECT = re.compile(r'\{\s*+"')
+_OBJECT_START = re.compile(r'\{\s*+"')
 _MOST_OBJECTS = 20
 _MOST_FAULTS = 5
 
 
 @dataclass
-class _Asking:
+class _Question:
+    """The state of one question, which the agent's hooks get as their `deps`."""
+
     prompt: Prompt[Any]
     # What was wrong with the last answer.
     problem: str = "empty, or not in the form asked for"
 
 
 async def ask_model(gate: ModelGate, prompt: Prompt[T]) -> T:
-    asking = _Asking(prompt)
+    """Ask `prompt` through `gate` and return the checked answer, or raise ModelError."""
+    question = _Question(prompt)
     output: type = prompt.output
     images = [BinaryContent(image.data, media_type=image.media_type) for image in prompt.images]
     try:
-        result = await _agent(output, prompt.retries).run(
+        result = await _build_agent(output, prompt.retries).run(
             [prompt.content, *images] if images else prompt.content,
             model=gate,
             instructions=prompt.instructions,
-            deps=asking,
+            deps=question,
             model_settings={"max_tokens": prompt.max_tokens, "thinking": False},
         )
-    except (AgentRunError, PydanticSerializationError):  # The second is for half a character.
+    except (AgentRunError, PydanticSerializationError):  # A lone surrogate causes the second.
         raise ModelError(
-            f"{gate.answering.name} gave no usable answer ({asking.problem}); "
+            f"{gate.answering.name} gave no usable answer ({question.problem}); "
             "try again or choose another model."
         ) from None
     answer: T = result.output
@@ -55,21 +58,25 @@ async def ask_model(gate: ModelGate, prompt: Prompt[T]) -> T:
 
 
 @lru_cache(maxsize=64)
-def _agent(output: type, retries: int) -> Agent[_Asking, Any]:
-    """Kept, since building its schema takes longer than a request to a local server."""
-    agent: Agent[_Asking, Any] = Agent(
+def _build_agent(output: type, retries: int) -> Agent[_Question, Any]:
+    """Return an agent whose answers have the type `output`.
+
+    Agents are cached, since building a schema takes longer than a request to a local server.
+    """
+    agent: Agent[_Question, Any] = Agent(
         name="errand",
         output_type=output,
-        deps_type=_Asking,
+        deps_type=_Question,
         retries=retries,
-        capabilities=[_Mending()],
+        capabilities=[_AnswerRepair()],
     )
-    agent.output_validator(_check)
+    agent.output_validator(_check_answer)
     return agent
 
 
-async def _check(run: RunContext[_Asking], answer: Any) -> Any:
-    to_json(answer)  # Raises for half a character, which could be neither stored nor shown.
+async def _check_answer(run: RunContext[_Question], answer: Any) -> Any:
+    """Run the prompt's own check, and have the model try again if that rejects the answer."""
+    to_json(answer)  # This raises for a lone surrogate, which cannot be stored or shown.
     try:
         run.deps.prompt.check(answer)
     except Rejected as rejection:
@@ -78,37 +85,49 @@ async def _check(run: RunContext[_Asking], answer: Any) -> Any:
     return answer
 
 
-class _Mending(AbstractCapability[_Asking]):
+class _AnswerRepair(AbstractCapability[_Question]):
+    """Hooks that find the JSON in an untidy answer, and keep a retry short."""
+
     async def before_output_validate(
-        self, ctx: RunContext[_Asking], *, output_context: object, output: Any
+        self, ctx: RunContext[_Question], *, output_context: object, output: Any
     ) -> Any:
-        """The first object with a field of the answer, whatever prose or fence is around it."""
-        wanted = {item.name for item in fields(ctx.deps.prompt.output)}
-        openings = _OBJECT.finditer(output) if isinstance(output, str) else iter(())
-        for opening in islice(openings, _MOST_OBJECTS):
+        """Cut a text down to its first JSON object that has a field of the expected answer."""
+        if not isinstance(output, str):
+            return output
+        field_names = {field.name for field in fields(ctx.deps.prompt.output)}
+        for opening in islice(_OBJECT_START.finditer(output), _MOST_OBJECTS):
             with suppress(ValueError, RecursionError):
-                found, end = json.JSONDecoder().raw_decode(output, opening.start())
-                if wanted & found.keys():
+                candidate, end = json.JSONDecoder().raw_decode(output, opening.start())
+                if field_names & candidate.keys():
                     return output[opening.start() : end]
         return output
 
     async def on_output_validate_error(
-        self, ctx: RunContext[_Asking], *, error: ValidationError | ModelRetry, **_: Any
+        self, ctx: RunContext[_Question], *, error: ValidationError | ModelRetry, **_: Any
     ) -> Any:
-        """The library's complaint quotes the answer for each fault, which no budget allows for."""
+        """Ask for a retry with a short list of what was invalid.
+
+        The library's own complaint quotes the answer for each fault, which no budget allows for.
+        """
         if isinstance(error, ModelRetry):
             raise error
-        faults = (
-            f"{'.'.join(map(str, fault['loc'])) or 'The answer'}: {fault['msg']}."
-            for fault in error.errors()[:_MOST_FAULTS]
-        )
-        raise ModelRetry(" ".join(faults))
+        complaints = []
+        for fault in error.errors()[:_MOST_FAULTS]:
+            location = ".".join(map(str, fault["loc"])) or "The answer"
+            complaints.append(f"{location}: {fault['msg']}.")
+        raise ModelRetry(" ".join(complaints))
 
     async def process_history(
-        self, ctx: RunContext[_Asking], messages: list[ModelMessage]
+        self, ctx: RunContext[_Question], messages: list[ModelMessage]
     ) -> list[ModelMessage]:
-        question, *rest = messages
-        if rest and (shorter := ctx.deps.prompt.retry_content):
-            question = ModelRequest.user_text_prompt(shorter())
+        """Return the messages to send. A retry gets the prompt's shorter content, if it has any."""
+        question, *later = messages
+        if not later:
+            return [question]
+        retry_content = ctx.deps.prompt.retry_content
+        if retry_content:
+            question = ModelRequest.user_text_prompt(retry_content())
         # Some servers refuse an empty turn, so after an empty reply the question is only repeated.
-        return [question, *rest] if rest and text_of(rest[0]).strip() else [question]
+        if not text_of(later[0]).strip():
+            return [question]
+        return [question, *later]

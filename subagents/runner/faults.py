@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import httpx2
-from pydantic_ai import exceptions as raised
+from pydantic_ai import exceptions
 
 from subagents.base.proxies import the_way_to
 from subagents.base.text import one_line, shorten
@@ -12,67 +12,77 @@ from subagents.settings.model_names import ModelName
 _TIMEOUTS = (
     TimeoutError,
     httpx2.TimeoutException,
-    raised.ModelTimeoutError,
-    raised.ModelRequestTimeout,
+    exceptions.ModelTimeoutError,
+    exceptions.ModelRequestTimeout,
 )
 
 
 @dataclass(frozen=True)
 class Fault:
+    """The cause of a failed request to a model, its fix, and what the gate may try next."""
+
     cause: str
     fix: str
     # Whether the same model may answer in a moment, and after how many seconds if it said.
-    passing: bool = False
+    is_transient: bool = False
     retry_after: float | None = None
     # Whether the other provider is worth asking.
-    outage: bool = True
+    may_fall_back: bool = True
     # Whether the model used up its tokens on thinking, so that more of them would help.
-    needs_room: bool = False
+    needs_more_tokens: bool = False
 
     def __str__(self) -> str:
         return f"{self.cause}; {self.fix}."
 
 
 def diagnose(error: Exception, model: ModelName, address: str) -> Fault:
+    """Turn an error from a request to `model` at `address` into a Fault."""
     name = model.name
     prefix = model.provider.upper()
     status = getattr(error, "status_code", 0)
     wait = getattr(error, "retry_after", None)
-    said = str(getattr(error, "body", None) or error)
+    error_text = str(getattr(error, "body", None) or error)
 
-    is_unpaid = status == 402 or "credit balance" in said or "insufficient_quota" in said
-    if is_unpaid or isinstance(error, raised.ModelQuotaExceededError):
+    is_unpaid = (
+        status == 402 or "credit balance" in error_text or "insufficient_quota" in error_text
+    )
+    if is_unpaid or isinstance(error, exceptions.ModelQuotaExceededError):
         return Fault(f"The account behind {prefix}_API_KEY has no credit", "add some")
     if status in (401, 403):
         cause = f"{prefix}_API_KEY was refused ({status})"
-        return Fault(cause, "check the key and what it may use", outage=False)
+        return Fault(cause, "check the key and what it may use", may_fall_back=False)
     if status == 404:
         fix = f"choose another model, or check {prefix}_BASE_URL"
         return Fault(f"The model {name} is unknown or retired (404)", fix)
-    if status == 429 or isinstance(error, raised.ModelRateLimitError):
-        fix = f"try again in {f'{wait:.0f} s' if wait else 'a minute'}"
-        return Fault(f"{name} is rate limited (429)", fix, passing=True, retry_after=wait)
-    if status >= 500 or isinstance(error, raised.ModelUnavailableError | raised.ModelServerError):
+    if status == 429 or isinstance(error, exceptions.ModelRateLimitError):
+        fix = f"try again in {wait:.0f} s" if wait else "try again in a minute"
+        return Fault(f"{name} is rate limited (429)", fix, is_transient=True, retry_after=wait)
+    if status >= 500 or isinstance(
+        error, exceptions.ModelUnavailableError | exceptions.ModelServerError
+    ):
         cause = f"{name} is overloaded or down ({status or 'in mid-reply'})"
-        return Fault(cause, "try again shortly", passing=True, retry_after=wait)
+        return Fault(cause, "try again shortly", is_transient=True, retry_after=wait)
     if isinstance(error, _TIMEOUTS) and is_billed(error):
         return Fault(f"{name} timed out", "try again, or raise GOFER_MODEL_TIMEOUT")
-    if isinstance(error, (*_TIMEOUTS, raised.ModelConnectionError, httpx2.ProxyError)):
+    if isinstance(error, (*_TIMEOUTS, exceptions.ModelConnectionError, httpx2.ProxyError)):
         fix = f"check {the_way_to(address)} and {prefix}_BASE_URL"
-        return Fault(f"The connection to {name} failed", fix, passing=True)
-    if isinstance(error, raised.ModelContextWindowExceededError):
-        return Fault(f"The input is too long for {name}", "send less at once", outage=False)
-    if isinstance(error, raised.ContentFilterError):
-        return refusal(model)
-    if status or isinstance(error, raised.ModelRequestRejectedError):
-        cause = f"{name} rejected the request ({_message(error)})"
-        return Fault(cause, "try another model", outage=False)
+        return Fault(f"The connection to {name} failed", fix, is_transient=True)
+    if isinstance(error, exceptions.ModelContextWindowExceededError):
+        return Fault(f"The input is too long for {name}", "send less at once", may_fall_back=False)
+    if isinstance(error, exceptions.ContentFilterError):
+        return refusal_fault(model)
+    if status or isinstance(error, exceptions.ModelRequestRejectedError):
+        cause = f"{name} rejected the request ({_provider_message(error)})"
+        return Fault(cause, "try another model", may_fall_back=False)
     fix = f"check that {prefix}_BASE_URL is a model server"
-    return Fault(f"The reply from {name} could not be read", fix, passing=True)
+    return Fault(f"The reply from {name} could not be read", fix, is_transient=True)
 
 
 def is_billed(error: BaseException) -> bool:
-    """Whether the provider had begun: Gofer gave up waiting, or the reply broke off."""
+    """Tell whether the provider had begun to work, and so will charge for the failed request.
+
+    That is so when Gofer gave up waiting for the reply, or the reply broke off.
+    """
     if isinstance(error, httpx2.ConnectTimeout):
         return False
     if isinstance(error, TimeoutError | httpx2.ReadTimeout | httpx2.ReadError):
@@ -82,20 +92,29 @@ def is_billed(error: BaseException) -> bool:
     return error.__cause__ is not None and is_billed(error.__cause__)
 
 
-def refusal(model: ModelName) -> Fault:
-    return Fault(f"{model.name} refused to answer", "reword it or try another model", outage=False)
+def refusal_fault(model: ModelName) -> Fault:
+    return Fault(
+        f"{model.name} refused to answer", "reword it or try another model", may_fall_back=False
+    )
 
 
-def cut_off(model: ModelName, *, by_thinking: bool) -> Fault:
+def cut_off_fault(model: ModelName, *, by_thinking: bool) -> Fault:
+    """Return the Fault for a reply that reached its token limit, perhaps while still thinking."""
     if by_thinking:
         cause = f"{model.name} was still thinking when it was cut off at its token limit"
-        return Fault(cause, "choose a model that thinks less", outage=False, needs_room=True)
+        return Fault(
+            cause, "choose a model that thinks less", may_fall_back=False, needs_more_tokens=True
+        )
     cause = f"The reply from {model.name} was cut off at its token limit"
-    return Fault(cause, "ask for less at once", outage=False)
+    return Fault(cause, "ask for less at once", may_fall_back=False)
 
 
-def _message(error: Exception) -> str:
+def _provider_message(error: Exception) -> str:
+    """Return the innermost message in the body of an error response, on one short line."""
     body = getattr(error, "body", None)
-    while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
+    while isinstance(body, dict):
+        inner = body.get("error") or body.get("message")
+        if not inner:
+            break
         body = inner
     return shorten(one_line(str(body or error)), 160)

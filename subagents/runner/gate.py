@@ -19,7 +19,7 @@ from subagents.core.context import BaseContext
 from subagents.core.events import ModelCalled, Span, TextArrived
 from subagents.core.limits import Call
 from subagents.core.usage import Usage
-from subagents.runner.faults import Fault, cut_off, diagnose, is_billed, refusal
+from subagents.runner.faults import Fault, cut_off_fault, diagnose, is_billed, refusal_fault
 from subagents.runner.messages import (
     count_images,
     instructions_of,
@@ -31,7 +31,7 @@ from subagents.runner.prices import price
 from subagents.runner.providers import address_of
 from subagents.runner.records import record
 from subagents.runner.sizing import IMAGE_TOKENS
-from subagents.runner.window import cut_notice, share_of, within_window
+from subagents.runner.window import context_share_of, cut_notice, within_window
 from subagents.settings.model_names import ModelName
 from subagents.settings.models import is_local, window_of
 
@@ -40,7 +40,7 @@ FIRST_PAUSE_SECONDS = 0.3
 # A provider that asks for a longer wait than this is treated as down.
 LONGEST_PAUSE_SECONDS = 10.0
 DEFAULT_MAX_TOKENS = 4096
-# On top of the answer's, for a model that cannot be kept from thinking.
+# A model that cannot be kept from thinking gets this many tokens on top of the answer's.
 THINKING_TOKENS = 4096
 # A reply that keeps coming is ended after this many times the limit on silence.
 _LONGEST_REPLY = 30
@@ -48,27 +48,35 @@ _STREAM_EVERY_SECONDS = 0.05
 
 
 @dataclass
-class _Heard:
-    """What came of a request that gave no whole reply. One that is stopped is billed too."""
+class _PartialReply:
+    """What has arrived of a reply, from which a failed or stopped request's cost is estimated."""
 
     stream: StreamedResponse | None = None
     is_billed: bool = True
 
     def estimate(self, name: ModelName, call: Call) -> Usage:
+        """Estimate the usage of a request that ended before the provider reported it."""
         if not self.is_billed:
             return Usage(model_calls=1)
-        part = self.stream.get() if self.stream else ModelResponse([])
-        written = estimate_tokens(text_of(part) + (part.thinking or "")) if part.parts else 0
-        used = replace(
-            part.usage,
-            input_tokens=part.usage.input_tokens or call.estimated_input_tokens,
-            output_tokens=max(part.usage.output_tokens, min(written, call.max_output_tokens)),
+        response = self.stream.get() if self.stream else ModelResponse([])
+        written = 0
+        if response.parts:
+            text = text_of(response) + (response.thinking or "")
+            written = min(estimate_tokens(text), call.max_output_tokens)
+        usage = replace(
+            response.usage,
+            input_tokens=response.usage.input_tokens or call.estimated_input_tokens,
+            output_tokens=max(response.usage.output_tokens, written),
         )
-        return _usage(name, replace(part, usage=used))
+        return _usage_of(name, replace(response, usage=usage))
 
 
 class ModelGate(WrapperModel):
-    """One run's way to a model. It raises only ModelError and LimitError."""
+    """The model that one run's agent is given. It raises only ModelError and LimitError.
+
+    `names` are the model and its stand-in. `first` is the client of the first, and `connect` opens
+    the client of the stand-in when that is needed.
+    """
 
     def __init__(
         self,
@@ -89,7 +97,7 @@ class ModelGate(WrapperModel):
 
     @property
     def answering(self) -> ModelName:
-        """The model in use. After a fallback the run stays with the stand-in."""
+        """Return the model in use. After a fallback the run stays with the stand-in."""
         return self._names[0]
 
     async def request(
@@ -98,13 +106,18 @@ class ModelGate(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
+        """Redact and send a request, and fall back to the stand-in if the model is down."""
         redact = self._context.redact
         messages, parameters = redact_request(messages, model_request_parameters, redact)
         settings: ModelSettings = {"max_tokens": DEFAULT_MAX_TOKENS, **(model_settings or {})}
         faults: list[Fault] = []
-        while isinstance(answer := await self._persist(messages, settings, parameters), Fault):
+        while True:
+            answer = await self._request_with_retries(messages, settings, parameters)
+            if not isinstance(answer, Fault):
+                break
             faults.append(answer)
-            if not (answer.outage and self._names[1:]):
+            has_stand_in = len(self._names) > 1
+            if not (answer.may_fall_back and has_stand_in):
                 raise ModelError(redact(" ".join(map(str, faults))))
             self._names = self._names[1:]
             self.wrapped = await self._connect(self.answering)
@@ -112,18 +125,24 @@ class ModelGate(WrapperModel):
             self._context.span.notice(f"{faults[0].cause}, so {self.answering.name} answered.")
         return answer
 
-    async def _persist(
-        self, messages: list[ModelMessage], settings: ModelSettings, tools: ModelRequestParameters
+    async def _request_with_retries(
+        self,
+        messages: list[ModelMessage],
+        settings: ModelSettings,
+        parameters: ModelRequestParameters,
     ) -> ModelResponse | Fault:
-        roomy: ModelSettings = {**settings, "max_tokens": settings["max_tokens"] + THINKING_TOKENS}
+        """Ask the current model, and ask again after a transient fault, up to `ATTEMPTS` times."""
+        with_room_to_think = settings.copy()
+        with_room_to_think["max_tokens"] += THINKING_TOKENS
         if settings.get("thinking") or self.wrapped.profile.get("thinking_always_enabled"):
-            settings = roomy
+            settings = with_room_to_think
         for attempt in range(1, ATTEMPTS + 1):
-            answer = await self._attempt(messages, settings, tools)
-            is_cramped = isinstance(answer, Fault) and answer.needs_room
-            if is_cramped and settings["max_tokens"] < THINKING_TOKENS:
-                answer = await self._attempt(messages, settings := roomy, tools)
-            if not isinstance(answer, Fault) or not answer.passing or attempt == ATTEMPTS:
+            answer = await self._attempt(messages, settings, parameters)
+            ran_out_thinking = isinstance(answer, Fault) and answer.needs_more_tokens
+            if ran_out_thinking and settings["max_tokens"] < THINKING_TOKENS:
+                settings = with_room_to_think
+                answer = await self._attempt(messages, settings, parameters)
+            if not isinstance(answer, Fault) or not answer.is_transient or attempt == ATTEMPTS:
                 break
             wait = answer.retry_after or FIRST_PAUSE_SECONDS * attempt * random.uniform(1, 1.5)
             if wait > LONGEST_PAUSE_SECONDS:
@@ -132,100 +151,141 @@ class ModelGate(WrapperModel):
         return answer
 
     async def _attempt(
-        self, messages: list[ModelMessage], settings: ModelSettings, tools: ModelRequestParameters
+        self,
+        messages: list[ModelMessage],
+        settings: ModelSettings,
+        parameters: ModelRequestParameters,
     ) -> ModelResponse | Fault:
+        """Make one request within the run's limits, and return the redacted reply or the fault."""
         context = self._context
         name = self.answering
-        call = _plan(context.span, name, messages, settings["max_tokens"], tools)
-        silence = context.settings.model_timeout
+        call = _plan_call(context.span, name, messages, settings["max_tokens"], parameters)
         call = within_window(call, window_of(context.settings, name))
-        settings = {**settings, "max_tokens": call.max_output_tokens, "timeout": silence}
-        async with AsyncExitStack() as held:
+        settings = {
+            **settings,
+            "max_tokens": call.max_output_tokens,
+            "timeout": context.settings.model_timeout,
+        }
+        async with AsyncExitStack() as reservations:
             for limit in context.limits:
-                await held.enter_async_context(limit.hold(call))
-            started = time.monotonic()
-            response = None
-            heard = _Heard()
-            fault: Fault | None = Fault("Stopped", "no reply was read")
-            try:
-                async with asyncio.timeout(silence * _LONGEST_REPLY):
-                    response = await self._send(messages, settings, tools, heard)
-                fault = _fault_in(response, name)
-            except Exception as error:  # A server that is not what it claims can raise anything.
-                fault = diagnose(error, name, address_of(name, context.settings))
-                heard.is_billed = bool(heard.stream) or is_billed(error)
-            finally:
-                call.used = _usage(name, response) if response else heard.estimate(name, call)
-                prompt = text_of(messages[-1])
-                redact = context.redact
-                event = ModelCalled(
-                    context.span,
-                    model=name.name,
-                    usage=call.used,
-                    seconds=time.monotonic() - started,
-                    prompt=prompt if messages[1:] else f"{instructions_of(tools)}\n\n{prompt}",
-                    reply=redact(text_of(response)) if response else "",
-                    reasoning=redact(response.thinking or "") if response else "",
-                    error=redact(fault.cause) if fault else None,
-                    context_share=None if fault else share_of(call.used, name, context.settings),
-                )
-                await record(context, event)
+                await reservations.enter_async_context(limit.hold(call))
+            answer = await self._send_and_record(call, messages, settings, parameters)
+        if isinstance(answer, Fault):
+            return answer
+        if is_local(context.settings, name):
+            notice = cut_notice(call, _prompt_text(messages, parameters), context.settings)
+            if notice:
+                self.was_cut = True
+                context.span.notice(notice)
+        return redact_reply(answer, context.redact)
+
+    async def _send_and_record(
+        self,
+        call: Call,
+        messages: list[ModelMessage],
+        settings: ModelSettings,
+        parameters: ModelRequestParameters,
+    ) -> ModelResponse | Fault:
+        """Send a request, then set `call.used` and record it, even if it fails or is stopped."""
+        context = self._context
+        name = self.answering
+        started = time.monotonic()
+        response = None
+        partial_reply = _PartialReply()
+        # This fault is what gets recorded if the request is cancelled.
+        fault: Fault | None = Fault("Stopped", "no reply was read")
+        try:
+            async with asyncio.timeout(context.settings.model_timeout * _LONGEST_REPLY):
+                response = await self._send(messages, settings, parameters, partial_reply)
+            fault = _fault_in(response, name)
+        except Exception as error:  # A server that is not what it claims can raise anything.
+            fault = diagnose(error, name, address_of(name, context.settings))
+            partial_reply.is_billed = bool(partial_reply.stream) or is_billed(error)
+        finally:
+            call.used = (
+                _usage_of(name, response) if response else partial_reply.estimate(name, call)
+            )
+            event = ModelCalled(
+                context.span,
+                model=name.name,
+                usage=call.used,
+                seconds=time.monotonic() - started,
+                prompt=_new_prompt_text(messages, parameters),
+                reply=context.redact(text_of(response)) if response else "",
+                reasoning=context.redact(response.thinking or "") if response else "",
+                error=context.redact(fault.cause) if fault else None,
+                context_share=None
+                if fault
+                else context_share_of(call.used, name, context.settings),
+            )
+            await record(context, event)
         if fault:
             return fault
         assert response
-        if is_local(context.settings, name) and (
-            notice := cut_notice(call, _prompt_text(messages, tools), context.settings)
-        ):
-            self.was_cut = True
-            context.span.notice(notice)
-        return redact_reply(response, redact)
+        return response
 
     async def _send(
         self,
         messages: list[ModelMessage],
         settings: ModelSettings,
-        tools: ModelRequestParameters,
-        heard: _Heard,
+        parameters: ModelRequestParameters,
+        partial_reply: _PartialReply,
     ) -> ModelResponse:
-        """Always as a stream, since nothing else tells a long reply from silence."""
-        async with self.wrapped.request_stream(messages, settings, tools) as stream:
-            heard.stream = stream
-            shown = 0.0
+        """Send a request and return the whole reply, emitting its text as it arrives.
+
+        The reply is always streamed, since nothing else tells a long reply from silence.
+        """
+        async with self.wrapped.request_stream(messages, settings, parameters) as stream:
+            partial_reply.stream = stream
+            last_emitted_at = 0.0
             async for _ in stream:
-                if self._stream and time.monotonic() - shown > _STREAM_EVERY_SECONDS:
-                    shown = time.monotonic()
+                if self._stream and time.monotonic() - last_emitted_at > _STREAM_EVERY_SECONDS:
+                    last_emitted_at = time.monotonic()
                     # The last word waits: half a secret would not be recognised.
-                    self._show((stream.get().text or "").rpartition(" ")[0])
+                    self._emit_text((stream.get().text or "").rpartition(" ")[0])
             response = stream.get()
         if response.finish_reason is None:
             raise EOFError("the stream ended before the reply did")
-        self._show(response.text or "")
+        self._emit_text(response.text or "")
         return response
 
-    def _show(self, text: str) -> None:
+    def _emit_text(self, text: str) -> None:
         if text and self._stream:
             self._context.emit(TextArrived(self._context.span, self._context.redact(text)))
 
 
-def _plan(
+def _plan_call(
     span: Span,
     name: ModelName,
     messages: list[ModelMessage],
     max_tokens: int,
-    tools: ModelRequestParameters,
+    parameters: ModelRequestParameters,
 ) -> Call:
-    offered = (*tools.function_tools, *tools.output_tools)
+    """Estimate a request's input tokens and its highest cost, for the limits to reserve."""
+    offered = (*parameters.function_tools, *parameters.output_tools)
     schemas = [(tool.description, tool.parameters_json_schema) for tool in offered]
-    tokens = estimate_tokens(json.dumps(schemas)) + estimate_tokens(_prompt_text(messages, tools))
+    tokens = estimate_tokens(json.dumps(schemas)) + estimate_tokens(
+        _prompt_text(messages, parameters)
+    )
     tokens += count_images(messages) * IMAGE_TOKENS
     return Call(name.name, tokens, max_tokens, price(name, tokens, max_tokens), span)
 
 
-def _prompt_text(messages: list[ModelMessage], tools: ModelRequestParameters) -> str:
-    return "\n".join([instructions_of(tools), *map(text_of, messages)])
+def _new_prompt_text(messages: list[ModelMessage], parameters: ModelRequestParameters) -> str:
+    """Return what is new since the model last spoke. At first that includes the instructions."""
+    latest = text_of(messages[-1])
+    if len(messages) > 1:
+        return latest
+    return f"{instructions_of(parameters)}\n\n{latest}"
 
 
-def _usage(name: ModelName, response: ModelResponse) -> Usage:
+def _prompt_text(messages: list[ModelMessage], parameters: ModelRequestParameters) -> str:
+    """Return the instructions and all messages as one text."""
+    return "\n".join([instructions_of(parameters), *map(text_of, messages)])
+
+
+def _usage_of(name: ModelName, response: ModelResponse) -> Usage:
+    """Return the tokens that `response` reports, with their price."""
     used = response.usage
     cost = price(
         name,
@@ -236,15 +296,20 @@ def _usage(name: ModelName, response: ModelResponse) -> Usage:
     )
     # A server that reports no tokens has not said that the call was free.
     return Usage(
-        name.name, 1, used.input_tokens, used.output_tokens, cost if used.input_tokens else None
+        model=name.name,
+        model_calls=1,
+        input_tokens=used.input_tokens,
+        output_tokens=used.output_tokens,
+        cost_usd=cost if used.input_tokens else None,
     )
 
 
 def _fault_in(response: ModelResponse, name: ModelName) -> Fault | None:
+    """Return the Fault of a reply that was refused or cut off, or None for a complete one."""
     if response.finish_reason == "content_filter":
-        return refusal(name)
+        return refusal_fault(name)
     if response.finish_reason != "length":
         return None
     # Thoughts can also be withheld, or come as plain text before an errand's JSON.
-    has_begun = response.tool_calls or "{" in (response.text or "")
-    return cut_off(name, by_thinking=bool(response.thinking) or not has_begun)
+    has_begun_answer = response.tool_calls or "{" in (response.text or "")
+    return cut_off_fault(name, by_thinking=bool(response.thinking) or not has_begun_answer)

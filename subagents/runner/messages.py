@@ -1,4 +1,4 @@
-"""Redacting a model's messages, and reading them as text for the trace."""
+"""Redaction of a model's messages, and their conversion to text for the trace."""
 
 import json
 from collections.abc import Iterable
@@ -21,49 +21,59 @@ from subagents.secrets.redaction import Redactor
 def redact_request(
     messages: list[ModelMessage], parameters: ModelRequestParameters, redact: Redactor
 ) -> tuple[list[ModelMessage], ModelRequestParameters]:
-    def clean(parts: Iterable[Any]) -> list[Any]:
-        return [
-            replace(part, content=redact.deep(part.content)) if hasattr(part, "content") else part
-            for part in parts
-        ]
-
-    cleaned = [
-        replace(message, parts=clean(message.parts), instructions=redact.deep(message.instructions))
-        if isinstance(message, ModelRequest)
-        else message
-        for message in messages
-    ]
+    """Return copies of a request's messages and instructions with their secrets redacted."""
+    redacted = []
+    for message in messages:
+        if isinstance(message, ModelRequest):
+            parts = _redact_parts(message.parts, redact)
+            message = replace(message, parts=parts, instructions=redact.deep(message.instructions))
+        redacted.append(message)
     if parameters.instruction_parts:
-        parameters = replace(parameters, instruction_parts=clean(parameters.instruction_parts))
-    return cleaned, parameters
+        instruction_parts = _redact_parts(parameters.instruction_parts, redact)
+        parameters = replace(parameters, instruction_parts=instruction_parts)
+    return redacted, parameters
+
+
+def _redact_parts(parts: Iterable[Any], redact: Redactor) -> list[Any]:
+    return [
+        replace(part, content=redact.deep(part.content)) if hasattr(part, "content") else part
+        for part in parts
+    ]
 
 
 def redact_reply(response: ModelResponse, redact: Redactor) -> ModelResponse:
-    parts = [
-        replace(part, content=redact(_without_thoughts(part.content)))
-        if isinstance(part, TextPart)
-        else part
-        for part in response.parts
-    ]
+    """Return a copy of a reply whose text has neither secrets nor a leading `<think>` block."""
+    parts = []
+    for part in response.parts:
+        if isinstance(part, TextPart):
+            part = replace(part, content=redact(_without_thoughts(part.content)))
+        parts.append(part)
     return replace(response, parts=parts)
 
 
 def _without_thoughts(text: str) -> str:
-    """Local models open with `<think>…</think>`, or their template has written the first tag."""
-    before, tag, after = text.lstrip().partition("</think>")
-    is_quoted = before.startswith("{") or before.count("`") % 2 or "<think>" in before
-    return after.lstrip() if tag and (before.startswith("<think>") or not is_quoted) else text
+    """Remove the `<think>…</think>` block that local models open a reply with.
+
+    The opening tag may be missing, because the server's template has written it.
+    """
+    before, closing_tag, after = text.lstrip().partition("</think>")
+    if not closing_tag:
+        return text
+    if before.startswith("<think>"):
+        return after.lstrip()
+    is_tag_only_quoted = before.startswith("{") or before.count("`") % 2 or "<think>" in before
+    return text if is_tag_only_quoted else after.lstrip()
 
 
 def text_of(message: ModelMessage) -> str:
-    """What a message says, without the model's reasoning."""
-    parts = (part for part in message.parts if part.part_kind != "thinking")
-    return "\n".join(
-        f"{part.tool_name}({_arguments(part)})"
-        if isinstance(part, ToolCallPart)
-        else _plain(getattr(part, "content", ""))
-        for part in parts
-    )
+    """Return a message as text, with its tool calls and without the model's reasoning."""
+    lines = []
+    for part in message.parts:
+        if isinstance(part, ToolCallPart):
+            lines.append(f"{part.tool_name}({_arguments_as_json(part)})")
+        elif part.part_kind != "thinking":
+            lines.append(_content_as_text(getattr(part, "content", "")))
+    return "\n".join(lines)
 
 
 def count_images(messages: Iterable[ModelMessage]) -> int:
@@ -76,12 +86,13 @@ def instructions_of(parameters: ModelRequestParameters) -> str:
     return "\n\n".join(part.content for part in parameters.instruction_parts or ())
 
 
-def _arguments(call: ToolCallPart) -> str:
-    # The library's own JSON raises for half a character.
+def _arguments_as_json(call: ToolCallPart) -> str:
+    # The library's own JSON encoder raises for a lone surrogate.
     return json.dumps(call.args_as_dict(), ensure_ascii=False, separators=(",", ":"))
 
 
-def _plain(content: object) -> str:
+def _content_as_text(content: object) -> str:
+    """Return a part's content as text, with the media type in place of an image."""
     if isinstance(content, BinaryContent):
         return f"[{content.media_type}]"
-    return "\n".join(map(_plain, content)) if isinstance(content, list) else str(content)
+    return "\n".join(map(_content_as_text, content)) if isinstance(content, list) else str(content)

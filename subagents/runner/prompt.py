@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class Rejected(Exception):
-    """Raised by a check. Its text tells the model what to correct."""
+    """A check found a model's answer unusable. The text tells the model what to correct."""
 
 
 @dataclass(frozen=True)
@@ -21,15 +21,17 @@ class Image:
 
 @dataclass(frozen=True, kw_only=True)
 class Prompt(Generic[T]):
+    """One question for a model, with the type of its answer and the checks of that answer."""
+
     instructions: str
     content: str
     # A dataclass whose fields the model fills.
     output: type[T]
     max_tokens: int
     images: tuple[Image, ...] = ()
-    # Raises Rejected for an answer that will not do, and the model then gets one more try.
+    # This raises Rejected for an unusable answer, and the model then gets another try.
     check: Callable[[T], object] = lambda answer: None
-    # False for an answer that is given, but that the next caller should not get from the cache.
+    # This returns False for an answer that is usable now, but should not be cached.
     is_worth_keeping: Callable[[T], bool] = lambda answer: True
     # Further tries after an unusable answer. With none, the budget holds twice the content or more.
     retries: int = 1
@@ -37,7 +39,7 @@ class Prompt(Generic[T]):
     retry_content: Callable[[], str] | None = None
 
     def parse(self, stored: str) -> T:
-        """An answer that was kept as JSON. Raises Rejected if it no longer fits `output`."""
+        """Parse an answer that was stored as JSON. Raise Rejected if it does not fit `output`."""
         output: type = self.output
         try:
             answer: T = _adapter_for(output).validate_json(stored)
@@ -54,13 +56,18 @@ def _adapter_for(output: type) -> Any:
 
 
 def at_most(characters: int) -> dict[str, Any]:
-    """A field's metadata. A local server stops the text there; a longer one is not refused."""
+    """Return the metadata that limits the length of an answer's text field.
+
+    A local server stops the text at that length. A longer text is not refused.
+    """
     return {"json_schema_extra": {"maxLength": characters}}
 
 
 def whole_sentences(text: str | None, characters: int) -> str:
-    """Without the unfinished end of a text that the server stopped at `characters`."""
-    if text is None or len(text) != characters:
-        return text or ""
+    """Drop the unfinished last sentence of a text that the server stopped at `characters`."""
+    if text is None:
+        return ""
+    if len(text) != characters:
+        return text
     finished = re.match(r".*[.!?。](?=\s|$)", text, re.DOTALL)
     return finished[0] if finished else ""

@@ -14,9 +14,9 @@ from subagents.settings.model_names import ModelName
 from subagents.settings.models import is_local
 
 pydantic_ai.BANNER_ENABLED = False  # This also stops its daily check for updates.
-warnings.filterwarnings("ignore", category=DeprecatedModelWarning)  # Gofer says it plainly.
+warnings.filterwarnings("ignore", category=DeprecatedModelWarning)  # Gofer has its own notice.
 
-_LOCAL_SERVER: Any = {
+_LOCAL_SERVER_PROFILE: Any = {
     # A small model may ignore a tool that it is told to call, but can be held to a schema.
     "default_structured_output_mode": "native",
     "openai_chat_supports_max_completion_tokens": False,
@@ -30,24 +30,28 @@ _LOCAL_SERVER: Any = {
 
 
 def address_of(model: ModelName, settings: Settings) -> str:
+    """Return the base URL of the API that serves `model`."""
     if model.provider == "anthropic":
         return settings.anthropic_base_url or "https://api.anthropic.com"
     return settings.openai_base_url or "https://api.openai.com/v1"
 
 
 def connect(model: ModelName, settings: Settings) -> Model:
-    """Slow on first use, so call it off the event loop. The SDKs' own retries are off."""
+    """Create the client for `model`, with the SDK's own retries turned off.
+
+    This is slow on first use, so call it off the event loop.
+    """
     address = address_of(model, settings)
     proxy = proxy_for(address)
     transport = httpx2.AsyncHTTPTransport(
         proxy=proxy.url if proxy else None, limits=httpx2.Limits(max_keepalive_connections=100)
     )
     http = httpx2.AsyncClient(transport=transport, follow_redirects=True)
-    make = _anthropic if model.provider == "anthropic" else _openai
-    return make(model, settings, base_url=address, http_client=http, max_retries=0)
+    connect_provider = _connect_anthropic if model.provider == "anthropic" else _connect_openai
+    return connect_provider(model, settings, base_url=address, http_client=http, max_retries=0)
 
 
-def _anthropic(model: ModelName, settings: Settings, **options: Any) -> Model:
+def _connect_anthropic(model: ModelName, settings: Settings, **options: Any) -> Model:
     from anthropic import AsyncAnthropic
     from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.providers.anthropic import AnthropicProvider
@@ -57,7 +61,8 @@ def _anthropic(model: ModelName, settings: Settings, **options: Any) -> Model:
     return AnthropicModel(model.name, provider=AnthropicProvider(anthropic_client=client))
 
 
-def _openai(model: ModelName, settings: Settings, **options: Any) -> Model:
+def _connect_openai(model: ModelName, settings: Settings, **options: Any) -> Model:
+    """Create a client for an OpenAI or local model, on the API that lets it call tools."""
     from openai import AsyncOpenAI
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
     from pydantic_ai.providers.openai import OpenAIProvider
@@ -66,7 +71,7 @@ def _openai(model: ModelName, settings: Settings, **options: Any) -> Model:
     name = model.name
     provider = OpenAIProvider(openai_client=client)
     if is_local(settings, model):
-        return OpenAIChatModel(name, provider=provider, profile=_LOCAL_SERVER)
+        return OpenAIChatModel(name, provider=provider, profile=_LOCAL_SERVER_PROFILE)
     profile = provider.model_profile(name) or {}
     may_think = profile.get("supports_thinking") and settings.thinking not in (None, "off")
     if may_think or profile.get("thinking_always_enabled") or "-codex" in name:

@@ -17,6 +17,7 @@ from subagents.store.calls import ADD_CALL
 
 
 async def record(context: BaseContext, call: ModelCalled) -> None:
+    """Charge a model call to its step, emit it as an event, and add it to the ledger."""
     context.span.charge(call.usage)
     context.emit(call)
     caller = context.caller
@@ -42,50 +43,55 @@ async def record(context: BaseContext, call: ModelCalled) -> None:
         context.span.notice(f"This call was not recorded. {error}")
 
 
-_FIND = select(AnswerRow.model, AnswerRow.value).where(
+_FIND_ANSWER = select(AnswerRow.model, AnswerRow.value).where(
     AnswerRow.key == bindparam("key"), AnswerRow.created_at > bindparam("oldest")
 )
-_DROP = delete(AnswerRow).where(AnswerRow.key == bindparam("key"))
-_DROP_OLD = delete(AnswerRow).where(AnswerRow.created_at <= bindparam("oldest"))
-_ADD = insert(AnswerRow)
-_SIZE = select(func.sum(AnswerRow.size))
-_OLDEST = select(AnswerRow.key, AnswerRow.size).order_by(AnswerRow.created_at).limit(1)
+_DELETE_ANSWER = delete(AnswerRow).where(AnswerRow.key == bindparam("key"))
+_DELETE_EXPIRED = delete(AnswerRow).where(AnswerRow.created_at <= bindparam("oldest"))
+_ADD_ANSWER = insert(AnswerRow)
+_CACHE_SIZE = select(func.sum(AnswerRow.size))
+_OLDEST_ANSWER = select(AnswerRow.key, AnswerRow.size).order_by(AnswerRow.created_at).limit(1)
 
 
 async def find_answer(context: BaseContext, key: str) -> tuple[str, str] | None:
-    """The model's name and what it answered."""
-    wanted = {"key": key, "oldest": _oldest_kept(context.settings)}
+    """Return the model's name and its answer as cached under `key`, unless that has expired."""
+    parameters = {"key": key, "oldest": _oldest_kept(context.settings)}
     row = await context.database.read(
-        lambda session: session.connection().execute(_FIND, wanted).first()
+        lambda session: session.connection().execute(_FIND_ANSWER, parameters).first()
     )
     return (row.model, row.value) if row else None
 
 
 async def keep_answer(context: BaseContext, key: str, model: str, value: str) -> None:
+    """Cache an answer under `key`. A database failure is ignored."""
     caller = context.caller
     settings = context.settings
 
     def save(session: Session) -> None:
         size = len(value.encode("utf-8", "replace"))
         row = {"key": key, "model": model, "value": value, "size": size}
-        session.connection().execute(_DROP, {"key": key})
+        session.connection().execute(_DELETE_ANSWER, {"key": key})
         session.connection().execute(
-            _ADD, row | {"guild_id": caller.guild_id, "user_id": caller.user_id}
+            _ADD_ANSWER, row | {"guild_id": caller.guild_id, "user_id": caller.user_id}
         )
-        _trim(session, settings)
+        _trim_cache(session, settings)
 
-    with suppress(GoferError):  # The answer is paid for, and the ledger has told of the outage.
+    # The answer is paid for, so it must not be lost. `record` has already reported the outage.
+    with suppress(GoferError):
         await context.database.write(save)
 
 
-def _trim(session: Session, settings: Settings) -> None:
-    session.connection().execute(_DROP_OLD, {"oldest": _oldest_kept(settings)})
-    excess = (session.connection().scalar(_SIZE) or 0) - settings.cache_megabytes * 1e6
+def _trim_cache(session: Session, settings: Settings) -> None:
+    """Delete the expired answers, and then the oldest ones until the cache fits its size."""
+    session.connection().execute(_DELETE_EXPIRED, {"oldest": _oldest_kept(settings)})
+    excess = (session.connection().scalar(_CACHE_SIZE) or 0) - settings.cache_megabytes * 1e6
     while excess > 0:
-        oldest = session.connection().execute(_OLDEST).one()
+        oldest = session.connection().execute(_OLDEST_ANSWER).one()
         excess -= oldest.size
-        session.connection().execute(_DROP, {"key": oldest.key})
+        session.connection().execute(_DELETE_ANSWER, {"key": oldest.key})
 
 
 def _oldest_kept(settings: Settings) -> datetime:
+    """Return the time before which cached answers have expired."""
+    # The bound keeps a huge setting from overflowing the date.
     return now() - timedelta(hours=min(settings.cache_hours, 1e6))

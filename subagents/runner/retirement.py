@@ -1,4 +1,4 @@
-"""When a provider stops serving a model, from pydantic-ai's tables."""
+"""Notices of models that their provider is retiring, from pydantic-ai's tables."""
 
 import re
 from dataclasses import dataclass
@@ -13,9 +13,11 @@ from subagents.settings.model_names import ModelName
 
 @dataclass(frozen=True)
 class Retirement:
+    """The news that a model is deprecated or retired, and what to do about it."""
+
     cause: str
     fix: str
-    # False for a default, which Gofer replaces by itself.
+    # This is False for a default model, which Gofer replaces by itself.
     needs_action: bool
 
     def __str__(self) -> str:
@@ -23,13 +25,15 @@ class Retirement:
 
 
 def retirement_of(name: ModelName, client: Model, settings: Settings) -> Retirement | None:
+    """Return the notice of a model's retirement, or None if none is planned."""
     notice = deprecation_of(name, client)
     if not notice:
         return None
     cause = f"{name.name} is deprecated."
     day = notice.retirement_date
     if day:
-        cause = f"{name.name} {'was' if day <= models.today() else 'will be'} retired on {day}."
+        verb = "was" if day <= models.today() else "will be"
+        cause = f"{name.name} {verb} retired on {day}."
     successor = notice.replacement or "another model"
     if name.name in models.SUCCESSORS and not models.is_named(settings, name):
         return Retirement(cause, f"The default then becomes {successor}.", needs_action=False)
@@ -37,7 +41,10 @@ def retirement_of(name: ModelName, client: Model, settings: Settings) -> Retirem
 
 
 def deprecation_of(name: ModelName, client: Model) -> ModelDeprecation | None:
-    """The tables list OpenAI's dated snapshots, and an alias goes with its newest."""
+    """Look up a model's deprecation in pydantic-ai's tables.
+
+    The tables list only OpenAI's dated snapshots, so an alias is looked up by its newest one.
+    """
     notice = client.profile.get("deprecation")
     if notice or name.provider != "openai" or not client.provider:
         return notice

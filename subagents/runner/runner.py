@@ -1,4 +1,4 @@
-"""Choosing the model, and answering from the cache or from a request already under way."""
+"""The entry to model calls, which answers from the cache or a running request where it can."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import fields, replace
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from subagents.base.concurrency import SharedTasks
 from subagents.base.errors import GoferError, LimitError
@@ -20,6 +20,7 @@ from subagents.base.serial import to_json
 from subagents.core.context import BaseContext
 from subagents.core.events import ModelCalled
 from subagents.core.usage import Usage
+from subagents.runner.prices import price
 from subagents.runner.prompt import Prompt, Rejected
 from subagents.runner.sizing import fitted
 from subagents.settings.model_names import ModelName
@@ -37,11 +38,17 @@ T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
-# The name of the model that answered, and its answer as redacted JSON.
-StoredAnswer = tuple[str, str]
+
+class StoredAnswer(NamedTuple):
+    """The name of the model that answered, and its answer as redacted JSON."""
+
+    model: str
+    value: str
 
 
 class Runner:
+    """The holder of the models' clients, through which errands ask and agents get a model."""
+
     def __init__(self, settings: Settings, database: Database) -> None:
         self._settings = settings
         self._database = database
@@ -55,7 +62,7 @@ class Runner:
     async def gate(
         self, context: BaseContext, role: Role = "subagent", *, stream: bool = False
     ) -> ModelGate:
-        """The model to give an agent. With `stream`, its text also arrives as events."""
+        """Return the model to give an agent. With `stream`, its text also arrives as events."""
         names = context.model_names(role)
         first = await self._client(names[0])
         from subagents.runner.gate import ModelGate
@@ -63,28 +70,35 @@ class Runner:
         return ModelGate(context, names, first, self._client, stream=stream)
 
     async def ask(self, context: BaseContext, prompt: Prompt[T]) -> T:
-        """A typed answer that passed the prompt's check, or ModelError."""
+        """Return a typed answer that passed the prompt's check, or raise ModelError.
+
+        The answer comes from the cache, from an equal request under way, or from a new request.
+        """
         prompt = fitted(context, replace(prompt, content=context.redact(prompt.content)))
         key = _cache_key(context, context.model_names()[0], prompt)
         request = partial(self._request, context, prompt, key)
         if context.use_cache:
-            with suppress(Rejected):  # What the check accepts may have changed since.
-                stored = await self._stored(context, key)
-                if stored and prompt.is_worth_keeping(prompt.parse(stored[1])):
-                    return await self._reuse(context, prompt, stored)
+            # What the check accepts may have changed since the answer was cached.
+            with suppress(Rejected):
+                cached = await self._find_cached(context, key)
+                if cached and prompt.is_worth_keeping(prompt.parse(cached.value)):
+                    return await self._reuse(context, prompt, cached)
             if key in self._requests:
-                with suppress(LimitError):  # That caller's budget is not this one's.
-                    joined = await self._requests.share(key, request)
-                    return await self._reuse(context, prompt, joined)
-        is_shared = context.use_cache and key not in self._requests
-        _, value = await (self._requests.share(key, request) if is_shared else request())
-        return prompt.parse(value)
+                # The other caller may hit a limit that this caller does not have.
+                with suppress(LimitError):
+                    shared = await self._requests.share(key, request)
+                    return await self._reuse(context, prompt, shared)
+        if context.use_cache and key not in self._requests:
+            answer = await self._requests.share(key, request)
+        else:
+            answer = await request()
+        return prompt.parse(answer.value)
 
     def prepare(self, context: BaseContext) -> None:
         """Start loading what the next `ask` is sure to need, while the caller does other work."""
         with suppress(GoferError):  # `ask` will say what is wrong.
             if not (context.use_cache and self._database.exists):
-                self._loading(context.model_names()[0])
+                self._start_loading(context.model_names()[0])
             elif "subagents.store.connection" not in sys.modules:
                 asyncio.get_running_loop().run_in_executor(
                     None, import_module, "subagents.store.connection"
@@ -97,6 +111,7 @@ class Runner:
                 await self._client(name)
 
     async def retirement(self, name: ModelName) -> Retirement | None:
+        """Return the notice of a model's retirement, or None if none is planned."""
         client = await self._client(name)
         from subagents.runner.retirement import retirement_of
 
@@ -110,69 +125,83 @@ class Runner:
                 await disconnect(client)
 
     async def _client(self, name: ModelName) -> Model:
-        return await asyncio.shield(self._loading(name))
+        """Wait for a model's client. A cancelled caller does not cancel the loading for others."""
+        return await asyncio.shield(self._start_loading(name))
 
-    def _loading(self, name: ModelName) -> asyncio.Future[Model]:
+    def _start_loading(self, name: ModelName) -> asyncio.Future[Model]:
+        """Start creating a model's client in a thread, unless that has begun, and return it."""
+
         def load() -> Model:
             import_heavy("subagents.runner.asking")
-            import_module("subagents.runner.prices").price(name, 1, 1)
+            # Pricing one token loads the price table now, off the event loop.
+            price(name, 1, 1)
             from subagents.runner.providers import connect
             from subagents.runner.retirement import retirement_of
 
             client = connect(name, self._settings)
             retirement = retirement_of(name, client, self._settings)
             if retirement:
-                (log.warning if retirement.needs_action else log.info)("%s", retirement)
+                level = logging.WARNING if retirement.needs_action else logging.INFO
+                log.log(level, "%s", retirement)
             return client
 
         if name not in self._clients:
             self._clients[name] = asyncio.ensure_future(asyncio.to_thread(load))
         return self._clients[name]
 
-    async def _stored(self, context: BaseContext, key: str) -> StoredAnswer | None:
+    async def _find_cached(self, context: BaseContext, key: str) -> StoredAnswer | None:
         await self._database.load()
         from subagents.runner.records import find_answer
 
-        return await find_answer(context, key)
+        row = await find_answer(context, key)
+        return StoredAnswer(*row) if row else None
 
-    async def _reuse(self, context: BaseContext, prompt: Prompt[T], found: StoredAnswer) -> T:
+    async def _reuse(self, context: BaseContext, prompt: Prompt[T], stored: StoredAnswer) -> T:
+        """Check an answer that another request got, record it as a cache hit, and return it."""
         from subagents.runner.records import record
 
-        model, value = found
-        answer = prompt.parse(value)
+        answer = prompt.parse(stored.value)
         prompt.check(answer)
-        usage = Usage(model, cached=True)
-        call = ModelCalled(context.span, model, usage, 0, prompt.content, value)
+        call = ModelCalled(
+            context.span,
+            model=stored.model,
+            usage=Usage(stored.model, cached=True),
+            seconds=0,
+            prompt=prompt.content,
+            reply=stored.value,
+        )
         await record(context, call)
         return answer
 
     async def _request(self, context: BaseContext, prompt: Prompt[Any], key: str) -> StoredAnswer:
+        """Ask the model, and cache its answer under `key` if the answer is fit for reuse."""
         gate = await self.gate(context)
         from subagents.runner.asking import ask_model
         from subagents.runner.records import keep_answer
 
         answer = await ask_model(gate, prompt)
         value = json.dumps(context.redact.deep(to_json(answer)))
-        # The next call should get the model that it asks for, and have it read everything.
-        is_whole = gate.answering == context.model_names()[0] and not gate.was_cut
-        if is_whole and prompt.is_worth_keeping(answer):
+        # A stand-in's answer, or one to a prompt that was cut, must not be served to later calls.
+        is_cacheable = gate.answering == context.model_names()[0] and not gate.was_cut
+        if is_cacheable and prompt.is_worth_keeping(answer):
             await keep_answer(context, key, gate.answering.name, value)
-        return gate.answering.name, value
+        return StoredAnswer(gate.answering.name, value)
 
 
 def _cache_key(context: BaseContext, model: ModelName, prompt: Prompt[Any]) -> str:
+    """Hash everything that an answer depends on, and the server and scope that may see it."""
     settings = context.settings
-    shape: Any = prompt.output
+    output_type: Any = prompt.output
     parts = [
         (context.caller.guild_id, context.scope.key, context.span.name),
         (str(model), settings.anthropic_base_url, settings.openai_base_url),
         (prompt.instructions, prompt.content, prompt.max_tokens),
-        [(item.name, _stored_name(item.type)) for item in fields(shape)],
+        [(item.name, _stored_name(item.type)) for item in fields(output_type)],
         [hashlib.sha256(image.data).hexdigest() for image in prompt.images],
     ]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 def _stored_name(kind: object) -> str:
-    """Stored keys have the name of the errands' package as `tasks`."""
+    """Return a type's name as stored cache keys spell it, with `tasks` for `errands`."""
     return str(kind).replace("subagents.errands.", "subagents.tasks.")

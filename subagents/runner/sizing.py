@@ -1,4 +1,4 @@
-"""Counting tokens, and cutting a text or a prompt to a number of them."""
+"""Token counts, and ways to cut a text or a prompt down to a number of tokens."""
 
 import re
 from collections.abc import Iterator
@@ -20,12 +20,12 @@ PARTS_AT_ONCE = 4
 
 # Anthropic's own instructions for tool use, and the wrapping of the tool that takes the answer.
 _PREAMBLE_TOKENS = 650
-_TOKENS_A_FIELD = 25
+_TOKENS_PER_FIELD = 25
 _LEAST_TOKENS = 500
 # A larger image is scaled down to this by the provider.
 IMAGE_TOKENS = 1600
 # What a tokenizer cuts code into: short runs of one class, and any other character but the space.
-_PIECE = re.compile(
+_TOKEN_LIKE = re.compile(
     r"(?:(?<![A-Z])[A-Z])?[a-z]{1,7}|[A-Z]{1,3}|[0-9]{1,3}|[!-/:-@\[-`{-~]{1,2}|[^ ]"
 )
 
@@ -34,7 +34,7 @@ _PIECE = re.compile(
 class Unread:
     """What the budget left out, and what a thorough run would cost."""
 
-    # Completes "Not read: …", as in "1,200 of 1,500 lines".
+    # This completes "Not read: …", as in "1,200 of 1,500 lines".
     what: str
     # None where the model's price is unknown.
     cost_usd: float | None
@@ -45,18 +45,26 @@ class Unread:
 
 
 def count_tokens(text: str) -> int:
-    """A high estimate, also for hashes and base64, which take twice the tokens of code."""
-    return max(estimate_tokens(text), sum(len(_PIECE.findall(it)) for it in pieces_of(text)))
+    """Return a high estimate of the tokens in `text`, even if it is hashes or base64.
+
+    Such text takes twice the tokens of code.
+    """
+    return max(
+        estimate_tokens(text), sum(len(_TOKEN_LIKE.findall(piece)) for piece in pieces_of(text))
+    )
 
 
 def sample_tokens(text: str) -> int:
-    """Like `count_tokens`, but quick on any size, since it judges a long text by its start."""
+    """Estimate the tokens in a text of any size quickly, by counting those at its start."""
     sample = text[:50_000]
     return count_tokens(sample) * len(text) // max(1, len(sample))
 
 
 def fitting(context: BaseContext, prompt: Prompt[Any], tokens: int = PART_TOKENS) -> int:
-    """`tokens` more of content, or as many as a local model's window has room for."""
+    """Return how many of `tokens` more tokens of content fit beside `prompt`.
+
+    That is all of them, unless a local model's context window has less room.
+    """
     window = context.window()
     if window is None:
         return tokens
@@ -64,7 +72,10 @@ def fitting(context: BaseContext, prompt: Prompt[Any], tokens: int = PART_TOKENS
 
 
 def fitted(context: BaseContext, prompt: Prompt[T]) -> Prompt[T]:
-    """The last resort for a prompt that is larger than the window: its middle goes, with a word."""
+    """Return `prompt`, with its middle left out if it is too large for a local model's window.
+
+    This is a last resort, and the reply gets a notice of it.
+    """
     if context.window() is None:
         return prompt
     tokens = count_tokens(prompt.content)
@@ -77,33 +88,42 @@ def fitted(context: BaseContext, prompt: Prompt[T]) -> Prompt[T]:
 
 
 def start_of(text: str, tokens: int) -> str:
-    """As much of `text` as fits, ending at a line's end where there is one near."""
+    """Return the start of `text` that fits in `tokens`, cut at a line's end if one is near."""
     kept = text[: max(0, tokens) * 3]
-    while kept and (used := count_tokens(kept)) > tokens:
+    while kept:
+        used = count_tokens(kept)
+        if used <= tokens:
+            break
         kept = kept[: len(kept) * tokens // used]
     line_end = kept.rfind("\n") + 1
-    return kept[:line_end] if len(kept) < len(text) and line_end * 2 > len(kept) else kept
+    was_cut = len(kept) < len(text)
+    return kept[:line_end] if was_cut and line_end * 2 > len(kept) else kept
 
 
 def parts_of(text: str, tokens: int = PART_TOKENS) -> Iterator[str]:
-    """The whole of `text`, in pieces that each fit."""
-    at = 0
-    while at < len(text):
-        part = start_of(text[at : at + tokens * 3 + 1], tokens) or text[at]
-        at += len(part)
+    """Yield the whole of `text` in parts of at most `tokens` tokens each."""
+    position = 0
+    while position < len(text):
+        part = start_of(text[position : position + tokens * 3 + 1], tokens) or text[position]
+        position += len(part)
         yield part
 
 
 def unread(context: BaseContext, what: str, prompt: Prompt[Any], tokens: int, calls: int) -> Unread:
-    """Price a thorough run: `tokens` of content over `calls` prompts like this one."""
+    """Return an `Unread` for `what`, with the price of a thorough run.
+
+    That run would send `tokens` tokens of content in `calls` prompts like `prompt`.
+    """
     model = context.model_names()[0]
     sent = tokens + calls * prompt_tokens(replace(prompt, content=""))
-    # Priced by the call, since some models charge more for one long request.
-    each = price(model, sent // max(calls, 1), prompt.max_tokens)
-    return Unread(what, None if each is None else round(each * calls, 6), calls)
+    # Each call is priced alone, since some models charge more for one long request.
+    cost_per_call = price(model, sent // max(calls, 1), prompt.max_tokens)
+    cost = None if cost_per_call is None else round(cost_per_call * calls, 6)
+    return Unread(what, cost_usd=cost, model_calls=calls)
 
 
 def prompt_tokens(prompt: Prompt[Any]) -> int:
+    """Estimate the input tokens of `prompt`, with its images and its answer's schema."""
     texts = count_tokens(prompt.instructions) + count_tokens(prompt.content)
     images = len(prompt.images) * IMAGE_TOKENS
     output: type = prompt.output
@@ -111,16 +131,18 @@ def prompt_tokens(prompt: Prompt[Any]) -> int:
 
 
 @lru_cache(maxsize=256)
-def _schema_tokens(shape: Any) -> int:
-    """Worked out from the dataclass, since a cached answer should not load a model library."""
-    if isinstance(shape, str):
-        return count_tokens(shape) + 1
-    if not is_dataclass(shape):
-        return sum(map(_schema_tokens, get_args(shape)))
-    hints = get_type_hints(shape)
-    return count_tokens(shape.__doc__ or "") + sum(
-        _TOKENS_A_FIELD
-        + count_tokens(item.metadata.get("description", ""))
-        + _schema_tokens(hints[item.name])
-        for item in fields(shape)
-    )
+def _schema_tokens(annotation: Any) -> int:
+    """Estimate the tokens of a type's JSON schema, or of one choice in a `Literal`.
+
+    The schema is not built, since a cached answer should not load a model library.
+    """
+    if isinstance(annotation, str):
+        return count_tokens(annotation) + 1
+    if not is_dataclass(annotation):
+        return sum(map(_schema_tokens, get_args(annotation)))
+    hints = get_type_hints(annotation)
+    tokens = count_tokens(annotation.__doc__ or "")
+    for field in fields(annotation):
+        description = field.metadata.get("description", "")
+        tokens += _TOKENS_PER_FIELD + count_tokens(description) + _schema_tokens(hints[field.name])
+    return tokens
