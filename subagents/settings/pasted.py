@@ -8,6 +8,8 @@ from typing import Any
 # Unicode files unusual spaces, line separators and zero-width characters under these categories.
 _INVISIBLE_CATEGORIES = ("Zs", "Zl", "Zp", "Cf")
 _CURLY_QUOTES = "“”„‘’‚«»"
+# Emoji sequences and scripts such as Persian need these between their characters.
+_NEEDED_JOINER = re.compile(r"(?<=[^\x00-\x7f])[\u200c\u200d](?=[^\x00-\x7f])")
 _STRING_OR_COMMENT = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|#.*""")
 _MARKUP = {
     r"^\s*(?:```|~~~)": "a Markdown code fence. Delete the fences around the settings",
@@ -55,7 +57,7 @@ def _check_text(text: str) -> None:
     # A path that exists really is spelt that way.
     if text.isascii() or os.path.exists(os.path.expanduser(text)):
         return
-    for character in text:
+    for character in _NEEDED_JOINER.sub("", text):
         if _is_invisible(character):
             raise ValueError(f"has {_describe(character)}; {_invisible_fix(character)}")
     if text[0] in _CURLY_QUOTES and text[-1] in _CURLY_QUOTES:

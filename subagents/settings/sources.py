@@ -97,6 +97,8 @@ def read_toml(path: Path) -> SettingsSource:
 
 def _explain_toml_error(path: Path, text: str, error: str) -> str:
     """Return the message for the parser's `error`, naming what was pasted if that is the cause."""
+    if "\r" in text and "\n" not in text:
+        return f"{path} is not valid TOML: its lines end in CR alone. Save it with LF or CRLF."
     suspects = list(enumerate(text.split("\n"), start=1))
     # The parser names no line for an error at the end of the file, such as an unclosed quote.
     position = re.search(r"\(at line (\d+), column \d+\)$", error)

@@ -80,3 +80,16 @@ def test_prose_and_paths_that_exist_may_have_any_character(tmp_path):
     settings = load_settings(workspace=str(folder), summary_prompt="«\xa0Bref\xa0»")
 
     assert (settings.workspace, settings.summary_prompt) == (folder, "«\xa0Bref\xa0»")
+
+
+def test_a_joiner_inside_an_emoji_is_meant(tmp_path):
+    file = tmp_path / "gofer.toml"
+    file.write_text('[repos.api]\ntest = "echo 👩\u200d💻"')
+
+    assert load_settings(config=file).repos["api"].test == "echo 👩\u200d💻"
+
+
+def test_lines_that_end_in_cr_alone_are_named(tmp_path):
+    file = tmp_path / "gofer.toml"
+
+    assert "CR alone" in complaint_about(file, 'warm = true\rprofile = "locked"\r', config=file)
