@@ -1,4 +1,4 @@
-"""The words that both front ends use for a bisect. Plain text, not yet escaped."""
+"""The words that both front ends use for a bisect, as plain text that is not yet escaped."""
 
 from __future__ import annotations
 
@@ -18,17 +18,20 @@ _HEADLINES = {
 
 
 def headline(report: BisectReport) -> str:
+    """Return the first line of a bisect's answer: the culprit, or else the verdict."""
     if report.commit:
         return f"{report.commit[:7]} broke {report.repo}"
     return f"{_HEADLINES[report.verdict]} in {report.repo}"
 
 
 def what_is_left(report: BisectReport) -> str:
+    """Return the commits that an inconclusive search still suspects, or "" if there are none."""
     if not report.range:
         return ""
-    listed = some([sha[:7] for sha in report.range], 8)
-    return f"{count(len(report.range), 'commit')} left, the newest first: {listed}"
+    commits = some([sha[:7] for sha in report.range], 8)
+    return f"{count(len(report.range), 'commit')} left, the newest first: {commits}"
 
 
 def effort(runs: int) -> str:
+    """Return the number of runs that a search made, in words such as "15 test runs"."""
     return count(runs, "test run") if runs else "no new test run"

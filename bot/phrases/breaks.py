@@ -1,4 +1,4 @@
-"""The words that both front ends use for tested merges. Plain text, not yet escaped."""
+"""The words that both front ends use for tested merges, as plain text that is not yet escaped."""
 
 from __future__ import annotations
 
@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 
 
 def headline(report: TestedRadar) -> str:
-    """It says that they pass only if nothing stopped the search."""
+    """Return the first line of the answer. It says "No breaks" only if all was tested."""
     if report.breaks:
-        return count(len(report.breaks), "break") + ", and the search stopped" * bool(report.halts)
+        breaks = count(len(report.breaks), "break")
+        return f"{breaks}, and the search stopped" if report.halts else breaks
     if report.halts:
         is_red = any(halt.is_default_red for halt in report.halts)
         return "The default branch is red" if is_red else "The tests gave no verdict"
@@ -28,31 +29,35 @@ def headline(report: TestedRadar) -> str:
     return "No breaks"
 
 
-def of_break(found: Break) -> str:
-    sides = " and ".join(f"{side.name} ({side.about})" for side in found.sides)
-    what = "fails alone" if len(found.sides) == 1 else "pass alone, and fail together"
-    return f"{sides} {what} in {found.repo}"
+def of_break(broken: Break) -> str:
+    """Return the line that names the branches of a break, and whose they are."""
+    sides = " and ".join(f"{side.name} ({side.about})" for side in broken.sides)
+    verdict = "fails alone" if len(broken.sides) == 1 else "pass alone, and fail together"
+    return f"{sides} {verdict} in {broken.repo}"
 
 
 def of_halt(halt: Halt) -> str:
+    """Return the sentences that say where and why a search stopped."""
     return f"Stopped in {halt.repo}. {halt.reason}"
 
 
 def gaps(report: TestedRadar, most: int) -> list[str]:
-    """A line for each reason."""
-    names = defaultdict(list)
-    for one in report.uncovered:
-        names[one.repo, one.reason].append(" with ".join(one.branches))
-    return [
-        f"Not tested: {f'{some(those, most)} in ' * any(those)}{repo}: {reason}"
-        for (repo, reason), those in names.items()
-    ]
+    """Return a line for each reason why something was not tested, with up to `most` names."""
+    names_by_reason = defaultdict(list)
+    for gap in report.uncovered:
+        names_by_reason[gap.repo, gap.reason].append(" with ".join(gap.branches))
+    lines = []
+    for (repo, reason), names in names_by_reason.items():
+        subject = f"{some(names, most)} in {repo}" if any(names) else repo
+        lines.append(f"Not tested: {subject}: {reason}")
+    return lines
 
 
 def coverage(report: TestedRadar) -> str:
+    """Return the sentence that says how many lines of work were tested, and in how many runs."""
     lines = count(report.tested, "branch or snapshot", "branches and snapshots")
     # A group that passes says nothing of its branches, or of the default one, by themselves.
     is_one_group = any(len(passed) == report.tested for passed in report.passed)
     is_all_well = is_one_group and not (report.breaks or report.halts)
-    what = "merged and passed together" if is_all_well else "took part"
-    return f"{lines} {what}, in {effort(report.runs)}."
+    outcome = "merged and passed together" if is_all_well else "took part"
+    return f"{lines} {outcome}, in {effort(report.runs)}."

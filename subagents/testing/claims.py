@@ -2,15 +2,17 @@
 
 import re
 
+# This matches "the tests pass", "passes all the tests" and "12 passed".
 _CLAIM = re.compile(
     r"(?i)\b(?:\w*tests?|jest|suite|specs)(?: +\w+){0,3} +"
     r"(?:pass(?:e[sd]|ing)?|green|succeed(?:s|ed)?)(?= *(?:\W|$)(?<! )| +(?:now|locally|again|and"
     r"|on|in|with|after|without|too)\b)|\b(?:passes|passed)(?: \w+){0,3} tests\b|\b\d+ passed\b"
 )
+# One of these words makes a sentence a denial, a condition or a goal.
 _NO_CLAIM = re.compile(r"(?i)n't|\b(?:not|never|until|unless|if|once|when|should|must|make)\b")
 
 
 def claims_passing(text: str) -> bool:
-    """Whether a model's words say that tests pass."""
+    """Return whether a sentence of a model's text says that tests pass."""
     sentences = re.split(r"[.!?]\s|\n", re.sub(r"[*_`:()]", "", text))
-    return any(_CLAIM.search(one) and not _NO_CLAIM.search(one) for one in sentences)
+    return any(_CLAIM.search(part) and not _NO_CLAIM.search(part) for part in sentences)

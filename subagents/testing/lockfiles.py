@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-# The first that a repository has at its top gives the suggestion.
+# Each lockfile has its usual `setup` and `test`. The first that a repository has is suggested.
 USUAL_COMMANDS = {
     "uv.lock": ("uv sync --frozen", "uv run --frozen pytest"),
     "poetry.lock": ("poetry install", "poetry run pytest"),
@@ -31,9 +31,13 @@ _DECIDES_INSTALL = re.compile(
 
 
 def decides_install(path: str) -> bool:
+    """Return whether `path` is a lockfile or a manifest, which bears on what `setup` installs."""
     return bool(_DECIDES_INSTALL.search(path))
 
 
 def suggestion(top_files: Collection[str]) -> tuple[str, str, str] | None:
-    """A lockfile, with its `setup` and its `test`."""
-    return next(((name, *it) for name, it in USUAL_COMMANDS.items() if name in top_files), None)
+    """Return the first known lockfile among `top_files`, with its usual `setup` and `test`."""
+    for lockfile, (setup, test) in USUAL_COMMANDS.items():
+        if lockfile in top_files:
+            return lockfile, setup, test
+    return None

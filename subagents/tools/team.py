@@ -18,7 +18,7 @@ from subagents.radar.scanner import Scan
 from subagents.testing.bisect.report import BisectRequest, bisect
 from subagents.testing.breaks.report import BreaksRequest, breaks_in
 from subagents.testing.runs import commands_for
-from subagents.testing.testers.tester import require_testing
+from subagents.testing.search_runner import require_testing
 from subagents.tools.errands import as_result
 from subagents.tools.execution import authorize
 from subagents.tools.in_repository import InRepository

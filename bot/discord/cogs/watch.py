@@ -32,7 +32,7 @@ from subagents.team.alerts.subscriptions import (
     subscription_of,
     unsubscribe,
 )
-from subagents.testing.testers.tester import require_testing
+from subagents.testing.search_runner import require_testing
 
 log = logging.getLogger(__name__)
 

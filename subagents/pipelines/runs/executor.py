@@ -23,7 +23,7 @@ from subagents.pipelines.runs.steps import RunSteps
 from subagents.pipelines.runs.ticks import tick_listener
 from subagents.pipelines.runs.workflows import Binding, bound
 from subagents.store.pipelines import PipelineRunRow
-from subagents.testing.testers.jobs import do_job
+from subagents.testing.run_requests import do_job
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""Which commit broke the tests, found by running them. No model has a part in it."""
+"""The search for the commit that broke the tests. It runs them, and asks no model."""

@@ -25,83 +25,102 @@ from subagents.mirrors.mirror import RemoteCopy
 from subagents.mirrors.state import read_state
 from subagents.settings.schema import RepoSettings
 from subagents.testing.bisect.search import Bisection, BisectVerdict, Conclusion
-from subagents.testing.runs import TestTally, commands_for
-from subagents.testing.testers.tester import ABSENT, open_tester, require_testing
+from subagents.testing.runs import commands_for
+from subagents.testing.search_runner import (
+    FILES_THAT_RUNS_LACK,
+    open_search_runner,
+    require_testing,
+)
+from subagents.testing.tally import TestTally
 
 TOOL = "bisect"
 MOST_COMMITS = 10_000
-_CUT_SHORT = "This is a shallow clone: run git fetch --unshallow in it to search older commits."
-_HIDDEN = {"json": False}
+_SHALLOW_CLONE = "This is a shallow clone: run git fetch --unshallow in it to search older commits."
+_NOT_IN_JSON = {"json": False}
+# A forge answers with one of these for a commit that has not been pushed.
+_UNKNOWN_COMMIT_STATUSES = (404, 422)
 
 
 @dataclass(frozen=True, kw_only=True)
 class BisectRequest:
+    """The repository to bisect and the two ends, each of which has a default."""
+
     repo: str | None = None
     good: str | None = None
     bad: str | None = None
-    # In place of the operator's test command. Only the terminal may give one.
+    # This replaces the operator's test command. Only the terminal may give one.
     run: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Culprit:
+    """The commit that broke the tests: its author, its subject and its pull request."""
+
     subject: str
     author: str
-    email: str = field(metadata=_HIDDEN)
+    email: str = field(metadata=_NOT_IN_JSON)
     url: str | None
     pull: int | None
     pull_url: str | None
-    parent: str = field(metadata=_HIDDEN)
+    parent: str = field(metadata=_NOT_IN_JSON)
 
 
 @dataclass(frozen=True, kw_only=True)
 class BisectReport:
+    """The verdict of a bisect, with the runs that led to it."""
+
     repo: str
     verdict: BisectVerdict
-    # Both only for a culprit.
+    # These two are None unless the verdict is `culprit`.
     commit: str | None
     culprit: Culprit | None
     reason: str
-    # Those of this search. Results that were known already are not among them.
+    # The runs that this search made. Results that were known already are not among them.
     runs: int
-    # What the runs said on the commit that decided it, and how the last bad one ended.
+    # These four are about the commit that decided the verdict, and its last run that did not pass.
     passes: int
     failures: int
     ending: str
     output: str
     good: str | None
     bad: str
-    # Where it is inconclusive: the commits that it may still be, the newest first.
+    # For an inconclusive search, the commits that may still be the culprit, the newest first.
     range: tuple[str, ...]
     # Where a fix would go: a branch that holds `bad`, the default one if that does.
-    branch: str | None = field(metadata=_HIDDEN)
-    is_from_fork: bool = field(metadata=_HIDDEN)
+    branch: str | None = field(metadata=_NOT_IN_JSON)
+    is_from_fork: bool = field(metadata=_NOT_IN_JSON)
 
 
 async def bisect(context: Context, request: BisectRequest) -> Outcome[BisectReport]:
+    """Find the commit that broke the tests, as one traced step."""
     return await run_step(context, TOOL, partial(_bisect, request=request))
 
 
 async def _bisect(context: Context, request: BisectRequest) -> BisectReport:
+    """Search from the requested commit, or from HEAD.
+
+    If HEAD passes and the default branch has moved on, that branch is searched as well.
+    """
     repository = await select_one(context, request.repo)
     commands = commands_for(context.settings, repository, request.run)
     await require_testing(context, TOOL)
     repository = await catch_up(context, repository)
     # In Discord, the HEAD of a checkout is nobody's in particular.
     is_remote_meant = isinstance(repository, FetchedCheckout) and not context.caller.at_terminal
-    revision = _typed(request.bad) or ("origin/HEAD" if is_remote_meant else "HEAD")
+    default_revision = "origin/HEAD" if is_remote_meant else "HEAD"
+    revision = _clean_revision(request.bad) or default_revision
     if revision == "HEAD" and not await repository.find_commit(revision):
         raise UsageError(f"{repository.name} has no commits yet, so there is nothing to search.")
     report = await _search(context, request, repository, commands, revision)
-    is_head_fine = report.verdict == "not_reproduced" and not request.bad
-    if not (is_head_fine and await _lags(repository, report.bad)):
+    head_passes = report.verdict == "not_reproduced" and not request.bad
+    if not (head_passes and await _lags_default_branch(repository, report.bad)):
         return report
     context.span.notice("HEAD passes, and the default branch has moved on, so that was searched.")
     later = await _search(context, request, repository, commands, "origin/HEAD")
     return replace(later, runs=report.runs + later.runs)
 
 
-async def _lags(repository: Repository, commit: str) -> bool:
+async def _lags_default_branch(repository: Repository, commit: str) -> bool:
     """Return whether a checkout at `commit` stands for the default branch, which has moved on."""
     if not isinstance(repository, FetchedCheckout):
         return False
@@ -118,90 +137,133 @@ async def _search(
     request: BisectRequest,
     repository: Repository,
     commands: RepoSettings,
-    revision: str,
+    bad_revision: str,
 ) -> BisectReport:
-    if isinstance(repository, RemoteCopy) and re.fullmatch(r"[0-9a-f]{40,64}", revision):
-        _ = await repository.find_commit(revision) or await fetch_commit(repository, revision)
-    bad = await repository.commit(revision)
+    """Search the history of `bad_revision` for the commit that broke the tests."""
+    bad = await _resolve_bad(repository, bad_revision)
     forge = await _forge_of(context, repository)
-    typed = _typed(request.good)
-    if typed:
-        good: str | None = await repository.commit(typed)
-    else:
-        good = await _last_green(context, repository, forge, bad)
-    walk = ("rev-list", "--first-parent", "--skip=1", f"-{MOST_COMMITS}", bad, "--")
-    earlier = [] if good else (await repository.git(*walk)).text.split()
-    if good and not await _range(repository, bad, [good]):
-        raise UsageError("The good commit already holds the bad one. Are they the wrong way round?")
-    forks = await _forks_among(context, repository, commands, bad, good)
+    good = await _resolve_good(context, repository, forge, request, bad)
+    earlier = [] if good else await _first_parents(repository, bad)
+    forks = await _allowed_fork_commits(context, repository, commands, bad, good)
 
-    async with open_tester(context, repository, commands, bad) as tester:
-        tester.forks = forks
-        search = Bisection(tester, partial(_range, repository))
-        found = await tester.settle(partial(search.run, bad, good, earlier))
-        sha = found.commit
-        if sha and await tester.is_blind_to((sha,), f"{sha}^"):
-            reason = f"The tests first fail on {sha[:7]}, but it changes {ABSENT}."
-            found = Conclusion("inconclusive", reason, None, found.tally)
-    if found.verdict == "inconclusive" and not search.good and repository.layout.is_shallow:
-        found = replace(found, reason=f"{found.reason} {_CUT_SHORT}")
-    tally = found.tally or TestTally()
-    is_open = found.verdict == "inconclusive"
+    async with open_search_runner(context, repository, commands, bad, fork_commits=forks) as runner:
+        search = Bisection(runner, partial(_read_range, repository))
+        conclusion = await runner.run_search(partial(search.run, bad, good, earlier))
+        sha = conclusion.commit
+        if sha and await runner.runs_lack_changes((sha,), since=f"{sha}^"):
+            reason = f"The tests first fail on {sha[:7]}, but it changes {FILES_THAT_RUNS_LACK}."
+            conclusion = Conclusion("inconclusive", reason, tally=conclusion.tally)
+
+    tally = conclusion.tally or TestTally()
+    is_inconclusive = conclusion.verdict == "inconclusive"
+    reason = conclusion.reason
+    if is_inconclusive and not search.good and repository.layout.is_shallow:
+        reason += f" {_SHALLOW_CLONE}"
+    culprit = None
+    if conclusion.commit:
+        culprit = await _describe_culprit(context, repository, forge, conclusion.commit, bad)
     return BisectReport(
         repo=repository.name,
-        verdict=found.verdict,
-        commit=found.commit,
-        culprit=await _culprit(context, repository, forge, found.commit, bad),
-        reason=found.reason,
-        runs=tester.runs,
+        verdict=conclusion.verdict,
+        commit=conclusion.commit,
+        culprit=culprit,
+        reason=reason,
+        runs=runner.runs,
         passes=tally.passes,
         failures=tally.failures,
-        ending=tally.worst.detail if tally.worst else "",
-        output=tally.worst.output if tally.worst else "",
+        ending=tally.ending,
+        output=tally.output,
         good=search.good or good,
         bad=bad,
-        range=tuple(search.suspects.left if search.suspects and is_open else ()),
-        branch=await _branch_of(context, repository, bad),
+        range=tuple(search.suspects.left) if search.suspects and is_inconclusive else (),
+        branch=await _branch_to_fix(context, repository, bad),
         is_from_fork=bad in forks,
     )
 
 
-def _typed(revision: str | None) -> str:
+async def _resolve_bad(repository: Repository, revision: str) -> str:
+    """Return the commit that `revision` names. A full id that a copy lacks is fetched first."""
+    is_full_id = re.fullmatch(r"[0-9a-f]{40,64}", revision)
+    if (
+        isinstance(repository, RemoteCopy)
+        and is_full_id
+        and not await repository.find_commit(revision)
+    ):
+        await fetch_commit(repository, revision)
+    return await repository.commit(revision)
+
+
+async def _resolve_good(
+    context: Context, repository: Repository, forge: Forge | None, request: BisectRequest, bad: str
+) -> str | None:
+    """Return the commit that the request calls good, or else the last green one, if any."""
+    revision = _clean_revision(request.good)
+    good: str | None = None
+    if revision:
+        good = await repository.commit(revision)
+    elif forge:
+        good = await _last_green(context, repository, forge, bad)
+    if good and not await _read_range(repository, bad, [good]):
+        raise UsageError("The good commit already holds the bad one. Are they the wrong way round?")
+    return good
+
+
+async def _first_parents(repository: Repository, commit: str) -> list[str]:
+    """Return the chain of first parents before `commit`, the newest first."""
+    options = ("--first-parent", "--skip=1", f"-{MOST_COMMITS}")
+    return await list_commits(repository.git, *options, commit, "--")
+
+
+def _clean_revision(revision: str | None) -> str:
+    """Return a revision as it was typed, without spaces or quotes around it."""
     return (revision or "").strip().strip("\"'`")
 
 
 async def _forge_of(context: Context, repository: Repository) -> Forge | None:
+    """Return the repository's forge, or None if Gofer is not set up for it."""
     site = site_of(await repository.remote(), context.settings)
     return await context.engine.forges.of(repository) if site and site.is_set_up else None
 
 
 async def _last_green(
-    context: Context, repository: Repository, forge: Forge | None, bad: str
+    context: Context, repository: Repository, forge: Forge, bad: str
 ) -> str | None:
+    """Return the last commit before `bad` whose checks passed on the forge, if it is here."""
     try:
-        green = forge and (await breakage_of(forge, await forge.history(bad))).last_green
+        breakage = await breakage_of(forge, await forge.history(bad))
     except ForgeError as error:
-        if error.status not in (404, 422):  # Else the commit is not pushed.
+        if error.status not in _UNKNOWN_COMMIT_STATUSES:
             context.span.notice(f"The last green commit is not known. {error}")
         return None
-    return await repository.find_commit(green) if green else None
+    if not breakage.last_green:
+        return None
+    return await repository.find_commit(breakage.last_green)
 
 
-async def _range(repository: Repository, bad: str, good: Sequence[str]) -> dict[str, list[str]]:
+async def _read_range(
+    repository: Repository, bad: str, good: Sequence[str]
+) -> dict[str, list[str]]:
+    """Return the parents of each commit that `bad` has and `good` lacks, oldest commit first."""
     options = ("--parents", "--topo-order", "--reverse", f"-{MOST_COMMITS + 1}")
-    listed = await repository.git("rev-list", *options, bad, "--not", *good, "--")
-    rows = [line.split() for line in listed.text.splitlines()]
+    output = await repository.git("rev-list", *options, bad, "--not", *good, "--")
+    rows = [line.split() for line in output.text.splitlines()]
     if len(rows) > MOST_COMMITS:
         raise UsageError(f"That is over {MOST_COMMITS:,} commits. Name a later good one.")
     return {commit: parents for commit, *parents in rows}
 
 
-async def _forks_among(
+async def _allowed_fork_commits(
     context: Context, repository: Repository, commands: RepoSettings, bad: str, good: str | None
 ) -> set[str]:
-    """The commits that are on no branch or tag. Raises Denied unless they may be run."""
+    """Return the commits in the history of both ends that are on no branch or tag.
+
+    Such code may be a fork's. Outside the terminal, this raises Denied unless an admin allows it to
+    run.
+    """
     ends = filter(None, (bad, good))
-    ours = ("--branches", "--remotes", "--tags", *["HEAD"] * (not repository.layout.bare))
+    ours = ["--branches", "--remotes", "--tags"]
+    if not repository.layout.bare:
+        ours.append("HEAD")
     forks = set(await list_commits(repository.git, *ends, "--not", *ours, "--"))
     if forks and not context.caller.at_terminal:
         question = f"run code that is on no branch of {repository.name}, such as a fork's"
@@ -210,28 +272,29 @@ async def _forks_among(
     return forks
 
 
-async def _branch_of(context: Context, repository: Repository, commit: str) -> str | None:
+async def _branch_to_fix(context: Context, repository: Repository, commit: str) -> str | None:
+    """Return a remote branch that holds `commit`, the default branch if that does."""
     remote = repository.remote_branches
     refs = await list_refs(repository.git, remote, containing=commit)
-    names = [name for ref in refs if (name := ref.removeprefix(remote)) != "HEAD"]
+    names = [ref.removeprefix(remote) for ref in refs if ref != f"{remote}HEAD"]
     default = await default_branch(context.engine, repository)
     return default if default in names else next(iter(names), None)
 
 
-async def _culprit(
-    context: Context, repository: Repository, forge: Forge | None, sha: str | None, tip: str
-) -> Culprit | None:
-    if sha is None:
-        return None
-    shown = await repository.git("log", "-1", "--format=%P%x00%aN%x00%aE%x00%s", sha, "--")
-    parents, author, email, subject = context.redact(shown.text).split("\0", 3)
+async def _describe_culprit(
+    context: Context, repository: Repository, forge: Forge | None, sha: str, tip: str
+) -> Culprit:
+    """Return the author, subject and pull request of the commit `sha`, an ancestor of `tip`."""
+    output = await repository.git("log", "-1", "--format=%P%x00%aN%x00%aE%x00%s", sha, "--")
+    parents, author, email, subject = context.redact(output.text).split("\0", 3)
     remote = recognised(await repository.remote(), context.settings)
     number = await pull_number(repository, sha, subject, tip)
-    try:
-        number = (await forge.pull_of(sha) if forge else None) or number
-    except ForgeError as error:
-        if error.status not in (404, 422):
-            context.span.notice(f"Its pull request may be missing. {error}")
+    if forge:
+        try:
+            number = await forge.pull_of(sha) or number
+        except ForgeError as error:
+            if error.status not in _UNKNOWN_COMMIT_STATUSES:
+                context.span.notice(f"The pull request of {sha[:7]} may be missing. {error}")
     return Culprit(
         subject=subject,
         author=author,

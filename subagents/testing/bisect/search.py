@@ -7,45 +7,57 @@ from typing import Literal
 from subagents.base.errors import LimitError
 from subagents.base.text import count
 from subagents.testing.bisect.suspects import Suspects
-from subagents.testing.runs import TestTally
-from subagents.testing.testers.tester import Tallies
+from subagents.testing.search_runner import TallySource
+from subagents.testing.tally import TestTally
+from subagents.testing.trial_merges import Commits
 
 BisectVerdict = Literal["culprit", "flaky", "not_reproduced", "inconclusive"]
-# The commits of the first that the others lack, as `Suspects` takes them.
+# A function that takes a bad commit and good ones, and returns the parents of each commit that
+# only the bad one has in its history, oldest commit first.
 ReadRange = Callable[[str, Sequence[str]], Awaitable[Mapping[str, Sequence[str]]]]
 
-# Before an end that surprises is believed.
-_END_RUNS = 4
-# A test that fails at random one time in five gets this far once in 10,000 searches or less:
-# ten failures that all fit, four of them the culprit's own, or else six of its own.
-_FAILURES = 10
-_LEAST_OWN = 4
-_MOST_OWN = 6
+# A bad commit that passes, or a good one that fails, is run this often before that is believed.
+_RUNS_OF_A_SURPRISE = 4
+# A culprit is named after ten failures that all fit, four of them its own, or else after six of
+# its own. A test that fails at random one time in five gets there once in 10,000 searches or less.
+_FAILURES_IN_ALL = 10
+_LEAST_CULPRIT_RUNS = 4
+_MOST_CULPRIT_RUNS = 6
 _PARENT_RUNS = 2
 
 
 @dataclass
 class Conclusion(Exception):
+    """How a bisect ended. Any step of the search can raise one to end the search early."""
+
     verdict: BisectVerdict
     reason: str
-    # The commit that it is about, and what its runs said.
+    # The culprit, if there is one.
     commit: str | None = None
+    # The runs on the commit that decided the verdict.
     tally: TestTally | None = None
 
 
 class Bisection:
-    def __init__(self, tester: Tallies, read_range: ReadRange) -> None:
-        self._tester = tester
+    """A search for the first commit that fails. It knows commits only by their test results."""
+
+    def __init__(self, runner: TallySource, read_range: ReadRange) -> None:
+        self._runner = runner
         self._read_range = read_range
         self.suspects: Suspects | None = None
+        # The commit that passes, once the search has confirmed or found one.
         self.good: str | None = None
-        self._failures = 1
+        # The number of commits that failed on the way, starting with the bad end.
+        self._failed_commits = 1
 
     async def run(self, bad: str, good: str | None, earlier: Sequence[str]) -> Conclusion:
-        """With no `good`, one is looked for among `earlier`, the first parents of `bad`."""
+        """Search from the start for the first commit after `good` that fails like `bad`.
+
+        With no `good`, one is looked for among `earlier`, the first parents of `bad`.
+        """
         self.suspects = None
         self.good = None
-        self._failures = 1
+        self._failed_commits = 1
         try:
             if good:
                 self.suspects = Suspects(await self._read_range(bad, [good]))
@@ -54,82 +66,109 @@ class Bisection:
                 bad, good = await self._walk_back(bad, earlier)
                 self.suspects = Suspects(await self._read_range(bad, [good]))
             self.good = good
-            return await self._narrow(self.suspects)
+            await self._narrow(self.suspects)
+            return await self._confirm(self.suspects)
         except Conclusion as conclusion:
             return conclusion
         except LimitError as error:
             return Conclusion("inconclusive", f"{error} Asking again goes on from here.")
 
-    async def _tally(self, wanted: Mapping[str, int], doing: str) -> dict[str, TestTally]:
-        """Whatever is run more than once decides the verdict, so it is never only recalled."""
-        found = await self._tester.tally(
-            {(it,): runs for it, runs in wanted.items()}, doing, anew=max(wanted.values()) > 1
-        )
-        for tally in found.values():
+    async def _tally(self, wanted: Mapping[str, int], activity: str) -> dict[str, TestTally]:
+        """Test each commit that many times. Raise a Conclusion if one both passes and fails."""
+        # Whatever is run more than once decides the verdict, so it is never only recalled.
+        is_deciding = max(wanted.values()) > 1
+        unmerged: dict[Commits, int] = {(commit,): runs for commit, runs in wanted.items()}
+        tallies = await self._runner.tally(unmerged, activity, needs_own_run=is_deciding)
+        for tally in tallies.values():
             if tally.is_flaky:
-                said = f"failed {tally.failures} of {count(tally.runs, 'run')} on one commit"
-                raise Conclusion("flaky", f"The tests {said}, so nobody is named.", None, tally)
-        return {commit: tally for (commit,), tally in found.items()}
+                reason = (
+                    f"The tests failed {tally.failures} of {count(tally.runs, 'run')} "
+                    "on one commit, so nobody is named."
+                )
+                raise Conclusion("flaky", reason, tally=tally)
+        return {commit: tally for (commit,), tally in tallies.items()}
 
     async def _check_ends(self, bad: str, good: str) -> None:
-        ends = await self._tally({bad: 1, good: 1}, "checking both ends")
-        await self._require_failing(bad, ends[bad])
-        if ends[good].failures:
-            raise await self._fails_too(good, "which was taken to be good")
+        """Raise a Conclusion unless `bad` fails and `good` does not."""
+        tallies = await self._tally({bad: 1, good: 1}, "checking both ends")
+        await self._require_failing(bad, tallies[bad])
+        if tallies[good].failures:
+            raise await self._conclude_older_cause(good, "which was taken to be good")
 
     async def _require_failing(self, bad: str, tally: TestTally) -> None:
+        """Raise a Conclusion if the tally shows that `bad` passes or cannot be tested."""
         if tally.is_skipped:
-            raise Conclusion("inconclusive", f"{bad[:7]} itself cannot be tested.", None, tally)
+            raise Conclusion("inconclusive", f"{bad[:7]} itself cannot be tested.", tally=tally)
         if tally.passes:
-            tally = (await self._tally({bad: _END_RUNS}, f"{bad[:7]} passes; trying again"))[bad]
-            reason = f"The tests passed on {bad[:7]}, in all {tally.runs} runs."
-            raise Conclusion("not_reproduced", reason, None, tally)
+            activity = f"{bad[:7]} passes; trying again"
+            tallies = await self._tally({bad: _RUNS_OF_A_SURPRISE}, activity)
+            reason = f"The tests passed on {bad[:7]}, in all {tallies[bad].runs} runs."
+            raise Conclusion("not_reproduced", reason, tally=tallies[bad])
 
-    async def _fails_too(self, commit: str, role: str) -> Conclusion:
-        """For one that should have passed. It may yet turn out to be flaky."""
-        tallies = await self._tally({commit: _END_RUNS}, f"{commit[:7]} fails; trying again")
-        reason = f"The tests also fail on {commit[:7]}, {role}."
-        reason += " The cause is older, or they need something that the sandbox lacks."
-        return Conclusion("inconclusive", reason, None, tallies[commit])
+    async def _conclude_older_cause(self, commit: str, role: str) -> Conclusion:
+        """Return the conclusion for a commit that should have passed, and failed.
+
+        The commit is run again first, since it may yet turn out to be flaky.
+        """
+        activity = f"{commit[:7]} fails; trying again"
+        tallies = await self._tally({commit: _RUNS_OF_A_SURPRISE}, activity)
+        reason = (
+            f"The tests also fail on {commit[:7]}, {role}. "
+            "The cause is older, or they need something that the sandbox lacks."
+        )
+        return Conclusion("inconclusive", reason, tally=tallies[commit])
 
     async def _walk_back(self, bad: str, earlier: Sequence[str]) -> tuple[str, str]:
-        """The oldest that fails before one that passes, in doubling steps."""
-        steps = [2**power - 1 for power in range(len(earlier).bit_length())]
-        waiting = list(dict.fromkeys([bad, *(earlier[step] for step in steps), *earlier[-1:]]))
-        oldest = bad
-        width = self._tester.width
-        for start in range(0, len(waiting), width):
-            batch = dict.fromkeys(waiting[start : start + width], 1)
-            for commit, tally in (await self._tally(batch, "looking for a good commit")).items():
+        """Return the oldest commit that fails and the first that passes, in doubling steps.
+
+        `earlier` has the first parents of `bad`, newest first. Raises a Conclusion if none passes.
+        """
+        indexes = [2**power - 1 for power in range(len(earlier).bit_length())]
+        stops = [bad, *(earlier[index] for index in indexes), *earlier[-1:]]
+        stops = list(dict.fromkeys(stops))
+        oldest_failing = bad
+        at_once = self._runner.runs_at_once
+        for start in range(0, len(stops), at_once):
+            batch = dict.fromkeys(stops[start : start + at_once], 1)
+            tallies = await self._tally(batch, "looking for a good commit")
+            for commit, tally in tallies.items():
                 if commit == bad:
                     await self._require_failing(bad, tally)
                 elif tally.passes:
-                    return oldest, commit
+                    return oldest_failing, commit
                 elif tally.failures:
-                    oldest = commit
-                    self._failures = self._failures + 1
-        raise await self._fails_too(oldest, "the oldest commit that could be tested")
+                    oldest_failing = commit
+                    self._failed_commits += 1
+        role = "the oldest commit that could be tested"
+        raise await self._conclude_older_cause(oldest_failing, role)
 
-    async def _narrow(self, suspects: Suspects) -> Conclusion:
-        while batch := suspects.to_try(self._tester.width):
-            doing = f"{count(len(suspects.left), 'commit')} left"
-            self._failures += suspects.learn(await self._tally(dict.fromkeys(batch, 1), doing))
-        bad = suspects.bad
-        parents = suspects.parents[suspects.bad]
+    async def _narrow(self, suspects: Suspects) -> None:
+        """Test suspects, round by round, until none is left to try."""
+        while batch := suspects.to_try(self._runner.runs_at_once):
+            activity = f"{count(len(suspects.left), 'commit')} left"
+            tallies = await self._tally(dict.fromkeys(batch, 1), activity)
+            self._failed_commits += suspects.learn(tallies)
+
+    async def _confirm(self, suspects: Suspects) -> Conclusion:
+        """Name the last suspect as the culprit, if it keeps failing and its parents pass."""
         if len(suspects.left) > 1:
-            return Conclusion("inconclusive", "All the others that are left had to be skipped.")
-        own = min(max(_FAILURES - self._failures + 1, _LEAST_OWN), _MOST_OWN)
-        wanted = {bad: own, **dict.fromkeys(parents, _PARENT_RUNS)}
+            reason = "The other commits that are left could not be tested."
+            return Conclusion("inconclusive", reason)
+        bad = suspects.bad
+        parents = suspects.parents[bad]
+        missing_failures = _FAILURES_IN_ALL - self._failed_commits + 1
+        culprit_runs = min(max(missing_failures, _LEAST_CULPRIT_RUNS), _MOST_CULPRIT_RUNS)
+        wanted = {bad: culprit_runs, **dict.fromkeys(parents, _PARENT_RUNS)}
         tallies = await self._tally(wanted, f"confirming {bad[:7]} and its parent")
         for parent in parents:
             if tallies[parent].failures:
-                return await self._fails_too(parent, f"a parent of {bad[:7]}")
+                return await self._conclude_older_cause(parent, f"a parent of {bad[:7]}")
             if tallies[parent].passes < _PARENT_RUNS:
                 reason = f"{bad[:7]} fails, but its parent {parent[:7]} cannot be tested."
-                return Conclusion("inconclusive", reason, None, tallies[parent])
-        if not parents or tallies[bad].failures < own:
+                return Conclusion("inconclusive", reason, tally=tallies[parent])
+        if not parents or tallies[bad].failures < culprit_runs:
             reason = f"{bad[:7]} fails, but that could not be confirmed against a parent."
-            return Conclusion("inconclusive", reason, None, tallies[bad])
-        them = "its parents pass" if parents[1:] else "its parent passes"
-        reason = f"It failed all {tallies[bad].runs} runs, and {them}."
-        return Conclusion("culprit", reason, bad, tallies[bad])
+            return Conclusion("inconclusive", reason, tally=tallies[bad])
+        parents_pass = "its parents pass" if len(parents) > 1 else "its parent passes"
+        reason = f"It failed all {tallies[bad].runs} runs, and {parents_pass}."
+        return Conclusion("culprit", reason, commit=bad, tally=tallies[bad])

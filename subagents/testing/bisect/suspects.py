@@ -2,64 +2,99 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
-from subagents.testing.runs import TestTally
+from subagents.testing.tally import TestTally
+
+
+class _Gap(NamedTuple):
+    """A stretch of untried suspects, between two weights at which something is known."""
+
+    low: int
+    high: int
+
+    @property
+    def width(self) -> int:
+        return self.high - self.low
 
 
 class Suspects:
-    """Sets of commits are bits of an integer, so that thousands stay quick."""
+    """The commits that may still be the first to fail the tests.
+
+    A set of commits is kept as the bits of an integer, so that thousands stay quick. The weight of
+    a commit is the number of suspects in its history, itself included.
+    """
 
     def __init__(self, parents: Mapping[str, Sequence[str]]) -> None:
-        """`parents` has every commit after its own. The last one fails."""
+        """Start from the parents of each commit, oldest commit first. The last commit fails."""
         self.parents = parents
+        # The oldest commit that is known to fail.
         self.bad = list(parents)[-1]
-        self._bit = {commit: 1 << at for at, commit in enumerate(parents)}
-        # Each commit with all that it holds.
-        self._held: dict[str, int] = {}
-        for commit, own in parents.items():
-            self._held[commit] = self._bit[commit]
-            for parent in own:
-                self._held[commit] |= self._held.get(parent, 0)
-        self._left = self._held[self.bad]
-        self._skipped = set[str]()
+        self._bit = {commit: 1 << index for index, commit in enumerate(parents)}
+        # The set of each commit and its ancestors.
+        self._history: dict[str, int] = {}
+        for commit, its_parents in parents.items():
+            self._history[commit] = self._bit[commit]
+            for parent in its_parents:
+                self._history[commit] |= self._history.get(parent, 0)
+        self._left = self._history[self.bad]
+        self._skipped: set[str] = set()
 
     @property
     def left(self) -> list[str]:
-        """The newest first."""
+        """Return the commits that are still suspected, the newest first."""
         return [commit for commit in reversed(self._bit) if self._left & self._bit[commit]]
 
     def learn(self, tallies: Mapping[str, TestTally]) -> int:
-        """Gives how many of them failed and bear on the search."""
+        """Narrow the suspects by these results, and return how many suspects failed."""
         for commit, tally in tallies.items():
             if tally.is_skipped:
                 self._skipped.add(commit)
             elif tally.passes:
-                self._left &= ~self._held[commit]
-        # A failure that a later commit has mended is another story.
-        failed = [it for it in self.left if it in tallies and tallies[it].failures]
+                self._left &= ~self._history[commit]
+        # A failure that a later commit has mended is not the one that is searched for.
+        failed = [commit for commit in self.left if commit in tallies and tallies[commit].failures]
         if failed:
             self.bad = min(failed, key=self._weight)
-            self._left &= self._held[self.bad]
+            self._left &= self._history[self.bad]
         return len(failed)
 
     def to_try(self, most: int) -> list[str]:
-        """Those that cut the rest into equal shares. None are left when the search is over."""
+        """Return up to `most` commits that cut the suspects into equal shares.
+
+        The list is empty when the search is over.
+        """
         weights = {commit: self._weight(commit) for commit in self.left}
-        untried = [it for it in weights if it != self.bad and it not in self._skipped]
-        fences = sorted({0, *(weights[it] for it in weights.keys() - untried)})
-        gaps = [(low, high) for low, high in pairwise(fences) if high - low > 1]
-        # What lies between two skipped commits is likely to be skipped too.
-        outer = [gap for gap in gaps if gap[0] == 0 or gap[1] == len(weights)]
-        gaps = outer or sorted(gaps, key=lambda gap: gap[0] - gap[1])[:most] or [(0, len(weights))]
-        cuts = max(1, most // len(gaps))
+        untried = [sha for sha in weights if sha != self.bad and sha not in self._skipped]
+        known_weights = {weights[commit] for commit in weights.keys() - untried}
+        gaps = _gaps_to_search(known_weights, len(weights), most)
+        cuts_per_gap = max(1, most // len(gaps))
         chosen = []
-        for low, high in gaps[:most]:
-            for cut in range(1, cuts + 1):
+        for gap in gaps[:most]:
+            for cut in range(1, cuts_per_gap + 1):
                 if untried:
-                    target = low + (high - low) * cut / (cuts + 1)
-                    chosen.append(min(untried, key=lambda it: abs(weights[it] - target)))
-                    untried.remove(chosen[-1])
+                    target = gap.low + gap.width * cut / (cuts_per_gap + 1)
+                    nearest = min(untried, key=lambda commit: abs(weights[commit] - target))
+                    untried.remove(nearest)
+                    chosen.append(nearest)
         return chosen
 
     def _weight(self, commit: str) -> int:
-        return (self._held[commit] & self._left).bit_count()
+        """Return the number of suspects among `commit` and its ancestors."""
+        return (self._history[commit] & self._left).bit_count()
+
+
+def _gaps_to_search(known_weights: set[int], total: int, most: int) -> list[_Gap]:
+    """Return the stretches of untried commits to cut next, out of `total` suspects.
+
+    `known_weights` are those of the bad commit and of the skipped ones. What lies between two
+    skipped commits is likely to be skipped too, so the stretches at both ends come first.
+    """
+    bounds = sorted({0, *known_weights})
+    gaps = [_Gap(low, high) for low, high in pairwise(bounds) if high - low > 1]
+    if not gaps:
+        return [_Gap(0, total)]
+    at_the_ends = [gap for gap in gaps if gap.low == 0 or gap.high == total]
+    if at_the_ends:
+        return at_the_ends
+    return sorted(gaps, key=lambda gap: gap.width, reverse=True)[:most]

@@ -1,1 +1,1 @@
-"""Branches that git merges without a word, and that fail the tests together."""
+"""The search for branches that merge without a conflict, and then fail the tests together."""

@@ -13,11 +13,13 @@ from subagents.radar.scanner import Scan
 from subagents.testing.breaks.results import BreakFindings, Uncovered
 from subagents.testing.breaks.search import find_breaks
 from subagents.testing.runs import commands_for
-from subagents.testing.testers.tester import require_testing
+from subagents.testing.search_runner import require_testing
 
 
 @dataclass(frozen=True, kw_only=True)
 class BreaksRequest:
+    """The repositories whose merges are to be tested, and how."""
+
     repo: str | None = None
     # Only the terminal may give these: a test command, and its consent to forks' code.
     run: str | None = None
@@ -26,35 +28,37 @@ class BreaksRequest:
 
 @dataclass(frozen=True, kw_only=True)
 class TestedRadar(BreakFindings, RadarReport):
-    pass
+    """The radar's report, together with the breaks that the tests found."""
 
 
 async def tested_radar(context: Context, request: BreaksRequest) -> Outcome[TestedRadar]:
-    return await run_step(context, "radar", partial(_report, request=request))
+    """Run the radar and test the merges of what it compared, as one traced step."""
+    return await run_step(context, "radar", partial(_scan_and_test, request=request))
 
 
-async def _report(context: Context, request: BreaksRequest) -> TestedRadar:
+async def _scan_and_test(context: Context, request: BreaksRequest) -> TestedRadar:
     await require_testing(context, "radar")
     report, scans = await report_and_scans(context, request.repo)
-    return TestedRadar(**vars(report), **vars(await breaks_in(context, scans, request)))
+    findings = await breaks_in(context, scans, request)
+    return TestedRadar(**vars(report), **vars(findings))
 
 
 async def breaks_in(
     context: Context, scans: Sequence[tuple[Repository, Scan]], request: BreaksRequest
 ) -> BreakFindings:
-    """One repository after another. Raises UsageError if none has a test command."""
-    found = BreakFindings()
-    lacking = []
+    """Search each scanned repository for breaks. Raise UsageError if none has a test command."""
+    total = BreakFindings()
+    command_errors = []
     for repository, scan in scans:
         try:
             commands = commands_for(context.settings, repository, request.run)
         except UsageError as error:
-            lacking.append(error)
+            command_errors.append(error)
             gap = Uncovered(repository.name, (), "it has no test command")
-            found = found.plus(BreakFindings(uncovered=(gap,)))
+            findings = BreakFindings(uncovered=(gap,))
         else:
-            more = await find_breaks(context, repository, scan, commands, forks=request.forks)
-            found = found.plus(more)
-    if lacking and len(lacking) == len(scans):
-        raise lacking[0]
-    return found
+            findings = await find_breaks(context, repository, scan, commands, forks=request.forks)
+        total = total.plus(findings)
+    if command_errors and len(command_errors) == len(scans):
+        raise command_errors[0]
+    return total

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 from subagents.radar.results import Line, key_of_lines
 
-_HIDDEN = {"json": False}
+_NOT_IN_JSON = {"json": False}
 
 
 @dataclass(frozen=True)
 class Break:
-    """Lines of work that merge and then fail the tests, though each passes. Or one that fails."""
+    """Lines of work that pass alone and fail the tests when merged, or one that fails alone."""
 
     repo: str
     branches: tuple[str, ...]
@@ -17,7 +17,7 @@ class Break:
     # How the command ended, and what it printed.
     ending: str
     output: str
-    sides: tuple[Line, ...] = field(metadata=_HIDDEN)
+    sides: tuple[Line, ...] = field(metadata=_NOT_IN_JSON)
 
     @property
     def key(self) -> str:
@@ -26,7 +26,7 @@ class Break:
 
 @dataclass(frozen=True)
 class Uncovered:
-    """A line of work, or a pair, that the tests did not run on. With neither, the repository."""
+    """A line of work or a pair that the tests did not run on, or, with none, a repository."""
 
     repo: str
     branches: tuple[str, ...]
@@ -35,27 +35,37 @@ class Uncovered:
 
 @dataclass(frozen=True)
 class Halt:
-    """Why the search in a repository ended early."""
+    """The reason why the search in a repository ended early."""
 
     repo: str
     reason: str
     is_default_red: bool
     ending: str
     output: str
-    # Then another search gets further.
-    is_capped: bool = field(metadata=_HIDDEN)
+    # Whether a cap ended the search, in which case another search gets further.
+    is_capped: bool = field(metadata=_NOT_IN_JSON)
 
 
 @dataclass(frozen=True, kw_only=True)
 class BreakFindings:
+    """What the search for breaks found in one repository or several, and what it left open."""
+
     breaks: tuple[Break, ...] = ()
     uncovered: tuple[Uncovered, ...] = ()
     halts: tuple[Halt, ...] = ()
     runs: int = 0
     # How many lines of work took part.
     tested: int = 0
-    # The refs of those that passed together.
-    passed: tuple[frozenset[str], ...] = field(default=(), metadata=_HIDDEN)
+    # Each set has the refs of lines of work that passed together.
+    passed: tuple[frozenset[str], ...] = field(default=(), metadata=_NOT_IN_JSON)
 
     def plus(self, other: "BreakFindings") -> "BreakFindings":
-        return BreakFindings(**{it: sums + vars(other)[it] for it, sums in vars(self).items()})
+        """Return these findings together with another repository's."""
+        return BreakFindings(
+            breaks=self.breaks + other.breaks,
+            uncovered=self.uncovered + other.uncovered,
+            halts=self.halts + other.halts,
+            runs=self.runs + other.runs,
+            tested=self.tested + other.tested,
+            passed=self.passed + other.passed,
+        )

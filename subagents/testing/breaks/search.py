@@ -1,4 +1,4 @@
-"""One repository's search: who takes part, in which groups, and what that leaves out."""
+"""The search for breaks in one repository: who takes part, in which groups, and who does not."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
@@ -14,10 +14,10 @@ from subagents.radar.results import Line
 from subagents.radar.scanner import Scan, scanner_of
 from subagents.settings.schema import RepoSettings
 from subagents.testing.breaks.results import Break, BreakFindings, Halt, Uncovered
-from subagents.testing.breaks.splitting import Splitter, Unsettled
-from subagents.testing.runs import TestTally
-from subagents.testing.testers.jobs import TrialTrees
-from subagents.testing.testers.tester import ABSENT, open_tester
+from subagents.testing.breaks.splitting import NoVerdict, Splitter
+from subagents.testing.search_runner import FILES_THAT_RUNS_LACK, SearchRunner, open_search_runner
+from subagents.testing.tally import TestTally
+from subagents.testing.trial_merges import Commits, TrialTrees
 
 MOST_TESTED = 100
 
@@ -31,157 +31,187 @@ async def find_breaks(
     forks: bool,
     suspected: Sequence[Collection[str]] = (),
 ) -> BreakFindings:
-    """With `forks`, their pull requests take part unasked. Otherwise an admin is asked.
+    """Return the sets of a repository's branches that fail the tests when they are merged.
 
-    Each set of `suspected` refs is tried by itself first, since a third branch may mend it.
+    With `forks`, pull requests from forks take part unasked. Otherwise an admin is asked. Each set
+    of `suspected` refs is tried by itself first, since a third branch may mend it.
     """
     name = repository.name
     default = scan.work.default
-    lines, left_out = await _taking_part(context, repository, scan, commands, forks=forks)
+    lines, left_out = await _choose_lines(context, repository, scan, commands, forks=forks)
     uncovered = [Uncovered(name, (line.name,), reason) for line, reason in left_out.items()]
     if not (default and lines):
         return BreakFindings(uncovered=tuple(uncovered))
-    beneath = await _stacks(context, repository, default, lines)
-    _put_base_branches_beneath(beneath, scan, lines)
+    trunk = default.tip
+    built_on = await _find_stacks(context, repository, trunk, lines)
+    _add_base_branches(built_on, scan, lines)
     by_tip = {line.tip: line for line in lines}
-    tips = sorted(by_tip, key=lambda tip: (len(beneath[tip]), by_tip[tip].ref))
+    # This order has each branch after those that it is built on.
+    tips = sorted(by_tip, key=lambda tip: (len(built_on[tip]), by_tip[tip].ref))
+    suspected_groups = [[tip for tip in tips if by_tip[tip].ref in refs] for refs in suspected]
+    fork_tips = {line.tip for line in lines if line.kind == "fork"}
 
-    async with open_tester(context, repository, commands, default.tip) as tester:
-        tester.forks = {line.tip for line in lines if line.kind == "fork"}
-        splitter = Splitter(tester, default.tip, beneath)
-        stopped = None
-        groups = await _groups(tester.trees, default.tip, tips)
-        first = [[tip for tip in tips if by_tip[tip].ref in refs] for refs in suspected]
-        first = [some for some in first if await tester.trees.merged((default.tip, *some))]
-        try:
-            await tester.settle(partial(splitter.search_all, [*first, *groups]))
-        except Unsettled as error:
-            stopped = error
-        except (LimitError, GitError) as error:
-            reason = f"{str(error).rstrip('.')}."
-            stopped = Unsettled(reason, TestTally(), is_capped=isinstance(error, LimitError))
-        unseen = [
-            some
-            for some in splitter.breaks
-            if await tester.is_blind_to((default.tip, *some), default.tip)
-        ]
+    opening = open_search_runner(context, repository, commands, trunk, fork_commits=fork_tips)
+    async with opening as runner:
+        splitter = Splitter(runner, trunk, built_on)
+        groups = await _mergeable_groups(runner.trees, trunk, tips)
+        first = [group for group in suspected_groups if await runner.trees.merge((trunk, *group))]
+        halt = await _split_groups(name, runner, splitter, [*first, *groups])
+        breaks = []
+        for broken_tips, tally in splitter.breaks.items():
+            broken = _describe_break(name, tuple(by_tip[tip] for tip in broken_tips), tally)
+            if await runner.runs_lack_changes((trunk, *broken_tips), since=trunk):
+                reason = f"the tests fail, but the work changes {FILES_THAT_RUNS_LACK}"
+                uncovered.append(Uncovered(name, broken.branches, reason))
+            else:
+                breaks.append(broken)
 
-    halts = []
-    if stopped:
-        said = _said(stopped.tally)
-        halts.append(Halt(name, stopped.reason, stopped.is_default_red, *said, stopped.is_capped))
-    breaks = []
-    for some, tally in splitter.breaks.items():
-        sides = tuple(by_tip[tip] for tip in some)
-        names, authors = zip(*((side.name, side.author) for side in sides), strict=True)
-        if some in unseen:
-            uncovered.append(
-                Uncovered(name, names, f"the tests fail, but the work changes {ABSENT}")
-            )
-        else:
-            breaks.append(Break(name, names, authors, *_said(tally), sides))
-    uncovered += (
-        Uncovered(name, tuple(by_tip[tip].name for tip in some), reason)
-        for some, reason in _gaps(by_tip, groups, beneath, splitter)
-    )
+    uncovered += _untested(name, by_tip, groups, built_on, splitter.breaks)
     return BreakFindings(
         breaks=tuple(breaks),
         uncovered=tuple(uncovered),
-        halts=tuple(halts),
-        runs=tester.runs,
+        halts=(halt,) if halt else (),
+        runs=runner.runs,
         tested=len({tip for group in groups for tip in group}),
-        passed=tuple(frozenset(by_tip[tip].ref for tip in some) for some in splitter.passed),
+        passed=tuple(frozenset(by_tip[tip].ref for tip in group) for group in splitter.passed),
     )
 
 
-def _gaps(
+async def _split_groups(
+    repo: str, runner: SearchRunner, splitter: Splitter, groups: Sequence[Sequence[str]]
+) -> Halt | None:
+    """Let the splitter search the groups, and return why it ended early, if it did."""
+    try:
+        await runner.run_search(partial(splitter.search_all, groups))
+    except NoVerdict as error:
+        stop = error
+    except (LimitError, GitError) as error:
+        reason = f"{str(error).rstrip('.')}."
+        stop = NoVerdict(reason, TestTally(), is_capped=isinstance(error, LimitError))
+    else:
+        return None
+    return Halt(
+        repo=repo,
+        reason=stop.reason,
+        is_default_red=stop.is_default_red,
+        ending=stop.tally.ending,
+        output=stop.tally.output,
+        is_capped=stop.is_capped,
+    )
+
+
+def _describe_break(repo: str, sides: tuple[Line, ...], tally: TestTally) -> Break:
+    return Break(
+        repo=repo,
+        branches=tuple(side.name for side in sides),
+        authors=tuple(side.author for side in sides),
+        ending=tally.ending,
+        output=tally.output,
+        sides=sides,
+    )
+
+
+def _untested(
+    repo: str,
     by_tip: Mapping[str, Line],
     groups: Sequence[Sequence[str]],
-    beneath: Mapping[str, set[str]],
-    splitter: Splitter,
-) -> Iterator[tuple[Sequence[str], str]]:
-    """The branches and pairs that took part, and of which nothing is known."""
-    homes = {tip: {at for at, group in enumerate(groups) if tip in group} for tip in by_tip}
-    for tip in by_tip:
-        under = next((it for it in beneath[tip] if (it,) in splitter.breaks), None)
-        if under:
-            yield [tip], f"it is built on {by_tip[under].name}, which fails alone"
-        elif not homes[tip]:
-            yield [tip], "git cannot merge it"
-    for one, other in combinations(filter(homes.get, by_tip), 2):
-        if homes[one].isdisjoint(homes[other]):
-            yield [one, other], "conflicts keep them in separate groups"
+    built_on: Mapping[str, set[str]],
+    breaks: Collection[Commits],
+) -> Iterator[Uncovered]:
+    """Yield the branches and pairs that took part in a search, but of which nothing is known."""
+    group_numbers = {
+        tip: {number for number, group in enumerate(groups) if tip in group} for tip in by_tip
+    }
+    for tip, line in by_tip.items():
+        broken_base = next((base for base in built_on[tip] if (base,) in breaks), None)
+        if broken_base:
+            reason = f"it is built on {by_tip[broken_base].name}, which fails alone"
+            yield Uncovered(repo, (line.name,), reason)
+        elif not group_numbers[tip]:
+            yield Uncovered(repo, (line.name,), "git cannot merge it")
+    grouped_tips = [tip for tip in by_tip if group_numbers[tip]]
+    for first, second in combinations(grouped_tips, 2):
+        if group_numbers[first].isdisjoint(group_numbers[second]):
+            names = (by_tip[first].name, by_tip[second].name)
+            yield Uncovered(repo, names, "conflicts keep them in separate groups")
 
 
-def _said(tally: TestTally) -> tuple[str, str]:
-    return (tally.worst.detail, tally.worst.output) if tally.worst else ("", "")
-
-
-async def _taking_part(
+async def _choose_lines(
     context: Context, repository: Repository, scan: Scan, commands: RepoSettings, *, forks: bool
 ) -> tuple[list[Line], dict[Line, str]]:
-    """Those to test, and why each of the others is left out. The radar has named the unchecked."""
-    live = [line for line in scan.work.lines if line.ref in scan.findings.touched]
+    """Return the lines of work to test, and the reason why each of the others is left out.
+
+    The lines that the radar could not check are in neither, since its report names them.
+    """
+    checked = [line for line in scan.work.lines if line.ref in scan.findings.touched]
     default = scan.work.default
-    left_out = {
-        line: f"it conflicts with {default.name}"
-        for line in live
-        if default and frozenset((line.ref, default.ref)) in scan.findings.conflicting
-    }
-    no_consent = "its owner has not shared it with --allow-tests"
-    left_out |= {line: no_consent for line in live if not line.may_run}
-    strangers = [line for line in live if line.kind == "fork" and line not in left_out]
-    if strangers and not forks:
+    left_out = {}
+    for line in checked:
+        if default and frozenset((line.ref, default.ref)) in scan.findings.conflicting:
+            left_out[line] = f"it conflicts with {default.name}"
+    for line in checked:
+        if not line.may_run:
+            left_out[line] = "its owner has not shared it with --allow-tests"
+    fork_lines = [line for line in checked if line.kind == "fork" and line not in left_out]
+    if fork_lines and not forks:
         question = f"run the code of pull requests from forks of {repository.name}"
-        names = (f"# {line.name} at {line.tip}" for line in strangers)
-        script = "\n".join((*names, commands.script))
+        headings = [f"# {line.name} at {line.tip}" for line in fork_lines]
+        script = "\n".join([*headings, commands.script])
         if not await admin_agrees(context, "radar", question, script):
             consent = "--forks" if context.caller.at_terminal else "an admin's yes"
-            left_out |= dict.fromkeys(strangers, f"a fork's code runs only with {consent}")
-    # A branch and its copy on the remote are one.
-    lines = list({it.tip: it for it in reversed(live) if it not in left_out}.values())
-    lines.sort(key=lambda line: line.updated, reverse=True)
+            left_out |= dict.fromkeys(fork_lines, f"a fork's code runs only with {consent}")
+    # Of lines with the same tip, such as a branch and its copy on the remote, the first is kept.
+    by_tip = {line.tip: line for line in reversed(checked) if line not in left_out}
+    lines = sorted(by_tip.values(), key=lambda line: line.updated, reverse=True)
     left_out |= dict.fromkeys(lines[MOST_TESTED:], f"only the newest {MOST_TESTED} are tested")
     return lines[:MOST_TESTED], left_out
 
 
-async def _stacks(
-    context: Context, repository: Repository, default: Line, lines: Sequence[Line]
+async def _find_stacks(
+    context: Context, repository: Repository, trunk: str, lines: Sequence[Line]
 ) -> dict[str, set[str]]:
+    """Return, for the tip of each line, the tips of the other lines that it is built on."""
     tips = {line.tip for line in lines}
+    built_on = {}
 
-    async def beneath(tip: str) -> tuple[str, set[str]]:
+    async def read_history(tip: str) -> None:
         async with scanner_of(context.engine).slots:
-            own = await list_commits(repository.git, f"{default.tip}..{tip}", "--")
-        return tip, tips.intersection(own) - {tip}
+            commits = await list_commits(repository.git, f"{trunk}..{tip}", "--")
+        built_on[tip] = tips.intersection(commits) - {tip}
 
-    return dict(await together(*map(beneath, tips)))
+    await together(*map(read_history, tips))
+    return built_on
 
 
-def _put_base_branches_beneath(
-    beneath: Mapping[str, set[str]], scan: Scan, lines: Sequence[Line]
-) -> None:
-    """What fails on `develop` is not the fault of a branch that left it before its last commit."""
-    tips = {line.ref: line.tip for line in scan.work.lines if line.tip in beneath}
+def _add_base_branches(built_on: Mapping[str, set[str]], scan: Scan, lines: Sequence[Line]) -> None:
+    """Add to `built_on` each line's base branches, and whatever those are built on.
+
+    What fails on `develop` is not the fault of a branch that left it before its last commit.
+    """
+    tips_by_ref = {line.ref: line.tip for line in scan.work.lines if line.tip in built_on}
     for line in lines:
         for ref in scan.findings.base_branches[line.ref]:
-            base = tips.get(ref)
+            base = tips_by_ref.get(ref)
             if base and base != line.tip:
-                beneath[base].discard(line.tip)
-                beneath[line.tip].add(base)
+                built_on[base].discard(line.tip)
+                built_on[line.tip].add(base)
     for line in lines:
-        for under in list(beneath[line.tip]):
-            beneath[line.tip].update(beneath[under] - {line.tip})
+        for base in list(built_on[line.tip]):
+            built_on[line.tip].update(built_on[base] - {line.tip})
 
 
-async def _groups(trees: TrialTrees, trunk: str, tips: Sequence[str]) -> list[list[str]]:
-    """Each holds all that it can, starting with those that no earlier group could take."""
+async def _mergeable_groups(trees: TrialTrees, trunk: str, tips: Sequence[str]) -> list[list[str]]:
+    """Return groups of branches that each merge onto `trunk` without a conflict.
+
+    Each group holds all that it can, starting with the branches that no earlier group could take.
+    """
     groups: list[list[str]] = []
     waiting = list(tips)
     while waiting:
         group: list[str] = []
-        for tip in (*waiting, *(tip for tip in tips if tip not in waiting)):
-            if await trees.merged((trunk, *group, tip)):
+        placed = [tip for tip in tips if tip not in waiting]
+        for tip in waiting + placed:
+            if await trees.merge((trunk, *group, tip)):
                 group.append(tip)
         if set(group).isdisjoint(waiting):
             break

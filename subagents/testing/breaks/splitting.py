@@ -6,19 +6,20 @@ from dataclasses import dataclass
 
 from subagents.base.errors import GoferError
 from subagents.base.text import count
-from subagents.testing.runs import TestTally
-from subagents.testing.testers.jobs import Commits
-from subagents.testing.testers.tester import Tallies
+from subagents.testing.search_runner import TallySource
+from subagents.testing.tally import TestTally
+from subagents.testing.trial_merges import Commits
 
-# In a row, before anyone is named. A test that fails one time in five gets there once in 500.
-_FAILURES = 4
-# Each break doubles the ways to leave the known ones out.
+# Branches are named only after this many failures in a row. A test that fails at random one time
+# in five gets there once in 500 tries.
+_CONFIRMING_RUNS = 4
+# Each break doubles the ways to leave the known breaks out, so the groups need a cap.
 _MOST_GROUPS = 300
 
 
 @dataclass
-class Unsettled(GoferError):
-    """The runs do not allow a verdict."""
+class NoVerdict(GoferError):
+    """The test runs do not allow a verdict on the branches."""
 
     reason: str
     tally: TestTally
@@ -27,86 +28,134 @@ class Unsettled(GoferError):
 
 
 class Splitter:
-    """Branches are their tips. What it has found stays true when a cap stops it."""
+    """A search for the smallest sets of branches that fail the tests when merged onto `trunk`.
 
-    def __init__(self, tester: Tallies, trunk: str, beneath: Mapping[str, set[str]]) -> None:
-        """`beneath` has, for each branch, the others that it is built on."""
-        self._tester = tester
+    A branch is known by its tip commit. `built_on` has, for each branch, the others that it is
+    built on. What is in `breaks` and `passed` stays true when a cap stops the search.
+    """
+
+    def __init__(self, runner: TallySource, trunk: str, built_on: Mapping[str, set[str]]) -> None:
+        self._runner = runner
         self._trunk = trunk
-        self._beneath = beneath
+        self._built_on = built_on
         self.breaks: dict[Commits, TestTally] = {}
         self.passed: list[set[str]] = []
 
     async def search_all(self, groups: Sequence[Sequence[str]]) -> None:
+        """Forget what was found before, and search each group in turn."""
         self.breaks = {}
         self.passed = []
         for group in groups:
             await self.search(group)
 
     async def search(self, group: Sequence[str]) -> None:
-        """`group` merges cleanly, and has each branch after those that it is built on."""
+        """Add every break within `group` to `breaks`.
+
+        The group must merge cleanly, and have each branch after those that it is built on.
+        """
         waiting = deque([tuple(group)])
-        seen = set[Commits]()
+        seen: set[Commits] = set()
         while waiting:
             tips = waiting.popleft()
             if not tips or tips in seen:
                 continue
-            seen = seen | {tips}
+            seen.add(tips)
             if len(seen) > _MOST_GROUPS:
-                raise Unsettled("There are too many breaks to find them all.", TestTally())
-            found = next((known for known in self.breaks if set(known) <= set(tips)), None)
-            if not found and not any(set(tips) <= passed for passed in self.passed):
-                found = await self._smallest(tips) if await self._fails(tips) else None
+                raise NoVerdict("There are too many breaks to find them all.", TestTally())
             # Another break need not hold all of this one, so each of its branches is left out once.
-            for out in found or ():
-                waiting.append(tuple(it for it in tips if out not in {it, *self._beneath[it]}))
+            for tip in await self._find_one_break(tips):
+                waiting.append(self._without(tips, tip))
 
-    async def _smallest(self, tips: Commits) -> Commits:
-        if await self._fails(()):
-            tally = await self._tally((), _FAILURES)
-            if tally.is_skipped:
-                raise Unsettled("`setup` fails on the default branch.", tally)
-            raise Unsettled("The default branch fails by itself.", tally, is_default_red=True)
+    def _without(self, tips: Commits, left_out: str) -> Commits:
+        """Return `tips` without one branch, and without the branches that are built on that."""
+        return tuple(tip for tip in tips if tip != left_out and left_out not in self._built_on[tip])
+
+    async def _find_one_break(self, tips: Commits) -> Commits:
+        """Return the branches of a break among `tips`, known or new, or none if they pass."""
+        for known in self.breaks:
+            if set(known) <= set(tips):
+                return known
+        has_passed = any(set(tips) <= passed for passed in self.passed)
+        if has_passed or not await self._fails(tips):
+            return ()
+        await self._require_trunk_passes()
+        smallest = await self._smallest_failing(tips)
+        self.breaks[smallest] = await self._confirm(smallest)
+        return smallest
+
+    async def _require_trunk_passes(self) -> None:
+        """Raise NoVerdict if the default branch fails with nothing merged onto it."""
+        if not await self._fails(()):
+            return
+        tally = await self._tally((), _CONFIRMING_RUNS)
+        if tally.is_skipped:
+            raise NoVerdict("`setup` fails on the default branch.", tally)
+        raise NoVerdict("The default branch fails by itself.", tally, is_default_red=True)
+
+    async def _smallest_failing(self, tips: Commits) -> Commits:
+        """Return a smallest set of the branches that fails, given that they fail all together."""
         needed: Commits = ()
         # The branch with which the tests first fail is needed, and any others come before it.
         while not (needed and await self._fails(needed)):
-            passing = 0
-            failing = len(tips)
-            while failing - passing > 1:
-                middle = (passing + failing) // 2
-                if await self._fails((*tips[:middle], *needed)):
-                    failing = middle
-                else:
-                    passing = middle
-            tips, needed = tips[: failing - 1], (tips[failing - 1], *needed)
+            index = await self._first_failing_index(tips, needed)
+            needed = (tips[index], *needed)
+            tips = tips[:index]
         for tip in needed:
             if await self._fails((tip,)):
-                needed = (tip,)
-                break
-        tally = await self._tally(needed, _FAILURES)
-        # Against passes of another day, a change in the machine would look like a break.
-        for without in [(tip,) for tip in needed] if needed[1:] else [()]:
-            await self._tally(without, 1, is_deciding=True)
-        self.breaks[needed] = tally
+                return (tip,)
         return needed
 
+    async def _first_failing_index(self, tips: Commits, needed: Commits) -> int:
+        """Return the index of the first branch that fails with its forerunners and `needed`."""
+        passing_length = 0
+        failing_length = len(tips)
+        while failing_length - passing_length > 1:
+            middle = (passing_length + failing_length) // 2
+            if await self._fails((*tips[:middle], *needed)):
+                failing_length = middle
+            else:
+                passing_length = middle
+        return failing_length - 1
+
+    async def _confirm(self, tips: Commits) -> TestTally:
+        """Run a suspected break several times and what should pass once, and return its tally."""
+        tally = await self._tally(tips, _CONFIRMING_RUNS)
+        # Against passes of another day, a change in the machine would look like a break.
+        if len(tips) == 1:
+            await self._tally((), 1, is_deciding=True)
+        else:
+            for tip in tips:
+                await self._tally((tip,), 1, is_deciding=True)
+        return tally
+
     async def _fails(self, tips: Commits) -> bool:
-        passes = (await self._tally(tips, 1)).passes
-        if passes:
+        """Return whether the merged branches fail, and remember them if they pass."""
+        tally = await self._tally(tips, 1)
+        if tally.passes:
             self.passed.append(set(tips))
-        return not passes
+        return not tally.passes
 
     async def _tally(self, tips: Commits, runs: int, *, is_deciding: bool = False) -> TestTally:
-        what = count(len(tips), "branch", "branches") if tips else "the default branch"
-        doing = f"{'testing' if runs == 1 else 'confirming'} {what}"
+        """Test the branches, merged onto the trunk, `runs` times, and return the tally.
+
+        Raises NoVerdict if the tests are flaky, or say that they cannot tell.
+        """
+        verb = "testing" if runs == 1 else "confirming"
+        subject = count(len(tips), "branch", "branches") if tips else "the default branch"
         commits = (self._trunk, *tips)
-        anew = (is_deciding or runs > 1) and self._tester.runs > 0
-        tally = (await self._tester.tally({commits: runs}, doing, anew=anew))[commits]
+        # A search that has run nothing only replays an earlier one, whose results fit each other.
+        needs_own_run = (is_deciding or runs > 1) and self._runner.runs > 0
+        tallies = await self._runner.tally(
+            {commits: runs}, f"{verb} {subject}", needs_own_run=needs_own_run
+        )
+        tally = tallies[commits]
         if tally.passes and tally.worst:
-            tries = tally.runs + tally.skips
-            said = f"failed {tries - tally.passes} of {count(tries, 'run')} on the same files"
-            raise Unsettled(f"The tests are flaky: they {said}, so nobody is named.", tally)
-        # A merge whose `setup` fails is broken like any other.
+            reason = (
+                f"The tests are flaky: they failed {tally.attempts - tally.passes} of "
+                f"{count(tally.attempts, 'run')} on the same files, so nobody is named."
+            )
+            raise NoVerdict(reason, tally)
+        # A merge whose `setup` fails has the status "not run", and is broken like any other.
         if tally.is_skipped and tally.worst and tally.worst.status != "not run":
-            raise Unsettled("The tests exited with 125, which says that they cannot tell.", tally)
+            raise NoVerdict("The tests exited with 125, which says that they cannot tell.", tally)
         return tally

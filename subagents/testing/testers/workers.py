@@ -16,7 +16,7 @@ from subagents.inputs.memos import keep_memo, recall_memo
 from subagents.monitoring.presence import census
 from subagents.store.memos import MemoRow
 from subagents.store.workflows import APPLICATION, WORKFLOW_VERSION, system_database
-from subagents.testing.testers.jobs import JOB, TestJob
+from subagents.testing.run_requests import JOB, TestJob
 
 if TYPE_CHECKING:
     from dbos import DBOSClient

@@ -3,7 +3,7 @@ from itertools import combinations
 
 import pytest
 
-from subagents.testing.breaks.splitting import Splitter, Unsettled
+from subagents.testing.breaks.splitting import NoVerdict, Splitter
 from tests.support.tallies import Imagined
 
 BRANCHES = [f"b{n:02}" for n in range(20)]
@@ -44,7 +44,7 @@ async def test_a_branch_is_not_blamed_for_the_one_beneath_it():
 
 
 async def test_a_red_default_branch_stops_it():
-    with pytest.raises(Unsettled) as stop:
+    with pytest.raises(NoVerdict) as stop:
         await split(("main",))
 
     assert stop.value.is_default_red
@@ -55,7 +55,7 @@ async def test_flaky_tests_break_no_pair():
     for _ in range(100):
         try:
             named += (await split(fails=lambda _: chance.random() < 0.2))[0]
-        except Unsettled as stop:
+        except NoVerdict as stop:
             assert "flaky" in stop.reason
 
     assert named == []

@@ -1,0 +1,82 @@
+"""The trees that a search tests: commits, and trial merges of several commits."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from subagents.base.concurrency import finish_even_if_cancelled
+from subagents.base.errors import GitError
+from subagents.checkouts.keeping import CheckoutStore
+from subagents.checkouts.private_git import PrivateGit
+from subagents.checkouts.topic import Topic
+from subagents.engine import Context
+from subagents.git.repository import Repository
+from subagents.radar.scanner import scanner_of
+from subagents.radar.scratch import Merge, Scratch, open_scratch
+from subagents.settings.schema import RepoSettings
+from subagents.testing.runs import TestedTree
+
+# A commit, followed by the commits that are merged onto it.
+Commits = tuple[str, ...]
+
+
+class TrialTrees:
+    """A repository's commits and their trial merges, in a git folder of Gofer's own."""
+
+    def __init__(self, context: Context, git: PrivateGit, scratch: Scratch) -> None:
+        self._context = context
+        self._git = git
+        self._scratch = scratch
+        # The result of each list of commits that was merged, or None if it has a conflict.
+        self._merges: dict[Commits, str | None] = {}
+
+    async def merge(self, commits: Commits) -> str | None:
+        """Merge the commits in order, and return the result, or None if git cannot merge them."""
+        head = commits[0]
+        for length in range(2, len(commits) + 1):
+            start = commits[:length]
+            if start not in self._merges:
+                self._merges[start] = await self._merge_two(head, start[-1])
+            merged = self._merges[start]
+            if merged is None:
+                return None
+            head = merged
+        return head
+
+    async def tree_to_test(
+        self, commits: Commits, commands: RepoSettings, *, is_from_fork: bool
+    ) -> TestedTree:
+        """Return the tree of the merged commits, ready to be tested. Raises GitError."""
+        head = await self.merge(commits)
+        if head is None:
+            raise GitError("git cannot merge some of the branches without the others")
+        topic = Topic(branch="", start=commits[0], parents=[head], is_from_fork=is_from_fork)
+        tree = await self._git.tree_of(head)
+        return TestedTree(self._context, self._git, topic, tree, commands, is_unedited=True)
+
+    async def _merge_two(self, ours: str, theirs: str) -> str | None:
+        """Return a new commit that merges two commits, or None if they do not merge cleanly."""
+        pair = (ours, theirs)
+        merges = await self._scratch.merge([pair])
+        merge = merges[pair]
+        if not (isinstance(merge, Merge) and merge.clean):
+            return None
+        commits = await self._scratch.commit({pair: merge})
+        return commits[pair]
+
+
+@asynccontextmanager
+async def open_trial_trees(
+    context: Context, source: Repository, trunk: str
+) -> AsyncIterator[TrialTrees]:
+    """Yield a place to merge and test the commits of `source`, which is deleted afterwards.
+
+    `trunk` is a commit near those that will be merged, such as the default branch's.
+    """
+    store = CheckoutStore(context, None)
+    slots = scanner_of(context.engine).slots
+    try:
+        work = await store.create(source, Topic(branch=""))
+        async with open_scratch(source, trunk, slots, work.git.git_dir / "objects") as scratch:
+            yield TrialTrees(context, work.git, scratch)
+    finally:
+        await finish_even_if_cancelled(store.close())
