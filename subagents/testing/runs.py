@@ -1,18 +1,14 @@
 """Running a repository's tests on one exact tree: in a fresh folder, sandboxed, with no token."""
 
-import asyncio
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Self
 
 from pydantic import TypeAdapter
 from sqlalchemy.orm import Session
 
-from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import UsageError
-from subagents.base.files import remove_tree
 from subagents.checkouts.private_git import PrivateGit
 from subagents.checkouts.repo_settings import settings_of, table_heading
 from subagents.checkouts.topic import Topic, TopicWork
@@ -25,6 +21,7 @@ from subagents.store.base import now
 from subagents.store.checkouts import TestRunRow
 from subagents.testing.installs import AskForNetwork, copy_install, ensure_install, setup_step
 from subagents.testing.run_files import RunFiles
+from subagents.testing.run_folders import open_run_folder, writing_to_home
 from subagents.testing.steps import (
     NOT_FOUND_CODE,
     RunStep,
@@ -100,15 +97,12 @@ class TestedTree:
 
     async def _run_in_fresh_folder(self, sandbox: Sandbox, may_connect: AskForNetwork) -> TestRun:
         """Run the tests in a folder that is deleted afterwards, so no run affects the next."""
-        parent = self.context.settings.home / "checkouts"
-        parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(mkdtemp(dir=parent))
-        try:
-            return await self._install_and_test(sandbox, scratch, may_connect)
-        except SetupFailed as failure:
-            return failure.result
-        finally:
-            await finish_even_if_cancelled(asyncio.to_thread(remove_tree, scratch))
+        async with open_run_folder(self.context.settings.home) as scratch:
+            try:
+                with writing_to_home():
+                    return await self._install_and_test(sandbox, scratch, may_connect)
+            except SetupFailed as failure:
+                return failure.result
 
     async def _install_and_test(
         self, sandbox: Sandbox, scratch: Path, may_connect: AskForNetwork

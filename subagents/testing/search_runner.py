@@ -134,14 +134,20 @@ class SearchRunner:
         settings = context.settings
         if self.runs + len(runs) > settings.max_test_runs:
             most = count(settings.max_test_runs, "test run")
-            raise LimitError(f"It needs more than {most} (GOFER_MAX_TEST_RUNS).")
+            raise LimitError(
+                f"The search needs more than {most}, which is its limit. "
+                "Raise GOFER_MAX_TEST_RUNS to let it make more."
+            )
         context.emit(SearchAdvanced(context.span, f"{self._source.name}: {activity}", self.runs))
         try:
             async with asyncio.timeout(self._deadline - time.monotonic()):
                 await together(*map(self._run_once, runs))
         except TimeoutError:
-            seconds = settings.test_search_timeout
-            raise LimitError(f"Its {seconds:g} s are up (GOFER_TEST_SEARCH_TIMEOUT).") from None
+            limit = _duration_in_words(settings.test_search_timeout)
+            raise LimitError(
+                f"The search reached its time limit of {limit}. "
+                "Raise GOFER_TEST_SEARCH_TIMEOUT to let it run longer."
+            ) from None
 
     async def _run_once(self, commits: Commits) -> None:
         """Run the tests on a worker, or here if none takes them, and count the result."""
@@ -175,6 +181,15 @@ class SearchRunner:
 
     def _is_from_fork(self, commits: Commits) -> bool:
         return any(commit in self._fork_commits for commit in commits)
+
+
+def _duration_in_words(seconds: float) -> str:
+    """Return a duration in the largest unit that divides it: "2 hours", "90 minutes", "0.5 s"."""
+    if seconds % 3600 == 0:
+        return count(int(seconds // 3600), "hour")
+    if seconds % 60 == 0:
+        return count(int(seconds // 60), "minute")
+    return f"{seconds:g} s"
 
 
 async def require_testing(context: Context, tool: str) -> None:

@@ -15,6 +15,7 @@ from subagents.core.test_run import TestRun
 from subagents.sandbox.bubblewrap import Sandbox, setup_failure, shell_environment
 from subagents.secrets.files import redact_file
 from subagents.testing.run_files import TREE_IN_SANDBOX, WrittenTree
+from subagents.testing.run_folders import HomeIsFull, is_full, mentions_full_disk
 
 # The shell exits with this code when it cannot find a program.
 NOT_FOUND_CODE = 127
@@ -85,10 +86,14 @@ async def execute_step(
         return TestRun("not run", problem)
     seconds = time.monotonic() - started
     caveats = _caveats(tree, process.code)
+    text = await asyncio.to_thread(_clean_output, context, output)
+    # A command that ran out of room says nothing of the tree, and must not count against it.
+    if process.code and mentions_full_disk(text) and is_full(settings.home):
+        raise HomeIsFull
     return TestRun(
         status="failed" if process.code else "passed",
         detail=f"{quoted} exited with {process.code} after {seconds:.1f} s{caveats}",
-        output=await asyncio.to_thread(_clean_output, context, output),
+        output=text,
         code=process.code,
     )
 

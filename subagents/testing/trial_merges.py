@@ -13,6 +13,12 @@ from subagents.git.repository import Repository
 from subagents.radar.scanner import scanner_of
 from subagents.radar.scratch import Merge, Scratch, open_scratch
 from subagents.settings.schema import RepoSettings
+from subagents.testing.run_folders import (
+    HomeIsFull,
+    mentions_full_disk,
+    open_run_folder,
+    writing_to_home,
+)
 from subagents.testing.runs import TestedTree
 
 # A commit, followed by the commits that are merged onto it.
@@ -58,6 +64,9 @@ class TrialTrees:
         pair = (ours, theirs)
         merges = await self._scratch.merge([pair])
         merge = merges[pair]
+        # A merge's objects are written to GOFER_HOME, and a lack of room there is no conflict.
+        if isinstance(merge, GitError) and mentions_full_disk(str(merge)):
+            raise HomeIsFull
         if not (isinstance(merge, Merge) and merge.clean):
             return None
         commits = await self._scratch.commit({pair: merge})
@@ -74,9 +83,13 @@ async def open_trial_trees(
     """
     store = CheckoutStore(context, None)
     slots = scanner_of(context.engine).slots
-    try:
-        work = await store.create(source, Topic(branch=""))
-        async with open_scratch(source, trunk, slots, work.git.git_dir / "objects") as scratch:
-            yield TrialTrees(context, work.git, scratch)
-    finally:
-        await finish_even_if_cancelled(store.close())
+    async with open_run_folder(context.settings.home) as folder:
+        # In a run folder, the git folder is cleared away even if this process is killed.
+        store.folder = folder / "git"
+        try:
+            with writing_to_home():
+                work = await store.create(source, Topic(branch=""))
+            async with open_scratch(source, trunk, slots, work.git.git_dir / "objects") as scratch:
+                yield TrialTrees(context, work.git, scratch)
+        finally:
+            await finish_even_if_cancelled(store.close())

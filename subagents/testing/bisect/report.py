@@ -159,6 +159,9 @@ async def _search(
     reason = conclusion.reason
     if is_inconclusive and not search.good and repository.layout.is_shallow:
         reason += f" {_SHALLOW_CLONE}"
+    # These verdicts count one commit's runs, which must not seem to contradict the search's total.
+    if conclusion.verdict in ("culprit", "flaky") and tally.runs > runner.runs:
+        reason += " Some of those runs were made by an earlier search."
     culprit = None
     if conclusion.commit:
         culprit = await _describe_culprit(context, repository, forge, conclusion.commit, bad)

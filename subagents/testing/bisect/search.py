@@ -102,7 +102,7 @@ class Bisection:
         if tally.passes:
             activity = f"{bad[:7]} passes; trying again"
             tallies = await self._tally({bad: _RUNS_OF_A_SURPRISE}, activity)
-            reason = f"The tests passed on {bad[:7]}, in all {tallies[bad].runs} runs."
+            reason = f"The tests passed on {bad[:7]} every time."
             raise Conclusion("not_reproduced", reason, tally=tallies[bad])
 
     async def _conclude_older_cause(self, commit: str, role: str) -> Conclusion:

@@ -1,6 +1,14 @@
+import errno
+import os
+import re
+
 import pytest
 
+from subagents.base.errors import GitError
+from subagents.settings import load_settings
+from subagents.testing import run_files, steps
 from tests.support.mirrors import branch, by
+from tests.support.pipelines import Processes, wait_for
 from tests.support.projects import configure
 from tests.support.repos import contents
 
@@ -38,6 +46,7 @@ def test_the_culprit_in_a_merged_branch_and_not_a_byte_of_the_repository_changes
     ]
     assert "  AssertionError: 1099" in ran.out and "confirming" in ran.err
     assert (again["verdict"], again["commit"], again["runs"]) == ("culprit", culprit, 2)
+    assert "earlier search" in again["reason"] and "earlier search" not in ran.out
     assert gofer("bisect", "--run", TEST, "--json", "--no-cache").json["runs"] > 5
     assert contents(api.path) == before
 
@@ -109,7 +118,8 @@ def test_a_cap_leaves_the_range(gofer, make_repo, set_env, setting, command):
     found = gofer("bisect", "--good", shas[0], "--run", command, "--json").json
 
     assert (found["verdict"], found["range"]) == ("inconclusive", shas[:0:-1])
-    assert next(iter(setting)) in found["reason"]
+    assert found["reason"].startswith("The search ")
+    assert f"Raise {next(iter(setting))} to" in found["reason"]
 
 
 @pytest.mark.parametrize("depth", [2, 3])
@@ -160,3 +170,60 @@ def test_nothing_runs_when_locked_or_with_no_sandbox(
 
     assert "view only" in gofer(*command).err
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_failure_that_is_not_reproduced_gives_one_count_of_runs(gofer, make_repo):
+    history(make_repo("api"), {}, {})
+
+    for _ in ("first", "replayed"):
+        ran = gofer("bisect", "--run", "true")
+
+        assert "passed on" in ran.out
+        assert len(re.findall(r"\d+ (?:test )?runs?\b", ran.out)) == 1
+
+
+NO_SPACE = os.strerror(errno.ENOSPC)
+
+
+@pytest.mark.parametrize("command", [["bisect"], ["radar", "--test"]])
+@pytest.mark.parametrize("error", [OSError(errno.ENOSPC, NO_SPACE), GitError(f"a: {NO_SPACE}")])
+def test_a_full_home_is_named(gofer, make_repo, monkeypatch, command, error):
+    branch(make_repo("api"), "topic", {"a": ""})
+    configure(test="true")
+
+    async def write_to_full_disk(*_):
+        raise error
+
+    monkeypatch.setattr(run_files, "write_tree", write_to_full_disk)
+    ran = gofer(*command)
+
+    assert "no room in GOFER_HOME" in ran.err and "TMPDIR" not in ran.err
+
+
+def test_tests_that_fill_the_home_blame_no_commit(gofer, make_repo, monkeypatch):
+    history(make_repo("api"), {}, {"bug": ""})
+    command = f"test ! -e bug || {{ echo {NO_SPACE}; exit 1; }}"
+    with monkeypatch.context() as patch:
+        patch.setattr(steps, "is_full", lambda _: True)
+        assert "no room in GOFER_HOME" in gofer("bisect", "--run", command).err
+
+    assert gofer("bisect", "--run", command, "--json").json["verdict"] == "culprit"
+
+
+def test_the_copies_of_a_killed_search_go_and_those_of_a_live_one_stay(gofer, make_repo, tmp_path):
+    make_repo("api")
+    folder = load_settings().home / "test-runs"
+    with Processes(tmp_path) as processes:
+        search = processes.start("bisect", "--run", "touch started; sleep 600")
+        wait_for(lambda: list(folder.glob("*/run/tree/started")) or search.poll() is not None)
+        in_use = set(folder.iterdir())
+
+        gofer("bisect", "--run", "true")
+        assert set(folder.iterdir()) == in_use and list(folder.glob("*/run/tree/started"))
+
+        search.kill()
+        search.wait()
+        gofer("bisect", "--run", "true")
+
+    assert list(load_settings().home.glob("test-runs/*")) == []
+    assert list(load_settings().home.glob("checkouts/*")) == []
