@@ -31,7 +31,7 @@ from subagents.core.context import BaseContext
 from subagents.core.events import FileProduced
 from subagents.core.scope import Scope
 from subagents.core.test_run import TestRun
-from subagents.git.filtered_history import copy_without
+from subagents.git.filtered_history import copy_history_without
 from subagents.git.queries import write_index_tree
 from subagents.git.repository import Repository
 from subagents.permissions import Permissions
@@ -156,9 +156,9 @@ class Workbench:
         async def make() -> None:
             copy = self._scratch / os.urandom(6).hex()
             self._scratch.mkdir(parents=True, exist_ok=True)
-            slow = replace(checkout, timeout=self._context.settings.git_timeout * WHOLE_TREE_FACTOR)
-            made = await copy_without(
-                lambda it: is_hidden(prefix + it), checkout, checkout.layout, slow, copy
+            timeout = self._context.settings.git_timeout * WHOLE_TREE_FACTOR
+            made = await copy_history_without(
+                lambda path: is_hidden(prefix + path), checkout, copy, timeout
             )
             self._filtered[key] = copy if made else None
 

@@ -1,1 +1,1 @@
-"""Everything that reads git: discovery, running it safely, and parsing what it says."""
+"""The code that finds repositories, runs git safely in them, and parses what git prints."""

@@ -1,4 +1,8 @@
-"""What `.gitattributes` does to a file on its way into git: filters, and converted line endings."""
+"""Questions about filters and line-ending conversions, and index edits that respect them.
+
+`.gitattributes` can have git convert a file's line endings, or pass the file through a filter such
+as Git LFS or git-crypt, on its way into the repository.
+"""
 
 import asyncio
 import os
@@ -36,72 +40,102 @@ async def filters_of(git: Git, paths: Collection[str], *, cached: bool = False) 
 
 
 async def went_through_filter(
-    git: Git, folder: Path, name: str, entry: RawEntry, *, is_edited: bool = False
+    git: Git, folder: Path, filter_name: str, entry: RawEntry, *, is_edited: bool = False
 ) -> bool:
-    """Return whether the entry's new side is known to be what the filter `name` made.
+    """Return whether the entry's new side is known to be what the named filter made.
 
-    Git LFS and git-crypt show in what is stored. Any other filter shows only by comparison with
-    the file on disk, which proves nothing if that `is_edited` since.
+    The work of Git LFS and git-crypt can be seen in the stored content. That of any other filter
+    shows only by comparison with the file on disk, which proves nothing if the file `is_edited`.
     """
-    if name == lfs.FILTER:
-        start = await _start_of(git, entry)
+    if filter_name == lfs.FILTER:
+        start = await _read_start(git, entry)
         return not start or lfs.parse_pointer(start) is not None
-    if name.startswith("git-crypt"):
-        return (await _start_of(git, entry)).startswith(_GIT_CRYPT_HEADER)
+    if filter_name.startswith("git-crypt"):
+        return (await _read_start(git, entry)).startswith(_GIT_CRYPT_HEADER)
     if is_edited or not (folder / entry.path).is_file():
         return False
-    if entry.id not in await _ids_without_filter(git, name, entry.path):
+    if entry.id not in await _ids_without_filter(git, filter_name, entry.path):
         return True
     # A filter may leave a file as it is, which only running it can show.
-    if name not in await runnable_filters(git):
+    if filter_name not in await runnable_filters(git):
         return False
-    filtered = await git(*require_filters([name]), "hash-object", "--", entry.path, ok=(0, 128))
+    filtered = await git(
+        *require_filters([filter_name]), "hash-object", "--", entry.path, ok=(0, 128)
+    )
     return filtered.text == entry.id
 
 
-async def _start_of(git: Git, entry: RawEntry) -> bytes:
-    return (await git("cat-file", "blob", entry.id, limit=lfs.MAX_POINTER_BYTES)).stdout
+async def _read_start(git: Git, entry: RawEntry) -> bytes:
+    """Return the first bytes of the entry's new side, enough to hold an LFS pointer."""
+    output = await git("cat-file", "blob", entry.id, limit=lfs.MAX_POINTER_BYTES)
+    return output.stdout
 
 
-async def _ids_without_filter(git: Git, name: str, path: str) -> list[str]:
-    """Return the file's ids without the filter `name`: as it is, and with converted line ends."""
-    settings = ("clean=", "process=", "required=false")
-    switched_off = (word for setting in settings for word in ("-c", f"filter.{name}.{setting}"))
-    converted = await git(*switched_off, "hash-object", "--", path)
-    return [*await ids_on_disk(git, [path]), converted.text]
+async def _ids_without_filter(git: Git, filter_name: str, path: str) -> list[str]:
+    """Return the file's ids without the filter: as it is, and with converted line endings."""
+    filter_off = []
+    for setting in ("clean=", "process=", "required=false"):
+        filter_off += ["-c", f"filter.{filter_name}.{setting}"]
+    converted = await git(*filter_off, "hash-object", "--", path)
+    unconverted = await ids_on_disk(git, [path])
+    return [*unconverted, converted.text]
 
 
 async def ids_on_disk(git: Git, paths: Iterable[str]) -> list[str]:
     """Return the id that each file would have if git stored its bytes as they are."""
     names = b"".join(quoted_path(path) + b"\n" for path in paths)
-    return (await git("hash-object", "--no-filters", "--stdin-paths", stdin=names)).text.split()
+    output = await git("hash-object", "--no-filters", "--stdin-paths", stdin=names)
+    return output.text.split()
 
 
 async def runnable_filters(git: Git) -> set[str]:
     """Return the names of the filters that this git has a program for, to store a file with."""
     pattern = r"^filter\..+\.(clean|process)$"
     output = await git("config", "-z", "--get-regexp", pattern, ok=(0, 1))
-    # Of several values for one key, git takes the last.
-    programs = dict(entry.partition("\n")[::2] for entry in output.names)
+    programs = {}
+    for entry in output.names:
+        key, _, program = entry.partition("\n")
+        # Of several values for one key, git takes the last.
+        programs[key] = program
     keys = (key for key, program in programs.items() if program)
     return {key.removeprefix("filter.").rpartition(".")[0] for key in keys}
 
 
 def require_filters(names: Iterable[str]) -> list[str]:
-    """Return the options that make git fail with these filters, and not store the file as it is."""
-    return [word for name in names for word in ("-c", f"filter.{name}.required=true")]
+    """Return the options that make git fail if one of these filters fails.
+
+    Without them, git would store the file unfiltered.
+    """
+    options = []
+    for name in names:
+        options += ["-c", f"filter.{name}.required=true"]
+    return options
 
 
 async def staged_changes(git: Git, base: str) -> list[RawEntry]:
     """Return what differs in the index from the commit or tree `base`."""
-    return entries_of((await git("diff-index", "--cached", *RAW, base, "--")).stdout)
+    output = await git("diff-index", "--cached", *RAW, base, "--")
+    return entries_of(output.stdout)
+
+
+async def add_to_index(git: Git, paths: Collection[str], options: Iterable[str] = ()) -> None:
+    """Stage the paths as they are on disk. `options` are git's own, such as `-c` settings."""
+    if paths:
+        command = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+        await git(*options, *command, stdin=as_names(sorted(paths)))
+
+
+async def stage_entries(git: Git, entries: Iterable[RawEntry]) -> None:
+    """Put the new side of each entry in the index, whatever is on disk."""
+    lines = [f"{entry.mode} {entry.id}\t{entry.path}" for entry in entries]
+    if lines:
+        await git("update-index", "-z", "--index-info", stdin=as_names(lines))
 
 
 async def unstage(git: Git, entries: Iterable[RawEntry]) -> None:
     """Put the old side of each entry back in the index."""
-    lines = [f"{entry.old_mode} {entry.old_id}\t{entry.path}" for entry in entries]
-    if lines:
-        await git("update-index", "-z", "--index-info", stdin=as_names(lines))
+    old_sides = [entry._replace(mode=entry.old_mode, id=entry.old_id) for entry in entries]
+    await stage_entries(git, old_sides)
 
 
 async def remove_from_index(git: Git, paths: Collection[str]) -> None:
@@ -113,7 +147,7 @@ async def remove_from_index(git: Git, paths: Collection[str]) -> None:
 async def unstage_unedited(
     git: Git, folder: Path, base: str, paths: Collection[str], filtered: Container[str]
 ) -> None:
-    """Take back what staging made of those `paths` that nobody has edited since `base`.
+    """Unstage those of the `paths` that nobody has edited since `base`.
 
     A file that was committed before an attribute such as `text` came is converted by any
     `git add`, and would count as changed on every line. `filtered` are the paths with a filter.
@@ -133,13 +167,13 @@ async def unstage_unedited(
         # Checking a filtered file out could mean a download.
         is_worth_comparing = id_on_disk != entry.id and entry.path not in filtered
         if id_on_disk == entry.old_id or (
-            is_worth_comparing and await _is_as_written(git, folder, entry)
+            is_worth_comparing and await _matches_checked_out_version(git, folder, entry)
         ):
             unedited.append(entry)
     await unstage(git, unedited)
 
 
-async def _is_as_written(git: Git, folder: Path, entry: RawEntry) -> bool:
+async def _matches_checked_out_version(git: Git, folder: Path, entry: RawEntry) -> bool:
     """Return whether the file holds just what checking out the entry's old side writes."""
     on_disk = await asyncio.to_thread(read_regular, folder / entry.path)
     if on_disk is None:

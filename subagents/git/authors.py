@@ -1,4 +1,4 @@
-"""The authors of commits."""
+"""The authors of commits, and whether an author is a bot."""
 
 import re
 from collections.abc import Sequence
@@ -13,13 +13,18 @@ _BOT = re.compile(
 
 
 def is_bot(name: str, email: str) -> bool:
+    """Return whether an author's name or email is that of a bot, such as Dependabot."""
     return bool(_BOT.search(name) or _BOT.search(email))
 
 
 async def authors_of(repository: Repository, commits: Sequence[str]) -> dict[str, tuple[str, str]]:
-    """Each commit's author name and email, as committed."""
+    """Return the author's name and email for each commit, as committed, without `.mailmap`."""
     if not commits:
         return {}
     command = ("log", "--no-walk", "--stdin", "--format=%H%x00%an%x00%ae")
-    lines = (await repository.git(*command, stdin=as_lines(commits))).text.split("\n")
-    return {sha: (name, email) for sha, name, email in (line.split("\0") for line in lines)}
+    output = await repository.git(*command, stdin=as_lines(commits))
+    authors = {}
+    for line in output.text.split("\n"):
+        sha, name, email = line.split("\0")
+        authors[sha] = (name, email)
+    return authors

@@ -1,4 +1,7 @@
-"""When a branch was seen at which commit. Unlike a commit's date, that tells when it arrived."""
+"""The record of when a branch was seen at which commit.
+
+Unlike a commit's date, this record tells when the commit arrived on the branch.
+"""
 
 import re
 from collections.abc import Iterable
@@ -10,11 +13,13 @@ from subagents.git.layout import Layout
 
 _FILE = "gofer.tips"
 _REFLOG_ENTRY = re.compile(rb"(?m)^(\w+) (\w+) [^\t\n]*> (\d+) [-+]\d+\t?(.*)")
-# These find a move that someone else made at an earlier time.
+# These commands only discover a move that someone else made at an earlier time.
 _CATCHING_UP = (b"fetch", b"pull", b"clone", b"remote")
 
 
 class SeenTip(NamedTuple):
+    """A commit at which a branch was seen, and when."""
+
     # In seconds since the epoch.
     time: float
     commit: str
@@ -27,6 +32,7 @@ def record_tips(git_dir: Path, tips: Iterable[SeenTip]) -> None:
 
 
 def recorded_tips(git_dir: Path) -> list[SeenTip]:
+    """Return what `record_tips` has recorded in this git folder, oldest first."""
     lines = re.findall(rb"(?m)^(\d+\.\d+) (\w+)\n", read_regular(git_dir / _FILE) or b"")
     return [SeenTip(float(time), commit.decode()) for time, commit in lines]
 
@@ -36,7 +42,8 @@ def reflog_tips(layout: Layout, ref: str) -> list[SeenTip]:
     log = read_regular(layout.common_dir / "logs" / ref) or b""
     tips = []
     for old, new, time, message in _REFLOG_ENTRY.findall(log):
-        if old.strip(b"0") and not message.startswith(_CATCHING_UP):
+        existed_before = bool(old.strip(b"0"))
+        if existed_before and not message.startswith(_CATCHING_UP):
             tips.append(SeenTip(int(time), old.decode()))
         tips.append(SeenTip(int(time), new.decode()))
     return tips

@@ -4,12 +4,13 @@ import asyncio
 import os
 import time
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from subagents.base.text import readable
 from subagents.git.command import as_lines
-from subagents.git.divergence import read_history, walk_history
+from subagents.git.divergence import read_branch_history
 from subagents.git.layout import layout_of
 from subagents.git.repository import Repository
 from subagents.git.squashes import Fingerprints, landed_tips
@@ -19,14 +20,19 @@ from subagents.secrets.redaction import Redactor
 _LOCAL = "refs/heads/"
 _REMOTE = "refs/remotes/"
 _USUAL_DEFAULTS = (
-    *(f"{_REMOTE}origin/{name}" for name in ("main", "master")),
-    *(f"{_LOCAL}{name}" for name in ("main", "master", "trunk")),
+    "refs/remotes/origin/main",
+    "refs/remotes/origin/master",
+    "refs/heads/main",
+    "refs/heads/master",
+    "refs/heads/trunk",
 )
 _MAX_FINGERPRINTS = 20_000
 
 
 @dataclass(frozen=True)
 class Branch:
+    """A branch with recent commits, and how it stands against the default branch."""
+
     name: str
     # The last commit. Its author and `email` have been through `.mailmap`.
     commit: Commit
@@ -44,7 +50,9 @@ class Branch:
 
 @dataclass(frozen=True)
 class Branches:
-    # None in a repository with no branch.
+    """The default branch of a repository, its active branches, and counts of the others."""
+
+    # The default branch's name and commit. Both are None in a repository with no branch.
     default: str | None = None
     head: str | None = None
     # Newest first.
@@ -52,119 +60,185 @@ class Branches:
     merged: int = 0
     # Branches with no commit in `branch_days`, merged or not.
     inactive: int = 0
-    # Those of the merged that became one commit.
+    # The merged branches that were squashed into one commit.
     squashed: tuple[Branch, ...] = ()
 
 
-# A branch's fields from `ahead` on.
-_Position = tuple[int, int | None, str | None, tuple[str, ...], str | None]
+@dataclass(frozen=True)
+class BranchTip:
+    """The last commit of a branch. Its author and `email` have been through `.mailmap`."""
+
+    commit: Commit
+    email: str
+    # When the commit was made or rebased, in seconds since the epoch.
+    updated: int
+
+
+@dataclass(frozen=True)
+class _Standing:
+    """How a tip stands against the default branch. The fields are those of `Branch`."""
+
+    own: tuple[str, ...]
+    behind: int | None
+    base: str | None
+    squashed_into: str | None
 
 
 @dataclass
-class _Known:
-    """What is worked out, by commit. Only fingerprints outlive a move of the default branch."""
+class _BranchCache:
+    """What has been worked out about one repository's branches, by the commit at their tips.
+
+    Only the fingerprints stay valid when the default branch moves on from `head`.
+    """
 
     head: str = ""
-    tips: dict[str, tuple[Commit, str, int]] = field(default_factory=dict)
-    # None for a tip that was merged or rebased in.
-    standings: dict[str, _Position | None] = field(default_factory=dict)
+    tips: dict[str, BranchTip] = field(default_factory=dict)
+    # The standing is None for a tip that was merged or rebased into the default branch.
+    standings: dict[str, _Standing | None] = field(default_factory=dict)
     fingerprints: Fingerprints = field(default_factory=Fingerprints)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def branch(self, name: str, sha: str) -> Branch | None:
+        """Return the branch whose tip is `sha`, or None if it was merged or rebased in."""
+        standing = self.standings[sha]
+        if standing is None:
+            return None
+        tip = self.tips[sha]
+        return Branch(
+            name=name,
+            commit=tip.commit,
+            email=tip.email,
+            updated=tip.updated,
+            ahead=len(standing.own),
+            behind=standing.behind,
+            base=standing.base,
+            own=standing.own,
+            squashed_into=standing.squashed_into,
+        )
 
 
 class BranchReader:
     """Lists branches with one git call, and works out only those whose commit is new to it."""
 
     def __init__(self, days: float, redact: Redactor) -> None:
+        # A branch with no commit in this many days is inactive.
         self.days = days
         self._redact = redact
-        self._known: dict[Path, _Known] = defaultdict(_Known)
+        self._caches: dict[Path, _BranchCache] = defaultdict(_BranchCache)
 
     async def read(self, repository: Repository) -> Branches:
-        default, tips = await _list_refs(repository)
+        """Return the repository's branches, each compared with the default branch."""
+        default, tips = await _list_branches(repository)
         if default is None:
             return Branches()
         head = tips.pop(default)
-        known = self._known[repository.path]
-        async with known.lock:
-            if known.head != head:
-                known.head = head
-                known.tips = {}
-                known.standings = {}
-            await self._describe(repository, known, set(tips.values()))
+        cache = self._caches[repository.path]
+        async with cache.lock:
+            if cache.head != head:
+                cache.head = head
+                cache.tips = {}
+                cache.standings = {}
+            await self._update_tips(repository, cache, set(tips.values()))
             oldest = time.time() - self.days * 86400
-            recent = {name: tip for name, tip in tips.items() if known.tips[tip][2] >= oldest}
-            await _compare(repository, known, set(recent.values()))
-            found = []
-            for name, tip in recent.items():
-                standing = known.standings[tip]
-                if standing:
-                    commit, email, updated = known.tips[tip]
-                    found.append(Branch(name, commit, email, updated, *standing))
-        found.sort(key=lambda branch: -branch.updated)
-        active = tuple(branch for branch in found if not branch.squashed_into)
-        squashed = tuple(branch for branch in found if branch.squashed_into)
-        merged = len(recent) - len(active)
-        inactive = len(tips) - len(recent)
-        return Branches(default, head, active, merged, inactive, squashed)
+            recent = {name: sha for name, sha in tips.items() if cache.tips[sha].updated >= oldest}
+            await _update_standings(repository, cache, set(recent.values()))
+            branches = [cache.branch(name, sha) for name, sha in recent.items()]
+        newest_first = sorted(filter(None, branches), key=lambda branch: -branch.updated)
+        active = tuple(branch for branch in newest_first if not branch.squashed_into)
+        return Branches(
+            default=default,
+            head=head,
+            active=active,
+            merged=len(recent) - len(active),
+            inactive=len(tips) - len(recent),
+            squashed=tuple(branch for branch in newest_first if branch.squashed_into),
+        )
 
     def forget(self, folder: Path) -> None:
-        self._known.pop(folder, None)
+        """Drop what is cached for the repository in `folder`."""
+        self._caches.pop(folder, None)
 
-    async def _describe(self, repository: Repository, known: _Known, tips: set[str]) -> None:
-        known.tips = {tip: facts for tip, facts in known.tips.items() if tip in tips}
-        new = tips - known.tips.keys()
-        if not new:
-            return
-        log = await repository.git(
-            *("log", "--no-walk", "--stdin", "--format=%ct%x00%aE%x00%H%x00%aI%x00%aN%x00%s"),
-            stdin=as_lines(new),
-        )
-        for line in log.stdout.split(b"\n")[:-1]:
-            updated, email, rest = line.split(b"\0", 2)
-            raw = parse_commit(rest)
-            commit = Commit(raw.sha, self._redact(raw.subject), raw.author, raw.date)
-            known.tips[commit.sha] = (commit, readable(email), int(updated or 0))
+    async def _update_tips(
+        self, repository: Repository, cache: _BranchCache, shas: set[str]
+    ) -> None:
+        """Make the cache describe exactly these commits, reading only the new ones."""
+        cache.tips = {sha: tip for sha, tip in cache.tips.items() if sha in shas}
+        new_tips = await read_tips(repository, shas - cache.tips.keys())
+        for sha, tip in new_tips.items():
+            commit = replace(tip.commit, subject=self._redact(tip.commit.subject))
+            cache.tips[sha] = replace(tip, commit=commit)
 
 
-async def _compare(repository: Repository, known: _Known, tips: set[str]) -> None:
-    known.standings = {tip: facts for tip, facts in known.standings.items() if tip in tips}
-    new = sorted(tips - known.standings.keys())
-    if not new:
+async def read_tips(repository: Repository, shas: Collection[str]) -> dict[str, BranchTip]:
+    """Return the author, dates and unredacted subject of each commit, by its id."""
+    if not shas:
+        return {}
+    log_format = "--format=%ct%x00%aE%x00%H%x00%aI%x00%aN%x00%s"
+    log = await repository.git("log", "--no-walk", "--stdin", log_format, stdin=as_lines(shas))
+    tips = {}
+    for line in log.stdout.split(b"\n")[:-1]:
+        updated, email, rest = line.split(b"\0", 2)
+        commit = parse_commit(rest)
+        tips[commit.sha] = BranchTip(commit, readable(email), int(updated or 0))
+    return tips
+
+
+async def _update_standings(repository: Repository, cache: _BranchCache, tips: set[str]) -> None:
+    """Make the cache hold the standing of exactly these tips, comparing only the new ones."""
+    cache.standings = {tip: standing for tip, standing in cache.standings.items() if tip in tips}
+    new_tips = sorted(tips - cache.standings.keys())
+    if not new_tips:
         return
-    if len(known.fingerprints.paths) > _MAX_FINGERPRINTS:
-        known.fingerprints = Fingerprints()
-    walk = await walk_history(repository, known.head, new)
-    history = await asyncio.to_thread(read_history, walk, known.head, new)
-    landed = await landed_tips(repository, history, known.fingerprints)
-    for tip, branch in history.branches.items():
-        behind = branch.behind if branch.base else None
-        squash = landed.get(tip)
-        standing = (len(branch.own), behind, branch.base, tuple(branch.own), squash)
-        known.standings[tip] = None if tip in landed and not squash else standing
+    if len(cache.fingerprints.paths) > _MAX_FINGERPRINTS:
+        cache.fingerprints = Fingerprints()
+    history = await read_branch_history(repository, cache.head, new_tips)
+    landed = await landed_tips(repository, history, cache.fingerprints)
+    for tip, divergence in history.branches.items():
+        squashed_into = landed.get(tip)
+        if tip in landed and not squashed_into:
+            cache.standings[tip] = None
+        else:
+            cache.standings[tip] = _Standing(
+                own=tuple(divergence.own),
+                behind=divergence.behind if divergence.base else None,
+                base=divergence.base,
+                squashed_into=squashed_into,
+            )
 
 
-async def _list_refs(repository: Repository) -> tuple[str | None, dict[str, str]]:
-    """The default branch's name, and every branch's commit. A checkout's include `origin/…`."""
-    listed = await repository.git(
-        "for-each-ref", "--format=%(HEAD)%00%(objectname)%00%(refname)%00%(symref)", _LOCAL, _REMOTE
-    )
-    rows = [os.fsdecode(line).split("\0") for line in listed.stdout.split(b"\n")[:-1]]
-    refs = {ref: sha for _, sha, ref, target in rows if not target}
-    current = [ref for mark, _, ref, _ in rows if mark == "*"]
-    pointed = [target for _, _, ref, target in rows if ref == f"{_REMOTE}origin/HEAD"]
-    first = current if layout_of(repository.path).bare else pointed
-    default = next(
-        (ref for ref in (*first, *_USUAL_DEFAULTS, *current, *refs) if ref in refs), None
-    )
+async def _list_branches(repository: Repository) -> tuple[str | None, dict[str, str]]:
+    """Return the default branch's name, and the commit of every branch by its name.
 
-    def is_copy(ref: str) -> bool:
+    A checkout's branches include those like `origin/fix`, unless the local `fix` is the same.
+    """
+    row_format = "--format=%(HEAD)%00%(objectname)%00%(refname)%00%(symref)"
+    output = await repository.git("for-each-ref", row_format, _LOCAL, _REMOTE)
+    refs = {}
+    checked_out = []
+    default_of_remote = []
+    for line in output.stdout.split(b"\n")[:-1]:
+        head_mark, sha, ref, target = os.fsdecode(line).split("\0")
+        if not target:
+            refs[ref] = sha
+        if head_mark == "*":
+            checked_out.append(ref)
+        if ref == f"{_REMOTE}origin/HEAD":
+            default_of_remote.append(target)
+
+    declared = checked_out if layout_of(repository.path).bare else default_of_remote
+    candidates = (*declared, *_USUAL_DEFAULTS, *checked_out, *refs)
+    default = next((ref for ref in candidates if ref in refs), None)
+    if default is None:
+        return None, {}
+
+    def repeats_local_branch(ref: str) -> bool:
         local = _LOCAL + ref.split("/", 3)[-1]
         return ref != default and ref.startswith(_REMOTE) and refs.get(local) == refs[ref]
 
-    tips = {_short(ref): sha for ref, sha in refs.items() if not is_copy(ref)}
-    return default and _short(default), tips
+    tips = {_branch_name(ref): sha for ref, sha in refs.items() if not repeats_local_branch(ref)}
+    return _branch_name(default), tips
 
 
-def _short(ref: str) -> str:
+def _branch_name(ref: str) -> str:
+    """Return a ref's name without `refs/heads/` or `refs/remotes/`."""
     return readable(ref.split("/", 2)[2])

@@ -1,98 +1,119 @@
-"""Working out which difference someone means: what is uncommitted, a range, or a branch."""
+"""The functions that work out which difference someone means.
+
+That is what is uncommitted, a range, a branch or one commit.
+"""
 
 import re
 
 from subagents.base.errors import UsageError
 from subagents.git.divergence import commits_called
 from subagents.git.layout import plain_head
+from subagents.git.queries import empty_tree, find_merge_base, symbolic_ref_target
 from subagents.git.repository import Changes, Repository
 
 _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk")
 
 
 async def uncommitted_changes(repository: Repository) -> Changes:
-    """What is staged, and otherwise the working tree."""
+    """Return the staged changes, which fall back to the working tree if there are none."""
     name = repository.name
     layout = repository.layout
     if layout.bare:
         raise UsageError(f"{name} has no working tree. Name a branch or a range.")
-    base, branch = plain_head(layout) or await _head(repository)
+    base, branch = plain_head(layout) or await _read_head(repository)
     working = Changes("working", f"working tree of {name}", base, None, branch)
     return Changes("staged", f"staged changes in {name}", base, None, branch, otherwise=working)
 
 
 async def named_changes(repository: Repository, spec: str, default: str | None = None) -> Changes:
-    """A range `a..b`, a branch against the `default` branch, or one commit."""
+    """Return the changes that `spec` names: a range `a..b`, a branch, or one commit.
+
+    A branch is compared with the branch `default`, or else with the repository's default branch.
+    """
     spec = spec.strip().strip("\"'`")
     label = f"{spec} in {repository.name}"
-    dots = re.fullmatch(r"(.*?)\.{2,3}(.*)", spec)
-    if dots:
-        start = await repository.commit(dots[1] or "HEAD")
-        end = dots[2] or "HEAD"
-        head = await repository.commit(end)
+    ends = re.fullmatch(r"(.*?)\.{2,3}(.*)", spec)
+    if ends:
+        start = await repository.commit(ends[1] or "HEAD")
+        end_name = ends[2] or "HEAD"
+        head = await repository.commit(end_name)
         base = await _fork_point(repository, start, head)
-        return Changes("range", label, base, head, await _branch_called(repository, end))
+        return Changes("range", label, base, head, branch=await _find_branch(repository, end_name))
+
     head = await repository.commit(spec)
-    if spec not in ("HEAD", "@") and await _branch_called(repository, spec):
+    if spec not in ("HEAD", "@") and await _find_branch(repository, spec):
         default = default or await _default_branch(repository)
         base = await _fork_point(repository, await repository.commit(default), head)
         return Changes("range", f"{spec} against {default} in {repository.name}", base, head, spec)
-    parent = await repository.find_commit(f"{head}^")
-    # The oldest commit of a shallow clone has a parent, but not here.
-    header = "" if parent else (await repository.git("cat-file", "commit", head)).text
-    if "\nparent " in header.partition("\n\n")[0]:
+
+    base = await _parent_or_empty_tree(repository, head)
+    return Changes("range", f"commit {label}", base, head, branch=None)
+
+
+async def _parent_or_empty_tree(repository: Repository, commit: str) -> str:
+    """Return the commit's first parent, or the empty tree for the first commit of a history."""
+    parent = await repository.find_commit(f"{commit}^")
+    if parent:
+        return parent
+    # The oldest commit of a shallow clone names a parent that the clone does not have.
+    content = await repository.git("cat-file", "commit", commit)
+    header = content.text.partition("\n\n")[0]
+    if "\nparent " in header:
         raise UsageError("The parent of that commit is not in this shallow clone. Deepen it.")
-    return Changes("range", f"commit {label}", parent or await _empty_tree(repository), head, None)
+    return await empty_tree(repository.git)
 
 
 async def default_tip(repository: Repository) -> str | None:
-    """The newest commit of the default branch, if there is one."""
+    """Return the newest commit of the default branch, or None if there is no such branch."""
     names = ("HEAD",) if repository.layout.bare else _DEFAULT_BRANCHES
-    found = await commits_called(repository, names)
-    return next(iter(found.values()), None)
+    commits = await commits_called(repository, names)
+    return next(iter(commits.values()), None)
 
 
-async def _head(repository: Repository) -> tuple[str, str | None]:
+async def _read_head(repository: Repository) -> tuple[str, str | None]:
+    """Return HEAD's commit, or the empty tree before the first one, and its branch if any."""
     # One process gives both the commit and the branch, unless there is no commit yet.
-    both = ("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--")
-    head = await repository.git(*both, ok=(0, 128))
-    if head.code:
-        base = await repository.find_commit("HEAD") or await _first_base(repository)
-        ref = (await repository.git("symbolic-ref", "-q", "HEAD", ok=(0, 1))).text
+    command = ("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--")
+    output = await repository.git(*command, ok=(0, 128))
+    if output.code:
+        base = await repository.find_commit("HEAD") or await _base_of_unborn_branch(repository)
+        ref = await symbolic_ref_target(repository.git) or ""
     else:
-        base, ref = head.text.split("\n")[:2]
-    return base, ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
+        base, ref = output.text.split("\n")[:2]
+    branch = ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
+    return base, branch
 
 
-async def _branch_called(repository: Repository, name: str) -> str | None:
+async def _find_branch(repository: Repository, name: str) -> str | None:
+    """Return the local or remote branch that `name` means, or None if it is not a branch."""
     verify = ("rev-parse", "--verify", "--symbolic-full-name", "--end-of-options")
     for spelling in repository.spellings_of(name):
         ref = await repository.git(*verify, spelling, ok=(0, 128))
         if not ref.code:
-            found = re.fullmatch(r"refs/(?:heads|remotes)/(.+)", ref.text)
-            return found[1] if found else None
+            branch = re.fullmatch(r"refs/(?:heads|remotes)/(.+)", ref.text)
+            return branch[1] if branch else None
     return None
 
 
 async def _default_branch(repository: Repository) -> str:
+    """Return the name of the default branch, or raise UsageError if there is none."""
     for name in _DEFAULT_BRANCHES:
-        branch = await _branch_called(repository, name)
+        branch = await _find_branch(repository, name)
         if branch:
             return branch
     raise UsageError(f"{repository.name} has no default branch to compare with. Give base..branch.")
 
 
-async def _fork_point(repository: Repository, one: str, other: str) -> str:
-    base = (await repository.git("merge-base", one, other, ok=(0, 1))).text
-    if base:
-        return base
-    raise UsageError("Those two share no history here. Check the names, or deepen the clone.")
+async def _fork_point(repository: Repository, start: str, head: str) -> str:
+    """Return the newest commit that the two share, or raise UsageError if there is none."""
+    base = await find_merge_base(repository.git, start, head)
+    if base is None:
+        raise UsageError("Those two share no history here. Check the names, or deepen the clone.")
+    return base
 
 
-async def _first_base(repository: Repository) -> str:
-    await repository.status()  # A damaged branch also looks unborn; this raises for one.
-    return await _empty_tree(repository)
-
-
-async def _empty_tree(repository: Repository) -> str:
-    return (await repository.git("hash-object", "-t", "tree", "--stdin", stdin=b"")).text
+async def _base_of_unborn_branch(repository: Repository) -> str:
+    """Return the empty tree, which a branch with no commit is compared with."""
+    # A damaged branch also looks unborn, and reading the status raises GitError for that.
+    await repository.status()
+    return await empty_tree(repository.git)

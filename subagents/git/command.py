@@ -32,12 +32,14 @@ _EXPLANATIONS = {
         "objects are missing or corrupt; run git fsck"
     ),
 }
+_REMOTE_MESSAGE = re.compile(r"(?m)^remote: +(?:error: |fatal: )?(.*\w.*?) *$")
+_REJECTION = re.compile(r"(?m)\[remote rejected\][^(\n]*\((.*)\) *$")
 _PROGRESS = re.compile(r"\d+% \(\d+/\d+\)|^Total \d+|^(?:\. )?Process(?:ing|ed) \d+ references")
 _ABSOLUTE_PATH = re.compile(r"(?<=')/[^']*/(?=[^'/]*')|(?<![\w:/.~-])/(?:[^\s/]+/)+")
 
 
 def as_names(paths: Iterable[str]) -> bytes:
-    """For `-z --stdin`."""
+    """Return the paths as git reads them with `-z --stdin`: each followed by a zero byte."""
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
@@ -96,7 +98,7 @@ async def run_git(
 
 
 def explain_failure(stderr: str, folder: Path) -> str:
-    """Git's complaint as one line, with the fix where it is known and no path of the host."""
+    """Return git's complaint as one line, with the fix if it is known, and no host path."""
     for pattern, explanation in _EXPLANATIONS.items():
         if re.search(pattern, stderr):
             return explanation
@@ -108,17 +110,17 @@ def explain_failure(stderr: str, folder: Path) -> str:
 
 def remote_reason(printed: str) -> str:
     """Return, as one line, what the other end of a push said about refusing it."""
-    said = re.findall(
-        r"(?m)^remote: +(?:error: |fatal: )?(.*\w.*?) *$", printed.replace("\r", "\n")
-    )
-    said = [line for line in said if not _PROGRESS.search(line)]
-    verdicts = re.findall(r"(?m)\[remote rejected\][^(\n]*\((.*)\) *$", printed)
-    return shorten(one_line(" ".join(dict.fromkeys(said or verdicts))), 400).rstrip(".")
+    remote_lines = _REMOTE_MESSAGE.findall(printed.replace("\r", "\n"))
+    reasons = [line for line in remote_lines if not _PROGRESS.search(line)]
+    if not reasons:
+        reasons = _REJECTION.findall(printed)
+    distinct = dict.fromkeys(reasons)
+    return shorten(one_line(" ".join(distinct)), 400).rstrip(".")
 
 
 @cache
 def script(name: str) -> str:
-    """The path of a script: beside the package in a checkout, inside it in a wheel."""
+    """Return the path of a script, which is beside the package in a checkout, inside in a wheel."""
     package = Path(__file__).resolve().parent.parent
     shipped = package / "scripts" / name
     return str(shipped if shipped.exists() else package.parent / "scripts" / name)

@@ -1,4 +1,4 @@
-"""Finding the repositories in a folder, and the `.env` files that git would not list."""
+"""The search for repositories in a folder, and for the `.env` files that git would not list."""
 
 import os
 import time
@@ -9,9 +9,26 @@ from subagents.secrets.redaction import is_env_file
 
 DEPENDENCY_FOLDERS = frozenset(
     {
-        *("node_modules", "bower_components", "vendor", "third_party", "Pods", "Carthage"),
-        *("site-packages", "venv", "__pycache__", "target", "_deps", "deps"),
-        *(".venv", ".tox", ".nox", ".cache", ".cargo", ".gradle", ".terraform", ".build"),
+        "node_modules",
+        "bower_components",
+        "vendor",
+        "third_party",
+        "Pods",
+        "Carthage",
+        "site-packages",
+        "venv",
+        "__pycache__",
+        "target",
+        "_deps",
+        "deps",
+        ".venv",
+        ".tox",
+        ".nox",
+        ".cache",
+        ".cargo",
+        ".gradle",
+        ".terraform",
+        ".build",
     }
 )
 # A folder changed this recently could change again within the same tick of the file system's clock.
@@ -21,15 +38,19 @@ _ENV_DEPTH = 2
 
 
 @dataclass(frozen=True)
-class _Listing:
-    changed: int
+class _FolderListing:
+    """What one folder held when it last changed: its subfolders and its `.env` files."""
+
+    changed_ns: int
     is_repository: bool
     folders: tuple[str, ...]
     env_files: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Found:
+class DiscoveredPaths:
+    """The repositories, unreadable folders and `.env` files that a walk has found."""
+
     repositories: list[Path]
     unreadable: list[Path]
     env_files: list[str]
@@ -45,48 +66,51 @@ class Discovery:
         self._root = str(root)
         self._depth = depth
         self._exclude = str(exclude)
-        self._listings: dict[str, _Listing] = {}
+        self._listings: dict[str, _FolderListing] = {}
 
-    def walk(self) -> Found:
-        found = Found([], [], [])
+    def walk(self) -> DiscoveredPaths:
+        """Return what is below the root now. This blocks."""
+        discovered = DiscoveredPaths(repositories=[], unreadable=[], env_files=[])
         listings = {}
-        settled = time.time_ns() - _SETTLED_NANOSECONDS
+        settled_before = time.time_ns() - _SETTLED_NANOSECONDS
         pending = [(self._root, 0, max(self._depth, _ENV_DEPTH))]
         while pending:
-            folder, depth, deepest = pending.pop()
+            folder, depth, max_depth = pending.pop()
             try:
-                listing = self._list(folder)
+                listing = self._list_folder(folder)
             except FileNotFoundError:
                 continue
             except OSError:
                 if depth <= self._depth:
-                    found.unreadable.append(Path(folder))
+                    discovered.unreadable.append(Path(folder))
                 continue
-            if listing.changed < settled:
+            if listing.changed_ns < settled_before:
                 listings[folder] = listing
-            found.env_files.extend(listing.env_files)
+            discovered.env_files.extend(listing.env_files)
             if listing.is_repository and depth <= self._depth:
-                found.repositories.append(Path(folder))
-                deepest = max(deepest, depth + _ENV_DEPTH)
-            if depth < deepest:
-                pending += ((child, depth + 1, deepest) for child in listing.folders)
+                discovered.repositories.append(Path(folder))
+                max_depth = max(max_depth, depth + _ENV_DEPTH)
+            if depth < max_depth:
+                pending += ((child, depth + 1, max_depth) for child in listing.folders)
         self._listings = listings
-        return found
+        return discovered
 
-    def _list(self, folder: str) -> _Listing:
-        changed = os.stat(folder).st_ctime_ns
-        known = self._listings.get(folder)
-        if known and known.changed == changed:
-            return known
+    def _list_folder(self, folder: str) -> _FolderListing:
+        """Return a folder's listing, from the last walk if the folder has not changed since."""
+        changed_ns = os.stat(folder).st_ctime_ns
+        cached = self._listings.get(folder)
+        if cached and cached.changed_ns == changed_ns:
+            return cached
         with os.scandir(folder) as scan:
             entries = {entry.name: entry for entry in scan}
         if ".git" not in entries and {"HEAD", "objects", "refs"} <= entries.keys():
-            return _Listing(changed, is_repository=True, folders=())
+            return _FolderListing(changed_ns, is_repository=True, folders=())
         env_files = tuple(entry.path for name, entry in entries.items() if is_env_file(name))
         # A team's own repository may be called `vendor` or `target`; what lies below one is not.
         if folder != self._root and os.path.basename(folder) in DEPENDENCY_FOLDERS:
             is_top_level = os.path.dirname(folder) == self._root
-            return _Listing(changed, is_top_level and ".git" in entries, (), env_files)
+            is_repository = is_top_level and ".git" in entries
+            return _FolderListing(changed_ns, is_repository, folders=(), env_files=env_files)
         folders = tuple(
             entry.path
             for name, entry in entries.items()
@@ -94,4 +118,5 @@ class Discovery:
             and name != ".git"
             and entry.path != self._exclude
         )
-        return _Listing(changed, ".git" in entries, folders, env_files)
+        is_repository = ".git" in entries
+        return _FolderListing(changed_ns, is_repository, folders, env_files)

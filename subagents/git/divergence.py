@@ -1,15 +1,18 @@
-"""How far many branches are from the default one, in one walk of the history."""
+"""The comparison of many branches with the default one, in one walk of the history."""
 
+import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from subagents.git.command import as_lines
+from subagents.git.command import Git, as_lines
 from subagents.git.repository import Repository
 
 
 @dataclass
 class Divergence:
+    """How far one branch is ahead of and behind the default branch."""
+
     # The branch's own commits, newest first.
     own: list[str] = field(default_factory=list)
     behind: int = 0
@@ -19,69 +22,94 @@ class Divergence:
 
 @dataclass(frozen=True)
 class BranchHistory:
-    """What the default branch and some others do not all share."""
+    """The part of the history that the default branch and some others do not all share."""
 
+    # The branches are named by the commits at their tips.
     branches: dict[str, Divergence]
+    # These commits have more than one parent.
     merges: set[str]
     # The default branch's commits, newest first, each with a bit for every branch that has it.
+    # The lowest bit is that of the first of `branches`.
     mainline: dict[str, int]
 
 
 async def commits_called(repository: Repository, names: Sequence[str]) -> dict[str, str]:
-    """For each of the refs or commits that exists."""
+    """Return the object id for each of the refs or commits that exists, by the given name."""
     if not names:
         return {}
-    listed = await repository.git("cat-file", "--batch-check=%(objectname)", stdin=as_lines(names))
-    answers = zip(names, listed.text.split("\n"), strict=False)
+    output = await repository.git("cat-file", "--batch-check=%(objectname)", stdin=as_lines(names))
+    answers = zip(names, output.text.split("\n"), strict=False)
     return {name: sha for name, sha in answers if sha.isalnum()}
 
 
-async def walk_history(repository: Repository, head: str, tips: Sequence[str]) -> str:
-    """`rev-list --parents` from `head` and `tips`, down to a commit that they all share."""
-    own = await repository.git(
-        "rev-list", "--boundary", "--stdin", stdin=as_lines([*tips, f"^{head}"])
-    )
-    commits = set(own.text.split())
-    # A tip with no commit of its own forks from the default branch at itself.
-    forks = {sha[1:] for sha in commits if sha[0] == "-"} | (set(tips) - commits)
-    floor = (await repository.git("merge-base", "--octopus", head, *forks, ok=(0, 1))).text
-    starts = [head, *tips, *([f"^{floor}"] if floor else ())]
-    walk = await repository.git(
-        "rev-list", "--topo-order", "--parents", "--stdin", stdin=as_lines(starts)
-    )
-    return f"{walk.text}\n{floor}".strip()
+async def read_branch_history(
+    repository: Repository, head: str, tips: Sequence[str]
+) -> BranchHistory:
+    """Return how each of the commits `tips` has diverged from `head`, the default branch's."""
+    walk = await _walk_to_common_ancestor(repository, head, tips)
+    return await asyncio.to_thread(_count_divergence, walk, head, tips)
 
 
-def read_history(walk: str, head: str, tips: Sequence[str]) -> BranchHistory:
-    """Git 2.41's `%(ahead-behind)`, which 2.39 lacks: each tip's bit flows to its ancestors."""
+async def fork_points(git: Git, tips: Collection[str], head: str) -> list[str]:
+    """Return the commits in the history of `head` at which the histories of `tips` leave it."""
+    output = await git("rev-list", "--boundary", "--stdin", stdin=as_lines([*tips, f"^{head}"]))
+    lines = output.text.split()
+    boundary = [line[1:] for line in lines if line.startswith("-")]
+    # A tip with no commit of its own is not listed, and is its own fork point.
+    unlisted = set(tips).difference(lines, boundary)
+    return [*boundary, *unlisted]
+
+
+async def _walk_to_common_ancestor(repository: Repository, head: str, tips: Sequence[str]) -> str:
+    """Return `rev-list --parents` from `head` and `tips`, down to a commit that they all share."""
+    forks = await fork_points(repository.git, tips, head)
+    merge_base = await repository.git("merge-base", "--octopus", head, *forks, ok=(0, 1))
+    ancestor = merge_base.text
+    revisions = [head, *tips]
+    if ancestor:
+        revisions.append(f"^{ancestor}")
+    command = ("rev-list", "--topo-order", "--parents", "--stdin")
+    walk = await repository.git(*command, stdin=as_lines(revisions))
+    return f"{walk.text}\n{ancestor}".strip()
+
+
+def _count_divergence(walk: str, head: str, tips: Sequence[str]) -> BranchHistory:
+    """Return each tip's own commits, merge base and distance behind `head`.
+
+    `walk` has a line for each commit and its parents, children first. Each tip has a bit, which is
+    passed on to its ancestors, so a commit's bits tell which branches have it. Git 2.41 does this
+    as `%(ahead-behind)`, which 2.39 lacks.
+    """
     branches = [Divergence() for _ in tips]
-    default = 1 << len(tips)
-    reach = defaultdict(int, {tip: 1 << index for index, tip in enumerate(tips)})
-    reach[head] |= default
+    default_bit = 1 << len(tips)
+    bits_by_commit = defaultdict(int, {tip: 1 << index for index, tip in enumerate(tips)})
+    bits_by_commit[head] |= default_bit
     history = BranchHistory(dict(zip(tips, branches, strict=True)), merges=set(), mainline={})
-    based = default
+    has_base = default_bit
     for line in walk.splitlines():
         sha, *parents = line.split()
-        bits = reach[sha]
+        bits = bits_by_commit[sha]
         for parent in parents:
-            reach[parent] |= bits
+            bits_by_commit[parent] |= bits
         if len(parents) > 1:
             history.merges.add(sha)
-        if bits & default:
+        if bits & default_bit:
             history.mainline[sha] = bits
-            for index in _indexes(bits & ~based):
+            for index in _set_bit_indexes(bits & ~has_base):
                 branches[index].base = sha
-            based |= bits
+            has_base |= bits
         else:
-            for index in _indexes(bits):
+            for index in _set_bit_indexes(bits):
                 branches[index].own.append(sha)
-    for bits, commits in Counter(history.mainline.values()).items():
-        for index in _indexes(~bits & (default - 1)):
-            branches[index].behind += commits
+    all_tips = default_bit - 1
+    for bits, commit_count in Counter(history.mainline.values()).items():
+        for index in _set_bit_indexes(all_tips & ~bits):
+            branches[index].behind += commit_count
     return history
 
 
-def _indexes(bits: int) -> Iterator[int]:
+def _set_bit_indexes(bits: int) -> Iterator[int]:
+    """Yield the index of each bit that is set, lowest first."""
     while bits:
         lowest = bits & -bits
         yield lowest.bit_length() - 1

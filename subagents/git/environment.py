@@ -6,7 +6,7 @@ from collections.abc import Mapping
 # With these variables, git reads neither the operator's configuration file nor the system's.
 NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
-# The operator's own choice of git and of its trusted configuration. No token gets through.
+# These variables hold the operator's choice of git and of its configuration, and never a token.
 _INHERITED = (
     "PATH",
     "HOME",
@@ -42,7 +42,7 @@ _CONFIG = {
 
 
 def git_environment(config: Mapping[str, str] | None = None) -> dict[str, str]:
-    """Variables for a harmless git, with `config` laid over every configuration file."""
+    """Return the variables for a harmless git, with `config` overriding every config file."""
     environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     entries = [*_operator_config(), *_CONFIG.items(), *(config or {}).items()]
     # Unlike `-c`, these variables can name a key that holds `=`, and submodules inherit them.
@@ -54,9 +54,13 @@ def git_environment(config: Mapping[str, str] | None = None) -> dict[str, str]:
 
 
 def _operator_config() -> list[tuple[str, str]]:
+    """Return the settings that the operator has given as GIT_CONFIG_KEY_n variables."""
     total = os.environ.get("GIT_CONFIG_COUNT", "")
-    return [
-        (os.environ[f"GIT_CONFIG_KEY_{index}"], os.environ.get(f"GIT_CONFIG_VALUE_{index}", ""))
-        for index in range(int(total) if total.isdecimal() else 0)
-        if f"GIT_CONFIG_KEY_{index}" in os.environ
-    ]
+    if not total.isdecimal():
+        return []
+    entries = []
+    for index in range(int(total)):
+        key = os.environ.get(f"GIT_CONFIG_KEY_{index}")
+        if key is not None:
+            entries.append((key, os.environ.get(f"GIT_CONFIG_VALUE_{index}", "")))
+    return entries

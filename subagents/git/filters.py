@@ -1,4 +1,4 @@
-"""Disarming the filters that a repository, or a submodule in it, configures for itself.
+"""The configuration that switches off the filters that a repository or its submodules define.
 
 Git runs a clean filter whenever it compares a working file, and has no switch against that:
 each has to be blanked by name. The operator's own filters (Git LFS) stay.
@@ -23,7 +23,10 @@ _MAX_SUBMODULE_DEPTH = 8
 
 @dataclass(frozen=True)
 class Survey:
-    """What a look at the files cannot rule out. Most repositories need no further process."""
+    """Whether a repository may have filters or submodules, judged without starting git.
+
+    Most repositories have neither, and need no further process.
+    """
 
     layout: Layout
     may_have_filters: bool
@@ -31,6 +34,7 @@ class Survey:
 
 
 def survey(folder: Path) -> Survey:
+    """Return whether the repository's config or index may hold filters or submodules."""
     layout = layout_of(folder)
     config = read_regular(layout.common_dir / "config")
     index = read_regular(layout.git_dir / "index") or b""
@@ -43,31 +47,34 @@ def survey(folder: Path) -> Survey:
 
 
 def confined_to(folder: Path) -> dict[str, str]:
-    """Variables that stop git from answering for the parent when this repository is broken."""
+    """Return the variables that stop git from using a parent repository if this one is broken."""
     if os.pathsep in str(folder.parent):  # The list of ceilings has no way to escape a colon.
         return {"GIT_DIR": "." if layout_of(folder).bare else ".git"}
     return {"GIT_CEILING_DIRECTORIES": str(folder.parent)}
 
 
 async def filter_overrides(
-    folder: Path, found: Survey, timeout: float, depth: int = 0
+    folder: Path, risks: Survey, timeout: float, depth: int = 0
 ) -> dict[str, str]:
-    """Config that sets every filter of the repository's own to the operator's, or to nothing."""
+    """Return config that sets each of the repository's filters to the operator's, or to nothing.
+
+    The filters of its submodules are included. `depth` is how deep a submodule `folder` is.
+    """
     if depth > _MAX_SUBMODULE_DEPTH:
         raise GitError(f"submodules are nested over {_MAX_SUBMODULE_DEPTH} deep, or in a loop")
 
-    async def entries(*arguments: str) -> list[str]:
+    async def read_entries(*arguments: str) -> list[str]:
         env = git_environment() | confined_to(folder)
         output = await run_git(arguments, cwd=folder, env=env, timeout=timeout, ok=(0, 1))
         return output.names
 
     overrides: dict[str, str] = {}
-    if found.may_have_filters:
-        wanted = r"^(filter\.|core\.worktree$)"
-        listing = await entries("config", "-z", "--show-scope", "--get-regexp", wanted)
-        overrides = _overrides(listing, folder, found.layout)
-    if found.may_have_submodules:
-        staged = await entries("ls-files", "--stage", "-z")
+    if risks.may_have_filters:
+        keys = r"^(filter\.|core\.worktree$)"
+        listing = await read_entries("config", "-z", "--show-scope", "--get-regexp", keys)
+        overrides = _override_own_filters(listing, folder, risks.layout)
+    if risks.may_have_submodules:
+        staged = await read_entries("ls-files", "--stage", "-z")
         for path in {entry.partition("\t")[2] for entry in staged if entry.startswith("160000")}:
             child = folder / path
             if os.path.lexists(child / ".git") and not child.is_symlink():
@@ -75,7 +82,12 @@ async def filter_overrides(
     return overrides
 
 
-def _overrides(listing: list[str], folder: Path, layout: Layout) -> dict[str, str]:
+def _override_own_filters(listing: list[str], folder: Path, layout: Layout) -> dict[str, str]:
+    """Return an override for each filter setting that the repository's own config has.
+
+    `listing` is from `git config --show-scope`: a scope, then a key and its value, and so on.
+    Raise GitError if `core.worktree` would have git read a folder other than `folder`.
+    """
     trusted: dict[str, str] = {}
     blanks: dict[str, str] = {}
     for scope, entry in zip(listing[::2], listing[1::2], strict=True):
@@ -83,11 +95,14 @@ def _overrides(listing: list[str], folder: Path, layout: Layout) -> dict[str, st
         if scope not in ("local", "worktree"):
             trusted[key] = value if has_value else "true"
         elif key != "core.worktree":
-            blanks |= {key: "", f"{key.rpartition('.')[0]}.required": "false"}
-        elif layout.git_dir == layout.common_dir and not _same(layout.git_dir / value, folder):
+            filter_section = key.rpartition(".")[0]
+            blanks[key] = ""
+            blanks[f"{filter_section}.required"] = "false"
+        elif layout.git_dir == layout.common_dir and not _is_same(layout.git_dir / value, folder):
             raise GitError("its core.worktree points to another folder; unset that to read it")
     return {key: trusted.get(key, blank) for key, blank in blanks.items()}
 
 
-def _same(one: Path, other: Path) -> bool:
-    return os.path.realpath(one) == os.path.realpath(other)
+def _is_same(folder: Path, other: Path) -> bool:
+    """Return whether two paths lead to the same folder."""
+    return os.path.realpath(folder) == os.path.realpath(other)

@@ -1,4 +1,4 @@
-"""Searching a repository's files, in its working tree or at its revision."""
+"""Text search in a repository's files, in its working tree or at its revision."""
 
 import asyncio
 import os
@@ -22,6 +22,8 @@ _MATCH = re.compile(rb"[^\0]+\0[^\n]*\n")
 
 @dataclass(frozen=True)
 class Hit:
+    """One line that a search has matched."""
+
     path: str
     line: int
     # The start of the line, not yet redacted.
@@ -30,6 +32,8 @@ class Hit:
 
 @dataclass(frozen=True)
 class Hits:
+    """The lines that a search has matched, up to its limit."""
+
     hits: tuple[Hit, ...]
     # Whether there were more than the limit.
     truncated: bool
@@ -45,86 +49,72 @@ async def grep(
     per_file: int | None = None,
     limit: int = 200,
 ) -> Hits:
-    """The lines that match any pattern, but none of an ignored, binary or secret file.
+    """Return the lines that match any pattern, but none of an ignored, binary or secret file.
 
     `paths` are git pathspecs: files, folders or globs. A bad `regex` raises GitError.
     """
     if not patterns:
         return Hits((), truncated=False)
-    reader = _HitReader(_prefix(repository), limit)
-    options = [
-        "-n",
-        *(["-i"] if ignore_case else []),
-        *([f"--max-count={per_file}"] if per_file else []),
-        *(part for pattern in patterns for part in ("-e", pattern)),
-    ]
-    output = await _run(repository, "-P" if regex else "-F", options, paths, reader.take)
+    reader = _HitReader(_revision_prefix(repository), limit)
+    options = ["-n"]
+    if ignore_case:
+        options.append("-i")
+    if per_file:
+        options.append(f"--max-count={per_file}")
+    for pattern in patterns:
+        options += ["-e", pattern]
+    output = await _run_grep(repository, "-P" if regex else "-F", options, paths, reader.consume)
     return Hits(tuple(reader.hits), output.truncated)
 
 
 def any_of(words: Sequence[str]) -> str:
-    """One pattern, which git runs several times faster than one for each word."""
+    """Return one pattern for all the words, which git runs several times faster than many."""
     return "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
 
 
 async def count_words(repository: Repository, words: Sequence[str]) -> dict[str, dict[str, int]]:
-    """For each of the lower-case `words`, how often each file holds it, in any case."""
-    matches: Counter[bytes] = Counter()
-    pending = b""
-
-    def take(data: bytes) -> None:
-        nonlocal pending
-        # A path may hold a newline, but the first one after a zero byte ends a match.
-        data = pending + data
-        zero = data.rfind(b"\0", 0, max(0, data.rfind(b"\n")))
-        end = data.find(b"\n", zero) + 1 if zero >= 0 else 0
-        matches.update(_MATCH.findall(data, 0, end))
-        pending = data[end:]
-
-    def by_word() -> dict[str, dict[str, int]]:
-        counts: dict[str, dict[str, int]] = {word: {} for word in words}
-        # A match of `retry_hook` is one of `retry` too.
-        within = cache(lambda text: [counts[it] for it in counts if it in decode(text).lower()])
-        path_of = cache(lambda name: os.fsdecode(name).removeprefix(_prefix(repository)))
-        for match, times in matches.items():
-            name, _, text = match.partition(b"\0")
-            path = path_of(name)
-            for files in within(text):
-                files[path] = files.get(path, 0) + times
-        return counts
-
+    """Return, for each of the lower-case `words`, how often each file holds it in any case."""
+    counter = _MatchCounter()
     if words:
         options = ["-o", "-i", "--no-line-number", "-e", any_of(words)]
-        await _run(repository, "-P", options, (), take)
-    return await asyncio.to_thread(by_word)
+        await _run_grep(repository, "-P", options, paths=(), consume=counter.consume)
+    return await asyncio.to_thread(counter.counts_by_word, words, _revision_prefix(repository))
 
 
 async def count_lines(repository: Repository, paths: Sequence[str]) -> dict[str, int]:
-    """Of the text files among `paths`, which are pathspecs."""
-    counts = _MATCH.findall((await _run(repository, "-F", ["-c", "-e", ""], paths)).stdout)
-    pairs = (os.fsdecode(entry).removeprefix(_prefix(repository)).split("\0") for entry in counts)
-    return {path: int(lines) for path, lines in pairs}
+    """Return the number of lines of each text file among `paths`, which are pathspecs."""
+    output = await _run_grep(repository, "-F", ["-c", "-e", ""], paths)
+    prefix = _revision_prefix(repository)
+    counts = {}
+    for entry in _MATCH.findall(output.stdout):
+        path, lines = os.fsdecode(entry).removeprefix(prefix).split("\0")
+        counts[path] = int(lines)
+    return counts
 
 
-def _prefix(repository: Repository) -> str:
+def _revision_prefix(repository: Repository) -> str:
+    """Return what git puts before each path when it searches the repository's revision."""
     return f"{repository.revision}:" if repository.revision not in (None, INDEX) else ""
 
 
-async def _run(
+async def _run_grep(
     repository: Repository,
     syntax: str,
     options: list[str],
     paths: Sequence[str],
-    take: Consumer | None = None,
+    consume: Consumer | None = None,
 ) -> Output:
-    where = "--cached" if repository.revision == INDEX else repository.revision or "--untracked"
+    """Run `git grep` with the pattern `syntax` `-F` or `-P`, or with `-E` if git lacks PCRE."""
+    where = repository.revision or "--untracked"
+    if where == INDEX:
+        where = "--cached"
     arguments = [*_OPTIONS, *options, where, "--", *paths]
     try:
-        return await repository.git("grep", syntax, *arguments, ok=(0, 1), consume=take)
+        return await repository.git("grep", syntax, *arguments, ok=(0, 1), consume=consume)
     except GitError as error:
         if "USE_LIBPCRE" not in str(error):
             raise
-        return await repository.git("grep", "-E", *arguments, ok=(0, 1), consume=take)
+        return await repository.git("grep", "-E", *arguments, ok=(0, 1), consume=consume)
 
 
 class _HitReader:
@@ -132,11 +122,12 @@ class _HitReader:
 
     def __init__(self, prefix: str, limit: int) -> None:
         self.hits: list[Hit] = []
-        self._prefix = prefix
+        self._revision_prefix = prefix
         self._limit = limit
         self._pending = b""
 
-    def take(self, data: bytes) -> bool:
+    def consume(self, data: bytes) -> bool:
+        """Parse the next piece of git's output, and return False once the limit is passed."""
         data = self._pending + data
         start = 0
         while True:
@@ -150,10 +141,50 @@ class _HitReader:
             if end < 0:
                 self._pending = data[start:text_limit]
                 return True
-            path = os.fsdecode(data[start:path_end]).removeprefix(self._prefix)
+            path = os.fsdecode(data[start:path_end]).removeprefix(self._revision_prefix)
             if not is_secret_file(path):
                 if len(self.hits) == self._limit:
                     return False
                 text = data[number_end + 1 : min(end, text_limit)].decode("utf-8-sig", "replace")
                 self.hits.append(Hit(path, int(data[path_end + 1 : number_end]), text.rstrip("\r")))
             start = end + 1
+
+
+class _MatchCounter:
+    r"""Counts the `path\0match\n` records of `git grep -o` as they arrive."""
+
+    def __init__(self) -> None:
+        self._records: Counter[bytes] = Counter()
+        self._pending = b""
+
+    def consume(self, data: bytes) -> None:
+        """Count the complete records in the next piece of git's output, and keep the rest."""
+        data = self._pending + data
+        # A path may hold a newline, but the first newline after a zero byte ends a record.
+        last_newline = max(0, data.rfind(b"\n"))
+        last_zero = data.rfind(b"\0", 0, last_newline)
+        end = data.find(b"\n", last_zero) + 1 if last_zero >= 0 else 0
+        self._records.update(_MATCH.findall(data, 0, end))
+        self._pending = data[end:]
+
+    def counts_by_word(self, words: Sequence[str], prefix: str) -> dict[str, dict[str, int]]:
+        """Return how often each file holds each word. `prefix` is taken off the paths."""
+        counts: dict[str, dict[str, int]] = {word: {} for word in words}
+
+        @cache
+        def words_in(match: bytes) -> list[str]:
+            # A match of `retry_hook` counts for `retry` too.
+            text = decode(match).lower()
+            return [word for word in counts if word in text]
+
+        @cache
+        def decode_path(name: bytes) -> str:
+            return os.fsdecode(name).removeprefix(prefix)
+
+        for record, times in self._records.items():
+            name, _, match = record.partition(b"\0")
+            path = decode_path(name)
+            for word in words_in(match):
+                files = counts[word]
+                files[path] = files.get(path, 0) + times
+        return counts

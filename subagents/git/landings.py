@@ -2,31 +2,37 @@
 
 import re
 
+from subagents.git.queries import is_ancestor
 from subagents.git.repository import Repository
 
 _NUMBER = re.compile(r"^Merge pull request (?:#(\d+)|.* \(#(\d+)\) from )|\(#(\d+)\)$")
-# Past the first, they are merges into the commit's own branch.
+# The earliest merges after a commit may be merges into its own branch, so a few are tried.
 _MERGES_TRIED = 3
 
 
 async def pull_number(repository: Repository, sha: str, subject: str, tip: str) -> int | None:
-    """By its own subject, or that of the merge which brought it to `tip`."""
-    number = _number_in(subject)
-    if number:
-        return number
-    merges = await repository.git(
-        *("log", "--ancestry-path", "--merges", "--topo-order", "--reverse", "--format=%P%x00%s"),
-        *(f"{sha}..{tip}", "--"),
-        limit=20_000,
-    )
-    rows = (line.partition("\0") for line in merges.text.split("\n"))
-    named = [(parents.split()[0], n) for parents, _, title in rows if (n := _number_in(title))]
-    for before, number in named[:_MERGES_TRIED]:
-        if (await repository.git("merge-base", "--is-ancestor", sha, before, ok=(0, 1))).code:
+    """Return the number of the pull request that brought the commit `sha` to `tip`, if known.
+
+    It is read from the commit's own `subject`, or from that of the merge which brought it.
+    """
+    own_number = _number_in(subject)
+    if own_number:
+        return own_number
+    options = ("--ancestry-path", "--merges", "--topo-order", "--reverse", "--format=%P%x00%s")
+    merges = await repository.git("log", *options, f"{sha}..{tip}", "--", limit=20_000)
+    candidates = []
+    for line in merges.text.split("\n"):
+        parents, _, merge_subject = line.partition("\0")
+        number = _number_in(merge_subject)
+        if number:
+            candidates.append((parents.split()[0], number))
+    for first_parent, number in candidates[:_MERGES_TRIED]:
+        if not await is_ancestor(repository.git, sha, first_parent):
             return number
     return None
 
 
 def _number_in(subject: str) -> int | None:
-    found = _NUMBER.search(subject)
-    return int(found[found.lastindex or 0]) if found else None
+    """Return the pull request's number in a subject that GitHub or Gitea has written."""
+    match = _NUMBER.search(subject)
+    return int(match[match.lastindex or 0]) if match else None

@@ -1,4 +1,4 @@
-"""Where a repository keeps its parts, found without starting git."""
+"""The places where a repository keeps its parts, found without starting git."""
 
 import os
 import re
@@ -13,8 +13,10 @@ _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 @dataclass(frozen=True)
 class Layout:
+    """The git folders of a repository."""
+
     git_dir: Path
-    # Differs from `git_dir` in a linked worktree.
+    # This folder holds the objects and branches. It differs from `git_dir` in a linked worktree.
     common_dir: Path
     bare: bool
 
@@ -24,32 +26,40 @@ class Layout:
 
 
 def layout_of(folder: Path) -> Layout:
+    """Return the git folders of the repository in `folder`. Without a `.git`, it is bare."""
     git_dir = folder / ".git"
     if not os.path.lexists(git_dir):
         return Layout(folder, folder, bare=True)
-    pointer = _first_line(git_dir)
+    pointer = _read_line(git_dir)
     if pointer:
         git_dir = folder / pointer.removeprefix("gitdir: ")
-    common = _first_line(git_dir / "commondir")
+    common = _read_line(git_dir / "commondir")
     return Layout(git_dir, git_dir / common if common else git_dir, bare=False)
 
 
 def is_git_folder(folder: Path) -> bool:
-    """Such as a bare clone, whatever it is called."""
+    """Return whether `folder` is itself a git folder, such as a bare clone, by any name."""
     return all(os.path.lexists(folder / name) for name in ("HEAD", "objects", "refs"))
 
 
 def plain_head(layout: Layout) -> tuple[str, str] | None:
-    """The commit and the branch of HEAD, where two loose files give them. Else ask git."""
-    branch = _ON_A_BRANCH.fullmatch(_first_line(layout.git_dir / "HEAD"))
-    sha = _first_line(layout.common_dir / "refs/heads" / branch[1]) if branch else ""
-    return (sha, branch[1]) if branch and _OBJECT_ID.fullmatch(sha) else None
+    """Return HEAD's commit and branch from their loose files, or None if git must be asked."""
+    on_branch = _ON_A_BRANCH.fullmatch(_read_line(layout.git_dir / "HEAD"))
+    if on_branch is None:
+        return None
+    branch = on_branch[1]
+    sha = _read_line(layout.common_dir / "refs/heads" / branch)
+    return (sha, branch) if _OBJECT_ID.fullmatch(sha) else None
 
 
 def checkout_around(folder: Path) -> Path | None:
-    """The nearest folder with a `.git`, from `folder` upwards."""
-    return next((at for at in (folder, *folder.parents) if os.path.lexists(at / ".git")), None)
+    """Return the nearest folder with a `.git`, from `folder` upwards."""
+    for candidate in (folder, *folder.parents):
+        if os.path.lexists(candidate / ".git"):
+            return candidate
+    return None
 
 
-def _first_line(path: Path) -> str:
+def _read_line(path: Path) -> str:
+    """Return the text of a file of one line, or an empty string if it cannot be read."""
     return os.fsdecode(read_regular(path, 8192) or b"").rstrip("\r\n")

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from subagents.git.command import Git, as_lines
+from subagents.git.command import Git
 from subagents.git.layout import Layout
-from subagents.git.queries import object_sizes
-from subagents.git.raw_diff import ABSENT, SUBMODULE, RawEntry, objects_in
+from subagents.git.queries import object_sizes, read_objects
+from subagents.git.raw_diff import ABSENT, SUBMODULE, RawEntry
 
 FILTER = "lfs"
 POINTER_START = b"version https://git-lfs.github.com/spec/v1\n"
@@ -33,7 +33,7 @@ class Pointer:
 
 
 async def store_of(git: Git, layout: Layout) -> Path:
-    """Return the folder in which someone's checkout keeps its content."""
+    """Return the folder in which someone's checkout keeps its Git LFS content."""
     configured = await git("config", "--path", "--get", "lfs.storage", ok=(0, 1))
     return layout.common_dir / (configured.text or "lfs")
 
@@ -51,8 +51,9 @@ def filter_options(store: Path) -> tuple[str, ...]:
 
 
 def parse_pointer(data: bytes) -> Pointer | None:
-    found = _POINTER.fullmatch(data)
-    return Pointer(found[1].decode(), int(found[2])) if found else None
+    """Return the pointer that a file's content is, or None if it is anything else."""
+    match = _POINTER.fullmatch(data)
+    return Pointer(match[1].decode(), int(match[2])) if match else None
 
 
 async def pointers_among(git: Git, entries: Iterable[RawEntry]) -> dict[RawEntry, Pointer]:
@@ -61,7 +62,11 @@ async def pointers_among(git: Git, entries: Iterable[RawEntry]) -> dict[RawEntry
     if not files:
         return {}
     sizes = await object_sizes(git, (entry.id for entry in files))
-    small = [id for id, size in sizes.items() if size < MAX_POINTER_BYTES]
-    contents = await git("cat-file", "--batch", stdin=as_lines(small))
-    pointers = {id: parse_pointer(data) for id, data in objects_in(contents.stdout)}
-    return {entry: pointer for entry in files if (pointer := pointers.get(entry.id))}
+    small_blobs = [blob for blob, size in sizes.items() if size < MAX_POINTER_BYTES]
+    contents = await read_objects(git, small_blobs)
+    pointers = {}
+    for entry in files:
+        pointer = parse_pointer(contents.get(entry.id, b""))
+        if pointer:
+            pointers[entry] = pointer
+    return pointers

@@ -1,4 +1,4 @@
-"""Where a checkout stands, apart from its files: its branch, its commit and what is staged."""
+"""A checkout's branch, commit and staged state, and restoring them for an undo."""
 
 import hashlib
 import os
@@ -15,29 +15,41 @@ _DETACHED = "HEAD"
 
 @dataclass(frozen=True)
 class GitPosition:
+    """Where a checkout stands, apart from its files."""
+
+    # The full name of the branch that is checked out, or `HEAD` if there is none.
     branch: str
-    # Empty before the first commit.
+    # The commit is empty before the first one is made.
     commit: str
+    # A digest of everything in the index.
     staged: str
+    # The commit of each local branch, by the branch's full name.
     tips: dict[str, str] = field(default_factory=dict, compare=False)
 
 
 async def position_of(checkout: Repository) -> GitPosition:
-    listed = await checkout.git("branch", "--format=%(HEAD)%00%(refname)%00%(objectname)")
-    rows = [line.split("\0") for line in os.fsdecode(listed.stdout).split("\n")[:-1]]
-    branch, commit = next(((ref, sha) for mark, ref, sha in rows if mark == "*"), ("", ""))
-    staged = hashlib.sha256()
-    await checkout.git("ls-files", "--stage", "-z", consume=staged.update)
-    return GitPosition(
-        branch if branch.startswith("refs/") else _DETACHED,
-        commit,
-        staged.hexdigest(),
-        {ref: sha for _, ref, sha in rows},
-    )
+    """Return the checkout's branch and commit, a digest of its index, and its branches' tips."""
+    output = await checkout.git("branch", "--format=%(HEAD)%00%(refname)%00%(objectname)")
+    branch = _DETACHED
+    commit = ""
+    tips = {}
+    for line in os.fsdecode(output.stdout).split("\n")[:-1]:
+        head_mark, ref, sha = line.split("\0")
+        tips[ref] = sha
+        if head_mark == "*":
+            commit = sha
+            branch = ref if ref.startswith("refs/") else _DETACHED
+    index_digest = hashlib.sha256()
+    await checkout.git("ls-files", "--stage", "-z", consume=index_digest.update)
+    return GitPosition(branch, commit, index_digest.hexdigest(), tips)
 
 
 async def go_back(checkout: Repository, to: GitPosition, tip: str, index: Path) -> None:
-    """No file is touched. `tip` is where the branch of `to` must be now; empty if it is gone."""
+    """Put HEAD and its branch back at the position `to`, and restore the saved `index`.
+
+    No file of the working tree is touched. `tip` is where the branch of `to` must be now, or empty
+    if that branch is gone.
+    """
     target = layout_of(checkout.path).git_dir / "index"
     lock = target.with_suffix(".lock")
     try:

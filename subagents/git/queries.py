@@ -4,12 +4,22 @@ Each function takes the `git` method of the repository to run in, as in
 `await is_ancestor(repository.git, old, new)`.
 """
 
+import asyncio
 import os
 from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
 from subagents.base.errors import GitError
 from subagents.git.command import Git, as_lines
 from subagents.git.raw_diff import RAW, RawEntry, entries_of, objects_in
+
+
+class IndexEntry(NamedTuple):
+    """One file or submodule in the index."""
+
+    mode: str
+    id: str
+    path: str
 
 
 async def list_commits(git: Git, *arguments: str) -> list[str]:
@@ -120,6 +130,22 @@ async def tracked_paths(git: Git) -> list[str]:
     """Return the path of every file in the index."""
     output = await git("ls-files", "-z")
     return output.names
+
+
+async def index_entries(git: Git) -> list[IndexEntry]:
+    """Return everything that the index holds."""
+    output = await git("ls-files", "--stage", "-z")
+    # A large index would hold up the event loop.
+    return await asyncio.to_thread(_parse_index, output.names)
+
+
+def _parse_index(lines: list[str]) -> list[IndexEntry]:
+    entries = []
+    for line in lines:
+        details, _, path = line.partition("\t")
+        mode, object_id, _stage = details.split()
+        entries.append(IndexEntry(mode, object_id, path))
+    return entries
 
 
 async def status_entries(git: Git, *options: str) -> list[str]:

@@ -1,77 +1,96 @@
-"""Which files commits touched, and what else a file has been called."""
+"""The files that commits touched, and the other names that a file has had."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 from subagents.git.repository import LITERAL_PATHS, Repository
 
-# What `touched` reads.
+# These options make git print what `touched` reads.
 WITH_NAMES = ("-z", "--name-status", "--find-renames", "--root", "--no-ext-diff", "--no-textconv")
 _MOST_MOVES = 10
 
 
 def touched(output: bytes) -> dict[str, list[tuple[str, ...]]]:
-    """By commit, each file as its name, or as its old and its new name."""
+    """Return each commit's files from output under `WITH_NAMES`, by the commit's id.
+
+    A file is a tuple of its one name or, if it was moved or copied, of its old and its new name.
+    """
     words = iter(os.fsdecode(output).split("\0")[:-1])
     commits: dict[str, list[tuple[str, ...]]] = {}
     files: list[tuple[str, ...]] = []
     for word in map(str.strip, words):
-        if len(word) >= 40:
+        is_commit_id = len(word) >= 40
+        if is_commit_id:
             files = commits.setdefault(word, [])
+        elif word[0] in "RC":
+            files.append((next(words), next(words)))
         else:
-            files.append((next(words), next(words)) if word[0] in "RC" else (next(words),))
+            files.append((next(words),))
     return commits
 
 
 async def deleted_names(repository: Repository, tip: str) -> set[str]:
+    """Return the paths that were deleted or moved away in the history of `tip`, or in a range."""
     options = ("--format=", "--name-only", "-z", "--no-renames", "--diff-filter=D")
-    return set((await repository.git("log", *options, tip, "--")).names)
+    output = await repository.git("log", *options, tip, "--")
+    return set(output.names)
 
 
 async def former_names(repository: Repository, tip: str, paths: Collection[str]) -> set[str]:
-    """The names that these files had before they were moved."""
-    return await _follow(repository, tip, paths, backwards=True)
+    """Return the names that these files had before they were moved, in the history of `tip`."""
+    return await _follow_moves(repository, tip, paths, backwards=True)
 
 
 async def later_names(
     repository: Repository, paths: Collection[str], commits: str = "--all"
 ) -> set[str]:
-    """The names that these files were moved to, in a range of commits or on any branch."""
-    return await _follow(repository, commits, paths, backwards=False)
+    """Return the names that these files were moved to, in a range of commits or on any branch."""
+    return await _follow_moves(repository, commits, paths, backwards=False)
 
 
 async def staged_moves(repository: Repository) -> list[tuple[str, str]]:
-    """The old and the new name of each file whose move is staged."""
+    """Return the old and the new name of each file whose move is staged."""
     options = ("--cached", "-z", "--name-status", "--find-renames", "--diff-filter=R")
     words = (await repository.git("diff-index", *options, "HEAD", "--")).names
     return list(zip(words[1::3], words[2::3], strict=True))
 
 
-async def _follow(
-    repository: Repository, start: str, paths: Collection[str], *, backwards: bool
+async def _follow_moves(
+    repository: Repository, revisions: str, paths: Collection[str], *, backwards: bool
 ) -> set[str]:
-    found = set[str]()
-    wanted = set(paths)
+    """Return the other names of these files, following up to ten moves in one direction."""
+    other_names: set[str] = set()
+    pending = set(paths)
     # Only a commit that adds a name can have moved a file there, and one that deletes it, away.
-    change, step = ("A", -1) if backwards else ("D", 1)
+    change = "A" if backwards else "D"
     for _ in range(_MOST_MOVES):
-        lines = list(_as_lines(wanted))
-        if not lines:
-            break
-        commits = await repository.git(
-            *("log", "--format=%H", "--no-patch", "--no-follow", "--no-renames"),
-            *("--full-history", f"--diff-filter={change}", "--stdin", start),
-            stdin=b"".join([b"--\n", *lines]),
-            env=LITERAL_PATHS,
-        )
-        moves = await repository.git(
-            "diff-tree", "-r", "--stdin", "--diff-filter=R", *WITH_NAMES, stdin=commits.stdout
-        )
-        pairs = (pair[::step] for files in touched(moves.stdout).values() for pair in files)
-        wanted = {other for known, other in pairs if known in wanted}.difference(found, paths)
-        found |= wanted
-    return found
+        reached = set()
+        for old, new in await _moves_in_commits(repository, revisions, pending, change):
+            known, other = (new, old) if backwards else (old, new)
+            if known in pending:
+                reached.add(other)
+        pending = reached.difference(other_names, paths)
+        other_names |= pending
+    return other_names
 
 
-def _as_lines(paths: Collection[str]) -> Iterator[bytes]:
-    return (os.fsencode(path) + b"\n" for path in paths if "\n" not in path)
+async def _moves_in_commits(
+    repository: Repository, revisions: str, paths: Collection[str], change: str
+) -> list[tuple[str, ...]]:
+    """Return every move, as an old and a new name, in the commits that change one of `paths`.
+
+    `change` is `A` for the commits that add such a path, and `D` for those that delete one.
+    """
+    lines = [os.fsencode(path) + b"\n" for path in paths if "\n" not in path]
+    if not lines:
+        return []
+    only_ids = ("--format=%H", "--no-patch")
+    selection = ("--no-follow", "--no-renames", "--full-history", f"--diff-filter={change}")
+    stdin = b"".join([b"--\n", *lines])
+    commits = await repository.git(
+        "log", *only_ids, *selection, "--stdin", revisions, stdin=stdin, env=LITERAL_PATHS
+    )
+    moves = await repository.git(
+        "diff-tree", "-r", "--stdin", "--diff-filter=R", *WITH_NAMES, stdin=commits.stdout
+    )
+    return [move for files in touched(moves.stdout).values() for move in files]

@@ -1,4 +1,4 @@
-"""What an errand may ask of a repository, whether or not it has a working tree."""
+"""The interface through which errands read a repository, with or without a working tree."""
 
 from __future__ import annotations
 
@@ -17,13 +17,14 @@ from subagents.base.process import Consumer, Output
 from subagents.base.text import shorten
 from subagents.git.command import run_git
 from subagents.git.layout import Layout, layout_of
+from subagents.git.queries import list_tree, read_blob
 from subagents.git.remote import Remote, parse_remote
 from subagents.git.status import Status
 
 MAX_FILE_BYTES = 1_000_000
-# As a revision to read or search: `:0:path` is to git what is staged there.
+# This revision stands for the index, since git reads `:0:path` as what is staged at the path.
 INDEX = ":0"
-# The environment of a command whose paths are names, never patterns.
+# With these variables, git takes a command's paths as names and never as patterns.
 LITERAL_PATHS = {"GIT_LITERAL_PATHSPECS": "1"}
 
 _MAY_BE_BRANCH = re.compile(r"(?!HEAD\b|refs/|[0-9a-f]{40})\w")
@@ -31,23 +32,25 @@ _MAY_BE_BRANCH = re.compile(r"(?!HEAD\b|refs/|[0-9a-f]{40})\w")
 
 @dataclass(frozen=True)
 class Changes:
-    """Which difference an errand is about."""
+    """The difference that an errand is about, as its two sides."""
 
     source: Literal["staged", "working", "range"]
-    # For the reply: "staged changes in api".
+    # The reply calls the changes by this label, such as "staged changes in api".
     label: str
     # Object ids of commits or trees. With no `head`, it is the index or the working tree.
     base: str
     head: str | None
     branch: str | None
-    # What is meant instead if this turns out to be empty.
+    # These other changes are meant if the difference turns out to be empty.
     otherwise: Changes | None = None
-    # The number of the pull request that it is.
+    # The number of the pull request, if the changes are those of one.
     pull: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Repository(ABC):
+    """A git repository that Gofer can read: a checkout, a mirror or a copy of either."""
+
     name: str
     path: Path
     timeout: float
@@ -56,7 +59,10 @@ class Repository(ABC):
 
     @property
     def key(self) -> str:
-        """What is stored of it. Unlike a name, this cannot come to mean some other repository."""
+        """The key under which the database refers to the repository.
+
+        Unlike a name, the key cannot come to mean some other repository.
+        """
         return f"checkout:{self.name}"
 
     @property
@@ -65,10 +71,14 @@ class Repository(ABC):
         return (self.name,)
 
     def prefix_in(self, workspace: Path) -> str:
-        """What its files' paths start with there: its name, unless it is the workspace."""
+        """Return what its files' paths start with in the workspace, such as `api/`.
+
+        The prefix is empty if the repository is the workspace itself.
+        """
         return "" if self.path == workspace else f"{os.path.normpath(self.name)}/"
 
     def folder_in(self, workspace: Path) -> str:
+        """Return its folder in the workspace, such as `api`, or `.` if it is the workspace."""
         return self.prefix_in(workspace).removesuffix("/") or "."
 
     @property
@@ -77,23 +87,28 @@ class Repository(ABC):
 
     @property
     def original(self) -> Repository:
-        """The checkout, if this is what Gofer has fetched for one. Otherwise it is itself."""
+        """The checkout that this is Gofer's fetched copy of, or else this repository itself."""
         return self
 
     @property
     def remote_branches(self) -> str:
-        """What the refs start with under which it keeps the remote's branches."""
+        """The prefix of the refs under which the repository keeps the remote's branches."""
         return "refs/heads/" if self.layout.bare else "refs/remotes/origin/"
 
     @abstractmethod
-    async def status(self) -> Status: ...
+    async def status(self) -> Status:
+        """Return the repository's branch, uncommitted changes and latest commits."""
 
     @abstractmethod
     async def environment(self) -> dict[str, str]:
-        """The variables under which git is harmless in this repository."""
+        """Return the variables under which git is harmless in this repository."""
 
     async def surveyed(self) -> Self:
-        """The same repository, checked once for a burst of commands. It is not for keeping."""
+        """Return the same repository, checked for filters once instead of before each command.
+
+        The result is for a burst of commands. Do not keep it, since the repository's config can
+        change.
+        """
         return self
 
     async def git(
@@ -118,21 +133,22 @@ class Repository(ABC):
         )
 
     async def find_commit(self, revision: str) -> str | None:
-        """Return the commit that someone's text names. It is never taken as an option."""
+        """Return the commit that someone's text names, or None. It is never taken as an option."""
         verify = ("rev-parse", "--quiet", "--verify", "--end-of-options")
         for spelling in self.spellings_of(revision):
-            sha = (await self.git(*verify, f"{spelling}^{{commit}}", ok=(0, 1))).text
-            if sha.isalnum():
-                return sha
+            output = await self.git(*verify, f"{spelling}^{{commit}}", ok=(0, 1))
+            if output.text.isalnum():
+                return output.text
         return None
 
     def spellings_of(self, revision: str) -> list[str]:
-        """Return what to ask git for: a mirror's `main` is `origin/main` in a checkout."""
+        """Return the names to try for a revision, since `main` may be `origin/main` here."""
         if not _MAY_BE_BRANCH.match(revision):
             return [revision]
         return [revision, self.remote_branches + revision.removeprefix("origin/")]
 
     async def commit(self, revision: str) -> str:
+        """Return the commit that a branch, tag or id names, or raise UsageError."""
         sha = await self.find_commit(revision)
         if sha:
             return sha
@@ -146,41 +162,51 @@ class Repository(ABC):
         return (await self.git("branch", "--show-current")).text
 
     async def at(self, revision: str) -> Self:
-        """The same repository, with its files read from a branch, tag or commit."""
+        """Return the same repository, with its files read from a branch, tag or commit."""
         return replace(self, revision=await self.commit(revision))
 
     async def files(self) -> list[str]:
-        """Every file's path, without the ignored ones."""
+        """Return the path of every file, without the ignored ones."""
         if self.revision:
-            output = await self.git("ls-tree", "-r", "-z", "--name-only", self.revision)
+            paths = await list_tree(self.git, self.revision, recursive=True)
         else:
             output = await self.git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        return list(dict.fromkeys(output.names))
+            paths = output.names
+        # The index lists a file that has a conflict once for each side.
+        return list(dict.fromkeys(paths))
 
     async def read(self, path: str, limit: int = MAX_FILE_BYTES) -> bytes | None:
-        """The start of a file; None if it is missing, under `.git` or outside the repository."""
+        """Return up to `limit` bytes of a file.
+
+        Return None if the file is missing, under `.git` or outside the repository.
+        """
         if self.revision:
-            name = f"{self.revision}:{path}"
-            output = await self.git("cat-file", "blob", name, ok=(0, 128), limit=limit)
-            return None if output.code else output.stdout
+            return await read_blob(self.git, self.revision, path, limit)
         file = resolve_inside(self.path, path)
         if file is None or ".git" in str(file.relative_to(self.path)).lower().split("/"):
             return None
         return await asyncio.to_thread(read_regular, file, limit)
 
     async def is_link(self, path: str) -> bool:
-        """At its revision, where reading one gives only the name that it holds."""
+        """Return whether `path` is a symbolic link at the repository's revision.
+
+        Reading a link at a revision gives only the name that it points to.
+        """
         if self.revision in (None, INDEX):
             return False
         entry = await self.git("ls-tree", str(self.revision), "--", f":(literal){path}")
         return entry.text.startswith("120000")
 
     async def remote(self, preferred: str = "origin") -> Remote | None:
-        """The forge behind the remote called `preferred`, else behind the first one."""
-        return parse_remote((await self.remote_url(preferred))[1])
+        """Return the host and path of the remote called `preferred`, or else of the first one."""
+        _name, url = await self.remote_url(preferred)
+        return parse_remote(url)
 
     async def remote_url(self, preferred: str = "origin") -> tuple[str, str]:
-        """Return the name and the address of that remote, both empty if there is none."""
+        """Return the name and URL of the remote called `preferred`, or else of the first one.
+
+        Both are empty if the repository has no remote.
+        """
         try:
             output = await self.git("config", "-z", "--get-regexp", r"^remote\..*\.url$", ok=(0, 1))
         except GitError:

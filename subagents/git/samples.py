@@ -1,4 +1,4 @@
-"""A shop's four repositories, on a day when its team has something to talk about."""
+"""Sample repositories for the demo: four of a shop, with conflicts and unfinished work."""
 
 import os
 import time
@@ -31,17 +31,19 @@ def deliver(client, event):
 
 
 def create_samples(folder: Path) -> Path:
-    """Fill the empty `folder`, and give the workspace in it. Blocks."""
-    _collide_over_webhooks(_Sample(folder, "api"))
-    _stop_in_a_rebase(_Sample(folder, "web"))
+    """Create the samples in the empty `folder`, and return their workspace. This blocks."""
+    _create_conflicting_branches(_SampleRepository(folder, "api"))
+    _create_stopped_rebase(_SampleRepository(folder, "web"))
     for name in ("cli", "docs"):
-        clean = _Sample(folder, name)
+        clean = _SampleRepository(folder, name)
         clean.commit(_BACKEND, 9 * _DAY, "Add a README", "README.md", f"# The shop's {name}\n")
         clean.publish()
     return folder / "workspace"
 
 
-class _Sample:
+class _SampleRepository:
+    """A new checkout in the sample workspace, with a bare remote of its own."""
+
     def __init__(self, folder: Path, name: str) -> None:
         self.path = folder / "workspace" / name
         remote = folder / "remotes" / f"{name}.git"
@@ -56,6 +58,7 @@ class _Sample:
         self.git.remote("add", "origin", remote)
 
     def commit(self, role: str, minutes_ago: int, subject: str, file: str, text: str) -> None:
+        """Write `text` to a file, and commit it as the person with this role."""
         (self.path / file).write_text(text)
         date = f"{int(time.time()) - minutes_ago * 60} +0000"
         person = {"NAME": role, "EMAIL": f"{role.lower()}@example.com", "DATE": date}
@@ -65,12 +68,13 @@ class _Sample:
         self.git.commit(message=subject)
 
     def publish(self) -> None:
+        """Push the current branch to the remote."""
         self.git.push("origin", "HEAD", set_upstream=True)
         self.git.remote("set-head", "origin", "main")
 
 
-def _collide_over_webhooks(api: _Sample) -> None:
-    """Two pushed branches that conflict, an unpushed commit, and a bug that is not committed."""
+def _create_conflicting_branches(api: _SampleRepository) -> None:
+    """Make two pushed branches that conflict, an unpushed commit, and an uncommitted bug."""
     hooks = "webhooks.py"
     attempts = _WEBHOOKS.format
     api.commit(_PAYMENTS, 6 * _DAY, "Add refunds", "refunds.py", _REFUNDS)
@@ -87,7 +91,8 @@ def _collide_over_webhooks(api: _Sample) -> None:
     (api.path / "refunds.py").write_text(reworded.replace(" - order.refunded:", ":"))
 
 
-def _stop_in_a_rebase(web: _Sample) -> None:
+def _create_stopped_rebase(web: _SampleRepository) -> None:
+    """Leave the repository in a rebase that has stopped at a conflict."""
     button = "checkout.js"
     label = 'export const label = "{}";\n'.format
     web.commit(_FRONTEND, 5 * _DAY, "Add the checkout button", button, label("Buy"))

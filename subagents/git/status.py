@@ -10,7 +10,7 @@ from typing import ClassVar, Literal
 
 from subagents.base.text import readable
 
-# In the order of need for attention.
+# The states are listed in the order in which they need attention.
 RepositoryState = Literal["blocked", "changed", "error", "clean"]
 
 _HEADER = re.compile(rb"^# (\S+) ?([^\n]*)", re.MULTILINE)
@@ -33,6 +33,8 @@ _NOTES = {
 
 @dataclass(frozen=True)
 class Commit:
+    """One commit, as a status card lists it."""
+
     sha: str
     subject: str
     author: str
@@ -68,18 +70,20 @@ class Status:
     notes: tuple[str, ...] = ()
     # The first few of the `conflicts`, `staged`, `unstaged` and `untracked`.
     paths: dict[str, list[str]] = field(default_factory=dict, metadata={"json": False})
-    # On a card: each branch or snapshot with the name of one that the radar says it conflicts with.
-    # None where the radar has not answered.
+    # Each mark pairs a branch or snapshot with the name of one that the radar says it conflicts
+    # with. The marks are None if the radar has not answered.
     conflict_marks: tuple[tuple[str, str], ...] | None = field(default=(), metadata={"json": False})
     # Whether the radar has answered, and could not check all that the card shows.
     has_unchecked: bool = field(default=False, metadata={"json": False})
 
     @property
     def upstream_gone(self) -> bool:
+        """Whether the branch follows a remote branch that no longer exists."""
         return self.upstream is not None and self.ahead is None and self.head is not None
 
     @property
     def state(self) -> RepositoryState:
+        """The one word that sums up how much attention the repository needs."""
         if self.error:
             return "error"
         if self.operation or self.conflicts:
@@ -89,37 +93,41 @@ class Status:
 
 
 def parse_status(name: str, output: bytes) -> Status:
-    lines = _HEADER.findall(output)
-    headers = dict(lines)
+    """Return the status of the repository `name` from what `git-status.sh` printed."""
+    header_lines = _HEADER.findall(output)
+    headers = dict(header_lines)
     entries = Counter(_ENTRY.findall(output))
+    # A tracked file's code is like `1 MM`: the letters tell the staged and the unstaged change.
     tracked = {code: number for code, number in entries.items() if len(code) > 1}
     ahead, _, behind = headers.get(b"branch.ab", b"").partition(b" ")
-    has_lines = b"diffstat" in headers or b"partial" not in headers
+    has_line_counts = b"diffstat" in headers or b"partial" not in headers
 
-    def text(key: bytes, absent: bytes = b"") -> str | None:
-        value = headers.get(key, absent)
-        return None if value == absent else readable(value)
+    def header_text(key: bytes, placeholder: bytes = b"") -> str | None:
+        value = headers.get(key, placeholder)
+        return None if value == placeholder else readable(value)
 
-    def lines_of(kind: bytes) -> int | None:
-        found = re.search(rb"(\d+) " + kind, headers.get(b"diffstat", b""))
-        return int(found[1]) if found else 0 if has_lines else None
+    def line_count(kind: bytes) -> int | None:
+        match = re.search(rb"(\d+) " + kind, headers.get(b"diffstat", b""))
+        if match:
+            return int(match[1])
+        return 0 if has_line_counts else None
 
     return Status(
         name=name,
-        branch=text(b"branch.head", b"(detached)"),
-        head=text(b"branch.oid", b"(initial)"),
-        upstream=text(b"branch.upstream"),
+        branch=header_text(b"branch.head", b"(detached)"),
+        head=header_text(b"branch.oid", b"(initial)"),
+        upstream=header_text(b"branch.upstream"),
         ahead=int(ahead) if ahead else None,
         behind=-int(behind) if behind else None,
-        operation=text(b"operation"),
+        operation=header_text(b"operation"),
         staged=sum(number for code, number in tracked.items() if code[2:3] != b"."),
         unstaged=sum(number for code, number in tracked.items() if code[3:4] != b"."),
         untracked=entries[b"?"],
         conflicts=entries[b"u"],
         stashes=int(headers.get(b"stash", 0)),
-        insertions=lines_of(b"insertion"),
-        deletions=lines_of(b"deletion"),
-        commits=tuple(parse_commit(value) for key, value in lines if key == b"commit"),
+        insertions=line_count(b"insertion"),
+        deletions=line_count(b"deletion"),
+        commits=tuple(parse_commit(value) for key, value in header_lines if key == b"commit"),
         changed_files=sum(tracked.values()) + entries[b"u"],
         paths={kind: _first_paths(pattern, output) for kind, pattern in _PATHS.items()},
         bare=b"bare" in headers,
@@ -128,15 +136,18 @@ def parse_status(name: str, output: bytes) -> Status:
 
 
 def _first_paths(pattern: re.Pattern[bytes], output: bytes) -> list[str]:
-    paths = (entry["path"] for entry in islice(pattern.finditer(output), _MOST_PATHS))
-    return [
-        readable(codecs.escape_decode(path[1:-1])[0] if path.startswith(b'"') else path)
-        for path in paths
-    ]
+    """Return the paths of the first few status entries that match, without git's quoting."""
+    paths = []
+    for entry in islice(pattern.finditer(output), _MOST_PATHS):
+        path = entry["path"]
+        if path.startswith(b'"'):
+            path, _length = codecs.escape_decode(path[1:-1])
+        paths.append(readable(path))
+    return paths
 
 
 def parse_commit(line: bytes) -> Commit:
-    """A commit from the log format `%H%x00%aI%x00%an%x00%s`."""
+    """Return the commit that a line in the log format `%H%x00%aI%x00%an%x00%s` describes."""
     sha, date, author, subject = line.decode("utf-8", "replace").split("\0", 3)
     try:
         when = datetime.fromisoformat(date)

@@ -1,9 +1,8 @@
 """Branches other than the default one that work is cut from, such as `develop`."""
 
-import asyncio
 from collections.abc import Sequence
 
-from subagents.git.divergence import BranchHistory, read_history, walk_history
+from subagents.git.divergence import BranchHistory, read_branch_history
 from subagents.git.repository import Repository
 from subagents.git.squashes import Fingerprints, landed_tips
 from subagents.radar.results import Line
@@ -24,7 +23,6 @@ async def landed_on_base_branches(
             if tip not in commits and not commits.isdisjoint(history.branches[tip].own)
         ]
         if tips:
-            walk = await walk_history(repository, base_tip, tips)
-            since_base = await asyncio.to_thread(read_history, walk, base_tip, tips)
+            since_base = await read_branch_history(repository, base_tip, tips)
             landed.update(await landed_tips(repository, since_base, Fingerprints()))
     return landed

@@ -7,7 +7,7 @@ from pathlib import Path
 from subagents.base.concurrency import SharedTasks
 from subagents.engine import Engine, per_engine
 from subagents.git.branches import BranchReader
-from subagents.git.divergence import read_history, walk_history
+from subagents.git.divergence import read_branch_history
 from subagents.git.repository import Repository
 from subagents.git.squashes import Fingerprints, landed_tips
 from subagents.radar.base_branches import landed_on_base_branches
@@ -69,8 +69,7 @@ class Scanner:
         self._last = {place: scan for place, scan in self._last.items() if place[0].exists()}
         lines, excess = lines[:MAX_LINES], lines[MAX_LINES:]
         tips = list(dict.fromkeys(line.tip for line in lines))
-        walk = await walk_history(repository, default.tip, tips)
-        history = await asyncio.to_thread(read_history, walk, default.tip, tips)
+        history = await read_branch_history(repository, default.tip, tips)
         # Merged branches are gone already, but a machine or a fork may still sit on one.
         shared = {line.tip for line in lines if line.kind != "branch"}
         others = {

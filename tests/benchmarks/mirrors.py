@@ -50,7 +50,7 @@ async def measure(root):
         mirrors = [await mirror_of(team.bot.engine, path) for path in (first.path, *copies)]
         # Or the bot would have the answer ready before the clock starts.
         team.bot.engine.mirrors.fetcher.listeners.clear()
-        walked, walk = [], branches.walk_history
+        walked, walk = [], branches.read_branch_history
 
         def counting(repository, head, tips):
             walked.extend(tips)
@@ -77,7 +77,7 @@ async def measure(root):
 
         print("| Case | `/gitstatus` | 50 × `for-each-ref` | Ratio | Branches recomputed |")
         print("|---|--:|--:|--:|--:|")
-        with patch.object(branches, "walk_history", counting):
+        with patch.object(branches, "read_branch_history", counting):
             await row("First call after a start", asyncio.sleep, 1)
             await row("Nothing changed", lambda _: asyncio.sleep(0), ROUNDS)
             await row("After a push to one branch", push_to_a_branch, ROUNDS)

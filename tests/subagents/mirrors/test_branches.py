@@ -105,8 +105,8 @@ async def test_a_push_recomputes_only_its_branch(engine, origin, monkeypatch):
         branch(origin, name, {name: "1"})
     mirror, reader = await mirror_of(engine, origin), engine.branches
     await reader.read(mirror)
-    walked, walk = [], module.walk_history
-    monkeypatch.setattr(module, "walk_history", lambda *a: walked.append(a[2]) or walk(*a))
+    walked, walk = [], module.read_branch_history
+    monkeypatch.setattr(module, "read_branch_history", lambda *a: walked.append(a[2]) or walk(*a))
 
     tip = branch(origin, "b", {"b": "2"}, start="b")
     after = await reader.read(await fetched(mirror))
