@@ -1,4 +1,4 @@
-"""Adding several mirrors at once. One that fails does not stop the others."""
+"""The adding of several mirrors at once, in which one failure does not stop the others."""
 
 import asyncio
 from collections.abc import Sequence
@@ -9,13 +9,15 @@ from subagents.mirrors.address import Address
 from subagents.mirrors.catalog import Mirrors
 from subagents.mirrors.mirror import Mirror
 
-_AT_ONCE = 3
+_CLONES_AT_ONCE = 3
 
 
 @dataclass
 class Addition:
+    """The progress and the result of adding one mirror."""
+
     address: Address
-    # Git's own words, while there is neither a mirror nor an error.
+    # The progress is in git's own words, and counts while there is neither a mirror nor an error.
     progress: str = "waiting"
     mirror: Mirror | None = None
     error: GoferError | None = None
@@ -28,11 +30,15 @@ def start_adding(
     guild_id: str | None = None,
     name: str | None = None,
 ) -> tuple[list[Addition], asyncio.Future[list[None]]]:
-    """The additions, which change as they go, and the work to wait for or to cancel."""
-    additions = [Addition(one) for one in {one.identity: one for one in addresses}.values()]
+    """Start to clone each distinct address, and return the additions and their future.
+
+    The additions change as the clones go on. Wait for the future, or cancel it to stop them.
+    """
+    distinct = {address.identity: address for address in addresses}
+    additions = [Addition(address) for address in distinct.values()]
     if name and len(additions) > 1:
         raise UsageError("A name is for one repository. Add them one at a time, or leave it out.")
-    slots = asyncio.Semaphore(_AT_ONCE)
+    slots = asyncio.Semaphore(_CLONES_AT_ONCE)
 
     async def add(addition: Addition) -> None:
         def report(words: str) -> None:

@@ -1,4 +1,4 @@
-"""What someone typed as a repository's address, checked before git sees it."""
+"""The address of a repository, parsed from what someone typed and checked before git sees it."""
 
 import os
 import re
@@ -15,6 +15,7 @@ from subagents.secrets.redaction import Redactor
 from subagents.settings import Settings
 
 MAX_ADDRESS_LENGTH = 500
+MAX_NAME_LENGTH = 100
 
 _OWNER_AND_NAME = re.compile(r"\w[\w-]*/(?!\.+$)[\w.-]+", re.ASCII)
 _HOST_AND_PATH = re.compile(r"\w[\w-]*(\.[\w-]+)+/.+", re.ASCII)
@@ -33,23 +34,29 @@ _USUAL_PORTS = {"https": "443", "ssh": "22"}
 
 @dataclass(frozen=True)
 class Address:
-    # What git is given: a URL with no credential, or an absolute path.
+    """Where a repository is fetched from: a URL, or a folder on this machine."""
+
+    # Git is given this URL, which has no credential, or this absolute path.
     url: str
+    # The remote is None for a folder.
     remote: Remote | None
 
     @property
     def source(self) -> str:
-        """Where it is, fit to show in a channel."""
+        """The host and path of the repository, fit to show in a channel."""
         return f"{self.remote.host}/{self.remote.path}" if self.remote else "a local folder"
 
     @property
     def identity(self) -> str:
-        """Equal for the https and ssh addresses of one repository, unless one names a port."""
-        return unquote(self.remote.web.partition("://")[2]).casefold() if self.remote else self.url
+        """A key that the https and ssh addresses of a repository share, unless one has a port."""
+        if self.remote is None:
+            return self.url
+        without_scheme = self.remote.web.partition("://")[2]
+        return unquote(without_scheme).casefold()
 
     @property
     def names(self) -> tuple[str, ...]:
-        """What to call it, from the shortest to the least likely to be taken."""
+        """The names that a mirror could get, from the shortest to the least likely to be taken."""
         if self.remote:
             return (self.remote.path.rpartition("/")[2], self.remote.path, self.source)
         folder = self.url.removesuffix("/.git").rpartition("/")[2].removesuffix(".git")
@@ -58,6 +65,7 @@ class Address:
 
 @lru_cache(maxsize=1024)
 def stored_address(url: str) -> Address:
+    """Return the address for a URL or an absolute path that has already been checked."""
     return Address(url, None if url.startswith("/") else parse_remote(url))
 
 
@@ -89,7 +97,7 @@ def check_address(text: str, settings: Settings, *, is_operator: bool = False) -
         text = f"{settings.github_origin}/{text.removesuffix('.git')}.git"
     elif _HOST_AND_PATH.fullmatch(text):
         text = f"https://{text}"
-    url = _repository_page(text.rstrip("/"), settings)
+    url = _strip_to_repository(text.rstrip("/"), settings)
 
     parts = _URL.fullmatch(_with_ssh_scheme(url))
     is_encrypted = parts is not None and parts["scheme"].lower() in _USUAL_PORTS
@@ -98,7 +106,7 @@ def check_address(text: str, settings: Settings, *, is_operator: bool = False) -
         forms = "an https or ssh URL, a folder," if is_operator else "an https or ssh URL"
         raise UsageError(f"Give {forms} or owner/name, as in https://github.com/acme/api.")
     if not is_operator:
-        _check_host(parts, settings)
+        _require_allowed_host(parts, settings)
     if SCP_STYLE.fullmatch(url):
         return stored_address(url)
     return stored_address(parts["scheme"].lower() + url[parts.end("scheme") :])
@@ -131,6 +139,7 @@ def _with_ssh_scheme(url: str) -> str:
 
 
 def refuse_credentials(text: str, settings: Settings) -> None:
+    """Raise UsageError if the text holds a user name in a web URL, or any secret."""
     if _CREDENTIAL.match(text) or Redactor(settings.secrets())(text) != text:
         raise UsageError(
             "That holds a user name or a secret. Give the address alone: Gofer signs in with "
@@ -139,7 +148,13 @@ def refuse_credentials(text: str, settings: Settings) -> None:
 
 
 def _local_folder(text: str) -> str | None:
-    path = os.path.expanduser(unquote(text[7:]) if text.startswith("file://") else text)
+    """Return the real path of the folder that the text names, or None if it names none.
+
+    Raise UsageError if the text looks like a path and there is no such folder.
+    """
+    if text.startswith("file://"):
+        text = unquote(text.removeprefix("file://"))
+    path = os.path.expanduser(text)
     if os.path.isdir(path):
         return os.path.realpath(path)
     if path.startswith(("/", "./", "../")):
@@ -147,56 +162,75 @@ def _local_folder(text: str) -> str | None:
     return None
 
 
-def _repository_page(url: str, settings: Settings) -> str:
-    """People paste whichever page of a repository they have open."""
+def _strip_to_repository(url: str, settings: Settings) -> str:
+    """Return the URL of the repository itself, given that of any of its pages.
+
+    People paste whichever page of a repository they have open.
+    """
     if not url.lower().startswith("http"):
         return url
     url = re.sub(r"(?i)^(https://[^/]+):443/", r"\1/", url)
-    url = re.split(r"[?#]|/-/", url.replace("://www.github.com/", "://github.com/"))[0]
+    url = url.replace("://www.github.com/", "://github.com/")
+    # On GitLab, `/-/` comes between the repository and its page.
+    url = re.split(r"[?#]|/-/", url)[0]
     for place in gitea_places(settings):
         start = re.escape(place.netloc + place.path)
         url = re.sub(rf"^(\w+://{start}/[^/]+/[^/]+)/{_GITEA_PAGE}$", r"\1", url)
-    is_github = url.lower().startswith(f"{settings.github_origin}/")
-    return "/".join(url.split("/")[:5]) if is_github else url.rstrip("/")
+    if url.lower().startswith(f"{settings.github_origin}/"):
+        # Five parts are `https:`, an empty one, the host, the owner and the name.
+        return "/".join(url.split("/")[:5])
+    return url.rstrip("/")
 
 
-def _check_host(parts: re.Match[str], settings: Settings) -> None:
-    github = urlsplit(settings.github_origin)
-    forges = [github, *gitea_places(settings)[: bool(settings.gitea_token)]]
-    allowed = settings.mirror_hosts or {
-        host for one in forges for host in (one.netloc + one.path, one.hostname or "")
-    }
-    is_usual = parts["port"] in (None, _USUAL_PORTS.get(parts["scheme"].lower()))
-    host = parts["host"].lower() + ("" if is_usual else f":{parts['port']}")
-    place = f"{host}{parts['path'].lower().removesuffix('.git')}/"
-    if not any(place.startswith(f"{entry.lower().rstrip('/')}/") for entry in allowed):
+def _require_allowed_host(parts: re.Match[str], settings: Settings) -> None:
+    """Raise UsageError unless Discord may add the repository whose URL has these parts."""
+    host = parts["host"].lower()
+    if parts["port"] not in (None, _USUAL_PORTS.get(parts["scheme"].lower())):
+        host += f":{parts['port']}"
+    location = f"{host}{parts['path'].lower().removesuffix('.git')}/"
+    allowed = settings.mirror_hosts or _hosts_allowed_by_default(settings)
+    if not any(location.startswith(f"{entry.lower().rstrip('/')}/") for entry in allowed):
         raise UsageError(
             f"From Discord I take repositories only on {', '.join(sorted(allowed))}. "
             "Whoever runs me can allow others with GOFER_MIRROR_HOSTS."
         )
 
 
-MAX_NAME_LENGTH = 100
+def _hosts_allowed_by_default(settings: Settings) -> set[str]:
+    """Return GitHub's host and that of GITEA_TOKEN, each as its web and its ssh URLs have it."""
+    forges = [urlsplit(settings.github_origin)]
+    if settings.gitea_token:
+        forges += gitea_places(settings)[:1]
+    hosts = set()
+    for forge in forges:
+        hosts.add(forge.netloc + forge.path)
+        hosts.add(forge.hostname or "")
+    return hosts
 
 
 def choose_name(address: Address, wanted: str | None, taken: Iterable[str]) -> str:
-    wanted = wanted and wanted.strip()
+    """Return the `wanted` name for a mirror, or without one the first of its own that is free.
+
+    Raise UsageError if the name is not valid or is `taken`.
+    """
+    wanted = (wanted or "").strip()
     if wanted and (len(wanted) > MAX_NAME_LENGTH or not wanted.isprintable() or wanted[0] in "~-#"):
         raise UsageError(
             f"A name has at most {MAX_NAME_LENGTH} printable characters, and no ~, - or # first."
         )
-    folded = {name.casefold() for name in taken}
+    taken_names = {name.casefold() for name in taken}
     names = (wanted,) if wanted else (*address.names, f"{address.names[0]}-mirror")
     for name in names:
-        if name.casefold() not in folded:
+        if name.casefold() not in taken_names:
             return name
     raise UsageError(f"There is already a repository called {names[0]}. Give this one a name.")
 
 
 def owner_in(text: str, settings: Settings) -> str | None:
-    """The organisation, when `text` is just its name, `name/*` or its page."""
+    """Return the GitHub owner if `text` is just its name, `name/*` or its page, and else None."""
     text = text.strip().removeprefix(f"{settings.github_origin}/").removeprefix("orgs/")
-    named = re.fullmatch(r"(\w[\w-]{0,99})(?:/\*?)?", text, re.ASCII)
-    if named:
-        refuse_credentials(text, settings)
-    return named[1] if named else None
+    owner = re.fullmatch(r"(\w[\w-]{0,99})(?:/\*?)?", text, re.ASCII)
+    if owner is None:
+        return None
+    refuse_credentials(text, settings)
+    return owner[1]

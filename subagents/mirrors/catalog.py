@@ -1,4 +1,4 @@
-"""Which mirrors there are: listing, adding, removing and fetching them."""
+"""The catalog of mirrors, which lists, adds, removes and fetches them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,13 @@ from subagents.git.repository import Repository
 from subagents.mirrors.address import Address, choose_name, stored_address
 from subagents.mirrors.fetched_checkout import fetched_checkout, remove_unused_fetches
 from subagents.mirrors.fetching import Fetcher
-from subagents.mirrors.folders import discard, ids_on_disk, mirror_folder, staging, sweep_staging
+from subagents.mirrors.folders import (
+    delete_mirror_folder,
+    ids_on_disk,
+    mirror_folder,
+    staging_folder,
+    sweep_staging,
+)
 from subagents.mirrors.mirror import Mirror, RemoteCopy
 from subagents.mirrors.network import OnProgress, is_private
 from subagents.mirrors.state import read_state
@@ -35,6 +41,8 @@ if TYPE_CHECKING:
 
 
 class Mirrors:
+    """All mirrors: their rows in the database, their folders, and the fetcher that updates them."""
+
     def __init__(
         self,
         settings: Settings,
@@ -53,7 +61,10 @@ class Mirrors:
         self._checkouts_due_at = 0.0
 
     async def all(self, guild_id: str | None = None, *, everyone: bool = False) -> list[Mirror]:
-        """The operator's and one server's, or with `everyone` all. Bindings are not applied."""
+        """Return the operator's mirrors and one server's, or with `everyone` those of all.
+
+        The bindings of channels are not applied.
+        """
         if not self._database.exists:
             return []
         database = await self._database.load()
@@ -72,7 +83,10 @@ class Mirrors:
         name: str | None = None,
         progress: OnProgress | None = None,
     ) -> Mirror:
-        """Clone `address` for one server, or for all. Unless it succeeds, nothing is left."""
+        """Clone `address` for one server, or for all, and return the new mirror.
+
+        If the clone fails, neither a row nor a folder is left.
+        """
         settings = self._settings
         database = await self._database.load()
         from subagents.store.mirrors import MirrorRow, mirrors_of
@@ -81,7 +95,7 @@ class Mirrors:
         mirror_id = hashlib.sha256(identity).hexdigest()[:16]
         checkouts = [checkout.name for checkout in (await self._workspace.contents()).checkouts]
 
-        def free_name(session: Session) -> str:
+        def choose_free_name(session: Session) -> str:
             rows = mirrors_of(session, guild_id, everyone=False)
             for row in rows:
                 if stored_address(row.url).identity == address.identity:
@@ -89,36 +103,42 @@ class Mirrors:
             return choose_name(address, name, [*checkouts, *(row.name for row in rows)])
 
         def insert(session: Session) -> MirrorRow:
-            row = MirrorRow(id=mirror_id, url=address.url, guild_id=guild_id, is_private=private)
-            row.name = free_name(session)
+            row = MirrorRow(
+                id=mirror_id, url=address.url, guild_id=guild_id, is_private=needs_sign_in
+            )
+            row.name = choose_free_name(session)
             session.add(row)
             return row
 
-        label = await database.read(free_name)
-        home = mirror_folder(settings, mirror_id)
+        label = await database.read(choose_free_name)
+        destination = mirror_folder(settings, mirror_id)
         try:
-            async with staging(settings) as folder:
+            async with staging_folder(settings) as folder:
                 await Transfer(address, folder, settings, progress).update()
-                private = await is_private(address, settings)
+                needs_sign_in = await is_private(address, settings)
                 # The row comes first: a row with no folder is cloned again by the next fetch.
                 row = await database.write(insert)
                 with suppress(OSError):  # A fetch was quicker, or an older copy is still there.
-                    folder.rename(home)
+                    folder.rename(destination)
         except GitError as error:
             raise GoferError(f"Cannot mirror {label}: {self._redact(str(error))}.") from None
-        return self._mirror(row, row.name)
+        return self._build_mirror(row, row.name)
 
     async def remove(self, mirror: Mirror) -> None:
-        """Its bindings stay, since losing a server's last one opens every channel."""
+        """Delete a mirror's row and its folder.
+
+        Its bindings stay, since a server that loses its last binding opens every channel.
+        """
         from subagents.store.mirrors import delete_mirror
 
         await self._database.write(lambda session: delete_mirror(session, mirror.id))
         await self.delete_copy(mirror.id)
 
     async def delete_copy(self, mirror_id: str) -> None:
+        """Stop any fetch of a mirror, and delete its folder on this host."""
         folder = mirror_folder(self._settings, mirror_id)
         await self.fetcher.abandon(mirror_id)
-        await discard(self._settings, folder)
+        await delete_mirror_folder(self._settings, folder)
         self._branches.forget(folder)
 
     async def current(
@@ -131,57 +151,73 @@ class Mirrors:
     ) -> Repository:
         """Return the repository in which to read what the remote has now.
 
-        It is fetched first if that is due, or `at_once`. `report` hears why it may be out of date.
+        For a mirror that is the mirror, and for a checkout Gofer's fetched copy of it. A checkout's
+        copy is fetched first if that is due, and either kind if `at_once`. `report` is called with
+        the reason if the result may be out of date.
         """
-        copy = await fetched_checkout(repository, self._settings, on_any_forge=on_any_forge)
-        fetched = copy or repository
-        if not isinstance(fetched, RemoteCopy):
+        checkout_copy = await fetched_checkout(
+            repository, self._settings, on_any_forge=on_any_forge
+        )
+        copy = checkout_copy or repository
+        if not isinstance(copy, RemoteCopy):
             return repository
-        if at_once or (copy and self.fetcher.is_due(copy)):
-            await self.fetcher.fetch([fetched], patience=fetched.timeout)
-        state = self.fetcher.state(fetched)
-        problem = "the fetch is still running" if self.fetcher.is_fetching(fetched) else state.error
+        if at_once or (checkout_copy and self.fetcher.is_due(checkout_copy)):
+            await self.fetcher.fetch([copy], patience=copy.timeout)
+
+        problem = self.fetcher.state(copy).error
+        if self.fetcher.is_fetching(copy):
+            problem = "the fetch is still running"
         if problem:
             report(problem)
-        if copy is None or (problem and not copy.is_newer_than_checkout):
+        if checkout_copy is None or (problem and not checkout_copy.is_newer_than_checkout):
             return repository
-        return await copy.with_local_work()
+        return await checkout_copy.with_local_work()
 
     async def make_round(self) -> None:
-        """Start the fetches that are due, without waiting: one slow remote holds up no other."""
+        """Start the fetches that are due, and delete the folders of removed mirrors.
+
+        The fetches are not waited for, so that one slow remote holds up no other.
+        """
         await asyncio.to_thread(sweep_staging, self._settings)
-        # Folders before rows: a new mirror has its row first, so it is never taken for a stray.
-        present = await asyncio.to_thread(ids_on_disk, self._settings)
+        # A new mirror gets its row before its folder. Reading the folders first therefore never
+        # takes a new mirror for a removed one.
+        ids_with_folder = await asyncio.to_thread(ids_on_disk, self._settings)
         mirrors = await self.all(everyone=True)
         self.fetcher.fetch_due(mirrors)
-        for removed_elsewhere in present - {mirror.id for mirror in mirrors}:
+        for removed_elsewhere in ids_with_folder - {mirror.id for mirror in mirrors}:
             await self.delete_copy(removed_elsewhere)
         if time.monotonic() >= self._checkouts_due_at:
             self._checkouts_due_at = time.monotonic() + self._settings.mirror_fetch_seconds
             await self._fetch_checkouts()
 
     async def _fetch_checkouts(self) -> None:
+        """Start the fetches that are due for the workspace's checkouts."""
         settings = self._settings
         await asyncio.to_thread(remove_unused_fetches, settings)
         checkouts = (await self._workspace.contents()).checkouts
-        find = partial(fetched_checkout, settings=settings)
-        copies = await for_each(checkouts, find, settings.git_concurrency)
+        find_copy = partial(fetched_checkout, settings=settings)
+        copies = await for_each(checkouts, find_copy, settings.git_concurrency)
         self.fetcher.fetch_due(copy for copy in copies if copy)
 
     def named(self, rows: list[MirrorRow], workspace: Contents) -> list[Mirror]:
-        """A name that was free when it was chosen may since have gone to another repository."""
+        """Return the mirror of each row, under a name that no other repository has.
+
+        A name that was free when it was chosen may since have gone to a checkout or another mirror.
+        The mirror then gets a part of its id added to its name.
+        """
         taken = {checkout.name for checkout in workspace.checkouts}
         mirrors = []
         for row in rows:
             name = f"{row.name}-{row.id[:6]}" if row.name in taken else row.name
             taken.add(name)
-            mirrors.append(self._mirror(row, name))
+            mirrors.append(self._build_mirror(row, name))
         return mirrors
 
     async def aclose(self) -> None:
+        """Cancel the fetches that are running."""
         await self.fetcher.aclose()
 
-    def _mirror(self, row: MirrorRow, name: str) -> Mirror:
+    def _build_mirror(self, row: MirrorRow, name: str) -> Mirror:
         folder = mirror_folder(self._settings, row.id)
         return Mirror(
             name=name,

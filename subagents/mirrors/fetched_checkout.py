@@ -21,7 +21,7 @@ from subagents.base.locks import locked
 from subagents.forges.hosts import recognised, site_of
 from subagents.git.checkout import Checkout, last_fetch
 from subagents.git.command import as_lines, quoted_path
-from subagents.git.divergence import commits_called
+from subagents.git.divergence import commits_called, fork_points
 from subagents.git.environment import git_environment
 from subagents.git.layout import Layout
 from subagents.git.queries import list_commits, update_refs
@@ -30,7 +30,7 @@ from subagents.git.repository import Repository
 from subagents.git.scratch_repository import ATTRIBUTES_FILE, SHALLOW_FILE, ScratchRepository
 from subagents.git.status import Status
 from subagents.mirrors.address import Address, check_address, stored_address
-from subagents.mirrors.folders import writing
+from subagents.mirrors.folders import write_lock
 from subagents.mirrors.mirror import RemoteCopy
 from subagents.mirrors.state import FetchState, read_state, write_state
 from subagents.settings import Settings
@@ -42,10 +42,13 @@ _DAMAGED = re.compile(r"objects are missing|did not send all necessary objects|[
 
 @dataclass(frozen=True, kw_only=True)
 class FetchedCheckout(RemoteCopy):
-    """To a reader it is `checkout` with no working tree, and with the remote's commits of now."""
+    """Gofer's own git folder for a checkout, with the remote's commits as they are now.
+
+    To a reader it is `checkout` without a working tree.
+    """
 
     checkout: Checkout
-    # What the checkout calls the remote. Here it is always `origin`.
+    # The checkout has this name for the remote. In Gofer's folder, it is always called `origin`.
     remote_name: str = field(compare=False)
 
     @property
@@ -58,12 +61,14 @@ class FetchedCheckout(RemoteCopy):
 
     @property
     def layout(self) -> Layout:
-        return _layout(self.path)
+        return _folder_layout(self.path)
 
     @property
     def is_newer_than_checkout(self) -> bool:
-        own = last_fetch(self.checkout.layout)
-        return read_state(self.layout.git_dir).fetched_at > (own.timestamp() if own else 0)
+        """Whether Gofer has fetched from the remote more recently than the checkout's owner."""
+        owners_fetch = last_fetch(self.checkout.layout)
+        owners_time = owners_fetch.timestamp() if owners_fetch else 0
+        return read_state(self.layout.git_dir).fetched_at > owners_time
 
     def prefix_in(self, workspace: Path) -> str:
         return self.checkout.prefix_in(workspace)
@@ -79,7 +84,10 @@ class FetchedCheckout(RemoteCopy):
         return git_environment(mailmap) | {"GIT_DIR": str(self.layout.git_dir)}
 
     async def find_commit(self, revision: str) -> str | None:
-        """Also know what only the checkout does, such as a tag that was never pushed."""
+        """Return the commit that a name means here, or else in the checkout.
+
+        Only the checkout knows some names, such as a tag that was never pushed.
+        """
         return await super().find_commit(revision) or await self.checkout.find_commit(revision)
 
     async def update(self) -> FetchState:
@@ -93,34 +101,40 @@ class FetchedCheckout(RemoteCopy):
             # The checkout has pruned commits that were borrowed, so they are fetched again.
             await self._forget_refs()
             state = await self.transfer().update()
-        if state.head and state.head != before.head and not await self._is_related(state.head):
+        new_head = state.head if state.head != before.head else None
+        if new_head and not await self._shares_history_with_checkout(new_head):
             await self._forget_refs()
             raise GitError("its remote has no commit in common with it; check git remote -v")
         return state
 
     async def with_local_work(self) -> Self:
-        """Return it with the checkout's HEAD and branches, and its files at the default branch.
+        """Copy in the checkout's HEAD and branches, and return this copy at the default branch.
 
         A local branch with no commit of its own stands where a pull would bring it.
         """
         await self._prepare_folder()
         async with locked(self.path):
-            theirs = await _refs_of(self.checkout)
+            checkout_refs = await _list_branches(self.checkout)
             head = await self.checkout.find_commit("HEAD")
-            await self._copy_commits([*theirs.values(), *filter(None, [head])])
-            present = await _refs_of(self)
-            pushed = {
-                ref: sha for ref, sha in present.items() if ref.startswith(self.remote_branches)
-            }
-            wanted = await self._local_refs(theirs, pushed) | pushed
-            # A name may have become a folder, so the old ones go first.
-            await update_refs(self.git, [f"delete {ref}" for ref in present if ref not in wanted])
-            moved = (ref for ref, sha in wanted.items() if present.get(ref) != sha)
-            await update_refs(self.git, [f"update {ref} {wanted[ref]}" for ref in moved])
+            tips = list(checkout_refs.values())
+            if head:
+                tips.append(head)
+            await self._copy_unpushed_commits(tips)
+            await self._follow_branches(checkout_refs)
             if head:
                 await self.git("update-ref", "--no-deref", "HEAD", head)
-        default = read_state(self.layout.git_dir).head
-        return replace(self, revision=self.checkout.revision or default or "HEAD")
+        default_tip = read_state(self.layout.git_dir).head
+        return replace(self, revision=self.checkout.revision or default_tip or "HEAD")
+
+    async def _follow_branches(self, checkout_refs: dict[str, str]) -> None:
+        """Make the branches here be the checkout's, beside those fetched from the remote."""
+        present = await _list_branches(self)
+        pushed = {ref: sha for ref, sha in present.items() if ref.startswith(self.remote_branches)}
+        wanted = await self._wanted_local_refs(checkout_refs, pushed) | pushed
+        # An old branch's name may have become a folder of new ones, so the old ones go first.
+        await update_refs(self.git, [f"delete {ref}" for ref in present if ref not in wanted])
+        updates = [f"update {ref} {sha}" for ref, sha in wanted.items() if present.get(ref) != sha]
+        await update_refs(self.git, updates)
 
     async def commits_behind(self, branch: str) -> int:
         """Return how many commits of the remote's branch the local one of that name lacks."""
@@ -130,53 +144,66 @@ class FetchedCheckout(RemoteCopy):
         if len(set(refs.values())) < 2:
             return 0
         local, remote = refs.values()
-        return int((await self.git("rev-list", "--count", f"{local}..{remote}")).text)
+        behind = await self.git("rev-list", "--count", f"{local}..{remote}")
+        return int(behind.text)
 
     @property
     def _is_partial(self) -> bool:
+        """Whether the checkout is a partial clone, which lacks some of its objects."""
         return any(self.checkout.layout.common_dir.glob("objects/pack/*.promisor"))
 
-    async def _copy_commits(self, tips: list[str]) -> None:
+    async def _copy_unpushed_commits(self, tips: list[str]) -> None:
         """Copy the unpushed commits of a partial clone, from which nothing is borrowed."""
         if not self._is_partial:
             return
         missing = set(tips).difference(await commits_called(self, tips))
         if not missing:
             return
-        known = (f"^{sha}" for sha in (await _refs_of(self)).values())
+        known = (f"^{sha}" for sha in (await _list_branches(self)).values())
         objects = os.fsdecode(quoted_path(self.checkout.layout.common_dir / "objects"))
+        command = ("pack-objects", "-q", "--revs", "--missing=allow-any")
         await self.git(
-            *("pack-objects", "-q", "--revs", "--missing=allow-any"),
+            *command,
             str(self.layout.git_dir / "objects/pack/pack"),
             stdin=as_lines([*missing, *known]),
             env={"GIT_ALTERNATE_OBJECT_DIRECTORIES": objects},
         )
 
-    async def _local_refs(self, theirs: dict[str, str], pushed: dict[str, str]) -> dict[str, str]:
-        """Return the checkout's branches, and those of its other remotes."""
+    async def _wanted_local_refs(
+        self, checkout_refs: dict[str, str], pushed: dict[str, str]
+    ) -> dict[str, str]:
+        """Return the checkout's branches and those of its other remotes, each with its commit.
+
+        A branch with no commit of its own gets the commit that it has in `pushed`.
+        """
         tracking = f"{_REMOTES}{self.remote_name}/"
-        wanted = {ref: sha for ref, sha in theirs.items() if not ref.startswith(tracking)}
-        for ref, sha in theirs.items():
-            name = ref.removeprefix(_LOCAL)
-            now = pushed.get(self.remote_branches + name)
-            if not ref.startswith(_LOCAL) or now is None:
+        wanted = {ref: sha for ref, sha in checkout_refs.items() if not ref.startswith(tracking)}
+        for ref, sha in checkout_refs.items():
+            branch = ref.removeprefix(_LOCAL)
+            remote_tip = pushed.get(self.remote_branches + branch)
+            if not ref.startswith(_LOCAL) or remote_tip is None:
                 continue
-            # What the checkout last saw of it counts too: it may have been force-pushed since.
-            tips = [now, *filter(None, [theirs.get(tracking + name)])]
-            if sha in tips or not await list_commits(self.git, "-1", sha, "--not", *tips):
-                wanted[ref] = now
+            remote_tips = [remote_tip]
+            # The tip that the checkout last saw counts too, in case of a force-push since.
+            last_seen = checkout_refs.get(tracking + branch)
+            if last_seen:
+                remote_tips.append(last_seen)
+            if sha in remote_tips or not await list_commits(
+                self.git, "-1", sha, "--not", *remote_tips
+            ):
+                wanted[ref] = remote_tip
         return wanted
 
-    async def _is_related(self, head: str) -> bool:
-        """Return whether the checkout has a commit of that history.
+    async def _shares_history_with_checkout(self, head: str) -> bool:
+        """Return whether the checkout has a commit from the history of the remote's `head`.
 
-        Else a new folder with any address as its remote would open whatever Gofer can read.
+        Without this check, a new folder with any address as its remote would open whatever Gofer
+        can read.
         """
-        tips = list((await _refs_of(self.checkout)).values())
-        await self._copy_commits(tips)
-        own = await self.git("rev-list", "--boundary", "--stdin", f"^{head}", stdin=as_lines(tips))
-        shared = [line[1:] for line in own.text.split() if line.startswith("-")]
-        shared += set(tips) - set(own.text.split())
+        checkout_refs = await _list_branches(self.checkout)
+        tips = list(checkout_refs.values())
+        await self._copy_unpushed_commits(tips)
+        shared = await fork_points(self.git, tips, head)
         return bool(shared and await self.checkout.find_commit(shared[0]))
 
     async def _prepare_folder(self) -> None:
@@ -197,13 +224,14 @@ class FetchedCheckout(RemoteCopy):
         await asyncio.to_thread(remove_unused_fetches, self.settings)
         self.settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
         scratch.git_dir.mkdir(parents=True, exist_ok=True)
-        async with writing(scratch.git_dir):
+        async with write_lock(scratch.git_dir):
             await scratch.create_for(self.checkout, is_bare=True, timeout=self.timeout)
             await self.transfer().record_remote()
 
     async def _forget_refs(self) -> None:
+        """Delete every ref and the record of fetches, so that the next fetch starts afresh."""
         git_dir = self.layout.git_dir
-        async with writing(git_dir):
+        async with write_lock(git_dir):
             await asyncio.to_thread(remove_tree, git_dir / "refs")
             (git_dir / "refs").mkdir()
             (git_dir / "packed-refs").unlink(missing_ok=True)
@@ -216,13 +244,13 @@ async def fetched_checkout(
 ) -> FetchedCheckout | None:
     """Return Gofer's copy of a workspace checkout; None if it has no remote that Gofer may reach.
 
-    Those are the forges that the operator has set up, GOFER_MIRROR_HOSTS, and folders. With
+    Gofer may reach the forges that the operator has set up, GOFER_MIRROR_HOSTS, and folders. With
     `on_any_forge`, GitHub counts without a token too.
     """
     if type(repository) is not Checkout:
         return None
     name, url = await repository.remote_url()
-    address = _address(repository, url, settings, on_any_forge)
+    address = _reachable_address(repository, url, settings, on_any_forge=on_any_forge)
     if address is None:
         return None
     folder = fetched_layout(settings, repository.key).git_dir.parent
@@ -241,28 +269,31 @@ async def fetched_checkout(
 def fetched_layout(settings: Settings, key: str) -> Layout:
     """Return where Gofer keeps what it has fetched for the checkout with this key."""
     digest = hashlib.sha256(ascii((str(settings.workspace), key)).encode()).hexdigest()
-    return _layout(settings.home / "fetched" / digest[:16])
+    return _folder_layout(settings.home / "fetched" / digest[:16])
 
 
 def remove_unused_fetches(settings: Settings) -> None:
-    """Each outlasts the conversations' checkouts that borrow from it. It blocks."""
-    remove_stale(
-        settings.home / "fetched", max(settings.retention_days, settings.checkout_days * 2)
-    )
+    """Delete the fetched copies that have not been used for long. This blocks.
+
+    Each is kept for longer than the conversations' checkouts that borrow from it.
+    """
+    days = max(settings.retention_days, settings.checkout_days * 2)
+    remove_stale(settings.home / "fetched", days)
 
 
-def _layout(folder: Path) -> Layout:
+def _folder_layout(folder: Path) -> Layout:
     return Layout(folder / ".git", folder / ".git", bare=False)
 
 
-def _address(
-    checkout: Checkout, url: str, settings: Settings, on_any_forge: bool
+def _reachable_address(
+    checkout: Checkout, url: str, settings: Settings, *, on_any_forge: bool
 ) -> Address | None:
+    """Return the address to fetch a checkout's remote `url` from, or None if Gofer may not."""
     remote = parse_remote(url)
     site = site_of(remote, settings)
-    known = recognised(remote, settings)
-    if site and known and (site.is_set_up or on_any_forge):
-        return stored_address(f"{known.web}.git")
+    on_forge = recognised(remote, settings)
+    if site and on_forge and (site.is_set_up or on_any_forge):
+        return stored_address(f"{on_forge.web}.git")
     with suppress(UsageError):
         if remote and settings.mirror_hosts:
             return check_address(url, settings)
@@ -275,9 +306,9 @@ def _address(
     return None
 
 
-async def _refs_of(repository: Repository) -> dict[str, str]:
+async def _list_branches(repository: Repository) -> dict[str, str]:
     """Return the commit of each local and remote-tracking branch."""
-    layout = "--format=%(symref) %(objectname) %(refname)"
-    listed = await repository.git("for-each-ref", layout, _LOCAL, _REMOTES)
-    rows = (line.split(" ") for line in os.fsdecode(listed.stdout).split("\n")[:-1])
+    row_format = "--format=%(symref) %(objectname) %(refname)"
+    output = await repository.git("for-each-ref", row_format, _LOCAL, _REMOTES)
+    rows = (line.split(" ") for line in os.fsdecode(output.stdout).split("\n")[:-1])
     return {ref: sha for target, sha, ref in rows if not target}

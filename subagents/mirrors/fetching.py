@@ -1,4 +1,4 @@
-"""Keeping copies of remotes fetched, and telling whoever listens that a mirror has changed."""
+"""The fetcher, which keeps copies of remotes up to date and announces changed mirrors."""
 
 import asyncio
 import logging
@@ -20,89 +20,106 @@ log = logging.getLogger(__name__)
 
 
 class Fetcher:
+    """Runs at most one fetch for each copy of a remote, and records how each ended."""
+
     def __init__(self, settings: Settings, redact: Redactor) -> None:
-        # Called after a fetch that finds other refs than this process last saw, or sees them first.
+        # The listeners are called after a fetch that finds refs which are new to this process.
         self.listeners: list[Callable[[Mirror], Awaitable[None]]] = []
         # Whether something calls `fetch_due` regularly, so that no reader has to.
         self.is_scheduled = False
         self._settings = settings
         self._redact = redact
-        # By host, so that one that hangs holds up no other.
-        self._slots: dict[str, asyncio.Semaphore] = defaultdict(
+        # Each host has its own slots, so that a host which hangs holds up no other.
+        self._slots_by_host: dict[str, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(self._settings.git_concurrency)
         )
         self._fetches: dict[str, asyncio.Task[None]] = {}
-        self._running: set[asyncio.Task[None]] = set()
-        self._announced: dict[str, str] = {}
-        # The failures of mirrors that have no folder to record them in.
-        self._homeless: dict[str, FetchState] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._announced_refs: dict[str, str] = {}
+        # These are the failures of mirrors that have no folder to record them in.
+        self._unsaved_failures: dict[str, FetchState] = {}
 
     def state(self, copy: RemoteCopy) -> FetchState:
-        return self._homeless.get(copy.id) or read_state(copy.layout.git_dir)
+        """Return what is recorded of the copy's last fetches."""
+        return self._unsaved_failures.get(copy.id) or read_state(copy.layout.git_dir)
 
     def is_due(self, copy: RemoteCopy) -> bool:
+        """Return whether the time for the copy's next fetch has come."""
         return time.time() >= self.state(copy).next_attempt(self._settings.mirror_fetch_seconds)
 
     def is_fetching(self, copy: RemoteCopy) -> bool:
         return copy.id in self._fetches
 
     async def fetch(self, copies: Iterable[RemoteCopy], patience: float | None = None) -> None:
-        """Fetch now. A failure goes into the copy's state; a slow fetch outlives `patience`."""
-        fetches = [self._start(copy) for copy in copies]
+        """Fetch the copies now, and wait for at most `patience` seconds.
+
+        A slower fetch goes on in the background. A failure is not raised, but goes into the copy's
+        state.
+        """
+        fetches = [self._start_fetch(copy) for copy in copies]
         if fetches:
             await asyncio.wait(fetches, timeout=patience)
 
     def fetch_due(self, copies: Iterable[RemoteCopy]) -> None:
+        """Start to fetch those of the copies that are due, without waiting."""
         for copy in filter(self.is_due, copies):
-            self._start(copy)
+            self._start_fetch(copy)
 
     async def abandon(self, copy_id: str) -> None:
-        self._announced.pop(copy_id, None)
-        self._homeless.pop(copy_id, None)
+        """Cancel any fetch of a copy that is being deleted, and forget the copy."""
+        self._announced_refs.pop(copy_id, None)
+        self._unsaved_failures.pop(copy_id, None)
         fetch = self._fetches.get(copy_id)
         if fetch:
             fetch.cancel()
             await asyncio.wait([fetch])
 
     async def aclose(self) -> None:
-        await cancel_all(self._running)
+        """Cancel all fetches and announcements."""
+        await cancel_all(self._tasks)
 
-    def _start(self, copy: RemoteCopy) -> asyncio.Task[None]:
+    def _start_fetch(self, copy: RemoteCopy) -> asyncio.Task[None]:
+        """Return the copy's running fetch, and start one if there is none."""
         if copy.id not in self._fetches:
             self._fetches[copy.id] = self._spawn(self._fetch(copy))
             self._fetches[copy.id].add_done_callback(lambda _: self._fetches.pop(copy.id))
         return self._fetches[copy.id]
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Run `work` in the background, as a task that `aclose` cancels."""
         task = asyncio.create_task(work)
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
         return task
 
     async def _fetch(self, copy: RemoteCopy) -> None:
+        """Fetch one copy, and announce it if it is a mirror whose refs have changed."""
         before = self.state(copy)
+        host = copy.address.source.partition("/")[0]
         try:
-            async with self._slots[copy.address.source.partition("/")[0]]:
+            async with self._slots_by_host[host]:
                 state = await copy.update()
         except GitError as error:
             self._record_failure(copy, self._redact(str(error)))
             return
-        self._homeless.pop(copy.id, None)
-        if isinstance(copy, Mirror) and self._announced.get(copy.id) != state.refs:
-            self._announced[copy.id] = state.refs
+        self._unsaved_failures.pop(copy.id, None)
+        if isinstance(copy, Mirror) and self._announced_refs.get(copy.id) != state.refs:
+            self._announced_refs[copy.id] = state.refs
             self._spawn(self._announce(copy.latest()))
         if state.refs != before.refs:
             await copy.transfer().tidy()
 
     def _record_failure(self, copy: RemoteCopy, reason: str) -> None:
+        """Record a failed fetch in the copy's folder, or in memory if that cannot be written."""
         before = self.state(copy)
         state = replace(before, tried_at=time.time(), error=reason, failures=before.failures + 1)
-        self._homeless[copy.id] = state
+        self._unsaved_failures[copy.id] = state
         with suppress(OSError):
             write_state(copy.layout.git_dir, state)
-            del self._homeless[copy.id]
+            del self._unsaved_failures[copy.id]
 
     async def _announce(self, mirror: Mirror) -> None:
+        """Tell each listener that the mirror has changed. One that fails does not stop the rest."""
         for listener in list(self.listeners):
             try:
                 await listener(mirror)

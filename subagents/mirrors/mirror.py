@@ -1,4 +1,4 @@
-"""A repository that Gofer keeps a bare copy of. Its files are those of one commit."""
+"""The repositories that Gofer keeps a bare copy of, whose files are those of one commit."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from subagents.git.remote import Remote
 from subagents.git.repository import Repository
 from subagents.git.status import Status
 from subagents.mirrors.address import Address
-from subagents.mirrors.folders import staging
+from subagents.mirrors.folders import staging_folder
 from subagents.mirrors.state import FetchState, read_state
 from subagents.mirrors.transfer import Transfer
 from subagents.settings.schema import Settings
@@ -29,8 +29,9 @@ class RemoteCopy(Repository):
     settings: Settings = field(compare=False, repr=False)
 
     def transfer(self) -> Transfer:
+        """Return the object that fetches from the remote into this git folder."""
         return Transfer(
-            self.address, self.layout.git_dir, self.settings, None, self.remote_branches
+            self.address, self.layout.git_dir, self.settings, branch_prefix=self.remote_branches
         )
 
     @abstractmethod
@@ -40,10 +41,12 @@ class RemoteCopy(Repository):
 
 @dataclass(frozen=True, kw_only=True)
 class Mirror(RemoteCopy):
-    # The server that added it; None for the operator's, which every server may see.
+    """A bare copy of a remote repository, which the operator or a server's admin has added."""
+
+    # The id of the server that added it is None for the operator's, which every server may see.
     guild_id: str | None
     is_private: bool
-    # The catalog's, so that all who hold this mirror share one fetch and one reading.
+    # The catalog supplies these, so that all who hold this mirror share one fetch and one status.
     fetch: Callable[[Iterable[Mirror], float], Awaitable[None]] = field(compare=False, repr=False)
     read_status: Callable[[Mirror], Awaitable[Status]] = field(compare=False, repr=False)
 
@@ -53,18 +56,21 @@ class Mirror(RemoteCopy):
 
     @property
     def known_as(self) -> tuple[str, ...]:
-        """Also the name that it gave up to a checkout, and the one that a clone would get."""
+        """The names that a rule about paths may have for the mirror.
+
+        They include the name that it gave up to a checkout, and the one that a clone would get.
+        """
         return (self.name, self.name.removesuffix(f"-{self.id[:6]}"), self.address.names[0])
 
     def latest(self) -> Self:
-        """With its files read at the default branch as last fetched."""
+        """Return the mirror with its files read at the default branch, as last fetched."""
         return replace(self, revision=read_state(self.path).head or "HEAD")
 
     async def update(self) -> FetchState:
         if self.path.exists():
             return await self.transfer().update()
         # Another host added it, or its folder was lost.
-        async with staging(self.settings) as folder:
+        async with staging_folder(self.settings) as folder:
             state = await replace(self.transfer(), folder=folder).update()
             with suppress(OSError):  # Another process was quicker.
                 folder.rename(self.path)

@@ -1,4 +1,4 @@
-"""Git against a remote: the operator's credentials, progress, and plain words for failures."""
+"""The git commands that reach a remote, with credentials, progress and explained failures."""
 
 import asyncio
 import os
@@ -14,7 +14,7 @@ from subagents.git.environment import git_environment
 from subagents.mirrors.address import Address
 from subagents.settings import Settings
 
-# Takes git's own words, such as `Receiving objects 45%`.
+# A progress callback takes git's own words, such as `Receiving objects 45%`.
 OnProgress = Callable[[str], None]
 
 NO_SUCH_REF = "the remote has no such ref"
@@ -32,6 +32,8 @@ _CONFIG = {
 }
 # Git asks a helper only for the host that it is scoped to, even after a redirect.
 _TOKEN_HELPER = '!f() { echo username=x-access-token; echo "password=$GOFER_GIT_TOKEN"; }; f'
+# The codes below zero are those of signals.
+_ANY_EXIT_CODE = range(-64, 256)
 _PERCENTAGE = re.compile(rb"([A-Z][a-z]+ (?:objects|deltas)): +(\d+%)")
 _SIGN_IN = r"Authentication failed|could not read (Username|Password)|error: 401"
 _EXPLANATIONS = {
@@ -68,37 +70,44 @@ async def run_remote(
     settings: Settings,
     progress: OnProgress | None = None,
 ) -> bytes:
-    """What a git command that reaches the remote printed. The caller sets the time limit."""
+    """Run a git command that reaches the remote, and return what it printed.
+
+    Raise GitError, with the likely fix, if it fails. The caller sets the time limit.
+    """
     printed = bytearray()
 
     def consume(piece: bytes) -> None:
         printed.extend(piece)
-        if progress and (steps := _PERCENTAGE.findall(piece)):
+        if progress is None:
+            return
+        steps = _PERCENTAGE.findall(piece)
+        if steps:
             progress(b" ".join(steps[-1]).decode())
 
     output = await run_git(
         [script("git-transfer.sh"), *arguments],
         program="sh",
         cwd=folder,
-        env=_environment(address, settings, folder),
+        env=_remote_environment(address, settings, folder),
         timeout=settings.mirror_timeout + 1,
-        ok=range(-64, 256),
+        ok=_ANY_EXIT_CODE,
         consume=consume,
     )
     if output.code:
         complaint = printed[-4000:].decode("utf-8", "replace")
-        explanation = _explain(complaint, address, folder, settings)
-        if arguments[0] == "push" and (reason := remote_reason(complaint)):
+        explanation = _explain_remote_failure(complaint, address, folder, settings)
+        reason = remote_reason(complaint) if arguments[0] == "push" else ""
+        if reason:
             explanation += f". It said: “{reason}”"
         raise GitError(explanation)
     return bytes(printed)
 
 
 async def is_private(address: Address, settings: Settings) -> bool:
-    """True unless a stranger can read it, which only https can show."""
+    """Return True unless a stranger can read the repository, which only a web URL can show."""
     if not address.url.startswith("http"):
         return True
-    env = _environment(address, settings, Path("/"), signed_in=False)
+    env = _remote_environment(address, settings, Path("/"), signed_in=False)
     try:
         command = ["ls-remote", "--", address.url, "HEAD"]
         await run_git(command, cwd=Path("/"), env=env, timeout=settings.git_timeout)
@@ -108,7 +117,10 @@ async def is_private(address: Address, settings: Settings) -> bool:
 
 
 async def would_expose(address: Address, settings: Settings) -> bool:
-    """Whether it is private and yet Gofer can read it, or may: a slow answer counts as yes."""
+    """Return whether the repository is private and yet Gofer can read it.
+
+    If the remote is too slow to tell, the answer is True.
+    """
     if not await is_private(address, settings):
         return False
     try:
@@ -122,50 +134,67 @@ async def would_expose(address: Address, settings: Settings) -> bool:
 
 
 def _site_for_token(address: Address, settings: Settings) -> ForgeHost | None:
+    """Return the forge whose token may be sent to this address, or None if there is none."""
     site = site_of(address.remote, settings)
     return site if site and address.url.lower().startswith(f"{site.root.lower()}/") else None
 
 
-def _environment(
+def _remote_environment(
     address: Address, settings: Settings, folder: Path, *, signed_in: bool = True
 ) -> dict[str, str]:
-    inherited = filter(_INHERITED.fullmatch, os.environ)
-    # To curl, a bare `socks` is the old version 4.
-    extra = {name: re.sub("^socks://", "socks5h://", os.environ[name]) for name in inherited}
+    """Return the variables under which git in the git folder `folder` may reach the address.
+
+    Unless `signed_in`, git gets no credential at all, not even those of the operator's own setup.
+    """
+    variables = {}
+    for name in filter(_INHERITED.fullmatch, os.environ):
+        # To curl, a bare `socks` is the old version 4.
+        variables[name] = re.sub("^socks://", "socks5h://", os.environ[name])
     config = dict(_CONFIG)
+    site = _site_for_token(address, settings)
     if not signed_in:
         config |= {"credential.helper": "", "http.extraHeader": "", "protocol.ssh.allow": "never"}
-        # Curl signs in from ~/.netrc unasked.
-        own = os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig")
-        extra |= {"HOME": os.devnull, "GIT_CONFIG_GLOBAL": own}
-    elif (site := _site_for_token(address, settings)) and site.token:
+        # Curl signs in from ~/.netrc unasked, so git gets no home, and only its config from there.
+        global_config = os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig")
+        variables |= {"HOME": os.devnull, "GIT_CONFIG_GLOBAL": global_config}
+    elif site and site.token:
         origin = "/".join(site.root.split("/")[:3])
         # The empty helper drops the operator's own, which would write the token to disk.
         config[f"credential.{origin}.helper"] = ""
         config[f"credential.{origin}/.helper"] = _TOKEN_HELPER
-        extra["GOFER_GIT_TOKEN"] = site.token
-    env = git_environment(config) | extra | {"GIT_DIR": str(folder)}
+        variables["GOFER_GIT_TOKEN"] = site.token
+    env = git_environment(config) | variables | {"GIT_DIR": str(folder)}
     del env["GIT_ALLOW_PROTOCOL"]
     return env
 
 
-def _explain(complaint: str, address: Address, folder: Path, settings: Settings) -> str:
+def _explain_remote_failure(
+    complaint: str, address: Address, folder: Path, settings: Settings
+) -> str:
+    """Return git's complaint about a remote as a cause and a fix, to follow "Cannot fetch: "."""
     if re.search(_SIGN_IN, complaint):
-        site = _site_for_token(address, settings)
-        if not site:
-            return (
-                "it needs a sign-in; use its ssh URL, set a git credential helper, "
-                "or for Gitea set GOFER_FORGES=host[:port]=gitea and GITEA_TOKEN"
-            )
-        if not site.token:
-            fix = f"set {site.token_variable} to a token that can read it"
-            return f"it is private or does not exist; {fix}"
-        if "Authentication failed" in complaint:
-            return site.token_refused
-        return "it has moved to a host that needs another sign-in; add it by its new address"
-    known = (words for pattern, words in _EXPLANATIONS.items() if re.search(pattern, complaint))
-    words = next(known, None)
-    if words and "{way}" in words:
+        return _explain_failed_sign_in(complaint, address, settings)
+    for pattern, explanation in _EXPLANATIONS.items():
+        if not re.search(pattern, complaint):
+            continue
+        if "{way}" not in explanation:
+            return explanation
         is_web = address.url.startswith("http")
-        return words.format(way=the_way_to(address.url) if is_web else "the network")
-    return words or explain_failure(complaint, folder)
+        return explanation.format(way=the_way_to(address.url) if is_web else "the network")
+    return explain_failure(complaint, folder)
+
+
+def _explain_failed_sign_in(complaint: str, address: Address, settings: Settings) -> str:
+    """Return why the remote wanted a sign-in that git could not give, and what to set."""
+    site = _site_for_token(address, settings)
+    if not site:
+        return (
+            "it needs a sign-in; use its ssh URL, set a git credential helper, "
+            "or for Gitea set GOFER_FORGES=host[:port]=gitea and GITEA_TOKEN"
+        )
+    if not site.token:
+        fix = f"set {site.token_variable} to a token that can read it"
+        return f"it is private or does not exist; {fix}"
+    if "Authentication failed" in complaint:
+        return site.token_refused
+    return "it has moved to a host that needs another sign-in; add it by its new address"

@@ -1,4 +1,4 @@
-"""What a mirror's folder records of its fetches, for every process on this host to read."""
+"""The record of a mirror's fetches, kept in its folder for every process on this host."""
 
 import json
 import os
@@ -14,6 +14,9 @@ _MAX_WAIT_SECONDS = 3600
 
 @dataclass(frozen=True)
 class FetchState:
+    """What the last fetch of a remote found, and how the latest attempts ended."""
+
+    # The remote's default branch, and the commit at its tip.
     branch: str | None = None
     head: str | None = None
     # A digest of every ref and of the default branch's name.
@@ -22,29 +25,34 @@ class FetchState:
     fetched_at: float = 0
     tried_at: float = 0
     error: str | None = None
+    # How many attempts in a row have failed.
     failures: int = 0
     # The last force-push to the default branch or change of it, in words, and when it was seen.
     upheaval: str | None = None
     upheaval_at: float = 0
 
     def next_attempt(self, interval: float) -> float:
-        """Each failure in a row doubles the wait, up to an hour."""
-        backed_off = interval * (1 << min(self.failures, 20))
+        """Return when the next fetch is due, in seconds since the epoch.
+
+        Each failure in a row doubles the `interval`, up to an hour.
+        """
+        backed_off = interval * 2.0 ** min(self.failures, 20)
         return self.tried_at + max(interval, min(backed_off, _MAX_WAIT_SECONDS))
 
 
 def read_state(folder: Path) -> FetchState:
-    """With no readable record, the state of a mirror that was never fetched."""
-    return _parse(read_regular(f"{folder}/{_FILE}") or b"{}")
+    """Return the state recorded in a git folder, or that of one never fetched if unreadable."""
+    return _parse_state(read_regular(f"{folder}/{_FILE}") or b"{}")
 
 
 def write_state(folder: Path, state: FetchState) -> None:
+    """Record the state in a git folder, in one step."""
     (folder / f"{_FILE}.new").write_text(json.dumps(asdict(state)))
     os.replace(folder / f"{_FILE}.new", folder / _FILE)
 
 
 @lru_cache(maxsize=1024)
-def _parse(record: bytes) -> FetchState:
+def _parse_state(record: bytes) -> FetchState:
     try:
         return FetchState(**json.loads(record))
     except (ValueError, TypeError):

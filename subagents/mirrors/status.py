@@ -14,19 +14,23 @@ from subagents.git.status import RepositoryState, Status, parse_commit
 from subagents.mirrors.fetching import Fetcher
 from subagents.mirrors.mirror import Mirror
 
-_UPHEAVAL_SECONDS = 86400
+_UPHEAVAL_SHOWN_SECONDS = 86400
 # Branches turn inactive, and snapshots stale, with no change of refs.
 _REUSE_SECONDS = 3600
 
 
 @dataclass(frozen=True)
 class BranchStatus(Branch):
+    """An active branch of a mirror, with its pull request and checks if they are known."""
+
     pull_request: PullRequest | None = None
     checks: Checks | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class MirrorStatus(Status):
+    """The status of a mirror: its branches and snapshots, and what the forge says of them."""
+
     is_mirror: ClassVar[bool] = True
 
     source: str
@@ -36,7 +40,7 @@ class MirrorStatus(Status):
     merged_branches: int = 0
     inactive_branches: int = 0
     shared: tuple[Snapshot, ...] = ()
-    # Of the default branch.
+    # These are the checks of the default branch.
     checks: Checks | None = None
     # Open pull requests that are no drafts; None where that is not known.
     waiting_pulls: int | None = None
@@ -47,6 +51,7 @@ class MirrorStatus(Status):
 
     @property
     def is_red(self) -> bool:
+        """Whether the checks of the default branch are failing."""
         return self.checks is not None and self.checks.state == "failing"
 
     @property
@@ -57,21 +62,24 @@ class MirrorStatus(Status):
 
 
 @dataclass(frozen=True)
-class _LastStatus:
+class _CachedMirrorStatus:
+    """A status, with the digest of the refs that it was read at."""
+
     refs: str
     status: MirrorStatus
-    at: float = field(default_factory=time.monotonic)
+    read_at: float = field(default_factory=time.monotonic)
 
 
 class MirrorReader:
-    """Starts no git for a mirror whose refs are as they were."""
+    """Reads the status of mirrors, and starts no git for one whose refs have not changed."""
 
     def __init__(self, fetcher: Fetcher, branches: BranchReader) -> None:
         self._fetcher = fetcher
         self._branches = branches
-        self._readings: dict[str, _LastStatus] = {}
+        self._cache: dict[str, _CachedMirrorStatus] = {}
 
     async def status(self, mirror: Mirror) -> MirrorStatus:
+        """Return the mirror's status, after a fetch if one is due and nothing else sees to it."""
         state = self._fetcher.state(mirror)
         is_kept_fetched = self._fetcher.is_scheduled and state.fetched_at
         if not is_kept_fetched and self._fetcher.is_due(mirror):
@@ -79,24 +87,31 @@ class MirrorReader:
             state = self._fetcher.state(mirror)
         if not state.fetched_at:
             raise GitError(state.error or "it is still being cloned; try again in a moment")
-        last = self._readings.get(mirror.id)
-        if not last or last.refs != state.refs or time.monotonic() > last.at + _REUSE_SECONDS:
-            try:
-                last = self._readings[mirror.id] = _LastStatus(state.refs, await self._read(mirror))
-            except GitError as error:
-                if re.search("corrupt|damaged|missing", str(error)):
-                    raise GitError("the mirror is damaged; remove it and add it again") from None
-                raise
-        is_news = time.time() < state.upheaval_at + _UPHEAVAL_SECONDS
+        status = await self._read_or_reuse(mirror, state.refs)
+        is_upheaval_recent = time.time() < state.upheaval_at + _UPHEAVAL_SHOWN_SECONDS
         return replace(
-            last.status,
+            status,
             name=mirror.name,
             fetched_at=datetime.fromtimestamp(int(state.fetched_at), UTC),
             fetch_error=state.error,
-            notes=(state.upheaval,) if state.upheaval and is_news else (),
+            notes=(state.upheaval,) if state.upheaval and is_upheaval_recent else (),
         )
 
-    async def _read(self, mirror: Mirror) -> MirrorStatus:
+    async def _read_or_reuse(self, mirror: Mirror, refs: str) -> MirrorStatus:
+        """Return the last status if it is recent and has this digest of refs, else a new one."""
+        cached = self._cache.get(mirror.id)
+        if cached and cached.refs == refs and time.monotonic() <= cached.read_at + _REUSE_SECONDS:
+            return cached.status
+        try:
+            status = await self._read_from_git(mirror)
+        except GitError as error:
+            if re.search("corrupt|damaged|missing", str(error)):
+                raise GitError("the mirror is damaged; remove it and add it again") from None
+            raise
+        self._cache[mirror.id] = _CachedMirrorStatus(refs, status)
+        return status
+
+    async def _read_from_git(self, mirror: Mirror) -> MirrorStatus:
         branches = await self._branches.read(mirror)
         lines = []
         if branches.head:
