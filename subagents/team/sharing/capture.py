@@ -1,4 +1,4 @@
-"""The index and the working tree as trees, made from a copy of the index."""
+"""The capture of someone's index and working tree as two trees, made in a copy of the index."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from pathlib import Path
 from subagents.base.errors import UsageError
 from subagents.base.files import read_regular
 from subagents.git.attributes import (
+    add_to_index,
     filters_of,
     remove_from_index,
     require_filters,
@@ -15,7 +16,7 @@ from subagents.git.attributes import (
     unstage,
     unstage_unedited,
 )
-from subagents.git.command import as_names
+from subagents.git.command import Git
 from subagents.git.queries import symbolic_ref_target, write_index_tree
 from subagents.git.raw_diff import ABSENT, RAW, entries_of
 from subagents.team.sharing.local_checkout import LocalCheckout
@@ -23,56 +24,48 @@ from subagents.team.sharing.local_checkout import LocalCheckout
 
 @dataclass(frozen=True)
 class Capture:
-    """Equal for as long as the work stays as it is."""
+    """The state of someone's work. Two captures are equal as long as the work is unchanged."""
 
     branch: str | None
     head: str
     index_tree: str
     working_tree: str
-    # Changed on disk, and too large to be worth reading.
+    # These files have changed on disk, and are too large to be worth reading.
     oversized: tuple[str, ...]
-    # New files that were not asked for.
+    # This many new files are left out, because they were not asked for.
     untracked: int
 
 
 async def capture(local: LocalCheckout, *, untracked: bool, max_bytes: float) -> Capture:
-    head = (await local.git("rev-parse", "-q", "--verify", "HEAD^{commit}", ok=(0, 1))).text
+    """Write the index and the working tree as trees, without touching the person's own index.
+
+    New files are included only with `untracked`, and no file over `max_bytes` is.
+    """
+    head_output = await local.git("rev-parse", "-q", "--verify", "HEAD^{commit}", ok=(0, 1))
+    head = head_output.text
     if not head:
         raise UsageError("This branch has no commit yet. Make the first one, then share.")
-    index = local.copy_index()
-    git = partial(local.git, index=index)
-    if (await local.git("ls-files", "--unmerged", index=index)).stdout:
-        # A path in conflict has no one staged version, so it counts as not staged.
-        unmerged = await local.git(
-            "diff-index", "--cached", "--diff-filter=U", *RAW, head, "--", index=index
-        )
-        conflicted = entries_of(unmerged.stdout)
-        await unstage(git, conflicted)
-    else:
-        conflicted = []
-    await local.git("update-index", "-q", "--ignore-submodules", "--refresh", index=index)
+    git = partial(local.git, index=local.copy_index())
+    conflicted = await _unstage_conflicts(git, head)
+    await git("update-index", "-q", "--ignore-submodules", "--refresh")
     index_tree = await write_index_tree(git)
 
-    differing = await local.git("diff-files", *RAW, "--ignore-submodules=dirty", index=index)
-    entries = entries_of(differing.stdout)
-    others = await local.git("ls-files", "-z", "--others", "--exclude-standard", index=index)
-    # A name that ends in a slash is another repository.
-    new = {path for path in others.names if path[-1] != "/"}
-    wanted = new if untracked else new.intersection(entry.path for entry in conflicted)
-    changed = wanted.union(entry.path for entry in entries if entry.mode != ABSENT)
-    oversized = {path for path in changed if _size(local.root / path) > max_bytes}
-    deleted = [entry.path for entry in entries if entry.mode == ABSENT]
+    diff = await git("diff-files", *RAW, "--ignore-submodules=dirty")
+    unstaged = entries_of(diff.stdout)
+    new = await _untracked_files(git)
+    wanted = new if untracked else new & conflicted
+    changed = wanted.union(entry.path for entry in unstaged if entry.mode != ABSENT)
+    oversized = {path for path in changed if _file_size(local.root / path) > max_bytes}
+    deleted = [entry.path for entry in unstaged if entry.mode == ABSENT]
+
     filters = await filters_of(git, changed)
     await remove_from_index(git, deleted)
-    to_add = sorted(changed - oversized)
-    if to_add:
-        runnable = await runnable_filters(git) if filters else set()
-        required = require_filters(runnable.intersection(filters.values()))
-        options = ("--add", "--remove", "--replace", "-z", "--stdin")
-        await git(*required, "update-index", *options, stdin=as_names(to_add))
+    runnable = await runnable_filters(git) if filters else set()
+    required = require_filters(runnable.intersection(filters.values()))
+    await add_to_index(git, changed - oversized, required)
     await unstage_unedited(git, local.root, index_tree, changed, filters)
     return Capture(
-        branch=await _branch(local),
+        branch=await _current_branch(local),
         head=head,
         index_tree=index_tree,
         working_tree=await write_index_tree(git),
@@ -81,16 +74,39 @@ async def capture(local: LocalCheckout, *, untracked: bool, max_bytes: float) ->
     )
 
 
-async def _branch(local: LocalCheckout) -> str | None:
-    """The branch that is checked out, or being rebased."""
+async def _unstage_conflicts(git: Git, head: str) -> set[str]:
+    """Put the paths that are in conflict back as `head` has them, and return them.
+
+    Such a path has no one staged version, so it counts as not staged.
+    """
+    unmerged = await git("ls-files", "--unmerged")
+    if not unmerged.stdout:
+        return set()
+    diff = await git("diff-index", "--cached", "--diff-filter=U", *RAW, head, "--")
+    entries = entries_of(diff.stdout)
+    await unstage(git, entries)
+    return {entry.path for entry in entries}
+
+
+async def _untracked_files(git: Git) -> set[str]:
+    """Return the files that are neither in the index nor ignored."""
+    output = await git("ls-files", "-z", "--others", "--exclude-standard")
+    # A name that ends in a slash is another repository.
+    return {path for path in output.names if not path.endswith("/")}
+
+
+async def _current_branch(local: LocalCheckout) -> str | None:
+    """Return the branch that is checked out or being rebased, or None if there is none."""
     ref = await symbolic_ref_target(local.git) or ""
-    for folder in ("rebase-merge", "rebase-apply"):
-        name = read_regular(local.layout.git_dir / folder / "head-name")
-        ref = ref or (name or b"").decode("utf-8", "replace").strip()
+    for rebase_folder in ("rebase-merge", "rebase-apply"):
+        if not ref:
+            head_name = read_regular(local.layout.git_dir / rebase_folder / "head-name") or b""
+            ref = head_name.decode("utf-8", "replace").strip()
     return ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else None
 
 
-def _size(path: Path) -> int:
+def _file_size(path: Path) -> int:
+    """Return a file's size in bytes, or 0 if it is gone."""
     with suppress(OSError):
         return path.lstat().st_size
     return 0

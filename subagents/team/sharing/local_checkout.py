@@ -19,6 +19,7 @@ from subagents.git.scratch_repository import ScratchRepository
 
 # A hook that calls Gofer passes these on, and they would point git at the real files.
 _REDIRECTIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
+# Of the variables that make git harmless elsewhere, only those that start like this apply here.
 _OWN_VARIABLES = ("GIT_CONFIG_", "GIT_OPTIONAL_LOCKS", "GIT_TERMINAL_PROMPT", "LC_ALL")
 _CONFIG = {
     "core.splitIndex": "false",
@@ -33,8 +34,10 @@ _CONFIG = {
 
 @dataclass(frozen=True)
 class LocalCheckout:
+    """The working tree that is being shared. Git reads it, but writes only to `scratch`."""
+
     root: Path
-    # Takes every object and index that is written.
+    # This folder takes every object and index that is written.
     scratch: ScratchRepository
     timeout: float
     config: Mapping[str, str] = field(default_factory=dict)
@@ -52,6 +55,7 @@ class LocalCheckout:
         limit: int | None = None,
         env: Mapping[str, str] | None = None,
     ) -> Output:
+        """Run git in the working tree, on the given `index` file or else on an empty one."""
         env = _environment(self.config) | {
             **(env or {}),
             **self.scratch.object_variables(),
@@ -62,14 +66,17 @@ class LocalCheckout:
         )
 
     async def setting(self, key: str) -> str:
-        return (await self.git("config", "--get", key, ok=(0, 1))).text
+        """Return a value from the person's git configuration, or an empty string if it is unset."""
+        output = await self.git("config", "--get", key, ok=(0, 1))
+        return output.text
 
     def copy_index(self) -> Path:
+        """Copy the person's index into the scratch folder, and return the copy's path."""
         copy = self.scratch.git_dir / "index"
         copy.unlink(missing_ok=True)
         real = self.layout.git_dir / "index"
         if real.exists():
-            # With its modification time, by which git spots a file changed in that same instant.
+            # The copy keeps the modification time, by which git spots an edit in the same instant.
             shutil.copy2(real, copy)
         return copy
 
@@ -77,9 +84,9 @@ class LocalCheckout:
 async def open_local_checkout(
     folder: Path, scratch: ScratchRepository, timeout: float
 ) -> LocalCheckout:
-    """The repository that `folder` is in."""
+    """Return the working tree that `folder` is in, and let `scratch` borrow its objects."""
     try:
-        found = await run_git(
+        output = await run_git(
             ["rev-parse", "--show-toplevel"], cwd=folder, env=_environment({}), timeout=timeout
         )
     except GitError as error:
@@ -88,13 +95,16 @@ async def open_local_checkout(
         raise UsageError(
             "Run gofer share inside the working tree that you want to share."
         ) from None
-    local = LocalCheckout(Path(os.fsdecode(found.stdout.removesuffix(b"\n"))), scratch, timeout)
+    root = Path(os.fsdecode(output.stdout.removesuffix(b"\n")))
+    local = LocalCheckout(root, scratch, timeout)
     scratch.borrow_from(local.layout)
     return local
 
 
 def _environment(config: Mapping[str, str]) -> dict[str, str]:
-    harmless = git_environment({**_CONFIG, **config})
-    return {name: value for name, value in os.environ.items() if name not in _REDIRECTIONS} | {
-        name: value for name, value in harmless.items() if name.startswith(_OWN_VARIABLES)
-    }
+    """Return the person's own variables, with Gofer's settings and `config` laid over them."""
+    env = {name: value for name, value in os.environ.items() if name not in _REDIRECTIONS}
+    for name, value in git_environment({**_CONFIG, **config}).items():
+        if name.startswith(_OWN_VARIABLES):
+            env[name] = value
+    return env

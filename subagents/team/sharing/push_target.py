@@ -13,7 +13,7 @@ from subagents.git.remote import parse_remote
 from subagents.git.snapshots import PREFIX, ref_part
 from subagents.team.sharing.local_checkout import LocalCheckout
 
-# The remote under a second name with no refspecs. Under its own, git would update
+# The remote gets this second name, which has no refspecs. Under its own, git would update
 # tracking refs in the repository, to objects that only the scratch folder holds.
 _ALIAS = "gofer-share"
 _NETWORK_SECONDS = 300
@@ -21,6 +21,8 @@ _NETWORK_SECONDS = 300
 
 @dataclass(frozen=True)
 class PushTarget:
+    """The ref on a remote that holds one person's snapshot from one machine."""
+
     remote: str
     ref: str
     url: str
@@ -33,46 +35,46 @@ class PushTarget:
         return f"{self.remote} ({forge.host}/{forge.path})" if forge else self.remote
 
     async def pushed_tips(self) -> list[str]:
-        """Where the remote's branches are now.
+        """Ask the remote where its branches are now, and return the commits that are known here.
 
         Tracking refs could be out of date: a commit that was taken off the remote for the
         secret in it would pass for public, and be pushed again.
         """
-        listing = await self._git("ls-remote", "--heads", _ALIAS)
+        listing = await self._git_online("ls-remote", "--heads", _ALIAS)
         tips = {ref: sha for sha, ref in map(str.split, listing.text.splitlines())}
-        tracking = await self.local.git(
-            "for-each-ref", "--format=refs/heads/%(refname:lstrip=3)", "refs/remotes/"
-        )
-        known = await self._present(set(tips.values()))
-        moved = [
-            ref for ref in tracking.text.splitlines() if ref in tips and tips[ref] not in known
-        ]
+        as_named_on_remote = "--format=refs/heads/%(refname:lstrip=3)"
+        tracked = await self.local.git("for-each-ref", as_named_on_remote, "refs/remotes/")
+        known = await self._known_commits(set(tips.values()))
+        moved = [ref for ref in tracked.text.splitlines() if ref in tips and tips[ref] not in known]
         if moved:
-            quietly = (
+            options = (
                 "--no-tags",
                 "--no-write-fetch-head",
                 "--no-recurse-submodules",
                 "--no-prune",
             )
-            await self._git("fetch", *quietly, "--stdin", _ALIAS, stdin=as_lines(moved))
-            known = await self._present(set(tips.values()))
+            await self._git_online("fetch", *options, "--stdin", _ALIAS, stdin=as_lines(moved))
+            known = await self._known_commits(set(tips.values()))
         return sorted(known)
 
     async def push(self, sha: str, lfs_objects: Sequence[str]) -> None:
+        """Replace the snapshot on the remote with `sha`, after uploading its Git LFS content."""
         if lfs_objects:
-            await self._git("lfs", "push", "--object-id", self.remote, *lfs_objects)
+            await self._git_online("lfs", "push", "--object-id", self.remote, *lfs_objects)
         await self._push(f"+{sha}:{self.ref}")
 
     async def delete(self) -> bool:
-        """Whether there was a snapshot to delete."""
-        exists = bool((await self._git("ls-remote", _ALIAS, self.ref)).stdout)
-        if exists:
-            await self._push(f":{self.ref}")
-        return exists
+        """Delete the snapshot on the remote, and return whether there was one."""
+        listing = await self._git_online("ls-remote", _ALIAS, self.ref)
+        if not listing.stdout:
+            return False
+        await self._push(f":{self.ref}")
+        return True
 
     async def _push(self, refspec: str) -> None:
-        alone = ("--no-verify", "--no-follow-tags", "--recurse-submodules=no", "--no-signed")
-        output = await self._git("push", "--porcelain", *alone, _ALIAS, refspec, ok=(0, 1))
+        """Push one refspec and nothing else, running no hook. Raise GitError if it is refused."""
+        options = ("--no-verify", "--no-follow-tags", "--recurse-submodules=no", "--no-signed")
+        output = await self._git_online("push", "--porcelain", *options, _ALIAS, refspec, ok=(0, 1))
         if output.code:
             refusal = re.search(r"^!.*\((.*)\)$", output.text, re.MULTILINE)
             reason = remote_reason(output.stderr) or (refusal[1] if refusal else "no reason")
@@ -81,16 +83,18 @@ class PushTarget:
                 f"Ask its admin to let you push to {PREFIX}*."
             )
 
-    async def _present(self, shas: set[str]) -> set[str]:
+    async def _known_commits(self, shas: set[str]) -> set[str]:
+        """Return those of the commits that are on this machine."""
         stdin = as_lines(shas)
         output = await self.local.git(
             "rev-list", "--no-walk", "--ignore-missing", "--stdin", stdin=stdin
         )
         return set(output.text.split())
 
-    async def _git(
+    async def _git_online(
         self, *arguments: str, stdin: bytes | None = None, ok: tuple[int, ...] = (0,)
     ) -> Output:
+        """Run a git command that reaches the remote, with a longer time limit."""
         online = replace(
             self.local,
             timeout=max(self.local.timeout, _NETWORK_SECONDS),
@@ -106,9 +110,10 @@ class PushTarget:
             ) from None
 
 
-async def find_destination(
+async def find_push_target(
     local: LocalCheckout, remote: str | None, machine: str | None
 ) -> PushTarget:
+    """Return where this person's snapshot goes: a ref named for their email and machine."""
     if not await local.setting("user.email"):
         raise UsageError(
             "Git does not know who you are. Set user.name and user.email with git config."
@@ -122,11 +127,13 @@ async def find_destination(
 
 
 async def _choose_remote(local: LocalCheckout, wanted: str | None) -> str:
+    """Return the `wanted` remote, else the only one, else `origin`, or raise UsageError."""
     remotes = await remote_names(local.git)
     if not remotes:
         raise UsageError("This repository has no remote to share through. Add one: git remote add.")
-    # Not the branch's own remote: the snapshot would move about, and --stop would miss it.
-    name = wanted or (remotes[0] if len(remotes) == 1 else "origin")
+    # With the branch's own remote, the snapshot would move about, and --stop would miss it.
+    default = remotes[0] if len(remotes) == 1 else "origin"
+    name = wanted or default
     if name not in remotes:
         raise UsageError(f"There is no remote called {name}. Give --remote: {', '.join(remotes)}.")
     return name

@@ -1,9 +1,10 @@
-"""Deciding which new files may not leave the machine."""
+"""The checks that decide which new files may not leave the machine."""
 
 import asyncio
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from subagents.base.errors import LimitError
 from subagents.base.files import read_regular
@@ -19,28 +20,41 @@ from subagents.team.sharing.local_checkout import LocalCheckout
 MAX_TOTAL_BYTES = 50_000_000
 TOO_LARGE = "over GOFER_SHARE_FILE_MEGABYTES"
 
-# A path and the object in it.
-Version = tuple[str, str]
+
+class FileVersion(NamedTuple):
+    """One content of one path."""
+
+    path: str
+    blob: str
+
+    @classmethod
+    def of(cls, entry: RawEntry) -> Self:
+        """Return the version that is the new side of a change."""
+        return cls(entry.path, entry.id)
 
 
 async def screen(
     local: LocalCheckout, entries: Sequence[RawEntry], max_bytes: float
-) -> dict[Version, str]:
-    """The versions that must stay, each with the reason."""
-    versions = {(one.path, one.id) for one in entries if one.mode not in (ABSENT, SUBMODULE)}
+) -> dict[FileVersion, str]:
+    """Return the new versions among `entries` that must stay on the machine, each with the reason.
+
+    Raise LimitError if the rest are too large in all to be searched for secrets.
+    """
+    versions = {FileVersion.of(entry) for entry in entries if entry.mode not in (ABSENT, SUBMODULE)}
     if not versions:
         return {}
-    ignored = await _ignored(local, {path for path, _ in versions})
-    sizes = await object_sizes(local.git, {blob for _, blob in versions})
+    ignored = await _ignored_paths(local, {version.path for version in versions})
+    sizes = await object_sizes(local.git, {version.blob for version in versions})
     reasons = await _screen_filtered(local, entries, max_bytes)
-    for path, blob in versions:
-        if path in ignored:
-            reasons[path, blob] = "ignored by git"
-        elif is_secret_file(path):
-            reasons[path, blob] = "named like a file of secrets"
-        elif sizes[blob] > max_bytes:
-            reasons[path, blob] = TOO_LARGE
-    unread = {blob for _, blob in versions - reasons.keys()}
+    for version in versions:
+        if version.path in ignored:
+            reasons[version] = "ignored by git"
+        elif is_secret_file(version.path):
+            reasons[version] = "named like a file of secrets"
+        elif sizes[version.blob] > max_bytes:
+            reasons[version] = TOO_LARGE
+
+    unread = {version.blob for version in versions - reasons.keys()}
     if sum(sizes[blob] for blob in unread) > MAX_TOTAL_BYTES:
         raise LimitError(
             f"Over {MAX_TOTAL_BYTES // 10**6} MB of changes are not on the remote. "
@@ -50,37 +64,48 @@ async def screen(
     secrets = await asyncio.to_thread(
         lambda: {blob: _secrets_in(data) for blob, data in contents.items()}
     )
-    found = {
-        one: f"secret: {', '.join(secrets[one[1]])}" for one in versions if secrets.get(one[1])
-    }
-    return found | reasons
+    with_secrets = {}
+    for version in versions:
+        kinds = secrets.get(version.blob)
+        if kinds:
+            with_secrets[version] = f"secret: {', '.join(kinds)}"
+    return with_secrets | reasons
 
 
 async def _screen_filtered(
     local: LocalCheckout, entries: Sequence[RawEntry], max_bytes: float
-) -> dict[Version, str]:
-    """Judge the files whose filter git cannot run here, and the content of those in Git LFS."""
+) -> dict[FileVersion, str]:
+    """Return the files with a filter that must stay on the machine, each with the reason.
+
+    They are those whose filter git cannot run here, and those in Git LFS whose content is too
+    large or holds a secret.
+    """
     files = [entry for entry in entries if entry.mode in REGULAR]
     filters = await filters_of(local.git, {entry.path for entry in files})
     if not filters:
         return {}
     runnable = await runnable_filters(local.git)
     filtered = [entry for entry in files if entry.path in filters]
-    reasons = {
-        (entry.path, entry.id): f"its filter {one_line(filters[entry.path])} is not set up here"
-        for entry in filtered
-        if filters[entry.path] not in runnable
-    }
+    reasons = {}
+    for entry in filtered:
+        name = filters[entry.path]
+        if name not in runnable:
+            reasons[FileVersion.of(entry)] = f"its filter {one_line(name)} is not set up here"
+
     store = await lfs.store_of(local.git, local.layout)
-    for entry, pointer in (await lfs.pointers_among(local.git, filtered)).items():
+    pointers = await lfs.pointers_among(local.git, filtered)
+    for entry, pointer in pointers.items():
         if pointer.size > max_bytes:
-            reasons[entry.path, entry.id] = TOO_LARGE
-        elif kinds := _secrets_in(read_regular(pointer.file_in(store)) or b""):
-            reasons[entry.path, entry.id] = f"secret: {', '.join(kinds)}"
+            reasons[FileVersion.of(entry)] = TOO_LARGE
+            continue
+        kinds = _secrets_in(read_regular(pointer.file_in(store)) or b"")
+        if kinds:
+            reasons[FileVersion.of(entry)] = f"secret: {', '.join(kinds)}"
     return reasons
 
 
 def _secrets_in(data: bytes) -> list[str]:
+    """Return the kinds of secret that a file's content seems to hold."""
     # What looks like UTF-16 at its start may go on as plain bytes.
     plain = data.decode("utf-8", "replace")
     # UTF-16 without a byte order mark has a zero between the letters of a secret.
@@ -88,18 +113,21 @@ def _secrets_in(data: bytes) -> list[str]:
     return sorted({kind for text in readings for kind in find_secrets(text)})
 
 
-async def _ignored(local: LocalCheckout, paths: set[str]) -> set[str]:
-    """The paths that an ignore rule matches, even if they were added by force."""
+async def _ignored_paths(local: LocalCheckout, paths: set[str]) -> set[str]:
+    """Return the paths that an ignore rule matches, even if they were added by force."""
     # The dot keeps a leading colon from being read as pathspec magic.
-    asked = {path: f"./{_up_to_link(local.root, path)}" for path in paths}
+    spellings = {path: f"./{_up_to_link(local.root, path)}" for path in paths}
     output = await local.git(
-        "check-ignore", "--no-index", "-z", "--stdin", stdin=as_names(asked.values()), ok=(0, 1)
+        "check-ignore", "--no-index", "-z", "--stdin", stdin=as_names(spellings.values()), ok=(0, 1)
     )
     matched = set(os.fsdecode(output.stdout).split("\0"))
-    return {path for path, question in asked.items() if question in matched}
+    return {path for path, spelling in spellings.items() if spelling in matched}
 
 
 def _up_to_link(root: Path, path: str) -> str:
-    """Git refuses to judge a path whose folder has since become a symlink."""
+    """Return the first folder of `path` that is a symbolic link, or else `path` itself.
+
+    Git refuses to judge a path whose folder has since become a link.
+    """
     folders = reversed(Path(path).parents[:-1])
     return next((str(folder) for folder in folders if (root / folder).is_symlink()), path)
