@@ -1,4 +1,8 @@
-"""What each release stored and offered, and the tests that hold today's code to it.
+"""What each release stored and offered, and the tests that hold today's code to two promises.
 
-Nothing here may import an internal module of Gofer's: these tests must outlive any of them.
+1. A program that follows the manual of a release keeps working.
+2. What users stored opens whole in every later release.
+
+These tests must outlive Gofer's internal modules. They use it through its commands, its bot and
+the Python names that the manual shows, and they pin nothing that the manual never showed.
 """

@@ -1,16 +1,23 @@
 import pytest
 
-from tests.released.home import RELEASES, Home
+from tests.released.home import RELEASES, WORKSHOPS, Home
 
 
 @pytest.fixture(params=RELEASES, ids=lambda release: release.name)
 def release(request):
-    """The test runs once for each recorded release."""
+    """Run the test once for each recorded release."""
     return request.param
 
 
 @pytest.fixture
 def home(release, workspace, set_env):
-    """`GOFER_HOME` and the workspace, as the release left them. Today's code has not seen them."""
+    """Unpack the release's everyday home, which today's code has not seen yet."""
     set_env(USER="member")
     return Home(release, workspace.parent)
+
+
+@pytest.fixture(params=WORKSHOPS, ids=lambda workshop: workshop.parent.name)
+def workshop(request, workspace, forge, set_env):
+    """Unpack the home in which a release was killed with long work under way."""
+    set_env(USER="member")
+    return Home(request.param, workspace.parent, forge)

@@ -1,38 +1,37 @@
-"""A `GOFER_HOME`, its repositories and its Discord server: saved as text, and brought back."""
+"""Saves a `GOFER_HOME` and its repositories as text, and brings them back."""
 
+import base64
 import json
 import os
 import re
 import sqlite3
 import time
-from contextlib import asynccontextmanager, closing
-from dataclasses import dataclass
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from unittest.mock import patch
 
-import discord
-import simcord
-
-from bot import create_bot
+from tests.released.server import running_server
+from tests.support.github_api import Hosted
 from tests.support.repos import Repo
-from tests.support.team import Team
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/home.json"))
+WORKSHOPS = sorted(Path(__file__).parent.glob("*/workshop"))
 
-GUILD, ROLE, MEMBER, SPENDER, ADMIN, GENERAL, LOBBY = range(10**17 + 1, 10**17 + 8)
 DATABASES = {"gofer.sql": "gofer.db", "workflows.sql": "gofer-workflows.db"}
+REPOSITORIES = ("workspace/*", "remotes/*", "forge/*/*", "home/mirrors/*.git")
 
+# A recording has these in place of its folder, and of the loopback forge's host and port.
 _ROOT = "{{root}}"
+_FORGE = "{{forge}}"
 # Long enough for every heartbeat to have run out, and too short for anything to be swept away.
-_AGE = 600
-_DAY = 86400
-_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)(?:([ T])(\d\d:\d\d:\d\d))?")
-_EPOCH = re.compile(r"(?<![\w.])(\d{10})(\d{3})?(?!\w)")
+_AGE_SECONDS = 600
+_DAY_SECONDS = 86400
+_DATE_AND_TIME = re.compile(r"(\d{4}-\d\d-\d\d)(?:([ T])(\d\d:\d\d:\d\d))?")
+_EPOCH_TIME = re.compile(r"(?<![\w.])(\d{10})(\d{3})?(?!\w)")
 
 
 def behind_a_fixed_address(model):
-    """Settings for `model` with the same base URL in every run, since cache keys hash it.
+    """Return settings for `model` with the same base URL in every run, since cache keys hash it.
 
     That name is never looked up: each request goes to the loopback server, as its proxy.
     """
@@ -40,70 +39,112 @@ def behind_a_fixed_address(model):
     return model.settings("anthropic") | fixed
 
 
-def save(root, release):
-    """Write what is in `root`, which has `home`, `workspace` and `remotes`, to `release`."""
-
-    def portable(text):
-        # This kernel's boot id and the workspace's inode, as a reboot would leave them: unknown.
-        text = re.sub(r"[0-9a-f-]{36}:\d+:\d+:", "another-boot:0:0:", text)
-        # SQLite writes some numbers with an exponent, in which `Home` would not see a time.
-        text = re.sub(r"(?<=[(,])\d\.\d+e[+-]\d\d(?=[,)])", lambda n: repr(float(n[0])), text)
-        return text.replace(str(root), _ROOT)
-
-    for name, database in DATABASES.items():
-        with closing(sqlite3.connect(root / "home" / database)) as connection:
-            dump = [" ".join(s.split()) if s[:6] == "CREATE" else s for s in connection.iterdump()]
-        (release / name).write_text(portable("\n".join(dump) + "\n"))
-
-    repositories, files = {}, [root / "home/gofer.toml", *root.glob("home/swept")]
-    for path in (*root.glob("workspace/*"), *root.glob("remotes/*"), *root.glob("home/*/*.git")):
-        repositories[str(path.relative_to(root))] = Repo(path).git("fast-export", "--all")
-        if path.suffix == ".git":
-            files += [path / "gofer.json", path / "config"]
-        else:
-            files += [path / name for name in Repo(path).git("ls-files", "--others").splitlines()]
-    files += [*root.glob("home/executors/*"), *root.glob("home/processes/*")]
-    write_json(
-        release / "home.json",
-        {
-            "recorded_at": int(time.time()),
-            "files": {str(f.relative_to(root)): portable(f.read_text()) for f in sorted(files)},
-            "repositories": dict(sorted(repositories.items())),
-        },
-    )
-
-
 def write_json(file, value):
     file.write_text(json.dumps(value, indent=1, ensure_ascii=False) + "\n")
 
 
+def save(root, recording, forge=None):
+    """Write the home and the repositories that are in `root` to the folder `recording`."""
+    for name, database in DATABASES.items():
+        dump = _dump(root / "home" / database)
+        (recording / name).write_text(_portable(dump, root, forge))
+
+    saved = {"repositories": {}, "folders": [], "files": {}, "binary_files": {}}
+    repositories = sorted(path for pattern in REPOSITORIES for path in root.glob(pattern))
+    repositories = [path for path in repositories if path.is_dir()]
+    for path in repositories:
+        name = str(path.relative_to(root))
+        saved["repositories"][name] = Repo(path).git("fast-export", "--all")
+
+    for path in _other_paths(root, repositories):
+        name = str(path.relative_to(root))
+        if path.is_dir():
+            if not any(path.iterdir()):
+                saved["folders"].append(name)
+            continue
+        content = path.read_bytes()
+        try:
+            saved["files"][name] = _portable(content.decode(), root, forge)
+        except UnicodeDecodeError:
+            assert bytes(root) not in content, f"{name} holds the recorder's folder."
+            saved["binary_files"][name] = base64.b64encode(content).decode()
+    write_json(recording / "home.json", {"recorded_at": int(time.time())} | saved)
+
+    messages = recording / "discord.json"
+    messages.write_text(_portable(messages.read_text(), root, forge))
+
+
+def _dump(database):
+    statements = []
+    with closing(sqlite3.connect(database)) as connection:
+        for statement in connection.iterdump():
+            if statement.startswith("CREATE"):
+                statement = " ".join(statement.split())
+            statements.append(f"{statement}\n")
+    return "".join(statements)
+
+
+def _other_paths(root, repositories):
+    """Return the files and folders that neither a database's dump nor a git export holds."""
+    paths = []
+    for path in (root / "home").rglob("*"):
+        is_database = path.name.startswith(tuple(DATABASES.values()))
+        is_in_a_mirror = any(path.is_relative_to(repository) for repository in repositories)
+        if not is_database and not is_in_a_mirror:
+            paths.append(path)
+    for repository in repositories:
+        if repository.suffix == ".git":
+            names = ["gofer.json", "config"]
+        else:
+            names = Repo(repository).git("ls-files", "--others", "--modified").splitlines()
+        paths += [repository / name for name in names]
+    return sorted(paths)
+
+
+def _portable(text, root, forge):
+    """Return `text` without what belongs to the machine that records."""
+    # This kernel's boot id and the workspace's inode, as a reboot would leave them: unknown.
+    text = re.sub(r"[0-9a-f-]{36}:\d+:\d+:", "another-boot:0:0:", text)
+    # SQLite writes some numbers with an exponent, in which `Home` would not see a time.
+    text = re.sub(r"(?<=[(,])\d\.\d+e[+-]\d\d(?=[,)])", lambda found: repr(float(found[0])), text)
+    if forge:
+        text = text.replace(_host_of(forge), _FORGE)
+    return text.replace(str(root), _ROOT)
+
+
+def _host_of(forge):
+    return forge.url.removeprefix("https://")
+
+
 class Home:
-    """A release's recording, unpacked in `root` as if Gofer had died there ten minutes ago.
+    """A recording, unpacked in `root` as if Gofer had died there ten minutes ago.
 
     Commits keep their dates, and so their ids. The recorded `gofer.toml` keeps them recent.
     """
 
-    def __init__(self, release, root):
-        self.release, self.root = release, root
-        recorded = json.loads((release / "home.json").read_text())
-        self._recorded_at, self._now = recorded["recorded_at"], int(time.time())
-        for name, stream in recorded["repositories"].items():
-            is_bare = name.endswith(".git")
-            repo = Repo.create(root / name, init=["--bare"] * is_bare, commit=False)
-            repo.git("fast-import", "--quiet", stdin=f"{stream}\n".encode())
-            if not is_bare:
-                repo.git("reset", "--quiet", "--hard")
-        for name, text in recorded["files"].items():
-            (root / name).parent.mkdir(exist_ok=True)
-            (root / name).write_text(self._here_and_now(text))
+    def __init__(self, recording, root, forge=None):
+        self.recording = recording
+        self.root = root
+        self.forge = forge
+        saved = json.loads((recording / "home.json").read_text())
+        self._recorded_at = saved["recorded_at"]
+        self._now = int(time.time())
+        for name, export in saved["repositories"].items():
+            self._unpack_repository(name, export)
+        for name in saved.get("folders", ()):
+            (root / name).mkdir(parents=True, exist_ok=True)
+        for name, text in saved["files"].items():
+            self._write(name, self._here_and_now(text).encode())
+        for name, encoded in saved.get("binary_files", {}).items():
+            self._write(name, base64.b64decode(encoded))
         os.utime(root / "home/swept", (0, 0))  # The next command deletes what is past its time.
         for name, database in DATABASES.items():
             with closing(sqlite3.connect(root / "home" / database)) as connection:
-                connection.executescript(self._here_and_now((release / name).read_text()))
+                connection.executescript(self._here_and_now((recording / name).read_text()))
                 connection.execute("PRAGMA journal_mode=WAL")
 
     def rows(self):
-        """The rows of `gofer.db` as they are now, by table."""
+        """Return the rows of `gofer.db` as they are now, by table."""
         with closing(sqlite3.connect(self.root / "home/gofer.db")) as connection:
             connection.row_factory = sqlite3.Row
             tables = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
@@ -112,106 +153,54 @@ class Home:
                 for (name,) in tables.fetchall()
             }
 
-    @asynccontextmanager
-    async def bot(self):
-        """Today's bot, started in the recorded server, which still shows the release's messages."""
-        said = json.loads((self.release / "discord.json").read_text())
-        async with running_server(said) as server:
-            yield server
+    def bot(self):
+        """Start today's bot in the recorded server, which still shows the release's messages."""
+        said = self._here((self.recording / "discord.json").read_text())
+        return running_server(json.loads(said))
+
+    def _unpack_repository(self, name, export):
+        is_bare = name.endswith(".git")
+        repo = Repo.create(self.root / name, init=["--bare"] if is_bare else [], commit=False)
+        repo.git("fast-import", "--quiet", stdin=f"{export}\n".encode())
+        if not is_bare:
+            repo.git("reset", "--quiet", "--hard")
+        if name.startswith("forge/"):
+            full_name = name.removeprefix("forge/")
+            url = f"{self.forge.url}/{full_name}"
+            self.forge.api.repositories[full_name] = Hosted(full_name, repo, True, url)
+
+    def _write(self, name, content):
+        file = self.root / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content)
+        file.chmod(0o644)  # A checkpoint knows a file's mode, so the umask must not decide it.
+
+    def _here(self, text):
+        if self.forge:
+            text = text.replace(_FORGE, _host_of(self.forge))
+        return text.replace(_ROOT, str(self.root))
 
     def _here_and_now(self, text):
-        shift = self._now - _AGE - self._recorded_at
-
-        def moment(found):
-            then = datetime.fromisoformat(f"{found[1]}T{found[3] or '12:00:00'}Z")
-            # Any other is by SimCord's clock, which starts at the same time in every run.
-            if abs(then.timestamp() - self._recorded_at) > _DAY:
-                return found[0]
-            if not found[3]:  # A budget's day.
-                return f"{datetime.fromtimestamp(self._now, UTC):%F}"
-            return f"{then + timedelta(seconds=shift):%F{found[2]}%T}"
-
-        def epoch(found):
-            is_a_time = abs(int(found[1]) - self._recorded_at) < _DAY
-            return f"{int(found[1]) + shift}{found[2] or ''}" if is_a_time else found[0]
-
-        return _EPOCH.sub(epoch, _MOMENT.sub(moment, text)).replace(_ROOT, str(self.root))
-
-
-@dataclass
-class Server(Team):
-    """`channel` is bound to the repositories. `lobby` sees none."""
-
-    spender: object
-    admin: object
-    lobby: object
-    # The ids of the messages that the recorder gave a name.
-    named: dict
+        text = _DATE_AND_TIME.sub(self._shifted_date, text)
+        text = _EPOCH_TIME.sub(self._shifted_epoch_time, text)
+        return self._here(text)
 
     @property
-    def thread(self):
-        return self.channel.threads[0]
+    def _shift_seconds(self):
+        return self._now - _AGE_SECONDS - self._recorded_at
 
-    def message(self, name):
-        everything = (*self.channel.history(), *self.thread.history())
-        return next(one for one in everything if one.id == self.named[name])
+    def _shifted_date(self, found):
+        day, separator, time_of_day = found.groups()
+        then = datetime.fromisoformat(f"{day}T{time_of_day or '12:00:00'}Z")
+        # Any other is by SimCord's clock, which starts at the same time in every run.
+        if abs(then.timestamp() - self._recorded_at) > _DAY_SECONDS:
+            return found[0]
+        if not time_of_day:  # It is the day of a budget.
+            return f"{datetime.fromtimestamp(self._now, UTC):%F}"
+        return f"{then + timedelta(seconds=self._shift_seconds):%F{separator}%T}"
 
-    def said(self):
-        """What `running_server` takes to show the named messages and the lobby's again."""
-        ids = {*self.named.values(), *(one.id for one in self.lobby.history())}
-        fields = ("id", "channel_id", "author_id", "content", "embeds", "components")
-        messages = [
-            {field: getattr(message, field) for field in fields if getattr(message, field)}
-            for channel in self.env.backend.messages.values()
-            for message in channel.values()
-            if message.id in ids
-        ]
-        return {"thread": self.thread.id, "named": self.named, "messages": messages}
-
-
-@asynccontextmanager
-async def running_server(said=None):
-    """The bot, in a server whose ids are the same in every run and that is there as it starts."""
-    env = simcord.Env(create_bot(), settle_timeout=60)
-    server = _furnish(env, said or {"named": {}})
-    await env.start()
-    try:
-        # An id is made from the time, so neither run can repeat one of the other's.
-        await env.advance_time(2 if said else 1)
-        yield server
-    finally:
-        await env.shutdown()
-        await env.bot.close()
-    if env.errors:
-        env.raise_errors()
-
-
-def _furnish(env, said):
-    backend = env.backend
-
-    def pinned(id, make, *arguments, **options):
-        with patch.object(backend, "snowflake", side_effect=[id]):
-            return make(*arguments, **options)
-
-    def join(id, name, role):
-        return guild.add_member(pinned(id, env.create_user, name), roles=[role])
-
-    guild = env.create_guild(id=GUILD)
-    role = pinned(ROLE, guild.create_role, "Gofer")
-    admins = guild.create_role("Admin", permissions=discord.Permissions(administrator=True))
-    server = Server(
-        env,
-        guild,
-        role,
-        channel=pinned(GENERAL, guild.create_text_channel, "general"),
-        lobby=pinned(LOBBY, guild.create_text_channel, "lobby"),
-        member=join(MEMBER, "member", role),
-        spender=join(SPENDER, "spender", role),
-        admin=join(ADMIN, "admin", admins),
-        named=said["named"],
-    )
-    if "thread" in said:
-        backend.create_thread(GENERAL, "topic", MEMBER, message_id=said["thread"], broadcast=False)
-    for message in said.get("messages", ()):
-        pinned(message.pop("id"), backend.create_message, **message, broadcast=False)
-    return server
+    def _shifted_epoch_time(self, found):
+        seconds, milliseconds = found.groups()
+        if abs(int(seconds) - self._recorded_at) >= _DAY_SECONDS:
+            return found[0]  # It is some other number.
+        return f"{int(seconds) + self._shift_seconds}{milliseconds or ''}"

@@ -28,3 +28,17 @@ FIRST_QUESTION, SUMMARY = "Which service takes payments?", "The member learnt th
 SECOND_QUESTION, SECOND_ANSWER = "What is its limit?", "Ten refunds a day."
 LAST_QUESTION = "And who set that limit?"
 LIMIT = "REFUNDS_A_DAY = 10"
+
+# The rest is the workshop's: a second home, in which the bot was killed with long work under way.
+SHOP_TEST = "! grep round_down prices.py"
+CULPRIT = "Round prices down"
+NOTE = "We deploy from the release branch."
+SERVER_NOTE = "Ann owns the shop."
+DRAFT_NOTES = "My own notes.\n"
+TIDY_REQUEST = "Tidy my notes."
+PULL_TITLE = "Add a price for gifts"
+GIFT_PRICE = "GIFT = 5\n"
+UNPUSHED = "Wrapping is free.\n"
+RUNNING_QUESTION = "Do job-running."
+QUEUED_QUESTION = "And what about vouchers?"
+SCHEDULED_PROMPT = "Do job-scheduled."

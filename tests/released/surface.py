@@ -19,8 +19,10 @@ import bot
 import subagents
 from subagents import Settings, UsageError, all_tasks, create_pipeline, load_settings
 from tests.released import story
-from tests.released.home import GUILD, MEMBER
+from tests.released.server import GUILD, MEMBER
+from tests.support.forge import Forge
 from tests.support.model_server import Say
+from tests.support.projects import propose
 from tests.support.reading import EXPLAINED, searcher
 from tests.support.repos import Repo
 from tests.support.team import running_team
@@ -29,6 +31,14 @@ from tests.support.team import running_team
 HIDDEN_COMMANDS = [("hook", "run")]
 # The keys below these are data.
 OPAQUE_KEYS = {"rows"}
+# What the manual shows of the exported classes. Their other members are internal.
+SHOWN_CONSTRUCTORS = ("subagents.Caller", "subagents.Engine")
+SHOWN_METHODS = {
+    "subagents.Engine": ("context",),
+    "subagents.Outcome": ("to_json",),
+    "subagents.Task": ("run", "from_text"),
+    "subagents.create_pipeline(...)": ("worker", "task", "build"),
+}
 
 _MAIN = "import sys; from bot.terminal.app import run; sys.exit(run(sys.argv[1:]))"
 _OPTION = re.compile(r"(\* +)?(--?[\w-]+(?:[ ,/]+--?[\w-]+)*) *(<.*?>|[A-Z]{2,}\b|[A-Z](?= +\[))?")
@@ -84,51 +94,45 @@ def unread_json(surface):
 
 
 def python():
+    """Read the names that the manual calls public, and the members of them that it shows."""
     exports = {
         f"{package.__name__}.{name}": getattr(package, name)
         for package in (subagents, bot)
         for name in package.__all__
     }
-    # These have no exported name, but the exports cannot be used without them.
-    reached = {"subagents.create_pipeline(...)": type(create_pipeline("any"))}
-    reached |= {f"subagents.all_tasks()[{n}].request": t.request for n, t in all_tasks().items()}
     surface = {}
-    for name, value in (exports | reached).items():
+    for name, value in exports.items():
         path = f"python > {name}"
         if not inspect.isclass(value):
             surface |= _callable(path, value)
             continue
         bases = [other for other, base in exports.items() if base in value.__mro__[1:]]
-        bases += [base.__name__ for base in value.__mro__ if base is Exception]
+        if issubclass(value, Exception):
+            bases.append("Exception")
         surface[path] = {"bases": bases} if bases else {}
-        surface |= _members(path, value)
+
+    for name in SHOWN_CONSTRUCTORS:
+        path = f"python > {name}"
+        surface = _callable(path, exports[name]) | surface
+
+    # The builder has no exported name, but the manual calls its methods.
+    classes = exports | {"subagents.create_pipeline(...)": type(create_pipeline("any"))}
+    for name, methods in SHOWN_METHODS.items():
+        for method in methods:
+            surface |= _method(f"python > {name} > {method}", classes[name], method)
+    for name in all_tasks():
+        surface[f"python > subagents.all_tasks()[{name}]"] = {}
     return surface
 
 
-def _members(path, cls):
-    surface = {}
-    fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
-    is_builder = any(field.name.startswith("_") for field in fields)
-    if inspect.isfunction(cls.__init__) and not is_builder:
-        parameters = _callable(path, cls)
-        del parameters[path]
-        surface |= parameters
-    for field in fields:
-        if not field.name.startswith("_"):
-            surface.setdefault(f"{path} > {field.name}", {})["readable"] = True
-            if field.default_factory is not dataclasses.MISSING:
-                surface[f"{path} > {field.name}"]["default"] = _literal(field.default_factory())
-    for name, member in inspect.getmembers(cls):
-        if name in ("__aenter__", "__aexit__"):
-            surface[f"{path} > {name}"] = {}
-        elif name.startswith("_") or hasattr(Exception, name):
-            continue
-        elif inspect.isfunction(member) or inspect.ismethod(member):
-            is_unbound = inspect.isfunction(inspect.getattr_static(cls, name))
-            surface |= _callable(f"{path} > {name}", member, skip=is_unbound)
-        else:  # A field may become a property, and a property a field.
-            surface.setdefault(f"{path} > {name}", {})["readable"] = True
-    return surface
+def _method(path, cls, name):
+    member = inspect.getattr_static(cls, name, None)
+    if inspect.isfunction(member):
+        return _callable(path, member, skip=1)
+    # It may also be a field that holds a function, whose signature only an instance knows.
+    if hasattr(cls, name) or name in getattr(cls, "__dataclass_fields__", ()):
+        return {path: {}}
+    return {}
 
 
 def _callable(path, function, skip=0):
@@ -272,6 +276,15 @@ def json_keys(gofer, model, root):
 
     write = Say(calls=[("write_file", {"path": "api/new.txt", "content": "New.\n"})])
     read("--task", "Write a file.", "--profile", "open", replies=[write])
+    read("undo")
+    read("warm status")
+    read("bisect", "api", "--run", "test ! -e hooks.py")
+    with Forge(root / "forge") as forge, patch.dict(os.environ):
+        os.environ.update({name: str(value) for name, value in forge.settings().items()})
+        shop = forge.host("acme/shop")
+        propose(shop, "topic")
+        read("repo add", shop.url)
+        read("prs")
     return surface
 
 
@@ -317,7 +330,9 @@ def _schema(path, schema, definitions=None, *, required=False):
 
     forms = [resolved(form) for form in schema.get("anyOf", [schema])]
     facts = {"types": sorted({form["type"] for form in forms if "type" in form})}
-    if choices := [choice for form in forms for choice in form.get("enum", ())]:
+    choices = [choice for form in forms for choice in form.get("enum", ())]
+    # Which models are on offer is the operator's choice, and changes as providers retire them.
+    if choices and not path.endswith(" > model"):
         facts["choices"] = choices
     surface = {path: facts | _true(required=required)}
     for form in forms:

@@ -7,13 +7,11 @@ from contextlib import closing
 import pytest
 
 from tests.released import story
-from tests.released.home import behind_a_fixed_address
+from tests.released.home import RELEASES, behind_a_fixed_address
 from tests.support.chat import buttons, from_bot, mention
 from tests.support.repos import Repo
 from tests.support.schedules import let_pass
 from tests.support.team import shown
-
-pytestmark = pytest.mark.sqlite
 
 
 @pytest.mark.parametrize(
@@ -111,7 +109,9 @@ async def test_the_stand_up_comes_on_schedule(home):
     assert [row["kind"] for row in home.rows()["subscriptions"]] == ["radar"]
 
 
+@pytest.mark.parametrize("release", RELEASES[:1], ids=["format-1"])
 async def test_so_does_one_whose_creator_was_forgotten(home):
+    """Only the first format kept a stand-up as a subscription."""
     options = {"repos": ["api"], "schedule": "Thu, Sun at 09:01", "timezone": "Asia/Tokyo"}
     with closing(sqlite3.connect(home.root / "home/gofer.db")) as database, database:
         change = "UPDATE subscriptions SET user_id = NULL, options = ? WHERE kind = 'standup'"

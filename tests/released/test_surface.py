@@ -1,5 +1,7 @@
 """All that a release offered is still offered. Additions are free, unless they are required."""
 
+import json
+
 import pytest
 
 from tests.released import surface
@@ -15,8 +17,28 @@ def command(gofer):
     return call
 
 
-def test_python_exports_keep_their_signatures_and_members(release):
+def test_the_python_names_in_the_manual_keep_their_signatures(release):
     assert breaks(surface.load(release, "python"), surface.python()) == []
+
+
+def test_the_python_examples_in_the_manual_still_run(release, make_repo, workspace):
+    examples = json.loads((release / "examples.json").read_text())
+    make_repo("api")
+    (workspace / "prompts").mkdir()
+    (workspace / "prompts/audit.md").write_text("Check the login.\n")
+
+    [status] = printed_by(*examples["architecture.md"])
+    [command] = printed_by(*examples["pipelines.md"])
+
+    assert status["repos"][0]["name"] == "api"
+    assert "Compare those that signup uses." in command
+    assert "Check the login." in command
+
+
+def printed_by(program):
+    printed = []
+    exec(program, {"print": printed.append})
+    return printed
 
 
 def test_settings_keep_their_variables_and_defaults(release):
@@ -27,8 +49,7 @@ def test_commands_keep_their_flags_and_arguments(release, command):
     assert breaks(surface.load(release, "cli"), surface.command_line(command)) == []
 
 
-@pytest.mark.sqlite
-def test_json_documents_keep_their_keys(release, home, command, model):
+def test_json_documents_keep_their_keys(sandbox, release, home, command, model):
     assert breaks(surface.load(release, "json"), surface.json_keys(command, model, home.root)) == []
 
 
@@ -36,7 +57,7 @@ def test_agents_keep_their_tools(release, command, model):
     assert breaks(surface.load(release, "tools"), surface.agent_tools(command, model)) == []
 
 
-async def test_mcp_clients_keep_their_tools(release):
+async def test_mcp_clients_keep_their_tools(release, model):
     assert breaks(surface.load(release, "mcp"), await surface.mcp_tools()) == []
 
 

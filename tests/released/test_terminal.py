@@ -5,42 +5,9 @@ import shutil
 import pytest
 
 from tests.released import story
-from tests.released.home import ADMIN, GENERAL
+from tests.released.server import ADMIN, GENERAL
 from tests.support.pipelines import Jobs
 from tests.support.repos import Repo
-
-pytestmark = pytest.mark.sqlite
-
-# What migrations have done on purpose since: a table's or a column's new name, or None if it went.
-CHANGED = {
-    "gofer_version": None,
-    "executors": "processes",
-    "turns.alive_at": None,
-}
-
-
-def test_every_row_is_still_there_after_opening(home, gofer):
-    recorded = home.rows()
-
-    assert gofer("usage").code == 0
-
-    today = home.rows()
-    for table, rows in recorded.items():
-        if CHANGED.get(table, table) is None:
-            continue
-        kept = today[table if table in today else CHANGED.get(table, table)]
-        assert kept, table
-        for row in rows:
-            if row.get("id", "") == f"standup:{GENERAL}":  # It is a schedule now.
-                [moved] = today["schedules"]
-                assert (moved["user_id"], moved["fired_to"]) == (row["user_id"], row["served_at"])
-                continue
-            wanted = {
-                column if column in kept[0] else CHANGED.get(f"{table}.{column}", column): value
-                for column, value in row.items()
-            }
-            wanted.pop(None, None)
-            assert any(wanted.items() <= one.items() for one in kept), f"{table} lost {row}"
 
 
 def test_traces_are_listed_and_open(home, gofer):

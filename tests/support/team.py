@@ -11,6 +11,15 @@ from bot import create_bot
 from bot.demo.simulator import RealTimeEnv
 
 
+class PatientEnv(RealTimeEnv):
+    """SimCord gives a starting bot five seconds, too few for one that resumes work under load."""
+
+    async def _settle_internal(self, **options):
+        if options.get("timeout"):
+            options["timeout"] = max(options["timeout"], self.settle_timeout)
+        await super()._settle_internal(**options)
+
+
 @dataclass
 class Team:
     """A server with the Gofer role, one channel and one member who has that role."""
@@ -53,7 +62,7 @@ async def running_team():
     # Not `simcord.run`: that must end in the task where it began, which a fixture does not.
     bot = create_bot()
     # Else the history that is fetched would have what the gateway withholds.
-    env = RealTimeEnv(bot, settle_timeout=60, approved_intents=bot.intents)
+    env = PatientEnv(bot, settle_timeout=60, approved_intents=bot.intents)
     await env.start()
     try:
         guild = env.create_guild()
