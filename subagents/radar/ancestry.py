@@ -1,4 +1,4 @@
-"""Where lines of work that share commits off the default branch part from each other."""
+"""The points at which lines of work part, when they share commits off the default branch."""
 
 from collections.abc import Sequence
 
@@ -7,40 +7,48 @@ from subagents.radar.scratch import Scratch
 
 
 class Ancestry:
-    """Answers for any two tips without starting git, since there can be thousands of pairs.
+    """A graph of the commits off the default branch, which compares tips without starting git.
 
-    A set of commits is a number with one bit for each, and the newest commit has the lowest.
+    There can be thousands of pairs to compare. A set of commits is held as a number with one bit
+    for each, and the newest commit has the lowest bit.
     """
 
     def __init__(self, walk: str) -> None:
-        """`walk` is what `rev-list --topo-order --parents` prints for the commits in question."""
+        """Build the graph from what `git rev-list --topo-order --parents` has printed."""
         self._parents = {sha: parents for sha, *parents in map(str.split, walk.splitlines())}
         on_default = {sha for parents in self._parents.values() for sha in parents}
         on_default -= self._parents.keys()
         self._commits = [*self._parents, *on_default]
         self._positions = {sha: position for position, sha in enumerate(self._commits)}
+        # The commits off the default branch have the low bits, and their parents on it the rest.
         self._off_default = (1 << len(self._parents)) - 1
         self._ancestors: dict[str, int] = {}
 
-    def fork_of(self, one: str, other: str) -> str | None:
-        """Return their newest common commit, or None if the default branch has all of those."""
-        common = self._ancestors_of(one) & self._ancestors_of(other) & self._off_default
+    def fork_of(self, tip: str, other_tip: str) -> str | None:
+        """Return the newest commit that two tips share, or None if the default branch has it."""
+        common = self._ancestors_of(tip) & self._ancestors_of(other_tip) & self._off_default
         if not common:
             return None
-        return self._commits[(common & -common).bit_length() - 1]
+        lowest_bit = common & -common
+        return self._commits[lowest_bit.bit_length() - 1]
 
-    def is_only_merge_base(self, fork: str, one: str, other: str) -> bool:
-        """Return False where they may have a second one, as after criss-cross merges."""
-        before = self._ancestors_of(fork)
-        mine = self._ancestors_of(one) & ~before
-        theirs = self._ancestors_of(other) & ~before
-        have_both_merged_default = min(mine, theirs) > self._off_default
-        return not (mine & theirs or have_both_merged_default)
+    def is_only_merge_base(self, fork: str, tip: str, other_tip: str) -> bool:
+        """Return whether `fork` is sure to be the only merge base of two tips.
 
-    def count_common(self, one: str, other: str) -> int:
-        return (self._ancestors_of(one) & self._ancestors_of(other)).bit_count()
+        They may have a second one after criss-cross merges, or if both merged the default branch.
+        """
+        up_to_fork = self._ancestors_of(fork)
+        since_fork = self._ancestors_of(tip) & ~up_to_fork
+        other_since_fork = self._ancestors_of(other_tip) & ~up_to_fork
+        have_both_merged_default = min(since_fork, other_since_fork) > self._off_default
+        return not (since_fork & other_since_fork or have_both_merged_default)
+
+    def count_common(self, tip: str, other_tip: str) -> int:
+        """Return how many commits of the graph two tips share."""
+        return (self._ancestors_of(tip) & self._ancestors_of(other_tip)).bit_count()
 
     def _ancestors_of(self, tip: str) -> int:
+        """Return the bits of `tip` and its ancestors, or 0 if it is not in the graph."""
         if tip not in self._positions:
             return 0
         if tip not in self._ancestors:
@@ -59,6 +67,7 @@ class Ancestry:
 
 
 async def read_ancestry(scratch: Scratch, tips: Sequence[str], trunk: str) -> Ancestry:
+    """Return the graph of the commits that `tips` have and the default branch's `trunk` lacks."""
     walk = await scratch.git(
         "rev-list", "--topo-order", "--parents", "--stdin", stdin=as_lines([*tips, f"^{trunk}"])
     )

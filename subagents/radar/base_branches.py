@@ -1,4 +1,4 @@
-"""Branches other than the default one that work is cut from, such as `develop`."""
+"""The work that has landed on a base branch, such as `develop`, and not on the default one."""
 
 from collections.abc import Sequence
 
@@ -16,13 +16,13 @@ async def landed_on_base_branches(
     other_tips = {line.tip for line in lines} - base_tips
     landed: set[str] = set()
     for base_tip in base_tips:
-        commits = set(history.branches[base_tip].own)
-        tips = [
+        base_commits = set(history.branches[base_tip].own)
+        cut_from_base = [
             tip
             for tip in sorted(other_tips)
-            if tip not in commits and not commits.isdisjoint(history.branches[tip].own)
+            if tip not in base_commits and not base_commits.isdisjoint(history.branches[tip].own)
         ]
-        if tips:
-            since_base = await read_branch_history(repository, base_tip, tips)
+        if cut_from_base:
+            since_base = await read_branch_history(repository, base_tip, cut_from_base)
             landed.update(await landed_tips(repository, since_base, Fingerprints()))
     return landed

@@ -1,4 +1,4 @@
-"""Choosing which lines of work in one repository to merge, and merging them."""
+"""The comparison of one repository's lines of work: which pairs to merge, and what they show."""
 
 import asyncio
 from collections.abc import Sequence
@@ -7,75 +7,111 @@ from itertools import combinations
 
 from subagents.git.divergence import BranchHistory
 from subagents.radar.ancestry import Ancestry, read_ancestry
-from subagents.radar.attributes import Attributes
-from subagents.radar.findings import Stack, findings_of
+from subagents.radar.attributes import MergeAttributes
+from subagents.radar.findings import LineStack, build_findings
 from subagents.radar.footprints import meeting_pairs
 from subagents.radar.results import Line, ScanFindings, Unchecked
 from subagents.radar.scratch import Scratch
-from subagents.radar.trials import Pairing, Side, Trials
+from subagents.radar.trials import MergeSide, Pairing, TrialMerges
 from subagents.radar.verdicts import MergeVerdict, MergeVerdicts
+
+LinePair = tuple[Line, Line]
 
 _NO_HISTORY = "shares no history with the default branch here; if the clone is shallow, deepen it"
 
 
 class Comparison:
+    """One scan of a repository, which merges each line with the default branch and the others."""
+
     def __init__(
         self, repo: str, history: BranchHistory, scratch: Scratch, verdicts: MergeVerdicts
     ) -> None:
         self._repo = repo
         self._history = history
         self._scratch = scratch
+        # The commit at which each tip left the default branch, or None if they share no history.
         self._bases = {tip: branch.base for tip, branch in history.branches.items()}
         # The commits of each tip that the default branch lacks.
-        self._own = {tip: frozenset(branch.own) for tip, branch in history.branches.items()}
-        self._trials = Trials(scratch, verdicts)
-        self._sides: dict[str, Side] = {}
+        self._own_commits = {tip: frozenset(branch.own) for tip, branch in history.branches.items()}
+        self._trials = TrialMerges(scratch, verdicts)
+        self._sides: dict[str, MergeSide] = {}
         self._ancestry = Ancestry("")
         # By ref, the base branches that a line shares commits with, the closest first, and where
         # it left each.
         self._cut_from: dict[str, dict[Line, str]] = {}
 
     async def run(self, default: Line, lines: Sequence[Line], only: str | None) -> ScanFindings:
-        """With `only`, a line's ref, the other lines are not tried with each other."""
-        landings = await self._land(default, lines)
-        live = [line for line in lines if line.tip in landings and _adds_work(landings[line.tip])]
-        await self._read_ancestry(default, live)
+        """Try the merges, and return what overlaps, what could not be tried and what has landed.
 
-        pairings = await self._pairings_off_default(default, live)
-        pairings |= await self._pairings(default, live)
+        With `only`, a line's ref, the other lines are not tried with each other.
+        """
+        with_default = await self._merge_with_default(default, lines)
+        tried = [line for line in lines if line.tip in with_default]
+        unmerged = [line for line in tried if _adds_work(with_default[line.tip])]
+        await self._read_ancestry(default, unmerged)
+
+        pairings = await self._pairings_off_default(default, unmerged)
+        pairings |= await self._pairings_on_default(default, unmerged)
         if only:
-            wanted = {only, *(base.ref for base in self._cut_from.get(only, ()))}
-            pairings = {(a, b): it for (a, b), it in pairings.items() if wanted & {a.ref, b.ref}}
-        verdicts = await self._trials.between(list(pairings.values()))
-        found = {(line, default): landings[line.tip] for line in live}
-        found |= {pair: it for pair, it in zip(pairings, verdicts, strict=True) if it}
+            pairings = self._pairings_about(only, pairings)
+        verdicts = {(line, default): with_default[line.tip] for line in unmerged}
+        pair_verdicts = await self._trials.between(list(pairings.values()))
+        for pair, verdict in zip(pairings, pair_verdicts, strict=True):
+            if verdict is not None:
+                verdicts[pair] = verdict
 
-        stacks = await self._stacks(live)
-        findings = await asyncio.to_thread(findings_of, self._repo, stacks, found)
+        stacks = await self._build_stacks(unmerged)
+        findings = await asyncio.to_thread(build_findings, self._repo, stacks, verdicts)
+        unchecked = filter(None, map(self._as_unchecked, lines))
         return replace(
             findings,
-            unchecked=(*filter(None, map(self._unchecked, lines)), *findings.unchecked),
-            landed=frozenset(one.ref for one in set(lines) - set(live) if one.tip in landings),
+            unchecked=(*unchecked, *findings.unchecked),
+            landed=frozenset(line.ref for line in set(tried) - set(unmerged)),
         )
 
-    async def _land(self, default: Line, lines: Sequence[Line]) -> dict[str, MergeVerdict]:
-        spans = [(base, line.tip) for line in lines if (base := self._bases[line.tip])]
-        for (base, tip), footprint in (await self._scratch.footprints(spans)).items():
-            has_merges = not self._history.merges.isdisjoint(self._own[tip])
-            self._sides[tip] = Side(tip, base, footprint, self._lacking(tip), has_merges)
-        landings = await self._trials.against_default(list(self._sides.values()), default.tip)
-        for tip, landing in landings.items():
-            side = self._sides[tip]
-            self._sides[tip] = replace(side, footprint=side.footprint.including(landing.changed))
-        return landings
+    def _pairings_about(
+        self, ref: str, pairings: dict[LinePair, Pairing]
+    ) -> dict[LinePair, Pairing]:
+        """Return the pairings in which the line `ref`, or a base branch of it, is one side."""
+        wanted = {ref, *(base.ref for base in self._cut_from.get(ref, ()))}
+        return {
+            (line, other): pairing
+            for (line, other), pairing in pairings.items()
+            if line.ref in wanted or other.ref in wanted
+        }
 
-    def _lacking(self, tip: str) -> frozenset[str]:
-        """The other lines' bases that this one does not have."""
+    async def _merge_with_default(
+        self, default: Line, lines: Sequence[Line]
+    ) -> dict[str, MergeVerdict]:
+        """Return the verdict of each tip's merge with the default branch, and fill in `_sides`."""
+        spans = []
+        for line in lines:
+            base = self._bases[line.tip]
+            if base:
+                spans.append((base, line.tip))
+        footprints = await self._scratch.footprints(spans)
+        for (base, tip), footprint in footprints.items():
+            self._sides[tip] = MergeSide(
+                tip,
+                base,
+                footprint,
+                missing_bases=self._bases_missing_from(tip),
+                has_merges=not self._history.merges.isdisjoint(self._own_commits[tip]),
+            )
+        verdicts = await self._trials.against_default(list(self._sides.values()), default.tip)
+        for tip, verdict in verdicts.items():
+            side = self._sides[tip]
+            self._sides[tip] = replace(side, footprint=side.footprint.including(verdict.changed))
+        return verdicts
+
+    def _bases_missing_from(self, tip: str) -> frozenset[str]:
+        """Return the other lines' bases that are not in the history of `tip`."""
         bit = 1 << list(self._history.branches).index(tip)
         mainline = self._history.mainline
         return frozenset(base for base in self._bases.values() if base and not mainline[base] & bit)
 
-    def _unchecked(self, line: Line) -> Unchecked | None:
+    def _as_unchecked(self, line: Line) -> Unchecked | None:
+        """Return why git could not compare the line, or None if it could."""
         failure = self._trials.failures.get(line.tip)
         if failure:
             return Unchecked(self._repo, line.name, failure, line.ref, is_failure=True)
@@ -84,127 +120,156 @@ class Comparison:
         return None
 
     async def _read_ancestry(self, default: Line, lines: Sequence[Line]) -> None:
-        owns = [self._own[line.tip] for line in lines]
-        if sum(map(len, owns)) > len(frozenset().union(*owns)):
+        """Work out which lines share commits, and which base branches each was cut from."""
+        own_commits = [self._own_commits[line.tip] for line in lines]
+        any_is_shared = sum(map(len, own_commits)) > len(frozenset().union(*own_commits))
+        if any_is_shared:
             tips = [line.tip for line in lines]
             self._ancestry = await read_ancestry(self._scratch, tips, default.tip)
         base_branches = [line for line in lines if line.is_base_branch]
         for line in lines:
-            self._cut_from[line.ref] = (
-                {} if line.is_base_branch else self._forks(line, base_branches)
-            )
+            candidates = [] if line.is_base_branch else base_branches
+            self._cut_from[line.ref] = self._find_base_branches(line, candidates)
 
-    def _forks(self, line: Line, base_branches: Sequence[Line]) -> dict[Line, str]:
+    def _find_base_branches(self, line: Line, candidates: Sequence[Line]) -> dict[Line, str]:
+        """Return where `line` left each base branch that it shares commits with, closest first."""
+        closest_first = sorted(
+            candidates, key=lambda base: -self._ancestry.count_common(line.tip, base.tip)
+        )
         forks = {}
-        for base in sorted(
-            base_branches, key=lambda base: -self._ancestry.count_common(line.tip, base.tip)
-        ):
+        for base in closest_first:
             fork = self._ancestry.fork_of(line.tip, base.tip)
             if fork and not _is_one_persons_copy(line, base):
                 forks[base] = fork
         return forks
 
-    async def _pairings(
+    async def _pairings_on_default(
         self, default: Line, lines: Sequence[Line]
-    ) -> dict[tuple[Line, Line], Pairing]:
+    ) -> dict[LinePair, Pairing]:
         """Pair the lines that will meet on the default branch, whichever lands first."""
         sides = [self._sides[line.tip] for line in lines]
-        meeting = await asyncio.to_thread(meeting_pairs, [side.footprint for side in sides])
+        index_pairs = await asyncio.to_thread(meeting_pairs, [side.footprint for side in sides])
         attributes = await self._trials.attributes_once_landed(sides, default.tip)
-        # Once one of these has landed, any line can conflict with what the default branch has.
-        for changing, side in enumerate(sides):
+        for index, side in enumerate(sides):
+            # Once other attributes have landed, any line can conflict with the default branch.
             if attributes[side.tip] != attributes[default.tip]:
-                others = (at for at in range(len(sides)) if at != changing)
-                meeting += ((min(changing, at), max(changing, at)) for at in others)
+                index_pairs += [(earlier, index) for earlier in range(index)]
+                index_pairs += [(index, later) for later in range(index + 1, len(sides))]
         pairings = {}
-        for first, second in meeting:
-            one = lines[first]
+        for first, second in index_pairs:
+            line = lines[first]
             other = lines[second]
-            if self._ancestry.fork_of(one.tip, other.tip) or _is_one_persons_copy(one, other):
+            if self._ancestry.fork_of(line.tip, other.tip) or _is_one_persons_copy(line, other):
                 continue
-            either = frozenset((attributes[one.tip], attributes[other.tip]))
-            pairings[one, other] = Pairing(
-                sides[first], sides[second], either, attributes[default.tip]
+            pairings[line, other] = Pairing(
+                sides[first],
+                sides[second],
+                attributes=frozenset((attributes[line.tip], attributes[other.tip])),
+                base_attributes=attributes[default.tip],
             )
         return pairings
 
     async def _pairings_off_default(
         self, default: Line, lines: Sequence[Line]
-    ) -> dict[tuple[Line, Line], Pairing]:
+    ) -> dict[LinePair, Pairing]:
         """Pair the lines that share commits which the default branch lacks, and then diverge."""
-
-        def find_forks() -> dict[tuple[Line, Line], str]:
-            forks = {}
-            for one, other in combinations(lines, 2):
-                fork = self._ancestry.fork_of(one.tip, other.tip)
-                if fork and fork not in (one.tip, other.tip):
-                    forks[one, other] = fork
-            return {pair: fork for pair, fork in forks.items() if not _is_one_persons_copy(*pair)}
-
-        forks = await asyncio.to_thread(find_forks)
+        forks = await asyncio.to_thread(self._find_forks, lines)
         if not forks:
             return {}
-        own = await self._scratch.attributes_of([line.tip for line in (default, *lines)])
-        return await asyncio.to_thread(
-            lambda: {
-                pair: self._pairing_at(fork, *pair, default, own) for pair, fork in forks.items()
+        attributes = await self._scratch.attributes_of([line.tip for line in (default, *lines)])
+
+        def pair_all() -> dict[LinePair, Pairing]:
+            return {
+                (line, other): self._pairing_at_fork(fork, line, other, default, attributes)
+                for (line, other), fork in forks.items()
             }
-        )
 
-    def _pairing_at(
-        self, fork: str, one: Line, other: Line, default: Line, attributes: dict[str, Attributes]
+        return await asyncio.to_thread(pair_all)
+
+    def _find_forks(self, lines: Sequence[Line]) -> dict[LinePair, str]:
+        """Return the commit off the default branch at which each two lines diverge, if they do."""
+        forks = {}
+        for line, other in combinations(lines, 2):
+            fork = self._ancestry.fork_of(line.tip, other.tip)
+            if fork and fork not in (line.tip, other.tip) and not _is_one_persons_copy(line, other):
+                forks[line, other] = fork
+        return forks
+
+    def _pairing_at_fork(
+        self,
+        fork: str,
+        line: Line,
+        other: Line,
+        default: Line,
+        attributes: dict[str, MergeAttributes],
     ) -> Pairing:
-        mine = self._cut_from[one.ref]
-        theirs = self._cut_from[other.ref]
-        sides = (self._sides[one.tip], self._sides[other.tip])
-        base = next((base for base in mine if base in theirs), default)
-        if base is not default:
-            sides = (
-                self._side_from(one, mine[base], theirs[base]),
-                self._side_from(other, theirs[base], mine[base]),
+        """Return the pairing of two lines that diverge at `fork`. `attributes` are by tip."""
+        bases = self._cut_from[line.ref]
+        other_bases = self._cut_from[other.ref]
+        shared_base = next((base for base in bases if base in other_bases), default)
+        if shared_base is default:
+            side = self._sides[line.tip]
+            other_side = self._sides[other.tip]
+        else:
+            side = self._side_from_base_branch(line, bases[shared_base], other_bases[shared_base])
+            other_side = self._side_from_base_branch(
+                other, other_bases[shared_base], bases[shared_base]
             )
-        # Work is merged into its base branch, and not the other way.
-        targets = [line for line in (one, other) if line in mine or line in theirs] or [one, other]
+        # Work is merged into its base branch, and not the other way. Else either may be the target.
+        targets = [target for target in (line, other) if target in bases or target in other_bases]
+        if not targets:
+            targets = [line, other]
         return Pairing(
-            *sides,
+            side,
+            other_side,
             attributes=frozenset(attributes[target.tip] for target in targets),
-            base_attributes=attributes[base.tip],
+            base_attributes=attributes[shared_base.tip],
             fork=fork,
-            may_have_more_bases=not self._ancestry.is_only_merge_base(fork, one.tip, other.tip),
+            may_have_more_bases=not self._ancestry.is_only_merge_base(fork, line.tip, other.tip),
         )
 
-    def _side_from(self, line: Line, base: str, others_base: str) -> Side:
-        lags = frozenset({others_base}) - self._own[line.tip]
-        return Side(line.tip, base, self._sides[line.tip].footprint, lags)
+    def _side_from_base_branch(self, line: Line, base: str, others_base: str) -> MergeSide:
+        """Return the side of a line that left a base branch at `base`.
 
-    async def _stacks(self, lines: Sequence[Line]) -> dict[str, Stack]:
+        The other line of the pair left that branch at `others_base`.
+        """
+        missing_bases = frozenset({others_base}) - self._own_commits[line.tip]
+        return MergeSide(line.tip, base, self._sides[line.tip].footprint, missing_bases)
+
+    async def _build_stacks(self, lines: Sequence[Line]) -> dict[str, LineStack]:
+        """Return what each line is built on, by its ref."""
         spans = [(fork, line.tip) for line in lines for fork in self._cut_from[line.ref].values()]
-        since = await self._scratch.footprints(spans)
-        return {
-            line.ref: Stack(
+        footprints = await self._scratch.footprints(spans)
+        stacks = {}
+        for line in lines:
+            forks = self._cut_from[line.ref]
+            stacks[line.ref] = LineStack(
                 files=self._sides[line.tip].footprint.files,
                 rests_on=[under.ref for under in lines if self._rests_on(line, under)],
                 since_base_branches={
-                    base.ref: since[fork, line.tip]
-                    for base, fork in self._cut_from[line.ref].items()
+                    base.ref: footprints[fork, line.tip] for base, fork in forks.items()
                 },
             )
-            for line in lines
-        }
+        return stacks
 
     def _rests_on(self, line: Line, under: Line) -> bool:
+        """Return whether `line` is built on `under`, and so has all of its commits."""
         if line.is_base_branch and not under.is_base_branch:
             return False
         if line.tip == under.tip:
+            # Of two lines at one commit, a base branch is the lower, and else the first by name.
             return (not under.is_base_branch, under.ref) < (not line.is_base_branch, line.ref)
-        return under.tip in self._own[line.tip]
+        return under.tip in self._own_commits[line.tip]
 
 
-def _adds_work(landing: MergeVerdict) -> bool:
-    """False for a line whose every change the default branch already has."""
-    return bool(landing.conflicts or landing.changed or not landing.files)
+def _adds_work(verdict: MergeVerdict) -> bool:
+    """Return whether a line brings anything new, given its verdict with the default branch."""
+    return bool(verdict.conflicts or verdict.changed or not verdict.files)
 
 
-def _is_one_persons_copy(one: Line, other: Line) -> bool:
-    """Such as a branch and its author's rebase of it, which is going to replace it."""
-    return one.branch == other.branch and one.email.casefold() == other.email.casefold()
+def _is_one_persons_copy(line: Line, other: Line) -> bool:
+    """Return whether two lines are one person's versions of the same branch.
+
+    An example is a branch and its author's rebase of it, which is going to replace it.
+    """
+    return line.branch == other.branch and line.email.casefold() == other.email.casefold()

@@ -48,9 +48,11 @@ class Advice:
 
 @dataclass(frozen=True)
 class ConflictExplanation:
+    """The model's explanation of a conflict, and its advice on who should merge first."""
+
     overlap: Overlap
     text: str
-    # None against the default branch, whose side has merged already.
+    # This is None in a conflict with the default branch, whose side has merged already.
     first: Line | None
     reason: str
 
@@ -59,14 +61,19 @@ async def explain_conflict(
     context: Context, repository: Repository, key: str
 ) -> Outcome[ConflictExplanation]:
     """Explain the overlap with that `key` as it is now."""
-    return await run_step(context, "explain_conflict", lambda step: _explain(step, repository, key))
+    return await run_step(
+        context, "explain_conflict", lambda step: _explain_overlap(step, repository, key)
+    )
 
 
-async def _explain(context: Context, repository: Repository, key: str) -> ConflictExplanation:
+async def _explain_overlap(
+    context: Context, repository: Repository, key: str
+) -> ConflictExplanation:
+    """Scan the repository again, and have the model explain the conflict with that `key`."""
     scanner = scanner_of(context.engine)
     repository = await context.engine.mirrors.current(repository)
     scan = await scanner.scan(repository)
-    overlap = next((one for one in scan.findings.conflicts if one.key == key), None)
+    overlap = next((conflict for conflict in scan.findings.conflicts if conflict.key == key), None)
     if overlap is None or scan.work.default is None:
         raise GoferError("The radar no longer shows that conflict. Run /radar to see what it does.")
     paths = list(filter(Files.of(context, repository).allows, overlap.conflicts))
@@ -76,8 +83,19 @@ async def _explain(context: Context, repository: Repository, key: str) -> Confli
         context.span.notice("A rule guards some files of the conflict, so they were not read.")
     trunk = scan.work.default.tip
     async with open_scratch(repository, trunk, scanner.slots) as scratch:
-        briefing = await _briefing(scratch, overlap, paths[:_MOST_FILES], trunk)
+        briefing = await _write_briefing(scratch, overlap, paths[:_MOST_FILES], trunk)
     briefing = await asyncio.to_thread(context.redact, briefing)
+    advice = await _ask_for_advice(context, briefing, len(overlap.conflicts))
+
+    line_a, line_b = overlap.sides
+    first = None
+    if line_b.kind != "default":
+        first = line_a if advice.first == "A" else line_b
+    return ConflictExplanation(overlap, advice.explanation, first, advice.reason)
+
+
+async def _ask_for_advice(context: Context, briefing: str, conflicting_files: int) -> Advice:
+    """Ask the model about as much of the briefing as the run's allowance has room for."""
 
     def check(advice: Advice) -> None:
         if not advice.explanation.strip() or not advice.reason.strip():
@@ -91,63 +109,65 @@ async def _explain(context: Context, repository: Repository, key: str) -> Confli
     )
     allowance = await allowance_of(context)
     content = start_of(briefing, allowance.room_in(prompt))
-    if len(content) < len(briefing) or len(overlap.conflicts) > _MOST_FILES:
+    if len(content) < len(briefing) or conflicting_files > _MOST_FILES:
         context.span.notice("The conflict is large, so the model read only its start.")
-    advice = await context.engine.runner.ask(
+    return await context.engine.runner.ask(
         context, allowance.retry_if_affordable(replace(prompt, content=content))
     )
-    one, other = overlap.sides
-    first = None if other.kind == "default" else one if advice.first == "A" else other
-    return ConflictExplanation(overlap, advice.explanation, first, advice.reason)
 
 
-async def _briefing(scratch: Scratch, overlap: Overlap, paths: list[str], trunk: str) -> str:
-    one, other = overlap.sides
-    attributes = await scratch.attributes_of([other.tip])
+async def _write_briefing(scratch: Scratch, overlap: Overlap, paths: list[str], trunk: str) -> str:
+    """Return what the model reads: both sides' commits, and the conflicts in `paths`.
+
+    `trunk` is the tip of the default branch.
+    """
+    line_a, line_b = overlap.sides
+    attributes = await scratch.attributes_of([line_b.tip])
+    command = ("-c", "merge.conflictStyle=diff3", "merge-tree", "--write-tree", "--name-only")
     merge = await scratch.git(
-        *("-c", "merge.conflictStyle=diff3", "merge-tree", "--write-tree", "--name-only"),
-        *(one.tip, other.tip),
-        ok=(0, 1),
-        attributes=attributes[other.tip],
+        *command, line_a.tip, line_b.tip, ok=(0, 1), attributes=attributes[line_b.tip]
     )
-    ancestry = await read_ancestry(scratch, [one.tip, other.tip], trunk)
-    # What two branches of `develop` have in common is the work of neither.
-    start = ancestry.fork_of(one.tip, other.tip) or trunk
     tree, *report = merge.text.split("\n")
-    complaints = [line for line in report if "CONFLICT" in line and any(at in line for at in paths)]
+    complaints = [row for row in report if "CONFLICT" in row and any(path in row for path in paths)]
+
+    ancestry = await read_ancestry(scratch, [line_a.tip, line_b.tip], trunk)
+    # What two branches of `develop` have in common is the work of neither.
+    start_of_a = ancestry.fork_of(line_a.tip, line_b.tip) or trunk
+    start_of_b = line_a.tip if line_b.kind == "default" else start_of_a
     sections = [
-        await _side(scratch, "A", one, start),
-        await _side(scratch, "B", other, one.tip if other.kind == "default" else start),
+        await _describe_side(scratch, "A", line_a, start_of_a),
+        await _describe_side(scratch, "B", line_b, start_of_b),
         "\n".join(["## Git cannot merge", *paths, *complaints]),
     ]
     for path in paths:
-        file = await read_blob(scratch.git, tree, path, _MAX_FILE_BYTES)
-        passages = await asyncio.to_thread(_passages, path, decode(file or b""))
+        content = await read_blob(scratch.git, tree, path, _MAX_FILE_BYTES)
+        passages = await asyncio.to_thread(_conflicting_passages, path, decode(content or b""))
         if passages:
             sections.append(f"## {path}\n{passages}")
-    return "\n\n".join(sections).replace(one.tip, "A").replace(other.tip, "B")
+    return "\n\n".join(sections).replace(line_a.tip, "A").replace(line_b.tip, "B")
 
 
-async def _side(scratch: Scratch, letter: str, line: Line, beyond: str) -> str:
-    what = {
+async def _describe_side(scratch: Scratch, letter: str, line: Line, start: str) -> str:
+    """Return the briefing's section on one side: whose it is, and its commits since `start`."""
+    kinds = {
         "default": "the default branch, so it has merged already",
         "branch": f"a branch by {line.author}",
         "fork": f"a pull request from a fork, by {line.author}",
         "snapshot": f"a person's work on {line.branch or 'a detached HEAD'}, not yet pushed",
     }
-    span = f"{beyond}..{line.tip}"
+    commits = f"{start}..{line.tip}"
     log = await scratch.git(
-        "log", "--no-merges", f"-{_MOST_COMMITS}", "--format=- %<(100,trunc)%s", span
+        "log", "--no-merges", f"-{_MOST_COMMITS}", "--format=- %<(100,trunc)%s", commits
     )
-    size = await summarize_branch_diff(scratch.git, beyond, line.tip)
+    size = await summarize_branch_diff(scratch.git, start, line.tip)
     subjects = (subject.rstrip() for subject in log.text.split("\n"))
-    return "\n".join([f"## {letter}: {line.name}, {what[line.kind]}", size, *subjects])
+    return "\n".join([f"## {letter}: {line.name}, {kinds[line.kind]}", size, *subjects])
 
 
-def _passages(path: str, text: str) -> str:
-    """The lines between conflict markers and a few around them."""
+def _conflicting_passages(path: str, text: str) -> str:
+    """Return the lines between conflict markers and a few around them, redacted."""
     lines = text.split("\n")
-    safe = redact_file(path, text).split("\n")
+    redacted_lines = redact_file(path, text).split("\n")
     wanted: set[int] = set()
     start = 0
     for number, line in enumerate(lines):
@@ -155,4 +175,4 @@ def _passages(path: str, text: str) -> str:
             start = number
         elif line.startswith(">>>>>>>"):
             wanted.update(range(start - _CONTEXT_LINES, number + _CONTEXT_LINES + 1))
-    return "\n".join(line for number, line in enumerate(safe) if number in wanted)
+    return "\n".join(line for number, line in enumerate(redacted_lines) if number in wanted)

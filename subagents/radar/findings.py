@@ -1,4 +1,4 @@
-"""Turning verdicts into findings, in which a conflict that several lines share comes once."""
+"""The findings made from merge verdicts, in which a conflict that lines share comes once."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ _NEEDS_SUBMODULE = "both move a submodule whose commits are not here"
 
 
 @dataclass(frozen=True)
-class Stack:
-    """What a line of work is built on."""
+class LineStack:
+    """The files that a line of work has changed, and the lines that it is built on."""
 
     # The object at each path that it has changed since it left the default branch.
     files: Mapping[str, str]
@@ -25,42 +25,52 @@ class Stack:
 
     @property
     def own_files(self) -> Mapping[str, str]:
-        return next((since.files for since in self.since_base_branches.values()), self.files)
+        """The files changed since it left its closest base branch, or else the default branch."""
+        closest = next(iter(self.since_base_branches.values()), None)
+        return closest.files if closest else self.files
 
 
-def findings_of(
-    repo: str, stacks: Mapping[str, Stack], verdicts: Mapping[tuple[Line, Line], MergeVerdict]
+def build_findings(
+    repo: str, stacks: Mapping[str, LineStack], verdicts: Mapping[tuple[Line, Line], MergeVerdict]
 ) -> ScanFindings:
-    """`stacks` are by ref. In the keys of `verdicts`, the default branch comes second."""
-    meeting = {sides: verdict for sides, verdict in verdicts.items() if verdict.files}
-    by_refs = {frozenset((a.ref, b.ref)): verdict for (a, b), verdict in meeting.items()}
-    overlaps = [_overlap(repo, sides, verdict) for sides, verdict in meeting.items()]
-    listed = []
+    """Return the overlaps that the verdicts show, without those that a line has only inherited.
+
+    `stacks` are by ref. In the keys of `verdicts`, the default branch comes second.
+    """
+    overlaps = []
+    verdicts_by_refs = {}
+    for (line, other), verdict in verdicts.items():
+        if verdict.files:
+            overlaps.append(_build_overlap(repo, (line, other), verdict))
+            verdicts_by_refs[frozenset((line.ref, other.ref))] = verdict
+
+    own_overlaps = []
     unchecked: list[Unchecked] = []
     marks = []
-    for overlap in sorted(overlaps, key=lambda one: one.urgency):
-        verdict = meeting[overlap.sides]
-        is_own = True
+    for overlap in sorted(overlaps, key=lambda overlap: overlap.urgency):
+        verdict = verdicts[overlap.sides]
+        is_inherited = False
         for line, other in (overlap.sides, overlap.sides[::-1]):
-            if _is_inherited(other, line, stacks, by_refs):
-                is_own = False
+            if _is_inherited(other, line, stacks, verdicts_by_refs):
+                is_inherited = True
             elif overlap.conflicts and line.kind != "default":
                 marks.append((line.ref, other.name))
         if verdict.is_undecided:
-            unchecked += _undecided(overlap, verdict)
-        elif is_own:
-            listed.append(overlap)
+            unchecked += _explain_undecided(overlap, verdict)
+        elif not is_inherited:
+            own_overlaps.append(overlap)
+    conflicting = [refs for refs, verdict in verdicts_by_refs.items() if verdict.conflicts]
     return ScanFindings(
-        overlaps=tuple(listed),
+        overlaps=tuple(own_overlaps),
         unchecked=tuple(unchecked),
         marks=tuple(marks),
-        conflicting=frozenset(refs for refs, verdict in by_refs.items() if verdict.conflicts),
+        conflicting=frozenset(conflicting),
         touched={ref: stack.own_files for ref, stack in stacks.items()},
         base_branches={ref: tuple(stack.since_base_branches) for ref, stack in stacks.items()},
     )
 
 
-def _overlap(repo: str, sides: tuple[Line, Line], verdict: MergeVerdict) -> Overlap:
+def _build_overlap(repo: str, sides: tuple[Line, Line], verdict: MergeVerdict) -> Overlap:
     return Overlap(
         repo=repo,
         a=sides[0].name,
@@ -71,39 +81,46 @@ def _overlap(repo: str, sides: tuple[Line, Line], verdict: MergeVerdict) -> Over
     )
 
 
-def _undecided(overlap: Overlap, verdict: MergeVerdict) -> Iterator[Unchecked]:
-    one, other = overlap.sides
-    name = f"{one.name} with {other.name}"
+def _explain_undecided(overlap: Overlap, verdict: MergeVerdict) -> Iterator[Unchecked]:
+    """Yield each reason why Gofer cannot tell whether the two sides merge."""
+    line, other = overlap.sides
+    name = f"{line.name} with {other.name}"
     reasons = {_NEEDS_DRIVER: verdict.needs_driver, _NEEDS_SUBMODULE: verdict.needs_submodule}
     for reason, paths in reasons.items():
         if paths:
             files = tuple(map(readable, paths))
-            yield Unchecked(overlap.repo, name, reason, one.ref, other_ref=other.ref, files=files)
+            yield Unchecked(overlap.repo, name, reason, line.ref, other_ref=other.ref, files=files)
 
 
 def _is_inherited(
     line: Line,
     other: Line,
-    stacks: Mapping[str, Stack],
-    by_refs: Mapping[frozenset[str], MergeVerdict],
+    stacks: Mapping[str, LineStack],
+    verdicts_by_refs: Mapping[frozenset[str], MergeVerdict],
 ) -> bool:
-    """Whether `line` meets `other` only through a branch that it is built on."""
+    """Return whether `line` overlaps with `other` only through a branch that it is built on."""
     if line.kind == "default":
         return False
+
+    def verdict_with_other(ref: str) -> MergeVerdict:
+        return verdicts_by_refs.get(frozenset((ref, other.ref)), MergeVerdict())
+
     stack = stacks[line.ref]
-    verdict = by_refs[frozenset((line.ref, other.ref))]
-    for base, own in stack.since_base_branches.items():
-        theirs = by_refs.get(frozenset((base, other.ref)), MergeVerdict())
+    verdict = verdict_with_other(line.ref)
+    for base_ref, own_changes in stack.since_base_branches.items():
+        base_verdict = verdict_with_other(base_ref)
         paths = set(verdict.conflicts or verdict.files)
-        is_bases_too = paths.issubset(theirs.conflicts if verdict.conflicts else theirs.files)
-        if is_bases_too and paths.isdisjoint(own.files):
+        base_paths = base_verdict.conflicts if verdict.conflicts else base_verdict.files
+        if paths.issubset(base_paths) and paths.isdisjoint(own_changes.files):
             return True
+    # Each pushed branch of a stack has to merge with the default branch, so each is reported.
     if other.kind == "default" and line.kind != "snapshot":
         return False
-    for under in stack.rests_on:
-        theirs = by_refs.get(frozenset((under, other.ref)), MergeVerdict())
-        is_same = (theirs.files, theirs.conflicts) == (verdict.files, verdict.conflicts)
-        files = stacks[under].files
-        if is_same and all(stack.files.get(path) == files.get(path) for path in verdict.files):
+    for lower_ref in stack.rests_on:
+        lower_verdict = verdict_with_other(lower_ref)
+        if (lower_verdict.files, lower_verdict.conflicts) != (verdict.files, verdict.conflicts):
+            continue
+        lower_files = stacks[lower_ref].files
+        if all(stack.files.get(path) == lower_files.get(path) for path in verdict.files):
             return True
     return False

@@ -1,4 +1,4 @@
-"""What a line of work touches, and from that, which two could clash at all."""
+"""The paths that a line of work touches, which tell whether two lines could conflict at all."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,6 +10,8 @@ from subagents.git.raw_diff import ABSENT, FOLDER, RawEntry
 
 @dataclass(frozen=True)
 class Footprint:
+    """The files that a change touches, and the folders that it removes or adds to."""
+
     # The object that each changed path now holds.
     files: Mapping[str, str]
     # Folders that are gone, which git may take for renamed.
@@ -19,6 +21,7 @@ class Footprint:
 
     @classmethod
     def of(cls, entries: Iterable[RawEntry]) -> "Footprint":
+        """Return the footprint of a raw diff that lists folders too, as `diff-tree -t` does."""
         files: dict[str, str] = {}
         emptied: set[str] = set()
         filled: set[str] = set()
@@ -32,7 +35,10 @@ class Footprint:
         return cls(files, frozenset(emptied), frozenset(filled))
 
     def including(self, paths: Sequence[str]) -> "Footprint":
-        """With the places to which the default branch has moved these files since."""
+        """Return the footprint with `paths` added.
+
+        They are the places to which the default branch has since moved the changed files.
+        """
         if not paths:
             return self
         filled = self.filled.union(*map(_folders_above, paths))
@@ -42,42 +48,50 @@ class Footprint:
     def changes_attributes(self) -> bool:
         return any(path.endswith(".gitattributes") for path in self.files)
 
-    def shared(self, other: "Footprint") -> set[str]:
+    def shared_files(self, other: "Footprint") -> set[str]:
+        """Return the files that both footprints touch."""
         return self.files.keys() & other.files.keys()
 
-    def contested(self, other: "Footprint") -> set[str]:
-        """Folders that one adds to while the other removes them, or has a file of that name."""
+    def contested_folders(self, other: "Footprint") -> set[str]:
+        """Return the folders that one side adds to while the other removes or replaces them."""
         return {
             folder
-            for one, two in ((self, other), (other, self))
-            for folder in one.filled
-            if folder in two.emptied or folder in two.files
+            for adding, removing in ((self, other), (other, self))
+            for folder in adding.filled
+            if folder in removing.emptied or folder in removing.files
         }
 
     def meets(self, other: "Footprint") -> bool:
-        return bool(self.shared(other) or self.contested(other))
+        """Return whether the two changes could conflict."""
+        return bool(self.shared_files(other) or self.contested_folders(other))
 
 
 def meeting_pairs(footprints: Sequence[Footprint]) -> list[tuple[int, int]]:
-    """The positions of every two footprints that meet, found without trying every two."""
-    touching, emptying, filling = (defaultdict[str, list[int]](list) for _ in range(3))
-    for position, footprint in enumerate(footprints):
-        for index, paths in (
-            (touching, footprint.files),
-            (emptying, footprint.emptied),
-            (filling, footprint.filled),
-        ):
-            for path in paths:
-                index[path].append(position)
+    """Return the indexes of every two footprints that meet, found without trying every two."""
+    touching = _index_by_path(footprint.files for footprint in footprints)
+    emptying = _index_by_path(footprint.emptied for footprint in footprints)
+    filling = _index_by_path(footprint.filled for footprint in footprints)
     pairs: set[tuple[int, int]] = set()
     for group in set(map(tuple, touching.values())):
         pairs.update(combinations(group, 2))
     for folder, adders in filling.items():
-        others = (*emptying.get(folder, ()), *touching.get(folder, ()))
-        pairs.update((min(pair), max(pair)) for pair in product(adders, others))
-    return sorted((one, other) for one, other in pairs if one != other)
+        removers = (*emptying.get(folder, ()), *touching.get(folder, ()))
+        pairs.update((min(pair), max(pair)) for pair in product(adders, removers))
+    return sorted((first, second) for first, second in pairs if first != second)
+
+
+def _index_by_path(groups: Iterable[Iterable[str]]) -> dict[str, list[int]]:
+    """Return, for each path, the indexes of the groups that hold it."""
+    indexes = defaultdict(list)
+    for index, paths in enumerate(groups):
+        for path in paths:
+            indexes[path].append(index)
+    return indexes
 
 
 def _folders_above(path: str) -> Iterator[str]:
-    while path := path.rpartition("/")[0]:
-        yield path
+    """Yield `a/b` and `a` for the path `a/b/c`."""
+    folder = path.rpartition("/")[0]
+    while folder:
+        yield folder
+        folder = folder.rpartition("/")[0]

@@ -1,14 +1,17 @@
-"""Many overlaps as a few groups, each about one branch."""
+"""The grouping of many overlaps into a few groups, each about one branch."""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
 from subagents.radar.results import Line, Overlap
 
 
 @dataclass
 class OverlapGroup:
+    """One line of work, with the others that it conflicts with or else merely overlaps."""
+
     repo: str
     line: Line
     are_conflicts: bool
@@ -18,19 +21,29 @@ class OverlapGroup:
 
 
 def grouped(overlaps: Iterable[Overlap]) -> list[OverlapGroup]:
-    """Default branches first, then the busiest. Bots settle their own, so those are left out."""
-    wanted = [overlap for overlap in overlaps if not overlap.is_among_bots]
-    busy = Counter((one.repo, side) for one in wanted if not one.bots for side in one.sides)
+    """Group the overlaps by line: conflicts first, then default branches, then the busiest.
+
+    Bots settle the overlaps among themselves, so those are left out.
+    """
+    shown = [overlap for overlap in overlaps if not overlap.is_among_bots]
+    overlap_counts: Counter[tuple[str, Line]] = Counter()
+    for overlap in shown:
+        if not overlap.bots:
+            overlap_counts.update((overlap.repo, side) for side in overlap.sides)
+
+    def rank_as_heading(repo: str, line: Line) -> tuple[bool, bool, int]:
+        return line.kind != "default", line.is_bots, -overlap_counts[repo, line]
+
     groups: dict[tuple[str, Line, bool], OverlapGroup] = {}
-    for one in wanted:
-        line, other = sorted(
-            one.sides,
-            key=lambda side: (side.kind != "default", side.is_bots, -busy[one.repo, side]),
-        )
-        key = (one.repo, line, bool(one.conflicts))
-        group = groups.setdefault(key, OverlapGroup(*key))
-        (group.bots if other.is_bots else group.people)[other] = one.conflicts or one.files
-    return sorted(
-        groups.values(),
-        key=lambda one: (not one.are_conflicts, one.line.kind != "default", -len(one.people)),
-    )
+    for overlap in shown:
+        line, other = sorted(overlap.sides, key=partial(rank_as_heading, overlap.repo))
+        are_conflicts = bool(overlap.conflicts)
+        key = (overlap.repo, line, are_conflicts)
+        group = groups.setdefault(key, OverlapGroup(overlap.repo, line, are_conflicts))
+        others = group.bots if other.is_bots else group.people
+        others[other] = overlap.conflicts or overlap.files
+    return sorted(groups.values(), key=_rank_group)
+
+
+def _rank_group(group: OverlapGroup) -> tuple[bool, bool, int]:
+    return not group.are_conflicts, group.line.kind != "default", -len(group.people)

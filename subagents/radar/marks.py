@@ -1,4 +1,4 @@
-"""What a status card shows of the radar, without waiting long for it."""
+"""The conflict marks on a status card, for which the card does not wait long."""
 
 import asyncio
 from dataclasses import replace
@@ -11,12 +11,15 @@ from subagents.git.status import Status
 from subagents.radar.results import ScanFindings
 from subagents.radar.scanner import scanner_of
 
-# Time enough to check that the last scan still holds, which spares the card a second edit.
+# This many seconds suffice to check that the last scan holds, which spares the card a second edit.
 _LEAST_PATIENCE = 0.3
 
 
 class Marker:
-    """Its scans go on when nobody waits for them, so that the next card has their results."""
+    """Adds conflict marks to statuses, from scans that go on when nobody waits for them.
+
+    The next card then has their results.
+    """
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -25,7 +28,11 @@ class Marker:
     async def mark(
         self, repository: Repository, status: Status, patience: float, only: str | None
     ) -> Status:
-        task = asyncio.create_task(self._findings(repository, status, only))
+        """Return the status with its conflict marks, or with None for them after `patience`.
+
+        With `only`, a branch's name, the other branches are not tried with each other.
+        """
+        task = asyncio.create_task(self._scan_for_card(repository, status, only))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         done, _ = await asyncio.wait([task], timeout=max(patience, _LEAST_PATIENCE))
@@ -33,25 +40,28 @@ class Marker:
         if findings is None:
             return replace(status, conflict_marks=None)
         has_unchecked = any(
-            status.is_mirror or status.branch in (one.ref, one.other_ref)
-            for one in findings.unchecked
+            status.is_mirror or status.branch in (unchecked.ref, unchecked.other_ref)
+            for unchecked in findings.unchecked
         )
         return replace(status, conflict_marks=findings.marks, has_unchecked=has_unchecked)
 
     async def aclose(self) -> None:
+        """Cancel the scans that are still running."""
         await cancel_all(self._running)
 
-    async def _findings(
+    async def _scan_for_card(
         self, repository: Repository, status: Status, only: str | None
     ) -> ScanFindings | None:
+        """Return the findings that the status's card needs, or None if git fails."""
         try:
             if not status.is_mirror:  # A checkout's card is about one branch.
-                active = (await self._engine.branches.read(repository)).active
-                if all(branch.name != status.branch for branch in active):
+                branches = await self._engine.branches.read(repository)
+                if all(branch.name != status.branch for branch in branches.active):
                     return ScanFindings()
                 if only is None:  # A command in the terminal has no time to fetch.
                     repository = await self._engine.mirrors.current(repository)
-            return (await scanner_of(self._engine).scan(repository, only)).findings
+            scan = await scanner_of(self._engine).scan(repository, only)
+            return scan.findings
         except GitError:
             return None
 
@@ -60,8 +70,10 @@ _marker = per_engine(Marker)
 
 
 async def with_marks(context: Context, status: Status, patience: float) -> Status:
-    """The status with its `conflict_marks`, if those are known within `patience` seconds."""
-    [repository] = (one for one in context.scope.repositories if one.name == status.name)
+    """Return the status with its `conflict_marks`, if they are known within `patience` seconds."""
+    [repository] = (
+        candidate for candidate in context.scope.repositories if candidate.name == status.name
+    )
     # A command ends with its card, so it does no work for later ones.
     only = status.branch if context.caller.at_terminal and not status.is_mirror else None
     return await _marker(context.engine).mark(repository, status, patience, only)

@@ -18,13 +18,15 @@ from subagents.mirrors.mirror import RemoteCopy
 from subagents.radar.forks import catch_up_on_forks
 from subagents.radar.results import Overlap, Unchecked, Unseen
 from subagents.radar.scanner import Scan, scanner_of
-from subagents.radar.work import Work
+from subagents.radar.work import WorkInProgress
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class RadarReport:
+    """The overlaps in some repositories, and the work and people that could not be checked."""
+
     # Conflicts first, and of those the ones with a default branch.
     overlaps: tuple[Overlap, ...]
     unchecked: tuple[Unchecked, ...]
@@ -37,22 +39,29 @@ class RadarReport:
 
     @property
     def conflicts(self) -> list[Overlap]:
+        """The overlaps that git cannot merge."""
         return [overlap for overlap in self.overlaps if overlap.conflicts]
 
     @property
     def clean(self) -> list[Overlap]:
-        return [one for one in self.overlaps if not (one.conflicts or one.is_among_bots)]
+        """The overlaps that git can merge, without those between two bots."""
+        return [
+            overlap for overlap in self.overlaps if not (overlap.conflicts or overlap.is_among_bots)
+        ]
 
 
 async def scan_each(
     context: Context, query: str | None, then: Callable[[Repository, Scan], Awaitable[T]]
 ) -> tuple[list[T], list[Unchecked]]:
-    """What `then` makes of each repository's latest scan, and the ones that could not be read."""
+    """Scan each repository that `query` selects, and call `then` with it and its scan.
+
+    Return the results of `then`, and an entry for each repository that could not be read.
+    """
     scanner = scanner_of(context.engine)
 
-    async def read(repository: Repository) -> T | Unchecked:
+    async def scan_repository(repository: Repository) -> T | Unchecked:
         try:
-            repository, gaps = await _fetch(context, repository)
+            repository, gaps = await _fetch_latest(context, repository)
             scan = await scanner.scan(repository)
             unchecked = (*gaps, *scan.findings.unchecked)
             scan = replace(scan, findings=replace(scan.findings, unchecked=unchecked))
@@ -62,12 +71,14 @@ async def scan_each(
             reason = context.redact(str(error))
             return Unchecked(repository.name, repository.name, reason, is_failure=True)
 
-    results = await asyncio.gather(*map(read, await select_repositories(context, query)))
+    results = await asyncio.gather(*map(scan_repository, await select_repositories(context, query)))
     failed = [result for result in results if isinstance(result, Unchecked)]
     return [result for result in results if not isinstance(result, Unchecked)], failed
 
 
-async def _fetch(context: Context, repository: Repository) -> tuple[Repository, list[Unchecked]]:
+async def _fetch_latest(
+    context: Context, repository: Repository
+) -> tuple[Repository, list[Unchecked]]:
     """Return the repository brought up to date, and what it may still lack. A notice says why."""
     failures: list[str] = []
     current = await catch_up(context, repository, failures)
@@ -78,36 +89,54 @@ async def _fetch(context: Context, repository: Repository) -> tuple[Repository, 
 
 
 async def radar(context: Context, query: str | None) -> Outcome[RadarReport]:
-    async def report(step: Context) -> RadarReport:
-        return (await report_and_scans(step, query))[0]
+    """Report which work in progress overlaps, in the repositories that `query` selects."""
 
-    return await run_step(context, "radar", report)
+    async def make_report(step: Context) -> RadarReport:
+        report, _scans = await report_and_scans(step, query)
+        return report
+
+    return await run_step(context, "radar", make_report)
 
 
 async def report_and_scans(
     context: Context, query: str | None
 ) -> tuple[RadarReport, list[tuple[Repository, Scan]]]:
-    async def read(repository: Repository, scan: Scan) -> tuple[Repository, Scan, list[Unseen]]:
-        return repository, scan, await _unseen(context, repository, scan.work)
+    """Return the radar's report, and each repository that could be read with its scan."""
 
-    results, failed = await scan_each(context, query, read)
-    overlaps = [one for _, scan, _ in results for one in scan.findings.overlaps]
-    overlaps.sort(key=lambda one: one.urgency)
-    unchecked = (*failed, *(one for _, scan, _ in results for one in scan.findings.unchecked))
-    compared = sum(len(scan.findings.compared) for _, scan, _ in results)
+    async def add_unseen(
+        repository: Repository, scan: Scan
+    ) -> tuple[Repository, Scan, list[Unseen]]:
+        return repository, scan, await _find_unseen_people(context, repository, scan.work)
+
+    results, unchecked = await scan_each(context, query, add_unseen)
+    scans = []
+    overlaps: list[Overlap] = []
+    unseen: list[Unseen] = []
+    compared = 0
+    for repository, scan, unseen_people in results:
+        scans.append((repository, scan))
+        overlaps += scan.findings.overlaps
+        unchecked += scan.findings.unchecked
+        unseen += unseen_people
+        compared += len(scan.findings.compared)
     report = RadarReport(
-        overlaps=tuple(overlaps),
-        unchecked=unchecked,
-        unseen=tuple(one for _, _, unseen in results for one in unseen),
-        repos=tuple(repository.name for repository, _, _ in results),
+        overlaps=tuple(sorted(overlaps, key=lambda overlap: overlap.urgency)),
+        unchecked=tuple(unchecked),
+        unseen=tuple(unseen),
+        repos=tuple(repository.name for repository, _scan in scans),
         compared=compared,
         complete=compared > 0 and not unchecked,
     )
-    return report, [(repository, scan) for repository, scan, _ in results]
+    return report, scans
 
 
-async def _unseen(context: Context, repository: Repository, work: Work) -> list[Unseen]:
-    """Everyone who has committed or shared lately, unless a fresh snapshot shows all they have."""
+async def _find_unseen_people(
+    context: Context, repository: Repository, work: WorkInProgress
+) -> list[Unseen]:
+    """Return everyone who has committed or shared lately and whose machine is not fully seen.
+
+    Only a fresh snapshot with no file left out shows all that a person has.
+    """
     if work.default is None:
         return []
     since = max(0, int(time.time() - context.settings.branch_days * 86400))
@@ -120,6 +149,7 @@ async def _unseen(context: Context, repository: Repository, work: Work) -> list[
         for name, email in authors
         if not is_bot(name, email) and email.casefold() not in sharers
     }
+    # The oldest snapshots come first, so that each person's newest one decides.
     for snapshot in reversed(work.snapshots):
         reasons.pop(snapshot.name, None)
         if snapshot.is_fresh and snapshot.left_out:

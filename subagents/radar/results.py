@@ -1,4 +1,4 @@
-"""What the radar compares, and what it finds."""
+"""The lines of work that the radar compares, and the findings that it makes."""
 
 import hashlib
 import re
@@ -23,28 +23,29 @@ class Line:
     """A line of work: a branch, a pull request from a fork, or what is on someone's machine."""
 
     kind: Literal["default", "branch", "fork", "snapshot"]
-    # Stays the same as the work moves on.
+    # The ref identifies the line, and stays the same as the work moves on.
     ref: str
-    # The branch's, or for a snapshot the person's.
+    # The name is the branch's or, for a snapshot, the person's.
     name: str
-    # Without a remote's name before it. None for a snapshot of a detached HEAD.
+    # The branch has no remote's name before it, and is None for a snapshot of a detached HEAD.
     branch: str | None
     tip: str
     author: str
     email: str
     updated: datetime
-    # False for a snapshot whose owner has not agreed to have it run.
+    # This is False for a snapshot whose owner has not agreed to have it run.
     may_run: bool = True
 
     @property
     def about(self) -> str:
-        """What follows its name."""
+        """The words that follow the line's name in a report, such as "by Ada"."""
         if self.kind == "snapshot":
             return f"unpushed, on {self.branch or 'a detached HEAD'}"
         return "default branch" if self.kind == "default" else f"by {self.author}"
 
     @cached_property
     def is_bots(self) -> bool:
+        """Whether a bot wrote the line's last commit."""
         return is_bot(self.author, self.email)
 
     @cached_property
@@ -55,10 +56,13 @@ class Line:
 
 @dataclass(frozen=True, kw_only=True)
 class Overlap:
+    """Two lines of work that touch the same files, whether or not git can merge them."""
+
     repo: str
+    # The names of the two lines.
     a: str
     b: str
-    # Touched by both, and those of them that git cannot merge.
+    # The files that both lines touch, and those of them that git cannot merge.
     files: tuple[str, ...]
     conflicts: tuple[str, ...]
     # The default branch, if it is one of them, comes second.
@@ -79,15 +83,17 @@ class Overlap:
 
     @property
     def concerns_people(self) -> bool:
+        """Whether at least one side is neither a bot's work nor the default branch."""
         return self.bots + self.is_with_default < len(self.sides)
 
     @property
     def urgency(self) -> tuple[bool, bool, int]:
-        """The lowest comes first."""
+        """A sort key: conflicts first, then those with the default branch, then people's."""
         return not self.conflicts, not self.is_with_default, self.bots
 
     @property
     def key(self) -> str:
+        """An id for this pair of lines, which stays the same whatever is pushed to them."""
         return key_of_lines(self.sides)
 
 
@@ -98,7 +104,7 @@ class Unchecked:
     repo: str
     name: str
     reason: str
-    # None for the whole repository.
+    # The ref is None if the whole repository could not be checked.
     ref: str | None = field(default=None, metadata=_HIDDEN)
     # Whether git failed, rather than the work being beyond comparison.
     is_failure: bool = field(default=False, metadata=_HIDDEN)
@@ -107,7 +113,7 @@ class Unchecked:
     files: tuple[str, ...] = field(default=(), metadata=_HIDDEN)
 
     def concerns(self, refs: Collection[str]) -> bool:
-        """Whether it leaves open how the lines with these refs merge with each other."""
+        """Return whether this leaves open how the lines with these refs merge with each other."""
         return self.ref in refs and (self.other_ref is None or self.other_ref in refs)
 
 
@@ -122,6 +128,8 @@ class Unseen:
 
 @dataclass(frozen=True)
 class ScanFindings:
+    """Everything that the trial merges in one repository have shown."""
+
     overlaps: tuple[Overlap, ...] = ()
     unchecked: tuple[Unchecked, ...] = ()
     # Each line's ref with the name of one that it conflicts with, also through a branch beneath it.
@@ -137,14 +145,16 @@ class ScanFindings:
 
     @property
     def conflicts(self) -> list[Overlap]:
+        """The overlaps that git cannot merge."""
         return [overlap for overlap in self.overlaps if overlap.conflicts]
 
     @property
     def compared(self) -> set[str]:
         """The refs of the lines that git could try."""
-        return self.touched.keys() - {one.ref for one in self.unchecked if not one.other_ref}
+        untried = {unchecked.ref for unchecked in self.unchecked if not unchecked.other_ref}
+        return self.touched.keys() - untried
 
 
 def key_of_lines(sides: Sequence[Line]) -> str:
-    """The same for these lines of work whatever is pushed to them."""
+    """Return an id for these lines of work, which stays the same whatever is pushed to them."""
     return hashlib.sha256(ascii(sorted(side.ref for side in sides)).encode()).hexdigest()[:20]

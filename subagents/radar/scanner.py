@@ -1,13 +1,14 @@
-"""Scanning a repository: once however many ask, and not again until its work moves."""
+"""The scanner, which scans a repository once for all who ask, and again when its work moves."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from subagents.base.concurrency import SharedTasks
 from subagents.engine import Engine, per_engine
 from subagents.git.branches import BranchReader
-from subagents.git.divergence import read_branch_history
+from subagents.git.divergence import BranchHistory, read_branch_history
 from subagents.git.repository import Repository
 from subagents.git.squashes import Fingerprints, landed_tips
 from subagents.radar.base_branches import landed_on_base_branches
@@ -15,7 +16,7 @@ from subagents.radar.comparison import Comparison
 from subagents.radar.results import Line, ScanFindings, Unchecked
 from subagents.radar.scratch import open_scratch
 from subagents.radar.verdicts import load_verdicts
-from subagents.radar.work import Work, read_work
+from subagents.radar.work import WorkInProgress, read_work
 from subagents.settings.schema import Settings
 
 MAX_LINES = 500
@@ -24,29 +25,34 @@ _TOO_MANY = f"only the newest {MAX_LINES} are compared; lower GOFER_BRANCH_DAYS"
 
 @dataclass(frozen=True)
 class Scan:
-    work: Work
+    """A repository's work in progress, and what the radar has found in it."""
+
+    work: WorkInProgress
     findings: ScanFindings
 
 
 class Scanner:
+    """Runs the scans of an engine, and remembers each repository's last one."""
+
     def __init__(self, settings: Settings, branches: BranchReader) -> None:
         self._settings = settings
         self._branches = branches
+        # These slots limit how many git processes all scans run at once.
         self.slots = asyncio.Semaphore(settings.git_concurrency)
-        self._last: dict[tuple[Path, str], Scan] = {}
-        self._scans: SharedTasks[ScanFindings] = SharedTasks()
-        # Trial merges so far.
+        self._last_scans: dict[tuple[Path, str], Scan] = {}
+        self._running_scans: SharedTasks[ScanFindings] = SharedTasks()
+        # This counts the trial merges so far.
         self.merges = 0
 
     async def scan(self, repository: Repository, only: str | None = None) -> Scan:
-        """Raises GitError if the repository cannot be read.
+        """Return the repository's work and its overlaps, or raise GitError if it is unreadable.
 
         With `only`, a line's ref, pairs of other lines may be left out, and nothing is kept.
         """
         async with self.slots:
             work = await read_work(self._branches, repository, self._settings.snapshot_days)
-        place = (repository.path, repository.name)
-        last = self._last.get(place)
+        location = (repository.path, repository.name)
+        last = self._last_scans.get(location)
         if not work.default or not work.lines:
             findings = ScanFindings()
         elif last and (last.work.default, last.work.lines) == (work.default, work.lines):
@@ -54,45 +60,62 @@ class Scanner:
         else:
             default = work.default
             lines = work.lines
-            findings = await self._scans.share(
-                (place, default, lines, only),
+            findings = await self._running_scans.share(
+                (location, default, lines, only),
                 lambda: self._compare(repository, default, lines, only),
             )
         # What git could not try, it may manage next time.
-        if not only and not any(one.is_failure for one in findings.unchecked):
-            self._last[place] = Scan(work, findings)
+        if not only and not any(unchecked.is_failure for unchecked in findings.unchecked):
+            self._last_scans[location] = Scan(work, findings)
         return Scan(work, findings)
 
     async def _compare(
-        self, repository: Repository, default: Line, lines: tuple[Line, ...], only: str | None
+        self, repository: Repository, default: Line, all_lines: tuple[Line, ...], only: str | None
     ) -> ScanFindings:
-        self._last = {place: scan for place, scan in self._last.items() if place[0].exists()}
-        lines, excess = lines[:MAX_LINES], lines[MAX_LINES:]
+        """Try the merges of the newest lines with the default branch and with each other."""
+        self._forget_removed_repositories()
+        lines = all_lines[:MAX_LINES]
         tips = list(dict.fromkeys(line.tip for line in lines))
         history = await read_branch_history(repository, default.tip, tips)
-        # Merged branches are gone already, but a machine or a fork may still sit on one.
-        shared = {line.tip for line in lines if line.kind != "branch"}
-        others = {
-            tip: branch if tip in shared else replace(branch, base=None)
-            for tip, branch in history.branches.items()
-        }
-        landed = await landed_tips(repository, replace(history, branches=others), Fingerprints())
-        landed |= dict.fromkeys(await landed_on_base_branches(repository, history, lines))
+        landed = await _find_landed_tips(repository, history, lines)
+        pending = [line for line in lines if line.tip not in landed]
 
         home = self._settings.home
         async with open_scratch(repository, default.tip, self.slots) as scratch:
             verdicts = await asyncio.to_thread(load_verdicts, repository, home, scratch.rules)
             comparison = Comparison(repository.name, history, scratch, verdicts)
-            pending = [one for one in lines if one.tip not in landed]
-            found = await comparison.run(default, pending, only)
+            findings = await comparison.run(default, pending, only)
             if not only:
                 await asyncio.to_thread(verdicts.save)
             self.merges += scratch.merges
-        skipped = (Unchecked(repository.name, line.name, _TOO_MANY, line.ref) for line in excess)
-        merged = found.landed.union(one.ref for one in lines if one.tip in landed)
-        return replace(found, unchecked=(*found.unchecked, *skipped), landed=merged)
+
+        excess = all_lines[MAX_LINES:]
+        skipped = [Unchecked(repository.name, line.name, _TOO_MANY, line.ref) for line in excess]
+        landed_refs = findings.landed.union(line.ref for line in lines if line.tip in landed)
+        return replace(findings, unchecked=(*findings.unchecked, *skipped), landed=landed_refs)
+
+    def _forget_removed_repositories(self) -> None:
+        for path, name in list(self._last_scans):
+            if not path.exists():
+                del self._last_scans[path, name]
 
 
 @per_engine
 def scanner_of(engine: Engine) -> Scanner:
+    """Return the one scanner that all users of an engine share."""
     return Scanner(engine.settings, engine.branches)
+
+
+async def _find_landed_tips(
+    repository: Repository, history: BranchHistory, lines: Sequence[Line]
+) -> set[str]:
+    """Return the tips whose work is already on the default branch, or on their base branch."""
+    # Squashed branches are not among the lines, but a snapshot or a fork may still sit on one.
+    # Only those are searched for, since `landed_tips` skips a tip that has no base.
+    searched = {line.tip for line in lines if line.kind != "branch"}
+    branches = {
+        tip: branch if tip in searched else replace(branch, base=None)
+        for tip, branch in history.branches.items()
+    }
+    on_default = await landed_tips(repository, replace(history, branches=branches), Fingerprints())
+    return set(on_default) | await landed_on_base_branches(repository, history, lines)

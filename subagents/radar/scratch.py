@@ -1,8 +1,8 @@
-"""A throwaway repository that borrows another's objects, in which merges are tried.
+"""Trial merges, made in a temporary scratch repository that borrows another's objects.
 
-`git merge-tree` writes objects and runs the merge drivers that a repository configures.
-Here the objects go away with the folder, and there is no configuration to name a driver.
-Git reads a merge's attributes from the working tree, so each set of them gets a folder as one.
+`git merge-tree` writes objects and runs the merge drivers that a repository configures. Here the
+objects go away with the folder, and there is no configuration to name a driver. Git reads a merge's
+attributes from the working tree, so each set of them gets a folder as one.
 """
 
 import asyncio
@@ -27,20 +27,20 @@ from subagents.git.queries import empty_tree, read_objects
 from subagents.git.raw_diff import RAW, SUBMODULE, entries_of, parse_raw
 from subagents.git.repository import Repository
 from subagents.git.scratch_repository import SHALLOW_FILE, ScratchRepository, temporary_repository
-from subagents.radar.attributes import PATHSPEC, Attributes
+from subagents.radar.attributes import PATHSPEC, MergeAttributes
 from subagents.radar.footprints import Footprint
 
 T = TypeVar("T")
-Pair = tuple[str, str]
+CommitPair = tuple[str, str]
 
 # Starting git costs more than most merges; a longer batch would risk the time limit.
-_BATCH = 128
+_BATCH_SIZE = 128
 
 # Git moves a file that is in a folder's way to `name~<commit>`.
 _MOVED_ASIDE = re.compile(r"~[0-9a-f]{40,64}(?:_\d+)?$")
 
 
-_NO_ATTRIBUTES = Attributes()
+_NO_ATTRIBUTES = MergeAttributes()
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,12 @@ class SubmoduleMove:
 
 @dataclass(frozen=True)
 class Merge:
-    # Holds conflict markers unless the merge is clean.
+    """The result of one trial merge."""
+
+    # The tree holds conflict markers unless the merge is clean.
     tree: str
     clean: bool
-    # May be empty in a merge that is not clean, as when a folder was split in two.
+    # The conflicts may be empty in a merge that is not clean, as when a folder was split in two.
     conflicts: tuple[str, ...]
     # Git takes each for a conflict here, where it lacks the submodule's commits.
     submodules: tuple[SubmoduleMove, ...] = ()
@@ -68,6 +70,8 @@ class Merge:
 
 
 class Scratch:
+    """Merges commits of `source`, and compares them, without changing anything in `source`."""
+
     def __init__(
         self,
         storage: ScratchRepository,
@@ -80,8 +84,9 @@ class Scratch:
         self.source = source
         # The keys under which the source's configuration defines merge drivers.
         self.drivers = drivers
-        # Stands for what decides a merge besides its commits and attributes.
+        # This digest stands for what decides a merge besides its commits and attributes.
         self.rules = hashlib.sha256(ascii(drivers).encode()).hexdigest()
+        # This counts the trial merges so far.
         self.merges = 0
         self._storage = storage
         self._trunk = trunk
@@ -90,10 +95,10 @@ class Scratch:
             "GIT_ATTR_NOSYSTEM": "1",
             "GIT_OBJECT_DIRECTORY": str(objects or storage.objects),
         }
-        self._attributes: dict[str, Attributes] = {}
+        self._attributes_by_commit: dict[str, MergeAttributes] = {}
         self._blobs: dict[str, bytes] = {}
-        self._written = {_NO_ATTRIBUTES}
-        self._writing = asyncio.Lock()
+        self._written_attributes = {_NO_ATTRIBUTES}
+        self._writing_attributes = asyncio.Lock()
 
     async def git(
         self,
@@ -101,9 +106,10 @@ class Scratch:
         stdin: bytes = b"",
         ok: Container[int] = (0,),
         limit: int | None = None,
-        attributes: Attributes = _NO_ATTRIBUTES,
+        attributes: MergeAttributes = _NO_ATTRIBUTES,
         config: dict[str, str] | None = None,
     ) -> Output:
+        """Run git in the scratch repository, in a working tree that holds only `attributes`."""
         tree = await self._working_tree(attributes)
         env = self._storage.environment(tree, config) | self._variables
         async with self._slots:
@@ -119,12 +125,12 @@ class Scratch:
 
     async def merge(
         self,
-        pairs: Sequence[Pair],
-        attributes: Attributes | None = None,
+        pairs: Sequence[CommitPair],
+        attributes: MergeAttributes | None = None,
         *,
         drivers_pass: bool | None = None,
-    ) -> dict[Pair, Merge | GitError]:
-        """Merge each two commits. One that git cannot even try does not spoil the others.
+    ) -> dict[CommitPair, Merge | GitError]:
+        """Merge each two commits. A pair that git cannot even try gets its error as its result.
 
         Without `attributes`, those of the first commit hold, as if that were checked out.
         A file with a custom driver is merged as text, unless `drivers_pass` gives the outcome.
@@ -133,73 +139,81 @@ class Scratch:
         config = {}
         if drivers_pass is not None:
             config = dict.fromkeys(self.drivers, "exit 0" if drivers_pass else "exit 1")
-        own = {} if attributes else await self.attributes_of([first for first, _ in pairs])
-        groups = defaultdict(list)
-        for pair in pairs:
-            groups[attributes or own[pair[0]]].append(pair)
-        merges: dict[Pair, Merge | GitError] = {}
-        for followed, group in groups.items():
-            merges |= await _in_batches(group, partial(self._merge, followed, config))
+        pairs_by_attributes: dict[MergeAttributes, list[CommitPair]] = defaultdict(list)
+        if attributes:
+            pairs_by_attributes[attributes] = list(pairs)
+        else:
+            by_commit = await self.attributes_of([first for first, _second in pairs])
+            for first, second in pairs:
+                pairs_by_attributes[by_commit[first]].append((first, second))
+        merges: dict[CommitPair, Merge | GitError] = {}
+        for group_attributes, group in pairs_by_attributes.items():
+            merges |= await _in_batches(group, partial(self._merge_batch, group_attributes, config))
         return merges
 
-    async def attributes_of(self, commits: Sequence[str]) -> dict[str, Attributes]:
-        if commits and self._trunk not in self._attributes:
-            empty = await empty_tree(self.git)
-            listed = await self.git("diff-tree", *RAW, empty, self._trunk, "--", PATHSPEC)
-            self._attributes[self._trunk] = _NO_ATTRIBUTES.changed_by(entries_of(listed.stdout))
+    async def attributes_of(self, commits: Sequence[str]) -> dict[str, MergeAttributes]:
+        """Return the `.gitattributes` files of each commit."""
+        known = self._attributes_by_commit
+        if commits and self._trunk not in known:
+            nothing = await empty_tree(self.git)
+            output = await self.git("diff-tree", *RAW, nothing, self._trunk, "--", PATHSPEC)
+            known[self._trunk] = _NO_ATTRIBUTES.changed_by(entries_of(output.stdout))
         # Comparing with the default branch reads far fewer trees than listing each commit would.
-        lines = [f"{commit} {self._trunk}" for commit in set(commits) - self._attributes.keys()]
+        lines = [f"{commit} {self._trunk}" for commit in set(commits) - known.keys()]
         if lines:
-            arguments = ("diff-tree", "--stdin", "--always", *RAW, "--", PATHSPEC)
-            for commit, entries in parse_raw(
-                (await self.git(*arguments, stdin=as_lines(lines))).stdout
-            ):
-                self._attributes[commit] = self._attributes[self._trunk].changed_by(entries)
-        return {commit: self._attributes[commit] for commit in commits}
+            command = ("diff-tree", "--stdin", "--always", *RAW, "--", PATHSPEC)
+            output = await self.git(*command, stdin=as_lines(lines))
+            for commit, entries in parse_raw(output.stdout):
+                known[commit] = known[self._trunk].changed_by(entries)
+        return {commit: known[commit] for commit in commits}
 
-    async def footprints(self, spans: Sequence[Pair]) -> dict[Pair, Footprint]:
-        """What changed from the first commit of each span to its second."""
-        return await _in_batches(spans, self._footprints)
+    async def footprints(self, spans: Sequence[CommitPair]) -> dict[CommitPair, Footprint]:
+        """Return what has changed from the first commit of each span to its second."""
+        return await _in_batches(spans, self._read_footprints)
 
-    async def commit(self, merges: dict[Pair, Merge]) -> dict[Pair, str]:
-        """A commit for each merge, with its two sides as parents."""
+    async def commit(self, merges: dict[CommitPair, Merge]) -> dict[CommitPair, str]:
+        """Write a commit for each merge, with its two sides as parents, and return their ids."""
         if not merges:
             return {}
         signature = f"Gofer <> {int(time.time())} +0000"
 
-        def draft() -> list[str]:
-            for (one, other), merge in merges.items():
-                (self._storage.git_dir / f"{one}-{other}").write_text(
-                    f"tree {merge.tree}\nparent {one}\nparent {other}\n"
+        def write_drafts() -> list[str]:
+            for (first, second), merge in merges.items():
+                (self._storage.git_dir / f"{first}-{second}").write_text(
+                    f"tree {merge.tree}\nparent {first}\nparent {second}\n"
                     f"author {signature}\ncommitter {signature}\n\nTrial merge\n"
                 )
-            return [f"../{one}-{other}" for one, other in merges]
+            return [f"../{first}-{second}" for first, second in merges]
 
-        drafts = await asyncio.to_thread(draft)
+        # Hashing files makes all the commits in one process, where `commit-tree` would make one.
+        drafts = await asyncio.to_thread(write_drafts)
         output = await self.git(
             "hash-object", "-w", "-t", "commit", "--stdin-paths", stdin=as_lines(drafts)
         )
         return dict(zip(merges, output.text.split(), strict=True))
 
-    async def _working_tree(self, attributes: Attributes) -> Path:
+    async def _working_tree(self, attributes: MergeAttributes) -> Path:
+        """Return the folder that holds just these attribute files, writing it on first use."""
         tree = self._storage.git_dir / attributes.digest
-        if attributes not in self._written:
-            async with self._writing:
-                if attributes not in self._written:
+        if attributes not in self._written_attributes:
+            async with self._writing_attributes:
+                if attributes not in self._written_attributes:
                     await self._read_blobs({blob for _, blob in attributes.files})
                     await asyncio.to_thread(attributes.write, tree, self._blobs)
-                    self._written.add(attributes)
+                    self._written_attributes.add(attributes)
         return tree
 
     async def _read_blobs(self, blobs: set[str]) -> None:
+        """Read the blobs that `_blobs` lacks into it, or raise GitError if one is missing."""
         unread = sorted(blobs - self._blobs.keys())
         self._blobs |= await read_objects(self.git, unread)
         if blobs - self._blobs.keys():
             raise GitError("a .gitattributes file is not here; fetch the missing objects")
 
-    async def _merge(
-        self, attributes: Attributes, config: dict[str, str], pairs: Sequence[Pair]
+    async def _merge_batch(
+        self, attributes: MergeAttributes, config: dict[str, str], pairs: Sequence[CommitPair]
     ) -> list[Merge | GitError]:
+        """Merge the pairs in one git process or, if that fails, each in its own."""
         arguments = ("merge-tree", "--write-tree", "--stdin", "--no-messages")
         lines = [" ".join(pair) for pair in pairs]
         try:
@@ -209,10 +223,13 @@ class Scratch:
         except GitError as error:
             if len(pairs) == 1:
                 return [error]
-            return [it for pair in pairs for it in await self._merge(attributes, config, [pair])]
+            results = []
+            for pair in pairs:
+                results += await self._merge_batch(attributes, config, [pair])
+            return results
         return [_parse_merge(record) for record in os.fsdecode(output.stdout).split("\0\0")[:-1]]
 
-    async def _footprints(self, spans: Sequence[Pair]) -> list[Footprint]:
+    async def _read_footprints(self, spans: Sequence[CommitPair]) -> list[Footprint]:
         lines = [f"{end} {start}" for start, end in spans]
         output = await self.git(
             "diff-tree", "--stdin", "--always", "-t", *RAW, stdin=as_lines(lines)
@@ -226,9 +243,11 @@ class Scratch:
 async def open_scratch(
     repository: Repository, trunk: str, slots: asyncio.Semaphore, objects: Path | None = None
 ) -> AsyncIterator[Scratch]:
-    """`trunk` is a commit that is near those to be merged, such as the default branch's.
+    """Yield a temporary repository for trial merges of the repository's commits.
 
-    With `objects`, a folder that borrows the repository's, what it makes is kept there.
+    `trunk` is a commit that is near those to be merged, such as the default branch's. `slots` limit
+    how many git processes run at once. With `objects`, a folder that borrows the repository's
+    objects, the new objects are kept there.
     """
     defined = await repository.original.git(
         "config", "-z", "--name-only", "--get-regexp", r"^merge\..*\.driver$", ok=(0, 1)
@@ -243,18 +262,21 @@ async def open_scratch(
 
 
 def _parse_merge(record: str) -> Merge:
+    """Return the merge that one record of `git merge-tree --stdin` describes."""
     status, tree, *entries = record.split("\0")
     conflicts = set()
     # By path, a submodule's commits in the order of their stages: base, ours and theirs.
     commits = defaultdict(list)
     for entry in entries:
         details, _, path = entry.partition("\t")
-        mode, id, _ = details.split()
+        mode, object_id, _ = details.split()
         conflicts.add(_MOVED_ASIDE.sub("", path))
         if mode == SUBMODULE and not _MOVED_ASIDE.search(path):
-            commits[path].append(id)
+            commits[path].append(object_id)
     moves = [SubmoduleMove(path, *ids) for path, ids in commits.items() if len(ids) == 3]
-    return Merge(tree, status == "1", tuple(sorted(conflicts)), tuple(moves))
+    return Merge(
+        tree, clean=status == "1", conflicts=tuple(sorted(conflicts)), submodules=tuple(moves)
+    )
 
 
 def _create_storage(storage: ScratchRepository, source: Repository, trunk: str) -> None:
@@ -267,9 +289,10 @@ def _create_storage(storage: ScratchRepository, source: Repository, trunk: str) 
 
 
 async def _in_batches(
-    pairs: Sequence[Pair], work: Callable[[Sequence[Pair]], Awaitable[list[T]]]
-) -> dict[Pair, T]:
+    pairs: Sequence[CommitPair], work: Callable[[Sequence[CommitPair]], Awaitable[list[T]]]
+) -> dict[CommitPair, T]:
+    """Return the result of `work` for each distinct pair, running its batches side by side."""
     unique = list(dict.fromkeys(pairs))
-    starts = range(0, len(unique), _BATCH)
-    results = await together(*(work(unique[start : start + _BATCH]) for start in starts))
+    starts = range(0, len(unique), _BATCH_SIZE)
+    results = await together(*(work(unique[start : start + _BATCH_SIZE]) for start in starts))
     return dict(zip(unique, (item for batch in results for item in batch), strict=True))

@@ -4,16 +4,18 @@ from dataclasses import replace
 
 from subagents.base.errors import GitError
 from subagents.base.files import resolve_inside
+from subagents.base.process import Output
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
+from subagents.git.queries import is_ancestor
 from subagents.git.repository import Repository
-from subagents.radar.attributes import Attributes
-from subagents.radar.scratch import Merge, Pair, Scratch, SubmoduleMove
+from subagents.radar.attributes import MergeAttributes
+from subagents.radar.scratch import CommitPair, Merge, Scratch, SubmoduleMove
 
 
 async def merge_as_in_source(
-    scratch: Scratch, pairs: list[Pair], attributes: Attributes
-) -> dict[Pair, Merge | GitError]:
+    scratch: Scratch, pairs: list[CommitPair], attributes: MergeAttributes
+) -> dict[CommitPair, Merge | GitError]:
     """Merge as the repository's own git would, and set apart what cannot be known here."""
     merges = await scratch.merge(pairs, attributes)
     if scratch.drivers and attributes.files:
@@ -21,14 +23,20 @@ async def merge_as_in_source(
         passing = await scratch.merge(pairs, attributes, drivers_pass=True)
         failing = await scratch.merge(pairs, attributes, drivers_pass=False)
         for pair in merges:
-            merges[pair] = _without_driven_files(passing[pair], failing[pair])
+            merges[pair] = _with_driver_files_set_apart(passing[pair], failing[pair])
     for pair, merge in merges.items():
         if isinstance(merge, Merge) and merge.submodules:
             merges[pair] = await _with_submodules_settled(scratch.source.original, merge)
     return merges
 
 
-def _without_driven_files(passing: Merge | GitError, failing: Merge | GitError) -> Merge | GitError:
+def _with_driver_files_set_apart(
+    passing: Merge | GitError, failing: Merge | GitError
+) -> Merge | GitError:
+    """Return the merge in which all drivers pass, noting the files that a driver decides.
+
+    Those are the files that conflict only in the merge in which all drivers fail.
+    """
     if isinstance(passing, GitError):
         return passing
     if isinstance(failing, GitError):
@@ -38,6 +46,10 @@ def _without_driven_files(passing: Merge | GitError, failing: Merge | GitError) 
 
 
 async def _with_submodules_settled(repository: Repository, merge: Merge) -> Merge:
+    """Return the merge without the submodule conflicts that the real repository would not have.
+
+    A submodule whose commits are not here is noted as undecided instead.
+    """
     conflicts = list(merge.conflicts)
     unknown = []
     for move in merge.submodules:
@@ -52,21 +64,22 @@ async def _with_submodules_settled(repository: Repository, merge: Merge) -> Merg
 
 
 async def _is_fast_forward(repository: Repository, move: SubmoduleMove) -> bool | None:
-    """Git merges two moves if one goes on from the other. None if the commits are not here."""
+    """Return whether one move of a submodule goes on from the other, which git can merge.
+
+    Return None if the submodule's commits are not here.
+    """
     folder = resolve_inside(repository.path, move.path)
     if folder is None or not (folder / ".git").exists():
         return None
     env = git_environment() | {"GIT_CEILING_DIRECTORIES": str(folder.parent)}
 
-    async def leads_to(older: str, newer: str) -> bool:
-        arguments = ("merge-base", "--is-ancestor", older, newer)
-        done = await run_git(arguments, cwd=folder, env=env, timeout=repository.timeout, ok=(0, 1))
-        return done.code == 0
+    async def git(*arguments: str, ok: tuple[int, ...]) -> Output:
+        return await run_git(arguments, cwd=folder, env=env, timeout=repository.timeout, ok=ok)
 
     try:
-        for first, second in ((move.ours, move.theirs), (move.theirs, move.ours)):
-            if await leads_to(first, second):
-                return await leads_to(move.base, first)
+        for older, newer in ((move.ours, move.theirs), (move.theirs, move.ours)):
+            if await is_ancestor(git, older, newer):
+                return await is_ancestor(git, move.base, older)
     except GitError:
         return None
     return False

@@ -16,6 +16,8 @@ from subagents.mirrors.mirror import Mirror
 
 
 class MergeVerdict(NamedTuple):
+    """What a trial merge of two lines has shown. It is stored as a list of these fields."""
+
     # The files that both sides touch, and those of them that git cannot merge.
     files: Sequence[str] = ()
     conflicts: Sequence[str] = ()
@@ -27,6 +29,7 @@ class MergeVerdict(NamedTuple):
 
     @property
     def is_undecided(self) -> bool:
+        """Whether the merge has no known conflict, but has files of which nothing is known."""
         return bool(self.needs_driver or self.needs_submodule) and not self.conflicts
 
 
@@ -37,30 +40,39 @@ FORMAT = 2
 
 
 class MergeVerdicts:
-    """Holds what one scan used, and so never more than the repository's live pairs."""
+    """The stored verdicts of one repository, by the commits that were merged.
+
+    Only those that a scan has used are saved again, so the file never holds more than the live
+    pairs.
+    """
 
     def __init__(self, file: Path, rules: str) -> None:
         self._file = file
         self._rules = f"{FORMAT}:{rules}"
-        self._earlier: dict[str, MergeVerdict] = {}
+        self._stored: dict[str, MergeVerdict] = {}
         self._used: dict[str, MergeVerdict] = {}
         with suppress(ValueError, KeyError, TypeError, AttributeError):
             stored = json.loads(read_regular(self._file) or b"")[self._rules]
-            self._earlier = {key: MergeVerdict(*fields) for key, fields in stored.items()}
+            self._stored = {key: MergeVerdict(*fields) for key, fields in stored.items()}
 
     def get(self, *commits: str) -> MergeVerdict | None:
-        key = _key(commits)
-        if key not in self._used and key in self._earlier:
-            self._used[key] = self._earlier[key]
+        """Return the verdict for these commits, if there is one, and mark it as used."""
+        key = _verdict_key(commits)
+        if key not in self._used and key in self._stored:
+            self._used[key] = self._stored[key]
         return self._used.get(key)
 
     def put(self, verdict: MergeVerdict, *commits: str) -> None:
-        self._used[_key(commits)] = verdict
+        """Keep a new verdict for these commits until `save` writes it."""
+        self._used[_verdict_key(commits)] = verdict
 
     def save(self) -> None:
+        """Replace the file with the verdicts that this scan has used. This blocks."""
         # A submodule's commits may have been fetched by the next scan.
-        lasting = {key: one for key, one in self._used.items() if not one.needs_submodule}
-        if lasting == self._earlier:
+        lasting = {
+            key: verdict for key, verdict in self._used.items() if not verdict.needs_submodule
+        }
+        if lasting == self._stored:
             return
         with suppress(OSError):  # The next scan is only slower for it.
             with tempfile.NamedTemporaryFile("w", dir=self._file.parent, delete=False) as draft:
@@ -69,7 +81,11 @@ class MergeVerdicts:
 
 
 def load_verdicts(repository: Repository, home: Path, rules: str) -> MergeVerdicts:
-    """A mirror's are kept in its own folder, so that they go when it does."""
+    """Return the repository's stored verdicts, if they were made under the same `rules`.
+
+    A mirror's are kept in its own folder, so that they go when it does. Those of checkouts are in
+    `home`, where this also deletes the files that have lain unused. This blocks.
+    """
     if isinstance(repository, Mirror):
         return MergeVerdicts(repository.path / "gofer.radar", rules)
     folder = home / "radar"
@@ -79,10 +95,9 @@ def load_verdicts(repository: Repository, home: Path, rules: str) -> MergeVerdic
         for file in folder.iterdir():
             if time.time() - file.stat().st_mtime > _KEPT_SECONDS:
                 file.unlink()
-    return MergeVerdicts(
-        folder / hashlib.sha256(bytes(repository.original.path)).hexdigest()[:24], rules
-    )
+    name = hashlib.sha256(bytes(repository.original.path)).hexdigest()[:24]
+    return MergeVerdicts(folder / name, rules)
 
 
-def _key(commits: tuple[str, ...]) -> str:
+def _verdict_key(commits: tuple[str, ...]) -> str:
     return " ".join(commit[:20] for commit in commits)

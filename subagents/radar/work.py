@@ -16,20 +16,25 @@ _LONG_AGO = datetime.fromtimestamp(0, UTC)
 
 
 @dataclass(frozen=True)
-class Work:
+class WorkInProgress:
+    """A repository's branches and snapshots, and the lines of work that they make."""
+
     branches: Branches
-    # Stale ones too.
+    # The snapshots include the stale ones.
     snapshots: tuple[Snapshot, ...] = ()
-    # None in a repository with no commit.
+    # The default line is None in a repository with no commit.
     default: Line | None = None
     # Snapshots and branches, each newest first, then forks.
     lines: tuple[Line, ...] = ()
 
 
-async def read_work(reader: BranchReader, repository: Repository, snapshot_days: float) -> Work:
+async def read_work(
+    reader: BranchReader, repository: Repository, snapshot_days: float
+) -> WorkInProgress:
+    """Return the repository's default branch and all its other lines of work."""
     branches = await reader.read(repository)
     if not (branches.default and branches.head):
-        return Work(branches)
+        return WorkInProgress(branches)
     snapshots = await read_snapshots(repository, snapshot_days)
     is_bare = layout_of(repository.path).bare
     remotes = [] if is_bare else await remote_names(repository.git)
@@ -37,26 +42,42 @@ async def read_work(reader: BranchReader, repository: Repository, snapshot_days:
         kind="default",
         ref=branches.default,
         name=branches.default,
-        branch=_local_name(branches.default, remotes),
+        branch=_without_remote(branches.default, remotes),
         tip=branches.head,
         author="",
         email="",
         updated=_LONG_AGO,
     )
     pushed = [default, *(_branch_line(branch, remotes) for branch in branches.active)]
-    namesakes = Counter(line.branch for line in pushed)
-    default, *named = (
-        replace(line, name=line.branch) if line.branch and namesakes[line.branch] == 1 else line
-        for line in pushed
-    )
-    sharing = [one for one in snapshots if one.files]
-    machines = Counter(one.name for one in sharing)
-    shared = (_snapshot_line(one, is_alone=machines[one.name] == 1) for one in sharing)
+    default, *branch_lines = _with_short_names(pushed)
     forks = await fork_lines(repository, reader.days)
-    return Work(branches, tuple(snapshots), default, (*shared, *named, *forks))
+    lines = (*_snapshot_lines(snapshots), *branch_lines, *forks)
+    return WorkInProgress(branches, tuple(snapshots), default, lines)
 
 
-def _local_name(name: str, remotes: list[str]) -> str:
+def _with_short_names(lines: list[Line]) -> list[Line]:
+    """Return the lines with `origin/fix` called `fix`, unless another line is on that branch."""
+    lines_per_branch = Counter(line.branch for line in lines)
+    return [
+        replace(line, name=line.branch)
+        if line.branch and lines_per_branch[line.branch] == 1
+        else line
+        for line in lines
+    ]
+
+
+def _snapshot_lines(snapshots: list[Snapshot]) -> list[Line]:
+    """Return a line for each snapshot that has unpushed changes."""
+    with_changes = [snapshot for snapshot in snapshots if snapshot.files]
+    machines_per_person = Counter(snapshot.name for snapshot in with_changes)
+    return [
+        _snapshot_line(snapshot, is_alone=machines_per_person[snapshot.name] == 1)
+        for snapshot in with_changes
+    ]
+
+
+def _without_remote(name: str, remotes: list[str]) -> str:
+    """Return a branch's name without the name of one of the `remotes` before it."""
     remote, _, rest = name.partition("/")
     return rest if rest and remote in remotes else name
 
@@ -66,7 +87,7 @@ def _branch_line(branch: Branch, remotes: list[str]) -> Line:
         kind="branch",
         ref=branch.name,
         name=branch.name,
-        branch=_local_name(branch.name, remotes),
+        branch=_without_remote(branch.name, remotes),
         tip=branch.commit.sha,
         author=branch.commit.author,
         email=branch.email,
@@ -75,6 +96,7 @@ def _branch_line(branch: Branch, remotes: list[str]) -> Line:
 
 
 def _snapshot_line(snapshot: Snapshot, *, is_alone: bool) -> Line:
+    """Return a snapshot's line. Its name has the machine too, unless that `is_alone`."""
     return Line(
         kind="snapshot",
         ref=snapshot.ref,
