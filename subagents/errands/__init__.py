@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 class Upstream:
     """What a pipeline hands to an errand besides its prompt."""
 
-    # By the name of the task that gave it, and all of them as one text.
+    # `results` is keyed by the name of the task that gave each. `text` is all of them in one.
     results: Mapping[str, str]
     text: str
     # The repository that holds the pipeline's file.
@@ -32,6 +32,8 @@ class Upstream:
 
 @dataclass(frozen=True, kw_only=True)
 class Errand(Generic[Request, Result]):
+    """A fixed job: its request type, its function, and how tools and pipelines offer it."""
+
     name: str
     # What a model reads when it chooses a tool.
     description: str
@@ -41,16 +43,17 @@ class Errand(Generic[Request, Result]):
     # The request that a line of prose stands for, as in a pipeline.
     from_text: Callable[[str], Request]
     function: Callable[[Context, Request], Awaitable[Result]]
-    # As a tool's: one that does not say is taken to write.
+    # What running it does, as for a tool. An errand that does not say is taken to write.
     effect: Effect = "writes"
 
-    # The rest is for pipelines. They also know it by its `command` in the terminal.
+    # The remaining fields are for pipelines, which also know an errand by its terminal command.
     command: str = ""
     needs_model: bool = True
     # Whether it reads branches or the index, which differ from one clone to the next.
     reads_clone: bool = False
+    # This adds the results of a pipeline's earlier tasks to the request.
     with_upstream: Callable[[Request, Upstream], Request] | None = None
-    # Raises GoferError for a result that is no success. Without it, the result is given as YAML.
+    # This gives a result as text, or raises GoferError if it is no success. The default is YAML.
     to_text: Callable[[Result], str] | None = None
 
     @property
@@ -58,8 +61,10 @@ class Errand(Generic[Request, Result]):
         return f"sub_agent_{self.name}"
 
     async def run(self, context: Context, request: Request) -> Outcome[Result]:
+        """Run the errand as a step of its own, and return its result with its notices and cost."""
         return await run_step(context, self.name, lambda step: self.function(step, request))
 
 
 def all_errands() -> dict[str, Errand[Any, Any]]:
+    """Import every errand, and return them by name."""
     return {name: import_module(f"{__name__}.{name}").ERRAND for name in errand_names()}

@@ -1,1 +1,1 @@
-"""Choosing a repository, and making its diffs, logs and files ready for a model."""
+"""Chooses a repository, and makes its diffs, logs and files ready for a model."""

@@ -1,4 +1,4 @@
-"""Why a workflow run or a commit is red: the failing step's log, and the code that it ran on."""
+"""Finds why a workflow run or a commit failed: the step's log, and the code that it ran on."""
 
 import asyncio
 from contextlib import suppress
@@ -18,49 +18,60 @@ from subagents.inputs.freshness import catch_up_for
 from subagents.inputs.selection.names import repository_of
 from subagents.mirrors.mirror import Mirror, RemoteCopy
 
-_SHORT = 12
+_SHORT_SHA_LENGTH = 12
 
 
 @dataclass(frozen=True)
-class Failure:
-    # For the reply: "step Run tests of job unit".
+class CiFailure:
+    """The log of a failure in CI, and the commit that it ran on."""
+
+    # What the reply calls the log, such as "step Run tests of job unit".
     name: str
     text: str
     repository: Repository
     # The commit that failed, if the repository has it.
     revision: str | None
-    # If that commit is on the default branch, and its own push failed.
+    # This is set if the commit is on the default branch, and its own push failed.
     breakage: Breakage | None
 
 
-async def failure_of_run(context: Context, page: RunPage) -> Failure:
+async def failure_of_run(context: Context, page: RunPage) -> CiFailure:
+    """Return the first failure of a workflow run. Raises GoferError if no job has failed."""
     repository = await repository_of(context, page.remote)
     forge = await context.engine.forges.of(repository)
     jobs = await forge.jobs_of_run(page)
+    if not jobs:
+        raise GoferError(
+            f"That run started no job. Its page on {forge.name} says what is wrong with it."
+        )
     failed = [job for job in jobs if job.has_failed]
     if not failed:
         raise GoferError(
             "No job of that run has failed: it passed, is still running or was cancelled."
-            if jobs
-            else f"That run started no job. Its page on {forge.name} says what is wrong with it."
         )
-    return await _failure(context, repository, failed[0].sha, *await _log(context, forge, failed))
+    name, log = await _read_failing_step(context, forge, failed)
+    return await _locate_failure(context, repository, failed[0].sha, name, log)
 
 
-async def failure_of_commit(context: Context, repository: Repository, sha: str) -> Failure:
+async def failure_of_commit(context: Context, repository: Repository, sha: str) -> CiFailure:
+    """Return a commit's first failed job, or else the short report of its failing checks.
+
+    Raises GoferError if no check fails, or if there is nothing to explain the failure with.
+    """
     forge = await context.engine.forges.of(repository)
     branch = None
-    with suppress(ForgeError):  # The search for the first red commit tells of it.
+    with suppress(ForgeError):  # `_find_breakage` meets the same error, and reports it.
         branch, _ = await _default_history(context, repository, sha)
     checks = await forge.checks(sha, branch)
     if not checks or not checks.failing:
         raise GoferError("That commit is no longer red. Press Refresh to see its checks now.")
     failed = [job for job in await forge.jobs_of_commit(sha, branch) if job.has_failed]
     if failed:
-        return await _failure(context, repository, sha, *await _log(context, forge, failed))
+        name, log = await _read_failing_step(context, forge, failed)
+        return await _locate_failure(context, repository, sha, name, log)
     names = shorten(", ".join(checks.failing), 150)
     report = checks.reports or f"{names} failed."
-    failure = await _failure(context, repository, sha, f"the report of {names}", report)
+    failure = await _locate_failure(context, repository, sha, f"the report of {names}", report)
     if not checks.reports and not (failure.breakage and failure.breakage.last_green):
         raise GoferError(
             f"{names} failed, and {forge.name} has no log of it. Give the log to /explain."
@@ -72,13 +83,18 @@ async def failure_of_commit(context: Context, repository: Repository, sha: str) 
 
 
 async def default_branch(engine: Engine, repository: Repository) -> str | None:
-    """As the forge calls it."""
-    name = (await engine.branches.read(await engine.mirrors.current(repository))).default
-    return name if name is None or isinstance(repository, Mirror) else name.removeprefix("origin/")
+    """Return the name that the forge has for the default branch, which is without `origin/`."""
+    current = await engine.mirrors.current(repository)
+    name = (await engine.branches.read(current)).default
+    if name is None or isinstance(repository, Mirror):
+        return name
+    return name.removeprefix("origin/")
 
 
-async def _log(context: Context, forge: Forge, failed: list[CiJob]) -> tuple[str, str]:
-    """The name and the text of the first job's failing step."""
+async def _read_failing_step(
+    context: Context, forge: Forge, failed: list[CiJob]
+) -> tuple[str, str]:
+    """Return the name and the log of the first job's failing step. A notice names other jobs."""
     job, *others = failed
     try:
         log = await forge.job_log(job)
@@ -94,20 +110,24 @@ async def _log(context: Context, forge: Forge, failed: list[CiJob]) -> tuple[str
     return name, await asyncio.to_thread(failing_part, log, started, completed)
 
 
-async def _failure(
+async def _locate_failure(
     context: Context, repository: Repository, sha: str, name: str, text: str
-) -> Failure:
+) -> CiFailure:
+    """Return the failure with its commit, which is fetched if the repository lacks it."""
     repository = await catch_up_for(context, repository, sha)
     revision = await repository.find_commit(sha)
     if not revision and isinstance(repository, RemoteCopy):
         revision = await fetch_commit(repository, sha)
-    if not revision:
+    if revision:
+        revision = revision[:_SHORT_SHA_LENGTH]
+    else:
         context.span.notice(f"{repository.name} lacks commit {sha[:7]}, so lines may differ.")
-    breakage = await _breakage(context, repository, sha)
-    return Failure(name, text, repository, revision and revision[:_SHORT], breakage)
+    breakage = await _find_breakage(context, repository, sha)
+    return CiFailure(name, text, repository, revision, breakage)
 
 
-async def _breakage(context: Context, repository: Repository, sha: str) -> Breakage | None:
+async def _find_breakage(context: Context, repository: Repository, sha: str) -> Breakage | None:
+    """Return the commits that may have broken the default branch, if `sha` fails on it."""
     forge = await context.engine.forges.of(repository)
     try:
         branch, history = await _default_history(context, repository, sha)
@@ -117,7 +137,7 @@ async def _breakage(context: Context, repository: Repository, sha: str) -> Break
             return None
         return await breakage_of(forge, history, branch)
     except ForgeError as error:
-        context.span.notice(f"The commits before it were not read. {error}")
+        context.span.notice(f"The commits before the failing one were not read. {error}")
         return None
 
 
@@ -128,7 +148,7 @@ async def _default_history(
     forge = await context.engine.forges.of(repository)
     branch = await default_branch(context.engine, repository)
     history = await forge.history(branch) if branch else []
-    for at, commit in enumerate(history):
+    for index, commit in enumerate(history):
         if commit.sha == sha:
-            return branch, history[at:]
+            return branch, history[index:]
     return None, []

@@ -21,6 +21,8 @@ Barrier = Literal["outside", "git", "secret", "rule"]
 
 
 class OffLimits(Denied):
+    """The error for a path that may not be read. `barrier` says why."""
+
     def __init__(self, barrier: Barrier, path: str = "") -> None:
         self.barrier = barrier
         reasons = {
@@ -38,11 +40,12 @@ class Files:
 
     settings: Settings
     repository: Repository | None = None
-    # Without these, the operator's rules about paths are left to the caller.
+    # If this is None, the caller must apply the operator's rules about paths itself.
     permissions: Permissions | None = None
 
     @classmethod
     def of(cls, context: Context, repository: Repository | None) -> "Files":
+        """Return the files of `repository`, under the permissions of `context`."""
         return cls(context.settings, repository, context.permissions)
 
     @property
@@ -55,19 +58,23 @@ class Files:
 
     @property
     def prefix(self) -> str:
-        """What the workspace puts before its paths."""
+        """Return what the workspace puts before these paths, such as `api/`."""
         return self.repository.prefix_in(self.settings.workspace) if self.repository else ""
 
     def name_of(self, path: str) -> str:
+        """Return the path as it is from the top of the workspace, fit to be shown."""
         return readable(self.prefix + path)
 
     def allows(self, path: str) -> bool:
-        """Whether the rules let the file be read without asking."""
+        """Return whether the rules let the file be read without asking."""
         rules = self.permissions
         return not rules or rules.rule_on("read_file", self.name_of(path)) == "allow"
 
     def follow(self, path: str | Path) -> str:
-        """Where `path` leads once links are followed. Raises OffLimits if that is outside."""
+        """Return where `path` leads once links are followed.
+
+        Raises OffLimits if that is outside.
+        """
         if self.is_on_disk:
             file = resolve_inside(self.root, path)
         else:
@@ -77,16 +84,20 @@ class Files:
         return str(file.relative_to(self.root))
 
     def check(self, path: str | Path, *, secrets: bool = False) -> str:
-        """Like `follow`, and judged by both names, since a link may point at `.env`."""
+        """Return where `path` leads, or raise OffLimits if it may not be read.
+
+        Both the typed and the real name are judged, since a link may point at `.env`. With
+        `secrets`, secret files are allowed.
+        """
         real = self.follow(path)
         typed = os.path.relpath(self.root / path, self.root)
         file = self.root / real
         # GOFER_HOME may lie inside the workspace, and the workspace inside GOFER_HOME.
-        own = (one for one in gofers_own(self.settings) if not self.root.is_relative_to(one))
-        if any(map(file.is_relative_to, own)):
-            raise OffLimits("outside")
-        above = (self.root / folder for folder in Path(real).parents)
-        is_in_clone = self.is_on_disk and any(map(is_git_folder, above))
+        for own_path in gofers_own(self.settings):
+            if file.is_relative_to(own_path) and not self.root.is_relative_to(own_path):
+                raise OffLimits("outside")
+        parents = (self.root / folder for folder in Path(real).parents)
+        is_in_clone = self.is_on_disk and any(map(is_git_folder, parents))
         if is_in_clone or ".git" in f"{typed}/{real}".casefold().split("/"):
             raise OffLimits("git")
         if not secrets and any(map(is_secret_file, (typed, real))) and not os.path.isdir(file):
@@ -96,12 +107,13 @@ class Files:
         return real
 
     async def read(self, path: str, limit: int, *, secrets: bool = False) -> bytes | None:
-        """The start of a file; None if it is missing or off limits."""
+        """Return the first `limit` bytes of a file, or None if it is missing or off limits."""
         if not self.repository or self.is_on_disk:
             return await asyncio.to_thread(self.read_from_disk, path, limit, secrets=secrets)
         with suppress(OffLimits):
             path = self.check(path, secrets=secrets)
             data = await self.repository.read(path, limit)
+            # Git stores a link as its target, so only a file of one line can be a link.
             if data and b"\n" not in data and await self.repository.is_link(path):
                 target = Path(path).parent / os.fsdecode(data)
                 return await self.repository.read(self.check(target, secrets=secrets), limit)
@@ -111,21 +123,29 @@ class Files:
     def read_from_disk(
         self, path: str | Path, limit: int, *, secrets: bool = False
     ) -> bytes | None:
+        """Return the first `limit` bytes on disk, or None as `read` does. This blocks."""
         with suppress(GoferError, OSError):
-            found = load(self.root / self.check(path, secrets=secrets), limit)
-            if found:
-                return found[0]
+            loaded = load(self.root / self.check(path, secrets=secrets), limit)
+            if loaded:
+                return loaded[0]
         return None
 
 
 def files_in_sight(context: Context) -> list[Files]:
-    """The workspace, where the caller sees all of it, and then each repository."""
-    places = [*[None] * context.scope.whole_workspace, *context.scope.repositories]
-    return list({one.prefix: one for one in (Files.of(context, at) for at in places)}.values())
+    """Return the workspace's files if the caller sees all of it, and then each repository's."""
+    places = []
+    if context.scope.whole_workspace:
+        places.append(Files.of(context, None))
+    places += [Files.of(context, repository) for repository in context.scope.repositories]
+    # A repository at the top of the workspace takes the workspace's place.
+    return list({files.prefix: files for files in places}.values())
 
 
 def gofers_own(settings: Settings) -> list[Path]:
-    paths = [settings.home, *filter(None, [settings.config])]
+    """Return the paths of Gofer's own data: its home, its settings file and a SQLite database."""
+    paths = [settings.home]
+    if settings.config:
+        paths.append(settings.config)
     url = settings.database_url or ""
     if url.startswith("sqlite"):
         database = os.path.realpath(url.partition(":///")[2].partition("?")[0] or settings.home)

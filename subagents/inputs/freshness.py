@@ -1,4 +1,4 @@
-"""Reading a repository as its remote has it now, whether it is a mirror or a checkout."""
+"""Fetches a mirror or a checkout, so that it is read as its remote has it now."""
 
 import re
 
@@ -9,7 +9,7 @@ from subagents.git.repository import Repository
 from subagents.mirrors.fetched_checkout import FetchedCheckout
 from subagents.mirrors.mirror import RemoteCopy
 
-_OWN_REVISION = re.compile(r"(?:HEAD|@|[0-9a-f]{7,64})?(?:[~^]\d*)*")
+_LOCAL_REVISION = re.compile(r"(?:HEAD|@|[0-9a-f]{7,64})?(?:[~^]\d*)*")
 
 
 async def catch_up(
@@ -21,8 +21,10 @@ async def catch_up(
     """
     failures = [] if failures is None else failures
     current = await _fetch(context, repository, failures)
-    is_not_fetched = not (isinstance(current, RemoteCopy) or failures)
-    if is_not_fetched and (remote := await current.remote()):
+    if isinstance(current, RemoteCopy) or failures:
+        return current
+    remote = await current.remote()
+    if remote:
         _notice(
             context,
             f"Checkouts from {remote.host} are read as of their last git fetch. Gofer fetches "
@@ -40,8 +42,11 @@ async def catch_up_for(context: Context, repository: Repository, typed: str | No
     if not moving:
         return repository
     current = await _fetch(context, repository, [])
+    if not isinstance(current, FetchedCheckout):
+        return current
     for name in moving:
-        if isinstance(current, FetchedCheckout) and (behind := await current.commits_behind(name)):
+        behind = await current.commits_behind(name)
+        if behind:
             _notice(
                 context,
                 f"The local {name} of {current.name} has unpushed work, and lacks "
@@ -52,7 +57,7 @@ async def catch_up_for(context: Context, repository: Repository, typed: str | No
 
 async def _is_fixed(repository: Repository, name: str) -> bool:
     """Return whether no fetch can change what `name` stands for."""
-    if not _OWN_REVISION.fullmatch(name):
+    if not _LOCAL_REVISION.fullmatch(name):
         return False
     return not name or await repository.find_commit(name) is not None
 
@@ -60,6 +65,11 @@ async def _is_fixed(repository: Repository, name: str) -> bool:
 async def _fetch(
     context: Context, repository: Repository, failures: list[str], *, on_any_forge: bool = False
 ) -> Repository:
+    """Fetch now, and return the repository to read.
+
+    A failure becomes a notice and joins `failures`.
+    """
+
     def report(reason: str) -> None:
         failures.append(reason)
         _notice(context, f"{repository.name} may be out of date: {reason}.")
@@ -69,5 +79,6 @@ async def _fetch(
 
 
 def _notice(context: Context, text: str) -> None:
+    """Add a notice to the current step, if there is one."""
     if context.current:
         context.span.notice(text)

@@ -1,35 +1,44 @@
-"""Quoting one line of a file or a log."""
+"""Quotes one line of a file or a log, however long it is."""
 
 import re
 
 from subagents.base.text import PIECE
 from subagents.secrets.redaction import REDACTED, Redactor
 
-# Without the line that begins the key, only its shape can tell.
+# This matches a line from inside a private key, which only its shape gives away.
 _KEY_BODY = re.compile(r"(?<!\S)(?=\S*[a-z])(?=\S*[A-Z])[A-Za-z0-9+/]{60,76}={0,2}$")
-# Read on both sides of a quote, so that a secret at its edge is still recognised.
+# This much is read on both sides of a quote, so that a secret at its edge is still recognised.
 _MARGIN = 400
 
 
 def search(pattern: re.Pattern[str], line: str) -> re.Match[str] | None:
-    """The first match of a short pattern, looked for a piece at a time."""
+    """Return the first match of a short pattern, searching a long line a piece at a time."""
     for start in range(0, len(line), PIECE):
-        found = pattern.search(line, start, start + PIECE + _MARGIN)
-        # One in the margin may take the piece's end for the line's, and the next piece has it.
-        if found and found.start() < start + PIECE:
-            return found
+        match = pattern.search(line, start, start + PIECE + _MARGIN)
+        # A match in the margin may take the piece's end for the line's. The next piece has it too.
+        if match and match.start() < start + PIECE:
+            return match
     return None
 
 
 def quote(line: str, redact: Redactor, width: int, focus: re.Pattern[str] | None = None) -> str:
-    """`line` without secrets. Of a long one, the `width` characters where `focus` first matches."""
+    """Return `line` without secrets.
+
+    Of a long line, return the `width` characters around the first match of `focus`.
+    """
 
     def start_in(text: str) -> int:
-        found = search(focus, text) if focus and len(text) > width else None
-        return found.start() - width // 4 if found and found.end() > width * 3 // 4 else 0
+        """Return where the quote must start for the match of `focus` to be well inside it."""
+        if focus is None or len(text) <= width:
+            return 0
+        match = search(focus, text)
+        if match and match.end() > width * 3 // 4:
+            return match.start() - width // 4
+        return 0
 
     skipped = max(0, start_in(line) - _MARGIN)
     clean = _KEY_BODY.sub(REDACTED, redact(line[skipped : skipped + width + 2 * _MARGIN]))
     start = max(0, start_in(clean))
     before = "…" if skipped or start else ""
-    return before + clean[start : start + width] + ("…" if clean[start + width :] else "")
+    after = "…" if len(clean) > start + width else ""
+    return before + clean[start : start + width] + after

@@ -26,7 +26,7 @@ _IMAGE_TYPES = {
 }
 _NOT_TEXT = re.compile(r"[\x00-\x06\x0e-\x1a\ufffd]")
 # A local server says nothing of what its model can do, so the name has to tell.
-_SIGHTED = re.compile(
+_READS_IMAGES = re.compile(
     r"claude|gpt-(?:4o|4\.\d|4-turbo|[5-9])|^o[134](?!-mini)|o4-mini|gemini|gemma-?[3-9]"
     r"|vision|llava|pixtral|llama-?4|vlm?\b|minicpm-v",
     re.IGNORECASE,
@@ -35,9 +35,11 @@ _SIGHTED = re.compile(
 
 @dataclass(frozen=True)
 class Material:
-    # For the reply: "build.log", "standard input", "the pasted text".
+    """Text and images that someone gave, with the name that a reply calls them by."""
+
+    # For example "build.log", "standard input" or "the pasted text".
     name: str
-    # With LF line ends, no colour codes, and no value of a file like `.env`.
+    # The text has LF line ends, no colour codes, and no value of a file like `.env`.
     text: str = ""
     images: tuple[Image, ...] = ()
 
@@ -47,21 +49,29 @@ class Material:
 
 
 def from_text(name: str, text: str) -> Material:
+    """Return text as material, cleaned of colours and, for a secret file, of its values."""
     line_end = "\r\n" if "\n" in text else "\r"
     clean = strip_colours(with_newlines(text.removeprefix("\ufeff"), line_end))
     return Material(shorten(one_line(name), 200), redact_file(name, clean))
 
 
 def from_bytes(name: str, data: bytes) -> Material:
-    """A file as text or as an image; anything else is declined. Slow on a large file."""
+    """Return a file as text or as an image.
+
+    Raises UsageError for any other file. This is slow on a large file.
+    """
     check_size(name, len(data))
     for signature, media_type in _IMAGE_TYPES.items():
         if re.match(signature, data):
             _check_image(name, data)
             return Material(shorten(one_line(name), 200), images=(Image(data, media_type),))
     start = decode(data[:8192])
-    odd = len(_NOT_TEXT.findall(start))
-    if start.startswith("%PDF-") or odd * 5 > len(start) or start.count("\0") * 50 > len(start):
+    control_characters = len(_NOT_TEXT.findall(start))
+    if (
+        start.startswith("%PDF-")
+        or control_characters * 5 > len(start)
+        or start.count("\0") * 50 > len(start)
+    ):
         raise UsageError(
             f"{name} is a binary file. Give text (UTF-8, or UTF-16 with a byte order mark), "
             "or a PNG, JPEG, GIF or WebP screenshot."
@@ -70,6 +80,7 @@ def from_bytes(name: str, data: bytes) -> Material:
 
 
 def _check_image(name: str, data: bytes) -> None:
+    """Raise UsageError if an image has more bytes or pixels than a model takes."""
     import imagesize  # type: ignore[import-untyped]
 
     check_size(name, len(data), MAX_IMAGE_BYTES)
@@ -87,7 +98,7 @@ def check_size(name: str, size: int, limit: int = MAX_BYTES) -> None:
 
 
 def combine(pieces: Sequence[Material]) -> Material:
-    """Several pieces as one, each under its name. Empty ones are dropped."""
+    """Return several pieces as one, each under its name. Empty pieces are dropped."""
     pieces = [piece for piece in pieces if not piece.is_empty] or pieces[:1]
     if len(pieces) == 1:
         return pieces[0]
@@ -99,7 +110,8 @@ def combine(pieces: Sequence[Material]) -> Material:
 
 
 def to_memo(material: Material) -> dict[str, Any]:
-    # In hex, because redacting the memo could find a secret's shape in base64.
+    """Return the material as JSON values, which `from_memo` reads back."""
+    # Images are in hex, because redacting the memo could find a secret's shape in base64.
     images = [[image.data.hex(), image.media_type] for image in material.images[:MAX_IMAGES]]
     return {"name": material.name, "text": material.text, "images": images}
 
@@ -110,11 +122,14 @@ def from_memo(value: dict[str, Any]) -> Material:
 
 
 def visible_images(context: Context, material: Material) -> tuple[Image, ...]:
-    """The images to send. Those left out become a notice, or an error if there is nothing else."""
+    """Return the images that the model can be sent.
+
+    Those that are left out become a notice, or a UsageError if there is no text either.
+    """
     if not material.images:
         return ()
     model = context.model_names()[0]
-    if model.provider != "anthropic" and not _SIGHTED.search(model.name):
+    if model.provider != "anthropic" and not _READS_IMAGES.search(model.name):
         reason = f"{model.name} is not known to read images"
         if not material.text.strip():
             raise UsageError(f"{reason}. Paste the text, or choose a model that can see.")

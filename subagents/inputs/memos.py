@@ -1,4 +1,4 @@
-"""What a button needs to know when it is pressed, kept where it survives a restart."""
+"""Stores what a button needs to know when it is pressed, so that it survives a restart."""
 
 import asyncio
 import os
@@ -12,7 +12,7 @@ from subagents.store.memos import MemoRow, save_memo
 
 
 async def keep_memo(context: Context, value: dict[str, Any]) -> str:
-    """Store a JSON value, redacted, and give its short id."""
+    """Store a JSON value, redacted, and return its short id."""
     row = MemoRow(
         id=os.urandom(10).hex(),
         value=await asyncio.to_thread(context.redact.deep, value),
@@ -24,6 +24,7 @@ async def keep_memo(context: Context, value: dict[str, Any]) -> str:
 
 
 async def recall_memo(context: Context, memo_id: str) -> dict[str, Any]:
+    """Return a stored value. Raises GoferError if it is gone, or is another server's."""
     row = await context.database.read(lambda session: session.get(MemoRow, memo_id))
     if row is None or row.guild_id != context.caller.guild_id:
         raise GoferError("That button has expired. Run the command again.")
@@ -31,22 +32,25 @@ async def recall_memo(context: Context, memo_id: str) -> dict[str, Any]:
 
 
 @per_engine
-def _taken(_: Engine) -> set[str]:
-    """Offers being worked on. One process serves a server, so memory is enough."""
+def _offers_in_progress(_: Engine) -> set[str]:
+    """Return the ids of the memos being worked on.
+
+    One process serves a server, so memory is enough.
+    """
     return set()
 
 
 @asynccontextmanager
 async def take_offer(context: Context, memo_id: str) -> AsyncIterator[dict[str, Any]]:
-    """The memo's value, for one taker. It is used up if the block ends without an error."""
-    taken = _taken(context.engine)
-    if memo_id in taken:
+    """Yield a memo's value to one caller at a time, and delete the memo if the block succeeds."""
+    in_progress = _offers_in_progress(context.engine)
+    if memo_id in in_progress:
         raise GoferError("The rest is already being read. The answer will appear here.")
-    taken.add(memo_id)
+    in_progress.add(memo_id)
     try:
         yield await recall_memo(context, memo_id)
         await context.database.write(
             lambda session: session.query(MemoRow).filter_by(id=memo_id).delete()
         )
     finally:
-        taken.discard(memo_id)
+        in_progress.discard(memo_id)

@@ -1,4 +1,4 @@
-"""Finding out which files the operator's rules about paths match, for `gofer doctor`."""
+"""Finds which files the operator's rules about paths match, for `gofer doctor`."""
 
 import asyncio
 import os
@@ -16,6 +16,8 @@ from subagents.permissions.rules import Rule
 
 @dataclass(frozen=True)
 class RuleMatch:
+    """What one rule about paths matches in the workspace."""
+
     setting: str
     rule: Rule
     # The uppermost path that it matches, if there is one.
@@ -25,25 +27,34 @@ class RuleMatch:
 
 
 async def match_path_rules(context: Context) -> list[RuleMatch]:
+    """Return, for each rule about paths, what it matches on disk or in a mirror."""
     rules = [(setting, rule) for setting, rule in context.settings.rules() if rule.is_about_paths]
     if not rules:
         return []
-    found = await asyncio.to_thread(
+    all_paths = await asyncio.to_thread(
         _paths_on_disk, context.settings.workspace, context.settings.home
     )
-    found |= await _paths_in_mirrors(context)
-    paths = sorted(found, key=lambda path: (path.count("/"), path))
-    return [await asyncio.to_thread(_match, context, *entry, paths) for entry in rules]
+    all_paths |= await _paths_in_mirrors(context)
+    paths = sorted(all_paths, key=lambda path: (path.count("/"), path))
+    return [
+        await asyncio.to_thread(_match_rule, context, setting, rule, paths)
+        for setting, rule in rules
+    ]
 
 
 def _paths_on_disk(workspace: Path, home: Path) -> set[str]:
-    """Ignored files count too, since rules are often about those."""
+    """Return the workspace's files and folders.
+
+    Ignored files count too, since rules are often about those.
+    """
     paths: set[str] = set()
-    for folder, below, files in os.walk(workspace):
+    for folder, subfolders, files in os.walk(workspace):
         inner = Path(folder).relative_to(workspace)
-        paths.update(str(inner / name) for name in (*below, *files))
+        paths.update(str(inner / name) for name in (*subfolders, *files))
         skipped = (".git", *NOT_WALKED)
-        below[:] = [name for name in below if name not in skipped and Path(folder, name) != home]
+        subfolders[:] = [
+            name for name in subfolders if name not in skipped and Path(folder, name) != home
+        ]
     return paths
 
 
@@ -52,13 +63,14 @@ async def _paths_in_mirrors(context: Context) -> set[str]:
     for repository in context.scope.repositories:
         if repository.revision or repository.layout.bare:
             prefix = repository.prefix_in(context.settings.workspace)
-            with suppress(GitError):  # The workspace's check tells of it.
+            with suppress(GitError):  # The doctor's check of the workspace reports the error.
                 listing = await repository.git("ls-tree", "-rtz", "--name-only", "HEAD")
                 paths |= {prefix + path for path in listing.names}
     return paths
 
 
-def _match(context: Context, setting: str, rule: Rule, paths: list[str]) -> RuleMatch:
+def _match_rule(context: Context, setting: str, rule: Rule, paths: list[str]) -> RuleMatch:
+    """Return the first of `paths` that the rule matches, and a better rule if it seems mistyped."""
     pattern = rule.pattern or ""
     if setting == "allow":
         matching = (path for path in paths if covers(pattern, path))
@@ -67,22 +79,24 @@ def _match(context: Context, setting: str, rule: Rule, paths: list[str]) -> Rule
         matching = (path for path in (".", *paths) if locations.covers(pattern, path))
     example = next(matching, None)
     if example:
-        meant = None if covers(pattern, example) else _deeper(pattern, [example])
-        return RuleMatch(setting, rule, example, replace(rule, pattern=meant) if meant else None)
-    meant = _deeper(pattern, paths) or _respelt(pattern, paths)
-    return RuleMatch(setting, rule, None, replace(rule, pattern=meant) if meant else None)
+        meant = None if covers(pattern, example) else _with_leading_folders(pattern, [example])
+    else:
+        meant = _with_leading_folders(pattern, paths) or _nearest_path(pattern, paths)
+    suggestion = replace(rule, pattern=meant) if meant else None
+    return RuleMatch(setting, rule, example, suggestion)
 
 
-def _deeper(pattern: str, paths: list[str]) -> str | None:
+def _with_leading_folders(pattern: str, paths: list[str]) -> str | None:
     """Return the pattern with the folders that it lacks at its start."""
     pattern = pattern.removeprefix("./")
     for path in paths:
         if covers(f"**/{pattern}", path):
             names = path.split("/")
-            longer = ("/".join([*names[:depth], pattern]) for depth in range(len(names)))
-            return next((one for one in longer if covers(one, path)), None)
+            candidates = ("/".join([*names[:depth], pattern]) for depth in range(len(names)))
+            return next((candidate for candidate in candidates if covers(candidate, path)), None)
     return None
 
 
-def _respelt(pattern: str, paths: list[str]) -> str | None:
+def _nearest_path(pattern: str, paths: list[str]) -> str | None:
+    """Return the path that `pattern` is probably a misspelling of."""
     return next(iter(nearest(pattern.removesuffix("/**"), paths, least=80)), None)

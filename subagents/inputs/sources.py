@@ -1,4 +1,4 @@
-"""The repositories and files that an errand reads, and what a reply calls them."""
+"""Opens the repositories and files that an errand reads, and names them for its reply."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -22,10 +22,13 @@ T = TypeVar("T")
 async def open_repositories(
     context: Context, query: str | None, revision: str | None
 ) -> list[Repository]:
-    """Those that `query` means. With a `revision`, those of them that have it, read there."""
-    found = await _at_revision(context, await select_repositories(context, query), revision)
-    await guard_moves_in(context, found)
-    return found
+    """Return the repositories that `query` means, ready to be read.
+
+    With a `revision`, return those that have it, at that revision.
+    """
+    repositories = await _at_revision(context, await select_repositories(context, query), revision)
+    await guard_moves_in(context, repositories)
+    return repositories
 
 
 async def guard_moves_in(context: Context, repositories: Sequence[Repository]) -> None:
@@ -37,49 +40,58 @@ async def guard_moves_in(context: Context, repositories: Sequence[Repository]) -
 async def _at_revision(
     context: Context, repositories: Sequence[Repository], revision: str | None
 ) -> list[Repository]:
-    if not revision or not (revision := revision.strip()):
+    """Fetch the repositories, and return those that have `revision`, at that revision."""
+    revision = (revision or "").strip()
+    if not revision:
         return list(repositories)
     fetch = partial(catch_up_for, context, typed=revision)
     repositories = tuple(await for_each(repositories, fetch, context.settings.git_concurrency))
     if len(repositories) == 1:
         return [await repositories[0].at(revision)]
-    commits = await in_each(context, repositories, lambda one: one.find_commit(revision))
-    found = [await one.at(commit) for one, commit in commits if commit]
-    if found:
-        return found
+    commits = await read_each_repository(
+        context, repositories, lambda repository: repository.find_commit(revision)
+    )
+    at_revision = [await repository.at(commit) for repository, commit in commits if commit]
+    if at_revision:
+        return at_revision
     raise UsageError(
         f"No repository has a branch, tag or commit called {shorten(revision, 80)}. "
         "Check the spelling, and that it was pushed or fetched."
     )
 
 
-async def in_each(
+async def read_each_repository(
     context: Context, repositories: Sequence[Repository], read: Callable[[Repository], Awaitable[T]]
 ) -> list[tuple[Repository, T]]:
-    """Read a few repositories at a time. One that git cannot read is left out, with a notice."""
-    slots = asyncio.Semaphore(context.settings.git_concurrency)
+    """Call `read` on a few repositories at a time, and return each with its result.
 
-    async def attempt(repository: Repository) -> list[tuple[Repository, T]]:
-        async with slots:
-            try:
-                return [(repository, await read(repository))]
-            except GitError as error:
-                context.span.notice(f"Could not read {repository.name}: {error}.")
-                return []
+    A repository that git cannot read is left out, with a notice.
+    """
 
-    return [pair for pairs in await asyncio.gather(*map(attempt, repositories)) for pair in pairs]
+    async def attempt(repository: Repository) -> tuple[Repository, T] | None:
+        try:
+            return repository, await read(repository)
+        except GitError as error:
+            context.span.notice(f"Could not read {repository.name}: {error}.")
+            return None
+
+    results = await for_each(repositories, attempt, context.settings.git_concurrency)
+    return [result for result in results if result is not None]
 
 
-def describe(repositories: Sequence[Repository], revision: str | None) -> str:
-    """`api, web`, or `12 repositories at release`."""
-    names = ", ".join(one.name for one in repositories)
+def describe_repositories(repositories: Sequence[Repository], revision: str | None) -> str:
+    """Return what a reply calls the repositories: `api, web`, or `12 repositories at release`."""
+    names = ", ".join(repository.name for repository in repositories)
     if len(repositories) > 4:
         names = count(len(repositories), "repository", "repositories")
     return f"{names} at {revision.strip()}" if revision and revision.strip() else names
 
 
 async def read_material(files: Files, path: str, limit: int) -> Material | None:
-    """A secret file is read too, without its values."""
+    """Return a file as material, or None if it is missing or off limits.
+
+    A secret file is read too, without its values.
+    """
     data = await files.read(path, limit, secrets=True)
     if data is None:
         return None
@@ -87,18 +99,28 @@ async def read_material(files: Files, path: str, limit: int) -> Material | None:
 
 
 async def read_workspace_file(context: Context, path: str) -> Material:
-    """A file that the caller may see, by its path in the workspace."""
-    visible = context.scope.repositories
+    """Return a file that the caller may see, by its path in the workspace."""
     path = path.strip().removeprefix(f"{context.settings.workspace}/").removeprefix("./")
-    owners = [(Files.of(context, one), path.removeprefix(f"{one.name}/")) for one in visible]
-    owners = [pair for pair in owners if pair[1] != path or len(visible) == 1]
-    owners.sort(key=lambda pair: len(pair[1]))
-    for files, inner in owners + [(Files.of(context, None), path)] * context.scope.whole_workspace:
+    for files, inner_path in _places_to_look(context, path):
         if files.repository:
             await guard_moved_files(context, files.repository)
-        material = await read_material(files, inner, MAX_BYTES + 1)
+        material = await read_material(files, inner_path, MAX_BYTES + 1)
         if material:
             return Material(readable(path), material.text, material.images)
     raise GoferError(
         f"There is no file {shorten(path, 200)} that may be read in the workspace. Check the path."
     )
+
+
+def _places_to_look(context: Context, path: str) -> list[tuple[Files, str]]:
+    """Return each place that may hold `path`, with the path inside it, the innermost first."""
+    visible = context.scope.repositories
+    places = []
+    for repository in visible:
+        inner_path = path.removeprefix(f"{repository.name}/")
+        if inner_path != path or len(visible) == 1:
+            places.append((Files.of(context, repository), inner_path))
+    places.sort(key=lambda place: len(place[1]))
+    if context.scope.whole_workspace:
+        places.append((Files.of(context, None), path))
+    return places

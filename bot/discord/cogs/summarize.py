@@ -14,8 +14,7 @@ from bot.discord.reading.inputs import read_message, read_options
 from bot.discord.render.reading import summary_replies
 from subagents.base.errors import UsageError
 from subagents.engine import Context
-from subagents.errands.summarize import ERRAND, SummaryRequest
-from subagents.errands.summarize.parts import MOST_CHARACTERS
+from subagents.errands.summarize import ERRAND, MOST_CHARACTERS, SummaryRequest
 from subagents.inputs.material import Material, from_memo, to_memo
 from subagents.inputs.memos import take_offer
 

@@ -1,4 +1,4 @@
-"""A code review. A finding is shown only if its place is among the lines that the model read."""
+"""Reviews code. A finding is shown only if its place is among the lines that the model read."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -9,27 +9,28 @@ from subagents.base.errors import GitError, GoferError, LimitError, ModelError, 
 from subagents.base.text import count, one_line, shorten
 from subagents.engine import Context
 from subagents.errands import Errand
-from subagents.errands.code_review.ceiling import Ceiling
+from subagents.errands.code_review.ceiling import ReviewCostLimit
 from subagents.errands.code_review.findings import (
     MOST_FINDINGS,
     STYLE,
     Finding,
     Findings,
     Gist,
-    merged,
-    placed,
+    merge_findings,
+    verified_findings,
 )
+from subagents.errands.code_review.parts import risk_rank
 from subagents.errands.code_review.planning import (
     ReviewCall,
     ReviewPlan,
-    not_read,
+    find_unread,
     quick_plan,
     whole_plan,
 )
-from subagents.errands.code_review.risk import risk_rank
 from subagents.forges.hosts import recognised
+from subagents.git.repository import Repository
 from subagents.inputs.diffs.collector import BARRED, Collector
-from subagents.inputs.diffs.report import DiffReport, report_on, warning_even_on_failure
+from subagents.inputs.diffs.report import DiffReport, report_on_diff, warning_even_on_failure
 from subagents.inputs.diffs.source import DiffRequest, DiffSource, find_source, read_diff
 from subagents.inputs.files import Files
 from subagents.mirrors.mirror import Mirror
@@ -37,7 +38,7 @@ from subagents.runner.sizing import PARTS_AT_ONCE
 from subagents.settings.models import is_local
 
 _MOST_PATH_CHARACTERS = 4000
-# All that the usual ceiling buys. A local server would only queue them.
+# This is as many calls as the default budget buys. A local server would only queue them.
 _HOSTED_AT_ONCE = 12
 
 
@@ -50,32 +51,44 @@ class ReviewRequest(DiffRequest):
 
 @dataclass(frozen=True, kw_only=True)
 class Review(DiffReport):
+    """The result of a code review."""
+
     # What the change does, in the model's words. Empty if it did not say.
     summary: str = ""
     findings: tuple[Finding, ...]
     style_notes: tuple[Finding, ...] = ()
-    # By `path:line`, where the forge has the commit that was read.
+    # These are the findings' URLs by `path:line`, if the forge has the commit that was read.
     links: Mapping[str, str] = field(default_factory=dict)
     # False when having no findings means nothing: no line was read, or no finding was verified.
     reviewed: bool
     # How many of the model's findings were dropped, since their place is not in the diff.
     unverified: int = 0
-    # Those with changed lines that were not read, the riskiest first. A quick review names none.
+    # The files with changed lines that were not read, the riskiest first. A quick review has none.
     unread_files: tuple[str, ...] = ()
     # The files that a range changes and the caller may read, as the workspace has them.
     paths: tuple[str, ...] = field(default=(), metadata={"json": False})
-    # If it is of a pull request: its number, and the commit that was read.
+    # For a pull request, this is its number and the commit that was read.
     pull: tuple[int, str] | None = field(default=None, metadata={"json": False})
 
     def link_to(self, finding: Finding) -> str | None:
+        """Return the URL of a finding's line on the forge, if there is one."""
         return self.links.get(f"{finding.path}:{finding.line}")
 
 
 class NothingToReview(GoferError):
-    pass
+    """The error for a diff that is empty."""
+
+
+@dataclass(frozen=True)
+class _AnsweredCall:
+    """One call of a review, and the findings that the model gave in it."""
+
+    call: ReviewCall
+    answer: Findings
 
 
 async def code_review(context: Context, request: ReviewRequest) -> Review:
+    """Review the changes, patch or snippet that the request names."""
     if request.quick and request.thorough:
         raise UsageError("A review is either quick or thorough. Choose one.")
     source = await find_source(context, request)
@@ -83,130 +96,162 @@ async def code_review(context: Context, request: ReviewRequest) -> Review:
     if not diff.total.files:
         raise NothingToReview(f"Nothing to review: no change in {source.label}.")
 
-    report = report_on(context, source, diff)
-    changes = source.changes
+    report = report_on_diff(context, source, diff)
     with warning_even_on_failure(report):
         if request.quick:
             plan = await quick_plan(context, source, diff)
         else:
             plan = await whole_plan(context, source, diff, thorough=request.thorough)
         if plan.gist and not request.thorough:
-            ceiling = Ceiling(context.settings.review_budget)
+            ceiling = ReviewCostLimit(context.settings.review_budget)
             context = replace(context, limits=(ceiling, *context.limits))
-        answered, summary = await _ask(context, plan)
+        answered, summary = await _make_calls(context, plan)
 
-    if any(len(answer.findings) == MOST_FINDINGS for _, answer in answered):
-        context.span.notice(f"One call names the worst {MOST_FINDINGS}; there may be more.")
-    claimed = sum(len(answer.findings) for _, answer in answered)
-    real = [one for asked, answer in answered for one in placed(answer.findings, asked.shown)]
-    dropped = claimed - len(real)
-    if dropped:
-        context.span.notice(f"Dropped {count(dropped, 'finding')} with no place in the diff.")
-    if dropped and not real:
-        context.span.notice("Could not verify any finding, so nothing was cached. Ask again.")
-    faulted = {one.path for one in real}
-    risks = {file.path: risk_rank(file) for file in diff.files if file.path in faulted}
-    findings = merged(sorted(real, key=lambda one: risks.get(one.path, 1)))
-    asked = [call for call, _ in answered]
-    unread, unread_files = (plan.rest, []) if request.quick else not_read(diff, asked, plan.rest)
-    files = Files.of(context, source.repository)
-    changed = diff.files if changes and changes.head else ()
+    verified, dropped = _verify_findings(context, answered)
+    faulted_paths = {finding.path for finding in verified}
+    risks = {file.path: risk_rank(file) for file in diff.files if file.path in faulted_paths}
+    findings = merge_findings(sorted(verified, key=lambda finding: risks.get(finding.path, 1)))
+    unread = plan.rest
+    unread_files: list[str] = []
+    if not request.quick:
+        unread, unread_files = find_unread(diff, [item.call for item in answered], plan.rest)
+    changes = source.changes
     return Review(
         **vars(replace(report, unread=unread)),
         summary=summary,
-        findings=tuple(one for one in findings if one.severity != STYLE),
-        style_notes=tuple(one for one in findings if one.severity == STYLE),
-        links=await _links(context, source, diff, findings),
+        findings=tuple(finding for finding in findings if finding.severity != STYLE),
+        style_notes=tuple(finding for finding in findings if finding.severity == STYLE),
+        links=await _finding_links(context, source, diff, findings),
         unverified=dropped,
-        reviewed=bool(real if claimed else answered),
+        reviewed=bool(verified if dropped else answered),
         unread_files=tuple(unread_files),
-        paths=tuple(one_line(files.name_of(one.path)) for one in changed if one.kind != BARRED),
+        paths=_changed_paths(context, source, diff),
         pull=(changes.pull, changes.head) if changes and changes.pull and changes.head else None,
     )
 
 
-async def _ask(context: Context, plan: ReviewPlan) -> tuple[list[tuple[ReviewCall, Findings]], str]:
-    """What was paid for is kept when a part fails. Only if all of them do, the review fails."""
+async def _make_calls(context: Context, plan: ReviewPlan) -> tuple[list[_AnsweredCall], str]:
+    """Make the plan's calls, and return those that were answered, and the change's summary.
+
+    What was paid for is kept when a call fails. The review fails only if all of them do.
+    """
+    if not plan.calls:
+        return [], ""
     runner = context.engine.runner
-    failures = list[GoferError]()
+    failures: list[GoferError] = []
 
-    async def ask(call: ReviewCall) -> list[tuple[ReviewCall, Findings]]:
+    async def ask(call: ReviewCall) -> _AnsweredCall | None:
         def is_verified(answer: Findings) -> bool:
-            return not answer.findings or bool(placed(answer.findings, call.shown))
+            return not answer.findings or bool(verified_findings(answer.findings, call.shown))
 
+        # Several failures are no accident, and the rest would only add to the wait.
+        if len(failures) >= PARTS_AT_ONCE:
+            return None
+        prompt = replace(call.prompt, is_worth_keeping=is_verified)
         try:
-            # Several failures are no accident, and the rest would only add to the wait.
-            if len(failures) < PARTS_AT_ONCE:
-                prompt = replace(call.prompt, is_worth_keeping=is_verified)
-                return [(call, await runner.ask(context, prompt))]
+            return _AnsweredCall(call, await runner.ask(context, prompt))
         except (ModelError, LimitError) as error:
             failures.append(error)
-        return []
+            return None
 
-    async def sum_up() -> Gist:
+    async def ask_for_summary() -> Gist:
         try:
             return await runner.ask(context, plan.gist) if plan.gist else Gist()
         except (ModelError, LimitError):
             context.span.notice("The model gave no summary.")
             return Gist()
 
-    if not plan.calls:
-        return [], ""
-    at_once = (
-        PARTS_AT_ONCE if is_local(context.settings, context.model_names()[0]) else _HOSTED_AT_ONCE
-    )
-    each, gist = await together(for_each(plan.calls, ask, at_once), sum_up())
-    answered = [pair for pairs in each for pair in pairs]
+    is_local_model = is_local(context.settings, context.model_names()[0])
+    at_once = PARTS_AT_ONCE if is_local_model else _HOSTED_AT_ONCE
+    results, gist = await together(for_each(plan.calls, ask, at_once), ask_for_summary())
+    answered = [result for result in results if result is not None]
     if not answered:
         raise failures[0]
     if failures:
-        missing = f"{len(each) - len(answered)} of {len(each)} parts"
+        missing = f"{len(results) - len(answered)} of {len(results)} parts"
         context.span.notice(f"{missing} got no answer; the others are cached. {failures[0]}")
-    return answered, (first if isinstance(first := answered[0][1], Gist) else gist).sentences
+    # A call that read the whole change has summed it up too.
+    if isinstance(answered[0].answer, Gist):
+        gist = answered[0].answer
+    return answered, gist.sentences
 
 
-async def _links(
+def _verify_findings(
+    context: Context, answered: Sequence[_AnsweredCall]
+) -> tuple[list[Finding], int]:
+    """Return the findings that are on lines the model was shown, and how many others there were."""
+    if any(len(item.answer.findings) == MOST_FINDINGS for item in answered):
+        context.span.notice(f"One call names the worst {MOST_FINDINGS}; there may be more.")
+    verified = []
+    for item in answered:
+        verified += verified_findings(item.answer.findings, item.call.shown)
+    dropped = sum(len(item.answer.findings) for item in answered) - len(verified)
+    if dropped:
+        context.span.notice(f"Dropped {count(dropped, 'finding')} with no place in the diff.")
+    if dropped and not verified:
+        context.span.notice("Could not verify any finding, so nothing was cached. Ask again.")
+    return verified, dropped
+
+
+def _changed_paths(context: Context, source: DiffSource, diff: Collector) -> tuple[str, ...]:
+    """Return the workspace's paths of the files that a range changes and the caller may read."""
+    if not (source.changes and source.changes.head):
+        return ()
+    files = Files.of(context, source.repository)
+    return tuple(one_line(files.name_of(file.path)) for file in diff.files if file.kind != BARRED)
+
+
+async def _finding_links(
     context: Context, source: DiffSource, diff: Collector, findings: Sequence[Finding]
 ) -> dict[str, str]:
+    """Return each finding's URL by `path:line`, if the forge has the commit that was read."""
     repository = source.repository
     changes = source.changes
     if not (findings and repository and changes and changes.head and changes.source == "range"):
         return {}
     remote = recognised(await repository.remote(), context.settings)
-    is_pushed = True
-    if remote and not isinstance(repository, Mirror):
-        is_pushed = False
-        holders = ("--count=1", "--contains", changes.head, "refs/remotes")
-        with suppress(GitError):
-            is_pushed = bool((await repository.git("for-each-ref", *holders)).text)
-    if not (remote and is_pushed):
+    if not (remote and await _is_pushed(repository, changes.head)):
         return {}
-    commits = {file.path: changes.base for file in diff.files if file.change == "deleted"}
-    urls = {
-        f"{it.path}:{it.line}": remote.line_url(
-            commits.get(it.path, changes.head), it.path, it.line
+    deleted_paths = {file.path for file in diff.files if file.change == "deleted"}
+    links = {}
+    for finding in findings:
+        commit = changes.base if finding.path in deleted_paths else changes.head
+        url = remote.line_url(commit, finding.path, finding.line)
+        if url:
+            links[f"{finding.path}:{finding.line}"] = url
+    return links
+
+
+async def _is_pushed(repository: Repository, commit: str) -> bool:
+    """Return whether the repository's remote is known to have `commit`."""
+    if isinstance(repository, Mirror):
+        return True
+    with suppress(GitError):
+        refs = await repository.git(
+            "for-each-ref", "--count=1", "--contains", commit, "refs/remotes"
         )
-        for it in findings
-    }
-    return {place: url for place, url in urls.items() if url}
+        return bool(refs.text)
+    return False
 
 
 def _to_text(review: Review) -> str:
+    """Return a review as text for a pipeline. Raises GoferError if nothing was reviewed."""
     if review.unverified and not review.reviewed:
         raise GoferError(f"Could not verify any finding in {review.read}. Run the review again.")
     if not review.reviewed:
         raise GoferError(f"No file in {review.read} could be reviewed.")
-    every = (*review.findings, *review.style_notes)
-    lines = (f"- {it.path}:{it.line} ({it.severity}) {it.message}" for it in every)
-    # For the tasks that come after it: one that is view only cannot run git.
-    paths = shorten(", ".join(review.paths), _MOST_PATH_CHARACTERS)
-    sections = (
-        review.summary,
-        "\n".join(lines) or f"No findings in {review.read}.",
-        f"Not read: {review.unread.what}." if review.unread else "",
-        paths and f"Changed files: {paths}",
-    )
-    return "\n\n".join(filter(None, sections))
+    lines = [
+        f"- {finding.path}:{finding.line} ({finding.severity}) {finding.message}"
+        for finding in (*review.findings, *review.style_notes)
+    ]
+    sections = [review.summary] if review.summary else []
+    sections.append("\n".join(lines) if lines else f"No findings in {review.read}.")
+    if review.unread:
+        sections.append(f"Not read: {review.unread.what}.")
+    # The paths are for later tasks, since a task that is view only cannot run git.
+    if review.paths:
+        sections.append(f"Changed files: {shorten(', '.join(review.paths), _MOST_PATH_CHARACTERS)}")
+    return "\n\n".join(sections)
 
 
 ERRAND = Errand(

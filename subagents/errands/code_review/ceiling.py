@@ -1,4 +1,4 @@
-"""A hard stop at a review's ceiling, for what no plan foresees: a retry, or a dearer stand-in."""
+"""Stops a review at its budget, which a retry or a dearer fallback model could exceed."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -9,29 +9,40 @@ from subagents.base.errors import LimitError
 from subagents.core.limits import Call
 
 
-class Ceiling:
-    """The first call always goes ahead, so that a dear model still reads one part."""
+class ReviewCostLimit:
+    """A limit on the dollars that one review spends.
+
+    The first call always goes ahead, so that a dear model still reads one part.
+    """
 
     def __init__(self, dollars: float) -> None:
         self._dollars = dollars
         self._spent = 0.0
-        self._held: list[float] = []
-        self._settled = asyncio.Event()
+        self._reserved: list[float] = []
+        self._call_ended = asyncio.Event()
 
     @asynccontextmanager
     async def hold(self, call: Call) -> AsyncIterator[None]:
-        most = call.max_cost_usd or 0
-        while self._spent + sum(self._held) + most > self._dollars and (self._held or self._spent):
-            if not self._held:
+        """Reserve the most that `call` can cost while it runs.
+
+        If that does not fit, wait for running calls to end. Raises LimitError if it never fits.
+        """
+        most_cost = call.max_cost_usd or 0
+        while not self._has_room_for(most_cost):
+            if not self._reserved:
                 raise LimitError(
                     f"A review stops at {money(self._dollars)}; GOFER_REVIEW_BUDGET raises that."
                 )
-            self._settled.clear()
-            await self._settled.wait()
-        self._held.append(most)
+            self._call_ended.clear()
+            await self._call_ended.wait()
+        self._reserved.append(most_cost)
         try:
             yield
         finally:
-            self._held.remove(most)
+            self._reserved.remove(most_cost)
             self._spent += call.used.cost_usd or 0
-            self._settled.set()
+            self._call_ended.set()
+
+    def _has_room_for(self, cost: float) -> bool:
+        is_first_call = not (self._reserved or self._spent)
+        return is_first_call or self._spent + sum(self._reserved) + cost <= self._dollars

@@ -1,4 +1,4 @@
-"""The functions in a file: which lines each spans, and whose signature a change has altered."""
+"""Finds the functions in a file: which lines each spans, and whose signature has changed."""
 
 import re
 from collections.abc import Iterator
@@ -7,9 +7,9 @@ from tree_sitter import Node
 
 from subagents.base.syntax import text_at
 
-# One that is longer would fill a part, so only this many lines around the change are shown.
+# A longer function would fill a part, so only `_NEAR_LINES` around each change in it are shown.
 LONGEST_FUNCTION = 250
-_NEAR = 20
+_NEAR_LINES = 20
 _FUNCTION = re.compile(
     r"(?:\w+_)?(?:function|method|constructor)(?:_(?:definition|declaration|item|expression))?"
     r"|func_literal|local_function_statement|accessor_declaration"
@@ -18,34 +18,39 @@ _CONSTRUCTORS = ("__init__", "constructor", "__construct")
 
 
 def changed_signatures(before: Node, after: Node) -> list[str]:
-    """The names of the functions and methods that now take something else, or are gone."""
-    old, new = ([(_name(it), _signature(it)) for it in _outermost(one)] for one in (before, after))
-    kept = set(new)
+    """Return the names of the functions and methods that changed their signature, or are gone."""
+    old = [(_function_name(node), _signature(node)) for node in _outermost_functions(before)]
+    kept = {(_function_name(node), _signature(node)) for node in _outermost_functions(after)}
     names = (name for name, signature in old if (name, signature) not in kept)
     return list(dict.fromkeys(filter(str.isidentifier, names)))
 
 
-def lines_around(root: Node, changed: set[int]) -> set[int]:
-    """Those of each function that holds a changed line."""
-    found: set[int] = set()
-    for node in _outermost(root):
-        lines = _lines(node)
+def lines_of_changed_functions(root: Node, changed: set[int]) -> set[int]:
+    """Return the line numbers to show of each function that holds a changed line."""
+    numbers: set[int] = set()
+    for node in _outermost_functions(root):
+        lines = _function_lines(node)
         inside = changed.intersection(lines)
         if inside:
-            found |= within_reason(lines, inside)
+            numbers |= lines_to_show(lines, inside)
             if len(lines) > LONGEST_FUNCTION:
-                found |= lines_around(node, inside)
-    return found
+                numbers |= lines_of_changed_functions(node, inside)
+    return numbers
 
 
-def within_reason(function: range, changed: set[int]) -> set[int]:
+def lines_to_show(function: range, changed: set[int]) -> set[int]:
+    """Return all lines of a function, or of a long one its first and those near a change."""
     if len(function) <= LONGEST_FUNCTION:
         return set(function)
-    near = {n for line in changed if line in function for n in range(line - _NEAR, line + _NEAR)}
+    near: set[int] = set()
+    for line in changed:
+        if line in function:
+            near.update(range(line - _NEAR_LINES, line + _NEAR_LINES))
     return {function.start, *(number for number in near if number in function)}
 
 
-def _outermost(root: Node) -> Iterator[Node]:
+def _outermost_functions(root: Node) -> Iterator[Node]:
+    """Yield the functions below `root` that are not inside another, in the file's order."""
     waiting = root.named_children[::-1]
     while waiting:
         node = waiting.pop()
@@ -55,31 +60,31 @@ def _outermost(root: Node) -> Iterator[Node]:
             waiting += node.named_children[::-1]
 
 
-def _lines(node: Node) -> range:
-    is_decorated = node.parent and node.parent.type in (
-        "decorated_definition",
-        "template_declaration",
-    )
-    whole = node.parent if node.parent and is_decorated else node
-    return range(whole.start_point[0] + 1, whole.end_point[0] + 2)
+def _function_lines(node: Node) -> range:
+    """Return a function's line numbers, with its decorators or its template header."""
+    if node.parent and node.parent.type in ("decorated_definition", "template_declaration"):
+        node = node.parent
+    return range(node.start_point[0] + 1, node.end_point[0] + 2)
 
 
-def _name(node: Node) -> str:
-    """As its callers write it."""
+def _function_name(node: Node) -> str:
+    """Return a function's name as its callers write it."""
     named = node
     while inner := named.child_by_field_name("name") or named.child_by_field_name("declarator"):
         named = inner
-    # `const pay = () => …` is named from outside, and a constructor by its class.
-    if named is node or text_at(named) in _CONSTRUCTORS:
-        owner = node.parent
-        while owner and named is not node and not owner.child_by_field_name("name"):
+    is_anonymous = named is node
+    if not is_anonymous and text_at(named) not in _CONSTRUCTORS:
+        return text_at(named)
+    # `const pay = () => …` is named by its parent, and a constructor by its class.
+    owner = node.parent
+    if not is_anonymous:
+        while owner and not owner.child_by_field_name("name"):
             owner = owner.parent
-        return text_at(owner and owner.child_by_field_name("name"))
-    return text_at(named)
+    return text_at(owner.child_by_field_name("name")) if owner else ""
 
 
 def _signature(node: Node) -> str:
-    """What a caller depends on: not its modifiers or annotations, nor how it is laid out."""
+    """Return what a function's callers depend on, without modifiers, annotations or layout."""
     fields = ("type_parameters", "parameters", "declarator", "return_type", "result", "type")
     parts = "".join(text_at(node.child_by_field_name(name)) for name in fields)
     return "".join(parts.split()).replace(",)", ")")

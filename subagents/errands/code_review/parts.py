@@ -1,4 +1,4 @@
-"""Cutting a change into parts: the riskiest files first, and related files together."""
+"""Cuts a change into parts, one for each call: risky files first, and related files together."""
 
 import hashlib
 import re
@@ -9,29 +9,49 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from subagents.base.text import one_line
-from subagents.errands.code_review.findings import Shown
-from subagents.errands.code_review.risk import risk_rank, subject_of
+from subagents.errands.code_review.findings import ShownLines
 from subagents.inputs.diffs.files import FileDiff
 from subagents.inputs.diffs.listing import file_line
 from subagents.inputs.diffs.packing import hunk_lines
 from subagents.runner.sizing import count_tokens, parts_of
 
-_ROW = re.compile(r"^(?:(\d+) ([ +-])|-)", re.MULTILINE)
+# This matches the number and sign at a line's start. A removed line has no number.
+_DIFF_LINE = re.compile(r"^(?:(\d+) ([ +-])|-)", re.MULTILINE)
 # After this many pieces, a file waits for the next less risky ones, so that it starves none.
 _PIECES_A_TURN = 3
 
+_TEST = re.compile(
+    r"(?:^|[/_.-])(?:__)?(?i:tests?|specs?|e2e|fixtures?|mocks?|testdata|examples?)(?:__)?[/_.-]"
+    r"|[a-z]Tests?\.\w+$"
+)
+_PROSE = re.compile(
+    r"(?:^|/)(?:docs?|locales?|i18n|translations?)/|\.(?:mdx?|rst|txt|po|csv|svg)$", re.IGNORECASE
+)
+_DATA = re.compile(r"\.(?:json|ya?ml|toml|xml|ini|cfg|s?css|html)$", re.IGNORECASE)
+_SENSITIVE_PATH = re.compile(
+    r"auth(?!or(?!i))|login|passw|secur|crypt|permission|token|session|pay(?!load)|billing|refund"
+    r"|migrat|\.sql$|\.tf$|workflows/|dockerfile",
+    re.IGNORECASE,
+)
+_SENSITIVE_CODE = re.compile(
+    r"\b(?:eval|exec|system|popen|subprocess|pickle|unsafe|memcpy|strcpy|innerHTML|mutex|rmtree)\b"
+    r"|DELETE FROM|DROP TABLE|verify ?= ?False"
+)
+_TEST_AFFIX = re.compile(r"^test_?|_?(?:tests?|spec)$")
+
 
 @dataclass(frozen=True)
-class Piece:
+class FilePiece:
     """As much of one file as fits in a part."""
 
     path: str
     # Its numbered lines, under its name.
     body: str
-    # Its line in the list of files; empty for one that is only there to judge by.
+    # Its line in the list of files. This is empty for a caller's code, which is only context.
     entry: str
-    # The changed file that it is there for.
+    # The changed file that the piece belongs to: `path` itself, or the file that `path` calls.
     owner: str
+    # The lowest ranks are read first.
     rank: tuple[int, int] = (0, 0)
 
     @cached_property
@@ -40,123 +60,192 @@ class Piece:
 
     @cached_property
     def digest(self) -> str:
+        """Return a hash by which a later review recognises the same piece."""
         return hashlib.sha256(ascii((self.entry, self.body)).encode()).hexdigest()[:16]
 
     @cached_property
-    def changed(self) -> int:
-        return sum(sign != " " for _, sign in _ROW.findall(self.body))
+    def changed_lines(self) -> int:
+        """Return how many lines the piece adds or removes."""
+        return sum(sign != " " for _, sign in _DIFF_LINE.findall(self.body))
 
-    def numbers(self) -> Iterator[int]:
-        """A removed line goes by the number of the line after it."""
+    def line_numbers(self) -> Iterator[int]:
+        """Yield each line's number. A removed line goes by the number of the line after it."""
         last = 0
-        for number, _ in _ROW.findall(self.body):
-            last = int(number or last)
-            yield last + (not number)
+        for number, _ in _DIFF_LINE.findall(self.body):
+            if number:
+                last = int(number)
+                yield last
+            else:
+                yield last + 1
 
 
 @dataclass
-class Part:
-    pieces: list[Piece] = field(default_factory=list)
+class ReviewPart:
+    """The pieces that one model call reads."""
+
+    pieces: list[FilePiece] = field(default_factory=list)
     tokens: int = 0
 
-    def add(self, pieces: Sequence[Piece]) -> None:
+    def add(self, pieces: Sequence[FilePiece]) -> None:
         self.pieces += pieces
         self.tokens += sum(piece.tokens for piece in pieces)
 
     @property
     def text(self) -> str:
-        """It tells nothing of the other parts, so that a push to them leaves this one cached."""
+        """Return the part as the model reads it.
+
+        It says nothing of the other parts, so that a push that changes only them leaves it cached.
+        """
         pieces = sorted(self.pieces, key=lambda piece: not piece.entry)
         entries = "\n".join(dict.fromkeys(piece.entry for piece in pieces if piece.entry))
         return f"# Files\n{entries}\n\n# Changes\n" + "\n".join(piece.body for piece in pieces)
 
     @property
-    def shown(self) -> Shown:
+    def shown(self) -> ShownLines:
+        """Return the line numbers that the model sees, by path."""
         lines = defaultdict[str, set[int]](set)
         for piece in self.pieces:
-            lines[piece.path].update(piece.numbers())
+            lines[piece.path].update(piece.line_numbers())
         return dict(lines)
 
 
-def pieces_in(file: FileDiff, room: int, callers: Sequence[FileDiff] = ()) -> list[Piece]:
-    """Cut between hunks, and inside one only if it is too long by itself."""
-    title, entry, risk = f"## {one_line(file.path)}\n", file_line(file), risk_rank(file)
+def cut_into_pieces(file: FileDiff, room: int, callers: Sequence[FileDiff] = ()) -> list[FilePiece]:
+    """Cut a file's diff, and the code of its `callers`, into pieces of at most `room` tokens."""
+    title = f"## {one_line(file.path)}\n"
+    entry = file_line(file)
+    risk = risk_rank(file)
     room = max(room - count_tokens(title + entry) - 10, room // 2)
+    pieces = []
+    for index, body in enumerate(_split_hunks(file, room)):
+        rank = (risk + index // _PIECES_A_TURN, index)
+        pieces.append(FilePiece(file.path, title + body, entry, owner=file.path, rank=rank))
+    for caller in callers:
+        pieces += [
+            replace(piece, entry="", owner=file.path) for piece in cut_into_pieces(caller, room)
+        ]
+    return pieces
+
+
+def _split_hunks(file: FileDiff, room: int) -> list[str]:
+    """Return a file's numbered hunks as texts of at most `room` tokens.
+
+    A hunk is cut only if it is too long by itself.
+    """
     bodies = [""]
     used = 0
     for hunk in file.hunks:
-        for text in parts_of("\n".join(hunk_lines(file, hunk, numbered=True)) + "\n", room):
-            used = used + (tokens := count_tokens(text))
+        hunk_text = "\n".join(hunk_lines(file, hunk, numbered=True)) + "\n"
+        for text in parts_of(hunk_text, room):
+            tokens = count_tokens(text)
+            used += tokens
             if used > room:
-                bodies = [*bodies, ""]
+                bodies.append("")
                 used = tokens
             bodies[-1] += text
-    pieces = [
-        Piece(file.path, title + body[:-1], entry, file.path, (risk + n // _PIECES_A_TURN, n))
-        for n, body in enumerate(filter(None, bodies))
-    ]
-    calls = (piece for caller in callers for piece in pieces_in(caller, room))
-    return pieces + [replace(piece, entry="", owner=file.path) for piece in calls]
+    return [body[:-1] for body in bodies if body]
 
 
-def riskiest_first(pieces: Iterable[Piece]) -> list[Piece]:
+def riskiest_first(pieces: Iterable[FilePiece]) -> list[FilePiece]:
     return sorted(pieces, key=lambda piece: piece.rank)
 
 
-def choose(
-    plain: Sequence[Piece], widened: Sequence[list[Piece]], fits: Callable[[list[Piece]], bool]
-) -> list[Piece]:
-    """As many changed lines as fit, but one piece at least. If all do, the code around them."""
+def choose_pieces(
+    plain: Sequence[FilePiece],
+    widened: Sequence[list[FilePiece]],
+    fits: Callable[[list[FilePiece]], bool],
+) -> list[FilePiece]:
+    """Return as many of the `plain` pieces as fit, but one at least.
 
-    def first(count: int) -> list[Piece]:
-        wide = [piece for pieces in widened[: max(0, count - len(plain))] for piece in pieces]
+    `widened` has, for each file, its pieces with the code around the change. It is given only if
+    all plain pieces fit, and as many files as fit are then swapped for their wider version.
+    """
+
+    def selection(steps: int) -> list[FilePiece]:
+        """Return the pieces after so many steps. A step adds a piece, or then widens a file."""
+        wide = [piece for pieces in widened[: max(0, steps - len(plain))] for piece in pieces]
         paths = {piece.owner for piece in wide}
-        return [piece for piece in plain[:count] if piece.path not in paths] + wide
+        return [piece for piece in plain[:steps] if piece.path not in paths] + wide
 
     least = len(plain) if widened else 1
     most = len(plain) + len(widened)
-    if fits(first(most)):
-        return first(most)
+    if fits(selection(most)):
+        return selection(most)
     counts = range(least + 1, most)
-    return first(least + bisect_right(counts, False, key=lambda count: not fits(first(count))))
+    # More steps never cost less, so a binary search finds how many still fit.
+    extra_steps = bisect_right(counts, False, key=lambda steps: not fits(selection(steps)))
+    return selection(least + extra_steps)
 
 
-def into_parts(
-    pieces: Iterable[Piece], room: int, earlier: Iterable[Sequence[str]] = ()
-) -> list[Part]:
-    """An `earlier` part, given by its pieces' digests, is made again if none of them changed."""
+def pack_into_parts(
+    pieces: Iterable[FilePiece], room: int, earlier: Iterable[Sequence[str]] = ()
+) -> list[ReviewPart]:
+    """Pack pieces into parts of at most `room` tokens, the riskiest part first.
+
+    An `earlier` part, given by its pieces' digests, is made again if none of them changed.
+    """
     left = {piece.digest: piece for piece in pieces}
-    same = []
+    unchanged = []
     for digests in earlier:
         if all(digest in left for digest in digests):
-            part = Part()
+            part = ReviewPart()
             part.add([left[digest] for digest in digests])
             if part.tokens <= room:
-                same.append(part)
+                unchanged.append(part)
                 left = {key: piece for key, piece in left.items() if key not in digests}
-    parts: list[Part] = []
-    for group in _related(left.values(), room):
+    parts: list[ReviewPart] = []
+    for group in _related_groups(left.values(), room):
         tokens = sum(piece.tokens for piece in group)
-        # The last part holds its neighbours.
-        home = next((it for it in parts[::-1] if it.tokens + tokens <= room), None)
-        if not home:
-            home = Part()
-            parts.append(home)
-        home.add(group)
-    return sorted(same + parts, key=lambda part: min(piece.rank for piece in part.pieces))
+        # The latest parts are tried first, since they hold the group's neighbours.
+        target = next((part for part in parts[::-1] if part.tokens + tokens <= room), None)
+        if not target:
+            target = ReviewPart()
+            parts.append(target)
+        target.add(group)
+    return sorted(unchanged + parts, key=lambda part: min(piece.rank for piece in part.pieces))
 
 
-def _related(pieces: Iterable[Piece], room: int) -> Iterator[list[Piece]]:
-    """Groups that fit in a part: a file with its callers, its test and its header. By folder."""
-    by_subject: defaultdict[str, list[Piece]] = defaultdict(list)
+def _related_groups(pieces: Iterable[FilePiece], room: int) -> Iterator[list[FilePiece]]:
+    """Yield groups that each fit in a part: a file with its callers, its test and its header.
+
+    The groups come in the order of their paths.
+    """
+    by_subject: defaultdict[str, list[FilePiece]] = defaultdict(list)
     for piece in sorted(pieces, key=lambda piece: (not piece.entry, piece.rank, piece.owner)):
         by_subject[subject_of(piece.owner)].append(piece)
     for related in sorted(by_subject.values(), key=lambda related: related[0].owner):
-        places = {piece.owner: place for place, piece in reversed(list(enumerate(related)))}
-        group = Part()
-        for piece in sorted(related, key=lambda piece: places[piece.owner]):
+        owners = list(dict.fromkeys(piece.owner for piece in related))
+        owner_order = {owner: index for index, owner in enumerate(owners)}
+        group = ReviewPart()
+        for piece in sorted(related, key=lambda piece: owner_order[piece.owner]):
             if group.pieces and group.tokens + piece.tokens > room:
                 yield group.pieces
-                group = Part()
+                group = ReviewPart()
             group.add([piece])
         yield group.pieces
+
+
+def risk_rank(file: FileDiff) -> int:
+    """Return how early a file is read, from 0 to 4. 0 is code near money, access or data.
+
+    Then come other code, settings, tests, and last prose and deleted files.
+    """
+    if file.change == "deleted" or _PROSE.search(file.path):
+        return 4
+    if _TEST.search(file.path):
+        return 3
+    changed = (stretch.text for stretch in file.stretches() if stretch.sign != " ")
+    if _SENSITIVE_PATH.search(file.path) or any(map(_SENSITIVE_CODE.search, changed)):
+        return 0
+    return 2 if _DATA.search(file.path) else 1
+
+
+def subject_of(path: str) -> str:
+    """Return the name that a file shares with its test and its header.
+
+    It is `pay` for `pay.c`, `pay.h` and `tests/test_pay.py`.
+    """
+    folder, _, name = path.lower().rpartition("/")
+    stem = _TEST_AFFIX.sub("", name.partition(".")[0])
+    if stem in ("", "index", "__init__", "mod", "main", "lib"):
+        return folder.rpartition("/")[2] or name
+    return stem

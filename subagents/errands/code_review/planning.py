@@ -1,4 +1,4 @@
-"""Which calls a review makes: as few as read the whole change, within its ceiling."""
+"""Plans the calls of a review: as few as read the whole change, within the review's budget."""
 
 import asyncio
 import json
@@ -12,166 +12,208 @@ from subagents.errands.code_review.briefing import briefing_for
 from subagents.errands.code_review.findings import (
     Findings,
     Gist,
-    Shown,
+    ShownLines,
     findings_prompt,
     gist_prompt,
 )
 from subagents.errands.code_review.parts import (
-    Part,
-    Piece,
-    choose,
-    into_parts,
-    pieces_in,
+    FilePiece,
+    ReviewPart,
+    choose_pieces,
+    cut_into_pieces,
+    pack_into_parts,
+    risk_rank,
     riskiest_first,
 )
-from subagents.errands.code_review.related_code import related_code
-from subagents.errands.code_review.risk import risk_rank
+from subagents.errands.code_review.related_code import add_related_code
 from subagents.inputs.diffs.collector import Collector
 from subagents.inputs.diffs.packing import THOROUGH_TOKENS, pack, short_path, unread_lines
-from subagents.inputs.diffs.report import left_out
+from subagents.inputs.diffs.report import price_unread_diff
 from subagents.inputs.diffs.source import DiffSource
 from subagents.runner.allowance import Allowance, allowance_of
 from subagents.runner.prompt import Prompt
 from subagents.runner.sizing import Unread, fitting, unread
 
 _GIST_TOKENS = 1500
-_NAMED = 5
+_MOST_NAMED = 5
 _PARTS_KEPT = 300
 
 
 @dataclass(frozen=True)
 class ReviewCall:
+    """The prompt of one model call, and the lines that it shows."""
+
     prompt: Prompt[Findings]
-    shown: Shown
-    pieces: Sequence[Piece] = ()
+    shown: ShownLines
+    pieces: Sequence[FilePiece] = ()
 
 
 @dataclass(frozen=True)
 class ReviewPlan:
+    """The model calls that a review will make."""
+
     calls: list[ReviewCall]
-    # Where no call holds the whole change.
+    # This asks for the summary, if no call holds the whole change.
     gist: Prompt[Gist] | None = None
     # What a thorough run would add.
     rest: Unread | None = None
 
 
 @dataclass(frozen=True)
-class Cut:
-    """What fits under the ceiling, and the parts that do not."""
+class DividedChange:
+    """A change divided into the pieces that the budget allows, and the parts that it does not."""
 
-    chosen: list[Piece]
-    rest: list[Part]
-    # Tokens in a part, and the prompt that it goes into.
+    chosen: list[FilePiece]
+    rest: list[ReviewPart]
+    # How many tokens a part may have, and the prompt that each part is added to.
     room: int
-    bare: Prompt[Findings]
+    base_prompt: Prompt[Findings]
     gist: Prompt[Gist]
 
 
 async def quick_plan(context: Context, source: DiffSource, diff: Collector) -> ReviewPlan:
-    """One call, with a fair share of every file."""
+    """Plan one call, with a fair share of every file."""
     allowance = await allowance_of(context)
-    bare = _prompt(source, "", is_whole=True)
-    packed = await asyncio.to_thread(pack, diff, room := allowance.room_in(bare), numbered=True)
-    prompt = allowance.retry_if_affordable(replace(bare, content=packed.text))
-    rest = left_out(context, diff, packed, bare, each=room, more_calls=1)
+    base_prompt = _base_prompt(source, "", is_whole=True)
+    room = allowance.room_in(base_prompt)
+    packed = await asyncio.to_thread(pack, diff, room, numbered=True)
+    prompt = allowance.retry_if_affordable(replace(base_prompt, content=packed.text))
+    rest = price_unread_diff(context, diff, packed, base_prompt, part_tokens=room, more_calls=1)
     return ReviewPlan([ReviewCall(prompt, packed.shown)] if packed.hunks else [], rest=rest)
 
 
 async def whole_plan(
     context: Context, source: DiffSource, diff: Collector, *, thorough: bool = False
 ) -> ReviewPlan:
-    """A thorough one has the same parts, which are cached by then, and more for the rest."""
+    """Plan as many calls as the review's budget allows.
+
+    A thorough review has the same parts, which are cached by then, and more for the rest.
+    """
     if not any(file.hunks for file in diff.files):
         return ReviewPlan([])
     allowance = await allowance_of(context)
-    # Not what is left of the cent, which would cut the parts differently each time.
-    cut = await cut_up(context, source, diff, cent := allowance.renewed())
-    whole = _prompt(source, cut.bare.content, is_whole=True)
-    if not cut.rest and sum(piece.tokens for piece in cut.chosen) <= allowance.room_in(whole):
-        [part] = into_parts(cut.chosen, cut.room)
-        return ReviewPlan([_call(allowance, whole, part)])
-    parts = await _as_before(context, source, cut.chosen, cut.room) + cut.rest * thorough
-    calls = [_call(cent, cut.bare, part) for part in parts]
-    if thorough or not cut.rest:
-        return ReviewPlan(calls, cut.gist)
-    tokens = sum(part.tokens for part in cut.rest)
-    return ReviewPlan(calls, cut.gist, unread(context, "", cut.bare, tokens, len(cut.rest)))
+    # Going by what is left of the allowance would cut the parts differently each time.
+    full_allowance = allowance.renewed()
+    divided = await divide_change(context, source, diff, full_allowance)
+    whole_prompt = _base_prompt(source, divided.base_prompt.content, is_whole=True)
+    if not divided.rest and sum(piece.tokens for piece in divided.chosen) <= allowance.room_in(
+        whole_prompt
+    ):
+        [part] = pack_into_parts(divided.chosen, divided.room)
+        return ReviewPlan([_call_for_part(allowance, whole_prompt, part)])
+    parts = await _stable_parts(context, source, divided.chosen, divided.room)
+    if thorough:
+        parts += divided.rest
+    calls = [_call_for_part(full_allowance, divided.base_prompt, part) for part in parts]
+    if thorough or not divided.rest:
+        return ReviewPlan(calls, divided.gist)
+    tokens = sum(part.tokens for part in divided.rest)
+    return ReviewPlan(
+        calls, divided.gist, unread(context, "", divided.base_prompt, tokens, len(divided.rest))
+    )
 
 
-async def cut_up(context: Context, source: DiffSource, diff: Collector, cent: Allowance) -> Cut:
-    """Each call is counted at the most that it can cost, so the same change is cut the same way."""
-    room = cent.room_in(_prompt(source, "", is_whole=False))
+async def divide_change(
+    context: Context, source: DiffSource, diff: Collector, full_allowance: Allowance
+) -> DividedChange:
+    """Choose the pieces that the review's budget pays for, with the code around them if it can.
+
+    Each call is counted at the most that it can cost, so the same change is cut the same way.
+    """
+    room = full_allowance.room_in(_base_prompt(source, "", is_whole=False))
     purpose, guidance = await briefing_for(context, source, room)
-    bare = _prompt(source, purpose + guidance, is_whole=False)
+    base_prompt = _base_prompt(source, purpose + guidance, is_whole=False)
     gist = gist_prompt(purpose)
-    room = cent.room_in(bare)
-    each = cent.real_dollars(bare)
+    room = full_allowance.room_in(base_prompt)
+    dollars_per_call = full_allowance.real_dollars(base_prompt)
     overview = await asyncio.to_thread(pack, diff, fitting(context, gist, _GIST_TOKENS))
     gist = replace(gist, content=purpose + overview.text)
-    dollars = context.settings.review_budget - cent.real_dollars(gist)
+    dollars = context.settings.review_budget - full_allowance.real_dollars(gist)
 
-    def fits(pieces: list[Piece]) -> bool:
-        content = cent.real.input * sum(piece.tokens for piece in pieces)
-        return content <= dollars and content + each * len(into_parts(pieces, room)) <= dollars
+    def fits(pieces: list[FilePiece]) -> bool:
+        content_dollars = full_allowance.real.input * sum(piece.tokens for piece in pieces)
+        if content_dollars > dollars:
+            return False
+        return content_dollars + dollars_per_call * len(pack_into_parts(pieces, room)) <= dollars
 
     plain = await asyncio.to_thread(
-        riskiest_first, (piece for file in diff.files for piece in pieces_in(file, room))
+        riskiest_first, (piece for file in diff.files for piece in cut_into_pieces(file, room))
     )
-    found = []
+    widened = []
     if await asyncio.to_thread(fits, plain):
         files = sorted((file for file in diff.files if file.hunks), key=risk_rank)
-        found = await related_code(context, source, files)
+        widened = await add_related_code(context, source, files)
 
-    def finish() -> Cut:
-        chosen = choose(plain, [pieces_in(one.file, room, one.callers) for one in found], fits)
-        return Cut(
-            chosen, [] if found else into_parts(plain[len(chosen) :], room), room, bare, gist
-        )
+    def finish() -> DividedChange:
+        wide_pieces = [cut_into_pieces(wide.file, room, wide.callers) for wide in widened]
+        chosen = choose_pieces(plain, wide_pieces, fits)
+        rest = [] if widened else pack_into_parts(plain[len(chosen) :], room)
+        return DividedChange(chosen, rest, room, base_prompt, gist)
 
     return await asyncio.to_thread(finish)
 
 
-def not_read(
+def find_unread(
     diff: Collector, answered: Sequence[ReviewCall], rest: Unread | None
 ) -> tuple[Unread | None, list[str]]:
-    """What is in none of those calls, and the files that hold it, the riskiest first."""
-    read: Counter[str] = Counter()
-    for piece in (piece for call in answered for piece in call.pieces):
-        read[piece.path] += piece.changed
-    files = [it for it in diff.files if not it.kind and read[it.path] < it.added + it.removed]
+    """Return what none of the answered calls showed, and the files with it, the riskiest first.
+
+    `rest` is the plan's price for reading the rest.
+    """
+    lines_read: Counter[str] = Counter()
+    for call in answered:
+        for piece in call.pieces:
+            lines_read[piece.path] += piece.changed_lines
+    files = [
+        file
+        for file in diff.files
+        if not file.kind and lines_read[file.path] < file.added + file.removed
+    ]
     paths = [file.path for file in sorted(files, key=risk_rank)]
-    what = unread_lines(diff.files, read.total(), diff.total.lines - diff.skipped.lines)
-    names = ", ".join(map(short_path, paths[:_NAMED]))
+    what = unread_lines(diff.files, lines_read.total(), diff.total.lines - diff.skipped.lines)
+    names = ", ".join(map(short_path, paths[:_MOST_NAMED]))
     if names:
-        more = f" and {count(len(paths) - _NAMED, 'more file')}" if paths[_NAMED:] else ""
-        what += f", in {names}{more}"
+        what += f", in {names}"
+    if len(paths) > _MOST_NAMED:
+        what += f" and {count(len(paths) - _MOST_NAMED, 'more file')}"
+    if not what:
+        return None, paths
+    price = rest or Unread("", cost_usd=None, model_calls=0)
     within_reach = diff.readable_size // 3 < THOROUGH_TOKENS
-    offer = replace(rest or Unread("", None, 0), what=what, within_reach=within_reach)
-    return offer if what else None, paths
+    return replace(price, what=what, within_reach=within_reach), paths
 
 
-def _prompt(source: DiffSource, briefing: str, *, is_whole: bool) -> Prompt[Findings]:
+def _base_prompt(source: DiffSource, briefing: str, *, is_whole: bool) -> Prompt[Findings]:
+    """Return the prompt for this source's review, without the diff."""
     is_pull = bool(source.changes and source.changes.pull)
     return findings_prompt(briefing, is_pull=is_pull, is_whole=is_whole)
 
 
-def _call(allowance: Allowance, bare: Prompt[Findings], part: Part) -> ReviewCall:
-    prompt = allowance.retry_if_affordable(replace(bare, content=bare.content + part.text))
+def _call_for_part(
+    allowance: Allowance, base_prompt: Prompt[Findings], part: ReviewPart
+) -> ReviewCall:
+    prompt = allowance.retry_if_affordable(
+        replace(base_prompt, content=base_prompt.content + part.text)
+    )
     return ReviewCall(prompt, part.shown, part.pieces)
 
 
-async def _as_before(
-    context: Context, source: DiffSource, pieces: list[Piece], room: int
-) -> list[Part]:
-    """Parts that a push has left alone stay as they were, so that the cache answers them."""
+async def _stable_parts(
+    context: Context, source: DiffSource, pieces: list[FilePiece], room: int
+) -> list[ReviewPart]:
+    """Pack pieces into parts as earlier reviews did, and remember the packing.
+
+    Parts that a push has left alone thus stay as they were, and the cache answers them.
+    """
     await context.database.load()
     from subagents.runner.records import find_answer, keep_answer
 
-    owner = (context.caller.guild_id, source.repository and source.repository.key)
+    repository_key = source.repository.key if source.repository else None
+    owner = (context.caller.guild_id, repository_key)
     key = f"review parts {json.dumps(owner)}"
     stored = await find_answer(context, key)
     earlier = json.loads(stored[1]) if stored else []
-    parts = await asyncio.to_thread(into_parts, pieces, room, earlier)
+    parts = await asyncio.to_thread(pack_into_parts, pieces, room, earlier)
     latest = [[piece.digest for piece in part.pieces] for part in parts]
     kept = [*latest, *(digests for digests in earlier if digests not in latest)][:_PARTS_KEPT]
     await keep_answer(context, key, "", json.dumps(kept))

@@ -1,4 +1,4 @@
-"""The code that a change is judged by: the whole functions around it, and their callers."""
+"""Finds the code that a change is judged by: the whole functions around it, and their callers."""
 
 import asyncio
 import re
@@ -14,8 +14,8 @@ from subagents.base.text import decode, shorten
 from subagents.engine import Context
 from subagents.errands.code_review.functions import (
     changed_signatures,
-    lines_around,
-    within_reason,
+    lines_of_changed_functions,
+    lines_to_show,
 )
 from subagents.git.grep import Hit, grep
 from subagents.inputs.diffs.files import FileDiff, Hunk, Stretch
@@ -31,13 +31,14 @@ _WIDTH = 200
 _MOST_NAMES = 20
 _CALLS_A_NAME = 6
 _LONGEST_CALL = 6
-# These have no functions, though git would find some.
+# These files have no functions, though git would find some.
 _NOT_CODE = re.compile(r"\.(?:md|mdx|rst|txt|json|ya?ml|toml|xml|csv|svg|po|ipynb)$", re.IGNORECASE)
-_CALL_EACH_OTHER = (r"c\.|cpp", r"javascript|typescript")
+# Each pattern matches the grammars of languages that can call each other.
+_LANGUAGE_FAMILIES = (r"c\.|cpp", r"javascript|typescript")
 
 
 @dataclass
-class Widened:
+class WidenedFile:
     """A changed file with the rest of its changed functions."""
 
     file: FileDiff
@@ -46,19 +47,22 @@ class Widened:
     callers: list[FileDiff] = field(default_factory=list)
 
 
-async def related_code(
+async def add_related_code(
     context: Context, source: DiffSource, files: Sequence[FileDiff]
-) -> list[Widened]:
-    """For as many of the first `files` as it is worth the wait."""
+) -> list[WidenedFile]:
+    """Return the first `files` of a diff, each with the code around its changes.
+
+    If git fails, give a notice and return nothing.
+    """
     files = files[:_MOST_FILES] if source.changes else []
 
-    async def widen(file: FileDiff) -> Widened:
+    async def widen(file: FileDiff) -> WidenedFile:
         is_plain = file.change == "new" or _NOT_CODE.search(file.path)
         if is_plain or is_secret_file(file.old_path) or not (source.repository and source.changes):
-            return Widened(file)
-        old, new = await source.versions(context, file, _MOST_BYTES)
+            return WidenedFile(file)
+        old, new = await source.read_versions(context, file, _MOST_BYTES)
         if old is None or new is None:
-            return Widened(file)
+            return WidenedFile(file)
         spans = []
         if not grammar_of(file.path):
             spans = await function_spans(source.repository, source.changes, file)
@@ -73,34 +77,57 @@ async def related_code(
     return widened
 
 
-def _widen(context: Context, file: FileDiff, old: str, new: str, spans: list[range]) -> Widened:
-    stretches = [stretch for hunk in file.hunks for stretch in hunk.stretches]
-    changed = {n for one in stretches if one.sign == "+" for n in _numbers(one)}
-    # A removed line has the number of the line after it, which may begin the next function.
-    changed |= {
-        one.number - 1 for one in stretches if one.sign == "-" and one.number not in changed
-    }
-    wanted = {number for span in spans for number in within_reason(span, changed)}
-    result = Widened(file)
+def _widen(context: Context, file: FileDiff, old: str, new: str, spans: list[range]) -> WidenedFile:
+    """Add the rest of each changed function to a file's diff, and note changed signatures.
+
+    `old` and `new` are the file's texts. `spans` are git's guess at the functions' lines, for a
+    language that cannot be parsed.
+    """
+    changed = _changed_line_numbers(file)
+    wanted = {number for span in spans for number in lines_to_show(span, changed)}
+    widened = WidenedFile(file)
     lines = context.redact(new).removesuffix("\n").split("\n")
     after = parse(file.path, new)
-    if after and (before := parse(file.path, old)):
-        wanted = lines_around(after, changed)
-        result.names = changed_signatures(before, after)
-    present = [one for one in stretches if one.sign != "-"]
-    wanted -= {number for one in present for number in _numbers(one)}
-    # Else lines were dropped for their number, or the file is no longer what the diff shows.
-    is_whole = all(sum(one.lines for one in it.stretches) == it.length for it in file.hunks)
-    is_same = all(lines[it.number - 1 : it.number] == [next(it.contents())] for it in present[:1])
-    if wanted and present and is_whole and is_same:
-        result.file = replace(file, hunks=_with_lines(file.hunks, lines, wanted))
-    return result
+    before = parse(file.path, old) if after else None
+    if before and after:
+        wanted = lines_of_changed_functions(after, changed)
+        widened.names = changed_signatures(before, after)
+    wanted -= _shown_line_numbers(file)
+    if wanted and _can_add_context(file, lines):
+        widened.file = replace(file, hunks=_add_context(file.hunks, lines, wanted))
+    return widened
 
 
-def _with_lines(hunks: list[Hunk], lines: list[str], wanted: set[int]) -> list[Hunk]:
-    """The same hunks with those lines as context, joined where they now touch."""
-    entries = [(one, hunk.heading) for hunk in hunks for one in hunk.stretches]
-    entries += [(one, "") for one in _context(lines, wanted)]
+def _changed_line_numbers(file: FileDiff) -> set[int]:
+    """Return the numbers of the added lines, and of the line before each plain removal."""
+    added: set[int] = set()
+    for stretch in file.stretches():
+        if stretch.sign == "+":
+            added.update(_line_numbers(stretch))
+    # A removed line has the number of the line after it, which may begin the next function.
+    removals = {stretch.number for stretch in file.stretches() if stretch.sign == "-"}
+    return added | {number - 1 for number in removals - added}
+
+
+def _shown_line_numbers(file: FileDiff) -> set[int]:
+    """Return the numbers of the new file's lines that its diff shows."""
+    shown = (stretch for stretch in file.stretches() if stretch.sign != "-")
+    return {number for stretch in shown for number in _line_numbers(stretch)}
+
+
+def _can_add_context(file: FileDiff, lines: list[str]) -> bool:
+    """Return whether the diff has all its lines, and `lines` is still the file that it shows."""
+    for hunk in file.hunks:
+        if sum(stretch.lines for stretch in hunk.stretches) != hunk.length:
+            return False
+    first = next((stretch for stretch in file.stretches() if stretch.sign != "-"), None)
+    return first is not None and lines[first.number - 1 : first.number] == [next(first.contents())]
+
+
+def _add_context(hunks: list[Hunk], lines: list[str], wanted: set[int]) -> list[Hunk]:
+    """Return the hunks with the `wanted` lines as context, joined where they now touch."""
+    entries = [(stretch, hunk.heading) for hunk in hunks for stretch in hunk.stretches]
+    entries += [(stretch, "") for stretch in _context_stretches(lines, wanted)]
     joined: list[Hunk] = []
     expected = None
     for stretch, heading in sorted(entries, key=lambda entry: entry[0].number):
@@ -112,57 +139,68 @@ def _with_lines(hunks: list[Hunk], lines: list[str], wanted: set[int]) -> list[H
     return joined
 
 
-def _context(lines: list[str], wanted: set[int]) -> Iterator[Stretch]:
+def _context_stretches(lines: list[str], wanted: set[int]) -> Iterator[Stretch]:
+    """Yield the `wanted` lines as context, in one stretch for each run of consecutive numbers."""
     numbers = sorted(number for number in wanted if 0 < number <= len(lines))
     for _, run in groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0]):
         rows = [number for _, number in run]
         text = "".join(f"\n {shorten(lines[number - 1], _WIDTH)}" for number in rows)
-        yield Stretch.of(0, rows[0], " ", text)
+        yield Stretch.from_text(0, rows[0], " ", text)
 
 
-def _numbers(stretch: Stretch) -> range:
+def _line_numbers(stretch: Stretch) -> range:
     return range(stretch.number, stretch.number + stretch.lines)
 
 
-async def _add_callers(context: Context, source: DiffSource, widened: list[Widened]) -> None:
-    wanted = [(one, name) for one in widened for name in one.names][:_MOST_NAMES]
-    if not (wanted and source.repository and source.changes):
+async def _add_callers(context: Context, source: DiffSource, widened: list[WidenedFile]) -> None:
+    """Find the calls of each function whose signature changed, and add them to its `callers`."""
+    functions = [(changed, name) for changed in widened for name in changed.names][:_MOST_NAMES]
+    if not (functions and source.repository and source.changes):
         return
-    repository = replace(source.repository, revision=source.after)
+    repository = replace(source.repository, revision=source.new_revision)
     files = Files.of(context, repository)
-    texts = dict[str, list[str]]()
-    calls = {name: rf"\b{name} ?\(" for _, name in wanted}
-    found = await grep(repository, list(calls.values()), regex=True, per_file=20, limit=5000)
-    for one, name in wanted:
-        call = re.compile(calls[name])
-        hits = [hit for hit in found.hits if call.search(hit.text) and _may_call(hit, one)]
-        # The nearest first, since a common name means something else further away.
-        hits.sort(key=lambda hit: -len(commonpath([hit.path, one.file.path])))
+    lines_by_path: dict[str, list[str]] = {}
+    patterns = {name: rf"\b{name} ?\(" for _, name in functions}
+    result = await grep(repository, list(patterns.values()), regex=True, per_file=20, limit=5000)
+    for changed, name in functions:
+        call = re.compile(patterns[name])
+        hits = [
+            hit for hit in result.hits if call.search(hit.text) and _may_call(hit, changed.file)
+        ]
+        # The nearest calls come first, since a common name means something else further away.
+        hits.sort(key=lambda hit: -len(commonpath([hit.path, changed.file.path])))
         for hit in hits[:_CALLS_A_NAME]:
-            if hit.path not in texts:
-                data = await files.read(hit.path, _MOST_BYTES) or b""
-                text = await asyncio.to_thread(context.redact, decode(data))
-                texts[hit.path] = text.split("\n") if data else []
-            lines = texts[hit.path]
-            stretches = list(_context(lines, _call_at(lines, hit.line)))
+            if hit.path not in lines_by_path:
+                lines_by_path[hit.path] = await _read_redacted_lines(context, files, hit.path)
+            lines = lines_by_path[hit.path]
+            stretches = list(_context_stretches(lines, _lines_of_call(lines, hit.line)))
             if stretches:
                 hunk = Hunk(f"may call {name}, which the change alters or removes", stretches)
-                one.callers.append(FileDiff(hit.path, hunks=[hunk]))
+                changed.callers.append(FileDiff(hit.path, hunks=[hunk]))
 
 
-def _may_call(hit: Hit, changed: Widened) -> bool:
-    """Whether it is in the same language, and not shown already."""
-    file = changed.file
-    ours, theirs = (grammar_of(path) or "" for path in (file.path, hit.path))
-    is_kin = any(re.match(kin, ours) and re.match(kin, theirs) for kin in _CALL_EACH_OTHER)
-    shown = (one for hunk in file.hunks for one in hunk.stretches if one.sign != "-")
-    if hit.path == file.path and any(hit.line in _numbers(one) for one in shown):
+async def _read_redacted_lines(context: Context, files: Files, path: str) -> list[str]:
+    data = await files.read(path, _MOST_BYTES)
+    if not data:
+        return []
+    text = await asyncio.to_thread(context.redact, decode(data))
+    return text.split("\n")
+
+
+def _may_call(hit: Hit, file: FileDiff) -> bool:
+    """Return whether a hit is hand-written code that could call `file`, and is not yet shown."""
+    if hit.path == file.path and hit.line in _shown_line_numbers(file):
         return False
-    return (ours == theirs or is_kin) and not kind_by_name(hit.path)
+    callee = grammar_of(file.path) or ""
+    caller = grammar_of(hit.path) or ""
+    are_related = any(
+        re.match(family, callee) and re.match(family, caller) for family in _LANGUAGE_FAMILIES
+    )
+    return (callee == caller or are_related) and not kind_by_name(hit.path)
 
 
-def _call_at(lines: list[str], first: int) -> set[int]:
-    """Its lines, up to the bracket that closes it."""
+def _lines_of_call(lines: list[str], first: int) -> set[int]:
+    """Return the line numbers of a call that starts on line `first`, up to its closing bracket."""
     for last in range(first, first + _LONGEST_CALL):
         text = "".join(lines[first - 1 : last])
         if text.count("(") <= text.count(")"):

@@ -1,4 +1,4 @@
-"""Whether the lines that people labelled as a log's error are in what the model would be sent."""
+"""Measures whether the lines that people labelled as a log's error reach the model."""
 
 import asyncio
 import json
@@ -21,6 +21,8 @@ from subagents.secrets.redaction import Redactor
 
 @dataclass(frozen=True)
 class LogCase:
+    """The result for one log: Gofer's excerpt, compared with a plain tail of the same size."""
+
     name: str
     # The distinct labelled lines, and how many of them each excerpt holds.
     labelled: int
@@ -30,6 +32,8 @@ class LogCase:
 
 @dataclass(frozen=True)
 class LogEvaluation:
+    """The results for a whole data set of logs."""
+
     logs: int
     # The size of each excerpt.
     tokens: int
@@ -39,36 +43,46 @@ class LogEvaluation:
     cases: list[LogCase]
 
 
-def _cidiff(labels: str, log: str) -> list[str]:
-    """Its `E` lines. It counts a lone carriage return as a line's end."""
+def _read_cidiff_labels(labels: str, log: str) -> list[str]:
+    """Return the lines that CiDiff marks with `E`.
+
+    It counts a lone carriage return as a line's end.
+    """
     spans = re.findall(r"(?m)^\s*E +(\d+)(?:-(\d+))?", labels)
-    return _lines_at(re.split("[\r\n]", log), ((int(a), int(b or a)) for a, b in spans))
+    return _lines_at(
+        re.split("[\r\n]", log), ((int(first), int(last or first)) for first, last in spans)
+    )
 
 
-def _logdx(labels: str, log: str) -> list[str]:
-    """The evidence of its critical signals."""
-    signals = [
-        it for it in json.loads(labels)["required_signals"] if it["importance"] == "critical"
-    ]
-    return _lines_at(log.split("\n"), (at for it in signals for at in it.get("evidence_lines", ())))
+def _read_logdx_labels(labels: str, log: str) -> list[str]:
+    """Return the lines that LogDx gives as evidence of its critical signals."""
+    spans = []
+    for signal in json.loads(labels)["required_signals"]:
+        if signal["importance"] == "critical":
+            spans += signal.get("evidence_lines", ())
+    return _lines_at(log.split("\n"), spans)
 
 
 def _lines_at(lines: list[str], spans: Iterable[tuple[int, int]]) -> list[str]:
     return [line for first, last in spans for line in lines[first - 1 : last]]
 
 
-# By the name of a case's labels: the name of its log, and what reads them.
-_LAYOUTS = {"groundtruth": ("fail.log", _cidiff), "ground_truth.json": ("raw.log", _logdx)}
+# For each name that a case's labels may have, this has its log's name and the labels' reader.
+_LAYOUTS = {
+    "groundtruth": ("fail.log", _read_cidiff_labels),
+    "ground_truth.json": ("raw.log", _read_logdx_labels),
+}
 
 
 async def evaluate_logs(
     context: Context, folder: Path, progress: Callable[[LogCase], None]
 ) -> LogEvaluation:
-    # Haiku 4.5's room, whichever model is set, so that figures can be compared.
+    """Measure every labelled log below `folder`, and call `progress` after each."""
+    # The room is Haiku 4.5's whichever model is set, so that figures can be compared.
     tokens = Allowance(context).room_in(empty_prompt())
     cases = []
     for labels in await asyncio.to_thread(_find_labels, folder):
-        cases.append(await asyncio.to_thread(_judge, folder, labels, tokens, context.redact))
+        cases.append(await asyncio.to_thread(_measure_case, folder, labels, tokens, context.redact))
         progress(cases[-1])
     judged = [case for case in cases if case.labelled]
     if not judged:
@@ -82,11 +96,15 @@ async def evaluate_logs(
 
 
 def _find_labels(folder: Path) -> list[Path]:
-    found = ((file, log) for name, (log, _) in _LAYOUTS.items() for file in folder.rglob(name))
-    return sorted(file for file, log in found if file.with_name(log).is_file())
+    """Return the files of labels below `folder` that have their log beside them."""
+    files = []
+    for labels_name, (log_name, _) in _LAYOUTS.items():
+        files += [file for file in folder.rglob(labels_name) if file.with_name(log_name).is_file()]
+    return sorted(files)
 
 
-def _judge(folder: Path, labels: Path, tokens: int, redact: Redactor) -> LogCase:
+def _measure_case(folder: Path, labels: Path, tokens: int, redact: Redactor) -> LogCase:
+    """Count the labelled lines of one log that Gofer's excerpt holds, and that its tail holds."""
     log_name, read_labels = _LAYOUTS[labels.name]
     name = readable(str(labels.parent.relative_to(folder.parent)))
     try:
@@ -99,26 +117,26 @@ def _judge(folder: Path, labels: Path, tokens: int, redact: Redactor) -> LogCase
         raise UsageError(f"{name}/{labels.name} is damaged. Mend it, or remove it.") from None
     text = from_text(log_name, text).text
 
-    def plain(line: str) -> str:
-        # As one of many, since a lone line would keep its timestamp.
+    def normalise(line: str) -> str:
+        # The line is cleaned as one of many, since a lone line would keep its timestamp.
         cleaned = clean_log(f"{line}\n" * 3)[:-1].rpartition("\n")[2]
         return " ".join(redact(cleaned).split())
 
-    wanted = set(map(plain, labelled)) - {""}
+    wanted = set(map(normalise, labelled)) - {""}
 
-    def held(excerpt: str) -> int:
-        sent = "\n".join(map(plain, excerpt.split("\n")))
+    def count_held(excerpt: str) -> int:
+        sent = "\n".join(map(normalise, excerpt.split("\n")))
         return sum(line in sent for line in wanted)
 
-    ours = Log(text, redact).excerpt(tokens).text
-    return LogCase(name, len(wanted), held(ours), held(_tail(text, tokens)))
+    gofers_excerpt = Log(text, redact).excerpt(tokens).text
+    return LogCase(name, len(wanted), count_held(gofers_excerpt), count_held(_tail(text, tokens)))
 
 
 def _tail(text: str, tokens: int) -> str:
-    """The last whole lines that fit."""
+    """Return the last whole lines that fit in `tokens`."""
     kept = []
     for line in reversed(text[-tokens * 4 :].split("\n")):
-        tokens = tokens - count_tokens(line) - 1
+        tokens -= count_tokens(line) + 1
         if tokens < 0:
             break
         kept.append(line)

@@ -1,12 +1,23 @@
-"""The places that an error names, matched to files here even if it came from another machine."""
+"""Finds the places that an error names among the files here, and reads the code around them.
 
+The error may come from another machine, where the paths are different.
+"""
+
+import asyncio
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 
+from subagents.base.errors import UsageError
 from subagents.base.text import plain_spaces
-from subagents.git.repository import Repository
+from subagents.engine import Context
+from subagents.git.repository import MAX_FILE_BYTES, Repository
+from subagents.inputs.files import Files
+from subagents.inputs.lines import quote
+from subagents.inputs.sources import read_each_repository, read_material
+from subagents.secrets.redaction import is_secret_file
 
 _PYTHON = re.compile(r'File \\?"([^"\n]{1,500}?)\\?", line (\d{1,7})')
 _JVM = re.compile(
@@ -22,68 +33,150 @@ _LIBRARY = re.compile(
     r"|rustc|usr/(?:local/go|lib/go[\d.-]*|include)|gems)/|^javax?/"
 )
 
+MAX_PASSAGES = 6
+_LINES_BEFORE = 10
+_LINES_AFTER = 5
+_WIDTH = 200
+
 
 @dataclass(frozen=True)
 class Frame:
+    """A path and a line as an error names them."""
+
     path: str
     line: int
 
 
 @dataclass(frozen=True)
-class Located:
+class LocatedFrame:
+    """The file and line here that a frame stands for."""
+
     repository: Repository
     path: str
     line: int
 
 
+@dataclass(frozen=True)
+class _RepositoryFile:
+    repository: Repository
+    path: str
+
+
 def frames_in(text: str) -> list[Frame]:
-    """Every place named in `text`, those nearest to the failure first."""
+    """Return every place that `text` names, those nearest to the failure first."""
     text = plain_spaces(text)
     # Python alone prints the innermost frame last.
-    found = [(path, line) for path, line in reversed(_PYTHON.findall(text))]
-    found += [(pkg.replace(".", "/") + file, line) for pkg, file, line in _JVM.findall(text)]
-    found += [(path, "".join(line)) for path, *line in _PLACE.findall(_JVM.sub("", text))]
-    frames = (Frame(re.sub(r"\\+", "/", path), int(line)) for path, line in found)
+    places = [(path, line) for path, line in reversed(_PYTHON.findall(text))]
+    places += [
+        (package.replace(".", "/") + file, line) for package, file, line in _JVM.findall(text)
+    ]
+    places += [(path, "".join(line)) for path, *line in _PLACE.findall(_JVM.sub("", text))]
+    frames = (Frame(re.sub(r"\\+", "/", path), int(line)) for path, line in places)
     return list(dict.fromkeys(frames))
 
 
 def locate(
     frames: Sequence[Frame], listings: Sequence[tuple[Repository, list[str]]]
-) -> list[Located]:
-    """The file whose path ends most like each frame's. A tie is not guessed at."""
+) -> list[LocatedFrame]:
+    """Return for each frame the file whose path ends most like it.
+
+    A tie is not guessed at. `listings` has each repository with the paths of its files.
+    """
     names = {frame.path.rpartition("/")[2] for frame in frames}
-    by_name: dict[str, list[tuple[Repository, str]]] = defaultdict(list)
+    by_name: dict[str, list[_RepositoryFile]] = defaultdict(list)
     for repository, paths in listings:
         for path in paths:
             name = path.rpartition("/")[2]
             if name in names:
-                by_name[name].append((repository, path))
+                by_name[name].append(_RepositoryFile(repository, path))
 
     choices = [(frame, _closest(frame, by_name[frame.path.rpartition("/")[2]])) for frame in frames]
     # A trace comes from one program, so its other frames tell which repository is meant.
-    votes = Counter(files[0][0].name for _, files in choices if len(files) == 1)
+    votes = Counter(files[0].repository.name for _, files in choices if len(files) == 1)
     located = []
     for frame, files in choices:
-        most = max((votes[repository.name] for repository, _ in files), default=0)
-        likely = [file for file in files if votes[file[0].name] == most]
+        most_votes = max((votes[file.repository.name] for file in files), default=0)
+        likely = [file for file in files if votes[file.repository.name] == most_votes]
         if len(likely) == 1:
-            located.append(Located(*likely[0], frame.line))
+            located.append(LocatedFrame(likely[0].repository, likely[0].path, frame.line))
     return list(dict.fromkeys(located))
 
 
-def _closest(frame: Frame, files: list[tuple[Repository, str]]) -> list[tuple[Repository, str]]:
-    theirs = frame.path.split("/")
-
-    def likeness(file: tuple[Repository, str]) -> tuple[int, bool, bool]:
-        ours = f"{file[0].name}/{file[1]}".split("/")
-        pairs = list(zip(reversed(theirs), reversed(ours), strict=False))
-        shared = next((n for n, (one, other) in enumerate(pairs) if one != other), len(pairs))
-        return shared, shared > file[1].count("/"), file[0].name.rpartition("/")[2] in theirs
-
-    folders = list(_LIBRARY.finditer(frame.path))
-    if folders:
+def _closest(frame: Frame, files: list[_RepositoryFile]) -> list[_RepositoryFile]:
+    """Return those of the files whose paths are most like the frame's."""
+    library_folders = list(_LIBRARY.finditer(frame.path))
+    if library_folders:
         # An installed copy of the team's own package matches by its whole path; a namesake never.
-        inside = "/" + frame.path[folders[-1].end() :]
-        files = [file for file in files if inside.count("/") > 1 and f"/{file[1]}".endswith(inside)]
-    best = max(map(likeness, files), default=None)
-    return [file for file in files if likeness(file) == best]
+        inside = "/" + frame.path[library_folders[-1].end() :]
+        if inside.count("/") <= 1:
+            return []
+        files = [file for file in files if f"/{file.path}".endswith(inside)]
+    best = max((_likeness(frame, file) for file in files), default=None)
+    return [file for file in files if _likeness(frame, file) == best]
+
+
+def _likeness(frame: Frame, file: _RepositoryFile) -> tuple[int, bool, bool]:
+    """Return a sort key that is higher the more a file's path is like the frame's."""
+    frame_segments = frame.path.split("/")
+    file_segments = f"{file.repository.name}/{file.path}".split("/")
+    shared_at_end = 0
+    for in_frame, in_file in zip(reversed(frame_segments), reversed(file_segments), strict=False):
+        if in_frame != in_file:
+            break
+        shared_at_end += 1
+    has_whole_path = shared_at_end > file.path.count("/")
+    names_repository = file.repository.name.rpartition("/")[2] in frame_segments
+    return shared_at_end, has_whole_path, names_repository
+
+
+@dataclass(frozen=True)
+class Passage:
+    """The code around one line that an error names."""
+
+    path: str
+    line: int
+    # The lines shown, and their redacted text under a heading.
+    lines: range = field(metadata={"json": False})
+    text: str = field(metadata={"json": False})
+
+
+async def passages_for(
+    context: Context, error: str, repositories: Sequence[Repository]
+) -> list[Passage]:
+    """Return the code at the frames that are in `repositories`, nearest to the failure first."""
+    frames = await asyncio.to_thread(frames_in, error)
+    if not frames:
+        return []
+    listings = await read_each_repository(
+        context, repositories, lambda repository: repository.files()
+    )
+    passages: list[Passage] = []
+    places = await asyncio.to_thread(locate, frames, listings)
+    for place in places[: MAX_PASSAGES * 4]:
+        path = Files.of(context, place.repository).name_of(place.path)
+        is_shown = any(passage.path == path and place.line in passage.lines for passage in passages)
+        if len(passages) < MAX_PASSAGES and not is_shown and not is_secret_file(path):
+            with suppress(UsageError):  # The file is binary.
+                passage = await _read_passage(context, place, path)
+                if passage:
+                    passages.append(passage)
+    return passages
+
+
+async def _read_passage(context: Context, place: LocatedFrame, path: str) -> Passage | None:
+    """Return the numbered lines around `place`, under the name `path`, if they can be read."""
+    file = await read_material(Files.of(context, place.repository), place.path, MAX_FILE_BYTES)
+    if file is None:
+        return None
+    lines = file.text.removesuffix("\n").split("\n")
+    if not 0 < place.line <= len(lines):
+        context.span.notice(f"{path} has no line {place.line} here, so it is another version.")
+        return None
+    first = max(1, place.line - _LINES_BEFORE)
+    last = min(len(lines), place.line + _LINES_AFTER)
+    shown = range(first, last + 1)
+    rows = [f"Code of {path}:"]
+    for number in shown:
+        mark = ">" if number == place.line else " "
+        rows.append(f"{mark}{number} {quote(lines[number - 1], context.redact, _WIDTH)}")
+    return Passage(path, place.line, shown, "\n".join(rows))

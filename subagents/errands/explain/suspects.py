@@ -1,4 +1,4 @@
-"""The commits that may have turned a branch red, and the model's pick among them."""
+"""Shows the model the commits that may have broken a branch, and checks its pick among them."""
 
 import re
 
@@ -19,21 +19,27 @@ commit: the id of the one that most likely caused this failure, or empty if none
 async def suspects_text(
     context: Context, repository: Repository, breakage: Breakage, tokens: int
 ) -> str:
-    """Each one's subject and diff, in equal shares."""
+    """Return each suspect commit's subject and diff, in equal shares of `tokens`."""
     share = tokens // len(breakage.suspects)
     parts = []
     for commit in breakage.suspects:
         text = context.redact(f"# Commit {commit.sha[:7]}: {commit.subject[:200]}")
         if await repository.find_commit(commit.sha):
             source = DiffSource(repository, await named_changes(repository, commit.sha))
-            text += f"\n{pack((await read_diff(context, source))[1], share - 30).text}"
+            _, diff = await read_diff(context, source)
+            text += f"\n{pack(diff, share - 30).text}"
         parts.append(start_of(text, share))
     return "\n\n".join(parts)
 
 
 def likely_commit(breakage: Breakage, picked: str) -> BranchCommit | None:
-    """Only a suspect counts. If there is just one since the last green commit, it is that."""
+    """Return the suspect whose id the model `picked`, if it is one.
+
+    If there is just one commit since the last green one, return that whatever the model said.
+    """
     if breakage.culprit:
         return breakage.culprit
     named = re.search("[0-9a-f]{7,64}", picked.lower())
-    return next((one for one in breakage.suspects if named and one.sha.startswith(named[0])), None)
+    if named is None:
+        return None
+    return next((commit for commit in breakage.suspects if commit.sha.startswith(named[0])), None)

@@ -1,4 +1,4 @@
-"""Finding the lines that answer a question. The model picks words and hits; git finds."""
+"""Finds the lines that answer a question. The model picks words and hits, and git searches."""
 
 import asyncio
 import re
@@ -9,12 +9,12 @@ from subagents.base.errors import UsageError
 from subagents.base.text import count, one_line, printable
 from subagents.engine import Context
 from subagents.errands import Errand
-from subagents.errands.file_search.candidates import Candidate, find_candidates
+from subagents.errands.file_search.candidates import Candidate, Shortlist, find_candidates
 from subagents.git.grep import any_of
 from subagents.inputs.files import Files
 from subagents.inputs.lines import quote
-from subagents.inputs.sources import describe, open_repositories
-from subagents.runner import sizing as budget
+from subagents.inputs.sources import describe_repositories, open_repositories
+from subagents.runner import sizing
 from subagents.runner.allowance import allowance_of
 from subagents.runner.prompt import Prompt, Rejected
 from subagents.runner.sizing import Unread
@@ -51,6 +51,8 @@ class SearchRequest:
 
 @dataclass(frozen=True)
 class FoundLine:
+    """One line that a search found. Its path is from the top of the workspace."""
+
     path: str
     line: int
     snippet: str
@@ -59,12 +61,15 @@ class FoundLine:
 
 @dataclass(frozen=True)
 class SearchResult:
+    """The lines that answer a question, the best first, and the terms that were searched for."""
+
     matches: tuple[FoundLine, ...]
     terms: tuple[str, ...]
     read: str
     unread: Unread | None = None
 
 
+# These two classes are the model's output schemas: it reads their names and docstrings.
 @dataclass
 class Plan:
     """What to search for."""
@@ -79,55 +84,89 @@ class Ranking:
     best: list[int]
 
 
+@dataclass(frozen=True)
+class _Offer:
+    """A line that the model may be shown, and the tokens of the listing up to and with it."""
+
+    line: FoundLine
+    total_tokens: int
+
+
 async def file_search(context: Context, request: SearchRequest) -> SearchResult:
-    if not 0 < len(question := request.question.strip()) <= MAX_QUESTION_LENGTH:
+    """Ask the model for search terms, search for them, and let the model pick the best hits."""
+    question = request.question.strip()
+    if not 0 < len(question) <= MAX_QUESTION_LENGTH:
         raise UsageError(f"Ask a question of 1 to {MAX_QUESTION_LENGTH} characters.")
     repositories = await open_repositories(context, request.repo, request.revision)
     asked = context.redact(printable(question))
     question = f"Question: {asked}"
     planning = Prompt(
-        instructions=PLAN_INSTRUCTIONS, content=question, output=Plan, max_tokens=120, check=_terms
+        instructions=PLAN_INSTRUCTIONS,
+        content=question,
+        output=Plan,
+        max_tokens=120,
+        check=_clean_terms,
     )
     allowance = await allowance_of(context)
     allowance = allowance.less(allowance.most_dollars(planning))
-    terms = _terms(await context.engine.runner.ask(context, planning))
+    terms = _clean_terms(await context.engine.runner.ask(context, planning))
 
-    found = await find_candidates(context, repositories, asked, terms)
-    candidates = found.candidates
-    result = SearchResult((), terms, describe(found.searched, request.revision))
-    if not candidates:
+    shortlist = await find_candidates(context, repositories, asked, terms)
+
+    result = SearchResult((), terms, describe_repositories(shortlist.searched, request.revision))
+    if not shortlist.candidates:
         return result
 
     ranking = Prompt(
         instructions=RANK_INSTRUCTIONS, content=question, output=Ranking, max_tokens=100, retries=0
     )
-    most = max(allowance.room_in(ranking), budget.fitting(context, ranking))
-    room = most if request.thorough else allowance.room_in(ranking)
-    offers = await asyncio.to_thread(_offers, context, candidates, found.words, most)
-    shown = [match for match, tokens in offers if tokens <= room] or [offers[0][0]]
+    thorough_room = max(allowance.room_in(ranking), sizing.fitting(context, ranking))
+    room = thorough_room if request.thorough else allowance.room_in(ranking)
+    offers = await asyncio.to_thread(
+        _list_offers, context, shortlist.candidates, shortlist.words, thorough_room
+    )
+    shown = [offer.line for offer in offers if offer.total_tokens <= room]
+    if not shown:
+        shown = [offers[0].line]
 
-    def picked(answer: Ranking) -> tuple[FoundLine, ...]:
+    def pick_lines(answer: Ranking) -> tuple[FoundLine, ...]:
         numbers = [number for number in dict.fromkeys(answer.best) if 0 < number <= len(shown)]
         if answer.best and not numbers:
             raise Rejected(f"Give only the numbers in brackets, from 1 to {len(shown)}.")
         return tuple(shown[number - 1] for number in numbers[:MAX_MATCHES])
 
-    ranking = replace(ranking, content=f"{question}\n\n{_listing(shown)}", check=picked)
-    matches = picked(
-        await context.engine.runner.ask(context, allowance.retry_if_affordable(ranking))
+    ranking = replace(
+        ranking, content=f"{question}\n\n{_numbered_listing(shown)}", check=pick_lines
     )
-    hidden = len(candidates) - len(shown)
-    lines = f"the {hidden:,} least likely of {count(len(candidates), 'hit')}" * bool(hidden)
-    files = count(found.other_files, "less likely file") * bool(found.other_files)
-    what = ", and ".join(filter(None, (lines, files)))
-    if not what:
-        return replace(result, matches=matches)
-    unread = budget.unread(context, what, ranking, offers[-1][1], int(len(shown) < len(offers)))
-    unread = replace(unread, within_reach=len(offers) == len(candidates) and not files)
-    return replace(result, matches=matches, unread=unread)
+    answer = await context.engine.runner.ask(context, allowance.retry_if_affordable(ranking))
+    unread = _price_unread(context, ranking, shortlist, offers, len(shown))
+    return replace(result, matches=pick_lines(answer), unread=unread)
 
 
-def _terms(plan: Plan) -> tuple[str, ...]:
+def _price_unread(
+    context: Context,
+    prompt: Prompt[Ranking],
+    shortlist: Shortlist,
+    offers: list[_Offer],
+    shown: int,
+) -> Unread | None:
+    """Return what is not among the `shown` first offers, with a thorough run's price; else None."""
+    hits = len(shortlist.candidates)
+    omissions = []
+    if shown < hits:
+        omissions.append(f"the {hits - shown:,} least likely of {count(hits, 'hit')}")
+    if shortlist.other_files:
+        omissions.append(count(shortlist.other_files, "less likely file"))
+    if not omissions:
+        return None
+    calls = 1 if shown < len(offers) else 0
+    what = ", and ".join(omissions)
+    unread = sizing.unread(context, what, prompt, offers[-1].total_tokens, calls)
+    return replace(unread, within_reach=len(offers) == hits and not shortlist.other_files)
+
+
+def _clean_terms(plan: Plan) -> tuple[str, ...]:
+    """Return the model's distinct terms without quotes. Raises Rejected if none is usable."""
     cleaned = (one_line(term.strip().strip("`\"'"))[:80] for term in plan.terms)
     terms = {term.lower(): term for term in cleaned if len(term.encode()) > 1}
     if terms:
@@ -135,28 +174,29 @@ def _terms(plan: Plan) -> tuple[str, ...]:
     raise Rejected("Give at least one search term of two or more characters.")
 
 
-def _offers(
-    context: Context, candidates: list[Candidate], words: list[str], most: int
-) -> list[tuple[FoundLine, int]]:
-    """All that a thorough run could show, each with the listing's tokens up to and with it."""
+def _list_offers(
+    context: Context, candidates: list[Candidate], words: list[str], room: int
+) -> list[_Offer]:
+    """Return the first candidates, redacted and shortened, whose listing fits in `room` tokens."""
     focus = re.compile(any_of(words), re.IGNORECASE)
-    offers: list[tuple[FoundLine, int]] = []
+    offers = []
     tokens = 0
-    listed = set()
-    for one in candidates:
-        path = context.redact(Files.of(context, one.repository).name_of(one.hit.path))
-        snippet = quote(one.hit.text.strip(), context.redact, _SNIPPET_WIDTH, focus)
-        tokens += budget.count_tokens(
-            f"[000] {snippet}\n" + ("" if path in listed else f"{path}\n")
-        )
-        if tokens > most:
+    listed_paths = set()
+    for candidate in candidates:
+        hit = candidate.hit
+        path = context.redact(Files.of(context, candidate.repository).name_of(hit.path))
+        snippet = quote(hit.text.strip(), context.redact, _SNIPPET_WIDTH, focus)
+        heading = "" if path in listed_paths else f"{path}\n"
+        tokens += sizing.count_tokens(f"[000] {snippet}\n{heading}")
+        if tokens > room:
             break
-        listed.add(path)
-        offers.append((FoundLine(path, one.hit.line, snippet, one.repository.name), tokens))
+        listed_paths.add(path)
+        offers.append(_Offer(FoundLine(path, hit.line, snippet, candidate.repository.name), tokens))
     return offers
 
 
-def _listing(matches: list[FoundLine]) -> str:
+def _numbered_listing(matches: list[FoundLine]) -> str:
+    """Return the lines as the model reads them: numbered from 1, under their files' paths."""
     by_path = defaultdict(list)
     for number, match in enumerate(matches, 1):
         by_path[match.path].append(f"[{number}] {match.snippet}")
@@ -164,7 +204,9 @@ def _listing(matches: list[FoundLine]) -> str:
 
 
 def _to_text(result: SearchResult) -> str:
-    lines = (f"- {it.repo}: {it.path}:{it.line}: {it.snippet}" for it in result.matches)
+    lines = (
+        f"- {match.repo}: {match.path}:{match.line}: {match.snippet}" for match in result.matches
+    )
     return "\n".join(lines) or "Nothing was found."
 
 

@@ -1,4 +1,4 @@
-"""Finding the lines to offer a model, the likeliest first.
+"""Finds the lines to offer a model, the likeliest first.
 
 There is no index to keep, guard or expire: one `git grep` counts the words in every file, and only
 the most promising files have their lines read and ranked.
@@ -16,12 +16,18 @@ from subagents.base.errors import GitError
 from subagents.base.imports import import_heavy
 from subagents.base.text import readable
 from subagents.engine import Context
-from subagents.errands.file_search.ranking import CountedFile, score_files, score_lines, worth_of
-from subagents.errands.file_search.words import split, words_for
+from subagents.errands.file_search.ranking import (
+    CountedFile,
+    score_files,
+    score_lines,
+    split_identifiers,
+    words_for,
+    worth_of,
+)
 from subagents.git.grep import Hit, any_of, count_lines, count_words, grep
 from subagents.git.repository import Repository
 from subagents.inputs.files import Files
-from subagents.inputs.sources import in_each
+from subagents.inputs.sources import read_each_repository
 from subagents.secrets.redaction import is_secret_file
 
 _MOST_FILES = 80
@@ -30,24 +36,30 @@ _LINES_A_FILE = 150
 
 @dataclass(frozen=True)
 class Candidate:
+    """A line that holds a search word, and its repository."""
+
     repository: Repository
     hit: Hit
 
 
 @dataclass(frozen=True)
 class Shortlist:
+    """The lines that a search found, the likeliest first, and the words that it looked for."""
+
     candidates: list[Candidate]
     words: list[str]
     # The repositories that git could read.
     searched: list[Repository]
-    # Files that hold a word, but whose lines were not read.
+    # How many files hold a word, but did not have their lines read.
     other_files: int
 
 
 @dataclass(frozen=True)
-class _Survey:
+class _WordCounts:
+    """Where the search words occur in one repository, which has `files` searchable files."""
+
     files: int
-    # By word: how often each file holds it, and the files with it in their path.
+    # Both are keyed by word: how often each file holds it, and the files with it in their path.
     counts: dict[str, dict[str, int]]
     named: dict[str, list[str]]
 
@@ -55,71 +67,89 @@ class _Survey:
 async def find_candidates(
     context: Context, repositories: Sequence[Repository], question: str, terms: Sequence[str] = ()
 ) -> Shortlist:
+    """Search the repositories for the words of `question` and `terms`, and rank the hits."""
     await asyncio.to_thread(import_heavy, "bm25s")
     words = words_for(question, terms)
     # Two letters are in nearly every file, so they are looked for only in paths, unless asked for.
-    sought = [word for word in words if len(word.encode()) > 2 or word in map(str.lower, terms)]
-    surveyed = await in_each(
-        context, repositories, lambda one: _survey(context, one, words, sought)
+    grep_words = [word for word in words if len(word.encode()) > 2 or word in map(str.lower, terms)]
+    surveyed = await read_each_repository(
+        context,
+        repositories,
+        lambda repository: _count_words_in(context, repository, words, grep_words),
     )
     surveys = dict(surveyed)
-    rarity = _rarity(words, list(surveys.values()))
-    chosen, total = await asyncio.to_thread(_most_promising, surveys, rarity)
-    sought.sort(key=lambda word: -rarity[word])
-    read = await in_each(
-        context, list(surveys), lambda one: _read(one, chosen[one], surveys[one], sought)
+    rarity = _word_rarity(words, list(surveys.values()))
+    chosen, matching_files = await asyncio.to_thread(_most_promising_files, surveys, rarity)
+    grep_words.sort(key=lambda word: -rarity[word])
+    hit_files = await read_each_repository(
+        context,
+        list(surveys),
+        lambda repository: _read_hits(
+            repository, chosen[repository], surveys[repository], grep_words
+        ),
     )
-    if not read:
+    if not hit_files:
         raise GitError(" ".join(context.span.notices))
-    candidates = await asyncio.to_thread(_likeliest_first, read, rarity)
-    return Shortlist(candidates, words, [one for one, _ in read], max(0, total - _MOST_FILES))
+    candidates = await asyncio.to_thread(_likeliest_first, hit_files, rarity)
+    searched = [repository for repository, _ in hit_files]
+    return Shortlist(candidates, words, searched, other_files=max(0, matching_files - _MOST_FILES))
 
 
 def searchable(context: Context, repository: Repository, paths: list[str]) -> list[str]:
-    """What the caller may not read must not even be counted."""
+    """Return the paths that the caller may read. Other files must not even be counted."""
     is_guarded = context.permissions.guard("read_file")
     prefix = Files.of(context, repository).prefix
-    return [it for it in paths if not (is_secret_file(it) or is_guarded(readable(prefix + it)))]
+    return [
+        path for path in paths if not (is_secret_file(path) or is_guarded(readable(prefix + path)))
+    ]
 
 
-async def _survey(
-    context: Context, repository: Repository, words: list[str], sought: list[str]
-) -> _Survey:
-    def named_files(listed: list[str]) -> tuple[set[str], dict[str, list[str]]]:
-        paths = {path: path.lower() for path in searchable(context, repository, listed)}
-        named = {word: [path for path, low in paths.items() if word in low] for word in words}
-        for word in set(words) - set(sought):
-            named[word] = [path for path in named[word] if word in split(path)]
+async def _count_words_in(
+    context: Context, repository: Repository, words: list[str], grep_words: list[str]
+) -> _WordCounts:
+    """Count `grep_words` in each searchable file's text, and look for all `words` in its path."""
+
+    def match_paths(all_paths: list[str]) -> tuple[set[str], dict[str, list[str]]]:
+        """Return the searchable paths, and for each word those of them that hold it."""
+        paths = {path: path.lower() for path in searchable(context, repository, all_paths)}
+        named = {word: [path for path, lower in paths.items() if word in lower] for word in words}
+        # A word that is too short to grep for must be a whole word of the path.
+        for word in set(words) - set(grep_words):
+            named[word] = [path for path in named[word] if word in split_identifiers(path)]
         return set(paths), named
 
-    async def listing() -> tuple[set[str], dict[str, list[str]]]:
-        return await asyncio.to_thread(named_files, await repository.files())
+    async def list_and_match_paths() -> tuple[set[str], dict[str, list[str]]]:
+        return await asyncio.to_thread(match_paths, await repository.files())
 
-    def allowed(word: str) -> dict[str, int]:
-        return {path: times for path, times in counts.get(word, {}).items() if path in paths}
-
-    (paths, named), counts = await together(listing(), count_words(repository, sought))
-    return _Survey(
-        len(paths), await asyncio.to_thread(lambda: {it: allowed(it) for it in words}), named
+    (paths, named), counts = await together(
+        list_and_match_paths(), count_words(repository, grep_words)
     )
 
+    def counts_in_searchable_files() -> dict[str, dict[str, int]]:
+        return {
+            word: {path: times for path, times in counts.get(word, {}).items() if path in paths}
+            for word in words
+        }
 
-def _rarity(words: list[str], surveys: list[_Survey]) -> dict[str, float]:
-    """BM25's inverse document frequency."""
-    files = sum(one.files for one in surveys)
-    held = {
-        word: sum(max(len(one.counts[word]), len(one.named[word])) for one in surveys)
-        for word in words
-    }
-    return {word: math.log(1 + (files - n + 0.5) / (n + 0.5)) for word, n in held.items()}
+    return _WordCounts(len(paths), await asyncio.to_thread(counts_in_searchable_files), named)
 
 
-def _most_promising(
-    surveys: dict[Repository, _Survey], rarity: dict[str, float]
+def _word_rarity(words: list[str], surveys: list[_WordCounts]) -> dict[str, float]:
+    """Return each word's inverse document frequency, as BM25 defines it."""
+    files = sum(survey.files for survey in surveys)
+    rarity = {}
+    for word in words:
+        holders = sum(max(len(survey.counts[word]), len(survey.named[word])) for survey in surveys)
+        rarity[word] = math.log(1 + (files - holders + 0.5) / (holders + 0.5))
+    return rarity
+
+
+def _most_promising_files(
+    surveys: dict[Repository, _WordCounts], rarity: dict[str, float]
 ) -> tuple[dict[Repository, list[str]], int]:
-    """The files with the most of the rarest words, and the number of those with any."""
-    rough = []
-    total = 0
+    """Return the files with the most of the rarest words, and how many files hold any word."""
+    finalists = []
+    matching_files = 0
     for repository, survey in surveys.items():
         scores: dict[str, float] = defaultdict(float)
         for word, weight in rarity.items():
@@ -127,24 +157,37 @@ def _most_promising(
                 scores[path] += weight * times / (times + 1.5)
             for path in survey.named[word]:
                 scores[path] += weight / 2
-        total += len(scores)
-        best: list[tuple[float, str]] = []
-        for path in sorted(scores, key=scores.__getitem__, reverse=True):
-            if len(best) == _MOST_FILES and scores[path] <= best[0][0]:
-                break
-            add = heapq.heappush if len(best) < _MOST_FILES else heapq.heappushpop
-            add(best, (scores[path] * worth_of(path), path))
-        rough += [(score, path, repository) for score, path in best]
+        matching_files += len(scores)
+        finalists += [(-score, path, repository) for score, path in _best_by_worth(scores)]
+    finalists.sort(key=lambda finalist: finalist[:2])
     chosen = defaultdict(list)
-    for _, path, repository in sorted(rough, key=lambda it: (-it[0], it[1]))[:_MOST_FILES]:
+    for _, path, repository in finalists[:_MOST_FILES]:
         chosen[repository].append(path)
-    return chosen, total
+    return chosen, matching_files
 
 
-async def _read(
-    repository: Repository, paths: list[str], survey: _Survey, rarest_first: list[str]
+def _best_by_worth(scores: dict[str, float]) -> list[tuple[float, str]]:
+    """Return the best files with their scores, once tests, prose and generated files count less."""
+    heap: list[tuple[float, str]] = []
+    for path in sorted(scores, key=scores.__getitem__, reverse=True):
+        entry = (scores[path] * worth_of(path), path)
+        if len(heap) < _MOST_FILES:
+            heapq.heappush(heap, entry)
+        elif scores[path] > heap[0][0]:
+            heapq.heappushpop(heap, entry)
+        else:
+            # A file's worth never raises its score, so no later file can get in.
+            break
+    return heap
+
+
+async def _read_hits(
+    repository: Repository, paths: list[str], survey: _WordCounts, rarest_first: list[str]
 ) -> list[CountedFile]:
-    """The lines that hold a word; of a file that is only named like one, its first."""
+    """Return each file with its lines that hold a word.
+
+    A file that has a word only in its path gets its first line.
+    """
     if not paths:
         return []
     counts = {
@@ -155,29 +198,33 @@ async def _read(
     # In a long file, common words must not crowd out the rare ones.
     rare = [word for word in rarest_first if any(word in counts[path] for path in crowded)]
 
-    async def lines(pattern: str, files: list[str], most: int) -> tuple[Hit, ...]:
+    async def grep_lines(pattern: str, files: list[str], per_file: int) -> tuple[Hit, ...]:
         if not files:
             return ()
-        found = await grep(
+        result = await grep(
             repository,
             [pattern],
             regex=True,
             ignore_case=True,
-            paths=_literally(files),
-            per_file=most,
-            limit=most * len(files),
+            paths=_literal_pathspecs(files),
+            per_file=per_file,
+            limit=per_file * len(files),
         )
-        return found.hits
+        return result.hits
 
-    reading = together(
-        lines(any_of(rarest_first), [path for path in paths if counts[path]], _LINES_A_FILE),
-        lines(any_of(rare[: len(rare) // 2 or 1]), crowded, _LINES_A_FILE // 3),
-        lines("[^[:space:]]", [path for path in paths if not counts[path]], 1),
+    with_words = [path for path in paths if counts[path]]
+    only_named = [path for path in paths if not counts[path]]
+    rarest_half = rare[: max(1, len(rare) // 2)]
+    searches = together(
+        grep_lines(any_of(rarest_first), with_words, per_file=_LINES_A_FILE),
+        grep_lines(any_of(rarest_half), crowded, per_file=_LINES_A_FILE // 3),
+        grep_lines("[^[:space:]]", only_named, per_file=1),
     )
-    found, sizes = await together(reading, count_lines(repository, _literally(paths)))
+    results, sizes = await together(searches, count_lines(repository, _literal_pathspecs(paths)))
     hits: dict[str, dict[int, Hit]] = defaultdict(dict)
-    for hit in (hit for some in found for hit in some):
-        hits[hit.path][hit.line] = hit
+    for search_hits in results:
+        for hit in search_hits:
+            hits[hit.path][hit.line] = hit
     return [
         CountedFile(path, counts[path], sizes.get(path, 0), [*hits[path].values()])
         for path in paths
@@ -185,18 +232,19 @@ async def _read(
     ]
 
 
-def _literally(paths: list[str]) -> list[str]:
+def _literal_pathspecs(paths: list[str]) -> list[str]:
     return [f":(literal){path}" for path in paths]
 
 
 def _likeliest_first(
-    read: list[tuple[Repository, list[CountedFile]]], rarity: dict[str, float]
+    hit_files: list[tuple[Repository, list[CountedFile]]], rarity: dict[str, float]
 ) -> list[Candidate]:
-    files = [(repository, one) for repository, documents in read for one in documents]
-    scores = score_files([one for _, one in files], rarity)
+    """Return every hit, ordered by its file's score times its own score within that file."""
+    files = [(repository, file) for repository, counted in hit_files for file in counted]
+    scores = score_files([file for _, file in files], rarity)
     lines = [
         (score * share, Candidate(repository, hit))
-        for score, (repository, document) in zip(scores, files, strict=True)
-        for share, hit in score_lines(document.hits, rarity)
+        for score, (repository, file) in zip(scores, files, strict=True)
+        for share, hit in score_lines(file.hits, rarity)
     ]
     return [candidate for _, candidate in sorted(lines, key=lambda pair: -pair[0])]

@@ -1,4 +1,4 @@
-"""Replaying real commits as searches: the subject is the question, its changed files the answer."""
+"""Replays real commits as searches: the subject is the question, its changed files the answer."""
 
 import asyncio
 from collections import Counter
@@ -10,8 +10,7 @@ from subagents.base.imports import import_heavy
 from subagents.base.text import readable
 from subagents.engine import Context
 from subagents.errands.file_search.candidates import find_candidates, searchable
-from subagents.errands.file_search.ranking import bm25
-from subagents.errands.file_search.words import split
+from subagents.errands.file_search.ranking import bm25, split_identifiers
 from subagents.git.queries import read_objects
 from subagents.git.replays import commits_to_replay
 from subagents.git.repository import MAX_FILE_BYTES, Repository
@@ -25,17 +24,19 @@ _BLOBS_AT_ONCE = 50
 
 @dataclass(frozen=True)
 class SearchReplay:
+    """One commit, and the files that Gofer and plain BM25 find for its subject."""
+
     sha: str
     question: str
     changed: list[str]
-    # The first five files of each.
+    # These are the first five files that each method finds.
     gofer: list[str]
     bm25: list[str]
 
 
 @dataclass(frozen=True)
 class Placings:
-    """The commits that had a changed file first, and among the first five."""
+    """How many commits had a changed file in first place, and among the first five."""
 
     first: int
     top_five: int
@@ -43,6 +44,8 @@ class Placings:
 
 @dataclass(frozen=True)
 class SearchEvaluation:
+    """How Gofer's search compares with plain BM25 on one repository."""
+
     repo: str
     commits: int
     gofer: Placings
@@ -53,7 +56,10 @@ class SearchEvaluation:
 async def evaluate_search(
     context: Context, repo: str | None, most: int, progress: Callable[[SearchReplay], None]
 ) -> SearchEvaluation:
-    """No model adds terms or picks hits, so this measures the order in which they are offered."""
+    """Replay up to `most` commits, and call `progress` after each.
+
+    No model adds terms or picks hits, so this measures the order in which hits are offered.
+    """
     repository = await select_one(context, repo)
     baseline = _PlainBm25(context)
     await asyncio.to_thread(import_heavy, "bm25s")
@@ -66,10 +72,17 @@ async def evaluate_search(
             continue
         before = await repository.at(parent)
         question = context.redact(message.strip().partition("\n")[0])
-        found = await find_candidates(context, [before], question)
-        ours = list(dict.fromkeys(one.hit.path for one in found.candidates))[:_TOP]
-        paths = (changed, ours, await baseline.best(before, question))
-        replays.append(SearchReplay(sha, question, *([*map(readable, it)] for it in paths)))
+        shortlist = await find_candidates(context, [before], question)
+        gofers_paths = dict.fromkeys(candidate.hit.path for candidate in shortlist.candidates)
+        replays.append(
+            SearchReplay(
+                sha,
+                question,
+                changed=[readable(path) for path in changed],
+                gofer=[readable(path) for path in list(gofers_paths)[:_TOP]],
+                bm25=[readable(path) for path in await baseline.best(before, question)],
+            )
+        )
         progress(replays[-1])
         if len(replays) == most:
             break
@@ -81,54 +94,66 @@ async def evaluate_search(
 
     def placings(files_of: Callable[[SearchReplay], list[str]]) -> Placings:
         def within(places: int) -> int:
-            return sum(not set(one.changed).isdisjoint(files_of(one)[:places]) for one in replays)
+            return sum(
+                not set(replay.changed).isdisjoint(files_of(replay)[:places]) for replay in replays
+            )
 
         return Placings(within(1), within(_TOP))
 
-    gofer = placings(lambda one: one.gofer)
-    plain = placings(lambda one: one.bm25)
+    gofer = placings(lambda replay: replay.gofer)
+    plain = placings(lambda replay: replay.bm25)
     return SearchEvaluation(repository.name, len(replays), gofer, plain, replays)
 
 
 class _PlainBm25:
-    """Every text file's path and whole content, with identifiers split, under bm25s's defaults."""
+    """The baseline: bm25s's defaults over each text file's path and content, identifiers split."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._words: dict[str, Counter[str]] = {}
+        self._words_by_blob: dict[str, Counter[str]] = {}
 
     async def best(self, repository: Repository, question: str) -> list[str]:
+        """Return the paths of the five files that rank highest for `question`."""
         listing = await repository.git("ls-tree", "-r", "-z", "-l", str(repository.revision))
         blobs = {}
         for entry in listing.names:
-            about, _, path = entry.partition("\t")
-            mode, _, blob, size = about.split()
+            details, _, path = entry.partition("\t")
+            mode, _, blob, size = details.split()
             if mode.startswith("100") and size.isdigit() and int(size) <= MAX_FILE_BYTES:
                 blobs[path] = blob
         blobs = {path: blobs[path] for path in searchable(self._context, repository, [*blobs])}
-        unread = list(set(blobs.values()) - self._words.keys())
-        for at in range(0, len(unread), _BLOBS_AT_ONCE):
-            self._learn(await read_objects(repository.git, unread[at : at + _BLOBS_AT_ONCE]))
+        unread = list(set(blobs.values()) - self._words_by_blob.keys())
+        for start in range(0, len(unread), _BLOBS_AT_ONCE):
+            batch = unread[start : start + _BLOBS_AT_ONCE]
+            self._count_blob_words(await read_objects(repository.git, batch))
         return await asyncio.to_thread(self._rank, blobs, question)
 
-    def _learn(self, contents: dict[str, bytes]) -> None:
+    def _count_blob_words(self, contents: dict[str, bytes]) -> None:
+        """Count and keep the words of each blob. A binary one has none."""
         for blob, data in contents.items():
             text = "" if b"\0" in data[:8000] else data.decode(errors="replace")
-            self._words[blob] = Counter(split(text))
+            self._words_by_blob[blob] = Counter(split_identifiers(text))
 
     def _rank(self, blobs: dict[str, str], question: str) -> list[str]:
+        """Return the five best paths for `question`. `blobs` has each path's object id."""
         from bm25s.stopwords import STOPWORDS_EN_PLUS  # type: ignore[import-untyped]
 
-        asked = [word for word in dict.fromkeys(split(question)) if word not in STOPWORDS_EN_PLUS]
-        paths = [path for path, blob in blobs.items() if self._words[blob]]
+        asked = [
+            word
+            for word in dict.fromkeys(split_identifiers(question))
+            if word not in STOPWORDS_EN_PLUS
+        ]
+        paths = [path for path, blob in blobs.items() if self._words_by_blob[blob]]
         if not (asked and paths):
             return []
 
         def document(path: str) -> list[str]:
             # Other words only add to its length, so one filler for them all gives the same scores.
-            words = self._words[blobs[path]]
+            words = self._words_by_blob[blobs[path]]
             held = [word for word in asked for _ in range(words[word])]
-            return split(path) + held + [" "] * (words.total() - len(held))
+            return split_identifiers(path) + held + [" "] * (words.total() - len(held))
 
         scores = bm25(list(map(document, paths))).get_scores(asked)
-        return [paths[at] for at in (-scores).argsort(kind="stable")[:_TOP] if scores[at] > 0]
+        return [
+            paths[index] for index in (-scores).argsort(kind="stable")[:_TOP] if scores[index] > 0
+        ]

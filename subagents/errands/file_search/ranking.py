@@ -1,4 +1,7 @@
-"""Ordering files by BM25 over their text, paths and definitions, and then their lines."""
+"""Chooses the words to search for, and ranks files and lines by them.
+
+Files are ranked by BM25 over their text, paths and definitions.
+"""
 
 import logging
 import re
@@ -6,7 +9,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from subagents.errands.file_search.words import split
 from subagents.git.grep import Hit
 
 _DEFINITION = re.compile(
@@ -20,14 +22,21 @@ _GENERATED = re.compile(
     r"|(?:^|/)(?:vendor|dist|node_modules)/"
 )
 _MINIFIED_WIDTH = 1000
-_MOST_TIMES = 100
+_MOST_OCCURRENCES = 100
 _MOST_LINES = 5000
 # What a word counts for in a file's text, its path, its name and its definitions.
 _FIELD_WEIGHTS = (1.0, 1.0, 0.3, 0.4)
 
+_IDENTIFIER_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
+_NAME = re.compile(r"\w[\w.-]*\w")
+_WORD_ENDING = re.compile(r"(?<=\w{4})(?:ing|ed|ies|es|ions?|e|y)$|(?<=\w\w[^s])s$")
+_MOST_WORDS = 24
+
 
 @dataclass(frozen=True)
 class CountedFile:
+    """A file that holds search words: their counts, its length in lines, and the lines found."""
+
     path: str
     # How often the whole file holds each word.
     counts: Mapping[str, int]
@@ -36,68 +45,119 @@ class CountedFile:
 
 
 def worth_of(path: str) -> float:
-    """What people look for is seldom generated, and more often code than its tests or prose."""
+    """Return a factor of at most 1 for a file's score, by its path.
+
+    What people look for is seldom generated, and more often code than its tests or prose.
+    """
     if _GENERATED.search(path):
         return 0.2
     return 0.8 if _TEST.search(path) or _PROSE.search(path) else 1
 
 
 def bm25(documents: list[list[str]], b: float = 0.75) -> Any:
+    """Return a bm25s index of the documents.
+
+    `b` is how much a document's length counts against it.
+    """
     from bm25s import BM25  # type: ignore[import-untyped]
 
-    # It turns its own debugging on, which would fill the bot's log.
+    # bm25s turns its own debugging on, which would fill the bot's log.
     logging.getLogger("bm25s").setLevel(logging.WARNING)
     index = BM25(b=b)
-    # It cannot index a corpus with no word in it.
+    # bm25s cannot index a corpus with no word in it.
     index.index([document or [" "] for document in documents], show_progress=False)
     return index
 
 
 def score_files(documents: Sequence[CountedFile], rarity: Mapping[str, float]) -> list[float]:
-    """`rarity` is from all files: among these, which were chosen for them, no word is rare."""
+    """Return a score for each file, summed over its text, path, name and definitions.
+
+    `rarity` comes from all files: among these, which were chosen for the words, no word is rare.
+    """
     scores = [0.0] * len(documents)
-    fields = zip(*(_fields(one, list(rarity)) for one in documents), strict=True)
+    fields = zip(*(_bm25_fields(file, list(rarity)) for file in documents), strict=True)
     for field, weight in zip(fields, _FIELD_WEIGHTS, strict=False):
         index = bm25(list(field), b=0.5)
         for word in rarity.keys() & index.vocab_dict.keys():
-            found = index.get_scores([word])
-            for at, share in enumerate((found / found.max()).tolist()):
-                scores[at] += weight * rarity[word] * share
-    return [score * _worth(one) for score, one in zip(scores, documents, strict=True)]
+            word_scores = index.get_scores([word])
+            for position, share in enumerate((word_scores / word_scores.max()).tolist()):
+                scores[position] += weight * rarity[word] * share
+    return [score * _file_worth(file) for score, file in zip(scores, documents, strict=True)]
 
 
 def score_lines(hits: Sequence[Hit], rarity: Mapping[str, float]) -> Iterator[tuple[float, Hit]]:
-    """One file's hits, the best as 1. The others fall off, so that many files get a place."""
+    """Yield one file's hits with their scores, the best first with a score of 1.
+
+    The later scores fall off, so that many files get a place.
+    """
 
     def score(hit: Hit) -> float:
         text = hit.text.lower()
-        held = sum(weight for word, weight in rarity.items() if word in text)
-        return (held or 1) * (1.6 if _DEFINITION.match(hit.text[:300]) else 1)
+        rarity_sum = sum(weight for word, weight in rarity.items() if word in text)
+        return (rarity_sum or 1) * (1.6 if _DEFINITION.match(hit.text[:300]) else 1)
 
     scored = sorted(((score(hit), hit) for hit in hits), key=lambda pair: -pair[0])
-    for place, (own, hit) in enumerate(scored):
-        yield (1 + own / scored[0][0]) / 2 / (1 + place / 3), hit
+    for place, (hit_score, hit) in enumerate(scored):
+        share_of_best = hit_score / scored[0][0]
+        yield (1 + share_of_best) / 2 / (1 + place / 3), hit
 
 
-def _fields(document: CountedFile, words: list[str]) -> list[list[str]]:
-    def parts(text: str) -> list[str]:
-        """Its split identifiers, each as the word that it is a form of."""
-        whole = [word for word in words if not word.isalpha() and word in text.lower()]
-        return whole + [
-            next((it for it in words if part == it or (it[2:] and it in part)), part)
-            for part in split(text)
-        ]
-
-    text = [word for word, times in document.counts.items() for _ in range(min(times, _MOST_TIMES))]
-    starts = (hit.text[:300] for hit in document.hits)
-    defined = "\n".join(line for line in starts if _DEFINITION.match(line))
-    name = document.path.rpartition("/")[2]
-    # The rest of the file was not read, but BM25 has to know how long it is.
-    rest = [" "] * min(document.lines, _MOST_LINES)
+def _bm25_fields(file: CountedFile, words: list[str]) -> list[list[str]]:
+    """Return the tokens of a file's text, path, name and definitions, in that order."""
+    text = []
+    for word, times in file.counts.items():
+        text += [word] * min(times, _MOST_OCCURRENCES)
+    line_starts = (hit.text[:300] for hit in file.hits)
+    definitions = "\n".join(line for line in line_starts if _DEFINITION.match(line))
+    name = file.path.rpartition("/")[2]
     name = name.rpartition(".")[0] or name
-    return [text + rest, parts(document.path), parts(name), parts(defined) + rest]
+    # The rest of the file was not read, but BM25 has to know how long it is.
+    filler = [" "] * min(file.lines, _MOST_LINES)
+    return [
+        text + filler,
+        _tokenize(file.path, words),
+        _tokenize(name, words),
+        _tokenize(definitions, words) + filler,
+    ]
 
 
-def _worth(document: CountedFile) -> float:
-    long = sum(len(hit.text) > _MINIFIED_WIDTH for hit in document.hits)
-    return 0.2 if long * 2 > len(document.hits) else worth_of(document.path)
+def _tokenize(text: str, words: list[str]) -> list[str]:
+    """Split the identifiers in `text`. A part that is a form of a search word becomes that word."""
+    # Splitting would lose a search word that has digits or punctuation.
+    tokens = [word for word in words if not word.isalpha() and word in text.lower()]
+    for part in split_identifiers(text):
+        matching = (word for word in words if part == word or (len(word) > 2 and word in part))
+        tokens.append(next(matching, part))
+    return tokens
+
+
+def _file_worth(file: CountedFile) -> float:
+    """Return the factor for a file's score, which is lowest if its lines look minified."""
+    long_lines = sum(len(hit.text) > _MINIFIED_WIDTH for hit in file.hits)
+    return 0.2 if long_lines * 2 > len(file.hits) else worth_of(file.path)
+
+
+def split_identifiers(text: str) -> list[str]:
+    """Return the words in identifiers: parse, http and header for `parseHTTPHeader`."""
+    return [part.lower() for part in _IDENTIFIER_PART.findall(text) if len(part) > 1]
+
+
+def stem(word: str) -> str:
+    """Return the start that a word's forms share, so that a literal search finds them all."""
+    return _WORD_ENDING.sub("", word)
+
+
+def words_for(question: str, terms: Sequence[str]) -> list[str]:
+    """Return the words to search for, in lower case.
+
+    They are each term whole, the stems of the terms' and the question's words, and the question's
+    identifiers.
+    """
+    from bm25s.stopwords import STOPWORDS_EN_PLUS  # type: ignore[import-untyped]
+
+    words = split_identifiers(" ".join([*terms, question]))
+    parts = [stem(word) for word in words if word not in STOPWORDS_EN_PLUS]
+    names = [name.lower() for name in _NAME.findall(question) if len(split_identifiers(name)) > 1]
+    # A term that is one plain word is found by its stem, and must not count twice.
+    whole = [term.lower() for term in terms if stem(term.lower()) not in parts]
+    return list(dict.fromkeys([*whole, *parts, *names]))[:_MOST_WORDS]

@@ -1,9 +1,8 @@
-"""A commit message. The model fills in fields; code assembles the message and checks it."""
+"""Writes a commit message. The model fills in fields; code assembles the message and checks it."""
 
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Self
 
 from subagents.base.concurrency import together
@@ -12,18 +11,23 @@ from subagents.base.text import count, one_line, shorten
 from subagents.checkouts.repo_settings import settings_of, table_heading
 from subagents.engine import Context
 from subagents.errands import Errand, Upstream
-from subagents.errands.git_commit_msg.conventions import CommitStyle, Conventions
-from subagents.errands.git_commit_msg.history import conventions_of, squashed_subjects
+from subagents.errands.git_commit_msg.conventions import (
+    CommitStyle,
+    Conventions,
+    conventions_of,
+    squashed_subjects,
+)
 from subagents.errands.git_commit_msg.message import Draft, assemble, draft_type, omissions
+from subagents.git.repository import Repository
 from subagents.inputs.diffs.collector import BARRED, Collector
 from subagents.inputs.diffs.given import is_patch
-from subagents.inputs.diffs.packing import THOROUGH_TOKENS, pack
+from subagents.inputs.diffs.packing import THOROUGH_TOKENS, PackedDiff, pack
 from subagents.inputs.diffs.parser import IN_CONFLICT
 from subagents.inputs.diffs.report import (
     DiffReport,
     for_each_part,
-    left_out,
-    report_on,
+    price_unread_diff,
+    report_on_diff,
     warning_even_on_failure,
 )
 from subagents.inputs.diffs.source import DiffRequest, DiffSource, find_source, read_diff
@@ -77,7 +81,7 @@ class CommitRequest(DiffRequest):
 
     @classmethod
     def from_text(cls, text: str) -> Self:
-        """A patch, `api` or `api main..fix`. Any other words are a hint."""
+        """Return the request for a patch, `api` or `api main..fix`. Any other words are a hint."""
         request = super().from_text(text)
         if request.text and not is_patch(request.text):
             return cls(hint=shorten(text.strip(), MAX_HINT_LENGTH))
@@ -86,13 +90,15 @@ class CommitRequest(DiffRequest):
 
 @dataclass(frozen=True, kw_only=True)
 class CommitMessage(DiffReport):
+    """The result of the errand: a whole commit message, and which changes it describes."""
+
     message: str
     # "staged", "working", "range" or "patch".
     source: str
 
 
 class NothingToCommit(GoferError):
-    pass
+    """The error for a diff with no change that can be described."""
 
 
 @dataclass
@@ -109,6 +115,7 @@ async def git_commit_msg(context: Context, request: CommitRequest) -> CommitMess
 async def write_message(
     context: Context, source: DiffSource, request: CommitRequest
 ) -> CommitMessage:
+    """Read the diff of `source` and the repository's conventions, and write the message."""
     if source.material and not is_patch(source.material.text):
         raise UsageError(f"There is no patch in {source.label}. Attach the output of git diff.")
     style = request.style
@@ -121,42 +128,56 @@ async def write_message(
         squashed_subjects(source),
     )
     _require_something_to_describe(source, diff)
-    report = report_on(context, source, diff)
+    report = report_on_diff(context, source, diff)
     instructions = HISTORY_INSTRUCTIONS if conventions.habits else INSTRUCTIONS
 
-    def finish(draft: Draft) -> str:
+    def to_message(draft: Draft) -> str:
+        """Return the message for a draft, or raise Rejected so that the model tries again."""
         message = assemble(
             draft,
             conventions=conventions,
             instructions=instructions,
-            paths=[one.path for one in diff.files],
+            paths=[file.path for file in diff.files],
             header_only=bool(request.to_shorten),
         )
         if REDACTED in context.redact(message):
             raise Rejected("The message quotes a secret, or what stands for one. Leave that out.")
         return message
 
-    bare = Prompt(
+    base_prompt = Prompt(
         instructions=instructions,
         content=_briefing(context, request, conventions, squashed),
         output=draft_type(conventions.types),
         max_tokens=_MAX_TOKENS,
-        check=finish,
+        check=to_message,
     )
     with warning_even_on_failure(report):
         allowance = await allowance_of(context)
-        packed = await asyncio.to_thread(pack, diff, _room(bare, allowance))
+        packed = await asyncio.to_thread(pack, diff, _room_for_diff(base_prompt, allowance))
         text = packed.text
         if request.thorough and packed.has_more:
             packed = await asyncio.to_thread(pack, diff, THOROUGH_TOKENS)
-            ask = partial(_summarize_part, context)
-            parts = packed.parts(fitting(context, _part_prompt("")))
-            summaries = "\n".join(await for_each_part(parts, ask))
+            summaries = await _summarize_in_parts(context, packed)
             text += f"\n\n# The whole diff, summarised in parts\n{summaries}"
-        draft = await context.engine.runner.ask(context, _with_diff(bare, text, diff, allowance))
-        unread = left_out(context, diff, packed, _part_prompt(""), more_calls=1)
+        draft = await context.engine.runner.ask(
+            context, _prompt_with_diff(base_prompt, text, diff, allowance)
+        )
+        unread = price_unread_diff(context, diff, packed, _part_prompt(""), more_calls=1)
 
-    message = finish(draft)
+    message = to_message(draft)
+    _add_notices(context, message, conventions, repository, style)
+    origin = source.changes.source if source.changes else "patch"
+    return CommitMessage(**vars(replace(report, unread=unread)), message=message, source=origin)
+
+
+def _add_notices(
+    context: Context,
+    message: str,
+    conventions: Conventions,
+    repository: Repository | None,
+    style: CommitStyle | None,
+) -> None:
+    """Tell the author what to check in the message, and if another style would fit the log."""
     if "\n\nBREAKING CHANGE:" in message:
         context.span.notice("Marked as a breaking change, which can set off a major release.")
     for notice in omissions(conventions):
@@ -168,17 +189,18 @@ async def write_message(
         )
     elif style == "history" and not conventions.examples:
         context.span.notice("There is no log to follow, so this is a Conventional Commit.")
-    origin = source.changes.source if source.changes else "patch"
-    return CommitMessage(**vars(replace(report, unread=unread)), message=message, source=origin)
 
 
 def _require_something_to_describe(source: DiffSource, diff: Collector) -> None:
-    changed = [one for one in diff.files if one.added or one.removed or one.change or one.kind]
+    """Raise NothingToCommit if the diff is empty, or has only conflicts and guarded files."""
+    changed = [
+        file for file in diff.files if file.added or file.removed or file.change or file.kind
+    ]
     if not changed:
         raise NothingToCommit(f"Nothing to commit: no change in {source.label}.")
-    if any(one.kind not in (IN_CONFLICT, BARRED) for one in changed):
+    if any(file.kind not in (IN_CONFLICT, BARRED) for file in changed):
         return
-    conflicts = [one.path for one in changed if one.kind == IN_CONFLICT]
+    conflicts = [file.path for file in changed if file.kind == IN_CONFLICT]
     if conflicts:
         raise NothingToCommit(
             f"Nothing to describe yet: {count(len(conflicts), 'unresolved conflict')} "
@@ -194,27 +216,14 @@ def _require_something_to_describe(source: DiffSource, diff: Collector) -> None:
 def _briefing(
     context: Context, request: CommitRequest, conventions: Conventions, squashed: Sequence[str]
 ) -> str:
-    rules = conventions.rules
-    needs = [
-        f"A {part} is required." for part in ("scope", "body") if rules.forbids(f"{part}-empty")
-    ]
-    longest = rules.number("header-max-length")
-    if longest and longest < 100:
-        whole = (
-            "The whole first line has"
-            if conventions.habits
-            else "Type, scope and subject together have"
-        )
-        needs.append(f"{whole} at most {longest} characters.")
-    habits = conventions.habits
-    if habits:
-        needs.append(f"Subjects here have about {habits.usual_length} characters.")
-        needs += [] if habits.has_bodies else ["Messages here hardly ever have a body."]
+    """Return the prompt's sections before the diff: examples, scopes, rules and the hint."""
+
     scopes = "Allowed scopes" if conventions.has_fixed_scopes else "Usual scopes"
+    # Each section has its text, and the most tokens that it may take.
     sections = {
         "Recent commits": ("\n".join(conventions.examples), 250),
         scopes: (", ".join(conventions.scopes), 250),
-        "Rules": (" ".join(needs), 100),
+        "Rules": (_describe_rules(conventions), 100),
         "Commits that this one replaces": ("\n".join(squashed), 250),
         "The author's hint": ((request.hint or "").strip(), MAX_HINT_LENGTH),
         "Say this in a shorter subject, with no body": (request.to_shorten or "", 150),
@@ -226,22 +235,47 @@ def _briefing(
     )
 
 
-def _room(bare: Prompt[Draft], allowance: Allowance) -> int:
-    once = replace(bare, retries=0)
-    retry = allowance.most_dollars(bare) - allowance.most_dollars(once)
-    return max(
-        allowance.less(retry + _RETRY_ROOM * allowance.tariff.input).room_in(once), _RETRY_ROOM
-    )
+def _describe_rules(conventions: Conventions) -> str:
+    """Return the rules and habits that the model must follow itself, as sentences."""
+    rules = conventions.rules
+    habits = conventions.habits
+    sentences = []
+    for part in ("scope", "body"):
+        if rules.forbids(f"{part}-empty"):
+            sentences.append(f"A {part} is required.")
+    longest = rules.number("header-max-length")
+    if longest and longest < 100:
+        whole = "The whole first line has" if habits else "Type, scope and subject together have"
+        sentences.append(f"{whole} at most {longest} characters.")
+    if habits:
+        sentences.append(f"Subjects here have about {habits.usual_length} characters.")
+        if not habits.has_bodies:
+            sentences.append("Messages here hardly ever have a body.")
+    return " ".join(sentences)
 
 
-def _with_diff(
-    bare: Prompt[Draft], text: str, diff: Collector, allowance: Allowance
+def _room_for_diff(base_prompt: Prompt[Draft], allowance: Allowance) -> int:
+    """Return how many tokens of diff the first call may have, so that a retry is affordable."""
+    without_retry = replace(base_prompt, retries=0)
+    retry_dollars = allowance.most_dollars(base_prompt) - allowance.most_dollars(without_retry)
+    retry_dollars += _RETRY_ROOM * allowance.tariff.input
+    return max(allowance.less(retry_dollars).room_in(without_retry), _RETRY_ROOM)
+
+
+def _prompt_with_diff(
+    base_prompt: Prompt[Draft], text: str, diff: Collector, allowance: Allowance
 ) -> Prompt[Draft]:
-    prompt = replace(bare, content=bare.content + text)
+    """Return the prompt with the diff's `text`.
+
+    A retry gets less of the diff if all is too dear.
+    """
+    prompt = replace(base_prompt, content=base_prompt.content + text)
 
     def for_retry() -> str:
         is_affordable = allowance.most_dollars(prompt) <= allowance.dollars
-        return prompt.content if is_affordable else bare.content + pack(diff, _RETRY_ROOM).text
+        return (
+            prompt.content if is_affordable else base_prompt.content + pack(diff, _RETRY_ROOM).text
+        )
 
     return replace(prompt, retry_content=for_retry)
 
@@ -252,11 +286,19 @@ def _part_prompt(part: str) -> Prompt[PartSummary]:
     )
 
 
-async def _summarize_part(context: Context, part: str) -> str:
-    return f"- {(await context.engine.runner.ask(context, _part_prompt(part))).summary}"
+async def _summarize_in_parts(context: Context, packed: PackedDiff) -> str:
+    """Have the model summarise each part of a large diff, and return the summaries as a list."""
+
+    async def summarize(part: str) -> str:
+        answer = await context.engine.runner.ask(context, _part_prompt(part))
+        return f"- {answer.summary}"
+
+    parts = packed.parts(fitting(context, _part_prompt("")))
+    return "\n".join(await for_each_part(parts, summarize))
 
 
 def _with_upstream(request: CommitRequest, upstream: Upstream) -> CommitRequest:
+    """Add the results of a pipeline's earlier tasks to the hint."""
     if upstream.results:
         hint = " ".join([request.hint or "", *upstream.results.values()]).strip()
         request = replace(request, hint=shorten(hint, MAX_HINT_LENGTH))

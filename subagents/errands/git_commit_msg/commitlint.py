@@ -1,4 +1,4 @@
-"""A repository's commitlint settings, as far as they are literal. Code never runs."""
+"""Reads a repository's commitlint settings, as far as they are literal. Their code never runs."""
 
 import json
 import re
@@ -25,12 +25,21 @@ _CODE_FILES = tuple(
 CONFIG_FILES = (*_DATA_FILES, *_CODE_FILES)
 
 TYPES = (
-    *("feat", "fix", "docs", "refactor", "perf", "test"),
-    *("build", "ci", "chore", "style", "revert"),
+    "feat",
+    "fix",
+    "docs",
+    "refactor",
+    "perf",
+    "test",
+    "build",
+    "ci",
+    "chore",
+    "style",
+    "revert",
 )
 _NOT_CAPITALISED = [2, "never", ["sentence-case", "start-case", "pascal-case", "upper-case"]]
-# What holds with no settings. It is `config-conventional`, less what history can tell better.
-_USUAL: dict[str, Any] = {
+# These hold with no settings. They are `config-conventional`, less what history can tell better.
+_DEFAULT_RULES: dict[str, Any] = {
     "header-max-length": [2, "always", 100],
     "body-max-line-length": [2, "always", 100],
     "subject-full-stop": [2, "never", "."],
@@ -49,13 +58,15 @@ _PRESETS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class LintRule:
-    # False for commitlint's "never".
+    """One commitlint rule that is switched on."""
+
+    # This is False for commitlint's "never".
     always: bool
     value: Any
 
     @property
     def words(self) -> list[str]:
-        """The value of a rule that names cases, types or scopes."""
+        """Return the cases, types or scopes that the rule names."""
         value = self.value
         if isinstance(value, dict):
             value = value.get("scopes") or value.get("cases")
@@ -81,57 +92,73 @@ class LintRules:
         return self.by_name.get(name)
 
     def number(self, name: str) -> int | None:
+        """Return the value of a rule about a length, if it is on and has a whole number."""
         rule = self.get(name)
         return rule.value if rule and type(rule.value) is int and rule.value >= 0 else None
 
     def demands(self, name: str) -> bool:
+        """Return whether the rule is on with "always". Demanding `body-empty` rules out a body."""
         rule = self.get(name)
         return rule is not None and rule.always
 
     def forbids(self, name: str) -> bool:
+        """Return whether the rule is on with "never". Forbidding `body-empty` requires a body."""
         rule = self.get(name)
         return rule is not None and not rule.always
 
 
 def read_rules(files: Mapping[str, str]) -> LintRules:
-    """From the texts of those `CONFIG_FILES` that exist. The first with settings decides."""
-    for name in (name for name in CONFIG_FILES if "commitlint" in files.get(name, "") + name):
-        if name not in files:
+    """Return the rules in the first of `CONFIG_FILES` that has settings. `files` has the texts."""
+    for name in CONFIG_FILES:
+        text = files.get(name)
+        if text is None or ("commitlint" not in name and "commitlint" not in text):
             continue
-        text = files[name]
         try:
             if name in _CODE_FILES:
-                return _literal_rules(name, text)
-            config = _parse(text)
-            config = config.get("commitlint") if name.startswith("package.") else config
+                return _rules_from_code(name, text)
+            config = _parse_json_or_yaml(text)
+            if name.startswith("package."):
+                config = config.get("commitlint")
             if config is not None:
-                return _rules(str(config.get("extends")), dict(config.get("rules") or {}))
+                return _build_rules(str(config.get("extends")), dict(config.get("rules") or {}))
         except (ValueError, TypeError, AttributeError, RecursionError):
-            return _rules("", {}, f"{name} is not valid commitlint settings; it was not applied.")
-    return replace(_rules("", {}), is_configured=False)
+            return _build_rules(
+                "", {}, f"{name} is not valid commitlint settings; it was not applied."
+            )
+    return replace(_build_rules("", {}), is_configured=False)
 
 
-def _literal_rules(name: str, text: str) -> LintRules:
+def _rules_from_code(name: str, text: str) -> LintRules:
+    """Return the literal rules of a JavaScript or TypeScript file, with a caveat about the rest."""
     from subagents.errands.git_commit_msg.javascript import Computed, exported, is_literal
 
     config = exported(name, text)
     entries = config if isinstance(config, Computed) else config.get("rules") or {}
     if isinstance(entries, Computed):
-        is_more = re.search(r"\brules\b", text)
-        caveat = f"The rules in {name} are code, so they were not applied." if is_more else ""
-        return _rules(text, {}, caveat)
-    # A rule that is switched off is so whatever its value.
-    entries = {
-        key: [0] if isinstance(it, list) and it[:1] == [0] else it for key, it in entries.items()
-    }
-    own = {key: entry for key, entry in entries.items() if is_literal(entry)}
-    spread = [key for key in config if key.startswith("...")]
-    computed = [*(key for key in entries if key not in own), *spread]
-    names = listed(computed, 150)
-    caveat = f"Some rules in {name} are code, so they were not applied: {names}." * bool(computed)
+        caveat = ""
+        if re.search(r"\brules\b", text):
+            caveat = f"The rules in {name} are code, so they were not applied."
+        return _build_rules(text, {}, caveat)
+    own = {}
+    computed = []
+    for key, entry in entries.items():
+        if isinstance(entry, list) and entry[:1] == [0]:
+            # The rule is switched off, so it does not matter whether its value is code.
+            own[key] = [0]
+        elif is_literal(entry):
+            own[key] = entry
+        else:
+            computed.append(key)
+    computed += [key for key in config if key.startswith("...")]
+    caveat = ""
+    if computed:
+        caveat = (
+            f"Some rules in {name} are code, so they were not applied: {listed(computed, 150)}."
+        )
     # Where a preset is imported, its name is elsewhere in the file.
-    is_named = is_literal(config.get("extends")) and not any(it[:3] == "..." for it in computed)
-    rules = _rules(str(config.get("extends")) if is_named else text, own, caveat)
+    has_spread = any(key.startswith("...") for key in computed)
+    names_presets = is_literal(config.get("extends")) and not has_spread
+    rules = _build_rules(str(config.get("extends")) if names_presets else text, own, caveat)
     return replace(
         rules,
         # commitlint refuses a plugin's rule without the plugin.
@@ -140,7 +167,8 @@ def _literal_rules(name: str, text: str) -> LintRules:
     )
 
 
-def _parse(text: str) -> Any:
+def _parse_json_or_yaml(text: str) -> Any:
+    """Parse a settings file. Raises ValueError if it is neither JSON nor harmless YAML."""
     try:
         return json.loads(text)
     except ValueError:
@@ -155,14 +183,15 @@ def _parse(text: str) -> Any:
             raise ValueError from None
 
 
-def _rules(extends: str, own: dict[str, Any], caveat: str = "") -> LintRules:
-    entries = dict(_USUAL)
+def _build_rules(extends: str, own: dict[str, Any], caveat: str = "") -> LintRules:
+    """Return the default rules, overlaid with the presets that `extends` names and then `own`."""
+    entries = dict(_DEFAULT_RULES)
     for preset in re.findall("|".join(_PRESETS), extends):
         entries |= _PRESETS[preset]
     rules = {}
     for name, entry in (entries | own).items():
         level, when, value = [*entry, None, None, None][:3]
-        if level in (1, 2):
-            rules[name] = LintRule(when != "never", value)
+        if level in (1, 2):  # These are a warning and an error. Level 0 is off.
+            rules[name] = LintRule(always=when != "never", value=value)
     has_hidden_scopes = bool(re.search(r"-scopes\b|scope-enum", extends))
     return LintRules(rules, caveat, own, has_hidden_scopes, is_configured=True)

@@ -1,4 +1,4 @@
-"""How a repository writes its commit messages, by its history and its commitlint settings."""
+"""Learns how a repository writes commit messages, from its history and commitlint settings."""
 
 import re
 from collections import Counter
@@ -6,43 +6,58 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from subagents.errands.git_commit_msg.commitlint import TYPES, LintRule, LintRules, read_rules
+from subagents.base.concurrency import together
+from subagents.errands.git_commit_msg.commitlint import (
+    CONFIG_FILES,
+    TYPES,
+    LintRule,
+    LintRules,
+    read_rules,
+)
 from subagents.errands.git_commit_msg.habits import (
     Habits,
-    by_people,
     is_plainly_unconventional,
     learn_habits,
     title_of,
+    written_by_people,
 )
 from subagents.errands.git_commit_msg.tickets import Ticket, find_ticket
+from subagents.inputs.diffs.source import DiffSource
 
 CommitStyle = Literal["conventional", "history"]
 
 HEADER = re.compile(r"(?P<type>[A-Za-z]+)(?:\((?P<scope>[^()\n]*)\))?!?: +(?P<subject>\S.*)")
 _LEADING_TICKET = re.compile(r"^\W*(?:[A-Z\d]+-|#)\d+\W*")
-_EXAMPLES = 8
-_SCOPES = 15
+_MOST_EXAMPLES = 8
+_MOST_SCOPES = 15
 # However terse the log, a first line may be as long as git itself advises.
-_ALWAYS_ALLOWED = 50
+_ALWAYS_ALLOWED_LENGTH = 50
+
+_RECENT_COMMITS = 50
+_MOST_SQUASHED = 30
+_MAX_LOG_BYTES = 300_000
 
 
 @dataclass(frozen=True)
 class Conventions:
+    """All that a commit message must follow in one repository."""
+
     rules: LintRules
     types: tuple[str, ...]
-    # Those that the settings allow, else the commonest in history.
+    # The scopes that the settings allow, or else the commonest in history.
     scopes: tuple[str, ...]
     # Recent first lines, for their tone and language.
     examples: tuple[str, ...]
     capitalises: bool
     ticket: Ticket | None
-    # With these, the message follows them and not Conventional Commits.
+    # If these are set, the message follows them and not Conventional Commits.
     habits: Habits | None = None
     # Nobody chose a style, and the default one does not fit the log.
     suggests_history: bool = False
 
     @property
     def has_fixed_scopes(self) -> bool:
+        """Return whether the settings allow only certain scopes."""
         rule = self.rules.get("scope-enum")
         return bool(rule.always and rule.words) if rule else self.rules.has_hidden_scopes
 
@@ -53,12 +68,18 @@ def learn_conventions(
     branch: str | None,
     style: CommitStyle | None = None,
 ) -> Conventions:
-    """`history` is whole messages, the latest first."""
+    """Return a repository's conventions for a commit on `branch`.
+
+    `history` is whole messages, the latest first. `config_files` has commitlint's files by name.
+    """
     rules = read_rules(config_files)
-    if style == "history" and (habits := learn_habits(written := by_people(history))):
-        return _following(habits, written, rules, branch)
+    if style == "history":
+        human_history = written_by_people(history)
+        habits = learn_habits(human_history)
+        if habits:
+            return _conventions_from_habits(habits, human_history, rules, branch)
     titles = [title_of(message) for message in history]
-    headers = [found for title in titles if (found := HEADER.fullmatch(title))]
+    headers = [header for header in map(HEADER.fullmatch, titles) if header]
     own_types = Counter(header["type"] for header in headers if header["type"].islower())
     types = [*TYPES, *(name for name, uses in own_types.items() if uses > 2 and name not in TYPES)]
     scopes = Counter(header["scope"] for header in headers if header["scope"])
@@ -67,48 +88,100 @@ def learn_conventions(
     capitals = sum(subject[:2].istitle() for subject in subjects)
     return Conventions(
         rules=rules,
-        types=_allowed(rules, "type-enum", types) or TYPES,
-        scopes=_allowed(rules, "scope-enum", usual_scopes[:_SCOPES]),
-        examples=_varied(titles),
+        types=_allowed_words(rules, "type-enum", types) or TYPES,
+        scopes=_allowed_words(rules, "scope-enum", usual_scopes[:_MOST_SCOPES]),
+        examples=_varied_examples(titles),
         capitalises=capitals * 2 > len(headers),
         ticket=find_ticket(branch, history, required=rules.forbids("references-empty")),
         suggests_history=not (style or rules.is_configured) and is_plainly_unconventional(history),
     )
 
 
-def _following(
+def _conventions_from_habits(
     habits: Habits, history: Sequence[str], rules: LintRules, branch: str | None
 ) -> Conventions:
-    """Of commitlint's rules, those about types, scopes and the subject's form give way."""
+    """Return conventions that follow the log's own habits.
+
+    Of commitlint's rules, those about types, scopes and the subject's form give way.
+    """
     kept = {
         name: rule
         for name, rule in rules.by_name.items()
         if name.endswith("-length") or not name.startswith(("type-", "scope-", "subject-"))
     }
-    longest = min(max(habits.longest, _ALWAYS_ALLOWED), rules.number("header-max-length") or 120)
-    kept["header-max-length"] = LintRule(True, longest)
-    kept["subject-full-stop"] = LintRule(bool(habits.stop), habits.stop)
+    longest = min(
+        max(habits.longest, _ALWAYS_ALLOWED_LENGTH), rules.number("header-max-length") or 120
+    )
+    kept["header-max-length"] = LintRule(always=True, value=longest)
+    kept["subject-full-stop"] = LintRule(always=bool(habits.stop), value=habits.stop)
     return Conventions(
         rules=replace(rules, by_name=kept, has_hidden_scopes=False),
         types=TYPES,
-        scopes=() if habits.names_types else habits.prefixes[:_SCOPES],
-        examples=_varied([title_of(message) for message in history]),
+        scopes=() if habits.names_types else habits.prefixes[:_MOST_SCOPES],
+        examples=_varied_examples([title_of(message) for message in history]),
         capitalises=habits.capitalises,
         ticket=find_ticket(branch, history, required=rules.forbids("references-empty")),
         habits=habits,
     )
 
 
-def _allowed(rules: LintRules, name: str, usual: Sequence[str]) -> tuple[str, ...]:
+def _allowed_words(rules: LintRules, name: str, usual: Sequence[str]) -> tuple[str, ...]:
+    """Return the types or scopes that the rule `name` allows, or the `usual` ones without it."""
     rule = rules.get(name)
     if rule is None or not rule.words:
         return tuple(usual)
-    return tuple(rule.words if rule.always else (one for one in usual if one not in rule.words))
+    if rule.always:
+        return tuple(rule.words)
+    return tuple(word for word in usual if word not in rule.words)
 
 
-def _varied(titles: Sequence[str]) -> tuple[str, ...]:
-    """A run of dependency updates counts as one example."""
+def _varied_examples(titles: Sequence[str]) -> tuple[str, ...]:
+    """Return titles that begin differently, so that a run of dependency updates counts once."""
     by_opening: dict[tuple[str, ...], str] = {}
     for title in titles:
         by_opening.setdefault(tuple(title.split()[:3]), title)
-    return tuple(by_opening.values())[:_EXAMPLES]
+    return tuple(by_opening.values())[:_MOST_EXAMPLES]
+
+
+async def conventions_of(source: DiffSource, style: CommitStyle | None) -> Conventions:
+    """Read the log before a diff and its commitlint settings, and return their conventions."""
+    repository = source.repository
+    changes = source.changes
+    start = "HEAD"
+    if changes:
+        start = changes.base
+    elif repository and repository.revision:
+        start = repository.revision
+    history, config_files = await together(
+        _read_log(source, "%B", _RECENT_COMMITS, start), source.read_files(CONFIG_FILES)
+    )
+    return learn_conventions(history, config_files, changes.branch if changes else None, style)
+
+
+async def squashed_subjects(source: DiffSource) -> list[str]:
+    """Return the first lines of the commits in a range, the latest first."""
+    changes = source.changes
+    if not (changes and changes.source == "range"):
+        return []
+    return await _read_log(source, "%s", _MOST_SQUASHED, f"{changes.base}..{changes.head}")
+
+
+async def _read_log(source: DiffSource, log_format: str, most: int, revisions: str) -> list[str]:
+    """Return the latest `most` commits that are no merges, each as `log_format` writes it."""
+    if source.repository is None:
+        return []
+    output = await source.repository.git(
+        "log",
+        "-z",
+        f"-{most}",
+        f"--format={log_format}",
+        "--no-merges",
+        "--no-notes",
+        revisions,
+        "--",
+        # Before the first commit, or from a tree, there is no history to follow.
+        ok=(0, 128),
+        limit=_MAX_LOG_BYTES,
+    )
+    messages = (message.replace("\r\n", "\n").strip() for message in output.text.split("\0"))
+    return [message for message in messages if message]

@@ -1,4 +1,4 @@
-"""Replaying real commits: each gets a message from its diff and the history before it."""
+"""Replays real commits: each gets a message from its diff and the history before it."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -20,6 +20,8 @@ from subagents.inputs.selection.queries import select_one
 
 @dataclass(frozen=True)
 class Replay:
+    """One commit: its author's message and Gofer's, each judged by commitlint."""
+
     sha: str
     # The author's first line, and the commitlint rules that their message breaks.
     original: str
@@ -34,6 +36,8 @@ class Replay:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The totals of all replays. A message is valid if it breaks no commitlint rule."""
+
     repo: str
     commits: int
     answered: int
@@ -51,6 +55,7 @@ class Evaluation:
 async def evaluate(
     context: Context, repo: str | None, most: int, progress: Callable[[Replay], None]
 ) -> Evaluation:
+    """Write messages for up to `most` past commits, and call `progress` after each."""
     commitlint = find_commitlint()
     context = replace(context, use_cache=False)
     async with context.step("evaluate") as step:
@@ -63,16 +68,16 @@ async def evaluate(
         progress(replays[-1])
     if not replays:
         raise GoferError(f"{repository.name} has no commit to replay after its first. Deepen it.")
-    types = [(_type_of(one.original), _type_of(one.message)) for one in replays]
-    authors_types = Counter(theirs for theirs, _ in types if theirs)
+    types = [(_type_of(replay.original), _type_of(replay.message)) for replay in replays]
+    authors_types = Counter(authors for authors, _ in types if authors)
     return Evaluation(
         repo=repository.name,
         commits=len(replays),
-        answered=sum(one.message is not None for one in replays),
-        valid=sum(one.message is not None and not one.broken_rules for one in replays),
-        originals_valid=sum(not one.original_broken_rules for one in replays),
+        answered=sum(replay.message is not None for replay in replays),
+        valid=sum(replay.message is not None and not replay.broken_rules for replay in replays),
+        originals_valid=sum(not replay.original_broken_rules for replay in replays),
         typed=authors_types.total(),
-        same_type=sum(theirs == ours for theirs, ours in types if theirs),
+        same_type=sum(authors == gofers for authors, gofers in types if authors),
         commonest_type=max(authors_types.values(), default=0),
         replays=replays,
         usage=usage,
@@ -82,12 +87,14 @@ async def evaluate(
 async def _replay(
     context: Context, repository: Repository, sha: str, parent: str, original: str, commitlint: Path
 ) -> Replay:
-    # As staged changes: for a range, the model would be shown the author's own message.
+    """Write a message for one past commit, and judge it and the `original` with commitlint."""
+    # The commit is given as staged changes, since a range would show the author's own message.
     source = DiffSource(repository, Changes("staged", f"commit {sha[:7]}", parent, sha, None))
     rules = read_rules(await source.read_files(CONFIG_FILES)).own
-    # First, so that a commitlint that does not work is found out before any money is spent.
+    # This comes first, so that a broken commitlint is found out before any money is spent.
     original_broken = await broken_rules(commitlint, original, rules)
-    message = error = None
+    message = None
+    error = None
     try:
         async with context.step(ERRAND.name) as step:
             request = CommitRequest(style="conventional")
@@ -101,5 +108,6 @@ async def _replay(
 
 
 def _type_of(message: str | None) -> str | None:
+    """Return the Conventional Commits type of a message, such as `fix`, if it has one."""
     header = HEADER.match(message or "")
     return header["type"].lower() if header else None

@@ -1,4 +1,4 @@
-"""The form of a log's first lines, whatever it is: ticket, emoji, prefix, case, stop and length."""
+"""Learns the form of a log's first lines: ticket, emoji, prefix, case, full stop and length."""
 
 import os
 import re
@@ -16,12 +16,12 @@ _TITLE = re.compile(
     rf"(?P<ticket>{LEADING_TICKET} +)?(?:(?P<emoji>{_EMOJI}) *)?"
     rf"(?:(?P<bare>{_AREA})!?: +|\[(?P<bracketed>[^\[\]]{{1,40}})\](?P<colon>:?) *)?(?P<subject>.*)"
 )
-# Git or a bot wrote these, so they say nothing of how the team writes.
+# Git or a bot wrote such titles, so they say nothing of how the team writes.
 _AUTOMATIC = re.compile(
     r'Revert "|Merge |(?:fixup|squash|amend)! |Initial commit$|v?\d+\.\d+\.\d+\S*$'
     r"|.{0,30}\b(?:[Bb]ump \S+ from \S+ to |[Bb]ump the \S+ group|[Uu]pdate dependency \S+ to )"
 )
-# From gitmoji.dev.
+# Each type has its emoji and its shortcode from gitmoji.dev.
 _GITMOJI = {
     "feat": ("✨", ":sparkles:"),
     "fix": ("🐛", ":bug:"),
@@ -39,7 +39,9 @@ _ENOUGH_TO_TELL = 5
 
 
 @dataclass(frozen=True)
-class Title:
+class CommitTitle:
+    """The first line of a commit message, in its parts. A part that it lacks is empty."""
+
     ticket: str
     emoji: str
     prefix: str
@@ -49,123 +51,157 @@ class Title:
 
     @property
     def type(self) -> str:
+        """Return the prefix without its scope: `fix` for `fix(api)`."""
         return self.prefix.partition("(")[0]
 
 
 @dataclass(frozen=True)
 class Habits:
-    """What most of the titles do."""
+    """The form that most of a log's titles have."""
 
     has_ticket: bool
-    # The commonest first; empty unless they are the habit.
+    # Both have the commonest first, and are empty unless most titles have one.
     emojis: tuple[str, ...]
     prefixes: tuple[str, ...]
+    # How the prefix is written, as in `CommitTitle.shape`.
     shape: str
     # The prefixes say what kind of change it is, as `[FIX]` does, and not where.
     names_types: bool
     capitalises: bool
+    # The full stop that ends most subjects, if one does.
     stop: str
     usual_length: int
     longest: int
     has_bodies: bool
 
     def emoji_for(self, type: str, written: str) -> str:
-        if not self.emojis or written in self.emojis:
-            return written if self.emojis else ""
-        return _GITMOJI.get(type, _GITMOJI["chore"])[self.emojis[0].startswith(":")]
+        """Return the emoji for a title: the `written` one if the log uses it, else the type's."""
+        if not self.emojis:
+            return ""
+        if written in self.emojis:
+            return written
+        emoji, shortcode = _GITMOJI.get(type, _GITMOJI["chore"])
+        return shortcode if self.emojis[0].startswith(":") else emoji
 
     def prefix_for(self, type: str, written: str, paths: Sequence[str]) -> str:
-        """With its punctuation. Where the model gave none that will do, the paths decide."""
+        """Return the prefix for a title, with its punctuation, such as `net: ` or `[FIX] `.
+
+        `written` is the model's scope. Where that will not do, the changed `paths` decide.
+        """
         if not self.shape:
             return ""
         known = {name.lower(): name for name in reversed(self.prefixes)}
         if self.names_types:
-            is_scoped = written and any("(" in name for name in known)
-            names = [name.partition("(")[0] for name in self.prefixes]
-            name = self._in_case(type, names) + (f"({written})" if is_scoped else "")
+            usual_types = [name.partition("(")[0] for name in self.prefixes]
+            name = self._in_usual_case(type, usual_types)
+            if written and any("(" in prefix for prefix in known):
+                name += f"({written})"
         elif re.fullmatch(_AREA, written) or written.lower() in known:
-            name = known.get(written.lower()) or self._in_case(written, self.prefixes)
+            name = known.get(written.lower()) or self._in_usual_case(written, self.prefixes)
         else:
-            name = self._area_of(paths)
+            name = self._area_from_paths(paths)
         return self.shape.format(name) if name else ""
 
-    def _area_of(self, paths: Sequence[str]) -> str:
-        places = [f"/{os.path.splitext(path)[0].lower()}/" for path in paths]
-        named = [it for it in self.prefixes if all(f"/{it.lower()}/" in at for at in places)]
-        if named or len(self.prefixes) == 1:
-            return max(named or self.prefixes, key=len)
-        folder = os.path.commonpath([place.strip("/") for place in places]) if places else ""
-        folder = os.path.dirname(folder) or folder if len(places) == 1 else folder
+    def _area_from_paths(self, paths: Sequence[str]) -> str:
+        """Return the known prefix that all the paths have in them, else their common folder."""
+        stems = [f"/{os.path.splitext(path)[0].lower()}/" for path in paths]
+        shared = [
+            prefix
+            for prefix in self.prefixes
+            if all(f"/{prefix.lower()}/" in stem for stem in stems)
+        ]
+        if shared:
+            return max(shared, key=len)
+        if len(self.prefixes) == 1:
+            return self.prefixes[0]
+        folder = os.path.commonpath([stem.strip("/") for stem in stems]) if stems else ""
+        if len(stems) == 1:
+            folder = os.path.dirname(folder) or folder
         has_paths = any("/" in name for name in self.prefixes)
         name = folder if has_paths else os.path.basename(folder)
-        return self._in_case(name, self.prefixes) if re.fullmatch(_AREA, name) else ""
+        return self._in_usual_case(name, self.prefixes) if re.fullmatch(_AREA, name) else ""
 
     @staticmethod
-    def _in_case(name: str, usual: Sequence[str]) -> str:
-        if _most([one.isupper() for one in usual]):
+    def _in_usual_case(name: str, usual: Sequence[str]) -> str:
+        """Return `name` in the letter case that the `usual` prefixes have."""
+        if _is_majority([prefix.isupper() for prefix in usual]):
             return name.upper()
-        if _most([one[0].isupper() for one in usual]):
+        if _is_majority([prefix[0].isupper() for prefix in usual]):
             return name[:1].upper() + name[1:]
-        return name.lower() if all(one == one.lower() for one in usual) else name
+        return name.lower() if all(prefix == prefix.lower() for prefix in usual) else name
 
 
-def split_title(text: str) -> Title:
-    found = _TITLE.match(text)
-    assert found
-    shape = "{}: " if found["bare"] else f"[{{}}]{found['colon']} " if found["bracketed"] else ""
-    prefix = found["bare"] or (found["bracketed"] or "").strip()
-    return Title(found["ticket"] or "", found["emoji"] or "", prefix, shape, found["subject"])
+def split_title(text: str) -> CommitTitle:
+    """Split the first line of a commit message into ticket, emoji, prefix and subject."""
+    match = _TITLE.match(text)
+    assert match
+    if match["bare"]:
+        prefix = match["bare"]
+        shape = "{}: "
+    elif match["bracketed"]:
+        prefix = match["bracketed"].strip()
+        shape = "[{}]" + match["colon"] + " "
+    else:
+        prefix = ""
+        shape = ""
+    return CommitTitle(match["ticket"] or "", match["emoji"] or "", prefix, shape, match["subject"])
 
 
 def title_of(message: str) -> str:
+    """Return a message's first line, without a pull request's number at its end."""
     # A forge adds the pull request's number, and a model that saw it would invent one.
     return re.sub(r" \(#\d+\)$", "", message.partition("\n")[0][:120])
 
 
-def by_people(history: Sequence[str]) -> list[str]:
+def written_by_people(history: Sequence[str]) -> list[str]:
+    """Return the messages that neither git nor a bot wrote."""
     return [message for message in history if not _AUTOMATIC.match(title_of(message))]
 
 
 def is_plainly_unconventional(history: Sequence[str]) -> bool:
-    titles = [split_title(title_of(message)) for message in by_people(history)]
-    typed = sum(one.shape == "{}: " and one.type.lower() in TYPES for one in titles)
+    """Return whether a log of several titles has at most a quarter of Conventional Commits."""
+    titles = [split_title(title_of(message)) for message in written_by_people(history)]
+    typed = sum(title.shape == "{}: " and title.type.lower() in TYPES for title in titles)
     return len(titles) >= _ENOUGH_TO_TELL and typed * 4 <= len(titles)
 
 
 def learn_habits(messages: Sequence[str]) -> Habits | None:
-    """None for a log that is empty or keeps to Conventional Commits."""
+    """Return the habits of a log, or None if it is empty or keeps to Conventional Commits."""
     lines = [title_of(message) for message in messages]
     titles = [split_title(line) for line in lines]
-    plain = [one.shape == "{}: " and one.type in TYPES and not one.emoji for one in titles]
-    has_ticket = _most([bool(one.ticket) for one in titles])
-    if not titles or (_most(plain) and not has_ticket):
+    conventional = [
+        title.shape == "{}: " and title.type in TYPES and not title.emoji for title in titles
+    ]
+    has_ticket = _is_majority([bool(title.ticket) for title in titles])
+    if not titles or (_is_majority(conventional) and not has_ticket):
         return None
-    shapes = [one.shape for one in titles if one.shape]
-    shape = _commonest(shapes)[0] if len(shapes) * 2 > len(titles) else ""
-    prefixed = [one for one in titles if shape and one.shape == shape and one.prefix]
-    emojis = [one.emoji for one in titles if one.emoji]
-    # `net: add x` and `Add x` often share a log.
-    subjects = [one.subject for one in titles if one.shape == shape and one.subject]
-    starts = (re.sub(f"^{LEADING_TICKET} +", "", one)[:1] for one in subjects)
+    shapes = [title.shape for title in titles if title.shape]
+    shape = _by_frequency(shapes)[0] if len(shapes) * 2 > len(titles) else ""
+    prefixed = [title for title in titles if shape and title.shape == shape and title.prefix]
+    emojis = [title.emoji for title in titles if title.emoji]
+    # Only titles of the usual shape count, since `net: add x` and `Add x` often share a log.
+    subjects = [title.subject for title in titles if title.shape == shape and title.subject]
+    starts = (re.sub(f"^{LEADING_TICKET} +", "", subject)[:1] for subject in subjects)
     initials = [letter for letter in starts if letter.lower() != letter.upper()]
-    stops = [one[-1] for one in subjects if one[-1] in ".。"]
+    stops = [subject[-1] for subject in subjects if subject[-1] in ".。"]
     return Habits(
         has_ticket=has_ticket,
-        emojis=_commonest(emojis) if len(emojis) * 2 > len(titles) else (),
-        prefixes=_commonest([one.prefix for one in prefixed]),
+        emojis=_by_frequency(emojis) if len(emojis) * 2 > len(titles) else (),
+        prefixes=_by_frequency([title.prefix for title in prefixed]),
         shape=shape,
-        names_types=_most([one.type.lower() in TYPES for one in prefixed]),
-        capitalises=_most([one.isupper() for one in initials]),
-        stop=_commonest(stops)[0] if len(stops) * 2 > len(subjects) else "",
+        names_types=_is_majority([title.type.lower() in TYPES for title in prefixed]),
+        capitalises=_is_majority([letter.isupper() for letter in initials]),
+        stop=_by_frequency(stops)[0] if len(stops) * 2 > len(subjects) else "",
         usual_length=int(median(map(len, subjects or lines))),
         longest=max(map(len, lines)),
         has_bodies=sum("\n" in message for message in messages) * 10 > len(messages),
     )
 
 
-def _most(answers: Sequence[bool]) -> bool:
+def _is_majority(answers: Sequence[bool]) -> bool:
     return sum(answers) * 2 > len(answers)
 
 
-def _commonest(values: Sequence[str]) -> tuple[str, ...]:
+def _by_frequency(values: Sequence[str]) -> tuple[str, ...]:
+    """Return the distinct values, the commonest first."""
     return tuple(value for value, _ in Counter(values).most_common())

@@ -1,4 +1,4 @@
-"""What the hook does: put a message for the commit in progress at the top of git's file."""
+"""Does the hook's work: puts a message for the commit in progress at the top of git's file."""
 
 import asyncio
 import os
@@ -27,18 +27,20 @@ _EMPTY_COMMENT = re.compile(rb"^([#;@!$%^&|:])\n", re.MULTILINE)
 async def propose_message(
     context: Context, file: Path, seconds: float, name: str | None = None
 ) -> CommitMessage | None:
-    """None when nothing is staged. `name` is the repository's in the user's usual workspace."""
+    """Write a message for the staged changes into `file`, and return it; None if nothing is staged.
+
+    `name` is the repository's name in the user's usual workspace, which its settings are under.
+    """
     root = context.settings.workspace
-    found = (one for one in context.scope.repositories if one.path == root)
-    checkout = next(found, None)
+    at_root = (repository for repository in context.scope.repositories if repository.path == root)
+    checkout = next(at_root, None)
     if not isinstance(checkout, Checkout):
         raise GoferError("This folder is not the top of a repository.")
     # `git commit -a` and `git commit FILE` stage in an index of their own.
     index = os.environ.get("GIT_INDEX_FILE")
     checkout = replace(checkout, index=root / index if index else None)
-    style = settings_of(
-        context.settings, replace(checkout, name=name or checkout.name)
-    ).commit_style
+    named_checkout = replace(checkout, name=name or checkout.name)
+    style = settings_of(context.settings, named_checkout).commit_style
     try:
         async with context.step(ERRAND.name) as step, asyncio.timeout(seconds):
             staged = replace(await uncommitted_changes(checkout), otherwise=None)
@@ -48,7 +50,8 @@ async def propose_message(
         return None
     except TimeoutError:
         raise GoferError(
-            f"It took over {seconds:g} s; allow more with gofer hook install --timeout."
+            f"Writing the message took over {seconds:g} s. "
+            "Allow more with gofer hook install --timeout."
         ) from None
     unread = [f"Not read: {result.unread.what}."] if result.unread else []
     _prepend(file, result.message, [*result.warnings, *unread, *step.span.notices])
@@ -56,6 +59,7 @@ async def propose_message(
 
 
 def _prepend(file: Path, message: str, notes: list[str]) -> None:
+    """Put `message` at the top of git's message file, and `notes` among its comments."""
     try:
         text = file.read_bytes()
         # The editor hides standard error. Among git's own comments, notes stay out of the commit.

@@ -1,4 +1,4 @@
-"""What a JavaScript or TypeScript module exports, as far as that can be read without running it."""
+"""Reads what a JavaScript or TypeScript module exports, without running it."""
 
 import re
 from collections.abc import Iterator
@@ -10,13 +10,15 @@ from tree_sitter import Node
 
 from subagents.base.syntax import parse, text_at
 
-_KNOWN: dict[str, Any] = {
+_KNOWN_VALUES: dict[str, Any] = {
     "true": True,
     "false": False,
     "null": None,
     "undefined": None,
     "Infinity": 10**9,
-    **{f"RuleConfigSeverity.{it}": n for n, it in enumerate(("Disabled", "Warning", "Error"))},
+    "RuleConfigSeverity.Disabled": 0,
+    "RuleConfigSeverity.Warning": 1,
+    "RuleConfigSeverity.Error": 2,
 }
 _WRAPPERS = ("parenthesized_expression", "as_expression", "satisfies_expression")
 _UNCHANGING_CALLS = ("defineConfig", "Object.freeze")
@@ -33,7 +35,10 @@ class Computed:
 
 
 def exported(name: str, text: str) -> Any:
-    """Lists, dicts and scalars, with `Computed` among them. Raises ValueError or RecursionError."""
+    """Return a module's default export as lists, dicts and scalars, with `Computed` among them.
+
+    `name` is the file's name. Raises ValueError or RecursionError if the module cannot be read.
+    """
     root = parse(name, text)
     if root is None or root.has_error:
         raise ValueError(name)
@@ -41,110 +46,125 @@ def exported(name: str, text: str) -> Any:
 
 
 def is_literal(value: Any) -> bool:
+    """Return whether a value has no `Computed` anywhere in it."""
     if isinstance(value, list | dict):
         return all(map(is_literal, value.values() if isinstance(value, dict) else value))
     return not isinstance(value, Computed)
 
 
 class _Module:
+    """A parsed module, whose constant expressions can be evaluated."""
+
     def __init__(self, root: Node) -> None:
         self._root = root
         self._steps = 0
         changed = set(_changed_names(root))
-        statements = (one.child_by_field_name("declaration") or one for one in _parts(root))
-        self._constants = {
-            name: one.child_by_field_name("value")
-            for statement in statements
-            for one in _parts(statement)
-            if one.type == "variable_declarator" and (name := _field(one, "name")) not in changed
-        }
+        self._constants: dict[str, Node | None] = {}
+        for statement in _children(root):
+            declaration = statement.child_by_field_name("declaration") or statement
+            for declarator in _children(declaration):
+                name = _field_text(declarator, "name")
+                if declarator.type == "variable_declarator" and name not in changed:
+                    self._constants[name] = declarator.child_by_field_name("value")
 
     def exported(self) -> Any:
-        found: Any = Computed(text_at(self._root))
-        for statement in _parts(self._root):
-            first = next(iter(_parts(statement)), statement)
+        """Return the value of `export default`, `export =` or `module.exports`."""
+        export: Any = Computed(text_at(self._root))
+        for statement in _children(self._root):
+            first = next(iter(_children(statement)), statement)
             if statement.type == "export_statement" and first.type == "export_clause":
-                for one in _parts(first):
-                    if _field(one, "alias") == "default":
-                        found = self._value(one.child_by_field_name("name"))
+                for child in _children(first):
+                    if _field_text(child, "alias") == "default":
+                        export = self._evaluate(child.child_by_field_name("name"))
             elif statement.type == "export_statement":
-                if {"default", "="} & {one.type for one in statement.children}:
-                    found = self._value(first)
+                if {"default", "="} & {child.type for child in statement.children}:
+                    export = self._evaluate(first)
             elif first.type == "assignment_expression":
-                target = _field(first, "left")
+                target = _field_text(first, "left")
                 value = first.child_by_field_name("right")
                 if target == "module.exports":
-                    found = self._value(value)
+                    export = self._evaluate(value)
                 elif key := re.fullmatch(r"(?:module\.)?exports\.(\w+)", target):
-                    found = found if isinstance(found, dict) else {}
-                    found[key[1]] = self._value(value)
+                    if not isinstance(export, dict):
+                        export = {}
+                    export[key[1]] = self._evaluate(value)
                 elif target.startswith(("module.exports", "exports")):
                     return Computed(text_at(self._root))
-        return found
+        return export
 
-    def _value(self, node: Node | None) -> Any:
+    def _evaluate(self, node: Node | None) -> Any:
+        """Return the value of an expression, or `Computed` if only running it would tell."""
         self._steps += 1
         if node is None or self._steps > _MOST_STEPS:
             raise ValueError
-        parts = _parts(node)
+        parts = _children(node)
         text = text_at(node)
         match node.type:
             case "object":
-                return dict(entry for part in parts for entry in self._entries(part))
+                return dict(entry for part in parts for entry in self._object_entries(part))
             case "array":
-                return [item for part in parts for item in self._items(part)]
-            case "string" | "template_string" if all(it.type == "string_fragment" for it in parts):
+                return [item for part in parts for item in self._array_items(part)]
+            case "string" | "template_string" if all(
+                part.type == "string_fragment" for part in parts
+            ):
                 return text[1:-1]
             case "number":
                 with suppress(ValueError):
                     return int(text, 0)
             case "identifier" | "shorthand_property_identifier" if self._constants.get(text):
-                return self._value(self._constants[text])
-            case "call_expression" if _field(node, "function") in _UNCHANGING_CALLS:
-                return self._value(next(iter(_parts(parts[-1])), None))
+                return self._evaluate(self._constants[text])
+            case "call_expression" if _field_text(node, "function") in _UNCHANGING_CALLS:
+                return self._evaluate(next(iter(_children(parts[-1])), None))
             case kind if kind in _WRAPPERS:
-                return self._value(parts[0])
-        return _KNOWN.get(text, Computed(text))
+                return self._evaluate(parts[0])
+        return _KNOWN_VALUES.get(text, Computed(text))
 
-    def _items(self, node: Node) -> list[Any]:
+    def _array_items(self, node: Node) -> list[Any]:
+        """Return the items that one element adds to an array. A spread may add several."""
         if node.type != "spread_element":
-            return [self._value(node)]
-        spread = self._value(_parts(node)[0])
+            return [self._evaluate(node)]
+        spread = self._evaluate(_children(node)[0])
         return spread if isinstance(spread, list) else [Computed(text_at(node))]
 
-    def _entries(self, node: Node) -> list[tuple[str, Any]]:
+    def _object_entries(self, node: Node) -> list[tuple[str, Any]]:
+        """Return the keys and values that one member adds to an object.
+
+        A spread may add several.
+        """
         text = text_at(node)
         if node.type == "shorthand_property_identifier":
-            return [(text, self._value(node))]
+            return [(text, self._evaluate(node))]
         if node.type == "spread_element":
-            spread = self._value(_parts(node)[0])
+            spread = self._evaluate(_children(node)[0])
             return list(spread.items()) if isinstance(spread, dict) else [(text, Computed(text))]
-        key = (_field(node, "key") or _field(node, "name")).strip("'\"")
+        key = (_field_text(node, "key") or _field_text(node, "name")).strip("'\"")
         is_plain = node.type == "pair" and not key.startswith("[")
-        value = self._value(node.child_by_field_name("value")) if is_plain else Computed(text)
+        value = self._evaluate(node.child_by_field_name("value")) if is_plain else Computed(text)
         return [(key, value)]
 
 
 def _changed_names(root: Node) -> Iterator[str]:
-    """Variables that some statement assigns to or adds to, so that their first value is no fact."""
+    """Yield the variables that some statement assigns or adds to, so that they are no constants."""
     waiting = [root]
     while waiting:
-        waiting += (node := waiting.pop()).named_children
+        node = waiting.pop()
+        waiting += node.named_children
         target = ""
         if node.type in ("assignment_expression", "augmented_assignment_expression"):
-            target = _field(node, "left")
+            target = _field_text(node, "left")
         elif node.type == "call_expression":
-            function = _field(node, "function")
+            function = _field_text(node, "function")
             if _CHANGING_CALL.search(function):
                 target = function
             elif function == "Object.assign":
-                target = _field(node, "arguments")
+                target = _field_text(node, "arguments")
         yield from re.findall(r"^\W*([\w$]+)", target)
 
 
-def _parts(node: Node) -> list[Node]:
+def _children(node: Node) -> list[Node]:
+    """Return a node's named children, without comments."""
     return [child for child in node.named_children if child.type != "comment"]
 
 
-def _field(node: Node, name: str) -> str:
+def _field_text(node: Node, name: str) -> str:
     return text_at(node.child_by_field_name(name))

@@ -1,4 +1,4 @@
-"""Assembling a commit message from a model's typed fields, and checking it.
+"""Assembles a commit message from a model's typed fields, and checks it.
 
 Code mends what has one right answer (case, a full stop, wrapping, a ticket). What takes
 judgement goes back to the model as `Rejected`.
@@ -23,12 +23,13 @@ _LONGEST_SCOPE = 30
 _LONGEST_SUBJECT = 100
 _LONGEST_BODY = 350
 _LONGEST_NOTE = 150
-_NOTHING = {"", "none", "null", "n/a", "no", "false", "-"}
+_EMPTY_ANSWERS = {"", "none", "null", "n/a", "no", "false", "-"}
 _DENIAL = re.compile(r"(?:none\b|no(?:t|n|t a)?[ -]breaking|there (?:is|are) no)", re.IGNORECASE)
 _SYNONYMS = {"feature": "feat", "bugfix": "fix", "doc": "docs", "tests": "test"}
 _THINKING = re.compile(r"<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)|\A.*</think(?:ing)?>", re.DOTALL)
 
 
+# These are the fields that the model fills in. It reads the docstring that `draft_type` gives them.
 @dataclass(kw_only=True)
 class Draft:
     type: str
@@ -40,7 +41,10 @@ class Draft:
 
 @lru_cache(maxsize=64)
 def draft_type(types: tuple[str, ...]) -> type[Draft]:
-    """A Draft whose schema lists the types. A near miss still parses, so that it can be mended."""
+    """Return a Draft class whose schema lists the types.
+
+    A near miss still parses, so that it can be mended.
+    """
     listed = field(metadata={"json_schema_extra": {"enum": list(types)}})
     namespace = {"__doc__": "A commit message."}
     fields = [("type", str, listed)]
@@ -55,86 +59,143 @@ def assemble(
     header_only: bool = False,
     paths: Sequence[str] = (),
 ) -> str:
-    """The message, or Rejected. What merely repeats the model's `instructions` is no answer."""
-    rules = conventions.rules
-    ticket = conventions.ticket
-    subject, is_ended, _ = _clean(draft.subject).partition("\n")
-    subject = _clean(subject)
-    if len(draft.subject) == _LONGEST_SUBJECT and not is_ended:
-        raise Rejected("The subject is too long. Say it in about 50 characters.")
-    whole = HEADER.fullmatch(subject)
-    if whole and whole["type"].lower() in conventions.types:
-        subject = whole["subject"]
-    is_echo = len(subject) > 20 and _says_nothing(subject, instructions)
-    if is_echo or subject.lower() == draft.type.lower():
-        raise Rejected("The subject must say what this diff does to the code.")
-    if ticket and ticket.place == "start" and not obeys(ticket.text, rules.get("subject-case")):
-        ticket = Ticket(ticket.id, "footer", f"Refs: {ticket.id}")
+    """Return the commit message for a draft, or raise Rejected with what the model must change.
 
-    breaking = _clean(whole_sentences(draft.breaking_change, _LONGEST_NOTE))
-    breaking = " ".join(breaking.split()).removeprefix("BREAKING CHANGE: ")
-    # A weak model fills every field with something, and this one can set off a major release.
-    if _says_nothing(breaking, subject, instructions) or _DENIAL.match(breaking):
-        breaking = ""
+    A field that merely repeats the model's `instructions` counts as empty. `paths` are the changed
+    files, from which a prefix can be derived.
+    """
+    rules = conventions.rules
     habits = conventions.habits
+    subject = _drafted_subject(draft, conventions, instructions)
+    ticket = _ticket_to_cite(conventions)
+    breaking = _breaking_note(draft, subject, instructions)
     if habits:
         scope = ""
-        lead, subject = _habitual_lead(draft, subject, habits, ticket, paths)
+        prefix, subject = _split_habitual_prefix(draft, subject, habits, ticket, paths)
     else:
-        scope = _scope(draft.scope, conventions)
-        scope = ticket.text if ticket and ticket.place == "scope" else scope
-        if not scope and rules.forbids("scope-empty"):
-            known = ", ".join(conventions.scopes) or "core"
-            raise Rejected(f"A scope is required, such as: {known}.")
-        mark = "!" if breaking and not rules.forbids("subject-exclamation-mark") else ""
-        lead = f"{_type(draft.type, conventions)}{f'({scope})' if scope else ''}{mark}: "
-    subject = _subject(subject, conventions)
+        scope = _header_scope(draft, conventions, ticket)
+        prefix = _conventional_prefix(draft, conventions, scope, is_breaking=bool(breaking))
+    subject = _polish_subject(subject, conventions)
     match ticket:
         case Ticket(place="start") if not (habits and habits.has_ticket):
             subject = f"{ticket.text} {subject}"
         case Ticket(place="end"):
             subject = f"{subject} {ticket.text}"
-    header = lead + subject
-    header = header.lower() if not obeys(header, rules.get("header-case")) else header
+    header = prefix + subject
+    if not obeys(header, rules.get("header-case")):
+        header = header.lower()
 
-    body = _clean(whole_sentences(draft.body, _LONGEST_BODY))
-    is_redundant = header_only or _says_nothing(body, header, instructions)
-    if rules.demands("body-empty") or (is_redundant and not rules.forbids("body-empty")):
-        body = ""
-    body = _wrap(in_case(body, rules.get("body-case")), rules, "body")
-    if not body and rules.forbids("body-empty"):
-        raise Rejected("A body is required.")
+    body = _body(draft, rules, known=(header, instructions), header_only=header_only)
     for part, text in (("subject", subject), ("scope", scope), ("header", header), ("body", body)):
         _check_length(part, text, rules)
 
-    footers = [breaking if habits else f"BREAKING CHANGE: {breaking}"] if breaking else []
-    footers += [ticket.text] if ticket and ticket.place == "footer" else []
+    footers = []
+    if breaking:
+        footers.append(breaking if habits else f"BREAKING CHANGE: {breaking}")
+    if ticket and ticket.place == "footer":
+        footers.append(ticket.text)
     footer = _wrap("\n".join(footers), rules, "footer")
     return "\n\n".join(part for part in (header, body, footer) if part)
 
 
-def _habitual_lead(
+def _drafted_subject(draft: Draft, conventions: Conventions, instructions: str) -> str:
+    """Return the draft's subject without a type.
+
+    Raises Rejected if it is cut off or says nothing.
+    """
+    subject, newline, _ = _clean(draft.subject).partition("\n")
+    subject = _clean(subject)
+    if len(draft.subject) == _LONGEST_SUBJECT and not newline:
+        raise Rejected("The subject is too long. Say it in about 50 characters.")
+    header = HEADER.fullmatch(subject)
+    if header and header["type"].lower() in conventions.types:
+        subject = header["subject"]
+    is_echo = len(subject) > 20 and _says_nothing(subject, instructions)
+    if is_echo or subject.lower() == draft.type.lower():
+        raise Rejected("The subject must say what this diff does to the code.")
+    return subject
+
+
+def _ticket_to_cite(conventions: Conventions) -> Ticket | None:
+    """Return the branch's ticket, moved to the footer if it would break the subject's case rule."""
+    ticket = conventions.ticket
+    case_rule = conventions.rules.get("subject-case")
+    if ticket and ticket.place == "start" and not obeys(ticket.text, case_rule):
+        return Ticket(ticket.id, "footer", f"Refs: {ticket.id}")
+    return ticket
+
+
+def _breaking_note(draft: Draft, subject: str, instructions: str) -> str:
+    """Return the draft's note on a breaking change, or "" if it does not describe one."""
+    note = _clean(whole_sentences(draft.breaking_change, _LONGEST_NOTE))
+    note = " ".join(note.split()).removeprefix("BREAKING CHANGE: ")
+    # A weak model fills every field with something, and this one can set off a major release.
+    if _says_nothing(note, subject, instructions) or _DENIAL.match(note):
+        return ""
+    return note
+
+
+def _header_scope(draft: Draft, conventions: Conventions, ticket: Ticket | None) -> str:
+    """Return the ticket or else the draft's scope. Raises Rejected if a required one is missing."""
+    if ticket and ticket.place == "scope":
+        return ticket.text
+    scope = _allowed_scope(draft.scope, conventions)
+    if not scope and conventions.rules.forbids("scope-empty"):
+        known = ", ".join(conventions.scopes) or "core"
+        raise Rejected(f"A scope is required, such as: {known}.")
+    return scope
+
+
+def _conventional_prefix(
+    draft: Draft, conventions: Conventions, scope: str, *, is_breaking: bool
+) -> str:
+    """Return what stands before the subject of a Conventional Commit, such as `feat(api)!: `."""
+    prefix = _allowed_type(draft.type, conventions)
+    if scope:
+        prefix += f"({scope})"
+    if is_breaking and not conventions.rules.forbids("subject-exclamation-mark"):
+        prefix += "!"
+    return f"{prefix}: "
+
+
+def _body(draft: Draft, rules: LintRules, *, known: Sequence[str], header_only: bool) -> str:
+    """Return the wrapped body, or "" if it is unwanted or only repeats one of the `known` texts.
+
+    Raises Rejected if the rules require a body and there is none.
+    """
+    body = _clean(whole_sentences(draft.body, _LONGEST_BODY))
+    is_required = rules.forbids("body-empty")
+    is_redundant = header_only or _says_nothing(body, *known)
+    if rules.demands("body-empty") or (is_redundant and not is_required):
+        body = ""
+    body = _wrap(in_case(body, rules.get("body-case")), rules, "body")
+    if is_required and not body:
+        raise Rejected("A body is required.")
+    return body
+
+
+def _split_habitual_prefix(
     draft: Draft, subject: str, habits: Habits, ticket: Ticket | None, paths: Sequence[str]
 ) -> tuple[str, str]:
-    """What goes before the subject, and the subject without the model's own attempt at that."""
+    """Return the prefix that the log's habits ask for, and the subject without the model's own."""
     title = split_title(subject)
-    written = _clean(draft.scope).strip("[](): ")
-    is_prefix = habits.shape or title.prefix.lower() == written.lower()
+    scope = _clean(draft.scope).strip("[](): ")
+    is_prefix = habits.shape or title.prefix.lower() == scope.lower()
     rest = title.subject if is_prefix else title.shape.format(title.prefix) + title.subject
     word = _type_word(draft.type)
     type = word if word in TYPES else _SYNONYMS.get(word, "chore")
     if ticket and ticket.place == "scope":
-        written = ticket.text
+        scope = ticket.text
     elif not habits.names_types:
-        written = written or title.prefix
-    first = ticket.text if ticket and ticket.place == "start" and habits.has_ticket else ""
-    words = [first, habits.emoji_for(type, title.emoji)]
+        scope = scope or title.prefix
+    ticket_text = ticket.text if ticket and ticket.place == "start" and habits.has_ticket else ""
+    words = [ticket_text, habits.emoji_for(type, title.emoji)]
     lead = "".join(f"{word} " for word in words if word)
-    return lead + habits.prefix_for(type, written, paths), rest
+    return lead + habits.prefix_for(type, scope, paths), rest
 
 
 def omissions(conventions: Conventions) -> list[str]:
-    """What the repository's settings may still hold against a message, for its author to mend."""
+    """Return what the settings may still hold against a message, for its author to mend."""
     rules = conventions.rules
     notes = [conventions.rules.caveat]
     if rules.forbids("references-empty") and not conventions.ticket:
@@ -149,24 +210,28 @@ def omissions(conventions: Conventions) -> list[str]:
 
 
 def _clean(text: str | None) -> str:
+    """Return a model's field without thinking, fences or quotes. "None" and the like become ""."""
     text = _THINKING.sub("", strip_colours(text or "")).replace("\r\n", "\n")
     text = printable(re.sub(r"(?m)^ *```[\w-]* *$\n?|```", "", text)).strip()
     quoted = re.fullmatch(r"([\"'`])([^\"'`]*)\1", text)
     if quoted:
         text = quoted[2].strip()
-    return "" if text.lower().rstrip(".") in _NOTHING else text
+    return "" if text.lower().rstrip(".") in _EMPTY_ANSWERS else text
 
 
 def _says_nothing(text: str, *known: str) -> bool:
+    """Return whether `text` is only a commit type, or is part of one of the `known` texts."""
     words = text.lower().strip(" .")
     return words in TYPES or any(words in " ".join(other.lower().split()) for other in known)
 
 
 def _type_word(written: str) -> str:
+    """Return the first word of the model's type, in lower case: `fix` for `Fix(api):`."""
     return re.split(r"[(!:\s]", _clean(written).lower())[0]
 
 
-def _type(written: str, conventions: Conventions) -> str:
+def _allowed_type(written: str, conventions: Conventions) -> str:
+    """Return the allowed type that the model means. Raises Rejected if there is none."""
     word = _type_word(written)
     by_word = {name.lower(): name for name in conventions.types}
     name = by_word.get(word) or by_word.get(_SYNONYMS.get(word, ""))
@@ -175,8 +240,8 @@ def _type(written: str, conventions: Conventions) -> str:
     raise Rejected(f"The type must be one of: {', '.join(conventions.types)}.")
 
 
-def _scope(written: str | None, conventions: Conventions) -> str:
-    """A scope that will not do is left out: the message is still true without it."""
+def _allowed_scope(written: str | None, conventions: Conventions) -> str:
+    """Return the model's scope, or "" if it will not do: the message is still true without it."""
     rules = conventions.rules
     scope = _clean(written).strip("() ")
     if rules.demands("scope-empty"):
@@ -191,7 +256,11 @@ def _scope(written: str | None, conventions: Conventions) -> str:
     return in_case(scope, rules.get("scope-case"))
 
 
-def _subject(subject: str, conventions: Conventions) -> str:
+def _polish_subject(subject: str, conventions: Conventions) -> str:
+    """Return the subject without the ticket, and with the usual case and full stop.
+
+    Raises Rejected if it is empty or cannot be put in that case.
+    """
     rules = conventions.rules
     ticket = conventions.ticket
     if ticket:
@@ -208,32 +277,40 @@ def _subject(subject: str, conventions: Conventions) -> str:
     if not obeys(subject, rule) and rule:
         raise Rejected(f"The subject must {'' if rule.always else 'not '}be {rule.words[0]}.")
     stop = rules.get("subject-full-stop")
-    return subject + (str(stop.value or ".") if stop and stop.always else "")
+    if stop and stop.always:
+        subject += str(stop.value or ".")
+    return subject
 
 
 def _wrap(text: str, rules: LintRules, part: str) -> str:
+    """Wrap the text of `part`, which is "body" or "footer", to the width that the rules allow."""
     longest = rules.number(f"{part}-max-line-length") or 100
+    text = re.sub(r"\n{3,}", "\n\n", text)
+    # Git takes a line that starts with `#` for a comment. Headings therefore lose their mark, and
+    # NUL stands for the space before any other `#`, so that no line is broken there.
+    text = re.sub(r"(?m)^#+ ", "", text)
     lines = []
-    # Git takes a line that starts with `#` for a comment.
-    for line in re.sub(r"(?m)^#+ ", "", re.sub(r"\n{3,}", "\n\n", text)).split("\n"):
+    for line in text.split("\n"):
         indent = "  " if line.lstrip().startswith(("- ", "* ")) else ""
         has_overlong_word = any(
             len(word) > longest - 2 for word in line.split() if "://" not in word
         )
-        lines += textwrap.wrap(
+        wrapped = textwrap.wrap(
             line.replace(" #", "\0#"),
             max(min(_WIDTH, longest), 10),
             subsequent_indent=indent,
             break_long_words=has_overlong_word,
             break_on_hyphens=False,
-        ) or [""]
+        )
+        lines += wrapped if wrapped else [""]
     return re.sub(r"(?m)^#", " #", "\n".join(lines).replace("\0", " "))
 
 
 def _check_length(part: str, text: str, rules: LintRules) -> None:
+    """Raise Rejected if one part of the message is longer or shorter than the rules allow."""
     most = rules.number(f"{part}-max-length")
     least = rules.number(f"{part}-min-length")
-    length = len(text.encode("utf-16-le")) // 2  # As JavaScript counts.
+    length = len(text.encode("utf-16-le")) // 2  # commitlint counts as JavaScript does.
     name = "subject" if part == "header" else part
     if most is not None and length > most:
         raise Rejected(f"The {name} is too long: cut at least {length - most} characters.")

@@ -1,4 +1,4 @@
-"""The ticket in a branch's name, and where a repository's history puts tickets."""
+"""Finds the ticket in a branch's name, and where a repository's history puts tickets."""
 
 import re
 from collections import Counter
@@ -20,51 +20,59 @@ _PLACES: dict[TicketPlace, re.Pattern[str]] = {
     "end": re.compile(rf"\A.* (?P<form>(?!\(#)[\[(]?{_ID}[\])]?)(?: \(#\d+\))?$", re.MULTILINE),
     "footer": re.compile(rf"\n(?P<form>(?:[A-Za-z-]+:? )?{_ID})\.?$", re.MULTILINE),
 }
-# The share of recent commits that makes it a habit.
-_HABIT = 0.25
+# Citing tickets is a habit if this share of recent commits do it.
+_HABIT_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class Ticket:
+    """The ticket that a message should cite, and where in the message it goes."""
+
     id: str
     place: TicketPlace
-    # As it is written there: `[PAY-12]`, `Refs: #12`.
+    # The ticket as it is written there, such as `[PAY-12]` or `Refs: #12`.
     text: str
 
 
 def find_ticket(branch: str | None, history: Sequence[str], *, required: bool) -> Ticket | None:
-    """The branch's ticket, if the history cites tickets or the settings require one."""
-    if not re.search(r"\d", branch or ""):
+    """Return the branch's ticket, if the history cites tickets or the settings require one."""
+    if not branch or not re.search(r"\d", branch):
         return None
+    # Each way to cite a ticket is its place, its form, and whether it is a number such as `#12`.
     habits: Counter[tuple[TicketPlace, str, bool]] = Counter()
     projects = set()
     for message in history:
         for place, pattern in _PLACES.items():
-            found = pattern.search(message)
-            if found:
-                habits[place, found["form"].replace(found["id"], "{}"), "#" in found["id"]] += 1
-                projects.add(found["id"].partition("-")[0])
+            match = pattern.search(message)
+            if match:
+                form = match["form"].replace(match["id"], "{}")
+                habits[place, form, "#" in match["id"]] += 1
+                projects.add(match["id"].partition("-")[0])
                 break
-    if habits and habits.total() >= _HABIT * len(history):
+    if habits and habits.total() >= _HABIT_SHARE * len(history):
         place, form, is_number = habits.most_common(1)[0][0]
-        id = _number(branch or "") if is_number else _key(branch or "", projects)
+        ticket_id = _number_in_branch(branch) if is_number else _key_in_branch(branch, projects)
     elif required:
         place = "footer"
         form = "Refs: {}"
-        id = _key(branch or "", set()) or _number(branch or "")
+        ticket_id = _key_in_branch(branch, set()) or _number_in_branch(branch)
     else:
         return None
-    return Ticket(id, place, form.format(id)) if id else None
+    return Ticket(ticket_id, place, form.format(ticket_id)) if ticket_id else None
 
 
-def _key(branch: str, projects: set[str]) -> str | None:
-    """`pay-12` counts only for a project that history knows: `node-20` is no ticket."""
+def _key_in_branch(branch: str, projects: set[str]) -> str | None:
+    """Return a key such as `PAY-12` from a branch's name.
+
+    In lower case it counts only for one of the known `projects`, since `node-20` is no ticket.
+    """
     for key in map(str, re.findall(_KEY, branch.upper().replace("_", "/"))):
         if key in branch or key.partition("-")[0] in projects:
             return key
     return None
 
 
-def _number(branch: str) -> str | None:
-    found = re.search(r"(?:^|/)(?:issues?[-_]?|gh-|#)?(\d+)(?:$|[-_/](?!\d))", branch, re.I)
-    return f"#{found[1]}" if found else None
+def _number_in_branch(branch: str) -> str | None:
+    """Return an issue's number from a branch's name: `#12` for `fix/issue-12-refunds`."""
+    match = re.search(r"(?:^|/)(?:issues?[-_]?|gh-|#)?(\d+)(?:$|[-_/](?!\d))", branch, re.I)
+    return f"#{match[1]}" if match else None

@@ -1,4 +1,4 @@
-"""The state of repositories. Every fact comes from git; a model at most picks which ones."""
+"""Reports the state of repositories. Every fact comes from git; a model at most picks which."""
 
 import asyncio
 from dataclasses import dataclass, field, replace
@@ -21,10 +21,11 @@ class StatusRequest:
         default=None,
         metadata={"description": "A repository's name, path or glob. Leave out for all."},
     )
-    # How long to wait for GitHub's checks or the radar, and the page of branches to be checked.
+    # How many seconds to wait for the forge's checks or the radar.
     patience: float = field(default=3.0, metadata={"tool": False})
+    # The page of a mirror's branches whose checks are read.
     page: int = field(default=0, metadata={"tool": False})
-    # For a card. JSON has no marks, so it does not wait for the radar.
+    # Whether to mark branches that conflict. JSON has no marks, so it need not wait for the radar.
     marks_conflicts: bool = field(default=False, metadata={"tool": False})
 
 
@@ -43,21 +44,26 @@ class StatusReader:
         self._batches: SharedTasks[list[Status]] = SharedTasks()
 
     async def read(self, repositories: tuple[Repository, ...]) -> list[Status]:
+        """Return each repository's status. Callers who ask at the same time share the work."""
+
         async def read_all() -> list[Status]:
-            return await asyncio.gather(*map(self._share, repositories))
+            return await asyncio.gather(*map(self._read_once, repositories))
 
         return await self._batches.share(repositories, read_all)
 
-    async def _share(self, repository: Repository) -> Status:
+    async def _read_once(self, repository: Repository) -> Status:
         return await self._reads.share(repository, lambda: self._read(repository))
 
     async def _read(self, repository: Repository) -> Status:
+        """Return a repository's redacted status, which holds the error if git cannot read it."""
         try:
             async with self._slots:
                 status = await repository.status()
         except GitError as error:
             return Status(name=repository.name, error=self._redact(str(error)))
-        commits = (replace(item, subject=self._redact(item.subject)) for item in status.commits)
+        commits = (
+            replace(commit, subject=self._redact(commit.subject)) for commit in status.commits
+        )
         return replace(status, commits=tuple(commits))
 
 
@@ -67,6 +73,7 @@ def status_reader(engine: Engine) -> StatusReader:
 
 
 async def git_status(context: Context, request: StatusRequest) -> StatusReport:
+    """Return the status of the repositories that the request's query means."""
     repositories = await select_repositories(context, request.query)
     hidden = context.scope.unreadable
     if hidden and not request.query:
@@ -88,6 +95,7 @@ async def git_status(context: Context, request: StatusRequest) -> StatusReport:
 
 
 def _with_safe_paths(context: Context, repository: Repository, status: Status) -> Status:
+    """Return the status with its paths redacted, and guarded files not named."""
     is_guarded = context.permissions.guard("read_file")
     prefix = repository.prefix_in(context.settings.workspace)
 
@@ -99,7 +107,10 @@ def _with_safe_paths(context: Context, repository: Repository, status: Status) -
 
 
 def _may_conflict(status: Status) -> bool:
-    """A checkout's card is about its own branch, and the default one only once it is ahead."""
+    """Return whether the status shows a branch that the radar may find conflicts for.
+
+    A checkout shows its own branch, and the default branch counts only once it is ahead.
+    """
     is_default = status.branch in ("main", "master") and not status.ahead
     return bool(status.head and (status.is_mirror or (status.branch and not is_default)))
 

@@ -1,4 +1,4 @@
-"""Adding to mirrors' statuses what git alone does not know."""
+"""Adds to mirrors' statuses what only their forges know: checks and pull requests."""
 
 import asyncio
 from collections.abc import Sequence
@@ -22,63 +22,70 @@ BRANCHES_PER_PAGE = 8
 async def with_forge_facts(
     context: Context, statuses: Sequence[Status], patience: float, page: int = 0
 ) -> list[Status]:
-    """The statuses with whatever their forges have answered within `patience` seconds.
+    """Return the statuses with whatever their forges have answered within `patience` seconds.
 
-    Among many, only default branches' checks are read. Late answers are kept for the next call.
+    For one status, the checks of the branches on `page` are read. For several, only those of the
+    default branches are. Late answers are kept for the next call.
     """
-    lookups = context.engine.forges
-    repositories = context.scope.repositories
-    by_name = {one.name: one for one in repositories}
-    shown = page if len(statuses) == 1 else None
-    asked: dict[str, dict[str, asyncio.Task[Any]]] = {}
-    forges = {}
+    by_name = {repository.name: repository for repository in context.scope.repositories}
+    shown_page = page if len(statuses) == 1 else None
+    lookups: dict[str, dict[str, asyncio.Task[Any]]] = {}
+    forge_names = {}
     for status in statuses:
-        if isinstance(status, MirrorStatus) and status.head:
-            remote = await by_name[status.name].remote()
-            if remote and (site := site_of(remote, context.settings)) and site.is_set_up:
-                asked[status.name] = _ask(lookups, remote, status, shown)
-                forges[status.name] = site.name
-    pending = [task for own in asked.values() for task in own.values() if not task.done()]
+        if not (isinstance(status, MirrorStatus) and status.head):
+            continue
+        remote = await by_name[status.name].remote()
+        site = site_of(remote, context.settings) if remote else None
+        if remote and site and site.is_set_up:
+            lookups[status.name] = _start_lookups(context.engine.forges, remote, status, shown_page)
+            forge_names[status.name] = site.name
+    pending = [task for tasks in lookups.values() for task in tasks.values() if not task.done()]
     if pending and patience:
         await asyncio.wait(pending, timeout=patience)
-    return [
-        _answered(replace(status, forge=forges[status.name]), asked[status.name])
-        if isinstance(status, MirrorStatus) and status.name in asked
-        else status
-        for status in statuses
-    ]
+    completed = []
+    for status in statuses:
+        if isinstance(status, MirrorStatus) and status.name in lookups:
+            status = replace(status, forge=forge_names[status.name])
+            status = _with_answers(status, lookups[status.name])
+        completed.append(status)
+    return completed
 
 
 async def refresh_mirrors(context: Context) -> list[str]:
-    """Fetch the mirrors in scope and ask their forges anew. Gives notices of fetches that go on."""
-    mirrors = [one for one in context.scope.repositories if isinstance(one, Mirror)]
+    """Fetch the visible mirrors and forget their forges' answers.
+
+    Return a notice if any fetch is still running.
+    """
+    mirrors = [mirror for mirror in context.scope.repositories if isinstance(mirror, Mirror)]
     fetcher = context.engine.mirrors.fetcher
     await fetcher.fetch(mirrors, patience=context.settings.git_timeout)
     context.engine.forges.refresh()
-    slow = shorten(", ".join(one.name for one in mirrors if fetcher.is_fetching(one)), 200)
+    slow = shorten(", ".join(mirror.name for mirror in mirrors if fetcher.is_fetching(mirror)), 200)
     return [f"Still fetching {slow}. Refresh again in a moment."] if slow else []
 
 
 def page_of(status: MirrorStatus, page: int) -> tuple[int, slice]:
-    """The nearest page that exists, and its branches."""
+    """Return the nearest page of branches that exists, and its slice of `status.branches`."""
     page = max(0, min(page, (len(status.branches) - 1) // BRANCHES_PER_PAGE))
     return page, slice(page * BRANCHES_PER_PAGE, (page + 1) * BRANCHES_PER_PAGE)
 
 
-def _ask(
-    lookups: Forges, remote: Remote, status: MirrorStatus, page: int | None
+def _start_lookups(
+    forges: Forges, remote: Remote, status: MirrorStatus, page: int | None
 ) -> dict[str, asyncio.Task[Any]]:
+    """Start asking the forge. The tasks are keyed by commit for checks, and by "pulls"."""
     branches = () if page is None else status.branches[page_of(status, page)[1]]
-    asked: dict[str, asyncio.Task[Any]] = {}
+    tasks: dict[str, asyncio.Task[Any]] = {}
     if status.head:
-        asked[status.head] = lookups.checks(remote, status.head, status.branch)
+        tasks[status.head] = forges.checks(remote, status.head, status.branch)
     for branch in branches:
-        asked.setdefault(branch.commit.sha, lookups.checks(remote, branch.commit.sha))
-    return asked | {"pulls": lookups.pulls(remote)}
+        tasks.setdefault(branch.commit.sha, forges.checks(remote, branch.commit.sha))
+    return tasks | {"pulls": forges.pulls(remote)}
 
 
-def _answered(status: MirrorStatus, asked: dict[str, asyncio.Task[Any]]) -> MirrorStatus:
-    done = {key: task.result() for key, task in asked.items() if task.done()}
+def _with_answers(status: MirrorStatus, tasks: dict[str, asyncio.Task[Any]]) -> MirrorStatus:
+    """Return the status with the results of those of `_start_lookups`' tasks that are done."""
+    done = {key: task.result() for key, task in tasks.items() if task.done()}
     errors = [str(answer) for answer in done.values() if isinstance(answer, ForgeError)]
     known = {key: answer for key, answer in done.items() if not isinstance(answer, ForgeError)}
     pulls = known.get("pulls")
@@ -88,10 +95,12 @@ def _answered(status: MirrorStatus, asked: dict[str, asyncio.Task[Any]]) -> Mirr
         status,
         checks=known.get(status.head or ""),
         branches=tuple(
-            replace(one, pull_request=by_branch.get(one.name), checks=known.get(one.commit.sha))
-            for one in status.branches
+            replace(
+                branch, pull_request=by_branch.get(branch.name), checks=known.get(branch.commit.sha)
+            )
+            for branch in status.branches
         ),
         waiting_pulls=None if pulls is None else sum(not pull.draft for pull in pulls),
         github_error=errors[0] if errors else None,
-        github_pending=len(done) < len(asked),
+        github_pending=len(done) < len(tasks),
     )

@@ -1,5 +1,5 @@
-"""A diff of any size, as text that fits one model call.
+"""Turns a diff of any size into text that fits one model call.
 
-`source` finds it, in git or in what someone gave. `parser` streams it into a `collector` of
+`source` finds the diff, in git or in what someone gave. `parser` streams it into a `collector` of
 bounded size, and `packing` writes what the model reads.
 """

@@ -9,7 +9,10 @@ from subagents.inputs.diffs.packages import PackageChanges
 
 
 class Stretch(NamedTuple):
-    """Lines that follow each other with one sign. Most are dropped, so few are handled singly."""
+    """Consecutive lines of a diff that have the same sign: `+`, `-` or a space.
+
+    Most lines of a large diff are dropped, so handling them in stretches saves time.
+    """
 
     # The first line's place in the hunk, which shows where lines were left out.
     position: int
@@ -19,22 +22,26 @@ class Stretch(NamedTuple):
     # The lines as the diff has them, each with its newline and sign in front.
     text: str
     lines: int
-    # By its length alone. The packer counts properly what it chooses.
+    # This is estimated from the length alone. `pack` counts properly what it chooses.
     tokens: int
 
     @classmethod
-    def of(cls, position: int, number: int, sign: str, text: str) -> Self:
+    def from_text(cls, position: int, number: int, sign: str, text: str) -> Self:
         return cls(position, number, sign, text, text.count("\n"), estimate_tokens(text))
 
-    def saying(self, text: str) -> Self:
-        return self.of(self.position, self.number, self.sign, text)
+    def with_text(self, text: str) -> Self:
+        """Return a stretch with other lines in the same place."""
+        return self.from_text(self.position, self.number, self.sign, text)
 
     def contents(self) -> Iterator[str]:
+        """Yield the lines without their signs."""
         return (line[1:] for line in self.text.split("\n")[1:])
 
 
 @dataclass(slots=True)
 class Hunk:
+    """One `@@` section of a file's diff, with the lines that were kept of it."""
+
     heading: str
     stretches: list[Stretch] = field(default_factory=list)
     # How many lines it has in the diff, kept or not.
@@ -47,10 +54,12 @@ class Hunk:
 
 @dataclass(slots=True)
 class FileDiff:
+    """One file of a diff: how it changed, its line counts, and the hunks that were kept."""
+
     path: str
     # "new", "deleted", "renamed from old.py"; empty for a plain edit.
     change: str = ""
-    # Why it goes by name only, such as "lockfile".
+    # Why the file is only named and not read, such as "lockfile". It is empty for a file to read.
     kind: str = ""
     # Set for a rename or a copy.
     old_path: str = ""
@@ -68,10 +77,15 @@ class FileDiff:
     def tokens(self) -> int:
         return len(self.path) // 3 + 3 + sum(hunk.tokens for hunk in self.hunks)
 
+    def stretches(self) -> Iterator[Stretch]:
+        """Yield the stretches of all its hunks."""
+        for hunk in self.hunks:
+            yield from hunk.stretches
+
 
 @dataclass(slots=True)
 class FileCounts:
-    """Many files as numbers."""
+    """How many files there are in a group, and how many lines they add and remove."""
 
     files: int = 0
     added: int = 0

@@ -1,81 +1,104 @@
-"""Getting a repository's changes out of git, without writing to it or running anything of its."""
+"""Reads a repository's changes, without writing to it or running any program that it names."""
 
 import asyncio
 import codecs
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain
+from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
 from subagents.base.concurrency import together
 from subagents.base.errors import GitError, LimitError
+from subagents.base.text import decode, decode_blocks, readable
 from subagents.git.repository import LITERAL_PATHS, Changes, Repository
 from subagents.inputs.diffs.files import FileDiff
 from subagents.inputs.diffs.parser import Parser
-from subagents.inputs.diffs.untracked import add_untracked
 
 # Plumbing ignores most `diff.*` settings, and these options overrule the rest.
-_PATCH = (
-    *("--patch", "--unified=3", "--find-renames", "-l1000", "--indent-heuristic"),
-    *("--no-ext-diff", "--no-textconv", "--no-color", "--src-prefix=a/", "--dst-prefix=b/"),
+_PATCH_OPTIONS = (
+    "--patch",
+    "--unified=3",
+    "--find-renames",
+    "-l1000",
+    "--indent-heuristic",
+    "--no-ext-diff",
+    "--no-textconv",
+    "--no-color",
+    "--src-prefix=a/",
+    "--dst-prefix=b/",
+    "--submodule=short",
     # Looking inside a submodule for edits would start another git there.
-    *("--submodule=short", "--ignore-submodules=dirty"),
+    "--ignore-submodules=dirty",
 )
 MAX_DIFF_BYTES = 500_000_000
-_AS_IT_COMES_BYTES = 1_000_000
-_AS_IT_COMES_LINES = 40_000
-_CHUNK = 64 * 1024
+# A diff is parsed on the event loop until it reaches one of these two sizes.
+_STREAMED_BYTES = 1_000_000
+_STREAMED_LINES = 40_000
+_SPOOL_CHUNK = 64 * 1024
 # A thread that drops the GIL for a read every few milliseconds wins it back, and starves the loop.
-_BUFFER = 4_000_000
+_SPOOL_BUFFER = 4_000_000
+_UNTRACKED_CHUNK = 256 * 1024
+# A build folder that nobody ignored must not hold up the answer.
+_MOST_UNTRACKED_BYTES = 64_000_000
 
 
 async def read_changes(
     parser: Parser, repository: Repository, changes: Changes, on_output: Callable[[], None]
 ) -> Changes:
-    """Gives the changes that it read."""
-    with SpooledTemporaryFile(_AS_IT_COMES_BYTES, buffering=_BUFFER) as rest:
-        intake = _Intake(parser, rest, on_output)
-        diff = repository.git(*_command(changes), consume=intake.take)
+    """Feed the diff of `changes` to `parser`, and return the changes that were read.
+
+    Those are `changes.otherwise` if the diff is empty. A working tree's untracked files count as
+    new. `on_output` is called whenever git writes something.
+    """
+    with SpooledTemporaryFile(_STREAMED_BYTES, buffering=_SPOOL_BUFFER) as spool:
+        receiver = _DiffReceiver(parser, spool, on_output)
+        diff = repository.git(*_diff_command(changes), consume=receiver.receive)
         if changes.source == "working" and not changes.head:
-            _, untracked = await together(diff, _untracked(repository))
+            _, untracked = await together(diff, _list_untracked(repository))
         else:
-            _ = await diff
+            await diff
             untracked = []
-        await intake.finish()
-    if changes.otherwise and not intake.size:
+        await receiver.finish()
+    if changes.otherwise and not receiver.size:
         return await read_changes(parser, repository, changes.otherwise, on_output)
     if untracked:
-        await asyncio.to_thread(add_untracked, parser, repository.path, untracked)
+        await asyncio.to_thread(_add_untracked, parser, repository.path, untracked)
     return changes
 
 
 async def function_spans(repository: Repository, changes: Changes, file: FileDiff) -> list[range]:
-    """The lines of the functions that change in `file`, as far as git can tell where those are."""
-    command, *options = _command(changes)
+    """Return the lines of each function that changes in `file`, as far as git can tell."""
+    command, *options = _diff_command(changes)
     paths = filter(None, (file.path, file.old_path))
     patch = await repository.git(command, "--function-context", *options, *paths, env=LITERAL_PATHS)
     hunks = re.findall(rb"(?m)^@@ -\S+ \+(\d+),(\d+) @@", patch.stdout)
     return [range(int(start), int(start) + int(length)) for start, length in hunks]
 
 
-class _Intake:
+class _DiffReceiver:
     """Parses the start of a diff while git is still writing it.
 
     Searching a large diff for secrets takes seconds, which belong neither on the event loop nor
     within git's time limit. So the rest waits for a thread, in a file with no name.
     """
 
-    def __init__(self, parser: Parser, rest: IO[bytes], on_output: Callable[[], None]) -> None:
-        self.size = self._lines = 0
+    def __init__(self, parser: Parser, spool: IO[bytes], on_output: Callable[[], None]) -> None:
+        self.size = 0
+        self._lines = 0
         self._parser = parser
-        self._rest = rest
+        self._spool = spool
         self._on_output = on_output
         self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
 
-    def take(self, data: bytes) -> None:
+    def receive(self, data: bytes) -> None:
+        """Parse the next piece of git's output, or put it in the spool once the diff is large."""
         self._on_output()
         self._lines += data.count(b"\n")
-        is_early = self.size < _AS_IT_COMES_BYTES and self._lines < _AS_IT_COMES_LINES
+        is_early = self.size < _STREAMED_BYTES and self._lines < _STREAMED_LINES
         self.size += len(data)
         if self.size > MAX_DIFF_BYTES:
             raise LimitError(f"That diff is over {MAX_DIFF_BYTES // 10**6} MB. Ask about less.")
@@ -83,32 +106,78 @@ class _Intake:
             self._parser.feed(self._decoder.decode(data))
             return
         try:
-            self._rest.write(data)
+            self._spool.write(data)
         except OSError as error:
             raise LimitError(f"No room for the diff ({error.strerror}). Check TMPDIR.") from None
 
     async def finish(self) -> None:
-        if self._rest.tell():
-            await asyncio.to_thread(self._parse_rest)
+        """Parse what waits in the spool, and close the parser."""
+        if self._spool.tell():
+            await asyncio.to_thread(self._parse_spool)
         else:
             self._parser.close()
 
-    def _parse_rest(self) -> None:
-        self._rest.seek(0)
-        while data := self._rest.read(_CHUNK):
+    def _parse_spool(self) -> None:
+        self._spool.seek(0)
+        while data := self._spool.read(_SPOOL_CHUNK):
             self._parser.feed(self._decoder.decode(data))
         self._parser.close()
 
 
-def _command(changes: Changes) -> list[str]:
+def _diff_command(changes: Changes) -> list[str]:
+    """Return git's arguments for the diff. They end in `--`, so that paths can follow."""
     if changes.head:
-        return ["diff-tree", "-r", *_PATCH, changes.base, changes.head, "--"]
+        return ["diff-tree", "-r", *_PATCH_OPTIONS, changes.base, changes.head, "--"]
     cached = ["--cached", "--ita-invisible-in-index"] if changes.source == "staged" else []
-    return ["diff-index", *cached, *_PATCH, changes.base, "--"]
+    return ["diff-index", *cached, *_PATCH_OPTIONS, changes.base, "--"]
 
 
-async def _untracked(repository: Repository) -> list[bytes]:
+async def _list_untracked(repository: Repository) -> list[bytes]:
     output = await repository.git("ls-files", "-z", "--others", "--exclude-standard")
     if "could not open" in output.stderr:
         raise GitError("a folder in it cannot be read; fix its permissions, or ignore it")
     return output.stdout.split(b"\0")[:-1]
+
+
+def _add_untracked(parser: Parser, root: Path, names: Sequence[bytes]) -> None:
+    """Feed untracked files to `parser` as new files.
+
+    They are read from disk, because git would have to write to diff them. This blocks, so call it
+    in a thread.
+    """
+    bytes_left = _MOST_UNTRACKED_BYTES
+    for name in names:
+        file = FileDiff(readable(name).rstrip("/"), "new")
+        path = root / os.fsdecode(name)
+        try:
+            if name.endswith(b"/"):
+                file.kind = "nested repository"
+            elif path.is_symlink():
+                file.kind = "symbolic link"
+            elif (size := path.stat().st_size) > bytes_left:
+                file.kind = "too large to search for secrets"
+            else:
+                bytes_left -= size
+                _add_from_disk(parser, file, path)
+                continue
+        except OSError:
+            file = FileDiff(file.path, "new", "unreadable")
+        parser.add_file(file, ())
+
+
+def _add_from_disk(parser: Parser, file: FileDiff, path: Path) -> None:
+    """Feed the text at `path` to `parser` as the lines of `file`, or mark `file` as binary."""
+    with open(path, "rb", opener=_open_without_following) as stream:
+        start = stream.read(_UNTRACKED_CHUNK)
+        # The start is decoded first, because UTF-16 is text although it is full of zero bytes.
+        if "\0" in decode(start[:8000]):
+            file.kind = "binary"
+            parser.add_file(file, ())
+        else:
+            later_blocks = iter(partial(stream.read, _UNTRACKED_CHUNK), b"")
+            parser.add_file(file, decode_blocks(chain([start], later_blocks)))
+
+
+def _open_without_following(path: str, flags: int) -> int:
+    """Open `path` without following a link, or waiting for a pipe's writer."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)

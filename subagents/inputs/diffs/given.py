@@ -1,4 +1,4 @@
-"""Patches and code that someone pastes or attaches. Code is read as a new file."""
+"""Reads the patches and code that someone pastes or attaches. Code counts as a new file."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,10 @@ def is_patch(text: str) -> bool:
 
 
 def given_fields(pieces: Sequence[Material]) -> dict[str, Any]:
-    """A request's `text` and `name`. Several pieces become one patch, each with its own lines."""
+    """Return the `text` and `name` of a DiffRequest for what someone pasted or attached.
+
+    Several pieces become one patch, in which each keeps its own line numbers.
+    """
     texts = [piece for piece in pieces if piece.text.strip()]
     if not texts:
         what = "an image" if pieces[-1].images else "empty"
@@ -29,32 +32,35 @@ def given_fields(pieces: Sequence[Material]) -> dict[str, Any]:
 
 
 def parse_material(parser: Parser, material: Material) -> None:
-    text = _unfenced(material.text)
+    """Feed a patch to `parser` as it is, and any other text as a new file."""
+    text = _strip_code_fence(material.text)
     if is_patch(text):
         for chunk in _chunks(text):
             parser.feed(chunk)
         parser.close()
     elif text.strip():
-        parser.add_file(FileDiff(_path_of(material), "new"), _chunks(text))
+        parser.add_file(FileDiff(_file_name(material), "new"), _chunks(text))
 
 
 def _as_patch(material: Material) -> str:
-    text = _unfenced(material.text).removesuffix("\n")
+    """Return the material as a patch. Text that is no patch becomes one that adds a file."""
+    text = _strip_code_fence(material.text).removesuffix("\n")
     if is_patch(text):
         return text
-    header = f"--- /dev/null\n+++ b/{_path_of(material)}\n@@ -0,0 +1 @@"
+    header = f"--- /dev/null\n+++ b/{_file_name(material)}\n@@ -0,0 +1 @@"
     return header + f"\n{text}".replace("\n", "\n+")
 
 
-def _unfenced(text: str) -> str:
+def _strip_code_fence(text: str) -> str:
+    """Return what is inside a Markdown code fence, if that fence is the whole text."""
     fenced = _FENCED.fullmatch(text) if len(text) < _CHUNK else None
     return fenced[1] if fenced else text
 
 
-def _path_of(material: Material) -> str:
-    """A file's name, but not words such as "the pasted text"."""
+def _file_name(material: Material) -> str:
+    """Return the material's name if it is a file's, and "snippet" for "the pasted text"."""
     return material.name if re.fullmatch(r"\S+|.+\.\w+", material.name) else "snippet"
 
 
 def _chunks(text: str) -> Iterator[str]:
-    return (text[at : at + _CHUNK] for at in range(0, len(text), _CHUNK))
+    return (text[start : start + _CHUNK] for start in range(0, len(text), _CHUNK))

@@ -1,4 +1,4 @@
-"""The files that a model is told about but does not read."""
+"""Recognises the files that a model is told about but does not read."""
 
 import re
 from collections.abc import Sequence
@@ -26,13 +26,17 @@ _MINIFIED_LINE = 2000
 
 
 def kind_by_name(path: str, generated: Sequence[str] = ()) -> str:
+    """Return "lockfile", "minified" or "generated" if the path shows it, else "".
+
+    `generated` holds the globs of further generated files.
+    """
     if any(matches(pattern, path) for pattern in generated):
         return "generated"
     return next((kind for kind, pattern in _BY_NAME.items() if pattern.search(path)), "")
 
 
 def kind_by_content(path: str, opening: str) -> str:
-    """Judged by the diff lines at the very top of the file."""
+    """Return "generated" or "minified" if the diff lines at the top of a file show it, else ""."""
     lines = opening[: _MINIFIED_LINE * 5].split("\n", 5)[:5]
     if _GENERATED_MARK.search("\n".join(line[:200] for line in lines)):
         return "generated"
@@ -41,9 +45,15 @@ def kind_by_content(path: str, opening: str) -> str:
 
 
 def generated_patterns(gitattributes: str) -> list[str]:
-    """The paths that a repository marks with `linguist-generated`."""
-    rows = (line.split() for line in gitattributes.splitlines() if not line.startswith("#"))
+    """Return the globs that a `.gitattributes` file marks with `linguist-generated`."""
     marks = {"linguist-generated", "linguist-generated=true"}
-    patterns = (row[0] for row in rows if marks.intersection(row[1:]))
-    # To git, braces are plain characters here, and a pattern for a folder marks no file in it.
-    return [one for one in patterns if "{" not in one and not one.endswith("/")]
+    patterns = []
+    for line in gitattributes.splitlines():
+        words = line.split()
+        if line.startswith("#") or marks.isdisjoint(words[1:]):
+            continue
+        pattern = words[0]
+        # To git, braces are plain characters here, and a pattern for a folder marks no file in it.
+        if "{" not in pattern and not pattern.endswith("/"):
+            patterns.append(pattern)
+    return patterns

@@ -1,4 +1,4 @@
-"""Spotting a secret among the lines that a diff adds, read by the model or not."""
+"""Finds secrets in the lines that a diff adds, whether or not the model reads those lines."""
 
 from subagents.base.text import one_line, shorten
 from subagents.secrets.files import secret_in_line
@@ -8,55 +8,66 @@ _MOST_WARNINGS = 10
 _ADVICE = "Take it out, and revoke it if it was pushed."
 
 
-class Leaks:
-    """Keeps one warning for each file. None of them holds the secret."""
+class LeakFinder:
+    """Keeps one warning for each file that seems to add a secret. No warning holds the secret."""
 
     def __init__(self, redact: Redactor) -> None:
         self._redact = redact
-        self._found: dict[str, str] = {}
+        self._warning_by_path: dict[str, str] = {}
         self._has_more = False
         # Whether the latest piece of the diff surely holds no secret, added or not.
         self.is_clear = False
-        self._is_suspect = False
+        self._piece_has_secret = False
         self._tail = ""
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        more = ["More files seem to hold secrets than are listed here."] * self._has_more
-        return (*self._found.values(), *more)
+        warnings = list(self._warning_by_path.values())
+        if self._has_more:
+            warnings.append("More files seem to hold secrets than are listed here.")
+        return tuple(warnings)
 
     def screen(self, text: str) -> None:
-        """One look at the next piece of the diff spares a search of each of its many hunks."""
+        """Check the next piece of the diff as a whole, which spares a search of each hunk in it."""
         text = self._tail + text
         self._tail = text[-200:]
         self.is_clear = self._redact.rules_out(text)
-        self._is_suspect = not (self.is_clear or self._has_more) and self._redact(text) != text
+        self._piece_has_secret = (
+            not (self.is_clear or self._has_more) and self._redact(text) != text
+        )
 
     def search(self, path: str, number: int, run: str) -> None:
-        """`run` is diff lines, each with its newline in front, from line `number` on."""
-        if path in self._found or self._has_more:
+        """Report the first secret that `run` adds to the file at `path`.
+
+        `run` is diff lines, each with its newline in front, from line `number` on.
+        """
+        if path in self._warning_by_path or self._has_more:
             return
-        if not (is_secret_file(path) or (self._is_suspect and self._redact(run) != run)):
+        if not (is_secret_file(path) or (self._piece_has_secret and self._redact(run) != run)):
             return
-        present = [line for line in run.split("\n")[1:] if not line.startswith(("-", "\\"))]
-        # Together, since a private key shows only over several lines.
-        text = "\n".join(line[1:] for line in present)
-        hidden = self._redact(text).split("\n")
-        for offset, (line, clean) in enumerate(zip(present, hidden, strict=False)):
-            if not line.startswith("+") or (clean == line[1:] and not is_secret_file(path)):
+        new_lines = [line for line in run.split("\n")[1:] if not line.startswith(("-", "\\"))]
+        # The lines are redacted together, since a private key shows only over several lines.
+        text = "\n".join(line[1:] for line in new_lines)
+        redacted_lines = self._redact(text).split("\n")
+        for offset, (line, redacted) in enumerate(zip(new_lines, redacted_lines, strict=False)):
+            was_redacted = redacted != line[1:]
+            if not line.startswith("+") or not (was_redacted or is_secret_file(path)):
                 continue
-            if clean != line[1:] and REDACTED in clean:
+            if was_redacted and REDACTED in redacted:
                 kinds = find_secrets(line) or find_secrets(text) or ["a value from your settings"]
                 kind: str | None = kinds[0]
             else:
                 kind = secret_in_line(path, line[1:])
             if kind:
-                self.report(path, f":{number + offset}", kind)
+                self.report(path, kind, line=number + offset)
                 return
 
-    def report(self, path: str, line: str, kind: str) -> None:
-        if len(self._found) == _MOST_WARNINGS:
+    def report(self, path: str, kind: str, line: int | None = None) -> None:
+        """Keep a warning that the file adds a secret of this kind, unless there are too many."""
+        if len(self._warning_by_path) == _MOST_WARNINGS:
             self._has_more = True
             return
-        place = self._redact(shorten(one_line(path), 200)) + line
-        self._found[path] = f"{place} seems to add a secret ({kind}). {_ADVICE}"
+        place = self._redact(shorten(one_line(path), 200))
+        if line is not None:
+            place += f":{line}"
+        self._warning_by_path[path] = f"{place} seems to add a secret ({kind}). {_ADVICE}"

@@ -1,4 +1,4 @@
-"""Which difference someone means on a mirror, where nothing is ever uncommitted."""
+"""Decides which changes someone means on a mirror, where nothing is ever uncommitted."""
 
 import re
 from collections.abc import Sequence
@@ -17,9 +17,14 @@ from subagents.mirrors.mirror import Mirror
 
 # Two branches pushed this close together are both "the latest".
 _TOO_CLOSE_SECONDS = 600
+_MOST_OFFERED = 20
 
 
 async def mirror_changes(context: Context, mirror: Mirror, spec: str | None) -> Changes:
+    """Return the changes that `spec` names.
+
+    Without a `spec` they are the caller's shared snapshot, or else the caller's latest branch.
+    """
     branches = await context.engine.branches.read(mirror)
     if branches.default is None:
         raise UsageError(f"{mirror.name} has no commits yet. Push some first.")
@@ -35,6 +40,7 @@ async def mirror_changes(context: Context, mirror: Mirror, spec: str | None) -> 
 
 
 async def _latest_branch(context: Context, mirror: Mirror, branches: Branches) -> Branch:
+    """Return the active branch that ends in the caller's latest commit, or raise UnclearBranch."""
     links = await links_for(context)
     caller = context.caller
     active = [branch for branch in branches.active if branch.base]
@@ -42,16 +48,13 @@ async def _latest_branch(context: Context, mirror: Mirror, branches: Branches) -
         fix = "/link tells me" if caller.channel_id else "set git's user.email"
         raise UnclearBranch(f"I don't know which commits are yours: {fix}.", mirror.name, active)
     # Someone may have linked the email that they commit with, or the one that `.mailmap` gives.
-    signed = await authors_of(mirror, [branch.commit.sha for branch in active])
-    own = [
-        branch
-        for branch in active
-        if caller.user_id
-        in (
-            links.user_of(branch.commit.author, branch.email),
-            links.user_of(*signed[branch.commit.sha]),
-        )
-    ]
+    authors = await authors_of(mirror, [branch.commit.sha for branch in active])
+    own = []
+    for branch in active:
+        mapped_user = links.user_of(branch.commit.author, branch.email)
+        signed_user = links.user_of(*authors[branch.commit.sha])
+        if caller.user_id in (mapped_user, signed_user):
+            own.append(branch)
     if not own:
         raise UnclearBranch(
             f"No active branch of {mirror.name} ends in your commit.", mirror.name, active
@@ -63,11 +66,8 @@ async def _latest_branch(context: Context, mirror: Mirror, branches: Branches) -
     return own[0]
 
 
-_MOST_OFFERED = 20
-
-
 class UnclearBranch(UsageError):
-    """No branch was named, and none is plainly the asker's."""
+    """The error for when no branch was named, and none is plainly the caller's."""
 
     def __init__(self, reason: str, repository: str, branches: Sequence[Branch]) -> None:
         self.reason = reason
@@ -81,32 +81,36 @@ class UnclearBranch(UsageError):
 async def shared_changes(
     context: Context, repository: Repository, branches: Branches
 ) -> Changes | None:
-    """Staged changes, else uncommitted ones, else unpushed commits. None if they share none."""
+    """Return the changes in the caller's shared snapshot, or None if they share none.
+
+    They are the staged changes, else the uncommitted ones, else the unpushed commits.
+    """
     snapshots = await fresh_snapshots(repository, context.settings.snapshot_days)
     links = await links_for(context)
-    for one in snapshots:
-        is_theirs = links.user_of(one.name, one.email) == context.caller.user_id
-        if not is_theirs or not one.files or _was_pushed_since(one, branches):
+    for snapshot in snapshots:
+        is_callers = links.user_of(snapshot.name, snapshot.email) == context.caller.user_id
+        if not is_callers or not snapshot.files or _was_pushed_since(snapshot, branches):
             continue
-        source = f"{repository.name}, shared from {one.machine} at {one.taken_at:%d %b %H:%M} UTC"
-        if one.left_out and context.current:
-            context.span.notice(f"The snapshot leaves out {one.left_out:,} of the changed files.")
-        if one.has_staged:
-            return Changes(
-                "staged", f"your staged changes in {source}", one.head, one.index, one.branch
+        taken_at = f"{snapshot.taken_at:%d %b %H:%M} UTC"
+        source = f"{repository.name}, shared from {snapshot.machine} at {taken_at}"
+        if snapshot.left_out and context.current:
+            context.span.notice(
+                f"The snapshot leaves out {snapshot.left_out:,} of the changed files."
             )
-        if one.has_unstaged:
-            return Changes(
-                "working", f"your working tree of {source}", one.head, one.sha, one.branch
-            )
-        changes = await named_changes(repository, f"{branches.head}..{one.head}")
+        if snapshot.has_staged:
+            label = f"your staged changes in {source}"
+            return Changes("staged", label, snapshot.head, snapshot.index, snapshot.branch)
+        if snapshot.has_unstaged:
+            label = f"your working tree of {source}"
+            return Changes("working", label, snapshot.head, snapshot.sha, snapshot.branch)
+        changes = await named_changes(repository, f"{branches.head}..{snapshot.head}")
         label = f"your commits against {branches.default} in {source}"
-        return replace(changes, label=label, branch=one.branch)
+        return replace(changes, label=label, branch=snapshot.branch)
     return None
 
 
 def _was_pushed_since(snapshot: Snapshot, branches: Branches) -> bool:
-    """Whether its owner has moved the branch on, so that the snapshot is the older news."""
+    """Return whether the snapshot's owner has pushed to its branch since it was taken."""
     return any(
         (branch.name, branch.email) == (snapshot.branch, snapshot.email)
         and branch.updated > snapshot.taken_at.timestamp()

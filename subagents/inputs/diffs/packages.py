@@ -1,4 +1,4 @@
-"""Which packages a lockfile's diff adds, removes or moves. Most formats fit a few patterns."""
+"""Finds the packages that a lockfile's diff adds, removes or updates, in most formats."""
 
 import re
 from collections import defaultdict
@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 _NAME = r"(?P<name>@?\w[\w./:-]{0,200}?)"
 _VERSION = r"(?P<version>v?\d[\w.+!-]{0,80})"
-# The first that matches a line decides. A name without its version waits for one.
-_LINES = [
+# The first pattern that matches a line decides. A name without a version gets the next one.
+_LINE_PATTERNS = [
     re.compile(pattern)
     for pattern in (
         rf'"?(?:version|resolved)"?\s*[:= ]\s*["\']?=*{_VERSION}(?:["\',(]|$)',
@@ -28,37 +28,48 @@ _LONGEST_LINE = 500
 
 
 class PackageChanges:
+    """The versions of the packages in a lockfile's diff, before and after."""
+
     def __init__(self) -> None:
-        # For the old side and the new: each package's versions, and the name that waits.
+        # Both are keyed by sign: "-" is the old side, and "+" the new.
         self._versions = {sign: defaultdict[str, set[str]](set) for sign in "-+"}
-        self._waiting = dict.fromkeys("-+", "")
-        self._lines = 0
+        self._pending_name = dict.fromkeys("-+", "")
+        self._lines_read = 0
 
     def read(self, run: str) -> None:
-        """`run` is diff lines, each with its newline in front."""
-        self._lines += run.count("\n")
-        for line in run.split("\n")[1:] if self._lines <= _MOST_LINES else ():
+        """Note the packages in `run`, which is diff lines, each with its newline in front."""
+        self._lines_read += run.count("\n")
+        if self._lines_read > _MOST_LINES:
+            return
+        for line in run.split("\n")[1:]:
             text = line[1:_LONGEST_LINE].strip()
-            found = next(filter(None, (pattern.match(text) for pattern in _LINES)), None)
-            if found:
-                for sign in "-+" if line[0] == " " else line[0].strip("\\"):
-                    self._note(sign, found.groupdict())
+            match = next(filter(None, (pattern.match(text) for pattern in _LINE_PATTERNS)), None)
+            if match is None or line[0] == "\\":
+                continue
+            signs = "-+" if line[0] == " " else line[0]
+            groups = match.groupdict()
+            for sign in signs:
+                self._note(sign, groups.get("name"), groups.get("version"))
 
     def lines(self) -> Iterator[str]:
-        """`left-pad 1.2.0 -> 1.3.0`, and after those the packages that came or went."""
+        """Yield updates such as `left-pad 1.2.0 -> 1.3.0`, then the packages that came or went."""
         old = self._versions["-"]
         new = self._versions["+"]
         names = sorted({*old, *new}, key=lambda name: (not (old[name] and new[name]), name))
         for name in names:
-            was, now = (", ".join(sorted(a[name] - b[name])) for a, b in ((old, new), (new, old)))
-            if was and now:
-                yield f"{name} {was} -> {now}"
-            elif was or now:
-                yield f"{name} {was} removed" if was else f"{name} {now} added"
+            removed = ", ".join(sorted(old[name] - new[name]))
+            added = ", ".join(sorted(new[name] - old[name]))
+            if removed and added:
+                yield f"{name} {removed} -> {added}"
+            elif removed:
+                yield f"{name} {removed} removed"
+            elif added:
+                yield f"{name} {added} added"
 
-    def _note(self, sign: str, found: dict[str, str | None]) -> None:
-        name = found.get("name") or self._waiting[sign]
-        if name and (version := found.get("version")):
+    def _note(self, sign: str, name: str | None, version: str | None) -> None:
+        """Record a package's version on one side, or keep its name until a version follows."""
+        name = name or self._pending_name[sign]
+        if name and version:
             self._versions[sign][name].add(version)
             name = ""
-        self._waiting[sign] = name
+        self._pending_name[sign] = name

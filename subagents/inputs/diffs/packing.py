@@ -1,4 +1,4 @@
-"""What the model reads of a diff, and what the reply must say was left out."""
+"""Writes the text that the model reads of a diff, and says what was left out of it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,11 +13,13 @@ from subagents.runner.sizing import MAX_PARTS, PART_TOKENS, count_tokens, parts_
 
 # A part ends at a line's end and repeats its file's name, so it is not quite full.
 THOROUGH_TOKENS = MAX_PARTS * PART_TOKENS * 9 // 10
-_NAMED = 5
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
-class Packed:
+class PackedDiff:
+    """A diff as the text of a prompt: its list of files, and the hunks that fit."""
+
     listing: str
     hunks: str
     # The line numbers that the model sees, by path.
@@ -33,65 +35,91 @@ class Packed:
         return f"# Files\n{self.listing}{changes}"
 
     def parts(self, tokens: int = PART_TOKENS) -> Iterator[str]:
-        """The hunks in pieces for a thorough run, each of which starts with its file's name."""
-        title = ""
+        """Yield the hunks in parts for a thorough run. Each part starts with its file's name."""
+        last_title = ""
         for part in parts_of(self.hunks, tokens):
-            yield (part := part if part.startswith("## ") else f"{title}\n{part}")
-            title = "## " + f"\n{part}".rpartition("\n## ")[2].partition("\n")[0]
+            if not part.startswith("## "):
+                part = f"{last_title}\n{part}"
+            yield part
+            last_file = f"\n{part}".rpartition("\n## ")[2]
+            last_title = "## " + last_file.partition("\n")[0]
 
 
-def pack(diff: Collector, room: int, *, numbered: bool = False) -> Packed:
-    """At most `room` tokens. With `numbered`, each line has its number in the new file."""
+def pack(diff: Collector, room: int, *, numbered: bool = False) -> PackedDiff:
+    """Return as much of the diff as fits in `room` tokens, with a fair share for each file.
+
+    With `numbered`, each line has its number in the new file.
+    """
     listing = list_files(diff.files, diff.unlisted, min(room * 3 // 4, PART_TOKENS // 2))
     has_lines = any(file.hunks for file in diff.files)
-    listing += _packages(diff.files, room // (10 if has_lines else 2))
+    listing += _packages_section(diff.files, room // (10 if has_lines else 2))
+    # Lines are dropped from copies, because one diff may be packed several times.
     files = [
         replace(file, hunks=[replace(hunk) for hunk in file.hunks])
         for file in diff.files
         if file.hunks
     ]
-    room = allowed = max(room - count_tokens(listing) - 10, 0)
-    while True:
-        fit_files(files, allowed)
-        hunks = "\n".join(_lines(files, numbered))
-        used = count_tokens(hunks)
-        if used <= room or not hunks:
-            break
-        allowed = min(allowed, sum(file.tokens for file in files if file.hunks)) * room // used - 1
+    room = max(room - count_tokens(listing) - 10, 0)
+    hunks = _fit_and_write(files, room, numbered)
 
     shown: defaultdict[str, set[int]] = defaultdict(set)
-    read = 0
+    lines_read = 0
     for file in files:
-        for stretch in (stretch for hunk in file.hunks for stretch in hunk.stretches):
-            shown[file.path].update(_numbers(file, stretch) or [stretch.number])
-            read += stretch.lines if stretch.sign != " " else 0
-    worth_reading = diff.total.lines - diff.skipped.lines
-    has_more = read < worth_reading and room < THOROUGH_TOKENS // 2
-    return Packed(listing, hunks, dict(shown), unread_lines(files, read, worth_reading), has_more)
+        for stretch in file.stretches():
+            shown[file.path].update(_line_numbers(file, stretch) or [stretch.number])
+            if stretch.sign != " ":
+                lines_read += stretch.lines
+    readable_lines = diff.total.lines - diff.skipped.lines
+    return PackedDiff(
+        listing,
+        hunks,
+        shown=dict(shown),
+        unread=unread_lines(files, lines_read, readable_lines),
+        has_more=lines_read < readable_lines and room < THOROUGH_TOKENS // 2,
+    )
 
 
-def _packages(files: Sequence[FileDiff], room: int) -> str:
-    each = (line for file in files if file.packages for line in file.packages.lines())
-    lines = list(dict.fromkeys(each))
+def _fit_and_write(files: Sequence[FileDiff], room: int, numbered: bool) -> str:
+    """Drop lines from `files` until their text fits in `room` tokens, and return that text.
+
+    `fit_files` goes by estimates, so its target shrinks until the real count fits.
+    """
+    target = room
+    while True:
+        fit_files(files, target)
+        text = "\n".join(_file_lines(files, numbered))
+        used = count_tokens(text)
+        if used <= room or not text:
+            return text
+        estimated = sum(file.tokens for file in files if file.hunks)
+        target = min(target, estimated) * room // used - 1
+
+
+def _packages_section(files: Sequence[FileDiff], room: int) -> str:
+    """Return the section on what the lockfiles change, in `room` tokens, or "" if nothing."""
+    changes = (line for file in files if file.packages for line in file.packages.lines())
+    lines = list(dict.fromkeys(changes))
     if not lines:
         return ""
     kept = start_of("".join(f"{line}\n" for line in lines), room).split("\n")[:-1]
-    more = [f"and {len(lines) - len(kept)} more"] * (len(kept) < len(lines))
-    return "\n".join(["\n\n# Packages that the lockfiles change", *kept, *more])
+    if len(kept) < len(lines):
+        kept.append(f"and {len(lines) - len(kept)} more")
+    return "\n".join(["\n\n# Packages that the lockfiles change", *kept])
 
 
-def thorough_size(diff: Collector, each: int) -> tuple[int, int]:
-    """About how many tokens a thorough run sends, and in how many parts."""
+def thorough_size(diff: Collector, part_tokens: int) -> tuple[int, int]:
+    """Return about how many tokens a thorough run sends, and in how many parts."""
     lines = diff.total.lines - diff.skipped.lines
     tokens = min(diff.readable_size // 3 + lines * 3, THOROUGH_TOKENS)
-    return tokens, tokens // each + 1
+    return tokens, tokens // part_tokens + 1
 
 
-def by_name_only(diff: Collector) -> str:
-    """A sentence on the files that are never read; empty if there are none."""
+def describe_skipped_files(diff: Collector) -> str:
+    """Return a sentence that names the files that are never read, or "" if there are none."""
     if not diff.skipped.files:
         return ""
-    names = [f"{short_path(file.path)} ({file.kind})" for file in diff.files if file.kind][:_NAMED]
+    names = [f"{short_path(file.path)} ({file.kind})" for file in diff.files if file.kind]
+    names = names[:_MOST_NAMED]
     more = diff.skipped.files - len(names)
     if more:
         names.append(count(more, "more file"))
@@ -99,17 +127,22 @@ def by_name_only(diff: Collector) -> str:
 
 
 def unread_lines(files: Sequence[FileDiff], read: int, total: int) -> str:
+    """Return what completes "Not read: …" when `read` of `total` changed lines were read."""
     if read < total:
         return f"{total - read:,} of {count(total, 'changed line')}"
     clipped = [short_path(file.path) for file in files if file.is_clipped]
-    return f"the ends of very long lines in {', '.join(clipped[:_NAMED])}" if clipped else ""
+    if clipped:
+        return f"the ends of very long lines in {', '.join(clipped[:_MOST_NAMED])}"
+    return ""
 
 
 def short_path(path: str) -> str:
+    """Return the path in at most 40 characters. A longer one loses its start."""
     return shorten(one_line(path)[::-1], 40)[::-1]
 
 
-def _lines(files: Sequence[FileDiff], numbered: bool) -> Iterator[str]:
+def _file_lines(files: Sequence[FileDiff], numbered: bool) -> Iterator[str]:
+    """Yield each file's hunks as the model reads them, under `## path`."""
     for file in files:
         if file.hunks:
             yield f"## {one_line(file.path)}"
@@ -118,12 +151,13 @@ def _lines(files: Sequence[FileDiff], numbered: bool) -> Iterator[str]:
 
 
 def hunk_lines(file: FileDiff, hunk: Hunk, numbered: bool) -> Iterator[str]:
+    """Yield a hunk as the model reads it, with `…` wherever lines were left out."""
     yield f"@@ {hunk.heading}".rstrip()
     position = hunk.stretches[0].position
     for stretch in hunk.stretches:
         if stretch.position != position:
             yield "…"
-        if numbered and (numbers := _numbers(file, stretch)):
+        if numbered and (numbers := _line_numbers(file, stretch)):
             lines = zip(numbers, stretch.contents(), strict=True)
             yield from (f"{number} {stretch.sign}{line}" for number, line in lines)
         else:
@@ -133,7 +167,8 @@ def hunk_lines(file: FileDiff, hunk: Hunk, numbered: bool) -> Iterator[str]:
         yield "…"
 
 
-def _numbers(file: FileDiff, stretch: Stretch) -> range:
-    """Removed lines have none of their own, unless the whole file was deleted."""
-    has_own = stretch.sign != "-" or file.change == "deleted"
-    return range(stretch.number, stretch.number + stretch.lines if has_own else 0)
+def _line_numbers(file: FileDiff, stretch: Stretch) -> range:
+    """Return a stretch's line numbers. Removed lines have none, unless the file was deleted."""
+    if stretch.sign == "-" and file.change != "deleted":
+        return range(0)
+    return range(stretch.number, stretch.number + stretch.lines)

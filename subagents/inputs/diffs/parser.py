@@ -1,4 +1,4 @@
-"""Reading a unified diff as it streams: git's, `diff -u`'s, or one in a mail or a paste.
+"""Parses a unified diff as it streams: git's, `diff -u`'s, or one in a mail or a paste.
 
 The lines of a hunk are passed on in runs, never one by one, since most of a large diff
 is only counted.
@@ -19,46 +19,50 @@ _HUNK = re.compile(r"@@ -(\d{1,15})(?:,(\d{1,15}))? \+(\d{1,15})(?:,\d+)? @@(.*)
 # `--- ` and `-- ` are removed lines while the hunk lasts, else a header or a mail's signature.
 _MAYBE_END_OF_HUNK = re.compile(r"\n(?:[^ +\\\n-]|---? )")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
-_NOTHING = "/dev/null"
+_NO_FILE = "/dev/null"
 
 
 class Parser:
+    """Takes a diff's text in pieces of any size, and passes files and hunks to a collector."""
+
     def __init__(self, collector: Collector) -> None:
         self._collector = collector
-        self._pending = ""
+        self._unfinished_line = ""
         self._is_overflowing = False
         # The file whose header is being read.
         self._file: FileDiff | None = None
         self._old_path = ""
         # How many lines of the old file the hunk has still to show; None outside a hunk.
-        self._old_left: int | None = None
+        self._old_lines_left: int | None = None
 
     def feed(self, text: str) -> None:
+        """Parse the whole lines in the next piece of the diff, and keep its unfinished line."""
         if self._is_overflowing:
             rest, newline, text = text.partition("\n")
-            if self._pending.startswith("+"):
-                self._collector.search(rest)
+            if self._unfinished_line.startswith("+"):
+                self._collector.search_overflow(rest)
             text = newline + text
             self._is_overflowing = not newline
-        lines, newline, self._pending = (self._pending + text).rpartition("\n")
+        lines, newline, self._unfinished_line = (self._unfinished_line + text).rpartition("\n")
         if newline:
             lines = f"\n{lines}"
             if "\r" in lines:
                 lines = lines.replace("\r\n", "\n").removesuffix("\r")
             self._collector.leaks.screen(lines)
-            self._read(lines)
-        self._is_overflowing = len(self._pending) > _LONGEST_LINE
+            self._read_lines(lines)
+        self._is_overflowing = len(self._unfinished_line) > _LONGEST_LINE
 
     def close(self) -> None:
-        if self._pending:
+        """Parse the last line, and end the current file. More diffs may be fed afterwards."""
+        if self._unfinished_line:
             self.feed("\n")
-        self._announce()
-        self._old_left = None
+        self._hand_over_file()
+        self._old_lines_left = None
         self._collector.end_file()
 
     def add_file(self, file: FileDiff, chunks: Iterable[str]) -> None:
         """Take a whole text as a new file's lines."""
-        self._begin(file)
+        self._begin_file(file)
         opening = "@@ -0,0 +1 @@\n+"
         for chunk in filter(None, chunks):
             self.feed(opening + chunk.removesuffix("\n").replace("\n", "\n+"))
@@ -66,60 +70,69 @@ class Parser:
         self.close()
 
     def add_hunks(self, file: FileDiff, hunks: str) -> None:
-        self._begin(file)
+        """Take `hunks`, which have no file header, as the whole diff of `file`."""
+        self._begin_file(file)
         self.feed(hunks)
         self.close()
 
-    def _read(self, text: str) -> None:
-        """`text` is whole lines, each with its newline in front."""
-        at = 0
-        while at < len(text):
-            if self._old_left is not None:
-                at = self._read_hunk(text, at, self._old_left)
-            if at < len(text):
-                end = _end_of_line(text, at)
-                self._read_header(text[at + 1 : end])
-                at = end
+    def _read_lines(self, text: str) -> None:
+        """Parse whole lines, each with its newline in front, as hunks and headers."""
+        position = 0
+        while position < len(text):
+            if self._old_lines_left is not None:
+                position = self._read_hunk(text, position, self._old_lines_left)
+            if position < len(text):
+                end = _end_of_line(text, position)
+                self._read_header(text[position + 1 : end])
+                position = end
 
-    def _read_hunk(self, text: str, start: int, old_left: int) -> int:
+    def _read_hunk(self, text: str, start: int, old_lines_left: int) -> int:
+        """Pass on the current hunk's lines from `start` on, and return where they end."""
         end = start
         while True:
-            found = _MAYBE_END_OF_HUNK.search(text, end)
-            stop = found.start() if found else len(text)
-            old_left -= _old_lines(text, end, stop)
+            match = _MAYBE_END_OF_HUNK.search(text, end)
+            stop = match.start() if match else len(text)
+            old_lines_left -= _count_old_lines(text, end, stop)
             end = stop
-            if not (found and found[0].startswith("\n-") and old_left > 0):
+            is_removed_line = match and match[0].startswith("\n-") and old_lines_left > 0
+            if not is_removed_line:
                 break
             end = _end_of_line(text, end)
-            old_left = old_left - 1
-        self._old_left = None if found else old_left
-        # Blank lines beyond the hunk's length come from an editor or a paste.
-        self._collector.add_lines(text[start:end].rstrip() if old_left < 0 else text[start:end])
+            old_lines_left -= 1
+        self._old_lines_left = None if match else old_lines_left
+        lines = text[start:end]
+        if old_lines_left < 0:
+            # Blank lines beyond the hunk's length come from an editor or a paste.
+            lines = lines.rstrip()
+        self._collector.add_lines(lines)
         return end
 
     def _read_header(self, line: str) -> None:
+        """Parse a line outside a hunk, which may begin a hunk, or begin or describe a file."""
         file = self._file
         hunk = _HUNK.match(line)
         if hunk:
-            self._announce()
-            self._old_left = int(hunk[2] or 1)
-            self._collector.start_hunk(int(hunk[1]), int(hunk[3]), hunk[4].strip())
+            self._hand_over_file()
+            old_start, old_length, new_start, heading = hunk.groups()
+            self._old_lines_left = int(old_length or 1)
+            self._collector.start_hunk(int(old_start), int(new_start), heading.strip())
         elif line.startswith("diff --git "):
-            self._begin(FileDiff(_path_in_header(line.removeprefix("diff --git "))))
+            self._begin_file(FileDiff(_path_in_header(line.removeprefix("diff --git "))))
         elif line.startswith("* Unmerged path "):
-            self._begin(FileDiff(line.removeprefix("* Unmerged path "), kind=IN_CONFLICT))
+            self._begin_file(FileDiff(line.removeprefix("* Unmerged path "), kind=IN_CONFLICT))
         elif line.startswith("--- "):
             self._old_path = _unquote(line[4:])
         elif line.startswith("+++ ") and self._old_path and file is None:
-            self._begin(_plain_file(self._old_path, _unquote(line[4:])))
+            self._begin_file(_plain_file(self._old_path, _unquote(line[4:])))
         elif file:
             _read_git_header(file, line)
 
-    def _begin(self, file: FileDiff) -> None:
-        self._announce()
+    def _begin_file(self, file: FileDiff) -> None:
+        self._hand_over_file()
         self._file = file
 
-    def _announce(self) -> None:
+    def _hand_over_file(self) -> None:
+        """Pass the file whose header has now been read to the collector."""
         if self._file:
             self._collector.start_file(self._file)
         self._file = None
@@ -131,12 +144,14 @@ def _end_of_line(text: str, start: int) -> int:
     return len(text) if end < 0 else end
 
 
-def _old_lines(text: str, start: int, end: int) -> int:
+def _count_old_lines(text: str, start: int, end: int) -> int:
+    """Return how many diff lines in `text[start:end]` belong to the old file."""
     others = text.count("\n+", start, end) + text.count("\n\\", start, end)
     return text.count("\n", start, end) - others
 
 
 def _read_git_header(file: FileDiff, line: str) -> None:
+    """Update `file` from one of git's extended header lines, such as `new file mode`."""
     if line.startswith(("new file", "deleted file")):
         file.change = line.partition(" ")[0]
     elif line.startswith("new mode "):
@@ -144,23 +159,28 @@ def _read_git_header(file: FileDiff, line: str) -> None:
     elif line.startswith(("Binary files ", "GIT binary patch")):
         file.kind = "binary"
     elif moved := re.fullmatch(r"(rename|copy) (from|to) (.+)", line):
-        if moved[2] == "to":
-            file.path = _unquote(moved[3])
+        action, direction, path = moved.groups()
+        if direction == "to":
+            file.path = _unquote(path)
         else:
-            verb = "renamed" if moved[1] == "rename" else "copied"
-            file.old_path = _unquote(moved[3])
+            verb = "renamed" if action == "rename" else "copied"
+            file.old_path = _unquote(path)
             file.change = f"{verb} from {file.old_path}"
 
 
 def _plain_file(old: str, new: str) -> FileDiff:
-    if new == _NOTHING:
+    """Return the file that the paths of `---` and `+++` describe, in a diff with no git header."""
+    if new == _NO_FILE:
         return FileDiff(old.removeprefix("a/"), "deleted")
-    return FileDiff(new.removeprefix("b/"), "new" if old == _NOTHING else "")
+    return FileDiff(new.removeprefix("b/"), "new" if old == _NO_FILE else "")
 
 
 def _path_in_header(paths: str) -> str:
-    """The new one of `a/x b/x`. Names may hold spaces, but outside a rename both are as long."""
-    if "  b/" not in paths:  # Else the spaces at the end belong to the name.
+    """Return the new path in `a/x b/x`.
+
+    Names may hold spaces, but outside a rename both are equally long.
+    """
+    if "  b/" not in paths:  # With two spaces there, the spaces at the end belong to the name.
         paths = paths.rstrip()
     quoted = re.fullmatch(f"({_QUOTED}) ({_QUOTED})", paths)
     if quoted:
@@ -169,13 +189,14 @@ def _path_in_header(paths: str) -> str:
     else:
         old = paths[: len(paths) // 2]
         new = paths[len(paths) // 2 + 1 :]
-    if old == new:  # Made with diff.noprefix.
+    if old == new:  # The diff was made with diff.noprefix.
         return new
     is_same = old.partition("/")[2] == new.partition("/")[2]
     return new.partition("/")[2] if is_same else paths.rpartition(" b/")[2]
 
 
 def _unquote(name: str) -> str:
+    """Return a header's path without git's quoting, or the timestamp that `diff -u` adds."""
     quoted = re.match(_QUOTED, name)
     if quoted:
         try:

@@ -1,4 +1,4 @@
-"""A pull request as a difference. Its commits are fetched when they are asked for."""
+"""Finds the changes of a pull request. Its commits are fetched when they are asked for."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -18,24 +18,28 @@ from subagents.mirrors.mirror import Mirror, RemoteCopy
 from subagents.mirrors.network import NO_SUCH_REF
 from subagents.mirrors.state import read_state
 
-_OURS = "refs/gofer/pull/"
+_FETCHED_PULL_REFS = "refs/gofer/pull/"
 
 
 async def repository_with_pull(context: Context, query: str | None, page: PullPage) -> Repository:
     """Return the repository that a pull request is of. A mirror goes before a checkout."""
     if page.remote and not query:
         return await repository_of(context, page.remote)
-    found = await select_one(context, query)
-    if not isinstance(found, Mirror) and (remote := await found.remote()):
+    selected = await select_one(context, query)
+    if isinstance(selected, Mirror):
+        return selected
+    remote = await selected.remote()
+    if remote:
         preferred = await repository_of(context, remote)
-        return preferred if isinstance(preferred, Mirror) else found
-    return found
+        if isinstance(preferred, Mirror):
+            return preferred
+    return selected
 
 
 async def pull_changes(context: Context, repository: Repository, page: PullPage) -> Changes:
-    """Return a pull request's changes. `repository` is as `catch_up_for` gave it."""
+    """Fetch a pull request, and return its changes. `repository` comes from `catch_up_for`."""
     if not isinstance(repository, RemoteCopy):
-        raise await _unreachable(context, repository)
+        raise await _unreachable_error(context, repository)
     default = read_state(repository.layout.git_dir).branch
     if default is None:
         raise UsageError(f"{repository.name} has no commits yet. Push some first.")
@@ -53,52 +57,72 @@ async def pull_changes(context: Context, repository: Repository, page: PullPage)
                 f"{repository.name} has no pull request #{number}. Check the number."
             ) from None
         raise GitError(f"Cannot fetch #{number} of {repository.name}: {error}.") from None
-    head = await repository.commit(f"{_OURS}{number}")
-    pull = await _describe(context, repository, number)
+    head = await repository.commit(f"{_FETCHED_PULL_REFS}{number}")
+    pull = await _look_up_pull(context, repository, number)
     target = pull.base if pull else default
-    # Once merged, the branch holds the commits itself; the forge remembers where it stood before.
-    starts = [repository.remote_branches + target]
-    if pull:
-        starts.insert(len(starts) if pull.is_open else 0, pull.base_sha)
-    for start in starts:
-        sha = await repository.find_commit(start)
-        if sha:
-            base = await find_merge_base(repository.git, sha, head)
-            if base and base != head:
-                label = f"#{number} against {target} in {repository.name}"
-                return Changes("range", label, base, head, pull.head if pull else None, pull=number)
+    base = await _find_base(repository, head, target, pull)
+    if base:
+        label = f"#{number} against {target} in {repository.name}"
+        return Changes("range", label, base, head, pull.head if pull else None, pull=number)
     raise UsageError(f"#{number} has no commits of its own against {target}. Give base..branch.")
 
 
+async def _find_base(
+    repository: RemoteCopy, head: str, target: str, pull: PullRequest | None
+) -> str | None:
+    """Return the commit at which `head` left the branch `target`, or None if it adds nothing."""
+    candidates = [repository.remote_branches + target]
+    if pull and pull.is_open:
+        candidates.append(pull.base_sha)
+    elif pull:
+        # Once merged, the branch holds the commits itself. The forge knows where it stood before.
+        candidates.insert(0, pull.base_sha)
+    for candidate in candidates:
+        sha = await repository.find_commit(candidate)
+        if sha:
+            base = await find_merge_base(repository.git, sha, head)
+            if base and base != head:
+                return base
+    return None
+
+
 async def fetch_heads(repository: RemoteCopy, pulls: Sequence[PullRequest]) -> list[PullRequest]:
-    """Those whose last commit the repository has, once it has fetched the ones that it lacked."""
+    """Fetch the pull requests whose last commit is missing, and return those that now have it."""
     heads = [pull.head_sha for pull in pulls]
-    found = await commits_called(repository, heads)
-    missing = [pull.number for pull in pulls if pull.head_sha not in found]
+    present = await commits_called(repository, heads)
+    missing = [pull.number for pull in pulls if pull.head_sha not in present]
     if missing:
         await _fetch_pulls(repository, missing)
-        found = await commits_called(repository, heads)
-    return [pull for pull in pulls if pull.head_sha in found]
+        present = await commits_called(repository, heads)
+    return [pull for pull in pulls if pull.head_sha in present]
 
 
 async def _fetch_pulls(repository: RemoteCopy, numbers: Iterable[int]) -> None:
     remote = await repository.remote()
     kind = "merge-requests" if remote and remote.forge == "gitlab" else "pull"
     await repository.transfer().fetch_refs(
-        {f"refs/{kind}/{n}/head": f"{_OURS}{n}" for n in numbers}
+        {f"refs/{kind}/{number}/head": f"{_FETCHED_PULL_REFS}{number}" for number in numbers}
     )
 
 
 async def fetch_commit(repository: RemoteCopy, sha: str) -> str | None:
-    """A commit that is on no branch here, such as a fork's, if the remote hands it over."""
+    """Fetch a commit that is on no branch here, such as a fork's.
+
+    Return its full id, or None if the remote does not hand it over.
+    """
     with suppress(GitError):
         if sha.isalnum():
             await repository.transfer().fetch_refs({sha: "refs/gofer/asked"})
     return await repository.find_commit(sha)
 
 
-async def _describe(context: Context, repository: RemoteCopy, number: int) -> PullRequest | None:
-    """Git has a pull request's commits, but only the forge knows what it is aimed at."""
+async def _look_up_pull(
+    context: Context, repository: RemoteCopy, number: int
+) -> PullRequest | None:
+    """Ask the forge about a pull request, since git does not know which branch it is aimed at.
+
+    If the forge cannot be asked, give a notice and return None.
+    """
     remote = await repository.remote()
     reason = ""
     if remote and site_of(remote, context.settings):
@@ -110,7 +134,7 @@ async def _describe(context: Context, repository: RemoteCopy, number: int) -> Pu
     return None
 
 
-async def _unreachable(context: Context, checkout: Repository) -> GoferError:
+async def _unreachable_error(context: Context, checkout: Repository) -> GoferError:
     """Return why a checkout's pull requests cannot be read."""
     copy = await fetched_checkout(checkout, context.settings, on_any_forge=True)
     if copy is None:

@@ -1,4 +1,4 @@
-"""Where a diff comes from: a repository's changes, or a patch or snippet that someone gave."""
+"""Finds and reads a diff: a repository's changes, or a patch or snippet that someone gave."""
 
 import asyncio
 import os
@@ -34,7 +34,7 @@ from subagents.inputs.selection.queries import select_one
 from subagents.mirrors.mirror import Mirror
 from subagents.runner.allowance import MOST_CALL_TOKENS
 
-# What can stand in the repository's place, as in `gofer review main..fix`.
+# This matches a range, which may stand in the repository's place: `gofer review main..fix`.
 _PLAINLY_CHANGES = re.compile(r"[^\s.]\S{0,200}(?<![./])\.{2,3}(?![./])\S*")
 _MAX_SETTINGS_BYTES = 200_000
 
@@ -60,6 +60,10 @@ class DiffRequest:
 
     @property
     def repo_and_changes(self) -> tuple[str | None, str | None]:
+        """Return the repository and the changes that are meant, whichever field they are in.
+
+        A pull request's address may be given as `text` or `repo`, and a range as `repo`.
+        """
         spec = (self.changes or "").strip() or None
         if not spec and pull_page(self.text):
             return self.repo, self.text
@@ -69,7 +73,10 @@ class DiffRequest:
         return self.repo, spec
 
     def about(self, repository: str | None) -> Self:
-        """For a pipeline, whose prose such as "Review the changes" is not the code to review."""
+        """Return the request as a pipeline means it, with `repository` as the default.
+
+        A task's prose, such as "Review the changes", is dropped: it is not the code to review.
+        """
         is_code = self.text and ("```" in self.text or "\n@@ " in self.text)
         if is_code:
             return self
@@ -78,7 +85,7 @@ class DiffRequest:
 
     @classmethod
     def from_text(cls, text: str) -> Self:
-        """`api`, or `api main..fix`. Anything longer is the patch or the code itself."""
+        """Return the request for `api` or `api main..fix`. Any longer text is a patch or code."""
         named = re.fullmatch(r"([\w./#:~^@-]*)(?: +([\w./#:~^@-]+))?", text.strip())
         if named:
             return cls(repo=named[1] or None, changes=named[2])
@@ -87,7 +94,10 @@ class DiffRequest:
 
 @dataclass(frozen=True)
 class DiffSource:
-    """With a repository, `changes` or `material`. Without one, `material`."""
+    """Where a diff comes from: the `changes` of a repository, or pasted `material`.
+
+    Material may come with the repository that it is about.
+    """
 
     repository: Repository | None
     changes: Changes | None = None
@@ -97,56 +107,69 @@ class DiffSource:
 
     @property
     def label(self) -> str:
-        return self.changes.label if self.changes else self.material.name if self.material else ""
+        """Return what a reply calls the diff, such as "staged changes in api"."""
+        if self.changes:
+            return self.changes.label
+        return self.material.name if self.material else ""
 
     @property
-    def after(self) -> str | None:
-        """The revision of the changed files; None for the working tree."""
-        changes = self.changes
-        return (
-            (changes.head or (INDEX if changes.source == "staged" else None)) if changes else None
-        )
+    def new_revision(self) -> str | None:
+        """Return the revision that holds the changed files, or None for the working tree."""
+        if self.changes is None:
+            return None
+        if self.changes.head:
+            return self.changes.head
+        return INDEX if self.changes.source == "staged" else None
 
     async def read_files(self, names: Sequence[str]) -> dict[str, str]:
-        """Those of the repository's files that exist, as they are after the change."""
+        """Return the text of each named file that exists and may be read, as after the change."""
         repository = self.repository
         if repository is None:
             return {}
         names = [name for name in names if not self.is_barred(name)]
         if not names:
             return {}
-        revision = (self.changes and self.changes.head) or repository.revision
+        revision = repository.revision
+        if self.changes and self.changes.head:
+            revision = self.changes.head
         if revision:
             repository = replace(repository, revision=revision)
             names = await list_tree(repository.git, revision, *names)
         else:
             names = [name for name in names if os.access(f"{repository.path}/{name}", os.F_OK)]
-        found = await asyncio.gather(*(repository.read(one, _MAX_SETTINGS_BYTES) for one in names))
-        return {name: decode(data) for name, data in zip(names, found, strict=True) if data}
+        contents = await asyncio.gather(
+            *(repository.read(name, _MAX_SETTINGS_BYTES) for name in names)
+        )
+        return {name: decode(data) for name, data in zip(names, contents, strict=True) if data}
 
-    async def versions(
+    async def read_versions(
         self, context: Context, file: FileDiff, limit: int
     ) -> tuple[str | None, str | None]:
-        """Before and after, not yet redacted. None for one that is off limits or over `limit`."""
-        repository = self.repository
-        changes = self.changes
+        """Return a file's text before and after the change, not yet redacted.
 
-        async def read(revision: str | None, path: str, is_absent: bool) -> str | None:
-            if is_absent or not repository:
-                return ""
-            data = await Files.of(context, replace(repository, revision=revision)).read(path, limit)
-            is_whole = data is not None and len(data) < limit
-            return await asyncio.to_thread(decode, data or b"") if is_whole else None
-
-        if changes is None:
+        A version is "" where the file does not exist, and None if it is off limits or has `limit`
+        bytes or more.
+        """
+        if self.changes is None:
             return None, None
+
+        async def read(revision: str | None, path: str, *, exists: bool) -> str | None:
+            if not exists or not self.repository:
+                return ""
+            files = Files.of(context, replace(self.repository, revision=revision))
+            data = await files.read(path, limit)
+            if data is None or len(data) >= limit:
+                return None
+            return await asyncio.to_thread(decode, data)
+
         return await together(
-            read(changes.base, file.old_path or file.path, file.change == "new"),
-            read(self.after, file.path, file.change == "deleted"),
+            read(self.changes.base, file.old_path or file.path, exists=file.change != "new"),
+            read(self.new_revision, file.path, exists=file.change != "deleted"),
         )
 
 
 async def find_source(context: Context, request: DiffRequest) -> DiffSource:
+    """Return the source of the diff that a request names, fetching it if need be."""
     # A model that calls this as a tool often fills what it does not need with "".
     if request.text and (request.changes or not pull_page(request.text)):
         if request.changes:
@@ -161,7 +184,7 @@ async def find_source(context: Context, request: DiffRequest) -> DiffSource:
         repository = await repository_with_pull(context, repo, page)
     else:
         repository = await select_one(context, repo)
-    with _naming(repository):
+    with _naming_in_errors(repository):
         repository = await history_with_changes(context, repository, spec)
         changes = await changes_in(context, repository, spec)
     return DiffSource(repository, changes, is_barred=barring(context, repository))
@@ -188,13 +211,18 @@ async def changes_in(context: Context, repository: Repository, spec: str | None)
         from subagents.inputs.diffs.on_mirrors import mirror_changes
 
         return await mirror_changes(context, repository, spec)
-    return await (named_changes(repository, spec) if spec else uncommitted_changes(repository))
+    if spec:
+        return await named_changes(repository, spec)
+    return await uncommitted_changes(repository)
 
 
 async def read_diff(
     context: Context, source: DiffSource, *, thorough: bool = False
 ) -> tuple[DiffSource, Collector]:
-    """The diff, and its source, which is the working tree if nothing was staged."""
+    """Read a diff, and return the source that was really read and what was kept of the diff.
+
+    The source differs from the given one if nothing was staged: it is then the working tree.
+    """
     if source.repository and source.changes:
         await guard_moved_files(context, source.repository, source.changes.head)
     attributes = (await source.read_files([".gitattributes"])).get(".gitattributes", "")
@@ -204,20 +232,22 @@ async def read_diff(
     if source.material:
         await asyncio.to_thread(parse_material, Parser(diff), source.material)
     elif source.repository and source.changes:
-        # Not sooner: with nothing to commit there is no reason to load a model's library.
+        # The model's library loads only once git has output, since an empty diff needs no model.
         prepare = partial(context.engine.runner.prepare, context)
-        diff.notebooks = notebooks = list[FileDiff]()
-        with _naming(source.repository):
+        notebooks: list[FileDiff] = []
+        diff.notebooks = notebooks
+        with _naming_in_errors(source.repository):
             changes = await read_changes(Parser(diff), source.repository, source.changes, prepare)
             source = replace(source, changes=changes)
             diff.notebooks = None
             for file in notebooks:
-                texts = await source.versions(context, file, MAX_NOTEBOOK_BYTES)
-                await asyncio.to_thread(_add_notebook, Parser(diff), file, *texts)
+                old, new = await source.read_versions(context, file, MAX_NOTEBOOK_BYTES)
+                await asyncio.to_thread(_add_notebook, Parser(diff), file, old, new)
     return source, diff
 
 
 def _add_notebook(parser: Parser, file: FileDiff, old: str | None, new: str | None) -> None:
+    """Feed a notebook to `parser` as the diff of its cells, or by name if there is no such diff."""
     hunks = ""
     kind = "notebook that is damaged or too large"
     if old is not None and new is not None:
@@ -228,7 +258,8 @@ def _add_notebook(parser: Parser, file: FileDiff, old: str | None, new: str | No
 
 
 @contextmanager
-def _naming(repository: Repository) -> Iterator[None]:
+def _naming_in_errors(repository: Repository) -> Iterator[None]:
+    """Put the repository's name in any GitError that the block raises."""
     try:
         yield
     except GitError as error:
@@ -236,12 +267,12 @@ def _naming(repository: Repository) -> Iterator[None]:
 
 
 def barring(context: Context, repository: Repository | None) -> Callable[[str], bool]:
-    """Whether a path is closed by the permission rules, or is Gofer's own data."""
+    """Return a test of whether a path is closed by the permission rules, or is Gofer's own data."""
     if repository is None:
         return lambda path: False
     is_guarded = context.permissions.guard("read_file")
     home = context.settings.home
     files = Files.of(context, repository)
-    is_inside = repository.path in home.parents
-    own = (f"{home.relative_to(repository.path)}/",) if is_inside else ()
-    return lambda path: path.startswith(own) or is_guarded(files.name_of(path))
+    holds_home = repository.path in home.parents
+    home_prefixes = (f"{home.relative_to(repository.path)}/",) if holds_home else ()
+    return lambda path: path.startswith(home_prefixes) or is_guarded(files.name_of(path))

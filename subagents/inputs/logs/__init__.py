@@ -1,4 +1,4 @@
-"""Finding the error in a log that is too long to send whole."""
+"""Cuts a log that is too long to send whole down to its errors and its end."""
 
 import re
 from collections import Counter
@@ -10,7 +10,7 @@ from itertools import islice
 from subagents.base.logs import clean_log
 from subagents.base.text import Lines, pieces_of, plain_spaces
 from subagents.inputs.lines import quote, search
-from subagents.inputs.logs.signs import SIGNS, Errors, find_errors, shape_of
+from subagents.inputs.logs.signs import SIGNS, ErrorLines, find_errors, shape_of
 from subagents.runner.sizing import count_tokens
 from subagents.secrets.redaction import Redactor
 
@@ -25,25 +25,30 @@ _TRACE_LINE = re.compile(r"\s|$|at |goroutine |Caused by|#\d+ |E |[\w./*()]+\(.*
 # pytest and `go test -v` give their verdict below what they have to say.
 _VERDICT = re.compile(r"\s*--- FAIL|E   ")
 _TEST_START = re.compile(r"=== RUN|_+ .* _+$")
-_WIDTH = 1000
+_MOST_LINE_WIDTH = 1000
 _LONGEST_TRACE = 2000
 _LONGEST_WALK = 20_000
 _GAP_TOKENS = 10
 _NOTE_TOKENS = 14
 # Fewer repeated tokens than this are sent again, so that a block reads as it was written.
-_SHORT_REPEAT = 40
+_SHORT_REPEAT_TOKENS = 40
 
 
 @dataclass(frozen=True)
 class Excerpt:
-    # Redacted, with a mark for every gap.
+    """The part of a log that is sent to a model."""
+
+    # The text is redacted, and has a mark for every gap.
     text: str
     # Completes "Not read: …"; empty when it is whole.
     left_out: str = ""
 
 
 class Log:
-    """Slow on a large text, so use it off the event loop."""
+    """A cleaned log, from which excerpts are taken.
+
+    It is slow on a large text, so use it off the event loop.
+    """
 
     def __init__(self, text: str, redact: Redactor) -> None:
         self.text = clean_log(text)
@@ -51,24 +56,37 @@ class Log:
         self._lines = Lines(self.text.rstrip("\n"))
 
     def excerpt(self, tokens: int) -> Excerpt:
-        """All of it if that fits; else the failing step's end, and errors with their blocks."""
+        """Return the whole log if it fits in `tokens`, else its errors and its end."""
         if len(self.text) <= tokens * 3:
             whole = self._redact(self.text)
             if count_tokens(whole) <= tokens:
                 return Excerpt(whole)
         total = len(self._lines)
-        errors = self._errors
-        width = max(min(_WIDTH, tokens // 4), tokens // total)
-        kept = _Selection(self._lines, self._redact, width, errors.repeats)
-        ending = range(self._step_end, max(-1, self._step_end - _LONGEST_WALK), -1)
+        width = max(min(_MOST_LINE_WIDTH, tokens // 4), tokens // total)
+        kept = self._choose_lines(tokens, width)
+        text = "\n".join(kept.with_gaps())
+        if len(kept.lines) < total:
+            where = "away from the errors and the end" if self._errors.repeats else "before the end"
+            return Excerpt(text, f"{total - len(kept.lines):,} of {total:,} lines, {where}")
+        if any(len(line) > width for line in self._lines):
+            return Excerpt(text, "parts of long lines")
+        return Excerpt(text)
 
-        def keep_blocks(numbers: list[int], limit: float, parts: int) -> None:
-            for number in numbers:
+    def _choose_lines(self, tokens: int, width: int) -> "_ChosenLines":
+        """Choose lines in rounds, the most telling first. Each round may fill more of `tokens`."""
+        total = len(self._lines)
+        errors = self._errors
+        kept = _ChosenLines(self._lines, self._redact, width, errors.repeats)
+        ending = self._backwards_from_step_end()
+
+        def keep_blocks(error_lines: list[int], limit: float, parts: int) -> None:
+            """Keep the first `parts` parts of each error's block, up to `limit` tokens in all."""
+            for number in error_lines:
                 if kept.tokens > limit - _GAP_TOKENS * 3:
                     break
-                share = min(limit, kept.tokens + tokens * 0.4)
-                for part in islice(self._block(number), parts):
-                    kept.add(part, share)
+                block_limit = min(limit, kept.tokens + tokens * 0.4)
+                for part in islice(self._block_parts(number), parts):
+                    kept.add(part, block_limit)
 
         kept.add(ending[:1], tokens)
         kept.add(ending, tokens * 0.2, alike=3)
@@ -83,45 +101,57 @@ class Log:
         kept.add(ending, tokens, alike=3)
         kept.add(ending, tokens)
         kept.add(range(self._step_end, min(total, self._step_end + _LONGEST_WALK)), tokens)
-        text = "\n".join(kept.with_gaps())
-        if len(kept.lines) == total:
-            return Excerpt(text, "parts of long lines" * any(len(it) > width for it in self._lines))
-        what = "away from the errors and the end" if errors.repeats else "before the end"
-        return Excerpt(text, f"{total - len(kept.lines):,} of {total:,} lines, {what}")
+        return kept
 
     @cached_property
-    def _errors(self) -> Errors:
+    def _errors(self) -> ErrorLines:
         return find_errors(self.text, self._step_end)
 
     @cached_property
     def _step_end(self) -> int:
+        """Return the number of the last line that says a step failed, or else of the last line."""
         last = len(self._lines) - 1
         start = 0
         for piece in pieces_of(self.text):
-            found = list(_STEP_END.finditer(f"\n{piece}"))
-            if found:
-                last = start + piece.count("\n", 0, found[-1].start())
+            matches = list(_STEP_END.finditer(f"\n{piece}"))
+            if matches:
+                last = start + piece.count("\n", 0, matches[-1].start())
             start += piece.count("\n")
         return last
 
-    def _titles(self) -> Iterator[int]:
-        """The lines in which GitHub names the job, and the command of the failing step."""
-        above = range(self._step_end, max(-1, self._step_end - _LONGEST_WALK), -1)
-        for title, numbers in (("Complete job name: ", range(200)), ("Run ", above)):
-            lines = (n for n in numbers if n < len(self._lines))
-            yield from [n for n in lines if self._lines[n].startswith(title)][:1]
+    def _backwards_from_step_end(self) -> range:
+        return range(self._step_end, max(-1, self._step_end - _LONGEST_WALK), -1)
 
-    def _block(self, error: int) -> Iterator[range]:
-        """In parts: an error's start, the end of what hangs under it, its lead-up, the rest."""
+    def _titles(self) -> Iterator[int]:
+        """Yield the lines in which GitHub names the job, and the command of the failing step."""
+        top = range(min(200, len(self._lines)))
+        for title, numbers in (
+            ("Complete job name: ", top),
+            ("Run ", self._backwards_from_step_end()),
+        ):
+            for number in numbers:
+                if number < len(self._lines) and self._lines[number].startswith(title):
+                    yield number
+                    break
+
+    def _block_parts(self, error: int) -> Iterator[range]:
+        """Yield the line numbers around the error on line `error`, in parts, the most useful first.
+
+        They are the error's start, the end of its trace, its lead-up, more of its start, and all of
+        it.
+        """
         end = error + 1
         limit = min(len(self._lines), error + _LONGEST_TRACE)
         # A message may have a few lines, and one line at the margin does not end a trace.
-        while any(map(self._hangs, range(end, min(limit, max(end + 2, error + 5))))):
+        while any(map(self._continues_trace, range(end, min(limit, max(end + 2, error + 5))))):
             end += 1
         start = max(0, error - 4)
-        if _VERDICT.match(self._bare(error)):
+        if _VERDICT.match(self._without_label(error)):
             above = range(error - 1, max(-1, error - 40), -1)
-            start = next((n for n in above if _TEST_START.match(self._bare(n))), start)
+            for number in above:
+                if _TEST_START.match(self._without_label(number)):
+                    start = number
+                    break
         last = min(end + 1, len(self._lines) - 1)
         yield range(error, min(last + 1, error + 5))
         yield range(last, max(error, last - 10), -1)
@@ -129,39 +159,44 @@ class Log:
         yield range(error, min(last + 1, error + 30))
         yield range(error, last + 1)
 
-    def _hangs(self, number: int) -> bool:
-        return bool(_TRACE_LINE.match(self._bare(number)))
+    def _continues_trace(self, number: int) -> bool:
+        return bool(_TRACE_LINE.match(self._without_label(number)))
 
-    def _bare(self, number: int) -> str:
+    def _without_label(self, number: int) -> str:
+        """Return the start of a line, without a service's or level's name before it."""
         line = plain_spaces(self._lines[number][:200])
         label = _LABEL.match(line)
         return line[label.end() :] if label else line
 
 
 def failing_lines(output: str, redact: Redactor, tokens: int = 250) -> str:
-    """The little of a test run's output that a message has room for."""
+    """Return the little of a test run's output that a message has room for."""
     return Log(output, redact).excerpt(tokens).text.strip("\n")
 
 
-class _Selection:
-    """The lines chosen so far. What repeats them is counted instead."""
+class _ChosenLines:
+    """The lines chosen for an excerpt so far. Lines that repeat them are counted instead."""
 
     def __init__(self, lines: Lines, redact: Redactor, width: int, repeats: dict[int, int]) -> None:
         self.lines: dict[int, str] = {}
         self.tokens = _GAP_TOKENS
-        self._all = lines
+        self._all_lines = lines
         self._redact = redact
         self._width = width
         self._repeats = repeats
-        self._quote = cache(self._quoted)
+        self._quote = cache(self._quote_line)
         self._texts: set[str] = set()
         self._shapes: Counter[int] = Counter()
 
     def add(self, numbers: Iterable[int], limit: float, alike: int | None = None) -> None:
-        """As many as fit under `limit`, but only `alike` of the lines that differ in digits."""
+        """Choose these lines in order, until the excerpt would exceed `limit` tokens.
+
+        Repeats of chosen lines are skipped, unless they are few and short. With `alike`, only that
+        many are chosen of the lines that differ just in their digits.
+        """
         skipped: list[int] = []
         for number in numbers:
-            line = self._all[number][: self._width * 2]
+            line = self._all_lines[number][: self._width * 2]
             is_new = number not in self.lines
             is_common = alike is not None and self._shapes[shape_of(line)] >= alike
             if is_new and (line in self._texts or is_common):
@@ -169,22 +204,29 @@ class _Selection:
                 continue
             if skipped and not self._is_short(skipped):
                 skipped = []
-            if not all(self._keep(one, limit) for one in [*skipped, number]):
+            if not self._keep_all([*skipped, number], limit):
                 return
             skipped = []
         if self._is_short(skipped):
-            all(self._keep(one, limit) for one in skipped)
+            self._keep_all(skipped, limit)
+
+    def _keep_all(self, numbers: list[int], limit: float) -> bool:
+        """Choose lines until one does not fit, and return whether all of them did."""
+        return all(self._keep(number, limit) for number in numbers)
 
     def _is_short(self, numbers: list[int]) -> bool:
-        texts = (self._all[number][: self._width] for number in numbers)
-        return len(numbers) < 8 and sum(map(count_tokens, texts)) < _SHORT_REPEAT
+        """Return whether these repeated lines are so short that they may as well be sent again."""
+        texts = (self._all_lines[number][: self._width] for number in numbers)
+        return len(numbers) < 8 and sum(map(count_tokens, texts)) < _SHORT_REPEAT_TOKENS
 
     def _keep(self, number: int, limit: float) -> bool:
+        """Choose one line if the excerpt then stays within `limit`; return whether it does."""
         if number in self.lines:
             return True
-        line = self._all[number]
+        line = self._all_lines[number]
         quoted = self._quote(number)
         neighbours = (number - 1 in self.lines) + (number + 1 in self.lines)
+        # A line with no chosen neighbour opens a gap, and a line with two closes one.
         cost = count_tokens(quoted) + 1 + _GAP_TOKENS * (1 - neighbours)
         repeats = self._repeats.get(number, 0)
         if repeats > 2 and len(line) > 15:
@@ -193,22 +235,27 @@ class _Selection:
         if self.tokens + cost > limit:
             return False
         self.lines[number] = quoted
-        self.tokens = self.tokens + cost
+        self.tokens += cost
         self._texts.add(line[: self._width * 2])
         self._shapes[shape_of(line[: self._width * 2])] += 1
         return True
 
-    def _quoted(self, number: int) -> str:
-        line = self._all[number]
-        signs = SIGNS if len(line) > self._width else ()
-        focus = next((sign for sign in signs if search(sign, line)), None)
-        # A line that is too long anyway, and names no error, is a command or a list.
-        is_filler = signs and not focus and self._repeats
-        return quote(line, self._redact, self._width // (5 if is_filler else 1), focus)
+    def _quote_line(self, number: int) -> str:
+        """Return a line without secrets. A long one is cut down to the part that names an error."""
+        line = self._all_lines[number]
+        width = self._width
+        focus = None
+        if len(line) > width:
+            focus = next((sign for sign in SIGNS if search(sign, line)), None)
+            # In a log that has errors, a long line that names none is a command or a list.
+            if focus is None and self._repeats:
+                width //= 5
+        return quote(line, self._redact, width, focus)
 
     def with_gaps(self) -> Iterator[str]:
+        """Yield the chosen lines in order, with a mark wherever lines were left out."""
         previous = -1
-        total = len(self._all)
+        total = len(self._all_lines)
         for number in (*sorted(self.lines), total):
             if number - previous > 1:
                 yield f"[{number - previous - 1} lines left out]"

@@ -1,7 +1,7 @@
-"""Which lines of a log tell of an error, and which of them most likely tell of its cause."""
+"""Finds the lines of a log that tell of an error, and orders them by how likely the cause is."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,12 +9,12 @@ from subagents.base.text import pieces_of, plain_spaces
 
 # A line that has none of these is not looked at.
 _CLUES = (
-    *("err", "fail", "fatal", "panic", "exception", "traceback", "fault", "denied", "refused"),
-    *("timed out", "killed", "cannot", "not found", "undefined", "critical", "abort", "caused by"),
-    *("e   ", "not ok", "assert", "expected", "received", "sigsegv", "dumped", "data race"),
-    *("no space", "no such file", "of memory", "quota exceeded", "already in use"),
-    *("●", "✕", "✖", "✗", "✘"),
-)
+    "err", "fail", "fatal", "panic", "exception", "traceback", "fault", "denied", "refused",
+    "timed out", "killed", "cannot", "not found", "undefined", "critical", "abort", "caused by",
+    "e   ", "not ok", "assert", "expected", "received", "sigsegv", "dumped", "data race",
+    "no space", "no such file", "of memory", "quota exceeded", "already in use",
+    "●", "✕", "✖", "✗", "✘",
+)  # fmt: skip
 # From the surest sign of the cause to the weakest. Passing tests log errors too, so a test
 # runner's verdict and a crash come before them.
 SIGNS = (
@@ -44,72 +44,103 @@ _PASSED = re.compile(
 _WORD = re.compile(r"[^\W\d]+")
 _DIGITS = b"0123456789"
 _MOST_ERRORS = 2000
-# So many errors that begin alike are shown before all other kinds have had their turn.
+# This many errors that begin alike are shown before all other kinds have had their turn.
 _OF_A_KIND = 4
 
 
 @dataclass(frozen=True)
-class Errors:
+class ErrorLines:
+    """The lines of a log that tell of an error."""
+
     # Line numbers, the likeliest cause first.
     likely: list[int]
-    # Those that only have a word like "failed", are more of one kind, or follow the failing step.
+    # These only have a word like "failed", are more of one kind, or follow the failing step.
     doubtful: list[int]
-    # How many lines differ from this one in digits at most.
+    # For each of those lines, how many others differ from it in digits at most.
     repeats: dict[int, int]
 
 
 def shape_of(line: str) -> int:
+    """Return a hash that is the same for lines that differ only in their digits."""
     return hash(line.encode("utf-8", "replace").translate(None, _DIGITS))
 
 
-def find_errors(text: str, last: int) -> Errors:
-    """`last` is the number of the failing step's last line."""
-    by_sign: list[dict[int, str]] = [{} for _ in SIGNS]
-    times: Counter[int] = Counter()
+def find_errors(text: str, step_end: int) -> ErrorLines:
+    """Return the errors in a log. `step_end` is the number of the failing step's last line."""
+    # For each of SIGNS, these are the first words of each match, by line number.
+    openings_by_sign: list[dict[int, str]] = [{} for _ in SIGNS]
+    shape_counts: Counter[int] = Counter()
     shapes = {}
     for number, line, shape in _lines_with_clues(text):
-        times[shape] += 1
-        if times[shape] == 1 and not _PASSED.match(line):
-            for kinds, sign in zip(by_sign, SIGNS, strict=True):
-                found = sign.search(line)
-                if found:
-                    start = found.start()
-                    kinds[number] = " ".join(_WORD.findall(line, start, start + 60)[:3])
-                    shapes[number] = shape
-                    break
-    turns: dict[int, list[int]] = defaultdict(list)
-    for rank, kinds in enumerate(by_sign):
+        shape_counts[shape] += 1
+        if shape_counts[shape] > 1 or _PASSED.match(line):
+            continue
+        for openings, sign in zip(openings_by_sign, SIGNS, strict=True):
+            match = sign.search(line)
+            if match:
+                start = match.start()
+                openings[number] = " ".join(_WORD.findall(line, start, start + 60)[:3])
+                shapes[number] = shape
+                break
+    likely, doubtful = _rank_errors(openings_by_sign, step_end)
+    repeats = {number: shape_counts[shapes[number]] - 1 for number in likely + doubtful}
+    return ErrorLines(likely, doubtful, repeats)
+
+
+def _rank_errors(
+    openings_by_sign: list[dict[int, str]], step_end: int
+) -> tuple[list[int], list[int]]:
+    """Return the line numbers of the likely errors and of the doubtful ones, the best first."""
+    likely: list[int] = []
+    weak: list[int] = []
+    repeated: list[int] = []
+    weak_and_repeated: list[int] = []
+    after_step: list[int] = []
+    for index, openings in enumerate(openings_by_sign):
+        is_weakest_sign = index == len(SIGNS) - 1
+        first_of_kind = weak if is_weakest_sign else likely
+        more_of_kind = weak_and_repeated if is_weakest_sign else repeated
         seen: Counter[str] = Counter()
-        for number in _from_both_ends([number for number in kinds if number <= last]):
-            seen[kinds[number]] += 1
-            is_weak = rank == len(SIGNS) - 1
-            turn = 2 if seen[kinds[number]] > _OF_A_KIND else int(is_weak)
-            turns[turn + (turn == 2 and is_weak)].append(number)
-        turns[4] += (number for number in kinds if number > last)
-    likely = turns[0][:_MOST_ERRORS]
-    doubtful = [number for turn in (1, 2, 3, 4) for number in turns[turn][:_MOST_ERRORS]]
-    repeats = {number: times[shapes[number]] - 1 for number in likely + doubtful}
-    return Errors(likely, doubtful, repeats)
+        for number in _from_both_ends([number for number in openings if number <= step_end]):
+            seen[openings[number]] += 1
+            if seen[openings[number]] <= _OF_A_KIND:
+                first_of_kind.append(number)
+            else:
+                more_of_kind.append(number)
+        after_step += (number for number in openings if number > step_end)
+    doubtful = []
+    for group in (weak, repeated, weak_and_repeated, after_step):
+        doubtful += group[:_MOST_ERRORS]
+    return likely[:_MOST_ERRORS], doubtful
 
 
 def _lines_with_clues(text: str) -> Iterator[tuple[int, str, int]]:
-    """Each with its number and shape. A very long line comes in several pieces."""
+    """Yield the number, text and shape of each line that holds one of `_CLUES`.
+
+    A very long line comes in several pieces.
+    """
     start = 0
     for piece in map(plain_spaces, pieces_of(text)):
         # Plain substring search is many times faster than a regular expression.
         lowered = piece.lower()
         clues = [clue for clue in _CLUES if clue in lowered]
         if clues:
-            batch = piece.split("\n")
-            rows = lowered.split("\n")
-            for at in sorted({at for clue in clues for at, row in enumerate(rows) if clue in row}):
-                # Every traceback begins with the same line.
-                size = 2 if "Traceback" in batch[at] else 1
-                yield start + at, batch[at], shape_of("".join(batch[at : at + size]))
+            lines = piece.split("\n")
+            lowered_lines = lowered.split("\n")
+            indexes: set[int] = set()
+            for clue in clues:
+                indexes.update(index for index, line in enumerate(lowered_lines) if clue in line)
+            for index in sorted(indexes):
+                # Every traceback begins with the same line, so its shape includes the next.
+                size = 2 if "Traceback" in lines[index] else 1
+                yield start + index, lines[index], shape_of("".join(lines[index : index + size]))
         start += piece.count("\n")
 
 
 def _from_both_ends(numbers: list[int]) -> Iterator[int]:
-    """A crash is the last error of a log, and a failed build's cause is the first."""
+    """Yield the last number, the first, the last but one, and so on.
+
+    A crash is the last error of a log, and a failed build's cause is the first.
+    """
     for step in range(len(numbers)):
         yield numbers[step // 2] if step % 2 else numbers[-1 - step // 2]

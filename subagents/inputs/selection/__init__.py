@@ -1,1 +1,1 @@
-"""From what someone typed to the repositories that they mean."""
+"""Finds the repositories that someone means by what they typed."""

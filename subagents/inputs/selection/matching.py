@@ -1,4 +1,4 @@
-"""Finding the repositories that a name, path or glob means, with no model."""
+"""Finds the repositories that a name, path or glob means, with no model."""
 
 import os
 import re
@@ -22,52 +22,68 @@ class OutsideWorkspace(GoferError):
 
 
 @dataclass(frozen=True)
-class Match:
+class RepositoryMatch:
+    """The repositories that a query means."""
+
     repositories: tuple[Repository, ...]
-    # Why this is not quite what was typed.
+    # A sentence for the user, if these are not quite what was typed.
     correction: str | None = None
 
 
 class Matcher:
+    """Matches queries against the names and paths of repositories. `root` is the workspace."""
+
     def __init__(self, repositories: Sequence[Repository], root: Path) -> None:
         self._root = root
         self._by_name = {repository.name: repository for repository in repositories}
         self._by_path = {repository.path: repository for repository in repositories}
 
-    def match(self, query: str) -> Match | None:
-        """What `query` means where only one answer is plausible. Raises OutsideWorkspace."""
-        found = self.locate(query)
-        if found:
-            return found
+    def match(self, query: str) -> RepositoryMatch | None:
+        """Return what `query` means, if only one answer is plausible. Raises OutsideWorkspace."""
+        as_typed = self.locate(query)
+        if as_typed:
+            return as_typed
         query = readable(query).strip().strip(_QUOTES).strip().replace("\\", "/")
-        return self.locate(query) or self._glob(query) or self._list(query) or self._repair(query)
+        for attempt in (self.locate, self._match_glob, self._match_list, self._match_misspelling):
+            match = attempt(query)
+            if match:
+                return match
+        return None
 
-    def locate(self, path: str) -> Match | None:
-        """The repository with this name, or the one that holds this existing path."""
+    def locate(self, path: str) -> RepositoryMatch | None:
+        """Return the repository with this name, those below this path, or the one that holds it.
+
+        Raises OutsideWorkspace.
+        """
         exact = self._by_name.get(readable(path))
         if exact:
-            return Match((exact,))
-        resolved = (
-            resolve_inside(self._root, os.path.expanduser(path)) if "\0" not in path else None
-        )
+            return RepositoryMatch((exact,))
+        if "\0" in path:
+            raise OutsideWorkspace
+        resolved = resolve_inside(self._root, os.path.expanduser(path))
         if resolved is None:
             raise OutsideWorkspace
         exact = self._by_path.get(resolved)
         if exact:
-            return Match((exact,))
+            return RepositoryMatch((exact,))
         if not os.path.lexists(resolved):
             return None
-        below = tuple(item for at, item in self._by_path.items() if resolved in at.parents)
+        below = [repository for top, repository in self._by_path.items() if resolved in top.parents]
         if below:
-            return Match(below)
-        holder = next((self._by_path[at] for at in resolved.parents if at in self._by_path), None)
-        inside = readable(str(resolved.relative_to(self._root)))
-        return Match((holder,), f"{inside} is inside {holder.name}.") if holder else None
+            return RepositoryMatch(tuple(below))
+        for folder in resolved.parents:
+            holder = self._by_path.get(folder)
+            if holder:
+                inside = readable(str(resolved.relative_to(self._root)))
+                return RepositoryMatch((holder,), f"{inside} is inside {holder.name}.")
+        return None
 
     def nearest(self, query: str, most: int = 5) -> list[str]:
+        """Return the repositories' names that are most like `query`."""
         return fuzzy.nearest(query, self._by_name, most, in_part=True)
 
-    def _glob(self, pattern: str) -> Match | None:
+    def _match_glob(self, pattern: str) -> RepositoryMatch | None:
+        """Match a glob against whole names, then in any case, then against their last segments."""
         if not re.search(r"[*?[]", pattern):
             return None
         pattern = pattern.removeprefix(f"{self._root}/").removeprefix("./").rstrip("/")
@@ -75,47 +91,60 @@ class Matcher:
         for names in (
             [name for name in self._by_name if fnmatchcase(name, pattern)],
             [name for name in self._by_name if fnmatchcase(name.casefold(), folded)],
-            [name for name in self._by_name if fnmatchcase(_last(name).casefold(), folded)],
+            [name for name in self._by_name if fnmatchcase(_last_segment(name).casefold(), folded)],
         ):
             if names:
-                return Match(tuple(self._by_name[name] for name in names))
+                return RepositoryMatch(tuple(self._by_name[name] for name in names))
         return None
 
-    def _list(self, query: str) -> Match | None:
+    def _match_list(self, query: str) -> RepositoryMatch | None:
+        """Match exact names that are separated by commas or spaces."""
         names = dict.fromkeys(re.findall(r"[^,\s]+", query))
         if names and names.keys() <= self._by_name.keys():
-            return Match(tuple(self._by_name[name] for name in names))
+            return RepositoryMatch(tuple(self._by_name[name] for name in names))
         return None
 
-    def _repair(self, query: str) -> Match | None:
+    def _match_misspelling(self, query: str) -> RepositoryMatch | None:
+        """Match the one repository whose name `query` abbreviates or misspells."""
         shown = query.removeprefix(f"{self._root}/").removeprefix("./").rstrip("/")
-        typed = _fold(shown)
-        last = _last(typed)
-        typos = 0 if len(last) < 3 else 1 if len(last) < 8 else 2
-        names = {name: _fold(name) for name in self._by_name}
-        # From the surest guess to the loosest. The first that finds anything decides.
+        typed = _normalise(shown)
+        last = _last_segment(typed)
+        typos = _typos_allowed(last)
+        names = {name: _normalise(name) for name in self._by_name}
+        # The guesses go from the surest to the loosest, and the first that finds anything decides.
         guesses: tuple[Callable[[str], bool], ...] = (
             lambda name: name == typed,
-            lambda name: _last(name) == last,
+            lambda name: _last_segment(name) == last,
             lambda name: typed.startswith(f"{name}/"),
-            lambda name: bool(typed) and (name.startswith(typed) or _last(name).startswith(typed)),
+            lambda name: (
+                bool(typed) and (name.startswith(typed) or _last_segment(name).startswith(typed))
+            ),
             lambda name: fuzzy.slips(name, typed) <= typos,
-            lambda name: fuzzy.slips(_last(name), last) <= typos,
+            lambda name: fuzzy.slips(_last_segment(name), last) <= typos,
         )
         for is_meant in guesses:
             meant = [name for name, folded in names.items() if is_meant(folded)]
             if len(meant) == 1:
-                return Match((self._by_name[meant[0]],), f"Took {shown} to mean {meant[0]}.")
+                return RepositoryMatch(
+                    (self._by_name[meant[0]],), f"Took {shown} to mean {meant[0]}."
+                )
             if meant:
                 break
         return None
 
 
-def _last(name: str) -> str:
+def _typos_allowed(name: str) -> int:
+    if len(name) < 3:
+        return 0
+    return 1 if len(name) < 8 else 2
+
+
+def _last_segment(name: str) -> str:
     return name.rpartition("/")[2]
 
 
-def _fold(name: str) -> str:
+def _normalise(name: str) -> str:
+    """Return a name in lower case, with `-` for spaces and underscores, and without `.git`."""
     from unicodedata import normalize
 
     return re.sub(r"[ _]", "-", normalize("NFC", name).casefold()).removesuffix(".git")

@@ -1,4 +1,4 @@
-"""Finding repositories by name or address, where a guess would do harm."""
+"""Finds repositories by their exact name or address, for when a guess would do harm."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -14,9 +14,12 @@ R = TypeVar("R", bound=Repository)
 
 
 def find_named(repositories: Sequence[R], typed: str, kind: str = "repository") -> list[R]:
-    """Those with exactly these names, in any letter case and separated by commas or spaces."""
-    by_name = {one.name.casefold(): one for one in repositories}
-    by_name |= {one.name: one for one in repositories}
+    """Return the repositories with these names, in any case and separated by commas or spaces.
+
+    Raises UsageError for an unknown name. `kind` is what that error calls a repository.
+    """
+    by_name = {repository.name.casefold(): repository for repository in repositories}
+    by_name |= {repository.name: repository for repository in repositories}
 
     def find(name: str) -> R | None:
         name = name.strip().strip("\"'`")
@@ -25,24 +28,29 @@ def find_named(repositories: Sequence[R], typed: str, kind: str = "repository") 
     whole = find(typed)
     if whole:
         return [whole]
-    found: list[R] = []
+    named: list[R] = []
     for name in typed.replace(",", " ").split() or [""]:
         repository = find(name)
         if repository is None:
-            there = shorten(", ".join(one.name for one in repositories), 300)
-            advice = f"Name one of: {there}." if there else "There are none."
+            known = shorten(", ".join(repository.name for repository in repositories), 300)
+            advice = f"Name one of: {known}." if known else "There are none."
             raise UsageError(f"No {kind} is called “{shorten(name, 100)}”. {advice}")
-        found.append(repository)
-    return list(dict.fromkeys(found))
+        named.append(repository)
+    return list(dict.fromkeys(named))
 
 
 async def repository_of(context: Context, remote: Remote) -> Repository:
-    """The token reads more than this channel may, so an address counts only if it is in scope."""
-    mirrors_first = sorted(context.scope.repositories, key=lambda one: one.revision is None)
+    """Return the visible repository that has this remote, a mirror if there is one.
+
+    The token can read more than this channel may, so an address counts only if it is in scope.
+    """
+    mirrors_first = sorted(
+        context.scope.repositories, key=lambda repository: repository.revision is None
+    )
     for repository in mirrors_first:
         if is_same(await repository.remote(), remote, context.settings):
             return repository
-    add = (
+    advice = (
         "An admin can add it with /repo add" if context.caller.channel_id else "Run gofer repo add"
     )
-    raise UsageError(f"That address is not of a repository that is visible here. {add}.")
+    raise UsageError(f"That address is not of a repository that is visible here. {advice}.")

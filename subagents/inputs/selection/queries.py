@@ -1,4 +1,4 @@
-"""From what someone typed to repositories: by code where it can, else by a model's checked pick."""
+"""Selects repositories for a query: by code where it can, else by a model's checked pick."""
 
 import asyncio
 
@@ -11,7 +11,10 @@ MAX_QUERY_LENGTH = 1000
 
 
 async def select_repositories(context: Context, query: str | None) -> tuple[Repository, ...]:
-    """The repositories that `query` means, or all of them. A correction becomes a notice."""
+    """Return the repositories that `query` means, or all without one.
+
+    A correction becomes a notice.
+    """
     visible = context.scope.repositories
     if not visible:
         raise GoferError(context.scope.empty_advice)
@@ -19,7 +22,7 @@ async def select_repositories(context: Context, query: str | None) -> tuple[Repo
         return visible
     if len(query) > MAX_QUERY_LENGTH:
         raise UsageError(f"Name the repositories in at most {MAX_QUERY_LENGTH:,} characters.")
-    exact = next((item for item in visible if item.name == query), None)
+    exact = next((repository for repository in visible if repository.name == query), None)
     if exact:
         return (exact,)
 
@@ -33,20 +36,20 @@ async def select_repositories(context: Context, query: str | None) -> tuple[Repo
         raise GoferError(f"{refusal} Nearest names: {', '.join(nearest)}.") from None
 
     typed = shorten(one_line(query.replace(f"{context.settings.workspace}/", "").strip()), 100)
-    excuse = ""
+    note = ""
     if match is None and context.engine.runner.has_model:
         from subagents.inputs.selection.picking import pick
 
         try:
             match = await pick(context, matcher, query)
         except GoferError as error:
-            excuse = f" The model could not help: {error}"
+            note = f" The model could not help: {error}"
     elif match is None and " " in typed:
-        excuse = " To describe one in words, set ANTHROPIC_API_KEY or OPENAI_API_KEY."
+        note = " To describe one in words, set ANTHROPIC_API_KEY or OPENAI_API_KEY."
     if match is None:
         nearest = matcher.nearest(typed)
         raise GoferError(
-            f"No repository matches “{typed}”. Nearest names: {', '.join(nearest)}.{excuse}"
+            f"No repository matches “{typed}”. Nearest names: {', '.join(nearest)}.{note}"
         )
     if match.correction:
         context.span.notice(match.correction)
@@ -54,11 +57,17 @@ async def select_repositories(context: Context, query: str | None) -> tuple[Repo
 
 
 async def select_one(context: Context, query: str | None) -> Repository:
-    """The one repository that an errand is about. With no query there must be only one."""
-    found = await select_repositories(context, query)
-    if len(found) == 1:
-        return found[0]
-    if not query and (root := [item for item in found if item.path == context.settings.workspace]):
-        return root[0]
-    names = shorten(", ".join(item.name for item in found), 300)
-    raise UsageError(f"Name one of the {count(len(found), 'repository', 'repositories')}: {names}.")
+    """Return the one repository that `query` means, or raise UsageError if it means several.
+
+    Without a query, a repository at the top of the workspace goes before those inside it.
+    """
+    repositories = await select_repositories(context, query)
+    if len(repositories) == 1:
+        return repositories[0]
+    if not query:
+        for repository in repositories:
+            if repository.path == context.settings.workspace:
+                return repository
+    names = shorten(", ".join(repository.name for repository in repositories), 300)
+    how_many = count(len(repositories), "repository", "repositories")
+    raise UsageError(f"Name one of the {how_many}: {names}.")

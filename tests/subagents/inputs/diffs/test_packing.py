@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from subagents.inputs.diffs.collector import Collector
 from subagents.inputs.diffs.kinds import kind_by_content
-from subagents.inputs.diffs.packing import by_name_only, pack
+from subagents.inputs.diffs.packing import describe_skipped_files, pack
 from subagents.inputs.diffs.parser import Parser
 from subagents.runner.sizing import count_tokens
 from subagents.secrets.redaction import Redactor
@@ -123,7 +123,7 @@ def test_noise_goes_by_name_only(path, first_line, kind):
     packed = pack(diff, 3000)
 
     assert path in packed.text and "unwanted" not in packed.text
-    assert (by_name_only(diff), packed.unread) == (f"By name only: {path} ({kind}).", "")
+    assert (describe_skipped_files(diff), packed.unread) == (f"By name only: {path} ({kind}).", "")
 
 
 def test_large_files_share_evenly_what_a_small_one_leaves():
