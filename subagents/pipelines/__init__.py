@@ -1,5 +1,5 @@
 """Pipelines: a team of subagents, declared once, then run durably or compiled for Claude Code.
 
-A file (`document`) or the `builder` is `checking`'s input, and a `definition.Pipeline` its output.
-`compiler` turns that into Markdown; `runs` carries it out.
+A YAML file (`document`) or Python code (`builder`) gives a tree of nodes. `checking` turns that
+tree into a `definition.Pipeline`, which `compiler` writes as Markdown and `runs` carries out.
 """

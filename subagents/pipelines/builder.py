@@ -1,4 +1,4 @@
-"""Declaring a pipeline in Python. It goes through the same checks as a file."""
+"""Declares a pipeline in Python. It goes through the same checks as a file."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from subagents.pipelines.checking import check
+from subagents.pipelines.checking import check_pipeline
 from subagents.pipelines.definition import Pipeline
 from subagents.pipelines.document import Node
 from subagents.pipelines.problems import quoted
-from subagents.pipelines.sources import on_disk
+from subagents.pipelines.sources import folder_on_disk
 from subagents.settings import Settings, load_settings
 
 
@@ -21,17 +21,17 @@ def create_pipeline(
     name: str, *, description: str | None = None, inputs: Mapping[str, str | None] | None = None
 ) -> PipelineBuilder:
     """Start a pipeline. `inputs` has each input's default, or None where it must be given."""
-    return PipelineBuilder(_declared(name=name, description=description, inputs=inputs))
+    return PipelineBuilder(_arguments_as_node(name=name, description=description, inputs=inputs))
 
 
 @dataclass(frozen=True)
 class PipelineBuilder:
-    """Each call gives a new builder, so one can be the start of several pipelines."""
+    """A pipeline being declared. Each call returns a new builder, so one can start several."""
 
     _head: Node
     _workers: tuple[tuple[str, Node], ...] = ()
     _tasks: tuple[Node, ...] = ()
-    _last: str | None = None
+    _last_task: str | None = None
 
     def worker(
         self,
@@ -42,7 +42,8 @@ class PipelineBuilder:
         description: str | None = None,
         prompt: str | None = None,
     ) -> PipelineBuilder:
-        node = _declared(type=type, agent=agent, description=description, prompt=prompt)
+        """Add a worker of a built-in `type`, or from an `agent` file."""
+        node = _arguments_as_node(type=type, agent=agent, description=description, prompt=prompt)
         return replace(self, _workers=(*self._workers, (name, node)))
 
     def task(
@@ -59,7 +60,7 @@ class PipelineBuilder:
         after: Sequence[str] | None = None,
     ) -> PipelineBuilder:
         """Add a task after the last one, or `after` others. With `after=[]` it starts at once."""
-        node = _declared(
+        node = _arguments_as_node(
             name=name,
             subject=subject,
             prompt=prompt,
@@ -68,17 +69,17 @@ class PipelineBuilder:
             worker=worker,
             errand=errand,
             tools=tools,
-            after=self._last if after is None else after,
+            after=self._last_task if after is None else after,
         )
-        return replace(self, _tasks=(*self._tasks, node), _last=name)
+        return replace(self, _tasks=(*self._tasks, node), _last_task=name)
 
     def build(
         self, folder: str | os.PathLike[str] = ".", settings: Settings | None = None
     ) -> Pipeline:
-        """The checked pipeline, with paths read from `folder`. Raises PipelineError."""
+        """Return the checked pipeline, with paths read from `folder`. Raises PipelineError."""
         head = self._head
         workers = dict(self._workers)
-        twice = [
+        duplicates = [
             node.problem(f"Duplicate worker {quoted(name)}. Rename one.")
             for name, node in self._workers
             if workers[name] is not node
@@ -88,16 +89,17 @@ class PipelineBuilder:
             "workers": replace(head, value=workers),
             "tasks": replace(head, value=list(self._tasks)),
         }
-        source = on_disk(settings or load_settings(), Path(folder))
-        return check(replace(head, value=head.value | parts), source, twice)
+        source = folder_on_disk(settings or load_settings(), Path(folder))
+        return check_pipeline(replace(head, value=head.value | parts), source, duplicates)
 
 
-def _declared(**given: Any) -> Node:
-    """The arguments that were given, placed at the line that called the builder."""
+def _arguments_as_node(**arguments: Any) -> Node:
+    """Return the arguments that are not None as a node, at the line that called the builder."""
     frame = inspect.currentframe()
     while frame and frame.f_globals is globals():
         frame = frame.f_back
-    file, line = (frame.f_code.co_filename, frame.f_lineno) if frame else ("<python>", 1)
+    file = frame.f_code.co_filename if frame else "<python>"
+    line = frame.f_lineno if frame else 1
 
     def node(value: Any) -> Node:
         if isinstance(value, Mapping):
@@ -106,4 +108,4 @@ def _declared(**given: Any) -> Node:
             return Node([node(item) for item in value], file, line)
         return Node(None if value is None else str(value), file, line)
 
-    return node({key: value for key, value in given.items() if value is not None})
+    return node({key: value for key, value in arguments.items() if value is not None})

@@ -1,4 +1,4 @@
-"""A pipeline as a Markdown command for Claude Code."""
+"""Compiles a pipeline into a Markdown command for Claude Code."""
 
 import json
 import re
@@ -9,13 +9,13 @@ from subagents.pipelines.definition import Pipeline, PipelineTask, Worker
 
 DESCRIPTION_WIDTH = 80
 
-_TYPES = {
+_CLAUDE_CODE_TYPES = {
     "explore": "Explore",
     "plan": "Plan",
     "build": "general-purpose",
     "general": "general-purpose",
 }
-_TOOLS = {
+_CLAUDE_CODE_TOOLS = {
     "read_file": "Read",
     "list_files": "Glob",
     "glob": "Glob",
@@ -27,11 +27,11 @@ _TOOLS = {
     "task": "Agent",
 }
 
-_CREATE = """\
+_CREATE_INSTRUCTIONS = """\
 Create these tasks in this order, and note the id that each one gets. If you have no task tools, \
 keep the same list, dependencies and states in your own notes, and go on."""
-_DEPEND = "Then set what each task waits for. Replace each <name> with that task's id."
-_RUN = """\
+_DEPEND_INSTRUCTIONS = "Then set what each task waits for. Replace each <name> with that task's id."
+_RUN_INSTRUCTIONS = """\
 Start every task that is not blocked, together, each in a subagent of its worker's \
 `subagent_type`. Give the subagent the worker's standing `prompt`, the task's description, the \
 inputs, and the results of the tasks that blocked it. Mark a task `in_progress` when it starts and \
@@ -40,101 +40,123 @@ says what completed, failed or was skipped."""
 
 
 def compile_pipeline(pipeline: Pipeline, inputs: Mapping[str, str] | None = None) -> str:
-    """The same pipeline and inputs always give the same text."""
+    """Return the pipeline as a Markdown command. The same inputs always give the same text."""
     pipeline = pipeline.filled(inputs or {})
     description = pipeline.description or f"Run the {pipeline.name} pipeline"
     blocks = [
-        f"---\ndescription: {_literal(description)}\n---",
-        f"# {_cell(pipeline.name)}",
-        *_inputs(pipeline),
-        *_workers(pipeline),
-        *_tasks(pipeline),
-        *("## Run", _RUN, *_assignments(pipeline)),
-        *("## Graph", _graph(pipeline)),
-        *("## Summary", _summary(pipeline)),
+        f"---\ndescription: {_json_literal(description)}\n---",
+        f"# {_escape_markdown(pipeline.name)}",
+        *_inputs_section(pipeline),
+        *_workers_section(pipeline),
+        *_tasks_section(pipeline),
+        "## Run",
+        _RUN_INSTRUCTIONS,
+        "\n".join(_assignment(pipeline, task) for task in pipeline.tasks),
+        "## Graph",
+        _mermaid_graph(pipeline),
+        "## Summary",
+        _summary_table(pipeline),
     ]
     return "\n\n".join(blocks) + "\n"
 
 
-def _inputs(pipeline: Pipeline) -> Iterator[str]:
+def _inputs_section(pipeline: Pipeline) -> Iterator[str]:
     if pipeline.inputs:
         yield "## Inputs"
-        yield _code(_object({_literal(name): value for name, value in pipeline.inputs.items()}))
+        yield _code_block(
+            _js_object({_json_literal(name): value for name, value in pipeline.inputs.items()})
+        )
 
 
-def _workers(pipeline: Pipeline) -> Iterator[str]:
+def _workers_section(pipeline: Pipeline) -> Iterator[str]:
+    """Yield the Markdown blocks that declare the workers, if there are any."""
     if pipeline.workers:
         yield "## Workers"
     for name, worker in pipeline.workers.items():
-        fields = {"name": name, "subagent_type": _type_of(worker)}
-        optional = {"description": worker.description, "prompt": worker.prompt}
-        yield _code(_object(fields | {key: text for key, text in optional.items() if text}))
+        fields = {"name": name, "subagent_type": _subagent_type(worker)}
+        if worker.description:
+            fields["description"] = worker.description
+        if worker.prompt:
+            fields["prompt"] = worker.prompt
+        yield _code_block(_js_object(fields))
 
 
-def _tasks(pipeline: Pipeline) -> Iterator[str]:
-    yield from ("## Tasks", _CREATE)
+def _tasks_section(pipeline: Pipeline) -> Iterator[str]:
+    """Yield the Markdown blocks that create the tasks, and then set their dependencies."""
+    yield "## Tasks"
+    yield _CREATE_INSTRUCTIONS
+    updates = []
     for task in pipeline.tasks:
-        fields = {"subject": task.subject, "description": task.prompt}
-        yield f"### {_cell(task.name)}"
-        yield _code(f"TaskCreate({_object(fields | {'activeForm': task.active_form})})")
-    updates = [
-        f"TaskUpdate({{ taskId: {_literal(f'<{task.name}>')}, "
-        f"addBlockedBy: {_literal([f'<{name}>' for name in task.after])} }})"
-        for task in pipeline.tasks
-        if task.after
-    ]
+        fields = {
+            "subject": task.subject,
+            "description": task.prompt,
+            "activeForm": task.active_form,
+        }
+        yield f"### {_escape_markdown(task.name)}"
+        yield _code_block(f"TaskCreate({_js_object(fields)})")
+        if task.after:
+            task_id = _json_literal(f"<{task.name}>")
+            blockers = _json_literal([f"<{name}>" for name in task.after])
+            updates.append(f"TaskUpdate({{ taskId: {task_id}, addBlockedBy: {blockers} }})")
     if updates:
-        yield from ("## Dependencies", _DEPEND, _code("\n".join(updates)))
+        yield "## Dependencies"
+        yield _DEPEND_INSTRUCTIONS
+        yield _code_block("\n".join(updates))
 
 
-def _assignments(pipeline: Pipeline) -> Iterator[str]:
-    def assignment(task: PipelineTask) -> str:
-        worker = f"worker `{task.worker}`, " if task.worker else ""
-        kind = _literal(_type_of(pipeline.worker_of(task)))
-        line = f"- `{task.name}`: {worker}subagent_type: {kind}."
-        if task.errand:
-            tool = f"`sub_agent_{task.errand}`"
-            return f"{line} Have it call {tool} if `gofer mcp` is connected, else do the same job."
-        if task.tools is not None:
-            names = ", ".join(dict.fromkeys(map(_tool_name, task.tools)))
-            return f"{line} Tell it to use {f'only {names}' if names else 'no tools'}."
+def _assignment(pipeline: Pipeline, task: PipelineTask) -> str:
+    """Return the list item that says which subagent does a task, and with which tools."""
+    worker = f"worker `{task.worker}`, " if task.worker else ""
+    subagent_type = _json_literal(_subagent_type(pipeline.worker_of(task)))
+    line = f"- `{task.name}`: {worker}subagent_type: {subagent_type}."
+    if task.errand:
+        tool = f"`sub_agent_{task.errand}`"
+        return f"{line} Have it call {tool} if `gofer mcp` is connected, else do the same job."
+    if task.tools is None:
         return line
+    names = ", ".join(dict.fromkeys(map(_tool_name, task.tools)))
+    allowed = f"only {names}" if names else "no tools"
+    return f"{line} Tell it to use {allowed}."
 
-    yield "\n".join(map(assignment, pipeline.tasks))
 
-
-def _graph(pipeline: Pipeline) -> str:
+def _mermaid_graph(pipeline: Pipeline) -> str:
     # Numbers stand for the names, some of which (`end`) Mermaid would read as keywords.
     ids = {task.name: f"t{number}" for number, task in enumerate(pipeline.tasks, 1)}
-    nodes = [f'  {id}["{_mermaid(name)}"]' for name, id in ids.items()]
-    edges = [f"  {ids[name]} --> {ids[it.name]}" for it in pipeline.tasks for name in it.after]
+    nodes = [f'  {node_id}["{_escape_mermaid(name)}"]' for name, node_id in ids.items()]
+    edges = [
+        f"  {ids[name]} --> {ids[task.name]}" for task in pipeline.tasks for name in task.after
+    ]
     return "\n".join(["```mermaid", "flowchart TD", *nodes, *edges, "```"])
 
 
-def _summary(pipeline: Pipeline) -> str:
+def _summary_table(pipeline: Pipeline) -> str:
     rows = [("Task", "Subject", "Worker", "After", "Description"), ("---",) * 5]
     for task in pipeline.tasks:
         start = shorten(" ".join(task.prompt.split()), DESCRIPTION_WIDTH)
         doer = task.worker or task.errand or "general"
         rows.append((task.name, task.subject, doer, ", ".join(task.after), start))
-    return "\n".join(f"| {' | '.join(map(_cell, row))} |" for row in rows)
+    return "\n".join(f"| {' | '.join(map(_escape_markdown, row))} |" for row in rows)
 
 
-def _type_of(worker: Worker) -> str:
-    return worker.type if worker.agent else _TYPES.get(worker.type, worker.type)
+def _subagent_type(worker: Worker) -> str:
+    """Return Claude Code's name for a worker's type."""
+    return worker.type if worker.agent else _CLAUDE_CODE_TYPES.get(worker.type, worker.type)
 
 
 def _tool_name(tool: str) -> str:
+    """Return Claude Code's name for a tool, escaped for Markdown."""
     name, bracket, rest = tool.partition("(")
-    return _cell(_TOOLS.get(name, name) + bracket + rest)
+    return _escape_markdown(_CLAUDE_CODE_TOOLS.get(name, name) + bracket + rest)
 
 
-def _object(fields: Mapping[str, str | None]) -> str:
-    return "{\n" + ",\n".join(f"  {key}: {_literal(text)}" for key, text in fields.items()) + "\n}"
+def _js_object(fields: Mapping[str, str | None]) -> str:
+    """Return a JavaScript object with one field on each line. The keys are written as they are."""
+    lines = [f"  {key}: {_json_literal(text)}" for key, text in fields.items()]
+    return "{\n" + ",\n".join(lines) + "\n}"
 
 
-def _literal(value: object) -> str:
-    """JSON on one line, in which nothing is Claude Code's to run or replace.
+def _json_literal(value: object) -> str:
+    """Return JSON on one line, in which nothing is Claude Code's to run or replace.
 
     In a command, a backtick after `!` starts a shell command, and `$1` stands for an argument.
     """
@@ -145,16 +167,18 @@ def _literal(value: object) -> str:
     )
 
 
-def _code(text: str) -> str:
+def _code_block(text: str) -> str:
+    """Return `text` in a fence that is longer than any run of backticks in it."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}js\n{text}\n{fence}"
 
 
-def _cell(text: str) -> str:
+def _escape_markdown(text: str) -> str:
+    """Return `text` as one line for a heading or a table, with nothing that Claude Code runs."""
     line = printable(" ".join(text.split()))
     line = re.sub(r"[\\|<]|(?<=!)`|(?<=```)!", r"\\\g<0>", line)
     return re.sub(r"\$(?=\d|ARGUMENTS)", "&#36;", line)
 
 
-def _mermaid(text: str) -> str:
+def _escape_mermaid(text: str) -> str:
     return re.sub(r"[^\w .-]", lambda match: f"#{ord(match[0])};", text)

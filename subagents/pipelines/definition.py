@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from subagents.agents.types import AgentType
 from subagents.base.errors import UsageError
-from subagents.pipelines.problems import advice, quoted
+from subagents.pipelines.problems import quoted, suggest_choice
 
 MAX_TEXT = 8_000_000
 # A backslash keeps the braces as they are, and so does the dollar of `${{ secrets }}`.
@@ -15,6 +15,8 @@ PLACEHOLDER = re.compile(r"(?P<escape>\\?)(?<!\$)\{\{ *(?P<name>[^\W\d][\w-]*) *
 
 @dataclass(frozen=True, kw_only=True)
 class Worker:
+    """A subagent that does a pipeline's tasks."""
+
     type: str
     description: str = ""
     # The standing prompt, which goes with each of its tasks.
@@ -25,6 +27,8 @@ class Worker:
 
 @dataclass(frozen=True, kw_only=True)
 class PipelineTask:
+    """One task of a pipeline. It is done by a worker, an errand, or else a general agent."""
+
     name: str
     subject: str
     active_form: str
@@ -33,11 +37,14 @@ class PipelineTask:
     errand: str | None = None
     # None leaves the worker all the tools of its type.
     tools: tuple[str, ...] | None = None
+    # The names of the tasks that must complete first.
     after: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Pipeline:
+    """A checked pipeline: its inputs, workers and tasks."""
+
     name: str
     description: str = ""
     # An input with no default is None.
@@ -46,13 +53,20 @@ class Pipeline:
     tasks: tuple[PipelineTask, ...]
 
     def worker_of(self, task: PipelineTask) -> Worker:
+        """Return the task's worker, or a general agent if it names none."""
         return self.workers[task.worker] if task.worker else Worker(type="general")
 
     def filled(self, given: Mapping[str, str]) -> "Pipeline":
-        """With each `{{ input }}` replaced. A value is text: braces in it are not read again."""
-        for name in sorted(given.keys() - self.inputs.keys()):
+        """Return the pipeline with each `{{ input }}` replaced by its given or default value.
+
+        A value is plain text: braces in it are not read again. Raises UsageError for an input that
+        is unknown or missing.
+        """
+        unknown = given.keys() - self.inputs.keys()
+        if unknown:
+            name = min(unknown)
             raise UsageError(
-                f"{self.name} has no input {quoted(name)}. {advice(name, self.inputs)}"
+                f"{self.name} has no input {quoted(name)}. {suggest_choice(name, self.inputs)}"
             )
         inputs = {**self.inputs, **given}
         missing = [f"{name}=…" for name, value in inputs.items() if value is None]
@@ -62,8 +76,9 @@ class Pipeline:
 
         def value_of(match: re.Match[str]) -> str:
             nonlocal room
-            value = match[0][1:] if match["escape"] else inputs[match["name"]] or ""
-            room = room - len(value)
+            given_value = inputs.get(match["name"]) or ""
+            value = match[0].removeprefix("\\") if match["escape"] else given_value
+            room -= len(value)
             if room < 0:
                 raise UsageError(f"The inputs add over {MAX_TEXT:,} characters. Shorten them.")
             return value

@@ -1,4 +1,4 @@
-"""The pipelines that a caller can run by name: the files in `.gofer/pipelines`."""
+"""Finds the pipelines that a caller can run by name: the files in `.gofer/pipelines`."""
 
 import asyncio
 import os
@@ -14,7 +14,7 @@ from subagents.git.repository import Repository
 from subagents.inputs.files import Files
 from subagents.pipelines.definition import Pipeline
 from subagents.pipelines.loading import parse_pipeline
-from subagents.pipelines.problems import advice, quoted
+from subagents.pipelines.problems import quoted, suggest_choice
 from subagents.pipelines.sources import PipelineFolder
 
 FOLDER = ".gofer/pipelines"
@@ -23,6 +23,8 @@ _ENDINGS = (".yaml", ".yml")
 
 @dataclass(frozen=True)
 class PipelineFile:
+    """A pipeline's file, by its path in a repository or in the workspace."""
+
     # None for a file of the workspace that is in no repository.
     repository: Repository | None
     path: str
@@ -33,32 +35,39 @@ class PipelineFile:
 
     @property
     def name(self) -> str:
+        """Return what people call the pipeline: `repository/stem`, or else the stem alone."""
         return f"{self.repository.name}/{self.stem}" if self.repository else self.stem
 
     async def load(self, context: Context) -> Pipeline:
+        """Read and check the pipeline. Raises UsageError or PipelineError."""
         folder, name = posixpath.split(self.path)
         shown = posixpath.join(self.repository.name if self.repository else "", folder)
         files = Files(context.settings, self.repository)
         loop = asyncio.get_running_loop()
         source = PipelineFolder(files, Path(folder), shown, loop)
 
-        def load() -> Pipeline:
-            shown = source.name_of(name)
+        def read_and_parse() -> Pipeline:
+            shown_path = source.name_of(name)
             data = source.read(name)
             if data is None:
-                raise UsageError(f"Cannot read the pipeline file {quoted(shown)}. Check its path.")
-            return parse_pipeline(data, shown, source)
+                raise UsageError(
+                    f"Cannot read the pipeline file {quoted(shown_path)}. Check its path."
+                )
+            return parse_pipeline(data, shown_path, source)
 
-        return await asyncio.to_thread(load)
+        return await asyncio.to_thread(read_and_parse)
 
 
 async def list_pipelines(context: Context) -> list[PipelineFile]:
+    """Return the pipeline files of the workspace and of each repository that the caller sees."""
     scope = context.scope
     workspace = context.settings.workspace
     places: list[Repository | None] = list(scope.repositories)
-    if scope.whole_workspace and all(item.path != workspace for item in scope.repositories):
+    if scope.whole_workspace and all(
+        repository.path != workspace for repository in scope.repositories
+    ):
         places.insert(0, None)
-    listings = await asyncio.gather(*(_listing(context, place) for place in places))
+    listings = await asyncio.gather(*(_list_pipeline_folder(context, place) for place in places))
     return [
         PipelineFile(place, f"{FOLDER}/{name}")
         for place, names in zip(places, listings, strict=True)
@@ -68,29 +77,44 @@ async def list_pipelines(context: Context) -> list[PipelineFile]:
 
 
 async def find_pipeline(context: Context, typed: str) -> PipelineFile:
-    """By `name`, `repository/name`, or the path of a YAML file that starts at its repository."""
+    """Return the pipeline file for `name`, `repository/name`, or the path of a YAML file.
+
+    Raises UsageError if there is none, or several.
+    """
     wanted = typed.strip().strip("`\"'")
     files = await list_pipelines(context)
     meant = [file for file in files if file.name.casefold() == wanted.casefold()]
-    meant = meant or [file for file in files if file.stem.casefold() == wanted.casefold()]
+    if not meant:
+        meant = [file for file in files if file.stem.casefold() == wanted.casefold()]
     if len(meant) == 1:
         return meant[0]
     if meant:
         raise UsageError(f"Say which one: {', '.join(file.name for file in meant[:20])}.")
     if wanted.lower().endswith(_ENDINGS):
-        scope = context.scope
-        for repository in sorted(scope.repositories, key=lambda item: -len(item.name)):
-            if wanted.startswith(f"{repository.name}/"):
-                return PipelineFile(repository, wanted[len(repository.name) + 1 :])
-        if scope.whole_workspace:
-            return PipelineFile(None, wanted)
-        if len(scope.repositories) == 1:
-            return PipelineFile(scope.repositories[0], wanted)
-    hint = advice(wanted, [file.name for file in files]) if files else f"Add one in {FOLDER}."
+        file_at_path = _file_at_path(context, wanted)
+        if file_at_path:
+            return file_at_path
+    hint = (
+        suggest_choice(wanted, [file.name for file in files]) if files else f"Add one in {FOLDER}."
+    )
     raise UsageError(f"There is no pipeline or file called {quoted(wanted)}. {hint}")
 
 
-async def _listing(context: Context, repository: Repository | None) -> list[str]:
+def _file_at_path(context: Context, path: str) -> PipelineFile | None:
+    """Return the file at a path that starts with a repository's name, or at the caller's top."""
+    scope = context.scope
+    for repository in sorted(scope.repositories, key=lambda repository: -len(repository.name)):
+        if path.startswith(f"{repository.name}/"):
+            return PipelineFile(repository, path.removeprefix(f"{repository.name}/"))
+    if scope.whole_workspace:
+        return PipelineFile(None, path)
+    if len(scope.repositories) == 1:
+        return PipelineFile(scope.repositories[0], path)
+    return None
+
+
+async def _list_pipeline_folder(context: Context, repository: Repository | None) -> list[str]:
+    """Return the names in the pipeline folder of a repository, or with None of the workspace."""
     try:
         if repository and repository.revision:
             tree = f"{repository.revision}:{FOLDER}"

@@ -1,4 +1,4 @@
-"""Walking the tasks' dependencies, in time that grows with their number."""
+"""Walks the tasks' dependencies, in time that grows only with their number."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import TopologicalSorter
@@ -7,14 +7,18 @@ from subagents.pipelines.definition import Pipeline, PipelineTask
 
 
 def in_order(pipeline: Pipeline) -> list[PipelineTask]:
-    """Each task after those that it depends on."""
+    """Return the tasks, each after those that it depends on."""
     tasks = {task.name: task for task in pipeline.tasks}
     sorter = TopologicalSorter({name: task.after for name, task in tasks.items()})
     return [tasks[name] for name in sorter.static_order()]
 
 
-def cycles(after: Mapping[str, Sequence[str]]) -> Iterator[list[str]]:
-    """Cycles that share no task, as `[a, b, a]`. graphlib would stop at the first."""
+def find_cycles(after: Mapping[str, Sequence[str]]) -> Iterator[list[str]]:
+    """Yield cycles that share no task, each as `[a, b, a]`.
+
+    `after` has each task's dependencies. graphlib would stop at the first cycle, and recursion
+    would overflow on a long chain.
+    """
     seen: set[str] = set()
     for start in after:
         if start in seen:
@@ -23,7 +27,7 @@ def cycles(after: Mapping[str, Sequence[str]]) -> Iterator[list[str]]:
         path = [start]
         pending = [iter(after[start])]
         depth_of = {start: 0}
-        # The path up to this depth may be in a cycle that was already given.
+        # The path up to this depth may be in a cycle that was already yielded.
         reported = -1
         while path:
             name = next(pending[-1], None)

@@ -1,4 +1,4 @@
-"""What is wrong with a pipeline, and where."""
+"""The problems that a pipeline can have, and the wording that their messages share."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from subagents.base.text import count, one_line, shorten
 
 @dataclass(frozen=True, order=True)
 class Problem:
+    """One thing that is wrong with a pipeline, and where it is."""
+
     file: str
     line: int
     message: str
@@ -28,11 +30,12 @@ class PipelineError(GoferError):
 
 
 def quoted(text: str) -> str:
+    """Return `text` for a message: on one line, shortened, and in double quotes."""
     return f'"{shorten(one_line(text), 80)}"'
 
 
-def advice(typed: str, known: Collection[str]) -> str:
-    """The nearest of `known`, or the choices when none is near."""
+def suggest_choice(typed: str, known: Collection[str]) -> str:
+    """Return a sentence that suggests the nearest of `known`, or lists them if none is near."""
     best = nearest(typed[:100], known, least=55)
     if best:
         return f"Did you mean {quoted(best[0])}?"

@@ -1,4 +1,4 @@
-"""How a run stands."""
+"""The types that report the state of a pipeline's run and of its tasks."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,14 +7,16 @@ from typing import Literal
 
 from subagents.core.usage import Usage
 
-# `interrupted`: the process died. For a task, it did so while the task could write.
+# `interrupted` means that the process died. For a task, it did so while the task could write.
 RunState = Literal["running", "completed", "error", "stopped", "interrupted"]
 TaskState = RunState | Literal["pending", "skipped"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class TaskOutcome:
-    # After an error, what was found before it.
+    """What running one task gave and cost."""
+
+    # After an error, this is what the task had found until then.
     result: str = ""
     error: str | None = None
     seconds: float = 0.0
@@ -26,17 +28,21 @@ class TaskOutcome:
 
 @dataclass(frozen=True, kw_only=True)
 class TaskReport(TaskOutcome):
+    """A task's state in a run, with its outcome so far."""
+
     name: str
     subject: str
     active_form: str = field(metadata={"json": False})
     after: tuple[str, ...]
     status: TaskState
-    # It may have changed files without completing, so it runs again only on request.
+    # The task may have changed files without completing, so it runs again only on request.
     needs_repeat: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunSummary:
+    """A run as a list of runs shows it."""
+
     id: str
     name: str
     status: RunState
@@ -45,8 +51,10 @@ class RunSummary:
 
 @dataclass(frozen=True, kw_only=True)
 class RunReport(RunSummary):
+    """A run with the state of each of its tasks."""
+
     seconds: float
-    # Each comes after those that it depends on.
+    # Each task comes after those that it depends on.
     tasks: tuple[TaskReport, ...]
     usage: Usage
     notices: tuple[str, ...] = ()
@@ -55,6 +63,6 @@ class RunReport(RunSummary):
 
     @property
     def answers(self) -> list[TaskReport]:
-        """The tasks with a result that no completed task has built on."""
+        """Return the tasks with a result that no completed task has built on."""
         used = {name for task in self.tasks if task.status == "completed" for name in task.after}
         return [task for task in self.tasks if task.result and task.name not in used]

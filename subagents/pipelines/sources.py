@@ -1,4 +1,4 @@
-"""Where a pipeline's files come from: the workspace, or a repository at a commit."""
+"""Reads the files that a pipeline names, from the workspace or a repository at a commit."""
 
 import asyncio
 import posixpath
@@ -15,20 +15,24 @@ MAX_FILE_BYTES = 2_000_000
 
 @dataclass(frozen=True)
 class PipelineFolder:
-    """The folder of a pipeline file. Reading blocks."""
+    """The folder of a pipeline file, where its paths start. Reading blocks the thread."""
 
     files: Files
     folder: Path
     # What problems call the folder.
     shown: str
-    # Only for files at a commit: the loop that runs git, for a reader in another thread.
+    # For files at a commit, this is the loop that runs git for a reader in another thread.
     loop: asyncio.AbstractEventLoop | None = None
 
     def name_of(self, path: str) -> str:
+        """Return what a problem calls the file at `path`."""
         return posixpath.normpath(posixpath.join(self.shown, path))
 
     def read(self, path: str) -> bytes | None:
-        """A file's start, or None where there is none. Raises UsageError if it is off limits."""
+        """Return a file's start, or None if it is missing.
+
+        Raises UsageError if it is off limits.
+        """
         files = self.files
         limit = MAX_FILE_BYTES + 1
         try:
@@ -44,5 +48,6 @@ class PipelineFolder:
         return files.read_from_disk(real, limit)
 
 
-def on_disk(settings: Settings, folder: Path) -> PipelineFolder:
+def folder_on_disk(settings: Settings, folder: Path) -> PipelineFolder:
+    """Return a pipeline's folder on disk, from which only the workspace can be read."""
     return PipelineFolder(Files(settings), folder.absolute(), str(folder))

@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from subagents.pipelines.graph import cycles
+from subagents.pipelines.graph import find_cycles
 from subagents.pipelines.loading import load_pipeline
 from subagents.pipelines.problems import PipelineError
 from subagents.pipelines.schema import json_schema
@@ -171,7 +171,7 @@ def test_a_cycle_is_found_exactly_when_no_order_exists(after):
     left = dict(after)
     while free := [name for name, earlier in left.items() if not left.keys() & set(earlier)]:
         left.pop(free[0])
-    found = list(cycles(after))
+    found = list(find_cycles(after))
 
     assert bool(found) == bool(left)
     for cycle in found:
@@ -181,7 +181,7 @@ def test_a_cycle_is_found_exactly_when_no_order_exists(after):
 
 def test_two_separate_cycles_are_both_reported():
     after = {"a": ["b", "c"], "b": ["a"], "c": ["d"], "d": ["c"]}
-    assert list(cycles(after)) == [["a", "b", "a"], ["c", "d", "c"]]
+    assert list(find_cycles(after)) == [["a", "b", "a"], ["c", "d", "c"]]
 
 
 def test_the_published_schema_is_current_and_agrees_with_the_checker():
