@@ -1,14 +1,19 @@
-"""Reading a schedule from plain English. Every word must be understood, or none is."""
+"""Reads a schedule from plain English. Every word must be understood, or none is."""
 
 import re
 
 from subagents.base.errors import UsageError
 from subagents.base.time_words import CLOCK, DAYS, plain_words, weekday_called
-from subagents.schedules.days import read_days
-from subagents.schedules.hours import PARTS_OF_DAY, read_interval, read_times, too_often
-from subagents.schedules.readings import CronReading, Unreadable
+from subagents.schedules.parsing.days import read_days
+from subagents.schedules.parsing.hours import (
+    PARTS_OF_DAY,
+    read_interval,
+    read_times,
+    too_often_error,
+)
+from subagents.schedules.parsing.readings import CronReading, Unreadable
 
-# In this order, each is replaced by the one wording that is read below.
+# Each pattern is replaced, in this order, by the one wording that the code below reads.
 _SYNONYMS = {
     r"^(?:please )?(?:(?:run|post|send) (?:it |this )?)?": "",
     r" ?@ ?": " at ",
@@ -42,8 +47,8 @@ _NUMBERS = r"\d\d?(?:(?:, ?| and )\d\d?)*(?![\w:])"
 _BARE_DATES = rf"(?<=month on ){_NUMBERS}|(?<!at )(?<![\w:]){_NUMBERS}(?= of\b)"
 _HOW_OFTEN = {"once": 1, "twice": 2, "2 times": 2, "3 times": 3}
 _TIMES = rf"({'|'.join(_HOW_OFTEN)}) (?:a |per |every )?"
-_A_WEEK = rf"\b(?:{_TIMES}week(?:ly)?|weekly|every week)\b"
-_A_DAY = rf"\b{_TIMES}(?:day|daily)\b"
+_TIMES_A_WEEK = rf"\b(?:{_TIMES}week(?:ly)?|weekly|every week)\b"
+_TIMES_A_DAY = rf"\b{_TIMES}(?:day|daily)\b"
 _PART_OF_DAY = rf"\b(in the |at )?({'|'.join(PARTS_OF_DAY)})s?\b"
 _INTERVAL = r"\bevery (\d{1,4})? ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?)\b"
 _WINDOW = rf"(?:from |between )?({CLOCK}) ?(?:-|to|until|till|through|and) ?({CLOCK})"
@@ -55,21 +60,25 @@ _ONE_OFF = re.compile(r"\b(?:today|tonight|tomorrow|next|this)\b|^in \d|^last \w
 _FILLERS = re.compile(r"\b(?:at|on|every|and|the|of|from)\b|,")
 
 
-class _Words:
+class _UnreadWords:
     """A phrase, from which each part is taken out as it is read."""
 
     def __init__(self, text: str) -> None:
         self.left = text
 
     def take(self, pattern: str) -> re.Match[str] | None:
-        found = re.search(pattern, self.left)
-        if found:
-            self.left = " ".join(self.left.replace(found[0], " ", 1).split())
-        return found
+        """Remove the first match of `pattern` from what is left, and return that match."""
+        match = re.search(pattern, self.left)
+        if match:
+            self.left = " ".join(self.left.replace(match[0], " ", 1).split())
+        return match
 
 
 def read_phrase(text: str) -> list[CronReading]:
-    """Return one reading, or several to choose from. Raises Unreadable or UsageError."""
+    """Return what a phrase means, or several readings to choose from.
+
+    Raises Unreadable, or UsageError where there is better advice than examples.
+    """
     words = plain_words(text)
     for pattern, wording in _SYNONYMS.items():
         words = re.sub(pattern, wording, words)
@@ -81,22 +90,26 @@ def read_phrase(text: str) -> list[CronReading]:
         )
     if _ONE_OFF.search(words):
         raise Unreadable("A schedule repeats, and does not run just once.")
+    # In `every second Tuesday of the month`, "second" is no interval.
     if re.search(_INTERVAL, words) and not re.search(r"\bevery second .*month", words):
-        return _at_intervals(_Words(words))
-    return _at_set_times(_Words(words))
+        return _read_interval_phrase(_UnreadWords(words))
+    return _read_set_times_phrase(_UnreadWords(words))
 
 
-def _at_intervals(words: _Words) -> list[CronReading]:
+def _read_interval_phrase(words: _UnreadWords) -> list[CronReading]:
+    """Return the readings of a phrase such as `every 2 hours from 9 to 5 on weekdays`."""
     interval = words.take(_INTERVAL)
     assert interval
-    if interval[2].startswith("s"):
-        raise too_often()
-    minutes = int(interval[1] or 1) * (60 if interval[2].startswith("h") else 1)
+    number, unit = interval.groups()
+    if unit.startswith("s"):
+        raise too_often_error()
+    minutes = int(number or 1) * (60 if unit.startswith("h") else 1)
     past = words.take(r"(?<!\d):(\d\d?)\b")
     window = words.take(_WINDOW)
     if window and " and " in window[0] and not window[0].startswith("between"):
         raise Unreadable
-    times = read_interval(minutes, window.groups() if window else (), past and int(past[1]))
+    minute_past = int(past[1]) if past else None
+    times = read_interval(minutes, window.groups() if window else (), minute_past)
     rest = _day_words(words.left)
     if not rest:
         return [CronReading(f"{times.fields} * * *", times.words)]
@@ -106,31 +119,34 @@ def _at_intervals(words: _Words) -> list[CronReading]:
     ]
 
 
-def _at_set_times(words: _Words) -> list[CronReading]:
-    # The 15 of `every 15` could be minutes as well as an hour.
-    if re.search(r"\bevery \d+(?::\d\d)?(?![\w:])", words.left):
-        raise Unreadable
-    # Nor need that of `monthly 15` be an hour.
-    if "month" in words.left and re.search(r"(?<![\w:])\d+(?![\w:])", words.left.split("at ")[0]):
-        raise Unreadable
-    a_week = words.take(_A_WEEK)
-    a_day = words.take(_A_DAY)
-    part = words.take(_PART_OF_DAY)
-    says_midnight = "midnight" in words.left
-    timed = words.left.replace("midnight", "12am")
-    clocks = re.findall(CLOCK, timed)
-    _check_one_list(timed)
-    rest = _day_words(re.sub(CLOCK, " ", timed))
-    if not (clocks or rest or a_week or a_day or part):
-        raise Unreadable
-    # `every morning` names the days, while `at 8 in the morning` is a time alone.
-    if not a_week and (a_day or (part and not part[1])) and rest.partition("except")[0] == "":
-        rest = f"mon-sun {rest}".strip()
+def _read_set_times_phrase(words: _UnreadWords) -> list[CronReading]:
+    """Return the readings of a phrase such as `mon and thu at 9am`, or `twice a day`."""
+    _refuse_unclear_numbers(words.left)
+    weekly = words.take(_TIMES_A_WEEK)
+    daily = words.take(_TIMES_A_DAY)
+    part_match = words.take(_PART_OF_DAY)
+    times_a_week = _HOW_OFTEN[weekly[1] or "once"] if weekly else None
+    times_a_day = _HOW_OFTEN[daily[1]] if daily else None
+    part_of_day = part_match[2] if part_match else None
 
-    times = read_times(clocks, part and part[2], a_day and _HOW_OFTEN[a_day[1]])
-    days = read_days(rest, times_a_week=a_week and _HOW_OFTEN[a_week[1] or "once"])
-    is_night = says_midnight or (part and part[2] == "night")
-    if is_night and len(days) == 1 and times[0].words < "06":
+    is_night = "midnight" in words.left or part_of_day == "night"
+    text = words.left.replace("midnight", "12am")
+    clocks = re.findall(CLOCK, text)
+    _require_one_list_of_times(text)
+    day_words = _day_words(re.sub(CLOCK, " ", text))
+    if not (clocks or day_words or weekly or daily or part_of_day):
+        raise Unreadable
+    # `every morning` means each day, while `at 8 in the morning` is a time alone.
+    means_each_day = daily or (part_match and not part_match[1])
+    names_days = bool(day_words.partition("except")[0])
+    if means_each_day and not (weekly or names_days):
+        day_words = f"mon-sun {day_words}".strip()
+
+    times = read_times(clocks, part_of_day, times_a_day)
+    days = read_days(day_words, times_a_week=times_a_week)
+    # A reading's words begin with its earliest time, as HH:MM.
+    is_before_dawn = times[0].words < "06"
+    if is_night and is_before_dawn and len(days) == 1:
         days = _either_side_of_midnight(days[0], is_only_time=len(clocks) == 1)
     return [
         CronReading(f"{time.fields} {day.fields}", f"{day.words} at {time.words}")
@@ -139,28 +155,43 @@ def _at_set_times(words: _Words) -> list[CronReading]:
     ]
 
 
-def _check_one_list(words: str) -> None:
-    """Refuse `mon 9am, fri 5pm`, and times that nothing joins."""
-    first, *between = re.split(CLOCK, words)
+def _refuse_unclear_numbers(words: str) -> None:
+    """Raise Unreadable for a bare number that may or may not be an hour."""
+    # The 15 of `every 15` could be minutes.
+    if re.search(r"\bevery \d+(?::\d\d)?(?![\w:])", words):
+        raise Unreadable
+    # The 15 of `monthly 15` could be a date.
+    if "month" in words and re.search(r"(?<![\w:])\d+(?![\w:])", words.split("at ")[0]):
+        raise Unreadable
+
+
+def _require_one_list_of_times(words: str) -> None:
+    """Refuse different times on different days (`mon 9am, fri 5pm`), and unjoined times."""
+    before, *between = re.split(CLOCK, words)
     if not between:
         return
-    last = between.pop()
-    goes_on = re.match(r" ?(?:,|and\b)(?: and)?(?: on| every)? (\w+)", last)
-    has_more_days = _day_words(first) and goes_on and weekday_called(goes_on[1]) is not None
-    if has_more_days or any(re.search(r"[a-z]", _day_words(joint)) for joint in between):
+    after = between.pop()
+    next_word = re.match(r" ?(?:,|and\b)(?: and)?(?: on| every)? (\w+)", after)
+    has_day_after = next_word is not None and weekday_called(next_word[1]) is not None
+    has_day_between = any(re.search(r"[a-z]", _day_words(joint)) for joint in between)
+    if has_day_between or (has_day_after and _day_words(before)):
         raise UsageError("One schedule has the same times on all its days. Add one for each.")
     if not all(re.search(r",|\band\b", joint) for joint in between):
         raise Unreadable
 
 
 def _day_words(words: str) -> str:
+    """Return words about days as `read_days` takes them: ranges with `-`, and no filler words."""
     words = re.sub(r"\b(?:daily|every ?day)\b", "mon-sun", words)
     words = re.sub(r"\b(?:to|through|thru|until|till)\b", "-", words)
     return " ".join(_FILLERS.sub(" ", words).split())
 
 
 def _either_side_of_midnight(days: CronReading, *, is_only_time: bool) -> list[CronReading]:
-    """`Friday at midnight` is as Friday starts to some, and as it ends to others."""
+    """Return the days after `days`, and `days` themselves, for the user to choose from.
+
+    `Friday at midnight` is as Friday starts to some, and as it ends to others.
+    """
     named = [weekday_called(name) for name in days.words.lower().split(", ")]
     if len(named) == len(DAYS):
         return [days]

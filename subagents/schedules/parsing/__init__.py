@@ -1,4 +1,8 @@
-"""Reading a timetable from plain words or cron."""
+"""Reads a schedule's timetable from plain English or from cron.
+
+This module takes off the time zone and reads cron. English goes to `phrases`, which splits it
+between `hours` and `days`. Each of those returns the types in `readings`.
+"""
 
 import re
 from datetime import datetime, timedelta
@@ -10,15 +14,15 @@ from croniter import CroniterBadDateError, CroniterError, croniter
 from subagents.base.errors import UsageError
 from subagents.base.text import shorten
 from subagents.base.time_words import weekday_called
-from subagents.schedules.hours import LEAST_MINUTES, too_often
-from subagents.schedules.phrases import read_phrase
-from subagents.schedules.readings import CronReading, Unreadable
+from subagents.schedules.parsing.hours import LEAST_MINUTES, too_often_error
+from subagents.schedules.parsing.phrases import read_phrase
+from subagents.schedules.parsing.readings import CronReading, Unreadable
 from subagents.schedules.timetable import Timetable
 from subagents.team.standup.times import zone_called
 
-_LONGEST = 200
-# More than two days hold at the highest rate, so that every gap is among them.
-_SAMPLE = 200
+_LONGEST_TEXT = 200
+# This is more than two days hold at the highest rate, so that every gap is among them.
+_TIMES_SAMPLED = 200
 
 _CRON = re.compile(r"(?:[\d*](?:[\d*,/-]*[\d*])? ){2}[\d*?lr]\S*(?: \S+){2,}")
 _CRON_NAMES = {
@@ -48,42 +52,45 @@ def read_timetables(text: str, zone: ZoneInfo, now: datetime) -> list[Timetable]
     """
     words = " ".join(text.lower().split()).strip("\"'`“”.! ")
     typed = f"“{shorten(text, 60)}”"
-    if len(words) > _LONGEST:
-        raise _unreadable(typed, "")
-    named = _ZONE.search(words)
-    if named and weekday_called(named[2] or "") is None:
-        words = words[: named.start()]
-        zone = zone_called(named[1])
+    if len(words) > _LONGEST_TEXT:
+        raise _unreadable_error(typed, "")
+    zone_match = _ZONE.search(words)
+    # `mon/fri` has the shape of a zone's name, but is none.
+    if zone_match and weekday_called(zone_match[2] or "") is None:
+        words = words[: zone_match.start()]
+        zone = zone_called(zone_match[1])
     words = _CRON_NAMES.get(words, words).removeprefix("cron ")
     if _INEXACT_ZONE.search(words):
-        raise _unreadable(typed, "Name a time zone in full, as in America/Los_Angeles.")
+        raise _unreadable_error(typed, "Name a time zone in full, as in America/Los_Angeles.")
     try:
-        readings = [_cron(words)] if _CRON.fullmatch(words) else read_phrase(words)
+        readings = [_read_cron(words)] if _CRON.fullmatch(words) else read_phrase(words)
     except Unreadable as error:
-        raise _unreadable(typed, str(error)) from None
+        raise _unreadable_error(typed, str(error)) from None
     for reading in readings:
         _check_rate(reading.fields, typed, now)
     return [Timetable(reading.fields, zone.key, reading.words) for reading in readings]
 
 
 def _check_rate(cron: str, typed: str, now: datetime) -> None:
+    """Raise UsageError if `cron` is invalid, never due, or due too often. `typed` names it."""
     try:
         times = croniter(cron, now.replace(tzinfo=None)).all_next(datetime)
-        gaps = [later - time for time, later in pairwise(islice(times, _SAMPLE))]
+        gaps = [later - time for time, later in pairwise(islice(times, _TIMES_SAMPLED))]
     except CroniterBadDateError:
         gaps = []
     except CroniterError:
-        raise _not_cron(cron) from None
+        raise _invalid_cron_error(cron) from None
     if not gaps:
         raise UsageError(f"{typed} never comes. Check its day and month.")
     if min(gaps) < timedelta(minutes=LEAST_MINUTES):
-        raise too_often()
+        raise too_often_error()
 
 
-def _cron(words: str) -> CronReading:
+def _read_cron(words: str) -> CronReading:
+    """Return the reading of a cron expression. Raises UsageError if its meaning is unclear."""
     # croniter reads `r` as a random value, which would differ from one look to the next.
     if len(words.split()) != 5 or re.search(r"\br\b", words):
-        raise _not_cron(words)
+        raise _invalid_cron_error(words)
     _, _, day, _, weekday = words.split()
     if "*/" in day + weekday and {day, weekday}.isdisjoint("*?"):
         raise UsageError(
@@ -94,16 +101,17 @@ def _cron(words: str) -> CronReading:
     return CronReading(cron, f"cron {cron}")
 
 
-def _without_empty_range(found: re.Match[str]) -> str:
+def _without_empty_range(match: re.Match[str]) -> str:
     """Write `9-9` as `9`, since croniter takes it for a full turn of the clock.
 
     It is mended here and not when it fires, so that what is stored keeps its confirmed times.
     """
-    start, end = (_CRON_NUMBERS.get(one, one).lstrip("0") for one in found.groups())
-    return found[1] if start == end else found[0]
+    start, end = (_CRON_NUMBERS.get(bound, bound).lstrip("0") for bound in match.groups())
+    return match[1] if start == end else match[0]
 
 
-def _unreadable(typed: str, advice: str) -> UsageError:
+def _unreadable_error(typed: str, advice: str) -> UsageError:
+    """Return the error for a text that is no schedule, with any `advice` and some examples."""
     examples = (
         "Try 09:30 for working days, every Monday 9am, daily 17:00, every 2 hours, "
         "first of the month, or cron such as 30 9 * * 1-5."
@@ -112,7 +120,7 @@ def _unreadable(typed: str, advice: str) -> UsageError:
     return UsageError(" ".join(filter(None, sentences)))
 
 
-def _not_cron(words: str) -> UsageError:
+def _invalid_cron_error(words: str) -> UsageError:
     return UsageError(
         f"“{shorten(words, 60)}” is not valid cron. It has five fields: minute (0-59), "
         "hour (0-23), day (1-31), month (1-12) and weekday (0-6, from Sunday)."
