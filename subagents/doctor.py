@@ -1,10 +1,11 @@
-"""Trying each part of the set-up for real, and saying how to mend what fails."""
+"""Tries each part of the set-up for real, and says how to mend what fails."""
 
 from __future__ import annotations
 
 import asyncio
 import os
 import re
+import stat
 import tempfile
 import time
 from dataclasses import dataclass, replace
@@ -22,7 +23,7 @@ from subagents.forges.hosts import gitea_places, site_of
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
 from subagents.git.queries import list_tree
-from subagents.inputs.path_rules import match_path_rules
+from subagents.inputs.path_rules import RuleMatch, match_path_rules
 from subagents.permissions.rules import server_prefix
 from subagents.runner.prompt import Prompt
 from subagents.settings.model_names import ModelName
@@ -37,6 +38,8 @@ _MOST_SUGGESTIONS = 10
 
 @dataclass(frozen=True)
 class Check:
+    """The result of one check: what was found, and how to mend it if it is not "ok"."""
+
     name: str
     # With a warning, Gofer runs but can do less.
     status: Literal["ok", "warning", "failed"]
@@ -45,26 +48,34 @@ class Check:
 
 
 def failure(name: str, error: GoferError | str, fix: str = "Run gofer doctor again.") -> Check:
-    """An error's text is a cause and then a fix, parted by a full stop or a semicolon."""
+    """Return a failed check for an error.
+
+    An error's text is a cause and then a fix, parted by a full stop or a semicolon. `fix` is for an
+    error that has only a cause.
+    """
     cause, *rest = re.split(r"(?:\.|;) (?![^(]*\))", str(error), maxsplit=1)
-    advice = rest[0][0].upper() + rest[0][1:].rstrip(".") + "." if rest else fix
-    return Check(name, "failed", f"{cause.rstrip('.')}.", advice)
+    if rest:
+        advice = rest[0]
+        fix = advice[0].upper() + advice[1:].rstrip(".") + "."
+    return Check(name, "failed", f"{cause.rstrip('.')}.", fix)
 
 
 async def check_git(engine: Engine) -> Check:
+    """Check that git runs, and is new enough."""
     timeout = engine.settings.git_timeout
-    wanted = "Install git 2.39 or later."
+    fix = "Install git 2.39 or later."
     try:
-        said = await run_git(["--version"], cwd=Path("/"), env=git_environment(), timeout=timeout)
+        output = await run_git(["--version"], cwd=Path("/"), env=git_environment(), timeout=timeout)
     except GoferError as error:
-        return failure("git", error, wanted)
-    version = tuple(map(int, re.findall(r"\d+", said.text)[:2]))
+        return failure("git", error, fix)
+    version = tuple(map(int, re.findall(r"\d+", output.text)[:2]))
     if version < _OLDEST_GIT:
-        return Check("git", "failed", f"{said.text.strip()} is too old.", wanted)
-    return Check("git", "ok", said.text.strip())
+        return Check("git", "failed", f"{output.text.strip()} is too old.", fix)
+    return Check("git", "ok", output.text.strip())
 
 
 def check_home(engine: Engine) -> Check:
+    """Check that GOFER_HOME can be written to, and that other users cannot read the secrets."""
     home = engine.settings.home
     try:
         home.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -77,12 +88,14 @@ def check_home(engine: Engine) -> Check:
     if any(server.secrets() for server in engine.settings.mcp.values()):
         files.append(engine.settings.config or home / "gofer.toml")
     for file in files:
-        if os.path.isfile(file) and file.stat().st_mode & 0o004 and engine.settings.secrets():
+        is_world_readable = os.path.isfile(file) and file.stat().st_mode & stat.S_IROTH
+        if is_world_readable and engine.settings.secrets():
             return Check("home", "warning", f"Any user can read {file}.", f"Run chmod 600 {file}")
     return Check("home", "ok", str(home))
 
 
 async def check_database(engine: Engine) -> Check:
+    """Check that the database can be opened, migrated and written to."""
     try:
         kind = await engine.database.write(lambda session: session.connection().dialect.name)
         mirrors = await engine.mirrors.all(everyone=True)
@@ -92,6 +105,7 @@ async def check_database(engine: Engine) -> Check:
 
 
 async def check_workspace(context: Context) -> Check:
+    """Check that there are readable repositories, and that gofer.toml names no others."""
     scope = context.scope
     root = context.settings.workspace
     if scope.unreadable:
@@ -107,54 +121,57 @@ async def check_workspace(context: Context) -> Check:
     broken = next((status for status in report.repos if status.error), None)
     if broken:
         return failure("workspace", f"{broken.name}: {broken.error}", "See gofer gitstatus.")
-    named = {table_of(context.settings, repository) for repository in scope.repositories}
-    stray = next((name for name in context.settings.repos if name not in named), None)
+    table_names = {table_of(context.settings, repository) for repository in scope.repositories}
+    stray = next((name for name in context.settings.repos if name not in table_names), None)
     if stray:
         detail = f"[repos.{stray}] in gofer.toml is about no repository."
         return Check("workspace", "warning", detail, "Use a name from gofer gitstatus.")
-    found = count(len(scope.repositories), "repository", "repositories")
-    return Check("workspace", "ok", f"{root}; Gofer sees {found}")
+    how_many = count(len(scope.repositories), "repository", "repositories")
+    return Check("workspace", "ok", f"{root}; Gofer sees {how_many}")
 
 
 async def check_path_rules(context: Context) -> list[Check]:
-    """A rule with a mistake in its path does nothing, and nothing else would tell."""
-    checks = []
-    for found in await match_path_rules(context):
-        name = f"{found.rule} in {found.setting}"
-        if found.example is None:
-            fix = "Check its path, unless those files are still to come."
-            if found.suggestion:
-                fix = f"Try {found.suggestion}."
-            checks.append(Check("rules", "warning", f"{name} matches nothing.", fix))
-        elif found.suggestion:
-            detail = f"{name} matches nothing from the top of the workspace."
-            detail += f" It holds inside each repository, as for {one_line(found.example)}."
-            checks.append(
-                Check("rules", "warning", detail, f"To be sure, write {found.suggestion}.")
-            )
-        elif found.example == ".":
-            detail = f"{name} matches this whole workspace."
-            fix = "If that is not meant, start its path with the repository's name."
-            checks.append(Check("rules", "warning", detail, fix))
-        else:
-            checks.append(Check("rules", "ok", f"{name} matches {one_line(found.example)}"))
-    return checks
+    """Check what each rule about paths matches.
+
+    A rule with a mistake in its path does nothing, and nothing else would tell.
+    """
+    return [_check_path_rule(match) for match in await match_path_rules(context)]
+
+
+def _check_path_rule(match: RuleMatch) -> Check:
+    """Return a warning if a rule matches nothing, or probably not what was meant."""
+    name = f"{match.rule} in {match.setting}"
+    if match.example is None:
+        fix = "Check its path, unless those files are still to come."
+        if match.suggestion:
+            fix = f"Try {match.suggestion}."
+        return Check("rules", "warning", f"{name} matches nothing.", fix)
+    if match.suggestion:
+        detail = (
+            f"{name} matches nothing from the top of the workspace. "
+            f"It holds inside each repository, as for {one_line(match.example)}."
+        )
+        return Check("rules", "warning", detail, f"To be sure, write {match.suggestion}.")
+    if match.example == ".":
+        fix = "If that is not meant, start its path with the repository's name."
+        return Check("rules", "warning", f"{name} matches this whole workspace.", fix)
+    return Check("rules", "ok", f"{name} matches {one_line(match.example)}")
 
 
 async def check_tests(context: Context) -> list[Check]:
-    """Commands to copy, for each repository that has a lockfile and no test command."""
+    """Suggest commands for each repository that has a lockfile and no test command."""
     checks = []
     for repository in context.scope.repositories:
         commands = settings_of(context.settings, repository)
         if commands.test:
             continue
         try:
-            top = await list_tree(repository.git, repository.revision or "HEAD")
-        except GitError:  # It is empty, or the workspace's check tells of it.
+            top_files = await list_tree(repository.git, repository.revision or "HEAD")
+        except GitError:  # The repository is empty, or `check_workspace` reports the error.
             continue
-        found = suggestion(top)
-        if found:
-            lockfile, setup, test = found
+        suggested = suggestion(top_files)
+        if suggested:
+            lockfile, setup, test = suggested
             detail = f"{repository.name} has {lockfile} and no test command."
             table = f'{table_heading(repository)}\nsetup = "{setup}"\ntest = "{test}"'
             status: Literal["ok", "warning"] = "warning" if commands.write else "ok"
@@ -163,6 +180,7 @@ async def check_tests(context: Context) -> list[Check]:
 
 
 async def check_sandbox(engine: Engine) -> Check:
+    """Check that shell commands can be confined."""
     problem = await engine.sandbox.problem()
     if problem:
         fix = "See the sandbox section of docs/setup.md."
@@ -171,17 +189,23 @@ async def check_sandbox(engine: Engine) -> Check:
 
 
 async def check_github(engine: Engine) -> Check:
+    """Check that GitHub accepts the token, if there is one."""
     if not engine.settings.github_token:
         return Check("github", "ok", "no GITHUB_TOKEN, so public repositories only")
     try:
-        await (await engine.forges.github()).one("/user/repos?per_page=1", len)
+        github = await engine.forges.github()
+        await github.one("/user/repos?per_page=1", len)
     except GoferError as error:
         return failure("github", error)
     return Check("github", "ok", "GITHUB_TOKEN is accepted")
 
 
 async def check_gitea(engine: Engine) -> list[Check]:
-    """Through a mirror, whose address tells whether the server speaks http or https."""
+    """Check that Gitea's pull requests can be read.
+
+    Without a Gitea, there is no check. It is tried through a mirror, whose address tells whether
+    the server speaks http or https.
+    """
     settings = engine.settings
     places = gitea_places(settings)
     if not places:
@@ -194,7 +218,7 @@ async def check_gitea(engine: Engine) -> list[Check]:
             if site and site.name == "Gitea":
                 forge = await engine.forges.of(mirror)
                 await forge.pulls()
-                if settings.repos:  # Posting looks for what is there already.
+                if settings.repos:  # Before posting, Gofer reads the issues that are there.
                     await forge.issues()
                 return [Check("gitea", "ok", f"{site.root} shows {mirror.name}'s pull requests")]
     except GoferError as error:
@@ -203,47 +227,72 @@ async def check_gitea(engine: Engine) -> list[Check]:
     return [Check("gitea", "warning", detail, "Run gofer repo add with a repository's address.")]
 
 
+@dataclass(frozen=True)
+class _ServerCheck:
+    """The check of one MCP server, and the names of its tools if it answered."""
+
+    server_name: str
+    check: Check
+    tools: list[str] | None
+
+
 async def check_servers(engine: Engine) -> list[Check]:
-    """Each MCP server is started and asked for its tools. None is called."""
-    found = await asyncio.gather(*map(_try_server, servers := tool_servers(engine)))
-    checks = [check for check, _ in found]
-    names = [*tool_names(), *(name for _, names in found for name in names or ())]
-    silent = [it.name for it, (_, names) in zip(servers, found, strict=True) if names is None]
+    """Start each MCP server and list its tools, and warn of rules that are about no tool.
+
+    No tool is called.
+    """
+    results = await asyncio.gather(*map(_check_server, tool_servers(engine)))
+    checks = [result.check for result in results]
+    names = list(tool_names())
+    silent_prefixes = []
+    for result in results:
+        if result.tools is None:
+            silent_prefixes.append(server_prefix(result.server_name))
+        else:
+            names += result.tools
     for setting, rule in engine.settings.rules():
-        may_hold = any(rule.may_cover_from(server_prefix(name)) for name in silent)
-        if not (rule.pattern or may_hold or any(map(rule.covers_tool, names))):
+        may_cover_silent_server = any(map(rule.may_cover_from, silent_prefixes))
+        if not (rule.pattern or may_cover_silent_server or any(map(rule.covers_tool, names))):
             detail = f"{rule} in {setting} is about no tool, so it does nothing."
             checks.append(Check("mcp", "warning", detail, f"Try {nearest(rule.tool, names)[0]}."))
     return checks
 
 
-async def _try_server(server: ToolServer) -> tuple[Check, list[str] | None]:
+async def _check_server(server: ToolServer) -> _ServerCheck:
+    """Check that an MCP server starts in time, and that models can use its tools."""
     table = f"[mcp.{server.name}] in gofer.toml"
     started = time.monotonic()
     try:
         offers = await server.offers(patiently=True)
     except Unavailable as error:
-        said = f" It wrote: {error.last_words}" if error.last_words else ""
+        detail = str(error)
+        if error.last_words:
+            detail += f" It wrote: {error.last_words}"
         keys = "url and headers" if server.settings.url else "env and command (with whole paths)"
-        return Check("mcp", "failed", f"{error}{said}", f"Check the {keys} under {table}."), None
-    names = [offer.name for offer in offers]
+        check = Check("mcp", "failed", detail, f"Check the {keys} under {table}.")
+        return _ServerCheck(server.name, check, tools=None)
     seconds = time.monotonic() - started
-    odd = [offer.name for offer in offers if offer.schema is None]
-    if odd:
-        detail = f"{server.name} has schemas that models do not take: {listed(odd, 300)}."
-        return Check("mcp", "warning", detail, "Update the server, or deny those tools."), names
-    if seconds > server.settings.start_timeout:
+    names = [offer.name for offer in offers]
+    unusable = [offer.name for offer in offers if offer.schema is None]
+    if unusable:
+        detail = f"{server.name} has schemas that models do not take: {listed(unusable, 300)}."
+        check = Check("mcp", "warning", detail, "Update the server, or deny those tools.")
+    elif seconds > server.settings.start_timeout:
         detail = f"{server.name} took {seconds:.0f} s to start, so a first message goes without it."
-        return Check("mcp", "warning", detail, f"Raise start_timeout under {table}."), names
-    detail = f"{server.name} has {count(len(names), 'tool')}"
-    return Check("mcp", "ok", f"{detail}: {listed(names, 2000)}" if names else detail), names
+        check = Check("mcp", "warning", detail, f"Raise start_timeout under {table}.")
+    else:
+        detail = f"{server.name} has {count(len(names), 'tool')}"
+        if names:
+            detail += f": {listed(names, 2000)}"
+        check = Check("mcp", "ok", detail)
+    return _ServerCheck(server.name, check, names)
 
 
 async def check_models(context: Context) -> list[Check]:
-    """One tiny request to each model in use, and to a second provider that would stand in."""
+    """Send one tiny request to each model in use, and to a second provider's fallback."""
     settings = context.settings
-    named = settings.model or settings.subagent_model or settings.models
-    if not context.engine.runner.has_model and not named:
+    names_a_model = settings.model or settings.subagent_model or settings.models
+    if not context.engine.runner.has_model and not names_a_model:
         detail = "No model key, so only what needs no model works, such as /gitstatus and /radar."
         fix = "Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or OPENAI_BASE_URL for a local server."
         return [Check("model", "warning", detail, fix)]
@@ -251,7 +300,7 @@ async def check_models(context: Context) -> list[Check]:
         names = models_in_use(settings)
     except GoferError as error:
         return [failure("model", error)]
-    return await asyncio.gather(*(_try_model(context, name) for name in names))
+    return await asyncio.gather(*(_check_model(context, name) for name in names))
 
 
 @dataclass(frozen=True)
@@ -259,7 +308,8 @@ class _Readiness:
     ready: bool
 
 
-async def _try_model(context: Context, name: ModelName) -> Check:
+async def _check_model(context: Context, name: ModelName) -> Check:
+    """Check that this very model answers, not a fallback, and that it is not being retired."""
     prompt = Prompt(
         instructions="This is a connection test. Answer that you are ready.",
         content="Are you ready?",
@@ -278,4 +328,7 @@ async def _try_model(context: Context, name: ModelName) -> Check:
         return Check("model", "failed", " ".join(step.span.notices), fix)
     if retirement and retirement.needs_action:
         return Check("model", "warning", retirement.cause, retirement.fix)
-    return Check("model", "ok", f"{name.name} answered" + (f". {retirement}" if retirement else ""))
+    detail = f"{name.name} answered"
+    if retirement:
+        detail += f". {retirement}"
+    return Check("model", "ok", detail)

@@ -1,4 +1,4 @@
-"""Loading ahead of time what the errands load on first use, for a process that will fork.
+"""Loads ahead of time what the errands load on first use, for a process that will fork.
 
 Nothing here may start a thread, read the settings or open a connection.
 """
@@ -9,34 +9,60 @@ from importlib import import_module
 from pkgutil import iter_modules, walk_packages
 
 _PACKAGES = (
-    *("base", "secrets", "git", "permissions", "settings", "store", "core", "runner", "forges"),
-    *("admin", "mirrors", "checkouts", "inputs", "team", "errands"),
+    "base",
+    "secrets",
+    "git",
+    "permissions",
+    "settings",
+    "store",
+    "core",
+    "runner",
+    "forges",
+    "admin",
+    "mirrors",
+    "checkouts",
+    "inputs",
+    "team",
+    "errands",
 )
 _LIBRARIES = (
-    *("anthropic.resources.beta.messages", "pydantic_ai.models.anthropic"),
-    *("openai.resources.chat.chat", "openai.resources.responses.responses"),
-    *("pydantic_ai.models.openai", "anyio._backends._asyncio", "opentelemetry.propagate"),
-    *("sqlalchemy.dialects.sqlite", "alembic.command", "bm25s", "rapidfuzz", "imagesize"),
-    *("dotenv.parser", "platformdirs", "tomllib", "yaml", "webencodings"),
+    "anthropic.resources.beta.messages",
+    "pydantic_ai.models.anthropic",
+    "openai.resources.chat.chat",
+    "openai.resources.responses.responses",
+    "pydantic_ai.models.openai",
+    "anyio._backends._asyncio",
+    "opentelemetry.propagate",
+    "sqlalchemy.dialects.sqlite",
+    "alembic.command",
+    "bm25s",
+    "rapidfuzz",
+    "imagesize",
+    "dotenv.parser",
+    "platformdirs",
+    "tomllib",
+    "yaml",
+    "webencodings",
 )
 
 
 def preload() -> Iterator[None]:
-    """Pauses after each step, where the caller may give up."""
+    """Import Gofer's packages and their libraries, yielding after each so the caller can stop."""
     for package in (f"subagents.{name}" for name in _PACKAGES):
         for module in walk_packages(import_module(package).__path__, f"{package}."):
             if ".migrations" not in module.name:
                 import_module(module.name)
                 yield
-    grammars = [one.name for one in iter_modules() if one.name.startswith("tree_sitter_")]
+    grammars = [module.name for module in iter_modules() if module.name.startswith("tree_sitter_")]
     for name in (*_LIBRARIES, *grammars):
-        with suppress(ImportError):  # A later release may have moved it, which only costs time.
+        with suppress(ImportError):  # A later release may move the module, which only costs time.
             import_module(name)
         yield
-    _build()
+    _build_caches()
 
 
-def _build() -> None:
+def _build_caches() -> None:
+    """Build what is built on first use: the ORM's mappers, the prices and the secret patterns."""
     from sqlalchemy.orm import configure_mappers
 
     from subagents.runner.prices import price

@@ -1,4 +1,4 @@
-"""Notes that people keep for a channel or a server. Whoever calls this has a person's word."""
+"""Keeps people's notes for a channel or a server. Callers must first have a person's consent."""
 
 import os
 import unicodedata
@@ -14,7 +14,7 @@ from subagents.store.base import now
 from subagents.store.notes import NoteRow
 
 LONGEST_NOTE = 300
-# In one channel, and as many again for the server.
+# A channel may have this many notes, and so may the server.
 MOST_NOTES = 25
 SERVER = "server"
 # Persian and emoji need these; other unseen characters could carry words that nobody approved.
@@ -22,53 +22,63 @@ _JOINERS = "\u200c\u200d"
 
 
 def as_note(context: Context, typed: str) -> str:
-    """The text as it would be kept. Raises if it cannot be."""
+    """Return the text as it would be kept. Raises UsageError if it cannot be kept."""
     text = " ".join(typed.split())
     if not 0 < len(text) <= LONGEST_NOTE:
         raise UsageError(f"A note has 1 to {LONGEST_NOTE} characters. Say it in a sentence.")
     # People say in words what a file says with `=`.
-    if any(REDACTED in context.redact(it) for it in (typed, text, text.replace(" is ", " = "))):
+    spellings = (typed, text, text.replace(" is ", " = "))
+    if any(REDACTED in context.redact(spelling) for spelling in spellings):
         raise UsageError("That holds a secret, so I won't keep it. Note where to find it instead.")
-    if any(unicodedata.category(it) in ("Cc", "Cf", "Cs") for it in text if it not in _JOINERS):
+    categories = {unicodedata.category(char) for char in text if char not in _JOINERS}
+    if categories & {"Cc", "Cf", "Cs"}:
         raise UsageError("That has characters that cannot be seen. Type it again without them.")
     return text
 
 
 def place_for(context: Context, *, for_server: bool) -> str:
-    """A thread's notes are its channel's, unless it is private."""
+    """Return where the caller's note is kept: "server", `channel:ID` or `workspace:PATH`.
+
+    A thread's notes are its channel's, unless the thread is private.
+    """
     caller = context.caller
     if caller.at_terminal:
         return f"workspace:{context.settings.workspace}"
-    is_secluded = not caller.guild_id or bool(context.channel and context.channel.is_private_thread)
-    if for_server and is_secluded:
+    is_private = not caller.guild_id or bool(context.channel and context.channel.is_private_thread)
+    if for_server and is_private:
         raise UsageError("What is said here stays here. Ask in a channel for a server's note.")
     if for_server:
         return SERVER
-    return f"channel:{(not is_secluded and caller.parent_channel_id) or caller.channel_id}"
+    if caller.parent_channel_id and not is_private:
+        return f"channel:{caller.parent_channel_id}"
+    return f"channel:{caller.channel_id}"
 
 
 def place_in_words(place: str) -> str:
+    """Return "the server", "this channel" or "this workspace" for a note's place."""
     return "the server" if place == SERVER else f"this {place.partition(':')[0]}"
 
 
 async def notes_for(context: Context) -> list[NoteRow]:
-    """Those that hold where the caller is, oldest first."""
+    """Return the notes that apply where the caller is, oldest first."""
     if not context.database.exists:
         return []
     caller = context.caller
     places = [SERVER, place_for(context, for_server=False)]
-    places += [f"channel:{it}" for it in (caller.channel_id, caller.parent_channel_id) if it]
-    return await context.database.read(lambda session: _notes_in(session, caller, places))
+    places += [
+        f"channel:{channel}" for channel in (caller.channel_id, caller.parent_channel_id) if channel
+    ]
+    return await context.database.read(lambda session: _query_notes(session, caller, places))
 
 
 async def keep_note(context: Context, typed: str, place: str, author: Caller) -> NoteRow:
-    """A note that is there already is renewed, and stays its first author's."""
+    """Store a note, and return it. If it is there already, it is renewed and keeps its author."""
     text = as_note(context, typed)
     caller = context.caller
 
     def keep(session: Session) -> NoteRow:
-        kept = _notes_in(session, caller, [place])
-        row = next((one for one in kept if one.text.casefold() == text.casefold()), None)
+        kept = _query_notes(session, caller, [place])
+        row = next((note for note in kept if note.text.casefold() == text.casefold()), None)
         if row is None:
             if len(kept) >= MOST_NOTES:
                 raise LimitError(
@@ -86,24 +96,27 @@ async def keep_note(context: Context, typed: str, place: str, author: Caller) ->
 
 
 def notes_named(kept: list[NoteRow], typed: str) -> list[NoteRow]:
-    """By an id, or by some of their words."""
+    """Return the note whose id was `typed`, or else those that contain the typed words."""
     words = " ".join(typed.strip(" `\"'“”…").casefold().split())
-    exact = [one for one in kept if words == one.id]
-    return exact or [one for one in kept if words in one.text.casefold()]
+    exact = [note for note in kept if words == note.id]
+    return exact or [note for note in kept if words in note.text.casefold()]
 
 
 async def find_note(context: Context, typed: str) -> NoteRow:
-    found = notes_named(await notes_for(context), typed)
-    if len(found) != 1:
-        problem = f"{len(found)} notes have those words" if found else "No note here is that"
+    """Return the one note here that an id or some words name, or raise UsageError."""
+    notes = notes_named(await notes_for(context), typed)
+    if len(notes) != 1:
+        problem = f"{len(notes)} notes have those words" if notes else "No note here is that"
         raise UsageError(f"{problem}. Give an id from /memory list.")
-    return found[0]
+    return notes[0]
 
 
 async def delete_note(context: Context, note: NoteRow) -> None:
-    await context.database.write(lambda s: s.query(NoteRow).filter_by(id=note.id).delete())
+    await context.database.write(
+        lambda session: session.query(NoteRow).filter_by(id=note.id).delete()
+    )
 
 
-def _notes_in(session: Session, caller: Caller, places: list[str]) -> list[NoteRow]:
+def _query_notes(session: Session, caller: Caller, places: list[str]) -> list[NoteRow]:
     query = select(NoteRow).filter_by(guild_id=caller.guild_id).where(NoteRow.place.in_(places))
     return list(session.scalars(query.order_by(NoteRow.created_at, NoteRow.id)))

@@ -1,4 +1,4 @@
-"""A repository's open pull requests: read from its forge as sparingly as can be, and stored."""
+"""Reads a repository's open pull requests with as few requests as possible, and stores them."""
 
 import asyncio
 from collections import defaultdict
@@ -23,117 +23,137 @@ from subagents.settings import Settings
 from subagents.store.base import now
 from subagents.store.boards import BoardRow, boards_of
 from subagents.team.pulls.protection import obstacle_to
-from subagents.team.pulls.state import PullState, Trial
+from subagents.team.pulls.state import PullState, TrialMerge
 from subagents.team.pulls.trials import try_merging
 
 MOST_PULLS = 300
-# Few, so that a person's request does not queue behind a whole round.
+# These are few, so that a person's request does not queue behind a whole round.
 _REPOSITORIES_AT_ONCE = 2
 _PULLS_AT_ONCE = 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class PullBoard:
+    """The open pull requests of one repository, as last read. It is stored as JSON."""
+
     pulls: tuple[PullState, ...] = ()
-    # The numbers of the open ones past `MOST_PULLS`.
+    # The numbers of the open pull requests beyond `MOST_PULLS`.
     left_out: tuple[int, ...] = ()
     # After an `error`, the pull requests are those of `read_at`.
     read_at: datetime | None = None
     tried_at: datetime | None = None
     error: str | None = None
-    # False for one that was stored before Gofer read protection, whose stages may be wrong.
+    # This is False for a board stored before Gofer read protection, whose stages may be wrong.
     follows_protection: bool = False
 
 
-_STORED = TypeAdapter(PullBoard)
+_BOARD_JSON = TypeAdapter(PullBoard)
 
 
 async def on_forges(
     repositories: Sequence[Repository], settings: Settings, *, only_set_up: bool = True
 ) -> list[Repository]:
-    """Those that are on a forge. Of a mirror and checkouts of one repository, the first mirror."""
-    mirrors_first = sorted(repositories, key=lambda one: not isinstance(one, Mirror))
-    remotes = await for_each(mirrors_first, lambda one: one.remote(), settings.git_concurrency)
-    found: dict[str, Repository] = {}
+    """Return the repositories that are on a forge, one for each remote, preferring mirrors.
+
+    With `only_set_up`, a forge counts only if Gofer's settings provide for it.
+    """
+    mirrors_first = sorted(repositories, key=lambda repository: not isinstance(repository, Mirror))
+    remotes = await for_each(
+        mirrors_first, lambda repository: repository.remote(), settings.git_concurrency
+    )
+    by_address: dict[str, Repository] = {}
     for repository, remote in zip(mirrors_first, remotes, strict=True):
         site = site_of(remote, settings)
-        known = recognised(remote, settings)
-        if site and known and (site.is_set_up or not only_set_up):
-            found.setdefault(known.web.lower(), repository)
-    return list(found.values())
+        address = recognised(remote, settings)
+        if site and address and (site.is_set_up or not only_set_up):
+            by_address.setdefault(address.web.lower(), repository)
+    return list(by_address.values())
 
 
 class Boards:
+    """Reads and stores the boards of an engine's repositories."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def stored(self, repositories: Sequence[Repository]) -> dict[str, PullBoard]:
-        """By each repository's key. One that was never read has an empty board."""
-        boards = dict.fromkeys((one.key for one in repositories), PullBoard())
+        """Return the stored boards by repository key. One that was never read is empty."""
+        boards = dict.fromkeys((repository.key for repository in repositories), PullBoard())
         rows = await self._engine.database.read(lambda session: boards_of(session, list(boards)))
         for key, content in rows.items():
-            with suppress(ValidationError):  # It is only a copy, and will be read again.
-                boards[key] = _STORED.validate_json(content)
+            with suppress(ValidationError):  # A board is only a copy, and is read again.
+                boards[key] = _BOARD_JSON.validate_json(content)
         return boards
 
     async def refresh(
         self, repositories: Sequence[Repository], *, everything: bool = False
     ) -> dict[str, PullBoard]:
-        """Read what has changed or is due, or `everything`. A failure goes on its board."""
-        boards = await for_each(
-            repositories, lambda one: self._refresh(one, everything), _REPOSITORIES_AT_ONCE
-        )
-        return {one.key: board for one, board in zip(repositories, boards, strict=True)}
+        """Read what has changed or is due, or `everything`, and return the boards by key.
 
-    async def _refresh(self, repository: Repository, everything: bool) -> PullBoard:
-        async with self._turns[repository.key]:
+        A forge's failure is not raised, but stored as the board's `error`.
+        """
+        boards = await for_each(
+            repositories,
+            lambda repository: self._refresh_one(repository, everything),
+            _REPOSITORIES_AT_ONCE,
+        )
+        return {
+            repository.key: board for repository, board in zip(repositories, boards, strict=True)
+        }
+
+    async def _refresh_one(self, repository: Repository, everything: bool) -> PullBoard:
+        """Read and store one repository's board. After a failure, the old one gets the error."""
+        async with self._locks[repository.key]:
             old = (await self.stored([repository]))[repository.key]
             try:
-                board = await self._read(repository, old, everything or not old.follows_protection)
+                read_all = everything or not old.follows_protection
+                board = await self._read_board(repository, old, read_all)
             except ForgeError as error:
                 board = replace(old, tried_at=now(), error=self._engine.redact(str(error)))
             row = BoardRow(
                 repository=repository.key,
-                content=_STORED.dump_json(board).decode(),
+                content=_BOARD_JSON.dump_json(board).decode(),
                 guild_id=repository.guild_id if isinstance(repository, Mirror) else None,
                 created_at=now(),
             )
             await self._engine.database.write(lambda session: session.merge(row))
             return board
 
-    async def _read(self, repository: Repository, old: PullBoard, everything: bool) -> PullBoard:
+    async def _read_board(
+        self, repository: Repository, old: PullBoard, everything: bool
+    ) -> PullBoard:
+        """Return a new board. Unless `everything` is set, pull requests not due are not read."""
         forge = await self._engine.forges.of(repository)
         started = now()
         listed = sorted(await forge.pulls(), key=lambda pull: pull.updated_at, reverse=True)
-        pulls = [replace(one, title=self._engine.redact(one.title)) for one in listed[:MOST_PULLS]]
-        before = {one.pull.number: one for one in old.pulls}
+        pulls = [
+            replace(pull, title=self._engine.redact(pull.title)) for pull in listed[:MOST_PULLS]
+        ]
+        old_states = {state.pull.number: state for state in old.pulls}
+        old_trials = {number: state.trial for number, state in old_states.items()}
         trials = {}
-        known = {number: one.trial for number, one in before.items()}
-        with suppress(GitError):  # The forge is then asked.
+        with suppress(GitError):  # Without a trial merge, the forge is asked about conflicts.
             current = await self._engine.mirrors.current(repository)
             if isinstance(current, RemoteCopy):
                 await track_forks(current, listed)
-                trials = await try_merging(current, pulls, known, scanner_of(self._engine).slots)
+                trials = await try_merging(
+                    current, pulls, old_trials, scanner_of(self._engine).slots
+                )
 
         reader = _StateReader(forge)
 
-        async def follow(pull: PullRequest) -> PullState:
-            last = before.get(pull.number)
+        async def update(pull: PullRequest) -> PullState:
+            last = old_states.get(pull.number)
             trial = trials.get(pull.number)
-            # Protection may hold back one whose base has moved, which the list does not show.
-            has_moved = last and last.is_approved and trial and trial != last.trial
-            if last and not (everything or has_moved or last.is_due(pull, started)):
-                return replace(last, trial=trial or last.trial).following(last, started)
-            # Unlike a check, a review changes the list.
-            is_quiet = last and not everything and not last.is_lively(pull)
-            review_verdicts = (
-                last.review_verdicts if last and is_quiet else await forge.review_verdicts(pull)
-            )
-            return (await reader.read(pull, review_verdicts, trial)).following(last, started)
+            if last is None or everything:
+                state = await reader.read(pull, await forge.review_verdicts(pull), trial)
+            else:
+                state = await reader.read_if_due(pull, last, trial, started)
+            return state.following(last, started)
 
         return PullBoard(
-            pulls=tuple(await for_each(pulls, follow, _PULLS_AT_ONCE)),
+            pulls=tuple(await for_each(pulls, update, _PULLS_AT_ONCE)),
             left_out=tuple(pull.number for pull in listed[MOST_PULLS:]),
             read_at=started,
             tried_at=started,
@@ -150,23 +170,42 @@ class _StateReader:
     def __init__(self, forge: Forge) -> None:
         self._forge = forge
         self._protections: dict[str, Protection | None] = {}
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
+
+    async def read_if_due(
+        self, pull: PullRequest, last: PullState, trial: TrialMerge | None, moment: datetime
+    ) -> PullState:
+        """Return the `last` state with the new trial, or read the state again if that is due."""
+        # Protection may hold back a pull request whose base has moved, and the list does not show
+        # that.
+        has_moved = last.is_approved and trial is not None and trial != last.trial
+        if not (has_moved or last.is_due(pull, moment)):
+            return replace(last, trial=trial or last.trial)
+        # Unlike a check, a review changes the list, so a quiet pull request has no new one.
+        review_verdicts: Sequence[ReviewVerdict] = last.review_verdicts
+        if last.has_changed_recently(pull):
+            review_verdicts = await self._forge.review_verdicts(pull)
+        return await self.read(pull, review_verdicts, trial)
 
     async def read(
-        self, pull: PullRequest, review_verdicts: Sequence[ReviewVerdict], trial: Trial | None
+        self, pull: PullRequest, review_verdicts: Sequence[ReviewVerdict], trial: TrialMerge | None
     ) -> PullState:
-        latest = tuple({one.reviewer: one for one in review_verdicts}.values())
+        """Read a pull request's checks, and its base's protection once someone has approved.
+
+        Without a `trial` merge, its size and conflicts come from the forge.
+        """
+        latest = tuple({verdict.reviewer: verdict for verdict in review_verdicts}.values())
         all_checks = await self._forge.all_checks(pull.head_sha)
         checks = summed_up(all_checks)
         protection = None
-        if any(one.stance == "approves" for one in latest):
+        if any(verdict.stance == "approves" for verdict in latest):
             protection = await self._protection_of(pull.base)
         obstacle = None
         if trial is None or protection:
-            whole = await self._forge.pull(pull.number)
-            trial = trial or Trial(None, whole.size, whole.conflicts)
+            details = await self._forge.pull(pull.number)
+            trial = trial or TrialMerge(None, details.size, details.conflicts)
             if protection:
-                obstacle = obstacle_to(protection, whole.merge_state, latest, all_checks)
+                obstacle = obstacle_to(protection, details.merge_state, latest, all_checks)
         return PullState(
             pull=pull,
             review_verdicts=latest,
@@ -176,11 +215,13 @@ class _StateReader:
             obstacle=obstacle,
             read_at=now(),
             changed_at=pull.updated_at,
-            since=max([pull.created_at, *(one.at for one in review_verdicts if one.at)]),
+            since=max(
+                [pull.created_at, *(verdict.at for verdict in review_verdicts if verdict.at)]
+            ),
         )
 
     async def _protection_of(self, branch: str) -> Protection | None:
-        async with self._turn:
+        async with self._lock:
             if branch not in self._protections:
                 self._protections[branch] = await self._forge.protection(branch)
             return self._protections[branch]

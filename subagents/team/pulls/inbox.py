@@ -1,6 +1,6 @@
-"""What is waiting for the one who asks, and for the team."""
+"""Lists the pull requests that wait for the person who asks, and for the team."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -21,7 +21,7 @@ from subagents.store.base import now
 from subagents.team.pulls.boards import MOST_PULLS, PullBoard, boards_in, on_forges
 from subagents.team.pulls.state import PullState, Stage
 
-_HIDDEN = {"json": False}
+_NOT_IN_JSON = {"json": False}
 _CHECKS = {None: "none", "running": "pending", "cancelled": "pending"}
 # Any other stage is the author's move.
 _WAITING_ON = {"review": "review", "held": "review", "checks": "checks", "merge": "merge"}
@@ -33,6 +33,8 @@ Section = Literal["yours", "team", "drafts", "bots"]
 
 @dataclass(frozen=True, kw_only=True)
 class Waiting:
+    """One open pull request in the inbox, and whose move it is."""
+
     repo: str
     number: int
     title: str
@@ -50,102 +52,139 @@ class Waiting:
     size: Size | None
     section: Section
     # Whether the one who asks is among the reviewers.
-    asks_you: bool = field(metadata=_HIDDEN)
-    head_sha: str = field(metadata=_HIDDEN)
+    asks_you: bool = field(metadata=_NOT_IN_JSON)
+    head_sha: str = field(metadata=_NOT_IN_JSON)
 
 
 @dataclass(frozen=True)
 class UnreadBoard:
+    """A repository whose pull requests could not be read, and why."""
+
     repo: str
     reason: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Inbox:
-    # Longest wait first.
+    """The open pull requests of some repositories, for one person."""
+
+    # The longest wait comes first.
     pulls: tuple[Waiting, ...]
     unread: tuple[UnreadBoard, ...]
-    # Of the board that is most out of date; None if none was ever read.
+    # When the most outdated board was read, or None if none ever was.
     read_at: datetime | None
-    # The asker's, on the forges.
+    # The forge accounts of the person who asks.
     accounts: tuple[str, ...]
-    repos: tuple[str, ...] = field(metadata=_HIDDEN)
+    repos: tuple[str, ...] = field(metadata=_NOT_IN_JSON)
 
     def under(self, section: Section) -> list[Waiting]:
-        """Reviews to do come before one's own pull requests."""
-        found = (one for one in self.pulls if one.section == section)
-        return sorted(found, key=lambda one: not one.asks_you)
+        """Return a section's pull requests, with those that the asker should review first."""
+        pulls = [pull for pull in self.pulls if pull.section == section]
+        return sorted(pulls, key=lambda pull: not pull.asks_you)
 
 
 async def inbox(context: Context, query: str | None, *, fresh: bool) -> Outcome[Inbox]:
-    """From what is stored, unless it must be `fresh`."""
-    return await run_step(context, "prs", lambda step: _inbox(step, query, fresh))
+    """Return the inbox for the repositories that `query` means.
+
+    Stored boards are used while they are recent, unless the inbox must be `fresh`.
+    """
+    return await run_step(context, "prs", lambda step: _build_inbox(step, query, fresh))
 
 
-async def _inbox(context: Context, query: str | None, fresh: bool) -> Inbox:
+async def _build_inbox(context: Context, query: str | None, fresh: bool) -> Inbox:
     chosen = await select_repositories(context, query)
     settings = context.settings
-    found = await on_forges(chosen, settings, only_set_up=not query and len(chosen) > 1)
-    if not found:
+    repositories = await on_forges(chosen, settings, only_set_up=not query and len(chosen) > 1)
+    if not repositories:
         raise on_no_forge(f"{chosen[0].name} is" if len(chosen) == 1 else "These are")
-    boards, accounts = await together(_boards(context, found, fresh), _accounts(context, found))
+    boards, accounts = await together(
+        _load_boards(context, repositories, fresh), _caller_accounts(context, repositories)
+    )
     pulls = []
     unread = []
-    for repository in found:
+    for repository in repositories:
         board = boards[repository.key]
         name = repository.name
-        pulls += [_waiting(name, one, accounts) for one in board.pulls]
-        unread += [UnreadBoard(name, board.error)] if board.error else []
+        pulls += [_inbox_entry(name, state, accounts) for state in board.pulls]
+        if board.error:
+            unread.append(UnreadBoard(name, board.error))
         if board.left_out:
             older = count(len(board.left_out), "older pull request")
             context.span.notice(f"{name} has {older} past the {MOST_PULLS} that are read.")
-    review_verdicts = (
-        one for board in boards.values() for it in board.pulls for one in it.review_verdicts
-    )
-    for error in sorted({one.members_error for one in review_verdicts if one.members_error}):
+    for error in _team_errors(boards.values()):
         context.span.notice(error)
     return Inbox(
-        pulls=tuple(sorted(pulls, key=lambda one: (one.since, one.number))),
+        pulls=tuple(sorted(pulls, key=lambda pull: (pull.since, pull.number))),
         unread=tuple(unread),
-        read_at=min((one.read_at for one in boards.values() if one.read_at), default=None),
+        read_at=min((board.read_at for board in boards.values() if board.read_at), default=None),
         accounts=tuple(sorted(accounts)),
-        repos=tuple(one.name for one in found),
+        repos=tuple(repository.name for repository in repositories),
     )
 
 
-async def _boards(
-    context: Context, found: Sequence[Repository], fresh: bool
+def _team_errors(boards: Iterable[PullBoard]) -> list[str]:
+    """Return the distinct reasons why the members of a reviewing team could not be read."""
+    errors = set()
+    for board in boards:
+        for state in board.pulls:
+            for verdict in state.review_verdicts:
+                if verdict.members_error:
+                    errors.add(verdict.members_error)
+    return sorted(errors)
+
+
+async def _load_boards(
+    context: Context, repositories: Sequence[Repository], fresh: bool
 ) -> dict[str, PullBoard]:
+    """Return the boards by repository key. Stale ones are read again, or all if `fresh`."""
     boards = boards_in(context.engine)
     if fresh:
         context.engine.forges.refresh()
-        await together(*(catch_up(context, one) for one in found))
-        return await boards.refresh(found, everything=True)
-    stored = await boards.stored(found)
+        await together(*(catch_up(context, repository) for repository in repositories))
+        return await boards.refresh(repositories, everything=True)
+    stored = await boards.stored(repositories)
     oldest = now() - timedelta(seconds=_STALE_ROUNDS * context.settings.mirror_fetch_seconds)
-    stale = [one for one in found if not (at := stored[one.key].tried_at) or at < oldest]
+    stale = []
+    for repository in repositories:
+        tried_at = stored[repository.key].tried_at
+        if tried_at is None or tried_at < oldest:
+            stale.append(repository)
     return stored | await boards.refresh(stale)
 
 
-async def _accounts(context: Context, found: Sequence[Repository]) -> set[str]:
-    """A member's links. The person at the terminal is whoever owns the tokens."""
+async def _caller_accounts(context: Context, repositories: Sequence[Repository]) -> set[str]:
+    """Return the caller's forge accounts: those linked, or at the terminal the tokens' owners."""
     if not context.caller.at_terminal:
         return (await links_for(context)).accounts_of(context.caller.user_id)
     accounts = set()
-    for repository in {site_of(await it.remote(), context.settings): it for it in found}.values():
-        with suppress(ForgeError):  # The boards tell of it.
-            accounts.add(await (await context.engine.forges.of(repository)).account())
+    one_per_site = {
+        site_of(await repository.remote(), context.settings): repository
+        for repository in repositories
+    }
+    for repository in one_per_site.values():
+        with suppress(ForgeError):  # Reading the board meets the same error, and reports it.
+            forge = await context.engine.forges.of(repository)
+            accounts.add(await forge.account())
     return {fold(account) for account in accounts if account}
 
 
-def _waiting(repo: str, state: PullState, accounts: set[str]) -> Waiting:
+def _inbox_entry(repo: str, state: PullState, accounts: set[str]) -> Waiting:
+    """Return a pull request as the inbox shows it to the person with these `accounts`."""
     pull = state.pull
     stage = state.stage
     waiting_on = _WAITING_ON.get(stage, "author")
-    asked = [name for one in state.reviewers for name in (one, *state.members_of(one))]
+    asked = [
+        name for reviewer in state.reviewers for name in (reviewer, *state.members_of(reviewer))
+    ]
     asks_you = not pull.draft and any(name.casefold() in accounts for name in asked)
     is_own_move = pull.author.casefold() in accounts and waiting_on in ("author", "merge")
-    section: Section = "bots" if state.is_bots else "team"
+    section: Section = "team"
+    if pull.draft:
+        section = "drafts"
+    elif asks_you or is_own_move:
+        section = "yours"
+    elif state.is_bots:
+        section = "bots"
     return Waiting(
         repo=repo,
         number=pull.number,
@@ -161,7 +200,7 @@ def _waiting(repo: str, state: PullState, accounts: set[str]) -> Waiting:
         reason=state.reason,
         since=state.since,
         size=state.trial.size,
-        section="drafts" if pull.draft else "yours" if asks_you or is_own_move else section,
+        section=section,
         asks_you=asks_you,
         head_sha=pull.head_sha,
     )

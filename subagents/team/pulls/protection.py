@@ -1,4 +1,4 @@
-"""What a branch's protection still holds against a pull request that someone has approved."""
+"""Finds what a branch's protection still holds against an approved pull request."""
 
 import re
 from collections.abc import Sequence
@@ -10,8 +10,10 @@ from subagents.forges.facts import CommitCheck, MergeState, Protection, ReviewVe
 
 
 @dataclass(frozen=True)
-class Obstacle:
-    # It is `approved` if all that could be read allows the merge, and a rule could not be read.
+class MergeObstacle:
+    """What keeps a pull request from being merged, and the stage that this puts it in."""
+
+    # This is `approved` if a rule could not be read, and all the others allow the merge.
     stage: Literal["review", "checks", "behind", "approved"]
     reason: str
     # Whether the forge only needs a moment to decide.
@@ -23,39 +25,43 @@ def obstacle_to(
     merge_state: MergeState,
     review_verdicts: Sequence[ReviewVerdict],
     checks: Sequence[CommitCheck],
-) -> Obstacle | None:
+) -> MergeObstacle | None:
     """Return the first thing in the way of the merge, or None if it is known to be allowed."""
-    approvals = [one for one in review_verdicts if one.stance == "approves" and one.is_official]
-    current = [one for one in approvals if not one.is_stale]
+    approvals = [
+        verdict
+        for verdict in review_verdicts
+        if verdict.stance == "approves" and verdict.is_official
+    ]
+    current = [verdict for verdict in approvals if not verdict.is_stale]
     counted = current if protection.counts_stale_approvals is False else approvals
     if len(counted) < protection.approvals:
         required = count(protection.approvals, "required approval")
         reason = f"has {len(counted)} of {required}"
         if len(counted) < len(approvals):
             reason += " since its last push"
-        return Obstacle("review", reason)
+        return MergeObstacle("review", reason)
 
     unmet = _unmet_checks(protection, checks)
     if unmet:
-        return Obstacle("checks", f"requires {shorten(', '.join(unmet), 80)}")
+        return MergeObstacle("checks", f"requires {shorten(', '.join(unmet), 80)}")
     if merge_state == "undecided":
-        return Obstacle("checks", "the forge has yet to allow the merge", is_momentary=True)
+        return MergeObstacle("checks", "the forge has yet to allow the merge", is_momentary=True)
     if merge_state == "blocked":
-        return Obstacle("review", "its branch's protection still blocks the merge")
+        return MergeObstacle("review", "its branch's protection still blocks the merge")
     if merge_state == "behind" and protection.allows_behind is False:
-        return Obstacle("behind", "it is behind its base")
+        return MergeObstacle("behind", "it is behind its base")
 
     if protection.counts_stale_approvals is None and len(current) < protection.approvals:
-        return Obstacle("approved", "approvals from before its last push may not count")
+        return MergeObstacle("approved", "approvals from before its last push may not count")
     if merge_state == "behind" and protection.allows_behind is None:
-        return Obstacle("approved", "it is behind its base, which may block the merge")
+        return MergeObstacle("approved", "it is behind its base, which may block the merge")
     return None
 
 
 def _unmet_checks(protection: Protection, checks: Sequence[CommitCheck]) -> list[str]:
     """Return the required checks that have not passed. A skipped one does not block a merge."""
     if any(check.hides_jobs for check in checks):
-        return []  # The forge's own verdict has to do.
+        return []  # The jobs' names are unknown, so the forge's own verdict has to do.
     unmet = []
     for name, pattern in protection.checks.items():
         states = {check.state for check in checks if re.fullmatch(pattern, check.name)}

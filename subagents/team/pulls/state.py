@@ -1,4 +1,4 @@
-"""Where one pull request stands."""
+"""Works out which stage a pull request is in, and when it should be read again."""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from subagents.forges.facts import CheckState, PullRequest, ReviewVerdict, Size
 from subagents.git.authors import is_bot
-from subagents.team.pulls.protection import Obstacle
+from subagents.team.pulls.protection import MergeObstacle
 
 Stage = Literal[
     "draft",
@@ -27,8 +27,12 @@ _LIVELY = timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
-class Trial:
-    """What merging would do. It holds until one of the two commits moves."""
+class TrialMerge:
+    """The result of a trial merge.
+
+    It holds until one of the two `commits` moves. `commits` is None if the size and conflicts came
+    from the forge instead.
+    """
 
     commits: tuple[str, str] | None = None
     size: Size | None = None
@@ -39,45 +43,58 @@ class Trial:
 
 @dataclass(frozen=True, kw_only=True)
 class PullState:
+    """One pull request with its reviews, checks and trial merge. It is stored as JSON."""
+
     pull: PullRequest
-    # Each reviewer's last.
+    # The last verdict of each reviewer.
     review_verdicts: tuple[ReviewVerdict, ...]
     checks: CheckState | None
     failing: tuple[str, ...]
-    trial: Trial
+    trial: TrialMerge
     read_at: datetime
-    # As far as Gofer saw: when any of that last changed, the stage began, and each was asked.
+    # As far as Gofer saw, these are when the facts above last changed, when the stage began, and
+    # when each reviewer was asked.
     changed_at: datetime
     since: datetime
     asked_at: dict[str, datetime] = field(default_factory=dict)
-    # After a push to one that had checks, their absence means until then that they are to come.
+    # After a push to a pull request that had checks, new ones are expected until this time.
     checks_by: datetime | None = None
     # The protection of its base is read only once someone has approved.
-    obstacle: Obstacle | None = None
+    obstacle: MergeObstacle | None = None
 
     @cached_property
     def reviewers(self) -> tuple[str, ...]:
-        """Those who were asked, and those whose objection has been answered by a push."""
+        """Return who was asked to review, and whose objection a push has answered since."""
         return tuple(
-            one.reviewer
-            for one in self.review_verdicts
-            if one.stance == "asked" or (one.stance == "objects" and one.sha != self.pull.head_sha)
+            verdict.reviewer
+            for verdict in self.review_verdicts
+            if verdict.stance == "asked"
+            or (verdict.stance == "objects" and verdict.sha != self.pull.head_sha)
         )
 
     @cached_property
     def stage(self) -> Stage:
-        stances = {one.stance for one in self.review_verdicts if one.reviewer not in self.reviewers}
-        first_that_holds: dict[Stage, object] = {
-            "draft": self.pull.draft,
-            "red": self.checks == "failing",
-            "conflict": self.trial.conflicts,
-            "sent_back": "objects" in stances,
-            "review": self.reviewers or not ("approves" in stances or self.is_being_checked),
-            "held": self.checks == "waiting",
-            "checks": self.awaits_results,
+        """Return the first stage that applies, from "draft" to "merge"."""
+        stances = {
+            verdict.stance
+            for verdict in self.review_verdicts
+            if verdict.reviewer not in self.reviewers
         }
-        last: Stage = self.obstacle.stage if self.obstacle else "merge"
-        return next((stage for stage, holds in first_that_holds.items() if holds), last)
+        if self.pull.draft:
+            return "draft"
+        if self.checks == "failing":
+            return "red"
+        if self.trial.conflicts:
+            return "conflict"
+        if "objects" in stances:
+            return "sent_back"
+        if self.reviewers or not ("approves" in stances or self.is_being_checked):
+            return "review"
+        if self.checks == "waiting":
+            return "held"
+        if self.awaits_results:
+            return "checks"
+        return self.obstacle.stage if self.obstacle else "merge"
 
     @property
     def reason(self) -> str | None:
@@ -89,20 +106,23 @@ class PullState:
     @property
     def awaits_results(self) -> bool:
         """Return whether checks, or the forge's own verdicts, are under way or about to be."""
-        are_to_come = not self.checks and self.checks_by and self.read_at < self.checks_by
+        expects_checks = not self.checks and self.checks_by and self.read_at < self.checks_by
         is_undecided = self.trial.conflicts is None or (
             self.obstacle and self.obstacle.is_momentary
         )
-        return bool(self.is_being_checked or are_to_come or is_undecided)
+        return bool(self.is_being_checked or expects_checks or is_undecided)
 
     @property
     def is_approved(self) -> bool:
-        return any(one.stance == "approves" for one in self.review_verdicts)
+        return any(verdict.stance == "approves" for verdict in self.review_verdicts)
 
     def members_of(self, reviewer: str) -> list[str]:
-        """Return the accounts that a request to a team asks, which the author's is not among."""
+        """Return the members of the team `reviewer`, without the pull request's author."""
         members = (
-            name for one in self.review_verdicts if one.reviewer == reviewer for name in one.members
+            name
+            for verdict in self.review_verdicts
+            if verdict.reviewer == reviewer
+            for name in verdict.members
         )
         return [name for name in members if name != self.pull.author]
 
@@ -112,15 +132,21 @@ class PullState:
 
     @property
     def is_bots(self) -> bool:
+        """Return whether a bot opened the pull request."""
         return is_bot(self.pull.author, "")
 
-    def is_lively(self, listed: PullRequest) -> bool:
+    def has_changed_recently(self, listed: PullRequest) -> bool:
+        """Return whether the forge's list shows a change, or there was one not long ago."""
         return listed != self.pull or self.read_at - self.changed_at < _LIVELY
 
     def is_due(self, listed: PullRequest, now: datetime) -> bool:
-        """A check's result does not show in the list, so all are read again, the quiet seldom."""
+        """Return whether to read the pull request again.
+
+        `listed` is its entry in the list now. A check's result does not show in the list, so all
+        are read again, but the longer one has been quiet the more seldom.
+        """
         quiet = self.read_at - self.changed_at
-        if self.is_lively(listed):
+        if self.has_changed_recently(listed):
             return True
         is_settled = self.checks in ("passing", None) and self.trial.conflicts is not None
         if self.obstacle and self.obstacle.stage == "checks":
@@ -129,30 +155,29 @@ class PullState:
         return now - self.read_at >= pause
 
     def following(self, old: Self | None, now: datetime) -> Self:
-        """With its times carried on from the reading before."""
+        """Return this state with its times carried on from the `old` one, if there is one."""
         if old is None:
-            asked = {one.reviewer: one.at for one in self.review_verdicts if one.stance == "asked"}
+            asked = {
+                verdict.reviewer: verdict.at
+                for verdict in self.review_verdicts
+                if verdict.stance == "asked"
+            }
             times = {name: asked.get(name) or self.since for name in self.reviewers}
             return replace(self, asked_at=times)
-        is_same = (self.pull, self.review_verdicts, self.checks) == (
-            old.pull,
-            old.review_verdicts,
-            old.checks,
-        )
+        has_same_verdicts = self.review_verdicts == old.review_verdicts
+        is_unchanged = has_same_verdicts and self.pull == old.pull and self.checks == old.checks
         is_pushed = self.pull.head_sha != old.pull.head_sha
-        new = replace(self, checks_by=now + _LIVELY if is_pushed and old.checks else old.checks_by)
+        checks_by = now + _LIVELY if is_pushed and old.checks else old.checks_by
+        new = replace(self, checks_by=checks_by)
         # A run of the checks interrupts a wait, and does not start another.
         stages = {old.stage, new.stage}
         is_interrupted = "checks" in stages and bool(stages & {"review", "approved", "merge"})
-        goes_on = len(stages) == 1 or (
-            is_interrupted and self.review_verdicts == old.review_verdicts
-        )
+        is_same_wait = old.stage == new.stage or (is_interrupted and has_same_verdicts)
+        # A reviewer's wait starts only once the pull request is no longer a draft.
+        asked_before = {} if old.pull.draft else old.asked_at
         return replace(
             new,
-            changed_at=old.changed_at if is_same else now,
-            since=old.since if goes_on else now,
-            asked_at={
-                name: now if old.pull.draft else old.asked_at.get(name, now)
-                for name in self.reviewers
-            },
+            changed_at=old.changed_at if is_unchanged else now,
+            since=old.since if is_same_wait else now,
+            asked_at={name: asked_before.get(name, now) for name in self.reviewers},
         )

@@ -1,4 +1,4 @@
-"""Pull requests' sizes and conflicts, from git: that costs no request, and is never pending."""
+"""Gets pull requests' sizes and conflicts from git, which costs no request and no wait."""
 
 import asyncio
 import re
@@ -12,39 +12,51 @@ from subagents.inputs.diffs.pull_requests import fetch_heads
 from subagents.mirrors.mirror import RemoteCopy
 from subagents.radar.scratch import Merge, Scratch, open_scratch
 from subagents.radar.verdicts import FORMAT
-from subagents.team.pulls.state import Trial
+from subagents.team.pulls.state import TrialMerge
 
 
 async def try_merging(
     mirror: RemoteCopy,
     pulls: Sequence[PullRequest],
-    known: Mapping[int, Trial],
+    known: Mapping[int, TrialMerge],
     slots: asyncio.Semaphore,
-) -> dict[int, Trial]:
-    """By number, for those that git could try. Raises GitError."""
+) -> dict[int, TrialMerge]:
+    """Return a trial merge, by number, for each pull request that git could try.
+
+    A `known` trial is reused if its commits have not moved. Raises GitError.
+    """
     bases = await commits_called(
         mirror, list({mirror.remote_branches + pull.base for pull in pulls})
     )
-    pairs = {
-        pull.number: (base, pull.head_sha)
-        for pull in await fetch_heads(mirror, pulls)
-        if (base := bases.get(mirror.remote_branches + pull.base))
-    }
-    known = {number: trial for number, trial in known.items() if trial.format == FORMAT}
-    trials = {n: trial for n, trial in known.items() if n in pairs and trial.commits == pairs[n]}
-    new = {number: pair for number, pair in pairs.items() if number not in trials}
-    if not new:
+    trials = {}
+    untried = {}
+    for pull in await fetch_heads(mirror, pulls):
+        base = bases.get(mirror.remote_branches + pull.base)
+        if not base:
+            continue
+        commits = (base, pull.head_sha)
+        trial = known.get(pull.number)
+        if trial and trial.format == FORMAT and trial.commits == commits:
+            trials[pull.number] = trial
+        else:
+            untried[pull.number] = commits
+    if not untried:
         return trials
     async with open_scratch(mirror, next(iter(bases.values())), slots) as scratch:
-        merges = await scratch.merge(list(new.values()))
-        tried = {n: merge for n, pair in new.items() if isinstance(merge := merges[pair], Merge)}
-        sizes = await together(*(_size(scratch, *new[number]) for number in tried))
+        merges = await scratch.merge(list(untried.values()))
+        tried = {}
+        for number, commits in untried.items():
+            merge = merges[commits]
+            if isinstance(merge, Merge):
+                tried[number] = merge
+        sizes = await together(*(_size(scratch, *untried[number]) for number in tried))
     for (number, merge), size in zip(tried.items(), sizes, strict=True):
-        trials[number] = Trial(new[number], size, not merge.clean, FORMAT)
+        trials[number] = TrialMerge(untried[number], size, conflicts=not merge.clean, format=FORMAT)
     return trials
 
 
 async def _size(scratch: Scratch, base: str, head: str) -> Size:
-    said = await summarize_branch_diff(scratch.git, base, head)
-    counts = (re.search(rf"(\d+) {word}", said) for word in ("file", "insertion", "deletion"))
-    return Size(*(int(found[1]) if found else 0 for found in counts))
+    """Return how many files and lines `head` changes since it left `base`."""
+    summary = await summarize_branch_diff(scratch.git, base, head)
+    matches = (re.search(rf"(\d+) {word}", summary) for word in ("file", "insertion", "deletion"))
+    return Size(*(int(match[1]) if match else 0 for match in matches))

@@ -1,4 +1,4 @@
-"""Which commits reached the default branch in a period, whatever their own dates."""
+"""Finds which commits reached the default branch in a period, whatever their own dates."""
 
 import asyncio
 from datetime import datetime
@@ -18,18 +18,20 @@ async def landed_before(
     start = int(since.timestamp())
     last_before = next((tip for tip in reversed(seen) if tip.time < start), None)
     first_after = next((tip for tip in seen if tip.time >= start), None)
-    known = last_before and await repository.find_commit(last_before.commit)
-    undecided = first_after and await repository.find_commit(first_after.commit)
-    by_date = ("rev-list", "-1", "--first-parent", f"--min-age={start - 1}", undecided or head)
-    dated = (await repository.git(*by_date)).text
-    return [commit for commit in (known, dated) if commit]
+    known = await repository.find_commit(last_before.commit) if last_before else None
+    undecided = await repository.find_commit(first_after.commit) if first_after else None
+    newest = undecided or head
+    by_date = await repository.git(
+        "rev-list", "-1", "--first-parent", f"--min-age={start - 1}", newest
+    )
+    return [commit for commit in (known, by_date.text) if commit]
 
 
 def _seen_tips(repository: Repository, default: str) -> list[SeenTip]:
     """Return all that Gofer and the checkout's own git have seen of the branch, oldest first."""
     tips = recorded_tips(repository.layout.git_dir)
     if default.startswith("origin/"):
-        # A clone is logged only under the second.
+        # Git logs the clone itself only under origin/HEAD.
         refs = [f"refs/remotes/{default}", "refs/remotes/origin/HEAD"]
     else:
         refs = [f"refs/heads/{default}"]

@@ -1,4 +1,4 @@
-"""Who did what, from git alone."""
+"""Gathers who did what for a stand-up, from git alone."""
 
 import asyncio
 from collections import defaultdict
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from operator import attrgetter
+from typing import NamedTuple
 
 from subagents.base.text import count, readable
 from subagents.engine import Context
@@ -22,11 +23,13 @@ from subagents.radar.scanner import Scan
 from subagents.team.standup.arrivals import landed_before
 
 MAX_COMMITS = 2000
-_length = attrgetter("ahead")
+_commits_ahead = attrgetter("ahead")
 
 
 @dataclass(frozen=True)
 class Landed:
+    """A commit that reached the default branch in the period."""
+
     repo: str
     commit: Commit
     url: str | None
@@ -36,6 +39,8 @@ class Landed:
 
 @dataclass(frozen=True)
 class Underway:
+    """A person's work that has not landed: a branch, or a shared snapshot."""
+
     repo: str
     line: Line
     # `2 commits`, or what a snapshot holds.
@@ -47,6 +52,8 @@ class Underway:
 
 @dataclass(eq=False)
 class Person:
+    """One author's part of the stand-up."""
+
     name: str
     landed: list[Landed] = field(default_factory=list)
     underway: list[Underway] = field(default_factory=list)
@@ -54,11 +61,14 @@ class Person:
 
     @property
     def commits_landed(self) -> int:
-        return sum(len(one.squashed) or 1 for one in self.landed)
+        """Return how many commits landed, counting each one that a squash replaced."""
+        return sum(len(landed.squashed) or 1 for landed in self.landed)
 
 
 @dataclass(frozen=True)
 class Facts:
+    """All that a stand-up says, apart from its headline."""
+
     since: datetime
     repos: tuple[str, ...]
     people: tuple[Person, ...]
@@ -70,6 +80,7 @@ class Facts:
 
     @property
     def totals(self) -> str:
+        """Return the line that sums up the stand-up."""
         landed = sum(person.commits_landed for person in self.people)
         underway = sum(len(person.underway) for person in self.people)
         conflicts = count(self.conflicts, "conflict")
@@ -78,19 +89,27 @@ class Facts:
         return f"{count(landed, 'commit')} landed · {underway:,} in progress · {conflicts}"
 
 
+class _AuthoredCommit(NamedTuple):
+    """A commit, and its author's email."""
+
+    commit: Commit
+    email: str
+
+
 @dataclass(frozen=True)
 class _RepositoryFacts:
+    """What was read from one repository."""
+
     repo: str
     remote: Remote | None
     scan: Scan
-    # Each with its author's email.
-    commits: Sequence[tuple[Commit, str]]
-    # Those of the active and the squashed branches, by id.
-    on_branches: Mapping[str, tuple[Commit, str]]
+    landed: Sequence[_AuthoredCommit]
+    # The commits of the active and the squashed branches, by id.
+    on_branches: Mapping[str, _AuthoredCommit]
 
 
-class _Roll:
-    """One entry a person, who is known by their email or else by their name."""
+class _People:
+    """The people and bots of a stand-up. Each is known by their email, or else by their name."""
 
     def __init__(self) -> None:
         self._known: dict[str, Person] = {}
@@ -98,120 +117,171 @@ class _Roll:
         self.bots: list[Person] = []
 
     def person(self, name: str, email: str) -> Person:
+        """Return the entry for an author, and add one if the author is new."""
         keys = [key.casefold() for key in (email, name) if key]
         person = next((self._known[key] for key in keys if key in self._known), None)
         if person is None:
             person = Person(name or email)
-            (self.bots if is_bot(name, email) else self.people).append(person)
-        self._known |= {key: person for key in keys if key not in self._known}
+            if is_bot(name, email):
+                self.bots.append(person)
+            else:
+                self.people.append(person)
+        for key in keys:
+            self._known.setdefault(key, person)
         return person
 
 
 async def gather_facts(context: Context, query: str | None, since: datetime) -> Facts:
+    """Return what landed since `since`, what is in progress and what conflicts, by person."""
+
     async def read(repository: Repository, scan: Scan) -> _RepositoryFacts:
         branches = scan.work.branches
-        commits = await _landed(repository, branches, since)
+        commits = await _landed_commits(repository, branches, since)
         if len(commits) == MAX_COMMITS:
             context.span.notice(
                 f"Only the last {MAX_COMMITS:,} commits of {repository.name} count."
             )
         remote = recognised(await repository.remote(), context.settings)
-        on_branches = await _commits_on(repository, (*branches.active, *branches.squashed))
+        on_branches = await _commits_on_branches(repository, (*branches.active, *branches.squashed))
         return _RepositoryFacts(repository.name, remote, scan, commits, on_branches)
 
     readings, failed = await scan_each(context, query, read)
-    roll = _Roll()
+    authors = _People()
+    conflicts = 0
+    unchecked = list(failed)
+    gaps = len(failed)
     for reading in readings:
-        await asyncio.to_thread(_enter, context, roll, reading)
-    findings = [reading.scan.findings for reading in readings]
+        await asyncio.to_thread(_WorkSorter(context, authors, reading).add_all)
+        findings = reading.scan.findings
+        conflicts += sum(overlap.concerns_people for overlap in findings.conflicts)
+        unchecked += [gap for gap in findings.unchecked if gap.is_failure]
+        gaps += len(findings.unchecked)
+    # People with a conflict come first.
+    people = sorted(
+        authors.people, key=lambda person: (not person.conflicts, person.name.casefold())
+    )
     return Facts(
         since=since,
         repos=tuple(reading.repo for reading in readings),
-        people=tuple(sorted(roll.people, key=lambda one: (not one.conflicts, one.name.casefold()))),
-        bots=tuple(roll.bots),
-        conflicts=sum(one.concerns_people for found in findings for one in found.conflicts),
-        unchecked=(
-            *failed,
-            *(one for found in findings for one in found.unchecked if one.is_failure),
-        ),
-        gaps=len(failed) + sum(len(found.unchecked) for found in findings),
+        people=tuple(people),
+        bots=tuple(authors.bots),
+        conflicts=conflicts,
+        unchecked=tuple(unchecked),
+        gaps=gaps,
     )
 
 
-def _enter(context: Context, roll: _Roll, reading: _RepositoryFacts) -> None:
-    repo = reading.repo
-    remote = reading.remote
-    work = reading.scan.work
-    uncounted = dict(reading.on_branches)
+class _WorkSorter:
+    """Adds the commits, branches and conflicts of one repository to the people they belong to."""
 
-    def take(branch: Branch) -> list[tuple[Commit, str]]:
-        """A commit counts once, however many branches hold it."""
-        return [uncounted.pop(sha) for sha in branch.own if sha in uncounted]
+    def __init__(self, context: Context, people: _People, facts: _RepositoryFacts) -> None:
+        self._redact = context.redact
+        self._people = people
+        self._facts = facts
+        self._uncounted = dict(facts.on_branches)
+        landed = facts.scan.findings.landed
+        self._open_lines = {
+            line.ref: line for line in facts.scan.work.lines if line.ref not in landed
+        }
 
-    def subjects_by_author(commits: Iterable[tuple[Commit, str]]) -> dict[Person, list[str]]:
+    def add_all(self) -> None:
+        """Add everything. Landed commits go first, so that no branch counts them again."""
+        self._add_landed()
+        self._add_snapshots()
+        self._add_branches()
+        self._add_conflicts()
+
+    def _add_landed(self) -> None:
+        """Add each landed commit to its author, or a squash to the authors of its branch."""
+        # Of the copies of one squashed branch, the one with the most commits speaks for it.
+        squashed = sorted(self._facts.scan.work.branches.squashed, key=_commits_ahead)
+        branch_by_squash = {branch.squashed_into: branch for branch in squashed}
+        replaced = {sha: self._claim_commits(branch) for sha, branch in branch_by_squash.items()}
+        for commit, email in self._facts.landed:
+            redacted = replace(commit, subject=self._redact(commit.subject))
+            url = self._commit_url(commit.sha)
+            authors = self._subjects_by_author(replaced.get(commit.sha, ()))
+            if not authors:
+                authors = {self._people.person(commit.author, email): []}
+            for person, subjects in authors.items():
+                person.landed.append(Landed(self._facts.repo, redacted, url, subjects))
+
+    def _add_snapshots(self) -> None:
+        """Add each shared snapshot to its owner's work in progress."""
+        for snapshot in self._facts.scan.work.snapshots:
+            line = self._open_lines.get(snapshot.ref)
+            if line:
+                summary = f"{count(len(snapshot.files), 'file')} not pushed yet"
+                owner = self._people.person(line.author, line.email)
+                owner.underway.append(Underway(self._facts.repo, line, summary, url=None))
+
+    def _add_branches(self) -> None:
+        """Add each active branch to the work in progress of everyone with commits on it."""
+        lines = self._open_lines
+        active = [
+            branch for branch in self._facts.scan.work.branches.active if branch.name in lines
+        ]
+        # The shortest goes first, so that a branch keeps its commits from one stacked on it.
+        active.sort(key=_commits_ahead)
+        # A checkout has someone's branch twice when it differs from its upstream: the longer stays.
+        distinct = {(lines[branch.name].branch, branch.email): branch for branch in active}
+        for branch in distinct.values():
+            line = lines[branch.name]
+            url = self._commit_url(branch.commit.sha)
+            for person, subjects in self._subjects_by_author(self._claim_commits(branch)).items():
+                summary = count(len(subjects), "commit")
+                person.underway.append(Underway(self._facts.repo, line, summary, url, subjects))
+
+    def _add_conflicts(self) -> None:
+        """Add each conflict to the owners of its sides, once if both are the same person's."""
+        for overlap in self._facts.scan.findings.conflicts:
+            sides = [side for side in overlap.sides if side.kind != "default"]
+            owners = [self._people.person(side.author, side.email) for side in sides]
+            for owner in dict.fromkeys(owners):
+                owner.conflicts.append(overlap)
+
+    def _claim_commits(self, branch: Branch) -> list[_AuthoredCommit]:
+        """Return the branch's commits that no other has claimed, so that each counts once."""
+        return [self._uncounted.pop(sha) for sha in branch.own if sha in self._uncounted]
+
+    def _subjects_by_author(self, commits: Iterable[_AuthoredCommit]) -> dict[Person, list[str]]:
         subjects = defaultdict(list)
         for commit, email in commits:
-            subjects[roll.person(commit.author, email)].append(context.redact(commit.subject))
+            author = self._people.person(commit.author, email)
+            subjects[author].append(self._redact(commit.subject))
         return subjects
 
-    # Of the copies of one squashed branch, the one with the most commits speaks for it.
-    copies = {one.squashed_into: one for one in sorted(work.branches.squashed, key=_length)}
-    squashes = {sha: take(branch) for sha, branch in copies.items()}
-    for commit, email in reading.commits:
-        safe = replace(commit, subject=context.redact(commit.subject))
-        url = remote.commit_url(commit.sha) if remote else None
-        authors = subjects_by_author(squashes.get(commit.sha, ()))
-        for person, subjects in (authors or {roll.person(commit.author, email): []}).items():
-            person.landed.append(Landed(repo, safe, url, subjects))
-
-    lines = {line.ref: line for line in work.lines if line.ref not in reading.scan.findings.landed}
-    for snapshot in work.snapshots:
-        line = lines.get(snapshot.ref)
-        if line:
-            summary = f"{count(len(snapshot.files), 'file')} not pushed yet"
-            roll.person(line.author, line.email).underway.append(
-                Underway(repo, line, summary, None)
-            )
-    # The shortest first, so that a branch keeps its commits from one that is stacked on it.
-    active = sorted((one for one in work.branches.active if one.name in lines), key=_length)
-    # A checkout has someone's branch twice when it differs from its upstream: the longer stays.
-    for branch in {(lines[one.name].branch, one.email): one for one in active}.values():
-        url = remote.commit_url(branch.commit.sha) if remote else None
-        for person, subjects in subjects_by_author(take(branch)).items():
-            summary = count(len(subjects), "commit")
-            person.underway.append(Underway(repo, lines[branch.name], summary, url, subjects))
-
-    for overlap in reading.scan.findings.conflicts:
-        owners = [
-            roll.person(one.author, one.email) for one in overlap.sides if one.kind != "default"
-        ]
-        owners[0].conflicts.append(overlap)
-        if owners[-1] is not owners[0]:
-            owners[-1].conflicts.append(overlap)
+    def _commit_url(self, sha: str) -> str | None:
+        remote = self._facts.remote
+        return remote.commit_url(sha) if remote else None
 
 
-async def _landed(
+async def _landed_commits(
     repository: Repository, branches: Branches, since: datetime
-) -> list[tuple[Commit, str]]:
+) -> list[_AuthoredCommit]:
     """Return what reached the default branch in the period, however long ago it was written."""
     if not (branches.default and branches.head):
         return []
     earlier = await landed_before(repository, branches.default, branches.head, since)
-    return await _log(repository, f"-{MAX_COMMITS}", branches.head, "--not", *earlier, "--")
+    return await _read_log(repository, f"-{MAX_COMMITS}", branches.head, "--not", *earlier, "--")
 
 
-async def _commits_on(
+async def _commits_on_branches(
     repository: Repository, branches: Iterable[Branch]
-) -> dict[str, tuple[Commit, str]]:
+) -> dict[str, _AuthoredCommit]:
+    """Return, by id, the commits that the branches have and the default branch has not."""
     wanted = {sha for branch in branches if branch.base for sha in branch.own[:MAX_COMMITS]}
-    found = await _log(repository, "--no-walk", "--stdin", stdin=as_lines(wanted)) if wanted else []
-    return {commit.sha: (commit, email) for commit, email in found}
+    if not wanted:
+        return {}
+    commits = await _read_log(repository, "--no-walk", "--stdin", stdin=as_lines(wanted))
+    return {authored.commit.sha: authored for authored in commits}
 
 
-async def _log(
-    repository: Repository, *which: str, stdin: bytes | None = None
-) -> list[tuple[Commit, str]]:
-    form = "--format=%aE%x00%H%x00%aI%x00%aN%x00%s"
-    log = await repository.git("log", "--no-merges", form, *which, stdin=stdin)
+async def _read_log(
+    repository: Repository, *arguments: str, stdin: bytes | None = None
+) -> list[_AuthoredCommit]:
+    """Return the commits that `git log` lists with these arguments, without merges."""
+    log_format = "--format=%aE%x00%H%x00%aI%x00%aN%x00%s"
+    log = await repository.git("log", "--no-merges", log_format, *arguments, stdin=stdin)
     rows = (line.split(b"\0", 1) for line in log.stdout.split(b"\n")[:-1])
-    return [(parse_commit(rest), readable(email)) for email, rest in rows]
+    return [_AuthoredCommit(parse_commit(rest), readable(email)) for email, rest in rows]

@@ -1,5 +1,6 @@
-"""When a stand-up's period starts, as people type it."""
+"""Reads when a stand-up's period starts, from the words that people type."""
 
+import calendar
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -12,7 +13,7 @@ from subagents.base.zones import find_zone
 
 MAX_DAYS = 366
 # `m` is left out, since it could be minutes or months.
-_HOURS = {
+_HOURS_IN_UNIT = {
     "min mins minute minutes": 1 / 60,
     "h hr hrs hour hours": 1,
     "d day days": 24,
@@ -26,6 +27,7 @@ _DATE_FORMS = ("%Y-%m-%d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 
 
 def zone_called(name: str) -> ZoneInfo:
+    """Return the time zone with this name, or raise UsageError."""
     zone = find_zone(name)
     if zone:
         return zone
@@ -33,11 +35,14 @@ def zone_called(name: str) -> ZoneInfo:
 
 
 def parse_since(text: str | None, now: datetime) -> datetime:
-    """With no text, this time on the last working day. `now` is in the team's time zone."""
+    """Return the start that `text` names, or without text this time on the last working day.
+
+    `now` is in the team's time zone. Raises UsageError.
+    """
     words = " ".join((text or "").lower().split()).strip("\"'`“”")
     if not words:
         return _working_days_before(now, 1)
-    since = _moment(words, now) if len(words) <= 60 else None
+    since = _read_moment(words, now) if len(words) <= 60 else None
     if since is None:
         raise UsageError(
             f"I can't read “{shorten(words, 60)}” as a start. "
@@ -48,7 +53,8 @@ def parse_since(text: str | None, now: datetime) -> datetime:
     return since
 
 
-def _moment(typed: str, now: datetime) -> datetime | None:
+def _read_moment(typed: str, now: datetime) -> datetime | None:
+    """Return the moment that an ISO date, a span (`3d`) or a day and time names, if any."""
     typed = typed.removeprefix("since ")
     with suppress(ValueError):
         moment = datetime.fromisoformat(typed.upper())
@@ -57,15 +63,20 @@ def _moment(typed: str, now: datetime) -> datetime | None:
     number, space, unit = words.partition(" ")
     # Only a number that is spelled out is rewritten: to `plain_words`, `1.25 days` is a time.
     span = _SPAN.fullmatch(f"{plain_words(number) if number.isalpha() else number}{space}{unit}")
-    if span and (start := _span_before(now, float(span[1] or 1), span[2])):
-        return start
+    if span:
+        start = _span_before(now, float(span[1] or 1), span[2])
+        if start:
+            return start
+    return _read_day_and_time(plain_words(words), typed, now)
 
-    words = plain_words(words)
+
+def _read_day_and_time(words: str, typed: str, now: datetime) -> datetime | None:
+    """Return the moment in words such as `monday 9am`. `typed` is what an error quotes."""
     timed = _TIME.search(words)
     if not timed:
-        return _day(words, now)
+        return _read_day(words, now)
     day_words = " ".join(words.replace(timed[0], " ").split())
-    day = _day(day_words or "today", now)
+    day = _read_day(day_words or "today", now)
     clock = read_clock(timed[1] or timed[2])
     if day is None or clock is None:
         return None
@@ -79,9 +90,10 @@ def _moment(typed: str, now: datetime) -> datetime | None:
 
 
 def _span_before(now: datetime, number: float, unit: str) -> datetime | None:
+    """Return the moment `number` of `unit` before `now`, or None for an unknown unit."""
     if re.fullmatch(r"(?:work ?|working |business |week)days?", unit) and number.is_integer():
         return _working_days_before(now, int(number))
-    for names, hours in _HOURS.items():
+    for names, hours in _HOURS_IN_UNIT.items():
         if unit in names.split():
             start = now.astimezone(UTC) - timedelta(hours=number * hours)
             return start.astimezone(now.tzinfo)
@@ -89,12 +101,16 @@ def _span_before(now: datetime, number: float, unit: str) -> datetime | None:
 
 
 def _working_days_before(now: datetime, number: int) -> datetime:
+    """Return the same time of day, `number` working days earlier."""
+    moment = now
     for _ in range(number):
-        now -= timedelta(days={0: 3, 6: 2}.get(now.weekday(), 1))
-    return now
+        moment -= timedelta(days=1)
+        while moment.weekday() >= calendar.SATURDAY:
+            moment -= timedelta(days=1)
+    return moment
 
 
-def _day(words: str, now: datetime) -> datetime | None:
+def _read_day(words: str, now: datetime) -> datetime | None:
     """Return the start of the latest day that the words can name."""
     today = now.replace(hour=0, minute=0, second=0, microsecond=0)
     words = words.replace("this morning", "today").removesuffix(" morning")
@@ -103,12 +119,13 @@ def _day(words: str, now: datetime) -> datetime | None:
         return today - timedelta(days=days_ago[words])
     day = weekday_called(words)
     if day is not None:
+        # Today's own weekday means a week ago.
         return today - timedelta(days=(now.weekday() - day) % 7 or 7)
     date = re.sub(r"(?<=\d)(?:st|nd|rd|th)\b|,| of\b", "", words)
     for dated in (date, f"{date} {now.year}", f"{date} {now.year - 1}"):
         for form in _DATE_FORMS:
             with suppress(ValueError):
-                found = datetime.strptime(dated, form).replace(tzinfo=now.tzinfo)
-                if found <= now or dated == date:
-                    return found
+                parsed = datetime.strptime(dated, form).replace(tzinfo=now.tzinfo)
+                if parsed <= now or dated == date:
+                    return parsed
     return None
