@@ -1,1 +1,1 @@
-"""What keeps an operator in control: server settings, budgets, the audit log and retention."""
+"""The operator's controls: server settings, budgets, the audit log and data retention."""

@@ -1,15 +1,15 @@
-"""The ledger, summed up for `/usage` and `gofer usage`."""
+"""Summaries of the ledger of model calls, for `/usage` and `gofer usage`."""
 
 from __future__ import annotations
 
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from subagents.admin.budgets import Budget
 from subagents.admin.caps import BudgetBalance
@@ -22,13 +22,32 @@ from subagents.settings.models import choose_models
 
 MAX_DAYS = 3650
 _CSV_COLUMNS = (
-    *("created_at", "guild_id", "channel_id", "user_id", "trace_id", "task", "model"),
-    *("input_tokens", "output_tokens", "cost_usd", "seconds", "cached", "error"),
+    "created_at",
+    "guild_id",
+    "channel_id",
+    "user_id",
+    "trace_id",
+    "task",
+    "model",
+    "input_tokens",
+    "output_tokens",
+    "cost_usd",
+    "seconds",
+    "cached",
+    "error",
 )
+
+
+class _TallyKey(NamedTuple):
+    day: str
+    task: str
+    model: str
 
 
 @dataclass
 class Totals:
+    """The sums for a group of model calls. `name` is the group's day, task or model."""
+
     name: str
     # Requests that were sent, failed ones too. Answers from the cache are not among them.
     model_calls: int = 0
@@ -37,16 +56,18 @@ class Totals:
     cache_hits: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
-    # Of the calls whose price is known.
+    # The cost of the calls whose price is known.
     cost_usd: float = 0.0
     unpriced_calls: int = 0
+    # What the same tokens would have cost on the chat model; None if its price is unknown.
     chat_model_cost_usd: float | None = 0.0
-    # Of the calls that succeeded.
+    # The durations are those of the calls that succeeded.
     median_seconds: float | None = None
     p95_seconds: float | None = None
     times: list[float] = field(default_factory=list, repr=False, metadata={"json": False})
 
     def add(self, other: Totals) -> None:
+        """Add the counts of `other`. The success rate and the percentiles are not updated."""
         self.model_calls += other.model_calls
         self.failed_calls += other.failed_calls
         self.cache_hits += other.cache_hits
@@ -55,54 +76,58 @@ class Totals:
         self.cost_usd += other.cost_usd
         self.unpriced_calls += other.unpriced_calls
         self.times += other.times
-        mine = self.chat_model_cost_usd
-        theirs = other.chat_model_cost_usd
-        self.chat_model_cost_usd = (
-            None if mine is None or theirs is None else round(mine + theirs, 9)
-        )
+        if self.chat_model_cost_usd is None or other.chat_model_cost_usd is None:
+            self.chat_model_cost_usd = None
+        else:
+            cost = self.chat_model_cost_usd + other.chat_model_cost_usd
+            self.chat_model_cost_usd = round(cost, 9)
 
 
 @dataclass(frozen=True)
 class UsageReport:
+    """The model usage of the last `days` days, and how the caller's budgets stand."""
+
     days: int
     chat_model: str | None
     total: Totals
-    # Oldest first, from the first day with a call.
+    # The oldest day comes first, starting with the first one that had a call.
     by_day: list[Totals]
-    # Dearest first. By errand, or by an agent's type.
+    # The dearest comes first. A task is an errand or an agent's type.
     by_task: list[Totals]
     by_model: list[Totals]
     budgets: list[BudgetBalance]
 
 
 async def usage_report(context: BaseContext, days: int, *, guild_id: str | None) -> UsageReport:
-    """The last `days` days of one server, or with None of everything in the database."""
-    since = _since(days)
-    chat = _chat_model(context)
-    chat_name = chat.name if chat else None
-    # The caller's budgets say nothing about another server.
-    limits = context.limits if guild_id == context.caller.guild_id else ()
-    budgets = [limit for limit in limits if isinstance(limit, Budget)]
+    """Report the last `days` days of one server, or of all servers if `guild_id` is None."""
+    since = _start_of_period(days)
+    chat_model = _chat_model(context)
+    chat_name = chat_model.name if chat_model else None
     if not context.database.exists:
-        return UsageReport(days, chat_name, Totals("total"), [], [], [], [])
-    standings = [standing for budget in budgets for standing in await budget.standings()]
+        return UsageReport(
+            days, chat_name, Totals("total"), by_day=[], by_task=[], by_model=[], budgets=[]
+        )
+    # The caller's budgets say nothing about another server.
+    balances = await _balances(context) if guild_id == context.caller.guild_id else []
     database = await context.database.load()
     from subagents.store.calls import calls_since
 
     def summarise(calls: Iterable[Any]) -> UsageReport:
-        cells = _tally(calls, chat)
+        tallies = _tally(calls)
+        _price_on_chat_model(tallies, chat_model)
+        return UsageReport(
+            days,
+            chat_name,
+            total=_sum_totals("total", tallies.values()),
+            by_day=_fill_in_days(_group_by(tallies, lambda key: key.day)),
+            by_task=_group_by(tallies, lambda key: key.task),
+            by_model=_group_by(tallies, lambda key: key.model),
+            budgets=balances,
+        )
 
-        def by(part: int) -> list[Totals]:
-            groups = defaultdict(list)
-            for key, cell in cells.items():
-                groups[key[part]].append(cell)
-            summed = (_summed(name, group) for name, group in groups.items())
-            return sorted(summed, key=lambda one: (-one.cost_usd, -one.model_calls, one.name))
-
-        total = _summed("total", cells.values())
-        return UsageReport(days, chat_name, total, _every_day(by(0)), by(1), by(2), standings)
-
-    return await database.read(lambda s: summarise(calls_since(s, since, guild_id=guild_id)))
+    return await database.read(
+        lambda session: summarise(calls_since(session, since, guild_id=guild_id))
+    )
 
 
 async def usage_csv(
@@ -113,8 +138,8 @@ async def usage_csv(
     user_id: str | None = None,
     limit: int | None = None,
 ) -> str:
-    """A row for each call, newest first."""
-    since = _since(days)
+    """Return CSV with a row for each model call of the last `days` days, newest first."""
+    since = _start_of_period(days)
     database = await context.database.load()
     from subagents.store.calls import calls_since
 
@@ -126,7 +151,8 @@ async def usage_csv(
     )
 
 
-def _since(days: int) -> datetime:
+def _start_of_period(days: int) -> datetime:
+    """Return the UTC midnight that starts the last `days` days, of which today is one."""
     if not 1 <= days <= MAX_DAYS:
         raise UsageError(f"The number of days must be from 1 to {MAX_DAYS:,}.")
     midnight = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
@@ -134,6 +160,7 @@ def _since(days: int) -> datetime:
 
 
 def _chat_model(context: BaseContext) -> ModelName | None:
+    """Return the model that answers chat, or None if none is set up."""
     wanted = context.models.get("chat") or context.settings.model
     try:
         return parse_model(wanted) if wanted else choose_models(context.settings, "chat")[0]
@@ -141,47 +168,72 @@ def _chat_model(context: BaseContext) -> ModelName | None:
         return None
 
 
-def _tally(calls: Iterable[Any], chat: ModelName | None) -> dict[tuple[str, str, str], Totals]:
-    """Totals by day, task and model together."""
-    cells: dict[tuple[str, str, str], Totals] = defaultdict(lambda: Totals(""))
+async def _balances(context: BaseContext) -> list[BudgetBalance]:
+    """Return how each cap of the caller's budgets stands."""
+    balances = []
+    for limit in context.limits:
+        if isinstance(limit, Budget):
+            balances += await limit.balances()
+    return balances
+
+
+def _tally(calls: Iterable[Any]) -> dict[_TallyKey, Totals]:
+    """Add up the ledger's rows for each combination of day, task and model."""
+    # The keys are plain tuples here, because this loop may see a million rows.
+    tallies: dict[tuple[str, str, str], Totals] = defaultdict(lambda: Totals(""))
     for call in calls:
-        cell = cells[call.created_at.date().isoformat(), call.task, call.model]
+        totals = tallies[call.created_at.date().isoformat(), call.task, call.model]
         if call.cached:
-            cell.cache_hits += 1
+            totals.cache_hits += 1
             continue
-        cell.model_calls += 1
-        cell.input_tokens += call.input_tokens
-        cell.output_tokens += call.output_tokens
-        cell.cost_usd += call.cost_usd or 0
-        cell.unpriced_calls += call.cost_usd is None
-        if call.error:
-            cell.failed_calls += 1
+        totals.model_calls += 1
+        totals.input_tokens += call.input_tokens
+        totals.output_tokens += call.output_tokens
+        if call.cost_usd is None:
+            totals.unpriced_calls += 1
         else:
-            cell.times.append(call.seconds)
-    on_chat_model = _repricer(chat if cells else None)
-    for (_, _, model), cell in cells.items():
-        cell.chat_model_cost_usd = on_chat_model(model, cell)
-    return cells
+            totals.cost_usd += call.cost_usd
+        if call.error:
+            totals.failed_calls += 1
+        else:
+            totals.times.append(call.seconds)
+    return {_TallyKey(*key): totals for key, totals in tallies.items()}
 
 
-def _repricer(chat: ModelName | None) -> Callable[[str, Totals], float | None]:
+def _price_on_chat_model(tallies: Mapping[_TallyKey, Totals], chat: ModelName | None) -> None:
+    """Set in each of `tallies` what its tokens would have cost on the chat model."""
+    if not tallies:
+        return
     # Rates come from a small request: a sum of tokens would be priced as one very long prompt.
-    reading, writing = (price(chat, 1000, 0), price(chat, 0, 1000)) if chat else (None, None)
+    input_rate = price(chat, 1000, 0) if chat else None
+    output_rate = price(chat, 0, 1000) if chat else None
+    for key, totals in tallies.items():
+        if chat is None or input_rate is None or output_rate is None:
+            totals.chat_model_cost_usd = None
+        elif key.model == chat.name:
+            # The chat model's own calls had the discount for cached prompts.
+            totals.chat_model_cost_usd = totals.cost_usd
+        else:
+            cost = totals.input_tokens * input_rate + totals.output_tokens * output_rate
+            totals.chat_model_cost_usd = cost / 1000
 
-    def reprice(model: str, cell: Totals) -> float | None:
-        if chat is None or reading is None or writing is None:
-            return None
-        if model == chat.name:  # Its own calls had the discount for cached prompts.
-            return cell.cost_usd
-        return (cell.input_tokens * reading + cell.output_tokens * writing) / 1000
 
-    return reprice
+def _group_by(
+    tallies: Mapping[_TallyKey, Totals], group_name: Callable[[_TallyKey], str]
+) -> list[Totals]:
+    """Sum up the tallies that have the same `group_name`, and return the dearest first."""
+    groups = defaultdict(list)
+    for key, totals in tallies.items():
+        groups[group_name(key)].append(totals)
+    sums = (_sum_totals(name, group) for name, group in groups.items())
+    return sorted(sums, key=lambda totals: (-totals.cost_usd, -totals.model_calls, totals.name))
 
 
-def _summed(name: str, cells: Iterable[Totals]) -> Totals:
+def _sum_totals(name: str, parts: Iterable[Totals]) -> Totals:
+    """Add up `parts`, and work out the success rate and the percentiles of their sum."""
     totals = Totals(name)
-    for cell in cells:
-        totals.add(cell)
+    for part in parts:
+        totals.add(part)
     totals.cost_usd = round(totals.cost_usd, 9)
     if totals.model_calls:
         totals.success_rate = 1 - totals.failed_calls / totals.model_calls
@@ -192,11 +244,15 @@ def _summed(name: str, cells: Iterable[Totals]) -> Totals:
     return totals
 
 
-def _every_day(busy: list[Totals]) -> list[Totals]:
-    found = {totals.name: totals for totals in busy}
-    if not found:
+def _fill_in_days(busy_days: list[Totals]) -> list[Totals]:
+    """Return totals for every day from the first of `busy_days` to today, in order."""
+    by_date = {date.fromisoformat(totals.name): totals for totals in busy_days}
+    if not by_date:
         return []
-    first = datetime.fromisoformat(min(found)).date()
-    last = max(datetime.fromisoformat(max(found)).date(), datetime.now(UTC).date())
-    names = ((first + timedelta(days=n)).isoformat() for n in range((last - first).days + 1))
-    return [found.get(name) or Totals(name) for name in names]
+    day = min(by_date)
+    last_day = max(*by_date, datetime.now(UTC).date())
+    every_day = []
+    while day <= last_day:
+        every_day.append(by_date.get(day) or Totals(day.isoformat()))
+        day += timedelta(days=1)
+    return every_day

@@ -1,4 +1,4 @@
-"""Putting a question to a person, within its time limit, and logging the answer."""
+"""Approval requests to a person, with their time limit and their entry in the audit log."""
 
 import asyncio
 
@@ -9,6 +9,8 @@ from subagents.core.events import ApprovalAnswered, ApprovalNeeded
 
 
 async def ask_person(context: BaseContext, request: ApprovalRequest) -> Verdict:
+    """Wait for a person's verdict on `request`, and log it however the wait ends."""
+    # This verdict stands if the run is cancelled during the wait.
     verdict = Verdict("stopped")
     context.emit(ApprovalNeeded(context.span, request))
     try:
@@ -23,7 +25,9 @@ async def ask_person(context: BaseContext, request: ApprovalRequest) -> Verdict:
 
 
 async def admin_agrees(context: BaseContext, tool: str, question: str, detail: str) -> bool:
-    """No rule can say yes in an admin's place."""
+    """Ask `question`, and tell whether an admin said yes. No rule can answer in their place."""
+    if context.approver is None:
+        return False
     request = ApprovalRequest(
         tool=tool,
         kind="call",
@@ -34,5 +38,5 @@ async def admin_agrees(context: BaseContext, tool: str, question: str, detail: s
         timeout=context.settings.approval_timeout,
         admins_only=True,
     )
-    verdict = await ask_person(context, request) if context.approver else None
-    return bool(verdict and verdict.allowed and verdict.by and verdict.by.is_admin)
+    verdict = await ask_person(context, request)
+    return verdict.allowed and verdict.by is not None and verdict.by.is_admin

@@ -1,4 +1,4 @@
-"""Writing and reading the audit log."""
+"""The audit log, which records changes of settings, approvals and other lasting actions."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ _MAX_DETAIL = 4000
 
 @dataclass(frozen=True, kw_only=True)
 class AuditEntry:
+    """One entry of the audit log, as it is shown."""
+
     time: datetime
     guild_id: str | None
     channel_id: str | None
@@ -40,6 +42,7 @@ class AuditEntry:
 def audit_row(
     context: BaseContext, action: str, detail: str, target: str | None = None
 ) -> AuditRow:
+    """Build the row that logs an action of the caller's, with its detail redacted."""
     from subagents.store.audit import AuditRow
 
     caller = context.caller
@@ -54,15 +57,15 @@ def audit_row(
         detail=shorten(context.redact(detail), _MAX_DETAIL),
         user_name=caller.name,
         by_user_name=caller.name,
-        names={one: context.names[one] for one in places if one and one in context.names},
+        names={place: context.names[place] for place in places if place and place in context.names},
     )
 
 
 async def record_approval(context: BaseContext, request: ApprovalRequest, verdict: Verdict) -> None:
     """Log how a request ended. Of a diff only the summary is kept, since the rest is code."""
-    what = request.summary if request.kind == "diff" else request.detail
+    subject = request.summary if request.kind == "diff" else request.detail
     database = await context.database.load()
-    row = audit_row(context, verdict.outcome, f"{request.tool}: {what}")
+    row = audit_row(context, verdict.outcome, f"{request.tool}: {subject}")
     row.by_user_id = verdict.by.user_id if verdict.by else None
     row.by_user_name = verdict.by.name if verdict.by else None
     try:
@@ -72,23 +75,25 @@ async def record_approval(context: BaseContext, request: ApprovalRequest, verdic
 
 
 async def read_audit(database: Database, guild_id: str | None, limit: int) -> list[AuditEntry]:
-    """The newest entries of one server, or with None of everything in the database."""
+    """Return the newest entries of one server, or of all servers if `guild_id` is None."""
     if not database.exists:
         return []
     await database.load()
     from subagents.store.audit import newest_entries
 
     columns = [item.name for item in fields(AuditEntry) if item.name not in ("time", "names")]
+    rows = await database.read(lambda session: newest_entries(session, guild_id, limit))
     return [
         AuditEntry(
             time=row.created_at,
             names=_names_in(row),
             **{name: getattr(row, name) for name in columns},
         )
-        for row in await database.read(lambda session: newest_entries(session, guild_id, limit))
+        for row in rows
     ]
 
 
 def _names_in(row: AuditRow) -> dict[str, str]:
+    """Return the names of the people and places in a row, by keys such as `user:ID`."""
     people = ((row.user_id, row.user_name), (row.by_user_id, row.by_user_name))
     return {f"user:{user_id}": name for user_id, name in people if name} | (row.names or {})

@@ -33,7 +33,7 @@ _POLL_SECONDS = 0.2
 
 
 class Budget:
-    """Reserves the most that a request can cost, and afterwards counts what it did cost.
+    """A limit that reserves the most a request can cost, and afterwards counts what it did cost.
 
     The rate limit is checked in the same transaction as the reservation.
     """
@@ -51,29 +51,29 @@ class Budget:
         self._caller = caller
         self.caps = tuple(caps)
         self._rate = rate
-        # As of the latest reservation, plus what this budget's calls have cost since.
+        # What was spent at the latest reservation, plus what this budget's calls have cost since.
         self._spent: dict[Cap, float] = {}
-        place = caller.guild_id or ("direct" if caller.channel_id else "terminal")
-        own = tuple(cap for cap in self.caps if cap.is_personal)
-        self._accounts = (
-            Account(place, tuple(cap for cap in self.caps if cap not in own)),
-            Account(f"{place}/{caller.user_id}", own, caller.guild_id, caller.user_id),
-        )
+        self._accounts = _accounts_of(caller, self.caps)
 
-    async def standings(self) -> list[BudgetBalance]:
+    async def balances(self) -> list[BudgetBalance]:
+        """Read how much of each cap is spent and reserved."""
         database = await self._database.load()
-        from subagents.admin.spending import standings
+        from subagents.admin.spending import balances
 
-        return await database.read(lambda session: standings(session, self._accounts))
+        return await database.read(lambda session: balances(session, self._accounts))
 
     def ceilings(self) -> dict[str, float]:
-        """The operator's caps. Every process reads a server's lower ones as they are by then."""
+        """Return the operator's caps in dollars, by the name of their setting.
+
+        A server's lower caps are left out, because every process reads those as they are by then.
+        """
         return {
             cap.setting: getattr(self._settings, cap.setting) if cap.lowered else cap.usd
             for cap in self.caps
         }
 
     def under(self, ceilings: Mapping[str, float]) -> Budget:
+        """Return a copy of this budget in which no cap is above `ceilings`."""
         caps = {cap.setting: cap for cap in self.caps}
         for setting, usd in ceilings.items():
             if setting not in caps or usd < caps[setting].usd:
@@ -85,15 +85,18 @@ class Budget:
 
     @asynccontextmanager
     async def hold(self, call: Call) -> AsyncIterator[None]:
+        """Reserve the most that `call` can cost, or raise LimitError. Charge it on leaving."""
         database = await self._database.load()
         from subagents.admin.spending import Reservation
 
-        most = call.max_cost_usd
-        if most is None:
-            most = self._assume(call, call.estimated_input_tokens + call.max_output_tokens)
+        max_cost = call.max_cost_usd
+        if max_cost is None:
+            max_cost = self._assumed_cost(
+                call, call.estimated_input_tokens + call.max_output_tokens
+            )
         lasts = timedelta(seconds=min(self._settings.model_timeout, 1e6) + _GRACE_SECONDS)
-        reservation = Reservation(os.urandom(8).hex(), self._accounts, most, lasts)
-        renewing = asyncio.create_task(self._renew(database, reservation))
+        reservation = Reservation(os.urandom(8).hex(), self._accounts, max_cost, lasts)
+        renewing = asyncio.create_task(self._keep_renewing(database, reservation))
         try:
             if self.caps or self._rate:
                 await self._reserve(database, reservation, call)
@@ -102,8 +105,11 @@ class Budget:
             renewing.cancel()
             await self._settle(database, reservation, call)
 
-    async def _renew(self, database: Database, reservation: Reservation) -> None:
-        """A reply may stream for longer than a killed process's reservation should last."""
+    async def _keep_renewing(self, database: Database, reservation: Reservation) -> None:
+        """Extend a reservation again and again until this task is cancelled.
+
+        A reply may stream for longer than a killed process's reservation should last.
+        """
         from subagents.admin.spending import renew
 
         while True:
@@ -112,44 +118,45 @@ class Budget:
                 await database.write(lambda session: renew(session, reservation))
 
     async def _reserve(self, database: Database, reservation: Reservation, call: Call) -> None:
+        """Make the reservation, waiting while other requests hold the room that it needs.
+
+        Raise LimitError if a cap is spent, the rate limit is reached or the database is down.
+        """
         from subagents.admin.spending import reserve
 
-        def check(session: Session) -> list[BudgetBalance]:
+        def admit_and_reserve(session: Session) -> list[BudgetBalance]:
             if self._rate:
                 self._rate.admit(session, call.span.root)
             return reserve(session, reservation)
 
         while True:
             try:
-                standings = await finish_even_if_cancelled(database.write(check))
+                balances = await finish_even_if_cancelled(database.write(admit_and_reserve))
             except LimitError:
                 raise
             except GoferError as error:
                 raise LimitError(f"The limits could not be checked. {error}") from error
-            self._spent = {standing.cap: standing.spent for standing in standings}
-            full = [one for one in standings if not one.fits(reservation.usd)]
-            if not full:
+            self._spent = {balance.cap: balance.spent for balance in balances}
+            if all(balance.fits(reservation.usd) for balance in balances):
                 return
-            # Last comes the cap that is the longest in resetting.
-            full.sort(key=lambda standing: standing.cap.period == "monthly")
-            spent = [one for one in full if not one.could_fit(reservation.usd)]
-            if spent:
-                raise LimitError(self._refusal(spent[-1], reservation.usd, call))
+            exhausted = [balance for balance in balances if not balance.could_fit(reservation.usd)]
+            if exhausted:
+                # The message names the cap that takes the longest to reset.
+                exhausted.sort(key=lambda balance: balance.cap.period == "monthly")
+                raise LimitError(self._refusal_message(exhausted[-1], reservation.usd, call))
             # Requests mostly cost far less than they reserve, so room is likely to come.
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _settle(self, database: Database, reservation: Reservation, call: Call) -> None:
+        """Replace the reservation by what the call cost, and warn of caps that are nearly spent."""
         from subagents.admin.spending import settle
 
-        cost = call.used.cost_usd
-        if cost is None:
-            cost = self._assume(call, call.used.tokens) if call.used.tokens else reservation.usd
-            if self.caps and not call.used.tokens and cost:
-                call.span.notice(f"{call.model} reported no tokens, so budgets count its maximum.")
-        for cap in self._spent if cost else ():
-            self._spent[cap] += cost
-            if self._spent[cap] >= WARN_AT * cap.usd:
-                call.span.notice(f"{cap} is over {WARN_AT:.0%} spent.")
+        cost = self._cost_to_charge(call, reservation)
+        if cost:
+            for cap in self._spent:
+                self._spent[cap] += cost
+                if self._spent[cap] >= WARN_AT * cap.usd:
+                    call.span.notice(f"{cap} is over {WARN_AT:.0%} spent.")
         try:
             await finish_even_if_cancelled(
                 database.write(lambda session: settle(session, reservation, cost))
@@ -157,13 +164,25 @@ class Budget:
         except GoferError as error:  # The answer is paid for, so it is not thrown away.
             call.span.notice(f"This call was not recorded. {error}")
 
-    def _assume(self, call: Call, tokens: int) -> float:
-        note = self._assumption(call)
+    def _cost_to_charge(self, call: Call, reservation: Reservation) -> float:
+        """Return the call's real cost, or else its tokens' assumed cost, or else its maximum."""
+        if call.used.cost_usd is not None:
+            return call.used.cost_usd
+        if call.used.tokens:
+            return self._assumed_cost(call, call.used.tokens)
+        if self.caps and reservation.usd:
+            call.span.notice(f"{call.model} reported no tokens, so budgets count its maximum.")
+        return reservation.usd
+
+    def _assumed_cost(self, call: Call, tokens: int) -> float:
+        """Price `tokens` at GOFER_ASSUMED_PRICE, with a notice if that is only the default."""
+        note = self._assumed_price_notice(call)
         if note:
             call.span.notice(note)
         return tokens * self._settings.assumed_price / 1e6
 
-    def _assumption(self, call: Call) -> str:
+    def _assumed_price_notice(self, call: Call) -> str:
+        """Return the notice that a model's price is assumed, or "" if none is needed."""
         settings = self._settings
         if call.max_cost_usd is not None or not self.caps or "assumed_price" in settings.given:
             return ""
@@ -172,34 +191,52 @@ class Budget:
             "per million tokens. Set GOFER_ASSUMED_PRICE to the real one (0 if it is free)."
         )
 
-    def _refusal(self, standing: BudgetBalance, needed: float, call: Call) -> str:
-        cap = standing.cap
+    def _refusal_message(self, balance: BudgetBalance, needed: float, call: Call) -> str:
+        """Explain that a cap has less than `needed` dollars left, and how to raise it."""
+        cap = balance.cap
+        left = max(cap.usd - balance.spent, 0)
         reset = "at 00:00 UTC" if cap.period == "daily" else "on the 1st (UTC)"
-        how = "/settings budget" if cap.lowered else f"GOFER_{cap.setting.upper()}"
-        fix = f"{how} raises it{' for a new run' if cap.inherited else ''}."
+        setting = "/settings budget" if cap.lowered else f"GOFER_{cap.setting.upper()}"
+        fix = f"{setting} raises it for a new run." if cap.inherited else f"{setting} raises it."
         return (
-            f"{cap} has {money(max(cap.usd - standing.spent, 0))} left, and this request could "
-            f"cost {money(needed)}. It resets {reset}; {fix} {self._assumption(call)}"
+            f"{cap} has {money(left)} left, and this request could cost {money(needed)}. "
+            f"It resets {reset}; {fix} {self._assumed_price_notice(call)}"
         ).strip()
 
 
+def _accounts_of(caller: Caller, caps: tuple[Cap, ...]) -> tuple[Account, Account]:
+    """Return the shared account of the caller's server, and the caller's own within it."""
+    if caller.guild_id:
+        place = caller.guild_id
+    elif caller.channel_id:
+        place = "direct"
+    else:
+        place = "terminal"
+    shared_caps = tuple(cap for cap in caps if not cap.is_personal)
+    personal_caps = tuple(cap for cap in caps if cap.is_personal)
+    return (
+        Account(place, shared_caps),
+        Account(f"{place}/{caller.user_id}", personal_caps, caller.guild_id, caller.user_id),
+    )
+
+
 def without_rate(limits: Iterable[Limit]) -> tuple[Limit, ...]:
-    """The limits for the parts of a job that was already counted as one run."""
+    """Return `limits` with no rate limit, for the parts of a job that was counted as one run."""
     return tuple(limit.without_rate() if isinstance(limit, Budget) else limit for limit in limits)
 
 
 def caps_of(limits: Iterable[Limit]) -> dict[str, float]:
-    """The budgets among `limits` as JSON, to go with a job to another process."""
+    """Return the caps of the budget among `limits` as JSON, to send with a job to a worker."""
     return next((limit.ceilings() for limit in limits if isinstance(limit, Budget)), {})
 
 
 def under_caps(limits: Iterable[Limit], caps: Mapping[str, float]) -> tuple[Limit, ...]:
-    """`limits`, with no budget above what `caps_of` gave where the job began."""
+    """Return `limits` with no cap above `caps`, which `caps_of` gave where the job began."""
     return tuple(limit.under(caps) if isinstance(limit, Budget) else limit for limit in limits)
 
 
 class RateLimit:
-    """Counts runs, not requests: a turn with five subagents and their retries is one."""
+    """A user's limit of runs a minute. A turn with five subagents and retries is one run."""
 
     def __init__(self, caller: Caller, runs_per_minute: int) -> None:
         self._caller = caller

@@ -5,11 +5,15 @@ from typing import Literal
 
 
 def money(usd: float) -> str:
-    return f"${usd:.4f}" if 0 < usd < 0.1 and usd != round(usd, 2) else f"${usd:,.2f}"
+    """Format dollars with two decimals, or with four for a small amount that needs them."""
+    needs_more_decimals = 0 < usd < 0.1 and usd != round(usd, 2)
+    return f"${usd:.4f}" if needs_more_decimals else f"${usd:,.2f}"
 
 
 @dataclass(frozen=True)
 class Cap:
+    """The most dollars that may be spent in a day or a month, by a server or by one user."""
+
     # The field of the settings that it stands for, such as `user_daily_budget`.
     setting: str
     usd: float
@@ -33,7 +37,7 @@ class Cap:
 
 @dataclass(frozen=True)
 class Account:
-    """A server, or a user within one."""
+    """A server, or a user within one, whose spending is counted against `caps`."""
 
     key: str
     caps: tuple[Cap, ...]
@@ -43,14 +47,17 @@ class Account:
 
 @dataclass(frozen=True)
 class BudgetBalance:
+    """The dollars that are spent and reserved in the current period of one cap."""
+
     cap: Cap
     spent: float
-    # Reserved by requests that are under way.
+    # The dollars reserved by requests that are under way.
     held: float
 
     def fits(self, usd: float) -> bool:
+        """Tell whether `usd` more can be reserved now."""
         return round(self.spent + self.held + usd, 9) <= self.cap.usd
 
     def could_fit(self, usd: float) -> bool:
-        """Whether `usd` may fit once the requests under way have been settled."""
+        """Tell whether `usd` may fit once the requests under way have been settled."""
         return round(self.spent + usd, 9) <= self.cap.usd

@@ -22,6 +22,8 @@ from subagents.store.database import Database
 
 @dataclass(frozen=True)
 class Policy:
+    """The permissions, limits and models that hold for one caller."""
+
     permissions: Permissions
     limits: tuple[Limit, ...]
     # The preferred model by errand or agent type.
@@ -31,6 +33,7 @@ class Policy:
 def policy_for(
     settings: Settings, database: Database, caller: Caller, rules: ServerRules
 ) -> Policy:
+    """Combine the operator's settings with a server's rules into the policy for `caller`."""
     permissions = operators_permissions(settings)
     for profile in rules.profiles(caller):
         permissions = permissions.narrowed(profile=profile)
@@ -43,12 +46,12 @@ def policy_for(
 
     rate = RateLimit(caller, settings.runs_per_minute) if applies("runs_per_minute") else None
     caps = (cap_of(name, settings, rules) for name in BUDGETS if applies(name))
-    return Policy(
-        permissions, (Budget(settings, database, caller, caps, rate),), _models(settings, rules)
-    )
+    budget = Budget(settings, database, caller, caps, rate)
+    return Policy(permissions, limits=(budget,), models=_preferred_models(settings, rules))
 
 
 def cap_of(setting: str, settings: Settings, rules: ServerRules) -> Cap:
+    """Return the cap for the budget `setting`: the operator's, or the server's if it is lower."""
     ceiling = getattr(settings, setting)
     chosen = rules.of_server(setting)
     if chosen is not None and chosen < ceiling:
@@ -57,7 +60,7 @@ def cap_of(setting: str, settings: Settings, rules: ServerRules) -> Cap:
 
 
 def model_choices(settings: Settings) -> list[str]:
-    """The models that a server may pick: those that the operator named, and the defaults."""
+    """Return the models that a server may pick: those the operator named, and the defaults."""
     usable = providers(settings)
     names = []
     for text in (*settings.allowed_models, *settings.models.values()):
@@ -69,7 +72,8 @@ def model_choices(settings: Settings) -> list[str]:
     return list(dict.fromkeys(str(name) for name in names if name.provider in usable))
 
 
-def _models(settings: Settings, rules: ServerRules) -> Mapping[str, str]:
+def _preferred_models(settings: Settings, rules: ServerRules) -> Mapping[str, str]:
+    """Return the model for each task: the server's choice if allowed, else the operator's."""
     chosen = rules.models
     if not chosen:
         return settings.models
@@ -78,22 +82,22 @@ def _models(settings: Settings, rules: ServerRules) -> Mapping[str, str]:
 
 
 async def may_approve(database: Database, approver: Caller, requester: Caller) -> bool:
-    """Whether `approver` may allow or deny what `requester`'s run asks to do."""
+    """Tell whether `approver` may allow or deny what `requester`'s run asks to do."""
     if approver.guild_id != requester.guild_id:
         return False
-    is_own = approver.user_id == requester.user_id
+    is_own_run = approver.user_id == requester.user_id
     if requester.guild_id is None:
-        return is_own
+        return is_own_run
     if approver.is_admin:
         return True
     approvers = (await load_rules(database, requester.guild_id)).of_server("approvers")
     if approvers is None:
-        return is_own
+        return is_own_run
     return approvers in (f"role:{role_id}" for role_id in approver.role_ids)
 
 
 def operators_permissions(settings: Settings) -> Permissions:
-    """The most that anyone may do."""
+    """Return the permissions that the operator's settings give, which nobody can exceed."""
     return Permissions(
         settings.profile,
         allow=parse_rules(settings.allow),

@@ -1,4 +1,4 @@
-"""Reserving, spending and counting runs. Each function is a part of one transaction."""
+"""The database side of budgets and the rate limit. Each function runs within a transaction."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ MINUTE = timedelta(minutes=1)
 
 @dataclass(frozen=True)
 class Reservation:
+    """Dollars set aside in `accounts` for one request. It expires after `lasts` unless renewed."""
+
     id: str
     accounts: Sequence[Account]
     usd: float
@@ -38,9 +40,9 @@ _CHARGE = (
     .values(usd=SpendingRow.usd + bindparam("cost"))
 )
 _RESERVE = insert(ReservationRow)
-_START = insert(StartRow)
+_ADD_START = insert(StartRow)
 _DROP_OLD_STARTS = delete(StartRow).where(StartRow.created_at <= bindparam("since"))
-_STARTS = select(
+_COUNT_STARTS = select(
     func.count(), func.min(StartRow.created_at), func.count().filter(StartRow.id == bindparam("id"))
 ).where(
     StartRow.guild_id.is_not_distinct_from(bindparam("guild_id")),
@@ -48,73 +50,78 @@ _STARTS = select(
 )
 
 
-def standings(session: Session, accounts: Sequence[Account]) -> list[BudgetBalance]:
-    """How each cap of `accounts` stands."""
+def balances(session: Session, accounts: Sequence[Account]) -> list[BudgetBalance]:
+    """Return what is spent and reserved of each cap of `accounts`."""
     moment = now()
-    starts = {"daily": moment.date(), "monthly": moment.date().replace(day=1)}
+    first_days = {"daily": moment.date(), "monthly": moment.date().replace(day=1)}
     keys = {"accounts": [account.key for account in accounts]}
-    spent = session.connection().execute(_SPENT, keys | {"since": starts["monthly"]}).all()
-    held = session.connection().execute(_HELD, keys | {"now": moment}).all()
-    return [
-        BudgetBalance(
-            cap,
-            spent=sum(
-                usd for key, day, usd in spent if key == one.key and day >= starts[cap.period]
-            ),
-            held=sum(usd for key, usd in held if key == one.key),
-        )
-        for one in accounts
-        for cap in one.caps
-    ]
+    connection = session.connection()
+    spendings = connection.execute(_SPENT, keys | {"since": first_days["monthly"]}).all()
+    reservations = connection.execute(_HELD, keys | {"now": moment}).all()
+    cap_balances = []
+    for account in accounts:
+        held = sum(usd for key, usd in reservations if key == account.key)
+        for cap in account.caps:
+            since = first_days[cap.period]
+            spent = sum(usd for key, day, usd in spendings if key == account.key and day >= since)
+            cap_balances.append(BudgetBalance(cap, spent=spent, held=held))
+    return cap_balances
 
 
-def reserve(session: Session, wanted: Reservation) -> list[BudgetBalance]:
-    """Make the reservation if every cap has room for it. Gives how the caps stood before."""
-    before = standings(session, wanted.accounts)
-    if all(standing.fits(wanted.usd) for standing in before):
-        shared = {"id": wanted.id, "usd": wanted.usd, "expires_at": now() + wanted.lasts}
-        rows = [shared | _identity(account) for account in wanted.accounts]
+def reserve(session: Session, reservation: Reservation) -> list[BudgetBalance]:
+    """Make the reservation if every cap has room for it. Return the balances from before."""
+    before = balances(session, reservation.accounts)
+    if all(balance.fits(reservation.usd) for balance in before):
+        shared = {
+            "id": reservation.id,
+            "usd": reservation.usd,
+            "expires_at": now() + reservation.lasts,
+        }
+        rows = [shared | _account_columns(account) for account in reservation.accounts]
         session.connection().execute(_RESERVE, rows)
     return before
 
 
 def renew(session: Session, reservation: Reservation) -> None:
+    """Restart the time after which `reservation` expires."""
     rows = update(ReservationRow).filter_by(id=reservation.id)
     session.execute(rows.values(expires_at=now() + reservation.lasts))
 
 
 def settle(session: Session, reservation: Reservation, cost: float) -> None:
-    """Put `cost` in the reservation's place."""
+    """Release the reservation, and any that have expired, and charge `cost` to its accounts."""
     today = now().date()
-    session.connection().execute(_RELEASE, {"id": reservation.id, "now": now()})
-    for account in reservation.accounts if cost else ():
-        charged = session.connection().execute(
-            _CHARGE, {"key": account.key, "today": today, "cost": cost}
-        )
+    connection = session.connection()
+    connection.execute(_RELEASE, {"id": reservation.id, "now": now()})
+    if not cost:
+        return
+    for account in reservation.accounts:
+        charged = connection.execute(_CHARGE, {"key": account.key, "today": today, "cost": cost})
         if not charged.rowcount:
-            session.connection().execute(
-                delete(SpendingRow).where(SpendingRow.day < today.replace(day=1))
-            )
-            session.connection().execute(
-                insert(SpendingRow), _identity(account) | {"day": today, "usd": cost}
-            )
+            # The account's first charge of the day also clears away earlier months.
+            connection.execute(delete(SpendingRow).where(SpendingRow.day < today.replace(day=1)))
+            row = _account_columns(account) | {"day": today, "usd": cost}
+            connection.execute(insert(SpendingRow), row)
 
 
 def admit(
     session: Session, run_id: str, guild_id: str | None, user_id: str, allowed: int
 ) -> float | None:
-    """Count a run, or give the seconds until its user may start another."""
+    """Count a run towards its user's limit of `allowed` runs a minute.
+
+    Return None if the run may go ahead, or else the seconds until the user may start another.
+    """
     since = now() - MINUTE
     start = {"id": run_id, "guild_id": guild_id, "user_id": user_id}
     session.connection().execute(_DROP_OLD_STARTS, {"since": since})
-    started, first, is_counted = session.connection().execute(_STARTS, start).one()
+    start_count, oldest_start, is_counted = session.connection().execute(_COUNT_STARTS, start).one()
     if is_counted:
         return None
-    if started >= allowed:
-        return (first - since).total_seconds()
-    session.connection().execute(_START, start)
+    if start_count >= allowed:
+        return (oldest_start - since).total_seconds()
+    session.connection().execute(_ADD_START, start)
     return None
 
 
-def _identity(account: Account) -> dict[str, str | None]:
+def _account_columns(account: Account) -> dict[str, str | None]:
     return {"account": account.key, "guild_id": account.guild_id, "user_id": account.user_id}

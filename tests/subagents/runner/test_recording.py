@@ -110,7 +110,7 @@ async def test_a_reply_that_breaks_off_is_charged_by_estimate(each_model, new_co
     total = (await usage_report(context, 1, guild_id="10")).total
     assert (total.failed_calls, total.input_tokens > 0) == (2, True)
     assert total.output_tokens > (500 if chats else 0)
-    spent = {standing.spent for standing in await context.limits[0].standings()}
+    spent = {balance.spent for balance in await context.limits[0].balances()}
     assert total.cost_usd > 0
     assert [*spent] == [pytest.approx(total.cost_usd)]
 
