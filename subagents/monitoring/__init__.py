@@ -1,1 +1,1 @@
-"""What Gofer tells of itself: traces, log records, telemetry and signs of life."""
+"""Gofer's reports on itself: traces, log records, telemetry and signs of life."""

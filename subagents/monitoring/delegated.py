@@ -8,11 +8,13 @@ from typing import Any
 
 @dataclass(frozen=True)
 class TracedAgent:
+    """What one subagent did."""
+
     name: str
     label: str
     ending: str
     seconds: float
-    # These two include the work of those below it.
+    # These two fields include the work of the subagents that it started.
     tool_calls: int
     files_touched: list[str]
     context_share: float | None
@@ -20,6 +22,8 @@ class TracedAgent:
 
 @dataclass(frozen=True)
 class Delegated:
+    """What each subagent of a run did, and the totals over all of them."""
+
     subagents: list[TracedAgent]
     completed: int
     tool_calls: int
@@ -29,18 +33,8 @@ class Delegated:
 
 
 def delegated_in(events: Sequence[dict[str, Any]]) -> Delegated | None:
-    """None if no subagent ran. An older trace has no parents, and no shares of a context."""
-    by_span: dict[str, list[dict[str, Any]]] = {}
-    of_agents = []
-    for event in events:
-        span = event["span"]
-        parent = event.get("parent", "")
-        if parent in by_span:
-            by_span[span] = by_span[parent]
-        elif event["event"] == "AgentQueued" and event["depth"]:
-            of_agents.append(by_span.setdefault(span, []))
-        by_span.get(span, []).append(event)
-    agents = list(map(_agent, of_agents))
+    """Summarise the subagents in a trace's events, or return None if none ran."""
+    agents = [_summarise_agent(group) for group in _group_by_subagent(events)]
     if not agents:
         return None
     touched = [set(agent.files_touched) for agent in agents]
@@ -54,17 +48,40 @@ def delegated_in(events: Sequence[dict[str, Any]]) -> Delegated | None:
     )
 
 
-def _agent(events: list[dict[str, Any]]) -> TracedAgent:
+def _group_by_subagent(events: Sequence[dict[str, Any]]) -> list[list[dict[str, Any]]]:
+    """Return the events of each outermost subagent, with those of the steps inside it."""
+    groups = []
+    group_by_span: dict[str, list[dict[str, Any]]] = {}
+    for event in events:
+        span = event["span"]
+        # An older trace has no parents.
+        parent = event.get("parent", "")
+        if parent in group_by_span:
+            group_by_span[span] = group_by_span[parent]
+        elif event["event"] == "AgentQueued" and event["depth"]:
+            groups.append(group_by_span.setdefault(span, []))
+        if span in group_by_span:
+            group_by_span[span].append(event)
+    return groups
+
+
+def _summarise_agent(events: list[dict[str, Any]]) -> TracedAgent:
+    """Summarise one subagent from its events, the first of which is its own."""
     first = events[0]
-    own = [event for event in events if event["span"] == first["span"]]
-    answered = [event for event in own if event["event"] == "ModelCalled" and not event["error"]]
-    last = next((event for event in own if event["event"] == "Finished"), own[-1])
+    own_events = [event for event in events if event["span"] == first["span"]]
+    answers = [
+        event for event in own_events if event["event"] == "ModelCalled" and not event["error"]
+    ]
+    last = next((event for event in own_events if event["event"] == "Finished"), own_events[-1])
     return TracedAgent(
         first["name"],
         first["label"],
         ending=last.get("ending", "stopped"),
         seconds=round(last["at"] - first["at"], 3),
         tool_calls=sum(event["event"] == "ToolFinished" for event in events),
-        files_touched=sorted({it["path"] for it in events if it["event"] == "FileTouched"}),
-        context_share=answered[-1].get("context_share") if answered else None,
+        files_touched=sorted(
+            {event["path"] for event in events if event["event"] == "FileTouched"}
+        ),
+        # An older trace has no shares of a context.
+        context_share=answers[-1].get("context_share") if answers else None,
     )

@@ -1,4 +1,4 @@
-"""What an operator learns of every run: a line in the log, and spans if they collect them."""
+"""What an operator gets for every run: a line in the log, and telemetry if it is set up."""
 
 import asyncio
 import logging
@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 
 
 async def load_telemetry() -> None:
+    """Import the telemetry module in a thread. Raise UsageError if its extra is missing."""
     try:
         await asyncio.to_thread(import_module, "subagents.monitoring.telemetry")
     except ImportError:
@@ -23,6 +24,7 @@ async def load_telemetry() -> None:
 
 
 def log_run(caller: Caller, event: Event) -> None:
+    """Write one log record when a whole run ends, and ignore every other event."""
     span = event.span
     if isinstance(event, Finished) and span.parent is None:
         facts = {

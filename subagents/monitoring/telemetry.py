@@ -21,7 +21,10 @@ _EXPORT_SECONDS = 3
 
 
 class Telemetry:
-    """Its provider is not the global one, so no library can add prompts to what is sent."""
+    """An event listener that exports spans to an OTLP collector.
+
+    Its tracer provider is not the global one, so no library can add prompts to what is sent.
+    """
 
     def __init__(self, endpoint: str) -> None:
         address = endpoint.rstrip("/").removesuffix("/v1/traces")
@@ -33,46 +36,59 @@ class Telemetry:
         self._spans: WeakKeyDictionary[Span, trace.Span] = WeakKeyDictionary()
 
     def __call__(self, caller: Caller, event: Event) -> None:
+        """Start or end a step's span, or export a model call or a tool call that has ended."""
         step = event.span
         if isinstance(event, Started):
-            whose = {"gofer.guild_id": caller.guild_id, "gofer.user_id": caller.user_id}
-            facts = whose | {"gofer.trace": step.root.id}
-            self._spans[step] = self._start(step.name, step.parent, facts)
-        elif isinstance(event, Finished) and (span := self._spans.get(step)):
-            span.set_attribute("gofer.ending", event.ending)
-            _end(span, failed=event.ending == "error")
-        elif isinstance(event, ModelCalled):
-            used = {
-                "gen_ai.operation.name": "chat",
-                "gen_ai.request.model": event.model,
-                "gen_ai.usage.input_tokens": event.usage.input_tokens,
-                "gen_ai.usage.output_tokens": event.usage.output_tokens,
-                "gofer.cost_usd": event.usage.cost_usd,
-                "gofer.cached": event.usage.cached,
+            attributes = {
+                "gofer.guild_id": caller.guild_id,
+                "gofer.user_id": caller.user_id,
+                "gofer.trace": step.root.id,
             }
-            span = self._start(f"chat {event.model}", step, used, event.seconds)
-            _end(span, failed=bool(event.error))
+            self._spans[step] = self._start_span(step.name, step.parent, attributes)
+        elif isinstance(event, Finished):
+            span = self._spans.get(step)
+            if span:
+                span.set_attribute("gofer.ending", event.ending)
+                _end_span(span, failed=event.ending == "error")
+        elif isinstance(event, ModelCalled):
+            self._export_model_call(event)
         elif isinstance(event, ToolFinished):
-            tool = {"gen_ai.tool.name": event.tool, "gofer.status": event.status}
-            span = self._start(f"execute_tool {event.tool}", step, tool, event.seconds)
-            _end(span, failed=event.status == "error")
+            self._export_tool_call(event)
 
     async def aclose(self) -> None:
         await asyncio.to_thread(self._provider.shutdown)
 
-    def _start(
-        self, name: str, parent: Span | None, facts: dict[str, Any], seconds_ago: float = 0
+    def _export_model_call(self, event: ModelCalled) -> None:
+        attributes = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.request.model": event.model,
+            "gen_ai.usage.input_tokens": event.usage.input_tokens,
+            "gen_ai.usage.output_tokens": event.usage.output_tokens,
+            "gofer.cost_usd": event.usage.cost_usd,
+            "gofer.cached": event.usage.cached,
+        }
+        span = self._start_span(f"chat {event.model}", event.span, attributes, event.seconds)
+        _end_span(span, failed=bool(event.error))
+
+    def _export_tool_call(self, event: ToolFinished) -> None:
+        attributes = {"gen_ai.tool.name": event.tool, "gofer.status": event.status}
+        span = self._start_span(f"execute_tool {event.tool}", event.span, attributes, event.seconds)
+        _end_span(span, failed=event.status == "error")
+
+    def _start_span(
+        self, name: str, parent: Span | None, attributes: dict[str, Any], seconds_ago: float = 0
     ) -> trace.Span:
-        above = self._spans.get(parent) if parent else None
+        """Start a span inside the span of the step `parent`, dated `seconds_ago` back."""
+        parent_span = self._spans.get(parent) if parent else None
         return self._tracer.start_span(
             name,
-            trace.set_span_in_context(above) if above else Context(),
-            attributes={key: value for key, value in facts.items() if value is not None},
+            trace.set_span_in_context(parent_span) if parent_span else Context(),
+            attributes={key: value for key, value in attributes.items() if value is not None},
             start_time=time.time_ns() - int(seconds_ago * 1e9),
         )
 
 
-def _end(span: trace.Span, *, failed: bool) -> None:
+def _end_span(span: trace.Span, *, failed: bool) -> None:
     if failed:
         span.set_status(trace.StatusCode.ERROR)
     span.end()

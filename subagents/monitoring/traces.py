@@ -1,4 +1,4 @@
-"""Keeping the events of a run, and reading them for `gofer trace`."""
+"""Traces: the stored events of a run, as `gofer trace` shows them."""
 
 import asyncio
 import logging
@@ -25,6 +25,8 @@ LAST = "last"
 
 @dataclass(frozen=True)
 class TracedRun:
+    """The summary of one stored trace."""
+
     id: str
     created_at: datetime
     name: str
@@ -36,12 +38,14 @@ class TracedRun:
 
 @dataclass(frozen=True)
 class FullTrace(TracedRun):
+    """A stored trace with its events, and a summary of its subagents if any ran."""
+
     events: list[dict[str, Any]]
     delegation: Delegated | None
 
 
 async def recent_traces(context: BaseContext, prefix: str = "", most: int = 20) -> list[TracedRun]:
-    """The newest first."""
+    """Return up to `most` traces whose id starts with `prefix`, the newest first."""
     if not context.database.exists:
         return []
     database = await context.database.load()
@@ -52,29 +56,34 @@ async def recent_traces(context: BaseContext, prefix: str = "", most: int = 20) 
 
 
 async def open_trace(context: BaseContext, wanted: str) -> FullTrace:
-    """The trace whose id starts with `wanted`, or the newest one for `last`."""
+    """Return the trace whose id starts with `wanted`, or the newest one for `last`."""
     wanted = wanted.strip().lower()
-    found = await recent_traces(context, *(("", 1) if wanted == LAST else (wanted, 2)))
-    if found[1:]:
+    if wanted == LAST:
+        matches = await recent_traces(context, most=1)
+    else:
+        matches = await recent_traces(context, prefix=wanted, most=2)
+    if len(matches) > 1:
         raise UsageError(f"Several traces start with {wanted}. Give more of the id.")
-    if found:
+    if matches:
         from subagents.store.traces import TraceRow
 
+        run = matches[0]
         database = await context.database.load()
-        row = await database.read(lambda session: session.get(TraceRow, found[0].id))
+        row = await database.read(lambda session: session.get(TraceRow, run.id))
         if row:
-            return FullTrace(
-                **vars(found[0]), events=row.events, delegation=delegated_in(row.events)
-            )
+            return FullTrace(**vars(run), events=row.events, delegation=delegated_in(row.events))
     raise GoferError(
-        f"There is no trace {shorten(wanted, 40)}. They are kept for "
+        f"There is no trace {shorten(wanted, 40)}. Traces are kept for "
         f"{context.settings.trace_days:g} days; gofer trace lists them."
     )
 
 
 @asynccontextmanager
 async def traced(context: C) -> AsyncIterator[C]:
-    """For a run's outermost step: listen to it, and store it if a model had a part in it."""
+    """Yield a context whose events are stored as a trace at the end, if a model was called.
+
+    Inside a run that has already started, the context is yielded unchanged.
+    """
     if context.current:
         yield context
         return
@@ -88,23 +97,24 @@ async def traced(context: C) -> AsyncIterator[C]:
         yield context.listening(keep)
     finally:
         if any(isinstance(event, ModelCalled) for _, event in events):
-            # A copy, since a request that others have joined can outlive this run.
-            await finish_even_if_cancelled(_save(context, [*events]))
+            # The list is copied, since a request that others have joined can outlive this run.
+            await finish_even_if_cancelled(_save_trace(context, [*events]))
 
 
-async def _save(context: BaseContext, events: list[tuple[float, Event]]) -> None:
+async def _save_trace(context: BaseContext, events: list[tuple[float, Event]]) -> None:
+    """Redact and store a run's events, each with its offset in seconds. A failure is logged."""
     database = await context.database.load()
     from subagents.store.traces import save_trace
 
-    seconds, last = events[-1]
-    root = last.span.root
-    entries = [_entry(at, event) for at, event in events]
+    seconds, last_event = events[-1]
+    root = last_event.span.root
+    entries = [_event_as_json(offset, event) for offset, event in events]
     row = {
         "id": root.id,
         "guild_id": context.caller.guild_id,
         "user_id": context.caller.user_id,
         "name": root.name,
-        "ending": last.ending if isinstance(last, Finished) else "stopped",
+        "ending": last_event.ending if isinstance(last_event, Finished) else "stopped",
         "seconds": seconds,
         "cost_usd": root.usage.cost_usd,
         "events": await asyncio.to_thread(context.redact.deep, entries),
@@ -115,18 +125,19 @@ async def _save(context: BaseContext, events: list[tuple[float, Event]]) -> None
         log.warning("The trace was not saved. %s", error)
 
 
-def _entry(at: float, event: Event) -> dict[str, Any]:
+def _event_as_json(offset: float, event: Event) -> dict[str, Any]:
+    """Return an event as it is stored. `offset` is the seconds since its run started."""
     span = event.span
-    return {
+    entry = {
         "event": type(event).__name__,
-        "at": round(at, 3),
+        "at": round(offset, 3),
         "span": span.id,
-        "parent": span.parent and span.parent.id,
-        "depth": sum(1 for _ in span.lineage()) - 1,
+        "parent": span.parent.id if span.parent else None,
+        "depth": len(list(span.lineage())) - 1,
         "name": span.name,
         "label": span.label,
-    } | {
-        item.name: to_json(getattr(event, item.name))
-        for item in fields(event)
-        if item.name != "span" and item.metadata.get("json", True)
     }
+    for field in fields(event):
+        if field.name != "span" and field.metadata.get("json", True):
+            entry[field.name] = to_json(getattr(event, field.name))
+    return entry
