@@ -1,4 +1,5 @@
-"""The one door to forges. `hosts` tells which one has a repository, and `lookups` opens it.
+"""Access to forges, such as GitHub and Gitea.
 
-A further kind of forge is a folder with a `Forge`, named in those two modules.
+`hosts` tells which forge has a repository, and `lookups` opens it. A further kind of forge is a
+folder with a `Forge`, named in those two modules.
 """

@@ -1,4 +1,4 @@
-"""Since which commit a branch has been red."""
+"""The search for the commit since which a branch's checks have been failing."""
 
 from dataclasses import dataclass, field
 
@@ -10,11 +10,13 @@ _MOST_COMMITS = 20
 
 @dataclass(frozen=True)
 class Breakage:
+    """The commits that may have turned a branch red, and the last green one before them."""
+
     # The first red commit, then the unchecked ones before it. One of them broke the branch.
     suspects: tuple[BranchCommit, ...]
     # None if no commit within reach was green, so that the cause may be older.
     last_green: str | None
-    # By a bisect, and not only by the forge's checks.
+    # Whether a bisect has confirmed it, and not only the forge's checks.
     is_proven: bool = field(default=False, metadata={"json": False})
 
     @property
@@ -31,27 +33,30 @@ class Breakage:
 async def breakage_of(
     forge: Forge, history: list[BranchCommit], branch: str | None = None
 ) -> Breakage:
-    """`history` starts with a red commit. With a `branch`, only pushes to that one count.
+    """Walk back through `history`, which starts with a red commit, to where the failure began.
 
-    A commit is green only if it ran what fails, which a filter on paths may have skipped.
+    With a `branch`, only the checks of pushes to that branch count. A commit is green only if it
+    ran the checks that fail, which a filter on paths may have skipped.
     """
     suspects = history[:1]
-    first = await forge.checks(history[0].sha, branch)
-    failing = set(first.failing if first else ())
-    # What holds if no earlier commit ever ran the failing checks, so that they are new.
-    if_new: Breakage | None = None
+    newest_checks = await forge.checks(history[0].sha, branch)
+    failing = set(newest_checks.failing if newest_checks else ())
+    # This is the answer if no earlier commit ever ran the failing checks, because they are new.
+    if_checks_are_new: Breakage | None = None
     for commit in history[1:_MOST_COMMITS]:
         checks = await forge.checks(commit.sha, branch)
         if checks and checks.state == "passing":
+            breakage = Breakage(tuple(suspects), last_green=commit.sha)
             if not failing or failing.intersection(checks.passing):
-                return Breakage(tuple(suspects), commit.sha)
-            if_new = if_new or Breakage(tuple(suspects), commit.sha)
-        if not (checks and checks.failing):
-            suspects = [*suspects, commit]
-        elif if_new and failing.isdisjoint(checks.failing):
-            break  # That is an older failure, which has been mended since.
+                return breakage
+            if if_checks_are_new is None:
+                if_checks_are_new = breakage
+        if checks is None or not checks.failing:
+            suspects.append(commit)
+        elif if_checks_are_new and failing.isdisjoint(checks.failing):
+            break  # That is an older failure, which has been fixed since.
         else:
             suspects = [commit]
             failing = set(checks.failing)
-            if_new = None
-    return if_new or Breakage(tuple(suspects), None)
+            if_checks_are_new = None
+    return if_checks_are_new or Breakage(tuple(suspects), last_green=None)

@@ -1,13 +1,13 @@
-"""What a forge tells, in words that belong to none of them."""
+"""A forge's pull requests, checks, issues and comments, in one form for every forge."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from subagents.base.errors import GoferError
 
-# One that is `waiting` does not go on until a person approves it.
+# A check that is `waiting` does not go on until a person approves it.
 CheckState = Literal["failing", "running", "waiting", "cancelled", "passing"]
 Stance = Literal["asked", "approves", "objects", "withdrawn"]
 # What a forge itself says of a merge. It is `behind` if the head lacks commits of its base.
@@ -18,6 +18,8 @@ _HIDDEN = {"json": False}
 
 
 class ForgeError(GoferError):
+    """A request to a forge failed. `status` is the HTTP status, if the forge answered."""
+
     def __init__(self, reason: str, status: int | None = None) -> None:
         super().__init__(reason)
         self.status = status
@@ -25,6 +27,8 @@ class ForgeError(GoferError):
 
 @dataclass(frozen=True)
 class Size:
+    """How much a pull request changes."""
+
     files: int
     additions: int
     deletions: int
@@ -32,6 +36,8 @@ class Size:
 
 @dataclass(frozen=True, kw_only=True)
 class PullRequest:
+    """A pull request. Only its number, address, draft state and base appear in JSON results."""
+
     number: int
     url: str
     draft: bool
@@ -48,11 +54,11 @@ class PullRequest:
     updated_at: datetime = field(metadata=_HIDDEN)
     # Accounts and teams, as far as a list of pull requests tells. `Forge.review_verdicts` is exact.
     asked: tuple[str, ...] = field(metadata=_HIDDEN)
-    # None in a list, or while the forge works them out.
+    # These two are None in a list of pull requests, or while the forge works them out.
     size: Size | None = field(metadata=_HIDDEN)
     conflicts: bool | None = field(metadata=_HIDDEN)
     is_merged: bool = field(default=False, metadata=_HIDDEN)
-    # Only `Forge.pull` tells it.
+    # Only `Forge.pull` fills this in.
     merge_state: MergeState = field(default="undecided", metadata=_HIDDEN)
 
 
@@ -86,8 +92,10 @@ class ReviewVerdict:
 
 @dataclass(frozen=True)
 class CommitCheck:
+    """One check run or commit status on a commit."""
+
     name: str
-    # None for one that was skipped, which says nothing about the commit.
+    # None for a check that was skipped, which says nothing about the commit.
     state: CheckState | None
     # What the check itself reported.
     report: str = ""
@@ -112,21 +120,27 @@ class CommitCheck:
 
 @dataclass(frozen=True)
 class Checks:
+    """The summary of a commit's checks: the worst state, and the names that fail and pass."""
+
     state: CheckState
     failing: tuple[str, ...]
     reports: str = field(metadata=_HIDDEN)
     passing: tuple[str, ...] = field(default=(), metadata=_HIDDEN)
 
 
-def summed_up(every: Sequence[CommitCheck], branch: str | None = None) -> Checks | None:
+def summed_up(all_checks: Sequence[CommitCheck], branch: str | None = None) -> Checks | None:
     """Sum up the checks that count for `branch`. Return None if there is none."""
-    checks = [check for check in every if check.counts_for(branch)]
-    states = {check.state for check in checks}
-    state = next((state for state in _WORST_FIRST if state in states), None)
+    checks = [check for check in all_checks if check.counts_for(branch)]
+    states = [check.state for check in checks if check.state]
+    if not states:
+        return None
     failing = [check for check in checks if check.state == "failing"]
-    reports = "\n\n".join(f"{check.name}: {check.report}" for check in failing if check.report)
-    passing = tuple(check.name for check in checks if check.state == "passing")
-    return state and Checks(state, tuple(check.name for check in failing), reports, passing)
+    return Checks(
+        state=min(states, key=_WORST_FIRST.index),
+        failing=tuple(check.name for check in failing),
+        reports="\n\n".join(f"{check.name}: {check.report}" for check in failing if check.report),
+        passing=tuple(check.name for check in checks if check.state == "passing"),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,20 +151,30 @@ class BranchCommit:
     subject: str
     author: str
     email: str = field(metadata=_HIDDEN)
-    # The author's, if the forge knows their email.
+    # The author's account, if the forge knows their email.
     account: str | None
     url: str
     parent: str | None = field(metadata=_HIDDEN)
 
 
+class FailedStep(NamedTuple):
+    """A step of a CI job, with the ISO times of its start and end where the forge gives them."""
+
+    name: str
+    started: str | None
+    completed: str | None
+
+
 @dataclass(frozen=True)
 class CiJob:
+    """One job of a workflow's run."""
+
     id: int
     name: str
     sha: str
     has_failed: bool
-    # The first step that failed, with its start and end.
-    step: tuple[str, str | None, str | None] | None
+    # The first step that failed.
+    step: FailedStep | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -168,6 +192,8 @@ class Issue:
 
 @dataclass(frozen=True, kw_only=True)
 class Comment:
+    """A comment on an issue or a pull request, or a review."""
+
     url: str
     author: str
     body: str
@@ -178,7 +204,9 @@ class Comment:
 
 @dataclass(frozen=True)
 class LineComment:
+    """A comment to post on one line of a pull request."""
+
     path: str
-    # In the file as the pull request leaves it.
+    # The line's number in the file as the pull request leaves it.
     line: int
     body: str

@@ -1,4 +1,4 @@
-"""What Gofer asks of a forge about one repository. Every failure is a `ForgeError`."""
+"""The interface that every kind of forge implements."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -19,23 +19,28 @@ from subagents.forges.pages import RunPage
 
 
 class Forge(Protocol):
+    """One repository on a forge. Every failure is a `ForgeError`."""
+
     @property
     def name(self) -> str:
-        """For a sentence, such as `GitHub`."""
+        """Return the forge's name for use in a sentence, such as `GitHub`."""
 
     async def account(self) -> str | None:
-        """Whose token it is, if the token may tell."""
+        """Return the login of the token's owner, or None if the token may not read it."""
 
     async def pulls(self) -> list[PullRequest]:
-        """The open ones, newest first."""
+        """Return the open pull requests, newest first."""
 
     async def pull(self, number: int) -> PullRequest: ...
 
     async def pull_of(self, sha: str) -> int | None:
-        """The number of the one that brought a commit."""
+        """Return the number of the pull request that brought a commit, if there is one."""
 
     async def review_verdicts(self, pull: PullRequest) -> list[ReviewVerdict]:
-        """Oldest first, so a reviewer's last one holds."""
+        """Return a pull request's reviews and review requests, oldest first.
+
+        A reviewer's last entry is the one that holds.
+        """
 
     async def protection(self, branch: str) -> Protection | None:
         """Return what a merge into the branch requires, or None if it is unprotected."""
@@ -44,10 +49,13 @@ class Forge(Protocol):
         """Return the newest run of each of a commit's checks, whatever started it."""
 
     async def checks(self, sha: str, branch: str | None = None) -> Checks | None:
-        """Sum up those that count: see `CommitCheck.counts_for`."""
+        """Sum up the checks of a commit that its arrival on `branch` started, if it has any.
+
+        With no branch, the checks of any push of the commit count, and those of its pull request.
+        """
 
     async def history(self, start: str) -> list[BranchCommit]:
-        """The last few first parents of a branch or commit, newest first."""
+        """Return the last few first-parent commits of a branch or commit, newest first."""
 
     async def jobs_of_commit(self, sha: str, branch: str | None = None) -> list[CiJob]:
         """Return the jobs of the runs that count, as for `checks`."""
@@ -57,24 +65,26 @@ class Forge(Protocol):
     async def job_log(self, job: CiJob) -> bytes: ...
 
     async def issues(self) -> list[Issue]:
-        """The latest ones, open or closed, without pull requests."""
+        """Return the latest issues, open or closed, without pull requests."""
 
     async def issue(self, number: int) -> Issue: ...
 
     async def comments(self, issue: Issue) -> list[Comment]:
-        """Oldest first. A pull request's include its reviews and their comments."""
+        """Return the comments, oldest first. For a pull request, reviews are included."""
 
     async def post_review(
         self, number: int, sha: str, body: str, comments: Sequence[LineComment]
     ) -> str:
-        """One review that neither approves nor objects. Each `post_` gives the new address."""
+        """Post a review that neither approves nor objects, and return its address."""
 
-    async def post_comment(self, number: int, body: str) -> str: ...
+    async def post_comment(self, number: int, body: str) -> str:
+        """Comment on an issue or a pull request, and return the comment's address."""
 
-    async def post_issue(self, title: str, body: str) -> str: ...
+    async def post_issue(self, title: str, body: str) -> str:
+        """Open an issue, and return its address."""
 
     async def post_pull(self, head: str, base: str, title: str, body: str) -> str:
-        """A draft, where the forge has drafts."""
+        """Open a pull request, as a draft where the forge has drafts, and return its address."""
 
     async def describe_pull(self, number: int, body: str) -> None:
-        """Replace its description."""
+        """Replace a pull request's description."""

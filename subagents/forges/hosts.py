@@ -25,6 +25,7 @@ class ForgeHost:
 
     @property
     def token_refused(self) -> str:
+        """Return the message for a token that the forge has refused, without a full stop."""
         return (
             f"{self.name} refused {self.token_variable}: it has expired or was revoked. "
             "Make a new token that can read the repository, set it, and restart Gofer"
@@ -32,6 +33,7 @@ class ForgeHost:
 
 
 def github_site(settings: Settings) -> ForgeHost:
+    """Return the GitHub, or GitHub Enterprise server, that the settings point to."""
     return ForgeHost(
         name="GitHub",
         root=settings.github_origin,
@@ -44,25 +46,27 @@ def github_site(settings: Settings) -> ForgeHost:
 
 
 def gitea_places(settings: Settings) -> list[SplitResult]:
-    """GITEA_TOKEN is the first one's."""
-    return [place for place, kind in _named(settings) if kind == "gitea"]
+    """Return the addresses of the Gitea servers in the settings. GITEA_TOKEN is for the first."""
+    return [place for place, kind in _configured_forges(settings) if kind == "gitea"]
 
 
 def has_forge(settings: Settings) -> bool:
+    """Tell whether the operator has set up any forge."""
     return github_site(settings).is_set_up or bool(gitea_places(settings))
 
 
 def site_of(remote: Remote | None, settings: Settings) -> ForgeHost | None:
+    """Return the forge whose API serves `remote`, or None if the settings know of none."""
     if remote is None:
         return None
-    for number, place in enumerate(gitea_places(settings)):
-        root = _root_of(remote, place)
+    for index, place in enumerate(gitea_places(settings)):
+        root = _web_root(remote, place)
         if root:
             return ForgeHost(
                 name="Gitea",
                 root=root,
                 api=f"{root}/api/v1",
-                token=None if number else settings.gitea_token,
+                token=settings.gitea_token if index == 0 else None,
                 token_variable="GITEA_TOKEN",
                 address_variable="GOFER_FORGES",
             )
@@ -71,7 +75,10 @@ def site_of(remote: Remote | None, settings: Settings) -> ForgeHost | None:
 
 
 def recognised(remote: Remote | None, settings: Settings) -> Remote | None:
-    """With the forge and the page that the settings name, which its address may not tell."""
+    """Return `remote` with the forge and the web page that the settings give it.
+
+    A remote's own address may tell neither.
+    """
     if remote is None:
         return None
     site = site_of(remote, settings)
@@ -79,33 +86,41 @@ def recognised(remote: Remote | None, settings: Settings) -> Remote | None:
         path = "/".join(remote.path.split("/")[-2:])
         web = f"{site.root}/{quote(path, errors='replace')}"
         return replace(remote, path=path, web=web, forge=site.name.lower())
-    named = {place.hostname: kind for place, kind in _named(settings)}
+    named = {place.hostname: kind for place, kind in _configured_forges(settings)}
     return replace(remote, forge=named.get(remote.host, remote.forge))
 
 
-def is_same(one: Remote | None, other: Remote, settings: Settings) -> bool:
-    known = (recognised(remote, settings) for remote in (one, other))
-    return len({remote and (remote.host, remote.path.lower()) for remote in known}) == 1
+def is_same(remote: Remote | None, other: Remote, settings: Settings) -> bool:
+    """Tell whether two remotes are the same repository, however their addresses are written."""
+    first = recognised(remote, settings)
+    second = recognised(other, settings)
+    if first is None or second is None:
+        return False
+    return first.host == second.host and first.path.lower() == second.path.lower()
 
 
-def _named(settings: Settings) -> list[tuple[SplitResult, str]]:
-    entries = (entry.replace(" ", "").split("=") for entry in settings.forges)
-    return [
-        (urlsplit(("" if "//" in place else "//") + place.rstrip("/")), kind.lower())
-        for place, kind in entries
-    ]
+def _configured_forges(settings: Settings) -> list[tuple[SplitResult, str]]:
+    """Return the address and the kind, such as `gitea`, of each entry of GOFER_FORGES."""
+    forges = []
+    for entry in settings.forges:
+        address, kind = entry.replace(" ", "").split("=")
+        # Without the slashes, urlsplit would take the host for a path.
+        prefix = "" if "//" in address else "//"
+        forges.append((urlsplit(prefix + address.rstrip("/")), kind.lower()))
+    return forges
 
 
-def _root_of(remote: Remote, place: SplitResult) -> str | None:
-    """Another port is another server. An ssh address has neither the web's port nor its prefix."""
-    if remote.host != place.hostname or "/" not in remote.path:
+def _web_root(remote: Remote, server: SplitResult) -> str | None:
+    """Return the web address of `server` if `remote` is on that server, or else None."""
+    if remote.host != server.hostname or "/" not in remote.path:
         return None
     if not remote.is_web:
-        return f"{place.scheme or 'https'}://{place.netloc.lower()}{place.path}"
+        # An ssh address has neither the web's port nor its path prefix, so the host decides.
+        return f"{server.scheme or 'https'}://{server.netloc.lower()}{server.path}"
     web = urlsplit(remote.web)
-    usual = _USUAL_PORTS[web.scheme]
-    root = remote.web.rsplit("/", 2)[0]
-    is_same_server = place.scheme in ("", web.scheme) and (web.port or usual) == (
-        place.port or usual
-    )
-    return root if is_same_server and web.path.startswith(f"{place.path}/") else None
+    usual_port = _USUAL_PORTS[web.scheme]
+    has_same_scheme = server.scheme in ("", web.scheme)
+    has_same_port = (web.port or usual_port) == (server.port or usual_port)
+    if has_same_scheme and has_same_port and web.path.startswith(f"{server.path}/"):
+        return remote.web.rsplit("/", 2)[0]
+    return None

@@ -1,4 +1,4 @@
-"""Cutting a job's log down to the step that failed."""
+"""Extraction of the failed step from the log of a CI job."""
 
 import re
 from datetime import UTC, datetime
@@ -7,31 +7,50 @@ from io import StringIO
 from subagents.base.logs import clean_log
 from subagents.base.text import Lines, decode
 
-_SECOND = re.compile(r"\ufeff?(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.\d+)?Z")
-_ERROR, _EXIT, _STEP = "##[error]", "##[error]Process completed", "##[group]Run "
+_TIMESTAMP = re.compile(r"\ufeff?(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.\d+)?Z")
+_ERROR_MARK = "##[error]"
+_EXIT_MARK = "##[error]Process completed"
+_STEP_MARK = "##[group]Run "
 
 
 def failing_part(log: bytes, started: str | None, completed: str | None) -> str:
-    """The lines of the step that ran between those times, without what the runner added."""
-    first = _second(started) or ""
-    last = _second(completed) or "~"
-    everything = decode(log)
-    during = StringIO()
+    """Return the lines of the step that ran between two ISO times, without the runner's marks."""
+    whole_log = decode(log)
+    text = _lines_between(whole_log, started, completed) or f"{whole_log}\n"
+    # Times are whole seconds, so the first and last lines may belong to neighbouring steps.
+    text = _cut_to_failed_step(text)
+    return clean_log(text)[:-1].replace(_ERROR_MARK, "Error: ")
+
+
+def _lines_between(log: str, started: str | None, completed: str | None) -> str:
+    """Return the lines logged between two times. A line with no time has the previous line's."""
+    # Timestamps are compared as text: "" sorts before all of them, and "~" after.
+    first = _to_utc_second(started) if started else ""
+    last = _to_utc_second(completed) if completed else "~"
+    lines = StringIO()
     second = ""
-    for line in Lines(everything):
-        stamp = _SECOND.match(line)
-        if stamp:
-            second = stamp[1]
+    for line in Lines(log):
+        timestamp = _TIMESTAMP.match(line)
+        if timestamp:
+            second = timestamp[1]
         if first <= second <= last:
-            during.write(f"{line}\n")
-    text = during.getvalue() or f"{everything}\n"
-    # Times are whole seconds, so the ends may be of the steps before and after.
-    end = text.find(_EXIT)
-    if end >= 0 or (end := text.rfind(_ERROR)) >= 0:
-        start = text.rfind("\n", 0, max(0, text.rfind(_STEP, 0, end))) + 1
-        text = text[start : text.index("\n", end) + 1]
-    return clean_log(text)[:-1].replace("##[error]", "Error: ")
+            lines.write(f"{line}\n")
+    return lines.getvalue()
 
 
-def _second(moment: str | None) -> str | None:
-    return moment and datetime.fromisoformat(moment).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S")
+def _cut_to_failed_step(text: str) -> str:
+    """Keep the lines from the failed step's header to its error, if `text` marks an error."""
+    error = text.find(_EXIT_MARK)
+    if error < 0:
+        error = text.rfind(_ERROR_MARK)
+    if error < 0:
+        return text
+    header = max(0, text.rfind(_STEP_MARK, 0, error))
+    start = text.rfind("\n", 0, header) + 1
+    end = text.index("\n", error) + 1
+    return text[start:end]
+
+
+def _to_utc_second(moment: str) -> str:
+    """Rewrite an ISO time as the log's timestamps begin: in UTC, and to the second."""
+    return datetime.fromisoformat(moment).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S")

@@ -1,11 +1,11 @@
-"""Opening a repository's forge, and answers that a reply may use if they come in time."""
+"""The opening of a repository's forge, and shared background lookups on it."""
 
 from __future__ import annotations
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from subagents.base.concurrency import cancel_all
 from subagents.base.errors import UsageError
@@ -20,21 +20,32 @@ if TYPE_CHECKING:
     from subagents.forges.client import Client
 
 T = TypeVar("T")
+# A lookup returns its error instead of raising it, since a reply may never wait for the result.
 Lookup = asyncio.Task[T | ForgeError]
-_Opened = tuple["Client", Callable[["Client", Remote], Forge]]
 
 _FRESH_SECONDS = 30
 
 
-def _load(site: ForgeHost) -> _Opened:
+class _OpenHost(NamedTuple):
+    """The client for a forge's API, and the class that represents a repository there."""
+
+    client: Client
+    forge_class: Callable[[Client, Remote], Forge]
+
+
+def _open_host(site: ForgeHost) -> _OpenHost:
+    """Import the HTTP libraries, which is slow, and create the client for `site`."""
     from subagents.forges.client import Client
     from subagents.forges.gitea.forge import Gitea, GiteaClient
     from subagents.forges.github.forge import GitHub
 
-    return (GiteaClient(site), Gitea) if site.name == "Gitea" else (Client(site), GitHub)
+    if site.name == "Gitea":
+        return _OpenHost(GiteaClient(site), Gitea)
+    return _OpenHost(Client(site), GitHub)
 
 
 def on_no_forge(subject: str) -> UsageError:
+    """Return the error for something on no known forge. `subject` is like `api is`."""
     return UsageError(
         f"{subject} on no forge that Gofer is set up for. Set GITHUB_TOKEN (for Enterprise, "
         "GITHUB_API_URL too), or GOFER_FORGES=host[:port]=gitea and GITEA_TOKEN."
@@ -42,72 +53,91 @@ def on_no_forge(subject: str) -> UsageError:
 
 
 class Forges:
-    """Each question is asked once however many wait, and its answer is reused for a moment."""
+    """The clients of all forges, and a short-lived cache of lookups on them.
+
+    Each lookup is made once however many callers wait, and its answer is reused for a moment.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._opened: dict[ForgeHost, asyncio.Future[_Opened]] = {}
+        self._hosts: dict[ForgeHost, asyncio.Future[_OpenHost]] = {}
         self._tasks: dict[tuple[Remote, str], asyncio.Task[Any]] = {}
-        self._answered: dict[tuple[Remote, str], float] = {}
+        self._answered_at: dict[tuple[Remote, str], float] = {}
 
     async def of(self, repository: Repository) -> Forge:
+        """Return a repository's forge. Raise UsageError if it is on none that is set up."""
         remote = await repository.remote()
         if not remote or not site_of(remote, self._settings):
             raise on_no_forge(f"{repository.name} is")
         return await self.at(remote)
 
     async def at(self, remote: Remote) -> Forge:
-        """For a remote that has a `ForgeHost`."""
+        """Return the forge of `remote`, for which `site_of` must know a host."""
         site = site_of(remote, self._settings)
         known = recognised(remote, self._settings)
         assert site and known
-        client, forge = await self._open(site)
-        return forge(client, known)
+        host = await self._open(site)
+        return host.forge_class(host.client, known)
 
     async def github(self) -> Client:
-        return (await self._open(github_site(self._settings)))[0]
+        """Return the client for GitHub, for requests that are not about one repository."""
+        host = await self._open(github_site(self._settings))
+        return host.client
 
     def checks(self, remote: Remote, sha: str, branch: str | None = None) -> Lookup[Checks | None]:
-        return self._ask((remote, f"{sha} {branch}"), lambda forge: forge.checks(sha, branch))
+        """Start, or join, a lookup of the summary of a commit's checks."""
+        return self._share_lookup(
+            remote, f"{sha} {branch}", lambda forge: forge.checks(sha, branch)
+        )
 
     def pulls(self, remote: Remote) -> Lookup[list[PullRequest]]:
-        return self._ask((remote, "pulls"), lambda forge: forge.pulls())
+        """Start, or join, a lookup of a repository's open pull requests."""
+        return self._share_lookup(remote, "pulls", lambda forge: forge.pulls())
 
     def refresh(self) -> None:
-        """For a person who wants to know how things are now, also right after an outage."""
+        """Forget all answers and outages, for a person who wants to know how things are now."""
         self._expire(0)
-        for opened in self._opened.values():
-            if opened.done():
-                opened.result()[0].wake()
+        for host in self._hosts.values():
+            if host.done():
+                host.result().client.end_outage_pause()
 
     async def aclose(self) -> None:
         await cancel_all(self._tasks.values())
-        for opened in self._opened.values():
-            await (await opened)[0].aclose()
+        for opening in self._hosts.values():
+            host = await opening
+            await host.client.aclose()
 
-    async def _open(self, site: ForgeHost) -> _Opened:
-        """A client is loaded only when there is something to ask, and off the event loop."""
-        if site not in self._opened:
-            self._opened[site] = asyncio.ensure_future(asyncio.to_thread(_load, site))
-        return await asyncio.shield(self._opened[site])
+    async def _open(self, site: ForgeHost) -> _OpenHost:
+        """Return the client for `site`, creating it off the event loop on first use."""
+        if site not in self._hosts:
+            self._hosts[site] = asyncio.ensure_future(asyncio.to_thread(_open_host, site))
+        return await asyncio.shield(self._hosts[site])
 
     def _expire(self, age: float) -> None:
+        """Forget the answers that arrived at least `age` seconds ago."""
         # Answers are recorded in the order of their arrival.
-        for key, at in list(self._answered.items()):
-            if time.monotonic() - at < age:
+        for key, answered_at in list(self._answered_at.items()):
+            if time.monotonic() - answered_at < age:
                 break
-            del self._tasks[key], self._answered[key]
+            del self._tasks[key]
+            del self._answered_at[key]
 
-    def _ask(self, key: tuple[Remote, str], read: Callable[[Forge], Awaitable[T]]) -> Lookup[T]:
+    def _share_lookup(
+        self, remote: Remote, question: str, read: Callable[[Forge], Awaitable[T]]
+    ) -> Lookup[T]:
+        """Return the running or recent task for `question`, or start one that calls `read`."""
+        key = (remote, question)
+
         async def look_up() -> T | ForgeError:
             try:
-                return await read(await self.at(key[0]))
+                return await read(await self.at(remote))
             except ForgeError as error:
                 return error
             finally:
-                self._answered[key] = time.monotonic()
+                self._answered_at[key] = time.monotonic()
 
-        if time.monotonic() - next(iter(self._answered.values()), float("inf")) > _FRESH_SECONDS:
+        oldest_answer = next(iter(self._answered_at.values()), None)
+        if oldest_answer is not None and time.monotonic() - oldest_answer > _FRESH_SECONDS:
             self._expire(_FRESH_SECONDS)
         if key not in self._tasks:
             self._tasks[key] = asyncio.create_task(look_up())

@@ -1,4 +1,4 @@
-"""Addresses of pull requests and workflow runs."""
+"""Parsing of the web addresses of pull requests and workflow runs."""
 
 import re
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ _MAX_URL_LENGTH = 1000
 
 @dataclass(frozen=True)
 class PullPage:
+    """A pull request that someone named by its address or its number."""
+
     number: int
     # None for a bare `#142`.
     remote: Remote | None
@@ -26,6 +28,8 @@ class PullPage:
 
 @dataclass(frozen=True)
 class RunPage:
+    """A workflow's run, or one attempt or job of it, that someone named by its address."""
+
     remote: Remote
     run: int
     attempt: int | None = None
@@ -33,25 +37,38 @@ class RunPage:
 
 
 def pull_page(text: str | None) -> PullPage | None:
-    number = _NUMBER.fullmatch(_bare(text))
+    """Parse a pull request's address, or `#142`. Return None for any other text."""
+    text = _unwrap(text)
+    number = _NUMBER.fullmatch(text)
     if number:
-        return PullPage(int(number[1]), None)
-    found = _PULL.fullmatch(_bare(text))
-    remote = found and _remote(found[1])
-    return PullPage(int(found[2]), remote) if found and remote else None
+        return PullPage(int(number[1]), remote=None)
+    match = _PULL.fullmatch(text)
+    if match is None:
+        return None
+    remote = _parse_repository_url(match[1])
+    return PullPage(int(match[2]), remote) if remote else None
 
 
 def run_page(text: str | None) -> RunPage | None:
-    found = _RUN.fullmatch(_bare(text))
-    if not found or not (remote := _remote(found[1])):
+    """Parse the address of a workflow's run. Return None for any other text."""
+    match = _RUN.fullmatch(_unwrap(text))
+    if match is None:
         return None
-    attempt, job = (int(part) if part else None for part in found.group(3, 4))
-    return RunPage(remote, int(found[2]), attempt, job)
+    repository_url, run, attempt, job = match.groups()
+    remote = _parse_repository_url(repository_url)
+    if remote is None:
+        return None
+    return RunPage(
+        remote, int(run), attempt=int(attempt) if attempt else None, job=int(job) if job else None
+    )
 
 
-def _bare(text: str | None) -> str:
-    return "" if not text or len(text) > _MAX_URL_LENGTH else text.strip().strip("<>\"'`")
+def _unwrap(text: str | None) -> str:
+    """Strip the brackets and quotes around an address. Return "" if it is too long to be one."""
+    if not text or len(text) > _MAX_URL_LENGTH:
+        return ""
+    return text.strip().strip("<>\"'`")
 
 
-def _remote(url: str) -> Remote | None:
+def _parse_repository_url(url: str) -> Remote | None:
     return parse_remote(url.replace("://www.", "://"))

@@ -14,6 +14,7 @@ from subagents.forges.facts import (
     CiJob,
     Comment,
     CommitCheck,
+    FailedStep,
     ForgeError,
     Issue,
     LineComment,
@@ -34,9 +35,11 @@ _MOST_ISSUES = 300
 
 
 class RestForge:
-    # In a pull request's address.
+    """The base class of `GitHub` and `Gitea`, with the requests that are the same on both."""
+
+    # The word before the number in a pull request's web address.
     pull_word: ClassVar[str]
-    # What makes a list of commits cheap, and one of issues leave out pull requests.
+    # Query parameters that make a list of commits cheap, and keep pull requests out of issues.
     commit_options: ClassVar[str] = ""
     issue_options: ClassVar[str] = ""
     # What a token needs in order to list a team's members.
@@ -46,7 +49,7 @@ class RestForge:
         self._client = client
         self._remote = remote
         self._path = f"/repos/{quote(remote.path, errors='replace')}"
-        # By the path that lists them; None for a team whose members the token may not read.
+        # Each team's members, by the path that lists them; None if the token may not read them.
         self._teams: dict[str, list[str] | None] = {}
 
     @property
@@ -54,25 +57,30 @@ class RestForge:
         return self._client.site.name
 
     async def account(self) -> str | None:
+        """Return the login of the token's owner, or None if there is no token that may read it."""
+        if not self._client.oauth_token:
+            return None
         try:
-            return self._client.oauth_token and await self._client.one("/user", login_of)
+            return await self._client.one("/user", login_of)
         except ForgeError as error:
             if error.status != 403:
                 raise
             return None
 
     async def pulls(self) -> list[PullRequest]:
+        """Return the open pull requests, newest first. An archived repository has none."""
+
         def read(pull: Json) -> PullRequest | None:
             return None if pull["base"]["repo"].get("archived") else self._read_pull(pull)
 
         try:
             listed = await self._client.many(f"{self._path}/pulls?state=open", read)
         except ForgeError as error:
-            # Gitea says the same of a repository that is empty, or has them turned off.
-            if error.status != 404 or await self._has("pull_requests"):
+            # Gitea also answers 404 for a repository that is empty or has pull requests turned off.
+            if error.status != 404 or await self._has_feature("pull_requests"):
                 raise
             return []
-        # One that is opened between two pages pushes another onto both.
+        # A pull request that is opened between two pages pushes another onto both pages.
         return list({pull.number: pull for pull in listed if pull}.values())
 
     async def pull(self, number: int) -> PullRequest:
@@ -88,16 +96,17 @@ class RestForge:
         return summed_up(await self.all_checks(sha), branch)
 
     async def history(self, start: str) -> list[BranchCommit]:
+        """Return the last few first-parent commits of a branch or commit, newest first."""
         path = f"{self._path}/commits?sha={quote(start, safe='')}{self.commit_options}"
         listed = await self._client.many(path, self._read_commit, most=_MOST_COMMITS)
         by_sha = {commit.sha: commit for commit in listed[1:]}
-        line = listed[:1]
-        while line and line[-1].parent in by_sha:
-            line.append(by_sha.pop(line[-1].parent))
-        return line
+        first_parents = listed[:1]
+        while first_parents and first_parents[-1].parent in by_sha:
+            first_parents.append(by_sha.pop(first_parents[-1].parent))
+        return first_parents
 
     async def job_log(self, job: CiJob) -> bytes:
-        return await self._client.log(f"{self._path}/actions/jobs/{job.id}/logs")
+        return await self._client.download_log(f"{self._path}/actions/jobs/{job.id}/logs")
 
     async def issues(self) -> list[Issue]:
         path = f"{self._path}/issues?state=all{self.issue_options}"
@@ -110,15 +119,19 @@ class RestForge:
     async def post_review(
         self, number: int, sha: str, body: str, comments: Sequence[LineComment]
     ) -> str:
-        placed = [{"path": one.path, "body": one.body} | self._place(one) for one in comments]
-        review = {"commit_id": sha, "event": "COMMENT", "body": body, "comments": placed}
+        """Post a review that neither approves nor objects, and return its address."""
+        line_comments = [
+            {"path": comment.path, "body": comment.body} | self._comment_position(comment)
+            for comment in comments
+        ]
+        review = {"commit_id": sha, "event": "COMMENT", "body": body, "comments": line_comments}
         return await self._client.create(f"{self._path}/pulls/{number}/reviews", review)
 
     async def post_comment(self, number: int, body: str) -> str:
         return await self._client.create(f"{self._path}/issues/{number}/comments", {"body": body})
 
     async def post_issue(self, title: str, body: str) -> str:
-        if not await self._has("issues"):
+        if not await self._has_feature("issues"):
             raise ForgeError(f"Issues are off in {self._remote.path}. Turn them on in {self.name}.")
         return await self._client.create(f"{self._path}/issues", {"title": title, "body": body})
 
@@ -126,21 +139,29 @@ class RestForge:
         await self._client.change(f"{self._path}/pulls/{number}", {"body": body})
 
     async def _post_pull(self, head: str, base: str, **fields: object) -> str:
-        """The address as `pulls` has it: the reply's own goes by the server's name for itself."""
-        made = await self._client.create(
+        """Open a pull request, and return its address in the form that `pulls` gives.
+
+        The address in the reply uses the server's own name for itself, which may differ.
+        """
+        url = await self._client.create(
             f"{self._path}/pulls", {"head": head, "base": base} | fields
         )
-        return f"{self._remote.web}/{self.pull_word}/{made.rpartition('/')[2]}"
+        number = url.rpartition("/")[2]
+        return f"{self._remote.web}/{self.pull_word}/{number}"
 
-    async def _has(self, feature: str) -> bool:
-        about = await self._client.one(self._path, dict)
-        is_empty = feature == "pull_requests" and about.get("empty")
-        return bool(about.get(f"has_{feature}", True) and not is_empty)
+    async def _has_feature(self, feature: str) -> bool:
+        """Tell whether the repository can have `issues` or `pull_requests`."""
+        repository = await self._client.one(self._path, dict)
+        if feature == "pull_requests" and repository.get("empty"):
+            return False
+        return bool(repository.get(f"has_{feature}", True))
 
-    def _place(self, comment: LineComment) -> Json:
+    def _comment_position(self, comment: LineComment) -> Json:
+        """Return the fields that place a review's comment on its line."""
         raise NotImplementedError
 
     def _merge_state(self, pull: Json) -> MergeState:
+        """Return what the forge says about merging a pull request."""
         raise NotImplementedError
 
     async def _with_members(self, request: ReviewVerdict, path: str) -> ReviewVerdict:
@@ -162,22 +183,25 @@ class RestForge:
             f"{self._path}/commits/{sha}/status", _read_status, "statuses"
         )
 
-    async def _jobs(self, run: str) -> list[CiJob]:
+    async def _run_jobs(self, run: str) -> list[CiJob]:
         return await self._client.many(f"{self._path}/actions/runs/{run}/jobs", read_job, "jobs")
 
     def _read_pull(self, pull: Json) -> PullRequest:
         head = pull["head"]
         base = pull["base"]
         number = int(pull["number"])
-        counts = [pull.get(name) for name in ("changed_files", "additions", "deletions")]
         owner = self._remote.path.partition("/")[0]
+        reviewers = [login_of(user) for user in pull.get("requested_reviewers") or ()]
+        teams = [f"{owner}/{team['slug']}" for team in pull.get("requested_teams") or ()]
         draft = bool(pull.get("draft"))
+        # Gitea calls no draft mergeable, so for a draft its answer says nothing of conflicts.
+        mergeable = None if draft else pull.get("mergeable")
         return PullRequest(
             number=number,
             url=f"{self._remote.web}/{self.pull_word}/{number}",
             draft=draft,
             base=base["ref"],
-            # Gitea's `base` moves on with the branch, also once this is merged.
+            # Gitea's `base` moves on with the branch, even after the merge.
             base_sha=pull.get("merge_base") or base["sha"],
             head=head["ref"],
             head_sha=head["sha"],
@@ -185,15 +209,11 @@ class RestForge:
             author=login_of(pull.get("user")),
             is_open=pull["state"] == "open",
             is_from_fork=not head["repo"] or head["repo"]["id"] != base["repo"]["id"],
-            created_at=moment_of(pull.get("created_at")),
-            updated_at=moment_of(pull.get("updated_at")),
-            asked=(
-                *map(login_of, pull.get("requested_reviewers") or ()),
-                *(f"{owner}/{team['slug']}" for team in pull.get("requested_teams") or ()),
-            ),
-            size=None if None in counts else Size(*map(int, map(str, counts))),
-            # Gitea calls no draft mergeable.
-            conflicts=None if draft or pull.get("mergeable") is None else not pull["mergeable"],
+            created_at=parse_time(pull.get("created_at")),
+            updated_at=parse_time(pull.get("updated_at")),
+            asked=(*reviewers, *teams),
+            size=_read_size(pull),
+            conflicts=None if mergeable is None else not mergeable,
             is_merged=bool(pull.get("merged_at")),
         )
 
@@ -235,15 +255,17 @@ async def unless_refused(request: Awaitable[T]) -> T | None:
 
 
 def login_of(user: Json | None) -> str:
-    """A deleted account has none."""
+    """Return a user's login, or `ghost` for an account that was deleted."""
     return str(user["login"]) if user else "ghost"
 
 
-def moment_of(text: str | None) -> datetime:
+def parse_time(text: str | None) -> datetime:
+    """Parse an ISO time from the API. A missing time counts as the start of 1970."""
     return datetime.fromisoformat(text or "1970-01-01T00:00:00Z")
 
 
 def state_of(outcome: str | None) -> CheckState | None:
+    """Translate a status's state or a run's conclusion. A skipped or neutral one gives None."""
     if outcome in FAILURES:
         return "failing"
     if outcome == "action_required":
@@ -256,30 +278,51 @@ def state_of(outcome: str | None) -> CheckState | None:
 
 
 def read_comment(comment: Json) -> Comment:
-    """A comment, or a review."""
+    """Convert the API's JSON for a comment, or for a review."""
     return Comment(
         url=comment["html_url"],
         author=login_of(comment["user"]),
         body=comment.get("body") or "",
-        at=moment_of(comment.get("submitted_at") or comment.get("created_at")),
+        at=parse_time(comment.get("submitted_at") or comment.get("created_at")),
         about=comment.get("path") or comment.get("state", "").lower(),
     )
 
 
-def in_order(comments: Sequence[Comment]) -> list[Comment]:
-    """Without the review that the token's owner is still writing, and requests for one."""
-    said = (one for one in comments if one.about not in ("pending", "request_review"))
-    return sorted(said, key=lambda one: one.at)
+def visible_in_order(comments: Sequence[Comment]) -> list[Comment]:
+    """Sort comments by time, leaving out review requests and the owner's unfinished review."""
+    visible = (
+        comment for comment in comments if comment.about not in ("pending", "request_review")
+    )
+    return sorted(visible, key=lambda comment: comment.at)
 
 
 def read_job(job: Json) -> CiJob:
-    steps = (step for step in job.get("steps") or () if step.get("conclusion") in FAILURES)
-    step = next(((s["name"], s.get("started_at"), s.get("completed_at")) for s in steps), None)
-    has_failed = job.get("conclusion") in FAILURES
-    return CiJob(int(job["id"]), job["name"], job["head_sha"], has_failed, step)
+    """Convert the API's JSON for a job of a workflow's run."""
+    return CiJob(
+        id=int(job["id"]),
+        name=job["name"],
+        sha=job["head_sha"],
+        has_failed=job.get("conclusion") in FAILURES,
+        step=_first_failed_step(job),
+    )
+
+
+def _first_failed_step(job: Json) -> FailedStep | None:
+    for step in job.get("steps") or ():
+        if step.get("conclusion") in FAILURES:
+            return FailedStep(step["name"], step.get("started_at"), step.get("completed_at"))
+    return None
+
+
+def _read_size(pull: Json) -> Size | None:
+    """Return a pull request's size, or None if the JSON lacks it, as it does in a list."""
+    if any(pull.get(name) is None for name in ("changed_files", "additions", "deletions")):
+        return None
+    return Size(int(pull["changed_files"]), int(pull["additions"]), int(pull["deletions"]))
 
 
 def _read_status(status: Json) -> tuple[CommitCheck, str]:
+    """Convert the API's JSON for a commit status, and return it with the address it links to."""
     outcome = status.get("state") or status["status"]
     check = CommitCheck(status["context"], state_of(outcome), status["description"] or "")
     return check, status.get("target_url") or ""

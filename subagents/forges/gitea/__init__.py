@@ -1,1 +1,1 @@
-"""Gitea, and Forgejo, which began as a copy of it."""
+"""Support for Gitea, and for Forgejo, which began as a copy of it."""

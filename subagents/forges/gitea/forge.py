@@ -1,4 +1,4 @@
-"""Where Gitea's API differs from GitHub's."""
+"""The parts of Gitea's API that differ from GitHub's."""
 
 import re
 from collections.abc import AsyncIterator
@@ -26,11 +26,11 @@ from subagents.forges.pages import RunPage
 from subagents.forges.rest import (
     Json,
     RestForge,
-    in_order,
     login_of,
-    moment_of,
+    parse_time,
     read_comment,
     unless_refused,
+    visible_in_order,
 )
 
 _STANCES: dict[str, Stance] = {
@@ -46,26 +46,43 @@ _BLOCKED = "Blocked by required conditions"
 
 
 @dataclass(frozen=True)
-class _Run:
+class _GiteaRun:
+    """A run of Gitea Actions. `id` counts the server's runs, and `number` the repository's."""
+
     id: int
     number: int
     workflow: str
     link: str
-    # It only says what started the run.
+    # This only holds the event and the branch that started the run.
     check: CommitCheck
 
 
+@dataclass(frozen=True)
+class _GiteaReview:
+    """A review's own text, and whether it has comments on lines, which are fetched apart."""
+
+    id: int
+    summary: Comment
+    has_comments: bool
+
+
 class GiteaClient(Client):
-    """It counts pages: not every list links its next one, and links use the server's own name."""
+    """A client that asks for pages by number.
+
+    Not every list of Gitea's links to its next page, and the links use the server's own name.
+    """
 
     _page_size = 0
 
-    async def _items(self, query: str, key: str | None) -> AsyncIterator[Any]:
+    async def _paged_items(self, query: str, key: str | None) -> AsyncIterator[Any]:
+        """Yield the items of every page. `query` ends in `?` or `&`, ready for a parameter."""
         if not self._page_size:
             self._page_size = int((await self.getitem("/settings/api"))["max_response_items"])
         for number in count(1):
             page = await self.getitem(f"{query}limit={self._page_size}&page={number}")
-            items = (page[key] if key else page) or []
+            items = page[key] if key else page
+            if not items:
+                return
             for item in items:
                 yield item
             if len(items) != self._page_size:
@@ -73,29 +90,31 @@ class GiteaClient(Client):
 
 
 class Gitea(RestForge):
+    """One repository on Gitea or Forgejo."""
+
     pull_word = "pulls"
     commit_options = "&stat=false&files=false&verification=false"
     issue_options = "&type=issues"
     team_scope = "the scope read:organization"
 
     async def review_verdicts(self, pull: PullRequest) -> list[ReviewVerdict]:
-        """Not from `pull.asked`, which here keeps those who have answered."""
+        """Return a pull request's reviews and review requests, oldest first.
+
+        `pull.asked` is not used, because on Gitea it still lists the reviewers who have answered.
+        """
         path = f"{self._path}/pulls/{pull.number}/reviews"
-        review_verdicts = []
-        for opinion, team_id in filter(None, await self._client.many(path, self._read_verdict)):
-            if team_id and opinion.stance == "asked":
-                review_verdicts.append(
-                    await self._with_members(opinion, f"/teams/{team_id}/members")
-                )
-            else:
-                review_verdicts.append(opinion)
-        return review_verdicts
+        verdicts = []
+        for verdict, team_id in filter(None, await self._client.many(path, self._read_verdict)):
+            if team_id and verdict.stance == "asked":
+                verdict = await self._with_members(verdict, f"/teams/{team_id}/members")
+            verdicts.append(verdict)
+        return verdicts
 
     async def protection(self, branch: str) -> Protection | None:
         return await read_protection(self._client, self._path, branch)
 
     async def pull_of(self, sha: str) -> int | None:
-        """It knows only the commit with which one was merged."""
+        """Return the number of the pull request that was merged as `sha`, if there is one."""
         try:
             path = f"{self._path}/commits/{sha}/pull"
             return await self._client.one(path, lambda pull: int(pull["number"]))
@@ -105,22 +124,24 @@ class Gitea(RestForge):
             return None
 
     async def all_checks(self, sha: str) -> list[CommitCheck]:
+        """Return a commit's statuses. Those of Gitea Actions get the event that started them."""
         statuses = await self._statuses(sha)
-        # Only its run tells the push of a tag, or of another branch, from this branch's.
+        # Only a status's run tells the push of a tag, or of another branch, from this branch's.
         refs = {}
-        if any(_run_in(link) and status.state == "failing" for status, link in statuses):
+        if any(_run_id_in(link) and status.state == "failing" for status, link in statuses):
             runs = await unless_refused(self._runs(f"?head_sha={sha}"))
-            refs = {_run_in(run.link): run.check.ref for run in runs or ()}
+            refs = {_run_id_in(run.link): run.check.ref for run in runs or ()}
         checks = []
         for status, link in statuses:
             check = replace(status, state=_state_of_status(status))
             event = _EVENT_IN_NAME.search(status.name)
-            if event and _run_in(link):
-                check = replace(check, event=event[1], ref=refs.get(_run_in(link)))
+            if event and _run_id_in(link):
+                check = replace(check, event=event[1], ref=refs.get(_run_id_in(link)))
             checks.append(check)
         return checks
 
     async def jobs_of_commit(self, sha: str, branch: str | None = None) -> list[CiJob]:
+        """Return the jobs of each workflow's newest run that counts for `branch`."""
         try:
             runs = await self._runs(f"?head_sha={sha}")
         except ForgeError as error:
@@ -131,75 +152,89 @@ class Gitea(RestForge):
         for run in sorted(runs, key=lambda run: run.id):
             if run.check.counts_for(branch):
                 newest[run.workflow, run.check.event] = run
-        return [job for run in newest.values() for job in await self._jobs(str(run.id))]
+        return [job for run in newest.values() for job in await self._run_jobs(str(run.id))]
 
     async def jobs_of_run(self, page: RunPage) -> list[CiJob]:
-        """Its pages count a repository's runs, and its API all of the server's."""
+        """Return the jobs of the run that a web address names.
+
+        The run must be searched for: web pages number a repository's runs, and the API all of the
+        server's.
+        """
         for run in await self._runs(""):
             if run.number == page.run:
-                return await self._jobs(str(run.id))
+                return await self._run_jobs(str(run.id))
         raise ForgeError(f"Gitea has no run {page.run} among the latest. Give the log as a file.")
 
     async def comments(self, issue: Issue) -> list[Comment]:
-        reviews = f"{self._path}/pulls/{issue.number}/reviews"
-        unpaged = [f"{self._path}/issues/{issue.number}/comments"]
-        found = []
+        """Return the comments, oldest first. For a pull request, reviews are included."""
+        comments = []
+        # Gitea returns each of these lists whole, without pages.
+        comment_paths = [f"{self._path}/issues/{issue.number}/comments"]
         if issue.is_pull:
-            listed = await self._client.many(
-                reviews, lambda one: (one["id"], one["comments_count"], read_comment(one))
-            )
-            found = [review for *_, review in listed]
-            unpaged += (
-                f"{reviews}/{id}/comments" for id, has, one in listed if has and in_order([one])
-            )
-        for path in unpaged:
-            found += await self._client.one(path, lambda page: list(map(read_comment, page)))
-        return in_order(found)
+            reviews_path = f"{self._path}/pulls/{issue.number}/reviews"
+            for review in await self._client.many(reviews_path, _read_review):
+                comments.append(review.summary)
+                if review.has_comments and visible_in_order([review.summary]):
+                    comment_paths.append(f"{reviews_path}/{review.id}/comments")
+        for path in comment_paths:
+            comments += await self._client.one(path, lambda page: list(map(read_comment, page)))
+        return visible_in_order(comments)
 
     async def post_pull(self, head: str, base: str, title: str, body: str) -> str:
+        """Open a pull request and return its address. On Gitea, `WIP:` makes it a draft."""
         return await self._post_pull(head, base, title=f"WIP: {title}", body=body)
 
-    def _place(self, comment: LineComment) -> Json:
+    def _comment_position(self, comment: LineComment) -> Json:
         return {"new_position": comment.line}
 
     def _merge_state(self, pull: Json) -> MergeState:
-        """Gitea gives no verdict, and only shows whether the head is behind."""
+        """Return whether the head is behind its base, which is all that Gitea tells of a merge."""
         return "allowed" if pull.get("merge_base") == pull["base"]["sha"] else "behind"
 
-    async def _runs(self, query: str) -> list[_Run]:
+    async def _runs(self, query: str) -> list[_GiteaRun]:
         path = f"{self._path}/actions/runs{query}"
         return await self._client.many(path, _read_run, "workflow_runs", most=200)
 
     def _read_verdict(self, review: Json) -> tuple[ReviewVerdict, int | None] | None:
-        """Return it with the id of its team, if it is a team's."""
+        """Convert a review, and return it with its team's id if it is a team's.
+
+        Return None for a review that takes no stance, such as a plain comment.
+        """
         stance = _STANCES.get(review["state"])
         if not stance:
             return None
         owner = self._remote.path.partition("/")[0]
         team = review.get("team") or {}
-        opinion = ReviewVerdict(
+        verdict = ReviewVerdict(
             f"{owner}/{team['name']}" if team else login_of(review["user"]),
             "withdrawn" if review["dismissed"] else stance,
             review["commit_id"],
-            moment_of(review["submitted_at"]),
+            parse_time(review["submitted_at"]),
             is_stale=review["stale"],
             is_official=review["official"],
         )
-        return opinion, team.get("id")
+        return verdict, team.get("id")
 
 
-def _read_run(run: Json) -> _Run:
+def _read_review(review: Json) -> _GiteaReview:
+    has_comments = bool(review["comments_count"])
+    return _GiteaReview(review["id"], read_comment(review), has_comments)
+
+
+def _read_run(run: Json) -> _GiteaRun:
     # A tag's run has no branch.
     check = CommitCheck(run["path"], None, event=run["event"], ref=run.get("head_branch") or "")
-    return _Run(run["id"], run["run_number"], run["path"], run["html_url"], check)
+    return _GiteaRun(run["id"], run["run_number"], run["path"], run["html_url"], check)
 
 
-def _run_in(link: str) -> str | None:
-    found = _RUN_IN_LINK.search(link)
-    return found[1] if found else None
+def _run_id_in(link: str) -> str | None:
+    """Return the run in a status's link, or None if it is not a link to Gitea Actions."""
+    match = _RUN_IN_LINK.search(link)
+    return match[1] if match else None
 
 
 def _state_of_status(status: CommitCheck) -> CheckState | None:
+    """Return a status's state, corrected where Gitea's own is misleading."""
     # Gitea cancels a run when the next push comes, and files that as a failure.
     if status.state == "failing" and _CANCELLED.match(status.report):
         return "cancelled"

@@ -13,23 +13,23 @@ _ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
 
 
 async def read_protection(client: Client, repository_path: str, branch: str) -> Protection | None:
-    """Return None if the branch is unprotected."""
+    """Return what a merge into `branch` requires, or None if it is unprotected."""
     try:
-        about = await client.one(f"{repository_path}/branches/{quote(branch, safe='')}", dict)
+        branch_json = await client.one(f"{repository_path}/branches/{quote(branch, safe='')}", dict)
     except ForgeError as error:
         if error.status != 404:
             raise
         return None  # The branch was deleted, and Gitea calls no merge into it possible.
-    if not about.get("protected"):
+    if not branch_json.get("protected"):
         return None
     protection = Protection(
-        approvals=about.get("required_approvals", 0),
-        checks=_required_checks(about),
+        approvals=branch_json.get("required_approvals", 0),
+        checks=_required_checks(branch_json),
         counts_stale_approvals=None,
         allows_behind=None,
     )
     # Gitea names the rule, and shows it, only to an admin of the repository.
-    name = about.get("effective_branch_protection_name")
+    name = branch_json.get("effective_branch_protection_name")
     if not name:
         return protection
     rules = await unless_refused(client.one(f"{repository_path}/branch_protections", list))
@@ -44,19 +44,22 @@ async def read_protection(client: Client, repository_path: str, branch: str) -> 
 
 
 def _required_checks(branch: Json) -> dict[str, str]:
+    """Return a regular expression for each required check, keyed by the name to show."""
     if not branch.get("enable_status_check"):
         return {}
     globs = branch.get("status_check_contexts")
     if not globs:
         return {"a check": ".*"}
-    return {glob: _pattern_of(glob) for glob in globs}
+    return {glob: _glob_to_regex(glob) for glob in globs}
 
 
-def _pattern_of(glob: str) -> str:
+def _glob_to_regex(glob: str) -> str:
     """Translate one of Gitea's globs, which also have `{this,that}`, to a regular expression."""
-    found = _ALTERNATIVES.search(glob)
-    if not found:
+    alternatives = _ALTERNATIVES.search(glob)
+    if not alternatives:
         return fnmatch.translate(glob)
-    before = glob[: found.start()]
-    after = glob[found.end() :]
-    return "|".join(_pattern_of(before + choice + after) for choice in found[1].split(","))
+    before = glob[: alternatives.start()]
+    after = glob[alternatives.end() :]
+    return "|".join(
+        _glob_to_regex(before + choice + after) for choice in alternatives[1].split(",")
+    )

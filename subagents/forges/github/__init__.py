@@ -1,1 +1,1 @@
-"""GitHub and GitHub Enterprise."""
+"""Support for GitHub and GitHub Enterprise."""

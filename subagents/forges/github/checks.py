@@ -9,7 +9,7 @@ from subagents.forges.rest import Json, state_of
 
 
 @dataclass(frozen=True)
-class Run:
+class GitHubRun:
     """A check run, or a whole workflow's run."""
 
     id: int
@@ -20,25 +20,26 @@ class Run:
 
     @property
     def is_job(self) -> bool:
+        """Tell whether this is a job of GitHub Actions, and not another app's check."""
         return self.source == "github-actions"
 
 
-def read_check_run(run: Json) -> Run:
+def read_check_run(run: Json) -> GitHubRun:
     output = run.get("output") or {}
     report = "\n".join(output[part] for part in ("title", "summary", "text") if output.get(part))
     check = CommitCheck(run["name"], _state_of_run(run), report)
     suite = run.get("check_suite") or {}
     app = run.get("app") or {}
-    return Run(run["id"], check, suite.get("id"), app.get("slug"))
+    return GitHubRun(run["id"], check, suite.get("id"), app.get("slug"))
 
 
-def read_workflow_run(run: Json) -> Run:
+def read_workflow_run(run: Json) -> GitHubRun:
     name = run.get("name") or "workflow"
     check = CommitCheck(name, _state_of_run(run), event=run["event"], ref=run.get("head_branch"))
-    return Run(run["id"], check, run.get("check_suite_id"), run["workflow_id"])
+    return GitHubRun(run["id"], check, run.get("check_suite_id"), run["workflow_id"])
 
 
-def newest(runs: Iterable[Run]) -> list[Run]:
+def newest_runs(runs: Iterable[GitHubRun]) -> list[GitHubRun]:
     """Drop each run that a later one repeats. Two workflows' jobs of one name both stay."""
     latest = {}
     for run in sorted(runs, key=lambda run: run.id):
@@ -46,35 +47,43 @@ def newest(runs: Iterable[Run]) -> list[Run]:
     return list(latest.values())
 
 
-def checks_of_runs(check_runs: Sequence[Run], workflows: Sequence[Run]) -> list[CommitCheck]:
+def checks_of_runs(
+    check_runs: Sequence[GitHubRun], workflows: Sequence[GitHubRun]
+) -> list[CommitCheck]:
     """Return the newest run of each check, and the workflows that have started no job."""
     by_suite = {workflow.suite: workflow for workflow in workflows}
-    placed = []
+    with_events = []
     for run in check_runs:
         workflow = by_suite.get(run.suite)
         if workflow:
-            check = _started_by(workflow, run.check)
-            placed.append(replace(run, check=check, source=workflow.source))
+            check = _with_trigger_of(workflow, run.check)
+            with_events.append(replace(run, check=check, source=workflow.source))
         elif run.is_job:
             # Its workflow began after the list was read, or is past the list's end.
-            placed.append(replace(run, check=replace(run.check, event="unknown")))
+            with_events.append(replace(run, check=replace(run.check, event="unknown")))
         else:
-            placed.append(run)
-    started = {run.suite for run in check_runs}
-    without_jobs = [workflow for workflow in newest(workflows) if workflow.suite not in started]
-    return [run.check for run in (*newest(placed), *without_jobs)]
+            with_events.append(run)
+    suites_with_jobs = {run.suite for run in check_runs}
+    without_jobs = [
+        workflow for workflow in newest_runs(workflows) if workflow.suite not in suites_with_jobs
+    ]
+    return [run.check for run in (*newest_runs(with_events), *without_jobs)]
 
 
-def check_of_status(status: CommitCheck, link: str, workflows: Sequence[Run]) -> CommitCheck:
-    """A status that links to one of the commit's workflow runs was set by that run."""
+def check_of_status(status: CommitCheck, link: str, workflows: Sequence[GitHubRun]) -> CommitCheck:
+    """Return `status` with the event and branch of the workflow run that its `link` names.
+
+    A status that links to none of the commit's runs is returned unchanged.
+    """
     page = run_page(link)
     for workflow in workflows:
         if page and page.run == workflow.id:
-            return _started_by(workflow, status)
+            return _with_trigger_of(workflow, status)
     return status
 
 
-def _started_by(workflow: Run, check: CommitCheck) -> CommitCheck:
+def _with_trigger_of(workflow: GitHubRun, check: CommitCheck) -> CommitCheck:
+    """Return `check` with the event and the branch that started `workflow`."""
     return replace(check, event=workflow.check.event, ref=workflow.check.ref)
 
 

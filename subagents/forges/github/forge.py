@@ -1,4 +1,4 @@
-"""Where GitHub's API has more than Gitea's, or differs."""
+"""The parts of GitHub's API that Gitea's lacks, or has in another form."""
 
 from dataclasses import replace
 from urllib.parse import quote
@@ -18,10 +18,10 @@ from subagents.forges.facts import (
     Stance,
 )
 from subagents.forges.github.checks import (
-    Run,
+    GitHubRun,
     check_of_status,
     checks_of_runs,
-    newest,
+    newest_runs,
     read_check_run,
     read_workflow_run,
 )
@@ -30,11 +30,11 @@ from subagents.forges.pages import RunPage
 from subagents.forges.rest import (
     Json,
     RestForge,
-    in_order,
     login_of,
-    moment_of,
+    parse_time,
     read_comment,
     read_job,
+    visible_in_order,
 )
 
 _STANCES: dict[str, Stance] = {
@@ -42,7 +42,7 @@ _STANCES: dict[str, Stance] = {
     "CHANGES_REQUESTED": "objects",
     "DISMISSED": "withdrawn",
 }
-# Conflicts, drafts and failing checks are known without it.
+# The other states, for conflicts and drafts, tell nothing that is not known without them.
 _MERGE_STATES: dict[str, MergeState] = {
     "clean": "allowed",
     "has_hooks": "allowed",
@@ -53,15 +53,18 @@ _MERGE_STATES: dict[str, MergeState] = {
 
 
 class GitHub(RestForge):
+    """One repository on GitHub."""
+
     pull_word = "pull"
     team_scope = "to read the organisation's Members (read:org)"
 
     async def review_verdicts(self, pull: PullRequest) -> list[ReviewVerdict]:
+        """Return a pull request's reviews, oldest first, and then its open review requests."""
         path = f"{self._path}/pulls/{pull.number}/reviews"
-        given = await self._client.many(path, lambda review: _read_verdict(review, pull))
+        reviews = await self._client.many(path, lambda review: _read_verdict(review, pull))
         # A request ends with its review, so one that is still listed is the newer.
-        asked = [await self._request_to(name) for name in pull.asked]
-        return [*filter(None, given), *asked]
+        asked = [await self._review_request(name) for name in pull.asked]
+        return [*filter(None, reviews), *asked]
 
     async def protection(self, branch: str) -> Protection | None:
         return await read_protection(self._client, self._path, branch)
@@ -71,46 +74,53 @@ class GitHub(RestForge):
         return min(await self._client.many(path, lambda pull: int(pull["number"])), default=None)
 
     async def all_checks(self, sha: str) -> list[CommitCheck]:
+        """Return the newest run of each of a commit's checks, and its statuses.
+
+        If the token may not read check runs, each workflow stands in for its jobs.
+        """
         runs, statuses = await together(self._check_runs(sha), self._statuses(sha))
         try:
             workflows = await self._workflows(sha)
         except ForgeError as error:
             # Without the workflows, a nightly's job cannot be told from a push's.
-            needs_them = runs is None or any(run.is_job for run in runs)
-            if needs_them or error.status not in (403, 404):
+            needs_workflows = runs is None or any(run.is_job for run in runs)
+            if needs_workflows or error.status not in (403, 404):
                 raise
             workflows = []
         if runs is None:
-            checks = [replace(run.check, hides_jobs=True) for run in newest(workflows)]
+            checks = [replace(run.check, hides_jobs=True) for run in newest_runs(workflows)]
         else:
             checks = checks_of_runs(runs, workflows)
         return checks + [check_of_status(status, link, workflows) for status, link in statuses]
 
     async def jobs_of_commit(self, sha: str, branch: str | None = None) -> list[CiJob]:
+        """Return the jobs of the newest runs that count for `branch` and have not passed."""
         jobs = []
-        for run in newest(await self._workflows(sha)):
+        for run in newest_runs(await self._workflows(sha)):
             # A job fails before its run ends, so unfinished runs count too.
             if run.check.counts_for(branch) and run.check.state not in ("passing", None):
-                jobs += await self._jobs(str(run.id))
+                jobs += await self._run_jobs(str(run.id))
         return jobs
 
     async def jobs_of_run(self, page: RunPage) -> list[CiJob]:
+        """Return the one job, or the jobs of the attempt or run, that a web address names."""
         if page.job:
             return [await self._client.one(f"{self._path}/actions/jobs/{page.job}", read_job)]
-        return await self._jobs(
-            f"{page.run}/attempts/{page.attempt}" if page.attempt else str(page.run)
-        )
+        if page.attempt:
+            return await self._run_jobs(f"{page.run}/attempts/{page.attempt}")
+        return await self._run_jobs(str(page.run))
 
     async def comments(self, issue: Issue) -> list[Comment]:
-        kinds = ("issues/{}/comments", "pulls/{}/reviews", "pulls/{}/comments")
-        paths = (
-            f"{self._path}/{kind.format(issue.number)}"
-            for kind in kinds[: 3 if issue.is_pull else 1]
-        )
+        """Return the comments, oldest first. For a pull request, reviews are included."""
+        paths = [f"{self._path}/issues/{issue.number}/comments"]
+        if issue.is_pull:
+            paths.append(f"{self._path}/pulls/{issue.number}/reviews")
+            paths.append(f"{self._path}/pulls/{issue.number}/comments")
         lists = await together(*(self._client.many(path, read_comment) for path in paths))
-        return in_order([comment for found in lists for comment in found])
+        return visible_in_order([comment for comments in lists for comment in comments])
 
     async def post_pull(self, head: str, base: str, title: str, body: str) -> str:
+        """Open a draft pull request, or one titled `WIP:` where drafts are not available."""
         try:
             return await self._post_pull(head, base, title=title, body=body, draft=True)
         except ForgeError as error:
@@ -118,13 +128,14 @@ class GitHub(RestForge):
                 raise
             return await self._post_pull(head, base, title=f"WIP: {title}", body=body)
 
-    def _place(self, comment: LineComment) -> Json:
+    def _comment_position(self, comment: LineComment) -> Json:
         return {"line": comment.line, "side": "RIGHT"}
 
     def _merge_state(self, pull: Json) -> MergeState:
         return _MERGE_STATES.get(pull.get("mergeable_state", ""), "undecided")
 
-    async def _request_to(self, name: str) -> ReviewVerdict:
+    async def _review_request(self, name: str) -> ReviewVerdict:
+        """Return the request for a review by `name`, with its members if it is a team."""
         request = ReviewVerdict(name, "asked")
         organisation, _, team = name.partition("/")
         if not team:
@@ -132,8 +143,11 @@ class GitHub(RestForge):
         path = f"/orgs/{quote(organisation)}/teams/{quote(team)}/members"
         return await self._with_members(request, path)
 
-    async def _check_runs(self, sha: str) -> list[Run] | None:
-        """Return None for a fine-grained token, which may be refused them and read workflows."""
+    async def _check_runs(self, sha: str) -> list[GitHubRun] | None:
+        """Return a commit's check runs, or None if the token is refused them.
+
+        A fine-grained token may be refused them and still read workflows.
+        """
         path = f"{self._path}/commits/{sha}/check-runs"
         try:
             return await self._client.many(path, read_check_run, "check_runs")
@@ -142,15 +156,18 @@ class GitHub(RestForge):
                 raise
             return None
 
-    async def _workflows(self, sha: str) -> list[Run]:
+    async def _workflows(self, sha: str) -> list[GitHubRun]:
         path = f"{self._path}/actions/runs?head_sha={sha}"
         return await self._client.many(path, read_workflow_run, "workflow_runs")
 
 
 def _read_verdict(review: Json, pull: PullRequest) -> ReviewVerdict | None:
+    """Convert a review, or return None for one that takes no stance, such as a comment."""
     stance = _STANCES.get(review["state"])
     if not stance:
         return None
     sha = review["commit_id"]
-    at = moment_of(review.get("submitted_at"))
-    return ReviewVerdict(login_of(review["user"]), stance, sha, at, is_stale=sha != pull.head_sha)
+    submitted_at = parse_time(review.get("submitted_at"))
+    return ReviewVerdict(
+        login_of(review["user"]), stance, sha, submitted_at, is_stale=sha != pull.head_sha
+    )

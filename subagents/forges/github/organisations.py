@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Listed:
+    """A repository in the list of an organisation's or a user's repositories."""
+
     # `owner/name`, which `parse_address` takes.
     full_name: str
     is_private: bool
@@ -22,21 +24,29 @@ class Listed:
 
 
 async def list_repositories(client: Client, owner: str) -> list[Listed]:
-    """Those that the token can read and that are not archived, most recently pushed first."""
+    """Return the owner's unarchived repositories that the token can read, last pushed first."""
     if not re.fullmatch(r"\w[\w-]{0,99}", owner, re.ASCII):
         raise UsageError("An organisation's name has only letters, digits and dashes.")
     try:
-        found = await client.many(f"/orgs/{owner}/repos?sort=pushed", _read)
+        repositories = await client.many(f"/orgs/{owner}/repos?sort=pushed", _read_repository)
     except ForgeError as error:
         if error.status != 404:
             raise
-        found = await client.many(f"/users/{owner}/repos?sort=pushed", _read)
-        if client.oauth_token:  # A user's own list holds public repositories only.
-            reachable = await client.many("/user/repos?visibility=private&sort=pushed", _read)
-            prefix = f"{owner.lower()}/"
-            found[:0] = [one for one in reachable if one.full_name.lower().startswith(prefix)]
-    return [one for one in found if not one.is_archived]
+        repositories = await _list_users_repositories(client, owner)
+    return [repository for repository in repositories if not repository.is_archived]
 
 
-def _read(item: dict[str, Any]) -> Listed:
+async def _list_users_repositories(client: Client, user: str) -> list[Listed]:
+    """Return a user's private repositories that the token can read, and then the public ones."""
+    public = await client.many(f"/users/{user}/repos?sort=pushed", _read_repository)
+    if not client.oauth_token:
+        return public
+    # A user's own list holds public repositories only.
+    reachable = await client.many("/user/repos?visibility=private&sort=pushed", _read_repository)
+    prefix = f"{user.lower()}/"
+    private = [listed for listed in reachable if listed.full_name.lower().startswith(prefix)]
+    return private + public
+
+
+def _read_repository(item: dict[str, Any]) -> Listed:
     return Listed(item["full_name"], item["private"], bool(item.get("archived")))

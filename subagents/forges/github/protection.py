@@ -17,7 +17,7 @@ async def read_protection(client: Client, repository_path: str, branch: str) -> 
     """Return the strictest of all that applies, or None if the branch is unprotected."""
     name = quote(branch, safe="")
     classic, rules = await together(
-        _classic(client, f"{repository_path}/branches/{name}"),
+        _fetch_classic(client, f"{repository_path}/branches/{name}"),
         unless_refused(client.many(f"{repository_path}/rules/branches/{name}", _read_rule)),
     )
     parts = list(rules or ())
@@ -32,20 +32,26 @@ async def read_protection(client: Client, repository_path: str, branch: str) -> 
     )
 
 
-async def _classic(client: Client, path: str) -> Protection | None:
+async def _fetch_classic(client: Client, path: str) -> Protection | None:
+    """Return the classic protection of the branch at `path`, or None if it has none.
+
+    A token that may not read the full protection gets the branch's summary of it. A branch that
+    cannot be read at all counts as protected, with no known requirement.
+    """
     branch = await unless_refused(client.one(path, dict))
     if branch is None:
         return Protection()
     if not branch.get("protected"):
         return None
     summary = branch.get("protection") or {}
-    whole = None
+    full_protection = None
     if summary.get("enabled"):
-        whole = await unless_refused(client.one(f"{path}/protection", _read_classic))
-    return whole or _read_classic(summary)
+        full_protection = await unless_refused(client.one(f"{path}/protection", _read_classic))
+    return full_protection or _read_classic(summary)
 
 
 def _read_classic(protection: Json) -> Protection:
+    """Convert the API's JSON for a branch's classic protection, or for its summary."""
     reviews = protection.get("required_pull_request_reviews") or {}
     checks = protection.get("required_status_checks") or {}
     names = () if checks.get("enforcement_level") == "off" else checks.get("contexts", ())
@@ -57,6 +63,7 @@ def _read_classic(protection: Json) -> Protection:
 
 
 def _read_rule(rule: Json) -> Protection:
+    """Convert the API's JSON for one rule of a ruleset."""
     parameters = rule.get("parameters") or {}
     names = [check["context"] for check in parameters.get("required_status_checks", ())]
     return Protection(
