@@ -1,5 +1,5 @@
 #!/bin/sh
-# Fingerprints of changes, equal for a branch and the commit that squashed it.
+# Prints fingerprints of changes, which are equal for a branch and the commit that squashed it.
 # Usage: git-patch-ids.sh <LINES, in a repository
 #
 # A line is `COMMIT` for that commit's own change, or `COMMIT BASE` for everything since BASE.

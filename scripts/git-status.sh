@@ -1,5 +1,5 @@
 #!/bin/sh
-# The facts of one repository. Usage: git-status.sh [REPOSITORY [KNOWN_HEAD]]
+# Prints the status of one repository. Usage: git-status.sh [REPOSITORY [KNOWN_HEAD]]
 #
 # Prints `git status --porcelain=v2 --branch --show-stash`, then more headers in its style:
 #   # bare                   there is no working tree
@@ -28,19 +28,20 @@ is_partial_clone() {
     git config --get-regexp '^(remote\..*\.promisor|extensions\.partialclone)$' >/dev/null
 }
 
-# This and diffstat run inside $(...), where exec spares a process.
+# This function and diffstat run inside $(...), where exec spares a process.
 working_tree_status() {
     exec git -c core.fsmonitor=false status --porcelain=v2 --branch --ahead-behind --show-stash \
         --untracked-files=normal "$@"
 }
 
+# Prints the headers of `git status` for a bare repository, where that command fails.
 bare_status() {
     printf '# branch.oid %s\n' "$(git rev-parse --quiet --verify HEAD || echo '(initial)')"
     printf '# branch.head %s\n' "$(git symbolic-ref --quiet --short HEAD || echo '(detached)')"
     echo '# bare'
 }
 
-# A reftable repository keeps these among its refs, where only git can look.
+# Succeeds if a ref such as CHERRY_PICK_HEAD exists. With reftable, only git can look it up.
 has_ref() {
     if [ -d "$common_dir/reftable" ]; then
         git show-ref --exists "$1" 2>/dev/null
@@ -49,7 +50,8 @@ has_ref() {
     fi
 }
 
-operation() {
+# Prints the header for a merge, rebase or other operation in progress, if there is one.
+print_operation() {
     if [ -e "$git_dir/rebase-apply/applying" ]; then name=am
     elif [ -d "$git_dir/rebase-merge" ] || [ -d "$git_dir/rebase-apply" ]; then name=rebase
     elif [ -e "$git_dir/MERGE_HEAD" ]; then name=merge
@@ -65,7 +67,7 @@ operation() {
     echo "# operation $name"
 }
 
-# A damaged branch reads as "no commits yet", so look for signs that it once had some.
+# Fails if a branch with "no commits yet" shows signs of earlier ones, as a damaged branch does.
 check_unborn() {
     ref=$(git symbolic-ref --quiet HEAD 2>/dev/null) || ref=
     if [ -z "$ref" ] || [ -f "$common_dir/$ref" ] || [ -s "$common_dir/logs/$ref" ]; then
@@ -73,6 +75,7 @@ check_unborn() {
     fi
 }
 
+# Prints the numbers of files and lines that differ from the commit or tree $1.
 diffstat() {
     exec git -c core.fsmonitor=false diff-index --shortstat --find-renames --no-ext-diff \
         --no-textconv "$1" --
@@ -85,7 +88,9 @@ case ${1-} in
 esac
 
 if [ -d .git ]; then
-    git_dir=.git common_dir=.git bare=false
+    git_dir=.git
+    common_dir=.git
+    bare=false
 else
     git_dir=$(git rev-parse --git-dir)
     common_dir=$(git rev-parse --git-common-dir)
@@ -100,10 +105,11 @@ elif ! status=$(working_tree_status --renames); then
 fi
 printf '%s\n' "$status"
 
-operation
+print_operation
 if [ -s "$common_dir/shallow" ]; then echo '# shallow'; fi
 if [ -e "$git_dir/index.lock" ]; then echo '# locked'; fi
 
+# Print the last commits, unless the caller already has them or there are none.
 base=HEAD
 case $status in
     "# branch.oid ${2-}$newline"*) ;;
@@ -117,6 +123,7 @@ case $status in
         ;;
 esac
 
+# Count lines only if a tracked file changed: its status line starts with 1, 2 or u.
 case $status in
     *"$newline"[12u]' '*)
         if lines=$(diffstat "$base"); then

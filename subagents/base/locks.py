@@ -44,6 +44,7 @@ class LifeLock:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX)
 
     def release(self) -> None:
+        """Remove the file and release the lock, if it is held."""
         if self._descriptor is not None:
             with suppress(OSError):  # A file that is left behind reads as unlocked.
                 self._file.unlink()

@@ -43,6 +43,7 @@ def clean_log(text: str) -> str:
 
 
 def _clean_piece(piece: str) -> str:
+    """Clean a part of a log that starts at the start of a line."""
     if _SPELT_COLOUR.search(piece):
         piece = _SPELT_CODE.sub("", piece)
     text = f"\n{piece}"

@@ -153,6 +153,7 @@ class _OutputReader(asyncio.SubprocessProtocol):
         return len(data) <= room
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
+        """Keep standard error, and pass standard output on until the consumer has had enough."""
         if fd == 2:
             self.stderr += data[: _MAX_ERROR_BYTES - len(self.stderr)]
         elif not self.done.done():

@@ -150,6 +150,7 @@ class Runner:
         return self._clients[name]
 
     async def _find_cached(self, context: BaseContext, key: str) -> StoredAnswer | None:
+        """Return the answer that is cached under `key`, loading the database if necessary."""
         await self._database.load()
         from subagents.runner.records import find_answer
 

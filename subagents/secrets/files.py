@@ -174,6 +174,7 @@ def _redact_patch(lines: Iterable[str]) -> Iterator[str]:
 
 
 def _redact_hunk_line(line: str) -> str:
+    """Redact one line of a secret file's hunk, keeping its `+`, `-` or `@@` marker."""
     if line.startswith("@@"):
         # Git copies a line of the file after the second `@@`.
         return "@@".join(line.split("@@", 2)[:2]) + "@@"

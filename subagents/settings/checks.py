@@ -42,6 +42,7 @@ ToolNames = tuple[Annotated[str, _check_tool], ...]
 
 
 def check_no_wildcard(ids: tuple[str, ...]) -> None:
+    """Refuse `*` in a list of ids, where it would let every bot talk to Gofer."""
     if "*" in ids:
         raise ValueError("must name each bot or webhook by its id")
 
@@ -86,6 +87,7 @@ def _check_ids(ids: tuple[str, ...]) -> None:
 
 
 def _check_server_ids(ids: tuple[str, ...]) -> None:
+    """Require Discord ids, `*`, or the word `owner`."""
     try:
         _check_ids(tuple(item for item in ids if item != "owner"))
     except ValueError as error:

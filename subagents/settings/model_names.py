@@ -13,6 +13,8 @@ Provider = Literal["anthropic", "openai"]
 
 @dataclass(frozen=True)
 class ModelName:
+    """A model's name, and the provider whose API serves it."""
+
     provider: Provider
     name: str
 

@@ -54,6 +54,7 @@ def check_pasted_value(value: Any) -> None:
 
 
 def _check_text(text: str) -> None:
+    """Raise ValueError if `text` has an invisible character, or curly quotes around it."""
     # A path that exists really is spelt that way.
     if text.isascii() or os.path.exists(os.path.expanduser(text)):
         return
