@@ -22,7 +22,7 @@ from subagents.core.events import ModelCalled
 from subagents.core.usage import Usage
 from subagents.runner.prices import price
 from subagents.runner.prompt import Prompt, Rejected
-from subagents.runner.sizing import fitted
+from subagents.runner.sizing import fit_to_window
 from subagents.settings.model_names import ModelName
 from subagents.settings.models import Role, choose_models, models_in_use, providers
 from subagents.settings.schema import Settings
@@ -74,7 +74,7 @@ class Runner:
 
         The answer comes from the cache, from an equal request under way, or from a new request.
         """
-        prompt = fitted(context, replace(prompt, content=context.redact(prompt.content)))
+        prompt = fit_to_window(context, replace(prompt, content=context.redact(prompt.content)))
         key = _cache_key(context, context.model_names()[0], prompt)
         request = partial(self._request, context, prompt, key)
         if context.use_cache:

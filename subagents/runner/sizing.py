@@ -71,7 +71,7 @@ def fitting(context: BaseContext, prompt: Prompt[Any], tokens: int = PART_TOKENS
     return min(tokens, max(window - prompt_tokens(prompt) - prompt.max_tokens, _LEAST_TOKENS))
 
 
-def fitted(context: BaseContext, prompt: Prompt[T]) -> Prompt[T]:
+def fit_to_window(context: BaseContext, prompt: Prompt[T]) -> Prompt[T]:
     """Return `prompt`, with its middle left out if it is too large for a local model's window.
 
     This is a last resort, and the reply gets a notice of it.
