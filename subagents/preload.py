@@ -20,8 +20,12 @@ _PACKAGES = (
     "forges",
     "admin",
     "mirrors",
+    "undo",
+    "sandbox",
     "checkouts",
     "inputs",
+    "radar",
+    "testing",
     "team",
     "errands",
 )
