@@ -89,7 +89,8 @@ async def find_pipeline(context: Context, typed: str) -> PipelineFile:
     if len(meant) == 1:
         return meant[0]
     if meant:
-        raise UsageError(f"Say which one: {', '.join(file.name for file in meant[:20])}.")
+        names = ", ".join(file.name for file in meant[:20])
+        raise UsageError(f"Several pipelines are called {quoted(wanted)}. Say which one: {names}.")
     if wanted.lower().endswith(_ENDINGS):
         file_at_path = _file_at_path(context, wanted)
         if file_at_path:
