@@ -1,1 +1,1 @@
-"""Gofer's own checkouts, the tests that run on them, and what a run has changed in any checkout."""
+"""Gofer's own checkouts, its work in people's checkouts, and the record of what a run changed."""

@@ -1,4 +1,4 @@
-"""What can be done later about a turn's change: see its diff, or undo it."""
+"""The actions behind a change card's buttons: showing a turn's diff, and undoing the turn."""
 
 import asyncio
 from dataclasses import dataclass, replace
@@ -20,23 +20,29 @@ from subagents.secrets.files import redact_file
 from subagents.undo.copies import CheckpointFolder
 from subagents.undo.restore import UndoResult, undo
 
-_GONE = "That checkout is gone: it expired, or was left with no change. Ask for the change again."
+_CHECKOUT_GONE = (
+    "That checkout is gone: it expired, or was left with no change. Ask for the change again."
+)
 
 
 @dataclass(frozen=True)
 class WorkRecord:
+    """What a turn changed in one repository, as it is stored for the card's buttons."""
+
     repo: str
-    # These are empty for edits in place.
+    # These are the repository's key, the commit that the change is compared with, and the tree that
+    # the turn left. All three are empty for edits in place.
     key: str
     start: str
     tree: str
+    # The states before and after the turn, if it can be undone.
     moments: tuple[WorkState, WorkState] | None
     is_pushed: bool
 
 
 @dataclass(frozen=True)
 class TurnRecord:
-    """What a card's buttons keep."""
+    """What is stored of a turn, so that its card's buttons still work after a restart."""
 
     conversation: str
     user_id: str
@@ -45,37 +51,42 @@ class TurnRecord:
 
     @classmethod
     def of(cls, conversation: str, user_id: str, checkpoint: str, cards: list[ChangeCard]) -> Self:
+        """Return the record of a turn that has made these cards."""
         works = [
-            WorkRecord(it.repo, it.key, it.start, it.tree, it.moments, bool(it.url)) for it in cards
+            WorkRecord(
+                card.repo, card.key, card.start, card.tree, card.moments, is_pushed=bool(card.url)
+            )
+            for card in cards
         ]
         return cls(conversation, user_id, checkpoint, works)
 
 
 async def diff_of(context: BaseContext, record: TurnRecord) -> str:
-    """As the card counted it, redacted."""
+    """Return the redacted diff of the changes that a turn's card has counted."""
     parts = []
     if record.checkpoint:
         parts.append(await compare_copies(CheckpointFolder(context.settings, record.checkpoint)))
     store = CheckoutStore(context, record.conversation)
-    for one in (one for one in record.works if one.key):
-        parts.append(
-            await (await _work(store, one)).diff(one.start, one.tree, most=MAX_PATCH_BYTES)
-        )
+    for change in record.works:
+        if change.key:
+            work = await _find_work(store, change)
+            parts.append(await work.diff(change.start, change.tree, most=MAX_PATCH_BYTES))
     text = b"".join(parts).decode(errors="backslashreplace")
     return await asyncio.to_thread(redact_file, "change.diff", text)
 
 
 async def undo_turn(context: BaseContext, record: TurnRecord) -> UndoResult:
+    """Take back a turn's changes, both in Gofer's own checkouts and in the workspace."""
     caller = context.caller
     if not (caller.is_admin or caller.user_id == record.user_id):
         raise Denied("Only whoever started the run, or an admin, can undo it.")
     result = UndoResult(record.checkpoint, caller.name, datetime.now(UTC), is_done=True)
     async with CheckoutStore(context, record.conversation).borrowed() as store:
-        for one in record.works:
-            if one.moments:
-                result.files.extend(
-                    await finish_even_if_cancelled(_go_back(store, one, *one.moments))
-                )
+        for change in record.works:
+            if change.moments:
+                before, after = change.moments
+                undoing = _undo_in_checkout(store, change, before, after)
+                result.files.extend(await finish_even_if_cancelled(undoing))
     entry = audit_row(context, "undid", f"a turn, {count(len(result.files), 'file')}")
     await context.database.write(lambda session: session.add(entry))
     if not record.checkpoint:
@@ -84,23 +95,27 @@ async def undo_turn(context: BaseContext, record: TurnRecord) -> UndoResult:
     return replace(in_place, files=[*result.files, *in_place.files])
 
 
-async def _go_back(
-    store: CheckoutStore, one: WorkRecord, before: WorkState, after: WorkState
+async def _undo_in_checkout(
+    store: CheckoutStore, record: WorkRecord, before: WorkState, after: WorkState
 ) -> list[str]:
-    work = await _work(store, one)
-    was = await work.snapshot()
-    await work.go_back(before, after)
+    """Undo what happened between two states of a checkout, and return the changed paths."""
+    work = await _find_work(store, record)
+    old_tree = await work.snapshot()
+    await work.undo_between(before, after)
     await store.save(work)
     tree = await work.snapshot()
     patch = await unpushed_patch(Span("undo"), work, tree)
     (work.git.scratch / LAST_PATCH).write_bytes(patch.data)
-    changes = await work.git.changes(was, tree)
-    return [readable(f"{one.repo}/{change.path}") for change in changes]
+    changes = await work.git.changes(old_tree, tree)
+    return [readable(f"{record.repo}/{change.path}") for change in changes]
 
 
-async def _work(store: CheckoutStore, one: WorkRecord) -> TopicWork:
+async def _find_work(store: CheckoutStore, record: WorkRecord) -> TopicWork:
+    """Return the stored checkout that still has the record's tree, or raise GoferError."""
     for repository, row in await store.stored():
-        work = store.revive(repository, row) if row.repository == one.key else None
-        if work and await has_object(work.git.git, one.tree):
+        if row.repository != record.key:
+            continue
+        work = store.revive(repository, row)
+        if work and await has_object(work.git.git, record.tree):
             return work
-    raise GoferError(_GONE)
+    raise GoferError(_CHECKOUT_GONE)

@@ -1,14 +1,16 @@
-"""What a turn changed in a repository, as facts from git and from the tests' exit status."""
+"""The cards that say what a turn changed, with facts from git and the tests' exit status."""
 
 import asyncio
 import os
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from subagents.base.errors import GoferError
 from subagents.base.paths import by_holder
 from subagents.checkouts.folder import LooseFolder, empty_git_dir
-from subagents.checkouts.private_git import FileChange, counted
+from subagents.checkouts.private_git import FileChange, parse_numstat
 from subagents.checkouts.repo_settings import settings_of
 from subagents.checkouts.topic import TopicWork, WorkState
 from subagents.core.context import BaseContext
@@ -20,11 +22,14 @@ MAX_PATCH_BYTES = 8_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class ChangeCard:
+    """The files that a turn changed in one repository, and what can be done with the change."""
+
     repo: str
-    # In Gofer's own checkout, the whole change of its branch. In place, the turn's.
+    # For Gofer's own checkout, the files are all that its branch changes. In place, the turn's.
     files: tuple[FileChange, ...]
     tests: TestRun
-    # The rest is for a branch of Gofer's. `key` is its repository's.
+    # The fields below are set only for a branch of Gofer's. `key` is the repository's key, and the
+    # change is the difference between the commit `start` and `tree`.
     key: str = ""
     start: str = ""
     tree: str = ""
@@ -38,12 +43,15 @@ class ChangeCard:
     moments: tuple[WorkState, WorkState] | None = None
 
 
-async def card_of(
+async def build_card(
     context: BaseContext, work: TopicWork, now: WorkState, tests: TestRun
 ) -> ChangeCard:
+    """Return the card for work on a branch of Gofer's, whose state is `now`."""
     topic = work.topic
     before = work.before
-    has_unpushed = now.tree != await work.git.tree_of(now.parents[0]) or len(now.parents) > 1
+    is_merging = len(now.parents) > 1
+    has_unpushed = now.tree != await work.git.tree_of(now.parents[0]) or is_merging
+    lacks_pull_request = topic.is_pushed and not topic.url
     may_write = settings_of(context.settings, work.source).write and not topic.is_from_fork
     return ChangeCard(
         repo=work.source.name,
@@ -57,50 +65,57 @@ async def card_of(
         url=topic.url,
         is_pushed=topic.is_pushed,
         has_unpushed=has_unpushed,
-        may_push=may_write and (has_unpushed or (topic.is_pushed and not topic.url)),
+        may_push=may_write and (has_unpushed or lacks_pull_request),
         moments=(before, now) if before and before.tree != now.tree else None,
     )
 
 
-async def cards_in_place(
+async def build_in_place_cards(
     context: BaseContext, copies: CheckpointFolder, paths: list[str]
 ) -> list[ChangeCard]:
-    """From a checkpoint's copies. Those of the files as the turn left them are made here."""
+    """Return a card for each repository in which the workspace's `paths` were edited in place.
+
+    The files are copied as the turn has left them, and compared with the checkpoint's copies.
+    """
     workspace = context.settings.workspace
+    await asyncio.to_thread(_copy_files_as_left, workspace, paths, copies.folder)
+    numstat = await compare_copies(copies, "--numstat", "-z")
+    changes = {}
+    for change in parse_numstat(os.fsdecode(numstat).split("\0")[:-1]):
+        _before_or_after, _, path = change.path.partition("/")
+        changes[path] = change
 
-    def keep_as_left() -> None:
-        for folder in ("before", "after"):
-            (copies.folder / folder).mkdir(exist_ok=True)
-        for path in paths:
-            file = workspace / path
-            copy = copies.folder / "after" / path
-            is_plain = file.is_file() and os.path.realpath(file) == str(file)
-            if is_plain and file.stat().st_size < MAX_PATCH_BYTES:
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(file, copy)
+    def card(name: str, workspace_paths: Mapping[str, str]) -> ChangeCard:
+        files = []
+        for inner_path, path in sorted(workspace_paths.items()):
+            change = changes.get(path, FileChange(path, added=0, removed=0))
+            files.append(replace(change, path=inner_path))
+        return ChangeCard(repo=name, files=tuple(files), tests=TestRun("not run"))
 
-    await asyncio.to_thread(keep_as_left)
-    words = os.fsdecode(await compare_copies(copies, "--numstat", "-z")).split("\0")
-    changes = {change.path.partition("/")[2]: change for change in counted(words[:-1])}
-    names = {one.folder_in(workspace): one.name for one in context.scope.repositories}
-    held, loose = by_holder(paths, names)
-    groups = {names[folder]: inside for folder, inside in held.items()}
-    groups |= {"the workspace": {path: path for path in loose}} if loose else {}
-    return [
-        ChangeCard(
-            repo=name,
-            files=tuple(
-                replace(changes.get(path, FileChange("", 0, 0)), path=inner)
-                for inner, path in sorted(inside.items())
-            ),
-            tests=TestRun("not run"),
-        )
-        for name, inside in groups.items()
-    ]
+    repositories = context.scope.repositories
+    names = {repository.folder_in(workspace): repository.name for repository in repositories}
+    by_folder, outside = by_holder(paths, names)
+    cards = [card(names[folder], inside) for folder, inside in by_folder.items()]
+    if outside:
+        cards.append(card("the workspace", {path: path for path in outside}))
+    return cards
+
+
+def _copy_files_as_left(workspace: Path, paths: list[str], checkpoint: Path) -> None:
+    """Copy the plain files among `paths` into the checkpoint's `after` folder."""
+    for folder in ("before", "after"):
+        (checkpoint / folder).mkdir(exist_ok=True)
+    for path in paths:
+        file = workspace / path
+        copy = checkpoint / "after" / path
+        is_plain = file.is_file() and os.path.realpath(file) == str(file)
+        if is_plain and file.stat().st_size < MAX_PATCH_BYTES:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, copy)
 
 
 async def compare_copies(copies: CheckpointFolder, *options: str) -> bytes:
-    """What git says of the difference that a run made in the workspace."""
+    """Return `git diff`, with `options`, of a checkpoint's files before and after the run."""
     settings = copies.settings
     if not (copies.folder / "after").exists():
         raise GoferError("That change is too old to be shown: a week is the limit.")
@@ -112,4 +127,5 @@ async def compare_copies(copies: CheckpointFolder, *options: str) -> bytes:
         git_dir=empty_git_dir(settings.home),
     )
     command = ("diff", "--no-index", "--no-renames", "--no-prefix", *options, "before", "after")
-    return (await folder.git(*command, ok=(0, 1))).stdout
+    output = await folder.git(*command, ok=(0, 1))
+    return output.stdout

@@ -20,86 +20,111 @@ _MOST_HASHED = 500
 
 @dataclass
 class FileStates:
-    # By path in the workspace: each file that differs from its commit or is in no repository.
+    """The state of the files in a caller's scope, from `git status` and from the disk."""
+
+    # This has a stamp or digest of each file that is uncommitted or in no repository, by its path.
     files: dict[str, str] = field(default_factory=dict)
-    # By what a repository's paths start with: its commit, and its branches and status as text.
+    # These have each repository's HEAD, and its refs and status as text, by its paths' prefix.
     heads: dict[str, str] = field(default_factory=dict)
     states: dict[str, str] = field(default_factory=dict)
-    # The paths, or the folders with their `/`, of which this says nothing.
+    # Nothing is known of these paths. A folder among them ends with `/`.
     unseen: list[str] = field(default_factory=list)
-    # False if a repository could not be read, or there were too many files outside them.
+    # This is False if a repository could not be read, or there were too many files outside them.
     is_complete: bool = True
 
     @property
     def fingerprint(self) -> str:
+        """A hash that changes whenever a file, a branch or a status does."""
         state = (sorted(self.files.items()), sorted(self.states.items()))
         return hashlib.sha256(ascii(state).encode()).hexdigest()
 
 
 def stamp(path: Path) -> str:
-    """As cached answers store it."""
+    """Return a file's mode, size and modification time as text, or `missing`.
+
+    Cached answers store this text, so its form must not change.
+    """
     try:
         return " ".join(map(str, FileStamp.of(path.lstat())[:3]))
     except (OSError, ValueError):
         return "missing"
 
 
-def digest(path: Path) -> str:
-    """Changes when the file's content or mode does."""
-    state = stamp(path)
-    if state == "missing" or os.path.islink(path) or int(state.split()[1]) > _LARGEST_HASHED:
-        return state
-    return state.split()[0] + hashlib.sha256(read_regular(path) or b"").hexdigest()
+def content_digest(path: Path) -> str:
+    """Return a text that changes with a file's content or mode, and not when it is only touched.
+
+    For a link, or a file that is missing or too large to hash, it is the file's stamp.
+    """
+    file_stamp = stamp(path)
+    if file_stamp == "missing" or os.path.islink(path):
+        return file_stamp
+    mode, size, _modified = file_stamp.split()
+    if int(size) > _LARGEST_HASHED:
+        return file_stamp
+    return mode + hashlib.sha256(read_regular(path) or b"").hexdigest()
 
 
 async def read_file_states(context: BaseContext) -> FileStates:
-    found = FileStates()
+    """Return the state of the caller's repositories, and of loose files if they see those."""
+    file_states = FileStates()
     workspace = context.settings.workspace
     slots = asyncio.Semaphore(context.settings.git_concurrency)
 
     async def add(repository: Repository) -> None:
         try:
             async with slots:
-                await _add_repository(found, repository, workspace)
+                await _add_repository(file_states, repository, workspace)
         except GitError:
-            found.is_complete = False
-            found.unseen.append(repository.prefix_in(workspace))
+            file_states.is_complete = False
+            file_states.unseen.append(repository.prefix_in(workspace))
 
     await asyncio.gather(*map(add, context.scope.repositories))
     if context.scope.whole_workspace:
-        skipped = {context.settings.home, *(item.path for item in context.scope.repositories)}
-        await asyncio.to_thread(_add_loose_files, found, workspace, skipped)
-    return found
+        skipped = {
+            context.settings.home,
+            *(repository.path for repository in context.scope.repositories),
+        }
+        await asyncio.to_thread(_add_loose_files, file_states, workspace, skipped)
+    return file_states
 
 
-async def _add_repository(found: FileStates, repository: Repository, workspace: Path) -> None:
+async def _add_repository(file_states: FileStates, repository: Repository, workspace: Path) -> None:
+    """Add a repository's refs to `states` and, if it has a working tree, its uncommitted files."""
     prefix = repository.prefix_in(workspace)
-    refs = "\n".join(f"{sha} {ref}" for ref, sha in (await all_refs(repository.git)).items())
-    found.states[prefix] = f"{repository.revision} {refs}"
+    refs = await all_refs(repository.git)
+    ref_lines = "\n".join(f"{sha} {ref}" for ref, sha in refs.items())
+    file_states.states[prefix] = f"{repository.revision} {ref_lines}"
     if not (isinstance(repository, Checkout) and os.path.lexists(repository.path / ".git")):
-        found.unseen.append(prefix)
+        file_states.unseen.append(prefix)
         return
-    found.heads[prefix] = refs.partition("\n")[0]
-    branch, *entries = await status_entries(
-        repository.git, "-uall", "--ignored=matching", "--branch"
-    )
-    dirty = [entry for entry in entries if not entry.startswith("!!")]
-    found.states[prefix] += "\0".join([branch, *dirty])
-    found.unseen += [prefix + entry[3:] for entry in entries if entry.startswith("!!")]
-    state_of = digest if len(dirty) <= _MOST_HASHED else stamp
-    found.files |= await asyncio.to_thread(
-        lambda: {prefix + entry[3:]: state_of(repository.path / entry[3:]) for entry in dirty}
+    file_states.heads[prefix] = ref_lines.partition("\n")[0]
+    options = ("-uall", "--ignored=matching", "--branch")
+    branch, *entries = await status_entries(repository.git, *options)
+    ignored = [entry for entry in entries if entry.startswith("!!")]
+    uncommitted = [entry for entry in entries if not entry.startswith("!!")]
+    file_states.states[prefix] += "\0".join([branch, *uncommitted])
+    file_states.unseen += [prefix + entry[3:] for entry in ignored]
+
+    paths = [entry[3:] for entry in uncommitted]
+    read_state = content_digest if len(paths) <= _MOST_HASHED else stamp
+    file_states.files |= await asyncio.to_thread(
+        lambda: {prefix + path: read_state(repository.path / path) for path in paths}
     )
 
 
-def _add_loose_files(found: FileStates, workspace: Path, skipped: set[Path]) -> None:
+def _add_loose_files(file_states: FileStates, workspace: Path, skipped: set[Path]) -> None:
+    """Add a stamp of each file outside the `skipped` folders, unless there are too many."""
+    if workspace in skipped:
+        return
     seen = 0
-    for folder, below, names in () if workspace in skipped else os.walk(workspace):
-        below[:] = [name for name in below if name != ".git" and Path(folder, name) not in skipped]
+    for folder, subfolders, names in os.walk(workspace):
+        subfolders[:] = [
+            name for name in subfolders if name != ".git" and Path(folder, name) not in skipped
+        ]
         seen += len(names) + 1
         if seen > MOST_LOOSE_FILES:
-            found.is_complete = False
-            found.unseen.append("")
+            file_states.is_complete = False
+            file_states.unseen.append("")
             return
         for path in (Path(folder, name) for name in names):
-            found.files[str(path.relative_to(workspace))] = stamp(path)
+            file_states.files[str(path.relative_to(workspace))] = stamp(path)

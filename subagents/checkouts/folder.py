@@ -13,7 +13,10 @@ from subagents.git.scratch_repository import ScratchRepository
 
 @dataclass(frozen=True, kw_only=True)
 class LooseFolder(Checkout):
+    """A folder that git reads with the separate git folder `git_dir`, and never its own."""
+
     git_dir: Path
+    # Whether a search also looks in the files that a `.gitignore` names.
     with_ignored: bool = False
 
     @property
@@ -34,7 +37,7 @@ class LooseFolder(Checkout):
 
 
 def empty_git_dir(home: Path) -> Path:
-    """A repository that tracks nothing, so that every file is an untracked one."""
+    """Return a git folder that tracks nothing, with which every file is an untracked one."""
     folder = home / "empty.git"
     for name in ("objects", "refs"):
         (folder / name).mkdir(parents=True, exist_ok=True)

@@ -13,68 +13,87 @@ from subagents.checkouts.owners_git import (
     staged_with_doubtful_filter,
     unseen_by_git,
 )
-from subagents.checkouts.staging import Staging
+from subagents.checkouts.staging import StagingArea
 from subagents.checkouts.topic import Topic, TopicWork
-from subagents.git.command import Git
+from subagents.git.command import Git, literal_pathspecs
 from subagents.git.queries import require_merge_base, write_index_tree
 from subagents.git.raw_diff import REGULAR
 
 
 @dataclass(kw_only=True)
 class InPlaceTopic(Topic):
+    """The stored state of work that is done in someone's own checkout."""
+
     # The files that the conversation has changed. With none, all uncommitted changes count.
     paths: list[str] = field(default_factory=list)
+    # Whether all uncommitted changes count from now on, since the first push had them all.
     takes_all: bool = False
-    # The checkout's branch, commit and files as last read, and the topic's, with others' work.
+    # The checkout's branch, its commit, and the tree of its files, as they were last read.
     on: str = ""
     head: str = ""
     seen: str = ""
+    # The tree to push. Unlike `seen`, it includes what other people have added to the branch.
     tree: str = ""
 
 
-class InPlace(TopicWork):
+class InPlaceWork(TopicWork):
+    """Work whose files are in someone's own checkout, and whose commits are in Gofer's."""
+
     topic: InPlaceTopic
 
     async def snapshot(self) -> str:
-        async with self._turn:
+        """Bring the topic's tree up to date with the edits in the checkout, and return it."""
+        async with self._files_lock:
             topic = self.topic
-            now = await self._read()
-            was_on = topic.on
+            files = await self._stage_files()
+            previous_branch = topic.on
             topic.on = await self.source.current_branch()
-            if not topic.is_pushed and (head := await self.source.commit("HEAD")) != topic.head:
+            # Until the first push, the work starts wherever the checkout's HEAD is.
+            head = topic.head if topic.is_pushed else await self.source.commit("HEAD")
+            # After a push, the files of another branch are no edits of this work.
+            follows_files = topic.on == previous_branch or not topic.is_pushed
+            if head != topic.head:
                 topic.head = head
                 topic.start = head
                 topic.parents = [head]
-                topic.tree = now
-            elif now != topic.seen and (was_on == topic.on or not topic.is_pushed):
-                await self.put(*await self.git.carry(topic.seen, now, topic.tree))
-            topic.seen = now
+                topic.tree = files
+            elif files != topic.seen and follows_files:
+                tree, conflicts = await self.git.apply_change(topic.seen, files, onto=topic.tree)
+                await self.replace_files(tree, conflicts)
+            topic.seen = files
             return topic.tree
 
     async def tree_to_test(self) -> str:
-        """All that is there, since the change may need its owner's other work."""
+        """Return the tree with all uncommitted changes, since the work may need its owner's."""
         await self.snapshot()
-        async with self._turn:
-            return await self._read(everything=True)
+        async with self._files_lock:
+            return await self._stage_files(everything=True)
 
-    async def pass_over_cleanups(self) -> None:
-        """After a push, its owner may pull, or throw the edits away. That is no change to push."""
+    async def ignore_owners_cleanup(self) -> None:
+        """Accept the files that are clean again as seen, so that they are no change to push.
+
+        After a push, the checkout's owner may pull, or throw the edits away.
+        """
         topic = self.topic
-        if topic.is_pushed:
-            git = await self._at_head()
-            edited = (await changed_paths(self.source)).intersection(topic.paths)
-            if edited:
-                await git("reset", "-q", topic.seen, "--", *(f":(literal){it}" for it in edited))
-            topic.seen = await write_index_tree(git)
+        if not topic.is_pushed:
+            return
+        git = await self._git_at_head()
+        uncommitted = await changed_paths(self.source)
+        still_edited = uncommitted.intersection(topic.paths)
+        if still_edited:
+            await git("reset", "-q", topic.seen, "--", *literal_pathspecs(still_edited))
+        topic.seen = await write_index_tree(git)
 
     async def moved(self) -> None:
+        """Note the uncommitted files as the work's own, if the work includes all of them."""
         topic = self.topic
         topic.takes_all |= not topic.paths
         if topic.takes_all:
             changed = await changed_paths(self.source)
-            topic.paths = sorted({*topic.paths, *filter(self._is_open, changed)})
+            topic.paths = sorted({*topic.paths, *filter(self._may_read, changed)})
 
-    async def put(self, tree: str, conflicts: list[str]) -> None:
+    async def replace_files(self, tree: str, conflicts: list[str]) -> None:
+        """Make `tree` the tree to push, leaving the checkout alone. Refuse any conflicts."""
         if conflicts:
             raise GoferError(
                 f"That conflicts in {shorten(one_line(', '.join(conflicts)), 300)}, and Gofer does "
@@ -83,52 +102,78 @@ class InPlace(TopicWork):
         self.topic.tree = tree
 
     async def find_base(self) -> str:
-        """That is the checkout's branch if the forge has it, or else the default branch."""
+        """Choose the base branch if nothing is pushed yet, and return its commit as it is now.
+
+        The base is the checkout's branch if the forge has it, or else the default branch.
+        """
         if not self.topic.is_pushed:
             await self.snapshot()
             await self.origin.fetch_checkout()
             branch = self.topic.on
-            is_there = branch and await self.origin.fetch(f"refs/heads/{branch}")
-            self.topic.base = branch if is_there else await self.origin.default_branch()
+            if branch and await self.origin.fetch(f"refs/heads/{branch}"):
+                self.topic.base = branch
+            else:
+                self.topic.base = await self.origin.default_branch()
         return await super().find_base()
 
     async def _leave_unpushed_start(self, tip: str) -> None:
-        """Its owner's unpushed commits go as part of Gofer's, where they are shown and screened."""
+        """Start the work at the last commit that the checkout shares with the base's `tip`.
+
+        The owner's unpushed commits then go as part of Gofer's, where they are shown and screened.
+        """
         self.topic.parents = [await require_merge_base(self.git.git, tip, self.topic.head)]
 
     async def require_fit_to_push(self, tree: str) -> None:
         """Also check its owner's unpushed commits, whose files Gofer has not staged itself."""
         await super().require_fit_to_push(tree)
-        async with self._turn:
+        async with self._files_lock:
             head = await self.source.commit("HEAD")
             uncommitted = {entry.path for entry in await self.git.raw_changes(head, tree)}
-            new = await self.git.raw_changes(await self.git.union(self.topic.parents), tree)
-            committed = [it for it in new if it.mode in REGULAR and it.path not in uncommitted]
-            await require_fit_commits(await self._at_head(), self.source, committed)
+            on_forge = await self.git.merge_all(self.topic.parents)
+            unpushed = await self.git.raw_changes(on_forge, tree)
+            committed = [
+                entry
+                for entry in unpushed
+                if entry.mode in REGULAR and entry.path not in uncommitted
+            ]
+            await require_fit_commits(await self._git_at_head(), self.source, committed)
 
-    async def _read(self, *, everything: bool = False) -> str:
+    async def _stage_files(self, *, everything: bool = False) -> str:
+        """Stage the work's files on top of HEAD in Gofer's index, and return the tree.
+
+        With `everything`, the owner's other uncommitted files are staged too. `left_out` is
+        updated.
+        """
         topic = self.topic
-        work = await read_uncommitted(self.source)
-        paths = work.paths.intersection(topic.paths)
+        uncommitted = await read_uncommitted(self.source)
+        paths = uncommitted.paths.intersection(topic.paths)
         if everything or topic.takes_all or not topic.paths:
-            paths.update(filter(self._is_open, work.paths))
-        git = await self._at_head()
-        filters = await former_filters(git, self.source.path, work)
-        staged = [it for it in work.staged if it.path in paths and it.path in work.only_staged]
+            paths.update(filter(self._may_read, uncommitted.paths))
+        git = await self._git_at_head()
+        filters = await former_filters(git, self.source.path, uncommitted)
+        staged = [
+            entry
+            for entry in uncommitted.staged
+            if entry.path in paths and entry.path in uncommitted.only_staged
+        ]
         doubtful = await staged_with_doubtful_filter(git, self.source, staged, filters)
-        staging = Staging(git, self.source.path, self.git.lfs_store)
+        staging = StagingArea(git, self.source.path, self.git.lfs_store)
         self.left_out = await staging.add(paths - doubtful.keys(), ["HEAD"], filters, staged)
         self.left_out |= doubtful
-        self.left_out |= await unseen_by_git(self.source, set(topic.paths) - work.paths)
+        self.left_out |= await unseen_by_git(self.source, set(topic.paths) - uncommitted.paths)
         return await write_index_tree(git)
 
-    async def _at_head(self) -> Git:
-        """Git with the checkout's own line endings, and Gofer's objects and index."""
+    async def _git_at_head(self) -> Git:
+        """Reset Gofer's index to the checkout's HEAD, and return a git that uses that index.
+
+        This git runs in the checkout, to follow its line endings, but writes objects only for
+        Gofer.
+        """
         source = await self.source.surveyed()
         env = self.git.storage.object_variables() | {"GIT_INDEX_FILE": f"{self.git.git_dir}/index"}
         git = partial(source.git, "-c", "core.splitIndex=false", env=env)
         await git("read-tree", await source.commit("HEAD"))
         return git
 
-    def _is_open(self, path: str) -> bool:
+    def _may_read(self, path: str) -> bool:
         return self._rule_on("read_file", path) == "allow"

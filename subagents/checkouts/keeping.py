@@ -1,4 +1,4 @@
-"""Where Gofer's checkouts lie: a conversation's until it expires, a single run's until it ends."""
+"""The store of Gofer's checkouts: a conversation's until it expires, a run's until it ends."""
 
 import asyncio
 import hashlib
@@ -16,9 +16,9 @@ from subagents.base.errors import GoferError, LimitError
 from subagents.base.files import remove_stale, remove_tree
 from subagents.base.locks import locked
 from subagents.base.process import run_process
-from subagents.checkouts.expiry import delete_checkout, delete_files, let_go_of
-from subagents.checkouts.in_place import InPlace, InPlaceTopic
-from subagents.checkouts.origin import Origin
+from subagents.checkouts.expiry import delete_checkout, delete_files, release_held_commits
+from subagents.checkouts.in_place import InPlaceTopic, InPlaceWork
+from subagents.checkouts.origin import WorkOrigin
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.private_git import WHOLE_TREE_FACTOR, PrivateGit
 from subagents.checkouts.topic import Topic, TopicWork
@@ -29,12 +29,14 @@ from subagents.permissions.chain import Ruling
 from subagents.store.base import now
 from subagents.store.checkouts import CheckoutRow
 
-# Beside a checkout's git folder: its work as of its last turn, in case the mirror is removed.
+# This file beside a checkout's git folder has its last turn's work, in case the mirror is removed.
 LAST_PATCH = "unpushed.patch"
-_PATIENCE_SECONDS = 1
+_LOCK_WAIT_SECONDS = 1
 
 
 class StillInUse(GoferError):
+    """A turn is using the conversation's checkouts, so nothing else may change them now."""
+
     def __init__(self) -> None:
         super().__init__(
             "Gofer is still at work in this conversation. Stop it, or wait for its end."
@@ -49,31 +51,37 @@ class CheckoutStore:
         self.conversation = conversation
         home = context.settings.home
         guild_id = context.caller.guild_id
-        self._id = _digest(guild_id, conversation) if conversation else os.urandom(8).hex()
+        self._id = _short_hash(guild_id, conversation) if conversation else os.urandom(8).hex()
         self.folder = home / ("work" if conversation else "checkouts") / self._id
         self._lock: AsyncExitStack | None = None
 
     @property
     def trees(self) -> Path:
-        """It holds each checkout's files under its repository's name."""
+        """The folder that holds each checkout's files under its repository's name."""
         return self.folder / "trees"
 
     async def open(self) -> list[tuple[Repository, CheckoutRow]]:
-        """Those that are stored and whose repository is in sight, once nobody else uses them."""
-        if not self.conversation or not await self._rows():
+        """Wait for the store's lock, and return its checkouts as `stored` does.
+
+        A store that has no checkouts yet is not locked.
+        """
+        if not self.conversation or not await self._read_rows():
             return []
-        await self._take()
+        await self._acquire_lock()
         return await self.stored()
 
     @asynccontextmanager
     async def borrowed(self, unused_since: CheckoutRow | None = None) -> AsyncIterator[Self]:
-        """For work between turns. Raises StillInUse rather than wait for one to end."""
+        """Lock the store for work between turns, and raise StillInUse rather than wait long.
+
+        With `unused_since`, also raise it if that checkout has been used since its row was read.
+        """
         try:
             try:
-                await asyncio.wait_for(self._take(), _PATIENCE_SECONDS)
+                await asyncio.wait_for(self._acquire_lock(), _LOCK_WAIT_SECONDS)
             except TimeoutError:
                 raise StillInUse from None
-            states = [(row.id, row.used_at) for row in await self._rows()]
+            states = [(row.id, row.used_at) for row in await self._read_rows()]
             if unused_since and (unused_since.id, unused_since.used_at) not in states:
                 raise StillInUse
             yield self
@@ -81,34 +89,41 @@ class CheckoutStore:
             await self.close()
 
     async def stored(self) -> list[tuple[Repository, CheckoutRow]]:
-        in_sight = {one.key: one for one in self._context.scope.repositories}
-        rows = (row for row in await self._rows() if row.repository in in_sight)
-        return [(in_sight[row.repository], row) for row in rows]
+        """Return the row of each checkout whose repository the caller sees, with the repository."""
+        visible = {repository.key: repository for repository in self._context.scope.repositories}
+        rows = await self._read_rows()
+        return [(visible[row.repository], row) for row in rows if row.repository in visible]
 
     def revive(self, repository: Repository, row: CheckoutRow) -> TopicWork | None:
-        """None if its files are gone."""
-        topic = (InPlaceTopic if row.is_in_place else Topic)(**row.topic)
-        work = self._work(repository, topic, row.name)
+        """Return the work that a row stands for, or None if its files are gone."""
+        topic = InPlaceTopic(**row.topic) if row.is_in_place else Topic(**row.topic)
+        work = self._build_work(repository, topic, row.name)
         return work if work.git.git_dir.exists() and work.git.path.exists() else None
 
     async def create(self, repository: Repository, topic: Topic) -> TopicWork:
-        """With its git folder, and no files yet."""
-        await self._take()
-        work = self._work(repository, topic, os.path.normpath(repository.name))
+        """Lock the store, and return new work that has its git folder and no files yet."""
+        await self._acquire_lock()
+        work = self._build_work(repository, topic, os.path.normpath(repository.name))
         work.git.path.mkdir(parents=True, exist_ok=True)
         await work.git.create()
         return work
 
     async def save(self, work: TopicWork, *, measure: bool = False) -> None:
+        """Store the work's topic in its row. With `measure`, update its size on disk too.
+
+        A store without a conversation saves nothing.
+        """
         if not self.conversation:
             return
         caller = self._context.caller
-        is_in_place = isinstance(work, InPlace)
-        folders = [work.git.git_dir.parent, *[work.git.path] * (not is_in_place)]
-        kilobytes = measure and await _kilobytes(folders)
+        is_in_place = isinstance(work, InPlaceWork)
+        folders = [work.git.git_dir.parent]
+        if not is_in_place:
+            folders.append(work.git.path)
+        kilobytes = await _measure_kilobytes(folders) if measure else 0
         topic = asdict(work.topic)
 
-        def save(session: Session) -> None:
+        def write_row(session: Session) -> None:
             row = session.get(CheckoutRow, work.origin.id) or CheckoutRow(
                 id=work.origin.id,
                 conversation=self.conversation,
@@ -121,12 +136,14 @@ class CheckoutStore:
             row.is_in_place = is_in_place
             row.topic = topic
             row.used_at = now()
+            # A size of zero would mean that the checkout's files have been deleted.
             row.kilobytes = kilobytes or row.kilobytes or 1
             session.add(row)
 
-        await self._context.database.write(save)
+        await self._context.database.write(write_row)
 
     async def require_room(self) -> None:
+        """Raise LimitError if all conversations' checkouts together are over their quota."""
         if not self.conversation:
             return
         limit = self._context.settings.checkout_megabytes
@@ -139,25 +156,30 @@ class CheckoutStore:
             )
 
     async def release(self, work: TopicWork, *, keeps_row: bool = False) -> None:
-        context = self._context
+        """Give up a checkout: its held commits and, in a conversation, its files and its row."""
+        settings = self._context.settings
+        database = self._context.database
         source = work.source
-        if self.conversation:
-            row = CheckoutRow(id=work.origin.id, repository=source.key, name=source.name)
-            await (delete_files if keeps_row else delete_checkout)(
-                context.settings, context.database, row
-            )
+        if not self.conversation:
+            await release_held_commits(settings, source.key, work.origin.id)
+            return
+        row = CheckoutRow(id=work.origin.id, repository=source.key, name=source.name)
+        if keeps_row:
+            await delete_files(settings, database, row)
         else:
-            await let_go_of(context.settings, source.key, work.origin.id)
+            await delete_checkout(settings, database, row)
 
     async def close(self) -> None:
+        """Release the store's lock. The checkouts of a single run are deleted first."""
         if not self.conversation:
             await asyncio.to_thread(remove_tree, self.folder)
         if self._lock:
-            with suppress(OSError):  # Only if it is empty.
+            with suppress(OSError):  # The folder stays unless it is empty.
                 self.folder.rmdir()
             await self._lock.aclose()
 
-    async def _take(self) -> None:
+    async def _acquire_lock(self) -> None:
+        """Create the store's folder, and wait until this is its only user."""
         if not self.conversation:  # A process that was killed could not clear up.
             await asyncio.to_thread(remove_stale, self.folder.parent, 1)
         self._context.settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -166,38 +188,41 @@ class CheckoutStore:
             self._lock = self._lock or AsyncExitStack()
             await self._lock.enter_async_context(locked(self.folder))
 
-    async def _rows(self) -> list[CheckoutRow]:
-        mine = {"conversation": self.conversation, "guild_id": self._context.caller.guild_id}
-        query = select(CheckoutRow).filter_by(**mine)
+    async def _read_rows(self) -> list[CheckoutRow]:
+        columns = {"conversation": self.conversation, "guild_id": self._context.caller.guild_id}
+        query = select(CheckoutRow).filter_by(**columns)
         return await self._context.database.read(lambda session: list(session.scalars(query)))
 
-    def _work(self, source: Repository, topic: Topic, name: str) -> TopicWork:
+    def _build_work(self, source: Repository, topic: Topic, name: str) -> TopicWork:
+        """Return the object for work on `source`, whose own files would be in `trees / name`."""
         context = self._context
-        id = f"{self._id}-{_digest(source.key)}"
+        checkout_id = f"{self._id}-{_short_hash(source.key)}"
         private = PrivateGit(
             name=source.name,
             path=source.path if isinstance(topic, InPlaceTopic) else self.trees / name,
             timeout=source.timeout * WHOLE_TREE_FACTOR,
-            scratch=self.folder / id,
-            git_dir=self.folder / id / ".git",
+            scratch=self.folder / checkout_id,
+            git_dir=self.folder / checkout_id / ".git",
             source=source,
             lenders=(source.original.layout, fetched_layout(context.settings, source.key)),
         )
-        origin = Origin(context.settings, private, id)
+        origin = WorkOrigin(context.settings, private, checkout_id)
         prefix = source.prefix_in(context.settings.workspace)
 
         def rule_on(tool: str, path: str) -> Ruling:
             return context.permissions.rule_on(tool, prefix + path)
 
-        return (InPlace if isinstance(topic, InPlaceTopic) else OwnCheckout)(origin, topic, rule_on)
+        if isinstance(topic, InPlaceTopic):
+            return InPlaceWork(origin, topic, rule_on)
+        return OwnCheckout(origin, topic, rule_on)
 
 
-async def _kilobytes(folders: list[Path]) -> int:
+async def _measure_kilobytes(folders: list[Path]) -> int:
     command = ["du", "-sk", *map(str, folders)]
     env = {"PATH": os.environ.get("PATH", os.defpath)}
     output = await run_process(command, cwd=Path("/"), env=env, timeout=600)
     return sum(int(line.split()[0]) for line in output.text.splitlines())
 
 
-def _digest(*parts: object) -> str:
+def _short_hash(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]

@@ -20,6 +20,8 @@ _OTHER_SERVER = r"^(lfs\.(push)?url|remote\..*\.lfs(push)?url)$"
 
 @dataclass(frozen=True)
 class LargeFile:
+    """A file in Git LFS whose content is on this machine."""
+
     path: str
     pointer: lfs.Pointer
     # Where the content is on this machine.
@@ -27,21 +29,26 @@ class LargeFile:
 
 
 async def large_files(git: PrivateGit, old: str, new: str) -> list[LargeFile]:
-    """Return those that `new` changes. One whose content is not here came from the forge."""
+    """Return the files in Git LFS that differ between the trees `old` and `new`.
+
+    A file whose content is not on this machine came from the forge, and is left out.
+    """
     stores = [git.lfs_store, await lfs.store_of(git.source.git, git.source.layout)]
     if not any(store.exists() for store in stores):
         return []
     changes = await git.raw_changes(old, new)
-    found = []
-    for entry, pointer in (await lfs.pointers_among(git.git, changes)).items():
+    files = []
+    pointers = await lfs.pointers_among(git.git, changes)
+    for entry, pointer in pointers.items():
         places = (pointer.file_in(store) for store in stores)
         content = next((place for place in places if place.is_file()), None)
         if content:
-            found.append(LargeFile(entry.path, pointer, content))
-    return found
+            files.append(LargeFile(entry.path, pointer, content))
+    return files
 
 
 def describe_lack_in_patch(files: list[LargeFile]) -> str:
+    """Return the sentence which says that a patch does not have these files."""
     names = listed((file.path for file in files), 200)
     return f"A patch cannot hold what belongs in Git LFS, so only a pull request has {names}."
 
@@ -65,7 +72,7 @@ async def require_fit_to_upload(git: PrivateGit, tree: str, files: list[LargeFil
 
 
 def gather_in_store(git: PrivateGit, files: list[LargeFile]) -> None:
-    """Copy into Gofer's own store the content that only the person's checkout has. It blocks."""
+    """Copy into Gofer's LFS store the content that only the person's checkout has. This blocks."""
     for file in files:
         own = file.pointer.file_in(git.lfs_store)
         if not own.exists():
@@ -85,6 +92,6 @@ async def _names_own_server(git: PrivateGit, tree: str) -> bool:
 
 
 def _secrets_in(content: Path) -> list[str]:
-    """Search the file as a diff would be searched: if it is text."""
+    """Return the kinds of secret in a file. As in a diff, a binary file is not searched."""
     data = read_regular(content, LARGEST_FILE) or b""
     return [] if b"\0" in data[:_SNIFFED_BYTES] else find_secrets(decode(data))

@@ -1,4 +1,4 @@
-"""Saving the work in a checkout of Gofer's that no patch holds, before the checkout goes."""
+"""The rescue of work that no patch holds, before a checkout of Gofer's is deleted."""
 
 import asyncio
 from contextlib import suppress
@@ -8,7 +8,7 @@ from subagents.base.errors import GitError, GoferError
 from subagents.base.files import load
 from subagents.checkouts.large_files import large_files
 from subagents.checkouts.own_checkout import OwnCheckout
-from subagents.checkouts.shell_git import git_of_shell
+from subagents.checkouts.shell_git import open_shell_git
 from subagents.checkouts.shell_git_folder import has_stash
 from subagents.checkouts.staging import LARGEST_FILE
 from subagents.git.saved_refs import stash_commits
@@ -28,21 +28,27 @@ async def save_leftovers(work: OwnCheckout, folder: Path) -> bool:
 
 
 def _copy_files(source: Path, paths: list[str], target: Path) -> None:
+    """Copy those of `paths` that are regular files and not too large, following no link."""
     for path in paths:
-        found = None
-        with suppress(GoferError, OSError):  # It is a link or a folder, which holds no work.
-            found = load(source / path, LARGEST_FILE + 1)
-        if found and len(found[0]) <= LARGEST_FILE:
-            _write(target / path, found[0])
+        try:
+            loaded = load(source / path, LARGEST_FILE + 1)
+        except (GoferError, OSError):
+            continue  # It is a link or a folder, which holds no work.
+        if loaded is None:
+            continue
+        content, _stamp = loaded
+        if len(content) <= LARGEST_FILE:
+            _write_file(target / path, content)
 
 
 async def _save_stash(work: OwnCheckout, folder: Path) -> None:
-    shell = await git_of_shell(work)
+    """Write each entry of the shell's stash to `folder` as a patch."""
+    shell = await open_shell_git(work)
     for number, commit in enumerate(await stash_commits(shell)):
         patch = await shell.git("stash", "show", *_AS_PATCH, commit)
-        await asyncio.to_thread(_write, folder / f"stash-{number}.patch", patch.stdout)
+        await asyncio.to_thread(_write_file, folder / f"stash-{number}.patch", patch.stdout)
 
 
-def _write(file: Path, data: bytes) -> None:
+def _write_file(file: Path, data: bytes) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(data)

@@ -1,4 +1,4 @@
-"""Keeping a guarded file guarded on a branch that has it under another name.
+"""The guard that follows a guarded file to a branch which has it under another name.
 
 The default branch says which files a rule means. Once a move has landed there, the rule has to be
 changed too, and `gofer doctor` says so if it then matches nothing.
@@ -51,6 +51,7 @@ async def guard_moved_files(
 async def _guard_committed_moves(
     context: BaseContext, repository: Repository, default: str, tip: str
 ) -> None:
+    """Guard the names that the `default` commit's guarded files have at the commit `tip`."""
     permissions = context.permissions
     prefix = repository.prefix_in(context.settings.workspace)
     is_guarded = permissions.guard("read_file")
@@ -58,18 +59,21 @@ async def _guard_committed_moves(
     behind = f"{tip}..{default}"
     names = set(await replace(repository, revision=default).files())
     names |= await deleted_names(repository, ahead)
-    guarded = await asyncio.to_thread(lambda: [it for it in names if is_guarded(prefix + it)])
+    guarded = await asyncio.to_thread(lambda: [path for path in names if is_guarded(prefix + path)])
     for ruling in ("ask", "deny"):
-        paths = {it for it in guarded if permissions.rule_on("read_file", prefix + it) == ruling}
+        paths = {
+            path for path in guarded if permissions.rule_on("read_file", prefix + path) == ruling
+        }
         if not paths:
             continue
-        others = await former_names(repository, behind, paths)
-        others |= await later_names(repository, paths | others, ahead)
-        for other in others:
-            _guard_like(context, prefix + other, prefix + min(paths))
+        other_names = await former_names(repository, behind, paths)
+        other_names |= await later_names(repository, paths | other_names, ahead)
+        for name in other_names:
+            _guard_like(context, prefix + name, prefix + min(paths))
 
 
 async def _guard_staged_moves(context: BaseContext, repository: Repository) -> None:
+    """Guard the new name of each guarded file whose move is staged."""
     prefix = repository.prefix_in(context.settings.workspace)
     is_guarded = context.permissions.guard("read_file")
     for old, new in await staged_moves(repository):
@@ -78,6 +82,7 @@ async def _guard_staged_moves(context: BaseContext, repository: Repository) -> N
 
 
 def _guard_like(context: BaseContext, path: str, guarded: str) -> None:
+    """Apply the rules for the path `guarded` to `path` too, for the rest of the run."""
     locations = context.permissions.locations
     locations.add_move(path, guarded)
     # Errands look a name up as they show it, which differs where it is not valid UTF-8.

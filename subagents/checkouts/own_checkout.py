@@ -1,32 +1,37 @@
 """A checkout of Gofer's own. Its `.git` is for the shell: Gofer goes by a private one."""
 
 import asyncio
+import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from subagents.base.errors import GoferError
 from subagents.base.files import load, remove_tree, resolve_inside, save
 from subagents.base.paths import is_under
 from subagents.base.process import MAX_OUTPUT_BYTES
-from subagents.checkouts.origin import Origin
+from subagents.checkouts.origin import WorkOrigin
 from subagents.checkouts.private_git import PrivateGit
 from subagents.checkouts.shell_git_folder import renew_git_folder, set_git_folder_aside
-from subagents.checkouts.staging import Staging
+from subagents.checkouts.staging import StagingArea
 from subagents.checkouts.topic import PathRules, Topic, TopicWork, WorkState
 from subagents.git import lfs
 from subagents.git.attributes import filters_of, staged_changes, unstage
-from subagents.git.command import as_names
-from subagents.git.queries import write_index_tree
-from subagents.git.raw_diff import REGULAR, RawEntry
+from subagents.git.command import Git, as_names, literal_pathspecs
+from subagents.git.queries import index_entries, list_refs, list_tree, write_index_tree
+from subagents.git.raw_diff import REGULAR, SUBMODULE, RawEntry
 from subagents.secrets.redaction import is_secret_file
 
-_THEIRS = (b" refs/remotes/origin/", b" refs/tags/")
+_REMOTE_BRANCHES = "refs/remotes/origin/"
+_TAGS = "refs/tags/"
 
 
 class OwnCheckout(TopicWork):
-    def __init__(self, origin: Origin, topic: Topic, rule_on: PathRules) -> None:
+    """Work whose files are in a folder of Gofer's, where its tools and the shell edit them."""
+
+    def __init__(self, origin: WorkOrigin, topic: Topic, rule_on: PathRules) -> None:
         super().__init__(origin, topic, rule_on)
         # A file that is newer than this was changed during the run.
         self.since = time.time()
@@ -38,7 +43,7 @@ class OwnCheckout(TopicWork):
         return self.git.path
 
     async def begin(self, topic: Topic, commit: str) -> None:
-        """Throw away any files that it has, and check out `commit`."""
+        """Throw away any files that the checkout has, and start `topic` at `commit`."""
         self.topic = topic
         topic.start = commit
         topic.parents = [commit]
@@ -52,16 +57,17 @@ class OwnCheckout(TopicWork):
         self.before = WorkState(await self.git.tree_of(commit), commit, [commit])
 
     async def snapshot(self) -> str:
-        async with self._turn:
+        """Stage the files as they are now, and return their tree. `left_out` is updated."""
+        async with self._files_lock:
             paths = set(await self.git.names("ls-files", "-zmo", "--exclude-standard"))
             paths.update(path for path in self.on_purpose if (self.path / path).is_file())
             self.on_purpose.clear()
-            staging = Staging(self.git.git, self.path, self.git.lfs_store)
+            staging = StagingArea(self.git.git, self.path, self.git.lfs_store)
             self.left_out = await staging.add(paths, self.topic.parents)
             unfiltered = await self._staged_without_filter()
             if unfiltered:
                 await unstage(self.git.git, unfiltered)
-                self.left_out |= await staging.add([entry.path for entry in unfiltered], ())
+                self.left_out |= await staging.add([entry.path for entry in unfiltered], bases=())
             return await write_index_tree(self.git.git)
 
     async def _staged_without_filter(self) -> list[RawEntry]:
@@ -84,83 +90,104 @@ class OwnCheckout(TopicWork):
     async def _was_committed(self, entry: RawEntry) -> bool:
         """Return whether history has this version of the file, as it does after a revert."""
         search = ("log", "-1", "--format=%H", f"--find-object={entry.id}", *self.topic.parents)
-        return bool((await self.git.git(*search, "--", *_literally([entry.path]))).stdout)
+        log = await self.git.git(*search, "--", *literal_pathspecs([entry.path]))
+        return bool(log.stdout)
 
-    async def put(self, tree: str, conflicts: list[str]) -> None:
-        async with self._turn:
+    async def replace_files(self, tree: str, conflicts: list[str]) -> None:
+        async with self._files_lock:
             await self.git.git("read-tree", "--reset", "-u", tree)
-            await _skip(self.git, is_secret_file, {})
+            await _mark_skipped(self.git.git, is_secret_file)
         self.topic.conflicts = sorted({*conflicts, *self.topic.conflicts})
 
     async def moved(self) -> None:
-        """Give the shell a fresh `.git`. A merge shows there as committed, so it cannot be lost."""
-        head, *merging = parents = self.topic.parents
-        if merging:
+        """Move HEAD to the topic's parents, and give the shell a fresh `.git`.
+
+        A merge in progress shows there as committed, so that no command can lose it.
+        """
+        parents = self.topic.parents
+        head = parents[0]
+        if len(parents) > 1:
             head = await self.git.commit_tree(await self.snapshot(), *parents, message="Merge")
         await self._move_head(head)
         await asyncio.to_thread(renew_git_folder, self.git)
         self.since = time.time()
 
     async def refresh_refs(self) -> None:
-        """The repository's branches and tags as they are now: an older one may have been pruned."""
+        """Give both git folders the remote's branches and tags as they are now.
+
+        The commit of an older branch or tag may have been pruned since.
+        """
         store = await self.origin.store()
-        branches = store.remote_branches
-        listed = await store.git(
-            "for-each-ref", "--format=%(objectname) %(refname)", branches, "refs/tags/"
-        )
-        theirs = listed.stdout.replace(f" {branches}".encode(), _THEIRS[0])
-
-        def rewrite(git_dir: Path) -> None:
-            with suppress(OSError, GoferError):  # The shell has spoilt its own.
-                file = git_dir / "packed-refs"
-                old, _ = load(file, MAX_OUTPUT_BYTES) or (b"", None)
-                lines = (line for line in old.splitlines(keepends=True) if line[:1] not in b"#^")
-                own = (line for line in lines if not any(kind in line for kind in _THEIRS))
-                save(file, b"".join(own) + theirs)
-
+        refs = await list_refs(store.git, store.remote_branches, _TAGS)
+        lines = []
+        for ref, sha in refs.items():
+            name = ref
+            if ref.startswith(store.remote_branches):
+                name = _REMOTE_BRANCHES + ref.removeprefix(store.remote_branches)
+            lines.append(os.fsencode(f"{sha} {name}\n"))
         for git_dir in (self.git.git_dir, self.path / ".git"):
-            await asyncio.to_thread(rewrite, git_dir)
+            with suppress(OSError, GoferError):  # The shell has spoilt its own git folder.
+                await asyncio.to_thread(_replace_remote_refs, git_dir / "packed-refs", lines)
 
     async def require_outside_submodules(self, path: str) -> None:
-        top = path.partition("/")[0]
-        folders = await self.git.names("ls-tree", "-rdz", "HEAD", "--", *_literally([top]))
-        rows = (entry.partition("\t") for entry in folders)
-        if any(facts[:6] == "160000" and is_under(path, folder) for facts, _, folder in rows):
-            raise GoferError("That is in a submodule. Change it in that repository.")
+        """Raise GoferError if `path` is in a submodule, whose files no commit here can hold."""
+        top_folder = path.partition("/")[0]
+        entries = await self.git.names(
+            "ls-tree", "-rdz", "HEAD", "--", *literal_pathspecs([top_folder])
+        )
+        for entry in entries:
+            details, _, folder = entry.partition("\t")
+            if details.startswith(SUBMODULE) and is_under(path, folder):
+                raise GoferError("That is in a submodule. Change it in that repository.")
 
     async def build_on(self, parents: list[str], head: str | None = None) -> None:
-        """Take the files to be an edit of other commits, where git in the shell has brought them.
+        """Make the files count as an edit of `parents`, to which git in the shell has moved them.
 
-        What the shell cannot see or write is brought along here, or it would count as reverted.
+        The files that the shell cannot see or write are brought along here, or they would count as
+        reverted. With `head`, the private HEAD moves to that commit.
         """
         git = self.git
-        snapshot = await write_index_tree(self.git.git)
-        was = await git.union(self.topic.parents)
-        now = await git.union(parents)
-        self.on_purpose |= {one.path for one in await git.changes(was, snapshot)}
-        await git.git("read-tree", "--reset", now)
-        await _skip(git, is_secret_file, {})
-        changed = (one.path for one in await git.changes(was, now))
-        guarded = [it for it in changed if self._rule_on("write_file", it) != "allow"]
+        snapshot = await write_index_tree(git.git)
+        old_base = await git.merge_all(self.topic.parents)
+        new_base = await git.merge_all(parents)
+        self.on_purpose |= {change.path for change in await git.changes(old_base, snapshot)}
+        await git.git("read-tree", "--reset", new_base)
+        await _mark_skipped(git.git, is_secret_file)
+        changed = [change.path for change in await git.changes(old_base, new_base)]
+        guarded = [path for path in changed if self._rule_on("write_file", path) != "allow"]
         if guarded:
-            kept = await git.names("ls-tree", "-z", "--name-only", now, "--", *_literally(guarded))
-            for path in set(guarded).difference(kept):
-                file = resolve_inside(self.path, path)
-                if file:
-                    file.unlink(missing_ok=True)
-            if kept:
-                await git.git("checkout", "-q", now, "--", *_literally(kept))
+            await self._check_out_paths(new_base, guarded)
         self.topic.parents = parents
         if head:
             await self._move_head(head)
 
+    async def _check_out_paths(self, commit: str, paths: list[str]) -> None:
+        """Make these files be as `commit` has them, and delete those that it lacks."""
+        present = await list_tree(self.git.git, commit, *literal_pathspecs(paths))
+        for path in set(paths).difference(present):
+            file = resolve_inside(self.path, path)
+            if file:
+                file.unlink(missing_ok=True)
+        if present:
+            await self.git.git("checkout", "-q", commit, "--", *literal_pathspecs(present))
+
     async def _move_head(self, commit: str) -> None:
+        """Put the private HEAD on the topic's branch, at `commit`."""
         await self.git.git("symbolic-ref", "HEAD", f"refs/heads/{self.topic.branch}")
         await self.git.git("update-ref", "HEAD", commit)
 
 
-def _literally(paths: list[str]) -> list[str]:
-    return [f":(literal){path}" for path in paths]
+def _replace_remote_refs(packed_refs: Path, new_lines: list[bytes]) -> None:
+    """Replace the remote's branches and the tags in a `packed-refs` file, and keep the rest."""
+    content, _stamp = load(packed_refs, MAX_OUTPUT_BYTES) or (b"", None)
+    replaced = (f" {_REMOTE_BRANCHES}".encode(), f" {_TAGS}".encode())
+    kept = []
+    for line in content.splitlines(keepends=True):
+        # The header promises an order, and a `^` line belongs to the tag before it.
+        is_ref = not line.startswith((b"#", b"^"))
+        if is_ref and not any(prefix in line for prefix in replaced):
+            kept.append(line)
+    save(packed_refs, b"".join([*kept, *new_lines]))
 
 
 async def write_tree(
@@ -169,26 +196,29 @@ async def write_tree(
     is_hidden: Callable[[str], bool] = lambda path: False,
     env: Mapping[str, str] | None = None,
 ) -> list[str]:
-    """Write a tree's files. Gives those left out, such as secret ones, which count as unchanged."""
-    await git.git("read-tree", tree, env=env)
-    skipped = await _skip(git, lambda path: is_secret_file(path) or is_hidden(path), env or {})
-    await git.git("-c", "checkout.workers=0", "checkout-index", "-afuq", env=env)
+    """Check out a tree's files, and return the paths that are left out and count as unchanged.
+
+    Those are secret files, submodules and whatever `is_hidden`. `env` may name another index and
+    working tree.
+    """
+    run = partial(git.git, env=env)
+    await run("read-tree", tree)
+    skipped = await _mark_skipped(run, lambda path: is_secret_file(path) or is_hidden(path))
+    await run("-c", "checkout.workers=0", "checkout-index", "-afuq")
     return skipped
 
 
-async def _skip(
-    git: PrivateGit, is_hidden: Callable[[str], bool], env: Mapping[str, str]
-) -> list[str]:
-    """Submodules too, so that git runs nothing that is planted in the place of one."""
+async def _mark_skipped(git: Git, is_hidden: Callable[[str], bool]) -> list[str]:
+    """Mark the hidden files and the submodules as skip-worktree, and return their paths.
 
-    def choose(entries: list[str]) -> list[str]:
-        rows = (entry.partition("\t") for entry in entries)
-        return [path for facts, _, path in rows if facts[:6] == "160000" or is_hidden(path)]
+    Submodules are skipped so that git runs nothing that is planted in the place of one.
+    """
+    entries = await index_entries(git)
 
-    entries = await git.names("ls-files", "--stage", "-z", env=env)
-    skipped = await asyncio.to_thread(choose, entries)
+    def choose_paths() -> list[str]:
+        return [entry.path for entry in entries if entry.mode == SUBMODULE or is_hidden(entry.path)]
+
+    skipped = await asyncio.to_thread(choose_paths)
     if skipped:
-        await git.git(
-            "update-index", "--skip-worktree", "-z", "--stdin", stdin=as_names(skipped), env=env
-        )
+        await git("update-index", "--skip-worktree", "-z", "--stdin", stdin=as_names(skipped))
     return skipped

@@ -1,4 +1,4 @@
-"""What the index and the unpushed commits of someone's checkout mean for a push from it."""
+"""The checks of the index and the unpushed commits in someone's checkout, before a push."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -19,46 +19,56 @@ from subagents.secrets.redaction import is_secret_file
 
 
 @dataclass(frozen=True)
-class Uncommitted:
+class UncommittedWork:
+    """The uncommitted changes in someone's checkout, staged or not."""
+
     paths: set[str]
-    # What is staged, and then those of the paths that have not changed on disk since.
     staged: list[RawEntry]
+    # These paths have not changed on disk since they were staged.
     only_staged: set[str]
 
 
-async def read_uncommitted(checkout: Repository) -> Uncommitted:
-    status = await _status(checkout)
+async def read_uncommitted(checkout: Repository) -> UncommittedWork:
+    """Return the checkout's uncommitted changes, with what its owner has staged."""
+    # An entry has a letter for the index, a letter for the disk, a space and the path.
+    status = await status_entries(checkout.git, "-uall")
     paths = {entry[3:] for entry in status}
     changed_on_disk = {entry[3:] for entry in status if entry[1] != " "}
     has_staged = any(entry[0] not in " ?" for entry in status)
     staged = await staged_changes(checkout.git, "HEAD") if has_staged else []
-    return Uncommitted(paths, staged, paths - changed_on_disk)
+    return UncommittedWork(paths, staged, paths - changed_on_disk)
 
 
 async def changed_paths(checkout: Repository) -> set[str]:
     """Return the paths of the uncommitted changes, where what is staged is of no interest."""
-    return {entry[3:] for entry in await _status(checkout)}
+    return {entry[3:] for entry in await status_entries(checkout.git, "-uall")}
 
 
-async def _status(checkout: Repository) -> list[str]:
-    return await status_entries(checkout.git, "-uall")
-
-
-async def former_filters(at_head: Git, folder: Path, work: Uncommitted) -> dict[str, str]:
+async def former_filters(at_head: Git, folder: Path, work: UncommittedWork) -> dict[str, str]:
     """Return the filters that the changed files have in HEAD, also under a name before a move.
 
     Neither a move nor an edit of `.gitattributes` must be enough to push such a file in clear.
     """
     committed = await filters_of(at_head, work.paths, cached=True)
-    filters = {path: name for path, name in committed.items() if name != lfs.FILTER}
-    gone = {path: name for path, name in filters.items() if not os.path.lexists(folder / path)}
-    by_name = {os.path.basename(path): name for path, name in gone.items()}
-    by_content = {entry.old_id: gone[entry.path] for entry in work.staged if entry.path in gone}
+    filters = {
+        path: filter_name for path, filter_name in committed.items() if filter_name != lfs.FILTER
+    }
+    deleted = {
+        path: filter_name
+        for path, filter_name in filters.items()
+        if not os.path.lexists(folder / path)
+    }
+    by_file_name = {os.path.basename(path): filter_name for path, filter_name in deleted.items()}
+    by_content = {
+        entry.old_id: deleted[entry.path] for entry in work.staged if entry.path in deleted
+    }
     staged_ids = {entry.path: entry.id for entry in work.staged if entry.mode != ABSENT}
     for path in work.paths - filters.keys():
-        name = by_name.get(os.path.basename(path)) or by_content.get(staged_ids.get(path, ""))
-        if name:
-            filters[path] = name
+        filter_name = by_file_name.get(os.path.basename(path)) or by_content.get(
+            staged_ids.get(path, "")
+        )
+        if filter_name:
+            filters[path] = filter_name
     return filters
 
 

@@ -9,14 +9,17 @@ from subagents.checkouts.topic import TopicWork
 from subagents.core.events import FileProduced, Span
 from subagents.settings import Settings
 
-# The first line of a patch that is not against the commit which its run began with.
+# A patch begins with this line if it is not against the commit which its run began with.
 BASE_LINE = b"base-commit: "
 
 
 async def unpushed_patch(
     span: Span, work: TopicWork, tree: str, most: int = MAX_OUTPUT_BYTES
 ) -> FileProduced:
-    """`tree` is its snapshot. It is not redacted, and is empty if there is no such work."""
+    """Return the patch of the unpushed work in the snapshot `tree`, of at most `most` bytes.
+
+    The patch is not redacted, and is empty if there is no such work.
+    """
     topic = work.topic
     name = work.source.name
     base = work.unpushed_base
@@ -27,17 +30,21 @@ async def unpushed_patch(
     large = await large_files(work.git, base, tree)
     if large:
         description += f" {describe_lack_in_patch(large)}"
-    patch = await work.diff(base, tree, "--binary", most=most, without=[it.path for it in large])
+    patch = await work.diff(
+        base, tree, "--binary", most=most, without=[file.path for file in large]
+    )
     if patch and base != work.source.revision:
         patch = BASE_LINE + f"{base}\n\n".encode() + patch
     return FileProduced(span, patch_name(name), description, patch)
 
 
 def patch_name(repository: str) -> str:
+    """Return the file name for a patch of the repository with this name."""
     return f"{repository.replace('/', '-')}.patch"
 
 
 def save_patch(settings: Settings, run: str, patch: FileProduced) -> Path:
+    """Write a run's patch into GOFER_HOME, and return its path."""
     path = settings.home / "patches" / f"{run}-{patch.name}"
     try:
         path.parent.mkdir(mode=0o700, exist_ok=True)

@@ -13,7 +13,12 @@ from subagents.git.queries import create_commit, is_ancestor, raw_changes
 from subagents.git.raw_diff import RawEntry
 from subagents.git.remote import Remote
 from subagents.git.repository import Repository
-from subagents.git.scratch_repository import ATTRIBUTES_FILE, SHALLOW_FILE, ScratchRepository
+from subagents.git.scratch_repository import (
+    ALTERNATES_FILE,
+    ATTRIBUTES_FILE,
+    SHALLOW_FILE,
+    ScratchRepository,
+)
 
 # Writing a whole tree takes longer than the reads that the git timeout is meant for.
 WHOLE_TREE_FACTOR = 10
@@ -27,6 +32,8 @@ _AUTHOR = {
 
 @dataclass(frozen=True)
 class FileChange:
+    """The number of lines that a change adds to and removes from one file."""
+
     path: str
     added: int
     removed: int
@@ -34,10 +41,13 @@ class FileChange:
 
 @dataclass(frozen=True, kw_only=True)
 class PrivateGit(LooseFolder):
-    """To an errand, it is `source` with other files."""
+    """The repository in which Gofer snapshots, merges and commits its work on `source`.
+
+    To an errand, it is `source` with other files. Its git folder is a `ScratchRepository`.
+    """
 
     source: Repository
-    # Those whose objects it borrows: the repository, then what Gofer has fetched for a checkout.
+    # It borrows the objects of the repository, and then of what Gofer has fetched for a checkout.
     lenders: tuple[Layout, ...]
 
     def prefix_in(self, workspace: Path) -> str:
@@ -59,13 +69,13 @@ class PrivateGit(LooseFolder):
     async def create(self) -> None:
         """Create the git folder, with the history and the attributes of `source`."""
         await self.storage.create_for(self.source, is_bare=False, timeout=self.timeout)
-        self.borrow()
+        self.refresh_lenders()
         self.storage.carry_over(self.source.layout, SHALLOW_FILE, ATTRIBUTES_FILE)
         # A file that is marked as binary would be neither shown nor searched for secrets.
         self.storage.add_attributes("* !diff")
 
-    def borrow(self) -> None:
-        """Borrow from each lender that is there by now."""
+    def refresh_lenders(self) -> None:
+        """Borrow the objects of each lender that exists by now."""
         self.storage.borrow_from(*self._present_lenders())
 
     def copy_to(self, folder: Path) -> None:
@@ -77,79 +87,98 @@ class PrivateGit(LooseFolder):
         copy.add_attributes("* !filter")
 
     def borrowing(self, seen_at: Path) -> list[str]:
-        """Options of bubblewrap that lend the repository's objects to such a copy."""
+        """Return the bubblewrap options that lend the objects to a copy made by `copy_to`.
+
+        `seen_at` is where the sandbox shows the folder that holds the copy.
+        """
         options = []
-        places = []
-        nothing = self.scratch / "no-alternates"
-        nothing.touch()
-        for number, lender in enumerate(self._present_lenders()):
-            place = f"/objects/{self.scratch.name}-{number}"
-            places.append(place)
-            options += ["--ro-bind", str(lender.common_dir / "objects"), place]
-            if number:  # It borrows from the first, by a path that the sandbox lacks.
-                options += ["--ro-bind", str(nothing), f"{place}/info/alternates"]
-        pointer = self.scratch / f"lent-by-{len(places)}"
-        if not pointer.exists():
-            pointer.write_text("\n".join(places))
-        return [*options, "--ro-bind", str(pointer), str(seen_at / ".git/objects/info/alternates")]
+        mount_points = []
+        empty_file = self.scratch / "no-alternates"
+        empty_file.touch()
+        for index, lender in enumerate(self._present_lenders()):
+            mount_point = f"/objects/{self.scratch.name}-{index}"
+            mount_points.append(mount_point)
+            options += ["--ro-bind", str(lender.common_dir / "objects"), mount_point]
+            if index > 0:
+                # This lender borrows from the first one, by a path that the sandbox lacks.
+                options += ["--ro-bind", str(empty_file), f"{mount_point}/info/alternates"]
+        alternates = self.scratch / f"lent-by-{len(mount_points)}"
+        if not alternates.exists():
+            alternates.write_text("\n".join(mount_points))
+        return [*options, "--ro-bind", str(alternates), str(seen_at / ".git" / ALTERNATES_FILE)]
 
     def _present_lenders(self) -> list[Layout]:
-        first, *others = self.lenders
-        return [
-            first,
-            *(one for one in others if (one.common_dir / "objects/info/alternates").exists()),
-        ]
+        """Return the repository's layout, and that of Gofer's fetched copy once that is set up."""
+        repository, *copies = self.lenders
+        ready = [copy for copy in copies if (copy.common_dir / ALTERNATES_FILE).exists()]
+        return [repository, *ready]
 
     async def names(self, *arguments: str, **options: Any) -> list[str]:
-        """What a command prints with `-z`."""
-        return (await self.git(*arguments, **options)).names
+        """Run a git command that has `-z`, and return the entries that it prints."""
+        output = await self.git(*arguments, **options)
+        return output.names
 
     async def tree_of(self, revision: str) -> str:
-        return (await self.git("rev-parse", f"{revision}^{{tree}}")).text
+        """Return the id of a commit's tree."""
+        output = await self.git("rev-parse", f"{revision}^{{tree}}")
+        return output.text
 
     async def commit_tree(self, tree: str, *parents: str, message: str = "Work so far") -> str:
+        """Write a commit by Gofer with the files of a tree or commit, and return its id."""
         return await create_commit(self.git, f"{tree}^{{tree}}", parents, f"{message}\n", _AUTHOR)
 
-    async def holds(self, commit: str, ancestor: str) -> bool:
+    async def contains(self, commit: str, ancestor: str) -> bool:
+        """Return whether `ancestor` is `commit` or is in its history."""
         return await is_ancestor(self.git, ancestor, commit)
 
     async def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
-        """The tree, and the files in it that have conflicts."""
+        """Merge two commits, and return the tree and the files in it that have conflicts."""
         options = ("--write-tree", "--name-only", "--no-messages", "-z")
         tree, *conflicts = await self.names("merge-tree", *options, ours, theirs, ok=(0, 1))
         return tree, conflicts
 
-    async def union(self, commits: list[str]) -> str:
-        """A commit with all of them merged, whatever the conflicts."""
+    async def merge_all(self, commits: list[str]) -> str:
+        """Return a commit in which all the commits are merged, whatever the conflicts."""
         merged = commits[0]
         for other in commits[1:]:
-            merged = await self.commit_tree((await self.merge(merged, other))[0], merged, other)
+            tree, _conflicts = await self.merge(merged, other)
+            merged = await self.commit_tree(tree, merged, other)
         return merged
 
-    async def carry(self, was: str, now: str, onto: str) -> tuple[str, list[str]]:
-        """As `merge`: `onto`, with the change from `was` to `now`. They are trees or commits.
+    async def apply_change(self, old: str, new: str, *, onto: str) -> tuple[str, list[str]]:
+        """Apply the change from `old` to `new` to `onto`, and return the tree and its conflicts.
 
-        Where a conflict can have no markers, as in a binary file, `onto` keeps its version.
+        All three are trees or commits. Where a conflict can have no markers, as in a binary file,
+        `onto` keeps its version.
         """
-        base = await self.commit_tree(was)
-        return await self.merge(*[await self.commit_tree(side, base) for side in (onto, now)])
+        base = await self.commit_tree(old)
+        ours = await self.commit_tree(onto, base)
+        theirs = await self.commit_tree(new, base)
+        return await self.merge(ours, theirs)
 
     async def raw_changes(self, old: str, new: str) -> list[RawEntry]:
         """Return each path that differs between two trees or commits, with its modes and ids."""
         return await raw_changes(self.git, old, new)
 
     async def changes(self, old: str, new: str, *options: str) -> list[FileChange]:
-        return counted(await self.names("diff-tree", "-r", "--numstat", "-z", *options, old, new))
+        """Return each file that differs between two trees or commits, with its counts of lines."""
+        words = await self.names("diff-tree", "-r", "--numstat", "-z", *options, old, new)
+        return parse_numstat(words)
 
 
-def counted(words: Iterable[str]) -> list[FileChange]:
-    """From `--numstat -z`. A binary file has no counts, and one with two names has them after."""
-    rest = iter(words)
+def parse_numstat(words: Iterable[str]) -> list[FileChange]:
+    """Return the changes in the entries that `git diff --numstat -z` has printed."""
+    remaining = iter(words)
     changes = []
-    for row in rest:
+    for row in remaining:
         added, removed, path = row.split("\t", 2)
-        names = [path] if path else [it for it in (next(rest), next(rest)) if it != os.devnull]
-        changes.append(
-            FileChange(names[-1], int(added.strip("-") or 0), int(removed.strip("-") or 0))
-        )
+        if not path:
+            # A file with two names has them in the next two entries.
+            old_path = next(remaining)
+            new_path = next(remaining)
+            path = old_path if new_path == os.devnull else new_path
+        if added == "-":  # A binary file has no counts.
+            changes.append(FileChange(path, added=0, removed=0))
+        else:
+            changes.append(FileChange(path, int(added), int(removed)))
     return changes

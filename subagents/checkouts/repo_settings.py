@@ -1,4 +1,4 @@
-"""Which `[repos.NAME]` table is about a repository."""
+"""The lookup of the `[repos.NAME]` table in `gofer.toml` that is about a repository."""
 
 import re
 
@@ -8,25 +8,36 @@ from subagents.settings.schema import RepoSettings, Settings
 
 
 def settings_of(settings: Settings, repository: Repository) -> RepoSettings:
+    """Return the settings in the repository's table, or the defaults if it has none."""
     return settings.repos.get(table_of(settings, repository) or "", RepoSettings())
 
 
 def table_of(settings: Settings, repository: Repository) -> str | None:
-    """The name of its table, if it has one."""
-    tables = {it.casefold().rpartition("://")[2].removesuffix(".git"): it for it in settings.repos}
-    names = map(str.casefold, _table_names(repository))
-    return next((tables[name] for name in names if name in tables), None)
+    """Return the name of the repository's table as the operator wrote it, or None."""
+    tables = {}
+    for table in settings.repos:
+        without_scheme = table.casefold().rpartition("://")[2]
+        tables[without_scheme.removesuffix(".git")] = table
+    for name in _table_names(repository):
+        if name.casefold() in tables:
+            return tables[name.casefold()]
+    return None
 
 
 def table_heading(repository: Repository) -> str:
-    """What to write in `gofer.toml` above its settings."""
+    """Return the heading to write in `gofer.toml` above the repository's settings."""
     key = _table_names(repository)[-1]
     return f"[repos.{key}]" if re.fullmatch(r"[\w-]+", key, re.ASCII) else f'[repos."{key}"]'
 
 
 def _table_names(repository: Repository) -> list[str]:
-    """Any server's admin can call a mirror anything, so a name that one chose does not count."""
+    """Return the names under which the repository may have a table, in order of priority.
+
+    Any server's admin can call a mirror anything, so a name that an admin chose does not count.
+    """
     if not isinstance(repository, Mirror):
         return [repository.name]
-    is_trusted = repository.guild_id is None or repository.name in repository.address.names
-    return [repository.address.identity, *[repository.name] * is_trusted]
+    names = [repository.address.identity]
+    if repository.guild_id is None or repository.name in repository.address.names:
+        names.append(repository.name)
+    return names

@@ -1,9 +1,11 @@
-"""Following what git did in the shell of Gofer's own checkout.
+"""The code that follows what git commands in the shell have done to Gofer's own checkout.
 
-Else the files of another branch would count as edits, and a patch would revert the one it left.
+Without it, the files of another branch would count as edits, and a patch would revert the branch
+that the shell has left.
 """
 
 from contextlib import suppress
+from dataclasses import dataclass
 
 from subagents.base.errors import GitError
 from subagents.checkouts.own_checkout import OwnCheckout
@@ -16,40 +18,58 @@ from subagents.git.queries import independent_commits, is_ancestor, list_commits
 from subagents.git.raw_diff import ABSENT
 
 
-async def follow_shell(work: OwnCheckout, tree: str) -> bool:
-    """`tree` is the snapshot from before. False if the files were put back as they were then.
+@dataclass(frozen=True)
+class _ShellPosition:
+    """Where git in the shell has moved the checkout."""
 
-    That happens when git leaves a branch that has work on it, which would else be lost.
+    is_on_topic_branch: bool
+    # These are the newest commits of its history that the remote has too.
+    remote_commits: list[str]
+
+
+async def follow_shell(work: OwnCheckout, tree: str) -> bool:
+    """Update the topic for any merge or change of branch that was made in the shell.
+
+    `tree` is the snapshot from before the command. If git has left a branch that has work on it,
+    which would be lost, put the files back as they were then, and return False.
     """
     topic = work.topic
     git = work.git
-    head = await work.git.commit("HEAD")
+    head = await git.commit("HEAD")
     has_work = topic.is_pushed or tree != await git.tree_of(topic.start)
     topic.is_kept |= has_work
     try:
-        is_on_branch, theirs = await _shells_commits(work, head)
+        position = await _read_shell_position(work, head)
     except GitError:
         return True
-    if is_on_branch:
-        await _note_merges(work, head, [one for one in theirs if not await git.holds(head, one)])
+    commits = position.remote_commits
+    if position.is_on_topic_branch:
+        merged = [commit for commit in commits if not await git.contains(head, commit)]
+        await _note_merges(work, head, merged)
         await _note_untracking(work)
-    elif theirs[:1] in ([], [head], topic.parents[:1]):
-        pass  # Only the branch's name is another.
-    elif has_work:
+        return True
+    if not commits or commits[0] in (head, topic.parents[0]):
+        return True  # Only the branch's name is another.
+    if has_work:
         await work.snapshot()
-        await work.put(tree, [])
+        await work.replace_files(tree, conflicts=[])
         await work.moved()
         return False
-    else:
-        topic.is_kept = True
-        topic.base = await _adopt(work, theirs[0])
-        topic.start = theirs[0]
-        await work.build_on(theirs[:1], head=theirs[0])
-        work.before = WorkState(await git.tree_of(topic.start), topic.start, topic.parents)
+    await _restart_topic_at(work, commits[0])
     return True
 
 
-async def git_of_shell(work: OwnCheckout) -> Checkout:
+async def _restart_topic_at(work: OwnCheckout, commit: str) -> None:
+    """Make a commit that the shell has checked out the start of the work."""
+    topic = work.topic
+    topic.is_kept = True
+    topic.base = await _adopt_commit(work, commit)
+    topic.start = commit
+    await work.build_on([commit], head=commit)
+    work.before = WorkState(await work.git.tree_of(commit), commit, topic.parents)
+
+
+async def open_shell_git(work: OwnCheckout) -> Checkout:
     """Return the checkout as the shell's own `.git` has it, with nothing in that trusted."""
     git = work.git
     shell = Checkout(name=git.name, path=work.path, timeout=git.timeout, scratch=git.scratch)
@@ -57,12 +77,14 @@ async def git_of_shell(work: OwnCheckout) -> Checkout:
 
 
 async def _note_merges(work: OwnCheckout, head: str, merged: list[str]) -> None:
+    """Add the commits that the shell has `merged` into `head` to the topic's parents."""
     topic = work.topic
-    (first, *others) = work.topic.parents
-    parents = [first, *[one for one in others if await work.git.holds(head, one)], *merged]
+    first, *others = topic.parents
+    already_merged = [commit for commit in others if await work.git.contains(head, commit)]
+    parents = [first, *already_merged, *merged]
     if parents != topic.parents:
         for commit in merged:
-            await _adopt(work, commit)
+            await _adopt_commit(work, commit)
         await work.build_on(parents)
         base = f"refs/remotes/origin/{topic.base}"
         with suppress(GitError):  # The work has no base branch.
@@ -72,34 +94,50 @@ async def _note_merges(work: OwnCheckout, head: str, merged: list[str]) -> None:
 async def _note_untracking(work: OwnCheckout) -> None:
     """Follow `git rm --cached` of an ignored file, which the files alone do not show."""
     with suppress(GitError):
-        shell = await git_of_shell(work)
-        removed = await staged_changes(shell.git, work.topic.parents[0])
-        paths = [it.path for it in removed if it.mode == ABSENT and (work.path / it.path).is_file()]
-        await remove_from_index(work.git.git, await ignored_among(paths, {".": shell}))
+        shell = await open_shell_git(work)
+        staged = await staged_changes(shell.git, work.topic.parents[0])
+        removed = [entry.path for entry in staged if entry.mode == ABSENT]
+        still_on_disk = [path for path in removed if (work.path / path).is_file()]
+        ignored = await ignored_among(still_on_disk, {".": shell})
+        await remove_from_index(work.git.git, ignored)
 
 
-async def _adopt(work: OwnCheckout, commit: str) -> str | None:
+async def _adopt_commit(work: OwnCheckout, commit: str) -> str | None:
+    """Hold a commit that the work now builds on, and return the remote's branch that has it.
+
+    If no branch has it and it was only fetched, the work is marked as being from a fork.
+    """
     await work.origin.hold(commit)
     branch = await work.origin.branch_holding(commit)
     work.topic.is_from_fork |= branch is None and await work.origin.is_only_fetched(commit)
     return branch
 
 
-async def _shells_commits(work: OwnCheckout, head: str) -> tuple[bool, list[str]]:
-    """Whether the shell is still on the branch, and its newest commits that are the remote's."""
+async def _read_shell_position(work: OwnCheckout, head: str) -> _ShellPosition:
+    """Return where the shell's `.git` stands. `head` is where Gofer last left it."""
     git = work.git
-    shell = await git_of_shell(work)
-    tips = list(filter(None, [await shell.find_commit(it) for it in ("HEAD", "MERGE_HEAD")]))
+    shell = await open_shell_git(work)
+    tips = []
+    for name in ("HEAD", "MERGE_HEAD"):
+        tip = await shell.find_commit(name)
+        if tip:
+            tips.append(tip)
     if tips in ([], [head]):
-        return True, []
+        return _ShellPosition(is_on_topic_branch=True, remote_commits=[])
     branch = await shell.current_branch()
-    goes_on = await is_ancestor(shell.git, head, "HEAD")
+    continues_head = await is_ancestor(shell.git, head, "HEAD")
+
     recent = await list_commits(shell.git, "--topo-order", "-200", *tips)
+    # The private git folder does not have the commits that were made in the shell.
     known = list(await commits_called(git, recent))
-    if known and not work.source.layout.bare:  # Its owner's unpushed history must not be pushed.
+    if known and not work.source.layout.bare:
+        # The unpushed history of the checkout's owner must not be pushed. Commits on no branch
+        # that the owner lacks are those of forks, which Gofer has fetched, and they stay.
         on_no_branch = await list_commits(git.git, *known, "--not", "--remotes", head)
-        # The others are those of forks, which Gofer has fetched.
         unpushed = await commits_called(work.source, on_no_branch)
-        known = [one for one in known if one not in unpushed]
+        known = [commit for commit in known if commit not in unpushed]
     newest = await independent_commits(git.git, known)
-    return goes_on and branch == work.topic.branch, [one for one in known if one in newest]
+    return _ShellPosition(
+        is_on_topic_branch=continues_head and branch == work.topic.branch,
+        remote_commits=[commit for commit in known if commit in newest],
+    )

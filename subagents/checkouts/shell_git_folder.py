@@ -7,26 +7,27 @@ from pathlib import Path
 from subagents.base.files import remove_tree
 from subagents.checkouts.private_git import PrivateGit
 
-# What holds the stash and the branches that commands have made.
+# These folders hold the stash and the branches that commands have made.
 _KEPT_FOLDERS = ("objects", "refs", "logs")
 _STASH_LOG = ".git/logs/refs/stash"
 
 
 def has_stash(checkout: Path) -> bool:
+    """Return whether a command has stashed anything in the checkout's `.git`."""
     return os.path.lexists(checkout / _STASH_LOG)
 
 
 def set_git_folder_aside(git: PrivateGit) -> None:
-    """Move the shell's `.git` out of its reach, for `renew_git_folder` to take from. It blocks."""
+    """Move the shell's `.git` out of its reach, for `renew_git_folder` to use. This blocks."""
     if os.path.lexists(git.path / ".git"):
-        _remove(_aside(git))
-        os.rename(git.path / ".git", _aside(git))
+        _remove_path(_aside_folder(git))
+        os.rename(git.path / ".git", _aside_folder(git))
 
 
 def renew_git_folder(git: PrivateGit) -> None:
-    """Give the shell a copy of Gofer's git folder, with its own stash and branches. It blocks."""
+    """Give the shell a copy of Gofer's git folder, with its old stash and branches. This blocks."""
     set_git_folder_aside(git)
-    old = _aside(git)
+    old = _aside_folder(git)
     new = git.path / ".git"
     git.copy_to(git.path)
     if old.is_dir() and not old.is_symlink():
@@ -35,29 +36,32 @@ def renew_git_folder(git: PrivateGit) -> None:
         # `git gc` moves the stash's ref there.
         if _is_plain_file(old / "packed-refs"):
             os.replace(old / "packed-refs", new / "packed-refs")
-    _remove(old)
+    _remove_path(old)
 
 
-def _aside(git: PrivateGit) -> Path:
+def _aside_folder(git: PrivateGit) -> Path:
+    """Return where the shell's old `.git` lies while a new one is made."""
     return git.scratch / "shell.git"
 
 
 def _move_missing(source: Path, target: Path) -> None:
     """Move the regular files below `source` that `target` lacks. No link is followed."""
-    for folder, _, names in [] if source.is_symlink() else os.walk(source):
+    if source.is_symlink():
+        return
+    for folder, _, names in os.walk(source):
         for file in (Path(folder, name) for name in names):
-            moved = target / file.relative_to(source)
-            if _is_plain_file(file) and file.suffix != ".lock" and not moved.exists():
+            destination = target / file.relative_to(source)
+            if _is_plain_file(file) and file.suffix != ".lock" and not destination.exists():
                 with suppress(FileExistsError, NotADirectoryError):  # A ref is in its way.
-                    moved.parent.mkdir(parents=True, exist_ok=True)
-                    file.rename(moved)
+                    destination.parent.mkdir(parents=True, exist_ok=True)
+                    file.rename(destination)
 
 
 def _is_plain_file(path: Path) -> bool:
     return path.is_file() and not path.is_symlink()
 
 
-def _remove(path: Path) -> None:
+def _remove_path(path: Path) -> None:
     """Remove a folder, or whatever a command has put in its place."""
     remove_tree(path)
     path.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Staging changed files as their owner's git would, or leaving them out with a reason."""
+"""The staging of changed files as their owner's git would, leaving unfit ones out."""
 
 import asyncio
 import os
@@ -14,17 +14,19 @@ from subagents.base.files import read_regular
 from subagents.base.text import listed, one_line, shorten
 from subagents.git import lfs
 from subagents.git.attributes import (
+    add_to_index,
     filters_of,
     ids_on_disk,
     remove_from_index,
     require_filters,
     runnable_filters,
+    stage_entries,
     staged_changes,
     unstage,
     unstage_unedited,
     went_through_filter,
 )
-from subagents.git.command import Git, as_names
+from subagents.git.command import Git
 from subagents.git.queries import tracked_paths
 from subagents.git.raw_diff import ABSENT, RawEntry
 from subagents.secrets.redaction import is_secret_file
@@ -32,10 +34,8 @@ from subagents.secrets.redaction import is_secret_file
 # GitHub warns of a file of this size, and refuses one of twice as much.
 LARGEST_FILE = 50_000_000
 
-# By path, why a file is in no commit and no patch.
+# This maps the path of a file to the reason why it is in no commit and no patch.
 LeftOut = dict[str, str]
-
-_ADD = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
 
 
 def describe_left_out(left_out: Mapping[str, str]) -> str:
@@ -48,12 +48,12 @@ def describe_left_out(left_out: Mapping[str, str]) -> str:
 
 
 @dataclass(frozen=True)
-class Staging:
-    """The index of `git`, whose working tree is `folder`."""
+class StagingArea:
+    """The index of `git`, into which files from its working tree `folder` are staged."""
 
     git: Git
     folder: Path
-    # Takes the content of the files in Git LFS.
+    # This folder takes the content of the files in Git LFS.
     lfs_store: Path
 
     async def add(
@@ -69,78 +69,95 @@ class Staging:
         where the attributes no longer name them. `staged` is what the owner's own index has for
         some of the paths, which goes before the disk.
         """
-        untracked = {entry.path for entry in staged if entry.mode == ABSENT}
-        found, deleted = await asyncio.to_thread(self._look_at, set(paths) - untracked)
-        regular = {path for path, facts in found.items() if stat.S_ISREG(facts.st_mode)}
-        named = await filters_of(self.git, regular)
+        removed_by_owner = {entry.path for entry in staged if entry.mode == ABSENT}
+        on_disk, deleted = await asyncio.to_thread(self._stat_paths, set(paths) - removed_by_owner)
+        regular = {path for path, file_stat in on_disk.items() if stat.S_ISREG(file_stat.st_mode)}
+        current_filters = await filters_of(self.git, regular)
         former = {path: name for path, name in (former_filters or {}).items() if path in regular}
-        filters = named | former
-        left_out = await asyncio.to_thread(self._unfit, found, filters)
+        filters = current_filters | former
+        left_out = await asyncio.to_thread(self._find_unfit, on_disk, filters)
 
-        await remove_from_index(self.git, [*deleted, *untracked])
-        fit = found.keys() - left_out.keys()
-        from_disk = fit - await self._take_staged([it for it in staged if it.path in fit], filters)
-        await self._update(_ADD, from_disk - filters.keys())
-        by_filter = defaultdict(list)
-        for path in from_disk & filters.keys():
-            if filters[path] == named.get(path):
-                by_filter[filters[path]].append(path)
-            else:
-                left_out[path] = f"it would lose the filter {_shown(filters[path])}"
-        for name, filtered in by_filter.items():
-            reason = await self._add_through(name, filtered)
-            if reason:
-                left_out |= dict.fromkeys(filtered, reason)
+        await remove_from_index(self.git, [*deleted, *removed_by_owner])
+        fit = on_disk.keys() - left_out.keys()
+        fit_and_staged = [entry for entry in staged if entry.path in fit]
+        from_disk = fit - await self._copy_owners_staged(fit_and_staged, filters)
+        await add_to_index(self.git, from_disk - filters.keys())
+        needed_filters = {path: filters[path] for path in from_disk & filters.keys()}
+        left_out |= await self._add_filtered(needed_filters, current_filters)
+
+        added = from_disk - left_out.keys()
         for base in bases:
-            await unstage_unedited(
-                self.git, self.folder, base, from_disk - left_out.keys(), filters
-            )
-        if bases and (unstaged := sorted(regular & left_out.keys())):
-            left_out |= await self._keep_old_halves_of_moves(bases[0], unstaged, filters)
+            await unstage_unedited(self.git, self.folder, base, added, filters)
+        left_out_files = sorted(regular & left_out.keys())
+        if bases and left_out_files:
+            left_out |= await self._keep_old_halves_of_moves(bases[0], left_out_files, filters)
         return left_out
 
-    async def _update(self, command: Sequence[str], paths: Collection[str]) -> None:
-        if paths:
-            await self.git(*command, stdin=as_names(sorted(paths)))
+    async def _add_filtered(self, needed: Mapping[str, str], current: Mapping[str, str]) -> LeftOut:
+        """Stage each path through its `needed` filter, and return those left out.
 
-    async def _take_staged(self, entries: list[RawEntry], filters: Mapping[str, str]) -> set[str]:
-        """Stage the entries as they are, and return their paths. A filter must have had its say."""
+        `current` are the filters that the attributes name now.
+        """
+        left_out = {}
+        paths_by_filter = defaultdict(list)
+        for path, name in needed.items():
+            if name == current.get(path):
+                paths_by_filter[name].append(path)
+            else:
+                left_out[path] = f"it would lose the filter {_short_name(name)}"
+        for name, paths in paths_by_filter.items():
+            reason = await self._add_through_filter(name, paths)
+            if reason:
+                left_out |= dict.fromkeys(paths, reason)
+        return left_out
+
+    async def _copy_owners_staged(
+        self, entries: list[RawEntry], filters: Mapping[str, str]
+    ) -> set[str]:
+        """Stage the owner's entries as they are, and return their paths.
+
+        An entry that has a filter is skipped unless it is known to have gone through it.
+        """
         taken = [
             entry
             for entry in entries
             if entry.path not in filters
             or await went_through_filter(self.git, self.folder, filters[entry.path], entry)
         ]
-        lines = [f"{entry.mode} {entry.id}\t{entry.path}" for entry in taken]
-        await self._update(("update-index", "-z", "--index-info"), lines)
+        await stage_entries(self.git, taken)
         return {entry.path for entry in taken}
 
     async def _keep_old_halves_of_moves(
         self, base: str, left_out: list[str], filters: Mapping[str, str]
     ) -> LeftOut:
         """Take back each deletion of a file that may have been moved to one that is left out."""
-        deletions = [it for it in await staged_changes(self.git, base) if it.mode == ABSENT]
+        changes = await staged_changes(self.git, base)
+        deletions = [entry for entry in changes if entry.mode == ABSENT]
         if not deletions:
             return {}
         tracked = set(await tracked_paths(self.git))
-        new = [it for it in left_out if it not in tracked and os.access(self.folder / it, os.R_OK)]
-        names = set(map(os.path.basename, new))
-        contents = set(await ids_on_disk(self.git, new))
-        new_filters = {filters[path] for path in new if path in filters}
+        new_files = [
+            path
+            for path in left_out
+            if path not in tracked and os.access(self.folder / path, os.R_OK)
+        ]
+        names = set(map(os.path.basename, new_files))
+        contents = set(await ids_on_disk(self.git, new_files))
+        new_filters = {filters[path] for path in new_files if path in filters}
         old_filters = await filters_of(self.git, [entry.path for entry in deletions])
-        moved = [
+        old_halves = [
             entry
             for entry in deletions
             if os.path.basename(entry.path) in names
             or entry.old_id in contents
             or old_filters.get(entry.path) in new_filters
         ]
-        await unstage(self.git, moved)
-        return {entry.path: "its deletion may be half of a move" for entry in moved}
+        await unstage(self.git, old_halves)
+        return {entry.path: "its deletion may be half of a move" for entry in old_halves}
 
-    async def _add_through(self, name: str, paths: list[str]) -> str | None:
+    async def _add_through_filter(self, name: str, paths: list[str]) -> str | None:
         """Stage `paths` through the filter `name`. Return the reason if that cannot be done."""
-        shown = _shown(name)
+        shown = _short_name(name)
         options = require_filters([name])
         if name == lfs.FILTER:
             if not lfs.is_installed():
@@ -149,49 +166,57 @@ class Staging:
         elif name not in await runnable_filters(self.git):
             return f"any change needs the filter {shown}, which Gofer does not run"
         try:
-            await self.git(*options, *_ADD, stdin=as_names(paths))
+            await add_to_index(self.git, paths, options)
         except GitError as error:
             return f"its filter {shown} failed: {error}"
         return None
 
-    def _look_at(self, paths: Collection[str]) -> tuple[dict[str, os.stat_result], list[str]]:
-        """Return the facts of the paths that are on disk, and the paths that are gone."""
+    def _stat_paths(self, paths: Collection[str]) -> tuple[dict[str, os.stat_result], list[str]]:
+        """Return the stat of each path that is on disk, and the paths that are gone.
+
+        A path behind a symbolic link counts as gone.
+        """
         root = os.path.realpath(self.folder)
 
         @cache
         def is_behind_link(parent: str) -> bool:
             return os.path.realpath(f"{root}/{parent}") != os.path.normpath(f"{root}/{parent}")
 
-        found = {}
+        on_disk = {}
         for path in paths:
             if os.path.lexists(f"{root}/{path}") and not is_behind_link(os.path.dirname(path)):
-                found[path] = os.lstat(f"{root}/{path}")
-        return found, [path for path in paths if path not in found]
+                on_disk[path] = os.lstat(f"{root}/{path}")
+        return on_disk, [path for path in paths if path not in on_disk]
 
-    def _unfit(self, found: Mapping[str, os.stat_result], filters: Mapping[str, str]) -> LeftOut:
+    def _find_unfit(
+        self, on_disk: Mapping[str, os.stat_result], filters: Mapping[str, str]
+    ) -> LeftOut:
+        """Return the files that must not be committed, each with the reason."""
         reasons = {
-            path: self._why_unfit(path, facts, is_in_lfs=filters.get(path) == lfs.FILTER)
-            for path, facts in found.items()
+            path: self._why_unfit(path, file_stat, is_in_lfs=filters.get(path) == lfs.FILTER)
+            for path, file_stat in on_disk.items()
         }
         return {path: reason for path, reason in reasons.items() if reason}
 
-    def _why_unfit(self, path: str, facts: os.stat_result, *, is_in_lfs: bool) -> str | None:
+    def _why_unfit(self, path: str, file_stat: os.stat_result, *, is_in_lfs: bool) -> str | None:
+        """Return the reason why a file must not be committed, or None if it may be."""
         file = self.folder / path
         if is_secret_file(path):
             return "a secret file"
         if path.endswith("/"):
             return "a repository of its own"
-        if stat.S_ISLNK(facts.st_mode) or stat.S_ISDIR(facts.st_mode):
+        if stat.S_ISLNK(file_stat.st_mode) or stat.S_ISDIR(file_stat.st_mode):
             return None
-        if not (stat.S_ISREG(facts.st_mode) and os.access(file, os.R_OK)):
+        if not (stat.S_ISREG(file_stat.st_mode) and os.access(file, os.R_OK)):
             return "it cannot be read"
         if not is_in_lfs:
-            return f"over {LARGEST_FILE // 10**6} MB" if facts.st_size > LARGEST_FILE else None
+            return f"over {LARGEST_FILE // 10**6} MB" if file_stat.st_size > LARGEST_FILE else None
         start = read_regular(file, lfs.MAX_POINTER_BYTES) or b""
         if lfs.POINTER_START in start and not lfs.parse_pointer(start):
             return "what was edited is its Git LFS pointer; the content is not in this checkout"
         return None
 
 
-def _shown(filter_name: str) -> str:
+def _short_name(filter_name: str) -> str:
+    """Return a filter's name, which the repository chose, cut to fit in a message."""
     return shorten(one_line(filter_name), 40)

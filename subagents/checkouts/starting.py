@@ -11,45 +11,66 @@ from subagents.forges.facts import PullRequest
 
 @dataclass(frozen=True)
 class Start:
-    """At most one of these. With none, it is the default branch."""
+    """Where a checkout is to begin. At most one field is set; with none, the default branch."""
 
     # A branch, a tag or a commit.
     revision: str | None = None
-    # Someone else's.
+    # A pull request of someone else's.
     pull: PullRequest | None = None
     # A branch that Gofer has pushed before, to go on with.
     own: Topic | None = None
 
 
 async def start_at(work: OwnCheckout, start: Start, branch: str) -> None:
-    """Nothing of `work` changes unless the start is found."""
+    """Check out `start` in `work`, on a new `branch` unless one of Gofer's is continued.
+
+    Nothing of `work` changes unless the start is found.
+    """
     origin = work.origin
-    topic = Topic(branch=branch, is_kept=start != Start())
     await origin.fetch_checkout()
-    if start.own and (tip := await origin.fetch_branch(start.own.branch)):
-        await work.begin(replace(start.own, conflicts=[]), tip)
-        await work.find_base()
-        return
-    pull = start.pull
-    if pull:
-        ref = f"refs/pull/{pull.number}/head" if pull.is_from_fork else f"refs/heads/{pull.head}"
-        commit = await _fetch(work, ref)
-        topic.base = None if pull.is_from_fork else pull.head
-        topic.is_from_fork = pull.is_from_fork
-    elif not start.revision:
-        topic.base = await origin.default_branch()
-        commit = work.source.revision or await _fetch(work, f"refs/heads/{topic.base}")
-    elif tip := await origin.fetch_branch(name := start.revision.removeprefix("origin/")):
-        commit = tip
-        topic.base = name
+    if start.own:
+        own_tip = await origin.fetch_branch(start.own.branch)
+        if own_tip:
+            await work.begin(replace(start.own, conflicts=[]), own_tip)
+            await work.find_base()
+            return
+    topic = Topic(branch=branch, is_kept=start != Start())
+    if start.pull:
+        commit = await _start_at_pull(work, topic, start.pull)
+    elif start.revision:
+        commit = await _start_at_revision(work, topic, start.revision)
     else:
-        commit = await (await origin.store()).commit(start.revision)
-        topic.base = await origin.branch_holding(commit)
-        topic.is_from_fork = topic.base is None and await origin.is_only_fetched(commit)
+        topic.base = await origin.default_branch()
+        commit = work.source.revision or await _fetch_required(work, f"refs/heads/{topic.base}")
     await work.begin(topic, commit)
 
 
-async def _fetch(work: OwnCheckout, ref: str) -> str:
+async def _start_at_pull(work: OwnCheckout, topic: Topic, pull: PullRequest) -> str:
+    """Return the pull request's newest commit, and note in `topic` where that is from."""
+    if pull.is_from_fork:
+        topic.is_from_fork = True
+        return await _fetch_required(work, f"refs/pull/{pull.number}/head")
+    topic.base = pull.head
+    return await _fetch_required(work, f"refs/heads/{pull.head}")
+
+
+async def _start_at_revision(work: OwnCheckout, topic: Topic, revision: str) -> str:
+    """Return the commit that a branch, tag or id names, and note in `topic` where that is from."""
+    origin = work.origin
+    branch = revision.removeprefix("origin/")
+    tip = await origin.fetch_branch(branch)
+    if tip:
+        topic.base = branch
+        return tip
+    store = await origin.store()
+    commit = await store.commit(revision)
+    topic.base = await origin.branch_holding(commit)
+    topic.is_from_fork = topic.base is None and await origin.is_only_fetched(commit)
+    return commit
+
+
+async def _fetch_required(work: OwnCheckout, ref: str) -> str:
+    """Fetch a ref and return its commit, or raise UsageError if the remote lacks it."""
     commit = await work.origin.fetch(ref)
     if commit:
         return commit

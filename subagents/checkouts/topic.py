@@ -12,35 +12,39 @@ from subagents.base.errors import Denied, GoferError, LimitError, UsageError
 from subagents.base.process import MAX_OUTPUT_BYTES
 from subagents.base.text import listed, shorten
 from subagents.checkouts.large_files import LargeFile, large_files, require_fit_to_upload
-from subagents.checkouts.origin import OWN_BRANCHES, Origin
+from subagents.checkouts.origin import OWN_BRANCHES, WorkOrigin
 from subagents.checkouts.private_git import FileChange, PrivateGit
 from subagents.checkouts.staging import LeftOut
+from subagents.git.command import literal_pathspecs
 from subagents.git.queries import independent_commits, require_merge_base
 from subagents.git.repository import Repository
 from subagents.permissions.chain import Ruling
 from subagents.secrets.redaction import is_secret_file
 
-_FILLERS = "a an and can could for gofer in it of on open please pr pull request the this to you"
+# These words say nothing in a branch's name.
+_FILLER_WORDS = (
+    "a an and can could for gofer in it of on open please pr pull request the this to you"
+)
 
-# What the permission rules say of a tool and a path in the repository.
+# This function tells what the permission rules say of a tool and a path in the repository.
 PathRules = Callable[[str, str], Ruling]
 
 
 @dataclass(kw_only=True)
 class Topic:
-    """As it is stored."""
+    """The state of a line of work on a `gofer/` branch. Its fields are stored as JSON."""
 
     branch: str
     # The branch that a pull request would be aimed at, and the commit that it is compared with.
     base: str | None = None
     start: str = ""
-    # Of the next commit: the last one pushed, or else the start; then whatever is being merged in.
+    # The next commit's parents: the last commit pushed, or else the start, then any being merged.
     parents: list[str] = field(default_factory=list)
     # The files in which a merge left conflicts.
     conflicts: list[str] = field(default_factory=list)
-    # Someone said where to start, or it has had a change, so it is kept even while it has none.
+    # Whether it is kept even with no change, because someone chose its start or it has had one.
     is_kept: bool = False
-    # It holds code from outside the repository's own branches.
+    # Whether it holds code from outside the repository's own branches.
     is_from_fork: bool = False
     is_pushed: bool = False
     pull: int | None = None
@@ -51,33 +55,42 @@ class Topic:
 
 @dataclass(frozen=True)
 class WorkState:
+    """The files of a line of work at one moment, with its topic's start and parents then."""
+
     tree: str
     start: str
     parents: list[str]
 
 
-def branch_for(words: str) -> str:
-    plain = re.findall(r"[a-z\d]+", normalize("NFKD", words[:300]).lower().replace("'", ""))
-    telling = [word for word in plain if word not in _FILLERS.split() and len(word) < 20]
-    return f"{OWN_BRANCHES}{'-'.join(telling[:4]) or 'work'}-{_unique()}"
+def new_branch_name(request: str) -> str:
+    """Return a new name like `gofer/fix-refund-rounding-3fa91c`, from the words of a request."""
+    text = normalize("NFKD", request[:300]).lower().replace("'", "")
+    words = re.findall(r"[a-z\d]+", text)
+    fillers = _FILLER_WORDS.split()
+    keywords = [word for word in words if word not in fillers and len(word) < 20]
+    stem = "-".join(keywords[:4]) or "work"
+    return f"{OWN_BRANCHES}{stem}-{_random_suffix()}"
 
 
-def _unique() -> str:
+def _random_suffix() -> str:
     return os.urandom(3).hex()
 
 
 class TopicWork(ABC):
-    """Its history is in a private git folder. Where its files are is up to the subclass."""
+    """A line of work on a `gofer/` branch, with its history in a private git folder.
 
-    def __init__(self, origin: Origin, topic: Topic, rule_on: PathRules) -> None:
+    The subclass decides where its files are: in Gofer's own checkout, or in someone else's.
+    """
+
+    def __init__(self, origin: WorkOrigin, topic: Topic, rule_on: PathRules) -> None:
         self.origin = origin
         self.topic = topic
         self._rule_on = rule_on
-        # What Undo goes back to. Other people's commits are carried into it too.
+        # Undo goes back to this state. Other people's commits are applied to it too.
         self.before: WorkState | None = None
         # What the last snapshot left out.
         self.left_out: LeftOut = {}
-        self._turn = asyncio.Lock()
+        self._files_lock = asyncio.Lock()
 
     @property
     def git(self) -> PrivateGit:
@@ -89,15 +102,18 @@ class TopicWork(ABC):
 
     @abstractmethod
     async def snapshot(self) -> str:
-        """The tree of its files as they are now."""
+        """Return the tree of the work's files as they are now."""
 
     @abstractmethod
-    async def put(self, tree: str, conflicts: list[str]) -> None:
-        """Make the files be `tree`. A snapshot must have been taken."""
+    async def replace_files(self, tree: str, conflicts: list[str]) -> None:
+        """Make the files be `tree`, in which the paths `conflicts` have conflict markers.
+
+        A snapshot must have been taken first.
+        """
 
     @abstractmethod
     async def moved(self) -> None:
-        """The topic's parents have changed."""
+        """Bring the checkout up to date after the topic's parents have changed."""
 
     async def require_fit_to_push(self, tree: str) -> None:
         """Raise Denied if the snapshot `tree` has something that must not reach the forge."""
@@ -105,12 +121,14 @@ class TopicWork(ABC):
 
     async def large_files(self, tree: str) -> list[LargeFile]:
         """Return the files in Git LFS that neither the branch nor what it merges in has."""
-        return await large_files(self.git, await self.git.union(self.topic.parents), tree)
+        return await large_files(self.git, await self.git.merge_all(self.topic.parents), tree)
 
     async def tree_to_test(self) -> str:
+        """Return the tree on which to run the tests."""
         return await self.snapshot()
 
     async def now(self) -> WorkState:
+        """Take a snapshot, and return it with the topic's start and parents."""
         return WorkState(await self.snapshot(), self.topic.start, self.topic.parents)
 
     @property
@@ -122,15 +140,16 @@ class TopicWork(ABC):
         return bool(await self.changes(self.unpushed_base, await self.snapshot()))
 
     def is_hidden(self, path: str) -> bool:
+        """Return whether a rule denies reading this path of the repository."""
         return self._rule_on("read_file", path) == "deny"
 
     async def changes(self, old: str, new: str, *options: str) -> list[FileChange]:
-        """Without the files that a rule hides, which only other people's commits can change."""
-        return [
-            one
-            for one in await self.git.changes(old, new, *options)
-            if not self.is_hidden(one.path)
-        ]
+        """Return the files that differ between two trees, without those that a rule hides.
+
+        Only other people's commits can have changed a hidden file.
+        """
+        changes = await self.git.changes(old, new, *options)
+        return [change for change in changes if not self.is_hidden(change.path)]
 
     async def diff(
         self,
@@ -141,7 +160,7 @@ class TopicWork(ABC):
         without: Collection[str] = (),
     ) -> bytes:
         """Return the diff, without the files that a rule hides and those that `without` names."""
-        changed = (one.path for one in await self.git.changes(old, new))
+        changed = (change.path for change in await self.git.changes(old, new))
         omitted = (*filter(self.is_hidden, changed), *without)
         exclusions = (f":(exclude,literal){path}" for path in omitted)
         command = ("diff-tree", "-r", "-p", "-M", *options, old, new, "--", *exclusions)
@@ -151,124 +170,157 @@ class TopicWork(ABC):
         return output.stdout
 
     async def catch_up(self) -> str | None:
-        """Go on from the commits that people have added to the branch. Tells of any conflict."""
+        """Move the work onto the commits that people have added to its branch.
+
+        Return a sentence about the conflicts, if that leaves any.
+        """
         topic = self.topic
         tip = await self.origin.fetch(f"refs/heads/{topic.branch}")
-        if tip is None or tip == topic.parents[0]:
+        last_pushed, *merging = topic.parents
+        if tip is None or tip == last_pushed:
             return None
-        merging = [one for one in topic.parents[1:] if not await self.git.holds(tip, one)]
-        conflicts = await self._carry_onto(tip, topic.parents[0], merging)
+        still_merging = [commit for commit in merging if not await self.git.contains(tip, commit)]
+        conflicts = await self._move_work_onto(tip, last_pushed, still_merging)
         topic.is_pushed = True
+        if not conflicts:
+            return None
         names = listed(conflicts, 200)
-        return names and f"Someone's commits on {topic.branch} conflict with this work in {names}."
+        return f"Someone's commits on {topic.branch} conflict with this work in {names}."
 
     async def find_base(self) -> str:
-        """The base's commit as it is now, which the change is then measured against."""
+        """Fetch the base branch and return its commit, which the change is then measured against."""
         topic = self.topic
-        tip = await self._base_tip()
-        if not topic.is_pushed and not await self.git.holds(tip, topic.parents[0]):
+        tip = await self._fetch_base_tip()
+        if not topic.is_pushed and not await self.git.contains(tip, topic.parents[0]):
             await self._leave_unpushed_start(tip)
-        if not topic.is_pushed and len(topic.parents) > 1:  # Nothing has to be continued yet.
+        # Before the first push, a parent that another parent contains can be dropped.
+        if not topic.is_pushed and len(topic.parents) > 1:
             needed = await independent_commits(self.git.git, topic.parents)
-            topic.parents = [one for one in topic.parents if one in needed]
+            topic.parents = [parent for parent in topic.parents if parent in needed]
         topic.start = await require_merge_base(self.git.git, tip, *topic.parents)
         return tip
 
     async def merge_in(self, branch: str | None) -> list[str] | None:
-        """The conflicts of merging `branch`, or else the base; None if it is in already."""
+        """Merge `branch`, or else the base, into the files, and return the conflicts.
+
+        Return None if the work has all of that branch already.
+        """
         topic = self.topic
-        tip = await (self.origin.fetch_branch(branch) if branch else self.find_base())
+        tip = await self.origin.fetch_branch(branch) if branch else await self.find_base()
         if tip is None:
             raise UsageError(f"{self.source.name} has no branch {shorten(branch or '', 80)}.")
         tree = await self.snapshot()
         await self.require_resolved(tree)
         ours = await self.git.commit_tree(tree, *topic.parents)
-        if await self.git.holds(ours, tip):
+        if await self.git.contains(ours, tip):
             return None
         tree, conflicts = await self.git.merge(ours, tip)
-        await self.put(tree, conflicts)
+        await self.replace_files(tree, conflicts)
         topic.parents = [*topic.parents, tip]
-        topic.start = tip if branch in (None, topic.base) else topic.start
+        if branch in (None, topic.base):
+            topic.start = tip
         await self.moved()
         return conflicts
 
     async def revert(self, commit: str) -> list[str]:
-        """The conflicts of taking a commit back. A merge goes back to its first parent."""
+        """Take a commit's change back in the files, and return the conflicts.
+
+        A merge goes back to its first parent.
+        """
         parent = await self.git.find_commit(f"{commit}^")
-        if not (parent and await self.git.holds(self.topic.parents[0], commit)):
+        if not (parent and await self.git.contains(self.topic.parents[0], commit)):
             raise UsageError(f"{commit[:7]} is the first commit, or is not part of this work.")
-        changed = (one.path for one in await self.git.changes(parent, commit))
-        if any(self._rule_on("write_file", it) != "allow" or is_secret_file(it) for it in changed):
-            raise Denied(
-                f"Denied: {commit[:7]} changes a file that is secret or guarded by a rule."
-            )
+        for change in await self.git.changes(parent, commit):
+            if self._rule_on("write_file", change.path) != "allow" or is_secret_file(change.path):
+                raise Denied(
+                    f"Denied: {commit[:7]} changes a file that is secret or guarded by a rule."
+                )
         tree = await self.snapshot()
         await self.require_resolved(tree)
-        reverted, conflicts = await self.git.carry(commit, parent, tree)
+        reverted, conflicts = await self.git.apply_change(commit, parent, onto=tree)
         if reverted == tree and not conflicts:
             raise GoferError(f"What {commit[:7]} changed has been taken back already.")
-        await self.put(reverted, conflicts)
+        await self.replace_files(reverted, conflicts)
         return conflicts
 
     async def require_resolved(self, tree: str) -> None:
-        paths = [f":(literal){path}" for path in self.topic.conflicts]
-        if paths:
-            pattern = "^(<<<<<<<|>>>>>>>) "
-            found = await self.git.names("grep", "-lzE", pattern, tree, "--", *paths, ok=(0, 1))
-            names = listed((it.partition(":")[2] for it in found), 300)
-            if names:
-                raise GoferError(f"There are conflict markers in {names}. Resolve them first.")
+        """Raise GoferError if a file that had conflicts still has their markers in `tree`."""
+        paths = literal_pathspecs(self.topic.conflicts)
+        if not paths:
+            return
+        pattern = "^(<<<<<<<|>>>>>>>) "
+        matches = await self.git.names("grep", "-lzE", pattern, tree, "--", *paths, ok=(0, 1))
+        if matches:
+            # Git puts the tree and a colon before each path.
+            names = listed((match.partition(":")[2] for match in matches), 300)
+            raise GoferError(f"There are conflict markers in {names}. Resolve them first.")
 
     async def start_anew(self, *, is_merged: bool) -> None:
-        """After its pull request: a new branch, with whatever the base did not get."""
+        """Start a new branch after the pull request has closed, with what the base lacks."""
         topic = self.topic
-        was = topic.parents[0] if is_merged else topic.start
-        tip = await self._base_tip()
-        await self._carry_onto(tip, was, [])
-        topic.branch = f"{topic.branch.rpartition('-')[0] or topic.branch}-{_unique()}"
+        old_base = topic.parents[0] if is_merged else topic.start
+        tip = await self._fetch_base_tip()
+        await self._move_work_onto(tip, old_base, merging=[])
+        stem = topic.branch.rpartition("-")[0] or topic.branch
+        topic.branch = f"{stem}-{_random_suffix()}"
         topic.start = tip
         topic.is_pushed = False
         topic.pull = None
         topic.url = None
         await self.moved()
 
-    async def go_back(self, before: WorkState, after: WorkState) -> None:
+    async def undo_between(self, before: WorkState, after: WorkState) -> None:
         """Undo what happened between two moments, and keep what came later."""
         topic = self.topic
         was_merging = before.parents[1:] != after.parents[1:]
-        tree, conflicts = await self.git.carry(after.tree, before.tree, await self.snapshot())
+        current = await self.snapshot()
+        tree, conflicts = await self.git.apply_change(after.tree, before.tree, onto=current)
         if conflicts or (was_merging and topic.parents != after.parents):
             raise GoferError("Later work builds on that, so it stays. Say what to change instead.")
-        await self.put(tree, [])
+        await self.replace_files(tree, conflicts=[])
         if was_merging:
             topic.parents = before.parents
             topic.start = before.start
         await self.moved()
 
-    async def _base_tip(self) -> str:
-        """A base that has been merged and deleted gives way to the default branch."""
+    async def _fetch_base_tip(self) -> str:
+        """Fetch the base branch and return its commit, or raise GoferError if there is none.
+
+        A base that has been merged and deleted gives way to the default branch.
+        """
         topic = self.topic
-        origin = self.origin
-        if topic.base and not (tip := await origin.fetch_branch(topic.base)):
-            topic.base = await origin.default_branch()
-            tip = topic.base and await origin.fetch_branch(topic.base)
-        if not (topic.base and tip):
+        tip = None
+        if topic.base:
+            tip = await self.origin.fetch_branch(topic.base)
+            if tip is None:
+                topic.base = await self.origin.default_branch()
+        if tip is None and topic.base:
+            tip = await self.origin.fetch_branch(topic.base)
+        if tip is None:
             raise GoferError("This work began on no branch of the forge. Take it as a patch.")
         return tip
 
     async def _leave_unpushed_start(self, tip: str) -> None:
-        """A force-push has taken it off the base, and pushing it would bring it back."""
-        await self._carry_onto(tip, self.topic.parents[0], self.topic.parents[1:])
+        """Move the work onto the base's `tip`, since the base no longer has the work's start.
 
-    async def _carry_onto(self, commit: str, was: str, merging: list[str]) -> list[str]:
-        tree, conflicts = await self.git.carry(was, await self.snapshot(), commit)
-        await self.put(tree, conflicts)
+        A force-push has taken that commit off the base, and pushing the work would bring it back.
+        """
+        await self._move_work_onto(tip, self.topic.parents[0], self.topic.parents[1:])
+
+    async def _move_work_onto(self, commit: str, old_base: str, merging: list[str]) -> list[str]:
+        """Redo the changes made since `old_base` on top of `commit`, and return the conflicts.
+
+        `merging` become the topic's other parents. The state that Undo goes back to moves along.
+        """
+        current = await self.snapshot()
+        tree, conflicts = await self.git.apply_change(old_base, current, onto=commit)
+        await self.replace_files(tree, conflicts)
         self.topic.parents = [commit, *merging]
         await self.moved()
-        earlier, is_unclear = await self.git.carry(
-            was, (self.before or await self.now()).tree, commit
-        )
-        self.before = WorkState(
-            tree if is_unclear else earlier, self.topic.start, self.topic.parents
-        )
+
+        before = self.before or await self.now()
+        undo_tree, undo_conflicts = await self.git.apply_change(old_base, before.tree, onto=commit)
+        if undo_conflicts:
+            undo_tree = tree
+        self.before = WorkState(undo_tree, self.topic.start, self.topic.parents)
         return conflicts

@@ -48,6 +48,11 @@ def as_lines(items: Iterable[str]) -> bytes:
     return "".join(f"{item}\n" for item in items).encode()
 
 
+def literal_pathspecs(paths: Iterable[str]) -> list[str]:
+    """Return pathspecs that match exactly these paths, whatever characters they hold."""
+    return [f":(literal){path}" for path in paths]
+
+
 def quoted_path(path: str | Path) -> bytes:
     """Return a path as git reads one from a line, whatever characters it holds."""
     escaped = re.sub(rb'["\\\n\r]', lambda match: b"\\%03o" % ord(match[0]), os.fsencode(path))
