@@ -87,6 +87,7 @@ async def delete_files(settings: Settings, database: Database, row: CheckoutRow)
 
 
 async def _unsubscribe(database: Database, row: CheckoutRow) -> None:
+    """Delete the subscription through which the checkout follows its pull request."""
     statement = delete(SubscriptionRow).filter_by(id=row.subscription_id)
     await database.write(lambda session: session.execute(statement))
 

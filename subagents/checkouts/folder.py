@@ -24,6 +24,7 @@ class LooseFolder(Checkout):
         return Layout(self.git_dir, self.git_dir, bare=False)
 
     async def git(self, *arguments: str, **options: Any) -> Output:
+        """Run git in the folder. With `with_ignored`, a search includes the ignored files."""
         if self.with_ignored and arguments[0] == "grep":
             arguments = ("grep", "--no-exclude-standard", *arguments[1:])
         return await super().git(*arguments, **options)

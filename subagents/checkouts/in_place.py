@@ -124,7 +124,10 @@ class InPlaceWork(TopicWork):
         self.topic.parents = [await require_merge_base(self.git.git, tip, self.topic.head)]
 
     async def require_fit_to_push(self, tree: str) -> None:
-        """Also check its owner's unpushed commits, whose files Gofer has not staged itself."""
+        """Raise Denied if `tree`, or an unpushed commit of the owner's, must not be pushed.
+
+        Gofer has not staged the files of those commits itself, so it has to check them here.
+        """
         await super().require_fit_to_push(tree)
         async with self._files_lock:
             head = await self.source.commit("HEAD")

@@ -21,7 +21,7 @@ async def guard_moved_files(
     revision: str | None = None,
     source: Repository | None = None,
 ) -> None:
-    """For the rest of the run, guard the names that guarded files have at `revision`.
+    """Guard the names that guarded files have at `revision`, for the rest of the run.
 
     Without a revision, it is whatever `repository` is read at. `source` is the repository that it
     was made from, if it is a checkout of Gofer's own.

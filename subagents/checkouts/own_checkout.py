@@ -94,6 +94,7 @@ class OwnCheckout(TopicWork):
         return bool(log.stdout)
 
     async def replace_files(self, tree: str, conflicts: list[str]) -> None:
+        """Check out `tree` over the files, and remember the paths that have `conflicts`."""
         async with self._files_lock:
             await self.git.git("read-tree", "--reset", "-u", tree)
             await _mark_skipped(self.git.git, is_secret_file)

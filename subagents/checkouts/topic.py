@@ -94,10 +94,12 @@ class TopicWork(ABC):
 
     @property
     def git(self) -> PrivateGit:
+        """The private repository that holds the work's commits."""
         return self.origin.private
 
     @property
     def source(self) -> Repository:
+        """The repository that the work is on."""
         return self.git.source
 
     @abstractmethod
@@ -188,7 +190,7 @@ class TopicWork(ABC):
         return f"Someone's commits on {topic.branch} conflict with this work in {names}."
 
     async def find_base(self) -> str:
-        """Fetch the base branch and return its commit, which the change is then measured against."""
+        """Fetch the base branch, measure the change against it, and return its commit."""
         topic = self.topic
         tip = await self._fetch_base_tip()
         if not topic.is_pushed and not await self.git.contains(tip, topic.parents[0]):

@@ -39,6 +39,7 @@ async def store_of(git: Git, layout: Layout) -> Path:
 
 
 def is_installed() -> bool:
+    """Return whether the git-lfs program is on the PATH."""
     return shutil.which("git-lfs") is not None
 
 

@@ -153,6 +153,7 @@ async def temporary_repository(prefix: str) -> AsyncIterator[ScratchRepository]:
 
 
 def _copy_without_links(source: Path, target: Path) -> None:
+    """Copy a file or a folder, if it exists, and leave out every symbolic link."""
     if source.is_symlink():
         return
     if source.is_dir():

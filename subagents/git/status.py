@@ -103,10 +103,12 @@ def parse_status(name: str, output: bytes) -> Status:
     has_line_counts = b"diffstat" in headers or b"partial" not in headers
 
     def header_text(key: bytes, placeholder: bytes = b"") -> str | None:
+        """Return a header's value, or None if it is missing or is git's `placeholder` for none."""
         value = headers.get(key, placeholder)
         return None if value == placeholder else readable(value)
 
     def line_count(kind: bytes) -> int | None:
+        """Return the number of inserted or deleted lines, or None if git could not count them."""
         match = re.search(rb"(\d+) " + kind, headers.get(b"diffstat", b""))
         if match:
             return int(match[1])

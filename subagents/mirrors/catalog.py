@@ -218,6 +218,7 @@ class Mirrors:
         await self.fetcher.aclose()
 
     def _build_mirror(self, row: MirrorRow, name: str) -> Mirror:
+        """Return the mirror for a row, with its files read at the default branch."""
         folder = mirror_folder(self._settings, row.id)
         return Mirror(
             name=name,

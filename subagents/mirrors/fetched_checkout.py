@@ -91,6 +91,7 @@ class FetchedCheckout(RemoteCopy):
         return await super().find_commit(revision) or await self.checkout.find_commit(revision)
 
     async def update(self) -> FetchState:
+        """Fetch from the remote, and raise GitError if it shares no commit with the checkout."""
         await self._prepare_folder()
         before = read_state(self.layout.git_dir)
         try:
@@ -221,6 +222,7 @@ class FetchedCheckout(RemoteCopy):
             raise GitError(f"cannot write in GOFER_HOME ({error.strerror})") from None
 
     async def _create(self, scratch: ScratchRepository) -> None:
+        """Create the git folder, after deleting the copies that have long been unused."""
         await asyncio.to_thread(remove_unused_fetches, self.settings)
         self.settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
         scratch.git_dir.mkdir(parents=True, exist_ok=True)

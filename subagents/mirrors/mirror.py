@@ -67,6 +67,7 @@ class Mirror(RemoteCopy):
         return replace(self, revision=read_state(self.path).head or "HEAD")
 
     async def update(self) -> FetchState:
+        """Fetch from the remote, and clone it anew if the mirror has no folder on this host."""
         if self.path.exists():
             return await self.transfer().update()
         # Another host added it, or its folder was lost.
@@ -83,6 +84,7 @@ class Mirror(RemoteCopy):
         return await self.read_status(self)
 
     async def at(self, revision: str) -> Self:
+        """Return the mirror with its files read at a revision, fetching it if need be."""
         if not await self.find_commit(revision):  # It may have been pushed a moment ago.
             await self.fetch([self], self.timeout)
         return await super().at(revision)

@@ -112,6 +112,7 @@ class MirrorReader:
         return status
 
     async def _read_from_git(self, mirror: Mirror) -> MirrorStatus:
+        """Return the mirror's branches, latest commits and snapshots, without the forge's facts."""
         branches = await self._branches.read(mirror)
         lines = []
         if branches.head:

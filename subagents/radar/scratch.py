@@ -230,6 +230,7 @@ class Scratch:
         return [_parse_merge(record) for record in os.fsdecode(output.stdout).split("\0\0")[:-1]]
 
     async def _read_footprints(self, spans: Sequence[CommitPair]) -> list[Footprint]:
+        """Return the footprint of each span, in order, from one git process."""
         lines = [f"{end} {start}" for start, end in spans]
         output = await self.git(
             "diff-tree", "--stdin", "--always", "-t", *RAW, stdin=as_lines(lines)

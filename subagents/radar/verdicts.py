@@ -100,4 +100,5 @@ def load_verdicts(repository: Repository, home: Path, rules: str) -> MergeVerdic
 
 
 def _verdict_key(commits: tuple[str, ...]) -> str:
+    """Return the key of a stored verdict. The ids are shortened to keep the file small."""
     return " ".join(commit[:20] for commit in commits)

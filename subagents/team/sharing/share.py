@@ -85,6 +85,7 @@ class Share:
         return await capture(self._local, untracked=self._untracked, max_bytes=self._max_bytes)
 
     async def _pack(self, work: Capture) -> SnapshotPack:
+        """Make the snapshot of the captured work, given what the remote's branches have now."""
         self._prepared = work
         pushed = await self.destination.pushed_tips()
         return await pack(self._local, work, pushed, self._max_bytes, may_run=self._may_run)
