@@ -79,7 +79,7 @@ def fit_to_window(context: BaseContext, prompt: Prompt[T]) -> Prompt[T]:
     if context.window() is None:
         return prompt
     tokens = count_tokens(prompt.content)
-    # A local server adds no preamble, so its share is slack for what `fitting` has let through.
+    # A local server adds no preamble, so some of the tokens counted for one are free.
     room = fitting(context, replace(prompt, content=""), tokens) + _PREAMBLE_TOKENS // 2
     if tokens <= room:
         return prompt
