@@ -87,7 +87,10 @@ async def bash(context: Context, call: Command) -> str:
     absent = sorted(view.mirrors.keys() - wanted)
     if absent:
         names = shorten(", ".join(absent), 300)
-        notes.append(f"[These are there only for a command that names them: {names}]")
+        notes.append(
+            f"[Not checked out for this command: {names}. "
+            "To use one of these repositories, put its name in the command.]"
+        )
     text = "\n".join(filter(None, [await asyncio.to_thread(_shown, context, output), *notes]))
     if failure:
         raise GoferError(f"{failure}\n{text}".strip())

@@ -56,7 +56,10 @@ async def test_edits_and_commands_come_back_as_one_patch(
             r" && printf '\0\1' > data.bin && touch out.o new.pem && test ! -e .env",
         )
         assert text == "A sample.\nStart"
-        assert "names them: acme/api" in await agent.ok("bash", command="ls")
+        assert (await agent.ok("bash", command="ls")).endswith(
+            "[Not checked out for this command: acme/api. "
+            "To use one of these repositories, put its name in the command.]"
+        )
 
     origin.git("apply", "--index", stdin=agent.patches["acme-api.patch"])
     changes = origin.git("status", "--short").splitlines()
