@@ -63,7 +63,8 @@ def writing_to_home() -> Iterator[None]:
     try:
         yield
     except (OSError, GitError) as error:
-        if mentions_full_disk(str(error)):
+        # On a full disk git may say no more than this, and it then frees the space that it took.
+        if mentions_full_disk(str(error)) or "unable to write" in str(error):
             raise HomeIsFull from None
         sentence = describe_failure(error)
         if isinstance(error, OSError) and sentence:
@@ -78,7 +79,10 @@ def mentions_full_disk(text: str) -> bool:
 
 def is_full(folder: Path) -> bool:
     """Return whether the disk of `folder` has next to no free space."""
-    return shutil.disk_usage(folder).free < _BYTES_FREE_WHEN_FULL
+    try:
+        return shutil.disk_usage(folder).free < _BYTES_FREE_WHEN_FULL
+    except OSError:
+        return False
 
 
 def _remove_abandoned_folders(parent: Path) -> None:

@@ -186,7 +186,9 @@ NO_SPACE = os.strerror(errno.ENOSPC)
 
 
 @pytest.mark.parametrize("command", [["bisect"], ["radar", "--test"]])
-@pytest.mark.parametrize("error", [OSError(errno.ENOSPC, NO_SPACE), GitError(f"a: {NO_SPACE}")])
+@pytest.mark.parametrize(
+    "error", [OSError(errno.ENOSPC, NO_SPACE), GitError("unable to write file 'a'")]
+)
 def test_a_full_home_is_named(gofer, make_repo, monkeypatch, command, error):
     branch(make_repo("api"), "topic", {"a": ""})
     configure(test="true")
