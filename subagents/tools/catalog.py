@@ -15,7 +15,7 @@ from subagents.tools.history.log import GIT_LOG
 from subagents.tools.reading import LIST_FILES, READ_FILE
 from subagents.tools.remembering import REMEMBER
 from subagents.tools.searching import GLOB, GREP
-from subagents.tools.shell import BASH
+from subagents.tools.shell.command import BASH
 from subagents.tools.team import BISECT, RADAR
 from subagents.tools.tool import Tool
 from subagents.tools.work import WORK_TOOLS
@@ -23,7 +23,7 @@ from subagents.tools.writing import EDIT_FILE, WRITE_FILE
 
 
 def builtin_tools(settings: Settings) -> tuple[Tool[Any], ...]:
-    """All of them: `Permissions.offers` tells which a caller gets."""
+    """Return all of Gofer's own tools. `Permissions.offers` tells which of them a caller gets."""
     errands = errand_tools(settings)
     forge = FORGE_TOOLS if has_forge(settings) else ()
     return (
@@ -49,6 +49,10 @@ def builtin_tools(settings: Settings) -> tuple[Tool[Any], ...]:
 
 
 def usable_tools(context: Context, tools: Iterable[Tool[Any]]) -> list[Tool[Any]]:
-    """Without those that could only refuse here, and would cost tokens in every request."""
-    is_idle = {READ_CHANNEL.name: not context.channel, REMEMBER.name: context.own_words is None}
-    return [tool for tool in tools if not is_idle.get(tool.name)]
+    """Return `tools` without those that could only refuse here, and would only cost tokens."""
+    useless = set()
+    if not context.channel:
+        useless.add(READ_CHANNEL.name)
+    if context.own_words is None:
+        useless.add(REMEMBER.name)
+    return [tool for tool in tools if tool.name not in useless]

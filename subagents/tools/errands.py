@@ -1,4 +1,7 @@
-"""Each errand as a tool. An errand leaves out, by itself, the files that a path rule guards."""
+"""The tools that run errands, one for each.
+
+An errand itself leaves out the files that a path rule guards.
+"""
 
 import json
 from collections.abc import Sequence
@@ -21,19 +24,25 @@ _LONGEST_RESULT = 40_000
 
 
 def errand_tools(settings: Settings) -> list[Tool[Any]]:
+    """Return a tool for each errand, with the models that an agent may choose for it."""
     models = settings.allowed_models or _priced_models(settings)
     return [errand_tool(errand, models) for errand in all_errands().values()]
 
 
 def _priced_models(settings: Settings) -> tuple[str, ...]:
-    """The configured models whose cost a budget can count, if there is a choice."""
+    """Return the configured models whose cost a budget can count, if there is a choice."""
     models = [parse_model(name) for name in model_choices(settings)]
-    hosted = (model for model in models if not is_local(settings, model))
-    return tuple(model.short for model in hosted if models[1:] and tariff_of(model))
+    if len(models) < 2:
+        return ()
+    hosted = [model for model in models if not is_local(settings, model)]
+    return tuple(model.short for model in hosted if tariff_of(model))
 
 
 def _chosen_model(context: Context, errand: str, wanted: str | None) -> str | None:
-    """Unless the operator has listed models for agents, a server's own choice stands."""
+    """Return the model that an agent wants for an errand, or None if it may not choose.
+
+    Unless the operator has listed models for agents, a Discord server's own choice stands.
+    """
     settings = context.settings
     is_set_by_server = context.models.get(errand) != settings.models.get(errand)
     if wanted and is_set_by_server and not settings.allowed_models:
@@ -44,25 +53,28 @@ def _chosen_model(context: Context, errand: str, wanted: str | None) -> str | No
 
 @cache
 def errand_tool(errand: Errand[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
+    """Return the tool for an errand. It takes the request's fields, and one of `models`."""
     types = get_type_hints(errand.request, include_extras=True)
-    shown = [item for item in fields(errand.request) if item.metadata.get("tool", True)]
-    arguments: list[tuple[str, Any, Any]] = [(it.name, types[it.name], copy(it)) for it in shown]
+    offered = [item for item in fields(errand.request) if item.metadata.get("tool", True)]
+    arguments: list[tuple[str, Any, Any]] = [
+        (item.name, types[item.name], copy(item)) for item in offered
+    ]
     if models:
-        about = {"description": "Leave out unless asked for, or the default fell short."}
+        metadata = {"description": "Leave out unless asked for, or the default fell short."}
         choice: Any = Literal[models]
-        arguments.append(("model", choice | None, field(default=None, metadata=about)))
+        arguments.append(("model", choice | None, field(default=None, metadata=metadata)))
 
-    async def run(context: Context, given: Any) -> str:
-        request = errand.request(**{item.name: getattr(given, item.name) for item in shown})
-        # The caller's own model is not the errand's.
-        model = _chosen_model(context, errand.name, getattr(given, "model", None))
+    async def run(context: Context, call: Any) -> str:
+        request = errand.request(**{item.name: getattr(call, item.name) for item in offered})
+        # The model that the calling agent runs on does not apply to the errand.
+        model = _chosen_model(context, errand.name, getattr(call, "model", None))
         context = replace(context, model=model)
-        # A branch, a range or a pull request is the forge's, not this conversation's.
-        names_one = getattr(given, "changes", None) or getattr(given, "revision", None)
-        if context.workbench and not names_one:
+        # A branch, a range or a pull request is read from the forge, not from this conversation.
+        names_revision = getattr(call, "changes", None) or getattr(call, "revision", None)
+        if context.workbench and not names_revision:
             context = replace(context, scope=await context.workbench.in_sight(context.scope))
         outcome = await errand.run(context, request)
-        return as_result(context, to_json(outcome.result), outcome.notices)
+        return json_result(context, to_json(outcome.result), outcome.notices)
 
     return Tool(
         name=errand.tool_name,
@@ -73,21 +85,25 @@ def errand_tool(errand: Errand[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
     )
 
 
-def as_result(context: Context, answer: dict[str, Any], notices: Sequence[str]) -> str:
-    """The answer as JSON, with its lists cut until it is short enough for an agent to read."""
-    # Once it is JSON, a secret's quotes and line breaks are escaped and not recognised.
+def json_result(context: Context, answer: dict[str, Any], notices: Sequence[str]) -> str:
+    """Return an answer as redacted JSON, with its lists cut until an agent can read it all."""
+    # Redaction comes first: in JSON, a secret's quotes and line breaks would be escaped.
     answer = context.redact.deep(answer | {"notices": list(notices) or None})
-    for most in (1000, 50, 20, 8):
-        text = json.dumps(_compact(answer, most), ensure_ascii=False, separators=(",", ":"))
+    for longest_list in (1000, 50, 20, 8):
+        text = json.dumps(_compact(answer, longest_list), ensure_ascii=False, separators=(",", ":"))
         if len(text) <= _LONGEST_RESULT:
             break
     return text
 
 
-def _compact(value: Any, most: int) -> Any:
+def _compact(value: Any, longest_list: int) -> Any:
+    """Return a JSON value without its empty fields, and with each list cut to `longest_list`."""
     if isinstance(value, dict):
-        return {key: _compact(item, most) for key, item in value.items() if item not in (None, "")}
+        filled = {key: item for key, item in value.items() if item not in (None, "")}
+        return {key: _compact(item, longest_list) for key, item in filled.items()}
     if not isinstance(value, list):
         return value
-    rest = [f"{len(value) - most} more left out; ask more narrowly"] if value[most:] else []
-    return [*(_compact(item, most) for item in value[:most]), *rest]
+    items = [_compact(item, longest_list) for item in value[:longest_list]]
+    if len(value) > longest_list:
+        items.append(f"{len(value) - longest_list} more left out; ask more narrowly")
+    return items

@@ -32,6 +32,8 @@ _MAIN_ARGUMENTS = ("command", "pattern", "path")
 
 @dataclass(frozen=True)
 class ToolResult:
+    """How a tool call ended, and the text that the model reads."""
+
     status: ToolStatus
     text: str
 
@@ -40,7 +42,10 @@ class ToolResult:
 async def open_workbench(
     context: Context, occasion: TurnRequest | None = None
 ) -> AsyncIterator[Context]:
-    """The context for a run's tools. Within another such block it changes nothing."""
+    """Yield the context in which a run's tools work, with its checkouts and its checkpoint.
+
+    Within another such block, the outer workbench is kept.
+    """
     if context.workbench:
         yield context
         return
@@ -53,7 +58,10 @@ async def open_workbench(
 
 
 async def execute(context: Context, tool: Tool[Any], arguments: Mapping[str, Any]) -> ToolResult:
-    """Run one call. A refusal or a GoferError is a result, so that the caller's run goes on."""
+    """Check and run one tool call.
+
+    A refusal or a GoferError comes back as a result, so that the caller's run goes on.
+    """
     if context.current is None:
         async with context.step(tool.name) as step:
             return await execute(step, tool, arguments)
@@ -65,17 +73,17 @@ async def execute(context: Context, tool: Tool[Any], arguments: Mapping[str, Any
         if not tool.authorizes:
             detail = json.dumps(arguments, indent=2, ensure_ascii=False)
             await authorize(context, tool.action(), f"Call {tool.name}", detail)
-        async with open_workbench(context) as equipped:
-            assert equipped.workbench
-            await equipped.workbench.guard_moves(equipped)
+        async with open_workbench(context) as tool_context:
+            assert tool_context.workbench
+            await tool_context.workbench.guard_moves(tool_context)
             if tool.effect == "writes":
-                await equipped.workbench.changes.begin()
-            text = await tool.function(equipped, parsed)
+                await tool_context.workbench.changes.begin()
+            text = await tool.function(tool_context, parsed)
         if tool.effect == "outside" and not tool.is_said_to_read:
             context.emit(ActedOutside(context.span, tool.name))
         return text
 
-    return await _reported(context, tool.name, arguments, call)
+    return await _run_and_report(context, tool.name, arguments, call)
 
 
 async def refuse(context: Context, name: str, arguments: Mapping[str, Any]) -> ToolResult:
@@ -84,18 +92,20 @@ async def refuse(context: Context, name: str, arguments: Mapping[str, Any]) -> T
     async def call() -> str:
         raise Denied("Denied: that tool was not offered.")
 
-    return await _reported(context, shorten(one_line(name), 64), arguments, call)
+    return await _run_and_report(context, shorten(one_line(name), 64), arguments, call)
 
 
-async def _reported(
+async def _run_and_report(
     context: Context, name: str, arguments: Mapping[str, Any], call: Callable[[], Awaitable[str]]
 ) -> ToolResult:
+    """Await `call` between a ToolStarted and a ToolFinished event, and redact what it gives."""
+
     def clean(text: str) -> str:
         return context.redact(text).encode(errors="backslashreplace").decode()
 
     call_id = os.urandom(6).hex()
     started = time.monotonic()
-    summary = shorten(one_line(clean(_gist(arguments)[:20_000])), 200)
+    summary = shorten(one_line(clean(_main_arguments(arguments)[:20_000])), 200)
     context.emit(ToolStarted(context.span, call_id, name, summary))
     status: ToolStatus = "error"
     text = ""
@@ -106,13 +116,7 @@ async def _reported(
         status = "denied" if isinstance(error, Denied) else "error"
         text = clean(str(error))
     except OSError as error:
-        home = str(context.settings.home)
-        is_ours = any(str(file).startswith(home) for file in (error.filename, error.filename2))
-        text = (
-            sentence_for(error)
-            if is_ours
-            else f"{name} failed: {error.strerror or type(error).__name__}."
-        )
+        text = _describe_os_error(context, name, error)
     except asyncio.CancelledError:
         status = "stopped"
         raise
@@ -124,9 +128,19 @@ async def _reported(
     return ToolResult(status, text)
 
 
-def _gist(arguments: Mapping[str, Any]) -> str:
+def _describe_os_error(context: Context, tool: str, error: OSError) -> str:
+    """Return a sentence for the error. It points to GOFER_HOME only if the file lies there."""
+    home = str(context.settings.home)
+    if any(str(file).startswith(home) for file in (error.filename, error.filename2)):
+        return sentence_for(error)
+    return f"{tool} failed: {error.strerror or type(error).__name__}."
+
+
+def _main_arguments(arguments: Mapping[str, Any]) -> str:
+    """Return the arguments that best say what a call does, or else all that are text."""
     main = [arguments[name] for name in _MAIN_ARGUMENTS if name in arguments]
-    return " ".join(value for value in main or arguments.values() if isinstance(value, str))
+    values = main or arguments.values()
+    return " ".join(value for value in values if isinstance(value, str))
 
 
 async def authorize(
@@ -136,7 +150,10 @@ async def authorize(
     detail: str,
     kind: Literal["command", "diff", "call"] = "call",
 ) -> Decision:
-    """Return once `action` may go ahead, or raise Denied."""
+    """Return once `action` may go ahead, asking a person if the rules say so, or raise Denied.
+
+    The person is shown the one-line `summary`, and `detail` as a command, a diff or a call.
+    """
     decision = context.permissions.decide(action)
     if decision.answer == "allow":
         return decision
@@ -169,6 +186,12 @@ async def authorize(
 
 
 def _hides_anything_new(detail: str, shown: str, kind: str) -> bool:
-    """A secret in the lines that a diff only keeps or removes is not part of what is written."""
-    lines = zip_longest(Lines(detail), Lines(shown), fillvalue="+")
-    return any(real != seen and (kind != "diff" or real[:1] == "+") for real, seen in lines)
+    """Return whether `shown`, the redacted `detail`, hides something that would be run or written.
+
+    A secret in the lines that a diff only keeps or removes is not part of what is written.
+    """
+    # A line that only one side has counts as an added one.
+    for real, redacted in zip_longest(Lines(detail), Lines(shown), fillvalue="+"):
+        if real != redacted and (kind != "diff" or real.startswith("+")):
+            return True
+    return False

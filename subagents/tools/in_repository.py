@@ -13,8 +13,13 @@ class InRepository:
     repo: str = field(default="", metadata={"description": "Leave out if there is only one."})
 
     async def repository(self, context: Context) -> Repository:
-        """By its exact name, since a guess could act in the wrong place."""
+        """Return the repository that the call names, or else the only one that it can mean.
+
+        A name must be exact, since a guess could act in the wrong place.
+        """
         if self.repo.strip():
             return find_named(context.scope.repositories, self.repo)[0]
-        own = list(context.workbench.own.values()) if context.workbench else []
-        return own[0].source if len(own) == 1 else await select_one(context, None)
+        own_checkouts = list(context.workbench.own.values()) if context.workbench else []
+        if len(own_checkouts) == 1:
+            return own_checkouts[0].source
+        return await select_one(context, None)

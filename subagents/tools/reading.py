@@ -1,4 +1,4 @@
-"""`read_file` and `list_files`."""
+"""The `read_file` and `list_files` tools."""
 
 import asyncio
 import os
@@ -14,7 +14,7 @@ from subagents.secrets.redaction import Redactor
 from subagents.tools.document import MAX_FILE_BYTES, Document
 from subagents.tools.execution import authorize
 from subagents.tools.tool import Tool
-from subagents.tools.view import Place, View
+from subagents.tools.view import ResolvedPath, WorkspaceView
 
 MAX_CHARACTERS = 30_000
 MAX_LINE = 2000
@@ -24,125 +24,148 @@ _MARGIN = 200
 
 
 @dataclass(frozen=True)
-class Read:
+class ReadCall:
     path: str
     offset: int = field(default=1, metadata={"description": "The first line.", "ge": 0})
     limit: int = field(default=500, metadata={"description": "How many lines.", "ge": 1})
 
 
 @dataclass(frozen=True)
-class Listing:
+class ListCall:
     path: str = "."
 
 
-async def enter(context: Context, tool: Tool[Any], path: str) -> tuple[View, Place]:
-    """The place that `path` means, once `tool` is allowed to read there."""
-    view = await View.of(context)
-    place = await asyncio.to_thread(view.locate, path)
+async def open_for_reading(
+    context: Context, tool: Tool[Any], path: str
+) -> tuple[WorkspaceView, ResolvedPath]:
+    """Return the run's view and where `path` leads in it, once `tool` is allowed to read there."""
+    view = await WorkspaceView.of(context)
+    target = await asyncio.to_thread(view.locate, path)
     await authorize(
-        context, tool.action(path=place.path), f"Read {place.path}", f"{tool.name} {place.path}"
+        context, tool.action(path=target.path), f"Read {target.path}", f"{tool.name} {target.path}"
     )
-    return view, place
+    return view, target
 
 
-def may_show(view: View, start: Place, path: str) -> bool:
-    """Whether the rules let a listing or a search that began at `start` show `path`."""
+def may_show(view: WorkspaceView, start: ResolvedPath, path: str) -> bool:
+    """Return whether the rules let a listing or a search that began at `start` show `path`."""
     rule_on = view.context.permissions.rule_on
-    answer = rule_on("read_file", path)
-    return answer == "allow" or answer == "ask" == rule_on("read_file", start.path)
+    ruling = rule_on("read_file", path)
+    if ruling == "ask":  # An approval to read `start` covers what lies below it.
+        return rule_on("read_file", start.path) == "ask"
+    return ruling == "allow"
 
 
-async def read_file(context: Context, call: Read) -> str:
-    view, place = await enter(context, READ_FILE, call.path)
+async def read_file(context: Context, call: ReadCall) -> str:
+    """Run the `read_file` tool: return numbered lines of a file, and note that it was seen."""
+    view, target = await open_for_reading(context, READ_FILE, call.path)
     data = None
     stamp = None
-    if place.on_disk:
-        data, stamp = await asyncio.to_thread(load, place.on_disk, MAX_FILE_BYTES + 1) or (
-            None,
-            None,
-        )
-    elif place.mirror:
-        mirror = await view.workbench.pinned(place.mirror)
-        data = await mirror.read(place.in_mirror, MAX_FILE_BYTES + 1)
+    if target.on_disk:
+        loaded = await asyncio.to_thread(load, target.on_disk, MAX_FILE_BYTES + 1)
+        if loaded:
+            data, stamp = loaded
+    elif target.mirror:
+        mirror = await view.workbench.pinned(target.mirror)
+        data = await mirror.read(target.path_in_mirror, MAX_FILE_BYTES + 1)
     if data is None:
-        if await _entries(view, place):
+        if await _names_in_folder(view, target):
             raise GoferError("That is a folder. Use list_files.")
-        raise view.missing(place.path)
-    text = await asyncio.to_thread(excerpt, data, call, context.redact)
+        raise view.not_found(target.path)
+    text = await asyncio.to_thread(excerpt, data, call.offset, call.limit, context.redact)
     if stamp:
-        view.workbench.changes.saw(context.span, place.path, stamp)
-    context.emit(FileTouched(context.span, place.path, modified=False))
+        view.workbench.changes.saw(context.span, target.path, stamp)
+    context.emit(FileTouched(context.span, target.path, modified=False))
     return text
 
 
-def excerpt(data: bytes, call: Read, redact: Redactor) -> str:
+def excerpt(data: bytes, offset: int, limit: int, redact: Redactor) -> str:
+    """Return up to `limit` numbered, redacted lines of a file, from the line number `offset` on.
+
+    If lines are left, the text ends with a note on how to read on.
+    """
     text = with_newlines(Document.parse(data).text)
     if not text:
         return "The file is empty."
     lines = Lines(text.removesuffix("\n"))
-    first = max(call.offset, 1) - 1
-    if first >= len(lines):
+    start = max(offset, 1) - 1
+    if start >= len(lines):
         raise GoferError(f"The file has only {count(len(lines), 'line')}.")
-    start = max(first - _MARGIN, 0)
-    end = first + min(call.limit, MAX_CHARACTERS)
-    numbers = range(start, min(end + _MARGIN, len(lines)))
-    around = redact("\n".join(lines[number][: MAX_LINE * 8] for number in numbers))
+    # Each line takes at least one character, so more lines than that could never be shown.
+    end = start + min(limit, MAX_CHARACTERS)
     shown = []
     room = MAX_CHARACTERS
-    for number, line in enumerate(around.split("\n")[first - start : end - start], first + 1):
-        shown.append(f"{number}\t{shorten(line, MAX_LINE)}")
-        room = room - len(shown[-1])
+    for number, line in enumerate(_redacted_lines(lines, start, end, redact), start + 1):
+        numbered = f"{number}\t{shorten(line, MAX_LINE)}"
+        shown.append(numbered)
+        room -= len(numbered)
         if room < 0:
             break
-    last = first + len(shown)
+    last = start + len(shown)
     if last < len(lines):
         shown.append(f"[{count(len(lines) - last, 'more line')}: go on with offset {last + 1}]")
     return "\n".join(shown)
 
 
-async def list_files(context: Context, call: Listing) -> str:
-    view, place = await enter(context, LIST_FILES, call.path)
-    names = await _entries(view, place)
-    if not names and place.path != "." and not (place.on_disk and place.on_disk.is_dir()):
-        raise view.missing(f"folder {place.path}")
-    paths = {name: os.path.normpath(f"{place.path}/{name}") for name in sorted(names)}
-    shown = [one_line(name) for name, path in paths.items() if may_show(view, place, path)]
-    return listed(shown) or "The folder is empty."
+def _redacted_lines(lines: Lines, start: int, end: int, redact: Redactor) -> list[str]:
+    """Return `lines[start:end]`, redacted together with the lines around, which a key may span."""
+    wider_start = max(start - _MARGIN, 0)
+    wider_end = min(end + _MARGIN, len(lines))
+    wider = "\n".join(lines[index][: MAX_LINE * 8] for index in range(wider_start, wider_end))
+    return redact(wider).split("\n")[start - wider_start : end - wider_start]
 
 
-def listed(lines: list[str]) -> str:
-    rest = len(lines) - MAX_ENTRIES
-    more = [f"[{rest:,} more: narrow it with glob]"] if rest > 0 else []
-    return "\n".join([*lines[:MAX_ENTRIES], *more])
+async def list_files(context: Context, call: ListCall) -> str:
+    """Run the `list_files` tool: return the names in a folder that the rules let the agent see."""
+    view, target = await open_for_reading(context, LIST_FILES, call.path)
+    names = await _names_in_folder(view, target)
+    if not names and target.path != "." and not (target.on_disk and target.on_disk.is_dir()):
+        raise view.not_found(f"folder {target.path}")
+    shown = []
+    for name in sorted(names):
+        if may_show(view, target, os.path.normpath(f"{target.path}/{name}")):
+            shown.append(one_line(name))
+    return join_entries(shown) or "The folder is empty."
 
 
-async def _entries(view: View, place: Place) -> set[str]:
-    names = {f"{name}/" for name in view.entrances(place.path)}
-    if place.on_disk:
-        return names | await asyncio.to_thread(_on_disk, view, place)
-    if place.mirror:
-        mirror = await view.workbench.pinned(place.mirror)
-        folder = "" if place.in_mirror == "." else place.in_mirror
+def join_entries(entries: list[str]) -> str:
+    """Return the first entries, one on each line, with a note if there are too many to show."""
+    lines = entries[:MAX_ENTRIES]
+    if len(entries) > MAX_ENTRIES:
+        lines.append(f"[{len(entries) - MAX_ENTRIES:,} more: narrow it with glob]")
+    return "\n".join(lines)
+
+
+async def _names_in_folder(view: WorkspaceView, target: ResolvedPath) -> set[str]:
+    """Return the names in a folder on disk or in a mirror. A folder's name ends with a slash."""
+    names = {f"{name}/" for name in view.names_leading_to_repositories(target.path)}
+    if target.on_disk:
+        return names | await asyncio.to_thread(_names_on_disk, view, target)
+    if target.mirror:
+        mirror = await view.workbench.pinned(target.mirror)
+        folder = "" if target.path_in_mirror == "." else target.path_in_mirror
         output = await mirror.git("ls-tree", "-z", f"{mirror.revision}:{folder}", ok=(0, 128))
-        rows = (row.split("\t", 1) for row in output.text.split("\0")[:-1])
-        names |= {name if " blob " in facts else f"{name}/" for facts, name in rows}
+        for row in output.text.split("\0")[:-1]:
+            details, name = row.split("\t", 1)
+            names.add(name if " blob " in details else f"{name}/")
     return names
 
 
-def _on_disk(view: View, place: Place) -> set[str]:
-    if not (place.on_disk and place.on_disk.is_dir()):
+def _names_on_disk(view: WorkspaceView, target: ResolvedPath) -> set[str]:
+    """Return the names in a folder on disk, without `.git` and what is outside the run's scope."""
+    if not (target.on_disk and target.on_disk.is_dir()):
         return set()
     return {
         f"{child.name}/" if os.path.isdir(child) else child.name
-        for child in place.on_disk.iterdir()
-        if child.name != ".git" and (place.mirror or view.marks.get(child, True))
+        for child in target.on_disk.iterdir()
+        if child.name != ".git" and (target.mirror or view.visibility.get(child, True))
     }
 
 
 READ_FILE = Tool(
     name="read_file",
     description="Read a text file, with line numbers. Paths are relative to the workspace.",
-    arguments=Read,
+    arguments=ReadCall,
     function=read_file,
     effect="reads",
     authorizes=True,
@@ -150,7 +173,7 @@ READ_FILE = Tool(
 LIST_FILES = Tool(
     name="list_files",
     description="List one folder. Each repository is a folder under its name.",
-    arguments=Listing,
+    arguments=ListCall,
     function=list_files,
     effect="reads",
     authorizes=True,

@@ -1,4 +1,7 @@
-"""`remember`. The model proposes a note; only a person's own words, or their yes, save it."""
+"""The `remember` tool, which keeps a note for later conversations.
+
+The model only proposes a note. A person's own words, or their yes, save it.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -11,7 +14,8 @@ from subagents.engine import Context
 from subagents.team.notes import LONGEST_NOTE, as_note, keep_note, place_for, place_in_words
 from subagents.tools.tool import Tool
 
-# Only at the very start: further on, it could be part of something that was pasted.
+# A request to remember counts only at the very start of a message. Further on, it could be part of
+# something that was pasted.
 _REQUEST = re.compile(
     r"(?:(?:hey|hi|ok|okay|also|and|gofer|please|thanks)\b[\s,.:!]*){0,4}"
     r"(?P<asking>(?:can|could|would|will) you (?:please )?)?"
@@ -30,7 +34,16 @@ class RememberCall:
     for_server: bool = field(default=False, metadata={"description": "Not only this channel."})
 
 
+@dataclass(frozen=True)
+class _RequestedNote:
+    """A note that a person asked for in their own words."""
+
+    text: str
+    for_server: bool
+
+
 async def _remember(context: Context, call: RememberCall) -> str:
+    """Keep a note if the person asked for just that note in that place, or else confirms it."""
     if context.own_words is None:
         raise Denied(f"Denied: only a person who is talking to you can keep a note.{NO_WAY_ROUND}")
     if context.is_private:
@@ -38,40 +51,53 @@ async def _remember(context: Context, call: RememberCall) -> str:
             "Denied: everyone here reads notes, and this is private. /memory add keeps one."
         )
     text = as_note(context, call.text)
-    author = context.caller
-    said, for_server = _asked_for(context.own_words, text)
-    place = place_for(context, for_server=for_server or call.for_server)
-    if not said or place != place_for(context, for_server=for_server):
-        author = await _confirmer(context, said or text, place)
-    note = await keep_note(context, said or text, place, author)
-    # In the reply whatever the model says, so that no note is kept unseen.
-    kept = f"Noted for {place_in_words(place)}: {note.text}"
-    context.span.notice(kept)
-    return kept
+    for_server = call.for_server
+    requested = _requested_note(context.own_words, text)
+    if requested:
+        text = requested.text
+        for_server = for_server or requested.for_server
+    place = place_for(context, for_server=for_server)
+    if requested and place == place_for(context, for_server=requested.for_server):
+        author = context.caller
+    else:
+        author = await _ask_to_confirm(context, text, place)
+    note = await keep_note(context, text, place, author)
+    # A notice is in the reply whatever the model says, so that no note is kept unseen.
+    confirmation = f"Noted for {place_in_words(place)}: {note.text}"
+    context.span.notice(confirmation)
+    return confirmation
 
 
-def _asked_for(words: str, text: str) -> tuple[str, bool]:
-    """`text` as they spelt it, if it is what they asked to keep; and whether for the server.
+def _requested_note(message: str, proposed: str) -> _RequestedNote | None:
+    """Return the `proposed` note as the person spelt it, if their message asks to keep just that.
 
-    It must be a whole sentence: a part of "never deploy on Fridays" says the opposite.
+    The note must be whole sentences: a part of "never deploy on Fridays" says the opposite.
     """
-    request = _REQUEST.fullmatch(words.strip()[: 10 * LONGEST_NOTE])
+    request = _REQUEST.fullmatch(message.strip()[: 10 * LONGEST_NOTE])
     if not request:
-        return "", False
+        return None
     rest = request["note"]
-    for end in (*(found.start() for found in _SENTENCE_END.finditer(rest)), len(rest)):
-        said = rest[:end].strip()
-        if _gist(said) == _gist(text) and (request["asking"] or not said.endswith("?")):
-            return said.rstrip("?"), bool(request["server"])
-    return "", False
+    sentence_ends = [match.start() for match in _SENTENCE_END.finditer(rest)]
+    for end in (*sentence_ends, len(rest)):
+        sentences = rest[:end].strip()
+        # "Remember the outage?" is a question, and "Can you remember that …?" is a request.
+        is_question = sentences.endswith("?") and not request["asking"]
+        if _comparable_words(sentences) == _comparable_words(proposed) and not is_question:
+            text = sentences.rstrip("?")
+            return _RequestedNote(text, for_server=bool(request["server"])) if text else None
+    return None
 
 
-def _gist(text: str) -> list[str]:
+def _comparable_words(text: str) -> list[str]:
+    """Return the words of `text` without case, quotes or final punctuation."""
     return re.sub(r"""[`"'“”‘’]""", "", text).rstrip(".!? ").casefold().split()
 
 
-async def _confirmer(context: Context, text: str, place: str) -> Caller:
-    """No profile or rule can say yes in a person's place."""
+async def _ask_to_confirm(context: Context, text: str, place: str) -> Caller:
+    """Ask a person to confirm a note, and return who did, or raise Denied.
+
+    No profile or rule can say yes in a person's place.
+    """
     request = ApprovalRequest(
         tool="remember",
         kind="call",
@@ -92,6 +118,6 @@ REMEMBER = Tool(
     description="Keep a note for later conversations, when a person asks you to.",
     arguments=RememberCall,
     function=_remember,
-    # It changes no file, and it asks by its own rule whatever the profile.
+    # The tool changes no file, and it asks by its own rule whatever the profile.
     effect="reads",
 )

@@ -1,10 +1,10 @@
-"""`glob` and `grep`, across checkouts, mirrors and the files between them."""
+"""The `glob` and `grep` tools, which search checkouts, mirrors and the files between them."""
 
 import asyncio
 import os
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from subagents.base.errors import GoferError, UsageError
@@ -18,22 +18,23 @@ from subagents.git.grep import Hit, grep
 from subagents.git.queries import has_object
 from subagents.git.repository import Repository
 from subagents.secrets.redaction import is_secret_file
-from subagents.tools.reading import enter, listed, may_show
+from subagents.tools.reading import join_entries, may_show, open_for_reading
 from subagents.tools.tool import Tool
-from subagents.tools.view import Place, View
+from subagents.tools.view import ResolvedPath, WorkspaceView
 
 MAX_HITS = 100
 _MAX_HIT_LENGTH = 240
+# This matches a run of base64, as a line in the middle of a private key is.
 _MAYBE_PART_OF_A_KEY = re.compile(r"[A-Za-z0-9+/=]{40}|^\W*[A-Za-z0-9+/=]{16,}\W*$")
 
 
 @dataclass(frozen=True)
-class Glob:
+class GlobCall:
     pattern: str = field(metadata={"description": "As in api/**/*.py or *.md.", "max_length": 500})
 
 
 @dataclass(frozen=True)
-class Grep:
+class GrepCall:
     pattern: str = field(
         metadata={"description": "A Perl regex; (?i) ignores case.", "max_length": 2000}
     )
@@ -42,174 +43,218 @@ class Grep:
 
 @dataclass(frozen=True)
 class _Source:
-    """A repository or folder at `prefix`, of which only `part` is wanted."""
+    """A repository or a loose folder to search, which lies at `prefix` in the workspace.
+
+    Only the file or folder `part` within it is wanted.
+    """
 
     prefix: str
     repository: Repository
     part: str = "."
 
     def path_of(self, inner: str) -> str:
+        """Return the workspace path of a path within this source."""
         return inner if self.prefix == "." else f"{self.prefix}/{inner}"
 
 
-async def glob_files(context: Context, call: Glob) -> str:
+async def glob_files(context: Context, call: GlobCall) -> str:
+    """Run the `glob` tool: return the paths that match a pattern, in every repository."""
     pattern = call.pattern.strip().removeprefix(f"{context.settings.workspace}/")
-    fixed = re.split(r"[*?[{]", pattern)[0]
-    view, place = await enter(context, GLOB, os.path.dirname(fixed) or ".")
+    before_wildcards = re.split(r"[*?[{]", pattern)[0]
+    view, target = await open_for_reading(context, GLOB, os.path.dirname(before_wildcards) or ".")
 
-    async def find(source: _Source) -> list[str]:
-        return await asyncio.to_thread(keep, source, await source.repository.files())
+    def matching_paths(source: _Source, files: list[str]) -> list[str]:
+        working_tree = None if source.repository.revision else source.repository.path
+        paths = []
+        for inner in files:
+            path = source.path_of(inner)
+            if not matches(pattern, path):
+                continue
+            # Git still lists a tracked file that has been deleted.
+            exists = working_tree is None or os.path.isfile(working_tree / inner)
+            if exists and _may_list(view, target, source, inner):
+                paths.append(one_line(path))
+        return paths
 
-    def keep(source: _Source, files: list[str]) -> list[str]:
-        tree = None if source.repository.revision else source.repository.path
-        return [
-            one_line(path)
-            for inner in files
-            if matches(pattern, path := source.path_of(inner))
-            and (tree is None or os.path.isfile(tree / inner))
-            and _shows(view, place, source, inner)
-        ]
+    async def search(source: _Source) -> list[str]:
+        return await asyncio.to_thread(matching_paths, source, await source.repository.files())
 
-    found, failures = await _gather(view, place, find)
-    return "\n".join([listed(sorted(set(found))) or "No file matches.", *failures])
+    paths, notes = await _search_all(view, target, search)
+    return "\n".join([join_entries(sorted(set(paths))) or "No file matches.", *notes])
 
 
-async def grep_files(context: Context, call: Grep) -> str:
+async def grep_files(context: Context, call: GrepCall) -> str:
+    """Run the `grep` tool: return the redacted lines that match a pattern, as `path:line: text`."""
     if not call.pattern:
         raise UsageError("Give a pattern to look for.")
-    view, place = await enter(context, GREP, call.path)
-    # Hits that the rules hide must not use up the limit.
-    limit = (MAX_HITS + 1) * (50 if context.permissions.hiding else 1)
-    paths: dict[str, str] = {}
+    view, target = await open_for_reading(context, GREP, call.path)
+    limit = MAX_HITS + 1
+    if context.permissions.hiding:  # Hits that the rules hide must not use up the limit.
+        limit *= 50
+    path_by_line: dict[str, str] = {}
 
-    async def find(source: _Source) -> list[str]:
-        if len(paths) > MAX_HITS:
+    async def search(source: _Source) -> list[str]:
+        if len(path_by_line) > MAX_HITS:
             return []
         part = [f":(literal){source.part}"]
-        found = await grep(source.repository, [call.pattern], regex=True, paths=part, limit=limit)
-        hits = [hit for hit in found.hits if _shows(view, place, source, hit.path)]
+        result = await grep(source.repository, [call.pattern], regex=True, paths=part, limit=limit)
+        hits = [hit for hit in result.hits if _may_list(view, target, source, hit.path)]
         if not hits and source.part != "." and source.repository.revision:
-            await _require(view, place, source)
+            await _require_part_exists(view, target, source)
         lines = []
-        for hit, text in await _redacted(context, source, hits[: MAX_HITS + 1]):
+        for hit, text in await _redact_hits(context, source, hits[: MAX_HITS + 1]):
             path = source.path_of(hit.path)
-            lines.append(f"{one_line(path)}:{hit.line}: {shorten(text.strip(), _MAX_HIT_LENGTH)}")
-            paths[lines[-1]] = path
+            line = f"{one_line(path)}:{hit.line}: {shorten(text.strip(), _MAX_HIT_LENGTH)}"
+            lines.append(line)
+            path_by_line[line] = path
         return lines
 
-    found, notes = await _gather(view, place, find)
-    found = list(dict.fromkeys(found))
-    if len(found) > MAX_HITS:
+    lines, notes = await _search_all(view, target, search)
+    lines = list(dict.fromkeys(lines))
+    if len(lines) > MAX_HITS:
         notes.append("[There are more: narrow the pattern or the path]")
-    for path in dict.fromkeys(paths[line] for line in found[:MAX_HITS]):
+    shown = lines[:MAX_HITS]
+    for path in dict.fromkeys(path_by_line[line] for line in shown):
         context.emit(FileTouched(context.span, path, modified=False))
-    return "\n".join([*(found[:MAX_HITS] or ["No line matches."]), *notes])
+    return "\n".join([*(shown or ["No line matches."]), *notes])
 
 
-async def _require(view: View, place: Place, source: _Source) -> None:
+async def _require_part_exists(view: WorkspaceView, target: ResolvedPath, source: _Source) -> None:
+    """Raise GoferError if the source's revision does not have the path that is searched."""
     name = f"{source.repository.revision}:{source.part}"
     if not await has_object(source.repository.git, name):
-        raise view.missing(place.path)
+        raise view.not_found(target.path)
 
 
-async def _redacted(context: Context, source: _Source, hits: list[Hit]) -> list[tuple[Hit, str]]:
-    """A line of a private key is told only by the lines around it."""
-    redact = context.redact
-    whole: dict[str, list[str]] = {}
+async def _redact_hits(context: Context, source: _Source, hits: list[Hit]) -> list[tuple[Hit, str]]:
+    """Return each hit with its redacted text.
+
+    A line of a private key can be recognised only by the lines around it, so a file that may hold
+    a key is redacted as a whole.
+    """
+    redacted_files: dict[str, list[str]] = {}
     for path in {hit.path for hit in hits if _MAYBE_PART_OF_A_KEY.search(hit.text)}:
-        if "PRIVATE KEY" in (text := decode(await source.repository.read(path) or b"")):
-            whole[path] = (await asyncio.to_thread(redact, text)).split("\n")
-    return [
-        (hit, "".join(whole[hit.path][hit.line - 1 : hit.line]))
-        if hit.path in whole
-        else (hit, redact(hit.text))
-        for hit in hits
-    ]
+        content = decode(await source.repository.read(path) or b"")
+        if "PRIVATE KEY" in content:
+            redacted = await asyncio.to_thread(context.redact, content)
+            redacted_files[path] = redacted.split("\n")
+    results = []
+    for hit in hits:
+        if hit.path in redacted_files:
+            # The slice is empty if the file has become shorter since it was searched.
+            text = "".join(redacted_files[hit.path][hit.line - 1 : hit.line])
+        else:
+            text = context.redact(hit.text)
+        results.append((hit, text))
+    return results
 
 
-def _shows(view: View, start: Place, source: _Source, inner: str) -> bool:
+def _may_list(view: WorkspaceView, start: ResolvedPath, source: _Source, inner: str) -> bool:
+    """Return whether a search that began at `start` may show the file `inner` of a source."""
     path = source.path_of(inner)
     if is_secret_file(path) or not may_show(view, start, path):
         return False
     if source.prefix in view.mirrors:
         return True
     file = source.repository.path / inner
+    # A file on disk is not shown where a mirror stands in its place.
     is_shadowed = view.in_mirror(path)
     return view.is_visible(file) and view.git_dirs.isdisjoint(file.parents) and not is_shadowed
 
 
-async def _gather(
-    view: View, place: Place, find: Callable[[_Source], Awaitable[list[str]]]
+async def _search_all(
+    view: WorkspaceView, target: ResolvedPath, search: Callable[[_Source], Awaitable[list[str]]]
 ) -> tuple[list[str], list[str]]:
-    """What `find` gives for everything at or below `place`, and what could not be searched."""
+    """Search all that is at or below `target`. Return the lines, and a note on each failure.
+
+    If every source fails, the first error is raised.
+    """
     slots = asyncio.Semaphore(view.context.settings.git_concurrency)
 
     async def attempt(source: _Source) -> list[str] | GoferError:
         try:
             async with slots:
                 if source.prefix in view.mirrors:
-                    source = _Source(
-                        source.prefix, await _current(view, source.prefix), source.part
-                    )
-                return await find(source)
+                    current = await _mirror_as_run_sees_it(view, source.prefix)
+                    source = replace(source, repository=current)
+                return await search(source)
         except GoferError as error:
             return error
 
-    sources = await _sources(view, place)
+    sources = await _sources_at(view, target)
     results = await asyncio.gather(*map(attempt, sources))
-    errors = {
-        s.prefix: r for s, r in zip(sources, results, strict=True) if isinstance(r, GoferError)
-    }
+    lines = []
+    errors = {}
+    for source, result in zip(sources, results, strict=True):
+        if isinstance(result, GoferError):
+            errors[source.prefix] = result
+        else:
+            lines += result
     if errors and len(errors) == len(sources):
         raise next(iter(errors.values()))
-    found = [line for result in results if isinstance(result, list) for line in result]
-    return found, [f"[{name} was not searched: {error}]" for name, error in errors.items()]
+    return lines, [f"[{name} was not searched: {error}]" for name, error in errors.items()]
 
 
-async def _current(view: View, top: str) -> Repository:
-    checkout = view.workbench.own.get(top)
-    return checkout.git if checkout else await view.workbench.pinned(view.mirrors[top])
+async def _mirror_as_run_sees_it(view: WorkspaceView, folder: str) -> Repository:
+    """Return Gofer's own checkout of a mirror, or else the mirror at the run's revision."""
+    checkout = view.workbench.own.get(folder)
+    return checkout.git if checkout else await view.workbench.pinned(view.mirrors[folder])
 
 
-async def _sources(view: View, place: Place) -> list[_Source]:
-    named = {view.relative(path): item for path, item in view.checkouts.items()} | view.mirrors
-    below = [_Source(name, item) for name, item in named.items() if is_under(name, place.path)]
-    file = place.on_disk
-    if place.path in named:
+async def _sources_at(view: WorkspaceView, target: ResolvedPath) -> list[_Source]:
+    """Return what a search of `target` covers: what holds it, and the repositories below it."""
+    repositories = {view.relative(path): checkout for path, checkout in view.checkouts.items()}
+    repositories |= view.mirrors
+    below = [
+        _Source(folder, repository)
+        for folder, repository in repositories.items()
+        if is_under(folder, target.path)
+    ]
+    if target.path in repositories:
         return below
+    file = target.on_disk
     if file and not os.path.lexists(file):
         if below:
             return below
-        raise view.missing(place.path)
-    if place.mirror:
-        return [_Source(place.top, place.mirror, place.in_mirror)]
-    return [await _holder(view, file), *below] if file else below
+        raise view.not_found(target.path)
+    if target.mirror:
+        return [_Source(target.mirror_folder, target.mirror, target.path_in_mirror)]
+    if file:
+        return [await _source_holding(view, file), *below]
+    return below
 
 
-async def _holder(view: View, file: Path) -> _Source:
-    """The checkout that `file` is in. An ignored file is searched when it is asked for by name."""
-    checkout = next((view.checkouts[at] for at in file.parents if at in view.checkouts), None)
+async def _source_holding(view: WorkspaceView, file: Path) -> _Source:
+    """Return the source in which to search a file or folder on disk.
+
+    For a folder that git does not ignore, that is its checkout. Anything else is searched as loose
+    files, so that an ignored file is found when it is asked for by name.
+    """
+    holders = (view.checkouts[parent] for parent in file.parents if parent in view.checkouts)
+    checkout = next(holders, None)
     if checkout and file.is_dir():
         part = str(file.relative_to(checkout.path))
-        if (await checkout.git("check-ignore", "-q", f"./{part}", ok=(0, 1, 128))).code == 1:
+        check = await checkout.git("check-ignore", "-q", f"./{part}", ok=(0, 1, 128))
+        if check.code == 1:  # The folder is not ignored.
             return _Source(view.relative(checkout.path), checkout, part)
     settings = view.context.settings
-    folder, part = (file, ".") if file.is_dir() else (file.parent, file.name)
+    is_folder = file.is_dir()
+    folder = file if is_folder else file.parent
     loose = LooseFolder(
         name=view.relative(folder),
         path=folder,
         timeout=settings.git_timeout,
         scratch=settings.home,
         git_dir=empty_git_dir(settings.home),
-        with_ignored=part != ".",
+        with_ignored=not is_folder,
     )
-    return _Source(loose.name, loose, part)
+    return _Source(loose.name, loose, "." if is_folder else file.name)
 
 
 GLOB = Tool(
     name="glob",
     description="Find files by name, in every repository. Ignored files are left out.",
-    arguments=Glob,
+    arguments=GlobCall,
     function=glob_files,
     effect="reads",
     authorizes=True,
@@ -217,7 +262,7 @@ GLOB = Tool(
 GREP = Tool(
     name="grep",
     description="Find lines by their content, as path:line: text. Ignored files are left out.",
-    arguments=Grep,
+    arguments=GrepCall,
     function=grep_files,
     effect="reads",
     authorizes=True,

@@ -1,4 +1,4 @@
-"""`radar` and `bisect`: what collides, and which commit broke the tests."""
+"""The `radar` and `bisect` tools, which tell what collides and which commit broke the tests."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,7 +19,7 @@ from subagents.testing.bisect.report import BisectRequest, bisect
 from subagents.testing.breaks.report import BreaksRequest, breaks_in
 from subagents.testing.runs import commands_for
 from subagents.testing.search_runner import require_testing
-from subagents.tools.errands import as_result
+from subagents.tools.errands import json_result
 from subagents.tools.execution import authorize
 from subagents.tools.in_repository import InRepository
 from subagents.tools.tool import Tool
@@ -50,49 +50,62 @@ class BisectCall(InRepository):
 
 
 async def _radar(context: Context, call: RadarCall) -> str:
+    """Run the `radar` tool: return the overlaps, and who else changes the same paths, as JSON."""
     await authorize(context, Action("radar", "reads"), "Look for conflicts", call.repo)
     report, scans = await report_and_scans(context, call.repo)
-    answer = to_json(report)
-    for overlap in answer["overlaps"]:
-        files = next(Files.of(context, it) for it, _ in scans if it.name == overlap["repo"])
+    report_json = to_json(report)
+    for overlap in report_json["overlaps"]:
+        repository = next(scanned for scanned, _ in scans if scanned.name == overlap["repo"])
+        files = Files.of(context, repository)
         for key in ("files", "conflicts"):
-            overlap[key] = [it if files.allows(it) else "a guarded file" for it in overlap[key]]
-    sharing = [await _sharing_paths(context, *pair, call.paths) for pair in scans]
-    also_changing = [one for found in sharing for one in found]
+            overlap[key] = [
+                path if files.allows(path) else "a guarded file" for path in overlap[key]
+            ]
+    also_changing = []
+    for repository, scan in scans:
+        also_changing += await _work_on_same_paths(context, repository, scan, call.paths)
     # What qualifies the rest comes first, since a long answer is cut.
-    answer = {"complete": report.complete, "also_changing_your_paths": also_changing} | answer
+    answer = {"complete": report.complete, "also_changing_your_paths": also_changing} | report_json
     if call.test:
         await require_testing(context, "radar")
         await authorize(context, Action("run_tests"), "Test the merges", ", ".join(report.repos))
         answer |= to_json(await breaks_in(context, scans, BreaksRequest()))
-        for one in (*answer["breaks"], *answer["halts"]):
-            one["output"] = failing_lines(one["output"], context.redact, _OUTPUT_TOKENS)
-    return as_result(context, answer, context.span.notices)
+        for failure in (*answer["breaks"], *answer["halts"]):
+            failure["output"] = failing_lines(failure["output"], context.redact, _OUTPUT_TOKENS)
+    return json_result(context, answer, context.span.notices)
 
 
-async def _sharing_paths(
-    context: Context, repository: Repository, scan: Scan, typed: tuple[str, ...]
+async def _work_on_same_paths(
+    context: Context, repository: Repository, scan: Scan, typed_paths: tuple[str, ...]
 ) -> list[dict[str, Any]]:
-    """The work in progress that changes those paths too."""
+    """Return the lines of work that change these paths, or else the uncommitted files."""
     files = Files.of(context, repository)
-    paths = [it.strip().removeprefix("./").removeprefix(files.prefix).rstrip("/") for it in typed]
-    paths = paths or await _uncommitted(context, repository)
-    found = []
+    paths = [
+        typed.strip().removeprefix("./").removeprefix(files.prefix).rstrip("/")
+        for typed in typed_paths
+    ]
+    if not paths:
+        paths = await _uncommitted_paths(context, repository)
+    entries = []
     for line in scan.work.lines:
-        touched = scan.findings.touched.get(line.ref, ())
-        shared = (it for it in touched if any(is_under(it, path) for path in paths))
-        names = [readable(path) for path in shared if files.allows(path)]
-        if names:
-            who = {"repo": repository.name, "name": line.name, "about": line.about}
-            found.append(who | {"files": names})
-    return found
+        shared = []
+        for touched in scan.findings.touched.get(line.ref, ()):
+            if any(is_under(touched, path) for path in paths) and files.allows(touched):
+                shared.append(readable(touched))
+        if shared:
+            entries.append(
+                {"repo": repository.name, "name": line.name, "about": line.about, "files": shared}
+            )
+    return entries
 
 
-async def _uncommitted(context: Context, repository: Repository) -> list[str]:
+async def _uncommitted_paths(context: Context, repository: Repository) -> list[str]:
+    """Return the paths changed in Gofer's own checkout, or else in the person's working tree."""
     own = context.workbench.own if context.workbench else {}
     work = own.get(repository.folder_in(context.settings.workspace))
     if work:
-        return [one.path for one in await work.changes(work.topic.start, await work.snapshot())]
+        changes = await work.changes(work.topic.start, await work.snapshot())
+        return [change.path for change in changes]
     if not isinstance(repository, Checkout) or repository.layout.bare:
         return []
     entries = await status_entries(repository.git)
@@ -100,13 +113,14 @@ async def _uncommitted(context: Context, repository: Repository) -> list[str]:
 
 
 async def _bisect(context: Context, call: BisectCall) -> str:
+    """Run the `bisect` tool: return the verdict as JSON, with only the output's failing lines."""
     repository = await call.repository(context)
     script = commands_for(context.settings, repository, None).script
     await authorize(context, Action("bisect"), f"Bisect {repository.name} by its tests", script)
     request = BisectRequest(repo=repository.name, good=call.good, bad=call.bad)
     outcome = await bisect(context, request)
     lines = failing_lines(outcome.result.output, context.redact, _OUTPUT_TOKENS)
-    return as_result(context, to_json(outcome.result) | {"output": lines}, outcome.notices)
+    return json_result(context, to_json(outcome.result) | {"output": lines}, outcome.notices)
 
 
 RADAR = Tool(

@@ -1,4 +1,4 @@
-"""A tool: a name, a description, typed arguments, an effect and one function."""
+"""The definition of a tool that an agent can call."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
@@ -16,38 +16,44 @@ Arguments = TypeVar("Arguments")
 
 @dataclass(frozen=True, kw_only=True)
 class Tool(Generic[Arguments]):
+    """A tool: a name, a description, typed arguments, an effect and one function."""
+
     name: str
     description: str
-    # A dataclass; `metadata={"description": ...}` explains a field to the model.
+    # This is a dataclass, whose `metadata={"description": ...}` explains a field to the model.
     arguments: type[Arguments]
-    # Gives what the model reads, or raises GoferError.
+    # This returns what the model reads, or raises GoferError.
     function: Callable[[Context, Arguments], Awaitable[str]]
-    # One that does not say is taken to write, so the locked profile never offers it.
+    # A tool that does not say is taken to write, so the locked profile never offers it.
     effect: Effect = "writes"
-    # The function calls `authorize` itself, once it knows the path, the diff or the command.
+    # Whether the function calls `authorize` itself, once it knows the path, diff or command.
     authorizes: bool = False
-    # Its server's word that it changes nothing. That lets a schedule stay silent, and no more.
+    # Whether its MCP server says that it changes nothing. That only lets a schedule stay silent.
     is_said_to_read: bool = False
 
     def is_offered(self, permissions: Permissions) -> bool:
         return permissions.offers(self.name, self.effect)
 
     def action(self, **details: Any) -> Action:
+        """Return a call of this tool as permissions judge it, with details such as its path."""
         return Action(self.name, self.effect, **details)
 
     @cached_property
     def schema(self) -> dict[str, Any]:
-        """The arguments as JSON Schema."""
+        """Return the arguments as JSON Schema."""
         return _trimmed(self._adapter.json_schema()) | {"additionalProperties": False}
 
-    def parse(self, given: Mapping[str, Any]) -> Arguments:
+    def parse(self, arguments: Mapping[str, Any]) -> Arguments:
+        """Return a call's arguments as this tool's dataclass, or raise UsageError."""
         known = self.schema.get("properties", {})
-        problems = [f"{name}: there is no such argument" for name in given if name not in known]
-        try:
-            if not problems:
-                return self._adapter.validate_python(given)
-        except ValidationError as error:
-            problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
+        problems = [f"{name}: there is no such argument" for name in arguments if name not in known]
+        if not problems:
+            try:
+                return self._adapter.validate_python(arguments)
+            except ValidationError as error:
+                for detail in error.errors():
+                    location = ".".join(map(str, detail["loc"]))
+                    problems.append(f"{location}: {detail['msg']}")
         raise UsageError(f"{'; '.join(problems[:5])}. {self.name} takes: {', '.join(known)}.")
 
     @cached_property
@@ -56,7 +62,7 @@ class Tool(Generic[Arguments]):
 
 
 def _trimmed(schema: dict[str, Any]) -> dict[str, Any]:
-    """Without the titles and null defaults, which would cost tokens in every request."""
+    """Return a schema without titles and null defaults, which would cost tokens in each request."""
     kept = {key: value for key, value in schema.items() if key != "title" and value is not None}
     for group in kept.keys() & {"properties", "$defs"}:
         kept[group] = {name: _trimmed(part) for name, part in kept[group].items()}

@@ -1,4 +1,7 @@
-"""Tools as pydantic-ai takes them: `Agent(capabilities=[equip(...)], retries=RETRIES)`."""
+"""The adapter from Gofer's tools to pydantic-ai.
+
+Use it as `Agent(capabilities=[offer_tools(...)], retries=RETRIES)`.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -21,11 +24,13 @@ RETRIES: AgentRetries = {"tools": 1_000_000}
 
 def offer_tools(context: Context, tools: Iterable[Tool[Any]]) -> AbstractCapability[Any]:
     """Offer those of `tools` that the context's permissions allow, and refuse any other call."""
-    return _Equipment(context, [tool for tool in tools if tool.is_offered(context.permissions)])
+    return _OfferedTools(context, [tool for tool in tools if tool.is_offered(context.permissions)])
 
 
 @dataclass
-class _Equipment(AbstractCapability[Any]):
+class _OfferedTools(AbstractCapability[Any]):
+    """A pydantic-ai capability that sends every tool call through `execute`."""
+
     context: Context
     tools: list[Tool[Any]]
 
@@ -35,7 +40,10 @@ class _Equipment(AbstractCapability[Any]):
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
-        # pydantic-ai itself answers these calls, but the run's listeners would not hear of them.
+        """Report the calls in a response whose tools were not offered.
+
+        pydantic-ai itself answers such calls, but the run's listeners would not hear of them.
+        """
         parameters = request_context.model_request_parameters
         offered = {tool.name for tool in (*parameters.function_tools, *parameters.output_tools)}
         for call in response.tool_calls:
@@ -44,6 +52,8 @@ class _Equipment(AbstractCapability[Any]):
         return response
 
     def _adapt(self, tool: Tool[Any]) -> pydantic_ai.Tool[Any]:
+        """Return `tool` as a pydantic-ai tool that runs through `execute`."""
+
         async def call(**arguments: Any) -> str:
             result = await execute(self.context, tool, arguments)
             if result.status != "ok":

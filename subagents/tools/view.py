@@ -17,28 +17,39 @@ _LONGEST_PATH = 1024
 
 
 @dataclass(frozen=True)
-class Place:
-    # From the workspace, with symlinks resolved; `.` is the workspace itself.
+class ResolvedPath:
+    """Where a path that a model gave leads: to a file on disk, or into a mirror."""
+
+    # The path from the workspace, with symlinks resolved. `.` is the workspace itself.
     path: str
-    # None in a mirror that has not been checked out.
+    # This is None in a mirror that has not been checked out.
     on_disk: Path | None
     mirror: Repository | None = None
     # The mirror's folder in the workspace.
-    top: str = ""
+    mirror_folder: str = ""
 
     @property
-    def in_mirror(self) -> str:
-        return os.path.relpath(self.path, self.top)
+    def path_in_mirror(self) -> str:
+        return os.path.relpath(self.path, self.mirror_folder)
 
 
-class View:
-    def __init__(self, context: Context, everything: Sequence[Repository], to_write: bool) -> None:
+class WorkspaceView:
+    """The workspace as one run sees it: which folders are visible, and which are mirrors.
+
+    Creating it blocks, so use `of`. Paths that are strings are relative to the workspace.
+    """
+
+    def __init__(
+        self, context: Context, all_repositories: Sequence[Repository], *, to_write: bool
+    ) -> None:
         assert context.workbench, "tools run through execute()"
         self.context = context
         self.workbench = context.workbench
         self.root = context.settings.workspace
-        # By folder. A bare clone counts as one, and so does a checkout that is not edited in place.
+        # The repositories that are not edited in place, by folder: mirrors, bare clones, and
+        # checkouts whose edits go to a checkout of Gofer's own.
         self.mirrors: dict[str, Repository] = {}
+        # The repositories that are edited in place, by their absolute path.
         self.checkouts: dict[Path, Repository] = {}
         self.git_dirs: set[Path] = set()
         for repository in context.scope.repositories:
@@ -48,74 +59,99 @@ class View:
                 layout = repository.layout
                 self.checkouts[repository.path] = repository
                 self.git_dirs |= {layout.git_dir.resolve(), layout.common_dir.resolve()}
-        self._tops = {*self.mirrors, *map(self.relative, self.checkouts)}
-        # The nearest of these at or above a path says whether it is visible.
-        self.marks = {self.root: context.scope.whole_workspace}
-        self.marks |= {other.path: False for other in everything}
-        self.marks |= dict.fromkeys(self.checkouts, True)
-        self.marks |= dict.fromkeys(gofers_own(context.settings), False)
+        self._repository_folders = {*self.mirrors, *map(self.relative, self.checkouts)}
+        # A path is visible if the nearest of these at or above it is.
+        self.visibility = {self.root: context.scope.whole_workspace}
+        self.visibility |= {other.path: False for other in all_repositories}
+        self.visibility |= dict.fromkeys(self.checkouts, True)
+        self.visibility |= dict.fromkeys(gofers_own(context.settings), False)
 
     @classmethod
-    async def of(cls, context: Context, *, to_write: bool = False) -> "View":
-        scope = context.scope
-        others = (
-            () if scope.whole_workspace else (await context.engine.workspace.contents()).checkouts
-        )
-        return await asyncio.to_thread(cls, context, [*scope.repositories, *others], to_write)
+    async def of(cls, context: Context, *, to_write: bool = False) -> "WorkspaceView":
+        """Return the run's view. With `to_write`, it is the view of a tool that changes files."""
+        repositories = list(context.scope.repositories)
+        if not context.scope.whole_workspace:  # The checkouts outside the scope must be hidden.
+            contents = await context.engine.workspace.contents()
+            repositories += contents.checkouts
+        return await asyncio.to_thread(cls, context, repositories, to_write=to_write)
 
     def is_visible(self, path: Path) -> bool:
-        marks = (self.marks[at] for at in (path, *path.parents) if at in self.marks)
-        return path.is_relative_to(self.root) and next(marks)
+        """Return whether an absolute path lies in a part of the workspace that the run may see."""
+        if not path.is_relative_to(self.root):
+            return False
+        nearest = next(folder for folder in (path, *path.parents) if folder in self.visibility)
+        return self.visibility[nearest]
 
     def relative(self, path: Path) -> str:
         return str(path.relative_to(self.root))
 
     def in_mirror(self, path: str) -> bool:
-        return bool(self.mirrors and self._mirror_at(path))
+        """Return whether `path` lies in a repository that is not edited in place."""
+        return bool(self.mirrors and self._mirror_folder_of(path))
 
-    def _mirror_at(self, path: str) -> str | None:
-        while path not in self._tops and path != ".":
+    def _mirror_folder_of(self, path: str) -> str | None:
+        """Return the folder of the nearest repository that holds `path`, if that is a mirror."""
+        while path not in self._repository_folders and path != ".":
             path = path.rpartition("/")[0] or "."
         return path if path in self.mirrors else None
 
-    def entrances(self, path: str) -> set[str]:
-        """The names in the folder `path` that lead to a repository."""
-        below = (name for name in self._tops if name != path and is_under(name, path))
+    def names_leading_to_repositories(self, path: str) -> set[str]:
+        """Return the names in the folder `path` that are a repository, or have one below them."""
+        below = (name for name in self._repository_folders if name != path and is_under(name, path))
         return {os.path.relpath(name, path).partition("/")[0] for name in below}
 
-    def locate(self, typed: str) -> Place:
-        """Where a model's path leads. Raises unless a tool may go there."""
+    def locate(self, typed: str) -> ResolvedPath:
+        """Return where a path from a model leads. Raise GoferError unless a tool may go there."""
         if len(typed) > _LONGEST_PATH or "\0" in typed or not _is_encodable(typed):
             raise GoferError("That is not a path. Give one relative to the workspace.")
         path = os.path.relpath(self.root / typed.strip(), self.root)
         if typed.startswith("~/") or is_under(path, ".."):
             raise OffLimits("outside")
-        name = self._mirror_at(path)
-        mirror = self.mirrors[name] if name else None
-        checkout = self.workbench.own.get(name or "")
-        if mirror:
-            source = checkout.git if checkout else replace(mirror, revision="HEAD")
-            files = Files(self.context.settings, source)
-            inner = os.path.relpath(path, name)
-        else:
-            files = Files(self.context.settings)
-            inner = path
-            if not self.is_visible(self.root / files.follow(path)):
-                if path == "." or self.entrances(path):
-                    return Place(path, None)
-                raise self.missing(path)
-        file = files.root / (real := files.check(inner))
+        mirror_folder = self._mirror_folder_of(path)
+        if mirror_folder:
+            return self._locate_in_mirror(path, mirror_folder)
+        return self._locate_on_disk(path)
+
+    def _locate_in_mirror(self, path: str, folder: str) -> ResolvedPath:
+        """Resolve a path in the mirror at `folder`, or in Gofer's own checkout of it."""
+        mirror = self.mirrors[folder]
+        checkout = self.workbench.own.get(folder)
+        source = checkout.git if checkout else replace(mirror, revision="HEAD")
+        files = Files(self.context.settings, source)
+        real_path = files.check(os.path.relpath(path, folder))
+        file = files.root / real_path
+        self._require_outside_git(file)
+        return ResolvedPath(
+            path=os.path.normpath(os.path.join(folder, real_path)),
+            on_disk=file if files.is_on_disk else None,
+            mirror=mirror,
+            mirror_folder=folder,
+        )
+
+    def _locate_on_disk(self, path: str) -> ResolvedPath:
+        """Resolve a path that is in no mirror."""
+        files = Files(self.context.settings)
+        if not self.is_visible(self.root / files.follow(path)):
+            # A hidden folder can still be listed, as far as it leads to visible repositories.
+            if path == "." or self.names_leading_to_repositories(path):
+                return ResolvedPath(path, on_disk=None)
+            raise self.not_found(path)
+        real_path = files.check(path)
+        file = files.root / real_path
+        self._require_outside_git(file)
+        return ResolvedPath(os.path.normpath(real_path), file if files.is_on_disk else None)
+
+    def _require_outside_git(self, file: Path) -> None:
         if not self.git_dirs.isdisjoint((file, *file.parents)):
             raise OffLimits("git")
-        path = os.path.normpath(os.path.join(name or "", real))
-        return Place(path, file if files.is_on_disk else None, mirror, name or "")
 
-    def missing(self, path: str) -> GoferError:
-        """The same words for what is hidden as for what is not there."""
-        folders = shorten(", ".join(sorted(self.entrances("."))), 300)
+    def not_found(self, path: str) -> GoferError:
+        """Return the error for a path that is missing or hidden, in the same words for both."""
+        folders = shorten(", ".join(sorted(self.names_leading_to_repositories("."))), 300)
         hint = f", which holds {folders}" if folders else ""
         return GoferError(f"There is no {one_line(path)}. Paths start at the workspace{hint}.")
 
 
 def _is_encodable(text: str) -> bool:
+    """Return whether `text` is free of lone surrogates, which no file name can hold."""
     return not any("\ud800" <= character <= "\udfff" for character in text)

@@ -1,4 +1,4 @@
-"""`work_on`, `merge_branch`, `revert_commit` and `run_tests`."""
+"""The tools for Gofer's own checkout: `work_on`, `merge_branch`, `revert_commit`, `run_tests`."""
 
 import re
 from dataclasses import dataclass, field
@@ -29,106 +29,133 @@ _REF = {"max_length": 300}
 
 
 @dataclass(frozen=True, kw_only=True)
-class WorkOn(InRepository):
+class WorkOnCall(InRepository):
     ref: str = field(default="", metadata=_REF | {"description": "A branch, a commit or #12."})
 
 
 @dataclass(frozen=True, kw_only=True)
-class MergeBranch(InRepository):
+class MergeBranchCall(InRepository):
     branch: str = field(default="", metadata=_REF | {"description": "Leave out for the base."})
 
 
 @dataclass(frozen=True, kw_only=True)
-class RevertCommit(InRepository):
+class RevertCommitCall(InRepository):
     commit: str = field(metadata=_REF)
 
 
 def describe_checkout(work: TopicWork) -> str:
+    """Return the sentences that tell an agent the branch, origin and pull request of its work."""
     topic = work.topic
-    pull = f" Its pull request is {topic.url}." if topic.url else ""
-    origin = topic.base or ("a fork" if topic.is_from_fork else topic.start[:7])
-    return f"{work.source.name} is in Gofer's own checkout, on {topic.branch} from {origin}.{pull}"
+    if topic.base:
+        origin = topic.base
+    elif topic.is_from_fork:
+        origin = "a fork"
+    else:
+        origin = topic.start[:7]
+    text = f"{work.source.name} is in Gofer's own checkout, on {topic.branch} from {origin}."
+    if topic.url:
+        text += f" Its pull request is {topic.url}."
+    return text
 
 
-async def _work_on(context: Context, call: WorkOn) -> str:
+async def _work_on(context: Context, call: WorkOnCall) -> str:
+    """Run the `work_on` tool: start Gofer's own checkout from a branch, commit or pull request."""
     repository = await call.repository(context)
     ref = call.ref.strip()
     workbench = context.workbench
     assert workbench
-    # It changes nobody's files, so only a rule that names it asks.
+    # This changes nobody's files, so it needs approval only where a rule names the tool.
     await authorize(context, Action("work_on", "reads"), f"Work on {repository.name}", ref)
     if not ref and not workbench.keeps_apart(repository, to_write=True):
         return f"{repository.name} is edited in place."
     start = await _start_of(context, repository, ref) if ref else None
     own = workbench.own.get(repository.folder_in(context.settings.workspace))
-    if own and start and _is_there(own.topic, start):
+    if own and start and _already_starts_at(own.topic, start):
         start = None
     return describe_checkout(await workbench.check_out(repository, start))
 
 
-def _is_there(topic: Topic, start: Start) -> bool:
+def _already_starts_at(topic: Topic, start: Start) -> bool:
+    """Return whether the work in `topic` is already on, or built upon, what `start` names."""
     if start.own:
         return start.own.branch == topic.branch
     if start.pull and start.pull.is_from_fork:
         return start.pull.head_sha == topic.start
     name = start.pull.head if start.pull else (start.revision or "").removeprefix("origin/")
-    return name in (topic.base, topic.branch) or (len(name) > 6 and topic.start.startswith(name))
+    is_start_commit = len(name) >= 7 and topic.start.startswith(name)
+    return name in (topic.base, topic.branch) or is_start_commit
 
 
 async def _start_of(context: Context, repository: Repository, ref: str) -> Start:
-    pull = await _pull_meant(context, repository, ref)
+    """Return where work on `ref` starts.
+
+    An open pull request that Gofer made is continued on its own branch. Any other is built upon.
+    """
+    pull = await _find_pull(context, repository, ref)
     if not pull:
         return Start(ref)
     if not pull.is_open:
         raise UsageError(f"#{pull.number} is no longer open. Work on {pull.base} instead.")
     forge = await context.engine.forges.of(repository)
-    is_ours = await forge.account() in (None, pull.author) and pull.head.startswith(OWN_BRANCHES)
-    if pull.is_from_fork or not (is_ours and is_gofers((await forge.issue(pull.number)).body)):
+    is_by_our_account = await forge.account() in (None, pull.author)
+    may_be_ours = is_by_our_account and pull.head.startswith(OWN_BRANCHES) and not pull.is_from_fork
+    if not may_be_ours:
+        return Start(pull=pull)
+    issue = await forge.issue(pull.number)
+    if not is_gofers(issue.body):
         return Start(pull=pull)
     return Start(
         own=Topic(branch=pull.head, base=pull.base, is_pushed=True, pull=pull.number, url=pull.url)
     )
 
 
-async def _pull_meant(context: Context, repository: Repository, ref: str) -> PullRequest | None:
-    """By its number or address, its last commit, or a branch of Gofer's."""
+async def _find_pull(context: Context, repository: Repository, ref: str) -> PullRequest | None:
+    """Return the pull request that `ref` names, or None if it names none.
+
+    `ref` can be its number, its address, its last commit, or its branch if that is Gofer's.
+    """
     remote = await repository.remote()
-    forges = context.engine.forges
     page = pull_page(f"#{ref}" if re.fullmatch(r"\d{1,6}", ref) else ref)
     if page:
         if page.remote and not is_same(remote, page.remote, context.settings):
             raise UsageError(f"That pull request is not one of {repository.name}.")
-        return await (await forges.of(repository)).pull(page.number)
+        forge = await context.engine.forges.of(repository)
+        return await forge.pull(page.number)
     site = site_of(remote, context.settings)
     is_commit = re.fullmatch(r"[0-9a-f]{7,64}", ref)
     if not (site and site.is_set_up and (is_commit or ref.startswith(OWN_BRANCHES))):
         return None
-    pulls = await (await forges.of(repository)).pulls()
-    found = (it for it in pulls if (it.head_sha.startswith(ref) if is_commit else it.head == ref))
-    return next(found, None)
+    forge = await context.engine.forges.of(repository)
+    for pull in await forge.pulls():
+        is_named = pull.head_sha.startswith(ref) if is_commit else pull.head == ref
+        if is_named:
+            return pull
+    return None
 
 
-async def _merge_branch(context: Context, call: MergeBranch) -> str:
+async def _merge_branch(context: Context, call: MergeBranchCall) -> str:
+    """Run the `merge_branch` tool: merge a branch into the work, and name the conflicts."""
     assert context.workbench
     work = await context.workbench.work_in(await call.repository(context))
     branch = call.branch.strip().removeprefix("origin/") or None
     conflicts = await work.merge_in(branch)
     await context.workbench.store.save(work)
     if conflicts is None:
-        return f"It has all of {branch or work.topic.base} already."
+        return f"Nothing was merged: the work has all of {branch or work.topic.base} already."
     names = listed(conflicts, 2000)
     ending = f"Resolve the conflict markers in {names}." if conflicts else "It had no conflict."
     return f"Merged {branch or work.topic.base}. {ending} open_pull_request pushes the merge."
 
 
-async def _revert_commit(context: Context, call: RevertCommit) -> str:
+async def _revert_commit(context: Context, call: RevertCommitCall) -> str:
+    """Run the `revert_commit` tool: undo a commit in Gofer's own checkout. A conflict raises."""
     assert context.workbench
     repository = await call.repository(context)
     history = await catch_up_for(context, repository, call.commit)
     commit = await history.commit(call.commit.strip())
     if not context.permissions.offers("edit_file"):
         raise Denied("Denied: files may not be changed here.")
-    # It changes nobody's files, and the push is approved with its whole diff.
+    # A revert changes nobody's files, and the push is approved with its whole diff.
     await authorize(context, Action("revert_commit", "reads"), f"Revert {commit[:7]}", call.commit)
     work = await context.workbench.check_out(repository)
     conflicts = await work.revert(commit)
@@ -142,6 +169,7 @@ async def _revert_commit(context: Context, call: RevertCommit) -> str:
 
 
 async def _run_tests(context: Context, call: InRepository) -> str:
+    """Run the `run_tests` tool, unless these very files have passed. A failure raises."""
     assert context.workbench
     repository = await call.repository(context)
     commands = commands_for(context.settings, repository, None)
@@ -166,20 +194,20 @@ WORK_TOOLS: tuple[Tool[Any], ...] = (
         name="work_on",
         description="Before changing a branch or a pull request, start from it. Otherwise edits "
         "start from the default branch.",
-        arguments=WorkOn,
+        arguments=WorkOnCall,
         function=_work_on,
         authorizes=True,
     ),
     Tool(
         name="merge_branch",
         description="Merge the base, or another branch, into your work.",
-        arguments=MergeBranch,
+        arguments=MergeBranchCall,
         function=_merge_branch,
     ),
     Tool(
         name="revert_commit",
         description="Take back one commit's change in Gofer's own checkout.",
-        arguments=RevertCommit,
+        arguments=RevertCommitCall,
         function=_revert_commit,
         authorizes=True,
     ),

@@ -1,4 +1,4 @@
-"""`write_file` and `edit_file`."""
+"""The `write_file` and `edit_file` tools."""
 
 import asyncio
 import codecs
@@ -22,93 +22,109 @@ from subagents.secrets.redaction import REDACTED
 from subagents.tools.document import MAX_FILE_BYTES, Document
 from subagents.tools.execution import authorize
 from subagents.tools.tool import Tool
-from subagents.tools.view import Place, View
+from subagents.tools.view import ResolvedPath, WorkspaceView
 
 _TEXT = {"max_length": 1_000_000}
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[\s\S]{0,12000}?-----END [A-Z ]*-----")
+_LINE = re.compile(r".*\n|.+")
 # Checking a file and replacing it are one step, for every run in this process.
 _WRITING = threading.Lock()
 
-# Makes the new text from the file, if there is one, and from whether another has changed it.
-Change = Callable[[Document | None, bool], str]
+# A function that returns a file's new text. It is given the file, or None if there is none, and
+# whether someone else has changed it since the agent saw it.
+TextChange = Callable[[Document | None, bool], str]
 
 
 @dataclass(frozen=True)
-class Write:
+class WriteCall:
     path: str
     content: str = field(metadata=_TEXT)
 
 
 @dataclass(frozen=True)
-class Edit:
+class EditCall:
     path: str
     old: str = field(metadata=_TEXT | {"description": "Text that occurs once.", "min_length": 1})
     new: str = field(metadata=_TEXT)
 
 
-async def write_file(context: Context, call: Write) -> str:
-    def change(document: Document | None, is_news: bool) -> str:
-        if is_news:
+async def write_file(context: Context, call: WriteCall) -> str:
+    """Run the `write_file` tool: replace a whole file, unless it has an unseen change."""
+
+    def change(document: Document | None, is_changed_by_other: bool) -> str:
+        if is_changed_by_other:
             raise GoferError(
                 "Someone else has changed that file, so nothing was written. "
                 "Read it, and keep their change."
             )
         return document.styled(call.content) if document else call.content
 
-    return await _apply(context, WRITE_FILE, call.path, change)
+    return await _change_file(context, WRITE_FILE, call.path, change)
 
 
-async def edit_file(context: Context, call: Edit) -> str:
-    def change(document: Document | None, is_news: bool) -> str:
+async def edit_file(context: Context, call: EditCall) -> str:
+    """Run the `edit_file` tool: replace a piece of text that occurs exactly once in a file."""
+
+    def change(document: Document | None, is_changed_by_other: bool) -> str:
         if document is None:
             raise GoferError("There is no such file. To create it, use write_file.")
         text = document.text
-        old = r"\r?\n".join(map(re.escape, call.old.replace("\r\n", "\n").split("\n")))
-        found = re.search(old, text)
-        if not found and REDACTED in call.old:
+        # The model need not know which line endings the file has.
+        old_lines = call.old.replace("\r\n", "\n").split("\n")
+        pattern = re.compile(r"\r?\n".join(map(re.escape, old_lines)))
+        match = pattern.search(text)
+        if not match and REDACTED in call.old:
             raise GoferError(f"{REDACTED} stands for a secret. Edit the text around it.")
-        if not found:
-            cause = (
-                "Someone else has changed the file" if is_news else "That text is not in the file"
-            )
+        if not match:
+            cause = "That text is not in the file"
+            if is_changed_by_other:
+                cause = "Someone else has changed the file"
             raise GoferError(f"{cause}. Read it, and copy `old` exactly, without line numbers.")
-        if re.compile(old).search(text, found.start() + 1 + found[0].startswith("\r\n")):
+        # A second match may overlap the first, but the `\n` of a `\r\n` does not start a new one.
+        next_start = match.start() + (2 if match[0].startswith("\r\n") else 1)
+        if pattern.search(text, next_start):
             raise GoferError("That text occurs more than once. Give more of the lines around it.")
-        return text[: found.start()] + document.styled(call.new) + text[found.end() :]
+        return text[: match.start()] + document.styled(call.new) + text[match.end() :]
 
-    return await _apply(context, EDIT_FILE, call.path, change)
+    return await _change_file(context, EDIT_FILE, call.path, change)
 
 
-async def _apply(context: Context, tool: Tool[Any], path: str, change: Change) -> str:
-    view = await View.of(context, to_write=True)
-    place = await asyncio.to_thread(view.locate, path)
-    answer = context.permissions.decide(tool.action(path=place.path)).answer
-    if place.mirror and answer != "deny":
-        await view.workbench.check_out(place.mirror)
-        place = await asyncio.to_thread(view.locate, path)
-    action = tool.action(path=place.path)
-    draft = _Draft(view, place, change, await _declared_encoding(view, place))
-    asks = context.permissions.decide(action).answer == "ask"
-    diff = await asyncio.to_thread(draft.diff) if asks else ""
+async def _change_file(context: Context, tool: Tool[Any], path: str, change: TextChange) -> str:
+    """Apply `change` to a file once that is allowed, and return the tool's answer.
+
+    A file in a mirror is changed in Gofer's own checkout of it.
+    """
+    view = await WorkspaceView.of(context, to_write=True)
+    target = await asyncio.to_thread(view.locate, path)
+    is_denied = context.permissions.decide(tool.action(path=target.path)).answer == "deny"
+    if target.mirror and not is_denied:
+        await view.workbench.check_out(target.mirror)
+        target = await asyncio.to_thread(view.locate, path)
+    action = tool.action(path=target.path)
+    draft = _Draft(view, target, change, await _declared_encoding(view, target))
+    needs_approval = context.permissions.decide(action).answer == "ask"
+    diff = await asyncio.to_thread(draft.diff) if needs_approval else ""
     verb = "Write" if tool is WRITE_FILE else "Edit"
-    await authorize(context, action, f"{verb} {place.path}", diff, "diff")
-    if not await finish_even_if_cancelled(_save(view, place, draft)):
-        return f"{place.path} already has that content."
-    context.emit(FileTouched(context.span, place.path, modified=True))
-    if place.mirror:
-        return f"Wrote {place.path} in Gofer's own checkout."
-    return f"Wrote {place.path}."
+    await authorize(context, action, f"{verb} {target.path}", diff, "diff")
+    is_changed = await finish_even_if_cancelled(_save(view, target, draft))
+    if not is_changed:
+        return f"{target.path} already has that content."
+    context.emit(FileTouched(context.span, target.path, modified=True))
+    if target.mirror:
+        return f"Wrote {target.path} in Gofer's own checkout."
+    return f"Wrote {target.path}."
 
 
-async def _declared_encoding(view: View, place: Place) -> str:
+async def _declared_encoding(view: WorkspaceView, target: ResolvedPath) -> str:
     """Return the encoding that the file's `working-tree-encoding` attribute names, or UTF-8."""
     holders = {view.relative(path): checkout for path, checkout in view.checkouts.items()}
     holders |= {folder: own.git for folder, own in view.workbench.own.items()}
     named = "utf-8"
-    for folder, inside in by_holder([place.path], holders)[0].items():
-        with suppress(GitError):  # Then git converts nothing there.
-            found = await attribute_of(holders[folder].git, "working-tree-encoding", inside)
-            named = next(iter(found.values()), named)
+    by_checkout, _ = by_holder([target.path], holders)
+    for folder, inside in by_checkout.items():
+        with suppress(GitError):  # A git that cannot read the attribute converts nothing.
+            values = await attribute_of(holders[folder].git, "working-tree-encoding", inside)
+            named = next(iter(values.values()), named)
     # Git's UTF-16LE-BOM is what Python's UTF-16 writes.
     encoding = named.upper().removesuffix("LE-BOM")
     try:
@@ -120,93 +136,128 @@ async def _declared_encoding(view: View, place: Place) -> str:
         ) from None
 
 
-async def _save(view: View, place: Place, draft: "_Draft") -> bool:
-    if place.mirror:
+async def _save(view: WorkspaceView, target: ResolvedPath, draft: "_Draft") -> bool:
+    """Write a draft, and return whether the file changed. A person's file gets a checkpoint."""
+    if target.mirror:
         await view.workbench.store.require_room()
-        own = view.workbench.own[place.top]
-        await own.require_outside_submodules(place.in_mirror)
+        own = view.workbench.own[target.mirror_folder]
+        await own.require_outside_submodules(target.path_in_mirror)
         is_changed = await asyncio.to_thread(draft.save)
-        own.on_purpose.add(place.in_mirror)
+        own.on_purpose.add(target.path_in_mirror)
         return is_changed
     checkpoint = view.workbench.checkpoint
-    was = await checkpoint.prepare_file(place.path)
+    old_version = await checkpoint.prepare_file(target.path)
     try:
         return await asyncio.to_thread(draft.save)
     finally:
-        await checkpoint.record({place.path: was}, set(), with_git=False)
+        await checkpoint.record({target.path: old_version}, ignored=set(), with_git=False)
+
+
+@dataclass(frozen=True)
+class _Revision:
+    """A file as it is now, and the text that a change makes of it."""
+
+    # This is None if there is no such file yet.
+    document: Document | None
+    new_text: str
+    is_changed_by_other: bool
 
 
 @dataclass(frozen=True)
 class _Draft:
-    """A change that is worked out anew when it is saved: approval may have taken minutes."""
+    """A change to one file. Its methods block.
 
-    view: View
-    place: Place
-    change: Change
+    The change is worked out anew when it is saved, since an approval may have taken minutes.
+    """
+
+    view: WorkspaceView
+    target: ResolvedPath
+    change: TextChange
     encoding: str
 
     def diff(self) -> str:
-        document, text, _ = self._work_out()
-        name = one_line(self.place.path)
-        old = document.text if document else ""
+        """Return the change as a unified diff to approve, or only the path if it is empty."""
+        revision = self._work_out()
+        document = revision.document
+        name = one_line(self.target.path)
+        old_text = document.text if document else ""
+        new_text = revision.new_text
         redact = self.view.context.redact
-        # A few of a key's lines beside the change would no longer be recognised.
-        for key in _PRIVATE_KEY.findall(old):
-            old = old.replace(key, redact(key))
-            text = text.replace(key, redact(key))
+        # Keys are redacted first: the few lines of one that a diff shows would not be recognised.
+        for key in _PRIVATE_KEY.findall(old_text):
+            old_text = old_text.replace(key, redact(key))
+            new_text = new_text.replace(key, redact(key))
         # A file's own line endings are kept, and need no showing. Any other shows as `\r`.
         ending = document.styled("\n") if document else "\n"
-        before, after = (
-            [line[0] for line in re.finditer(r".*\n|.+", with_newlines(side, ending))]
-            for side in (old, text)
+        diff = _unified_diff(
+            with_newlines(old_text, ending),
+            with_newlines(new_text, ending),
+            old_name=f"a/{name}" if document else "/dev/null",
+            new_name=f"b/{name}",
         )
-        source = f"a/{name}" if document else "/dev/null"
-        lines = difflib.unified_diff(before, after, source, f"b/{name}")
-        unended = "\n\\ No newline at end of file\n"
-        return "".join(line if line.endswith("\n") else line + unended for line in lines) or name
+        return diff or name
 
     def save(self) -> bool:
-        """Whether the file changed."""
+        """Write the file, and return whether its content changed."""
         changes = self.view.workbench.changes
         agent = self.view.context.span
         with _WRITING:
-            document, text, is_news = self._work_out()
-            if document and document.text == text:
+            revision = self._work_out()
+            if revision.document and revision.document.text == revision.new_text:
                 return False
-            assert self.place.on_disk
-            stamp = save(
-                self.place.on_disk, (document or Document(encoding=self.encoding)).encode(text)
-            )
-            changes.wrote(agent, self.place.path, stamp, unseen=is_news)
-            changes.on_purpose.add(self.place.path)
+            assert self.target.on_disk
+            document = revision.document or Document(encoding=self.encoding)
+            stamp = save(self.target.on_disk, document.encode(revision.new_text))
+            changes.wrote(agent, self.target.path, stamp, unseen=revision.is_changed_by_other)
+            changes.on_purpose.add(self.target.path)
         return True
 
-    def _work_out(self) -> tuple[Document | None, str, bool]:
-        context = self.view.context
+    def _work_out(self) -> _Revision:
+        """Read the file and apply the change to its text. Raise if that may not be written."""
         workbench = self.view.workbench
-        place = self.place
-        if place.on_disk is None:
+        target = self.target
+        if target.on_disk is None:
             raise GoferError("That is a folder. Name a file in one of the repositories.")
-        data, stamp = load(place.on_disk, MAX_FILE_BYTES + 1) or (None, None)
-        document = None if data is None else Document.parse(data, self.encoding)
-        since = workbench.own[place.top].since if place.mirror else workbench.changes.started
-        is_news = workbench.changes.is_news(context.span, place.path, stamp, since)
-        text = self.change(document, is_news)
-        old = document.text if document else ""
+        document = None
+        stamp = None
+        loaded = load(target.on_disk, MAX_FILE_BYTES + 1)
+        if loaded:
+            data, stamp = loaded
+            document = Document.parse(data, self.encoding)
+        if target.mirror:
+            since = workbench.own[target.mirror_folder].since
+        else:
+            since = workbench.changes.started
+        agent = self.view.context.span
+        is_changed_by_other = workbench.changes.is_news(agent, target.path, stamp, since)
+        new_text = self.change(document, is_changed_by_other)
+        old_text = document.text if document else ""
         if document:
-            document.require_same_encoding(text)
-        if text.count(REDACTED) > old.count(REDACTED):
+            document.require_same_encoding(new_text)
+        if new_text.count(REDACTED) > old_text.count(REDACTED):
             raise GoferError(
                 f"That would write {REDACTED} in the place of a secret, so nothing was written. "
                 "Use edit_file on the text around it, or leave the secret to a person."
             )
-        return document, text, is_news
+        return _Revision(document, new_text, is_changed_by_other)
+
+
+def _unified_diff(old: str, new: str, *, old_name: str, new_name: str) -> str:
+    """Return the diff of two texts as git prints it. Only a line feed ends a line."""
+    old_lines = _LINE.findall(old)
+    new_lines = _LINE.findall(new)
+    lines = []
+    for line in difflib.unified_diff(old_lines, new_lines, old_name, new_name):
+        lines.append(line)
+        if not line.endswith("\n"):
+            lines.append("\n\\ No newline at end of file\n")
+    return "".join(lines)
 
 
 WRITE_FILE = Tool(
     name="write_file",
     description="Create a text file, or replace all of one. To change a part, use edit_file.",
-    arguments=Write,
+    arguments=WriteCall,
     function=write_file,
     effect="writes",
     authorizes=True,
@@ -214,7 +265,7 @@ WRITE_FILE = Tool(
 EDIT_FILE = Tool(
     name="edit_file",
     description="Replace one exact piece of a text file.",
-    arguments=Edit,
+    arguments=EditCall,
     function=edit_file,
     effect="writes",
     authorizes=True,

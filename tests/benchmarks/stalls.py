@@ -24,7 +24,7 @@ from subagents.inputs.diffs.from_git import MAX_DIFF_BYTES
 from subagents.inputs.diffs.given import given_fields
 from subagents.inputs.material import MAX_BYTES, from_bytes
 from subagents.tools.document import MAX_FILE_BYTES
-from subagents.tools.shell import MAX_OUTPUT_BYTES
+from subagents.tools.shell.command import MAX_OUTPUT_BYTES
 from tests.support.agents import take_turn
 from tests.support.chat import all_done, mention
 from tests.support.forge import Forge

@@ -1,1 +1,1 @@
-"""`git_log`, `git_show`, `git_blame` and `git_diff`: a repository's past, read with no shell."""
+"""The tools that read history with no shell: `git_log`, `git_show`, `git_blame`, `git_diff`."""

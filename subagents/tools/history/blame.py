@@ -1,4 +1,4 @@
-"""`git_blame`: the commit behind each line."""
+"""The `git_blame` tool, which names the commit behind each line of a file."""
 
 import asyncio
 import re
@@ -10,13 +10,14 @@ from subagents.core.events import FileTouched
 from subagents.engine import Context
 from subagents.git.repository import LITERAL_PATHS
 from subagents.tools.document import MAX_FILE_BYTES
-from subagents.tools.history.past import Past
-from subagents.tools.reading import Read, excerpt
+from subagents.tools.history.reader import HistoryReader
+from subagents.tools.reading import excerpt
 from subagents.tools.tool import Tool
 
 MOST_LINES = 200
 _MOST_COMMITS = 40
 _LONGEST_LINE = 200
+# `git blame --incremental` starts each group with a commit, an old line, a new line and a length.
 _ORIGIN = re.compile(rb"(?m)^([0-9a-f]{40,64}) \d+ (\d+) (\d+)$")
 
 
@@ -29,54 +30,69 @@ class BlameCall:
 
 
 async def _blame(context: Context, call: BlameCall) -> str:
+    """Run the `git_blame` tool: return each line with its commit, and then those commits."""
     first = max(call.start, 1)
     if 0 < call.end < first:
         raise UsageError("`end` is before `start`.")
-    past, path = await Past.at(context, "", call.path, call.rev.strip() or None)
-    revision = await past.commit(call.rev) if call.rev.strip() else past.repository.revision
-    data = await replace(past.repository, revision=revision).read(path, MAX_FILE_BYTES + 1)
+    history, path = await HistoryReader.for_call(context, "", call.path, call.rev.strip() or None)
+    revision = await history.commit(call.rev) if call.rev.strip() else history.repository.revision
+    data = await replace(history.repository, revision=revision).read(path, MAX_FILE_BYTES + 1)
     if data is None:
-        raise UsageError(f"There is no file {past.name_of(path)}. For one that is gone, give rev.")
-    # As `read_file` has them, so a secret is hidden even where the range cuts through it.
-    wanted = Read(path, first, min(call.end - first + 1 if call.end else MOST_LINES, MOST_LINES))
-    text = await asyncio.to_thread(excerpt, data, wanted, context.redact)
-    lines = {int(n): line for n, line in re.findall(r"(?m)^(\d+)\t(.*)", text)}
+        raise UsageError(
+            f"There is no file {history.name_of(path)}. For one that is gone, give rev."
+        )
+    limit = min(call.end - first + 1, MOST_LINES) if call.end else MOST_LINES
+    # The lines come from `read_file`'s excerpt, which hides a secret even if the range cuts it.
+    text = await asyncio.to_thread(excerpt, data, first, limit, context.redact)
+    lines = {int(number): line for number, line in re.findall(r"(?m)^(\d+)\t(.*)", text)}
     if not lines:
         return text
+    origins = await _commit_of_each_line(history, path, revision, first, max(lines))
+    shown, shas = _annotate(lines, origins)
+    total = data.count(b"\n") if data.endswith(b"\n") else data.count(b"\n") + 1
+    last_shown = first + len(shown) - 1
+    lines_left = min(call.end or total, total) - last_shown
+    if lines_left > 0:
+        shown.append(f"[{count(lines_left, 'more line')}: go on with start {last_shown + 1}]")
+    context.emit(FileTouched(context.span, history.name_of(path), modified=False))
+    headings = [commit.heading for commit in await history.describe(shas)]
+    return "\n".join([*shown, "", *headings]).rstrip()
+
+
+async def _commit_of_each_line(
+    history: HistoryReader, path: str, revision: str | None, first: int, last: int
+) -> dict[int, str]:
+    """Return the commit that last changed each line in a range. Uncommitted lines have none."""
+    options = ["--incremental", "--no-textconv", "--no-ignore-revs-file", f"-L{first},{last}"]
+    if revision:
+        options.append(revision)
     try:
-        output = await past.repository.git(
-            *("blame", "--incremental", "--no-textconv", "--no-ignore-revs-file"),
-            *(f"-L{first},{max(lines)}", *filter(None, [revision]), "--", path),
-            env=LITERAL_PATHS,
-        )
+        output = await history.repository.git("blame", *options, "--", path, env=LITERAL_PATHS)
     except GitError as error:
         if "no such" in str(error):
-            raise UsageError(f"{past.name_of(path)} has never been committed.") from None
+            raise UsageError(f"{history.name_of(path)} has never been committed.") from None
         raise
-    origins = {
-        number: sha.decode()
-        for sha, start, length in _ORIGIN.findall(output.stdout)
-        for number in range(int(start), int(start) + int(length))
-        if sha.strip(b"0")
-    }
-    shown: list[str] = []
-    shas: dict[str, None] = {}
+    origins = {}
+    for sha, start, length in _ORIGIN.findall(output.stdout):
+        if sha.strip(b"0"):  # Git gives an id of zeros for a line that is not committed.
+            for number in range(int(start), int(start) + int(length)):
+                origins[number] = sha.decode()
+    return origins
+
+
+def _annotate(lines: dict[int, str], origins: dict[int, str]) -> tuple[list[str], list[str]]:
+    """Return the numbered lines with their commits, and those commits, until they are too many."""
+    annotated = []
+    shas: list[str] = []
     for number, line in lines.items():
         sha = origins.get(number)
-        if sha:
-            if sha not in shas and len(shas) == _MOST_COMMITS:
+        if sha and sha not in shas:
+            if len(shas) == _MOST_COMMITS:
                 break
-            shas[sha] = None
+            shas.append(sha)
         origin = sha[:10] if sha else "uncommitted"
-        shown.append(f"{number}\t{origin}\t{shorten(line, _LONGEST_LINE)}")
-    total = data.count(b"\n") + (not data.endswith(b"\n"))
-    last = first + len(shown) - 1
-    left = min(call.end or total, total) - last
-    if left > 0:
-        shown.append(f"[{count(left, 'more line')}: go on with start {last + 1}]")
-    context.emit(FileTouched(context.span, past.name_of(path), modified=False))
-    commits = (one.heading for one in await past.describe(list(shas)))
-    return "\n".join([*shown, "", *commits]).rstrip()
+        annotated.append(f"{number}\t{origin}\t{shorten(line, _LONGEST_LINE)}")
+    return annotated, shas
 
 
 GIT_BLAME = Tool(

@@ -1,4 +1,4 @@
-"""`git_show` and `git_diff`: what a commit changed, and what lies between two."""
+"""The `git_show` and `git_diff` tools, which show one commit, or what lies between two."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from subagents.inputs.diffs.from_git import read_changes
 from subagents.inputs.diffs.packing import pack
 from subagents.inputs.diffs.parser import Parser
 from subagents.inputs.diffs.source import changes_in, history_with_changes
-from subagents.tools.history.past import Past
+from subagents.tools.history.reader import HistoryReader
 from subagents.tools.in_repository import InRepository
 from subagents.tools.tool import Tool
 
@@ -37,11 +37,14 @@ class DiffCall(InRepository):
     path: str = field(default="", metadata=_SHORT)
 
 
-class _Below(Collector):
-    """Keeps one path. Given to git, a path would hide that a file came from a guarded one."""
+class _PathCollector(Collector):
+    """A collector that keeps only the changes at or below one path.
 
-    def __init__(self, past: Past, path: str) -> None:
-        super().__init__(MOST_TOKENS, past.context.redact, is_barred=past.is_barred)
+    The path is not given to git, because git would then hide that a file came from a guarded one.
+    """
+
+    def __init__(self, history: HistoryReader, path: str) -> None:
+        super().__init__(MOST_TOKENS, history.context.redact, is_barred=history.is_barred)
         self._path = path
         self._is_wanted = True
 
@@ -61,57 +64,80 @@ class _Below(Collector):
 
 
 async def _show(context: Context, call: ShowCall) -> str:
-    past, path = await Past.at(context, call.repo, call.path, call.rev)
-    sha = await past.commit(call.rev)
-    (commit,) = await past.describe([sha])
+    """Run the `git_show` tool: return a commit's heading, message and diff."""
+    history, path = await HistoryReader.for_call(context, call.repo, call.path, call.rev)
+    sha = await history.commit(call.rev)
+    (commit,) = await history.describe([sha])
     body = shorten(printable(context.redact(commit.body)), _LONGEST_MESSAGE)
-    patch = await _patch(past, past.repository, await named_changes(past.repository, sha), path)
+    changes = await named_changes(history.repository, sha)
+    patch = await _patch(history, history.repository, changes, path)
     return "\n\n".join(filter(None, [commit.heading, body, patch]))
 
 
 async def _diff(context: Context, call: DiffCall) -> str:
-    base = call.base.strip()
-    head = call.head.strip()
-    if ".." in (spec := base + head) and not (base and head):
-        base, _, head = spec.replace("...", "..").partition("..")
-        base = base or "HEAD"
-        head = head or "HEAD"
-    named = f"{base}..{head}" if head else None
-    past, path = await Past.at(context, call.repo, call.path, named)
-    repository = past.repository
+    """Run the `git_diff` tool: return a label for the changes that it names, and their diff."""
+    base, head = _base_and_head(call)
+    revision = f"{base}..{head}" if head else None
+    history, path = await HistoryReader.for_call(context, call.repo, call.path, revision)
+    repository = history.repository
     if base:
-        start = await past.commit(base)
-        end = await past.commit(head)
-        between = await named_changes(repository, f"{start}..{end}")
-        has_files = not (head or repository.revision)
-        label = f"{head or ('the working tree' if has_files else 'HEAD')} since it left {base}"
-        if has_files:
-            changes = Changes("working", label, between.base, None, None)
-        elif between.base == end != start:
-            raise UsageError(f"{base} already has all of {head or 'HEAD'}. Swap base and head.")
-        else:
-            changes = Changes("range", label, between.base, end, None)
+        changes = await _changes_since_base(history, base, head)
     elif head in ("HEAD", "@"):
-        changes = await named_changes(repository, await past.commit(head))
+        changes = await named_changes(repository, await history.commit(head))
     elif head or repository.revision:
-        # A branch or a pull request is the forge's, not this conversation's.
-        repository = await history_with_changes(context, past.source, head)
+        # A branch or a pull request is read from the forge, not from this conversation's checkout.
+        repository = await history_with_changes(context, history.source, head)
         changes = await changes_in(context, repository, head or None)
     else:
+        # These are the staged changes, and `otherwise` has all that are uncommitted.
         staged = await uncommitted_changes(repository)
         changes = staged.otherwise or staged
-    return f"{changes.label}\n\n{await _patch(past, repository, changes, path)}"
+    return f"{changes.label}\n\n{await _patch(history, repository, changes, path)}"
 
 
-async def _patch(past: Past, repository: Repository, changes: Changes, path: str) -> str:
-    diff = _Below(past, path)
+def _base_and_head(call: DiffCall) -> tuple[str, str]:
+    """Return a call's two ends. A model may give both in one argument, as `a..b` or `a...b`."""
+    base = call.base.strip()
+    head = call.head.strip()
+    if base and head:
+        return base, head
+    only = base or head
+    if ".." not in only:
+        return base, head
+    base, _, head = only.replace("...", "..").partition("..")
+    return base or "HEAD", head or "HEAD"
+
+
+async def _changes_since_base(history: HistoryReader, base: str, head: str) -> Changes:
+    """Return what `head` changed since it left `base`. No `head` means the working tree."""
+    repository = history.repository
+    start = await history.commit(base)
+    end = await history.commit(head)
+    between = await named_changes(repository, f"{start}..{end}")
+    if not head and not repository.revision:
+        return Changes(
+            "working", f"the working tree since it left {base}", between.base, None, None
+        )
+    head = head or "HEAD"
+    if between.base == end and end != start:
+        raise UsageError(f"{base} already has all of {head}. Swap base and head.")
+    return Changes("range", f"{head} since it left {base}", between.base, end, None)
+
+
+async def _patch(
+    history: HistoryReader, repository: Repository, changes: Changes, path: str
+) -> str:
+    """Return the diff of `changes` at or below `path`, redacted and cut to fit the model."""
+    diff = _PathCollector(history, path)
     await read_changes(Parser(diff), repository, changes, lambda: None)
     if not diff.files:
-        return "No changes." if path == "." else f"No changes in {past.name_of(path)}."
-    room = min(MOST_TOKENS, (past.context.window() or 4 * MOST_TOKENS) // 4)
+        return "No changes." if path == "." else f"No changes in {history.name_of(path)}."
+    window = history.context.window()
+    room = min(MOST_TOKENS, window // 4) if window else MOST_TOKENS
     packed = await asyncio.to_thread(pack, diff, room, numbered=True)
-    rest = f"\n[Not shown: {packed.unread}. Narrow it with path]" if packed.unread else ""
-    return packed.text + rest
+    if packed.unread:
+        return f"{packed.text}\n[Not shown: {packed.unread}. Narrow it with path]"
+    return packed.text
 
 
 GIT_SHOW = Tool(

@@ -1,4 +1,4 @@
-"""`git_log`: commits by path, author, date and changed text."""
+"""The `git_log` tool, which lists commits by path, author, date and changed text."""
 
 import re
 from contextlib import suppress
@@ -15,14 +15,15 @@ from subagents.git.renames import WITH_NAMES, former_names, touched
 from subagents.git.repository import LITERAL_PATHS, Repository
 from subagents.mirrors.links import fold, links_for
 from subagents.team.standup.times import parse_since
-from subagents.tools.history.past import Past
+from subagents.tools.history.reader import HistoryReader
 from subagents.tools.tool import Tool
 
 MOST_COMMITS = 50
 _MOST_REPOSITORIES = 20
-# Those that touch only guarded files are dropped afterwards, and must not use up the limit.
+# More commits are read than shown, because those that touch only guarded files are dropped.
 _MOST_SEARCHED = 300
 _SHORT = {"max_length": 1000}
+_WORDS_FOR_THE_ASKER = ("me", "@me", "i", "myself")
 _DAYS_IN = {"month": 31, "year": 366}
 
 
@@ -40,41 +41,31 @@ class LogCall:
 
 @dataclass(frozen=True)
 class _Match:
-    past: Past
+    """A commit that fits a `git_log` call."""
+
+    history: HistoryReader
     sha: str
     time: int
-    # Those that the path or the text was found in.
+    # The files in which the path or the text was found.
     files: list[str]
 
 
 async def _log(context: Context, call: LogCall) -> str:
+    """Run the `git_log` tool: list the newest matching commits of one repository, or of all."""
     if re.search(r"[\0\ud800-\udfff]", call.text):
         raise UsageError("`text` has a character that git cannot search for.")
-    period = _period(context, call)
+    period = _period_options(context, call)
     limit = min(call.limit, MOST_COMMITS)
-    repositories = context.scope.repositories
-    failures = []
-
-    async def search_one(repository: Repository) -> list[_Match]:
-        try:
-            past = await Past.of(context, repository, call.rev)
-            return await _search(past, ".", call, period, limit + 1)
-        except (GitError, UsageError) as error:
-            failures.append(f"[{repository.name} was not read: {error}]")
-            return []
-
-    if call.repo.strip() or call.path.strip(" ./") or len(repositories) < 2:
-        past, path = await Past.at(context, call.repo, call.path, call.rev)
-        entries = await _search(past, path, call, period, limit + 1)
-    elif len(repositories) > _MOST_REPOSITORIES:
-        raise UsageError(f"There are {len(repositories)} repositories here. Name one as `repo`.")
+    has_several = len(context.scope.repositories) > 1
+    failures: list[str] = []
+    # One commit more than the limit is read, to learn whether there are more.
+    if call.repo.strip() or call.path.strip(" ./") or not has_several:
+        history, path = await HistoryReader.for_call(context, call.repo, call.path, call.rev)
+        matches = await _search(history, path, call, period, limit + 1)
     else:
-        each = await for_each(repositories, search_one, context.settings.git_concurrency)
-        if len(failures) == len(repositories):
-            raise UsageError("\n".join(failures))
-        entries = sorted((one for found in each for one in found), key=lambda one: -one.time)
-    lines = await _lines(entries[:limit], with_repository=len(repositories) > 1)
-    if entries[limit:]:
+        matches, failures = await _search_all_repositories(context, call, period, limit + 1)
+    lines = await _describe_matches(matches[:limit], with_repository=has_several)
+    if len(matches) > limit:
         lines.append(
             f"[There are more than these {count(limit, 'commit')}: narrow it by path, author, "
             "since, until or text]"
@@ -82,119 +73,201 @@ async def _log(context: Context, call: LogCall) -> str:
     return "\n".join([*lines, *failures])
 
 
-async def _lines(matches: list[_Match], *, with_repository: bool) -> list[str]:
-    lines = {}
-    for past in {one.past for one in matches}:
-        own = {at: one for at, one in enumerate(matches) if one.past is past}
-        commits = await past.describe([one.sha for one in own.values()])
-        name = f"{past.source.name} " * with_repository
-        for (at, one), commit in zip(own.items(), commits, strict=True):
-            lines[at] = f"{name}{commit.heading}\n  {listed(one.files, 200)}".rstrip()
-    return [lines[at] for at in sorted(lines)] or ["No commit matches."]
+async def _search_all_repositories(
+    context: Context, call: LogCall, period: list[str], most: int
+) -> tuple[list[_Match], list[str]]:
+    """Return the matches in all repositories, newest first, and a note on each that failed."""
+    repositories = context.scope.repositories
+    if len(repositories) > _MOST_REPOSITORIES:
+        raise UsageError(f"There are {len(repositories)} repositories here. Name one as `repo`.")
+    failures = []
+
+    async def search_one(repository: Repository) -> list[_Match]:
+        try:
+            history = await HistoryReader.of(context, repository, call.rev)
+            return await _search(history, ".", call, period, most)
+        except (GitError, UsageError) as error:
+            failures.append(f"[{repository.name} was not read: {error}]")
+            return []
+
+    results = await for_each(repositories, search_one, context.settings.git_concurrency)
+    if len(failures) == len(repositories):
+        raise UsageError("\n".join(failures))
+    matches = [match for result in results for match in result]
+    return sorted(matches, key=lambda match: match.time, reverse=True), failures
+
+
+async def _describe_matches(matches: list[_Match], *, with_repository: bool) -> list[str]:
+    """Return the heading and the files of each match, in the same order."""
+    if not matches:
+        return ["No commit matches."]
+    headings = {}
+    # Each repository describes all its commits in one call of git.
+    for history in {match.history for match in matches}:
+        shas = [match.sha for match in matches if match.history is history]
+        for sha, commit in zip(shas, await history.describe(shas), strict=True):
+            headings[history, sha] = commit.heading
+    lines = []
+    for match in matches:
+        prefix = f"{match.history.source.name} " if with_repository else ""
+        heading = headings[match.history, match.sha]
+        lines.append(f"{prefix}{heading}\n  {listed(match.files, 200)}".rstrip())
+    return lines
 
 
 async def _search(
-    past: Past, path: str, call: LogCall, period: list[str], most: int
+    history: HistoryReader, path: str, call: LogCall, period: list[str], most: int
 ) -> list[_Match]:
-    if not (past.tip or call.rev.strip()):
+    """Return up to `most` commits of one repository that fit the call, the newest first.
+
+    `path` is within the repository, and `period` has the options of git for the dates.
+    """
+    if not (history.tip or call.rev.strip()):
         return []
-    options = [*period, *await _revisions(past, call.rev)]
+    options = [*period, *await _revisions(history, call.rev)]
     if call.author.strip():
-        authors = await _authors(past, call.author, options)
-        if not authors:
+        signatures = await _matching_authors(history, call.author, options)
+        if not signatures:
             return []
-        options += ["--fixed-strings", *(f"--author={one}" for one in authors)]
+        options += ["--fixed-strings", *(f"--author={signature}" for signature in signatures)]
     paths = [] if path == "." else [path]
-    if past.tip and path in past.names:
-        paths += await former_names(past.repository, past.tip, paths) - past.names
+    if history.tip and path in history.names:
+        paths += await former_names(history.repository, history.tip, paths) - history.names
     is_about_files = bool(paths or call.text)
-    options += [*WITH_NAMES, f"-{_MOST_SEARCHED}"] if is_about_files else ["-z", f"-{most}"]
-    options += [f"-S{call.text}"] if call.text else []
+    if is_about_files:
+        options += [*WITH_NAMES, f"-{_MOST_SEARCHED}"]
+    else:
+        options += ["-z", f"-{most}"]
+    if call.text:
+        options.append(f"-S{call.text}")
+    matches = await _read_log(history, options, paths)
+    if is_about_files:  # A commit that matches only in guarded files is not shown.
+        matches = [match for match in matches if match.files]
+    if paths and not matches and not await _is_known(history, path):
+        raise UsageError(f"No commit has {history.name_of(path)}. Check the path with glob.")
+    return matches[:most]
+
+
+async def _read_log(history: HistoryReader, options: list[str], paths: list[str]) -> list[_Match]:
+    """Run `git log`, and return its commits with those of their files that the run may see."""
     command = ("log", "--format=%H 0%ct", "--no-follow", "--no-use-mailmap", *options, "--", *paths)
     try:
-        output = await past.repository.git(*command, env=LITERAL_PATHS)
+        output = await history.repository.git(*command, env=LITERAL_PATHS)
     except GitError as error:
         raise GitError(f"{error}. A path or a later `since` makes it less work.") from None
     matches = []
     for commit, files in touched(output.stdout).items():
         sha, time = commit.split()
-        names = [past.name_of(both[-1]) for both in files if not any(map(past.is_barred, both))]
-        if names or not is_about_files:
-            matches.append(_Match(past, sha, int(time), names))
-    if paths and not matches and not await _is_known(past, path):
-        raise UsageError(f"No commit has {past.name_of(path)}. Check the path with glob.")
-    return matches[:most]
+        # A renamed file has its old and its new name, and is barred if either is.
+        allowed = [names for names in files if not any(map(history.is_barred, names))]
+        shown = [history.name_of(names[-1]) for names in allowed]
+        matches.append(_Match(history, sha, int(time), shown))
+    return matches
 
 
-async def _is_known(past: Past, path: str) -> bool:
-    if any(is_under(name, path) for name in past.names):
+async def _is_known(history: HistoryReader, path: str) -> bool:
+    """Return whether any commit of the repository has a file at or below `path`."""
+    if any(is_under(name, path) for name in history.names):
         return True
-    ever = await past.repository.git("rev-list", "-1", "--all", "--", path, env=LITERAL_PATHS)
-    return bool(ever.stdout)
+    output = await history.repository.git("rev-list", "-1", "--all", "--", path, env=LITERAL_PATHS)
+    return bool(output.stdout)
 
 
-async def _revisions(past: Past, typed: str) -> list[str]:
+async def _revisions(history: HistoryReader, typed: str) -> list[str]:
+    """Return the arguments of `git log` for a typed revision: a commit, a range, or `all`."""
     if typed.strip() in ("all", "--all"):
-        return ["--branches", "--remotes", *filter(None, [past.tip])]
+        return ["--branches", "--remotes", *filter(None, [history.tip])]
     ends = re.fullmatch(r"(.*?)\.{2,3}(.*)", typed)
     if ends:
-        return [f"^{await past.commit(ends[1])}", await past.commit(ends[2])]
-    return [await past.commit(typed)]
+        return [f"^{await history.commit(ends[1])}", await history.commit(ends[2])]
+    return [await history.commit(typed)]
 
 
-async def _authors(past: Past, typed: str, among: list[str]) -> list[str]:
-    """As they signed. Matched here, since git knows neither links nor the case of `É`."""
-    links = await links_for(past.context)
-    caller = past.context.caller
+async def _matching_authors(history: HistoryReader, typed: str, selection: list[str]) -> list[str]:
+    """Return the `Name <email>` signatures, in the selected commits, of the author who is meant.
+
+    They are matched here, since git knows neither Gofer's links nor the case of `É`.
+    """
+    links = await links_for(history.context)
+    caller = history.context.caller
     wanted = fold(typed)
-    is_asker = wanted in ("me", "@me", "i", "myself")
+    wanted_name = wanted.removeprefix("@")
+    is_asker = wanted in _WORDS_FOR_THE_ASKER
     user = links.users.get(wanted) or links.holder_of(wanted)
-    if is_asker or (not user and wanted.removeprefix("@") == fold(caller.name)):
+    if is_asker or (not user and wanted_name == fold(caller.name)):
         user = caller.user_id
-    if is_asker and all(one[0] == "@" for one in links.identities_of(caller.user_id)):
+    # An identity that starts with @ is an account on a forge, which signs no commits.
+    if is_asker and all(name.startswith("@") for name in links.identities_of(caller.user_id)):
         fix = "/link tells me" if caller.channel_id else "set git's user.email"
         raise UsageError(f"I don't know which commits are yours: {fix}. Or give a name.")
-    group = "--group=format:%an <%ae>%x09%aN <%aE>"
-    output = await past.repository.git("shortlog", "--summary", group, *among, "--")
 
-    def fits(signature: str) -> bool:
+    def is_meant(signature: str) -> bool:
         name, _, email = signature.removesuffix(">").rpartition(" <")
         is_linked = bool(user) and links.user_of(name, email) == user
-        return is_linked or (not is_asker and wanted.removeprefix("@") in fold(signature))
+        return is_linked or (not is_asker and wanted_name in fold(signature))
 
-    rows = (line.split("\t")[1:] for line in output.text.split("\n"))
-    return [signatures[0] for signatures in rows if any(map(fits, signatures))]
+    # Each line has a count, the signature as it was written, and as `.mailmap` has it.
+    group = "--group=format:%an <%ae>%x09%aN <%aE>"
+    output = await history.repository.git("shortlog", "--summary", group, *selection, "--")
+    matching = []
+    for line in output.text.split("\n"):
+        signatures = line.split("\t")[1:]
+        if any(map(is_meant, signatures)):
+            matching.append(signatures[0])
+    return matching
 
 
-def _period(context: Context, call: LogCall) -> list[str]:
-    """Git takes any words for a date, and answers as if they meant now."""
+def _period_options(context: Context, call: LogCall) -> list[str]:
+    """Return the options of `git log` for the call's `since` and `until`.
+
+    The dates are parsed here, because git accepts any words and takes them to mean now.
+    """
     now = datetime.now(find_zone(context.settings.timezone))
-    since = _moment(call.since, now) if call.since.strip() else None
-    until = _moment(call.until, now, is_end=True) if call.until.strip() else None
+    since = _parse_moment(call.since, now) if call.since.strip() else None
+    until = _parse_moment(call.until, now, is_end=True) if call.until.strip() else None
     if since and since > min(now, until or now):
-        raise UsageError(f"`since` is after {'`until`' if until else 'today'}. It is {now:%F}.")
-    bounds = {"--since-as-filter": since, "--until": until}
-    return [f"{name}={at.astimezone(UTC):%FT%T}Z" for name, at in bounds.items() if at]
+        bound = "`until`" if until else "today"
+        raise UsageError(f"`since` is after {bound}. It is {now:%F}.")
+    options = []
+    if since:
+        options.append(f"--since-as-filter={since.astimezone(UTC):%FT%T}Z")
+    if until:
+        options.append(f"--until={until.astimezone(UTC):%FT%T}Z")
+    return options
 
 
-def _moment(typed: str, now: datetime, *, is_end: bool = False) -> datetime:
-    """A day that ends a period is part of it."""
+def _parse_moment(typed: str, now: datetime, *, is_end: bool = False) -> datetime:
+    """Return the moment that a model typed, or raise UsageError.
+
+    With `is_end`, a day without a time means its last second, so that the period includes it.
+    """
     words = typed[:100].strip(" \"'`").lower()
-    moment = None
-    span = re.fullmatch(r"(?:last |an? |(\d\d?) ?)(month|year)s?(?: ago)?", words)
-    with suppress(UsageError):
-        moment = now if words == "now" else parse_since(words or "?", now)
-    with suppress(ValueError):  # Unlike a stand-up, this may reach back more than a year.
-        moment = datetime.fromisoformat(words.upper())
-    if span:
-        moment = now - timedelta(days=int(span[1] or 1) * _DAYS_IN[span[2]])
+    moment = _read_date_words(words, now)
     # Git reads no other years.
     if moment is None or not date(1971, 1, 1) <= moment.date() < date(2099, 1, 1):
         shown = shorten(one_line(typed), 60)
         raise UsageError(f"I can't read “{shown}” as a date. Give YYYY-MM-DD, monday or 3d.")
-    moment = moment if moment.tzinfo else moment.replace(tzinfo=now.tzinfo)
-    is_day = ":" not in words and moment.time() == datetime.min.time()
-    return moment + timedelta(days=1, seconds=-1) if is_end and is_day else moment
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=now.tzinfo)
+    is_whole_day = ":" not in words and moment.time() == datetime.min.time()
+    if is_end and is_whole_day:
+        return moment + timedelta(days=1, seconds=-1)
+    return moment
+
+
+def _read_date_words(words: str, now: datetime) -> datetime | None:
+    """Return what "2 months ago", an ISO date, "now", "monday" or "3d" means, or None."""
+    span = re.fullmatch(r"(?:last |an? |(\d\d?) ?)(month|year)s?(?: ago)?", words)
+    if span:
+        return now - timedelta(days=int(span[1] or 1) * _DAYS_IN[span[2]])
+    with suppress(ValueError):  # Unlike a stand-up, a log may reach back more than a year.
+        return datetime.fromisoformat(words.upper())
+    if words == "now":
+        return now
+    if words:
+        with suppress(UsageError):
+            return parse_since(words, now)
+    return None
 
 
 GIT_LOG = Tool(

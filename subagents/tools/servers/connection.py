@@ -26,24 +26,29 @@ for _name in ("mcp", "client"):
 
 # The package leaves a server's children running if the server itself exits. They are in the
 # process group that it makes for this shell.
-_WITH_ITS_CHILDREN = ("-c", '(exec "$@"); kill -s KILL 0', "gofer")
+_RUN_THEN_KILL_CHILDREN = ("-c", '(exec "$@"); kill -s KILL 0', "gofer")
 _KEPT_STDERR_BYTES = 16_000
 _MOST_PAGES = 100
 
 
 class Connection:
-    """A task of its own holds it open: it outlives runs, and must end in the task that began it."""
+    """An open connection to one MCP server, over HTTP or to a process that it starts.
+
+    A task of its own holds it open, because it outlives runs and must end in the task that began
+    it.
+    """
 
     def __init__(self, settings: McpSettings) -> None:
         self._settings = settings
         self._scope = anyio.CancelScope()
         self._stderr = b""
-        self._status = 0
+        self._last_http_status = 0
         self._client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
-        self._holding = asyncio.create_task(self._hold())
+        self._holder = asyncio.create_task(self._hold_open())
 
     async def list_tools(self) -> list[types.Tool]:
-        client = await self._opened()
+        """Return the server's tools, from all the pages of its list."""
+        client = await self._wait_for_client()
         tools = []
         cursor = None
         for _ in range(_MOST_PAGES):
@@ -55,22 +60,26 @@ class Connection:
         return tools
 
     async def call(self, tool: str, arguments: Mapping[str, Any]) -> types.CallToolResult:
-        """An error that the server answers with is a result too."""
+        """Call a tool. An error that the server answers with is returned as a failed result."""
         try:
-            return await (await self._opened()).call_tool(tool, dict(arguments))
+            client = await self._wait_for_client()
+            return await client.call_tool(tool, dict(arguments))
         except (ConnectionClosedError, SessionNotFoundError):
             raise
         except MCPError as error:
-            said = self._refusal() or error.message
-            return types.CallToolResult(content=[types.TextContent(text=said)], is_error=True)
+            message = self._http_failure() or error.message
+            return types.CallToolResult(content=[types.TextContent(text=message)], is_error=True)
 
     async def close(self) -> None:
-        # Unlike a task's cancellation, this does not cut short the ending of the process.
+        # Unlike cancelling the task, cancelling its scope does not cut the server's shutdown short.
         self._scope.cancel()
-        await asyncio.wait([self._holding])
+        await asyncio.wait([self._holder])
 
     def cause_of(self, error: BaseException) -> str:
-        """In words that are fit for a channel: none is the server's, and none is its address."""
+        """Return what went wrong, as words that follow "The MCP server NAME".
+
+        The words are fit for a channel: none of them is the server's own, and none is its address.
+        """
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, GoferError):
@@ -81,26 +90,35 @@ class Connection:
             return "cannot be reached" if self._settings.url else "has stopped"
         if isinstance(error, ValidationError):
             return "gave an answer that is not valid MCP"
-        return self._refusal() or "did not answer as an MCP server does"
+        return self._http_failure() or "did not answer as an MCP server does"
 
     @property
     def last_words(self) -> str:
-        """The end of its standard error, in whole lines, since half a secret is not recognised."""
+        """Return the end of the server's standard error.
+
+        Only whole lines are returned, since half a secret would not be recognised.
+        """
         text = self._stderr.decode(errors="replace")
-        return text.partition("\n")[2] if len(self._stderr) == _KEPT_STDERR_BYTES else text
+        is_cut = len(self._stderr) == _KEPT_STDERR_BYTES
+        return text.partition("\n")[2] if is_cut else text
 
-    def _refusal(self) -> str:
-        is_about_the_way = self._status >= 500 or self._status in (401, 403, 404, 405, 429)
-        return f"answered with HTTP {self._status}" if is_about_the_way else ""
+    def _http_failure(self) -> str:
+        """Return words for the last HTTP status if it means that no call gets through, or ""."""
+        status = self._last_http_status
+        if status >= 500 or status in (401, 403, 404, 405, 429):
+            return f"answered with HTTP {status}"
+        return ""
 
-    async def _opened(self) -> Client:
-        either: list[asyncio.Future[Any]] = [self._client, self._holding]
+    async def _wait_for_client(self) -> Client:
+        """Return the client once it is connected, or raise the error that ended the connection."""
+        either: list[asyncio.Future[Any]] = [self._client, self._holder]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        if self._holding.done():
-            raise self._holding.result() or ConnectionResetError()
+        if self._holder.done():
+            raise self._holder.result() or ConnectionResetError()
         return self._client.result()
 
-    async def _hold(self) -> Exception | None:
+    async def _hold_open(self) -> Exception | None:
+        """Connect, and stay connected until `close`. Return the error that ended it sooner."""
         transport = self._over_http() if self._settings.url else self._over_pipes()
         try:
             with self._scope:
@@ -113,20 +131,22 @@ class Connection:
 
     @asynccontextmanager
     async def _over_pipes(self) -> AsyncIterator[Any]:
+        """Start the server's command, and yield the streams to and from it."""
         # The package adds only such variables as HOME and PATH. In the workspace a repository
         # could plant modules for the server to load, and in Gofer's home it would find `.env`.
-        words = [*_WITH_ITS_CHILDREN, *map(os.path.expanduser, self._settings.command)]
+        words = [*_RUN_THEN_KILL_CHILDREN, *map(os.path.expanduser, self._settings.command)]
         server = StdioServerParameters(
             command="/bin/sh", args=words, env=self._settings.env, cwd="/"
         )
-        with self._overheard() as stderr:
+        with self._capture_stderr() as stderr:
             async with stdio_client(server, stderr) as streams:
                 yield streams
 
     @contextmanager
-    def _overheard(self) -> Iterator[TextIO]:
+    def _capture_stderr(self) -> Iterator[TextIO]:
+        """Yield a pipe for the server's standard error, whose end is kept for `last_words`."""
         loop = asyncio.get_running_loop()
-        (reading, writing) = os.pipe()
+        reading, writing = os.pipe()
 
         def keep() -> None:
             with suppress(BlockingIOError):
@@ -143,10 +163,12 @@ class Connection:
 
     @asynccontextmanager
     async def _over_http(self) -> AsyncIterator[Any]:
-        async def note(response: httpx2.Response) -> None:
+        """Yield the streams to and from the server's address, through a proxy if one is set."""
+
+        async def note_status(response: httpx2.Response) -> None:
             # The package does not pass the status on.
             if response.request.method == "POST":
-                self._status = response.status_code
+                self._last_http_status = response.status_code
 
         url = self._settings.url or ""
         proxy = proxy_for(url)
@@ -155,8 +177,10 @@ class Connection:
                 transport=httpx2.AsyncHTTPTransport(proxy=proxy.url if proxy else None),
                 headers=self._settings.headers,
                 timeout=None,
-                event_hooks={"response": [note]},
+                event_hooks={"response": [note_status]},
             ) as http,
-            streamable_http_client(url, http_client=http, keep_open_on_network_error=True) as both,
+            streamable_http_client(
+                url, http_client=http, keep_open_on_network_error=True
+            ) as streams,
         ):
-            yield both
+            yield streams

@@ -1,4 +1,7 @@
-"""A server's list of tools, made fit for both providers: one bad entry fails a whole request."""
+"""A server's list of tools, made fit for every model provider.
+
+One bad entry would make a provider refuse the whole request.
+"""
 
 import hashlib
 import json
@@ -18,67 +21,88 @@ from subagents.secrets.redaction import Redactor
 _LONGEST_NAME = 64
 _LONGEST_DESCRIPTION = 1000
 _LONGEST_SCHEMA = 20_000
-_ARGUMENT = re.compile(r"[A-Za-z0-9_.-]{1,64}")
-# No provider takes these at the top. The server still holds a call to them.
-_CHOICES = ("anyOf", "oneOf", "allOf", "not", "enum")
+_ARGUMENT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+# No provider takes these at the top of a schema. The server itself still checks calls by them.
+_CHOICE_KEYWORDS = ("anyOf", "oneOf", "allOf", "not", "enum")
 
 
 @dataclass(frozen=True)
-class Offer:
-    # What agents and rules call it, and what the server does.
+class ListedTool:
+    """One tool of an MCP server, with a name, a description and a schema that models accept."""
+
+    # Agents and rules use this name.
     name: str
+    # The server uses this name.
     own_name: str
     description: str
-    # None if a provider would refuse it.
+    # This is None if a provider would refuse the schema.
     schema: dict[str, Any] | None
     is_said_to_read: bool
 
 
-def offers_in(server: str, tools: Sequence[types.Tool], redact: Redactor) -> list[Offer]:
+def prepare_listing(server: str, tools: Sequence[types.Tool], redact: Redactor) -> list[ListedTool]:
+    """Return a server's tools, redacted and sorted, each under a valid name of its own."""
     prefix = server_prefix(server)
-    by_name = {tool.name: tool for tool in tools}
-    uses = Counter(map(valid_name, by_name))
-    offers = []
-    for own, tool in sorted(by_name.items()):
-        name = prefix + (valid := valid_name(own))
-        if len(name) > _LONGEST_NAME or (valid != own and uses[valid] > 1):
-            mark = hashlib.sha256(ascii(own).encode()).hexdigest()[:6]
-            name = f"{name[: _LONGEST_NAME - 7]}_{mark}"
-        about = printable(redact(tool.description or tool.title or own))
-        schema = _usable(tool.input_schema, redact)
-        reads = bool(tool.annotations and tool.annotations.read_only_hint)
-        offers.append(Offer(name, own, shorten(about, _LONGEST_DESCRIPTION), schema, reads))
-    return offers
+    by_own_name = {tool.name: tool for tool in tools}
+    name_uses = Counter(map(valid_name, by_own_name))
+    listed = []
+    for own_name, tool in sorted(by_own_name.items()):
+        valid = valid_name(own_name)
+        name = prefix + valid
+        is_ambiguous = valid != own_name and name_uses[valid] > 1
+        if len(name) > _LONGEST_NAME or is_ambiguous:
+            suffix = "_" + hashlib.sha256(ascii(own_name).encode()).hexdigest()[:6]
+            name = name[: _LONGEST_NAME - len(suffix)] + suffix
+        description = printable(redact(tool.description or tool.title or own_name))
+        listed.append(
+            ListedTool(
+                name=name,
+                own_name=own_name,
+                description=shorten(description, _LONGEST_DESCRIPTION),
+                schema=_usable_schema(tool.input_schema, redact),
+                is_said_to_read=bool(tool.annotations and tool.annotations.read_only_hint),
+            )
+        )
+    return listed
 
 
-def _usable(given: dict[str, Any], redact: Redactor) -> dict[str, Any] | None:
-    if len(json.dumps(given)) > _LONGEST_SCHEMA:
+def _usable_schema(original: dict[str, Any], redact: Redactor) -> dict[str, Any] | None:
+    """Return a tool's schema in a form that every provider takes, or None if there is none."""
+    if len(json.dumps(original)) > _LONGEST_SCHEMA:
         return None
-    kept = {key: value for key, value in given.items() if key not in (*_CHOICES, "$schema")}
+    dropped = (*_CHOICE_KEYWORDS, "$schema")
+    kept = {key: value for key, value in original.items() if key not in dropped}
     schema: dict[str, Any] = redact.deep({"type": "object", "properties": {}} | kept)
     if not Draft202012Validator(Draft202012Validator.META_SCHEMA).is_valid(schema):
         return None
     arguments = schema["properties"]
-    parts = list(_parts(schema))
-    is_only_a_choice = not arguments and not given.keys().isdisjoint(_CHOICES)
+    is_only_a_choice = not arguments and not original.keys().isdisjoint(_CHOICE_KEYWORDS)
     if schema["type"] != "object" or is_only_a_choice:
         return None
+    if not all(map(_ARGUMENT_NAME.fullmatch, arguments)):
+        return None
+    parts = list(_objects_in(schema))
     for part in parts:
-        if part.get("type") in ("array", ["array", "null"]):  # OpenAI insists on it.
-            part.setdefault("items", {})
-    is_whole = all(_leads_somewhere(part.get("$ref"), schema) for part in parts)
-    return schema if is_whole and all(map(_ARGUMENT.fullmatch, arguments)) else None
+        if part.get("type") in ("array", ["array", "null"]):
+            part.setdefault("items", {})  # OpenAI refuses an array without `items`.
+    if not all(_reference_resolves(part.get("$ref"), schema) for part in parts):
+        return None
+    return schema
 
 
-def _parts(value: Any) -> Iterator[dict[str, Any]]:
+def _objects_in(value: Any) -> Iterator[dict[str, Any]]:
+    """Yield every object in a JSON value, at any depth."""
     if isinstance(value, dict):
         yield value
-        value = list(value.values())
-    for item in value if isinstance(value, list) else ():
-        yield from _parts(item)
+        for item in value.values():
+            yield from _objects_in(item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _objects_in(item)
 
 
-def _leads_somewhere(reference: object, schema: Any) -> bool:
+def _reference_resolves(reference: object, schema: Any) -> bool:
+    """Return whether a `$ref` points to a part of `schema`. What is not a reference passes."""
     if not isinstance(reference, str):
         return True
     start, *steps = reference.split("/")

@@ -1,4 +1,4 @@
-"""A server as one process knows it: started on first use, and tried again after a failure."""
+"""The state of each MCP server in this process."""
 
 from __future__ import annotations
 
@@ -18,10 +18,11 @@ if TYPE_CHECKING:
     from mcp_types import CallToolResult, Tool
 
     from subagents.tools.servers.connection import Connection
-    from subagents.tools.servers.listing import Offer
+    from subagents.tools.servers.listing import ListedTool
 
 log = logging.getLogger(__name__)
 
+# A server that failed is not tried again for this long.
 PAUSE_SECONDS = 15.0
 # How long a message waits for a server that failed the last time.
 _RETRY_WAIT_SECONDS = 2.0
@@ -36,36 +37,49 @@ class Unavailable(GoferError):
 
 
 class ToolServer:
+    """One MCP server, which is started on first use and tried again after a failure."""
+
     def __init__(self, engine: Engine, name: str) -> None:
         self.name = name
         self.settings = engine.settings.mcp[name]
         self._redact = engine.redact
         self._connection: Connection | None = None
-        self._listed: list[Tool] | None = None
-        self._offers: list[Offer] | None = None
+        self._raw_tools: list[Tool] | None = None
+        self._offers: list[ListedTool] | None = None
         self._failure: Unavailable | None = None
-        self._looking: asyncio.Task[None] | None = None
-        self._wait_until = self._retry_at = 0.0
+        self._listing_task: asyncio.Task[None] | None = None
+        # A message waits for the current listing until this time.
+        self._wait_until = 0.0
+        self._retry_at = 0.0
 
-    async def offers(self, *, patiently: bool = False) -> list[Offer]:
-        """Its tools as last listed; the next listing runs meanwhile. Raises Unavailable."""
-        if not self._looking:
+    async def offers(self, *, patiently: bool = False) -> list[ListedTool]:
+        """Return the server's tools as they were last listed, and start listing them again.
+
+        With no earlier list, this waits a limited time, or to the end if `patiently`. Raises
+        Unavailable if there is still none.
+        """
+        if not self._listing_task:
             modules = (f"{__package__}.{name}" for name in ("connection", "listing"))
             await asyncio.to_thread(import_heavy, *modules)
-        looking = self._look_if_due()
+        listing = self._start_listing_if_due()
         if self._offers is None:
             seconds = max(self._wait_until - time.monotonic(), 0)
-            await asyncio.wait([looking], timeout=None if patiently else seconds)
+            await asyncio.wait([listing], timeout=None if patiently else seconds)
         if self._offers is None:
             raise self._unavailable()
         return self._offers
 
     async def call(self, tool: str, arguments: Mapping[str, Any]) -> CallToolResult:
-        """Raises Unavailable. A call is never sent twice: it may have done its work."""
+        """Call one of the server's tools, or raise Unavailable.
+
+        A call is never sent twice, since it may have done its work.
+        """
         seconds = self.settings.timeout
         # The listing finds, and replaces, a connection that was lost while nobody used it.
-        await asyncio.wait([looking := self._look_if_due()], timeout=seconds)
-        if not (looking.done() and (connection := self._connection)):
+        listing = self._start_listing_if_due()
+        await asyncio.wait([listing], timeout=seconds)
+        connection = self._connection
+        if not listing.done() or connection is None:
             raise self._unavailable()
         try:
             async with asyncio.timeout(seconds):
@@ -75,48 +89,59 @@ class ToolServer:
             raise Unavailable(self.name, cause) from None
 
     async def aclose(self) -> None:
-        await cancel_all(filter(None, [self._looking]))
+        await cancel_all(filter(None, [self._listing_task]))
         await self._disconnect()
 
     def _unavailable(self) -> Unavailable:
+        """Return the last failure, ready to be raised again, or one for a slow start."""
         failure = self._failure or Unavailable(self.name, "has not answered yet")
         return failure.with_traceback(None)
 
-    def _look_if_due(self) -> asyncio.Task[None]:
+    def _start_listing_if_due(self) -> asyncio.Task[None]:
+        """Return the task that lists the tools. Start a new one unless it runs or must pause."""
         now = time.monotonic()
-        if not self._looking or (self._looking.done() and now >= self._retry_at):
+        if not self._listing_task or (self._listing_task.done() and now >= self._retry_at):
             wait = self.settings.start_timeout
-            self._wait_until = now + (min(wait, _RETRY_WAIT_SECONDS) if self._failure else wait)
-            self._looking = asyncio.create_task(self._look())
-        return self._looking
+            if self._failure:
+                wait = min(wait, _RETRY_WAIT_SECONDS)
+            self._wait_until = now + wait
+            self._listing_task = asyncio.create_task(self._refresh_listing())
+        return self._listing_task
 
-    async def _look(self) -> None:
+    async def _refresh_listing(self) -> None:
+        """List the tools. After a failure, forget them and pause before the next try."""
         was_connected = bool(self._connection)
-        failure = await self._list()
-        if failure and was_connected:
-            failure = await self._list()
+        failure = await self._list_once()
+        if failure and was_connected:  # An idle connection may have been lost, so connect anew.
+            failure = await self._list_once()
         if failure:
             log.info("%s %s", failure, failure.last_words)
-            self._listed = self._offers = None
+            self._raw_tools = None
+            self._offers = None
             self._retry_at = time.monotonic() + PAUSE_SECONDS
         self._failure = failure
 
-    async def _list(self) -> Unavailable | None:
+    async def _list_once(self) -> Unavailable | None:
+        """Connect if need be and list the tools. On a failure, disconnect and return it."""
         from subagents.tools.servers.connection import Connection
-        from subagents.tools.servers.listing import offers_in
+        from subagents.tools.servers.listing import prepare_listing
 
-        self._connection = connection = self._connection or Connection(self.settings)
+        if self._connection is None:
+            self._connection = Connection(self.settings)
+        connection = self._connection
         try:
             async with asyncio.timeout(max(self.settings.timeout, self.settings.start_timeout)):
                 listed = await connection.list_tools()
-            if listed != self._listed:
-                self._offers = await asyncio.to_thread(offers_in, self.name, listed, self._redact)
-                self._listed = listed
+            if listed != self._raw_tools:
+                self._offers = await asyncio.to_thread(
+                    prepare_listing, self.name, listed, self._redact
+                )
+                self._raw_tools = listed
         except Exception as error:
             await self._disconnect()
             lines = self._redact(strip_colours(connection.last_words)).strip().splitlines()
-            said = " ".join(shorten(one_line(line.strip()), 200) for line in lines[-3:])
-            return Unavailable(self.name, connection.cause_of(error), said)
+            last_words = " ".join(shorten(one_line(line.strip()), 200) for line in lines[-3:])
+            return Unavailable(self.name, connection.cause_of(error), last_words)
         return None
 
     async def _disconnect(self) -> None:
@@ -127,10 +152,13 @@ class ToolServer:
 
 
 class ToolServers(list[ToolServer]):
+    """All the MCP servers of one engine, which closes them when it ends."""
+
     async def aclose(self) -> None:
         await asyncio.gather(*(server.aclose() for server in self))
 
 
 @per_engine
 def tool_servers(engine: Engine) -> ToolServers:
+    """Return the servers that the settings name. None of them is started yet."""
     return ToolServers(ToolServer(engine, name) for name in engine.settings.mcp)

@@ -1,0 +1,147 @@
+"""What a shell command did to the files, found by comparing them before and after."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from subagents.base.errors import GoferError, describe_failure
+from subagents.base.text import listed, one_line, readable, shorten
+from subagents.checkouts.own_checkout import OwnCheckout
+from subagents.checkouts.shell_git import follow_shell
+from subagents.core.events import FileTouched, ShellWrote
+from subagents.git.ignored_files import ignored_among
+from subagents.tools.shell.git_rules import GitBefore, take_back_commits
+from subagents.tools.shell.mounts import Mounts
+from subagents.tools.view import WorkspaceView
+
+
+@dataclass(frozen=True)
+class BeforeCommand:
+    """The state of the files and of git before a command that may write."""
+
+    mounts: Mounts
+    # What git knew in each checkout of the workspace. It is empty if no rule guards a path.
+    git: dict[str, GitBefore]
+    # The tree of each of Gofer's own checkouts.
+    snapshots: Mapping[OwnCheckout, str]
+
+
+async def prepare_checkpoint(view: WorkspaceView, mounts: Mounts, *, sandboxed: bool) -> list[str]:
+    """Keep what undo will need, and make the files that are too large for that read only.
+
+    Returns a note for the agent about those files, if there are any.
+    """
+    files = {path: stamp for path, stamp in mounts.stamps.items() if not view.in_mirror(path)}
+    checkouts = {name: git for name, git in mounts.checkouts.items() if not view.in_mirror(name)}
+    folders = {path: names for path, names in mounts.folders.items() if not view.in_mirror(path)}
+    try:
+        too_large = await view.workbench.checkpoint.prepare(files, checkouts, folders)
+    except (OSError, GoferError) as error:
+        reason = describe_failure(error) or "No checkpoint could be kept."
+        view.context.emit(ShellWrote(view.context.span, reason))
+        raise
+    if not too_large:
+        return []
+    mounts.make_read_only(too_large)
+    names = one_line(shorten(", ".join(too_large), 300))
+    description = f"uncommitted, and too large for a checkpoint: {names}"
+    if not sandboxed:
+        view.context.span.notice(f"Undo does not cover what is {description}.")
+    return [f"[Read only, since it is {description}]"]
+
+
+def set_aside_settings_files(forbidden: Iterable[Path]) -> list[str]:
+    """Rename the settings files that a command created, before anything reads them.
+
+    Returns a note for the agent about each.
+    """
+    notes = []
+    for file in dict.fromkeys(forbidden):
+        if os.path.lexists(file):
+            file.rename(file.with_name(f"{file.name}.refused-{os.urandom(3).hex()}"))
+            notes.append(f"[The shell may not create {file.name} there, so it was set aside]")
+    return notes
+
+
+async def record_changes(
+    view: WorkspaceView, before: BeforeCommand, walk: Callable[[], Mounts], write_failure: str
+) -> list[str]:
+    """Take away what a command did against the rules, record the rest, and return notes on it.
+
+    `walk` looks at the files as they are now. `write_failure` says why the command could not
+    write, if it failed for that reason.
+    """
+    context = view.context
+    notes = []
+    after = await asyncio.to_thread(walk)
+    newly_guarded = after.guarded.keys() - before.mounts.guarded.keys()
+    refused = sorted(newly_guarded - view.workbench.changes.on_purpose)
+    if refused:
+        notes.append(await asyncio.to_thread(_remove_guarded_files, view, refused, after))
+        after = await asyncio.to_thread(walk)
+    notes += await take_back_commits(view, before.mounts, after, before.git)
+    for checkout, tree in before.snapshots.items():
+        parents = checkout.topic.parents
+        is_taken_back = not await follow_shell(checkout, tree)
+        if is_taken_back:
+            notes.append(
+                f"[Git left {checkout.topic.branch}, which has work on it, so all that this "
+                "command did there was taken back. Use git show to look, and merge_branch to merge]"
+            )
+        if is_taken_back or parents != checkout.topic.parents:
+            after = await asyncio.to_thread(walk)
+
+    changed = await _changed_paths(view, before.mounts, after)
+    ignored = await ignored_among(changed, after.checkouts | before.mounts.checkouts)
+    old_versions = {
+        path: before.mounts.stamps.get(path) for path in changed if not view.in_mirror(path)
+    }
+    is_recorded = await view.workbench.checkpoint.record(old_versions, ignored, with_git=True)
+    if write_failure or is_recorded or changed - ignored:
+        context.emit(ShellWrote(context.span, write_failure))
+    elif refused:
+        context.emit(ShellWrote(context.span, f"A rule guards {listed(refused, 300)}."))
+    return notes + _announce_changes(view, sorted(changed - ignored), after)
+
+
+async def _changed_paths(view: WorkspaceView, before: Mounts, after: Mounts) -> set[str]:
+    """Return the files that differ between two walks, except those that another agent wrote."""
+    differences = await asyncio.to_thread(lambda: before.stamps.items() ^ after.stamps.items())
+    # The items are copied, because a file tool may add to them from its thread.
+    written = list(view.workbench.changes.written.items())
+    by_other_agents = {path for path, stamp in written if after.stamps.get(path) == stamp}
+    return {path for path, _ in differences} - by_other_agents
+
+
+def _remove_guarded_files(view: WorkspaceView, paths: list[str], after: Mounts) -> str:
+    """Move new files that a rule guards into the checkpoint, and return a note for the agent.
+
+    This is done afterwards, because no mount can keep a file from being created.
+    """
+    for path in paths:
+        view.workbench.checkpoint.copies.take_away(Path(after.guarded[path]), path)
+    names = listed(paths, 300)
+    view.context.span.notice(
+        f"Not done: a rule guards {names}, so it was moved to GOFER_HOME/checkpoints."
+    )
+    return f"[Denied: a rule guards {names}, so it was removed. Do not try another way round it]"
+
+
+def _announce_changes(view: WorkspaceView, changed: list[str], after: Mounts) -> list[str]:
+    """Emit each changed file, and return a warning if some held a change unseen by the agent."""
+    context = view.context
+    changes = view.workbench.changes
+    overwritten = []
+    for path in changed:
+        is_unseen = changes.is_news(context.span, path, changes.written.get(path), changes.started)
+        if is_unseen:
+            overwritten.append(one_line(path))
+        changes.wrote(context.span, path, after.stamps.get(path), unseen=is_unseen)
+        context.emit(FileTouched(context.span, readable(path), modified=True))
+    if not overwritten:
+        return []
+    names = shorten(", ".join(overwritten), 300)
+    context.span.notice(f"Two agents changed {names}; check that both changes are there.")
+    return [f"[Another agent had changed {names} too. Read it, and keep their change]"]

@@ -1,0 +1,308 @@
+"""What the shell gets to see of the workspace, worked out by one walk over its files."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from subagents.base.files import FileStamp
+from subagents.base.paths import is_under
+from subagents.checkouts.own_checkout import OwnCheckout
+from subagents.git.checkout import Checkout
+from subagents.git.ignored_files import NOT_WALKED
+from subagents.git.layout import layout_of
+from subagents.git.repository import Repository
+from subagents.secrets.redaction import is_secret_file
+from subagents.tools.view import WorkspaceView
+
+# These folders in `.git` hold the git folders of submodules and linked worktrees.
+_OTHER_CHECKOUTS = ("modules", "worktrees")
+# These parts of `.git` can make git run a program, or send it to another folder's configuration.
+_GIT_SETTINGS = ("config", "config.worktree", "commondir", "hooks", *_OTHER_CHECKOUTS)
+_DEEPEST_FOLDER = 100
+
+# These are bubblewrap's options for what hides a folder or a file, without the target.
+_EMPTY_FOLDER = ("--tmpfs",)
+_EMPTY_FILE = ("--ro-bind", os.devnull)
+
+
+class _GitFolders(NamedTuple):
+    """A checkout's git folders, which differ only for a linked worktree."""
+
+    own: Path
+    # This one holds the objects.
+    common: Path
+
+
+class Mounts:
+    """The sandbox's mounts for one command, and what the walk that planned them has seen.
+
+    Creating it walks the workspace, which blocks. `own` has Gofer's own checkouts by the folder
+    where each is shown. Paths that are strings are relative to the workspace.
+    """
+
+    def __init__(
+        self,
+        view: WorkspaceView,
+        own: Mapping[str, OwnCheckout],
+        *,
+        read_only: bool = False,
+        sandboxed: bool = True,
+    ) -> None:
+        # The version of each file that a command could change.
+        self.stamps: dict[str, FileStamp] = {}
+        # The names in each folder that was walked.
+        self.folders: dict[str, list[str]] = {}
+        # Every folder with a `.git`, submodules and nested clones too.
+        self.checkouts: dict[str, Repository] = {}
+        # The real location of each file or folder that a rule keeps from being written.
+        self.guarded: dict[str, str] = {}
+        # The names, without their folders, of the files that are hidden.
+        self.secret_names: set[str] = set()
+        # Files that must not be created. No mount can prevent that, since they do not exist.
+        self.forbidden: list[Path] = []
+        self._view = view
+        self._own = own
+        self._read_only = read_only
+        self._sandboxed = sandboxed
+        permissions = view.context.permissions
+        self._is_hidden = permissions.guard("read_file")
+        self._is_write_guarded = permissions.guard("write_file")
+        self._may_hide_below = permissions.may_hide_below
+        # The keys are absolute paths. They are strings, because the walk looks up every file.
+        self._visibility = {str(path): visible for path, visible in view.visibility.items()}
+        self._visibility |= {str(mirror.path): False for mirror in view.mirrors.values()}
+        # For each path, the options of bubblewrap that mount something there.
+        self._mounts: dict[str, tuple[str, ...]] = {}
+        # For each own checkout, the options that show the objects that it borrows.
+        self._borrowed_objects: dict[str, list[str]] = {}
+
+        self._hide_folder(".")
+        self._plan_visible_folders()
+        self._plan_own_checkouts()
+        self._guard_known_git_folders()
+        # Gofer would read its settings from this file when it next starts.
+        env_file = Path.cwd() / ".env"
+        if not os.path.lexists(env_file) and view.is_visible(env_file):
+            self.forbidden.append(env_file)
+
+    def arguments(self) -> list[str]:
+        """Return the mounts as options of bubblewrap, each folder before what is in it."""
+        root = self._view.root
+        ordered = sorted((root / path, options) for path, options in self._mounts.items())
+        words: list[str] = []
+        for target, options in ordered:
+            words += [*options, str(target)]
+        for borrowing in self._borrowed_objects.values():
+            words += borrowing
+        # An empty folder can be made read only only after its mount points have been created.
+        for target, options in ordered:
+            if options == _EMPTY_FOLDER:
+                words += ["--remount-ro", str(target)]
+        return words
+
+    def make_read_only(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            self._mounts[path] = ("--ro-bind", str(self._view.root / path))
+
+    def shows_git_of(self, name: str) -> bool:
+        """Return whether the shell can see the git folder of the checkout `name`.
+
+        It may not, because a `.git` that is a file can point anywhere.
+        """
+        if name in self._own:
+            return True
+        view = self._view
+        folder = self._git_folders(name).own
+        is_shown = folder in view.git_dirs or view.is_visible(folder)
+        return is_shown and folder.is_relative_to(view.root)
+
+    def replace_git(self, copies: Mapping[str, Path | None]) -> None:
+        """Show a read-only copy in the place of each of these checkouts' git folders.
+
+        A checkout whose copy is None gets an empty git folder.
+        """
+        view = self._view
+        shown = [name for name in self.checkouts if self.shows_git_of(name)]
+        git_folders = {name: self._git_folders(name) for name in shown}
+        for name in copies:
+            self._borrowed_objects.pop(name, None)
+            for folder in git_folders[name]:
+                if folder.is_relative_to(view.root):
+                    self._hide_git_folder(view.relative(folder))
+        copy_of = {git_folders[name].own: copy for name, copy in copies.items() if copy}
+        for own, _ in git_folders.values():
+            if own in copy_of:
+                self._mounts[view.relative(own)] = ("--ro-bind", str(copy_of[own]))
+            # Submodules and linked worktrees keep their git folders inside another, and need a
+            # mount point in its copy.
+            outer = next((folder for folder in own.parents if folder in copy_of), None)
+            if outer:
+                (copy_of[outer] / own.relative_to(outer)).mkdir(parents=True, exist_ok=True)
+                self._mounts.setdefault(view.relative(own), ("--ro-bind", str(own)))
+
+    def _git_folders(self, name: str) -> _GitFolders:
+        """Return the git folders of the checkout `name`, where the shell sees them."""
+        if name in self._own:
+            folder = self._view.root / name / ".git"
+            return _GitFolders(own=folder, common=folder)
+        layout = layout_of(self.checkouts[name].path)
+        return _GitFolders(own=layout.git_dir.resolve(), common=layout.common_dir.resolve())
+
+    def _plan_visible_folders(self) -> None:
+        """Walk and mount each visible folder that does not lie in another visible one."""
+        view = self._view
+        for folder in sorted(path for path in view.visibility if view.is_visible(path)):
+            is_outermost = folder == view.root or not view.is_visible(folder.parent)
+            if is_outermost and self._visibility[str(folder)]:
+                self._plan_folder(str(folder), view.relative(folder), must_mount=True)
+
+    def _plan_own_checkouts(self) -> None:
+        """Walk each of Gofer's own checkouts, and mount it under its repository's name."""
+        for name, checkout in self._own.items():
+            self._plan_folder(str(checkout.path), name, must_mount=True)
+            if not self._is_hidden(name):
+                self.checkouts[name] = checkout.git
+                self._borrowed_objects[name] = checkout.git.borrowing(self._view.root / name)
+
+    def _guard_known_git_folders(self) -> None:
+        """Guard the checkouts' git folders, including those that are not called `.git`."""
+        view = self._view
+        home = view.context.settings.home
+        for folder in view.git_dirs:
+            if not folder.is_relative_to(view.root) or folder.is_relative_to(home):
+                continue
+            path = view.relative(folder)
+            if (folder / "HEAD").is_file() and not self._is_hidden(path):
+                self._guard_git(folder, path)
+
+    def _plan_folder(self, source: str, path: str, *, must_mount: bool) -> bool:
+        """Plan how the real folder `source` is shown at `path`. Return whether it is a mount point.
+
+        Unless it `must_mount`, a folder is mounted only if something in it is. A mount point cannot
+        be renamed, so a command cannot move a guarded file by moving a folder above it.
+        """
+        try:
+            with os.scandir(source) as listing:
+                entries = list(listing)
+        except FileNotFoundError:
+            return False
+        except OSError:
+            self._hide_folder(path)
+            return True
+        if path.count("/") > _DEEPEST_FOLDER or self._is_hidden(path):
+            self._hide_folder(path)
+            return True
+        self.folders[path] = [entry.name for entry in entries]
+        # An own checkout's mount point must not be made in the real folder. That folder is
+        # therefore rebuilt in memory, with a mount for each of its entries.
+        is_rebuilt = any(name != path and is_under(name, path) for name in self._own)
+        is_guarded = self._is_write_guarded(path)
+        for entry in entries:
+            child = entry.name if path == "." else f"{path}/{entry.name}"
+            if child in self._own:
+                continue
+            try:
+                if self._plan_entry(entry, child, must_mount=is_rebuilt, in_guarded=is_guarded):
+                    must_mount = True
+            except FileNotFoundError:
+                continue
+            except PermissionError:
+                self._hide_folder(path)
+                return True
+        if is_rebuilt:
+            self._hide_folder(path)
+        elif must_mount:
+            self._bind(source, path)
+        return is_rebuilt or must_mount
+
+    def _plan_entry(
+        self, entry: os.DirEntry[str], path: str, *, must_mount: bool, in_guarded: bool
+    ) -> bool:
+        """Plan how one entry of a folder is shown at `path`. Return whether it is a mount point.
+
+        `in_guarded` says that a rule already keeps the whole folder from being written.
+        """
+        is_guarded = not in_guarded and self._is_write_guarded(path)
+        if is_guarded and not _is_in_dependencies(os.path.dirname(path)):
+            self.guarded[path] = entry.path
+        if entry.name == ".git":
+            self._add_checkout(Path(entry).parent, os.path.dirname(path) or ".")
+        if entry.is_symlink():
+            self.stamps[path] = FileStamp.of(entry.stat(follow_symlinks=False))
+            if must_mount:
+                self._mounts[path] = ("--symlink", os.readlink(entry))
+            return False
+        if not self._visibility.get(entry.path, True):
+            self._hide_entry(entry, path)
+            return True
+        if entry.name == ".git" and not self._is_hidden(path):
+            self._guard_git(Path(entry), path)
+            return True
+        must_mount = must_mount or path in self.guarded
+        if entry.is_dir() and (entry.name not in NOT_WALKED or self._may_hide_below(path)):
+            return self._plan_folder(entry.path, path, must_mount=must_mount)
+        return self._plan_leaf(entry, path, must_mount=must_mount)
+
+    def _plan_leaf(self, entry: os.DirEntry[str], path: str, *, must_mount: bool) -> bool:
+        """Plan a file, or a folder that is not walked. Return whether it is a mount point."""
+        is_folder = entry.is_dir()
+        is_secret = not is_folder and is_secret_file(entry.name) and not _is_in_dependencies(path)
+        # Through a socket or a pipe, a program outside would act for the shell.
+        is_special = not (is_folder or entry.is_file())
+        if is_secret or is_special or self._is_hidden(path):
+            self.secret_names.add(entry.name)
+            if is_secret and not self._sandboxed:  # Nothing hides the file, so undo must cover it.
+                self.stamps[path] = FileStamp.of(entry.stat())
+            self._hide_entry(entry, path)
+            return True
+        if not is_folder:
+            self.stamps[path] = FileStamp.of(entry.stat())
+        if must_mount:
+            self._bind(entry.path, path)
+        return must_mount
+
+    def _add_checkout(self, folder: Path, name: str) -> None:
+        settings = self._view.context.settings
+        self.checkouts[name] = Checkout(
+            name=name, path=folder, timeout=settings.git_timeout, scratch=settings.home / "indexes"
+        )
+
+    def _guard_git(self, folder: Path, path: str) -> None:
+        """Mount a git folder so that a command can commit, but cannot change config or hooks."""
+        parts = [folder / name for name in _GIT_SETTINGS]
+        # A link could be replaced, whatever is mounted where it leads.
+        if self._read_only or not folder.is_dir() or any(map(os.path.islink, parts)):
+            self._mounts[path] = ("--ro-bind", str(folder))
+            return
+        with suppress(OSError):
+            (folder / "hooks").mkdir(exist_ok=True)
+        for part in parts:
+            if part.exists():
+                self._mounts[f"{path}/{part.name}"] = ("--ro-bind", str(part))
+            elif part.name not in _OTHER_CHECKOUTS:
+                self.forbidden.append(part)
+        self._bind(str(folder), path)
+
+    def _bind(self, source: str, path: str) -> None:
+        """Show the real file or folder `source` at `path`, writable if the rules allow that."""
+        is_writable = not (self._read_only or self._is_write_guarded(path))
+        self._mounts[path] = ("--bind" if is_writable else "--ro-bind", source)
+
+    def _hide_folder(self, path: str) -> None:
+        self._mounts[path] = _EMPTY_FOLDER
+
+    def _hide_entry(self, entry: os.DirEntry[str], path: str) -> None:
+        self._mounts[path] = _EMPTY_FOLDER if entry.is_dir() else _EMPTY_FILE
+
+    def _hide_git_folder(self, path: str) -> None:
+        """Hide a git folder, and drop the mounts that guarded its settings."""
+        self._hide_folder(path)
+        for part in _GIT_SETTINGS:
+            self._mounts.pop(f"{path}/{part}", None)
+
+
+def _is_in_dependencies(path: str) -> bool:
+    """Return whether a part of `path` is a folder of other people's code, as `node_modules` is."""
+    return not NOT_WALKED.isdisjoint(path.split("/"))
