@@ -83,6 +83,7 @@ async def load_catalog(context: Context) -> Catalog:
             contents.append((one_line(file.project.prefix + file.path), data))
 
     def parse_all() -> Catalog:
+        """Return the catalog of the operator's files and of `contents`. This blocks."""
         catalog = Catalog()
         for path in _markdown_files_in(context.settings.home / "agents"):
             catalog.add_file(read_regular(path, MAX_FILE_BYTES + 1) or b"", f"agents/{path.name}")

@@ -85,6 +85,7 @@ class ToolActivity:
         return f"Every write failed. {self._last_write_failure}"
 
     def __call__(self, event: Event) -> None:
+        """Record what an event says about tools, files, approvals or the checkpoint."""
         match event:
             case ToolFinished():
                 self._note_call(event)

@@ -128,6 +128,7 @@ class RunFiles:
         return self._has_hidden_files[parents]
 
     async def _search_history_for_hidden_files(self) -> bool:
+        """Return whether the source's history or the work's own has a file that a rule hides."""
         folder = self.git.folder_in(self.context.settings.workspace)
         if not self.context.permissions.may_hide_below(folder):
             return False

@@ -65,6 +65,7 @@ def errand_tool(errand: Errand[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
         arguments.append(("model", choice | None, field(default=None, metadata=metadata)))
 
     async def run(context: Context, call: Any) -> str:
+        """Run the errand with a tool call's arguments, and return its result as JSON."""
         request = errand.request(**{item.name: getattr(call, item.name) for item in offered})
         # The model that the calling agent runs on does not apply to the errand.
         model = _chosen_model(context, errand.name, getattr(call, "model", None))

@@ -67,6 +67,7 @@ async def execute(context: Context, tool: Tool[Any], arguments: Mapping[str, Any
             return await execute(step, tool, arguments)
 
     async def call() -> str:
+        """Parse and authorize the call, and run the tool's function on a workbench."""
         if not tool.is_offered(context.permissions):
             raise Denied(f"Denied: {context.permissions.decide(tool.action()).reason}.")
         parsed = tool.parse(arguments)

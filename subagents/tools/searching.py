@@ -64,6 +64,7 @@ async def glob_files(context: Context, call: GlobCall) -> str:
     view, target = await open_for_reading(context, GLOB, os.path.dirname(before_wildcards) or ".")
 
     def matching_paths(source: _Source, files: list[str]) -> list[str]:
+        """Return the workspace paths of a source's files that match and may be shown."""
         working_tree = None if source.repository.revision else source.repository.path
         paths = []
         for inner in files:
@@ -94,6 +95,7 @@ async def grep_files(context: Context, call: GrepCall) -> str:
     path_by_line: dict[str, str] = {}
 
     async def search(source: _Source) -> list[str]:
+        """Return the matching lines of one source, unless enough have been found already."""
         if len(path_by_line) > MAX_HITS:
             return []
         part = [f":(literal){source.part}"]
@@ -172,6 +174,7 @@ async def _search_all(
     slots = asyncio.Semaphore(view.context.settings.git_concurrency)
 
     async def attempt(source: _Source) -> list[str] | GoferError:
+        """Search one source, and return an error rather than raise it."""
         try:
             async with slots:
                 if source.prefix in view.mirrors:

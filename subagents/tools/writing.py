@@ -66,6 +66,7 @@ async def edit_file(context: Context, call: EditCall) -> str:
     """Run the `edit_file` tool: replace a piece of text that occurs exactly once in a file."""
 
     def change(document: Document | None, is_changed_by_other: bool) -> str:
+        """Return the file's text with the one occurrence of `old` replaced, or raise."""
         if document is None:
             raise GoferError("There is no such file. To create it, use write_file.")
         text = document.text

@@ -171,6 +171,7 @@ class HistoryReader:
         shallow_commits = await asyncio.to_thread(read_regular, shallow_file) or b""
 
         async def describe_one(commit: _LoggedCommit) -> CommitText:
+            """Return a commit's text, with its pull request and its link in the heading."""
             sha = commit.sha
             details = []
             number = await pull_number(self.repository, sha, commit.subject, self.tip or sha)

@@ -43,6 +43,7 @@ async def hide_in_histories(view: WorkspaceView, mounts: Mounts) -> list[str]:
     copies: dict[str, Path | None] = {}
 
     async def filter_history(name: str) -> str:
+        """Add a checkout to `copies` if it must be filtered, and return its note, or ""."""
         if not (permissions.may_hide_below(name) and mounts.shows_git_of(name)):
             return ""
         try:
@@ -92,6 +93,7 @@ async def take_back_commits(
     notes = []
 
     async def check(name: str) -> None:
+        """Take new forbidden files out of one checkout's commits and index, and add a note."""
         if name in before.checkouts and name not in git_before:
             return  # Git could not be read before, so new commits cannot be told from old ones.
         old = git_before.get(name, GitBefore())

@@ -327,7 +327,7 @@ async def test_a_pipelines_task_that_called_a_server_is_repeated_only_on_request
         ('[mcp.tracker]\ncommand = "a"\nheaders = {A = "b"}', "headers with a url"),
         ('[mcp.tracker]\ncommand = "a"\nchannels = ["#dev"]', "Discord ids"),
         ('[mcp.tracker]\ncommand = "a \'b"', "must be a list"),
-        ('[mcp.tracker]\nurl = "http://127.0.0.1"\nheaders = {A = "“b”"}', "ASCII"),
+        ('[mcp.tracker]\nurl = "http://127.0.0.1"\nheaders = {A = "é"}', "ASCII"),
         ('[mcp.docs]\ncommand = "a"\n[mcp.docs_old]\ncommand = "a"', "rename one"),
     ],
 )
