@@ -12,7 +12,7 @@ __all__ = ["create_bot"]
 
 
 def create_bot(settings: Settings | None = None) -> Gofer:
-    """A bot that is not yet connected, ready for `bot.start(token)`."""
+    """Return a bot that is not yet connected, ready for `bot.start(token)`."""
     from bot.discord.client import Gofer
     from subagents.settings import load_settings
 

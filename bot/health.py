@@ -1,4 +1,4 @@
-"""The file by which a running bot shows that it is connected and its event loop turns."""
+"""The health file, by which a running bot shows that it is connected and not stuck."""
 
 import asyncio
 import logging
@@ -18,7 +18,7 @@ _STALE_SECONDS = 60
 
 
 async def beat(home: Path, is_connected: Callable[[], bool]) -> None:
-    """Touch the file for as long as `is_connected()`, and remove it when cancelled."""
+    """Keep touching the health file while the bot is connected. Remove it when cancelled."""
     file = home / _FILE
     try:
         while True:
@@ -41,7 +41,10 @@ def _touch(file: Path) -> None:
 
 
 def check_health(home: Path) -> float:
-    """The seconds since the last beat. Raises GoferError unless the bot is well."""
+    """Return the age of the health file in seconds.
+
+    Raises GoferError if the file is missing or stale, which means that the bot is not well.
+    """
     try:
         age = max(time.time() - (home / _FILE).stat().st_mtime, 0)
     except OSError:

@@ -16,25 +16,29 @@ log = logging.getLogger(__name__)
 def start_logging(settings: Settings, redact: Redactor) -> None:
     """Route every logger, warning and uncaught exception through `redact`."""
     style = settings.log_format or ("text" if sys.stderr.isatty() else "json")
-    handler = _Handler()
-    handler.setFormatter(_Formatter(redact, as_json=style == "json"))
+    handler = _QuietHandler()
+    handler.setFormatter(_RedactingFormatter(redact, as_json=style == "json"))
     level = logging.getLevelNamesMapping()[settings.log_level.upper()]
     # Below these levels the libraries log whole requests, with people's messages in them.
     logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING), force=True)
     logging.getLogger("discord").setLevel(max(level, logging.INFO))
-    for own in ("bot", "subagents"):
-        logging.getLogger(own).setLevel(level)
+    for package in ("bot", "subagents"):
+        logging.getLogger(package).setLevel(level)
     logging.captureWarnings(True)
-    threading.excepthook = lambda died: log.error("A thread failed.", exc_info=died.exc_value)
-    sys.unraisablehook = lambda lost: log.error("A clean-up failed.", exc_info=lost.exc_value)
+    threading.excepthook = lambda failure: log.error("A thread failed.", exc_info=failure.exc_value)
+    sys.unraisablehook = lambda failure: log.error("A clean-up failed.", exc_info=failure.exc_value)
 
 
-class _Handler(logging.StreamHandler):  # type: ignore[type-arg]
+class _QuietHandler(logging.StreamHandler):  # type: ignore[type-arg]
+    """A handler that writes to standard error and never reports its own failures."""
+
     def handleError(self, record: logging.LogRecord) -> None:
-        """Says nothing, where the default would print the record's arguments unredacted."""
+        """Do nothing. The default would print the record's arguments unredacted."""
 
 
-class _Formatter(logging.Formatter):
+class _RedactingFormatter(logging.Formatter):
+    """A formatter that writes a record as JSON or as text, without secrets."""
+
     def __init__(self, redact: Redactor, *, as_json: bool) -> None:
         super().__init__()
         self._redact = redact
@@ -55,10 +59,12 @@ class _Formatter(logging.Formatter):
         entry |= getattr(record, "facts", {})
         if record.exc_info and record.exc_info[1]:
             entry["traceback"] = self.formatException(record.exc_info)
-        # Before it is JSON, whose escapes would hide a secret's shape.
+        # Redaction comes first, because JSON's escapes would hide a secret's shape.
         entry = self._redact.deep({key: value for key, value in entry.items() if value is not None})
         if self._as_json:
             return json.dumps(entry)
-        start = [entry.pop(key) for key in ("time", "level", "message")]
-        traceback = f"\n{printable(entry.pop('traceback'))}" if "traceback" in entry else ""
-        return one_line(" ".join([*start, *(f"{k}={v}" for k, v in entry.items())])) + traceback
+        traceback = entry.pop("traceback", None)
+        words = [entry.pop(key) for key in ("time", "level", "message")]
+        words += [f"{key}={value}" for key, value in entry.items()]
+        line = one_line(" ".join(words))
+        return line if traceback is None else f"{line}\n{printable(traceback)}"

@@ -7,12 +7,17 @@ from typing import Any
 
 
 async def until_stopped(work: Coroutine[Any, Any, None]) -> None:
-    """Do `work`. Ctrl-C, SIGTERM and a closed terminal cancel it, and count as a clean end."""
+    """Run `work` until it ends, or until Ctrl-C, SIGTERM or a closed terminal cancels it.
+
+    Being cancelled in one of these ways counts as a clean end.
+    """
     task = asyncio.create_task(work)
     loop = asyncio.get_running_loop()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As in nohup.
-            loop.add_signal_handler(number, task.cancel)
+    loop.add_signal_handler(signal.SIGTERM, task.cancel)
+    loop.add_signal_handler(signal.SIGINT, task.cancel)
+    # nohup ignores SIGHUP, so that the command outlives its terminal.
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        loop.add_signal_handler(signal.SIGHUP, task.cancel)
     await asyncio.wait([task])
     if not task.cancelled():
         task.result()

@@ -19,13 +19,16 @@ from subagents.settings import Settings
 async def serve_channel(
     settings: Settings, *, on_samples: bool, port: int, announce: Callable[[str], None]
 ) -> None:
-    """Serve until cancelled, or until the visitor ends the session on the page."""
+    """Serve the demo's page until cancelled, or until the visitor ends it there.
+
+    `announce` is called with the page's address once the page can be opened.
+    """
     bot = Gofer(settings)
     start_logging(settings, bot.engine.redact)
     env = Simulator(bot)
     try:
         await env.start()
-        channel, visitor = await _furnish(env, bot, on_samples)
+        channel, visitor = await _create_demo_server(env, bot, on_samples)
         page = LivePreview(env, channel, visitor, port)
         try:
             await page.__aenter__()
@@ -42,9 +45,10 @@ async def serve_channel(
         await bot.engine.aclose()
 
 
-async def _furnish(
+async def _create_demo_server(
     env: simcord.Env, bot: Gofer, on_samples: bool
 ) -> tuple[simcord.ChannelHandle, simcord.MemberActor]:
+    """Create the server, its channel and the visitor, and post the first messages."""
     guild = env.create_guild("Demo")
     admins = guild.create_role("Admin", permissions=discord.Permissions(administrator=True))
     visitor = guild.add_member(env.create_user("you"), roles=[admins])

@@ -19,10 +19,14 @@ _OWN_CHECKOUT = Path(__file__).resolve().parents[2]
 
 @asynccontextmanager
 async def isolated(real: Settings, *, samples: bool) -> AsyncIterator[tuple[Settings, bool]]:
-    """Settings with a home that is deleted afterwards, and whether they lead to samples."""
+    """Yield the demo's settings, and whether their workspace holds sample repositories.
+
+    The settings have a temporary home, which is deleted afterwards. Samples are used if they are
+    asked for, or if the real workspace has no repository.
+    """
     samples = samples or not await _has_repositories(real)
     if not samples and real.home.exists() and real.home.is_relative_to(real.workspace):
-        # Tools keep out of the home that is in use, which in the demo is another.
+        # Tools keep out of only the home in use, so in the demo they could read the real home.
         raise UsageError(
             f"{real.workspace} holds GOFER_HOME, which the demo must not see. Run it with "
             "--samples, or set GOFER_WORKSPACE to a folder with only repositories."
@@ -32,7 +36,7 @@ async def isolated(real: Settings, *, samples: bool) -> AsyncIterator[tuple[Sett
         settings = replace(
             real,
             home=scratch / "home",
-            workspace=await _samples_in(scratch) if samples else real.workspace,
+            workspace=await _create_samples(scratch) if samples else real.workspace,
             database_url=None,
             discord_token=None,
             otlp_endpoint=None,
@@ -44,8 +48,8 @@ async def isolated(real: Settings, *, samples: bool) -> AsyncIterator[tuple[Sett
         yield settings, samples
 
 
-async def _samples_in(folder: Path) -> Path:
-    # This names a git that is missing, where GitPython would fail as it is imported.
+async def _create_samples(folder: Path) -> Path:
+    # If git is missing, this call says so clearly. GitPython would fail as it is imported.
     await run_git(["--version"], cwd=folder, env=git_environment(), timeout=10)
     from subagents.git.samples import create_samples
 
@@ -53,8 +57,12 @@ async def _samples_in(folder: Path) -> Path:
 
 
 async def _has_repositories(settings: Settings) -> bool:
-    """Someone who runs it from their home, or from Gofer's own checkout, means neither."""
-    is_by_chance = settings.workspace in (_OWN_CHECKOUT, Path.home().resolve())
-    if is_by_chance and "workspace" not in settings.given:
+    """Return whether the workspace holds repositories that the visitor means to use.
+
+    Someone who runs the demo from their home folder, or from Gofer's own checkout, does not mean
+    that folder unless GOFER_WORKSPACE names it.
+    """
+    is_unlikely_workspace = settings.workspace in (_OWN_CHECKOUT, Path.home().resolve())
+    if is_unlikely_workspace and "workspace" not in settings.given:
         return False
     return bool((await Workspace(settings, Redactor()).contents()).checkouts)

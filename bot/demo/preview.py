@@ -1,4 +1,7 @@
-"""SimCord's page is a still picture, taken after each action. This one keeps up with the bot."""
+"""The demo's page, which keeps up with the bot.
+
+SimCord's own page is a still picture, taken after each action.
+"""
 
 import time
 from collections.abc import Mapping
@@ -15,16 +18,33 @@ from bot.discord.messages.markup import plain
 from subagents.base.errors import UsageError
 
 
+@dataclass(frozen=True)
+class _ShownControls:
+    """A message's buttons and menus, and the revision of the page that first showed them."""
+
+    components: str
+    since_revision: int
+
+
+@dataclass(frozen=True)
+class _ChannelVersion:
+    """What a page depends on. Relative times, such as "2 minutes ago", change each minute."""
+
+    events: int
+    minute: int
+
+
 @dataclass
-class _Shown:
+class _TabState:
     """What one browser tab was last given."""
 
-    news: tuple[int, int] | None = None
-    # By message: its buttons and menus, and the revision of the page that first had them.
-    controls: dict[str, tuple[str, int]] = field(default_factory=dict)
+    version: _ChannelVersion | None = None
+    controls_by_message: dict[str, _ShownControls] = field(default_factory=dict)
 
 
 class LivePreview(Preview):
+    """SimCord's page, changed to refresh itself and to take typed commands."""
+
     def __init__(
         self,
         env: simcord.Env,
@@ -47,76 +67,102 @@ class LivePreview(Preview):
             port=port,
         )
         self._server = Server(self, port)
-        self._shown: dict[str, _Shown] = {}
+        self._tabs: dict[str, _TabState] = {}
 
     def _initial_target(self, viewer: Any, channel_id: int) -> None:
-        """With a target, the page would stay on that message."""
+        """Choose no message to start at, since the page would stay on that message."""
 
     def _get_page(self, context_id: str | None) -> _Page:
-        """The browser asks twice a second, and before each action."""
+        """Return a tab's page, refreshed if the channel has changed.
+
+        The browser asks for its page twice a second, and before each action.
+        """
         page = super()._get_page(context_id)
-        if self._shown[page.id].news != self._news():
+        if self._tabs[page.id].version != self._current_version():
             self._publish(page, reason="refresh")
         return page
 
-    def _news(self) -> tuple[int, int]:
-        return len(self.env.backend.transcript), int(time.time() // 60)
+    def _current_version(self) -> _ChannelVersion:
+        events = len(self.env.backend.transcript)
+        return _ChannelVersion(events, minute=int(time.time() // 60))
 
     def _publish(self, page: _Page, **details: Any) -> None:
+        """Take a new snapshot of the page, and note what the tab has now been given."""
         self._advance_presentation_time()
         super()._publish(page, **details)
-        shown = self._shown.setdefault(page.id, _Shown())
-        _, minute = shown.news = self._news()
-        for id, message in page.snapshot["messages"].items():
-            controls = repr(self.env.backend.get_message(page.channel_id, int(id)).components)
-            if id not in shown.controls or shown.controls[id][0] != controls:
-                shown.controls[id] = controls, page.revision
-            if ":R>" in repr(message):  # Only a message that differs is drawn again.
-                message["minute"] = minute
+        tab = self._tabs.setdefault(page.id, _TabState())
+        tab.version = self._current_version()
+        for message_id, message in page.snapshot["messages"].items():
+            stored = self.env.backend.get_message(page.channel_id, int(message_id))
+            components = repr(stored.components)
+            shown = tab.controls_by_message.get(message_id)
+            if shown is None or shown.components != components:
+                tab.controls_by_message[message_id] = _ShownControls(components, page.revision)
+            # The browser draws only messages that differ, so a relative time needs a change.
+            if ":R>" in repr(message):
+                message["minute"] = tab.version.minute
 
     async def _action(self, context_id: str | None, body: Mapping[str, Any]) -> dict[str, Any]:
-        """SimCord refuses every action from a page that is behind, as it mostly is during a run."""
+        """Carry out a visitor's action, even from an old page if it still applies.
+
+        SimCord refuses every action from a page that is behind, as a page mostly is during a run.
+        """
         page = self._get_page(context_id)
         if isinstance(body, Mapping) and self._still_applies(page, body):
             body = {**body, "published_revision": page.revision}
         return await super()._action(context_id, body)
 
     def _still_applies(self, page: _Page, body: Mapping[str, Any]) -> bool:
+        """Return whether an action means the same now as on the page that the visitor saw."""
         if body.get("kind") not in ("click", "select"):
             return True
         # A click names its button by position, and Undo may by now be where Stop was.
-        controls = self._shown[page.id].controls.get(str(body.get("target_id")))
-        seen = body.get("published_revision")
-        return controls is not None and isinstance(seen, int) and seen >= controls[1]
+        controls = self._tabs[page.id].controls_by_message.get(str(body.get("target_id")))
+        seen_revision = body.get("published_revision")
+        if controls is None or not isinstance(seen_revision, int):
+            return False
+        return seen_revision >= controls.since_revision
 
     def _prepare_action(self, page: _Page, kind: str, body: Mapping[str, Any]) -> Any:
+        """Prepare an action, turning typed text into a mention or a command as Discord does."""
         if kind in ("send_message", "run_command"):
-            page.window_end_id = None  # Back from earlier messages, to where the answer will be.
-        if kind != "send_message" or not isinstance(text := body.get("content"), str):
+            # The page leaves earlier messages and goes to the end, where the answer will be.
+            page.window_end_id = None
+        text = body.get("content")
+        if kind != "send_message" or not isinstance(text, str):
             return super()._prepare_action(page, kind, body)
-        backend = self.env.backend
-        if not text.lstrip().startswith("/"):
-            text = with_mentions(text, backend.bot_user.name, backend.bot_user.id)
-            return super()._prepare_action(page, kind, {**body, "content": text})
+        if text.lstrip().startswith("/"):
+            return self._prepare_typed_command(page, text)
+        bot_user = self.env.backend.bot_user
+        text = with_mentions(text, bot_user.name, bot_user.id)
+        return super()._prepare_action(page, kind, {**body, "content": text})
+
+    def _prepare_typed_command(self, page: _Page, text: str) -> Any:
+        """Prepare the command that `text` spells out, or post what is wrong with it."""
+        commands = page.command_catalog["entries"]
         try:
-            command, options = parse_command(text, page.command_catalog["entries"], self._names())
-            run = {
+            command, options = parse_command(text, commands, self._ids_by_name())
+            body = {
                 "command_id": command["commandId"],
                 "path": command["path"],
                 "schema_fingerprint": command["schemaFingerprint"],
                 "options": options,
             }
-            return super()._prepare_action(page, "run_command", run)
-        except (UsageError, simcord.OptionError) as error:
-            reason = str(error) if isinstance(error, UsageError) else f"{plain(str(error), 300)}."
-            backend.create_message(page.channel_id, backend.bot_user.id, f"⚠️ {reason}")
-            # Refused, the text stays in the box to be corrected.
-            raise simcord.SetupError(reason) from None
+            return super()._prepare_action(page, "run_command", body)
+        except UsageError as error:
+            reason = str(error)
+        except simcord.OptionError as error:
+            reason = f"{plain(str(error), 300)}."
+        backend = self.env.backend
+        backend.create_message(page.channel_id, backend.bot_user.id, f"⚠️ {reason}")
+        # When an action is refused, its text stays in the box to be corrected.
+        raise simcord.SetupError(reason)
 
-    def _names(self) -> dict[str, dict[str, int]]:
+    def _ids_by_name(self) -> dict[str, dict[str, int]]:
+        """Return the ids of the server's members, roles and channels, by option type and name."""
         guild = self.env.bot.guilds[0]
         return {
-            "user": {f"@{one.name}": one.id for one in guild.members},
-            "role": {f"@{one.name.lstrip('@')}": one.id for one in guild.roles},
-            "channel": {f"#{one.name}": one.id for one in guild.channels},
+            "user": {f"@{member.name}": member.id for member in guild.members},
+            "role": {f"@{role.name.lstrip('@')}": role.id for role in guild.roles},
+            "channel": {f"#{channel.name}": channel.id for channel in guild.channels},
         }

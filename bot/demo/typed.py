@@ -1,4 +1,4 @@
-"""What Discord's own client makes of typed text: mentions, and commands with their options."""
+"""Parsing typed text into mentions and commands, as Discord's own client does."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,11 +8,11 @@ from bot.discord.messages.markup import plain
 from subagents.base.errors import UsageError
 from subagents.base.fuzzy import nearest, slips
 
-# As SimCord's catalog has them.
-Entry = Mapping[str, Any]
-Option = Mapping[str, Any]
+# A command and one of its options, as SimCord's catalog describes them.
+CatalogCommand = Mapping[str, Any]
+CatalogOption = Mapping[str, Any]
 # The ids of the server's members, roles and channels, by the type of option and then by name.
-Names = Mapping[str, Mapping[str, int]]
+IdsByName = Mapping[str, Mapping[str, int]]
 
 _LABEL = re.compile(r"(?<!\S)([\w-]+):(?!//)")
 _QUOTED = re.compile(r'\s*"(.*?)"(?=\s+[\w-]+:|\s*\Z)', re.DOTALL)
@@ -23,41 +23,48 @@ _NUMBERS = {
 _QUOTE_ADVICE = "If that is part of a value, put the value in double quotes."
 
 
-def with_mentions(text: str, name: str, id: int) -> str:
-    """Code, addresses and longer names are left as they are."""
-    pattern = rf"(?is)(```.*?```|`[^`]*`)|(?<![\w/])@{re.escape(name)}(?![\w/-])"
-    return re.sub(pattern, lambda found: found[1] or f"<@{id}>", text)
+def with_mentions(text: str, name: str, user_id: int) -> str:
+    """Turn each `@name` into a mention, except in code, in addresses and in longer names."""
+    pattern = rf"(?is)(?P<code>```.*?```|`[^`]*`)|(?<![\w/])@{re.escape(name)}(?![\w/-])"
+    return re.sub(pattern, lambda match: match["code"] or f"<@{user_id}>", text)
 
 
 def parse_command(
-    text: str, commands: Sequence[Entry], names: Names
-) -> tuple[Entry, dict[str, str | bool]]:
-    """Raises a `UsageError` whose text is markdown."""
-    command, rest = _find(text.strip().removeprefix("/"), commands)
+    text: str, commands: Sequence[CatalogCommand], names: IdsByName
+) -> tuple[CatalogCommand, dict[str, str | bool]]:
+    """Return the command that `text` spells out, and its options' values by name.
+
+    A mistake raises a `UsageError` whose text is Markdown.
+    """
+    command, rest = _find_command(text.strip().removeprefix("/"), commands)
     options = {option["name"]: option for option in command["options"]}
-    values = _split(rest, command)
+    values = _split_options(rest, command)
     for name, option in options.items():
         if option["required"] and name not in values:
             raise UsageError(f"`/{command['invocation']}` needs `{name}:` and a value.")
-    return command, {name: _convert(value, options[name], names) for name, value in values.items()}
+    return command, {
+        name: _convert_value(value, options[name], names) for name, value in values.items()
+    }
 
 
-def _find(text: str, commands: Sequence[Entry]) -> tuple[Entry, str]:
+def _find_command(text: str, commands: Sequence[CatalogCommand]) -> tuple[CatalogCommand, str]:
+    """Return the command with which `text` starts, and the rest of the text."""
     for command in commands:
-        found = re.match(r"\s+".join(command["path"]) + r"(?!\S)", text, re.IGNORECASE)
-        if found:
-            return command, text[found.end() :]
-    words = text.lower().split() or [""]
-    group = [f"/{one['invocation']}" for one in commands if one["path"][0] == words[0]]
-    if group:
-        raise UsageError(f"`/{words[0]}` is a group of commands. Use {_either(group)}.")
-    meant = nearest(words[0], (one["path"][0] for one in commands), least=60)
-    advice = f"Did you mean `/{meant[0]}`?" if meant else "`/help` lists them."
-    raise UsageError(f"There is no command /{plain(words[0], 40)}. {advice}")
+        match = re.match(r"\s+".join(command["path"]) + r"(?!\S)", text, re.IGNORECASE)
+        if match:
+            return command, text[match.end() :]
+    words = text.lower().split()
+    name = words[0] if words else ""
+    in_group = [f"/{command['invocation']}" for command in commands if command["path"][0] == name]
+    if in_group:
+        raise UsageError(f"`/{name}` is a group of commands. Use {_list_alternatives(in_group)}.")
+    similar = nearest(name, (command["path"][0] for command in commands), least=60)
+    advice = f"Did you mean `/{similar[0]}`?" if similar else "`/help` lists them."
+    raise UsageError(f"There is no command /{plain(name, 40)}. {advice}")
 
 
-def _split(text: str, command: Entry) -> dict[str, str]:
-    """Text before any option's name is the first option's value."""
+def _split_options(text: str, command: CatalogCommand) -> dict[str, str]:
+    """Split `name: value` pairs. Text before any name is the first option's value."""
     known = [option["name"] for option in command["options"]]
     title = f"`/{command['invocation']}`"
     values: dict[str, str] = {}
@@ -65,9 +72,13 @@ def _split(text: str, command: Entry) -> dict[str, str]:
         if not known:
             raise UsageError(f"{title} takes no options.")
         label = _LABEL.match(text)
-        name, text = (label[1].lower(), text[label.end() :]) if label else (known[0], text)
+        if label:
+            name = label[1].lower()
+            text = text[label.end() :]
+        else:
+            name = known[0]
         if name not in known:
-            problem = f"{title} has no option {plain(name, 40)}. Use {_either(known)}."
+            problem = f"{title} has no option {plain(name, 40)}. Use {_list_alternatives(known)}."
             raise UsageError(f"{problem} {_QUOTE_ADVICE}" if values else problem)
         if name in values:
             raise UsageError(f"`{name}` is given twice. {_QUOTE_ADVICE}")
@@ -76,7 +87,7 @@ def _split(text: str, command: Entry) -> dict[str, str]:
             value = quoted[1]
             end = quoted.end()
         else:
-            end = _next_option(text, known, given={name, *values})
+            end = _start_of_next_option(text, known, given={name, *values})
             value = text[:end].strip()
         if not value:
             raise UsageError(f"`{name}:` needs a value.")
@@ -85,8 +96,11 @@ def _split(text: str, command: Entry) -> dict[str, str]:
     return values
 
 
-def _next_option(text: str, known: list[str], given: set[str]) -> int:
-    """A word that is one slip from an unused option counts too, so that it is reported."""
+def _start_of_next_option(text: str, known: list[str], given: set[str]) -> int:
+    """Return where the next option's name starts in `text`, or the text's end.
+
+    A word that is one typo away from an unused option counts too, so that the typo is reported.
+    """
     for label in _LABEL.finditer(text):
         word = label[1].lower()
         if word in known or any(slips(word, name) == 1 for name in known if name not in given):
@@ -94,24 +108,36 @@ def _next_option(text: str, known: list[str], given: set[str]) -> int:
     return len(text)
 
 
-def _convert(value: str, option: Option, names: Names) -> str | bool:
+def _convert_value(value: str, option: CatalogOption, names: IdsByName) -> str | bool:
+    """Check a typed value against its option, and return it in the form that SimCord takes."""
     name = option["name"]
     kind = option["type"]
     if kind == "attachment":
         raise UsageError(f"To attach a `{name}`, pick the command from the list. {_QUOTE_ADVICE}")
-    if kind in _NUMBERS and not re.fullmatch(_NUMBERS[kind][0], value, re.ASCII):
-        raise UsageError(f"`{name}` takes {_NUMBERS[kind][1]}, not {plain(value, 40)}.")
-    allowed: dict[str, str | bool] = {one["name"]: str(one["value"]) for one in option["choices"]}
-    allowed |= {"true": True, "false": False} if kind == "boolean" else {}
-    allowed |= {label: str(id) for label, id in names.get(kind, {}).items()}
+    if kind in _NUMBERS:
+        pattern, description = _NUMBERS[kind]
+        if not re.fullmatch(pattern, value, re.ASCII):
+            raise UsageError(f"`{name}` takes {description}, not {plain(value, 40)}.")
+    allowed = _allowed_values(option, names)
     if not allowed:
         return value
-    for label, meant in allowed.items():
+    for label, converted in allowed.items():
         if label.lstrip("@#").lower() == value.lstrip("@#").lower():
-            return meant
-    raise UsageError(f"`{name}` takes {_either(list(allowed))}, not {plain(value, 40)}.")
+            return converted
+    raise UsageError(f"`{name}` takes {_list_alternatives(list(allowed))}, not {plain(value, 40)}.")
 
 
-def _either(words: Sequence[str]) -> str:
+def _allowed_values(option: CatalogOption, names: IdsByName) -> dict[str, str | bool]:
+    """Return an option's values by what is typed for each. It is empty if any text will do."""
+    kind = option["type"]
+    if kind == "boolean":
+        return {"true": True, "false": False}
+    if kind in names:
+        return {label: str(target_id) for label, target_id in names[kind].items()}
+    return {choice["name"]: str(choice["value"]) for choice in option["choices"]}
+
+
+def _list_alternatives(words: Sequence[str]) -> str:
+    """Join words as inline code, with commas and a last "or"."""
     *others, last = (f"`{word}`" for word in words)
     return f"{', '.join(others)} or {last}" if others else last

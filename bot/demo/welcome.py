@@ -14,14 +14,13 @@ Enter."""
 
 
 def welcome(*, on_samples: bool, has_model: bool) -> Reply:
-    tasks = (
-        "`/review repo: api` (it has a bug) or `@Gofer fix the refund check`"
-        if on_samples
-        else "`/review`, `/commitmsg` or `@Gofer what changed this week?`"
-    )
-    models = (
-        f"Try {tasks}. Those call your model, at its usual price."
-        if has_model
-        else f"With ANTHROPIC_API_KEY or OPENAI_API_KEY set, try {tasks}."
-    )
-    return Reply(f"{_ON_SAMPLES if on_samples else _ON_THEIR_OWN}\n{models}")
+    """Return the greeting, with things to try on the samples or on the visitor's repositories."""
+    if on_samples:
+        greeting = _ON_SAMPLES
+        tasks = "`/review repo: api` (it has a bug) or `@Gofer fix the refund check`"
+    else:
+        greeting = _ON_THEIR_OWN
+        tasks = "`/review`, `/commitmsg` or `@Gofer what changed this week?`"
+    if has_model:
+        return Reply(f"{greeting}\nTry {tasks}. Those call your model, at its usual price.")
+    return Reply(f"{greeting}\nWith ANTHROPIC_API_KEY or OPENAI_API_KEY set, try {tasks}.")

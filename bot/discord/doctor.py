@@ -1,4 +1,4 @@
-"""Asking Discord whether the token, the application and its servers are as the bot needs them."""
+"""The doctor's checks of the Discord token, the application and its servers."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from bot.discord.access.application import (
     INTENT_OFF,
     NO_TOKEN,
     PERMISSIONS,
-    id_in,
+    bot_id_in_token,
     invite_url,
     may_read_messages,
     signed_in,
@@ -24,12 +24,12 @@ from subagents.base.text import count
 from subagents.doctor import Check, failure
 from subagents.settings import Settings
 
-# Each may cost a request for every owner.
+# Checking a server may cost a request for every owner.
 _MOST_SERVERS = 10
 
 
 async def check_discord(settings: Settings) -> tuple[list[Check], str | None]:
-    """The checks, and the invite link if the token tells which application it is for."""
+    """Return the checks, and the invite link if the token tells its application."""
     token = settings.discord_token
     if not token:
         return [Check("token", "failed", *NO_TOKEN)], None
@@ -42,12 +42,13 @@ async def check_discord(settings: Settings) -> tuple[list[Check], str | None]:
                 *await _check_servers(settings, client, application),
             ]
     except GoferError as error:
-        known = None if isinstance(error, UsageError) else id_in(token)
-        return [failure("token", error)], invite_url(known) if known else None
+        application_id = None if isinstance(error, UsageError) else bot_id_in_token(token)
+        return [failure("token", error)], invite_url(application_id) if application_id else None
     return checks, invite_url(application.id)
 
 
 def _check_application(application: discord.AppInfo) -> Check:
+    """Check the Developer Portal settings that would keep the bot from working."""
     if application.interactions_endpoint_url:
         detail = "Discord sends its commands to a URL, so the bot would never get them."
         fix = "Clear Interactions Endpoint URL on the General Information page."
@@ -59,6 +60,7 @@ def _check_application(application: discord.AppInfo) -> Check:
 
 
 def _check_intents(settings: Settings, application: discord.AppInfo) -> Check:
+    """Check that GOFER_MESSAGE_CONTENT agrees with the Developer Portal."""
     is_allowed = may_read_messages(application)
     if settings.message_content and not is_allowed:
         return Check("intents", "failed", *INTENT_OFF)
@@ -73,34 +75,46 @@ def _check_intents(settings: Settings, application: discord.AppInfo) -> Check:
 async def _check_servers(
     settings: Settings, client: discord.Client, application: discord.AppInfo
 ) -> list[Check]:
-    # Unlike `fetch_guilds`, this keeps the bot's permissions in each.
+    """Return a warning for each server that is not served or gives the bot too few rights."""
+    # Unlike `fetch_guilds`, this request keeps the bot's permissions in each server.
     joined: list[Any] = await client.http.get_guilds(200, with_counts=False)
     if not joined:
         return [Check("servers", "warning", "The bot is in no server.", "Open the invite link.")]
+    # The servers that GOFER_GUILD_IDS lists are checked first.
     joined.sort(key=lambda guild: guild["id"] not in settings.guild_ids)
-    checks = []
     checked = joined[:_MOST_SERVERS]
+    warnings = []
     for guild in checked:
-        name = guild["name"]
-        granted = discord.Permissions(int(guild["permissions"]))
-        lacking = [right for right, is_lacking in PERMISSIONS & ~granted if is_lacking]
         guild_id = int(guild["id"])
         reason = await _why_unserved(settings, client, application, guild_id)
+        missing = _missing_permissions(discord.Permissions(int(guild["permissions"])))
         if reason:
             fix = f"If its admins may read your code, {how_to_serve(guild_id)}."
-            detail = f"The bot does not serve {name}: {reason}."
-            checks.append(Check("servers", "warning", detail, fix))
-        elif lacking and not granted.administrator:
-            rights = ", ".join(lacking).replace("read_messages", "view_channels")
-            detail = f"In {name} the bot lacks {rights.replace('_', ' ').title()}."
-            checks.append(Check("servers", "warning", detail, "Open the invite link again."))
-    rest = f"; {len(joined) - len(checked)} more not checked" if joined != checked else ""
-    return checks or [Check("servers", "ok", f"serves {count(len(checked), 'server')}{rest}")]
+            detail = f"The bot does not serve {guild['name']}: {reason}."
+            warnings.append(Check("servers", "warning", detail, fix))
+        elif missing:
+            detail = f"In {guild['name']} the bot lacks {missing}."
+            warnings.append(Check("servers", "warning", detail, "Open the invite link again."))
+    if warnings:
+        return warnings
+    detail = f"serves {count(len(checked), 'server')}"
+    if len(joined) > len(checked):
+        detail += f"; {len(joined) - len(checked)} more not checked"
+    return [Check("servers", "ok", detail)]
+
+
+def _missing_permissions(granted: discord.Permissions) -> str:
+    """List the permissions that the bot needs and lacks, by the names that Discord shows."""
+    if granted.administrator:
+        return ""
+    missing = [right for right, is_missing in PERMISSIONS & ~granted if is_missing]
+    return ", ".join(missing).replace("read_messages", "view_channels").replace("_", " ").title()
 
 
 async def _why_unserved(
     settings: Settings, client: discord.Client, application: discord.AppInfo, guild_id: int
 ) -> str | None:
+    """Return why the bot does not serve a server, or None if it does."""
     by_setting = is_served_by_setting(settings, guild_id)
     if by_setting is not None:
         return None if by_setting else "GOFER_GUILD_IDS leaves it out"

@@ -6,7 +6,7 @@ from subagents.base.text import count
 from subagents.core.usage import Usage
 from subagents.git.status import RepositoryState, Status
 
-_ORDER: tuple[RepositoryState, ...] = ("blocked", "changed", "error", "clean")
+_MOST_URGENT_FIRST: tuple[RepositoryState, ...] = ("blocked", "changed", "error", "clean")
 _PATH_HEADINGS = {
     "conflicts": "In conflict",
     "staged": "Staged",
@@ -16,12 +16,18 @@ _PATH_HEADINGS = {
 
 
 def some(items: Sequence[str], most: int = 3, total: int | None = None) -> str:
-    """`a, b and 3 more`. `total` is for items that are themselves only the first few."""
-    rest = (total or len(items)) - len(items[:most])
-    return ", ".join(items[:most]) + (f" and {rest:,} more" if rest else "")
+    """List the first `most` items and count the rest: `a, b and 3 more`.
+
+    Give `total` when `items` are themselves only the first few.
+    """
+    shown = items[:most]
+    rest = (total or len(items)) - len(shown)
+    listed = ", ".join(shown)
+    return f"{listed} and {rest:,} more" if rest else listed
 
 
 def dollars(cost: float | None) -> str:
+    """Format a cost, with four decimals under a dollar. None means an unknown price."""
     if cost is None:
         return "price unknown"
     if 0 < cost < 0.0001:
@@ -34,7 +40,7 @@ def percent(share: float) -> str:
 
 
 def footer(usage: Usage, seconds: float) -> str:
-    """Model, time and cost."""
+    """Return a run's model, time and cost on one line."""
     if usage.model is None and not usage.model_calls:
         return f"no model · {seconds:.1f} s · $0.00"
     cost = "cached, $0.00" if usage.cached else dollars(usage.cost_usd)
@@ -42,33 +48,39 @@ def footer(usage: Usage, seconds: float) -> str:
 
 
 def by_urgency(statuses: Sequence[Status]) -> list[Status]:
-    return sorted(statuses, key=lambda status: _ORDER.index(status.state))
+    """Sort repositories so that those that need attention most come first."""
+    return sorted(statuses, key=lambda status: _MOST_URGENT_FIRST.index(status.state))
 
 
 def overview(statuses: Sequence[Status]) -> str:
-    needy = sum(status.state != "clean" for status in statuses)
-    verdict = f"{needy:,} need{'s' if needy == 1 else ''} attention" if needy else "all clean"
-    return f"{count(len(statuses), 'repository', 'repositories')} · {verdict}"
+    """Return a summary's first line: `8 repositories · 3 need attention`."""
+    total = count(len(statuses), "repository", "repositories")
+    not_clean = sum(status.state != "clean" for status in statuses)
+    if not not_clean:
+        return f"{total} · all clean"
+    return f"{total} · {count(not_clean, 'needs attention', 'need attention')}"
 
 
-def troubles(status: Status) -> str:
-    """Why a repository needs attention: `rebase, 2 conflicts`."""
+def attention_reasons(status: Status) -> str:
+    """Say why a repository needs attention: `rebase, 2 conflicts`."""
     if status.error:
         return status.error
     changed = (status.changed_files or 0) - (status.conflicts or 0)
-    return _listed(
-        status.operation,
-        status.conflicts and count(status.conflicts, "conflict"),
-        changed and f"{count(changed, 'file')} changed",
-        status.untracked and f"{status.untracked:,} untracked",
-        status.ahead and f"{status.ahead:,} ahead",
-        status.behind and f"{status.behind:,} behind",
-        status.upstream_gone and "upstream gone",
-    )
+    reasons = []
+    if status.operation:
+        reasons.append(str(status.operation))
+    if status.conflicts:
+        reasons.append(count(status.conflicts, "conflict"))
+    if changed:
+        reasons.append(f"{count(changed, 'file')} changed")
+    reasons += nonzero_counts(untracked=status.untracked, ahead=status.ahead, behind=status.behind)
+    if status.upstream_gone:
+        reasons.append("upstream gone")
+    return ", ".join(reasons)
 
 
-def verdict(status: Status) -> str:
-    """The state in a word or three."""
+def state_in_words(status: Status) -> str:
+    """Describe a repository's state in at most three words."""
     if status.error:
         return "unreadable"
     if status.operation:
@@ -82,12 +94,13 @@ def verdict(status: Status) -> str:
     return "bare" if status.bare else "clean"
 
 
-def place(status: Status) -> str:
+def branch_or_detached(status: Status) -> str:
+    """Return the current branch's name, or `detached at a1b2c3d`."""
     return status.branch or f"detached at {(status.head or '')[:7]}"
 
 
-def distance(status: Status) -> str:
-    """How the branch stands to its upstream."""
+def upstream_distance(status: Status) -> str:
+    """Say how far the current branch is ahead of or behind its upstream."""
     if status.upstream is None:
         return "no upstream"
     upstream = status.upstream.removesuffix(f"/{status.branch}")
@@ -102,40 +115,48 @@ def distance(status: Status) -> str:
     return f"{status.behind:,} behind {upstream}" if status.behind else f"level with {upstream}"
 
 
-def changes(status: Status) -> str:
-    """`1 staged, 3 changed · +61 −12`, or nothing for a clean tree."""
-    files = _listed(
-        status.conflicts and count(status.conflicts, "conflict"),
-        status.staged and f"{status.staged:,} staged",
-        status.unstaged and f"{status.unstaged:,} changed",
-        status.untracked and f"{status.untracked:,} untracked",
-        status.stashes and count(status.stashes, "stash", "stashes"),
+def change_counts(status: Status) -> str:
+    """Count the changes, as in `1 staged, 3 changed · +61 −12`. A clean tree gives ""."""
+    counts = []
+    if status.conflicts:
+        counts.append(count(status.conflicts, "conflict"))
+    counts += nonzero_counts(
+        staged=status.staged, changed=status.unstaged, untracked=status.untracked
     )
-    has_lines = status.insertions or status.deletions
-    return f"{files} · +{status.insertions:,} −{status.deletions:,}" if has_lines else files
+    if status.stashes:
+        counts.append(count(status.stashes, "stash", "stashes"))
+    files = ", ".join(counts)
+    if status.insertions or status.deletions:
+        return f"{files} · +{status.insertions:,} −{status.deletions:,}"
+    return files
 
 
 def changed_paths(status: Status) -> list[str]:
-    """`Staged: a.py, b.py and 3 more`, a line for each kind of change."""
-    return [
-        f"{_PATH_HEADINGS[kind]}: {some(paths, len(paths), getattr(status, kind))}"
-        for kind, paths in status.paths.items()
-        if paths
-    ]
+    """Return a line for each kind of change: `Staged: a.py, b.py and 3 more`."""
+    lines = []
+    for kind, paths in status.paths.items():
+        if paths:
+            listed = some(paths, most=len(paths), total=getattr(status, kind))
+            lines.append(f"{_PATH_HEADINGS[kind]}: {listed}")
+    return lines
 
 
 def conflict_mark(status: Status, ref: str | None) -> str:
-    """`conflicts with main, Left` for the branch or snapshot `ref`, or nothing."""
+    """Say what the branch or snapshot `ref` conflicts with, or return "" if nothing."""
     others = [other for marked, other in status.conflict_marks or () if marked == ref]
     return f"conflicts with {some(others, 2)}" if others else ""
 
 
-def unmarked(status: Status) -> str:
-    """Why a card without marks is no all-clear, or nothing. The radar's command follows it."""
+def why_conflicts_are_unknown(status: Status) -> str:
+    """Say why a card may lack some conflict marks, or return "" if it has them all.
+
+    The text ends in "See", after which the front end puts its own name for the radar's command.
+    """
     if status.conflict_marks is None:
         return "Conflicts are not known yet. See"
     return "Not everything could be checked for conflicts. See" if status.has_unchecked else ""
 
 
-def _listed(*parts: object) -> str:
-    return ", ".join(str(part) for part in parts if part)
+def nonzero_counts(**numbers: int | None) -> list[str]:
+    """Return `["2 ahead"]` for `ahead=2, behind=0`."""
+    return [f"{number:,} {word}" for word, number in numbers.items() if number]

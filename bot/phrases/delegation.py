@@ -1,14 +1,16 @@
-"""How far subagents have come."""
+"""The words that both front ends use for the progress of subagents."""
 
 from collections import Counter
 from collections.abc import Sequence
 
+from bot.phrases import nonzero_counts
 from subagents.agents.progress import Step
 
 
 def how_many_done(group: Sequence[Step]) -> str:
-    """`2 of 5 done, 1 failed`, or nothing for fewer than two."""
+    """Return `2 of 5 done, 1 failed` for parallel subagents, or "" for fewer than two."""
+    if len(group) < 2:
+        return ""
     states = Counter("stopped" if step.stopped else step.state for step in group)
-    others = {"failed": states["error"], "stopped": states["stopped"]}
-    rest = "".join(f", {number} {word}" for word, number in others.items() if number)
-    return f"{states['completed']} of {len(group)} done{rest}" if group[1:] else ""
+    done = f"{states['completed']} of {len(group)} done"
+    return ", ".join([done, *nonzero_counts(failed=states["error"], stopped=states["stopped"])])

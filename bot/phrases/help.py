@@ -15,11 +15,11 @@ _OTHER = "do more"
 
 
 def by_purpose(names: Iterable[str]) -> dict[str, list[str]]:
-    """The commands under what they are for, such as `finish a change`."""
-    left = set(names)
+    """Group command names by what they are for, such as `finish a change`."""
+    available = set(names)
     groups = {
-        purpose: [name for name in listed.split() if name in left]
+        purpose: [name for name in listed.split() if name in available]
         for purpose, listed in _PURPOSES.items()
     }
-    groups[_OTHER] = sorted(left.difference(*groups.values()))
-    return {purpose: found for purpose, found in groups.items() if found}
+    groups[_OTHER] = sorted(available.difference(*groups.values()))
+    return {purpose: commands for purpose, commands in groups.items() if commands}

@@ -1,5 +1,6 @@
 """The words that both front ends use for a mirror. Plain text, not yet escaped."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
@@ -13,87 +14,103 @@ from subagents.mirrors.status import MirrorStatus
 
 
 def by_urgency(statuses: Sequence[Status]) -> list[Status]:
-    """A red default branch stops the whole team, so it comes before anything else."""
-    ordered = phrases.by_urgency(statuses)
-    return sorted(ordered, key=lambda one: not (isinstance(one, MirrorStatus) and one.is_red))
+    """Sort by urgency. A red default branch stops the whole team, so it comes first."""
+
+    def is_red(status: Status) -> bool:
+        return isinstance(status, MirrorStatus) and status.is_red
+
+    return sorted(phrases.by_urgency(statuses), key=lambda status: not is_red(status))
 
 
-def verdict(status: Status) -> str:
+def state_in_words(status: Status) -> str:
+    """Describe the state of a mirror or a checkout in at most three words."""
     if not isinstance(status, MirrorStatus):
-        return phrases.verdict(status)
+        return phrases.state_in_words(status)
     if status.fetch_error and not status.is_red:
         return "fetch failed"
-    return (
-        f"checks {status.checks.state}" if status.checks else active_branches(len(status.branches))
-    )
+    if status.checks:
+        return f"checks {status.checks.state}"
+    return active_branches(len(status.branches))
 
 
-def troubles(status: Status) -> str:
+def attention_reasons(status: Status) -> str:
+    """Say why a mirror or a checkout needs attention."""
     if not isinstance(status, MirrorStatus):
-        return phrases.troubles(status)
-    red = [f"{status.branch} is red ({', '.join(status.checks.failing)})"] if status.checks else []
-    stale = [f"fetch failed: {status.fetch_error}"] if status.fetch_error else []
-    return "; ".join(red * status.is_red + stale)
+        return phrases.attention_reasons(status)
+    reasons = []
+    if status.checks and status.is_red:
+        reasons.append(f"{status.branch} is red ({', '.join(status.checks.failing)})")
+    if status.fetch_error:
+        reasons.append(f"fetch failed: {status.fetch_error}")
+    return "; ".join(reasons)
 
 
 def active_branches(number: int) -> str:
     return count(number, "active branch", "active branches") if number else "no active branch"
 
 
-def distance(branch: Branch) -> str:
+def branch_distance(branch: Branch) -> str:
+    """Say how far a branch is ahead of and behind the default branch."""
     if branch.behind is None:
         return f"{count(branch.ahead, 'commit')}, no shared history"
     return f"{branch.ahead:,} ahead, {branch.behind:,} behind"
 
 
-def checks(result: Checks) -> str:
-    if result.state == "waiting":
+def checks_in_words(checks: Checks) -> str:
+    """Describe a commit's CI checks: `checks failing: lint, test`."""
+    if checks.state == "waiting":
         return "checks wait for approval"
-    return f"checks {result.state}" + (f": {', '.join(result.failing)}" if result.failing else "")
+    if checks.failing:
+        return f"checks {checks.state}: {', '.join(checks.failing)}"
+    return f"checks {checks.state}"
 
 
-def hidden(status: MirrorStatus) -> str:
-    numbers = {"merged": status.merged_branches, "inactive": status.inactive_branches}
-    parts = [f"{number:,} {kind}" for kind, number in numbers.items() if number]
+def hidden_branches(status: MirrorStatus) -> str:
+    """Count the branches that a card does not list, or return "" if there are none."""
+    parts = phrases.nonzero_counts(merged=status.merged_branches, inactive=status.inactive_branches)
     return f"Hidden: {', '.join(parts)}" if parts else ""
 
 
-def waiting(statuses: Sequence[Status]) -> str:
-    """`7 pull requests wait: api 5, web 2`, or nothing."""
-    numbers = {
-        one.name: one.waiting_pulls
-        for one in statuses
-        if isinstance(one, MirrorStatus) and one.waiting_pulls
-    }
-    if not numbers:
+def waiting_pull_requests(statuses: Sequence[Status]) -> str:
+    """Return `7 pull requests wait: api 5, web 2`, or "" if none waits."""
+    waiting: Counter[str] = Counter()
+    for status in statuses:
+        if isinstance(status, MirrorStatus) and status.waiting_pulls:
+            waiting[status.name] = status.waiting_pulls
+    if not waiting:
         return ""
-    places = [f"{name} {numbers[name]:,}" for name in sorted(numbers, key=lambda it: -numbers[it])]
-    total = count(sum(numbers.values()), "pull request waits", "pull requests wait")
-    return f"{total}: {phrases.some(places, 5)}" if len(statuses) > 1 else total
+    total = count(waiting.total(), "pull request waits", "pull requests wait")
+    if len(statuses) == 1:
+        return total
+    by_repository = [f"{name} {number:,}" for name, number in waiting.most_common()]
+    return f"{total}: {phrases.some(by_repository, 5)}"
 
 
 def overview(statuses: Sequence[Status]) -> str:
-    """Where pull requests wait, not all is done."""
-    pulls = waiting(statuses).partition(":")[0]
+    """Return a summary's first line. It does not say "all clean" while pull requests wait."""
     line = phrases.overview(statuses)
-    return f"{line.removesuffix(' · all clean')} · {pulls}" if pulls else line
+    waiting = waiting_pull_requests(statuses).partition(":")[0]
+    return f"{line.removesuffix(' · all clean')} · {waiting}" if waiting else line
 
 
 def freshness(mirrors: Sequence[MirrorStatus], ago: Callable[[datetime], str]) -> str:
+    """Count mirrors and active branches, and date the oldest fetch with `ago`."""
     oldest = min(status.fetched_at for status in mirrors if status.fetched_at)
     branches = active_branches(sum(len(status.branches) for status in mirrors))
     return f"{count(len(mirrors), 'mirror')} · {branches} · oldest fetch {ago(oldest)}"
 
 
-def forge_gap(statuses: Sequence[MirrorStatus]) -> str:
-    """Why some checks are not shown, so that their absence is not taken for green."""
-    error = next((one.github_error for one in statuses if one.github_error), None)
-    if error:
-        return f"Checks unknown. {error}"
-    late = next((one.forge for one in statuses if one.github_pending), None)
-    return f"Checks unknown: {late} has not answered yet." if late else ""
+def why_checks_are_unknown(statuses: Sequence[MirrorStatus]) -> str:
+    """Say why some CI checks are not shown, so that nobody takes them for green, or return ""."""
+    for status in statuses:
+        if status.github_error:
+            return f"Checks unknown. {status.github_error}"
+    for status in statuses:
+        if status.github_pending:
+            return f"Checks unknown: {status.forge} has not answered yet."
+    return ""
 
 
-def described(mirror: Mirror) -> str:
-    """`github.com/acme/api, private`."""
+def source_and_privacy(mirror: Mirror) -> str:
+    """Return where a mirror comes from: `github.com/acme/api, private`."""
     return mirror.address.source + (", private" if mirror.is_private else "")

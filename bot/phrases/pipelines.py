@@ -16,7 +16,7 @@ WORDS: dict[TaskState, str] = {
 
 
 def tally(report: RunReport) -> str:
-    """`2 completed, 1 failed, 1 skipped`."""
+    """Count a run's tasks by state: `2 completed, 1 failed, 1 skipped`."""
     counts = Counter(task.status for task in report.tasks)
     return ", ".join(f"{counts[state]:,} {word}" for state, word in WORDS.items() if counts[state])
 
@@ -26,7 +26,11 @@ def headline(report: RunReport) -> str:
 
 
 def next_step(report: RunReport, resume: str, repeat: str) -> str:
-    """How to go on, given this front end's command and its option for repeating."""
+    """Say how to go on with a run that did not finish, or return "" for any other run.
+
+    `resume` is this front end's command for resuming, and `repeat` its option for running a task
+    again that may have changed files.
+    """
     if report.status in ("completed", "running"):
         return ""
     risky = [task.name for task in report.tasks if task.needs_repeat]

@@ -24,44 +24,53 @@ _STAGES = {
     "approved": "approved",
     "merge": "ready to merge",
 }
-_MOVES = {"merge": "Merge", "behind": "Update", "approved": "Check"}
+_NEXT_ACTIONS = {"merge": "Merge", "behind": "Update", "approved": "Check"}
 
 
 def headline(inbox: Inbox, you: str = "you") -> str:
-    yours = len(inbox.under("yours"))
-    team = len(inbox.under("team"))
-    but = " in what could be read" * bool(inbox.unread)
+    """Say how many pull requests wait for the asker, who is called `you`, and for the team."""
     if not inbox.read_at:
         return "No pull requests could be read"
+    caveat = " in what could be read" if inbox.unread else ""
     if not inbox.pulls:
-        return f"No open pull requests{but}"
+        return f"No open pull requests{caveat}"
+    for_team = len(inbox.under("team"))
     if not inbox.accounts:
-        return f"{team:,} wait{'s' * (team == 1)} for the team{but}"
-    return f"{yours:,} wait{'s' * (yours == 1)} for {you} · {team:,} for the team{but}"
+        return f"{count(for_team, 'waits', 'wait')} for the team{caveat}"
+    yours = count(len(inbox.under("yours")), "waits", "wait")
+    return f"{yours} for {you} · {for_team:,} for the team{caveat}"
 
 
-def move(pull: Waiting) -> str:
-    """What the one who asks is to do about a pull request of theirs, or one that asks them."""
+def next_action(pull: Waiting) -> str:
+    """Return the verb for what the asker should do about a pull request that waits for them."""
     if pull.asks_you:
         return "Review"
-    return _MOVES.get(pull.stage, "Fix")
+    return _NEXT_ACTIONS.get(pull.stage, "Fix")
 
 
-def facts(pull: Waiting) -> list[str]:
-    asked = (
-        f"waits for {some(list(pull.reviewers))}" if pull.reviewers else "nobody is asked to review"
-    )
-    size = pull.size
-    return [
-        _STAGES.get(pull.stage, asked),
-        *([pull.reason] if pull.reason else []),
-        *(["in conflict"] if pull.conflicts and pull.stage != "conflict" else []),
-        f"by {pull.author}",
-        *([f"+{size.additions:,} −{size.deletions:,}"] if size else []),
-    ]
+def pull_facts(pull: Waiting) -> list[str]:
+    """Return the short facts under a pull request's title: its stage, its author and its size."""
+    facts = [_stage_in_words(pull)]
+    if pull.reason:
+        facts.append(pull.reason)
+    if pull.conflicts and pull.stage != "conflict":
+        facts.append("in conflict")
+    facts.append(f"by {pull.author}")
+    if pull.size:
+        facts.append(f"+{pull.size.additions:,} −{pull.size.deletions:,}")
+    return facts
 
 
-def folded(inbox: Inbox) -> dict[str, list[Waiting]]:
+def _stage_in_words(pull: Waiting) -> str:
+    if pull.stage in _STAGES:
+        return _STAGES[pull.stage]
+    if pull.reviewers:
+        return f"waits for {some(list(pull.reviewers))}"
+    return "nobody is asked to review"
+
+
+def folded_groups(inbox: Inbox) -> dict[str, list[Waiting]]:
+    """Return drafts and bots' pull requests by title. Each group gets only one line."""
     drafts = inbox.under("drafts")
     bots = inbox.under("bots")
     groups = {count(len(drafts), "draft"): drafts, f"{len(bots):,} by bots": bots}
@@ -70,28 +79,32 @@ def folded(inbox: Inbox) -> dict[str, list[Waiting]]:
 
 @dataclass(frozen=True)
 class Blame:
+    """The commit that a reply names for a red branch, and how sure that is."""
+
     heading: str
     commit: BranchCommit
-    # None unless there is a reason to think that this commit is the cause.
+    # The author is None unless there is a reason to think that this commit is the cause.
     author: str | None
-    # How sure that is.
+    # A sentence that gives the evidence.
     basis: str
 
 
 def blame(breakage: Breakage, likely: BranchCommit | None) -> Blame:
-    first = breakage.first_red
-    green = breakage.last_green
+    """Choose the commit to name for a red branch. `likely` is the model's pick, if any."""
+    first_red = breakage.first_red
+    last_green = breakage.last_green
     if breakage.is_proven:
-        return Blame("The commit", first, first.author, "Running the tests proved it.")
-    if green is None:
+        return Blame("The commit", first_red, first_red.author, "Running the tests proved it.")
+    if last_green is None:
         basis = "No green commit is within reach, so the cause may be older."
         if likely:
             basis = f"The model's pick. {basis}"
     elif breakage.culprit:
-        basis = f"Its parent {green[:7]} was green."
+        basis = f"Its parent {last_green[:7]} was green."
     else:
         pick = "The model's pick" if likely else "The cause is one"
-        basis = f"{pick} of {len(breakage.suspects)} commits since {green[:7]}, the last green one."
+        suspects = len(breakage.suspects)
+        basis = f"{pick} of {suspects} commits since {last_green[:7]}, the last green one."
     if likely:
         return Blame("Likely commit", likely, likely.author, basis)
-    return Blame("First red commit", first, None, basis)
+    return Blame("First red commit", first_red, None, basis)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -18,42 +18,49 @@ if TYPE_CHECKING:
 
 
 def headline(report: RadarReport) -> str:
-    """It starts with "No conflicts" only if something was compared, and nothing was left out."""
+    """Return the first line of a radar report.
+
+    It starts with "No conflicts" only if something was compared, and nothing was left out.
+    """
     if not (report.compared or report.conflicts):
         return "Nothing could be checked" if report.unchecked else "Nothing to compare"
-    by_bots = Counter(overlap.bots for overlap in report.conflicts)
-    parts = [count(by_bots[0], "conflict")] if by_bots[0] else []
-    if by_bots[1]:
-        number = f"{by_bots[1]:,}" if parts else count(by_bots[1], "conflict")
+    # `bots` is how many of a conflict's two sides belong to a bot.
+    among_people = sum(overlap.bots == 0 for overlap in report.conflicts)
+    with_bots = sum(overlap.bots == 1 for overlap in report.conflicts)
+    parts = []
+    if among_people:
+        parts.append(count(among_people, "conflict"))
+    if with_bots:
+        number = f"{with_bots:,}" if among_people else count(with_bots, "conflict")
         parts.append(f"{number} with bots' branches")
-    has_found_some = bool(parts)
     if report.unchecked:
         parts.append(f"{len(report.unchecked):,} not checked")
-    if not has_found_some:
-        none = "the rest has no conflicts" if report.unchecked else "No conflicts"
-        parts.append(f"{none} except among bots" if report.conflicts else none)
+    if not (among_people or with_bots):
+        all_clear = "the rest has no conflicts" if report.unchecked else "No conflicts"
+        parts.append(f"{all_clear} except among bots" if report.conflicts else all_clear)
     if report.clean:
         parts.append(clean_overlaps(report))
     return " · ".join(parts)
 
 
 def clean_overlaps(report: RadarReport) -> str:
+    """Count the pairs that touch the same files and that git can still merge."""
     return count(len(report.clean), "clean overlap") if report.clean else "No clean overlaps"
 
 
 def coverage(report: RadarReport) -> str:
-    where = (
-        report.repos[0]
-        if len(report.repos) == 1
-        else count(len(report.repos), "repository", "repositories")
-    )
+    """Say how many branches and snapshots the radar compared, and in which repositories."""
+    if len(report.repos) == 1:
+        where = report.repos[0]
+    else:
+        where = count(len(report.repos), "repository", "repositories")
     if not report.compared:
         is_idle = report.repos and not report.unchecked
         return f"No branch or snapshot is in progress in {where}." if is_idle else ""
-    lines = count(report.compared, "branch or snapshot", "branches and snapshots")
+    compared = count(report.compared, "branch or snapshot", "branches and snapshots")
     among_bots = sum(overlap.is_among_bots for overlap in report.conflicts)
     left_out = f" Not listed: {count(among_bots, 'conflict')} among bots." if among_bots else ""
-    return f"Compared {lines} in {where}.{left_out}"
+    return f"Compared {compared} in {where}.{left_out}"
 
 
 def kind_of(group: OverlapGroup) -> str:
@@ -61,57 +68,60 @@ def kind_of(group: OverlapGroup) -> str:
 
 
 def bots_branches(group: OverlapGroup, most: int = 3) -> str:
-    """`10 branches of dependabot[bot]: package.json`."""
+    """Sum up a group's bots: `10 branches of dependabot[bot]: package.json`."""
     authors = some(sorted({line.author for line in group.bots}), 2)
     files = sorted({path for paths in group.bots.values() for path in paths})
     return f"{count(len(group.bots), 'branch', 'branches')} of {authors}: {some(files, most)}"
 
 
-def unchecked(one: Unchecked) -> str:
-    what = f"{one.name} in {one.repo}" if one.ref else one.repo
-    files = f" ({some(one.files)})" if one.files else ""
-    return f"Not checked: {what}: {one.reason}{files}"
+def unchecked(skipped: Unchecked) -> str:
+    """Say which repository or branch the radar could not check, and why."""
+    subject = f"{skipped.name} in {skipped.repo}" if skipped.ref else skipped.repo
+    files = f" ({some(skipped.files)})" if skipped.files else ""
+    return f"Not checked: {subject}: {skipped.reason}{files}"
 
 
 def unseen(report: RadarReport, most: int) -> list[str]:
-    """Whose machines the radar cannot see, a line for each reason."""
-    people: dict[str, dict[str, None]] = defaultdict(dict)
-    for one in report.unseen:
-        people[one.reason][one.person] = None
+    """Say whose work the radar cannot see: a line for each reason, with `most` names."""
+    people_by_reason: dict[str, dict[str, None]] = defaultdict(dict)
+    for blind_spot in report.unseen:
+        people_by_reason[blind_spot.reason][blind_spot.person] = None
     return [
         f"Cannot see all the work of {some(list(names), most)}: {reason}"
-        for reason, names in people.items()
+        for reason, names in people_by_reason.items()
     ]
 
 
 def whole_report(report: RadarReport, *, with_clean: bool) -> list[str]:
+    """Return a radar report as lines of plain text, with clean overlaps if wanted."""
     lines = [headline(report)]
     for group in grouped(report.overlaps if with_clean else report.conflicts):
         line = group.line
         lines.append(f"{kind_of(group)} with {line.name} ({line.about}) in {group.repo}")
         for other, files in group.people.items():
             lines.append(f"  {other.name} ({other.about}): {some(files, 10)}")
-        lines += [f"  {bots_branches(group, 10)}"] if group.bots else []
+        if group.bots:
+            lines.append(f"  {bots_branches(group, 10)}")
     notes = [*map(unchecked, report.unchecked), *unseen(report, 50), coverage(report)]
     return [one_line(line) for line in (*lines, "", *filter(None, notes))]
 
 
 def sharers(statuses: Sequence[MirrorStatus]) -> str:
-    """`Shared work: api (Left, Right), web (Left)`, or nothing."""
-    places = [
-        f"{status.name} ({some(list(dict.fromkeys(one.name for one in status.shared)))})"
-        for status in statuses
-        if status.shared
-    ]
+    """Say who shares work where, as in `Shared work: api (Left, Right)`, or return ""."""
+    places = []
+    for status in statuses:
+        if status.shared:
+            people = list(dict.fromkeys(snapshot.name for snapshot in status.shared))
+            places.append(f"{status.name} ({some(people)})")
     return f"Shared work: {some(places, 5)}" if places else ""
 
 
 def shared_work(snapshot: Snapshot) -> str:
-    """`2 files: a.py, b.py · 1 unpushed commit`."""
+    """Describe a teammate's snapshot: `2 files: a.py, b.py · 1 unpushed commit`."""
     files = snapshot.files
-    parts = (
-        f"{count(len(files), 'file')}: {some(files)}" if files else "nothing unpushed",
-        count(snapshot.unpushed, "unpushed commit") if snapshot.unpushed else "",
-        f"{snapshot.left_out:,} left out" if snapshot.left_out else "",
-    )
-    return " · ".join(filter(None, parts))
+    parts = [f"{count(len(files), 'file')}: {some(files)}" if files else "nothing unpushed"]
+    if snapshot.unpushed:
+        parts.append(count(snapshot.unpushed, "unpushed commit"))
+    if snapshot.left_out:
+        parts.append(f"{snapshot.left_out:,} left out")
+    return " · ".join(parts)

@@ -7,7 +7,10 @@ from subagents.errands.code_review import Review
 
 
 def verdict(review: Review) -> str:
-    """`3 findings: 1 high, 2 low`. It never calls clean what was not read, or holds a secret."""
+    """Sum up a review: `3 findings: 1 high, 2 low`.
+
+    The verdict never calls clean what was not read, or what holds a secret.
+    """
     if review.unverified and not review.reviewed:
         words = f"Could not verify the model's {count(review.unverified, 'finding')}"
     elif not review.reviewed:
@@ -18,5 +21,6 @@ def verdict(review: Review) -> str:
         words = f"{count(len(review.findings), 'finding')}: {listed}"
     else:
         words = "No findings in the part that was read" if review.unread else "No findings"
-    words += f"; {count(len(review.style_notes), 'style note')}" if review.style_notes else ""
+    if review.style_notes:
+        words += f"; {count(len(review.style_notes), 'style note')}"
     return f"{words}; check the secret warning" if review.warnings else words

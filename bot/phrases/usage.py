@@ -17,6 +17,8 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
 class UsageSection(NamedTuple):
+    """One titled part of a usage report. A chart needs a fixed-width font."""
+
     title: str
     lines: list[str]
     is_chart: bool = False
@@ -27,31 +29,30 @@ def headline(report: UsageReport) -> str:
     total = report.total
     if not total.model_calls and not total.cache_hits:
         return f"No model calls {period}"
-    return f"{_cost(total).capitalize()} {period}"
+    return f"{_cost_in_words(total).capitalize()} {period}"
 
 
 def sections(report: UsageReport, most_tasks: int | None = None) -> list[UsageSection]:
-    """The money first, under the headline; then where it went; then how the calls did."""
+    """Return a report's sections: spending under the headline, then charts, then the calls."""
     total = report.total
-    spending = list(map(budget_line, report.budgets))
-    calls = []
+    spending = []
     if total.unpriced_calls:
         unpriced = count(total.unpriced_calls, "call")
-        spending.insert(0, f"Not in the cost: {unpriced} with no known price")
+        spending.append(f"Not in the cost: {unpriced} with no known price")
+    spending += [budget_line(balance) for balance in report.budgets]
     if total.model_calls and report.chat_model:
         cost = _dollars(total.chat_model_cost_usd)
         spending.append(f"The same tokens on {one_line(report.chat_model)}: {cost}")
+    calls = []
     if total.model_calls or total.cache_hits:
-        calls = [*figures(total), f"{total.input_tokens:,} tokens in · {total.output_tokens:,} out"]
-    others = [
-        UsageSection(*task_chart(report, most_tasks), is_chart=True),
-        UsageSection(*day_chart(report), is_chart=True),
-        UsageSection("Calls", calls),
-    ]
-    return [UsageSection(headline(report), spending), *(one for one in others if one.lines)]
+        calls = call_figures(total)
+        calls.append(f"{total.input_tokens:,} tokens in · {total.output_tokens:,} out")
+    details = [task_chart(report, most_tasks), day_chart(report), UsageSection("Calls", calls)]
+    return [UsageSection(headline(report), spending), *(part for part in details if part.lines)]
 
 
-def figures(totals: Totals) -> list[str]:
+def call_figures(totals: Totals) -> list[str]:
+    """Return a line that counts calls and cache hits, and a line of their times."""
     counts = [count(totals.model_calls, "call")]
     if totals.model_calls:
         succeeded = totals.model_calls - totals.failed_calls
@@ -63,71 +64,80 @@ def figures(totals: Totals) -> list[str]:
     return [" · ".join(counts), times]
 
 
-def day_chart(report: UsageReport) -> tuple[str, list[str]]:
-    """A title and its bars. A long period puts several days in each."""
+def day_chart(report: UsageReport) -> UsageSection:
+    """Chart the cost by day. In a long period each bar covers several days."""
     days = report.by_day
-    step = math.ceil(len(days) / _MAX_BARS) or 1
+    days_per_bar = math.ceil(len(days) / _MAX_BARS) or 1
     bars = []
-    for end in reversed(range(len(days), 0, -step)):
-        group = days[max(end - step, 0) : end]
-        bars.append(Totals(f"{date.fromisoformat(group[0].name):%b %d}"))
+    # The bars are counted back from today, so that only the oldest can be short.
+    for end in reversed(range(len(days), 0, -days_per_bar)):
+        group = days[max(end - days_per_bar, 0) : end]
+        bar = Totals(f"{date.fromisoformat(group[0].name):%b %d}")
         for day in group:
-            bars[-1].add(day)
-    title = "By day (UTC)" if step == 1 else f"By {step} days from each date (UTC)"
-    return title, _chart(bars, lambda totals: [])
+            bar.add(day)
+        bars.append(bar)
+    title = "By day (UTC)" if days_per_bar == 1 else f"By {days_per_bar} days from each date (UTC)"
+    return UsageSection(title, _bar_chart(bars, details=lambda totals: []), is_chart=True)
 
 
-def task_chart(report: UsageReport, limit: int | None = None) -> tuple[str, list[str]]:
+def task_chart(report: UsageReport, limit: int | None = None) -> UsageSection:
+    """Chart the cost of the first `limit` tasks and agent types, and sum up the rest."""
     shown = report.by_task[:limit]
-    lines = _chart(shown, figures)
+    lines = _bar_chart(shown, details=call_figures)
     rest = report.by_task[len(shown) :]
     if rest:
-        lines.append(f"and {len(rest):,} more: {_dollars(sum(one.cost_usd for one in rest))}")
-    return "By task and agent type", lines
+        lines.append(f"and {len(rest):,} more: {_dollars(sum(task.cost_usd for task in rest))}")
+    return UsageSection("By task and agent type", lines, is_chart=True)
 
 
-def budget_line(standing: BudgetBalance) -> str:
-    cap = standing.cap
+def budget_line(balance: BudgetBalance) -> str:
+    cap = balance.cap
     whose = "You" if cap.is_personal else "Everyone"
     when = "today" if cap.period == "daily" else "this month"
-    warning = f" · over {WARN_AT:.0%}" if standing.spent >= WARN_AT * cap.usd > 0 else ""
-    return f"{whose} {when}: {money(standing.spent)} of {money(cap.usd)}{warning}"
+    warning = f" · over {WARN_AT:.0%}" if balance.spent >= WARN_AT * cap.usd > 0 else ""
+    return f"{whose} {when}: {money(balance.spent)} of {money(cap.usd)}{warning}"
 
 
-def _chart(rows: Sequence[Totals], details: Callable[[Totals], list[str]]) -> list[str]:
+def _bar_chart(rows: Sequence[Totals], details: Callable[[Totals], list[str]]) -> list[str]:
+    """Draw each row's name, cost and bar, with the lines of `details` under it."""
     names = [shorten(one_line(row.name), 14) for row in rows]
     costs = [_short_cost(row) for row in rows]
-    left = max(map(len, names), default=0)
-    right = max(map(len, costs), default=0)
-    room = WIDTH - left - right - 2
-    top = max((row.cost_usd for row in rows), default=0)
+    name_width = max(map(len, names), default=0)
+    cost_width = max(map(len, costs), default=0)
+    bar_width = WIDTH - name_width - cost_width - 2
+    highest_cost = max((row.cost_usd for row in rows), default=0)
     lines = []
     for row, name, cost in zip(rows, names, costs, strict=True):
-        eighths = math.ceil(round(row.cost_usd / top * room * 8, 6)) if top else 0
+        eighths = (
+            math.ceil(round(row.cost_usd / highest_cost * bar_width * 8, 6)) if highest_cost else 0
+        )
         # The bar is last, since a phone's font may draw its blocks wider than letters.
         bar = "█" * (eighths // 8) + _EIGHTHS[eighths % 8]
-        lines.append(f"{name:<{left}} {cost:>{right}} {bar}".rstrip())
-        lines += [f"  {part}" for line in details(row) for part in _folded(line)]
+        lines.append(f"{name:<{name_width}} {cost:>{cost_width}} {bar}".rstrip())
+        lines += [f"  {part}" for line in details(row) for part in _fit_to_width(line)]
     return lines
 
 
-def _folded(line: str) -> list[str]:
+def _fit_to_width(line: str) -> list[str]:
+    """Shorten a line of figures, and break it in two if it is still too wide."""
     short = line.replace("cache hits", "cached").replace("cache hit", "cached")
     return [short] if len(short) <= WIDTH - 2 else short.rsplit(" · ", 1)
 
 
-def _cost(totals: Totals) -> str:
+def _cost_in_words(totals: Totals) -> str:
+    """Format a total cost, saying so if some calls have no known price."""
     if not totals.unpriced_calls:
         return _dollars(totals.cost_usd)
     return f"over {_dollars(totals.cost_usd)}" if totals.cost_usd >= 0.0001 else "cost unknown"
 
 
 def _dollars(cost: float | None) -> str:
-    """As budgets are written, so that one sum reads the same in both."""
+    """Format a cost as budgets are formatted, so that one sum reads the same in both."""
     return money(cost) if cost and cost >= 0.0001 else dollars(cost)
 
 
 def _short_cost(totals: Totals) -> str:
+    """Format a total cost for a chart. A `+` means that some calls have no known price."""
     if totals.unpriced_calls:
         return f"{money(totals.cost_usd)}+" if totals.cost_usd else "unknown"
     return money(totals.cost_usd)

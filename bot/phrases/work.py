@@ -5,12 +5,14 @@ from subagents.checkouts.cards import ChangeCard
 
 
 def totals(card: ChangeCard) -> str:
-    added = sum(it.added for it in card.files)
-    removed = sum(it.removed for it in card.files)
+    """Count a card's changes: `3 files, +61 −12`."""
+    added = sum(file.added for file in card.files)
+    removed = sum(file.removed for file in card.files)
     return f"{count(len(card.files), 'file')}, +{added:,} −{removed:,}"
 
 
 def whereabouts(card: ChangeCard) -> str:
+    """Say where a card's changes are: in place, or on which branch and whether pushed."""
     if not card.branch:
         return "edited in place"
     start = f" from {card.base}" if card.base else ""

@@ -1,4 +1,7 @@
-"""`gofer`: runs a command in the warm process or in this one. Only the latter loads the rest."""
+"""The entry point of `gofer`, which runs a command in the warm process or in this one.
+
+The rest of Gofer is imported only when the command runs in this process.
+"""
 
 import gc
 import os
@@ -11,6 +14,7 @@ from bot.terminal.warm.client import ERRANDS, run_warm
 
 
 def main() -> None:
+    """Run the command on the command line, and exit with its code."""
     # Imports make many objects and no garbage, and at exit there is no point in collecting any.
     gc.set_threshold(50_000)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -21,7 +25,7 @@ def main() -> None:
         code = run_warm(sys.argv[1:])
         if code is None:
             code = run(sys.argv[1:])
-    except KeyboardInterrupt:  # Before the command began.
+    except KeyboardInterrupt:  # Ctrl-C came before the command began.
         code = 128 + signal.SIGINT
     gc.freeze()
     sys.exit(code)
@@ -35,13 +39,14 @@ def run(arguments: list[str]) -> int:
 
 
 def stay_warm() -> None:
-    """The warm process's own `main`."""
+    """Run as the warm process. This is that process's entry point."""
     from bot.terminal.warm.server import serve
 
     serve(_load_errands(), run)
 
 
 def _load_errands() -> Iterator[None]:
+    """Import what the warm commands need, yielding between steps so that it can be stopped."""
     from bot.terminal.commands import load_command
     from subagents.preload import preload
 

@@ -1,4 +1,4 @@
-"""Finds the command, runs it, and turns every failure into a sentence and an exit code."""
+"""Finding and running a command, and turning every failure into a sentence and an exit code."""
 
 import os
 import sys
@@ -15,9 +15,9 @@ _INTERRUPTED = 130
 def run_command(arguments: list[str]) -> int:
     """Run one command line and give its exit code."""
     try:
-        code, reason = _attempt(arguments)
+        code, reason = _run_catching_errors(arguments)
         if reason:
-            _report(arguments, reason)
+            _report_failure(arguments, reason)
         sys.stdout.flush()
     except BrokenPipeError:
         discard(sys.stdout)
@@ -28,19 +28,23 @@ def run_command(arguments: list[str]) -> int:
     return code
 
 
-def _attempt(arguments: list[str]) -> tuple[int, str | None]:
+def _run_catching_errors(arguments: list[str]) -> tuple[int, str | None]:
+    """Run a command line, and return its exit code and why it failed, if it did."""
     try:
-        code = _dispatch(arguments)
+        code = _find_and_run(arguments)
     except KeyboardInterrupt:
         code = _INTERRUPTED
     except BrokenPipeError:
         raise
     except GoferError as error:
-        return 2 if isinstance(error, UsageError) else 1, str(error)
+        code = 2 if isinstance(error, UsageError) else 1
+        return code, str(error)
     except typer.TyperException as error:
         return 2, f"{error.format_message()} See --help."
     except SystemExit as ending:
-        return ending.code if isinstance(ending.code, int) else int(bool(ending.code)), None
+        if isinstance(ending.code, int):
+            return ending.code, None
+        return (1 if ending.code else 0), None
     except Exception as error:
         reason = describe_failure(error)
         if reason:
@@ -48,10 +52,13 @@ def _attempt(arguments: list[str]) -> tuple[int, str | None]:
         if "PYTHONDEVMODE" in os.environ:
             raise
         return 1, f"Gofer hit a bug ({type(error).__name__}). PYTHONDEVMODE=1 shows where."
-    return code, "Interrupted." if code == _INTERRUPTED else None
+    if code == _INTERRUPTED:
+        return code, "Interrupted."
+    return code, None
 
 
-def _dispatch(arguments: list[str]) -> int:
+def _find_and_run(arguments: list[str]) -> int:
+    """Run the command that the first argument names, or else the chat. Return the exit code."""
     if _names_a_command(arguments):
         name, *rest = arguments
         code = load_command(name).main(rest, f"gofer {name}", standalone_mode=False)
@@ -66,7 +73,8 @@ def _names_a_command(arguments: list[str]) -> bool:
     return bool(arguments) and arguments[0] in command_names()
 
 
-def _report(arguments: list[str], reason: str) -> None:
+def _report_failure(arguments: list[str], reason: str) -> None:
+    """Print why a command failed, and also as JSON if its caller expects JSON."""
     print_error(reason)
     options = [argument.partition("=")[0] for argument in arguments]
     if not _names_a_command(arguments) and {"--task", "--tasks-file"} & set(options):

@@ -36,9 +36,10 @@ _INSTRUCTIONS = (
 
 
 async def serve(settings: Settings) -> None:
+    """Serve MCP on standard input and output until the client leaves."""
     async with Engine(settings) as engine:
         start_logging(settings, engine.redact)
-        errands = Errands(engine)
+        errands = McpHandlers(engine)
         server: Server[Any] = Server(
             "gofer",
             version=version("goferbot"),
@@ -47,39 +48,42 @@ async def serve(settings: Settings) -> None:
             on_call_tool=errands.call_tool,
         )
         try:
-            async with stdio_server(cast(Any, _Input())) as (reading, writing):
+            async with stdio_server(cast(Any, _StdinLines())) as (reading, writing):
                 await server.run(reading, writing, server.create_initialization_options())
         finally:
             await asyncio.gather(*errands.running, return_exceptions=True)
 
 
-class Errands:
+class McpHandlers:
+    """The MCP server's handlers, which list and run its tools."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._tools = {tool.name: tool for tool in (*errand_tools(engine.settings), RADAR)}
         self.running: set[asyncio.Task[types.CallToolResult]] = set()
 
     async def list_tools(self, *_: object) -> types.ListToolsResult:
+        """List the tools that the operator's permissions offer."""
         permissions = operators_permissions(self._engine.settings)
-        return types.ListToolsResult(
-            tools=[
-                types.Tool(
-                    name=name,
-                    description=it.description,
-                    input_schema=it.schema,
-                    annotations=types.ToolAnnotations(read_only_hint=it.effect == "reads"),
-                )
-                for name, it in self._tools.items()
-                if it.is_offered(permissions)
-            ]
-        )
+        offered = [
+            types.Tool(
+                name=tool.name,
+                description=tool.description,
+                input_schema=tool.schema,
+                annotations=types.ToolAnnotations(read_only_hint=tool.effect == "reads"),
+            )
+            for tool in self._tools.values()
+            if tool.is_offered(permissions)
+        ]
+        return types.ListToolsResult(tools=offered)
 
     async def call_tool(self, _: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+        """Run a tool in a task of its own, which is cancelled once if the client cancels."""
         if call.name not in self._tools:
             unknown = f"There is no tool {shorten(call.name, 64)}. See tools/list."
             raise MCPError(types.INVALID_PARAMS, unknown)
         # The SDK cancels a handler again at every await, which would cut the accounting short.
-        task = asyncio.create_task(self._run(self._tools[call.name], call.arguments or {}))
+        task = asyncio.create_task(self._run_tool(self._tools[call.name], call.arguments or {}))
         self.running.add(task)
         task.add_done_callback(self.running.discard)
         try:
@@ -87,7 +91,10 @@ class Errands:
         finally:
             task.cancel()
 
-    async def _run(self, tool: Tool[Any], arguments: Mapping[str, Any]) -> types.CallToolResult:
+    async def _run_tool(
+        self, tool: Tool[Any], arguments: Mapping[str, Any]
+    ) -> types.CallToolResult:
+        """Run a tool as the person at the terminal. Any failure becomes an error result."""
         try:
             context = await self._engine.context(terminal_caller())
             async with context.step(tool.name) as step:
@@ -95,19 +102,22 @@ class Errands:
         except Exception as error:
             reason = describe_failure(error)
             if reason:
-                return _answer(self._engine.redact(reason), is_error=True)
+                return _text_result(self._engine.redact(reason), is_error=True)
             log.exception("%s failed unexpectedly.", tool.name)
-            return _answer("That failed inside Gofer. Its log has the cause.", is_error=True)
+            return _text_result("That failed inside Gofer. Its log has the cause.", is_error=True)
         meta = {"gofer/usage": to_json(step.span.usage)}
-        return _answer(result.text, is_error=result.status != "ok", _meta=meta)
+        return _text_result(result.text, is_error=result.status != "ok", _meta=meta)
 
 
-def _answer(text: str, **fields: Any) -> types.CallToolResult:
+def _text_result(text: str, **fields: Any) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(text=text)], **fields)
 
 
-class _Input:
-    """Standard input by the line. The SDK's own reader would keep a signal from ending us."""
+class _StdinLines:
+    """The lines of standard input, read in a thread that does not hold up an exit.
+
+    The SDK's own reader would keep a signal from ending the process.
+    """
 
     def __init__(self) -> None:
         self._lines: asyncio.Queue[bytes] = asyncio.Queue()
@@ -122,7 +132,7 @@ class _Input:
 
         threading.Thread(target=read, daemon=True).start()
 
-    def __aiter__(self) -> "_Input":
+    def __aiter__(self) -> "_StdinLines":
         return self
 
     async def __anext__(self) -> str:

@@ -35,15 +35,19 @@ PERMISSIONS = discord.Permissions(
 )
 
 # Gofer has no use for voice, so discord.py need not warn that its libraries are missing.
-discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
+discord.VoiceClient.warn_nacl = False
+discord.VoiceClient.warn_dave = False
 
 
 def invite_url(application_id: int) -> str:
     return discord.utils.oauth_url(application_id, permissions=PERMISSIONS)
 
 
-def id_in(token: str) -> int | None:
-    """The bot's id, with which a token begins. Only old applications have another of their own."""
+def bot_id_in_token(token: str) -> int | None:
+    """Return the bot's id, with which a token begins, or None if the token has no such start.
+
+    The id is also that of the application, unless the application is very old.
+    """
     with suppress(ValueError):
         digits = base64.urlsafe_b64decode(token.partition(".")[0] + "==")
         if digits.isdigit() and 17 <= len(digits) <= 20:
@@ -52,19 +56,22 @@ def id_in(token: str) -> int | None:
 
 
 def may_read_messages(application: discord.AppInfo) -> bool:
-    """Whether the Message Content intent is switched on in the Developer Portal."""
+    """Return whether the Message Content intent is on in the Developer Portal."""
     flags = application.flags
     return flags.gateway_message_content or flags.gateway_message_content_limited
 
 
 def use_proxy(client: discord.Client) -> None:
-    """Call it just before signing in: a connector needs the running loop."""
+    """Route a client's requests through the proxy that the environment names, if any.
+
+    Call this just before signing in, because a connector needs the running loop.
+    """
     client.http.connector, client.http.proxy = route_to(Route.BASE, limit=0)
 
 
 @contextmanager
 def discord_failures() -> Iterator[None]:
-    """A refused token becomes a UsageError, and no answer a GoferError."""
+    """Turn a refused token into a UsageError, and other failures into a GoferError."""
     try:
         yield
     except discord.LoginFailure:
@@ -83,7 +90,10 @@ def discord_failures() -> Iterator[None]:
 
 @asynccontextmanager
 async def signed_in(token: str) -> AsyncIterator[tuple[discord.Client, discord.AppInfo]]:
-    """A client for a few questions. It opens no session, so a running bot is not disturbed."""
+    """Yield a signed-in client and its application, for a few HTTP requests.
+
+    The client opens no gateway session, so a running bot is not disturbed.
+    """
     async with discord.Client(intents=discord.Intents(guilds=True)) as client:
         with discord_failures():
             async with asyncio.timeout(_LOOKUP_SECONDS):

@@ -16,15 +16,18 @@ _OWNERS_SERVERS = "owner"
 _MANAGERS_ONLY = "That needs the Manage Server permission. Ask someone who has it."
 _TRUST_SECONDS = 600
 _DISTRUST_SECONDS = 30
-# Leaves time to answer within Discord's three seconds.
+# This leaves time to answer within Discord's three seconds.
 _LOOKUP_SECONDS = 2
 
 
 class Access:
+    """The check of whether the bot serves a server, and a person in that server."""
+
     def __init__(self, client: discord.Client, settings: Settings) -> None:
         self._client = client
         self._settings = settings
-        self._verdicts: dict[int, tuple[bool, float]] = {}
+        # By server: whether the server is served, and when that answer expires.
+        self._cached_verdicts: dict[int, tuple[bool, float]] = {}
         self._lookups: SharedTasks[bool] = SharedTasks()
 
     @property
@@ -34,7 +37,7 @@ class Access:
     async def refusal(
         self, user: discord.User | discord.Member, guild_id: int | None, *, managing: bool = False
     ) -> str | None:
-        """Why `user` is not served here and whom to ask, or None if they are.
+        """Return why `user` is not served here and whom to ask, or None if they are served.
 
         For `managing` the bot, Manage Server counts instead of being on the team.
         """
@@ -50,30 +53,35 @@ class Access:
             return f"I don't serve this server. Ask whoever runs me to {how_to_serve(guild_id)}."
         if managing:
             return None if user.guild_permissions.manage_guild else _MANAGERS_ONLY
-        if user.guild_permissions.administrator or self._has_role(user):
+        if user.guild_permissions.administrator or self._has_team_role(user):
             return None
-        roles = " or ".join(f"<@&{id}>" for id in self._settings.role_ids[:10])
+        roles = " or ".join(f"<@&{role_id}>" for role_id in self._settings.role_ids[:10])
         return (
             f"I serve this server's team only. Ask an admin for the {roles or DEFAULT_ROLE} role."
         )
 
     async def serves(self, guild_id: int) -> bool:
+        """Return whether the bot serves a server. An answer from Discord is cached."""
         by_setting = is_served_by_setting(self._settings, guild_id)
         if by_setting is not None:
             return by_setting
-        verdict, expires = self._verdicts.get(guild_id, (False, 0.0))
+        verdict, expires = self._cached_verdicts.get(guild_id, (False, 0.0))
         if time.monotonic() >= expires:
             async with asyncio.timeout(_LOOKUP_SECONDS):
-                verdict = await self._lookups.share(guild_id, lambda: self._is_owners(guild_id))
-            lasts = _TRUST_SECONDS if verdict else _DISTRUST_SECONDS
-            self._verdicts[guild_id] = (verdict, time.monotonic() + lasts)
+                verdict = await self._lookups.share(
+                    guild_id, lambda: self._is_owners_server(guild_id)
+                )
+            lifetime = _TRUST_SECONDS if verdict else _DISTRUST_SECONDS
+            self._cached_verdicts[guild_id] = (verdict, time.monotonic() + lifetime)
         return verdict
 
-    async def _is_owners(self, guild_id: int) -> bool:
+    async def _is_owners_server(self, guild_id: int) -> bool:
+        """Return whether an owner of the application owns or manages a server."""
         guild = self._client.get_guild(guild_id)
         return guild is not None and await is_managed_by(guild, self.owners)
 
-    def _has_role(self, member: discord.Member) -> bool:
+    def _has_team_role(self, member: discord.Member) -> bool:
+        """Return whether a member has a role in GOFER_ROLE_IDS, or else the default role."""
         allowed = self._settings.role_ids
         if allowed:
             return "*" in allowed or any(str(role.id) in allowed for role in member.roles)
@@ -108,14 +116,15 @@ def how_to_serve(guild_id: int) -> str:
 
 
 def owners_of(application: discord.AppInfo) -> set[int]:
-    """The application's owner, or the members of its team."""
+    """Return the ids of the application's owner, or of the members of its team."""
     if application.team is None:
         return {application.owner.id}
     accepted = discord.TeamMembershipState.accepted
-    return {one.id for one in application.team.members if one.membership_state is accepted}
+    return {member.id for member in application.team.members if member.membership_state is accepted}
 
 
 def caller_of(user: discord.User | discord.Member, channel: discord.abc.Snowflake | None) -> Caller:
+    """Describe a Discord user in a channel as the engine's `Caller`."""
     member = user if isinstance(user, discord.Member) else None
     return Caller(
         user_id=str(user.id),
@@ -129,12 +138,13 @@ def caller_of(user: discord.User | discord.Member, channel: discord.abc.Snowflak
 
 
 def names_in(user: discord.User | discord.Member, *channels: object) -> dict[str, str]:
-    """The names of a member's server, its roles and these channels, as a context has them."""
+    """Return the names of a member's server, its roles and these channels, by `kind:ID`."""
     if not isinstance(user, discord.Member):
         return {}
-    named = (one for one in channels if isinstance(one, discord.abc.GuildChannel | discord.Thread))
-    return {
-        f"server:{user.guild.id}": user.guild.name,
-        **{f"role:{role.id}": role.name for role in user.guild.roles},
-        **{f"channel:{channel.id}": channel.name for channel in named},
-    }
+    names = {f"server:{user.guild.id}": user.guild.name}
+    for role in user.guild.roles:
+        names[f"role:{role.id}"] = role.name
+    for channel in channels:
+        if isinstance(channel, discord.abc.GuildChannel | discord.Thread):
+            names[f"channel:{channel.id}"] = channel.name
+    return names

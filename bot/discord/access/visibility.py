@@ -4,11 +4,13 @@ import discord
 
 from subagents.base.errors import Denied
 
-_TO_READ = ("view_channel", "read_message_history")
+_RIGHTS_TO_READ = ("view_channel", "read_message_history")
 _OBFUSCATED_NAME = "___hidden___"
 
 
 class HiddenChannel(Denied):
+    """The bot was asked to work in a channel that it may not view."""
+
     def __init__(self) -> None:
         super().__init__("I cannot see this channel. Give me View Channel here, and try again.")
 
@@ -45,35 +47,60 @@ async def can_view(member: discord.Member, channel: object) -> bool:
 
 
 def all_may_read(here: discord.abc.GuildChannel, there: discord.abc.GuildChannel) -> bool:
-    """True only if that holds for any member, whichever roles they have."""
+    """Return whether everyone who can view `here` may read the history of `there`.
+
+    The answer is True only if that holds for any member, whichever roles they have.
+    """
     if is_hidden(here) or is_hidden(there):
         return False
     if here.id == there.id:
         return True
+    bots_ids = _bots_own_ids(here.guild)
+    for role in here.guild.roles:
+        if role.id in bots_ids or not here.permissions_for(role).view_channel:
+            continue
+        allowed_there = there.permissions_for(role)
+        if not (allowed_there.view_channel and allowed_there.read_message_history):
+            return False
+    return all(_overwrites_keep_right(here, there, right) for right in _RIGHTS_TO_READ)
+
+
+def _overwrites_keep_right(
+    here: discord.abc.GuildChannel, there: discord.abc.GuildChannel, right: str
+) -> bool:
+    """Return whether the channels' overwrites leave every viewer of `here` a right in `there`."""
     guild = here.guild
-    own = {guild.me.id, guild.self_role and guild.self_role.id}
-    for role in guild.roles:
-        is_here = role.id not in own and here.permissions_for(role).view_channel
-        if is_here and not all(getattr(there.permissions_for(role), it) for it in _TO_READ):
-            return False
+    let_in_here = _overwritten_ids(here, "view_channel", allowed=True)
+    kept_out_here = _overwritten_ids(here, "view_channel", allowed=False)
+    granted_there = _overwritten_ids(there, right, allowed=True)
+    denied_there = _overwritten_ids(there, right, allowed=False)
 
-    def exceptions(channel: discord.abc.GuildChannel, right: str, value: bool) -> set[int]:
-        """The roles and members whom the channel grants that right, or denies it."""
-        found = {
-            who.id for who, rule in channel.overwrites.items() if getattr(rule, right) is value
-        }
-        return found - own - {guild.id}
+    everyone_has_right = getattr(there.overwrites_for(guild.default_role), right)
+    if everyone_has_right is None:
+        everyone_has_right = getattr(guild.default_role.permissions, right)
+    members_let_in = {target_id for target_id in let_in_here if guild.get_role(target_id) is None}
+    if not everyone_has_right and not members_let_in <= granted_there:
+        return False
+    if not denied_there <= kept_out_here:
+        return False
+    # Someone who is let in here by one role may be kept out there by another.
+    denies_a_role = any(guild.get_role(target_id) for target_id in denied_there)
+    return not denies_a_role or let_in_here <= granted_there
 
-    let_in, kept_out = (exceptions(here, "view_channel", value) for value in (True, False))
-    members = {id for id in let_in if guild.get_role(id) is None}
-    for right in _TO_READ:
-        granted, denied = (exceptions(there, right, value) for value in (True, False))
-        default = getattr(there.overwrites_for(guild.default_role), right)
-        is_default = getattr(guild.default_role.permissions, right) if default is None else default
-        if not (is_default or members <= granted):
-            return False
-        # Someone who is let in here by one role may be kept out there by another.
-        denied_roles = {id for id in denied if guild.get_role(id)}
-        if not denied <= kept_out or (denied_roles and not let_in <= granted):
-            return False
-    return True
+
+def _overwritten_ids(channel: discord.abc.GuildChannel, right: str, *, allowed: bool) -> set[int]:
+    """Return the roles and members whom a channel allows or denies a right.
+
+    The bot and @everyone are left out.
+    """
+    ids = {
+        target.id
+        for target, overwrite in channel.overwrites.items()
+        if getattr(overwrite, right) is allowed
+    }
+    return ids - _bots_own_ids(channel.guild) - {channel.guild.default_role.id}
+
+
+def _bots_own_ids(guild: discord.Guild) -> set[int]:
+    """Return the ids of the bot and of the role that Discord made for it."""
+    return {guild.me.id, guild.self_role.id} if guild.self_role else {guild.me.id}

@@ -1,1 +1,1 @@
-"""One module a command family. Every `Feature` defined here is loaded at start-up."""
+"""The cogs, one module for each family of commands. Every `Feature` here loads at start-up."""

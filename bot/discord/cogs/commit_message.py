@@ -8,12 +8,18 @@ from discord import app_commands
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
-from bot.discord.interaction.responses import deliver, filled_in, is_private
+from bot.discord.interaction.responses import deliver, form_values, is_private
 from bot.discord.live.destination import deliver_all
 from bot.discord.messages.answers import small_print
 from bot.discord.messages.markup import plain
 from bot.discord.options.branch_choice import chosen_branch, offer_branches
-from bot.discord.options.diffs import OPTIONS, given, notes_on, recall, remember
+from bot.discord.options.diffs import (
+    OPTIONS,
+    notes_on,
+    recall_request,
+    remember_request,
+    request_fields,
+)
 from bot.discord.options.read_more import read_more_button
 from bot.discord.options.repositories import complete_repository, find_by_key
 from bot.discord.render.commit_message import edit_form, message_reply, plain_reply
@@ -26,6 +32,8 @@ from subagents.inputs.memos import keep_memo, recall_memo, take_offer
 
 
 class CommitMessages(Feature):
+    """`/commitmsg`, and the buttons that change or copy its message."""
+
     @app_commands.command(extras={"example": "/commitmsg repo: api hint: fixes double refunds"})
     @app_commands.describe(
         hint="What the diff cannot show",
@@ -47,26 +55,28 @@ class CommitMessages(Feature):
     ) -> None:
         """Write a commit message for changes, a branch or a patch."""
         context = await self.begin(interaction, private=private)
-        request = CommitRequest(
-            hint=hint, style=style, **await given(context, repo, changes, None, file)
-        )
-        await _answer(interaction, context, request)
+        fields = await request_fields(context, repo, changes, text=None, file=file)
+        await _answer(interaction, context, CommitRequest(hint=hint, style=style, **fields))
 
     @action("commitmsg")
     async def for_repository(self, interaction: Interaction, key: str) -> None:
+        """Write a message for the repository whose status card was clicked."""
         context = await self.begin(interaction, private=is_private(interaction))
         await _answer(interaction, context, CommitRequest(repo=find_by_key(context, key).name))
 
     @action("commitmsg-branch")
     async def for_branch(self, interaction: Interaction, memo_id: str) -> None:
+        """Write a message for the branch that was picked in the menu."""
         context = await self.begin_update(interaction)
         request = CommitRequest(**await chosen_branch(interaction, context, memo_id))
         await _answer(interaction, context, request)
 
     @action("commitmsg-again")
     async def regenerate(self, interaction: Interaction, memo_id: str) -> None:
+        """Ask the model for a new message, bypassing the cache."""
         context = replace(await self.begin_change(interaction), use_cache=False)
-        await _answer_again(interaction, context, (await recall_memo(context, memo_id))["request"])
+        memo = await recall_memo(context, memo_id)
+        await _answer_again(interaction, context, memo["request"])
 
     @action("commitmsg-shorter")
     async def shorten(self, interaction: Interaction, memo_id: str) -> None:
@@ -77,13 +87,15 @@ class CommitMessages(Feature):
     @action("commitmsg-rest")
     async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_change(interaction)
-        async with take_offer(context, memo_id) as kept:
-            await _answer_again(interaction, context, kept, thorough=True)
+        async with take_offer(context, memo_id) as kept_request:
+            await _answer_again(interaction, context, kept_request, thorough=True)
 
     @action("commitmsg-plain")
     async def plain_text(self, interaction: Interaction, memo_id: str) -> None:
+        """Send the bare message privately, so that a phone can copy it."""
         context = await self.begin(interaction, private=True)
-        await deliver(interaction, plain_reply((await recall_memo(context, memo_id))["message"]))
+        memo = await recall_memo(context, memo_id)
+        await deliver(interaction, plain_reply(memo["message"]))
 
     @action("commitmsg-edit")
     async def edit(self, interaction: Interaction, memo_id: str) -> None:
@@ -92,27 +104,35 @@ class CommitMessages(Feature):
 
     @action("commitmsg-save")
     async def save(self, interaction: Interaction, memo_id: str) -> None:
+        """Replace the message by what was typed in the Edit form."""
         context = await self.begin_change(interaction)
-        message = filled_in(interaction)[0]
+        message = form_values(interaction)[0]
         if not message:
             raise UsageError("A commit message cannot be empty. Press Edit again.")
         memo = await recall_memo(context, memo_id) | {"message": message}
-        await _show(interaction, context, memo, [f"-# Edited by {plain(context.caller.name, 80)}"])
+        await _show_message(
+            interaction, context, memo, [f"-# Edited by {plain(context.caller.name, 80)}"]
+        )
 
 
 async def _answer_again(
-    interaction: Interaction, context: Context, kept: dict[str, Any], **changed: Any
+    interaction: Interaction, context: Context, kept_request: dict[str, Any], **changed: Any
 ) -> None:
-    request = CommitRequest(**await recall(context, kept) | changed)
-    await _answer(interaction, context, request, kept)
+    """Answer a remembered request again, with the `changed` fields replaced."""
+    fields = await recall_request(context, kept_request) | changed
+    await _answer(interaction, context, CommitRequest(**fields), kept_request)
 
 
 async def _answer(
     interaction: Interaction,
     context: Context,
     request: CommitRequest,
-    kept: dict[str, Any] | None = None,
+    kept_request: dict[str, Any] | None = None,
 ) -> None:
+    """Write a commit message and show it, or ask which branch is meant.
+
+    `kept_request` is the remembered form of the request, if it has been answered before.
+    """
     try:
         outcome = await ERRAND.run(context, request)
     except UnclearBranch as unclear:
@@ -126,24 +146,32 @@ async def _answer(
         )
         return
     result = outcome.result
-    kept = kept or await remember(context, request, result)
-    memo = {"request": kept, "message": result.message, "notes": notes_on(result, kept)}
-    more = await read_more_button(context, result.unread, "commitmsg-rest", kept) if kept else []
-    await _show(interaction, context, memo, small_print(outcome), more)
+    if not kept_request:
+        kept_request = await remember_request(context, request, result)
+    memo = {
+        "request": kept_request,
+        "message": result.message,
+        "notes": notes_on(result, kept_request),
+    }
+    read_more = []
+    if kept_request:
+        read_more = await read_more_button(context, result.unread, "commitmsg-rest", kept_request)
+    await _show_message(interaction, context, memo, small_print(outcome), read_more)
 
 
-async def _show(
+async def _show_message(
     interaction: Interaction,
     context: Context,
     memo: dict[str, Any],
     ending: list[str],
-    more: list[discord.ui.Button[Any]] | None = None,
+    extra_buttons: list[discord.ui.Button[Any]] | None = None,
 ) -> None:
+    """Show the message in `memo`, with `ending` under it, and keep the memo for the buttons."""
     reply = message_reply(
         memo["message"],
         [*memo["notes"], *ending],
         await keep_memo(context, memo),
         can_ask_again=bool(memo["request"]),
-        more=more or (),
+        extra_controls=extra_buttons or (),
     )
     await deliver_all(interaction, [reply])

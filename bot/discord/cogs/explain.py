@@ -27,6 +27,8 @@ from subagents.inputs.memos import take_offer
 
 
 class Explain(Feature):
+    """`/explain`, its right-click menu and its Read the rest button."""
+
     @app_commands.command(extras={"example": "/explain text: KeyError: 'user_id'"})
     @app_commands.describe(
         text="An error, traceback, snippet or workflow run's URL",
@@ -48,59 +50,67 @@ class Explain(Feature):
     ) -> None:
         """Explain an error, a log or some code, and give a fix."""
         context = await self.begin(interaction, private=private)
-        given = await read_options(text, file)
-        if given is None:
+        material = await read_options(text, file)
+        if material is None:
             raise UsageError("Give text or a file, or right-click a message: Apps, then Explain.")
-        await answer(interaction, context, given, query_of(context, repo), branch)
+        await answer(interaction, context, material, query_of(context, repo), branch)
 
     @message_menu("Explain")
     @answers_errors
     async def explain_message(self, interaction: Interaction, message: discord.Message) -> None:
         context = await self.begin(interaction, private=message.flags.ephemeral)
-        given, skipped = await read_message(message)
-        await answer(interaction, context, given, notices=tuple(skipped))
+        material, skipped = await read_message(message)
+        await answer(interaction, context, material, notices=tuple(skipped))
 
     @action("explain-rest")
     async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_update(interaction)
         async with take_offer(context, memo_id) as state:
-            given = from_memo(state["material"])
-            await answer(interaction, context, given, state["repo"], state["branch"], thorough=True)
+            material = from_memo(state["material"])
+            repo = state["repo"]
+            await answer(interaction, context, material, repo, state["branch"], thorough=True)
 
 
 async def answer(
     interaction: Interaction,
     context: Context,
-    given: Material,
+    material: Material,
     repo: str | None = None,
     branch: str | None = None,
     *,
     notices: tuple[str, ...] = (),
     thorough: bool = False,
     breakage: Breakage | None = None,
-    more: Sequence[discord.ui.Item[Any]] = (),
+    extra_controls: Sequence[discord.ui.Item[Any]] = (),
 ) -> None:
-    request = ExplainRequest(given.text, repo, branch, given.name, given.images, thorough, breakage)
+    """Explain `material` and reply, with Read the rest and Fix it buttons where they apply.
+
+    `notices` are shown under the answer. `breakage` holds the commits that may have caused it.
+    """
+    request = ExplainRequest(
+        material.text, repo, branch, material.name, material.images, thorough, breakage
+    )
     outcome = await ERRAND.run(context, request)
     outcome = replace(outcome, notices=(*notices, *outcome.notices))
+    result = outcome.result
     controls = []
-    unread = outcome.result.unread
-    if unread and unread.model_calls:
-        kept = await asyncio.to_thread(_worth_keeping, context, given)
-        state = {"material": to_memo(kept), "repo": repo, "branch": branch}
-        controls = await read_more_button(context, unread, "explain-rest", state)
-    found = outcome.result
-    if found.fix:
-        details = f"{found.explanation}\n\n{found.fix}\n\n{given.name}:\n{given.text[-100_000:]}"
-        task = f"Fix this: {shorten(found.explanation.partition('. ')[0], 200)}"
+    if result.unread and result.unread.model_calls:
+        excerpt = await asyncio.to_thread(_excerpt_to_keep, context, material)
+        state = {"material": to_memo(excerpt), "repo": repo, "branch": branch}
+        controls += await read_more_button(context, result.unread, "explain-rest", state)
+    if result.fix:
+        first_sentence = result.explanation.partition(". ")[0]
+        task = f"Fix this: {shorten(first_sentence, 200)}"
+        source = f"{material.name}:\n{material.text[-100_000:]}"
+        details = f"{result.explanation}\n\n{result.fix}\n\n{source}"
         # A red default branch is mended where it is now, not where it broke.
-        ref = None if found.breakage else found.revision
-        controls += await fix_it_button(context, task, details, found.repo, ref)
-    await deliver_all(interaction, explanation_replies(outcome, [*controls, *more]))
+        ref = None if result.breakage else result.revision
+        controls += await fix_it_button(context, task, details, result.repo, ref)
+    await deliver_all(interaction, explanation_replies(outcome, [*controls, *extra_controls]))
 
 
-def _worth_keeping(context: Context, given: Material) -> Material:
-    """As much as a thorough run will read, so that a huge log does not go into the database."""
-    excerpt = Log(given.text, context.redact).excerpt(THOROUGH_TOKENS * 9 // 10)
-    name = f"{given.name} (all but {excerpt.left_out})" if excerpt.left_out else given.name
-    return replace(given, name=name, text=excerpt.text)
+def _excerpt_to_keep(context: Context, material: Material) -> Material:
+    """Cut a log to what a thorough run will read, to keep a huge one out of the database."""
+    excerpt = Log(material.text, context.redact).excerpt(THOROUGH_TOKENS * 9 // 10)
+    name = f"{material.name} (all but {excerpt.left_out})" if excerpt.left_out else material.name
+    return replace(material, name=name, text=excerpt.text)

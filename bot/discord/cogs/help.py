@@ -17,13 +17,17 @@ _TRY_FIRST = """\
 
 
 class Help(Feature):
+    """`/help`, which shows each command's example and description."""
+
     @app_commands.command(extras={"example": "/help"})
     @answers_errors
     async def help(self, interaction: Interaction) -> None:
         """List what Gofer can do."""
         tree = self.bot.tree
-        found = tree.get_commands(type=discord.AppCommandType.chat_input)
-        lines = {one.name: f"`{one.extras['example']}`\n-# {one.description}" for one in found}
+        lines = {
+            command.name: f"`{command.extras['example']}`\n-# {command.description}"
+            for command in tree.get_commands(type=discord.AppCommandType.chat_input)
+        }
         entries = [_TRY_FIRST]
         for purpose, names in by_purpose(lines).items():
             entries.append("\n".join([f"**To {purpose}**", *(lines[name] for name in names)]))

@@ -8,7 +8,7 @@ import discord
 from bot.discord.chat.surroundings import thread_around
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors, message_menu
-from bot.discord.interaction.responses import chosen, deliver, filled_in
+from bot.discord.interaction.responses import chosen, deliver, form_values
 from bot.discord.live.posting import post_on_click
 from bot.discord.messages.answers import small_print
 from bot.discord.messages.markup import MAX_CHOICES, label
@@ -33,35 +33,37 @@ from subagents.tools.forge.issues import (
 )
 from subagents.tools.forge.posting import Poster, Receipt
 
-# More of a message or a thread than a draft is made from.
+# This is more of a message or a thread than a draft is made from.
 _LONGEST_KEPT = 30_000
 
 
 class Issues(Feature):
+    """File as issue, and the buttons of its draft."""
+
     @message_menu("File as issue")
     @answers_errors
     async def file_message(self, interaction: Interaction, message: discord.Message) -> None:
+        """Draft an issue from a message and its thread, first asking where if that is unclear."""
         context = await self.begin(interaction, private=True)
-        visible = await select_repositories(context, None)
-        writable = [one for one in visible if settings_of(context.settings, one).write]
-        writable = writable or list(visible[:1])
-        given, skipped = await read_message(message)
-        if not given.text.strip():
+        candidates = await _repositories_for_issues(context)
+        material, notices = await read_message(message)
+        if not material.text.strip():
             raise UsageError("That message has only a picture. Choose one that says what is wrong.")
         thread = await thread_around(interaction.user, message)
         if thread and not self.bot.settings.message_content:
-            skipped.append("The rest of the thread needs the Message Content intent.")
-        skipped += ["Pictures stay in Discord, behind the link."] * bool(given.images)
+            notices.append("The rest of the thread needs the Message Content intent.")
+        if material.images:
+            notices.append("Pictures stay in Discord, behind the link.")
         memo = {
-            "said": [both_ends(text, _LONGEST_KEPT) for text in (given.text, thread)],
+            "said": [both_ends(text, _LONGEST_KEPT) for text in (material.text, thread)],
             "source": message.jump_url,
-            "notices": skipped,
+            "notices": notices,
         }
-        if len(writable) == 1:
-            await _show(interaction, context, memo | {"repo": writable[0].name})
+        if len(candidates) == 1:
+            await _show_draft(interaction, context, memo | {"repo": candidates[0]})
             return
         options = [
-            discord.SelectOption(label=label(one.name), value=key_of(one.name)) for one in writable
+            discord.SelectOption(label=label(name), value=key_of(name)) for name in candidates
         ]
         menu: discord.ui.Select[Any] = discord.ui.Select(
             custom_id=action_id("issue-repo", await keep_memo(context, memo)),
@@ -70,10 +72,12 @@ class Issues(Feature):
         await deliver(interaction, Reply("In which repository?", controls=[menu]))
 
     @action("issue-repo")
-    async def choose(self, interaction: Interaction, memo_id: str) -> None:
+    async def choose_repository(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_update(interaction)
         repo = find_by_key(context, chosen(interaction)[0]).name
-        await _show(interaction, context, await recall_memo(context, memo_id) | {"repo": repo})
+        await _show_draft(
+            interaction, context, await recall_memo(context, memo_id) | {"repo": repo}
+        )
 
     @action("issue-edit")
     async def edit(self, interaction: Interaction, memo_id: str) -> None:
@@ -82,14 +86,16 @@ class Issues(Feature):
 
     @action("issue-save")
     async def save(self, interaction: Interaction, memo_id: str) -> None:
+        """Replace the draft by what was typed in the Edit form."""
         context = await self.begin_update(interaction)
         memo = await recall_memo(context, memo_id)
-        (title, body) = filled_in(interaction)
+        title, body = form_values(interaction)
         draft = {"title": title or memo["draft"]["title"], "body": body}
-        await _show(interaction, context, memo | {"draft": draft})
+        await _show_draft(interaction, context, memo | {"draft": draft})
 
     @action("issue-file")
     async def file(self, interaction: Interaction, memo_id: str) -> None:
+        """Post the draft on the forge, exactly as it was shown."""
         context = await self.begin(interaction, private=True)
         memo = await recall_memo(context, memo_id)
 
@@ -100,24 +106,37 @@ class Issues(Feature):
         await post_on_click(interaction, context, TOOL, post, seen=memo["shown"])
 
 
-async def _show(interaction: Interaction, context: Context, memo: dict[str, Any]) -> None:
+async def _repositories_for_issues(context: Context) -> list[str]:
+    """Return the names of the repositories in which Gofer may file an issue.
+
+    If there is none, the first visible repository is returned, whose refusal will name the fix.
+    """
+    visible = await select_repositories(context, None)
+    writable = [repo.name for repo in visible if settings_of(context.settings, repo).write]
+    return writable or [visible[0].name]
+
+
+async def _show_draft(interaction: Interaction, context: Context, memo: dict[str, Any]) -> None:
+    """Show the draft in `memo` with its likely duplicates. The model writes one if need be."""
+
     async def prepare(step: Context) -> tuple[IssueDraft, str, list[Issue]]:
         poster = await Poster.open(step, find_by_key(step, key_of(memo["repo"])), TOOL)
         edited = memo.get("draft")
-        draft = (
-            IssueDraft(**step.redact.deep(edited))
-            if edited
-            else await draft_issue(step, *memo["said"])
-        )
+        if edited:
+            draft = IssueDraft(**step.redact.deep(edited))
+        else:
+            message, thread = memo["said"]
+            draft = await draft_issue(step, message, thread)
         try:
-            like = likely_duplicates(await poster.forge.issues(), draft)
+            duplicates = likely_duplicates(await poster.forge.issues(), draft)
         except ForgeError as error:
-            like = []
+            duplicates = []
             step.span.notice(f"Duplicates were not looked for. {error}")
-        return draft, str(draft.as_posted(step, memo["source"])), like
+        return draft, str(draft.as_posted(step, memo["source"])), duplicates
 
     outcome = await run_step(context, "draft_issue", prepare)
-    draft, shown, like = outcome.result
+    draft, shown, duplicates = outcome.result
     memo_id = await keep_memo(context, memo | {"draft": asdict(draft), "shown": shown, "said": []})
-    notes = small_print(replace(outcome, notices=(*memo["notices"], *outcome.notices)[-3:]))
-    await deliver(interaction, draft_reply(memo["repo"], shown, like, notes, memo_id))
+    notices = (*memo["notices"], *outcome.notices)
+    notes = small_print(replace(outcome, notices=notices[-3:]))
+    await deliver(interaction, draft_reply(memo["repo"], shown, duplicates, notes, memo_id))

@@ -11,30 +11,33 @@ from bot.discord.interaction.responses import deliver
 from bot.discord.messages.markup import MAX_CHOICE, MAX_CHOICES, label, plain, size
 from bot.discord.messages.reply import Reply, button
 from bot.discord.options.administration import is_admin
-from bot.discord.options.repositories import Choices
+from bot.discord.options.repositories import AUTOCOMPLETE_SECONDS, Choices
 from subagents.base.errors import GoferError, UsageError
 from subagents.engine import Context
 from subagents.mirrors.links import fold, link, link_account, links_for, recent_authors, unlink
 
-# Leaves time to answer within Discord's three seconds.
-_LOOKUP_SECONDS = 2
+_UNKNOWN_AUTHOR = "\n⚠️ No recent commit here has that author. Check `git config user.email`."
 
 
 async def _complete_author(interaction: Interaction, typed: str) -> Choices:
+    """Suggest the authors of recent commits whose name or email contains `typed`."""
     try:
-        async with asyncio.timeout(_LOOKUP_SECONDS):
+        async with asyncio.timeout(AUTOCOMPLETE_SECONDS):
             context = await interaction.client.context_for(interaction.user, interaction.channel)
             authors = await recent_authors(context)
     except (TimeoutError, GoferError):
         return []
-    return [
-        app_commands.Choice(name=label(f"{name} <{email}>"), value=email)
-        for email, name in authors.items()
-        if fold(typed) in fold(f"{name} <{email}>") and 0 < size(email) <= MAX_CHOICE
-    ][:MAX_CHOICES]
+    choices = []
+    for email, name in authors.items():
+        author = f"{name} <{email}>"
+        if fold(typed) in fold(author) and 0 < size(email) <= MAX_CHOICE:
+            choices.append(app_commands.Choice(name=label(author), value=email))
+    return choices[:MAX_CHOICES]
 
 
 class Link(Feature):
+    """`/link` and its Unlink button."""
+
     @app_commands.command(extras={"example": "/link account: your-forge-name"})
     @app_commands.describe(
         identity="The email or name on your commits; leave out to see your links",
@@ -56,22 +59,22 @@ class Link(Feature):
         user_id = str((member or interaction.user).id)
         _check_may_change(interaction, user_id)
         context = await self.begin(interaction, private=private)
-        doubt = ""
+        warning = ""
         if identity:
             stored = await link(context, identity, user_id)
             authors = await recent_authors(context)
             if stored not in map(fold, (*authors, *authors.values())):
-                doubt = "\n⚠️ No recent commit here has that author. Check `git config user.email`."
+                warning = _UNKNOWN_AUTHOR
         if account:
             await link_account(context, account, user_id)
-        await _show(interaction, context, user_id, doubt)
+        await _show_links(interaction, context, user_id, warning)
 
     @action("unlink")
     async def unlink(self, interaction: Interaction, user_id: str) -> None:
         _check_may_change(interaction, user_id)
         context = await self.begin_update(interaction)
         await unlink(context, user_id)
-        await _show(interaction, context, user_id)
+        await _show_links(interaction, context, user_id)
 
 
 def _check_may_change(interaction: Interaction, user_id: str) -> None:
@@ -79,10 +82,12 @@ def _check_may_change(interaction: Interaction, user_id: str) -> None:
         raise UsageError("Only an admin can change someone else's links. Run /link for your own.")
 
 
-async def _show(interaction: Interaction, context: Context, user_id: str, more: str = "") -> None:
+async def _show_links(
+    interaction: Interaction, context: Context, user_id: str, warning: str = ""
+) -> None:
     identities = (await links_for(context)).identities_of(user_id)
     if identities:
-        text = f"<@{user_id}> is linked to **{plain(', '.join(identities), 1500)}**.{more}"
+        text = f"<@{user_id}> is linked to **{plain(', '.join(identities), 1500)}**.{warning}"
         await deliver(interaction, Reply(text, controls=[button("Unlink", "unlink", user_id)]))
     else:
         text = f"<@{user_id}> is not linked. Give `/link` an `identity` or an `account`."

@@ -22,12 +22,18 @@ from subagents.core.approvals import Verdict
 log = logging.getLogger(__name__)
 
 _SHUTDOWN_SECONDS = 8
-_NOT_YOURS = "Only whoever started a run, or someone with Manage Messages, can stop it."
+_MAY_NOT_STOP = "Only whoever started a run, or someone with Manage Messages, can stop it."
 
 
 class Live(Feature):
+    """`/stop`, and the Stop, Allow and Deny buttons of runs in progress."""
+
     async def cog_unload(self) -> None:
-        """Cogs go before the connection does, so each run can still say that it was stopped."""
+        """Stop the runs that end with the bot, and wait briefly for them.
+
+        Cogs are unloaded before the connection closes, so each run can still say that it was
+        stopped.
+        """
         runs = live_runs(self.bot.engine)
         runs.is_closing = True
         stopping = [run for run in runs.values() if run.stops_at_shutdown]
@@ -44,20 +50,20 @@ class Live(Feature):
     @answers_errors
     async def stop(self, interaction: Interaction) -> None:
         """Stop what Gofer is doing for you here."""
-        here = [
+        runs_here = [
             run
             for run in live_runs(self.bot.engine).values()
             if interaction.channel_id in (run.destination.origin_id, run.destination.channel_id)
         ]
-        own = [run for run in here if run.destination.user.id == interaction.user.id]
-        others = [run for run in here if not run.destination.private]
-        chosen = own or [run for run in others if _may_stop(interaction, run)]
-        for run in chosen:
+        own_runs = [run for run in runs_here if run.destination.user.id == interaction.user.id]
+        public_runs = [run for run in runs_here if not run.destination.private]
+        to_stop = own_runs or [run for run in public_runs if _may_stop(interaction, run)]
+        for run in to_stop:
             run.stop(interaction.user.display_name)
-        if chosen:
-            await tell(interaction, f"Stopped {count(len(chosen), 'run')}.")
+        if to_stop:
+            await tell(interaction, f"Stopped {count(len(to_stop), 'run')}.")
         else:
-            await tell(interaction, _NOT_YOURS if others else "Nothing is running here.")
+            await tell(interaction, _MAY_NOT_STOP if public_runs else "Nothing is running here.")
 
     @action("stop")
     async def press_stop(self, interaction: Interaction, run_id: str) -> None:
@@ -68,7 +74,7 @@ class Live(Feature):
             run.stop(interaction.user.display_name)
             await interaction.response.defer()
         else:
-            await tell(interaction, _NOT_YOURS)
+            await tell(interaction, _MAY_NOT_STOP)
 
     @action("allow")
     async def allow(self, interaction: Interaction, request_id: str) -> None:
@@ -80,20 +86,27 @@ class Live(Feature):
 
     @action("unseal")
     async def unseal(self, interaction: Interaction, request_id: str) -> None:
-        question = await self._question(interaction, request_id)
+        """Show a private run's request, privately, to someone who may answer it."""
+        question = await self._answerable_question(interaction, request_id)
         if question:
             arguments = arguments_of(self.bot.engine, question.reply())
             copy = await interaction.followup.send(**arguments, ephemeral=True, wait=True)
             question.copies.append(copy)
 
     async def _decide(self, interaction: Interaction, request_id: str, *, allowed: bool) -> None:
-        question = await self._question(interaction, request_id)
+        """Allow or deny a request for approval in the name of whoever pressed the button."""
+        question = await self._answerable_question(interaction, request_id)
         if question:
             by = caller_of(interaction.user, interaction.channel)
             question.decide(Verdict("allowed" if allowed else "denied", by))
 
-    async def _question(self, interaction: Interaction, request_id: str) -> Question | None:
-        """The open request, if this person may answer it."""
+    async def _answerable_question(
+        self, interaction: Interaction, request_id: str
+    ) -> Question | None:
+        """Return an open request for approval, or say that it is closed and return None.
+
+        Raises GoferError if this person may not answer the request.
+        """
         await interaction.response.defer()
         engine = self.bot.engine
         presser = caller_of(interaction.user, interaction.channel)
@@ -115,6 +128,7 @@ class Live(Feature):
 
 
 def _may_stop(interaction: Interaction, run: LiveStatus) -> bool:
+    """Return whether this person may stop a run. Anyone may stop one that the bot started."""
     starter: discord.abc.User = run.destination.user
     return (
         starter.id == interaction.user.id or starter.bot or interaction.permissions.manage_messages

@@ -1,5 +1,6 @@
 """`/memory`: the notes that Gofer keeps for this channel and this server."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 
 import discord
@@ -20,14 +21,19 @@ from subagents.team import notes
 
 
 async def _complete_note(interaction: Interaction, typed: str) -> Choices:
-    async def options(context: Context) -> dict[str, str]:
-        return {it.id: it.text for it in notes.notes_named(await notes.notes_for(context), typed)}
+    """Suggest the notes whose id or words match `typed`."""
 
-    # They are chosen already, by an id or by words.
+    async def options(context: Context) -> dict[str, str]:
+        matching = notes.notes_named(await notes.notes_for(context), typed)
+        return {note.id: note.text for note in matching}
+
+    # The notes are filtered already, so no further text has to match.
     return await complete_from(interaction, "", options)
 
 
 class Memory(Feature):
+    """`/memory list`, `/memory add` and `/memory delete`."""
+
     memory = app_commands.Group(
         name="memory",
         description="What Gofer remembers in this channel and this server.",
@@ -40,25 +46,12 @@ class Memory(Feature):
     async def show(self, interaction: Interaction, private: bool = True) -> None:
         """Show the notes that hold here, with who said each and when."""
         context = await self.begin(interaction, private=private)
-        kept = await notes.notes_for(context)
-        if not kept:
+        kept_notes = await notes.notes_for(context)
+        if not kept_notes:
             advice = "No notes here. Tell me “remember that …”, or use `/memory add`."
             await deliver(interaction, Reply(advice))
             return
-        lasts = timedelta(days=min(context.settings.retention_days, 36500))
-        pages = [f"**{count(len(kept), 'note')}** · `/memory delete` removes one"]
-        for note in kept:
-            entry = (
-                f"{plain(note.text, 700)}\n-# {plain(note.author, 60)}, "
-                f"{timestamp(note.created_at)} · for {notes.place_in_words(note.place)}"
-                f" · expires {timestamp(note.created_at + lasts)} · `{note.id}`"
-            )
-            longer = f"{pages[-1]}\n{entry}"
-            if size(longer) <= MAX_CONTENT:
-                pages[-1] = longer
-            else:
-                pages.append(entry)
-        await deliver_all(interaction, [Reply(page) for page in pages])
+        await deliver_all(interaction, _note_pages(kept_notes, context.settings.retention_days))
 
     @memory.command()
     @app_commands.describe(text="One sentence", server="For every channel, not only this one")
@@ -70,8 +63,8 @@ class Memory(Feature):
             raise UsageError("Notes are turned off here: remember is not among the allowed tools.")
         place = notes.place_for(context, for_server=server)
         note = await notes.keep_note(context, text, place, context.caller)
-        said = f"Noted for {notes.place_in_words(place)}: {plain(note.text, 700)}"
-        await deliver(interaction, Reply(said))
+        confirmation = f"Noted for {notes.place_in_words(place)}: {plain(note.text, 700)}"
+        await deliver(interaction, Reply(confirmation))
 
     @memory.command()
     @app_commands.describe(note="Its id, or some of its words")
@@ -80,10 +73,29 @@ class Memory(Feature):
     async def delete(self, interaction: Interaction, note: str) -> None:
         """Delete a note."""
         context = await self.begin(interaction, private=True)
-        found = await notes.find_note(context, note)
-        _check_may_delete(interaction, found)
-        await notes.delete_note(context, found)
-        await deliver(interaction, Reply(f"Deleted: {plain(found.text, 700)}"))
+        row = await notes.find_note(context, note)
+        _check_may_delete(interaction, row)
+        await notes.delete_note(context, row)
+        await deliver(interaction, Reply(f"Deleted: {plain(row.text, 700)}"))
+
+
+def _note_pages(kept_notes: Sequence[NoteRow], retention_days: float) -> list[Reply]:
+    """List notes with their author, place and expiry, in as many messages as they need."""
+    # A longer time than a century could overflow a date.
+    lifetime = timedelta(days=min(retention_days, 36500))
+    pages = [f"**{count(len(kept_notes), 'note')}** · `/memory delete` removes one"]
+    for note in kept_notes:
+        entry = (
+            f"{plain(note.text, 700)}\n-# {plain(note.author, 60)}, "
+            f"{timestamp(note.created_at)} · for {notes.place_in_words(note.place)}"
+            f" · expires {timestamp(note.created_at + lifetime)} · `{note.id}`"
+        )
+        longer_page = f"{pages[-1]}\n{entry}"
+        if size(longer_page) <= MAX_CONTENT:
+            pages[-1] = longer_page
+        else:
+            pages.append(entry)
+    return [Reply(page) for page in pages]
 
 
 def _check_may_delete(interaction: Interaction, note: NoteRow) -> None:

@@ -17,6 +17,8 @@ from subagents.team.pulls.inbox import inbox
 
 
 class PullRequests(Feature):
+    """`/prs`, and the buttons that page and refresh its list."""
+
     @app_commands.command(extras={"example": "/prs"})
     @app_commands.describe(
         repo="A name, path or glob; leave out for all", private="Show it only to you"
@@ -30,24 +32,28 @@ class PullRequests(Feature):
         context = await self.begin(interaction, private=private)
         outcome = await inbox(context, query_of(context, repo), fresh=False)
         selection = await keep_selection(context, repo, outcome.result.repos)
-        await deliver(interaction, inbox_reply(outcome, context.caller.user_id, selection, 0))
+        await deliver(interaction, inbox_reply(outcome, context.caller.user_id, selection, page=0))
 
     @action("prs")
     async def from_status(self, interaction: Interaction, selection: str) -> None:
-        await _show(interaction, await self.begin(interaction, private=True), f"0:{selection}")
+        """Show privately the pull requests of the repositories on a status card."""
+        context = await self.begin(interaction, private=True)
+        await _show_inbox(interaction, context, f"0:{selection}")
 
     @action("prs-page")
     async def turn_page(self, interaction: Interaction, argument: str) -> None:
-        await _show(interaction, await self.begin_change(interaction), argument)
+        await _show_inbox(interaction, await self.begin_change(interaction), argument)
 
     @action("prs-refresh")
     async def refresh(self, interaction: Interaction, argument: str) -> None:
-        await _show(interaction, await self.begin_change(interaction), argument, fresh=True)
+        await _show_inbox(interaction, await self.begin_change(interaction), argument, fresh=True)
 
 
-async def _show(
+async def _show_inbox(
     interaction: Interaction, context: Context, argument: str, *, fresh: bool = False
 ) -> None:
+    """Show the page that `argument` names as `PAGE:SELECTION`. `fresh` asks the forge again."""
     page, _, selection = argument.partition(":")
-    outcome = await inbox((await narrowed_to(context, selection))[0], None, fresh=fresh)
+    narrowed, _gone = await narrowed_to(context, selection)
+    outcome = await inbox(narrowed, None, fresh=fresh)
     await deliver(interaction, inbox_reply(outcome, context.caller.user_id, selection, int(page)))

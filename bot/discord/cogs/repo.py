@@ -14,11 +14,11 @@ from bot.discord.live.destination import deliver_all
 from bot.discord.messages.answers import answer_replies
 from bot.discord.messages.reply import Reply, key_of
 from bot.discord.options.administration import (
-    admins_server,
-    beyond_bindings,
     complete_for_admin,
-    exposure_of,
     home_channel,
+    require_admin,
+    why_channel_is_exposed,
+    without_bindings,
 )
 from bot.discord.options.repositories import complete_repository, find_by_key, query_of
 from bot.discord.render.mirrors import names_of, privacy_warning, repository_list
@@ -36,6 +36,8 @@ _PRIVATE = "Show it only to you; that is the default"
 
 
 class Repositories(Feature):
+    """The `/repo` commands, and the buttons that pick repositories or confirm a warning."""
+
     group = app_commands.Group(
         name="repo",
         description="Mirror repositories, and bind them to channels.",
@@ -54,31 +56,33 @@ class Repositories(Feature):
         self, interaction: Interaction, repo: str, name: str | None = None, private: bool = True
     ) -> None:
         """Mirror repositories from a forge (admins)."""
-        admins_server(interaction)
-        typed = repo.replace(",", " ").removeprefix("git clone ").split()
-        if not 0 < len(typed) <= adding.MAX_AT_ONCE:
+        require_admin(interaction)
+        addresses = repo.replace(",", " ").removeprefix("git clone ").split()
+        if not 0 < len(addresses) <= adding.MAX_AT_ONCE:
             raise UsageError(f"Give from 1 to {adding.MAX_AT_ONCE} repositories at a time.")
         owner = owner_in(repo, self.bot.settings)
         if owner:
             context = await self.begin(interaction, private=True)
             await adding.offer_organisation(interaction, context, owner)
             return
-        # Before any public reply, which would show everyone a token that was typed by mistake.
-        for address in typed:
+        # Addresses are checked first: a public reply would show a token typed by mistake.
+        for address in addresses:
             parse_address(address, self.bot.settings)
         context = await self.begin(interaction, private=private)
-        await adding.add_unless_exposed(interaction, context, typed, name)
+        await adding.add_unless_exposed(interaction, context, addresses, name)
 
     @action("repo-pick-page")
     async def turn_page(self, interaction: Interaction, argument: str) -> None:
+        """Show another page of an organisation's repositories."""
         page, _, memo_id = argument.partition(":")
-        context = await self._resume(interaction)
+        context = await self._begin_admin_update(interaction)
         owner = (await recall_memo(context, memo_id))["owner"]
         await adding.offer_organisation(interaction, context, owner, int(page))
 
     @action("repo-pick")
     async def add_picked(self, interaction: Interaction, memo_id: str) -> None:
-        admins_server(interaction)
+        """Add the repositories that were picked from an organisation's list."""
+        require_admin(interaction)
         context = await self.begin(interaction, private=True)
         owner = (await recall_memo(context, memo_id))["owner"]
         typed = [f"{owner}/{name}" for name in chosen(interaction)]
@@ -86,12 +90,13 @@ class Repositories(Feature):
 
     @action("repo-add")
     async def add_anyway(self, interaction: Interaction, memo_id: str) -> None:
-        context = await self._resume(interaction)
+        """Add private repositories after the admin has accepted the warning."""
+        context = await self._begin_admin_update(interaction)
         await adding.add(interaction, context, **await recall_memo(context, memo_id))
 
     @action("repo-cancel")
     async def cancel(self, interaction: Interaction, _: str) -> None:
-        await self._resume(interaction)
+        await self._begin_admin_update(interaction)
         await deliver(interaction, Reply("Cancelled. Nothing was changed."))
 
     @group.command(name="list")
@@ -102,7 +107,7 @@ class Repositories(Feature):
         context = await self.begin(interaction, private=private)
         bound = {}
         if private and context.caller.is_admin:
-            context = await beyond_bindings(context)
+            context = await without_bindings(context)
             bound = await bindings.read_bindings(context.database, str(interaction.guild_id))
         if not context.scope.repositories and not bound:
             raise GoferError(context.scope.empty_advice)
@@ -115,20 +120,21 @@ class Repositories(Feature):
     @answers_errors
     async def remove(self, interaction: Interaction, repo: str, private: bool = True) -> None:
         """Delete Gofer's mirror of a repository (admins)."""
-        admins_server(interaction)
-        named = _named(await beyond_bindings(await self.begin(interaction, private=private)), repo)
-        own = [one for one in named if isinstance(one, Mirror) and one.guild_id]
-        other = next((one for one in named if one not in own), None)
-        if other:
-            raise UsageError(
-                f"{other.name} was not added in this server, so only whoever runs me can "
-                "remove it. /repo bind can keep it out of channels."
-            )
-        saved = []
-        for mirror in own:
-            saved += await remove_mirror(self.bot.engine, mirror, partial(channel_of, self.bot))
-        text = f"Removed {names_of(own)}. The remote is untouched."
-        if saved:
+        require_admin(interaction)
+        context = await without_bindings(await self.begin(interaction, private=private))
+        mirrors = []
+        for repository in _find_repositories(context, repo):
+            if not (isinstance(repository, Mirror) and repository.guild_id):
+                raise UsageError(
+                    f"{repository.name} was not added in this server, so only whoever runs me can "
+                    "remove it. /repo bind can keep it out of channels."
+                )
+            mirrors.append(repository)
+        patches = []
+        for mirror in mirrors:
+            patches += await remove_mirror(self.bot.engine, mirror, partial(channel_of, self.bot))
+        text = f"Removed {names_of(mirrors)}. The remote is untouched."
+        if patches:
             text += " Unpushed work that could not be posted is saved in GOFER_HOME/patches."
         await deliver(interaction, Reply(text))
 
@@ -138,22 +144,29 @@ class Repositories(Feature):
     @answers_errors
     async def bind(self, interaction: Interaction, repo: str, private: bool = True) -> None:
         """Tie this channel and its threads to repositories (admins)."""
-        admins_server(interaction)
-        context = await beyond_bindings(await self.begin(interaction, private=private))
-        named = _named(context, repo)
-        # Nothing tells that a checkout is public.
-        secret = [one.name for one in named if not isinstance(one, Mirror) or one.is_private]
-        exposure = exposure_of(home_channel(interaction))
-        if secret and exposure:
-            memo_id = await keep_memo(context, {"keys": [key_of(one.name) for one in named]})
-            warning = privacy_warning(exposure, secret, "Bind", "repo-bind", memo_id)
+        require_admin(interaction)
+        context = await without_bindings(await self.begin(interaction, private=private))
+        named = _find_repositories(context, repo)
+        # A checkout counts as private, because nothing tells that it is public.
+        private_names = [
+            repository.name
+            for repository in named
+            if not isinstance(repository, Mirror) or repository.is_private
+        ]
+        exposure = why_channel_is_exposed(home_channel(interaction))
+        if private_names and exposure:
+            memo_id = await keep_memo(
+                context, {"keys": [key_of(repository.name) for repository in named]}
+            )
+            warning = privacy_warning(exposure, private_names, "Bind", "repo-bind", memo_id)
             await deliver(interaction, warning)
         else:
             await _bind(interaction, context, named)
 
     @action("repo-bind")
     async def bind_anyway(self, interaction: Interaction, memo_id: str) -> None:
-        context = await beyond_bindings(await self._resume(interaction))
+        """Bind private repositories after the admin has accepted the warning."""
+        context = await without_bindings(await self._begin_admin_update(interaction))
         keys = (await recall_memo(context, memo_id))["keys"]
         await _bind(interaction, context, [find_by_key(context, key) for key in keys])
 
@@ -165,37 +178,42 @@ class Repositories(Feature):
         self, interaction: Interaction, repo: str | None = None, private: bool = True
     ) -> None:
         """Take repositories from this channel (admins)."""
-        guild_id = admins_server(interaction)
+        guild_id = require_admin(interaction)
         channel = home_channel(interaction)
         context = await self.begin(interaction, private=private)
         bound = await bindings.read_bindings(context.database, guild_id)
         # A deleted channel's bindings would keep the whole server closed for good.
-        deleted = [one for one in bound if not channel.guild.get_channel(int(one))]
+        deleted = [bound_id for bound_id in bound if not channel.guild.get_channel(int(bound_id))]
         if str(channel.id) not in bound and not deleted:
             raise UsageError("Nothing is bound to this channel. /repo list shows what is.")
-        keys = {one.key for one in _named(context, repo)} if repo else None
+        keys = {named.key for named in _find_repositories(context, repo)} if repo else None
         await bindings.unbind(context.database, guild_id, deleted)
-        left = await bindings.unbind(context.database, guild_id, [str(channel.id)], keys)
-        reopened = "⚠️ No channel is bound any more, so every channel sees every repository."
-        await deliver(interaction, Reply(await _sight(interaction) if left else reopened))
+        remaining = await bindings.unbind(context.database, guild_id, [str(channel.id)], keys)
+        if remaining:
+            text = await _describe_what_channel_sees(interaction)
+        else:
+            text = "⚠️ No channel is bound any more, so every channel sees every repository."
+        await deliver(interaction, Reply(text))
 
-    async def _resume(self, interaction: Interaction) -> Context:
-        admins_server(interaction)
+    async def _begin_admin_update(self, interaction: Interaction) -> Context:
+        """Acknowledge an admin's click, whose answer replaces the message."""
+        require_admin(interaction)
         return await self.begin_update(interaction)
 
 
-def _named(context: Context, typed: str) -> list[Repository]:
+def _find_repositories(context: Context, typed: str) -> list[Repository]:
     return find_named(context.scope.repositories, query_of(context, typed) or "")
 
 
 async def _bind(interaction: Interaction, context: Context, named: Sequence[Repository]) -> None:
+    """Bind this channel to the repositories, and reply with what the channel now sees."""
     channel_id = str(home_channel(interaction).id)
     await bindings.bind(context.database, str(interaction.guild_id), channel_id, named)
-    text = f"{await _sight(interaction)}\nChannels with no binding see no repository."
-    await deliver(interaction, Reply(text))
+    visible = await _describe_what_channel_sees(interaction)
+    await deliver(interaction, Reply(f"{visible}\nChannels with no binding see no repository."))
 
 
-async def _sight(interaction: Interaction) -> str:
+async def _describe_what_channel_sees(interaction: Interaction) -> str:
     scope = (await interaction.client.context_for(interaction.user, interaction.channel)).scope
     seen = names_of(scope.repositories) if scope.repositories else "no repository"
     return f"{home_channel(interaction).mention} and its threads now see {seen}."

@@ -11,8 +11,8 @@ from bot.discord.interaction.responses import deliver
 from bot.discord.live.destination import deliver_all
 from bot.discord.messages.answers import answer_replies
 from bot.discord.messages.reply import Reply
-from bot.discord.options.administration import exposure_of, home_channel
-from bot.discord.render.mirrors import addition_line, picker, privacy_warning
+from bot.discord.options.administration import home_channel, why_channel_is_exposed
+from bot.discord.render.mirrors import addition_line, organisation_menu, privacy_warning
 from subagents.base.errors import GoferError, UsageError
 from subagents.engine import Context
 from subagents.forges.github.organisations import list_repositories
@@ -29,12 +29,15 @@ _PROGRESS_SECONDS = 2
 async def offer_organisation(
     interaction: Interaction, context: Context, owner: str, page: int = 0
 ) -> None:
+    """Reply with a menu of an organisation's repositories that are not added yet."""
     settings = context.settings
     engine = context.engine
-    present = {one.address.identity for one in await engine.mirrors.all(context.caller.guild_id)}
+    present = {
+        mirror.address.identity for mirror in await engine.mirrors.all(context.caller.guild_id)
+    }
     offered = []
     for listed in await list_repositories(await engine.forges.github(), owner):
-        with suppress(UsageError):  # Not one that the operator allows.
+        with suppress(UsageError):  # The operator does not allow this repository.
             if parse_address(listed.full_name, settings).identity not in present:
                 offered.append(listed)
     if not offered:
@@ -43,47 +46,59 @@ async def offer_organisation(
             "GITHUB_TOKEN may read and what GOFER_MIRROR_HOSTS allows."
         )
     memo_id = await keep_memo(context, {"owner": owner})
-    await deliver(interaction, picker(owner, offered, memo_id, page))
+    await deliver(interaction, organisation_menu(owner, offered, memo_id, page))
 
 
 async def add_unless_exposed(
     interaction: Interaction, context: Context, typed: Sequence[str], name: str | None = None
 ) -> None:
-    exposure = exposure_of(home_channel(interaction))
-    if exposure:
-        addresses = [parse_address(one, context.settings) for one in typed]
-        verdicts = await asyncio.gather(*(would_expose(one, context.settings) for one in addresses))
-        private = [one.source for one, flag in zip(addresses, verdicts, strict=True) if flag]
-        if private:
-            memo_id = await keep_memo(context, {"typed": typed, "name": name})
-            warning = privacy_warning(exposure, private, "Add", "repo-add", memo_id)
-            await deliver(interaction, warning)
-            return
-    await add(interaction, context, typed, name)
+    """Add the repositories, but ask first if some are private and this channel is open."""
+    exposure = why_channel_is_exposed(home_channel(interaction))
+    private = await _private_sources(context, typed) if exposure else []
+    if exposure and private:
+        memo_id = await keep_memo(context, {"typed": typed, "name": name})
+        await deliver(interaction, privacy_warning(exposure, private, "Add", "repo-add", memo_id))
+    else:
+        await add(interaction, context, typed, name)
+
+
+async def _private_sources(context: Context, typed: Sequence[str]) -> list[str]:
+    """Return where each of the typed repositories that is not public comes from."""
+    settings = context.settings
+    addresses = [parse_address(text, settings) for text in typed]
+    verdicts = await asyncio.gather(*(would_expose(address, settings) for address in addresses))
+    return [
+        address.source
+        for address, is_private in zip(addresses, verdicts, strict=True)
+        if is_private
+    ]
 
 
 async def add(
     interaction: Interaction, context: Context, typed: Sequence[str], name: str | None
 ) -> None:
+    """Clone the repositories at the `typed` addresses, and show each clone's progress."""
     guild_id = str(interaction.guild_id)
-    addresses = [parse_address(one, context.settings) for one in typed]
-    additions, work = start_adding(context.engine.mirrors, addresses, guild_id=guild_id, name=name)
+    addresses = [parse_address(address, context.settings) for address in typed]
+    additions, cloning = start_adding(
+        context.engine.mirrors, addresses, guild_id=guild_id, name=name
+    )
     try:
         shown = ""
-        while not work.done():
+        while not cloning.done():
             text = "\n".join(map(addition_line, additions))
             if text != shown:
+                shown = text
                 with suppress(discord.HTTPException):  # A dismissed message stops no clone.
-                    await deliver(interaction, Reply(shown := text))
-            await asyncio.wait([work], timeout=_PROGRESS_SECONDS)
-        await work
+                    await deliver(interaction, Reply(text))
+            await asyncio.wait([cloning], timeout=_PROGRESS_SECONDS)
+        await cloning
     finally:
-        work.cancel()
+        cloning.cancel()
     notes = []
     if any(addition.mirror for addition in additions):
-        notes.append(
-            "No channel sees a new repository until you run `/repo bind` there."
-            if await read_bindings(context.database, guild_id)
-            else "Every channel can ask about it. `/repo bind` keeps it to its own."
-        )
+        if await read_bindings(context.database, guild_id):
+            notes.append("No channel sees a new repository until you run `/repo bind` there.")
+        else:
+            notes.append("Every channel can ask about it. `/repo bind` keeps it to its own.")
     await deliver_all(interaction, answer_replies("\n".join(map(addition_line, additions)), notes))

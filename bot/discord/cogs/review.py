@@ -16,7 +16,13 @@ from bot.discord.live.posting import post_on_click
 from bot.discord.messages.answers import answer_replies, small_print
 from bot.discord.messages.reply import button
 from bot.discord.options.branch_choice import chosen_branch, offer_branches
-from bot.discord.options.diffs import OPTIONS, given, notes_on, recall, remember
+from bot.discord.options.diffs import (
+    OPTIONS,
+    notes_on,
+    recall_request,
+    remember_request,
+    request_fields,
+)
 from bot.discord.options.fix_it import fix_it_button
 from bot.discord.options.read_more import read_more_button
 from bot.discord.options.repositories import complete_repository, find_by_key
@@ -33,6 +39,8 @@ _DRAFT = TypeAdapter(reviews.ReviewDraft)
 
 
 class CodeReview(Feature):
+    """`/review`, its right-click menu, and the buttons that start or post a review."""
+
     @app_commands.command(extras={"example": "/review repo: api changes: fix/refunds"})
     @app_commands.describe(
         text="Code to review",
@@ -54,8 +62,8 @@ class CodeReview(Feature):
     ) -> None:
         """Look for bugs in changes, a branch, a patch or a snippet."""
         context = await self.begin(interaction, private=private)
-        request = ReviewRequest(**await given(context, repo, changes, text, file), quick=quick)
-        await _answer(interaction, context, request)
+        fields = await request_fields(context, repo, changes, text, file)
+        await _answer(interaction, context, ReviewRequest(**fields, quick=quick))
 
     @message_menu("Review")
     @answers_errors
@@ -68,11 +76,13 @@ class CodeReview(Feature):
 
     @action("review")
     async def review_repository(self, interaction: Interaction, key: str) -> None:
+        """Review the repository whose status card was clicked."""
         context = await self.begin(interaction, private=is_private(interaction))
         await _answer(interaction, context, ReviewRequest(repo=find_by_key(context, key).name))
 
     @action("review-pull")
     async def review_pull(self, interaction: Interaction, handle: str) -> None:
+        """Review the pull request that a button or a menu names as `KEY:NUMBER`."""
         key, _, number = (handle or chosen(interaction)[0]).partition(":")
         context = await self.begin(interaction, private=is_private(interaction))
         request = ReviewRequest(repo=find_by_key(context, key).name, changes=f"#{number}")
@@ -80,6 +90,7 @@ class CodeReview(Feature):
 
     @action("review-post")
     async def post(self, interaction: Interaction, memo_id: str) -> None:
+        """Post a review's findings on its pull request."""
         context = await self.begin(interaction, private=is_private(interaction))
         draft = _DRAFT.validate_python(await recall_memo(context, memo_id))
         await post_on_click(
@@ -88,6 +99,7 @@ class CodeReview(Feature):
 
     @action("review-branch")
     async def review_branch(self, interaction: Interaction, memo_id: str) -> None:
+        """Review the branch that was picked in the menu."""
         context = await self.begin_update(interaction)
         request = ReviewRequest(**await chosen_branch(interaction, context, memo_id))
         await _answer(interaction, context, request)
@@ -95,20 +107,24 @@ class CodeReview(Feature):
     @action("review-rest")
     async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_update(interaction)
-        async with take_offer(context, memo_id) as kept:
-            request = replace(
-                ReviewRequest(**await recall(context, kept)), quick=False, thorough=True
-            )
-            await _answer(interaction, context, request, kept)
+        async with take_offer(context, memo_id) as kept_request:
+            fields = await recall_request(context, kept_request)
+            request = replace(ReviewRequest(**fields), quick=False, thorough=True)
+            await _answer(interaction, context, request, kept_request)
 
 
 async def _answer(
     interaction: Interaction,
     context: Context,
     request: ReviewRequest,
-    kept: dict[str, Any] | None = None,
+    kept_request: dict[str, Any] | None = None,
     skipped: Sequence[str] = (),
 ) -> None:
+    """Review the changes and reply, or ask which branch is meant.
+
+    `kept_request` is the remembered form of the request, if this run reads the rest of it.
+    `skipped` holds a notice for each attachment that was left out.
+    """
     try:
         outcome = await ERRAND.run(context, request)
     except UnclearBranch as unclear:
@@ -117,8 +133,10 @@ async def _answer(
     review = outcome.result
     controls = []
     outcome = replace(outcome, notices=(*skipped, *outcome.notices))
-    if review.unread and not kept and (state := await remember(context, request, review)):
-        controls = await read_more_button(context, review.unread, "review-rest", state)
+    if review.unread and not kept_request:
+        state = await remember_request(context, request, review)
+        if state:
+            controls += await read_more_button(context, review.unread, "review-rest", state)
     if review.pull and (review.findings or review.style_notes):
         memo_id = await keep_memo(context, asdict(reviews.draft_of(review)))
         controls.append(button("Post review", "review-post", memo_id))
@@ -127,5 +145,5 @@ async def _answer(
         ref = f"#{review.pull[0]}" if review.pull else review.branch
         task = f"Fix what the review found in {review.repo} {ref or ''}".strip()
         controls += await fix_it_button(context, task, markup, review.repo, ref)
-    notes = [*notes_on(review, kept), *small_print(outcome)]
+    notes = [*notes_on(review, kept_request), *small_print(outcome)]
     await deliver_all(interaction, answer_replies(markup, notes, controls=controls))

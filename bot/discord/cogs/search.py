@@ -1,4 +1,4 @@
-"""`/search`."""
+"""`/search`, which finds the code that answers a question."""
 
 from dataclasses import asdict, replace
 
@@ -16,6 +16,8 @@ from subagents.inputs.memos import take_offer
 
 
 class Search(Feature):
+    """`/search` and its Read the rest button."""
+
     @app_commands.command(extras={"example": "/search question: where do we retry webhooks?"})
     @app_commands.describe(
         question="What to find, in plain words",
@@ -35,9 +37,8 @@ class Search(Feature):
     ) -> None:
         """Find the files and lines that answer a question."""
         context = await self.begin(interaction, private=private)
-        await _answer(
-            interaction, context, SearchRequest(question, query_of(context, repo), branch)
-        )
+        request = SearchRequest(question, query_of(context, repo), branch)
+        await _answer(interaction, context, request)
 
     @action("search-rest")
     async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
@@ -47,6 +48,7 @@ class Search(Feature):
 
 
 async def _answer(interaction: Interaction, context: Context, request: SearchRequest) -> None:
+    """Run a search and reply with its matches."""
     outcome = await ERRAND.run(context, request)
     controls = await read_more_button(
         context, outcome.result.unread, "search-rest", asdict(request)

@@ -29,18 +29,20 @@ _AUDIT_SHOWN = 10
 _AUDIT_ATTACHED = 500
 _PRIVATE = "Show it only to you"
 _CONFIRM = "Erase it for good; otherwise only count"
-_TARGETS = {"channel": "Only here and in its threads", "role": "Only for this role"}
+_TARGET_OPTIONS = {"channel": "Only here and in its threads", "role": "Only for this role"}
 
 
 async def _complete_task(interaction: Interaction, typed: str) -> Choices:
-    return _matching(server_settings.task_choices(interaction.client.settings), typed)
+    return _matching_choices(server_settings.task_choices(interaction.client.settings), typed)
 
 
 async def _complete_model(interaction: Interaction, typed: str) -> Choices:
-    return _matching(model_choices(interaction.client.settings), typed)
+    return _matching_choices(model_choices(interaction.client.settings), typed)
 
 
 class ServerSettings(Feature):
+    """The `/settings` commands."""
+
     settings = app_commands.Group(
         name="settings",
         description="Permissions, approvers, models and budgets in this server.",
@@ -60,7 +62,9 @@ class ServerSettings(Feature):
         await deliver(interaction, settings_card(context, rules))
 
     @settings.command()
-    @app_commands.describe(profile="open acts, standard asks first, locked only reads", **_TARGETS)
+    @app_commands.describe(
+        profile="open acts, standard asks first, locked only reads", **_TARGET_OPTIONS
+    )
     @answers_errors
     async def profile(
         self,
@@ -70,15 +74,16 @@ class ServerSettings(Feature):
         role: discord.Role | None = None,
     ) -> None:
         """Set what agents may do in the server, in a channel or for a role."""
-        context = await self._begin_for(interaction, channel)
-        target = _target(channel, role)
-        chosen = None if profile == "default" else profile
-        await _confirm(
-            interaction, await server_settings.set_profile(context, target, chosen), target
-        )
+        context = await self._begin_naming_channel(interaction, channel)
+        target = _rule_target(channel, role)
+        new_profile = None if profile == "default" else profile
+        change = await server_settings.set_profile(context, target, new_profile)
+        await _confirm_change(interaction, change, target)
 
     @settings.command()
-    @app_commands.describe(tools="Such as read_file, grep; or all, none or default", **_TARGETS)
+    @app_commands.describe(
+        tools="Such as read_file, grep; or all, none or default", **_TARGET_OPTIONS
+    )
     @answers_errors
     async def tools(
         self,
@@ -88,10 +93,10 @@ class ServerSettings(Feature):
         role: discord.Role | None = None,
     ) -> None:
         """Set which tools agents get in the server, in a channel or for a role."""
-        context = await self._begin_for(interaction, channel)
-        target = _target(channel, role)
+        context = await self._begin_naming_channel(interaction, channel)
+        target = _rule_target(channel, role)
         change = await server_settings.set_tools(context, target, tools, effects(context.settings))
-        await _confirm(interaction, change, target)
+        await _confirm_change(interaction, change, target)
 
     @settings.command()
     @app_commands.describe(who="Admins always may", role="Or the members of this role")
@@ -106,8 +111,12 @@ class ServerSettings(Feature):
         context = await self.begin(interaction, private=True)
         if (who is None) == (role is None):
             raise UsageError("Give one of who and role.")
-        chosen = f"role:{role.id}" if role else "admins" if who == "admins" else None
-        await _confirm(interaction, await server_settings.set_approvers(context, chosen))
+        approvers = None
+        if role:
+            approvers = f"role:{role.id}"
+        elif who == "admins":
+            approvers = "admins"
+        await _confirm_change(interaction, await server_settings.set_approvers(context, approvers))
 
     @settings.command()
     @app_commands.describe(task="An errand or an agent type", model="Leave out for the default")
@@ -116,7 +125,7 @@ class ServerSettings(Feature):
     async def model(self, interaction: Interaction, task: str, model: str | None = None) -> None:
         """Set the model for a task."""
         context = await self.begin(interaction, private=True)
-        await _confirm(interaction, await server_settings.set_model(context, task, model))
+        await _confirm_change(interaction, await server_settings.set_model(context, task, model))
 
     @settings.command()
     @app_commands.describe(
@@ -134,8 +143,10 @@ class ServerSettings(Feature):
     ) -> None:
         """Set how much model calls may cost."""
         context = await self.begin(interaction, private=True)
-        setting = f"{'user_' if per == 'member' else ''}{period}_budget"
-        await _confirm(interaction, await server_settings.set_budget(context, setting, dollars))
+        setting = f"user_{period}_budget" if per == "member" else f"{period}_budget"
+        await _confirm_change(
+            interaction, await server_settings.set_budget(context, setting, dollars)
+        )
 
     @settings.command()
     @app_commands.describe(private=_PRIVATE)
@@ -164,25 +175,34 @@ class ServerSettings(Feature):
             raise UsageError("This also removes mirrors and bindings, so only an admin may do it.")
         await self._forget(interaction, None, confirm)
 
-    async def _begin_for(self, interaction: Interaction, channel: RuledChannel | None) -> Context:
+    async def _begin_naming_channel(
+        self, interaction: Interaction, channel: RuledChannel | None
+    ) -> Context:
+        """Begin a private reply, with `channel`'s name known to the audit log."""
         context = await self.begin(interaction, private=True)
         return replace(context, names=names_in(interaction.user, interaction.channel, channel))
 
     async def _forget(self, interaction: Interaction, user_id: str | None, confirm: bool) -> None:
+        """Erase, or only count, what is stored about a user, or else about the server."""
         context = await self.begin(interaction, private=True)
         guild_id = str(interaction.guild_id)
         rows = await context.engine.retention.forget(
             context, guild_id=guild_id, user_id=user_id, confirmed=confirm
         )
         whom = mention(f"user:{user_id}" if user_id else SERVER)
-        what = f"{count(sum(rows.values()), 'row')} about {whom}"
-        head = f"Erased {what}." if confirm else f"This would erase {what}. Add `confirm: True`."
-        lines = [head, *(plain(f"{table}: {number:,}") for table, number in rows.items())]
-        text = "\n".join(lines) if rows else f"Nothing is stored about {whom}."
-        await deliver(interaction, Reply(text))
+        if not rows:
+            await deliver(interaction, Reply(f"Nothing is stored about {whom}."))
+            return
+        total = f"{count(sum(rows.values()), 'row')} about {whom}"
+        lines = [
+            f"Erased {total}." if confirm else f"This would erase {total}. Add `confirm: True`."
+        ]
+        lines += [plain(f"{table}: {number:,}") for table, number in rows.items()]
+        await deliver(interaction, Reply("\n".join(lines)))
 
 
-def _target(channel: RuledChannel | None, role: discord.Role | None) -> str:
+def _rule_target(channel: RuledChannel | None, role: discord.Role | None) -> str:
+    """Return what a rule applies to: `channel:ID`, `role:ID` or the whole server."""
     if channel and role:
         raise UsageError("Give a channel or a role, not both. Run it once for each.")
     if channel:
@@ -190,10 +210,10 @@ def _target(channel: RuledChannel | None, role: discord.Role | None) -> str:
     return f"role:{role.id}" if role and not role.is_default() else SERVER
 
 
-async def _confirm(interaction: Interaction, change: str, target: str = SERVER) -> None:
+async def _confirm_change(interaction: Interaction, change: str, target: str = SERVER) -> None:
     await deliver(interaction, Reply(f"Saved for {mention(target)} · {change_in_words(change)}"))
 
 
-def _matching(names: list[str], typed: str) -> Choices:
-    found = [name for name in names if typed.strip().lower() in name and len(name) <= MAX_CHOICE]
-    return [app_commands.Choice(name=name, value=name) for name in found[:MAX_CHOICES]]
+def _matching_choices(names: list[str], typed: str) -> Choices:
+    matching = [name for name in names if typed.strip().lower() in name and len(name) <= MAX_CHOICE]
+    return [app_commands.Choice(name=name, value=name) for name in matching[:MAX_CHOICES]]

@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from discord import app_commands
 from discord.utils import utcnow
@@ -10,12 +11,14 @@ from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, answers_errors
 from bot.discord.live.destination import deliver_all
 from bot.discord.messages.markup import MAX_CHOICES
+from bot.discord.messages.reply import Reply
 from bot.discord.options.repositories import Choices, complete_repository, query_of
 from bot.discord.options.subscribers import require_posting
 from bot.discord.render.schedules import question, standup_scheduled, standups_ended
 from bot.discord.render.standup import standup_reply
 from subagents.base.errors import UsageError
 from subagents.base.zones import zone_names
+from subagents.engine import Context
 from subagents.schedules.jobs import ScheduledJob, prepare_job
 from subagents.schedules.parsing import read_timetables
 from subagents.schedules.records import add_schedule, end_standups, keep_drafts, schedules_here
@@ -24,6 +27,7 @@ from subagents.team.standup.times import parse_since, zone_called
 
 
 async def complete_zone(_: Interaction, typed: str) -> Choices:
+    """Suggest the time zones whose names contain `typed`."""
     wanted = typed.strip().lower().replace(" ", "_")
     zones = await asyncio.to_thread(zone_names)
     names = [name for key, name in zones.items() if wanted in key][:MAX_CHOICES]
@@ -31,6 +35,8 @@ async def complete_zone(_: Interaction, typed: str) -> Choices:
 
 
 class Standups(Feature):
+    """`/standup`, which shows the stand-up now or schedules it."""
+
     @app_commands.command(extras={"example": "/standup since: monday"})
     @app_commands.describe(
         since="yesterday, monday, 3d or YYYY-MM-DD; leave out for the last working day",
@@ -56,22 +62,28 @@ class Standups(Feature):
         query = query_of(context, repo)
         if schedule is None:
             start = parse_since(since, datetime.now(zone))
-            reply = standup_reply(await standup(context, query, start))
-        elif since:
+            await deliver_all(interaction, [standup_reply(await standup(context, query, start))])
+            return
+        if since:
             raise UsageError(
                 "Leave out since: a scheduled stand-up covers the time since the last."
             )
-        elif schedule.strip().lower() == "off":
+        if schedule.strip().lower() == "off":
             reply = standups_ended(await end_standups(context))
         else:
             require_posting(interaction)
-            readings = await asyncio.to_thread(read_timetables, schedule, zone, utcnow())
-            job = await prepare_job(context, ScheduledJob("standup", query or ""))
-            if len(readings) > 1:
-                reply = question(job, await keep_drafts(context, job, readings), utcnow())
-            else:
-                added = await add_schedule(context, job, readings[0], utcnow())
-                reply = standup_scheduled(added, await schedules_here(context), utcnow())
-        if schedule is not None:
-            self.bot.dispatch("schedules_changed")
+            reply = await _schedule_standup(context, query, schedule, zone)
+        self.bot.dispatch("schedules_changed")
         await deliver_all(interaction, [reply])
+
+
+async def _schedule_standup(
+    context: Context, query: str | None, when: str, zone: ZoneInfo
+) -> Reply:
+    """Schedule the stand-up and confirm that, or ask which of several times `when` means."""
+    timetables = await asyncio.to_thread(read_timetables, when, zone, utcnow())
+    job = await prepare_job(context, ScheduledJob("standup", query or ""))
+    if len(timetables) > 1:
+        return question(job, await keep_drafts(context, job, timetables), utcnow())
+    added = await add_schedule(context, job, timetables[0], utcnow())
+    return standup_scheduled(added, await schedules_here(context), utcnow())

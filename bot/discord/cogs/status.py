@@ -31,6 +31,8 @@ _REQUEST = StatusRequest(patience=0, marks_conflicts=True)
 
 
 class GitStatus(Feature):
+    """`/gitstatus`, and the controls that refresh, page and open its cards."""
+
     @app_commands.command(extras={"example": "/gitstatus repo: api"})
     @app_commands.describe(
         repo="A name, path, glob or description; leave out for all", private="Show it only to you"
@@ -45,66 +47,73 @@ class GitStatus(Feature):
         outcome = await ERRAND.run(context, replace(_REQUEST, query=query_of(context, repo)))
         names = [status.name for status in outcome.result.repos]
         selection = await keep_selection(context, repo, names)
-        await _show(interaction, context, outcome, selection, page=0)
+        await _show_and_update(interaction, context, outcome, selection, page=0)
 
     @action("status")
     async def refresh(self, interaction: Interaction, argument: str) -> None:
         page, _, selection = argument.partition(":")
         context = await self.begin_update(interaction)
-        await _read_again(interaction, context, selection, int(page), fetch=True)
+        await _show_selection(interaction, context, selection, int(page), fetch=True)
 
     @action("status-page")
     async def turn_page(self, interaction: Interaction, argument: str) -> None:
         page, _, selection = argument.partition(":")
         context = await self.begin_update(interaction)
-        await _read_again(interaction, context, selection, int(page))
+        await _show_selection(interaction, context, selection, int(page))
 
     @action("status-details")
     async def details(self, interaction: Interaction, _: str) -> None:
+        """Show privately the card of the repository that was picked in a summary."""
         context = await self.begin(interaction, private=True)
-        await _read_again(interaction, context, chosen(interaction)[0], page=0)
+        await _show_selection(interaction, context, chosen(interaction)[0], page=0)
 
 
-async def _read_again(
+async def _show_selection(
     interaction: Interaction, context: Context, selection: str, page: int, *, fetch: bool = False
 ) -> None:
+    """Read and show the status of a button's repositories. `fetch` updates mirrors first."""
     narrowed, gone = await narrowed_to(context, selection)
     notices = await refresh_mirrors(narrowed) if fetch else []
     if gone:
         notices.append(f"No longer here: {gone} of those first shown.")
     outcome = await ERRAND.run(narrowed, replace(_REQUEST, page=page))
     outcome = replace(outcome, notices=(*notices, *outcome.notices))
-    await _show(interaction, context, outcome, selection, page)
+    await _show_and_update(interaction, context, outcome, selection, page)
 
 
-async def _show(
+async def _show_and_update(
     interaction: Interaction,
     context: Context,
     outcome: Outcome[StatusReport],
     selection: str,
     page: int,
 ) -> None:
-    await deliver(interaction, await _render(context, outcome, selection, page))
+    """Show git's facts at once, then add the forge's and the radar's as they arrive."""
+    await deliver(interaction, await _status_reply(context, outcome, selection, page))
     statuses = outcome.result.repos
 
-    async def revise(later: Sequence[Status]) -> None:
-        revised = replace(outcome, result=StatusReport(tuple(later)))
-        await deliver(interaction, await _render(context, revised, selection, page))
+    async def revise(newer_statuses: Sequence[Status]) -> None:
+        revised = replace(outcome, result=StatusReport(tuple(newer_statuses)))
+        await deliver(interaction, await _status_reply(context, revised, selection, page))
 
     if any(isinstance(status, MirrorStatus) and status.github_pending for status in statuses):
         statuses = tuple(await with_forge_facts(context, statuses, _LATE_SECONDS, page))
         await revise(statuses)
+    # Only the card of a single repository can still be waiting for its conflict marks.
     if statuses[0].conflict_marks is None:
         await revise([await with_marks(context, statuses[0], _LATE_SECONDS)])
 
 
-async def _render(
+async def _status_reply(
     context: Context, outcome: Outcome[StatusReport], selection: str, page: int
 ) -> Reply:
+    """Return a card for one repository, or a page of the summary for several."""
     if len(outcome.result.repos) > 1:
         return status_summary(outcome, selection, page)
     [status] = outcome.result.repos
-    [repository] = (item for item in context.scope.repositories if item.name == status.name)
+    [repository] = (
+        candidate for candidate in context.scope.repositories if candidate.name == status.name
+    )
     remote_name = (status.upstream or "origin").partition("/")[0]
     remote = await repository.remote(remote_name) if status.commits else None
     return status_card(outcome, recognised(remote, context.settings), page)

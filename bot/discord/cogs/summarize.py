@@ -22,6 +22,8 @@ DEFAULT_MESSAGES = 50
 
 
 class Summarize(Feature):
+    """`/summarize`, its right-click menu and its Read the rest button."""
+
     @app_commands.command(extras={"example": "/summarize messages: 100"})
     @app_commands.describe(
         text="Text to summarise; leave out for this channel",
@@ -49,52 +51,56 @@ class Summarize(Feature):
         context = await self.begin(interaction, private=private or is_elsewhere)
         if (text or file) and (messages or channel):
             raise UsageError("Give either text or a file, or messages and a channel, not both.")
-        given = await read_options(text, file)
-        if given:
-            return await _answer(interaction, context, given)
+        material = await read_options(text, file)
+        if material:
+            await _answer(interaction, context, material)
+            return
         if not context.settings.message_content:
             raise UsageError(
                 "Summarising a channel needs Discord's Message Content intent. Whoever runs me can "
                 "turn it on in the Developer Portal and set GOFER_MESSAGE_CONTENT=true. "
                 "Until then give text or a file, or right-click a message: Apps, then Summarize."
             )
-        given, links = await read_conversation(
+        material, links = await read_conversation(
             interaction.user, channel or interaction.channel, messages or DEFAULT_MESSAGES
         )
-        return await _answer(interaction, context, given, links)
+        await _answer(interaction, context, material, links)
 
     @message_menu("Summarize")
     @answers_errors
     async def summarize_message(self, interaction: Interaction, message: discord.Message) -> None:
         context = await self.begin(interaction, private=message.flags.ephemeral)
-        given, skipped = await read_message(message)
-        await _answer(interaction, context, given, notices=tuple(skipped))
+        material, skipped = await read_message(message)
+        await _answer(interaction, context, material, notices=tuple(skipped))
 
     @action("summarize-rest")
     async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_update(interaction)
         async with take_offer(context, memo_id) as state:
-            given = from_memo(state["material"])
-            await _answer(interaction, context, given, tuple(state["links"]), thorough=True)
+            material = from_memo(state["material"])
+            await _answer(interaction, context, material, tuple(state["links"]), thorough=True)
 
 
 async def _answer(
     interaction: Interaction,
     context: Context,
-    given: Material,
+    material: Material,
     links: tuple[str, ...] = (),
     *,
     notices: tuple[str, ...] = (),
     thorough: bool = False,
 ) -> None:
+    """Summarise `material` and reply. For a conversation, `links` lead to its messages."""
     request = SummaryRequest(
-        given.text, name=given.name, images=given.images, links=links, thorough=thorough
+        material.text, name=material.name, images=material.images, links=links, thorough=thorough
     )
     outcome = await ERRAND.run(context, request)
     outcome = replace(outcome, notices=(*notices, *outcome.notices))
-    if len(given.text) > MOST_CHARACTERS:
-        name = f"the first {MOST_CHARACTERS:,} of {len(given.text):,} characters of {given.name}"
-        given = replace(given, name=name, text=given.text[:MOST_CHARACTERS])
-    state = {"material": to_memo(given), "links": links}
+    # The Read the rest button keeps no more than a thorough run would read.
+    length = len(material.text)
+    if length > MOST_CHARACTERS:
+        name = f"the first {MOST_CHARACTERS:,} of {length:,} characters of {material.name}"
+        material = replace(material, name=name, text=material.text[:MOST_CHARACTERS])
+    state = {"material": to_memo(material), "links": links}
     controls = await read_more_button(context, outcome.result.unread, "summarize-rest", state)
     await deliver_all(interaction, summary_replies(outcome, controls))

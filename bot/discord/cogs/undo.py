@@ -13,8 +13,11 @@ from subagents.undo.restore import undo
 
 
 class Undoing(Feature):
+    """The Undo button."""
+
     @action("undo")
     async def press(self, interaction: Interaction, checkpoint: str) -> None:
+        """Undo a run's changes, and remove the button once nothing is left to undo."""
         context = await self.begin_update(interaction)
         result = await undo(context, checkpoint, confirmed=True)
         reply = undo_reply(result, f"Undo pressed by {plain(context.caller.name, 60)}")

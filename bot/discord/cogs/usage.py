@@ -1,4 +1,4 @@
-"""`/usage`."""
+"""`/usage`, which shows what a server's model calls cost."""
 
 from dataclasses import replace
 
@@ -11,11 +11,13 @@ from bot.discord.render.usage import usage_card
 from subagents.admin.accounting import MAX_DAYS, usage_csv, usage_report
 from subagents.base.errors import UsageError
 
-# Keeps the file well under Discord's 10 MiB.
+# This keeps the file well under Discord's 10 MiB.
 MAX_ROWS = 20_000
 
 
 class UsageFigures(Feature):
+    """`/usage`."""
+
     @app_commands.command(extras={"example": "/usage days: 7"})
     @app_commands.describe(
         days="How far back, counting today",
@@ -42,9 +44,9 @@ class UsageFigures(Feature):
             table = await usage_csv(
                 context, days, guild_id=guild_id, user_id=user_id, limit=MAX_ROWS
             )
-            notes = (
-                ["The file has your own calls. Manage Server gets everyone's."] if user_id else []
-            )
+            notes = []
+            if user_id:
+                notes.append("The file has your own calls. Manage Server gets everyone's.")
             if table.count("\n") > MAX_ROWS:
                 notes.append(f"It stops at the newest {MAX_ROWS:,}; `gofer usage --csv` has all.")
             reply = replace(reply, content=" ".join(notes), files={"usage.csv": table})

@@ -14,15 +14,18 @@ from subagents.inputs.material import from_text
 
 
 class WhyRed(Feature):
+    """The "Why red?" button and menu."""
+
     @action("why-red")
     async def why_red(self, interaction: Interaction, argument: str) -> None:
+        """Explain the failed checks of the commit that a control names as `KEY:SHA`."""
         key, _, sha = (argument or chosen(interaction)[0]).partition(":")
         context = await self.begin(interaction, private=is_private(interaction))
         repository = find_by_key(context, key)
-        found = await run_step(
+        outcome = await run_step(
             context, "find_failure", lambda step: failure_of_commit(step, repository, sha)
         )
-        failure = found.result
+        failure = outcome.result
         log = await asyncio.to_thread(from_text, failure.name, failure.text)
         await answer(
             interaction,
@@ -30,7 +33,7 @@ class WhyRed(Feature):
             log,
             repository.name,
             failure.revision,
-            notices=found.notices,
+            notices=outcome.notices,
             breakage=failure.breakage,
-            more=find_commit_controls({(repository.name, sha): repository.name}),
+            extra_controls=find_commit_controls({(repository.name, sha): repository.name}),
         )

@@ -8,7 +8,7 @@ import discord
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.messages.reply import (
-    _PREFIX,
+    ACTION_PREFIX,
     Reply,
     arguments_of,
     failure_reply,
@@ -16,25 +16,31 @@ from bot.discord.messages.reply import (
 
 
 def parse_action(interaction: Interaction) -> tuple[str, str] | None:
+    """Return the action's name and argument from a control's id, or None if it is not Gofer's."""
     data: Mapping[str, Any] = interaction.data or {}
-    parts = data.get("custom_id", "").split(":", 2)
-    return (parts[1], parts[2]) if parts[0] == _PREFIX and len(parts) == 3 else None
+    match data.get("custom_id", "").split(":", 2):
+        case [prefix, name, argument] if prefix == ACTION_PREFIX:
+            return name, argument
+    return None
 
 
 def chosen(interaction: Interaction) -> list[str]:
-    """The values picked in a menu."""
+    """Return the values that were picked in a menu."""
     data: Mapping[str, Any] = interaction.data or {}
     return list(data.get("values", ()))
 
 
-def filled_in(interaction: Interaction) -> list[str]:
-    """What was typed in a form, box by box."""
+def form_values(interaction: Interaction) -> list[str]:
+    """Return what was typed in a form, box by box."""
     data: Mapping[str, Any] = interaction.data or {}
     return [(box["component"]["value"] or "").strip() for box in data["components"]]
 
 
 def is_private(interaction: Interaction) -> bool:
-    """Whether its answer is for this person alone: as promised, or as the clicked message is."""
+    """Return whether the answer is for this person alone.
+
+    That is what `begin` promised, or else whether the clicked message is private.
+    """
     on_private = bool(interaction.message and interaction.message.flags.ephemeral)
     return bool(interaction.extras.get("private", on_private))
 
@@ -47,17 +53,20 @@ async def deliver(interaction: Interaction, reply: Reply) -> discord.Interaction
 
 async def respond(interaction: Interaction, reply: Reply, *, private: bool = False) -> None:
     """Answer at once, or add a further message."""
-    send = interaction.followup.send if interaction.response.is_done() else None
     arguments = arguments_of(interaction.client.engine, reply)
-    await (send or interaction.response.send_message)(**arguments, ephemeral=private)
+    if interaction.response.is_done():
+        await interaction.followup.send(**arguments, ephemeral=private)
+    else:
+        await interaction.response.send_message(**arguments, ephemeral=private)
 
 
 async def tell(interaction: Interaction, text: str) -> None:
-    """A word to this person alone."""
+    """Send a short message that only this person sees."""
     await respond(interaction, Reply(text), private=True)
 
 
 async def report_failure(interaction: Interaction, error: BaseException) -> None:
+    """Show an error in the message that was promised, or else in a private one."""
     reply = failure_reply(interaction.client.engine, error)
     with suppress(discord.NotFound):  # The interaction has expired, so nobody is waiting.
         if interaction.response.type is discord.InteractionResponseType.deferred_channel_message:

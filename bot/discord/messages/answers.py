@@ -17,7 +17,7 @@ _LIMIT = MAX_CONTENT - 60
 
 
 def small_print(outcome: Outcome[Any]) -> list[str]:
-    """Lines of markup: the notices, then model, time and cost."""
+    """Return the lines of markup that end an answer: notices, then model, time and cost."""
     notices = [f"-# {plain(notice, 300)}" for notice in outcome.notices]
     return [*notices, f"-# {plain(footer(outcome.usage, outcome.seconds), 200)}"]
 
@@ -29,7 +29,9 @@ def answer_replies(
     controls: Sequence[discord.ui.Item[Any]] = (),
     original: str | None = None,
 ) -> list[Reply]:
-    """`markup` and `notes` must be safe already: see `prose` and `plain`.
+    """Split an answer into replies, with the notes and controls on the last.
+
+    `markup` and `notes` must be safe already: see `prose` and `plain`.
 
     A very long answer becomes its opening and a file, which holds `original` if that is given.
     """
@@ -44,5 +46,5 @@ def answer_replies(
             messages[-1] += f"\n{ending}"
         else:
             messages.append(ending)
-    *first, last = messages or ["(no text)"]
-    return [*map(Reply, first), Reply(last, controls=controls, files=files)]
+    *earlier, last = messages or ["(no text)"]
+    return [*map(Reply, earlier), Reply(last, controls=controls, files=files)]

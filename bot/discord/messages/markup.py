@@ -22,11 +22,12 @@ _redact = Redactor()
 
 
 def size(text: str) -> int:
-    """Length in UTF-16 units, the strictest way that Discord counts."""
+    """Return a text's length in UTF-16 units, the strictest way that Discord counts."""
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
 def clip(text: str, limit: int) -> str:
+    """Cut a text to `limit` UTF-16 units with an ellipsis, leaving no half of an escape."""
     if size(text) <= limit:
         return text
     kept = text.encode("utf-16-le", "surrogatepass")[: (limit - 1) * 2]
@@ -34,7 +35,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def plain(text: str, limit: int = MAX_CONTENT) -> str:
-    """One line that shows as typed: no markup, ping or link, and at most `limit` long."""
+    """Return `text` as one redacted line that shows as typed: no markup, ping or link."""
     # Redaction comes first, since an escaped underscore would hide a token from it.
     line = one_line(_redact(text[: limit + 4000])).strip()
     line = _PING_OR_LINK.sub(rf"\g<0>{_ZERO_WIDTH}", line)
@@ -42,16 +43,16 @@ def plain(text: str, limit: int = MAX_CONTENT) -> str:
 
 
 def label(text: str, limit: int = MAX_CHOICE) -> str:
-    """Text for a menu or a button, where Discord reads no markup."""
+    """Return `text` as one redacted line for a menu or a button, where markup is not read."""
     return clip(one_line(_redact(text)).strip(), limit) or "(blank)"
 
 
 def code_block(text: str, language: str = "") -> str:
-    """A block that backticks in `text` cannot close."""
+    """Wrap `text` in a code block that its own backticks cannot close."""
     body = re.sub(r"`(?=``)", f"`{_ZERO_WIDTH}", printable(text))
     return f"```{language}\n{body}\n```"
 
 
 def timestamp(moment: datetime) -> str:
-    """Shown in the reader's own terms, such as "20 minutes ago"."""
+    """Return markup that Discord shows as a relative time, such as "20 minutes ago"."""
     return f"<t:{int(moment.timestamp())}:R>"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 from bot.discord.messages.markup import code_block
 from subagents.base.text import printable, strip_colours
@@ -12,7 +12,7 @@ from subagents.secrets.redaction import Redactor
 LONGEST_SPAN = 300
 
 _ZERO_WIDTH = "\u200b"
-_FENCE = re.compile(r"( *)(`{3,}|~{3,}) *([\w+#.-]{0,20})[^`]*")
+_FENCE = re.compile(r"(?P<indent> *)(?P<marks>`{3,}|~{3,}) *(?P<language>[\w+#.-]{0,20})[^`]*")
 _PING = re.compile(r"@(?=everyone|here)|(?<=<)@(?=[!&]?\d)")
 _MASKED_LINK = re.compile(r"!?\[([^\[\]\n]{0,300})\]\(<?(https?://[^\s()<>]{1,2000})>?\)", re.I)
 _INLINE = re.compile(
@@ -31,22 +31,26 @@ _redact = Redactor()
 
 
 def prose(text: str) -> str:
-    """Safe markup that keeps the text's emphasis, lists and code. Every fence is closed."""
-    clean = _PING.sub(
-        f"@{_ZERO_WIDTH}", printable(_redact(strip_colours(text.replace("\r\n", "\n"))))
-    )
-    blocks = (
-        "\n".join(map(_inline, _without_tables(lines)))
-        if language is None
-        else code_block("\n".join(lines), language)
-        for language, lines in _blocks(clean)
-        if lines
-    )
+    """Return a model's Markdown as safe markup that keeps its emphasis, lists and code.
+
+    Secrets are redacted, nobody is pinged, and every code block is closed.
+    """
+    text = strip_colours(text.replace("\r\n", "\n"))
+    text = printable(_redact(text))
+    text = _PING.sub(f"@{_ZERO_WIDTH}", text)
+    blocks = []
+    for language, lines in _code_and_prose_blocks(text):
+        if not lines:
+            continue
+        if language is None:
+            blocks.append("\n".join(_escape_line(line) for line in _without_tables(lines)))
+        else:
+            blocks.append(code_block("\n".join(lines), language))
     return "\n".join(blocks).strip()
 
 
-def _blocks(text: str) -> Iterator[tuple[str | None, list[str]]]:
-    """Runs of lines: code with its language, or prose with None."""
+def _code_and_prose_blocks(text: str) -> Iterator[tuple[str | None, list[str]]]:
+    """Yield each block's language and lines. The language is None for prose."""
     opening: re.Match[str] | None = None
     lines: list[str] = []
     for line in text.split("\n"):
@@ -55,17 +59,24 @@ def _blocks(text: str) -> Iterator[tuple[str | None, list[str]]]:
             yield None, lines
             opening = fence
             lines = []
-        elif fence and opening and fence[2].startswith(opening[2]) and not fence[3]:
-            yield opening[3], lines
+        elif fence and opening and _closes(fence, opening):
+            yield opening["language"], lines
             opening = None
             lines = []
         else:
-            lines.append(line.removeprefix(opening[1]) if opening else line)
-    yield (opening[3] if opening else None), lines
+            lines.append(line.removeprefix(opening["indent"]) if opening else line)
+    yield (opening["language"] if opening else None), lines
 
 
-def _inline(line: str) -> str:
-    def safe(match: re.Match[str]) -> str:
+def _closes(fence: re.Match[str], opening: re.Match[str]) -> bool:
+    """Return whether `fence` ends the code block that `opening` began."""
+    return fence["marks"].startswith(opening["marks"]) and not fence["language"]
+
+
+def _escape_line(line: str) -> str:
+    """Escape stray markup in a line of prose, and keep its links from being previewed."""
+
+    def escape(match: re.Match[str]) -> str:
         url = match["url"]
         if url:
             if len(url) <= LONGEST_SPAN:
@@ -73,32 +84,36 @@ def _inline(line: str) -> str:
             return url.replace("://", f":{_ZERO_WIDTH}//")
         stars = match["stars"]
         if stars:
-            return stars + _INLINE.sub(safe, match["stressed"]) + stars
+            return stars + _INLINE.sub(escape, match["stressed"]) + stars
         if match["stray"]:
             return "".join(f"\\{mark}" for mark in match[0])
         return match[0] + _ZERO_WIDTH if match["broken"] else match[0]
 
     # A link shows where it leads: a model can be talked into disguising one.
-    return _INLINE.sub(safe, _MASKED_LINK.sub(r"\1 (\2)", line))
+    return _INLINE.sub(escape, _MASKED_LINK.sub(r"\1 (\2)", line))
 
 
 def _without_tables(lines: list[str]) -> Iterator[str]:
-    """Discord draws no tables, and a phone has no room for one: each row becomes a list item."""
+    """Yield the lines, with each row of a table turned into a list item.
+
+    Discord draws no tables, and a phone has no room for one.
+    """
     for _, group in groupby(lines, key=lambda line: "|" in line):
         rows = list(group)
-        if len(rows) < 3 or "|" not in rows[0] or not _is_rule(rows[1]):
+        is_table = len(rows) >= 3 and "|" in rows[0] and _is_table_rule(rows[1])
+        if not is_table:
             yield from rows
             continue
-        headings = _cells(rows[0])
-        for first, *others in map(_cells, rows[2:]):
-            yield f"- **{first.strip('*')}**" if first else "-"
-            labels = (*headings[1:], *[""] * len(others))
-            for heading, cell in zip(labels, others, strict=False):
+        headings = _cells(rows[0])[1:]
+        for title, *cells in map(_cells, rows[2:]):
+            yield f"- **{title.strip('*')}**" if title else "-"
+            for heading, cell in zip_longest(headings, cells):
                 if cell:
                     yield f"  - {heading}: {cell}" if heading else f"  - {cell}"
 
 
-def _is_rule(line: str) -> bool:
+def _is_table_rule(line: str) -> bool:
+    """Return whether a line is the `|---|---|` under a table's headings."""
     return "-" in line and not line.strip(" |:-")
 
 

@@ -23,11 +23,13 @@ from subagents.engine.public import make_public
 
 log = logging.getLogger(__name__)
 
-_PREFIX = "gofer"
+ACTION_PREFIX = "gofer"
 
 
 @dataclass(frozen=True)
 class Reply:
+    """One message that the bot will send, before it is redacted."""
+
     content: str = ""
     embeds: Sequence[discord.Embed] = ()
     controls: Sequence[discord.ui.Item[Any]] = ()
@@ -38,20 +40,28 @@ class Reply:
 
 
 def action_id(name: str, argument: str = "") -> str:
-    """The custom id that leads to the `@action(name)` handler. Keep long state in a memo."""
-    custom_id = f"{_PREFIX}:{name}:{argument}"
+    """Return the custom id that leads to the `@action(name)` handler.
+
+    An id holds only 100 characters, so keep longer state in a memo and pass the memo's id.
+    """
+    custom_id = f"{ACTION_PREFIX}:{name}:{argument}"
     assert len(custom_id) <= MAX_CUSTOM_ID, custom_id
     return custom_id
 
 
 def button(text: str, name: str, argument: str = "", **options: Any) -> discord.ui.Button[Any]:
+    """Return a button whose click calls the `@action(name)` handler with `argument`."""
     return discord.ui.Button(label=text, custom_id=action_id(name, argument), **options)
 
 
 def button_or_menu(
     text: str, placeholder: str, name: str, choices: Mapping[str, tuple[str, str]]
 ) -> list[discord.ui.Item[Any]]:
-    """A button for one choice, or a menu of the first 25. Each has a label and a description."""
+    """Return a button if there is one choice, or else a menu of the first 25.
+
+    `choices` maps each value for the `@action(name)` handler to its label and description. `text`
+    is the button's label, and `placeholder` the menu's.
+    """
     if len(choices) <= 1:
         return [button(text, name, value) for value in choices]
     options = [
@@ -67,34 +77,33 @@ def holds_secret(engine: Engine, data: bytes) -> bool:
 
 
 def arguments_of(engine: Engine, reply: Reply, *, editing: bool = False) -> dict[str, Any]:
-    """The keywords for discord.py's `send` or `edit`. Every message goes through here."""
+    """Return a reply as the keywords for discord.py's `send` or `edit`, safe to show.
 
-    def public(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: public(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [public(item) for item in value]
-        return make_public(engine, value) if isinstance(value, str) else value
-
+    Every message goes through here, which is where it is redacted.
+    """
+    content = make_public(engine, reply.content)
     files = []
-    content = public(reply.content)
     for name, data in reply.files.items():
-        if isinstance(data, bytes) and holds_secret(engine, data):
+        if isinstance(data, str):
+            files.append(discord.File(io.BytesIO(make_public(engine, data).encode()), name))
+        elif not holds_secret(engine, data):
+            files.append(discord.File(io.BytesIO(data), name))
+        else:
             content = (
                 f"⚠️ {plain(name, 100)} is withheld: it seems to hold a secret, and would not "
                 f"work if that were redacted. Whoever runs Gofer can get it whole.\n{content}"
             )
-        else:
-            exact = public(data).encode() if isinstance(data, str) else data
-            files.append(discord.File(io.BytesIO(exact), name))
+    embeds = [_make_all_public(engine, embed.to_dict()) for embed in reply.embeds]
+    mentions = discord.AllowedMentions.none()
+    if reply.pings and not editing:
+        mentions.users = [discord.Object(int(user_id)) for user_id in reply.pings]
     arguments: dict[str, Any] = {
         "content": clip(content, MAX_CONTENT) or None,
-        "embeds": [discord.Embed.from_dict(public(embed.to_dict())) for embed in reply.embeds],
+        "embeds": [discord.Embed.from_dict(embed) for embed in embeds],
         "attachments" if editing else "files": files,
-        "allowed_mentions": discord.AllowedMentions.none(),
+        "allowed_mentions": mentions,
     }
-    if reply.pings and not editing:
-        arguments["allowed_mentions"].users = [discord.Object(int(id)) for id in reply.pings]
+    # An edit always gets a view, since only an empty view removes the old controls.
     if reply.controls or editing:
         view = discord.ui.View(timeout=None)
         for control in reply.controls:
@@ -104,8 +113,17 @@ def arguments_of(engine: Engine, reply: Reply, *, editing: bool = False) -> dict
     return arguments
 
 
+def _make_all_public(engine: Engine, value: Any) -> Any:
+    """Return a JSON value with each of its strings made safe to show in a channel."""
+    if isinstance(value, dict):
+        return {key: _make_all_public(engine, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_make_all_public(engine, item) for item in value]
+    return make_public(engine, value) if isinstance(value, str) else value
+
+
 def failure_reply(engine: Engine, error: BaseException) -> Reply:
-    """What to say about any error. A bug is logged."""
+    """Return the reply for any error. An unexpected error is logged, and not shown."""
     reason = describe_failure(error)
     if reason:
         return Reply(f"⚠️ {plain(make_public(engine, reason), MAX_CONTENT - 10)}")
@@ -114,5 +132,5 @@ def failure_reply(engine: Engine, error: BaseException) -> Reply:
 
 
 def key_of(name: str) -> str:
-    """A short stand-in for a repository's name, which is the same after a restart."""
+    """Return a short stand-in for a repository's name, which is the same after a restart."""
     return "~" + hashlib.sha256(name.encode()).hexdigest()[:16]

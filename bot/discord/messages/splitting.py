@@ -2,63 +2,93 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from bot.discord.messages.markup import MAX_CONTENT, size
 from bot.discord.messages.prose import LONGEST_SPAN
 
-_CLOSE = "\n```"
+_CLOSING_FENCE = "\n```"
 # Room for a fence that is reopened with its language, and closed again.
 _FENCE_ROOM = 30
-_WHOLE = rf"\\.|`[^`]{{1,{LONGEST_SPAN}}}`|<[^\s<>]{{1,{LONGEST_SPAN}}}>|."
+_UNBREAKABLE = rf"\\.|`[^`]{{1,{LONGEST_SPAN}}}`|<[^\s<>]{{1,{LONGEST_SPAN}}}>|."
+
+
+class _MessageLine(NamedTuple):
+    """A line of the message that is being filled."""
+
+    text: str
+    # The fence, such as "```py", of the code block that is still open after this line, or "".
+    open_fence: str
 
 
 def split_markup(markup: str, limit: int = MAX_CONTENT) -> list[str]:
-    """Messages of at most `limit` (700 or more). A cut code block is closed and reopened."""
+    """Split markup into messages of at most `limit`, which must be 700 or more.
+
+    A code block that is cut is closed in one message and reopened in the next.
+    """
     messages: list[str] = []
-    # Each line of the message so far, with the fence that is open after it.
-    held: list[tuple[str, str]] = []
-    used = 0
-    fence = ""
+    pending: list[_MessageLine] = []
+    pending_size = 0
+    open_fence = ""
     for whole_line in markup.split("\n"):
         if whole_line.startswith("```"):
-            fence = "" if fence else whole_line
-        for line in _wrap(whole_line, limit - _FENCE_ROOM):
-            while held and used + size(line) + (len(_CLOSE) if fence else 0) > limit:
-                cut = _best_cut(held)
-                still_open = held[cut - 1][1]
-                messages.append(_joined(held[:cut]) + (_CLOSE if still_open else ""))
-                held = ([(still_open, still_open)] if still_open else []) + held[cut:]
-                used = sum(size(text) + 1 for text, _ in held)
-            held.append((line, fence))
-            used += size(line) + 1
-    return [message for message in (*messages, _joined(held)) if message.strip()]
+            open_fence = "" if open_fence else whole_line
+        room = limit - len(_CLOSING_FENCE) if open_fence else limit
+        for text in _wrap(whole_line, limit - _FENCE_ROOM):
+            while pending and pending_size + size(text) > room:
+                message, pending = _cut_off_message(pending)
+                messages.append(message)
+                pending_size = sum(size(line.text) + 1 for line in pending)
+            pending.append(_MessageLine(text, open_fence))
+            pending_size += size(text) + 1
+    messages.append(_join_lines(pending))
+    return [message for message in messages if message.strip()]
 
 
-def _joined(lines: list[tuple[str, str]]) -> str:
-    return "\n".join(text for text, _ in lines).strip("\n")
+def _cut_off_message(lines: list[_MessageLine]) -> tuple[str, list[_MessageLine]]:
+    """Return a finished message from the first of `lines`, and the lines that start the next."""
+    cut = _best_cut(lines)
+    message = _join_lines(lines[:cut])
+    open_fence = lines[cut - 1].open_fence
+    if not open_fence:
+        return message, lines[cut:]
+    return message + _CLOSING_FENCE, [_MessageLine(open_fence, open_fence), *lines[cut:]]
 
 
-def _best_cut(held: list[tuple[str, str]]) -> int:
-    """After the last paragraph or before the last code block, unless that wastes half a message."""
-    moved = 0
-    for index in range(len(held) - 1, 0, -1):
-        text, _ = held[index]
-        moved += size(text) + 1
-        if moved > MAX_CONTENT // 2:
+def _join_lines(lines: list[_MessageLine]) -> str:
+    return "\n".join(line.text for line in lines).strip("\n")
+
+
+def _best_cut(lines: list[_MessageLine]) -> int:
+    """Return the index of the line that should start the next message.
+
+    The cut is after the last paragraph or before the last code block, unless that would waste
+    half a message.
+    """
+    moved_size = 0
+    for index in range(len(lines) - 1, 0, -1):
+        text = lines[index].text
+        moved_size += size(text) + 1
+        if moved_size > MAX_CONTENT // 2:
             break
-        if not held[index - 1][1] and (not text or text.startswith("```")):
+        is_in_code = bool(lines[index - 1].open_fence)
+        if not is_in_code and (not text or text.startswith("```")):
             return index
-    return len(held)
+    return len(lines)
 
 
 def _wrap(line: str, limit: int) -> Iterator[str]:
-    """A long line in pieces, cut after a space where possible and never inside a span."""
+    """Yield a line in pieces of at most `limit`, cut after a space where possible.
+
+    An escape, a span of inline code and a link are never cut.
+    """
     if size(line) <= limit:
         yield line
         return
-    start = after_space = 0
+    start = 0
+    after_space = 0
     used = 0
-    for atom in re.finditer(_WHOLE, line):
+    for atom in re.finditer(_UNBREAKABLE, line):
         used += size(atom[0])
         while used > limit:
             cut = after_space if after_space > start else atom.start()

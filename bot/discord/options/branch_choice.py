@@ -9,7 +9,7 @@ from bot.discord.interaction.responses import chosen, deliver
 from bot.discord.messages.markup import label, plain
 from bot.discord.messages.reply import Reply, action_id, key_of
 from bot.discord.options.repositories import find_by_key
-from bot.phrases.mirrors import distance
+from bot.phrases.mirrors import branch_distance
 from subagents.engine import Context
 from subagents.inputs.diffs.on_mirrors import UnclearBranch
 from subagents.inputs.memos import keep_memo, recall_memo
@@ -18,7 +18,11 @@ from subagents.inputs.memos import keep_memo, recall_memo
 async def offer_branches(
     interaction: Interaction, context: Context, unclear: UnclearBranch, action: str, **kept: Any
 ) -> None:
-    """The handler of `action` passes its argument to `chosen_branch`."""
+    """Reply with a menu of the branches that could be meant.
+
+    The handler of `action` passes its argument to `chosen_branch`, which gives back `kept`: the
+    other fields of the request.
+    """
     if not unclear.branches:
         raise unclear
     names = [branch.name for branch in unclear.branches]
@@ -27,7 +31,7 @@ async def offer_branches(
         discord.SelectOption(
             label=label(branch.name),
             value=str(index),
-            description=label(f"{branch.commit.author} · {distance(branch)}"),
+            description=label(f"{branch.commit.author} · {branch_distance(branch)}"),
         )
         for index, branch in enumerate(unclear.branches)
     ]
@@ -44,7 +48,7 @@ async def offer_branches(
 
 
 async def chosen_branch(interaction: Interaction, context: Context, memo_id: str) -> dict[str, Any]:
-    """The fields of the request, now with its branch."""
+    """Return the fields of the request that `offer_branches` kept, with the picked branch."""
     memo = await recall_memo(context, memo_id)
     name = memo["names"][int(chosen(interaction)[0])]
     return {**memo["kept"], "repo": find_by_key(context, memo["repo"]).name, "changes": name}

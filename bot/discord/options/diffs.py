@@ -22,40 +22,52 @@ OPTIONS = {
     "changes": "A branch, commit, range a..b or pull request; leave out for what is uncommitted",
     "private": "Show it only to you",
 }
-# More than a thorough run reads. Buttons that would need a larger text again are left off.
+# This is more than a thorough run reads. Buttons that would need a larger text again are left off.
 _MAX_KEPT_TEXT = 4_000_000
 
 
-async def given(
+async def request_fields(
     context: Context,
     repo: str | None,
     changes: str | None,
     text: str | None,
     file: discord.Attachment | None,
 ) -> dict[str, Any]:
-    """A request's fields from the command's options."""
+    """Return the fields of a `DiffRequest` from a command's options."""
     fields: dict[str, Any] = {"repo": query_of(context, repo), "changes": changes}
-    pieces = [from_text(DiffRequest.name, text)] if text else []
-    pieces += [await read_attachment(file)] if file else []
-    return fields | given_fields(pieces) if pieces else fields
+    pieces = []
+    if text:
+        pieces.append(from_text(DiffRequest.name, text))
+    if file:
+        pieces.append(await read_attachment(file))
+    if pieces:
+        fields |= given_fields(pieces)
+    return fields
 
 
-async def remember(
+async def remember_request(
     context: Context, request: DiffRequest, report: DiffReport
 ) -> dict[str, Any] | None:
-    """A small value from which `recall` makes the request again."""
+    """Return a small JSON value from which `recall_request` makes the request again.
+
+    The value names the repository and branch that the report was about. A request's text goes into
+    a memo of its own, and if that text is too large to keep, the result is None.
+    """
     if len(request.text or "") > _MAX_KEPT_TEXT:
         return None
     changes = request.repo_and_changes[1] or report.branch
-    text = await keep_memo(context, {"text": request.text}) if request.text else None
-    pinned = {"repo": report.repo, "changes": changes, "text": text, "thorough": False}
+    text_memo_id = await keep_memo(context, {"text": request.text}) if request.text else None
+    pinned = {"repo": report.repo, "changes": changes, "text": text_memo_id, "thorough": False}
     # A kept text is redacted, so its secrets would not be found a second time.
-    warnings = report.warnings if text else ()
+    warnings = report.warnings if text_memo_id else ()
     return {"fields": asdict(request) | pinned, "warnings": warnings}
 
 
-async def recall(context: Context, kept: dict[str, Any]) -> dict[str, Any]:
-    """The request's fields. The repository must be one that this caller may see."""
+async def recall_request(context: Context, kept: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields of a request that `remember_request` kept.
+
+    The request's repository must be one that this caller may see.
+    """
     fields: dict[str, Any] = dict(kept["fields"])
     if fields["repo"]:
         find_by_key(context, key_of(fields["repo"]))
@@ -65,7 +77,12 @@ async def recall(context: Context, kept: dict[str, Any]) -> dict[str, Any]:
 
 
 def notes_on(report: DiffReport, kept: dict[str, Any] | None) -> list[str]:
-    """Lines of markup: secrets, then what was and was not read."""
-    warnings = dict.fromkeys([*report.warnings, *(kept["warnings"] if kept else ())])
-    alarms = [f"🚨 **Secret:** {plain(warning, 350)}" for warning in warnings]
+    """Return lines of markup that warn of secrets, then say what was and was not read.
+
+    `kept` is from `remember_request`, and holds the warnings of the request's first run.
+    """
+    warnings = list(report.warnings)
+    if kept:
+        warnings += kept["warnings"]
+    alarms = [f"🚨 **Secret:** {plain(warning, 350)}" for warning in dict.fromkeys(warnings)]
     return alarms + reading_notes(report.read, report.unread)

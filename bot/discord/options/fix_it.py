@@ -15,7 +15,10 @@ _LONGEST_DETAILS = 12_000
 async def fix_it_button(
     context: Context, task: str, details: str, repo: str | None = None, ref: str | None = None
 ) -> list[discord.ui.Button[Any]]:
-    """`ref` is what `work_on` takes. There is no button where nothing could be changed."""
+    """Return a list with the Fix it button, or an empty one if nothing may be edited.
+
+    `ref` is the branch, commit or pull request to work on, as the `work_on` tool takes it.
+    """
     if not (context.scope.repositories and context.permissions.offers("edit_file")):
         return []
     state = {

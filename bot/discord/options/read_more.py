@@ -1,4 +1,4 @@
-"""The "Read the rest" button. Its handler does the work inside `offers.take_offer`."""
+"""The "Read the rest" button. Its handler does the work inside `take_offer`."""
 
 from typing import Any
 
@@ -15,13 +15,16 @@ from subagents.runner.sizing import Unread
 async def read_more_button(
     context: Context, unread: Unread | None, action: str, state: dict[str, Any]
 ) -> list[discord.ui.Button[Any]]:
-    """The button, if there is more to read. `action` gets the id of a memo that holds `state`."""
+    """Return a list with the Read the rest button, or an empty one if nothing is left.
+
+    The handler of `action` gets the id of a memo that holds `state`.
+    """
     if unread is None or not unread.model_calls:
         return []
     return [button(f"Read the rest ({price_of(unread)})", action, await keep_memo(context, state))]
 
 
 def reading_notes(read: str, unread: Unread | None) -> list[str]:
-    """Lines of markup that say what was read and what was not."""
+    """Return lines of markup that say what was read and what was not."""
     warning = [f"⚠️ {plain(not_read(unread), 400)}"] if unread else []
     return [*warning, f"-# Read {plain(read, 400)}"]

@@ -18,12 +18,13 @@ from subagents.inputs.selection.matching import Matcher
 
 Choices = list[app_commands.Choice[str]]
 
-# Leaves time to answer within Discord's three seconds.
+# This leaves time to answer within Discord's three seconds.
 AUTOCOMPLETE_SECONDS = 2
 _EVERYTHING = "*"
 
 
 def find_by_key(context: Context, key: str) -> Repository:
+    """Return the visible repository for whose name `key_of` gives `key`."""
     for repository in context.scope.repositories:
         if key_of(repository.name) == key:
             return repository
@@ -31,21 +32,29 @@ def find_by_key(context: Context, key: str) -> Repository:
 
 
 async def keep_selection(context: Context, query: str | None, names: Sequence[str]) -> str:
-    """What a button stands for: every repository, one's key, or a memo that lists some."""
+    """Return a short value by which a button finds the same repositories again.
+
+    The value is `*` for all of them, one repository's key, or the id of a memo that lists several.
+    """
     if not query:
         return _EVERYTHING
-    return key_of(names[0]) if len(names) == 1 else await keep_memo(context, {"names": list(names)})
+    if len(names) == 1:
+        return key_of(names[0])
+    return await keep_memo(context, {"names": list(names)})
 
 
 async def narrowed_to(context: Context, selection: str) -> tuple[Context, int]:
-    """A context that sees only the selection, and how many of its repositories are gone."""
+    """Return a context that sees only a selection, and how many of the selected are gone.
+
+    `selection` is a value from `keep_selection`.
+    """
     repositories = context.scope.repositories
     gone = 0
     if selection.startswith("~"):
         repositories = (find_by_key(context, selection),)
     elif selection != _EVERYTHING:
         names = set((await recall_memo(context, selection))["names"])
-        repositories = tuple(item for item in repositories if item.name in names)
+        repositories = tuple(repository for repository in repositories if repository.name in names)
         gone = len(names) - len(repositories)
         if not repositories:
             raise GoferError("Those repositories are no longer here. Run /gitstatus again.")
@@ -53,7 +62,7 @@ async def narrowed_to(context: Context, selection: str) -> tuple[Context, int]:
 
 
 def query_of(context: Context, value: str | None) -> str | None:
-    """A `repo` option as a query, whether it was typed or picked from the suggestions."""
+    """Return a `repo` option as a query. A suggested key becomes its repository's name."""
     if value and value.startswith("~"):
         names = (repository.name for repository in context.scope.repositories)
         return next((name for name in names if key_of(name) == value), value)
@@ -63,25 +72,35 @@ def query_of(context: Context, value: str | None) -> str | None:
 async def complete_from(
     interaction: Interaction, typed: str, options: Callable[[Context], Awaitable[dict[str, str]]]
 ) -> Choices:
-    """`options` gives names by their values. If it is slow or fails, nothing is suggested."""
+    """Suggest the options whose names contain `typed`.
+
+    `options` returns the names by their values. If it is slow or fails, nothing is suggested.
+    """
     try:
         async with asyncio.timeout(AUTOCOMPLETE_SECONDS):
             context = await interaction.client.context_for(interaction.user, interaction.channel)
-            found = await options(context)
+            names_by_value = await options(context)
     except (TimeoutError, GoferError):
         return []
-    return [
-        app_commands.Choice(name=label(name), value=value)
-        for value, name in found.items()
-        if typed.strip().casefold() in name.casefold() and size(value) <= MAX_CHOICE
-    ][:MAX_CHOICES]
+    wanted = typed.strip().casefold()
+    choices = []
+    for value, name in names_by_value.items():
+        if wanted in name.casefold() and size(value) <= MAX_CHOICE:
+            choices.append(app_commands.Choice(name=label(name), value=value))
+    return choices[:MAX_CHOICES]
 
 
 async def complete_repository(interaction: Interaction, typed: str) -> Choices:
-    return await suggest(interaction, typed)
+    return await suggest_repositories(interaction, typed)
 
 
-async def suggest(interaction: Interaction, typed: str, *, bound: bool = True) -> Choices:
+async def suggest_repositories(
+    interaction: Interaction, typed: str, *, bound: bool = True
+) -> Choices:
+    """Suggest repositories whose names contain `typed`, or else the nearest names.
+
+    With `bound=False` the channel's bindings are ignored.
+    """
     engine = interaction.client.engine
     try:
         async with asyncio.timeout(AUTOCOMPLETE_SECONDS):
@@ -92,14 +111,17 @@ async def suggest(interaction: Interaction, typed: str, *, bound: bool = True) -
         return []
     repositories = scope.repositories
     wanted = typed.strip().casefold()
-    names = [item.name for item in repositories if wanted in item.name.casefold()]
+    names = [repository.name for repository in repositories if wanted in repository.name.casefold()]
     names.sort(key=lambda name: not name.casefold().startswith(wanted))
-    names = names or Matcher(repositories, engine.settings.workspace).nearest(wanted)
+    if not names:
+        names = Matcher(repositories, engine.settings.workspace).nearest(wanted)
     return [
-        app_commands.Choice(name=label(name), value=name if _fits(name) else key_of(name))
+        app_commands.Choice(
+            name=label(name), value=name if _can_be_choice_value(name) else key_of(name)
+        )
         for name in names[:MAX_CHOICES]
     ]
 
 
-def _fits(name: str) -> bool:
+def _can_be_choice_value(name: str) -> bool:
     return size(name) <= MAX_CHOICE and name.isprintable() and name == name.strip()

@@ -9,21 +9,24 @@ from discord import components
 
 @dataclass(frozen=True)
 class Upload:
+    """A file or picture in a message, whether attached or part of a component."""
+
     filename: str
-    # 0 where Discord does not say.
+    # The size is 0 where Discord does not say.
     size: int
     read: Callable[[], Awaitable[bytes]]
 
 
 def text_of(message: discord.Message) -> str:
+    """Return all of a message's text, with that of its embeds, components and forwards."""
     parts: list[str | None] = []
-    for body in _bodies(message):
+    for body in _message_and_forwards(message):
         parts.append(message.clean_content if body is message else body.content)
         for embed in body.embeds:
             parts += [embed.author.name, embed.title, embed.description]
             parts += [f"{field.name}: {field.value}" for field in embed.fields]
             parts.append(embed.footer.text)
-        for item in _nested(body.components):
+        for item in _walk_components(body.components):
             if isinstance(item, components.TextDisplay):
                 parts.append(item.content)
             elif isinstance(item, components.Button) and item.url:
@@ -32,30 +35,35 @@ def text_of(message: discord.Message) -> str:
 
 
 def uploads_of(message: discord.Message) -> list[Upload]:
-    """Its files and pictures. One that a component only links to is not fetched."""
-    found: dict[int, Upload] = {}
-    for body in _bodies(message):
-        found |= {one.id: Upload(one.filename, one.size, one.read) for one in body.attachments}
-        for item in _nested(body.components):
+    """Return a message's files and pictures, except those that a component only links to."""
+    uploads: dict[int, Upload] = {}
+    for body in _message_and_forwards(message):
+        for attachment in body.attachments:
+            uploads[attachment.id] = Upload(attachment.filename, attachment.size, attachment.read)
+        for item in _walk_components(body.components):
             media = getattr(item, "media", None)
             if media and media.attachment_id:
-                name = getattr(item, "name", "") or media.url.partition("?")[0].rpartition("/")[2]
-                upload = Upload(name, getattr(item, "size", 0) or 0, media.read)
-                found.setdefault(media.attachment_id, upload)
-    return list(found.values())
+                name_in_url = media.url.partition("?")[0].rpartition("/")[2]
+                name = getattr(item, "name", "") or name_in_url
+                size = getattr(item, "size", 0) or 0
+                uploads.setdefault(media.attachment_id, Upload(name, size, media.read))
+    return list(uploads.values())
 
 
 def is_blank(message: discord.Message) -> bool:
     return not (text_of(message) or uploads_of(message))
 
 
-def _bodies(message: discord.Message) -> list[discord.Message | discord.MessageSnapshot]:
+def _message_and_forwards(
+    message: discord.Message,
+) -> list[discord.Message | discord.MessageSnapshot]:
     return [message, *message.message_snapshots]
 
 
-def _nested(items: Iterable[object]) -> Iterator[object]:
+def _walk_components(items: Iterable[object]) -> Iterator[object]:
+    """Yield each component, followed by those that are nested in it."""
     for item in items:
         yield item
-        yield from _nested(getattr(item, "children", None) or getattr(item, "items", ()))
+        yield from _walk_components(getattr(item, "children", None) or getattr(item, "items", ()))
         if isinstance(item, components.SectionComponent):
             yield item.accessory

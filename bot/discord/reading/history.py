@@ -15,16 +15,17 @@ from subagents.base.text import count
 from subagents.core.channel import ChannelMessage, ChannelPage
 from subagents.inputs.material import Material, from_text
 
-_RECENT = 15
+_RECENT_MESSAGES = 15
 _ID = r"[0-9]{1,19}"
 _LINK = re.compile(
-    rf"<?https://(?:\w+\.)?discord(?:app)?\.com/channels/({_ID}|@me)/({_ID})(?:/({_ID}))?/?>?"
+    r"<?https://(?:\w+\.)?discord(?:app)?\.com/channels/"
+    rf"(?P<guild>{_ID}|@me)/(?P<channel>{_ID})(?:/(?P<message>{_ID}))?/?>?"
 )
-_NOT_ALLOWED = (
+_BOT_MAY_NOT_READ = (
     "I cannot read that channel. Ask an admin to give me View Channel "
     "and Read Message History there."
 )
-_NOT_YOURS = "You cannot read that channel's history, so I won't read it for you."
+_USER_MAY_NOT_READ = "You cannot read that channel's history, so I won't read it for you."
 _AUDIENCE_UNKNOWN = (
     "Denied: I cannot view this channel, so I cannot tell who would see my answer. "
     "Ask with /ask private: True, or have an admin give me View Channel here."
@@ -36,7 +37,10 @@ _WITHHELD = (
 
 
 def can_read_history(user: discord.User | discord.Member, channel: object) -> bool:
-    """The bot must not read for someone what they may not read themselves."""
+    """Return whether a user's permissions let them read a channel's history.
+
+    The bot must not read for someone what they may not read themselves.
+    """
     if not isinstance(user, discord.Member):
         return isinstance(channel, discord.DMChannel)
     if not isinstance(channel, discord.abc.GuildChannel | discord.Thread):
@@ -48,11 +52,14 @@ def can_read_history(user: discord.User | discord.Member, channel: object) -> bo
 
 
 async def recent_messages(user: discord.User | discord.Member, channel: object) -> list[str]:
-    """The last few messages as `author: text`, oldest first; none where reading is not allowed."""
+    """Return the last few messages as `author: text`, oldest first.
+
+    The list is empty where the user or the bot may not read them.
+    """
     if not (isinstance(channel, discord.abc.Messageable) and can_read_history(user, channel)):
         return []
     try:
-        messages = [message async for message in channel.history(limit=_RECENT)]
+        messages = [message async for message in channel.history(limit=_RECENT_MESSAGES)]
     except discord.HTTPException:
         return []
     texts = ((message.author.display_name, text_of(message)) for message in reversed(messages))
@@ -62,33 +69,39 @@ async def recent_messages(user: discord.User | discord.Member, channel: object) 
 async def read_conversation(
     user: discord.User | discord.Member, channel: object, limit: int
 ) -> tuple[Material, tuple[str, ...]]:
-    """The last messages, one to a numbered line and oldest first, with the link to each."""
+    """Return a channel's last messages as one text, and the link to each message.
+
+    The text has one numbered line for each message, oldest first.
+    """
     try:
         if isinstance(channel, app_commands.AppCommandThread):  # An archived one is not cached.
             channel = channel.resolve() or await channel.fetch()
         if is_hidden(channel):
-            raise GoferError(_NOT_ALLOWED)
+            raise GoferError(_BOT_MAY_NOT_READ)
         if not (isinstance(channel, discord.abc.Messageable) and await _may_read(user, channel)):
-            raise GoferError(_NOT_YOURS)
+            raise GoferError(_USER_MAY_NOT_READ)
         fetched = [message async for message in channel.history(limit=limit + 1)]
     except discord.Forbidden:
-        raise GoferError(_NOT_ALLOWED) from None
+        raise GoferError(_BOT_MAY_NOT_READ) from None
     # The newest may be the placeholder of this very reply, which has no text.
-    said = [(message, text) for message in fetched if (text := _line_of(message))][:limit][::-1]
-    if not said:
+    messages = [message for message in fetched if _as_one_line(message)][:limit]
+    messages.reverse()
+    if not messages:
         raise GoferError(
             "I found no messages to read there. If there are some, "
             "ask an admin to give me Read Message History."
         )
-    lines = (f"[{n}] {one.author.display_name}: {text}" for n, (one, text) in enumerate(said, 1))
-    place = f"#{channel.name}" if hasattr(channel, "name") else "this conversation"
-    name = f"the last {count(len(said), 'message')} of {place}"
-    return Material(name, "\n".join(lines)), tuple(message.jump_url for message, _ in said)
+    lines = [
+        f"[{number}] {message.author.display_name}: {_as_one_line(message)}"
+        for number, message in enumerate(messages, 1)
+    ]
+    name = f"the last {count(len(messages), 'message')} of {_channel_name(channel)}"
+    return Material(name, "\n".join(lines)), tuple(message.jump_url for message in messages)
 
 
 @dataclass(frozen=True)
 class ChannelReader:
-    """A `Channel`: it reads for `user`, whose answer will be posted in `here`."""
+    """The engine's `Channel` in Discord. It reads for `user`, who is answered in `here`."""
 
     user: discord.User | discord.Member
     here: discord.abc.Snowflake
@@ -99,50 +112,70 @@ class ChannelReader:
         return isinstance(self.here, discord.Thread) and self.here.is_private()
 
     async def read(self, link: str, before: str, limit: int, *, privately: bool) -> ChannelPage:
-        found = _LINK.fullmatch(link)
-        if not found and link:
+        """Read the message or channel that `link` leads to, or without a link this channel.
+
+        A channel gives its last `limit` messages before the message whose id is `before`.
+        `privately` says that only the user will see the answer.
+        """
+        target = _LINK.fullmatch(link)
+        if link and not target:
             raise UsageError(
                 "That is not a link to a Discord message. Copy Message Link gives one."
             )
         if before and not re.fullmatch(_ID, before):
             raise UsageError("`before` takes a message's id.")
-        only = found and found[3]
+        message_id = target["message"] if target else None
         try:
-            channel = await self._linked(found[1], int(found[2]), privately) if found else self.here
-            if is_hidden(channel):
-                raise GoferError(_NOT_ALLOWED)
-            if not (
-                isinstance(channel, discord.abc.Messageable) and await _may_read(self.user, channel)
-            ):
-                raise Denied(_NOT_YOURS)
-            # Without that permission Discord answers with no messages, and no error.
-            if isinstance(self.user, discord.Member) and not can_read_history(
-                self.user.guild.me, channel
-            ):
-                raise GoferError(_NOT_ALLOWED)
-            if only:
-                fetched = [await channel.fetch_message(int(only))]
+            channel = await self._readable_channel(target, privately)
+            if message_id:
+                fetched = [await channel.fetch_message(int(message_id))]
             else:
                 start = discord.Object(before) if before else None
-                fetched = [one async for one in channel.history(limit=limit, before=start)][::-1]
+                fetched = [message async for message in channel.history(limit=limit, before=start)]
+                fetched.reverse()
         except discord.Forbidden:
-            raise GoferError(_NOT_ALLOWED) from None
+            raise GoferError(_BOT_MAY_NOT_READ) from None
         except discord.NotFound:
             raise GoferError("There is no such message. It may have been deleted.") from None
         except (discord.HTTPException, aiohttp.ClientError):
             raise GoferError("Discord did not give me the messages. Try again.") from None
-        said = [one for one in fetched if not one.is_system()]
-        # The placeholder of this very reply is blank too.
-        is_withheld = any(is_blank(one) and not one.flags.loading for one in said)
+        messages = [message for message in fetched if not message.is_system()]
+        # The placeholder of this very reply is blank too, but it is marked as loading.
+        is_withheld = any(is_blank(message) and not message.flags.loading for message in messages)
+        may_have_older = len(fetched) == limit and not message_id
         return ChannelPage(
-            f"#{channel.name}" if hasattr(channel, "name") else "this conversation",
-            [_as_read(one) for one in said if not is_blank(one)],
-            before=str(fetched[0].id) if len(fetched) == limit and not only else "",
+            _channel_name(channel),
+            [_to_channel_message(message) for message in messages if not is_blank(message)],
+            before=str(fetched[0].id) if may_have_older else "",
             notice=_WITHHELD if is_withheld and not self.has_content else "",
         )
 
-    async def _linked(self, guild_id: str, channel_id: int, privately: bool) -> object:
-        """The same words for a channel that is hidden as for one that is not there."""
+    async def _readable_channel(
+        self, link: re.Match[str] | None, privately: bool
+    ) -> discord.abc.Messageable:
+        """Return the linked channel, or this channel, if both the user and the bot may read it."""
+        channel: object = self.here
+        if link:
+            channel = await self._find_linked_channel(
+                link["guild"], int(link["channel"]), privately
+            )
+        if is_hidden(channel):
+            raise GoferError(_BOT_MAY_NOT_READ)
+        if not isinstance(channel, discord.abc.Messageable):
+            raise Denied(_USER_MAY_NOT_READ)
+        if not await _may_read(self.user, channel):
+            raise Denied(_USER_MAY_NOT_READ)
+        # If the bot lacks the permission, Discord answers with no messages and no error.
+        user = self.user
+        if isinstance(user, discord.Member) and not can_read_history(user.guild.me, channel):
+            raise GoferError(_BOT_MAY_NOT_READ)
+        return channel
+
+    async def _find_linked_channel(self, guild_id: str, channel_id: int, privately: bool) -> object:
+        """Return a linked channel, if all who will see the answer may read it.
+
+        The refusal is the same for a hidden channel as for one that does not exist.
+        """
         if channel_id == self.here.id:
             return self.here
         if not privately and is_hidden(self.here):
@@ -150,22 +183,23 @@ class ChannelReader:
         if isinstance(self.user, discord.Member) and guild_id == str(self.user.guild.id):
             guild = self.user.guild
             with suppress(discord.NotFound, discord.Forbidden, discord.InvalidData):
-                there = guild.get_channel_or_thread(channel_id) or await guild.fetch_channel(
-                    channel_id
-                )
-                if (privately or self._is_open(there)) and await _may_read(self.user, there):
+                there = guild.get_channel_or_thread(channel_id)
+                if there is None:
+                    there = await guild.fetch_channel(channel_id)
+                may_be_shown = privately or self._is_open_to_all_here(there)
+                if may_be_shown and await _may_read(self.user, there):
                     return there
         raise Denied(
             "Denied: I read a link only in this server, and only if you and everyone who can see "
             "my answer may read it. If you can, ask with /ask private: True, or paste it."
         )
 
-    def _is_open(self, there: object) -> bool:
+    def _is_open_to_all_here(self, there: object) -> bool:
+        """Return whether everyone who can see this channel may read `there`."""
         if isinstance(there, discord.Thread) and there.is_private():
             return False
-        ours, theirs = (
-            one.parent if isinstance(one, discord.Thread) else one for one in (self.here, there)
-        )
+        ours = self.here.parent if isinstance(self.here, discord.Thread) else self.here
+        theirs = there.parent if isinstance(there, discord.Thread) else there
         return (
             isinstance(ours, discord.abc.GuildChannel)
             and isinstance(theirs, discord.abc.GuildChannel)
@@ -173,20 +207,31 @@ class ChannelReader:
         )
 
 
-def _as_read(message: discord.Message) -> ChannelMessage:
-    author = message.author.display_name + " (bot)" * message.author.bot
-    files = (f"(attached {one.filename})" for one in uploads_of(message))
-    text = " ".join([from_text("a message", text_of(message)).text, *files])
-    return ChannelMessage(author, message.created_at, text, message.jump_url)
+def _to_channel_message(message: discord.Message) -> ChannelMessage:
+    author = message.author.display_name
+    if message.author.bot:
+        author += " (bot)"
+    return ChannelMessage(author, message.created_at, _text_and_files(message), message.jump_url)
 
 
 async def _may_read(user: discord.User | discord.Member, channel: object) -> bool:
+    """Return whether a user may read a channel, counting membership of a private thread."""
     if not can_read_history(user, channel):
         return False
     return not isinstance(user, discord.Member) or await can_view(user, channel)
 
 
-def _line_of(message: discord.Message) -> str:
-    """On one line, so that nobody's text can pose as another's message."""
-    files = (f"(attached {one.filename})" for one in uploads_of(message))
-    return " ".join([*from_text("a message", text_of(message)).text.split(), *files])
+def _as_one_line(message: discord.Message) -> str:
+    """Return a message on one line, so that nobody's text can pose as another's message."""
+    return " ".join(_text_and_files(message).split())
+
+
+def _text_and_files(message: discord.Message) -> str:
+    """Return a message's text, followed by the names of its files."""
+    text = from_text("a message", text_of(message)).text
+    files = [f"(attached {upload.filename})" for upload in uploads_of(message)]
+    return " ".join([text, *files])
+
+
+def _channel_name(channel: object) -> str:
+    return f"#{channel.name}" if hasattr(channel, "name") else "this conversation"

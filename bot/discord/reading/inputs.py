@@ -25,7 +25,7 @@ async def read_attachment(attachment: discord.Attachment | Upload) -> Material:
 
 
 async def read_options(text: str | None, file: discord.Attachment | None) -> Material | None:
-    """A command's `text` and `file` options as one; None when neither was given."""
+    """Read a command's `text` and `file` options as one, or return None if both are empty."""
     pieces = [from_text("the pasted text", text)] if text else []
     if file:
         pieces.append(await read_attachment(file))
@@ -33,21 +33,21 @@ async def read_options(text: str | None, file: discord.Attachment | None) -> Mat
 
 
 async def read_message(message: discord.Message) -> tuple[Material, list[str]]:
-    """A message with its embeds and attachments, and why any attachment was left out."""
+    """Return a message and its attachments as one, and a notice for each that was skipped."""
     pieces, skipped = await read_pieces(message)
     return combine(pieces), skipped
 
 
 async def read_pieces(message: discord.Message) -> tuple[list[Material], list[str]]:
-    """The same, with the text and each attachment apart."""
+    """Return a message's text and each attachment apart, and a notice for each skipped."""
     pieces = [from_text(f"{message.author.display_name}'s message", text_of(message))]
     skipped = []
-    total = 0
+    total_bytes = 0
     for attachment in uploads_of(message):
         try:
-            check_size("The message", total + attachment.size, MAX_ATTACHMENT_BYTES)
+            check_size("The message", total_bytes + attachment.size, MAX_ATTACHMENT_BYTES)
             pieces.append(await read_attachment(attachment))
-            total += attachment.size
+            total_bytes += attachment.size
         except GoferError as error:
             skipped.append(f"Skipped {attachment.filename}: {error}")
     if all(piece.is_empty for piece in pieces):

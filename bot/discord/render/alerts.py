@@ -2,25 +2,26 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 import discord
 
 from bot.discord.messages.markup import code_block, plain, size, timestamp
-from bot.discord.messages.reply import Reply, key_of
-from bot.discord.render.cards import linked
-from bot.discord.render.mirror_card import why_red
-from bot.discord.render.pulls import review_controls
-from bot.discord.render.radar import AMBER, GREEN, RED, explain_controls
+from bot.discord.messages.reply import Reply
+from bot.discord.render.cards import AMBER, GREEN, RED, linked
+from bot.discord.render.mirror_card import why_red_controls
+from bot.discord.render.pulls import PullChoice, review_controls
+from bot.discord.render.radar import ConflictChoice, explain_controls
 from bot.discord.render.searches import find_commit_controls
 from bot.phrases import some
 from subagents.base.text import count, shorten
 from subagents.team.alerts.pings import Members
 from subagents.team.alerts.watcher import Alert
 
-_NAME = 70
-_TEXT = 100
-_FILES = 200
-_LINES = 1500
+_MAX_NAME = 70
+_MAX_TEXT = 100
+_MAX_FILES = 200
+_MAX_OUTPUT = 1500
 _ROOM = 3700
 _MOST_PINGS = 50
 _FAILURES = ("red", "failed", "conflict", "break")
@@ -34,124 +35,156 @@ _HEADINGS = {
 
 
 def alerts_reply(alerts: Sequence[Alert], members: Members) -> Reply:
-    ordered = sorted(
-        alerts, key=lambda one: (one.kind != "red", one.kind not in _FAILURES, one.repo, one.key)
-    )
-    live = [one for one in ordered if not one.ended]
-    entries = _entries(ordered, members)
+    """Return one message for a burst of alerts, which pings those who have to act."""
+    ordered = sorted(alerts, key=_gravest_first)
+    open_alerts = [alert for alert in ordered if not alert.ended]
+    embed = discord.Embed(description=_description(ordered, members), colour=_colour(open_alerts))
+    to_act = dict.fromkeys(user_id for alert in open_alerts for user_id in members.movers(alert))
+    pings = [user_id for user_id in to_act if user_id not in members.muted][:_MOST_PINGS]
+    content = ""
+    if pings:
+        # A phone's notification shows the content and not the embed.
+        mentions = " ".join(f"<@{user_id}>" for user_id in pings)
+        content = f"{mentions} {_notification_text(open_alerts)}"
+    return Reply(content, embeds=[embed], controls=_controls(open_alerts), pings=pings)
+
+
+def _gravest_first(alert: Alert) -> tuple[bool, bool, str, str]:
+    """Return a sort key that puts red branches first, then other failures, then the rest."""
+    return alert.kind != "red", alert.kind not in _FAILURES, alert.repo, alert.key
+
+
+def _colour(open_alerts: Sequence[Alert]) -> int:
+    if any(alert.kind in _FAILURES for alert in open_alerts):
+        return RED
+    return AMBER if open_alerts else GREEN
+
+
+def _description(alerts: Sequence[Alert], members: Members) -> str:
+    """Return as many entries as fit an embed, and name the command that shows the rest."""
+    entries = _entries(alerts, members)
     shown = list(entries)
     while size("\n".join(shown)) > _ROOM:
         shown.pop()
     rest = len(entries) - len(shown)
     if rest:
-        command = {"conflict": "/radar", "break": "/radar test: True"}.get(ordered[0].kind, "/prs")
+        command = {"conflict": "/radar", "break": "/radar test: True"}.get(alerts[0].kind, "/prs")
         shown.append(f"And {rest:,} more: see {command}.")
-    colour = RED if any(one.kind in _FAILURES for one in live) else AMBER if live else GREEN
-    movers = dict.fromkeys(user_id for one in live for user_id in members.movers(one))
-    pings = [user_id for user_id in movers if user_id not in members.muted][:_MOST_PINGS]
-    # A phone's notification shows the content and not the embed.
-    gist = plain(_gist(live[0]), 2 * _TEXT) if len(live) == 1 else count(len(live), "alert")
-    controls = [
-        *why_red(
-            {
-                f"{key_of(one.repo)}:{one.facts['sha']}": _name(one)
-                for one in live
-                if "sha" in one.facts
-            }
-        ),
-        *find_commit_controls(
-            {(one.repo, one.facts["sha"]): _name(one) for one in live if "sha" in one.facts}
-        ),
-        *review_controls(
-            (one.repo, one.facts["number"], one.facts["title"])
-            for one in live
-            if one.kind in ("asked", "overdue")
-        ),
-        *explain_controls(
-            (one.repo, one.key, one.facts["names"], one.facts["conflicts"])
-            for one in live
-            if one.kind == "conflict"
-        ),
+    return "\n".join(shown)
+
+
+def _controls(open_alerts: Sequence[Alert]) -> list[discord.ui.Item[Any]]:
+    """Return the buttons and menus that look into red commits, pull requests and conflicts."""
+    red_commits = {}
+    pulls = []
+    conflicts = []
+    for alert in open_alerts:
+        facts = alert.facts
+        if "sha" in facts:
+            red_commits[alert.repo, facts["sha"]] = _subject(alert)
+        if alert.kind in ("asked", "overdue"):
+            pulls.append(PullChoice(alert.repo, facts["number"], facts["title"]))
+        if alert.kind == "conflict":
+            conflicts.append(
+                ConflictChoice(alert.repo, alert.key, facts["names"], facts["conflicts"])
+            )
+    return [
+        *why_red_controls(red_commits),
+        *find_commit_controls(red_commits),
+        *review_controls(pulls),
+        *explain_controls(conflicts),
     ]
-    return Reply(
-        f"{' '.join(f'<@{user_id}>' for user_id in pings)} {gist}" if pings else "",
-        embeds=[discord.Embed(description="\n".join(shown), colour=colour)],
-        controls=controls,
-        pings=pings,
-    )
 
 
 def _entries(alerts: Sequence[Alert], members: Members) -> list[str]:
-    if alerts[0].kind in ("break", "halt"):
-        return [
-            _of_halt(it) if it.kind == "halt" else _of_break(it, members, is_alone=len(alerts) == 1)
-            for it in alerts
-        ]
-    if alerts[0].kind != "conflict":
-        return [
-            _of_red(one, members) if one.kind == "red" else _of_pull(one, members) for one in alerts
-        ]
-    if not alerts[0].facts.get("with_bot"):
-        return [_of_conflict(alert, is_alone=len(alerts) == 1) for alert in alerts]
-    where = f"with bots' branches in {plain(alerts[0].repo, _NAME)}"
+    """Return the markup of each alert. A burst of conflicts with bots gets one line in all."""
+    first = alerts[0]
+    if first.kind != "conflict" or not first.facts.get("with_bot"):
+        return [_entry(alert, members, is_alone=len(alerts) == 1) for alert in alerts]
+    where = f"with bots' branches in {plain(first.repo, _MAX_NAME)}"
     number = sum(not alert.ended for alert in alerts)
     if number:
         return [f"🤖 {count(number, 'new conflict')} {where}: see /radar."]
     return [f"✅ Cleared: the conflicts {where}."]
 
 
-def _of_conflict(alert: Alert, *, is_alone: bool) -> str:
+def _entry(alert: Alert, members: Members, *, is_alone: bool) -> str:
+    """Return one alert's markup. An alert that is alone in its message gets more detail."""
+    match alert.kind:
+        case "conflict":
+            return _conflict_entry(alert, is_alone=is_alone)
+        case "break":
+            return _break_entry(alert, members, is_alone=is_alone)
+        case "halt":
+            return _halt_entry(alert)
+        case "red":
+            return _red_branch_entry(alert, members)
+    return _pull_entry(alert, members)
+
+
+def _conflict_entry(alert: Alert, *, is_alone: bool) -> str:
+    """Describe two branches that git cannot merge, or say that the conflict is cleared."""
     facts = alert.facts
-    sides = " and ".join(f"**{plain(name, _NAME)}**" for name in facts["names"])
-    pair = f"{plain(alert.repo, _NAME)}: {sides}"
-    files = plain(some(facts["conflicts"]), _FILES)
+    sides = " and ".join(f"**{plain(name, _MAX_NAME)}**" for name in facts["names"])
+    pair = f"{plain(alert.repo, _MAX_NAME)}: {sides}"
+    files = plain(some(facts["conflicts"]), _MAX_FILES)
     if alert.ended:
-        lines = [f"✅ Cleared in {pair}", plain(alert.ended, _FILES), f"-# It was in {files}"]
+        lines = [f"✅ Cleared in {pair}", plain(alert.ended, _MAX_FILES), f"-# It was in {files}"]
         return "\n".join(lines if is_alone else lines[:1])
     lines = [f"🔴 Conflict in {pair}", f"Git cannot merge: {files}"]
     if is_alone:
-        others = plain(some(facts.get("mergeable", ())), _FILES)
-        about = zip(facts["names"], facts.get("sides", ()), strict=False)
-        lines += [f"Both touch: {others}"] if others else []
-        lines.append(f"-# {plain(' · '.join(map(': '.join, about)), _FILES)}")
+        mergeable = plain(some(facts.get("mergeable", ())), _MAX_FILES)
+        if mergeable:
+            lines.append(f"Both touch: {mergeable}")
+        described = zip(facts["names"], facts.get("sides", ()), strict=False)
+        about_sides = " · ".join(f"{name}: {about}" for name, about in described)
+        lines.append(f"-# {plain(about_sides, _MAX_FILES)}")
     return "\n".join(lines)
 
 
-def _of_break(alert: Alert, members: Members, *, is_alone: bool) -> str:
+def _break_entry(alert: Alert, members: Members, *, is_alone: bool) -> str:
+    """Describe two branches that each pass the tests alone and fail them together."""
     facts = alert.facts
-    repo = plain(alert.repo, _NAME)
-    sides = " and ".join(f"**{plain(name, _NAME)}**" for name in facts["names"])
+    repo = plain(alert.repo, _MAX_NAME)
+    sides = " and ".join(f"**{plain(name, _MAX_NAME)}**" for name in facts["names"])
     if alert.ended:
-        return f"✅ Cleared in {repo}: {sides}\n-# {plain(alert.ended, _FILES)}"
-    people = dict.fromkeys(
-        f"<@{user_id}>" if (user_id := members.links.user_of(name, email)) else plain(name, _NAME)
-        for name, email in facts["authors"]
-    )
+        return f"✅ Cleared in {repo}: {sides}\n-# {plain(alert.ended, _MAX_FILES)}"
+    people = []
+    for name, email in facts["authors"]:
+        user_id = members.links.user_of(name, email)
+        person = f"<@{user_id}>" if user_id else plain(name, _MAX_NAME)
+        if person not in people:
+            people.append(person)
     lines = [
         f"💥 {sides} break {repo} together",
         f"Each passes alone, and git merges them cleanly · {' and '.join(people)}",
-        *[code_block(shorten(facts["lines"], _LINES))] * is_alone,
     ]
+    if is_alone:
+        lines.append(code_block(shorten(facts["lines"], _MAX_OUTPUT)))
     return "\n".join(lines)
 
 
-def _of_halt(alert: Alert) -> str:
+def _halt_entry(alert: Alert) -> str:
+    """Say that a repository's branches could not be tested, or that they can be again."""
     facts = alert.facts
-    repo = plain(alert.repo, _NAME)
+    repo = plain(alert.repo, _MAX_NAME)
     if alert.ended:
         return f"✅ The branches of {repo} are being tested again."
-    lines = [f"⚠️ The branches of {repo} could not be tested. {plain(facts['reason'], _FILES)}"]
-    return "\n".join(lines + [code_block(shorten(facts["lines"], _LINES))] * bool(facts["lines"]))
+    text = f"⚠️ The branches of {repo} could not be tested. {plain(facts['reason'], _MAX_FILES)}"
+    if facts["lines"]:
+        text += "\n" + code_block(shorten(facts["lines"], _MAX_OUTPUT))
+    return text
 
 
-def _of_red(alert: Alert, members: Members) -> str:
+def _red_branch_entry(alert: Alert, members: Members) -> str:
+    """Describe a default branch whose checks fail, and since which commit."""
     facts = alert.facts
-    name = f"**{plain(_name(alert), _TEXT)}**"
+    name = f"**{plain(_subject(alert), _MAX_TEXT)}**"
     commit = linked(f"`{facts['first'][:7]}`", facts["url"])
-    details = [f"failed: {plain(some(facts['failing']), _TEXT)}"]
+    details = [f"failed: {plain(some(facts['failing']), _MAX_TEXT)}"]
     if "suspects" not in facts:
-        since = f" since {commit} {plain(facts['title'], _TEXT)}"
-        details.insert(0, _person(alert, members))
+        since = f" since {commit} {plain(facts['title'], _MAX_TEXT)}"
+        details.insert(0, _responsible_person(alert, members))
     elif facts["green"]:
         span = linked(f"`{facts['green'][:7]}..{facts['first'][:7]}`", facts["url"])
         since = f" since one of {facts['suspects']} commits, {span}"
@@ -164,31 +197,33 @@ def _of_red(alert: Alert, members: Members) -> str:
     return f"🔴 {name} is red{since}\n-# {' · '.join(details)}"
 
 
-def _of_pull(alert: Alert, members: Members) -> str:
+def _pull_entry(alert: Alert, members: Members) -> str:
+    """Describe a pull request that waits for someone, or say that it no longer does."""
     facts = alert.facts
-    name = f"**{plain(_name(alert), _TEXT)}**"
-    pull = f"{linked(name, facts['url'])} {plain(facts['title'], _TEXT)}"
+    name = f"**{plain(_subject(alert), _MAX_TEXT)}**"
+    pull = f"{linked(name, facts['url'])} {plain(facts['title'], _MAX_TEXT)}"
     if alert.ended:
         return f"☑️ Cleared: {pull}\n-# {alert.ended.capitalize()}"
-    details = [_person(alert, members)]
+    details = [_responsible_person(alert, members)]
     if "failing" in facts:
-        details.append(f"failed: {plain(some(facts['failing']), _TEXT)}")
+        details.append(f"failed: {plain(some(facts['failing']), _MAX_TEXT)}")
     if "by" in facts:
-        details.append(f"by {plain(facts['by'], _NAME)}")
+        details.append(f"by {plain(facts['by'], _MAX_NAME)}")
     elif alert.kind == "overdue":
         details.append("nobody is asked")
     if "since" in facts:
         details.append(f"since {timestamp(datetime.fromisoformat(facts['since']))}")
     if "doubt" in facts:
-        details.append(plain(facts["doubt"], _TEXT))
+        details.append(plain(facts["doubt"], _MAX_TEXT))
     return f"{_heading(alert)} {pull}\n-# {' · '.join(details)}"
 
 
-def _person(alert: Alert, members: Members) -> str:
+def _responsible_person(alert: Alert, members: Members) -> str:
+    """Mention the member who has to act, or else name the account or author."""
     user_id = members.whose_move(alert)
     if user_id:
         return f"<@{user_id}>"
-    return plain(alert.facts["account"] or alert.facts["author"][0], _NAME)
+    return plain(alert.facts["account"] or alert.facts["author"][0], _MAX_NAME)
 
 
 def _heading(alert: Alert) -> str:
@@ -197,13 +232,22 @@ def _heading(alert: Alert) -> str:
     return _HEADINGS[alert.kind]
 
 
-def _gist(alert: Alert) -> str:
+def _notification_text(open_alerts: Sequence[Alert]) -> str:
+    """Return the few words of markup that follow the pings."""
+    if len(open_alerts) != 1:
+        return count(len(open_alerts), "alert")
+    alert = open_alerts[0]
     if alert.kind in _HEADINGS:
-        return f"{_heading(alert)} {_name(alert)}"
-    return f"🔴 {_name(alert)}{' is red' * (alert.kind == 'red')}"
+        text = f"{_heading(alert)} {_subject(alert)}"
+    elif alert.kind == "red":
+        text = f"🔴 {_subject(alert)} is red"
+    else:
+        text = f"🔴 {_subject(alert)}"
+    return plain(text, 2 * _MAX_TEXT)
 
 
-def _name(alert: Alert) -> str:
+def _subject(alert: Alert) -> str:
+    """Name what an alert is about: `api#12`, `api main` or `A conflict in api`."""
     if alert.kind in ("conflict", "break", "halt"):
         return f"A {alert.kind} in {alert.repo}"
     number = alert.facts.get("number")

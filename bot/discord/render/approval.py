@@ -33,21 +33,23 @@ def approval_reply(
     deadline: datetime,
     verdict: Verdict | None,
 ) -> Reply:
-    """The detail is whole and exact: an opening could make the rest look harmless."""
-    (language, name) = _FORMS[request.kind]
+    """Return a request for approval, with Allow and Deny until it has a `verdict`.
+
+    The command or diff is shown whole and exact, since its opening could make the rest look
+    harmless. It goes in a file if it is long, or if `public`, the redaction, would change it.
+    """
+    language, filename = _FORMS[request.kind]
     detail = request.detail
     exact = detail.removesuffix("\n")
     body = code_block(exact[:_LONGEST_SHOWN], language)
-    files = {}
     lines = exact.count("\n") + 1
-    if (
-        size(body) > _LONGEST_SHOWN
-        or lines > _MOST_LINES
-        or "```" in detail
-        or public(body) != body
-    ):
-        body = f"Read all of it in `{name}`: {count(lines, 'line')}, {len(detail):,} characters."
-        files = {name: detail.encode()}
+    is_too_long = size(body) > _LONGEST_SHOWN or lines > _MOST_LINES
+    would_be_altered = "```" in detail or public(body) != body
+    files = {}
+    if is_too_long or would_be_altered:
+        length = f"{count(lines, 'line')}, {len(detail):,} characters"
+        body = f"Read all of it in `{filename}`: {length}."
+        files = {filename: detail.encode()}
     summary = "Run a command" if request.kind == "command" else plain(request.summary, 250)
     agent = "Gofer" if request.agent in ("chat", request.tool) else plain(request.agent, 60)
     asker = f"-# Asked by {agent} for {plain(request.caller.name, 60)}"
@@ -60,7 +62,7 @@ def approval_reply(
 
 
 def sealed_reply(request: ApprovalRequest, deadline: datetime, verdict: Verdict | None) -> Reply:
-    """For a private run: the channel learns only that there is a request."""
+    """Return a private run's request, of which the channel learns only that it exists."""
     asker = f"-# For a private run of {plain(request.caller.name, 60)}"
     controls = () if verdict else [button("Review", "unseal", request.id)]
     return Reply(f"{_heading(verdict)}\n{asker}{_expiry(deadline, verdict)}", controls=controls)

@@ -1,4 +1,4 @@
-"""What status cards and summaries share."""
+"""The colours, links, lines and buttons that several kinds of card share."""
 
 import discord
 
@@ -10,23 +10,31 @@ from subagents.errands.git_status import StatusReport
 from subagents.git.remote import Remote
 from subagents.git.status import Commit, RepositoryState
 
-_NOTICES = 450
+_MAX_NOTICES = 450
 _MAX_LINK = 400
+
+RED = 0xDA373C
+AMBER = 0xF0A020
+YELLOW = 0xF5D142
+GREEN = 0x23A55A
+GREY = 0x80848E
 
 ICONS: dict[RepositoryState, str] = {"blocked": "🔴", "changed": "🟠", "error": "⚠️", "clean": "✅"}
 COLOURS: dict[RepositoryState, int] = {
-    "blocked": 0xDA373C,
-    "changed": 0xF0A020,
-    "error": 0xF5D142,
-    "clean": 0x23A55A,
+    "blocked": RED,
+    "changed": AMBER,
+    "error": YELLOW,
+    "clean": GREEN,
 }
 
 
 def linked(text: str, url: str | None) -> str:
+    """Return `text` as a link to `url`, or as it is if the URL is missing or too long."""
     return f"[{text}]({url})" if url and len(url) <= _MAX_LINK else text
 
 
 def commit_line(commit: Commit, remote: Remote | None) -> str:
+    """Return a commit's hash, subject, author and age. The hash links to `remote`."""
     link = linked(f"`{commit.sha[:7]}`", remote.commit_url(commit.sha) if remote else None)
     subject = plain(commit.subject, 150)
     author = plain(commit.author, 50)
@@ -36,17 +44,19 @@ def commit_line(commit: Commit, remote: Remote | None) -> str:
 def page_buttons(
     action: str, selection: str, page: int, pages: int
 ) -> list[discord.ui.Button[discord.ui.View]]:
+    """Return Previous and Next, which call `action` with `PAGE:SELECTION`. Pages count from 0."""
     return [
-        button(text, action, f"{to}:{selection}", disabled=not 0 <= to < pages)
-        for text, to in (("Previous", page - 1), ("Next", page + 1))
+        button("Previous", action, f"{page - 1}:{selection}", disabled=page <= 0),
+        button("Next", action, f"{page + 1}:{selection}", disabled=page + 1 >= pages),
     ]
 
 
 def status_embed(
     lines: list[str], state: RepositoryState, outcome: Outcome[StatusReport]
 ) -> discord.Embed:
+    """Return the lines as an embed in the state's colour, with notices and the footer."""
     if outcome.notices:
-        lines = [*lines, "", plain(" ".join(outcome.notices), _NOTICES)]
+        lines = [*lines, "", plain(" ".join(outcome.notices), _MAX_NOTICES)]
     embed = discord.Embed(
         description=clip("\n".join(lines), MAX_DESCRIPTION), colour=COLOURS[state]
     )

@@ -9,7 +9,7 @@ import discord
 from bot.discord.messages.markup import MAX_CONTENT, code_block, size
 from bot.discord.messages.reply import Reply, action_id, button
 
-# Leaves room for redaction on the way out.
+# This leaves room for redaction on the way out.
 _LIMIT = MAX_CONTENT - 60
 _FILE = "commit-message.txt"
 _TAKEN_FOR_MARKUP = re.compile(r"(?m)[\\*`<]|__|~~|\|\||\]\(|\b_|_\b|(?<!\w)/|^ *(?:[>#-]|\d+\. )")
@@ -21,28 +21,38 @@ def message_reply(
     memo_id: str,
     *,
     can_ask_again: bool,
-    more: Sequence[discord.ui.Item[Any]] = (),
+    extra_controls: Sequence[discord.ui.Item[Any]] = (),
 ) -> Reply:
-    """Always one message, since its buttons replace it. What does not fit goes in a file."""
-    again = (
-        {"Regenerate": "commitmsg-again", "Shorter": "commitmsg-shorter"} if can_ask_again else {}
-    )
-    actions = again | {"Edit": "commitmsg-edit", "Plain text": "commitmsg-plain"}
-    controls = [*(button(text, name, memo_id) for text, name in actions.items()), *more]
+    """Return a commit message with its notes and buttons.
+
+    The reply is always one message, since its buttons replace it. What does not fit is in a file.
+    """
+    controls: list[discord.ui.Item[Any]] = []
+    if can_ask_again:
+        controls.append(button("Regenerate", "commitmsg-again", memo_id))
+        controls.append(button("Shorter", "commitmsg-shorter", memo_id))
+    controls.append(button("Edit", "commitmsg-edit", memo_id))
+    controls.append(button("Plain text", "commitmsg-plain", memo_id))
+    controls += extra_controls
     block = code_block(message)
-    files = dict[str, str | bytes]()
+    files: dict[str, str | bytes] = {}
     if size(block) > _LIMIT - 400 or "```" in message:
-        block = code_block(message.partition("\n")[0][:200])
+        subject = message.partition("\n")[0]
+        block = code_block(subject[:200])
         files[_FILE] = message.encode()
-    shown = list(notes)
-    while size(content := "\n".join([block, *shown])) > _LIMIT:
+    shown_notes = list(notes)
+    while size("\n".join([block, *shown_notes])) > _LIMIT:
         files["notes.md"] = "\n".join(notes)
-        shown.pop(-2 if len(shown) > 1 else -1)  # The first are the gravest; the last is the cost.
-    return Reply(content, controls=controls, files=files)
+        # The first notes are the gravest and the last is the cost, so those are dropped last.
+        shown_notes.pop(-2 if len(shown_notes) > 1 else -1)
+    return Reply("\n".join([block, *shown_notes]), controls=controls, files=files)
 
 
 def plain_reply(message: str) -> Reply:
-    """Bare, since Copy Text takes all of a message. What Discord would format is a file too."""
+    """Return the bare message, since a phone's Copy Text takes all of a Discord message.
+
+    A message that is too long, or that Discord would format, is also attached as a file.
+    """
     fits = size(message) <= _LIMIT
     files = {} if fits and not _TAKEN_FOR_MARKUP.search(message) else {_FILE: message.encode()}
     return Reply(message if fits else "", files=files)

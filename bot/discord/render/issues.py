@@ -15,21 +15,21 @@ _LONGEST_BODY = 4000
 
 
 def draft_reply(
-    repo: str, exact: str, like: Sequence[Issue], notes: Sequence[str], memo_id: str
+    repo: str, text_to_post: str, duplicates: Sequence[Issue], notes: Sequence[str], memo_id: str
 ) -> Reply:
-    """`exact` is all that would be posted."""
+    """Return an issue's draft, exactly as it would be posted, with File it and Edit."""
     lines = [f"**Draft of an issue in {plain(repo, 100)}**"]
-    if like:
+    if duplicates:
         lines.append("⚠️ Likely duplicates:")
-    for issue in like:
+    for issue in duplicates:
         closed = "" if issue.is_open else " (closed)"
         lines.append(f"- [#{issue.number}](<{issue.url}>) {plain(issue.title, 100)}{closed}")
-    block = code_block(exact)
+    block = code_block(text_to_post)
     fits = size(block) <= _LONGEST_SHOWN
     return Reply(
         "\n".join([*lines, *notes]),
         embeds=[discord.Embed(description=block)] if fits else [],
-        files={} if fits else {"issue.md": exact},
+        files={} if fits else {"issue.md": text_to_post},
         controls=[
             button("File it", "issue-file", memo_id, style=discord.ButtonStyle.success),
             button("Edit", "issue-edit", memo_id),
@@ -38,6 +38,7 @@ def draft_reply(
 
 
 def draft_form(draft: IssueDraft, memo_id: str) -> discord.ui.Modal:
+    """Return the form that edits a draft's title and description."""
     form = discord.ui.Modal(title="Issue", custom_id=action_id("issue-save", memo_id))
     title: discord.ui.TextInput[Any] = discord.ui.TextInput(
         custom_id="title", default=draft.title, max_length=MAX_TITLE

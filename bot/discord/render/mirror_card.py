@@ -1,6 +1,7 @@
 """A mirror's card: the default branch, then a page of the active ones."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import discord
@@ -8,7 +9,7 @@ import discord
 from bot.discord.messages.markup import MAX_CHOICES, label, plain, size, timestamp
 from bot.discord.messages.reply import Reply, action_id, button, key_of
 from bot.discord.render.cards import ICONS, commit_line, linked, page_buttons, status_embed
-from bot.discord.render.shared_work import mark, shared_lines, unmarked
+from bot.discord.render.shared_work import conflict_lines, shared_lines, unknown_conflicts_lines
 from bot.phrases import mirrors as mirror_phrases
 from subagents.core.outcome import Outcome
 from subagents.errands.git_status import StatusReport
@@ -31,13 +32,15 @@ _ROOM = 3600
 def mirror_card(
     outcome: Outcome[StatusReport], status: MirrorStatus, remote: Remote | None, page: int
 ) -> Reply:
+    """Return one page of a mirror's card, with its buttons."""
     key = key_of(status.name)
-    (page, window) = page_of(status, page)
+    page, window = page_of(status, page)
     shown = status.branches[window]
-    pages = -(-len(status.branches) // BRANCHES_PER_PAGE)
-    lines = _lines(status, shown, remote)
+    pages = math.ceil(len(status.branches) / BRANCHES_PER_PAGE)
+    lines = _card_lines(status, shown, remote)
     if size("\n".join(lines)) > _ROOM:
-        lines = _lines(status, shown, remote=None)
+        # Without a remote the card has no links, which take most of the room.
+        lines = _card_lines(status, shown, remote=None)
     controls: list[discord.ui.Item[Any]] = [button("Refresh", "status", f"{page}:{key}")]
     if status.branches or status.shared:
         controls += [button("Commit message", "commitmsg", key), button("Review", "review", key)]
@@ -46,78 +49,89 @@ def mirror_card(
     if pages > 1:
         lines.append(f"Page {page + 1} of {pages}")
         controls += page_buttons("status-page", key, page, pages)
-    red = {
-        f"{key}:{branch.commit.sha}": branch.name
-        for branch in shown
-        if branch.checks and branch.checks.failing
-    }
-    controls += why_red(red_defaults([status], named=False) | red)
+    red_commits = {}
+    if status.is_red:
+        red_commits[status.name, str(status.head)] = status.branch or ""
+    for branch in shown:
+        if branch.checks and branch.checks.failing:
+            red_commits[status.name, branch.commit.sha] = branch.name
+    controls += why_red_controls(red_commits)
     return Reply(embeds=[status_embed(lines, status.state, outcome)], controls=controls)
 
 
-def red_defaults(statuses: Sequence[MirrorStatus], *, named: bool) -> dict[str, str]:
-    return {
-        f"{key_of(status.name)}:{status.head}": status.name if named else status.branch or ""
-        for status in statuses
-        if status.is_red
-    }
+def why_red_controls(labels: Mapping[tuple[str, str], str]) -> list[discord.ui.Item[Any]]:
+    """Return a "Why red?" button for the first red commit, and a menu if there are more.
 
-
-def why_red(names: dict[str, str]) -> list[discord.ui.Item[Any]]:
-    """A button for the first red commit, and a menu if there are more. Keys are `KEY:SHA`."""
-    if not names:
-        return []
-    first = button("Why red?", "why-red", next(iter(names)), style=discord.ButtonStyle.danger)
-    options = [discord.SelectOption(label=label(name), value=key) for key, name in names.items()][
-        :MAX_CHOICES
+    `labels` gives each commit's label in the menu, by its repository's name and its hash.
+    """
+    options = [
+        discord.SelectOption(label=label(text), value=f"{key_of(repo)}:{sha}")
+        for (repo, sha), text in labels.items()
     ]
+    if not options:
+        return []
+    first = button("Why red?", "why-red", options[0].value, style=discord.ButtonStyle.danger)
+    if len(options) == 1:
+        return [first]
     menu: discord.ui.Select[Any] = discord.ui.Select(
-        custom_id=action_id("why-red"), placeholder="Why is another red?", options=options
+        custom_id=action_id("why-red"),
+        placeholder="Why is another red?",
+        options=options[:MAX_CHOICES],
     )
-    return [first, menu] if len(names) > 1 else [first]
+    return [first, menu]
 
 
-def _lines(status: MirrorStatus, shown: Sequence[BranchStatus], remote: Remote | None) -> list[str]:
+def _card_lines(
+    status: MirrorStatus, shown: Sequence[BranchStatus], remote: Remote | None
+) -> list[str]:
+    """Return a card's lines: the default branch, shared work, and the `shown` branches."""
+    lines = [*_heading_lines(status), ""]
+    lines += [commit_line(commit, remote) for commit in status.commits] or ["No commits yet"]
+    lines += shared_lines(status)
+    hidden = mirror_phrases.hidden_branches(status)
+    if shown or hidden:
+        lines.append("")
+    if shown:
+        lines.append(f"**{mirror_phrases.active_branches(len(status.branches))}**")
+        lines += [_branch_entry(status, branch, has_links=remote is not None) for branch in shown]
+    if hidden:
+        lines.append(hidden)
+    if status.waiting_pulls:
+        lines.append(f"👀 {mirror_phrases.waiting_pull_requests([status])}")
+    return lines + unknown_conflicts_lines(status)
+
+
+def _heading_lines(status: MirrorStatus) -> list[str]:
+    """Return the top of a card: the mirror's name, state and source, and any warnings."""
     name = f"{ICONS[status.state]} **{plain(status.name, 100)}**"
     branch = plain(status.branch or "empty", 80)
     fetched = f"fetched {timestamp(status.fetched_at)}" if status.fetched_at else "never fetched"
-    warnings = [
-        status.fetch_error and f"The last fetch failed: {status.fetch_error}.",
-        *status.notes,
-        mirror_phrases.forge_gap([status]),
-    ]
     lines = [
-        f"{name} · {branch} · {mirror_phrases.verdict(status)}",
+        f"{name} · {branch} · {mirror_phrases.state_in_words(status)}",
         f"mirror of {plain(status.source, 120)} · {fetched}",
-        *([_checks(status.checks)] if status.checks and status.is_red else []),
-        *(f"⚠️ {plain(warning, 220)}" for warning in warnings if warning),
-        "",
-        *([commit_line(commit, remote) for commit in status.commits] or ["No commits yet"]),
     ]
-    lines += shared_lines(status)
-    if shown:
-        lines += ["", f"**{mirror_phrases.active_branches(len(status.branches))}**"]
-        lines += [_branch(status, branch, has_links=remote is not None) for branch in shown]
-    hidden = mirror_phrases.hidden(status)
-    if hidden:
-        lines += [""] * (not shown) + [hidden]
-    lines += [f"👀 {mirror_phrases.waiting([status])}"] if status.waiting_pulls else []
-    return lines + unmarked(status)
+    if status.checks and status.is_red:
+        lines.append(_checks_markup(status.checks))
+    warnings = [*status.notes, mirror_phrases.why_checks_are_unknown([status])]
+    if status.fetch_error:
+        warnings.insert(0, f"The last fetch failed: {status.fetch_error}.")
+    return lines + [f"⚠️ {plain(warning, 220)}" for warning in warnings if warning]
 
 
-def _branch(status: MirrorStatus, branch: BranchStatus, *, has_links: bool) -> str:
+def _branch_entry(status: MirrorStatus, branch: BranchStatus, *, has_links: bool) -> str:
+    """Return two lines: a branch and its author, then its distance, checks and conflicts."""
     commit = branch.commit
-    facts = [mirror_phrases.distance(branch)]
+    facts = [mirror_phrases.branch_distance(branch)]
     pull = branch.pull_request
     if pull:
         number = linked(f"#{pull.number}", pull.url if has_links else None)
         facts.append(f"{number} draft" if pull.draft else number)
     if branch.checks:
-        facts.append(_checks(branch.checks))
-    facts += mark(status, branch.name)
-    who = f"{plain(commit.author, 40)} · {timestamp(commit.date)}"
-    return f"**{plain(branch.name, 60)}** · {who}\n{' · '.join(facts)}"
+        facts.append(_checks_markup(branch.checks))
+    facts += conflict_lines(status, branch.name)
+    last_change = f"{plain(commit.author, 40)} · {timestamp(commit.date)}"
+    return f"**{plain(branch.name, 60)}** · {last_change}\n{' · '.join(facts)}"
 
 
-def _checks(checks: Checks) -> str:
-    return f"{_CHECK_ICONS[checks.state]} {plain(mirror_phrases.checks(checks), 60)}"
+def _checks_markup(checks: Checks) -> str:
+    return f"{_CHECK_ICONS[checks.state]} {plain(mirror_phrases.checks_in_words(checks), 60)}"

@@ -1,5 +1,6 @@
 """The replies of `/repo`."""
 
+import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -9,7 +10,7 @@ import discord
 from bot.discord.messages.markup import MAX_CHOICES, label, plain, timestamp
 from bot.discord.messages.reply import Reply, action_id, button
 from bot.discord.render.cards import page_buttons
-from bot.phrases.mirrors import described
+from bot.phrases.mirrors import source_and_privacy
 from subagents.base.text import count
 from subagents.forges.github.organisations import Listed
 from subagents.git.repository import Repository
@@ -20,13 +21,15 @@ from subagents.mirrors.state import read_state
 
 
 def names_of(repositories: Sequence[Repository]) -> str:
-    return f"**{plain(', '.join(one.name for one in repositories), 600)}**"
+    """Return the repositories' names as one bold list."""
+    return f"**{plain(', '.join(repository.name for repository in repositories), 600)}**"
 
 
 def addition_line(addition: Addition) -> str:
+    """Return the line that shows a clone's progress, success or failure."""
     mirror = addition.mirror
     if mirror:
-        return f"✅ Added **{plain(mirror.name, 100)}** · {plain(described(mirror), 150)}"
+        return f"✅ Added **{plain(mirror.name, 100)}** · {plain(source_and_privacy(mirror), 150)}"
     if addition.error:
         return f"⚠️ {plain(str(addition.error), 350)}"
     return f"⏳ Cloning {plain(addition.address.source, 100)} · {addition.progress}"
@@ -35,6 +38,11 @@ def addition_line(addition: Addition) -> str:
 def privacy_warning(
     exposure: str, names: Sequence[str], verb: str, action: str, memo_id: str
 ) -> Reply:
+    """Warn that private repositories would be shown in an open channel.
+
+    `exposure` says who can read the channel. The "`verb` anyway" button calls `action` with
+    `memo_id`.
+    """
     text = (
         f"⚠️ {exposure}, and "
         f"**{plain(', '.join(names), 900)}** {'is' if len(names) == 1 else 'are'} private. "
@@ -44,17 +52,15 @@ def privacy_warning(
     return Reply(text, controls=[confirm, button("Cancel", "repo-cancel")])
 
 
-def picker(owner: str, offered: Sequence[Listed], memo_id: str, page: int) -> Reply:
-    pages = -(-len(offered) // MAX_CHOICES)
+def organisation_menu(owner: str, offered: Sequence[Listed], memo_id: str, page: int) -> Reply:
+    """Return one page of a menu from which an organisation's repositories are picked."""
+    pages = math.ceil(len(offered) / MAX_CHOICES)
     page = min(page, pages - 1)
-    options = [
-        discord.SelectOption(
-            label=label(name := one.full_name.partition("/")[2]),
-            value=name,
-            description="private" if one.is_private else "public",
-        )
-        for one in offered[page * MAX_CHOICES : (page + 1) * MAX_CHOICES]
-    ]
+    options = []
+    for repository in offered[page * MAX_CHOICES : (page + 1) * MAX_CHOICES]:
+        name = repository.full_name.partition("/")[2]
+        privacy = "private" if repository.is_private else "public"
+        options.append(discord.SelectOption(label=label(name), value=name, description=privacy))
     custom_id = action_id("repo-pick", memo_id)
     controls: list[discord.ui.Item[Any]] = [
         discord.ui.Select(
@@ -73,26 +79,29 @@ def picker(owner: str, offered: Sequence[Listed], memo_id: str, page: int) -> Re
 
 
 def repository_list(repositories: Sequence[Repository], bindings: Bindings) -> str:
+    """Return the markup of `/repo list`. With `bindings` it also names each one's channels."""
     lines = [f"**{count(len(repositories), 'repository', 'repositories')}**"]
     for repository in repositories:
-        key = repository.key
-        channels = " ".join(f"<#{channel}>" for channel, keys in bindings.items() if key in keys)
-        facts = [f"**{plain(repository.name, 100)}**", *_facts(repository)]
-        lines.append(" · ".join([*facts, channels or "in no channel"] if bindings else facts))
-    present = {one.key for one in repositories}
-    lines += [
-        f"⚠️ <#{channel}> is bound only to repositories that are gone"
-        for channel, keys in bindings.items()
-        if not keys & present
-    ]
+        facts = [f"**{plain(repository.name, 100)}**", *_repository_facts(repository)]
+        if bindings:
+            channels = [
+                f"<#{channel}>" for channel, keys in bindings.items() if repository.key in keys
+            ]
+            facts.append(" ".join(channels) or "in no channel")
+        lines.append(" · ".join(facts))
+    present = {repository.key for repository in repositories}
+    for channel, keys in bindings.items():
+        if not keys & present:
+            lines.append(f"⚠️ <#{channel}> is bound only to repositories that are gone")
     return "\n".join(lines)
 
 
-def _facts(repository: Repository) -> list[str]:
+def _repository_facts(repository: Repository) -> list[str]:
+    """Return where a repository comes from, and for a mirror how its last fetch went."""
     if not isinstance(repository, Mirror):
         return ["in the workspace"]
     state = read_state(repository.path)
-    facts = [plain(described(repository), 150)]
+    facts = [plain(source_and_privacy(repository), 150)]
     when = timestamp(datetime.fromtimestamp(state.fetched_at, UTC))
     facts.append(f"fetched {when}" if state.fetched_at else "not cloned yet")
     return [*facts, f"⚠️ fetch failed: {plain(state.error, 200)}"] if state.error else facts

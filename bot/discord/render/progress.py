@@ -23,53 +23,63 @@ def duration(seconds: float) -> str:
 
 
 def headline(state: str, root: Step) -> str:
-    """`state`, then the time and the cost so far."""
+    """Return `state`, followed by a run's time and cost so far."""
     cost = dollars(root.usage.cost_usd) if root.usage.model_calls else "$0.00"
     return f"{state} · {duration(root.seconds)} · {cost}"
 
 
 def activity(step: Step) -> list[str]:
-    """The tool that a step is using, unless that is a subagent, which has a line of its own."""
+    """Return a line for the tool that a step is using, or none if it uses no tool.
+
+    A running subagent has a line of its own, so it is not named here.
+    """
     if step.tool is None or any(child.ended is None for child in step.children):
         return []
     return [f"-# {plain(f'{step.tool.tool} {step.tool.summary}', 70)}"]
 
 
 def step_lines(steps: Sequence[Step]) -> list[str]:
-    """As many as fit a message. Those that completed are the first to be only counted."""
-    blocks = {step: _block(step) for step in steps}
+    """Return an entry for each step that fits a message, and a line that counts the others.
+
+    Completed steps are the first to be left out, and then pending ones.
+    """
+    entries = {step: _step_entry(step) for step in steps}
+    by_interest = sorted(
+        steps, key=lambda step: (step.state == "completed", step.state == "pending")
+    )
     room = _ROOM
     shown = set()
-    for step in sorted(
-        steps, key=lambda step: (step.state == "completed", step.state == "pending")
-    ):
-        room = room - size(blocks[step]) - 1
+    for step in by_interest:
+        room -= size(entries[step]) + 1
         if room >= 0:
             shown.add(step)
     group = parallel_run(steps)
     lines = [how_many_done(group)] if group else []
-    lines += [blocks[step] for step in steps if step in shown]
+    lines += [entries[step] for step in steps if step in shown]
     others = [step for step in steps if step not in shown]
     if others:
-        lines.append(f"-# and {len(others)} more: {_states(others)}")
+        lines.append(f"-# and {len(others)} more: {_count_states(others)}")
     return lines
 
 
 def tally(steps: Sequence[Step]) -> str:
-    """`3 subagents: 2 completed, 1 error`."""
+    """Sum up finished steps: `3 subagents: 2 completed, 1 error`."""
     if len(steps) == 1:
         return f"{plain(steps[0].label, 40)}: {_state(steps[0])}"
-    return f"{count(len(steps), 'subagent')}: {_states(steps)}"
+    return f"{count(len(steps), 'subagent')}: {_count_states(steps)}"
 
 
 def undo_button(checkpoint: str) -> list[discord.ui.Button[Any]]:
+    """Return a list with the Undo button, or an empty one if there is no checkpoint."""
     return [button("Undo", "undo", checkpoint)] if checkpoint else []
 
 
-def _block(step: Step) -> str:
+def _step_entry(step: Step) -> str:
+    """Return a step's name, state and time, and under them what the step is doing."""
     state = _state(step)
     details = []
-    facts = [f"{'↳ ' * (step.depth - 1)}{_ICONS[state]} **{plain(step.label, 40)}**", state]
+    indent = "↳ " * (step.depth - 1)
+    facts = [f"{indent}{_ICONS[state]} **{plain(step.label, 40)}**", state]
     if state != "pending":
         facts.append(duration(step.seconds))
     if step.turn:
@@ -82,12 +92,14 @@ def _block(step: Step) -> str:
         details.append(plain(step.error or "failed", 120))
     else:
         details += [line.removeprefix("-# ") for line in activity(step)]
-    return " · ".join(facts) + (f"\n-# {' · '.join(details)}" if details else "")
+    heading = " · ".join(facts)
+    return f"{heading}\n-# {' · '.join(details)}" if details else heading
 
 
 def _state(step: Step) -> str:
     return "stopped" if step.stopped else step.state
 
 
-def _states(steps: Sequence[Step]) -> str:
-    return ", ".join(f"{number} {state}" for state, number in Counter(map(_state, steps)).items())
+def _count_states(steps: Sequence[Step]) -> str:
+    counts = Counter(_state(step) for step in steps)
+    return ", ".join(f"{number} {state}" for state, number in counts.items())

@@ -1,14 +1,14 @@
 """`/prs`: what waits for the one who asks, then for the team."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import discord
 
 from bot.discord.messages.markup import MAX_DESCRIPTION, clip, label, plain, size, timestamp
 from bot.discord.messages.reply import Reply, button, button_or_menu, key_of
 from bot.discord.render.cards import COLOURS, linked, page_buttons
-from bot.discord.render.mirror_card import why_red
+from bot.discord.render.mirror_card import why_red_controls
 from bot.phrases import footer, some
 from bot.phrases import pulls as phrases
 from subagents.core.outcome import Outcome
@@ -28,73 +28,108 @@ _MOST_NOTES = 2
 _MOST_FOLDED = 4
 
 
+class PullChoice(NamedTuple):
+    """A pull request that a Review button or menu offers."""
+
+    repo: str
+    number: int
+    title: str
+
+
 def inbox_reply(outcome: Outcome[Inbox], user_id: str, selection: str, page: int) -> Reply:
+    """Return one page of a user's inbox. `selection` lets the buttons find its repositories."""
     inbox = outcome.result
-    listed = [*inbox.under("yours"), *inbox.under("team")]
-    pages = [listed[at : at + _PAGE_SIZE] for at in range(0, len(listed) or 1, _PAGE_SIZE)]
-    # Drafts and bots' are folded into a line each, and have pages of their own at the end.
-    rest = [pull for pulls in phrases.folded(inbox).values() for pull in pulls]
-    pages += (rest[at : at + _PAGE_SIZE] for at in range(0, len(rest), _PAGE_SIZE))
-    shown = pages[page := min(page, len(pages) - 1)]
-    text = _text(outcome, user_id, shown, has_links=True)
+    waiting = [*inbox.under("yours"), *inbox.under("team")]
+    # Drafts and bots' pull requests get a line each, and pages of their own at the end.
+    folded = [pull for pulls in phrases.folded_groups(inbox).values() for pull in pulls]
+    pages = _split_into_pages(waiting) or [[]]
+    pages += _split_into_pages(folded)
+    page = min(page, len(pages) - 1)
+    shown = pages[page]
+
+    text = _page_text(outcome, user_id, shown, has_links=True)
     if size(text) > MAX_DESCRIPTION - 100:
-        text = _text(outcome, user_id, shown, has_links=False)
-    is_wrong = inbox.unread or not inbox.read_at
-    colour = COLOURS["error" if is_wrong else "changed" if listed else "clean"]
+        text = _page_text(outcome, user_id, shown, has_links=False)
+    if inbox.unread or not inbox.read_at:
+        colour = COLOURS["error"]
+    else:
+        colour = COLOURS["changed" if waiting else "clean"]
+
+    red_commits = {
+        (pull.repo, pull.head_sha): _pull_name(pull) for pull in shown if pull.checks == "failing"
+    }
+    controls = review_controls(PullChoice(pull.repo, pull.number, pull.title) for pull in shown)
+    controls += why_red_controls(red_commits)
+    controls.append(button("Refresh", "prs-refresh", f"{page}:{selection}"))
+    small_print = footer(outcome.usage, outcome.seconds)
+    if len(pages) > 1:
+        small_print = f"Page {page + 1} of {len(pages)} · {small_print}"
+        controls += page_buttons("prs-page", selection, page, len(pages))
     embed = discord.Embed(description=clip(text, MAX_DESCRIPTION - 100), colour=colour)
-    place = f"Page {page + 1} of {len(pages)} · " * (len(pages) > 1)
-    embed.set_footer(text=label(place + footer(outcome.usage, outcome.seconds), 200))
-    red = (one for one in shown if one.checks == "failing")
-    controls = [
-        *review_controls((one.repo, one.number, one.title) for one in shown),
-        *why_red({f"{key_of(one.repo)}:{one.head_sha}": _name(one) for one in red}),
-        button("Refresh", "prs-refresh", f"{page}:{selection}"),
-        *(page_buttons("prs-page", selection, page, len(pages)) if len(pages) > 1 else ()),
-    ]
+    embed.set_footer(text=label(small_print, 200))
     return Reply(embeds=[embed], controls=controls)
 
 
-def review_controls(pulls: Iterable[tuple[str, int, str]]) -> list[discord.ui.Item[Any]]:
-    """Each is a repository, a number and a title."""
-    choices = {f"{key_of(repo)}:{n}": (f"{repo}#{n}", title) for repo, n, title in pulls}
+def _split_into_pages(pulls: list[Waiting]) -> list[list[Waiting]]:
+    return [pulls[start : start + _PAGE_SIZE] for start in range(0, len(pulls), _PAGE_SIZE)]
+
+
+def review_controls(pulls: Iterable[PullChoice]) -> list[discord.ui.Item[Any]]:
+    """Return a Review button for one pull request, or a menu for several."""
+    choices = {
+        f"{key_of(pull.repo)}:{pull.number}": (f"{pull.repo}#{pull.number}", pull.title)
+        for pull in pulls
+    }
     return button_or_menu("Review", "Review a pull request", "review-pull", choices)
 
 
-def _text(outcome: Outcome[Inbox], user_id: str, shown: list[Waiting], *, has_links: bool) -> str:
-    inbox = outcome.result
-
-    def link(pull: Waiting) -> str:
-        return linked(plain(_name(pull), 60), pull.url if has_links else None)
-
-    def entry(pull: Waiting) -> str:
-        move = f"**{phrases.move(pull)}** " * (pull.section == "yours")
-        icon = "👀" if pull.asks_you else _ICONS.get(pull.stage, "🔴")
-        facts = plain(" · ".join(phrases.facts(pull)), 170)
-        heading = f"{icon} {move}{link(pull)} {plain(pull.title, 80)}"
-        return f"{heading}\n-# {facts} · {timestamp(pull.since)}"
-
-    notes = [
-        f"{title}: {some(list(map(link, pulls)), _MOST_FOLDED)}"
-        for title, pulls in phrases.folded(inbox).items()
-    ]
-    reasons: dict[str, list[str]] = {}
-    for one in inbox.unread:
-        reasons.setdefault(one.reason, []).append(one.repo)
-    for reason, names in list(reasons.items())[:_MOST_NOTES]:
-        notes.append(f"⚠️ Cannot read {plain(some(names), 100)}: {plain(reason, 200)}")
-    notes += [f"-# {plain(' '.join(outcome.notices), 250)}"] if outcome.notices else []
-    if inbox.pulls and not inbox.accounts:
-        notes.append("-# `/link account` tells me which of these are yours.")
-    if inbox.read_at:
-        notes.append(f"-# Read from the forge {timestamp(inbox.read_at)}")
+def _page_text(
+    outcome: Outcome[Inbox], user_id: str, shown: list[Waiting], *, has_links: bool
+) -> str:
+    """Return a page's markup: the headline, the user's pull requests, the team's, and notes."""
+    headline = phrases.headline(outcome.result, you=f"<@{user_id}>")
     sections = (
-        [f"**{phrases.headline(inbox, f'<@{user_id}>')}**"],
-        [entry(one) for one in shown if one.section == "yours"],
-        [entry(one) for one in shown if one.section != "yours"],
-        notes,
+        [f"**{headline}**"],
+        [_pull_entry(pull, has_links) for pull in shown if pull.section == "yours"],
+        [_pull_entry(pull, has_links) for pull in shown if pull.section != "yours"],
+        _inbox_notes(outcome, has_links),
     )
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def _name(pull: Waiting) -> str:
+def _pull_entry(pull: Waiting, has_links: bool) -> str:
+    """Return two lines: what to do about a pull request, then its facts and its age."""
+    icon = "👀" if pull.asks_you else _ICONS.get(pull.stage, "🔴")
+    action = f"**{phrases.next_action(pull)}** " if pull.section == "yours" else ""
+    heading = f"{icon} {action}{_pull_link(pull, has_links)} {plain(pull.title, 80)}"
+    facts = plain(" · ".join(phrases.pull_facts(pull)), 170)
+    return f"{heading}\n-# {facts} · {timestamp(pull.since)}"
+
+
+def _inbox_notes(outcome: Outcome[Inbox], has_links: bool) -> list[str]:
+    """Return the lines under the list: drafts and bots, what could not be read, and hints."""
+    inbox = outcome.result
+    notes = []
+    for title, pulls in phrases.folded_groups(inbox).items():
+        links = [_pull_link(pull, has_links) for pull in pulls]
+        notes.append(f"{title}: {some(links, _MOST_FOLDED)}")
+    repos_by_reason: dict[str, list[str]] = {}
+    for failure in inbox.unread:
+        repos_by_reason.setdefault(failure.reason, []).append(failure.repo)
+    for reason, repos in list(repos_by_reason.items())[:_MOST_NOTES]:
+        notes.append(f"⚠️ Cannot read {plain(some(repos), 100)}: {plain(reason, 200)}")
+    if outcome.notices:
+        notes.append(f"-# {plain(' '.join(outcome.notices), 250)}")
+    if inbox.pulls and not inbox.accounts:
+        notes.append("-# `/link account` tells me which of these are yours.")
+    if inbox.read_at:
+        notes.append(f"-# Read from the forge {timestamp(inbox.read_at)}")
+    return notes
+
+
+def _pull_link(pull: Waiting, has_links: bool) -> str:
+    return linked(plain(_pull_name(pull), 60), pull.url if has_links else None)
+
+
+def _pull_name(pull: Waiting) -> str:
     return f"{pull.repo}#{pull.number}"

@@ -11,7 +11,7 @@ from bot.discord.messages.prose import prose
 from bot.discord.messages.reply import Reply
 from bot.discord.options.read_more import reading_notes
 from bot.discord.render.cards import linked
-from bot.phrases.pulls import blame
+from bot.phrases.pulls import Blame, blame
 from subagents.base.text import count, strip_colours
 from subagents.core.outcome import Outcome
 from subagents.errands.explain import Explanation
@@ -20,44 +20,54 @@ from subagents.errands.summarize import Summary
 
 Controls = Sequence[discord.ui.Item[Any]]
 
-_LINKS_A_DECISION = 3
+_MOST_LINKS_PER_DECISION = 3
 
 
 def search_replies(outcome: Outcome[SearchResult], controls: Controls) -> list[Reply]:
+    """Return a search's matches, each with its place and its lines of code."""
     result = outcome.result
-    lines = [f"**{count(len(result.matches), 'match', 'matches')}**"] * bool(result.matches)
+    heading = count(len(result.matches), "match", "matches") if result.matches else "No matches"
+    lines = [f"**{heading}**"]
     for match in result.matches:
-        lines += [
-            f"{plain(match.path, 300)}:{match.line}",
-            code_block(strip_colours(match.snippet)),
-        ]
+        lines.append(f"{plain(match.path, 300)}:{match.line}")
+        lines.append(code_block(strip_colours(match.snippet)))
     searched = f"-# Searched for {plain(', '.join(result.terms), 400)}"
-    notes = [searched, *_notes(outcome)]
-    return answer_replies("\n".join(lines) or "**No matches**", notes, controls=controls)
+    return answer_replies("\n".join(lines), [searched, *_closing_notes(outcome)], controls=controls)
 
 
 def summary_replies(outcome: Outcome[Summary], controls: Controls) -> list[Reply]:
+    """Return a summary, and its decisions with links to the messages that made them."""
     result = outcome.result
-    lines = [prose(result.summary), *(["", "**Decisions**"] if result.decisions else [])]
+    lines = [prose(result.summary)]
+    if result.decisions:
+        lines += ["", "**Decisions**"]
     for decision in result.decisions:
-        links = (f"[message](<{link}>)" for link in decision.links[:_LINKS_A_DECISION])
+        links = (f"[message](<{link}>)" for link in decision.links[:_MOST_LINKS_PER_DECISION])
         lines.append(f"- {plain(decision.text, 400)} ({', '.join(links)})")
-    return answer_replies("\n".join(lines), _notes(outcome), controls=controls)
+    return answer_replies("\n".join(lines), _closing_notes(outcome), controls=controls)
 
 
 def explanation_replies(outcome: Outcome[Explanation], controls: Controls) -> list[Reply]:
+    """Return an explanation and its fix. For a red branch, the commit to blame comes first."""
     result = outcome.result
-    markup = prose(result.explanation) + (f"\n\n**Fix**\n{prose(result.fix)}" if result.fix else "")
+    markup = prose(result.explanation)
+    if result.fix:
+        markup += f"\n\n**Fix**\n{prose(result.fix)}"
     if result.breakage:
-        found = blame(result.breakage, result.likely_commit)
-        commit = found.commit
-        link = linked(f"`{commit.sha[:7]}`", commit.url and f"<{commit.url}>")
-        named = f"{link} {plain(commit.subject, 150)}"
-        if found.author:
-            named += f" · {plain(found.author, 50)}"
-        markup = f"**{found.heading}:** {named}\n-# {found.basis}\n\n{markup}"
-    return answer_replies(markup, _notes(outcome), controls=controls)
+        markup = f"{_blame_markup(blame(result.breakage, result.likely_commit))}\n\n{markup}"
+    return answer_replies(markup, _closing_notes(outcome), controls=controls)
 
 
-def _notes(outcome: Outcome[Any]) -> list[str]:
+def _blame_markup(blamed: Blame) -> str:
+    commit = blamed.commit
+    # The angle brackets keep Discord from previewing the link.
+    link = linked(f"`{commit.sha[:7]}`", f"<{commit.url}>" if commit.url else None)
+    line = f"**{blamed.heading}:** {link} {plain(commit.subject, 150)}"
+    if blamed.author:
+        line += f" · {plain(blamed.author, 50)}"
+    return f"{line}\n-# {blamed.basis}"
+
+
+def _closing_notes(outcome: Outcome[Any]) -> list[str]:
+    """Return the lines under an answer: what was read, notices, model, time and cost."""
     return [*reading_notes(outcome.result.read, outcome.result.unread), *small_print(outcome)]

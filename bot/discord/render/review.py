@@ -11,18 +11,19 @@ _ICONS = {"critical": "🔴", "high": "🟠", "medium": "🟡", "low": "⚪"}
 
 
 def review_markup(review: Review) -> str:
-    notes = (f"-# {_place(review, it)} ||{plain(it.message, 300)}||" for it in review.style_notes)
-    sections = [
-        prose(review.summary),
-        f"**{verdict(review)}**",
-        *(_finding(review, one) for one in review.findings),
-        "\n".join(["-# Style", *notes]) if review.style_notes else "",
-    ]
+    """Return a review's summary, verdict and findings, with its style notes as spoilers."""
+    sections = [prose(review.summary), f"**{verdict(review)}**"]
+    sections += [_finding_markup(review, finding) for finding in review.findings]
+    if review.style_notes:
+        lines = ["-# Style"]
+        for note in review.style_notes:
+            lines.append(f"-# {_place_link(review, note)} ||{plain(note.message, 300)}||")
+        sections.append("\n".join(lines))
     return "\n\n".join(filter(None, sections))
 
 
-def _finding(review: Review, finding: Finding) -> str:
-    heading = f"{_ICONS[finding.severity]} **{finding.severity}** · {_place(review, finding)}"
+def _finding_markup(review: Review, finding: Finding) -> str:
+    heading = f"{_ICONS[finding.severity]} **{finding.severity}** · {_place_link(review, finding)}"
     lines = [heading, prose(finding.message)]
     fix = prose(finding.suggestion)
     if fix:
@@ -30,6 +31,7 @@ def _finding(review: Review, finding: Finding) -> str:
     return "\n".join(lines)
 
 
-def _place(review: Review, finding: Finding) -> str:
+def _place_link(review: Review, finding: Finding) -> str:
+    """Return a finding's `path:line`, as a link without a preview if the forge has the line."""
     url = review.link_to(finding)
-    return linked(f"{plain(finding.path, 300)}:{finding.line}", url and f"<{url}>")
+    return linked(f"{plain(finding.path, 300)}:{finding.line}", f"<{url}>" if url else None)

@@ -21,7 +21,7 @@ _MENTIONS = {"user": "@", "role": "@&", "channel": "#"}
 
 
 def mention(target: str) -> str:
-    """`channel:ID` as Discord shows it. Replies allow no pings, so it is only a name."""
+    """Return a `channel:ID`, `role:ID` or `user:ID` as a mention, which replies never ping."""
     kind, _, number = target.partition(":")
     if kind in _MENTIONS and number.isdigit():
         return f"<{_MENTIONS[kind]}{number}>"
@@ -29,17 +29,19 @@ def mention(target: str) -> str:
 
 
 def change_in_words(detail: str) -> str:
+    """Return the description of a changed setting as markup, with its roles named."""
     return with_roles(plain(detail, 1500), mention)
 
 
 def settings_card(context: Context, rules: ServerRules) -> Reply:
+    """Return a server's settings as an embed, and as a file too if they do not fit."""
     settings = context.settings
     lines = [
         f"For you here: **{context.permissions.profile}** profile",
         f"The operator allows at most: {settings.profile}",
         "",
         "**Who may approve**",
-        _approvers(rules.of_server("approvers")),
+        _approvers_in_words(rules.of_server("approvers")),
         "",
         "**Budgets**",
     ]
@@ -52,21 +54,25 @@ def settings_card(context: Context, rules: ServerRules) -> Reply:
     models = sorted(context.models.items())
     lines += [plain(f"{task}: {model}", 150) for task, model in models] or ["The defaults"]
     lines += ["", "**Profiles and tools**"]
-    lines += [
-        f"{mention(target)} · {name}: {plain(describe(value), 400)}"
-        for (target, name), value in sorted(rules.values.items())
-        if name in ("profile", "tools")
-    ] or ["The operator's, everywhere"]
-    embed = _embed("Gofer's settings in this server", lines)
+    lines += _permission_lines(rules) or ["The operator's, everywhere"]
+    embed = _embed_cut_to_fit("Gofer's settings in this server", lines)
     whole = "\n".join(lines)
     return Reply(embeds=[embed], files={} if embed.description == whole else {"settings.md": whole})
 
 
+def _permission_lines(rules: ServerRules) -> list[str]:
+    """Return a line for each profile or list of tools that the server has set."""
+    lines = []
+    for (target, name), value in sorted(rules.values.items()):
+        if name in ("profile", "tools"):
+            lines.append(f"{mention(target)} · {name}: {plain(describe(value), 400)}")
+    return lines
+
+
 def audit_card(entries: list[AuditEntry], most: int) -> Reply:
-    """The newest `most`, and all in a file."""
-    embed = _embed(
-        "Audit log, newest first", [*map(_audit_line, entries[:most])] or ["Nothing yet."]
-    )
+    """Return the newest `most` audit entries as an embed, and all of them as a CSV file."""
+    lines = [_audit_line(entry) for entry in entries[:most]]
+    embed = _embed_cut_to_fit("Audit log, newest first", lines or ["Nothing yet."])
     columns = [column.name for column in fields(AuditEntry) if column.name != "names"]
     rows = (SimpleNamespace(**vars(entry), in_words=in_words(entry)) for entry in entries)
     table = to_csv([*columns, "in_words"], rows)
@@ -83,13 +89,13 @@ def _audit_line(entry: AuditEntry) -> str:
     return f"{timestamp(entry.time)} {who_did_what(entry, named)}\n> {detail}"
 
 
-def _approvers(value: str | None) -> str:
+def _approvers_in_words(value: str | None) -> str:
     if value == "admins":
         return "Admins only"
     return f"{mention(value) if value else 'Whoever asked'}, and admins"
 
 
-def _embed(title: str, lines: list[str]) -> discord.Embed:
+def _embed_cut_to_fit(title: str, lines: list[str]) -> discord.Embed:
     shown = []
     room = MAX_DESCRIPTION - 100
     for line in lines:

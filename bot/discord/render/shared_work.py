@@ -3,38 +3,45 @@
 from collections.abc import Sequence
 
 from bot.discord.messages.markup import plain, timestamp
-from bot.phrases import conflict_mark, some
+from bot.phrases import conflict_mark, some, why_conflicts_are_unknown
 from bot.phrases import radar as phrases
-from bot.phrases import unmarked as why_unmarked
 from subagents.git.status import Status
 from subagents.mirrors.status import MirrorStatus
 
 _MOST_SHOWN = 8
 
 
-def mark(status: Status, ref: str | None) -> list[str]:
-    """What the branch or snapshot conflicts with, if anything."""
+def conflict_lines(status: Status, ref: str | None) -> list[str]:
+    """Return a line that says what a branch or snapshot conflicts with, if anything."""
     words = conflict_mark(status, ref)
     return [f"🔴 {plain(words, 80)}"] if words else []
 
 
-def unmarked(status: Status) -> list[str]:
-    words = why_unmarked(status)
+def unknown_conflicts_lines(status: Status) -> list[str]:
+    """Return a line that warns of conflicts that were not checked, if any."""
+    words = why_conflicts_are_unknown(status)
     return [f"-# {words} /radar"] if words else []
 
 
 def shared_lines(status: MirrorStatus) -> list[str]:
+    """Return the section of a mirror's card that lists teammates' snapshots."""
     lines = ["", "**Shared work**"] if status.shared else []
-    for one in status.shared[:_MOST_SHOWN]:
-        branch = plain(one.branch or "detached", 50)
-        lines.append(f"**{plain(one.name, 40)}** · {branch} · shared {timestamp(one.taken_at)}")
-        lines.append(" · ".join([plain(phrases.shared_work(one), 120), *mark(status, one.ref)]))
+    for snapshot in status.shared[:_MOST_SHOWN]:
+        branch = plain(snapshot.branch or "detached", 50)
+        taken = timestamp(snapshot.taken_at)
+        lines.append(f"**{plain(snapshot.name, 40)}** · {branch} · shared {taken}")
+        lines.append(
+            " · ".join(
+                [plain(phrases.shared_work(snapshot), 120), *conflict_lines(status, snapshot.ref)]
+            )
+        )
     rest = status.shared[_MOST_SHOWN:]
     if rest:
-        lines.append(f"Also {plain(some([one.name for one in rest], 10), 200)}")
+        lines.append(f"Also {plain(some([snapshot.name for snapshot in rest], 10), 200)}")
     return lines
 
 
 def sharers_line(statuses: Sequence[MirrorStatus]) -> list[str]:
+    """Return a line that says who shares work in these mirrors, if anyone does."""
     words = phrases.sharers(statuses)
     return [f"👥 {plain(words, 250)}"] if words else []

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 import discord
 
 from bot.discord.messages.markup import label, plain, size
 from bot.discord.messages.reply import Reply
-from bot.discord.render.radar import AMBER, GREEN, RED
+from bot.discord.render.cards import AMBER, GREEN, RED
 from bot.phrases import footer, some
 from bot.phrases import radar as phrases
 from subagents.base.text import count
@@ -22,103 +23,150 @@ T = TypeVar("T")
 
 # Under an embed's 4,096, since redaction on the way out can lengthen the text a little.
 _ROOM = 3900
-_NAME = 60
-_TEXT = 100
+_MAX_NAME = 60
+_MAX_TEXT = 100
 _MAX_LINK = 300
 # Every list is cut by the same share, so that more work keeps more lines.
 _SHARES = (*(0.8**step for step in range(1, 25)), 0)
 _LEAST_ENTRIES = 3
+_MOST_NOTES = 4
 
 
 def standup_reply(outcome: Outcome[Standup]) -> Reply:
+    """Return the stand-up as one embed. If that had to be cut, the whole is attached."""
     facts = outcome.result.facts
-    headline = outcome.result.headline
-    top = [f"**Stand-up** since <t:{int(facts.since.timestamp())}:f>"]
-    top += [plain(headline, 300)] if headline else []
-    top.append(facts.totals if facts.repos else "Nothing could be read.")
-    notes = [_bots(facts)] if facts.bots else []
-    notes += [f"⚠️ {plain(phrases.unchecked(one), 200)}" for one in facts.unchecked]
-    ending = notes[:4] + ([plain(" ".join(outcome.notices), 300)] if outcome.notices else [])
-    whole = [_person(facts, person, share=1) for person in facts.people]
-    room = _ROOM - size("\n".join(top + ending)) - 100
-    shown = whole
-    for share in _SHARES:
-        if size("\n\n".join(shown)) > room:
-            shown = [_person(facts, person, share) for person in facts.people]
-    while size("\n\n".join(shown)) > room:
-        shown.pop()
-    is_cut = shown != whole or len(notes) > 4
-    files = {"standup.md": "\n\n".join(["\n".join(top[1:]), *whole, *notes]).replace("\n", "  \n")}
-    if is_cut:
+    title = f"**Stand-up** since <t:{int(facts.since.timestamp())}:f>"
+    summary = []
+    if outcome.result.headline:
+        summary.append(plain(outcome.result.headline, 300))
+    summary.append(facts.totals if facts.repos else "Nothing could be read.")
+
+    notes = [_bots_line(facts)] if facts.bots else []
+    notes += [f"⚠️ {plain(phrases.unchecked(skipped), 200)}" for skipped in facts.unchecked]
+    ending = notes[:_MOST_NOTES]
+    if outcome.notices:
+        ending.append(plain(" ".join(outcome.notices), 300))
+
+    whole = _sections(facts, share=1)
+    room = _ROOM - size("\n".join([title, *summary, *ending])) - 100
+    shown = whole if size("\n\n".join(whole)) <= room else _shortened_sections(facts, room)
+    files = {}
+    if shown != whole or len(notes) > _MOST_NOTES:
         ending.append("The whole stand-up is in the file.")
-    embed = discord.Embed(
-        description="\n\n".join(filter(None, ["\n".join(top), *shown, "\n".join(ending)])),
-        colour=RED if facts.conflicts else AMBER if facts.gaps or facts.unchecked else GREEN,
-    )
+        document = "\n\n".join(["\n".join(summary), *whole, *notes])
+        # Markdown breaks a line only after two spaces.
+        files["standup.md"] = document.replace("\n", "  \n")
+    paragraphs = ["\n".join([title, *summary]), *shown, "\n".join(ending)]
+    embed = discord.Embed(description="\n\n".join(filter(None, paragraphs)), colour=_colour(facts))
     embed.set_footer(text=label(footer(outcome.usage, outcome.seconds), 200))
-    return Reply(embeds=[embed], files=files if is_cut else {})
+    return Reply(embeds=[embed], files=files)
 
 
-def _person(facts: Facts, person: Person, share: float) -> str:
-    def where(repo: str) -> str:
-        return f" · {plain(repo, _NAME)}" if len(facts.repos) > 1 else ""
+def _colour(facts: Facts) -> int:
+    if facts.conflicts:
+        return RED
+    return AMBER if facts.gaps or facts.unchecked else GREEN
 
-    def cut(items: Sequence[T], show: Callable[[T], str], noun: str = "") -> list[str]:
-        """With a `noun` they are entries of their own, of which a few always stay."""
-        least = _LEAST_ENTRIES if noun and share else 1
-        lines = [show(item) for item in items[: max(least, math.ceil(len(items) * share))]]
-        rest = len(items) - len(lines)
+
+def _sections(facts: Facts, share: float) -> list[str]:
+    """Return each person's section, with `share` of the items in each of its lists."""
+    writer = _SectionWriter(share, names_repos=len(facts.repos) > 1)
+    return [writer.section(person) for person in facts.people]
+
+
+def _shortened_sections(facts: Facts, room: int) -> list[str]:
+    """Return sections that fit `room`, by cutting every list and at last leaving people out."""
+    for share in _SHARES:
+        sections = _sections(facts, share)
+        if size("\n\n".join(sections)) <= room:
+            break
+    while size("\n\n".join(sections)) > room:
+        sections.pop()
+    return sections
+
+
+@dataclass(frozen=True)
+class _SectionWriter:
+    """The writer of people's sections, which shows only a share of each list."""
+
+    share: float
+    names_repos: bool
+
+    def section(self, person: Person) -> str:
+        """Return what a person landed, is working on, and conflicts with."""
+        commits = [landed for landed in person.landed if len(landed.squashed) <= 1]
+        squashes = [landed for landed in person.landed if len(landed.squashed) > 1]
+        underway = sorted(person.underway, key=lambda work: work.line.updated, reverse=True)
+        with_people = [conflict for conflict in person.conflicts if not conflict.bots]
+        with_bots = grouped(conflict for conflict in person.conflicts if conflict.bots)
+
+        lines = [f"**{plain(person.name, _MAX_NAME)}**"]
+        if len(commits) > 1:
+            title = f"✅ Landed {count(len(commits), 'commit')}"
+            lines.append(self._bullet_list(title, commits, self._commit_line))
+        elif commits:
+            lines.append(f"✅ Landed {self._commit_line(commits[0])}")
+        lines += self._entries(squashes, self._squash_entry, "landed")
+        lines += self._entries(underway, self._underway_entry, "in progress")
+        lines += self._entries(with_people, self._conflict_entry, "in conflict")
+        lines += self._entries(with_bots, self._bot_conflict_entry, "with bots")
+        return "\n".join(lines)
+
+    def _entries(self, items: Sequence[T], render: Callable[[T], str], kind: str) -> list[str]:
+        """Render a share of the items, but at least a few, and count the rest as `kind`."""
+        least = _LEAST_ENTRIES if self.share else 1
+        entries = [render(item) for item in self._first_share(items, least)]
+        rest = len(items) - len(entries)
         if rest:
-            lines[-1] += f"\n-# and {rest:,} more {noun}" if noun else f" (+{rest:,} more)"
-        return lines
+            entries.append(f"-# and {rest:,} more {kind}")
+        return entries
 
-    def listed(title: str, items: Sequence[T], show: Callable[[T], str]) -> str:
-        return "\n- ".join([title, *cut(items, show)])
+    def _bullet_list(self, title: str, items: Sequence[T], render: Callable[[T], str]) -> str:
+        """Render a share of the items as bullets under `title`, and count the rest."""
+        bullets = [render(item) for item in self._first_share(items, least=1)]
+        rest = len(items) - len(bullets)
+        if rest:
+            bullets[-1] += f" (+{rest:,} more)"
+        return "\n- ".join([title, *bullets])
 
-    def subject(text: str) -> str:
-        return plain(text, _TEXT)
+    def _first_share(self, items: Sequence[T], least: int) -> Sequence[T]:
+        return items[: max(least, math.ceil(len(items) * self.share))]
 
-    def commit(one: Landed) -> str:
-        sha = _link(f"`{one.commit.sha[:7]}`", one.url)
-        return f"{sha} {subject(one.commit.subject)}{where(one.repo)}"
+    def _repo_suffix(self, repo: str) -> str:
+        return f" · {plain(repo, _MAX_NAME)}" if self.names_repos else ""
 
-    def squash(one: Landed) -> str:
-        title = f"✅ Landed {count(len(one.squashed), 'commit')} as {commit(one)}"
-        return listed(title, one.squashed, subject)
+    def _commit_line(self, landed: Landed) -> str:
+        sha = _link(f"`{landed.commit.sha[:7]}`", landed.url)
+        return f"{sha} {_subject(landed.commit.subject)}{self._repo_suffix(landed.repo)}"
 
-    def underway(one: Underway) -> str:
-        branch = _link(plain(one.line.branch or "a detached HEAD", _NAME), one.url)
-        title = f"🔧 Working on {branch} · {one.summary}"
-        if len(one.subjects) == 1:
-            return f"{title}: {subject(one.subjects[0])}{where(one.repo)}"
-        return listed(title + where(one.repo), one.subjects, subject)
+    def _squash_entry(self, landed: Landed) -> str:
+        title = f"✅ Landed {count(len(landed.squashed), 'commit')} as {self._commit_line(landed)}"
+        return self._bullet_list(title, landed.squashed, _subject)
 
-    def conflict(one: Overlap) -> str:
-        sides = f"{plain(one.a, _NAME)} and {plain(one.b, _NAME)}"
-        return f"🔴 Conflict: {sides} in {plain(some(one.conflicts, 2), _TEXT)}{where(one.repo)}"
+    def _underway_entry(self, work: Underway) -> str:
+        branch = _link(plain(work.line.branch or "a detached HEAD", _MAX_NAME), work.url)
+        title = f"🔧 Working on {branch} · {work.summary}"
+        if len(work.subjects) == 1:
+            return f"{title}: {_subject(work.subjects[0])}{self._repo_suffix(work.repo)}"
+        return self._bullet_list(title + self._repo_suffix(work.repo), work.subjects, _subject)
 
-    def with_bots(group: OverlapGroup) -> str:
+    def _conflict_entry(self, conflict: Overlap) -> str:
+        sides = f"{plain(conflict.a, _MAX_NAME)} and {plain(conflict.b, _MAX_NAME)}"
+        files = plain(some(conflict.conflicts, 2), _MAX_TEXT)
+        return f"🔴 Conflict: {sides} in {files}{self._repo_suffix(conflict.repo)}"
+
+    def _bot_conflict_entry(self, group: OverlapGroup) -> str:
+        branch = plain(group.line.name, _MAX_NAME)
         bots = plain(phrases.bots_branches(group, 2), 150)
-        return f"🔴 Conflict: {plain(group.line.name, _NAME)} and {bots}{where(group.repo)}"
-
-    lines = [f"**{plain(person.name, _NAME)}**"]
-    singles = [one for one in person.landed if len(one.squashed) <= 1]
-    if len(singles) > 1:
-        lines.append(listed(f"✅ Landed {count(len(singles), 'commit')}", singles, commit))
-    elif singles:
-        lines.append(f"✅ Landed {commit(singles[0])}")
-    lines += cut([one for one in person.landed if len(one.squashed) > 1], squash, "landed")
-    lines += cut(sorted(person.underway, key=_latest_first), underway, "in progress")
-    lines += cut([one for one in person.conflicts if not one.bots], conflict, "in conflict")
-    lines += cut(grouped(one for one in person.conflicts if one.bots), with_bots, "with bots")
-    return "\n".join(lines)
+        return f"🔴 Conflict: {branch} and {bots}{self._repo_suffix(group.repo)}"
 
 
-def _latest_first(one: Underway) -> float:
-    return -one.line.updated.timestamp()
+def _subject(text: str) -> str:
+    """Return a commit's subject as safe markup."""
+    return plain(text, _MAX_TEXT)
 
 
-def _bots(facts: Facts) -> str:
+def _bots_line(facts: Facts) -> str:
     names = plain(some([bot.name for bot in facts.bots]), 150)
     landed = count(sum(bot.commits_landed for bot in facts.bots), "commit")
     underway = sum(len(bot.underway) for bot in facts.bots)
@@ -126,4 +174,5 @@ def _bots(facts: Facts) -> str:
 
 
 def _link(markup: str, url: str | None) -> str:
+    """Return `markup` as a link to `url`, or as it is if the URL is missing or too long."""
     return f"[{markup}]({url})" if url and len(url) <= _MAX_LINK else markup

@@ -1,5 +1,6 @@
 """`/gitstatus`: a card for one repository, a paged summary for many."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,8 +10,8 @@ from bot import phrases
 from bot.discord.messages.markup import label, plain, timestamp
 from bot.discord.messages.reply import Reply, action_id, button, key_of
 from bot.discord.render.cards import ICONS, commit_line, page_buttons, status_embed
-from bot.discord.render.mirror_card import mirror_card, red_defaults, why_red
-from bot.discord.render.shared_work import mark, sharers_line, unmarked
+from bot.discord.render.mirror_card import mirror_card, why_red_controls
+from bot.discord.render.shared_work import conflict_lines, sharers_line, unknown_conflicts_lines
 from bot.phrases import mirrors as mirror_phrases
 from subagents.core.outcome import Outcome
 from subagents.errands.git_status import StatusReport
@@ -20,98 +21,121 @@ from subagents.mirrors.status import MirrorStatus
 
 # With the widths below, a full page and its notices fit one embed's description.
 PAGE_SIZE = 20
-_NAME = 60
-_TROUBLE = 105
+_MAX_NAME = 60
+_MAX_REASONS = 105
 
 
 def status_card(outcome: Outcome[StatusReport], remote: Remote | None, page: int = 0) -> Reply:
+    """Return the card of a report's only repository. A mirror's card may have several pages."""
     [status] = outcome.result.repos
     if isinstance(status, MirrorStatus):
         return mirror_card(outcome, status, remote, page)
     key = key_of(status.name)
-    name = f"{ICONS[status.state]} **{plain(status.name, 200)}**"
     controls = [button("Refresh", "status", f"0:{key}")]
-    if status.error:
-        lines = [f"{name} · unreadable", plain(status.error, 1000)]
-    else:
-        paths = (plain(line, 300) for line in phrases.changed_paths(status))
-        facts = (_distance(status), phrases.changes(status), *paths, *map(plain, status.notes))
-        lines = [
-            f"{name} · {plain(phrases.place(status), 150)} · {phrases.verdict(status)}",
-            *mark(status, status.branch),
-            *filter(None, facts),
-            *unmarked(status),
-            "",
-            *([commit_line(commit, remote) for commit in status.commits] or ["No commits yet"]),
-        ]
     if status.changed_files or status.untracked:
         controls += [button("Commit message", "commitmsg", key), button("Review", "review", key)]
-    return Reply(embeds=[status_embed(lines, status.state, outcome)], controls=controls)
+    embed = status_embed(_checkout_lines(status, remote), status.state, outcome)
+    return Reply(embeds=[embed], controls=controls)
+
+
+def _checkout_lines(status: Status, remote: Remote | None) -> list[str]:
+    """Return the lines of a checkout's card: its branch, its changes and its last commits."""
+    name = f"{ICONS[status.state]} **{plain(status.name, 200)}**"
+    if status.error:
+        return [f"{name} · unreadable", plain(status.error, 1000)]
+    branch = plain(phrases.branch_or_detached(status), 150)
+    facts = [_upstream_line(status), phrases.change_counts(status)]
+    facts += [plain(line, 300) for line in phrases.changed_paths(status)]
+    facts += [plain(note) for note in status.notes]
+    commits = [commit_line(commit, remote) for commit in status.commits]
+    return [
+        f"{name} · {branch} · {phrases.state_in_words(status)}",
+        *conflict_lines(status, status.branch),
+        *filter(None, facts),
+        *unknown_conflicts_lines(status),
+        "",
+        *(commits or ["No commits yet"]),
+    ]
 
 
 def status_summary(outcome: Outcome[StatusReport], selection: str, page: int) -> Reply:
-    """One page of many repositories. `selection` lets the buttons find the same ones again."""
+    """Return one page of many repositories. `selection` lets the buttons find them again."""
     statuses = mirror_phrases.by_urgency(outcome.result.repos)
-    pages = -(-len(statuses) // PAGE_SIZE)
+    pages = math.ceil(len(statuses) / PAGE_SIZE)
     page = min(page, pages - 1)
     shown = statuses[page * PAGE_SIZE : (page + 1) * PAGE_SIZE]
-    needy = [status for status in shown if status.state != "clean"]
-    lines = [f"**{mirror_phrases.overview(statuses)}**", *map(_trouble_line, needy)]
-    clean = sum(status.state == "clean" for status in statuses)
-    if clean:
-        lines += [""] * bool(needy) + [_clean_line(clean, shown[len(needy) :])]
-    mirrors = [status for status in statuses if isinstance(status, MirrorStatus)]
-    if mirrors:
-        waiting = mirror_phrases.waiting(statuses)
-        if waiting:
-            lines.append(f"👀 {plain(waiting, 150)}")
-        lines += [*sharers_line(mirrors), mirror_phrases.freshness(mirrors, timestamp)]
-        gap = mirror_phrases.forge_gap(mirrors)
-        if gap:
-            lines.append(f"⚠️ {plain(gap, 200)}")
-
+    lines = _summary_lines(statuses, shown)
     controls: list[discord.ui.Item[Any]] = [
         _details_menu(shown),
         button("Refresh", "status", f"{page}:{selection}"),
     ]
-    if mirror_phrases.waiting(statuses):
+    if mirror_phrases.waiting_pull_requests(statuses):
         controls.append(button("Pull requests", "prs", selection))
     if pages > 1:
         lines.append(f"Page {page + 1} of {pages}")
         controls += page_buttons("status-page", selection, page, pages)
-    controls += why_red(
-        red_defaults([one for one in shown if isinstance(one, MirrorStatus)], named=True)
-    )
+    red_commits = {
+        (status.name, str(status.head)): status.name
+        for status in shown
+        if isinstance(status, MirrorStatus) and status.is_red
+    }
+    controls += why_red_controls(red_commits)
     return Reply(embeds=[status_embed(lines, statuses[0].state, outcome)], controls=controls)
 
 
-def _distance(status: Status) -> str:
-    distance = plain(phrases.distance(status), 200)
+def _summary_lines(statuses: Sequence[Status], shown: Sequence[Status]) -> list[str]:
+    """Return the lines of the page that lists `shown`, with totals for all `statuses`."""
+    not_clean = [status for status in shown if status.state != "clean"]
+    lines = [f"**{mirror_phrases.overview(statuses)}**"]
+    lines += [_attention_line(status) for status in not_clean]
+    total_clean = sum(status.state == "clean" for status in statuses)
+    if total_clean:
+        if not_clean:
+            lines.append("")
+        lines.append(_clean_line(total_clean, shown[len(not_clean) :]))
+    mirrors = [status for status in statuses if isinstance(status, MirrorStatus)]
+    if mirrors:
+        waiting = mirror_phrases.waiting_pull_requests(statuses)
+        if waiting:
+            lines.append(f"👀 {plain(waiting, 150)}")
+        lines += sharers_line(mirrors)
+        lines.append(mirror_phrases.freshness(mirrors, timestamp))
+        unknown_checks = mirror_phrases.why_checks_are_unknown(mirrors)
+        if unknown_checks:
+            lines.append(f"⚠️ {plain(unknown_checks, 200)}")
+    return lines
+
+
+def _upstream_line(status: Status) -> str:
+    """Say how far a checkout is from its upstream, and when that was last fetched."""
+    distance = plain(phrases.upstream_distance(status), 200)
     if status.upstream is None:
         return distance
     when = f"fetched {timestamp(status.fetched_at)}" if status.fetched_at else "fetch time unknown"
     return f"{distance} · {when}"
 
 
-def _trouble_line(status: Status) -> str:
-    trouble = plain(mirror_phrases.troubles(status), _TROUBLE)
-    return f"{ICONS[status.state]} **{plain(status.name, _NAME)}**: {trouble}"
+def _attention_line(status: Status) -> str:
+    reasons = plain(mirror_phrases.attention_reasons(status), _MAX_REASONS)
+    return f"{ICONS[status.state]} **{plain(status.name, _MAX_NAME)}**: {reasons}"
 
 
 def _clean_line(total: int, here: Sequence[Status]) -> str:
+    """Count all clean repositories, and name those that are `here` on this page."""
     if not here:
         return f"✅ {total:,} clean, on later pages"
-    names = ", ".join(plain(status.name, _NAME) for status in here)
+    names = ", ".join(plain(status.name, _MAX_NAME) for status in here)
     elsewhere = f" and {total - len(here):,} on other pages" if total > len(here) else ""
     return f"✅ {total:,} clean: {names}{elsewhere}"
 
 
 def _details_menu(statuses: Sequence[Status]) -> discord.ui.Select[Any]:
+    """Return the menu that opens one repository's card."""
     options = [
         discord.SelectOption(
             label=label(status.name),
             value=key_of(status.name),
-            description=mirror_phrases.verdict(status),
+            description=mirror_phrases.state_in_words(status),
             emoji=ICONS[status.state],
         )
         for status in statuses

@@ -11,9 +11,10 @@ _MAX_TASKS = 12
 
 
 def usage_card(report: UsageReport) -> Reply:
-    (headline, spending, _), *others = usage_chart.sections(report, _MAX_TASKS)
-    parts = [plain(line, 200) for line in spending]
-    for title, lines, is_chart in others:
-        text = "\n".join(lines)
-        parts += [f"**{title}**", code_block(text) if is_chart else text]
-    return Reply(embeds=[discord.Embed(title=headline, description="\n".join(parts))])
+    """Return a usage report as an embed, with its charts in code blocks."""
+    spending, *details = usage_chart.sections(report, _MAX_TASKS)
+    parts = [plain(line, 200) for line in spending.lines]
+    for section in details:
+        text = "\n".join(section.lines)
+        parts += [f"**{section.title}**", code_block(text) if section.is_chart else text]
+    return Reply(embeds=[discord.Embed(title=spending.title, description="\n".join(parts))])

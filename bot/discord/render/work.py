@@ -8,8 +8,7 @@ import discord
 
 from bot.discord.messages.markup import plain
 from bot.discord.messages.reply import Reply, button, button_or_menu
-from bot.discord.render.cards import linked
-from bot.discord.render.radar import AMBER, GREEN, GREY, RED
+from bot.discord.render.cards import AMBER, GREEN, GREY, RED, linked
 from bot.phrases import some
 from bot.phrases.undo import undo_lines
 from bot.phrases.work import totals, whereabouts
@@ -20,9 +19,9 @@ from subagents.undo.restore import UndoResult
 _MOST_CARDS = 3
 _MOST_FILES = 8
 _MOST_NEWS = 8
-_TESTS = {"failed": ("❌", RED), "not run": ("⚪", GREY), "passed": ("✅", GREEN)}
-_BUTTONS = {"failed": "Fix it", "commented": "Address comments", "conflict": "Merge the base"}
-_OVER = {
+_TEST_ICONS = {"failed": "❌", "not run": "⚪", "passed": "✅"}
+_NEWS_BUTTONS = {"failed": "Fix it", "commented": "Address comments", "conflict": "Merge the base"}
+_ENDED_NEWS = {
     "failed": "had failed checks",
     "commented": "had a comment",
     "conflict": "had a conflict",
@@ -31,74 +30,91 @@ _OVER = {
 
 
 def card_embed(cards: Sequence[ChangeCard], public: Callable[[str], str]) -> discord.Embed:
-    """An embed, which no text of a model's can imitate."""
+    """Return what a turn changed as an embed, which no text of a model's can imitate.
+
+    `public` makes a text safe to show in the channel.
+    """
     sections = ["\n".join(_card_lines(card, public)) for card in cards[:_MOST_CARDS]]
     rest = [card.repo for card in cards[_MOST_CARDS:]]
     if rest:
         sections.append(f"Also changed: {plain(some(rest), 200)}")
-    worst = next(status for status in _TESTS if any(it.tests.status == status for it in cards))
-    return discord.Embed(description="\n\n".join(sections), colour=_TESTS[worst][1])
+    return discord.Embed(description="\n\n".join(sections), colour=_tests_colour(cards))
+
+
+def _tests_colour(cards: Sequence[ChangeCard]) -> int:
+    """Return the colour of the worst test result among the cards."""
+    statuses = {card.tests.status for card in cards}
+    if "failed" in statuses:
+        return RED
+    return GREY if "not run" in statuses else GREEN
 
 
 def card_controls(
     cards: Sequence[ChangeCard], memo_id: str, checkpoint: str
 ) -> list[discord.ui.Item[Any]]:
+    """Return a change card's Diff, Undo and pull request controls."""
     controls: list[discord.ui.Item[Any]] = [button("Diff", "work-diff", memo_id)]
     if any(card.moments for card in cards):
         controls.append(button("Undo", "work-undo", memo_id))
     elif checkpoint:
         controls.append(button("Undo", "undo", checkpoint))
-    pushable = {at: card for at, card in enumerate(cards) if card.may_push}
+    pushable = {index: card for index, card in enumerate(cards) if card.may_push}
     is_open = all(card.url for card in pushable.values())
     text = "Update pull request" if is_open else "Open pull request"
-    choices = {f"{memo_id}:{at}": (card.repo, totals(card)) for at, card in pushable.items()}
+    choices = {f"{memo_id}:{index}": (card.repo, totals(card)) for index, card in pushable.items()}
     return [*controls, *button_or_menu(text, text, "work-open", choices)]
 
 
 def _card_lines(card: ChangeCard, public: Callable[[str], str]) -> list[str]:
-    files = (
-        f"{plain(public(one.path), 70)} +{one.added:,} −{one.removed:,}"
-        for one in card.files[:_MOST_FILES]
-    )
-    rest = len(card.files) - _MOST_FILES
-    return [
-        f"**{plain(card.repo, 60)}: {totals(card)}**",
-        *files,
-        *([f"and {rest:,} more"] if rest > 0 else []),
-        f"{_TESTS[card.tests.status][0]} {_with_code(public(str(card.tests)))}",
-        *([linked(f"Pull request #{card.url.rpartition('/')[2]}", card.url)] if card.url else []),
-        f"-# {plain(whereabouts(card), 150)}",
-    ]
+    """Return one repository's changed files, test result, pull request and branch."""
+    lines = [f"**{plain(card.repo, 60)}: {totals(card)}**"]
+    for file in card.files[:_MOST_FILES]:
+        lines.append(f"{plain(public(file.path), 70)} +{file.added:,} −{file.removed:,}")
+    if len(card.files) > _MOST_FILES:
+        lines.append(f"and {len(card.files) - _MOST_FILES:,} more")
+    tests = _escape_around_code(public(str(card.tests)))
+    lines.append(f"{_TEST_ICONS[card.tests.status]} {tests}")
+    if card.url:
+        number = card.url.rpartition("/")[2]
+        lines.append(linked(f"Pull request #{number}", card.url))
+    lines.append(f"-# {plain(whereabouts(card), 150)}")
+    return lines
 
 
-def _with_code(text: str) -> str:
-    """Its command, which is in backticks, stays code."""
-    parts = re.fullmatch(r"([^`]*)(`[^`\n]{1,100}`)([^`]*)", text)
-    if not parts:
+def _escape_around_code(text: str) -> str:
+    """Escape a sentence, except for one command in backticks, which stays inline code."""
+    match = re.fullmatch(r"([^`]*)(`[^`\n]{1,100}`)([^`]*)", text)
+    if not match:
         return plain(text, 250)
-    return f"{plain(parts[1].strip(), 100)} {parts[2]} {plain(parts[3].strip(), 150)}"
+    before, code, after = match.groups()
+    return f"{plain(before.strip(), 100)} {code} {plain(after.strip(), 150)}"
 
 
 def news_reply(alerts: Sequence[Alert]) -> Reply:
+    """Return news of a conversation's pull requests, with a button for each open problem."""
     lines = [_news_line(alert) for alert in alerts[:_MOST_NEWS]]
-    lines += [f"And {len(alerts) - _MOST_NEWS:,} more."] if alerts[_MOST_NEWS:] else []
-    kinds = {one.kind: one.facts["checkout"] for one in alerts if not one.ended}
+    if len(alerts) > _MOST_NEWS:
+        lines.append(f"And {len(alerts) - _MOST_NEWS:,} more.")
+    checkout_by_kind = {alert.kind: alert.facts["checkout"] for alert in alerts if not alert.ended}
     controls = [
-        button(text, "work-deal", f"{kind}:{kinds[kind]}")
-        for kind, text in _BUTTONS.items()
-        if kind in kinds
+        button(text, "work-deal", f"{kind}:{checkout_by_kind[kind]}")
+        for kind, text in _NEWS_BUTTONS.items()
+        if kind in checkout_by_kind
     ]
-    colour = RED if "failed" in kinds else AMBER if controls else GREEN
-    return Reply(
-        embeds=[discord.Embed(description="\n".join(lines), colour=colour)], controls=controls
-    )
+    colour = GREEN
+    if "failed" in checkout_by_kind:
+        colour = RED
+    elif controls:
+        colour = AMBER
+    embed = discord.Embed(description="\n".join(lines), colour=colour)
+    return Reply(embeds=[embed], controls=controls)
 
 
 def _news_line(alert: Alert) -> str:
     facts = alert.facts
     pull = linked(f"**{plain(alert.repo, 60)}#{facts['number']}**", facts["url"])
-    if alert.ended and alert.kind in _OVER:
-        return f"☑️ {pull} {_OVER[alert.kind]}"
+    if alert.ended and alert.kind in _ENDED_NEWS:
+        return f"☑️ {pull} {_ENDED_NEWS[alert.kind]}"
     match alert.kind:
         case "failed":
             return f"🔴 Checks failed on {pull}: {plain(some(facts['failing']), 150)}"
@@ -110,6 +126,9 @@ def _news_line(alert: Alert) -> str:
 
 
 def undo_reply(result: UndoResult, small_print: str | None) -> Reply:
+    """Return what an undo restored, and what it had to leave."""
     heading, *lines = (plain(line, 90) for line in undo_lines(result))
-    lines += [f"-# {small_print}"] if small_print else []
-    return Reply("\n".join([f"{'⚠️' if result.left else '↩️'} **{heading}**", *lines]))
+    if small_print:
+        lines.append(f"-# {small_print}")
+    icon = "⚠️" if result.left else "↩️"
+    return Reply("\n".join([f"{icon} **{heading}**", *lines]))

@@ -1,5 +1,6 @@
 """The event stream as lines of text, for plain mode and the screen's activity log."""
 
+import math
 from collections.abc import Callable
 
 from bot.phrases import dollars, footer, percent
@@ -22,30 +23,36 @@ from subagents.core.events import (
     TurnStarted,
 )
 
-HEARD = "Heard. The agent gets it at its next step."
+MESSAGE_RECEIVED = "Heard. The agent gets it at its next step."
 _MOST_PATHS = 20
-_VERDICTS = {"timed_out": "not answered in time", "nobody": "denied, with nobody to ask"}
+_VERDICTS_IN_WORDS = {"timed_out": "not answered in time", "nobody": "denied, with nobody to ask"}
 
 
-def bar(done: int, total: int, width: int) -> str:
-    filled = -(-done * width // total)
+def progress_bar(done: int, total: int, width: int) -> str:
+    """Draw a bar of `width` characters, filled in proportion and rounded up."""
+    filled = math.ceil(done * width / total)
     return "█" * filled + "░" * (width - filled)
 
 
-def closing_line(answer: Answer) -> str:
-    """Model, time and cost, after the files that changed."""
+def closing_lines(answer: Answer) -> str:
+    """Return the text that ends a turn: what it changed, then its model, time and cost."""
     if answer.has_joined:
         return "The run that was under way took this in."
+    lines = []
     paths = [one_line(path) for path in answer.files_modified[:_MOST_PATHS]]
     rest = len(answer.files_modified) - len(paths)
     if rest:
         paths.append(f"and {rest:,} more")
-    changed = f"Changed {', '.join(paths)}\n" if paths else ""
-    for card in (card for card in answer.cards if card.branch or card.tests.detail):
-        facts = [f"{card.repo}: {totals(card)}", str(card.tests), whereabouts(card), card.url]
-        changed += f"{one_line(' · '.join(filter(None, facts)))}\n"
-    changed += "gofer undo puts it back.\n" if answer.checkpoint else ""
-    return changed + footer(answer.usage, answer.seconds)
+    if paths:
+        lines.append(f"Changed {', '.join(paths)}")
+    for card in answer.cards:
+        if card.branch or card.tests.detail:
+            facts = [f"{card.repo}: {totals(card)}", str(card.tests), whereabouts(card), card.url]
+            lines.append(one_line(" · ".join(filter(None, facts))))
+    if answer.checkpoint:
+        lines.append("gofer undo puts it back.")
+    lines.append(footer(answer.usage, answer.seconds))
+    return "\n".join(lines)
 
 
 class Activity:
@@ -59,29 +66,38 @@ class Activity:
 
     def __call__(self, event: Event) -> None:
         span = event.span
+        # The step is looked up first, because a step that has finished is cleared below.
         step = self._progress.at_work(span) or Step(span)
         self._progress(event)
         if isinstance(event, Finished):
             self._progress.clear_finished(0)
-        line = self._of_subagent(event, step) if span.parent else _of_any(event)
-        depth = sum(1 for _ in span.lineage()) - 1
-        if line and not depth:
-            self._write(one_line(line))
-        elif line and self._with_subagents:
-            label = span.label or label_for(span.name.replace("_", " "))
-            self._write(one_line(f"{'  ' * depth}[{label}] {line}"))
-            if isinstance(event, Finished) and (tally := how_many_done(step.group)):
-                self._write(f"{'  ' * depth}{tally}")
+        if not span.parent:
+            line = _describe_event(event)
+            if line:
+                self._write(one_line(line))
+            return
+        line = self._describe_subagent_event(event, step)
+        if not (line and self._with_subagents):
+            return
+        depth = len(list(span.lineage())) - 1
+        indent = "  " * depth
+        label = span.label or label_for(span.name.replace("_", " "))
+        self._write(one_line(f"{indent}[{label}] {line}"))
+        if isinstance(event, Finished):
+            tally = how_many_done(step.group)
+            if tally:
+                self._write(f"{indent}{tally}")
 
-    def _of_subagent(self, event: Event, step: Step) -> str | None:
+    def _describe_subagent_event(self, event: Event, step: Step) -> str | None:
+        """Return the line for a subagent's event, or None if it is not worth one."""
         span = event.span
         share = step.context_share
-        filled = "" if share is None else f", context {percent(share)}"
+        context_note = "" if share is None else f", context {percent(share)}"
         match event:
             case Started():
                 return f"started ({span.name})"
             case TurnStarted():
-                return f"turn {event.turn}/{event.max_turns}{filled}"
+                return f"turn {event.turn}/{event.max_turns}{context_note}"
             # Only an agent has a label. An errand replies in JSON, and its tool tells the result.
             case ModelCalled() if span.label:
                 self._replies[span] = event.reply
@@ -90,29 +106,33 @@ class Activity:
                 if event.ending != "completed":
                     return f"failed: {event.error}" if event.error else "stopped"
                 spent = f"{count(span.usage.tokens, 'token')}, {dollars(span.usage.cost_usd)}"
-                return f"completed in {span.seconds:.1f} s ({spent}{filled}){_gist(reply)}"
-        return _of_any(event)
+                excerpt = _excerpt_suffix(reply)
+                return f"completed in {span.seconds:.1f} s ({spent}{context_note}){excerpt}"
+        return _describe_event(event)
 
 
-def _of_any(event: Event) -> str | None:
+def _describe_event(event: Event) -> str | None:
+    """Return the line for an event of a tool, an approval or a model, or else None."""
     match event:
         case ToolStarted():
             return f"{event.tool} {event.summary}".strip()
         case ToolFinished(status="error" | "denied"):
             ending = "failed" if event.status == "error" else "denied"
-            return f"{event.tool} {ending}{_gist(event.result.removeprefix('Denied: '))}"
+            reason = event.result.removeprefix("Denied: ")
+            return f"{event.tool} {ending}{_excerpt_suffix(reason)}"
         case ToolFinished(status="ok") if event.tool.startswith("sub_agent_"):
-            return f"{event.tool} gave{_gist(event.result)}"
+            return f"{event.tool} gave{_excerpt_suffix(event.result)}"
         case ApprovalNeeded():
             return f"needs approval: {event.request.summary}"
         case ApprovalAnswered():
             outcome = event.verdict.outcome
-            return f"{_VERDICTS.get(outcome, outcome)}: {event.request.summary}"
+            return f"{_VERDICTS_IN_WORDS.get(outcome, outcome)}: {event.request.summary}"
         case ModelCalled() if event.error not in (None, "Stopped"):
             return f"{event.model} failed: {event.error}"
     return None
 
 
-def _gist(text: str) -> str:
+def _excerpt_suffix(text: str) -> str:
+    """Return a colon and the start of `text` on one line, or "" if the text is blank."""
     words = strip_colours(text[:2000]).split()
     return f": {shorten(' '.join(words), 300)}" if words else ""

@@ -23,17 +23,22 @@ _QUIET_SECONDS = 2
 
 @dataclass(frozen=True)
 class Opening:
+    """The command line's choices for the start of a conversation."""
+
     prompt: str = ""
     model: str | None = None
     profile: str | None = None
     resume: bool = False
 
     async def begin(self, context: Context) -> tuple[Context, str]:
-        """The context and key to talk in. Wrong settings fail here, before anything is stored."""
+        """Return the context to talk in, and the conversation's key.
+
+        A wrong model or a missing API key fails here, before anything is stored.
+        """
         context = replace(context, model=self.model)
         chat_model(context)
         if not self.resume:
-            return context, new_key()
+            return context, new_conversation_key()
         earlier = await list_conversations(context, limit=1)
         if not earlier:
             raise UsageError(
@@ -43,28 +48,34 @@ class Opening:
         return context, earlier[0].key
 
 
-def new_key() -> str:
+def new_conversation_key() -> str:
+    """Return the key of a new conversation."""
     return f"terminal:{os.urandom(8).hex()}"
 
 
 def chat_model(context: Context) -> str:
+    """Return the name of the model that the chat agent will use."""
     wanted = context.model or context.models.get("chat")
     return choose_models(context.settings, "chat", wanted)[0].name
 
 
 async def with_fresh_scope(context: Context) -> Context:
-    """A long chat outlives its list of repositories."""
+    """Look for repositories again, since they can change during a long chat."""
     return replace(context, scope=await context.engine.scope(context.caller))
 
 
-async def agents_of(context: Context) -> tuple[dict[str, str], list[str]]:
-    """Each agent's description in one line, and why any agent file was left out."""
+async def describe_agents(context: Context) -> tuple[dict[str, str], list[str]]:
+    """Return each agent's description on one line, and why any agent's file was left out."""
     catalog = await load_catalog(context)
-    about = {name: " ".join(agent.description.split()) for name, agent in catalog.agents.items()}
-    return {name: shorten(text, 200) for name, text in about.items()}, catalog.problems
+    descriptions = {
+        name: shorten(" ".join(agent.description.split()), 200)
+        for name, agent in catalog.agents.items()
+    }
+    return descriptions, catalog.problems
 
 
 def piped_input() -> tuple[Material, ...]:
+    """Read what is piped to standard input. The result is empty if nothing is."""
     if sys.stdin is None or sys.stdin.isatty():
         return ()
     with suppress(OSError):  # A stream with no descriptor has its data at hand.
@@ -74,9 +85,14 @@ def piped_input() -> tuple[Material, ...]:
     return () if piped.is_empty else (piped,)
 
 
-def notes_on(context: Context, answer: Answer) -> list[str]:
-    """What was not done, its notices, and where its patches are, which are saved now."""
-    notes = [*(f"Not approved, so not done: {what}" for what in answer.declined), *answer.notices]
+def save_patches_and_list_notes(context: Context, answer: Answer) -> list[str]:
+    """Save an answer's patches, and return the notes to show after it.
+
+    The notes say what was not approved, give the answer's notices, and tell where each patch is. A
+    patch that cannot be saved is in its note.
+    """
+    notes = [f"Not approved, so not done: {action}" for action in answer.declined]
+    notes += answer.notices
     for file in answer.files:
         try:
             path = save_patch(context.settings, answer.trace_id, file)

@@ -6,8 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from bot.phrases import dollars, some
-from bot.terminal.chat.activity import bar
-from bot.terminal.chat.opening import Opening, chat_model, new_key, notes_on, piped_input
+from bot.terminal.chat.activity import progress_bar
+from bot.terminal.chat.opening import (
+    Opening,
+    chat_model,
+    new_conversation_key,
+    piped_input,
+    save_patches_and_list_notes,
+)
 from bot.terminal.console.inputs import read_input
 from bot.terminal.console.output import print_error, print_json, print_note
 from bot.terminal.console.session import in_context
@@ -28,60 +34,69 @@ _MOST_RECAPPED = 10
 
 def run_tasks(
     opening: Opening,
-    typed: list[str],
-    file: str | None,
+    typed_tasks: list[str],
+    tasks_file: str | None,
+    *,
     brevity: Brevity,
     summary_prompt: str | None,
     jobs: int,
     pretty: bool,
 ) -> None:
-    is_batch = len(typed) > 1 or file is not None
-    items = _items(opening, typed, file)
+    """Run the tasks, `jobs` at a time, print their JSON however they end, and exit."""
+    is_batch = len(typed_tasks) > 1 or tasks_file is not None
+    items = _batch_items(opening, typed_tasks, tasks_file)
     model = None
-    code = 0
+    exit_code = 0
 
     async def work(context: Context) -> None:
         nonlocal model
-        lines = _Lines(context, len(items) if is_batch else None)
+        printer = _ProgressPrinter(context, len(items) if is_batch else None)
         if not is_batch:
-            print_note(lines.preview(items[0]))
-        context, items[0].key = await opening.begin(context)
+            print_note(printer.preview(items[0]))
+        context, key = await opening.begin(context)
+        items[0].key = key
         model = chat_model(context)
         started = time.monotonic()
-        spent = Usage()
-        words = ""
+        recap_usage = Usage()
+        recap = ""
         try:
-            await run_batch(context, items, brevity, jobs, lines)
+            await run_batch(context, items, brevity, jobs, printer)
             if is_batch and brevity.by_model and any(item.summary.is_success for item in items):
-                told = (f"Task: {shorten(it.message.text, 200)}\n{_ending(it)}" for it in items)
-                words = await condense_batch(context, "\n\n".join(told), brevity, spent)
+                recap = await condense_batch(context, _all_outcomes(items), brevity, recap_usage)
         finally:
             if is_batch:
-                lines.sum_up(items, words, spent, time.monotonic() - started)
+                printer.print_recap(items, recap, recap_usage, time.monotonic() - started)
 
     try:
         in_context(work, profile=opening.profile, summary_prompt=summary_prompt)
     except KeyboardInterrupt:
-        code = 130
+        exit_code = 130
     except GoferError as error:
         print_error(str(error))
-        code = 2 if isinstance(error, UsageError) else 1
-        for item in (item for item in items if item.answer is None):
-            item.summary.text = str(error)
-    documents = [_document(item.summary, model) for item in items]
+        exit_code = 2 if isinstance(error, UsageError) else 1
+        for item in items:
+            if item.answer is None:
+                item.summary.text = str(error)
+    documents = [_json_document(item.summary, model) for item in items]
     print_json(documents if is_batch else documents[0], pretty=pretty)
-    sys.exit(code or int(not all(item.summary.is_success for item in items)))
+    if not exit_code and not all(item.summary.is_success for item in items):
+        exit_code = 1
+    sys.exit(exit_code)
 
 
 def print_failure(reason: str, options: Sequence[str]) -> None:
-    """The JSON for a call that failed before it was known what its tasks are."""
-    document = _document(ShortAnswer(reason), None)
-    number = options.count("--task")
-    is_batch = number > 1 or "--tasks-file" in options
-    print_json([document] * (number or 1) if is_batch else document, pretty="--pretty" in options)
+    """Print the JSON of a call that failed before its tasks were known: an error for each."""
+    document = _json_document(ShortAnswer(reason), model=None)
+    task_count = options.count("--task")
+    pretty = "--pretty" in options
+    if task_count > 1 or "--tasks-file" in options:
+        print_json([document] * max(task_count, 1), pretty=pretty)
+    else:
+        print_json(document, pretty=pretty)
 
 
-def _items(opening: Opening, typed: list[str], file: str | None) -> list[Item]:
+def _batch_items(opening: Opening, typed: list[str], file: str | None) -> list[Item]:
+    """Return an item for each typed or listed task, with the prompt and piped input attached."""
     if not all(task.strip() for task in typed):
         raise UsageError("The task is empty. Say what to do, as in --task 'explain the build'.")
     tasks = list(typed)
@@ -92,13 +107,14 @@ def _items(opening: Opening, typed: list[str], file: str | None) -> list[Item]:
         raise UsageError(f"A batch has at most {MOST_TASKS:,} tasks. Split it.")
     if opening.resume and len(tasks) > 1:
         raise UsageError("--continue takes one task: a batch has a conversation for each.")
-    given = piped_input()
+    attachments = piped_input()
     if opening.prompt.strip():
-        given = (from_text("context", opening.prompt), *given)
-    return [Item(new_key(), Message(task, given)) for task in tasks]
+        attachments = (from_text("context", opening.prompt), *attachments)
+    return [Item(new_conversation_key(), Message(task, attachments)) for task in tasks]
 
 
-def _document(summary: ShortAnswer, model: str | None) -> dict[str, Any]:
+def _json_document(summary: ShortAnswer, model: str | None) -> dict[str, Any]:
+    """Return one task's JSON. `model` is reported if the task never reached a model."""
     metadata: dict[str, Any] = {
         "model_used": summary.usage.model or model,
         "tokens_used": summary.usage.tokens,
@@ -112,12 +128,19 @@ def _document(summary: ShortAnswer, model: str | None) -> dict[str, Any]:
     return {"summary": summary.text, "metadata": metadata}
 
 
-def _ending(item: Item) -> str:
+def _outcome_in_words(item: Item) -> str:
     return f"{'done' if item.summary.is_success else 'not done'}: {item.summary.text}"
 
 
-class _Lines:
-    """Standard error. A batch, which has a `total`, gets a progress bar."""
+def _all_outcomes(items: Sequence[Item]) -> str:
+    """Return each task and its outcome, as the text from which the model writes a recap."""
+    return "\n\n".join(
+        f"Task: {shorten(item.message.text, 200)}\n{_outcome_in_words(item)}" for item in items
+    )
+
+
+class _ProgressPrinter:
+    """The tasks' progress on standard error. A batch, which has a `total`, gets a bar."""
 
     def __init__(self, context: Context, total: int | None) -> None:
         self._context = context
@@ -125,32 +148,38 @@ class _Lines:
         self._done = 0
 
     def preview(self, item: Item) -> str:
+        """Return a task's short label, in brackets."""
         return f"[{label_for(self._context.redact(item.message.text[:2000]))}]"
 
     def began(self, item: Item) -> None:
         if self._total:
-            self._with_bar(self.preview(item), self._total)
+            self._print_with_bar(self.preview(item), self._total)
 
     def announced(self, item: Item, intention: str) -> None:
+        """Print what the agent says that it is about to do."""
         if self._total:
-            self._with_bar(f"{self.preview(item)} {intention}", self._total)
+            self._print_with_bar(f"{self.preview(item)} {intention}", self._total)
         else:
             print_note(intention)
 
     def ended(self, item: Item) -> None:
+        """Print how a task ended, with its notes."""
         self._done += 1
-        notes = notes_on(self._context, item.answer) if item.answer else []
+        notes = save_patches_and_list_notes(self._context, item.answer) if item.answer else []
         if self._total:
             ending = "done" if item.summary.is_success else f"failed: {item.summary.text}"
-            self._with_bar(" ".join([self.preview(item), ending, *notes]), self._total)
+            self._print_with_bar(" ".join([self.preview(item), ending, *notes]), self._total)
             return
         for note in notes:
             print_note(note)
         if not item.summary.is_success:
             print_error(item.summary.text)
 
-    def sum_up(self, items: Sequence[Item], words: str, spent: Usage, seconds: float) -> None:
-        """The whole batch, however it ended. Without the model's `words`, each task has a line."""
+    def print_recap(self, items: Sequence[Item], recap: str, spent: Usage, seconds: float) -> None:
+        """Sum up the whole batch, however it ended.
+
+        `recap` is the model's summary, if any. The tasks' usage is added to `spent`, its cost.
+        """
         answers = [item.summary for item in items]
         for answer in answers:
             spent.add(answer.usage)
@@ -159,16 +188,9 @@ class _Lines:
             f"\nBatch: {done:,} of {count(len(items), 'task')} done · {seconds:.1f} s · "
             f"{count(spent.tokens, 'token')} · {dollars(spent.cost_usd)}"
         )
-        if words:
-            print_note(words)
-        listed = [it for it in enumerate(items, 1) if not (words and it[1].summary.is_success)]
-        listed.sort(key=lambda numbered: numbered[1].summary.is_success)
-        for number, item in listed[:_MOST_RECAPPED]:
-            ending = shorten(" ".join(_ending(item).split()), 200)
-            print_note(f"  {number}. {self.preview(item)} {ending}")
-        rest = len(listed[_MOST_RECAPPED:])
-        if rest:
-            print_note(f"  and {rest:,} more")
+        if recap:
+            print_note(recap)
+        self._print_outcomes(items, only_failed=bool(recap))
         files = sorted({path for answer in answers for path in answer.files_modified})
         if files:
             print_note(f"Changed {some(files, 20)}")
@@ -176,8 +198,24 @@ class _Lines:
         if pulls:
             print_note(f"Pull requests: {some(pulls, 20)}")
 
-    def _with_bar(self, line: str, total: int) -> None:
-        progress = f"{bar(self._done, total, 20)} {self._done}/{total}"
+    def _print_outcomes(self, items: Sequence[Item], *, only_failed: bool) -> None:
+        """Print a numbered line for each of the first few tasks, the failed ones first."""
+        failed = []
+        succeeded = []
+        for number, item in enumerate(items, 1):
+            if item.summary.is_success:
+                succeeded.append((number, item))
+            else:
+                failed.append((number, item))
+        listed = failed if only_failed else failed + succeeded
+        for number, item in listed[:_MOST_RECAPPED]:
+            outcome = shorten(" ".join(_outcome_in_words(item).split()), 200)
+            print_note(f"  {number}. {self.preview(item)} {outcome}")
+        if len(listed) > _MOST_RECAPPED:
+            print_note(f"  and {len(listed) - _MOST_RECAPPED:,} more")
+
+    def _print_with_bar(self, line: str, total: int) -> None:
+        progress = f"{progress_bar(self._done, total, 20)} {self._done}/{total}"
         if sys.stderr.isatty():  # The bar keeps the last line, and the next line overwrites it.
             print_note(line.ljust(len(progress)))
             print_note(progress, end="\n" if self._done == total else "\r")

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 
-from bot.terminal.chat.memory import MemoryCommand
 from subagents.base.errors import UsageError
 from subagents.base.fuzzy import nearest
 from subagents.conversations.message import Message
+from subagents.engine import Context
+from subagents.team import notes
 
 COMMANDS = {
     "/subagent": "run one agent: /subagent NAME ERRAND",
@@ -18,43 +20,81 @@ COMMANDS = {
 }
 
 
+@dataclass(frozen=True)
+class MemoryCommand:
+    """A `/memory` command, which lists the workspace's notes or deletes one."""
+
+    # The note's id, or some of its words. If this is empty, the notes are listed.
+    note_to_delete: str = ""
+
+    @classmethod
+    def parse(cls, arguments: list[str]) -> "MemoryCommand":
+        """Make the command from what follows `/memory`."""
+        match arguments:
+            case [] | ["list"]:
+                return cls()
+            case ["delete", note]:
+                return cls(note)
+        raise UsageError("Use /memory list, or /memory delete NOTE. “Remember that …” keeps one.")
+
+    async def run(self, context: Context) -> str:
+        """Carry out the command, and return the text to show."""
+        if self.note_to_delete:
+            deleted = await notes.find_note(context, self.note_to_delete)
+            await notes.delete_note(context, deleted)
+            return f"Deleted: {deleted.text}"
+        lines = [
+            f"{note.id}  {note.created_at:%Y-%m-%d}  {note.author}: {note.text}"
+            for note in await notes.notes_for(context)
+        ]
+        return "\n".join(lines) or "No notes here. Say “remember that …” to keep one."
+
+
 def interpret(text: str) -> Message | MemoryCommand | str:
-    """A message, or one of COMMANDS. A path such as `/etc/hosts` starts a message."""
-    word, *rest = text.split(maxsplit=2) or [""]
-    if not re.fullmatch(r"/[a-z]+", word := word.lower()):
+    """Return typed text as a message for an agent, a `/memory` command, or another command's name.
+
+    Text that starts with a path, such as `/etc/hosts`, is a message.
+    """
+    first_word, *arguments = text.split(maxsplit=2) or [""]
+    command = first_word.lower()
+    if not re.fullmatch(r"/[a-z]+", command):
         return Message(text)
-    if word == "/subagent":
-        if len(rest) < 2:
+    if command == "/subagent":
+        if len(arguments) < 2:
             raise UsageError("Name an agent and its task: /subagent explore where is auth handled?")
-        return Message(rest[1], agent=rest[0])
-    if word == "/memory":
-        return MemoryCommand.of(rest)
-    if word in COMMANDS and not rest:
-        return word
-    meant = nearest(word, COMMANDS, least=75)
-    if meant == [word]:
-        raise UsageError(f"{word} takes nothing after it.")
-    if meant or not rest:
-        advice = f"Did you mean {meant[0]}?" if meant else "/help lists them."
-        raise UsageError(f"There is no command {word}. {advice}")
+        agent, task = arguments
+        return Message(task, agent=agent)
+    if command == "/memory":
+        return MemoryCommand.parse(arguments)
+    if command in COMMANDS and not arguments:
+        return command
+    similar = nearest(command, COMMANDS, least=75)
+    if similar == [command]:
+        raise UsageError(f"{command} takes nothing after it.")
+    if similar or not arguments:
+        advice = f"Did you mean {similar[0]}?" if similar else "/help lists them."
+        raise UsageError(f"There is no command {command}. {advice}")
     return Message(text)
 
 
 def completions(typed: str, agents: Mapping[str, str]) -> tuple[str, dict[str, str]]:
-    """The unfinished last word of `typed`, and what it could be, each with a description."""
-    match = re.fullmatch(r"(/[a-z]*)", typed)
-    if match:
-        choices = COMMANDS
-    elif match := re.fullmatch(r"/subagent +(\S*)", typed):
-        choices = dict(agents)
-    elif match := re.search(r"(?<!\S)(@\S*)\Z", typed):
-        choices = {f"@{name}": description for name, description in agents.items()}
-    else:
-        return "", {}
-    word = match[1]
-    return word, {name: about for name, about in choices.items() if name.startswith(word.lower())}
+    """Return the unfinished last word of `typed`, and its completions with their descriptions."""
+    mentions = {f"@{name}": description for name, description in agents.items()}
+    choices_by_pattern = {
+        r"\A(/[a-z]*)\Z": COMMANDS,
+        r"\A/subagent +(\S*)\Z": agents,
+        r"(?<!\S)(@\S*)\Z": mentions,
+    }
+    for pattern, choices in choices_by_pattern.items():
+        match = re.search(pattern, typed)
+        if match:
+            word = match[1]
+            prefix = word.lower()
+            return word, {name: about for name, about in choices.items() if name.startswith(prefix)}
+    return "", {}
 
 
 def help_text(agents: Mapping[str, str]) -> str:
+    """List the commands and the agents, each with its description."""
     entries = COMMANDS | {f"@{name}": description for name, description in agents.items()}
     return "\n".join(f"{name:<10} {about}" for name, about in entries.items())

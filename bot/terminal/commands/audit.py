@@ -1,3 +1,5 @@
+"""`gofer audit`, which shows the audit log."""
+
 from typing import Annotated
 
 import typer
@@ -23,9 +25,9 @@ def audit(
     if as_json:
         print_json({"entries": to_json(entries)})
     else:
-        print_result("\n".join(map(_line, entries)) or "The audit log is empty.")
+        print_result("\n".join(map(_entry_line, entries)) or "The audit log is empty.")
 
 
-def _line(entry: AuditEntry) -> str:
+def _entry_line(entry: AuditEntry) -> str:
     server = f" · {name_of(entry, f'server:{entry.guild_id}')}" if entry.guild_id else ""
     return one_line(f"{entry.time:%Y-%m-%d %H:%M} UTC{server} · {in_words(entry)}")

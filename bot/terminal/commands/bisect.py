@@ -1,10 +1,14 @@
+"""`gofer bisect`, which finds the commit that broke the tests."""
+
 from typing import Annotated
 
 import typer
 
 from bot.terminal.console.diffs import RepoArgument, named_or_here
-from bot.terminal.console.searches import RerunFlag, RunOption, watched
+from bot.terminal.console.searches import RerunFlag, RunOption, with_search_progress
 from bot.terminal.console.session import JsonFlag, in_context, show
+from subagents.core.outcome import Outcome
+from subagents.engine import Context
 
 app = typer.Typer(add_completion=False)
 
@@ -26,10 +30,9 @@ def bisect(
     from bot.terminal.render.searches import render_bisect
     from subagents.testing.bisect import report
 
-    outcome = in_context(
-        lambda context: report.bisect(
-            watched(context, no_cache),
-            report.BisectRequest(repo=named_or_here(context, repo), good=good, bad=bad, run=run),
-        )
-    )
-    show(outcome, render_bisect, as_json=as_json)
+    async def search(context: Context) -> Outcome[report.BisectReport]:
+        name = named_or_here(context, repo)
+        request = report.BisectRequest(repo=name, good=good, bad=bad, run=run)
+        return await report.bisect(with_search_progress(context, no_cache), request)
+
+    show(in_context(search), render_bisect, as_json=as_json)

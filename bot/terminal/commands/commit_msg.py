@@ -1,8 +1,16 @@
+"""`gofer commit-msg`, which writes a commit message."""
+
 from typing import Annotated
 
 import typer
 
-from bot.terminal.console.diffs import ChangesOption, FileOption, RepoArgument, given, run_on_diff
+from bot.terminal.console.diffs import (
+    ChangesOption,
+    FileOption,
+    RepoArgument,
+    fields_from_file,
+    run_on_diff,
+)
 from bot.terminal.console.inputs import ThoroughFlag
 from bot.terminal.console.session import JsonFlag, ModelOption, NoCacheFlag, show
 from subagents.errands.git_commit_msg import ERRAND, CommitRequest
@@ -28,7 +36,12 @@ def commit_msg(
 ) -> None:
     """Write a commit message for what is staged, or else for the working tree."""
     request = CommitRequest(
-        repo=repo, changes=changes, hint=hint, style=style, thorough=thorough, **given(file)
+        repo=repo,
+        changes=changes,
+        hint=hint,
+        style=style,
+        thorough=thorough,
+        **fields_from_file(file),
     )
     outcome = run_on_diff(ERRAND, request, model, no_cache)
     show(outcome, lambda result: result.message, as_json=as_json)

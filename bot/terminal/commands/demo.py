@@ -1,3 +1,5 @@
+"""`gofer demo`, which runs the bot in a simulated channel."""
+
 import asyncio
 from importlib.util import find_spec
 from typing import Annotated
@@ -13,6 +15,9 @@ from subagents.base.errors import UsageError
 app = typer.Typer(add_completion=False)
 
 
+_MODULES_OF_DEMO_EXTRA = ("simcord", "PIL", "linkify_it", "regex")
+
+
 @app.command()
 def demo(
     samples: Annotated[
@@ -24,7 +29,7 @@ def demo(
     ] = False,
 ) -> None:
     """Try the real bot in a simulated channel, in your browser. It needs no token."""
-    if not all(map(find_spec, ("simcord", "PIL", "linkify_it", "regex"))):
+    if not all(find_spec(module) for module in _MODULES_OF_DEMO_EXTRA):
         raise UsageError(
             "The demo needs Gofer's demo extra. In a checkout of Gofer, run ./gofer demo, "
             "or install it with: uv tool install '.[demo]'"
@@ -37,7 +42,8 @@ def demo(
     def announce(url: str) -> None:
         print_result(url)
         print_note("Whoever has that address can use the demo. Ctrl-C ends it.")
-        if not no_browser:  # Some browsers do not return until they are closed.
+        if not no_browser:
+            # Opening some browsers blocks until they are closed, so it is done in a thread.
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
     async def session() -> None:

@@ -1,3 +1,5 @@
+"""`gofer doctor`, which checks the set-up."""
+
 import asyncio
 
 import typer
@@ -22,9 +24,13 @@ def doctor(as_json: JsonFlag = False) -> None:
     error = f"{count(len(failed), 'check')} failed: {', '.join(dict.fromkeys(failed))}."
     if as_json:
         document = {"checks": to_json(checks), "invite_url": invite}
-        print_json(document | ({"error": error} if failed else {}))
+        if failed:
+            document["error"] = error
+        print_json(document)
     else:
-        print_result(render_checks(checks) + (f"\n\nInvite link: {invite}" if invite else ""))
+        print_result(render_checks(checks))
+        if invite:
+            print_result(f"\nInvite link: {invite}")
     if failed:
         print_error(error)
         raise typer.Exit(1)

@@ -1,8 +1,10 @@
+"""`gofer evaluate`, which measures the errands."""
+
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -21,8 +23,12 @@ from subagents.errands.git_commit_msg.evaluation import Replay, evaluate
 
 app = typer.Typer(add_completion=False)
 
-# What `--json` prints, and the lines that are printed otherwise.
-Report = tuple[Any, list[str]]
+
+class EvaluationOutput(NamedTuple):
+    """An evaluation's result, which `--json` prints, and the lines that are printed otherwise."""
+
+    result: Any
+    lines: list[str]
 
 
 @app.command("evaluate")
@@ -48,26 +54,31 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Measure a model's commit messages (needs commitlint), or what the errands read."""
-    kinds: dict[str, Callable[[Context], Awaitable[Report]]] = {}
-    if search:
-        kinds["--search"] = lambda context: _search(context, repo, commits)
-    if logs:
-        kinds["--logs"] = lambda context: _logs(context, _folder("--logs", logs, repo))
-    if reviews:
-        kinds["--reviews"] = lambda context: _reviews(context, _folder("--reviews", reviews, repo))
-    if len(kinds) > 1:
-        raise UsageError(f"{' and '.join(kinds)} are separate evaluations. Give one of them.")
-    if model and kinds:
-        raise UsageError(f"{''.join(kinds)} asks no model. Leave out --model.")
-    run = next(iter(kinds.values()), lambda context: _messages(context, repo, commits))
-    result, lines = in_context(lambda context: run(replace(context, model=model)))
+    options = {"--search": search, "--logs": logs, "--reviews": reviews}
+    given = [option for option, value in options.items() if value]
+    if len(given) > 1:
+        raise UsageError(f"{' and '.join(given)} are separate evaluations. Give one of them.")
+    if model and given:
+        raise UsageError(f"{given[0]} asks no model. Leave out --model.")
+
+    async def run_evaluation(context: Context) -> EvaluationOutput:
+        if search:
+            return await _evaluate_search(context, repo, commits)
+        if logs:
+            return await _evaluate_logs(context, _data_folder("--logs", logs, repo))
+        if reviews:
+            return await _evaluate_reviews(context, _data_folder("--reviews", reviews, repo))
+        return await _evaluate_messages(replace(context, model=model), repo, commits)
+
+    output = in_context(run_evaluation)
     if as_json:
-        print_json(to_json(result))
+        print_json(to_json(output.result))
     else:
-        print_result("\n".join(map(one_line, lines)))
+        print_result("\n".join(map(one_line, output.lines)))
 
 
-def _folder(option: str, folder: Path, repo: str | None) -> Path:
+def _data_folder(option: str, folder: Path, repo: str | None) -> Path:
+    """Check the folder that was given to `option`, and return its absolute path."""
     if repo:
         raise UsageError(f"{option} reads a folder and no repository. Leave out {repo}.")
     if not os.path.isdir(folder):
@@ -75,22 +86,24 @@ def _folder(option: str, folder: Path, repo: str | None) -> Path:
     return folder.resolve()
 
 
-def _share(part: int, total: int) -> str:
+def _count_and_percent(part: int, total: int) -> str:
     return f"{part} of {total} ({percent(part, total)})"
 
 
-async def _messages(context: Context, repo: str | None, commits: int) -> Report:
-    def progress(replay: Replay) -> None:
-        ours = (replay.message or f"(none) {replay.error}").partition("\n")[0]
-        broken = f" [breaks {', '.join(replay.broken_rules)}]" if replay.broken_rules else ""
-        print_note(f"{replay.sha[:7]} author: {replay.original}\n        gofer:  {ours}{broken}")
+async def _evaluate_messages(context: Context, repo: str | None, commits: int) -> EvaluationOutput:
+    """Have the model write recent commits' messages again, and compare them."""
 
-    result = await evaluate(context, named_or_here(context, repo), commits, progress)
+    def print_progress(replay: Replay) -> None:
+        gofer = (replay.message or f"(none) {replay.error}").partition("\n")[0]
+        broken = f" [breaks {', '.join(replay.broken_rules)}]" if replay.broken_rules else ""
+        print_note(f"{replay.sha[:7]} author: {replay.original}\n        gofer:  {gofer}{broken}")
+
+    result = await evaluate(context, named_or_here(context, repo), commits, print_progress)
     if not result.answered:
         raise GoferError(f"No commit got a message. {result.replays[-1].error}")
     usage = result.usage
     total = result.commits
-    return result, [
+    lines = [
         f"{count(total, 'commit')} of {result.repo}, written again by {usage.model}",
         f"Got a message: {result.answered} of {total}",
         f"Valid under commitlint: {result.valid} of {total} (authors: {result.originals_valid})",
@@ -100,50 +113,67 @@ async def _messages(context: Context, repo: str | None, commits: int) -> Report:
         f"Tokens: {usage.input_tokens:,} in, {usage.output_tokens:,} out",
         f"Cost: {dollars(usage.cost_usd)}",
     ]
+    return EvaluationOutput(result, lines)
 
 
-async def _search(context: Context, repo: str | None, commits: int) -> Report:
-    def progress(replay: SearchReplay) -> None:
-        ours, plain = (
-            next((f"#{n}" for n, path in enumerate(paths, 1) if path in replay.changed), "no")
-            for paths in (replay.gofer, replay.bm25)
-        )
-        print_note(f"{replay.sha[:7]} gofer {ours}, BM25 {plain}: {replay.question}")
+async def _evaluate_search(context: Context, repo: str | None, commits: int) -> EvaluationOutput:
+    """Search for recent commits' subjects, and compare the ranks with plain BM25's."""
+
+    def print_progress(replay: SearchReplay) -> None:
+        gofer = _rank_of_first_hit(replay.gofer, replay.changed)
+        bm25 = _rank_of_first_hit(replay.bm25, replay.changed)
+        print_note(f"{replay.sha[:7]} gofer {gofer}, BM25 {bm25}: {replay.question}")
 
     async with context.step("evaluate") as step:
-        result = await evaluate_search(step, named_or_here(context, repo), commits, progress)
-    ours = result.gofer
-    plain = result.bm25
+        result = await evaluate_search(step, named_or_here(context, repo), commits, print_progress)
+    gofer = result.gofer
+    bm25 = result.bm25
     total = result.commits
-    return result, [
+    lines = [
         f"{count(total, 'commit')} of {result.repo}, each searched for by its subject",
-        f"A changed file is first: {_share(ours.first, total)}; "
-        f"plain BM25: {_share(plain.first, total)}",
-        f"In the top five: {_share(ours.top_five, total)}; "
-        f"plain BM25: {_share(plain.top_five, total)}",
+        f"A changed file is first: {_count_and_percent(gofer.first, total)}; "
+        f"plain BM25: {_count_and_percent(bm25.first, total)}",
+        f"In the top five: {_count_and_percent(gofer.top_five, total)}; "
+        f"plain BM25: {_count_and_percent(bm25.top_five, total)}",
     ]
+    return EvaluationOutput(result, lines)
 
 
-async def _logs(context: Context, folder: Path) -> Report:
-    def progress(case: LogCase) -> None:
+def _rank_of_first_hit(ranked_paths: Sequence[str], changed: Collection[str]) -> str:
+    """Return the rank of the first changed file in a search's results, as `#3`, or "no"."""
+    for rank, path in enumerate(ranked_paths, 1):
+        if path in changed:
+            return f"#{rank}"
+    return "no"
+
+
+async def _evaluate_logs(context: Context, folder: Path) -> EvaluationOutput:
+    """Measure how often a log's excerpt holds its labelled error, against `tail`."""
+
+    def print_progress(case: LogCase) -> None:
         lines = count(case.labelled, "labelled line")
         print_note(f"{case.name}: gofer {case.gofer}, tail {case.tail} of {lines}")
 
-    result = await evaluate_logs(context, folder, progress)
-    return result, [
+    result = await evaluate_logs(context, folder, print_progress)
+    lines = [
         f"{count(result.logs, 'log')}, each cut to {result.tokens:,} tokens",
-        f"The whole labelled error is sent: {_share(result.gofer, result.logs)}",
-        f"By tail: {_share(result.tail, result.logs)}",
+        f"The whole labelled error is sent: {_count_and_percent(result.gofer, result.logs)}",
+        f"By tail: {_count_and_percent(result.tail, result.logs)}",
     ]
+    return EvaluationOutput(result, lines)
 
 
-async def _reviews(context: Context, folder: Path) -> Report:
-    def progress(pull: PullCoverage) -> None:
+async def _evaluate_reviews(context: Context, folder: Path) -> EvaluationOutput:
+    """Measure how many of a benchmark's commented lines a review would read."""
+
+    def print_progress(pull: PullCoverage) -> None:
         print_note(f"{pull.url}: {pull.shown} of {count(pull.comments, 'comment')}")
 
-    result = await evaluate_reviews(context, folder, progress)
-    return result, [
+    result = await evaluate_reviews(context, folder, print_progress)
+    shown = _count_and_percent(result.shown, result.comments)
+    lines = [
         f"{result.measured} of {count(result.listed, 'pull request')} have their commits here",
-        f"Comments whose every line reaches the model: {_share(result.shown, result.comments)}",
-        f"With --quick: {_share(result.shown_when_quick, result.comments)}",
+        f"Comments whose every line reaches the model: {shown}",
+        f"With --quick: {_count_and_percent(result.shown_when_quick, result.comments)}",
     ]
+    return EvaluationOutput(result, lines)

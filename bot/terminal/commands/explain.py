@@ -1,3 +1,5 @@
+"""`gofer explain`, which explains an error, a log or code."""
+
 import typer
 
 from bot.phrases.pulls import blame
@@ -28,17 +30,21 @@ def explain(
     as_json: JsonFlag = False,
 ) -> None:
     """Explain the error, log or code in FILE, or in standard input, and give a fix."""
-    given = Material("the run", file) if file and run_page(file) else read_input(file)
-    request = ExplainRequest(given.text, repo, branch, given.name, given.images, thorough)
+    # FILE may also be the URL of a workflow run, whose log the errand fetches.
+    material = Material("the run", file) if file and run_page(file) else read_input(file)
+    request = ExplainRequest(material.text, repo, branch, material.name, material.images, thorough)
     run_reading(ERRAND, request, _render, model=model, no_cache=no_cache, as_json=as_json)
 
 
 def _render(result: Explanation) -> str:
-    parts = [result.explanation, result.fix and f"Fix:\n{result.fix}"]
+    """Return the explanation, its fix, and for a red branch the commit to blame."""
+    parts = [result.explanation]
+    if result.fix:
+        parts.append(f"Fix:\n{result.fix}")
     if result.breakage:
-        found = blame(result.breakage, result.likely_commit)
-        named = f"{found.commit.sha[:7]} {found.commit.subject}"
-        if found.author:
-            named += f" · {found.author}"
-        parts.append(f"{found.heading}: {named}\n{found.basis}")
+        blamed = blame(result.breakage, result.likely_commit)
+        commit = f"{blamed.commit.sha[:7]} {blamed.commit.subject}"
+        if blamed.author:
+            commit += f" · {blamed.author}"
+        parts.append(f"{blamed.heading}: {commit}\n{blamed.basis}")
     return "\n\n".join(filter(None, parts))

@@ -1,3 +1,5 @@
+"""`gofer forget`, which erases what is stored about a user or a server."""
+
 import re
 from typing import Annotated
 
@@ -22,8 +24,10 @@ def forget(
 ) -> None:
     """Erase what is stored about a user, a server, or a user in one server."""
     # An empty --user, as from an unset variable, must not come to mean the whole server.
-    if user is not None and not re.fullmatch(r"[0-9]+|\w+:.+", user := user.strip()):
-        raise UsageError("--user takes a Discord id, which is all digits, or terminal:LOGIN.")
+    if user is not None:
+        user = user.strip()
+        if not re.fullmatch(r"[0-9]+|\w+:.+", user):
+            raise UsageError("--user takes a Discord id, which is all digits, or terminal:LOGIN.")
     if not user and not server:
         raise UsageError("Say whom to forget with --user ID, --server ID or both.")
     rows = in_context(
@@ -37,5 +41,6 @@ def forget(
         print_result("Nothing is stored under that id.")
     else:
         total = count(sum(rows.values()), "row")
-        head = f"Erased {total}." if yes else f"This would erase {total}. Add --yes to do it."
-        print_result("\n".join([head, *(f"{table}: {number:,}" for table, number in rows.items())]))
+        lines = [f"Erased {total}." if yes else f"This would erase {total}. Add --yes to do it."]
+        lines += [f"{table}: {number:,}" for table, number in rows.items()]
+        print_result("\n".join(lines))

@@ -1,3 +1,5 @@
+"""`gofer gitstatus`, which shows the status of repositories."""
+
 from typing import Annotated
 
 import typer

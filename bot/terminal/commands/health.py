@@ -1,3 +1,5 @@
+"""`gofer health`, which tells whether the bot is connected."""
+
 import typer
 
 from bot.health import check_health
@@ -10,4 +12,5 @@ app = typer.Typer(add_completion=False)
 @app.command()
 def health() -> None:
     """Exit with 0 if the bot is running and connected to Discord."""
-    print_result(f"Connected {check_health(read_settings().home):.0f} s ago.")
+    seconds = check_health(read_settings().home)
+    print_result(f"Connected {seconds:.0f} s ago.")

@@ -1,3 +1,5 @@
+"""`gofer hook`, which installs, removes and runs the commit message hook."""
+
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -21,18 +23,18 @@ from subagents.settings import load_settings
 
 app = typer.Typer(add_completion=False, help="Have git commit open with a proposed message.")
 
-Timeout = Annotated[
+TimeoutOption = Annotated[
     int, typer.Option(min=1, max=3600, help="Seconds until the commit goes on without a message.")
 ]
-_SECONDS = 15
-# For stopping in good order, before the alarm ends the process whatever it is stuck on.
+_DEFAULT_SECONDS = 15
+# The hook gets this long to stop in good order. Then an alarm ends it, whatever it is stuck on.
 _GRACE_SECONDS = 10
 
 
 @app.command()
-def install(repo: RepoArgument = None, timeout: Timeout = _SECONDS) -> None:
+def install(repo: RepoArgument = None, timeout: TimeoutOption = _DEFAULT_SECONDS) -> None:
     """Add the prepare-commit-msg hook. One that is there already keeps running."""
-    checkout, hook = in_context(lambda context: _find(context, repo))
+    checkout, hook = in_context(lambda context: _find_checkout_and_hook(context, repo))
     install_hook(hook, timeout)
     print_result(f"Installed in {one_line(str(hook.path))}. git commit now proposes a message.")
     if is_hook_warm(load_settings()):
@@ -52,38 +54,43 @@ def install(repo: RepoArgument = None, timeout: Timeout = _SECONDS) -> None:
 @app.command()
 def remove(repo: RepoArgument = None) -> None:
     """Take Gofer out of the hook, and leave the rest as it was."""
-    _, hook = in_context(lambda context: _find(context, repo))
+    _, hook = in_context(lambda context: _find_checkout_and_hook(context, repo))
     done = "Removed from" if remove_hook(hook) else "Gofer was not in"
     print_result(f"{done} {one_line(str(hook.path))}.")
 
 
 @app.command(hidden=True)
-def run(file: Path, timeout: Timeout = _SECONDS, warm: bool = False) -> None:
-    """What the hook calls, at the top of the working tree. `run_warm` has acted on --warm."""
+def run(file: Path, timeout: TimeoutOption = _DEFAULT_SECONDS, warm: bool = False) -> None:
+    """Propose a commit message in FILE. The hook calls this at the top of the working tree.
+
+    `run_warm` has already acted on --warm.
+    """
     signal.alarm(timeout + _GRACE_SECONDS)
     try:
         result = in_context(
-            lambda context: propose_message(context, file, timeout, _name_here()),
+            lambda context: propose_message(context, file, timeout, _current_repository_name()),
             workspace=Path.cwd(),
         )
     except GoferError as error:
         print_note(f"gofer: no message proposed. {error}")
     else:
-        for warning in result.warnings if result else ():
-            print_note(f"gofer: warning: {warning}")
+        if result:
+            for warning in result.warnings:
+                print_note(f"gofer: warning: {warning}")
     finally:
         signal.alarm(0)
 
 
-def _name_here() -> str | None:
-    """What `[repos.NAME]` calls this repository, if it is in the usual workspace."""
+def _current_repository_name() -> str | None:
+    """Return this repository's name for `[repos.NAME]`, or None outside the workspace."""
     with suppress(UsageError, ValueError):
         return "/".join(Path.cwd().relative_to(load_settings().workspace).parts)
     return None
 
 
-async def _find(context: Context, repo: str | None) -> tuple[Checkout, Hook]:
-    found = await select_one(context, named_or_here(context, repo))
-    if not isinstance(found, Checkout) or layout_of(found.path).bare:
-        raise UsageError(f"Nobody commits in {found.name}. Run this in a clone of it.")
-    return found, await find_hook(found)
+async def _find_checkout_and_hook(context: Context, repo: str | None) -> tuple[Checkout, Hook]:
+    """Return the checkout that `repo` names, and its prepare-commit-msg hook."""
+    repository = await select_one(context, named_or_here(context, repo))
+    if not isinstance(repository, Checkout) or layout_of(repository.path).bare:
+        raise UsageError(f"Nobody commits in {repository.name}. Run this in a clone of it.")
+    return repository, await find_hook(repository)

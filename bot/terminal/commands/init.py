@@ -1,3 +1,5 @@
+"""`gofer init`, which sets Gofer up."""
+
 import typer
 
 app = typer.Typer(add_completion=False)

@@ -1,3 +1,5 @@
+"""`gofer mcp`, which serves the errands over MCP."""
+
 import asyncio
 
 import typer

@@ -1,3 +1,5 @@
+"""`gofer prs`, which shows open pull requests."""
+
 from typing import Annotated
 
 import typer
@@ -18,5 +20,6 @@ def prs(
 
     outcome = in_context(lambda context: inbox(context, " ".join(repo or ()), fresh=True))
     unread = outcome.result.unread
-    error = unread[0].reason if len(unread) == len(outcome.result.repos) else None
+    nothing_was_read = len(unread) == len(outcome.result.repos)
+    error = unread[0].reason if nothing_was_read else None
     show(outcome, render_inbox, as_json=as_json, error=error)

@@ -1,10 +1,12 @@
+"""`gofer radar`, which finds branches that will not merge."""
+
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
 import typer
 
-from bot.terminal.console.searches import RerunFlag, RunOption, watched
+from bot.terminal.console.searches import RerunFlag, RunOption, with_search_progress
 from bot.terminal.console.session import JsonFlag, in_context, show
 from bot.terminal.render.radar import render_radar
 from subagents.core.outcome import Outcome
@@ -37,15 +39,18 @@ def radar(
         from subagents.testing.breaks.report import BreaksRequest, tested_radar
 
         request = BreaksRequest(repo=repo, run=run, forks=forks)
-        tested = in_context(lambda context: tested_radar(watched(context, no_cache), request))
-        _show(tested, partial(render_tested, with_clean=overlaps), as_json)
+        tested = in_context(
+            lambda context: tested_radar(with_search_progress(context, no_cache), request)
+        )
+        _show_report(tested, partial(render_tested, with_clean=overlaps), as_json)
     else:
         from subagents.radar import report
 
         outcome = in_context(lambda context: report.radar(context, repo))
-        _show(outcome, partial(render_radar, with_clean=overlaps), as_json)
+        _show_report(outcome, partial(render_radar, with_clean=overlaps), as_json)
 
 
-def _show(outcome: Outcome[Any], render: Callable[[Any], str], as_json: bool) -> None:
+def _show_report(outcome: Outcome[Any], render: Callable[[Any], str], as_json: bool) -> None:
+    """Print a radar report. The exit code is 1 if no repository could be read."""
     error = None if outcome.result.repos else "No repository could be read."
     show(outcome, render, as_json=as_json, error=error)

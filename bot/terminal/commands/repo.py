@@ -1,3 +1,5 @@
+"""`gofer repo`, which adds, lists, fetches and removes mirrors."""
+
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -13,7 +15,7 @@ from subagents.engine import Context
 from subagents.inputs.selection.names import find_named
 from subagents.mirrors.mirror import Mirror
 
-Described = dict[str, Any]
+MirrorJson = dict[str, Any]
 
 app = typer.Typer(add_completion=False, help="Mirror the team's repositories.")
 
@@ -34,24 +36,26 @@ def add(
     if server is not None and not (server.isascii() and server.isdigit()):
         raise UsageError("--server takes a Discord server's id, which is all digits.")
 
-    async def work(context: Context) -> tuple[list[Described], list[GoferError]]:
+    async def work(context: Context) -> tuple[list[MirrorJson], list[GoferError]]:
         additions = await add_mirrors(context, addresses, name, server)
-        added = _described(context, [one.mirror for one in additions if one.mirror])
-        return added, [one.error for one in additions if one.error]
+        added = _mirrors_as_json(
+            context, [addition.mirror for addition in additions if addition.mirror]
+        )
+        return added, [addition.error for addition in additions if addition.error]
 
     added, errors = in_context(work)
-    _show(added, as_json, "Added ", errors)
+    _print_mirrors(added, as_json, prefix="Added ", errors=errors)
 
 
 @app.command("list")
 def list_(as_json: JsonFlag = False) -> None:
     """List the mirrors of every server."""
 
-    async def work(context: Context) -> list[Described]:
-        return _described(context, await _named(context, []))
+    async def work(context: Context) -> list[MirrorJson]:
+        return _mirrors_as_json(context, await _find_mirrors(context, []))
 
     mirrors = in_context(work)
-    _show(mirrors, as_json)
+    _print_mirrors(mirrors, as_json)
     if not mirrors and not as_json:
         print_result("No mirrors yet. Add one with: gofer repo add owner/name")
 
@@ -63,16 +67,17 @@ def fetch(
 ) -> None:
     """Fetch mirrors now, however long it takes."""
 
-    async def work(context: Context) -> list[Described]:
-        mirrors = await _named(context, names or [])
+    async def work(context: Context) -> list[MirrorJson]:
+        mirrors = await _find_mirrors(context, names or [])
         if not mirrors:
             raise UsageError("There is no mirror to fetch. Add one with gofer repo add.")
         await context.engine.mirrors.fetcher.fetch(mirrors)
-        return _described(context, mirrors)
+        return _mirrors_as_json(context, mirrors)
 
     mirrors = in_context(work)
-    failed = [one["name"] for one in mirrors if one["fetch_error"]]
-    _show(mirrors, as_json, errors=[GoferError(f"Could not fetch {one}.") for one in failed])
+    failed = [mirror["name"] for mirror in mirrors if mirror["fetch_error"]]
+    errors = [GoferError(f"Could not fetch {name}.") for name in failed]
+    _print_mirrors(mirrors, as_json, errors=errors)
 
 
 @app.command()
@@ -83,7 +88,7 @@ def remove(names: list[str], as_json: JsonFlag = False) -> None:
     patches: list[str] = []
 
     async def work(context: Context) -> list[str]:
-        mirrors = await _named(context, names)
+        mirrors = await _find_mirrors(context, names)
         for mirror in mirrors:
             for patch in await remove_mirror(context.engine, mirror):
                 patches.append(str(patch))
@@ -92,30 +97,35 @@ def remove(names: list[str], as_json: JsonFlag = False) -> None:
 
     removed = in_context(work)
     if as_json:
-        print_json({"removed": removed} | ({"patches": patches} if patches else {}))
+        document = {"removed": removed}
+        if patches:
+            document["patches"] = patches
+        print_json(document)
     else:
         print_result(one_line(f"Removed {', '.join(removed)}."))
 
 
-async def _named(context: Context, names: list[str]) -> list[Mirror]:
+async def _find_mirrors(context: Context, names: list[str]) -> list[Mirror]:
+    """Return the mirrors of any server that `names` mean, or all of them if there is no name."""
     mirrors = await context.engine.mirrors.all(everyone=True)
     named = (mirror for name in names for mirror in find_named(mirrors, name, "mirror"))
     return list(dict.fromkeys(named)) or mirrors
 
 
-def _described(context: Context, mirrors: list[Mirror]) -> list[Described]:
-    return [mirror_json(one, context.engine.mirrors.fetcher.state(one)) for one in mirrors]
+def _mirrors_as_json(context: Context, mirrors: list[Mirror]) -> list[MirrorJson]:
+    return [mirror_json(mirror, context.engine.mirrors.fetcher.state(mirror)) for mirror in mirrors]
 
 
-def _show(
-    mirrors: list[Described], as_json: bool, verb: str = "", errors: Sequence[GoferError] = ()
+def _print_mirrors(
+    mirrors: list[MirrorJson], as_json: bool, prefix: str = "", errors: Sequence[GoferError] = ()
 ) -> None:
+    """Print each mirror after `prefix`, then the errors, which set the exit code."""
     if as_json:
         failure = {"error": " ".join(map(str, errors))} if errors else {}
         print_json({"repos": mirrors, **failure})
     elif mirrors:
-        print_result("\n".join(verb + mirror_line(mirror) for mirror in mirrors))
+        print_result("\n".join(prefix + mirror_line(mirror) for mirror in mirrors))
     for error in errors:
         print_error(str(error))
     if errors:
-        raise typer.Exit(2 if all(isinstance(one, UsageError) for one in errors) else 1)
+        raise typer.Exit(2 if all(isinstance(error, UsageError) for error in errors) else 1)

@@ -1,9 +1,17 @@
+"""`gofer review`, which reviews changes and can post the findings."""
+
 from dataclasses import replace
 from typing import Annotated
 
 import typer
 
-from bot.terminal.console.diffs import ChangesOption, FileOption, RepoArgument, given, run_on_diff
+from bot.terminal.console.diffs import (
+    ChangesOption,
+    FileOption,
+    RepoArgument,
+    fields_from_file,
+    run_on_diff,
+)
 from bot.terminal.console.output import print_error, print_note
 from bot.terminal.console.session import JsonFlag, ModelOption, NoCacheFlag, in_context, show
 from bot.terminal.render.review import render_review
@@ -37,7 +45,7 @@ def review(
 ) -> None:
     """Review what is staged, or else the working tree."""
     request = ReviewRequest(
-        repo=repo, changes=changes, quick=quick, thorough=thorough, **given(file)
+        repo=repo, changes=changes, quick=quick, thorough=thorough, **fields_from_file(file)
     )
     if post:
         _review_and_post(request, model, no_cache, as_json)
@@ -48,7 +56,7 @@ def review(
 def _review_and_post(
     request: ReviewRequest, model: str | None, no_cache: bool, as_json: bool
 ) -> None:
-    """The review is shown even if posting it fails."""
+    """Review a pull request and post the findings. The review is shown even if that fails."""
     from subagents.tools.forge import reviews
     from subagents.tools.forge.posting import Receipt
 
@@ -62,9 +70,8 @@ def _review_and_post(
     error = None
 
     async def post(context: Context) -> Receipt:
-        return await reviews.post_review(
-            replace(context, approver=_consent), reviews.draft_of(outcome.result)
-        )
+        draft = reviews.draft_of(outcome.result)
+        return await reviews.post_review(replace(context, approver=_allow_posting), draft)
 
     try:
         posted = in_context(lambda context: run_step(context, reviews.TOOL, post))
@@ -77,7 +84,7 @@ def _review_and_post(
     print_note(str(receipt))
 
 
-async def _consent(request: ApprovalRequest) -> Verdict:
-    """`--post` has given it."""
+async def _allow_posting(request: ApprovalRequest) -> Verdict:
+    """Show what will be posted, and allow it: `--post` has given the consent."""
     print_note(f"{request.summary}:\n\n{request.detail}\n")
     return Verdict("allowed", request.caller)

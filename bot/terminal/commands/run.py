@@ -1,3 +1,5 @@
+"""`gofer run`, which starts the Discord bot."""
+
 import asyncio
 
 import typer

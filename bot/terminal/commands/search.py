@@ -1,3 +1,5 @@
+"""`gofer search`, which finds the code that answers a question."""
+
 from typing import Annotated
 
 import typer

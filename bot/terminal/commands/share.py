@@ -1,3 +1,5 @@
+"""`gofer share`, which shares work in progress with the team."""
+
 import asyncio
 import signal
 import sys
@@ -33,7 +35,7 @@ def share(
     remote: Annotated[str | None, typer.Option(help="The team's remote, if not origin.")] = None,
 ) -> None:
     """Let your team see your work in progress, through the repository's remote."""
-    if watch + dry_run + stop > 1:
+    if [watch, dry_run, stop].count(True) > 1:
         raise UsageError("Give only one of --watch, --dry-run and --stop.")
     settings = read_settings()
 
@@ -41,30 +43,37 @@ def share(
         async with open_share(
             settings, Path.cwd(), remote=remote, untracked=untracked, may_run=allow_tests
         ) as sharing:
-            where = one_line(sharing.destination.label)
             if stop:
-                deleted = await sharing.stop()
-                print_result(f"{'Deleted your' if deleted else 'You have no'} snapshot on {where}.")
+                await _delete_snapshot(sharing)
                 return
-            parcel = await sharing.prepare()
+            pack = await sharing.prepare()
             if dry_run:
-                print_result(render_manifest(parcel, sharing.destination))
+                print_result(render_manifest(pack, sharing.destination))
                 return
             if not sharing.is_agreed:
                 print_note(render_warning(sharing.destination))
                 if not yes:
-                    print_note(f"\n{render_manifest(parcel, sharing.destination)}\n")
-                    _confirm()
+                    print_note(f"\n{render_manifest(pack, sharing.destination)}\n")
+                    _ask_for_consent()
                 sharing.agree()
-            await sharing.send(parcel)
-            print_result(render_receipt(parcel, sharing.destination))
+            await sharing.send(pack)
+            print_result(render_receipt(pack, sharing.destination))
             if watch:
-                await _watch(sharing, settings.share_seconds)
+                await _keep_sharing(sharing, settings.share_seconds)
 
     run_interruptibly(session())
 
 
-def _confirm() -> None:
+async def _delete_snapshot(sharing: Share) -> None:
+    remote = one_line(sharing.destination.label)
+    if await sharing.stop():
+        print_result(f"Deleted your snapshot on {remote}.")
+    else:
+        print_result(f"You have no snapshot on {remote}.")
+
+
+def _ask_for_consent() -> None:
+    """Ask whether to share, and raise an error unless the answer is yes."""
     print("Share it? [y/N] ", end="", file=sys.stderr, flush=True)
     # The loop's own handler would hold Ctrl-C back until a line is typed.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -79,18 +88,19 @@ def _confirm() -> None:
         raise GoferError("Nothing was shared.")
 
 
-async def _watch(sharing: Share, seconds: float) -> None:
+async def _keep_sharing(sharing: Share, seconds: float) -> None:
+    """Update the snapshot every `seconds`, until `gofer share --stop` is run."""
     print_note("Watching. Ctrl-C keeps the last snapshot; gofer share --stop deletes it.")
-    trouble = None
+    last_error = None
     while sharing.is_agreed:
         await asyncio.sleep(seconds)
         try:
-            parcel = await sharing.update()
-            if parcel:
-                print_result(render_receipt(parcel, sharing.destination))
-            trouble = None
+            pack = await sharing.update()
+            if pack:
+                print_result(render_receipt(pack, sharing.destination))
+            last_error = None
         except GoferError as error:  # A laptop goes offline, and comes back.
-            if trouble != str(error):
+            if last_error != str(error):
                 print_note(f"gofer: not shared, will try again: {error}")
-            trouble = str(error)
+            last_error = str(error)
     print_note("Sharing was stopped.")

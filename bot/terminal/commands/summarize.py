@@ -1,3 +1,5 @@
+"""`gofer summarize`, which summarises a file."""
+
 import typer
 
 from bot.terminal.console.inputs import FileArgument, ThoroughFlag, read_input, run_reading
@@ -16,8 +18,10 @@ def summarize(
     as_json: JsonFlag = False,
 ) -> None:
     """Summarise FILE, or standard input."""
-    given = read_input(file)
-    request = SummaryRequest(given.text, name=given.name, images=given.images, thorough=thorough)
+    material = read_input(file)
+    request = SummaryRequest(
+        material.text, name=material.name, images=material.images, thorough=thorough
+    )
     run_reading(
         ERRAND,
         request,

@@ -1,3 +1,5 @@
+"""`gofer trace`, which lists runs and shows their traces."""
+
 from typing import Annotated
 
 import typer
@@ -13,18 +15,18 @@ app = typer.Typer(add_completion=False)
 
 @app.command()
 def trace(
-    wanted: Annotated[
+    trace_id: Annotated[
         str | None, typer.Argument(metavar="[ID]", help="An id, its start, or “last”.")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """List recent runs, or show one's prompts, reasoning, tool calls and timings."""
-    if wanted:
-        found = in_context(lambda context: open_trace(context, wanted))
-        document = to_json(found)
-        text = render_trace(found)
+    if trace_id:
+        full_trace = in_context(lambda context: open_trace(context, trace_id))
+        document = to_json(full_trace)
+        text = render_trace(full_trace)
     else:
-        runs = in_context(lambda context: recent_traces(context))
+        runs = in_context(recent_traces)
         document = {"traces": to_json(runs)}
         text = render_list(runs)
     if as_json:

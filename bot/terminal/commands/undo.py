@@ -1,3 +1,5 @@
+"""`gofer undo`, which puts back what the last run changed."""
+
 import sys
 from typing import Annotated
 
@@ -44,8 +46,13 @@ def undo(
     result = in_context(work)
     has_failed = result.is_done and bool(result.left)
     if as_json:
-        print_json(to_json(result) | ({"error": undo_lines(result)[0]} if has_failed else {}))
+        document = to_json(result)
+        if has_failed:
+            document["error"] = undo_lines(result)[0]
+        print_json(document)
     else:
-        print_result(text_of(result) + ("" if result.is_done else "\nAdd --yes to do it."))
+        print_result(text_of(result))
+        if not result.is_done:
+            print_result("Add --yes to do it.")
     if has_failed:
         raise typer.Exit(1)

@@ -1,3 +1,5 @@
+"""`gofer usage`, which shows what model calls cost."""
+
 import sys
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""`gofer warm`, which shows or stops the warm process."""
+
 import socket
 import time
 from contextlib import suppress
@@ -7,7 +9,7 @@ import typer
 
 from bot.terminal.console.output import print_json, print_result
 from bot.terminal.console.session import JsonFlag, read_settings
-from bot.terminal.warm.address import folder_in, inside
+from bot.terminal.warm.address import warm_folder, working_in
 from bot.terminal.warm.client import IDLE_SECONDS
 from subagents.base.errors import GoferError
 from subagents.base.locks import is_locked
@@ -20,45 +22,55 @@ _PATIENCE_SECONDS = 20
 @app.command()
 def status(as_json: JsonFlag = False) -> None:
     """Say whether a warm process is running."""
-    found = [
+    processes = [
         {"pid": int(lock.read_text() or 0), "ready": lock.with_suffix(".sock").exists()}
-        for lock in _held_locks(folder_in(read_settings().home))
+        for lock in _held_locks(warm_folder(read_settings().home))
     ]
     if as_json:
-        return print_json({"running": bool(found), "processes": found})
-    for one in found:
-        state = "Running" if one["ready"] else "Running, and still loading,"
+        print_json({"running": bool(processes), "processes": processes})
+        return
+    for process in processes:
+        state = "Running" if process["ready"] else "Running, and still loading,"
         idle = f"It exits after {IDLE_SECONDS // 60} idle minutes."
-        print_result(f"{state} as process {one['pid']}. {idle}")
-    if not found:
+        print_result(f"{state} as process {process['pid']}. {idle}")
+    if not processes:
         print_result("Not running. The hook starts it, and with GOFER_WARM=true any errand does.")
-    return None
 
 
 @app.command()
 def stop() -> None:
     """End the warm process. Commands under way finish, and the next one starts it again."""
-    folder = folder_in(read_settings().home)
-    locks = _held_locks(folder)
+    locks = _held_locks(warm_folder(read_settings().home))
     for lock in locks:
-        # No signal: in a home that containers share, the number could be another process's.
-        retired = lock.replace(lock.with_suffix(".stopping"))
-        with inside(folder), socket.socket(socket.AF_UNIX) as knock, suppress(OSError):
-            knock.setblocking(False)
-            knock.connect(f"{lock.stem}.sock")
-        lock.with_suffix(".sock").unlink(missing_ok=True)
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while is_locked(retired):
-            if time.monotonic() > deadline:
-                raise GoferError(f"Process {retired.read_text()} does not answer. Kill it.")
-            time.sleep(0.02)
-        retired.unlink(missing_ok=True)
+        _stop_process(lock)
     print_result("Stopped." if locks else "It was not running.")
 
 
+def _stop_process(lock: Path) -> None:
+    """Stop a warm process by taking away its lock file, and wait until it has exited.
+
+    No signal is sent: in a home that containers share, its number could be another process's.
+    """
+    moved_lock = lock.replace(lock.with_suffix(".stopping"))
+    # A connection wakes the process, which then sees that its lock file is gone.
+    with working_in(lock.parent), socket.socket(socket.AF_UNIX) as connection, suppress(OSError):
+        connection.setblocking(False)
+        connection.connect(f"{lock.stem}.sock")
+    lock.with_suffix(".sock").unlink(missing_ok=True)
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while is_locked(moved_lock):
+        if time.monotonic() > deadline:
+            raise GoferError(f"Process {moved_lock.read_text()} does not answer. Kill it.")
+        time.sleep(0.02)
+    moved_lock.unlink(missing_ok=True)
+
+
 def _held_locks(folder: Path) -> list[Path]:
-    """One for each kind of caller, such as two installations that share a home."""
+    """Return the lock file of each running warm process.
+
+    There can be several, such as for two installations that share a home.
+    """
     if not folder.is_dir():
         return []
-    with inside(folder):
+    with working_in(folder):
         return [lock for lock in sorted(folder.glob("*.lock")) if is_locked(lock)]

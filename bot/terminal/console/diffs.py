@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from bot.terminal.console.inputs import note_reading, read_input
+from bot.terminal.console.inputs import read_input, reading_notes
 from bot.terminal.console.output import print_note
 from bot.terminal.console.session import in_context
 from subagents.core.outcome import Outcome
@@ -33,35 +33,43 @@ FileOption = Annotated[
 ]
 
 
-def given(file: str | None) -> dict[str, Any]:
-    """A request's fields for `--file`."""
+def fields_from_file(file: str | None) -> dict[str, Any]:
+    """Return the fields of a `DiffRequest` that reads `--file`, or none without that option."""
     return {} if file is None else given_fields([read_input(file)])
 
 
 def run_on_diff(
     errand: Errand[Request, Result], request: Request, model: str | None, no_cache: bool
 ) -> Outcome[Result]:
-    outcome = in_context(
-        lambda context: errand.run(
-            replace(context, model=model, use_cache=not no_cache), _from_here(context, request)
-        )
-    )
-    note_reading(outcome.result.read, outcome.result.unread)
+    """Run an errand on a diff, and say on standard error what it read and any warning."""
+
+    async def run(context: Context) -> Outcome[Result]:
+        context = replace(context, model=model, use_cache=not no_cache)
+        return await errand.run(context, _default_to_here(context, request))
+
+    outcome = in_context(run)
+    for note in reading_notes(outcome.result.read, outcome.result.unread):
+        print_note(note)
     for warning in outcome.result.warnings:
         print_note(f"gofer: warning: {warning}")
     return outcome
 
 
 def named_or_here(context: Context, repo: str | None) -> str | None:
-    """No name, or `.`, means the repository that the current folder is in, as it does for git."""
+    """Return `repo`, or for no name or `.` the name of the current folder's repository."""
     if repo not in (None, ".", "./"):
         return repo
     root = checkout_around(Path.cwd())
-    return next((one.name for one in context.scope.repositories if one.path == root), repo)
+    return next(
+        (repository.name for repository in context.scope.repositories if repository.path == root),
+        repo,
+    )
 
 
-def _from_here(context: Context, request: Request) -> Request:
+def _default_to_here(context: Context, request: Request) -> Request:
+    """Point a request at the current folder's repository, unless it names one or a pull request."""
     repo, changes = request.repo_and_changes
-    if pull_page(changes) or (here := named_or_here(context, repo)) == repo:
+    if pull_page(changes):
         return request
-    return replace(request, repo=here, changes=changes)
+    name = named_or_here(context, repo)
+    return request if name == repo else replace(request, repo=name, changes=changes)

@@ -9,10 +9,10 @@ from typing import Annotated, Protocol, TypeVar
 import typer
 
 from bot.phrases.unread import not_read, price_of
-from bot.terminal.console.output import print_note
+from bot.terminal.console.output import as_text
 from bot.terminal.console.session import in_context, show
 from subagents.base.errors import UsageError
-from subagents.base.text import printable, readable, strip_colours
+from subagents.base.text import readable
 from subagents.errands import Errand
 from subagents.inputs.material import MAX_BYTES, Material, check_size, from_bytes
 from subagents.runner.sizing import Unread
@@ -30,7 +30,7 @@ ThoroughFlag = Annotated[
 
 
 def read_input(file: str | None) -> Material:
-    """FILE, or standard input when it is left out or `-`."""
+    """Read a file, or standard input if `file` is None or `-`."""
     if file is None or file == "-":
         if sys.stdin is None or (file is None and sys.stdin.isatty()):
             raise UsageError("There is nothing to read. Name a file, or pipe text in.")
@@ -47,6 +47,7 @@ def read_input(file: str | None) -> Material:
 
 
 def reading_notes(read: str, unread: Unread | None) -> list[str]:
+    """Return sentences that say what was read, what was not, and the price of the rest."""
     notes = [f"Read {read}."]
     if unread:
         extent = "the rest" if unread.within_reach else "more"
@@ -55,13 +56,9 @@ def reading_notes(read: str, unread: Unread | None) -> list[str]:
     return notes
 
 
-def note_reading(read: str, unread: Unread | None) -> None:
-    """Say on standard error what was read, what was not, and the price of the rest."""
-    for note in reading_notes(read, unread):
-        print_note(note)
+class ReadingResult(Protocol):
+    """An errand's result that says what the errand read, and what it left unread."""
 
-
-class Reading(Protocol):
     @property
     def read(self) -> str: ...
 
@@ -70,7 +67,7 @@ class Reading(Protocol):
 
 
 Request = TypeVar("Request")
-Result = TypeVar("Result", bound=Reading)
+Result = TypeVar("Result", bound=ReadingResult)
 
 
 def run_reading(
@@ -82,15 +79,11 @@ def run_reading(
     no_cache: bool,
     as_json: bool,
 ) -> None:
-    """Whatever `render` gives is printed with no escape sequence left in it."""
+    """Run an errand that reads text, and print its result with no escape sequence left in it."""
     outcome = in_context(
         lambda context: errand.run(replace(context, model=model, use_cache=not no_cache), request)
     )
     if not as_json:
         notes = reading_notes(outcome.result.read, outcome.result.unread)
         outcome = replace(outcome, notices=(*notes, *outcome.notices))
-    show(
-        outcome,
-        lambda result: printable(strip_colours(render(result).replace("\r\n", "\n"))),
-        as_json=as_json,
-    )
+    show(outcome, lambda result: as_text(render(result)), as_json=as_json)

@@ -10,12 +10,13 @@ from contextlib import AbstractContextManager, contextmanager
 from bot.terminal.console.output import print_note
 from subagents.core.approvals import ApprovalRequest, Approver, Verdict
 
-# Who is told that a line was typed: the last, since a question interrupts whoever else listens.
+# Only the last listener is told of a typed line, since a question interrupts any other.
 _listeners: list[Callable[[], None]] = []
 
 
 @contextmanager
 def _listening(listener: Callable[[], None]) -> Iterator[None]:
+    """Call `listener`, in place of any earlier one, whenever standard input can be read."""
     loop = asyncio.get_running_loop()
     _listeners.append(listener)
     loop.add_reader(sys.stdin, listener)
@@ -28,20 +29,23 @@ def _listening(listener: Callable[[], None]) -> Iterator[None]:
             loop.add_reader(sys.stdin, _listeners[-1])
 
 
-def overhearing(take: Callable[[str | None], None]) -> AbstractContextManager[None]:
-    """Within this, `take` gets each line that answers no question, and None for Ctrl-D."""
+def listening_for_lines(on_line: Callable[[str | None], None]) -> AbstractContextManager[None]:
+    """Pass each typed line that answers no question to `on_line`, and None for Ctrl-D."""
 
     def read() -> None:
         line = os.read(sys.stdin.fileno(), 65_536)
         if not line:
             asyncio.get_running_loop().remove_reader(sys.stdin)
-        take(line.decode(errors="replace").strip() if line else None)
+        on_line(line.decode(errors="replace").strip() if line else None)
 
     return _listening(read)
 
 
 async def read_line(question: str) -> str | None:
-    """A typed line, or None after Ctrl-D. Not read in a thread, which Ctrl-C could not stop."""
+    """Ask a question, and return the typed line, or None after Ctrl-D.
+
+    The line is not read in a thread, because Ctrl-C could not stop that.
+    """
     print_note(question, end="")
     typed = asyncio.Event()
     line = b""
@@ -56,14 +60,16 @@ async def read_line(question: str) -> str | None:
 
 
 def terminal_approver() -> Approver | None:
-    """Asks one question at a time. None where nobody could see it or answer."""
+    """Return an approver that asks one question at a time, or None without a terminal."""
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         return None
-    floor = asyncio.Lock()
+    one_at_a_time = asyncio.Lock()
 
     async def approve(request: ApprovalRequest) -> Verdict:
-        async with floor:
-            print_note(f"\n{asker(request)} asks: {request.summary}\n{request.detail.rstrip()}")
+        async with one_at_a_time:
+            print_note(
+                f"\n{asking_agent(request)} asks: {request.summary}\n{request.detail.rstrip()}"
+            )
             # What was typed before the question is no answer to it.
             termios.tcflush(sys.stdin, termios.TCIFLUSH)
             answer = await read_line("Allow? [y/N] ") or ""
@@ -72,5 +78,6 @@ def terminal_approver() -> Approver | None:
     return approve
 
 
-def asker(request: ApprovalRequest) -> str:
+def asking_agent(request: ApprovalRequest) -> str:
+    """Return the name to show for the agent that asks for approval."""
     return "Gofer" if request.agent == "chat" else request.agent

@@ -12,7 +12,7 @@ from subagents.base.text import printable, strip_colours
 
 
 def as_text(text: str) -> str:
-    """What a model or a file says, with nothing in it that a terminal would obey."""
+    """Return a model's or a file's text with nothing in it that a terminal would obey."""
     return printable(strip_colours(text.replace("\r\n", "\n")))
 
 
@@ -21,7 +21,10 @@ def print_json(document: Any, *, pretty: bool = False) -> None:
 
 
 def print_result(text: str) -> None:
-    """Print text whose foreign parts went through `printable`. Colour is for terminals only."""
+    """Print to standard output, with colour only on a terminal.
+
+    Any part of `text` that comes from elsewhere must have gone through `printable`.
+    """
     encoding = sys.stdout.encoding or "utf-8"
     safe = text.encode(encoding, "replace").decode(encoding)
     try:
@@ -34,7 +37,7 @@ def print_result(text: str) -> None:
 
 
 def print_note(text: str, end: str = "\n") -> None:
-    """A job goes on when nobody reads its progress any more."""
+    """Print to standard error. If nobody reads that any more, the job goes on all the same."""
     try:
         print(printable(text), end=end, file=sys.stderr, flush=True)
     except OSError:

@@ -14,22 +14,30 @@ _LONGEST_ANSWER = 10_000
 
 
 class NoAnswer(UsageError):
+    """Standard input ended before a question was answered."""
+
     def __init__(self) -> None:
         super().__init__("The input ended before the last question. The answers so far are saved.")
 
 
-def ask(question: str, take: Callable[[str], T], *, hidden: bool = False) -> T:
-    """Ask until `take` accepts the answer; it refuses one with a GoferError."""
+def ask(question: str, accept: Callable[[str], T], *, hidden: bool = False) -> T:
+    """Ask until `accept` takes the answer, and return what `accept` returns.
+
+    `accept` refuses an answer by raising a GoferError, whose text is shown. Quotes around the
+    answer are dropped.
+    """
     while True:
         try:
-            return take(_read(f"{question}: ", hidden).strip().strip("\"'“”‘’"))
+            answer = _read_answer(f"{question}: ", hidden)
+            return accept(answer.strip().strip("\"'“”‘’"))
         except NoAnswer:
             raise
         except GoferError as error:
             print_note(str(error))
 
 
-def _read(prompt: str, hidden: bool) -> str:
+def _read_answer(prompt: str, hidden: bool) -> str:
+    """Show a prompt and read one line. A `hidden` answer is not echoed as it is typed."""
     if sys.stdin is None:
         raise NoAnswer
     if hidden and sys.stdin.isatty():

@@ -17,9 +17,11 @@ RunOption = Annotated[
 RerunFlag = Annotated[bool, typer.Option("--no-cache", help="Go by no earlier test run.")]
 
 
-def watched(context: Context, no_cache: bool) -> Context:
-    def tell(event: Event) -> None:
+def with_search_progress(context: Context, no_cache: bool) -> Context:
+    """Return a context that prints each step of a search by test runs."""
+
+    def print_progress(event: Event) -> None:
         if isinstance(event, SearchAdvanced):
             print_note(one_line(f"{event.doing} ({count(event.runs, 'run')} so far)"))
 
-    return replace(context.listening(tell), use_cache=not no_cache)
+    return replace(context.listening(print_progress), use_cache=not no_cache)

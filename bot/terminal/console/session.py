@@ -27,6 +27,7 @@ NoCacheFlag = Annotated[bool, typer.Option("--no-cache", help="Ask the model aga
 
 
 def read_settings(**flags: Any) -> Settings:
+    """Load the settings, with `flags` overriding them, and print their warnings."""
     settings = load_settings(**flags)
     for warning in settings.warnings:
         print_note(f"gofer: warning: {warning}")
@@ -34,14 +35,16 @@ def read_settings(**flags: Any) -> Settings:
 
 
 def terminal_settings(**flags: Any) -> Settings:
-    """The settings for someone at a prompt, who may be in a subfolder of their repository."""
+    """Load the settings for someone at a prompt, who may be in a subfolder of their repository."""
     settings = read_settings(**flags)
-    if "workspace" not in settings.given and (root := enclosing_repository(settings.workspace)):
-        return replace(settings, workspace=root)
-    return settings
+    if "workspace" in settings.given:
+        return settings
+    root = enclosing_repository(settings.workspace)
+    return replace(settings, workspace=root) if root else settings
 
 
 def terminal_caller() -> Caller:
+    """Return the person at the terminal as a caller, who counts as an admin."""
     name = os.environ.get("USER") or os.environ.get("LOGNAME") or "terminal"
     return Caller(user_id=f"terminal:{name}", name=name, is_admin=True)
 
@@ -58,23 +61,26 @@ def in_context(work: Callable[[Context], Awaitable[T]], **flags: Any) -> T:
 
 
 def run_interruptibly(work: Coroutine[Any, Any, T]) -> T:
-    """Ctrl-C or SIGTERM cancels `work`, and is a KeyboardInterrupt once it has tidied up."""
+    """Run `work` in a new event loop, where Ctrl-C or SIGTERM cancels it.
+
+    Either signal raises KeyboardInterrupt, once `work` has tidied up.
+    """
     is_terminated = False
 
-    # Not passed on as SIGINT, which a shell's background job ignores.
+    # SIGTERM is not passed on as SIGINT, because a shell's background job ignores SIGINT.
     def terminate(task: asyncio.Task[Any]) -> None:
         nonlocal is_terminated
         is_terminated = True
         task.cancel()
 
-    async def watched() -> T:
+    async def run_until_terminated() -> T:
         task = asyncio.current_task()
         assert task
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminate, task)
         return await work
 
     try:
-        return asyncio.run(watched())
+        return asyncio.run(run_until_terminated())
     except asyncio.CancelledError:
         if is_terminated:
             raise KeyboardInterrupt from None
@@ -87,14 +93,17 @@ def show(
     *,
     as_json: bool,
     error: str | None = None,
-    **more: Any,
+    **extra_json: Any,
 ) -> None:
     """Print an errand's result. With an `error`, the job failed in part and the exit code is 1.
 
-    `more` are further keys of the JSON.
+    `extra_json` holds further keys for the JSON.
     """
     if as_json:
-        print_json(outcome.to_json() | to_json(more) | ({"error": error} if error else {}))
+        document = outcome.to_json() | to_json(extra_json)
+        if error:
+            document["error"] = error
+        print_json(document)
     else:
         print_result(render(outcome.result))
         for notice in outcome.notices:
@@ -105,13 +114,18 @@ def show(
         raise typer.Exit(1)
 
 
-def _server_id(value: str | None) -> str | None:
-    if value is not None and not (value.isascii() and value.strip().isdigit()):
+def _check_server_id(value: str | None) -> str | None:
+    """Return the value of `--server` without spaces, or refuse one that is not an id."""
+    if value is None:
+        return None
+    if not (value.isascii() and value.strip().isdigit()):
         raise UsageError("--server takes a Discord id, which is all digits.")
-    return value and value.strip()
+    return value.strip()
 
 
 ServerOption = Annotated[
     str | None,
-    typer.Option("--server", metavar="ID", help="Only this Discord server.", callback=_server_id),
+    typer.Option(
+        "--server", metavar="ID", help="Only this Discord server.", callback=_check_server_id
+    ),
 ]

@@ -15,63 +15,75 @@ _COLOURS: dict[RepositoryState, str] = {
     "error": "magenta",
     "clean": "green",
 }
-_UNITS = (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60))
+_SECONDS_PER_UNIT = {"y": 365 * 86400, "d": 86400, "h": 3600, "m": 60}
 
 
 def age(moment: datetime) -> str:
+    """Say how long ago a moment was, in its largest unit: `3h ago`."""
     seconds = (datetime.now(UTC) - moment).total_seconds()
-    units = (f"{int(seconds // size)}{unit} ago" for unit, size in _UNITS if seconds >= size)
-    return next(units, "just now")
+    for unit, unit_seconds in _SECONDS_PER_UNIT.items():
+        if seconds >= unit_seconds:
+            return f"{int(seconds // unit_seconds)}{unit} ago"
+    return "just now"
 
 
-def summary(
+def summary_lines(
     statuses: Sequence[Status],
-    troubles: Callable[[Status], str] = phrases.troubles,
+    attention_reasons: Callable[[Status], str] = phrases.attention_reasons,
     overview: Callable[[Sequence[Status]], str] = phrases.overview,
 ) -> list[str]:
+    """Return a heading, a line for each repository that needs attention, and the clean ones.
+
+    The wording for mirrors is passed in, so that a workspace without any does not import it.
+    """
     lines = [style(overview(statuses), bold=True)]
     for status in statuses:
+        name = coloured_name(status)
         if status.error:
-            lines.append(f"{coloured_name(status)}: unreadable: {one_line(status.error)}")
+            lines.append(f"{name}: unreadable: {one_line(status.error)}")
         elif status.state != "clean":
-            place = one_line(phrases.place(status))
-            lines.append(f"{coloured_name(status)} ({place}): {one_line(troubles(status))}")
+            branch = one_line(phrases.branch_or_detached(status))
+            lines.append(f"{name} ({branch}): {one_line(attention_reasons(status))}")
     clean = [one_line(status.name) for status in statuses if status.state == "clean"]
     if clean:
-        lines.append(f"{style(f'{len(clean):,} clean', fg='green')}: {', '.join(clean)}")
+        heading = style(f"{len(clean):,} clean", fg="green")
+        lines.append(f"{heading}: {', '.join(clean)}")
     return lines
 
 
 def checkout_card(status: Status) -> list[str]:
+    """Return the lines of a checkout's card: its branch, its changes and its last commits."""
+    name = coloured_name(status)
     if status.error:
-        return [f"{coloured_name(status)} · unreadable", one_line(status.error)]
-    distance = phrases.distance(status)
-    if status.upstream:
-        distance += (
-            f" · fetched {age(status.fetched_at)}" if status.fetched_at else " · fetch time unknown"
-        )
-    mark = one_line(phrases.conflict_mark(status, status.branch))
-    facts = (distance, phrases.changes(status), *phrases.changed_paths(status), *status.notes)
-    return [
-        f"{coloured_name(status)} · {one_line(phrases.place(status))} · {phrases.verdict(status)}",
-        *([style(mark, fg="red")] if mark else []),
-        *(one_line(fact) for fact in facts if fact),
-        *unmarked(status),
-        "",
-        *commit_lines(status),
-    ]
+        return [f"{name} · unreadable", one_line(status.error)]
+    branch = one_line(phrases.branch_or_detached(status))
+    lines = [f"{name} · {branch} · {phrases.state_in_words(status)}"]
+    conflicts = phrases.conflict_mark(status, status.branch)
+    if conflicts:
+        lines.append(style(one_line(conflicts), fg="red"))
+    distance = phrases.upstream_distance(status)
+    if status.upstream and status.fetched_at:
+        distance += f" · fetched {age(status.fetched_at)}"
+    elif status.upstream:
+        distance += " · fetch time unknown"
+    facts = (distance, phrases.change_counts(status), *phrases.changed_paths(status), *status.notes)
+    lines += [one_line(fact) for fact in facts if fact]
+    return [*lines, *unknown_conflicts_lines(status), "", *commit_lines(status)]
 
 
-def unmarked(status: Status) -> list[str]:
-    words = phrases.unmarked(status)
+def unknown_conflicts_lines(status: Status) -> list[str]:
+    """Return a line that warns of conflicts that were not checked, if any."""
+    words = phrases.why_conflicts_are_unknown(status)
     return [f"{words} gofer radar"] if words else []
 
 
 def commit_lines(status: Status) -> list[str]:
+    if not status.commits:
+        return ["No commits yet"]
     return [
         one_line(f"{commit.sha[:7]} {commit.subject} · {commit.author} · {age(commit.date)}")
         for commit in status.commits
-    ] or ["No commits yet"]
+    ]
 
 
 def coloured_name(status: Status) -> str:

@@ -16,6 +16,6 @@ def render_checks(checks: Sequence[Check]) -> str:
         status = typer.style(f"{check.status:<8}", fg=_COLOURS[check.status])
         lines.append(f"{status} {check.name:<12} {one_line(check.detail)}")
         if check.fix:
-            first, *more = map(one_line, check.fix.split("\n"))
-            lines += [f"{'':<21} Fix: {first}", *(f"{'':<26} {line}" for line in more)]
+            first, *further_lines = map(one_line, check.fix.split("\n"))
+            lines += [f"{'':<21} Fix: {first}", *(f"{'':<26} {line}" for line in further_lines)]
     return "\n".join(lines)

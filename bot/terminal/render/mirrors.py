@@ -1,4 +1,4 @@
-"""A mirror in `gofer repo`."""
+"""A mirror as `gofer repo` shows it, in JSON and as a line."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -25,14 +25,15 @@ def mirror_json(mirror: Mirror, state: FetchState) -> dict[str, Any]:
 
 
 def mirror_line(facts: dict[str, Any]) -> str:
-    """From what `mirror_json` gives."""
-    when = facts["fetched_at"] and f"fetched {age(datetime.fromisoformat(facts['fetched_at']))}"
-    parts = (
-        facts["name"],
-        facts["url"],
-        facts["server"] and f"server {facts['server']}",
-        f"{facts['bytes'] / 1e6:,.1f} MB",
-        when or "not cloned here yet",
-        facts["fetch_error"] and f"fetch failed: {facts['fetch_error']}",
-    )
-    return one_line(" · ".join(filter(None, parts)))
+    """Return the line for a mirror, from the facts that `mirror_json` gives."""
+    parts = [facts["name"], facts["url"]]
+    if facts["server"]:
+        parts.append(f"server {facts['server']}")
+    parts.append(f"{facts['bytes'] / 1e6:,.1f} MB")
+    if facts["fetched_at"]:
+        parts.append(f"fetched {age(datetime.fromisoformat(facts['fetched_at']))}")
+    else:
+        parts.append("not cloned here yet")
+    if facts["fetch_error"]:
+        parts.append(f"fetch failed: {facts['fetch_error']}")
+    return one_line(" · ".join(parts))

@@ -9,6 +9,7 @@ from subagents.pipelines.report import RunReport, RunSummary, TaskReport
 
 
 def task_line(task: TaskReport) -> str:
+    """Return a task's state and name, with its time, cost and error once it has ended."""
     line = f"{WORDS[task.status]:<11} {task.name}"
     if task.status in ("completed", "error"):
         cost = "cached" if task.usage.cached else dollars(task.usage.cost_usd)
@@ -18,7 +19,7 @@ def task_line(task: TaskReport) -> str:
 
 
 def render_report(report: RunReport) -> str:
-    """The answers come last, where the eye rests."""
+    """Return a run's tasks, then its answers and patches, which come last to be seen."""
     heading = one_line(f"{headline(report)} · run {report.id}")
     blocks = ["\n".join([heading, *(f"  {task_line(task)}" for task in report.tasks)])]
     for task in report.answers:
@@ -30,15 +31,11 @@ def render_report(report: RunReport) -> str:
 
 
 def render_list(names: Sequence[str], runs: Sequence[RunSummary]) -> str:
-    rows = (
-        f"{run.id}  {run.started_at.astimezone():%F %R}  {WORDS[run.status]:<11} {run.name}"
-        for run in runs
-    )
-    return "\n".join(
-        [
-            "Pipelines" if names else "No pipeline in .gofer/pipelines.",
-            *(f"  {one_line(name)}" for name in names),
-            "Recent runs" if runs else "No run yet.",
-            *(f"  {one_line(row)}" for row in rows),
-        ]
-    )
+    """List the pipelines with these `names`, then the recent runs."""
+    lines = ["Pipelines" if names else "No pipeline in .gofer/pipelines."]
+    lines += [f"  {one_line(name)}" for name in names]
+    lines.append("Recent runs" if runs else "No run yet.")
+    for run in runs:
+        row = f"{run.id}  {run.started_at.astimezone():%F %R}  {WORDS[run.status]:<11} {run.name}"
+        lines.append(f"  {one_line(row)}")
+    return "\n".join(lines)

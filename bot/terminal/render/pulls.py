@@ -16,22 +16,28 @@ if TYPE_CHECKING:
 
 
 def render_inbox(inbox: Inbox) -> str:
+    """Return the pull requests that wait for the asker, then the team's, then the rest."""
+    folded = []
+    for title, pulls in phrases.folded_groups(inbox).items():
+        names = [f"{pull.repo}#{pull.number}" for pull in pulls]
+        folded.append(one_line(f"{title}: {some(names, 10)}"))
+    failures = [one_line(f"Cannot read {unread.repo}: {unread.reason}") for unread in inbox.unread]
+    if inbox.unread and inbox.read_at:
+        failures.append(f"The oldest of these facts were read {age(inbox.read_at)}.")
     sections = [
         [style(phrases.headline(inbox), bold=True)],
-        [_entry(one, f"{phrases.move(one)} ") for one in inbox.under("yours")],
-        [_entry(one) for one in inbox.under("team")],
         [
-            one_line(f"{title}: {some([f'{one.repo}#{one.number}' for one in pulls], 10)}")
-            for title, pulls in phrases.folded(inbox).items()
+            _pull_entry(pull, prefix=f"{phrases.next_action(pull)} ")
+            for pull in inbox.under("yours")
         ],
-        [one_line(f"Cannot read {one.repo}: {one.reason}") for one in inbox.unread],
+        [_pull_entry(pull) for pull in inbox.under("team")],
+        folded,
+        failures,
     ]
-    if inbox.unread and inbox.read_at:
-        sections[-1].append(f"The oldest of these facts were read {age(inbox.read_at)}.")
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def _entry(pull: Waiting, move: str = "") -> str:
-    name = style(one_line(f"{move}{pull.repo}#{pull.number}"), bold=True)
-    facts = one_line(" · ".join([*phrases.facts(pull), f"since {age(pull.since)}"]))
+def _pull_entry(pull: Waiting, prefix: str = "") -> str:
+    name = style(one_line(f"{prefix}{pull.repo}#{pull.number}"), bold=True)
+    facts = one_line(" · ".join([*phrases.pull_facts(pull), f"since {age(pull.since)}"]))
     return f"{name} {one_line(pull.title)}\n  {facts}\n  {one_line(pull.url)}"

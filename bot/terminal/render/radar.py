@@ -18,9 +18,9 @@ def render_radar(report: RadarReport, *, with_clean: bool) -> str:
     headline, *lines = whole_report(report, with_clean=with_clean)
     if report.clean and not with_clean:
         lines.append("Add --overlaps to list the clean overlaps.")
-    return "\n".join([style(headline, bold=True), *map(_coloured, lines)])
+    return "\n".join([style(headline, bold=True), *map(_colour_first_word, lines)])
 
 
-def _coloured(line: str) -> str:
+def _colour_first_word(line: str) -> str:
     word, space, rest = line.partition(" ")
     return style(word, fg=_COLOURS[word], bold=True) + space + rest if word in _COLOURS else line

@@ -13,18 +13,21 @@ _COLOURS = {"critical": "red", "high": "red", "medium": "yellow", "low": "cyan"}
 
 
 def render_review(review: Review) -> str:
-    notes = (one_line(f"{it.path}:{it.line}: style: {it.message}") for it in review.style_notes)
+    notes = (
+        one_line(f"{note.path}:{note.line}: style: {note.message}") for note in review.style_notes
+    )
     sections = [
         one_line(review.summary),
         style(verdict(review), bold=True),
-        *(_finding(one, review.link_to(one)) for one in review.findings),
+        *(_finding_text(finding, review.link_to(finding)) for finding in review.findings),
         "\n".join(style(note, dim=True) for note in notes),
     ]
     return "\n\n".join(filter(None, sections))
 
 
-def _finding(finding: Finding, url: str | None) -> str:
+def _finding_text(finding: Finding, url: str | None) -> str:
     severity = style(finding.severity, fg=_COLOURS[finding.severity], bold=True)
-    lines = (finding.message, finding.suggestion and f"Fix: {finding.suggestion}", url)
-    text = indent(printable("\n".join(filter(None, lines))), "  ")
+    fix = f"Fix: {finding.suggestion}" if finding.suggestion else None
+    lines = [line for line in (finding.message, fix, url) if line]
+    text = indent(printable("\n".join(lines)), "  ")
     return f"{one_line(finding.path)}:{finding.line}: {severity}\n{text}"

@@ -17,33 +17,39 @@ _OUTPUT_TOKENS = 600
 
 
 def render_bisect(report: BisectReport) -> str:
+    """Return what a bisect found: the commit, how its tests fail, and the effort."""
     lines = []
     culprit = report.culprit
     if culprit:
-        pull = culprit.pull and (culprit.pull_url or f"#{culprit.pull}")
         lines += [f"{report.commit} {culprit.subject}", f"Author: {culprit.author}"]
-        lines += [f"Pull request: {pull}"] if pull else []
+        if culprit.pull:
+            pull = culprit.pull_url or f"#{culprit.pull}"
+            lines.append(f"Pull request: {pull}")
     lines += filter(None, (report.reason, bisect.what_is_left(report)))
     sections = [
         "\n".join([style(one_line(bisect.headline(report)), bold=True), *map(one_line, lines)]),
-        _failure(report.ending, report.output),
+        _failure_text(report.ending, report.output),
         f"It took {bisect.effort(report.runs)}.",
     ]
     return "\n\n".join(filter(None, sections))
 
 
 def render_tested(report: TestedRadar, *, with_clean: bool) -> str:
-    found = [(breaks.of_break(one), one.ending, one.output) for one in report.breaks]
-    found += [(breaks.of_halt(one), one.ending, one.output) for one in report.halts]
-    sections = [
-        style(breaks.headline(report), bold=True),
-        *(f"{one_line(title)}\n{_failure(*said)}".strip() for title, *said in found),
-        "\n".join(map(one_line, [*breaks.gaps(report, 20), breaks.coverage(report)])),
-        render_radar(report, with_clean=with_clean),
-    ]
+    """Return the merges that break the tests, what could not be tested, and the radar's report."""
+    sections = [style(breaks.headline(report), bold=True)]
+    for broken in report.breaks:
+        title = one_line(breaks.of_break(broken))
+        sections.append(f"{title}\n{_failure_text(broken.ending, broken.output)}".strip())
+    for halt in report.halts:
+        title = one_line(breaks.of_halt(halt))
+        sections.append(f"{title}\n{_failure_text(halt.ending, halt.output)}".strip())
+    notes = [*breaks.gaps(report, 20), breaks.coverage(report)]
+    sections.append("\n".join(map(one_line, notes)))
+    sections.append(render_radar(report, with_clean=with_clean))
     return "\n\n".join(sections)
 
 
-def _failure(ending: str, output: str) -> str:
+def _failure_text(ending: str, output: str) -> str:
+    """Return how a test run ended, with the failing lines of its output under that."""
     lines = as_text(failing_lines(output, Redactor(), _OUTPUT_TOKENS))
     return f"{one_line(ending)}\n{indent(lines, '  ')}".strip()

@@ -6,6 +6,7 @@ from subagents.team.sharing.push_target import PushTarget
 
 
 def render_warning(destination: PushTarget) -> str:
+    """Return the warning that is shown before someone first shares their work."""
     return (
         f"This pushes your unpushed commits and uncommitted changes to {destination.label}.\n"
         "Anyone who can read that remote can read the snapshot.\n"
@@ -13,41 +14,45 @@ def render_warning(destination: PushTarget) -> str:
     )
 
 
-def render_manifest(parcel: SnapshotPack, destination: PushTarget) -> str:
+def render_manifest(pack: SnapshotPack, destination: PushTarget) -> str:
+    """List the commits and files that sharing would push."""
     lines = [
-        f"Would push {_place(parcel)} to {destination.label} as {destination.ref}",
-        *(f"  commit   {subject}" for subject in parcel.commits),
-        *(f"  file     {path}" for path in parcel.files),
-        *(f"  deleted  {path}" for path in parcel.deleted),
+        f"Would push {_branch_name(pack)} to {destination.label} as {destination.ref}",
+        *(f"  commit   {subject}" for subject in pack.commits),
+        *(f"  file     {path}" for path in pack.files),
+        *(f"  deleted  {path}" for path in pack.deleted),
     ]
     if len(lines) == 1:
         lines.append("  no changes: only your name and the branch's")
-    return "\n".join(map(one_line, [*lines, *_staying(parcel)]))
+    return "\n".join(map(one_line, [*lines, *_caveats(pack)]))
 
 
-def render_receipt(parcel: SnapshotPack, destination: PushTarget) -> str:
-    changes = count(len(parcel.files) + len(parcel.deleted), "changed file")
-    commits = f", {count(len(parcel.commits), 'unpushed commit')}" if parcel.commits else ""
+def render_receipt(pack: SnapshotPack, destination: PushTarget) -> str:
+    """Say what was shared, and where."""
+    changes = count(len(pack.files) + len(pack.deleted), "changed file")
+    commits = f", {count(len(pack.commits), 'unpushed commit')}" if pack.commits else ""
+    branch = _branch_name(pack)
     lines = [
-        f"Shared {_place(parcel)} ({changes}{commits}) on {destination.label} as {destination.ref}",
-        *_staying(parcel),
+        f"Shared {branch} ({changes}{commits}) on {destination.label} as {destination.ref}",
+        *_caveats(pack),
     ]
     return "\n".join(map(one_line, lines))
 
 
-def _place(parcel: SnapshotPack) -> str:
-    return parcel.branch or "a detached HEAD"
+def _branch_name(pack: SnapshotPack) -> str:
+    return pack.branch or "a detached HEAD"
 
 
-def _staying(parcel: SnapshotPack) -> list[str]:
-    lines = [f"Left out: {path} ({reason})" for path, reason in parcel.left_out.items()]
-    if parcel.withheld_commits:
+def _caveats(pack: SnapshotPack) -> list[str]:
+    """Return lines on what stays on this machine, and on whether tests may run on the rest."""
+    lines = [f"Left out: {path} ({reason})" for path, reason in pack.left_out.items()]
+    if pack.withheld_commits:
         lines.append(
-            f"Not sent: {count(parcel.withheld_commits, 'unpushed commit')}, for a file left out "
+            f"Not sent: {count(pack.withheld_commits, 'unpushed commit')}, for a file left out "
             "or a secret in a message. Their other changes go as one commit."
         )
-    if parcel.may_run:
+    if pack.may_run:
         lines.append("The radar may run the tests on it.")
-    if parcel.untracked:
-        lines.append(f"Not sent: {count(parcel.untracked, 'untracked file')}; see --untracked.")
+    if pack.untracked:
+        lines.append(f"Not sent: {count(pack.untracked, 'untracked file')}; see --untracked.")
     return lines

@@ -10,30 +10,37 @@ from subagents.base.text import count, one_line, printable
 from subagents.monitoring.delegated import Delegated
 from subagents.monitoring.traces import FullTrace, TracedRun
 
-# These say where an event belongs, or are in its heading.
-_PLACING = ("event", "at", "span", "parent", "depth", "name", "label")
+# These fields say where an event belongs, or are in its heading.
+_HEADING_FIELDS = ("event", "at", "span", "parent", "depth", "name", "label")
 _INLINE_WIDTH = 80
 
 
 def render_list(runs: Sequence[TracedRun]) -> str:
+    """List traced runs, one to a line."""
     width = max((len(run.name) for run in runs), default=0)
-    lines = (_heading(run, width) for run in runs)
+    lines = (_run_line(run, width) for run in runs)
     return "\n".join(lines) or "No traces yet. Every run that asks a model leaves one."
 
 
 def render_trace(trace: FullTrace) -> str:
-    lines = [_heading(trace), *(_figures(trace.delegation) if trace.delegation else ()), ""]
+    """Return a run's heading, then each of its events with that event's fields."""
+    lines = [_run_line(trace)]
+    if trace.delegation:
+        lines += _delegation_lines(trace.delegation)
+    lines.append("")
     for event in trace.events:
         indent = "  " * event["depth"]
+        # An event's class name, such as "ToolStarted", becomes "tool started".
         kind = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", event["event"]).lower()
         label = f" ({event['label']})" if event["label"] and kind == "started" else ""
         lines.append(f"{event['at']:7.2f} s  {indent}{one_line(event['name'] + label)}: {kind}")
-        details = {key: value for key, value in event.items() if key not in _PLACING}
-        lines += (f"{'':13}{indent}{line}".rstrip() for line in _details(details))
+        details = {key: value for key, value in event.items() if key not in _HEADING_FIELDS}
+        lines += (f"{'':13}{indent}{line}".rstrip() for line in _field_lines(details))
     return printable("\n".join(lines))
 
 
-def _heading(run: TracedRun, width: int = 0) -> str:
+def _run_line(run: TracedRun, width: int = 0) -> str:
+    """Return a run's id, time, name, ending, cost and user. The name is padded to `width`."""
     when = f"{run.created_at.astimezone():%Y-%m-%d %H:%M}"
     return one_line(
         f"{run.id}  {when}  {run.name:{width}}  {run.ending:9}  {run.seconds:5.1f} s  "
@@ -41,7 +48,8 @@ def _heading(run: TracedRun, width: int = 0) -> str:
     ).rstrip()
 
 
-def _figures(run: Delegated) -> Iterator[str]:
+def _delegation_lines(run: Delegated) -> Iterator[str]:
+    """Yield how a run's subagents did, and which files they touched."""
     yield (
         f"Subagents: {run.completed} of {len(run.subagents)} done · "
         f"{count(run.tool_calls, 'tool call')} · {run.mean_seconds:.1f} s on average"
@@ -53,11 +61,12 @@ def _figures(run: Delegated) -> Iterator[str]:
         yield one_line(f"  {agent.label} ({agent.name}): {' · '.join(facts)}")
     if run.files_touched:
         yield one_line(f"Files touched: {some(run.files_touched, 20)}")
-    if run.files_touched and run.subagents[1:]:
+    if run.files_touched and len(run.subagents) > 1:
         yield one_line(f"Touched by all: {some(run.files_touched_by_all, 20) or 'none'}")
 
 
-def _details(values: dict[str, Any]) -> Iterator[str]:
+def _field_lines(values: dict[str, Any]) -> Iterator[str]:
+    """Yield an event's fields that are not empty. Long and nested values are indented."""
     for key, value in values.items():
         if value in (None, "", [], {}):
             continue
@@ -68,15 +77,21 @@ def _details(values: dict[str, Any]) -> Iterator[str]:
             yield f"context: {percent(value)}"
         elif isinstance(value, dict):
             yield f"{key}:"
-            yield from (f"  {line}" for line in _details(value))
-        elif "\n" in (text := _text_of(value)) or len(text) > _INLINE_WIDTH:
-            yield f"{key}:"
-            yield from (f"  | {line}" for line in text.rstrip("\n").split("\n"))
+            yield from (f"  {line}" for line in _field_lines(value))
         else:
-            yield f"{key}: {text}"
+            yield from _text_field_lines(key, _value_as_text(value))
 
 
-def _text_of(value: Any) -> str:
+def _text_field_lines(key: str, text: str) -> Iterator[str]:
+    """Yield a field on one line, or if its text is long, with the text quoted under its key."""
+    if "\n" in text or len(text) > _INLINE_WIDTH:
+        yield f"{key}:"
+        yield from (f"  | {line}" for line in text.rstrip("\n").split("\n"))
+    else:
+        yield f"{key}: {text}"
+
+
+def _value_as_text(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.3g}" if value < 100 else f"{value:.0f}"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

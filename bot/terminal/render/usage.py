@@ -1,3 +1,5 @@
+"""`gofer usage` as text."""
+
 import typer
 
 from bot.phrases.usage import sections
@@ -5,6 +7,7 @@ from subagents.admin.accounting import UsageReport
 
 
 def render_usage(report: UsageReport) -> str:
-    return "\n\n".join(
-        "\n".join([typer.style(title, bold=True), *lines]) for title, lines, _ in sections(report)
-    )
+    blocks = []
+    for section in sections(report):
+        blocks.append("\n".join([typer.style(section.title, bold=True), *section.lines]))
+    return "\n\n".join(blocks)

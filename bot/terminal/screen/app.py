@@ -13,17 +13,16 @@ from textual.containers import Horizontal
 from textual.widgets import Footer, OptionList, RichLog
 from textual.worker import WorkerFailed
 
-from bot.terminal.chat.activity import HEARD, Activity
-from bot.terminal.chat.memory import MemoryCommand
+from bot.terminal.chat.activity import MESSAGE_RECEIVED, Activity
 from bot.terminal.chat.opening import (
     Opening,
-    agents_of,
     chat_model,
-    new_key,
-    notes_on,
+    describe_agents,
+    new_conversation_key,
+    save_patches_and_list_notes,
     with_fresh_scope,
 )
-from bot.terminal.chat.typed import help_text, interpret
+from bot.terminal.chat.typed import MemoryCommand, help_text, interpret
 from bot.terminal.console.session import in_context
 from bot.terminal.screen.approval import ApprovalDialog, dialog_approver
 from bot.terminal.screen.composer import Composer
@@ -43,24 +42,29 @@ from subagents.engine import Context
 
 KEEP_FINISHED_SECONDS = 300
 _FRAME_SECONDS = 0.05
-_MOST_RECALLED = 50
+_MOST_EARLIER_TURNS = 50
 
 
 def open_screen(opening: Opening) -> None:
+    """Run the chat as a full screen until it is closed, and raise whatever ended it."""
+
     async def work(context: Context) -> None:
-        screen = ChatApp(*await opening.begin(context), opening.prompt)
+        context, key = await opening.begin(context)
+        screen = ChatApp(context, key, opening.prompt)
         await screen.run_async()
         failure = screen._exception
         if failure:
             raise failure.error if isinstance(failure, WorkerFailed) else failure
         task = asyncio.current_task()
-        if task and task.cancelling():  # Textual swallows a SIGTERM's.
+        if task and task.cancelling():  # Textual swallows the cancellation by SIGTERM.
             raise asyncio.CancelledError
 
     in_context(work, profile=opening.profile)
 
 
 class ChatApp(App[None]):
+    """The full-screen chat for the conversation with this `key`. `prompt` is sent first."""
+
     CSS_PATH = "style.tcss"
     AUTO_FOCUS = "Composer, .dialog VerticalScroll"
     ENABLE_COMMAND_PALETTE = False
@@ -77,31 +81,35 @@ class ChatApp(App[None]):
 
     def __init__(self, context: Context, key: str, prompt: str = "") -> None:
         # Otherwise Textual takes NO_COLOR to mean shades of grey.
-        is_bare = bool(os.environ.get("NO_COLOR"))
-        super().__init__(ansi_color=is_bare or None)
-        self.theme = "ansi-dark" if is_bare else self.theme
+        is_colourless = bool(os.environ.get("NO_COLOR"))
+        super().__init__(ansi_color=is_colourless or None)
+        if is_colourless:
+            self.theme = "ansi-dark"
         self._key = key
         self._first_prompt = prompt
         self._model = chat_model(context)
         self._runs = turn_queue(context.engine)
-        self._live: list[ExchangeView] = []
+        self._running_exchanges: list[ExchangeView] = []
         self._spent = Usage()
-        self._is_due = False
+        self._is_redraw_due = False
         self._starting = asyncio.Lock()
 
         self._header = Header()
         self._conversation = ConversationView()
         self._sidebar = Sidebar()
-        self._sidebar.display = is_shown = context.settings.show_subagent_progress
+        self._sidebar.display = context.settings.show_subagent_progress
         self._activity = RichLog(id="activity", max_lines=2000, wrap=True, min_width=1)
         self._activity.border_title = "Activity"
         self._choices = OptionList(id="choices", compact=True)
         self._composer = Composer(self._choices)
 
         self._progress = Progress(self._redraw_soon)
-        activity = Activity(lambda line: self._activity.write(Text(line)), with_subagents=is_shown)
+        activity = Activity(
+            lambda line: self._activity.write(Text(line)),
+            with_subagents=context.settings.show_subagent_progress,
+        )
         listened = context.listening(self._progress).listening(activity)
-        self._gofer = replace(listened, approver=dialog_approver(self._composer))
+        self._gofer_context = replace(listened, approver=dialog_approver(self._composer))
 
     def compose(self) -> ComposeResult:
         yield self._header
@@ -113,108 +121,121 @@ class ChatApp(App[None]):
         asyncio.get_running_loop().set_task_factory(None)
         self._redraw()
         self.set_interval(1, self._redraw)
-        self.run_worker(self._open())
+        self.run_worker(self._load_conversation())
 
-    async def _open(self) -> None:
+    async def _load_conversation(self) -> None:
+        """Show the earlier turns and any warnings, then send the first prompt."""
         async with self._starting:
             try:
-                turns = await transcript(self._gofer, self._key)
-                self._composer.agents, problems = await agents_of(self._gofer)
+                turns = await transcript(self._gofer_context, self._key)
+                self._composer.agents, problems = await describe_agents(self._gofer_context)
             except GoferError as error:
                 turns = []
                 problems = [str(error)]
-            older = len(turns[:-_MOST_RECALLED])
+            older = len(turns[:-_MOST_EARLIER_TURNS])
             if older:
-                self._conversation.tell(f"{count(older, 'older turn')} not shown.")
+                self._conversation.show_note(f"{count(older, 'older turn')} not shown.")
             for turn in turns:
                 self._spent.add(turn.usage)
-            for turn in turns[-_MOST_RECALLED:]:
-                self._conversation.add(turn.prompt).recall(turn)
-            for problem in (*self._gofer.settings.warnings, *problems):
-                self._conversation.tell(problem, "error")
+            for turn in turns[-_MOST_EARLIER_TURNS:]:
+                self._conversation.add(turn.prompt).show_stored_turn(turn)
+            for problem in (*self._gofer_context.settings.warnings, *problems):
+                self._conversation.show_note(problem, "error")
         self._redraw()
         if self._first_prompt.strip():
-            self._take(self._first_prompt)
+            self._handle_input(self._first_prompt)
         with suppress(GoferError):  # The turn that needs that model will say what is wrong.
-            await self._gofer.engine.runner.warm_up()
+            await self._gofer_context.engine.runner.warm_up()
 
     def on_composer_sent(self, sent: Composer.Sent) -> None:
-        self._take(sent.text)
+        self._handle_input(sent.text)
 
     def on_option_list_option_selected(self, selected: OptionList.OptionSelected) -> None:
         self._composer.complete(str(selected.option_id))
 
-    def _take(self, text: str) -> None:
+    def _handle_input(self, text: str) -> None:
+        """Act on a message or a command. Text that is refused goes back into the box."""
         try:
             typed = interpret(text)
             if isinstance(typed, Message):
                 typed.check()
         except GoferError as error:
-            self._conversation.tell(str(error), "error")
+            self._conversation.show_note(str(error), "error")
             self._composer.insert(text)
             return
         match typed:
             case Message():
-                self.run_worker(self._say(text, typed), group="turns")
+                self.run_worker(self._send(text, typed), group="turns")
             case MemoryCommand():
-                self.run_worker(self._tell_memory(typed))
+                self.run_worker(self._run_memory_command(typed))
             case "/usage":
                 self.action_usage()
             case "/help":
-                self._conversation.tell(help_text(self._composer.agents))
-            case "/new" if self._live:
-                self._conversation.tell("A run is in progress. Stop it with Esc first.", "error")
+                self._conversation.show_note(help_text(self._composer.agents))
+            case "/new" if self._running_exchanges:
+                self._conversation.show_note(
+                    "A run is in progress. Stop it with Esc first.", "error"
+                )
             case "/new":
-                self._key = new_key()
+                self._key = new_conversation_key()
                 self._spent = Usage()
                 self._conversation.remove_children()
                 self._redraw()
-            case _:
+            case _:  # The only other command is /quit.
                 self.exit()
 
-    async def _say(self, text: str, message: Message) -> None:
+    async def _send(self, text: str, message: Message) -> None:
+        """Send a message, typed as `text`, and show its answer as it arrives."""
         async with self._starting:  # Turns start in the order in which they were sent.
             with suppress(GoferError):  # Then the repositories stay as they were.
-                self._gofer = await with_fresh_scope(self._gofer)
+                self._gofer_context = await with_fresh_scope(self._gofer_context)
             exchange = self._conversation.add(text)
-            self._live.append(exchange)
-            context = self._gofer.listening(exchange.hear)
+            self._running_exchanges.append(exchange)
+            context = self._gofer_context.listening(exchange.handle_run_event)
             run = self._runs.start(context, self._key, message, steers=True)
         if run.is_offered:
-            exchange.note(HEARD)
+            exchange.note(MESSAGE_RECEIVED)
         answer = await run.answer()
-        self._live.remove(exchange)
+        self._running_exchanges.remove(exchange)
         self._spent.add(answer.usage)
-        exchange.finish(answer, notes_on(self._gofer, answer))
+        exchange.finish(answer, save_patches_and_list_notes(self._gofer_context, answer))
         self._redraw()
 
     def _redraw_soon(self) -> None:
-        if not self._is_due:
-            self._is_due = True
+        """Schedule one redraw for the next frame, however many events ask for one."""
+        if not self._is_redraw_due:
+            self._is_redraw_due = True
             asyncio.get_running_loop().call_later(_FRAME_SECONDS, self.call_later, self._redraw)
 
     def _redraw(self) -> None:
-        self._is_due = False
+        """Bring the sidebar, the running answers and the header up to date."""
+        self._is_redraw_due = False
         if not self.is_running:  # A run can end while the screen is being taken down.
             return
         self._progress.clear_finished(KEEP_FINISHED_SECONDS)
         self._sidebar.show(self._progress.subagents)
         spent = replace(self._spent)
-        for exchange in self._live:
-            exchange.catch_up()
-            spent.add(exchange.span.usage if exchange.span else Usage())
+        for exchange in self._running_exchanges:
+            exchange.redraw_reply()
+            if exchange.span:
+                spent.add(exchange.span.usage)
         self._header.show(self._model, spent, self._progress.running)
 
     def _print_error_renderables(self) -> None:
-        """Textual would print every local variable. A bug is reported as in any other command."""
+        """Print nothing, where Textual would print every local variable of a crash.
+
+        A bug is reported as in any other command.
+        """
 
     def action_stop(self) -> None:
+        """Handle Esc: close the usage view or the completions, or else stop the run."""
         if isinstance(self.screen, UsageView):
             self.pop_screen()
         elif isinstance(self.screen, ApprovalDialog) or not self._composer.close_choices():
             self._runs.stop(None, self._key)
 
     def action_interrupt(self) -> None:
+        """Handle Ctrl-C: copy a selection, stop the run, clear the box, or else quit."""
         selected = self.screen.get_selected_text() or self._composer.selected_text
         if selected:
             self.copy_to_clipboard(selected)
@@ -225,27 +246,31 @@ class ChatApp(App[None]):
             self._composer.clear()
 
     def action_fold(self, selector: str) -> None:
+        """Hide or show the pane that a CSS selector names."""
         pane = self.query_one(selector)
         pane.display = not pane.display
 
-    def action_page(self, way: str) -> None:
+    def action_page(self, direction: str) -> None:
         pane = self.screen.query("VerticalScroll").first()
-        (pane.scroll_page_up if way == "up" else pane.scroll_page_down)(animate=False)
+        if direction == "up":
+            pane.scroll_page_up(animate=False)
+        else:
+            pane.scroll_page_down(animate=False)
 
-    async def _tell_memory(self, command: MemoryCommand) -> None:
+    async def _run_memory_command(self, command: MemoryCommand) -> None:
         try:
-            self._conversation.tell(await command.answer(self._gofer))
+            self._conversation.show_note(await command.run(self._gofer_context))
         except GoferError as error:
-            self._conversation.tell(str(error), "error")
+            self._conversation.show_note(str(error), "error")
 
     def action_usage(self) -> None:
         self.run_worker(self._show_usage(), group="usage", exclusive=True)
 
     async def _show_usage(self) -> None:
         try:
-            report = await usage_report(self._gofer, 30, guild_id=None)
+            report = await usage_report(self._gofer_context, 30, guild_id=None)
         except GoferError as error:
-            self._conversation.tell(str(error), "error")
+            self._conversation.show_note(str(error), "error")
         else:
-            if len(self.screen_stack) == 1:  # Never on top of a question.
+            if len(self.screen_stack) == 1:  # The view must never cover a question.
                 self.push_screen(UsageView(report))

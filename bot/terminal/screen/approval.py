@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Button, Static
 
-from bot.terminal.console.keyboard import asker
+from bot.terminal.console.keyboard import asking_agent
 from bot.terminal.screen.composer import Composer
 from subagents.base.text import count, one_line, printable
 from subagents.core.approvals import ApprovalRequest, Approver, Verdict
@@ -19,7 +19,10 @@ _DIFF_STYLES = {"+": "$text-success", "-": "$text-error", "@": "$text-primary"}
 
 
 class ApprovalDialog(ModalScreen[None]):
-    """It only takes the answer. Whoever opened it closes it, since time can run out as well."""
+    """The dialog that shows a request for approval, and sets `is_allowed` to the answer.
+
+    Whoever opened the dialog closes it, since the time to answer can run out as well.
+    """
 
     BINDINGS: ClassVar[list[BindingType]] = [("y", "answer(True)"), ("n", "answer(False)")]
 
@@ -35,7 +38,7 @@ class ApprovalDialog(ModalScreen[None]):
         styled = (Content.styled(line, styles.get(line[:1], "")) for line in lines)
         with Vertical(classes="dialog"):
             yield Static(
-                Content(one_line(f"{asker(request)} asks: {request.summary}")), id="question"
+                Content(one_line(f"{asking_agent(request)} asks: {request.summary}")), id="question"
             )
             yield VerticalScroll(Static(Content("\n").join(styled)))
             with Horizontal(id="buttons"):
@@ -49,13 +52,13 @@ class ApprovalDialog(ModalScreen[None]):
 
 
 def dialog_approver(composer: Composer) -> Approver:
-    """Asks one question at a time."""
-    floor = asyncio.Lock()
+    """Return an approver that asks in a dialog, one question at a time."""
+    one_at_a_time = asyncio.Lock()
 
     async def approve(request: ApprovalRequest) -> Verdict:
         app = composer.app
-        async with floor:
-            # Else the next `y` of a message that is being typed would be the answer.
+        async with one_at_a_time:
+            # Without a pause, the next `y` of a message that is being typed would be the answer.
             await composer.wait_for_a_pause()
             dialog = ApprovalDialog(request)
             app.push_screen(dialog)

@@ -18,10 +18,15 @@ _PAUSE_SECONDS = 1.0
 
 
 class Composer(TextArea):
-    """Not an Input, which would keep only the first line of what is pasted."""
+    """The box in which a message is typed.
+
+    It is not an Input, which would keep only the first line of what is pasted.
+    """
 
     @dataclass
     class Sent(Message):
+        """The event that Enter was pressed on some text."""
+
         text: str
 
     def __init__(self, choices: OptionList) -> None:
@@ -29,25 +34,29 @@ class Composer(TextArea):
         super().__init__(placeholder=hint, highlight_cursor_line=False)
         self.agents: dict[str, str] = {}
         self._choices = choices
-        self._word = ""
+        self._unfinished_word = ""
         self._typed_at = 0.0
         choices.can_focus = False
 
     async def wait_for_a_pause(self) -> None:
+        """Wait until the box is empty, or no key has been pressed for a second."""
         while self.text and time.monotonic() - self._typed_at < _PAUSE_SECONDS:
             await asyncio.sleep(0.1)
 
     def close_choices(self) -> bool:
+        """Hide the list of completions, and return whether it was open."""
         was_open = self._choices.display
         self._choices.display = False
         return was_open
 
     def complete(self, choice: str) -> None:
+        """Replace the unfinished word before the cursor by `choice`."""
         row, column = self.cursor_location
-        self.replace(f"{choice} ", (row, column - len(self._word)), (row, column))
-        self._offer()
+        self.replace(f"{choice} ", (row, column - len(self._unfinished_word)), (row, column))
+        self._update_choices()
 
     async def _on_key(self, event: events.Key) -> None:
+        """Handle the keys that pick a completion, send, or quit. Other keys edit the text."""
         event.prevent_default()
         self._typed_at = time.monotonic()
         choice = self._choices.highlighted_option if self._choices.display else None
@@ -58,7 +67,7 @@ class Composer(TextArea):
                 self._choices.action_cursor_down()
             case "tab" if choice:
                 self.complete(str(choice.id))
-            case "enter" if choice and choice.id != self._word:
+            case "enter" if choice and choice.id != self._unfinished_word:
                 self.complete(str(choice.id))
             case "enter":
                 text = self.text.strip()
@@ -71,26 +80,28 @@ class Composer(TextArea):
                 await self.app.action_quit()
             case _:
                 await super()._on_key(event)
-                self._offer()
+                self._update_choices()
                 return
         event.stop()
 
     async def _on_paste(self, event: events.Paste) -> None:
+        """Paste text with plain line ends and without escape sequences."""
         event.prevent_default()
         event.stop()
         lines = event.text.replace("\r\n", "\n").replace("\r", "\n")
         await super()._on_paste(events.Paste(as_text(lines)))
 
     def on_text_area_selection_changed(self) -> None:
-        self._offer()
+        self._update_choices()
 
-    def _offer(self) -> None:
+    def _update_choices(self) -> None:
+        """Show the completions of the word before the cursor, or hide the list if none fits."""
         typed = self.get_text_range((0, 0), self.cursor_location)
-        self._word, found = completions(typed, self.agents)
-        if list(found) != [option.id for option in self._choices.options]:
+        self._unfinished_word, matching = completions(typed, self.agents)
+        if list(matching) != [option.id for option in self._choices.options]:
             self._choices.set_options(
                 Option(Content.assemble(f"{one_line(name):<11} ", (one_line(about), "dim")), name)
-                for name, about in found.items()
+                for name, about in matching.items()
             )
-            self._choices.highlighted = 0 if found else None
-        self._choices.display = bool(found)
+            self._choices.highlighted = 0 if matching else None
+        self._choices.display = bool(matching)

@@ -9,7 +9,10 @@ from subagents.core.usage import Usage
 
 
 class Header(Static):
+    """The line at the top of the screen."""
+
     def show(self, model: str, spent: Usage, running: int) -> None:
+        """Show the model, what was spent, and how many subagents are `running`."""
         facts = f"{count(spent.tokens, 'token')} · {dollars(spent.cost_usd)}"
         facts += f" · {count(running, 'subagent')} running"
         # A local model's name can be a whole path, and it must not push the figures out.

@@ -9,12 +9,12 @@ from textual.widgets import Static
 
 from bot.phrases import percent
 from bot.phrases.delegation import how_many_done
-from bot.terminal.chat.activity import bar
+from bot.terminal.chat.activity import progress_bar
 from subagents.agents.progress import Step, parallel_run
 from subagents.base.text import one_line
 
 _WIDTH = 30
-_LOOKS = {
+_ICONS_AND_STYLES = {
     "pending": ("○", "dim"),
     "running": ("●", "$text-primary"),
     "asking": ("?", "$text-warning"),
@@ -25,18 +25,21 @@ _LOOKS = {
 
 
 class Sidebar(VerticalScroll):
+    """The pane that lists the subagents."""
+
     def compose(self) -> ComposeResult:
         yield Static(Content.styled("Subagents", "bold"), id="tally")
         yield Static(id="steps")
 
     def show(self, steps: Sequence[Step]) -> None:
+        """Show these subagents, redrawing only what has changed."""
         heading = Content.styled(how_many_done(parallel_run(steps)) or "Subagents", "bold")
         if any(step.context_share is not None for step in steps):
-            heading = _beside(heading, "% of ctx")
+            heading = _with_right_column(heading, "% of ctx")
         tally = self.query_one("#tally", Static)
         if tally.content != heading:
             tally.update(heading, layout=False)
-        lines = [line for step in steps for line in (_title(step), _detail(step))]
+        lines = [line for step in steps for line in (_title_line(step), _detail_line(step))]
         drawn = Content("\n").join(lines or [Content.styled("None at work.", "dim")])
         listing = self.query_one("#steps", Static)
         if listing.content != drawn:
@@ -44,26 +47,38 @@ class Sidebar(VerticalScroll):
             self._keep_work_in_sight(steps)
 
     def _keep_work_in_sight(self, steps: Sequence[Step]) -> None:
-        """Those that have finished stay for minutes, and would push the others out of view."""
-        first = next((n for n, step in enumerate(steps) if step.ended is None), None)
+        """Scroll to the first subagent at work, unless the person is using the pane.
+
+        Finished subagents stay for minutes, and would push the others out of view.
+        """
+        first = next((index for index, step in enumerate(steps) if step.ended is None), None)
         if first is not None and not (self.has_focus or self.is_mouse_over):
             self.scroll_to(y=2 * first, animate=False)
 
 
-def _title(step: Step) -> Content:
-    state = "stopped" if step.stopped else "asking" if step.approvals else step.state
-    icon, style = _LOOKS[state]
+def _title_line(step: Step) -> Content:
+    """Return a subagent's first line: its icon and label, indented by depth, and its state."""
+    state: str = step.state
+    if step.stopped:
+        state = "stopped"
+    elif step.approvals:
+        state = "asking"
+    icon, style = _ICONS_AND_STYLES[state]
     branch = "  " * (step.depth - 2) + "└ " if step.depth > 1 else ""
     name = Content.assemble(branch, (icon, style), f" {one_line(step.label)}")
-    return _beside(name, state, style)
+    return _with_right_column(name, state, style)
 
 
-def _detail(step: Step) -> Content:
+def _detail_line(step: Step) -> Content:
+    """Return a subagent's second line: its turns, what it is doing, and its context's use."""
     if step.usage.cached and step.ended:
         return Content.assemble("  " * step.depth, ("from the cache", "dim"))
     turns = Content()
     if step.max_turns:
-        drawn = (bar(step.turn, step.max_turns, 6), "dim" if step.ended else "$text-primary")
+        drawn = (
+            progress_bar(step.turn, step.max_turns, 6),
+            "dim" if step.ended else "$text-primary",
+        )
         turns = Content.assemble(drawn, f" {step.turn}/{step.max_turns} ")
     if step.tool:
         doing = f"{step.tool.tool} {step.tool.summary}"
@@ -72,9 +87,14 @@ def _detail(step: Step) -> Content:
     else:
         doing = step.name
     line = Content.assemble("  " * step.depth, turns, (one_line(doing), "dim"))
-    return line if step.context_share is None else _beside(line, percent(step.context_share))
+    return (
+        line
+        if step.context_share is None
+        else _with_right_column(line, percent(step.context_share))
+    )
 
 
-def _beside(left: Content, right: str, style: str = "dim") -> Content:
+def _with_right_column(left: Content, right: str, style: str = "dim") -> Content:
+    """Fit `left` into the pane's width, with `right` at the line's end."""
     room = _WIDTH - len(right) - 1
     return Content.assemble(left.truncate(room, ellipsis=True, pad=True), " ", (right, style))

@@ -14,6 +14,8 @@ from subagents.admin.accounting import UsageReport
 
 
 class UsageView(ModalScreen[None]):
+    """The dialog that shows a usage report."""
+
     BINDINGS: ClassVar[list[BindingType]] = [("f4,q", "dismiss")]
     DEFAULT_CSS = """
     UsageView #sections { layout: grid; grid-size: 2; grid-rows: auto; grid-gutter: 1; }
@@ -28,6 +30,7 @@ class UsageView(ModalScreen[None]):
         with Vertical(classes="dialog") as dialog, VerticalScroll(id="sections"):
             dialog.border_title = "Usage"
             dialog.border_subtitle = "Esc closes"
-            for title, lines, _ in sections(self._report):
-                drawn = Content.assemble((title, "bold"), *(f"\n{line}" for line in lines))
+            for section in sections(self._report):
+                lines = [f"\n{line}" for line in section.lines]
+                drawn = Content.assemble((section.title, "bold"), *lines)
                 yield Static(drawn.highlight_regex("[▏▎▍▌▋▊▉█]+", style="$text-primary"))

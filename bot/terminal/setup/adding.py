@@ -14,65 +14,77 @@ from subagents.mirrors.adding import Addition, start_adding
 from subagents.mirrors.address import owner_in, parse_address
 
 _MAX_ANSWER_BYTES = 100_000
+_CLEAR_LINE = "\r\x1b[K"
 
 
 async def add_mirrors(
-    context: Context, typed: list[str], name: str | None, guild_id: str | None
+    context: Context, typed: list[str], name: str | None = None, guild_id: str | None = None
 ) -> list[Addition]:
-    addresses = [
-        parse_address(address, context.settings, is_operator=True)
-        for text in typed
-        for address in await _expand(context, text)
-    ]
-    additions, work = start_adding(context.engine.mirrors, addresses, guild_id=guild_id, name=name)
-    is_live = sys.stderr.isatty()
+    """Clone the typed repositories, showing progress, and return how each addition ended."""
+    addresses = []
+    for text in typed:
+        for address in await _expand_organisation(context, text):
+            addresses.append(parse_address(address, context.settings, is_operator=True))
+    mirrors = context.engine.mirrors
+    additions, cloning = start_adding(mirrors, addresses, guild_id=guild_id, name=name)
+    is_terminal = sys.stderr.isatty()
     shown = ""
     try:
-        while not (await asyncio.wait([work], timeout=0.2 if is_live else 5))[0]:
-            busy = next((one for one in additions if not (one.mirror or one.error)), additions[-1])
-            line = one_line(
-                f"Cloning {shorten(name or busy.address.names[0], 40)}: {busy.progress}"
-            )
+        while True:
+            await asyncio.wait([cloning], timeout=0.2 if is_terminal else 5)
+            if cloning.done():
+                break
+            line = _progress_line(additions, name)
             if line != shown:
                 shown = line
-                print(
-                    f"\r\x1b[K{line}" if is_live else f"{line}\n",
-                    end="",
-                    file=sys.stderr,
-                    flush=True,
-                )
-        await work
+                text = f"{_CLEAR_LINE}{line}" if is_terminal else f"{line}\n"
+                print(text, end="", file=sys.stderr, flush=True)
+        await cloning
     finally:
-        if work.cancel():
-            await asyncio.gather(work, return_exceptions=True)
-        if is_live:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+        if cloning.cancel():
+            await asyncio.gather(cloning, return_exceptions=True)
+        if is_terminal:
+            print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
     return additions
 
 
-async def _expand(context: Context, text: str) -> list[str]:
+def _progress_line(additions: list[Addition], name: str | None) -> str:
+    """Describe the first clone that has not ended. `name` is what the user chose to call it."""
+    unfinished = [addition for addition in additions if not (addition.mirror or addition.error)]
+    current = unfinished[0] if unfinished else additions[-1]
+    return one_line(f"Cloning {shorten(name or current.address.names[0], 40)}: {current.progress}")
+
+
+async def _expand_organisation(context: Context, text: str) -> list[str]:
+    """Return the repositories that `text` means: itself, or a pick from an organisation's.
+
+    `owner/*` means all of an organisation's repositories, without asking.
+    """
     owner = None if os.path.isdir(text) else owner_in(text, context.settings)
     if owner is None:
         return [text]
-    listed = await list_repositories(await context.engine.forges.github(), owner)
-    names = [one.full_name for one in listed]
-    if not names:
+    repositories = await list_repositories(await context.engine.forges.github(), owner)
+    if not repositories:
         raise GoferError(f"{owner} has no repository that GITHUB_TOKEN may read. Check both.")
+    names = [repository.full_name for repository in repositories]
     if text.endswith("*"):
         return names
-    for number, one in enumerate(listed, 1):
-        print_note(f"{number:4}  {one.full_name}{' (private)' * one.is_private}")
-    by_word = {str(number): name for number, name in enumerate(names, 1)}
-    by_word |= {word.lower(): name for name in names for word in (name, name.partition("/")[2])}
-    words = (
-        (await _ask("Which ones? Give their numbers or names: ")).lower().replace(",", " ").split()
-    )
-    if not words or not by_word.keys() >= set(words):
+    for number, repository in enumerate(repositories, 1):
+        privacy = " (private)" if repository.is_private else ""
+        print_note(f"{number:4}  {repository.full_name}{privacy}")
+    name_by_word = {str(number): name for number, name in enumerate(names, 1)}
+    for name in names:
+        name_by_word[name.lower()] = name
+        name_by_word[name.partition("/")[2].lower()] = name
+    answer = await _ask("Which ones? Give their numbers or names: ")
+    words = answer.lower().replace(",", " ").split()
+    if not words or any(word not in name_by_word for word in words):
         raise UsageError(f"Pick from the list, or add them all with '{owner}/*'.")
-    return [by_word[word] for word in words]
+    return [name_by_word[word] for word in words]
 
 
 async def _ask(question: str) -> str:
+    """Ask at the keyboard, or else take all of a piped standard input as the answer."""
     if sys.stdin and sys.stdin.isatty():
         return await read_line(question) or ""
     return decode(sys.stdin.buffer.read(_MAX_ANSWER_BYTES)) if sys.stdin else ""

@@ -13,12 +13,12 @@ from subagents.settings import Settings
 
 
 async def check_all(settings: Settings) -> tuple[list[Check], str | None]:
-    """The checks, and the invite link."""
+    """Run every check, and return the results, redacted, with the invite link."""
     async with Engine(settings) as engine:
         checks = [Check("settings", "warning", warning) for warning in settings.warnings]
         checks += [await checkup.check_git(engine), checkup.check_home(engine)]
         checks.append(await checkup.check_database(engine))
-        (of_discord, invite), of_runs, of_gitea, of_servers, *others = await asyncio.gather(
+        discord, runs, gitea, servers, github, sandbox = await asyncio.gather(
             check_discord(settings),
             _check_runs(engine),
             checkup.check_gitea(engine),
@@ -26,20 +26,26 @@ async def check_all(settings: Settings) -> tuple[list[Check], str | None]:
             checkup.check_github(engine),
             checkup.check_sandbox(engine),
         )
-    redact = engine.redact
-    return [
-        replace(check, detail=redact(check.detail), fix=check.fix and redact(check.fix))
-        for check in (*checks, *of_runs, *of_gitea, *of_servers, *others, *of_discord)
-    ], invite
+    discord_checks, invite = discord
+    checks += [*runs, *gitea, *servers, github, sandbox, *discord_checks]
+    return [_redacted(engine, check) for check in checks], invite
+
+
+def _redacted(engine: Engine, check: Check) -> Check:
+    fix = engine.redact(check.fix) if check.fix else check.fix
+    return replace(check, detail=engine.redact(check.detail), fix=fix)
 
 
 async def _check_runs(engine: Engine) -> list[Check]:
+    """Check what a run needs: the workspace, its tests, its path rules and the models."""
     try:
         context = await engine.context(terminal_caller())
     except GoferError as error:
         failure = checkup.failure("workspace", error)
         detail = f"No run can start, so the models were not tried either. {failure.detail}"
         return [replace(failure, detail=detail)]
-    of_files = [await checkup.check_workspace(context), *await checkup.check_tests(context)]
-    of_files += await checkup.check_path_rules(context)
-    return [*of_files, *await checkup.check_models(context)]
+    checks = [await checkup.check_workspace(context)]
+    checks += await checkup.check_tests(context)
+    checks += await checkup.check_path_rules(context)
+    checks += await checkup.check_models(context)
+    return checks

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from bot.discord.access.application import (
     PORTAL,
-    id_in,
+    bot_id_in_token,
     invite_url,
     may_read_messages,
     signed_in,
@@ -26,24 +26,24 @@ from subagents.settings.saving import save_variables
 
 T = TypeVar("T")
 
-_DISCORD = f"""
+_DISCORD_STEP = f"""
 Step 1 of 4: Discord
   1. Open {PORTAL} and press New Application.
   2. On its Bot page, switch on Message Content Intent if Gofer should be able
      to summarise channels. Everything else works without it.
   3. On the same page press Reset Token, and copy the token."""
-_MODEL = """
+_MODEL_STEP = """
 Step 2 of 4: a model
   Give an Anthropic or OpenAI key, or the URL of a local server, such as
   http://localhost:11434/v1. With none, /gitstatus, /radar and /standup work."""
-_WORKSPACE = """
+_WORKSPACE_STEP = """
 Step 3 of 4: repositories on this machine
   Everyone whom the bot serves can read what is in this folder."""
-_GITHUB = """
+_GITHUB_STEP = """
 Step 4 of 4: repositories on GitHub
   Gofer keeps a mirror of each. Private ones need a token that may read Contents,
   Pull requests, Actions and Commit statuses."""
-_NEXT = """
+_NEXT_STEPS = """
 Next
   1. Open the invite link, and add the bot to your server.
   2. Create a role named Gofer there for your team. Admins need none.
@@ -51,34 +51,42 @@ Next
 
 
 def walk_through() -> None:
+    """Ask each of the set-up's questions, then print the invite link."""
     settings = load_settings()
     file = save_variables(settings.home, {})
     print_note(f"Your answers go to {file}, which only you can read. Secrets are not shown.")
-    print_note(_DISCORD)
-    invite = ask(_optional("Bot token", settings.discord_token), _take_token, hidden=True)
-    print_note(_MODEL)
+    print_note(_DISCORD_STEP)
+    invite = ask(
+        _optional_question("Bot token", settings.discord_token), _set_up_discord, hidden=True
+    )
+    print_note(_MODEL_STEP)
     key = settings.anthropic_api_key or settings.openai_api_key or settings.openai_base_url
-    ask(_optional("Key or URL", key), _take_model, hidden=True)
-    print_note(_WORKSPACE)
+    ask(_optional_question("Key or URL", key), _set_up_model, hidden=True)
+    print_note(_WORKSPACE_STEP)
     default = settings.workspace if "workspace" in settings.given else "a new, empty one"
-    ask(f"Folder (Enter for {default})", _take_workspace)
-    print_note(_GITHUB)
-    ask(_optional("GitHub token", settings.github_token), _take_github_token, hidden=True)
-    ask("Organisation, owner/name or URL to mirror (Enter to skip)", _take_repositories)
+    ask(f"Folder (Enter for {default})", _set_up_workspace)
+    print_note(_GITHUB_STEP)
+    ask(_optional_question("GitHub token", settings.github_token), _set_up_github, hidden=True)
+    ask("Organisation, owner/name or URL to mirror (Enter to skip)", _set_up_mirrors)
     if invite:
-        print_note(_NEXT)
+        print_note(_NEXT_STEPS)
         print_result(f"\nInvite link: {invite}")
     else:
         print_note("\nSaved. Run gofer init again for the invite link; gofer demo needs none.")
 
 
-def _optional(what: str, present: str | None) -> str:
+def _optional_question(what: str, present: str | None) -> str:
+    """Return a question that Enter skips, or answers with the `present` value."""
     return f"{what} (Enter to {'keep the present one' if present else 'skip'})"
 
 
-def _take_token(typed: str) -> str | None:
-    """Gives the invite link."""
-    token = _with(discord_token=typed).discord_token
+def _set_up_discord(typed: str) -> str | None:
+    """Try the typed or present bot token, save it, and return the invite link.
+
+    A token that Discord refuses is a UsageError. If Discord cannot be reached, the token is saved
+    untried.
+    """
+    token = _settings_with(discord_token=typed).discord_token
     if not token:
         return None
 
@@ -86,7 +94,7 @@ def _take_token(typed: str) -> str | None:
         async with signed_in(token) as (client, application):
             print_note(f"Signed in as {client.user}.")
         content = str(may_read_messages(application)).lower()
-        _save(discord_token=token if typed else "", message_content=content)
+        _save_answers(discord_token=token if typed else "", message_content=content)
         return invite_url(application.id)
 
     try:
@@ -95,12 +103,13 @@ def _take_token(typed: str) -> str | None:
         raise
     except GoferError as error:
         print_note(f"The token is kept untried. {error}")
-        _save(discord_token=token if typed else "")
-        known = id_in(token)
-        return invite_url(known) if known else None
+        _save_answers(discord_token=token if typed else "")
+        application_id = bot_id_in_token(token)
+        return invite_url(application_id) if application_id else None
 
 
-def _take_model(typed: str) -> None:
+def _set_up_model(typed: str) -> None:
+    """Try a typed API key or local server's URL, and save it."""
     if not typed:
         return
     if typed.lower().startswith(("http://", "https://")):
@@ -111,21 +120,24 @@ def _take_model(typed: str) -> None:
         values = {"openai_base_url": typed, "model": model, "subagent_model": model}
     elif "sk-" in typed:
         field = "anthropic_api_key" if "sk-ant-" in typed else "openai_api_key"
-        values = {field: getattr(_with(**{field: typed}), field)}
+        values = {field: getattr(_settings_with(**{field: typed}), field)}
     else:
         raise UsageError("A key starts with sk-, and a URL with http:// or https://.")
-    checks = _run(_with(**values), check_models)
+    checks = _run_with_settings(_settings_with(**values), check_models)
     print_note(render_checks(checks))
-    if all(check.status != "ok" for check in checks) and not _wants("Save it all the same?"):
+    if all(check.status != "ok" for check in checks) and not _ask_yes_or_no(
+        "Save it all the same?"
+    ):
         raise UsageError("Not saved.")
-    _save(**values)
+    _save_answers(**values)
 
 
-def _take_workspace(typed: str) -> None:
-    settings = _with(workspace=typed)
+def _set_up_workspace(typed: str) -> None:
+    """Save the typed folder as the workspace. With none typed or set, create a new one."""
+    settings = _settings_with(workspace=typed)
     folder = settings.workspace
     if "workspace" not in settings.given:
-        # Not the current folder, which is often someone's home.
+        # The current folder is not used, because it is often someone's home.
         folder = settings.home.with_name(f"{settings.home.name}-workspace")
         try:
             folder.mkdir(exist_ok=True, mode=0o700)
@@ -133,41 +145,47 @@ def _take_workspace(typed: str) -> None:
             raise UsageError(f"Cannot create {folder} ({error.strerror}). Name another.") from None
     elif typed and Path.home().resolve().is_relative_to(folder):
         raise UsageError("That holds your whole home folder. Name one with only repositories.")
-    _save(workspace=str(folder))
+    _save_answers(workspace=str(folder))
 
 
-def _take_github_token(typed: str) -> None:
+def _set_up_github(typed: str) -> None:
+    """Try a typed GitHub token, and save it."""
     if typed:
-        settings = _with(github_token=typed)
-        check = _run(settings, lambda context: check_github(context.engine))
+        settings = _settings_with(github_token=typed)
+        check = _run_with_settings(settings, lambda context: check_github(context.engine))
         print_note(render_checks([check]))
-        if check.status != "ok" and not _wants("Save it all the same?"):
+        if check.status != "ok" and not _ask_yes_or_no("Save it all the same?"):
             raise UsageError("Not saved.")
-        _save(github_token=settings.github_token or "")
+        _save_answers(github_token=settings.github_token or "")
 
 
-def _take_repositories(typed: str) -> None:
-    if typed:
-        added = _run(load_settings(), lambda it: add_mirrors(it, typed.split(), None, None))
-        for one in added:
-            print_note(f"Added {one.mirror.name}." if one.mirror else str(one.error))
-        if any(one.error for one in added):
-            raise GoferError("Name those again, or add them later with gofer repo add.")
+def _set_up_mirrors(typed: str) -> None:
+    """Clone the typed repositories. If any fails, raise an error, so that the question repeats."""
+    if not typed:
+        return
+    additions = _run_with_settings(
+        load_settings(), lambda context: add_mirrors(context, typed.split())
+    )
+    for addition in additions:
+        print_note(f"Added {addition.mirror.name}." if addition.mirror else str(addition.error))
+    if any(addition.error for addition in additions):
+        raise GoferError("Name those again, or add them later with gofer repo add.")
 
 
-def _wants(question: str) -> bool:
+def _ask_yes_or_no(question: str) -> bool:
     return ask(f"{question} (y/N)", lambda typed: typed.lower() in ("y", "yes"))
 
 
-def _with(**answers: str) -> Settings:
-    """The settings as they would be with these answers, which are checked like any others."""
+def _settings_with(**answers: str) -> Settings:
+    """Return the settings as they would be with these answers, checked like any others."""
     try:
         return load_settings(**answers)
     except UsageError as error:
         raise UsageError(str(error).replace(" in the command line", "")) from None
 
 
-def _save(**answers: str) -> None:
+def _save_answers(**answers: str) -> None:
+    """Save the answers that are not empty, and warn of any that is overridden elsewhere."""
     given = {name: value for name, value in answers.items() if value}
     save_variables(load_settings().home, {variable_of(name): given[name] for name in given})
     wanted = load_settings(**given)
@@ -178,7 +196,9 @@ def _save(**answers: str) -> None:
             print_note(f"Saved, but {variable_of(name)} is also set {where}, which wins.")
 
 
-def _run(settings: Settings, work: Callable[[Context], Awaitable[T]]) -> T:
+def _run_with_settings(settings: Settings, work: Callable[[Context], Awaitable[T]]) -> T:
+    """Run `work` as the person at the terminal, under settings that may not be saved yet."""
+
     async def session() -> T:
         async with Engine(settings) as engine:
             return await work(await engine.context(terminal_caller()))

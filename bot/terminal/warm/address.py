@@ -24,42 +24,53 @@ _LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_DATA, resour
 
 
 def start_variables() -> dict[str, str]:
+    """Return the environment variables that a fork could not change after start-up."""
     return {name: value for name, value in os.environ.items() if _READ_AT_START.match(name)}
 
 
-def own_kind() -> str:
-    """A name for what a fork inherits and cannot change. Only a process of one's kind will do."""
-    spaces = (f"/proc/self/ns/{name}" for name in ("mnt", "net", "user"))
-    facts = (
-        (__file__, sys.prefix, sys.version, sys.path[0 if sys.flags.safe_path else 1 :]),
-        (sys.getfilesystemencoding(), sys.flags.utf8_mode, sorted(start_variables().items())),
-        (os.uname().nodename, [os.readlink(link) for link in spaces if os.path.islink(link)]),
-        (os.getegid(), sorted(os.getgroups()), os.getpriority(os.PRIO_PROCESS, 0)),
-        [resource.getrlimit(limit) for limit in _LIMITS],
-    )
+def process_fingerprint() -> str:
+    """Return a hash of all that a fork inherits and cannot change.
+
+    A command is handed only to a warm process that has the same fingerprint as its own.
+    """
+    # Unless Python was started with -P, the first entry is only the script's own folder.
+    import_path = sys.path if sys.flags.safe_path else sys.path[1:]
+    installation = (__file__, sys.prefix, sys.version, import_path)
+    start_up = (sys.getfilesystemencoding(), sys.flags.utf8_mode, sorted(start_variables().items()))
+    links = [f"/proc/self/ns/{name}" for name in ("mnt", "net", "user")]
+    namespaces = [os.readlink(link) for link in links if os.path.islink(link)]
+    machine = (os.uname().nodename, namespaces)
+    rights = (os.getegid(), sorted(os.getgroups()), os.getpriority(os.PRIO_PROCESS, 0))
+    limits = [resource.getrlimit(limit) for limit in _LIMITS]
+    facts = (installation, start_up, machine, rights, limits)
     return f"{zlib.crc32(ascii(facts).encode()):08x}"
 
 
-def folder_in(home: Path) -> Path:
+def warm_folder(home: Path) -> Path:
+    """Return the folder that holds the warm processes' sockets and lock files."""
     return home / "warm"
 
 
 @contextmanager
-def inside(folder: Path) -> Iterator[None]:
-    """Work in `folder`, since a socket's path has room for only about a hundred bytes."""
-    before = os.open(".", os.O_RDONLY)
+def working_in(folder: Path) -> Iterator[None]:
+    """Make `folder` the current folder for a while, if it is this user's alone.
+
+    Sockets are named relative to it, since a socket's path has room for only about a hundred bytes.
+    """
+    previous_folder = os.open(".", os.O_RDONLY)
     try:
         os.chdir(folder)
-        found = os.stat(".")
-        if found.st_uid != os.geteuid() or found.st_mode & 0o077:
+        folder_stat = os.stat(".")
+        if folder_stat.st_uid != os.geteuid() or folder_stat.st_mode & 0o077:
             raise GoferError(f"{folder} is not yours alone, so commands run cold. Delete it.")
         yield
     finally:
-        os.fchdir(before)
-        os.close(before)
+        os.fchdir(previous_folder)
+        os.close(previous_folder)
 
 
 def is_same_user(connection: socket.socket) -> bool:
+    """Return whether the other end of a Unix socket runs as this process's user."""
     # In Linux's `ucred` and in macOS's `xucred`, the user is the second number.
     if sys.platform == "linux":
         peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from bot.terminal.warm.address import (
     READY,
-    folder_in,
-    inside,
     is_same_user,
-    own_kind,
+    process_fingerprint,
     start_variables,
+    warm_folder,
+    working_in,
 )
 from subagents.base.errors import GoferError
 from subagents.settings import Settings, load_settings
@@ -25,78 +25,94 @@ from subagents.settings import Settings, load_settings
 ERRANDS = ("gitstatus", "commit-msg", "review", "search", "summarize", "explain")
 IDLE_SECONDS = 3600
 _PATIENCE_SECONDS = 2
-# Such as the `/dev/fd/63` of `<(make)`, which means something else to another process.
-_OWN_FILE = re.compile(r"(?:^|=)/(?:dev|proc)/")
+# A path such as the `/dev/fd/63` of `<(make)` means something else to another process.
+_PROCESS_LOCAL_PATH = re.compile(r"(?:^|=)/(?:dev|proc)/")
 _LOCALE = ("LANG", "LC_ALL", "LC_CTYPE")
 # numpy's libraries would start threads as they load, and a process with threads cannot fork safely.
 _NO_THREADS = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "VECLIB_MAXIMUM_THREADS": "1"}
 
 
 def is_hook_warm(settings: Settings) -> bool:
+    """Return whether the hook uses the warm process, as it does unless GOFER_WARM=false."""
     return settings.warm or "warm" not in settings.given
 
 
 def run_warm(arguments: list[str]) -> int | None:
-    """The exit code. None if nothing was run: the caller then runs the command itself."""
+    """Run a command in the warm process, and return its exit code.
+
+    The result is None if nothing was run. The caller then runs the command itself.
+    """
     is_hook = arguments[:3] == ["hook", "run", "--warm"]
-    if not (is_hook or (arguments and arguments[0] in ERRANDS)) or _needs_this_process(arguments):
+    is_errand = bool(arguments) and arguments[0] in ERRANDS
+    if not (is_hook or is_errand) or _needs_this_process(arguments):
         return None
     try:
         settings = load_settings()
-        if not (is_hook_warm(settings) if is_hook else settings.warm):
+        is_enabled = is_hook_warm(settings) if is_hook else settings.warm
+        if not is_enabled:
             return None
         connection = socket.socket(socket.AF_UNIX)
-        if not _hand_over(connection, folder_in(settings.home), arguments):
+        if not _hand_over(connection, warm_folder(settings.home), arguments):
             return None
     except Exception:  # If it matters to the command, the cold run meets it too, and reports it.
         return None
     with connection:
-        return _wait(connection)
+        return _wait_for_exit_code(connection)
 
 
 def _hand_over(connection: socket.socket, folder: Path, arguments: list[str]) -> bool:
-    with ExitStack() as unless_sent:
-        unless_sent.enter_context(connection)
-        if not _reach_or_start(connection, folder):
+    """Send a command to the warm process. If none is ready, close `connection` and return False."""
+    with ExitStack() as close_unless_sent:
+        close_unless_sent.enter_context(connection)
+        if not _connect_or_start(connection, folder):
             return False
-        _send(connection, arguments)
-        unless_sent.pop_all()
+        _send_command(connection, arguments)
+        close_unless_sent.pop_all()
     return True
 
 
 def _needs_this_process(arguments: list[str]) -> bool:
+    """Return whether a command uses streams or files that a fork could not use for it."""
     if None in (sys.__stdin__, sys.__stdout__, sys.__stderr__):
         return True
-    # Outside the shell's job, it would go on taking what is typed after Ctrl-Z.
-    reads_keyboard = os.isatty(0) and any(one.rpartition("=")[2] == "-" for one in arguments)
-    return reads_keyboard or any(map(_OWN_FILE.search, arguments))
+    # A fork is outside the shell's job, so it would go on taking what is typed after Ctrl-Z.
+    reads_keyboard = os.isatty(0) and any(
+        argument.rpartition("=")[2] == "-" for argument in arguments
+    )
+    return reads_keyboard or any(map(_PROCESS_LOCAL_PATH.search, arguments))
 
 
-def _reach_or_start(connection: socket.socket, folder: Path) -> bool:
-    """Nobody waits for a process to start: it loads more than any one command does."""
+def _connect_or_start(connection: socket.socket, folder: Path) -> bool:
+    """Connect to the warm process, or else start one for next time and return False.
+
+    Nobody waits for a new process, because it loads more than any one command does.
+    """
     folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
     folder.mkdir(exist_ok=True, mode=0o700)
-    kind = own_kind()
-    with inside(folder):
+    fingerprint = process_fingerprint()
+    with working_in(folder):
         connection.settimeout(_PATIENCE_SECONDS)
         with suppress(OSError):
-            connection.connect(f"{kind}.sock")
+            connection.connect(f"{fingerprint}.sock")
             if is_same_user(connection) and connection.recv(1) == READY:
                 connection.settimeout(None)
                 return True
-        _start(kind)
+        _start_warm_process(fingerprint)
     return False
 
 
-def _start(kind: str) -> None:
-    """Raises BlockingIOError if there is one already. The new process inherits the lock."""
-    with open(f"{kind}.lock", "a") as lock:
+def _start_warm_process(fingerprint: str) -> None:
+    """Start a warm process in the current folder. The process inherits its lock.
+
+    Raises BlockingIOError if one with this fingerprint is running already.
+    """
+    with open(f"{fingerprint}.lock", "a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         locale = {name: os.environ[name] for name in _LOCALE if name in os.environ}
         python = [sys.executable, "-P", "-X", f"utf8={sys.flags.utf8_mode}"]
         program = "from bot.terminal.app import stay_warm; stay_warm()"
         process = subprocess.Popen(
-            [*python, "-c", program, kind, str(lock.fileno()), str(IDLE_SECONDS)],
+            [*python, "-c", program, fingerprint, str(lock.fileno()), str(IDLE_SECONDS)],
             env=start_variables() | locale | _NO_THREADS,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
@@ -110,8 +126,12 @@ def _start(kind: str) -> None:
         lock.write(str(process.pid))
 
 
-def _send(connection: socket.socket, arguments: list[str]) -> None:
-    """The command starts only once the line is whole, so after an OSError it has not."""
+def _send_command(connection: socket.socket, arguments: list[str]) -> None:
+    """Send this process's arguments, environment, folder and streams to the fork.
+
+    The command starts only once the whole request has arrived, so after an OSError it has not
+    started.
+    """
     umask = os.umask(0)
     os.umask(umask)
     request = {
@@ -131,16 +151,19 @@ def _send(connection: socket.socket, arguments: list[str]) -> None:
     connection.sendall(json.dumps(request).encode() + b"\n")
 
 
-def _wait(connection: socket.socket) -> int:
-    """The command may have begun, so whatever happens now it is not run again."""
+def _wait_for_exit_code(connection: socket.socket) -> int:
+    """Pass signals on to the fork until it ends, and return the command's exit code.
 
-    def pass_on(number: int, _: object) -> None:
+    The command may have begun, so whatever happens now, it is not run again.
+    """
+
+    def forward_signal(number: int, _: object) -> None:
         with suppress(OSError):
             connection.send(bytes([number]))
 
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, pass_on)
+            signal.signal(number, forward_signal)
     with suppress(OSError):
         code = connection.recv(1)
         if code:

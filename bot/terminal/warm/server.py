@@ -16,65 +16,80 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from bot.terminal.warm.address import READY, is_same_user, own_kind
+from bot.terminal.warm.address import READY, is_same_user, process_fingerprint
 
-_LOOK_SECONDS = 2
-# For a command whose client is gone to end its programs and settle its costs.
+_POLL_SECONDS = 2
+# A command whose client is gone gets this long to end its programs and settle its costs.
 _GRACE_SECONDS = 5
 
 
 def serve(loading: Iterable[None], run: Callable[[list[str]], int]) -> None:
-    """In the private folder. Its lock file is its licence: deleting that stops it."""
-    kind = sys.argv[1]
+    """Load Gofer by iterating over `loading`, then fork for each client, to `run` its command.
+
+    The process runs in the private folder, with its fingerprint, its lock's descriptor and its idle
+    time as arguments. It exits when it has been idle that long, when its lock file is taken away,
+    or when the installation changes. Only a fork returns from here.
+    """
+    fingerprint = sys.argv[1]
     lock = int(sys.argv[2])
     idle_seconds = float(sys.argv[3])
-    lock_file = Path(f"{kind}.lock")
-    socket_file = Path(f"{kind}.sock")
-    ending: list[Callable[[], None]] = []
-    atexit.register(lambda: [end() for end in ending])  # The first, so it runs last.
+    lock_file = Path(f"{fingerprint}.lock")
+    socket_file = Path(f"{fingerprint}.sock")
+    last_acts: list[Callable[[], None]] = []
+
+    def run_last_acts() -> None:
+        for act in last_acts:
+            act()
+
+    # This is registered before any library's handler, so that it runs after them all.
+    atexit.register(run_last_acts)
     gc.set_threshold(50_000)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The system then clears away ended forks.
 
-    def is_wanted() -> bool:
+    def still_has_lock() -> bool:
         try:
             return os.path.samestat(os.fstat(lock), lock_file.stat())
         except OSError:
             return False
 
-    installed = _installation()
-    if kind != own_kind() or not all(is_wanted() for _ in loading):
-        return None
+    installed = _installed_files()
+    if fingerprint != process_fingerprint():
+        return
+    for _ in loading:
+        if not still_has_lock():
+            return
     gc.freeze()
     socket_file.unlink(missing_ok=True)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(socket_file))
         listener.listen()
-        listener.settimeout(_LOOK_SECONDS)
+        listener.settimeout(_POLL_SECONDS)
         last_used = time.monotonic()
         while time.monotonic() - last_used < idle_seconds:
             connection = None
             with suppress(TimeoutError, ConnectionError):
                 connection, _ = listener.accept()
-            if not is_wanted() or _installation() != installed:
+            if not still_has_lock() or _installed_files() != installed:
                 break
             if connection is None:
                 continue
             if os.fork() == 0:
                 listener.close()
                 os.close(lock)
-                return _answer(connection, run, ending)
+                _run_for_client(connection, run, last_acts)
+                return
             connection.close()
             last_used = time.monotonic()
-        # Before a waiting client is let go, so that it can start the successor.
-        if is_wanted():
+        # The files go before a waiting client is let go, so that it can start the successor.
+        if still_has_lock():
             socket_file.unlink(missing_ok=True)
             lock_file.unlink(missing_ok=True)
     os._exit(0)
 
 
-def _installation() -> list[object]:
-    """Changes with Python, with Gofer's code, and with any library that is installed or removed."""
+def _installed_files() -> list[object]:
+    """Return a value that changes with Python, Gofer's code and the installed libraries."""
     paths = [sys.executable, os.environ.get("SSL_CERT_FILE", "")]
     for package in ("bot", "subagents"):
         for folder, folders, files in os.walk(sys.modules[package].__path__[0]):
@@ -83,21 +98,25 @@ def _installation() -> list[object]:
     for folder in sys.path:
         with suppress(OSError):
             paths += [f"{folder}/{name}" for name in os.listdir(folder) if name.endswith("-info")]
-    found: list[object] = []
+    stamps: list[object] = []
     for path in sorted(paths):
         with suppress(OSError):
             stat = os.stat(path)
-            found.append((path, stat.st_ino, stat.st_size, stat.st_mtime_ns))
-    return found
+            stamps.append((path, stat.st_ino, stat.st_size, stat.st_mtime_ns))
+    return stamps
 
 
-def _answer(
-    connection: socket.socket, run: Callable[[list[str]], int], ending: list[Callable[[], None]]
+def _run_for_client(
+    connection: socket.socket, run: Callable[[list[str]], int], last_acts: list[Callable[[], None]]
 ) -> None:
-    """In the fork, which then exits as any program does, and reports that as its last act."""
+    """In a fork, receive a client's command and run it.
+
+    The fork then exits as any program does. A function is added to `last_acts` that sends the
+    client the exit code.
+    """
     code = 1
 
-    def report() -> None:
+    def report_exit_code() -> None:
         for stream in (sys.stdout, sys.stderr):
             with suppress(OSError):
                 stream.flush()
@@ -112,13 +131,13 @@ def _answer(
         connection.sendall(READY)
         descriptors = socket.recv_fds(connection, 1, 4)[1]
         messages = connection.makefile("rb")
-        line = messages.readline()
-        if not line.endswith(b"\n"):
+        request_line = messages.readline()
+        if not request_line.endswith(b"\n"):
             os._exit(1)
-        _become_caller(line, descriptors)
+        _become_caller(request_line, descriptors)
     except (OSError, ValueError):
         os._exit(1)
-    ending.append(report)
+    last_acts.append(report_exit_code)
     try:
         threading.Thread(target=_follow_client, args=[messages], daemon=True).start()
         code = run(sys.argv[1:])
@@ -127,6 +146,7 @@ def _answer(
 
 
 def _become_caller(line: bytes, descriptors: list[int]) -> None:
+    """Take on the client's folder, streams, arguments, environment and signal handling."""
     request = json.loads(line)
     *streams, folder = descriptors
     os.fchdir(folder)
@@ -153,7 +173,7 @@ def _become_caller(line: bytes, descriptors: list[int]) -> None:
 
 
 def _follow_client(messages: BinaryIO) -> None:
-    """Take the client's signals as one's own, and do not outlive it."""
+    """Raise each of the client's signals in this process, and exit once the client is gone."""
     main = threading.main_thread().ident or 0
     with suppress(OSError):
         while number := messages.read(1):

@@ -2,7 +2,7 @@ import discord
 import pytest
 
 from bot.discord.cogs.radar import ROUND_SECONDS
-from bot.discord.render.radar import GREEN, GREY
+from bot.discord.render.cards import GREEN, GREY
 from subagents.mirrors.fetching import Fetcher
 from subagents.team.alerts.subscriptions import list_subscriptions
 from tests.support.clones import FILES, Origin, bind_channel, edited, posts, share
