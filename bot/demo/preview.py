@@ -13,7 +13,7 @@ from simcord.preview import Preview
 from simcord.preview._pages import _Page
 
 from bot.demo.server import Server
-from bot.demo.typed import parse_command, with_mentions
+from bot.demo.typed import list_subcommands, parse_command, with_mentions
 from bot.discord.messages.markup import plain
 from subagents.base.errors import UsageError
 
@@ -132,10 +132,25 @@ class LivePreview(Preview):
         if kind != "send_message" or not isinstance(text, str):
             return super()._prepare_action(page, kind, body)
         if text.lstrip().startswith("/"):
+            listing = list_subcommands(text, page.command_catalog["entries"])
+            if listing:
+                return self._prepare_answered_message(page, body, listing)
             return self._prepare_typed_command(page, text)
         bot_user = self.env.backend.bot_user
         text = with_mentions(text, bot_user.name, bot_user.id)
         return super()._prepare_action(page, kind, {**body, "content": text})
+
+    def _prepare_answered_message(self, page: _Page, body: Mapping[str, Any], answer: str) -> Any:
+        """Prepare to post the visitor's message, and then `answer` in the bot's name."""
+        send = super()._prepare_action(page, "send_message", body)
+
+        async def send_and_answer(*arguments: Any) -> Any:
+            result = await send(*arguments)
+            backend = self.env.backend
+            backend.create_message(page.channel_id, backend.bot_user.id, answer)
+            return result
+
+        return send_and_answer
 
     def _prepare_typed_command(self, page: _Page, text: str) -> Any:
         """Prepare the command that `text` spells out, or post what is wrong with it."""

@@ -29,6 +29,17 @@ def with_mentions(text: str, name: str, user_id: int) -> str:
     return re.sub(pattern, lambda match: match["code"] or f"<@{user_id}>", text)
 
 
+def list_subcommands(text: str, commands: Sequence[CatalogCommand]) -> str | None:
+    """Return a group's commands as markup if `text` is only the group's name, or else None."""
+    name = text.strip().removeprefix("/").lower()
+    entries = [
+        f"`/{command['invocation']}`\n-# {command['description']}"
+        for command in commands
+        if len(command["path"]) > 1 and command["path"][0] == name
+    ]
+    return "\n".join([f"**The commands of /{name}**", *entries]) if entries else None
+
+
 def parse_command(
     text: str, commands: Sequence[CatalogCommand], names: IdsByName
 ) -> tuple[CatalogCommand, dict[str, str | bool]]:
@@ -121,10 +132,15 @@ def _convert_value(value: str, option: CatalogOption, names: IdsByName) -> str |
     allowed = _allowed_values(option, names)
     if not allowed:
         return value
+    # A choice's name may also describe it, as "inbox · pull requests that wait" does.
+    for choice in option["choices"]:
+        if str(choice["value"]).lower() == value.lower():
+            return str(choice["value"])
     for label, converted in allowed.items():
         if label.lstrip("@#").lower() == value.lstrip("@#").lower():
             return converted
-    raise UsageError(f"`{name}` takes {_list_alternatives(list(allowed))}, not {plain(value, 40)}.")
+    labels = [label.partition(" · ")[0] for label in allowed]
+    raise UsageError(f"`{name}` takes {_list_alternatives(labels)}, not {plain(value, 40)}.")
 
 
 def _allowed_values(option: CatalogOption, names: IdsByName) -> dict[str, str | bool]:

@@ -25,6 +25,19 @@ document.addEventListener("keydown", (event) => {
   if (draft?.submittable && box.value.trim().toLowerCase() === `/${draft.invocation}`) form.requestSubmit();
 });
 
+// Enter on a group's bare name would pick its first command. The name is sent, to get them listed.
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.target !== box) return;
+  const name = box.value.trim().toLowerCase().slice(1);
+  // A command's key is its id and its path, such as "123:settings.show".
+  const { entryKeys, activeEntryKey } = window.simcordPreview.commandPicker;
+  const hasMovedInList = activeEntryKey !== entryKeys[0];
+  if (hasMovedInList || !entryKeys.some((key) => key.includes(`:${name}.`))) return;
+  event.preventDefault();
+  event.stopImmediatePropagation();
+  form.requestSubmit();
+}, true);
+
 // After a command is picked or sent, the focus is on something that takes no text.
 function typeInTheBox() {
   if (document.activeElement.matches(".command-chip") && !form.querySelector(".command-pill")) {

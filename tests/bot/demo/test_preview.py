@@ -50,3 +50,28 @@ async def test_a_value_out_of_range_is_explained_in_the_channel(tab):
 
     [notice] = tab.preview._get_page(tab.id).snapshot["messages"].values()
     assert "days" in notice["content"]
+
+
+def contents(tab):
+    messages = tab.preview._get_page(tab.id).snapshot["messages"].values()
+    return [message["content"] for message in messages]
+
+
+async def test_every_example_that_help_shows_is_accepted(tab):
+    commands = tab.preview.env.bot.tree.get_commands(type=discord.AppCommandType.chat_input)
+    examples = [command.extras["example"] for command in commands]
+
+    # Preparing an action checks it and runs nothing, so no example clones or calls a model.
+    for example in examples:
+        tab.preview._prepare_action(tab, "send_message", {"content": example})
+
+    assert any(example.startswith("/schedule") for example in examples)
+    assert contents(tab) == []
+
+
+async def test_a_bare_group_lists_its_commands(tab):
+    assert await act(tab, tab.revision, "send_message", content="/memory")
+    assert "`/memory delete`\n-# Delete a note." in contents(tab)[-1]
+
+    assert await act(tab, tab.revision, "send_message", content=" /Settings ")
+    assert "`/settings budget`" in contents(tab)[-1]

@@ -22,6 +22,7 @@ REFUSED = {
     "/search repo: api": "needs `question:`",
     "/help me": "takes no options",
     "/radar alerts: *yes*": r"takes `on` or `off`, not \*yes\*",
+    "/schedule add when: daily what: mail": "takes `prompt`, `standup`, `inbox`",
     "/usage days: many": "takes a whole number",
     "/summarize channel: #other": "takes `#demo`",
     "/review file: a.patch": "pick the command from the list",
