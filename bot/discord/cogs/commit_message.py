@@ -22,6 +22,11 @@ from bot.discord.options.diffs import (
 )
 from bot.discord.options.read_more import read_more_button
 from bot.discord.options.repositories import complete_repository, find_by_key
+from bot.discord.options.repository_choice import (
+    chosen_repository,
+    offer_repositories,
+    repositories_to_offer,
+)
 from bot.discord.render.commit_message import edit_form, message_reply, plain_reply
 from subagents.base.errors import UsageError
 from subagents.engine import Context
@@ -63,6 +68,13 @@ class CommitMessages(Feature):
         """Write a message for the repository whose status card was clicked."""
         context = await self.begin(interaction, private=is_private(interaction))
         await _answer(interaction, context, CommitRequest(repo=find_by_key(context, key).name))
+
+    @action("commitmsg-repo")
+    async def for_picked_repository(self, interaction: Interaction, memo_id: str) -> None:
+        """Write a message for the repository that was picked in the menu."""
+        context = await self.begin_update(interaction)
+        request = CommitRequest(**await chosen_repository(interaction, context, memo_id))
+        await _answer(interaction, context, request)
 
     @action("commitmsg-branch")
     async def for_branch(self, interaction: Interaction, memo_id: str) -> None:
@@ -129,20 +141,23 @@ async def _answer(
     request: CommitRequest,
     kept_request: dict[str, Any] | None = None,
 ) -> None:
-    """Write a commit message and show it, or ask which branch is meant.
+    """Write a commit message and show it, or ask which repository or branch is meant.
 
     `kept_request` is the remembered form of the request, if it has been answered before.
     """
+    options = {"hint": request.hint, "style": request.style}
     try:
         outcome = await ERRAND.run(context, request)
     except UnclearBranch as unclear:
-        await offer_branches(
-            interaction,
-            context,
-            unclear,
-            "commitmsg-branch",
-            hint=request.hint,
-            style=request.style,
+        await offer_branches(interaction, context, unclear, "commitmsg-branch", **options)
+        return
+    except UsageError:
+        statuses = await repositories_to_offer(context, request)
+        if not statuses:
+            raise
+        changes = request.repo_and_changes[1]
+        await offer_repositories(
+            interaction, context, statuses, "commitmsg-repo", changes=changes, **options
         )
         return
     result = outcome.result

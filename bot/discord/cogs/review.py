@@ -26,8 +26,14 @@ from bot.discord.options.diffs import (
 from bot.discord.options.fix_it import fix_it_button
 from bot.discord.options.read_more import read_more_button
 from bot.discord.options.repositories import complete_repository, find_by_key
+from bot.discord.options.repository_choice import (
+    chosen_repository,
+    offer_repositories,
+    repositories_to_offer,
+)
 from bot.discord.reading.inputs import read_pieces
 from bot.discord.render.review import review_markup
+from subagents.base.errors import UsageError
 from subagents.engine import Context
 from subagents.errands.code_review import ERRAND, ReviewRequest
 from subagents.inputs.diffs.given import given_fields
@@ -97,6 +103,13 @@ class CodeReview(Feature):
             interaction, context, reviews.TOOL, lambda step: reviews.post_review(step, draft)
         )
 
+    @action("review-repo")
+    async def review_picked_repository(self, interaction: Interaction, memo_id: str) -> None:
+        """Review the repository that was picked in the menu."""
+        context = await self.begin_update(interaction)
+        request = ReviewRequest(**await chosen_repository(interaction, context, memo_id))
+        await _answer(interaction, context, request)
+
     @action("review-branch")
     async def review_branch(self, interaction: Interaction, memo_id: str) -> None:
         """Review the branch that was picked in the menu."""
@@ -120,7 +133,7 @@ async def _answer(
     kept_request: dict[str, Any] | None = None,
     skipped: Sequence[str] = (),
 ) -> None:
-    """Review the changes and reply, or ask which branch is meant.
+    """Review the changes and reply, or ask which repository or branch is meant.
 
     `kept_request` is the remembered form of the request, if this run reads the rest of it.
     `skipped` holds a notice for each attachment that was left out.
@@ -128,7 +141,16 @@ async def _answer(
     try:
         outcome = await ERRAND.run(context, request)
     except UnclearBranch as unclear:
-        await offer_branches(interaction, context, unclear, "review-branch")
+        await offer_branches(interaction, context, unclear, "review-branch", quick=request.quick)
+        return
+    except UsageError:
+        statuses = await repositories_to_offer(context, request)
+        if not statuses:
+            raise
+        changes = request.repo_and_changes[1]
+        await offer_repositories(
+            interaction, context, statuses, "review-repo", changes=changes, quick=request.quick
+        )
         return
     review = outcome.result
     controls = []

@@ -70,6 +70,20 @@ async def test_an_unclear_branch_is_offered_as_a_choice(api, model, team, comman
     assert "Read two against main in api" in shown(offer)
 
 
+async def test_a_quick_review_stays_quick_after_the_choice_of_a_branch(api, model, team):
+    code = "".join(f"step_{n} = run({n})\n" for n in range(1500))
+    for name in ("one", "two"):
+        branch(api.repo, name, {f"{name}.py": code}, env=by("Left"))
+    await team.slash("link", identity="Left")
+    model.handler = lambda request: NO_FINDINGS
+
+    offer = await team.slash("review", quick=True)
+    await team.member.select(offer, ["0"])
+
+    assert len(model.requests) == 1
+    assert "in the part that was read" in shown(offer)
+
+
 async def test_a_pull_request_is_read_against_its_own_base(api, model, team, forge, make_repo):
     make_repo("web")
     branch(api.repo, "release", {"release.py": "RELEASED\n"})
