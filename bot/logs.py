@@ -45,6 +45,7 @@ class _RedactingFormatter(logging.Formatter):
         self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
+        """Return a record as one redacted line. In text, a traceback follows that line."""
         try:
             message = record.getMessage()
         except (TypeError, ValueError):

@@ -111,6 +111,7 @@ def news_reply(alerts: Sequence[Alert]) -> Reply:
 
 
 def _news_line(alert: Alert) -> str:
+    """Return one line of news about a pull request, or say that an earlier problem is over."""
     facts = alert.facts
     pull = linked(f"**{plain(alert.repo, 60)}#{facts['number']}**", facts["url"])
     if alert.ended and alert.kind in _ENDED_NEWS:

@@ -65,6 +65,7 @@ class Activity:
         self._progress = Progress()
 
     def __call__(self, event: Event) -> None:
+        """Write an event's line, if it has one. A subagent's line is indented and labelled."""
         span = event.span
         # The step is looked up first, because a step that has finished is cleared below.
         step = self._progress.at_work(span) or Step(span)
