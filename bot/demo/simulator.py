@@ -50,9 +50,17 @@ class Simulator(RealTimeEnv):
         self._interaction: Any = None
         self._register_dispatch_observer(partial(setattr, self, "_interaction"))
 
+    def _schedule_timer(self, record: Any, *details: Any) -> None:
+        """Have the pause between two rounds end by itself, since nobody advances the time here."""
+        super()._schedule_timer(record, *details)
+        if record.real_handle is None and self._runtime and self._loop:
+            when = self._loop.time() + record.when - self._virtual_time
+            self._runtime.call_at(when, self._fire, record, context=contextvars.Context())
+
     async def _settle_internal(self, *, dispatch: str | None = None, **limits: Any) -> None:
         if dispatch is None:
-            await super()._settle_internal(**limits)
+            with suppress(TimeoutError):  # Rounds that follow closely leave no idle moment.
+                await super()._settle_internal(**limits)
         elif dispatch == "INTERACTION_CREATE":
             # The page needs the first response: it may be a form, or a list of suggestions.
             with suppress(TimeoutError):

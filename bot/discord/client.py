@@ -15,9 +15,13 @@ from bot.discord.access.application import use_proxy
 from bot.discord.interaction.bot import BaseBot, Interaction
 from bot.discord.interaction.feature import Feature
 from bot.discord.interaction.responses import parse_action, report_failure, tell
+from bot.discord.live.front_end import DiscordFrontEnd
+from subagents.background import Background
 from subagents.settings import Settings
 
 log = logging.getLogger(__name__)
+
+_ALREADY_ACKNOWLEDGED = 40060
 
 
 class Tree(app_commands.CommandTree["Gofer"]):
@@ -25,7 +29,7 @@ class Tree(app_commands.CommandTree["Gofer"]):
         return await interaction.client.admits(interaction)
 
     async def on_error(self, interaction: Interaction, error: Exception, /) -> None:
-        await report_failure(interaction, getattr(error, "original", error))
+        await _report_unless_answered(interaction, getattr(error, "original", error))
 
 
 class Gofer(BaseBot, discord.AutoShardedClient):
@@ -51,6 +55,7 @@ class Gofer(BaseBot, discord.AutoShardedClient):
         await super().login(token)
 
     async def setup_hook(self) -> None:
+        self.background = Background(self.engine, DiscordFrontEnd(self))
         for feature in await asyncio.to_thread(find_features):
             await self.add_cog(feature(self))
         await self.engine.runner.warm_up()
@@ -67,6 +72,8 @@ class Gofer(BaseBot, discord.AutoShardedClient):
     async def close(self) -> None:
         if not isinstance(self.loop, asyncio.AbstractEventLoop):
             await self.__aenter__()  # A sharded client cannot close before it has a loop.
+        if hasattr(self, "background"):
+            await self.background.aclose()  # Each run can still say that it was stopped.
         await super().close()
         await self.engine.aclose()
 
@@ -86,6 +93,7 @@ class Gofer(BaseBot, discord.AutoShardedClient):
     async def on_ready(self) -> None:
         facts = {"servers": len(self.guilds), "shards": self.shard_count}
         log.info("Connected as %s; commands are registered.", self.user, extra={"facts": facts})
+        self.background.start()
 
     async def on_message(self, message: discord.Message, /) -> None:
         """There are no prefix commands. Features listen for messages themselves."""
@@ -102,7 +110,13 @@ class Gofer(BaseBot, discord.AutoShardedClient):
                 else:
                     await tell(interaction, "That button no longer works. Run the command again.")
             except Exception as error:
-                await report_failure(interaction, error)
+                await _report_unless_answered(interaction, error)
+
+
+async def _report_unless_answered(interaction: Interaction, error: Exception) -> None:
+    """Report a failure, unless it is only that another bot with this token was quicker."""
+    if not (isinstance(error, discord.HTTPException) and error.code == _ALREADY_ACKNOWLEDGED):
+        await report_failure(interaction, error)
 
 
 def find_features() -> list[type[Feature]]:

@@ -11,7 +11,7 @@ from subagents.agents.delegation import run_agent
 from subagents.agents.types import AgentType
 from subagents.base.text import both_ends, count, shorten
 from subagents.conversations.history import History, PastTurn
-from subagents.conversations.sight import sight_of
+from subagents.core.sight import sight_of
 from subagents.engine import Context
 from subagents.runner.messages import text_of
 from subagents.runner.window import history_tokens

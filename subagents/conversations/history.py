@@ -20,7 +20,7 @@ from sqlalchemy.orm import Session
 
 from subagents.base.text import count, estimate_tokens, shorten
 from subagents.conversations.message import spoken
-from subagents.conversations.sight import may_see
+from subagents.core.sight import may_see
 from subagents.engine import Context
 from subagents.runner.messages import text_of
 from subagents.secrets.redaction import Redactor

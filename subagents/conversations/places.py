@@ -7,7 +7,8 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from subagents.core.caller import Caller
-from subagents.store.chat import ChatMessageRow, ListeningThreadRow
+from subagents.jobs.front_end import Place
+from subagents.store.chat import ChatMessageRow, ListeningThreadRow, last_message
 from subagents.store.database import Database
 
 # After this long a pause, someone who speaks in a channel is starting something new.
@@ -17,28 +18,40 @@ SCHEDULED = "schedule-"
 
 
 async def file_messages(
-    database: Database,
-    caller: Caller,
-    key: str,
-    ids: Iterable[int],
-    *,
-    private: bool = False,
-    has_spoken: bool = True,
+    database: Database, caller: Caller, key: str, ids: Iterable[int], *, private: bool = False
 ) -> None:
-    """Note that these messages, in the caller's channel, are part of the conversation `key`.
+    """Note that these messages, in the caller's channel, are part of the conversation `key`."""
+    place = Place(
+        guild_id=caller.guild_id,
+        channel_id=caller.channel_id,
+        user_id=caller.user_id,
+        is_private=private,
+    )
+    await database.write(lambda session: add_messages(session, place, key, map(str, ids)))
 
-    Unless the caller `has_spoken`, it does not become their recent one: only a reply joins it.
-    """
 
-    def add(session: Session) -> None:
-        for id in ids:
-            row = ChatMessageRow(id=str(id), conversation=key, is_private=private)
-            row.guild_id = caller.guild_id
-            row.user_id = caller.user_id if has_spoken else None
-            row.channel_id = caller.channel_id or ""
-            session.merge(row)
+def add_messages(session: Session, place: Place, key: str, ids: Iterable[str]) -> None:
+    """Add messages to the conversation `key`, which becomes the recent one of `place.user_id`."""
+    for id in ids:
+        row = ChatMessageRow(
+            id=id,
+            conversation=key,
+            is_private=place.is_private,
+            guild_id=place.guild_id,
+            user_id=place.user_id,
+            channel_id=place.channel_id or "",
+        )
+        session.merge(row)
 
-    await database.write(add)
+
+async def place_of_conversation(database: Database, guild_id: str | None, key: str) -> Place | None:
+    """Return where a conversation goes on. A private one goes on in direct messages."""
+    last = await database.read(lambda session: last_message(session, key))
+    if last is None:
+        return None
+    if last.is_private:
+        return Place(guild_id=guild_id, channel_id=None, user_id=last.user_id)
+    return Place(guild_id=guild_id, channel_id=last.channel_id)
 
 
 async def conversation_of(database: Database, message_id: int) -> str | None:

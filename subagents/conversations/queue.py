@@ -1,43 +1,40 @@
 """Where a front end takes turns and stops them."""
 
 import asyncio
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy.orm import Session
-
-from subagents.base.errors import GoferError
 from subagents.conversations.message import Message
-from subagents.conversations.queued_turn import QueuedTurn
+from subagents.conversations.queued_turn import AlsoStore, QueuedTurn
 from subagents.engine import Context, Engine, per_engine
-from subagents.monitoring.presence import Presence, remove_dead_processes
-from subagents.settings.schema import Settings
-from subagents.store.database import Database
+from subagents.jobs.presence import this_process
 
 
 class TurnQueue:
     """This process's turns that are running or queued."""
 
-    def __init__(self, settings: Settings, database: Database) -> None:
-        self._settings = settings
-        self._database = database
-        self._presence = Presence(settings)
-        self._has_begun = False
+    def __init__(self) -> None:
         self._runs: dict[str, QueuedTurn] = {}
         self._latest = datetime.now(UTC)
 
     def start(
-        self, context: Context, key: str, message: Message, *, steers: bool = False
+        self,
+        context: Context,
+        key: str,
+        message: Message,
+        *,
+        steers: bool = False,
+        also_store: AlsoStore | None = None,
     ) -> QueuedTurn:
         """Take a turn in the conversation `key` of the caller's server, after those before it.
 
         If it `steers`, a run that is under way gets the message at its next step, where it may.
         """
-        self._has_begun = True
         # History is in the order of these times, so no two may be equal.
         self._latest = max(datetime.now(UTC), self._latest + timedelta(microseconds=1))
         ahead = self.active(context.caller.guild_id, key)
-        run = QueuedTurn(context, key, message, self._latest, ahead, self._presence, steers)
+        run = QueuedTurn(
+            context, key, message, self._latest, ahead, steers=steers, also_store=also_store
+        )
         self._runs[run.id] = run
         run.task.add_done_callback(lambda _: self._runs.pop(run.id))
         return run
@@ -66,18 +63,11 @@ class TurnQueue:
 
     async def aclose(self) -> None:
         await self.stop_all()
-        self._presence.unlock()
-        if self._has_begun:
-            with suppress(GoferError):  # Then its heartbeat runs out.
-                await self._database.write(self._depart)
-
-    def _depart(self, session: Session) -> None:
-        self._presence.leave(session)
-        remove_dead_processes(session, self._settings, [self._presence.id])
 
 
 @per_engine
 def turn_queue(engine: Engine) -> TurnQueue:
-    # Services close in reverse order, and the turns must stop before their model clients go.
+    # Services close in reverse order, and the turns must stop before these two go.
     _ = engine.runner
-    return TurnQueue(engine.settings, engine.database)
+    this_process(engine)
+    return TurnQueue()

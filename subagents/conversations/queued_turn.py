@@ -4,28 +4,32 @@ from __future__ import annotations
 
 import asyncio
 import os
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from sqlalchemy import update
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from subagents.base.errors import GoferError, LimitError, sentence_for
 from subagents.base.imports import import_heavy
 from subagents.base.serial import to_json
 from subagents.conversations.message import Answer, Message
-from subagents.conversations.sight import sight_of
 from subagents.conversations.steering import Remark, Remarks
+from subagents.core.sight import sight_of
 from subagents.engine import Context
-from subagents.monitoring.presence import Presence
+from subagents.jobs.presence import living_processes, this_process
 from subagents.store.turns import TurnRow
 
 if TYPE_CHECKING:
     from subagents.conversations.turn import Turn
 
 MOST_QUEUED = 20
+_POLL_SECONDS = 0.25
+
+# Given a turn's answer, this returns a change to make in the transaction that stores the turn.
+AlsoStore = Callable[[Answer], Callable[[Session], object]]
 
 
 class QueuedTurn:
@@ -36,8 +40,9 @@ class QueuedTurn:
         message: Message,
         at: datetime,
         ahead: list[QueuedTurn],
-        presence: Presence,
+        *,
         steers: bool,
+        also_store: AlsoStore | None,
     ) -> None:
         self.id = os.urandom(8).hex()
         self.key = key
@@ -45,7 +50,8 @@ class QueuedTurn:
         self._context = context
         self._message = message
         self._at = at
-        self._presence = presence
+        self._process = this_process(context.engine)
+        self._also_store = also_store
         self._ahead: list[asyncio.Task[Answer]] = [run.task for run in ahead]
         self.remarks = Remarks(context)
         self._remark = Remark(context, message)
@@ -54,8 +60,8 @@ class QueuedTurn:
         self._hosts = list(hosts)
         self._has_turn = asyncio.Event()
         self._is_stopped = False
+        self._follows_another_process = False
         self._work: asyncio.Task[None] | None = None
-        self._recorded = asyncio.Event()
         self.task: asyncio.Task[Answer] = asyncio.create_task(self._live())
         self.task.add_done_callback(lambda _: self._has_turn.set())
 
@@ -90,12 +96,6 @@ class QueuedTurn:
             await asyncio.wait([self.task])
             raise
 
-    async def keep_place(self, place: dict[str, Any]) -> None:
-        """Store where the run is shown, which `claim_interrupted` gives back after a crash."""
-        await self._recorded.wait()
-        with suppress(GoferError):  # The answer will say that the database is down.
-            await self._update(place=place)
-
     async def _live(self) -> Answer:
         try:
             self._message.check()
@@ -104,8 +104,6 @@ class QueuedTurn:
             await self._record()
         except GoferError as error:
             return Answer(status="error", error=str(error))
-        finally:
-            self._recorded.set()
         for host in self._hosts:
             host.waiting.append(self._remark)
         await asyncio.to_thread(import_heavy, "subagents.conversations.turn")
@@ -116,7 +114,7 @@ class QueuedTurn:
         if self._is_stopped:
             work.cancel()
         try:
-            await self._keep_alive(work)
+            await asyncio.wait([work])
         finally:  # Cancelled from outside, as when the event loop ends, it is stored as stopped.
             if not work.cancelling():
                 self.stop()
@@ -131,15 +129,26 @@ class QueuedTurn:
         self._remark.is_open = False
         self._has_turn.set()
         if not self._remark.was_heard:
+            await self._wait_for_other_processes()
             await turn.take()
 
-    async def _keep_alive(self, work: asyncio.Task[None]) -> None:
-        # Only a shared database has readers that cannot see this process's lock.
-        settings = self._context.settings
-        every = settings.worker_timeout / 4 if settings.database_url else None
-        while not (await asyncio.wait([work], timeout=every))[0]:
-            with suppress(GoferError):
-                await self._context.database.write(self._presence.arrive)
+    async def _wait_for_other_processes(self) -> None:
+        """Wait for the earlier turns of this conversation that other processes are taking."""
+        while self._follows_another_process:
+            await asyncio.sleep(_POLL_SECONDS)
+            database = self._context.database
+            self._follows_another_process = await database.read(self._is_another_process_ahead)
+
+    def _is_another_process_ahead(self, session: Session) -> bool:
+        query = (
+            select(TurnRow.process)
+            .filter_by(conversation=self.key, guild_id=self.caller.guild_id, status="running")
+            .where(TurnRow.created_at < self._at, TurnRow.process != self._process.id)
+        )
+        others = set(session.scalars(query))
+        return bool(
+            others and others.intersection(living_processes(session, self._context.settings))
+        )
 
     async def _record(self) -> None:
         context = self._context
@@ -154,32 +163,40 @@ class QueuedTurn:
             author=self.caller.name,
             prompt=await asyncio.to_thread(context.redact, self._message.text),
             status="running",
-            process=self._presence.id,
+            process=self._process.id,
         )
 
-        def record(session: Session) -> None:
-            self._presence.arrive(session)
+        def record(session: Session) -> bool:
             session.add(row)
+            return self._is_another_process_ahead(session)
 
-        await context.database.write(record)
+        self._follows_another_process = await self._process.write(record)
 
     async def _finish(self, turn: Turn, failure: BaseException | None) -> Answer:
         has_joined = self._remark.was_heard
         answer = Answer(status="success", has_joined=True) if has_joined else await turn.answer()
         if failure:
             answer = replace(answer, status="error", error=sentence_for(failure))
-        try:
-            await self._update(
+        change = (
+            update(TurnRow)
+            .filter_by(id=self.id)
+            .values(
                 status=answer.status,
                 reply=answer.text,
                 error=answer.error,
                 usage=to_json(answer.usage),
                 messages=await turn.stored(has_joined=has_joined),
             )
+        )
+        other_change = self._also_store(answer) if self._also_store else None
+
+        def store(session: Session) -> None:
+            session.execute(change)
+            if other_change:
+                other_change(session)
+
+        try:
+            await self._context.database.write(store)
         except GoferError as error:
             return replace(answer, notices=(*answer.notices, f"This turn was not saved. {error}"))
         return answer
-
-    async def _update(self, **values: Any) -> None:
-        change = update(TurnRow).filter_by(id=self.id).values(**values)
-        await self._context.database.write(lambda session: session.execute(change))

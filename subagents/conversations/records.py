@@ -1,19 +1,17 @@
-"""Stored conversations as people see them, and the runs that a crash left behind."""
+"""Stored conversations as people see them."""
 
-from collections.abc import Callable
+from collections.abc import Container
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from subagents.base.text import shorten
-from subagents.conversations.sight import may_see
+from subagents.core.sight import may_see
 from subagents.core.usage import Usage
-from subagents.engine import Context, Engine
-from subagents.monitoring.presence import census, remove_dead_processes
-from subagents.settings import Settings
+from subagents.engine import Context
+from subagents.jobs.presence import living_processes
 from subagents.store.turns import TurnRow
 
 
@@ -36,13 +34,6 @@ class StoredTurn:
     error: str | None
     usage: Usage
     at: datetime
-
-
-@dataclass(frozen=True)
-class Interrupted:
-    run_id: str
-    guild_id: str | None
-    place: dict[str, Any]
 
 
 async def list_conversations(context: Context, limit: int = 20) -> list[Conversation]:
@@ -79,48 +70,22 @@ async def transcript(context: Context, key: str) -> list[StoredTurn]:
         return []
 
     def read(session: Session) -> list[StoredTurn]:
-        _mark_interrupted(session, context.settings)
         query = select(TurnRow).filter_by(conversation=key, guild_id=context.caller.guild_id)
-        return [
-            StoredTurn(
-                row.author,
-                row.prompt,
-                row.reply,
-                row.status,
-                row.error,
-                Usage(**row.usage),
-                row.created_at,
-            )
-            for row in session.scalars(query.order_by(TurnRow.created_at))
-            if may_see(context.scope, row.sight)
-        ]
+        rows = session.scalars(query.order_by(TurnRow.created_at)).all()
+        living = living_processes(session, context.settings)
+        return [_stored_turn(row, living) for row in rows if may_see(context.scope, row.sight)]
 
-    return await context.database.write(read)
+    return await context.database.read(read)
 
 
-async def claim_interrupted(
-    engine: Engine, is_mine: Callable[[str | None], bool] = lambda guild_id: True
-) -> list[Interrupted]:
-    """Mark the runs of dead processes, and give those that are still shown as running, once."""
-    if not engine.database.exists:
-        return []
-
-    def claim(session: Session) -> list[Interrupted]:
-        _mark_interrupted(session, engine.settings)
-        query = select(TurnRow).filter_by(status="interrupted").where(TurnRow.place.is_not(None))
-        claimed = []
-        for row in session.scalars(query):
-            if is_mine(row.guild_id):
-                claimed.append(Interrupted(row.id, row.guild_id, row.place or {}))
-                row.place = None
-        return claimed
-
-    return await engine.database.write(claim)
-
-
-def _mark_interrupted(session: Session, settings: Settings) -> None:
-    living, _ = census(session, settings)
-    running = select(TurnRow).filter_by(status="running").where(TurnRow.process.not_in(living))
-    for row in session.scalars(running).all():
-        row.status = "interrupted"
-        remove_dead_processes(session, settings, [row.process])
+def _stored_turn(row: TurnRow, living: Container[str]) -> StoredTurn:
+    is_interrupted = row.status == "running" and row.process not in living
+    return StoredTurn(
+        author=row.author,
+        prompt=row.prompt,
+        reply=row.reply,
+        status="interrupted" if is_interrupted else row.status,
+        error=row.error,
+        usage=Usage(**row.usage),
+        at=row.created_at,
+    )

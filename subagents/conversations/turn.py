@@ -37,7 +37,7 @@ from subagents.conversations.message import (
     spoken,
 )
 from subagents.conversations.steering import Remarks
-from subagents.conversations.upkeep import expire_at_terminal
+from subagents.conversations.upkeep.round import expire_at_terminal
 from subagents.core.events import Span
 from subagents.engine import Context
 from subagents.forges.lookups import on_no_forge

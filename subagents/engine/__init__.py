@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
     from subagents.admin.retention import Retention
     from subagents.checkouts.workbench import Workbench
+    from subagents.engine.retry_key import RetryKey
     from subagents.forges.lookups import Forges
     from subagents.git.branches import BranchReader
     from subagents.mirrors.catalog import Mirrors
@@ -195,6 +196,8 @@ class Context(BaseContext):
     engine: Engine
     # What the tools of one run share; see `open_workbench`.
     workbench: Workbench | None = None
+    # Set for work that may be tried again, so that a second try opens no second pull request.
+    retry_key: RetryKey | None = None
 
     @property
     def settings(self) -> Settings:

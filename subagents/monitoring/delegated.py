@@ -54,8 +54,7 @@ def _group_by_subagent(events: Sequence[dict[str, Any]]) -> list[list[dict[str, 
     group_by_span: dict[str, list[dict[str, Any]]] = {}
     for event in events:
         span = event["span"]
-        # An older trace has no parents.
-        parent = event.get("parent", "")
+        parent = event["parent"]
         if parent in group_by_span:
             group_by_span[span] = group_by_span[parent]
         elif event["event"] == "AgentQueued" and event["depth"]:
@@ -82,6 +81,5 @@ def _summarise_agent(events: list[dict[str, Any]]) -> TracedAgent:
         files_touched=sorted(
             {event["path"] for event in events if event["event"] == "FileTouched"}
         ),
-        # An older trace has no shares of a context.
-        context_share=answers[-1].get("context_share") if answers else None,
+        context_share=answers[-1]["context_share"] if answers else None,
     )

@@ -1,6 +1,5 @@
-"""Jobs that run at set times.
+"""Work that runs at set times.
 
-Gofer's table says what is due and who has taken it. DBOS holds each schedule's id and times, and
-its tick only asks the bot to look. So a tick that comes twice, or for a schedule that is gone, does
-nothing, and one that is lost is made up for by the next look.
+Once a minute, a round looks for the schedules that are due. Using up a time and storing the job
+for it are one transaction, so each time fires once, however many bots share the database.
 """

@@ -1,138 +1,138 @@
-"""Taking a time that has come, so that it fires once, and writing down how that went."""
+"""Turning a time that has come into a job, and writing down how that job went."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import asyncio
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import takewhile
+from typing import Any
 
 from sqlalchemy.orm import Session
 
 from subagents.base.text import shorten
+from subagents.conversations.turn_job import add_result_to_conversation
 from subagents.engine import Engine
-from subagents.monitoring.presence import is_alive
-from subagents.schedules.records import Schedule
+from subagents.jobs.front_end import Place
+from subagents.jobs.records import JobRecord, JobReport, add_job, unfinished_jobs
+from subagents.jobs.runner import job_runner
+from subagents.schedules.records import Schedule, all_schedules, delete_schedules_in
 from subagents.store.schedules import ScheduleRow
 
+# The name of the kind of job that runs a schedule, or posts a notice about it.
+KIND = "schedule"
 # A time that the bot was down for still fires this late. Of several, only the last does.
 LATEST = timedelta(hours=3)
 MOST_FAILURES = 3
-# The host of a firing that is to be tried again: no living process.
-_NOBODY = "nobody"
 
-
-@dataclass(frozen=True)
-class Firing:
-    schedule: Schedule
-    due: datetime
-    host: str
-    # It was taken before, and has no result: its process died, or its post was refused.
-    is_unfinished: bool
+_REFUSED = (
+    "Discord did not take the result in its channel. "
+    "I need View Channel, Send Messages, Embed Links and Attach Files there."
+)
 
 
 def time_due(schedule: Schedule, now: datetime) -> datetime | None:
+    """Return the latest time of a schedule that has not fired and may still fire."""
     times = schedule.timetable.after(max(schedule.fired_to, now - LATEST))
     return max(takewhile(lambda time: time <= now, times), default=None)
 
 
 def time_missed(schedule: Schedule, now: datetime) -> datetime | None:
-    """Return its latest time if that never fired, and it is too late for it now."""
-    if schedule.job.kind == "standup" or time_due(schedule, now):
+    """Return the latest time of a schedule if that never fired, and it is too late for it now."""
+    if schedule.job.kind == "standup":
         return None  # The next stand-up covers the gap.
+    if time_due(schedule, now):
+        return None
     last = schedule.timetable.before(now)
     return last if last > schedule.fired_to else None
 
 
-async def give_up_missed(engine: Engine, id: str, now: datetime) -> datetime | None:
-    """Return the missed time to one caller only, who is to tell the channel."""
+async def fire_due_schedules(engine: Engine) -> None:
+    """Start a job for each schedule whose time has come, without waiting for their ends."""
+    runner = job_runner(engine)
+    now = runner.front_end.now()
+    active = await all_schedules(engine.database, ScheduleRow.paused_at.is_(None))
 
-    def take(session: Session) -> datetime | None:
-        row = session.get(ScheduleRow, id)
-        if row is None or row.paused_at or row.host:
-            return None
-        missed = time_missed(Schedule.of(row), now)
-        row.fired_to = missed or row.fired_to
-        return missed
+    def find_due() -> list[Schedule]:
+        return [each for each in active if time_due(each, now) or time_missed(each, now)]
 
-    return await engine.database.write(take)
+    due = await asyncio.to_thread(find_due) if active else []
+    for schedule in due:
+        if not await runner.front_end.serves(schedule.guild_id):
+            continue
+        job_id = await engine.database.write(partial(take_time, id=schedule.id, now=now))
+        if job_id:
+            await runner.resume(job_id)
 
 
-async def claim(engine: Engine, id: str, host: str, now: datetime) -> Firing | None:
-    """None if nothing is due, or if another process is at the last firing. This one must not be.
+def take_time(session: Session, id: str, now: datetime) -> str | None:
+    """Use up a schedule's latest time, store the job for it, and return that job's id.
 
-    So one that is still marked as this `host`'s lost its result, as when the database was down.
+    Return None if no time is left, or if the job of an earlier time is still at work.
     """
-
-    def take(session: Session) -> Firing | None:
-        row = session.get(ScheduleRow, id)
-        if row is None or row.paused_at:
-            return None
-        if row.host not in (None, host) and is_alive(session, engine.settings, row.host):
-            return None
-        schedule = Schedule.of(row)
-        due = time_due(schedule, now)
-        # What may have written is reported as cut off before its next time is taken.
-        if row.host and not (due and schedule.job.only_reads):
-            is_stale = schedule.job.only_reads and now - row.fired_to > LATEST
-            row.host = None if is_stale else host
-            return None if is_stale else Firing(schedule, row.fired_to, host, is_unfinished=True)
-        if due is None:
-            return None
-        row.fired_to = due
-        row.host = host
-        return Firing(schedule, due, host, is_unfinished=False)
-
-    return await engine.database.write(take)
+    row = session.get(ScheduleRow, id)
+    if row is None or row.paused_at:
+        return None
+    working = unfinished_jobs(session, kind=KIND, guild_id=row.guild_id, state="working")
+    if any(job.id.startswith(f"{KIND}:{id}:") for job in working):
+        return None
+    schedule = Schedule.from_row(row)
+    due = time_due(schedule, now)
+    time = due or time_missed(schedule, now)
+    if time is None:
+        return None
+    row.fired_to = time
+    job = _job_for(schedule, time, "run" if due else "missed")
+    add_job(session, job)
+    return job.id
 
 
-async def conclude(engine: Engine, firing: Firing, error: str | None) -> Schedule | None:
-    """Before the result is posted, so that no crash posts it twice.
-
-    None if it is no longer to be posted: the schedule is gone, or another process has the firing.
-    """
-
-    def change(row: ScheduleRow) -> bool:
-        if row.host != firing.host:
-            return False
-        row.host = None
-        if error:
-            _fail(engine, row, firing, error)
-        else:
-            row.failures = 0
-            row.error = None
-            row.covered_to = firing.due
-        return True
-
-    return await _change(engine, firing, change)
+def request_for(schedule: Schedule, time: datetime, action: str) -> dict[str, Any]:
+    """Return a job's request. `action` is `run`, `try` by hand, or say `missed` or `paused`."""
+    return {
+        "schedule": schedule.id,
+        "time": time.isoformat(),
+        "action": action,
+        "parent_channel_id": schedule.parent_channel_id,
+    }
 
 
-async def not_delivered(engine: Engine, firing: Firing, error: str) -> Schedule | None:
-    """Take back a success. A stand-up is tried again, and its tries count as one failure."""
-    before = firing.schedule
-
-    def change(row: ScheduleRow) -> bool:
-        is_counted = before.host == _NOBODY and firing.is_unfinished
-        row.failures = before.failures - is_counted
-        row.covered_to = before.covered_to
-        _fail(engine, row, firing, error)
-        if before.job.kind == "standup":
-            row.host = _NOBODY
-        return True
-
-    return await _change(engine, firing, change)
+def _job_for(schedule: Schedule, time: datetime, action: str) -> JobRecord:
+    place = Place(
+        guild_id=schedule.guild_id, channel_id=schedule.channel_id, user_id=schedule.user_id
+    )
+    return JobRecord(
+        id=f"{KIND}:{schedule.id}:{time.timestamp():.0f}:{action}",
+        kind=KIND,
+        user_id=schedule.user_id,
+        request=request_for(schedule, time, action),
+        report=JobReport(place=place),
+    )
 
 
-def _fail(engine: Engine, row: ScheduleRow, firing: Firing, error: str) -> None:
-    row.failures = row.failures + 1
-    row.error = shorten(engine.redact(error), 500)
-    if row.failures >= MOST_FAILURES:
-        row.paused_at = firing.due
+def record_outcome(session: Session, job: JobRecord) -> JobRecord | None:
+    """Count a run as a success or a failure. If that pauses it, return the job that says so."""
+    # It does not become its creator's recent conversation: only a reply joins it.
+    add_result_to_conversation(session, job, user_id=None)
+    row = session.get(ScheduleRow, job.request["schedule"])
+    if row is None:
+        return None
+    if job.report.is_channel_deleted:
+        delete_schedules_in(session, row.channel_id)
+        return None
+    if job.request["action"] != "run" or job.request.get("is_skipped"):
+        return None
 
-
-async def _change(
-    engine: Engine, firing: Firing, change: Callable[[ScheduleRow], bool]
-) -> Schedule | None:
-    def apply(session: Session) -> Schedule | None:
-        row = session.get(ScheduleRow, firing.schedule.id)
-        return Schedule.of(row) if row and change(row) else None
-
-    return await engine.database.write(apply)
+    time = datetime.fromisoformat(job.request["time"])
+    error = job.request.get("error")
+    if error is None and job.report.was_refused:
+        error = _REFUSED
+    if error is None:
+        row.failures = 0
+        row.error = None
+        row.covered_to = max(row.covered_to, time)
+        return None
+    row.failures += 1
+    row.error = shorten(error, 500)
+    if row.failures < MOST_FAILURES or row.paused_at:
+        return None
+    row.paused_at = time
+    return _job_for(Schedule.from_row(row), time, "paused")

@@ -35,13 +35,12 @@ class Schedule:
     timetable: Timetable
     fired_to: datetime
     covered_to: datetime
-    host: str | None
     failures: int
     error: str | None
     paused_at: datetime | None
 
     @classmethod
-    def of(cls, row: ScheduleRow) -> "Schedule":
+    def from_row(cls, row: ScheduleRow) -> "Schedule":
         return cls(
             id=row.id,
             guild_id=row.guild_id or "",
@@ -52,7 +51,6 @@ class Schedule:
             timetable=Timetable(row.cron, row.timezone, row.words),
             fired_to=row.fired_to,
             covered_to=row.covered_to,
-            host=row.host,
             failures=row.failures,
             error=row.error,
             paused_at=row.paused_at,
@@ -90,7 +88,7 @@ async def add_schedule(
             failures=0,
         )
         session.add(row)
-        return Schedule.of(row)
+        return Schedule.from_row(row)
 
     return await context.database.write(add)
 
@@ -115,7 +113,7 @@ def _twin_or_room(
     rows = session.scalars(select(ScheduleRow).filter_by(guild_id=caller.guild_id)).all()
     here = [row for row in rows if row.channel_id == caller.channel_id]
     for row in here:
-        other = Schedule.of(row)
+        other = Schedule.from_row(row)
         if other.belongs_to(caller) and (other.job, other.timetable) == (job, timetable):
             return row
     fix = "which is the most. /schedule remove makes room."
@@ -130,7 +128,12 @@ async def all_schedules(database: Database, *conditions: ColumnElement[bool]) ->
     if not database.exists:
         return []
     query = select(ScheduleRow).where(*conditions).order_by(ScheduleRow.created_at)
-    return await database.read(lambda session: list(map(Schedule.of, session.scalars(query))))
+    return await database.read(lambda session: list(map(Schedule.from_row, session.scalars(query))))
+
+
+async def schedule_with_id(database: Database, id: str) -> Schedule | None:
+    found = await all_schedules(database, ScheduleRow.id == id)
+    return found[0] if found else None
 
 
 async def schedules_here(context: Context) -> list[Schedule]:
@@ -183,12 +186,11 @@ async def resume_schedule(context: Context, schedule: Schedule, now: datetime) -
 def _taken_up(row: ScheduleRow, caller: Caller, now: datetime) -> Schedule:
     if row.paused_at:
         row.fired_to = max(row.fired_to, now)
-        row.host = None
     row.user_id = caller.user_id
     row.failures = 0
     row.error = None
     row.paused_at = None
-    return Schedule.of(row)
+    return Schedule.from_row(row)
 
 
 async def end_standups(context: Context) -> int:
@@ -199,9 +201,17 @@ async def end_standups(context: Context) -> int:
 
 
 async def forget_channel(database: Database, channel_id: str) -> None:
-    """With its threads."""
-    places = (ScheduleRow.channel_id, ScheduleRow.parent_channel_id)
-    await _delete(database, or_(*(place == channel_id for place in places)))
+    """Delete the schedules of a channel that is gone, and those of its threads."""
+    await _delete(database, _is_in(channel_id))
+
+
+def delete_schedules_in(session: Session, channel_id: str) -> None:
+    """Do what `forget_channel` does, as part of a larger transaction."""
+    session.execute(delete(ScheduleRow).where(_is_in(channel_id)))
+
+
+def _is_in(channel_id: str) -> ColumnElement[bool]:
+    return or_(ScheduleRow.channel_id == channel_id, ScheduleRow.parent_channel_id == channel_id)
 
 
 async def expire_paused(database: Database, retention_days: float, now: datetime) -> None:

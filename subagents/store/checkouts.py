@@ -42,15 +42,3 @@ class TestRunRow(Owned, Base):
     # The last run's, and what all of them have said.
     result: Mapped[dict[str, Any]]
     tally: Mapped[dict[str, Any] | None]
-
-
-class PendingSearchRow(Owned, Base):
-    """A search by test runs that a channel is waiting for, so that a restart takes it up."""
-
-    __tablename__ = "pending_searches"
-    __table_args__ = kept_as("history", days=lambda _: 1)
-
-    id: Mapped[str] = mapped_column(primary_key=True)
-    request: Mapped[dict[str, Any]]
-    # Of its status message.
-    address: Mapped[dict[str, Any]]

@@ -15,7 +15,7 @@ class CheckpointRow(Owned, Base):
     workspace: Mapped[str]
     author: Mapped[str]
     # By path, the fingerprints before and after. Where it cannot come back, the first is None,
-    # and a third item may give the reason.
+    # and a third item gives the reason.
     files: Mapped[dict[str, Any]] = mapped_column(default=dict)
     # By a checkout's path, its position before and after, and the refs that were moved or deleted.
     checkouts: Mapped[dict[str, Any]] = mapped_column(default=dict)

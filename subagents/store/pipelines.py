@@ -26,10 +26,10 @@ class PipelineRunRow(Owned, Base):
     # Grows with each change to the run or a task, so that watching it is one small query.
     changes: Mapped[int] = mapped_column(default=0)
     finished_at: Mapped[datetime | None]
-    # Where a front end still owes the report.
-    address: Mapped[str | None]
     # Patches, by file name, in base 64.
     files: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    # The branch that the run has pushed in each repository, as a stored `Topic`.
+    branches: Mapped[dict[str, Any]] = mapped_column(default=dict)
 
 
 class PipelineTaskRow(Base):

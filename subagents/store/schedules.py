@@ -9,7 +9,7 @@ from subagents.store.base import Base, Owned, kept_as
 
 
 class ScheduleRow(Owned, Base):
-    """`user_id` is empty only for a stand-up of 0.1.0 whose creator had been forgotten."""
+    """A schedule. One without a `user_id` runs with only its channel's permissions."""
 
     __tablename__ = "schedules"
     __table_args__ = kept_as("personal")
@@ -25,8 +25,6 @@ class ScheduleRow(Owned, Base):
     fired_to: Mapped[datetime]
     # Where the last stand-up ended.
     covered_to: Mapped[datetime]
-    # The process that took the latest firing, until that has a result.
-    host: Mapped[str | None]
     # How many firings in a row have failed, and why the last did.
     failures: Mapped[int] = mapped_column(default=0)
     error: Mapped[str | None]

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import ForeignKey, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from subagents.store.base import Base, Owned, kept_as, now
+from subagents.store.base import Base, Owned, kept_as
 
 
 class SubscriptionRow(Owned, Base):
@@ -37,9 +37,8 @@ class AlertRow(Base):
     key: Mapped[str] = mapped_column("pair", primary_key=True)
     # All that its message is made from.
     facts: Mapped[dict[str, Any]]
-    # None while it is being posted; empty for one that has no message.
+    # None while it is in the outbox; empty for one that has no message.
     message_id: Mapped[str | None]
-    claimed_at: Mapped[datetime] = mapped_column(default=now)
 
 
 class MuteRow(Owned, Base):

@@ -27,8 +27,6 @@ class TurnRow(Owned, Base):
     messages: Mapped[list[dict[str, Any]]] = mapped_column(default=list, deferred=True)
     # The process that runs it.
     process: Mapped[str]
-    # Where a front end shows it as running.
-    place: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
 
 
 class SummaryRow(Owned, Base):

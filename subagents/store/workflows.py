@@ -13,6 +13,11 @@ APPLICATION = "gofer"
 # DBOS's default is a hash of the source, with which an upgrade would strand every run.
 WORKFLOW_VERSION = "1"
 
+# The queues that all worker processes share, and the workflow of one test run.
+SHARED_TASK_QUEUE = "gofer-tasks"
+TEST_QUEUE = "gofer-tests"
+TEST_WORKFLOW = "test-run"
+
 
 def system_database(settings: Settings) -> str:
     url = database_url(settings)

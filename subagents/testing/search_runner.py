@@ -19,8 +19,8 @@ from subagents.settings.schema import RepoSettings
 from subagents.testing.run_requests import TestJob, run_in_this_process
 from subagents.testing.runs import TestedTree
 from subagents.testing.tally import TestTally
-from subagents.testing.testers.workers import workers_of
 from subagents.testing.trial_merges import Commits, TrialTrees, open_trial_trees
+from subagents.testing.workers import workers_of
 
 T = TypeVar("T")
 

@@ -98,9 +98,9 @@ async def _carry_out(
     remaining_files = await asyncio.to_thread(_undo_files, copies, row.files, result)
     for name, change in row.checkouts.items():
         await _undo_position(copies, name, change, result)
-    # Linked worktrees share their branches, so each has gone back to its own by current.
+    # Linked worktrees share their branches, so each has gone back to its own by now.
     for name, change in row.checkouts.items():
-        await _undo_refs(copies, name, change.get("refs", {}), result)
+        await _undo_refs(copies, name, change["refs"], result)
     if not result.is_done:
         return
     # What has been edited stays on record, so that it can be undone once the edit is.
@@ -125,7 +125,7 @@ def _undo_files(
         before, after, *reason = files[path]
         name = readable(path)
         if before is None:
-            result.left[name] = reason[0] if reason else "no copy of it could be kept"
+            result.left[name] = reason[0]
             continue
         try:
             current = fingerprint(copies.settings.workspace / path)

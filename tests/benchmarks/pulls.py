@@ -96,7 +96,7 @@ async def measure(forge):
     async def an_hour(case):
         for _ in range(ROUNDS):
             people.work()
-            await team.bot.get_cog("Watch").make_round()
+            await team.make_round("forges")
         report(case, forge)
 
     with (
@@ -108,7 +108,7 @@ async def measure(forge):
                 await mirror_of(team.bot.engine, project.url)
             forge.seen.clear()
             print("| Case | Requests | Counted | Of the hourly limit |\n|---|--:|--:|--:|")
-            await team.bot.get_cog("Watch").make_round()
+            await team.make_round("forges")
             with team.without_waiting():
                 await team.slash("watch on", reviews=True, ready=True)
                 await appears(team, "I post here")

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from datetime import timedelta
 
 from tests.released import story
 from tests.released.record_everyday import COMMITTED, CONFIG
@@ -12,7 +11,7 @@ from tests.support.forge import refusal
 from tests.support.model_server import ModelServer
 from tests.support.pipelines import Jobs, pipeline_of
 from tests.support.repos import Repo
-from tests.support.schedules import schedule, tick
+from tests.support.schedules import schedule
 from tests.support.team import until
 
 # This keeps the search at one commit until the bot is killed. The saved settings do not have it.
@@ -115,9 +114,9 @@ async def approve_a_pull_request(server, model):
 
 
 async def fire_the_schedules(server, jobs):
-    start = server.env.now()
     server.env.backend.clock.advance(60)
-    await tick(server, start, start + timedelta(seconds=60))
+    with server.env.time_context():
+        server.bot.background.rounds.make_soon("schedules")
     await until(lambda: jobs.asked["second"] and jobs.asked["scheduled"])
 
 

@@ -1,5 +1,7 @@
 """No migration loses a row, or a value in one."""
 
+import json
+
 from tests.released.server import GENERAL
 
 # What migrations have done on purpose since: a table's or a column's new name, or None if it went.
@@ -8,7 +10,15 @@ CHANGED = {
     "gofer_version": None,
     "executors": "processes",
     "turns.alive_at": None,
+    # These became jobs, which test_workshop.py sees through.
+    "pending_searches": None,
+    "turns.place": None,
+    "schedules.host": None,
+    "pipeline_runs.address": None,
+    "radar_alerts.claimed_at": None,
 }
+# JSON that has gained keys, by table.
+GROWN = {"traces": "events", "checkpoints": "checkouts"}
 
 
 def test_every_row_of_the_everyday_home_is_still_there(home, gofer):
@@ -43,6 +53,15 @@ def lost_rows(recorded, today):
     ]
 
 
+def holds(new, old):
+    """Return whether a JSON value has all that `old` has."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
 def is_kept(table, row, today):
     if CHANGED.get(table, table) is None:
         return True
@@ -55,6 +74,12 @@ def is_kept(table, row, today):
         for column, value in row.items():
             if column not in candidate:
                 column = CHANGED.get(f"{table}.{column}", column)
+            if (
+                column
+                and GROWN.get(table) == column
+                and holds(json.loads(candidate[column]), json.loads(value))
+            ):
+                continue
             if column is not None:
                 wanted[column] = value
         if wanted.items() <= candidate.items():

@@ -3,7 +3,6 @@
 import asyncio
 from concurrent.futures import Future
 
-from bot.discord.live.status import live_runs
 from tests.support.team import until
 
 
@@ -42,7 +41,7 @@ async def answer_to(interaction):
 
 
 async def all_done(team):
-    await until(lambda: not live_runs(team.bot.engine), 240)
+    await until(lambda: not team.bot.background.jobs.jobs, 240)
 
 
 async def open_thread(team, message=None):

@@ -48,10 +48,17 @@ class Team:
         with patch.object(self.env, "_settle_internal", lambda **_: asyncio.sleep(0)):
             yield
 
+    async def make_round(self, name):
+        """Make one of the bot's rounds now, and wait for the jobs that it starts."""
+        background = self.bot.background
+        before = set(background.jobs.jobs)
+        with self.env.time_context():
+            await background.rounds.make(name)
+        await until(lambda: set(background.jobs.jobs) <= before)
+
     async def restart(self):
         old = self.bot
-        # SimCord unloads no cog, and one process has room for one DBOS.
-        await old.remove_cog("Schedules")
+        await old.background.aclose()  # SimCord closes no bot.
         await self.env.restart_bot(create_bot())
         await old.engine.aclose()
 

@@ -4,6 +4,7 @@ import time
 
 import discord
 
+from bot.discord.chat.mentions import message_key
 from bot.discord.interaction.bot import BaseBot
 from bot.discord.live.destination import Destination
 from bot.discord.messages.reply import Reply
@@ -48,7 +49,9 @@ class Admission:
         if refusal is None:
             self._streaks.pop(_channel_of(message), None)
         elif addressed and self._is_time_to_refuse(message):
-            await Destination.of_message(self._bot, message).post(Reply(refusal))
+            await Destination.of_message(self._bot, message).post(
+                Reply(refusal), message_key(message)
+            )
         return refusal is None
 
     async def _admits_bot(self, message: discord.Message) -> bool:

@@ -1,5 +1,6 @@
 """Whether a message is meant for the bot, and what it says."""
 
+import hashlib
 import re
 from dataclasses import replace
 
@@ -18,6 +19,12 @@ INTENT_ADVICE = (
     "turn it on in the Developer Portal and set GOFER_MESSAGE_CONTENT=true."
 )
 _MENTION = re.compile(r"<(?:@[!&]?|#)(\d+)>")
+
+
+def message_key(message: discord.Message) -> str:
+    """Return a short key that is the same for every bot that hears this message."""
+    identity = ascii((message.channel.id, message.id, message.content))
+    return hashlib.sha256(identity.encode()).hexdigest()[:24]
 
 
 def replied_to(message: discord.Message) -> discord.Message | None:
@@ -81,6 +88,15 @@ async def pieces_in(message: discord.Message) -> tuple[list[Material], list[str]
 
 
 def _own_ids(bot: BaseBot, message: discord.Message) -> list[int]:
-    """The bot's and its own role's. A role that it shares with people is not managed."""
-    roles = [role for role in message.guild.me.roles if role.managed] if message.guild else []
-    return [one.id for one in (bot.user, *roles) if one]
+    """Return the ids whose mention means the bot: its own, its role's, and its namesake's.
+
+    A role with the bot's name, such as the team's usual one, looks just like it when mentioned.
+    """
+    assert bot.user
+    if message.guild is None:
+        return [bot.user.id]
+    member = message.guild.me
+    names = {member.name.casefold(), member.display_name.casefold()}
+    own_roles = [role for role in member.roles if role.managed]
+    namesakes = [role for role in message.role_mentions if role.name.casefold() in names]
+    return [bot.user.id, *(role.id for role in (*own_roles, *namesakes))]

@@ -10,9 +10,8 @@ import discord
 from discord import app_commands
 
 from bot.discord.chat.admission import Admission
-from bot.discord.chat.exchange import mark_interrupted
-from bot.discord.chat.mentions import INTENT_ADVICE, is_addressed
-from bot.discord.chat.routing import take_command, take_message
+from bot.discord.chat.mentions import INTENT_ADVICE, is_addressed, message_key
+from bot.discord.chat.routing import queue_command, queue_message
 from bot.discord.chat.surroundings import Forwards
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, answers_errors
@@ -53,21 +52,11 @@ class Chat(Feature):
         self._admission = Admission(self.bot)
         self._forwards = Forwards()
         self._arrivals: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
-        self._recovery: asyncio.Task[None] | None = None
         problem = await self.bot.engine.sandbox.problem()
         if problem:
             log.warning("%s", problem)
         if not self.bot.settings.message_content:
             log.info("I answer mentions and commands. %s", INTENT_ADVICE)
-
-    async def cog_unload(self) -> None:
-        if self._recovery:
-            self._recovery.cancel()
-            await asyncio.wait([self._recovery])
-
-    @Feature.listener()
-    async def on_ready(self) -> None:
-        self._recovery = self._recovery or asyncio.create_task(self._recover())
 
     @Feature.listener()
     async def on_message(self, message: discord.Message) -> None:
@@ -88,11 +77,12 @@ class Chat(Feature):
                 return
             destination = Destination.of_message(bot, message)
             try:
-                exchange = await take_message(destination, message, forward)
+                show_turn = await queue_message(destination, message, forward)
             except Exception as error:
-                await destination.post(failure_reply(bot.engine, error))
+                await destination.post(failure_reply(bot.engine, error), message_key(message))
                 return
-        await exchange.show()
+        if show_turn:
+            await show_turn()
 
     @app_commands.command(extras={"example": "/ask prompt: what changed in api today?"})
     @app_commands.describe(
@@ -161,7 +151,7 @@ class Chat(Feature):
         if file:
             message = replace(message, attachments=(await read_attachment(file),))
         async with self._arrival(interaction.channel_id or 0):
-            exchange = await take_command(interaction, context, message, private=private)
+            exchange = await queue_command(interaction, context, message)
         await exchange.show()
 
     def _arrival(self, channel_id: int) -> asyncio.Lock:
@@ -177,10 +167,3 @@ class Chat(Feature):
         except GoferError as error:
             log.warning("A message in thread %s was passed over. %s", message.channel.id, error)
             return False
-
-    async def _recover(self) -> None:
-        await mark_interrupted(self.bot)
-        if self.bot.settings.database_url:
-            # By then a dead process on another machine has long missed its heartbeats.
-            await asyncio.sleep(6 * self.bot.settings.worker_timeout)
-            await mark_interrupted(self.bot)

@@ -1,7 +1,5 @@
 """The controls of a run in progress: Stop, `/stop`, Allow and Deny."""
 
-import asyncio
-import logging
 from contextlib import suppress
 
 import discord
@@ -12,66 +10,49 @@ from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
 from bot.discord.interaction.responses import tell
 from bot.discord.live.approval import Question, open_questions
-from bot.discord.live.status import LiveStatus, live_runs
 from bot.discord.messages.reply import arguments_of
 from subagents.admin.policy import may_approve
 from subagents.base.errors import GoferError
 from subagents.base.text import count
 from subagents.core.approvals import Verdict
+from subagents.jobs.job import Job
 
-log = logging.getLogger(__name__)
-
-_SHUTDOWN_SECONDS = 8
 _MAY_NOT_STOP = "Only whoever started a run, or someone with Manage Messages, can stop it."
 
 
-class Live(Feature):
-    """`/stop`, and the Stop, Allow and Deny buttons of runs in progress."""
-
-    async def cog_unload(self) -> None:
-        """Stop the runs that end with the bot, and wait briefly for them.
-
-        Cogs are unloaded before the connection closes, so each run can still say that it was
-        stopped.
-        """
-        runs = live_runs(self.bot.engine)
-        runs.is_closing = True
-        stopping = [run for run in runs.values() if run.stops_at_shutdown]
-        for run in stopping:
-            run.stop()
-        try:
-            async with asyncio.timeout(_SHUTDOWN_SECONDS):
-                for run in stopping:
-                    await run.ended.wait()
-        except TimeoutError:
-            log.warning("Some status messages could not be closed before the shutdown.")
+class RunControls(Feature):
+    """Every bot with this token hears a click, and the one that holds the job answers it."""
 
     @app_commands.command(extras={"example": "/stop"})
     @answers_errors
     async def stop(self, interaction: Interaction) -> None:
         """Stop what Gofer is doing for you here."""
-        runs_here = [
-            run
-            for run in live_runs(self.bot.engine).values()
-            if interaction.channel_id in (run.destination.origin_id, run.destination.channel_id)
+        channel_id = str(interaction.channel_id)
+        here = [
+            job
+            for job in self.bot.background.jobs.stoppable()
+            if channel_id in (job.first_channel_id, job.place.channel_id)
         ]
-        own_runs = [run for run in runs_here if run.destination.user.id == interaction.user.id]
-        public_runs = [run for run in runs_here if not run.destination.private]
-        to_stop = own_runs or [run for run in public_runs if _may_stop(interaction, run)]
-        for run in to_stop:
-            run.stop(interaction.user.display_name)
-        if to_stop:
-            await tell(interaction, f"Stopped {count(len(to_stop), 'run')}.")
-        else:
-            await tell(interaction, _MAY_NOT_STOP if public_runs else "Nothing is running here.")
+        own = [job for job in here if job.record.user_id == str(interaction.user.id)]
+        public = [job for job in here if not job.place.is_private]
+        chosen = own or [job for job in public if _may_stop(interaction, job)]
+        for job in chosen:
+            job.stop(interaction.user.display_name)
+        if chosen:
+            await tell(interaction, f"Stopped {count(len(chosen), 'run')}.")
+        elif public:
+            await tell(interaction, _MAY_NOT_STOP)
+        elif not await self._is_for_another_bot(interaction):
+            await tell(interaction, "Nothing is running here.")
 
     @action("stop")
-    async def press_stop(self, interaction: Interaction, run_id: str) -> None:
-        run = live_runs(self.bot.engine).get(run_id)
-        if run is None:
-            await tell(interaction, "That run is over.")
-        elif _may_stop(interaction, run):
-            run.stop(interaction.user.display_name)
+    async def press_stop(self, interaction: Interaction, job_id: str) -> None:
+        job = self.bot.background.jobs.jobs.get(job_id)
+        if job is None or not job.can_stop:
+            if not await self._is_for_another_bot(interaction):
+                await tell(interaction, "That run is over.")
+        elif _may_stop(interaction, job):
+            job.stop(interaction.user.display_name)
             await interaction.response.defer()
         else:
             await tell(interaction, _MAY_NOT_STOP)
@@ -103,14 +84,13 @@ class Live(Feature):
     async def _answerable_question(
         self, interaction: Interaction, request_id: str
     ) -> Question | None:
-        """Return an open request for approval, or say that it is closed and return None.
-
-        Raises GoferError if this person may not answer the request.
-        """
-        await interaction.response.defer()
+        """Return the open request, if this person may answer it."""
         engine = self.bot.engine
-        presser = caller_of(interaction.user, interaction.channel)
         questions = open_questions(engine)
+        if request_id not in questions and await self._is_for_another_bot(interaction):
+            return None
+        await interaction.response.defer()
+        presser = caller_of(interaction.user, interaction.channel)
         question = questions.get(request_id)
         if question and not await may_approve(engine.database, presser, question.request.caller):
             raise GoferError(
@@ -126,10 +106,13 @@ class Live(Feature):
             return None
         return question
 
+    async def _is_for_another_bot(self, interaction: Interaction) -> bool:
+        guild_id = str(interaction.guild_id) if interaction.guild_id else None
+        jobs = self.bot.background.jobs
+        return await jobs.is_busy_elsewhere(guild_id, str(interaction.channel_id))
 
-def _may_stop(interaction: Interaction, run: LiveStatus) -> bool:
-    """Return whether this person may stop a run. Anyone may stop one that the bot started."""
-    starter: discord.abc.User = run.destination.user
-    return (
-        starter.id == interaction.user.id or starter.bot or interaction.permissions.manage_messages
-    )
+
+def _may_stop(interaction: Interaction, job: Job) -> bool:
+    """Return whether this person started the job or moderates here. Anyone may stop a bot's."""
+    starter = job.place.user_id
+    return starter in (None, str(interaction.user.id)) or interaction.permissions.manage_messages

@@ -4,14 +4,12 @@ from typing import Literal
 
 import discord
 from discord import app_commands
-from discord.ext import tasks
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
 from bot.discord.interaction.responses import chosen, deliver, is_private
-from bot.discord.live.alerts import AlertChannel
-from bot.discord.live.destination import Destination, deliver_all
-from bot.discord.live.searches import show_search
+from bot.discord.live.destination import deliver_all
+from bot.discord.live.front_end import answer_with_job
 from bot.discord.messages.answers import answer_replies, small_print
 from bot.discord.messages.reply import Reply
 from bot.discord.options.fix_it import fix_it_button
@@ -22,33 +20,21 @@ from bot.discord.options.repositories import (
     narrowed_to,
     query_of,
 )
-from bot.discord.options.subscribers import covered, require_posting, serve_subscribers
+from bot.discord.options.subscribers import covered, require_posting
 from bot.discord.render.radar import (
     explanation_markup,
     overlaps_reply,
     radar_reply,
 )
 from subagents.base.errors import UsageError
-from subagents.git.repository import Repository
 from subagents.radar.explanation import explain_conflict
 from subagents.radar.report import radar
-from subagents.team.alerts.conflicts import tell_conflicts
-from subagents.team.alerts.subscriptions import Subscription, subscribe, unsubscribe
+from subagents.team.alerts.subscriptions import subscribe, unsubscribe
 from subagents.testing.breaks.report import BreaksRequest
-
-# A mirror is also looked at whenever a fetch changes it. Nothing tells of a checkout's changes.
-ROUND_SECONDS = 120
+from subagents.testing.search_job import SEARCH, search_request
 
 
 class Radar(Feature):
-    async def cog_load(self) -> None:
-        self.bot.engine.mirrors.fetcher.listeners.append(self._look)
-        self._round.start()
-
-    async def cog_unload(self) -> None:
-        self._round.cancel()
-        await super().cog_unload()
-
     @app_commands.command(extras={"example": "/radar alerts: on"})
     @app_commands.describe(
         repo="A name, path, glob or description; leave out for all",
@@ -74,14 +60,14 @@ class Radar(Feature):
                 "For alerts on merges that break the tests, run /watch on tests: True."
             )
         if test:
-            destination = Destination.of_command(interaction, private=private)
-            await self.keep_going(show_search(destination, context, BreaksRequest(repo=query)))
+            request = search_request(BreaksRequest(repo=query))
+            await answer_with_job(interaction, context, SEARCH, request)
         elif alerts == "on":
             require_posting(interaction)
             names = await subscribe(context, "radar", query, discord.utils.utcnow())
             text = f"🔔 Alerts are on: I post each conflict in {covered(names)} here, once."
             await deliver(interaction, Reply(text))
-            await self._look()
+            await self.bot.background.rounds.make("conflicts")
         elif alerts == "off":
             was_on = await unsubscribe(context.database, "radar", context.caller.channel_id)
             await deliver(
@@ -114,14 +100,3 @@ class Radar(Feature):
         await deliver_all(
             interaction, answer_replies(markup, small_print(outcome), controls=controls)
         )
-
-    @tasks.loop(seconds=ROUND_SECONDS)
-    async def _round(self) -> None:
-        await self._look()
-
-    async def _look(self, changed: Repository | None = None) -> None:
-        async def tell(subscription: Subscription, target: discord.PartialMessageable) -> None:
-            engine = self.bot.engine
-            await tell_conflicts(engine, subscription, AlertChannel(engine, target), changed)
-
-        await serve_subscribers(self.bot, "radar", tell)

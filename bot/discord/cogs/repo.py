@@ -1,7 +1,6 @@
 """`/repo`: which repositories a server has, and which channels see them."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from discord import app_commands
 
@@ -9,7 +8,6 @@ from bot.discord.cogs import repo_add as adding
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
 from bot.discord.interaction.responses import chosen, deliver
-from bot.discord.live.conversation_channel import channel_of
 from bot.discord.live.destination import deliver_all
 from bot.discord.messages.answers import answer_replies
 from bot.discord.messages.reply import Reply, key_of
@@ -23,7 +21,7 @@ from bot.discord.options.administration import (
 from bot.discord.options.repositories import complete_repository, find_by_key, query_of
 from bot.discord.render.mirrors import names_of, privacy_warning, repository_list
 from subagents.base.errors import GoferError, UsageError
-from subagents.conversations.upkeep import remove_mirror
+from subagents.conversations.upkeep.handing_over import remove_mirror
 from subagents.engine import Context
 from subagents.git.repository import Repository
 from subagents.inputs.memos import keep_memo, recall_memo
@@ -132,7 +130,7 @@ class Repositories(Feature):
             mirrors.append(repository)
         patches = []
         for mirror in mirrors:
-            patches += await remove_mirror(self.bot.engine, mirror, partial(channel_of, self.bot))
+            patches += await remove_mirror(self.bot.engine, mirror)
         text = f"Removed {names_of(mirrors)}. The remote is untouched."
         if patches:
             text += " Unpushed work that could not be posted is saved in GOFER_HOME/patches."

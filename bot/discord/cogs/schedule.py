@@ -1,14 +1,9 @@
-"""`/schedule`, and firing schedules when their times come."""
+"""`/schedule`, which adds, lists, tries, resumes and removes schedules."""
 
 import asyncio
-import logging
-from contextvars import copy_context
-from dataclasses import replace
-from datetime import datetime
 
 import discord
 from discord import app_commands
-from discord.ext import tasks
 from discord.utils import utcnow
 
 from bot.discord.cogs.pipeline import parse_inputs
@@ -16,28 +11,22 @@ from bot.discord.cogs.standup import complete_zone
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
 from bot.discord.interaction.responses import deliver, respond
-from bot.discord.live.destination import UNSENT, Destination, deliver_all
-from bot.discord.live.firing import fire_if_due
-from bot.discord.live.scheduled import let_people_reply, run_job
+from bot.discord.live.destination import deliver_all
+from bot.discord.live.front_end import answer_with_job
 from bot.discord.messages.reply import Reply
 from bot.discord.options.repositories import Choices, complete_from
 from bot.discord.options.subscribers import require_posting
 from bot.discord.render import schedules as render
-from subagents.base.errors import GoferError
 from subagents.engine import Context
 from subagents.inputs.memos import recall_memo
 from subagents.schedules import records
-from subagents.schedules.clock import ScheduleClock
-from subagents.schedules.firings import time_due, time_missed
+from subagents.schedules.firings import request_for
 from subagents.schedules.jobs import ScheduledJob, prepare_job
 from subagents.schedules.parsing import read_timetables
+from subagents.schedules.running import SCHEDULE
 from subagents.schedules.timetable import Timetable
 from subagents.team.standup.times import zone_called
 
-log = logging.getLogger(__name__)
-
-# Between looks for what no tick tells of: another process's changes, and firings to try again.
-ROUND_SECONDS = 300
 _WHICH = "Its id, from /schedule list"
 _KINDS = {
     "prompt": "text is what to ask",
@@ -69,20 +58,6 @@ class Schedules(Feature):
         description="Run a prompt, an errand, the inbox, the stand-up or a pipeline at set times.",
         extras={"example": "/schedule add when: every Monday 9am what: inbox"},
     )
-
-    async def cog_load(self) -> None:
-        assert self.bot.user
-        name = str(self.bot.user.id)
-        self._origin = copy_context()
-        self._clock = ScheduleClock(self.bot.engine, name, self._is_mine, self._on_tick)
-        self._firing: set[str] = set()
-        self._rounds.start()
-
-    async def cog_unload(self) -> None:
-        self._rounds.cancel()
-        self._clock.stop_hearing()
-        await super().cog_unload()
-        await self._clock.aclose()
 
     @schedule.command()
     @app_commands.describe(
@@ -130,7 +105,6 @@ class Schedules(Feature):
         job = ScheduledJob(**draft["job"])
         timetable = Timetable(**draft["timetable"])
         added = await records.add_schedule(context, job, timetable, utcnow())
-        self.bot.dispatch("schedules_changed")
         await deliver(interaction, Reply(f"✅ Saved as `{added.id}`."))
         await respond(interaction, render.announcement("Scheduled", added, utcnow()))
 
@@ -153,7 +127,6 @@ class Schedules(Feature):
         found = await records.find_schedule(context, schedule, or_own=True)
         is_moderator = interaction.permissions.manage_messages
         await records.remove_schedule(context, found, is_moderator=is_moderator)
-        self.bot.dispatch("schedules_changed")
         is_here = found.channel_id == context.caller.channel_id
         await deliver(interaction, render.removed(found, is_here=is_here))
 
@@ -164,17 +137,8 @@ class Schedules(Feature):
     async def run_now(self, interaction: Interaction, schedule: str) -> None:
         """Try a schedule now, with your own permissions and budget. Its times stay as they are."""
         context = await self.begin(interaction)
-        destination = Destination.of_command(interaction)
         found = await records.find_schedule(context, schedule)
-
-        async def run() -> None:
-            job = replace(found.job, is_quiet=False)
-            result = await run_job(destination, context, job, found.period_start(utcnow()))
-            for reply in render.headed(found, result.replies) if result.replies else ():
-                await destination.hand_over(reply)
-            await let_people_reply(destination, context, result)
-
-        await self.keep_going(run())
+        await answer_with_job(interaction, context, SCHEDULE, request_for(found, utcnow(), "try"))
 
     @schedule.command()
     @app_commands.describe(schedule=_WHICH)
@@ -189,68 +153,12 @@ class Schedules(Feature):
         context = await self.begin(interaction)
         found = await records.find_schedule(context, id)
         resumed = await records.resume_schedule(context, found, utcnow())
-        self.bot.dispatch("schedules_changed")
         await deliver(interaction, render.announcement("Resumed", resumed, utcnow()))
 
     @Feature.listener()
     async def on_guild_channel_delete(self, channel: discord.abc.GuildChannel) -> None:
-        self.keep_going(self._look(deleted=channel.id))
+        await records.forget_channel(self.bot.engine.database, str(channel.id))
 
     @Feature.listener()
     async def on_raw_thread_delete(self, event: discord.RawThreadDeleteEvent) -> None:
-        self.keep_going(self._look(deleted=event.thread_id))
-
-    @Feature.listener("on_ready")
-    @Feature.listener()
-    async def on_schedules_changed(self) -> None:
-        self.keep_going(self._look())
-
-    @tasks.loop(seconds=ROUND_SECONDS)
-    async def _rounds(self) -> None:
-        if self.bot.is_ready():
-            self.keep_going(self._look())
-
-    def _on_tick(self, id: str, at: datetime) -> None:
-        # It arrives in an empty context, and its work belongs in the bot's.
-        self._origin.run(self.keep_going, self._look(tick=(id, at)))
-
-    def _is_mine(self, schedule: records.Schedule) -> bool:
-        return self.bot.get_guild(int(schedule.guild_id)) is not None
-
-    async def _look(
-        self, *, tick: tuple[str, datetime] | None = None, deleted: int | None = None
-    ) -> None:
-        """Bring DBOS up to date, and fire what is due: after a tick, only its schedule."""
-        database = self.bot.engine.database
-        try:
-            if deleted:
-                await records.forget_channel(database, str(deleted))
-            await records.expire_paused(database, self.bot.settings.retention_days, utcnow())
-            active = await self._clock.reconcile()
-        except GoferError as error:
-            log.warning("No schedule was looked at. %s", error)
-            return
-        except Exception:
-            log.exception("No schedule was looked at.")
-            return
-        now = utcnow()
-        if tick:
-            # The machine that ticked may be ahead of this one.
-            active = [one for one in active if one.id == tick[0]]
-            now = max(now, tick[1])
-        for schedule in active:
-            if schedule.host or time_due(schedule, now) or time_missed(schedule, now):
-                self.keep_going(self._fire(schedule, now))
-
-    async def _fire(self, schedule: records.Schedule, now: datetime) -> None:
-        if schedule.id in self._firing or not (host := self._clock.host):
-            return
-        self._firing.add(schedule.id)
-        try:
-            await fire_if_due(self.bot, schedule, host, now)
-        except (GoferError, *UNSENT) as error:
-            log.warning("Schedule %s did not fire. %s", schedule.id, error)
-        except Exception:
-            log.exception("Schedule %s failed unexpectedly.", schedule.id)
-        finally:
-            self._firing.discard(schedule.id)
+        await records.forget_channel(self.bot.engine.database, str(event.thread_id))

@@ -73,7 +73,6 @@ class Standups(Feature):
         else:
             require_posting(interaction)
             reply = await _schedule_standup(context, query, schedule, zone)
-        self.bot.dispatch("schedules_changed")
         await deliver_all(interaction, [reply])
 
 

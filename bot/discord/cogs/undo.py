@@ -1,6 +1,8 @@
 """The Undo button of a run that changed the workspace."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 import discord
 
@@ -8,8 +10,11 @@ from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action
 from bot.discord.interaction.responses import is_private, respond
 from bot.discord.messages.markup import plain
-from bot.discord.render.work import undo_reply
-from subagents.undo.restore import undo
+from bot.discord.messages.reply import arguments_of
+from bot.discord.render.work import undo_reply, undone_card
+from subagents.checkouts.cards import ChangeCard
+from subagents.engine.public import make_public
+from subagents.undo.restore import UndoResult, undo
 
 
 class Undoing(Feature):
@@ -22,6 +27,23 @@ class Undoing(Feature):
         result = await undo(context, checkpoint, confirmed=True)
         reply = undo_reply(result, f"Undo pressed by {plain(context.caller.name, 60)}")
         await respond(interaction, reply, private=is_private(interaction))
-        if not result.left:
-            with suppress(discord.HTTPException):
-                await interaction.edit_original_response(view=None)
+        await redraw_card(interaction, result)
+
+
+async def redraw_card(
+    interaction: Interaction,
+    result: UndoResult,
+    cards: Sequence[ChangeCard] = (),
+    memo_id: str = "",
+) -> None:
+    """Have the message whose Undo was pressed show what is left. Its text stays."""
+    message = interaction.message
+    assert message
+    engine = interaction.client.engine
+    reply = undone_card(cards, result, memo_id, partial(make_public, engine))
+    arguments = arguments_of(engine, reply, editing=True)
+    changes = {"view": arguments["view"]}
+    if any(embed.type == "rich" for embed in message.embeds):
+        changes["embeds"] = arguments["embeds"]
+    with suppress(discord.HTTPException):  # The reply says what was undone.
+        await interaction.followup.edit_message(message.id, **changes)

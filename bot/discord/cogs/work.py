@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter
 
-from bot.discord.chat.routing import take_click
+from bot.discord.chat.routing import answer_click
+from bot.discord.cogs.undo import redraw_card
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action
 from bot.discord.interaction.responses import chosen, is_private
@@ -14,13 +15,15 @@ from bot.discord.messages.reply import Reply
 from bot.discord.render.work import undo_reply
 from subagents.base.errors import GoferError
 from subagents.checkouts.card_actions import TurnRecord, diff_of, undo_turn
+from subagents.conversations.cards_left import cards_left
 from subagents.conversations.message import ButtonCall, Message
+from subagents.conversations.turn_job import keep_card_memo
+from subagents.conversations.upkeep.checkout_place import followed_pull
 from subagents.core.outcome import run_step
 from subagents.engine import Context
 from subagents.inputs.ci_failures import failure_of_commit
 from subagents.inputs.material import Material
 from subagents.inputs.memos import recall_memo
-from subagents.store.checkouts import CheckoutRow
 
 _RECORD = TypeAdapter(TurnRecord)
 _STAYS_PUSHED = "What was pushed stays in the pull request until you have me push again."
@@ -42,9 +45,13 @@ class WorkButtons(Feature):
     @action("work-undo")
     async def undo(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin(interaction, private=is_private(interaction))
-        result = await undo_turn(context, record := await _record(context, memo_id))
-        is_pushed = any(one.is_pushed for one in record.works)
+        record = await _record(context, memo_id)
+        result = await undo_turn(context, record)
+        is_pushed = any(work.is_pushed for work in record.works)
         await deliver_all(interaction, [undo_reply(result, _STAYS_PUSHED if is_pushed else None)])
+        cards = await cards_left(context, record)
+        new_memo_id = await keep_card_memo(context, record.conversation, cards, checkpoint="")
+        await redraw_card(interaction, result, cards, new_memo_id)
 
     @action("work-open")
     async def open_pull_request(self, interaction: Interaction, handle: str) -> None:
@@ -54,28 +61,25 @@ class WorkButtons(Feature):
         repo = record.works[int(at)].repo
         call = ButtonCall("open_pull_request", {"repo": repo}, is_all=True)
         message = Message(f"Push the change in {repo} as a pull request.", call=call)
-        await (await take_click(interaction, context, message, record.conversation)).show()
+        await answer_click(interaction, context, message, record.conversation)
 
     @action("work-deal")
     async def deal_with_news(self, interaction: Interaction, handle: str) -> None:
         kind, _, id = handle.partition(":")
         context = await self.begin(interaction, private=is_private(interaction))
-        row = await context.database.read(lambda session: session.get(CheckoutRow, id))
-        repository = context.scope.with_key(row.repository) if row else None
-        if not (row and row.topic["pull"] and repository):
-            raise GoferError("That pull request is no longer followed here. Ask me to work on it.")
-        message = Message(_TASKS[kind].format(f"{repository.name}#{row.topic['pull']}"))
+        conversation, repository, number = await followed_pull(context, id)
+        message = Message(_TASKS[kind].format(f"{repository.name}#{number}"))
         if kind == "failed":
             with suppress(GoferError):  # Then the agent has the tests to go by.
                 forge = await context.engine.forges.of(repository)
-                sha = (await forge.pull(row.topic["pull"])).head_sha
+                sha = (await forge.pull(number)).head_sha
                 log = await run_step(
                     context, "find_failure", lambda step: failure_of_commit(step, repository, sha)
                 )
                 message = replace(
                     message, attachments=(Material(log.result.name, log.result.text),)
                 )
-        await (await take_click(interaction, context, message, row.conversation)).show()
+        await answer_click(interaction, context, message, conversation)
 
     @action("fix-it")
     async def fix_it(self, interaction: Interaction, memo_id: str) -> None:
@@ -84,7 +88,7 @@ class WorkButtons(Feature):
         call = ButtonCall("work_on", {"repo": state["repo"] or "", "ref": state["ref"]})
         details = (Material("what was found", state["details"]),)
         message = Message(state["task"], details, call=call if state["ref"] else None)
-        await (await take_click(interaction, context, message)).show()
+        await answer_click(interaction, context, message)
 
 
 async def _record(context: Context, memo_id: str) -> TurnRecord:

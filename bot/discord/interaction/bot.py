@@ -10,11 +10,17 @@ from discord.ext import commands
 
 from bot.discord.access.servers import Access, caller_of, names_in
 from bot.discord.reading.history import ChannelReader, recent_messages
+from subagents.background import Background
 from subagents.engine import Context, Engine
 from subagents.settings import Settings
 
 
 class BaseBot(commands.Bot):
+    """A bot with Gofer's engine, its access rules and the handlers of its buttons."""
+
+    # The jobs and the rounds. They are set up when the bot signs in.
+    background: Background
+
     def __init__(self, settings: Settings, **options: Any) -> None:
         super().__init__(**options)
         self.settings = settings

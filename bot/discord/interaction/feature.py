@@ -1,8 +1,7 @@
 """The base of every cog, with its buttons and right-click menus."""
 
-import asyncio
 import inspect
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -12,7 +11,6 @@ from discord.ext import commands
 
 from bot.discord.interaction.bot import BaseBot, Interaction
 from bot.discord.interaction.responses import report_failure
-from subagents.base.concurrency import cancel_all
 from subagents.base.errors import GoferError
 from subagents.engine import Context
 
@@ -42,7 +40,6 @@ class Feature(commands.Cog):
 
     def __init__(self, bot: BaseBot) -> None:
         self.bot = bot
-        self._going: set[asyncio.Task[None]] = set()
         for attribute, function in inspect.getmembers(type(self), inspect.isfunction):
             method = getattr(self, attribute)
             name = getattr(function, "action_name", None)
@@ -51,16 +48,6 @@ class Feature(commands.Cog):
             name = getattr(function, "menu_name", None)
             if name:
                 bot.tree.add_command(app_commands.ContextMenu(name=name, callback=method))
-
-    def keep_going(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """For long work that a shutdown must cancel, so that the next start can take it up."""
-        task = asyncio.create_task(work)
-        self._going.add(task)
-        task.add_done_callback(self._going.discard)
-        return task
-
-    async def cog_unload(self) -> None:
-        await cancel_all(self._going)
 
     async def context(self, interaction: Interaction) -> Context:
         return await self.bot.context_for(interaction.user, interaction.channel)

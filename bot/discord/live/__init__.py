@@ -1,1 +1,1 @@
-"""A run as a channel sees it: where it speaks, its status message and its approvals."""
+"""Discord as the front end of the engine's jobs: posting, editing and asking for approvals."""

@@ -4,34 +4,36 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
-from typing import Literal
 
 import discord
 
-from bot.discord.live.destination import UNSENT, Destination, Posted
+from bot.discord.live.destination import REQUEST_ERRORS, Destination, SentMessage
 from bot.discord.messages.reply import Reply, arguments_of
 from bot.discord.render.approval import approval_reply, sealed_reply
 from subagents.admin.policy import may_approve
 from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import GoferError
 from subagents.core.approvals import ApprovalRequest, Verdict
-from subagents.engine import Context, Engine, per_engine
+from subagents.engine import Engine, per_engine
 from subagents.engine.public import make_public
+from subagents.jobs.front_end import MessageAddress, ServiceUnreachable
 
-_EVENT = "gofer_verdict"
+_VERDICT_EVENT = "gofer_verdict"
 
 
 @dataclass
 class Question:
+    """A request for approval that waits for a person's answer."""
+
     destination: Destination
     request: ApprovalRequest
-    posted: Posted | None = None
-    # Of a private run, yet in the channel: its content is shown to an approver who asks for it.
+    message: SentMessage | None = None
+    # A private run's request that is in the channel shows its content only to an approver.
     is_sealed: bool = False
-    # The private messages that have shown it since.
+    # The private messages in which approvers have been shown a sealed request.
     copies: list[discord.WebhookMessage] = field(default_factory=list)
     asked_at: float = field(default_factory=time.perf_counter)
 
@@ -40,6 +42,7 @@ class Question:
         return self.request.timeout - (time.perf_counter() - self.asked_at)
 
     def reply(self, verdict: Verdict | None = None, *, sealed: bool = False) -> Reply:
+        """Return the request's message, with its buttons until there is a `verdict`."""
         deadline = discord.utils.utcnow() + timedelta(seconds=self.seconds_left)
         if sealed:
             return sealed_reply(self.request, deadline, verdict)
@@ -47,68 +50,90 @@ class Question:
         return approval_reply(self.request, public, deadline, verdict)
 
     def decide(self, verdict: Verdict) -> None:
-        open_questions(self.destination.bot.engine).pop(self.request.id, None)
-        self.destination.bot.dispatch(_EVENT, self.request.id, verdict)
+        """Close the question, and give the verdict to the run that waits for it."""
+        bot = self.destination.bot
+        open_questions(bot.engine).pop(self.request.id, None)
+        bot.dispatch(_VERDICT_EVENT, self.request.id, verdict)
 
 
 @per_engine
 def open_questions(_: Engine) -> dict[str, Question]:
-    """The requests that wait for a person, by id."""
+    """Return the requests that wait for a person, by id."""
     return {}
 
 
-async def ask_approval(
-    destination: Destination,
-    request: ApprovalRequest,
-    changed: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0),
-) -> Verdict:
-    """An `Approver`, given its destination. However it ends, its messages lose their buttons.
+def requests_shown_in(destination: Destination) -> list[MessageAddress]:
+    """Return the public messages of a destination's open requests."""
+    addresses = []
+    for question in open_questions(destination.bot.engine).values():
+        message = question.message
+        if question.destination is destination and message and not message.is_private:
+            addresses.append(MessageAddress(str(message.channel_id), str(message.id)))
+    return addresses
 
-    `changed` is called once it has been posted, and once it has been closed.
+
+async def ask_approval(
+    destination: Destination, request: ApprovalRequest, on_change: Callable[[], Awaitable[None]]
+) -> Verdict:
+    """Post a request and wait for its verdict. However it ends, its messages lose their buttons.
+
+    `on_change` is called once the request has been posted, and once it has been closed.
     """
+    bot = destination.bot
     question = Question(destination, request)
-    verdict = None
-    open_questions(destination.bot.engine)[request.id] = question
-    answered = asyncio.ensure_future(
-        destination.bot.wait_for(_EVENT, check=lambda id, _: id == request.id)
+    open_questions(bot.engine)[request.id] = question
+    answer = asyncio.ensure_future(
+        bot.wait_for(_VERDICT_EVENT, check=lambda id, _: id == request.id)
     )
+    verdict: Verdict | None = None
     try:
         await finish_even_if_cancelled(_post(question))
-        await changed()
-        verdict = (await answered)[1] if question.posted else Verdict("nobody")
+        await on_change()
+        if question.message is None:
+            verdict = Verdict("nobody")
+        else:
+            _, verdict = await answer
+        assert verdict
         return verdict
     finally:
-        ending: Literal["timed_out", "stopped"]
-        ending = "timed_out" if question.seconds_left < 0.5 else "stopped"
-        verdict = verdict or Verdict(ending)
+        if verdict is None:
+            verdict = Verdict("timed_out" if question.seconds_left < 0.5 else "stopped")
         question.decide(verdict)
-        await finish_even_if_cancelled(_close(question, verdict, changed))
-
-
-async def _close(
-    question: Question, verdict: Verdict, changed: Callable[[], Awaitable[None]]
-) -> None:
-    destination = question.destination
-    if question.posted:
-        await destination.edit(question.posted, question.reply(verdict, sealed=question.is_sealed))
-    for copy in question.copies:
-        with suppress(*UNSENT):
-            closed = question.reply(verdict)
-            await copy.edit(**arguments_of(destination.bot.engine, closed, editing=True))
-    await changed()
+        await finish_even_if_cancelled(_close(question, verdict, on_change))
 
 
 async def _post(question: Question) -> None:
     destination = question.destination
+    question.is_sealed = destination.private and not await _can_ask_privately(question)
+    if question.is_sealed:
+        question.message = await destination.post_openly(question.reply(sealed=True))
+    else:
+        question.message = await destination.post(question.reply())
+
+
+async def _can_ask_privately(question: Question) -> bool:
+    """Return whether the asker may approve their own request, and has the time to."""
+    destination = question.destination
     caller = question.request.caller
-    if destination.private:
-        question.is_sealed = True
-        with suppress(GoferError):
-            is_own = await may_approve(destination.bot.engine.database, caller, caller)
-            question.is_sealed = not (is_own and destination.token_lasts(question.seconds_left))
-    post = destination.post_openly if question.is_sealed else destination.post
-    question.posted = await post(question.reply(sealed=question.is_sealed))
+    try:
+        may_approve_own = await may_approve(destination.bot.engine.database, caller, caller)
+    except GoferError:
+        return False
+    return may_approve_own and destination.token_lasts(question.seconds_left)
 
 
-def asking(context: Context, destination: Destination) -> Context:
-    return replace(context, approver=partial(ask_approval, destination))
+async def _close(
+    question: Question, verdict: Verdict, on_change: Callable[[], Awaitable[None]]
+) -> None:
+    """Show the verdict in the request's messages, in place of their buttons."""
+    destination = question.destination
+    message = question.message
+    if message:
+        closed = question.reply(verdict, sealed=question.is_sealed)
+        with suppress(ServiceUnreachable):
+            await destination.edit(message.channel_id, message.id, closed)
+    for copy in question.copies:
+        arguments = arguments_of(destination.bot.engine, question.reply(verdict), editing=True)
+        with suppress(*REQUEST_ERRORS):
+            await copy.edit(**arguments)
+    await on_change()

@@ -1,10 +1,10 @@
-"""Where a run's messages go, however long it takes."""
+"""Sending messages to a channel, or as answers to a command while Discord still allows that."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -15,18 +15,31 @@ from bot.discord.interaction.bot import BaseBot, Interaction
 from bot.discord.interaction.responses import deliver, is_private
 from bot.discord.messages.reply import Reply, arguments_of
 from subagents.base.errors import GoferError
+from subagents.jobs.front_end import ChannelDeleted, Place, ServiceUnreachable
 
 log = logging.getLogger(__name__)
 
 # All the ways in which a request to Discord fails.
-UNSENT = (discord.HTTPException, aiohttp.ClientError, OSError)
+REQUEST_ERRORS = (discord.HTTPException, aiohttp.ClientError, OSError)
+UNKNOWN_CHANNEL = 10003
+
+
+@contextmanager
+def outages_reported() -> Iterator[None]:
+    """Raise ServiceUnreachable for a failure that is no refusal, so that it can be tried again."""
+    try:
+        yield
+    except REQUEST_ERRORS as error:
+        if isinstance(error, discord.HTTPException) and error.status < 500:
+            raise
+        raise ServiceUnreachable(f"Discord did not answer ({error}). Try again.") from None
 
 
 @dataclass(frozen=True)
-class Posted:
+class SentMessage:
     channel_id: int
     id: int
-    private: bool = False
+    is_private: bool = False
     # It answers a command, so the command's token can edit it where the bot itself may not.
     by_token: bool = False
 
@@ -34,13 +47,17 @@ class Posted:
 class Destination:
     """A channel, or the replies to a command until its token expires after 15 minutes."""
 
-    def __init__(self, bot: BaseBot, user: discord.User | discord.Member, channel_id: int) -> None:
+    def __init__(
+        self, bot: BaseBot, channel_id: int, user: discord.User | discord.Member | None = None
+    ) -> None:
         self.bot = bot
+        # Who is asking just now, if anyone.
         self.user = user
         self.private = False
-        # Where it began, and where it speaks now: the two differ once it has moved to a thread.
-        self.origin_id = self.channel_id = channel_id
-        self.posted: list[Posted] = []
+        # Where it began, and where it speaks now. They differ once it has moved to a thread.
+        self.origin_id = channel_id
+        self.channel_id = channel_id
+        self.sent: list[SentMessage] = []
         self._interaction: Interaction | None = None
         self._reference: discord.MessageReference | None = None
         # Where to speak if the thread is deleted. What a private thread hears goes to no channel.
@@ -48,131 +65,168 @@ class Destination:
 
     @classmethod
     def of_message(cls, bot: BaseBot, message: discord.Message) -> Destination:
-        destination = cls(bot, message.author, message.channel.id)
+        """Return the destination of the replies to a message."""
         channel = message.channel
+        destination = cls(bot, channel.id, message.author)
         # Discord refuses a reply from someone who may not read the channel's history.
         if not message.guild or channel.permissions_for(message.guild.me).read_message_history:
             destination._reference = message.to_reference(fail_if_not_exists=False)
         return destination
 
     @classmethod
-    def of_command(cls, interaction: Interaction, *, private: bool = False) -> Destination:
-        """After `Feature.begin`. The first post fills in the message that it promised."""
-        destination = cls(interaction.client, interaction.user, interaction.channel_id or 0)
+    def of_command(cls, interaction: Interaction) -> Destination:
+        """Return the destination of a command or a click, after `Feature.begin`.
+
+        The first post fills in the message that `begin` promised.
+        """
+        destination = cls(interaction.client, interaction.channel_id or 0, interaction.user)
         destination._interaction = interaction
-        destination.private = private
+        destination.private = is_private(interaction)
         destination._parent_id = _public_parent(interaction.channel)
         return destination
 
+    def place(self, guild_id: str | None) -> Place:
+        """Return this destination as a job stores it. A bot gets no direct messages."""
+        is_person = self.user is not None and not self.user.bot
+        return Place(
+            guild_id=guild_id,
+            channel_id=str(self.channel_id),
+            user_id=str(self.user.id) if self.user and is_person else None,
+            is_private=self.private,
+        )
+
     def token_lasts(self, seconds: float = 0) -> bool:
-        """Whether the command can still be answered that long from now."""
+        """Return whether the command can still be answered that long from now."""
         then = discord.utils.utcnow() + timedelta(seconds=seconds)
         return self._interaction is not None and then < self._interaction.expires_at
 
-    async def post(self, reply: Reply) -> Posted | None:
-        """None if Discord would not take it. What is private never goes to the channel."""
-        posted = await self._answer_command(reply)
-        if posted is None and not self.private:
-            posted = await self.post_openly(reply)
-        if posted:
-            self.posted.append(posted)
-        return posted
+    async def send(self, reply: Reply, nonce: str | None = None) -> SentMessage | None:
+        """Post a message, and return None if Discord refuses it.
 
-    async def post_openly(self, reply: Reply) -> Posted | None:
-        """In the channel, even if the run is private."""
-        arguments = arguments_of(self.bot.engine, reply)
-        if self._reference and self.channel_id == self.origin_id:
-            arguments["reference"] = self._reference
-        try:
-            sent = await self.bot.get_partial_messageable(self.channel_id).send(**arguments)
-        except UNSENT as error:
-            if isinstance(error, discord.NotFound) and self._parent_id:
-                self.channel_id = self._parent_id
-                self._parent_id = None
-                return await self.post_openly(reply)
-            log.warning("Could not post in channel %s: %s", self.channel_id, error)
-            return None
-        return Posted(self.channel_id, sent.id)
+        What is private never goes to the channel. Discord drops a message whose `nonce` it has
+        seen in the last few minutes. Raises ChannelDeleted or ServiceUnreachable.
+        """
+        sent = await self._answer_command(reply)
+        if sent is None and not self.private:
+            sent = await self._send_to_channel(reply, nonce)
+        if sent:
+            self.sent.append(sent)
+        return sent
 
-    async def hand_over(self, reply: Reply) -> bool:
-        """Post a result, or else send it to whoever asked as a direct message."""
-        if await self.post(reply):
-            return True
-        with suppress(*UNSENT):
-            if not self.user.bot:
-                await self.user.send(**arguments_of(self.bot.engine, reply))
+    async def post(self, reply: Reply, nonce: str | None = None) -> SentMessage | None:
+        """Do as `send` does, but return None for any failure."""
+        with suppress(ChannelDeleted, ServiceUnreachable):
+            return await self.send(reply, nonce)
+        return None
+
+    async def post_openly(self, reply: Reply) -> SentMessage | None:
+        """Post in the channel even if the run is private, and return None for any failure."""
+        with suppress(ChannelDeleted, ServiceUnreachable):
+            return await self._send_to_channel(reply, None)
+        return None
+
+    async def edit(self, channel_id: int, message_id: int, reply: Reply) -> bool:
+        """Replace a message, and return whether that was allowed. Raises ServiceUnreachable."""
+        engine = self.bot.engine
+        sent = next((each for each in self.sent if each.id == message_id), None)
+        if self._interaction and sent and sent.by_token and self.token_lasts():
+            with suppress(discord.HTTPException), outages_reported():
+                arguments = arguments_of(engine, reply, editing=True)
+                await self._interaction.followup.edit_message(message_id, **arguments)
                 return True
+        if sent and sent.is_private:
+            return False
+        # This needs no token, so it works on any public message of the bot's, after a restart too.
+        message = self.bot.get_partial_messageable(channel_id).get_partial_message(message_id)
+        with suppress(discord.HTTPException), outages_reported():
+            await message.edit(**arguments_of(engine, reply, editing=True))
+            return True
         return False
 
-    async def edit(self, posted: Posted, reply: Reply) -> bool:
-        engine = self.bot.engine
-        if self._interaction and posted.by_token and self.token_lasts():
-            with suppress(*UNSENT):
-                arguments = arguments_of(engine, reply, editing=True)
-                await self._interaction.followup.edit_message(posted.id, **arguments)
-                return True
-        return not posted.private and await edit_in_channel(self.bot, posted, reply)
-
-    async def move_to_thread(self, posted: Posted, name: str) -> bool:
+    async def move_to_thread(self, message_id: int, name: str) -> bool:
         """Open a thread on a message and speak there, if the bot and the asker both may."""
         channel = self.bot.get_channel(self.channel_id)
         if self.private or not isinstance(channel, discord.TextChannel):
             return False
-        members = [one for one in (channel.guild.me, self.user) if isinstance(one, discord.Member)]
-        granted = [channel.permissions_for(member) for member in members]
-        if not granted[0].create_public_threads or not all(
-            one.send_messages_in_threads for one in granted
-        ):
+        if not self._may_use_threads_of(channel):
             return False
         try:
-            thread = await channel.get_partial_message(posted.id).create_thread(name=name)
-        except UNSENT:
+            thread = await channel.get_partial_message(message_id).create_thread(name=name)
+        except REQUEST_ERRORS:
             return False
         self.channel_id = thread.id
         self._parent_id = channel.id
-        with suppress(*UNSENT):
-            if not self.user.bot:  # Only a thread's members see that something new is in it.
+        # Only a thread's members see that something new is in it.
+        if self.user and not self.user.bot:
+            with suppress(*REQUEST_ERRORS):
                 await thread.add_user(self.user)
         return True
 
-    async def _answer_command(self, reply: Reply) -> Posted | None:
+    def _may_use_threads_of(self, channel: discord.TextChannel) -> bool:
+        own = channel.permissions_for(channel.guild.me)
+        if not (own.create_public_threads and own.send_messages_in_threads):
+            return False
+        if isinstance(self.user, discord.Member):
+            return channel.permissions_for(self.user).send_messages_in_threads
+        return True
+
+    async def _send_to_channel(self, reply: Reply, nonce: str | None) -> SentMessage | None:
+        arguments = arguments_of(self.bot.engine, reply)
+        if self._reference and self.channel_id == self.origin_id:
+            arguments["reference"] = self._reference
+        channel = self.bot.get_partial_messageable(self.channel_id)
+        try:
+            with outages_reported():
+                message = await channel.send(**arguments, nonce=nonce)  # type: ignore[arg-type]
+        except discord.HTTPException as error:
+            if isinstance(error, discord.NotFound) and self._parent_id:
+                self.channel_id = self._parent_id
+                self._parent_id = None
+                return await self._send_to_channel(reply, nonce)
+            if error.code == UNKNOWN_CHANNEL:
+                raise ChannelDeleted from None
+            log.warning("Could not post in channel %s: %s", self.channel_id, error)
+            return None
+        return SentMessage(self.channel_id, message.id)
+
+    async def _answer_command(self, reply: Reply) -> SentMessage | None:
         interaction = self._interaction
         if interaction is None or self.channel_id != self.origin_id or not self.token_lasts():
             return None
-        sent: discord.Message | None = None
         try:
-            with suppress(discord.NotFound):  # Someone has deleted the promised message.
-                sent = None if self.posted else await deliver(interaction, reply)
-            sent = sent or await interaction.followup.send(
-                **arguments_of(self.bot.engine, reply), ephemeral=self.private, wait=True
-            )
-        except UNSENT as error:
+            with outages_reported():
+                message = await self._fill_in_or_follow_up(interaction, reply)
+        except discord.HTTPException as error:
             log.warning("Could not answer a command in channel %s: %s", self.channel_id, error)
             return None
-        return Posted(self.channel_id, sent.id, self.private, by_token=True)
+        return SentMessage(self.channel_id, message.id, self.private, by_token=True)
+
+    async def _fill_in_or_follow_up(
+        self, interaction: Interaction, reply: Reply
+    ) -> discord.Message:
+        if not self.sent:
+            with suppress(discord.NotFound):  # Someone has deleted the promised message.
+                return await deliver(interaction, reply)
+        arguments = arguments_of(self.bot.engine, reply)
+        return await interaction.followup.send(**arguments, ephemeral=self.private, wait=True)
 
 
 def _public_parent(channel: object) -> int | None:
-    return (
-        channel.parent_id
-        if isinstance(channel, discord.Thread) and not channel.is_private()
-        else None
-    )
+    """Return the id of the channel that a public thread is in, or None for any other channel."""
+    if isinstance(channel, discord.Thread) and not channel.is_private():
+        return channel.parent_id
+    return None
 
 
 async def deliver_all(interaction: Interaction, replies: Sequence[Reply]) -> None:
-    """Answer a command or a click with what must not be lost, wherever that is still possible."""
-    destination = Destination.of_command(interaction, private=is_private(interaction))
+    """Answer a command or a click, and send what Discord refuses there as a direct message."""
+    destination = Destination.of_command(interaction)
     for reply in replies:
-        if not await destination.hand_over(reply):
-            raise GoferError("Discord did not take my answer, here or as a direct message.")
-
-
-async def edit_in_channel(bot: BaseBot, posted: Posted, reply: Reply) -> bool:
-    """Needs no token, so it works on any public message of the bot's, after a restart too."""
-    message = bot.get_partial_messageable(posted.channel_id).get_partial_message(posted.id)
-    try:
-        await message.edit(**arguments_of(bot.engine, reply, editing=True))
-    except UNSENT:
-        return False
-    return True
+        if await destination.post(reply):
+            continue
+        try:
+            await interaction.user.send(**arguments_of(interaction.client.engine, reply))
+        except REQUEST_ERRORS:
+            raise GoferError(
+                "Discord did not take my answer, here or as a direct message."
+            ) from None

@@ -4,21 +4,23 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from bot.discord.interaction.bot import Interaction
-from bot.discord.interaction.responses import is_private, parse_action
-from bot.discord.live.approval import ask_approval
-from bot.discord.live.destination import Destination
+from bot.discord.interaction.responses import parse_action
+from bot.discord.live.front_end import answer_with_job
 from bot.discord.messages.markup import plain
 from bot.discord.messages.reply import Reply, failure_reply
 from subagents.admin.policy import may_approve
 from subagents.base.errors import NO_WAY_ROUND, GoferError
 from subagents.core.approvals import ApprovalRequest, Verdict
-from subagents.core.outcome import run_step
+from subagents.core.outcome import Outcome, run_step
 from subagents.engine import Context, Engine, per_engine
+from subagents.jobs.job import Job
+from subagents.jobs.runner import ONE_OFF
 from subagents.tools.forge.posting import Receipt
 
 
 @per_engine
-def _being_posted(_: Engine) -> set[object]:
+def _buttons_at_work(_: Engine) -> set[object]:
+    """Return the buttons whose drafts are being posted, or wait for approval."""
     return set()
 
 
@@ -30,33 +32,39 @@ async def post_on_click(
     *,
     seen: str | None = None,
 ) -> None:
-    """After `Feature.begin`. The click itself approves the text that was `seen` above it."""
-    destination = Destination.of_command(interaction, private=is_private(interaction))
+    """Run `post` for a click, after `Feature.begin`. The click approves the text `seen`."""
+    caller = context.caller
 
-    async def approver(request: ApprovalRequest) -> Verdict:
-        caller = context.caller
-        if request.detail == seen and await may_approve(context.database, caller, caller):
-            return Verdict("allowed", caller)
-        return await ask_approval(destination, request)
+    async def work(job: Job) -> list[Reply]:
+        async def approver(request: ApprovalRequest) -> Verdict:
+            if request.detail == seen and await may_approve(context.database, caller, caller):
+                return Verdict("allowed", caller)
+            return await job.ask_approval(request)
 
-    busy = _being_posted(context.engine)
-    draft = parse_action(interaction)
-    if draft in busy:
+        try:
+            outcome = await run_step(replace(context, approver=approver), name, post)
+        except GoferError as error:
+            reason = GoferError(str(error).removesuffix(NO_WAY_ROUND))
+            failure = failure_reply(context.engine, reason).content
+            return [Reply(f"{failure}\n-# The draft is kept: its button still works.")]
+        return [_receipt_reply(outcome)]
+
+    at_work = _buttons_at_work(context.engine)
+    pressed = parse_action(interaction)
+    if pressed in at_work:
         raise GoferError("That is being posted, or waits for approval, already.")
-    busy.add(draft)
+    at_work.add(pressed)
     try:
-        outcome = await run_step(replace(context, approver=approver), name, post)
-    except GoferError as error:
-        reason = GoferError(str(error).removesuffix(NO_WAY_ROUND))
-        failure = failure_reply(context.engine, reason).content
-        await destination.hand_over(
-            Reply(f"{failure}\n-# The draft is kept: its button still works.")
-        )
-        return
+        await answer_with_job(interaction, context, ONE_OFF, {}, work)
     finally:
-        busy.discard(draft)
+        at_work.discard(pressed)
+
+
+def _receipt_reply(outcome: Outcome[Receipt]) -> Reply:
     receipt = outcome.result
-    lines = [f"{'✅' if receipt.is_new else '☑️'} {plain(receipt.words, 300)}"]
-    lines += [f"<{receipt.url}>"] if receipt.url else []
-    lines += (f"-# {plain(notice, 300)}" for notice in outcome.notices[:3])
-    await destination.hand_over(Reply("\n".join(lines)))
+    icon = "✅" if receipt.is_new else "☑️"
+    lines = [f"{icon} {plain(receipt.words, 300)}"]
+    if receipt.url:
+        lines.append(f"<{receipt.url}>")
+    lines += [f"-# {plain(notice, 300)}" for notice in outcome.notices[:3]]
+    return Reply("\n".join(lines))

@@ -1,26 +1,11 @@
-"""Posting to subscribed channels, where no command is waiting for the answer."""
-
-import logging
-from collections.abc import Awaitable, Callable
+"""What the commands share that have Gofer post in a channel later."""
 
 import discord
 
-from bot.discord.interaction.bot import BaseBot, Interaction
+from bot.discord.interaction.bot import Interaction
 from bot.discord.messages.markup import plain
 from bot.phrases import some
-from subagents.base.errors import GoferError, UsageError
-from subagents.team.alerts.subscriptions import (
-    Subscription,
-    SubscriptionKind,
-    list_subscriptions,
-    unsubscribe,
-)
-
-log = logging.getLogger(__name__)
-
-_UNKNOWN_CHANNEL = 10003
-
-Serve = Callable[[Subscription, discord.PartialMessageable], Awaitable[None]]
+from subagents.base.errors import UsageError
 
 
 def require_posting(interaction: Interaction) -> None:
@@ -40,35 +25,3 @@ def require_posting(interaction: Interaction) -> None:
 def covered(names: list[str] | None) -> str:
     """The repositories of a subscription, as markup."""
     return plain(some(names, 10), 500) if names else "every repository that this channel sees"
-
-
-async def serve_subscribers(bot: BaseBot, kind: SubscriptionKind, serve: Serve) -> None:
-    """Serve each channel whose server is still ours. One that fails does not stop the others."""
-    try:
-        subscriptions = await list_subscriptions(bot.engine.database, kind)
-    except GoferError as error:
-        log.warning("No %s subscription was served. %s", kind, error)
-        return
-    for subscription in subscriptions:
-        channel_id = subscription.caller.channel_id
-        try:
-            await _serve(bot, kind, subscription, serve)
-        except (GoferError, discord.HTTPException, TimeoutError) as error:
-            log.warning("The %s of channel %s was not posted. %s", kind, channel_id, error)
-        except Exception:
-            log.exception("The %s of channel %s failed unexpectedly.", kind, channel_id)
-
-
-async def _serve(
-    bot: BaseBot, kind: SubscriptionKind, subscription: Subscription, serve: Serve
-) -> None:
-    caller = subscription.caller
-    guild_id = int(caller.guild_id or 0)
-    channel_id = int(caller.channel_id or 0)
-    if bot.get_guild(guild_id) and await bot.access.serves(guild_id):
-        try:
-            await serve(subscription, bot.get_partial_messageable(channel_id, guild_id=guild_id))
-        except discord.NotFound as error:
-            if error.code != _UNKNOWN_CHANNEL:
-                raise
-            await unsubscribe(bot.engine.database, kind, caller.channel_id)

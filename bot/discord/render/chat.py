@@ -15,16 +15,23 @@ from subagents.base.text import count
 from subagents.conversations.message import Answer, Message
 from subagents.core.events import FileProduced
 from subagents.core.outcome import Outcome
+from subagents.jobs.results import JobInterrupted
 
-INTERRUPTED = Reply(
-    "⚠️ **Interrupted**: Gofer went down during this run, so part of the work may have been done. "
-    "Reply to this message to go on."
-)
 WITHDRAWN = Reply("⏹️ **Withdrawn**: Gofer went down before this request was answered.")
 HEARD = "👀"
 JOINED = Reply(f"{HEARD} **Heard**: the run that was under way took this in.")
 _UPLOAD_BYTES = 10 * 2**20
 _ENDINGS = {"success": "✅ **Done**", "error": "⚠️ **Failed**", "stopped": "⏹️ **Stopped**"}
+
+
+def interrupted(notice: JobInterrupted) -> Reply:
+    advice = "Reply to this message to go on." if notice.takes_replies else "Ask again to finish."
+    lines = [
+        "⚠️ **Interrupted**: Gofer went down during this run, so part of the work may have been "
+        f"done. {advice}"
+    ]
+    lines += [f"-# This conversation's pull request: <{url}>" for url in notice.pull_requests]
+    return Reply("\n".join(lines))
 
 
 def quotation(message: Message) -> str:

@@ -82,8 +82,8 @@ def standups_ended(number: int) -> Reply:
     )
 
 
-def headed(schedule: Schedule, replies: Sequence[Reply]) -> list[Reply]:
-    """No command stands above them to say why they came."""
+def with_heading(schedule: Schedule, replies: Sequence[Reply]) -> list[Reply]:
+    """Name the schedule above its result, since no command there says why the result came."""
     heading, (first, *rest) = f"-# ⏰ `{schedule.id}` · {_what(schedule.job, 120)}", replies
     content = f"{heading}\n{first.content}".strip()
     if size(content) > _LIMIT:

@@ -49,6 +49,22 @@ def _tests_colour(cards: Sequence[ChangeCard]) -> int:
     return GREY if "not run" in statuses else GREEN
 
 
+def undone_card(
+    cards: Sequence[ChangeCard], result: UndoResult, memo_id: str, public: Callable[[str], str]
+) -> Reply:
+    """Return the embeds and buttons that replace a card after Undo. `cards` are what is left."""
+    embeds = [card_embed(cards, public)] if cards else []
+    if result.left:
+        kept = plain(public(some(list(result.left), _MOST_FILES)), 600)
+        embeds.append(discord.Embed(description=f"⚠️ Undone, except for {kept}", colour=AMBER))
+    elif not cards:
+        embeds.append(discord.Embed(description="↩️ Undone. No change is left.", colour=GREY))
+    controls = card_controls(cards, memo_id, checkpoint="") if memo_id else []
+    if result.left:  # Undo can be pressed again once what is in its way is gone.
+        controls.append(button("Undo", "undo", result.id))
+    return Reply(embeds=embeds, controls=controls)
+
+
 def card_controls(
     cards: Sequence[ChangeCard], memo_id: str, checkpoint: str
 ) -> list[discord.ui.Item[Any]]:

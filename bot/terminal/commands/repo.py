@@ -83,7 +83,7 @@ def fetch(
 @app.command()
 def remove(names: list[str], as_json: JsonFlag = False) -> None:
     """Delete mirrors. Their remotes are untouched, and unpushed work is saved as patches."""
-    from subagents.conversations.upkeep import remove_mirror
+    from subagents.conversations.upkeep.handing_over import remove_mirror
 
     patches: list[str] = []
 

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session, defer
 from subagents.base.errors import UsageError
 from subagents.core.usage import Usage
 from subagents.engine import Context
-from subagents.monitoring.presence import census
+from subagents.jobs.presence import living_processes
 from subagents.pipelines.problems import quoted
 from subagents.pipelines.report import RunReport, RunState, RunSummary, TaskReport, TaskState
 from subagents.pipelines.runs.records import outcome_of, run_row, tasks_of
@@ -28,7 +28,7 @@ _BLOCKING = {
 
 async def recent_runs(context: Context, most: int = 20) -> list[RunSummary]:
     def read(session: Session) -> list[RunSummary]:
-        living, _ = census(session, context.settings)
+        living = living_processes(session, context.settings)
         return [
             RunSummary(id=it.id, name=it.name, status=_state(it, living), started_at=it.created_at)
             for it in islice(_in_sight(session, context, _own(context)), most)
@@ -72,7 +72,7 @@ async def report_on(context: Context, run: str) -> RunReport:
 
 def _report(session: Session, settings: Settings, run: str) -> RunReport:
     row = run_row(session, run)
-    (living, _) = census(session, settings)
+    living = living_processes(session, settings)
     state = _state(row, living)
     usage = Usage()
     tasks: dict[str, TaskReport] = {}

@@ -1,6 +1,7 @@
 """Starting and resuming runs."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
@@ -8,12 +9,12 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from subagents.engine import Context
-from subagents.monitoring.presence import census
+from subagents.jobs.executor import executor_of
+from subagents.jobs.presence import living_processes
 from subagents.pipelines.definition import Pipeline
 from subagents.pipelines.report import RunReport
 from subagents.pipelines.runs import records
 from subagents.pipelines.runs.contexts import hosting_context
-from subagents.pipelines.runs.executor import executor_of
 from subagents.pipelines.runs.history import report_on
 from subagents.pipelines.runs.plan import make_plan
 from subagents.pipelines.runs.records import stored_plan
@@ -36,22 +37,27 @@ async def start_run(
     inputs: Mapping[str, str],
     *,
     repository: str | None = None,
+    run_id: str | None = None,
 ) -> AsyncIterator[PipelineRun]:
-    """A new run to `follow`, or the very same job where a crash left it unfinished."""
+    """Give a new run to `follow`, or the very same one where a crash has left it unfinished."""
     plan = await make_plan(context, pipeline, inputs, repository)
+    new_id = run_id or os.urandom(6).hex()
     database = context.database
     fingerprint = await asyncio.to_thread(plan.fingerprint)
 
     def begin(session: Session, me: str) -> tuple[str, bool]:
-        living, _ = census(session, context.settings)
+        if session.get(PipelineRunRow, new_id):
+            return new_id, False
+        living = living_processes(session, context.settings)
         same = select(PipelineRunRow).filter_by(state="running", fingerprint=fingerprint)
         for row in session.scalars(same) if plan.use_cache else ():
             if row.host not in living:
                 row.host = me
                 return row.id, False
-        return records.create(session, plan, fingerprint, me), True
+        records.create(session, new_id, plan, fingerprint, me)
+        return new_id, True
 
-    async with executor_of(context.engine).on_duty() as me:
+    async with executor_of(context.engine).running() as me:
         id, is_new = await database.write(lambda session: begin(session, me))
         yield PipelineRun(context, id, plan, is_new=is_new)
 
@@ -63,7 +69,7 @@ async def attend_run(context: Context, id: str) -> AsyncIterator[PipelineRun]:
     report = await report_on(context, id)
     if report.status not in ("running", "completed"):
         await hosting_context(plan, report, context)
-    async with executor_of(context.engine).on_duty():
+    async with executor_of(context.engine).running():
         yield PipelineRun(context, id, plan)
 
 
@@ -74,7 +80,7 @@ async def resume_run(
     """The run to `follow`, with another chance for each task that did not complete."""
     database = context.database
     settings = context.settings
-    async with attend_run(context, id) as run, executor_of(context.engine).on_duty() as me:
+    async with attend_run(context, id) as run, executor_of(context.engine).running() as me:
         await database.write(
             lambda session: records.reopen(session, settings, id, me, repeat=repeat)
         )

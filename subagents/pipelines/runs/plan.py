@@ -23,7 +23,7 @@ from subagents.engine import Context
 from subagents.errands import all_errands
 from subagents.errands.git_status import status_reader
 from subagents.git.checkout import Checkout
-from subagents.monitoring.presence import lock_folder
+from subagents.jobs.presence import lock_folder
 from subagents.permissions import Permissions
 from subagents.permissions.chain import Effect
 from subagents.permissions.rules import parse_rule

@@ -1,9 +1,9 @@
 """Every change to a run's rows. Each function is one transaction, and writers take turns."""
 
 import base64
-import os
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import select
@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from subagents.base.errors import GoferError
 from subagents.base.serial import to_json
-from subagents.monitoring.presence import census, is_alive
+from subagents.jobs.presence import living_processes
 from subagents.pipelines.graph import in_order
 from subagents.pipelines.report import TaskOutcome
 from subagents.pipelines.runs.plan import PLAN, RunPlan
@@ -44,9 +44,9 @@ def run_row(session: Session, run: str) -> PipelineRunRow:
     raise GoferError(f"The run {run} has been deleted.")
 
 
-def create(session: Session, plan: RunPlan, fingerprint: str, host: str) -> str:
+def create(session: Session, id: str, plan: RunPlan, fingerprint: str, host: str) -> None:
     run = PipelineRunRow(
-        id=os.urandom(6).hex(),
+        id=id,
         name=plan.pipeline.name,
         state="running",
         plan=plan.to_json(),
@@ -68,13 +68,13 @@ def create(session: Session, plan: RunPlan, fingerprint: str, host: str) -> str:
         )
         for at, it in enumerate(in_order(plan.pipeline))
     )
-    return run.id
 
 
 def adopt(session: Session, settings: Settings, run: str, host: str) -> int | None:
     """The round to see through, unless the run has ended or another host is alive."""
     row = run_row(session, run)
-    if row.state != "running" or (row.host != host and is_alive(session, settings, row.host)):
+    has_other_host = row.host != host and row.host in living_processes(session, settings)
+    if row.state != "running" or has_other_host:
         return None
     row.host = host
     row.changes += 1
@@ -84,7 +84,7 @@ def adopt(session: Session, settings: Settings, run: str, host: str) -> int | No
 def reopen(session: Session, settings: Settings, run: str, host: str, *, repeat: bool) -> None:
     """Give what did not complete another chance. What may have written needs `repeat`."""
     row = run_row(session, run)
-    (living, _) = census(session, settings)
+    living = living_processes(session, settings)
     has_ended = row.state in ("error", "stopped")
     if has_ended:
         row.state = "running"
@@ -111,7 +111,7 @@ def claim(
         return "stopped"
     if task.state not in ("pending", "running"):
         return task.state
-    living, _ = census(session, settings)
+    living = living_processes(session, settings)
     if executor not in living or task.executor in living:
         return BUSY
     row.changes += 1
@@ -177,6 +177,20 @@ def attach(session: Session, run: str, patches: Mapping[str, bytes]) -> None:
     row = run_row(session, run)
     files = row.files | {name: base64.b64encode(data).decode() for name, data in patches.items()}
     row.files = {name: data for name, data in files.items() if data}
+
+
+def keep_pushed_branches(session: Session, run: str, topics: dict[str, dict[str, Any]]) -> None:
+    """Store the branches that the run has pushed, by repository, so that it can add to them."""
+    row = run_row(session, run)
+    row.branches = row.branches | topics
+
+
+def orphaned_runs(session: Session, settings: Settings) -> list[str]:
+    """Return the ids of the unfinished runs whose host has died."""
+    # In this order, a host that starts in between is not missing from the living.
+    running = session.scalars(select(PipelineRunRow).filter_by(state="running")).all()
+    living = living_processes(session, settings)
+    return [row.id for row in running if row.host not in living]
 
 
 async def stored_plan(database: Database, run: str) -> RunPlan:

@@ -12,15 +12,15 @@ from sqlalchemy.orm import Session
 from subagents.agents.result import ToolActivity
 from subagents.base.errors import GoferError
 from subagents.engine import Context
-from subagents.monitoring.presence import census
+from subagents.jobs.executor import executor_of
+from subagents.jobs.presence import living_processes
 from subagents.pipelines.report import RunReport
-from subagents.pipelines.runs import queues, records
+from subagents.pipelines.runs import records, workflows
 from subagents.pipelines.runs.contexts import hosting_context
-from subagents.pipelines.runs.executor import executor_of
 from subagents.pipelines.runs.history import report_on
-from subagents.pipelines.runs.patches import restore_patches
+from subagents.pipelines.runs.patches import restore_work
 from subagents.pipelines.runs.plan import RunPlan
-from subagents.pipelines.runs.steps import is_outage
+from subagents.pipelines.runs.steps import is_outage, steps_of
 from subagents.tools.execution import open_workbench
 
 Watcher = Callable[[RunReport], object]
@@ -37,6 +37,7 @@ class PipelineRun:
         self.is_new = is_new
         self._context = context
         self._executor = executor_of(context.engine)
+        self._steps = steps_of(context.engine)
         self._is_host = False
 
     async def report(self) -> RunReport:
@@ -47,11 +48,11 @@ class PipelineRun:
         context: Context,
         changed: Watcher = lambda report: None,
         *,
-        outlives: bool = False,
+        stops_if_cancelled: bool = True,
     ) -> RunReport:
         """Wait for the end, with the listeners and the approver of `context`.
 
-        Cancelling its host stops the run, unless that `outlives` it: then it can be adopted.
+        Unless it `stops_if_cancelled`, a run whose host is cancelled can be adopted.
         """
         activity = ToolActivity()
         database = self._context.database
@@ -63,7 +64,8 @@ class PipelineRun:
                 try:
                     await self._wait(step, duties, changed)
                 except BaseException as error:
-                    is_leaving = outlives and isinstance(error, asyncio.CancelledError)
+                    is_cancelled = isinstance(error, asyncio.CancelledError)
+                    is_leaving = is_cancelled and not stops_if_cancelled
                     if (self._is_host or self.is_new) and not is_leaving:
                         with suppress(GoferError):
                             changed(await self.stop())
@@ -79,8 +81,8 @@ class PipelineRun:
         database = self._context.database
         round = await database.write(lambda session: records.stop(session, self.id))
         if self._executor.id:
-            await asyncio.to_thread(queues.cancel, self.id, round)
-        await self._executor.cut_short(self.id)
+            await asyncio.to_thread(workflows.cancel_round, self.id, round)
+        await self._steps.cancel_tasks(self.id)
         return await self.report()
 
     async def _wait(self, step: Context, duties: AsyncExitStack, changed: Watcher) -> None:
@@ -114,41 +116,41 @@ class PipelineRun:
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _take_care(self, step: Context, duties: AsyncExitStack, host: str) -> None:
-        executor = self._executor
+        steps = self._steps
         settings = self._context.settings
         database = self._context.database
-        me = executor.id
-        living, _ = await database.read(lambda session: census(session, settings))
+        me = self._executor.id
+        living = await database.read(lambda session: living_processes(session, settings))
         if me not in living or (host != me and host in living):
             return
         if not self._is_host:
             report = await self.report()
             context = await hosting_context(self.plan, report, step)
-            if self.id in executor.hosted:
+            if self.id in steps.hosted:
                 return
-            executor.hosted[self.id] = self.plan, context
+            steps.hosted[self.id] = self.plan, context
             try:
                 context = await duties.enter_async_context(open_workbench(context))
-                await restore_patches(context, report.files)
+                await restore_work(context, self.id)
             finally:
                 # Last in, so the tasks have ended by the time that their checkouts are removed.
                 duties.push_async_callback(self._step_down)
-            executor.hosted[self.id] = (self.plan, context)
+            steps.hosted[self.id] = (self.plan, context)
             self._is_host = True
         round = await database.write(lambda session: records.adopt(session, settings, self.id, me))
         if round is None:
             return
-        if (self.id, round, me) not in executor.begun:
-            await asyncio.to_thread(queues.take_over, me, self.id, round)
-            executor.begun.add((self.id, round, me))
-        elif await asyncio.to_thread(queues.has_ended, self.id, round):
+        if (self.id, round, me) not in steps.begun:
+            await asyncio.to_thread(workflows.start_round, me, self.id, round)
+            steps.begun.add((self.id, round, me))
+        elif await asyncio.to_thread(workflows.has_round_ended, self.id, round):
             await database.write(lambda session: records.end(session, self.id, round))
         elif not any(living.values()):
-            await asyncio.to_thread(queues.take_back, me, self.id, round)
+            await asyncio.to_thread(workflows.take_back_from_workers, me, self.id, round)
 
     async def _step_down(self) -> None:
         try:
-            await self._executor.cut_short(self.id)
+            await self._steps.cancel_tasks(self.id)
         finally:
-            del self._executor.hosted[self.id]
+            del self._steps.hosted[self.id]
             self._is_host = False

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TypeVar
 
@@ -12,45 +13,42 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import Session
 
 from subagents.base.errors import GoferError
-from subagents.engine import Context
-from subagents.monitoring.presence import census
+from subagents.engine import Context, Engine, per_engine
+from subagents.engine.retry_key import RetryKey
+from subagents.jobs.executor import cancel_once_and_wait, executor_of
+from subagents.jobs.presence import living_processes
 from subagents.pipelines.runs import records
 from subagents.pipelines.runs.attempt import Attempt
-from subagents.pipelines.runs.patches import take_patches
+from subagents.pipelines.runs.contexts import visit
+from subagents.pipelines.runs.patches import pushed_branches, take_patches
 from subagents.pipelines.runs.plan import RunPlan
-from subagents.pipelines.runs.workflows import DECLINED
-from subagents.settings.schema import Settings
-from subagents.store.database import Database
 from subagents.store.pipelines import PipelineTaskRow
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# Gives the plan and the context of a run that another process hosts, if it is within reach.
-Visit = Callable[[str], Awaitable[tuple[RunPlan, Context] | None]]
-
+# A worker's answer when it cannot see the run's code.
+DECLINED = "declined"
 _PAUSE_SECONDS = 0.5
 _ROUNDS_REMEMBERED = 16
 
 
 class RunSteps:
-    def __init__(
-        self,
-        settings: Settings,
-        database: Database,
-        visit: Visit,
-        executor: str,
-        hosted: dict[str, tuple[RunPlan, Context]],
-    ) -> None:
-        self._settings = settings
-        self._database = database
-        self._executor = executor
-        self._hosted = hosted
+    """The steps of the pipeline workflows, and the runs that this process hosts."""
+
+    def __init__(self, engine: Engine) -> None:
+        # By id, the plan and the context of each run that this process sees through.
+        self.hosted: dict[str, tuple[RunPlan, Context]] = {}
+        # The workflows that were started here, each as its run, round and executor id.
+        self.begun: set[tuple[str, int, str]] = set()
+        self._settings = engine.settings
+        self._database = engine.database
+        self._executor = executor_of(engine)
         self._working: dict[asyncio.Task[object], str] = {}
         self._patching = asyncio.Lock()
         self._visit = lru_cache(_ROUNDS_REMEMBERED)(
-            lambda run, round: asyncio.ensure_future(visit(run))
+            lambda run, round: asyncio.ensure_future(visit(engine, run))
         )
 
     async def dependencies(self, run: str) -> dict[str, list[str]]:
@@ -62,10 +60,10 @@ class RunSteps:
             if task.name not in done
         }
 
-    async def travels(self, run: str, task: str) -> bool:
-        if run not in self._hosted or task in self._hosted[run][0].staying:
+    async def goes_to_workers(self, run: str, task: str) -> bool:
+        if run not in self.hosted or task in self.hosted[run][0].staying:
             return False
-        living, _ = await self._insist(lambda session: census(session, self._settings))
+        living = await self._insist(lambda session: living_processes(session, self._settings))
         return any(living.values())
 
     async def conclude(self, run: str, round: int) -> None:
@@ -76,25 +74,23 @@ class RunSteps:
         assert this
         self._working[this] = run
         try:
-            prepared = self._hosted.get(run) or await asyncio.shield(self._visit(run, round))
+            prepared = self.hosted.get(run) or await asyncio.shield(self._visit(run, round))
             return await self._perform(run, round, task, *prepared) if prepared else DECLINED
         finally:
             del self._working[this]
 
-    async def cut_short(self, run: str | None = None) -> None:
-        """Cancel the tasks of one run, or all, and wait until each has recorded that."""
-        tasks = [task for task, of in self._working.items() if run in (None, of)]
-        if tasks:
-            for task in tasks:
-                if not task.cancelling():
-                    task.cancel()
-            await asyncio.wait(tasks)
+    async def cancel_tasks(self, run: str) -> None:
+        """Cancel this process's tasks of a run, and wait until each has recorded that."""
+        await cancel_once_and_wait(
+            task for task, its_run in self._working.items() if its_run == run
+        )
 
     async def _perform(
         self, run: str, round: int, name: str, plan: RunPlan, context: Context
     ) -> str:
         settings = self._settings
-        me = self._executor
+        assert self._executor.presence
+        me = self._executor.presence.id
         claim = partial(
             records.claim, settings=settings, run=run, round=round, name=name, executor=me
         )
@@ -106,6 +102,7 @@ class RunSteps:
         attempt = Attempt(plan, name, partial(self._insist, note_write, writes=True))
         try:
             earlier = await self._insist(lambda session: _results(session, run, attempt.task.after))
+            context = replace(context, retry_key=RetryKey(plan.pipeline.name, f"{run}/{name}"))
             await attempt.run(context, earlier, partial(self._keep_patches, run, context))
         finally:
             finish = partial(
@@ -124,8 +121,14 @@ class RunSteps:
     async def _keep_patches(self, run: str, context: Context) -> None:
         async with self._patching:
             patches = await take_patches(context)
-            if patches:
-                await self._insist(lambda s: records.attach(s, run, patches), writes=True)
+            branches = pushed_branches(context)
+
+            def keep(session: Session) -> None:
+                records.attach(session, run, patches)
+                records.keep_pushed_branches(session, run, branches)
+
+            if patches or branches:
+                await self._insist(keep, writes=True)
 
     async def _insist(self, work: Callable[[Session], T], *, writes: bool = False) -> T:
         """Wait for a database that is down, since a failed step would end the run."""
@@ -143,6 +146,11 @@ class RunSteps:
                     raise
                 log.warning("%s Trying again.", error)
             await asyncio.sleep(_PAUSE_SECONDS * 4)
+
+
+@per_engine
+def steps_of(engine: Engine) -> RunSteps:
+    return RunSteps(engine)
 
 
 def is_outage(error: Exception) -> bool:

@@ -9,11 +9,11 @@ from subagents.admin.budgets import without_rate
 from subagents.agents.subagent_run import load_loop
 from subagents.base.errors import GoferError
 from subagents.engine import Engine
+from subagents.jobs.executor import executor_of
+from subagents.jobs.records import unfinished_jobs
 from subagents.pipelines.runs.contexts import hosting_context
-from subagents.pipelines.runs.executor import executor_of
 from subagents.pipelines.runs.history import report_on
-from subagents.pipelines.runs.orphans import orphans, undelivered
-from subagents.pipelines.runs.records import stored_plan
+from subagents.pipelines.runs.records import orphaned_runs, stored_plan
 from subagents.pipelines.runs.run import PipelineRun
 from subagents.settings.models import choose_models
 
@@ -31,11 +31,11 @@ async def work(engine: Engine, ready: Callable[[], object] = lambda: None) -> No
     await engine.runner.warm_up()
     await load_loop()
     adopting: dict[str, asyncio.Task[None]] = {}
-    async with executor.on_duty(), asyncio.TaskGroup() as group:
+    async with executor.running(), asyncio.TaskGroup() as group:
         ready()
         while True:
             try:
-                found = await orphans(engine)
+                found = await _orphans(engine)
             except GoferError as error:
                 log.warning("%s", error)
                 found = []
@@ -45,6 +45,16 @@ async def work(engine: Engine, ready: Callable[[], object] = lambda: None) -> No
             await asyncio.sleep(_LOOK_SECONDS)
 
 
+async def _orphans(engine: Engine) -> list[str]:
+    return await engine.database.read(lambda session: orphaned_runs(session, engine.settings))
+
+
+async def _is_a_channel_waiting(engine: Engine, run: str) -> bool:
+    """Return whether a job of a bot's has yet to deliver the run's report."""
+    jobs = await engine.database.read(unfinished_jobs)
+    return any(job.request.get("run") == run for job in jobs)
+
+
 async def _adopt(engine: Engine, id: str) -> None:
     try:
         plan = await stored_plan(engine.database, id)
@@ -52,13 +62,13 @@ async def _adopt(engine: Engine, id: str) -> None:
         context = await engine.context(plan.caller)
         context = replace(context, limits=without_rate(context.limits))
         await hosting_context(plan, await report_on(context, id), context)
-        if plan.staying and id in await undelivered(engine.database):
+        if plan.staying and await _is_a_channel_waiting(engine, id):
             # The bot may be back in a moment, and only it can ask for an approval.
             await asyncio.sleep(engine.settings.worker_timeout)
-            if id not in await orphans(engine):
+            if id not in await _orphans(engine):
                 return
         log.info("Adopting run %s of %s.", id, plan.pipeline.name)
-        report = await PipelineRun(context, id, plan).follow(context, outlives=True)
+        report = await PipelineRun(context, id, plan).follow(context, stops_if_cancelled=False)
         log.info("Run %s: %s.", id, report.status)
     except GoferError as error:
         log.warning("Leaving run %s. %s", id, error)

@@ -1,71 +1,40 @@
-"""The DBOS workflows. They run on DBOS's own event loop, and hand each step to the engine's.
+"""The DBOS workflows of pipelines and test runs, and moving them between queues.
 
-Runs in progress replay these after an upgrade: keep their names, and the order of their steps.
+Runs in progress replay these after an upgrade, so keep their names and the order of their steps.
+The functions that are not `async` block, so call them in a thread.
 """
 
-import asyncio
-from collections.abc import Callable, Coroutine
-from contextvars import Context
-from dataclasses import dataclass
-from datetime import datetime
 from graphlib import TopologicalSorter
-from typing import Any, Protocol, TypeVar
 
 from dbos import DBOS, SetWorkflowID, WorkflowHandleAsync
 
-from subagents.pipelines.runs.ticks import TickListener
-from subagents.testing.testers.workers import TEST_WORKFLOW
+from subagents.jobs.executor import on_engine
+from subagents.jobs.queues import own_run_queue, own_task_queue
+from subagents.pipelines.runs.steps import DECLINED, steps_of
+from subagents.store.workflows import SHARED_TASK_QUEUE, TEST_WORKFLOW
+from subagents.testing.run_requests import do_job
 
-T = TypeVar("T")
-
-SHARED_QUEUE = "gofer-tasks"
-# A worker's answer when it cannot see the run's code.
-DECLINED = "declined"
 _POLL_SECONDS = 0.05
+_UNFINISHED = ["ENQUEUED", "PENDING"]
 
 
-class Steps(Protocol):
-    async def dependencies(self, run: str) -> dict[str, list[str]]: ...
-
-    async def travels(self, run: str, task: str) -> bool: ...
-
-    async def perform(self, run: str, round: int, task: str) -> str: ...
-
-    async def conclude(self, run: str, round: int) -> None: ...
-
-
-@dataclass
-class Binding:
-    """DBOS is one per process, and so is the executor that its workflows call."""
-
-    steps: Steps
-    loop: asyncio.AbstractEventLoop
-    # Does the test run with that id, for a search in another process.
-    run_tests: Callable[[str], Coroutine[Any, Any, None]]
-    ticks: TickListener
-
-
-bound: list[Binding] = []
-
-
-def own_queue(executor: str) -> str:
-    return f"gofer-tasks-{executor}"
-
-
-def prefix_of(run: str, round: int) -> str:
-    """The id of a round's workflow, and the start of its tasks' ids."""
+def _workflow_id(run: str, round: int) -> str:
+    """Return the id of a round's workflow, which the ids of its tasks start with."""
     return f"{run}/{round}/"
 
 
 @DBOS.workflow(name="pipeline")
 async def pipeline_workflow(run: str, round: int) -> None:
+    """Queue each task as soon as those that it depends on have completed."""
     graph = TopologicalSorter(await _dependencies(run))
     graph.prepare()
+    # By workflow id, the name and the handle of each task that is queued or running.
     waiting: dict[str, tuple[str, WorkflowHandleAsync[str]]] = {}
 
     async def enqueue(task: str, *, shared: bool) -> None:
-        queue = SHARED_QUEUE if shared else own_queue(DBOS.executor_id)
-        with SetWorkflowID(f"{prefix_of(run, round)}{'shared' if shared else 'own'}/{task}"):
+        queue = SHARED_TASK_QUEUE if shared else own_task_queue(DBOS.executor_id)
+        queue_kind = "shared" if shared else "own"
+        with SetWorkflowID(f"{_workflow_id(run, round)}{queue_kind}/{task}"):
             handle = await DBOS.enqueue_workflow_async(queue, task_workflow, run, round, task)
         waiting[handle.workflow_id] = (task, handle)
         if not shared:
@@ -73,14 +42,14 @@ async def pipeline_workflow(run: str, round: int) -> None:
 
     while True:
         for task in graph.get_ready():
-            await enqueue(task, shared=await _travels(run, task))
+            await enqueue(task, shared=await _goes_to_workers(run, task))
         if not waiting:
             break
         handles = [handle for _, handle in waiting.values()]
         first = await DBOS.wait_first_async(handles, polling_interval_sec=_POLL_SECONDS)
         task, handle = waiting.pop(first.workflow_id)
         state = await handle.get_result()
-        DBOS.wake_queue(own_queue(DBOS.executor_id))
+        DBOS.wake_queue(own_task_queue(DBOS.executor_id))
         # What depends on a task that did not complete never becomes ready.
         if state == "completed":
             graph.done(task)
@@ -95,41 +64,71 @@ async def task_workflow(run: str, round: int, task: str) -> str:
 
 
 @DBOS.workflow(name=TEST_WORKFLOW)
-async def tests_workflow(job: str) -> None:
-    await _run_tests(job)
-
-
-@DBOS.workflow(name="tick")
-async def tick_workflow(at: datetime, schedule: str) -> None:
-    await _on_engine(bound[0].ticks.hear(schedule, at))
+async def tests_workflow(memo_id: str) -> None:
+    """Do a test run for a search in another process."""
+    await _run_tests(memo_id)
 
 
 @DBOS.step(name="run-tests", preemptible=True)
-async def _run_tests(job: str) -> None:
-    await _on_engine(bound[0].run_tests(job))
+async def _run_tests(memo_id: str) -> None:
+    await on_engine(lambda engine: do_job(engine, memo_id))
 
 
 @DBOS.step(name="dependencies")
 async def _dependencies(run: str) -> dict[str, list[str]]:
-    return await _on_engine(bound[0].steps.dependencies(run))
+    return await on_engine(lambda engine: steps_of(engine).dependencies(run))
 
 
 @DBOS.step(name="travels")
-async def _travels(run: str, task: str) -> bool:
-    return await _on_engine(bound[0].steps.travels(run, task))
+async def _goes_to_workers(run: str, task: str) -> bool:
+    return await on_engine(lambda engine: steps_of(engine).goes_to_workers(run, task))
 
 
 @DBOS.step(name="perform", preemptible=True)
 async def _perform(run: str, round: int, task: str) -> str:
-    return await _on_engine(bound[0].steps.perform(run, round, task))
+    return await on_engine(lambda engine: steps_of(engine).perform(run, round, task))
 
 
 @DBOS.step(name="conclude")
 async def _conclude(run: str, round: int) -> None:
-    await _on_engine(bound[0].steps.conclude(run, round))
+    await on_engine(lambda engine: steps_of(engine).conclude(run, round))
 
 
-async def _on_engine(work: Coroutine[Any, Any, T]) -> T:
-    # In an empty context, or DBOS would take the engine's tasks for a part of the workflow.
-    future = Context().run(asyncio.run_coroutine_threadsafe, work, bound[0].loop)
-    return await asyncio.wrap_future(future)
+def start_round(executor: str, run: str, round: int) -> None:
+    """Start a round of a run here, with whatever a former host had begun of it."""
+    round_id = _workflow_id(run, round)
+    begun = DBOS.list_workflows(workflow_id_prefix=round_id, status=_UNFINISHED, load_input=False)
+    of_host = [each.workflow_id for each in begun if each.queue_name != SHARED_TASK_QUEUE]
+    # A dead host's tasks move before its workflow does, which may add to them.
+    tasks = [id for id in of_host if id != round_id]
+    if tasks:
+        DBOS.resume_workflows(tasks, queue_name=own_task_queue(executor))
+    if round_id in of_host:
+        DBOS.resume_workflow(round_id, queue_name=own_run_queue(executor))
+    else:
+        with SetWorkflowID(round_id):
+            DBOS.enqueue_workflow(own_run_queue(executor), pipeline_workflow, run, round)
+    DBOS.wake_queue(own_run_queue(executor))
+    DBOS.wake_queue(own_task_queue(executor))
+
+
+def take_back_from_workers(executor: str, run: str, round: int) -> None:
+    """Move the tasks that wait for a worker to this executor's queue, when no worker is left."""
+    waiting = DBOS.list_workflows(
+        workflow_id_prefix=_workflow_id(run, round),
+        queue_name=SHARED_TASK_QUEUE,
+        status="ENQUEUED",
+    )
+    if waiting:
+        ids = [workflow.workflow_id for workflow in waiting]
+        DBOS.resume_workflows(ids, queue_name=own_task_queue(executor))
+
+
+def has_round_ended(run: str, round: int) -> bool:
+    workflow = DBOS.get_workflow_status(_workflow_id(run, round))
+    return workflow is not None and workflow.status not in _UNFINISHED
+
+
+def cancel_round(run: str, round: int) -> None:
+    running = DBOS.list_workflows(workflow_id_prefix=_workflow_id(run, round), status=_UNFINISHED)
+    DBOS.cancel_workflows([workflow.workflow_id for workflow in running], cancel_children=True)

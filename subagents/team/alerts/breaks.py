@@ -12,7 +12,7 @@ from subagents.radar.scanner import Scan, scanner_of
 from subagents.secrets.redaction import Redactor
 from subagents.team.alerts.conflicts import ended_by_leaving
 from subagents.team.alerts.subscriptions import Subscription
-from subagents.team.alerts.watcher import Alert, AlertWatcher, Audience, CurrentAlerts
+from subagents.team.alerts.watcher import Alert, AlertWatcher, CurrentAlerts
 from subagents.testing.breaks.results import Break, BreakFindings, Halt
 from subagents.testing.breaks.search import find_breaks
 from subagents.testing.search_runner import require_testing
@@ -30,9 +30,9 @@ def _tested(_: Engine) -> dict[tuple[str, str], tuple[object, int]]:
     return {}
 
 
-async def tell_breaks(engine: Engine, subscription: Subscription, audience: Audience) -> None:
+async def tell_breaks(engine: Engine, subscription: Subscription) -> None:
     context = await subscription.context(engine)
-    watcher = AlertWatcher(engine, subscription, audience, _MOST_MESSAGES)
+    watcher = AlertWatcher(engine, subscription, _MOST_MESSAGES)
     told = await watcher.narrow_to([one.name for one in context.scope.repositories])
     for repository in context.scope.repositories:
         if settings_of(engine.settings, repository).test:

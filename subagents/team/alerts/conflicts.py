@@ -13,7 +13,7 @@ from subagents.radar.results import Overlap
 from subagents.radar.scanner import Scan, scanner_of
 from subagents.secrets.redaction import Redactor
 from subagents.team.alerts.subscriptions import Subscription
-from subagents.team.alerts.watcher import Alert, AlertWatcher, Audience, CurrentAlerts
+from subagents.team.alerts.watcher import Alert, AlertWatcher, CurrentAlerts
 
 log = logging.getLogger(__name__)
 
@@ -27,10 +27,10 @@ def _turns(_: Engine) -> dict[Path, asyncio.Lock]:
 
 
 async def tell_conflicts(
-    engine: Engine, subscription: Subscription, audience: Audience, only: Repository | None = None
+    engine: Engine, subscription: Subscription, only: Repository | None = None
 ) -> None:
     repositories = (await subscription.context(engine)).scope.repositories
-    watcher = AlertWatcher(engine, subscription, audience, _MOST_MESSAGES)
+    watcher = AlertWatcher(engine, subscription, _MOST_MESSAGES)
     await watcher.narrow_to([one.name for one in repositories])
     for repository in repositories:
         if only and only.path != repository.path:

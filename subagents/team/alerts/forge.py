@@ -15,7 +15,7 @@ from subagents.git.repository import Repository
 from subagents.inputs.ci_failures import default_branch
 from subagents.store.base import now
 from subagents.team.alerts.subscriptions import Subscription
-from subagents.team.alerts.watcher import Alert, AlertWatcher, Audience, CurrentAlerts
+from subagents.team.alerts.watcher import Alert, AlertWatcher, CurrentAlerts
 from subagents.team.pulls.boards import PullBoard, boards_in, on_forges
 from subagents.team.pulls.state import PullState
 
@@ -53,7 +53,7 @@ class ForgeRound:
             [one for it in mirrors for one in await on_forges([it], self._engine.settings)]
         )
 
-    async def tell(self, subscription: Subscription, audience: Audience) -> dict[str, str | None]:
+    async def tell(self, subscription: Subscription) -> dict[str, str | None]:
         """Gives each repository on a forge, with why it could not be read."""
         engine = self._engine
         events = subscription.options["events"]
@@ -61,7 +61,7 @@ class ForgeRound:
         repositories = await on_forges(scope.repositories, engine.settings)
         await self._read(repositories)
         await for_each(repositories, self._read_health, _AT_ONCE)
-        watcher = AlertWatcher(engine, subscription, audience)
+        watcher = AlertWatcher(engine, subscription)
         told = await watcher.narrow_to([one.name for one in repositories])
         known_red = {one.repo for one in told if one.kind == "red"}
         sightings = []

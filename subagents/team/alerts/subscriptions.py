@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from subagents.core.caller import Caller
 from subagents.engine import Context, Engine
 from subagents.inputs.selection.queries import select_repositories
+from subagents.jobs.front_end import Place
 from subagents.store.database import Database
 from subagents.store.subscriptions import SubscriptionRow, subscriptions_of
 
@@ -17,9 +18,13 @@ SubscriptionKind = Literal["radar", "breaks", "watch"]
 
 @dataclass(frozen=True)
 class Subscription:
+    """What one channel, or one conversation about its pull request, is to be told."""
+
     id: str
+    kind: SubscriptionKind | Literal["pull"]
     # Whoever set it, in that channel, with none of their roles.
     caller: Caller
+    place: Place
     options: dict[str, Any]
     served_at: datetime
 
@@ -81,6 +86,7 @@ async def list_subscriptions(database: Database, kind: SubscriptionKind) -> list
     return [
         Subscription(
             row.id,
+            kind,
             Caller(
                 user_id=row.user_id or row.id,
                 name=kind,
@@ -88,6 +94,7 @@ async def list_subscriptions(database: Database, kind: SubscriptionKind) -> list
                 channel_id=row.channel_id,
                 parent_channel_id=row.parent_channel_id,
             ),
+            Place(guild_id=row.guild_id, channel_id=row.channel_id),
             row.options,
             row.served_at,
         )

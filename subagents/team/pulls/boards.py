@@ -43,8 +43,6 @@ class PullBoard:
     read_at: datetime | None = None
     tried_at: datetime | None = None
     error: str | None = None
-    # This is False for a board stored before Gofer read protection, whose stages may be wrong.
-    follows_protection: bool = False
 
 
 _BOARD_JSON = TypeAdapter(PullBoard)
@@ -107,8 +105,7 @@ class Boards:
         async with self._locks[repository.key]:
             old = (await self.stored([repository]))[repository.key]
             try:
-                read_all = everything or not old.follows_protection
-                board = await self._read_board(repository, old, read_all)
+                board = await self._read_board(repository, old, everything)
             except ForgeError as error:
                 board = replace(old, tried_at=now(), error=self._engine.redact(str(error)))
             row = BoardRow(
@@ -157,7 +154,6 @@ class Boards:
             left_out=tuple(pull.number for pull in listed[MOST_PULLS:]),
             read_at=started,
             tried_at=started,
-            follows_protection=True,
         )
 
 

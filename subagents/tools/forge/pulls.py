@@ -1,7 +1,10 @@
 """From a checkout to a pull request: one commit, one approval, one push, and never a second one."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
+
+from sqlalchemy.orm import Session
 
 from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import Denied, GitError, GoferError, LimitError, ModelError, UsageError
@@ -23,6 +26,9 @@ from subagents.errands.git_commit_msg import (
 from subagents.forges.facts import ForgeError
 from subagents.git.repository import Changes, Repository
 from subagents.inputs.diffs.source import DiffSource, barring, read_diff
+from subagents.jobs.front_end import Place
+from subagents.jobs.records import JobRecord, JobReport, add_job, unfinished_jobs
+from subagents.jobs.runner import new_job_id
 from subagents.permissions import Action
 from subagents.testing.claims import claims_passing
 from subagents.testing.runs import TestedTree
@@ -32,6 +38,8 @@ from subagents.tools.forge.issues import MAX_TITLE
 from subagents.tools.forge.posting import Poster, screened, without_marks
 
 TOOL = "open_pull_request"
+# The kind of job that opens an approved pull request, if the run that was to do so did not.
+OPENING_JOB = "pull-request"
 
 _CI_FILE = re.compile(
     r"\.(?:github|gitea|forgejo)/(?:workflows|actions)/|\.(?:circleci|buildkite|woodpecker)/"
@@ -49,6 +57,7 @@ async def open_pull_request(context: Context, repository: Repository, title: str
     assert workbench
     work = await workbench.work_in(repository)
     proposal = Proposal(poster, workbench.store, work)
+    is_new = work.topic.pull is None
     try:
         base = await proposal.bring_up_to_date()
         said = await proposal.publish(title, body)
@@ -59,6 +68,8 @@ async def open_pull_request(context: Context, repository: Repository, title: str
         raise GoferError(
             f"{PUSHED}: {where} has the change. {error} Ask again to finish."
         ) from None
+    if context.retry_key and is_new:
+        context.retry_key.pull_requests[repository.key] += 1
     said = f"{said} {describe_left_out(work.left_out)}".strip()
     workbench.published[repository.folder_in(context.settings.workspace)] = str(work.topic.url)
     if not workbench.store.conversation:  # It has no card.
@@ -86,7 +97,9 @@ class Proposal:
                 "This work holds code from a fork. Gofer may not write there, and a push here "
                 "would run that code with this repository's secrets. Take the change as a patch."
             )
-        if topic.pull and (pull := await self.poster.forge.pull(topic.pull)):
+        await self._continue_earlier_try()
+        if topic.pull:
+            pull = await self.poster.forge.pull(topic.pull)
             topic.base = pull.base
             if not pull.is_open:
                 await work.start_anew(is_merged=pull.is_merged)
@@ -95,6 +108,59 @@ class Proposal:
         base = await work.find_base()
         await self.store.save(work)
         return base
+
+    async def _continue_earlier_try(self) -> None:
+        """For work that is repeated, take the branch and the pull request of its first try."""
+        key = self.poster.context.retry_key
+        work = self.work
+        topic = work.topic
+        if key is None or topic.is_pushed:
+            return
+        topic.branch = key.next_branch(work.source.key)
+        conflict = await work.catch_up()
+        if conflict:
+            self.poster.context.span.notice(conflict)
+        url = await self._open_pull_request_url() if topic.is_pushed else None
+        if url:
+            self._note_pull_request(url)
+
+    async def _open_pull_request_url(self) -> str | None:
+        """Return the address of the open pull request for this work's branch, if there is one."""
+        for pull in await self.poster.forge.pulls():
+            if pull.head == self.work.topic.branch and not pull.is_from_fork:
+                return pull.url
+        return None
+
+    def _note_pull_request(self, url: str) -> None:
+        topic = self.work.topic
+        topic.url = url
+        topic.pull = int(url.rpartition("/")[2])
+        topic.approved = None
+
+    async def _leave_opening_job(self) -> None:
+        """Have a bot open the pull request later, in case this run does not get that far."""
+        context = self.poster.context
+        caller = context.caller
+        if not (caller.channel_id and self.store.conversation):
+            return
+        job = JobRecord(
+            id=new_job_id(),
+            kind=OPENING_JOB,
+            user_id=caller.user_id,
+            request={"checkout": self.work.origin.id},
+            report=JobReport(place=Place(guild_id=caller.guild_id, channel_id=caller.channel_id)),
+        )
+
+        def replace_job(session: Session) -> None:
+            self._delete_opening_jobs(session)
+            add_job(session, job)
+
+        await context.database.write(replace_job)
+
+    def _delete_opening_jobs(self, session: Session) -> None:
+        for job in unfinished_jobs(session, kind=OPENING_JOB, state="working"):
+            if job.request["checkout"] == self.work.origin.id:
+                session.delete(job)
 
     async def publish(self, title: str, notes: str) -> str:
         context = self.poster.context
@@ -130,10 +196,15 @@ class Proposal:
             summary = f"Open a draft pull request in {work.source.name}, into {topic.base}"
             summary += f": {shorten(title, 70)}. Tests {tests.status}"
             await self._approve(summary, f"Title: {title}\n\n{body}", commit, message, warnings)
+            await self._leave_opening_job()
             topic.approved = [title, body]
             await self.store.save(work)
             await finish_even_if_cancelled(self._push(commit))
-        return f"Opened {await finish_even_if_cancelled(self.finish())} as a draft. {tests}."
+        url = await finish_even_if_cancelled(self.finish())
+        if self.store.conversation:
+            with suppress(GoferError):  # Then the job only repeats the address.
+                await context.database.write(self._delete_opening_jobs)
+        return f"Opened {url} as a draft. {tests}."
 
     async def finish(self) -> str:
         """Open the pull request that was approved for the pushed branch, unless it is there."""
@@ -143,17 +214,11 @@ class Proposal:
         (title, body) = topic.approved
         base = topic.base
 
-        async def earlier() -> str | None:
-            ours = (it for it in await forge.pulls() if not it.is_from_fork)
-            return next((it.url for it in ours if it.head == topic.branch), None)
-
         receipt = await self.poster.send_once(
-            earlier, lambda: forge.post_pull(topic.branch, base, title, body)
+            self._open_pull_request_url, lambda: forge.post_pull(topic.branch, base, title, body)
         )
         url = str(receipt.url)
-        topic.url = url
-        topic.pull = int(url.rpartition("/")[2])
-        topic.approved = None
+        self._note_pull_request(url)
         await self.store.save(self.work)
         return url
 
@@ -165,8 +230,8 @@ class Proposal:
         pull = await forge.issue(number)
         if not message and facts in pull.body:
             return f"{topic.url} has all of this already."
-        what = "Push to" if message else "Say what the tests did in"
-        summary = f"{what} {self.work.source.name}#{number}, into {topic.base}"
+        what = "Add a commit to" if message else "Say what the tests did in"
+        summary = f"{what} {self.work.source.name}#{number}"
         await self._approve(summary, f"Title: {pull.title}\n\n{facts}", commit, message, warnings)
 
         if not (await forge.pull(number)).is_open:

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from subagents.checkouts.card_actions import TurnRecord, diff_of, undo_turn
-from subagents.conversations.upkeep import expire_at_terminal
+from subagents.conversations.upkeep.round import expire_at_terminal
 from tests.support.mirrors import branch, fetched
 from tests.support.projects import COMMIT, configure
 from tests.support.repos import Repo, contents

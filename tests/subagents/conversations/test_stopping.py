@@ -10,10 +10,11 @@ from sqlalchemy import select, update
 from subagents.agents.progress import Progress
 from subagents.conversations.message import Message
 from subagents.conversations.queue import turn_queue
-from subagents.conversations.records import claim_interrupted, transcript
-from subagents.monitoring.presence import Presence
+from subagents.conversations.records import transcript
+from subagents.jobs.presence import Presence
 from subagents.store.processes import ProcessRow
 from tests.support.agents import call, in_parallel, script, take_turn, task, unpaired_calls
+from tests.support.chat import Held
 from tests.support.model_server import Say
 from tests.support.team import until
 
@@ -26,8 +27,6 @@ from subagents.conversations.queue import turn_queue
 async def main():
     context = await Engine(load_settings()).context(Caller(user_id="1", name="member"))
     run = turn_queue(context.engine).start(context, "thread", Message("rename the module"))
-    await run.keep_place({"message": "42"})
-    print(run.id, flush=True)
     await run.answer()
 
 asyncio.run(main())
@@ -124,17 +123,12 @@ async def test_a_run_is_interrupted_only_once_its_process_is_dead(model, new_con
     context = await new_context()
     with subprocess.Popen([sys.executable, "-c", OTHER_PROCESS], stdout=-1, env=env) as other:
         try:
-            run_id = (await asyncio.to_thread(other.stdout.readline)).decode().strip()
-            assert await claim_interrupted(context.engine) == []
+            await until(lambda: model.requests)
             assert [turn.status for turn in await transcript(context, "thread")] == ["running"]
         finally:
             other.kill()
 
     assert [turn.status for turn in await transcript(context, "thread")] == ["interrupted"]
-    assert await claim_interrupted(context.engine, lambda guild_id: False) == []
-    (claimed,) = await claim_interrupted(context.engine)
-    assert (claimed.run_id, claimed.place) == (run_id, {"message": "42"})
-    assert await claim_interrupted(context.engine) == []
     model.handler = lambda request: "Starting again."
     await take_turn(context, "thread", "go on")
     assert all(part in model.requests[-1].text for part in ("rename the module", "interrupted"))
@@ -150,7 +144,8 @@ async def test_a_run_on_another_machine_lives_as_long_as_it_gives_signs(
     set_env(GOFER_HOME=tmp_path / "another machine")
     here = await new_context()
     database = here.database
-    await turn_queue(there.engine).start(there, "thread", Message("go")).keep_place({})
+    turn_queue(there.engine).start(there, "thread", Message("go"))
+    await until(lambda: model.requests)
 
     def last_sign(session):
         return session.scalar(select(ProcessRow.alive_until))
@@ -159,8 +154,21 @@ async def test_a_run_on_another_machine_lives_as_long_as_it_gives_signs(
     while await database.read(last_sign) == first:
         await asyncio.sleep(0.02)
 
-    assert await claim_interrupted(here.engine) == []
-    [turn] = turn_queue(there.engine).active(None)
-    monkeypatch.setattr(Presence, "beat", lambda *_: True)
+    assert [turn.status for turn in await transcript(here, "thread")] == ["running"]
+    monkeypatch.setattr(Presence, "arrive", lambda *_: None)
     await database.write(lambda session: session.execute(update(ProcessRow).values(alive_until=0)))
-    assert [one.run_id for one in await claim_interrupted(here.engine)] == [turn.id]
+    assert [turn.status for turn in await transcript(here, "thread")] == ["interrupted"]
+
+
+async def test_a_turn_waits_for_the_one_that_another_process_is_taking(model, new_context):
+    held = model.handler = Held("The first answer.")
+    here, there = await new_context(), await new_context()
+    first = turn_queue(there.engine).start(there, "thread", Message("one"))
+    await until(lambda: held.waiting)
+    second = turn_queue(here.engine).start(here, "thread", Message("two"))
+    await asyncio.wait([second.task], timeout=0.5)
+
+    held.release()
+    await asyncio.gather(first.answer(), second.answer())
+
+    assert "The first answer." in model.requests[1].text

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import threading
 from dataclasses import replace
 
@@ -12,8 +13,11 @@ from subagents.pipelines.loading import load_pipeline
 from subagents.pipelines.runs.history import find_run, recent_runs, run_status
 from subagents.pipelines.runs.hosting import resume_run, run_pipeline
 from subagents.pipelines.runs.records import stored_plan
+from tests.support.agents import call
+from tests.support.mirrors import mirror_of
 from tests.support.model_server import Fail, Say
 from tests.support.pipelines import Jobs, pipeline_of, write
+from tests.support.projects import COMMIT
 from tests.support.repos import Repo
 from tests.support.team import until
 from tests.support.tools import Person, with_mirror
@@ -143,6 +147,41 @@ async def test_edits_to_a_mirror_outlive_the_process_that_made_them(
 
     assert "Made by a." in jobs.requests["b"].tool_results[0]
     assert b"+Made by a." in report.files["api.patch"]
+
+
+@pytest.mark.parametrize("cut_off", ["a", "b"])
+async def test_a_repeated_task_opens_no_second_pull_request(
+    on_github, writing, model, new_context, set_env, cut_off
+):
+    set_env(GOFER_PROFILE="open", GOFER_ALLOW="open_pull_request")
+    await mirror_of((await new_context()).engine, on_github.url)
+    held, done = {cut_off}, []
+
+    async def agent(request):
+        if "write_file" not in request.tools:
+            return COMMIT
+        name = re.search(r"job-(\w+)", request.text)[1]
+        if "open_pull_request" in str(request.body["messages"][-2:]):
+            done.append(name)
+            await until(lambda: name not in held)
+            return "Done."
+        if request.tool_results:
+            return call("open_pull_request", title="Add files")
+        return call("write_file", path=f"api/{name}.txt", content="New.\n")
+
+    model.handler = agent
+    pipeline = jobs_pipeline({"a": "", "b": "a"}, "build")
+    running = asyncio.create_task(run_pipeline(await new_context(), pipeline))
+    await until(lambda: cut_off in done or running.done())
+    running.cancel()
+    await asyncio.wait([running])
+    held.clear()
+
+    assert (await resume(await new_context(), repeat=True)).status == "completed"
+
+    [pull] = on_github.pulls_by_gofer()
+    changed = on_github.repo.git("diff", "--name-only", f"main...{pull['head']['ref']}")
+    assert (changed.split(), done.count(cut_off)) == (["a.txt", "b.txt"], 2)
 
 
 async def test_a_write_that_nobody_could_approve_is_not_a_success(model, new_context, workspace):

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from subagents.conversations.upkeep import expire_at_terminal
+from subagents.conversations.upkeep.round import expire_at_terminal
 from tests.support.mirrors import mirror_of
 from tests.support.projects import configure, push_to
 from tests.support.pushing import OPEN, change, differs, only_pull, shell, write

@@ -1,6 +1,6 @@
 import pytest
 
-from bot.discord.live import status
+from subagents.jobs import status
 
 
 @pytest.fixture(autouse=True)

@@ -1,10 +1,5 @@
-import asyncio
-
 import pytest
-from sqlalchemy import select, update
 
-from bot.discord.chat.exchange import mark_interrupted
-from subagents.store.turns import TurnRow
 from tests.support.agents import call, script
 from tests.support.chat import all_done, answer_to, appears, buttons, from_bot, mention
 from tests.support.mirrors import admin_of
@@ -153,23 +148,6 @@ async def test_an_approvers_private_copy_loses_its_buttons_too(note, team):
 
     shown = [one for one in from_bot(team, viewer=admin) if "Withdrawn" in one.content]
     assert [buttons(message) for message in shown] == [[], []]
-
-
-async def test_a_request_that_a_crash_left_open_is_closed(note, team):
-    with team.without_waiting():
-        await mention(team, "write it")
-        await appears(team, "Approval needed")
-        database = team.bot.engine.database
-        orphan = update(TurnRow).values(process="dead")
-        while not (await database.read(lambda s: s.scalar(select(TurnRow.place))))["requests"]:
-            await asyncio.sleep(0.01)
-        await database.write(lambda session: session.execute(orphan))
-
-        await mark_interrupted(team.bot)
-
-        assert [buttons(message) for message in from_bot(team)] == [[], []]
-        await team.slash("stop")
-        await all_done(team)
 
 
 async def test_a_servers_tool_is_approved_in_the_channel(model, tmp_path):

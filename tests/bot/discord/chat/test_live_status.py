@@ -5,8 +5,8 @@ import discord
 import pytest
 from sqlalchemy import update
 
-from bot.discord.live.status import live_runs
-from subagents.store.turns import TurnRow
+from subagents.conversations.places import conversation_of
+from subagents.store.jobs import JobRow
 from tests.support.agents import call, in_parallel, script, task
 from tests.support.chat import Held, all_done, answer_to, appears, buttons, from_bot, mention
 from tests.support.mirrors import admin_of
@@ -40,7 +40,7 @@ async def test_messages_that_come_too_late_to_steer_are_answered_in_order(held, 
     with team.without_waiting():
         for text in ("first", "second", "third"):
             await mention(team, text)
-        await until(lambda: len(live_runs(team.bot.engine)) == 3)
+        await until(lambda: len(team.bot.background.jobs.stoppable()) == 3)
         held.release()
     await team.env.settle()
 
@@ -60,16 +60,22 @@ async def test_shutdown_says_so_on_the_status(held, team):
     assert not buttons(ended)
 
 
-async def test_after_a_crash_the_status_is_marked_and_a_reply_goes_on(model, team):
+async def test_a_reply_to_the_notice_of_a_crash_goes_on(model, team):
     model.will("Partway.", "Going on.")
     status = await mention(team, "rename the module")
-    left_running = update(TurnRow).values(status="running", process="dead")
+    place = {"guild_id": str(team.guild.id), "channel_id": str(team.channel.id)}
+    left_running = update(JobRow).values(
+        state="working",
+        process="dead",
+        request={"conversation": await conversation_of(team.bot.engine.database, status.id)},
+        report={"place": place},
+    )
     await team.bot.engine.database.write(lambda session: session.execute(left_running))
 
     await team.restart()
 
-    [marked] = from_bot(team)
-    assert (marked.id, marked.content[:18]) == (status.id, "⚠️ **Interrupted**")
+    marked = from_bot(team)[-1]
+    assert marked.content.startswith("⚠️ **Interrupted**")
     await mention(team, "go on", by=team.join("other"), reply_to=marked)
     assert "rename the module" in model.requests[-1].text
 
@@ -142,7 +148,7 @@ async def test_it_stays_in_place_where_no_thread_may_be_opened(held, all_work_is
 
 
 async def test_edits_are_paced_however_much_happens(model, team, monkeypatch):
-    monkeypatch.setattr("bot.discord.live.status.EDIT_SECONDS", 600)
+    monkeypatch.setattr("subagents.jobs.status.EDIT_SECONDS", 600)
     model.will(*[call("list_files")] * 5, "Listed.")
 
     await mention(team, "list")

@@ -1,19 +1,18 @@
 """From a thread to a tested pull request."""
 
 import asyncio
-import signal
-import sys
-from pathlib import Path
 
 import discord
 import pytest
 
+from subagents.forges.facts import ForgeError
+from subagents.forges.rest import RestForge
 from tests.support.agents import call
 from tests.support.chat import Held, all_done, answer_to, appears, buttons, from_bot, mention
 from tests.support.clones import bind_channel
 from tests.support.mirrors import admin_of, branch, mirror_of
 from tests.support.projects import COMMIT, configure, edited, propose, push_to
-from tests.support.team import running_team, shown, until
+from tests.support.team import shown, until
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "app.py", line 3\nValueError: 1099 != 1100'
 FIX = call("edit_file", path="api/app.py", old="step_3()", new="round_up()")
@@ -48,7 +47,8 @@ async def with_a_pull_request(team, model, project):
 
 
 async def after_a_round(team, channel=None):
-    await team.bot.get_cog("Upkeep").make_round()
+    await team.make_round("recovery")
+    await team.make_round("checkouts")
     return from_bot(team, channel)[-1]
 
 
@@ -105,23 +105,25 @@ async def test_from_a_traceback_to_a_second_commit(sandbox, on_gitea, model, tea
     assert "**Tests not run**" in pull["body"] and "**Tests passed**" not in pull["body"]
 
 
-@pytest.mark.parametrize("when", ["before", "after"])
-async def test_killed_between_the_push_and_the_pull_request_it_opens_exactly_one(
-    on_gitea, model, new_context, set_env, when
+async def test_a_pull_request_that_the_forge_was_down_for_is_opened_later(
+    on_github, model, team, monkeypatch
 ):
-    set_env(GOFER_ALLOW="open_pull_request", PYTHONPATH=Path(__file__).parents[4])
-    await mirror_of((await new_context()).engine, on_gitea.url)
-    model.will(FIX, OPEN, COMMIT)
-    bot = await asyncio.create_subprocess_exec(sys.executable, "-m", "tests.support.dying", when)
-    assert await bot.wait() == -signal.SIGKILL
-    assert (len(on_gitea.branches()), len(on_gitea.pulls_by_gofer())) == (2, when == "after")
+    async def fail(*_, **__):
+        raise ForgeError("The forge is down.")
 
-    async with running_team() as team:
-        told = await after_a_round(team)
-        model.will(OPEN, "It is there.")
-        await team.member.send(team.channel, f"{team.bot.user.mention} open it", reply_to=told)
+    await mirror_of(team.bot.engine, on_github.url)
+    model.will(FIX, OPEN, COMMIT, "It failed.")
+    with monkeypatch.context() as outage:
+        outage.setattr(RestForge, "_post_pull", fail)
+        await approved(team, mention(team, "fix it"))
+        await team.make_round("recovery")
+        assert on_github.pulls_by_gofer() == []
 
-    [pull] = on_gitea.pulls_by_gofer()
+    told = await after_a_round(team)
+    model.will(OPEN, "It is there.")
+    await mention(team, "open it", reply_to=told)
+
+    [pull] = on_github.pulls_by_gofer()
     assert pull["html_url"] in told.content
     assert "has all of this already" in model.requests[-1].tool_results[-1]
 
@@ -136,6 +138,9 @@ async def test_the_cards_buttons_work_after_a_restart(on_github, model, team):
     diff = (await team.member.click(first, label="Diff")).response
     refused = (await team.join("other").click(second, label="Undo")).response
     undone = (await team.member.click(second, label="Undo")).response
+    [card] = [message for message in from_bot(team) if message.id == second.id]
+    assert "api: 1 file, +1 −1**\napp.py" in shown(card) and "extra" not in shown(card)
+    assert buttons(card) == ["Diff", "Open pull request"]
     model.will(COMMIT)
     await approved(team, team.member.click(first, label="Open pull request"))
 

@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-from bot.discord.live.status import live_runs
 from tests.support.agents import call, in_parallel, is_subagent, script, task
 from tests.support.chat import Held, all_done, appears, buttons, from_bot, mention
 from tests.support.mirrors import admin_of, mirror_of
@@ -113,7 +112,7 @@ async def test_stop_in_mid_run_ends_every_request(each_model, team):
 
 @pytest.fixture
 def usual_pace(monkeypatch):
-    monkeypatch.setattr("bot.discord.live.status.EDIT_SECONDS", 2)
+    monkeypatch.setattr("subagents.jobs.status.EDIT_SECONDS", 2)
 
 
 async def test_fifty_conversations_at_once_are_none_lost_or_crossed(model, usual_pace, team):
@@ -136,7 +135,7 @@ async def test_fifty_conversations_at_once_are_none_lost_or_crossed(model, usual
             for n, (person, channel) in enumerate(people):
                 await mention(team, f"ticket-{n}{part}", by=person, channel=channel)
         await until(lambda: everyone_is_in.waiting == 50, 240)
-        await until(lambda: len(live_runs(team.bot.engine)) == 100)
+        await until(lambda: len(team.bot.background.jobs.stoppable()) == 100)
         everyone_is_in.release()
         await all_done(team)
 

@@ -223,3 +223,15 @@ async def test_an_answer_is_safe_for_a_channel_at_any_length(model, team, worksp
     texts.append((await filed.attachments[0].read()).decode())
     assert texts[-1].count("a_b.py") == 500
     assert not any(TOKEN in text or str(workspace) in text for text in texts)
+
+
+async def test_a_mention_of_the_role_that_has_the_bots_name_is_heard(model, intent, team):
+    namesake = team.guild.create_role(team.bot.user.name.upper(), mentionable=True)
+    other = team.guild.create_role("Backend", mentionable=True)
+    model.will("Hello.")
+
+    await team.member.send(team.channel, f"{other.mention} lunch?")
+    await team.member.send(team.channel, f"{namesake.mention} are you there?")
+
+    [answer] = from_bot(team)
+    assert answer.content.startswith("Hello.") and "\nare you there?\n" in model.requests[0].text

@@ -32,7 +32,7 @@ async def test_from_a_red_alert_to_a_revert(project, model, team, workspace, kin
     project.merge(project.open_pull("rounding"))
     culprit = project.repo.git("rev-parse", "main")
     project.status(push_to(project, "main", {"later.md": "Later.\n"}), "unit", "failure", "Red")
-    await team.bot.get_cog("Watch").make_round()
+    await team.make_round("forges")
     [alert] = posts(team.channel)
 
     verdict = (await team.member.click(alert, label="Find the commit")).response
@@ -53,8 +53,14 @@ async def test_from_a_red_alert_to_a_revert(project, model, team, workspace, kin
         [thread] = await until(lambda: team.channel.threads)
         await team.member.click(await appears(team, "Approval needed", thread), label="Allow")
         await all_done(team)
+    model.will(COMMIT)
+    await team.member.click(verdict, label="Revert")
     project.fetch()
     [pull] = project.pulls_by_gofer()
+    assert (
+        f"{pull['html_url']} has all of this already"
+        in team.channel.threads[-1].last_message.content
+    )
     assert 'Revert "Work on rounding' in pull["title"]
     assert "+step_3()" in project.repo.git("diff", "main", pull["head"]["ref"])
 
@@ -81,15 +87,14 @@ async def test_a_search_shows_progress_survives_a_restart_and_stops(team, make_r
         await team.slash("gitstatus")
         await until(lambda: any("api" in shown(it) and it.embeds for it in from_bot(team)))
         await team.restart()
-        await appears(team, "restarted")
-        second = await appears(team, "2 commits left")
-        assert "0 test runs done" in second.content
+        second = await appears(team, "0 test runs done")
+        assert (second.id, "2 commits left" in second.content) == (first.id, True)
         await team.member.click(second, label="Stop")
         await all_done(team)
 
-    assert team.channel.last_message.content.startswith("⏹️ Stopped by member")
+    assert from_bot(team)[0].content.startswith("⏹️ Stopped by member")
     await team.restart()
-    assert team.channel.last_message.content.startswith("⏹️")
+    assert from_bot(team)[0].content.startswith("⏹️")
 
 
 async def test_a_forks_commit_waits_for_an_admin(on_github, team):
@@ -117,7 +122,7 @@ async def test_a_watch_tells_both_people_once_and_clears(on_github, team):
         await team.join(name).slash(team.channel, "link", identity=name)
 
     await team.slash("watch on", tests=True)
-    await team.bot.get_cog("Watch").make_test_round()
+    await team.make_round("breaks")
 
     [alert] = posts(team.channel)
     assert sorted(one.name for one in alert.mentions) == ["Left", "Right"]
@@ -126,7 +131,7 @@ async def test_a_watch_tells_both_people_once_and_clears(on_github, team):
     assert "one (by Left) and two (by Right) pass alone" in listed.content
 
     branch(repo, "two", {"harmless": ""}, env=by("Right")), await mirror.fetch([mirror])
-    await team.bot.get_cog("Watch").make_test_round()
+    await team.make_round("breaks")
     assert "They pass together now" in shown(*posts(team.channel))
 
 
@@ -143,7 +148,7 @@ async def watching(on_github, team):
 
     async def after_a_round():
         await mirror.fetch([mirror])
-        await team.bot.get_cog("Watch").make_test_round()
+        await team.make_round("breaks")
         return [shown(one) for one in posts(team.channel)]
 
     return after_a_round

@@ -117,16 +117,15 @@ async def test_after_a_restart_the_run_is_finished_and_its_report_posted(api, mo
     jobs = Jobs(model, held="b")
     await begin(team, pipeline="nightly")
     await until(lambda: jobs.asked["b"])
-    await team.bot.remove_cog("Pipelines")
+    await team.bot.background.aclose()
     jobs.held.clear()
     await team.restart()
     await until(lambda: "Found c." in shown(latest(team)))
     await team.env.settle()
 
     assert jobs.asked == {"a": 1, "b": 2, "c": 1}
-    assert "restarted" in shown(team.channel.history()[0])
     await team.restart()
-    assert len(team.channel.history()) == 2
+    assert len(team.channel.history()) == 1
 
 
 async def test_a_bot_with_nothing_to_recover_never_loads_dbos(new_context):
@@ -137,7 +136,7 @@ async def main():
     async with simcord.run(bot.create_bot(), settle_timeout=120):
         pass
 asyncio.run(main())
-sys.exit("dbos" in sys.modules or "subagents.pipelines.runs.orphans" not in sys.modules)
+sys.exit("dbos" in sys.modules or "subagents.jobs.runner" not in sys.modules)
 """
     process = await asyncio.create_subprocess_exec(sys.executable, "-c", script)
     assert await process.wait() == 0

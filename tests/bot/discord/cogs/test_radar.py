@@ -1,8 +1,8 @@
 import discord
 import pytest
 
-from bot.discord.cogs.radar import ROUND_SECONDS
 from bot.discord.render.cards import GREEN, GREY
+from subagents.background import CONFLICTS_SECONDS
 from subagents.mirrors.fetching import Fetcher
 from subagents.team.alerts.subscriptions import list_subscriptions
 from tests.support.clones import FILES, Origin, bind_channel, edited, posts, share
@@ -21,7 +21,7 @@ def api(make_repo):
 
 
 async def wait_a_round(team):
-    await team.env.advance_time(ROUND_SECONDS)
+    await team.env.advance_time(CONFLICTS_SECONDS)
 
 
 async def test_two_people_edit_the_same_lines_and_the_channel_is_warned(

@@ -1,30 +1,25 @@
 import asyncio
-import subprocess
-import sys
 from datetime import UTC, datetime, timedelta
 
 import discord
 import pytest
-from dbos import DBOS
-from sqlalchemy import update
+from sqlalchemy import delete, update
 
-from subagents import Caller, Engine, load_settings
-from subagents.monitoring.presence import Presence
-from subagents.pipelines.runs.executor import executor_of
-from subagents.pipelines.runs.workflows import bound
+from subagents import Caller
 from subagents.schedules import records
-from subagents.schedules.firings import claim, conclude
+from subagents.schedules.firings import take_time
+from subagents.store.jobs import JobRow
 from subagents.store.schedules import ScheduleRow
 from tests.released import story
 from tests.support.agents import call, script, task
 from tests.support.clones import posts
 from tests.support.mirrors import admin_of, mirror_of
 from tests.support.model_server import Fail, Say
-from tests.support.pipelines import ROOT, Jobs, pipeline_of
+from tests.support.pipelines import Jobs, pipeline_of
 from tests.support.projects import propose
 from tests.support.reading import searcher
-from tests.support.schedules import let_pass, schedule, tick
-from tests.support.team import shown, until
+from tests.support.schedules import let_pass, schedule
+from tests.support.team import running_team, shown, until
 
 WRITE = Say(calls=[("write_file", {"path": "api/new.txt", "content": "New.\n"})])
 QUARTERLY = "1,16,31,46 0 1 1 *"
@@ -51,7 +46,7 @@ async def test_a_prompt_is_previewed_saved_run_once_and_removed(api, model, team
     preview = await team.slash("schedule add", when="thu 0:01", text="What is new?")
     first = int(team.env.now().timestamp()) + 60
     assert all(f"<t:{first + week * 7 * 86400}:F>" in shown(preview) for week in range(3))
-    assert (await stored(team), bound) == ([], [])
+    assert await stored(team) == []
 
     await team.member.click(preview, label="Save")
     [saved] = await stored(team)
@@ -69,7 +64,7 @@ async def test_a_prompt_is_previewed_saved_run_once_and_removed(api, model, team
     assert "Nothing much" in model.requests[1].text
 
     assert "Removed" in shown(await team.slash("schedule remove", schedule=saved.id.upper()))
-    assert (await stored(team), bound) == ([], [])
+    assert await stored(team) == []
 
 
 async def test_an_unclear_time_gets_a_question_and_nothing_is_saved_before_the_answer(api, team):
@@ -112,7 +107,7 @@ async def test_a_scheduled_prompt_has_a_conversation_that_only_a_reply_joins(
 
 async def test_a_time_that_a_long_outage_missed_is_told_once(api, team):
     id = await schedule(team, "thu 0:01", what="gitstatus", quiet=True)
-    await team.bot.remove_cog("Schedules")
+    await team.bot.background.aclose()
     await team.env.advance_time(4 * 3600)
 
     await team.restart()
@@ -122,24 +117,6 @@ async def test_a_time_that_a_long_outage_missed_is_told_once(api, team):
     [told] = posted(team)
     assert told.startswith(f"⚠️ **Missed** `{id}`")
     assert [one.failures for one in await stored(team)] == [0]
-
-
-async def test_dbos_holds_only_the_id_and_a_tick_waits_for_a_bot(api, team):
-    id = await schedule(team, "daily 12:00", what="gitstatus")
-    [kept] = await asyncio.to_thread(DBOS.list_schedules)
-    assert (kept["schedule_name"], kept["context"]) == (id, id)
-    await team.bot.remove_cog("Schedules")
-    start = team.env.now()
-
-    async with Engine(load_settings()) as terminal, executor_of(terminal).on_duty():
-        [handle] = await asyncio.to_thread(DBOS.backfill_schedule, id, start, start + timedelta(1))
-        with pytest.raises(Exception, match="does not listen"):
-            await asyncio.to_thread(DBOS.wake_queue, kept["queue_name"])
-        assert (await asyncio.to_thread(handle.get_status)).status == "ENQUEUED"
-    await team.restart()
-
-    await until(lambda: posted(team))
-    assert "api" in posted(team)[0]
 
 
 async def test_a_quiet_schedule_speaks_only_when_there_is_something_to_say(api, model, team):
@@ -199,7 +176,7 @@ async def test_it_asks_nobody_pauses_after_three_failures_and_its_creator_resume
     assert "Only its creator" in shown(refused.response)
     assert "**Resumed**" in shown((await team.member.click(pause, label="Resume")).response)
     assert "not paused" in shown(await team.slash("schedule resume", schedule=id))
-    assert (len(posts(team.channel)), bool(bound)) == (4, True)
+    assert len(posts(team.channel)) == 4
 
 
 async def test_a_run_has_the_permissions_and_the_budget_of_that_moment(api, model, team):
@@ -265,11 +242,10 @@ async def test_a_restart_repeats_no_prompt_and_finishes_a_pipeline_without_askin
     await schedule(team, what="pipeline", text="nightly")
     await schedule(team, text="Do job-chat.")
     jobs = Jobs(model, held=["a", "chat"])
-    with team.without_waiting():
-        team.env.backend.clock.advance(90)
-        await tick(team, team.env.now() - timedelta(minutes=1), team.env.now())
+    team.env.backend.clock.advance(90)
+    team.bot.background.rounds.make_soon("schedules")
     await until(lambda: jobs.asked["a"] and jobs.asked["chat"])
-    await team.bot.remove_cog("Schedules")
+    await team.bot.background.aclose()
     jobs.replies["a"] = WRITE
     jobs.held.clear()
 
@@ -284,7 +260,7 @@ async def test_a_restart_repeats_no_prompt_and_finishes_a_pipeline_without_askin
 @pytest.mark.parametrize(("hours", "number"), [(2.9, 1), (3.1, 0)])
 async def test_after_an_outage_it_is_up_to_three_hours_late(api, team, hours, number):
     await schedule(team, what="standup")
-    await team.bot.remove_cog("Schedules")
+    await team.bot.background.aclose()
     team.env.backend.clock.advance(hours * 3600)
 
     await team.restart()
@@ -292,28 +268,33 @@ async def test_after_an_outage_it_is_up_to_three_hours_late(api, team, hours, nu
     assert len(posted(team)) == number
 
 
-async def test_one_process_takes_a_time_and_another_only_if_that_one_dies(api, team):
-    id, engine = await schedule(team, "daily 02:30 Europe/Berlin", what="inbox"), team.bot.engine
-    one, other = hosts = Presence(engine.settings), Presence(engine.settings)
-    for host in hosts:
-        await engine.database.write(host.arrive)
+async def test_a_time_is_taken_once_whatever_the_clocks_do(api, team):
+    id = await schedule(team, "daily 02:30 Europe/Berlin", what="inbox")
+    database = team.bot.engine.database
     due = datetime(2026, 10, 25, 0, 30, tzinfo=UTC)
 
-    first, second = await asyncio.gather(*(claim(engine, id, host.id, due) for host in hosts))
-    assert (first.due, second) == (due, None)
+    def take(now):
+        return database.write(lambda session: take_time(session, id, now))
 
-    await engine.database.write(one.leave)
-    one.unlock()
-    again = await claim(engine, id, other.id, due)
-    assert (again.due, again.is_unfinished) == (due, True)
-    assert (await conclude(engine, first, None), bool(await conclude(engine, again, None))) == (
-        None,
-        True,
-    )
+    first, second = await asyncio.gather(take(due), take(due))
+    assert (str(int(due.timestamp())) in first, second) == (True, None)
+
+    await database.write(lambda session: session.execute(delete(JobRow)))
     # The clocks go back, and it is 02:30 once more; then this machine's own clock is set back.
     for hours in (1, 0, -24):
-        assert await claim(engine, id, other.id, due + timedelta(hours=hours)) is None
-    other.unlock()
+        assert await take(due + timedelta(hours=hours)) is None
+
+
+async def test_scheduled_runs_count_against_the_rate_limit(api, model, set_env):
+    set_env(GOFER_RUNS_PER_MINUTE=1)
+    model.handler = lambda request: "Looked."
+    async with running_team() as team:
+        for text in ("Look left.", "Look right."):
+            await schedule(team, text=text)
+        await let_pass(team, minutes=2)
+
+        assert sorted("limit of 1 run a minute" in text for text in posted(team)) == [False, True]
+    assert len(model.requests) == 1
 
 
 async def test_what_cannot_run_is_refused_before_it_is_saved(api, team, monkeypatch):
@@ -351,25 +332,9 @@ async def test_forgetting_retention_and_a_deleted_channel_end_schedules(api, tea
     )
     await team.bot.get_channel(lobby.id).delete()
     await team.env.settle()
+    await team.make_round("cleanup")
 
     assert [one.id for one in await stored(team)] == [kept]
-    assert [one["schedule_name"] for one in await asyncio.to_thread(DBOS.list_schedules)] == [kept]
-
-
-def test_a_bot_without_a_schedule_does_not_load_dbos(api):
-    program = """
-import asyncio, sys
-from tests.support.team import running_team, shown
-async def main():
-    async with running_team() as team:
-        await team.slash("schedule add", when="9am", what="standup")
-        await team.env.advance_time(301)
-        print(shown(await team.slash("schedule list")), "dbos" in sys.modules)
-asyncio.run(main())
-"""
-    ran = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
-
-    assert ran.stdout == "Nothing is scheduled here. False\n", ran.stderr
 
 
 async def test_a_review_of_no_repository_is_not_saved(api, model, team):

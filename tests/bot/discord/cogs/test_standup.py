@@ -205,13 +205,24 @@ async def test_a_failed_post_is_tried_again_with_what_the_channel_sees_then(team
     await team.slash("standup", schedule="0:01")
     team.env.inject_error("POST", "/channels/*/messages", status=403, code=50013, times=4)
 
-    await let_pass(team, minutes=16)
-    assert "Failed 1 time: Discord did not" in shown(await team.slash("schedule list"))
+    await let_pass(team, minutes=3)
+    assert posts(team.channel) == []
     await bind_channel(team, "web")
     await let_pass(team, minutes=10)
 
     [posted] = map(shown, posts(team.channel))
     assert ("Restyle" in posted, "Retry webhooks" in posted) == (True, False)
+
+
+async def test_a_post_that_is_refused_for_three_hours_is_one_failure(team, api):
+    await team.slash("standup", schedule="0:01")
+    team.env.inject_error("POST", "/channels/*/messages", status=403, code=50013, times=None)
+
+    await let_pass(team, minutes=2)
+    team.env.backend.clock.advance(3 * 3600)
+    await team.make_round("recovery")
+
+    assert "Failed 1 time: Discord did not" in shown(await team.slash("schedule list"))
 
 
 async def test_a_time_zone_is_suggested_and_checked(team, api):

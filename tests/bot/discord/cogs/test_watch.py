@@ -374,3 +374,18 @@ async def test_options_keep_the_repositories_and_one_that_returns_has_no_past(
 
     assert "every repository" in shown(await team.slash("watch on", repo="*"))
     assert await after_a_round(team) == []
+
+
+@pytest.mark.parametrize("chosen", [{"checks": True}, {}])
+async def test_a_watch_that_has_no_event_left_can_be_turned_on_again(on_github, team, chosen):
+    await mirror_of(team.bot.engine, on_github.url)
+    number = propose(on_github, "topic")
+    off = await team.slash("watch on", default_branch=False, checks=False)
+    assert "Alerts are off here" in off.content
+
+    assert "A pull request's checks fail" in (await team.slash("watch on", **chosen)).content
+    on_github.status("topic", "unit", "failure", "It broke")
+    await team.make_round("forges")
+
+    [alert] = posts(team.channel)
+    assert f"#{number}" in shown(alert)

@@ -1,8 +1,11 @@
 """When `gofer prs` says "ready to merge". The forge's own answer to a merge is the judge."""
 
 import json
+from importlib import import_module
 
 import pytest
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
 
 from subagents.store.boards import BoardRow
 from subagents.team.pulls.boards import boards_in
@@ -165,10 +168,17 @@ async def test_a_board_stored_before_protection_was_read_is_read_again(on_github
     def as_an_older_gofer_stored_it(session):
         row = session.get(BoardRow, mirror.key)
         board = json.loads(row.content)
-        del board["follows_protection"], board["pulls"][0]["obstacle"]
+        [state] = board["pulls"]
+        state["opinions"] = state.pop("review_verdicts")
+        del state["obstacle"], state["trial"]["format"]
         row.content = json.dumps(board)
+        session.flush()
+        with Operations.context(MigrationContext.configure(session.connection())):
+            import_module("subagents.store.migrations.versions.0017_documents").upgrade()
 
     await engine.database.write(as_an_older_gofer_stored_it)
+    [stored] = (await boards_in(engine).stored([mirror]))[mirror.key].pulls
+    assert stored.is_approved
     on_github.protect(approvals=2)
 
     [state] = (await boards_in(engine).refresh([mirror]))[mirror.key].pulls

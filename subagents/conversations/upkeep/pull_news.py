@@ -1,0 +1,117 @@
+"""Telling a conversation what has become of its pull request."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy.orm import Session
+
+from subagents.base.text import shorten
+from subagents.engine import Context
+from subagents.forges.facts import Comment
+from subagents.git.authors import is_bot
+from subagents.git.repository import Repository
+from subagents.inputs.freshness import catch_up
+from subagents.jobs.front_end import Place
+from subagents.store.base import now
+from subagents.store.checkouts import CheckoutRow
+from subagents.store.subscriptions import SubscriptionRow
+from subagents.team.alerts.subscriptions import Subscription
+from subagents.team.alerts.watcher import Alert, AlertWatcher, CurrentAlerts
+from subagents.team.pulls.boards import boards_in
+from subagents.team.pulls.state import PullState
+from subagents.tools.forge.posting import without_marks
+
+
+@dataclass(frozen=True)
+class PullEnding:
+    """How a pull request that is no longer open has ended."""
+
+    is_merged: bool
+    # Whether the conversation has heard of that only now.
+    is_news: bool
+
+
+@dataclass(frozen=True)
+class _News:
+    kind: str
+    # What tells it from other news of its kind.
+    identity: str
+    facts: dict[str, Any]
+
+
+async def tell_pull_news(
+    context: Context, row: CheckoutRow, repository: Repository, place: Place
+) -> PullEnding | None:
+    """Post what is new about a checkout's pull request, and return its ending if it has one."""
+    engine = context.engine
+    number = row.topic["pull"]
+    forge = await engine.forges.of(repository)
+    board = (await boards_in(engine).refresh([repository]))[repository.key]
+    states = () if board.error else board.pulls
+    state = next((each for each in states if each.pull.number == number), None)
+    pull = state.pull if state else await forge.pull(number)
+    if not pull.is_open:
+        news = [_News("merged" if pull.is_merged else "closed", "", {})]
+    elif state:
+        comments = await forge.comments(await forge.issue(number))
+        news = list(_news_of_open_pull(state, comments))
+    else:
+        return None
+
+    about = {"number": number, "url": pull.url, "checkout": row.id}
+    alerts = []
+    for item in news:
+        key = f"{item.kind}:{number}:{item.identity}"
+        alerts.append(Alert(repository.name, key, about | item.facts | {"kind": item.kind}))
+    watcher = AlertWatcher(engine, await _subscription_for(context, row, place))
+    told = {alert.key for alert in await watcher.narrow_to([repository.name])}
+    await watcher.tell([CurrentAlerts(repository.name, alerts, lambda alert: "over")])
+    if pull.is_open:
+        return None
+
+    is_news = alerts[0].key not in told
+    if pull.is_merged and is_news:
+        await catch_up(context, repository)  # The next work starts from the merge.
+    return PullEnding(pull.is_merged, is_news)
+
+
+def _news_of_open_pull(state: PullState, comments: list[Comment]) -> Iterator[_News]:
+    if state.failing:
+        yield _News("failed", state.pull.head_sha, {"failing": list(state.failing)})
+    if state.trial.conflicts:
+        yield _News("conflict", "", {"base": state.pull.base})
+    for comment in filter(_asks_for_attention, comments):
+        identity = hashlib.sha256(f"{comment.url} {comment.at}".encode()).hexdigest()[:16]
+        facts = {"by": comment.author, "text": shorten(comment.body, 2000)}
+        yield _News("commented", identity, facts)
+
+
+def _asks_for_attention(comment: Comment) -> bool:
+    """Return whether a person wrote the comment, and it is more than an approval."""
+    text = comment.body.strip()
+    is_gofers = without_marks(comment.body) != text
+    if not text or is_gofers or comment.about == "approved":
+        return False
+    return not is_bot(comment.author, "")
+
+
+async def _subscription_for(context: Context, row: CheckoutRow, place: Place) -> Subscription:
+    """Return the subscription under which the watcher keeps what the conversation was told."""
+    id = row.subscription_id
+
+    def add(session: Session) -> None:
+        new = SubscriptionRow(
+            id=id,
+            kind="pull",
+            options={},
+            served_at=now(),
+            guild_id=row.guild_id,
+            channel_id=row.channel_id or "",
+        )
+        session.merge(new)
+
+    if not await context.database.read(lambda session: session.get(SubscriptionRow, id)):
+        await context.database.write(add)
+    return Subscription(id, "pull", context.caller, place, {}, now())

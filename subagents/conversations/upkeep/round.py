@@ -1,0 +1,76 @@
+"""The round over all stored checkouts, which tells the news and lets the idle ones expire."""
+
+import logging
+from contextlib import suppress
+
+from sqlalchemy import select
+
+from subagents.base.errors import GoferError
+from subagents.checkouts.expiry import delete_checkout, delete_files, due_to_expire, is_idle
+from subagents.checkouts.keeping import CheckoutStore, StillInUse
+from subagents.conversations.upkeep.checkout_place import context_of_checkout, place_of_checkout
+from subagents.conversations.upkeep.handing_over import hand_over_expiring
+from subagents.conversations.upkeep.pull_news import PullEnding, tell_pull_news
+from subagents.engine import Engine
+from subagents.forges.facts import ForgeError
+from subagents.store.checkouts import CheckoutRow
+
+log = logging.getLogger(__name__)
+
+
+async def make_checkouts_round(engine: Engine) -> None:
+    """Look after every checkout. One that fails does not stop the others."""
+    if not engine.database.exists:
+        return
+    due = {row.id for row in await due_to_expire(engine.settings, engine.database)}
+    rows = await engine.database.read(lambda session: list(session.scalars(select(CheckoutRow))))
+    for row in rows:
+        if row.id in due or (row.channel_id and row.topic["pull"]):
+            await _look_after(engine, row, is_due=row.id in due)
+
+
+async def expire_at_terminal(engine: Engine) -> None:
+    """Let the terminal's idle checkouts expire, since no bot need be running to do that."""
+    for row in await due_to_expire(engine.settings, engine.database):
+        if not row.channel_id:
+            await _look_after(engine, row, is_due=True)
+
+
+async def _look_after(engine: Engine, row: CheckoutRow, *, is_due: bool) -> None:
+    try:
+        await _tell_news_and_expire(engine, row, is_due=is_due)
+    except StillInUse:
+        pass
+    except GoferError as error:
+        log.warning("The checkout of %s was not looked after. %s", row.name, error)
+
+
+async def _tell_news_and_expire(engine: Engine, row: CheckoutRow, *, is_due: bool) -> None:
+    """Tell the conversation its news, and delete the checkout if its time or its use is over."""
+    context = await context_of_checkout(engine, row)
+    repository = context.scope.with_key(row.repository)
+    # A channel that has lost sight of the repository hears no more of it.
+    place = await place_of_checkout(engine, row) if repository else None
+    ending: PullEnding | None = None
+    if repository and place and row.topic["pull"]:
+        with suppress(ForgeError):  # The next round asks again, and expiry does not wait for it.
+            ending = await tell_pull_news(context, row, repository, place)
+
+    if place and row.topic["approved"]:
+        return  # A job is still trying to open its pull request.
+    has_files = bool(row.kilobytes)
+    # What is done after the news of the ending is new work, which stays until it is idle.
+    has_ended = ending is not None and (ending.is_news or not has_files)
+    is_useless = place is None and not has_files
+    if not (is_due or has_ended or is_useless):
+        return
+
+    async with CheckoutStore(context, row.conversation).borrowed(row) as store:
+        work = store.revive(repository, row) if repository else None
+        await hand_over_expiring(engine, row, work, place)
+        # A pull request that was closed may be opened again.
+        is_over = ending is not None and (ending.is_merged or is_idle(engine.settings, row))
+        if place and row.topic["pull"] and not is_over:
+            await delete_files(engine.settings, engine.database, row)
+        else:
+            await delete_checkout(engine.settings, engine.database, row)

@@ -1,0 +1,89 @@
+"""A bisect, or a search for breaks, as a job.
+
+The results of test runs are cached, so a search that is resumed goes on where it was.
+"""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from subagents.base.errors import GoferError, LimitError
+from subagents.core.events import Event, SearchAdvanced
+from subagents.core.outcome import Outcome
+from subagents.engine import Context
+from subagents.jobs.front_end import OwnerNotServed
+from subagents.jobs.job import Job, JobKind
+from subagents.jobs.records import unfinished_jobs
+from subagents.testing.bisect.report import BisectReport, BisectRequest, bisect
+from subagents.testing.breaks.report import BreaksRequest, TestedRadar, tested_radar
+
+# For each person in a server. Their test runs all share one queue.
+MOST_AT_ONCE = 3
+
+
+@dataclass(frozen=True)
+class SearchProgress:
+    is_bisect: bool
+    latest: SearchAdvanced | None
+
+
+@dataclass(frozen=True)
+class BisectResult:
+    # Whose search it was, which decides the buttons under the verdict.
+    context: Context
+    outcome: Outcome[BisectReport]
+
+
+@dataclass(frozen=True)
+class BreaksResult:
+    outcome: Outcome[TestedRadar]
+
+
+@dataclass(frozen=True)
+class SearchStopped:
+    by: str
+
+
+def search_request(search: BisectRequest | BreaksRequest) -> dict[str, Any]:
+    """Return the request of a SEARCH job."""
+    key = "bisect" if isinstance(search, BisectRequest) else "breaks"
+    return {key: asdict(search)}
+
+
+async def _work(job: Job) -> BisectResult | BreaksResult | SearchStopped:
+    try:
+        context = await job.owner_context()
+    except OwnerNotServed as reason:
+        raise GoferError(f"A restart interrupted this search, and {reason}") from None
+    if not job.is_resumed:
+        await _require_room(context)
+    result = await job.unless_stopped(_search(job, context))
+    return result or SearchStopped(job.stopped_by or "")
+
+
+async def _require_room(context: Context) -> None:
+    owner = {"guild_id": context.caller.guild_id, "user_id": context.caller.user_id}
+    searches = await context.database.read(
+        lambda session: unfinished_jobs(session, kind=SEARCH.name, state="working", **owner)
+    )
+    if len(searches) > MOST_AT_ONCE:  # The new search is among them.
+        raise LimitError(f"You have {MOST_AT_ONCE} searches under way. Wait for one, or stop it.")
+
+
+async def _search(job: Job, context: Context) -> BisectResult | BreaksResult:
+    is_bisect = "bisect" in job.request
+    latest = None
+
+    def note_event(event: Event) -> None:
+        nonlocal latest
+        if isinstance(event, SearchAdvanced):
+            latest = event
+            job.note_progress()
+
+    await job.show_progress(lambda: SearchProgress(is_bisect, latest))
+    context = replace(context, approver=job.ask_approval).listening(note_event)
+    if is_bisect:
+        return BisectResult(context, await bisect(context, BisectRequest(**job.request["bisect"])))
+    return BreaksResult(await tested_radar(context, BreaksRequest(**job.request["breaks"])))
+
+
+SEARCH = JobKind("search", _work)

@@ -1,1 +1,0 @@
-"""Handing the test runs of a search to worker processes."""
