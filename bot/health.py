@@ -17,7 +17,7 @@ _WAITING_SECONDS = 0.5
 _STALE_SECONDS = 60
 
 
-async def beat(home: Path, is_connected: Callable[[], bool]) -> None:
+async def keep_health_file_fresh(home: Path, is_connected: Callable[[], bool]) -> None:
     """Keep touching the health file while the bot is connected. Remove it when cancelled."""
     file = home / _FILE
     try:

@@ -15,11 +15,11 @@ from typing import Literal
 from subagents.base.errors import GitError, GoferError
 from subagents.base.fuzzy import nearest
 from subagents.base.text import count, listed, one_line
-from subagents.checkouts.repo_settings import settings_of, table_heading, table_of
+from subagents.checkouts.repo_settings import find_repo_table, settings_of, table_heading
 from subagents.engine import Context, Engine
 from subagents.errands.git_status import ERRAND as GIT_STATUS
 from subagents.errands.git_status import StatusRequest
-from subagents.forges.hosts import gitea_places, site_of
+from subagents.forges.hosts import forge_host_of, gitea_servers
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
 from subagents.git.queries import list_tree
@@ -121,7 +121,9 @@ async def check_workspace(context: Context) -> Check:
     broken = next((status for status in report.repos if status.error), None)
     if broken:
         return failure("workspace", f"{broken.name}: {broken.error}", "See gofer gitstatus.")
-    table_names = {table_of(context.settings, repository) for repository in scope.repositories}
+    table_names = {
+        find_repo_table(context.settings, repository) for repository in scope.repositories
+    }
     stray = next((name for name in context.settings.repos if name not in table_names), None)
     if stray:
         detail = f"[repos.{stray}] in gofer.toml is about no repository."
@@ -194,7 +196,7 @@ async def check_github(engine: Engine) -> Check:
         return Check("github", "ok", "no GITHUB_TOKEN, so public repositories only")
     try:
         github = await engine.forges.github()
-        await github.one("/user/repos?per_page=1", len)
+        await github.get_one("/user/repos?per_page=1", len)
     except GoferError as error:
         return failure("github", error)
     return Check("github", "ok", "GITHUB_TOKEN is accepted")
@@ -207,14 +209,14 @@ async def check_gitea(engine: Engine) -> list[Check]:
     the server speaks http or https.
     """
     settings = engine.settings
-    places = gitea_places(settings)
+    places = gitea_servers(settings)
     if not places:
         detail = "GITEA_TOKEN is set for no host."
         fix = "Set GOFER_FORGES=host[:port]=gitea."
         return [Check("gitea", "warning", detail, fix)] if settings.gitea_token else []
     try:
         for mirror in await engine.mirrors.all(everyone=True):
-            site = site_of(mirror.address.remote, settings)
+            site = forge_host_of(mirror.address.remote, settings)
             if site and site.name == "Gitea":
                 forge = await engine.forges.of(mirror)
                 await forge.pulls()

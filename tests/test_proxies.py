@@ -91,7 +91,7 @@ async def test_a_proxy_that_fails_is_named_without_its_password(
 
     for way_out in (
         lambda: ask(context),
-        lambda: client.one("/user/repos", len),
+        lambda: client.get_one("/user/repos", len),
         lambda: mirror_of(context.engine, "acme/api"),
         sign_in,
     ):

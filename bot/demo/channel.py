@@ -10,7 +10,7 @@ from bot.demo.preview import LivePreview
 from bot.demo.simulator import Simulator
 from bot.demo.welcome import welcome
 from bot.discord.client import Gofer
-from bot.discord.messages.reply import arguments_of
+from bot.discord.messages.reply import message_arguments
 from bot.logs import start_logging
 from subagents.base.errors import UsageError
 from subagents.settings import Settings
@@ -61,6 +61,6 @@ async def _create_demo_server(
     )
     await env.settle()
     greeting = welcome(on_samples=on_samples, has_model=bot.engine.runner.has_model)
-    await bot.get_partial_messageable(channel.id).send(**arguments_of(bot.engine, greeting))
+    await bot.get_partial_messageable(channel.id).send(**message_arguments(bot.engine, greeting))
     await visitor.slash(channel, "gitstatus")
     return channel, visitor

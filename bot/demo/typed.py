@@ -6,7 +6,7 @@ from typing import Any
 
 from bot.discord.messages.markup import plain
 from subagents.base.errors import UsageError
-from subagents.base.fuzzy import nearest, slips
+from subagents.base.fuzzy import count_typos, nearest
 
 # A command and one of its options, as SimCord's catalog describes them.
 CatalogCommand = Mapping[str, Any]
@@ -114,7 +114,9 @@ def _start_of_next_option(text: str, known: list[str], given: set[str]) -> int:
     """
     for label in _LABEL.finditer(text):
         word = label[1].lower()
-        if word in known or any(slips(word, name) == 1 for name in known if name not in given):
+        if word in known or any(
+            count_typos(word, name) == 1 for name in known if name not in given
+        ):
             return label.start()
     return len(text)
 

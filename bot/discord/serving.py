@@ -7,7 +7,7 @@ import discord
 
 from bot.discord.access.application import INTENT_OFF, NO_TOKEN, discord_failures, invite_url
 from bot.discord.client import Gofer
-from bot.health import beat
+from bot.health import keep_health_file_fresh
 from bot.logs import start_logging
 from subagents.base.errors import GoferError, UsageError
 from subagents.monitoring.monitors import load_telemetry
@@ -46,7 +46,7 @@ async def _run(bot: Gofer) -> None:
         raise UsageError(" ".join(NO_TOKEN))
     if settings.otlp_endpoint:
         await load_telemetry()
-    heartbeat = asyncio.create_task(beat(settings.home, lambda: bot.is_connected))
+    heartbeat = asyncio.create_task(keep_health_file_fresh(settings.home, lambda: bot.is_connected))
     try:
         with discord_failures():
             await bot.login(settings.discord_token)

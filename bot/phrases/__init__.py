@@ -15,7 +15,7 @@ _PATH_HEADINGS = {
 }
 
 
-def some(items: Sequence[str], most: int = 3, total: int | None = None) -> str:
+def short_list(items: Sequence[str], most: int = 3, total: int | None = None) -> str:
     """List the first `most` items and count the rest: `a, b and 3 more`.
 
     Give `total` when `items` are themselves only the first few.
@@ -136,7 +136,7 @@ def changed_paths(status: Status) -> list[str]:
     lines = []
     for kind, paths in status.paths.items():
         if paths:
-            listed = some(paths, most=len(paths), total=getattr(status, kind))
+            listed = short_list(paths, most=len(paths), total=getattr(status, kind))
             lines.append(f"{_PATH_HEADINGS[kind]}: {listed}")
     return lines
 
@@ -144,7 +144,7 @@ def changed_paths(status: Status) -> list[str]:
 def conflict_mark(status: Status, ref: str | None) -> str:
     """Say what the branch or snapshot `ref` conflicts with, or return "" if nothing."""
     others = [other for marked, other in status.conflict_marks or () if marked == ref]
-    return f"conflicts with {some(others, 2)}" if others else ""
+    return f"conflicts with {short_list(others, 2)}" if others else ""
 
 
 def why_conflicts_are_unknown(status: Status) -> str:

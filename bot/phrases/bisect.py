@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from bot.phrases import some
+from bot.phrases import short_list
 from subagents.base.text import count
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def what_is_left(report: BisectReport) -> str:
     """Return the commits that an inconclusive search still suspects, or "" if there are none."""
     if not report.range:
         return ""
-    commits = some([sha[:7] for sha in report.range], 8)
+    commits = short_list([sha[:7] for sha in report.range], 8)
     return f"{count(len(report.range), 'commit')} left, the newest first: {commits}"
 
 

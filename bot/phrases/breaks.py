@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
-from bot.phrases import some
+from bot.phrases import short_list
 from bot.phrases.bisect import effort
 from subagents.base.text import count
 
@@ -48,7 +48,7 @@ def gaps(report: TestedRadar, most: int) -> list[str]:
         names_by_reason[gap.repo, gap.reason].append(" with ".join(gap.branches))
     lines = []
     for (repo, reason), names in names_by_reason.items():
-        subject = f"{some(names, most)} in {repo}" if any(names) else repo
+        subject = f"{short_list(names, most)} in {repo}" if any(names) else repo
         lines.append(f"Not tested: {subject}: {reason}")
     return lines
 

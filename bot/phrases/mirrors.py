@@ -83,7 +83,7 @@ def waiting_pull_requests(statuses: Sequence[Status]) -> str:
     if len(statuses) == 1:
         return total
     by_repository = [f"{name} {number:,}" for name, number in waiting.most_common()]
-    return f"{total}: {phrases.some(by_repository, 5)}"
+    return f"{total}: {phrases.short_list(by_repository, 5)}"
 
 
 def overview(statuses: Sequence[Status]) -> str:

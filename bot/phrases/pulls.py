@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from bot.phrases import some
+from bot.phrases import short_list
 from subagents.base.text import count
 from subagents.forges.breakage import Breakage
 from subagents.forges.facts import BranchCommit
 
 if TYPE_CHECKING:
-    from subagents.team.pulls.inbox import Inbox, Waiting
+    from subagents.team.pulls.inbox import Inbox, InboxEntry
 
 _STAGES = {
     "draft": "draft",
@@ -41,14 +41,14 @@ def headline(inbox: Inbox, you: str = "you") -> str:
     return f"{yours} for {you} · {for_team:,} for the team{caveat}"
 
 
-def next_action(pull: Waiting) -> str:
+def next_action(pull: InboxEntry) -> str:
     """Return the verb for what the asker should do about a pull request that waits for them."""
     if pull.asks_you:
         return "Review"
     return _NEXT_ACTIONS.get(pull.stage, "Fix")
 
 
-def pull_facts(pull: Waiting) -> list[str]:
+def pull_facts(pull: InboxEntry) -> list[str]:
     """Return the short facts under a pull request's title: its stage, its author and its size."""
     facts = [_stage_in_words(pull)]
     if pull.reason:
@@ -61,15 +61,15 @@ def pull_facts(pull: Waiting) -> list[str]:
     return facts
 
 
-def _stage_in_words(pull: Waiting) -> str:
+def _stage_in_words(pull: InboxEntry) -> str:
     if pull.stage in _STAGES:
         return _STAGES[pull.stage]
     if pull.reviewers:
-        return f"waits for {some(list(pull.reviewers))}"
+        return f"waits for {short_list(list(pull.reviewers))}"
     return "nobody is asked to review"
 
 
-def folded_groups(inbox: Inbox) -> dict[str, list[Waiting]]:
+def folded_groups(inbox: Inbox) -> dict[str, list[InboxEntry]]:
     """Return drafts and bots' pull requests by title. Each group gets only one line."""
     drafts = inbox.under("drafts")
     bots = inbox.under("bots")

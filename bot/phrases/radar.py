@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from bot.phrases import some
+from bot.phrases import short_list
 from subagents.base.text import count, one_line
 from subagents.git.snapshots import Snapshot
 from subagents.mirrors.status import MirrorStatus
-from subagents.radar.groups import OverlapGroup, grouped
-from subagents.radar.results import Unchecked
+from subagents.radar.groups import OverlapGroup, group_overlaps
+from subagents.radar.results import UncheckedWork
 
 if TYPE_CHECKING:
     from subagents.radar.report import RadarReport
@@ -69,15 +69,15 @@ def kind_of(group: OverlapGroup) -> str:
 
 def bots_branches(group: OverlapGroup, most: int = 3) -> str:
     """Sum up a group's bots: `10 branches of dependabot[bot]: package.json`."""
-    authors = some(sorted({line.author for line in group.bots}), 2)
+    authors = short_list(sorted({line.author for line in group.bots}), 2)
     files = sorted({path for paths in group.bots.values() for path in paths})
-    return f"{count(len(group.bots), 'branch', 'branches')} of {authors}: {some(files, most)}"
+    return f"{count(len(group.bots), 'branch', 'branches')} of {authors}: {short_list(files, most)}"
 
 
-def unchecked(skipped: Unchecked) -> str:
+def unchecked(skipped: UncheckedWork) -> str:
     """Say which repository or branch the radar could not check, and why."""
     subject = f"{skipped.name} in {skipped.repo}" if skipped.ref else skipped.repo
-    files = f" ({some(skipped.files)})" if skipped.files else ""
+    files = f" ({short_list(skipped.files)})" if skipped.files else ""
     return f"Not checked: {subject}: {skipped.reason}{files}"
 
 
@@ -87,7 +87,7 @@ def unseen(report: RadarReport, most: int) -> list[str]:
     for blind_spot in report.unseen:
         people_by_reason[blind_spot.reason][blind_spot.person] = None
     return [
-        f"Cannot see all the work of {some(list(names), most)}: {reason}"
+        f"Cannot see all the work of {short_list(list(names), most)}: {reason}"
         for reason, names in people_by_reason.items()
     ]
 
@@ -95,11 +95,11 @@ def unseen(report: RadarReport, most: int) -> list[str]:
 def whole_report(report: RadarReport, *, with_clean: bool) -> list[str]:
     """Return a radar report as lines of plain text, with clean overlaps if wanted."""
     lines = [headline(report)]
-    for group in grouped(report.overlaps if with_clean else report.conflicts):
+    for group in group_overlaps(report.overlaps if with_clean else report.conflicts):
         line = group.line
         lines.append(f"{kind_of(group)} with {line.name} ({line.about}) in {group.repo}")
         for other, files in group.people.items():
-            lines.append(f"  {other.name} ({other.about}): {some(files, 10)}")
+            lines.append(f"  {other.name} ({other.about}): {short_list(files, 10)}")
         if group.bots:
             lines.append(f"  {bots_branches(group, 10)}")
     notes = [*map(unchecked, report.unchecked), *unseen(report, 50), coverage(report)]
@@ -112,14 +112,14 @@ def sharers(statuses: Sequence[MirrorStatus]) -> str:
     for status in statuses:
         if status.shared:
             people = list(dict.fromkeys(snapshot.name for snapshot in status.shared))
-            places.append(f"{status.name} ({some(people)})")
-    return f"Shared work: {some(places, 5)}" if places else ""
+            places.append(f"{status.name} ({short_list(people)})")
+    return f"Shared work: {short_list(places, 5)}" if places else ""
 
 
 def shared_work(snapshot: Snapshot) -> str:
     """Describe a teammate's snapshot: `2 files: a.py, b.py · 1 unpushed commit`."""
     files = snapshot.files
-    parts = [f"{count(len(files), 'file')}: {some(files)}" if files else "nothing unpushed"]
+    parts = [f"{count(len(files), 'file')}: {short_list(files)}" if files else "nothing unpushed"]
     if snapshot.unpushed:
         parts.append(count(snapshot.unpushed, "unpushed commit"))
     if snapshot.left_out:

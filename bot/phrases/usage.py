@@ -6,7 +6,7 @@ from datetime import date
 from typing import NamedTuple
 
 from bot.phrases import dollars
-from subagents.admin.accounting import Totals, UsageReport
+from subagents.admin.accounting import UsageReport, UsageTotals
 from subagents.admin.budgets import WARN_AT
 from subagents.admin.caps import BudgetBalance, money
 from subagents.base.text import count, one_line, percent, shorten
@@ -51,7 +51,7 @@ def sections(report: UsageReport, most_tasks: int | None = None) -> list[UsageSe
     return [UsageSection(headline(report), spending), *(part for part in details if part.lines)]
 
 
-def call_figures(totals: Totals) -> list[str]:
+def call_figures(totals: UsageTotals) -> list[str]:
     """Return a line that counts calls and cache hits, and a line of their times."""
     counts = [count(totals.model_calls, "call")]
     if totals.model_calls:
@@ -72,7 +72,7 @@ def day_chart(report: UsageReport) -> UsageSection:
     # The bars are counted back from today, so that only the oldest can be short.
     for end in reversed(range(len(days), 0, -days_per_bar)):
         group = days[max(end - days_per_bar, 0) : end]
-        bar = Totals(f"{date.fromisoformat(group[0].name):%b %d}")
+        bar = UsageTotals(f"{date.fromisoformat(group[0].name):%b %d}")
         for day in group:
             bar.add(day)
         bars.append(bar)
@@ -98,7 +98,9 @@ def budget_line(balance: BudgetBalance) -> str:
     return f"{whose} {when}: {money(balance.spent)} of {money(cap.usd)}{warning}"
 
 
-def _bar_chart(rows: Sequence[Totals], details: Callable[[Totals], list[str]]) -> list[str]:
+def _bar_chart(
+    rows: Sequence[UsageTotals], details: Callable[[UsageTotals], list[str]]
+) -> list[str]:
     """Draw each row's name, cost and bar, with the lines of `details` under it."""
     names = [shorten(one_line(row.name), 14) for row in rows]
     costs = [_short_cost(row) for row in rows]
@@ -124,7 +126,7 @@ def _fit_to_width(line: str) -> list[str]:
     return [short] if len(short) <= WIDTH - 2 else short.rsplit(" · ", 1)
 
 
-def _cost_in_words(totals: Totals) -> str:
+def _cost_in_words(totals: UsageTotals) -> str:
     """Format a total cost, saying so if some calls have no known price."""
     if not totals.unpriced_calls:
         return _dollars(totals.cost_usd)
@@ -136,7 +138,7 @@ def _dollars(cost: float | None) -> str:
     return money(cost) if cost and cost >= 0.0001 else dollars(cost)
 
 
-def _short_cost(totals: Totals) -> str:
+def _short_cost(totals: UsageTotals) -> str:
     """Format a total cost for a chart. A `+` means that some calls have no known price."""
     if totals.unpriced_calls:
         return f"{money(totals.cost_usd)}+" if totals.cost_usd else "unknown"

@@ -12,7 +12,7 @@ from typer.core import TyperGroup
 from bot.terminal.commands import command_names, load_command
 from bot.terminal.console.output import print_result
 from subagents.base.errors import UsageError
-from subagents.base.fuzzy import slips
+from subagents.base.fuzzy import count_typos
 from subagents.base.text import shorten
 
 _HELP_OPTIONS = {"-h", "--help"}
@@ -221,7 +221,9 @@ def _intended_command(words: Sequence[str]) -> str | None:
     for name, letters in without_dashes.items():
         if letters in (word, first_two_words):
             return name
-    typos, nearest = min((slips(word, letters), name) for name, letters in without_dashes.items())
+    typos, nearest = min(
+        (count_typos(word, letters), name) for name, letters in without_dashes.items()
+    )
     most_typos = 2 if len(word) > 6 else 1
     if typos <= most_typos and (is_alone or len(word) > 4):
         return nearest

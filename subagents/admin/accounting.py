@@ -45,7 +45,7 @@ class _TallyKey(NamedTuple):
 
 
 @dataclass
-class Totals:
+class UsageTotals:
     """The sums for a group of model calls. `name` is the group's day, task or model."""
 
     name: str
@@ -66,7 +66,7 @@ class Totals:
     p95_seconds: float | None = None
     times: list[float] = field(default_factory=list, repr=False, metadata={"json": False})
 
-    def add(self, other: Totals) -> None:
+    def add(self, other: UsageTotals) -> None:
         """Add the counts of `other`. The success rate and the percentiles are not updated."""
         self.model_calls += other.model_calls
         self.failed_calls += other.failed_calls
@@ -89,12 +89,12 @@ class UsageReport:
 
     days: int
     chat_model: str | None
-    total: Totals
+    total: UsageTotals
     # The oldest day comes first, starting with the first one that had a call.
-    by_day: list[Totals]
+    by_day: list[UsageTotals]
     # The dearest comes first. A task is an errand or an agent's type.
-    by_task: list[Totals]
-    by_model: list[Totals]
+    by_task: list[UsageTotals]
+    by_model: list[UsageTotals]
     budgets: list[BudgetBalance]
 
 
@@ -105,7 +105,7 @@ async def usage_report(context: BaseContext, days: int, *, guild_id: str | None)
     chat_name = chat_model.name if chat_model else None
     if not context.database.exists:
         return UsageReport(
-            days, chat_name, Totals("total"), by_day=[], by_task=[], by_model=[], budgets=[]
+            days, chat_name, UsageTotals("total"), by_day=[], by_task=[], by_model=[], budgets=[]
         )
     # The caller's budgets say nothing about another server.
     balances = await _balances(context) if guild_id == context.caller.guild_id else []
@@ -177,10 +177,10 @@ async def _balances(context: BaseContext) -> list[BudgetBalance]:
     return balances
 
 
-def _tally(calls: Iterable[Any]) -> dict[_TallyKey, Totals]:
+def _tally(calls: Iterable[Any]) -> dict[_TallyKey, UsageTotals]:
     """Add up the ledger's rows for each combination of day, task and model."""
     # The keys are plain tuples here, because this loop may see a million rows.
-    tallies: dict[tuple[str, str, str], Totals] = defaultdict(lambda: Totals(""))
+    tallies: dict[tuple[str, str, str], UsageTotals] = defaultdict(lambda: UsageTotals(""))
     for call in calls:
         totals = tallies[call.created_at.date().isoformat(), call.task, call.model]
         if call.cached:
@@ -200,7 +200,7 @@ def _tally(calls: Iterable[Any]) -> dict[_TallyKey, Totals]:
     return {_TallyKey(*key): totals for key, totals in tallies.items()}
 
 
-def _price_on_chat_model(tallies: Mapping[_TallyKey, Totals], chat: ModelName | None) -> None:
+def _price_on_chat_model(tallies: Mapping[_TallyKey, UsageTotals], chat: ModelName | None) -> None:
     """Set in each of `tallies` what its tokens would have cost on the chat model."""
     if not tallies:
         return
@@ -219,8 +219,8 @@ def _price_on_chat_model(tallies: Mapping[_TallyKey, Totals], chat: ModelName | 
 
 
 def _group_by(
-    tallies: Mapping[_TallyKey, Totals], group_name: Callable[[_TallyKey], str]
-) -> list[Totals]:
+    tallies: Mapping[_TallyKey, UsageTotals], group_name: Callable[[_TallyKey], str]
+) -> list[UsageTotals]:
     """Sum up the tallies that have the same `group_name`, and return the dearest first."""
     groups = defaultdict(list)
     for key, totals in tallies.items():
@@ -229,9 +229,9 @@ def _group_by(
     return sorted(sums, key=lambda totals: (-totals.cost_usd, -totals.model_calls, totals.name))
 
 
-def _sum_totals(name: str, parts: Iterable[Totals]) -> Totals:
+def _sum_totals(name: str, parts: Iterable[UsageTotals]) -> UsageTotals:
     """Add up `parts`, and work out the success rate and the percentiles of their sum."""
-    totals = Totals(name)
+    totals = UsageTotals(name)
     for part in parts:
         totals.add(part)
     totals.cost_usd = round(totals.cost_usd, 9)
@@ -244,7 +244,7 @@ def _sum_totals(name: str, parts: Iterable[Totals]) -> Totals:
     return totals
 
 
-def _fill_in_days(busy_days: list[Totals]) -> list[Totals]:
+def _fill_in_days(busy_days: list[UsageTotals]) -> list[UsageTotals]:
     """Return totals for every day from the first of `busy_days` to today, in order."""
     by_date = {date.fromisoformat(totals.name): totals for totals in busy_days}
     if not by_date:
@@ -253,6 +253,6 @@ def _fill_in_days(busy_days: list[Totals]) -> list[Totals]:
     last_day = max(*by_date, datetime.now(UTC).date())
     every_day = []
     while day <= last_day:
-        every_day.append(by_date.get(day) or Totals(day.isoformat()))
+        every_day.append(by_date.get(day) or UsageTotals(day.isoformat()))
         day += timedelta(days=1)
     return every_day

@@ -17,7 +17,7 @@ from subagents.base.errors import GoferError, LimitError
 from subagents.base.text import count
 from subagents.core.caller import Caller
 from subagents.core.events import Span
-from subagents.core.limits import Call, Limit
+from subagents.core.limits import Limit, PlannedCall
 from subagents.settings.schema import Settings
 from subagents.store.database import Database
 
@@ -84,7 +84,7 @@ class Budget:
         return Budget(self._settings, self._database, self._caller, self.caps)
 
     @asynccontextmanager
-    async def hold(self, call: Call) -> AsyncIterator[None]:
+    async def hold(self, call: PlannedCall) -> AsyncIterator[None]:
         """Reserve the most that `call` can cost, or raise LimitError. Charge it on leaving."""
         database = await self._database.load()
         from subagents.admin.spending import Reservation
@@ -117,7 +117,9 @@ class Budget:
             with suppress(GoferError):
                 await database.write(lambda session: renew(session, reservation))
 
-    async def _reserve(self, database: Database, reservation: Reservation, call: Call) -> None:
+    async def _reserve(
+        self, database: Database, reservation: Reservation, call: PlannedCall
+    ) -> None:
         """Make the reservation, waiting while other requests hold the room that it needs.
 
         Raise LimitError if a cap is spent, the rate limit is reached or the database is down.
@@ -147,7 +149,9 @@ class Budget:
             # Requests mostly cost far less than they reserve, so room is likely to come.
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def _settle(self, database: Database, reservation: Reservation, call: Call) -> None:
+    async def _settle(
+        self, database: Database, reservation: Reservation, call: PlannedCall
+    ) -> None:
         """Replace the reservation by what the call cost, and warn of caps that are nearly spent."""
         from subagents.admin.spending import settle
 
@@ -164,7 +168,7 @@ class Budget:
         except GoferError as error:  # The answer is paid for, so it is not thrown away.
             call.span.notice(f"This call was not recorded. {error}")
 
-    def _cost_to_charge(self, call: Call, reservation: Reservation) -> float:
+    def _cost_to_charge(self, call: PlannedCall, reservation: Reservation) -> float:
         """Return the call's real cost, or else its tokens' assumed cost, or else its maximum."""
         if call.used.cost_usd is not None:
             return call.used.cost_usd
@@ -174,14 +178,14 @@ class Budget:
             call.span.notice(f"{call.model} reported no tokens, so budgets count its maximum.")
         return reservation.usd
 
-    def _assumed_cost(self, call: Call, tokens: int) -> float:
+    def _assumed_cost(self, call: PlannedCall, tokens: int) -> float:
         """Price `tokens` at GOFER_ASSUMED_PRICE, with a notice if that is only the default."""
         note = self._assumed_price_notice(call)
         if note:
             call.span.notice(note)
         return tokens * self._settings.assumed_price / 1e6
 
-    def _assumed_price_notice(self, call: Call) -> str:
+    def _assumed_price_notice(self, call: PlannedCall) -> str:
         """Return the notice that a model's price is assumed, or "" if none is needed."""
         settings = self._settings
         if call.max_cost_usd is not None or not self.caps or "assumed_price" in settings.given:
@@ -191,7 +195,7 @@ class Budget:
             "per million tokens. Set GOFER_ASSUMED_PRICE to the real one (0 if it is free)."
         )
 
-    def _refusal_message(self, balance: BudgetBalance, needed: float, call: Call) -> str:
+    def _refusal_message(self, balance: BudgetBalance, needed: float, call: PlannedCall) -> str:
         """Explain that a cap has less than `needed` dollars left, and how to raise it."""
         cap = balance.cap
         left = max(cap.usd - balance.spent, 0)

@@ -12,8 +12,8 @@ from subagents.base.errors import GitError
 from subagents.base.text import decode, listed, one_line, shorten
 from subagents.base.zones import find_zone
 from subagents.engine import Context
-from subagents.inputs.files import Files, files_in_sight
-from subagents.mirrors.links import links_for
+from subagents.inputs.files import Files, visible_files
+from subagents.mirrors.links import read_caller_links
 from subagents.team.notes import notes_for
 from subagents.tools.work import describe_checkout
 
@@ -34,7 +34,7 @@ async def describe_workspace(context: Context, prompt: str, longest_guide: int) 
     Each guide is cut to `longest_guide` characters, and 0 leaves the guides out. Among many
     repositories, only those that `prompt` names have their guide included.
     """
-    projects = files_in_sight(context)
+    projects = visible_files(context)
     folders = [project.prefix for project in projects if project.prefix]
     layout = _describe_layout(context, folders)
     if not longest_guide:
@@ -139,9 +139,9 @@ def describe_today(context: Context) -> str:
     return f"Today is {now:%A %F} in {now.tzinfo}."
 
 
-async def moment_and_asker(context: Context, sent_at: datetime) -> str:
+async def describe_time_and_asker(context: Context, sent_at: datetime) -> str:
     """Return when a message was sent, and what its author is called in git and on the forge."""
-    links = await links_for(context)
+    links = await read_caller_links(context)
     identities = links.identities_of(context.caller.user_id)
     in_git = listed((name for name in identities if not name.startswith("@")), 500)
     on_forge = listed((name for name in identities if name.startswith("@")), 300)

@@ -12,7 +12,7 @@ from subagents.checkouts.file_states import FileStates, read_file_states, stamp
 from subagents.core.events import ModelCalled
 from subagents.core.usage import Usage
 from subagents.engine import Context, Engine, per_engine
-from subagents.runner.records import find_answer, keep_answer, record
+from subagents.runner.records import cache_answer, find_answer, record
 
 # Any other tool depends on more than the files: on the board, the channel or a forge.
 _REPEATABLE_TOOLS = {"read_file", "list_files", "glob", "grep", "sub_agent_file_search"}
@@ -75,7 +75,7 @@ class CacheEntry:
         if not is_sound or not is_repeatable or _has_written(context):
             return
         stored = {"text": result.text, "files": await self._stamps(result.files_referenced)}
-        await keep_answer(context, self.key, self.model, json.dumps(stored))
+        await cache_answer(context, self.key, self.model, json.dumps(stored))
 
     async def _stamps(self, paths: tuple[str, ...]) -> dict[str, str]:
         """Return, for each path, a text that changes whenever its file is written."""

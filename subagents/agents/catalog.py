@@ -14,7 +14,7 @@ from subagents.base.fuzzy import nearest
 from subagents.base.text import one_line, readable, shorten
 from subagents.engine import Context
 from subagents.git.queries import list_tree
-from subagents.inputs.files import Files, files_in_sight
+from subagents.inputs.files import Files, visible_files
 
 FOLDER = ".claude/agents"
 MOST_FILES = 200
@@ -75,7 +75,7 @@ async def load_catalog(context: Context) -> Catalog:
 
     Of two agents with one name, the first in that order is kept.
     """
-    files = await _find_agent_files(files_in_sight(context))
+    files = await _find_agent_files(visible_files(context))
     contents = []
     for file in files[:MOST_FILES]:
         data = await file.project.read(file.path, MAX_FILE_BYTES + 1)

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from subagents.base.errors import LimitError
 from subagents.core.events import ApprovalAnswered, ApprovalNeeded, Event
-from subagents.core.limits import Call
+from subagents.core.limits import PlannedCall
 
 
 class TokenLimit:
@@ -17,7 +17,7 @@ class TokenLimit:
         self._taken = 0
 
     @asynccontextmanager
-    async def hold(self, call: Call) -> AsyncIterator[None]:
+    async def hold(self, call: PlannedCall) -> AsyncIterator[None]:
         """Reserve the most that a model call can use, and then count what it did use.
 
         Raises LimitError if the reservation does not fit.

@@ -26,7 +26,7 @@ from subagents.engine import Context
 from subagents.runner.gate import ModelGate
 from subagents.runner.messages import text_of
 from subagents.runner.prompt import Image
-from subagents.runner.window import history_tokens, left_by_agent
+from subagents.runner.window import history_tokens, tokens_left_for_messages
 from subagents.settings.models import window_of
 from subagents.tools.catalog import usable_tools
 from subagents.tools.tool import Tool
@@ -149,7 +149,7 @@ class Loop:
     async def _fit_history(self, messages: list[ModelMessage]) -> list[ModelMessage]:
         """Return the messages, with tool results cut if they would fill the model's window."""
         tokens = sum(estimate_tokens(text_of(message)) for message in messages)
-        room = left_by_agent(self._window) if self._window else None
+        room = tokens_left_for_messages(self._window) if self._window else None
         most_tokens = 2 * history_tokens(self._context.settings, self._window)
         if room:
             most_tokens = min(most_tokens, room)

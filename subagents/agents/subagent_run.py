@@ -20,7 +20,7 @@ from subagents.agents.limits import TimeLimit
 from subagents.agents.result import AgentResult, AgentStatus, ToolActivity
 from subagents.agents.team import Position, Steering
 from subagents.agents.types import STATELESS, AgentType
-from subagents.base.errors import GoferError, sentence_for
+from subagents.base.errors import GoferError, describe_any_failure
 from subagents.base.imports import import_heavy
 from subagents.base.text import count
 from subagents.core.events import AgentQueued
@@ -92,7 +92,7 @@ class SubagentRun:
                     context = await self._start(context)
                     result = await self._recall_or_ask_model(context)
                 except Exception as error:  # Not even a bug may take the agent's siblings down.
-                    result = self._result(context, "error", sentence_for(error))
+                    result = self._result(context, "error", describe_any_failure(error))
                 finally:
                     self._position.release_slot()
                 if not result.ok:

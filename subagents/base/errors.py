@@ -52,7 +52,7 @@ def describe_failure(error: BaseException) -> str | None:
     return None
 
 
-def sentence_for(error: BaseException) -> str:
+def describe_any_failure(error: BaseException) -> str:
     """Return a message for any error. A bug is logged and gets a general message.
 
     This is for work that carries on after one of its parts has failed.

@@ -19,7 +19,7 @@ def nearest(
     return [name for name, _, _ in ranked]
 
 
-def slips(typed: str, name: str) -> int:
+def count_typos(typed: str, name: str) -> int:
     """Count the letters that were added, left out, changed or swapped in typing `name`."""
     from rapidfuzz.distance import OSA
 

@@ -10,7 +10,7 @@ from subagents.base.proxies import proxy_for
 UNREACHABLE = (OSError, aiohttp.ClientError, ProxyConnectionError, ProxyError, ProxyTimeoutError)
 
 
-def route_to(address: str, **options: Any) -> tuple[aiohttp.TCPConnector, str | None]:
+def connector_and_proxy(address: str, **options: Any) -> tuple[aiohttp.TCPConnector, str | None]:
     """Return the session's connector and the requests' `proxy` argument for `address`.
 
     aiohttp's own `trust_env` knows no SOCKS or ALL_PROXY, and would also sign in from ~/.netrc.

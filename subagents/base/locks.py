@@ -25,7 +25,7 @@ async def locked(folder: Path, kind: int = fcntl.LOCK_EX) -> AsyncIterator[None]
         os.close(descriptor)
 
 
-class LifeLock:
+class ProcessLock:
     """A lock that a process holds for as long as it runs, to show others that it is alive.
 
     `file` lies in a subfolder of Gofer's home. Both folders are created if they are missing.

@@ -2,7 +2,7 @@
 
 import re
 
-from subagents.base.text import pieces_of, strip_colours
+from subagents.base.text import split_into_pieces, strip_colours
 
 # `cat -v` and `gh run view --log` spell out escape codes in this way.
 _SPELT_CODE = re.compile(r"\^\[\[[\d;]*[mKG]")
@@ -39,7 +39,7 @@ def clean_log(text: str) -> str:
 
     This is slow on a large text, so call it off the event loop.
     """
-    return "".join(map(_clean_piece, pieces_of(strip_colours(text))))
+    return "".join(map(_clean_piece, split_into_pieces(strip_colours(text))))
 
 
 def _clean_piece(piece: str) -> str:

@@ -9,7 +9,7 @@ def is_under(path: str, folder: str) -> bool:
     return folder in (".", path) or path.startswith(f"{folder}/")
 
 
-def by_holder(
+def group_by_folder(
     paths: Iterable[str], folders: Container[str]
 ) -> tuple[dict[str, dict[str, str]], list[str]]:
     """Group `paths` by the nearest of `folders` that contains each.

@@ -21,7 +21,7 @@ Consumer = Callable[[bytes], bool | None]
 
 
 @dataclass(frozen=True)
-class Output:
+class ProcessOutput:
     """The exit code and the output of a program that has ended."""
 
     code: int
@@ -50,7 +50,7 @@ async def run_process(
     stdin: bytes | None = None,
     limit: int = MAX_OUTPUT_BYTES,
     consume: Consumer | None = None,
-) -> Output:
+) -> ProcessOutput:
     """Run `command` in a process group of its own, which ends on a timeout or a cancellation.
 
     Output goes to `consume`, or else is kept up to `limit` bytes. Raise TimeoutError after
@@ -83,7 +83,7 @@ async def run_process(
     else:
         await finish_even_if_cancelled(_kill_process_group(starting))
     exit_code = transport.get_returncode() or 0
-    return Output(
+    return ProcessOutput(
         # A program that was stopped for its output has not failed.
         code=0 if reader.truncated else exit_code,
         stdout=bytes(reader.stdout),

@@ -60,7 +60,7 @@ def _is_usable(proxy: Proxy) -> bool:
     return parts.scheme in _SCHEMES and bool(parts.hostname)
 
 
-def the_way_to(address: str) -> str:
+def describe_route(address: str) -> str:
     """Name what to check when a connection to `address` fails: the network, or its proxy."""
     proxy = proxy_for(address)
     return f"the proxy in {proxy.variable} (NO_PROXY goes around it)" if proxy else "the network"

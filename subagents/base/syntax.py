@@ -40,7 +40,7 @@ def parse(path: str, text: str) -> Node | None:
     return Parser(_load_language(grammar)).parse(text.encode("utf-8", "replace")).root_node
 
 
-def text_at(node: Node | None) -> str:
+def node_text(node: Node | None) -> str:
     """Return the source text of `node`, or an empty string if there is no node."""
     if node is None or node.text is None:
         return ""

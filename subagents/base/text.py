@@ -29,7 +29,7 @@ def decode(data: bytes) -> str:
     return with_newlines("".join(decode_blocks(blocks)))
 
 
-def pieces_of(text: str, boundary: re.Pattern[str] = _NEWLINE) -> Iterator[str]:
+def split_into_pieces(text: str, boundary: re.Pattern[str] = _NEWLINE) -> Iterator[str]:
     """Yield `text` in short pieces, each ending at a `boundary` if there is one near the cut."""
     start = 0
     while start < len(text):
@@ -62,7 +62,7 @@ def with_newlines(text: str, line_end: str = "\r\n") -> str:
     """Return `text` with each `line_end` replaced by a plain newline."""
     if line_end[0] not in text:
         return text
-    return "".join(piece.replace(line_end, "\n") for piece in pieces_of(text))
+    return "".join(piece.replace(line_end, "\n") for piece in split_into_pieces(text))
 
 
 def readable(name: bytes | str) -> str:
@@ -75,7 +75,9 @@ def strip_colours(text: str) -> str:
     """Remove terminal escape sequences, such as colours and hyperlinks, from `text`."""
     if "\x1b" not in text:
         return text
-    return "".join(_ESCAPE_SEQUENCE.sub("", piece) for piece in pieces_of(text, _SEQUENCE_START))
+    return "".join(
+        _ESCAPE_SEQUENCE.sub("", piece) for piece in split_into_pieces(text, _SEQUENCE_START)
+    )
 
 
 def plain_spaces(text: str) -> str:
@@ -85,7 +87,7 @@ def plain_spaces(text: str) -> str:
 
 def printable(text: str) -> str:
     """Escape the characters that could control a terminal. Newlines and tabs stay."""
-    return "".join(_UNSAFE.sub(_escape, piece) for piece in pieces_of(text))
+    return "".join(_UNSAFE.sub(_escape, piece) for piece in split_into_pieces(text))
 
 
 def _escape(match: re.Match[str]) -> str:

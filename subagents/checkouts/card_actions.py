@@ -61,7 +61,7 @@ class TurnRecord:
         return cls(conversation, user_id, checkpoint, works)
 
 
-async def diff_of(context: BaseContext, record: TurnRecord) -> str:
+async def read_turn_diff(context: BaseContext, record: TurnRecord) -> str:
     """Return the redacted diff of the changes that a turn's card has counted."""
     parts = []
     if record.checkpoint:

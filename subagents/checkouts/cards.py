@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from subagents.base.errors import GoferError
-from subagents.base.paths import by_holder
+from subagents.base.paths import group_by_folder
 from subagents.checkouts.folder import LooseFolder, empty_git_dir
 from subagents.checkouts.private_git import FileChange, parse_numstat
 from subagents.checkouts.repo_settings import settings_of
@@ -94,7 +94,7 @@ async def build_in_place_cards(
 
     repositories = context.scope.repositories
     names = {repository.folder_in(workspace): repository.name for repository in repositories}
-    by_folder, outside = by_holder(paths, names)
+    by_folder, outside = group_by_folder(paths, names)
     cards = [card(names[folder], inside) for folder, inside in by_folder.items()]
     if outside:
         cards.append(card("the workspace", {path: path for path in outside}))

@@ -61,7 +61,7 @@ class ChangedFiles:
         if not unseen:
             self.saw(agent, path, version)
 
-    async def different_now(self) -> list[str]:
+    async def list_changed_files(self) -> list[str]:
         """Return the written files that differ from how they were when the run began.
 
         Files that were only touched, or were put back, are left out. If nothing can tell, a file

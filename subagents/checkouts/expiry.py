@@ -56,7 +56,7 @@ async def delete_checkout(settings: Settings, database: Database, row: CheckoutR
     await _unsubscribe(database, row)
 
 
-async def clear_up_after(settings: Settings, database: Database, row: CheckoutRow) -> None:
+async def delete_checkout_remains(settings: Settings, database: Database, row: CheckoutRow) -> None:
     """Delete the files and the subscription of a checkout whose row the caller is erasing."""
     await delete_files(settings, database, row)
     await _unsubscribe(database, row)

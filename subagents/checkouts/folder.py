@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from subagents.base.process import Output
+from subagents.base.process import ProcessOutput
 from subagents.git.checkout import Checkout
-from subagents.git.filters import Survey
-from subagents.git.layout import Layout
+from subagents.git.filters import RepositorySurvey
+from subagents.git.layout import GitLayout
 from subagents.git.scratch_repository import ScratchRepository
 
 
@@ -20,17 +20,17 @@ class LooseFolder(Checkout):
     with_ignored: bool = False
 
     @property
-    def layout(self) -> Layout:
-        return Layout(self.git_dir, self.git_dir, bare=False)
+    def layout(self) -> GitLayout:
+        return GitLayout(self.git_dir, self.git_dir, bare=False)
 
-    async def git(self, *arguments: str, **options: Any) -> Output:
+    async def git(self, *arguments: str, **options: Any) -> ProcessOutput:
         """Run git in the folder. With `with_ignored`, a search includes the ignored files."""
         if self.with_ignored and arguments[0] == "grep":
             arguments = ("grep", "--no-exclude-standard", *arguments[1:])
         return await super().git(*arguments, **options)
 
-    def _survey(self) -> Survey:
-        return Survey(self.layout, may_have_filters=False, may_have_submodules=False)
+    def _survey(self) -> RepositorySurvey:
+        return RepositorySurvey(self.layout, may_have_filters=False, may_have_submodules=False)
 
     def _environment(self, config: dict[str, str]) -> dict[str, str]:
         # The operator's own filters and hooks must not run in a folder that an agent fills.

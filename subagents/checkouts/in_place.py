@@ -84,7 +84,7 @@ class InPlaceWork(TopicWork):
             await git("reset", "-q", topic.seen, "--", *literal_pathspecs(still_edited))
         topic.seen = await write_index_tree(git)
 
-    async def moved(self) -> None:
+    async def follow_parents(self) -> None:
         """Note the uncommitted files as the work's own, if the work includes all of them."""
         topic = self.topic
         topic.takes_all |= not topic.paths

@@ -209,12 +209,12 @@ class CheckoutStore:
         origin = WorkOrigin(context.settings, private, checkout_id)
         prefix = source.prefix_in(context.settings.workspace)
 
-        def rule_on(tool: str, path: str) -> Ruling:
-            return context.permissions.rule_on(tool, prefix + path)
+        def ruling_on_path(tool: str, path: str) -> Ruling:
+            return context.permissions.ruling_on_path(tool, prefix + path)
 
         if isinstance(topic, InPlaceTopic):
-            return InPlaceWork(origin, topic, rule_on)
-        return OwnCheckout(origin, topic, rule_on)
+            return InPlaceWork(origin, topic, ruling_on_path)
+        return OwnCheckout(origin, topic, ruling_on_path)
 
 
 async def _measure_kilobytes(folders: list[Path]) -> int:

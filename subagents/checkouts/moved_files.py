@@ -62,7 +62,9 @@ async def _guard_committed_moves(
     guarded = await asyncio.to_thread(lambda: [path for path in names if is_guarded(prefix + path)])
     for ruling in ("ask", "deny"):
         paths = {
-            path for path in guarded if permissions.rule_on("read_file", prefix + path) == ruling
+            path
+            for path in guarded
+            if permissions.ruling_on_path("read_file", prefix + path) == ruling
         }
         if not paths:
             continue

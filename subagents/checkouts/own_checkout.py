@@ -18,7 +18,7 @@ from subagents.checkouts.shell_git_folder import renew_git_folder, set_git_folde
 from subagents.checkouts.staging import StagingArea
 from subagents.checkouts.topic import PathRules, Topic, TopicWork, WorkState
 from subagents.git import lfs
-from subagents.git.attributes import filters_of, staged_changes, unstage
+from subagents.git.attributes import read_filters, staged_changes, unstage
 from subagents.git.command import Git, as_names, literal_pathspecs
 from subagents.git.queries import index_entries, list_refs, list_tree, write_index_tree
 from subagents.git.raw_diff import REGULAR, SUBMODULE, RawEntry
@@ -31,8 +31,8 @@ _TAGS = "refs/tags/"
 class OwnCheckout(TopicWork):
     """Work whose files are in a folder of Gofer's, where its tools and the shell edit them."""
 
-    def __init__(self, origin: WorkOrigin, topic: Topic, rule_on: PathRules) -> None:
-        super().__init__(origin, topic, rule_on)
+    def __init__(self, origin: WorkOrigin, topic: Topic, ruling_on_path: PathRules) -> None:
+        super().__init__(origin, topic, ruling_on_path)
         # A file that is newer than this was changed during the run.
         self.since = time.time()
         # The files that a file tool wrote, which count even where git ignores them.
@@ -52,7 +52,7 @@ class OwnCheckout(TopicWork):
         await asyncio.to_thread(remove_tree, self.path)
         self.path.mkdir(parents=True)
         await write_tree(self.git, commit)
-        await self.moved()
+        await self.follow_parents()
         await self.refresh_refs()
         self.before = WorkState(await self.git.tree_of(commit), commit, [commit])
 
@@ -78,7 +78,7 @@ class OwnCheckout(TopicWork):
         for parent in others:
             not_merged_in = {entry.path for entry in await staged_changes(git, parent)}
             changed = [entry for entry in changed if entry.path in not_merged_in]
-        filters = await filters_of(git, [entry.path for entry in changed])
+        filters = await read_filters(git, [entry.path for entry in changed])
         filtered = [entry for entry in changed if entry.path in filters]
         pointers = await lfs.pointers_among(git, filtered)
         return [
@@ -100,7 +100,7 @@ class OwnCheckout(TopicWork):
             await _mark_skipped(self.git.git, is_secret_file)
         self.topic.conflicts = sorted({*conflicts, *self.topic.conflicts})
 
-    async def moved(self) -> None:
+    async def follow_parents(self) -> None:
         """Move HEAD to the topic's parents, and give the shell a fresh `.git`.
 
         A merge in progress shows there as committed, so that no command can lose it.

@@ -9,7 +9,7 @@ from subagents.base.errors import Denied
 from subagents.base.text import one_line
 from subagents.checkouts.staging import LARGEST_FILE, LeftOut
 from subagents.git import lfs
-from subagents.git.attributes import filters_of, staged_changes, went_through_filter
+from subagents.git.attributes import read_filters, staged_changes, went_through_filter
 from subagents.git.command import Git
 from subagents.git.ignored_files import ignored_among
 from subagents.git.queries import object_sizes, status_entries
@@ -49,7 +49,7 @@ async def former_filters(at_head: Git, folder: Path, work: UncommittedWork) -> d
 
     Neither a move nor an edit of `.gitattributes` must be enough to push such a file in clear.
     """
-    committed = await filters_of(at_head, work.paths, cached=True)
+    committed = await read_filters(at_head, work.paths, cached=True)
     filters = {
         path: filter_name for path, filter_name in committed.items() if filter_name != lfs.FILTER
     }
@@ -100,7 +100,7 @@ async def staged_with_doubtful_filter(
     nothing. `former` are the filters that the files have in HEAD.
     """
     files = [entry for entry in staged if entry.mode in REGULAR]
-    filters = await filters_of(at_head, [entry.path for entry in files])
+    filters = await read_filters(at_head, [entry.path for entry in files])
     filters.update(former)
     filtered = [entry for entry in files if entry.path in filters]
     if not filtered:
@@ -123,7 +123,7 @@ async def require_fit_commits(
     if not committed:
         return
     paths = [entry.path for entry in committed]
-    filters = await filters_of(at_head, paths) | await filters_of(at_head, paths, cached=True)
+    filters = await read_filters(at_head, paths) | await read_filters(at_head, paths, cached=True)
     maybe_edited = set()
     if filters:
         maybe_edited = await changed_paths(checkout) | await _assumed_unchanged(checkout)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from subagents.checkouts.folder import LooseFolder
-from subagents.git.layout import Layout
+from subagents.git.layout import GitLayout
 from subagents.git.queries import create_commit, is_ancestor, raw_changes
 from subagents.git.raw_diff import RawEntry
 from subagents.git.remote import Remote
@@ -48,7 +48,7 @@ class PrivateGit(LooseFolder):
 
     source: Repository
     # It borrows the objects of the repository, and then of what Gofer has fetched for a checkout.
-    lenders: tuple[Layout, ...]
+    lenders: tuple[GitLayout, ...]
 
     def prefix_in(self, workspace: Path) -> str:
         return self.source.prefix_in(workspace)
@@ -86,7 +86,7 @@ class PrivateGit(LooseFolder):
         # The files there are as git stores them, so no filter has anything to do.
         copy.add_attributes("* !filter")
 
-    def borrowing(self, seen_at: Path) -> list[str]:
+    def object_mounts(self, seen_at: Path) -> list[str]:
         """Return the bubblewrap options that lend the objects to a copy made by `copy_to`.
 
         `seen_at` is where the sandbox shows the folder that holds the copy.
@@ -107,7 +107,7 @@ class PrivateGit(LooseFolder):
             alternates.write_text("\n".join(mount_points))
         return [*options, "--ro-bind", str(alternates), str(seen_at / ".git" / ALTERNATES_FILE)]
 
-    def _present_lenders(self) -> list[Layout]:
+    def _present_lenders(self) -> list[GitLayout]:
         """Return the repository's layout, and that of Gofer's fetched copy once that is set up."""
         repository, *copies = self.lenders
         ready = [copy for copy in copies if (copy.common_dir / ALTERNATES_FILE).exists()]

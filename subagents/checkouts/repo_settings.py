@@ -9,10 +9,10 @@ from subagents.settings.schema import RepoSettings, Settings
 
 def settings_of(settings: Settings, repository: Repository) -> RepoSettings:
     """Return the settings in the repository's table, or the defaults if it has none."""
-    return settings.repos.get(table_of(settings, repository) or "", RepoSettings())
+    return settings.repos.get(find_repo_table(settings, repository) or "", RepoSettings())
 
 
-def table_of(settings: Settings, repository: Repository) -> str | None:
+def find_repo_table(settings: Settings, repository: Repository) -> str | None:
     """Return the name of the repository's table as the operator wrote it, or None."""
     tables = {}
     for table in settings.repos:

@@ -12,7 +12,7 @@ from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.topic import WorkState
 from subagents.git.attributes import remove_from_index, staged_changes
 from subagents.git.checkout import Checkout
-from subagents.git.divergence import commits_called
+from subagents.git.divergence import resolve_commits
 from subagents.git.ignored_files import ignored_among
 from subagents.git.queries import independent_commits, is_ancestor, list_commits, require_merge_base
 from subagents.git.raw_diff import ABSENT
@@ -53,7 +53,7 @@ async def follow_shell(work: OwnCheckout, tree: str) -> bool:
     if has_work:
         await work.snapshot()
         await work.replace_files(tree, conflicts=[])
-        await work.moved()
+        await work.follow_parents()
         return False
     await _restart_topic_at(work, commits[0])
     return True
@@ -129,12 +129,12 @@ async def _read_shell_position(work: OwnCheckout, head: str) -> _ShellPosition:
 
     recent = await list_commits(shell.git, "--topo-order", "-200", *tips)
     # The private git folder does not have the commits that were made in the shell.
-    known = list(await commits_called(git, recent))
+    known = list(await resolve_commits(git, recent))
     if known and not work.source.layout.bare:
         # The unpushed history of the checkout's owner must not be pushed. Commits on no branch
         # that the owner lacks are those of forks, which Gofer has fetched, and they stay.
         on_no_branch = await list_commits(git.git, *known, "--not", "--remotes", head)
-        unpushed = await commits_called(work.source, on_no_branch)
+        unpushed = await resolve_commits(work.source, on_no_branch)
         known = [commit for commit in known if commit not in unpushed]
     newest = await independent_commits(git.git, known)
     return _ShellPosition(

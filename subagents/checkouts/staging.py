@@ -15,8 +15,8 @@ from subagents.base.text import listed, one_line, shorten
 from subagents.git import lfs
 from subagents.git.attributes import (
     add_to_index,
-    filters_of,
     ids_on_disk,
+    read_filters,
     remove_from_index,
     require_filters,
     runnable_filters,
@@ -72,7 +72,7 @@ class StagingArea:
         removed_by_owner = {entry.path for entry in staged if entry.mode == ABSENT}
         on_disk, deleted = await asyncio.to_thread(self._stat_paths, set(paths) - removed_by_owner)
         regular = {path for path, file_stat in on_disk.items() if stat.S_ISREG(file_stat.st_mode)}
-        current_filters = await filters_of(self.git, regular)
+        current_filters = await read_filters(self.git, regular)
         former = {path: name for path, name in (former_filters or {}).items() if path in regular}
         filters = current_filters | former
         left_out = await asyncio.to_thread(self._find_unfit, on_disk, filters)
@@ -144,7 +144,7 @@ class StagingArea:
         names = set(map(os.path.basename, new_files))
         contents = set(await ids_on_disk(self.git, new_files))
         new_filters = {filters[path] for path in new_files if path in filters}
-        old_filters = await filters_of(self.git, [entry.path for entry in deletions])
+        old_filters = await read_filters(self.git, [entry.path for entry in deletions])
         old_halves = [
             entry
             for entry in deletions

@@ -10,7 +10,7 @@ from subagents.forges.facts import PullRequest
 
 
 @dataclass(frozen=True)
-class Start:
+class CheckoutStart:
     """Where a checkout is to begin. At most one field is set; with none, the default branch."""
 
     # A branch, a tag or a commit.
@@ -21,7 +21,7 @@ class Start:
     own: Topic | None = None
 
 
-async def start_at(work: OwnCheckout, start: Start, branch: str) -> None:
+async def start_at(work: OwnCheckout, start: CheckoutStart, branch: str) -> None:
     """Check out `start` in `work`, on a new `branch` unless one of Gofer's is continued.
 
     Nothing of `work` changes unless the start is found.
@@ -34,7 +34,7 @@ async def start_at(work: OwnCheckout, start: Start, branch: str) -> None:
             await work.begin(replace(start.own, conflicts=[]), own_tip)
             await work.find_base()
             return
-    topic = Topic(branch=branch, is_kept=start != Start())
+    topic = Topic(branch=branch, is_kept=start != CheckoutStart())
     if start.pull:
         commit = await _start_at_pull(work, topic, start.pull)
     elif start.revision:

@@ -82,10 +82,10 @@ class TopicWork(ABC):
     The subclass decides where its files are: in Gofer's own checkout, or in someone else's.
     """
 
-    def __init__(self, origin: WorkOrigin, topic: Topic, rule_on: PathRules) -> None:
+    def __init__(self, origin: WorkOrigin, topic: Topic, ruling_on_path: PathRules) -> None:
         self.origin = origin
         self.topic = topic
-        self._rule_on = rule_on
+        self._rule_on = ruling_on_path
         # Undo goes back to this state. Other people's commits are applied to it too.
         self.before: WorkState | None = None
         # What the last snapshot left out.
@@ -114,7 +114,7 @@ class TopicWork(ABC):
         """
 
     @abstractmethod
-    async def moved(self) -> None:
+    async def follow_parents(self) -> None:
         """Bring the checkout up to date after the topic's parents have changed."""
 
     async def require_fit_to_push(self, tree: str) -> None:
@@ -221,7 +221,7 @@ class TopicWork(ABC):
         topic.parents = [*topic.parents, tip]
         if branch in (None, topic.base):
             topic.start = tip
-        await self.moved()
+        await self.follow_parents()
         return conflicts
 
     async def revert(self, commit: str) -> list[str]:
@@ -269,7 +269,7 @@ class TopicWork(ABC):
         topic.is_pushed = False
         topic.pull = None
         topic.url = None
-        await self.moved()
+        await self.follow_parents()
 
     async def undo_between(self, before: WorkState, after: WorkState) -> None:
         """Undo what happened between two moments, and keep what came later."""
@@ -283,7 +283,7 @@ class TopicWork(ABC):
         if was_merging:
             topic.parents = before.parents
             topic.start = before.start
-        await self.moved()
+        await self.follow_parents()
 
     async def _fetch_base_tip(self) -> str:
         """Fetch the base branch and return its commit, or raise GoferError if there is none.
@@ -318,7 +318,7 @@ class TopicWork(ABC):
         tree, conflicts = await self.git.apply_change(old_base, current, onto=commit)
         await self.replace_files(tree, conflicts)
         self.topic.parents = [commit, *merging]
-        await self.moved()
+        await self.follow_parents()
 
         before = self.before or await self.now()
         undo_tree, undo_conflicts = await self.git.apply_change(old_base, before.tree, onto=commit)

@@ -21,11 +21,11 @@ from subagents.checkouts.moved_files import guard_moved_files
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.patches import unpushed_patch
 from subagents.checkouts.private_git import WHOLE_TREE_FACTOR
-from subagents.checkouts.repo_settings import settings_of, table_of
+from subagents.checkouts.repo_settings import find_repo_table, settings_of
 from subagents.checkouts.shell_git import follow_shell
 from subagents.checkouts.shell_git_folder import has_stash
 from subagents.checkouts.staging import describe_left_out
-from subagents.checkouts.starting import Start, start_at
+from subagents.checkouts.starting import CheckoutStart, start_at
 from subagents.checkouts.topic import Topic, TopicWork, WorkState, new_branch_name
 from subagents.core.context import BaseContext
 from subagents.core.events import FileProduced
@@ -97,7 +97,7 @@ class Workbench:
             except GoferError as error:
                 self._context.span.notice(f"{repository.name} may be out of date. {error}")
 
-    def keeps_apart(self, repository: Repository, *, to_write: bool) -> bool:
+    def uses_own_checkout(self, repository: Repository, *, to_write: bool) -> bool:
         """Return whether the run uses a checkout of Gofer's in place of the repository's files.
 
         With `to_write`, the answer is for an edit, which may be what starts such a checkout.
@@ -115,7 +115,9 @@ class Workbench:
             self._pinned_mirrors.setdefault(mirror.name, await mirror.at(mirror.revision or "HEAD"))
         return self._pinned_mirrors[mirror.name]
 
-    async def check_out(self, repository: Repository, start: Start | None = None) -> OwnCheckout:
+    async def check_out(
+        self, repository: Repository, start: CheckoutStart | None = None
+    ) -> OwnCheckout:
         """Return Gofer's own checkout of the repository, creating it if there is none.
 
         With `start`, the checkout begins anew there.
@@ -124,20 +126,20 @@ class Workbench:
         async with self._checkout_lock:
             if start or folder not in self.own:
                 await self._start_checkout(
-                    repository, start or Start(own=self._expired.get(folder))
+                    repository, start or CheckoutStart(own=self._expired.get(folder))
                 )
                 await self._guard_moves_in(self._context, repository)
         return self.own[folder]
 
     async def guard_moves(self, context: BaseContext) -> None:
         """Guard what has been moved out from under a rule, on the branches that are in view now."""
-        if context.permissions.hiding:
+        if context.permissions.read_guards:
             guard = partial(self._guard_moves_in, context)
             await for_each(context.scope.repositories, guard, context.settings.git_concurrency)
 
     async def work_in(self, repository: Repository) -> TopicWork:
         """Return the work to test or to push, whether in Gofer's own checkout or in place."""
-        if self.keeps_apart(repository, to_write=True):
+        if self.uses_own_checkout(repository, to_write=True):
             return await self.check_out(repository)
         folder = self._folder_of(repository)
         prefix = repository.prefix_in(self._workspace)
@@ -155,7 +157,7 @@ class Workbench:
         work.topic.paths = sorted({*work.topic.paths, *written})
         return work
 
-    async def in_sight(self, scope: Scope) -> Scope:
+    async def scope_with_checkouts(self, scope: Scope) -> Scope:
         """Return the scope for an errand, with Gofer's own checkouts in their repositories' places.
 
         Their changes are staged first, so that the errand sees them.
@@ -179,7 +181,7 @@ class Workbench:
         own = self.own.get(name)
         is_hidden = permissions.guard("read_file")
         prefix = "" if name == "." else f"{name}/"
-        key = (name, permissions.hiding, own.since if own else None)
+        key = (name, permissions.read_guards, own.since if own else None)
 
         async def make_copy() -> None:
             copy = self._copies_folder / os.urandom(6).hex()
@@ -232,7 +234,7 @@ class Workbench:
         own = self.own.get(folder)
         # Git rewrites the index whenever it stages a move or changes the branch.
         state = tuple(own.topic.parents) if own else stamp(repository.layout.git_dir / "index")
-        key = (folder, context.permissions.hiding)
+        key = (folder, context.permissions.read_guards)
         if self._searched_for_moves.get(key) == state:
             return
         if own:
@@ -272,7 +274,7 @@ class Workbench:
         if work.topic.parents != old_parents:  # Their commits may have brought the base in.
             await work.find_base()
 
-    async def _start_checkout(self, repository: Repository, start: Start) -> None:
+    async def _start_checkout(self, repository: Repository, start: CheckoutStart) -> None:
         """Check out `start` in Gofer's own checkout, unless that would lose unpushed work."""
         folder = self._folder_of(repository)
         branch = self._new_branch()
@@ -309,9 +311,9 @@ class Workbench:
             self.cards += await build_in_place_cards(context, self.checkpoint.copies, paths)
             for repository in context.scope.repositories:
                 is_edited = any(card.repo == repository.name for card in self.cards)
-                is_in_place = is_edited and not self.keeps_apart(repository, to_write=True)
+                is_in_place = is_edited and not self.uses_own_checkout(repository, to_write=True)
                 if is_in_place and (
-                    context.caller.at_terminal or table_of(context.settings, repository)
+                    context.caller.at_terminal or find_repo_table(context.settings, repository)
                 ):
                     await self.work_in(
                         repository
@@ -322,7 +324,7 @@ class Workbench:
         context = self._context
         topic = work.topic
         is_own = isinstance(work, OwnCheckout)
-        if not (is_own or table_of(context.settings, work.source)):
+        if not (is_own or find_repo_table(context.settings, work.source)):
             await self.store.save(work)
             return
         now = await work.now()

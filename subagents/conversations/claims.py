@@ -8,7 +8,7 @@ from subagents.base.errors import GitError
 from subagents.base.text import decode, shorten
 from subagents.checkouts.cards import ChangeCard
 from subagents.engine import Context
-from subagents.inputs.files import Files, files_in_sight
+from subagents.inputs.files import Files, visible_files
 from subagents.testing.claims import claims_passing
 
 _CITATION = re.compile(r"(?<![\w./:@-])(?:\./)?([\w.-][\w./-]{0,200}\.[A-Za-z]\w{0,9}):(\d{1,7})\b")
@@ -19,7 +19,7 @@ _LARGEST_FILE = 2_000_000
 
 async def check_citations(context: Context, text: str, referenced: Collection[str]) -> None:
     """Places that do not exist become a notice. `referenced` explains a shortened path."""
-    projects = files_in_sight(context)
+    projects = visible_files(context)
     wrong = []
     for path, line in list(dict.fromkeys(_CITATION.findall(text)))[:_MOST_CHECKED]:
         meant = [path, *(known for known in referenced if known.endswith(f"/{path}"))]

@@ -12,7 +12,7 @@ from subagents.core.events import FileProduced
 from subagents.core.usage import Usage
 from subagents.engine import Context
 from subagents.inputs.material import Material
-from subagents.runner.window import left_by_agent
+from subagents.runner.window import tokens_left_for_messages
 
 LONGEST_MESSAGE = 100_000
 # For all of a message's attachments together.
@@ -107,7 +107,7 @@ def attached(context: Context, message: Message) -> str:
     window = context.window("subagent" if message.agent else "chat")
     # As characters, that is a third of what the window has left.
     pieces = []
-    room = min(LONGEST_ATTACHED, left_by_agent(window) if window else LONGEST_ATTACHED)
+    room = min(LONGEST_ATTACHED, tokens_left_for_messages(window) if window else LONGEST_ATTACHED)
     documents = sorted((it for it in message.attachments if it.text), key=lambda it: len(it.text))
     for left, document in enumerate(documents, -len(documents)):
         text = document.text

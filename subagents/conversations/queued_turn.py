@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from subagents.base.errors import GoferError, LimitError, sentence_for
+from subagents.base.errors import GoferError, LimitError, describe_any_failure
 from subagents.base.imports import import_heavy
 from subagents.base.serial import to_json
 from subagents.conversations.message import Answer, Message
@@ -176,7 +176,7 @@ class QueuedTurn:
         has_joined = self._remark.was_heard
         answer = Answer(status="success", has_joined=True) if has_joined else await turn.answer()
         if failure:
-            answer = replace(answer, status="error", error=sentence_for(failure))
+            answer = replace(answer, status="error", error=describe_any_failure(failure))
         change = (
             update(TurnRow)
             .filter_by(id=self.id)

@@ -9,8 +9,8 @@ from pydantic_ai.messages import ModelMessage
 
 from subagents.agents.briefing import (
     GUIDE_OPENING,
+    describe_time_and_asker,
     describe_workspace,
-    moment_and_asker,
     standing_facts,
 )
 from subagents.agents.catalog import load_catalog
@@ -40,7 +40,7 @@ from subagents.conversations.steering import Remarks
 from subagents.conversations.upkeep.round import expire_at_terminal
 from subagents.core.events import Span
 from subagents.engine import Context
-from subagents.forges.lookups import on_no_forge
+from subagents.forges.lookups import no_forge_error
 from subagents.inputs.material import combine, visible_images
 from subagents.runner.prompt import Image
 from subagents.tools.catalog import builtin_tools
@@ -103,7 +103,7 @@ class Turn:
                     self._workbench = workbench = run.workbench
                     assert workbench
                     await self._respond(run)
-                    seen = replace(step, scope=await workbench.in_sight(step.scope))
+                    seen = replace(step, scope=await workbench.scope_with_checkouts(step.scope))
                     await check_citations(seen, self._text, self._activity.referenced)
                 check_test_claims(step, self._text, workbench.cards)
             self._ending = Answer(status="success")
@@ -126,7 +126,7 @@ class Turn:
             text=self._text,
             usage=replace(span.usage, model=self._model or span.usage.model),
             seconds=span.seconds,
-            files_modified=tuple(await workbench.changes.different_now() if workbench else ()),
+            files_modified=tuple(await workbench.changes.list_changed_files() if workbench else ()),
             files=tuple(activity.produced),
             notices=tuple(span.notices),
             unapproved=tuple(sorted(activity.unapproved)),
@@ -153,7 +153,7 @@ class Turn:
         tools = {tool.name: tool for tool in builtin_tools(context.settings)}
         tool = tools.get(call.tool)
         if not tool:
-            raise on_no_forge("This repository is")
+            raise no_forge_error("This repository is")
         result = await execute(context, tool, call.arguments)
         if self._activity.declined:  # The answer says so, and it is no failure.
             return ""
@@ -217,7 +217,7 @@ class Turn:
         said = " ".join([history.summary, *(turn.prompt for turn in history.turns), prompt])
         instructions = f"{INSTRUCTIONS}\n\n{await describe_workspace(context, said, GUIDE_OPENING)}"
         # With the message, and stored with it, so that the next turn begins as this one did.
-        prompt += circumstances(await moment_and_asker(context, self._at))
+        prompt += circumstances(await describe_time_and_asker(context, self._at))
         gate = await context.engine.runner.gate(context, "chat", stream=True)
         loop = Loop(
             context,

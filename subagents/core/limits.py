@@ -9,7 +9,7 @@ from subagents.core.usage import Usage
 
 
 @dataclass
-class Call:
+class PlannedCall:
     """One request to a model: the most that it can use, and afterwards what it did use."""
 
     model: str
@@ -24,5 +24,5 @@ class Call:
 class Limit(Protocol):
     """A budget or other limit that every request to a model must pass."""
 
-    def hold(self, call: Call) -> AbstractAsyncContextManager[None]:
+    def hold(self, call: PlannedCall) -> AbstractAsyncContextManager[None]:
         """Reserve room for `call` or raise LimitError; on leaving, settle with `call.used`."""

@@ -20,7 +20,7 @@ from subagents.settings.sources import is_tracked
 
 
 @dataclass(frozen=True)
-class Contents:
+class WorkspaceContents:
     """What a walk through the workspace found."""
 
     checkouts: list[Checkout]
@@ -42,13 +42,13 @@ class Workspace:
         self._scratch = settings.home / "indexes"
         self._discovery = Discovery(self.root, settings.discovery_depth, exclude=settings.home)
         self._seen_commits: dict[Path, tuple[Commit, ...]] = {}
-        self._walks: SharedTasks[Contents] = SharedTasks()
+        self._walks: SharedTasks[WorkspaceContents] = SharedTasks()
 
-    async def contents(self) -> Contents:
+    async def contents(self) -> WorkspaceContents:
         """Walk the workspace in a thread. Callers that overlap share one walk."""
         return await self._walks.share("walk", lambda: asyncio.to_thread(self._walk))
 
-    def _walk(self) -> Contents:
+    def _walk(self) -> WorkspaceContents:
         """Find the checkouts, sorted by name, and learn the secrets in `.env` files."""
         discovered = self._discovery.walk()
         self._learn_secrets(discovered.env_files)
@@ -67,7 +67,7 @@ class Workspace:
         unreadable = [
             self._display_name(path, root_is_repository=False) for path in discovered.unreadable
         ]
-        return Contents(checkouts, sorted(unreadable))
+        return WorkspaceContents(checkouts, sorted(unreadable))
 
     def _learn_secrets(self, files: list[str]) -> None:
         """Teach the redactor the values of the `.env` files that are new or have changed."""

@@ -127,7 +127,7 @@ class Engine:
     @per_engine
     def retention(self) -> Retention:
         from subagents.admin.retention import Cleanup, Retention
-        from subagents.checkouts.expiry import clear_up_after
+        from subagents.checkouts.expiry import delete_checkout_remains
         from subagents.undo.copies import CheckpointFolder
 
         cleanups: dict[str, Cleanup] = {
@@ -135,7 +135,7 @@ class Engine:
             "checkpoints": lambda row: asyncio.to_thread(
                 CheckpointFolder(self.settings, row.id).delete
             ),
-            "checkouts": partial(clear_up_after, self.settings, self.database),
+            "checkouts": partial(delete_checkout_remains, self.settings, self.database),
         }
         return Retention(self.settings, self.database, cleanups)
 

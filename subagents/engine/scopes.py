@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from subagents.admin.rules import ServerRules
 from subagents.core.caller import Caller
 from subagents.core.scope import Scope
-from subagents.core.workspace import Contents
+from subagents.core.workspace import WorkspaceContents
 from subagents.git.repository import Repository
 
 
@@ -14,7 +14,7 @@ from subagents.git.repository import Repository
 class Available:
     """What is there for a caller before anything is narrowed."""
 
-    workspace: Contents
+    workspace: WorkspaceContents
     mirrors: Sequence[Repository] = ()
     # The keys of repositories, by channel id.
     bindings: Mapping[str, set[str]] = field(default_factory=dict)

@@ -118,7 +118,7 @@ async def summarize(context: Context, request: SummaryRequest) -> Summary:
     text = material.text
     redact = context.redact
     if request.thorough:
-        room = sizing.fitting(context, prompt)
+        room = sizing.tokens_that_fit(context, prompt)
         parts, characters_left = await asyncio.to_thread(
             _first_parts, text, redact, room, sizing.MAX_PARTS
         )
@@ -222,7 +222,7 @@ def _price_thorough_run(
     """Return `what` was left out of `text`, with the price of reading all of the text."""
     if request.thorough:
         return Unread(what, cost_usd=0.0, model_calls=0, within_reach=False)
-    part_tokens = sizing.fitting(context, prompt)
+    part_tokens = sizing.tokens_that_fit(context, prompt)
     tokens = sizing.sample_tokens(text)
     most = part_tokens * sizing.MAX_PARTS
     tokens_sent = min(tokens, most)

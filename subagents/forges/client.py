@@ -15,8 +15,8 @@ import gidgethub
 from gidgethub import abc, sansio
 from yarl import URL
 
-from subagents.base.http import UNREACHABLE, route_to
-from subagents.base.proxies import the_way_to
+from subagents.base.http import UNREACHABLE, connector_and_proxy
+from subagents.base.proxies import describe_route
 from subagents.base.text import count, one_line, shorten
 from subagents.forges.facts import ForgeError
 from subagents.forges.hosts import ForgeHost
@@ -65,12 +65,12 @@ class Client(abc.GitHubAPI):
         if os.path.isfile(ca_file):
             self._tls.load_verify_locations(ca_file)
 
-    async def one(self, path: str, read: Callable[[Any], T]) -> T:
+    async def get_one(self, path: str, read: Callable[[Any], T]) -> T:
         """Get the JSON at `path`, and return what `read` makes of it."""
         with self._explain_errors(path):
             return read(await self.getitem(path))
 
-    async def many(
+    async def get_all(
         self, path: str, read: Callable[[Any], T], key: str | None = None, most: int = 1000
     ) -> list[T]:
         """Get up to `most` items from all pages at `path`, each converted by `read`.
@@ -139,7 +139,9 @@ class Client(abc.GitHubAPI):
         if target.origin() != URL(self.base_url).origin():
             raise self._wrong_address(f"{self.site.name}'s reply points to another host")
         if self._session is None:
-            connector, self._proxy = route_to(url, ssl=self._tls, keepalive_timeout=_IDLE_SECONDS)
+            connector, self._proxy = connector_and_proxy(
+                url, ssl=self._tls, keepalive_timeout=_IDLE_SECONDS
+            )
             self._session = aiohttp.ClientSession(connector=connector)
         async with self._slots:
             self._raise_if_paused()
@@ -182,7 +184,7 @@ class Client(abc.GitHubAPI):
             raise self._not_answering()
 
     def _not_answering(self) -> ForgeError:
-        fix = f"Try again in a moment, or check {the_way_to(self.base_url)}"
+        fix = f"Try again in a moment, or check {describe_route(self.base_url)}"
         return ForgeError(f"{self.site.name} is not answering. {fix}.")
 
     @contextmanager

@@ -26,7 +26,7 @@ class ForgeError(GoferError):
 
 
 @dataclass(frozen=True)
-class Size:
+class PullSize:
     """How much a pull request changes."""
 
     files: int
@@ -55,7 +55,7 @@ class PullRequest:
     # Accounts and teams, as far as a list of pull requests tells. `Forge.review_verdicts` is exact.
     asked: tuple[str, ...] = field(metadata=_HIDDEN)
     # These two are None in a list of pull requests, or while the forge works them out.
-    size: Size | None = field(metadata=_HIDDEN)
+    size: PullSize | None = field(metadata=_HIDDEN)
     conflicts: bool | None = field(metadata=_HIDDEN)
     is_merged: bool = field(default=False, metadata=_HIDDEN)
     # Only `Forge.pull` fills this in.
@@ -128,7 +128,7 @@ class Checks:
     passing: tuple[str, ...] = field(default=(), metadata=_HIDDEN)
 
 
-def summed_up(all_checks: Sequence[CommitCheck], branch: str | None = None) -> Checks | None:
+def summarise_checks(all_checks: Sequence[CommitCheck], branch: str | None = None) -> Checks | None:
     """Sum up the checks that count for `branch`. Return None if there is none."""
     checks = [check for check in all_checks if check.counts_for(branch)]
     states = [check.state for check in checks if check.state]

@@ -45,21 +45,21 @@ def github_site(settings: Settings) -> ForgeHost:
     )
 
 
-def gitea_places(settings: Settings) -> list[SplitResult]:
+def gitea_servers(settings: Settings) -> list[SplitResult]:
     """Return the addresses of the Gitea servers in the settings. GITEA_TOKEN is for the first."""
     return [place for place, kind in _configured_forges(settings) if kind == "gitea"]
 
 
 def has_forge(settings: Settings) -> bool:
     """Tell whether the operator has set up any forge."""
-    return github_site(settings).is_set_up or bool(gitea_places(settings))
+    return github_site(settings).is_set_up or bool(gitea_servers(settings))
 
 
-def site_of(remote: Remote | None, settings: Settings) -> ForgeHost | None:
+def forge_host_of(remote: Remote | None, settings: Settings) -> ForgeHost | None:
     """Return the forge whose API serves `remote`, or None if the settings know of none."""
     if remote is None:
         return None
-    for index, place in enumerate(gitea_places(settings)):
+    for index, place in enumerate(gitea_servers(settings)):
         root = _web_root(remote, place)
         if root:
             return ForgeHost(
@@ -74,14 +74,14 @@ def site_of(remote: Remote | None, settings: Settings) -> ForgeHost | None:
     return github_site(settings) if is_on_github else None
 
 
-def recognised(remote: Remote | None, settings: Settings) -> Remote | None:
+def with_known_forge(remote: Remote | None, settings: Settings) -> Remote | None:
     """Return `remote` with the forge and the web page that the settings give it.
 
     A remote's own address may tell neither.
     """
     if remote is None:
         return None
-    site = site_of(remote, settings)
+    site = forge_host_of(remote, settings)
     if site:
         path = "/".join(remote.path.split("/")[-2:])
         web = f"{site.root}/{quote(path, errors='replace')}"
@@ -90,10 +90,10 @@ def recognised(remote: Remote | None, settings: Settings) -> Remote | None:
     return replace(remote, forge=named.get(remote.host, remote.forge))
 
 
-def is_same(remote: Remote | None, other: Remote, settings: Settings) -> bool:
+def is_same_repository(remote: Remote | None, other: Remote, settings: Settings) -> bool:
     """Tell whether two remotes are the same repository, however their addresses are written."""
-    first = recognised(remote, settings)
-    second = recognised(other, settings)
+    first = with_known_forge(remote, settings)
+    second = with_known_forge(other, settings)
     if first is None or second is None:
         return False
     return first.host == second.host and first.path.lower() == second.path.lower()

@@ -11,7 +11,7 @@ from subagents.base.concurrency import cancel_all
 from subagents.base.errors import UsageError
 from subagents.forges.facts import Checks, ForgeError, PullRequest
 from subagents.forges.forge import Forge
-from subagents.forges.hosts import ForgeHost, github_site, recognised, site_of
+from subagents.forges.hosts import ForgeHost, forge_host_of, github_site, with_known_forge
 from subagents.git.remote import Remote
 from subagents.git.repository import Repository
 from subagents.settings.schema import Settings
@@ -44,7 +44,7 @@ def _open_host(site: ForgeHost) -> _OpenHost:
     return _OpenHost(Client(site), GitHub)
 
 
-def on_no_forge(subject: str) -> UsageError:
+def no_forge_error(subject: str) -> UsageError:
     """Return the error for something on no known forge. `subject` is like `api is`."""
     return UsageError(
         f"{subject} on no forge that Gofer is set up for. Set GITHUB_TOKEN (for Enterprise, "
@@ -67,14 +67,14 @@ class Forges:
     async def of(self, repository: Repository) -> Forge:
         """Return a repository's forge. Raise UsageError if it is on none that is set up."""
         remote = await repository.remote()
-        if not remote or not site_of(remote, self._settings):
-            raise on_no_forge(f"{repository.name} is")
+        if not remote or not forge_host_of(remote, self._settings):
+            raise no_forge_error(f"{repository.name} is")
         return await self.at(remote)
 
     async def at(self, remote: Remote) -> Forge:
-        """Return the forge of `remote`, for which `site_of` must know a host."""
-        site = site_of(remote, self._settings)
-        known = recognised(remote, self._settings)
+        """Return the forge of `remote`, for which `forge_host_of` must know a host."""
+        site = forge_host_of(remote, self._settings)
+        known = with_known_forge(remote, self._settings)
         assert site and known
         host = await self._open(site)
         return host.forge_class(host.client, known)

@@ -20,9 +20,9 @@ from subagents.forges.facts import (
     LineComment,
     MergeState,
     PullRequest,
+    PullSize,
     ReviewVerdict,
-    Size,
-    summed_up,
+    summarise_checks,
 )
 from subagents.git.remote import Remote
 
@@ -61,7 +61,7 @@ class RestForge:
         if not self._client.oauth_token:
             return None
         try:
-            return await self._client.one("/user", login_of)
+            return await self._client.get_one("/user", login_of)
         except ForgeError as error:
             if error.status != 403:
                 raise
@@ -74,7 +74,7 @@ class RestForge:
             return None if pull["base"]["repo"].get("archived") else self._read_pull(pull)
 
         try:
-            listed = await self._client.many(f"{self._path}/pulls?state=open", read)
+            listed = await self._client.get_all(f"{self._path}/pulls?state=open", read)
         except ForgeError as error:
             # Gitea also answers 404 for a repository that is empty or has pull requests turned off.
             if error.status != 404 or await self._has_feature("pull_requests"):
@@ -87,18 +87,18 @@ class RestForge:
         def read(pull: Json) -> PullRequest:
             return replace(self._read_pull(pull), merge_state=self._merge_state(pull))
 
-        return await self._client.one(f"{self._path}/pulls/{number}", read)
+        return await self._client.get_one(f"{self._path}/pulls/{number}", read)
 
     async def all_checks(self, sha: str) -> list[CommitCheck]:
         raise NotImplementedError
 
     async def checks(self, sha: str, branch: str | None = None) -> Checks | None:
-        return summed_up(await self.all_checks(sha), branch)
+        return summarise_checks(await self.all_checks(sha), branch)
 
     async def history(self, start: str) -> list[BranchCommit]:
         """Return the last few first-parent commits of a branch or commit, newest first."""
         path = f"{self._path}/commits?sha={quote(start, safe='')}{self.commit_options}"
-        listed = await self._client.many(path, self._read_commit, most=_MOST_COMMITS)
+        listed = await self._client.get_all(path, self._read_commit, most=_MOST_COMMITS)
         by_sha = {commit.sha: commit for commit in listed[1:]}
         first_parents = listed[:1]
         while first_parents and first_parents[-1].parent in by_sha:
@@ -110,11 +110,11 @@ class RestForge:
 
     async def issues(self) -> list[Issue]:
         path = f"{self._path}/issues?state=all{self.issue_options}"
-        listed = await self._client.many(path, self._read_issue, most=_MOST_ISSUES)
+        listed = await self._client.get_all(path, self._read_issue, most=_MOST_ISSUES)
         return [issue for issue in listed if not issue.is_pull]
 
     async def issue(self, number: int) -> Issue:
-        return await self._client.one(f"{self._path}/issues/{number}", self._read_issue)
+        return await self._client.get_one(f"{self._path}/issues/{number}", self._read_issue)
 
     async def post_review(
         self, number: int, sha: str, body: str, comments: Sequence[LineComment]
@@ -151,7 +151,7 @@ class RestForge:
 
     async def _has_feature(self, feature: str) -> bool:
         """Tell whether the repository can have `issues` or `pull_requests`."""
-        repository = await self._client.one(self._path, dict)
+        repository = await self._client.get_one(self._path, dict)
         if feature == "pull_requests" and repository.get("empty"):
             return False
         return bool(repository.get(f"has_{feature}", True))
@@ -167,7 +167,7 @@ class RestForge:
     async def _with_members(self, request: ReviewVerdict, path: str) -> ReviewVerdict:
         """Add to the request for a team's review the members that `path` lists."""
         if path not in self._teams:
-            self._teams[path] = await unless_refused(self._client.many(path, login_of))
+            self._teams[path] = await unless_refused(self._client.get_all(path, login_of))
         members = self._teams[path]
         if members is not None:
             return replace(request, members=tuple(members))
@@ -179,12 +179,12 @@ class RestForge:
 
     async def _statuses(self, sha: str) -> list[tuple[CommitCheck, str]]:
         """Return each status with the address that it links to, which may be empty."""
-        return await self._client.many(
+        return await self._client.get_all(
             f"{self._path}/commits/{sha}/status", _read_status, "statuses"
         )
 
     async def _run_jobs(self, run: str) -> list[CiJob]:
-        return await self._client.many(f"{self._path}/actions/runs/{run}/jobs", read_job, "jobs")
+        return await self._client.get_all(f"{self._path}/actions/runs/{run}/jobs", read_job, "jobs")
 
     def _read_pull(self, pull: Json) -> PullRequest:
         head = pull["head"]
@@ -314,11 +314,11 @@ def _first_failed_step(job: Json) -> FailedStep | None:
     return None
 
 
-def _read_size(pull: Json) -> Size | None:
+def _read_size(pull: Json) -> PullSize | None:
     """Return a pull request's size, or None if the JSON lacks it, as it does in a list."""
     if any(pull.get(name) is None for name in ("changed_files", "additions", "deletions")):
         return None
-    return Size(int(pull["changed_files"]), int(pull["additions"]), int(pull["deletions"]))
+    return PullSize(int(pull["changed_files"]), int(pull["additions"]), int(pull["deletions"]))
 
 
 def _read_status(status: Json) -> tuple[CommitCheck, str]:

@@ -18,7 +18,7 @@ _NO_VALUE = ("unspecified", "unset", "set")
 _GIT_CRYPT_HEADER = b"\0GITCRYPT\0"
 
 
-async def attribute_of(
+async def read_attribute(
     git: Git, attribute: str, paths: Collection[str], *, cached: bool = False
 ) -> dict[str, str]:
     """Return the value of `attribute` for each path that has one.
@@ -34,9 +34,9 @@ async def attribute_of(
     return {path: value for path, value in answers if value not in _NO_VALUE}
 
 
-async def filters_of(git: Git, paths: Collection[str], *, cached: bool = False) -> dict[str, str]:
+async def read_filters(git: Git, paths: Collection[str], *, cached: bool = False) -> dict[str, str]:
     """Return the name of the filter of each path that has one."""
-    return await attribute_of(git, "filter", paths, cached=cached)
+    return await read_attribute(git, "filter", paths, cached=cached)
 
 
 async def went_through_filter(

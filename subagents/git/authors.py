@@ -17,7 +17,9 @@ def is_bot(name: str, email: str) -> bool:
     return bool(_BOT.search(name) or _BOT.search(email))
 
 
-async def authors_of(repository: Repository, commits: Sequence[str]) -> dict[str, tuple[str, str]]:
+async def read_authors(
+    repository: Repository, commits: Sequence[str]
+) -> dict[str, tuple[str, str]]:
     """Return the author's name and email for each commit, as committed, without `.mailmap`."""
     if not commits:
         return {}

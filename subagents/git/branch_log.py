@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from subagents.base.files import read_regular
-from subagents.git.layout import Layout
+from subagents.git.layout import GitLayout
 
 _FILE = "gofer.tips"
 _REFLOG_ENTRY = re.compile(rb"(?m)^(\w+) (\w+) [^\t\n]*> (\d+) [-+]\d+\t?(.*)")
@@ -37,7 +37,7 @@ def recorded_tips(git_dir: Path) -> list[SeenTip]:
     return [SeenTip(float(time), commit.decode()) for time, commit in lines]
 
 
-def reflog_tips(layout: Layout, ref: str) -> list[SeenTip]:
+def reflog_tips(layout: GitLayout, ref: str) -> list[SeenTip]:
     """Return what git itself has logged of `ref` in someone's checkout."""
     log = read_regular(layout.common_dir / "logs" / ref) or b""
     tips = []

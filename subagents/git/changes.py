@@ -6,7 +6,7 @@ That is what is uncommitted, a range, a branch or one commit.
 import re
 
 from subagents.base.errors import UsageError
-from subagents.git.divergence import commits_called
+from subagents.git.divergence import resolve_commits
 from subagents.git.layout import plain_head
 from subagents.git.queries import empty_tree, find_merge_base, symbolic_ref_target
 from subagents.git.repository import Changes, Repository
@@ -66,7 +66,7 @@ async def _parent_or_empty_tree(repository: Repository, commit: str) -> str:
 async def default_tip(repository: Repository) -> str | None:
     """Return the newest commit of the default branch, or None if there is no such branch."""
     names = ("HEAD",) if repository.layout.bare else _DEFAULT_BRANCHES
-    commits = await commits_called(repository, names)
+    commits = await resolve_commits(repository, names)
     return next(iter(commits.values()), None)
 
 

@@ -14,8 +14,8 @@ from subagents.base.errors import GitError
 from subagents.base.files import read_regular
 from subagents.git.command import explain_failure, run_git, script
 from subagents.git.environment import git_environment
-from subagents.git.filters import Survey, confined_to, filter_overrides, survey
-from subagents.git.layout import Layout
+from subagents.git.filters import RepositorySurvey, confined_to, filter_overrides, survey
+from subagents.git.layout import GitLayout
 from subagents.git.repository import Repository
 from subagents.git.status import Commit, Status, parse_status
 
@@ -93,11 +93,11 @@ class Checkout(Repository):
         risks = await asyncio.to_thread(self._survey)
         return await filter_overrides(self.path, risks, self.timeout)
 
-    def _survey(self) -> Survey:
+    def _survey(self) -> RepositorySurvey:
         """Return whether the repository may have filters or submodules. This blocks."""
         return survey(self.path)
 
-    def _read_git_folder(self) -> tuple[Survey, Path | None, datetime | None]:
+    def _read_git_folder(self) -> tuple[RepositorySurvey, Path | None, datetime | None]:
         """Return the survey, a private copy of a large index, and the time of the last fetch.
 
         The three block on the disk, and are read together to need only one thread.
@@ -117,7 +117,7 @@ class Checkout(Repository):
         return env
 
 
-def last_fetch(layout: Layout) -> datetime | None:
+def last_fetch(layout: GitLayout) -> datetime | None:
     """Return when the checkout was last fetched or cloned, or None if that is unknown."""
     # A failed fetch empties FETCH_HEAD, and a clone writes none: then the clone's log tells.
     for path in (

@@ -7,11 +7,11 @@ from functools import cache
 from pathlib import Path
 
 from subagents.base.errors import GitError
-from subagents.base.process import MAX_OUTPUT_BYTES, Consumer, Output, run_process
+from subagents.base.process import MAX_OUTPUT_BYTES, Consumer, ProcessOutput, run_process
 from subagents.base.text import one_line, shorten
 
 # Runs git in one repository, with the arguments and the options of `Repository.git`.
-Git = Callable[..., Awaitable[Output]]
+Git = Callable[..., Awaitable[ProcessOutput]]
 
 _MISSING_GIT = "git is not installed or not on PATH; install git 2.39 or later"
 _EXPLANATIONS = {
@@ -70,7 +70,7 @@ async def run_git(
     stdin: bytes | None = None,
     limit: int | None = None,
     consume: Consumer | None = None,
-) -> Output:
+) -> ProcessOutput:
     """Run git, or a script of git commands, and raise GitError unless it exits with one of `ok`.
 
     With a `limit`, longer output comes back cut and marked `truncated`.

@@ -33,7 +33,7 @@ class BranchHistory:
     mainline: dict[str, int]
 
 
-async def commits_called(repository: Repository, names: Sequence[str]) -> dict[str, str]:
+async def resolve_commits(repository: Repository, names: Sequence[str]) -> dict[str, str]:
     """Return the object id for each of the refs or commits that exists, by the given name."""
     if not names:
         return {}

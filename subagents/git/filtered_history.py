@@ -81,7 +81,7 @@ async def copy_history_without(
     return True
 
 
-async def knows_of_any(is_hidden: IsHiddenPath, repository: Repository) -> bool:
+async def has_hidden_path(is_hidden: IsHiddenPath, repository: Repository) -> bool:
     """Return whether a hidden path is in the history or the index, or True if git cannot tell."""
     try:
         objects = await repository.git("rev-list", *_ALL_OBJECTS)

@@ -13,7 +13,7 @@ from subagents.base.errors import GitError
 from subagents.base.files import read_regular
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
-from subagents.git.layout import Layout, layout_of
+from subagents.git.layout import GitLayout, layout_of
 
 _WORTH_ASKING_GIT = re.compile(rb"filter|include|worktree", re.IGNORECASE)
 _GITLINK_MODE = (0o160000).to_bytes(4, "big")
@@ -22,24 +22,24 @@ _MAX_SUBMODULE_DEPTH = 8
 
 
 @dataclass(frozen=True)
-class Survey:
+class RepositorySurvey:
     """Whether a repository may have filters or submodules, judged without starting git.
 
     Most repositories have neither, and need no further process.
     """
 
-    layout: Layout
+    layout: GitLayout
     may_have_filters: bool
     may_have_submodules: bool
 
 
-def survey(folder: Path) -> Survey:
+def survey(folder: Path) -> RepositorySurvey:
     """Return whether the repository's config or index may hold filters or submodules."""
     layout = layout_of(folder)
     config = read_regular(layout.common_dir / "config")
     index = read_regular(layout.git_dir / "index") or b""
     is_split = _SPLIT_INDEX in index and any(layout.git_dir.glob("sharedindex.*"))
-    return Survey(
+    return RepositorySurvey(
         layout,
         may_have_filters=config is None or bool(_WORTH_ASKING_GIT.search(config)),
         may_have_submodules=_GITLINK_MODE in index or is_split,
@@ -54,7 +54,7 @@ def confined_to(folder: Path) -> dict[str, str]:
 
 
 async def filter_overrides(
-    folder: Path, risks: Survey, timeout: float, depth: int = 0
+    folder: Path, risks: RepositorySurvey, timeout: float, depth: int = 0
 ) -> dict[str, str]:
     """Return config that sets each of the repository's filters to the operator's, or to nothing.
 
@@ -82,7 +82,7 @@ async def filter_overrides(
     return overrides
 
 
-def _override_own_filters(listing: list[str], folder: Path, layout: Layout) -> dict[str, str]:
+def _override_own_filters(listing: list[str], folder: Path, layout: GitLayout) -> dict[str, str]:
     """Return an override for each filter setting that the repository's own config has.
 
     `listing` is from `git config --show-scope`: a scope, then a key and its value, and so on.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from subagents.base.errors import GitError
-from subagents.base.process import Consumer, Output
+from subagents.base.process import Consumer, ProcessOutput
 from subagents.base.text import decode
 from subagents.git.repository import INDEX, Repository
 from subagents.secrets.redaction import is_secret_file
@@ -21,7 +21,7 @@ _MATCH = re.compile(rb"[^\0]+\0[^\n]*\n")
 
 
 @dataclass(frozen=True)
-class Hit:
+class GrepHit:
     """One line that a search has matched."""
 
     path: str
@@ -31,10 +31,10 @@ class Hit:
 
 
 @dataclass(frozen=True)
-class Hits:
+class GrepHits:
     """The lines that a search has matched, up to its limit."""
 
-    hits: tuple[Hit, ...]
+    hits: tuple[GrepHit, ...]
     # Whether there were more than the limit.
     truncated: bool
 
@@ -48,13 +48,13 @@ async def grep(
     paths: Sequence[str] = (),
     per_file: int | None = None,
     limit: int = 200,
-) -> Hits:
+) -> GrepHits:
     """Return the lines that match any pattern, but none of an ignored, binary or secret file.
 
     `paths` are git pathspecs: files, folders or globs. A bad `regex` raises GitError.
     """
     if not patterns:
-        return Hits((), truncated=False)
+        return GrepHits((), truncated=False)
     reader = _HitReader(_revision_prefix(repository), limit)
     options = ["-n"]
     if ignore_case:
@@ -64,10 +64,10 @@ async def grep(
     for pattern in patterns:
         options += ["-e", pattern]
     output = await _run_grep(repository, "-P" if regex else "-F", options, paths, reader.consume)
-    return Hits(tuple(reader.hits), output.truncated)
+    return GrepHits(tuple(reader.hits), output.truncated)
 
 
-def any_of(words: Sequence[str]) -> str:
+def pattern_for_words(words: Sequence[str]) -> str:
     """Return one pattern for all the words, which git runs several times faster than many."""
     return "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
 
@@ -76,7 +76,7 @@ async def count_words(repository: Repository, words: Sequence[str]) -> dict[str,
     """Return, for each of the lower-case `words`, how often each file holds it in any case."""
     counter = _MatchCounter()
     if words:
-        options = ["-o", "-i", "--no-line-number", "-e", any_of(words)]
+        options = ["-o", "-i", "--no-line-number", "-e", pattern_for_words(words)]
         await _run_grep(repository, "-P", options, paths=(), consume=counter.consume)
     return await asyncio.to_thread(counter.counts_by_word, words, _revision_prefix(repository))
 
@@ -103,7 +103,7 @@ async def _run_grep(
     options: list[str],
     paths: Sequence[str],
     consume: Consumer | None = None,
-) -> Output:
+) -> ProcessOutput:
     """Run `git grep` with the pattern `syntax` `-F` or `-P`, or with `-E` if git lacks PCRE."""
     where = repository.revision or "--untracked"
     if where == INDEX:
@@ -121,7 +121,7 @@ class _HitReader:
     r"""Parses `path\0line\0text\n` as it arrives, keeping only the start of a long line."""
 
     def __init__(self, prefix: str, limit: int) -> None:
-        self.hits: list[Hit] = []
+        self.hits: list[GrepHit] = []
         self._revision_prefix = prefix
         self._limit = limit
         self._pending = b""
@@ -146,7 +146,9 @@ class _HitReader:
                 if len(self.hits) == self._limit:
                     return False
                 text = data[number_end + 1 : min(end, text_limit)].decode("utf-8-sig", "replace")
-                self.hits.append(Hit(path, int(data[path_end + 1 : number_end]), text.rstrip("\r")))
+                self.hits.append(
+                    GrepHit(path, int(data[path_end + 1 : number_end]), text.rstrip("\r"))
+                )
             start = end + 1
 
 

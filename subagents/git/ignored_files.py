@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from subagents.base.errors import GitError
-from subagents.base.paths import by_holder
+from subagents.base.paths import group_by_folder
 from subagents.git.command import as_names
 from subagents.git.discovery import DEPENDENCY_FOLDERS
 from subagents.git.repository import Repository
@@ -54,7 +54,7 @@ def is_build_output(path: str) -> bool:
 async def ignored_among(paths: Iterable[str], checkouts: Mapping[str, Repository]) -> set[str]:
     """Return those of the workspace's `paths` that their checkout ignores."""
     ignored: set[str] = set()
-    by_checkout, _outside = by_holder(paths, checkouts)
+    by_checkout, _outside = group_by_folder(paths, checkouts)
     for folder, workspace_paths in by_checkout.items():
         # The dot keeps a leading colon from being read as pathspec magic.
         listing = as_names(f"./{path}" for path in workspace_paths)

@@ -12,7 +12,7 @@ _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 @dataclass(frozen=True)
-class Layout:
+class GitLayout:
     """The git folders of a repository."""
 
     git_dir: Path
@@ -25,16 +25,16 @@ class Layout:
         return (self.common_dir / "shallow").exists()
 
 
-def layout_of(folder: Path) -> Layout:
+def layout_of(folder: Path) -> GitLayout:
     """Return the git folders of the repository in `folder`. Without a `.git`, it is bare."""
     git_dir = folder / ".git"
     if not os.path.lexists(git_dir):
-        return Layout(folder, folder, bare=True)
+        return GitLayout(folder, folder, bare=True)
     pointer = _read_line(git_dir)
     if pointer:
         git_dir = folder / pointer.removeprefix("gitdir: ")
     common = _read_line(git_dir / "commondir")
-    return Layout(git_dir, git_dir / common if common else git_dir, bare=False)
+    return GitLayout(git_dir, git_dir / common if common else git_dir, bare=False)
 
 
 def is_git_folder(folder: Path) -> bool:
@@ -42,7 +42,7 @@ def is_git_folder(folder: Path) -> bool:
     return all(os.path.lexists(folder / name) for name in ("HEAD", "objects", "refs"))
 
 
-def plain_head(layout: Layout) -> tuple[str, str] | None:
+def plain_head(layout: GitLayout) -> tuple[str, str] | None:
     """Return HEAD's commit and branch from their loose files, or None if git must be asked."""
     on_branch = _ON_A_BRANCH.fullmatch(_read_line(layout.git_dir / "HEAD"))
     if on_branch is None:

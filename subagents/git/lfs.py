@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from subagents.git.command import Git
-from subagents.git.layout import Layout
+from subagents.git.layout import GitLayout
 from subagents.git.queries import object_sizes, read_objects
 from subagents.git.raw_diff import ABSENT, SUBMODULE, RawEntry
 
@@ -32,7 +32,7 @@ class Pointer:
         return store / "objects" / self.oid[:2] / self.oid[2:4] / self.oid
 
 
-async def store_of(git: Git, layout: Layout) -> Path:
+async def store_of(git: Git, layout: GitLayout) -> Path:
     """Return the folder in which someone's checkout keeps its Git LFS content."""
     configured = await git("config", "--path", "--get", "lfs.storage", ok=(0, 1))
     return layout.common_dir / (configured.text or "lfs")

@@ -27,7 +27,7 @@ class GitPosition:
     tips: dict[str, str] = field(default_factory=dict, compare=False)
 
 
-async def position_of(checkout: Repository) -> GitPosition:
+async def read_position(checkout: Repository) -> GitPosition:
     """Return the checkout's branch and commit, a digest of its index, and its branches' tips."""
     output = await checkout.git("branch", "--format=%(HEAD)%00%(refname)%00%(objectname)")
     branch = _DETACHED
@@ -44,7 +44,7 @@ async def position_of(checkout: Repository) -> GitPosition:
     return GitPosition(branch, commit, index_digest.hexdigest(), tips)
 
 
-async def go_back(checkout: Repository, to: GitPosition, tip: str, index: Path) -> None:
+async def restore_position(checkout: Repository, to: GitPosition, tip: str, index: Path) -> None:
     """Put HEAD and its branch back at the position `to`, and restore the saved `index`.
 
     No file of the working tree is touched. `tip` is where the branch of `to` must be now, or empty

@@ -5,13 +5,20 @@ from collections.abc import Collection
 
 from subagents.git.repository import LITERAL_PATHS, Repository
 
-# These options make git print what `touched` reads.
-WITH_NAMES = ("-z", "--name-status", "--find-renames", "--root", "--no-ext-diff", "--no-textconv")
+# These options make git print what `parse_touched_files` reads.
+NAME_STATUS_OPTIONS = (
+    "-z",
+    "--name-status",
+    "--find-renames",
+    "--root",
+    "--no-ext-diff",
+    "--no-textconv",
+)
 _MOST_MOVES = 10
 
 
-def touched(output: bytes) -> dict[str, list[tuple[str, ...]]]:
-    """Return each commit's files from output under `WITH_NAMES`, by the commit's id.
+def parse_touched_files(output: bytes) -> dict[str, list[tuple[str, ...]]]:
+    """Return each commit's files from output under `NAME_STATUS_OPTIONS`, by the commit's id.
 
     A file is a tuple of its one name or, if it was moved or copied, of its old and its new name.
     """
@@ -91,6 +98,6 @@ async def _moves_in_commits(
         "log", *only_ids, *selection, "--stdin", revisions, stdin=stdin, env=LITERAL_PATHS
     )
     moves = await repository.git(
-        "diff-tree", "-r", "--stdin", "--diff-filter=R", *WITH_NAMES, stdin=commits.stdout
+        "diff-tree", "-r", "--stdin", "--diff-filter=R", *NAME_STATUS_OPTIONS, stdin=commits.stdout
     )
-    return [move for files in touched(moves.stdout).values() for move in files]
+    return [move for files in parse_touched_files(moves.stdout).values() for move in files]

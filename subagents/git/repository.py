@@ -13,10 +13,10 @@ from typing import Literal, Self
 
 from subagents.base.errors import GitError, UsageError
 from subagents.base.files import read_regular, resolve_inside
-from subagents.base.process import Consumer, Output
+from subagents.base.process import Consumer, ProcessOutput
 from subagents.base.text import shorten
 from subagents.git.command import run_git
-from subagents.git.layout import Layout, layout_of
+from subagents.git.layout import GitLayout, layout_of
 from subagents.git.queries import list_tree, read_blob
 from subagents.git.remote import Remote, parse_remote
 from subagents.git.status import Status
@@ -82,7 +82,7 @@ class Repository(ABC):
         return self.prefix_in(workspace).removesuffix("/") or "."
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> GitLayout:
         return layout_of(self.path)
 
     @property
@@ -119,7 +119,7 @@ class Repository(ABC):
         limit: int | None = None,
         consume: Consumer | None = None,
         env: Mapping[str, str] | None = None,
-    ) -> Output:
+    ) -> ProcessOutput:
         """Run a git command that reads. A diff also needs `--no-ext-diff --no-textconv`."""
         return await run_git(
             arguments,

@@ -17,7 +17,7 @@ from pathlib import Path
 from subagents.base.files import read_regular, remove_tree
 from subagents.git.command import quoted_path, run_git
 from subagents.git.environment import NO_CONFIG, git_environment
-from subagents.git.layout import Layout
+from subagents.git.layout import GitLayout
 from subagents.git.repository import Repository
 
 # These files of a git folder say where its history is cut off, and which attributes it adds.
@@ -78,7 +78,7 @@ class ScratchRepository:
             f"objectFormat = {object_format}\n"
         )
 
-    def create_as_copy(self, source: Layout, parts: Iterable[str]) -> None:
+    def create_as_copy(self, source: GitLayout, parts: Iterable[str]) -> None:
         """Create the git folder from copies of these files and folders of `source`.
 
         No link is followed. Modification times are kept, since git needs that of the index.
@@ -90,7 +90,7 @@ class ScratchRepository:
             for folder in folders:
                 _copy_without_links(folder / part, self.git_dir / part)
 
-    def borrow_from(self, *lenders: Layout) -> None:
+    def borrow_from(self, *lenders: GitLayout) -> None:
         """Make the objects of exactly these repositories readable here."""
         lines = [quoted_path(lender.common_dir / "objects") + b"\n" for lender in lenders]
         self._write_if_changed(ALTERNATES_FILE, b"".join(lines))
@@ -99,7 +99,7 @@ class ScratchRepository:
         """Leave only the objects that have been written into this folder readable."""
         (self.git_dir / ALTERNATES_FILE).unlink()
 
-    def carry_over(self, source: Layout, *names: str) -> None:
+    def carry_over(self, source: GitLayout, *names: str) -> None:
         """Make these files the same as in `source`, and delete those that `source` lacks."""
         for name in names:
             content = read_regular(source.common_dir / name)

@@ -68,7 +68,7 @@ class Files:
     def allows(self, path: str) -> bool:
         """Return whether the rules let the file be read without asking."""
         rules = self.permissions
-        return not rules or rules.rule_on("read_file", self.name_of(path)) == "allow"
+        return not rules or rules.ruling_on_path("read_file", self.name_of(path)) == "allow"
 
     def follow(self, path: str | Path) -> str:
         """Return where `path` leads once links are followed.
@@ -93,7 +93,7 @@ class Files:
         typed = os.path.relpath(self.root / path, self.root)
         file = self.root / real
         # GOFER_HOME may lie inside the workspace, and the workspace inside GOFER_HOME.
-        for own_path in gofers_own(self.settings):
+        for own_path in gofer_data_paths(self.settings):
             if file.is_relative_to(own_path) and not self.root.is_relative_to(own_path):
                 raise OffLimits("outside")
         parents = (self.root / folder for folder in Path(real).parents)
@@ -131,7 +131,7 @@ class Files:
         return None
 
 
-def files_in_sight(context: Context) -> list[Files]:
+def visible_files(context: Context) -> list[Files]:
     """Return the workspace's files if the caller sees all of it, and then each repository's."""
     places = []
     if context.scope.whole_workspace:
@@ -141,7 +141,7 @@ def files_in_sight(context: Context) -> list[Files]:
     return list({files.prefix: files for files in places}.values())
 
 
-def gofers_own(settings: Settings) -> list[Path]:
+def gofer_data_paths(settings: Settings) -> list[Path]:
     """Return the paths of Gofer's own data: its home, its settings file and a SQLite database."""
     paths = [settings.home]
     if settings.config:

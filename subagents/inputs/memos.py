@@ -41,7 +41,7 @@ def _offers_in_progress(_: Engine) -> set[str]:
 
 
 @asynccontextmanager
-async def take_offer(context: Context, memo_id: str) -> AsyncIterator[dict[str, Any]]:
+async def claim_memo(context: Context, memo_id: str) -> AsyncIterator[dict[str, Any]]:
     """Yield a memo's value to one caller at a time, and delete the memo if the block succeeds."""
     in_progress = _offers_in_progress(context.engine)
     if memo_id in in_progress:

@@ -18,7 +18,7 @@ from sqlalchemy.orm import Session
 
 from subagents.base.concurrency import cancel_all
 from subagents.base.errors import CHECK_HOME, GoferError
-from subagents.base.locks import LifeLock, is_locked
+from subagents.base.locks import ProcessLock, is_locked
 from subagents.engine import Engine, per_engine
 from subagents.settings import Settings
 from subagents.store.database import Database
@@ -36,7 +36,7 @@ class Presence:
         self.id = os.urandom(8).hex()
         self.is_worker = is_worker
         self._settings = settings
-        self._lock = LifeLock(settings.home / _FOLDER / self.id)
+        self._lock = ProcessLock(settings.home / _FOLDER / self.id)
 
     def arrive(self, session: Session) -> None:
         """Count this process among the living."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from subagents.base.concurrency import cancel_all
-from subagents.base.errors import sentence_for
+from subagents.base.errors import describe_any_failure
 from subagents.jobs.front_end import FrontEnd
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class Rounds:
             try:
                 await self._rounds[name].work()
             except Exception as error:
-                log.warning("The round for %s failed. %s", name, sentence_for(error))
+                log.warning("The round for %s failed. %s", name, describe_any_failure(error))
 
     def make_soon(self, name: str) -> None:
         """Make one extra round in the background."""

@@ -13,7 +13,7 @@ _CLONES_AT_ONCE = 3
 
 
 @dataclass
-class Addition:
+class MirrorAddition:
     """The progress and the result of adding one mirror."""
 
     address: Address
@@ -29,18 +29,18 @@ def start_adding(
     *,
     guild_id: str | None = None,
     name: str | None = None,
-) -> tuple[list[Addition], asyncio.Future[list[None]]]:
+) -> tuple[list[MirrorAddition], asyncio.Future[list[None]]]:
     """Start to clone each distinct address, and return the additions and their future.
 
     The additions change as the clones go on. Wait for the future, or cancel it to stop them.
     """
     distinct = {address.identity: address for address in addresses}
-    additions = [Addition(address) for address in distinct.values()]
+    additions = [MirrorAddition(address) for address in distinct.values()]
     if name and len(additions) > 1:
         raise UsageError("A name is for one repository. Add them one at a time, or leave it out.")
     slots = asyncio.Semaphore(_CLONES_AT_ONCE)
 
-    async def add(addition: Addition) -> None:
+    async def add(addition: MirrorAddition) -> None:
         def report(words: str) -> None:
             addition.progress = words
 

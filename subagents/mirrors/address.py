@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from subagents.base.errors import UsageError
 from subagents.base.text import readable, shorten
-from subagents.forges.hosts import gitea_places
+from subagents.forges.hosts import gitea_servers
 from subagents.git.remote import SCP_STYLE, Remote, parse_remote
 from subagents.secrets.redaction import Redactor
 from subagents.settings import Settings
@@ -122,7 +122,7 @@ def _add_scheme_before_port(text: str, settings: Settings) -> str:
     if parts["user"] or parts["port"] == _USUAL_PORTS["ssh"]:
         return f"ssh://{text}"
     server = f"{parts['host']}:{parts['port']}".lower()
-    for place in gitea_places(settings):
+    for place in gitea_servers(settings):
         if place.scheme and place.netloc.lower() == server:
             return f"{place.scheme}://{text}"
     return f"https://{text}"
@@ -173,7 +173,7 @@ def _strip_to_repository(url: str, settings: Settings) -> str:
     url = url.replace("://www.github.com/", "://github.com/")
     # On GitLab, `/-/` comes between the repository and its page.
     url = re.split(r"[?#]|/-/", url)[0]
-    for place in gitea_places(settings):
+    for place in gitea_servers(settings):
         start = re.escape(place.netloc + place.path)
         url = re.sub(rf"^(\w+://{start}/[^/]+/[^/]+)/{_GITEA_PAGE}$", r"\1", url)
     if url.lower().startswith(f"{settings.github_origin}/"):
@@ -200,7 +200,7 @@ def _hosts_allowed_by_default(settings: Settings) -> set[str]:
     """Return GitHub's host and that of GITEA_TOKEN, each as its web and its ssh URLs have it."""
     forges = [urlsplit(settings.github_origin)]
     if settings.gitea_token:
-        forges += gitea_places(settings)[:1]
+        forges += gitea_servers(settings)[:1]
     hosts = set()
     for forge in forges:
         hosts.add(forge.netloc + forge.path)
@@ -226,7 +226,7 @@ def choose_name(address: Address, wanted: str | None, taken: Iterable[str]) -> s
     raise UsageError(f"There is already a repository called {names[0]}. Give this one a name.")
 
 
-def owner_in(text: str, settings: Settings) -> str | None:
+def parse_owner(text: str, settings: Settings) -> str | None:
     """Return the GitHub owner if `text` is just its name, `name/*` or its page, and else None."""
     text = text.strip().removeprefix(f"{settings.github_origin}/").removeprefix("orgs/")
     owner = re.fullmatch(r"(\w[\w-]{0,99})(?:/\*?)?", text, re.ASCII)

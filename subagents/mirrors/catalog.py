@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError, GoferError, UsageError
-from subagents.core.workspace import Contents, Workspace
+from subagents.core.workspace import Workspace, WorkspaceContents
 from subagents.git.branches import BranchReader
 from subagents.git.repository import Repository
 from subagents.mirrors.address import Address, choose_name, stored_address
@@ -199,7 +199,7 @@ class Mirrors:
         copies = await for_each(checkouts, find_copy, settings.git_concurrency)
         self.fetcher.fetch_due(copy for copy in copies if copy)
 
-    def named(self, rows: list[MirrorRow], workspace: Contents) -> list[Mirror]:
+    def named(self, rows: list[MirrorRow], workspace: WorkspaceContents) -> list[Mirror]:
         """Return the mirror of each row, under a name that no other repository has.
 
         A name that was free when it was chosen may since have gone to a checkout or another mirror.

@@ -18,12 +18,12 @@ from typing import Self
 from subagents.base.errors import GitError, UsageError
 from subagents.base.files import remove_stale, remove_tree
 from subagents.base.locks import locked
-from subagents.forges.hosts import recognised, site_of
+from subagents.forges.hosts import forge_host_of, with_known_forge
 from subagents.git.checkout import Checkout, last_fetch
 from subagents.git.command import as_lines, quoted_path
-from subagents.git.divergence import commits_called, fork_points
+from subagents.git.divergence import fork_points, resolve_commits
 from subagents.git.environment import git_environment
-from subagents.git.layout import Layout
+from subagents.git.layout import GitLayout
 from subagents.git.queries import list_commits, update_refs
 from subagents.git.remote import Remote, parse_remote
 from subagents.git.repository import Repository
@@ -60,7 +60,7 @@ class FetchedCheckout(RemoteCopy):
         return self.checkout
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> GitLayout:
         return _folder_layout(self.path)
 
     @property
@@ -141,7 +141,7 @@ class FetchedCheckout(RemoteCopy):
         """Return how many commits of the remote's branch the local one of that name lacks."""
         if not branch.isprintable():
             return 0
-        refs = await commits_called(self, [_LOCAL + branch, self.remote_branches + branch])
+        refs = await resolve_commits(self, [_LOCAL + branch, self.remote_branches + branch])
         if len(set(refs.values())) < 2:
             return 0
         local, remote = refs.values()
@@ -157,7 +157,7 @@ class FetchedCheckout(RemoteCopy):
         """Copy the unpushed commits of a partial clone, from which nothing is borrowed."""
         if not self._is_partial:
             return
-        missing = set(tips).difference(await commits_called(self, tips))
+        missing = set(tips).difference(await resolve_commits(self, tips))
         if not missing:
             return
         known = (f"^{sha}" for sha in (await _list_branches(self)).values())
@@ -268,7 +268,7 @@ async def fetched_checkout(
     )
 
 
-def fetched_layout(settings: Settings, key: str) -> Layout:
+def fetched_layout(settings: Settings, key: str) -> GitLayout:
     """Return where Gofer keeps what it has fetched for the checkout with this key."""
     digest = hashlib.sha256(ascii((str(settings.workspace), key)).encode()).hexdigest()
     return _folder_layout(settings.home / "fetched" / digest[:16])
@@ -283,8 +283,8 @@ def remove_unused_fetches(settings: Settings) -> None:
     remove_stale(settings.home / "fetched", days)
 
 
-def _folder_layout(folder: Path) -> Layout:
-    return Layout(folder / ".git", folder / ".git", bare=False)
+def _folder_layout(folder: Path) -> GitLayout:
+    return GitLayout(folder / ".git", folder / ".git", bare=False)
 
 
 def _reachable_address(
@@ -292,8 +292,8 @@ def _reachable_address(
 ) -> Address | None:
     """Return the address to fetch a checkout's remote `url` from, or None if Gofer may not."""
     remote = parse_remote(url)
-    site = site_of(remote, settings)
-    on_forge = recognised(remote, settings)
+    site = forge_host_of(remote, settings)
+    on_forge = with_known_forge(remote, settings)
     if site and on_forge and (site.is_set_up or on_any_forge):
         return stored_address(f"{on_forge.web}.git")
     with suppress(UsageError):

@@ -27,13 +27,13 @@ _RECENT_COMMITS = 300
 _AUTHOR_FORMAT = "--format=%ae%x00%an%n%aE%x00%aN"
 
 
-def fold(identity: str) -> str:
+def fold_identity(identity: str) -> str:
     """Return an email, name or account in the form that is stored and compared."""
     return normalize("NFC", " ".join(identity.split())).casefold()
 
 
 @dataclass(frozen=True)
-class Links:
+class IdentityLinks:
     """The links of one server, which say which user each git author or forge account is."""
 
     # This maps each folded email, name or `@account` to a user's id.
@@ -41,11 +41,11 @@ class Links:
 
     def user_of(self, name: str, email: str) -> str | None:
         """Return the id of the user who is this author, or None if nobody has linked them."""
-        return self.users.get(fold(email)) or self.users.get(fold(name))
+        return self.users.get(fold_identity(email)) or self.users.get(fold_identity(name))
 
-    def holder_of(self, account: str) -> str | None:
+    def user_of_account(self, account: str) -> str | None:
         """Return the id of the user who has linked this forge account, if any."""
-        return self.users.get(fold(f"@{account}"))
+        return self.users.get(fold_identity(f"@{account}"))
 
     def accounts_of(self, user_id: str) -> set[str]:
         """Return the user's forge accounts, without their `@`."""
@@ -57,15 +57,15 @@ class Links:
         return sorted(identity for identity, user in self.users.items() if user == user_id)
 
 
-async def server_links(database: Database, guild_id: str | None) -> Links:
+async def server_links(database: Database, guild_id: str | None) -> IdentityLinks:
     """Return a server's links, without creating the database if there is none yet."""
     if not database.exists:
-        return Links({})
+        return IdentityLinks({})
     rows = await database.read(lambda session: links_of(session, guild_id))
-    return Links({row.identity: row.user_id for row in rows if row.user_id})
+    return IdentityLinks({row.identity: row.user_id for row in rows if row.user_id})
 
 
-async def links_for(context: BaseContext) -> Links:
+async def read_caller_links(context: BaseContext) -> IdentityLinks:
     """Return the links of the caller's server.
 
     In the terminal there is one link, from git's own `user.email` to the caller.
@@ -81,7 +81,7 @@ async def links_for(context: BaseContext) -> Links:
         timeout=settings.git_timeout,
         ok=(0, 1),
     )
-    return Links({fold(email.text): caller.user_id} if email.text else {})
+    return IdentityLinks({fold_identity(email.text): caller.user_id} if email.text else {})
 
 
 async def link(context: BaseContext, typed: str, user_id: str) -> str:
@@ -90,7 +90,9 @@ async def link(context: BaseContext, typed: str, user_id: str) -> str:
     Only an admin may take over an identity that someone else has linked.
     """
     bracketed_email = re.search(r"<([^<>\s]+@[^<>\s]+)>", typed[:1000])
-    identity = fold(bracketed_email[1] if bracketed_email else typed.strip().strip("\"'`“”"))
+    identity = fold_identity(
+        bracketed_email[1] if bracketed_email else typed.strip().strip("\"'`“”")
+    )
     if not identity or len(identity) > MAX_IDENTITY_LENGTH or not identity.isprintable():
         raise UsageError("Give the email of your commits, which `git config user.email` prints.")
     if context.redact(typed) != typed:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from subagents.forges.hosts import recognised
+from subagents.forges.hosts import with_known_forge
 from subagents.git.environment import git_environment
 from subagents.git.remote import Remote
 from subagents.git.repository import Repository
@@ -94,4 +94,4 @@ class Mirror(RemoteCopy):
         return [] if is_empty else await super().files()
 
     async def remote(self, preferred: str = "origin") -> Remote | None:
-        return recognised(self.address.remote, self.settings)
+        return with_known_forge(self.address.remote, self.settings)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from subagents.base.errors import GitError
-from subagents.base.proxies import the_way_to
-from subagents.forges.hosts import ForgeHost, site_of
+from subagents.base.proxies import describe_route
+from subagents.forges.hosts import ForgeHost, forge_host_of
 from subagents.git.command import explain_failure, remote_reason, run_git, script
 from subagents.git.environment import git_environment
 from subagents.mirrors.address import Address
@@ -135,7 +135,7 @@ async def would_expose(address: Address, settings: Settings) -> bool:
 
 def _site_for_token(address: Address, settings: Settings) -> ForgeHost | None:
     """Return the forge whose token may be sent to this address, or None if there is none."""
-    site = site_of(address.remote, settings)
+    site = forge_host_of(address.remote, settings)
     return site if site and address.url.lower().startswith(f"{site.root.lower()}/") else None
 
 
@@ -180,7 +180,7 @@ def _explain_remote_failure(
         if "{way}" not in explanation:
             return explanation
         is_web = address.url.startswith("http")
-        return explanation.format(way=the_way_to(address.url) if is_web else "the network")
+        return explanation.format(way=describe_route(address.url) if is_web else "the network")
     return explain_failure(complaint, folder)
 
 

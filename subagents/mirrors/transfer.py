@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from subagents.base.errors import GitError
-from subagents.base.process import Output
+from subagents.base.process import ProcessOutput
 from subagents.base.text import readable
 from subagents.git.branch_log import SeenTip, record_tips
 from subagents.git.command import run_git
@@ -153,7 +153,7 @@ class Transfer:
             return self.branch_prefix + ref.removeprefix(_BRANCHES)
         return ref
 
-    async def _git(self, *arguments: str, ok: tuple[int, ...] = (0,)) -> Output:
+    async def _git(self, *arguments: str, ok: tuple[int, ...] = (0,)) -> ProcessOutput:
         """Run a git command in the folder that does not reach the remote."""
         env = git_environment() | {"GIT_DIR": str(self.folder)}
         timeout = self.settings.mirror_timeout + 1

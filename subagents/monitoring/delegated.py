@@ -21,7 +21,7 @@ class TracedAgent:
 
 
 @dataclass(frozen=True)
-class Delegated:
+class DelegationSummary:
     """What each subagent of a run did, and the totals over all of them."""
 
     subagents: list[TracedAgent]
@@ -32,13 +32,13 @@ class Delegated:
     files_touched_by_all: list[str]
 
 
-def delegated_in(events: Sequence[dict[str, Any]]) -> Delegated | None:
+def summarise_delegation(events: Sequence[dict[str, Any]]) -> DelegationSummary | None:
     """Summarise the subagents in a trace's events, or return None if none ran."""
     agents = [_summarise_agent(group) for group in _group_by_subagent(events)]
     if not agents:
         return None
     touched = [set(agent.files_touched) for agent in agents]
-    return Delegated(
+    return DelegationSummary(
         agents,
         completed=sum(agent.ending == "completed" for agent in agents),
         tool_calls=sum(agent.tool_calls for agent in agents),

@@ -14,7 +14,7 @@ from subagents.base.serial import to_json
 from subagents.base.text import shorten
 from subagents.core.context import BaseContext
 from subagents.core.events import Event, Finished, ModelCalled, TextArrived
-from subagents.monitoring.delegated import Delegated, delegated_in
+from subagents.monitoring.delegated import DelegationSummary, summarise_delegation
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class FullTrace(TracedRun):
     """A stored trace with its events, and a summary of its subagents if any ran."""
 
     events: list[dict[str, Any]]
-    delegation: Delegated | None
+    delegation: DelegationSummary | None
 
 
 async def recent_traces(context: BaseContext, prefix: str = "", most: int = 20) -> list[TracedRun]:
@@ -71,7 +71,9 @@ async def open_trace(context: BaseContext, wanted: str) -> FullTrace:
         database = await context.database.load()
         row = await database.read(lambda session: session.get(TraceRow, run.id))
         if row:
-            return FullTrace(**vars(run), events=row.events, delegation=delegated_in(row.events))
+            return FullTrace(
+                **vars(run), events=row.events, delegation=summarise_delegation(row.events)
+            )
     raise GoferError(
         f"There is no trace {shorten(wanted, 40)}. Traces are kept for "
         f"{context.settings.trace_days:g} days; gofer trace lists them."

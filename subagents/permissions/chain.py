@@ -98,7 +98,7 @@ class Permissions:
         return repr(self)
 
     @property
-    def hiding(self) -> frozenset[Rule]:
+    def read_guards(self) -> frozenset[Rule]:
         """Return the rules that deny, or ask about, reading some path."""
         return frozenset(rule for rule in self._path_guards() if rule.hides)
 
@@ -109,7 +109,7 @@ class Permissions:
 
     def may_hide_below(self, folder: str) -> bool:
         """Tell whether a deny or ask rule about reading could apply to anything in `folder`."""
-        patterns = (rule.pattern or "" for rule in self.hiding)
+        patterns = (rule.pattern or "" for rule in self.read_guards)
         return any(self.locations.may_cover_below(pattern, folder) for pattern in patterns)
 
     def offers(self, tool: str, effect: Effect = "writes") -> bool:
@@ -144,7 +144,7 @@ class Permissions:
             for link in self._links()
         )
 
-    def at_best(self, tool: str, effect: Effect) -> Ruling:
+    def best_ruling(self, tool: str, effect: Effect) -> Ruling:
         """Return the most permissive ruling that any call of `tool` could get."""
         rulings = (link._own_best_ruling(tool, effect) for link in self._links())
         return max(rulings, key=RULINGS.index)
@@ -166,7 +166,7 @@ class Permissions:
             return Decision("ask", "there is no sandbox here to hold it to reading")
         return replace(strictest, only_reading=is_reading)
 
-    def rule_on(self, tool: str, path: str) -> Ruling:
+    def ruling_on_path(self, tool: str, path: str) -> Ruling:
         """Return the ruling of the path rules alone, ignoring the profile and the tool lists."""
         for link in self._links():
             if any(rule.guards_path(tool, path, self.locations) for rule in link.deny):

@@ -39,14 +39,14 @@ def tool_name(text: str) -> str:
     return _ALIASES.get(name, name)
 
 
-def valid_name(text: str) -> str:
+def valid_tool_name(text: str) -> str:
     """Replace each character that a model provider refuses in a tool's name by an underscore."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", text)
 
 
 def server_prefix(server: str) -> str:
     """Return the text that the names of all of an MCP server's tools start with."""
-    return f"{FROM_SERVER}{valid_name(server)}_"
+    return f"{FROM_SERVER}{valid_tool_name(server)}_"
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from subagents.git.command import as_lines
-from subagents.radar.scratch import Scratch
+from subagents.radar.scratch import TrialRepository
 
 
 class Ancestry:
@@ -66,7 +66,7 @@ class Ancestry:
         return self._ancestors[tip]
 
 
-async def read_ancestry(scratch: Scratch, tips: Sequence[str], trunk: str) -> Ancestry:
+async def read_ancestry(scratch: TrialRepository, tips: Sequence[str], trunk: str) -> Ancestry:
     """Return the graph of the commits that `tips` have and the default branch's `trunk` lacks."""
     walk = await scratch.git(
         "rev-list", "--topo-order", "--parents", "--stdin", stdin=as_lines([*tips, f"^{trunk}"])

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from subagents.git.divergence import BranchHistory, read_branch_history
 from subagents.git.repository import Repository
 from subagents.git.squashes import Fingerprints, landed_tips
-from subagents.radar.results import Line
+from subagents.radar.results import WorkLine
 
 
 async def landed_on_base_branches(
-    repository: Repository, history: BranchHistory, lines: Sequence[Line]
+    repository: Repository, history: BranchHistory, lines: Sequence[WorkLine]
 ) -> set[str]:
     """Return the tips that were cut from a base branch, and then squashed or rebased into it."""
     base_tips = {line.tip for line in lines if line.is_base_branch}

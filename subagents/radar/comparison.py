@@ -10,12 +10,12 @@ from subagents.radar.ancestry import Ancestry, read_ancestry
 from subagents.radar.attributes import MergeAttributes
 from subagents.radar.findings import LineStack, build_findings
 from subagents.radar.footprints import meeting_pairs
-from subagents.radar.results import Line, ScanFindings, Unchecked
-from subagents.radar.scratch import Scratch
+from subagents.radar.results import ScanFindings, UncheckedWork, WorkLine
+from subagents.radar.scratch import TrialRepository
 from subagents.radar.trials import MergeSide, Pairing, TrialMerges
 from subagents.radar.verdicts import MergeVerdict, MergeVerdicts
 
-LinePair = tuple[Line, Line]
+LinePair = tuple[WorkLine, WorkLine]
 
 _NO_HISTORY = "shares no history with the default branch here; if the clone is shallow, deepen it"
 
@@ -24,7 +24,7 @@ class Comparison:
     """One scan of a repository, which merges each line with the default branch and the others."""
 
     def __init__(
-        self, repo: str, history: BranchHistory, scratch: Scratch, verdicts: MergeVerdicts
+        self, repo: str, history: BranchHistory, scratch: TrialRepository, verdicts: MergeVerdicts
     ) -> None:
         self._repo = repo
         self._history = history
@@ -38,9 +38,11 @@ class Comparison:
         self._ancestry = Ancestry("")
         # By ref, the base branches that a line shares commits with, the closest first, and where
         # it left each.
-        self._cut_from: dict[str, dict[Line, str]] = {}
+        self._cut_from: dict[str, dict[WorkLine, str]] = {}
 
-    async def run(self, default: Line, lines: Sequence[Line], only: str | None) -> ScanFindings:
+    async def run(
+        self, default: WorkLine, lines: Sequence[WorkLine], only: str | None
+    ) -> ScanFindings:
         """Try the merges, and return what overlaps, what could not be tried and what has landed.
 
         With `only`, a line's ref, the other lines are not tried with each other.
@@ -81,7 +83,7 @@ class Comparison:
         }
 
     async def _merge_with_default(
-        self, default: Line, lines: Sequence[Line]
+        self, default: WorkLine, lines: Sequence[WorkLine]
     ) -> dict[str, MergeVerdict]:
         """Return the verdict of each tip's merge with the default branch, and fill in `_sides`."""
         spans = []
@@ -110,16 +112,16 @@ class Comparison:
         mainline = self._history.mainline
         return frozenset(base for base in self._bases.values() if base and not mainline[base] & bit)
 
-    def _as_unchecked(self, line: Line) -> Unchecked | None:
+    def _as_unchecked(self, line: WorkLine) -> UncheckedWork | None:
         """Return why git could not compare the line, or None if it could."""
         failure = self._trials.failures.get(line.tip)
         if failure:
-            return Unchecked(self._repo, line.name, failure, line.ref, is_failure=True)
+            return UncheckedWork(self._repo, line.name, failure, line.ref, is_failure=True)
         if self._bases[line.tip] is None:
-            return Unchecked(self._repo, line.name, _NO_HISTORY, line.ref)
+            return UncheckedWork(self._repo, line.name, _NO_HISTORY, line.ref)
         return None
 
-    async def _read_ancestry(self, default: Line, lines: Sequence[Line]) -> None:
+    async def _read_ancestry(self, default: WorkLine, lines: Sequence[WorkLine]) -> None:
         """Work out which lines share commits, and which base branches each was cut from."""
         own_commits = [self._own_commits[line.tip] for line in lines]
         any_is_shared = sum(map(len, own_commits)) > len(frozenset().union(*own_commits))
@@ -131,7 +133,9 @@ class Comparison:
             candidates = [] if line.is_base_branch else base_branches
             self._cut_from[line.ref] = self._find_base_branches(line, candidates)
 
-    def _find_base_branches(self, line: Line, candidates: Sequence[Line]) -> dict[Line, str]:
+    def _find_base_branches(
+        self, line: WorkLine, candidates: Sequence[WorkLine]
+    ) -> dict[WorkLine, str]:
         """Return where `line` left each base branch that it shares commits with, closest first."""
         closest_first = sorted(
             candidates, key=lambda base: -self._ancestry.count_common(line.tip, base.tip)
@@ -144,7 +148,7 @@ class Comparison:
         return forks
 
     async def _pairings_on_default(
-        self, default: Line, lines: Sequence[Line]
+        self, default: WorkLine, lines: Sequence[WorkLine]
     ) -> dict[LinePair, Pairing]:
         """Pair the lines that will meet on the default branch, whichever lands first."""
         sides = [self._sides[line.tip] for line in lines]
@@ -170,7 +174,7 @@ class Comparison:
         return pairings
 
     async def _pairings_off_default(
-        self, default: Line, lines: Sequence[Line]
+        self, default: WorkLine, lines: Sequence[WorkLine]
     ) -> dict[LinePair, Pairing]:
         """Pair the lines that share commits which the default branch lacks, and then diverge."""
         forks = await asyncio.to_thread(self._find_forks, lines)
@@ -186,7 +190,7 @@ class Comparison:
 
         return await asyncio.to_thread(pair_all)
 
-    def _find_forks(self, lines: Sequence[Line]) -> dict[LinePair, str]:
+    def _find_forks(self, lines: Sequence[WorkLine]) -> dict[LinePair, str]:
         """Return the commit off the default branch at which each two lines diverge, if they do."""
         forks = {}
         for line, other in combinations(lines, 2):
@@ -198,9 +202,9 @@ class Comparison:
     def _pairing_at_fork(
         self,
         fork: str,
-        line: Line,
-        other: Line,
-        default: Line,
+        line: WorkLine,
+        other: WorkLine,
+        default: WorkLine,
         attributes: dict[str, MergeAttributes],
     ) -> Pairing:
         """Return the pairing of two lines that diverge at `fork`. `attributes` are by tip."""
@@ -228,7 +232,7 @@ class Comparison:
             may_have_more_bases=not self._ancestry.is_only_merge_base(fork, line.tip, other.tip),
         )
 
-    def _side_from_base_branch(self, line: Line, base: str, others_base: str) -> MergeSide:
+    def _side_from_base_branch(self, line: WorkLine, base: str, others_base: str) -> MergeSide:
         """Return the side of a line that left a base branch at `base`.
 
         The other line of the pair left that branch at `others_base`.
@@ -236,7 +240,7 @@ class Comparison:
         missing_bases = frozenset({others_base}) - self._own_commits[line.tip]
         return MergeSide(line.tip, base, self._sides[line.tip].footprint, missing_bases)
 
-    async def _build_stacks(self, lines: Sequence[Line]) -> dict[str, LineStack]:
+    async def _build_stacks(self, lines: Sequence[WorkLine]) -> dict[str, LineStack]:
         """Return what each line is built on, by its ref."""
         spans = [(fork, line.tip) for line in lines for fork in self._cut_from[line.ref].values()]
         footprints = await self._scratch.footprints(spans)
@@ -252,7 +256,7 @@ class Comparison:
             )
         return stacks
 
-    def _rests_on(self, line: Line, under: Line) -> bool:
+    def _rests_on(self, line: WorkLine, under: WorkLine) -> bool:
         """Return whether `line` is built on `under`, and so has all of its commits."""
         if line.is_base_branch and not under.is_base_branch:
             return False
@@ -267,7 +271,7 @@ def _adds_work(verdict: MergeVerdict) -> bool:
     return bool(verdict.conflicts or verdict.changed or not verdict.files)
 
 
-def _is_one_persons_copy(line: Line, other: Line) -> bool:
+def _is_one_persons_copy(line: WorkLine, other: WorkLine) -> bool:
     """Return whether two lines are one person's versions of the same branch.
 
     An example is a branch and its author's rebase of it, which is going to replace it.

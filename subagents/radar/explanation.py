@@ -13,9 +13,9 @@ from subagents.git.queries import read_blob, summarize_branch_diff
 from subagents.git.repository import Repository
 from subagents.inputs.files import Files
 from subagents.radar.ancestry import read_ancestry
-from subagents.radar.results import Line, Overlap
+from subagents.radar.results import Overlap, WorkLine
 from subagents.radar.scanner import scanner_of
-from subagents.radar.scratch import Scratch, open_scratch
+from subagents.radar.scratch import TrialRepository, open_trial_repository
 from subagents.runner.allowance import allowance_of
 from subagents.runner.prompt import Prompt, Rejected
 from subagents.runner.sizing import start_of
@@ -53,7 +53,7 @@ class ConflictExplanation:
     overlap: Overlap
     text: str
     # This is None in a conflict with the default branch, whose side has merged already.
-    first: Line | None
+    first: WorkLine | None
     reason: str
 
 
@@ -82,7 +82,7 @@ async def _explain_overlap(
     if len(paths) < len(overlap.conflicts):
         context.span.notice("A rule guards some files of the conflict, so they were not read.")
     trunk = scan.work.default.tip
-    async with open_scratch(repository, trunk, scanner.slots) as scratch:
+    async with open_trial_repository(repository, trunk, scanner.slots) as scratch:
         briefing = await _write_briefing(scratch, overlap, paths[:_MOST_FILES], trunk)
     briefing = await asyncio.to_thread(context.redact, briefing)
     advice = await _ask_for_advice(context, briefing, len(overlap.conflicts))
@@ -116,7 +116,9 @@ async def _ask_for_advice(context: Context, briefing: str, conflicting_files: in
     )
 
 
-async def _write_briefing(scratch: Scratch, overlap: Overlap, paths: list[str], trunk: str) -> str:
+async def _write_briefing(
+    scratch: TrialRepository, overlap: Overlap, paths: list[str], trunk: str
+) -> str:
     """Return what the model reads: both sides' commits, and the conflicts in `paths`.
 
     `trunk` is the tip of the default branch.
@@ -147,7 +149,7 @@ async def _write_briefing(scratch: Scratch, overlap: Overlap, paths: list[str], 
     return "\n\n".join(sections).replace(line_a.tip, "A").replace(line_b.tip, "B")
 
 
-async def _describe_side(scratch: Scratch, letter: str, line: Line, start: str) -> str:
+async def _describe_side(scratch: TrialRepository, letter: str, line: WorkLine, start: str) -> str:
     """Return the briefing's section on one side: whose it is, and its commits since `start`."""
     kinds = {
         "default": "the default branch, so it has merged already",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from subagents.base.text import readable
 from subagents.radar.footprints import Footprint
-from subagents.radar.results import Line, Overlap, ScanFindings, Unchecked
+from subagents.radar.results import Overlap, ScanFindings, UncheckedWork, WorkLine
 from subagents.radar.verdicts import MergeVerdict
 
 _NEEDS_DRIVER = "both change a file that has a custom merge driver, which Gofer does not run"
@@ -31,7 +31,9 @@ class LineStack:
 
 
 def build_findings(
-    repo: str, stacks: Mapping[str, LineStack], verdicts: Mapping[tuple[Line, Line], MergeVerdict]
+    repo: str,
+    stacks: Mapping[str, LineStack],
+    verdicts: Mapping[tuple[WorkLine, WorkLine], MergeVerdict],
 ) -> ScanFindings:
     """Return the overlaps that the verdicts show, without those that a line has only inherited.
 
@@ -45,7 +47,7 @@ def build_findings(
             verdicts_by_refs[frozenset((line.ref, other.ref))] = verdict
 
     own_overlaps = []
-    unchecked: list[Unchecked] = []
+    unchecked: list[UncheckedWork] = []
     marks = []
     for overlap in sorted(overlaps, key=lambda overlap: overlap.urgency):
         verdict = verdicts[overlap.sides]
@@ -70,7 +72,7 @@ def build_findings(
     )
 
 
-def _build_overlap(repo: str, sides: tuple[Line, Line], verdict: MergeVerdict) -> Overlap:
+def _build_overlap(repo: str, sides: tuple[WorkLine, WorkLine], verdict: MergeVerdict) -> Overlap:
     return Overlap(
         repo=repo,
         a=sides[0].name,
@@ -81,7 +83,7 @@ def _build_overlap(repo: str, sides: tuple[Line, Line], verdict: MergeVerdict) -
     )
 
 
-def _explain_undecided(overlap: Overlap, verdict: MergeVerdict) -> Iterator[Unchecked]:
+def _explain_undecided(overlap: Overlap, verdict: MergeVerdict) -> Iterator[UncheckedWork]:
     """Yield each reason why Gofer cannot tell whether the two sides merge."""
     line, other = overlap.sides
     name = f"{line.name} with {other.name}"
@@ -89,12 +91,14 @@ def _explain_undecided(overlap: Overlap, verdict: MergeVerdict) -> Iterator[Unch
     for reason, paths in reasons.items():
         if paths:
             files = tuple(map(readable, paths))
-            yield Unchecked(overlap.repo, name, reason, line.ref, other_ref=other.ref, files=files)
+            yield UncheckedWork(
+                overlap.repo, name, reason, line.ref, other_ref=other.ref, files=files
+            )
 
 
 def _is_inherited(
-    line: Line,
-    other: Line,
+    line: WorkLine,
+    other: WorkLine,
     stacks: Mapping[str, LineStack],
     verdicts_by_refs: Mapping[frozenset[str], MergeVerdict],
 ) -> bool:

@@ -8,20 +8,20 @@ from urllib.parse import quote, unquote
 from subagents.base.errors import GitError, GoferError
 from subagents.engine import Context
 from subagents.forges.facts import PullRequest
-from subagents.forges.hosts import site_of
+from subagents.forges.hosts import forge_host_of
 from subagents.git.branches import read_tips
 from subagents.git.queries import list_refs, update_refs
 from subagents.git.repository import Repository
 from subagents.inputs.diffs.pull_requests import fetch_heads
 from subagents.mirrors.mirror import RemoteCopy
-from subagents.radar.results import Line
+from subagents.radar.results import WorkLine
 
 _FORKS = "refs/gofer/forks/"
 
 
 async def catch_up_on_forks(context: Context, mirror: RemoteCopy) -> bool:
     """Fetch the open pull requests from forks, and return False if some may be missing."""
-    site = site_of(mirror.address.remote, context.settings)
+    site = forge_host_of(mirror.address.remote, context.settings)
     if not (site and site.is_set_up):
         return True
     try:
@@ -52,7 +52,7 @@ def _fork_ref(pull: PullRequest) -> str:
     return f"{_FORKS}{pull.number}/{branch}"
 
 
-async def fork_lines(repository: Repository, days: float) -> list[Line]:
+async def fork_lines(repository: Repository, days: float) -> list[WorkLine]:
     """Return a line of work for each pull request from a fork with a commit in the last `days`."""
     if not isinstance(repository, RemoteCopy):
         return []
@@ -66,7 +66,7 @@ async def fork_lines(repository: Repository, days: float) -> list[Line]:
             continue
         number, branch = ref.removeprefix(_FORKS).split("/")
         name = f"{unquote(branch)} (#{number})"
-        line = Line(
+        line = WorkLine(
             kind="fork",
             ref=ref,
             name=name,

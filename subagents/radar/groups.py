@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
-from subagents.radar.results import Line, Overlap
+from subagents.radar.results import Overlap, WorkLine
 
 
 @dataclass
@@ -13,34 +13,34 @@ class OverlapGroup:
     """One line of work, with the others that it conflicts with or else merely overlaps."""
 
     repo: str
-    line: Line
+    line: WorkLine
     are_conflicts: bool
     # The other sides, each with the files in conflict, or else with those that both touch.
-    people: dict[Line, tuple[str, ...]] = field(default_factory=dict)
-    bots: dict[Line, tuple[str, ...]] = field(default_factory=dict)
+    people: dict[WorkLine, tuple[str, ...]] = field(default_factory=dict)
+    bots: dict[WorkLine, tuple[str, ...]] = field(default_factory=dict)
 
 
-def grouped(overlaps: Iterable[Overlap]) -> list[OverlapGroup]:
+def group_overlaps(overlaps: Iterable[Overlap]) -> list[OverlapGroup]:
     """Group the overlaps by line: conflicts first, then default branches, then the busiest.
 
     Bots settle the overlaps among themselves, so those are left out.
     """
     shown = [overlap for overlap in overlaps if not overlap.is_among_bots]
-    overlap_counts: Counter[tuple[str, Line]] = Counter()
+    overlap_counts: Counter[tuple[str, WorkLine]] = Counter()
     for overlap in shown:
         if not overlap.bots:
             overlap_counts.update((overlap.repo, side) for side in overlap.sides)
 
-    def rank_as_heading(repo: str, line: Line) -> tuple[bool, bool, int]:
-        return line.kind != "default", line.is_bots, -overlap_counts[repo, line]
+    def rank_as_heading(repo: str, line: WorkLine) -> tuple[bool, bool, int]:
+        return line.kind != "default", line.is_by_bot, -overlap_counts[repo, line]
 
-    groups: dict[tuple[str, Line, bool], OverlapGroup] = {}
+    groups: dict[tuple[str, WorkLine, bool], OverlapGroup] = {}
     for overlap in shown:
         line, other = sorted(overlap.sides, key=partial(rank_as_heading, overlap.repo))
         are_conflicts = bool(overlap.conflicts)
         key = (overlap.repo, line, are_conflicts)
         group = groups.setdefault(key, OverlapGroup(overlap.repo, line, are_conflicts))
-        others = group.bots if other.is_bots else group.people
+        others = group.bots if other.is_by_bot else group.people
         others[other] = overlap.conflicts or overlap.files
     return sorted(groups.values(), key=_rank_group)
 

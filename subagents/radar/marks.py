@@ -15,7 +15,7 @@ from subagents.radar.scanner import scanner_of
 _LEAST_PATIENCE = 0.3
 
 
-class Marker:
+class ConflictMarker:
     """Adds conflict marks to statuses, from scans that go on when nobody waits for them.
 
     The next card then has their results.
@@ -66,7 +66,7 @@ class Marker:
             return None
 
 
-_marker = per_engine(Marker)
+_marker = per_engine(ConflictMarker)
 
 
 async def with_marks(context: Context, status: Status, patience: float) -> Status:

@@ -16,8 +16,8 @@ from subagents.inputs.freshness import catch_up
 from subagents.inputs.selection.queries import select_repositories
 from subagents.mirrors.mirror import RemoteCopy
 from subagents.radar.forks import catch_up_on_forks
-from subagents.radar.results import Overlap, Unchecked, Unseen
-from subagents.radar.scanner import Scan, scanner_of
+from subagents.radar.results import Overlap, UncheckedWork, UnseenPerson
+from subagents.radar.scanner import RadarScan, scanner_of
 from subagents.radar.work import WorkInProgress
 
 T = TypeVar("T")
@@ -29,8 +29,8 @@ class RadarReport:
 
     # Conflicts first, and of those the ones with a default branch.
     overlaps: tuple[Overlap, ...]
-    unchecked: tuple[Unchecked, ...]
-    unseen: tuple[Unseen, ...]
+    unchecked: tuple[UncheckedWork, ...]
+    unseen: tuple[UnseenPerson, ...]
     # The repositories that could be read, and how many branches and snapshots were checked.
     repos: tuple[str, ...] = field(metadata={"json": False})
     compared: int
@@ -51,15 +51,15 @@ class RadarReport:
 
 
 async def scan_each(
-    context: Context, query: str | None, then: Callable[[Repository, Scan], Awaitable[T]]
-) -> tuple[list[T], list[Unchecked]]:
+    context: Context, query: str | None, then: Callable[[Repository, RadarScan], Awaitable[T]]
+) -> tuple[list[T], list[UncheckedWork]]:
     """Scan each repository that `query` selects, and call `then` with it and its scan.
 
     Return the results of `then`, and an entry for each repository that could not be read.
     """
     scanner = scanner_of(context.engine)
 
-    async def scan_repository(repository: Repository) -> T | Unchecked:
+    async def scan_repository(repository: Repository) -> T | UncheckedWork:
         try:
             repository, gaps = await _fetch_latest(context, repository)
             scan = await scanner.scan(repository)
@@ -69,23 +69,23 @@ async def scan_each(
                 return await then(repository, scan)
         except GitError as error:
             reason = context.redact(str(error))
-            return Unchecked(repository.name, repository.name, reason, is_failure=True)
+            return UncheckedWork(repository.name, repository.name, reason, is_failure=True)
 
     results = await asyncio.gather(*map(scan_repository, await select_repositories(context, query)))
-    failed = [result for result in results if isinstance(result, Unchecked)]
-    return [result for result in results if not isinstance(result, Unchecked)], failed
+    failed = [result for result in results if isinstance(result, UncheckedWork)]
+    return [result for result in results if not isinstance(result, UncheckedWork)], failed
 
 
 async def _fetch_latest(
     context: Context, repository: Repository
-) -> tuple[Repository, list[Unchecked]]:
+) -> tuple[Repository, list[UncheckedWork]]:
     """Return the repository brought up to date, and what it may still lack. A notice says why."""
     failures: list[str] = []
     current = await catch_up(context, repository, failures)
     reasons = ["its latest pushes could not be fetched"] if failures else []
     if isinstance(current, RemoteCopy) and not await catch_up_on_forks(context, current):
         reasons.append("its pull requests from forks could not be read")
-    return current, [Unchecked(current.name, current.name, reason) for reason in reasons]
+    return current, [UncheckedWork(current.name, current.name, reason) for reason in reasons]
 
 
 async def radar(context: Context, query: str | None) -> Outcome[RadarReport]:
@@ -100,18 +100,18 @@ async def radar(context: Context, query: str | None) -> Outcome[RadarReport]:
 
 async def report_and_scans(
     context: Context, query: str | None
-) -> tuple[RadarReport, list[tuple[Repository, Scan]]]:
+) -> tuple[RadarReport, list[tuple[Repository, RadarScan]]]:
     """Return the radar's report, and each repository that could be read with its scan."""
 
     async def add_unseen(
-        repository: Repository, scan: Scan
-    ) -> tuple[Repository, Scan, list[Unseen]]:
+        repository: Repository, scan: RadarScan
+    ) -> tuple[Repository, RadarScan, list[UnseenPerson]]:
         return repository, scan, await _find_unseen_people(context, repository, scan.work)
 
     results, unchecked = await scan_each(context, query, add_unseen)
     scans = []
     overlaps: list[Overlap] = []
-    unseen: list[Unseen] = []
+    unseen: list[UnseenPerson] = []
     compared = 0
     for repository, scan, unseen_people in results:
         scans.append((repository, scan))
@@ -132,7 +132,7 @@ async def report_and_scans(
 
 async def _find_unseen_people(
     context: Context, repository: Repository, work: WorkInProgress
-) -> list[Unseen]:
+) -> list[UnseenPerson]:
     """Return everyone who has committed or shared lately and whose machine is not fully seen.
 
     Only a fresh snapshot with no file left out shows all that a person has.
@@ -158,4 +158,4 @@ async def _find_unseen_people(
             reasons[snapshot.name] = "stale snapshot"
         elif not snapshot.is_fresh and (snapshot.name, snapshot.email) in authors:
             reasons[snapshot.name] = "pushed work only"
-    return [Unseen(repository.name, name, reasons[name]) for name in sorted(reasons)]
+    return [UnseenPerson(repository.name, name, reasons[name]) for name in sorted(reasons)]

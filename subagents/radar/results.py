@@ -19,7 +19,7 @@ _BASE_BRANCH = re.compile(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Line:
+class WorkLine:
     """A line of work: a branch, a pull request from a fork, or what is on someone's machine."""
 
     kind: Literal["default", "branch", "fork", "snapshot"]
@@ -44,7 +44,7 @@ class Line:
         return "default branch" if self.kind == "default" else f"by {self.author}"
 
     @cached_property
-    def is_bots(self) -> bool:
+    def is_by_bot(self) -> bool:
         """Whether a bot wrote the line's last commit."""
         return is_bot(self.author, self.email)
 
@@ -66,7 +66,7 @@ class Overlap:
     files: tuple[str, ...]
     conflicts: tuple[str, ...]
     # The default branch, if it is one of them, comes second.
-    sides: tuple[Line, Line] = field(metadata=_HIDDEN)
+    sides: tuple[WorkLine, WorkLine] = field(metadata=_HIDDEN)
 
     @property
     def is_with_default(self) -> bool:
@@ -75,7 +75,7 @@ class Overlap:
     @property
     def bots(self) -> int:
         """How many of its two sides are a bot's."""
-        return sum(side.is_bots for side in self.sides)
+        return sum(side.is_by_bot for side in self.sides)
 
     @property
     def is_among_bots(self) -> bool:
@@ -98,7 +98,7 @@ class Overlap:
 
 
 @dataclass(frozen=True)
-class Unchecked:
+class UncheckedWork:
     """Work that git could not compare, so that nothing is known of its conflicts."""
 
     repo: str
@@ -118,7 +118,7 @@ class Unchecked:
 
 
 @dataclass(frozen=True)
-class Unseen:
+class UnseenPerson:
     """Someone at work whose machine the radar cannot see, or not all of it."""
 
     repo: str
@@ -131,7 +131,7 @@ class ScanFindings:
     """Everything that the trial merges in one repository have shown."""
 
     overlaps: tuple[Overlap, ...] = ()
-    unchecked: tuple[Unchecked, ...] = ()
+    unchecked: tuple[UncheckedWork, ...] = ()
     # Each line's ref with the name of one that it conflicts with, also through a branch beneath it.
     marks: tuple[tuple[str, str], ...] = ()
     # The refs of each two that conflict, also where only the branch beneath one of them is listed.
@@ -155,6 +155,6 @@ class ScanFindings:
         return self.touched.keys() - untried
 
 
-def key_of_lines(sides: Sequence[Line]) -> str:
+def key_of_lines(sides: Sequence[WorkLine]) -> str:
     """Return an id for these lines of work, which stays the same whatever is pushed to them."""
     return hashlib.sha256(ascii(sorted(side.ref for side in sides)).encode()).hexdigest()[:20]

@@ -13,8 +13,8 @@ from subagents.git.repository import Repository
 from subagents.git.squashes import Fingerprints, landed_tips
 from subagents.radar.base_branches import landed_on_base_branches
 from subagents.radar.comparison import Comparison
-from subagents.radar.results import Line, ScanFindings, Unchecked
-from subagents.radar.scratch import open_scratch
+from subagents.radar.results import ScanFindings, UncheckedWork, WorkLine
+from subagents.radar.scratch import open_trial_repository
 from subagents.radar.verdicts import load_verdicts
 from subagents.radar.work import WorkInProgress, read_work
 from subagents.settings.schema import Settings
@@ -24,7 +24,7 @@ _TOO_MANY = f"only the newest {MAX_LINES} are compared; lower GOFER_BRANCH_DAYS"
 
 
 @dataclass(frozen=True)
-class Scan:
+class RadarScan:
     """A repository's work in progress, and what the radar has found in it."""
 
     work: WorkInProgress
@@ -39,12 +39,12 @@ class Scanner:
         self._branches = branches
         # These slots limit how many git processes all scans run at once.
         self.slots = asyncio.Semaphore(settings.git_concurrency)
-        self._last_scans: dict[tuple[Path, str], Scan] = {}
+        self._last_scans: dict[tuple[Path, str], RadarScan] = {}
         self._running_scans: SharedTasks[ScanFindings] = SharedTasks()
         # This counts the trial merges so far.
         self.merges = 0
 
-    async def scan(self, repository: Repository, only: str | None = None) -> Scan:
+    async def scan(self, repository: Repository, only: str | None = None) -> RadarScan:
         """Return the repository's work and its overlaps, or raise GitError if it is unreadable.
 
         With `only`, a line's ref, pairs of other lines may be left out, and nothing is kept.
@@ -66,11 +66,15 @@ class Scanner:
             )
         # What git could not try, it may manage next time.
         if not only and not any(unchecked.is_failure for unchecked in findings.unchecked):
-            self._last_scans[location] = Scan(work, findings)
-        return Scan(work, findings)
+            self._last_scans[location] = RadarScan(work, findings)
+        return RadarScan(work, findings)
 
     async def _compare(
-        self, repository: Repository, default: Line, all_lines: tuple[Line, ...], only: str | None
+        self,
+        repository: Repository,
+        default: WorkLine,
+        all_lines: tuple[WorkLine, ...],
+        only: str | None,
     ) -> ScanFindings:
         """Try the merges of the newest lines with the default branch and with each other."""
         self._forget_removed_repositories()
@@ -81,7 +85,7 @@ class Scanner:
         pending = [line for line in lines if line.tip not in landed]
 
         home = self._settings.home
-        async with open_scratch(repository, default.tip, self.slots) as scratch:
+        async with open_trial_repository(repository, default.tip, self.slots) as scratch:
             verdicts = await asyncio.to_thread(load_verdicts, repository, home, scratch.rules)
             comparison = Comparison(repository.name, history, scratch, verdicts)
             findings = await comparison.run(default, pending, only)
@@ -90,7 +94,9 @@ class Scanner:
             self.merges += scratch.merges
 
         excess = all_lines[MAX_LINES:]
-        skipped = [Unchecked(repository.name, line.name, _TOO_MANY, line.ref) for line in excess]
+        skipped = [
+            UncheckedWork(repository.name, line.name, _TOO_MANY, line.ref) for line in excess
+        ]
         landed_refs = findings.landed.union(line.ref for line in lines if line.tip in landed)
         return replace(findings, unchecked=(*findings.unchecked, *skipped), landed=landed_refs)
 
@@ -107,7 +113,7 @@ def scanner_of(engine: Engine) -> Scanner:
 
 
 async def _find_landed_tips(
-    repository: Repository, history: BranchHistory, lines: Sequence[Line]
+    repository: Repository, history: BranchHistory, lines: Sequence[WorkLine]
 ) -> set[str]:
     """Return the tips whose work is already on the default branch, or on their base branch."""
     # Squashed branches are not among the lines, but a snapshot or a fork may still sit on one.

@@ -20,7 +20,7 @@ from typing import TypeVar
 
 from subagents.base.concurrency import together
 from subagents.base.errors import GitError
-from subagents.base.process import Output
+from subagents.base.process import ProcessOutput
 from subagents.git.command import as_lines, run_git
 from subagents.git.layout import layout_of
 from subagents.git.queries import empty_tree, read_objects
@@ -54,7 +54,7 @@ class SubmoduleMove:
 
 
 @dataclass(frozen=True)
-class Merge:
+class MergeResult:
     """The result of one trial merge."""
 
     # The tree holds conflict markers unless the merge is clean.
@@ -69,7 +69,7 @@ class Merge:
     needs_submodule: tuple[str, ...] = ()
 
 
-class Scratch:
+class TrialRepository:
     """Merges commits of `source`, and compares them, without changing anything in `source`."""
 
     def __init__(
@@ -108,7 +108,7 @@ class Scratch:
         limit: int | None = None,
         attributes: MergeAttributes = _NO_ATTRIBUTES,
         config: dict[str, str] | None = None,
-    ) -> Output:
+    ) -> ProcessOutput:
         """Run git in the scratch repository, in a working tree that holds only `attributes`."""
         tree = await self._working_tree(attributes)
         env = self._storage.environment(tree, config) | self._variables
@@ -129,7 +129,7 @@ class Scratch:
         attributes: MergeAttributes | None = None,
         *,
         drivers_pass: bool | None = None,
-    ) -> dict[CommitPair, Merge | GitError]:
+    ) -> dict[CommitPair, MergeResult | GitError]:
         """Merge each two commits. A pair that git cannot even try gets its error as its result.
 
         Without `attributes`, those of the first commit hold, as if that were checked out.
@@ -146,7 +146,7 @@ class Scratch:
             by_commit = await self.attributes_of([first for first, _second in pairs])
             for first, second in pairs:
                 pairs_by_attributes[by_commit[first]].append((first, second))
-        merges: dict[CommitPair, Merge | GitError] = {}
+        merges: dict[CommitPair, MergeResult | GitError] = {}
         for group_attributes, group in pairs_by_attributes.items():
             merges |= await _in_batches(group, partial(self._merge_batch, group_attributes, config))
         return merges
@@ -171,7 +171,7 @@ class Scratch:
         """Return what has changed from the first commit of each span to its second."""
         return await _in_batches(spans, self._read_footprints)
 
-    async def commit(self, merges: dict[CommitPair, Merge]) -> dict[CommitPair, str]:
+    async def commit(self, merges: dict[CommitPair, MergeResult]) -> dict[CommitPair, str]:
         """Write a commit for each merge, with its two sides as parents, and return their ids."""
         if not merges:
             return {}
@@ -212,7 +212,7 @@ class Scratch:
 
     async def _merge_batch(
         self, attributes: MergeAttributes, config: dict[str, str], pairs: Sequence[CommitPair]
-    ) -> list[Merge | GitError]:
+    ) -> list[MergeResult | GitError]:
         """Merge the pairs in one git process or, if that fails, each in its own."""
         arguments = ("merge-tree", "--write-tree", "--stdin", "--no-messages")
         lines = [" ".join(pair) for pair in pairs]
@@ -241,9 +241,9 @@ class Scratch:
 
 
 @asynccontextmanager
-async def open_scratch(
+async def open_trial_repository(
     repository: Repository, trunk: str, slots: asyncio.Semaphore, objects: Path | None = None
-) -> AsyncIterator[Scratch]:
+) -> AsyncIterator[TrialRepository]:
     """Yield a temporary repository for trial merges of the repository's commits.
 
     `trunk` is a commit that is near those to be merged, such as the default branch's. `slots` limit
@@ -257,12 +257,12 @@ async def open_scratch(
     try:
         async with temporary_repository("gofer-radar-") as storage:
             await asyncio.to_thread(_create_storage, storage, repository, trunk)
-            yield Scratch(storage, repository, trunk, drivers, slots, objects)
+            yield TrialRepository(storage, repository, trunk, drivers, slots, objects)
     except OSError as error:
         raise GitError(f"no room for trial merges ({error.strerror}); check TMPDIR") from None
 
 
-def _parse_merge(record: str) -> Merge:
+def _parse_merge(record: str) -> MergeResult:
     """Return the merge that one record of `git merge-tree --stdin` describes."""
     status, tree, *entries = record.split("\0")
     conflicts = set()
@@ -275,7 +275,7 @@ def _parse_merge(record: str) -> Merge:
         if mode == SUBMODULE and not _MOVED_ASIDE.search(path):
             commits[path].append(object_id)
     moves = [SubmoduleMove(path, *ids) for path, ids in commits.items() if len(ids) == 3]
-    return Merge(
+    return MergeResult(
         tree, clean=status == "1", conflicts=tuple(sorted(conflicts)), submodules=tuple(moves)
     )
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from subagents.base.errors import GitError
 from subagents.radar.attributes import MergeAttributes
 from subagents.radar.footprints import Footprint
-from subagents.radar.scratch import CommitPair, Merge, Scratch
+from subagents.radar.scratch import CommitPair, MergeResult, TrialRepository
 from subagents.radar.undecided import merge_as_in_source
 from subagents.radar.verdicts import MergeVerdict, MergeVerdicts
 
@@ -55,7 +55,7 @@ class Pairing:
 class TrialMerges:
     """Gives a verdict on each merge, and runs only the merges that have no stored verdict."""
 
-    def __init__(self, scratch: Scratch, verdicts: MergeVerdicts) -> None:
+    def __init__(self, scratch: TrialRepository, verdicts: MergeVerdicts) -> None:
         self._scratch = scratch
         self._verdicts = verdicts
         # This has git's error for each tip that it could not try to merge with something.
@@ -166,7 +166,7 @@ class TrialMerges:
             for attributes in pairing.attributes:
                 sides = (pairing.first, pairing.second)
                 by_attributes[attributes, pairing.base_attributes].append(sides)
-        tried: dict[MergeAttributes, dict[CommitPair, Merge]] = defaultdict(dict)
+        tried: dict[MergeAttributes, dict[CommitPair, MergeResult]] = defaultdict(dict)
         for (attributes, base_attributes), pairs in by_attributes.items():
             tried[attributes] |= await self._merge_for_own_conflicts(
                 pairs, attributes, base_attributes
@@ -183,7 +183,7 @@ class TrialMerges:
         pairs: Sequence[tuple[MergeSide, MergeSide]],
         attributes: MergeAttributes,
         base_attributes: MergeAttributes,
-    ) -> dict[CommitPair, Merge]:
+    ) -> dict[CommitPair, MergeResult]:
         """Return each pair's merge, by its tips, with only the conflicts between the two lines.
 
         A line that conflicts with the branch that it was cut from conflicts with every fresher
@@ -198,7 +198,7 @@ class TrialMerges:
             commit_pairs.append((first_commit, second_commit))
         tried = await self._try_merges(commit_pairs, attributes)
 
-        merges: dict[CommitPair, Merge] = {}
+        merges: dict[CommitPair, MergeResult] = {}
         marked_paths: dict[CommitPair, set[str]] = {}
         for (first, second), commits in zip(pairs, commit_pairs, strict=True):
             tips = (first.tip, second.tip)
@@ -215,7 +215,7 @@ class TrialMerges:
 
     async def _conflicting_catch_ups(
         self, pairs: Sequence[tuple[MergeSide, MergeSide]], attributes: MergeAttributes
-    ) -> dict[CommitPair, Merge]:
+    ) -> dict[CommitPair, MergeResult]:
         """Merge each side with the other's base if it lacks that, and return the unclean merges."""
         catch_ups = []
         for first, second in pairs:
@@ -228,10 +228,10 @@ class TrialMerges:
 
     async def _recheck_directly(
         self,
-        merges: dict[CommitPair, Merge],
+        merges: dict[CommitPair, MergeResult],
         marked_paths: dict[CommitPair, set[str]],
         attributes: MergeAttributes,
-    ) -> dict[CommitPair, Merge]:
+    ) -> dict[CommitPair, MergeResult]:
         """Return a corrected merge for each pair whose conflicts came only from catching up.
 
         Catching up has left conflict markers in `marked_paths`, and those can clash with a change
@@ -250,7 +250,7 @@ class TrialMerges:
 
     async def _try_merges(
         self, pairs: list[CommitPair], attributes: MergeAttributes
-    ) -> dict[CommitPair, Merge]:
+    ) -> dict[CommitPair, MergeResult]:
         """Return the merges that git could try, and note the errors of the rest in `failures`."""
         merges = {}
         results = await merge_as_in_source(self._scratch, pairs, attributes)
@@ -262,7 +262,9 @@ class TrialMerges:
         return merges
 
 
-def _build_verdict(first: Footprint, second: Footprint, merges: Sequence[Merge]) -> MergeVerdict:
+def _build_verdict(
+    first: Footprint, second: Footprint, merges: Sequence[MergeResult]
+) -> MergeVerdict:
     """Return the verdict on two sides with these footprints, from all their merges."""
     shared_files = first.shared_files(second)
     conflicts: set[str] = set()

@@ -4,18 +4,18 @@ from dataclasses import replace
 
 from subagents.base.errors import GitError
 from subagents.base.files import resolve_inside
-from subagents.base.process import Output
+from subagents.base.process import ProcessOutput
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
 from subagents.git.queries import is_ancestor
 from subagents.git.repository import Repository
 from subagents.radar.attributes import MergeAttributes
-from subagents.radar.scratch import CommitPair, Merge, Scratch, SubmoduleMove
+from subagents.radar.scratch import CommitPair, MergeResult, SubmoduleMove, TrialRepository
 
 
 async def merge_as_in_source(
-    scratch: Scratch, pairs: list[CommitPair], attributes: MergeAttributes
-) -> dict[CommitPair, Merge | GitError]:
+    scratch: TrialRepository, pairs: list[CommitPair], attributes: MergeAttributes
+) -> dict[CommitPair, MergeResult | GitError]:
     """Merge as the repository's own git would, and set apart what cannot be known here."""
     merges = await scratch.merge(pairs, attributes)
     if scratch.drivers and attributes.files:
@@ -25,14 +25,14 @@ async def merge_as_in_source(
         for pair in merges:
             merges[pair] = _with_driver_files_set_apart(passing[pair], failing[pair])
     for pair, merge in merges.items():
-        if isinstance(merge, Merge) and merge.submodules:
+        if isinstance(merge, MergeResult) and merge.submodules:
             merges[pair] = await _with_submodules_settled(scratch.source.original, merge)
     return merges
 
 
 def _with_driver_files_set_apart(
-    passing: Merge | GitError, failing: Merge | GitError
-) -> Merge | GitError:
+    passing: MergeResult | GitError, failing: MergeResult | GitError
+) -> MergeResult | GitError:
     """Return the merge in which all drivers pass, noting the files that a driver decides.
 
     Those are the files that conflict only in the merge in which all drivers fail.
@@ -45,7 +45,7 @@ def _with_driver_files_set_apart(
     return replace(passing, needs_driver=tuple(driven))
 
 
-async def _with_submodules_settled(repository: Repository, merge: Merge) -> Merge:
+async def _with_submodules_settled(repository: Repository, merge: MergeResult) -> MergeResult:
     """Return the merge without the submodule conflicts that the real repository would not have.
 
     A submodule whose commits are not here is noted as undecided instead.
@@ -73,7 +73,7 @@ async def _is_fast_forward(repository: Repository, move: SubmoduleMove) -> bool 
         return None
     env = git_environment() | {"GIT_CEILING_DIRECTORIES": str(folder.parent)}
 
-    async def git(*arguments: str, ok: tuple[int, ...]) -> Output:
+    async def git(*arguments: str, ok: tuple[int, ...]) -> ProcessOutput:
         return await run_git(arguments, cwd=folder, env=env, timeout=repository.timeout, ok=ok)
 
     try:

@@ -36,7 +36,7 @@ class MergeVerdict(NamedTuple):
 # A file that no scan has written for this long is of a repository that is gone or idle.
 _KEPT_SECONDS = 7 * 86400
 # Raise it whenever the same commits can get another verdict, so that no stored one is used.
-FORMAT = 2
+VERDICT_FORMAT = 2
 
 
 class MergeVerdicts:
@@ -48,7 +48,7 @@ class MergeVerdicts:
 
     def __init__(self, file: Path, rules: str) -> None:
         self._file = file
-        self._rules = f"{FORMAT}:{rules}"
+        self._rules = f"{VERDICT_FORMAT}:{rules}"
         self._stored: dict[str, MergeVerdict] = {}
         self._used: dict[str, MergeVerdict] = {}
         with suppress(ValueError, KeyError, TypeError, AttributeError):

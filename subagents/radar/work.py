@@ -10,7 +10,7 @@ from subagents.git.queries import remote_names
 from subagents.git.repository import Repository
 from subagents.git.snapshots import Snapshot, read_snapshots
 from subagents.radar.forks import fork_lines
-from subagents.radar.results import Line
+from subagents.radar.results import WorkLine
 
 _LONG_AGO = datetime.fromtimestamp(0, UTC)
 
@@ -23,9 +23,9 @@ class WorkInProgress:
     # The snapshots include the stale ones.
     snapshots: tuple[Snapshot, ...] = ()
     # The default line is None in a repository with no commit.
-    default: Line | None = None
+    default: WorkLine | None = None
     # Snapshots and branches, each newest first, then forks.
-    lines: tuple[Line, ...] = ()
+    lines: tuple[WorkLine, ...] = ()
 
 
 async def read_work(
@@ -38,7 +38,7 @@ async def read_work(
     snapshots = await read_snapshots(repository, snapshot_days)
     is_bare = layout_of(repository.path).bare
     remotes = [] if is_bare else await remote_names(repository.git)
-    default = Line(
+    default = WorkLine(
         kind="default",
         ref=branches.default,
         name=branches.default,
@@ -55,7 +55,7 @@ async def read_work(
     return WorkInProgress(branches, tuple(snapshots), default, lines)
 
 
-def _with_short_names(lines: list[Line]) -> list[Line]:
+def _with_short_names(lines: list[WorkLine]) -> list[WorkLine]:
     """Return the lines with `origin/fix` called `fix`, unless another line is on that branch."""
     lines_per_branch = Counter(line.branch for line in lines)
     return [
@@ -66,7 +66,7 @@ def _with_short_names(lines: list[Line]) -> list[Line]:
     ]
 
 
-def _snapshot_lines(snapshots: list[Snapshot]) -> list[Line]:
+def _snapshot_lines(snapshots: list[Snapshot]) -> list[WorkLine]:
     """Return a line for each snapshot that has unpushed changes."""
     with_changes = [snapshot for snapshot in snapshots if snapshot.files]
     machines_per_person = Counter(snapshot.name for snapshot in with_changes)
@@ -82,8 +82,8 @@ def _without_remote(name: str, remotes: list[str]) -> str:
     return rest if rest and remote in remotes else name
 
 
-def _branch_line(branch: Branch, remotes: list[str]) -> Line:
-    return Line(
+def _branch_line(branch: Branch, remotes: list[str]) -> WorkLine:
+    return WorkLine(
         kind="branch",
         ref=branch.name,
         name=branch.name,
@@ -95,9 +95,9 @@ def _branch_line(branch: Branch, remotes: list[str]) -> Line:
     )
 
 
-def _snapshot_line(snapshot: Snapshot, *, is_alone: bool) -> Line:
+def _snapshot_line(snapshot: Snapshot, *, is_alone: bool) -> WorkLine:
     """Return a snapshot's line. Its name has the machine too, unless that `is_alone`."""
-    return Line(
+    return WorkLine(
         kind="snapshot",
         ref=snapshot.ref,
         name=snapshot.name if is_alone else f"{snapshot.name} ({snapshot.machine})",

@@ -6,9 +6,9 @@ from typing import Any, Self, TypeVar
 
 from subagents.base.imports import import_heavy
 from subagents.core.context import BaseContext
-from subagents.runner.prices import ModelPrice, tariff_of
+from subagents.runner.prices import ModelPrice, price_per_token
 from subagents.runner.prompt import Prompt
-from subagents.runner.sizing import fitting, prompt_tokens
+from subagents.runner.sizing import prompt_tokens, tokens_that_fit
 from subagents.settings.model_names import ModelName
 from subagents.settings.models import is_local
 
@@ -60,7 +60,7 @@ class Allowance:
         affordable = int(dollars_per_call / self.tariff.input)
         window = min(self.tariff.window or MOST_CALL_TOKENS, MOST_CALL_TOKENS)
         free_in_window = window - prompt_tokens(prompt) - prompt.max_tokens
-        return fitting(self.context, prompt, max(0, min(affordable, free_in_window)))
+        return tokens_that_fit(self.context, prompt, max(0, min(affordable, free_in_window)))
 
     def retry_if_affordable(self, prompt: Prompt[T]) -> Prompt[T]:
         """Give a prompt that was sized with `retries=0` one retry, if the money allows it."""
@@ -91,4 +91,4 @@ def _most_dollars(prompt: Prompt[Any], tariff: ModelPrice) -> float:
 def _load_price(model: ModelName) -> ModelPrice | None:
     """Import the price table, which is slow, and return the price of `model`."""
     import_heavy("genai_prices")
-    return tariff_of(model)
+    return price_per_token(model)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import httpx2
 from pydantic_ai import exceptions
 
-from subagents.base.proxies import the_way_to
+from subagents.base.proxies import describe_route
 from subagents.base.text import one_line, shorten
 from subagents.settings.model_names import ModelName
 
@@ -65,7 +65,7 @@ def diagnose(error: Exception, model: ModelName, address: str) -> Fault:
     if isinstance(error, _TIMEOUTS) and is_billed(error):
         return Fault(f"{name} timed out", "try again, or raise GOFER_MODEL_TIMEOUT")
     if isinstance(error, (*_TIMEOUTS, exceptions.ModelConnectionError, httpx2.ProxyError)):
-        fix = f"check {the_way_to(address)} and {prefix}_BASE_URL"
+        fix = f"check {describe_route(address)} and {prefix}_BASE_URL"
         return Fault(f"The connection to {name} failed", fix, is_transient=True)
     if isinstance(error, exceptions.ModelContextWindowExceededError):
         return Fault(f"The input is too long for {name}", "send less at once", may_fall_back=False)

@@ -17,7 +17,7 @@ from subagents.base.errors import ModelError
 from subagents.base.text import estimate_tokens
 from subagents.core.context import BaseContext
 from subagents.core.events import ModelCalled, Span, TextArrived
-from subagents.core.limits import Call
+from subagents.core.limits import PlannedCall
 from subagents.core.usage import Usage
 from subagents.runner.faults import Fault, cut_off_fault, diagnose, is_billed, refusal_fault
 from subagents.runner.messages import (
@@ -54,7 +54,7 @@ class _PartialReply:
     stream: StreamedResponse | None = None
     is_billed: bool = True
 
-    def estimate(self, name: ModelName, call: Call) -> Usage:
+    def estimate(self, name: ModelName, call: PlannedCall) -> Usage:
         """Estimate the usage of a request that ended before the provider reported it."""
         if not self.is_billed:
             return Usage(model_calls=1)
@@ -181,7 +181,7 @@ class ModelGate(WrapperModel):
 
     async def _send_and_record(
         self,
-        call: Call,
+        call: PlannedCall,
         messages: list[ModelMessage],
         settings: ModelSettings,
         parameters: ModelRequestParameters,
@@ -260,7 +260,7 @@ def _plan_call(
     messages: list[ModelMessage],
     max_tokens: int,
     parameters: ModelRequestParameters,
-) -> Call:
+) -> PlannedCall:
     """Estimate a request's input tokens and its highest cost, for the limits to reserve."""
     offered = (*parameters.function_tools, *parameters.output_tools)
     schemas = [(tool.description, tool.parameters_json_schema) for tool in offered]
@@ -268,7 +268,7 @@ def _plan_call(
         _prompt_text(messages, parameters)
     )
     tokens += count_images(messages) * IMAGE_TOKENS
-    return Call(name.name, tokens, max_tokens, price(name, tokens, max_tokens), span)
+    return PlannedCall(name.name, tokens, max_tokens, price(name, tokens, max_tokens), span)
 
 
 def _new_prompt_text(messages: list[ModelMessage], parameters: ModelRequestParameters) -> str:

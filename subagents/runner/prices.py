@@ -30,7 +30,7 @@ def price(model: ModelName, input_tokens: int, output_tokens: int, **cached: int
 
 
 @lru_cache(maxsize=64)
-def tariff_of(model: ModelName) -> ModelPrice | None:
+def price_per_token(model: ModelName) -> ModelPrice | None:
     """Return the model's price per token, or None if none is published."""
     calculation = _calculate(model, input_tokens=1, output_tokens=1)
     if calculation is None:

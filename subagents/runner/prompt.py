@@ -55,7 +55,7 @@ def _adapter_for(output: type) -> Any:
     return TypeAdapter(output)
 
 
-def at_most(characters: int) -> dict[str, Any]:
+def max_length_metadata(characters: int) -> dict[str, Any]:
     """Return the metadata that limits the length of an answer's text field.
 
     A local server stops the text at that length. A longer text is not refused.

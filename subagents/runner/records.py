@@ -62,7 +62,7 @@ async def find_answer(context: BaseContext, key: str) -> tuple[str, str] | None:
     return (row.model, row.value) if row else None
 
 
-async def keep_answer(context: BaseContext, key: str, model: str, value: str) -> None:
+async def cache_answer(context: BaseContext, key: str, model: str, value: str) -> None:
     """Cache an answer under `key`. A database failure is ignored."""
     caller = context.caller
     settings = context.settings

@@ -178,14 +178,14 @@ class Runner:
         """Ask the model, and cache its answer under `key` if the answer is fit for reuse."""
         gate = await self.gate(context)
         from subagents.runner.asking import ask_model
-        from subagents.runner.records import keep_answer
+        from subagents.runner.records import cache_answer
 
         answer = await ask_model(gate, prompt)
         value = json.dumps(context.redact.deep(to_json(answer)))
         # A stand-in's answer, or one to a prompt that was cut, must not be served to later calls.
         is_cacheable = gate.answering == context.model_names()[0] and not gate.was_cut
         if is_cacheable and prompt.is_worth_keeping(answer):
-            await keep_answer(context, key, gate.answering.name, value)
+            await cache_answer(context, key, gate.answering.name, value)
         return StoredAnswer(gate.answering.name, value)
 
 

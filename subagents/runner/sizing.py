@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeVar, get_args, get_type_hints
 
-from subagents.base.text import both_ends, estimate_tokens, pieces_of
+from subagents.base.text import both_ends, estimate_tokens, split_into_pieces
 from subagents.core.context import BaseContext
 from subagents.runner.prices import price
 from subagents.runner.prompt import Prompt
@@ -50,7 +50,8 @@ def count_tokens(text: str) -> int:
     Such text takes twice the tokens of code.
     """
     return max(
-        estimate_tokens(text), sum(len(_TOKEN_LIKE.findall(piece)) for piece in pieces_of(text))
+        estimate_tokens(text),
+        sum(len(_TOKEN_LIKE.findall(piece)) for piece in split_into_pieces(text)),
     )
 
 
@@ -60,7 +61,7 @@ def sample_tokens(text: str) -> int:
     return count_tokens(sample) * len(text) // max(1, len(sample))
 
 
-def fitting(context: BaseContext, prompt: Prompt[Any], tokens: int = PART_TOKENS) -> int:
+def tokens_that_fit(context: BaseContext, prompt: Prompt[Any], tokens: int = PART_TOKENS) -> int:
     """Return how many of `tokens` more tokens of content fit beside `prompt`.
 
     That is all of them, unless a local model's context window has less room.
@@ -80,7 +81,7 @@ def fit_to_window(context: BaseContext, prompt: Prompt[T]) -> Prompt[T]:
         return prompt
     tokens = count_tokens(prompt.content)
     # A local server adds no preamble, so some of the tokens counted for one are free.
-    room = fitting(context, replace(prompt, content=""), tokens) + _PREAMBLE_TOKENS // 2
+    room = tokens_that_fit(context, replace(prompt, content=""), tokens) + _PREAMBLE_TOKENS // 2
     if tokens <= room:
         return prompt
     context.span.notice("The middle of the input was left out to fit GOFER_CONTEXT_TOKENS.")

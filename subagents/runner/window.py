@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from subagents.core.limits import Call
+from subagents.core.limits import PlannedCall
 from subagents.core.usage import Usage
-from subagents.runner.prices import tariff_of
+from subagents.runner.prices import price_per_token
 from subagents.settings import Settings
 from subagents.settings.model_names import ModelName
 from subagents.settings.models import is_local, window_of
@@ -18,7 +18,7 @@ _WORD = re.compile(r"[^\W_]+|[^\w\s]+")
 _USUAL_WINDOWS = tuple(2**power for power in range(11, 18))
 
 
-def within_window(call: Call, window: int | None) -> Call:
+def within_window(call: PlannedCall, window: int | None) -> PlannedCall:
     """Return `call` with its reply limited to the room left in the context window.
 
     vLLM refuses a request whose reply could run past the window.
@@ -29,7 +29,7 @@ def within_window(call: Call, window: int | None) -> Call:
     return replace(call, max_output_tokens=min(call.max_output_tokens, room))
 
 
-def left_by_agent(window: int) -> int:
+def tokens_left_for_messages(window: int) -> int:
     """Return the tokens of `window` that are left for an agent's messages and its reply."""
     return max(window - _AGENT_OVERHEAD_TOKENS, window // 3)
 
@@ -39,7 +39,7 @@ def context_share_of(used: Usage, model: ModelName, settings: Settings) -> float
 
     A local model's size is known only if the operator stated it.
     """
-    tariff = None if is_local(settings, model) else tariff_of(model)
+    tariff = None if is_local(settings, model) else price_per_token(model)
     window = tariff.window if tariff else window_of(settings, model)
     return round(used.tokens / window, 4) if window and used.input_tokens else None
 
@@ -52,7 +52,7 @@ def history_tokens(settings: Settings, window: int | None) -> int:
     return min(settings.compaction_tokens, window // 4) if window else settings.compaction_tokens
 
 
-def cut_notice(call: Call, prompt: str, settings: Settings) -> str:
+def cut_notice(call: PlannedCall, prompt: str, settings: Settings) -> str:
     """Return a notice if a local server seems to have cut `prompt`, or else an empty string.
 
     The signs are that it counted exactly a full window, or fewer tokens than the prompt can have.

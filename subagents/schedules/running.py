@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from subagents.base.errors import GoferError, sentence_for
+from subagents.base.errors import GoferError, describe_any_failure
 from subagents.base.text import count
 from subagents.conversations.message import Answer
 from subagents.conversations.places import SCHEDULED
@@ -137,7 +137,7 @@ async def _run_or_explain(job: Job, schedule: Schedule, time: datetime) -> Sched
         job.report.waits_for_channel = False
         error = f"Nothing was run: {reason}"
     except Exception as failure:
-        error = sentence_for(failure)
+        error = describe_any_failure(failure)
     return ScheduledResult(schedule, JobFailed(GoferError(error)), error=error)
 
 

@@ -123,7 +123,7 @@ class Redactor:
                 position = end
         return "".join([*pieces, text[position:]]) if pieces else text
 
-    def rules_out(self, text: str) -> bool:
+    def is_surely_clean(self, text: str) -> bool:
         """Tell, by a quick look, whether no lines taken from `text` would need redacting."""
         first_lines = (value.partition("\n")[0] for value in self._known)
         return not (any(line in text for line in first_lines) or _likely_shapes(text))

@@ -40,7 +40,7 @@ _ABBREVIATED = re.compile(r"\W*(?:[A-Z]?[a-z]+\W?|[a-z\d]+[._:-].+|_[a-z_]+|[A-Z
 _BASE64_LINE = re.compile(r"""[\s"'+]{0,80}+([A-Za-z0-9+/]{16,80}+)=*(?:\\r)?(?:\\n)?["',+\s]*""")
 
 
-def may_be_of_a_key(line: str) -> bool:
+def may_be_private_key_line(line: str) -> bool:
     """Tell whether `line` is nothing but base64, as the lines of a private key are."""
     match = _BASE64_LINE.fullmatch(line[:_LONGEST])
     if match is None:

@@ -21,7 +21,7 @@ SERVER = "server"
 _JOINERS = "\u200c\u200d"
 
 
-def as_note(context: Context, typed: str) -> str:
+def clean_note_text(context: Context, typed: str) -> str:
     """Return the text as it would be kept. Raises UsageError if it cannot be kept."""
     text = " ".join(typed.split())
     if not 0 < len(text) <= LONGEST_NOTE:
@@ -73,7 +73,7 @@ async def notes_for(context: Context) -> list[NoteRow]:
 
 async def keep_note(context: Context, typed: str, place: str, author: Caller) -> NoteRow:
     """Store a note, and return it. If it is there already, it is renewed and keeps its author."""
-    text = as_note(context, typed)
+    text = clean_note_text(context, typed)
     caller = context.caller
 
     def keep(session: Session) -> NoteRow:

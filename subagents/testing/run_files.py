@@ -15,7 +15,7 @@ from subagents.checkouts.own_checkout import write_tree
 from subagents.checkouts.private_git import PrivateGit
 from subagents.checkouts.topic import Topic
 from subagents.core.context import BaseContext
-from subagents.git.filtered_history import knows_of_any
+from subagents.git.filtered_history import has_hidden_path
 from subagents.git.queries import empty_tree
 from subagents.secrets.redaction import is_secret_file
 
@@ -51,7 +51,7 @@ class RunFiles:
 
     def cache_key(self, *parts: object) -> str:
         """Return a key for `parts` that only callers who see the same files share."""
-        hiding_rules = sorted(map(str, self.context.permissions.hiding))
+        hiding_rules = sorted(map(str, self.context.permissions.read_guards))
         owner = (self.context.caller.guild_id, self.git.source.key, hiding_rules)
         return hashlib.sha256(ascii((owner, parts)).encode()).hexdigest()[:32]
 
@@ -76,7 +76,7 @@ class RunFiles:
         has_hidden_files = await self._history_has_hidden_files()
         if not has_hidden_files:  # Otherwise git would let the tests read the hidden files.
             await self._add_git_folder(tree, folder, is_committed=is_committed)
-            mounts += self.git.borrowing(TREE_IN_SANDBOX)
+            mounts += self.git.object_mounts(TREE_IN_SANDBOX)
         secret_files = [path for path in left_out if not is_hidden(path)]
         return WrittenTree(mounts, secret_files, has_hidden_files)
 
@@ -134,7 +134,7 @@ class RunFiles:
             return False
         is_hidden = self._hidden_path_test()
         for repository in (self.git.source, self.git):
-            if await knows_of_any(is_hidden, repository):
+            if await has_hidden_path(is_hidden, repository):
                 return True
         return False
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import GitError, GoferError, describe_failure
 from subagents.base.files import remove_tree
-from subagents.base.locks import LifeLock, is_locked
+from subagents.base.locks import ProcessLock, is_locked
 
 _NO_SPACE_TEXTS = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
 _BYTES_FREE_WHEN_FULL = 1_000_000
@@ -41,7 +41,7 @@ async def open_run_folder(home: Path) -> AsyncIterator[Path]:
     parent = home / "test-runs"
     await asyncio.to_thread(_remove_abandoned_folders, parent)
     folder = parent / os.urandom(8).hex()
-    lock = LifeLock(folder.with_suffix(".lock"))
+    lock = ProcessLock(folder.with_suffix(".lock"))
     try:
         with writing_to_home():
             lock.take()

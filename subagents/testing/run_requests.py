@@ -10,7 +10,7 @@ from subagents.base.errors import GoferError
 from subagents.core.caller import Caller
 from subagents.core.test_run import TestRun
 from subagents.engine import Context, Engine
-from subagents.git.divergence import commits_called
+from subagents.git.divergence import resolve_commits
 from subagents.git.repository import Repository
 from subagents.permissions import Permissions
 from subagents.settings.schema import RepoSettings
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class TestJob:
+class TestRunRequest:
     """Which commits to merge and test, with which commands, and on whose behalf."""
 
     caller: Caller
@@ -36,7 +36,7 @@ class TestJob:
     is_from_fork: bool
 
 
-JOB = TypeAdapter(TestJob)
+REQUEST_JSON = TypeAdapter(TestRunRequest)
 
 
 async def run_in_this_process(context: Context, tested: TestedTree) -> TestRun:
@@ -48,7 +48,7 @@ async def run_in_this_process(context: Context, tested: TestedTree) -> TestRun:
     return await tested.run(context.engine.sandbox, may_connect)
 
 
-async def do_job(engine: Engine, id: str) -> None:
+async def carry_out_test_request(engine: Engine, id: str) -> None:
     """Carry out, in a worker, the request in the memo `id`, and put the result in that memo.
 
     If the worker cannot, the memo gets no result, and the process that asked runs the tests itself.
@@ -57,7 +57,7 @@ async def do_job(engine: Engine, id: str) -> None:
         row = await engine.database.read(lambda session: session.get(MemoRow, id))
         if row:
             # A key that this version of Gofer does not know could be a restriction.
-            request = JOB.validate_python(row.value, extra="forbid")
+            request = REQUEST_JSON.validate_python(row.value, extra="forbid")
             result = await _run_as_worker(engine, request)
             await engine.database.write(lambda session: _store_result(session, id, result))
             log.info("Test run %s: %s.", id, result.status)
@@ -65,7 +65,7 @@ async def do_job(engine: Engine, id: str) -> None:
         log.warning("Leaving test run %s to its host. %s", id, error)
 
 
-async def _run_as_worker(engine: Engine, request: TestJob) -> TestRun:
+async def _run_as_worker(engine: Engine, request: TestRunRequest) -> TestRun:
     """Run the request with what both the worker's and the asker's permissions allow."""
     cause = await engine.sandbox.cause()
     if cause:
@@ -84,7 +84,7 @@ async def _run_as_worker(engine: Engine, request: TestJob) -> TestRun:
         return await run_in_this_process(context, tested)
 
 
-async def _fetch_mirror_if_behind(engine: Engine, request: TestJob) -> None:
+async def _fetch_mirror_if_behind(engine: Engine, request: TestRunRequest) -> None:
     """Fetch the request's repository if it is a mirror whose copy here lacks the commits."""
     caller = request.caller
     for mirror in await engine.mirrors.all(caller.guild_id, everyone=caller.at_terminal):
@@ -94,7 +94,7 @@ async def _fetch_mirror_if_behind(engine: Engine, request: TestJob) -> None:
             await engine.mirrors.fetcher.fetch([mirror])
 
 
-async def _repository_with_commits(context: Context, request: TestJob) -> Repository | None:
+async def _repository_with_commits(context: Context, request: TestRunRequest) -> Repository | None:
     """Return the request's repository, fetched if need be, or None if it lacks the commits."""
     source = context.scope.with_key(request.repository)
     if source is None:
@@ -106,7 +106,7 @@ async def _repository_with_commits(context: Context, request: TestJob) -> Reposi
 
 
 async def _has_commits(repository: Repository, commits: Commits) -> bool:
-    return set(commits) <= set(await commits_called(repository, commits))
+    return set(commits) <= set(await resolve_commits(repository, commits))
 
 
 def _store_result(session: Session, id: str, result: TestRun) -> None:

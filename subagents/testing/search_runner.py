@@ -16,7 +16,7 @@ from subagents.git.repository import Repository
 from subagents.permissions import Action
 from subagents.sandbox.bubblewrap import tests_at_once
 from subagents.settings.schema import RepoSettings
-from subagents.testing.run_requests import TestJob, run_in_this_process
+from subagents.testing.run_requests import TestRunRequest, run_in_this_process
 from subagents.testing.runs import TestedTree
 from subagents.testing.tally import TestTally
 from subagents.testing.trial_merges import Commits, TrialTrees, open_trial_trees
@@ -168,8 +168,8 @@ class SearchRunner:
             )
         return self._tested[commits]
 
-    def _request_for(self, commits: Commits) -> TestJob:
-        return TestJob(
+    def _request_for(self, commits: Commits) -> TestRunRequest:
+        return TestRunRequest(
             caller=self._context.caller,
             permissions=self._context.permissions,
             use_cache=self._context.use_cache,

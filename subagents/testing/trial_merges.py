@@ -11,7 +11,7 @@ from subagents.checkouts.topic import Topic
 from subagents.engine import Context
 from subagents.git.repository import Repository
 from subagents.radar.scanner import scanner_of
-from subagents.radar.scratch import Merge, Scratch, open_scratch
+from subagents.radar.scratch import MergeResult, TrialRepository, open_trial_repository
 from subagents.settings.schema import RepoSettings
 from subagents.testing.run_folders import (
     HomeIsFull,
@@ -28,7 +28,7 @@ Commits = tuple[str, ...]
 class TrialTrees:
     """A repository's commits and their trial merges, in a git folder of Gofer's own."""
 
-    def __init__(self, context: Context, git: PrivateGit, scratch: Scratch) -> None:
+    def __init__(self, context: Context, git: PrivateGit, scratch: TrialRepository) -> None:
         self._context = context
         self._git = git
         self._scratch = scratch
@@ -67,7 +67,7 @@ class TrialTrees:
         # A merge's objects are written to GOFER_HOME, and a lack of room there is no conflict.
         if isinstance(merge, GitError) and mentions_full_disk(str(merge)):
             raise HomeIsFull
-        if not (isinstance(merge, Merge) and merge.clean):
+        if not (isinstance(merge, MergeResult) and merge.clean):
             return None
         commits = await self._scratch.commit({pair: merge})
         return commits[pair]
@@ -89,7 +89,9 @@ async def open_trial_trees(
         try:
             with writing_to_home():
                 work = await store.create(source, Topic(branch=""))
-            async with open_scratch(source, trunk, slots, work.git.git_dir / "objects") as scratch:
+            async with open_trial_repository(
+                source, trunk, slots, work.git.git_dir / "objects"
+            ) as scratch:
                 yield TrialTrees(context, work.git, scratch)
         finally:
             await finish_even_if_cancelled(store.close())

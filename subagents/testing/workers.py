@@ -22,7 +22,7 @@ from subagents.store.workflows import (
     WORKFLOW_VERSION,
     system_database,
 )
-from subagents.testing.run_requests import JOB, TestJob
+from subagents.testing.run_requests import REQUEST_JSON, TestRunRequest
 
 if TYPE_CHECKING:
     from dbos import DBOSClient
@@ -43,9 +43,9 @@ class Workers:
         )
         return {id for id, is_worker in living.items() if is_worker}
 
-    async def run(self, context: Context, job: TestJob) -> TestRun | None:
+    async def run(self, context: Context, job: TestRunRequest) -> TestRun | None:
         """None if no worker did it: there is none, or it is busy, has declined or has died."""
-        value = JOB.dump_python(job, mode="json")
+        value = REQUEST_JSON.dump_python(job, mode="json")
         # A memo is redacted, which would spoil a command that holds a secret.
         if not await self.living() or context.redact.deep(value) != value:
             return None

@@ -14,7 +14,7 @@ from subagents.admin.policy import model_choices
 from subagents.base.serial import to_json
 from subagents.engine import Context
 from subagents.errands import Errand, all_errands
-from subagents.runner.prices import tariff_of
+from subagents.runner.prices import price_per_token
 from subagents.settings.model_names import parse_model
 from subagents.settings.models import is_local
 from subagents.settings.schema import Settings
@@ -35,7 +35,7 @@ def _priced_models(settings: Settings) -> tuple[str, ...]:
     if len(models) < 2:
         return ()
     hosted = [model for model in models if not is_local(settings, model)]
-    return tuple(model.short for model in hosted if tariff_of(model))
+    return tuple(model.short for model in hosted if price_per_token(model))
 
 
 def _chosen_model(context: Context, errand: str, wanted: str | None) -> str | None:
@@ -73,7 +73,9 @@ def errand_tool(errand: Errand[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
         # A branch, a range or a pull request is read from the forge, not from this conversation.
         names_revision = getattr(call, "changes", None) or getattr(call, "revision", None)
         if context.workbench and not names_revision:
-            context = replace(context, scope=await context.workbench.in_sight(context.scope))
+            context = replace(
+                context, scope=await context.workbench.scope_with_checkouts(context.scope)
+            )
         outcome = await errand.run(context, request)
         return json_result(context, to_json(outcome.result), outcome.notices)
 

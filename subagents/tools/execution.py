@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from subagents.admin.asking import ask_person
 from subagents.base.concurrency import finish_even_if_cancelled
-from subagents.base.errors import NO_WAY_ROUND, Denied, GoferError, sentence_for
+from subagents.base.errors import NO_WAY_ROUND, Denied, GoferError, describe_any_failure
 from subagents.base.text import Lines, one_line, printable, shorten
 from subagents.checkouts.workbench import TurnRequest, Workbench
 from subagents.core.approvals import ApprovalRequest
@@ -133,7 +133,7 @@ def _describe_os_error(context: Context, tool: str, error: OSError) -> str:
     """Return a sentence for the error. It points to GOFER_HOME only if the file lies there."""
     home = str(context.settings.home)
     if any(str(file).startswith(home) for file in (error.filename, error.filename2)):
-        return sentence_for(error)
+        return describe_any_failure(error)
     return f"{tool} failed: {error.strerror or type(error).__name__}."
 
 

@@ -49,10 +49,10 @@ async def open_for_reading(
 
 def may_show(view: WorkspaceView, start: ResolvedPath, path: str) -> bool:
     """Return whether the rules let a listing or a search that began at `start` show `path`."""
-    rule_on = view.context.permissions.rule_on
-    ruling = rule_on("read_file", path)
+    ruling_on_path = view.context.permissions.ruling_on_path
+    ruling = ruling_on_path("read_file", path)
     if ruling == "ask":  # An approval to read `start` covers what lies below it.
-        return rule_on("read_file", start.path) == "ask"
+        return ruling_on_path("read_file", start.path) == "ask"
     return ruling == "allow"
 
 

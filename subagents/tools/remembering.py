@@ -11,7 +11,7 @@ from subagents.base.errors import NO_WAY_ROUND, Denied
 from subagents.core.approvals import ApprovalRequest
 from subagents.core.caller import Caller
 from subagents.engine import Context
-from subagents.team.notes import LONGEST_NOTE, as_note, keep_note, place_for, place_in_words
+from subagents.team.notes import LONGEST_NOTE, clean_note_text, keep_note, place_for, place_in_words
 from subagents.tools.tool import Tool
 
 # A request to remember counts only at the very start of a message. Further on, it could be part of
@@ -50,7 +50,7 @@ async def _remember(context: Context, call: RememberCall) -> str:
         raise Denied(
             "Denied: everyone here reads notes, and this is private. /memory add keeps one."
         )
-    text = as_note(context, call.text)
+    text = clean_note_text(context, call.text)
     for_server = call.for_server
     requested = _requested_note(context.own_words, text)
     if requested:

@@ -14,7 +14,7 @@ from subagents.base.text import decode, one_line, shorten
 from subagents.checkouts.folder import LooseFolder, empty_git_dir
 from subagents.core.events import FileTouched
 from subagents.engine import Context
-from subagents.git.grep import Hit, grep
+from subagents.git.grep import GrepHit, grep
 from subagents.git.queries import has_object
 from subagents.git.repository import Repository
 from subagents.secrets.redaction import is_secret_file
@@ -90,7 +90,7 @@ async def grep_files(context: Context, call: GrepCall) -> str:
         raise UsageError("Give a pattern to look for.")
     view, target = await open_for_reading(context, GREP, call.path)
     limit = MAX_HITS + 1
-    if context.permissions.hiding:  # Hits that the rules hide must not use up the limit.
+    if context.permissions.read_guards:  # Hits that the rules hide must not use up the limit.
         limit *= 50
     path_by_line: dict[str, str] = {}
 
@@ -128,7 +128,9 @@ async def _require_part_exists(view: WorkspaceView, target: ResolvedPath, source
         raise view.not_found(target.path)
 
 
-async def _redact_hits(context: Context, source: _Source, hits: list[Hit]) -> list[tuple[Hit, str]]:
+async def _redact_hits(
+    context: Context, source: _Source, hits: list[GrepHit]
+) -> list[tuple[GrepHit, str]]:
     """Return each hit with its redacted text.
 
     A line of a private key can be recognised only by the lines around it, so a file that may hold

@@ -14,9 +14,9 @@ from subagents.inputs.files import Files
 from subagents.inputs.logs import failing_lines
 from subagents.permissions import Action
 from subagents.radar.report import report_and_scans
-from subagents.radar.scanner import Scan
+from subagents.radar.scanner import RadarScan
 from subagents.testing.bisect.report import BisectRequest, bisect
-from subagents.testing.breaks.report import BreaksRequest, breaks_in
+from subagents.testing.breaks.report import BreaksRequest, find_breaks_in_scans
 from subagents.testing.runs import commands_for
 from subagents.testing.search_runner import require_testing
 from subagents.tools.errands import json_result
@@ -69,14 +69,14 @@ async def _radar(context: Context, call: RadarCall) -> str:
     if call.test:
         await require_testing(context, "radar")
         await authorize(context, Action("run_tests"), "Test the merges", ", ".join(report.repos))
-        answer |= to_json(await breaks_in(context, scans, BreaksRequest()))
+        answer |= to_json(await find_breaks_in_scans(context, scans, BreaksRequest()))
         for failure in (*answer["breaks"], *answer["halts"]):
             failure["output"] = failing_lines(failure["output"], context.redact, _OUTPUT_TOKENS)
     return json_result(context, answer, context.span.notices)
 
 
 async def _work_on_same_paths(
-    context: Context, repository: Repository, scan: Scan, typed_paths: tuple[str, ...]
+    context: Context, repository: Repository, scan: RadarScan, typed_paths: tuple[str, ...]
 ) -> list[dict[str, Any]]:
     """Return the lines of work that change these paths, or else the uncommitted files."""
     files = Files.of(context, repository)

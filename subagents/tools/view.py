@@ -11,7 +11,7 @@ from subagents.base.paths import is_under
 from subagents.base.text import one_line, shorten
 from subagents.engine import Context
 from subagents.git.repository import Repository
-from subagents.inputs.files import Files, OffLimits, gofers_own
+from subagents.inputs.files import Files, OffLimits, gofer_data_paths
 
 _LONGEST_PATH = 1024
 
@@ -53,7 +53,7 @@ class WorkspaceView:
         self.checkouts: dict[Path, Repository] = {}
         self.git_dirs: set[Path] = set()
         for repository in context.scope.repositories:
-            if self.workbench.keeps_apart(repository, to_write=to_write):
+            if self.workbench.uses_own_checkout(repository, to_write=to_write):
                 self.mirrors[repository.folder_in(self.root)] = repository
             else:
                 layout = repository.layout
@@ -64,7 +64,7 @@ class WorkspaceView:
         self.visibility = {self.root: context.scope.whole_workspace}
         self.visibility |= {other.path: False for other in all_repositories}
         self.visibility |= dict.fromkeys(self.checkouts, True)
-        self.visibility |= dict.fromkeys(gofers_own(context.settings), False)
+        self.visibility |= dict.fromkeys(gofer_data_paths(context.settings), False)
 
     @classmethod
     async def of(cls, context: Context, *, to_write: bool = False) -> "WorkspaceView":

@@ -10,11 +10,11 @@ from subagents.base.errors import Denied, GoferError, UsageError
 from subagents.base.text import listed
 from subagents.checkouts.origin import OWN_BRANCHES
 from subagents.checkouts.staging import describe_left_out
-from subagents.checkouts.starting import Start
+from subagents.checkouts.starting import CheckoutStart
 from subagents.checkouts.topic import Topic, TopicWork
 from subagents.engine import Context
 from subagents.forges.facts import PullRequest
-from subagents.forges.hosts import is_same, site_of
+from subagents.forges.hosts import forge_host_of, is_same_repository
 from subagents.forges.pages import pull_page
 from subagents.git.repository import Repository
 from subagents.inputs.freshness import catch_up_for
@@ -66,7 +66,7 @@ async def _work_on(context: Context, call: WorkOnCall) -> str:
     assert workbench
     # This changes nobody's files, so it needs approval only where a rule names the tool.
     await authorize(context, Action("work_on", "reads"), f"Work on {repository.name}", ref)
-    if not ref and not workbench.keeps_apart(repository, to_write=True):
+    if not ref and not workbench.uses_own_checkout(repository, to_write=True):
         return f"{repository.name} is edited in place."
     start = await _start_of(context, repository, ref) if ref else None
     own = workbench.own.get(repository.folder_in(context.settings.workspace))
@@ -75,7 +75,7 @@ async def _work_on(context: Context, call: WorkOnCall) -> str:
     return describe_checkout(await workbench.check_out(repository, start))
 
 
-def _already_starts_at(topic: Topic, start: Start) -> bool:
+def _already_starts_at(topic: Topic, start: CheckoutStart) -> bool:
     """Return whether the work in `topic` is already on, or built upon, what `start` names."""
     if start.own:
         return start.own.branch == topic.branch
@@ -86,25 +86,25 @@ def _already_starts_at(topic: Topic, start: Start) -> bool:
     return name in (topic.base, topic.branch) or is_start_commit
 
 
-async def _start_of(context: Context, repository: Repository, ref: str) -> Start:
+async def _start_of(context: Context, repository: Repository, ref: str) -> CheckoutStart:
     """Return where work on `ref` starts.
 
     An open pull request that Gofer made is continued on its own branch. Any other is built upon.
     """
     pull = await _find_pull(context, repository, ref)
     if not pull:
-        return Start(ref)
+        return CheckoutStart(ref)
     if not pull.is_open:
         raise UsageError(f"#{pull.number} is no longer open. Work on {pull.base} instead.")
     forge = await context.engine.forges.of(repository)
     is_by_our_account = await forge.account() in (None, pull.author)
     may_be_ours = is_by_our_account and pull.head.startswith(OWN_BRANCHES) and not pull.is_from_fork
     if not may_be_ours:
-        return Start(pull=pull)
+        return CheckoutStart(pull=pull)
     issue = await forge.issue(pull.number)
     if not is_gofers(issue.body):
-        return Start(pull=pull)
-    return Start(
+        return CheckoutStart(pull=pull)
+    return CheckoutStart(
         own=Topic(branch=pull.head, base=pull.base, is_pushed=True, pull=pull.number, url=pull.url)
     )
 
@@ -117,11 +117,11 @@ async def _find_pull(context: Context, repository: Repository, ref: str) -> Pull
     remote = await repository.remote()
     page = pull_page(f"#{ref}" if re.fullmatch(r"\d{1,6}", ref) else ref)
     if page:
-        if page.remote and not is_same(remote, page.remote, context.settings):
+        if page.remote and not is_same_repository(remote, page.remote, context.settings):
             raise UsageError(f"That pull request is not one of {repository.name}.")
         forge = await context.engine.forges.of(repository)
         return await forge.pull(page.number)
-    site = site_of(remote, context.settings)
+    site = forge_host_of(remote, context.settings)
     is_commit = re.fullmatch(r"[0-9a-f]{7,64}", ref)
     if not (site and site.is_set_up and (is_commit or ref.startswith(OWN_BRANCHES))):
         return None

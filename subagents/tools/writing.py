@@ -13,11 +13,11 @@ from typing import Any
 from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import GitError, GoferError
 from subagents.base.files import load, save
-from subagents.base.paths import by_holder
+from subagents.base.paths import group_by_folder
 from subagents.base.text import one_line, with_newlines
 from subagents.core.events import FileTouched
 from subagents.engine import Context
-from subagents.git.attributes import attribute_of
+from subagents.git.attributes import read_attribute
 from subagents.secrets.redaction import REDACTED
 from subagents.tools.document import MAX_FILE_BYTES, Document
 from subagents.tools.execution import authorize
@@ -121,10 +121,10 @@ async def _declared_encoding(view: WorkspaceView, target: ResolvedPath) -> str:
     holders = {view.relative(path): checkout for path, checkout in view.checkouts.items()}
     holders |= {folder: own.git for folder, own in view.workbench.own.items()}
     named = "utf-8"
-    by_checkout, _ = by_holder([target.path], holders)
+    by_checkout, _ = group_by_folder([target.path], holders)
     for folder, inside in by_checkout.items():
         with suppress(GitError):  # A git that cannot read the attribute converts nothing.
-            values = await attribute_of(holders[folder].git, "working-tree-encoding", inside)
+            values = await read_attribute(holders[folder].git, "working-tree-encoding", inside)
             named = next(iter(values.values()), named)
     # Git's UTF-16LE-BOM is what Python's UTF-16 writes.
     encoding = named.upper().removesuffix("LE-BOM")

@@ -14,14 +14,14 @@ from pathlib import Path
 from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError
 from subagents.base.files import FileStamp
-from subagents.base.locks import LifeLock
-from subagents.base.paths import by_holder
+from subagents.base.locks import ProcessLock
+from subagents.base.paths import group_by_folder
 from subagents.base.text import listed
 from subagents.core.context import BaseContext
 from subagents.core.events import CheckpointKept
 from subagents.git.ignored_files import is_build_output
 from subagents.git.layout import layout_of
-from subagents.git.position import position_of
+from subagents.git.position import read_position
 from subagents.git.repository import Repository
 from subagents.git.saved_refs import saved_refs
 from subagents.secrets.redaction import is_secret_file
@@ -47,7 +47,7 @@ class Checkpoint:
         self._journal = Journal(self.copies.journal)
         self._updating = asyncio.Lock()
         # This is held from the first write on, to show other processes that the run is going.
-        self._life_lock: LifeLock | None = None
+        self._life_lock: ProcessLock | None = None
         self._writes_under_way = 0
         # The files as they were before the writes that are under way.
         self._unrecorded = FilesBefore()
@@ -129,7 +129,7 @@ class Checkpoint:
         if self._life_lock is None:
             # After this run has written, a killed run's changes could not be told from its own.
             await record_killed_runs(self._context)
-            life_lock = LifeLock(self.copies.lock)
+            life_lock = ProcessLock(self.copies.lock)
             life_lock.take()
             self._life_lock = life_lock
         if not self.copies.folder.exists():
@@ -141,7 +141,7 @@ class Checkpoint:
         self, files: Mapping[str, FileStamp], checkouts: Mapping[str, Repository]
     ) -> FilesToCopy:
         """Note where each checkout stands, and return the files that git could not bring back."""
-        by_checkout, outside_git = await asyncio.to_thread(by_holder, files, checkouts)
+        by_checkout, outside_git = await asyncio.to_thread(group_by_folder, files, checkouts)
         wanted = FilesToCopy(loose=outside_git)
 
         async def add_checkout(name: str) -> None:
@@ -160,7 +160,7 @@ class Checkpoint:
 
         If someone has moved the checkout since the run's last write, an undo goes back to there.
         """
-        position = await position_of(checkout)
+        position = await read_position(checkout)
         kept = self._state.checkouts.get(name)
         if kept and self._writes_under_way:  # A move may be the work of another agent's command.
             return kept

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from subagents.git.checkout import Checkout
-from subagents.git.position import GitPosition, position_of
+from subagents.git.position import GitPosition, read_position
 from subagents.git.repository import Repository
 from subagents.git.saved_refs import saved_refs
 from subagents.undo.copies import CheckpointFolder
@@ -62,7 +62,7 @@ class KeptCheckout:
 
     async def update(self) -> bool:
         """Note where git stands after a command, and return whether that has changed."""
-        position = await position_of(self.checkout)
+        position = await read_position(self.checkout)
         refs = await saved_refs(self.checkout)
         has_moved = position != self.after or refs != self.refs
         for ref, sha in self.refs.items():

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from subagents.base.locks import is_locked, locked
-from subagents.base.paths import by_holder
+from subagents.base.paths import group_by_folder
 from subagents.core.context import BaseContext
 from subagents.git.ignored_files import ignored_among
 from subagents.git.layout import layout_of
@@ -67,7 +67,7 @@ async def _record_killed_write(
     checkouts = {name: kept.checkout for name, kept in state.checkouts.items()}
     ignored = await ignored_among(changed, checkouts)
     changed_later = {path for path in changed if journal.changed_since_death(workspace / path)}
-    by_checkout, _ = by_holder(changed, checkouts)
+    by_checkout, _ = group_by_folder(changed, checkouts)
     for name in checkouts:
         has_moved_on = await _record_checkout_after_kill(state, name, journal)
         if has_moved_on:  # Changing the branch deletes files too, which leaves no time to go by.

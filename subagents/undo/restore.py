@@ -17,7 +17,7 @@ from subagents.base.locks import is_locked
 from subagents.base.text import count, readable
 from subagents.core.caller import Caller
 from subagents.core.context import BaseContext
-from subagents.git.position import GitPosition, go_back, position_of
+from subagents.git.position import GitPosition, read_position, restore_position
 from subagents.git.saved_refs import ref_label, restore_ref, saved_refs
 from subagents.store.checkpoints import CheckpointRow
 from subagents.undo.copies import MISSING, CheckpointFolder, fingerprint
@@ -170,13 +170,13 @@ async def _undo_position(
     before = GitPosition(**change["before"])
     checkout = checkout_in(copies, name)
     try:
-        current = await position_of(checkout)
+        current = await read_position(checkout)
         if current == before:
             return
         if current != GitPosition(**change["after"]):
             raise GoferError("its branch, commit or staged changes have moved on since")
         if result.is_done:
-            await go_back(checkout, before, change["tip"], copies.index(name))
+            await restore_position(checkout, before, change["tip"], copies.index(name))
         result.checkouts.append(_shown_name(copies, name))
     except (OSError, GoferError) as error:
         result.left[readable(os.path.normpath(f"{name}/.git"))] = _reason_for(error)

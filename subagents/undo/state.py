@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from subagents.base.errors import GitError
-from subagents.base.paths import by_holder
+from subagents.base.paths import group_by_folder
 from subagents.core.context import BaseContext
 from subagents.git.command import as_names
 from subagents.git.ignored_files import is_build_output
@@ -63,7 +63,7 @@ class CheckpointState:
 
     def _build_output_among(self, ignored: set[str]) -> set[str]:
         """Return the ignored paths that look like build output, unless they are kept already."""
-        by_checkout, _ = by_holder(ignored, self.checkouts)
+        by_checkout, _ = group_by_folder(ignored, self.checkouts)
         build_output = set()
         for paths in by_checkout.values():
             build_output |= {path for inner, path in paths.items() if is_build_output(inner)}
@@ -76,7 +76,7 @@ class CheckpointState:
             self.files.drop_copy(path)
         # Git writes into the `before` folder, whose diff people are shown.
         not_secret = (path for path in lacking if not is_secret_file(path))
-        by_checkout, _ = by_holder(not_secret, self.checkouts)
+        by_checkout, _ = group_by_folder(not_secret, self.checkouts)
         for name, paths in by_checkout.items():
             prefix = f"--prefix={self.copies.folder / 'before' / name}/"
             with suppress(GitError):

@@ -21,7 +21,7 @@ from subagents.core.caller import Caller
 from subagents.errands import code_review, explain, git_commit_msg, summarize
 from subagents.forges.client import MAX_LOG_BYTES
 from subagents.inputs.diffs.from_git import MAX_DIFF_BYTES
-from subagents.inputs.diffs.given import given_fields
+from subagents.inputs.diffs.given import diff_request_fields
 from subagents.inputs.material import MAX_BYTES, from_bytes
 from subagents.tools.document import MAX_FILE_BYTES
 from subagents.tools.shell.command import MAX_OUTPUT_BYTES
@@ -127,13 +127,13 @@ class Roads:
     def review(self, unit, size, **options):
         request = partial(code_review.ReviewRequest, **options)
         return self.errand(
-            code_review, filled(unit, size), lambda it: request(**given_fields([it]))
+            code_review, filled(unit, size), lambda it: request(**diff_request_fields([it]))
         )
 
     def commit_message(self, unit, size, **options):
         data = PATCH.encode("utf-16" if b"\0" in unit else "utf-8") + filled(unit, size)
         request = partial(git_commit_msg.CommitRequest, **options)
-        return self.errand(git_commit_msg, data, lambda it: request(**given_fields([it])))
+        return self.errand(git_commit_msg, data, lambda it: request(**diff_request_fields([it])))
 
     def attachment(self, unit, size):
         return self.given(filled(unit, size), lambda it: self.say(Message("Why?", (it,))))

@@ -9,8 +9,8 @@ import discord
 from discord.http import Route
 
 from subagents.base.errors import GoferError, UsageError
-from subagents.base.http import UNREACHABLE, route_to
-from subagents.base.proxies import the_way_to
+from subagents.base.http import UNREACHABLE, connector_and_proxy
+from subagents.base.proxies import describe_route
 
 PORTAL = "https://discord.com/developers/applications"
 _BOT_PAGE = f"your application's Bot page at {PORTAL}"
@@ -66,7 +66,7 @@ def use_proxy(client: discord.Client) -> None:
 
     Call this just before signing in, because a connector needs the running loop.
     """
-    client.http.connector, client.http.proxy = route_to(Route.BASE, limit=0)
+    client.http.connector, client.http.proxy = connector_and_proxy(Route.BASE, limit=0)
 
 
 @contextmanager
@@ -80,11 +80,11 @@ def discord_failures() -> Iterator[None]:
         ) from None
     except discord.HTTPException as error:
         raise GoferError(
-            f"Discord answered with error {error.status}. Check {the_way_to(Route.BASE)}."
+            f"Discord answered with error {error.status}. Check {describe_route(Route.BASE)}."
         ) from None
     except (*UNREACHABLE, discord.GatewayNotFound) as error:
         raise GoferError(
-            f"Cannot reach Discord ({type(error).__name__}). Check {the_way_to(Route.BASE)}."
+            f"Cannot reach Discord ({type(error).__name__}). Check {describe_route(Route.BASE)}."
         ) from None
 
 

@@ -137,7 +137,7 @@ def caller_of(user: discord.User | discord.Member, channel: discord.abc.Snowflak
     )
 
 
-def names_in(user: discord.User | discord.Member, *channels: object) -> dict[str, str]:
+def discord_names(user: discord.User | discord.Member, *channels: object) -> dict[str, str]:
     """Return the names of a member's server, its roles and these channels, by `kind:ID`."""
     if not isinstance(user, discord.Member):
         return {}

@@ -8,10 +8,10 @@ from bot.discord.chat.routing import answer_click
 from bot.discord.cogs.explain import answer
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
-from bot.discord.interaction.responses import chosen, is_private
+from bot.discord.interaction.responses import is_private, selected_values
 from bot.discord.live.front_end import answer_with_job
-from bot.discord.messages.reply import key_of
-from bot.discord.options.repositories import complete_repository, find_by_key, query_of
+from bot.discord.messages.reply import short_repository_key
+from bot.discord.options.repositories import complete_repository, find_by_key, repository_query
 from subagents.base.text import shorten
 from subagents.conversations.message import ButtonCall, Message
 from subagents.engine.retry_key import RetryKey
@@ -45,12 +45,12 @@ class Bisect(Feature):
     ) -> None:
         """Find the commit that broke the tests, by running them."""
         context = await self.begin(interaction, private=private)
-        request = BisectRequest(repo=query_of(context, repo), good=good, bad=bad)
+        request = BisectRequest(repo=repository_query(context, repo), good=good, bad=bad)
         await answer_with_job(interaction, context, SEARCH, search_request(request))
 
     @action("bisect")
     async def find_commit(self, interaction: Interaction, argument: str) -> None:
-        key, _, sha = (argument or chosen(interaction)[0]).partition(":")
+        key, _, sha = (argument or selected_values(interaction)[0]).partition(":")
         context = await self.begin(interaction, private=is_private(interaction))
         request = BisectRequest(repo=find_by_key(context, key).name, bad=sha)
         await answer_with_job(interaction, context, SEARCH, search_request(request))
@@ -59,7 +59,7 @@ class Bisect(Feature):
     async def explain(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin(interaction, private=is_private(interaction))
         found = await recall_memo(context, memo_id)
-        repository = find_by_key(context, key_of(found["repo"]))
+        repository = find_by_key(context, short_repository_key(found["repo"]))
         sha = found["commit"]
         about = {name: found[name] for name in ("subject", "author", "email", "parent")}
         culprit = BranchCommit(sha=sha, account=None, url=found["url"] or "", **about)

@@ -15,7 +15,7 @@ from bot.discord.messages.markup import plain
 from bot.discord.options.branch_choice import chosen_branch, offer_branches
 from bot.discord.options.diffs import (
     OPTIONS,
-    notes_on,
+    diff_notes,
     recall_request,
     remember_request,
     request_fields,
@@ -33,7 +33,7 @@ from subagents.engine import Context
 from subagents.errands.git_commit_msg import ERRAND, MAX_HINT_LENGTH, CommitRequest
 from subagents.errands.git_commit_msg.conventions import CommitStyle
 from subagents.inputs.diffs.on_mirrors import UnclearBranch
-from subagents.inputs.memos import keep_memo, recall_memo, take_offer
+from subagents.inputs.memos import claim_memo, keep_memo, recall_memo
 
 
 class CommitMessages(Feature):
@@ -99,7 +99,7 @@ class CommitMessages(Feature):
     @action("commitmsg-rest")
     async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_change(interaction)
-        async with take_offer(context, memo_id) as kept_request:
+        async with claim_memo(context, memo_id) as kept_request:
             await _answer_again(interaction, context, kept_request, thorough=True)
 
     @action("commitmsg-plain")
@@ -166,7 +166,7 @@ async def _answer(
     memo = {
         "request": kept_request,
         "message": result.message,
-        "notes": notes_on(result, kept_request),
+        "notes": diff_notes(result, kept_request),
     }
     read_more = []
     if kept_request:

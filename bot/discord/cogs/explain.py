@@ -13,7 +13,7 @@ from bot.discord.interaction.feature import Feature, action, answers_errors, mes
 from bot.discord.live.destination import deliver_all
 from bot.discord.options.fix_it import fix_it_button
 from bot.discord.options.read_more import read_more_button
-from bot.discord.options.repositories import complete_repository, query_of
+from bot.discord.options.repositories import complete_repository, repository_query
 from bot.discord.reading.inputs import read_message, read_options
 from bot.discord.render.reading import explanation_replies
 from subagents.base.errors import UsageError
@@ -23,7 +23,7 @@ from subagents.errands.explain import ERRAND, THOROUGH_TOKENS, ExplainRequest
 from subagents.forges.breakage import Breakage
 from subagents.inputs.logs import Log
 from subagents.inputs.material import Material, from_memo, to_memo
-from subagents.inputs.memos import take_offer
+from subagents.inputs.memos import claim_memo
 
 
 class Explain(Feature):
@@ -53,7 +53,7 @@ class Explain(Feature):
         material = await read_options(text, file)
         if material is None:
             raise UsageError("Give text or a file, or right-click a message: Apps, then Explain.")
-        await answer(interaction, context, material, query_of(context, repo), branch)
+        await answer(interaction, context, material, repository_query(context, repo), branch)
 
     @message_menu("Explain")
     @answers_errors
@@ -65,7 +65,7 @@ class Explain(Feature):
     @action("explain-rest")
     async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_update(interaction)
-        async with take_offer(context, memo_id) as state:
+        async with claim_memo(context, memo_id) as state:
             material = from_memo(state["material"])
             repo = state["repo"]
             await answer(interaction, context, material, repo, state["branch"], thorough=True)

@@ -8,11 +8,11 @@ import discord
 from bot.discord.chat.surroundings import thread_around
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors, message_menu
-from bot.discord.interaction.responses import chosen, deliver, form_values
+from bot.discord.interaction.responses import deliver, form_values, selected_values
 from bot.discord.live.posting import post_on_click
 from bot.discord.messages.answers import small_print
 from bot.discord.messages.markup import MAX_CHOICES, label
-from bot.discord.messages.reply import Reply, action_id, key_of
+from bot.discord.messages.reply import Reply, action_id, short_repository_key
 from bot.discord.options.repositories import find_by_key
 from bot.discord.reading.inputs import read_message
 from bot.discord.render.issues import draft_form, draft_reply
@@ -63,7 +63,8 @@ class Issues(Feature):
             await _show_draft(interaction, context, memo | {"repo": candidates[0]})
             return
         options = [
-            discord.SelectOption(label=label(name), value=key_of(name)) for name in candidates
+            discord.SelectOption(label=label(name), value=short_repository_key(name))
+            for name in candidates
         ]
         menu: discord.ui.Select[Any] = discord.ui.Select(
             custom_id=action_id("issue-repo", await keep_memo(context, memo)),
@@ -74,7 +75,7 @@ class Issues(Feature):
     @action("issue-repo")
     async def choose_repository(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_update(interaction)
-        repo = find_by_key(context, chosen(interaction)[0]).name
+        repo = find_by_key(context, selected_values(interaction)[0]).name
         await _show_draft(
             interaction, context, await recall_memo(context, memo_id) | {"repo": repo}
         )
@@ -100,7 +101,9 @@ class Issues(Feature):
         memo = await recall_memo(context, memo_id)
 
         async def post(step: Context) -> Receipt:
-            poster = await Poster.open(step, find_by_key(step, key_of(memo["repo"])), TOOL)
+            poster = await Poster.open(
+                step, find_by_key(step, short_repository_key(memo["repo"])), TOOL
+            )
             return await file_issue(poster, IssueDraft(**memo["draft"]), memo["source"])
 
         await post_on_click(interaction, context, TOOL, post, seen=memo["shown"])
@@ -120,7 +123,9 @@ async def _show_draft(interaction: Interaction, context: Context, memo: dict[str
     """Show the draft in `memo` with its likely duplicates. The model writes one if need be."""
 
     async def prepare(step: Context) -> tuple[IssueDraft, str, list[Issue]]:
-        poster = await Poster.open(step, find_by_key(step, key_of(memo["repo"])), TOOL)
+        poster = await Poster.open(
+            step, find_by_key(step, short_repository_key(memo["repo"])), TOOL
+        )
         edited = memo.get("draft")
         if edited:
             draft = IssueDraft(**step.redact.deep(edited))

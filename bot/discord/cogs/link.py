@@ -14,7 +14,14 @@ from bot.discord.options.administration import is_admin
 from bot.discord.options.repositories import AUTOCOMPLETE_SECONDS, Choices
 from subagents.base.errors import GoferError, UsageError
 from subagents.engine import Context
-from subagents.mirrors.links import fold, link, link_account, links_for, recent_authors, unlink
+from subagents.mirrors.links import (
+    fold_identity,
+    link,
+    link_account,
+    read_caller_links,
+    recent_authors,
+    unlink,
+)
 
 _UNKNOWN_AUTHOR = "\n⚠️ No recent commit here has that author. Check `git config user.email`."
 
@@ -30,7 +37,7 @@ async def _complete_author(interaction: Interaction, typed: str) -> Choices:
     choices = []
     for email, name in authors.items():
         author = f"{name} <{email}>"
-        if fold(typed) in fold(author) and 0 < size(email) <= MAX_CHOICE:
+        if fold_identity(typed) in fold_identity(author) and 0 < size(email) <= MAX_CHOICE:
             choices.append(app_commands.Choice(name=label(author), value=email))
     return choices[:MAX_CHOICES]
 
@@ -63,7 +70,7 @@ class Link(Feature):
         if identity:
             stored = await link(context, identity, user_id)
             authors = await recent_authors(context)
-            if stored not in map(fold, (*authors, *authors.values())):
+            if stored not in map(fold_identity, (*authors, *authors.values())):
                 warning = _UNKNOWN_AUTHOR
         if account:
             await link_account(context, account, user_id)
@@ -85,7 +92,7 @@ def _check_may_change(interaction: Interaction, user_id: str) -> None:
 async def _show_links(
     interaction: Interaction, context: Context, user_id: str, warning: str = ""
 ) -> None:
-    identities = (await links_for(context)).identities_of(user_id)
+    identities = (await read_caller_links(context)).identities_of(user_id)
     if identities:
         text = f"<@{user_id}> is linked to **{plain(', '.join(identities), 1500)}**.{warning}"
         await deliver(interaction, Reply(text, controls=[button("Unlink", "unlink", user_id)]))

@@ -10,7 +10,7 @@ from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
 from bot.discord.interaction.responses import tell
 from bot.discord.live.approval import Question, open_questions
-from bot.discord.messages.reply import arguments_of
+from bot.discord.messages.reply import message_arguments
 from subagents.admin.policy import may_approve
 from subagents.base.errors import GoferError
 from subagents.base.text import count
@@ -35,11 +35,11 @@ class RunControls(Feature):
         ]
         own = [job for job in here if job.record.user_id == str(interaction.user.id)]
         public = [job for job in here if not job.place.is_private]
-        chosen = own or [job for job in public if _may_stop(interaction, job)]
-        for job in chosen:
+        to_stop = own or [job for job in public if _may_stop(interaction, job)]
+        for job in to_stop:
             job.stop(interaction.user.display_name)
-        if chosen:
-            await tell(interaction, f"Stopped {count(len(chosen), 'run')}.")
+        if to_stop:
+            await tell(interaction, f"Stopped {count(len(to_stop), 'run')}.")
         elif public:
             await tell(interaction, _MAY_NOT_STOP)
         elif not await self._is_for_another_bot(interaction):
@@ -70,7 +70,7 @@ class RunControls(Feature):
         """Show a private run's request, privately, to someone who may answer it."""
         question = await self._answerable_question(interaction, request_id)
         if question:
-            arguments = arguments_of(self.bot.engine, question.reply())
+            arguments = message_arguments(self.bot.engine, question.reply())
             copy = await interaction.followup.send(**arguments, ephemeral=True, wait=True)
             question.copies.append(copy)
 

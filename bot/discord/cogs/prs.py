@@ -8,8 +8,8 @@ from bot.discord.interaction.responses import deliver
 from bot.discord.options.repositories import (
     complete_repository,
     keep_selection,
-    narrowed_to,
-    query_of,
+    narrow_to_selection,
+    repository_query,
 )
 from bot.discord.render.pulls import inbox_reply
 from subagents.engine import Context
@@ -30,7 +30,7 @@ class PullRequests(Feature):
     ) -> None:
         """Show the pull requests that wait for you, and for the team."""
         context = await self.begin(interaction, private=private)
-        outcome = await inbox(context, query_of(context, repo), fresh=False)
+        outcome = await inbox(context, repository_query(context, repo), fresh=False)
         selection = await keep_selection(context, repo, outcome.result.repos)
         await deliver(interaction, inbox_reply(outcome, context.caller.user_id, selection, page=0))
 
@@ -54,6 +54,6 @@ async def _show_inbox(
 ) -> None:
     """Show the page that `argument` names as `PAGE:SELECTION`. `fresh` asks the forge again."""
     page, _, selection = argument.partition(":")
-    narrowed, _gone = await narrowed_to(context, selection)
+    narrowed, _gone = await narrow_to_selection(context, selection)
     outcome = await inbox(narrowed, None, fresh=fresh)
     await deliver(interaction, inbox_reply(outcome, context.caller.user_id, selection, int(page)))

@@ -7,7 +7,7 @@ from discord import app_commands
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
-from bot.discord.interaction.responses import chosen, deliver, is_private
+from bot.discord.interaction.responses import deliver, is_private, selected_values
 from bot.discord.live.destination import deliver_all
 from bot.discord.live.front_end import answer_with_job
 from bot.discord.messages.answers import answer_replies, small_print
@@ -17,8 +17,8 @@ from bot.discord.options.repositories import (
     complete_repository,
     find_by_key,
     keep_selection,
-    narrowed_to,
-    query_of,
+    narrow_to_selection,
+    repository_query,
 )
 from bot.discord.options.subscribers import covered, require_posting
 from bot.discord.render.radar import (
@@ -54,7 +54,7 @@ class Radar(Feature):
     ) -> None:
         """Show which branches and shared work will not merge."""
         context = await self.begin(interaction, private=private)
-        query = query_of(context, repo)
+        query = repository_query(context, repo)
         if test and alerts:
             raise UsageError(
                 "For alerts on merges that break the tests, run /watch on tests: True."
@@ -81,13 +81,15 @@ class Radar(Feature):
 
     @action("radar-overlaps")
     async def clean_overlaps(self, interaction: Interaction, selection: str) -> None:
-        context, _ = await narrowed_to(await self.begin(interaction, private=True), selection)
+        context, _ = await narrow_to_selection(
+            await self.begin(interaction, private=True), selection
+        )
         await deliver(interaction, overlaps_reply(await radar(context, None)))
 
     @action("radar-explain")
     async def explain(self, interaction: Interaction, handle: str) -> None:
         context = await self.begin(interaction, private=is_private(interaction))
-        repo, _, pair = (handle or chosen(interaction)[0]).partition(":")
+        repo, _, pair = (handle or selected_values(interaction)[0]).partition(":")
         outcome = await explain_conflict(context, find_by_key(context, repo), pair)
         markup = explanation_markup(outcome.result)
         overlap = outcome.result.overlap

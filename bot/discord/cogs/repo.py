@@ -7,10 +7,10 @@ from discord import app_commands
 from bot.discord.cogs import repo_add as adding
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
-from bot.discord.interaction.responses import chosen, deliver
+from bot.discord.interaction.responses import deliver, selected_values
 from bot.discord.live.destination import deliver_all
 from bot.discord.messages.answers import answer_replies
-from bot.discord.messages.reply import Reply, key_of
+from bot.discord.messages.reply import Reply, short_repository_key
 from bot.discord.options.administration import (
     complete_for_admin,
     home_channel,
@@ -18,7 +18,7 @@ from bot.discord.options.administration import (
     why_channel_is_exposed,
     without_bindings,
 )
-from bot.discord.options.repositories import complete_repository, find_by_key, query_of
+from bot.discord.options.repositories import complete_repository, find_by_key, repository_query
 from bot.discord.render.mirrors import names_of, privacy_warning, repository_list
 from subagents.base.errors import GoferError, UsageError
 from subagents.conversations.upkeep.handing_over import remove_mirror
@@ -27,7 +27,7 @@ from subagents.git.repository import Repository
 from subagents.inputs.memos import keep_memo, recall_memo
 from subagents.inputs.selection.names import find_named
 from subagents.mirrors import bindings
-from subagents.mirrors.address import owner_in, parse_address
+from subagents.mirrors.address import parse_address, parse_owner
 from subagents.mirrors.mirror import Mirror
 
 _PRIVATE = "Show it only to you; that is the default"
@@ -58,7 +58,7 @@ class Repositories(Feature):
         addresses = repo.replace(",", " ").removeprefix("git clone ").split()
         if not 0 < len(addresses) <= adding.MAX_AT_ONCE:
             raise UsageError(f"Give from 1 to {adding.MAX_AT_ONCE} repositories at a time.")
-        owner = owner_in(repo, self.bot.settings)
+        owner = parse_owner(repo, self.bot.settings)
         if owner:
             context = await self.begin(interaction, private=True)
             await adding.offer_organisation(interaction, context, owner)
@@ -83,7 +83,7 @@ class Repositories(Feature):
         require_admin(interaction)
         context = await self.begin(interaction, private=True)
         owner = (await recall_memo(context, memo_id))["owner"]
-        typed = [f"{owner}/{name}" for name in chosen(interaction)]
+        typed = [f"{owner}/{name}" for name in selected_values(interaction)]
         await adding.add_unless_exposed(interaction, context, typed)
 
     @action("repo-add")
@@ -154,7 +154,7 @@ class Repositories(Feature):
         exposure = why_channel_is_exposed(home_channel(interaction))
         if private_names and exposure:
             memo_id = await keep_memo(
-                context, {"keys": [key_of(repository.name) for repository in named]}
+                context, {"keys": [short_repository_key(repository.name) for repository in named]}
             )
             warning = privacy_warning(exposure, private_names, "Bind", "repo-bind", memo_id)
             await deliver(interaction, warning)
@@ -200,7 +200,7 @@ class Repositories(Feature):
 
 
 def _find_repositories(context: Context, typed: str) -> list[Repository]:
-    return find_named(context.scope.repositories, query_of(context, typed) or "")
+    return find_named(context.scope.repositories, repository_query(context, typed) or "")
 
 
 async def _bind(interaction: Interaction, context: Context, named: Sequence[Repository]) -> None:

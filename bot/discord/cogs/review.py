@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors, message_menu
-from bot.discord.interaction.responses import chosen, is_private
+from bot.discord.interaction.responses import is_private, selected_values
 from bot.discord.live.destination import deliver_all
 from bot.discord.live.posting import post_on_click
 from bot.discord.messages.answers import answer_replies, small_print
@@ -18,7 +18,7 @@ from bot.discord.messages.reply import button
 from bot.discord.options.branch_choice import chosen_branch, offer_branches
 from bot.discord.options.diffs import (
     OPTIONS,
-    notes_on,
+    diff_notes,
     recall_request,
     remember_request,
     request_fields,
@@ -36,9 +36,9 @@ from bot.discord.render.review import review_markup
 from subagents.base.errors import UsageError
 from subagents.engine import Context
 from subagents.errands.code_review import ERRAND, ReviewRequest
-from subagents.inputs.diffs.given import given_fields
+from subagents.inputs.diffs.given import diff_request_fields
 from subagents.inputs.diffs.on_mirrors import UnclearBranch
-from subagents.inputs.memos import keep_memo, recall_memo, take_offer
+from subagents.inputs.memos import claim_memo, keep_memo, recall_memo
 from subagents.tools.forge import reviews
 
 _DRAFT = TypeAdapter(reviews.ReviewDraft)
@@ -77,7 +77,7 @@ class CodeReview(Feature):
         context = await self.begin(interaction, private=message.flags.ephemeral)
         pieces, skipped = await read_pieces(message)
         skipped += [f"Skipped {piece.name}: it is an image." for piece in pieces if piece.images]
-        request = ReviewRequest(**given_fields(pieces))
+        request = ReviewRequest(**diff_request_fields(pieces))
         await _answer(interaction, context, request, skipped=skipped)
 
     @action("review")
@@ -89,7 +89,7 @@ class CodeReview(Feature):
     @action("review-pull")
     async def review_pull(self, interaction: Interaction, handle: str) -> None:
         """Review the pull request that a button or a menu names as `KEY:NUMBER`."""
-        key, _, number = (handle or chosen(interaction)[0]).partition(":")
+        key, _, number = (handle or selected_values(interaction)[0]).partition(":")
         context = await self.begin(interaction, private=is_private(interaction))
         request = ReviewRequest(repo=find_by_key(context, key).name, changes=f"#{number}")
         await _answer(interaction, context, request)
@@ -120,7 +120,7 @@ class CodeReview(Feature):
     @action("review-rest")
     async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_update(interaction)
-        async with take_offer(context, memo_id) as kept_request:
+        async with claim_memo(context, memo_id) as kept_request:
             fields = await recall_request(context, kept_request)
             request = replace(ReviewRequest(**fields), quick=False, thorough=True)
             await _answer(interaction, context, request, kept_request)
@@ -167,5 +167,5 @@ async def _answer(
         ref = f"#{review.pull[0]}" if review.pull else review.branch
         task = f"Fix what the review found in {review.repo} {ref or ''}".strip()
         controls += await fix_it_button(context, task, markup, review.repo, ref)
-    notes = [*notes_on(review, kept_request), *small_print(outcome)]
+    notes = [*diff_notes(review, kept_request), *small_print(outcome)]
     await deliver_all(interaction, answer_replies(markup, notes, controls=controls))

@@ -25,7 +25,7 @@ from subagents.schedules.jobs import ScheduledJob, prepare_job
 from subagents.schedules.parsing import read_timetables
 from subagents.schedules.running import SCHEDULE
 from subagents.schedules.timetable import Timetable
-from subagents.team.standup.times import zone_called
+from subagents.team.standup.times import parse_time_zone
 
 _WHICH = "Its id, from /schedule list"
 _KINDS = {
@@ -86,7 +86,7 @@ class Schedules(Feature):
         """Show the next three times of a new schedule, with a button to save it."""
         require_posting(interaction)
         context = await self.begin(interaction, private=True)
-        zone = await asyncio.to_thread(zone_called, timezone or context.settings.timezone)
+        zone = await asyncio.to_thread(parse_time_zone, timezone or context.settings.timezone)
         readings = await asyncio.to_thread(read_timetables, when, zone, utcnow())
         job = ScheduledJob(what, text, inputs=parse_inputs(inputs), is_quiet=quiet)
         job = await prepare_job(context, job)

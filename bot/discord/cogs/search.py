@@ -8,11 +8,11 @@ from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
 from bot.discord.live.destination import deliver_all
 from bot.discord.options.read_more import read_more_button
-from bot.discord.options.repositories import complete_repository, query_of
+from bot.discord.options.repositories import complete_repository, repository_query
 from bot.discord.render.reading import search_replies
 from subagents.engine import Context
 from subagents.errands.file_search import ERRAND, SearchRequest
-from subagents.inputs.memos import take_offer
+from subagents.inputs.memos import claim_memo
 
 
 class Search(Feature):
@@ -37,13 +37,13 @@ class Search(Feature):
     ) -> None:
         """Find the files and lines that answer a question."""
         context = await self.begin(interaction, private=private)
-        request = SearchRequest(question, query_of(context, repo), branch)
+        request = SearchRequest(question, repository_query(context, repo), branch)
         await _answer(interaction, context, request)
 
     @action("search-rest")
     async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_update(interaction)
-        async with take_offer(context, memo_id) as state:
+        async with claim_memo(context, memo_id) as state:
             await _answer(interaction, context, replace(SearchRequest(**state), thorough=True))
 
 

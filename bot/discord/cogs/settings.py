@@ -6,7 +6,7 @@ from typing import Literal
 import discord
 from discord import app_commands
 
-from bot.discord.access.servers import names_in
+from bot.discord.access.servers import discord_names
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, answers_errors
 from bot.discord.interaction.responses import deliver
@@ -180,7 +180,7 @@ class ServerSettings(Feature):
     ) -> Context:
         """Begin a private reply, with `channel`'s name known to the audit log."""
         context = await self.begin(interaction, private=True)
-        return replace(context, names=names_in(interaction.user, interaction.channel, channel))
+        return replace(context, names=discord_names(interaction.user, interaction.channel, channel))
 
     async def _forget(self, interaction: Interaction, user_id: str | None, confirm: bool) -> None:
         """Erase, or only count, what is stored about a user, or else about the server."""

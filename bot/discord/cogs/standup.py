@@ -12,7 +12,7 @@ from bot.discord.interaction.feature import Feature, answers_errors
 from bot.discord.live.destination import deliver_all
 from bot.discord.messages.markup import MAX_CHOICES
 from bot.discord.messages.reply import Reply
-from bot.discord.options.repositories import Choices, complete_repository, query_of
+from bot.discord.options.repositories import Choices, complete_repository, repository_query
 from bot.discord.options.subscribers import require_posting
 from bot.discord.render.schedules import question, standup_scheduled, standups_ended
 from bot.discord.render.standup import standup_reply
@@ -23,7 +23,7 @@ from subagents.schedules.jobs import ScheduledJob, prepare_job
 from subagents.schedules.parsing import read_timetables
 from subagents.schedules.records import add_schedule, end_standups, keep_drafts, schedules_here
 from subagents.team.standup.report import standup
-from subagents.team.standup.times import parse_since, zone_called
+from subagents.team.standup.times import parse_since, parse_time_zone
 
 
 async def complete_zone(_: Interaction, typed: str) -> Choices:
@@ -58,8 +58,8 @@ class Standups(Feature):
     ) -> None:
         """Show what each person landed, is working on, and is about to conflict with."""
         context = await self.begin(interaction, private=private)
-        zone = await asyncio.to_thread(zone_called, timezone or context.settings.timezone)
-        query = query_of(context, repo)
+        zone = await asyncio.to_thread(parse_time_zone, timezone or context.settings.timezone)
+        query = repository_query(context, repo)
         if schedule is None:
             start = parse_since(since, datetime.now(zone))
             await deliver_all(interaction, [standup_reply(await standup(context, query, start))])

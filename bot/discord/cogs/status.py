@@ -7,20 +7,20 @@ from discord import app_commands
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action, answers_errors
-from bot.discord.interaction.responses import chosen, deliver
+from bot.discord.interaction.responses import deliver, selected_values
 from bot.discord.messages.reply import Reply
 from bot.discord.options.repositories import (
     complete_repository,
     keep_selection,
-    narrowed_to,
-    query_of,
+    narrow_to_selection,
+    repository_query,
 )
 from bot.discord.render.status import status_card, status_summary
 from subagents.core.outcome import Outcome
 from subagents.engine import Context
 from subagents.errands.git_status import ERRAND, StatusReport, StatusRequest
 from subagents.errands.git_status.forge_facts import refresh_mirrors, with_forge_facts
-from subagents.forges.hosts import recognised
+from subagents.forges.hosts import with_known_forge
 from subagents.git.status import Status
 from subagents.mirrors.status import MirrorStatus
 from subagents.radar.marks import with_marks
@@ -44,7 +44,9 @@ class GitStatus(Feature):
     ) -> None:
         """Show branches, changes and last commits."""
         context = await self.begin(interaction, private=private)
-        outcome = await ERRAND.run(context, replace(_REQUEST, query=query_of(context, repo)))
+        outcome = await ERRAND.run(
+            context, replace(_REQUEST, query=repository_query(context, repo))
+        )
         names = [status.name for status in outcome.result.repos]
         selection = await keep_selection(context, repo, names)
         await _show_and_update(interaction, context, outcome, selection, page=0)
@@ -65,14 +67,14 @@ class GitStatus(Feature):
     async def details(self, interaction: Interaction, _: str) -> None:
         """Show privately the card of the repository that was picked in a summary."""
         context = await self.begin(interaction, private=True)
-        await _show_selection(interaction, context, chosen(interaction)[0], page=0)
+        await _show_selection(interaction, context, selected_values(interaction)[0], page=0)
 
 
 async def _show_selection(
     interaction: Interaction, context: Context, selection: str, page: int, *, fetch: bool = False
 ) -> None:
     """Read and show the status of a button's repositories. `fetch` updates mirrors first."""
-    narrowed, gone = await narrowed_to(context, selection)
+    narrowed, gone = await narrow_to_selection(context, selection)
     notices = await refresh_mirrors(narrowed) if fetch else []
     if gone:
         notices.append(f"No longer here: {gone} of those first shown.")
@@ -116,4 +118,4 @@ async def _status_reply(
     )
     remote_name = (status.upstream or "origin").partition("/")[0]
     remote = await repository.remote(remote_name) if status.commits else None
-    return status_card(outcome, recognised(remote, context.settings), page)
+    return status_card(outcome, with_known_forge(remote, context.settings), page)

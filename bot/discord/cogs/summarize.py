@@ -16,7 +16,7 @@ from subagents.base.errors import UsageError
 from subagents.engine import Context
 from subagents.errands.summarize import ERRAND, MOST_CHARACTERS, SummaryRequest
 from subagents.inputs.material import Material, from_memo, to_memo
-from subagents.inputs.memos import take_offer
+from subagents.inputs.memos import claim_memo
 
 DEFAULT_MESSAGES = 50
 
@@ -76,7 +76,7 @@ class Summarize(Feature):
     @action("summarize-rest")
     async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_update(interaction)
-        async with take_offer(context, memo_id) as state:
+        async with claim_memo(context, memo_id) as state:
             material = from_memo(state["material"])
             await _answer(interaction, context, material, tuple(state["links"]), thorough=True)
 

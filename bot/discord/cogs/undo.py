@@ -10,7 +10,7 @@ from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action
 from bot.discord.interaction.responses import is_private, respond
 from bot.discord.messages.markup import plain
-from bot.discord.messages.reply import arguments_of
+from bot.discord.messages.reply import message_arguments
 from bot.discord.render.work import undo_reply, undone_card
 from subagents.checkouts.cards import ChangeCard
 from subagents.engine.public import make_public
@@ -41,7 +41,7 @@ async def redraw_card(
     assert message
     engine = interaction.client.engine
     reply = undone_card(cards, result, memo_id, partial(make_public, engine))
-    arguments = arguments_of(engine, reply, editing=True)
+    arguments = message_arguments(engine, reply, editing=True)
     changes = {"view": arguments["view"]}
     if any(embed.type == "rich" for embed in message.embeds):
         changes["embeds"] = arguments["embeds"]

@@ -8,7 +8,7 @@ from bot.discord.interaction.feature import Feature, answers_errors
 from bot.discord.interaction.responses import deliver
 from bot.discord.messages.markup import plain
 from bot.discord.messages.reply import Reply
-from bot.discord.options.repositories import complete_repository, query_of
+from bot.discord.options.repositories import complete_repository, repository_query
 from bot.discord.options.subscribers import covered, require_posting
 from subagents.team.alerts.pings import set_muted
 from subagents.team.alerts.watching import (
@@ -64,7 +64,7 @@ class Watch(Feature):
             "conflicts": conflicts,
             "tests": tests,
         }
-        query = query_of(context, repo)
+        query = repository_query(context, repo)
         warnings = await start_watching(context, query, choices, discord.utils.utcnow())
         watched = await watched_events(context)
         lines = [_describe(watched), *(f"⚠️ {plain(warning, 300)}" for warning in warnings)]

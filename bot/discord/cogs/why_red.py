@@ -5,7 +5,7 @@ import asyncio
 from bot.discord.cogs.explain import answer
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action
-from bot.discord.interaction.responses import chosen, is_private
+from bot.discord.interaction.responses import is_private, selected_values
 from bot.discord.options.repositories import find_by_key
 from bot.discord.render.searches import find_commit_controls
 from subagents.core.outcome import run_step
@@ -19,7 +19,7 @@ class WhyRed(Feature):
     @action("why-red")
     async def why_red(self, interaction: Interaction, argument: str) -> None:
         """Explain the failed checks of the commit that a control names as `KEY:SHA`."""
-        key, _, sha = (argument or chosen(interaction)[0]).partition(":")
+        key, _, sha = (argument or selected_values(interaction)[0]).partition(":")
         context = await self.begin(interaction, private=is_private(interaction))
         repository = find_by_key(context, key)
         outcome = await run_step(

@@ -9,12 +9,12 @@ from bot.discord.chat.routing import answer_click
 from bot.discord.cogs.undo import redraw_card
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action
-from bot.discord.interaction.responses import chosen, is_private
+from bot.discord.interaction.responses import is_private, selected_values
 from bot.discord.live.destination import deliver_all
 from bot.discord.messages.reply import Reply
 from bot.discord.render.work import undo_reply
 from subagents.base.errors import GoferError
-from subagents.checkouts.card_actions import TurnRecord, diff_of, undo_turn
+from subagents.checkouts.card_actions import TurnRecord, read_turn_diff, undo_turn
 from subagents.conversations.cards_left import cards_left
 from subagents.conversations.message import ButtonCall, Message
 from subagents.conversations.turn_job import keep_card_memo
@@ -38,7 +38,7 @@ class WorkButtons(Feature):
     @action("work-diff")
     async def diff(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin(interaction, private=is_private(interaction))
-        diff = await diff_of(context, await _record(context, memo_id))
+        diff = await read_turn_diff(context, await _record(context, memo_id))
         reply = Reply("📎 The change:", files={"change.diff": diff})
         await deliver_all(interaction, [reply if diff else Reply("No change is left.")])
 
@@ -55,7 +55,7 @@ class WorkButtons(Feature):
 
     @action("work-open")
     async def open_pull_request(self, interaction: Interaction, handle: str) -> None:
-        memo_id, _, at = (handle or chosen(interaction)[0]).partition(":")
+        memo_id, _, at = (handle or selected_values(interaction)[0]).partition(":")
         context = await self.begin(interaction, private=is_private(interaction))
         record = await _record(context, memo_id)
         repo = record.works[int(at)].repo

@@ -8,7 +8,7 @@ from typing import Any
 import discord
 from discord.ext import commands
 
-from bot.discord.access.servers import Access, caller_of, names_in
+from bot.discord.access.servers import Access, caller_of, discord_names
 from bot.discord.reading.history import ChannelReader, recent_messages
 from subagents.background import Background
 from subagents.engine import Context, Engine
@@ -37,7 +37,7 @@ class BaseBot(commands.Bot):
         recent = partial(recent_messages, user, channel)
         reader = ChannelReader(user, channel, self.settings.message_content) if channel else None
         return replace(
-            context, recent_messages=recent, channel=reader, names=names_in(user, channel)
+            context, recent_messages=recent, channel=reader, names=discord_names(user, channel)
         )
 
 

@@ -10,8 +10,8 @@ from bot.discord.interaction.bot import Interaction
 from bot.discord.messages.reply import (
     ACTION_PREFIX,
     Reply,
-    arguments_of,
     failure_reply,
+    message_arguments,
 )
 
 
@@ -24,7 +24,7 @@ def parse_action(interaction: Interaction) -> tuple[str, str] | None:
     return None
 
 
-def chosen(interaction: Interaction) -> list[str]:
+def selected_values(interaction: Interaction) -> list[str]:
     """Return the values that were picked in a menu."""
     data: Mapping[str, Any] = interaction.data or {}
     return list(data.get("values", ()))
@@ -47,13 +47,13 @@ def is_private(interaction: Interaction) -> bool:
 
 async def deliver(interaction: Interaction, reply: Reply) -> discord.InteractionMessage:
     """Fill in the message that `begin` promised, or replace the one that `begin_update` held."""
-    arguments = arguments_of(interaction.client.engine, reply, editing=True)
+    arguments = message_arguments(interaction.client.engine, reply, editing=True)
     return await interaction.edit_original_response(**arguments)
 
 
 async def respond(interaction: Interaction, reply: Reply, *, private: bool = False) -> None:
     """Answer at once, or add a further message."""
-    arguments = arguments_of(interaction.client.engine, reply)
+    arguments = message_arguments(interaction.client.engine, reply)
     if interaction.response.is_done():
         await interaction.followup.send(**arguments, ephemeral=private)
     else:

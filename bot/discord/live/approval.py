@@ -11,7 +11,7 @@ from functools import partial
 import discord
 
 from bot.discord.live.destination import REQUEST_ERRORS, Destination, SentMessage
-from bot.discord.messages.reply import Reply, arguments_of
+from bot.discord.messages.reply import Reply, message_arguments
 from bot.discord.render.approval import approval_reply, sealed_reply
 from subagents.admin.policy import may_approve
 from subagents.base.concurrency import finish_even_if_cancelled
@@ -133,7 +133,7 @@ async def _close(
         with suppress(ServiceUnreachable):
             await destination.edit(message.channel_id, message.id, closed)
     for copy in question.copies:
-        arguments = arguments_of(destination.bot.engine, question.reply(verdict), editing=True)
+        arguments = message_arguments(destination.bot.engine, question.reply(verdict), editing=True)
         with suppress(*REQUEST_ERRORS):
             await copy.edit(**arguments)
     await on_change()

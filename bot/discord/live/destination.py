@@ -13,7 +13,7 @@ import discord
 
 from bot.discord.interaction.bot import BaseBot, Interaction
 from bot.discord.interaction.responses import deliver, is_private
-from bot.discord.messages.reply import Reply, arguments_of
+from bot.discord.messages.reply import Reply, message_arguments
 from subagents.base.errors import GoferError
 from subagents.jobs.front_end import ChannelDeleted, Place, ServiceUnreachable
 
@@ -131,7 +131,7 @@ class Destination:
         sent = next((each for each in self.sent if each.id == message_id), None)
         if self._interaction and sent and sent.by_token and self.token_lasts():
             with suppress(discord.HTTPException), outages_reported():
-                arguments = arguments_of(engine, reply, editing=True)
+                arguments = message_arguments(engine, reply, editing=True)
                 await self._interaction.followup.edit_message(message_id, **arguments)
                 return True
         if sent and sent.is_private:
@@ -139,7 +139,7 @@ class Destination:
         # This needs no token, so it works on any public message of the bot's, after a restart too.
         message = self.bot.get_partial_messageable(channel_id).get_partial_message(message_id)
         with suppress(discord.HTTPException), outages_reported():
-            await message.edit(**arguments_of(engine, reply, editing=True))
+            await message.edit(**message_arguments(engine, reply, editing=True))
             return True
         return False
 
@@ -171,7 +171,7 @@ class Destination:
         return True
 
     async def _send_to_channel(self, reply: Reply, nonce: str | None) -> SentMessage | None:
-        arguments = arguments_of(self.bot.engine, reply)
+        arguments = message_arguments(self.bot.engine, reply)
         if self._reference and self.channel_id == self.origin_id:
             arguments["reference"] = self._reference
         channel = self.bot.get_partial_messageable(self.channel_id)
@@ -207,7 +207,7 @@ class Destination:
         if not self.sent:
             with suppress(discord.NotFound):  # Someone has deleted the promised message.
                 return await deliver(interaction, reply)
-        arguments = arguments_of(self.bot.engine, reply)
+        arguments = message_arguments(self.bot.engine, reply)
         return await interaction.followup.send(**arguments, ephemeral=self.private, wait=True)
 
 
@@ -225,7 +225,7 @@ async def deliver_all(interaction: Interaction, replies: Sequence[Reply]) -> Non
         if await destination.post(reply):
             continue
         try:
-            await interaction.user.send(**arguments_of(interaction.client.engine, reply))
+            await interaction.user.send(**message_arguments(interaction.client.engine, reply))
         except REQUEST_ERRORS:
             raise GoferError(
                 "Discord did not take my answer, here or as a direct message."

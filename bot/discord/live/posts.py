@@ -5,14 +5,14 @@ from typing import Any
 
 import discord
 
-from bot.discord.messages.reply import Reply, arguments_of
+from bot.discord.messages.reply import Reply, message_arguments
 from subagents.engine import Engine
 from subagents.jobs.front_end import Post
 
 
 def post_from(engine: Engine, reply: Reply) -> Post:
     """Return a reply as it would be sent: redacted, and without any file that holds a secret."""
-    arguments = arguments_of(engine, reply)
+    arguments = message_arguments(engine, reply)
     files = {}
     for file in arguments["files"]:
         files[file.filename] = base64.b64encode(file.fp.read()).decode()

@@ -11,7 +11,7 @@ import discord
 from bot.discord.messages.answers import answer_replies, small_print
 from bot.discord.messages.markup import code_block, plain
 from bot.discord.messages.reply import Reply, button, failure_reply
-from bot.discord.options.diffs import notes_on
+from bot.discord.options.diffs import diff_notes
 from bot.discord.options.fix_it import fix_it_button
 from bot.discord.options.repositories import keep_selection
 from bot.discord.render import chat, pipelines, schedules, searches
@@ -186,8 +186,8 @@ async def _outcome_replies(scheduled: ScheduledOutcome, query: str) -> Sequence[
         case Explanation():
             return explanation_replies(outcome, ())
         case Review() as review:
-            notes = [*notes_on(review, None), *small_print(outcome)]
+            notes = [*diff_notes(review, None), *small_print(outcome)]
             return answer_replies(review_markup(review), notes)
         case commit:
-            notes = [*notes_on(commit, None), *small_print(outcome)]
+            notes = [*diff_notes(commit, None), *small_print(outcome)]
             return answer_replies(code_block(commit.message), notes)

@@ -76,7 +76,7 @@ def holds_secret(engine: Engine, data: bytes) -> bool:
     return engine.redact(text) != text
 
 
-def arguments_of(engine: Engine, reply: Reply, *, editing: bool = False) -> dict[str, Any]:
+def message_arguments(engine: Engine, reply: Reply, *, editing: bool = False) -> dict[str, Any]:
     """Return a reply as the keywords for discord.py's `send` or `edit`, safe to show.
 
     Every message goes through here, which is where it is redacted.
@@ -131,6 +131,6 @@ def failure_reply(engine: Engine, error: BaseException) -> Reply:
     return Reply("⚠️ That failed inside Gofer. Whoever runs the bot will find the cause in its log.")
 
 
-def key_of(name: str) -> str:
+def short_repository_key(name: str) -> str:
     """Return a short stand-in for a repository's name, which is the same after a restart."""
     return "~" + hashlib.sha256(name.encode()).hexdigest()[:16]

@@ -5,9 +5,9 @@ from typing import Any
 import discord
 
 from bot.discord.interaction.bot import Interaction
-from bot.discord.interaction.responses import chosen, deliver
+from bot.discord.interaction.responses import deliver, selected_values
 from bot.discord.messages.markup import label, plain
-from bot.discord.messages.reply import Reply, action_id, key_of
+from bot.discord.messages.reply import Reply, action_id, short_repository_key
 from bot.discord.options.repositories import find_by_key
 from bot.phrases.mirrors import branch_distance
 from subagents.engine import Context
@@ -26,7 +26,7 @@ async def offer_branches(
     if not unclear.branches:
         raise unclear
     names = [branch.name for branch in unclear.branches]
-    memo = {"repo": key_of(unclear.repository), "names": names, "kept": kept}
+    memo = {"repo": short_repository_key(unclear.repository), "names": names, "kept": kept}
     options = [
         discord.SelectOption(
             label=label(branch.name),
@@ -50,5 +50,5 @@ async def offer_branches(
 async def chosen_branch(interaction: Interaction, context: Context, memo_id: str) -> dict[str, Any]:
     """Return the fields of the request that `offer_branches` kept, with the picked branch."""
     memo = await recall_memo(context, memo_id)
-    name = memo["names"][int(chosen(interaction)[0])]
+    name = memo["names"][int(selected_values(interaction)[0])]
     return {**memo["kept"], "repo": find_by_key(context, memo["repo"]).name, "changes": name}

@@ -6,12 +6,12 @@ from typing import Any
 import discord
 
 from bot.discord.messages.markup import plain
-from bot.discord.messages.reply import key_of
+from bot.discord.messages.reply import short_repository_key
 from bot.discord.options.read_more import reading_notes
-from bot.discord.options.repositories import find_by_key, query_of
+from bot.discord.options.repositories import find_by_key, repository_query
 from bot.discord.reading.inputs import read_attachment
 from subagents.engine import Context
-from subagents.inputs.diffs.given import given_fields
+from subagents.inputs.diffs.given import diff_request_fields
 from subagents.inputs.diffs.report import DiffReport
 from subagents.inputs.diffs.source import DiffRequest
 from subagents.inputs.material import from_text
@@ -34,14 +34,14 @@ async def request_fields(
     file: discord.Attachment | None,
 ) -> dict[str, Any]:
     """Return the fields of a `DiffRequest` from a command's options."""
-    fields: dict[str, Any] = {"repo": query_of(context, repo), "changes": changes}
+    fields: dict[str, Any] = {"repo": repository_query(context, repo), "changes": changes}
     pieces = []
     if text:
         pieces.append(from_text(DiffRequest.name, text))
     if file:
         pieces.append(await read_attachment(file))
     if pieces:
-        fields |= given_fields(pieces)
+        fields |= diff_request_fields(pieces)
     return fields
 
 
@@ -70,13 +70,13 @@ async def recall_request(context: Context, kept: dict[str, Any]) -> dict[str, An
     """
     fields: dict[str, Any] = dict(kept["fields"])
     if fields["repo"]:
-        find_by_key(context, key_of(fields["repo"]))
+        find_by_key(context, short_repository_key(fields["repo"]))
     if fields["text"]:
         fields["text"] = (await recall_memo(context, fields["text"]))["text"]
     return fields
 
 
-def notes_on(report: DiffReport, kept: dict[str, Any] | None) -> list[str]:
+def diff_notes(report: DiffReport, kept: dict[str, Any] | None) -> list[str]:
     """Return lines of markup that warn of secrets, then say what was and was not read.
 
     `kept` is from `remember_request`, and holds the warnings of the request's first run.

@@ -1,4 +1,4 @@
-"""The "Read the rest" button. Its handler does the work inside `take_offer`."""
+"""The "Read the rest" button. Its handler does the work inside `claim_memo`."""
 
 from typing import Any
 

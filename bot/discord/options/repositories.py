@@ -9,12 +9,12 @@ from discord import app_commands
 from bot.discord.access.servers import caller_of
 from bot.discord.interaction.bot import Interaction
 from bot.discord.messages.markup import MAX_CHOICE, MAX_CHOICES, label, size
-from bot.discord.messages.reply import key_of
+from bot.discord.messages.reply import short_repository_key
 from subagents.base.errors import GoferError
 from subagents.engine import Context
 from subagents.git.repository import Repository
 from subagents.inputs.memos import keep_memo, recall_memo
-from subagents.inputs.selection.matching import Matcher
+from subagents.inputs.selection.matching import RepositoryMatcher
 
 Choices = list[app_commands.Choice[str]]
 
@@ -24,9 +24,9 @@ _EVERYTHING = "*"
 
 
 def find_by_key(context: Context, key: str) -> Repository:
-    """Return the visible repository for whose name `key_of` gives `key`."""
+    """Return the visible repository for whose name `short_repository_key` gives `key`."""
     for repository in context.scope.repositories:
-        if key_of(repository.name) == key:
+        if short_repository_key(repository.name) == key:
             return repository
     raise GoferError("That repository is no longer here. Run /gitstatus to see which are.")
 
@@ -39,11 +39,11 @@ async def keep_selection(context: Context, query: str | None, names: Sequence[st
     if not query:
         return _EVERYTHING
     if len(names) == 1:
-        return key_of(names[0])
+        return short_repository_key(names[0])
     return await keep_memo(context, {"names": list(names)})
 
 
-async def narrowed_to(context: Context, selection: str) -> tuple[Context, int]:
+async def narrow_to_selection(context: Context, selection: str) -> tuple[Context, int]:
     """Return a context that sees only a selection, and how many of the selected are gone.
 
     `selection` is a value from `keep_selection`.
@@ -61,11 +61,11 @@ async def narrowed_to(context: Context, selection: str) -> tuple[Context, int]:
     return replace(context, scope=replace(context.scope, repositories=repositories)), gone
 
 
-def query_of(context: Context, value: str | None) -> str | None:
+def repository_query(context: Context, value: str | None) -> str | None:
     """Return a `repo` option as a query. A suggested key becomes its repository's name."""
     if value and value.startswith("~"):
         names = (repository.name for repository in context.scope.repositories)
-        return next((name for name in names if key_of(name) == value), value)
+        return next((name for name in names if short_repository_key(name) == value), value)
     return value
 
 
@@ -114,10 +114,11 @@ async def suggest_repositories(
     names = [repository.name for repository in repositories if wanted in repository.name.casefold()]
     names.sort(key=lambda name: not name.casefold().startswith(wanted))
     if not names:
-        names = Matcher(repositories, engine.settings.workspace).nearest(wanted)
+        names = RepositoryMatcher(repositories, engine.settings.workspace).nearest(wanted)
     return [
         app_commands.Choice(
-            name=label(name), value=name if _can_be_choice_value(name) else key_of(name)
+            name=label(name),
+            value=name if _can_be_choice_value(name) else short_repository_key(name),
         )
         for name in names[:MAX_CHOICES]
     ]

@@ -5,9 +5,9 @@ from typing import Any
 import discord
 
 from bot.discord.interaction.bot import Interaction
-from bot.discord.interaction.responses import chosen, deliver
+from bot.discord.interaction.responses import deliver, selected_values
 from bot.discord.messages.markup import MAX_CHOICES, label
-from bot.discord.messages.reply import Reply, action_id, key_of
+from bot.discord.messages.reply import Reply, action_id, short_repository_key
 from bot.discord.options.repositories import find_by_key
 from bot.phrases import change_counts
 from bot.phrases.mirrors import state_in_words
@@ -61,7 +61,7 @@ async def offer_repositories(
     options = [
         discord.SelectOption(
             label=label(status.name),
-            value=key_of(status.name),
+            value=short_repository_key(status.name),
             description=label(change_counts(status) or state_in_words(status)),
         )
         for status in statuses[:MAX_CHOICES]
@@ -82,4 +82,4 @@ async def chosen_repository(
 ) -> dict[str, Any]:
     """Return the fields that `offer_repositories` kept, with the picked repository."""
     kept = await recall_memo(context, memo_id)
-    return kept | {"repo": find_by_key(context, chosen(interaction)[0]).name}
+    return kept | {"repo": find_by_key(context, selected_values(interaction)[0]).name}

@@ -4,7 +4,7 @@ import discord
 
 from bot.discord.interaction.bot import Interaction
 from bot.discord.messages.markup import plain
-from bot.phrases import some
+from bot.phrases import short_list
 from subagents.base.errors import UsageError
 
 
@@ -24,4 +24,4 @@ def require_posting(interaction: Interaction) -> None:
 
 def covered(names: list[str] | None) -> str:
     """The repositories of a subscription, as markup."""
-    return plain(some(names, 10), 500) if names else "every repository that this channel sees"
+    return plain(short_list(names, 10), 500) if names else "every repository that this channel sees"

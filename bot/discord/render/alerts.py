@@ -13,7 +13,7 @@ from bot.discord.render.mirror_card import why_red_controls
 from bot.discord.render.pulls import PullChoice, review_controls
 from bot.discord.render.radar import ConflictChoice, explain_controls
 from bot.discord.render.searches import find_commit_controls
-from bot.phrases import some
+from bot.phrases import short_list
 from subagents.base.text import count, shorten
 from subagents.team.alerts.pings import Members
 from subagents.team.alerts.watcher import Alert
@@ -127,13 +127,13 @@ def _conflict_entry(alert: Alert, *, is_alone: bool) -> str:
     facts = alert.facts
     sides = " and ".join(f"**{plain(name, _MAX_NAME)}**" for name in facts["names"])
     pair = f"{plain(alert.repo, _MAX_NAME)}: {sides}"
-    files = plain(some(facts["conflicts"]), _MAX_FILES)
+    files = plain(short_list(facts["conflicts"]), _MAX_FILES)
     if alert.ended:
         lines = [f"✅ Cleared in {pair}", plain(alert.ended, _MAX_FILES), f"-# It was in {files}"]
         return "\n".join(lines if is_alone else lines[:1])
     lines = [f"🔴 Conflict in {pair}", f"Git cannot merge: {files}"]
     if is_alone:
-        mergeable = plain(some(facts.get("mergeable", ())), _MAX_FILES)
+        mergeable = plain(short_list(facts.get("mergeable", ())), _MAX_FILES)
         if mergeable:
             lines.append(f"Both touch: {mergeable}")
         described = zip(facts["names"], facts.get("sides", ()), strict=False)
@@ -181,7 +181,7 @@ def _red_branch_entry(alert: Alert, members: Members) -> str:
     facts = alert.facts
     name = f"**{plain(_subject(alert), _MAX_TEXT)}**"
     commit = linked(f"`{facts['first'][:7]}`", facts["url"])
-    details = [f"failed: {plain(some(facts['failing']), _MAX_TEXT)}"]
+    details = [f"failed: {plain(short_list(facts['failing']), _MAX_TEXT)}"]
     if "suspects" not in facts:
         since = f" since {commit} {plain(facts['title'], _MAX_TEXT)}"
         details.insert(0, _responsible_person(alert, members))
@@ -206,7 +206,7 @@ def _pull_entry(alert: Alert, members: Members) -> str:
         return f"☑️ Cleared: {pull}\n-# {alert.ended.capitalize()}"
     details = [_responsible_person(alert, members)]
     if "failing" in facts:
-        details.append(f"failed: {plain(some(facts['failing']), _MAX_TEXT)}")
+        details.append(f"failed: {plain(short_list(facts['failing']), _MAX_TEXT)}")
     if "by" in facts:
         details.append(f"by {plain(facts['by'], _MAX_NAME)}")
     elif alert.kind == "overdue":

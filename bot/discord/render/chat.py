@@ -9,7 +9,7 @@ from bot.discord.messages.prose import prose
 from bot.discord.messages.reply import Reply
 from bot.discord.render.progress import activity, headline, step_lines, tally, undo_button
 from bot.discord.render.work import card_controls, card_embed
-from bot.phrases import some
+from bot.phrases import short_list
 from subagents.agents.progress import Step
 from subagents.base.text import count
 from subagents.conversations.message import Answer, Message
@@ -78,16 +78,15 @@ def answer_messages(
         trouble = f"{icon} {plain(public(answer.error or ''), 1000)}"
         trouble += "\n**So far:**" if answer.text else ""
     elif answer.declined:
-        trouble = (
-            f"⛔ **Not approved, so not done:** {plain(public(some(answer.declined, 3)), 700)}"
-        )
+        declined = plain(public(short_list(answer.declined, 3)), 700)
+        trouble = f"⛔ **Not approved, so not done:** {declined}"
     elif answer.failed_push:
         headline, _, reason = answer.failed_push.partition(": ")
         trouble = f"⚠️ **{headline}:** {plain(public(reason), 800)}"
     markup = "\n".join(filter(None, (quote, trouble, prose(public(answer.text)))))
     notes = [f"-# {tally(steps)}"] if steps else []
     if answer.files_modified:
-        notes.append(f"-# Changed {plain(some(answer.files_modified, 8), 500)}")
+        notes.append(f"-# Changed {plain(short_list(answer.files_modified, 8), 500)}")
     notices = tuple(map(public, answer.notices))
     notes += small_print(Outcome(None, answer.usage, answer.seconds, notices, answer.trace_id))
     *replies, last = answer_replies(

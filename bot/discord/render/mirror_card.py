@@ -7,7 +7,7 @@ from typing import Any
 import discord
 
 from bot.discord.messages.markup import MAX_CHOICES, label, plain, size, timestamp
-from bot.discord.messages.reply import Reply, action_id, button, key_of
+from bot.discord.messages.reply import Reply, action_id, button, short_repository_key
 from bot.discord.render.cards import ICONS, commit_line, linked, page_buttons, status_embed
 from bot.discord.render.shared_work import conflict_lines, shared_lines, unknown_conflicts_lines
 from bot.phrases import mirrors as mirror_phrases
@@ -33,7 +33,7 @@ def mirror_card(
     outcome: Outcome[StatusReport], status: MirrorStatus, remote: Remote | None, page: int
 ) -> Reply:
     """Return one page of a mirror's card, with its buttons."""
-    key = key_of(status.name)
+    key = short_repository_key(status.name)
     page, window = page_of(status, page)
     shown = status.branches[window]
     pages = math.ceil(len(status.branches) / BRANCHES_PER_PAGE)
@@ -65,7 +65,7 @@ def why_red_controls(labels: Mapping[tuple[str, str], str]) -> list[discord.ui.I
     `labels` gives each commit's label in the menu, by its repository's name and its hash.
     """
     options = [
-        discord.SelectOption(label=label(text), value=f"{key_of(repo)}:{sha}")
+        discord.SelectOption(label=label(text), value=f"{short_repository_key(repo)}:{sha}")
         for (repo, sha), text in labels.items()
     ]
     if not options:

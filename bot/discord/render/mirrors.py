@@ -12,9 +12,9 @@ from bot.discord.messages.reply import Reply, action_id, button
 from bot.discord.render.cards import page_buttons
 from bot.phrases.mirrors import source_and_privacy
 from subagents.base.text import count
-from subagents.forges.github.organisations import Listed
+from subagents.forges.github.organisations import ListedRepository
 from subagents.git.repository import Repository
-from subagents.mirrors.adding import Addition
+from subagents.mirrors.adding import MirrorAddition
 from subagents.mirrors.bindings import Bindings
 from subagents.mirrors.mirror import Mirror
 from subagents.mirrors.state import read_state
@@ -25,7 +25,7 @@ def names_of(repositories: Sequence[Repository]) -> str:
     return f"**{plain(', '.join(repository.name for repository in repositories), 600)}**"
 
 
-def addition_line(addition: Addition) -> str:
+def addition_line(addition: MirrorAddition) -> str:
     """Return the line that shows a clone's progress, success or failure."""
     mirror = addition.mirror
     if mirror:
@@ -52,7 +52,9 @@ def privacy_warning(
     return Reply(text, controls=[confirm, button("Cancel", "repo-cancel")])
 
 
-def organisation_menu(owner: str, offered: Sequence[Listed], memo_id: str, page: int) -> Reply:
+def organisation_menu(
+    owner: str, offered: Sequence[ListedRepository], memo_id: str, page: int
+) -> Reply:
     """Return one page of a menu from which an organisation's repositories are picked."""
     pages = math.ceil(len(offered) / MAX_CHOICES)
     page = min(page, pages - 1)

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import discord
 
 from bot.discord.messages.markup import MAX_DESCRIPTION, clip, label, plain, size, timestamp
-from bot.discord.messages.reply import Reply, button, button_or_menu, key_of
+from bot.discord.messages.reply import Reply, button, button_or_menu, short_repository_key
 from bot.discord.render.cards import COLOURS, linked, page_buttons
 from bot.discord.render.mirror_card import why_red_controls
-from bot.phrases import footer, some
+from bot.phrases import footer, short_list
 from bot.phrases import pulls as phrases
 from subagents.core.outcome import Outcome
-from subagents.team.pulls.inbox import Inbox, Waiting
+from subagents.team.pulls.inbox import Inbox, InboxEntry
 
 _ICONS = {
     "review": "👀",
@@ -70,21 +70,24 @@ def inbox_reply(outcome: Outcome[Inbox], user_id: str, selection: str, page: int
     return Reply(embeds=[embed], controls=controls)
 
 
-def _split_into_pages(pulls: list[Waiting]) -> list[list[Waiting]]:
+def _split_into_pages(pulls: list[InboxEntry]) -> list[list[InboxEntry]]:
     return [pulls[start : start + _PAGE_SIZE] for start in range(0, len(pulls), _PAGE_SIZE)]
 
 
 def review_controls(pulls: Iterable[PullChoice]) -> list[discord.ui.Item[Any]]:
     """Return a Review button for one pull request, or a menu for several."""
     choices = {
-        f"{key_of(pull.repo)}:{pull.number}": (f"{pull.repo}#{pull.number}", pull.title)
+        f"{short_repository_key(pull.repo)}:{pull.number}": (
+            f"{pull.repo}#{pull.number}",
+            pull.title,
+        )
         for pull in pulls
     }
     return button_or_menu("Review", "Review a pull request", "review-pull", choices)
 
 
 def _page_text(
-    outcome: Outcome[Inbox], user_id: str, shown: list[Waiting], *, has_links: bool
+    outcome: Outcome[Inbox], user_id: str, shown: list[InboxEntry], *, has_links: bool
 ) -> str:
     """Return a page's markup: the headline, the user's pull requests, the team's, and notes."""
     headline = phrases.headline(outcome.result, you=f"<@{user_id}>")
@@ -97,7 +100,7 @@ def _page_text(
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def _pull_entry(pull: Waiting, has_links: bool) -> str:
+def _pull_entry(pull: InboxEntry, has_links: bool) -> str:
     """Return two lines: what to do about a pull request, then its facts and its age."""
     icon = "👀" if pull.asks_you else _ICONS.get(pull.stage, "🔴")
     action = f"**{phrases.next_action(pull)}** " if pull.section == "yours" else ""
@@ -112,12 +115,12 @@ def _inbox_notes(outcome: Outcome[Inbox], has_links: bool) -> list[str]:
     notes = []
     for title, pulls in phrases.folded_groups(inbox).items():
         links = [_pull_link(pull, has_links) for pull in pulls]
-        notes.append(f"{title}: {some(links, _MOST_FOLDED)}")
+        notes.append(f"{title}: {short_list(links, _MOST_FOLDED)}")
     repos_by_reason: dict[str, list[str]] = {}
     for failure in inbox.unread:
         repos_by_reason.setdefault(failure.reason, []).append(failure.repo)
     for reason, repos in list(repos_by_reason.items())[:_MOST_NOTES]:
-        notes.append(f"⚠️ Cannot read {plain(some(repos), 100)}: {plain(reason, 200)}")
+        notes.append(f"⚠️ Cannot read {plain(short_list(repos), 100)}: {plain(reason, 200)}")
     if outcome.notices:
         notes.append(f"-# {plain(' '.join(outcome.notices), 250)}")
     if inbox.pulls and not inbox.accounts:
@@ -127,9 +130,9 @@ def _inbox_notes(outcome: Outcome[Inbox], has_links: bool) -> list[str]:
     return notes
 
 
-def _pull_link(pull: Waiting, has_links: bool) -> str:
+def _pull_link(pull: InboxEntry, has_links: bool) -> str:
     return linked(plain(_pull_name(pull), 60), pull.url if has_links else None)
 
 
-def _pull_name(pull: Waiting) -> str:
+def _pull_name(pull: InboxEntry) -> str:
     return f"{pull.repo}#{pull.number}"

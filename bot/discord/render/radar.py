@@ -11,14 +11,14 @@ import discord
 
 from bot.discord.messages.markup import label, plain, size
 from bot.discord.messages.prose import prose
-from bot.discord.messages.reply import Reply, button, button_or_menu, key_of
+from bot.discord.messages.reply import Reply, button, button_or_menu, short_repository_key
 from bot.discord.render.cards import AMBER, GREEN, GREY, RED
-from bot.phrases import footer, some
+from bot.phrases import footer, short_list
 from bot.phrases import radar as phrases
 from subagents.core.outcome import Outcome
 from subagents.radar.explanation import ConflictExplanation
-from subagents.radar.groups import OverlapGroup, grouped
-from subagents.radar.results import Line, Overlap
+from subagents.radar.groups import OverlapGroup, group_overlaps
+from subagents.radar.results import Overlap, WorkLine
 
 if TYPE_CHECKING:
     from subagents.radar.report import RadarReport
@@ -111,7 +111,9 @@ def _overlap_list_reply(
     """
     report = outcome.result
     with_repo = len(report.repos) > 1
-    all_lines = (line for group in grouped(overlaps) for line in _group_lines(group, with_repo))
+    all_lines = (
+        line for group in group_overlaps(overlaps) for line in _group_lines(group, with_repo)
+    )
     lines = list(islice(all_lines, _MOST_LINES + 1))
     while _must_drop_last(lines):
         lines.pop()
@@ -139,14 +141,14 @@ def _must_drop_last(lines: list[str]) -> bool:
 def _group_lines(group: OverlapGroup, with_repo: bool) -> Iterator[str]:
     """Yield a heading for a branch or snapshot, then a line for each that it overlaps."""
 
-    def named(line: Line) -> str:
+    def named(line: WorkLine) -> str:
         return f"**{plain(line.name, _MAX_NAME)}** ({plain(line.about, _MAX_NAME)})"
 
     icon = "🔴" if group.are_conflicts else "🟡"
     where = f" in {plain(group.repo, _MAX_NAME)}" if with_repo else ""
     yield f"\n{icon} {phrases.kind_of(group)} with {named(group.line)}{where}"
     for other, files in group.people.items():
-        yield f"- {named(other)}: {plain(some(files), _MAX_FILES)}"
+        yield f"- {named(other)}: {plain(short_list(files), _MAX_FILES)}"
     if group.bots:
         yield f"- 🤖 {plain(phrases.bots_branches(group), _MAX_FILES)}"
 
@@ -166,6 +168,6 @@ def explain_controls(conflicts: Iterable[ConflictChoice]) -> list[discord.ui.Ite
     choices = {}
     for conflict in conflicts:
         title = " and ".join(conflict.sides)
-        description = f"{conflict.repo}: {some(conflict.files)}"
-        choices[f"{key_of(conflict.repo)}:{conflict.pair_key}"] = (title, description)
+        description = f"{conflict.repo}: {short_list(conflict.files)}"
+        choices[f"{short_repository_key(conflict.repo)}:{conflict.pair_key}"] = (title, description)
     return button_or_menu("Explain", "Explain a conflict", "radar-explain", choices)

@@ -7,7 +7,7 @@ import discord
 
 from bot.discord.messages.answers import answer_replies, small_print
 from bot.discord.messages.markup import code_block, plain
-from bot.discord.messages.reply import Reply, button_or_menu, key_of
+from bot.discord.messages.reply import Reply, button_or_menu, short_repository_key
 from bot.discord.render.cards import linked
 from bot.discord.render.progress import duration
 from bot.phrases import bisect, breaks
@@ -34,7 +34,9 @@ def progress_reply(title: str, latest: SearchAdvanced | None) -> Reply:
 
 def find_commit_controls(red: dict[tuple[str, str], str]) -> list[discord.ui.Item[Any]]:
     """`red` has a name for each repository and commit."""
-    choices = {f"{key_of(repo)}:{sha}": (name, sha[:7]) for (repo, sha), name in red.items()}
+    choices = {
+        f"{short_repository_key(repo)}:{sha}": (name, sha[:7]) for (repo, sha), name in red.items()
+    }
     return button_or_menu("Find the commit", "Find the commit that broke…", "bisect", choices)
 
 

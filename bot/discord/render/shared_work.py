@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bot.discord.messages.markup import plain, timestamp
-from bot.phrases import conflict_mark, some, why_conflicts_are_unknown
+from bot.phrases import conflict_mark, short_list, why_conflicts_are_unknown
 from bot.phrases import radar as phrases
 from subagents.git.status import Status
 from subagents.mirrors.status import MirrorStatus
@@ -37,7 +37,7 @@ def shared_lines(status: MirrorStatus) -> list[str]:
         )
     rest = status.shared[_MOST_SHOWN:]
     if rest:
-        lines.append(f"Also {plain(some([snapshot.name for snapshot in rest], 10), 200)}")
+        lines.append(f"Also {plain(short_list([snapshot.name for snapshot in rest], 10), 200)}")
     return lines
 
 

@@ -10,13 +10,13 @@ import discord
 from bot.discord.messages.markup import label, plain, size
 from bot.discord.messages.reply import Reply
 from bot.discord.render.cards import AMBER, GREEN, RED
-from bot.phrases import footer, some
+from bot.phrases import footer, short_list
 from bot.phrases import radar as phrases
 from subagents.base.text import count
 from subagents.core.outcome import Outcome
-from subagents.radar.groups import OverlapGroup, grouped
+from subagents.radar.groups import OverlapGroup, group_overlaps
 from subagents.radar.results import Overlap
-from subagents.team.standup.facts import Facts, Landed, Person, Underway
+from subagents.team.standup.facts import LandedCommit, Person, StandupFacts, UnlandedWork
 from subagents.team.standup.report import Standup
 
 T = TypeVar("T")
@@ -62,19 +62,19 @@ def standup_reply(outcome: Outcome[Standup]) -> Reply:
     return Reply(embeds=[embed], files=files)
 
 
-def _colour(facts: Facts) -> int:
+def _colour(facts: StandupFacts) -> int:
     if facts.conflicts:
         return RED
     return AMBER if facts.gaps or facts.unchecked else GREEN
 
 
-def _sections(facts: Facts, share: float) -> list[str]:
+def _sections(facts: StandupFacts, share: float) -> list[str]:
     """Return each person's section, with `share` of the items in each of its lists."""
     writer = _SectionWriter(share, names_repos=len(facts.repos) > 1)
     return [writer.section(person) for person in facts.people]
 
 
-def _shortened_sections(facts: Facts, room: int) -> list[str]:
+def _shortened_sections(facts: StandupFacts, room: int) -> list[str]:
     """Return sections that fit `room`, by cutting every list and at last leaving people out."""
     for share in _SHARES:
         sections = _sections(facts, share)
@@ -98,7 +98,7 @@ class _SectionWriter:
         squashes = [landed for landed in person.landed if len(landed.squashed) > 1]
         underway = sorted(person.underway, key=lambda work: work.line.updated, reverse=True)
         with_people = [conflict for conflict in person.conflicts if not conflict.bots]
-        with_bots = grouped(conflict for conflict in person.conflicts if conflict.bots)
+        with_bots = group_overlaps(conflict for conflict in person.conflicts if conflict.bots)
 
         lines = [f"**{plain(person.name, _MAX_NAME)}**"]
         if len(commits) > 1:
@@ -135,15 +135,15 @@ class _SectionWriter:
     def _repo_suffix(self, repo: str) -> str:
         return f" · {plain(repo, _MAX_NAME)}" if self.names_repos else ""
 
-    def _commit_line(self, landed: Landed) -> str:
+    def _commit_line(self, landed: LandedCommit) -> str:
         sha = _link(f"`{landed.commit.sha[:7]}`", landed.url)
         return f"{sha} {_subject(landed.commit.subject)}{self._repo_suffix(landed.repo)}"
 
-    def _squash_entry(self, landed: Landed) -> str:
+    def _squash_entry(self, landed: LandedCommit) -> str:
         title = f"✅ Landed {count(len(landed.squashed), 'commit')} as {self._commit_line(landed)}"
         return self._bullet_list(title, landed.squashed, _subject)
 
-    def _underway_entry(self, work: Underway) -> str:
+    def _underway_entry(self, work: UnlandedWork) -> str:
         branch = _link(plain(work.line.branch or "a detached HEAD", _MAX_NAME), work.url)
         title = f"🔧 Working on {branch} · {work.summary}"
         if len(work.subjects) == 1:
@@ -152,7 +152,7 @@ class _SectionWriter:
 
     def _conflict_entry(self, conflict: Overlap) -> str:
         sides = f"{plain(conflict.a, _MAX_NAME)} and {plain(conflict.b, _MAX_NAME)}"
-        files = plain(some(conflict.conflicts, 2), _MAX_TEXT)
+        files = plain(short_list(conflict.conflicts, 2), _MAX_TEXT)
         return f"🔴 Conflict: {sides} in {files}{self._repo_suffix(conflict.repo)}"
 
     def _bot_conflict_entry(self, group: OverlapGroup) -> str:
@@ -166,8 +166,8 @@ def _subject(text: str) -> str:
     return plain(text, _MAX_TEXT)
 
 
-def _bots_line(facts: Facts) -> str:
-    names = plain(some([bot.name for bot in facts.bots]), 150)
+def _bots_line(facts: StandupFacts) -> str:
+    names = plain(short_list([bot.name for bot in facts.bots]), 150)
     landed = count(sum(bot.commits_landed for bot in facts.bots), "commit")
     underway = sum(len(bot.underway) for bot in facts.bots)
     return f"🤖 Bots ({names}): {landed} landed, {underway:,} in progress"

@@ -8,7 +8,7 @@ import discord
 
 from bot import phrases
 from bot.discord.messages.markup import label, plain, timestamp
-from bot.discord.messages.reply import Reply, action_id, button, key_of
+from bot.discord.messages.reply import Reply, action_id, button, short_repository_key
 from bot.discord.render.cards import ICONS, commit_line, page_buttons, status_embed
 from bot.discord.render.mirror_card import mirror_card, why_red_controls
 from bot.discord.render.shared_work import conflict_lines, sharers_line, unknown_conflicts_lines
@@ -30,7 +30,7 @@ def status_card(outcome: Outcome[StatusReport], remote: Remote | None, page: int
     [status] = outcome.result.repos
     if isinstance(status, MirrorStatus):
         return mirror_card(outcome, status, remote, page)
-    key = key_of(status.name)
+    key = short_repository_key(status.name)
     controls = [button("Refresh", "status", f"0:{key}")]
     if status.changed_files or status.untracked:
         controls += [button("Commit message", "commitmsg", key), button("Review", "review", key)]
@@ -134,7 +134,7 @@ def _details_menu(statuses: Sequence[Status]) -> discord.ui.Select[Any]:
     options = [
         discord.SelectOption(
             label=label(status.name),
-            value=key_of(status.name),
+            value=short_repository_key(status.name),
             description=mirror_phrases.state_in_words(status),
             emoji=ICONS[status.state],
         )

@@ -9,7 +9,7 @@ import discord
 from bot.discord.messages.markup import plain
 from bot.discord.messages.reply import Reply, button, button_or_menu
 from bot.discord.render.cards import AMBER, GREEN, GREY, RED, linked
-from bot.phrases import some
+from bot.phrases import short_list
 from bot.phrases.undo import undo_lines
 from bot.phrases.work import totals, whereabouts
 from subagents.checkouts.cards import ChangeCard
@@ -37,7 +37,7 @@ def card_embed(cards: Sequence[ChangeCard], public: Callable[[str], str]) -> dis
     sections = ["\n".join(_card_lines(card, public)) for card in cards[:_MOST_CARDS]]
     rest = [card.repo for card in cards[_MOST_CARDS:]]
     if rest:
-        sections.append(f"Also changed: {plain(some(rest), 200)}")
+        sections.append(f"Also changed: {plain(short_list(rest), 200)}")
     return discord.Embed(description="\n\n".join(sections), colour=_tests_colour(cards))
 
 
@@ -55,7 +55,7 @@ def undone_card(
     """Return the embeds and buttons that replace a card after Undo. `cards` are what is left."""
     embeds = [card_embed(cards, public)] if cards else []
     if result.left:
-        kept = plain(public(some(list(result.left), _MOST_FILES)), 600)
+        kept = plain(public(short_list(list(result.left), _MOST_FILES)), 600)
         embeds.append(discord.Embed(description=f"⚠️ Undone, except for {kept}", colour=AMBER))
     elif not cards:
         embeds.append(discord.Embed(description="↩️ Undone. No change is left.", colour=GREY))
@@ -134,7 +134,7 @@ def _news_line(alert: Alert) -> str:
         return f"☑️ {pull} {_ENDED_NEWS[alert.kind]}"
     match alert.kind:
         case "failed":
-            return f"🔴 Checks failed on {pull}: {plain(some(facts['failing']), 150)}"
+            return f"🔴 Checks failed on {pull}: {plain(short_list(facts['failing']), 150)}"
         case "conflict":
             return f"🔴 {pull} conflicts with {plain(facts['base'], 60)}"
         case "commented":

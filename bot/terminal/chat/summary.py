@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from bot.phrases import dollars, some
+from bot.phrases import dollars, short_list
 from bot.terminal.chat.activity import progress_bar
 from bot.terminal.chat.opening import (
     Opening,
@@ -193,10 +193,10 @@ class _ProgressPrinter:
         self._print_outcomes(items, only_failed=bool(recap))
         files = sorted({path for answer in answers for path in answer.files_modified})
         if files:
-            print_note(f"Changed {some(files, 20)}")
+            print_note(f"Changed {short_list(files, 20)}")
         pulls = sorted({url for answer in answers for url in answer.pull_requests})
         if pulls:
-            print_note(f"Pull requests: {some(pulls, 20)}")
+            print_note(f"Pull requests: {short_list(pulls, 20)}")
 
     def _print_outcomes(self, items: Sequence[Item], *, only_failed: bool) -> None:
         """Print a numbered line for each of the first few tasks, the failed ones first."""

@@ -14,7 +14,7 @@ from subagents.engine import Context
 from subagents.errands import Errand
 from subagents.forges.pages import pull_page
 from subagents.git.layout import checkout_around
-from subagents.inputs.diffs.given import given_fields
+from subagents.inputs.diffs.given import diff_request_fields
 from subagents.inputs.diffs.report import DiffReport
 from subagents.inputs.diffs.source import DiffRequest
 
@@ -35,7 +35,7 @@ FileOption = Annotated[
 
 def fields_from_file(file: str | None) -> dict[str, Any]:
     """Return the fields of a `DiffRequest` that reads `--file`, or none without that option."""
-    return {} if file is None else given_fields([read_input(file)])
+    return {} if file is None else diff_request_fields([read_input(file)])
 
 
 def run_on_diff(

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from typer import style
 
 from bot.phrases import pulls as phrases
-from bot.phrases import some
+from bot.phrases import short_list
 from bot.terminal.render.cards import age
 from subagents.base.text import one_line
 
 if TYPE_CHECKING:
-    from subagents.team.pulls.inbox import Inbox, Waiting
+    from subagents.team.pulls.inbox import Inbox, InboxEntry
 
 
 def render_inbox(inbox: Inbox) -> str:
@@ -20,7 +20,7 @@ def render_inbox(inbox: Inbox) -> str:
     folded = []
     for title, pulls in phrases.folded_groups(inbox).items():
         names = [f"{pull.repo}#{pull.number}" for pull in pulls]
-        folded.append(one_line(f"{title}: {some(names, 10)}"))
+        folded.append(one_line(f"{title}: {short_list(names, 10)}"))
     failures = [one_line(f"Cannot read {unread.repo}: {unread.reason}") for unread in inbox.unread]
     if inbox.unread and inbox.read_at:
         failures.append(f"The oldest of these facts were read {age(inbox.read_at)}.")
@@ -37,7 +37,7 @@ def render_inbox(inbox: Inbox) -> str:
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def _pull_entry(pull: Waiting, prefix: str = "") -> str:
+def _pull_entry(pull: InboxEntry, prefix: str = "") -> str:
     name = style(one_line(f"{prefix}{pull.repo}#{pull.number}"), bold=True)
     facts = one_line(" · ".join([*phrases.pull_facts(pull), f"since {age(pull.since)}"]))
     return f"{name} {one_line(pull.title)}\n  {facts}\n  {one_line(pull.url)}"

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from bot.phrases import dollars, percent, some
+from bot.phrases import dollars, percent, short_list
 from subagents.base.text import count, one_line, printable
-from subagents.monitoring.delegated import Delegated
+from subagents.monitoring.delegated import DelegationSummary
 from subagents.monitoring.traces import FullTrace, TracedRun
 
 # These fields say where an event belongs, or are in its heading.
@@ -48,7 +48,7 @@ def _run_line(run: TracedRun, width: int = 0) -> str:
     ).rstrip()
 
 
-def _delegation_lines(run: Delegated) -> Iterator[str]:
+def _delegation_lines(run: DelegationSummary) -> Iterator[str]:
     """Yield how a run's subagents did, and which files they touched."""
     yield (
         f"Subagents: {run.completed} of {len(run.subagents)} done · "
@@ -60,9 +60,9 @@ def _delegation_lines(run: Delegated) -> Iterator[str]:
             facts.append(f"context {percent(agent.context_share)}")
         yield one_line(f"  {agent.label} ({agent.name}): {' · '.join(facts)}")
     if run.files_touched:
-        yield one_line(f"Files touched: {some(run.files_touched, 20)}")
+        yield one_line(f"Files touched: {short_list(run.files_touched, 20)}")
     if run.files_touched and len(run.subagents) > 1:
-        yield one_line(f"Touched by all: {some(run.files_touched_by_all, 20) or 'none'}")
+        yield one_line(f"Touched by all: {short_list(run.files_touched_by_all, 20) or 'none'}")
 
 
 def _field_lines(values: dict[str, Any]) -> Iterator[str]:

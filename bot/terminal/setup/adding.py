@@ -10,8 +10,8 @@ from subagents.base.errors import GoferError, UsageError
 from subagents.base.text import decode, one_line, shorten
 from subagents.engine import Context
 from subagents.forges.github.organisations import list_repositories
-from subagents.mirrors.adding import Addition, start_adding
-from subagents.mirrors.address import owner_in, parse_address
+from subagents.mirrors.adding import MirrorAddition, start_adding
+from subagents.mirrors.address import parse_address, parse_owner
 
 _MAX_ANSWER_BYTES = 100_000
 _CLEAR_LINE = "\r\x1b[K"
@@ -19,7 +19,7 @@ _CLEAR_LINE = "\r\x1b[K"
 
 async def add_mirrors(
     context: Context, typed: list[str], name: str | None = None, guild_id: str | None = None
-) -> list[Addition]:
+) -> list[MirrorAddition]:
     """Clone the typed repositories, showing progress, and return how each addition ended."""
     addresses = []
     for text in typed:
@@ -48,7 +48,7 @@ async def add_mirrors(
     return additions
 
 
-def _progress_line(additions: list[Addition], name: str | None) -> str:
+def _progress_line(additions: list[MirrorAddition], name: str | None) -> str:
     """Describe the first clone that has not ended. `name` is what the user chose to call it."""
     unfinished = [addition for addition in additions if not (addition.mirror or addition.error)]
     current = unfinished[0] if unfinished else additions[-1]
@@ -60,7 +60,7 @@ async def _expand_organisation(context: Context, text: str) -> list[str]:
 
     `owner/*` means all of an organisation's repositories, without asking.
     """
-    owner = None if os.path.isdir(text) else owner_in(text, context.settings)
+    owner = None if os.path.isdir(text) else parse_owner(text, context.settings)
     if owner is None:
         return [text]
     repositories = await list_repositories(await context.engine.forges.github(), owner)

@@ -27,9 +27,9 @@ from subagents.errands.code_review.planning import (
     quick_plan,
     whole_plan,
 )
-from subagents.forges.hosts import recognised
+from subagents.forges.hosts import with_known_forge
 from subagents.git.repository import Repository
-from subagents.inputs.diffs.collector import BARRED, Collector
+from subagents.inputs.diffs.collector import BARRED, DiffCollector
 from subagents.inputs.diffs.report import DiffReport, report_on_diff, warning_even_on_failure
 from subagents.inputs.diffs.source import DiffRequest, DiffSource, find_source, read_diff
 from subagents.inputs.files import Files
@@ -193,7 +193,7 @@ def _verify_findings(
     return verified, dropped
 
 
-def _changed_paths(context: Context, source: DiffSource, diff: Collector) -> tuple[str, ...]:
+def _changed_paths(context: Context, source: DiffSource, diff: DiffCollector) -> tuple[str, ...]:
     """Return the workspace's paths of the files that a range changes and the caller may read."""
     if not (source.changes and source.changes.head):
         return ()
@@ -202,14 +202,14 @@ def _changed_paths(context: Context, source: DiffSource, diff: Collector) -> tup
 
 
 async def _finding_links(
-    context: Context, source: DiffSource, diff: Collector, findings: Sequence[Finding]
+    context: Context, source: DiffSource, diff: DiffCollector, findings: Sequence[Finding]
 ) -> dict[str, str]:
     """Return each finding's URL by `path:line`, if the forge has the commit that was read."""
     repository = source.repository
     changes = source.changes
     if not (findings and repository and changes and changes.head and changes.source == "range"):
         return {}
-    remote = recognised(await repository.remote(), context.settings)
+    remote = with_known_forge(await repository.remote(), context.settings)
     if not (remote and await _is_pushed(repository, changes.head)):
         return {}
     deleted_paths = {file.path for file in diff.files if file.change == "deleted"}

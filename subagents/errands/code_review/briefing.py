@@ -7,7 +7,7 @@ from subagents.base.concurrency import together
 from subagents.base.text import decode
 from subagents.engine import Context
 from subagents.forges.facts import ForgeError
-from subagents.forges.hosts import site_of
+from subagents.forges.hosts import forge_host_of
 from subagents.inputs.diffs.source import DiffSource
 from subagents.inputs.files import Files
 from subagents.runner.sizing import start_of
@@ -51,7 +51,7 @@ async def _read_purpose(context: Context, source: DiffSource) -> str:
     if not (source.repository and source.changes and source.changes.pull):
         return ""
     remote = await source.repository.remote()
-    if not (remote and site_of(remote, context.settings)):
+    if not (remote and forge_host_of(remote, context.settings)):
         return ""
     try:
         forge = await context.engine.forges.at(remote)

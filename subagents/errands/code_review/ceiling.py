@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from subagents.admin.caps import money
 from subagents.base.errors import LimitError
-from subagents.core.limits import Call
+from subagents.core.limits import PlannedCall
 
 
 class ReviewCostLimit:
@@ -22,7 +22,7 @@ class ReviewCostLimit:
         self._call_ended = asyncio.Event()
 
     @asynccontextmanager
-    async def hold(self, call: Call) -> AsyncIterator[None]:
+    async def hold(self, call: PlannedCall) -> AsyncIterator[None]:
         """Reserve the most that `call` can cost while it runs.
 
         If that does not fit, wait for running calls to end. Raises LimitError if it never fits.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from subagents.base.fuzzy import nearest
-from subagents.runner.prompt import Prompt, at_most, whole_sentences
+from subagents.runner.prompt import Prompt, max_length_metadata, whole_sentences
 
 INSTRUCTIONS = """\
 Review the diff for real problems that it brings: bugs, security holes, lost data, races, errors
@@ -55,21 +55,21 @@ class Finding:
     path: str
     line: int
     severity: str = field(metadata={"json_schema_extra": {"enum": list(SEVERITIES)}})
-    message: str = field(metadata=at_most(_LONGEST_MESSAGE))
-    suggestion: str = field(default="", metadata=at_most(_LONGEST_SUGGESTION))
+    message: str = field(metadata=max_length_metadata(_LONGEST_MESSAGE))
+    suggestion: str = field(default="", metadata=max_length_metadata(_LONGEST_SUGGESTION))
 
 
 @dataclass(frozen=True)
 class PullFinding(Finding):
     # The whole line as it should be, for a forge's suggestion block.
-    replacement: str = field(default="", metadata=at_most(_LONGEST_SUGGESTION))
+    replacement: str = field(default="", metadata=max_length_metadata(_LONGEST_SUGGESTION))
 
 
 @dataclass(kw_only=True)
 class Gist:
     """What the change does."""
 
-    summary: str = field(default="", metadata=at_most(_LONGEST_SUMMARY))
+    summary: str = field(default="", metadata=max_length_metadata(_LONGEST_SUMMARY))
 
     @property
     def sentences(self) -> str:

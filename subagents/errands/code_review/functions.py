@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from subagents.base.syntax import text_at
+from subagents.base.syntax import node_text
 
 # A longer function would fill a part, so only `_NEAR_LINES` around each change in it are shown.
 LONGEST_FUNCTION = 250
@@ -73,18 +73,18 @@ def _function_name(node: Node) -> str:
     while inner := named.child_by_field_name("name") or named.child_by_field_name("declarator"):
         named = inner
     is_anonymous = named is node
-    if not is_anonymous and text_at(named) not in _CONSTRUCTORS:
-        return text_at(named)
+    if not is_anonymous and node_text(named) not in _CONSTRUCTORS:
+        return node_text(named)
     # `const pay = () => …` is named by its parent, and a constructor by its class.
     owner = node.parent
     if not is_anonymous:
         while owner and not owner.child_by_field_name("name"):
             owner = owner.parent
-    return text_at(owner.child_by_field_name("name")) if owner else ""
+    return node_text(owner.child_by_field_name("name")) if owner else ""
 
 
 def _signature(node: Node) -> str:
     """Return what a function's callers depend on, without modifiers, annotations or layout."""
     fields = ("type_parameters", "parameters", "declarator", "return_type", "result", "type")
-    parts = "".join(text_at(node.child_by_field_name(name)) for name in fields)
+    parts = "".join(node_text(node.child_by_field_name(name)) for name in fields)
     return "".join(parts.split()).replace(",)", ")")

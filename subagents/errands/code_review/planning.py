@@ -26,13 +26,13 @@ from subagents.errands.code_review.parts import (
     riskiest_first,
 )
 from subagents.errands.code_review.related_code import add_related_code
-from subagents.inputs.diffs.collector import Collector
+from subagents.inputs.diffs.collector import DiffCollector
 from subagents.inputs.diffs.packing import THOROUGH_TOKENS, pack, short_path, unread_lines
 from subagents.inputs.diffs.report import price_unread_diff
 from subagents.inputs.diffs.source import DiffSource
 from subagents.runner.allowance import Allowance, allowance_of
 from subagents.runner.prompt import Prompt
-from subagents.runner.sizing import Unread, fitting, unread
+from subagents.runner.sizing import Unread, tokens_that_fit, unread
 
 _GIST_TOKENS = 1500
 _MOST_NAMED = 5
@@ -71,7 +71,7 @@ class DividedChange:
     gist: Prompt[Gist]
 
 
-async def quick_plan(context: Context, source: DiffSource, diff: Collector) -> ReviewPlan:
+async def quick_plan(context: Context, source: DiffSource, diff: DiffCollector) -> ReviewPlan:
     """Plan one call, with a fair share of every file."""
     allowance = await allowance_of(context)
     base_prompt = _base_prompt(source, "", is_whole=True)
@@ -83,7 +83,7 @@ async def quick_plan(context: Context, source: DiffSource, diff: Collector) -> R
 
 
 async def whole_plan(
-    context: Context, source: DiffSource, diff: Collector, *, thorough: bool = False
+    context: Context, source: DiffSource, diff: DiffCollector, *, thorough: bool = False
 ) -> ReviewPlan:
     """Plan as many calls as the review's budget allows.
 
@@ -114,7 +114,7 @@ async def whole_plan(
 
 
 async def divide_change(
-    context: Context, source: DiffSource, diff: Collector, full_allowance: Allowance
+    context: Context, source: DiffSource, diff: DiffCollector, full_allowance: Allowance
 ) -> DividedChange:
     """Choose the pieces that the review's budget pays for, with the code around them if it can.
 
@@ -126,7 +126,7 @@ async def divide_change(
     gist = gist_prompt(purpose)
     room = full_allowance.room_in(base_prompt)
     dollars_per_call = full_allowance.real_dollars(base_prompt)
-    overview = await asyncio.to_thread(pack, diff, fitting(context, gist, _GIST_TOKENS))
+    overview = await asyncio.to_thread(pack, diff, tokens_that_fit(context, gist, _GIST_TOKENS))
     gist = replace(gist, content=purpose + overview.text)
     dollars = context.settings.review_budget - full_allowance.real_dollars(gist)
 
@@ -154,7 +154,7 @@ async def divide_change(
 
 
 def find_unread(
-    diff: Collector, answered: Sequence[ReviewCall], rest: Unread | None
+    diff: DiffCollector, answered: Sequence[ReviewCall], rest: Unread | None
 ) -> tuple[Unread | None, list[str]]:
     """Return what none of the answered calls showed, and the files with it, the riskiest first.
 
@@ -206,7 +206,7 @@ async def _stable_parts(
     Parts that a push has left alone thus stay as they were, and the cache answers them.
     """
     await context.database.load()
-    from subagents.runner.records import find_answer, keep_answer
+    from subagents.runner.records import cache_answer, find_answer
 
     repository_key = source.repository.key if source.repository else None
     owner = (context.caller.guild_id, repository_key)
@@ -216,5 +216,5 @@ async def _stable_parts(
     parts = await asyncio.to_thread(pack_into_parts, pieces, room, earlier)
     latest = [[piece.digest for piece in part.pieces] for part in parts]
     kept = [*latest, *(digests for digests in earlier if digests not in latest)][:_PARTS_KEPT]
-    await keep_answer(context, key, "", json.dumps(kept))
+    await cache_answer(context, key, "", json.dumps(kept))
     return parts

@@ -17,7 +17,7 @@ from subagents.errands.code_review.functions import (
     lines_of_changed_functions,
     lines_to_show,
 )
-from subagents.git.grep import Hit, grep
+from subagents.git.grep import GrepHit, grep
 from subagents.inputs.diffs.files import FileDiff, Hunk, Stretch
 from subagents.inputs.diffs.from_git import function_spans
 from subagents.inputs.diffs.kinds import kind_by_name
@@ -187,7 +187,7 @@ async def _read_redacted_lines(context: Context, files: Files, path: str) -> lis
     return text.split("\n")
 
 
-def _may_call(hit: Hit, file: FileDiff) -> bool:
+def _may_call(hit: GrepHit, file: FileDiff) -> bool:
     """Return whether a hit is hand-written code that could call `file`, and is not yet shown."""
     if hit.path == file.path and hit.line in _shown_line_numbers(file):
         return False

@@ -114,7 +114,7 @@ async def explain(context: Context, request: ExplainRequest) -> Explanation:
         prompt = replace(prompt, instructions=INSTRUCTIONS + suspects.INSTRUCTIONS, output=Blamed)
     room = allowance.room_in(prompt)
     if request.thorough:
-        room = max(room, sizing.fitting(context, prompt, THOROUGH_TOKENS))
+        room = max(room, sizing.tokens_that_fit(context, prompt, THOROUGH_TOKENS))
     commits = ""
     if breakage:
         commits = await suspects.suspects_text(context, repositories[0], breakage, room // 3)
@@ -212,7 +212,7 @@ def _price_unread(
     if not omissions:
         return None
     needed = sizing.sample_tokens(log.text) + _count_passage_tokens(evidence.all_passages)
-    thorough_room = sizing.fitting(context, replace(prompt, content=""), THOROUGH_TOKENS)
+    thorough_room = sizing.tokens_that_fit(context, replace(prompt, content=""), THOROUGH_TOKENS)
     # A thorough run is offered only if it would read clearly more.
     calls = 1 if room < thorough_room * 0.9 else 0
     unread = sizing.unread(context, "; ".join(omissions), prompt, min(needed, thorough_room), calls)

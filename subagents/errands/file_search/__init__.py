@@ -10,7 +10,7 @@ from subagents.base.text import count, one_line, printable
 from subagents.engine import Context
 from subagents.errands import Errand
 from subagents.errands.file_search.candidates import Candidate, Shortlist, find_candidates
-from subagents.git.grep import any_of
+from subagents.git.grep import pattern_for_words
 from subagents.inputs.files import Files
 from subagents.inputs.lines import quote
 from subagents.inputs.sources import describe_repositories, open_repositories
@@ -120,7 +120,7 @@ async def file_search(context: Context, request: SearchRequest) -> SearchResult:
     ranking = Prompt(
         instructions=RANK_INSTRUCTIONS, content=question, output=Ranking, max_tokens=100, retries=0
     )
-    thorough_room = max(allowance.room_in(ranking), sizing.fitting(context, ranking))
+    thorough_room = max(allowance.room_in(ranking), sizing.tokens_that_fit(context, ranking))
     room = thorough_room if request.thorough else allowance.room_in(ranking)
     offers = await asyncio.to_thread(
         _list_offers, context, shortlist.candidates, shortlist.words, thorough_room
@@ -178,7 +178,7 @@ def _list_offers(
     context: Context, candidates: list[Candidate], words: list[str], room: int
 ) -> list[_Offer]:
     """Return the first candidates, redacted and shortened, whose listing fits in `room` tokens."""
-    focus = re.compile(any_of(words), re.IGNORECASE)
+    focus = re.compile(pattern_for_words(words), re.IGNORECASE)
     offers = []
     tokens = 0
     listed_paths = set()

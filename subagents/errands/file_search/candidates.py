@@ -24,7 +24,7 @@ from subagents.errands.file_search.ranking import (
     words_for,
     worth_of,
 )
-from subagents.git.grep import Hit, any_of, count_lines, count_words, grep
+from subagents.git.grep import GrepHit, count_lines, count_words, grep, pattern_for_words
 from subagents.git.repository import Repository
 from subagents.inputs.files import Files
 from subagents.inputs.sources import read_each_repository
@@ -39,7 +39,7 @@ class Candidate:
     """A line that holds a search word, and its repository."""
 
     repository: Repository
-    hit: Hit
+    hit: GrepHit
 
 
 @dataclass(frozen=True)
@@ -198,7 +198,7 @@ async def _read_hits(
     # In a long file, common words must not crowd out the rare ones.
     rare = [word for word in rarest_first if any(word in counts[path] for path in crowded)]
 
-    async def grep_lines(pattern: str, files: list[str], per_file: int) -> tuple[Hit, ...]:
+    async def grep_lines(pattern: str, files: list[str], per_file: int) -> tuple[GrepHit, ...]:
         if not files:
             return ()
         result = await grep(
@@ -216,12 +216,12 @@ async def _read_hits(
     only_named = [path for path in paths if not counts[path]]
     rarest_half = rare[: max(1, len(rare) // 2)]
     searches = together(
-        grep_lines(any_of(rarest_first), with_words, per_file=_LINES_A_FILE),
-        grep_lines(any_of(rarest_half), crowded, per_file=_LINES_A_FILE // 3),
+        grep_lines(pattern_for_words(rarest_first), with_words, per_file=_LINES_A_FILE),
+        grep_lines(pattern_for_words(rarest_half), crowded, per_file=_LINES_A_FILE // 3),
         grep_lines("[^[:space:]]", only_named, per_file=1),
     )
     results, sizes = await together(searches, count_lines(repository, _literal_pathspecs(paths)))
-    hits: dict[str, dict[int, Hit]] = defaultdict(dict)
+    hits: dict[str, dict[int, GrepHit]] = defaultdict(dict)
     for search_hits in results:
         for hit in search_hits:
             hits[hit.path][hit.line] = hit

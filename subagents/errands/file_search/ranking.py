@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from subagents.git.grep import Hit
+from subagents.git.grep import GrepHit
 
 _DEFINITION = re.compile(
     r"\s*(?:[\w()]+ ){0,3}(?:def|class|function|func|fn|interface|struct|type|enum|const|trait)\b"
@@ -41,7 +41,7 @@ class CountedFile:
     # How often the whole file holds each word.
     counts: Mapping[str, int]
     lines: int
-    hits: Sequence[Hit]
+    hits: Sequence[GrepHit]
 
 
 def worth_of(path: str) -> float:
@@ -85,13 +85,15 @@ def score_files(documents: Sequence[CountedFile], rarity: Mapping[str, float]) -
     return [score * _file_worth(file) for score, file in zip(scores, documents, strict=True)]
 
 
-def score_lines(hits: Sequence[Hit], rarity: Mapping[str, float]) -> Iterator[tuple[float, Hit]]:
+def score_lines(
+    hits: Sequence[GrepHit], rarity: Mapping[str, float]
+) -> Iterator[tuple[float, GrepHit]]:
     """Yield one file's hits with their scores, the best first with a score of 1.
 
     The later scores fall off, so that many files get a place.
     """
 
-    def score(hit: Hit) -> float:
+    def score(hit: GrepHit) -> float:
         text = hit.text.lower()
         rarity_sum = sum(weight for word, weight in rarity.items() if word in text)
         return (rarity_sum or 1) * (1.6 if _DEFINITION.match(hit.text[:300]) else 1)

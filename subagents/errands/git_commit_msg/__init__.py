@@ -19,7 +19,7 @@ from subagents.errands.git_commit_msg.conventions import (
 )
 from subagents.errands.git_commit_msg.message import Draft, assemble, draft_type, omissions
 from subagents.git.repository import Repository
-from subagents.inputs.diffs.collector import BARRED, Collector
+from subagents.inputs.diffs.collector import BARRED, DiffCollector
 from subagents.inputs.diffs.given import is_patch
 from subagents.inputs.diffs.packing import THOROUGH_TOKENS, PackedDiff, pack
 from subagents.inputs.diffs.parser import IN_CONFLICT
@@ -32,8 +32,8 @@ from subagents.inputs.diffs.report import (
 )
 from subagents.inputs.diffs.source import DiffRequest, DiffSource, find_source, read_diff
 from subagents.runner.allowance import Allowance, allowance_of
-from subagents.runner.prompt import Prompt, Rejected, at_most
-from subagents.runner.sizing import fitting, start_of
+from subagents.runner.prompt import Prompt, Rejected, max_length_metadata
+from subagents.runner.sizing import start_of, tokens_that_fit
 from subagents.secrets.redaction import REDACTED
 
 INSTRUCTIONS = """\
@@ -103,7 +103,7 @@ class NothingToCommit(GoferError):
 
 @dataclass
 class PartSummary:
-    summary: str = field(metadata=at_most(_LONGEST_SUMMARY))
+    summary: str = field(metadata=max_length_metadata(_LONGEST_SUMMARY))
 
 
 async def git_commit_msg(context: Context, request: CommitRequest) -> CommitMessage:
@@ -191,7 +191,7 @@ def _add_notices(
         context.span.notice("There is no log to follow, so this is a Conventional Commit.")
 
 
-def _require_something_to_describe(source: DiffSource, diff: Collector) -> None:
+def _require_something_to_describe(source: DiffSource, diff: DiffCollector) -> None:
     """Raise NothingToCommit if the diff is empty, or has only conflicts and guarded files."""
     changed = [
         file for file in diff.files if file.added or file.removed or file.change or file.kind
@@ -263,7 +263,7 @@ def _room_for_diff(base_prompt: Prompt[Draft], allowance: Allowance) -> int:
 
 
 def _prompt_with_diff(
-    base_prompt: Prompt[Draft], text: str, diff: Collector, allowance: Allowance
+    base_prompt: Prompt[Draft], text: str, diff: DiffCollector, allowance: Allowance
 ) -> Prompt[Draft]:
     """Return the prompt with the diff's `text`.
 
@@ -293,7 +293,7 @@ async def _summarize_in_parts(context: Context, packed: PackedDiff) -> str:
         answer = await context.engine.runner.ask(context, _part_prompt(part))
         return f"- {answer.summary}"
 
-    parts = packed.parts(fitting(context, _part_prompt("")))
+    parts = packed.parts(tokens_that_fit(context, _part_prompt("")))
     return "\n".join(await for_each_part(parts, summarize))
 
 

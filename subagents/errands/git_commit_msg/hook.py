@@ -18,7 +18,7 @@ from subagents.errands.git_commit_msg import (
 )
 from subagents.git.changes import uncommitted_changes
 from subagents.git.checkout import Checkout
-from subagents.inputs.diffs.source import DiffSource, barring
+from subagents.inputs.diffs.source import DiffSource, barred_path_test
 
 # A comment line with nothing on it. It shows which character starts a comment here.
 _EMPTY_COMMENT = re.compile(rb"^([#;@!$%^&|:])\n", re.MULTILINE)
@@ -44,7 +44,7 @@ async def propose_message(
     try:
         async with context.step(ERRAND.name) as step, asyncio.timeout(seconds):
             staged = replace(await uncommitted_changes(checkout), otherwise=None)
-            source = DiffSource(checkout, staged, is_barred=barring(step, checkout))
+            source = DiffSource(checkout, staged, is_barred=barred_path_test(step, checkout))
             result = await write_message(step, source, CommitRequest(style=style))
     except NothingToCommit:
         return None

@@ -8,7 +8,7 @@ from typing import Any
 
 from tree_sitter import Node
 
-from subagents.base.syntax import parse, text_at
+from subagents.base.syntax import node_text, parse
 
 _KNOWN_VALUES: dict[str, Any] = {
     "true": True,
@@ -69,7 +69,7 @@ class _Module:
 
     def exported(self) -> Any:
         """Return the value of `export default`, `export =` or `module.exports`."""
-        export: Any = Computed(text_at(self._root))
+        export: Any = Computed(node_text(self._root))
         for statement in _children(self._root):
             first = next(iter(_children(statement)), statement)
             if statement.type == "export_statement" and first.type == "export_clause":
@@ -89,7 +89,7 @@ class _Module:
                         export = {}
                     export[key[1]] = self._evaluate(value)
                 elif target.startswith(("module.exports", "exports")):
-                    return Computed(text_at(self._root))
+                    return Computed(node_text(self._root))
         return export
 
     def _evaluate(self, node: Node | None) -> Any:
@@ -98,7 +98,7 @@ class _Module:
         if node is None or self._steps > _MOST_STEPS:
             raise ValueError
         parts = _children(node)
-        text = text_at(node)
+        text = node_text(node)
         match node.type:
             case "object":
                 return dict(entry for part in parts for entry in self._object_entries(part))
@@ -124,14 +124,14 @@ class _Module:
         if node.type != "spread_element":
             return [self._evaluate(node)]
         spread = self._evaluate(_children(node)[0])
-        return spread if isinstance(spread, list) else [Computed(text_at(node))]
+        return spread if isinstance(spread, list) else [Computed(node_text(node))]
 
     def _object_entries(self, node: Node) -> list[tuple[str, Any]]:
         """Return the keys and values that one member adds to an object.
 
         A spread may add several.
         """
-        text = text_at(node)
+        text = node_text(node)
         if node.type == "shorthand_property_identifier":
             return [(text, self._evaluate(node))]
         if node.type == "spread_element":
@@ -167,4 +167,4 @@ def _children(node: Node) -> list[Node]:
 
 
 def _field_text(node: Node, name: str) -> str:
-    return text_at(node.child_by_field_name(name))
+    return node_text(node.child_by_field_name(name))

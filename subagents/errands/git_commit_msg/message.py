@@ -16,7 +16,7 @@ from subagents.errands.git_commit_msg.commitlint import TYPES, LintRules
 from subagents.errands.git_commit_msg.conventions import HEADER, Conventions
 from subagents.errands.git_commit_msg.habits import Habits, split_title
 from subagents.errands.git_commit_msg.tickets import Ticket
-from subagents.runner.prompt import Rejected, at_most, whole_sentences
+from subagents.runner.prompt import Rejected, max_length_metadata, whole_sentences
 
 _WIDTH = 72
 _LONGEST_SCOPE = 30
@@ -33,10 +33,10 @@ _THINKING = re.compile(r"<think(?:ing)?>.*?(?:</think(?:ing)?>|\Z)|\A.*</think(?
 @dataclass(kw_only=True)
 class Draft:
     type: str
-    scope: str | None = field(default=None, metadata=at_most(_LONGEST_SCOPE + 1))
-    subject: str = field(metadata=at_most(_LONGEST_SUBJECT))
-    body: str | None = field(default=None, metadata=at_most(_LONGEST_BODY))
-    breaking_change: str | None = field(default=None, metadata=at_most(_LONGEST_NOTE))
+    scope: str | None = field(default=None, metadata=max_length_metadata(_LONGEST_SCOPE + 1))
+    subject: str = field(metadata=max_length_metadata(_LONGEST_SUBJECT))
+    body: str | None = field(default=None, metadata=max_length_metadata(_LONGEST_BODY))
+    breaking_change: str | None = field(default=None, metadata=max_length_metadata(_LONGEST_NOTE))
 
 
 @lru_cache(maxsize=64)

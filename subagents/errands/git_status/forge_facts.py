@@ -8,7 +8,7 @@ from typing import Any
 from subagents.base.text import shorten
 from subagents.engine import Context
 from subagents.forges.facts import ForgeError
-from subagents.forges.hosts import site_of
+from subagents.forges.hosts import forge_host_of
 from subagents.forges.lookups import Forges
 from subagents.git.remote import Remote
 from subagents.git.status import Status
@@ -35,7 +35,7 @@ async def with_forge_facts(
         if not (isinstance(status, MirrorStatus) and status.head):
             continue
         remote = await by_name[status.name].remote()
-        site = site_of(remote, context.settings) if remote else None
+        site = forge_host_of(remote, context.settings) if remote else None
         if remote and site and site.is_set_up:
             lookups[status.name] = _start_lookups(context.engine.forges, remote, status, shown_page)
             forge_names[status.name] = site.name

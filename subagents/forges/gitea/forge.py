@@ -104,7 +104,7 @@ class Gitea(RestForge):
         """
         path = f"{self._path}/pulls/{pull.number}/reviews"
         verdicts = []
-        for verdict, team_id in filter(None, await self._client.many(path, self._read_verdict)):
+        for verdict, team_id in filter(None, await self._client.get_all(path, self._read_verdict)):
             if team_id and verdict.stance == "asked":
                 verdict = await self._with_members(verdict, f"/teams/{team_id}/members")
             verdicts.append(verdict)
@@ -117,7 +117,7 @@ class Gitea(RestForge):
         """Return the number of the pull request that was merged as `sha`, if there is one."""
         try:
             path = f"{self._path}/commits/{sha}/pull"
-            return await self._client.one(path, lambda pull: int(pull["number"]))
+            return await self._client.get_one(path, lambda pull: int(pull["number"]))
         except ForgeError as error:
             if error.status != 404:
                 raise
@@ -172,12 +172,12 @@ class Gitea(RestForge):
         comment_paths = [f"{self._path}/issues/{issue.number}/comments"]
         if issue.is_pull:
             reviews_path = f"{self._path}/pulls/{issue.number}/reviews"
-            for review in await self._client.many(reviews_path, _read_review):
+            for review in await self._client.get_all(reviews_path, _read_review):
                 comments.append(review.summary)
                 if review.has_comments and visible_in_order([review.summary]):
                     comment_paths.append(f"{reviews_path}/{review.id}/comments")
         for path in comment_paths:
-            comments += await self._client.one(path, lambda page: list(map(read_comment, page)))
+            comments += await self._client.get_one(path, lambda page: list(map(read_comment, page)))
         return visible_in_order(comments)
 
     async def post_pull(self, head: str, base: str, title: str, body: str) -> str:
@@ -193,7 +193,7 @@ class Gitea(RestForge):
 
     async def _runs(self, query: str) -> list[_GiteaRun]:
         path = f"{self._path}/actions/runs{query}"
-        return await self._client.many(path, _read_run, "workflow_runs", most=200)
+        return await self._client.get_all(path, _read_run, "workflow_runs", most=200)
 
     def _read_verdict(self, review: Json) -> tuple[ReviewVerdict, int | None] | None:
         """Convert a review, and return it with its team's id if it is a team's.

@@ -15,7 +15,9 @@ _ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
 async def read_protection(client: Client, repository_path: str, branch: str) -> Protection | None:
     """Return what a merge into `branch` requires, or None if it is unprotected."""
     try:
-        branch_json = await client.one(f"{repository_path}/branches/{quote(branch, safe='')}", dict)
+        branch_json = await client.get_one(
+            f"{repository_path}/branches/{quote(branch, safe='')}", dict
+        )
     except ForgeError as error:
         if error.status != 404:
             raise
@@ -32,7 +34,7 @@ async def read_protection(client: Client, repository_path: str, branch: str) -> 
     name = branch_json.get("effective_branch_protection_name")
     if not name:
         return protection
-    rules = await unless_refused(client.one(f"{repository_path}/branch_protections", list))
+    rules = await unless_refused(client.get_one(f"{repository_path}/branch_protections", list))
     for rule in rules or ():
         if rule["rule_name"] == name:
             return replace(

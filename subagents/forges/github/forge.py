@@ -61,7 +61,7 @@ class GitHub(RestForge):
     async def review_verdicts(self, pull: PullRequest) -> list[ReviewVerdict]:
         """Return a pull request's reviews, oldest first, and then its open review requests."""
         path = f"{self._path}/pulls/{pull.number}/reviews"
-        reviews = await self._client.many(path, lambda review: _read_verdict(review, pull))
+        reviews = await self._client.get_all(path, lambda review: _read_verdict(review, pull))
         # A request ends with its review, so one that is still listed is the newer.
         asked = [await self._review_request(name) for name in pull.asked]
         return [*filter(None, reviews), *asked]
@@ -71,7 +71,7 @@ class GitHub(RestForge):
 
     async def pull_of(self, sha: str) -> int | None:
         path = f"{self._path}/commits/{sha}/pulls"
-        return min(await self._client.many(path, lambda pull: int(pull["number"])), default=None)
+        return min(await self._client.get_all(path, lambda pull: int(pull["number"])), default=None)
 
     async def all_checks(self, sha: str) -> list[CommitCheck]:
         """Return the newest run of each of a commit's checks, and its statuses.
@@ -105,7 +105,7 @@ class GitHub(RestForge):
     async def jobs_of_run(self, page: RunPage) -> list[CiJob]:
         """Return the one job, or the jobs of the attempt or run, that a web address names."""
         if page.job:
-            return [await self._client.one(f"{self._path}/actions/jobs/{page.job}", read_job)]
+            return [await self._client.get_one(f"{self._path}/actions/jobs/{page.job}", read_job)]
         if page.attempt:
             return await self._run_jobs(f"{page.run}/attempts/{page.attempt}")
         return await self._run_jobs(str(page.run))
@@ -116,7 +116,7 @@ class GitHub(RestForge):
         if issue.is_pull:
             paths.append(f"{self._path}/pulls/{issue.number}/reviews")
             paths.append(f"{self._path}/pulls/{issue.number}/comments")
-        lists = await together(*(self._client.many(path, read_comment) for path in paths))
+        lists = await together(*(self._client.get_all(path, read_comment) for path in paths))
         return visible_in_order([comment for comments in lists for comment in comments])
 
     async def post_pull(self, head: str, base: str, title: str, body: str) -> str:
@@ -150,7 +150,7 @@ class GitHub(RestForge):
         """
         path = f"{self._path}/commits/{sha}/check-runs"
         try:
-            return await self._client.many(path, read_check_run, "check_runs")
+            return await self._client.get_all(path, read_check_run, "check_runs")
         except ForgeError as error:
             if error.status != 403:
                 raise
@@ -158,7 +158,7 @@ class GitHub(RestForge):
 
     async def _workflows(self, sha: str) -> list[GitHubRun]:
         path = f"{self._path}/actions/runs?head_sha={sha}"
-        return await self._client.many(path, read_workflow_run, "workflow_runs")
+        return await self._client.get_all(path, read_workflow_run, "workflow_runs")
 
 
 def _read_verdict(review: Json, pull: PullRequest) -> ReviewVerdict | None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedRepository:
     """A repository in the list of an organisation's or a user's repositories."""
 
     # `owner/name`, which `parse_address` takes.
@@ -23,12 +23,12 @@ class Listed:
     is_archived: bool
 
 
-async def list_repositories(client: Client, owner: str) -> list[Listed]:
+async def list_repositories(client: Client, owner: str) -> list[ListedRepository]:
     """Return the owner's unarchived repositories that the token can read, last pushed first."""
     if not re.fullmatch(r"\w[\w-]{0,99}", owner, re.ASCII):
         raise UsageError("An organisation's name has only letters, digits and dashes.")
     try:
-        repositories = await client.many(f"/orgs/{owner}/repos?sort=pushed", _read_repository)
+        repositories = await client.get_all(f"/orgs/{owner}/repos?sort=pushed", _read_repository)
     except ForgeError as error:
         if error.status != 404:
             raise
@@ -36,17 +36,17 @@ async def list_repositories(client: Client, owner: str) -> list[Listed]:
     return [repository for repository in repositories if not repository.is_archived]
 
 
-async def _list_users_repositories(client: Client, user: str) -> list[Listed]:
+async def _list_users_repositories(client: Client, user: str) -> list[ListedRepository]:
     """Return a user's private repositories that the token can read, and then the public ones."""
-    public = await client.many(f"/users/{user}/repos?sort=pushed", _read_repository)
+    public = await client.get_all(f"/users/{user}/repos?sort=pushed", _read_repository)
     if not client.oauth_token:
         return public
     # A user's own list holds public repositories only.
-    reachable = await client.many("/user/repos?visibility=private&sort=pushed", _read_repository)
+    reachable = await client.get_all("/user/repos?visibility=private&sort=pushed", _read_repository)
     prefix = f"{user.lower()}/"
     private = [listed for listed in reachable if listed.full_name.lower().startswith(prefix)]
     return private + public
 
 
-def _read_repository(item: dict[str, Any]) -> Listed:
-    return Listed(item["full_name"], item["private"], bool(item.get("archived")))
+def _read_repository(item: dict[str, Any]) -> ListedRepository:
+    return ListedRepository(item["full_name"], item["private"], bool(item.get("archived")))

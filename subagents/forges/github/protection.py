@@ -18,7 +18,7 @@ async def read_protection(client: Client, repository_path: str, branch: str) -> 
     name = quote(branch, safe="")
     classic, rules = await together(
         _fetch_classic(client, f"{repository_path}/branches/{name}"),
-        unless_refused(client.many(f"{repository_path}/rules/branches/{name}", _read_rule)),
+        unless_refused(client.get_all(f"{repository_path}/rules/branches/{name}", _read_rule)),
     )
     parts = list(rules or ())
     if classic:
@@ -38,7 +38,7 @@ async def _fetch_classic(client: Client, path: str) -> Protection | None:
     A token that may not read the full protection gets the branch's summary of it. A branch that
     cannot be read at all counts as protected, with no known requirement.
     """
-    branch = await unless_refused(client.one(path, dict))
+    branch = await unless_refused(client.get_one(path, dict))
     if branch is None:
         return Protection()
     if not branch.get("protected"):
@@ -46,7 +46,7 @@ async def _fetch_classic(client: Client, path: str) -> Protection | None:
     summary = branch.get("protection") or {}
     full_protection = None
     if summary.get("enabled"):
-        full_protection = await unless_refused(client.one(f"{path}/protection", _read_classic))
+        full_protection = await unless_refused(client.get_one(f"{path}/protection", _read_classic))
     return full_protection or _read_classic(summary)
 
 

@@ -14,7 +14,7 @@ from subagents.inputs.diffs.packages import PackageChanges
 from subagents.inputs.diffs.shares import fit_files, fit_hunks
 from subagents.secrets.files import redact_line
 from subagents.secrets.redaction import REDACTED, Redactor, is_secret_file
-from subagents.secrets.values import may_be_of_a_key
+from subagents.secrets.values import may_be_private_key_line
 
 # These two are values of `FileDiff.kind`.
 BARRED = "not allowed to be read"
@@ -36,7 +36,7 @@ _STRETCH = re.compile(
 )
 
 
-class Collector:
+class DiffCollector:
     """Receives a diff from the parser, counts all of it, and keeps a fair sample of its lines.
 
     It keeps at least `room` tokens, shared among the files. `generated` holds the globs of
@@ -239,7 +239,7 @@ class Collector:
         """
         contents = (line for stretch in hunk.stretches for line in stretch.contents())
         hunk.heading, *lines = self._redact("\n".join([hunk.heading, *contents])).split("\n")
-        leading_key_lines = len(list(takewhile(may_be_of_a_key, lines)))
+        leading_key_lines = len(list(takewhile(may_be_private_key_line, lines)))
         lines[:leading_key_lines] = [REDACTED] * leading_key_lines
         if self._secret_name:
             lines = [redact_line(self._secret_name, line) for line in lines]
@@ -259,10 +259,10 @@ class Collector:
         if not (file and hunk):
             return
         # A hunk can start below the line that says a private key begins.
-        if may_be_of_a_key(hunk.heading):
+        if may_be_private_key_line(hunk.heading):
             hunk.heading = ""
         first_line = next(hunk.stretches[0].contents()) if hunk.stretches else None
-        starts_in_key = first_line is not None and may_be_of_a_key(first_line)
+        starts_in_key = first_line is not None and may_be_private_key_line(first_line)
         if self._may_hold_secret or self._secret_name or starts_in_key:
             self._hide_secrets(hunk)
         if not hunk.stretches:

@@ -16,7 +16,7 @@ from subagents.base.errors import GitError, LimitError
 from subagents.base.text import decode, decode_blocks, readable
 from subagents.git.repository import LITERAL_PATHS, Changes, Repository
 from subagents.inputs.diffs.files import FileDiff
-from subagents.inputs.diffs.parser import Parser
+from subagents.inputs.diffs.parser import DiffParser
 
 # Plumbing ignores most `diff.*` settings, and these options overrule the rest.
 _PATCH_OPTIONS = (
@@ -47,7 +47,7 @@ _MOST_UNTRACKED_BYTES = 64_000_000
 
 
 async def read_changes(
-    parser: Parser, repository: Repository, changes: Changes, on_output: Callable[[], None]
+    parser: DiffParser, repository: Repository, changes: Changes, on_output: Callable[[], None]
 ) -> Changes:
     """Feed the diff of `changes` to `parser`, and return the changes that were read.
 
@@ -86,7 +86,7 @@ class _DiffReceiver:
     within git's time limit. So the rest waits for a thread, in a file with no name.
     """
 
-    def __init__(self, parser: Parser, spool: IO[bytes], on_output: Callable[[], None]) -> None:
+    def __init__(self, parser: DiffParser, spool: IO[bytes], on_output: Callable[[], None]) -> None:
         self.size = 0
         self._lines = 0
         self._parser = parser
@@ -139,7 +139,7 @@ async def _list_untracked(repository: Repository) -> list[bytes]:
     return output.stdout.split(b"\0")[:-1]
 
 
-def _add_untracked(parser: Parser, root: Path, names: Sequence[bytes]) -> None:
+def _add_untracked(parser: DiffParser, root: Path, names: Sequence[bytes]) -> None:
     """Feed untracked files to `parser` as new files.
 
     They are read from disk, because git would have to write to diff them. This blocks, so call it
@@ -165,7 +165,7 @@ def _add_untracked(parser: Parser, root: Path, names: Sequence[bytes]) -> None:
         parser.add_file(file, ())
 
 
-def _add_from_disk(parser: Parser, file: FileDiff, path: Path) -> None:
+def _add_from_disk(parser: DiffParser, file: FileDiff, path: Path) -> None:
     """Feed the text at `path` to `parser` as the lines of `file`, or mark `file` as binary."""
     with open(path, "rb", opener=_open_without_following) as stream:
         start = stream.read(_UNTRACKED_CHUNK)

@@ -6,7 +6,7 @@ from typing import Any
 
 from subagents.base.errors import UsageError
 from subagents.inputs.diffs.files import FileDiff
-from subagents.inputs.diffs.parser import Parser
+from subagents.inputs.diffs.parser import DiffParser
 from subagents.inputs.material import Material
 
 _PATCH_START = re.compile(r"^(?:diff --git |@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@)", re.MULTILINE)
@@ -18,7 +18,7 @@ def is_patch(text: str) -> bool:
     return _PATCH_START.search(text, 0, _CHUNK) is not None
 
 
-def given_fields(pieces: Sequence[Material]) -> dict[str, Any]:
+def diff_request_fields(pieces: Sequence[Material]) -> dict[str, Any]:
     """Return the `text` and `name` of a DiffRequest for what someone pasted or attached.
 
     Several pieces become one patch, in which each keeps its own line numbers.
@@ -31,7 +31,7 @@ def given_fields(pieces: Sequence[Material]) -> dict[str, Any]:
     return {"text": text, "name": ", ".join(piece.name for piece in texts)}
 
 
-def parse_material(parser: Parser, material: Material) -> None:
+def parse_material(parser: DiffParser, material: Material) -> None:
     """Feed a patch to `parser` as it is, and any other text as a new file."""
     text = _strip_code_fence(material.text)
     if is_patch(text):

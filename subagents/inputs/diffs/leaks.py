@@ -31,7 +31,7 @@ class LeakFinder:
         """Check the next piece of the diff as a whole, which spares a search of each hunk in it."""
         text = self._tail + text
         self._tail = text[-200:]
-        self.is_clear = self._redact.rules_out(text)
+        self.is_clear = self._redact.is_surely_clean(text)
         self._piece_has_secret = (
             not (self.is_clear or self._has_more) and self._redact(text) != text
         )

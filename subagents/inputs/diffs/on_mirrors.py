@@ -7,12 +7,12 @@ from dataclasses import replace
 from subagents.base.errors import UsageError
 from subagents.base.text import shorten
 from subagents.engine import Context
-from subagents.git.authors import authors_of
+from subagents.git.authors import read_authors
 from subagents.git.branches import Branch, Branches
 from subagents.git.changes import named_changes
 from subagents.git.repository import Changes, Repository
 from subagents.git.snapshots import Snapshot, fresh_snapshots
-from subagents.mirrors.links import links_for
+from subagents.mirrors.links import read_caller_links
 from subagents.mirrors.mirror import Mirror
 
 # Two branches pushed this close together are both "the latest".
@@ -41,14 +41,14 @@ async def mirror_changes(context: Context, mirror: Mirror, spec: str | None) -> 
 
 async def _latest_branch(context: Context, mirror: Mirror, branches: Branches) -> Branch:
     """Return the active branch that ends in the caller's latest commit, or raise UnclearBranch."""
-    links = await links_for(context)
+    links = await read_caller_links(context)
     caller = context.caller
     active = [branch for branch in branches.active if branch.base]
     if not links.identities_of(caller.user_id):
         fix = "/link tells me" if caller.channel_id else "set git's user.email"
         raise UnclearBranch(f"I don't know which commits are yours: {fix}.", mirror.name, active)
     # Someone may have linked the email that they commit with, or the one that `.mailmap` gives.
-    authors = await authors_of(mirror, [branch.commit.sha for branch in active])
+    authors = await read_authors(mirror, [branch.commit.sha for branch in active])
     own = []
     for branch in active:
         mapped_user = links.user_of(branch.commit.author, branch.email)
@@ -86,7 +86,7 @@ async def shared_changes(
     They are the staged changes, else the uncommitted ones, else the unpushed commits.
     """
     snapshots = await fresh_snapshots(repository, context.settings.snapshot_days)
-    links = await links_for(context)
+    links = await read_caller_links(context)
     for snapshot in snapshots:
         is_callers = links.user_of(snapshot.name, snapshot.email) == context.caller.user_id
         if not is_callers or not snapshot.files or _was_pushed_since(snapshot, branches):

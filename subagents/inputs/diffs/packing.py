@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from subagents.base.text import count, one_line, shorten
-from subagents.inputs.diffs.collector import Collector
+from subagents.inputs.diffs.collector import DiffCollector
 from subagents.inputs.diffs.files import FileDiff, Hunk, Stretch
 from subagents.inputs.diffs.listing import list_files
 from subagents.inputs.diffs.shares import fit_files
@@ -45,7 +45,7 @@ class PackedDiff:
             last_title = "## " + last_file.partition("\n")[0]
 
 
-def pack(diff: Collector, room: int, *, numbered: bool = False) -> PackedDiff:
+def pack(diff: DiffCollector, room: int, *, numbered: bool = False) -> PackedDiff:
     """Return as much of the diff as fits in `room` tokens, with a fair share for each file.
 
     With `numbered`, each line has its number in the new file.
@@ -107,14 +107,14 @@ def _packages_section(files: Sequence[FileDiff], room: int) -> str:
     return "\n".join(["\n\n# Packages that the lockfiles change", *kept])
 
 
-def thorough_size(diff: Collector, part_tokens: int) -> tuple[int, int]:
+def thorough_size(diff: DiffCollector, part_tokens: int) -> tuple[int, int]:
     """Return about how many tokens a thorough run sends, and in how many parts."""
     lines = diff.total.lines - diff.skipped.lines
     tokens = min(diff.readable_size // 3 + lines * 3, THOROUGH_TOKENS)
     return tokens, tokens // part_tokens + 1
 
 
-def describe_skipped_files(diff: Collector) -> str:
+def describe_skipped_files(diff: DiffCollector) -> str:
     """Return a sentence that names the files that are never read, or "" if there are none."""
     if not diff.skipped.files:
         return ""

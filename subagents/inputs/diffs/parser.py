@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable
 
 from subagents.base.text import readable
-from subagents.inputs.diffs.collector import Collector
+from subagents.inputs.diffs.collector import DiffCollector
 from subagents.inputs.diffs.files import FileDiff
 
 # Past this, the rest of a line is only searched for secrets.
@@ -22,10 +22,10 @@ _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _NO_FILE = "/dev/null"
 
 
-class Parser:
+class DiffParser:
     """Takes a diff's text in pieces of any size, and passes files and hunks to a collector."""
 
-    def __init__(self, collector: Collector) -> None:
+    def __init__(self, collector: DiffCollector) -> None:
         self._collector = collector
         self._unfinished_line = ""
         self._is_overflowing = False

@@ -6,9 +6,9 @@ from contextlib import suppress
 from subagents.base.errors import GitError, GoferError, UsageError
 from subagents.engine import Context
 from subagents.forges.facts import ForgeError, PullRequest
-from subagents.forges.hosts import is_same, site_of
+from subagents.forges.hosts import forge_host_of, is_same_repository
 from subagents.forges.pages import PullPage
-from subagents.git.divergence import commits_called
+from subagents.git.divergence import resolve_commits
 from subagents.git.queries import find_merge_base
 from subagents.git.repository import Changes, Repository
 from subagents.inputs.selection.names import repository_of
@@ -45,7 +45,7 @@ async def pull_changes(context: Context, repository: Repository, page: PullPage)
         raise UsageError(f"{repository.name} has no commits yet. Push some first.")
     remote = await repository.remote()
     number = page.number
-    if page.remote and not is_same(remote, page.remote, context.settings):
+    if page.remote and not is_same_repository(remote, page.remote, context.settings):
         raise UsageError(
             f"That pull request is not one of {repository.name}. Give only its address."
         )
@@ -89,11 +89,11 @@ async def _find_base(
 async def fetch_heads(repository: RemoteCopy, pulls: Sequence[PullRequest]) -> list[PullRequest]:
     """Fetch the pull requests whose last commit is missing, and return those that now have it."""
     heads = [pull.head_sha for pull in pulls]
-    present = await commits_called(repository, heads)
+    present = await resolve_commits(repository, heads)
     missing = [pull.number for pull in pulls if pull.head_sha not in present]
     if missing:
         await _fetch_pulls(repository, missing)
-        present = await commits_called(repository, heads)
+        present = await resolve_commits(repository, heads)
     return [pull for pull in pulls if pull.head_sha in present]
 
 
@@ -125,7 +125,7 @@ async def _look_up_pull(
     """
     remote = await repository.remote()
     reason = ""
-    if remote and site_of(remote, context.settings):
+    if remote and forge_host_of(remote, context.settings):
         try:
             return await (await context.engine.forges.at(remote)).pull(number)
         except ForgeError as error:

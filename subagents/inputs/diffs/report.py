@@ -10,7 +10,7 @@ from subagents.base.concurrency import for_each
 from subagents.base.errors import GoferError
 from subagents.base.text import count
 from subagents.engine import Context
-from subagents.inputs.diffs.collector import Collector
+from subagents.inputs.diffs.collector import DiffCollector
 from subagents.inputs.diffs.packing import (
     THOROUGH_TOKENS,
     PackedDiff,
@@ -19,7 +19,7 @@ from subagents.inputs.diffs.packing import (
 )
 from subagents.inputs.diffs.source import DiffSource
 from subagents.runner.prompt import Prompt
-from subagents.runner.sizing import PART_TOKENS, PARTS_AT_ONCE, Unread, fitting, unread
+from subagents.runner.sizing import PART_TOKENS, PARTS_AT_ONCE, Unread, tokens_that_fit, unread
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ class DiffReport:
     warnings: tuple[str, ...]
 
 
-def report_on_diff(context: Context, source: DiffSource, diff: Collector) -> DiffReport:
+def report_on_diff(context: Context, source: DiffSource, diff: DiffCollector) -> DiffReport:
     """Return the report on a diff, with `unread` still empty. A notice names the skipped files."""
     sentence = describe_skipped_files(diff)
     if sentence:
@@ -70,7 +70,7 @@ def warning_even_on_failure(report: DiffReport) -> Iterator[None]:
 
 def price_unread_diff(
     context: Context,
-    diff: Collector,
+    diff: DiffCollector,
     packed: PackedDiff,
     prompt: Prompt[Any],
     *,
@@ -83,7 +83,7 @@ def price_unread_diff(
     """
     if not packed.has_more:
         return Unread(packed.unread, None, 0) if packed.unread else None
-    tokens, parts = thorough_size(diff, fitting(context, prompt, part_tokens))
+    tokens, parts = thorough_size(diff, tokens_that_fit(context, prompt, part_tokens))
     offer = unread(context, packed.unread, prompt, tokens, parts + more_calls)
     return replace(offer, within_reach=tokens < THOROUGH_TOKENS)
 

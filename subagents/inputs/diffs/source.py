@@ -18,14 +18,14 @@ from subagents.forges.pages import pull_page
 from subagents.git.changes import named_changes, uncommitted_changes
 from subagents.git.queries import list_tree
 from subagents.git.repository import INDEX, Changes, Repository
-from subagents.inputs.diffs.collector import Collector
+from subagents.inputs.diffs.collector import DiffCollector
 from subagents.inputs.diffs.files import FileDiff
 from subagents.inputs.diffs.from_git import read_changes
 from subagents.inputs.diffs.given import parse_material
 from subagents.inputs.diffs.kinds import generated_patterns
 from subagents.inputs.diffs.notebooks import MAX_NOTEBOOK_BYTES, cell_hunks
 from subagents.inputs.diffs.packing import THOROUGH_TOKENS
-from subagents.inputs.diffs.parser import Parser
+from subagents.inputs.diffs.parser import DiffParser
 from subagents.inputs.diffs.pull_requests import pull_changes, repository_with_pull
 from subagents.inputs.files import Files
 from subagents.inputs.freshness import catch_up, catch_up_for
@@ -177,7 +177,7 @@ async def find_source(context: Context, request: DiffRequest) -> DiffSource:
         material = await asyncio.to_thread(from_text, request.name, request.text)
         has_repository = request.repo or len(context.scope.repositories) == 1
         named = await select_one(context, request.repo) if has_repository else None
-        return DiffSource(named, material=material, is_barred=barring(context, named))
+        return DiffSource(named, material=material, is_barred=barred_path_test(context, named))
     repo, spec = request.repo_and_changes
     page = pull_page(spec)
     if page:
@@ -187,7 +187,7 @@ async def find_source(context: Context, request: DiffRequest) -> DiffSource:
     with _naming_in_errors(repository):
         repository = await history_with_changes(context, repository, spec)
         changes = await changes_in(context, repository, spec)
-    return DiffSource(repository, changes, is_barred=barring(context, repository))
+    return DiffSource(repository, changes, is_barred=barred_path_test(context, repository))
 
 
 async def history_with_changes(
@@ -218,7 +218,7 @@ async def changes_in(context: Context, repository: Repository, spec: str | None)
 
 async def read_diff(
     context: Context, source: DiffSource, *, thorough: bool = False
-) -> tuple[DiffSource, Collector]:
+) -> tuple[DiffSource, DiffCollector]:
     """Read a diff, and return the source that was really read and what was kept of the diff.
 
     The source differs from the given one if nothing was staged: it is then the working tree.
@@ -227,26 +227,28 @@ async def read_diff(
         await guard_moved_files(context, source.repository, source.changes.head)
     attributes = (await source.read_files([".gitattributes"])).get(".gitattributes", "")
     room = THOROUGH_TOKENS if thorough else MOST_CALL_TOKENS
-    is_barred = barring(context, source.repository if source.changes else None)
-    diff = Collector(room, context.redact, generated_patterns(attributes), is_barred)
+    is_barred = barred_path_test(context, source.repository if source.changes else None)
+    diff = DiffCollector(room, context.redact, generated_patterns(attributes), is_barred)
     if source.material:
-        await asyncio.to_thread(parse_material, Parser(diff), source.material)
+        await asyncio.to_thread(parse_material, DiffParser(diff), source.material)
     elif source.repository and source.changes:
         # The model's library loads only once git has output, since an empty diff needs no model.
         prepare = partial(context.engine.runner.prepare, context)
         notebooks: list[FileDiff] = []
         diff.notebooks = notebooks
         with _naming_in_errors(source.repository):
-            changes = await read_changes(Parser(diff), source.repository, source.changes, prepare)
+            changes = await read_changes(
+                DiffParser(diff), source.repository, source.changes, prepare
+            )
             source = replace(source, changes=changes)
             diff.notebooks = None
             for file in notebooks:
                 old, new = await source.read_versions(context, file, MAX_NOTEBOOK_BYTES)
-                await asyncio.to_thread(_add_notebook, Parser(diff), file, old, new)
+                await asyncio.to_thread(_add_notebook, DiffParser(diff), file, old, new)
     return source, diff
 
 
-def _add_notebook(parser: Parser, file: FileDiff, old: str | None, new: str | None) -> None:
+def _add_notebook(parser: DiffParser, file: FileDiff, old: str | None, new: str | None) -> None:
     """Feed a notebook to `parser` as the diff of its cells, or by name if there is no such diff."""
     hunks = ""
     kind = "notebook that is damaged or too large"
@@ -266,7 +268,7 @@ def _naming_in_errors(repository: Repository) -> Iterator[None]:
         raise GitError(f"Cannot read {repository.name}: {str(error).rstrip('.')}.") from None
 
 
-def barring(context: Context, repository: Repository | None) -> Callable[[str], bool]:
+def barred_path_test(context: Context, repository: Repository | None) -> Callable[[str], bool]:
     """Return a test of whether a path is closed by the permission rules, or is Gofer's own data."""
     if repository is None:
         return lambda path: False

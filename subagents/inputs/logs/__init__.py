@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from itertools import islice
 
 from subagents.base.logs import clean_log
-from subagents.base.text import Lines, pieces_of, plain_spaces
+from subagents.base.text import Lines, plain_spaces, split_into_pieces
 from subagents.inputs.lines import quote, search
 from subagents.inputs.logs.signs import SIGNS, ErrorLines, find_errors, shape_of
 from subagents.runner.sizing import count_tokens
@@ -112,7 +112,7 @@ class Log:
         """Return the number of the last line that says a step failed, or else of the last line."""
         last = len(self._lines) - 1
         start = 0
-        for piece in pieces_of(self.text):
+        for piece in split_into_pieces(self.text):
             matches = list(_STEP_END.finditer(f"\n{piece}"))
             if matches:
                 last = start + piece.count("\n", 0, matches[-1].start())

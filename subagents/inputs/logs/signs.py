@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from subagents.base.text import pieces_of, plain_spaces
+from subagents.base.text import plain_spaces, split_into_pieces
 
 # A line that has none of these is not looked at.
 _CLUES = (
@@ -120,7 +120,7 @@ def _lines_with_clues(text: str) -> Iterator[tuple[int, str, int]]:
     A very long line comes in several pieces.
     """
     start = 0
-    for piece in map(plain_spaces, pieces_of(text)):
+    for piece in map(plain_spaces, split_into_pieces(text)):
         # Plain substring search is many times faster than a regular expression.
         lowered = piece.lower()
         clues = [clue for clue in _CLUES if clue in lowered]

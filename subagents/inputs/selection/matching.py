@@ -30,7 +30,7 @@ class RepositoryMatch:
     correction: str | None = None
 
 
-class Matcher:
+class RepositoryMatcher:
     """Matches queries against the names and paths of repositories. `root` is the workspace."""
 
     def __init__(self, repositories: Sequence[Repository], root: Path) -> None:
@@ -119,8 +119,8 @@ class Matcher:
             lambda name: (
                 bool(typed) and (name.startswith(typed) or _last_segment(name).startswith(typed))
             ),
-            lambda name: fuzzy.slips(name, typed) <= typos,
-            lambda name: fuzzy.slips(_last_segment(name), last) <= typos,
+            lambda name: fuzzy.count_typos(name, typed) <= typos,
+            lambda name: fuzzy.count_typos(_last_segment(name), last) <= typos,
         )
         for is_meant in guesses:
             meant = [name for name, folded in names.items() if is_meant(folded)]

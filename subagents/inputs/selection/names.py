@@ -6,7 +6,7 @@ from typing import TypeVar
 from subagents.base.errors import UsageError
 from subagents.base.text import shorten
 from subagents.engine import Context
-from subagents.forges.hosts import is_same
+from subagents.forges.hosts import is_same_repository
 from subagents.git.remote import Remote
 from subagents.git.repository import Repository
 
@@ -48,7 +48,7 @@ async def repository_of(context: Context, remote: Remote) -> Repository:
         context.scope.repositories, key=lambda repository: repository.revision is None
     )
     for repository in mirrors_first:
-        if is_same(await repository.remote(), remote, context.settings):
+        if is_same_repository(await repository.remote(), remote, context.settings):
             return repository
     advice = (
         "An admin can add it with /repo add" if context.caller.channel_id else "Run gofer repo add"

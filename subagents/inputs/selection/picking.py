@@ -9,7 +9,7 @@ from subagents.base.text import decode, shorten
 from subagents.engine import Context
 from subagents.git.repository import Repository
 from subagents.inputs.files import Files
-from subagents.inputs.selection.matching import Matcher, OutsideWorkspace, RepositoryMatch
+from subagents.inputs.selection.matching import OutsideWorkspace, RepositoryMatch, RepositoryMatcher
 from subagents.runner.prompt import Prompt, Rejected
 
 INSTRUCTIONS = """\
@@ -36,7 +36,7 @@ class Pick:
     paths: list[str]
 
 
-async def pick(context: Context, matcher: Matcher, query: str) -> RepositoryMatch | None:
+async def pick(context: Context, matcher: RepositoryMatcher, query: str) -> RepositoryMatch | None:
     """Return the repositories that the model takes `query` to mean, or None if none fits."""
 
     def resolve(answer: Pick) -> tuple[Repository, ...]:
@@ -65,7 +65,7 @@ async def pick(context: Context, matcher: Matcher, query: str) -> RepositoryMatc
     )
 
 
-async def _prompt_content(context: Context, matcher: Matcher, query: str) -> str:
+async def _prompt_content(context: Context, matcher: RepositoryMatcher, query: str) -> str:
     """Return the repositories, the workspace's notes, the chat and the query, for the model."""
     by_name = {repository.name: repository for repository in context.scope.repositories}
     ranked = matcher.nearest(query, most=len(by_name))

@@ -26,9 +26,9 @@ async def select_repositories(context: Context, query: str | None) -> tuple[Repo
     if exact:
         return (exact,)
 
-    from subagents.inputs.selection.matching import Matcher, OutsideWorkspace
+    from subagents.inputs.selection.matching import OutsideWorkspace, RepositoryMatcher
 
-    matcher = Matcher(visible, context.settings.workspace)
+    matcher = RepositoryMatcher(visible, context.settings.workspace)
     try:
         match = await asyncio.to_thread(matcher.match, query)
     except OutsideWorkspace as refusal:

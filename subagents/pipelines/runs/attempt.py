@@ -6,7 +6,7 @@ from dataclasses import replace
 from subagents.agents.delegation import effects
 from subagents.agents.limits import TokenLimit
 from subagents.agents.result import ToolActivity
-from subagents.base.errors import sentence_for
+from subagents.base.errors import describe_any_failure
 from subagents.core.approvals import ApprovalRequest, Approver, Verdict
 from subagents.core.events import Event, Span, ToolStarted
 from subagents.engine import Context
@@ -61,7 +61,7 @@ class Attempt:
             if self.wrote:
                 await keep_edits()
         except Exception as failure:
-            error = sentence_for(failure)
+            error = describe_any_failure(failure)
         redact = context.redact
         self._ending = TaskOutcome(result=redact(result), error=error and redact(error))
         self.state = "error" if error else "completed"

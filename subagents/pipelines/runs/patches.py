@@ -6,7 +6,7 @@ from typing import Any
 
 from subagents.base.errors import GoferError
 from subagents.checkouts.patches import BASE_LINE, patch_name
-from subagents.checkouts.starting import Start
+from subagents.checkouts.starting import CheckoutStart
 from subagents.checkouts.topic import Topic
 from subagents.engine import Context
 from subagents.pipelines.runs.records import run_row
@@ -51,11 +51,11 @@ async def restore_work(context: Context, run: str) -> None:
             ) from None
 
 
-def _start_of(patch: bytes, topic: dict[str, Any] | None) -> Start | None:
+def _start_of(patch: bytes, topic: dict[str, Any] | None) -> CheckoutStart | None:
     """Return where a checkout has to begin for `patch` to apply, or None for the run's commit."""
     if topic:
-        return Start(own=Topic(**topic))
+        return CheckoutStart(own=Topic(**topic))
     first_line = patch.partition(b"\n")[0]
     if first_line.startswith(BASE_LINE):
-        return Start(first_line.removeprefix(BASE_LINE).decode())
+        return CheckoutStart(first_line.removeprefix(BASE_LINE).decode())
     return None

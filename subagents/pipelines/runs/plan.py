@@ -131,7 +131,7 @@ def _staying(context: Context, pipeline: Pipeline) -> tuple[str, ...]:
         permissions = permissions_for(context, pipeline, task)
         tools = effects(context.settings, permissions)
         may_ask = bool(context.approver) and any(
-            permissions.at_best(*tool) == "ask" for tool in tools.items()
+            permissions.best_ruling(*tool) == "ask" for tool in tools.items()
         )
         if may_ask or writes_unasked(permissions, tools) or changing.intersection(task.after):
             changing.add(task.name)
@@ -144,7 +144,7 @@ def _staying(context: Context, pipeline: Pipeline) -> tuple[str, ...]:
 
 def writes_unasked(permissions: Permissions, tools: Mapping[str, Effect]) -> bool:
     return any(
-        tool[1] != "reads" and permissions.at_best(*tool) == "allow" for tool in tools.items()
+        tool[1] != "reads" and permissions.best_ruling(*tool) == "allow" for tool in tools.items()
     )
 
 

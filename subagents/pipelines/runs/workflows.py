@@ -12,7 +12,7 @@ from subagents.jobs.executor import on_engine
 from subagents.jobs.queues import own_run_queue, own_task_queue
 from subagents.pipelines.runs.steps import DECLINED, steps_of
 from subagents.store.workflows import SHARED_TASK_QUEUE, TEST_WORKFLOW
-from subagents.testing.run_requests import do_job
+from subagents.testing.run_requests import carry_out_test_request
 
 _POLL_SECONDS = 0.05
 _UNFINISHED = ["ENQUEUED", "PENDING"]
@@ -71,7 +71,7 @@ async def tests_workflow(memo_id: str) -> None:
 
 @DBOS.step(name="run-tests", preemptible=True)
 async def _run_tests(memo_id: str) -> None:
-    await on_engine(lambda engine: do_job(engine, memo_id))
+    await on_engine(lambda engine: carry_out_test_request(engine, memo_id))
 
 
 @DBOS.step(name="dependencies")

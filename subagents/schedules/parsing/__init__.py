@@ -18,7 +18,7 @@ from subagents.schedules.parsing.hours import LEAST_MINUTES, too_often_error
 from subagents.schedules.parsing.phrases import read_phrase
 from subagents.schedules.parsing.readings import CronReading, Unreadable
 from subagents.schedules.timetable import Timetable
-from subagents.team.standup.times import zone_called
+from subagents.team.standup.times import parse_time_zone
 
 _LONGEST_TEXT = 200
 # This is more than two days hold at the highest rate, so that every gap is among them.
@@ -58,7 +58,7 @@ def read_timetables(text: str, zone: ZoneInfo, now: datetime) -> list[Timetable]
     # `mon/fri` has the shape of a zone's name, but is none.
     if zone_match and weekday_called(zone_match[2] or "") is None:
         words = words[: zone_match.start()]
-        zone = zone_called(zone_match[1])
+        zone = parse_time_zone(zone_match[1])
     words = _CRON_NAMES.get(words, words).removeprefix("cron ")
     if _INEXACT_ZONE.search(words):
         raise _unreadable_error(typed, "Name a time zone in full, as in America/Los_Angeles.")

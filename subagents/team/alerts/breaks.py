@@ -8,7 +8,7 @@ from subagents.checkouts.repo_settings import settings_of
 from subagents.engine import Context, Engine, per_engine
 from subagents.git.repository import Repository
 from subagents.inputs.logs import failing_lines
-from subagents.radar.scanner import Scan, scanner_of
+from subagents.radar.scanner import RadarScan, scanner_of
 from subagents.secrets.redaction import Redactor
 from subagents.team.alerts.conflicts import ended_by_leaving
 from subagents.team.alerts.subscriptions import Subscription
@@ -85,7 +85,7 @@ def _alert(redact: Redactor, found: Break) -> Alert:
     return Alert(found.repo, found.key, facts)
 
 
-def _ending(scan: Scan, found: BreakFindings, redact: Redactor, alert: Alert) -> str | None:
+def _ending(scan: RadarScan, found: BreakFindings, redact: Redactor, alert: Alert) -> str | None:
     if alert.kind == "halt":
         return None if found.halts else "The tests give a verdict again."
     refs = set(alert.facts["refs"])

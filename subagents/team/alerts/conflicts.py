@@ -10,7 +10,7 @@ from subagents.base.errors import GitError
 from subagents.engine import Engine, per_engine
 from subagents.git.repository import Repository
 from subagents.radar.results import Overlap
-from subagents.radar.scanner import Scan, scanner_of
+from subagents.radar.scanner import RadarScan, scanner_of
 from subagents.secrets.redaction import Redactor
 from subagents.team.alerts.subscriptions import Subscription
 from subagents.team.alerts.watcher import Alert, AlertWatcher, CurrentAlerts
@@ -49,7 +49,7 @@ async def tell_conflicts(
 
 def _alert(overlap: Overlap) -> Alert:
     """It is the move of whoever committed last, or whose branch the default one has left behind."""
-    people = [side for side in overlap.sides if side.kind != "default" and not side.is_bots]
+    people = [side for side in overlap.sides if side.kind != "default" and not side.is_by_bot]
     last = max(people, key=lambda side: side.updated)
     facts = {
         "names": [overlap.a, overlap.b],
@@ -63,7 +63,7 @@ def _alert(overlap: Overlap) -> Alert:
     return Alert(overlap.repo, overlap.key, facts, is_minor=bool(overlap.bots))
 
 
-def _ending(scan: Scan, redact: Redactor, alert: Alert) -> str | None:
+def _ending(scan: RadarScan, redact: Redactor, alert: Alert) -> str | None:
     """Return None while the two still conflict, or may."""
     lines = filter(None, (scan.work.default, *scan.work.lines))
     refs = frozenset(line.ref for line in lines if redact(line.ref) in alert.facts["refs"])
@@ -73,7 +73,7 @@ def _ending(scan: Scan, redact: Redactor, alert: Alert) -> str | None:
     return ended_by_leaving(scan, redact, alert) or "They no longer conflict."
 
 
-def ended_by_leaving(scan: Scan, redact: Redactor, alert: Alert) -> str | None:
+def ended_by_leaving(scan: RadarScan, redact: Redactor, alert: Alert) -> str | None:
     names = alert.facts["names"]
     refs = alert.facts["refs"]
     lines = filter(None, (scan.work.default, *scan.work.lines))

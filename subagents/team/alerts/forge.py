@@ -144,7 +144,7 @@ def _alerts_of(repo: str, state: PullState, overdue: datetime) -> Iterator[Alert
         facts = {"kind": kind, "number": pull.number, "title": pull.title, "url": pull.url}
         return Alert(repo, f"{kind}:{pull.number}:{detail}", facts | more | {"account": account})
 
-    if not state.is_bots:
+    if not state.is_by_bot:
         if state.failing:
             sha = pull.head_sha
             yield alert("failed", sha, pull.author, sha=sha, failing=list(state.failing))

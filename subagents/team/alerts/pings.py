@@ -7,7 +7,7 @@ from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from subagents.core.caller import Caller
-from subagents.mirrors.links import Links, server_links
+from subagents.mirrors.links import IdentityLinks, server_links
 from subagents.store.database import Database
 from subagents.store.subscriptions import MuteRow, muted_in
 from subagents.team.alerts.watcher import Alert
@@ -15,14 +15,14 @@ from subagents.team.alerts.watcher import Alert
 
 @dataclass(frozen=True)
 class Members:
-    links: Links
+    links: IdentityLinks
     muted: Collection[str | None]
 
     def whose_move(self, alert: Alert) -> str | None:
         account = alert.facts.get("account")
         author = alert.facts.get("author")
         return (
-            (account and self.links.holder_of(account))
+            (account and self.links.user_of_account(account))
             or (author and self.links.user_of(*author))
             or None
         )
@@ -30,7 +30,9 @@ class Members:
     def movers(self, alert: Alert) -> list[str]:
         """All the authors of branches that break together are asked, as are a team's members."""
         authors = (self.links.user_of(*author) for author in alert.facts.get("authors", ()))
-        members = (self.links.holder_of(account) for account in alert.facts.get("members", ()))
+        members = (
+            self.links.user_of_account(account) for account in alert.facts.get("members", ())
+        )
         return list(filter(None, (self.whose_move(alert), *authors, *members)))
 
 

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from subagents.base.errors import sentence_for
+from subagents.base.errors import describe_any_failure
 from subagents.engine import Engine, per_engine
 from subagents.git.repository import Repository
 from subagents.jobs.runner import job_runner
@@ -52,5 +52,5 @@ async def _for_each_subscriber(
                 await tell(subscription)
         except Exception as error:
             channel_id = subscription.place.channel_id
-            reason = sentence_for(error)
+            reason = describe_any_failure(error)
             log.warning("The %s alerts of channel %s were not posted. %s", kind, channel_id, reason)

@@ -8,7 +8,7 @@ from typing import Any, get_args
 from subagents.base.text import listed
 from subagents.checkouts.repo_settings import settings_of
 from subagents.engine import Context
-from subagents.forges.lookups import on_no_forge
+from subagents.forges.lookups import no_forge_error
 from subagents.team.alerts.conflicts import tell_conflicts
 from subagents.team.alerts.forge import FAILURES_ONLY, ForgeRound, WatchEvent
 from subagents.team.alerts.rounds import forge_round_lock
@@ -113,7 +113,7 @@ async def _note_present_state(context: Context) -> list[str]:
     async with forge_round_lock(engine):
         errors = await ForgeRound(engine).tell(watch)
     if watch.options["events"] and not errors:
-        return [str(on_no_forge("These repositories are"))]
+        return [str(no_forge_error("These repositories are"))]
     warnings = [f"Cannot read {name} yet: {error}" for name, error in errors.items() if error]
     return warnings[:_MOST_FORGE_WARNINGS]
 

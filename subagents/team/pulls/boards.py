@@ -12,9 +12,15 @@ from pydantic import TypeAdapter, ValidationError
 from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError
 from subagents.engine import Engine, per_engine
-from subagents.forges.facts import ForgeError, Protection, PullRequest, ReviewVerdict, summed_up
+from subagents.forges.facts import (
+    ForgeError,
+    Protection,
+    PullRequest,
+    ReviewVerdict,
+    summarise_checks,
+)
 from subagents.forges.forge import Forge
-from subagents.forges.hosts import recognised, site_of
+from subagents.forges.hosts import forge_host_of, with_known_forge
 from subagents.git.repository import Repository
 from subagents.mirrors.mirror import Mirror, RemoteCopy
 from subagents.radar.forks import track_forks
@@ -61,8 +67,8 @@ async def on_forges(
     )
     by_address: dict[str, Repository] = {}
     for repository, remote in zip(mirrors_first, remotes, strict=True):
-        site = site_of(remote, settings)
-        address = recognised(remote, settings)
+        site = forge_host_of(remote, settings)
+        address = with_known_forge(remote, settings)
         if site and address and (site.is_set_up or not only_set_up):
             by_address.setdefault(address.web.lower(), repository)
     return list(by_address.values())
@@ -192,7 +198,7 @@ class _StateReader:
         """
         latest = tuple({verdict.reviewer: verdict for verdict in review_verdicts}.values())
         all_checks = await self._forge.all_checks(pull.head_sha)
-        checks = summed_up(all_checks)
+        checks = summarise_checks(all_checks)
         protection = None
         if any(verdict.stance == "approves" for verdict in latest):
             protection = await self._protection_of(pull.base)

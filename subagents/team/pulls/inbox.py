@@ -10,13 +10,13 @@ from subagents.base.concurrency import together
 from subagents.base.text import count
 from subagents.core.outcome import Outcome, run_step
 from subagents.engine import Context
-from subagents.forges.facts import ForgeError, Size
-from subagents.forges.hosts import site_of
-from subagents.forges.lookups import on_no_forge
+from subagents.forges.facts import ForgeError, PullSize
+from subagents.forges.hosts import forge_host_of
+from subagents.forges.lookups import no_forge_error
 from subagents.git.repository import Repository
 from subagents.inputs.freshness import catch_up
 from subagents.inputs.selection.queries import select_repositories
-from subagents.mirrors.links import fold, links_for
+from subagents.mirrors.links import fold_identity, read_caller_links
 from subagents.store.base import now
 from subagents.team.pulls.boards import MOST_PULLS, PullBoard, boards_in, on_forges
 from subagents.team.pulls.state import PullState, Stage
@@ -32,7 +32,7 @@ Section = Literal["yours", "team", "drafts", "bots"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Waiting:
+class InboxEntry:
     """One open pull request in the inbox, and whose move it is."""
 
     repo: str
@@ -49,7 +49,7 @@ class Waiting:
     # What the branch's protection has to do with the stage.
     reason: str | None
     since: datetime
-    size: Size | None
+    size: PullSize | None
     section: Section
     # Whether the one who asks is among the reviewers.
     asks_you: bool = field(metadata=_NOT_IN_JSON)
@@ -69,7 +69,7 @@ class Inbox:
     """The open pull requests of some repositories, for one person."""
 
     # The longest wait comes first.
-    pulls: tuple[Waiting, ...]
+    pulls: tuple[InboxEntry, ...]
     unread: tuple[UnreadBoard, ...]
     # When the most outdated board was read, or None if none ever was.
     read_at: datetime | None
@@ -77,7 +77,7 @@ class Inbox:
     accounts: tuple[str, ...]
     repos: tuple[str, ...] = field(metadata=_NOT_IN_JSON)
 
-    def under(self, section: Section) -> list[Waiting]:
+    def under(self, section: Section) -> list[InboxEntry]:
         """Return a section's pull requests, with those that the asker should review first."""
         pulls = [pull for pull in self.pulls if pull.section == section]
         return sorted(pulls, key=lambda pull: not pull.asks_you)
@@ -96,7 +96,7 @@ async def _build_inbox(context: Context, query: str | None, fresh: bool) -> Inbo
     settings = context.settings
     repositories = await on_forges(chosen, settings, only_set_up=not query and len(chosen) > 1)
     if not repositories:
-        raise on_no_forge(f"{chosen[0].name} is" if len(chosen) == 1 else "These are")
+        raise no_forge_error(f"{chosen[0].name} is" if len(chosen) == 1 else "These are")
     boards, accounts = await together(
         _load_boards(context, repositories, fresh), _caller_accounts(context, repositories)
     )
@@ -155,20 +155,20 @@ async def _load_boards(
 async def _caller_accounts(context: Context, repositories: Sequence[Repository]) -> set[str]:
     """Return the caller's forge accounts: those linked, or at the terminal the tokens' owners."""
     if not context.caller.at_terminal:
-        return (await links_for(context)).accounts_of(context.caller.user_id)
+        return (await read_caller_links(context)).accounts_of(context.caller.user_id)
     accounts = set()
     one_per_site = {
-        site_of(await repository.remote(), context.settings): repository
+        forge_host_of(await repository.remote(), context.settings): repository
         for repository in repositories
     }
     for repository in one_per_site.values():
         with suppress(ForgeError):  # Reading the board meets the same error, and reports it.
             forge = await context.engine.forges.of(repository)
             accounts.add(await forge.account())
-    return {fold(account) for account in accounts if account}
+    return {fold_identity(account) for account in accounts if account}
 
 
-def _inbox_entry(repo: str, state: PullState, accounts: set[str]) -> Waiting:
+def _inbox_entry(repo: str, state: PullState, accounts: set[str]) -> InboxEntry:
     """Return a pull request as the inbox shows it to the person with these `accounts`."""
     pull = state.pull
     stage = state.stage
@@ -183,9 +183,9 @@ def _inbox_entry(repo: str, state: PullState, accounts: set[str]) -> Waiting:
         section = "drafts"
     elif asks_you or is_own_move:
         section = "yours"
-    elif state.is_bots:
+    elif state.is_by_bot:
         section = "bots"
-    return Waiting(
+    return InboxEntry(
         repo=repo,
         number=pull.number,
         title=pull.title,

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Literal, Self
 
-from subagents.forges.facts import CheckState, PullRequest, ReviewVerdict, Size
+from subagents.forges.facts import CheckState, PullRequest, PullSize, ReviewVerdict
 from subagents.git.authors import is_bot
 from subagents.team.pulls.protection import MergeObstacle
 
@@ -35,9 +35,9 @@ class TrialMerge:
     """
 
     commits: tuple[str, str] | None = None
-    size: Size | None = None
+    size: PullSize | None = None
     conflicts: bool | None = None
-    # The radar's `FORMAT` when it was tried.
+    # The radar's `VERDICT_FORMAT` when it was tried.
     format: int = 1
 
 
@@ -131,7 +131,7 @@ class PullState:
         return self.checks in ("running", "waiting", "cancelled")
 
     @property
-    def is_bots(self) -> bool:
+    def is_by_bot(self) -> bool:
         """Return whether a bot opened the pull request."""
         return is_bot(self.pull.author, "")
 

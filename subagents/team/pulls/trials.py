@@ -5,13 +5,13 @@ import re
 from collections.abc import Mapping, Sequence
 
 from subagents.base.concurrency import together
-from subagents.forges.facts import PullRequest, Size
-from subagents.git.divergence import commits_called
+from subagents.forges.facts import PullRequest, PullSize
+from subagents.git.divergence import resolve_commits
 from subagents.git.queries import summarize_branch_diff
 from subagents.inputs.diffs.pull_requests import fetch_heads
 from subagents.mirrors.mirror import RemoteCopy
-from subagents.radar.scratch import Merge, Scratch, open_scratch
-from subagents.radar.verdicts import FORMAT
+from subagents.radar.scratch import MergeResult, TrialRepository, open_trial_repository
+from subagents.radar.verdicts import VERDICT_FORMAT
 from subagents.team.pulls.state import TrialMerge
 
 
@@ -25,7 +25,7 @@ async def try_merging(
 
     A `known` trial is reused if its commits have not moved. Raises GitError.
     """
-    bases = await commits_called(
+    bases = await resolve_commits(
         mirror, list({mirror.remote_branches + pull.base for pull in pulls})
     )
     trials = {}
@@ -36,27 +36,29 @@ async def try_merging(
             continue
         commits = (base, pull.head_sha)
         trial = known.get(pull.number)
-        if trial and trial.format == FORMAT and trial.commits == commits:
+        if trial and trial.format == VERDICT_FORMAT and trial.commits == commits:
             trials[pull.number] = trial
         else:
             untried[pull.number] = commits
     if not untried:
         return trials
-    async with open_scratch(mirror, next(iter(bases.values())), slots) as scratch:
+    async with open_trial_repository(mirror, next(iter(bases.values())), slots) as scratch:
         merges = await scratch.merge(list(untried.values()))
         tried = {}
         for number, commits in untried.items():
             merge = merges[commits]
-            if isinstance(merge, Merge):
+            if isinstance(merge, MergeResult):
                 tried[number] = merge
         sizes = await together(*(_size(scratch, *untried[number]) for number in tried))
     for (number, merge), size in zip(tried.items(), sizes, strict=True):
-        trials[number] = TrialMerge(untried[number], size, conflicts=not merge.clean, format=FORMAT)
+        trials[number] = TrialMerge(
+            untried[number], size, conflicts=not merge.clean, format=VERDICT_FORMAT
+        )
     return trials
 
 
-async def _size(scratch: Scratch, base: str, head: str) -> Size:
+async def _size(scratch: TrialRepository, base: str, head: str) -> PullSize:
     """Return how many files and lines `head` changes since it left `base`."""
     summary = await summarize_branch_diff(scratch.git, base, head)
     matches = (re.search(rf"(\d+) {word}", summary) for word in ("file", "insertion", "deletion"))
-    return Size(*(int(match[1]) if match else 0 for match in matches))
+    return PullSize(*(int(match[1]) if match else 0 for match in matches))

@@ -9,7 +9,7 @@ from subagents.base.errors import UsageError
 from subagents.base.files import read_regular
 from subagents.git.attributes import (
     add_to_index,
-    filters_of,
+    read_filters,
     remove_from_index,
     require_filters,
     runnable_filters,
@@ -58,7 +58,7 @@ async def capture(local: LocalCheckout, *, untracked: bool, max_bytes: float) ->
     oversized = {path for path in changed if _file_size(local.root / path) > max_bytes}
     deleted = [entry.path for entry in unstaged if entry.mode == ABSENT]
 
-    filters = await filters_of(git, changed)
+    filters = await read_filters(git, changed)
     await remove_from_index(git, deleted)
     runnable = await runnable_filters(git) if filters else set()
     required = require_filters(runnable.intersection(filters.values()))

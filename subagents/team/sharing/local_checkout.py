@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from subagents.base.errors import GitError, UsageError
-from subagents.base.process import Output
+from subagents.base.process import ProcessOutput
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
-from subagents.git.layout import Layout, checkout_around, layout_of
+from subagents.git.layout import GitLayout, checkout_around, layout_of
 from subagents.git.scratch_repository import ScratchRepository
 
 # A hook that calls Gofer passes these on, and they would point git at the real files.
@@ -43,7 +43,7 @@ class LocalCheckout:
     config: Mapping[str, str] = field(default_factory=dict)
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> GitLayout:
         return layout_of(self.root)
 
     async def git(
@@ -54,7 +54,7 @@ class LocalCheckout:
         ok: Container[int] = (0,),
         limit: int | None = None,
         env: Mapping[str, str] | None = None,
-    ) -> Output:
+    ) -> ProcessOutput:
         """Run git in the working tree, on the given `index` file or else on an empty one."""
         env = _environment(self.config) | {
             **(env or {}),

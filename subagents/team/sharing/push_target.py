@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from subagents.base.errors import GitError, UsageError
-from subagents.base.process import Output
+from subagents.base.process import ProcessOutput
 from subagents.git.command import as_lines, remote_reason
 from subagents.git.queries import remote_names
 from subagents.git.remote import parse_remote
@@ -93,7 +93,7 @@ class PushTarget:
 
     async def _git_online(
         self, *arguments: str, stdin: bytes | None = None, ok: tuple[int, ...] = (0,)
-    ) -> Output:
+    ) -> ProcessOutput:
         """Run a git command that reaches the remote, with a longer time limit."""
         online = replace(
             self.local,

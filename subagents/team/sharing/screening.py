@@ -10,7 +10,7 @@ from subagents.base.errors import LimitError
 from subagents.base.files import read_regular
 from subagents.base.text import decode, one_line
 from subagents.git import lfs
-from subagents.git.attributes import filters_of, runnable_filters
+from subagents.git.attributes import read_filters, runnable_filters
 from subagents.git.command import as_names
 from subagents.git.queries import object_sizes, read_objects
 from subagents.git.raw_diff import ABSENT, REGULAR, SUBMODULE, RawEntry
@@ -81,7 +81,7 @@ async def _screen_filtered(
     large or holds a secret.
     """
     files = [entry for entry in entries if entry.mode in REGULAR]
-    filters = await filters_of(local.git, {entry.path for entry in files})
+    filters = await read_filters(local.git, {entry.path for entry in files})
     if not filters:
         return {}
     runnable = await runnable_filters(local.git)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from subagents.base.text import count, readable
 from subagents.engine import Context
-from subagents.forges.hosts import recognised
+from subagents.forges.hosts import with_known_forge
 from subagents.git.authors import is_bot
 from subagents.git.branches import Branch, Branches
 from subagents.git.command import as_lines
@@ -18,8 +18,8 @@ from subagents.git.remote import Remote
 from subagents.git.repository import Repository
 from subagents.git.status import Commit, parse_commit
 from subagents.radar.report import scan_each
-from subagents.radar.results import Line, Overlap, Unchecked
-from subagents.radar.scanner import Scan
+from subagents.radar.results import Overlap, UncheckedWork, WorkLine
+from subagents.radar.scanner import RadarScan
 from subagents.team.standup.arrivals import landed_before
 
 MAX_COMMITS = 2000
@@ -27,7 +27,7 @@ _commits_ahead = attrgetter("ahead")
 
 
 @dataclass(frozen=True)
-class Landed:
+class LandedCommit:
     """A commit that reached the default branch in the period."""
 
     repo: str
@@ -38,11 +38,11 @@ class Landed:
 
 
 @dataclass(frozen=True)
-class Underway:
+class UnlandedWork:
     """A person's work that has not landed: a branch, or a shared snapshot."""
 
     repo: str
-    line: Line
+    line: WorkLine
     # `2 commits`, or what a snapshot holds.
     summary: str
     url: str | None
@@ -55,8 +55,8 @@ class Person:
     """One author's part of the stand-up."""
 
     name: str
-    landed: list[Landed] = field(default_factory=list)
-    underway: list[Underway] = field(default_factory=list)
+    landed: list[LandedCommit] = field(default_factory=list)
+    underway: list[UnlandedWork] = field(default_factory=list)
     conflicts: list[Overlap] = field(default_factory=list)
 
     @property
@@ -66,7 +66,7 @@ class Person:
 
 
 @dataclass(frozen=True)
-class Facts:
+class StandupFacts:
     """All that a stand-up says, apart from its headline."""
 
     since: datetime
@@ -74,7 +74,7 @@ class Facts:
     people: tuple[Person, ...]
     bots: tuple[Person, ...]
     conflicts: int
-    unchecked: tuple[Unchecked, ...]
+    unchecked: tuple[UncheckedWork, ...]
     # How much the radar could not check, which includes what is too routine to be listed.
     gaps: int
 
@@ -102,7 +102,7 @@ class _RepositoryFacts:
 
     repo: str
     remote: Remote | None
-    scan: Scan
+    scan: RadarScan
     landed: Sequence[_AuthoredCommit]
     # The commits of the active and the squashed branches, by id.
     on_branches: Mapping[str, _AuthoredCommit]
@@ -131,17 +131,17 @@ class _People:
         return person
 
 
-async def gather_facts(context: Context, query: str | None, since: datetime) -> Facts:
+async def gather_facts(context: Context, query: str | None, since: datetime) -> StandupFacts:
     """Return what landed since `since`, what is in progress and what conflicts, by person."""
 
-    async def read(repository: Repository, scan: Scan) -> _RepositoryFacts:
+    async def read(repository: Repository, scan: RadarScan) -> _RepositoryFacts:
         branches = scan.work.branches
         commits = await _landed_commits(repository, branches, since)
         if len(commits) == MAX_COMMITS:
             context.span.notice(
                 f"Only the last {MAX_COMMITS:,} commits of {repository.name} count."
             )
-        remote = recognised(await repository.remote(), context.settings)
+        remote = with_known_forge(await repository.remote(), context.settings)
         on_branches = await _commits_on_branches(repository, (*branches.active, *branches.squashed))
         return _RepositoryFacts(repository.name, remote, scan, commits, on_branches)
 
@@ -160,7 +160,7 @@ async def gather_facts(context: Context, query: str | None, since: datetime) -> 
     people = sorted(
         authors.people, key=lambda person: (not person.conflicts, person.name.casefold())
     )
-    return Facts(
+    return StandupFacts(
         since=since,
         repos=tuple(reading.repo for reading in readings),
         people=tuple(people),
@@ -204,7 +204,7 @@ class _WorkSorter:
             if not authors:
                 authors = {self._people.person(commit.author, email): []}
             for person, subjects in authors.items():
-                person.landed.append(Landed(self._facts.repo, redacted, url, subjects))
+                person.landed.append(LandedCommit(self._facts.repo, redacted, url, subjects))
 
     def _add_snapshots(self) -> None:
         """Add each shared snapshot to its owner's work in progress."""
@@ -213,7 +213,7 @@ class _WorkSorter:
             if line:
                 summary = f"{count(len(snapshot.files), 'file')} not pushed yet"
                 owner = self._people.person(line.author, line.email)
-                owner.underway.append(Underway(self._facts.repo, line, summary, url=None))
+                owner.underway.append(UnlandedWork(self._facts.repo, line, summary, url=None))
 
     def _add_branches(self) -> None:
         """Add each active branch to the work in progress of everyone with commits on it."""
@@ -230,7 +230,7 @@ class _WorkSorter:
             url = self._commit_url(branch.commit.sha)
             for person, subjects in self._subjects_by_author(self._claim_commits(branch)).items():
                 summary = count(len(subjects), "commit")
-                person.underway.append(Underway(self._facts.repo, line, summary, url, subjects))
+                person.underway.append(UnlandedWork(self._facts.repo, line, summary, url, subjects))
 
     def _add_conflicts(self) -> None:
         """Add each conflict to the owners of its sides, once if both are the same person's."""

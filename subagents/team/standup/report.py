@@ -10,7 +10,7 @@ from subagents.core.outcome import Outcome, run_step
 from subagents.engine import Context
 from subagents.runner.prompt import Prompt, Rejected
 from subagents.runner.sizing import start_of
-from subagents.team.standup.facts import Facts, Person, gather_facts
+from subagents.team.standup.facts import Person, StandupFacts, gather_facts
 
 INSTRUCTIONS = """\
 Write the headline of a software team's stand-up: one plain sentence of at most 25 words on what
@@ -34,7 +34,7 @@ class Headline:
 class Standup:
     """The facts of a stand-up, and its headline if a model wrote one."""
 
-    facts: Facts
+    facts: StandupFacts
     headline: str | None
 
 
@@ -57,7 +57,7 @@ async def standup(context: Context, query: str | None, since: datetime) -> Outco
     return await run_step(context, "standup", work)
 
 
-async def _write_headline(context: Context, facts: Facts) -> str:
+async def _write_headline(context: Context, facts: StandupFacts) -> str:
     """Ask the model for one sentence on the facts. It may use no number that they lack."""
     briefing = context.redact("\n".join([facts.totals, *map(_describe_person, facts.people)]))
     content = start_of(briefing, _FACTS_TOKENS)

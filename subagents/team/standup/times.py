@@ -26,7 +26,7 @@ _TIME = re.compile(rf"\bat ({CLOCK})|(?=\d+(?::|[ap]m))({CLOCK})")
 _DATE_FORMS = ("%Y-%m-%d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 
 
-def zone_called(name: str) -> ZoneInfo:
+def parse_time_zone(name: str) -> ZoneInfo:
     """Return the time zone with this name, or raise UsageError."""
     zone = find_zone(name)
     if zone:

@@ -12,7 +12,7 @@ from subagents.engine import Context
 from subagents.forges.breakage import breakage_of
 from subagents.forges.facts import ForgeError
 from subagents.forges.forge import Forge
-from subagents.forges.hosts import recognised, site_of
+from subagents.forges.hosts import forge_host_of, with_known_forge
 from subagents.git.landings import pull_number
 from subagents.git.queries import list_commits, list_refs
 from subagents.git.repository import Repository
@@ -224,7 +224,7 @@ def _clean_revision(revision: str | None) -> str:
 
 async def _forge_of(context: Context, repository: Repository) -> Forge | None:
     """Return the repository's forge, or None if Gofer is not set up for it."""
-    site = site_of(await repository.remote(), context.settings)
+    site = forge_host_of(await repository.remote(), context.settings)
     return await context.engine.forges.of(repository) if site and site.is_set_up else None
 
 
@@ -290,7 +290,7 @@ async def _describe_culprit(
     """Return the author, subject and pull request of the commit `sha`, an ancestor of `tip`."""
     output = await repository.git("log", "-1", "--format=%P%x00%aN%x00%aE%x00%s", sha, "--")
     parents, author, email, subject = context.redact(output.text).split("\0", 3)
-    remote = recognised(await repository.remote(), context.settings)
+    remote = with_known_forge(await repository.remote(), context.settings)
     number = await pull_number(repository, sha, subject, tip)
     if forge:
         try:

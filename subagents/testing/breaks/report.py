@@ -9,7 +9,7 @@ from subagents.core.outcome import Outcome, run_step
 from subagents.engine import Context
 from subagents.git.repository import Repository
 from subagents.radar.report import RadarReport, report_and_scans
-from subagents.radar.scanner import Scan
+from subagents.radar.scanner import RadarScan
 from subagents.testing.breaks.results import BreakFindings, Uncovered
 from subagents.testing.breaks.search import find_breaks
 from subagents.testing.runs import commands_for
@@ -39,12 +39,12 @@ async def tested_radar(context: Context, request: BreaksRequest) -> Outcome[Test
 async def _scan_and_test(context: Context, request: BreaksRequest) -> TestedRadar:
     await require_testing(context, "radar")
     report, scans = await report_and_scans(context, request.repo)
-    findings = await breaks_in(context, scans, request)
+    findings = await find_breaks_in_scans(context, scans, request)
     return TestedRadar(**vars(report), **vars(findings))
 
 
-async def breaks_in(
-    context: Context, scans: Sequence[tuple[Repository, Scan]], request: BreaksRequest
+async def find_breaks_in_scans(
+    context: Context, scans: Sequence[tuple[Repository, RadarScan]], request: BreaksRequest
 ) -> BreakFindings:
     """Search each scanned repository for breaks. Raise UsageError if none has a test command."""
     total = BreakFindings()

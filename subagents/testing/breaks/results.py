@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from subagents.radar.results import Line, key_of_lines
+from subagents.radar.results import WorkLine, key_of_lines
 
 _NOT_IN_JSON = {"json": False}
 
@@ -17,7 +17,7 @@ class Break:
     # How the command ended, and what it printed.
     ending: str
     output: str
-    sides: tuple[Line, ...] = field(metadata=_NOT_IN_JSON)
+    sides: tuple[WorkLine, ...] = field(metadata=_NOT_IN_JSON)
 
     @property
     def key(self) -> str:

@@ -10,8 +10,8 @@ from subagents.base.errors import GitError, LimitError
 from subagents.engine import Context
 from subagents.git.queries import list_commits
 from subagents.git.repository import Repository
-from subagents.radar.results import Line
-from subagents.radar.scanner import Scan, scanner_of
+from subagents.radar.results import WorkLine
+from subagents.radar.scanner import RadarScan, scanner_of
 from subagents.settings.schema import RepoSettings
 from subagents.testing.breaks.results import Break, BreakFindings, Halt, Uncovered
 from subagents.testing.breaks.splitting import NoVerdict, Splitter
@@ -25,7 +25,7 @@ MOST_TESTED = 100
 async def find_breaks(
     context: Context,
     repository: Repository,
-    scan: Scan,
+    scan: RadarScan,
     commands: RepoSettings,
     *,
     forks: bool,
@@ -100,7 +100,7 @@ async def _split_groups(
     )
 
 
-def _describe_break(repo: str, sides: tuple[Line, ...], tally: TestTally) -> Break:
+def _describe_break(repo: str, sides: tuple[WorkLine, ...], tally: TestTally) -> Break:
     return Break(
         repo=repo,
         branches=tuple(side.name for side in sides),
@@ -113,7 +113,7 @@ def _describe_break(repo: str, sides: tuple[Line, ...], tally: TestTally) -> Bre
 
 def _untested(
     repo: str,
-    by_tip: Mapping[str, Line],
+    by_tip: Mapping[str, WorkLine],
     groups: Sequence[Sequence[str]],
     built_on: Mapping[str, set[str]],
     breaks: Collection[Commits],
@@ -137,8 +137,13 @@ def _untested(
 
 
 async def _choose_lines(
-    context: Context, repository: Repository, scan: Scan, commands: RepoSettings, *, forks: bool
-) -> tuple[list[Line], dict[Line, str]]:
+    context: Context,
+    repository: Repository,
+    scan: RadarScan,
+    commands: RepoSettings,
+    *,
+    forks: bool,
+) -> tuple[list[WorkLine], dict[WorkLine, str]]:
     """Return the lines of work to test, and the reason why each of the others is left out.
 
     The lines that the radar could not check are in neither, since its report names them.
@@ -168,7 +173,7 @@ async def _choose_lines(
 
 
 async def _find_stacks(
-    context: Context, repository: Repository, trunk: str, lines: Sequence[Line]
+    context: Context, repository: Repository, trunk: str, lines: Sequence[WorkLine]
 ) -> dict[str, set[str]]:
     """Return, for the tip of each line, the tips of the other lines that it is built on."""
     tips = {line.tip for line in lines}
@@ -183,7 +188,9 @@ async def _find_stacks(
     return built_on
 
 
-def _add_base_branches(built_on: Mapping[str, set[str]], scan: Scan, lines: Sequence[Line]) -> None:
+def _add_base_branches(
+    built_on: Mapping[str, set[str]], scan: RadarScan, lines: Sequence[WorkLine]
+) -> None:
     """Add to `built_on` each line's base branches, and whatever those are built on.
 
     What fails on `develop` is not the fault of a branch that left it before its last commit.

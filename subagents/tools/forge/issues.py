@@ -15,7 +15,7 @@ from subagents.engine import Context
 from subagents.forges.facts import Issue
 from subagents.git.repository import Repository
 from subagents.runner.allowance import allowance_of
-from subagents.runner.prompt import Prompt, at_most
+from subagents.runner.prompt import Prompt, max_length_metadata
 from subagents.runner.sizing import start_of
 from subagents.tools.forge.posting import Poster, Receipt, mark_of, screened, signature
 
@@ -45,8 +45,8 @@ _RETRIES_WITHIN = timedelta(hours=1)
 class IssueDraft:
     """The issue."""
 
-    title: str = field(metadata=at_most(MAX_TITLE))
-    body: str = field(metadata=at_most(_LONGEST_SUMMARY))
+    title: str = field(metadata=max_length_metadata(MAX_TITLE))
+    body: str = field(metadata=max_length_metadata(_LONGEST_SUMMARY))
 
     def as_posted(self, context: Context, source: str | None) -> Self:
         title = " ".join(self.title.split())

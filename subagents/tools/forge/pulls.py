@@ -25,7 +25,7 @@ from subagents.errands.git_commit_msg import (
 )
 from subagents.forges.facts import ForgeError
 from subagents.git.repository import Changes, Repository
-from subagents.inputs.diffs.source import DiffSource, barring, read_diff
+from subagents.inputs.diffs.source import DiffSource, barred_path_test, read_diff
 from subagents.jobs.front_end import Place
 from subagents.jobs.records import JobRecord, JobReport, add_job, unfinished_jobs
 from subagents.jobs.runner import new_job_id
@@ -276,7 +276,7 @@ class Proposal:
         topic.is_pushed = True
         topic.conflicts = []
         await self.store.save(work)
-        await work.moved()
+        await work.follow_parents()
         if was_merging:
             work.before = await work.now()
 
@@ -297,7 +297,7 @@ class Proposal:
         if is_merge:
             message = f"Merge {', '.join(it[:10] for it in topic.parents[1:])} into {topic.branch}"
         else:
-            source = DiffSource(git, changes, is_barred=barring(context, git))
+            source = DiffSource(git, changes, is_barred=barred_path_test(context, git))
             hint = shorten(f"{title} {notes}".strip(), MAX_HINT_LENGTH)
             request = CommitRequest(
                 hint=hint, style=settings_of(context.settings, git.source).commit_style

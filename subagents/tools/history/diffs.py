@@ -9,11 +9,11 @@ from subagents.base.text import printable, shorten
 from subagents.engine import Context
 from subagents.git.changes import named_changes, uncommitted_changes
 from subagents.git.repository import Changes, Repository
-from subagents.inputs.diffs.collector import Collector
+from subagents.inputs.diffs.collector import DiffCollector
 from subagents.inputs.diffs.files import FileDiff
 from subagents.inputs.diffs.from_git import read_changes
 from subagents.inputs.diffs.packing import pack
-from subagents.inputs.diffs.parser import Parser
+from subagents.inputs.diffs.parser import DiffParser
 from subagents.inputs.diffs.source import changes_in, history_with_changes
 from subagents.tools.history.reader import HistoryReader
 from subagents.tools.in_repository import InRepository
@@ -37,7 +37,7 @@ class DiffCall(InRepository):
     path: str = field(default="", metadata=_SHORT)
 
 
-class _PathCollector(Collector):
+class _PathCollector(DiffCollector):
     """A collector that keeps only the changes at or below one path.
 
     The path is not given to git, because git would then hide that a file came from a guarded one.
@@ -129,7 +129,7 @@ async def _patch(
 ) -> str:
     """Return the diff of `changes` at or below `path`, redacted and cut to fit the model."""
     diff = _PathCollector(history, path)
-    await read_changes(Parser(diff), repository, changes, lambda: None)
+    await read_changes(DiffParser(diff), repository, changes, lambda: None)
     if not diff.files:
         return "No changes." if path == "." else f"No changes in {history.name_of(path)}."
     window = history.context.window()

@@ -11,9 +11,9 @@ from subagents.base.paths import is_under
 from subagents.base.text import count, listed, one_line, shorten
 from subagents.base.zones import find_zone
 from subagents.engine import Context
-from subagents.git.renames import WITH_NAMES, former_names, touched
+from subagents.git.renames import NAME_STATUS_OPTIONS, former_names, parse_touched_files
 from subagents.git.repository import LITERAL_PATHS, Repository
-from subagents.mirrors.links import fold, links_for
+from subagents.mirrors.links import fold_identity, read_caller_links
 from subagents.team.standup.times import parse_since
 from subagents.tools.history.reader import HistoryReader
 from subagents.tools.tool import Tool
@@ -135,7 +135,7 @@ async def _search(
         paths += await former_names(history.repository, history.tip, paths) - history.names
     is_about_files = bool(paths or call.text)
     if is_about_files:
-        options += [*WITH_NAMES, f"-{_MOST_SEARCHED}"]
+        options += [*NAME_STATUS_OPTIONS, f"-{_MOST_SEARCHED}"]
     else:
         options += ["-z", f"-{most}"]
     if call.text:
@@ -156,7 +156,7 @@ async def _read_log(history: HistoryReader, options: list[str], paths: list[str]
     except GitError as error:
         raise GitError(f"{error}. A path or a later `since` makes it less work.") from None
     matches = []
-    for commit, files in touched(output.stdout).items():
+    for commit, files in parse_touched_files(output.stdout).items():
         sha, time = commit.split()
         # A renamed file has its old and its new name, and is barred if either is.
         allowed = [names for names in files if not any(map(history.is_barred, names))]
@@ -188,13 +188,13 @@ async def _matching_authors(history: HistoryReader, typed: str, selection: list[
 
     They are matched here, since git knows neither Gofer's links nor the case of `É`.
     """
-    links = await links_for(history.context)
+    links = await read_caller_links(history.context)
     caller = history.context.caller
-    wanted = fold(typed)
+    wanted = fold_identity(typed)
     wanted_name = wanted.removeprefix("@")
     is_asker = wanted in _WORDS_FOR_THE_ASKER
-    user = links.users.get(wanted) or links.holder_of(wanted)
-    if is_asker or (not user and wanted_name == fold(caller.name)):
+    user = links.users.get(wanted) or links.user_of_account(wanted)
+    if is_asker or (not user and wanted_name == fold_identity(caller.name)):
         user = caller.user_id
     # An identity that starts with @ is an account on a forge, which signs no commits.
     if is_asker and all(name.startswith("@") for name in links.identities_of(caller.user_id)):
@@ -204,7 +204,7 @@ async def _matching_authors(history: HistoryReader, typed: str, selection: list[
     def is_meant(signature: str) -> bool:
         name, _, email = signature.removesuffix(">").rpartition(" <")
         is_linked = bool(user) and links.user_of(name, email) == user
-        return is_linked or (not is_asker and wanted_name in fold(signature))
+        return is_linked or (not is_asker and wanted_name in fold_identity(signature))
 
     # Each line has a count, the signature as it was written, and as `.mailmap` has it.
     group = "--group=format:%an <%ae>%x09%aN <%aE>"

@@ -15,13 +15,13 @@ from subagents.base.paths import is_under
 from subagents.base.text import one_line, shorten
 from subagents.base.zones import find_zone
 from subagents.engine import Context
-from subagents.forges.hosts import recognised
+from subagents.forges.hosts import with_known_forge
 from subagents.git.command import as_lines
 from subagents.git.landings import pull_number
 from subagents.git.renames import deleted_names, former_names, later_names
 from subagents.git.repository import Repository
-from subagents.inputs.diffs.source import barring
-from subagents.inputs.files import Files, OffLimits, gofers_own
+from subagents.inputs.diffs.source import barred_path_test
+from subagents.inputs.files import Files, OffLimits, gofer_data_paths
 from subagents.inputs.freshness import catch_up_for
 from subagents.mirrors.fetched_checkout import FetchedCheckout
 from subagents.secrets.redaction import is_secret_file
@@ -87,7 +87,7 @@ class HistoryReader:
                 await own.refresh_refs()
             repository = own.git
             upstream = await own.origin.store()
-        elif workbench.keeps_apart(source, to_write=False):
+        elif workbench.uses_own_checkout(source, to_write=False):
             if await source.find_commit("HEAD"):
                 repository = await workbench.pinned(source)
         elif isinstance(upstream, FetchedCheckout):
@@ -165,7 +165,7 @@ class HistoryReader:
             return []
         settings = self.context.settings
         commits = await _read_commits(self.repository, shas)
-        remote = recognised(await self.repository.remote(), settings)
+        remote = with_known_forge(await self.repository.remote(), settings)
         zone = find_zone(settings.timezone)
         shallow_file = self.source.layout.common_dir / "shallow"
         shallow_commits = await asyncio.to_thread(read_regular, shallow_file) or b""
@@ -207,8 +207,10 @@ async def _barred_in_history(
     A secret or hidden file is barred under its other names too: those that it had before `tip` in
     `repository`, and those that it got later in `upstream`. `names` are the files at `tip`.
     """
-    is_guarded = barring(context, source)
-    gofers_files = {os.path.relpath(path, source.path) for path in gofers_own(context.settings)}
+    is_guarded = barred_path_test(context, source)
+    gofers_files = {
+        os.path.relpath(path, source.path) for path in gofer_data_paths(context.settings)
+    }
 
     def is_barred_by_name(path: str) -> bool:
         return is_secret_file(path) or is_guarded(path) or path in gofers_files

@@ -15,7 +15,7 @@ import mcp_types as types
 from jsonschema import Draft202012Validator  # type: ignore[import-untyped]
 
 from subagents.base.text import printable, shorten
-from subagents.permissions.rules import server_prefix, valid_name
+from subagents.permissions.rules import server_prefix, valid_tool_name
 from subagents.secrets.redaction import Redactor
 
 _LONGEST_NAME = 64
@@ -44,10 +44,10 @@ def prepare_listing(server: str, tools: Sequence[types.Tool], redact: Redactor) 
     """Return a server's tools, redacted and sorted, each under a valid name of its own."""
     prefix = server_prefix(server)
     by_own_name = {tool.name: tool for tool in tools}
-    name_uses = Counter(map(valid_name, by_own_name))
+    name_uses = Counter(map(valid_tool_name, by_own_name))
     listed = []
     for own_name, tool in sorted(by_own_name.items()):
-        valid = valid_name(own_name)
+        valid = valid_tool_name(own_name)
         name = prefix + valid
         is_ambiguous = valid != own_name and name_uses[valid] > 1
         if len(name) > _LONGEST_NAME or is_ambiguous:

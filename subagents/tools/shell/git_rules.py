@@ -17,7 +17,7 @@ from subagents.base.text import listed, one_line
 from subagents.git.attributes import remove_from_index
 from subagents.git.command import as_lines
 from subagents.git.queries import all_refs, symbolic_ref_target, tracked_paths
-from subagents.git.renames import touched
+from subagents.git.renames import parse_touched_files
 from subagents.git.repository import Repository
 from subagents.tools.shell.mounts import Mounts
 from subagents.tools.view import WorkspaceView
@@ -171,7 +171,10 @@ async def _files_added_by_new_commits(
     )
     options = ("-r", "-c", "--root", "--stdin", "--name-status", *_ONLY_ADDED)
     diff = await checkout.git("diff-tree", *options, stdin=commits.stdout)
-    return {commit: [path for path, *_ in files] for commit, files in touched(diff.stdout).items()}
+    return {
+        commit: [path for path, *_ in files]
+        for commit, files in parse_touched_files(diff.stdout).items()
+    }
 
 
 async def _move_back(checkout: Repository, ref: str, old: str | None, first_forbidden: str) -> None:

@@ -94,8 +94,8 @@ class Mounts:
         words: list[str] = []
         for target, options in ordered:
             words += [*options, str(target)]
-        for borrowing in self._borrowed_objects.values():
-            words += borrowing
+        for object_mounts in self._borrowed_objects.values():
+            words += object_mounts
         # An empty folder can be made read only only after its mount points have been created.
         for target, options in ordered:
             if options == _EMPTY_FOLDER:
@@ -164,7 +164,7 @@ class Mounts:
             self._plan_folder(str(checkout.path), name, must_mount=True)
             if not self._is_hidden(name):
                 self.checkouts[name] = checkout.git
-                self._borrowed_objects[name] = checkout.git.borrowing(self._view.root / name)
+                self._borrowed_objects[name] = checkout.git.object_mounts(self._view.root / name)
 
     def _guard_known_git_folders(self) -> None:
         """Guard the checkouts' git folders, including those that are not called `.git`."""

@@ -14,7 +14,7 @@ from subagents.agents.limits import TokenLimit
 from subagents.agents.types import BUILT_IN, STATELESS, AgentType
 from subagents.base.errors import LimitError
 from subagents.core.events import Span
-from subagents.core.limits import Call
+from subagents.core.limits import PlannedCall
 from subagents.core.usage import Usage
 from subagents.engine import Engine
 from subagents.permissions import PROFILES, Action
@@ -104,7 +104,10 @@ def test_no_chain_gains_budget_even_with_all_its_calls_in_flight(root, budget, c
     async def spend_all():
         spenders = [(contexts[1 + level % len(chain)], tokens) for level, tokens in calls]
         return await asyncio.gather(
-            *(spend(c.limits, Call("m", tokens, 0, None, Span("s"))) for c, tokens in spenders)
+            *(
+                spend(c.limits, PlannedCall("m", tokens, 0, None, Span("s")))
+                for c, tokens in spenders
+            )
         )
 
     loop = asyncio.new_event_loop()

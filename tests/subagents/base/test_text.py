@@ -9,8 +9,8 @@ from subagents.base.text import (
     Lines,
     decode,
     estimate_tokens,
-    pieces_of,
     printable,
+    split_into_pieces,
     strip_colours,
 )
 
@@ -23,7 +23,7 @@ def test_lines_are_those_of_a_split(text):
 def test_pieces_are_short_and_keep_ordinary_lines_whole():
     text = "x" * 5 * PIECE + "\n" + "an ordinary line\n" * PIECE
 
-    pieces = list(pieces_of(text))
+    pieces = list(split_into_pieces(text))
 
     assert "".join(pieces) == text
     assert max(map(len, pieces)) <= 2 * PIECE

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from subagents.checkouts.card_actions import TurnRecord, diff_of, undo_turn
+from subagents.checkouts.card_actions import TurnRecord, read_turn_diff, undo_turn
 from subagents.conversations.upkeep.round import expire_at_terminal
 from tests.support.mirrors import branch, fetched
 from tests.support.projects import COMMIT, configure
@@ -128,7 +128,7 @@ async def test_undo_takes_back_one_turn_unless_later_work_builds_on_it(context):
     second = await edit(context, "one", "b", "c", "api/notes")
     await edit(context, "one", "c", "d", "api/notes")
 
-    assert "+port = 2" in await diff_of(context, record_of(first))
+    assert "+port = 2" in await read_turn_diff(context, record_of(first))
     assert (await undo_turn(context, record_of(first))).files == ["api/app.py"]
     with pytest.raises(Exception, match="Later work builds on that"):
         await undo_turn(context, record_of(second))

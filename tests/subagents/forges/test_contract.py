@@ -3,7 +3,7 @@
 import pytest
 
 from subagents.forges.breakage import breakage_of
-from subagents.forges.facts import ForgeError, LineComment, Size
+from subagents.forges.facts import ForgeError, LineComment, PullSize
 from subagents.forges.pages import run_page
 from subagents.git.remote import parse_remote
 from tests.support.mirrors import by
@@ -29,7 +29,10 @@ async def test_open_pull_requests_are_listed_with_drafts_and_forks(project, remo
     ]
     whole = await remote.pull(plain)
     assert (whole.title, whole.author, whole.base) == ("Work on plain", "author", "main")
-    assert (whole.head_sha, whole.size) == (project.repo.git("rev-parse", "plain"), Size(1, 2, 0))
+    assert (whole.head_sha, whole.size) == (
+        project.repo.git("rev-parse", "plain"),
+        PullSize(1, 2, 0),
+    )
     assert whole.url.startswith(f"{project.url}/pull")
     assert await remote.account() == "gofer"
 

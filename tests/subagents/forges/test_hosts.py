@@ -1,7 +1,7 @@
 import pytest
 
 from subagents.base.errors import GoferError, UsageError
-from subagents.forges.hosts import recognised, site_of
+from subagents.forges.hosts import forge_host_of, with_known_forge
 from subagents.git.remote import parse_remote
 from subagents.mirrors.address import parse_address
 from subagents.settings import load_settings
@@ -33,14 +33,14 @@ def settings(set_env):
     ],
 )
 def test_each_token_is_for_its_own_server(settings, address, api, token):
-    site = site_of(parse_remote(address), settings)
+    site = forge_host_of(parse_remote(address), settings)
 
     assert (site and site.api, site and site.token) == (api, token)
 
 
 @pytest.mark.parametrize("address", ["git@code.corp:acme/api", "https://code.corp/git/acme/api"])
 def test_links_keep_the_prefix(settings, address):
-    remote = recognised(parse_remote(address), settings)
+    remote = with_known_forge(parse_remote(address), settings)
 
     assert remote.commit_url("abc") == "https://code.corp/git/acme/api/commit/abc"
 

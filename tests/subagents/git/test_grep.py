@@ -1,7 +1,7 @@
 import pytest
 
 from subagents.base.errors import GitError
-from subagents.git.grep import MAX_LINE_BYTES, Hit, count_lines, count_words, grep
+from subagents.git.grep import MAX_LINE_BYTES, GrepHit, count_lines, count_words, grep
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ async def test_the_working_tree_has_new_files_and_a_revision_does_not(opened):
 
     now, then = await grep(repository, ["hit"]), await grep(await repository.at("main"), ["hit"])
 
-    assert now.hits == (Hit("odd:\nname é", 1, "hit"), Hit("z.txt", 2, "hit"))
+    assert now.hits == (GrepHit("odd:\nname é", 1, "hit"), GrepHit("z.txt", 2, "hit"))
     assert then.hits == now.hits[:1]
 
 

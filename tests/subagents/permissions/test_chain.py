@@ -50,7 +50,7 @@ def test_no_chain_of_narrowing_gains_anything(parent, steps):
         for action in ACTIONS:
             assert strictness(child, action) >= strictness(parent, action)
             assert strictness(child, action) >= RULINGS.index(
-                child.at_best(action.tool, action.effect)
+                child.best_ruling(action.tool, action.effect)
             )
             assert child.offers(action.tool, action.effect) or child.decide(action).answer == "deny"
             assert child.offers(action.tool, action.effect) <= parent.offers(

@@ -1,7 +1,7 @@
 import os
 import shutil
 
-from bot.discord.messages.reply import key_of
+from bot.discord.messages.reply import short_repository_key
 from tests.support.team import running_team, shown, until
 
 
@@ -56,7 +56,7 @@ async def test_pages_and_menu_reach_every_repository(team, make_repo, workspace)
     await team.member.click(reply, label="Next")
     assert "r20, r21, r22" in shown(team.channel.last_message)
 
-    card = await team.member.select(team.channel.last_message, [key_of("r22")])
+    card = await team.member.select(team.channel.last_message, [short_repository_key("r22")])
     assert card.ephemeral
     assert shown(card.response).startswith("✅ **r22** · main · clean")
 

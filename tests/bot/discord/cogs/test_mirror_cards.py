@@ -3,7 +3,7 @@ import shutil
 import threading
 
 from bot.discord.messages.markup import MAX_DESCRIPTION, size
-from bot.discord.messages.reply import key_of
+from bot.discord.messages.reply import short_repository_key
 from tests.support.forge import refusal
 from tests.support.mirrors import branch, by, mirror_of
 from tests.support.team import running_team, shown, until
@@ -118,7 +118,7 @@ async def test_many_branches_with_long_names_are_paged_within_discords_limits(fo
         api.pull(number + 1, name), api.run(name, {"_" * 100: "failure"})
     mirror = await mirror_of(team.bot.engine, api.name)
 
-    card = await team.slash("gitstatus", repo=key_of(mirror.name))
+    card = await team.slash("gitstatus", repo=short_repository_key(mirror.name))
     assert size(card.embeds[0].description) < MAX_DESCRIPTION
     assert shown(card).count("checks failing") == 8
     await team.member.click(card, label="Next")

@@ -3,7 +3,7 @@ import threading
 import discord
 import pytest
 
-from bot.discord.messages.reply import key_of
+from bot.discord.messages.reply import short_repository_key
 from tests.support.forge import TOKEN
 from tests.support.mirrors import admin_of, closed_channel, mirror_of
 from tests.support.team import running_team, shown, until
@@ -124,7 +124,9 @@ async def test_a_bound_channel_sees_only_its_own(team, bound):
     assert [choice["value"] for choice in choices] == ["api"]
     assert await member.autocomplete(backend, "repo bind", "repo", "") == []
     assert "no longer here" in (await member.click(old_card, label="Refresh")).followups[0].content
-    assert "No repository is bound" in shown(await team.slash("gitstatus", repo=key_of("api")))
+    assert "No repository is bound" in shown(
+        await team.slash("gitstatus", repo=short_repository_key("api"))
+    )
 
 
 async def test_a_thread_inherits_its_channels_binding(team, bound):

@@ -16,7 +16,7 @@ from tests.support.spending import MEMBER, ask, costing
 from tests.support.team import shown
 
 
-def holder_of(team, guild=None, **permissions):
+def user_of_account(team, guild=None, **permissions):
     guild = guild or team.guild
     role = guild.create_role("staff", permissions=discord.Permissions(**permissions))
     return guild.add_member(team.env.create_user("staff"), roles=[role])
@@ -25,7 +25,7 @@ def holder_of(team, guild=None, **permissions):
 @pytest.fixture
 def settings(team):
     """Runs `/settings` as someone with Manage Server who is not on the team."""
-    manager = holder_of(team, manage_guild=True)
+    manager = user_of_account(team, manage_guild=True)
 
     async def run(command, **options):
         return shown((await manager.slash(team.channel, f"settings {command}", **options)).response)
@@ -147,8 +147,8 @@ async def test_who_may_approve(team, settings):
         "requester": team.member,
         "colleague": team.join("colleague"),
         "lead": team.join("lead", [leads]),
-        "admin": holder_of(team, administrator=True),
-        "stranger": holder_of(team, team.env.create_guild(), administrator=True),
+        "admin": user_of_account(team, administrator=True),
+        "stranger": user_of_account(team, team.env.create_guild(), administrator=True),
     }
     await team.env.settle()
     callers = {name: await caller(team, actor) for name, actor in people.items()}
@@ -235,7 +235,9 @@ async def test_usage_is_this_servers_and_a_members_export_is_their_own(model, te
 
     text = shown(await team.slash("usage"))
     export = await team.slash("usage", csv=True)
-    everything = await holder_of(team, administrator=True).slash(team.channel, "usage", csv=True)
+    everything = await user_of_account(team, administrator=True).slash(
+        team.channel, "usage", csv=True
+    )
 
     assert text.startswith("$0.75 in the last 30 days\nEveryone today: ")
     assert "**Calls**\n2 calls · 100% ok" in text
@@ -255,7 +257,7 @@ async def test_forgetting_counts_first_and_a_server_takes_an_admin(model, team, 
     assert "only an admin" in await settings("forget-server", confirm=True)
 
     await settings("profile", profile="locked")
-    admin = holder_of(team, administrator=True)
+    admin = user_of_account(team, administrator=True)
     await admin.slash(team.channel, "settings forget-server", confirm=True)
     [_, who, what] = (await settings("audit")).splitlines()
     assert who.endswith(f"**{admin.name}** forgot") and "a server's data" in what

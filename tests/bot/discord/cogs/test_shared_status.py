@@ -7,7 +7,7 @@ import pytest
 
 from subagents.errands.git_status import ERRAND, StatusRequest
 from subagents.radar.comparison import Comparison
-from subagents.radar.marks import Marker
+from subagents.radar.marks import ConflictMarker
 from subagents.radar.scanner import scanner_of
 from tests.support.clones import FILES, Origin, edited, share
 from tests.support.mirrors import branch, by, mirror_of
@@ -110,14 +110,14 @@ async def test_a_card_does_not_wait_for_a_slow_scan_which_goes_on(
 
 
 async def test_a_checkouts_card_is_edited_when_a_late_scan_ends(on_left, team, monkeypatch):
-    mark = Marker.mark
+    mark = ConflictMarker.mark
 
     # Simulated time stands still while the bot is busy, so no wait would run out by itself.
     async def late(self, repository, status, patience, only):
         marked = await mark(self, repository, status, patience, only)
         return marked if patience else replace(status, conflict_marks=None)
 
-    monkeypatch.setattr(Marker, "mark", late)
+    monkeypatch.setattr(ConflictMarker, "mark", late)
 
     await team.slash("gitstatus")
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from subagents.inputs.diffs.collector import Collector
+from subagents.inputs.diffs.collector import DiffCollector
 from subagents.inputs.diffs.kinds import kind_by_content
 from subagents.inputs.diffs.packing import describe_skipped_files, pack
-from subagents.inputs.diffs.parser import Parser
+from subagents.inputs.diffs.parser import DiffParser
 from subagents.runner.sizing import count_tokens
 from subagents.secrets.redaction import Redactor
 
@@ -28,8 +28,8 @@ def code(lines, name="value"):
 
 
 def collect(chunks, room=7000, **options):
-    diff = Collector(room, Redactor(), **options)
-    parser = Parser(diff)
+    diff = DiffCollector(room, Redactor(), **options)
+    parser = DiffParser(diff)
     for chunk in chunks:
         parser.feed(chunk)
     parser.close()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from subagents.base.errors import UsageError
 from subagents.settings import load_settings
-from subagents.team.standup.times import parse_since, zone_called
+from subagents.team.standup.times import parse_since, parse_time_zone
 
 BERLIN = ZoneInfo("Europe/Berlin")
 # The day after the clocks went forward.
@@ -68,7 +68,7 @@ def test_any_text_is_read_or_refused(typed):
 
 
 def test_zones_are_found_in_any_case_and_a_wrong_setting_is_named(set_env):
-    assert zone_called(" america/new york ").key == "America/New_York"
+    assert parse_time_zone(" america/new york ").key == "America/New_York"
     set_env(GOFER_TIMEZONE="../Mars")
 
     with pytest.raises(UsageError, match=r"GOFER_TIMEZONE.*must be a time zone"):
