@@ -37,14 +37,28 @@ SQLITE_JOURNAL_MODE = WAL
 SQLITE_TIMEOUT = 20000
 [security]
 INSTALL_LOCK = true
-PASSWORD_HASH_ALGO = pbkdf2_v1
+; Every request signs in with a password, so its hash gets one round.
+PASSWORD_HASH_ALGO = pbkdf2$1$50
 [api]
 MAX_RESPONSE_ITEMS = 5
+[git.config]
+core.hooksPath = {folder}/hooks
+[indexer]
+ISSUE_INDEXER_TYPE = db
+[queue]
+TYPE = channel
 [cron.update_checker]
 ENABLED = false
 [log]
 LEVEL = Error
 """
+# Gitea's own hooks start its large program for every push, also where it then does nothing. These
+# start it only where it acts: not for its internal pushes, and `update` only to guard `refs/pull`.
+_HOOK_CONDITIONS = {
+    "pre-receive": '[ "$GITEA_INTERNAL_PUSH" != true ]',
+    "update": '[ "$GITEA_INTERNAL_PUSH" != true ] && [ "${1#refs/pull/}" != "$1" ]',
+    "post-receive": '[ "$GITEA_INTERNAL_PUSH" != true ]',
+}
 
 
 class Gitea:
@@ -257,24 +271,35 @@ def _wait(condition):
     return value
 
 
+def _write_hooks(folder):
+    (folder / "hooks").mkdir()
+    for name, condition in _HOOK_CONDITIONS.items():
+        hook = folder / "hooks" / name
+        hook.write_text(f'#!/bin/sh\nif {condition}; then exec hooks/{name}.d/gitea "$@"; fi\n')
+        hook.chmod(0o755)
+
+
 @contextmanager
 def running_gitea(folder):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     gitea = Gitea(f"http://127.0.0.1:{port}/git")
     (folder / "app.ini").write_text(_SETTINGS.format(folder=folder, port=port, url=gitea.url))
+    _write_hooks(folder)
     command = [GITEA, "--config", folder / "app.ini"]
-    options = {"env": {"PATH": os.environ["PATH"], "HOME": str(folder), "USER": "gitea"}}
+    env = {"PATH": os.environ["PATH"], "HOME": str(folder), "USER": "gitea"}
+    # Collecting garbage is much of each start of the program.
+    env |= {"GOGC": "off", "GOMEMLIMIT": "500MiB"}
     admin = f"admin user create --admin --username gofer --password {_PASSWORD}"
     for arguments in ("migrate", f"{admin} --email gofer@example.com --must-change-password=false"):
-        subprocess.run([*command, *arguments.split()], check=True, capture_output=True, **options)
+        subprocess.run([*command, *arguments.split()], check=True, capture_output=True, env=env)
 
     def is_up():
         assert process.poll() is None, "Gitea did not start."
         with suppress(httpx2.ConnectError):
             return gitea.call("gofer", "GET", "/version")
 
-    with subprocess.Popen([*command, "web"], stdout=subprocess.DEVNULL, **options) as process:
+    with subprocess.Popen([*command, "web"], stdout=subprocess.DEVNULL, env=env) as process:
         try:
             _wait(is_up)
             for name in _PEOPLE:
