@@ -3,9 +3,11 @@ import io
 import json
 import os
 import signal
+import subprocess
 import sys
 from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -23,6 +25,8 @@ pytest_plugins = [
     "tests.support.mirrors",
     "tests.support.databases",
     "tests.support.projects",
+    "tests.support.postgres_pass",
+    "tests.support.skips",
 ]
 
 settings.register_profile(
@@ -38,6 +42,7 @@ settings.load_profile("quick")
 # Started in the background, pytest ignores Ctrl-C, and so would the processes that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+_NEWER_GIT = Path(__file__).parents[1] / ".tools/git/bin"
 _OUTSIDE_SETTINGS = (
     "GOFER_",
     "DISCORD_",
@@ -51,17 +56,18 @@ _OUTSIDE_SETTINGS = (
 
 
 def pytest_collection_finish():
-    """As in the `gofer` command: the libraries' many objects are no garbage, so pass over them."""
+    """Keep the collector off the libraries' many objects, as the `gofer` command does."""
     gc.set_threshold(50_000)
     gc.freeze()
 
 
 def pytest_sessionfinish():
+    """Spare the collection of every object as Python exits."""
     gc.freeze()
 
 
 def pytest_xdist_auto_num_workers():
-    """A test spends half of its time waiting for a process or a timer."""
+    """Run two tests on each core, since a test spends half of its time waiting."""
     return min((os.cpu_count() or 1) * 2, 8)
 
 
@@ -133,12 +139,13 @@ def each_model(request, model_server, set_env):
 
 @pytest.fixture
 async def new_context():
-    """Makes a context, on a new engine, from the settings and repositories as they are then."""
+    """Make a context, on a new engine, from the settings and repositories as they are then."""
     engines = []
 
     async def make(**caller):
-        engines.append(Engine(load_settings()))
-        return await engines[-1].context(Caller(**{"user_id": "1", "name": "member"} | caller))
+        engine = Engine(load_settings())
+        engines.append(engine)
+        return await engine.context(Caller(**{"user_id": "1", "name": "member"} | caller))
 
     yield make
     for engine in engines:
@@ -176,7 +183,7 @@ class Ran:
 
 @pytest.fixture
 def gofer(capsys, monkeypatch):
-    """Runs a command line in this process. It has its own event loop: the test is not async."""
+    """Run a command line in this process. It has its own event loop: the test is not async."""
     monkeypatch.setenv("PYTHONDEVMODE", "")  # A bug raises instead of being summed up.
 
     def call(*arguments, stdin=b""):
@@ -196,15 +203,31 @@ def open_profile(set_env):
 
 @pytest.fixture
 async def sandbox(new_context):
-    if problem := await (await new_context()).engine.sandbox.problem():
+    """Skip the test where commands cannot be confined."""
+    context = await new_context()
+    problem = await context.engine.sandbox.problem()
+    if problem:
         pytest.skip(problem)
+
+
+@pytest.fixture(autouse=True)
+def git_with_reftable(request, monkeypatch):
+    """Give a test that is marked `reftable` a newer git. All other tests use the system's."""
+    if not request.node.get_closest_marker("reftable"):
+        return
+    if (_NEWER_GIT / "git").exists():
+        monkeypatch.setenv("PATH", str(_NEWER_GIT), prepend=os.pathsep)
+    usage = subprocess.run(["git", "init", "-h"], capture_output=True).stdout
+    if b"ref-format" not in usage:
+        pytest.skip("Reftable needs git 2.45; `.ci/install-tools git` installs one.")
 
 
 @pytest.fixture
 def no_sandbox(tmp_path, monkeypatch):
     """A bubblewrap that fails as it does in a container without user namespaces."""
     (tmp_path / "bin").mkdir()
-    (program := tmp_path / "bin/bwrap").write_text(
+    program = tmp_path / "bin/bwrap"
+    program.write_text(
         "#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2\nexit 1\n"
     )
     program.chmod(0o755)

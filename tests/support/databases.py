@@ -1,10 +1,6 @@
-"""A fresh database for each test: SQLite, or with `--postgres` a real Postgres on loopback.
-
-A run on SQLite notes in pytest's cache which tests made no database; `--postgres` leaves them out.
-"""
+"""A fresh database for each test: SQLite, or with `--postgres` a real Postgres on loopback."""
 
 import asyncio
-import hashlib
 import itertools
 import os
 import shutil
@@ -22,34 +18,13 @@ from subagents.settings import Settings
 from subagents.store.connection import migrate
 
 
-def pytest_addoption(parser):
-    parser.addoption("--postgres", action="store_true", help="Run on Postgres instead of SQLite.")
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "sqlite: is about SQLite, so --postgres leaves it out")
-
-
-def _needs_no_database(test):
-    """The file whose presence says so."""
-    return test.config.cache.mkdir("no-database") / hashlib.sha1(test.nodeid.encode()).hexdigest()
-
-
-def pytest_collection_modifyitems(config, items):
-    if config.getoption("--postgres"):
-        items[:] = [
-            test
-            for test in items
-            if not test.get_closest_marker("sqlite") and not _needs_no_database(test).exists()
-        ]
-
-
 def find_programs():
-    """The folder that holds `initdb`, which Debian keeps off the PATH."""
-    found = shutil.which("initdb") or max(
-        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
-    )
-    return found and Path(found).parent
+    """Return the folder that holds `initdb`, which Debian keeps off the PATH."""
+    debians = Path("/usr/lib/postgresql").glob("*/bin/initdb")
+    initdb = shutil.which("initdb") or max(debians, default=None)
+    if initdb is None:
+        return None
+    return Path(initdb).parent
 
 
 class Postgres:
@@ -61,9 +36,10 @@ class Postgres:
 
     @contextmanager
     def database(self, *, migrated=True):
-        """The URL of a new database. Copying a migrated one is quicker than migrating."""
+        """Give the URL of a new database. Copying a migrated one is quicker than migrating."""
         name = f"test_{next(self._numbers)}"
-        self._execute(f"CREATE DATABASE {name} TEMPLATE {'migrated' if migrated else 'template0'}")
+        template = "migrated" if migrated else "template0"
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         try:
             yield f"{self._server}/{name}"
         finally:
@@ -87,7 +63,8 @@ class Postgres:
 
 @contextmanager
 def running_postgres():
-    programs, password = find_programs(), os.urandom(12).hex()
+    programs = find_programs()
+    password = os.urandom(12).hex()
     # Postgres refuses to run as root.
     user = "nobody" if os.geteuid() == 0 else None
     with tempfile.TemporaryDirectory(prefix="gofer-postgres-") as folder:
@@ -113,33 +90,25 @@ def running_postgres():
 
 
 @pytest.fixture(scope="session")
-def postgres(request):
+def postgres():
     if not find_programs():
-        give_up = pytest.fail if request.config.getoption("--postgres") else pytest.skip
-        give_up("Postgres is not installed (Debian: apt-get install postgresql).")
+        pytest.skip("Postgres is not installed (Debian: apt-get install postgresql).")
     with running_postgres() as server:
         yield server
 
 
 @pytest.fixture
 def postgres_url(postgres, workspace, monkeypatch):
-    """Puts this test on a fresh Postgres database, with or without `--postgres`."""
+    """Put this test on a fresh Postgres database, with or without `--postgres`."""
     with postgres.database() as url:
         monkeypatch.setenv("GOFER_DATABASE_URL", url)
         yield url
 
 
 @pytest.fixture(autouse=True)
-def _chosen_database(request, tmp_path):
+def chosen_database(request):
     if request.config.getoption("--postgres"):
         request.getfixturevalue("postgres_url")
-        yield
-        return
-    yield
-    if "postgres" in request.fixturenames or any(tmp_path.glob("*/gofer.db")):
-        _needs_no_database(request.node).unlink(missing_ok=True)
-    else:
-        _needs_no_database(request.node).touch()
 
 
 @cache
@@ -147,7 +116,9 @@ def _empty_tables():
     engine = create_engine("sqlite://")
     migrate(engine)
     with closing(engine.raw_connection()) as opened:
-        return [one for one in opened.iterdump() if one.startswith(("CREATE", "INSERT"))]
+        dump = list(opened.iterdump())
+    engine.dispose()
+    return [statement for statement in dump if statement.startswith(("CREATE", "INSERT"))]
 
 
 @pytest.fixture(autouse=True)

@@ -12,20 +12,14 @@ from tests.support.mirrors import branch
 LINES = [f"step_{number}()\n" for number in range(1, 31)]
 FILES = {"app.py": "".join(LINES)}
 COMMIT = {"type": "fix", "subject": "round refunds up"}
-NO_GITEA = "Gitea is not installed; .ci/install-gitea installs it."
 
 
 @pytest.fixture(scope="session")
 def gitea(tmp_path_factory):
     if not GITEA:
-        pytest.skip(NO_GITEA)
+        pytest.skip("Gitea is not installed; `.ci/install-tools gitea` installs it.")
     with running_gitea(tmp_path_factory.mktemp("gitea")) as server:
         yield server
-
-
-def pytest_terminal_summary(terminalreporter):
-    if any(NO_GITEA in str(one.longrepr) for one in terminalreporter.stats.get("skipped", ())):
-        terminalreporter.write_line(f"The tests on a real Gitea were skipped. {NO_GITEA}")
 
 
 @pytest.fixture

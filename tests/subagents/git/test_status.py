@@ -12,10 +12,7 @@ from tests.support.repos import Repo
 
 LINES = "".join(f"line {number}\n" for number in range(20))
 
-has_reftable = pytest.mark.skipif(
-    b"ref-format" not in subprocess.run(["git", "init", "-h"], capture_output=True).stdout,
-    reason="reftable needs git 2.45",
-)
+has_reftable = pytest.mark.reftable
 
 
 def counts(status):
