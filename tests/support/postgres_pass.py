@@ -20,7 +20,7 @@ PATHS_ON_POSTGRES = (
     "tests/subagents/conversations/test_stopping.py",
     "tests/subagents/runner/test_recording.py",
     # DBOS.
-    "tests/subagents/jobs",
+    "tests/subagents/jobs/test_delivery.py",
     "tests/subagents/pipelines/test_crashes.py",
     "tests/subagents/pipelines/test_runs.py",
     "tests/subagents/testing/testers",
