@@ -9,7 +9,7 @@ import re
 from datetime import datetime
 
 from subagents.base.errors import GitError
-from subagents.base.text import decode, listed, one_line, shorten
+from subagents.base.text import decode_without_zeros, listed, one_line, shorten
 from subagents.base.zones import find_zone
 from subagents.engine import Context
 from subagents.inputs.files import Files, visible_files
@@ -74,7 +74,7 @@ async def _read_guide(context: Context, project: Files, longest: int) -> str:
             data = await project.read(name, _MOST_GUIDE_BYTES)
         except GitError:
             return ""
-        text = decode(data).rstrip() if data else ""
+        text = decode_without_zeros(data).rstrip() if data else ""
         if text:
             redacted = await asyncio.to_thread(context.redact, text)
             return (

@@ -29,6 +29,14 @@ def decode(data: bytes) -> str:
     return with_newlines("".join(decode_blocks(blocks)))
 
 
+def decode_without_zeros(data: bytes) -> str:
+    """Decode a file that is to be searched for secrets, and that nobody has checked for being text.
+
+    UTF-16 without a byte order mark has a zero between its letters, which would hide a secret.
+    """
+    return decode(data).replace("\0", "")
+
+
 def split_into_pieces(text: str, boundary: re.Pattern[str] = _NEWLINE) -> Iterator[str]:
     """Yield `text` in short pieces, each ending at a `boundary` if there is one near the cut."""
     start = 0

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from io import StringIO
 
 from subagents.base.logs import clean_log
-from subagents.base.text import Lines, decode
+from subagents.base.text import Lines, decode_without_zeros
 
 _TIMESTAMP = re.compile(r"\ufeff?(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.\d+)?Z")
 _ERROR_MARK = "##[error]"
@@ -15,7 +15,7 @@ _STEP_MARK = "##[group]Run "
 
 def failing_part(log: bytes, started: str | None, completed: str | None) -> str:
     """Return the lines of the step that ran between two ISO times, without the runner's marks."""
-    whole_log = decode(log)
+    whole_log = decode_without_zeros(log)
     text = _lines_between(whole_log, started, completed) or f"{whole_log}\n"
     # Times are whole seconds, so the first and last lines may belong to neighbouring steps.
     text = _cut_to_failed_step(text)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice, pairwise
 
 from subagents.base.files import read_regular
-from subagents.base.text import decode
+from subagents.base.text import decode_without_zeros
 from subagents.secrets.redaction import REDACTED, WINDOW, find_secrets, is_env_file, is_secret_file
 from subagents.secrets.values import is_default, is_stand_in, is_words
 
@@ -202,6 +202,5 @@ def _join_lines(lines: Iterator[str]) -> str:
 
 def env_values(file: str) -> list[str]:
     """Read a `.env` file and return its secret values. This call blocks."""
-    text = decode(read_regular(file, _MAX_ENV_BYTES) or b"")
-    # UTF-16 without a byte order mark has a zero between the letters of a secret.
-    return list(env_secrets(text.replace("\0", "")))
+    text = decode_without_zeros(read_regular(file, _MAX_ENV_BYTES) or b"")
+    return list(env_secrets(text))

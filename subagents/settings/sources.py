@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from subagents.base.errors import UsageError
 from subagents.base.files import read_regular
-from subagents.base.text import decode
+from subagents.base.text import decode, decode_without_zeros
 from subagents.git.environment import git_environment
 from subagents.settings.pasted import pasting_fault
 
@@ -80,7 +80,7 @@ def mentions_variable(path: Path, variables: tuple[str, ...]) -> bool:
     if data is None or path.stat().st_uid not in (0, os.getuid()):
         return False
     # Zeros must not hide a guard: the file is then read, and refused for its encoding.
-    text = decode(data).replace("\0", "").upper()
+    text = decode_without_zeros(data).upper()
     return any(variable in text for variable in variables)
 
 

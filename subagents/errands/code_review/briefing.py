@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from subagents.base.concurrency import together
-from subagents.base.text import decode
+from subagents.base.text import decode_without_zeros
 from subagents.engine import Context
 from subagents.forges.facts import ForgeError
 from subagents.forges.hosts import forge_host_of
@@ -75,7 +75,9 @@ async def _read_guidance(context: Context, source: DiffSource) -> str:
     files = Files.of(context, repository)
     names = (*_REVIEW_FILES, *_AGENT_FILES)
     contents = await together(*(files.read(name, _MOST_BYTES) for name in names))
-    texts = {name: decode(data) for name, data in zip(names, contents, strict=True) if data}
+    texts = {
+        name: decode_without_zeros(data) for name, data in zip(names, contents, strict=True) if data
+    }
     for_reviews = [texts[name] for name in _REVIEW_FILES if name in texts]
     for_agents = [texts[name] for name in _AGENT_FILES if name in texts]
     for text in for_agents:

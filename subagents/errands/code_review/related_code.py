@@ -10,7 +10,7 @@ from posixpath import commonpath
 from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError
 from subagents.base.syntax import grammar_of, parse
-from subagents.base.text import decode, shorten
+from subagents.base.text import decode_without_zeros, shorten
 from subagents.engine import Context
 from subagents.errands.code_review.functions import (
     changed_signatures,
@@ -183,7 +183,7 @@ async def _read_redacted_lines(context: Context, files: Files, path: str) -> lis
     data = await files.read(path, _MOST_BYTES)
     if not data:
         return []
-    text = await asyncio.to_thread(context.redact, decode(data))
+    text = await asyncio.to_thread(context.redact, decode_without_zeros(data))
     return text.split("\n")
 
 

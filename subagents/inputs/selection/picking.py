@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from subagents.base.errors import GitError
-from subagents.base.text import decode, shorten
+from subagents.base.text import decode_without_zeros, shorten
 from subagents.engine import Context
 from subagents.git.repository import Repository
 from subagents.inputs.files import Files
@@ -95,7 +95,7 @@ async def _describe(context: Context, repository: Repository, room: int) -> str:
         try:
             data = await Files.of(context, repository).read(name, 4000)
             if data:
-                opening = _strip_markup(context.redact(decode(data)))
+                opening = _strip_markup(context.redact(decode_without_zeros(data)))
                 break
         except GitError:
             break
@@ -109,7 +109,7 @@ def _workspace_notes(context: Context) -> str:
         return ""
     files = Files.of(context, None)
     contents = (files.read_from_disk(name, 20_000) for name in _WORKSPACE_DOCS)
-    texts = [decode(data) for data in contents if data]
+    texts = [decode_without_zeros(data) for data in contents if data]
     return "\n".join(
         shorten(_strip_markup(context.redact(text)), _NOTES_ROOM // len(texts)) for text in texts
     )

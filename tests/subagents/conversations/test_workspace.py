@@ -149,3 +149,15 @@ def test_only_a_plain_mention_of_one_agent_addresses_it(text, agent, task):
     found, rest = addressee(Message(text), Catalog())
 
     assert (found and found.name, rest) == (agent, task or text)
+
+
+async def test_a_secret_in_a_guide_is_redacted_without_a_byte_order_mark_too(
+    model, make_repo, new_context
+):
+    token = "ghp_" + "x7Kq" * 9
+    make_repo("api", {"AGENTS.md": f"Deploy with {token}.".encode("utf-16-le")})
+    model.will("Noted.")
+
+    await take_turn(await new_context(), "t", "hi")
+
+    assert "Deploy with [redacted]." in model.requests[0].text
