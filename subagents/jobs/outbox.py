@@ -14,7 +14,6 @@ from subagents.jobs.front_end import (
     MessageAddress,
     Post,
     Recipient,
-    ServiceUnreachable,
 )
 from subagents.jobs.job import Job, TryAgainLater
 from subagents.jobs.results import JobFailed, NothingToReport, ResultFollows
@@ -34,7 +33,7 @@ async def deliver(job: Job, *, is_repeat: bool) -> bool:
     """
     try:
         return await _send_remaining(job, is_repeat=is_repeat)
-    except (ServiceUnreachable, TryAgainLater) as error:
+    except GoferError as error:
         delayed_since = job.report.delayed_since
         if delayed_since is None or job.front_end.now() - delayed_since < DELIVERY_PATIENCE:
             raise TryAgainLater(str(error)) from None

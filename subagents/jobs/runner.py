@@ -236,7 +236,7 @@ class JobRunner:
         except asyncio.CancelledError:
             await finish_even_if_cancelled(self._write_or_keep(job.prepare_save(process=None)))
             raise
-        except (TryAgainLater, ServiceUnreachable) as reason:
+        except GoferError as reason:  # The work's own failure is a result, and does not get here.
             log.info("The job %s is put off. %s", job.id, reason)
             await self._put_off(job)
         except Exception:

@@ -99,8 +99,10 @@ async def _work(job: Job) -> ScheduledResult | TimeMissed | SchedulePaused | Non
         return None
     if result.error:
         job.request["error"] = job.engine.redact(result.error)
+    if schedule.job.is_quiet and not result.is_news:
+        return None
     is_removed = await schedule_with_id(job.engine.database, schedule.id) is None
-    if is_removed or (schedule.job.is_quiet and not result.is_news):
+    if is_removed and job.report.status is None:
         return None
     return result
 
