@@ -25,7 +25,7 @@ from subagents.tools.tool import Tool
 
 @dataclass(frozen=True)
 class SubagentCall:
-    prompt: str = field(metadata={"description": "The whole job: it sees nothing else."})
+    prompt: str = field(metadata={"description": "The whole task: it sees nothing else."})
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class OneTask:
 class TaskCall:
     agent_type: str | None = None
     task: str | None = field(
-        default=None, metadata={"description": "The whole job: the agent sees nothing else."}
+        default=None, metadata={"description": "The whole task: the agent sees nothing else."}
     )
     max_turns: int | None = None
     parallel_tasks: list[OneTask] | None = None
@@ -60,7 +60,7 @@ def tools_for(settings: Settings, position: Position) -> list[Tool[Any]]:
         *builtin_tools(settings),
         Tool(
             name="subagent",
-            description="Hand one self-contained job to a fresh agent with your tools, and get a "
+            description="Hand one self-contained task to a fresh agent with your tools, and get a "
             "short report. What it reads stays out of your context.",
             arguments=SubagentCall,
             effect="reads",

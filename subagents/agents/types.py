@@ -75,7 +75,7 @@ BUILT_IN = {agent.name: agent for agent in (EXPLORE, PLAN, BUILD, GENERAL)}
 # The `subagent` tool runs this type. Nobody chooses it by name.
 STATELESS = AgentType(
     name="subagent",
-    description="One self-contained job.",
-    instructions="You do one self-contained job for another agent. Keep your report concise.",
+    description="One self-contained task.",
+    instructions="You do one self-contained task for another agent. Keep your report concise.",
     denied_tools=DELEGATION,
 )

@@ -46,13 +46,16 @@ class StillInUse(GoferError):
 class CheckoutStore:
     """The checkouts of one conversation or, without one, of one run. It has one user at a time."""
 
-    def __init__(self, context: BaseContext, conversation: str | None) -> None:
+    def __init__(
+        self, context: BaseContext, conversation: str | None, *, folder: Path | None = None
+    ) -> None:
+        """The checkouts are kept in `folder`, or by default in Gofer's home."""
         self._context = context
         self.conversation = conversation
         home = context.settings.home
         guild_id = context.caller.guild_id
         self._id = _short_hash(guild_id, conversation) if conversation else os.urandom(8).hex()
-        self.folder = home / ("work" if conversation else "checkouts") / self._id
+        self.folder = folder or home / ("work" if conversation else "checkouts") / self._id
         self._lock: AsyncExitStack | None = None
 
     @property

@@ -39,7 +39,7 @@ class Timetable:
     def _without_repeated_hour(self, times: Iterator[datetime]) -> Iterator[datetime]:
         """Yield `times` in UTC, each clock time once, unless the schedule runs every hour.
 
-        When the clocks go back, croniter gives the repeated hour twice, and so does DBOS.
+        When the clocks go back, croniter gives the repeated hour twice.
         """
         is_hourly = self.cron.split()[1] == "*"
         for time in times:

@@ -81,11 +81,10 @@ async def open_trial_trees(
 
     `trunk` is a commit near those that will be merged, such as the default branch's.
     """
-    store = CheckoutStore(context, None)
     slots = scanner_of(context.engine).slots
     async with open_run_folder(context.settings.home) as folder:
         # In a run folder, the git folder is cleared away even if this process is killed.
-        store.folder = folder / "git"
+        store = CheckoutStore(context, None, folder=folder / "git")
         try:
             with writing_to_home():
                 work = await store.create(source, Topic(branch=""))

@@ -11,7 +11,7 @@ from typing import Self
 
 from subagents.base.concurrency import together
 from subagents.base.errors import GitError, UsageError
-from subagents.base.text import decode
+from subagents.base.text import decode_without_zeros
 from subagents.checkouts.moved_files import guard_moved_files
 from subagents.engine import Context
 from subagents.forges.pages import pull_page
@@ -140,7 +140,8 @@ class DiffSource:
         contents = await asyncio.gather(
             *(repository.read(name, _MAX_SETTINGS_BYTES) for name in names)
         )
-        return {name: decode(data) for name, data in zip(names, contents, strict=True) if data}
+        found = zip(names, contents, strict=True)
+        return {name: decode_without_zeros(data) for name, data in found if data}
 
     async def read_versions(
         self, context: Context, file: FileDiff, limit: int
@@ -160,7 +161,7 @@ class DiffSource:
             data = await files.read(path, limit)
             if data is None or len(data) >= limit:
                 return None
-            return await asyncio.to_thread(decode, data)
+            return await asyncio.to_thread(decode_without_zeros, data)
 
         return await together(
             read(self.changes.base, file.old_path or file.path, exists=file.change != "new"),
