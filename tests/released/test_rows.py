@@ -17,8 +17,8 @@ CHANGED = {
     "pipeline_runs.address": None,
     "radar_alerts.claimed_at": None,
 }
-# JSON that has gained keys, by table.
-GROWN = {"traces": "events", "checkpoints": "checkouts"}
+# JSON that a migration has written again, perhaps with more keys, by table.
+GROWN = {"traces": "events", "checkpoints": "checkouts", "boards": "content"}
 
 
 def test_every_row_of_the_everyday_home_is_still_there(home, gofer):
