@@ -19,7 +19,7 @@ from sqlalchemy.orm import Session
 
 from bot import create_bot
 from bot.demo.simulator import RealTimeEnv
-from subagents.checkouts.origin import Origin
+from subagents.checkouts.origin import WorkOrigin
 from subagents.forges.rest import RestForge
 from subagents.jobs import status
 from subagents.jobs.records import unfinished_jobs
@@ -128,7 +128,7 @@ def _call_after_each_step(step):
 
     router.dispatch = dispatch_and_step
     Database.write = write_and_step
-    Origin.push = then_step(Origin.push)
+    WorkOrigin.push = then_step(WorkOrigin.push)
     RestForge._post_pull = then_step(RestForge._post_pull)
 
 
