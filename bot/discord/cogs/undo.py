@@ -36,7 +36,10 @@ async def redraw_card(
     cards: Sequence[ChangeCard] = (),
     memo_id: str = "",
 ) -> None:
-    """Have the message whose Undo was pressed show what is left. Its text stays."""
+    """Have the message whose Undo was pressed show what is left. Its text stays.
+
+    The press must have been acknowledged with `begin_update`.
+    """
     message = interaction.message
     assert message
     engine = interaction.client.engine
@@ -46,4 +49,4 @@ async def redraw_card(
     if any(embed.type == "rich" for embed in message.embeds):
         changes["embeds"] = arguments["embeds"]
     with suppress(discord.HTTPException):  # The reply says what was undone.
-        await interaction.followup.edit_message(message.id, **changes)
+        await interaction.edit_original_response(**changes)

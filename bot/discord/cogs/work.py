@@ -9,7 +9,7 @@ from bot.discord.chat.routing import answer_click
 from bot.discord.cogs.undo import redraw_card
 from bot.discord.interaction.bot import Interaction
 from bot.discord.interaction.feature import Feature, action
-from bot.discord.interaction.responses import is_private, selected_values
+from bot.discord.interaction.responses import is_private, respond, selected_values
 from bot.discord.live.destination import deliver_all
 from bot.discord.messages.reply import Reply
 from bot.discord.render.work import undo_reply
@@ -44,11 +44,12 @@ class WorkButtons(Feature):
 
     @action("work-undo")
     async def undo(self, interaction: Interaction, memo_id: str) -> None:
-        context = await self.begin(interaction, private=is_private(interaction))
+        context = await self.begin_update(interaction)
         record = await _record(context, memo_id)
         result = await undo_turn(context, record)
         is_pushed = any(work.is_pushed for work in record.works)
-        await deliver_all(interaction, [undo_reply(result, _STAYS_PUSHED if is_pushed else None)])
+        reply = undo_reply(result, _STAYS_PUSHED if is_pushed else None)
+        await respond(interaction, reply, private=is_private(interaction))
         cards = await cards_left(context, record)
         new_memo_id = await keep_card_memo(context, record.conversation, cards, checkpoint="")
         await redraw_card(interaction, result, cards, new_memo_id)

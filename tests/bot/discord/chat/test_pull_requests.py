@@ -136,10 +136,11 @@ async def test_the_cards_buttons_work_after_a_restart(on_github, model, team):
     await team.restart()
 
     diff = (await team.member.click(first, label="Diff")).response
-    refused = (await team.join("other").click(second, label="Undo")).response
-    undone = (await team.member.click(second, label="Undo")).response
+    [refused] = (await team.join("other").click(second, label="Undo")).followups
+    [undone] = (await team.member.click(second, label="Undo")).followups
     [card] = [message for message in from_bot(team) if message.id == second.id]
-    assert "api: 1 file, +1 −1**\napp.py" in shown(card) and "extra" not in shown(card)
+    assert "api: 1 file, +1 −1**\napp.py" in shown(card)
+    assert "extra" not in card.embeds[0].description
     assert buttons(card) == ["Diff", "Open pull request"]
     model.will(COMMIT)
     await approved(team, team.member.click(first, label="Open pull request"))

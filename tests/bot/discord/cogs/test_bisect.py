@@ -58,7 +58,7 @@ async def test_from_a_red_alert_to_a_revert(project, model, team, workspace, kin
     project.fetch()
     [pull] = project.pulls_by_gofer()
     assert (
-        f"{pull['html_url']} has all of this already"
+        f"<{pull['html_url']}> has all of this already"
         in team.channel.threads[-1].last_message.content
     )
     assert 'Revert "Work on rounding' in pull["title"]
