@@ -2,6 +2,8 @@
 
 import os
 import unicodedata
+from dataclasses import dataclass
+from datetime import datetime
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -19,6 +21,21 @@ MOST_NOTES = 25
 SERVER = "server"
 # Persian and emoji need these; other unseen characters could carry words that nobody approved.
 _JOINERS = "\u200c\u200d"
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that a person has asked Gofer to remember."""
+
+    id: str
+    text: str
+    # See `place_for`.
+    place: str
+    # The name and the id of whoever said it.
+    author: str
+    user_id: str | None
+    # When it was added, or last renewed.
+    created_at: datetime
 
 
 def clean_note_text(context: Context, typed: str) -> str:
@@ -59,7 +76,7 @@ def place_in_words(place: str) -> str:
     return "the server" if place == SERVER else f"this {place.partition(':')[0]}"
 
 
-async def notes_for(context: Context) -> list[NoteRow]:
+async def notes_for(context: Context) -> list[Note]:
     """Return the notes that apply where the caller is, oldest first."""
     if not context.database.exists:
         return []
@@ -68,15 +85,16 @@ async def notes_for(context: Context) -> list[NoteRow]:
     places += [
         f"channel:{channel}" for channel in (caller.channel_id, caller.parent_channel_id) if channel
     ]
-    return await context.database.read(lambda session: _query_notes(session, caller, places))
+    rows = await context.database.read(lambda session: _query_notes(session, caller, places))
+    return [_note_from(row) for row in rows]
 
 
-async def keep_note(context: Context, typed: str, place: str, author: Caller) -> NoteRow:
+async def keep_note(context: Context, typed: str, place: str, author: Caller) -> Note:
     """Store a note, and return it. If it is there already, it is renewed and keeps its author."""
     text = clean_note_text(context, typed)
     caller = context.caller
 
-    def keep(session: Session) -> NoteRow:
+    def keep(session: Session) -> Note:
         kept = _query_notes(session, caller, [place])
         row = next((note for note in kept if note.text.casefold() == text.casefold()), None)
         if row is None:
@@ -90,19 +108,19 @@ async def keep_note(context: Context, typed: str, place: str, author: Caller) ->
             row.user_id = author.user_id
             session.add(row)
         row.created_at = now()
-        return row
+        return _note_from(row)
 
     return await context.database.write(keep)
 
 
-def notes_named(kept: list[NoteRow], typed: str) -> list[NoteRow]:
+def notes_named(kept: list[Note], typed: str) -> list[Note]:
     """Return the note whose id was `typed`, or else those that contain the typed words."""
     words = " ".join(typed.strip(" `\"'“”…").casefold().split())
     exact = [note for note in kept if words == note.id]
     return exact or [note for note in kept if words in note.text.casefold()]
 
 
-async def find_note(context: Context, typed: str) -> NoteRow:
+async def find_note(context: Context, typed: str) -> Note:
     """Return the one note here that an id or some words name, or raise UsageError."""
     notes = notes_named(await notes_for(context), typed)
     if len(notes) != 1:
@@ -111,9 +129,20 @@ async def find_note(context: Context, typed: str) -> NoteRow:
     return notes[0]
 
 
-async def delete_note(context: Context, note: NoteRow) -> None:
+async def delete_note(context: Context, note: Note) -> None:
     await context.database.write(
         lambda session: session.query(NoteRow).filter_by(id=note.id).delete()
+    )
+
+
+def _note_from(row: NoteRow) -> Note:
+    return Note(
+        id=row.id,
+        text=row.text,
+        place=row.place,
+        author=row.author,
+        user_id=row.user_id,
+        created_at=row.created_at,
     )
 
 

@@ -16,7 +16,6 @@ from bot.discord.options.repositories import Choices, complete_from
 from subagents.base.errors import UsageError
 from subagents.base.text import count
 from subagents.engine import Context
-from subagents.store.notes import NoteRow
 from subagents.team import notes
 
 
@@ -73,13 +72,13 @@ class Memory(Feature):
     async def delete(self, interaction: Interaction, note: str) -> None:
         """Delete a note."""
         context = await self.begin(interaction, private=True)
-        row = await notes.find_note(context, note)
-        _check_may_delete(interaction, row)
-        await notes.delete_note(context, row)
-        await deliver(interaction, Reply(f"Deleted: {plain(row.text, 700)}"))
+        kept_note = await notes.find_note(context, note)
+        _check_may_delete(interaction, kept_note)
+        await notes.delete_note(context, kept_note)
+        await deliver(interaction, Reply(f"Deleted: {plain(kept_note.text, 700)}"))
 
 
-def _note_pages(kept_notes: Sequence[NoteRow], retention_days: float) -> list[Reply]:
+def _note_pages(kept_notes: Sequence[notes.Note], retention_days: float) -> list[Reply]:
     """List notes with their author, place and expiry, in as many messages as they need."""
     # A longer time than a century could overflow a date.
     lifetime = timedelta(days=min(retention_days, 36500))
@@ -98,7 +97,7 @@ def _note_pages(kept_notes: Sequence[NoteRow], retention_days: float) -> list[Re
     return [Reply(page) for page in pages]
 
 
-def _check_may_delete(interaction: Interaction, note: NoteRow) -> None:
+def _check_may_delete(interaction: Interaction, note: notes.Note) -> None:
     user = interaction.user
     if note.user_id == str(user.id) or not isinstance(user, discord.Member):
         return
