@@ -137,7 +137,7 @@ async def _show_draft(interaction: Interaction, context: Context, memo: dict[str
         except ForgeError as error:
             duplicates = []
             step.span.notice(f"Duplicates were not looked for. {error}")
-        return draft, str(draft.as_posted(step, memo["source"])), duplicates
+        return draft, draft.as_shown(step, memo["source"]), duplicates
 
     outcome = await run_step(context, "draft_issue", prepare)
     draft, shown, duplicates = outcome.result

@@ -17,7 +17,14 @@ from subagents.git.repository import Repository
 from subagents.runner.allowance import allowance_of
 from subagents.runner.prompt import Prompt, max_length_metadata
 from subagents.runner.sizing import start_of
-from subagents.tools.forge.posting import Poster, Receipt, mark_of, screened, signature
+from subagents.tools.forge.posting import (
+    Poster,
+    Receipt,
+    as_readers_see,
+    mark_of,
+    screened,
+    signature,
+)
 
 TOOL = "create_issue"
 MAX_TITLE = 200
@@ -54,6 +61,10 @@ class IssueDraft:
             raise UsageError(f"Give the issue a title of 1 to {MAX_TITLE} characters.")
         parts = (screened(context, self.body), signature(context, source), self.mark)
         return replace(self, title=screened(context, title), body="\n\n".join(filter(None, parts)))
+
+    def as_shown(self, context: Context, source: str | None) -> str:
+        """Return the issue as its readers will see it, which is the text that people approve."""
+        return as_readers_see(str(self.as_posted(context, source)))
 
     @property
     def mark(self) -> str:

@@ -31,6 +31,9 @@ _CODE_OR_MENTION = re.compile(
     re.MULTILINE | re.IGNORECASE,
 )
 _MARK = re.compile(r"<!-- gofer:[0-9a-f]{16} -->")
+_MARKS = f"(?:{_MARK.pattern})+"
+# Marks as a paragraph of their own, as a line of their own, or at the end of a line.
+_MARKS_WITH_SPACING = re.compile(rf"\n\n{_MARKS}(?=\n\n|\Z)|^{_MARKS}\n| ?{_MARKS}", re.MULTILINE)
 _POSTED_ALREADY = "That is posted already."
 
 
@@ -53,6 +56,11 @@ def mark_of(*parts: object) -> str:
 
 def without_marks(text: str) -> str:
     return _MARK.sub("", text).strip()
+
+
+def as_readers_see(text: str) -> str:
+    """Return a post as the forge shows it: without Gofer's marks, or gaps in their place."""
+    return _MARKS_WITH_SPACING.sub("", text).strip()
 
 
 def screened(context: Context, text: str) -> str:
@@ -117,7 +125,7 @@ class Poster:
         url = await earlier()
         if url:
             return Receipt(url, False, _POSTED_ALREADY)
-        await authorize(self.context, Action(self.tool, "outside"), summary, text)
+        await authorize(self.context, Action(self.tool, "outside"), summary, as_readers_see(text))
         return await self.send_once(earlier, send)
 
     async def send_once(

@@ -35,7 +35,7 @@ from subagents.testing.runs import TestedTree
 from subagents.tools.execution import authorize
 from subagents.tools.forge.descriptions import describe, tests_section, with_section
 from subagents.tools.forge.issues import MAX_TITLE
-from subagents.tools.forge.posting import Poster, screened, without_marks
+from subagents.tools.forge.posting import Poster, as_readers_see, screened
 
 TOOL = "open_pull_request"
 # The kind of job that opens an approved pull request, if the run that was to do so did not.
@@ -245,14 +245,14 @@ class Proposal:
             return f"{topic.url} at {commit[:10]}"
 
         await finish_even_if_cancelled(self.poster.logged(send))
-        return f"Updated {topic.url}; its title and text stay. {without_marks(facts)}"
+        return f"Updated {topic.url}; its title and text stay. {as_readers_see(facts)}"
 
     async def _approve(
         self, summary: str, text: str, commit: str, message: str, warnings: list[str]
     ) -> None:
         work = self.work
         topic = self.work.topic
-        heading = f"From: {topic.branch}\nInto: {topic.base}\n{without_marks(text)}\n\n"
+        heading = f"From: {topic.branch}\nInto: {topic.base}\n{as_readers_see(text)}\n\n"
         heading += f"Commit: {message}\n\n" if message else ""
         if message and topic.is_pushed:
             new = await work.changes(topic.parents[0], commit, "-M")

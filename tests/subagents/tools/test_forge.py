@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from subagents.checkouts.repo_settings import settings_of
-from subagents.tools.forge.posting import screened
+from subagents.tools.forge.posting import mark_of, screened
 from tests.support.mirrors import mirror_of
 from tests.support.projects import edited, propose
 from tests.support.tools import Person, run_with, with_mirror
@@ -39,7 +39,7 @@ def start(on_github, model, new_context, set_env):
 
 
 @pytest.mark.parametrize("tool", WRITES)
-async def test_a_write_shows_its_exact_text_and_asks_even_in_the_open_profile(
+async def test_a_write_shows_what_readers_will_see_and_asks_even_in_the_open_profile(
     tool, start, writing, on_github
 ):
     context = await start(GOFER_PROFILE="open", GOFER_ALLOW="*")
@@ -52,7 +52,8 @@ async def test_a_write_shows_its_exact_text_and_asks_even_in_the_open_profile(
         await asyncio.gather(*(agent.ok(tool, **WRITES[tool]) for _ in range(2)))
 
     [text] = written(on_github)
-    assert text in person.asked[0].detail
+    assert text.partition("<!-- gofer:")[0].strip() in person.asked[0].detail
+    assert "<!--" not in person.asked[0].detail
     assert "Posted by Gofer for member" in text
 
 
@@ -104,14 +105,28 @@ async def test_the_same_comment_is_new_again_later(start, writing, on_github):
 
 
 async def test_someone_elses_copy_of_a_mark_hides_nothing(start, writing, on_github):
-    async with run_with(await start(), approver=(person := Person("denied"))) as agent:
-        await agent.call("post_review", number=1)
-    on_github.say(1, "author", person.asked[0].detail)
+    mark = mark_of(FINDING["path"], FINDING["message"])
+    on_github.say(1, "author", mark)
 
-    async with run_with(agent.context, approver=Person()) as agent:
+    async with run_with(await start(), approver=Person()) as agent:
         await agent.ok("post_review", number=1)
 
-    assert len(written(on_github)) == 1
+    [review] = on_github.reviews_by_gofer(1)
+    assert mark in str(review)
+
+
+async def test_the_approval_of_a_review_has_no_gap_where_a_mark_is(
+    start, writing, on_github, model
+):
+    context = await start()
+    findings = [FINDING, FINDING | {"line": 10, "message": "Never logs."}]
+    model.handler = lambda request: {"findings": findings}
+
+    async with run_with(context, approver=(person := Person())) as agent:
+        await agent.ok("post_review", number=1)
+
+    assert "Pays twice.\n\nOn app.py:10\n" in person.asked[0].detail
+    assert person.asked[0].detail.endswith("Never logs.")
 
 
 async def test_issues_and_pull_requests_are_read_as_data(project, new_context, set_env):

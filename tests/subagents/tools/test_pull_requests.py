@@ -127,6 +127,20 @@ async def test_neither_a_typo_nor_an_outage_after_expiry_makes_a_second_one(
     assert "up()" in github.repo.git("show", f"{only_pull(github)[1]}:app.py")
 
 
+async def test_a_later_push_is_approved_as_a_commit_and_no_approval_shows_marks(github, turn):
+    await turn(change(3, "up()"), OPEN)
+    opening = turn.person.asked[-1]
+    await turn(change(20, "later()"), OPEN)
+    adding = turn.person.asked[-1]
+
+    pull, _ = only_pull(github)
+    assert adding.summary == f"Add a commit to api#{pull['number']}"
+    assert "<!-- gofer:" in pull["body"]
+    for approval in (opening, adding):
+        assert "\n\n⚪ **Tests not run**" in approval.detail
+        assert ("<!--" in approval.detail, "\n\n\n" in approval.detail) == (False, False)
+
+
 async def test_a_merge_during_the_approval_stops_the_push_and_keeps_the_work(github, turn):
     await turn(change(3, "up()"), OPEN)
     pull, head = only_pull(github)

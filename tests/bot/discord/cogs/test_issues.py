@@ -34,7 +34,9 @@ async def test_a_traceback_is_drafted_edited_and_filed_once(project, writing, te
     answers = [(await team.member.click(draft, label="File it")).response for _ in range(2)]
 
     [(title, body)] = project.issues_by_gofer()
-    assert f"{title}\n\n{body}" in shown(draft)
+    seen_by_readers, mark = body.rsplit("\n\n", 1)
+    assert f"{title}\n\n{seen_by_readers}" in shown(draft)
+    assert (mark.startswith("<!-- gofer:"), "gofer:" in shown(draft)) == (True, False)
     assert (title, body.startswith("Ask @\u200breviewer.")) == ("Refunds crash", True)
     assert f"from [Discord]({message.jump_url})" in body
     assert [shown(one).splitlines()[0] for one in answers] == [
