@@ -42,9 +42,10 @@ _LONGEST_SUMMARY = 1000
 _ERROR_LINE = re.compile(
     r"^(?:[\w.]*(?:Error|Exception|panic|error)|(?:\w++\.)+[A-Z]\w*+(?=:))\b.{8,}$", re.MULTILINE
 )
+# An issue is a likely duplicate from this likeness on, out of 100.
 _LIKENESS = 70
-_MOST_LIKE = 3
-# The same comment after this long is a new one.
+_MOST_DUPLICATES = 3
+# The same comment counts as a retry for this long, and after that as a new comment.
 _RETRIES_WITHIN = timedelta(hours=1)
 
 
@@ -56,6 +57,10 @@ class IssueDraft:
     body: str = field(metadata=max_length_metadata(_LONGEST_SUMMARY))
 
     def as_posted(self, context: Context, source: str | None) -> Self:
+        """Return the issue as the forge gets it: screened, signed and marked.
+
+        `source` is the address of the message that the issue is about.
+        """
         title = " ".join(self.title.split())
         if not title or len(title) > MAX_TITLE:
             raise UsageError(f"Give the issue a title of 1 to {MAX_TITLE} characters.")
@@ -68,6 +73,7 @@ class IssueDraft:
 
     @property
     def mark(self) -> str:
+        """Return the mark by which this issue is recognised once it has been filed."""
         return mark_of(self.title.split(), self.body.split())
 
     def __str__(self) -> str:
@@ -75,91 +81,123 @@ class IssueDraft:
 
 
 async def draft_issue(context: Context, message: str, thread: str) -> IssueDraft:
-    """The message is quoted by code. A model, if there is one, words the rest."""
+    """Draft an issue from a chat message and its thread.
+
+    Code quotes the message. A model, if there is one, words the title and a summary.
+    """
     message, thread = await asyncio.to_thread(context.redact.deep, [message.strip(), thread])
     quote = both_ends(message, _LONGEST_QUOTE)
-    errors = _ERROR_LINE.findall(message[-100_000:])
-    draft = IssueDraft(errors[-1] if errors else message.partition("\n")[0], "")
-    if context.engine.runner.has_model:
-        prompt = Prompt(
-            instructions=INSTRUCTIONS,
-            content=f"The message:\n{quote}\n\n",
-            output=IssueDraft,
-            max_tokens=400,
-            retries=0,
-        )
-        content = prompt.content + start_of(thread, (await allowance_of(context)).room_in(prompt))
-        try:
-            written = await context.engine.runner.ask(context, replace(prompt, content=content))
-            draft = IssueDraft(
-                written.title or draft.title, shorten(written.body, _LONGEST_SUMMARY)
-            )
-        except (ModelError, LimitError) as error:
-            context.span.notice(f"No model helped with the draft. {error}")
-    if not draft.body:
-        draft = replace(draft, body=_fenced(both_ends(thread, _LONGEST_SUMMARY)) if thread else "")
-    body = "\n\n".join(filter(None, (draft.body.strip(), _fenced(quote))))
-    return IssueDraft(shorten(" ".join(draft.title.split()), 120), body)
+    error_lines = _ERROR_LINE.findall(message[-100_000:])
+    title = error_lines[-1] if error_lines else message.partition("\n")[0]
+    summary = ""
+    written = await _ask_for_draft(context, quote, thread)
+    if written:
+        title = written.title or title
+        summary = shorten(written.body, _LONGEST_SUMMARY)
+    if thread and not summary:
+        summary = _fenced(both_ends(thread, _LONGEST_SUMMARY))
+    body = "\n\n".join(filter(None, (summary.strip(), _fenced(quote))))
+    return IssueDraft(shorten(" ".join(title.split()), 120), body)
+
+
+async def _ask_for_draft(context: Context, quote: str, thread: str) -> IssueDraft | None:
+    """Return a model's title and summary for an issue, or None if no model gives them."""
+    runner = context.engine.runner
+    if not runner.has_model:
+        return None
+    prompt = Prompt(
+        instructions=INSTRUCTIONS,
+        content=f"The message:\n{quote}\n\n",
+        output=IssueDraft,
+        max_tokens=400,
+        retries=0,
+    )
+    allowance = await allowance_of(context)
+    content = prompt.content + start_of(thread, allowance.room_in(prompt))
+    try:
+        return await runner.ask(context, replace(prompt, content=content))
+    except (ModelError, LimitError) as error:
+        context.span.notice(f"No model helped with the draft. {error}")
+        return None
 
 
 def likely_duplicates(issues: Sequence[Issue], draft: IssueDraft) -> list[Issue]:
-    """Those with much the same title, or with the same error line."""
-    errors = _ERROR_LINE.findall(str(draft))[-3:]
+    """Return a few issues with much the same title or the same error line, the open ones first."""
+    error_lines = _ERROR_LINE.findall(str(draft))[-3:]
 
     def likeness(issue: Issue) -> float:
-        if any(error in issue.title or error in issue.body for error in errors):
+        if any(line in issue.title or line in issue.body for line in error_lines):
             return 100
-        titles = (utils.default_process(one.title) for one in (issue, draft))
-        words = [title for title in titles if title]
-        # One short title is a subset of too many others.
-        is_short = any(len(title.split()) < 3 for title in words)
-        score = fuzz.token_sort_ratio if is_short else fuzz.token_set_ratio
-        return score(*words) if len(words) == 2 else 0
+        return _title_likeness(issue.title, draft.title)
 
-    like = (issue for issue in issues if likeness(issue) >= _LIKENESS)
-    return sorted(like, key=lambda issue: (not issue.is_open, -likeness(issue)))[:_MOST_LIKE]
+    similar = [issue for issue in issues if likeness(issue) >= _LIKENESS]
+    similar.sort(key=lambda issue: (not issue.is_open, -likeness(issue)))
+    return similar[:_MOST_DUPLICATES]
+
+
+def _title_likeness(first: str, second: str) -> float:
+    """Return how alike two titles are, from 0 to 100."""
+    first = utils.default_process(first)
+    second = utils.default_process(second)
+    if not (first and second):
+        return 0
+    # A short title is a subset of too many others, so all of its words have to match.
+    if min(len(first.split()), len(second.split())) < 3:
+        return fuzz.token_sort_ratio(first, second)
+    return fuzz.token_set_ratio(first, second)
 
 
 async def file_issue(poster: Poster, draft: IssueDraft, source: str | None = None) -> Receipt:
-    """`source` is the address of the message that it is about."""
+    """File an issue once it is approved, unless it has been filed already.
+
+    `source` is the address of the message that the issue is about.
+    """
     final = draft.as_posted(poster.context, source)
     forge = poster.forge
 
-    async def earlier() -> str | None:
-        """A closed one counts only if it came from the same message."""
+    async def find_posted() -> str | None:
+        """Return the address of this very issue, if the forge has it.
+
+        A closed issue counts only if it came from the same message.
+        """
         issues = await forge.issues()
-        same = (one for one in issues if one.is_open or (source and source in one.body))
-        return (await poster.marks_in(same)).get(draft.mark)
+        candidates = (
+            issue for issue in issues if issue.is_open or (source and source in issue.body)
+        )
+        return (await poster.marks_in(candidates)).get(draft.mark)
 
     summary = f"File an issue in {poster.repository.name}"
-    like = likely_duplicates(await forge.issues(), draft)
-    if like:
-        names = (f"#{issue.number} {shorten(issue.title, 35)}" for issue in like)
+    duplicates = likely_duplicates(await forge.issues(), draft)
+    if duplicates:
+        names = (f"#{issue.number} {shorten(issue.title, 35)}" for issue in duplicates)
         summary += f". Likely duplicates: {'; '.join(names)}"
     return await poster.post(
-        summary, str(final), earlier, lambda: forge.post_issue(final.title, final.body)
+        summary, str(final), find_posted, lambda: forge.post_issue(final.title, final.body)
     )
 
 
 async def post_comment(context: Context, repository: Repository, number: int, text: str) -> Receipt:
+    """Comment on an issue or a pull request once that is approved, unless it is a retry."""
     poster = await Poster.open(context, repository, "comment")
-    said = screened(context, text)
-    if not said:
+    public_text = screened(context, text)
+    if not public_text:
         raise UsageError("A comment cannot be empty.")
     forge = poster.forge
     mark = mark_of(text.split(), context.caller.user_id)
     issue = await forge.issue(number)
-    body = f"{said}\n\n{signature(context)}\n\n{mark}"
+    body = f"{public_text}\n\n{signature(context)}\n\n{mark}"
 
-    async def earlier() -> str | None:
+    async def find_posted() -> str | None:
         since = datetime.now(UTC) - _RETRIES_WITHIN
-        recent = (one for one in await forge.comments(issue) if one.at > since)
+        recent = (comment for comment in await forge.comments(issue) if comment.at > since)
         return (await poster.marks_in(recent)).get(mark)
 
     summary = f"Comment on {repository.name}#{number}: {issue.title}"
-    return await poster.post(summary, body, earlier, lambda: forge.post_comment(number, body))
+    return await poster.post(summary, body, find_posted, lambda: forge.post_comment(number, body))
 
 
 def _fenced(text: str) -> str:
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    """Return `text` as a code block, with a fence that is longer than any backticks in it."""
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_run + 1)
     return f"{fence}\n{text}\n{fence}"

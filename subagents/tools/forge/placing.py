@@ -13,6 +13,8 @@ _HUNK = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE
 
 @dataclass(frozen=True)
 class LinePlace:
+    """A reviewed line, and where it is in the pull request now."""
+
     # The line's text when it was reviewed, and how many lines just like it came before.
     text: str
     twins_above: int
@@ -20,40 +22,59 @@ class LinePlace:
     line: int | None
 
 
-async def place_of(
+@dataclass(frozen=True)
+class _HunkLines:
+    """The line numbers that a hunk of a diff covers, before and after the change."""
+
+    before: range
+    after: range
+
+
+async def locate_line(
     repository: Repository, path: str, line: int, reviewed: str, now: Changes
 ) -> LinePlace:
-    """Of `line` in `path` at the commit `reviewed`."""
+    """Follow `line` of `path` from the commit `reviewed` to the pull request as it is `now`."""
     blob = await read_blob(repository.git, reviewed, path)
-    lines = [one.removesuffix("\r") for one in (blob or b"").decode(errors="replace").split("\n")]
+    content = (blob or b"").decode(errors="replace")
+    lines = [text.removesuffix("\r") for text in content.split("\n")]
     if blob is None or not 0 < line <= len(lines):
         return LinePlace("", line, None)
     text = lines[line - 1]
-    moved = line
-    twins = [one.strip() for one in lines[: line - 1]].count(text.strip())
-    for old, new in await _hunks(repository, reviewed, now.head or reviewed, path, context=0):
-        if line in old:
-            return LinePlace(text, twins, None)
-        moved += len(new) - len(old) if old.stop <= line else 0
-    shown = await _hunks(repository, now.base, now.head or reviewed, path, context=3)
-    return LinePlace(text, twins, moved if any(moved in new for _, new in shown) else None)
+    twins_above = sum(above.strip() == text.strip() for above in lines[: line - 1])
+
+    head = now.head or reviewed
+    current_line = line
+    for hunk in await _hunks(repository, reviewed, head, path, context=0):
+        if line in hunk.before:
+            return LinePlace(text, twins_above, None)
+        if hunk.before.stop <= line:
+            current_line += len(hunk.after) - len(hunk.before)
+
+    shown_on_forge = await _hunks(repository, now.base, head, path, context=3)
+    is_in_diff = any(current_line in hunk.after for hunk in shown_on_forge)
+    return LinePlace(text, twins_above, current_line if is_in_diff else None)
 
 
 async def _hunks(
     repository: Repository, old: str, new: str, path: str, context: int
-) -> list[tuple[range, range]]:
-    """Each one's lines before and after. A renamed file is compared with what it was."""
+) -> list[_HunkLines]:
+    """Return the hunks of `path` between two commits. A renamed file is compared with its past."""
     renames = await repository.git(*_DIFF, "-M", "-z", "--name-status", "--diff-filter=R", old, new)
-    words = os.fsdecode(renames.stdout).split("\0")
-    paths = {dict(zip(words[2::3], words[1::3], strict=True)).get(path, path), path}
-    patch = await repository.git(
-        *(*_DIFF, "-M", f"-U{context}", "--inter-hunk-context=0", old, new, "--", *paths),
-        env=LITERAL_PATHS,
-    )
-    return [(_span(*found[:2]), _span(*found[2:])) for found in _HUNK.findall(patch.stdout)]
+    # Each rename has three fields: its status, the old path and the new path.
+    fields = os.fsdecode(renames.stdout).split("\0")
+    old_paths = dict(zip(fields[2::3], fields[1::3], strict=True))
+    paths = {old_paths.get(path, path), path}
+    options = ("-M", f"-U{context}", "--inter-hunk-context=0")
+    patch = await repository.git(*_DIFF, *options, old, new, "--", *paths, env=LITERAL_PATHS)
+    return [
+        _HunkLines(_line_range(old_start, old_length), _line_range(new_start, new_length))
+        for old_start, old_length, new_start, new_length in _HUNK.findall(patch.stdout)
+    ]
 
 
-def _span(start: bytes, length: bytes) -> range:
-    """Git numbers an empty span by the line before it."""
-    first = int(start) + (length == b"0")
+def _line_range(start: bytes, length: bytes) -> range:
+    """Return the lines that one side of a hunk's header names. A missing length means 1."""
+    first = int(start)
+    if length == b"0":
+        first += 1  # Git numbers an empty range by the line before it.
     return range(first, first + int(length or 1))

@@ -39,6 +39,8 @@ _POSTED_ALREADY = "That is posted already."
 
 @dataclass(frozen=True)
 class Receipt:
+    """What came of a request to post something."""
+
     # None if there was nothing to post.
     url: str | None
     is_new: bool
@@ -50,11 +52,15 @@ class Receipt:
 
 
 def mark_of(*parts: object) -> str:
-    """Unseen on the forge. Whoever finds it there knows that this has been posted."""
+    """Return an HTML comment that identifies a post by its `parts`.
+
+    The forge does not show the mark. Finding it there proves that the post has been made.
+    """
     return f"<!-- gofer:{hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]} -->"
 
 
 def without_marks(text: str) -> str:
+    """Return `text` with Gofer's marks taken out."""
     return _MARK.sub("", text).strip()
 
 
@@ -64,17 +70,23 @@ def as_readers_see(text: str) -> str:
 
 
 def screened(context: Context, text: str) -> str:
-    """With no secret, no path of this machine and no ping. A notice tells of a secret."""
+    """Return `text` fit for a forge: with no secret, no path of this machine and no ping.
+
+    If the text held a secret, the run gets a notice.
+    """
     if len(text) > MAX_TEXT:
         raise UsageError(f"A forge takes {MAX_TEXT:,} characters at most. Shorten the text.")
     if context.redact(text) != text:
         context.span.notice("A secret in the text is posted as [redacted].")
     public = printable(with_newlines(make_public(context.engine, without_marks(text))))
-    return _CODE_OR_MENTION.sub(lambda found: found[1] or "@\u200b", public)
+    return _CODE_OR_MENTION.sub(lambda match: match[1] or "@\u200b", public)
 
 
 def signature(context: Context, source: str | None = None) -> str:
-    """Who asked, and where: in the message at `source`, or else in their channel."""
+    """Return the line that ends a post, which says who asked for it and where.
+
+    It links to the message at `source`, or else to the caller's channel.
+    """
     caller = context.caller
     name = re.sub(r"[\\`*_\[\]<>#&]", r"\\\g<0>", one_line(caller.name))
     if caller.guild_id:
@@ -87,6 +99,8 @@ def signature(context: Context, source: str | None = None) -> str:
 
 @dataclass(frozen=True)
 class Poster:
+    """Writes to one repository's forge on behalf of one tool. `open` makes it."""
+
     context: Context
     repository: Repository
     forge: Forge
@@ -94,7 +108,10 @@ class Poster:
 
     @classmethod
     async def open(cls, context: Context, repository: Repository, tool: str) -> Self:
-        """Raises Denied if no such write could go ahead, before anything is spent on it."""
+        """Return a poster, or raise Denied if no such write could go ahead.
+
+        Call this before anything is spent on the text.
+        """
         decision = context.permissions.decide(Action(tool, "outside"))
         name = repository.name
         if decision.answer == "deny":
@@ -109,53 +126,63 @@ class Poster:
         return cls(context, repository, forge, tool)
 
     async def marks_in(self, posts: Iterable[Comment | Issue]) -> dict[str, str]:
-        """The address of each mark. Someone else's copy of one does not count."""
-        own = await self.forge.account()
-        ours = (post for post in posts if own in (None, post.author))
-        return {mark: post.url for post in ours for mark in _MARK.findall(post.body)}
+        """Return the address of each of Gofer's own posts, by the marks that it has.
+
+        Someone else's copy of a mark does not count.
+        """
+        account = await self.forge.account()
+        own_posts = [post for post in posts if account is None or post.author == account]
+        return {mark: post.url for post in own_posts for mark in _MARK.findall(post.body)}
 
     async def post(
         self,
         summary: str,
         text: str,
-        earlier: Callable[[], Awaitable[str | None]],
+        find_posted: Callable[[], Awaitable[str | None]],
         send: Callable[[], Awaitable[str]],
     ) -> Receipt:
-        """`text` is all that `send` posts. `earlier` finds it, if it is there already."""
-        url = await earlier()
+        """Ask for approval and then post, unless the post is on the forge already.
+
+        `text` must be all that `send` posts. `find_posted` returns the post's address if it is
+        there, and `send` returns the address of the new post.
+        """
+        url = await find_posted()
         if url:
-            return Receipt(url, False, _POSTED_ALREADY)
+            return Receipt(url, is_new=False, words=_POSTED_ALREADY)
         await authorize(self.context, Action(self.tool, "outside"), summary, as_readers_see(text))
-        return await self.send_once(earlier, send)
+        return await self.send_once(find_posted, send)
 
     async def send_once(
-        self, earlier: Callable[[], Awaitable[str | None]], send: Callable[[], Awaitable[str]]
+        self, find_posted: Callable[[], Awaitable[str | None]], send: Callable[[], Awaitable[str]]
     ) -> Receipt:
-        """For what has been approved."""
+        """Send a post that has been approved, unless `find_posted` finds it on the forge.
+
+        Processes take turns at this, so that two of them cannot both send the same post.
+        """
 
         async def send_or_find() -> str:
-            """A forge may take a post, and then fail to say so."""
+            """Send the post. After an error look for it, since a forge may have taken it anyway."""
             try:
                 return await send()
             except ForgeError:
                 with suppress(ForgeError):
-                    url = await earlier()
+                    url = await find_posted()
                     if url:
                         return url
                 raise
 
-        turns = self.context.settings.home / "posting"
-        turns.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        turns.mkdir(exist_ok=True)
-        async with locked(turns):
-            url = await earlier()
+        lock_folder = self.context.settings.home / "posting"
+        lock_folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        lock_folder.mkdir(exist_ok=True)
+        async with locked(lock_folder):
+            url = await find_posted()
             if url:
-                return Receipt(url, False, _POSTED_ALREADY)
-            return Receipt(
-                await finish_even_if_cancelled(self.logged(send_or_find)), True, "Posted."
-            )
+                return Receipt(url, is_new=False, words=_POSTED_ALREADY)
+            url = await finish_even_if_cancelled(self.send_and_log(send_or_find))
+            return Receipt(url, is_new=True, words="Posted.")
 
-    async def logged(self, send: Callable[[], Awaitable[str]]) -> str:
+    async def send_and_log(self, send: Callable[[], Awaitable[str]]) -> str:
+        """Call `send`, write the address that it returns to the audit log, and return that."""
         url = await send()
         context = self.context
         try:

@@ -33,7 +33,7 @@ from subagents.permissions import Action
 from subagents.testing.claims import claims_passing
 from subagents.testing.runs import TestedTree
 from subagents.tools.execution import authorize
-from subagents.tools.forge.descriptions import describe, tests_section, with_section
+from subagents.tools.forge.descriptions import tests_section, with_tests_section, write_description
 from subagents.tools.forge.issues import MAX_TITLE
 from subagents.tools.forge.posting import Poster, as_readers_see, screened
 
@@ -48,7 +48,10 @@ _CI_FILE = re.compile(
 
 
 async def open_pull_request(context: Context, repository: Repository, title: str, body: str) -> str:
-    """Or push to the one that is open. Gives what the agent is told."""
+    """Open a pull request for the run's changes, or push to the one that is open.
+
+    Return what the agent is told.
+    """
     title = " ".join(title.split())
     if len(title) > MAX_TITLE:
         raise UsageError(f"Keep the title to {MAX_TITLE} characters.")
@@ -59,37 +62,60 @@ async def open_pull_request(context: Context, repository: Repository, title: str
     proposal = Proposal(poster, workbench.store, work)
     is_new = work.topic.pull is None
     try:
-        base = await proposal.bring_up_to_date()
-        said = await proposal.publish(title, body)
+        base_commit = await proposal.bring_up_to_date()
+        result = await proposal.publish(title, body)
     except (ForgeError, GitError) as error:
-        if not work.topic.is_pushed or await work.has_unpushed_work() or work.topic.parents[1:]:
+        if not await _is_all_pushed(work):
             raise
         where = work.topic.url or f"The branch {work.topic.branch}"
         raise GoferError(
             f"{PUSHED}: {where} has the change. {error} Ask again to finish."
         ) from None
+
     if context.retry_key and is_new:
         context.retry_key.pull_requests[repository.key] += 1
-    said = f"{said} {describe_left_out(work.left_out)}".strip()
+    result = f"{result} {describe_left_out(work.left_out)}".strip()
     workbench.published[repository.folder_in(context.settings.workspace)] = str(work.topic.url)
-    if not workbench.store.conversation:  # It has no card.
+    if not workbench.store.conversation:  # Only a conversation has a card to show the address.
         context.span.notice(f"The pull request is {work.topic.url}")
-    conflicts = (await work.git.merge(work.topic.parents[0], base))[1]
+    _, conflicts = await work.git.merge(work.topic.parents[0], base_commit)
     if conflicts:
         trouble = f"It conflicts with {work.topic.base} in {listed(conflicts, 200)}."
         context.span.notice(f"{trouble} Gofer can merge that in.")
-        return f"{said} {trouble} merge_branch brings that in."
-    return said
+        return f"{result} {trouble} merge_branch brings that in."
+    return result
+
+
+async def _is_all_pushed(work: TopicWork) -> bool:
+    """Return whether the forge has the whole change, with no merge left to commit."""
+    if not work.topic.is_pushed or await work.has_unpushed_work():
+        return False
+    return len(work.topic.parents) <= 1
+
+
+@dataclass(frozen=True)
+class _Push:
+    """A commit that is ready to be pushed, with what is to be said about it."""
+
+    commit: str
+    # Empty if the branch has this commit already, so that no new one was made.
+    message: str
+    tests: TestRun
+    # The part of the description that reports the tests.
+    tests_section: str
+    changes_ci: bool
 
 
 @dataclass(frozen=True)
 class Proposal:
+    """Takes the work in one checkout to its pull request."""
+
     poster: Poster
     store: CheckoutStore
     work: TopicWork
 
     async def bring_up_to_date(self) -> str:
-        """With its pull request, its branch and its base, whose commit it gives."""
+        """Catch up with the work's pull request, branch and base. Return the base's commit."""
         work = self.work
         topic = self.work.topic
         if topic.is_from_fork:
@@ -103,8 +129,8 @@ class Proposal:
             topic.base = pull.base
             if not pull.is_open:
                 await work.start_anew(is_merged=pull.is_merged)
-        if (topic.is_pushed or topic.approved) and (conflict := await work.catch_up()):
-            self.poster.context.span.notice(conflict)
+        if topic.is_pushed or topic.approved:
+            await self._catch_up_with_branch()
         base = await work.find_base()
         await self.store.save(work)
         return base
@@ -117,12 +143,16 @@ class Proposal:
         if key is None or topic.is_pushed:
             return
         topic.branch = key.next_branch(work.source.key)
-        conflict = await work.catch_up()
-        if conflict:
-            self.poster.context.span.notice(conflict)
+        await self._catch_up_with_branch()
         url = await self._open_pull_request_url() if topic.is_pushed else None
         if url:
             self._note_pull_request(url)
+
+    async def _catch_up_with_branch(self) -> None:
+        """Take in what has been pushed to the work's branch, with a notice if that conflicts."""
+        conflict = await self.work.catch_up()
+        if conflict:
+            self.poster.context.span.notice(conflict)
 
     async def _open_pull_request_url(self) -> str | None:
         """Return the address of the open pull request for this work's branch, if there is one."""
@@ -132,6 +162,7 @@ class Proposal:
         return None
 
     def _note_pull_request(self, url: str) -> None:
+        """Note that the work's pull request is open at `url`, which uses up its approval."""
         topic = self.work.topic
         topic.url = url
         topic.pull = int(url.rpartition("/")[2])
@@ -163,55 +194,86 @@ class Proposal:
                 session.delete(job)
 
     async def publish(self, title: str, notes: str) -> str:
+        """Commit the work, get approval, push, and open or update the pull request.
+
+        Return what the agent is told.
+        """
+        topic = self.work.topic
+        push = await self._prepare_push(title, notes)
+        if topic.pull:
+            return await self._update_pull_request(topic.pull, push)
+        # An earlier try may have been approved and pushed, and have failed only to open it.
+        if push.message or not topic.approved:
+            await self._approve_and_push_new(push, title, notes)
+        url = await finish_even_if_cancelled(self.finish())
+        if self.store.conversation:
+            with suppress(GoferError):  # If this fails, the job only repeats the address.
+                await self.poster.context.database.write(self._delete_opening_jobs)
+        return f"Opened {url} as a draft. {push.tests}."
+
+    async def _prepare_push(self, title: str, notes: str) -> _Push:
+        """Commit the checkout's files if they have changed, and look up their test result."""
         context = self.poster.context
         work = self.work
-        topic = self.work.topic
+        topic = work.topic
         tree = await work.snapshot()
         await work.require_resolved(tree)
-        if not topic.pull and tree == await work.git.tree_of(topic.start):
-            nothing = f"Nothing in {work.source.name} differs from {topic.base}"
-            if work.left_out:
-                raise UsageError(
-                    f"{nothing} that can be pushed. {describe_left_out(work.left_out)}"
-                )
-            raise UsageError(f"{nothing}.")
+        await self._require_a_change(tree)
         await work.require_fit_to_push(tree)
+
         commit = topic.parents[0]
         message = ""
         if len(topic.parents) > 1 or tree != await work.git.tree_of(commit):
-            message = await self._message(tree, title, notes)
+            message = await self._commit_message(tree, title, notes)
             commit = await work.git.commit_tree(tree, *topic.parents, message=message)
         tests = await TestedTree.of(context, work, tree).result()
         if tests == TestRun("not run") and tree != await work.tree_to_test():
             tests = TestRun("not run", "the checkout has other files than this commit")
-        warnings = await self._warnings(tree)
-        facts = tests_section(context, tests, commit, warnings)
-        if topic.pull:
-            return await self._add_to(topic.pull, commit, message, facts, warnings)
-        if message or not topic.approved:
-            subject, _, reason = (message or await self._last_message()).partition("\n")
-            reason = re.sub(r"(?m)^Requested-by: .*", "", reason)
-            body = await describe(context, work, notes.strip() or reason.strip() or subject, facts)
-            title = screened(context, subject if claims_passing(title) else title or subject)
-            summary = f"Open a draft pull request in {work.source.name}, into {topic.base}"
-            summary += f": {shorten(title, 70)}. Tests {tests.status}"
-            await self._approve(summary, f"Title: {title}\n\n{body}", commit, message, warnings)
-            await self._leave_opening_job()
-            topic.approved = [title, body]
-            await self.store.save(work)
-            await finish_even_if_cancelled(self._push(commit))
-        url = await finish_even_if_cancelled(self.finish())
-        if self.store.conversation:
-            with suppress(GoferError):  # Then the job only repeats the address.
-                await context.database.write(self._delete_opening_jobs)
-        return f"Opened {url} as a draft. {tests}."
+        warnings = await self._warn_of_ci_changes(tree)
+        section = tests_section(context, tests, commit, warnings)
+        return _Push(commit, message, tests, section, changes_ci=bool(warnings))
+
+    async def _require_a_change(self, tree: str) -> None:
+        """Raise UsageError if a new pull request with `tree` would be empty."""
+        work = self.work
+        topic = work.topic
+        if topic.pull or tree != await work.git.tree_of(topic.start):
+            return
+        nothing = f"Nothing in {work.source.name} differs from {topic.base}"
+        if work.left_out:
+            raise UsageError(f"{nothing} that can be pushed. {describe_left_out(work.left_out)}")
+        raise UsageError(f"{nothing}.")
+
+    async def _approve_and_push_new(self, push: _Push, title: str, notes: str) -> None:
+        """Word a new pull request, get it approved, store that text, and push the branch."""
+        context = self.poster.context
+        work = self.work
+        topic = work.topic
+        message = push.message or await self._last_commit_message()
+        subject, _, reason = message.partition("\n")
+        reason = re.sub(r"(?m)^Requested-by: .*", "", reason)
+        notes = notes.strip() or reason.strip() or subject
+        body = await write_description(context, work, notes, push.tests_section)
+        if not title or claims_passing(title):
+            title = subject
+        title = screened(context, title)
+
+        summary = (
+            f"Open a draft pull request in {work.source.name}, into {topic.base}: "
+            f"{shorten(title, 70)}. Tests {push.tests.status}"
+        )
+        await self._ask_approval(summary, f"Title: {title}\n\n{body}", push)
+        await self._leave_opening_job()
+        topic.approved = [title, body]
+        await self.store.save(work)
+        await finish_even_if_cancelled(self._push(push.commit))
 
     async def finish(self) -> str:
         """Open the pull request that was approved for the pushed branch, unless it is there."""
         forge = self.poster.forge
         topic = self.work.topic
         assert topic.approved and topic.base
-        (title, body) = topic.approved
+        title, body = topic.approved
         base = topic.base
 
         receipt = await self.poster.send_once(
@@ -222,17 +284,16 @@ class Proposal:
         await self.store.save(self.work)
         return url
 
-    async def _add_to(
-        self, number: int, commit: str, message: str, facts: str, warnings: list[str]
-    ) -> str:
+    async def _update_pull_request(self, number: int, push: _Push) -> str:
+        """Get approval, push to the open pull request, and renew its tests section."""
         forge = self.poster.forge
         topic = self.work.topic
         pull = await forge.issue(number)
-        if not message and facts in pull.body:
+        if not push.message and push.tests_section in pull.body:
             return f"{topic.url} has all of this already."
-        what = "Add a commit to" if message else "Say what the tests did in"
-        summary = f"{what} {self.work.source.name}#{number}"
-        await self._approve(summary, f"Title: {pull.title}\n\n{facts}", commit, message, warnings)
+        action = "Add a commit to" if push.message else "Say what the tests did in"
+        summary = f"{action} {self.work.source.name}#{number}"
+        await self._ask_approval(summary, f"Title: {pull.title}\n\n{push.tests_section}", push)
 
         if not (await forge.pull(number)).is_open:
             raise GoferError(
@@ -240,32 +301,38 @@ class Proposal:
             )
 
         async def send() -> str:
-            await self._push(commit)
-            await forge.describe_pull(number, with_section((await forge.issue(number)).body, facts))
-            return f"{topic.url} at {commit[:10]}"
+            await self._push(push.commit)
+            # The description is read again, since people may have edited it during the approval.
+            body = (await forge.issue(number)).body
+            await forge.describe_pull(number, with_tests_section(body, push.tests_section))
+            return f"{topic.url} at {push.commit[:10]}"
 
-        await finish_even_if_cancelled(self.poster.logged(send))
-        return f"Updated {topic.url}; its title and text stay. {as_readers_see(facts)}"
+        await finish_even_if_cancelled(self.poster.send_and_log(send))
+        tests = as_readers_see(push.tests_section)
+        return f"Updated {topic.url}; its title and text stay. {tests}"
 
-    async def _approve(
-        self, summary: str, text: str, commit: str, message: str, warnings: list[str]
-    ) -> None:
+    async def _ask_approval(self, summary: str, text: str, push: _Push) -> None:
+        """Show the branches, the `text` to post and the diff. Raise Denied unless approved."""
         work = self.work
-        topic = self.work.topic
-        heading = f"From: {topic.branch}\nInto: {topic.base}\n{as_readers_see(text)}\n\n"
-        heading += f"Commit: {message}\n\n" if message else ""
-        if message and topic.is_pushed:
-            new = await work.changes(topic.parents[0], commit, "-M")
-            counts = (f"{one_line(it.path)} +{it.added} −{it.removed}" for it in new)
-            heading += f"New in this push: {shorten(', '.join(counts), 1000)}\n\n"
+        topic = work.topic
+        paragraphs = [f"From: {topic.branch}\nInto: {topic.base}\n{as_readers_see(text)}"]
+        if push.message:
+            paragraphs.append(f"Commit: {push.message}")
+        if push.message and topic.is_pushed:
+            files = await work.changes(topic.parents[0], push.commit, "-M")
+            counts = [f"{one_line(file.path)} +{file.added} −{file.removed}" for file in files]
+            paragraphs.append(f"New in this push: {shorten(', '.join(counts), 1000)}")
         if work.left_out:
-            heading += f"{describe_left_out(work.left_out)}\n\n"
-        diff = await work.diff(topic.start, commit, most=MAX_PATCH_BYTES)
-        detail = heading + diff.decode(errors="backslashreplace")
-        summary = ". ".join([*(["It changes CI"] * bool(warnings)), summary])
+            paragraphs.append(describe_left_out(work.left_out))
+        diff = await work.diff(topic.start, push.commit, most=MAX_PATCH_BYTES)
+        paragraphs.append(diff.decode(errors="backslashreplace"))
+        if push.changes_ci:
+            summary = f"It changes CI. {summary}"
+        detail = "\n\n".join(paragraphs)
         await authorize(self.poster.context, Action(TOOL, "outside"), summary, detail, "diff")
 
     async def _push(self, commit: str) -> None:
+        """Push `commit` to the work's branch unless it is there, and go on from that commit."""
         work = self.work
         topic = self.work.topic
         if topic.parents == [commit] and topic.is_pushed:
@@ -280,8 +347,11 @@ class Proposal:
         if was_merging:
             work.before = await work.now()
 
-    async def _message(self, tree: str, title: str, notes: str) -> str:
-        """From the commit-message errand, once the change is known to hold no secret."""
+    async def _commit_message(self, tree: str, title: str, notes: str) -> str:
+        """Return the message for a commit of `tree`.
+
+        Raise Denied if the change holds a secret, or a file that a rule hides.
+        """
         context = self.poster.context
         git = self.work.git
         topic = self.work.topic
@@ -289,39 +359,48 @@ class Proposal:
         base = topic.start if is_merge else topic.parents[0]
         head = await git.commit_tree(tree, base)
         changes = Changes("range", f"changes in {git.name}", base, head, None)
-        leaks = (await read_diff(context, DiffSource(git, changes)))[1].leaks.warnings
-        if leaks:
-            raise Denied(f"Nothing was pushed. {' '.join(leaks)}")
-        if not is_merge and await git.changes(base, tree) != await self.work.changes(base, tree):
-            raise Denied("Nothing was pushed: it would take along a file that a rule hides.")
+        _, diff = await read_diff(context, DiffSource(git, changes))
+        if diff.leaks.warnings:
+            raise Denied(f"Nothing was pushed. {' '.join(diff.leaks.warnings)}")
+
         if is_merge:
-            message = f"Merge {', '.join(it[:10] for it in topic.parents[1:])} into {topic.branch}"
+            merged = ", ".join(parent[:10] for parent in topic.parents[1:])
+            message = f"Merge {merged} into {topic.branch}"
+        elif await git.changes(base, tree) != await self.work.changes(base, tree):
+            raise Denied("Nothing was pushed: it would take along a file that a rule hides.")
         else:
-            source = DiffSource(git, changes, is_barred=barred_path_test(context, git))
-            hint = shorten(f"{title} {notes}".strip(), MAX_HINT_LENGTH)
-            request = CommitRequest(
-                hint=hint, style=settings_of(context.settings, git.source).commit_style
-            )
-            try:
-                async with replace(context, model=None).step("git_commit_msg") as step:
-                    message = (await write_message(step, source, request)).message
-            except (ModelError, LimitError, UsageError, NothingToCommit) as error:
-                if not title:
-                    raise
-                context.span.notice(f"The commit's message is the title. {error}")
-                message = title
+            message = await self._write_commit_message(changes, title, notes)
         subject, *lines = message.split("\n")
-        kept = "\n".join([subject, *(line for line in lines if not claims_passing(line))]).strip()
-        return screened(context, f"{kept}\n\nRequested-by: {one_line(context.caller.name)}")
+        lines = [line for line in lines if not claims_passing(line)]
+        message = "\n".join([subject, *lines]).strip()
+        return screened(context, f"{message}\n\nRequested-by: {one_line(context.caller.name)}")
 
-    async def _last_message(self) -> str:
-        return (
-            await self.work.git.git("log", "-1", "--format=%B", self.work.topic.parents[0])
-        ).text
+    async def _write_commit_message(self, changes: Changes, title: str, notes: str) -> str:
+        """Have the commit-message errand word `changes`. If it fails, `title` is the message."""
+        context = self.poster.context
+        git = self.work.git
+        source = DiffSource(git, changes, is_barred=barred_path_test(context, git))
+        request = CommitRequest(
+            hint=shorten(f"{title} {notes}".strip(), MAX_HINT_LENGTH),
+            style=settings_of(context.settings, git.source).commit_style,
+        )
+        try:
+            async with replace(context, model=None).step("git_commit_msg") as step:
+                return (await write_message(step, source, request)).message
+        except (ModelError, LimitError, UsageError, NothingToCommit) as error:
+            if not title:
+                raise
+            context.span.notice(f"The commit's message is the title. {error}")
+            return title
 
-    async def _warnings(self, tree: str) -> list[str]:
+    async def _last_commit_message(self) -> str:
+        log = await self.work.git.git("log", "-1", "--format=%B", self.work.topic.parents[0])
+        return log.text
+
+    async def _warn_of_ci_changes(self, tree: str) -> list[str]:
+        """Return a warning if `tree` changes what CI runs, and add it to the run's notices."""
         changed = await self.work.changes(self.work.topic.start, tree)
-        paths = [one.path for one in changed if _CI_FILE.match(one.path)]
+        paths = [file.path for file in changed if _CI_FILE.match(file.path)]
         if not paths:
             return []
         warning = f"This changes what CI runs, perhaps with its secrets: {listed(paths, 200)}."

@@ -17,7 +17,7 @@ from subagents.inputs.diffs.pull_requests import repository_with_pull
 from subagents.inputs.diffs.source import changes_in, history_with_changes
 from subagents.inputs.selection.names import find_named
 from subagents.secrets.redaction import REDACTED
-from subagents.tools.forge.placing import LinePlace, place_of
+from subagents.tools.forge.placing import LinePlace, locate_line
 from subagents.tools.forge.posting import Poster, Receipt, mark_of, screened, signature
 from subagents.tools.forge.suggestions import suggestion_block, without_suggestions
 
@@ -27,6 +27,8 @@ _FENCE = re.compile(r"^ {0,3}(?:```|~~~)", re.MULTILINE)
 
 @dataclass(frozen=True)
 class ReviewDraft:
+    """A review of a pull request, with all that posting it takes. A button's memo stores it."""
+
     repo: str
     number: int
     # The commit that was reviewed.
@@ -38,7 +40,9 @@ class ReviewDraft:
 
 
 @dataclass(frozen=True)
-class _Placed:
+class _PlacedFinding:
+    """A finding, with where its line is in the pull request now."""
+
     finding: PullFinding
     place: LinePlace
     # The block that a forge offers to commit.
@@ -46,7 +50,10 @@ class _Placed:
 
     @property
     def marks(self) -> list[str]:
-        """A finding is known by its line, since a model rewords it, and also by its words."""
+        """Return the two marks of a finding: one for its line, and one for its words.
+
+        The words alone would not do, since a model rewords a finding from one review to the next.
+        """
         path = self.finding.path
         place = self.place
         return [
@@ -56,6 +63,7 @@ class _Placed:
 
 
 def draft_of(review: Review) -> ReviewDraft:
+    """Return the draft that posts `review`, or raise if the review cannot be posted."""
     if not review.pull or not review.repo:
         raise UsageError("Only a pull request's review can be posted. Name one, as in '#12'.")
     if not review.reviewed:
@@ -66,12 +74,13 @@ def draft_of(review: Review) -> ReviewDraft:
 
 
 async def check_postable(context: Context, repo: str | None, page: PullPage) -> None:
-    """Before a review is paid for."""
+    """Raise if no review could be posted on this pull request, before one is paid for."""
     poster = await Poster.open(context, await repository_with_pull(context, repo, page), TOOL)
-    await _opening(poster, page.number)
+    await _require_open(poster, page.number)
 
 
-async def _opening(poster: Poster, number: int) -> Issue:
+async def _require_open(poster: Poster, number: int) -> Issue:
+    """Return a pull request's opening post, or raise if the pull request is not open."""
     opening = await poster.forge.issue(number)
     if not opening.is_open:
         raise GoferError(f"#{number} is merged or closed. Only an open one takes a review.")
@@ -79,88 +88,119 @@ async def _opening(poster: Poster, number: int) -> Issue:
 
 
 async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
+    """Post, once that is approved, the findings that the pull request does not have yet."""
     [repository] = find_named(context.scope.repositories, draft.repo)
     poster = await Poster.open(context, repository, TOOL)
     number = draft.number
     if not draft.findings:
-        return Receipt(None, False, "There is no finding, so nothing was posted.")
-    opening = await _opening(poster, number)
+        return Receipt(None, is_new=False, words="There is no finding, so nothing was posted.")
+    opening = await _require_open(poster, number)
     repository = await history_with_changes(context, repository, f"#{number}")
     now = await changes_in(context, repository, f"#{number}")
-    every = [await _place(repository, one, draft.sha, now) for one in draft.findings]
-
-    async def posted_among(findings: list[_Placed]) -> dict[_Placed, str]:
-        marks = await poster.marks_in(await poster.forge.comments(opening))
-        return {one: marks[mark] for one in findings for mark in one.marks if mark in marks}
-
-    posted = await posted_among(every)
-    new = [one for one in every if one not in posted]
-    if not new:
-        return Receipt(posted[every[0]], False, "Nothing is new: every finding is posted already.")
-    comments = [
-        LineComment(one.finding.path, one.place.line, _said(context, one))
-        for one in new
-        if one.place.line and one.finding.severity != STYLE
+    findings = [
+        await _place_finding(repository, finding, draft.sha, now) for finding in draft.findings
     ]
-    body = _body(context, draft, new, len(posted))
 
-    async def earlier() -> str | None:
-        return next(iter((await posted_among(new)).values()), None)
+    posted = await _find_posted(poster, opening, findings)
+    new = [placed for placed in findings if placed not in posted]
+    if not new:
+        words = "Nothing is new: every finding is posted already."
+        return Receipt(posted[findings[0]], is_new=False, words=words)
+    comments = [
+        LineComment(placed.finding.path, placed.place.line, _comment_text(context, placed))
+        for placed in new
+        if placed.place.line and placed.finding.severity != STYLE
+    ]
+    body = _review_body(context, draft, new, is_follow_up=bool(posted))
 
+    async def find_review() -> str | None:
+        addresses = await _find_posted(poster, opening, new)
+        return next(iter(addresses.values()), None)
+
+    on_lines = [f"On {comment.path}:{comment.line}\n{comment.body}" for comment in comments]
     receipt = await poster.post(
         f"Post a review on {repository.name}#{number}",
-        "\n\n".join([body, *(f"On {one.path}:{one.line}\n{one.body}" for one in comments)]),
-        earlier,
+        "\n\n".join([body, *on_lines]),
+        find_review,
         lambda: poster.forge.post_review(number, now.head or draft.sha, body, comments),
     )
+    if not receipt.is_new:
+        return receipt
     words = f"Posted {count(len(new), 'finding')} on {repository.name}#{number}"
-    words += f"; {len(posted)} had been posted before." if posted else "."
-    return replace(receipt, words=words) if receipt.is_new else receipt
+    if posted:
+        words += f"; {len(posted)} had been posted before"
+    return replace(receipt, words=f"{words}.")
 
 
-async def _place(
+async def _find_posted(
+    poster: Poster, opening: Issue, findings: list[_PlacedFinding]
+) -> dict[_PlacedFinding, str]:
+    """Return the address of each of these findings that the pull request has already."""
+    addresses = await poster.marks_in(await poster.forge.comments(opening))
+    posted = {}
+    for placed in findings:
+        for mark in placed.marks:
+            if mark in addresses:
+                posted[placed] = addresses[mark]
+    return posted
+
+
+async def _place_finding(
     repository: Repository, finding: PullFinding, reviewed: str, now: Changes
-) -> _Placed:
-    place = await place_of(repository, finding.path, finding.line, reviewed, now)
+) -> _PlacedFinding:
+    """Find where a finding's line is `now`, and suggest its replacement if that is safe."""
+    place = await locate_line(repository, finding.path, finding.line, reviewed, now)
     if not place.line or not finding.replacement:
-        return _Placed(finding, place, None)
+        return _PlacedFinding(finding, place, None)
     blob = await read_blob(repository.git, now.head or reviewed, finding.path)
     if blob is None:  # A later push has renamed the file.
-        return _Placed(finding, place, None)
+        return _PlacedFinding(finding, place, None)
     block = await asyncio.to_thread(
         suggestion_block, finding.path, blob, place.line, finding.replacement
     )
-    return _Placed(finding, place, block)
+    return _PlacedFinding(finding, place, block)
 
 
-def _body(context: Context, draft: ReviewDraft, new: list[_Placed], old: int) -> str:
-    notes = [one for one in new if one.finding.severity == STYLE]
-    faults = [one for one in new if one not in notes]
-    number = count(len(faults), "new finding" if old else "finding")
+def _review_body(
+    context: Context, draft: ReviewDraft, new: list[_PlacedFinding], *, is_follow_up: bool
+) -> str:
+    """Return a review's main text: the summary, the findings with no line, and the style notes."""
+    style_notes = [placed for placed in new if placed.finding.severity == STYLE]
+    faults = [placed for placed in new if placed.finding.severity != STYLE]
+    number = count(len(faults), "new finding" if is_follow_up else "finding")
     parts = [screened(context, draft.summary), f"**{number}** in {draft.sha[:10]}, by a model."]
-    parts += [screened(context, f"Not read: {draft.unread}.")] if draft.unread else []
-    for one in faults:
-        if not one.place.line:
-            where = _where(context, one.finding)
-            parts.append(f"{where}, which is not in the diff now:\n{_said(context, one)}")
-    if notes:
-        parts.append(f"<details><summary>{count(len(notes), 'style note')}</summary>")
-        for one in notes:
-            words = screened(context, one_line(f"{one.finding.message} {one.finding.suggestion}"))
-            parts.append(f"{_where(context, one.finding)} {words.strip()} {''.join(one.marks)}")
+    if draft.unread:
+        parts.append(screened(context, f"Not read: {draft.unread}."))
+    for placed in faults:
+        if not placed.place.line:
+            where = _path_and_line(context, placed.finding)
+            parts.append(
+                f"{where}, which is not in the diff now:\n{_comment_text(context, placed)}"
+            )
+    if style_notes:
+        parts.append(f"<details><summary>{count(len(style_notes), 'style note')}</summary>")
+        parts += [_style_note(context, placed) for placed in style_notes]
         parts.append("</details>")
     return "\n\n".join([*filter(None, parts), signature(context)])
 
 
-def _where(context: Context, finding: PullFinding) -> str:
+def _style_note(context: Context, placed: _PlacedFinding) -> str:
+    finding = placed.finding
+    words = screened(context, one_line(f"{finding.message} {finding.suggestion}"))
+    return f"{_path_and_line(context, finding)} {words.strip()} {''.join(placed.marks)}"
+
+
+def _path_and_line(context: Context, finding: PullFinding) -> str:
     return screened(context, f"`{one_line(finding.path)}:{finding.line}`")
 
 
 def _prose(context: Context, text: str) -> str:
+    """Return a model's text screened, and with no suggestion block of its own making."""
     return without_suggestions(screened(context, text))
 
 
-def _said(context: Context, placed: _Placed) -> str:
+def _comment_text(context: Context, placed: _PlacedFinding) -> str:
+    """Return the comment for a finding: its message, its fix, its suggestion and its marks."""
     finding = placed.finding
     parts = [_prose(context, f"**{finding.severity}** · {finding.message}")]
     fix = _prose(context, finding.suggestion)

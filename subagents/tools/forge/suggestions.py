@@ -97,12 +97,13 @@ def _indent_of(line: str) -> str:
 
 
 def _has_a_clean_tree(path: str, text: str) -> bool:
+    """Return whether tree-sitter knows the file's language and finds no error in `text`."""
     tree = parse(path, text)
     return tree is not None and not tree.has_error
 
 
 def _parse_python(text: str) -> None:
-    """tree-sitter lets wrong indentation pass, so Python is also read by Python."""
+    """Parse Python with Python's own parser, since tree-sitter lets wrong indentation pass."""
     with warnings.catch_warnings(action="ignore"):
         ast.parse(text.removeprefix("\ufeff"))
 
@@ -122,6 +123,7 @@ _READERS: dict[str, Callable[[str], object]] = {
 
 
 def _can_be_read(path: str, text: str) -> bool:
+    """Return whether the file's type has a strict reader, and that reader accepts `text`."""
     read = _READERS.get(path.rpartition(".")[2].lower())
     if read is None:
         return False
