@@ -42,7 +42,10 @@ S = TypeVar("S")
 
 
 def per_engine(make: Callable[[Engine], S]) -> Callable[[Engine], S]:
-    """Each engine calls `make` once and keeps the result: see `Engine.service`."""
+    """Turn `make` into a function that calls it once for each engine, and keeps the result.
+
+    The engine closes the result at its end: see `Engine.service`.
+    """
     return lambda engine: engine.service(make)
 
 
@@ -58,8 +61,8 @@ class Engine:
         self._services: dict[Callable[[Engine], Any], Any] = {}
 
     async def context(self, caller: Caller) -> Context:
-        """The context of a new run: what `caller` may see, do and spend."""
-        available = await self._available(caller)
+        """Return the context of a new run, with what `caller` may see, do and spend."""
+        available = await self._read_available(caller)
         policy = policy_for(self.settings, self.database, caller, available.rules)
         repositories = [*available.workspace.checkouts, *available.mirrors]
         locations = await asyncio.to_thread(locations_of, self.settings, repositories)
@@ -78,12 +81,16 @@ class Engine:
         )
 
     async def scope(self, caller: Caller, *, bound: bool = True) -> Scope:
-        """What `caller` sees where they are, or would see if no channel were `bound`."""
-        narrow = bound_scope if bound else whole_scope
-        return narrow(await self._available(caller), caller, self.settings.discovery_depth)
+        """Return the repositories that `caller` sees where they are.
+
+        With `bound=False`, return what they would see if no channel were bound to any.
+        """
+        available = await self._read_available(caller)
+        make_scope = bound_scope if bound else whole_scope
+        return make_scope(available, caller, self.settings.discovery_depth)
 
     def service(self, make: Callable[[Engine], S]) -> S:
-        """This engine's one instance of `make`. Its `aclose`, if any, is called at the end."""
+        """Return this engine's one result of `make`. Its `aclose`, if any, is called at the end."""
         if make not in self._services:
             self._services[make] = make(self)
         return cast(S, self._services[make])
@@ -147,6 +154,7 @@ class Engine:
         return Telemetry(self.settings.otlp_endpoint or "")
 
     async def aclose(self) -> None:
+        """Delete old data if that is due, and close the services, the newest first."""
         if self.database.is_loaded:
             await self.retention.sweep_if_due()
         while self._services:
@@ -161,11 +169,12 @@ class Engine:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    async def _available(self, caller: Caller) -> Available:
-        """Read afresh for every run, in one visit to the database. If that fails, this raises.
+    async def _read_available(self, caller: Caller) -> Available:
+        """Return the checkouts, mirrors, bindings and rules that there are for `caller`.
 
-        The mirrors are the operator's and those of the caller's server. A direct message has no
-        server. The terminal, whose user owns the disk, has every server's.
+        They are read afresh for every run, in one visit to the database. If that fails, this
+        raises. The mirrors are the operator's and those of the caller's server. A direct message
+        has no server. The terminal, whose user owns the disk, has every server's.
         """
         workspace = await self.workspace.contents()
         guild_id = caller.guild_id
@@ -213,6 +222,9 @@ class Context(BaseContext):
 
     @asynccontextmanager
     async def step(self, name: str, label: str = "") -> AsyncIterator[Self]:
-        """A context for one step, which reports its start and end. The outermost is traced."""
+        """Yield the context for one step, and report its start and end.
+
+        The outermost step of a run is stored as a trace.
+        """
         async with traced(self) as context, BaseContext.step(context, name, label) as step:
             yield step

@@ -12,28 +12,36 @@ from subagents.settings import Settings
 
 
 def locations_of(settings: Settings, repositories: Iterable[Repository]) -> Locations:
-    """Return the locations that deny and ask rules go by. Blocks."""
+    """Return the locations that deny and ask rules go by. This blocks, so call it in a thread."""
     workspace = settings.workspace
-    places = {one.folder_in(workspace): _places_of(one) for one in repositories}
-    around = checkout_around(workspace)
-    if around and around != workspace:
-        inner = workspace.relative_to(around)
-        main = _main_checkout(around)
-        if main != around:
-            places["."] = (str(workspace), str(main / inner))
+    paths_by_folder = {
+        repository.folder_in(workspace): _paths_of(repository) for repository in repositories
+    }
+    outer_checkout = checkout_around(workspace)
+    if outer_checkout and outer_checkout != workspace:
+        # A workspace inside a linked worktree is also known by its path in the main checkout.
+        main_checkout = _main_checkout(outer_checkout)
+        if main_checkout != outer_checkout:
+            in_main_checkout = main_checkout / workspace.relative_to(outer_checkout)
+            paths_by_folder["."] = (str(workspace), str(in_main_checkout))
     return Locations(
         workspace=str(workspace),
-        base=str(_base(settings)),
-        is_in_repository=around is not None and around != _user_folder(),
-        repositories=places,
+        base=str(_base_folder(settings)),
+        is_in_repository=outer_checkout is not None and outer_checkout != _user_folder(),
+        repositories=paths_by_folder,
     )
 
 
-def _base(settings: Settings) -> Path:
-    """Return the workspace that the settings name, or else the user's own folder."""
+def _base_folder(settings: Settings) -> Path:
+    """Return the workspace that the settings name, or else the user's own folder.
+
+    A named workspace that is part of a repository does not count. If the run's workspace lies
+    outside the folder, return the root.
+    """
+    base = _user_folder()
     named = settings.named_workspace
-    holds_repositories = named and checkout_around(named) in (None, _user_folder())
-    base = named if named and holds_repositories else _user_folder()
+    if named and checkout_around(named) in (None, _user_folder()):
+        base = named
     return base if settings.workspace.is_relative_to(base) else Path("/")
 
 
@@ -41,12 +49,13 @@ def _user_folder() -> Path:
     return Path(os.path.realpath(os.path.expanduser("~")))
 
 
-def _places_of(repository: Repository) -> tuple[str, ...]:
+def _paths_of(repository: Repository) -> tuple[str, ...]:
+    """Return the absolute paths by which a rule can name a repository."""
     if isinstance(repository, Checkout):
-        places = [str(repository.path), str(_main_checkout(repository.path))]
+        paths = [str(repository.path), str(_main_checkout(repository.path))]
     else:
-        places = [f"/{name}" for name in repository.known_as]
-    return tuple(dict.fromkeys(places))
+        paths = [f"/{name}" for name in repository.known_as]
+    return tuple(dict.fromkeys(paths))
 
 
 def _main_checkout(folder: Path) -> Path:

@@ -1,23 +1,26 @@
 """Text made fit for a public place: a channel or a forge."""
 
 import re
-from functools import partial
+from pathlib import Path
 
 from subagents.engine import Engine
 
+# An escaped backtick, a code block or inline code.
 _CODE = r"\\`|```[\s\S]*?```|`[^`\n]+`"
 
 
 def make_public(engine: Engine, text: str) -> str:
-    """`text` with no secret and no path of the host. Code keeps the workspace's path."""
-    home = engine.settings.home
-    workspace = engine.settings.workspace
-    for folder, name, kept in ((home, "GOFER_HOME", "(?!)"), (workspace, ".", _CODE)):
-        if folder != folder.parent and str(folder) in text:
-            path = rf"({kept})|(?<![\w./-]){re.escape(str(folder))}(?![\w-])"
-            text = re.sub(path, partial(_unless_kept, name), text)
+    """Return `text` with no secret and no path of the host. Code keeps the workspace's path."""
+    text = _replace_folder(text, engine.settings.home, "GOFER_HOME", keeps_code=False)
+    text = _replace_folder(text, engine.settings.workspace, ".", keeps_code=True)
     return engine.redact(text)
 
 
-def _unless_kept(name: str, found: re.Match[str]) -> str:
-    return found[1] or name
+def _replace_folder(text: str, folder: Path, name: str, *, keeps_code: bool) -> str:
+    """Write `name` wherever a path in `text` starts with `folder`, unless that is the root."""
+    if folder == folder.parent or str(folder) not in text:
+        return text
+    path = rf"(?<![\w./-]){re.escape(str(folder))}(?![\w-])"
+    if keeps_code:
+        return re.sub(f"({_CODE})|{path}", lambda match: match[1] or name, text)
+    return re.sub(path, name, text)

@@ -9,7 +9,10 @@ from subagents.store.base import Base, Owned, kept_as
 
 
 class AuditRow(Owned, Base):
-    """`user_id` is whose command or run it was, and `by_user_id` who decided."""
+    """An entry of the audit log.
+
+    `user_id` is whose command or run it was, and `by_user_id` is who decided.
+    """
 
     __tablename__ = "audit"
     __table_args__ = kept_as("history")
@@ -22,12 +25,12 @@ class AuditRow(Owned, Base):
     detail: Mapped[str]
     user_name: Mapped[str | None]
     by_user_name: Mapped[str | None]
-    # Of its server, channels and roles, by `channel:ID` and the like.
+    # The names of its server, channels and roles, by `channel:ID` and the like.
     names: Mapped[dict[str, Any] | None]
 
 
 def newest_entries(session: Session, guild_id: str | None, limit: int) -> list[AuditRow]:
-    """The entries of one server, or with None of all."""
+    """Return the newest entries of one server, or of all servers if `guild_id` is None."""
     query = select(AuditRow).order_by(AuditRow.id.desc()).limit(limit)
     if guild_id is not None:
         query = query.where(AuditRow.guild_id == guild_id)

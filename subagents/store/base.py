@@ -34,23 +34,34 @@ class Instant(TypeDecorator[datetime]):
     cache_ok = True
 
     def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.astimezone(UTC).replace(tzinfo=None)
+        if value is None:
+            return None
+        return value.astimezone(UTC).replace(tzinfo=None)
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.replace(tzinfo=UTC)
+        if value is None:
+            return None
+        return value.replace(tzinfo=UTC)
 
 
 class AnyText(TypeDecorator[str]):
-    """Text from anywhere. Postgres refuses a zero byte, and no driver takes half a character."""
+    """A text column that takes any string.
+
+    Postgres refuses a zero byte, and no driver takes half a character, so both are replaced.
+    """
 
     impl = Text
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and value.replace("\0", "\ufffd").encode("utf-8", "backslashreplace").decode()
+        if value is None:
+            return None
+        return value.replace("\0", "\ufffd").encode("utf-8", "backslashreplace").decode()
 
 
 class Base(DeclarativeBase):
+    """The base of all tables, which gives Python's types their column types."""
+
     metadata = MetaData(naming_convention={"ix": "ix_%(table_name)s_%(column_0_N_name)s"})
     type_annotation_map: ClassVar[dict[Any, Any]] = {
         str: AnyText,
@@ -73,6 +84,8 @@ LifetimeKind = Literal["history", "personal", "configuration", "exempt"]
 
 @dataclass(frozen=True)
 class Lifetime:
+    """How long a table's rows are kept. The module's docstring explains the kinds."""
+
     kind: LifetimeKind
     # For history that goes sooner than GOFER_RETENTION_DAYS.
     days: Callable[[Settings], float] | None = None
@@ -81,5 +94,8 @@ class Lifetime:
 def kept_as(
     kind: LifetimeKind, *, days: Callable[[Settings], float] | None = None
 ) -> dict[str, Any]:
-    """A table's `__table_args__`, or the last item of them."""
+    """Declare how long a table's rows are kept.
+
+    Use the result as the table's `__table_args__`, or as the last item of them.
+    """
     return {"info": {"lifetime": Lifetime(kind, days)}}

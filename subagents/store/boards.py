@@ -9,7 +9,10 @@ from subagents.store.base import Base, Owned, kept_as
 
 
 class BoardRow(Owned, Base):
-    """It is written anew by every reading, so only that of a repository that is gone ages out."""
+    """One repository's open pull requests.
+
+    Every reading writes the row anew, so it ages out only once its repository is gone.
+    """
 
     __tablename__ = "boards"
     __table_args__ = kept_as("history", days=lambda _: 7)
@@ -21,6 +24,7 @@ class BoardRow(Owned, Base):
 
 
 def boards_of(session: Session, repositories: Collection[str]) -> dict[str, str]:
+    """Return each stored board as JSON, by the key of its repository."""
     query = select(BoardRow.repository, BoardRow.content).where(
         BoardRow.repository.in_(repositories)
     )

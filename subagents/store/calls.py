@@ -11,6 +11,8 @@ from subagents.store.base import Base, Owned, kept_as
 
 
 class CallRow(Owned, Base):
+    """One call of a model, with its tokens and its cost."""
+
     __tablename__ = "calls"
     __table_args__ = kept_as("history")
 
@@ -34,10 +36,14 @@ ADD_CALL = insert(CallRow)
 def calls_since(
     session: Session, since: datetime, *, guild_id: str | None, user_id: str | None = None
 ) -> Iterable[Row[Any]]:
-    """Newest first, a batch at a time. None stands for every server, or every user."""
+    """Return the calls since a time, newest first. They are fetched a batch at a time.
+
+    A `guild_id` of None stands for every server, and a `user_id` of None for every user.
+    """
     query = select(CallRow.__table__).where(CallRow.created_at >= since)
-    for column, wanted in ((CallRow.guild_id, guild_id), (CallRow.user_id, user_id)):
-        if wanted is not None:
-            query = query.where(column == wanted)
+    if guild_id is not None:
+        query = query.where(CallRow.guild_id == guild_id)
+    if user_id is not None:
+        query = query.where(CallRow.user_id == user_id)
     query = query.order_by(CallRow.created_at.desc()).execution_options(yield_per=1000)
     return session.connection().execute(query)

@@ -20,6 +20,8 @@ class ChatMessageRow(Owned, Base):
 
 
 class ListeningThreadRow(Owned, Base):
+    """A thread in which the bot answers every message."""
+
     __tablename__ = "listening_threads"
     __table_args__ = kept_as("configuration")
 
@@ -27,6 +29,6 @@ class ListeningThreadRow(Owned, Base):
 
 
 def last_message(session: Session, conversation: str) -> ChatMessageRow | None:
-    """It tells where the conversation goes on."""
+    """Return a conversation's latest message, which tells where the conversation goes on."""
     query = select(ChatMessageRow).filter_by(conversation=conversation)
     return session.scalar(query.order_by(ChatMessageRow.created_at.desc()).limit(1))

@@ -9,7 +9,10 @@ from subagents.store.base import Base, Owned, kept_as, now
 
 
 class CheckoutRow(Owned, Base):
-    """It does not age out as history does: work that was never pushed is handed over first."""
+    """A conversation's checkout of one repository.
+
+    It does not age out as history does, because work that was never pushed is handed over first.
+    """
 
     __tablename__ = "checkouts"
     __table_args__ = kept_as("personal")
@@ -29,16 +32,18 @@ class CheckoutRow(Owned, Base):
 
     @property
     def subscription_id(self) -> str:
-        """Under which the news that its conversation has been told is kept."""
+        """Return the id of the subscription that keeps what the conversation has been told."""
         return f"pull:{self.id}"
 
 
 class TestRunRow(Owned, Base):
+    """What the tests said of one tree."""
+
     __tablename__ = "test_runs"
     __table_args__ = kept_as("history", days=lambda _: 30)
 
-    # Of the repository, the tree and the commands.
+    # Identifies the repository, the tree and the commands.
     key: Mapped[str] = mapped_column(primary_key=True)
-    # The last run's, and what all of them have said.
+    # The result of the last run, and the tally of all runs.
     result: Mapped[dict[str, Any]]
     tally: Mapped[dict[str, Any] | None]

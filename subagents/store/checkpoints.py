@@ -8,6 +8,8 @@ from subagents.store.base import Base, Owned, kept_as
 
 
 class CheckpointRow(Owned, Base):
+    """The changes of one run, as far as undoing them needs."""
+
     __tablename__ = "checkpoints"
     __table_args__ = kept_as("history", days=lambda _: 7)
 
@@ -22,5 +24,6 @@ class CheckpointRow(Owned, Base):
 
 
 def workspace_of(session: Session, id: str) -> str | None:
+    """Return the workspace of the checkpoint `id`, or None if there is no such checkpoint."""
     row = session.get(CheckpointRow, id)
     return row.workspace if row else None

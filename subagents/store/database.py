@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class Database:
-    """It is created and migrated by its first query. Queries run off the event loop."""
+    """Runs queries off the event loop. The first query creates and migrates the database."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -32,7 +32,7 @@ class Database:
 
     @property
     def exists(self) -> bool:
-        """Whether anything can have been stored, told without loading the database."""
+        """Return whether anything can have been stored, without loading the database."""
         return bool(self._settings.database_url) or (self._settings.home / "gofer.db").exists()
 
     @property
@@ -40,20 +40,27 @@ class Database:
         return self._connections is not None
 
     async def load(self) -> Self:
-        """Await this before importing a table inside a function, which would hold up the loop."""
+        """Import SQLAlchemy in a thread.
+
+        Await this before importing a table inside a function, which would hold up the event loop.
+        """
         await self._connect()
         return self
 
     async def read(self, query: Callable[[Session], T]) -> T:
-        return await asyncio.to_thread((await self._connect()).transact, query)
+        """Run `query` in a thread, and return its result. It must not change anything."""
+        connections = await self._connect()
+        return await asyncio.to_thread(connections.transact, query)
 
     async def write(self, change: Callable[[Session], T], *, waits: bool = True) -> T:
         """Run `change` as one transaction. Writers take turns, so it may read and then write.
 
         Unless it `waits` for its turn, it fails if another process is writing to SQLite.
         """
-        transact = (await self._connect()).transact
-        work = partial(transact, change, asked_at=time.monotonic() if waits else -math.inf)
+        connections = await self._connect()
+        # For a write that was asked for infinitely long ago, the time to wait is used up.
+        asked_at = time.monotonic() if waits else -math.inf
+        work = partial(connections.transact, change, asked_at=asked_at)
         return await asyncio.get_running_loop().run_in_executor(self._writer, work)
 
     def close(self) -> None:
@@ -65,5 +72,6 @@ class Database:
             await asyncio.to_thread(import_module, "subagents.store.connection")
             from subagents.store.connection import Connections
 
-            self._connections = self._connections or Connections(self._settings)
+            if self._connections is None:  # Another task may have been quicker.
+                self._connections = Connections(self._settings)
         return self._connections

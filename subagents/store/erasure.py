@@ -33,9 +33,11 @@ class Erasure:
 
     table: Table
     where: ColumnElement[bool]
+    # The column to empty. If it is None, the rows are deleted.
     empties: Column[Any] | None = None
 
     def rows(self, session: Session) -> list[Any]:
+        """Return the affected rows, as objects of their table's class."""
         mappers = Base.registry.mappers
         mapper = next(mapper for mapper in mappers if mapper.local_table is self.table)
         return list(session.scalars(select(mapper).where(self.where)))
@@ -44,18 +46,21 @@ class Erasure:
         return session.scalar(select(func.count()).select_from(self.table).where(self.where)) or 0
 
     def apply(self, session: Session) -> int:
-        statement: Delete | Update = delete(self.table)
-        if self.empties is not None:
-            both = (self.empties.name, f"{self.empties.name.removesuffix('_id')}_name")
-            statement = update(self.table).values(
-                {one: None for one in both if one in self.table.c}
-            )
+        """Delete the rows or empty their column, and return how many rows there were."""
+        statement: Delete | Update
+        if self.empties is None:
+            statement = delete(self.table)
+        else:
+            id_column = self.empties.name
+            name_column = f"{id_column.removesuffix('_id')}_name"
+            columns = [column for column in (id_column, name_column) if column in self.table.c]
+            statement = update(self.table).values(dict.fromkeys(columns))
         return session.connection().execute(statement.where(self.where)).rowcount
 
 
 @cache
 def all_tables() -> list[Table]:
-    """Children before their parents, the order in which rows can be deleted."""
+    """Return every table, children before their parents, which is the order for deleting."""
     for module in iter_modules(import_module("subagents.store").__path__):
         import_module(f"subagents.store.{module.name}")
     return Base.metadata.sorted_tables[::-1]
@@ -67,33 +72,42 @@ def lifetime_of(table: Table) -> Lifetime:
 
 
 def expired(settings: Settings) -> Iterator[Erasure]:
+    """Yield an erasure for each table's history that is too old to keep."""
     for table in all_tables():
         lifetime = lifetime_of(table)
         if lifetime.kind == "history":
+            # A longer time than a century could overflow a date.
             days = min(settings.retention_days, 36500)
-            days = min(days, lifetime.days(settings)) if lifetime.days else days
+            if lifetime.days:
+                days = min(days, lifetime.days(settings))
             yield Erasure(table, table.c.created_at < now() - timedelta(days=days))
 
 
 def belonging_to(guild_id: str | None, user_id: str | None) -> Iterator[Erasure]:
-    """A server's rows, a user's, or with both the user's in that server."""
+    """Yield the erasures that forget a server, a user, or with both ids a user in one server."""
     assert guild_id or user_id
     for table in all_tables():
         kind = lifetime_of(table).kind
         if kind == "exempt":
             continue
-        here = table.c.guild_id == guild_id if guild_id else true()
+        in_server = table.c.guild_id == guild_id if guild_id else true()
         if not user_id:
-            yield Erasure(table, here)
+            yield Erasure(table, in_server)
             continue
         if "user_id" not in table.c:
             continue
-        theirs = table.c.user_id == user_id
-        yield Erasure(table, here & theirs, table.c.user_id if kind == "configuration" else None)
+        of_user = table.c.user_id == user_id
+        if kind == "configuration":
+            yield Erasure(table, in_server & of_user, empties=table.c.user_id)
+        else:
+            yield Erasure(table, in_server & of_user)
+        # Other people's rows may name the user too, for example as whoever approved.
         for column in table.c:
             if column.name.endswith("_user_id"):
-                named = and_(here, column == user_id, table.c.user_id.is_distinct_from(user_id))
-                yield Erasure(table, named, column)
+                names_user = and_(
+                    in_server, column == user_id, table.c.user_id.is_distinct_from(user_id)
+                )
+                yield Erasure(table, names_user, empties=column)
 
 
 def scrub(session: Session) -> None:

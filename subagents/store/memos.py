@@ -12,6 +12,8 @@ KEPT_FOR = timedelta(days=30)
 
 
 class MemoRow(Owned, Base):
+    """What a button needs to know, which is too much for its id."""
+
     __tablename__ = "memos"
     __table_args__ = kept_as("history", days=lambda _: KEPT_FOR.days)
 
@@ -20,5 +22,6 @@ class MemoRow(Owned, Base):
 
 
 def save_memo(session: Session, row: MemoRow) -> None:
+    """Add a memo, and delete the memos that have expired."""
     session.execute(delete(MemoRow).where(MemoRow.created_at < now() - KEPT_FOR))
     session.add(row)

@@ -7,7 +7,7 @@ from subagents.store.base import Base, Owned, kept_as
 
 
 class MirrorRow(Owned, Base):
-    """With no `guild_id` it is the operator's, which every server may see."""
+    """A mirror. One with no `guild_id` is the operator's, and every server may see it."""
 
     __tablename__ = "mirrors"
     __table_args__ = kept_as("configuration")
@@ -19,6 +19,8 @@ class MirrorRow(Owned, Base):
 
 
 class BindingRow(Base):
+    """A repository that is bound to a channel."""
+
     __tablename__ = "bindings"
     __table_args__ = kept_as("configuration")
 
@@ -29,6 +31,8 @@ class BindingRow(Base):
 
 
 class LinkRow(Owned, Base):
+    """An identity that a member has linked to themselves."""
+
     __tablename__ = "links"
     __table_args__ = kept_as("personal")
 
@@ -47,7 +51,7 @@ _BINDINGS = select(BindingRow.channel_id, BindingRow.repository).where(
 
 
 def mirrors_of(session: Session, guild_id: str | None, *, everyone: bool) -> list[MirrorRow]:
-    """The operator's mirrors and one server's, or with `everyone` all. Oldest first."""
+    """Return the operator's mirrors and one server's, or with `everyone` all. Oldest first."""
     query = _ALL_MIRRORS if everyone else _SERVERS_MIRRORS
     rows = session.connection().execute(query, {"guild": guild_id})
     return [MirrorRow(**row) for row in rows.mappings()]
@@ -58,6 +62,7 @@ def delete_mirror(session: Session, mirror_id: str) -> None:
 
 
 def bindings_of(session: Session, guild_id: str) -> dict[str, set[str]]:
+    """Return the keys of a server's bound repositories, by channel id."""
     bindings: dict[str, set[str]] = {}
     for row in session.connection().execute(_BINDINGS, {"guild": guild_id}):
         bindings.setdefault(row.channel_id, set()).add(row.repository)
@@ -65,6 +70,7 @@ def bindings_of(session: Session, guild_id: str) -> dict[str, set[str]]:
 
 
 def set_bindings(session: Session, guild_id: str, bindings: dict[str, set[str]]) -> None:
+    """Replace all of a server's bindings with these repository keys, by channel id."""
     session.execute(delete(BindingRow).where(BindingRow.guild_id == guild_id))
     session.add_all(
         BindingRow(guild_id=guild_id, channel_id=channel_id, repository=repository)

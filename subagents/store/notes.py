@@ -6,6 +6,8 @@ from subagents.store.base import Base, Owned, kept_as
 
 
 class NoteRow(Owned, Base):
+    """A note for a channel, a server or a workspace."""
+
     __tablename__ = "notes"
     __table_args__ = kept_as("history")
 

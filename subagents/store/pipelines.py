@@ -10,6 +10,8 @@ from subagents.store.base import Base, Owned, kept_as
 
 
 class PipelineRunRow(Owned, Base):
+    """One run of a pipeline."""
+
     __tablename__ = "pipeline_runs"
     __table_args__ = kept_as("history")
 
@@ -33,6 +35,8 @@ class PipelineRunRow(Owned, Base):
 
 
 class PipelineTaskRow(Base):
+    """One task of a run, with the outcome of its latest attempt."""
+
     __tablename__ = "pipeline_tasks"
     __table_args__ = kept_as("exempt")
 

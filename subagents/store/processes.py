@@ -7,6 +7,8 @@ from subagents.store.base import Base, kept_as
 
 
 class ProcessRow(Base):
+    """A process, which counts as alive for as long as it renews this row."""
+
     __tablename__ = "processes"
     __table_args__ = kept_as("exempt")
 

@@ -9,6 +9,8 @@ from subagents.store.base import Base, Owned, kept_as
 
 
 class RuleRow(Owned, Base):
+    """One setting of a server, or of one of its channels or roles."""
+
     __tablename__ = "rules"
     __table_args__ = kept_as("configuration")
 
@@ -25,13 +27,13 @@ _RULES = select(RuleRow.target, RuleRow.name, RuleRow.value).where(
 
 
 def find_rules(session: Session, guild_id: str) -> dict[tuple[str, str], Any]:
-    """Values by target and name."""
+    """Return the values of a server's rules, by target and name."""
     rows = session.connection().execute(_RULES, {"guild": guild_id})
     return {(target, name): value for target, name, value in rows}
 
 
 def replace_rule(session: Session, row: RuleRow) -> Any:
-    """Database `row`, or remove its rule if its value is None. Gives the value before."""
+    """Store `row`, or remove its rule if its value is None. Return the value before."""
     key = {"guild_id": row.guild_id, "target": row.target, "name": row.name}
     old = session.get(RuleRow, key)
     if old:

@@ -22,6 +22,8 @@ class SpendingRow(Owned, Base):
 
 
 class ReservationRow(Owned, Base):
+    """Money that is set aside from an account while a request to a model is under way."""
+
     __tablename__ = "reservations"
     __table_args__ = kept_as("history")
 

@@ -10,6 +10,8 @@ from subagents.store.base import Base, Owned, kept_as
 
 
 class SubscriptionRow(Owned, Base):
+    """One kind of alert that a channel has asked for."""
+
     __tablename__ = "subscriptions"
     __table_args__ = kept_as("configuration")
 
@@ -25,7 +27,7 @@ class SubscriptionRow(Owned, Base):
 
 
 class AlertRow(Base):
-    """What a channel knows of. It must not age out, or it would be announced again."""
+    """An alert that a channel knows of. If it aged out, it would be announced again."""
 
     __tablename__ = "radar_alerts"
     __table_args__ = kept_as("exempt")
@@ -42,6 +44,8 @@ class AlertRow(Base):
 
 
 class MuteRow(Owned, Base):
+    """A member whom no alert pings in a server."""
+
     __tablename__ = "mutes"
     __table_args__ = kept_as("personal")
 
@@ -57,4 +61,5 @@ def alerts_of(session: Session, subscription_id: str) -> list[AlertRow]:
 
 
 def muted_in(session: Session, guild_id: str | None) -> set[str | None]:
+    """Return the ids of the members who want no pings in a server."""
     return set(session.scalars(select(MuteRow.user_id).filter_by(guild_id=guild_id)))

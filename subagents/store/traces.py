@@ -12,6 +12,8 @@ from subagents.store.base import Base, Owned, kept_as, now
 
 
 class TraceRow(Owned, Base):
+    """The events of one run."""
+
     __tablename__ = "traces"
     __table_args__ = kept_as("history", days=lambda settings: settings.trace_days)
 
@@ -34,6 +36,7 @@ _DROP = delete(TraceRow).where(TraceRow.created_at <= bindparam("cutoff"))
 
 
 def save_trace(session: Session, row: dict[str, Any], settings: Settings) -> None:
+    """Add a trace, and delete the traces that are too old or too many."""
     session.connection().execute(_ADD, row)
     cutoff = _oldest_kept(settings)
     first_too_many = session.connection().scalar(_FIRST_TOO_MANY, {"kept": settings.max_traces})
@@ -43,7 +46,7 @@ def save_trace(session: Session, row: dict[str, Any], settings: Settings) -> Non
 
 
 def list_traces(session: Session, settings: Settings, prefix: str, most: int) -> Sequence[TraceRow]:
-    """The newest whose ids start with `prefix`, without their events."""
+    """Return the newest traces whose ids start with `prefix`, without their events."""
     return session.scalars(
         select(TraceRow)
         .options(defer(TraceRow.events))

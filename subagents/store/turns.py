@@ -9,6 +9,8 @@ from subagents.store.base import Base, Owned, kept_as
 
 
 class TurnRow(Owned, Base):
+    """One message in a conversation, with its answer."""
+
     __tablename__ = "turns"
     __table_args__ = kept_as("history")
 
@@ -30,6 +32,8 @@ class TurnRow(Owned, Base):
 
 
 class SummaryRow(Owned, Base):
+    """A summary that stands in for a conversation's older turns."""
+
     __tablename__ = "summaries"
     __table_args__ = kept_as("history")
 

@@ -20,14 +20,19 @@ TEST_WORKFLOW = "test-run"
 
 
 def system_database(settings: Settings) -> str:
+    """Return the URL of DBOS's database.
+
+    On Postgres that is Gofer's own database. On SQLite it is a second file, which is created here,
+    so that DBOS's polling never makes Gofer's writes wait.
+    """
     url = database_url(settings)
     if not url.startswith("sqlite"):
         return url
-    # A file of its own, so that DBOS's polling never makes Gofer's writes wait.
-    ours = (
-        Path(make_url(url).database or "") if settings.database_url else settings.home / "gofer.db"
-    )
-    file = ours.with_name(f"{ours.stem}-workflows.db")
+    if settings.database_url:
+        gofers_file = Path(make_url(url).database or "")
+    else:
+        gofers_file = settings.home / "gofer.db"
+    file = gofers_file.with_name(f"{gofers_file.stem}-workflows.db")
     if not file.exists():
         file.touch(mode=0o600)
         with suppress(sqlite3.OperationalError), closing(sqlite3.connect(file)) as connection:
