@@ -1,4 +1,4 @@
-"""`@explore where is auth handled?` goes straight to that agent."""
+"""Finding the agent that a message addresses, as in `@explore where is auth handled?`."""
 
 import re
 
@@ -11,19 +11,21 @@ _MENTION = re.compile(r"```.*?```|`[^`\n]*`|(?<![^\s(,])@(\w[\w.:-]{0,63})(?![\w
 
 
 def addressee(message: Message, catalog: Catalog) -> tuple[AgentType | None, str]:
-    """The agent that is addressed, and the text without its name.
+    """Return the agent that a message addresses, if any, and the text without the agent's name.
 
     A message for several agents is left to the chat agent, which can share the work out.
     """
     text = message.text
     if message.agent:
         return catalog.find(message.agent), text
-    mentions = [
-        (agent, match)
-        for match in _MENTION.finditer(text)
-        if match[1] and (agent := catalog.get(match[1].rstrip(".:")))
-    ]
+    mentions = []
+    for match in _MENTION.finditer(text):
+        agent = catalog.get(match[1].rstrip(".:")) if match[1] else None
+        if agent:
+            mentions.append((agent, match))
     if len({agent.name for agent, _ in mentions}) != 1:
         return None, text
     agent, match = mentions[0]
-    return agent, f"{text[: match.start()].rstrip()} {text[match.end() :].lstrip(' ,')}".strip()
+    before = text[: match.start()].rstrip()
+    after = text[match.end() :].lstrip(" ,")
+    return agent, f"{before} {after}".strip()

@@ -15,18 +15,27 @@ _CITATION = re.compile(r"(?<![\w./:@-])(?:\./)?([\w.-][\w./-]{0,200}\.[A-Za-z]\w
 _MOST_CHECKED = 20
 _MOST_PROJECTS_TRIED = 10
 _LARGEST_FILE = 2_000_000
+# More lines than any citation can name.
+_ANY_LINE = 10**7
 
 
 async def check_citations(context: Context, text: str, referenced: Collection[str]) -> None:
-    """Places that do not exist become a notice. `referenced` explains a shortened path."""
+    """Add a notice for the `path:line` places in `text` that do not exist.
+
+    `referenced` holds the paths that the run's tools have touched, which explain a shortened path.
+    """
     projects = visible_files(context)
+    citations = list(dict.fromkeys(_CITATION.findall(text)))
     wrong = []
-    for path, line in list(dict.fromkeys(_CITATION.findall(text)))[:_MOST_CHECKED]:
-        meant = [path, *(known for known in referenced if known.endswith(f"/{path}"))]
-        meant += [project.prefix + path for project in projects[:_MOST_PROJECTS_TRIED]]
-        lengths = [await _line_count(projects, each) for each in dict.fromkeys(meant)]
+    for path, line in citations[:_MOST_CHECKED]:
+        candidates = [path, *(known for known in referenced if known.endswith(f"/{path}"))]
+        candidates += [project.prefix + path for project in projects[:_MOST_PROJECTS_TRIED]]
+        lengths = [
+            await _line_count(projects, candidate) for candidate in dict.fromkeys(candidates)
+        ]
         # A bare name that is no file here may be a host with its port.
-        if (any(lengths) or "/" in path) and not 0 < int(line) <= max(lengths):
+        is_path = any(lengths) or "/" in path
+        if is_path and not 0 < int(line) <= max(lengths):
             wrong.append(f"{path}:{line}")
     if wrong:
         names = shorten(", ".join(wrong), 300)
@@ -34,16 +43,18 @@ async def check_citations(context: Context, text: str, referenced: Collection[st
 
 
 def check_test_claims(context: Context, text: str, cards: Collection[ChangeCard]) -> None:
+    """Add a notice if `text` says that the tests pass, and no changed repository's did."""
     if cards and claims_passing(text) and not any(card.tests.status == "passed" for card in cards):
         context.span.notice("Gofer did not see the project's test command pass on these files.")
 
 
 async def _line_count(projects: list[Files], path: str) -> int:
+    """Return the number of lines of a file in the workspace, or 0 if it cannot be read."""
     holders = [project for project in projects if path.startswith(project.prefix)]
     holder = max(holders, key=lambda project: len(project.prefix), default=None)
     if holder:
         with suppress(GitError):
             data = await holder.read(path.removeprefix(holder.prefix), _LARGEST_FILE) or b""
             # Beyond what was read, any line may exist.
-            return len(decode(data).splitlines()) if len(data) < _LARGEST_FILE else 10**7
+            return len(decode(data).splitlines()) if len(data) < _LARGEST_FILE else _ANY_LINE
     return 0

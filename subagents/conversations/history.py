@@ -34,7 +34,10 @@ _STEERED = UserPromptPart("[A message that follows this turn arrived here.]")
 
 @dataclass(frozen=True)
 class PastTurn:
-    """Every tool call in it has its result in it, so history can be cut between any two."""
+    """An earlier turn, as the model gets it.
+
+    Every tool call has its result in the same turn, so a history can be cut between any two turns.
+    """
 
     id: str
     prompt: str
@@ -44,9 +47,12 @@ class PastTurn:
 
 @dataclass(frozen=True)
 class History:
+    """A conversation so far: a summary of its older turns, which may be empty, and the rest."""
+
     summary: str
-    # The ids of the turns that the summary stands for, and the turns after those.
-    covered: list[str]
+    # The ids of the turns that the summary stands for.
+    summarized_ids: list[str]
+    # The turns after those.
     turns: list[PastTurn]
 
     @property
@@ -54,81 +60,104 @@ class History:
         return estimate_tokens(self.summary) + sum(turn.tokens for turn in self.turns)
 
     def messages(self) -> list[ModelMessage]:
-        said = [message for turn in self.turns for message in turn.messages]
+        """Return the messages for the model, with the summary as the first."""
+        messages = [message for turn in self.turns for message in turn.messages]
         if not self.summary:
-            return said
+            return messages
         opening = f"A summary of the conversation so far:\n\n{self.summary}"
-        return [ModelRequest([UserPromptPart(opening)]), *said]
+        return [ModelRequest([UserPromptPart(opening)]), *messages]
 
 
 async def load_history(context: Context, key: str, before: datetime) -> History:
-    """The turns that this caller may see. A summary counts only if it is of just those."""
+    """Return the turns of the conversation `key` from `before` a time that the caller may see.
+
+    A summary is used only if it stands for just the first of those turns.
+    """
     guild_id = context.caller.guild_id
     scope = context.scope
 
     def load(session: Session) -> tuple[History, int, list[int]]:
-        query = select(TurnRow).filter_by(conversation=key, guild_id=guild_id)
-        rows = session.scalars(query.order_by(TurnRow.created_at)).all()
+        """Return the history, the number of hidden turns, and the ids of stale summaries."""
+        turn_query = select(TurnRow).filter_by(conversation=key, guild_id=guild_id)
+        rows = session.scalars(turn_query.order_by(TurnRow.created_at)).all()
         earlier = [row for row in rows if row.created_at < before]
         visible = [row for row in earlier if may_see(scope, row.sight)]
-        ids = [row.id for row in visible]
-        existing = {row.id for row in rows}
-        found = select(SummaryRow).filter_by(conversation=key, guild_id=guild_id)
-        summaries = session.scalars(found.order_by(SummaryRow.id)).all()
-        fitting = [
-            s for s in summaries if s.turns == ids[: len(s.turns)] and may_see(scope, s.sight)
-        ]
-        text, covered = (fitting[-1].text, fitting[-1].turns) if fitting else ("", [])
-        history = History(text, covered, [_revive(row) for row in visible[len(covered) :]])
-        stale = [summary.id for summary in summaries if not existing.issuperset(summary.turns)]
-        return history, len(earlier) - len(visible), stale
+        summary_query = select(SummaryRow).filter_by(conversation=key, guild_id=guild_id)
+        summaries = session.scalars(summary_query.order_by(SummaryRow.id)).all()
+        usable = [summary for summary in summaries if may_see(scope, summary.sight)]
+        # A stale summary tells of turns that have aged out, or whose author has been forgotten.
+        existing_ids = {row.id for row in rows}
+        stale = [summary.id for summary in summaries if not existing_ids.issuperset(summary.turns)]
+        return _history_from(visible, usable), len(earlier) - len(visible), stale
 
-    database = context.database
-    history, hidden, stale = await database.read(load)
-    if stale:  # They tell of turns that have aged out, or whose author asked to be forgotten.
-        await database.write(
-            lambda s: s.execute(delete(SummaryRow).where(SummaryRow.id.in_(stale)))
-        )
-    if hidden:
+    history, hidden_count, stale_ids = await context.database.read(load)
+    if stale_ids:
+        deletion = delete(SummaryRow).where(SummaryRow.id.in_(stale_ids))
+        await context.database.write(lambda session: session.execute(deletion))
+    if hidden_count:
         context.span.notice(
-            f"Left out {count(hidden, 'earlier turn')} that had other repositories in sight."
+            f"Left out {count(hidden_count, 'earlier turn')} that had other repositories in sight."
         )
     return history
 
 
-def _revive(row: TurnRow) -> PastTurn:
-    messages = ModelMessagesTypeAdapter.validate_python(row.messages) or exchange(
-        spoken(row.author, row.user_id, shorten(row.prompt, _LONGEST_UNANSWERED)), ""
-    )
+def _history_from(rows: list[TurnRow], summaries: list[SummaryRow]) -> History:
+    """Return these turns as a history, with the newest summary that stands for their start."""
+    ids = [row.id for row in rows]
+    for summary in reversed(summaries):
+        length = len(summary.turns)
+        if summary.turns == ids[:length]:
+            return History(summary.text, summary.turns, [_past_turn(row) for row in rows[length:]])
+    return History("", [], [_past_turn(row) for row in rows])
+
+
+def _past_turn(row: TurnRow) -> PastTurn:
+    """Return a stored turn for the model. A turn that did not finish ends with the reason."""
+    messages = ModelMessagesTypeAdapter.validate_python(row.messages)
+    if not messages:
+        prompt = spoken(row.author, row.user_id, shorten(row.prompt, _LONGEST_UNANSWERED))
+        messages = as_model_messages(prompt, reply="")
     if row.status != "success":
         reason = row.error or "It was interrupted, so part of the work may have been done."
         messages.append(ModelResponse([TextPart(f"[This turn did not finish. {reason}]")]))
-    contents = (getattr(part, "content", None) for item in messages for part in item.parts)
-    pieces = (piece for content in contents if isinstance(content, list) for piece in content)
-    images = sum(isinstance(piece, BinaryContent) for piece in pieces)
-    tokens = sum(estimate_tokens(text_of(message)) for message in messages)
-    return PastTurn(row.id, row.prompt, messages, tokens + images * _IMAGE_TOKENS)
+    tokens = sum(_tokens_in(message) for message in messages)
+    return PastTurn(row.id, row.prompt, messages, tokens)
 
 
-def exchange(prompt: str, reply: str) -> list[ModelMessage]:
+def _tokens_in(message: ModelMessage) -> int:
+    """Estimate the tokens of a message's text and images."""
+    tokens = estimate_tokens(text_of(message))
+    for part in message.parts:
+        content = getattr(part, "content", None)
+        if isinstance(content, list):
+            tokens += _IMAGE_TOKENS * sum(isinstance(piece, BinaryContent) for piece in content)
+    return tokens
+
+
+def as_model_messages(prompt: str, reply: str) -> list[ModelMessage]:
+    """Return a prompt, and its reply unless that is empty, as messages for a model's history."""
     request = ModelRequest([UserPromptPart(prompt)])
     return [request, ModelResponse([TextPart(reply)])] if reply else [request]
 
 
 def to_stored(messages: list[ModelMessage], redact: Redactor) -> list[dict[str, Any]]:
-    """Valid for any provider, with no secret, no reasoning and no copy of the instructions."""
+    """Return a turn's messages as JSON to store, or an empty list if no model answered.
 
-    def clean(part: Any) -> Any:
+    They are valid for any provider, and have no secret, no reasoning and no copy of the
+    instructions.
+    """
+
+    def redacted(part: Any) -> Any:
         if isinstance(part, ToolCallPart):
             return replace(part, args=redact.deep(part.args_as_dict()))
         return replace(part, content=redact.deep(part.content))
 
     kept: list[ModelMessage] = []
     for message in messages:
-        parts = [clean(part) for part in message.parts if _is_kept(part)]
+        parts = [redacted(part) for part in message.parts if _is_kept(part)]
         # What was said during the run is stored as its author's own turn, and forgotten with them.
         if kept:
-            parts = [_STEERED if isinstance(it, UserPromptPart) else it for it in parts]
+            parts = [_STEERED if isinstance(part, UserPromptPart) else part for part in parts]
         if parts:
             kept.append(type(message)(parts))
     if not any(isinstance(message, ModelResponse) for message in kept):
@@ -140,6 +169,7 @@ def to_stored(messages: list[ModelMessage], redact: Redactor) -> list[dict[str, 
 
 
 def _is_kept(part: Any) -> bool:
+    """Return whether a part of a message is stored: a prompt, a text, a tool call or its result."""
     if isinstance(part, TextPart):
         return bool(part.content.strip())
     return part.part_kind in ("user-prompt", "tool-call", "tool-return")

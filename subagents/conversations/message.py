@@ -35,18 +35,21 @@ class ButtonCall:
 
 @dataclass(frozen=True)
 class Message:
+    """What a person, a button or a schedule says to begin a turn."""
+
     text: str
     # Files, screenshots, piped input, or the message that this one replies to.
     attachments: tuple[Material, ...] = ()
     # The subagent to run in place of the chat agent. `@name` in the text says the same.
     agent: str | None = None
     call: ButtonCall | None = None
-    # Then no branch is named after it.
+    # Whether only its author sees the message. No branch is named after a private message.
     is_private: bool = False
     # Whether a person wrote `text` just now, unlike a bot's, a button's or a schedule's.
     is_typed: bool = False
 
     def check(self) -> None:
+        """Raise UsageError if the message is empty or too long."""
         if not self.text.strip() and all(item.is_empty for item in self.attachments):
             raise UsageError("The message is empty. Say what you need.")
         if len(self.text) > LONGEST_MESSAGE:
@@ -57,32 +60,34 @@ class Message:
 
 @dataclass(frozen=True, kw_only=True)
 class Answer:
+    """What came of a turn."""
+
     status: Literal["success", "error", "stopped"]
     # Unless it is a success: what had been said or found by then, if anything.
     text: str = ""
     # Set unless it is a success, and ready for the user.
     error: str | None = None
-    # The subagents' included. Its `model` is the one that wrote the answer.
+    # This includes what the subagents used. Its `model` is the one that wrote the answer.
     usage: Usage = field(default_factory=Usage)
     seconds: float = 0.0
     # What really changed in the workspace, through the shell too.
     files_modified: tuple[str, ...] = ()
-    # For whoever asked, such as the patch of a mirror.
+    # Files for whoever asked, such as the patch of a mirror.
     files: tuple[FileProduced, ...] = ()
     notices: tuple[str, ...] = ()
     # The tools that were denied because there was nobody to approve them.
     unapproved: tuple[str, ...] = ()
     # What a person denied, or nobody approved in time.
     declined: tuple[str, ...] = ()
-    # What undoes its changes, if it made any.
+    # The id of the checkpoint that undoes the turn's changes, if it made any.
     checkpoint: str = ""
     trace_id: str = ""
     cards: tuple[ChangeCard, ...] = ()
-    # The addresses of those that it opened or pushed to.
+    # The addresses of the pull requests that the turn opened or pushed to.
     pull_requests: tuple[str, ...] = ()
-    # Why it did not, although it tried and no approval was lacking, as `Headline: reason`.
+    # Why a push failed although no approval was lacking, as `Headline: reason`.
     failed_push: str = ""
-    # Why nothing was written, although it tried. It is among the notices too.
+    # Why nothing was written, although the agent tried. This is among the notices too.
     failed_writes: str = ""
     # Tools and subagents that failed on the way, and the tools that acted outside.
     failing: tuple[str, ...] = ()
@@ -92,39 +97,48 @@ class Answer:
 
 
 def spoken(author: str, user_id: str | None, text: str) -> str:
-    """Someone's words under their name, which no text of theirs can pass off as another's."""
-    return (
-        f"<message from={_quoted(author)} id={_quoted(user_id or '')}>\n{_inert(text)}\n</message>"
-    )
+    """Return someone's words in a tag with their name, so that no text can pose as another's."""
+    opening = f"<message from={_quoted(author)} id={_quoted(user_id or '')}>"
+    return f"{opening}\n{_escape_tags(text)}\n</message>"
 
 
 def circumstances(text: str) -> str:
-    return f"\n<circumstances>{_inert(text)}</circumstances>"
+    """Return a tag to append to a message, for facts such as the time and who asks."""
+    return f"\n<circumstances>{_escape_tags(text)}</circumstances>"
 
 
-def attached(context: Context, message: Message) -> str:
-    """The attachments' text. A long one keeps its start and its end, and the reply says so."""
+def attachment_tags(context: Context, message: Message) -> str:
+    """Return the text of a message's attachments, each in a tag, to append to the message.
+
+    The attachments share the room. A long one keeps its start and its end, and a notice says so.
+    """
+    room = LONGEST_ATTACHED
     window = context.window("subagent" if message.agent else "chat")
-    # As characters, that is a third of what the window has left.
-    pieces = []
-    room = min(LONGEST_ATTACHED, tokens_left_for_messages(window) if window else LONGEST_ATTACHED)
-    documents = sorted((it for it in message.attachments if it.text), key=lambda it: len(it.text))
-    for left, document in enumerate(documents, -len(documents)):
+    if window:
+        # Taken as characters, these tokens are a third of what the window has left.
+        room = min(room, tokens_left_for_messages(window))
+    # The shortest come first, so that the longer ones get the room that those leave.
+    documents = [attachment for attachment in message.attachments if attachment.text]
+    documents.sort(key=lambda document: len(document.text))
+    tags = []
+    for index, document in enumerate(documents):
         text = document.text
-        share = room // -left
+        share = room // (len(documents) - index)
         if len(text) > share:
             context.span.notice(f"{document.name} is long, so only its start and end were read.")
             text = both_ends(text, share)
         room -= min(len(text), share)
-        pieces.append(
-            f"\n<attachment name={_quoted(document.name)}>\n{_inert(text)}\n</attachment>"
+        tags.append(
+            f"\n<attachment name={_quoted(document.name)}>\n{_escape_tags(text)}\n</attachment>"
         )
-    return "".join(pieces)
+    return "".join(tags)
 
 
 def _quoted(name: str) -> str:
-    return json.dumps(_inert(shorten(name, 200)), ensure_ascii=False)
+    """Return a name in quotes, as the value of a tag's attribute."""
+    return json.dumps(_escape_tags(shorten(name, 200)), ensure_ascii=False)
 
 
-def _inert(text: str) -> str:
+def _escape_tags(text: str) -> str:
+    """Return `text` with Gofer's own tags escaped, and with no invalid character."""
     return _OUR_TAGS.sub("&lt;", text).encode(errors="backslashreplace").decode()

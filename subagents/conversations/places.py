@@ -55,18 +55,22 @@ async def place_of_conversation(database: Database, guild_id: str | None, key: s
 
 
 async def conversation_of(database: Database, message_id: int) -> str | None:
-    """A thread has the id of the message that it was opened on, so this finds a thread's too."""
+    """Return the key of the public conversation that a message is part of, if any.
+
+    A thread has the id of the message that it was opened on, so this finds a thread's too.
+    """
     row = await database.read(lambda session: session.get(ChatMessageRow, str(message_id)))
     return row.conversation if row and not row.is_private else None
 
 
 async def filed_among(database: Database, message_ids: Iterable[int]) -> set[int]:
+    """Return those of `message_ids` that are part of a conversation already."""
     query = select(ChatMessageRow.id).where(ChatMessageRow.id.in_(list(map(str, message_ids))))
     return await database.read(lambda session: set(map(int, session.scalars(query))))
 
 
 async def recent_conversation(database: Database, caller: Caller, *, private: bool) -> str | None:
-    """The one that the caller last spoke in here, unless they have paused since."""
+    """Return the conversation that the caller last spoke in here, unless they paused since."""
     query = (
         select(ChatMessageRow.conversation)
         .filter_by(channel_id=caller.channel_id, user_id=caller.user_id, is_private=private)
@@ -78,20 +82,21 @@ async def recent_conversation(database: Database, caller: Caller, *, private: bo
 
 
 async def move_conversation(database: Database, key: str, thread_id: int) -> None:
+    """Note that the conversation `key` goes on in a thread."""
     change = update(ChatMessageRow).filter_by(conversation=key).values(channel_id=str(thread_id))
     await database.write(lambda session: session.execute(change))
 
 
 async def is_listening(database: Database, thread_id: int) -> bool:
-    """Whether every message in the thread is meant for the bot."""
+    """Return whether every message in the thread is meant for the bot."""
     if not database.exists:
         return False
-    return bool(
-        await database.read(lambda session: session.get(ListeningThreadRow, str(thread_id)))
-    )
+    row = await database.read(lambda session: session.get(ListeningThreadRow, str(thread_id)))
+    return row is not None
 
 
 async def set_listening(database: Database, caller: Caller, *, on: bool) -> None:
+    """Have the bot answer every message in the caller's thread, or end that."""
 
     def change(session: Session) -> None:
         session.query(ListeningThreadRow).filter_by(id=caller.channel_id).delete()

@@ -13,8 +13,8 @@ class TurnQueue:
     """This process's turns that are running or queued."""
 
     def __init__(self) -> None:
-        self._runs: dict[str, QueuedTurn] = {}
-        self._latest = datetime.now(UTC)
+        self._turns: dict[str, QueuedTurn] = {}
+        self._last_arrival = datetime.now(UTC)
 
     def start(
         self,
@@ -30,36 +30,37 @@ class TurnQueue:
         If it `steers`, a run that is under way gets the message at its next step, where it may.
         """
         # History is in the order of these times, so no two may be equal.
-        self._latest = max(datetime.now(UTC), self._latest + timedelta(microseconds=1))
+        self._last_arrival = max(datetime.now(UTC), self._last_arrival + timedelta(microseconds=1))
         ahead = self.active(context.caller.guild_id, key)
-        run = QueuedTurn(
-            context, key, message, self._latest, ahead, steers=steers, also_store=also_store
+        turn = QueuedTurn(
+            context, key, message, self._last_arrival, ahead, steers=steers, also_store=also_store
         )
-        self._runs[run.id] = run
-        run.task.add_done_callback(lambda _: self._runs.pop(run.id))
-        return run
+        self._turns[turn.id] = turn
+        turn.task.add_done_callback(lambda _: self._turns.pop(turn.id))
+        return turn
 
-    def get(self, run_id: str) -> QueuedTurn | None:
-        return self._runs.get(run_id)
+    def get(self, turn_id: str) -> QueuedTurn | None:
+        return self._turns.get(turn_id)
 
     def active(self, guild_id: str | None, key: str | None = None) -> list[QueuedTurn]:
-        """A server's runs, or those of one of its conversations, oldest first."""
-        found = (run for run in self._runs.values() if run.caller.guild_id == guild_id)
-        return [run for run in found if key in (None, run.key)]
+        """Return a server's turns, or those of its conversation `key`, oldest first."""
+        in_server = (turn for turn in self._turns.values() if turn.caller.guild_id == guild_id)
+        return [turn for turn in in_server if key in (None, turn.key)]
 
     def stop(self, guild_id: str | None, key: str) -> int:
-        """Stop a conversation's run and those queued behind it. Gives how many there were."""
-        runs = self.active(guild_id, key)
-        for run in runs:
-            run.stop()
-        return len(runs)
+        """Stop a conversation's running and queued turns, and return how many there were."""
+        turns = self.active(guild_id, key)
+        for turn in turns:
+            turn.stop()
+        return len(turns)
 
     async def stop_all(self) -> None:
-        """Stop every run, and wait until each has been stored."""
-        while runs := list(self._runs.values()):
-            for run in runs:
-                run.stop()
-            await asyncio.wait([run.task for run in runs])
+        """Stop every turn, and wait until each has been stored."""
+        while self._turns:
+            turns = list(self._turns.values())
+            for turn in turns:
+                turn.stop()
+            await asyncio.wait([turn.task for turn in turns])
 
     async def aclose(self) -> None:
         await self.stop_all()

@@ -33,12 +33,17 @@ AlsoStore = Callable[[Answer], Callable[[Session], object]]
 
 
 class QueuedTurn:
+    """A turn that waits for the turns `ahead` of it, and then runs. Making one starts its task.
+
+    If it `steers`, a turn that is ahead may take its message in, and then it does not run itself.
+    """
+
     def __init__(
         self,
         context: Context,
         key: str,
         message: Message,
-        at: datetime,
+        arrived_at: datetime,
         ahead: list[QueuedTurn],
         *,
         steers: bool,
@@ -49,46 +54,48 @@ class QueuedTurn:
         self.caller = context.caller
         self._context = context
         self._message = message
-        self._at = at
+        self._arrived_at = arrived_at
         self._process = this_process(context.engine)
         self._also_store = also_store
-        self._ahead: list[asyncio.Task[Answer]] = [run.task for run in ahead]
-        self.remarks = Remarks(context)
-        self._remark = Remark(context, message)
-        hosts = (run.remarks for run in ahead if steers and run.remarks.admits(self._remark))
-        # Each run that is ahead may take it in, and the first to take a step does.
-        self._hosts = list(hosts)
-        self._has_turn = asyncio.Event()
+        self._ahead: list[asyncio.Task[Answer]] = [turn.task for turn in ahead]
+        # Later messages that may steer this turn wait here.
+        self.inbox = Remarks(context)
+        self._steering_message = Remark(context, message)
+        # Each turn that is ahead may take the message in, and the first to take a step does.
+        self._inboxes = [
+            turn.inbox for turn in ahead if steers and turn.inbox.admits(self._steering_message)
+        ]
+        self._is_wait_over = asyncio.Event()
         self._is_stopped = False
         self._follows_another_process = False
         self._work: asyncio.Task[None] | None = None
-        self.task: asyncio.Task[Answer] = asyncio.create_task(self._live())
-        self.task.add_done_callback(lambda _: self._has_turn.set())
+        self.task: asyncio.Task[Answer] = asyncio.create_task(self._store_and_run())
+        self.task.add_done_callback(lambda _: self._is_wait_over.set())
 
     @property
     def ahead(self) -> int:
-        """How many turns of its conversation it still waits for."""
+        """Return how many turns of the conversation this one still waits for."""
         return sum(not task.done() for task in self._ahead)
 
     @property
     def is_offered(self) -> bool:
-        """Whether a run that is under way may take its message in."""
-        return bool(self._hosts)
+        """Return whether a turn that is under way may take this turn's message in."""
+        return bool(self._inboxes)
 
     async def has_joined(self) -> bool:
-        """Wait until it is known whether another run took it in."""
-        await self._has_turn.wait()
-        return self._remark.was_heard
+        """Return whether another turn took this turn's message in, once that is known."""
+        await self._is_wait_over.wait()
+        return self._steering_message.was_heard
 
     def stop(self) -> None:
-        """Cancel its whole tree. It still gives an answer, which says that it was stopped."""
-        self._remark.is_open = False
+        """Cancel the turn with all its subagents. Its answer then says that it was stopped."""
+        self._steering_message.is_open = False
         if self._work and not self._is_stopped:
             self._work.cancel()
         self._is_stopped = True
 
     async def answer(self) -> Answer:
-        """Wait for the end. Cancelling the wait stops the run."""
+        """Wait for the turn's answer. Cancelling the wait stops the turn."""
         try:
             return await asyncio.shield(self.task)
         except asyncio.CancelledError:
@@ -96,39 +103,44 @@ class QueuedTurn:
             await asyncio.wait([self.task])
             raise
 
-    async def _live(self) -> Answer:
+    async def _store_and_run(self) -> Answer:
+        """Store the turn, run it when its time comes, and store its answer however it ends."""
         try:
             self._message.check()
             if self.ahead > MOST_QUEUED:
                 raise LimitError(f"{MOST_QUEUED} messages are waiting here. Send it again later.")
-            await self._record()
+            await self._store_arrival()
         except GoferError as error:
             return Answer(status="error", error=str(error))
-        for host in self._hosts:
-            host.waiting.append(self._remark)
+        for inbox in self._inboxes:
+            inbox.waiting.append(self._steering_message)
         await asyncio.to_thread(import_heavy, "subagents.conversations.turn")
         from subagents.conversations.turn import Turn
 
-        turn = Turn(self._context, self.key, self._message, self._at, self.remarks)
-        self._work = work = asyncio.create_task(self._take(turn))
+        turn = Turn(self._context, self.key, self._message, self._arrived_at, self.inbox)
+        work = asyncio.create_task(self._wait_and_take(turn))
+        self._work = work
         if self._is_stopped:
             work.cancel()
         try:
             await asyncio.wait([work])
-        finally:  # Cancelled from outside, as when the event loop ends, it is stored as stopped.
+        finally:
+            # A turn that is cancelled from outside, as when the loop ends, is stored as stopped.
             if not work.cancelling():
                 self.stop()
             await asyncio.wait([work])
-            answer = await self._finish(turn, None if work.cancelled() else work.exception())
+            failure = None if work.cancelled() else work.exception()
+            answer = await self._store_answer(turn, failure)
         return answer
 
-    async def _take(self, turn: Turn) -> None:
+    async def _wait_and_take(self, turn: Turn) -> None:
+        """Wait for the earlier turns. Then take this one, unless one of those took it in."""
         if self._ahead:
             await asyncio.wait(self._ahead)
             self._ahead = []
-        self._remark.is_open = False
-        self._has_turn.set()
-        if not self._remark.was_heard:
+        self._steering_message.is_open = False
+        self._is_wait_over.set()
+        if not self._steering_message.was_heard:
             await self._wait_for_other_processes()
             await turn.take()
 
@@ -140,24 +152,26 @@ class QueuedTurn:
             self._follows_another_process = await database.read(self._is_another_process_ahead)
 
     def _is_another_process_ahead(self, session: Session) -> bool:
+        """Return whether another living process has an earlier turn of this conversation."""
         query = (
             select(TurnRow.process)
             .filter_by(conversation=self.key, guild_id=self.caller.guild_id, status="running")
-            .where(TurnRow.created_at < self._at, TurnRow.process != self._process.id)
+            .where(TurnRow.created_at < self._arrived_at, TurnRow.process != self._process.id)
         )
         others = set(session.scalars(query))
-        return bool(
-            others and others.intersection(living_processes(session, self._context.settings))
-        )
+        if not others:
+            return False
+        return not others.isdisjoint(living_processes(session, self._context.settings))
 
-    async def _record(self) -> None:
+    async def _store_arrival(self) -> None:
+        """Store the turn as running, and note whether it has to wait for another process."""
         context = self._context
         row = TurnRow(
             id=self.id,
             conversation=self.key,
             guild_id=self.caller.guild_id,
             user_id=self.caller.user_id,
-            created_at=self._at,
+            created_at=self._arrived_at,
             workspace=str(context.settings.workspace),
             sight=sight_of(context.scope),
             author=self.caller.name,
@@ -172,8 +186,9 @@ class QueuedTurn:
 
         self._follows_another_process = await self._process.write(record)
 
-    async def _finish(self, turn: Turn, failure: BaseException | None) -> Answer:
-        has_joined = self._remark.was_heard
+    async def _store_answer(self, turn: Turn, failure: BaseException | None) -> Answer:
+        """Store the turn's answer and return it. `failure` is a bug that ended the turn."""
+        has_joined = self._steering_message.was_heard
         answer = Answer(status="success", has_joined=True) if has_joined else await turn.answer()
         if failure:
             answer = replace(answer, status="error", error=describe_any_failure(failure))

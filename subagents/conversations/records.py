@@ -17,6 +17,8 @@ from subagents.store.turns import TurnRow
 
 @dataclass(frozen=True)
 class Conversation:
+    """A conversation, as a list shows it."""
+
     key: str
     # The start of the caller's first message in it.
     title: str
@@ -26,6 +28,8 @@ class Conversation:
 
 @dataclass(frozen=True)
 class StoredTurn:
+    """A turn, as a transcript shows it."""
+
     author: str
     prompt: str
     reply: str
@@ -37,7 +41,7 @@ class StoredTurn:
 
 
 async def list_conversations(context: Context, limit: int = 20) -> list[Conversation]:
-    """Those that the caller spoke in, in this server and workspace. The latest comes first."""
+    """Return the caller's conversations in this server and workspace, the latest first."""
     if not context.database.exists:
         return []
     database = context.database
@@ -54,18 +58,25 @@ async def list_conversations(context: Context, limit: int = 20) -> list[Conversa
             TurnRow.user_id == caller.user_id,
             TurnRow.workspace == str(context.settings.workspace),
         )
-        found: dict[str, Conversation] = {}
-        for key, prompt, sight, at in session.execute(query.order_by(TurnRow.created_at)):
-            if may_see(context.scope, sight):
-                known = found.pop(key, None) or Conversation(key, " ".join(prompt.split()), 0, at)
-                found[key] = Conversation(key, shorten(known.title, 80), known.turns + 1, at)
-        return list(reversed(found.values()))[:limit]
+        conversations: dict[str, Conversation] = {}
+        for key, prompt, sight, created_at in session.execute(query.order_by(TurnRow.created_at)):
+            if not may_see(context.scope, sight):
+                continue
+            # A conversation is taken out and put back, so that the dict is ordered by last turn.
+            earlier = conversations.pop(key, None)
+            title = earlier.title if earlier else shorten(" ".join(prompt.split()), 80)
+            turns = earlier.turns + 1 if earlier else 1
+            conversations[key] = Conversation(key, title, turns, created_at)
+        return list(reversed(conversations.values()))[:limit]
 
     return await database.read(find)
 
 
 async def transcript(context: Context, key: str) -> list[StoredTurn]:
-    """The turns that the caller may see, oldest first. Compaction takes none of them away."""
+    """Return a conversation's turns that the caller may see, oldest first.
+
+    Compaction takes none of them away.
+    """
     if not context.database.exists:
         return []
 
@@ -79,6 +90,7 @@ async def transcript(context: Context, key: str) -> list[StoredTurn]:
 
 
 def _stored_turn(row: TurnRow, living: Container[str]) -> StoredTurn:
+    """Return a row as a turn. A running one whose process is not `living` was interrupted."""
     is_interrupted = row.status == "running" and row.process not in living
     return StoredTurn(
         author=row.author,

@@ -5,13 +5,16 @@ from dataclasses import dataclass, field
 
 from subagents.agents.catalog import Catalog
 from subagents.conversations.addressing import addressee
-from subagents.conversations.message import Message, attached, spoken
+from subagents.conversations.message import Message, attachment_tags, spoken
 from subagents.engine import Context
 
 
 @dataclass(eq=False)
 class Remark:
-    """It is a queued turn too. Unless the running agent answers to it, it runs as that."""
+    """A message that has arrived during a run.
+
+    It is also a queued turn, and runs as that unless the running agent answers to it.
+    """
 
     context: Context
     message: Message
@@ -22,38 +25,50 @@ class Remark:
 
 @dataclass
 class Remarks:
-    """Those for one run."""
+    """The messages that wait for the next step of one run."""
 
     context: Context
     waiting: list[Remark] = field(default_factory=list)
     # The agents that a message can address, once the run knows them.
     catalog: Catalog = field(default_factory=Catalog)
+    # The messages that have been added to a request.
     _sent: list[Remark] = field(default_factory=list)
 
-    def admits(self, remark: Remark) -> bool:
-        """Only from someone who sees the same, and could do all that this run can."""
+    def admits(self, arrival: Remark) -> bool:
+        """Return whether a message may steer this run.
+
+        It must be plain text, from someone who sees the same and could do all that this run can.
+        """
+        message = arrival.message
+        has_images = any(attachment.images for attachment in message.attachments)
+        if message.agent or message.call or has_images:
+            return False
+        author = arrival.context
         run = self.context
-        theirs = remark.context
-        message = remark.message
-        is_plain = not (
-            message.agent or message.call or any(it.images for it in message.attachments)
-        )
-        is_peer = theirs.permissions.includes(run.permissions) and theirs.scope.key == run.scope.key
-        return is_plain and is_peer
+        return author.permissions.includes(run.permissions) and author.scope.key == run.scope.key
 
     async def take(self) -> list[str]:
-        """What to add to the next request. One that addresses a subagent waits for its turn."""
-        due = (it for it in self.waiting if it.is_open and not it.was_heard)
-        new = [it for it in due if addressee(it.message, self.catalog)[0] is None]
-        self._sent = [*self._sent, *new]
+        """Return the waiting messages as texts for the next request to the model.
+
+        A message that addresses a subagent is left out, and waits for its own turn.
+        """
+        taken = []
+        for arrival in self.waiting:
+            if arrival.is_open and not arrival.was_heard:
+                agent, _ = addressee(arrival.message, self.catalog)
+                if agent is None:
+                    taken.append(arrival)
+        self._sent += taken
         self.waiting = []
-        return [
-            spoken(it.context.caller.name, it.context.caller.user_id, it.message.text)
-            + await asyncio.to_thread(attached, self.context, it.message)
-            for it in new
-        ]
+
+        texts = []
+        for arrival in taken:
+            author = arrival.context.caller
+            attachments = await asyncio.to_thread(attachment_tags, self.context, arrival.message)
+            texts.append(spoken(author.name, author.user_id, arrival.message.text) + attachments)
+        return texts
 
     def confirm(self) -> None:
-        """The model has answered that request."""
-        for remark in self._sent:
-            remark.was_heard = True
+        """Mark the messages that were taken as heard, now that the model has answered."""
+        for arrival in self._sent:
+            arrival.was_heard = True

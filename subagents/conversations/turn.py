@@ -26,13 +26,13 @@ from subagents.checkouts.origin import describe_failed_push
 from subagents.checkouts.workbench import TurnRequest, Workbench
 from subagents.conversations.addressing import addressee
 from subagents.conversations.claims import check_citations, check_test_claims
-from subagents.conversations.compaction import compacted
-from subagents.conversations.history import exchange, load_history, to_stored
+from subagents.conversations.compaction import compact_if_long
+from subagents.conversations.history import as_model_messages, load_history, to_stored
 from subagents.conversations.message import (
     Answer,
     ButtonCall,
     Message,
-    attached,
+    attachment_tags,
     circumstances,
     spoken,
 )
@@ -69,10 +69,13 @@ Put the answer in the first line and keep it short. Name code as path:line. Writ
 
 
 class Turn:
-    """However it ends, cancelled too, `answer` and `stored` tell what was done."""
+    """The work of answering one message.
+
+    However `take` ends, even by being cancelled, `answer` and `stored` tell what was done.
+    """
 
     def __init__(
-        self, context: Context, key: str, message: Message, at: datetime, remarks: Remarks
+        self, context: Context, key: str, message: Message, arrived_at: datetime, inbox: Remarks
     ) -> None:
         # The terminal has an approver only while someone is at its keyboard.
         is_typed = message.is_typed or (context.caller.at_terminal and context.approver)
@@ -82,9 +85,9 @@ class Turn:
         self._context = replace(context, own_words=own_words, is_private=is_private)
         self._key = key
         self._message = message
-        self._at = at
+        self._arrived_at = arrived_at
         self._activity = ToolActivity()
-        self._remarks = remarks
+        self._inbox = inbox
         self._workbench: Workbench | None = None
         self._span = Span("chat")
         self._ending = Answer(status="stopped", error="Stopped before it was done.")
@@ -93,6 +96,7 @@ class Turn:
         self._model: str | None = None
 
     async def take(self) -> None:
+        """Answer the message, and check what the answer claims. A GoferError goes to `answer`."""
         try:
             async with self._context.listening(self._activity).step("chat") as step:
                 self._span = step.span
@@ -100,29 +104,34 @@ class Turn:
                     await expire_at_terminal(step.engine)
                 words = "" if self._message.is_private else self._message.text
                 async with open_workbench(step, TurnRequest(self._key, words)) as run:
-                    self._workbench = workbench = run.workbench
+                    workbench = run.workbench
+                    self._workbench = workbench
                     assert workbench
                     await self._respond(run)
-                    seen = replace(step, scope=await workbench.scope_with_checkouts(step.scope))
-                    await check_citations(seen, self._text, self._activity.referenced)
+                    with_checkouts = replace(
+                        step, scope=await workbench.scope_with_checkouts(step.scope)
+                    )
+                    await check_citations(with_checkouts, self._text, self._activity.referenced)
                 check_test_claims(step, self._text, workbench.cards)
             self._ending = Answer(status="success")
         except GoferError as error:
             self._ending = Answer(status="error", error=self._context.redact(str(error)))
 
     async def answer(self) -> Answer:
+        """Return what has come of the turn so far."""
         span = self._span
         activity = self._activity
         workbench = self._workbench
-        is_told = activity.declined or activity.unapproved or self._ending.error
-        failed_push = "" if is_told else activity.failed_push
-        failed_writes = "" if is_told or failed_push else activity.failed_writes
+        # Only one reason is given for work that was not done.
+        has_reason = activity.declined or activity.unapproved or self._ending.error
+        failed_push = "" if has_reason else activity.failed_push
+        failed_writes = "" if has_reason or failed_push else activity.failed_writes
         if failed_writes:
             span.notice(failed_writes)
         return replace(
             self._ending,
             failed_writes=failed_writes,
-            failed_push=failed_push and describe_failed_push(failed_push),
+            failed_push=describe_failed_push(failed_push) if failed_push else "",
             text=self._text,
             usage=replace(span.usage, model=self._model or span.usage.model),
             seconds=span.seconds,
@@ -140,16 +149,23 @@ class Turn:
         )
 
     async def stored(self, *, has_joined: bool) -> list[dict[str, Any]]:
+        """Return the turn's messages as JSON to store.
+
+        `has_joined` says that an earlier turn took the message in, so that this one never ran.
+        """
         if has_joined:
-            self._messages = exchange(self._said, "[The turn before took this in.]")
+            self._messages = as_model_messages(
+                self._tagged_message, "[The turn before took this in.]"
+            )
         return await asyncio.to_thread(to_stored, self._messages, self._context.redact)
 
     @property
-    def _said(self) -> str:
+    def _tagged_message(self) -> str:
         caller = self._context.caller
         return spoken(caller.name, caller.user_id, self._message.text)
 
-    async def _press(self, context: Context, call: ButtonCall) -> str:
+    async def _run_button_call(self, context: Context, call: ButtonCall) -> str:
+        """Run the tool that a button asks for, and return its result or raise its error."""
         tools = {tool.name: tool for tool in builtin_tools(context.settings)}
         tool = tools.get(call.tool)
         if not tool:
@@ -162,62 +178,75 @@ class Turn:
         return result.text
 
     async def _respond(self, context: Context) -> None:
+        """Run a button's tools, if any, and then the agent that the message is for."""
         call = self._message.call
         while call:
-            outcome = await self._press(context, call)
+            outcome = await self._run_button_call(context, call)
             if call.is_all or self._activity.declined:
                 self._text = outcome
-                self._messages = exchange(self._said, outcome)
+                self._messages = as_model_messages(self._tagged_message, outcome)
                 return
             call = call.then
+        await self._run_agent(context)
+
+    async def _run_agent(self, context: Context) -> None:
+        """Give the message to the subagent that it addresses, or else to the chat agent."""
         model = str(context.model_names("chat")[0])
-        self._remarks.context, self._remarks.catalog = context, await load_catalog(context)
-        catalog = self._remarks.catalog
+        catalog = await load_catalog(context)
+        self._inbox.context = context
+        self._inbox.catalog = catalog
         position = Position(Team(context.settings, catalog, tools_for), model=model)
         agent, text = addressee(self._message, catalog)
-        images: tuple[Image, ...] = ()
-        pictured = [item for item in self._message.attachments if item.images]
-        if pictured:
-            seen = replace(combine(pictured), text=text)
-            images = visible_images(replace(context, model=None if agent else model), seen)
-        documents = await asyncio.to_thread(attached, context, self._message)
-        prompt = self._said + documents
+        images = self._images(replace(context, model=None if agent else model), text)
+        documents = await asyncio.to_thread(attachment_tags, context, self._message)
+        prompt = self._tagged_message + documents
         if agent is None:
-            await self._chat(context, position, prompt, images)
-        elif not (text.strip() or documents or images):
-            raise UsageError(f"Say what {agent.name} should do, after its name.")
-        else:
-            asked = text.encode(errors="backslashreplace").decode() + documents
-            # One with fewer tools might use up a message that it cannot act on.
-            steering = None if agent.read_only or agent.tools else self._remarks
-            assignment = Assignment(agent, asked, images=images, stream=True, steering=steering)
-            await self._pass_on(context, position, prompt, assignment)
+            await self._run_chat_agent(context, position, prompt, images)
+            return
 
-    async def _pass_on(
+        if not (text.strip() or documents or images):
+            raise UsageError(f"Say what {agent.name} should do, after its name.")
+        task = text.encode(errors="backslashreplace").decode() + documents
+        # An agent with fewer tools might use up a message that it cannot act on.
+        steering = None if agent.read_only or agent.tools else self._inbox
+        assignment = Assignment(agent, task, images=images, stream=True, steering=steering)
+        await self._run_subagent(context, position, prompt, assignment)
+
+    def _images(self, context: Context, text: str) -> tuple[Image, ...]:
+        """Return the attached images, if the model of `context` can see images."""
+        with_images = [attachment for attachment in self._message.attachments if attachment.images]
+        if not with_images:
+            return ()
+        return visible_images(context, replace(combine(with_images), text=text))
+
+    async def _run_subagent(
         self, context: Context, position: Position, prompt: str, assignment: Assignment
     ) -> None:
-        if not context.settings.max_subagent_depth or not context.permissions.offers(
-            "task", "reads"
-        ):
+        """Have a subagent do the assignment. The history gets only `prompt` and the result."""
+        may_delegate = context.permissions.offers("task", "reads")
+        if not (context.settings.max_subagent_depth and may_delegate):
             raise UsageError("Subagents are turned off here. Ask without naming one.")
         result = await delegate(context, position, assignment)
         self._text = result.text
-        self._messages = exchange(prompt, result.text)
+        self._messages = as_model_messages(prompt, result.text)
         if not result.ok:
             raise GoferError(f"{result.agent} did not finish. {result.error}")
 
-    async def _chat(
+    async def _run_chat_agent(
         self, context: Context, position: Position, prompt: str, images: tuple[Image, ...]
     ) -> None:
+        """Have the chat agent answer `prompt`, with the conversation's history."""
         settings = context.settings
         if not settings.max_subagent_depth:
             context = replace(context, permissions=context.permissions.narrowed(deny=DELEGATION))
-        history = await load_history(context, self._key, self._at)
-        history = await compacted(context, self._key, history)
-        said = " ".join([history.summary, *(turn.prompt for turn in history.turns), prompt])
-        instructions = f"{INSTRUCTIONS}\n\n{await describe_workspace(context, said, GUIDE_OPENING)}"
-        # With the message, and stored with it, so that the next turn begins as this one did.
-        prompt += circumstances(await describe_time_and_asker(context, self._at))
+        history = await load_history(context, self._key, self._arrived_at)
+        history = await compact_if_long(context, self._key, history)
+        all_prompts = " ".join([history.summary, *(turn.prompt for turn in history.turns), prompt])
+        workspace = await describe_workspace(context, all_prompts, GUIDE_OPENING)
+        instructions = f"{INSTRUCTIONS}\n\n{workspace}"
+        # The time goes with the message, and is stored with it, so that the next turn's request
+        # begins just as this one did.
+        prompt += circumstances(await describe_time_and_asker(context, self._arrived_at))
         gate = await context.engine.runner.gate(context, "chat", stream=True)
         loop = Loop(
             context,
@@ -229,7 +258,7 @@ class Turn:
             max_turns=settings.max_chat_turns,
         )
         try:
-            status = await loop.run(prompt, images, history.messages(), self._remarks)
+            status = await loop.run(prompt, images, history.messages(), self._inbox)
         finally:
             self._messages = loop.messages
             self._model = gate.answering.name

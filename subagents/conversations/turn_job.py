@@ -82,6 +82,7 @@ async def keep_card_memo(
 
 
 async def _report_after_crash(job: Job) -> RecoveredAnswer | JobInterrupted | None:
+    """Return the turn's stored answer, or else the news that the turn was interrupted."""
     answer = stored_answer(job)
     if answer is None:
         if "conversation" not in job.request:

@@ -20,7 +20,10 @@ from subagents.engine import Context
 
 @dataclass(eq=False)
 class Item:
-    """A task in the conversation `key`. However the batch ends, its summary is true."""
+    """One task of a batch, in the conversation `key`.
+
+    Its summary is kept true at every moment, so it can be shown however the batch ends.
+    """
 
     key: str
     message: Message
@@ -30,6 +33,8 @@ class Item:
 
 
 class BatchListener(Protocol):
+    """Hears when each task of a batch begins, says what it is about to do, and ends."""
+
     def began(self, item: Item) -> None: ...
 
     def announced(self, item: Item, intention: str) -> None: ...
@@ -37,60 +42,69 @@ class BatchListener(Protocol):
     def ended(self, item: Item) -> None: ...
 
 
-class _Preview:
-    """Tells what the model says before its tools run, once. That takes no call of its own."""
+class _IntentionListener:
+    """Listens to a run, and reports once what the model says before its tools run.
 
-    def __init__(self, tell: Callable[[str], None]) -> None:
-        self._tell = tell
-        self._said = ""
-        self._has_told = False
+    That takes no model call of its own.
+    """
+
+    def __init__(self, report: Callable[[str], None]) -> None:
+        self._report = report
+        self._text = ""
+        self._has_reported = False
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, TextArrived):
-            self._said = event.text
-        elif isinstance(event, ToolStarted) and not self._has_told:
+            self._text = event.text
+        elif isinstance(event, ToolStarted) and not self._has_reported:
             # Streamed text still has a local model's thoughts.
-            sentence = first_sentences(self._said.rpartition("</think>")[2][:2000], 1)
+            after_thoughts = self._text.rpartition("</think>")[2]
+            sentence = first_sentences(after_thoughts[:2000], 1)
             if sentence:
-                self._has_told = True
-                self._tell(shorten(" ".join(sentence.split()), 200))
+                self._has_reported = True
+                self._report(shorten(" ".join(sentence.split()), 200))
 
 
 async def run_batch(
-    context: Context, items: Sequence[Item], brevity: Brevity, at_once: int, onlooker: BatchListener
+    context: Context, items: Sequence[Item], brevity: Brevity, at_once: int, listener: BatchListener
 ) -> None:
-    seats = asyncio.Semaphore(at_once)
+    """Run the tasks, `at_once` at a time and with nobody to approve, and fill in each item."""
+    slots = asyncio.Semaphore(at_once)
 
-    async def take(item: Item) -> None:
-        async with seats:
-            onlooker.began(item)
+    async def run_item(item: Item) -> None:
+        async with slots:
+            listener.began(item)
             started = time.monotonic()
-            heard = context.listening(_Preview(partial(onlooker.announced, item)))
+            listening = context.listening(_IntentionListener(partial(listener.announced, item)))
             try:
-                await _run(replace(heard, approver=None), item, brevity)
+                await _run_task(replace(listening, approver=None), item, brevity)
             except GoferError as error:
                 item.summary.text = context.redact(str(error))
             finally:
                 item.summary.seconds = time.monotonic() - started
-                onlooker.ended(item)
+                listener.ended(item)
 
     try:
         async with asyncio.TaskGroup() as group:
             for item in items:
-                group.create_task(take(item))
+                group.create_task(run_item(item))
     finally:
         if at_once > 1 and len(items) > 1:
             _share_out_changes(items)
 
 
-async def _run(context: Context, item: Item, brevity: Brevity) -> None:
-    summary = item.summary = ShortAnswer("Stopped before it was done.")
-    run = turn_queue(context.engine).start(context.listening(item.activity), item.key, item.message)
+async def _run_task(context: Context, item: Item, brevity: Brevity) -> None:
+    """Take a task's turn and fill in its summary. Raise GoferError if the task failed."""
+    summary = ShortAnswer("Stopped before it was done.")
+    item.summary = summary
+    turn = turn_queue(context.engine).start(
+        context.listening(item.activity), item.key, item.message
+    )
     try:
-        answer = await run.answer()
+        answer = await turn.answer()
     finally:  # A run that was stopped has an answer too, with what it had spent and changed.
-        if run.task.done() and not run.task.cancelled():
-            item.answer = run.task.result()
+        if turn.task.done() and not turn.task.cancelled():
+            item.answer = turn.task.result()
             summary.usage.add(item.answer.usage)
             summary.files_modified = item.answer.files_modified
             summary.pull_requests = item.answer.pull_requests
@@ -102,7 +116,10 @@ async def _run(context: Context, item: Item, brevity: Brevity) -> None:
 
 
 def _share_out_changes(items: Sequence[Item]) -> None:
-    """A run sees all that changed while it ran, and some of that was its neighbours' work."""
+    """Leave in each task's summary only the changed files that can be that task's work.
+
+    A run sees all that changed while it ran, and some of that was the work of the others.
+    """
     claimed = {path for item in items for path in item.activity.modified}
     for item in items:
         own = item.activity.modified

@@ -32,25 +32,31 @@ _NEXT = re.compile(r"[ \t]*(.?)")
 
 
 def first_sentences(text: str, number: int) -> str:
-    """The start of `text` as it is written. A paragraph or list item with no full stop is one."""
+    """Return the first `number` sentences of `text`, as they are written.
+
+    A paragraph or a list item with no full stop counts as a sentence.
+    """
     text = text.strip()
-    return text[: next(islice(_ends(text), number - 1, None), None)].rstrip()
+    end = next(islice(_sentence_ends(text), number - 1, None), len(text))
+    return text[:end].rstrip()
 
 
-def _ends(text: str) -> Iterator[int]:
+def _sentence_ends(text: str) -> Iterator[int]:
+    """Yield the index just after each sentence. A heading does not count as a sentence."""
     start = 0
     for token in _TOKEN.finditer(text):
-        said = text[start : token.start()].strip()
-        if token["heading"] and not said:
+        sentence = text[start : token.start()].strip()
+        if token["heading"] and not sentence:
             start = token.end()
-        elif any(map(str.isalnum, said)) and _is_end(token, said):
+        elif any(map(str.isalnum, sentence)) and _ends_sentence(token, sentence):
             start = token.end()
             yield start
 
 
-def _is_end(token: re.Match[str], said: str) -> bool:
+def _ends_sentence(token: re.Match[str], sentence: str) -> bool:
+    """Return whether a match of `_TOKEN` ends the `sentence` that stands before it."""
     if token["gap"]:
-        return not said.rstrip("*_").endswith((":", "："))
+        return not sentence.rstrip("*_").endswith((":", "："))
     text = token.string
     end = token.end()
     if not token["stop"]:

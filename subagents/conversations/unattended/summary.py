@@ -25,6 +25,8 @@ or found in at most {length}, in its language. Say what failed. Add nothing that
 
 @dataclass(frozen=True)
 class Brevity:
+    """How short a summary is to be, and who writes it."""
+
     sentences: int
     # Whether the summarize subagent writes the summary, in place of taking the first sentences.
     by_model: bool = False
@@ -32,7 +34,9 @@ class Brevity:
 
 @dataclass
 class ShortAnswer:
-    # Unless it is a success, the reason why not.
+    """What one task came to, with its cost and its changes."""
+
+    # The summary, or the reason why the task failed.
     text: str
     is_success: bool = False
     usage: Usage = field(default_factory=Usage)
@@ -42,7 +46,7 @@ class ShortAnswer:
 
 
 def failure_of(answer: Answer, profile: str) -> str | None:
-    """Why a run with nobody to ask is no success, whatever the model said."""
+    """Return why a run with nobody to ask has failed, whatever the model said, or else None."""
     if not answer.unapproved:
         return answer.error or answer.failed_push or answer.failed_writes or None
     # No profile lets a call reach outside unasked.
@@ -58,36 +62,39 @@ def failure_of(answer: Answer, profile: str) -> str | None:
 
 
 async def condense(context: Context, text: str, brevity: Brevity, spent: Usage) -> str:
-    """`text` in short. What that costs is added to `spent`, even if it fails."""
+    """Return `text` in short. What that costs is added to `spent`, even if it fails."""
     if not brevity.by_model:
         return first_sentences(text, brevity.sentences)
-    own = INSTRUCTIONS.format(length=count(brevity.sentences, "sentence"))
-    request = SummaryRequest(text, name="the answer", prompt=context.settings.summary_prompt or own)
+    default_prompt = INSTRUCTIONS.format(length=count(brevity.sentences, "sentence"))
+    request = SummaryRequest(
+        text, name="the answer", prompt=context.settings.summary_prompt or default_prompt
+    )
     try:
-        return await _summarized(context, request, spent)
+        return await _summarize(context, request, spent)
     except GoferError as error:
         raise GoferError(f"The task was done, but could not be summarised. {error}") from None
 
 
 async def condense_batch(context: Context, text: str, brevity: Brevity, spent: Usage) -> str:
-    """The summarize errand's words for all the tasks in `text`, or why there are none."""
+    """Return a model's summary of all the tasks in `text`, or say why there is none."""
     prompt = BATCH_INSTRUCTIONS.format(length=count(brevity.sentences, "sentence"))
     request = SummaryRequest(text, name="the batch", prompt=prompt)
     try:
-        return await _summarized(context, request, spent)
+        return await _summarize(context, request, spent)
     except GoferError as error:
         return context.redact(f"The batch could not be summarised. {error}")
 
 
-async def _summarized(context: Context, request: SummaryRequest, spent: Usage) -> str:
+async def _summarize(context: Context, request: SummaryRequest, spent: Usage) -> str:
+    """Run the summarize errand, and add its cost to `spent` even if it fails."""
     usages: list[Usage] = []
 
-    def note(event: Event) -> None:
+    def note_usage(event: Event) -> None:
         if isinstance(event, Started) and event.span.parent is None:
             usages.append(event.span.usage)
 
     try:
-        outcome = await ERRAND.run(replace(context.listening(note), model=None), request)
+        outcome = await ERRAND.run(replace(context.listening(note_usage), model=None), request)
     finally:
         for usage in usages:
             spent.add(usage)

@@ -13,6 +13,7 @@ _FENCED = re.compile(r"```\w*\n(.*)```", re.DOTALL)
 
 
 def parse_tasks(name: str, text: str) -> list[str]:
+    """Return the tasks in the `text` of the file `name`, or raise UsageError if there is none."""
     text = text.strip()
     fenced = _FENCED.fullmatch(text)
     if fenced:
@@ -27,6 +28,7 @@ def parse_tasks(name: str, text: str) -> list[str]:
 
 
 def _from_json(name: str, text: str) -> list[str]:
+    """Return a JSON array's tasks, or raise a UsageError that says what is wrong with it."""
     try:
         tasks = json.loads(text)
     except json.JSONDecodeError as error:

@@ -11,6 +11,7 @@ from subagents.store.checkouts import CheckoutRow
 
 
 def caller_of_checkout(row: CheckoutRow) -> Caller:
+    """Return Gofer as a caller in the checkout's channel, on behalf of the checkout's owner."""
     return Caller(
         user_id=row.user_id or "", name="Gofer", guild_id=row.guild_id, channel_id=row.channel_id
     )

@@ -35,6 +35,8 @@ class PullEnding:
 
 @dataclass(frozen=True)
 class _News:
+    """One thing that has happened to a pull request."""
+
     kind: str
     # What tells it from other news of its kind.
     identity: str
@@ -66,18 +68,19 @@ async def tell_pull_news(
         key = f"{item.kind}:{number}:{item.identity}"
         alerts.append(Alert(repository.name, key, about | item.facts | {"kind": item.kind}))
     watcher = AlertWatcher(engine, await _subscription_for(context, row, place))
-    told = {alert.key for alert in await watcher.narrow_to([repository.name])}
+    known_keys = {alert.key for alert in await watcher.narrow_to([repository.name])}
     await watcher.tell([CurrentAlerts(repository.name, alerts, lambda alert: "over")])
     if pull.is_open:
         return None
 
-    is_news = alerts[0].key not in told
+    is_news = alerts[0].key not in known_keys
     if pull.is_merged and is_news:
         await catch_up(context, repository)  # The next work starts from the merge.
     return PullEnding(pull.is_merged, is_news)
 
 
 def _news_of_open_pull(state: PullState, comments: list[Comment]) -> Iterator[_News]:
+    """Yield the failed checks, the conflict and the comments that need an answer."""
     if state.failing:
         yield _News("failed", state.pull.head_sha, {"failing": list(state.failing)})
     if state.trial.conflicts:

@@ -37,6 +37,7 @@ async def expire_at_terminal(engine: Engine) -> None:
 
 
 async def _look_after(engine: Engine, row: CheckoutRow, *, is_due: bool) -> None:
+    """Look after one checkout, unless it is in use. A failure is only logged."""
     try:
         await _tell_news_and_expire(engine, row, is_due=is_due)
     except StillInUse:

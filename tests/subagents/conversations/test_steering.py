@@ -26,7 +26,7 @@ def interrupt(each_model):
         first = queue.start(context, "key", Message(opening))
         await until(lambda: held.waiting)
         second = queue.start(by, "key", Message(text), steers=True)
-        await until(lambda: first.remarks.waiting or not second.is_offered)
+        await until(lambda: first.inbox.waiting or not second.is_offered)
         held.release()
         return await first.answer(), await second.answer()
 
