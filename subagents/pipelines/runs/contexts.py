@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from subagents.admin.budgets import under_caps, without_rate
 from subagents.base.errors import GoferError
+from subagents.core.scope import Scope
 from subagents.engine import Context, Engine
 from subagents.git.checkout import Checkout
 from subagents.git.repository import Repository
@@ -22,62 +23,73 @@ class OutOfReach(GoferError):
     """This process cannot see the code that the run is about."""
 
 
+@dataclass(frozen=True)
+class PreparedRun:
+    """A run's plan, with the context in which this process does its tasks."""
+
+    plan: RunPlan
+    context: Context
+
+
 async def hosting_context(plan: RunPlan, report: RunReport, watcher: Context) -> Context:
-    """The context in which this process can finish the run. Raises OutOfReach."""
+    """Return the context in which this process can finish the run, or raise OutOfReach.
+
+    The person of `watcher` sees the run's events, and is asked for approvals.
+    """
     unfinished = {task.name for task in report.tasks if task.status != "completed"}
-    bound = unfinished.intersection(plan.staying)
+    needing_site = unfinished.intersection(plan.staying)
     try:
-        if bound and not await _is_at_site(watcher.engine, plan):
-            raise OutOfReach(f"The task {min(bound)} needs the working tree where the run began.")
+        if needing_site and not await _is_at_site(watcher.engine, plan):
+            raise OutOfReach(
+                f"The task {min(needing_site)} needs the working tree where the run began."
+            )
         return await context_of(watcher.engine, plan, watcher)
     except OutOfReach as reason:
         fix = "Resume it there, with the same GOFER_HOME and GOFER_WORKSPACE."
         raise OutOfReach(f"{reason} {fix}") from None
 
 
-async def visit(engine: Engine, run: str) -> tuple[RunPlan, Context] | None:
-    """For a worker, which leaves the tasks of a run that it cannot reach to its host."""
+async def prepare_for_worker(engine: Engine, run: str) -> PreparedRun | None:
+    """Return a run's plan and the context in which a worker does its tasks.
+
+    Return None if the worker cannot reach the run, and so leaves the tasks to the host.
+    """
     try:
         plan = await stored_plan(engine.database, run)
         choose_models(engine.settings, "subagent", plan.model)
-        return plan, await context_of(engine, plan)
+        return PreparedRun(plan, await context_of(engine, plan))
     except GoferError as error:
         log.warning("Leaving the tasks of run %s to its host. %s", run, error)
         return None
 
 
 async def context_of(engine: Engine, plan: RunPlan, watcher: Context | None = None) -> Context:
-    """With a `watcher`, that person sees the events and is asked for approvals."""
-    is_home = await _is_at_site(engine, plan)
-    if not is_home and plan.uncommitted:
+    """Return the context for a run's tasks in this process, or raise OutOfReach.
+
+    With a `watcher`, that person sees the events and is asked for approvals. Away from the site
+    where the run began, the tasks only read, at the commits of the plan.
+    """
+    is_at_site = await _is_at_site(engine, plan)
+    if not is_at_site and plan.uncommitted:
         raise OutOfReach(f"{plan.uncommitted[0]} had uncommitted changes where the run began.")
     await _clone_mirrors(engine, plan)
-    if is_home and watcher and watcher.caller == plan.caller:
+    if is_at_site and watcher and watcher.caller == plan.caller:
         base = watcher
     else:
         base = await engine.context(plan.caller)
         base = replace(base, limits=without_rate(base.limits))
+
     permissions = base.permissions.within(plan.permissions)
     if watcher and base is not watcher:
         permissions = permissions.within(watcher.permissions)
         base = replace(
             base, listeners=watcher.listeners, approver=watcher.approver, current=watcher.current
         )
-    if not is_home:
+    if not is_at_site:
         permissions = permissions.narrowed("locked", deny=sorted(clone_bound_tools()))
-    visible = {repository.name: repository for repository in base.scope.repositories}
-    repositories = []
-    for name, commit in plan.commits.items():
-        if name in visible:
-            repositories.append(await _pinned(engine, visible[name], commit, is_home=is_home))
-        elif not is_home:
-            raise OutOfReach(f"The repository {name} is not here.")
-    whole_workspace = is_home and plan.whole_workspace and base.scope.whole_workspace
     return replace(
         base,
-        scope=replace(
-            base.scope, repositories=tuple(repositories), whole_workspace=whole_workspace
-        ),
+        scope=await _planned_scope(engine, plan, base.scope, is_at_site=is_at_site),
         permissions=permissions,
         limits=under_caps(base.limits, plan.caps),
         model=plan.model,
@@ -86,25 +98,48 @@ async def context_of(engine: Engine, plan: RunPlan, watcher: Context | None = No
     )
 
 
+async def _planned_scope(engine: Engine, plan: RunPlan, scope: Scope, *, is_at_site: bool) -> Scope:
+    """Narrow `scope` to the repositories of the plan, each as the run is to see it."""
+    visible = {repository.name: repository for repository in scope.repositories}
+    repositories = []
+    for name, commit in plan.commits.items():
+        if name in visible:
+            repositories.append(
+                await _at_planned_commit(engine, visible[name], commit, is_at_site=is_at_site)
+            )
+        elif not is_at_site:
+            raise OutOfReach(f"The repository {name} is not here.")
+    whole_workspace = is_at_site and plan.whole_workspace and scope.whole_workspace
+    return replace(scope, repositories=tuple(repositories), whole_workspace=whole_workspace)
+
+
 async def _is_at_site(engine: Engine, plan: RunPlan) -> bool:
+    """Return whether this process sees the same working trees as the one that began the run."""
     return not set(plan.site).isdisjoint(await asyncio.to_thread(site_of, engine.settings))
 
 
 async def _clone_mirrors(engine: Engine, plan: RunPlan) -> None:
-    """The scope of a caller at a terminal has no mirrors until this home holds one."""
+    """Clone the plan's mirrors that this home does not have yet.
+
+    The scope of a caller at a terminal has no mirrors until the home holds one.
+    """
     known = await engine.mirrors.all(plan.caller.guild_id, everyone=not plan.caller.channel_id)
     await engine.mirrors.fetcher.fetch(
         mirror for mirror in known if mirror.name in plan.commits and not mirror.path.exists()
     )
 
 
-async def _pinned(
-    engine: Engine, repository: Repository, commit: str | None, *, is_home: bool
+async def _at_planned_commit(
+    engine: Engine, repository: Repository, commit: str | None, *, is_at_site: bool
 ) -> Repository:
-    if commit is None or (is_home and isinstance(repository, Checkout)):
+    """Return the repository at `commit`, which a mirror fetches if need be, or raise OutOfReach.
+
+    At the run's own site, a checkout is returned as it is, with its working tree.
+    """
+    if commit is None or (is_at_site and isinstance(repository, Checkout)):
         return repository
     if isinstance(repository, Mirror):
-        if commit == "HEAD":  # It was empty.
+        if commit == "HEAD":  # The mirror was empty.
             return repository
         if not (repository.path.exists() and await repository.find_commit(commit)):
             await engine.mirrors.fetcher.fetch([repository])

@@ -1,7 +1,8 @@
 """Reading runs, each for those who may see it. This never loads DBOS."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any, cast
 
@@ -17,8 +18,9 @@ from subagents.pipelines.report import RunReport, RunState, RunSummary, TaskRepo
 from subagents.pipelines.runs.records import outcome_of, run_row, tasks_of
 from subagents.settings import Settings
 from subagents.store.base import now
-from subagents.store.pipelines import PipelineRunRow
+from subagents.store.pipelines import PipelineRunRow, PipelineTaskRow
 
+# The states of a task that keep later tasks from running, each with its words.
 _BLOCKING = {
     "error": "failed",
     "interrupted": "was interrupted",
@@ -27,75 +29,78 @@ _BLOCKING = {
 
 
 async def recent_runs(context: Context, most: int = 20) -> list[RunSummary]:
+    """Return the caller's latest runs that their channel may see, the newest first."""
+
     def read(session: Session) -> list[RunSummary]:
         living = living_processes(session, context.settings)
+        rows = islice(_visible_runs(session, context, _own_runs(context)), most)
         return [
-            RunSummary(id=it.id, name=it.name, status=_state(it, living), started_at=it.created_at)
-            for it in islice(_in_sight(session, context, _own(context)), most)
+            RunSummary(
+                id=row.id, name=row.name, status=_run_state(row, living), started_at=row.created_at
+            )
+            for row in rows
         ]
 
     return await context.database.read(read)
 
 
 async def find_run(context: Context, typed: str | None, *, unfinished: bool = False) -> str:
-    """The run whose id starts with `typed`, else the latest of that name, or the latest of all."""
+    """Return the id of the caller's run that `typed` means, or raise UsageError.
+
+    That is the latest run with that pipeline's name, or else the run whose id starts with it. With
+    nothing typed, it is the latest of all. `unfinished` passes over completed runs, except by id.
+    """
     wanted = (typed or "").strip().strip("`\"'")
 
     def find(session: Session) -> str:
-        runs = _own(context)
-        latest = runs.where(PipelineRunRow.state != "completed") if unfinished else runs
-        is_meant = PipelineRunRow.id.startswith(wanted.lower(), autoescape=True)
-        named = latest.filter_by(name=wanted) if wanted else latest
-        found = next(_in_sight(session, context, named), None)
-        if wanted and not found:
-            found, *others = session.scalars(runs.where(is_meant).limit(2)).all() or [None]
-            if others:
-                raise UsageError(f"More than one run starts with {quoted(wanted)}. Type more.")
-        if not found:
+        query = _own_runs(context)
+        if unfinished:
+            query = query.where(PipelineRunRow.state != "completed")
+        if wanted:
+            query = query.filter_by(name=wanted)
+        row = next(_visible_runs(session, context, query), None)
+        if wanted and not row:
+            row = _run_with_id_prefix(session, context, wanted)
+        if not row:
             kind = "unfinished run" if unfinished else "run"
             called = f" called {quoted(wanted)}" if wanted else ""
             raise UsageError(f"There is no {kind}{called}. The pipeline list shows recent ones.")
-        if not _may_show(context, found):
+        if not _may_show(context, row):
             raise UsageError("That run read repositories that this channel cannot see.")
-        return str(found.id)
+        return row.id
 
     return await context.database.read(find)
 
 
+def _run_with_id_prefix(session: Session, context: Context, prefix: str) -> PipelineRunRow | None:
+    """Return the caller's run whose id starts with `prefix`. Raise UsageError for several."""
+    has_prefix = PipelineRunRow.id.startswith(prefix.lower(), autoescape=True)
+    rows = session.scalars(_own_runs(context).where(has_prefix).limit(2)).all()
+    if len(rows) > 1:
+        raise UsageError(f"More than one run starts with {quoted(prefix)}. Type more of its id.")
+    return rows[0] if rows else None
+
+
 async def run_status(context: Context, typed: str | None = None) -> RunReport:
+    """Return the report on the run that `typed` means; see `find_run`."""
     return await report_on(context, await find_run(context, typed))
 
 
 async def report_on(context: Context, run: str) -> RunReport:
-    return await context.database.read(lambda session: _report(session, context.settings, run))
+    """Return the report on the run with this id, without asking who may see it."""
+    return await context.database.read(lambda session: _run_report(session, context.settings, run))
 
 
-def _report(session: Session, settings: Settings, run: str) -> RunReport:
+def _run_report(session: Session, settings: Settings, run: str) -> RunReport:
     row = run_row(session, run)
     living = living_processes(session, settings)
-    state = _state(row, living)
+    state = _run_state(row, living)
     usage = Usage()
     tasks: dict[str, TaskReport] = {}
     for task in tasks_of(session, run):
-        status = cast(TaskState, task.state)
-        fields = vars(outcome_of(task))
-        if status == "pending":
-            blocker = next((it for it in task.after if tasks[it].status in _BLOCKING), None)
-            fields["error"] = blocker and f"{blocker} {_BLOCKING[tasks[blocker].status]}."
-            status = "skipped" if blocker or state == "error" else status
-        elif status == "running" and (state == "stopped" or task.executor not in living):
-            status = "stopped" if state == "stopped" else "pending"
-            status = "interrupted" if status == "pending" and task.could_write else status
-        usage.add(fields["usage"])
-        tasks[task.name] = TaskReport(
-            name=task.name,
-            subject=task.subject,
-            active_form=task.active_form,
-            after=tuple(task.after),
-            status=status,
-            needs_repeat=task.could_write and status not in ("completed", "running"),
-            **fields,
-        )
+        report = _task_report(task, state, tasks, living)
+        usage.add(report.usage)
+        tasks[task.name] = report
     return RunReport(
         id=run,
         name=row.name,
@@ -109,8 +114,44 @@ def _report(session: Session, settings: Settings, run: str) -> RunReport:
     )
 
 
-def _own(context: Context) -> Select[Any]:
-    """In Discord people have their own runs. Whoever has the terminal has the database."""
+def _task_report(
+    task: PipelineTaskRow,
+    run_state: RunState,
+    earlier: dict[str, TaskReport],
+    living: Container[str],
+) -> TaskReport:
+    """Return the report on a task, with the status that its row comes to for a reader.
+
+    `earlier` holds the reports on the tasks before it, and `living` the ids of living processes.
+    """
+    status = cast(TaskState, task.state)
+    outcome = outcome_of(task)
+    if status == "pending":
+        blocker = next((name for name in task.after if earlier[name].status in _BLOCKING), None)
+        reason = f"{blocker} {_BLOCKING[earlier[blocker].status]}." if blocker else None
+        outcome = replace(outcome, error=reason)
+        if blocker or run_state == "error":
+            status = "skipped"
+    elif status == "running" and run_state == "stopped":
+        status = "stopped"
+    elif status == "running" and task.executor not in living:
+        status = "interrupted" if task.could_write else "pending"
+    return TaskReport(
+        name=task.name,
+        subject=task.subject,
+        active_form=task.active_form,
+        after=tuple(task.after),
+        status=status,
+        needs_repeat=task.could_write and status not in ("completed", "running"),
+        **vars(outcome),
+    )
+
+
+def _own_runs(context: Context) -> Select[Any]:
+    """Return a query for the caller's runs, the newest first.
+
+    In Discord, people have their own runs. Whoever has the terminal has the database, and so all.
+    """
     runs = select(PipelineRunRow).order_by(PipelineRunRow.created_at.desc())
     caller = context.caller
     if caller.channel_id is None and caller.guild_id is None:
@@ -118,13 +159,19 @@ def _own(context: Context) -> Select[Any]:
     return runs.filter_by(guild_id=caller.guild_id, user_id=caller.user_id)
 
 
-def _in_sight(session: Session, context: Context, runs: Select[Any]) -> Iterator[PipelineRunRow]:
+def _visible_runs(
+    session: Session, context: Context, runs: Select[Any]
+) -> Iterator[PipelineRunRow]:
+    """Return the rows of the query `runs` that the caller's channel may see."""
     rows = session.scalars(runs.options(defer(PipelineRunRow.files)))
     return (row for row in rows if _may_show(context, row))
 
 
 def _may_show(context: Context, row: PipelineRunRow) -> bool:
-    """A channel must see everything that the run saw, even to be told its name."""
+    """Return whether the caller's channel sees everything that the run saw.
+
+    Otherwise the channel is not even told the run's name.
+    """
     if not context.caller.channel_id:
         return True
     scope = context.scope
@@ -133,6 +180,7 @@ def _may_show(context: Context, row: PipelineRunRow) -> bool:
     return names >= set(plan["commits"]) and (scope.whole_workspace or not plan["whole_workspace"])
 
 
-def _state(row: PipelineRunRow, living: dict[str, bool]) -> RunState:
+def _run_state(row: PipelineRunRow, living: dict[str, bool]) -> RunState:
+    """Return a run's state, which is `interrupted` if its host has died while it was running."""
     is_orphan = row.state == "running" and row.host not in living
     return "interrupted" if is_orphan else cast(RunState, row.state)

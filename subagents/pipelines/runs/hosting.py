@@ -39,32 +39,37 @@ async def start_run(
     repository: str | None = None,
     run_id: str | None = None,
 ) -> AsyncIterator[PipelineRun]:
-    """Give a new run to `follow`, or the very same one where a crash has left it unfinished."""
+    """Yield a new run to `follow`, or the very same run if a crash has left it unfinished."""
     plan = await make_plan(context, pipeline, inputs, repository)
     new_id = run_id or os.urandom(6).hex()
     database = context.database
     fingerprint = await asyncio.to_thread(plan.fingerprint)
 
-    def begin(session: Session, me: str) -> tuple[str, bool]:
+    def begin(session: Session, executor_id: str) -> tuple[str, bool]:
+        """Store a new run or take over an orphaned twin. Return its id, and whether it is new."""
         if session.get(PipelineRunRow, new_id):
             return new_id, False
-        living = living_processes(session, context.settings)
-        same = select(PipelineRunRow).filter_by(state="running", fingerprint=fingerprint)
-        for row in session.scalars(same) if plan.use_cache else ():
-            if row.host not in living:
-                row.host = me
-                return row.id, False
-        records.create(session, new_id, plan, fingerprint, me)
+        if plan.use_cache:
+            living = living_processes(session, context.settings)
+            twins = select(PipelineRunRow).filter_by(state="running", fingerprint=fingerprint)
+            for row in session.scalars(twins):
+                if row.host not in living:
+                    row.host = executor_id
+                    return row.id, False
+        records.create(session, new_id, plan, fingerprint, executor_id)
         return new_id, True
 
-    async with executor_of(context.engine).running() as me:
-        id, is_new = await database.write(lambda session: begin(session, me))
+    async with executor_of(context.engine).running() as executor_id:
+        id, is_new = await database.write(lambda session: begin(session, executor_id))
         yield PipelineRun(context, id, plan, is_new=is_new)
 
 
 @asynccontextmanager
 async def attend_run(context: Context, id: str) -> AsyncIterator[PipelineRun]:
-    """The run to `follow`, as it is. Raises OutOfReach if it needs a host that this cannot be."""
+    """Yield a stored run to `follow`, as it is.
+
+    Raise OutOfReach if the run needs a host, and this process cannot be that.
+    """
     plan = await stored_plan(context.database, id)
     report = await report_on(context, id)
     if report.status not in ("running", "completed"):
@@ -77,11 +82,14 @@ async def attend_run(context: Context, id: str) -> AsyncIterator[PipelineRun]:
 async def resume_run(
     context: Context, id: str, *, repeat: bool = False
 ) -> AsyncIterator[PipelineRun]:
-    """The run to `follow`, with another chance for each task that did not complete."""
+    """Yield a stored run to `follow`, with another chance for each task that did not complete.
+
+    A task that may have changed files runs again only with `repeat`.
+    """
     database = context.database
     settings = context.settings
-    async with attend_run(context, id) as run, executor_of(context.engine).running() as me:
+    async with attend_run(context, id) as run, executor_of(context.engine).running() as executor_id:
         await database.write(
-            lambda session: records.reopen(session, settings, id, me, repeat=repeat)
+            lambda session: records.reopen(session, settings, id, executor_id, repeat=repeat)
         )
         yield run

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class PipelineProgress:
+    """What the status message of a running pipeline is drawn from."""
+
     report: RunReport
     # The turns and tools of the tasks that run in this process.
     agents: Progress
@@ -32,6 +34,8 @@ class PipelineProgress:
 
 @dataclass(frozen=True)
 class PipelineResult:
+    """How a pipeline's run has ended."""
+
     report: RunReport
     stopped_by: str | None = None
     # What undoes the run's changes, if it made any.
@@ -64,6 +68,7 @@ async def run_pipeline_in(
 async def _new_run(
     job: Job, context: Context, name: str, inputs: Mapping[str, str]
 ) -> AbstractAsyncContextManager[PipelineRun]:
+    """Load the pipeline called `name`, and return the context manager that starts its run."""
     from subagents.pipelines.runs.hosting import start_run
 
     file = await find_pipeline(context, name)

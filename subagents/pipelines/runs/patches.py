@@ -1,4 +1,4 @@
-"""Edits to a mirror live in the run's own checkout. As patches, they outlive its process."""
+"""Keeping a run's edits to mirrors as patches, so that they outlive its process and checkout."""
 
 import base64
 from dataclasses import asdict
@@ -13,7 +13,7 @@ from subagents.pipelines.runs.records import run_row
 
 
 async def take_patches(context: Context) -> dict[str, bytes]:
-    """All that the run has changed so far, by file name."""
+    """Return all that the run has changed so far as patches, by file name."""
     workbench = context.workbench
     if workbench is None:
         return {}

@@ -27,7 +27,7 @@ from subagents.jobs.presence import lock_folder
 from subagents.permissions import Permissions
 from subagents.permissions.chain import Effect
 from subagents.permissions.rules import parse_rule
-from subagents.pipelines.definition import Pipeline
+from subagents.pipelines.definition import Pipeline, PipelineTask
 from subagents.pipelines.graph import in_order
 from subagents.pipelines.runs.tasks import permissions_for, with_agents
 from subagents.settings import Settings
@@ -37,7 +37,9 @@ from subagents.settings.tool_names import check_tool_name
 
 @dataclass(frozen=True, kw_only=True)
 class RunPlan:
-    # With its inputs filled in, and with the agent of each worker.
+    """A run's pipeline, caller, permissions and commits. Its fields are stored as JSON."""
+
+    # The pipeline has its inputs filled in, and the agent of each worker.
     pipeline: Pipeline
     # The repository that holds the pipeline's file.
     repository: str | None
@@ -50,8 +52,9 @@ class RunPlan:
     model: str | None
     models: Mapping[str, str]
     use_cache: bool
+    # The marks of the place where the run began; see `site_of`.
     site: tuple[str, ...]
-    # Every repository that the run may see. One with no commit yet has None.
+    # The commit of each repository that the run may see. One with no commit yet has None.
     commits: Mapping[str, str | None]
     whole_workspace: bool
     # The repositories whose files are not those of their commit.
@@ -64,7 +67,7 @@ class RunPlan:
         return document
 
     def fingerprint(self) -> str:
-        """The same for the same job from the same home folder, also after a reboot."""
+        """Return a hash that is equal for the same plan in the same home, also after a reboot."""
         document = self.to_json() | {"site": self.site[0]}
         return hashlib.sha256(json.dumps(document).encode()).hexdigest()
 
@@ -76,19 +79,18 @@ _PIPELINE = TypeAdapter(Pipeline)
 async def make_plan(
     context: Context, pipeline: Pipeline, inputs: Mapping[str, str], repository: str | None
 ) -> RunPlan:
-    """Raises UsageError for a run that could not finish, before anything is spent."""
+    """Return the plan for a new run.
+
+    Raise UsageError for a run that could not finish, before anything is spent.
+    """
     pipeline = await with_agents(context, await asyncio.to_thread(pipeline.filled, inputs))
-    if any(not task.errand or all_errands()[task.errand].needs_model for task in pipeline.tasks):
-        choose_models(context.settings, "subagent", context.model)
-    for tool in (tool for task in pipeline.tasks for tool in task.tools or ()):
-        try:
-            check_tool_name(parse_rule(tool).tool, context.settings.mcp)
-        except ValueError as problem:
-            raise UsageError(f"The pipeline {problem}.") from None
+    _check_models_and_tools(context, pipeline)
     pipeline = await asyncio.to_thread(_redacted, context, pipeline)
     repositories = context.scope.repositories
     checkouts = tuple(item for item in repositories if isinstance(item, Checkout))
     statuses = await status_reader(context.engine).read(checkouts)
+    commits = {item.name: item.revision for item in repositories}
+    commits |= {status.name: status.head for status in statuses}
     return RunPlan(
         pipeline=pipeline,
         repository=repository,
@@ -101,19 +103,31 @@ async def make_plan(
         models=dict(context.models),
         use_cache=context.use_cache,
         site=await asyncio.to_thread(site_of, context.settings),
-        commits={item.name: item.revision for item in repositories}
-        | {status.name: status.head for status in statuses},
+        commits=commits,
         whole_workspace=context.scope.whole_workspace,
         uncommitted=tuple(
             status.name
             for status in statuses
             if status.error or status.changed_files or status.untracked
         ),
-        staying=await asyncio.to_thread(_staying, context, pipeline),
+        staying=await asyncio.to_thread(_tasks_staying_on_host, context, pipeline),
     )
 
 
+def _check_models_and_tools(context: Context, pipeline: Pipeline) -> None:
+    """Raise UsageError if a task needs a model and there is none, or names an unknown tool."""
+    if any(not task.errand or all_errands()[task.errand].needs_model for task in pipeline.tasks):
+        choose_models(context.settings, "subagent", context.model)
+    for task in pipeline.tasks:
+        for rule in task.tools or ():
+            try:
+                check_tool_name(parse_rule(rule).tool, context.settings.mcp)
+            except ValueError as problem:
+                raise UsageError(f"The pipeline {problem}.") from None
+
+
 def _redacted(context: Context, pipeline: Pipeline) -> Pipeline:
+    """Return the pipeline without secrets, fit to be stored. Raise UsageError for invalid text."""
     try:
         document = _PIPELINE.dump_python(pipeline, mode="json")
         json.dumps(document, ensure_ascii=False).encode()
@@ -122,49 +136,61 @@ def _redacted(context: Context, pipeline: Pipeline) -> Pipeline:
     return _PIPELINE.validate_python(context.redact.deep(document))
 
 
-def _staying(context: Context, pipeline: Pipeline) -> tuple[str, ...]:
-    """A change must be made where the files are, and is seen by later tasks only there."""
-    changing: set[str] = set()
+def _tasks_staying_on_host(context: Context, pipeline: Pipeline) -> tuple[str, ...]:
+    """Return the names of the tasks that must run on the host, and never on a worker.
+
+    A change must be made where the files are, and later tasks see it only there. A task that
+    reads the state of a person's clone has to stay as well.
+    """
+    near_changes: set[str] = set()
     staying = []
-    bound = clone_bound_tools()
+    clone_tools = clone_bound_tools()
     for task in in_order(pipeline):
-        permissions = permissions_for(context, pipeline, task)
-        tools = effects(context.settings, permissions)
-        may_ask = bool(context.approver) and any(
-            permissions.best_ruling(*tool) == "ask" for tool in tools.items()
-        )
-        if may_ask or writes_unasked(permissions, tools) or changing.intersection(task.after):
-            changing.add(task.name)
-        if task.name in changing or not bound.isdisjoint(
-            task.tools or [f"sub_agent_{task.errand}"]
-        ):
+        if _may_change_files(context, pipeline, task) or near_changes.intersection(task.after):
+            near_changes.add(task.name)
+        reads_clone = clone_tools.intersection(task.tools or [f"sub_agent_{task.errand}"])
+        if task.name in near_changes or reads_clone:
             staying.append(task.name)
     return tuple(staying)
 
 
+def _may_change_files(context: Context, pipeline: Pipeline, task: PipelineTask) -> bool:
+    """Return whether a task may write unasked, or has someone whom it could ask."""
+    permissions = permissions_for(context, pipeline, task)
+    tools = effects(context.settings, permissions)
+    if writes_unasked(permissions, tools):
+        return True
+    rulings = (permissions.best_ruling(name, effect) for name, effect in tools.items())
+    return bool(context.approver) and "ask" in rulings
+
+
 def writes_unasked(permissions: Permissions, tools: Mapping[str, Effect]) -> bool:
+    """Return whether any of the tools does more than read, and may do so without an approval."""
     return any(
-        tool[1] != "reads" and permissions.best_ruling(*tool) == "allow" for tool in tools.items()
+        effect != "reads" and permissions.best_ruling(name, effect) == "allow"
+        for name, effect in tools.items()
     )
 
 
 def clone_bound_tools() -> set[str]:
+    """Return the tools that read a person's own clone, which no other machine has."""
     return {errand.tool_name for errand in all_errands().values() if errand.reads_clone}
 
 
 def site_of(settings: Settings) -> tuple[str, ...]:
-    """Processes with one of these marks in common see the same working trees.
+    """Return the marks of this place. Processes that share a mark see the same working trees.
 
-    The home folder's outlasts a reboot or a new container. The kernel's holds for any home.
+    The first mark is the home folder's, and outlasts a reboot or a new container. The second, which
+    only Linux gives, is the kernel's, and holds for any home.
     """
     file = lock_folder(settings) / "site"
     with open(os.open(file, os.O_CREAT | os.O_RDWR, 0o600), "r+") as site:
         fcntl.flock(site, fcntl.LOCK_EX)
-        home = site.read()
-        if not home:
-            home = os.urandom(8).hex()
-            site.write(home)
-    marks = [home]
+        home_mark = site.read()
+        if not home_mark:
+            home_mark = os.urandom(8).hex()
+            site.write(home_mark)
+    marks = [home_mark]
     boot = read_regular("/proc/sys/kernel/random/boot_id")
     if boot:
         folder = settings.workspace.stat()

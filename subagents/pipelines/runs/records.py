@@ -33,11 +33,13 @@ def outcome_of(task: PipelineTaskRow) -> TaskOutcome:
 
 
 def tasks_of(session: Session, run: str) -> list[PipelineTaskRow]:
+    """Return a run's tasks, each after those that it depends on."""
     query = select(PipelineTaskRow).filter_by(run_id=run).order_by(PipelineTaskRow.position)
     return list(session.scalars(query))
 
 
 def run_row(session: Session, run: str) -> PipelineRunRow:
+    """Return a run's row, or raise GoferError if the run has been deleted."""
     row = session.get(PipelineRunRow, run)
     if row:
         return row
@@ -45,6 +47,7 @@ def run_row(session: Session, run: str) -> PipelineRunRow:
 
 
 def create(session: Session, id: str, plan: RunPlan, fingerprint: str, host: str) -> None:
+    """Store a new run with its tasks."""
     run = PipelineRunRow(
         id=id,
         name=plan.pipeline.name,
@@ -60,18 +63,21 @@ def create(session: Session, id: str, plan: RunPlan, fingerprint: str, host: str
     session.add_all(
         PipelineTaskRow(
             run_id=run.id,
-            name=it.name,
-            position=at,
-            subject=it.subject,
-            active_form=it.active_form,
-            after=list(it.after),
+            name=task.name,
+            position=position,
+            subject=task.subject,
+            active_form=task.active_form,
+            after=list(task.after),
         )
-        for at, it in enumerate(in_order(plan.pipeline))
+        for position, task in enumerate(in_order(plan.pipeline))
     )
 
 
 def adopt(session: Session, settings: Settings, run: str, host: str) -> int | None:
-    """The round to see through, unless the run has ended or another host is alive."""
+    """Make `host` the host of a run, and return the round that it is to see through.
+
+    Return None if the run has ended, or if another host is alive.
+    """
     row = run_row(session, run)
     has_other_host = row.host != host and row.host in living_processes(session, settings)
     if row.state != "running" or has_other_host:
@@ -82,13 +88,13 @@ def adopt(session: Session, settings: Settings, run: str, host: str) -> int | No
 
 
 def reopen(session: Session, settings: Settings, run: str, host: str, *, repeat: bool) -> None:
-    """Give what did not complete another chance. What may have written needs `repeat`."""
+    """Give a run's unfinished tasks another chance. One that may have written needs `repeat`."""
     row = run_row(session, run)
     living = living_processes(session, settings)
     has_ended = row.state in ("error", "stopped")
     if has_ended:
         row.state = "running"
-        row.round = row.round + 1
+        row.round += 1
         row.host = host
         row.finished_at = None
     row.changes += 1
@@ -105,6 +111,11 @@ def reopen(session: Session, settings: Settings, run: str, host: str, *, repeat:
 def claim(
     session: Session, settings: Settings, run: str, round: int, name: str, executor: str
 ) -> str:
+    """Try to give the task `name` to `executor`, and return CLAIMED if that worked.
+
+    Return BUSY if the executor has to try again later. For a task that is not to be run, return its
+    state. A task that was cut off is ended here if it may have written, or has used its attempts.
+    """
     row = session.get(PipelineRunRow, run)
     task = session.get(PipelineTaskRow, (run, name))
     if not row or not task or (row.state, row.round) != ("running", round):
@@ -116,18 +127,23 @@ def claim(
         return BUSY
     row.changes += 1
     if task.could_write or task.attempts == MOST_ATTEMPTS:
-        task.state = "interrupted" if task.could_write else "error"
-        reason = "while it could change files" if task.could_write else f"{MOST_ATTEMPTS} times"
+        if task.could_write:
+            task.state = "interrupted"
+            reason = "while it could change files"
+        else:
+            task.state = "error"
+            reason = f"{MOST_ATTEMPTS} times"
         error = f"It was cut off {reason}, so it was not started again."
         task.outcome = to_json(replace(outcome_of(task), error=error))
         return task.state
     task.state = "running"
     task.executor = executor
-    task.attempts = task.attempts + 1
+    task.attempts += 1
     return CLAIMED
 
 
 def note_write(session: Session, run: str, name: str, executor: str) -> None:
+    """Store that a task can change things from now on. Raise if `executor` has lost the task."""
     task = session.get(PipelineTaskRow, (run, name))
     if not task or task.executor != executor:
         raise GoferError("Another process has taken this task over.")
@@ -157,6 +173,7 @@ def finish(
 
 
 def end(session: Session, run: str, round: int, otherwise: str = "error") -> None:
+    """End a run, if it is still in this round: as completed if every task is, or as `otherwise`."""
     row = session.get(PipelineRunRow, run)
     if row and (row.state, row.round) == ("running", round):
         is_whole = all(task.state == "completed" for task in tasks_of(session, run))
@@ -166,14 +183,14 @@ def end(session: Session, run: str, round: int, otherwise: str = "error") -> Non
 
 
 def stop(session: Session, run: str) -> int:
-    """Gives the round that was stopped."""
+    """End a run as stopped, and return the round that it was in."""
     round = run_row(session, run).round
     end(session, run, round, "stopped")
     return round
 
 
 def attach(session: Session, run: str, patches: Mapping[str, bytes]) -> None:
-    """An empty patch says that the changes were undone."""
+    """Store patches with a run, by file name. An empty patch says that the changes were undone."""
     row = run_row(session, run)
     files = row.files | {name: base64.b64encode(data).decode() for name, data in patches.items()}
     row.files = {name: data for name, data in files.items() if data}
@@ -194,6 +211,8 @@ def orphaned_runs(session: Session, settings: Settings) -> list[str]:
 
 
 async def stored_plan(database: Database, run: str) -> RunPlan:
+    """Return a run's plan, or raise GoferError if this Gofer does not understand all of it."""
+
     def read(session: Session) -> RunPlan:
         try:
             # A key that is not known here could be a restriction.

@@ -16,21 +16,26 @@ from subagents.jobs.executor import executor_of
 from subagents.jobs.presence import living_processes
 from subagents.pipelines.report import RunReport
 from subagents.pipelines.runs import records, workflows
-from subagents.pipelines.runs.contexts import hosting_context
+from subagents.pipelines.runs.contexts import PreparedRun, hosting_context
 from subagents.pipelines.runs.history import report_on
 from subagents.pipelines.runs.patches import restore_work
 from subagents.pipelines.runs.plan import RunPlan
 from subagents.pipelines.runs.steps import is_outage, steps_of
 from subagents.tools.execution import open_workbench
 
-Watcher = Callable[[RunReport], object]
+ReportListener = Callable[[RunReport], object]
 
 _POLL_SECONDS = 0.1
-_CARE_SECONDS = 1.0
-_REST = 10
+# A follower checks this often that the run has a host, and that the host's workflow goes on.
+_SUPERVISE_SECONDS = 1.0
+# A report reads every task. The next is due only after this many times as long as it took, so a
+# large run gets fewer reports.
+_REPORT_SPACING = 10
 
 
 class PipelineRun:
+    """A stored run that this process follows, and hosts if no other living process does."""
+
     def __init__(self, context: Context, id: str, plan: RunPlan, *, is_new: bool = False) -> None:
         self.id = id
         self.plan = plan
@@ -46,7 +51,7 @@ class PipelineRun:
     async def follow(
         self,
         context: Context,
-        changed: Watcher = lambda report: None,
+        on_change: ReportListener = lambda report: None,
         *,
         stops_if_cancelled: bool = True,
     ) -> RunReport:
@@ -59,16 +64,16 @@ class PipelineRun:
         try:
             async with (
                 context.listening(activity).step("pipeline", self.plan.pipeline.name) as step,
-                AsyncExitStack() as duties,
+                AsyncExitStack() as cleanup,
             ):
                 try:
-                    await self._wait(step, duties, changed)
+                    await self._wait_for_end(step, cleanup, on_change)
                 except BaseException as error:
                     is_cancelled = isinstance(error, asyncio.CancelledError)
                     is_leaving = is_cancelled and not stops_if_cancelled
                     if (self._is_host or self.is_new) and not is_leaving:
                         with suppress(GoferError):
-                            changed(await self.stop())
+                            on_change(await self.stop())
                     raise
         finally:
             files = {file.name: file.data for file in activity.produced}
@@ -85,70 +90,90 @@ class PipelineRun:
         await self._steps.cancel_tasks(self.id)
         return await self.report()
 
-    async def _wait(self, step: Context, duties: AsyncExitStack, changed: Watcher) -> None:
+    async def _wait_for_end(
+        self, step: Context, cleanup: AsyncExitStack, on_change: ReportListener
+    ) -> None:
+        """Poll the run until it ends. Report its changes, and supervise it meanwhile."""
         database = self._context.database
-        seen = -1
-        cared = -math.inf
-        rested = -math.inf
+        reported_changes = -1
+        supervised_at = -math.inf
+        next_report_at = -math.inf
 
-        def look(session: Session) -> tuple[str, int, str]:
+        def read_progress(session: Session) -> tuple[str, int, str]:
             row = records.run_row(session, self.id)
             return row.state, row.changes, row.host
 
         while True:
             try:
-                state, changes, host = await database.read(look)
-                if changes != seen and (state != "running" or time.perf_counter() >= rested):
+                state, changes, host = await database.read(read_progress)
+                is_report_due = state != "running" or time.perf_counter() >= next_report_at
+                if changes != reported_changes and is_report_due:
                     began = time.perf_counter()
-                    changed(await self.report())
-                    # A report reads every task, so a large run gets fewer of them.
-                    seen = changes
-                    rested = began + (time.perf_counter() - began) * _REST
+                    on_change(await self.report())
+                    reported_changes = changes
+                    next_report_at = began + (time.perf_counter() - began) * _REPORT_SPACING
                 if state != "running":
                     return
-                if time.perf_counter() - cared >= _CARE_SECONDS:
-                    await self._take_care(step, duties, host)
-                    cared = time.perf_counter()
+                if time.perf_counter() - supervised_at >= _SUPERVISE_SECONDS:
+                    await self._supervise(step, cleanup, host)
+                    supervised_at = time.perf_counter()
             except (GoferError, SQLAlchemyError) as error:
                 if not is_outage(error):
                     raise
-                await asyncio.sleep(_CARE_SECONDS)  # The database may come back.
+                await asyncio.sleep(_SUPERVISE_SECONDS)  # The database may come back.
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def _take_care(self, step: Context, duties: AsyncExitStack, host: str) -> None:
-        steps = self._steps
+    async def _supervise(self, step: Context, cleanup: AsyncExitStack, host: str) -> None:
+        """Keep the run going from this process, unless its `host` is another living process.
+
+        This starts the workflow of the run's round, ends the run once that workflow has ended, and
+        takes tasks back from the shared queue when no worker is left.
+        """
         settings = self._context.settings
         database = self._context.database
-        me = self._executor.id
+        executor_id = self._executor.id
         living = await database.read(lambda session: living_processes(session, settings))
-        if me not in living or (host != me and host in living):
+        if executor_id not in living or (host != executor_id and host in living):
             return
         if not self._is_host:
-            report = await self.report()
-            context = await hosting_context(self.plan, report, step)
-            if self.id in steps.hosted:
-                return
-            steps.hosted[self.id] = self.plan, context
-            try:
-                context = await duties.enter_async_context(open_workbench(context))
-                await restore_work(context, self.id)
-            finally:
-                # Last in, so the tasks have ended by the time that their checkouts are removed.
-                duties.push_async_callback(self._step_down)
-            steps.hosted[self.id] = (self.plan, context)
-            self._is_host = True
-        round = await database.write(lambda session: records.adopt(session, settings, self.id, me))
+            await self._start_hosting(step, cleanup)
+        if not self._is_host:
+            return
+        round = await database.write(
+            lambda session: records.adopt(session, settings, self.id, executor_id)
+        )
         if round is None:
             return
-        if (self.id, round, me) not in steps.begun:
-            await asyncio.to_thread(workflows.start_round, me, self.id, round)
-            steps.begun.add((self.id, round, me))
+        has_workers = any(living.values())
+        if (self.id, round, executor_id) not in self._steps.begun:
+            await asyncio.to_thread(workflows.start_round, executor_id, self.id, round)
+            self._steps.begun.add((self.id, round, executor_id))
         elif await asyncio.to_thread(workflows.has_round_ended, self.id, round):
             await database.write(lambda session: records.end(session, self.id, round))
-        elif not any(living.values()):
-            await asyncio.to_thread(workflows.take_back_from_workers, me, self.id, round)
+        elif not has_workers:
+            await asyncio.to_thread(workflows.take_back_from_workers, executor_id, self.id, round)
 
-    async def _step_down(self) -> None:
+    async def _start_hosting(self, step: Context, cleanup: AsyncExitStack) -> None:
+        """Set up the context and the checkouts for the run's tasks, until `cleanup` closes.
+
+        Do nothing if another follower in this process hosts the run already.
+        """
+        hosted = self._steps.hosted
+        context = await hosting_context(self.plan, await self.report(), step)
+        if self.id in hosted:
+            return
+        hosted[self.id] = PreparedRun(self.plan, context)
+        try:
+            context = await cleanup.enter_async_context(open_workbench(context))
+            await restore_work(context, self.id)
+        finally:
+            # This is pushed last, so the tasks have ended by the time that their checkouts go.
+            cleanup.push_async_callback(self._stop_hosting)
+        hosted[self.id] = PreparedRun(self.plan, context)
+        self._is_host = True
+
+    async def _stop_hosting(self) -> None:
+        """Cancel the run's tasks in this process, and give up being its host."""
         try:
             await self._steps.cancel_tasks(self.id)
         finally:

@@ -19,7 +19,7 @@ from subagents.jobs.executor import cancel_once_and_wait, executor_of
 from subagents.jobs.presence import living_processes
 from subagents.pipelines.runs import records
 from subagents.pipelines.runs.attempt import Attempt
-from subagents.pipelines.runs.contexts import visit
+from subagents.pipelines.runs.contexts import PreparedRun, prepare_for_worker
 from subagents.pipelines.runs.patches import pushed_branches, take_patches
 from subagents.pipelines.runs.plan import RunPlan
 from subagents.store.pipelines import PipelineTaskRow
@@ -38,21 +38,24 @@ class RunSteps:
     """The steps of the pipeline workflows, and the runs that this process hosts."""
 
     def __init__(self, engine: Engine) -> None:
-        # By id, the plan and the context of each run that this process sees through.
-        self.hosted: dict[str, tuple[RunPlan, Context]] = {}
+        # The runs that this process sees through, by id.
+        self.hosted: dict[str, PreparedRun] = {}
         # The workflows that were started here, each as its run, round and executor id.
         self.begun: set[tuple[str, int, str]] = set()
         self._settings = engine.settings
         self._database = engine.database
         self._executor = executor_of(engine)
+        # The id of the run that each asyncio task is working for.
         self._working: dict[asyncio.Task[object], str] = {}
         self._patching = asyncio.Lock()
-        self._visit = lru_cache(_ROUNDS_REMEMBERED)(
-            lambda run, round: asyncio.ensure_future(visit(engine, run))
+        # A worker prepares each round of a run once, however many of its tasks it takes.
+        self._prepare_once = lru_cache(_ROUNDS_REMEMBERED)(
+            lambda run, round: asyncio.ensure_future(prepare_for_worker(engine, run))
         )
 
     async def dependencies(self, run: str) -> dict[str, list[str]]:
-        tasks = await self._insist(lambda session: records.tasks_of(session, run))
+        """Return, for each task that has not completed, the tasks that it still waits for."""
+        tasks = await self._query_despite_outage(lambda session: records.tasks_of(session, run))
         done = {task.name for task in tasks if task.state == "completed"}
         return {
             task.name: [name for name in task.after if name not in done]
@@ -61,23 +64,34 @@ class RunSteps:
         }
 
     async def goes_to_workers(self, run: str, task: str) -> bool:
-        if run not in self.hosted or task in self.hosted[run][0].staying:
+        """Return whether a task may run on a worker, and any worker is alive."""
+        if run not in self.hosted or task in self.hosted[run].plan.staying:
             return False
-        living = await self._insist(lambda session: living_processes(session, self._settings))
+        living = await self._query_despite_outage(
+            lambda session: living_processes(session, self._settings)
+        )
         return any(living.values())
 
     async def conclude(self, run: str, round: int) -> None:
-        await self._insist(lambda session: records.end(session, run, round), writes=True)
+        """End a run's round, as completed or as failed."""
+        await self._query_despite_outage(
+            lambda session: records.end(session, run, round), writes=True
+        )
 
     async def perform(self, run: str, round: int, task: str) -> str:
-        this = asyncio.current_task()
-        assert this
-        self._working[this] = run
+        """Do a task and return its state, or DECLINED if this process cannot reach the run."""
+        current_task = asyncio.current_task()
+        assert current_task
+        self._working[current_task] = run
         try:
-            prepared = self.hosted.get(run) or await asyncio.shield(self._visit(run, round))
-            return await self._perform(run, round, task, *prepared) if prepared else DECLINED
+            prepared = self.hosted.get(run)
+            if prepared is None:
+                prepared = await asyncio.shield(self._prepare_once(run, round))
+            if prepared is None:
+                return DECLINED
+            return await self._claim_and_attempt(run, round, task, prepared.plan, prepared.context)
         finally:
-            del self._working[this]
+            del self._working[current_task]
 
     async def cancel_tasks(self, run: str) -> None:
         """Cancel this process's tasks of a run, and wait until each has recorded that."""
@@ -85,23 +99,26 @@ class RunSteps:
             task for task, its_run in self._working.items() if its_run == run
         )
 
-    async def _perform(
+    async def _claim_and_attempt(
         self, run: str, round: int, name: str, plan: RunPlan, context: Context
     ) -> str:
+        """Claim the task `name`, attempt it, and store how that went. Return the task's state."""
         settings = self._settings
         assert self._executor.presence
-        me = self._executor.presence.id
+        executor_id = self._executor.presence.id
         claim = partial(
-            records.claim, settings=settings, run=run, round=round, name=name, executor=me
+            records.claim, settings=settings, run=run, round=round, name=name, executor=executor_id
         )
-        while (answer := await self._insist(claim, writes=True)) == records.BUSY:
+        while (answer := await self._query_despite_outage(claim, writes=True)) == records.BUSY:
             await asyncio.sleep(_PAUSE_SECONDS)
         if answer != records.CLAIMED:
             return answer
-        note_write = partial(records.note_write, run=run, name=name, executor=me)
-        attempt = Attempt(plan, name, partial(self._insist, note_write, writes=True))
+        note_write = partial(records.note_write, run=run, name=name, executor=executor_id)
+        attempt = Attempt(plan, name, partial(self._query_despite_outage, note_write, writes=True))
         try:
-            earlier = await self._insist(lambda session: _results(session, run, attempt.task.after))
+            earlier = await self._query_despite_outage(
+                lambda session: _task_results(session, run, attempt.task.after)
+            )
             context = replace(context, retry_key=RetryKey(plan.pipeline.name, f"{run}/{name}"))
             await attempt.run(context, earlier, partial(self._keep_patches, run, context))
         finally:
@@ -109,16 +126,17 @@ class RunSteps:
                 records.finish,
                 run=run,
                 name=name,
-                executor=me,
+                executor=executor_id,
                 state=attempt.state,
                 outcome=attempt.outcome,
                 wrote=attempt.wrote,
             )
-            await self._insist(finish, writes=True)
+            await self._query_despite_outage(finish, writes=True)
         log.info("Run %s: %s: %s.", run, name, attempt.state)
         return attempt.state
 
     async def _keep_patches(self, run: str, context: Context) -> None:
+        """Store the run's patches and pushed branches, so that they survive a crash."""
         async with self._patching:
             patches = await take_patches(context)
             branches = pushed_branches(context)
@@ -128,21 +146,27 @@ class RunSteps:
                 records.keep_pushed_branches(session, run, branches)
 
             if patches or branches:
-                await self._insist(keep, writes=True)
+                await self._query_despite_outage(keep, writes=True)
 
-    async def _insist(self, work: Callable[[Session], T], *, writes: bool = False) -> T:
-        """Wait for a database that is down, since a failed step would end the run."""
+    async def _query_despite_outage(
+        self, work: Callable[[Session], T], *, writes: bool = False
+    ) -> T:
+        """Run `work` on the database, and try again for as long as that is down.
+
+        A step that failed would end the run.
+        """
         database = self._database
-        this = asyncio.current_task()
+        current_task = asyncio.current_task()
         while True:
             query = asyncio.ensure_future((database.write if writes else database.read)(work))
             try:
                 return await asyncio.shield(query)
-            except asyncio.CancelledError:  # Its thread goes on, and later writes must come later.
+            except asyncio.CancelledError:
+                # The query's thread goes on, and later writes must not overtake it.
                 await asyncio.gather(query, return_exceptions=True)
                 raise
             except GoferError as error:
-                if not is_outage(error) or (this and this.cancelling()):
+                if not is_outage(error) or (current_task and current_task.cancelling()):
                     raise
                 log.warning("%s Trying again.", error)
             await asyncio.sleep(_PAUSE_SECONDS * 4)
@@ -154,12 +178,13 @@ def steps_of(engine: Engine) -> RunSteps:
 
 
 def is_outage(error: Exception) -> bool:
-    """Whether the database could not be reached. Any other fault would come again."""
+    """Return whether the database could not be reached. Any other fault would come again."""
     cause = error.__cause__ if isinstance(error, GoferError) else error
     return isinstance(cause, OperationalError | InterfaceError | PoolTimeout)
 
 
-def _results(session: Session, run: str, names: tuple[str, ...]) -> dict[str, str]:
+def _task_results(session: Session, run: str, names: tuple[str, ...]) -> dict[str, str]:
+    """Return the results of a run's tasks by name, in the order of `names`."""
     query = select(PipelineTaskRow).filter_by(run_id=run).where(PipelineTaskRow.name.in_(names))
-    found = {task.name: records.outcome_of(task).result for task in session.scalars(query)}
-    return {name: found[name] for name in names}
+    results = {task.name: records.outcome_of(task).result for task in session.scalars(query)}
+    return {name: results[name] for name in names}

@@ -21,29 +21,36 @@ from subagents.tools.execution import authorize
 
 
 async def with_agents(context: Context, pipeline: Pipeline) -> Pipeline:
-    """With the definition of each custom agent that a task's worker names."""
+    """Return the pipeline with the definition of each custom agent that its workers name.
+
+    Raise UsageError if there is no such agent.
+    """
     used = {task.worker for task in pipeline.tasks}
-    named = {
+    custom = {
         name: worker
         for name, worker in pipeline.workers.items()
         if name in used and not worker.agent and worker.type not in BUILT_IN
     }
-    if not named:
+    if not custom:
         return pipeline
     catalog = await load_catalog(context)
-    found = {name: replace(it, agent=catalog.get(it.type)) for name, it in named.items()}
-    missing = [f"{name} ({quoted(it.type)})" for name, it in found.items() if not it.agent]
+    defined = {
+        name: replace(worker, agent=catalog.get(worker.type)) for name, worker in custom.items()
+    }
+    missing = [
+        f"{name} ({quoted(worker.type)})" for name, worker in defined.items() if not worker.agent
+    ]
     if missing:
         raise UsageError(
             f"Gofer has no agent of the type of {', '.join(missing)}, so nothing was run. "
             f"Use one of {', '.join(catalog.agents)}, import an agent file, "
             "or compile the pipeline for Claude Code."
         )
-    return replace(pipeline, workers={**pipeline.workers, **found})
+    return replace(pipeline, workers={**pipeline.workers, **defined})
 
 
 def permissions_for(context: Context, pipeline: Pipeline, task: PipelineTask) -> Permissions:
-    """The most that the task will be allowed."""
+    """Return the most that a task will be allowed."""
     if task.errand:
         return context.permissions.narrowed(tools=[f"sub_agent_{task.errand}"])
     agent = _agent_of(pipeline.worker_of(task))
@@ -57,6 +64,7 @@ async def ask_worker(
     earlier: Mapping[str, str],
     repository: str | None,
 ) -> AgentResult:
+    """Have a task's agent do it, given the pipeline's inputs and the `earlier` tasks' results."""
     worker = pipeline.worker_of(task)
     parts = [task.prompt.strip()]
     if repository and len(context.scope.repositories) > 1:
@@ -77,6 +85,7 @@ async def ask_worker(
 
 
 def results_of(earlier: Mapping[str, str]) -> str:
+    """Return the results of earlier tasks as one text, each in a tag with its task's name."""
     return "\n\n".join(
         f"<result task={quoted(name)}>\n{text}\n</result>" for name, text in earlier.items()
     )
@@ -89,6 +98,7 @@ def _agent_of(worker: Worker) -> AgentType:
 async def run_errand(
     context: Context, task: PipelineTask, earlier: Mapping[str, str], repository: str | None
 ) -> str:
+    """Run a task's errand, and return its result as text. Its warnings become notices."""
     errand = all_errands()[task.errand or ""]
     request = errand.from_text(task.prompt.strip())
     if errand.with_upstream:
@@ -102,4 +112,4 @@ async def run_errand(
             step.span.notice(f"{task.name} did not read {unread.what}.")
         for warning in getattr(result, "warnings", ()):
             step.span.notice(warning)
-        return (errand.to_text or to_yaml)(result)
+        return errand.to_text(result) if errand.to_text else to_yaml(result)

@@ -25,7 +25,10 @@ _RETRY_SECONDS = 60.0
 
 
 async def work(engine: Engine, ready: Callable[[], object] = lambda: None) -> None:
-    """Until cancelled. Tasks that are under way then go back on the queue."""
+    """Take tasks and adopt orphaned runs until cancelled. `ready` is called once that begins.
+
+    Tasks that are under way at the end go back on the queue.
+    """
     executor = executor_of(engine)
     executor.is_worker = True
     await engine.runner.warm_up()
@@ -35,12 +38,12 @@ async def work(engine: Engine, ready: Callable[[], object] = lambda: None) -> No
         ready()
         while True:
             try:
-                found = await _orphans(engine)
+                orphans = await _orphans(engine)
             except GoferError as error:
                 log.warning("%s", error)
-                found = []
+                orphans = []
             adopting = {run: task for run, task in adopting.items() if not task.done()}
-            for run in set(found).difference(adopting):
+            for run in set(orphans).difference(adopting):
                 adopting[run] = group.create_task(_adopt(engine, run))
             await asyncio.sleep(_LOOK_SECONDS)
 
@@ -56,6 +59,7 @@ async def _is_a_channel_waiting(engine: Engine, run: str) -> bool:
 
 
 async def _adopt(engine: Engine, id: str) -> None:
+    """Host an orphaned run to its end. After a failure, wait before it is tried again."""
     try:
         plan = await stored_plan(engine.database, id)
         choose_models(engine.settings, "subagent", plan.model)
