@@ -1,4 +1,4 @@
-"""SimCord is made for tests. These changes fit it to a person who watches."""
+"""Changes that fit SimCord, which is made for tests, to a person who watches."""
 
 import asyncio
 import contextvars
@@ -18,14 +18,22 @@ _POLL_SECONDS = 0.02
 
 
 class RealTimeEnv(simcord.Env):
-    """SimCord holds a timer back until the bot is idle, so no time limit could end a wait."""
+    """A SimCord environment whose timers fire in real time.
+
+    SimCord itself holds a timer back until the bot is idle, so no time limit could end a wait.
+    """
 
     def _schedule_timer(self, record: Any, *details: Any) -> None:
-        # It would keep every cancelled time limit, in a list that it searches for each callback.
-        known = self._work.callbacks
-        known[:] = [one for one in known if not (one.handle and one.handle.cancelled())]
+        """Schedule a timer as SimCord does, but have it fire even while the bot is busy."""
+        # SimCord would keep every cancelled timer, in a list that it searches for each callback.
+        callbacks = self._work.callbacks
+        callbacks[:] = [
+            callback
+            for callback in callbacks
+            if not (callback.handle and callback.handle.cancelled())
+        ]
         super()._schedule_timer(record, *details)
-        # Without a real handle it waits on purpose, as a regular round does, for `advance_time`.
+        # A timer with no real handle, such as a round's, waits on purpose for `advance_time`.
         held_back = record.real_handle
         if held_back and self._runtime:
             held_back.cancel()
@@ -39,7 +47,11 @@ class RealTimeEnv(simcord.Env):
 
 
 class Simulator(RealTimeEnv):
-    """A visitor's action is over once the bot has heard it, so the next need not wait for a run."""
+    """The demo's Discord.
+
+    A visitor's action is over once the bot has heard it, so the next action need not wait for a
+    run.
+    """
 
     def __init__(self, bot: Gofer) -> None:
         super().__init__(bot, settle_timeout=_PATIENCE_SECONDS)
@@ -58,6 +70,11 @@ class Simulator(RealTimeEnv):
             self._runtime.call_at(when, self._fire, record, context=contextvars.Context())
 
     async def _settle_internal(self, *, dispatch: str | None = None, **limits: Any) -> None:
+        """Wait only for as long as the page needs after the event `dispatch`.
+
+        For an interaction that is until its first response. With no event, it is until the bot is
+        idle.
+        """
         if dispatch is None:
             with suppress(TimeoutError):  # Rounds that follow closely leave no idle moment.
                 await super()._settle_internal(**limits)
@@ -70,7 +87,7 @@ class Simulator(RealTimeEnv):
 
 
 class _WallClock:
-    """In place of SimCord's, which stands still: every reply would seem to take no time."""
+    """The real time. SimCord's clock stands still, so every reply would seem to take no time."""
 
     def __init__(self) -> None:
         self._started = time.perf_counter()
@@ -83,4 +100,4 @@ class _WallClock:
         return datetime.now(UTC)
 
     def advance(self, seconds: float) -> None:
-        """It moves by itself."""
+        """Do nothing, since this clock moves by itself."""

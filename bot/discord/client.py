@@ -24,7 +24,9 @@ log = logging.getLogger(__name__)
 _ALREADY_ACKNOWLEDGED = 40060
 
 
-class Tree(app_commands.CommandTree["Gofer"]):
+class GuardedCommandTree(app_commands.CommandTree["Gofer"]):
+    """The slash commands, with one check of access and one handler of errors for all."""
+
     async def interaction_check(self, interaction: discord.Interaction[Gofer], /) -> bool:
         return await interaction.client.admits(interaction)
 
@@ -33,14 +35,18 @@ class Tree(app_commands.CommandTree["Gofer"]):
 
 
 class Gofer(BaseBot, discord.AutoShardedClient):
-    """Sharded like `commands.AutoShardedBot`, which is no `commands.Bot`."""
+    """The Discord bot, with all its features.
+
+    It is sharded like `commands.AutoShardedBot`, which cannot be its base since that is no
+    `commands.Bot`.
+    """
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(
             settings,
             command_prefix=(),
             help_command=None,
-            tree_cls=Tree,
+            tree_cls=GuardedCommandTree,
             intents=discord.Intents(
                 guilds=True, messages=True, message_content=settings.message_content
             ),
@@ -78,7 +84,7 @@ class Gofer(BaseBot, discord.AutoShardedClient):
         await self.engine.aclose()
 
     async def admits(self, interaction: Interaction) -> bool:
-        """Whether the bot serves this person here. If not, they are told so privately."""
+        """Return whether the bot serves this person here. If not, they are told so privately."""
         command = getattr(interaction.command, "root_parent", None) or interaction.command
         managing = command is not None and command.extras.get("for_managers", False)
         refusal = await self.access.refusal(
@@ -96,21 +102,25 @@ class Gofer(BaseBot, discord.AutoShardedClient):
         self.background.start()
 
     async def on_message(self, message: discord.Message, /) -> None:
-        """There are no prefix commands. Features listen for messages themselves."""
+        """Do nothing, since there are no prefix commands. Features listen for themselves."""
 
     async def on_interaction(self, interaction: Interaction) -> None:
-        # A button carries its handler's name, so it works after a restart and holds no memory.
+        """Pass a button, a menu or a form to the handler that its id names.
+
+        Since the id carries that name, a button works after a restart and holds no memory.
+        """
         action = parse_action(interaction)
-        if action and await self.admits(interaction):
-            name, argument = action
-            try:
-                handler = self.actions.get(name)
-                if handler:
-                    await handler(interaction, argument)
-                else:
-                    await tell(interaction, "That button no longer works. Run the command again.")
-            except Exception as error:
-                await _report_unless_answered(interaction, error)
+        if not action or not await self.admits(interaction):
+            return
+        name, argument = action
+        handler = self.actions.get(name)
+        try:
+            if handler:
+                await handler(interaction, argument)
+            else:
+                await tell(interaction, "That button no longer works. Run the command again.")
+        except Exception as error:
+            await _report_unless_answered(interaction, error)
 
 
 async def _report_unless_answered(interaction: Interaction, error: Exception) -> None:
@@ -120,11 +130,12 @@ async def _report_unless_answered(interaction: Interaction, error: Exception) ->
 
 
 def find_features() -> list[type[Feature]]:
+    """Import every module in `cogs`, and return the features that they define."""
     package = import_module("bot.discord.cogs")
-    names = (f"{package.__name__}.{found.name}" for found in iter_modules(package.__path__))
-    return [
-        member
-        for name in names
-        for _, member in inspect.getmembers(import_module(name), inspect.isclass)
-        if issubclass(member, Feature) and member.__module__ == name
-    ]
+    features = []
+    for module_info in iter_modules(package.__path__):
+        module = import_module(f"{package.__name__}.{module_info.name}")
+        for _, member in inspect.getmembers(module, inspect.isclass):
+            if issubclass(member, Feature) and member.__module__ == module.__name__:
+                features.append(member)
+    return features

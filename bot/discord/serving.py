@@ -19,11 +19,12 @@ _SHARDING_REQUIRED = 4011
 
 
 async def serve(settings: Settings) -> None:
+    """Run the bot until cancelled. It connects anew when Discord asks for more shards."""
     while True:
         async with Gofer(settings) as bot:
             start_logging(settings, bot.engine.redact)
             try:
-                return await _run(bot)
+                return await _connect(bot)
             except _NeedsShards:
                 log.warning("Discord asks for more shards, so the bot is connecting again.")
             except GoferError:
@@ -35,10 +36,11 @@ async def serve(settings: Settings) -> None:
 
 
 class _NeedsShards(Exception):
-    pass
+    """Discord has closed the connection because the bot has too few shards."""
 
 
-async def _run(bot: Gofer) -> None:
+async def _connect(bot: Gofer) -> None:
+    """Sign in and stay connected, and keep the health file fresh meanwhile."""
     settings = bot.settings
     for warning in settings.warnings:
         log.warning("%s", warning)

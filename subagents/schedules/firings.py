@@ -37,7 +37,7 @@ def time_due(schedule: Schedule, now: datetime) -> datetime | None:
 
 def time_missed(schedule: Schedule, now: datetime) -> datetime | None:
     """Return the latest time of a schedule if that never fired, and it is too late for it now."""
-    if schedule.job.kind == "standup":
+    if schedule.work.kind == "standup":
         return None  # The next stand-up covers the gap.
     if time_due(schedule, now):
         return None
@@ -96,6 +96,7 @@ def request_for(schedule: Schedule, time: datetime, action: str) -> dict[str, An
 
 
 def _job_for(schedule: Schedule, time: datetime, action: str) -> JobRecord:
+    """Return the job for one time of a schedule. Every process gives it the same id."""
     place = Place(
         guild_id=schedule.guild_id, channel_id=schedule.channel_id, user_id=schedule.user_id
     )
@@ -110,7 +111,7 @@ def _job_for(schedule: Schedule, time: datetime, action: str) -> JobRecord:
 
 def record_outcome(session: Session, job: JobRecord) -> JobRecord | None:
     """Count a run as a success or a failure. If that pauses it, return the job that says so."""
-    # It does not become its creator's recent conversation: only a reply joins it.
+    # The result does not become its creator's recent conversation: only a reply joins it.
     add_result_to_conversation(session, job, user_id=None)
     row = session.get(ScheduleRow, job.request["schedule"])
     if row is None:

@@ -18,7 +18,7 @@ LONGEST_TEXT = 4000
 NOTHING = "NOTHING"
 
 _ABOUT_REPOSITORIES = ("standup", "inbox", "gitstatus")
-_NEEDED = {
+_TEXT_NEEDED = {
     "prompt": "what I should do",
     "pipeline": "the pipeline's name",
     "search": "the question",
@@ -31,6 +31,8 @@ _MAY_BE_SILENT = f" If all went well and there is nothing worth telling, answer 
 
 @dataclass(frozen=True)
 class ScheduledJob:
+    """What a schedule runs. Its fields are stored in the column `schedules.job`, and in memos."""
+
     # `prompt`, `pipeline`, `standup`, `inbox`, or an errand's command.
     kind: str
     # The prompt, the pipeline's name, or what the errand takes in a pipeline.
@@ -43,58 +45,79 @@ class ScheduledJob:
 
     @property
     def only_reads(self) -> bool:
+        """Return whether this can change nothing, so that it is safe to repeat or to skip."""
         return self.kind not in ("prompt", "pipeline")
 
     @property
     def message(self) -> Message:
-        return Message(f"{self.text}\n\n({_UNATTENDED}{_MAY_BE_SILENT * self.is_quiet})")
+        """Return a scheduled prompt as a message, which tells the agent that nobody is there."""
+        remark = _UNATTENDED + _MAY_BE_SILENT if self.is_quiet else _UNATTENDED
+        return Message(f"{self.text}\n\n({remark})")
 
 
-async def prepare_job(context: Context, job: ScheduledJob) -> ScheduledJob:
-    """As it is to be stored. What is sure to fail is refused now, while someone is there."""
-    text = job.text.strip()
+async def prepare_job(context: Context, work: ScheduledJob) -> ScheduledJob:
+    """Check what is to be scheduled, and return it as it is to be stored.
+
+    What is sure to fail is refused now, while someone is there to hear of it.
+    """
+    text = work.text.strip()
     if len(text) > LONGEST_TEXT:
         raise UsageError(f"Keep the text under {LONGEST_TEXT:,} characters.")
-    if not text and job.kind in _NEEDED:
-        raise UsageError(f"Give {_NEEDED[job.kind]} in text.")
-    if job.inputs and job.kind != "pipeline":
+    if not text and work.kind in _TEXT_NEEDED:
+        raise UsageError(f"Give {_TEXT_NEEDED[work.kind]} in text.")
+    if work.inputs and work.kind != "pipeline":
         raise UsageError("Only a pipeline has inputs. Leave them out.")
-    if job.kind in _ABOUT_REPOSITORIES:
-        return replace(job, text="", repos=await names_meant(context, job.kind, text))
-    if job.kind == "pipeline":
+    if work.kind in _ABOUT_REPOSITORIES:
+        return replace(work, text="", repos=await names_meant(context, work.kind, text))
+    if work.kind == "pipeline":
         file = await find_pipeline(context, text)
-        await asyncio.to_thread((await file.load(context)).filled, job.inputs)
-        # In full, so that a namesake in another repository cannot make it unclear later.
-        text = file.name if text.casefold() == file.stem.casefold() else text
+        await asyncio.to_thread((await file.load(context)).filled, work.inputs)
+        if text.casefold() == file.stem.casefold():
+            # The full name is kept, so that a later namesake elsewhere cannot make it unclear.
+            text = file.name
     else:
-        choose_models(context.settings, "chat" if job.kind == "prompt" else "subagent", None)
-    if job.kind in ("review", "commit-msg") and not (asked := DiffRequest.from_text(text)).text:
-        repo, changes = asked.repo_and_changes
-        if not pull_page(changes):
-            async with context.step(job.kind) as step:
-                await select_one(step, repo)
-    return replace(job, text=text)
+        choose_models(context.settings, "chat" if work.kind == "prompt" else "subagent", None)
+    if work.kind in ("review", "commit-msg"):
+        await _check_repository(context, work.kind, DiffRequest.from_text(text))
+    return replace(work, text=text)
+
+
+async def _check_repository(context: Context, step_name: str, request: DiffRequest) -> None:
+    """Raise if a request for changes needs one repository, and does not say which."""
+    if request.text:
+        return
+    repo, changes = request.repo_and_changes
+    if not pull_page(changes):
+        async with context.step(step_name) as step:
+            await select_one(step, repo)
 
 
 def without_false_calm(answer: Answer) -> Answer:
-    """The model's word that there is nothing to tell counts only if the run bears it out."""
+    """Return the answer, reworded if it says NOTHING although something did happen.
+
+    The model's word that there is nothing to tell counts only if the run bears it out.
+    """
     if answer.status != "success" or not _says_nothing(answer.text):
         return answer
     if answer.failing:
         error = f"The agent had nothing to tell, but {', '.join(answer.failing)} failed."
         return replace(answer, status="error", text="", error=error)
-    called = f" It called {', '.join(answer.acted)}." * bool(answer.acted)
-    is_eventful = called or answer.notices or answer.files_modified or answer.files
-    if is_eventful or answer.pull_requests or answer.cards:
-        return replace(answer, text=f"The agent had nothing to tell.{called}")
+    if answer.acted:
+        called = ", ".join(answer.acted)
+        return replace(answer, text=f"The agent had nothing to tell. It called {called}.")
+    has_changes = answer.files_modified or answer.files or answer.pull_requests or answer.cards
+    if has_changes or answer.notices:
+        return replace(answer, text="The agent had nothing to tell.")
     return answer
 
 
 def is_answer_news(answer: Answer) -> bool:
+    """Return whether even a quiet schedule posts this answer."""
     return answer.status != "success" or not _says_nothing(answer.text)
 
 
 def is_report_news(report: RunReport) -> bool:
+    """Return whether even a quiet schedule posts this report of a pipeline."""
     has_acted = bool(report.files) or any(task.files_modified for task in report.tasks)
     is_blank = all(_says_nothing(task.result) for task in report.answers)
     has_notices = any(task.notices for task in report.tasks)

@@ -24,14 +24,14 @@ MOST_OF_A_PERSON = 25
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
-    """See `ScheduleRow`."""
+    """A stored schedule. `ScheduleRow` explains its fields."""
 
     id: str
     guild_id: str
     channel_id: str
     parent_channel_id: str | None
     user_id: str | None
-    job: ScheduledJob
+    work: ScheduledJob
     timetable: Timetable
     fired_to: datetime
     covered_to: datetime
@@ -47,7 +47,7 @@ class Schedule:
             channel_id=row.channel_id,
             parent_channel_id=row.parent_channel_id,
             user_id=row.user_id,
-            job=ScheduledJob(**row.job),
+            work=ScheduledJob(**row.job),
             timetable=Timetable(row.cron, row.timezone, row.words),
             fired_to=row.fired_to,
             covered_to=row.covered_to,
@@ -57,31 +57,37 @@ class Schedule:
         )
 
     def belongs_to(self, caller: Caller) -> bool:
-        """A stand-up is the whole channel's."""
-        return self.job.kind == "standup" or self.user_id == caller.user_id
+        """Return whether the caller made this schedule. A stand-up belongs to everyone."""
+        return self.work.kind == "standup" or self.user_id == caller.user_id
 
     def period_start(self, due: datetime) -> datetime:
-        """The first stand-up covers a whole period too."""
+        """Return the start of the time that the stand-up which is `due` reports on.
+
+        That is where the last stand-up ended, but at least a whole period ago, also for the first.
+        """
         return min(self.covered_to, self.timetable.before(due))
 
 
 async def add_schedule(
-    context: Context, job: ScheduledJob, timetable: Timetable, now: datetime
+    context: Context, work: ScheduledJob, timetable: Timetable, now: datetime
 ) -> Schedule:
-    """The same job at the same times again is not a second schedule."""
+    """Store a schedule in the caller's channel.
+
+    If the channel has the same work at the same times already, that schedule is resumed instead.
+    """
     caller = context.caller
 
     def add(session: Session) -> Schedule:
-        twin = _twin_or_room(session, caller, job, timetable)
+        twin = _find_twin_or_check_room(session, caller, work, timetable)
         if twin:
-            return _taken_up(twin, caller, now)
+            return _restart_as(twin, caller, now)
         row = ScheduleRow(
             id=os.urandom(4).hex(),
             guild_id=caller.guild_id,
             user_id=caller.user_id,
             channel_id=caller.channel_id,
             parent_channel_id=caller.parent_channel_id,
-            job=asdict(job),
+            job=asdict(work),
             **asdict(timetable),
             fired_to=now,
             covered_to=now,
@@ -94,27 +100,35 @@ async def add_schedule(
 
 
 async def keep_drafts(
-    context: Context, job: ScheduledJob, timetables: Sequence[Timetable]
+    context: Context, work: ScheduledJob, timetables: Sequence[Timetable]
 ) -> dict[str, Timetable]:
-    """Keep the job with each timetable until one is confirmed, and return them by memo."""
+    """Keep the work with each timetable until one is confirmed. Return them by memo id."""
     return {
-        await keep_memo(context, {"job": asdict(job), "timetable": asdict(timetable)}): timetable
+        await keep_memo(context, {"job": asdict(work), "timetable": asdict(timetable)}): timetable
         for timetable in timetables
     }
 
 
-async def check_room(context: Context, job: ScheduledJob, timetable: Timetable) -> None:
-    await context.database.read(lambda s: _twin_or_room(s, context.caller, job, timetable))
+async def check_room(context: Context, work: ScheduledJob, timetable: Timetable) -> None:
+    """Raise LimitError if this would be one schedule too many for the channel or the caller."""
+    caller = context.caller
+    await context.database.read(
+        lambda session: _find_twin_or_check_room(session, caller, work, timetable)
+    )
 
 
-def _twin_or_room(
-    session: Session, caller: Caller, job: ScheduledJob, timetable: Timetable
+def _find_twin_or_check_room(
+    session: Session, caller: Caller, work: ScheduledJob, timetable: Timetable
 ) -> ScheduleRow | None:
+    """Return the caller's equal schedule in this channel, if there is one.
+
+    Otherwise return None, or raise LimitError if there is no room for a new schedule.
+    """
     rows = session.scalars(select(ScheduleRow).filter_by(guild_id=caller.guild_id)).all()
     here = [row for row in rows if row.channel_id == caller.channel_id]
     for row in here:
         other = Schedule.from_row(row)
-        if other.belongs_to(caller) and (other.job, other.timetable) == (job, timetable):
+        if other.belongs_to(caller) and (other.work, other.timetable) == (work, timetable):
             return row
     fix = "which is the most. /schedule remove makes room."
     if len(here) >= MOST_IN_A_CHANNEL:
@@ -125,6 +139,7 @@ def _twin_or_room(
 
 
 async def all_schedules(database: Database, *conditions: ColumnElement[bool]) -> list[Schedule]:
+    """Return the schedules that meet the SQL `conditions`, oldest first."""
     if not database.exists:
         return []
     query = select(ScheduleRow).where(*conditions).order_by(ScheduleRow.created_at)
@@ -132,8 +147,8 @@ async def all_schedules(database: Database, *conditions: ColumnElement[bool]) ->
 
 
 async def schedule_with_id(database: Database, id: str) -> Schedule | None:
-    found = await all_schedules(database, ScheduleRow.id == id)
-    return found[0] if found else None
+    schedules = await all_schedules(database, ScheduleRow.id == id)
+    return schedules[0] if schedules else None
 
 
 async def schedules_here(context: Context) -> list[Schedule]:
@@ -142,17 +157,24 @@ async def schedules_here(context: Context) -> list[Schedule]:
 
 
 async def own_schedules(context: Context) -> list[Schedule]:
-    """The caller's, in any channel of this server."""
+    """Return the caller's schedules, in any channel of this server."""
     caller = context.caller
     own = (ScheduleRow.guild_id == caller.guild_id, ScheduleRow.user_id == caller.user_id)
     return await all_schedules(context.database, *own)
 
 
 async def find_schedule(context: Context, typed: str, *, or_own: bool = False) -> Schedule:
-    """One of this channel's: what another channel runs is not for those who read here."""
+    """Return the schedule of this channel that has the `typed` id, or raise UsageError.
+
+    What another channel runs is not for those who read here. With `or_own`, the caller's own
+    schedules in other channels are found too.
+    """
     # A suggestion that was copied arrives as it was shown.
     id = typed.partition("·")[0].strip(" `\"'").lower()
-    for schedule in await schedules_here(context) + (await own_schedules(context)) * or_own:
+    schedules = await schedules_here(context)
+    if or_own:
+        schedules += await own_schedules(context)
+    for schedule in schedules:
         if schedule.id == id:
             return schedule
     raise UsageError(
@@ -167,7 +189,10 @@ async def remove_schedule(context: Context, schedule: Schedule, *, is_moderator:
 
 
 async def resume_schedule(context: Context, schedule: Schedule, now: datetime) -> Schedule:
-    """It then runs as the caller, so nobody sets another's permissions to work."""
+    """Resume a paused schedule.
+
+    It then runs as the caller, so that nobody sets another person's permissions to work.
+    """
     if not schedule.belongs_to(context.caller):
         raise Denied(
             "Only its creator can resume a schedule, since it runs with their permissions. "
@@ -178,12 +203,13 @@ async def resume_schedule(context: Context, schedule: Schedule, now: datetime) -
         row = session.get(ScheduleRow, schedule.id)
         if row is None or row.paused_at is None:
             raise UsageError("That schedule is not paused. /schedule list shows when it runs next.")
-        return _taken_up(row, context.caller, now)
+        return _restart_as(row, context.caller, now)
 
     return await context.database.write(resume)
 
 
-def _taken_up(row: ScheduleRow, caller: Caller, now: datetime) -> Schedule:
+def _restart_as(row: ScheduleRow, caller: Caller, now: datetime) -> Schedule:
+    """Make a schedule the caller's, clear its failures, and let it run again from `now`."""
     if row.paused_at:
         row.fired_to = max(row.fired_to, now)
     row.user_id = caller.user_id
@@ -194,8 +220,10 @@ def _taken_up(row: ScheduleRow, caller: Caller, now: datetime) -> Schedule:
 
 
 async def end_standups(context: Context) -> int:
-    """Gives how many the channel had."""
-    ids = [one.id for one in await schedules_here(context) if one.job.kind == "standup"]
+    """Remove the channel's stand-up schedules, and return how many it had."""
+    ids = [
+        schedule.id for schedule in await schedules_here(context) if schedule.work.kind == "standup"
+    ]
     await _delete(context.database, ScheduleRow.id.in_(ids))
     return len(ids)
 
@@ -211,13 +239,18 @@ def delete_schedules_in(session: Session, channel_id: str) -> None:
 
 
 def _is_in(channel_id: str) -> ColumnElement[bool]:
+    """Return the SQL condition for the schedules of a channel and of its threads."""
     return or_(ScheduleRow.channel_id == channel_id, ScheduleRow.parent_channel_id == channel_id)
 
 
 async def expire_paused(database: Database, retention_days: float, now: datetime) -> None:
-    await _delete(database, ScheduleRow.paused_at < now - timedelta(min(retention_days, 36500)))
+    """Delete the schedules that have been paused for longer than history is kept."""
+    # A longer time than a century could overflow a date.
+    cutoff = now - timedelta(days=min(retention_days, 36500))
+    await _delete(database, ScheduleRow.paused_at < cutoff)
 
 
 async def _delete(database: Database, condition: ColumnElement[bool]) -> None:
+    """Delete the schedules that meet `condition`. If there is none, no write is made."""
     if await all_schedules(database, condition):
         await database.write(lambda session: session.execute(delete(ScheduleRow).where(condition)))

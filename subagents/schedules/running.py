@@ -57,6 +57,8 @@ class ScheduledOutcome:
 
 @dataclass(frozen=True)
 class ScheduledResult:
+    """What came of one run of a schedule."""
+
     schedule: Schedule
     content: Answer | PipelineResult | ScheduledOutcome | NothingToDo | JobFailed
     # False if a quiet schedule keeps it to itself.
@@ -67,17 +69,24 @@ class ScheduledResult:
 
 @dataclass(frozen=True)
 class TimeMissed:
+    """The notice that a schedule's time has passed while no bot could run it."""
+
     schedule: Schedule
     time: datetime
 
 
 @dataclass(frozen=True)
 class SchedulePaused:
+    """The notice that a schedule has been paused for its failures."""
+
     schedule: Schedule
 
 
 async def _work(job: Job) -> ScheduledResult | TimeMissed | SchedulePaused | None:
-    """Do what `firings.request_for` describes."""
+    """Run a schedule or give a notice about it, as the job's request says.
+
+    `firings.request_for` describes the request. Return None if there is nothing to post.
+    """
     schedule = await schedule_with_id(job.engine.database, job.request["schedule"])
     if schedule is None:
         return None
@@ -87,19 +96,19 @@ async def _work(job: Job) -> ScheduledResult | TimeMissed | SchedulePaused | Non
         await _check_owner(job)
         return TimeMissed(schedule, time) if action == "missed" else SchedulePaused(schedule)
     if action == "try":
-        schedule = replace(schedule, job=replace(schedule.job, is_quiet=False))
+        schedule = replace(schedule, work=replace(schedule.work, is_quiet=False))
     elif _is_outdated(schedule, time, job.front_end.now()):
         job.request["is_skipped"] = True
         return None
     else:
-        job.report.waits_for_channel = schedule.job.kind == "standup"
+        job.report.waits_for_channel = schedule.work.kind == "standup"
 
     result = await _run_or_explain(job, schedule, time)
     if result is None:
         return None
     if result.error:
         job.request["error"] = job.engine.redact(result.error)
-    if schedule.job.is_quiet and not result.is_news:
+    if schedule.work.is_quiet and not result.is_news:
         return None
     is_removed = await schedule_with_id(job.engine.database, schedule.id) is None
     if is_removed and job.report.status is None:
@@ -117,9 +126,9 @@ async def _check_owner(job: Job) -> None:
 
 def _is_outdated(schedule: Schedule, time: datetime, now: datetime) -> bool:
     """Return whether a run that only reads was cut off so long ago that a later one stands in."""
-    if not schedule.job.only_reads:
+    if not schedule.work.only_reads:
         return False
-    is_stale_standup = schedule.job.kind == "standup" and now - time > firings.LATEST
+    is_stale_standup = schedule.work.kind == "standup" and now - time > firings.LATEST
     is_overtaken = firings.time_due(schedule, now) or firings.time_missed(schedule, now)
     return bool(is_stale_standup or is_overtaken)
 
@@ -144,31 +153,33 @@ async def _run_or_explain(job: Job, schedule: Schedule, time: datetime) -> Sched
 
 
 async def _run(job: Job, schedule: Schedule, time: datetime) -> ScheduledResult:
-    wanted = schedule.job
-    context = replace(limited_to(await job.owner_context(), wanted.repos), approver=None)
-    if wanted.repos and not context.scope.repositories:
-        raise GoferError(f"This channel no longer sees {', '.join(wanted.repos)}.")
-    if wanted.kind == "prompt":
+    """Run a schedule's work with its creator's permissions, and with nobody to approve."""
+    work = schedule.work
+    context = replace(limited_to(await job.owner_context(), work.repos), approver=None)
+    if work.repos and not context.scope.repositories:
+        raise GoferError(f"This channel no longer sees {', '.join(work.repos)}.")
+    if work.kind == "prompt":
         return await _run_prompt(job, context, schedule)
-    if wanted.kind == "pipeline":
+    if work.kind == "pipeline":
         return await _run_pipeline(job, context, schedule)
 
     outcome: Outcome[Any]
-    if wanted.kind == "standup":
+    if work.kind == "standup":
         outcome = await standup(context, None, schedule.period_start(time))
         facts = outcome.result.facts
         is_news = bool(facts.people or facts.bots or facts.unchecked)
-    elif wanted.kind == "inbox":
+    elif work.kind == "inbox":
         outcome = await inbox(context, None, fresh=False)
         waiting = outcome.result
         is_news = bool(waiting.under("yours") or waiting.under("team") or waiting.unread)
     else:
-        outcome = await _run_errand(context, wanted)
+        outcome = await _run_errand(context, work)
         is_news = _is_errand_news(outcome.result)
     return ScheduledResult(schedule, ScheduledOutcome(context, outcome), is_news)
 
 
 async def _run_prompt(job: Job, context: Context, schedule: Schedule) -> ScheduledResult:
+    """Take the turn of a scheduled prompt. After a crash, only report what came of it."""
     if "conversation" in job.request:
         answer = stored_answer(job)
         if answer is None or answer.status == "stopped":
@@ -176,7 +187,7 @@ async def _run_prompt(job: Job, context: Context, schedule: Schedule) -> Schedul
     else:
         # This is stored before the agent can act, so that a crash never repeats the prompt.
         await job.checkpoint(conversation=f"{SCHEDULED}{os.urandom(8).hex()}")
-        turn = start_turn(job, context, job.request["conversation"], schedule.job.message)
+        turn = start_turn(job, context, job.request["conversation"], schedule.work.message)
         answer = await turn.answer()
 
     if answer.status == "stopped" and job.stopped_by:
@@ -196,9 +207,9 @@ async def _run_prompt(job: Job, context: Context, schedule: Schedule) -> Schedul
 
 
 async def _run_pipeline(job: Job, context: Context, schedule: Schedule) -> ScheduledResult:
-    wanted = schedule.job
+    work = schedule.work
     result = await run_pipeline_in(
-        job, context, wanted.text, wanted.inputs, shows_progress=not wanted.is_quiet
+        job, context, work.text, work.inputs, shows_progress=not work.is_quiet
     )
     report = result.report
     error = None
@@ -208,12 +219,13 @@ async def _run_pipeline(job: Job, context: Context, schedule: Schedule) -> Sched
     return ScheduledResult(schedule, result, is_report_news(report), error)
 
 
-async def _run_errand(context: Context, wanted: ScheduledJob) -> Outcome[Any]:
-    errand = all_errands()[errands_by_command()[wanted.kind]]
-    return await errand.run(context, errand.from_text(wanted.text))
+async def _run_errand(context: Context, work: ScheduledJob) -> Outcome[Any]:
+    errand = all_errands()[errands_by_command()[work.kind]]
+    return await errand.run(context, errand.from_text(work.text))
 
 
 def _is_errand_news(result: object) -> bool:
+    """Return whether even a quiet schedule posts this result of an errand."""
     match result:
         case StatusReport(repos=statuses):
             return any(status.state != "clean" for status in statuses)

@@ -1,6 +1,7 @@
 """Whose messages get an answer. Neither a stranger nor another bot can keep this one talking."""
 
 import time
+from dataclasses import dataclass
 
 import discord
 
@@ -11,7 +12,7 @@ from bot.discord.messages.reply import Reply
 
 MOST_BOT_TURNS = 5
 QUIET_SECONDS = 600
-# Between refusals in one channel, however many strangers there are.
+# This much time lies between refusals in one channel, however many strangers there are.
 _REFUSAL_GAP_SECONDS = 60
 _LOOPING = (
     f"I have answered bots {MOST_BOT_TURNS} times in a row here, which may be a loop. I will "
@@ -20,26 +21,43 @@ _LOOPING = (
 )
 
 
+@dataclass
+class _BotStreak:
+    """The turns that other bots have taken in a row in one channel."""
+
+    turns: int
+    # When another bot was last answered, or this one last spoke.
+    last_active: float
+
+
 class Admission:
+    """Decides which messages are answered, and limits refusals and talks with other bots."""
+
     def __init__(self, bot: BaseBot) -> None:
         self._bot = bot
         # Until when a person, or a channel, is told no more refusals.
-        self._hushed: dict[int, float] = {}
-        # By channel: the bots' turns in a row, and when a bot or this one last spoke.
-        self._streaks: dict[int, tuple[int, float]] = {}
+        self._no_refusal_until: dict[int, float] = {}
+        # The streaks, by channel id.
+        self._streaks: dict[int, _BotStreak] = {}
 
     def may_be_heard(self, message: discord.Message) -> bool:
-        """Told without waiting for anything, since every message of every channel comes here."""
+        """Return whether a message is from a person, or from another bot that is allowed.
+
+        This waits for nothing, since every message of every channel comes here.
+        """
         if message.author == self._bot.user:
             streak = self._streaks.get(_channel_of(message))
             if streak:  # A slow loop is still a loop.
-                self._streaks[_channel_of(message)] = (streak[0], time.monotonic())
+                streak.last_active = time.monotonic()
             return False
         is_allowed = str(message.author.id) in self._bot.settings.bot_ids
         return not message.is_system() and (is_allowed or not message.author.bot)
 
     async def admits(self, message: discord.Message, *, addressed: bool) -> bool:
-        """A refused person who `addressed` the bot is told why, but not every time."""
+        """Return whether the bot answers this message.
+
+        A refused person who `addressed` the bot is told why, but not every time.
+        """
         if not _may_speak(message):
             return False
         if message.author.bot:
@@ -55,6 +73,7 @@ class Admission:
         return refusal is None
 
     async def _admits_bot(self, message: discord.Message) -> bool:
+        """Count another bot's turn, and return whether it is answered or may be a loop."""
         try:
             if message.guild is None or not await self._bot.access.serves(message.guild.id):
                 return False
@@ -62,32 +81,45 @@ class Admission:
             return False
         now = time.monotonic()
         channel = _channel_of(message)
-        self._streaks = {id: it for id, it in self._streaks.items() if now - it[1] < QUIET_SECONDS}
-        turns, last = self._streaks.get(channel, (0, now))
-        self._streaks[channel] = (turns + 1, now if turns < MOST_BOT_TURNS else last)
-        if turns == MOST_BOT_TURNS:
+        self._streaks = {
+            channel_id: streak
+            for channel_id, streak in self._streaks.items()
+            if now - streak.last_active < QUIET_SECONDS
+        }
+        streak = self._streaks.setdefault(channel, _BotStreak(turns=0, last_active=now))
+        streak.turns += 1
+        if streak.turns <= MOST_BOT_TURNS:
+            streak.last_active = now
+            return True
+        if streak.turns == MOST_BOT_TURNS + 1:
             await Destination.of_message(self._bot, message).post(Reply(_LOOPING))
-        return turns < MOST_BOT_TURNS
+        return False
 
     def _is_time_to_refuse(self, message: discord.Message) -> bool:
+        """Return whether a refusal may be posted now, and if so hold back the next ones."""
         now = time.monotonic()
         person = message.author.id
         channel = _channel_of(message)
-        self._hushed = {id: until for id, until in self._hushed.items() if until > now}
-        if person in self._hushed or channel in self._hushed:
+        self._no_refusal_until = {
+            id: until for id, until in self._no_refusal_until.items() if until > now
+        }
+        if person in self._no_refusal_until or channel in self._no_refusal_until:
             return False
-        self._hushed |= {person: now + QUIET_SECONDS, channel: now + _REFUSAL_GAP_SECONDS}
+        self._no_refusal_until |= {person: now + QUIET_SECONDS, channel: now + _REFUSAL_GAP_SECONDS}
         return True
 
 
 def _channel_of(message: discord.Message) -> int:
-    """A thread counts as its channel, or each new thread would start the count again."""
+    """Return the id of a message's channel, which for a thread is its parent's.
+
+    Otherwise each new thread would start the count again.
+    """
     channel = message.channel
     return channel.parent_id if isinstance(channel, discord.Thread) else channel.id
 
 
 def _may_speak(message: discord.Message) -> bool:
-    """Where the bot is kept from posting, it spends nothing on an answer."""
+    """Return whether the bot may post where the message is. If not, no answer is paid for."""
     if message.guild is None:
         return True
     granted = message.channel.permissions_for(message.guild.me)

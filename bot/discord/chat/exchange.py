@@ -41,7 +41,12 @@ class Exchange:
         trigger: discord.Message | None = None,
         wants_thread: bool = False,
     ) -> None:
-        """A `trigger` may steer the run that is under way, and then gets only a reaction."""
+        """Queue the turn for `message` in the conversation `key`.
+
+        `trigger` is the Discord message that asked. It may steer the run that is under way, and
+        then gets only a reaction. `notices` are added to the answer, and `quote` repeats the
+        question above it. With `wants_thread`, the turn moves to a thread at once.
+        """
         self._job = job
         self._destination = destination
         self._context = context
@@ -70,6 +75,7 @@ class Exchange:
             await self._destination.post_openly(render.undelivered(name))
 
     async def _follow_turn(self, job: Job) -> list[Reply]:
+        """Show the turn's status until the turn ends, and return the messages of its answer."""
         if await self._needs_status():
             await job.show_progress(self._draw, self._is_waiting)
         if job.report.status:
@@ -99,6 +105,7 @@ class Exchange:
         return not await self._turn.has_joined()
 
     def _joined_replies(self) -> list[Reply]:
+        """Return what is left to say when another run has taken the message in."""
         replies = [render.JOINED] if self._job.report.status else []
         if self._notices:
             replies.append(Reply(f"-# {plain(' '.join(self._notices), 600)}"))
@@ -163,11 +170,13 @@ class Exchange:
         return root is None or _waits_for_approval(root)
 
     def _start_moving(self) -> asyncio.Task[None]:
+        """Begin to move the turn to a thread, unless that has begun, and return the task."""
         if self._moving is None:
             self._moving = asyncio.create_task(self._move_to_thread())
         return self._moving
 
     async def _move_to_thread(self) -> None:
+        """Open a thread on the status message, and have the job and the conversation follow."""
         engine = self._context.engine
         job = self._job
         assert job.report.status

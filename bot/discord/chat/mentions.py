@@ -28,15 +28,16 @@ def message_key(message: discord.Message) -> str:
 
 
 def replied_to(message: discord.Message) -> discord.Message | None:
+    """Return the message that this one replies to, if Discord has sent it along."""
     is_reply = message.type is discord.MessageType.reply
     resolved = message.reference.resolved if is_reply and message.reference else None
     return resolved if isinstance(resolved, discord.Message) else None
 
 
 def is_addressed(bot: BaseBot, message: discord.Message) -> bool:
-    """By a mention of the bot or its role, by a reply to it, or in a direct message."""
+    """Return whether a message mentions the bot or its role, replies to it, or is direct."""
     parent = replied_to(message)
-    mentioned = {one.id for one in (*message.mentions, *message.role_mentions)}
+    mentioned = {target.id for target in (*message.mentions, *message.role_mentions)}
     return (
         message.guild is None
         or not mentioned.isdisjoint(_own_ids(bot, message))
@@ -45,27 +46,34 @@ def is_addressed(bot: BaseBot, message: discord.Message) -> bool:
 
 
 def is_withheld(bot: BaseBot, message: discord.Message) -> bool:
-    """Without the intent, Discord empties a message that does not mention the bot."""
+    """Return whether Discord may have emptied a message.
+
+    Without the Message Content intent, it does so unless the message mentions the bot.
+    """
     return not bot.settings.message_content and is_blank(message)
 
 
 def words_of(bot: BaseBot, message: discord.Message) -> str:
-    """The text without the bot's name, and with other mentions as people read them."""
-    names = {one.id: f"@{one.display_name}" for one in message.mentions}
-    names |= {one.id: f"@{one.name}" for one in message.role_mentions}
-    names |= {one.id: f"#{one.name}" for one in message.channel_mentions}
+    """Return a message's text without the bot's name, and other mentions as people read them."""
+    names = {user.id: f"@{user.display_name}" for user in message.mentions}
+    names |= {role.id: f"@{role.name}" for role in message.role_mentions}
+    names |= {channel.id: f"#{channel.name}" for channel in message.channel_mentions}
     names |= dict.fromkeys(_own_ids(bot, message), "")
-    text = _MENTION.sub(lambda found: names.get(int(found[1]), found[0]), message.content)
+    text = _MENTION.sub(lambda match: names.get(int(match[1]), match[0]), message.content)
     return text.lstrip(" ,:").strip()
 
 
 async def read_turn(
     bot: BaseBot, message: discord.Message, about: discord.Message | None
 ) -> tuple[Message, list[str]]:
-    """What was said, with the message that it is `about`; and what could not be read."""
+    """Read a Discord message, and the one that it is `about`, into the message of a turn.
+
+    Also return a notice for each thing that could not be read.
+    """
     pieces, notices = await pieces_in(message)
-    is_built = message.author.bot and (message.embeds or message.components)
-    attachments = pieces if is_built or message.message_snapshots else pieces[1:]
+    # The first piece is the text. It is attached only if it holds more than the typed words.
+    has_bot_layout = message.author.bot and (message.embeds or message.components)
+    attachments = pieces if has_bot_layout or message.message_snapshots else pieces[1:]
     if about and is_withheld(bot, about):
         notices.append(
             "I could not read the message that this is about: that needs Discord's Message Content "
@@ -73,14 +81,14 @@ async def read_turn(
         )
     elif about:
         pieces, skipped = await pieces_in(about)
-        attachments += [replace(one, name=f"asked about: {one.name}") for one in pieces]
+        attachments += [replace(piece, name=f"asked about: {piece.name}") for piece in pieces]
         notices += skipped
     is_typed = not (message.author.bot or message.webhook_id)
     return Message(words_of(bot, message), tuple(attachments), is_typed=is_typed), notices
 
 
 async def pieces_in(message: discord.Message) -> tuple[list[Material], list[str]]:
-    """Its text, then its files; and what could not be read."""
+    """Return a message's text and then its files, and a notice for each unreadable one."""
     try:
         return await read_pieces(message)
     except GoferError as error:

@@ -79,14 +79,20 @@ async def _read_message(
     if about and joined == key and about.author == bot.user:
         about = None  # It is in the history.
     backlog = await read_backlog(bot, message.author, channel, message.id)
-    said, notices = await read_turn(bot, message, about or forward)
-    said = replace(said, attachments=(*said.attachments, *backlog.pieces))
-    if not said.text and all(item.is_empty for item in said.attachments):
+    question, notices = await read_turn(bot, message, about or forward)
+    question = replace(question, attachments=(*question.attachments, *backlog.pieces))
+    if not question.text and all(item.is_empty for item in question.attachments):
         advice = "Say what you need, as in: write a commit message. /help lists my commands."
         raise UsageError(" ".join(notices) or advice)
     await file_messages(bot.engine.database, context.caller, key, {message.id, *backlog.ids})
     return Exchange(
-        job, destination, context, key, said, notices=[*notices, *backlog.notices], trigger=message
+        job,
+        destination,
+        context,
+        key,
+        question,
+        notices=[*notices, *backlog.notices],
+        trigger=message,
     )
 
 
@@ -148,6 +154,7 @@ async def _conversation_key(
 
 
 async def _context_of(destination: Destination, message: discord.Message) -> Context:
+    """Return the context of a run that a message's author starts, who may be a webhook."""
     author = message.author
     bot = destination.bot
     if message.guild and not isinstance(author, discord.Member):

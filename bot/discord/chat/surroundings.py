@@ -19,15 +19,24 @@ _FORWARD_LASTS = timedelta(minutes=5)
 
 
 class Forwards:
-    """Discord sends a forward and its comment as two messages, and only the second can mention."""
+    """Remembers recent forwards, so that the comment that follows one can be about it.
+
+    Discord sends a forward and its comment as two messages, and only the second can mention the
+    bot.
+    """
 
     def __init__(self) -> None:
         self._last: dict[tuple[int, int], discord.Message] = {}
 
     def before(self, message: discord.Message) -> discord.Message | None:
-        """Told of every message. Gives its author's previous one here, if that was a forward."""
+        """Return the author's previous message in this channel, if that was a recent forward.
+
+        Call this for every message, since it also notes the forwards.
+        """
         oldest = message.created_at - _FORWARD_LASTS
-        self._last = {key: one for key, one in self._last.items() if one.created_at > oldest}
+        self._last = {
+            key: forward for key, forward in self._last.items() if forward.created_at > oldest
+        }
         key = (message.channel.id, message.author.id)
         forward = self._last.pop(key, None)
         if message.message_snapshots and isinstance(message.channel, discord.abc.GuildChannel):
@@ -48,43 +57,59 @@ class Backlog:
 async def read_backlog(
     bot: BaseBot, user: discord.User | discord.Member, thread: object, before: int
 ) -> Backlog:
+    """Read a thread's messages, up to the id `before`, that its conversation has not heard.
+
+    Outside a thread the backlog is empty.
+    """
     if not isinstance(thread, discord.Thread):
         return Backlog()
     earlier = await _last_messages(user, thread, discord.Object(before))
-    filed = await filed_among(bot.engine.database, [thread.id, *(one.id for one in earlier)])
-    said = [one for one in earlier if one.id not in (thread.id, *filed) and not one.is_system()]
-    backlog = Backlog(ids=[one.id for one in said])
+    ids = [thread.id, *(message.id for message in earlier)]
+    heard_ids = await filed_among(bot.engine.database, ids)
+    skipped_ids = {thread.id, *heard_ids}
+    unheard = [
+        message for message in earlier if message.id not in skipped_ids and not message.is_system()
+    ]
+    backlog = Backlog(ids=[message.id for message in unheard])
+
     lines = []
-    if thread.id not in filed:
+    is_first_reading = thread.id not in heard_ids
+    if is_first_reading:
         backlog.ids.append(thread.id)
         lines.append(f"Its title: {thread.name}")
-        if thread.id != before and (opening := await _opening_message(user, thread)):
-            said.insert(0, opening)
-        if not bot.settings.message_content and any(map(is_blank, said)):
+        # In a forum, the question itself may be the opening message.
+        opening = await _opening_message(user, thread) if thread.id != before else None
+        if opening:
+            unheard.insert(0, opening)
+        if not bot.settings.message_content and any(map(is_blank, unheard)):
             backlog.notices.append(
                 "I could not read all of this thread: that needs Discord's Message Content intent "
                 "(GOFER_MESSAGE_CONTENT)."
             )
         if len(earlier) == MOST_EARLIER:
             backlog.notices.append(f"I read this thread's first and last {MOST_EARLIER} messages.")
-    lines += (_entry(one) for one in said if not is_blank(one))
+    lines += [_transcript_entry(message) for message in unheard if not is_blank(message)]
     if lines:
         backlog.pieces.append(Material("earlier in this thread", "\n".join(lines)))
-    for message in list(filter(uploads_of, said))[-_MOST_WITH_FILES:]:
-        pieces, skipped = await pieces_in(message)
-        backlog.pieces += pieces[1:]
-        backlog.notices += skipped
+
+    with_files = [message for message in unheard if uploads_of(message)]
+    for message in with_files[-_MOST_WITH_FILES:]:
+        pieces, notices = await pieces_in(message)
+        backlog.pieces += pieces[1:]  # The first piece is the text, which is among the lines.
+        backlog.notices += notices
     return backlog
 
 
 async def thread_around(user: discord.User | discord.Member, message: discord.Message) -> str:
-    """The thread that a message is in or opens, without that message."""
+    """Return the text of the thread that a message is in or opens, without that message."""
     thread = message.channel if isinstance(message.channel, discord.Thread) else message.thread
     if thread is None:
         return ""
-    said = [await _opening_message(user, thread), *await _last_messages(user, thread)]
-    others = {one.id: one for one in said if one and one.id != message.id and not one.is_system()}
-    lines = (_entry(one) for one in others.values() if not is_blank(one))
+    messages = [await _opening_message(user, thread), *await _last_messages(user, thread)]
+    # A forum post's opening message is among its last messages too.
+    by_id = {other.id: other for other in messages if other and not other.is_system()}
+    by_id.pop(message.id, None)
+    lines = [_transcript_entry(other) for other in by_id.values() if not is_blank(other)]
     return "\n".join([f"The thread: {thread.name}", *lines])
 
 
@@ -93,16 +118,19 @@ async def _last_messages(
     thread: discord.Thread,
     before: discord.Object | None = None,
 ) -> list[discord.Message]:
+    """Return a thread's latest messages, oldest first, or none if `user` may not read them."""
     with suppress(discord.HTTPException):
         if can_read_history(user, thread):
-            return [one async for one in thread.history(limit=MOST_EARLIER, before=before)][::-1]
+            history = thread.history(limit=MOST_EARLIER, before=before)
+            newest_first = [message async for message in history]
+            return newest_first[::-1]
     return []
 
 
 async def _opening_message(
     user: discord.User | discord.Member, thread: discord.Thread
 ) -> discord.Message | None:
-    """The message that a thread was opened on, or a forum post's first."""
+    """Return the message that a thread was opened on, or a forum post's first message."""
     home = thread.parent if isinstance(thread.parent, discord.TextChannel) else thread
     with suppress(discord.HTTPException):
         if can_read_history(user, home):
@@ -110,8 +138,11 @@ async def _opening_message(
     return None
 
 
-def _entry(message: discord.Message) -> str:
-    """Later lines are indented, so that nobody's text can pose as another's message."""
-    files = (f"(attached {one.filename})" for one in uploads_of(message))
+def _transcript_entry(message: discord.Message) -> str:
+    """Return a message as `author: text`, with the names of its files.
+
+    Later lines are indented, so that nobody's text can pose as another person's message.
+    """
+    files = (f"(attached {upload.filename})" for upload in uploads_of(message))
     text = " ".join([from_text("a message", text_of(message)).text, *files])
     return "\n  ".join(f"{message.author.display_name}: {text}".splitlines())

@@ -26,6 +26,8 @@ Revision = app_commands.Range[str, 1, 300]
 
 
 class Bisect(Feature):
+    """`/bisect`, and the buttons that start a search or act on its verdict."""
+
     @app_commands.command(extras={"example": "/bisect repo: api good: v2.1"})
     @app_commands.describe(
         repo="A repository; leave out if there is only one",
@@ -50,6 +52,7 @@ class Bisect(Feature):
 
     @action("bisect")
     async def find_commit(self, interaction: Interaction, argument: str) -> None:
+        """Search for the commit that broke the failing commit in `argument`, `KEY:SHA`."""
         key, _, sha = (argument or selected_values(interaction)[0]).partition(":")
         context = await self.begin(interaction, private=is_private(interaction))
         request = BisectRequest(repo=find_by_key(context, key).name, bad=sha)
@@ -57,28 +60,33 @@ class Bisect(Feature):
 
     @action("bisect-explain")
     async def explain(self, interaction: Interaction, memo_id: str) -> None:
+        """Explain why the tests fail on the commit that a search has found."""
         context = await self.begin(interaction, private=is_private(interaction))
-        found = await recall_memo(context, memo_id)
-        repository = find_by_key(context, short_repository_key(found["repo"]))
-        sha = found["commit"]
-        about = {name: found[name] for name in ("subject", "author", "email", "parent")}
-        culprit = BranchCommit(sha=sha, account=None, url=found["url"] or "", **about)
-        breakage = Breakage((culprit,), found["parent"], is_proven=True)
-        log = from_text("the tests' output", found["output"])
+        verdict = await recall_memo(context, memo_id)
+        repository = find_by_key(context, short_repository_key(verdict["repo"]))
+        sha = verdict["commit"]
+        about = {name: verdict[name] for name in ("subject", "author", "email", "parent")}
+        culprit = BranchCommit(sha=sha, account=None, url=verdict["url"] or "", **about)
+        breakage = Breakage((culprit,), verdict["parent"], is_proven=True)
+        log = from_text("the tests' output", verdict["output"])
         await answer(interaction, context, log, repository.name, sha[:12], breakage=breakage)
 
     @action("bisect-revert")
     async def revert(self, interaction: Interaction, memo_id: str) -> None:
+        """Open a pull request that reverts the commit that a search has found."""
         context = await self.begin(interaction, private=is_private(interaction))
-        found = await recall_memo(context, memo_id)
-        repo = {"repo": found["repo"]}
-        sha = found["commit"]
-        title = f'Revert "{shorten(found["subject"], 150)}"'
+        verdict = await recall_memo(context, memo_id)
+        repo = {"repo": verdict["repo"]}
+        sha = verdict["commit"]
+        title = f'Revert "{shorten(verdict["subject"], 150)}"'
         body = f"This reverts {sha}. A bisect showed that the tests fail on it, not on its parent."
-        call = ButtonCall("open_pull_request", repo | {"title": title, "body": body}, is_all=True)
-        call = ButtonCall("revert_commit", repo | {"commit": sha}, then=call)
-        call = ButtonCall("work_on", repo | {"ref": found["ref"]}, then=call)
-        message = Message(f"Revert {sha[:7]} in {found['repo']} as a pull request.", call=call)
+        open_pull = ButtonCall(
+            "open_pull_request", repo | {"title": title, "body": body}, is_all=True
+        )
+        revert = ButtonCall("revert_commit", repo | {"commit": sha}, then=open_pull)
+        check_out = ButtonCall("work_on", repo | {"ref": verdict["ref"]}, then=revert)
+        text = f"Revert {sha[:7]} in {verdict['repo']} as a pull request."
+        message = Message(text, call=check_out)
         # A second press finds the first one's pull request.
-        retry_key = RetryKey(f"revert {sha[:7]}", f"revert {sha} on {found['ref']}")
+        retry_key = RetryKey(f"revert {sha[:7]}", f"revert {sha} on {verdict['ref']}")
         await answer_click(interaction, replace(context, retry_key=retry_key), message)

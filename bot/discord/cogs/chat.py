@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 
 async def complete_agent(interaction: Interaction, typed: str) -> Choices:
+    """Suggest the agents whose names contain `typed`, those that start with it first."""
     try:
         async with asyncio.timeout(AUTOCOMPLETE_SECONDS):
             context = await interaction.client.context_for(interaction.user, interaction.channel)
@@ -39,19 +40,25 @@ async def complete_agent(interaction: Interaction, typed: str) -> Choices:
     except (TimeoutError, GoferError):
         agents = list(BUILT_IN.values())
     wanted = typed.strip().removeprefix("@").casefold()
-    found = [it for it in agents if wanted in it.name.casefold() and size(it.name) <= MAX_CHOICE]
-    found.sort(key=lambda agent: not agent.name.casefold().startswith(wanted))
+    matching = [
+        agent
+        for agent in agents
+        if wanted in agent.name.casefold() and size(agent.name) <= MAX_CHOICE
+    ]
+    matching.sort(key=lambda agent: not agent.name.casefold().startswith(wanted))
     return [
         app_commands.Choice(name=label(f"{agent.name} · {agent.description}"), value=agent.name)
-        for agent in found[:MAX_CHOICES]
+        for agent in matching[:MAX_CHOICES]
     ]
 
 
 class Chat(Feature):
+    """Answers messages, `/ask` and `/subagent`, and has `/listen`."""
+
     async def cog_load(self) -> None:
         self._admission = Admission(self.bot)
         self._forwards = Forwards()
-        self._arrivals: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
+        self._arrival_locks: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         problem = await self.bot.engine.sandbox.problem()
         if problem:
             log.warning("%s", problem)
@@ -60,17 +67,17 @@ class Chat(Feature):
 
     @Feature.listener()
     async def on_message(self, message: discord.Message) -> None:
+        """Answer a message that is meant for the bot, in the order of arrival."""
         bot = self.bot
         channel = message.channel
         if not self._admission.may_be_heard(message):
             return
         addressed = is_addressed(bot, message)
         forward = self._forwards.before(message)
-        if not (
-            addressed or (bot.settings.message_content and isinstance(channel, discord.Thread))
-        ):
+        may_overhear = bot.settings.message_content and isinstance(channel, discord.Thread)
+        if not (addressed or may_overhear):
             return
-        async with self._arrival(channel.id):
+        async with self._arrival_lock(channel.id):
             if not (addressed or await self._overhears(message)):
                 return
             if not await self._admission.admits(message, addressed=addressed):
@@ -99,7 +106,7 @@ class Chat(Feature):
         private: bool = False,
     ) -> None:
         """Ask Gofer anything. Mentioning it does the same."""
-        await self._answer(interaction, Message(prompt), file, private)
+        await self._answer(interaction, Message(prompt), file, private=private)
 
     @app_commands.command(
         extras={"example": "/subagent agent: explore prompt: where is auth handled?"}
@@ -123,7 +130,7 @@ class Chat(Feature):
         """Hand an assignment straight to one subagent."""
         # A suggestion that was copied, or edited after it was picked, arrives as it was shown.
         name = agent.partition(" · ")[0].strip().removeprefix("@") or agent
-        await self._answer(interaction, Message(prompt, agent=name), file, private)
+        await self._answer(interaction, Message(prompt, agent=name), file, private=private)
 
     @app_commands.command(extras={"example": "/listen to: everything"})
     @app_commands.describe(to="Every message here, or only mentions and replies")
@@ -137,33 +144,41 @@ class Chat(Feature):
             raise UsageError(f"I can read only messages that mention me. {INTENT_ADVICE}")
         context = await self.begin(interaction)
         await set_listening(self.bot.engine.database, context.caller, on=everything)
-        said = "I now answer every message in this thread. `/listen to: mentions` ends that."
-        await deliver(interaction, Reply(said if everything else "I answer mentions and replies."))
+        if everything:
+            text = "I now answer every message in this thread. `/listen to: mentions` ends that."
+        else:
+            text = "I answer mentions and replies."
+        await deliver(interaction, Reply(text))
 
     async def _answer(
         self,
         interaction: Interaction,
         message: Message,
         file: discord.Attachment | None,
+        *,
         private: bool,
     ) -> None:
+        """Take the turn of `/ask` or `/subagent`, and show its answer."""
         context = await self.begin(interaction, private=private)
         if file:
             message = replace(message, attachments=(await read_attachment(file),))
-        async with self._arrival(interaction.channel_id or 0):
+        async with self._arrival_lock(interaction.channel_id or 0):
             exchange = await queue_command(interaction, context, message)
         await exchange.show()
 
-    def _arrival(self, channel_id: int) -> asyncio.Lock:
-        """Held until a message is queued, so that a quick one cannot overtake a slow one."""
-        return self._arrivals.setdefault(channel_id, asyncio.Lock())
+    def _arrival_lock(self, channel_id: int) -> asyncio.Lock:
+        """Return the lock to hold until a channel's message is queued.
+
+        It keeps a message that is quick to read from overtaking a slow one.
+        """
+        return self._arrival_locks.setdefault(channel_id, asyncio.Lock())
 
     async def _overhears(self, message: discord.Message) -> bool:
-        """Whether the thread has all its messages answered, and this one has anything to read."""
+        """Return whether the bot answers all messages in this thread, and this has content."""
+        if is_blank(message):
+            return False
         try:
-            return not is_blank(message) and await is_listening(
-                self.bot.engine.database, message.channel.id
-            )
+            return await is_listening(self.bot.engine.database, message.channel.id)
         except GoferError as error:
             log.warning("A message in thread %s was passed over. %s", message.channel.id, error)
             return False

@@ -21,7 +21,10 @@ _MAY_NOT_STOP = "Only whoever started a run, or someone with Manage Messages, ca
 
 
 class RunControls(Feature):
-    """Every bot with this token hears a click, and the one that holds the job answers it."""
+    """`/stop`, and the buttons that stop a run or answer its request for approval.
+
+    Every bot with this token hears a click, and the one that holds the job answers it.
+    """
 
     @app_commands.command(extras={"example": "/stop"})
     @answers_errors
@@ -107,6 +110,7 @@ class RunControls(Feature):
         return question
 
     async def _is_for_another_bot(self, interaction: Interaction) -> bool:
+        """Return whether another bot on this database has a job in this channel."""
         guild_id = str(interaction.guild_id) if interaction.guild_id else None
         jobs = self.bot.background.jobs
         return await jobs.is_busy_elsewhere(guild_id, str(interaction.channel_id))

@@ -1,4 +1,4 @@
-"""`/pipeline`."""
+"""`/pipeline`, which runs, resumes, shows and lists pipelines."""
 
 import re
 
@@ -19,10 +19,13 @@ from subagents.pipelines.runs.job import PIPELINE, import_runs_module
 
 _PRIVATE = "Show it only to you"
 _RUN = "A run's id or its pipeline's name; leave out for your latest"
+# One `name=value`. A value is in quotes, or else lasts until the next `name=`.
 _INPUT = re.compile(r'([\w-]+)=(?:["“]([^"”]*)["”]|(.*?)),?(?:\s+(?=[\w-]+=)|$)', re.DOTALL)
 
 
 async def complete_pipeline(interaction: Interaction, typed: str) -> Choices:
+    """Suggest the pipelines that this channel sees."""
+
     async def options(context: Context) -> dict[str, str]:
         return {file.name: file.name for file in await list_pipelines(context)}
 
@@ -30,6 +33,8 @@ async def complete_pipeline(interaction: Interaction, typed: str) -> Choices:
 
 
 async def complete_run(interaction: Interaction, typed: str) -> Choices:
+    """Suggest the person's recent runs."""
+
     async def options(context: Context) -> dict[str, str]:
         runs = await _recent_runs(context)
         return {run.id: f"{run.id} · {WORDS[run.status]} · {run.name}" for run in runs}
@@ -38,6 +43,8 @@ async def complete_run(interaction: Interaction, typed: str) -> Choices:
 
 
 class Pipelines(Feature):
+    """The commands of `/pipeline`."""
+
     pipeline = app_commands.Group(
         name="pipeline",
         description="Run a team of subagents that a repository declares.",
@@ -105,13 +112,15 @@ async def _recent_runs(context: Context) -> list[RunSummary]:
 
 
 def parse_inputs(text: str) -> dict[str, str]:
-    given = dict[str, str]()
+    """Return the inputs in a text such as `base=main topic="how refunds work"`, by name."""
+    inputs: dict[str, str] = {}
     text = text.strip()
-    at = 0
-    while at < len(text):
-        match = _INPUT.match(text, at)
-        if match is None or match[1] in given:
+    position = 0
+    while position < len(text):
+        match = _INPUT.match(text, position)
+        if match is None or match[1] in inputs:
             raise UsageError('Write each input once, as base=main topic="how refunds work".')
-        given[match[1]] = match[2] or match[3] or ""
-        at = match.end()
-    return given
+        name, quoted_value, bare_value = match.groups()
+        inputs[name] = quoted_value or bare_value or ""
+        position = match.end()
+    return inputs

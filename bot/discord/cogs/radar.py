@@ -35,6 +35,8 @@ from subagents.testing.search_job import SEARCH, search_request
 
 
 class Radar(Feature):
+    """`/radar` and the buttons under its report."""
+
     @app_commands.command(extras={"example": "/radar alerts: on"})
     @app_commands.describe(
         repo="A name, path, glob or description; leave out for all",
@@ -70,9 +72,8 @@ class Radar(Feature):
             await self.bot.background.rounds.make("conflicts")
         elif alerts == "off":
             was_on = await unsubscribe(context.database, "radar", context.caller.channel_id)
-            await deliver(
-                interaction, Reply(f"🔕 Alerts {'are' if was_on else 'were already'} off here.")
-            )
+            text = "🔕 Alerts are off here." if was_on else "🔕 Alerts were already off here."
+            await deliver(interaction, Reply(text))
         else:
             outcome = await radar(context, query)
             report = outcome.result
@@ -81,13 +82,14 @@ class Radar(Feature):
 
     @action("radar-overlaps")
     async def clean_overlaps(self, interaction: Interaction, selection: str) -> None:
-        context, _ = await narrow_to_selection(
-            await self.begin(interaction, private=True), selection
-        )
+        """Show privately the work that touches the same files, and still merges."""
+        context = await self.begin(interaction, private=True)
+        context, _ = await narrow_to_selection(context, selection)
         await deliver(interaction, overlaps_reply(await radar(context, None)))
 
     @action("radar-explain")
     async def explain(self, interaction: Interaction, handle: str) -> None:
+        """Explain the conflict that `handle` names, with a Fix it button if Gofer can merge it."""
         context = await self.begin(interaction, private=is_private(interaction))
         repo, _, pair = (handle or selected_values(interaction)[0]).partition(":")
         outcome = await explain_conflict(context, find_by_key(context, repo), pair)

@@ -28,6 +28,7 @@ from subagents.schedules.timetable import Timetable
 from subagents.team.standup.times import parse_time_zone
 
 _WHICH = "Its id, from /schedule list"
+# What can be scheduled, each with a hint on the option `text`.
 _KINDS = {
     "prompt": "text is what to ask",
     "standup": "text may name repositories",
@@ -43,16 +44,21 @@ _KINDS = {
 
 
 async def complete_schedule(interaction: Interaction, typed: str) -> Choices:
+    """Suggest this channel's schedules."""
+
     async def options(context: Context) -> dict[str, str]:
-        found = await records.schedules_here(context)
-        return {
-            it.id: f"{it.id} · {it.timetable.words} · {it.job.kind} {it.job.text}" for it in found
-        }
+        labels = {}
+        for schedule in await records.schedules_here(context):
+            what = f"{schedule.work.kind} {schedule.work.text}"
+            labels[schedule.id] = f"{schedule.id} · {schedule.timetable.words} · {what}"
+        return labels
 
     return await complete_from(interaction, typed, options)
 
 
 class Schedules(Feature):
+    """The commands and buttons of `/schedule`. A deleted channel's schedules are removed."""
+
     schedule = app_commands.Group(
         name="schedule",
         description="Run a prompt, an errand, the inbox, the stand-up or a pipeline at set times.",
@@ -69,7 +75,10 @@ class Schedules(Feature):
         quiet="Post nothing when there is nothing to say",
     )
     @app_commands.choices(
-        what=[app_commands.Choice(name=f"{it} · {how}", value=it) for it, how in _KINDS.items()]
+        what=[
+            app_commands.Choice(name=f"{kind} · {hint}", value=kind)
+            for kind, hint in _KINDS.items()
+        ]
     )
     @app_commands.autocomplete(timezone=complete_zone)
     @answers_errors
@@ -87,24 +96,25 @@ class Schedules(Feature):
         require_posting(interaction)
         context = await self.begin(interaction, private=True)
         zone = await asyncio.to_thread(parse_time_zone, timezone or context.settings.timezone)
-        readings = await asyncio.to_thread(read_timetables, when, zone, utcnow())
-        job = ScheduledJob(what, text, inputs=parse_inputs(inputs), is_quiet=quiet)
-        job = await prepare_job(context, job)
-        await records.check_room(context, job, readings[0])
-        drafts = await records.keep_drafts(context, job, readings)
+        timetables = await asyncio.to_thread(read_timetables, when, zone, utcnow())
+        work = ScheduledJob(what, text, inputs=parse_inputs(inputs), is_quiet=quiet)
+        work = await prepare_job(context, work)
+        await records.check_room(context, work, timetables[0])
+        drafts = await records.keep_drafts(context, work, timetables)
         if len(drafts) > 1:
-            await deliver(interaction, render.question(job, drafts, utcnow()))
+            await deliver(interaction, render.question(work, drafts, utcnow()))
         else:
             [(memo_id, timetable)] = drafts.items()
-            await deliver(interaction, render.preview(job, timetable, utcnow(), memo_id))
+            await deliver(interaction, render.preview(work, timetable, utcnow(), memo_id))
 
     @action("schedule-save")
     async def save(self, interaction: Interaction, memo_id: str) -> None:
+        """Save the drafted schedule, and announce it in the channel."""
         context = await self.begin_update(interaction)
         draft = await recall_memo(context, memo_id)
-        job = ScheduledJob(**draft["job"])
+        work = ScheduledJob(**draft["job"])
         timetable = Timetable(**draft["timetable"])
-        added = await records.add_schedule(context, job, timetable, utcnow())
+        added = await records.add_schedule(context, work, timetable, utcnow())
         await deliver(interaction, Reply(f"✅ Saved as `{added.id}`."))
         await respond(interaction, render.announcement("Scheduled", added, utcnow()))
 
@@ -124,11 +134,11 @@ class Schedules(Feature):
     async def remove(self, interaction: Interaction, schedule: str) -> None:
         """Remove a schedule."""
         context = await self.begin(interaction)
-        found = await records.find_schedule(context, schedule, or_own=True)
+        chosen = await records.find_schedule(context, schedule, or_own=True)
         is_moderator = interaction.permissions.manage_messages
-        await records.remove_schedule(context, found, is_moderator=is_moderator)
-        is_here = found.channel_id == context.caller.channel_id
-        await deliver(interaction, render.removed(found, is_here=is_here))
+        await records.remove_schedule(context, chosen, is_moderator=is_moderator)
+        is_here = chosen.channel_id == context.caller.channel_id
+        await deliver(interaction, render.removed(chosen, is_here=is_here))
 
     @schedule.command(name="run")
     @app_commands.describe(schedule=_WHICH)
@@ -137,8 +147,8 @@ class Schedules(Feature):
     async def run_now(self, interaction: Interaction, schedule: str) -> None:
         """Try a schedule now, with your own permissions and budget. Its times stay as they are."""
         context = await self.begin(interaction)
-        found = await records.find_schedule(context, schedule)
-        await answer_with_job(interaction, context, SCHEDULE, request_for(found, utcnow(), "try"))
+        chosen = await records.find_schedule(context, schedule)
+        await answer_with_job(interaction, context, SCHEDULE, request_for(chosen, utcnow(), "try"))
 
     @schedule.command()
     @app_commands.describe(schedule=_WHICH)
@@ -151,8 +161,8 @@ class Schedules(Feature):
     @action("schedule-resume")
     async def press_resume(self, interaction: Interaction, id: str) -> None:
         context = await self.begin(interaction)
-        found = await records.find_schedule(context, id)
-        resumed = await records.resume_schedule(context, found, utcnow())
+        chosen = await records.find_schedule(context, id)
+        resumed = await records.resume_schedule(context, chosen, utcnow())
         await deliver(interaction, render.announcement("Resumed", resumed, utcnow()))
 
     @Feature.listener()

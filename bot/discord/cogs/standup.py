@@ -81,8 +81,8 @@ async def _schedule_standup(
 ) -> Reply:
     """Schedule the stand-up and confirm that, or ask which of several times `when` means."""
     timetables = await asyncio.to_thread(read_timetables, when, zone, utcnow())
-    job = await prepare_job(context, ScheduledJob("standup", query or ""))
+    work = await prepare_job(context, ScheduledJob("standup", query or ""))
     if len(timetables) > 1:
-        return question(job, await keep_drafts(context, job, timetables), utcnow())
-    added = await add_schedule(context, job, timetables[0], utcnow())
+        return question(work, await keep_drafts(context, work, timetables), utcnow())
+    added = await add_schedule(context, work, timetables[0], utcnow())
     return standup_scheduled(added, await schedules_here(context), utcnow())

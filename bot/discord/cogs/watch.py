@@ -29,6 +29,8 @@ _EVENTS = {
 
 
 class Watch(Feature):
+    """The commands of `/watch`."""
+
     watch = app_commands.Group(
         name="watch",
         description="Alerts for the person whose move it is.",
@@ -92,7 +94,7 @@ class Watch(Feature):
     async def mute(self, interaction: Interaction) -> None:
         """Have no alert ping you in this server."""
         context = await self.begin(interaction, private=True)
-        await set_muted(context.database, context.caller, True)
+        await set_muted(context.database, context.caller, is_muted=True)
         await deliver(interaction, Reply("🔕 No alert pings you now. `/watch unmute` undoes that."))
 
     @watch.command()
@@ -100,7 +102,7 @@ class Watch(Feature):
     async def unmute(self, interaction: Interaction) -> None:
         """Have alerts ping you again."""
         context = await self.begin(interaction, private=True)
-        await set_muted(context.database, context.caller, False)
+        await set_muted(context.database, context.caller, is_muted=False)
         await deliver(interaction, Reply("🔔 An alert pings you when it is your move."))
 
 

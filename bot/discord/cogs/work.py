@@ -21,12 +21,14 @@ from subagents.conversations.turn_job import keep_card_memo
 from subagents.conversations.upkeep.checkout_place import followed_pull
 from subagents.core.outcome import run_step
 from subagents.engine import Context
+from subagents.git.repository import Repository
 from subagents.inputs.ci_failures import failure_of_commit
 from subagents.inputs.material import Material
 from subagents.inputs.memos import recall_memo
 
 _RECORD = TypeAdapter(TurnRecord)
 _STAYS_PUSHED = "What was pushed stays in the pull request until you have me push again."
+# What the agent is told to do about each kind of news on its pull request.
 _TASKS = {
     "failed": "The checks of {} failed. Find out why, fix it, run the tests and push.",
     "commented": "Read the comments on {}, make the changes that they ask for, test and push.",
@@ -35,17 +37,21 @@ _TASKS = {
 
 
 class WorkButtons(Feature):
+    """The buttons that show, undo, push or go on with the work of a conversation."""
+
     @action("work-diff")
     async def diff(self, interaction: Interaction, memo_id: str) -> None:
+        """Attach the change that a turn's card stands for."""
         context = await self.begin(interaction, private=is_private(interaction))
-        diff = await read_turn_diff(context, await _record(context, memo_id))
+        diff = await read_turn_diff(context, await _recall_turn(context, memo_id))
         reply = Reply("📎 The change:", files={"change.diff": diff})
         await deliver_all(interaction, [reply if diff else Reply("No change is left.")])
 
     @action("work-undo")
     async def undo(self, interaction: Interaction, memo_id: str) -> None:
+        """Undo a turn, and redraw its card with what is left."""
         context = await self.begin_update(interaction)
-        record = await _record(context, memo_id)
+        record = await _recall_turn(context, memo_id)
         result = await undo_turn(context, record)
         is_pushed = any(work.is_pushed for work in record.works)
         reply = undo_reply(result, _STAYS_PUSHED if is_pushed else None)
@@ -56,34 +62,31 @@ class WorkButtons(Feature):
 
     @action("work-open")
     async def open_pull_request(self, interaction: Interaction, handle: str) -> None:
-        memo_id, _, at = (handle or selected_values(interaction)[0]).partition(":")
+        """Push the change of one repository on a card. `handle` is `MEMO_ID:INDEX`."""
+        memo_id, _, index = (handle or selected_values(interaction)[0]).partition(":")
         context = await self.begin(interaction, private=is_private(interaction))
-        record = await _record(context, memo_id)
-        repo = record.works[int(at)].repo
+        record = await _recall_turn(context, memo_id)
+        repo = record.works[int(index)].repo
         call = ButtonCall("open_pull_request", {"repo": repo}, is_all=True)
         message = Message(f"Push the change in {repo} as a pull request.", call=call)
         await answer_click(interaction, context, message, record.conversation)
 
     @action("work-deal")
     async def deal_with_news(self, interaction: Interaction, handle: str) -> None:
-        kind, _, id = handle.partition(":")
+        """Have the agent deal with news on its pull request. `handle` is `KIND:CHECKOUT_ID`."""
+        kind, _, checkout_id = handle.partition(":")
         context = await self.begin(interaction, private=is_private(interaction))
-        conversation, repository, number = await followed_pull(context, id)
+        conversation, repository, number = await followed_pull(context, checkout_id)
         message = Message(_TASKS[kind].format(f"{repository.name}#{number}"))
         if kind == "failed":
-            with suppress(GoferError):  # Then the agent has the tests to go by.
-                forge = await context.engine.forges.of(repository)
-                sha = (await forge.pull(number)).head_sha
-                log = await run_step(
-                    context, "find_failure", lambda step: failure_of_commit(step, repository, sha)
-                )
-                message = replace(
-                    message, attachments=(Material(log.result.name, log.result.text),)
-                )
+            with suppress(GoferError):  # Without the log, the agent has the tests to go by.
+                log = await _failure_log(context, repository, number)
+                message = replace(message, attachments=(log,))
         await answer_click(interaction, context, message, conversation)
 
     @action("fix-it")
     async def fix_it(self, interaction: Interaction, memo_id: str) -> None:
+        """Start a conversation in which the agent fixes what a reply has found."""
         context = await self.begin(interaction, private=is_private(interaction))
         state = await recall_memo(context, memo_id)
         call = ButtonCall("work_on", {"repo": state["repo"] or "", "ref": state["ref"]})
@@ -92,5 +95,15 @@ class WorkButtons(Feature):
         await answer_click(interaction, context, message)
 
 
-async def _record(context: Context, memo_id: str) -> TurnRecord:
+async def _failure_log(context: Context, repository: Repository, number: int) -> Material:
+    """Return the log of a pull request's failed checks."""
+    forge = await context.engine.forges.of(repository)
+    sha = (await forge.pull(number)).head_sha
+    outcome = await run_step(
+        context, "find_failure", lambda step: failure_of_commit(step, repository, sha)
+    )
+    return Material(outcome.result.name, outcome.result.text)
+
+
+async def _recall_turn(context: Context, memo_id: str) -> TurnRecord:
     return _RECORD.validate_python(await recall_memo(context, memo_id))

@@ -32,7 +32,7 @@ class BaseBot(commands.Bot):
     async def context_for(
         self, user: discord.User | discord.Member, channel: discord.abc.Snowflake | None
     ) -> Context:
-        """The context of a run that `user` starts in `channel`."""
+        """Return the context of a run that `user` starts in `channel`."""
         context = await self.engine.context(caller_of(user, channel))
         recent = partial(recent_messages, user, channel)
         reader = ChannelReader(user, channel, self.settings.message_content) if channel else None

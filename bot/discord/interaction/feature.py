@@ -28,6 +28,8 @@ def message_menu(name: str) -> Callable[[Method], Method]:
 
 
 def _marker(attribute: str, name: str) -> Callable[[Method], Method]:
+    """Return a decorator that sets a method's `attribute` to `name`, for `Feature` to find."""
+
     def mark(method: Method) -> Method:
         setattr(method, attribute, name)
         return method
@@ -39,21 +41,25 @@ class Feature(commands.Cog):
     """A command family. Give each command `extras={"example": ...}` for `/help`."""
 
     def __init__(self, bot: BaseBot) -> None:
+        """Register the methods that are marked with `@action` or `@message_menu`."""
         self.bot = bot
         for attribute, function in inspect.getmembers(type(self), inspect.isfunction):
             method = getattr(self, attribute)
-            name = getattr(function, "action_name", None)
-            if name:
-                bot.actions[name] = method
-            name = getattr(function, "menu_name", None)
-            if name:
-                bot.tree.add_command(app_commands.ContextMenu(name=name, callback=method))
+            action_name = getattr(function, "action_name", None)
+            if action_name:
+                bot.actions[action_name] = method
+            menu_name = getattr(function, "menu_name", None)
+            if menu_name:
+                bot.tree.add_command(app_commands.ContextMenu(name=menu_name, callback=method))
 
     async def context(self, interaction: Interaction) -> Context:
         return await self.bot.context_for(interaction.user, interaction.channel)
 
     async def begin(self, interaction: Interaction, *, private: bool = False) -> Context:
-        """Acknowledge before any slow work, promising a new message."""
+        """Tell Discord that a new message will follow, and return the run's context.
+
+        Call this before any slow work.
+        """
         interaction.extras["private"] = private
         await interaction.response.defer(thinking=True, ephemeral=private)
         return await self.context(interaction)
@@ -64,22 +70,27 @@ class Feature(commands.Cog):
         return await self.context(interaction)
 
     async def begin_change(self, interaction: Interaction) -> Context:
-        """The asker's click changes the message. Anyone else gets a private one of their own."""
-        origin = interaction.message and interaction.message.interaction_metadata
+        """Acknowledge a button that changes its message for whoever ran the command.
+
+        Anyone else who presses it gets a private message of their own.
+        """
+        origin = interaction.message.interaction_metadata if interaction.message else None
         if origin and origin.user.id != interaction.user.id:
             return await self.begin(interaction, private=True)
         return await self.begin_update(interaction)
 
 
 def answers_errors(callback: Method) -> Method:
-    """For a command: a GoferError is its answer, and only a bug reaches the error handlers."""
+    """Make a command answer with any GoferError, so that only bugs reach the error handlers."""
 
     @wraps(callback)
     async def answer(*arguments: Any, **options: Any) -> None:
         try:
             await callback(*arguments, **options)
         except GoferError as error:
-            interaction = next(one for one in arguments if isinstance(one, discord.Interaction))
+            interaction = next(
+                value for value in arguments if isinstance(value, discord.Interaction)
+            )
             await report_failure(interaction, error)
 
     return cast(Method, answer)

@@ -159,7 +159,7 @@ async def _scheduled_replies(engine: Engine, result: ScheduledResult) -> Sequenc
     if isinstance(content, NothingToDo):
         replies = [Reply(plain(make_public(engine, content.reason)))]
     elif isinstance(content, ScheduledOutcome):
-        replies = await _outcome_replies(content, " ".join(result.schedule.job.repos or ()))
+        replies = await _outcome_replies(content, " ".join(result.schedule.work.repos or ()))
     else:
         replies = await render_result(engine, content)
     return schedules.with_heading(result.schedule, replies)

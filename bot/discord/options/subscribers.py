@@ -9,7 +9,10 @@ from subagents.base.errors import UsageError
 
 
 def require_posting(interaction: Interaction) -> None:
-    """A command's reply needs no permission in the channel, but a later message does."""
+    """Raise UsageError unless the bot may post in this channel of its own accord.
+
+    A command's reply needs no permission in the channel, but a later message does.
+    """
     if interaction.guild_id is None:
         raise UsageError("Only a server's channel can subscribe. Run this in one.")
     granted = interaction.app_permissions
@@ -23,5 +26,7 @@ def require_posting(interaction: Interaction) -> None:
 
 
 def covered(names: list[str] | None) -> str:
-    """The repositories of a subscription, as markup."""
-    return plain(short_list(names, 10), 500) if names else "every repository that this channel sees"
+    """Return the repositories of a subscription or a schedule as markup. None means all."""
+    if not names:
+        return "every repository that this channel sees"
+    return plain(short_list(names, 10), 500)

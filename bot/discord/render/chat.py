@@ -25,6 +25,7 @@ _ENDINGS = {"success": "✅ **Done**", "error": "⚠️ **Failed**", "stopped": 
 
 
 def interrupted(notice: JobInterrupted) -> Reply:
+    """Return the notice that Gofer went down during a turn, with how to go on."""
     advice = "Reply to this message to go on." if notice.takes_replies else "Ask again to finish."
     lines = [
         "⚠️ **Interrupted**: Gofer went down during this run, so part of the work may have been "
@@ -35,29 +36,34 @@ def interrupted(notice: JobInterrupted) -> Reply:
 
 
 def quotation(message: Message) -> str:
+    """Return the start of a question as a quote, to stand above its answer."""
     addressed = f"@{message.agent} {message.text}" if message.agent else message.text
     return f"> {plain(addressed, 200)}\n"
 
 
 def queued(ahead: int, quote: str) -> Reply:
+    """Return the status of a turn that has not begun, and has `ahead` turns before it."""
     state = f"🕓 **Queued** behind {count(ahead, 'message')}" if ahead else "⏳ **Working**"
-    return _lines(quote, state)
+    return _reply_of_lines(quote, state)
 
 
 def working(root: Step, steps: Sequence[Step], is_waiting: bool, quote: str) -> Reply:
+    """Return the status of a running turn: what its agent does, and its subagents' `steps`."""
     state = "✋ **Waiting for approval**" if is_waiting else "⏳ **Working**"
-    return _lines(quote, headline(state, root), *activity(root), *step_lines(steps))
+    return _reply_of_lines(quote, headline(state, root), *activity(root), *step_lines(steps))
 
 
 def closing(answer: Answer, steps: Sequence[Step], thread_id: int | None, quote: str) -> Reply:
-    """The status of a run whose answer is a message of its own."""
-    where = f" · see <#{thread_id}>" if thread_id else " · see below"
-    is_short = answer.status == "success" and answer.declined
-    ending = f"{_ENDINGS['stopped']} short of what was not approved" if is_short else None
-    return _lines(quote, (ending or _ENDINGS[answer.status]) + where, *step_lines(steps))
+    """Return the last status of a turn whose answer is a message of its own, and point there."""
+    ending = _ENDINGS[answer.status]
+    if answer.status == "success" and answer.declined:
+        ending = f"{_ENDINGS['stopped']} short of what was not approved"
+    where = f"<#{thread_id}>" if thread_id else "below"
+    return _reply_of_lines(quote, f"{ending} · see {where}", *step_lines(steps))
 
 
 def undelivered(name: str) -> Reply:
+    """Return the public notice that the answer to the person `name` could not be posted."""
     return Reply(
         f"⚠️ Discord did not take all of my answer to {name}, here or as a direct message. "
         "Ask me for it again. If it is long or has a file, I need the Attach Files permission."
@@ -71,18 +77,11 @@ def answer_messages(
     steps: Sequence[Step] = (),
     quote: str = "",
 ) -> list[Reply]:
-    """The answer with its small print and its card, then each file that the run made."""
-    trouble = ""
-    if answer.status != "success":
-        icon = "⏹️" if answer.status == "stopped" else "⚠️"
-        trouble = f"{icon} {plain(public(answer.error or ''), 1000)}"
-        trouble += "\n**So far:**" if answer.text else ""
-    elif answer.declined:
-        declined = plain(public(short_list(answer.declined, 3)), 700)
-        trouble = f"⛔ **Not approved, so not done:** {declined}"
-    elif answer.failed_push:
-        headline, _, reason = answer.failed_push.partition(": ")
-        trouble = f"⚠️ **{headline}:** {plain(public(reason), 800)}"
+    """Return an answer with its small print and its card, and then each file that was made.
+
+    `public` makes a text safe to show in the channel. `memo_id` is for the buttons of the card.
+    """
+    trouble = _trouble(answer, public)
     markup = "\n".join(filter(None, (quote, trouble, prose(public(answer.text)))))
     notes = [f"-# {tally(steps)}"] if steps else []
     if answer.files_modified:
@@ -99,6 +98,21 @@ def answer_messages(
     return [*replies, last, *map(_file_reply, answer.files)]
 
 
+def _trouble(answer: Answer, public: Callable[[str], str]) -> str:
+    """Return the line above an answer that says what went wrong, or "" if nothing did."""
+    if answer.status != "success":
+        icon = "⏹️" if answer.status == "stopped" else "⚠️"
+        error = f"{icon} {plain(public(answer.error or ''), 1000)}"
+        return f"{error}\n**So far:**" if answer.text else error
+    if answer.declined:
+        declined = plain(public(short_list(answer.declined, 3)), 700)
+        return f"⛔ **Not approved, so not done:** {declined}"
+    if answer.failed_push:
+        heading, _, reason = answer.failed_push.partition(": ")
+        return f"⚠️ **{heading}:** {plain(public(reason), 800)}"
+    return ""
+
+
 def _file_reply(file: FileProduced) -> Reply:
     if len(file.data) > _UPLOAD_BYTES:
         return Reply(
@@ -108,5 +122,6 @@ def _file_reply(file: FileProduced) -> Reply:
     return Reply(f"📎 {plain(file.description, 500)}", files={file.name: file.data})
 
 
-def _lines(*lines: str) -> Reply:
+def _reply_of_lines(*lines: str) -> Reply:
+    """Return a reply of those lines that are not empty."""
     return Reply("\n".join(filter(None, lines)))

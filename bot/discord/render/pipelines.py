@@ -15,6 +15,7 @@ from subagents.pipelines.finding import FOLDER
 from subagents.pipelines.problems import PipelineError
 from subagents.pipelines.report import RunReport, RunSummary, TaskReport, TaskState
 
+# The characters that the list of tasks may take up in a message.
 _ROOM = 1400
 _MOST_LISTED = 40
 # In the order in which tasks claim the room of a message.
@@ -30,8 +31,13 @@ _ICONS: dict[TaskState, str] = {
 
 
 def live_report(report: RunReport, progress: Progress) -> Reply:
-    """`progress` has the turns and tools of the tasks that run in this process."""
-    steps = {it.span.label: it for it in progress.subagents if it.depth == 1 and not it.ended}
+    """Return the status of a running pipeline: its tasks, its time and its cost so far.
+
+    `progress` has the turns and tools of the tasks that run in this process.
+    """
+    steps = {
+        step.span.label: step for step in progress.subagents if step.depth == 1 and not step.ended
+    }
     usage = replace(report.usage)
     for task in report.tasks:
         if task.status == "running" and task.name in steps:
@@ -44,14 +50,17 @@ def live_report(report: RunReport, progress: Progress) -> Reply:
 def final_report(
     report: RunReport, stopped_by: str | None = None, checkpoint: str = ""
 ) -> list[Reply]:
+    """Return a run's tasks, their results and what to do next, and then each patch."""
     blocks = ["\n".join([_heading(report), *_task_lines(report, {})])]
     texts = []
     for task in report.answers:
-        title = task.subject + ("" if task.status == "completed" else " (unfinished)")
+        title = task.subject if task.status == "completed" else f"{task.subject} (unfinished)"
         blocks.append(f"### {plain(title, 200)}\n{prose(task.result)}")
         texts.append(f"## {title}\n\n{task.result}")
-    notes = [
-        *([f"Stopped by {stopped_by}."] if stopped_by and report.status == "stopped" else []),
+    notes = []
+    if stopped_by and report.status == "stopped":
+        notes.append(f"Stopped by {stopped_by}.")
+    notes += [
         *report.notices[:10],
         next_step(report, f"/pipeline resume run:{report.id}", "repeat:True"),
         f"{footer(report.usage, report.seconds)} · run {report.id}",
@@ -70,17 +79,20 @@ def final_report(
 
 
 def problems_of(error: PipelineError) -> list[Reply]:
+    """Return the problems of an invalid pipeline, one on each line."""
     heading, *problems = str(error).split("\n")
     lines = [f"⚠️ {heading}", *(plain(problem, 600) for problem in problems)]
     return answer_replies("\n".join(lines), original=str(error))
 
 
 def listing(names: Sequence[str], runs: Sequence[RunSummary]) -> list[Reply]:
+    """Return the `names` of a channel's pipelines, and a person's recent runs."""
     lines = ["**Pipelines**" if names else f"No pipeline here. Add a YAML file to `{FOLDER}`."]
     lines += [plain(name, 100) for name in names[:_MOST_LISTED]]
-    if names[_MOST_LISTED:]:
+    if len(names) > _MOST_LISTED:
         lines.append(f"-# and {len(names) - _MOST_LISTED:,} more")
-    lines += ["**Your recent runs**"] if runs else []
+    if runs:
+        lines.append("**Your recent runs**")
     lines += [
         f"{_ICONS[run.status]} {plain(run.name, 40)} · {WORDS[run.status]}\n"
         f"-# {run.id} · {timestamp(run.started_at)}"
@@ -95,12 +107,13 @@ def _heading(report: RunReport) -> str:
 
 
 def _task_lines(report: RunReport, steps: dict[str, Step]) -> list[str]:
+    """Return the tasks in their order. If not all fit, those that need attention are kept."""
     room = _ROOM
     blocks = {}
     ranks = list(_ICONS)
     for task in sorted(report.tasks, key=lambda task: ranks.index(task.status)):
         block = _task_block(task, steps.get(task.name))
-        room = room - size(block) - 1
+        room -= size(block) + 1
         if room < 0:
             break
         blocks[task.name] = block
@@ -110,6 +123,7 @@ def _task_lines(report: RunReport, steps: dict[str, Step]) -> list[str]:
 
 
 def _task_block(task: TaskReport, step: Step | None) -> str:
+    """Return a task's line, with its error or with what its running `step` is doing."""
     title = task.active_form if task.status == "running" else task.subject
     line = f"{_ICONS[task.status]} {plain(title, 60)} · {WORDS[task.status]}"
     if task.status != "running":
@@ -118,5 +132,6 @@ def _task_block(task: TaskReport, step: Step | None) -> str:
         return line
     if step.turn:
         line += f" · turn {step.turn}/{step.max_turns}"
-    is_asking = any(one.approvals for one in (step, *step.below()))
-    return "\n".join([line, *(["-# waiting for approval"] if is_asking else activity(step))])
+    if any(each.approvals for each in (step, *step.below())):
+        return f"{line}\n-# waiting for approval"
+    return "\n".join([line, *activity(step)])

@@ -24,67 +24,85 @@ _TERMS = (
 )
 
 
-def preview(job: ScheduledJob, timetable: Timetable, now: datetime, memo_id: str) -> Reply:
+def preview(work: ScheduledJob, timetable: Timetable, now: datetime, memo_id: str) -> Reply:
+    """Return a schedule that is not saved yet, with its next times and a Save button."""
     lines = [
-        f"**Not saved yet** · {_what(job, 900)}",
-        _when(timetable),
-        *_next_three(timetable, now),
+        f"**Not saved yet** · {_describe_work(work, 900)}",
+        _describe_times(timetable),
+        *_next_three_times(timetable, now),
         _TERMS,
     ]
     save = button("Save", "schedule-save", memo_id, style=discord.ButtonStyle.primary)
     return Reply("\n".join(lines), controls=[save])
 
 
-def question(job: ScheduledJob, readings: Mapping[str, Timetable], now: datetime) -> Reply:
-    """`readings` are by the id of the memo that holds each."""
-    lines = [f"**Which do you mean?** Not saved yet · {_what(job, 200)}"]
+def question(work: ScheduledJob, readings: Mapping[str, Timetable], now: datetime) -> Reply:
+    """Ask which of several timetables was meant, with a Save button for each.
+
+    `readings` holds the timetables by the id of their memo.
+    """
+    lines = [f"**Which do you mean?** Not saved yet · {_describe_work(work, 200)}"]
     controls = []
     for number, (memo_id, timetable) in enumerate(readings.items(), 1):
-        lines.append(f"{number}. {_when(timetable)} · next {timestamp(next(timetable.after(now)))}")
+        lines.append(
+            f"{number}. {_describe_times(timetable)} · next {timestamp(next(timetable.after(now)))}"
+        )
         controls.append(button(label(f"Save {timetable.words}", 80), "schedule-save", memo_id))
     return Reply("\n".join([*lines, _TERMS]), controls=controls)
 
 
 def announcement(verb: str, schedule: Schedule, now: datetime) -> Reply:
-    return Reply(f"⏰ **{verb}** {_entry(schedule, now)}")
+    """Tell the channel that a schedule has been `verb`, such as "Scheduled" or "Resumed"."""
+    return Reply(f"⏰ **{verb}** {_describe_schedule(schedule, now)}")
 
 
 def removed(schedule: Schedule, *, is_here: bool) -> Reply:
-    what = f" · {_what(schedule.job, 200)}" if is_here else ", in another channel"
+    """Say that a schedule is removed. What it ran is named only in its own channel."""
+    what = f" · {_describe_work(schedule.work, 200)}" if is_here else ", in another channel"
     return Reply(f"🔕 **Removed** `{schedule.id}`{what}")
 
 
 def schedule_list(here: Sequence[Schedule], own: Sequence[Schedule], now: datetime) -> list[Reply]:
-    heading = f"**{count(len(here), 'schedule')} here**" if here else "Nothing is scheduled here."
-    lines = [heading, *(f"{'⏸️' if one.paused_at else '⏰'} {_entry(one, now)}" for one in here)]
-    ids = {one.id for one in here}
-    elsewhere = [f"`{one.id}` in <#{one.channel_id}>" for one in own if one.id not in ids]
-    return answer_replies("\n".join(lines), [f"-# Also yours: {one}" for one in elsewhere])
+    """List the schedules `here` in full, and say where the person's `own` others are."""
+    lines = [f"**{count(len(here), 'schedule')} here**" if here else "Nothing is scheduled here."]
+    for schedule in here:
+        icon = "⏸️" if schedule.paused_at else "⏰"
+        lines.append(f"{icon} {_describe_schedule(schedule, now)}")
+    ids_here = {schedule.id for schedule in here}
+    notes = [
+        f"-# Also yours: `{schedule.id}` in <#{schedule.channel_id}>"
+        for schedule in own
+        if schedule.id not in ids_here
+    ]
+    return answer_replies("\n".join(lines), notes)
 
 
 def standup_scheduled(added: Schedule, here: Sequence[Schedule], now: datetime) -> Reply:
-    lines = [
-        f"🔔 The stand-up for {covered(added.job.repos)} comes here on {_when(added.timetable)}.",
-        *_next_three(added.timetable, now),
-    ]
-    lines += (
-        f"-# Also on {_when(one.timetable)}: `/schedule remove schedule:{one.id}` ends that."
-        for one in here
-        if one.job.kind == "standup" and one.id != added.id
-    )
+    """Confirm a new stand-up, and name the other stand-ups among the schedules `here`."""
+    repos = covered(added.work.repos)
+    lines = [f"🔔 The stand-up for {repos} comes here on {_describe_times(added.timetable)}."]
+    lines += _next_three_times(added.timetable, now)
+    for other in here:
+        if other.work.kind == "standup" and other.id != added.id:
+            times = _describe_times(other.timetable)
+            lines.append(f"-# Also on {times}: `/schedule remove schedule:{other.id}` ends that.")
     return Reply("\n".join(lines))
 
 
 def standups_ended(number: int) -> Reply:
-    several = f" All {number} of its schedules are removed." if number > 1 else ""
-    return Reply(
-        f"🔕 The stand-up {'is no longer' if number else 'was not'} scheduled here.{several}"
-    )
+    """Say that the channel's `number` stand-up schedules are removed, or that it had none."""
+    if not number:
+        return Reply("🔕 The stand-up was not scheduled here.")
+    text = "🔕 The stand-up is no longer scheduled here."
+    if number > 1:
+        text += f" All {number} of its schedules are removed."
+    return Reply(text)
 
 
 def with_heading(schedule: Schedule, replies: Sequence[Reply]) -> list[Reply]:
     """Name the schedule above its result, since no command there says why the result came."""
-    heading, (first, *rest) = f"-# ⏰ `{schedule.id}` · {_what(schedule.job, 120)}", replies
+    heading = f"-# ⏰ `{schedule.id}` · {_describe_work(schedule.work, 120)}"
+    first, *rest = replies
     content = f"{heading}\n{first.content}".strip()
     if size(content) > _LIMIT:
         return [Reply(heading), *replies]
@@ -92,49 +110,55 @@ def with_heading(schedule: Schedule, replies: Sequence[Reply]) -> list[Reply]:
 
 
 def missed(schedule: Schedule, time: datetime) -> Reply:
-    """Without this, a quiet schedule's silence would look like good news."""
+    """Say that a schedule did not run at `time`.
+
+    Without this, a quiet schedule's silence would look like good news.
+    """
     return Reply(
-        f"⚠️ **Missed** `{schedule.id}` · {_what(schedule.job, 120)}\n"
+        f"⚠️ **Missed** `{schedule.id}` · {_describe_work(schedule.work, 120)}\n"
         f"It was due {timestamp(time)}, when I could not run it. "
         f"`/schedule run schedule:{schedule.id}` runs it now."
     )
 
 
 def paused(schedule: Schedule) -> Reply:
-    """It pings the creator, who alone can resume it."""
-    creator = [schedule.user_id] if schedule.user_id else []
-    whose = "".join(f" of <@{id}>" for id in creator)
+    """Say that a schedule is paused, and ping its creator, who alone can resume it."""
+    whose = f" of <@{schedule.user_id}>" if schedule.user_id else ""
     return Reply(
         f"⏸️ **Paused** `{schedule.id}`{whose} after {MOST_FAILURES} failures in a row · "
-        f"{_what(schedule.job, 120)}\n{plain(schedule.error or '', 500)}\n"
+        f"{_describe_work(schedule.work, 120)}\n{plain(schedule.error or '', 500)}\n"
         f"-# Once that is put right: `/schedule resume schedule:{schedule.id}` in "
         f"<#{schedule.channel_id}>. `/schedule remove` ends it.",
         controls=[button("Resume", "schedule-resume", schedule.id)],
-        pings=creator,
+        pings=[schedule.user_id] if schedule.user_id else [],
     )
 
 
-def _entry(schedule: Schedule, now: datetime) -> str:
-    facts = [_when(schedule.timetable)]
-    facts += [f"as <@{schedule.user_id}>"] if schedule.user_id else []
+def _describe_schedule(schedule: Schedule, now: datetime) -> str:
+    """Describe a schedule: what it runs, when and as whom, and its last failure."""
+    facts = [_describe_times(schedule.timetable)]
+    if schedule.user_id:
+        facts.append(f"as <@{schedule.user_id}>")
     upcoming = f"next {timestamp(next(schedule.timetable.after(now)))}"
     facts.append("paused" if schedule.paused_at else upcoming)
-    lines = [f"`{schedule.id}` · {_what(schedule.job, 200)}", f"-# {' · '.join(facts)}"]
+    lines = [f"`{schedule.id}` · {_describe_work(schedule.work, 200)}", f"-# {' · '.join(facts)}"]
     if schedule.error:
         lines.append(f"-# Failed {count(schedule.failures, 'time')}: {plain(schedule.error, 150)}")
     return "\n".join(lines)
 
 
-def _what(job: ScheduledJob, limit: int) -> str:
-    words = " ".join([job.text, *(f"{name}={value}" for name, value in job.inputs.items())])
-    about = plain(", ".join(job.repos or [words]), limit)
-    return job.kind + f": {about}" * bool(about) + " · quiet" * job.is_quiet
+def _describe_work(work: ScheduledJob, limit: int) -> str:
+    """Describe what a schedule runs. Its text or its repositories are cut to `limit`."""
+    words = " ".join([work.text, *(f"{name}={value}" for name, value in work.inputs.items())])
+    about = plain(", ".join(work.repos) if work.repos else words, limit)
+    description = f"{work.kind}: {about}" if about else work.kind
+    return f"{description} · quiet" if work.is_quiet else description
 
 
-def _when(timetable: Timetable) -> str:
+def _describe_times(timetable: Timetable) -> str:
     return f"{plain(timetable.words, 100)}, {plain(timetable.timezone)} time"
 
 
-def _next_three(timetable: Timetable, now: datetime) -> list[str]:
+def _next_three_times(timetable: Timetable, now: datetime) -> list[str]:
     times = timetable.upcoming(now)
     return [f"- <t:{int(time.timestamp())}:F> · {timestamp(time)}" for time in times]

@@ -26,6 +26,7 @@ _LONGEST_LINES = 900
 
 
 def progress_reply(title: str, latest: SearchAdvanced | None) -> Reply:
+    """Return the status of a running search, with its `latest` step if it has taken one."""
     if latest is None:
         return Reply(f"🔎 {title}")
     done = f"{count(latest.runs, 'test run')} done · {duration(latest.span.root.seconds)}"
@@ -33,7 +34,10 @@ def progress_reply(title: str, latest: SearchAdvanced | None) -> Reply:
 
 
 def find_commit_controls(red: dict[tuple[str, str], str]) -> list[discord.ui.Item[Any]]:
-    """`red` has a name for each repository and commit."""
+    """Return a button, or a menu, that starts a search from a commit whose checks fail.
+
+    `red` holds the label for each such commit, by the repository's name and the commit's id.
+    """
     choices = {
         f"{short_repository_key(repo)}:{sha}": (name, sha[:7]) for (repo, sha), name in red.items()
     }
@@ -43,6 +47,7 @@ def find_commit_controls(red: dict[tuple[str, str], str]) -> list[discord.ui.Ite
 def bisect_replies(
     outcome: Outcome[BisectReport], controls: Sequence[discord.ui.Item[Any]]
 ) -> list[Reply]:
+    """Return a bisect's verdict, with the culprit and the failing lines if it has them."""
     report = outcome.result
     lines = [f"{_ICONS[report.verdict]} **{plain(bisect.headline(report), 200)}**"]
     culprit = report.culprit
@@ -51,30 +56,46 @@ def bisect_replies(
         if culprit.pull:
             facts.append(linked(f"#{culprit.pull}", culprit.pull_url and f"<{culprit.pull_url}>"))
         lines.append(" · ".join([*facts, plain(culprit.author, 60)]))
-    lines += (plain(it, 400) for it in (report.reason, bisect.what_is_left(report)) if it)
-    lines += _failure(report.ending, report.output)
+    lines += (
+        plain(sentence, 400)
+        for sentence in (report.reason, bisect.what_is_left(report))
+        if sentence
+    )
+    lines += _failure_markup(report.ending, report.output)
     notes = [f"-# It took {bisect.effort(report.runs)}.", *small_print(outcome)]
     return answer_replies("\n".join(lines), notes, controls=controls)
 
 
 def tested_replies(outcome: Outcome[TestedRadar]) -> list[Reply]:
+    """Return the merges that break the tests, and what could not be tested."""
     report = outcome.result
-    found = [
-        (f"💥 {plain(breaks.of_break(it), 400)}", it.ending, it.output) for it in report.breaks
-    ]
-    found += [(f"⚠️ {plain(breaks.of_halt(it), 400)}", it.ending, it.output) for it in report.halts]
+    sections = [f"**{breaks.headline(report)}**"]
+    for breakage in report.breaks:
+        title = f"💥 {plain(breaks.of_break(breakage), 400)}"
+        sections.append("\n".join([title, *_failure_markup(breakage.ending, breakage.output)]))
+    for halt in report.halts:
+        title = f"⚠️ {plain(breaks.of_halt(halt), 400)}"
+        sections.append("\n".join([title, *_failure_markup(halt.ending, halt.output)]))
+
     gaps = [*breaks.gaps(report, 5), *map(radar_phrases.unchecked, report.unchecked)]
-    gaps[_MOST_NOTES:] = [f"And {len(gaps) - _MOST_NOTES} more gaps."] * (len(gaps) > _MOST_NOTES)
-    sections = [
-        f"**{breaks.headline(report)}**",
-        *("\n".join([title, *_failure(*said)]) for title, *said in found),
-        "\n".join(f"👀 {plain(gap, 300)}" for gap in gaps),
-    ]
-    conflicts = [f"-# {radar_phrases.headline(report)}: see /radar."] * bool(report.conflicts)
-    notes = [*conflicts, f"-# {breaks.coverage(report)}", *small_print(outcome)]
-    return answer_replies("\n\n".join(filter(None, sections)), notes)
+    if len(gaps) > _MOST_NOTES:
+        gaps = [*gaps[:_MOST_NOTES], f"And {len(gaps) - _MOST_NOTES} more gaps."]
+    if gaps:
+        sections.append("\n".join(f"👀 {plain(gap, 300)}" for gap in gaps))
+
+    notes = []
+    if report.conflicts:
+        notes.append(f"-# {radar_phrases.headline(report)}: see /radar.")
+    notes += [f"-# {breaks.coverage(report)}", *small_print(outcome)]
+    return answer_replies("\n\n".join(sections), notes)
 
 
-def _failure(ending: str, output: str) -> list[str]:
-    lines = shorten(failing_lines(output, Redactor()), _LONGEST_LINES)
-    return [code_block(lines)] * bool(lines) + [f"-# {plain(ending, 300)}"] * bool(ending)
+def _failure_markup(ending: str, output: str) -> list[str]:
+    """Return the failing lines of a test run as code, and its `ending` in small print."""
+    markup = []
+    failing = shorten(failing_lines(output, Redactor()), _LONGEST_LINES)
+    if failing:
+        markup.append(code_block(failing))
+    if ending:
+        markup.append(f"-# {plain(ending, 300)}")
+    return markup

@@ -1,3 +1,5 @@
+"""`gofer pipeline`, which checks, compiles, runs, resumes, shows and lists pipelines."""
+
 from __future__ import annotations
 
 import os
@@ -52,7 +54,7 @@ def check(file: File, as_json: JsonFlag = False) -> None:
 def compile(file: File, inputs: Inputs = None) -> None:
     """Print a pipeline as a Markdown command for Claude Code."""
     pipeline, _ = in_context(lambda context: _load(context, file))
-    typer.echo(compile_pipeline(pipeline, _given(inputs)).encode(), nl=False)
+    typer.echo(compile_pipeline(pipeline, _parse_inputs(inputs)).encode(), nl=False)
 
 
 @app.command()
@@ -65,7 +67,7 @@ def run(
     as_json: JsonFlag = False,
 ) -> None:
     """Run a pipeline. After a crash, the same command goes on where it was cut off."""
-    given = _given(inputs)
+    values = _parse_inputs(inputs)
 
     async def start(context: Context) -> RunReport:
         pipeline, repository = await _load(context, file, as_json=as_json)
@@ -74,10 +76,10 @@ def run(
         context = replace(
             context, approver=terminal_approver(), model=model, use_cache=not no_cache
         )
-        async with start_run(context, pipeline, given, repository=repository) as started:
-            return await watch(context, started)
+        async with start_run(context, pipeline, values, repository=repository) as started:
+            return await _follow(context, started)
 
-    _show(in_context(start, profile=profile), as_json=as_json)
+    _show_and_exit(in_context(start, profile=profile), as_json=as_json)
 
 
 @app.command()
@@ -91,16 +93,16 @@ def resume(
 ) -> None:
     """Finish a run that crashed, failed or was stopped. No completed task runs again."""
 
-    async def go_on(context: Context) -> RunReport:
+    async def resume_and_follow(context: Context) -> RunReport:
         from subagents.pipelines.runs.history import find_run
         from subagents.pipelines.runs.hosting import resume_run
 
         context = replace(context, approver=terminal_approver())
-        found = await find_run(context, run, unfinished=True)
-        async with resume_run(context, found, repeat=repeat) as resumed:
-            return await watch(context, resumed)
+        run_id = await find_run(context, run, unfinished=True)
+        async with resume_run(context, run_id, repeat=repeat) as resumed:
+            return await _follow(context, resumed)
 
-    _show(in_context(go_on, profile=profile), as_json=as_json)
+    _show_and_exit(in_context(resume_and_follow, profile=profile), as_json=as_json)
 
 
 @app.command()
@@ -108,14 +110,14 @@ def status(run: RunName = None, as_json: JsonFlag = False) -> None:
     """Show a run's tasks and results."""
     from subagents.pipelines.runs.history import run_status
 
-    _show(in_context(lambda context: run_status(context, run)), as_json=as_json, judge=False)
+    _show_report(in_context(lambda context: run_status(context, run)), as_json=as_json)
 
 
 @app.command("list")
 def list_all(as_json: JsonFlag = False) -> None:
     """List the pipelines in .gofer/pipelines, and recent runs."""
 
-    async def look(context: Context) -> None:
+    async def print_list(context: Context) -> None:
         from subagents.pipelines.finding import list_pipelines
         from subagents.pipelines.runs.history import recent_runs
 
@@ -126,11 +128,16 @@ def list_all(as_json: JsonFlag = False) -> None:
         else:
             print_result(render_list(names, runs))
 
-    in_context(look)
+    in_context(print_list)
 
 
-async def _load(context: Context, file: str, as_json: bool = False) -> tuple[Pipeline, str | None]:
-    """The pipeline, and the name of the repository that holds it."""
+async def _load(
+    context: Context, file: str, *, as_json: bool = False
+) -> tuple[Pipeline, str | None]:
+    """Return the pipeline that `file` names, and the name of the repository that holds it.
+
+    With `as_json`, an invalid pipeline's problems are printed as JSON, and the command ends.
+    """
     from subagents.pipelines.finding import find_pipeline
     from subagents.pipelines.loading import load_pipeline
 
@@ -140,8 +147,8 @@ async def _load(context: Context, file: str, as_json: bool = False) -> tuple[Pip
             names = {item.path: item.name for item in context.scope.repositories}
             holder = next((names[folder] for folder in folders if folder in names), None)
             return load_pipeline(file, context.settings), holder
-        found = await find_pipeline(context, file)
-        return await found.load(context), found.repository.name if found.repository else None
+        listed = await find_pipeline(context, file)
+        return await listed.load(context), listed.repository.name if listed.repository else None
     except PipelineError as error:
         if not as_json:
             raise
@@ -150,27 +157,29 @@ async def _load(context: Context, file: str, as_json: bool = False) -> tuple[Pip
         raise typer.Exit(1) from None
 
 
-def _given(inputs: list[str] | None) -> dict[str, str]:
-    given = {}
-    for name, equals, value in (text.partition("=") for text in inputs or ()):
-        if not equals or name.strip() in given:
+def _parse_inputs(options: list[str] | None) -> dict[str, str]:
+    """Return the values of the `--input NAME=VALUE` options, by name."""
+    inputs = {}
+    for option in options or ():
+        name, equals, value = option.partition("=")
+        if not equals or name.strip() in inputs:
             raise UsageError(f"Write --input {one_line(name)}=VALUE, once.")
-        given[name.strip()] = value
-    return given
+        inputs[name.strip()] = value
+    return inputs
 
 
-def _show(report: RunReport, *, as_json: bool, judge: bool = True) -> None:
-
-    show_report(report, as_json=as_json)
-    if judge and report.status != "completed":
+def _show_and_exit(report: RunReport, *, as_json: bool) -> None:
+    """Print a run's report, and end with status 1 unless the run has completed."""
+    _show_report(report, as_json=as_json)
+    if report.status != "completed":
         raise typer.Exit(1)
 
 
-async def watch(context: Context, run: PipelineRun) -> RunReport:
+async def _follow(context: Context, run: PipelineRun) -> RunReport:
     """Follow a run, with a line on standard error for each change."""
     shown: dict[str, str] = {}
 
-    def changed(report: RunReport) -> None:
+    def print_changes(report: RunReport) -> None:
         for task in report.tasks:
             if shown.get(task.name, "pending") != task.status:
                 shown[task.name] = task.status
@@ -179,15 +188,17 @@ async def watch(context: Context, run: PipelineRun) -> RunReport:
             print_note(_next_step(report))
 
     print_note(f"{'Starting' if run.is_new else 'Going on with'} run {run.id}.")
-    return await run.follow(context, changed)
+    return await run.follow(context, print_changes)
 
 
-def show_report(report: RunReport, *, as_json: bool) -> None:
+def _show_report(report: RunReport, *, as_json: bool) -> None:
+    """Print a run's report, with its notices, its cost and the next step on standard error."""
     if as_json:
         patches = {name: data.decode(errors="replace") for name, data in report.files.items()}
-        has_failed = report.status not in ("completed", "running")
-        error = {"error": headline(report)} if has_failed else {}
-        print_json(to_json(report) | {"patches": patches} | error)
+        document = to_json(report) | {"patches": patches}
+        if report.status not in ("completed", "running"):
+            document["error"] = headline(report)
+        print_json(document)
         return
     print_result(render_report(report))
     for note in filter(None, (*report.notices, footer(report.usage, report.seconds))):

@@ -1,3 +1,5 @@
+"""`gofer worker`, a process that does the tasks and test runs of other processes."""
+
 import asyncio
 import logging
 from contextlib import suppress

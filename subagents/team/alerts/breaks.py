@@ -1,6 +1,7 @@
 """Branches that break together, as alerts. One that fails alone is for its own checks to tell."""
 
 import logging
+from dataclasses import dataclass
 from functools import partial
 
 from subagents.base.errors import GitError
@@ -20,75 +21,96 @@ from subagents.testing.search_runner import require_testing
 log = logging.getLogger(__name__)
 
 _MOST_MESSAGES = 5
-# Of one search, while a cap stops it.
+# A search that a cap has stopped goes on in later rounds, up to this many in all.
 _MOST_ROUNDS = 3
 
 
+@dataclass(frozen=True)
+class _LastSearch:
+    """The latest search for breaks in one repository, for one subscription."""
+
+    # The time of the subscription, and the branches. If any of them changes, a new search begins.
+    subject: object
+    rounds_left: int
+
+
 @per_engine
-def _tested(_: Engine) -> dict[tuple[str, str], tuple[object, int]]:
-    """By subscription and repository: the work that was last tested, and the rounds it has left."""
+def _last_searches(_: Engine) -> dict[tuple[str, str], _LastSearch]:
+    """Return the latest searches, by subscription id and repository key."""
     return {}
 
 
 async def tell_breaks(engine: Engine, subscription: Subscription) -> None:
+    """Test the merges in each subscribed repository that has a test command, and post the news."""
     context = await subscription.context(engine)
+    repositories = context.scope.repositories
     watcher = AlertWatcher(engine, subscription, _MOST_MESSAGES)
-    told = await watcher.narrow_to([one.name for one in context.scope.repositories])
-    for repository in context.scope.repositories:
-        if settings_of(engine.settings, repository).test:
-            broken = [one.facts.get("refs", ()) for one in told if one.repo == repository.name]
-            try:
-                async with context.step("radar") as step:
-                    await _tell(step, repository, watcher, broken)
-            except GitError as error:
-                log.warning("The radar cannot test %s: %s", repository.name, error)
+    known = await watcher.narrow_to([repository.name for repository in repositories])
+    for repository in repositories:
+        if not settings_of(engine.settings, repository).test:
+            continue
+        broken = [alert.facts.get("refs", ()) for alert in known if alert.repo == repository.name]
+        try:
+            async with context.step("radar") as step:
+                await _search_and_tell(step, repository, watcher, broken)
+        except GitError as error:
+            log.warning("The radar cannot test %s: %s", repository.name, error)
 
 
-async def _tell(
+async def _search_and_tell(
     context: Context, repository: Repository, watcher: AlertWatcher, broken: list[list[str]]
 ) -> None:
+    """Search one repository for breaks and post the news, unless nothing has changed in it.
+
+    `broken` holds the refs of each break that the channel knows of.
+    """
     await require_testing(context, "radar")
     repository = await context.engine.mirrors.current(repository)
     scan = await scanner_of(context.engine).scan(repository)
     subscription = watcher.subscription
-    tested = _tested(context.engine)
-    place = (subscription.id, repository.key)
-    state = (subscription.served_at, scan.work.default, scan.work.lines)
-    last, left = tested.get(place, (None, 0))
-    left = left if last == state else _MOST_ROUNDS
-    if not left:
+    searches = _last_searches(context.engine)
+    key = (subscription.id, repository.key)
+    subject = (subscription.served_at, scan.work.default, scan.work.lines)
+    last = searches.get(key)
+    rounds_left = last.rounds_left if last and last.subject == subject else _MOST_ROUNDS
+    if not rounds_left:
         return
+
     commands = settings_of(context.settings, repository)
-    found = await find_breaks(context, repository, scan, commands, forks=False, suspected=broken)
-    left = left - 1 if any(halt.is_capped for halt in found.halts) else 0
-    alerts = [_alert(context.redact, one) for one in found.breaks if len(one.sides) > 1]
-    alerts += (_halt(context.redact, one) for one in found.halts if not left)
-    ending = partial(_ending, scan, found, context.redact)
+    findings = await find_breaks(context, repository, scan, commands, forks=False, suspected=broken)
+    is_capped = any(halt.is_capped for halt in findings.halts)
+    rounds_left = rounds_left - 1 if is_capped else 0
+    redact = context.redact
+    alerts = [_break_alert(redact, each) for each in findings.breaks if len(each.sides) > 1]
+    if not rounds_left:
+        alerts += [_halt_alert(redact, halt) for halt in findings.halts]
+    ending = partial(_ending, scan, findings, redact)
     await watcher.tell([CurrentAlerts(repository.name, alerts, ending)])
-    tested[place] = state, left
+    searches[key] = _LastSearch(subject, rounds_left)
 
 
-def _halt(redact: Redactor, halt: Halt) -> Alert:
-    """Or silence would look like good news."""
+def _halt_alert(redact: Redactor, halt: Halt) -> Alert:
+    """Return the alert that the tests gave no verdict, since silence would look like good news."""
     lines = failing_lines(halt.output or halt.ending, redact)
     return Alert(halt.repo, "halt", {"kind": "halt", "reason": halt.reason, "lines": lines})
 
 
-def _alert(redact: Redactor, found: Break) -> Alert:
+def _break_alert(redact: Redactor, breakage: Break) -> Alert:
     facts = {
         "kind": "break",
-        "names": list(found.branches),
-        "refs": [side.ref for side in found.sides],
-        "authors": [[side.author, side.email] for side in found.sides],
-        "lines": failing_lines(found.output or found.ending, redact),
+        "names": list(breakage.branches),
+        "refs": [side.ref for side in breakage.sides],
+        "authors": [[side.author, side.email] for side in breakage.sides],
+        "lines": failing_lines(breakage.output or breakage.ending, redact),
     }
-    return Alert(found.repo, found.key, facts)
+    return Alert(breakage.repo, breakage.key, facts)
 
 
-def _ending(scan: RadarScan, found: BreakFindings, redact: Redactor, alert: Alert) -> str | None:
+def _ending(scan: RadarScan, findings: BreakFindings, redact: Redactor, alert: Alert) -> str | None:
+    """Say how an alert has ended, or return None while it may still hold."""
     if alert.kind == "halt":
-        return None if found.halts else "The tests give a verdict again."
+        return None if findings.halts else "The tests give a verdict again."
     refs = set(alert.facts["refs"])
-    if any(refs <= set(map(redact, passed)) for passed in found.passed):
+    if any(refs <= set(map(redact, passed)) for passed in findings.passed):
         return "They pass together now."
     return ended_by_leaving(scan, redact, alert)

@@ -22,33 +22,41 @@ _MOST_MESSAGES = 5
 
 
 @per_engine
-def _turns(_: Engine) -> dict[Path, asyncio.Lock]:
+def _scan_locks(_: Engine) -> dict[Path, asyncio.Lock]:
+    """Return a lock for each repository, by its path."""
     return defaultdict(asyncio.Lock)
 
 
 async def tell_conflicts(
     engine: Engine, subscription: Subscription, only: Repository | None = None
 ) -> None:
+    """Scan the subscribed repositories, or `only` one of them, and post the news."""
     repositories = (await subscription.context(engine)).scope.repositories
     watcher = AlertWatcher(engine, subscription, _MOST_MESSAGES)
-    await watcher.narrow_to([one.name for one in repositories])
+    await watcher.narrow_to([repository.name for repository in repositories])
     for repository in repositories:
         if only and only.path != repository.path:
             continue
-        # In turns, or a slow scan could end after a newer one and undo its news.
-        async with _turns(engine)[repository.path]:
+        # Without the lock, a slow scan could end after a newer one and undo its news.
+        async with _scan_locks(engine)[repository.path]:
             try:
                 scan = await scanner_of(engine).scan(await engine.mirrors.current(repository))
             except GitError as error:
                 log.warning("The radar cannot read %s: %s", repository.name, error)
                 continue
-            alerts = [_alert(one) for one in scan.findings.conflicts if one.concerns_people]
-            sighting = CurrentAlerts(repository.name, alerts, partial(_ending, scan, engine.redact))
-            await watcher.tell([sighting])
+            conflicts = scan.findings.conflicts
+            alerts = [
+                _conflict_alert(conflict) for conflict in conflicts if conflict.concerns_people
+            ]
+            ending = partial(_ending, scan, engine.redact)
+            await watcher.tell([CurrentAlerts(repository.name, alerts, ending)])
 
 
-def _alert(overlap: Overlap) -> Alert:
-    """It is the move of whoever committed last, or whose branch the default one has left behind."""
+def _conflict_alert(overlap: Overlap) -> Alert:
+    """Return the alert for a conflict.
+
+    It is the move of whoever committed last, or whose branch the default branch has left behind.
+    """
     people = [side for side in overlap.sides if side.kind != "default" and not side.is_by_bot]
     last = max(people, key=lambda side: side.updated)
     facts = {
@@ -64,16 +72,17 @@ def _alert(overlap: Overlap) -> Alert:
 
 
 def _ending(scan: RadarScan, redact: Redactor, alert: Alert) -> str | None:
-    """Return None while the two still conflict, or may."""
+    """Say how a conflict has ended, or return None while the two still conflict, or may."""
     lines = filter(None, (scan.work.default, *scan.work.lines))
     refs = frozenset(line.ref for line in lines if redact(line.ref) in alert.facts["refs"])
-    is_unknown = any(one.concerns(refs) for one in scan.findings.unchecked)
+    is_unknown = any(gap.concerns(refs) for gap in scan.findings.unchecked)
     if is_unknown or refs in scan.findings.conflicting:
         return None
     return ended_by_leaving(scan, redact, alert) or "They no longer conflict."
 
 
 def ended_by_leaving(scan: RadarScan, redact: Redactor, alert: Alert) -> str | None:
+    """Name the alert's branches that have been merged or deleted, or return None if none has."""
     names = alert.facts["names"]
     refs = alert.facts["refs"]
     lines = filter(None, (scan.work.default, *scan.work.lines))

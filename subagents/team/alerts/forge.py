@@ -22,6 +22,7 @@ from subagents.team.pulls.state import PullState
 WatchEvent = Literal["default_branch", "checks", "reviews", "ready"]
 
 FAILURES_ONLY: tuple[WatchEvent, ...] = ("default_branch", "checks")
+# The event that a channel has to watch to hear of each kind of alert.
 _EVENTS: dict[str, WatchEvent] = {
     "red": "default_branch",
     "failed": "checks",
@@ -47,46 +48,56 @@ class ForgeRound:
         self._health: dict[str, _Health | ForgeError] = {}
 
     async def read_mirrors(self) -> None:
-        """Watched or not, so that the inbox can answer from what is stored."""
+        """Read the pull requests of every mirror, watched or not.
+
+        The inbox can then answer from what is stored.
+        """
         mirrors = await self._engine.mirrors.all(everyone=True)
-        await self._read(
-            [one for it in mirrors for one in await on_forges([it], self._engine.settings)]
-        )
+        on_a_forge: list[Repository] = []
+        for mirror in mirrors:
+            on_a_forge += await on_forges([mirror], self._engine.settings)
+        await self._read_boards(on_a_forge)
 
     async def tell(self, subscription: Subscription) -> dict[str, str | None]:
-        """Gives each repository on a forge, with why it could not be read."""
+        """Post a subscription's news.
+
+        Return, for the name of each repository on a forge, why it could not be read, or None.
+        """
         engine = self._engine
         events = subscription.options["events"]
         scope = (await subscription.context(engine)).scope
         repositories = await on_forges(scope.repositories, engine.settings)
-        await self._read(repositories)
+        await self._read_boards(repositories)
         await for_each(repositories, self._read_health, _AT_ONCE)
         watcher = AlertWatcher(engine, subscription)
-        told = await watcher.narrow_to([one.name for one in repositories])
-        known_red = {one.repo for one in told if one.kind == "red"}
-        sightings = []
-        errors = {}
+        known = await watcher.narrow_to([repository.name for repository in repositories])
+        known_red = {alert.repo for alert in known if alert.kind == "red"}
+
+        current = []
+        errors: dict[str, str | None] = {}
         for repository in repositories:
             board = self._boards[repository.key]
             health = self._health[repository.key]
-            errors[repository.name] = str(health) if isinstance(health, ForgeError) else board.error
-            if not board.error and not isinstance(health, ForgeError):
-                # With no green commit in reach, the first red one moves on with every push.
-                if (
-                    isinstance(health, dict)
-                    and repository.name in known_red
-                    and not health["green"]
-                ):
-                    health = "unknown"
-                sightings.append(self._sighting(repository.name, board, health, events))
-        await watcher.tell(sightings)
+            if isinstance(health, ForgeError):
+                errors[repository.name] = str(health)
+                continue
+            errors[repository.name] = board.error
+            if board.error:
+                continue
+            # With no green commit in reach, the first red one moves on with every push.
+            if isinstance(health, dict) and repository.name in known_red and not health["green"]:
+                health = "unknown"
+            current.append(self._current_alerts(repository.name, board, health, events))
+        await watcher.tell(current)
         return errors
 
-    async def _read(self, repositories: Sequence[Repository]) -> None:
-        unread = [one for one in repositories if one.key not in self._boards]
+    async def _read_boards(self, repositories: Sequence[Repository]) -> None:
+        """Read the pull requests of the repositories that this round has not read yet."""
+        unread = [repository for repository in repositories if repository.key not in self._boards]
         self._boards |= await boards_in(self._engine).refresh(unread)
 
     async def _read_health(self, repository: Repository) -> None:
+        """Read the state of a repository's default branch, unless this round has done so."""
         if repository.key not in self._health:
             try:
                 self._health[repository.key] = await _health_of(self._engine, repository)
@@ -95,37 +106,46 @@ class ForgeRound:
             except GitError:
                 self._health[repository.key] = "unknown"
 
-    def _sighting(
+    def _current_alerts(
         self, repo: str, board: PullBoard, health: _Health, events: Collection[str]
     ) -> CurrentAlerts:
+        """Return all alerts that hold in a repository. Those of unwatched `events` are quiet."""
         overdue = now() - timedelta(hours=min(self._engine.settings.review_hours, 1e6))
-        alerts = [Alert(repo, f"red:{health['first']}", health)] if isinstance(health, dict) else []
-        alerts += (alert for one in board.pulls for alert in _alerts_of(repo, one, overdue))
-        heard = [replace(one, is_quiet=_EVENTS[one.kind] not in events) for one in alerts]
-        return CurrentAlerts(repo, heard, partial(_ending, board, health))
+        alerts = []
+        if isinstance(health, dict):
+            alerts.append(Alert(repo, f"red:{health['first']}", health))
+        for state in board.pulls:
+            if not state.is_by_bot:
+                alerts += _alerts_for_author(repo, state, overdue)
+            if not state.pull.draft:
+                alerts += _alerts_for_reviewers(repo, state, overdue)
+        alerts = [replace(alert, is_quiet=_EVENTS[alert.kind] not in events) for alert in alerts]
+        return CurrentAlerts(repo, alerts, partial(_ending, board, health))
 
 
 async def _health_of(engine: Engine, repository: Repository) -> _Health:
+    """Return the state of the default branch, going by its latest commit with a verdict."""
     forge = await engine.forges.of(repository)
     branch = await default_branch(engine, repository)
     history = await forge.history(branch) if branch else []
     unchecked = 0
-    for at, commit in enumerate(history):
+    for index, commit in enumerate(history):
         checks = await forge.checks(commit.sha, branch)
-        unchecked = unchecked + (checks is None)
+        if checks is None:
+            unchecked += 1
         if unchecked > _MOST_UNCHECKED:
             break
         if checks and checks.state == "passing":
             return "green"
         if checks and checks.failing:
-            breakage = await breakage_of(forge, history[at:], branch)
+            breakage = await breakage_of(forge, history[index:], branch)
             facts = {"kind": "red", "branch": branch, "sha": commit.sha}
             return facts | {"failing": list(checks.failing)} | _facts_of(breakage)
     return "unknown"
 
 
 def _facts_of(breakage: Breakage) -> dict[str, Any]:
-    """Name a commit and its author only if it is the culprit, and else give the range."""
+    """Return the facts of a breakage: its culprit and author if known, and else its range."""
     first = breakage.first_red
     green = breakage.last_green
     facts = {"first": first.sha, "green": green}
@@ -137,48 +157,66 @@ def _facts_of(breakage: Breakage) -> dict[str, Any]:
     return facts | {"suspects": len(breakage.suspects), "url": url}
 
 
-def _alerts_of(repo: str, state: PullState, overdue: datetime) -> Iterator[Alert]:
+def _pull_alert(
+    repo: str, state: PullState, kind: str, detail: str, account: str, **more_facts: Any
+) -> Alert:
+    """Return an alert about a pull request, which is the move of `account`.
+
+    `detail` tells it from other alerts of its kind on the same pull request.
+    """
     pull = state.pull
+    facts = {"kind": kind, "number": pull.number, "title": pull.title, "url": pull.url}
+    return Alert(repo, f"{kind}:{pull.number}:{detail}", facts | more_facts | {"account": account})
 
-    def alert(kind: str, detail: str, account: str, **more: Any) -> Alert:
-        facts = {"kind": kind, "number": pull.number, "title": pull.title, "url": pull.url}
-        return Alert(repo, f"{kind}:{pull.number}:{detail}", facts | more | {"account": account})
 
-    if not state.is_by_bot:
-        if state.failing:
-            sha = pull.head_sha
-            yield alert("failed", sha, pull.author, sha=sha, failing=list(state.failing))
-        if any(
-            one.stance == "objects" and one.sha == pull.head_sha for one in state.review_verdicts
-        ):
-            yield alert("sent_back", "", pull.author)
-        if state.stage == "merge":
-            yield alert("ready", "", pull.author)
-        if state.stage == "approved":
-            yield alert("ready", "", pull.author, doubt=state.reason)
-        if state.stage == "review" and not state.reviewers and state.since < overdue:
-            yield alert("overdue", "", pull.author, since=state.since.isoformat())
-    for reviewer, at in () if pull.draft else state.asked_at.items():
-        request: dict[str, Any] = {"by": pull.author}
+def _alerts_for_author(repo: str, state: PullState, overdue: datetime) -> Iterator[Alert]:
+    """Yield the alerts for a pull request's author. A wait since before `overdue` is too long."""
+    sha = state.pull.head_sha
+    alert = partial(_pull_alert, repo, state, detail="", account=state.pull.author)
+    if state.failing:
+        yield alert("failed", detail=sha, sha=sha, failing=list(state.failing))
+    if any(verdict.stance == "objects" and verdict.sha == sha for verdict in state.review_verdicts):
+        yield alert("sent_back")
+    if state.stage == "merge":
+        yield alert("ready")
+    if state.stage == "approved":
+        yield alert("ready", doubt=state.reason)
+    if state.stage == "review" and not state.reviewers and state.since < overdue:
+        yield alert("overdue", since=state.since.isoformat())
+
+
+def _alerts_for_reviewers(repo: str, state: PullState, overdue: datetime) -> Iterator[Alert]:
+    """Yield an alert for each request for a review, and another if it was before `overdue`."""
+    for reviewer, asked_at in state.asked_at.items():
+        alert = partial(_pull_alert, repo, state, detail=reviewer, account=reviewer)
+        request: dict[str, Any] = {"by": state.pull.author}
         members = state.members_of(reviewer)
         if members:
             request["members"] = members
-        if any(one.reviewer == reviewer and one.members_error for one in state.review_verdicts):
+        verdicts = [verdict for verdict in state.review_verdicts if verdict.reviewer == reviewer]
+        if any(verdict.members_error for verdict in verdicts):
             request["doubt"] = "I may not read who is in this team: /prs says why"
-        yield alert("asked", reviewer, reviewer, **request)
-        if at < overdue:
-            yield alert("overdue", reviewer, reviewer, **request, since=at.isoformat())
+        yield alert("asked", **request)
+        if asked_at < overdue:
+            yield alert("overdue", **request, since=asked_at.isoformat())
 
 
 def _ending(board: PullBoard, health: _Health, alert: Alert) -> str | None:
-    facts = alert.facts
+    """Say how an alert that no longer holds has ended, or return None while that is not known."""
     if alert.kind == "red":
-        return {"green": "green again", "unknown": None}.get(
-            str(health), "red since another commit"
-        )
-    state = next((one for one in board.pulls if one.pull.number == facts["number"]), None)
-    if state is None:
-        return None if facts["number"] in board.left_out else "merged or closed"
+        if health == "unknown":
+            return None
+        return "green again" if health == "green" else "red since another commit"
+    number = alert.facts["number"]
+    for state in board.pulls:
+        if state.pull.number == number:
+            return _ending_on_open_pull(state, alert)
+    return None if number in board.left_out else "merged or closed"
+
+
+def _ending_on_open_pull(state: PullState, alert: Alert) -> str | None:
+    """Say how an alert has ended whose pull request is still open, or return None if unknown."""
+    facts = alert.facts
     if alert.kind == "failed":
         if state.checks == "passing":
             return "its checks pass now"
@@ -188,11 +226,11 @@ def _ending(board: PullBoard, health: _Health, alert: Alert) -> str | None:
     if alert.kind == "ready":
         is_interrupted = state.stage == "checks" and state.awaits_results
         return None if is_interrupted else "no longer ready to merge"
-    if "by" not in facts:
+    if "by" not in facts:  # The review was overdue, and nobody had been asked for it.
         return "someone has been asked or has answered" if state.review_verdicts else None
-    stance = next(
-        (one.stance for one in state.review_verdicts if one.reviewer == facts["account"]), ""
-    )
-    return (
-        "reviewed" if stance in ("approves", "objects") else "commented on, or no longer asked for"
-    )
+    verdicts = [
+        verdict for verdict in state.review_verdicts if verdict.reviewer == facts["account"]
+    ]
+    if verdicts and verdicts[0].stance in ("approves", "objects"):
+        return "reviewed"
+    return "commented on, or no longer asked for"

@@ -15,25 +15,29 @@ from subagents.team.alerts.watcher import Alert
 
 @dataclass(frozen=True)
 class Members:
+    """A server's members, as far as alerts need them: their identities, and who is muted."""
+
     links: IdentityLinks
     muted: Collection[str | None]
 
     def whose_move(self, alert: Alert) -> str | None:
+        """Return the id of the member who has linked the alert's account, or else its author."""
         account = alert.facts.get("account")
         author = alert.facts.get("author")
-        return (
-            (account and self.links.user_of_account(account))
-            or (author and self.links.user_of(*author))
-            or None
-        )
+        user_id = self.links.user_of_account(account) if account else None
+        if author and not user_id:
+            user_id = self.links.user_of(*author)
+        return user_id or None
 
     def movers(self, alert: Alert) -> list[str]:
-        """All the authors of branches that break together are asked, as are a team's members."""
-        authors = (self.links.user_of(*author) for author in alert.facts.get("authors", ()))
-        members = (
-            self.links.user_of_account(account) for account in alert.facts.get("members", ())
-        )
-        return list(filter(None, (self.whose_move(alert), *authors, *members)))
+        """Return the ids of all members who have to act on an alert.
+
+        That includes every author of branches that break together, and every member of a team.
+        """
+        user_ids = [self.whose_move(alert)]
+        user_ids += [self.links.user_of(*author) for author in alert.facts.get("authors", ())]
+        user_ids += [self.links.user_of_account(name) for name in alert.facts.get("members", ())]
+        return [user_id for user_id in user_ids if user_id]
 
 
 async def members_of(database: Database, guild_id: str | None) -> Members:
@@ -41,7 +45,8 @@ async def members_of(database: Database, guild_id: str | None) -> Members:
     return Members(await server_links(database, guild_id), muted)
 
 
-async def set_muted(database: Database, caller: Caller, is_muted: bool) -> None:
+async def set_muted(database: Database, caller: Caller, *, is_muted: bool) -> None:
+    """Stop alerts from pinging the caller in their server, or let them again."""
     member = {"guild_id": caller.guild_id, "user_id": caller.user_id}
 
     def change(session: Session) -> None:

@@ -29,28 +29,39 @@ class Subscription:
     served_at: datetime
 
     async def context(self, engine: Engine) -> Context:
-        """With what the channel may see now, which need not be what it saw when it subscribed."""
+        """Return a context with the subscribed repositories that the channel sees now.
+
+        That need not be what the channel saw when it subscribed.
+        """
         return limited_to(await engine.context(self.caller), self.options.get("repos"))
 
 
 async def names_meant(context: Context, step_name: str, query: str | None) -> list[str] | None:
-    """The repositories to keep for later, or None for all that the channel sees by then."""
+    """Return the names of the repositories that `query` means, to be stored for later runs.
+
+    With no query, return None, which stands for all that the channel sees by then.
+    """
     async with context.step(step_name) as step:
         chosen = await select_repositories(step, query)
-    return [one.name for one in chosen] if query and query.strip() else None
+    if not (query and query.strip()):
+        return None
+    return [repository.name for repository in chosen]
 
 
 def limited_to(context: Context, names: list[str] | None) -> Context:
+    """Return `context` with only the named repositories, or as it is if `names` is None."""
     if names is None:
         return context
-    repositories = tuple(one for one in context.scope.repositories if one.name in names)
+    repositories = tuple(
+        repository for repository in context.scope.repositories if repository.name in names
+    )
     return replace(context, scope=replace(context.scope, repositories=repositories))
 
 
 async def subscribe(
     context: Context, kind: SubscriptionKind, query: str | None, at: datetime, **options: Any
 ) -> list[str] | None:
-    """Replace the caller's channel's subscription. Gives its repositories, or None for all."""
+    """Set the subscription of the caller's channel. Return its repositories, or None for all."""
     names = await names_meant(context, kind, query)
     caller = context.caller
     database = context.database
@@ -69,7 +80,7 @@ async def subscribe(
 
 
 async def unsubscribe(database: Database, kind: SubscriptionKind, channel_id: str | None) -> bool:
-    """Whether the channel had a subscription."""
+    """Remove a channel's subscription, and return whether it had one."""
 
     def remove(session: Session) -> bool:
         row = session.get(SubscriptionRow, f"{kind}:{channel_id}")
@@ -81,29 +92,28 @@ async def unsubscribe(database: Database, kind: SubscriptionKind, channel_id: st
 
 
 async def list_subscriptions(database: Database, kind: SubscriptionKind) -> list[Subscription]:
+    """Return the subscriptions of one kind, in all servers."""
     if not database.exists:
         return []
-    return [
-        Subscription(
-            row.id,
-            kind,
-            Caller(
-                user_id=row.user_id or row.id,
-                name=kind,
-                guild_id=row.guild_id,
-                channel_id=row.channel_id,
-                parent_channel_id=row.parent_channel_id,
-            ),
-            Place(guild_id=row.guild_id, channel_id=row.channel_id),
-            row.options,
-            row.served_at,
-        )
-        for row in await database.read(lambda session: subscriptions_of(session, kind))
-    ]
+    rows = await database.read(lambda session: subscriptions_of(session, kind))
+    return [_subscription_from(row, kind) for row in rows]
+
+
+def _subscription_from(row: SubscriptionRow, kind: SubscriptionKind) -> Subscription:
+    caller = Caller(
+        user_id=row.user_id or row.id,
+        name=kind,
+        guild_id=row.guild_id,
+        channel_id=row.channel_id,
+        parent_channel_id=row.parent_channel_id,
+    )
+    place = Place(guild_id=row.guild_id, channel_id=row.channel_id)
+    return Subscription(row.id, kind, caller, place, row.options, row.served_at)
 
 
 async def subscription_of(context: Context, kind: SubscriptionKind) -> Subscription | None:
-    """That of the caller's channel."""
-    wanted = f"{kind}:{context.caller.channel_id}"
-    listed = await list_subscriptions(context.database, kind)
-    return next((one for one in listed if one.id == wanted), None)
+    """Return the subscription of this kind that the caller's channel has, if any."""
+    for subscription in await list_subscriptions(context.database, kind):
+        if subscription.id == f"{kind}:{context.caller.channel_id}":
+            return subscription
+    return None

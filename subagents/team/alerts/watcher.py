@@ -185,6 +185,7 @@ class AlertWatcher:
         return True
 
     def _note_quietly(self, session: Session, alerts: Sequence[Alert]) -> None:
+        """Store alerts as known, without a message for them."""
         if session.get(SubscriptionRow, self.subscription.id) is None:
             return
         known = {(row.repo, row.key) for row in alerts_of(session, self.subscription.id)}
@@ -200,7 +201,7 @@ class AlertWatcher:
         for alert in stored:
             key = alert.key
             if alert.ended:
-                # It gives up its key, under which the same may happen again.
+                # An ended alert gives up its key, under which the same may happen again.
                 key = f"{key.partition(' ')[0]} {message_id}"
             session.merge(self._new_row(replace(alert, key=key), message_id))
 
@@ -258,5 +259,5 @@ def _record_delivery(session: Session, job: JobRecord) -> None:
             session.delete(row)
 
 
-# It is stored with its result, so it has no work of its own.
+# An alert's job is stored with its result, so it has no work of its own.
 ALERT = JobKind("alert", ONE_OFF.work, on_done=_record_delivery)

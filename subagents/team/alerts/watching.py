@@ -61,8 +61,9 @@ async def start_watching(
     before = await subscription_of(context, "watch")
     is_watching = bool(await watched_events(context))
     has_chosen = any(choice is not None for choice in choices.values())
-    keeps_events = before and (is_watching or has_chosen)
-    usual_events = before.options["events"] if before and keeps_events else FAILURES_ONLY
+    usual_events = FAILURES_ONLY
+    if before and (is_watching or has_chosen):
+        usual_events = before.options["events"]
 
     options: dict[str, Any] = {"skips_past": True}
     if query == "*":
@@ -75,9 +76,11 @@ async def start_watching(
         if choices[event] or (choices[event] is None and event in usual_events):
             events.append(event)
     await subscribe(context, "watch", query, now, events=events, **options)
-    await _change(context, "radar", choices["conflicts"], query, now, options)
+    await _change_subscription(context, "radar", choices["conflicts"], query, now, options)
     # Nobody can have known of a break, so those that are there already are news.
-    await _change(context, "breaks", choices["tests"], query, now, options | {"skips_past": False})
+    await _change_subscription(
+        context, "breaks", choices["tests"], query, now, options | {"skips_past": False}
+    )
     return [*await _note_present_state(context), *await _warn_of_untested(context)]
 
 
@@ -86,7 +89,7 @@ async def stop_watching(context: Context) -> None:
         await unsubscribe(context.database, kind, context.caller.channel_id)
 
 
-async def _change(
+async def _change_subscription(
     context: Context,
     kind: SubscriptionKind,
     is_wanted: bool | None,
@@ -119,6 +122,7 @@ async def _note_present_state(context: Context) -> list[str]:
 
 
 async def _warn_of_untested(context: Context) -> list[str]:
+    """Return a warning if the channel watches for breaks where no test command is set."""
     breaks = await subscription_of(context, "breaks")
     if breaks is None:
         return []

@@ -33,7 +33,7 @@ async def test_a_stand_ups_subscription_becomes_a_schedule_on_postgres(
         async with Engine(load_settings()) as engine:
             [schedule] = await all_schedules(engine.database)
 
-    assert schedule.job == ScheduledJob("standup", repos=["api"])
+    assert schedule.work == ScheduledJob("standup", repos=["api"])
     assert [schedule.timetable] == read_timetables(
         "mon,sun 9:30", ZoneInfo("Europe/Berlin"), SERVED
     )

@@ -76,7 +76,7 @@ async def test_an_unclear_time_gets_a_question_and_nothing_is_saved_before_the_a
     await team.member.click(asked, label="Save Tue at 09:00")
     await team.member.click(standup, label="Save Fri at 16:30")
 
-    saved = {one.job.kind: one.timetable.cron for one in await stored(team)}
+    saved = {one.work.kind: one.timetable.cron for one in await stored(team)}
     assert saved == {"gitstatus": "0 9 * * 2", "standup": "30 16 * * 5"}
     widest = await team.slash("schedule add", when="weekly at 3", what="gitstatus")
     assert "10. Fri at 03:00" in shown(widest)
