@@ -12,7 +12,7 @@ import simcord
 from simcord.preview import Preview
 from simcord.preview._pages import _Page
 
-from bot.demo.server import Server
+from bot.demo.server import DemoServer
 from bot.demo.typed import list_subcommands, parse_command, with_mentions
 from bot.discord.messages.markup import plain
 from subagents.base.errors import UsageError
@@ -66,7 +66,7 @@ class LivePreview(Preview):
             assets=None,
             port=port,
         )
-        self._server = Server(self, port)
+        self._server = DemoServer(self, port)
         self._tabs: dict[str, _TabState] = {}
 
     def _initial_target(self, viewer: Any, channel_id: int) -> None:

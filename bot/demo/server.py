@@ -15,7 +15,7 @@ _HEAD = """<title>Gofer demo</title>
 <script type="module" src="/demo.js"></script>"""
 
 
-class Server(PreviewServer):
+class DemoServer(PreviewServer):
     """SimCord's preview server, which also serves the demo's script and styles."""
 
     _STATIC_FILES: ClassVar = PreviewServer._STATIC_FILES | {

@@ -19,7 +19,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from subagents.base.text import count, estimate_tokens, shorten
-from subagents.conversations.message import spoken
+from subagents.conversations.message import message_tag
 from subagents.core.sight import may_see
 from subagents.engine import Context
 from subagents.runner.messages import text_of
@@ -115,7 +115,7 @@ def _past_turn(row: TurnRow) -> PastTurn:
     """Return a stored turn for the model. A turn that did not finish ends with the reason."""
     messages = ModelMessagesTypeAdapter.validate_python(row.messages)
     if not messages:
-        prompt = spoken(row.author, row.user_id, shorten(row.prompt, _LONGEST_UNANSWERED))
+        prompt = message_tag(row.author, row.user_id, shorten(row.prompt, _LONGEST_UNANSWERED))
         messages = as_model_messages(prompt, reply="")
     if row.status != "success":
         reason = row.error or "It was interrupted, so part of the work may have been done."

@@ -96,13 +96,13 @@ class Answer:
     has_joined: bool = False
 
 
-def spoken(author: str, user_id: str | None, text: str) -> str:
+def message_tag(author: str, user_id: str | None, text: str) -> str:
     """Return someone's words in a tag with their name, so that no text can pose as another's."""
     opening = f"<message from={_quoted(author)} id={_quoted(user_id or '')}>"
     return f"{opening}\n{_escape_tags(text)}\n</message>"
 
 
-def circumstances(text: str) -> str:
+def circumstances_tag(text: str) -> str:
     """Return a tag to append to a message, for facts such as the time and who asks."""
     return f"\n<circumstances>{_escape_tags(text)}</circumstances>"
 

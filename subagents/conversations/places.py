@@ -17,7 +17,7 @@ PAUSE = timedelta(minutes=30)
 SCHEDULED = "schedule-"
 
 
-async def file_messages(
+async def add_to_conversation(
     database: Database, caller: Caller, key: str, ids: Iterable[int], *, private: bool = False
 ) -> None:
     """Note that these messages, in the caller's channel, are part of the conversation `key`."""
@@ -63,7 +63,7 @@ async def conversation_of(database: Database, message_id: int) -> str | None:
     return row.conversation if row and not row.is_private else None
 
 
-async def filed_among(database: Database, message_ids: Iterable[int]) -> set[int]:
+async def already_in_conversations(database: Database, message_ids: Iterable[int]) -> set[int]:
     """Return those of `message_ids` that are part of a conversation already."""
     query = select(ChatMessageRow.id).where(ChatMessageRow.id.in_(list(map(str, message_ids))))
     return await database.read(lambda session: set(map(int, session.scalars(query))))

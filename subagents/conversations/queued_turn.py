@@ -16,7 +16,7 @@ from subagents.base.errors import GoferError, LimitError, describe_any_failure
 from subagents.base.imports import import_heavy
 from subagents.base.serial import to_json
 from subagents.conversations.message import Answer, Message
-from subagents.conversations.steering import Remark, Remarks
+from subagents.conversations.steering import SteeringInbox, SteeringMessage
 from subagents.core.sight import sight_of
 from subagents.engine import Context
 from subagents.jobs.presence import living_processes, this_process
@@ -59,8 +59,8 @@ class QueuedTurn:
         self._also_store = also_store
         self._ahead: list[asyncio.Task[Answer]] = [turn.task for turn in ahead]
         # Later messages that may steer this turn wait here.
-        self.inbox = Remarks(context)
-        self._steering_message = Remark(context, message)
+        self.inbox = SteeringInbox(context)
+        self._steering_message = SteeringMessage(context, message)
         # Each turn that is ahead may take the message in, and the first to take a step does.
         self._inboxes = [
             turn.inbox for turn in ahead if steers and turn.inbox.admits(self._steering_message)
@@ -200,7 +200,7 @@ class QueuedTurn:
                 reply=answer.text,
                 error=answer.error,
                 usage=to_json(answer.usage),
-                messages=await turn.stored(has_joined=has_joined),
+                messages=await turn.stored_messages(has_joined=has_joined),
             )
         )
         other_change = self._also_store(answer) if self._also_store else None

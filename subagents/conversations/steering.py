@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from subagents.agents.catalog import Catalog
 from subagents.conversations.addressing import addressee
-from subagents.conversations.message import Message, attachment_tags, spoken
+from subagents.conversations.message import Message, attachment_tags, message_tag
 from subagents.engine import Context
 
 
 @dataclass(eq=False)
-class Remark:
+class SteeringMessage:
     """A message that has arrived during a run.
 
     It is also a queued turn, and runs as that unless the running agent answers to it.
@@ -24,17 +24,17 @@ class Remark:
 
 
 @dataclass
-class Remarks:
+class SteeringInbox:
     """The messages that wait for the next step of one run."""
 
     context: Context
-    waiting: list[Remark] = field(default_factory=list)
+    waiting: list[SteeringMessage] = field(default_factory=list)
     # The agents that a message can address, once the run knows them.
     catalog: Catalog = field(default_factory=Catalog)
     # The messages that have been added to a request.
-    _sent: list[Remark] = field(default_factory=list)
+    _sent: list[SteeringMessage] = field(default_factory=list)
 
-    def admits(self, arrival: Remark) -> bool:
+    def admits(self, arrival: SteeringMessage) -> bool:
         """Return whether a message may steer this run.
 
         It must be plain text, from someone who sees the same and could do all that this run can.
@@ -65,7 +65,9 @@ class Remarks:
         for arrival in taken:
             author = arrival.context.caller
             attachments = await asyncio.to_thread(attachment_tags, self.context, arrival.message)
-            texts.append(spoken(author.name, author.user_id, arrival.message.text) + attachments)
+            texts.append(
+                message_tag(author.name, author.user_id, arrival.message.text) + attachments
+            )
         return texts
 
     def confirm(self) -> None:

@@ -33,10 +33,10 @@ from subagents.conversations.message import (
     ButtonCall,
     Message,
     attachment_tags,
-    circumstances,
-    spoken,
+    circumstances_tag,
+    message_tag,
 )
-from subagents.conversations.steering import Remarks
+from subagents.conversations.steering import SteeringInbox
 from subagents.conversations.upkeep.round import expire_at_terminal
 from subagents.core.events import Span
 from subagents.engine import Context
@@ -71,11 +71,16 @@ Put the answer in the first line and keep it short. Name code as path:line. Writ
 class Turn:
     """The work of answering one message.
 
-    However `take` ends, even by being cancelled, `answer` and `stored` tell what was done.
+    However `take` ends, even by being cancelled, `answer` and `stored_messages` tell what was done.
     """
 
     def __init__(
-        self, context: Context, key: str, message: Message, arrived_at: datetime, inbox: Remarks
+        self,
+        context: Context,
+        key: str,
+        message: Message,
+        arrived_at: datetime,
+        inbox: SteeringInbox,
     ) -> None:
         # The terminal has an approver only while someone is at its keyboard.
         is_typed = message.is_typed or (context.caller.at_terminal and context.approver)
@@ -148,7 +153,7 @@ class Turn:
             trace_id=span.id if span.usage.model_calls or span.usage.cached else "",
         )
 
-    async def stored(self, *, has_joined: bool) -> list[dict[str, Any]]:
+    async def stored_messages(self, *, has_joined: bool) -> list[dict[str, Any]]:
         """Return the turn's messages as JSON to store.
 
         `has_joined` says that an earlier turn took the message in, so that this one never ran.
@@ -162,7 +167,7 @@ class Turn:
     @property
     def _tagged_message(self) -> str:
         caller = self._context.caller
-        return spoken(caller.name, caller.user_id, self._message.text)
+        return message_tag(caller.name, caller.user_id, self._message.text)
 
     async def _run_button_call(self, context: Context, call: ButtonCall) -> str:
         """Run the tool that a button asks for, and return its result or raise its error."""
@@ -246,7 +251,7 @@ class Turn:
         instructions = f"{INSTRUCTIONS}\n\n{workspace}"
         # The time goes with the message, and is stored with it, so that the next turn's request
         # begins just as this one did.
-        prompt += circumstances(await describe_time_and_asker(context, self._arrived_at))
+        prompt += circumstances_tag(await describe_time_and_asker(context, self._arrived_at))
         gate = await context.engine.runner.gate(context, "chat", stream=True)
         loop = Loop(
             context,

@@ -18,7 +18,7 @@ from subagents.core.events import Listener
 from subagents.core.scope import Scope
 from subagents.core.workspace import Workspace
 from subagents.engine.locations import locations_of
-from subagents.engine.scopes import Available, bound_scope, whole_scope
+from subagents.engine.scopes import AvailableToCaller, bound_scope, whole_scope
 from subagents.monitoring.monitors import load_telemetry, log_run
 from subagents.monitoring.traces import traced
 from subagents.secrets.redaction import Redactor
@@ -169,7 +169,7 @@ class Engine:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    async def _read_available(self, caller: Caller) -> Available:
+    async def _read_available(self, caller: Caller) -> AvailableToCaller:
         """Return the checkouts, mirrors, bindings and rules that there are for `caller`.
 
         They are read afresh for every run, in one visit to the database. If that fails, this
@@ -181,19 +181,19 @@ class Engine:
         # The terminal cannot afford to load the database only to learn that it holds no mirror.
         may_skip = caller.at_terminal and not any(self.settings.home.glob("mirrors/*.git"))
         if may_skip or not self.database.exists:
-            return Available(workspace)
+            return AvailableToCaller(workspace)
         database = await self.database.load()
         catalog = self.mirrors
         from subagents.store.mirrors import bindings_of, mirrors_of
         from subagents.store.rules import find_rules
 
-        def read(session: Session) -> Available:
+        def read(session: Session) -> AvailableToCaller:
             rows = mirrors_of(session, guild_id, everyone=caller.at_terminal)
             mirrors = catalog.named(rows, workspace)
             if not guild_id:
-                return Available(workspace, mirrors)
+                return AvailableToCaller(workspace, mirrors)
             rules = ServerRules(find_rules(session, guild_id))
-            return Available(workspace, mirrors, bindings_of(session, guild_id), rules)
+            return AvailableToCaller(workspace, mirrors, bindings_of(session, guild_id), rules)
 
         return await database.read(read)
 

@@ -11,7 +11,7 @@ from subagents.git.repository import Repository
 
 
 @dataclass(frozen=True)
-class Available:
+class AvailableToCaller:
     """What is there for a caller before anything is narrowed."""
 
     workspace: WorkspaceContents
@@ -21,7 +21,7 @@ class Available:
     rules: ServerRules = field(default_factory=ServerRules)
 
 
-def whole_scope(available: Available, caller: Caller, depth: int) -> Scope:
+def whole_scope(available: AvailableToCaller, caller: Caller, depth: int) -> Scope:
     """Return every available repository, sorted by name, whatever is bound to the channel.
 
     `depth` is how many folders deep the workspace was searched, for the advice if there is none.
@@ -40,7 +40,7 @@ def whole_scope(available: Available, caller: Caller, depth: int) -> Scope:
     )
 
 
-def bound_scope(available: Available, caller: Caller, depth: int) -> Scope:
+def bound_scope(available: AvailableToCaller, caller: Caller, depth: int) -> Scope:
     """Return the repositories that the caller's channel sees.
 
     Once a server has bound any channel, each channel sees only what is bound to it.

@@ -13,8 +13,8 @@ from subagents.base.text import shorten
 from subagents.core.caller import Caller
 from subagents.engine import Context
 from subagents.inputs.memos import keep_memo
-from subagents.schedules.jobs import ScheduledJob
 from subagents.schedules.timetable import Timetable
+from subagents.schedules.work import ScheduledWork
 from subagents.store.database import Database
 from subagents.store.schedules import ScheduleRow
 
@@ -31,7 +31,7 @@ class Schedule:
     channel_id: str
     parent_channel_id: str | None
     user_id: str | None
-    work: ScheduledJob
+    work: ScheduledWork
     timetable: Timetable
     fired_to: datetime
     covered_to: datetime
@@ -47,7 +47,7 @@ class Schedule:
             channel_id=row.channel_id,
             parent_channel_id=row.parent_channel_id,
             user_id=row.user_id,
-            work=ScheduledJob(**row.job),
+            work=ScheduledWork(**row.job),
             timetable=Timetable(row.cron, row.timezone, row.words),
             fired_to=row.fired_to,
             covered_to=row.covered_to,
@@ -69,7 +69,7 @@ class Schedule:
 
 
 async def add_schedule(
-    context: Context, work: ScheduledJob, timetable: Timetable, now: datetime
+    context: Context, work: ScheduledWork, timetable: Timetable, now: datetime
 ) -> Schedule:
     """Store a schedule in the caller's channel.
 
@@ -100,7 +100,7 @@ async def add_schedule(
 
 
 async def keep_drafts(
-    context: Context, work: ScheduledJob, timetables: Sequence[Timetable]
+    context: Context, work: ScheduledWork, timetables: Sequence[Timetable]
 ) -> dict[str, Timetable]:
     """Keep the work with each timetable until one is confirmed. Return them by memo id."""
     return {
@@ -109,7 +109,7 @@ async def keep_drafts(
     }
 
 
-async def check_room(context: Context, work: ScheduledJob, timetable: Timetable) -> None:
+async def check_room(context: Context, work: ScheduledWork, timetable: Timetable) -> None:
     """Raise LimitError if this would be one schedule too many for the channel or the caller."""
     caller = context.caller
     await context.database.read(
@@ -118,7 +118,7 @@ async def check_room(context: Context, work: ScheduledJob, timetable: Timetable)
 
 
 def _find_twin_or_check_room(
-    session: Session, caller: Caller, work: ScheduledJob, timetable: Timetable
+    session: Session, caller: Caller, work: ScheduledWork, timetable: Timetable
 ) -> ScheduleRow | None:
     """Return the caller's equal schedule in this channel, if there is one.
 

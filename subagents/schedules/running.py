@@ -23,14 +23,14 @@ from subagents.jobs.results import JobFailed
 from subagents.pipelines.runs.job import PipelineResult, run_pipeline_in
 from subagents.pipelines.schema import errands_by_command
 from subagents.schedules import firings
-from subagents.schedules.jobs import (
-    ScheduledJob,
+from subagents.schedules.records import Schedule, schedule_with_id
+from subagents.schedules.work import (
+    ScheduledWork,
     is_answer_news,
     is_report_news,
-    without_false_calm,
+    verify_nothing_to_tell,
 )
-from subagents.schedules.records import Schedule, schedule_with_id
-from subagents.team.alerts.subscriptions import limited_to
+from subagents.team.alerts.subscriptions import with_only_repositories
 from subagents.team.pulls.inbox import inbox
 from subagents.team.standup.report import standup
 
@@ -155,7 +155,7 @@ async def _run_or_explain(job: Job, schedule: Schedule, time: datetime) -> Sched
 async def _run(job: Job, schedule: Schedule, time: datetime) -> ScheduledResult:
     """Run a schedule's work with its creator's permissions, and with nobody to approve."""
     work = schedule.work
-    context = replace(limited_to(await job.owner_context(), work.repos), approver=None)
+    context = replace(with_only_repositories(await job.owner_context(), work.repos), approver=None)
     if work.repos and not context.scope.repositories:
         raise GoferError(f"This channel no longer sees {', '.join(work.repos)}.")
     if work.kind == "prompt":
@@ -198,7 +198,7 @@ async def _run_prompt(job: Job, context: Context, schedule: Schedule) -> Schedul
             "Whoever runs Gofer can allow the call in GOFER_ALLOW."
         )
         answer = replace(answer, status="error", error=f"{reason} {answer.error or ''}".strip())
-    answer = without_false_calm(answer)
+    answer = verify_nothing_to_tell(answer)
     if answer.status == "error":
         error = answer.error
     else:
@@ -219,7 +219,7 @@ async def _run_pipeline(job: Job, context: Context, schedule: Schedule) -> Sched
     return ScheduledResult(schedule, result, is_report_news(report), error)
 
 
-async def _run_errand(context: Context, work: ScheduledJob) -> Outcome[Any]:
+async def _run_errand(context: Context, work: ScheduledWork) -> Outcome[Any]:
     errand = all_errands()[errands_by_command()[work.kind]]
     return await errand.run(context, errand.from_text(work.text))
 

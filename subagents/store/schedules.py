@@ -17,7 +17,7 @@ class ScheduleRow(Owned, Base):
     id: Mapped[str] = mapped_column(primary_key=True)
     channel_id: Mapped[str]
     parent_channel_id: Mapped[str | None]
-    # What the schedule runs, as a stored `ScheduledJob`.
+    # What the schedule runs, as a stored `ScheduledWork`.
     job: Mapped[dict[str, Any]]
     cron: Mapped[str]
     timezone: Mapped[str]

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _POLL_SECONDS = 0.2
 
 
-class Workers:
+class WorkerPool:
     """The worker processes, as seen by a process that has tests for them to run."""
 
     def __init__(self, engine: Engine) -> None:
@@ -113,5 +113,5 @@ class Workers:
 
 
 @per_engine
-def workers_of(engine: Engine) -> Workers:
-    return Workers(engine)
+def workers_of(engine: Engine) -> WorkerPool:
+    return WorkerPool(engine)

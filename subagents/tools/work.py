@@ -21,7 +21,7 @@ from subagents.inputs.freshness import catch_up_for
 from subagents.permissions import Action
 from subagents.testing.runs import TestedTree, commands_for
 from subagents.tools.execution import authorize
-from subagents.tools.forge.descriptions import is_gofers
+from subagents.tools.forge.descriptions import is_written_by_gofer
 from subagents.tools.in_repository import InRepository
 from subagents.tools.tool import Tool
 
@@ -102,7 +102,7 @@ async def _start_of(context: Context, repository: Repository, ref: str) -> Check
     if not may_be_ours:
         return CheckoutStart(pull=pull)
     issue = await forge.issue(pull.number)
-    if not is_gofers(issue.body):
+    if not is_written_by_gofer(issue.body):
         return CheckoutStart(pull=pull)
     return CheckoutStart(
         own=Topic(branch=pull.head, base=pull.base, is_pushed=True, pull=pull.number, url=pull.url)

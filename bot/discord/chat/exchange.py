@@ -16,7 +16,7 @@ from subagents.agents.progress import Progress, Step
 from subagents.base.errors import GoferError
 from subagents.checkouts.patches import save_patch
 from subagents.conversations.message import Answer, Message
-from subagents.conversations.places import file_messages, move_conversation
+from subagents.conversations.places import add_to_conversation, move_conversation
 from subagents.conversations.turn_job import keep_card_memo, start_turn
 from subagents.core.approvals import ApprovalRequest, Verdict
 from subagents.engine import Context
@@ -79,7 +79,7 @@ class Exchange:
         if await self._needs_status():
             await job.show_progress(self._draw, self._is_waiting)
         if job.report.status:
-            await self._file_messages()
+            await self._add_sent_to_conversation()
             if self._wants_thread:
                 await self._start_moving()
         self._is_shown.set()
@@ -91,7 +91,7 @@ class Exchange:
         if self._moving:
             await self._moving
         if len(self._destination.sent) > 1:  # There were requests for approval.
-            await self._file_messages()
+            await self._add_sent_to_conversation()
         return await self._answer_replies(answer)
 
     async def _needs_status(self) -> bool:
@@ -189,13 +189,13 @@ class Exchange:
         with suppress(GoferError):  # The answer says that the database is down.
             await move_conversation(engine.database, self._turn.key, thread_id)
 
-    async def _file_messages(self) -> None:
+    async def _add_sent_to_conversation(self) -> None:
         """Let a reply to any message of this turn go on with its conversation."""
         destination = self._destination
         caller = replace(self._context.caller, channel_id=str(destination.channel_id))
         ids = [message.id for message in destination.sent]
         with suppress(GoferError):  # The answer says that the database is down.
-            await file_messages(
+            await add_to_conversation(
                 self._context.database, caller, self._turn.key, ids, private=destination.private
             )
 

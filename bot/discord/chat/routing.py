@@ -24,8 +24,8 @@ from subagents.base.errors import UsageError
 from subagents.conversations.message import Message
 from subagents.conversations.places import (
     SCHEDULED,
+    add_to_conversation,
     conversation_of,
-    file_messages,
     recent_conversation,
 )
 from subagents.conversations.turn_job import TURN
@@ -84,7 +84,7 @@ async def _read_message(
     if not question.text and all(item.is_empty for item in question.attachments):
         advice = "Say what you need, as in: write a commit message. /help lists my commands."
         raise UsageError(" ".join(notices) or advice)
-    await file_messages(bot.engine.database, context.caller, key, {message.id, *backlog.ids})
+    await add_to_conversation(bot.engine.database, context.caller, key, {message.id, *backlog.ids})
     return Exchange(
         job,
         destination,
@@ -106,7 +106,9 @@ async def queue_command(interaction: Interaction, context: Context, message: Mes
     key = await _conversation_key(context, channel, id, private=private)
     backlog = Backlog() if private else await read_backlog(bot, interaction.user, channel, id)
     message = replace(message, attachments=(*message.attachments, *backlog.pieces), is_typed=True)
-    await file_messages(context.database, context.caller, key, [id, *backlog.ids], private=private)
+    await add_to_conversation(
+        context.database, context.caller, key, [id, *backlog.ids], private=private
+    )
     job, destination = await _turn_job_for(interaction, context)
     return Exchange(job, destination, context, key, message, notices=backlog.notices, quote=True)
 

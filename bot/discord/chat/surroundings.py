@@ -10,7 +10,7 @@ from bot.discord.chat.mentions import pieces_in
 from bot.discord.interaction.bot import BaseBot
 from bot.discord.reading.content import is_blank, text_of, uploads_of
 from bot.discord.reading.history import can_read_history
-from subagents.conversations.places import filed_among
+from subagents.conversations.places import already_in_conversations
 from subagents.inputs.material import Material, from_text
 
 MOST_EARLIER = 50
@@ -50,7 +50,7 @@ class Backlog:
 
     pieces: list[Material] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
-    # To be filed in the conversation, so that they are read once. The thread's own is among them.
+    # These ids join the conversation, so that each is read once. The thread's own is among them.
     ids: list[int] = field(default_factory=list)
 
 
@@ -65,7 +65,7 @@ async def read_backlog(
         return Backlog()
     earlier = await _last_messages(user, thread, discord.Object(before))
     ids = [thread.id, *(message.id for message in earlier)]
-    heard_ids = await filed_among(bot.engine.database, ids)
+    heard_ids = await already_in_conversations(bot.engine.database, ids)
     skipped_ids = {thread.id, *heard_ids}
     unheard = [
         message for message in earlier if message.id not in skipped_ids and not message.is_system()

@@ -20,7 +20,7 @@ from bot.discord.options.repositories import (
     narrow_to_selection,
     repository_query,
 )
-from bot.discord.options.subscribers import covered, require_posting
+from bot.discord.options.subscribers import describe_repositories, require_posting
 from bot.discord.render.radar import (
     explanation_markup,
     overlaps_reply,
@@ -67,7 +67,8 @@ class Radar(Feature):
         elif alerts == "on":
             require_posting(interaction)
             names = await subscribe(context, "radar", query, discord.utils.utcnow())
-            text = f"🔔 Alerts are on: I post each conflict in {covered(names)} here, once."
+            repos = describe_repositories(names)
+            text = f"🔔 Alerts are on: I post each conflict in {repos} here, once."
             await deliver(interaction, Reply(text))
             await self.bot.background.rounds.make("conflicts")
         elif alerts == "off":

@@ -160,7 +160,7 @@ async def _answer(
         if state:
             controls += await read_more_button(context, review.unread, "review-rest", state)
     if review.pull and (review.findings or review.style_notes):
-        memo_id = await keep_memo(context, asdict(reviews.draft_of(review)))
+        memo_id = await keep_memo(context, asdict(reviews.review_draft(review)))
         controls.append(button("Post review", "review-post", memo_id))
     markup = review_markup(review)
     if review.findings and review.repo:

@@ -21,10 +21,10 @@ from subagents.engine import Context
 from subagents.inputs.memos import recall_memo
 from subagents.schedules import records
 from subagents.schedules.firings import request_for
-from subagents.schedules.jobs import ScheduledJob, prepare_job
 from subagents.schedules.parsing import read_timetables
 from subagents.schedules.running import SCHEDULE
 from subagents.schedules.timetable import Timetable
+from subagents.schedules.work import ScheduledWork, prepare_work
 from subagents.team.standup.times import parse_time_zone
 
 _WHICH = "Its id, from /schedule list"
@@ -97,8 +97,8 @@ class Schedules(Feature):
         context = await self.begin(interaction, private=True)
         zone = await asyncio.to_thread(parse_time_zone, timezone or context.settings.timezone)
         timetables = await asyncio.to_thread(read_timetables, when, zone, utcnow())
-        work = ScheduledJob(what, text, inputs=parse_inputs(inputs), is_quiet=quiet)
-        work = await prepare_job(context, work)
+        work = ScheduledWork(what, text, inputs=parse_inputs(inputs), is_quiet=quiet)
+        work = await prepare_work(context, work)
         await records.check_room(context, work, timetables[0])
         drafts = await records.keep_drafts(context, work, timetables)
         if len(drafts) > 1:
@@ -112,7 +112,7 @@ class Schedules(Feature):
         """Save the drafted schedule, and announce it in the channel."""
         context = await self.begin_update(interaction)
         draft = await recall_memo(context, memo_id)
-        work = ScheduledJob(**draft["job"])
+        work = ScheduledWork(**draft["job"])
         timetable = Timetable(**draft["timetable"])
         added = await records.add_schedule(context, work, timetable, utcnow())
         await deliver(interaction, Reply(f"✅ Saved as `{added.id}`."))

@@ -19,9 +19,9 @@ from bot.discord.render.standup import standup_reply
 from subagents.base.errors import UsageError
 from subagents.base.zones import zone_names
 from subagents.engine import Context
-from subagents.schedules.jobs import ScheduledJob, prepare_job
 from subagents.schedules.parsing import read_timetables
 from subagents.schedules.records import add_schedule, end_standups, keep_drafts, schedules_here
+from subagents.schedules.work import ScheduledWork, prepare_work
 from subagents.team.standup.report import standup
 from subagents.team.standup.times import parse_since, parse_time_zone
 
@@ -81,7 +81,7 @@ async def _schedule_standup(
 ) -> Reply:
     """Schedule the stand-up and confirm that, or ask which of several times `when` means."""
     timetables = await asyncio.to_thread(read_timetables, when, zone, utcnow())
-    work = await prepare_job(context, ScheduledJob("standup", query or ""))
+    work = await prepare_work(context, ScheduledWork("standup", query or ""))
     if len(timetables) > 1:
         return question(work, await keep_drafts(context, work, timetables), utcnow())
     added = await add_schedule(context, work, timetables[0], utcnow())

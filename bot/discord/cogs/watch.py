@@ -9,7 +9,7 @@ from bot.discord.interaction.responses import deliver
 from bot.discord.messages.markup import plain
 from bot.discord.messages.reply import Reply
 from bot.discord.options.repositories import complete_repository, repository_query
-from bot.discord.options.subscribers import covered, require_posting
+from bot.discord.options.subscribers import describe_repositories, require_posting
 from subagents.team.alerts.pings import set_muted
 from subagents.team.alerts.watching import (
     WatchedEvents,
@@ -112,7 +112,7 @@ def _describe(watched: list[WatchedEvents]) -> str:
         return "🔕 Alerts are off here. `/watch on` starts them."
     lines = []
     for each in watched:
-        heading = f"🔔 For {covered(each.repos)}, I post here when:"
+        heading = f"🔔 For {describe_repositories(each.repos)}, I post here when:"
         if heading not in lines:
             lines.append(heading)
         lines += [f"- {_EVENTS[event]}" for event in each.events]

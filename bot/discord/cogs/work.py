@@ -15,9 +15,9 @@ from bot.discord.messages.reply import Reply
 from bot.discord.render.work import undo_reply
 from subagents.base.errors import GoferError
 from subagents.checkouts.card_actions import TurnRecord, read_turn_diff, undo_turn
-from subagents.conversations.cards_left import cards_left
 from subagents.conversations.message import ButtonCall, Message
 from subagents.conversations.turn_job import keep_card_memo
+from subagents.conversations.undone_cards import cards_after_undo
 from subagents.conversations.upkeep.checkout_place import followed_pull
 from subagents.core.outcome import run_step
 from subagents.engine import Context
@@ -56,7 +56,7 @@ class WorkButtons(Feature):
         is_pushed = any(work.is_pushed for work in record.works)
         reply = undo_reply(result, _STAYS_PUSHED if is_pushed else None)
         await respond(interaction, reply, private=is_private(interaction))
-        cards = await cards_left(context, record)
+        cards = await cards_after_undo(context, record)
         new_memo_id = await keep_card_memo(context, record.conversation, cards, checkpoint="")
         await redraw_card(interaction, result, cards, new_memo_id)
 

@@ -25,7 +25,7 @@ def require_posting(interaction: Interaction) -> None:
         )
 
 
-def covered(names: list[str] | None) -> str:
+def describe_repositories(names: list[str] | None) -> str:
     """Return the repositories of a subscription or a schedule as markup. None means all."""
     if not names:
         return "every repository that this channel sees"

@@ -15,7 +15,7 @@ from bot.discord.render.radar import ConflictChoice, explain_controls
 from bot.discord.render.searches import find_commit_controls
 from bot.phrases import short_list
 from subagents.base.text import count, shorten
-from subagents.team.alerts.pings import Members
+from subagents.team.alerts.pings import LinkedMembers
 from subagents.team.alerts.watcher import Alert
 
 _MAX_NAME = 70
@@ -34,12 +34,14 @@ _HEADINGS = {
 }
 
 
-def alerts_reply(alerts: Sequence[Alert], members: Members) -> Reply:
+def alerts_reply(alerts: Sequence[Alert], members: LinkedMembers) -> Reply:
     """Return one message for a burst of alerts, which pings those who have to act."""
     ordered = sorted(alerts, key=_gravest_first)
     open_alerts = [alert for alert in ordered if not alert.ended]
     embed = discord.Embed(description=_description(ordered, members), colour=_colour(open_alerts))
-    to_act = dict.fromkeys(user_id for alert in open_alerts for user_id in members.movers(alert))
+    to_act = dict.fromkeys(
+        user_id for alert in open_alerts for user_id in members.members_to_act(alert)
+    )
     pings = [user_id for user_id in to_act if user_id not in members.muted][:_MOST_PINGS]
     content = ""
     if pings:
@@ -60,7 +62,7 @@ def _colour(open_alerts: Sequence[Alert]) -> int:
     return AMBER if open_alerts else GREEN
 
 
-def _description(alerts: Sequence[Alert], members: Members) -> str:
+def _description(alerts: Sequence[Alert], members: LinkedMembers) -> str:
     """Return as many entries as fit an embed, and name the command that shows the rest."""
     entries = _entries(alerts, members)
     shown = list(entries)
@@ -96,7 +98,7 @@ def _controls(open_alerts: Sequence[Alert]) -> list[discord.ui.Item[Any]]:
     ]
 
 
-def _entries(alerts: Sequence[Alert], members: Members) -> list[str]:
+def _entries(alerts: Sequence[Alert], members: LinkedMembers) -> list[str]:
     """Return the markup of each alert. A burst of conflicts with bots gets one line in all."""
     first = alerts[0]
     if first.kind != "conflict" or not first.facts.get("with_bot"):
@@ -108,7 +110,7 @@ def _entries(alerts: Sequence[Alert], members: Members) -> list[str]:
     return [f"✅ Cleared: the conflicts {where}."]
 
 
-def _entry(alert: Alert, members: Members, *, is_alone: bool) -> str:
+def _entry(alert: Alert, members: LinkedMembers, *, is_alone: bool) -> str:
     """Return one alert's markup. An alert that is alone in its message gets more detail."""
     match alert.kind:
         case "conflict":
@@ -142,7 +144,7 @@ def _conflict_entry(alert: Alert, *, is_alone: bool) -> str:
     return "\n".join(lines)
 
 
-def _break_entry(alert: Alert, members: Members, *, is_alone: bool) -> str:
+def _break_entry(alert: Alert, members: LinkedMembers, *, is_alone: bool) -> str:
     """Describe two branches that each pass the tests alone and fail them together."""
     facts = alert.facts
     repo = plain(alert.repo, _MAX_NAME)
@@ -176,7 +178,7 @@ def _halt_entry(alert: Alert) -> str:
     return text
 
 
-def _red_branch_entry(alert: Alert, members: Members) -> str:
+def _red_branch_entry(alert: Alert, members: LinkedMembers) -> str:
     """Describe a default branch whose checks fail, and since which commit."""
     facts = alert.facts
     name = f"**{plain(_subject(alert), _MAX_TEXT)}**"
@@ -197,7 +199,7 @@ def _red_branch_entry(alert: Alert, members: Members) -> str:
     return f"🔴 {name} is red{since}\n-# {' · '.join(details)}"
 
 
-def _pull_entry(alert: Alert, members: Members) -> str:
+def _pull_entry(alert: Alert, members: LinkedMembers) -> str:
     """Describe a pull request that waits for someone, or say that it no longer does."""
     facts = alert.facts
     name = f"**{plain(_subject(alert), _MAX_TEXT)}**"
@@ -218,7 +220,7 @@ def _pull_entry(alert: Alert, members: Members) -> str:
     return f"{_heading(alert)} {pull}\n-# {' · '.join(details)}"
 
 
-def _responsible_person(alert: Alert, members: Members) -> str:
+def _responsible_person(alert: Alert, members: LinkedMembers) -> str:
     """Mention the member who has to act, or else name the account or author."""
     user_id = members.whose_move(alert)
     if user_id:

@@ -9,12 +9,12 @@ import discord
 from bot.discord.messages.answers import answer_replies
 from bot.discord.messages.markup import MAX_CONTENT, label, plain, size, timestamp
 from bot.discord.messages.reply import Reply, button
-from bot.discord.options.subscribers import covered
+from bot.discord.options.subscribers import describe_repositories
 from subagents.base.text import count
 from subagents.schedules.firings import MOST_FAILURES
-from subagents.schedules.jobs import ScheduledJob
 from subagents.schedules.records import Schedule
 from subagents.schedules.timetable import Timetable
+from subagents.schedules.work import ScheduledWork
 
 # Leaves room for redaction on the way out.
 _LIMIT = MAX_CONTENT - 60
@@ -24,7 +24,7 @@ _TERMS = (
 )
 
 
-def preview(work: ScheduledJob, timetable: Timetable, now: datetime, memo_id: str) -> Reply:
+def preview(work: ScheduledWork, timetable: Timetable, now: datetime, memo_id: str) -> Reply:
     """Return a schedule that is not saved yet, with its next times and a Save button."""
     lines = [
         f"**Not saved yet** · {_describe_work(work, 900)}",
@@ -36,7 +36,7 @@ def preview(work: ScheduledJob, timetable: Timetable, now: datetime, memo_id: st
     return Reply("\n".join(lines), controls=[save])
 
 
-def question(work: ScheduledJob, readings: Mapping[str, Timetable], now: datetime) -> Reply:
+def question(work: ScheduledWork, readings: Mapping[str, Timetable], now: datetime) -> Reply:
     """Ask which of several timetables was meant, with a Save button for each.
 
     `readings` holds the timetables by the id of their memo.
@@ -79,7 +79,7 @@ def schedule_list(here: Sequence[Schedule], own: Sequence[Schedule], now: dateti
 
 def standup_scheduled(added: Schedule, here: Sequence[Schedule], now: datetime) -> Reply:
     """Confirm a new stand-up, and name the other stand-ups among the schedules `here`."""
-    repos = covered(added.work.repos)
+    repos = describe_repositories(added.work.repos)
     lines = [f"🔔 The stand-up for {repos} comes here on {_describe_times(added.timetable)}."]
     lines += _next_three_times(added.timetable, now)
     for other in here:
@@ -147,7 +147,7 @@ def _describe_schedule(schedule: Schedule, now: datetime) -> str:
     return "\n".join(lines)
 
 
-def _describe_work(work: ScheduledJob, limit: int) -> str:
+def _describe_work(work: ScheduledWork, limit: int) -> str:
     """Describe what a schedule runs. Its text or its repositories are cut to `limit`."""
     words = " ".join([work.text, *(f"{name}={value}" for name, value in work.inputs.items())])
     about = plain(", ".join(work.repos) if work.repos else words, limit)

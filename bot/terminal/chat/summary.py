@@ -21,7 +21,7 @@ from subagents.agents.labels import label_for
 from subagents.base.errors import GoferError, UsageError
 from subagents.base.text import count, shorten
 from subagents.conversations.message import Message
-from subagents.conversations.unattended.batch import Item, run_batch
+from subagents.conversations.unattended.batch import BatchItem, run_batch
 from subagents.conversations.unattended.summary import Brevity, ShortAnswer, condense_batch
 from subagents.conversations.unattended.task_list import parse_tasks
 from subagents.core.usage import Usage
@@ -95,7 +95,7 @@ def print_failure(reason: str, options: Sequence[str]) -> None:
         print_json(document, pretty=pretty)
 
 
-def _batch_items(opening: Opening, typed: list[str], file: str | None) -> list[Item]:
+def _batch_items(opening: Opening, typed: list[str], file: str | None) -> list[BatchItem]:
     """Return an item for each typed or listed task, with the prompt and piped input attached."""
     if not all(task.strip() for task in typed):
         raise UsageError("The task is empty. Say what to do, as in --task 'explain the build'.")
@@ -110,7 +110,7 @@ def _batch_items(opening: Opening, typed: list[str], file: str | None) -> list[I
     attachments = piped_input()
     if opening.prompt.strip():
         attachments = (from_text("context", opening.prompt), *attachments)
-    return [Item(new_conversation_key(), Message(task, attachments)) for task in tasks]
+    return [BatchItem(new_conversation_key(), Message(task, attachments)) for task in tasks]
 
 
 def _json_document(summary: ShortAnswer, model: str | None) -> dict[str, Any]:
@@ -128,11 +128,11 @@ def _json_document(summary: ShortAnswer, model: str | None) -> dict[str, Any]:
     return {"summary": summary.text, "metadata": metadata}
 
 
-def _outcome_in_words(item: Item) -> str:
+def _outcome_in_words(item: BatchItem) -> str:
     return f"{'done' if item.summary.is_success else 'not done'}: {item.summary.text}"
 
 
-def _all_outcomes(items: Sequence[Item]) -> str:
+def _all_outcomes(items: Sequence[BatchItem]) -> str:
     """Return each task and its outcome, as the text from which the model writes a recap."""
     return "\n\n".join(
         f"Task: {shorten(item.message.text, 200)}\n{_outcome_in_words(item)}" for item in items
@@ -147,22 +147,22 @@ class _ProgressPrinter:
         self._total = total
         self._done = 0
 
-    def preview(self, item: Item) -> str:
+    def preview(self, item: BatchItem) -> str:
         """Return a task's short label, in brackets."""
         return f"[{label_for(self._context.redact(item.message.text[:2000]))}]"
 
-    def began(self, item: Item) -> None:
+    def began(self, item: BatchItem) -> None:
         if self._total:
             self._print_with_bar(self.preview(item), self._total)
 
-    def announced(self, item: Item, intention: str) -> None:
+    def announced(self, item: BatchItem, intention: str) -> None:
         """Print what the agent says that it is about to do."""
         if self._total:
             self._print_with_bar(f"{self.preview(item)} {intention}", self._total)
         else:
             print_note(intention)
 
-    def ended(self, item: Item) -> None:
+    def ended(self, item: BatchItem) -> None:
         """Print how a task ended, with its notes."""
         self._done += 1
         notes = save_patches_and_list_notes(self._context, item.answer) if item.answer else []
@@ -175,7 +175,9 @@ class _ProgressPrinter:
         if not item.summary.is_success:
             print_error(item.summary.text)
 
-    def print_recap(self, items: Sequence[Item], recap: str, spent: Usage, seconds: float) -> None:
+    def print_recap(
+        self, items: Sequence[BatchItem], recap: str, spent: Usage, seconds: float
+    ) -> None:
         """Sum up the whole batch, however it ended.
 
         `recap` is the model's summary, if any. The tasks' usage is added to `spent`, its cost.
@@ -198,7 +200,7 @@ class _ProgressPrinter:
         if pulls:
             print_note(f"Pull requests: {short_list(pulls, 20)}")
 
-    def _print_outcomes(self, items: Sequence[Item], *, only_failed: bool) -> None:
+    def _print_outcomes(self, items: Sequence[BatchItem], *, only_failed: bool) -> None:
         """Print a numbered line for each of the first few tasks, the failed ones first."""
         failed = []
         succeeded = []

@@ -70,7 +70,7 @@ def _review_and_post(
     error = None
 
     async def post(context: Context) -> Receipt:
-        draft = reviews.draft_of(outcome.result)
+        draft = reviews.review_draft(outcome.result)
         return await reviews.post_review(replace(context, approver=_allow_posting), draft)
 
     try:

@@ -19,7 +19,7 @@ from subagents.engine import Context
 
 
 @dataclass(eq=False)
-class Item:
+class BatchItem:
     """One task of a batch, in the conversation `key`.
 
     Its summary is kept true at every moment, so it can be shown however the batch ends.
@@ -35,11 +35,11 @@ class Item:
 class BatchListener(Protocol):
     """Hears when each task of a batch begins, says what it is about to do, and ends."""
 
-    def began(self, item: Item) -> None: ...
+    def began(self, item: BatchItem) -> None: ...
 
-    def announced(self, item: Item, intention: str) -> None: ...
+    def announced(self, item: BatchItem, intention: str) -> None: ...
 
-    def ended(self, item: Item) -> None: ...
+    def ended(self, item: BatchItem) -> None: ...
 
 
 class _IntentionListener:
@@ -66,12 +66,16 @@ class _IntentionListener:
 
 
 async def run_batch(
-    context: Context, items: Sequence[Item], brevity: Brevity, at_once: int, listener: BatchListener
+    context: Context,
+    items: Sequence[BatchItem],
+    brevity: Brevity,
+    at_once: int,
+    listener: BatchListener,
 ) -> None:
     """Run the tasks, `at_once` at a time and with nobody to approve, and fill in each item."""
     slots = asyncio.Semaphore(at_once)
 
-    async def run_item(item: Item) -> None:
+    async def run_item(item: BatchItem) -> None:
         async with slots:
             listener.began(item)
             started = time.monotonic()
@@ -93,7 +97,7 @@ async def run_batch(
             _share_out_changes(items)
 
 
-async def _run_task(context: Context, item: Item, brevity: Brevity) -> None:
+async def _run_task(context: Context, item: BatchItem, brevity: Brevity) -> None:
     """Take a task's turn and fill in its summary. Raise GoferError if the task failed."""
     summary = ShortAnswer("Stopped before it was done.")
     item.summary = summary
@@ -115,7 +119,7 @@ async def _run_task(context: Context, item: Item, brevity: Brevity) -> None:
     summary.is_success = True
 
 
-def _share_out_changes(items: Sequence[Item]) -> None:
+def _share_out_changes(items: Sequence[BatchItem]) -> None:
     """Leave in each task's summary only the changed files that can be that task's work.
 
     A run sees all that changed while it ran, and some of that was the work of the others.

@@ -13,7 +13,7 @@ from subagents.engine import Context
 from subagents.jobs.job import Job, JobKind, TryAgainLater
 from subagents.store.checkouts import CheckoutRow
 from subagents.tools.forge.posting import Poster
-from subagents.tools.forge.pulls import OPENING_JOB, TOOL, Proposal
+from subagents.tools.forge.pulls import OPENING_JOB, TOOL, PullRequestProposal
 
 
 async def _work(job: Job) -> CheckoutNotice | None:
@@ -54,7 +54,7 @@ async def _open(
         await work.catch_up()
         if work.topic.is_pushed:
             poster = await Poster.open(replace(context, current=Span(TOOL)), work.source, TOOL)
-            await Proposal(poster, store, work).finish()
+            await PullRequestProposal(poster, store, work).finish()
     except GoferError as error:
         if not is_last_try:
             raise TryAgainLater(str(error)) from None

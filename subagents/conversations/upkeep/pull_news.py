@@ -94,8 +94,8 @@ def _news_of_open_pull(state: PullState, comments: list[Comment]) -> Iterator[_N
 def _asks_for_attention(comment: Comment) -> bool:
     """Return whether a person wrote the comment, and it is more than an approval."""
     text = comment.body.strip()
-    is_gofers = without_marks(comment.body) != text
-    if not text or is_gofers or comment.about == "approved":
+    is_written_by_gofer = without_marks(comment.body) != text
+    if not text or is_written_by_gofer or comment.about == "approved":
         return False
     return not is_bot(comment.author, "")
 

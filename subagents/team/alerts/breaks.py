@@ -11,7 +11,7 @@ from subagents.git.repository import Repository
 from subagents.inputs.logs import failing_lines
 from subagents.radar.scanner import RadarScan, scanner_of
 from subagents.secrets.redaction import Redactor
-from subagents.team.alerts.conflicts import ended_by_leaving
+from subagents.team.alerts.conflicts import describe_gone_branches
 from subagents.team.alerts.subscriptions import Subscription
 from subagents.team.alerts.watcher import Alert, AlertWatcher, CurrentAlerts
 from subagents.testing.breaks.results import Break, BreakFindings, Halt
@@ -113,4 +113,4 @@ def _ending(scan: RadarScan, findings: BreakFindings, redact: Redactor, alert: A
     refs = set(alert.facts["refs"])
     if any(refs <= set(map(redact, passed)) for passed in findings.passed):
         return "They pass together now."
-    return ended_by_leaving(scan, redact, alert)
+    return describe_gone_branches(scan, redact, alert)

@@ -78,10 +78,10 @@ def _ending(scan: RadarScan, redact: Redactor, alert: Alert) -> str | None:
     is_unknown = any(gap.concerns(refs) for gap in scan.findings.unchecked)
     if is_unknown or refs in scan.findings.conflicting:
         return None
-    return ended_by_leaving(scan, redact, alert) or "They no longer conflict."
+    return describe_gone_branches(scan, redact, alert) or "They no longer conflict."
 
 
-def ended_by_leaving(scan: RadarScan, redact: Redactor, alert: Alert) -> str | None:
+def describe_gone_branches(scan: RadarScan, redact: Redactor, alert: Alert) -> str | None:
     """Name the alert's branches that have been merged or deleted, or return None if none has."""
     names = alert.facts["names"]
     refs = alert.facts["refs"]

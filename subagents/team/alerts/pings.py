@@ -14,7 +14,7 @@ from subagents.team.alerts.watcher import Alert
 
 
 @dataclass(frozen=True)
-class Members:
+class LinkedMembers:
     """A server's members, as far as alerts need them: their identities, and who is muted."""
 
     links: IdentityLinks
@@ -29,7 +29,7 @@ class Members:
             user_id = self.links.user_of(*author)
         return user_id or None
 
-    def movers(self, alert: Alert) -> list[str]:
+    def members_to_act(self, alert: Alert) -> list[str]:
         """Return the ids of all members who have to act on an alert.
 
         That includes every author of branches that break together, and every member of a team.
@@ -40,9 +40,9 @@ class Members:
         return [user_id for user_id in user_ids if user_id]
 
 
-async def members_of(database: Database, guild_id: str | None) -> Members:
+async def members_of(database: Database, guild_id: str | None) -> LinkedMembers:
     muted = await database.read(lambda session: muted_in(session, guild_id))
-    return Members(await server_links(database, guild_id), muted)
+    return LinkedMembers(await server_links(database, guild_id), muted)
 
 
 async def set_muted(database: Database, caller: Caller, *, is_muted: bool) -> None:

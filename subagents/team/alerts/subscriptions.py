@@ -33,10 +33,12 @@ class Subscription:
 
         That need not be what the channel saw when it subscribed.
         """
-        return limited_to(await engine.context(self.caller), self.options.get("repos"))
+        return with_only_repositories(await engine.context(self.caller), self.options.get("repos"))
 
 
-async def names_meant(context: Context, step_name: str, query: str | None) -> list[str] | None:
+async def repository_names_for(
+    context: Context, step_name: str, query: str | None
+) -> list[str] | None:
     """Return the names of the repositories that `query` means, to be stored for later runs.
 
     With no query, return None, which stands for all that the channel sees by then.
@@ -48,7 +50,7 @@ async def names_meant(context: Context, step_name: str, query: str | None) -> li
     return [repository.name for repository in chosen]
 
 
-def limited_to(context: Context, names: list[str] | None) -> Context:
+def with_only_repositories(context: Context, names: list[str] | None) -> Context:
     """Return `context` with only the named repositories, or as it is if `names` is None."""
     if names is None:
         return context
@@ -62,7 +64,7 @@ async def subscribe(
     context: Context, kind: SubscriptionKind, query: str | None, at: datetime, **options: Any
 ) -> list[str] | None:
     """Set the subscription of the caller's channel. Return its repositories, or None for all."""
-    names = await names_meant(context, kind, query)
+    names = await repository_names_for(context, kind, query)
     caller = context.caller
     database = context.database
     row = SubscriptionRow(

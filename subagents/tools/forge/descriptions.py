@@ -62,7 +62,7 @@ def tests_section(context: Context, tests: TestRun, commit: str, warnings: list[
     return f"{_TESTS_START}\n{section}\n{_TESTS_END}"
 
 
-def is_gofers(body: str) -> bool:
+def is_written_by_gofer(body: str) -> bool:
     """Return whether Gofer wrote this description of a pull request."""
     return _TESTS_START in body
 

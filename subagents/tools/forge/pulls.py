@@ -59,7 +59,7 @@ async def open_pull_request(context: Context, repository: Repository, title: str
     workbench = context.workbench
     assert workbench
     work = await workbench.work_in(repository)
-    proposal = Proposal(poster, workbench.store, work)
+    proposal = PullRequestProposal(poster, workbench.store, work)
     is_new = work.topic.pull is None
     try:
         base_commit = await proposal.bring_up_to_date()
@@ -107,7 +107,7 @@ class _Push:
 
 
 @dataclass(frozen=True)
-class Proposal:
+class PullRequestProposal:
     """Takes the work in one checkout to its pull request."""
 
     poster: Poster

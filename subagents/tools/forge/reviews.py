@@ -62,7 +62,7 @@ class _PlacedFinding:
         ]
 
 
-def draft_of(review: Review) -> ReviewDraft:
+def review_draft(review: Review) -> ReviewDraft:
     """Return the draft that posts `review`, or raise if the review cannot be posted."""
     if not review.pull or not review.repo:
         raise UsageError("Only a pull request's review can be posted. Name one, as in '#12'.")

@@ -106,7 +106,7 @@ async def _post_review(context: Context, wanted: Numbered) -> str:
     await reviews.check_postable(context, name, PullPage(wanted.number, None))
     request = ReviewRequest(repo=name, changes=f"#{wanted.number}")
     outcome = await REVIEW.run(replace(context, model=None), request)
-    return str(await reviews.post_review(context, reviews.draft_of(outcome.result)))
+    return str(await reviews.post_review(context, reviews.review_draft(outcome.result)))
 
 
 async def _create_issue(context: Context, new: NewIssue) -> str:

@@ -8,9 +8,9 @@ from alembic.command import upgrade
 from alembic.config import Config
 
 from subagents import Engine, load_settings
-from subagents.schedules.jobs import ScheduledJob
 from subagents.schedules.parsing import read_timetables
 from subagents.schedules.records import all_schedules
+from subagents.schedules.work import ScheduledWork
 from subagents.store.connection import MIGRATIONS, database_url
 from subagents.store.subscriptions import SubscriptionRow
 
@@ -33,7 +33,7 @@ async def test_a_stand_ups_subscription_becomes_a_schedule_on_postgres(
         async with Engine(load_settings()) as engine:
             [schedule] = await all_schedules(engine.database)
 
-    assert schedule.work == ScheduledJob("standup", repos=["api"])
+    assert schedule.work == ScheduledWork("standup", repos=["api"])
     assert [schedule.timetable] == read_timetables(
         "mon,sun 9:30", ZoneInfo("Europe/Berlin"), SERVED
     )

@@ -12,7 +12,7 @@ from subagents.base.errors import UsageError
 from subagents.pipelines.loading import load_pipeline
 from subagents.pipelines.runs.history import find_run
 from subagents.pipelines.runs.hosting import resume_run, run_pipeline
-from subagents.schedules.jobs import is_answer_news, without_false_calm
+from subagents.schedules.work import is_answer_news, verify_nothing_to_tell
 from subagents.settings import load_settings
 from subagents.tools.execution import execute
 from subagents.tools.servers import server
@@ -346,7 +346,7 @@ async def test_a_quiet_schedule_may_keep_only_a_reading_call_to_itself(
     hosted.set_up('allow = ["mcp_tracker_*"]')
     model.will(call(f"mcp_tracker_{tool}"), "NOTHING")
 
-    answer = without_false_calm(await take_turn(await new_context(), "key", "Look"))
+    answer = verify_nothing_to_tell(await take_turn(await new_context(), "key", "Look"))
 
     assert (hosted.calls, is_answer_news(answer)) == ([tool], is_news)
 

@@ -7,7 +7,7 @@ from subagents.engine import Context
 from subagents.testing.runs import last_test_run
 
 
-async def cards_left(context: Context, record: TurnRecord) -> list[ChangeCard]:
+async def cards_after_undo(context: Context, record: TurnRecord) -> list[ChangeCard]:
     """Return a card for each of the turn's own checkouts that still has a change."""
     keys = {work.key for work in record.works if work.moments}
     cards = []

@@ -12,7 +12,7 @@ from subagents.inputs.selection.queries import select_one
 from subagents.pipelines.finding import find_pipeline
 from subagents.pipelines.report import RunReport
 from subagents.settings.models import choose_models
-from subagents.team.alerts.subscriptions import names_meant
+from subagents.team.alerts.subscriptions import repository_names_for
 
 LONGEST_TEXT = 4000
 NOTHING = "NOTHING"
@@ -30,7 +30,7 @@ _MAY_BE_SILENT = f" If all went well and there is nothing worth telling, answer 
 
 
 @dataclass(frozen=True)
-class ScheduledJob:
+class ScheduledWork:
     """What a schedule runs. Its fields are stored in the column `schedules.job`, and in memos."""
 
     # `prompt`, `pipeline`, `standup`, `inbox`, or an errand's command.
@@ -55,7 +55,7 @@ class ScheduledJob:
         return Message(f"{self.text}\n\n({remark})")
 
 
-async def prepare_job(context: Context, work: ScheduledJob) -> ScheduledJob:
+async def prepare_work(context: Context, work: ScheduledWork) -> ScheduledWork:
     """Check what is to be scheduled, and return it as it is to be stored.
 
     What is sure to fail is refused now, while someone is there to hear of it.
@@ -68,7 +68,7 @@ async def prepare_job(context: Context, work: ScheduledJob) -> ScheduledJob:
     if work.inputs and work.kind != "pipeline":
         raise UsageError("Only a pipeline has inputs. Leave them out.")
     if work.kind in _ABOUT_REPOSITORIES:
-        return replace(work, text="", repos=await names_meant(context, work.kind, text))
+        return replace(work, text="", repos=await repository_names_for(context, work.kind, text))
     if work.kind == "pipeline":
         file = await find_pipeline(context, text)
         await asyncio.to_thread((await file.load(context)).filled, work.inputs)
@@ -92,7 +92,7 @@ async def _check_repository(context: Context, step_name: str, request: DiffReque
             await select_one(step, repo)
 
 
-def without_false_calm(answer: Answer) -> Answer:
+def verify_nothing_to_tell(answer: Answer) -> Answer:
     """Return the answer, reworded if it says NOTHING although something did happen.
 
     The model's word that there is nothing to tell counts only if the run bears it out.
