@@ -110,11 +110,12 @@ def _describe(watched: list[WatchedEvents]) -> str:
     """Say which alerts a channel gets, and for which repositories."""
     if not watched:
         return "🔕 Alerts are off here. `/watch on` starts them."
-    lines = []
+    events_by_repos: dict[str, list[str]] = {}
     for each in watched:
-        heading = f"🔔 For {describe_repositories(each.repos)}, I post here when:"
-        if heading not in lines:
-            lines.append(heading)
-        lines += [f"- {_EVENTS[event]}" for event in each.events]
+        events_by_repos.setdefault(describe_repositories(each.repos), []).extend(each.events)
+    lines = []
+    for repos, events in events_by_repos.items():
+        lines.append(f"🔔 For {repos}, I post here when:")
+        lines += [f"- {_EVENTS[event]}" for event in events]
     lines.append("-# To be pinged when it is your move, run `/link account`.")
     return "\n".join(lines)

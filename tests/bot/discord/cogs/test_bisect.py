@@ -135,6 +135,17 @@ async def test_a_watch_tells_both_people_once_and_clears(on_github, team):
     assert "They pass together now" in shown(*posts(team.channel))
 
 
+async def test_each_alert_is_listed_under_its_own_repositories(on_github, forge, team):
+    await mirror_of(team.bot.engine, on_github.url)
+    await mirror_of(team.bot.engine, forge.host("acme/web").url)
+    await team.slash("watch on", repo="api", tests=True)
+    await team.slash("radar", repo="web", alerts="on")
+
+    for_api, for_web = shown(await team.slash("watch show")).split("🔔 For web")
+
+    assert ("fail the tests together" in for_api, "come into conflict" in for_web) == (True, True)
+
+
 @pytest.fixture
 def _few_runs(set_env):
     set_env(GOFER_MAX_TEST_RUNS=5)
