@@ -132,6 +132,13 @@ def both_ends(text: str, limit: int) -> str:
     return f"{start}\n[…]\n{end}"
 
 
+def fenced(text: str, language: str = "") -> str:
+    """Return `text` as a Markdown code block, whose fence no backticks in `text` can close."""
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest_run + 1)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
 def count(number: int, noun: str, plural: str | None = None) -> str:
     """Return a number with its noun, as in `1 file` or `2 files`."""
     if number != 1:

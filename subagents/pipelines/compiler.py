@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
-from subagents.base.text import printable, shorten
+from subagents.base.text import fenced, printable, shorten
 from subagents.pipelines.definition import Pipeline, PipelineTask, Worker
 
 DESCRIPTION_WIDTH = 80
@@ -63,7 +63,7 @@ def compile_pipeline(pipeline: Pipeline, inputs: Mapping[str, str] | None = None
 def _inputs_section(pipeline: Pipeline) -> Iterator[str]:
     if pipeline.inputs:
         yield "## Inputs"
-        yield _code_block(
+        yield _js_block(
             _js_object({_json_literal(name): value for name, value in pipeline.inputs.items()})
         )
 
@@ -78,7 +78,7 @@ def _workers_section(pipeline: Pipeline) -> Iterator[str]:
             fields["description"] = worker.description
         if worker.prompt:
             fields["prompt"] = worker.prompt
-        yield _code_block(_js_object(fields))
+        yield _js_block(_js_object(fields))
 
 
 def _tasks_section(pipeline: Pipeline) -> Iterator[str]:
@@ -93,7 +93,7 @@ def _tasks_section(pipeline: Pipeline) -> Iterator[str]:
             "activeForm": task.active_form,
         }
         yield f"### {_escape_markdown(task.name)}"
-        yield _code_block(f"TaskCreate({_js_object(fields)})")
+        yield _js_block(f"TaskCreate({_js_object(fields)})")
         if task.after:
             task_id = _json_literal(f"<{task.name}>")
             blockers = _json_literal([f"<{name}>" for name in task.after])
@@ -101,7 +101,7 @@ def _tasks_section(pipeline: Pipeline) -> Iterator[str]:
     if updates:
         yield "## Dependencies"
         yield _DEPEND_INSTRUCTIONS
-        yield _code_block("\n".join(updates))
+        yield _js_block("\n".join(updates))
 
 
 def _assignment(pipeline: Pipeline, task: PipelineTask) -> str:
@@ -167,10 +167,8 @@ def _json_literal(value: object) -> str:
     )
 
 
-def _code_block(text: str) -> str:
-    """Return `text` in a fence that is longer than any run of backticks in it."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}js\n{text}\n{fence}"
+def _js_block(text: str) -> str:
+    return fenced(text, "js")
 
 
 def _escape_markdown(text: str) -> str:

@@ -10,7 +10,7 @@ from typing import Self
 from rapidfuzz import fuzz, utils
 
 from subagents.base.errors import LimitError, ModelError, UsageError
-from subagents.base.text import both_ends, shorten
+from subagents.base.text import both_ends, fenced, shorten
 from subagents.engine import Context
 from subagents.forges.facts import Issue
 from subagents.git.repository import Repository
@@ -95,8 +95,8 @@ async def draft_issue(context: Context, message: str, thread: str) -> IssueDraft
         title = written.title or title
         summary = shorten(written.body, _LONGEST_SUMMARY)
     if thread and not summary:
-        summary = _fenced(both_ends(thread, _LONGEST_SUMMARY))
-    body = "\n\n".join(filter(None, (summary.strip(), _fenced(quote))))
+        summary = fenced(both_ends(thread, _LONGEST_SUMMARY))
+    body = "\n\n".join(filter(None, (summary.strip(), fenced(quote))))
     return IssueDraft(shorten(" ".join(title.split()), 120), body)
 
 
@@ -194,10 +194,3 @@ async def post_comment(context: Context, repository: Repository, number: int, te
 
     summary = f"Comment on {repository.name}#{number}: {issue.title}"
     return await poster.post(summary, body, find_posted, lambda: forge.post_comment(number, body))
-
-
-def _fenced(text: str) -> str:
-    """Return `text` as a code block, with a fence that is longer than any backticks in it."""
-    longest_run = max(map(len, re.findall("`+", text)), default=0)
-    fence = "`" * max(3, longest_run + 1)
-    return f"{fence}\n{text}\n{fence}"

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 import yaml
 
+from subagents.base.text import fenced
 from subagents.base.syntax import parse
 
 # Longer lines reach the model cut short, or do not fit into its replacement.
@@ -43,9 +44,7 @@ def suggestion_block(path: str, content: bytes, number: int, replacement: str) -
             fitting.append(new)
     if len(fitting) != 1:
         return None
-    longest_run = max(map(len, re.findall("`+", fitting[0])), default=0)
-    fence = "`" * max(3, longest_run + 1)
-    return f"{fence}suggestion\n{fitting[0]}\n{fence}"
+    return fenced(fitting[0], "suggestion")
 
 
 def without_suggestions(prose: str) -> str:
