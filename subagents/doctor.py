@@ -239,22 +239,25 @@ class _ServerCheck:
 
 
 async def check_servers(engine: Engine) -> list[Check]:
-    """Start each MCP server and list its tools, and warn of rules that are about no tool.
+    """Start each MCP server, list its tools, and warn of permission rules that match no tool.
 
     No tool is called.
     """
     results = await asyncio.gather(*map(_check_server, tool_servers(engine)))
     checks = [result.check for result in results]
     names = list(tool_names())
-    silent_prefixes = []
+    unlisted_server_prefixes = []
     for result in results:
         if result.tools is None:
-            silent_prefixes.append(server_prefix(result.server_name))
+            unlisted_server_prefixes.append(server_prefix(result.server_name))
         else:
             names += result.tools
     for setting, rule in engine.settings.rules():
-        may_cover_silent_server = any(map(rule.may_cover_from, silent_prefixes))
-        if not (rule.pattern or may_cover_silent_server or any(map(rule.covers_tool, names))):
+        if rule.pattern:
+            continue  # Only rules for whole tools are checked, not ones like `bash(git status)`.
+        matches_tool = any(map(rule.covers_tool, names))
+        may_match_unlisted_tool = any(map(rule.may_cover_from, unlisted_server_prefixes))
+        if not (matches_tool or may_match_unlisted_tool):
             detail = f"{rule} in {setting} is about no tool, so it does nothing."
             checks.append(Check("mcp", "warning", detail, f"Try {nearest(rule.tool, names)[0]}."))
     return checks

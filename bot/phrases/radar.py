@@ -123,5 +123,5 @@ def shared_work(snapshot: Snapshot) -> str:
     if snapshot.unpushed:
         parts.append(count(snapshot.unpushed, "unpushed commit"))
     if snapshot.left_out:
-        parts.append(f"{snapshot.left_out:,} left out")
+        parts.append(f"{count(snapshot.left_out, 'file')} left out")
     return " · ".join(parts)

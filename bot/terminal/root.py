@@ -224,6 +224,7 @@ def _intended_command(words: Sequence[str]) -> str | None:
     typos, nearest = min(
         (count_typos(word, letters), name) for name, letters in without_dashes.items()
     )
+    # A short word is near to too many others, so it gets less leeway.
     most_typos = 2 if len(word) > 6 else 1
     if typos <= most_typos and (is_alone or len(word) > 4):
         return nearest

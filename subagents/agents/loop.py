@@ -121,7 +121,7 @@ class Loop:
             self.messages = [*sent, *unsent]
         return "completed" if self.answer else "empty"
 
-    def remarks(self) -> str:
+    def text_so_far(self) -> str:
         """Return the end of the text that the model wrote along the way."""
         texts = (message.text for message in self.messages if isinstance(message, ModelResponse))
         return "\n\n".join(filter(None, texts)).strip()[-_LONGEST_REMARKS:]
@@ -138,7 +138,7 @@ class Loop:
                 elif isinstance(part, ToolReturnPart) and part.outcome == "success":
                     result = shorten(part.model_response_str(), _SHORT_RESULT_LENGTH)
                     results.append(f"{calls_by_id.get(part.tool_call_id)} gave:\n{result}")
-        return "\n\n".join(filter(None, [self.remarks(), *results[-_RESULTS_IN_FINDINGS:]]))
+        return "\n\n".join(filter(None, [self.text_so_far(), *results[-_RESULTS_IN_FINDINGS:]]))
 
     async def _begin_turn(self) -> None:
         """Wait for a slot, which the agent gave up if it delegated, and announce the next turn."""

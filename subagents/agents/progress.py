@@ -147,7 +147,9 @@ class Progress:
         self._unfinished[step.span] = step
         if step.span.parent in self._unfinished:
             siblings = self._unfinished[step.span.parent].children
-            step.group = next((sibling.group for sibling in siblings if sibling.ended is None), [])
+            # Siblings that overlap in time share one list, which is their group.
+            running = [sibling for sibling in siblings if sibling.ended is None]
+            step.group = running[0].group if running else []
             step.group.append(step)
             siblings.append(step)
         else:

@@ -85,7 +85,9 @@ def save(file: Path, data: bytes) -> FileStamp:
                 with suppress(FileNotFoundError):
                     old = os.stat(file.name, dir_fd=folder)
                     if not old.st_mode & stat.S_IWUSR:
-                        raise GoferError("That file is read only.")
+                        raise GoferError(
+                            "That file is read only. Its owner has to make it writable first."
+                        )
                     with suppress(PermissionError):
                         os.fchown(descriptor, old.st_uid, old.st_gid)
                     os.fchmod(descriptor, old.st_mode & 0o777)

@@ -115,7 +115,7 @@ async def _find_work(store: CheckoutStore, record: WorkRecord) -> TopicWork:
     for repository, row in await store.stored():
         if row.repository != record.key:
             continue
-        work = store.revive(repository, row)
+        work = store.load_work(repository, row)
         if work and await has_object(work.git.git, record.tree):
             return work
     raise GoferError(_CHECKOUT_GONE)

@@ -44,29 +44,29 @@ class ChangeCard:
 
 
 async def build_card(
-    context: BaseContext, work: TopicWork, now: WorkState, tests: TestRun
+    context: BaseContext, work: TopicWork, current: WorkState, tests: TestRun
 ) -> ChangeCard:
     """Return the card for work on a branch of Gofer's, whose state is `now`."""
     topic = work.topic
-    before = work.before
-    is_merging = len(now.parents) > 1
-    has_unpushed = now.tree != await work.git.tree_of(now.parents[0]) or is_merging
+    before = work.undo_state
+    is_merging = len(current.parents) > 1
+    has_unpushed = current.tree != await work.git.tree_of(current.parents[0]) or is_merging
     lacks_pull_request = topic.is_pushed and not topic.url
     may_write = settings_of(context.settings, work.source).write and not topic.is_from_fork
     return ChangeCard(
         repo=work.source.name,
-        files=tuple(await work.changes(topic.start, now.tree, "-M")),
+        files=tuple(await work.changes(topic.start, current.tree, "-M")),
         tests=tests,
         key=work.source.key,
         start=topic.start,
-        tree=now.tree,
+        tree=current.tree,
         branch=topic.branch,
         base=topic.base,
         url=topic.url,
         is_pushed=topic.is_pushed,
         has_unpushed=has_unpushed,
         may_push=may_write and (has_unpushed or lacks_pull_request),
-        moments=(before, now) if before and before.tree != now.tree else None,
+        moments=(before, current) if before and before.tree != current.tree else None,
     )
 
 

@@ -23,9 +23,9 @@ class ChangedFiles:
         # What the run's latest change made of each file; None is a deletion.
         self.written: dict[str, FileStamp | None] = {}
         # A file tool wrote these files, and not a command.
-        self.on_purpose: set[str] = set()
+        self.written_by_file_tools: set[str] = set()
         # What the paths in Gofer's own checkouts start with.
-        self.apart: set[str] = set()
+        self.own_checkout_prefixes: set[str] = set()
         self._seen: dict[tuple[str, str], FileStamp | None] = {}
         self._before: FileStates | None = None
 
@@ -37,7 +37,7 @@ class ChangedFiles:
         async with self._begin_lock:
             self._before = self._before or await read_file_states(self._context)
 
-    def saw(self, agent: Span, path: str, version: FileStamp | None) -> None:
+    def note_seen(self, agent: Span, path: str, version: FileStamp | None) -> None:
         """Note that `agent` has seen this version of a file."""
         self._seen[agent.id, path] = version
 
@@ -52,14 +52,16 @@ class ChangedFiles:
             return self._seen[agent.id, path] != version
         return path in self.written or version.modified_ns > since * 1e9
 
-    def wrote(self, agent: Span, path: str, version: FileStamp | None, *, unseen: bool) -> None:
+    def note_written(
+        self, agent: Span, path: str, version: FileStamp | None, *, unseen: bool
+    ) -> None:
         """Note that `agent` has written a file, which is now at `version`.
 
         With `unseen`, the file also holds someone else's change that the agent has still to read.
         """
         self.written[path] = version
         if not unseen:
-            self.saw(agent, path, version)
+            self.note_seen(agent, path, version)
 
     async def list_changed_files(self) -> list[str]:
         """Return the written files that differ from how they were when the run began.
@@ -75,7 +77,12 @@ class ChangedFiles:
         with_new_head = [
             prefix for prefix, head in before.heads.items() if after.heads.get(prefix) != head
         ]
-        unknown_prefixes = (*before.unseen, *after.unseen, *with_new_head, *self.apart)
+        unknown_prefixes = (
+            *before.unseen,
+            *after.unseen,
+            *with_new_head,
+            *self.own_checkout_prefixes,
+        )
 
         def differs(path: str) -> bool:
             file = self._context.settings.workspace / path

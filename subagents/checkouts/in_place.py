@@ -108,7 +108,7 @@ class InPlaceWork(TopicWork):
         """
         if not self.topic.is_pushed:
             await self.snapshot()
-            await self.origin.fetch_checkout()
+            await self.origin.fetch_all_refs()
             branch = self.topic.on
             if branch and await self.origin.fetch(f"refs/heads/{branch}"):
                 self.topic.base = branch
@@ -172,7 +172,7 @@ class InPlaceWork(TopicWork):
         This git runs in the checkout, to follow its line endings, but writes objects only for
         Gofer.
         """
-        source = await self.source.surveyed()
+        source = await self.source.with_filters_checked()
         env = self.git.storage.object_variables() | {"GIT_INDEX_FILE": f"{self.git.git_dir}/index"}
         git = partial(source.git, "-c", "core.splitIndex=false", env=env)
         await git("read-tree", await source.commit("HEAD"))

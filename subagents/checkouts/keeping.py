@@ -97,7 +97,7 @@ class CheckoutStore:
         rows = await self._read_rows()
         return [(visible[row.repository], row) for row in rows if row.repository in visible]
 
-    def revive(self, repository: Repository, row: CheckoutRow) -> TopicWork | None:
+    def load_work(self, repository: Repository, row: CheckoutRow) -> TopicWork | None:
         """Return the work that a row stands for, or None if its files are gone."""
         topic = InPlaceTopic(**row.topic) if row.is_in_place else Topic(**row.topic)
         work = self._build_work(repository, topic, row.name)

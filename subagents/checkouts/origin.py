@@ -35,16 +35,16 @@ class WorkOrigin:
 
     async def store(self) -> Repository:
         """Return the repository that has the remote's branches, as they were last fetched."""
-        copy = await self._remote_copy()
-        if copy is None or not read_state(copy.layout.git_dir).fetched_at:
+        remote_copy = await self._remote_copy()
+        if remote_copy is None or not read_state(remote_copy.layout.git_dir).fetched_at:
             return self.private.source
-        self.private.refresh_lenders()
-        return copy
+        self.private.refresh_alternates()
+        return remote_copy
 
     async def address(self) -> Address | None:
         """Return the remote's address, or None if Gofer does not fetch from that remote."""
-        copy = await self._remote_copy()
-        return copy.address if copy else None
+        remote_copy = await self._remote_copy()
+        return remote_copy.address if remote_copy else None
 
     async def default_branch(self) -> str | None:
         """Return the name of the remote's default branch, or None if it is unknown."""
@@ -84,36 +84,40 @@ class WorkOrigin:
         return await self.fetch(ref)
 
     async def fetch(self, ref: str) -> str | None:
-        """Fetch a ref of the remote's, and return its commit, or None if it has no such ref.
+        """Fetch a ref from the remote, and return its commit, or None if there is no such ref.
 
         If Gofer does not fetch from that remote, the answer is what the checkout last saw.
         """
         source = self.private.source
-        copy = await self._remote_copy()
-        if copy is None:
+        remote_copy = await self._remote_copy()
+        if remote_copy is None:
             return await source.find_commit(ref.replace("refs/heads/", source.remote_branches, 1))
-        if not read_state(copy.layout.git_dir).fetched_at:
-            await self.fetch_checkout()
+        was_never_fetched = not read_state(remote_copy.layout.git_dir).fetched_at
+        if was_never_fetched:
+            await self.fetch_all_refs()
         held_ref = f"{held_refs_prefix(self.id)}{ref.removeprefix('refs/')}"
         try:
-            await copy.transfer().fetch_refs({ref: held_ref})
+            await remote_copy.transfer().fetch_refs({ref: held_ref})
         except GitError as error:
             if str(error) == NO_SUCH_REF:
                 return None
-            raise GitError(f"Cannot fetch from {copy.address.source}: {error}.") from None
-        commit = await copy.commit(held_ref)
+            raise GitError(f"Cannot fetch from {remote_copy.address.source}: {error}.") from None
+        commit = await remote_copy.commit(held_ref)
+        # The next fetch may move `held_ref`, so the commit gets a ref of its own.
         await self.hold(commit)
         return commit
 
-    async def fetch_checkout(self) -> None:
+    async def fetch_all_refs(self) -> None:
         """Fetch all that the remote of a checkout has. A mirror is kept fetched already."""
-        copy = await self._remote_copy()
-        if isinstance(copy, FetchedCheckout):
+        remote_copy = await self._remote_copy()
+        if isinstance(remote_copy, FetchedCheckout):
             try:
-                await copy.update()
+                await remote_copy.update()
             except GitError as error:
-                raise GitError(f"Cannot fetch from {copy.address.source}: {error}.") from None
-            await copy.with_local_work()
+                raise GitError(
+                    f"Cannot fetch from {remote_copy.address.source}: {error}."
+                ) from None
+            await remote_copy.with_local_work()
 
     async def hold(self, commit: str) -> None:
         """Keep Gofer's copy of the remote from pruning a commit, whatever becomes of its branch."""

@@ -34,9 +34,9 @@ class OwnCheckout(TopicWork):
     def __init__(self, origin: WorkOrigin, topic: Topic, ruling_on_path: PathRules) -> None:
         super().__init__(origin, topic, ruling_on_path)
         # A file that is newer than this was changed during the run.
-        self.since = time.time()
+        self.run_started_at = time.time()
         # The files that a file tool wrote, which count even where git ignores them.
-        self.on_purpose: set[str] = set()
+        self.written_by_file_tools: set[str] = set()
 
     @property
     def path(self) -> Path:
@@ -54,14 +54,16 @@ class OwnCheckout(TopicWork):
         await write_tree(self.git, commit)
         await self.follow_parents()
         await self.refresh_refs()
-        self.before = WorkState(await self.git.tree_of(commit), commit, [commit])
+        self.undo_state = WorkState(await self.git.tree_of(commit), commit, [commit])
 
     async def snapshot(self) -> str:
         """Stage the files as they are now, and return their tree. `left_out` is updated."""
         async with self._files_lock:
             paths = set(await self.git.names("ls-files", "-zmo", "--exclude-standard"))
-            paths.update(path for path in self.on_purpose if (self.path / path).is_file())
-            self.on_purpose.clear()
+            paths.update(
+                path for path in self.written_by_file_tools if (self.path / path).is_file()
+            )
+            self.written_by_file_tools.clear()
             staging = StagingArea(self.git.git, self.path, self.git.lfs_store)
             self.left_out = await staging.add(paths, self.topic.parents)
             unfiltered = await self._staged_without_filter()
@@ -111,7 +113,7 @@ class OwnCheckout(TopicWork):
             head = await self.git.commit_tree(await self.snapshot(), *parents, message="Merge")
         await self._move_head(head)
         await asyncio.to_thread(renew_git_folder, self.git)
-        self.since = time.time()
+        self.run_started_at = time.time()
 
     async def refresh_refs(self) -> None:
         """Give both git folders the remote's branches and tags as they are now.
@@ -139,7 +141,7 @@ class OwnCheckout(TopicWork):
         for entry in entries:
             details, _, folder = entry.partition("\t")
             if details.startswith(SUBMODULE) and is_under(path, folder):
-                raise GoferError("That is in a submodule. Change it in that repository.")
+                raise GoferError("That file is in a submodule. Change it in that repository.")
 
     async def build_on(self, parents: list[str], head: str | None = None) -> None:
         """Make the files count as an edit of `parents`, to which git in the shell has moved them.
@@ -151,7 +153,9 @@ class OwnCheckout(TopicWork):
         snapshot = await write_index_tree(git.git)
         old_base = await git.merge_all(self.topic.parents)
         new_base = await git.merge_all(parents)
-        self.on_purpose |= {change.path for change in await git.changes(old_base, snapshot)}
+        self.written_by_file_tools |= {
+            change.path for change in await git.changes(old_base, snapshot)
+        }
         await git.git("read-tree", "--reset", new_base)
         await _mark_skipped(git.git, is_secret_file)
         changed = [change.path for change in await git.changes(old_base, new_base)]

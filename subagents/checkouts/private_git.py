@@ -69,12 +69,13 @@ class PrivateGit(LooseFolder):
     async def create(self) -> None:
         """Create the git folder, with the history and the attributes of `source`."""
         await self.storage.create_for(self.source, is_bare=False, timeout=self.timeout)
-        self.refresh_lenders()
+        self.refresh_alternates()
         self.storage.carry_over(self.source.layout, SHALLOW_FILE, ATTRIBUTES_FILE)
-        # A file that is marked as binary would be neither shown nor searched for secrets.
+        # Reset every file's `diff` attribute. Otherwise a text file that is marked as binary
+        # would be neither shown nor searched for secrets.
         self.storage.add_attributes("* !diff")
 
-    def refresh_lenders(self) -> None:
+    def refresh_alternates(self) -> None:
         """Borrow the objects of each lender that exists by now."""
         self.storage.borrow_from(*self._present_lenders())
 

@@ -66,14 +66,14 @@ async def _restart_topic_at(work: OwnCheckout, commit: str) -> None:
     topic.base = await _adopt_commit(work, commit)
     topic.start = commit
     await work.build_on([commit], head=commit)
-    work.before = WorkState(await work.git.tree_of(commit), commit, topic.parents)
+    work.undo_state = WorkState(await work.git.tree_of(commit), commit, topic.parents)
 
 
 async def open_shell_git(work: OwnCheckout) -> Checkout:
     """Return the checkout as the shell's own `.git` has it, with nothing in that trusted."""
     git = work.git
     shell = Checkout(name=git.name, path=work.path, timeout=git.timeout, scratch=git.scratch)
-    return await shell.surveyed()
+    return await shell.with_filters_checked()
 
 
 async def _note_merges(work: OwnCheckout, head: str, merged: list[str]) -> None:

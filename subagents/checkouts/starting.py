@@ -27,7 +27,7 @@ async def start_at(work: OwnCheckout, start: CheckoutStart, branch: str) -> None
     Nothing of `work` changes unless the start is found.
     """
     origin = work.origin
-    await origin.fetch_checkout()
+    await origin.fetch_all_refs()
     if start.own:
         own_tip = await origin.fetch_branch(start.own.branch)
         if own_tip:
@@ -74,4 +74,4 @@ async def _fetch_required(work: OwnCheckout, ref: str) -> str:
     commit = await work.origin.fetch(ref)
     if commit:
         return commit
-    raise UsageError(f"The remote of {work.source.name} has no {shorten(ref, 100)}.")
+    raise UsageError(f"The remote of {work.source.name} has no {shorten(ref, 100)}. Is it pushed?")

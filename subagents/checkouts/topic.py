@@ -87,7 +87,7 @@ class TopicWork(ABC):
         self.topic = topic
         self._rule_on = ruling_on_path
         # Undo goes back to this state. Other people's commits are applied to it too.
-        self.before: WorkState | None = None
+        self.undo_state: WorkState | None = None
         # What the last snapshot left out.
         self.left_out: LeftOut = {}
         self._files_lock = asyncio.Lock()
@@ -129,7 +129,7 @@ class TopicWork(ABC):
         """Return the tree on which to run the tests."""
         return await self.snapshot()
 
-    async def now(self) -> WorkState:
+    async def current_state(self) -> WorkState:
         """Take a snapshot, and return it with the topic's start and parents."""
         return WorkState(await self.snapshot(), self.topic.start, self.topic.parents)
 
@@ -225,17 +225,24 @@ class TopicWork(ABC):
         return conflicts
 
     async def revert(self, commit: str) -> list[str]:
-        """Take a commit's change back in the files, and return the conflicts.
+        """Revert a commit in the work's files, and return the paths that conflict.
 
         A merge goes back to its first parent.
         """
+        start = self.topic.parents[0]
+        if not (await self.git.find_commit(commit) and await self.git.contains(start, commit)):
+            raise UsageError(
+                f"{commit[:7]} is not part of this work. Give a commit from its history."
+            )
         parent = await self.git.find_commit(f"{commit}^")
-        if not (parent and await self.git.contains(self.topic.parents[0], commit)):
-            raise UsageError(f"{commit[:7]} is the first commit, or is not part of this work.")
+        if not parent:
+            raise UsageError(f"{commit[:7]} is the first commit, so there is no state before it.")
         for change in await self.git.changes(parent, commit):
             if self._rule_on("write_file", change.path) != "allow" or is_secret_file(change.path):
+                # The file is not named, since a rule may hide its name from the caller.
                 raise Denied(
-                    f"Denied: {commit[:7]} changes a file that is secret or guarded by a rule."
+                    f"Denied: {commit[:7]} changes a file that is secret or guarded by a rule. "
+                    "A person has to revert it by hand."
                 )
         tree = await self.snapshot()
         await self.require_resolved(tree)
@@ -262,7 +269,7 @@ class TopicWork(ABC):
         topic = self.topic
         old_base = topic.parents[0] if is_merged else topic.start
         tip = await self._fetch_base_tip()
-        await self._move_work_onto(tip, old_base, merging=[])
+        await self._move_work_onto(tip, old_base, other_parents=[])
         stem = topic.branch.rpartition("-")[0] or topic.branch
         topic.branch = f"{stem}-{_random_suffix()}"
         topic.start = tip
@@ -272,7 +279,7 @@ class TopicWork(ABC):
         await self.follow_parents()
 
     async def undo_between(self, before: WorkState, after: WorkState) -> None:
-        """Undo what happened between two moments, and keep what came later."""
+        """Undo what happened between two states, and keep what came later."""
         topic = self.topic
         was_merging = before.parents[1:] != after.parents[1:]
         current = await self.snapshot()
@@ -309,20 +316,23 @@ class TopicWork(ABC):
         """
         await self._move_work_onto(tip, self.topic.parents[0], self.topic.parents[1:])
 
-    async def _move_work_onto(self, commit: str, old_base: str, merging: list[str]) -> list[str]:
+    async def _move_work_onto(
+        self, commit: str, old_base: str, other_parents: list[str]
+    ) -> list[str]:
         """Redo the changes made since `old_base` on top of `commit`, and return the conflicts.
 
-        `merging` become the topic's other parents. The state that Undo goes back to moves along.
+        The state that Undo goes back to is moved onto `commit` too.
         """
         current = await self.snapshot()
         tree, conflicts = await self.git.apply_change(old_base, current, onto=commit)
         await self.replace_files(tree, conflicts)
-        self.topic.parents = [commit, *merging]
+        self.topic.parents = [commit, *other_parents]
         await self.follow_parents()
 
-        before = self.before or await self.now()
+        before = self.undo_state or await self.current_state()
         undo_tree, undo_conflicts = await self.git.apply_change(old_base, before.tree, onto=commit)
         if undo_conflicts:
+            # Undo must not bring in conflict markers, so it keeps the files as they are now.
             undo_tree = tree
-        self.before = WorkState(undo_tree, self.topic.start, self.topic.parents)
+        self.undo_state = WorkState(undo_tree, self.topic.start, self.topic.parents)
         return conflicts

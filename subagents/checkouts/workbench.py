@@ -59,12 +59,12 @@ class Workbench:
     """
 
     def __init__(
-        self, context: BaseContext, occasion: TurnRequest, last_test_run: LastTestRun
+        self, context: BaseContext, turn_request: TurnRequest, last_test_run: LastTestRun
     ) -> None:
         self._last_test_run = last_test_run
         self.changes = ChangedFiles(context)
         self.checkpoint = Checkpoint(context)
-        self.store = CheckoutStore(context, occasion.conversation)
+        self.store = CheckoutStore(context, turn_request.conversation)
         # Both kinds of work are kept by the repository's folder in the workspace.
         self.own: dict[str, OwnCheckout] = {}
         self.in_place: dict[str, InPlaceWork] = {}
@@ -73,7 +73,7 @@ class Workbench:
         # The cards are made when the workbench is closed.
         self.cards: list[ChangeCard] = []
         self._context = context
-        self._words = occasion.words
+        self._words = turn_request.words
         self._pinned_mirrors: dict[str, Repository] = {}
         # The checkouts of these topics have expired, but their pull requests go on.
         self._expired: dict[str, Topic] = {}
@@ -88,7 +88,7 @@ class Workbench:
         """Resume the checkouts that earlier turns left, with the commits pushed to them since."""
         for repository, row in await self.store.open():
             try:
-                work = self.store.revive(repository, row)
+                work = self.store.load_work(repository, row)
                 if work:
                     await self._resume(work)
                 elif row.topic["is_pushed"] and not row.is_in_place:
@@ -181,7 +181,7 @@ class Workbench:
         own = self.own.get(name)
         is_hidden = permissions.guard("read_file")
         prefix = "" if name == "." else f"{name}/"
-        key = (name, permissions.read_guards, own.since if own else None)
+        key = (name, permissions.read_guards, own.run_started_at if own else None)
 
         async def make_copy() -> None:
             copy = self._copies_folder / os.urandom(6).hex()
@@ -248,7 +248,7 @@ class Workbench:
         """Make `work` the place where its repository is edited for the rest of the run."""
         self.own[self._folder_of(work.source)] = work
         self.in_place.pop(self._folder_of(work.source), None)
-        self.changes.apart.add(work.source.prefix_in(self._workspace))
+        self.changes.own_checkout_prefixes.add(work.source.prefix_in(self._workspace))
 
     async def _resume(self, work: TopicWork) -> None:
         """Take up stored work, and bring it up to date with its checkout and its branch."""
@@ -260,7 +260,7 @@ class Workbench:
             await work.refresh_refs()
             # A crash may have ended a command before its git was followed.
             await follow_shell(work, await write_index_tree(work.git.git))
-            work.before = await work.now()
+            work.undo_state = await work.current_state()
             if work.topic.is_pushed:
                 await self._catch_up(work)
             await self.store.save(work)
@@ -327,11 +327,11 @@ class Workbench:
         if not (is_own or find_repo_table(context.settings, work.source)):
             await self.store.save(work)
             return
-        now = await work.now()
+        current = await work.current_state()
         is_published = self._folder_of(work.source) in self.published
-        has_changed = work.before is not None and work.before.tree != now.tree
+        has_changed = work.undo_state is not None and work.undo_state.tree != current.tree
         is_stashed = is_own and has_stash(work.git.path)
-        has_work = bool(work.left_out) or now.tree != await work.git.tree_of(topic.start)
+        has_work = bool(work.left_out) or current.tree != await work.git.tree_of(topic.start)
         topic.is_kept |= topic.is_pushed or not is_own or has_work or is_stashed
         if is_stashed:
             context.span.notice("What git has stashed is kept, but is in no commit or patch.")
@@ -342,7 +342,7 @@ class Workbench:
             if not is_own:
                 await self._complete_in_place_card(work, is_published=is_published)
             elif has_changed or is_published:
-                await self._present_change(work, await self._build_card(work, now))
+                await self._present_change(work, await self._build_card(work, current))
         finally:
             if not (topic.is_kept and self.store.conversation):
                 await self.store.release(work)
@@ -353,9 +353,9 @@ class Workbench:
         written = (prefix + path in self.changes.written for path in work.left_out)
         return isinstance(work, OwnCheckout) and any(written)
 
-    async def _build_card(self, work: TopicWork, now: WorkState) -> ChangeCard:
-        tests = await self._last_test_run(self._context, work, now.tree)
-        return await build_card(self._context, work, now, tests)
+    async def _build_card(self, work: TopicWork, current: WorkState) -> ChangeCard:
+        tests = await self._last_test_run(self._context, work, current.tree)
+        return await build_card(self._context, work, current, tests)
 
     async def _present_change(self, work: TopicWork, card: ChangeCard) -> None:
         """Add the card of a change in Gofer's own checkout, and keep its patch on disk.
@@ -384,7 +384,7 @@ class Workbench:
 
         If the run has pushed them, replace that card with one for the whole branch.
         """
-        branch_card = await self._build_card(work, await work.now())
+        branch_card = await self._build_card(work, await work.current_state())
         if is_published:
             self.cards = [card for card in self.cards if card.repo != branch_card.repo]
             self.cards.append(replace(branch_card, moments=None))

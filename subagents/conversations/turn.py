@@ -267,7 +267,7 @@ class Turn:
         finally:
             self._messages = loop.messages
             self._model = gate.answering.name
-            self._text = loop.answer or loop.remarks()
+            self._text = loop.answer or loop.text_so_far()
         if status == "out_of_turns":
             raise LimitError(
                 f"The agent used all {count(loop.turns, 'turn')} before it was done. "

@@ -13,10 +13,10 @@ async def cards_after_undo(context: Context, record: TurnRecord) -> list[ChangeC
     cards = []
     async with CheckoutStore(context, record.conversation).borrowed() as store:
         for repository, row in await store.stored():
-            work = store.revive(repository, row) if row.repository in keys else None
+            work = store.load_work(repository, row) if row.repository in keys else None
             if work is None:
                 continue
-            now = await work.now()
-            tests = await last_test_run(context, work, now.tree)
-            cards.append(await build_card(context, work, now, tests))
+            current = await work.current_state()
+            tests = await last_test_run(context, work, current.tree)
+            cards.append(await build_card(context, work, current, tests))
     return [card for card in cards if card.files or card.has_unpushed]

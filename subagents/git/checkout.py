@@ -46,7 +46,7 @@ class Checkout(Repository):
             overrides = await self._find_filter_overrides()
         return self._environment(overrides)
 
-    async def surveyed(self) -> Self:
+    async def with_filters_checked(self) -> Self:
         return replace(self, filters=await self._find_filter_overrides())
 
     async def status(self) -> Status:

@@ -103,7 +103,7 @@ class Repository(ABC):
     async def environment(self) -> dict[str, str]:
         """Return the variables under which git is harmless in this repository."""
 
-    async def surveyed(self) -> Self:
+    async def with_filters_checked(self) -> Self:
         """Return the same repository, checked for filters once instead of before each command.
 
         The result is for a burst of commands. Do not keep it, since the repository's config can

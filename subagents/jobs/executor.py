@@ -120,7 +120,7 @@ class Executor:
         self.presence = presence
         Executor.active = self
         try:
-            await self._engine.database.write(presence.arrive)
+            await self._engine.database.write(presence.register)
             await asyncio.to_thread(queues.launch, settings, presence.id, is_worker=self.is_worker)
         except BaseException as error:
             await self._stop(presence)
@@ -156,7 +156,7 @@ class Executor:
         while True:
             await asyncio.sleep(pause)
             try:
-                if not await self._engine.database.write(presence.beat):
+                if not await self._engine.database.write(presence.renew_heartbeat):
                     log.warning("This process was taken for dead, and starts afresh.")
                     await self._start_or_stop(restart=True)
                     return

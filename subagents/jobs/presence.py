@@ -38,14 +38,14 @@ class Presence:
         self._settings = settings
         self._lock = ProcessLock(settings.home / _FOLDER / self.id)
 
-    def arrive(self, session: Session) -> None:
+    def register(self, session: Session) -> None:
         """Count this process among the living."""
         lock_folder(self._settings)  # Its error names the fix.
         self._lock.take()
         alive_until = _database_time(session) + self._settings.worker_timeout
         session.merge(ProcessRow(id=self.id, is_worker=self.is_worker, alive_until=alive_until))
 
-    def beat(self, session: Session) -> bool:
+    def renew_heartbeat(self, session: Session) -> bool:
         """Renew the heartbeat, and return False if another process has taken this one for dead."""
         row = session.get(ProcessRow, self.id)
         if row is None:
@@ -78,7 +78,7 @@ class ThisProcess:
         """Make a change that names this process, which from then on counts as alive."""
 
         def arrive_and_change(session: Session) -> T:
-            self._presence.arrive(session)
+            self._presence.register(session)
             return change(session)
 
         self._has_arrived = True
@@ -100,7 +100,7 @@ class ThisProcess:
         while True:
             await asyncio.sleep(self._settings.worker_timeout / 4)
             with suppress(GoferError):
-                await self._database.write(self._presence.arrive)
+                await self._database.write(self._presence.register)
 
     def _remove_row(self, session: Session) -> None:
         session.execute(delete(ProcessRow).filter_by(id=self.id))

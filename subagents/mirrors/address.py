@@ -142,8 +142,8 @@ def refuse_credentials(text: str, settings: Settings) -> None:
     """Raise UsageError if the text holds a user name in a web URL, or any secret."""
     if _CREDENTIAL.match(text) or Redactor(settings.secrets())(text) != text:
         raise UsageError(
-            "That holds a user name or a secret. Give the address alone: Gofer signs in with "
-            "the operator's token or SSH key. If you typed a token, revoke it."
+            "That address holds a user name or a secret. Give the address alone: Gofer signs in "
+            "with the operator's token or SSH key. If you typed a token, revoke it."
         )
 
 

@@ -65,7 +65,7 @@ class _Checker(NodeReader):
             self._check_placeholders(self._workers[name].prompt, node)
         tasks_node = fields.get("tasks") or Node(None, root.file, root.line)
         return Pipeline(
-            name=self.name(fields.get("name", root), self.word(fields, "name")),
+            name=self.name(fields.get("name", root), self.nonempty_text(fields, "name")),
             description=self.text(fields, "description").strip(),
             inputs=self._inputs,
             workers=self._workers,
@@ -97,7 +97,7 @@ class _Checker(NodeReader):
     def _read_task(self, node: Node) -> PipelineTask:
         """Return one task, and remember its name and dependencies for `_read_tasks` to check."""
         fields = self.fields(node, "A task", TASK)
-        name = self.name(fields.get("name", node), self.word(fields, "name"))
+        name = self.name(fields.get("name", node), self.nonempty_text(fields, "name"))
         if "name" not in fields:
             self.note(node, "This task has no name. Add name:.")
         elif first := self._task_name_nodes.get(name):
@@ -106,7 +106,7 @@ class _Checker(NodeReader):
         elif name:
             self._task_name_nodes[name] = fields["name"]
         task_label = f"The task {quoted(name)}" if name else "This task"
-        worker = self.word(fields, "worker")
+        worker = self.nonempty_text(fields, "worker")
         if worker and worker not in self._workers:
             hint = suggest_choice(worker, self._workers)
             self.note(fields["worker"], f"Unknown worker {quoted(worker)}. {hint}")
@@ -128,7 +128,7 @@ class _Checker(NodeReader):
         )
 
     def _read_title(self, fields: dict[str, Node], key: str) -> str:
-        """Return an optional line of text, which may have placeholders, or "" without it."""
+        """Return a line of text, which may have placeholders, or "" if `key` is missing."""
         text = self.text(fields, key).strip()
         if text:
             self._check_placeholders(text, fields[key])
@@ -136,7 +136,7 @@ class _Checker(NodeReader):
 
     def _read_errand(self, fields: dict[str, Node]) -> str | None:
         """Return the name of the task's errand, which may be given as its command or its tool."""
-        typed = self.word(fields, "errand")
+        typed = self.nonempty_text(fields, "errand")
         errands = self._errands
         for command, errand in errands.items():
             spellings = (command, errand, f"sub_agent_{errand}")
@@ -176,13 +176,13 @@ class _Checker(NodeReader):
             self.note(node, f"{task_label} has both prompt and prompt_file. Keep exactly one.")
             return ""
         if "prompt" in fields:
-            text = self.text(fields, "prompt") if self.word(fields, "prompt") else ""
+            text = self.text(fields, "prompt") if self.nonempty_text(fields, "prompt") else ""
             self._check_placeholders(text, fields["prompt"])
             return text
         if "prompt_file" not in fields:
             self.note(node, f"{task_label} has neither prompt nor prompt_file. Add exactly one.")
             return ""
-        path = self.word(fields, "prompt_file").replace("\\", "/")
+        path = self.nonempty_text(fields, "prompt_file").replace("\\", "/")
         if not path:
             return ""
         try:
@@ -209,7 +209,9 @@ class _Checker(NodeReader):
         if len(data) > MAX_FILE_BYTES:
             raise UsageError(f"{quoted(path)} is over {MAX_FILE_BYTES // 10**6} MB. Shorten it.")
         if self._prompt_bytes_left < 0:
-            raise UsageError(f"The prompt files add up to over {MAX_TEXT // 10**6} MB.")
+            raise UsageError(
+                f"The prompt files add up to over {MAX_TEXT // 10**6} MB. Shorten them."
+            )
         text = decode(data)
         if not text.strip() or "\0" in text:
             raise UsageError(f"{quoted(path)} is empty or not text. Write the prompt in it.")
@@ -245,8 +247,8 @@ def _read_worker(reader: NodeReader, name: str, node: Node, source: PipelineFold
     """Return the worker that `node` declares. Its problems are noted in `reader`."""
     reader.name(node, name)
     fields = reader.fields(node, f"The worker {quoted(name)}", WORKER)
-    kind = reader.word(fields, "type")
-    path = reader.word(fields, "agent")
+    kind = reader.nonempty_text(fields, "type")
+    path = reader.nonempty_text(fields, "agent")
     agent = None
     if kind and path:
         reader.note(node, f"The worker {quoted(name)} has both type and agent. Keep one.")

@@ -89,7 +89,7 @@ class _YamlReader:
                 if root.value is None:
                     root = node
                 elif node.value is not None:
-                    self.fail(node.line, "A file holds one pipeline. Move this one to its own.")
+                    self.fail(node.line, "A file holds one pipeline. Give this one its own file.")
         return root
 
     def _read_node(self, event: Any, depth: int) -> Node:

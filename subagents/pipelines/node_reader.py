@@ -47,9 +47,10 @@ class NodeReader:
             self.note(node, f"{key} must be text. Quote it if it has a colon or a bracket.")
         return node.value if node and isinstance(node.value, str) else ""
 
-    def word(self, fields: dict[str, Node], key: str) -> str:
+    def nonempty_text(self, fields: dict[str, Node], key: str) -> str:
         """Return the stripped text under `key`, and note a problem if it is there but empty."""
         text = self.text(fields, key).strip()
+        # A list or a mapping has been noted as a problem already.
         if key in fields and not text and not isinstance(fields[key].value, list | dict):
             self.note(fields[key], f"{key} is empty. Give it a value.")
         return text

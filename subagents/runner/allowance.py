@@ -50,7 +50,7 @@ class Allowance:
         """Return this allowance with a whole cent to spend again."""
         return replace(self, dollars=CENT)
 
-    def less(self, dollars: float) -> Self:
+    def minus_dollars(self, dollars: float) -> Self:
         """Return this allowance with `dollars` taken off."""
         return replace(self, dollars=self.dollars - dollars)
 
@@ -78,7 +78,9 @@ async def allowance_of(context: BaseContext) -> Allowance:
             allowance = Allowance(context, model_price)
     usage = context.span.usage
     tariff = allowance.tariff
-    return allowance.less(usage.input_tokens * tariff.input + usage.output_tokens * tariff.output)
+    return allowance.minus_dollars(
+        usage.input_tokens * tariff.input + usage.output_tokens * tariff.output
+    )
 
 
 def _most_dollars(prompt: Prompt[Any], tariff: ModelPrice) -> float:

@@ -43,7 +43,7 @@ DEFAULT_MAX_TOKENS = 4096
 # A model that cannot be kept from thinking gets this many tokens on top of the answer's.
 THINKING_TOKENS = 4096
 # A reply that keeps coming is ended after this many times the limit on silence.
-_LONGEST_REPLY = 30
+_REPLY_TIMEOUT_FACTOR = 30
 _STREAM_EVERY_SECONDS = 0.05
 
 
@@ -195,7 +195,7 @@ class ModelGate(WrapperModel):
         # This fault is what gets recorded if the request is cancelled.
         fault: Fault | None = Fault("Stopped", "no reply was read")
         try:
-            async with asyncio.timeout(context.settings.model_timeout * _LONGEST_REPLY):
+            async with asyncio.timeout(context.settings.model_timeout * _REPLY_TIMEOUT_FACTOR):
                 response = await self._send(messages, settings, parameters, partial_reply)
             fault = _fault_in(response, name)
         except Exception as error:  # A server that is not what it claims can raise anything.

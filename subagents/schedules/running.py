@@ -157,7 +157,10 @@ async def _run(job: Job, schedule: Schedule, time: datetime) -> ScheduledResult:
     work = schedule.work
     context = replace(with_only_repositories(await job.owner_context(), work.repos), approver=None)
     if work.repos and not context.scope.repositories:
-        raise GoferError(f"This channel no longer sees {', '.join(work.repos)}.")
+        raise GoferError(
+            f"This channel no longer sees {', '.join(work.repos)}. "
+            "Have an admin run /repo bind, or remove the schedule."
+        )
     if work.kind == "prompt":
         return await _run_prompt(job, context, schedule)
     if work.kind == "pipeline":

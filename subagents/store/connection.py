@@ -112,7 +112,7 @@ def _connect(settings: Settings) -> Engine:
 
 def _tune_sqlite(connection: sqlite3.Connection, _: Any) -> None:
     """Set up a new SQLite connection, with a write-ahead log and foreign keys."""
-    connection.isolation_level = None  # Transactions begin in `_take_turn`.
+    connection.isolation_level = None  # Transactions begin in `_take_write_lock`.
     deadline = time.monotonic() + BUSY_SECONDS
     while True:
         try:

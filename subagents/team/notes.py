@@ -46,10 +46,14 @@ def clean_note_text(context: Context, typed: str) -> str:
     # People say in words what a file says with `=`.
     spellings = (typed, text, text.replace(" is ", " = "))
     if any(REDACTED in context.redact(spelling) for spelling in spellings):
-        raise UsageError("That holds a secret, so I won't keep it. Note where to find it instead.")
+        raise UsageError(
+            "That note holds a secret, so I won't keep it. Note where to find it instead."
+        )
     categories = {unicodedata.category(char) for char in text if char not in _JOINERS}
     if categories & {"Cc", "Cf", "Cs"}:
-        raise UsageError("That has characters that cannot be seen. Type it again without them.")
+        raise UsageError(
+            "That note has characters that cannot be seen. Type it again without them."
+        )
     return text
 
 

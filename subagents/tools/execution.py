@@ -40,7 +40,7 @@ class ToolResult:
 
 @asynccontextmanager
 async def open_workbench(
-    context: Context, occasion: TurnRequest | None = None
+    context: Context, turn_request: TurnRequest | None = None
 ) -> AsyncIterator[Context]:
     """Yield the context in which a run's tools work, with its checkouts and its checkpoint.
 
@@ -49,7 +49,7 @@ async def open_workbench(
     if context.workbench:
         yield context
         return
-    workbench = Workbench(context, occasion or TurnRequest(), last_test_run)
+    workbench = Workbench(context, turn_request or TurnRequest(), last_test_run)
     try:
         await workbench.open()
         yield replace(context, workbench=workbench)

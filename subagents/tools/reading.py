@@ -74,7 +74,7 @@ async def read_file(context: Context, call: ReadCall) -> str:
         raise view.not_found(target.path)
     text = await asyncio.to_thread(excerpt, data, call.offset, call.limit, context.redact)
     if stamp:
-        view.workbench.changes.saw(context.span, target.path, stamp)
+        view.workbench.changes.note_seen(context.span, target.path, stamp)
     context.emit(FileTouched(context.span, target.path, modified=False))
     return text
 

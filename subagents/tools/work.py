@@ -118,7 +118,9 @@ async def _find_pull(context: Context, repository: Repository, ref: str) -> Pull
     page = pull_page(f"#{ref}" if re.fullmatch(r"\d{1,6}", ref) else ref)
     if page:
         if page.remote and not is_same_repository(remote, page.remote, context.settings):
-            raise UsageError(f"That pull request is not one of {repository.name}.")
+            raise UsageError(
+                f"That pull request is not one of {repository.name}. Name its own repository."
+            )
         forge = await context.engine.forges.of(repository)
         return await forge.pull(page.number)
     site = forge_host_of(remote, context.settings)

@@ -144,7 +144,7 @@ async def _save(view: WorkspaceView, target: ResolvedPath, draft: "_Draft") -> b
         own = view.workbench.own[target.mirror_folder]
         await own.require_outside_submodules(target.path_in_mirror)
         is_changed = await asyncio.to_thread(draft.save)
-        own.on_purpose.add(target.path_in_mirror)
+        own.written_by_file_tools.add(target.path_in_mirror)
         return is_changed
     checkpoint = view.workbench.checkpoint
     old_version = await checkpoint.prepare_file(target.path)
@@ -209,8 +209,10 @@ class _Draft:
             assert self.target.on_disk
             document = revision.document or Document(encoding=self.encoding)
             stamp = save(self.target.on_disk, document.encode(revision.new_text))
-            changes.wrote(agent, self.target.path, stamp, unseen=revision.is_changed_by_other)
-            changes.on_purpose.add(self.target.path)
+            changes.note_written(
+                agent, self.target.path, stamp, unseen=revision.is_changed_by_other
+            )
+            changes.written_by_file_tools.add(self.target.path)
         return True
 
     def _work_out(self) -> _Revision:
@@ -226,7 +228,7 @@ class _Draft:
             data, stamp = loaded
             document = Document.parse(data, self.encoding)
         if target.mirror:
-            since = workbench.own[target.mirror_folder].since
+            since = workbench.own[target.mirror_folder].run_started_at
         else:
             since = workbench.changes.started
         agent = self.view.context.span

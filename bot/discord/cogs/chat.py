@@ -139,7 +139,7 @@ class Chat(Feature):
         """Choose what Gofer answers in this thread."""
         everything = to == "everything"
         if not isinstance(interaction.channel, discord.Thread):
-            raise UsageError("That is for threads. In a channel I answer mentions and replies.")
+            raise UsageError("/listen is for threads. In a channel I answer mentions and replies.")
         if everything and not self.bot.settings.message_content:
             raise UsageError(f"I can read only messages that mention me. {INTENT_ADVICE}")
         context = await self.begin(interaction)

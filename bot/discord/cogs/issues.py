@@ -120,7 +120,11 @@ async def _repositories_for_issues(context: Context) -> list[str]:
 
 
 async def _show_draft(interaction: Interaction, context: Context, memo: dict[str, Any]) -> None:
-    """Show the draft in `memo` with its likely duplicates. The model writes one if need be."""
+    """Show the draft of an issue, with the existing issues that it may duplicate.
+
+    `memo` is the state that is kept between clicks. If it has no draft, the model writes one from
+    the texts under `said`, which are the message and its thread.
+    """
 
     async def prepare(step: Context) -> tuple[IssueDraft, str, list[Issue]]:
         poster = await Poster.open(
@@ -141,7 +145,9 @@ async def _show_draft(interaction: Interaction, context: Context, memo: dict[str
 
     outcome = await run_step(context, "draft_issue", prepare)
     draft, shown, duplicates = outcome.result
-    memo_id = await keep_memo(context, memo | {"draft": asdict(draft), "shown": shown, "said": []})
+    # The message and its thread are not needed once there is a draft.
+    updated = memo | {"draft": asdict(draft), "shown": shown, "said": []}
+    memo_id = await keep_memo(context, updated)
     notices = (*memo["notices"], *outcome.notices)
     notes = small_print(replace(outcome, notices=notices[-3:]))
     await deliver(interaction, draft_reply(memo["repo"], shown, duplicates, notes, memo_id))

@@ -69,7 +69,7 @@ class RunControls(Feature):
         await self._decide(interaction, request_id, allowed=False)
 
     @action("unseal")
-    async def unseal(self, interaction: Interaction, request_id: str) -> None:
+    async def show_private_request(self, interaction: Interaction, request_id: str) -> None:
         """Show a private run's request, privately, to someone who may answer it."""
         question = await self._answerable_question(interaction, request_id)
         if question:

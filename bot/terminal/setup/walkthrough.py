@@ -144,7 +144,9 @@ def _set_up_workspace(typed: str) -> None:
         except OSError as error:
             raise UsageError(f"Cannot create {folder} ({error.strerror}). Name another.") from None
     elif typed and Path.home().resolve().is_relative_to(folder):
-        raise UsageError("That holds your whole home folder. Name one with only repositories.")
+        raise UsageError(
+            "That folder holds your whole home folder. Name one with only repositories."
+        )
     _save_answers(workspace=str(folder))
 
 

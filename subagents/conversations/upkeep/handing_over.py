@@ -92,7 +92,7 @@ async def remove_mirror(engine: Engine, mirror: Mirror) -> list[Path]:
                 ) from None
             is_visible = context.scope.with_key(mirror.key) is not None
             place = await place_of_checkout(engine, row) if is_visible else None
-            checkouts.append((row, store.revive(mirror, row), place))
+            checkouts.append((row, store.load_work(mirror, row), place))
         for row, work, place in checkouts:
             patch = await _unpushed_work(engine.settings, row, work)
             if patch.data:

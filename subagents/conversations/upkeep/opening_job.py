@@ -32,7 +32,7 @@ async def _work(job: Job) -> CheckoutNotice | None:
 
     try:
         async with CheckoutStore(context, row.conversation).borrowed(row) as store:
-            work = store.revive(repository, row)
+            work = store.load_work(repository, row)
             if work is None:
                 return None
             if work.topic.approved:

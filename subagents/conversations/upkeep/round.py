@@ -67,7 +67,7 @@ async def _tell_news_and_expire(engine: Engine, row: CheckoutRow, *, is_due: boo
         return
 
     async with CheckoutStore(context, row.conversation).borrowed(row) as store:
-        work = store.revive(repository, row) if repository else None
+        work = store.load_work(repository, row) if repository else None
         await hand_over_expiring(engine, row, work, place)
         # A pull request that was closed may be opened again.
         is_over = ending is not None and (ending.is_merged or is_idle(engine.settings, row))

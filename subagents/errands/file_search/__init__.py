@@ -108,7 +108,7 @@ async def file_search(context: Context, request: SearchRequest) -> SearchResult:
         check=_clean_terms,
     )
     allowance = await allowance_of(context)
-    allowance = allowance.less(allowance.most_dollars(planning))
+    allowance = allowance.minus_dollars(allowance.most_dollars(planning))
     terms = _clean_terms(await context.engine.runner.ask(context, planning))
 
     shortlist = await find_candidates(context, repositories, asked, terms)

@@ -259,7 +259,7 @@ def _room_for_diff(base_prompt: Prompt[Draft], allowance: Allowance) -> int:
     without_retry = replace(base_prompt, retries=0)
     retry_dollars = allowance.most_dollars(base_prompt) - allowance.most_dollars(without_retry)
     retry_dollars += _RETRY_ROOM * allowance.tariff.input
-    return max(allowance.less(retry_dollars).room_in(without_retry), _RETRY_ROOM)
+    return max(allowance.minus_dollars(retry_dollars).room_in(without_retry), _RETRY_ROOM)
 
 
 def _prompt_with_diff(

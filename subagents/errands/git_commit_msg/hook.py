@@ -35,7 +35,7 @@ async def propose_message(
     at_root = (repository for repository in context.scope.repositories if repository.path == root)
     checkout = next(at_root, None)
     if not isinstance(checkout, Checkout):
-        raise GoferError("This folder is not the top of a repository.")
+        raise GoferError("This folder is not the top of a repository. Run the hook from there.")
     # `git commit -a` and `git commit FILE` stage in an index of their own.
     index = os.environ.get("GIT_INDEX_FILE")
     checkout = replace(checkout, index=root / index if index else None)

@@ -197,7 +197,7 @@ async def history_with_changes(
     """Return the repository in which to find and read the changes that `spec` names."""
     if isinstance(repository, Mirror):
         return repository
-    return await catch_up_for(context, await repository.surveyed(), spec)
+    return await catch_up_for(context, await repository.with_filters_checked(), spec)
 
 
 async def changes_in(context: Context, repository: Repository, spec: str | None) -> Changes:

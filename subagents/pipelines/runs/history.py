@@ -66,7 +66,9 @@ async def find_run(context: Context, typed: str | None, *, unfinished: bool = Fa
             called = f" called {quoted(wanted)}" if wanted else ""
             raise UsageError(f"There is no {kind}{called}. The pipeline list shows recent ones.")
         if not _may_show(context, row):
-            raise UsageError("That run read repositories that this channel cannot see.")
+            raise UsageError(
+                "That run read repositories that this channel cannot see. Ask where it was started."
+            )
         return row.id
 
     return await context.database.read(find)

@@ -43,7 +43,7 @@ def run_row(session: Session, run: str) -> PipelineRunRow:
     row = session.get(PipelineRunRow, run)
     if row:
         return row
-    raise GoferError(f"The run {run} has been deleted.")
+    raise GoferError(f"The run {run} has been deleted. Start the pipeline again.")
 
 
 def create(session: Session, id: str, plan: RunPlan, fingerprint: str, host: str) -> None:
@@ -88,7 +88,11 @@ def adopt(session: Session, settings: Settings, run: str, host: str) -> int | No
 
 
 def reopen(session: Session, settings: Settings, run: str, host: str, *, repeat: bool) -> None:
-    """Give a run's unfinished tasks another chance. One that may have written needs `repeat`."""
+    """Let a run's unfinished tasks be run again.
+
+    A task that may already have changed files is run again only with `repeat`. If the run has not
+    ended, no task's state changes here: `claim` takes over those whose executor has died.
+    """
     row = run_row(session, run)
     living = living_processes(session, settings)
     has_ended = row.state in ("error", "stopped")
@@ -102,7 +106,7 @@ def reopen(session: Session, settings: Settings, run: str, host: str, *, repeat:
         if task.state == "completed" or (task.state == "running" and task.executor in living):
             continue
         if repeat and (has_ended or task.state == "running"):
-            task.could_write = False
+            task.could_write = False  # Forget that it may have changed files.
         if has_ended and not task.could_write:
             task.state = "pending"
             task.attempts = 0

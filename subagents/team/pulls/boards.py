@@ -107,9 +107,10 @@ class Boards:
         }
 
     async def _refresh_one(self, repository: Repository, everything: bool) -> PullBoard:
-        """Read and store one repository's board. After a failure, the old one gets the error."""
+        """Read and store a repository's board. If the forge fails, the old board notes that."""
         async with self._locks[repository.key]:
-            old = (await self.stored([repository]))[repository.key]
+            stored_boards = await self.stored([repository])
+            old = stored_boards[repository.key]
             try:
                 board = await self._read_board(repository, old, everything)
             except ForgeError as error:
@@ -153,7 +154,7 @@ class Boards:
                 state = await reader.read(pull, await forge.review_verdicts(pull), trial)
             else:
                 state = await reader.read_if_due(pull, last, trial, started)
-            return state.following(last, started)
+            return state.with_times_from(last, started)
 
         return PullBoard(
             pulls=tuple(await for_each(pulls, update, _PULLS_AT_ONCE)),

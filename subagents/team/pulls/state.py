@@ -154,7 +154,7 @@ class PullState:
         pause = min(quiet / 4, timedelta(days=1)) if is_settled else min(quiet / 20, _LIVELY)
         return now - self.read_at >= pause
 
-    def following(self, old: Self | None, now: datetime) -> Self:
+    def with_times_from(self, old: Self | None, now: datetime) -> Self:
         """Return this state with its times carried on from the `old` one, if there is one."""
         if old is None:
             asked = {

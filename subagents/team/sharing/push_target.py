@@ -131,7 +131,7 @@ async def _choose_remote(local: LocalCheckout, wanted: str | None) -> str:
     remotes = await remote_names(local.git)
     if not remotes:
         raise UsageError("This repository has no remote to share through. Add one: git remote add.")
-    # With the branch's own remote, the snapshot would move about, and --stop would miss it.
+    # The default ignores the current branch, so that --stop finds the snapshot from any branch.
     default = remotes[0] if len(remotes) == 1 else "origin"
     name = wanted or default
     if name not in remotes:

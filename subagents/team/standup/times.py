@@ -35,7 +35,7 @@ def parse_time_zone(name: str) -> ZoneInfo:
 
 
 def parse_since(text: str | None, now: datetime) -> datetime:
-    """Return the start that `text` names, or without text this time on the last working day.
+    """Return the start that `text` names. The default is this time on the last working day.
 
     `now` is in the team's time zone. Raises UsageError.
     """

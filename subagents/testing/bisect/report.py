@@ -251,7 +251,7 @@ async def _read_range(
     output = await repository.git("rev-list", *options, bad, "--not", *good, "--")
     rows = [line.split() for line in output.text.splitlines()]
     if len(rows) > MOST_COMMITS:
-        raise UsageError(f"That is over {MOST_COMMITS:,} commits. Name a later good one.")
+        raise UsageError(f"That range has over {MOST_COMMITS:,} commits. Name a later good one.")
     return {commit: parents for commit, *parents in rows}
 
 

@@ -143,8 +143,10 @@ class Splitter:
         verb = "testing" if runs == 1 else "confirming"
         subject = count(len(tips), "branch", "branches") if tips else "the default branch"
         commits = (self._trunk, *tips)
-        # A search that has run nothing only replays an earlier one, whose results fit each other.
-        needs_own_run = (is_deciding or runs > 1) and self._runner.runs > 0
+        # A deciding result needs a fresh run, unless every result so far is from an earlier search.
+        decides_verdict = is_deciding or runs > 1
+        has_fresh_results = self._runner.runs > 0
+        needs_own_run = decides_verdict and has_fresh_results
         tallies = await self._runner.tally(
             {commits: runs}, f"{verb} {subject}", needs_own_run=needs_own_run
         )
@@ -155,7 +157,7 @@ class Splitter:
                 f"{count(tally.attempts, 'run')} on the same files, so nobody is named."
             )
             raise NoVerdict(reason, tally)
-        # A merge whose `setup` fails has the status "not run", and is broken like any other.
+        # A skip is exit code 125, or a failed `setup` ("not run"), which counts as a break.
         if tally.is_skipped and tally.worst and tally.worst.status != "not run":
             raise NoVerdict("The tests exited with 125, which says that they cannot tell.", tally)
         return tally

@@ -345,7 +345,7 @@ class PullRequestProposal:
         await self.store.save(work)
         await work.follow_parents()
         if was_merging:
-            work.before = await work.now()
+            work.undo_state = await work.current_state()
 
     async def _commit_message(self, tree: str, title: str, notes: str) -> str:
         """Return the message for a commit of `tree`.

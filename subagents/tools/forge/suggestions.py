@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 
 import yaml
 
-from subagents.base.text import fenced
 from subagents.base.syntax import parse
+from subagents.base.text import fenced
 
 # Longer lines reach the model cut short, or do not fit into its replacement.
 _LONGEST_LINE = 160

@@ -33,9 +33,11 @@ async def _blame(context: Context, call: BlameCall) -> str:
     """Run the `git_blame` tool: return each line with its commit, and then those commits."""
     first = max(call.start, 1)
     if 0 < call.end < first:
-        raise UsageError("`end` is before `start`.")
+        raise UsageError("`end` is before `start`. Swap them.")
     history, path = await HistoryReader.for_call(context, "", call.path, call.rev.strip() or None)
-    revision = await history.commit(call.rev) if call.rev.strip() else history.repository.revision
+    revision = (
+        await history.resolve_commit(call.rev) if call.rev.strip() else history.repository.revision
+    )
     data = await replace(history.repository, revision=revision).read(path, MAX_FILE_BYTES + 1)
     if data is None:
         raise UsageError(

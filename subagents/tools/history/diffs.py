@@ -66,7 +66,7 @@ class _PathCollector(DiffCollector):
 async def _show(context: Context, call: ShowCall) -> str:
     """Run the `git_show` tool: return a commit's heading, message and diff."""
     history, path = await HistoryReader.for_call(context, call.repo, call.path, call.rev)
-    sha = await history.commit(call.rev)
+    sha = await history.resolve_commit(call.rev)
     (commit,) = await history.describe([sha])
     body = shorten(printable(context.redact(commit.body)), _LONGEST_MESSAGE)
     changes = await named_changes(history.repository, sha)
@@ -83,7 +83,7 @@ async def _diff(context: Context, call: DiffCall) -> str:
     if base:
         changes = await _changes_since_base(history, base, head)
     elif head in ("HEAD", "@"):
-        changes = await named_changes(repository, await history.commit(head))
+        changes = await named_changes(repository, await history.resolve_commit(head))
     elif head or repository.revision:
         # A branch or a pull request is read from the forge, not from this conversation's checkout.
         repository = await history_with_changes(context, history.source, head)
@@ -111,8 +111,8 @@ def _base_and_head(call: DiffCall) -> tuple[str, str]:
 async def _changes_since_base(history: HistoryReader, base: str, head: str) -> Changes:
     """Return what `head` changed since it left `base`. No `head` means the working tree."""
     repository = history.repository
-    start = await history.commit(base)
-    end = await history.commit(head)
+    start = await history.resolve_commit(base)
+    end = await history.resolve_commit(head)
     between = await named_changes(repository, f"{start}..{end}")
     if not head and not repository.revision:
         return Changes(

@@ -53,7 +53,7 @@ class _Match:
 async def _log(context: Context, call: LogCall) -> str:
     """Run the `git_log` tool: list the newest matching commits of one repository, or of all."""
     if re.search(r"[\0\ud800-\udfff]", call.text):
-        raise UsageError("`text` has a character that git cannot search for.")
+        raise UsageError("`text` has a character that git cannot search for. Leave it out.")
     period = _period_options(context, call)
     limit = min(call.limit, MOST_COMMITS)
     has_several = len(context.scope.repositories) > 1
@@ -179,8 +179,8 @@ async def _revisions(history: HistoryReader, typed: str) -> list[str]:
         return ["--branches", "--remotes", *filter(None, [history.tip])]
     ends = re.fullmatch(r"(.*?)\.{2,3}(.*)", typed)
     if ends:
-        return [f"^{await history.commit(ends[1])}", await history.commit(ends[2])]
-    return [await history.commit(typed)]
+        return [f"^{await history.resolve_commit(ends[1])}", await history.resolve_commit(ends[2])]
+    return [await history.resolve_commit(typed)]
 
 
 async def _matching_authors(history: HistoryReader, typed: str, selection: list[str]) -> list[str]:

@@ -27,6 +27,8 @@ from subagents.mirrors.fetched_checkout import FetchedCheckout
 from subagents.secrets.redaction import is_secret_file
 from subagents.tools.in_repository import InRepository
 
+# A colon would name a file, as in `HEAD:.env`. The other characters cannot be passed to git.
+_NOT_IN_A_COMMIT_NAME = re.compile(r":|[\0\n\ud800-\udfff]")
 # These placeholders of `git log` give the fields of a `_LoggedCommit`.
 _FIELDS = ("%H", "%aN", "%at", "%ct", "%s", "%b")
 # A commit can claim any date, but Python cannot show one much later than this.
@@ -95,7 +97,7 @@ class HistoryReader:
             # In Discord the remote's branch is read, since it is of no interest who pulled when.
             if not context.caller.at_terminal:
                 branch = await source.current_branch()
-        repository = await repository.surveyed()
+        repository = await repository.with_filters_checked()
         tip = await repository.find_commit(branch or repository.revision or "HEAD")
         names: frozenset[str] = frozenset()
         if tip:
@@ -140,14 +142,17 @@ class HistoryReader:
         """Return a path of this repository as the workspace's path, on one line."""
         return one_line(Files.of(self.context, self.source).name_of(path))
 
-    async def commit(self, typed: str) -> str:
+    async def resolve_commit(self, typed: str) -> str:
         """Return the id of the commit that a model typed, or raise UsageError.
 
         Only a commit is accepted, so that no spelling of a file or a tree can be read through it.
         """
         name = typed.strip().strip("\"'`") or "HEAD"
-        if re.search(r":|[\0\n\ud800-\udfff]", name):
-            raise UsageError("Give a branch, a tag or a commit, and a file as `path`.")
+        if _NOT_IN_A_COMMIT_NAME.search(name):
+            raise UsageError(
+                "The revision names no commit. "
+                "Give a branch, a tag or a commit, and a file as `path`."
+            )
         if not self.tip and name == "HEAD":
             raise UsageError(f"{self.source.name} has no commits yet.")
         if self.tip:
@@ -157,7 +162,10 @@ class HistoryReader:
             sha = await self.repository.find_commit(spelling)
             if sha:
                 return sha
-        return (await self.source.at(name)).revision or ""
+        # A mirror fetches a name that it lacks. If the name is still unknown, this raises.
+        fetched = await self.source.at(name)
+        assert fetched.revision is not None
+        return fetched.revision
 
     async def describe(self, shas: Sequence[str]) -> list[CommitText]:
         """Return the heading and the message of each commit, in the same order."""

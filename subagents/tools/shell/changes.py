@@ -77,7 +77,7 @@ async def record_changes(
     notes = []
     after = await asyncio.to_thread(walk)
     newly_guarded = after.guarded.keys() - before.mounts.guarded.keys()
-    refused = sorted(newly_guarded - view.workbench.changes.on_purpose)
+    refused = sorted(newly_guarded - view.workbench.changes.written_by_file_tools)
     if refused:
         notes.append(await asyncio.to_thread(_remove_guarded_files, view, refused, after))
         after = await asyncio.to_thread(walk)
@@ -138,7 +138,7 @@ def _announce_changes(view: WorkspaceView, changed: list[str], after: Mounts) ->
         is_unseen = changes.is_news(context.span, path, changes.written.get(path), changes.started)
         if is_unseen:
             overwritten.append(one_line(path))
-        changes.wrote(context.span, path, after.stamps.get(path), unseen=is_unseen)
+        changes.note_written(context.span, path, after.stamps.get(path), unseen=is_unseen)
         context.emit(FileTouched(context.span, readable(path), modified=True))
     if not overwritten:
         return []

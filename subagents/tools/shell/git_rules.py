@@ -101,7 +101,7 @@ async def take_back_commits(
 
         def is_forbidden(path: str) -> bool:
             is_old = path in old.tracked or prefix + path in before.stamps
-            is_approved = prefix + path in view.workbench.changes.on_purpose
+            is_approved = prefix + path in view.workbench.changes.written_by_file_tools
             return not (is_old or is_approved) and is_guarded(prefix + path)
 
         try:

@@ -155,7 +155,7 @@ async def test_a_run_on_another_machine_lives_as_long_as_it_gives_signs(
         await asyncio.sleep(0.02)
 
     assert [turn.status for turn in await transcript(here, "thread")] == ["running"]
-    monkeypatch.setattr(Presence, "arrive", lambda *_: None)
+    monkeypatch.setattr(Presence, "register", lambda *_: None)
     await database.write(lambda session: session.execute(update(ProcessRow).values(alive_until=0)))
     assert [turn.status for turn in await transcript(here, "thread")] == ["interrupted"]
 
