@@ -89,6 +89,7 @@ class SharedTasks(Generic[T]):
             self._waiter_counts[task] -= 1
             if not self._waiter_counts[task]:
                 del self._waiter_counts[task]
+                # A later caller may have put a new task under the key, after this task ended.
                 if self._tasks.get(key) is task:
                     del self._tasks[key]
                 if task.cancel():

@@ -6,9 +6,9 @@ import os
 
 CHECK_HOME = "Check that GOFER_HOME is a folder that Gofer may write to, on a disk with free space."
 
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _NO_FOLDER = (errno.ENOTDIR, errno.EEXIST)
-_UNWRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM, *_NO_ROOM, *_NO_FOLDER)
+_UNWRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM, *_DISK_FULL, *_NO_FOLDER)
 
 
 # This ends a denial that an agent reads. It is left off when a person reads the denial.
@@ -46,6 +46,7 @@ def describe_failure(error: BaseException) -> str | None:
     if isinstance(error, BaseExceptionGroup):
         return next(filter(None, map(describe_failure, error.exceptions)), None)
     if isinstance(error, OSError) and error.errno in _UNWRITABLE:
+        # In a failed rename, `filename2` is the target.
         file = error.filename2 or error.filename
         name = f" {os.path.basename(file)}" if isinstance(file, str | os.PathLike) else ""
         return f"Cannot write{name} ({error.strerror}). {CHECK_HOME}"

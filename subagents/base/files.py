@@ -12,6 +12,7 @@ from typing import NamedTuple
 from subagents.base.errors import GoferError
 
 _OPEN_FOLDER_FLAGS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+_SECONDS_PER_DAY = 86400
 
 
 class FileStamp(NamedTuple):
@@ -28,8 +29,12 @@ class FileStamp(NamedTuple):
 
 
 def read_regular(path: Path | str, limit: int = -1) -> bytes | None:
-    """Return up to `limit` bytes of a regular file, or None for anything else, such as a pipe."""
+    """Return up to `limit` bytes of a regular file, or by default all of it.
+
+    Return None if the path cannot be opened, or is something else, such as a pipe.
+    """
     try:
+        # Without O_NONBLOCK, opening a pipe would wait for a writer.
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except (OSError, ValueError):
         return None
@@ -104,6 +109,7 @@ def remove_tree(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     if folder.is_symlink():
         return
+    # Whatever is still there may be in read-only folders. Make them writable, and try again.
     for parent, subfolder_names, _ in os.walk(folder):
         for name in subfolder_names:
             subfolder = Path(parent, name)
@@ -117,7 +123,7 @@ def remove_stale(parent: Path, days: float) -> None:
     """Remove the folders in `parent` that have not been modified for `days` days."""
     for folder in parent.glob("*"):
         with suppress(OSError):
-            if time.time() - folder.stat().st_mtime > days * 86400:
+            if time.time() - folder.stat().st_mtime > days * _SECONDS_PER_DAY:
                 remove_tree(folder)
 
 

@@ -19,7 +19,7 @@ def matches(pattern: str, path: str) -> bool:
 
 def covers(pattern: str, path: str) -> bool:
     """Tell whether `pattern` matches `path` or a folder above it."""
-    return covers_from(pattern, path.split("/"), range(1))
+    return covers_from(pattern, path.split("/"), starts=range(1))
 
 
 def covers_from(pattern: str, names: list[str], starts: range) -> bool:
@@ -46,7 +46,10 @@ def may_cover_below(pattern: str, names: list[str], starts: range) -> bool:
 
 @lru_cache(maxsize=512)
 def _parse(pattern: str) -> tuple[tuple[str, ...], ...]:
-    """Expand the `{a,b}` choices in `pattern`, and split each alternative at its slashes."""
+    """Expand the `{a,b}` choices in `pattern`, and split each alternative at its slashes.
+
+    An alternative with no slash before its end gets `**` in front, so it matches at any depth.
+    """
     pending = [pattern]
     parsed: list[tuple[str, ...]] = []
     while pending:

@@ -12,7 +12,10 @@ _POLL_SECONDS = 0.05
 
 @asynccontextmanager
 async def locked(folder: Path, kind: int = fcntl.LOCK_EX) -> AsyncIterator[None]:
-    """Hold a lock on `folder`, waiting for it without blocking the event loop."""
+    """Hold a lock on `folder`, waiting for it without blocking the event loop.
+
+    The lock is exclusive, unless `kind` is `fcntl.LOCK_SH`.
+    """
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         while True:

@@ -16,7 +16,7 @@ _RUNNER_STAMP = re.compile(
     rf"\n(?:[^\t\n]{{1,200}}\t[^\t\n]{{1,200}}\t)?\ufeff?\d{{4}}-\d\d-\d\dT{_CLOCK}Z"
     r"(?: \d\d[OE][ +]| std(?:out|err) [FP] | |(?=\n))"
 )
-_OWN_STAMP = re.compile(rf"\n(?:{_MOMENT}|{_CLOCK}|\[(?:{_MOMENT}|{_CLOCK})\]:?) ")
+_PROGRAM_STAMP = re.compile(rf"\n(?:{_MOMENT}|{_CLOCK}|\[(?:{_MOMENT}|{_CLOCK})\]:?) ")
 _RUNNER_MARK = re.compile(
     r"\n(?:##\[(?:group|command|section)\]|#\d{1,4} \d{1,5}\.\d{1,3} "
     r"|(?:section_(?:start|end):\d+|travis_(?:fold|time):(?:start|end)):\S+)"
@@ -46,15 +46,17 @@ def _clean_piece(piece: str) -> str:
     """Clean a part of a log that starts at the start of a line."""
     if _SPELT_COLOUR.search(piece):
         piece = _SPELT_CODE.sub("", piece)
+    # The patterns find a line by the newline before it, so the first line gets one for now.
     text = f"\n{piece}"
     if "\r" in text:
-        # What was written over may be the error, so each state becomes a line.
+        # Text that a carriage return wrote over may be the error, so it keeps a line of its own.
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if "Z " in text or "Z\n" in text:
         text = _RUNNER_STAMP.sub("\n", text)
-    without_stamps, stamp_count = _OWN_STAMP.subn("\n", text)
-    # If only a few lines have a timestamp, it is a program's data or the only time in the log.
-    if stamp_count > 2 and stamp_count * 3 > text.count("\n"):
+    without_stamps, stamp_count = _PROGRAM_STAMP.subn("\n", text)
+    # A rare timestamp stays, since it is a program's data or the only time in the log.
+    is_over_a_third_stamped = stamp_count > 2 and stamp_count * 3 > text.count("\n")
+    if is_over_a_third_stamped:
         text = without_stamps
     text = _RUNNER_MARK.sub("\n", text.replace("\n##[endgroup]\n", "\n"))
     if any(clue in text for clue in _BAR_CLUES):

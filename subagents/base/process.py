@@ -15,6 +15,8 @@ from subagents.base.concurrency import finish_even_if_cancelled
 
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 _MAX_ERROR_BYTES = 64 * 1024
+_STDIN_DESCRIPTOR = 0
+_STDERR_DESCRIPTOR = 2
 
 # A consumer gets each piece of standard output as it arrives. Returning False stops the program.
 Consumer = Callable[[bytes], bool | None]
@@ -67,9 +69,10 @@ async def run_process(
         )
     )
     try:
-        # Cancelled while it starts, asyncio kills only the program, and waits for its children.
+        # The start is shielded from cancellation. Otherwise asyncio would kill only the program,
+        # and then wait for the program's children.
         transport, reader = await asyncio.shield(starting)
-        pipe = transport.get_pipe_transport(0)
+        pipe = transport.get_pipe_transport(_STDIN_DESCRIPTOR)
         if isinstance(pipe, asyncio.WriteTransport):
             pipe.write(stdin or b"")
             pipe.write_eof()
@@ -81,6 +84,7 @@ async def run_process(
     if reader.closed:
         transport.close()
     else:
+        # The reader has had enough output, and the program may still be running.
         await finish_even_if_cancelled(_kill_process_group(starting))
     exit_code = transport.get_returncode() or 0
     return ProcessOutput(
@@ -100,7 +104,9 @@ async def _kill_process_group(
     Both waits are bounded: a process stuck on a dead mount outlives even SIGKILL.
     """
     await asyncio.wait([starting], timeout=1)
-    if starting.cancel() or starting.cancelled() or starting.exception():
+    # `cancel` returns True only if the start is still under way.
+    has_not_started = starting.cancel() or starting.cancelled() or starting.exception()
+    if has_not_started:
         return
     transport, reader = starting.result()
     if not reader.closed:
@@ -113,7 +119,7 @@ async def _kill_process_group(
 def prefer_pidfd_watcher() -> None:
     """Make Python 3.11 on Linux wait for child processes with pidfds, as 3.12 does.
 
-    Its default, a thread for each child, makes `/gitstatus` a tenth slower.
+    The default of 3.11, a thread for each child, makes `/gitstatus` a tenth slower.
     """
     if sys.version_info < (3, 12) and sys.platform == "linux":
 
@@ -148,13 +154,13 @@ class _OutputReader(asyncio.SubprocessProtocol):
 
     def _keep(self, data: bytes) -> bool:
         """Store as much of `data` as the limit allows, and return whether all of it fitted."""
-        room = self._limit - len(self.stdout)
-        self.stdout += data[:room]
-        return len(data) <= room
+        free_bytes = self._limit - len(self.stdout)
+        self.stdout += data[:free_bytes]
+        return len(data) <= free_bytes
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         """Keep standard error, and pass standard output on until the consumer has had enough."""
-        if fd == 2:
+        if fd == _STDERR_DESCRIPTOR:
             self.stderr += data[: _MAX_ERROR_BYTES - len(self.stderr)]
         elif not self.done.done():
             try:

@@ -30,7 +30,10 @@ class Proxy:
 
 
 def proxy_for(address: str) -> Proxy | None:
-    """Return the proxy to use for `address`, if any. Raise UsageError if it is malformed."""
+    """Return the proxy to use for `address`, or None if the connection is to be direct.
+
+    Raise UsageError if the proxy's variable is malformed.
+    """
     target = urlsplit(address)
     proxies = getproxies()
     kind = target.scheme if target.scheme in proxies else "all"

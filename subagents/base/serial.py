@@ -11,8 +11,8 @@ def to_json(value: Any) -> Any:
     A dataclass becomes an object, without the fields marked `metadata={"json": False}`.
     """
     if is_dataclass(value):
-        shown = (item.name for item in fields(value) if item.metadata.get("json", True))
-        return {name: to_json(getattr(value, name)) for name in shown}
+        field_names = (item.name for item in fields(value) if item.metadata.get("json", True))
+        return {name: to_json(getattr(value, name)) for name in field_names}
     if isinstance(value, list | tuple):
         return [to_json(item) for item in value]
     if isinstance(value, dict):

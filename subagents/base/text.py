@@ -54,6 +54,7 @@ class Lines:
         self._text = text
         self._starts = array("I", [0])
         self._starts.extend(match.end() for match in _NEWLINE.finditer(text))
+        # A line ends just before the next one starts, so the last line needs a start after it.
         self._starts.append(len(text) + 1)
 
     def __len__(self) -> int:

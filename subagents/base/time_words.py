@@ -55,29 +55,30 @@ def plain_words(text: str) -> str:
 def _rewrite_quarter_to(match: re.Match[str]) -> str:
     """Rewrite a match such as `quarter to 5pm` as `4:45pm`."""
     hour = int(match[1])
-    half = match[2] or ""
-    if hour == 12 and half:
-        return "11:45am" if half == "pm" else "11:45pm"
+    am_or_pm = match[2] or ""
+    if hour == 12 and am_or_pm:
+        return "11:45am" if am_or_pm == "pm" else "11:45pm"
     hour_before = 12 if hour == 1 else hour - 1
-    return f"{hour_before}:45{half}"
+    return f"{hour_before}:45{am_or_pm}"
 
 
 def read_clock(typed: str) -> TypedTime | None:
     """Parse a time that `CLOCK` matched, such as `4:30pm`. Return None if it is out of range."""
-    half = typed[-2:] if typed.endswith("m") else ""
-    hours, _, minutes = typed.removesuffix(half).partition(":")
+    am_or_pm = typed[-2:] if typed.endswith("m") else ""
+    hours, _, minutes = typed.removesuffix(am_or_pm).partition(":")
     hour = int(hours)
     minute = int(minutes or 0)
-    last_hour = 12 if half else 23
+    last_hour = 12 if am_or_pm else 23
     if minute > 59 or hour > last_hour:
         return None
-    if not half and (hours.startswith("0") or not 1 <= hour <= 12):
+    is_24_hour = not am_or_pm and (hours.startswith("0") or not 1 <= hour <= 12)
+    if is_24_hour:
         return TypedTime((time(hour, minute),), is_24_hour=True)
     morning = time(hour % 12, minute)
     evening = time(hour % 12 + 12, minute)
-    if half == "am":
+    if am_or_pm == "am":
         return TypedTime((morning,))
-    if half == "pm":
+    if am_or_pm == "pm":
         return TypedTime((evening,))
     return TypedTime((morning, evening))
 
@@ -131,12 +132,14 @@ def _settle_by_working_hours(times: list[tuple[time, ...]]) -> None:
 
 def _on_24_hour_clock(clock: TypedTime) -> tuple[time, ...]:
     """Read a time on the 24-hour clock: beside 18:00, 6:00 is morning and 12:00 is noon."""
-    return clock.readings[-1:] if clock.readings[0].hour == 0 else clock.readings[:1]
+    may_be_midnight = clock.readings[0].hour == 0
+    return clock.readings[-1:] if may_be_midnight else clock.readings[:1]
 
 
 def weekday_called(word: str) -> int | None:
     """Return the number of the weekday that `word` names or abbreviates, with Monday as 0."""
     for number, day in enumerate(DAYS):
-        if word in (f"{day}s", f"{day[:3]}s") or (len(word) > 1 and day.startswith(word)):
+        is_plural = word in (f"{day}s", f"{day[:3]}s")
+        if is_plural or (len(word) > 1 and day.startswith(word)):
             return number
     return None
