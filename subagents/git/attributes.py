@@ -30,6 +30,7 @@ async def read_attribute(
     source = ["--cached"] if cached else []
     output = await git("check-attr", *source, "-z", "--stdin", attribute, stdin=as_names(paths))
     words = os.fsdecode(output.stdout).split("\0")[:-1]
+    # Git prints three words for each path: the path, the attribute and its value.
     answers = zip(words[0::3], words[2::3], strict=True)
     return {path: value for path, value in answers if value not in _NO_VALUE}
 
@@ -49,6 +50,7 @@ async def went_through_filter(
     """
     if filter_name == lfs.FILTER:
         start = await _read_start(git, entry)
+        # Git LFS stores an empty file as it is, with no pointer.
         return not start or lfs.parse_pointer(start) is not None
     if filter_name.startswith("git-crypt"):
         return (await _read_start(git, entry)).startswith(_GIT_CRYPT_HEADER)
@@ -56,7 +58,7 @@ async def went_through_filter(
         return False
     if entry.id not in await _ids_without_filter(git, filter_name, entry.path):
         return True
-    # A filter may leave a file as it is, which only running it can show.
+    # The entry equals the unfiltered file. Only running the filter shows whether that is right.
     if filter_name not in await runnable_filters(git):
         return False
     filtered = await git(
@@ -89,7 +91,7 @@ async def ids_on_disk(git: Git, paths: Iterable[str]) -> list[str]:
 
 
 async def runnable_filters(git: Git) -> set[str]:
-    """Return the names of the filters that this git has a program for, to store a file with."""
+    """Return the names of the filters for which git's config has a `clean` or `process` program."""
     pattern = r"^filter\..+\.(clean|process)$"
     output = await git("config", "-z", "--get-regexp", pattern, ok=(0, 1))
     programs = {}
@@ -149,8 +151,8 @@ async def unstage_unedited(
 ) -> None:
     """Unstage those of the `paths` that nobody has edited since `base`.
 
-    A file that was committed before an attribute such as `text` came is converted by any
-    `git add`, and would count as changed on every line. `filtered` are the paths with a filter.
+    If an attribute such as `text` was set after a file was committed, any `git add` converts the
+    file, which would count as changed on every line. `filtered` are the paths with a filter.
     """
     if not paths:
         return
@@ -166,9 +168,10 @@ async def unstage_unedited(
     for entry, id_on_disk in zip(modified, hashed, strict=True):
         # Checking a filtered file out could mean a download.
         is_worth_comparing = id_on_disk != entry.id and entry.path not in filtered
-        if id_on_disk == entry.old_id or (
+        is_unedited = id_on_disk == entry.old_id or (
             is_worth_comparing and await _matches_checked_out_version(git, folder, entry)
-        ):
+        )
+        if is_unedited:
             unedited.append(entry)
     await unstage(git, unedited)
 
@@ -179,5 +182,6 @@ async def _matches_checked_out_version(git: Git, folder: Path, entry: RawEntry) 
     if on_disk is None:
         return False
     command = ("cat-file", "--filters", f"--path={entry.path}", entry.old_id)
+    # One byte more than the file has is enough to show that the checked-out version is longer.
     written = await git(*command, limit=len(on_disk) + 1)
     return written.stdout == on_disk

@@ -38,12 +38,13 @@ def recorded_tips(git_dir: Path) -> list[SeenTip]:
 
 
 def reflog_tips(layout: GitLayout, ref: str) -> list[SeenTip]:
-    """Return what git itself has logged of `ref` in someone's checkout."""
+    """Return the commits at which git's reflog shows `ref` in someone's checkout, oldest first."""
     log = read_regular(layout.common_dir / "logs" / ref) or b""
     tips = []
     for old, new, time, message in _REFLOG_ENTRY.findall(log):
         existed_before = bool(old.strip(b"0"))
         if existed_before and not message.startswith(_CATCHING_UP):
+            # The move was made here, so the branch was at the old commit until this moment.
             tips.append(SeenTip(int(time), old.decode()))
         tips.append(SeenTip(int(time), new.decode()))
     return tips

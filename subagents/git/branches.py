@@ -27,6 +27,7 @@ _USUAL_DEFAULTS = (
     "refs/heads/trunk",
 )
 _MAX_FINGERPRINTS = 20_000
+_SECONDS_PER_DAY = 86400
 
 
 @dataclass(frozen=True)
@@ -139,8 +140,10 @@ class BranchReader:
                 cache.tips = {}
                 cache.standings = {}
             await self._update_tips(repository, cache, set(tips.values()))
-            oldest = time.time() - self.days * 86400
-            recent = {name: sha for name, sha in tips.items() if cache.tips[sha].updated >= oldest}
+            active_since = time.time() - self.days * _SECONDS_PER_DAY
+            recent = {
+                name: sha for name, sha in tips.items() if cache.tips[sha].updated >= active_since
+            }
             await _update_standings(repository, cache, set(recent.values()))
             branches = [cache.branch(name, sha) for name, sha in recent.items()]
         newest_first = sorted(filter(None, branches), key=lambda branch: -branch.updated)
@@ -195,7 +198,8 @@ async def _update_standings(repository: Repository, cache: _BranchCache, tips: s
     landed = await landed_tips(repository, history, cache.fingerprints)
     for tip, divergence in history.branches.items():
         squashed_into = landed.get(tip)
-        if tip in landed and not squashed_into:
+        is_merged_or_rebased = tip in landed and not squashed_into
+        if is_merged_or_rebased:
             cache.standings[tip] = None
         else:
             cache.standings[tip] = _Standing(
@@ -209,7 +213,8 @@ async def _update_standings(repository: Repository, cache: _BranchCache, tips: s
 async def _list_branches(repository: Repository) -> tuple[str | None, dict[str, str]]:
     """Return the default branch's name, and the commit of every branch by its name.
 
-    A checkout's branches include those like `origin/fix`, unless the local `fix` is the same.
+    A checkout's branches include those like `origin/fix`, unless the local `fix` is the same. The
+    default's name is None if the repository has no branch.
     """
     row_format = "--format=%(HEAD)%00%(objectname)%00%(refname)%00%(symref)"
     output = await repository.git("for-each-ref", row_format, _LOCAL, _REMOTE)
@@ -232,6 +237,7 @@ async def _list_branches(repository: Repository) -> tuple[str | None, dict[str, 
         return None, {}
 
     def repeats_local_branch(ref: str) -> bool:
+        # This turns `refs/remotes/REMOTE/NAME` into `refs/heads/NAME`.
         local = _LOCAL + ref.split("/", 3)[-1]
         return ref != default and ref.startswith(_REMOTE) and refs.get(local) == refs[ref]
 

@@ -32,16 +32,17 @@ async def named_changes(repository: Repository, spec: str, default: str | None =
     """
     spec = spec.strip().strip("\"'`")
     label = f"{spec} in {repository.name}"
-    ends = re.fullmatch(r"(.*?)\.{2,3}(.*)", spec)
-    if ends:
-        start = await repository.commit(ends[1] or "HEAD")
-        end_name = ends[2] or "HEAD"
+    range_ends = re.fullmatch(r"(.*?)\.{2,3}(.*)", spec)
+    if range_ends:
+        start = await repository.commit(range_ends[1] or "HEAD")
+        end_name = range_ends[2] or "HEAD"
         head = await repository.commit(end_name)
         base = await _fork_point(repository, start, head)
         return Changes("range", label, base, head, branch=await _find_branch(repository, end_name))
 
     head = await repository.commit(spec)
-    if spec not in ("HEAD", "@") and await _find_branch(repository, spec):
+    is_branch = spec not in ("HEAD", "@") and await _find_branch(repository, spec)
+    if is_branch:
         default = default or await _default_branch(repository)
         base = await _fork_point(repository, await repository.commit(default), head)
         return Changes("range", f"{spec} against {default} in {repository.name}", base, head, spec)
@@ -105,7 +106,7 @@ async def _default_branch(repository: Repository) -> str:
 
 
 async def _fork_point(repository: Repository, start: str, head: str) -> str:
-    """Return the newest commit that the two share, or raise UsageError if there is none."""
+    """Return the newest commit that `start` and `head` share. Raise UsageError if there is none."""
     base = await find_merge_base(repository.git, start, head)
     if base is None:
         raise UsageError("Those two share no history here. Check the names, or deepen the clone.")

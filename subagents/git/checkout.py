@@ -37,7 +37,7 @@ class Checkout(Repository):
     index: Path | None = None
     # The last commits seen in each checkout. They stay true until HEAD moves, and spare a process.
     seen: dict[Path, tuple[Commit, ...]] = field(default_factory=dict, compare=False, repr=False)
-    # The configuration that switches its own filters off, once `surveyed` has worked that out.
+    # The configuration that switches the repository's filters off. `with_filters_checked` sets it.
     filters: dict[str, str] | None = field(default=None, compare=False, repr=False)
 
     async def environment(self) -> dict[str, str]:
@@ -56,11 +56,14 @@ class Checkout(Repository):
         output = await self._run_status_script(overrides, index_copy, known_commits)
         status = parse_status(self.name, output)
 
-        if "" in overrides.values() and status.unstaged:
+        has_blanked_filter = "" in overrides.values()
+        if has_blanked_filter and status.unstaged:
             status = replace(status, notes=(*status.notes, _FILTERS_NOTE))
+        # The script prints no commits if HEAD is still at the newest of `known_commits`.
         if status.head and not status.commits:
             status = replace(status, commits=known_commits)
-        # A shorter list may be that of a shallow clone, which can deepen with HEAD unmoved.
+        # Only a full list is cached. A shorter one may be that of a shallow clone, which can
+        # deepen with HEAD unmoved.
         self.seen[self.path] = status.commits if len(status.commits) == _STATUS_COMMITS else ()
         # A branch may really be called `(detached)`, which is also git's word for no branch.
         head_file = risks.layout.git_dir / "HEAD"
@@ -71,18 +74,23 @@ class Checkout(Repository):
     async def _run_status_script(
         self, config: dict[str, str], index_copy: Path | None, known_commits: tuple[Commit, ...]
     ) -> bytes:
-        """Return what `git-status.sh` prints. It omits the commits if they are known."""
+        """Return what `git-status.sh` prints, run with the settings in `config`.
+
+        Git reads and refreshes `index_copy`, if given, in place of the real index. The script omits
+        the latest commits if HEAD is the first of `known_commits`.
+        """
         if index_copy:
             env = self._environment(config | {"core.splitIndex": "false"})
             env |= {"GIT_INDEX_FILE": str(index_copy), "GIT_OPTIONAL_LOCKS": "1"}
         else:
             env = self._environment(config)
         known_head = known_commits[0].sha if known_commits else ""
+        # The empty argument is the script's REPOSITORY, which is then the current folder.
         arguments = [script("git-status.sh"), "", known_head]
         output = await run_git(
             arguments, program="sh", cwd=self.path, env=env, timeout=self.timeout
         )
-        # Git carries on past some faults, with an answer that leaves them out.
+        # Git carries on past some faults, and leaves out of the status what it could not read.
         is_incomplete = "error: " in output.stderr or "could not open" in output.stderr
         if is_incomplete and b"\n# partial" not in output.stdout:
             raise GitError(explain_failure(output.stderr, self.path))
@@ -104,7 +112,8 @@ class Checkout(Repository):
         """
         risks = self._survey()
         index_copy = None
-        # Permission to refresh the copy would reach the submodules' own indexes too.
+        # A copy is skipped with submodules: letting git refresh it would let git write the
+        # submodules' real indexes too.
         if not (risks.may_have_submodules or self.index):
             index_copy = _private_index(risks.layout.git_dir / "index", self.scratch)
         return risks, index_copy, last_fetch(risks.layout)
@@ -119,7 +128,8 @@ class Checkout(Repository):
 
 def last_fetch(layout: GitLayout) -> datetime | None:
     """Return when the checkout was last fetched or cloned, or None if that is unknown."""
-    # A failed fetch empties FETCH_HEAD, and a clone writes none: then the clone's log tells.
+    # A failed fetch empties FETCH_HEAD, and a clone writes none. The time of the clone is then
+    # taken from the reflog of origin/HEAD.
     for path in (
         layout.git_dir / "FETCH_HEAD",
         layout.common_dir / "FETCH_HEAD",

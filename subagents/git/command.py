@@ -14,6 +14,8 @@ from subagents.base.text import one_line, shorten
 Git = Callable[..., Awaitable[ProcessOutput]]
 
 _MISSING_GIT = "git is not installed or not on PATH; install git 2.39 or later"
+_MAX_COMPLAINT_LENGTH = 200
+_MAX_REMOTE_REASON_LENGTH = 400
 _EXPLANATIONS = {
     r"dubious ownership": (
         "another user owns it (dubious ownership); change the owner, "
@@ -54,7 +56,7 @@ def literal_pathspecs(paths: Iterable[str]) -> list[str]:
 
 
 def quoted_path(path: str | Path) -> bytes:
-    """Return a path as git reads one from a line, whatever characters it holds."""
+    """Return a path in git's C-style quotes, so that it fits on one line whatever it holds."""
     escaped = re.sub(rb'["\\\n\r]', lambda match: b"\\%03o" % ord(match[0]), os.fsencode(path))
     return b'"%s"' % escaped
 
@@ -97,7 +99,8 @@ async def run_git(
         raise GitError(f"cannot run git in its folder ({error.strerror})") from None
     if output.code not in ok:
         raise GitError(explain_failure(output.stderr, cwd))
-    if output.truncated and limit is None and consume is None:
+    is_cut_unexpectedly = output.truncated and limit is None and consume is None
+    if is_cut_unexpectedly:
         raise GitError(f"git printed over {MAX_OUTPUT_BYTES >> 20} MB; ask for less at once")
     return output
 
@@ -110,7 +113,7 @@ def explain_failure(stderr: str, folder: Path) -> str:
     lines = stderr.strip().splitlines() or ["git failed without saying why"]
     line = next((line for line in lines if line.startswith(("fatal:", "error:"))), lines[0])
     line = re.sub(r"^(?:fatal|error|warning): ", "", line).replace(f"{folder}/", "")
-    return shorten(_ABSOLUTE_PATH.sub("…/", line), 200)
+    return shorten(_ABSOLUTE_PATH.sub("…/", line), _MAX_COMPLAINT_LENGTH)
 
 
 def remote_reason(printed: str) -> str:
@@ -120,12 +123,15 @@ def remote_reason(printed: str) -> str:
     if not reasons:
         reasons = _REJECTION.findall(printed)
     distinct = dict.fromkeys(reasons)
-    return shorten(one_line(" ".join(distinct)), 400).rstrip(".")
+    return shorten(one_line(" ".join(distinct)), _MAX_REMOTE_REASON_LENGTH).rstrip(".")
 
 
 @cache
 def script(name: str) -> str:
-    """Return the path of a script, which is beside the package in a checkout, inside in a wheel."""
+    """Return the path of the shell script `name`.
+
+    The `scripts` folder is inside the package in a wheel, and beside the package in a checkout.
+    """
     package = Path(__file__).resolve().parent.parent
     shipped = package / "scripts" / name
     return str(shipped if shipped.exists() else package.parent / "scripts" / name)

@@ -84,6 +84,7 @@ class Discovery:
                 if depth <= self._depth:
                     discovered.unreadable.append(Path(folder))
                 continue
+            # A folder that has just changed is not cached: it could change again and keep its time.
             if listing.changed_ns < settled_before:
                 listings[folder] = listing
             discovered.env_files.extend(listing.env_files)
@@ -103,10 +104,12 @@ class Discovery:
             return cached
         with os.scandir(folder) as scan:
             entries = {entry.name: entry for entry in scan}
-        if ".git" not in entries and {"HEAD", "objects", "refs"} <= entries.keys():
+        is_bare_repository = ".git" not in entries and {"HEAD", "objects", "refs"} <= entries.keys()
+        if is_bare_repository:
             return _FolderListing(changed_ns, is_repository=True, folders=())
         env_files = tuple(entry.path for name, entry in entries.items() if is_env_file(name))
-        # A team's own repository may be called `vendor` or `target`; what lies below one is not.
+        # A dependency folder is not entered. It counts as a repository only directly under the
+        # root, since a team's own repository may be called `vendor` or `target`.
         if folder != self._root and os.path.basename(folder) in DEPENDENCY_FOLDERS:
             is_top_level = os.path.dirname(folder) == self._root
             is_repository = is_top_level and ".git" in entries

@@ -39,6 +39,7 @@ async def resolve_commits(repository: Repository, names: Sequence[str]) -> dict[
         return {}
     output = await repository.git("cat-file", "--batch-check=%(objectname)", stdin=as_lines(names))
     answers = zip(names, output.text.split("\n"), strict=False)
+    # For a name that does not exist, git prints `NAME missing` in place of an id.
     return {name: sha for name, sha in answers if sha.isalnum()}
 
 
@@ -54,6 +55,7 @@ async def fork_points(git: Git, tips: Collection[str], head: str) -> list[str]:
     """Return the commits in the history of `head` at which the histories of `tips` leave it."""
     output = await git("rev-list", "--boundary", "--stdin", stdin=as_lines([*tips, f"^{head}"]))
     lines = output.text.split()
+    # Git marks with `-` each commit at which the listed history meets that of `head`.
     boundary = [line[1:] for line in lines if line.startswith("-")]
     # A tip with no commit of its own is not listed, and is its own fork point.
     unlisted = set(tips).difference(lines, boundary)
@@ -70,6 +72,7 @@ async def _walk_to_common_ancestor(repository: Repository, head: str, tips: Sequ
         revisions.append(f"^{ancestor}")
     command = ("rev-list", "--topo-order", "--parents", "--stdin")
     walk = await repository.git(*command, stdin=as_lines(revisions))
+    # The walk excludes the ancestor, which may be a branch's merge base, so it is added back.
     return f"{walk.text}\n{ancestor}".strip()
 
 
@@ -85,7 +88,7 @@ def _count_divergence(walk: str, head: str, tips: Sequence[str]) -> BranchHistor
     bits_by_commit = defaultdict(int, {tip: 1 << index for index, tip in enumerate(tips)})
     bits_by_commit[head] |= default_bit
     history = BranchHistory(dict(zip(tips, branches, strict=True)), merges=set(), mainline={})
-    has_base = default_bit
+    bits_with_base = default_bit
     for line in walk.splitlines():
         sha, *parents = line.split()
         bits = bits_by_commit[sha]
@@ -95,12 +98,13 @@ def _count_divergence(walk: str, head: str, tips: Sequence[str]) -> BranchHistor
             history.merges.add(sha)
         if bits & default_bit:
             history.mainline[sha] = bits
-            for index in _set_bit_indexes(bits & ~has_base):
+            for index in _set_bit_indexes(bits & ~bits_with_base):
                 branches[index].base = sha
-            has_base |= bits
+            bits_with_base |= bits
         else:
             for index in _set_bit_indexes(bits):
                 branches[index].own.append(sha)
+    # A branch is behind by each commit of the default branch that lacks the branch's bit.
     all_tips = default_bit - 1
     for bits, commit_count in Counter(history.mainline.values()).items():
         for index in _set_bit_indexes(all_tips & ~bits):

@@ -57,10 +57,10 @@ async def copy_history_without(
 
     copy = ScratchRepository(folder)
     await asyncio.to_thread(copy.create_as_copy, checkout.layout, _COPIED_PARTS)
-    whole_index = ("--no-split-index", "--no-untracked-cache")
+    self_contained_index = ("--no-split-index", "--no-untracked-cache")
     await checkout.git(
         "update-index",
-        *whole_index,
+        *self_contained_index,
         "--force-remove",
         "-z",
         "--stdin",
@@ -85,7 +85,7 @@ async def has_hidden_path(is_hidden: IsHiddenPath, repository: Repository) -> bo
     """Return whether a hidden path is in the history or the index, or True if git cannot tell."""
     try:
         objects = await repository.git("rev-list", *_ALL_OBJECTS)
-        # That list names a moved file only once, and maybe by its name on another branch.
+        # `rev-list` names a moved file only once, and maybe by its name on another branch.
         at_head = await repository.git("ls-tree", "-rz", "--name-only", "HEAD", ok=(0, 128))
     except GitError:
         return True
@@ -97,11 +97,14 @@ async def has_hidden_path(is_hidden: IsHiddenPath, repository: Repository) -> bo
 async def _extend_to_other_names(
     is_hidden: IsHiddenPath, source: Repository, tracked: set[str]
 ) -> IsHiddenPath:
-    """Return a test that also hides a hidden file's earlier names and those on other branches."""
+    """Return a test that also hides a hidden file's earlier names and those on other branches.
+
+    `tracked` are the paths in the index. The hidden ones among them are followed.
+    """
     hidden = await asyncio.to_thread(lambda: set(filter(is_hidden, tracked)))
-    others = await former_names(source, "--all", hidden) | await later_names(source, hidden)
-    others -= tracked  # A name that is in use here is another file's.
-    return lambda path: path in others or is_hidden(path)
+    other_names = await former_names(source, "--all", hidden) | await later_names(source, hidden)
+    other_names -= tracked  # A name that the index has now belongs to another file.
+    return lambda path: path in other_names or is_hidden(path)
 
 
 class _FilterPlan:

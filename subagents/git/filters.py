@@ -14,6 +14,7 @@ from subagents.base.files import read_regular
 from subagents.git.command import run_git
 from subagents.git.environment import git_environment
 from subagents.git.layout import GitLayout, layout_of
+from subagents.git.raw_diff import SUBMODULE
 
 _WORTH_ASKING_GIT = re.compile(rb"filter|include|worktree", re.IGNORECASE)
 _GITLINK_MODE = (0o160000).to_bytes(4, "big")
@@ -38,6 +39,7 @@ def survey(folder: Path) -> RepositorySurvey:
     layout = layout_of(folder)
     config = read_regular(layout.common_dir / "config")
     index = read_regular(layout.git_dir / "index") or b""
+    # A split index keeps most entries in another file, where a submodule would go unnoticed.
     is_split = _SPLIT_INDEX in index and any(layout.git_dir.glob("sharedindex.*"))
     return RepositorySurvey(
         layout,
@@ -75,7 +77,8 @@ async def filter_overrides(
         overrides = _override_own_filters(listing, folder, risks.layout)
     if risks.may_have_submodules:
         staged = await read_entries("ls-files", "--stage", "-z")
-        for path in {entry.partition("\t")[2] for entry in staged if entry.startswith("160000")}:
+        submodules = {entry.partition("\t")[2] for entry in staged if entry.startswith(SUBMODULE)}
+        for path in submodules:
             child = folder / path
             if os.path.lexists(child / ".git") and not child.is_symlink():
                 overrides |= await filter_overrides(child, survey(child), timeout, depth + 1)
@@ -93,6 +96,7 @@ def _override_own_filters(listing: list[str], folder: Path, layout: GitLayout) -
     for scope, entry in zip(listing[::2], listing[1::2], strict=True):
         key, has_value, value = entry.partition("\n")
         if scope not in ("local", "worktree"):
+            # To git, a key that is written without a value is true.
             trusted[key] = value if has_value else "true"
         elif key != "core.worktree":
             filter_section = key.rpartition(".")[0]

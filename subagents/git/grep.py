@@ -51,7 +51,8 @@ async def grep(
 ) -> GrepHits:
     """Return the lines that match any pattern, but none of an ignored, binary or secret file.
 
-    `paths` are git pathspecs: files, folders or globs. A bad `regex` raises GitError.
+    `paths` are git pathspecs: files, folders or globs. At most `per_file` lines come from one file,
+    and `limit` in all. The patterns are plain text, unless `regex`: then a bad one raises GitError.
     """
     if not patterns:
         return GrepHits((), truncated=False)
@@ -68,12 +69,18 @@ async def grep(
 
 
 def pattern_for_words(words: Sequence[str]) -> str:
-    """Return one pattern for all the words, which git runs several times faster than many."""
+    """Return a regex that matches any of the words, trying the longest first.
+
+    Git runs one such pattern several times faster than a pattern for each word.
+    """
     return "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
 
 
 async def count_words(repository: Repository, words: Sequence[str]) -> dict[str, dict[str, int]]:
-    """Return, for each of the lower-case `words`, how often each file holds it in any case."""
+    """Return how often each file holds each of the lower-case `words`, ignoring letter case.
+
+    The counts are by word, and then by path.
+    """
     counter = _MatchCounter()
     if words:
         options = ["-o", "-i", "--no-line-number", "-e", pattern_for_words(words)]
@@ -83,6 +90,7 @@ async def count_words(repository: Repository, words: Sequence[str]) -> dict[str,
 
 async def count_lines(repository: Repository, paths: Sequence[str]) -> dict[str, int]:
     """Return the number of lines of each text file among `paths`, which are pathspecs."""
+    # The empty pattern matches every line, so `-c` counts them all.
     output = await _run_grep(repository, "-F", ["-c", "-e", ""], paths)
     prefix = _revision_prefix(repository)
     counts = {}
@@ -105,10 +113,10 @@ async def _run_grep(
     consume: Consumer | None = None,
 ) -> ProcessOutput:
     """Run `git grep` with the pattern `syntax` `-F` or `-P`, or with `-E` if git lacks PCRE."""
-    where = repository.revision or "--untracked"
-    if where == INDEX:
-        where = "--cached"
-    arguments = [*_OPTIONS, *options, where, "--", *paths]
+    search_target = repository.revision or "--untracked"
+    if search_target == INDEX:
+        search_target = "--cached"
+    arguments = [*_OPTIONS, *options, search_target, "--", *paths]
     try:
         return await repository.git("grep", syntax, *arguments, ok=(0, 1), consume=consume)
     except GitError as error:

@@ -8,6 +8,7 @@ from subagents.git.repository import Repository
 _NUMBER = re.compile(r"^Merge pull request (?:#(\d+)|.* \(#(\d+)\) from )|\(#(\d+)\)$")
 # The earliest merges after a commit may be merges into its own branch, so a few are tried.
 _MERGES_TRIED = 3
+_MAX_LOG_BYTES = 20_000
 
 
 async def pull_number(repository: Repository, sha: str, subject: str, tip: str) -> int | None:
@@ -15,11 +16,11 @@ async def pull_number(repository: Repository, sha: str, subject: str, tip: str) 
 
     It is read from the commit's own `subject`, or from that of the merge which brought it.
     """
-    own_number = _number_in(subject)
-    if own_number:
-        return own_number
+    number_in_subject = _number_in(subject)
+    if number_in_subject:
+        return number_in_subject
     options = ("--ancestry-path", "--merges", "--topo-order", "--reverse", "--format=%P%x00%s")
-    merges = await repository.git("log", *options, f"{sha}..{tip}", "--", limit=20_000)
+    merges = await repository.git("log", *options, f"{sha}..{tip}", "--", limit=_MAX_LOG_BYTES)
     candidates = []
     for line in merges.text.split("\n"):
         parents, _, merge_subject = line.partition("\0")
@@ -27,6 +28,7 @@ async def pull_number(repository: Repository, sha: str, subject: str, tip: str) 
         if number:
             candidates.append((parents.split()[0], number))
     for first_parent, number in candidates[:_MERGES_TRIED]:
+        # A merge brought the commit only if the branch that it merged into lacked the commit.
         if not await is_ancestor(repository.git, sha, first_parent):
             return number
     return None
@@ -35,4 +37,5 @@ async def pull_number(repository: Repository, sha: str, subject: str, tip: str) 
 def _number_in(subject: str) -> int | None:
     """Return the pull request's number in a subject that GitHub or Gitea has written."""
     match = _NUMBER.search(subject)
+    # Each form of subject has its own group for the number, and only one of the groups matches.
     return int(match[match.lastindex or 0]) if match else None

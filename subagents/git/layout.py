@@ -9,6 +9,7 @@ from subagents.base.files import read_regular
 
 _ON_A_BRANCH = re.compile(r"ref: refs/heads/((?!.*\.\.)\w[\w./+#@-]*)", re.ASCII)
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_MAX_LINE_BYTES = 8192
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ def layout_of(folder: Path) -> GitLayout:
     git_dir = folder / ".git"
     if not os.path.lexists(git_dir):
         return GitLayout(folder, folder, bare=True)
+    # In a linked worktree or a submodule, `.git` is a file that names the real git folder.
     pointer = _read_line(git_dir)
     if pointer:
         git_dir = folder / pointer.removeprefix("gitdir: ")
@@ -62,4 +64,4 @@ def checkout_around(folder: Path) -> Path | None:
 
 def _read_line(path: Path) -> str:
     """Return the text of a file of one line, or an empty string if it cannot be read."""
-    return os.fsdecode(read_regular(path, 8192) or b"").rstrip("\r\n")
+    return os.fsdecode(read_regular(path, _MAX_LINE_BYTES) or b"").rstrip("\r\n")

@@ -51,6 +51,7 @@ async def restore_position(checkout: Repository, to: GitPosition, tip: str, inde
     if that branch is gone.
     """
     target = layout_of(checkout.path).git_dir / "index"
+    # The saved index goes in as git would write one: into `index.lock`, which is then renamed.
     lock = target.with_suffix(".lock")
     try:
         lock.touch(exist_ok=False)

@@ -102,6 +102,7 @@ async def object_sizes(git: Git, ids: Iterable[str]) -> dict[str, int]:
     output = await git("cat-file", "--batch-check", stdin=as_lines(ids))
     sizes = {}
     for line in output.text.splitlines():
+        # A line is `ID TYPE SIZE`, or `ID missing`.
         object_id, *details = line.split()
         sizes[object_id] = int(details[1]) if len(details) == 2 else 0
     return sizes

@@ -24,7 +24,10 @@ class RawEntry(NamedTuple):
 
 
 def parse_raw(output: bytes) -> list[tuple[str, list[RawEntry]]]:
-    """Return a raw diff's entries under each commit id that `--stdin` echoes, if any."""
+    """Return a raw diff's entries, as pairs of a commit's id and that commit's entries.
+
+    Git prints the ids only with `--stdin`. Without them, there is one pair, whose id is empty.
+    """
     groups: list[tuple[str, list[RawEntry]]] = []
     words = iter(os.fsdecode(output).split("\0")[:-1])
     for word in words:

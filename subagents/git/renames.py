@@ -15,6 +15,7 @@ NAME_STATUS_OPTIONS = (
     "--no-textconv",
 )
 _MOST_MOVES = 10
+_SHORTEST_ID_LENGTH = 40
 
 
 def parse_touched_files(output: bytes) -> dict[str, list[tuple[str, ...]]]:
@@ -26,10 +27,10 @@ def parse_touched_files(output: bytes) -> dict[str, list[tuple[str, ...]]]:
     commits: dict[str, list[tuple[str, ...]]] = {}
     files: list[tuple[str, ...]] = []
     for word in map(str.strip, words):
-        is_commit_id = len(word) >= 40
+        is_commit_id = len(word) >= _SHORTEST_ID_LENGTH
         if is_commit_id:
             files = commits.setdefault(word, [])
-        elif word[0] in "RC":
+        elif word[0] in "RC":  # The status letter is that of a rename or a copy.
             files.append((next(words), next(words)))
         else:
             files.append((next(words),))
@@ -59,16 +60,20 @@ async def staged_moves(repository: Repository) -> list[tuple[str, str]]:
     """Return the old and the new name of each file whose move is staged."""
     options = ("--cached", "-z", "--name-status", "--find-renames", "--diff-filter=R")
     words = (await repository.git("diff-index", *options, "HEAD", "--")).names
+    # Git prints three words for each move: a status, the old name and the new name.
     return list(zip(words[1::3], words[2::3], strict=True))
 
 
 async def _follow_moves(
     repository: Repository, revisions: str, paths: Collection[str], *, backwards: bool
 ) -> set[str]:
-    """Return the other names of these files, following up to ten moves in one direction."""
+    """Return the other names that `paths` have in the commits `revisions`, up to ten moves away.
+
+    With `backwards` these are the files' earlier names, and without it their later ones.
+    """
     other_names: set[str] = set()
     pending = set(paths)
-    # Only a commit that adds a name can have moved a file there, and one that deletes it, away.
+    # A move to a path shows as adding (`A`) that path, and a move away from it as deleting (`D`).
     change = "A" if backwards else "D"
     for _ in range(_MOST_MOVES):
         reached = set()

@@ -14,7 +14,7 @@ _READ_PER_WANTED_COMMIT = 50
 
 
 async def commits_to_replay(repository: Repository, most: int) -> list[tuple[str, str, str]]:
-    """Return the id, parent and message of the latest commits that people wrote.
+    """Return the id, parent and message of up to `most` of the latest commits that people wrote.
 
     Merges and empty commits are skipped.
     """

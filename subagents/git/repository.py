@@ -28,6 +28,7 @@ INDEX = ":0"
 LITERAL_PATHS = {"GIT_LITERAL_PATHSPECS": "1"}
 
 _MAY_BE_BRANCH = re.compile(r"(?!HEAD\b|refs/|[0-9a-f]{40})\w")
+_SYMLINK_MODE = "120000"
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,11 @@ class Repository(ABC):
         consume: Consumer | None = None,
         env: Mapping[str, str] | None = None,
     ) -> ProcessOutput:
-        """Run a git command that reads. A diff also needs `--no-ext-diff --no-textconv`."""
+        """Run a git command that reads, and raise GitError unless its exit code is in `ok`.
+
+        `env` adds to the repository's variables, and the other options are those of `run_git`.
+        For a diff, the caller must pass `--no-ext-diff --no-textconv`.
+        """
         return await run_git(
             arguments,
             cwd=self.path,
@@ -133,7 +138,10 @@ class Repository(ABC):
         )
 
     async def find_commit(self, revision: str) -> str | None:
-        """Return the commit that someone's text names, or None. It is never taken as an option."""
+        """Return the commit that `revision` names, or None if it names none.
+
+        `revision` may be anything that someone typed: git never takes it as an option.
+        """
         verify = ("rev-parse", "--quiet", "--verify", "--end-of-options")
         for spelling in self.spellings_of(revision):
             output = await self.git(*verify, f"{spelling}^{{commit}}", ok=(0, 1))
@@ -195,7 +203,7 @@ class Repository(ABC):
         if self.revision in (None, INDEX):
             return False
         entry = await self.git("ls-tree", str(self.revision), "--", f":(literal){path}")
-        return entry.text.startswith("120000")
+        return entry.text.startswith(_SYMLINK_MODE)
 
     async def remote(self, preferred: str = "origin") -> Remote | None:
         """Return the host and path of the remote called `preferred`, or else of the first one."""

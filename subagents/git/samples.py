@@ -10,6 +10,7 @@ _BACKEND = "Backend"
 _PAYMENTS = "Payments"
 _FRONTEND = "Frontend"
 _DESIGNER = "Designer"
+# The ages of the sample commits are in minutes.
 _HOUR = 60
 _DAY = 24 * 60
 _REFUNDS = '''\
@@ -50,7 +51,8 @@ class _SampleRepository:
         self.path.mkdir(parents=True)
         remote.mkdir(parents=True)
         self.git = Git(self.path)
-        # Neither the person's settings nor a repository that their shell names has any part in it.
+        # These variables keep git from using the person's settings, or a repository that their
+        # shell's GIT_DIR names.
         self.git.update_environment(GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1")
         self.git.init(bare=True, initial_branch="main", env={"GIT_DIR": str(remote)})
         self.git.update_environment(GIT_DIR=".git", GIT_INDEX_FILE=".git/index")
@@ -76,15 +78,17 @@ class _SampleRepository:
 def _create_conflicting_branches(api: _SampleRepository) -> None:
     """Make two pushed branches that conflict, an unpushed commit, and an uncommitted bug."""
     hooks = "webhooks.py"
-    attempts = _WEBHOOKS.format
+    webhooks_with_attempts = _WEBHOOKS.format
     api.commit(_PAYMENTS, 6 * _DAY, "Add refunds", "refunds.py", _REFUNDS)
-    api.commit(_BACKEND, 7 * _HOUR, "Send webhooks", hooks, attempts(1))
+    api.commit(_BACKEND, 7 * _HOUR, "Send webhooks", hooks, webhooks_with_attempts(1))
     api.publish()
     api.git.checkout(b="feat/retries")
-    api.commit(_BACKEND, 3 * _HOUR, "Retry webhooks five times", hooks, attempts(5))
+    api.commit(_BACKEND, 3 * _HOUR, "Retry webhooks five times", hooks, webhooks_with_attempts(5))
     api.publish()
     api.git.checkout("main", b="fix/refunds")
-    api.commit(_PAYMENTS, 2 * _HOUR, "Retry a refund's webhook once", hooks, attempts(2))
+    api.commit(
+        _PAYMENTS, 2 * _HOUR, "Retry a refund's webhook once", hooks, webhooks_with_attempts(2)
+    )
     api.publish()
     reworded = _REFUNDS.replace("cannot refund that much", "the amount is more than what is left")
     api.commit(_PAYMENTS, 20, "Say why a refund is refused", "refunds.py", reworded)

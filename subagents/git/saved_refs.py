@@ -30,7 +30,10 @@ def ref_label(ref: str) -> str:
 
 
 async def restore_ref(checkout: Repository, ref: str, sha: str, now: str) -> None:
-    """Point `ref` at `sha` again. `now` is where it must be at present; empty if it is gone."""
+    """Point `ref` at `sha` again, or raise GitError.
+
+    `now` is the object that `ref` must point to at present. It is empty if the ref was deleted.
+    """
     if not await has_object(checkout.git, sha):
         raise GitError("git no longer has its commit")
     if ref.startswith(_STASH):

@@ -67,7 +67,7 @@ class ScratchRepository:
         object_format = "sha256" if len(object_id) == _SHA256_LENGTH else "sha1"
         self._create_folders()
         (self.git_dir / "HEAD").write_text("ref: refs/heads/none\n")
-        # Its objects do not outlive the run, so they need be neither small nor safely on disk.
+        # The folder's objects do not outlive the run, so they are neither compressed nor synced.
         (self.git_dir / "config").write_text(
             "[core]\n"
             "repositoryFormatVersion = 1\n"

@@ -22,7 +22,8 @@ _LEFT_OUT = re.compile(r"^Left-out: (\d{1,9})$", re.MULTILINE)
 _MAY_RUN = "May-run: yes\n"
 # These placeholders of `git log` give the fields of `_SnapshotCommit`, in order.
 _FIELDS = ("%H", "%P", "%ct", "%ae", "%aN", "%aE", "%B")
-_HIDDEN = {"json": False}
+_NOT_IN_JSON = {"json": False}
+_SECONDS_PER_DAY = 86400
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +33,7 @@ class Snapshot:
     ref: str
     # The person's name and email have been through `.mailmap`.
     name: str
-    email: str = field(metadata=_HIDDEN)
+    email: str = field(metadata=_NOT_IN_JSON)
     machine: str
     branch: str | None
     taken_at: datetime
@@ -41,15 +42,15 @@ class Snapshot:
     # Whether its owner has agreed to have the tests run on it.
     may_run: bool = False
     sha: str
-    head: str = field(metadata=_HIDDEN)
-    index: str = field(metadata=_HIDDEN)
+    head: str = field(metadata=_NOT_IN_JSON)
+    index: str = field(metadata=_NOT_IN_JSON)
     # The fields below are read only for a fresh snapshot. `files` are those of every change that
     # is not yet pushed, and `unpushed` counts the commits.
-    is_fresh: bool = field(default=False, metadata=_HIDDEN)
+    is_fresh: bool = field(default=False, metadata=_NOT_IN_JSON)
     files: tuple[str, ...] = ()
     unpushed: int = 0
-    has_staged: bool = field(default=False, metadata=_HIDDEN)
-    has_unstaged: bool = field(default=False, metadata=_HIDDEN)
+    has_staged: bool = field(default=False, metadata=_NOT_IN_JSON)
+    has_unstaged: bool = field(default=False, metadata=_NOT_IN_JSON)
 
 
 class _SnapshotCommit(NamedTuple):
@@ -94,8 +95,9 @@ async def read_snapshots(repository: Repository, fresh_days: float) -> list[Snap
         snapshot = _parse_snapshot(ref, commits[sha])
         if snapshot is None:
             continue
-        # A clock that runs days ahead must not keep a snapshot fresh until then.
-        age_days = abs((datetime.now(UTC) - snapshot.taken_at).total_seconds()) / 86400
+        # A date in the future counts as age too. Otherwise a snapshot from a machine whose clock
+        # runs days ahead would stay fresh for that much longer.
+        age_days = abs((datetime.now(UTC) - snapshot.taken_at).total_seconds()) / _SECONDS_PER_DAY
         if age_days <= fresh_days:
             snapshot = await _with_unpushed_work(repository, snapshot)
         snapshots.append(snapshot)
@@ -124,7 +126,8 @@ async def _read_commits(repository: Repository, shas: Iterable[str]) -> dict[str
 def _parse_snapshot(ref: str, commit: _SnapshotCommit) -> Snapshot | None:
     """Return the snapshot that a ref and its commit describe, or None if they are not one."""
     person, _, machine = ref.removeprefix(PREFIX).partition("/")
-    if not (machine and commit.parents and re.fullmatch(r"\d{1,11}", commit.seconds)):
+    is_snapshot = machine and commit.parents and re.fullmatch(r"\d{1,11}", commit.seconds)
+    if not is_snapshot:
         return None
     head, *other_parents = commit.parents.split()
     subject = _SUBJECT.match(commit.message)

@@ -68,17 +68,19 @@ async def landed_tips(
     for candidate in candidates:
         is_empty = candidate.is_squash and known.paths[candidate.changes[0]] is None
         if is_empty and not history.merges.isdisjoint(unmerged[candidate.tip].own):
-            landed[candidate.tip] = None  # It has merged the default branch, and now equals it.
+            # The branch has merged the default branch in, and no longer differs from it.
+            landed[candidate.tip] = None
 
     candidates = _with_matching_paths(candidates, mainline, known)
     commits_by_patch = await _index_by_patch(repository, candidates, mainline, known)
-    bits = {tip: 1 << index for index, tip in enumerate(history.branches)}
+    bit_by_tip = {tip: 1 << index for index, tip in enumerate(history.branches)}
 
     def find_copy(change: str, tip: str) -> str | None:
         """Return the default branch's commit with the same patch as a change of the branch."""
         copies = commits_by_patch.get(known.patches[change], [])
-        # A change that the branch itself inherited is being made again, after a revert.
-        return next((sha for sha in copies if not history.mainline[sha] & bits[tip]), None)
+        # A copy in the branch's own history does not count: the branch is then making that change
+        # again, after a revert.
+        return next((sha for sha in copies if not history.mainline[sha] & bit_by_tip[tip]), None)
 
     for candidate in candidates:
         copies = [find_copy(change, candidate.tip) for change in candidate.changes]
@@ -94,13 +96,14 @@ async def _list_possible_landings(
     mainline: list[str],
     known: Fingerprints,
 ) -> list[_PossibleLanding]:
-    """Return each branch as a squash, and then the short ones as rebases of their commits.
+    """Return the ways in which `branches` may have landed: each squashed, short ones rebased.
 
     `known` gains the paths of all their changes, and of the commits in `mainline`.
     """
     whole_changes = {tip: f"{tip} {branch.base}" for tip, branch in branches.items()}
     own_commits = {}
     for tip, branch in branches.items():
+        # For a branch of one commit, the squash is the same change as the rebase.
         if 1 < len(branch.own) <= _MAX_REBASED:
             own_commits[tip] = [sha for sha in branch.own if sha not in history.merges]
     # Git answers by commit, so a tip as a whole branch and as one commit need separate calls.

@@ -120,6 +120,7 @@ def parse_status(name: str, output: bytes) -> Status:
         head=header_text(b"branch.oid", b"(initial)"),
         upstream=header_text(b"branch.upstream"),
         ahead=int(ahead) if ahead else None,
+        # Git prints the count of commits behind with a minus sign.
         behind=-int(behind) if behind else None,
         operation=header_text(b"operation"),
         staged=sum(number for code, number in tracked.items() if code[2:3] != b"."),
