@@ -46,9 +46,9 @@ class ChangeCard:
 async def build_card(
     context: BaseContext, work: TopicWork, current: WorkState, tests: TestRun
 ) -> ChangeCard:
-    """Return the card for work on a branch of Gofer's, whose state is `now`."""
+    """Return the card for work on a branch of Gofer's, whose present state is `current`."""
     topic = work.topic
-    before = work.undo_state
+    undo_state = work.undo_state
     is_merging = len(current.parents) > 1
     has_unpushed = current.tree != await work.git.tree_of(current.parents[0]) or is_merging
     lacks_pull_request = topic.is_pushed and not topic.url
@@ -66,7 +66,7 @@ async def build_card(
         is_pushed=topic.is_pushed,
         has_unpushed=has_unpushed,
         may_push=may_write and (has_unpushed or lacks_pull_request),
-        moments=(before, current) if before and before.tree != current.tree else None,
+        moments=(undo_state, current) if undo_state and undo_state.tree != current.tree else None,
     )
 
 
@@ -102,14 +102,14 @@ async def build_in_place_cards(
 
 
 def _copy_files_as_left(workspace: Path, paths: list[str], checkpoint: Path) -> None:
-    """Copy the plain files among `paths` into the checkpoint's `after` folder."""
+    """Copy `paths` into the checkpoint's `after` folder, except for links and very large files."""
     for folder in ("before", "after"):
         (checkpoint / folder).mkdir(exist_ok=True)
     for path in paths:
         file = workspace / path
         copy = checkpoint / "after" / path
-        is_plain = file.is_file() and os.path.realpath(file) == str(file)
-        if is_plain and file.stat().st_size < MAX_PATCH_BYTES:
+        is_file_without_link = file.is_file() and os.path.realpath(file) == str(file)
+        if is_file_without_link and file.stat().st_size < MAX_PATCH_BYTES:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(file, copy)
 

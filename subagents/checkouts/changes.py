@@ -26,7 +26,8 @@ class ChangedFiles:
         self.written_by_file_tools: set[str] = set()
         # What the paths in Gofer's own checkouts start with.
         self.own_checkout_prefixes: set[str] = set()
-        self._seen: dict[tuple[str, str], FileStamp | None] = {}
+        # The keys are an agent's id and a path.
+        self._versions_seen: dict[tuple[str, str], FileStamp | None] = {}
         self._before: FileStates | None = None
 
     async def begin(self) -> None:
@@ -39,17 +40,19 @@ class ChangedFiles:
 
     def note_seen(self, agent: Span, path: str, version: FileStamp | None) -> None:
         """Note that `agent` has seen this version of a file."""
-        self._seen[agent.id, path] = version
+        self._versions_seen[agent.id, path] = version
 
     def is_news(self, agent: Span, path: str, version: FileStamp | None, since: float) -> bool:
         """Return whether the file has changed since `agent` saw it.
 
-        If the agent never saw it, the answer is whether it was written after the time `since`.
+        `version` is the file's present stamp, or None if it is missing, which is never news. A file
+        that the agent never saw is news if the run has written it, or if it was modified after
+        `since`, in seconds since the epoch.
         """
         if version is None:
             return False
-        if (agent.id, path) in self._seen:
-            return self._seen[agent.id, path] != version
+        if (agent.id, path) in self._versions_seen:
+            return self._versions_seen[agent.id, path] != version
         return path in self.written or version.modified_ns > since * 1e9
 
     def note_written(
@@ -66,14 +69,15 @@ class ChangedFiles:
     async def list_changed_files(self) -> list[str]:
         """Return the written files that differ from how they were when the run began.
 
-        Files that were only touched, or were put back, are left out. If nothing can tell, a file
-        counts as different.
+        Files that were only touched, or were put back, are left out. A file whose earlier state
+        is unknown counts as different.
         """
         before = self._before
         if before is None or not self.written:
             return []
         after = await read_file_states(self._context)
-        # A file that was changed and then committed is clean both times.
+        # Where HEAD has moved, a file may have been changed and committed, and so look clean both
+        # before and after.
         with_new_head = [
             prefix for prefix, head in before.heads.items() if after.heads.get(prefix) != head
         ]

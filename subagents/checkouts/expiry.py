@@ -22,24 +22,26 @@ from subagents.store.checkouts import CheckoutRow
 from subagents.store.database import Database
 from subagents.store.subscriptions import SubscriptionRow
 
+# A larger number of days could lead to a date that Python cannot hold.
+_MOST_IDLE_DAYS = 36500
+
 
 async def due_to_expire(settings: Settings, database: Database) -> list[CheckoutRow]:
     """Return the idle checkouts, and the least recently used while the rest exceed the quota."""
     query = select(CheckoutRow).where(CheckoutRow.kilobytes > 0).order_by(CheckoutRow.used_at)
     rows = await database.read(lambda session: list(session.scalars(query)))
-    excess = sum(row.kilobytes for row in rows) - settings.checkout_megabytes * 1000
+    excess_kilobytes = sum(row.kilobytes for row in rows) - settings.checkout_megabytes * 1000
     due = []
     for row in rows:
-        if is_idle(settings, row) or excess > 0:
+        if is_idle(settings, row) or excess_kilobytes > 0:
             due.append(row)
-            excess -= row.kilobytes
+            excess_kilobytes -= row.kilobytes
     return due
 
 
 def is_idle(settings: Settings, row: CheckoutRow) -> bool:
     """Return whether the checkout has lain unused for longer than GOFER_CHECKOUT_DAYS."""
-    # A larger number of days would lead to a date that Python cannot hold.
-    days = min(settings.checkout_days, 36500)
+    days = min(settings.checkout_days, _MOST_IDLE_DAYS)
     return row.used_at < now() - timedelta(days=days)
 
 
@@ -80,6 +82,7 @@ async def delete_files(settings: Settings, database: Database, row: CheckoutRow)
     if not is_name_reused:
         await asyncio.to_thread(remove_tree, trees / row.name)
     await asyncio.to_thread(remove_tree, private)
+    # Each checkout's private folder is named by its id, which has a hyphen.
     has_other_checkouts = any(conversation_folder.glob("*-*"))
     if not has_other_checkouts:
         await asyncio.to_thread(remove_tree, trees)

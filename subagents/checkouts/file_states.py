@@ -89,17 +89,22 @@ async def read_file_states(context: BaseContext) -> FileStates:
 
 
 async def _add_repository(file_states: FileStates, repository: Repository, workspace: Path) -> None:
-    """Add a repository's refs to `states` and, if it has a working tree, its uncommitted files."""
+    """Add a repository's refs to `file_states`, and any uncommitted files of its working tree."""
     prefix = repository.prefix_in(workspace)
     refs = await all_refs(repository.git)
     ref_lines = "\n".join(f"{sha} {ref}" for ref, sha in refs.items())
     file_states.states[prefix] = f"{repository.revision} {ref_lines}"
-    if not (isinstance(repository, Checkout) and os.path.lexists(repository.path / ".git")):
+    has_working_tree = isinstance(repository, Checkout) and os.path.lexists(
+        repository.path / ".git"
+    )
+    if not has_working_tree:
         file_states.unseen.append(prefix)
         return
+    # `all_refs` lists HEAD first.
     file_states.heads[prefix] = ref_lines.partition("\n")[0]
     options = ("-uall", "--ignored=matching", "--branch")
     branch, *entries = await status_entries(repository.git, *options)
+    # An entry is two letters, a space and a path. The letters of an ignored path are `!!`.
     ignored = [entry for entry in entries if entry.startswith("!!")]
     uncommitted = [entry for entry in entries if not entry.startswith("!!")]
     file_states.states[prefix] += "\0".join([branch, *uncommitted])
@@ -116,15 +121,15 @@ def _add_loose_files(file_states: FileStates, workspace: Path, skipped: set[Path
     """Add a stamp of each file outside the `skipped` folders, unless there are too many."""
     if workspace in skipped:
         return
-    seen = 0
+    entry_count = 0
     for folder, subfolders, names in os.walk(workspace):
         subfolders[:] = [
             name for name in subfolders if name != ".git" and Path(folder, name) not in skipped
         ]
-        seen += len(names) + 1
-        if seen > MOST_LOOSE_FILES:
+        entry_count += len(names) + 1
+        if entry_count > MOST_LOOSE_FILES:
             file_states.is_complete = False
-            file_states.unseen.append("")
+            file_states.unseen.append("")  # The empty prefix covers every path.
             return
         for path in (Path(folder, name) for name in names):
             file_states.files[str(path.relative_to(workspace))] = stamp(path)

@@ -50,7 +50,7 @@ class InPlaceWork(TopicWork):
             topic.on = await self.source.current_branch()
             # Until the first push, the work starts wherever the checkout's HEAD is.
             head = topic.head if topic.is_pushed else await self.source.commit("HEAD")
-            # After a push, the files of another branch are no edits of this work.
+            # If the owner changes branch after a push, what that does to the files is not an edit.
             follows_files = topic.on == previous_branch or not topic.is_pushed
             if head != topic.head:
                 topic.head = head
@@ -64,15 +64,16 @@ class InPlaceWork(TopicWork):
             return topic.tree
 
     async def tree_to_test(self) -> str:
-        """Return the tree with all uncommitted changes, since the work may need its owner's."""
+        """Return the tree with all uncommitted changes, since the work may need the owner's too."""
         await self.snapshot()
         async with self._files_lock:
             return await self._stage_files(everything=True)
 
     async def ignore_owners_cleanup(self) -> None:
-        """Accept the files that are clean again as seen, so that they are no change to push.
+        """Update `topic.seen` so that a file which is clean again is not a change to push.
 
-        After a push, the checkout's owner may pull, or throw the edits away.
+        After a push, the checkout's owner may pull, or throw the edits away. The next snapshot
+        would otherwise take that for an edit of the work.
         """
         topic = self.topic
         if not topic.is_pushed:
@@ -85,7 +86,10 @@ class InPlaceWork(TopicWork):
         topic.seen = await write_index_tree(git)
 
     async def follow_parents(self) -> None:
-        """Note the uncommitted files as the work's own, if the work includes all of them."""
+        """Add each readable uncommitted file to `topic.paths`, if the work takes all changes.
+
+        Work that names no paths takes all changes, and goes on doing so from now on.
+        """
         topic = self.topic
         topic.takes_all |= not topic.paths
         if topic.takes_all:
@@ -150,7 +154,8 @@ class InPlaceWork(TopicWork):
         topic = self.topic
         uncommitted = await read_uncommitted(self.source)
         paths = uncommitted.paths.intersection(topic.paths)
-        if everything or topic.takes_all or not topic.paths:
+        takes_all_changes = everything or topic.takes_all or not topic.paths
+        if takes_all_changes:
             paths.update(filter(self._may_read, uncommitted.paths))
         git = await self._git_at_head()
         filters = await former_filters(git, self.source.path, uncommitted)
@@ -169,8 +174,8 @@ class InPlaceWork(TopicWork):
     async def _git_at_head(self) -> Git:
         """Reset Gofer's index to the checkout's HEAD, and return a git that uses that index.
 
-        This git runs in the checkout, to follow its line endings, but writes objects only for
-        Gofer.
+        This git runs in the checkout, to follow the checkout's line endings, but writes objects
+        only into Gofer's private git folder.
         """
         source = await self.source.with_filters_checked()
         env = self.git.storage.object_variables() | {"GIT_INDEX_FILE": f"{self.git.git_dir}/index"}

@@ -32,6 +32,8 @@ from subagents.store.checkouts import CheckoutRow
 # This file beside a checkout's git folder has its last turn's work, in case the mirror is removed.
 LAST_PATCH = "unpushed.patch"
 _LOCK_WAIT_SECONDS = 1
+_STALE_RUN_FOLDER_DAYS = 1
+_MEASURE_TIMEOUT_SECONDS = 600
 
 
 class StillInUse(GoferError):
@@ -77,15 +79,16 @@ class CheckoutStore:
     async def borrowed(self, unused_since: CheckoutRow | None = None) -> AsyncIterator[Self]:
         """Lock the store for work between turns, and raise StillInUse rather than wait long.
 
-        With `unused_since`, also raise it if that checkout has been used since its row was read.
+        `unused_since` is a checkout's row that was read earlier. StillInUse is also raised if that
+        checkout has been used or deleted since.
         """
         try:
             try:
                 await asyncio.wait_for(self._acquire_lock(), _LOCK_WAIT_SECONDS)
             except TimeoutError:
                 raise StillInUse from None
-            states = [(row.id, row.used_at) for row in await self._read_rows()]
-            if unused_since and (unused_since.id, unused_since.used_at) not in states:
+            last_uses = [(row.id, row.used_at) for row in await self._read_rows()]
+            if unused_since and (unused_since.id, unused_since.used_at) not in last_uses:
                 raise StillInUse
             yield self
         finally:
@@ -151,15 +154,20 @@ class CheckoutStore:
             return
         limit = self._context.settings.checkout_megabytes
         total = func.sum(CheckoutRow.kilobytes)
-        used = await self._context.database.read(lambda session: session.scalar(select(total)))
-        if (used or 0) > limit * 1000:
+        used_kilobytes = await self._context.database.read(
+            lambda session: session.scalar(select(total))
+        )
+        if (used_kilobytes or 0) > limit * 1000:
             raise LimitError(
                 f"Conversations' checkouts are over their quota of {limit:g} MB. Delete large "
                 "files, wait for old checkouts to expire, or raise GOFER_CHECKOUT_MEGABYTES."
             )
 
     async def release(self, work: TopicWork, *, keeps_row: bool = False) -> None:
-        """Give up a checkout: its held commits and, in a conversation, its files and its row."""
+        """Give up a checkout: its held commits and, in a conversation, its files and its row.
+
+        With `keeps_row`, the row stays, so that a later turn can go on with the checkout's topic.
+        """
         settings = self._context.settings
         database = self._context.database
         source = work.source
@@ -183,10 +191,12 @@ class CheckoutStore:
 
     async def _acquire_lock(self) -> None:
         """Create the store's folder, and wait until this is its only user."""
-        if not self.conversation:  # A process that was killed could not clear up.
-            await asyncio.to_thread(remove_stale, self.folder.parent, 1)
+        if not self.conversation:
+            # Remove the folders of earlier runs that were killed before they could clear up.
+            await asyncio.to_thread(remove_stale, self.folder.parent, _STALE_RUN_FOLDER_DAYS)
         self._context.settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
-        while not (self._lock and self.folder.exists()):  # Its last user may have deleted it.
+        # The lock's previous holder may have deleted the folder, which is then made anew.
+        while not (self._lock and self.folder.exists()):
             self.folder.mkdir(parents=True, exist_ok=True)
             self._lock = self._lock or AsyncExitStack()
             await self._lock.enter_async_context(locked(self.folder))
@@ -223,7 +233,7 @@ class CheckoutStore:
 async def _measure_kilobytes(folders: list[Path]) -> int:
     command = ["du", "-sk", *map(str, folders)]
     env = {"PATH": os.environ.get("PATH", os.defpath)}
-    output = await run_process(command, cwd=Path("/"), env=env, timeout=600)
+    output = await run_process(command, cwd=Path("/"), env=env, timeout=_MEASURE_TIMEOUT_SECONDS)
     return sum(int(line.split()[0]) for line in output.text.splitlines())
 
 

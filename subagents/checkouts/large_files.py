@@ -60,7 +60,7 @@ async def require_fit_to_upload(git: PrivateGit, tree: str, files: list[LargeFil
     names = listed((file.path for file in files), 200)
     if not lfs.is_installed():
         raise Denied(f"{names} belongs in Git LFS. Install git-lfs where Gofer runs.")
-    if await _names_own_server(git, tree):
+    if await _uses_other_lfs_server(git, tree):
         raise Denied(
             f"{names} belongs on the Git LFS server that this repository names, and Gofer uploads "
             "only to the forge. Leave it out of the change, and push it yourself."
@@ -74,13 +74,13 @@ async def require_fit_to_upload(git: PrivateGit, tree: str, files: list[LargeFil
 def gather_in_store(git: PrivateGit, files: list[LargeFile]) -> None:
     """Copy into Gofer's LFS store the content that only the person's checkout has. This blocks."""
     for file in files:
-        own = file.pointer.file_in(git.lfs_store)
-        if not own.exists():
-            own.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file.content, own)
+        stored_file = file.pointer.file_in(git.lfs_store)
+        if not stored_file.exists():
+            stored_file.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file.content, stored_file)
 
 
-async def _names_own_server(git: PrivateGit, tree: str) -> bool:
+async def _uses_other_lfs_server(git: PrivateGit, tree: str) -> bool:
     """Return whether the repository's LFS content lives somewhere else than on its forge."""
     query = ("--get-regexp", _OTHER_SERVER)
     committed = await git.git("config", f"--blob={tree}:.lfsconfig", *query, ok=(0, 1, 128))

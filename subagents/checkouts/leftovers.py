@@ -17,8 +17,11 @@ _AS_PATCH = ("-p", "--binary", "--include-untracked", "--no-ext-diff", "--no-tex
 
 
 async def save_leftovers(work: OwnCheckout, folder: Path) -> bool:
-    """Put the stash and the files that are left out in `folder`. Return whether there were any."""
-    with suppress(GitError):  # Its repository has lost the commit that it began with.
+    """Save in `folder` what a patch lacks: the stash, and the files left out or in Git LFS.
+
+    Return whether there was anything to save.
+    """
+    with suppress(GitError):  # The repository has lost the commit that the work began with.
         large = await large_files(work.git, work.unpushed_base, await work.snapshot())
         paths = [*work.left_out, *(file.path for file in large)]
         await asyncio.to_thread(_copy_files, work.path, paths, folder / "files")
@@ -31,6 +34,7 @@ def _copy_files(source: Path, paths: list[str], target: Path) -> None:
     """Copy those of `paths` that are regular files and not too large, following no link."""
     for path in paths:
         try:
+            # One byte over the limit is enough to show that a file is too large.
             loaded = load(source / path, LARGEST_FILE + 1)
         except (GoferError, OSError):
             continue  # It is a link or a folder, which holds no work.

@@ -23,8 +23,8 @@ async def guard_moved_files(
 ) -> None:
     """Guard the names that guarded files have at `revision`, for the rest of the run.
 
-    Without a revision, it is whatever `repository` is read at. `source` is the repository that it
-    was made from, if it is a checkout of Gofer's own.
+    `revision` defaults to the one that `repository` is read at. If `repository` is a checkout of
+    Gofer's own, `source` is the repository that it was made from.
     """
     permissions = context.permissions
     if not permissions.may_hide_below(repository.folder_in(context.settings.workspace)):
@@ -40,7 +40,8 @@ async def guard_moved_files(
     try:
         if default and default != tip:
             await _guard_committed_moves(context, repository, default, tip)
-        if not (revision or repository.layout.bare):
+        reads_working_tree = not (revision or repository.layout.bare)
+        if reads_working_tree:
             await _guard_staged_moves(context, repository)
     except GitError as error:
         raise GitError(
@@ -71,6 +72,7 @@ async def _guard_committed_moves(
         other_names = await former_names(repository, behind, paths)
         other_names |= await later_names(repository, paths | other_names, ahead)
         for name in other_names:
+            # All of `paths` have the same ruling, so any one of them can stand for the rest.
             _guard_like(context, prefix + name, prefix + min(paths))
 
 
@@ -87,5 +89,5 @@ def _guard_like(context: BaseContext, path: str, guarded: str) -> None:
     """Apply the rules for the path `guarded` to `path` too, for the rest of the run."""
     locations = context.permissions.locations
     locations.add_move(path, guarded)
-    # Errands look a name up as they show it, which differs where it is not valid UTF-8.
+    # Errands look a path up in its readable form, which differs if the path is not valid UTF-8.
     locations.add_move(readable(path), guarded)

@@ -126,7 +126,10 @@ class WorkOrigin:
             await store.git("update-ref", f"{held_refs_prefix(self.id)}{commit}", commit)
 
     async def _remote_copy(self) -> RemoteCopy | None:
-        """Return where fetches go. Gofer never fetches into someone's checkout."""
+        """Return the copy that fetches go into, or None if Gofer does not fetch from that remote.
+
+        Gofer never fetches into someone's checkout.
+        """
         source = self.private.source
         if isinstance(source, RemoteCopy):
             return source
@@ -145,9 +148,10 @@ class WorkOrigin:
             command = (*_PUSH, "--", address.url, f"{commit}:refs/heads/{branch}")
             await run_remote(command, address, self.private.git_dir, self.settings)
         except GitError as error:
+            # The explanations of failures are worded for a fetch.
             reason = str(error).replace("read access", "write access")
             failure = f"Cannot push {branch} to {address.source}: {reason}."
-            # The forge may have taken it, and then failed to say so.
+            # The forge may have taken the push, and then failed to say so.
             try:
                 tip = await self.fetch(f"refs/heads/{branch}")
             except GitError:

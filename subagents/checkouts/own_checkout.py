@@ -59,6 +59,7 @@ class OwnCheckout(TopicWork):
     async def snapshot(self) -> str:
         """Stage the files as they are now, and return their tree. `left_out` is updated."""
         async with self._files_lock:
+            # These are the modified files, and the untracked ones that git does not ignore.
             paths = set(await self.git.names("ls-files", "-zmo", "--exclude-standard"))
             paths.update(
                 path for path in self.written_by_file_tools if (self.path / path).is_file()
@@ -75,9 +76,11 @@ class OwnCheckout(TopicWork):
     async def _staged_without_filter(self) -> list[RawEntry]:
         """Return the files that were staged as they are, before an attribute gave them a filter."""
         git = self.git.git
-        first, *others = self.topic.parents
-        changed = [entry for entry in await staged_changes(git, first) if entry.mode in REGULAR]
-        for parent in others:
+        first_parent, *merged_parents = self.topic.parents
+        changed = [
+            entry for entry in await staged_changes(git, first_parent) if entry.mode in REGULAR
+        ]
+        for parent in merged_parents:
             not_merged_in = {entry.path for entry in await staged_changes(git, parent)}
             changed = [entry for entry in changed if entry.path in not_merged_in]
         filters = await read_filters(git, [entry.path for entry in changed])
@@ -118,7 +121,7 @@ class OwnCheckout(TopicWork):
     async def refresh_refs(self) -> None:
         """Give both git folders the remote's branches and tags as they are now.
 
-        The commit of an older branch or tag may have been pruned since.
+        The refs from an earlier turn may point to commits that have been pruned since.
         """
         store = await self.origin.store()
         refs = await list_refs(store.git, store.remote_branches, _TAGS)
@@ -186,13 +189,14 @@ def _replace_remote_refs(packed_refs: Path, new_lines: list[bytes]) -> None:
     """Replace the remote's branches and the tags in a `packed-refs` file, and keep the rest."""
     content, _stamp = load(packed_refs, MAX_OUTPUT_BYTES) or (b"", None)
     replaced = (f" {_REMOTE_BRANCHES}".encode(), f" {_TAGS}".encode())
-    kept = []
+    kept_lines = []
     for line in content.splitlines(keepends=True):
-        # The header promises an order, and a `^` line belongs to the tag before it.
+        # The `#` header is dropped, since it promises sorted refs. A `^` line is dropped with the
+        # tag before it, to which it belongs.
         is_ref = not line.startswith((b"#", b"^"))
         if is_ref and not any(prefix in line for prefix in replaced):
-            kept.append(line)
-    save(packed_refs, b"".join([*kept, *new_lines]))
+            kept_lines.append(line)
+    save(packed_refs, b"".join([*kept_lines, *new_lines]))
 
 
 async def write_tree(
@@ -209,6 +213,7 @@ async def write_tree(
     run = partial(git.git, env=env)
     await run("read-tree", tree)
     skipped = await _mark_skipped(run, lambda path: is_secret_file(path) or is_hidden(path))
+    # With zero workers, git uses one for each processor core.
     await run("-c", "checkout.workers=0", "checkout-index", "-afuq")
     return skipped
 

@@ -40,14 +40,15 @@ async def read_uncommitted(checkout: Repository) -> UncommittedWork:
 
 
 async def changed_paths(checkout: Repository) -> set[str]:
-    """Return the paths of the uncommitted changes, where what is staged is of no interest."""
+    """Return the path of each uncommitted change, whether it is staged, unstaged or untracked."""
     return {entry[3:] for entry in await status_entries(checkout.git, "-uall")}
 
 
 async def former_filters(at_head: Git, folder: Path, work: UncommittedWork) -> dict[str, str]:
     """Return the filters that the changed files have in HEAD, also under a name before a move.
 
-    Neither a move nor an edit of `.gitattributes` must be enough to push such a file in clear.
+    Neither a move nor an edit of `.gitattributes` must be enough to push such a file unfiltered,
+    as plain text. `at_head` is a git whose index holds HEAD. Git LFS does not count.
     """
     committed = await read_filters(at_head, work.paths, cached=True)
     filters = {
@@ -58,6 +59,7 @@ async def former_filters(at_head: Git, folder: Path, work: UncommittedWork) -> d
         for path, filter_name in filters.items()
         if not os.path.lexists(folder / path)
     }
+    # A file with the name or the content of a deleted one may be that file, moved.
     by_file_name = {os.path.basename(path): filter_name for path, filter_name in deleted.items()}
     by_content = {
         entry.old_id: deleted[entry.path] for entry in work.staged if entry.path in deleted
@@ -110,16 +112,23 @@ async def staged_with_doubtful_filter(
     for entry in filtered:
         if entry.path not in assumed:
             continue
-        name = filters[entry.path]
-        if not await went_through_filter(at_head, checkout.path, name, entry, is_edited=True):
-            left_out[entry.path] = f"it may have been staged without its filter {one_line(name)}"
+        filter_name = filters[entry.path]
+        if not await went_through_filter(
+            at_head, checkout.path, filter_name, entry, is_edited=True
+        ):
+            left_out[entry.path] = (
+                f"it may have been staged without its filter {one_line(filter_name)}"
+            )
     return left_out
 
 
 async def require_fit_commits(
     at_head: Git, checkout: Repository, committed: list[RawEntry]
 ) -> None:
-    """Raise Denied if the unpushed commits hold a file that Gofer would have left out."""
+    """Raise Denied if the unpushed commits hold a file that Gofer would have left out.
+
+    `committed` are the files that those commits change. `at_head` is a git whose index holds HEAD.
+    """
     if not committed:
         return
     paths = [entry.path for entry in committed]
@@ -129,15 +138,15 @@ async def require_fit_commits(
         maybe_edited = await changed_paths(checkout) | await _assumed_unchanged(checkout)
     sizes = await object_sizes(at_head, (entry.id for entry in committed))
     for entry in committed:
-        name = filters.get(entry.path)
+        filter_name = filters.get(entry.path)
         if is_secret_file(entry.path):
             problem = "is a secret file"
         elif sizes[entry.id] > LARGEST_FILE:
             problem = f"is over {LARGEST_FILE // 10**6} MB"
-        elif name and not await went_through_filter(
-            at_head, checkout.path, name, entry, is_edited=entry.path in maybe_edited
+        elif filter_name and not await went_through_filter(
+            at_head, checkout.path, filter_name, entry, is_edited=entry.path in maybe_edited
         ):
-            problem = f"may have been committed without its filter {one_line(name)}"
+            problem = f"may have been committed without its filter {one_line(filter_name)}"
         else:
             continue
         raise Denied(

@@ -24,9 +24,9 @@ async def unpushed_patch(
     name = work.source.name
     base = work.unpushed_base
     branch = topic.branch if topic.is_pushed else topic.base
-    where = f"{base[:7]} ({branch})" if branch else base[:7]
-    description = f"Changes to {name} at {where}. Apply them with git apply."
-    # A pointer would be of no use to someone who cannot get its content.
+    base_label = f"{base[:7]} ({branch})" if branch else base[:7]
+    description = f"Changes to {name} at {base_label}. Apply them with git apply."
+    # Files in Git LFS are left out: the patch would hold their pointers, and not their content.
     large = await large_files(work.git, base, tree)
     if large:
         description += f" {describe_lack_in_patch(large)}"

@@ -84,7 +84,7 @@ class PrivateGit(LooseFolder):
         copy = ScratchRepository(folder / ".git")
         copy.remove()
         shutil.copytree(self.git_dir, copy.git_dir)
-        # The files there are as git stores them, so no filter has anything to do.
+        # Switch all filters off, since the files in `folder` are already as git stores them.
         copy.add_attributes("* !filter")
 
     def object_mounts(self, seen_at: Path) -> list[str]:
@@ -115,7 +115,7 @@ class PrivateGit(LooseFolder):
         return [repository, *ready]
 
     async def names(self, *arguments: str, **options: Any) -> list[str]:
-        """Run a git command that has `-z`, and return the entries that it prints."""
+        """Run git with `arguments`, which must include `-z`, and return the entries it prints."""
         output = await self.git(*arguments, **options)
         return output.names
 

@@ -38,6 +38,7 @@ def _table_names(repository: Repository) -> list[str]:
     if not isinstance(repository, Mirror):
         return [repository.name]
     names = [repository.address.identity]
-    if repository.guild_id is None or repository.name in repository.address.names:
+    is_name_trusted = repository.guild_id is None or repository.name in repository.address.names
+    if is_name_trusted:
         names.append(repository.name)
     return names

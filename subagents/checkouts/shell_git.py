@@ -17,6 +17,9 @@ from subagents.git.ignored_files import ignored_among
 from subagents.git.queries import independent_commits, is_ancestor, list_commits, require_merge_base
 from subagents.git.raw_diff import ABSENT
 
+# This many of the shell's newest commits are searched for those that the remote has too.
+_RECENT_COMMITS = 200
+
 
 @dataclass(frozen=True)
 class _ShellPosition:
@@ -30,8 +33,9 @@ class _ShellPosition:
 async def follow_shell(work: OwnCheckout, tree: str) -> bool:
     """Update the topic for any merge or change of branch that was made in the shell.
 
-    `tree` is the snapshot from before the command. If git has left a branch that has work on it,
-    which would be lost, put the files back as they were then, and return False.
+    `tree` is the snapshot from before the command. If the command has left a branch whose work
+    would be lost, put the files back as they are in `tree`, and return False. Otherwise return
+    True.
     """
     topic = work.topic
     git = work.git
@@ -42,20 +46,20 @@ async def follow_shell(work: OwnCheckout, tree: str) -> bool:
         position = await _read_shell_position(work, head)
     except GitError:
         return True
-    commits = position.remote_commits
+    remote_commits = position.remote_commits
     if position.is_on_topic_branch:
-        merged = [commit for commit in commits if not await git.contains(head, commit)]
+        merged = [commit for commit in remote_commits if not await git.contains(head, commit)]
         await _note_merges(work, head, merged)
         await _note_untracking(work)
         return True
-    if not commits or commits[0] in (head, topic.parents[0]):
-        return True  # Only the branch's name is another.
+    if not remote_commits or remote_commits[0] in (head, topic.parents[0]):
+        return True  # The shell is on a branch of another name, but builds on the same commit.
     if has_work:
         await work.snapshot()
         await work.replace_files(tree, conflicts=[])
         await work.follow_parents()
         return False
-    await _restart_topic_at(work, commits[0])
+    await _restart_topic_at(work, remote_commits[0])
     return True
 
 
@@ -70,7 +74,7 @@ async def _restart_topic_at(work: OwnCheckout, commit: str) -> None:
 
 
 async def open_shell_git(work: OwnCheckout) -> Checkout:
-    """Return the checkout as the shell's own `.git` has it, with nothing in that trusted."""
+    """Return the checkout as the shell's `.git` has it, with that folder's filters switched off."""
     git = work.git
     shell = Checkout(name=git.name, path=work.path, timeout=git.timeout, scratch=git.scratch)
     return await shell.with_filters_checked()
@@ -79,9 +83,9 @@ async def open_shell_git(work: OwnCheckout) -> Checkout:
 async def _note_merges(work: OwnCheckout, head: str, merged: list[str]) -> None:
     """Add the commits that the shell has `merged` into `head` to the topic's parents."""
     topic = work.topic
-    first, *others = topic.parents
-    already_merged = [commit for commit in others if await work.git.contains(head, commit)]
-    parents = [first, *already_merged, *merged]
+    first_parent, *other_parents = topic.parents
+    already_merged = [commit for commit in other_parents if await work.git.contains(head, commit)]
+    parents = [first_parent, *already_merged, *merged]
     if parents != topic.parents:
         for commit in merged:
             await _adopt_commit(work, commit)
@@ -122,17 +126,19 @@ async def _read_shell_position(work: OwnCheckout, head: str) -> _ShellPosition:
         tip = await shell.find_commit(name)
         if tip:
             tips.append(tip)
-    if tips in ([], [head]):
+    has_not_moved = tips in ([], [head])
+    if has_not_moved:
         return _ShellPosition(is_on_topic_branch=True, remote_commits=[])
     branch = await shell.current_branch()
     continues_head = await is_ancestor(shell.git, head, "HEAD")
 
-    recent = await list_commits(shell.git, "--topo-order", "-200", *tips)
+    recent = await list_commits(shell.git, "--topo-order", f"-{_RECENT_COMMITS}", *tips)
     # The private git folder does not have the commits that were made in the shell.
     known = list(await resolve_commits(git, recent))
     if known and not work.source.layout.bare:
-        # The unpushed history of the checkout's owner must not be pushed. Commits on no branch
-        # that the owner lacks are those of forks, which Gofer has fetched, and they stay.
+        # Drop the owner's unpushed commits, which must not be pushed: they are on no branch of the
+        # remote, and the owner has them. If the owner lacks such a commit, Gofer has fetched it
+        # from a fork, and it stays.
         on_no_branch = await list_commits(git.git, *known, "--not", "--remotes", head)
         unpushed = await resolve_commits(work.source, on_no_branch)
         known = [commit for commit in known if commit not in unpushed]

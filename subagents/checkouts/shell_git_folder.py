@@ -18,7 +18,7 @@ def has_stash(checkout: Path) -> bool:
 
 
 def set_git_folder_aside(git: PrivateGit) -> None:
-    """Move the shell's `.git` out of its reach, for `renew_git_folder` to use. This blocks."""
+    """Move the shell's `.git` out of the checkout, for `renew_git_folder` to use. This blocks."""
     if os.path.lexists(git.path / ".git"):
         _remove_path(_aside_folder(git))
         os.rename(git.path / ".git", _aside_folder(git))
@@ -33,7 +33,7 @@ def renew_git_folder(git: PrivateGit) -> None:
     if old.is_dir() and not old.is_symlink():
         for name in _KEPT_FOLDERS:
             _move_missing(old / name, new / name)
-        # `git gc` moves the stash's ref there.
+        # `packed-refs` is kept too, because `git gc` moves the stash's ref into that file.
         if _is_plain_file(old / "packed-refs"):
             os.replace(old / "packed-refs", new / "packed-refs")
     _remove_path(old)
@@ -52,7 +52,7 @@ def _move_missing(source: Path, target: Path) -> None:
         for file in (Path(folder, name) for name in names):
             destination = target / file.relative_to(source)
             if _is_plain_file(file) and file.suffix != ".lock" and not destination.exists():
-                with suppress(FileExistsError, NotADirectoryError):  # A ref is in its way.
+                with suppress(FileExistsError, NotADirectoryError):  # A ref has the folder's name.
                     destination.parent.mkdir(parents=True, exist_ok=True)
                     file.rename(destination)
 

@@ -65,9 +65,10 @@ class StagingArea:
     ) -> LeftOut:
         """Stage `paths` as they are on disk, and return those that are left out.
 
-        A file that is as one of the commits `bases` has it stays so. `former_filters` count also
-        where the attributes no longer name them. `staged` is what the owner's own index has for
-        some of the paths, which goes before the disk.
+        A file that is unedited since one of the commits `bases` keeps that commit's version.
+        `former_filters` gives, by path, filters that a file still needs even if the attributes no
+        longer name them. `staged` are entries of the owner's index, which are taken in place of
+        the files on disk.
         """
         removed_by_owner = {entry.path for entry in staged if entry.mode == ABSENT}
         on_disk, deleted = await asyncio.to_thread(self._stat_paths, set(paths) - removed_by_owner)
@@ -118,19 +119,23 @@ class StagingArea:
 
         An entry that has a filter is skipped unless it is known to have gone through it.
         """
-        taken = [
+        usable_entries = [
             entry
             for entry in entries
             if entry.path not in filters
             or await went_through_filter(self.git, self.folder, filters[entry.path], entry)
         ]
-        await stage_entries(self.git, taken)
-        return {entry.path for entry in taken}
+        await stage_entries(self.git, usable_entries)
+        return {entry.path for entry in usable_entries}
 
     async def _keep_old_halves_of_moves(
         self, base: str, left_out: list[str], filters: Mapping[str, str]
     ) -> LeftOut:
-        """Take back each deletion of a file that may have been moved to one that is left out."""
+        """Unstage each deletion since `base` that may be a move to one of the `left_out` files.
+
+        A deleted file may have been moved if a new one has its name, its content or its filter.
+        Return the deletions that were unstaged.
+        """
         changes = await staged_changes(self.git, base)
         deletions = [entry for entry in changes if entry.mode == ABSENT]
         if not deletions:
@@ -157,18 +162,18 @@ class StagingArea:
 
     async def _add_through_filter(self, name: str, paths: list[str]) -> str | None:
         """Stage `paths` through the filter `name`. Return the reason if that cannot be done."""
-        shown = _short_name(name)
+        short_name = _short_name(name)
         options = require_filters([name])
         if name == lfs.FILTER:
             if not lfs.is_installed():
                 return "it belongs in Git LFS, and git-lfs is not installed where Gofer runs"
             options += lfs.filter_options(self.lfs_store)
         elif name not in await runnable_filters(self.git):
-            return f"any change needs the filter {shown}, which Gofer does not run"
+            return f"any change needs the filter {short_name}, which Gofer does not run"
         try:
             await add_to_index(self.git, paths, options)
         except GitError as error:
-            return f"its filter {shown} failed: {error}"
+            return f"its filter {short_name} failed: {error}"
         return None
 
     def _stat_paths(self, paths: Collection[str]) -> tuple[dict[str, os.stat_result], list[str]]:
@@ -203,7 +208,7 @@ class StagingArea:
         file = self.folder / path
         if is_secret_file(path):
             return "a secret file"
-        if path.endswith("/"):
+        if path.endswith("/"):  # Git lists a nested repository as a folder, not by its files.
             return "a repository of its own"
         if stat.S_ISLNK(file_stat.st_mode) or stat.S_ISDIR(file_stat.st_mode):
             return None
@@ -212,7 +217,8 @@ class StagingArea:
         if not is_in_lfs:
             return f"over {LARGEST_FILE // 10**6} MB" if file_stat.st_size > LARGEST_FILE else None
         start = read_regular(file, lfs.MAX_POINTER_BYTES) or b""
-        if lfs.POINTER_START in start and not lfs.parse_pointer(start):
+        is_edited_pointer = lfs.POINTER_START in start and not lfs.parse_pointer(start)
+        if is_edited_pointer:
             return "what was edited is its Git LFS pointer; the content is not in this checkout"
         return None
 

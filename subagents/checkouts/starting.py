@@ -34,7 +34,8 @@ async def start_at(work: OwnCheckout, start: CheckoutStart, branch: str) -> None
             await work.begin(replace(start.own, conflicts=[]), own_tip)
             await work.find_base()
             return
-    topic = Topic(branch=branch, is_kept=start != CheckoutStart())
+    is_start_chosen = start != CheckoutStart()
+    topic = Topic(branch=branch, is_kept=is_start_chosen)
     if start.pull:
         commit = await _start_at_pull(work, topic, start.pull)
     elif start.revision:

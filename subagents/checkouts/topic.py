@@ -25,6 +25,8 @@ from subagents.secrets.redaction import is_secret_file
 _FILLER_WORDS = (
     "a an and can could for gofer in it of on open please pr pull request the this to you"
 )
+_MOST_KEYWORDS = 4
+_TOO_LONG_FOR_KEYWORD = 20
 
 # This function tells what the permission rules say of a tool and a path in the repository.
 PathRules = Callable[[str, str], Ruling]
@@ -67,8 +69,8 @@ def new_branch_name(request: str) -> str:
     text = normalize("NFKD", request[:300]).lower().replace("'", "")
     words = re.findall(r"[a-z\d]+", text)
     fillers = _FILLER_WORDS.split()
-    keywords = [word for word in words if word not in fillers and len(word) < 20]
-    stem = "-".join(keywords[:4]) or "work"
+    keywords = [word for word in words if word not in fillers and len(word) < _TOO_LONG_FOR_KEYWORD]
+    stem = "-".join(keywords[:_MOST_KEYWORDS]) or "work"
     return f"{OWN_BRANCHES}{stem}-{_random_suffix()}"
 
 
@@ -161,7 +163,10 @@ class TopicWork(ABC):
         most: int = MAX_OUTPUT_BYTES,
         without: Collection[str] = (),
     ) -> bytes:
-        """Return the diff, without the files that a rule hides and those that `without` names."""
+        """Return the diff from `old` to `new`. Raise LimitError if it is over `most` bytes.
+
+        The files that a rule hides are omitted, and so are those that `without` names.
+        """
         changed = (change.path for change in await self.git.changes(old, new))
         omitted = (*filter(self.is_hidden, changed), *without)
         exclusions = (f":(exclude,literal){path}" for path in omitted)
@@ -190,7 +195,10 @@ class TopicWork(ABC):
         return f"Someone's commits on {topic.branch} conflict with this work in {names}."
 
     async def find_base(self) -> str:
-        """Fetch the base branch, measure the change against it, and return its commit."""
+        """Fetch the base branch, and return its commit.
+
+        `topic.start` becomes the newest commit that the work shares with that branch.
+        """
         topic = self.topic
         tip = await self._fetch_base_tip()
         if not topic.is_pushed and not await self.git.contains(tip, topic.parents[0]):
@@ -265,7 +273,10 @@ class TopicWork(ABC):
             raise GoferError(f"There are conflict markers in {names}. Resolve them first.")
 
     async def start_anew(self, *, is_merged: bool) -> None:
-        """Start a new branch after the pull request has closed, with what the base lacks."""
+        """Move the work to a new branch off the base, after its pull request has closed.
+
+        If the pull request `is_merged`, only the unpushed changes come along. Otherwise all do.
+        """
         topic = self.topic
         old_base = topic.parents[0] if is_merged else topic.start
         tip = await self._fetch_base_tip()
@@ -284,7 +295,8 @@ class TopicWork(ABC):
         was_merging = before.parents[1:] != after.parents[1:]
         current = await self.snapshot()
         tree, conflicts = await self.git.apply_change(after.tree, before.tree, onto=current)
-        if conflicts or (was_merging and topic.parents != after.parents):
+        has_later_work = conflicts or (was_merging and topic.parents != after.parents)
+        if has_later_work:
             raise GoferError("Later work builds on that, so it stays. Say what to change instead.")
         await self.replace_files(tree, conflicts=[])
         if was_merging:

@@ -112,6 +112,7 @@ class Workbench:
     async def pinned(self, mirror: Repository) -> Repository:
         """Return the mirror at the commit that this run first saw, whatever is fetched later."""
         if mirror.name not in self._pinned_mirrors:
+            # Another caller may pin the mirror during the await, and the first pin must stay.
             self._pinned_mirrors.setdefault(mirror.name, await mirror.at(mirror.revision or "HEAD"))
         return self._pinned_mirrors[mirror.name]
 
@@ -166,8 +167,8 @@ class Workbench:
             await work.snapshot()
         repositories = []
         for repository in scope.repositories:
-            own = self.own.get(self._folder_of(repository))
-            repositories.append(own.git if own else repository)
+            own_checkout = self.own.get(self._folder_of(repository))
+            repositories.append(own_checkout.git if own_checkout else repository)
         return replace(scope, repositories=tuple(repositories))
 
     async def filtered_git(
@@ -178,10 +179,10 @@ class Workbench:
         Return None if git knows of no hidden path. The copy is made once, and does not follow later
         commits. `name` is the checkout's folder in the workspace.
         """
-        own = self.own.get(name)
+        own_checkout = self.own.get(name)
         is_hidden = permissions.guard("read_file")
         prefix = "" if name == "." else f"{name}/"
-        key = (name, permissions.read_guards, own.run_started_at if own else None)
+        key = (name, permissions.read_guards, own_checkout.run_started_at if own_checkout else None)
 
         async def make_copy() -> None:
             copy = self._copies_folder / os.urandom(6).hex()
@@ -229,17 +230,21 @@ class Workbench:
         return new_branch_name(self._context.redact(self._words[:2000]))
 
     async def _guard_moves_in(self, context: BaseContext, repository: Repository) -> None:
-        """Guard one repository's moved files, unless that was done at its present state."""
+        """Guard one repository's moved files, unless it is unchanged since the last search."""
         folder = self._folder_of(repository)
-        own = self.own.get(folder)
+        own_checkout = self.own.get(folder)
         # Git rewrites the index whenever it stages a move or changes the branch.
-        state = tuple(own.topic.parents) if own else stamp(repository.layout.git_dir / "index")
+        state = (
+            tuple(own_checkout.topic.parents)
+            if own_checkout
+            else stamp(repository.layout.git_dir / "index")
+        )
         key = (folder, context.permissions.read_guards)
         if self._searched_for_moves.get(key) == state:
             return
-        if own:
-            for commit in own.topic.parents:
-                await guard_moved_files(context, own.git, commit, source=repository)
+        if own_checkout:
+            for commit in own_checkout.topic.parents:
+                await guard_moved_files(context, own_checkout.git, commit, source=repository)
         else:
             await guard_moved_files(context, repository)
         self._searched_for_moves[key] = state
@@ -258,7 +263,7 @@ class Workbench:
         elif isinstance(work, OwnCheckout):
             self._register_own(work)
             await work.refresh_refs()
-            # A crash may have ended a command before its git was followed.
+            # A crash may have ended the last turn before `follow_shell` saw what a command did.
             await follow_shell(work, await write_index_tree(work.git.git))
             work.undo_state = await work.current_state()
             if work.topic.is_pushed:
@@ -271,7 +276,7 @@ class Workbench:
         conflict = await work.catch_up()
         if conflict:
             self._context.span.notice(conflict)
-        if work.topic.parents != old_parents:  # Their commits may have brought the base in.
+        if work.topic.parents != old_parents:  # The new commits may have merged the base in.
             await work.find_base()
 
     async def _start_checkout(self, repository: Repository, start: CheckoutStart) -> None:
@@ -312,12 +317,12 @@ class Workbench:
             for repository in context.scope.repositories:
                 is_edited = any(card.repo == repository.name for card in self.cards)
                 is_in_place = is_edited and not self.uses_own_checkout(repository, to_write=True)
-                if is_in_place and (
+                is_worth_keeping = is_in_place and (
                     context.caller.at_terminal or find_repo_table(context.settings, repository)
-                ):
-                    await self.work_in(
-                        repository
-                    )  # A later turn may test these files, or push them.
+                )
+                if is_worth_keeping:
+                    # Record the edits as work, since a later turn may test them or push them.
+                    await self.work_in(repository)
 
     async def _close_work(self, work: TopicWork) -> None:
         """Save the work, report what the run did to it, and release it unless it is kept."""
@@ -337,7 +342,10 @@ class Workbench:
             context.span.notice("What git has stashed is kept, but is in no commit or patch.")
         try:
             await self.store.save(work, measure=has_changed)
-            if work.left_out and (has_changed or is_published or self._wrote_left_out(work)):
+            should_report_left_out = work.left_out and (
+                has_changed or is_published or self._wrote_left_out(work)
+            )
+            if should_report_left_out:
                 context.span.notice(describe_left_out(work.left_out))
             if not is_own:
                 await self._complete_in_place_card(work, is_published=is_published)
@@ -348,7 +356,7 @@ class Workbench:
                 await self.store.release(work)
 
     def _wrote_left_out(self, work: TopicWork) -> bool:
-        """Return whether this run wrote a file that is only in Gofer's own checkout."""
+        """Return whether this run wrote a file in Gofer's own checkout that commits leave out."""
         prefix = work.source.prefix_in(self._workspace)
         written = (prefix + path in self.changes.written for path in work.left_out)
         return isinstance(work, OwnCheckout) and any(written)
