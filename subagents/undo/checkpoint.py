@@ -116,7 +116,8 @@ class Checkpoint:
             return
         self._journal.stop_heartbeat()
         try:
-            # A write that could not be recorded is worked out later, as after a kill.
+            # A remaining journal means that a write could not be recorded. All copies then stay,
+            # so that the write can be worked out later, as after a kill.
             if not self.copies.journal.exists():
                 await asyncio.to_thread(self._state.prune)
         finally:
@@ -127,7 +128,8 @@ class Checkpoint:
     async def _open(self) -> None:
         """Take the checkpoint's lock, and create its row and folder, unless that is done."""
         if self._life_lock is None:
-            # After this run has written, a killed run's changes could not be told from its own.
+            # Killed runs are recorded first. Once this run has written, their changes could not
+            # be told from this run's.
             await record_killed_runs(self._context)
             life_lock = ProcessLock(self.copies.lock)
             life_lock.take()
@@ -147,9 +149,9 @@ class Checkpoint:
         async def add_checkout(name: str) -> None:
             paths = by_checkout.get(name, {})
             try:
-                kept = await self._keep_checkout(name, checkouts[name])
-                await _add_files_git_lacks(wanted, kept, paths)
-            except GitError:  # Git then vouches for none of the checkout's files.
+                kept_checkout = await self._keep_checkout(name, checkouts[name])
+                await _add_files_git_lacks(wanted, kept_checkout, paths)
+            except GitError:  # Git cannot be relied on to bring back any of the checkout's files.
                 wanted.uncommitted += paths.values()
 
         await for_each(checkouts, add_checkout, self._context.settings.git_concurrency)
@@ -158,26 +160,28 @@ class Checkpoint:
     async def _keep_checkout(self, name: str, checkout: Repository) -> KeptCheckout:
         """Note a checkout's position, index and refs before a write.
 
-        If someone has moved the checkout since the run's last write, an undo goes back to there.
+        If someone has moved the checkout since the run's last write, an undo goes back only to
+        the position that they left.
         """
         position = await read_position(checkout)
-        kept = self._state.checkouts.get(name)
-        if kept and self._writes_under_way:  # A move may be the work of another agent's command.
-            return kept
-        if kept is None or position != kept.after:
-            kept = KeptCheckout(
+        kept_checkout = self._state.checkouts.get(name)
+        # A new position may be the work of another agent's command, so the old one stands.
+        if kept_checkout and self._writes_under_way:
+            return kept_checkout
+        if kept_checkout is None or position != kept_checkout.after:
+            kept_checkout = KeptCheckout(
                 checkout=checkout,
                 index=self.copies.index(name),
                 before=position,
                 after=position,
-                changed_refs=kept.changed_refs if kept else {},
+                changed_refs=kept_checkout.changed_refs if kept_checkout else {},
             )
-            self._state.checkouts[name] = kept
+            self._state.checkouts[name] = kept_checkout
             with suppress(FileNotFoundError):
                 index = layout_of(checkout.path).git_dir / "index"
-                await asyncio.to_thread(shutil.copy2, index, kept.index)
-        kept.refs = await saved_refs(checkout)
-        return kept
+                await asyncio.to_thread(shutil.copy2, index, kept_checkout.index)
+        kept_checkout.refs = await saved_refs(checkout)
+        return kept_checkout
 
     async def _copy(self, versions: Versions) -> None:
         is_run_writing = self._writes_under_way > 0
@@ -197,24 +201,24 @@ class Checkpoint:
 
 
 async def _add_files_git_lacks(
-    wanted: FilesToCopy, kept: KeptCheckout, paths: Mapping[str, str]
+    wanted: FilesToCopy, kept_checkout: KeptCheckout, paths: Mapping[str, str]
 ) -> None:
     """Add to `wanted` each file of a checkout that git could not bring back.
 
     `paths` maps each file's path within the checkout to its path in the workspace.
     """
-    git = kept.git_with_old_index
+    git = kept_checkout.git_with_old_index
     # Each entry is a one-letter tag, a space and a path.
     entries = await git("ls-files", "-zvcmo", "--exclude-standard")
     not_ignored = {entry[2:] for entry in entries}
     # Any tag but H is a file that differs, or one that git has been told not to look at.
     uncommitted = {entry[2:] for entry in entries if not entry.startswith("H")}
-    # Git stores these as a filter such as git-crypt's or LFS's made them.
+    # These files have a filter, such as git-crypt or LFS, so git does not store them as they are.
     filtered = set(await git("ls-files", "-z", "--", ".", ":(exclude,attr:!filter)"))
-    for inner, path in paths.items():
-        if inner in uncommitted or is_secret_file(inner):
+    for path_in_checkout, path in paths.items():
+        if path_in_checkout in uncommitted or is_secret_file(path_in_checkout):
             wanted.uncommitted.append(path)
-        elif inner in filtered:
+        elif path_in_checkout in filtered:
             wanted.filtered.append(path)
-        elif inner not in not_ignored and not is_build_output(inner):
+        elif path_in_checkout not in not_ignored and not is_build_output(path_in_checkout):
             wanted.loose.append(path)

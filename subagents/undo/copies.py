@@ -53,7 +53,7 @@ class CheckpointFolder:
         return self.folder / ("secret" if is_secret_file(path) else "before") / path
 
     def index(self, checkout: str) -> Path:
-        """Return where the earlier git index of the checkout in that folder is kept."""
+        """Return where the earlier git index is kept of the checkout in the folder `checkout`."""
         digest = hashlib.sha256(os.fsencode(checkout)).hexdigest()
         return self.folder / f"index-{digest[:16]}"
 
@@ -68,7 +68,7 @@ class CheckpointFolder:
     def take_away(self, file: Path, path: str) -> None:
         """Move `file` into the `removed` folder, under the name `path`.
 
-        The file is not deleted, since a person may have made it at that very moment.
+        The file is not deleted, since a person, and not the run, may have just made it.
         """
         target = self.removed / path
         if os.path.lexists(target):

@@ -33,7 +33,10 @@ class FilesBefore:
     folders: dict[str, list[str]] = field(default_factory=dict)
 
     def changed(self, workspace: Path) -> dict[str, FileStamp | None]:
-        """Return the earlier version of each file that is different now. This blocks."""
+        """Return the earlier version of each file that is different now. This blocks.
+
+        The version is None for a file that is new.
+        """
         changed = {
             path: version
             for path, version in self.versions.items()
@@ -71,15 +74,14 @@ class Journal:
     def read(self) -> tuple[FilesBefore, dict[str, Any]]:
         """Return what `write` was given: the files before the write, and the checkpoint's state."""
         stored = json.loads(self._file.read_text())
-        return FilesBefore(versions_from_json(stored["versions"]), stored["folders"]), stored[
-            "checkpoint"
-        ]
+        files_before = FilesBefore(versions_from_json(stored["versions"]), stored["folders"])
+        return files_before, stored["checkpoint"]
 
     def changed_since_death(self, file: Path) -> bool:
         """Return whether `file` has changed since the process that kept this journal died."""
-        died = self._file.stat().st_mtime_ns + _MARGIN_NANOSECONDS
+        died_at_ns = self._file.stat().st_mtime_ns + _MARGIN_NANOSECONDS
         try:
-            return file.lstat().st_ctime_ns > died
+            return file.lstat().st_ctime_ns > died_at_ns
         except OSError:
             return False
 
@@ -125,7 +127,10 @@ def _names_in(folder: Path) -> set[str]:
 
 
 def _files_at(workspace: Path, path: str) -> Iterator[str]:
-    """Yield the file at `path`, or those below it, as far as the shell's own walk would go."""
+    """Yield the file at `path`, or the files below it if it is a folder.
+
+    Like the walk before a shell command, this skips `.git`, secret files and `NOT_WALKED` folders.
+    """
     name = os.path.basename(path)
     if name == ".git":
         return

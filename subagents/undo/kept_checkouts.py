@@ -84,6 +84,7 @@ class KeptCheckout:
         return {
             "before": asdict(replace(self.before, tips={})),
             "after": asdict(replace(after, tips={})),
+            # Where the branch that was checked out must still be, for an undo to move it back.
             "tip": after.tips.get(self.before.branch, ""),
             "refs": {ref: list(move) for ref, move in moves.items() if ref != self.before.branch},
         }

@@ -96,7 +96,11 @@ class KeptFiles:
         }
 
     def net_changes(self) -> dict[str, list[str | None]]:
-        """Return the files that differ from before the run, as a checkpoint's row stores them."""
+        """Return the files that differ from before the run, as a checkpoint's row stores them.
+
+        A file has its fingerprints as `[before, after]`, or `[None, MISSING, reason]` if an undo
+        cannot bring it back.
+        """
         files: dict[str, list[str | None]] = {}
         for path, change in self.changes.items():
             if isinstance(change, LostChange):
@@ -110,23 +114,25 @@ class KeptFiles:
     ) -> dict[str, FileStamp | None]:
         """Return the wanted files that there is room to copy, and note why the others are not.
 
-        The files that the run has already changed are always among them.
+        The result always includes the files that the run has already changed. `versions` has the
+        present stamp of each file.
         """
 
         def size(path: str) -> int:
             return versions[path].size
 
-        # A deep folder full of small files must not crowd out the database at the top.
+        # Shallow files go first, so that a deep folder full of small files cannot crowd out a
+        # file such as a database at the top.
         loose = sorted(wanted.loose, key=lambda path: (path.count("/"), size(path)))
         self.why_not_copied = dict.fromkeys(loose[MOST_LOOSE_FILES:], _TOO_MANY)
         chosen = {path: versions.get(path) for path in self.left_by_run}
-        room = MAX_COPIED_BYTES
+        free_bytes = MAX_COPIED_BYTES
         for group in (wanted.uncommitted, loose[:MOST_LOOSE_FILES], wanted.filtered):
             for path in sorted(group, key=size):
-                if size(path) > room:
+                if size(path) > free_bytes:
                     self.why_not_copied[path] = _TOO_LARGE
                 else:
-                    room -= size(path)
+                    free_bytes -= size(path)
                     chosen[path] = versions[path]
         return chosen
 
@@ -172,7 +178,10 @@ class KeptFiles:
             self.copies.copy_of(path).unlink(missing_ok=True)
 
     def accept_from_git(self, versions: Mapping[str, FileStamp]) -> None:
-        """Count the files that git has written among the copies, if each has the expected size."""
+        """Record as copies the files that git has just written into the checkpoint's folder.
+
+        A file whose size is not that of its stamp in `versions` is deleted instead.
+        """
         for path, version in versions.items():
             copy = self.copies.copy_of(path)
             with suppress(OSError):

@@ -64,13 +64,15 @@ async def _record_killed_write(
     """
     workspace = state.copies.settings.workspace
     changed = await asyncio.to_thread(before.changed, workspace)
-    checkouts = {name: kept.checkout for name, kept in state.checkouts.items()}
+    checkouts = {name: kept_checkout.checkout for name, kept_checkout in state.checkouts.items()}
     ignored = await ignored_among(changed, checkouts)
     changed_later = {path for path in changed if journal.changed_since_death(workspace / path)}
     by_checkout, _ = group_by_folder(changed, checkouts)
     for name in checkouts:
         has_moved_on = await _record_checkout_after_kill(state, name, journal)
-        if has_moved_on:  # Changing the branch deletes files too, which leaves no time to go by.
+        if has_moved_on:
+            # Changing the branch deletes files too, and a deleted file has no time that shows
+            # when it went. So every missing file counts as changed after the kill.
             paths = by_checkout.get(name, {}).values()
             changed_later |= {path for path in paths if not os.path.lexists(workspace / path)}
     earlier_changes = dict(state.files.changes)
@@ -81,16 +83,18 @@ async def _record_killed_write(
 
 async def _record_checkout_after_kill(state: CheckpointState, name: str, journal: Journal) -> bool:
     """Record where a checkout stands, and return whether its HEAD has moved since the kill."""
-    kept = state.checkouts[name]
-    git_dir = layout_of(kept.checkout.path).git_dir
-    staged_before = kept.after.staged
+    kept_checkout = state.checkouts[name]
+    git_dir = layout_of(kept_checkout.checkout.path).git_dir
+    staged_before = kept_checkout.after.staged
     await state.record_checkout(name)
     has_moved_on = journal.changed_since_death(git_dir / "logs/HEAD")
-    is_staged_differently = kept.after.staged != staged_before
+    is_staged_differently = kept_checkout.after.staged != staged_before
     is_restaged = is_staged_differently and journal.changed_since_death(git_dir / "index")
     if has_moved_on or is_restaged:
         # No index has this digest, so an undo leaves the checkout as it is, and says so.
-        kept.after = replace(kept.after, staged="unknown")
+        kept_checkout.after = replace(kept_checkout.after, staged="unknown")
         # Only the refs that were deleted can still be brought back safely.
-        kept.changed_refs = {ref: move for ref, move in kept.changed_refs.items() if not move.after}
+        kept_checkout.changed_refs = {
+            ref: move for ref, move in kept_checkout.changed_refs.items() if not move.after
+        }
     return has_moved_on

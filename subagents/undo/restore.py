@@ -67,7 +67,10 @@ def _may_undo(caller: Caller, row: CheckpointRow) -> bool:
 
 
 async def _find_checkpoint(context: BaseContext, id: str | None) -> CheckpointRow:
-    """Return the checkpoint `id`, or else the newest one, if it has a change. Otherwise raise."""
+    """Return the checkpoint `id` or, without an `id`, the workspace's newest checkpoint.
+
+    Only a checkpoint that has a change counts. Raise GoferError if there is none.
+    """
 
     def has_changes(row: CheckpointRow) -> bool:
         is_writing = CheckpointFolder(context.settings, row.id).journal.exists()
@@ -98,12 +101,14 @@ async def _carry_out(
     remaining_files = await asyncio.to_thread(_undo_files, copies, row.files, result)
     for name, change in row.checkouts.items():
         await _undo_position(copies, name, change, result)
-    # Linked worktrees share their branches, so each has gone back to its own by now.
+    # Refs come after all positions: linked worktrees share their branches, and each worktree must
+    # first put back the branch that it has checked out.
     for name, change in row.checkouts.items():
         await _undo_refs(copies, name, change["refs"], result)
     if not result.is_done:
         return
-    # What has been edited stays on record, so that it can be undone once the edit is.
+    # A file that was edited since the run stays in the row. Once that edit is taken back, another
+    # undo can restore the file.
     remainder = CheckpointRow(id=row.id, files=remaining_files, checkouts={})
     entry = audit_row(
         context, "undid", f"a run of {row.author}, {count(len(result.files), 'file')}"
@@ -124,7 +129,7 @@ def _undo_files(
     for path in sorted(files, key=lambda path: (files[path][0] != MISSING, path)):
         before, after, *reason = files[path]
         name = readable(path)
-        if before is None:
+        if before is None:  # The checkpoint has no copy of the file.
             result.left[name] = reason[0]
             continue
         try:
@@ -164,7 +169,11 @@ def _put_back(copies: CheckpointFolder, path: str, before: str, after: str) -> N
 async def _undo_position(
     copies: CheckpointFolder, name: str, change: dict[str, Any], result: UndoResult
 ) -> None:
-    """Put back a checkout's branch, commit and staged changes, unless they have moved on."""
+    """Put back a checkout's branch, commit and staged changes, unless they have moved on.
+
+    `change` is what `KeptCheckout.change` stored for the checkout in the folder `name`. The outcome
+    goes into `result`, and nothing is changed unless `result.is_done`.
+    """
     if change["before"] == change["after"]:
         return
     before = GitPosition(**change["before"])
@@ -185,7 +194,11 @@ async def _undo_position(
 async def _undo_refs(
     copies: CheckpointFolder, name: str, refs: dict[str, list[str]], result: UndoResult
 ) -> None:
-    """Put back a checkout's other branches, tags and stash entries, unless they have moved on."""
+    """Put back a checkout's other branches, tags and stash entries, unless they have moved on.
+
+    `refs` has each ref's object before and after the run. The outcome goes into `result`, and
+    nothing is changed unless `result.is_done`.
+    """
     checkout = checkout_in(copies, name)
     for ref, (before, after) in refs.items():
         label = f"{_shown_name(copies, name)}: {readable(ref_label(ref))}"

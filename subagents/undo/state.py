@@ -51,7 +51,7 @@ class CheckpointState:
         return bool(self.files.net_changes() or self._checkout_changes())
 
     async def record_files(self, changed: Versions, ignored: set[str]) -> Versions:
-        """Record the files that a write changed, except for build output, and return those.
+        """Record and return the files that a write changed, leaving out build output.
 
         `changed` has the versions from before the write, and `ignored` the paths that git ignores.
         """
@@ -66,7 +66,11 @@ class CheckpointState:
         by_checkout, _ = group_by_folder(ignored, self.checkouts)
         build_output = set()
         for paths in by_checkout.values():
-            build_output |= {path for inner, path in paths.items() if is_build_output(inner)}
+            build_output |= {
+                path
+                for path_in_checkout, path in paths.items()
+                if is_build_output(path_in_checkout)
+            }
         return build_output - self.files.left_by_run.keys() - self.files.copied.keys()
 
     async def _copy_from_git(self, changed: Versions) -> None:
@@ -74,7 +78,7 @@ class CheckpointState:
         lacking = self.files.lacking_copies(changed)
         for path in lacking:
             self.files.drop_copy(path)
-        # Git writes into the `before` folder, whose diff people are shown.
+        # Secret files are skipped: git writes into the `before` folder, whose diff people see.
         not_secret = (path for path in lacking if not is_secret_file(path))
         by_checkout, _ = group_by_folder(not_secret, self.checkouts)
         for name, paths in by_checkout.items():
