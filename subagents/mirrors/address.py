@@ -100,6 +100,7 @@ def check_address(text: str, settings: Settings, *, is_operator: bool = False) -
     url = _strip_to_repository(text.rstrip("/"), settings)
 
     parts = _URL.fullmatch(_with_ssh_scheme(url))
+    # The schemes that have a usual port, https and ssh, are the encrypted ones.
     is_encrypted = parts is not None and parts["scheme"].lower() in _USUAL_PORTS
     is_scheme_allowed = is_encrypted or is_operator or is_owner_and_name
     if not (parts and is_scheme_allowed and parse_remote(url)):
@@ -122,9 +123,9 @@ def _add_scheme_before_port(text: str, settings: Settings) -> str:
     if parts["user"] or parts["port"] == _USUAL_PORTS["ssh"]:
         return f"ssh://{text}"
     server = f"{parts['host']}:{parts['port']}".lower()
-    for place in gitea_servers(settings):
-        if place.scheme and place.netloc.lower() == server:
-            return f"{place.scheme}://{text}"
+    for gitea in gitea_servers(settings):
+        if gitea.scheme and gitea.netloc.lower() == server:
+            return f"{gitea.scheme}://{text}"
     return f"https://{text}"
 
 
@@ -173,8 +174,8 @@ def _strip_to_repository(url: str, settings: Settings) -> str:
     url = url.replace("://www.github.com/", "://github.com/")
     # On GitLab, `/-/` comes between the repository and its page.
     url = re.split(r"[?#]|/-/", url)[0]
-    for place in gitea_servers(settings):
-        start = re.escape(place.netloc + place.path)
+    for gitea in gitea_servers(settings):
+        start = re.escape(gitea.netloc + gitea.path)
         url = re.sub(rf"^(\w+://{start}/[^/]+/[^/]+)/{_GITEA_PAGE}$", r"\1", url)
     if url.lower().startswith(f"{settings.github_origin}/"):
         # Five parts are `https:`, an empty one, the host, the owner and the name.
@@ -209,12 +210,15 @@ def _hosts_allowed_by_default(settings: Settings) -> set[str]:
 
 
 def choose_name(address: Address, wanted: str | None, taken: Iterable[str]) -> str:
-    """Return the `wanted` name for a mirror, or without one the first of its own that is free.
+    """Return the `wanted` name for a mirror, or by default the address's first free name.
 
     Raise UsageError if the name is not valid or is `taken`.
     """
     wanted = (wanted or "").strip()
-    if wanted and (len(wanted) > MAX_NAME_LENGTH or not wanted.isprintable() or wanted[0] in "~-#"):
+    is_invalid = wanted and (
+        len(wanted) > MAX_NAME_LENGTH or not wanted.isprintable() or wanted[0] in "~-#"
+    )
+    if is_invalid:
         raise UsageError(
             f"A name has at most {MAX_NAME_LENGTH} printable characters, and no ~, - or # first."
         )

@@ -61,7 +61,7 @@ class Mirrors:
         self._checkouts_due_at = 0.0
 
     async def all(self, guild_id: str | None = None, *, everyone: bool = False) -> list[Mirror]:
-        """Return the operator's mirrors and one server's, or with `everyone` those of all.
+        """Return the mirrors of the operator and of the server `guild_id`, or with `everyone` all.
 
         The bindings of channels are not applied.
         """
@@ -83,7 +83,7 @@ class Mirrors:
         name: str | None = None,
         progress: OnProgress | None = None,
     ) -> Mirror:
-        """Clone `address` for one server, or for all, and return the new mirror.
+        """Clone `address` for the server `guild_id`, or without one for all, and return the mirror.
 
         If the clone fails, neither a row nor a folder is left.
         """
@@ -110,6 +110,7 @@ class Mirrors:
             session.add(row)
             return row
 
+        # A name that is taken fails here, before the clone. `insert` checks again afterwards.
         label = await database.read(choose_free_name)
         destination = mirror_folder(settings, mirror_id)
         try:
@@ -153,7 +154,8 @@ class Mirrors:
 
         For a mirror that is the mirror, and for a checkout Gofer's fetched copy of it. A checkout's
         copy is fetched first if that is due, and either kind if `at_once`. `report` is called with
-        the reason if the result may be out of date.
+        the reason if the result may be out of date. With `on_any_forge`, a checkout is fetched from
+        GitHub even without a token.
         """
         checkout_copy = await fetched_checkout(
             repository, self._settings, on_any_forge=on_any_forge
@@ -161,7 +163,8 @@ class Mirrors:
         copy = checkout_copy or repository
         if not isinstance(copy, RemoteCopy):
             return repository
-        if at_once or (checkout_copy and self.fetcher.is_due(checkout_copy)):
+        needs_fetch = at_once or (checkout_copy and self.fetcher.is_due(checkout_copy))
+        if needs_fetch:
             await self.fetcher.fetch([copy], patience=copy.timeout)
 
         problem = self.fetcher.state(copy).error
@@ -169,6 +172,7 @@ class Mirrors:
             problem = "the fetch is still running"
         if problem:
             report(problem)
+        # After a failed or unfinished fetch, the checkout itself may be fresher than Gofer's copy.
         if checkout_copy is None or (problem and not checkout_copy.is_newer_than_checkout):
             return repository
         return await checkout_copy.with_local_work()

@@ -91,7 +91,10 @@ class FetchedCheckout(RemoteCopy):
         return await super().find_commit(revision) or await self.checkout.find_commit(revision)
 
     async def update(self) -> FetchState:
-        """Fetch from the remote, and raise GitError if it shares no commit with the checkout."""
+        """Fetch from the remote, and return the new state of the copy.
+
+        Raise GitError if the fetch fails, or if the remote shares no commit with the checkout.
+        """
         await self._prepare_folder()
         before = read_state(self.layout.git_dir)
         try:
@@ -142,7 +145,8 @@ class FetchedCheckout(RemoteCopy):
         if not branch.isprintable():
             return 0
         refs = await resolve_commits(self, [_LOCAL + branch, self.remote_branches + branch])
-        if len(set(refs.values())) < 2:
+        is_missing_or_level = len(set(refs.values())) < 2
+        if is_missing_or_level:
             return 0
         local, remote = refs.values()
         behind = await self.git("rev-list", "--count", f"{local}..{remote}")
@@ -154,7 +158,10 @@ class FetchedCheckout(RemoteCopy):
         return any(self.checkout.layout.common_dir.glob("objects/pack/*.promisor"))
 
     async def _copy_unpushed_commits(self, tips: list[str]) -> None:
-        """Copy the unpushed commits of a partial clone, from which nothing is borrowed."""
+        """Copy in the commits that lead to `tips`, if the checkout is a partial clone.
+
+        Any other checkout lends its objects to this folder, so nothing has to be copied.
+        """
         if not self._is_partial:
             return
         missing = set(tips).difference(await resolve_commits(self, tips))
@@ -189,17 +196,18 @@ class FetchedCheckout(RemoteCopy):
             last_seen = checkout_refs.get(tracking + branch)
             if last_seen:
                 remote_tips.append(last_seen)
-            if sha in remote_tips or not await list_commits(
+            has_no_own_commit = sha in remote_tips or not await list_commits(
                 self.git, "-1", sha, "--not", *remote_tips
-            ):
+            )
+            if has_no_own_commit:
                 wanted[ref] = remote_tip
         return wanted
 
     async def _shares_history_with_checkout(self, head: str) -> bool:
         """Return whether the checkout has a commit from the history of the remote's `head`.
 
-        Without this check, a new folder with any address as its remote would open whatever Gofer
-        can read.
+        Without this check, anyone could read any repository that Gofer can, by making a new
+        checkout that names it as its remote.
         """
         checkout_refs = await _list_branches(self.checkout)
         tips = list(checkout_refs.values())
@@ -213,8 +221,9 @@ class FetchedCheckout(RemoteCopy):
         try:
             if not scratch.exists:
                 await self._create(scratch)
-            os.utime(self.path)
-            # Gofer would take what a partial clone lacks to be there, and never fetch it.
+            os.utime(self.path)  # A recent time keeps `remove_unused_fetches` off the folder.
+            # Nothing is borrowed from a partial clone. A fetch would take the objects that the
+            # clone lacks to be present, and never bring them.
             lenders = [] if self._is_partial else [self.checkout.layout]
             scratch.borrow_from(*lenders)
             scratch.carry_over(self.checkout.layout, SHALLOW_FILE, ATTRIBUTES_FILE)
@@ -300,7 +309,8 @@ def _reachable_address(
         if remote and settings.mirror_hosts:
             return check_address(url, settings)
         if checkout.layout.bare:
-            return None  # It may be the team's remote itself, made from somebody's folder.
+            # A bare clone may itself be the team's remote, cloned once from somebody's folder.
+            return None
         if url.startswith(("/", "file://")):
             return check_address(url, settings, is_operator=True)
         if url.startswith("."):

@@ -23,6 +23,7 @@ MAX_IDENTITY_LENGTH = 200
 MAX_IDENTITIES = 10
 
 _RECENT_COMMITS = 300
+_MOST_SEARCHED_CHARACTERS = 1000
 # Each commit gives two lines: its author as committed, and as `.mailmap` has them.
 _AUTHOR_FORMAT = "--format=%ae%x00%an%n%aE%x00%aN"
 
@@ -89,7 +90,7 @@ async def link(context: BaseContext, typed: str, user_id: str) -> str:
 
     Only an admin may take over an identity that someone else has linked.
     """
-    bracketed_email = re.search(r"<([^<>\s]+@[^<>\s]+)>", typed[:1000])
+    bracketed_email = re.search(r"<([^<>\s]+@[^<>\s]+)>", typed[:_MOST_SEARCHED_CHARACTERS])
     identity = fold_identity(
         bracketed_email[1] if bracketed_email else typed.strip().strip("\"'`“”")
     )

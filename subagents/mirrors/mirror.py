@@ -58,7 +58,8 @@ class Mirror(RemoteCopy):
     def known_as(self) -> tuple[str, ...]:
         """The names that a rule about paths may have for the mirror.
 
-        They include the name that it gave up to a checkout, and the one that a clone would get.
+        They include its name without the part of its id that `Mirrors.named` adds when a name is
+        taken, and the name that a clone would get.
         """
         return (self.name, self.name.removesuffix(f"-{self.id[:6]}"), self.address.names[0])
 
@@ -70,7 +71,7 @@ class Mirror(RemoteCopy):
         """Fetch from the remote, and clone it anew if the mirror has no folder on this host."""
         if self.path.exists():
             return await self.transfer().update()
-        # Another host added it, or its folder was lost.
+        # Another host added the mirror, or its folder was lost.
         async with staging_folder(self.settings) as folder:
             state = await replace(self.transfer(), folder=folder).update()
             with suppress(OSError):  # Another process was quicker.

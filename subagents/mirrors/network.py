@@ -34,6 +34,8 @@ _CONFIG = {
 _TOKEN_HELPER = '!f() { echo username=x-access-token; echo "password=$GOFER_GIT_TOKEN"; }; f'
 # The codes below zero are those of signals.
 _ANY_EXIT_CODE = range(-64, 256)
+# A failure is explained from this much of the end of git's output.
+_COMPLAINT_BYTES = 4000
 _PERCENTAGE = re.compile(rb"([A-Z][a-z]+ (?:objects|deltas)): +(\d+%)")
 _SIGN_IN = r"Authentication failed|could not read (Username|Password)|error: 401"
 _EXPLANATIONS = {
@@ -89,12 +91,13 @@ async def run_remote(
         program="sh",
         cwd=folder,
         env=_remote_environment(address, settings, folder),
+        # The extra second lets a caller's limit of `mirror_timeout` run out first.
         timeout=settings.mirror_timeout + 1,
         ok=_ANY_EXIT_CODE,
         consume=consume,
     )
     if output.code:
-        complaint = printed[-4000:].decode("utf-8", "replace")
+        complaint = printed[-_COMPLAINT_BYTES:].decode("utf-8", "replace")
         explanation = _explain_remote_failure(complaint, address, folder, settings)
         reason = remote_reason(complaint) if arguments[0] == "push" else ""
         if reason:
@@ -154,7 +157,8 @@ def _remote_environment(
     site = _site_for_token(address, settings)
     if not signed_in:
         config |= {"credential.helper": "", "http.extraHeader": "", "protocol.ssh.allow": "never"}
-        # Curl signs in from ~/.netrc unasked, so git gets no home, and only its config from there.
+        # Curl signs in from ~/.netrc unasked, so git gets no HOME. The operator's git config is
+        # then named by its path.
         global_config = os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig")
         variables |= {"HOME": os.devnull, "GIT_CONFIG_GLOBAL": global_config}
     elif site and site.token:
@@ -164,6 +168,7 @@ def _remote_environment(
         config[f"credential.{origin}/.helper"] = _TOKEN_HELPER
         variables["GOFER_GIT_TOKEN"] = site.token
     env = git_environment(config) | variables | {"GIT_DIR": str(folder)}
+    # `git_environment` forbids every protocol by this variable. Here `_CONFIG` decides instead.
     del env["GIT_ALLOW_PROTOCOL"]
     return env
 

@@ -10,6 +10,7 @@ from subagents.base.files import read_regular
 
 _FILE = "gofer.json"
 _MAX_WAIT_SECONDS = 3600
+_MOST_DOUBLINGS = 20
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,12 @@ class FetchState:
 
         Each failure in a row doubles the `interval`, up to an hour.
         """
-        backed_off = interval * 2.0 ** min(self.failures, 20)
+        backed_off = interval * 2.0 ** min(self.failures, _MOST_DOUBLINGS)
         return self.tried_at + max(interval, min(backed_off, _MAX_WAIT_SECONDS))
 
 
 def read_state(folder: Path) -> FetchState:
-    """Return the state recorded in a git folder, or that of one never fetched if unreadable."""
+    """Return the state recorded in a git folder, or an empty one if no record can be read."""
     return _parse_state(read_regular(f"{folder}/{_FILE}") or b"{}")
 
 

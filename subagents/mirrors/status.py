@@ -79,7 +79,7 @@ class MirrorReader:
         self._cache: dict[str, _CachedMirrorStatus] = {}
 
     async def status(self, mirror: Mirror) -> MirrorStatus:
-        """Return the mirror's status, after a fetch if one is due and nothing else sees to it."""
+        """Return the mirror's status, fetching first if that is due and no schedule will do it."""
         state = self._fetcher.state(mirror)
         is_kept_fetched = self._fetcher.is_scheduled and state.fetched_at
         if not is_kept_fetched and self._fetcher.is_due(mirror):

@@ -28,6 +28,7 @@ _FETCH = ("fetch", "--progress", "--no-tags", "--no-write-fetch-head", "--update
 _REF = re.compile(r"^([0-9a-f]{40,64})\t(refs/[^^\n]+)$", re.MULTILINE)
 _DEFAULT_BRANCH = re.compile(r"^ref: (refs/heads/.+)\tHEAD$", re.MULTILINE)
 _SIZE_CHECK_SECONDS = 0.2
+_SHA256_LENGTH = 64
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,10 @@ class Transfer:
             return state
 
     async def _fetch_all(self, *, is_first: bool) -> None:
-        """Fetch all branches, tags and snapshots, and delete those that the remote has lost."""
+        """Fetch all branches, tags and snapshots, and delete those that the remote has lost.
+
+        After the folder's first fetch, which `is_first` marks, the refs are packed into one file.
+        """
         refspecs = [f"+{prefix}*:{self._local_name(prefix)}*" for prefix in _MIRRORED]
         await self._run_remote(*_FETCH, "--prune", "--", self.address.url, *refspecs)
         self._check_size()
@@ -90,6 +94,7 @@ class Transfer:
         """Let git merge the packs once there are fifty, since every fetch adds one."""
         with suppress(GitError, OSError):
             async with write_lock(self.folder):
+                # `git_environment` switches automatic gc off, and 6700 is git's default for it.
                 await self._git("-c", "gc.auto=6700", "-c", "gc.autoDetach=false", "gc", "--auto")
 
     async def record_remote(self) -> None:
@@ -98,7 +103,7 @@ class Transfer:
 
     async def _create(self, remote_refs: dict[str, str]) -> None:
         """Create a bare repository in the folder, with the object format of the remote."""
-        is_sha256 = any(len(sha) == 64 for sha in remote_refs.values())
+        is_sha256 = any(len(sha) == _SHA256_LENGTH for sha in remote_refs.values())
         object_format = "--object-format=sha256" if is_sha256 else "--object-format=sha1"
         await self._git("init", "--quiet", "--bare", "--template=", object_format)
         await self.record_remote()
@@ -110,9 +115,11 @@ class Transfer:
 
         `advertised` holds the ref that the remote's HEAD names, if the remote has told.
         """
-        usual = [_BRANCHES + name for name in (before.branch, "main", "master") if name]
+        usual_defaults = [_BRANCHES + name for name in (before.branch, "main", "master") if name]
         all_branches = [ref for ref in refs if ref.startswith(_BRANCHES)]
-        default = next((ref for ref in (*advertised, *usual, *all_branches) if ref in refs), None)
+        default = next(
+            (ref for ref in (*advertised, *usual_defaults, *all_branches) if ref in refs), None
+        )
         digest = hashlib.sha256(ascii((default, refs)).encode()).hexdigest()
         if default is None:
             return replace(before, branch=None, head=None, refs=digest)
@@ -142,6 +149,7 @@ class Transfer:
 
     async def _fetched_refs(self) -> dict[str, str]:
         """Return the folder's refs under the names that the remote has for them."""
+        # Symbolic refs, such as origin/HEAD, print as empty lines.
         row_format = "--format=%(if)%(symref)%(then)%(else)%(objectname)\t%(refname)%(end)"
         output = await self._git("for-each-ref", row_format, *map(self._local_name, _MIRRORED))
         listing = os.fsdecode(output.stdout).replace(f"\t{self.branch_prefix}", f"\t{_BRANCHES}")
@@ -156,6 +164,7 @@ class Transfer:
     async def _git(self, *arguments: str, ok: tuple[int, ...] = (0,)) -> ProcessOutput:
         """Run a git command in the folder that does not reach the remote."""
         env = git_environment() | {"GIT_DIR": str(self.folder)}
+        # The extra second lets the limit of `_locked_within_limits` run out first.
         timeout = self.settings.mirror_timeout + 1
         return await run_git(arguments, cwd=self.folder, env=env, timeout=timeout, ok=ok)
 
