@@ -68,7 +68,11 @@ class Permissions:
         tools: Iterable[str] | None = None,
         deny: Iterable[str] = (),
     ) -> Permissions:
-        """Return these permissions with one more link, which can only take things away."""
+        """Return these permissions with one more link, which can only take things away.
+
+        The stricter of `profile` and the present one holds. `tools` lists the only tools that may
+        be called, where None sets no further limit, and `deny` has further deny rules.
+        """
         return replace(
             self,
             profile=max(self.profile, profile or self.profile, key=PROFILES.index),
@@ -86,7 +90,7 @@ class Permissions:
     def includes(self, other: Permissions) -> bool:
         """Tell whether this chain surely allows all that `other` does.
 
-        That is certain when it has no link that `other` lacks.
+        That is certain when every link of this chain is also a link of `other`.
         """
         own_links = {replace(link, parent=None) for link in self._links()}
         other_links = {replace(link, parent=None) for link in other._links()}
@@ -158,13 +162,15 @@ class Permissions:
             script = parse_script(action.command)
         decisions = [link._decide_alone(action, script, self.locations) for link in self._links()]
         strictest = max(decisions, key=lambda decision: RULINGS.index(decision.answer))
-        is_reading = bool(script and script.is_for_reading) and any(
+        # A reading command that only a rule like `bash(git diff)` lets through gets the files read
+        # only, since one of its options could make it write.
+        must_only_read = bool(script and script.is_for_reading) and any(
             link._allows_only_by_command_rule(action, decision)
             for link, decision in zip(self._links(), decisions, strict=True)
         )
-        if is_reading and not action.sandboxed and strictest.answer == "allow":
+        if must_only_read and not action.sandboxed and strictest.answer == "allow":
             return Decision("ask", "there is no sandbox here to hold it to reading")
-        return replace(strictest, only_reading=is_reading)
+        return replace(strictest, only_reading=must_only_read)
 
     def ruling_on_path(self, tool: str, path: str) -> Ruling:
         """Return the ruling of the path rules alone, ignoring the profile and the tool lists."""
@@ -238,7 +244,10 @@ class Permissions:
         reason = self._reason_to_ask_by_rule(action, script, locations)
         if reason:
             return Decision("ask", reason)
-        if action.effect == "reads" or (self.profile == "open" and action.effect == "writes"):
+        is_allowed_by_profile = action.effect == "reads" or (
+            self.profile == "open" and action.effect == "writes"
+        )
+        if is_allowed_by_profile:
             return Decision("allow")
         if not action.sandboxed:
             return Decision("ask", "there is no sandbox here")
@@ -312,7 +321,8 @@ def _is_allowed_by(rules: tuple[Rule, ...], action: Action, script: Script | Non
     if any(rule.covers_tool(action.tool) for rule in rules):
         return True
     if script and script.plain_commands:
-        # Every command starts in the workspace, so most need a `cd` first.
+        # A `cd` before other commands needs no rule: every script starts in the workspace, so
+        # most have to change folder first.
         without_cd = [words for words in script.plain_commands if words[0] != "cd"]
         commands = without_cd or script.plain_commands
         return all(

@@ -87,6 +87,7 @@ def is_reader(words: Sequence[str]) -> bool:
     words = without_folder(words)
     if words[0] in _HARMLESS:
         return True
+    # An entry of `_READERS` has up to three words, as in `git stash list`.
     return any(" ".join(words[:length]) in _READERS for length in (1, 2, 3))
 
 
@@ -127,7 +128,8 @@ def danger_in(words: Sequence[str]) -> str | None:
         return "deleting folders recursively"
     if name == "find" and re.search(r" -delete\b| -(?:exec|ok)\w* \S*\brm\b", " ".join(words)):
         return "deleting whatever find matches"
-    if _DISK_TOOLS.fullmatch(name) or (name == "dd" and "of=/dev/" in " ".join(arguments)):
+    writes_to_device = name == "dd" and "of=/dev/" in " ".join(arguments)
+    if _DISK_TOOLS.fullmatch(name) or writes_to_device:
         return "overwriting disks or shredding files"
     return name if name in _HOST_TOOLS else None
 
@@ -192,8 +194,8 @@ def _erases_history(subcommand: str, arguments: list[str]) -> bool:
 def _has_option(arguments: Sequence[str], letters: str, *names: str) -> bool:
     """Tell whether `arguments` have one of the short options `letters` or long options `names`.
 
-    A letter counts among other letters, and a name counts when it is cut short, as git and rm
-    allow.
+    A letter also counts in a group such as `-rf`, and a name also counts when it is cut short, as
+    in `--rec`, since git and rm allow both.
     """
     for word in arguments:
         if word == "--":
@@ -236,7 +238,7 @@ def _wrapped_commands(program: str, arguments: Words) -> list[Words]:
                 index += 1
         elif expects_operand:
             expects_operand = False
-        elif not re.match(r"\w+=", word):
+        elif not re.match(r"\w+=", word):  # A word like `NAME=value` only sets a variable.
             command = arguments[index:]
             # `watch`, `flock -c` and `env -S` take a whole script as one word.
             return [("eval", *command) if " " in word else command]
@@ -250,7 +252,7 @@ def _takes_value(option: str, options_with_value: Sequence[str]) -> bool:
         return len(option) > 2 and any(known.startswith(option) for known in options_with_value)
     for index, letter in enumerate(option):
         if f"-{letter}" in options_with_value:
-            # Among several letters, such an option takes the rest of the word if there is any.
+            # In `-n5` the value is the rest of the word. Only a last letter takes the next word.
             return index == len(option) - 1
     return False
 

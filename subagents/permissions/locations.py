@@ -37,7 +37,8 @@ class Locations:
         """Tell whether `pattern` matches the file, or a folder above it, under any of its names."""
         pattern = _fold_case(pattern)
         paths = [path, *self.moved.get(path, ())]
-        # This is asked of every file around each shell command, and most can be ruled out at once.
+        # This runs for every file around each shell command, so a quick test comes first: a path
+        # that lacks a literal piece of the pattern cannot match.
         literal = _last_literal_part(pattern)
         if literal not in self._folders_above and literal not in _fold_case("/".join(paths)):
             return False
@@ -88,6 +89,7 @@ class Locations:
             for place in places:
                 top = _split_path(place)
                 yield top + names[depth:], len(top) + innermost_depth - depth
+        # The path also counts as it is written, with the pattern starting at the workspace.
         yield names, 0
 
     def _start_indexes(self, pattern: str, names: list[str], last_start: int) -> range:
@@ -97,14 +99,15 @@ class Locations:
         """
         base = _split_path(self.base)
         is_below_base = names[: len(base)] == base
-        if base and is_below_base and covers_from(pattern, base, range(len(base))):
+        would_cover_base = base and is_below_base and covers_from(pattern, base, range(len(base)))
+        if would_cover_base:
             return range(len(base), last_start + 1)
         return range(last_start + 1)
 
 
 @lru_cache(maxsize=512)
 def _last_literal_part(pattern: str) -> str:
-    """Return a piece of `pattern` that every path which it covers must contain."""
+    """Return a piece of `pattern` that every covered path must contain, or "" if none is sure."""
     if "{" in pattern or "[" in pattern:
         return ""
     pieces = [piece for piece in re.split(r"[/*?]", pattern) if piece not in ("", ".")]

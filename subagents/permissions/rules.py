@@ -81,7 +81,8 @@ class Rule:
     def may_cover_from(self, prefix: str) -> bool:
         """Tell whether this rule could cover some tool whose name starts with `prefix`."""
         start, star, _ = self.tool.partition("*")
-        if self.pattern is not None or not (star or len(start) > len(prefix)):
+        may_reach_past_prefix = star or len(start) > len(prefix)
+        if self.pattern is not None or not may_reach_past_prefix:
             return False
         return all(
             wanted in (letter, "?") for wanted, letter in zip(start, prefix.lower(), strict=False)
@@ -134,7 +135,10 @@ def _contains_in_order(command: Sequence[str], globs: Sequence[str]) -> bool:
     if not any(fnmatchcase(name, program_glob) for name in (program, program.rpartition("/")[2])):
         return False
     # A rule about `git push` is not about `git log --grep push`.
-    if program_glob == "git" and argument_globs and not argument_globs[0].startswith("-"):
+    names_git_subcommand = (
+        program_glob == "git" and argument_globs and not argument_globs[0].startswith("-")
+    )
+    if names_git_subcommand:
         subcommand = from_subcommand(arguments)[0]
         if not fnmatchcase(subcommand, argument_globs[0]):
             return False
@@ -158,8 +162,10 @@ def _parse_rule(text: str) -> Rule:
         raise ValueError("write a tool, or a rule such as bash(git status)")
     tool = tool_name(match[1])
     written_pattern = (match[2] or "*").strip()
+    # Quotes around the whole pattern are dropped.
     pattern = re.sub(r"""^(["'])([^"']*)\1$""", r"\2", written_pattern)
-    if re.match(r"[^()\"']*\)[\s,;]*\w+\(", pattern):
+    holds_several_rules = re.match(r"[^()\"']*\)[\s,;]*\w+\(", pattern)
+    if holds_several_rules:
         raise ValueError("list its rules one by one, with commas between")
     if pattern == "*":
         return Rule(tool)

@@ -61,24 +61,26 @@ def parse_script(text: str, depth: int = 0) -> Script:
     nodes = [node for node in _walk(root) if node.type == "command"]
     if len(nodes) > _MOST_COMMANDS:
         return _TOO_LONG
-    written = list(filter(None, map(_command_words, nodes)))
-    unwrapped = (command for words in written for command in unwrap(words))
+    written_commands = list(filter(None, map(_command_words, nodes)))
+    unwrapped = (command for words in written_commands for command in unwrap(words))
     commands = list(islice(unwrapped, _MOST_COMMANDS + 1))
     if len(commands) > _MOST_COMMANDS:
         return _TOO_LONG
 
     nested = _parse_nested_scripts(commands, depth)
+    # A program's name is unknown if it holds an expansion or a glob. In a command that a wrapper
+    # runs, only an expansion at the start of the name counts.
     is_obscure = (
         root.has_error
-        or any(re.search(r"[$`*?{]", words[0]) for words in written)
+        or any(re.search(r"[$`*?{]", words[0]) for words in written_commands)
         or any(re.match(r"[$`]", words[0]) for words in commands)
         or any(script.is_obscure for script in nested)
     )
     for script in nested:
         commands += script.commands
-    is_plain = not is_obscure and _is_plain_script(text, root, written)
+    is_plain = not is_obscure and _is_plain_script(text, root, written_commands)
     danger = next(filter(None, map(danger_in, commands)), None)
-    return Script(tuple(commands), tuple(written) if is_plain else (), is_obscure, danger)
+    return Script(tuple(commands), tuple(written_commands) if is_plain else (), is_obscure, danger)
 
 
 def _parse_nested_scripts(commands: list[Words], depth: int) -> list[Script]:
@@ -99,7 +101,8 @@ def _is_plain_script(text: str, root: Node, commands: list[Words]) -> bool:
         return False
     if any(_OPTION_WITH_SIDE_EFFECT.match(word) for words in commands for word in words):
         return False
-    # Beside a command that may write, a reader cannot be held to reading by the sandbox.
+    # The sandbox can make the files read only if all the commands are readers. Beside a command
+    # that may write, each reader must be one that cannot write at all.
     readers = list(filter(is_reader, commands))
     return readers == commands or all(map(surely_reads, readers))
 
@@ -168,6 +171,7 @@ def _nested_script(words: Words) -> str | None:
     if name.rpartition("/")[2] not in _SHELLS:
         return None
     for index, word in enumerate(arguments):
-        if re.fullmatch(r"-[a-z]*c[a-z]*", word):
+        has_c_option = re.fullmatch(r"-[a-z]*c[a-z]*", word)
+        if has_c_option:
             return next((item for item in arguments[index:] if not item.startswith("-")), "")
     return "" if all(word.startswith("-") for word in arguments) else None
