@@ -20,6 +20,7 @@ MOST_CALL_TOKENS = 100_000
 # This is Haiku 4.5's price. A dearer model, or one with no price, is sent as much as Haiku would
 # be, because a cent would buy too little of it.
 USUAL_PRICE = ModelPrice(1e-6, 5e-6)
+# A retry also sends what was wrong with the first answer, in about this many tokens.
 _COMPLAINT_TOKENS = 200
 
 
@@ -34,7 +35,7 @@ class Allowance:
 
     @property
     def tariff(self) -> ModelPrice:
-        """Return the price that prompts are sized by: the model's, or the usual one if lower."""
+        """Return the price that prompts are sized by: the model's, unless that tops the usual."""
         is_cheaper = self.real.input <= USUAL_PRICE.input and self.real.output <= USUAL_PRICE.output
         return self.real if is_cheaper else USUAL_PRICE
 
@@ -86,8 +87,10 @@ async def allowance_of(context: BaseContext) -> Allowance:
 def _most_dollars(prompt: Prompt[Any], tariff: ModelPrice) -> float:
     """Return the most that `prompt` can cost. A retry resends it with the first answer."""
     calls = 1 + prompt.retries
-    sent = calls * prompt_tokens(prompt) + prompt.retries * (prompt.max_tokens + _COMPLAINT_TOKENS)
-    return sent * tariff.input + calls * prompt.max_tokens * tariff.output
+    input_tokens = calls * prompt_tokens(prompt) + prompt.retries * (
+        prompt.max_tokens + _COMPLAINT_TOKENS
+    )
+    return input_tokens * tariff.input + calls * prompt.max_tokens * tariff.output
 
 
 def _load_price(model: ModelName) -> ModelPrice | None:

@@ -121,13 +121,13 @@ class _AnswerRepair(AbstractCapability[_Question]):
         self, ctx: RunContext[_Question], messages: list[ModelMessage]
     ) -> list[ModelMessage]:
         """Return the messages to send. A retry gets the prompt's shorter content, if it has any."""
-        question, *later = messages
-        if not later:
+        question, *retry_messages = messages
+        if not retry_messages:
             return [question]
         retry_content = ctx.deps.prompt.retry_content
         if retry_content:
             question = ModelRequest.user_text_prompt(retry_content())
         # Some servers refuse an empty turn, so after an empty reply the question is only repeated.
-        if not text_of(later[0]).strip():
+        if not text_of(retry_messages[0]).strip():
             return [question]
-        return [question, *later]
+        return [question, *retry_messages]

@@ -57,11 +57,13 @@ def diagnose(error: Exception, model: ModelName, address: str) -> Fault:
     if status == 429 or isinstance(error, exceptions.ModelRateLimitError):
         fix = f"try again in {wait:.0f} s" if wait else "try again in a minute"
         return Fault(f"{name} is rate limited (429)", fix, is_transient=True, retry_after=wait)
-    if status >= 500 or isinstance(
+    is_down = status >= 500 or isinstance(
         error, exceptions.ModelUnavailableError | exceptions.ModelServerError
-    ):
+    )
+    if is_down:
         cause = f"{name} is overloaded or down ({status or 'in mid-reply'})"
         return Fault(cause, "try again shortly", is_transient=True, retry_after=wait)
+    # A timeout before the provider began to work counts as a failed connection, below.
     if isinstance(error, _TIMEOUTS) and is_billed(error):
         return Fault(f"{name} timed out", "try again, or raise GOFER_MODEL_TIMEOUT")
     if isinstance(error, (*_TIMEOUTS, exceptions.ModelConnectionError, httpx2.ProxyError)):

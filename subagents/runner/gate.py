@@ -59,14 +59,14 @@ class _PartialReply:
         if not self.is_billed:
             return Usage(model_calls=1)
         response = self.stream.get() if self.stream else ModelResponse([])
-        written = 0
+        output_tokens_so_far = 0
         if response.parts:
             text = text_of(response) + (response.thinking or "")
-            written = min(estimate_tokens(text), call.max_output_tokens)
+            output_tokens_so_far = min(estimate_tokens(text), call.max_output_tokens)
         usage = replace(
             response.usage,
             input_tokens=response.usage.input_tokens or call.estimated_input_tokens,
-            output_tokens=max(response.usage.output_tokens, written),
+            output_tokens=max(response.usage.output_tokens, output_tokens_so_far),
         )
         return _usage_of(name, replace(response, usage=usage))
 
@@ -139,6 +139,7 @@ class ModelGate(WrapperModel):
         for attempt in range(1, ATTEMPTS + 1):
             answer = await self._attempt(messages, settings, parameters)
             ran_out_thinking = isinstance(answer, Fault) and answer.needs_more_tokens
+            # A model that thought unasked is tried again with room to think, unless it had that.
             if ran_out_thinking and settings["max_tokens"] < THINKING_TOKENS:
                 settings = with_room_to_think
                 answer = await self._attempt(messages, settings, parameters)
@@ -286,21 +287,21 @@ def _prompt_text(messages: list[ModelMessage], parameters: ModelRequestParameter
 
 def _usage_of(name: ModelName, response: ModelResponse) -> Usage:
     """Return the tokens that `response` reports, with their price."""
-    used = response.usage
+    reported = response.usage
     cost = price(
         name,
-        used.input_tokens,
-        used.output_tokens,
-        cache_read_tokens=used.cache_read_tokens,
-        cache_write_tokens=used.cache_write_tokens,
+        reported.input_tokens,
+        reported.output_tokens,
+        cache_read_tokens=reported.cache_read_tokens,
+        cache_write_tokens=reported.cache_write_tokens,
     )
     # A server that reports no tokens has not said that the call was free.
     return Usage(
         model=name.name,
         model_calls=1,
-        input_tokens=used.input_tokens,
-        output_tokens=used.output_tokens,
-        cost_usd=cost if used.input_tokens else None,
+        input_tokens=reported.input_tokens,
+        output_tokens=reported.output_tokens,
+        cost_usd=cost if reported.input_tokens else None,
     )
 
 
@@ -310,6 +311,7 @@ def _fault_in(response: ModelResponse, name: ModelName) -> Fault | None:
         return refusal_fault(name)
     if response.finish_reason != "length":
         return None
-    # Thoughts can also be withheld, or come as plain text before an errand's JSON.
+    # A provider may withhold the thoughts, or send them as plain text before an errand's JSON. So a
+    # reply whose answer has not begun counts as cut off while thinking too.
     has_begun_answer = response.tool_calls or "{" in (response.text or "")
     return cut_off_fault(name, by_thinking=bool(response.thinking) or not has_begun_answer)

@@ -61,6 +61,7 @@ def _without_thoughts(text: str) -> str:
         return text
     if before.startswith("<think>"):
         return after.lstrip()
+    # The tag is part of the answer if it is inside JSON or backticks, or opens in mid-text.
     is_tag_only_quoted = before.startswith("{") or before.count("`") % 2 or "<think>" in before
     return text if is_tag_only_quoted else after.lstrip()
 

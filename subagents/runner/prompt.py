@@ -64,7 +64,11 @@ def max_length_metadata(characters: int) -> dict[str, Any]:
 
 
 def whole_sentences(text: str | None, characters: int) -> str:
-    """Drop the unfinished last sentence of a text that the server stopped at `characters`."""
+    """Drop the unfinished last sentence of a text that the server stopped at `characters`.
+
+    A text of any other length was not stopped, and stays whole. The result is "" for None, and
+    for a stopped text with no finished sentence.
+    """
     if text is None:
         return ""
     if len(text) != characters:

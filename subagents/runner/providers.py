@@ -57,7 +57,7 @@ def _connect_anthropic(model: ModelName, settings: Settings, **options: Any) -> 
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
     client = AsyncAnthropic(api_key=settings.anthropic_api_key, **options)
-    _ = client.beta.messages  # The SDK would import this during the first request.
+    _ = client.beta.messages  # This makes the SDK import now, and not during the first request.
     return AnthropicModel(model.name, provider=AnthropicProvider(anthropic_client=client))
 
 
@@ -74,7 +74,9 @@ def _connect_openai(model: ModelName, settings: Settings, **options: Any) -> Mod
         return OpenAIChatModel(name, provider=provider, profile=_LOCAL_SERVER_PROFILE)
     profile = provider.model_profile(name) or {}
     may_think = profile.get("supports_thinking") and settings.thinking not in (None, "off")
-    if may_think or profile.get("thinking_always_enabled") or "-codex" in name:
+    needs_responses_api = may_think or profile.get("thinking_always_enabled") or "-codex" in name
+    if needs_responses_api:
+        # That API would otherwise store the conversation at OpenAI.
         unstored: Any = {"openai_store": False}
         return OpenAIResponsesModel(name, provider=provider, settings=unstored)
     # Over Chat Completions, the newer models refuse every tool while they reason.

@@ -76,7 +76,8 @@ async def cache_answer(context: BaseContext, key: str, model: str, value: str) -
         )
         _trim_cache(session, settings)
 
-    # The answer is paid for, so it must not be lost. `record` has already reported the outage.
+    # The caller has paid for the answer, and must get it even if the database is down. `record` has
+    # already reported the outage.
     with suppress(GoferError):
         await context.database.write(save)
 

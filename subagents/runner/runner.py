@@ -84,11 +84,13 @@ class Runner:
                 if cached and prompt.is_worth_keeping(prompt.parse(cached.value)):
                     return await self._reuse(context, prompt, cached)
             if key in self._requests:
-                # The other caller may hit a limit that this caller does not have.
+                # An equal request is under way, so share its answer. If its caller hits a limit,
+                # which this caller may not have, go on to make a request below.
                 with suppress(LimitError):
                     shared = await self._requests.share(key, request)
                     return await self._reuse(context, prompt, shared)
         if context.use_cache and key not in self._requests:
+            # The request is registered, so that equal ones can share it while it runs.
             answer = await self._requests.share(key, request)
         else:
             answer = await request()
@@ -97,7 +99,9 @@ class Runner:
     def prepare(self, context: BaseContext) -> None:
         """Start loading what the next `ask` is sure to need, while the caller does other work."""
         with suppress(GoferError):  # `ask` will say what is wrong.
-            if not (context.use_cache and self._database.exists):
+            # If the cache may answer, only the database is sure to be needed, and not the model.
+            may_be_cached = context.use_cache and self._database.exists
+            if not may_be_cached:
                 self._start_loading(context.model_names()[0])
             elif "subagents.store.connection" not in sys.modules:
                 asyncio.get_running_loop().run_in_executor(
@@ -204,5 +208,8 @@ def _cache_key(context: BaseContext, model: ModelName, prompt: Prompt[Any]) -> s
 
 
 def _stored_name(kind: object) -> str:
-    """Return a type's name as stored cache keys spell it, with `tasks` for `errands`."""
+    """Return a type's name as stored cache keys spell it.
+
+    The package `errands` was once `tasks`, and the old name keeps cached answers valid.
+    """
     return str(kind).replace("subagents.errands.", "subagents.tasks.")

@@ -17,11 +17,14 @@ T = TypeVar("T")
 PART_TOKENS = 20_000
 MAX_PARTS = 50
 PARTS_AT_ONCE = 4
+# `count_tokens` counts at least one token for this many characters.
+CHARACTERS_PER_TOKEN = 3
 
 # Anthropic's own instructions for tool use, and the wrapping of the tool that takes the answer.
 _PREAMBLE_TOKENS = 650
 _TOKENS_PER_FIELD = 25
 _LEAST_TOKENS = 500
+_SAMPLE_CHARACTERS = 50_000
 # A larger image is scaled down to this by the provider.
 IMAGE_TOKENS = 1600
 # What a tokenizer cuts code into: short runs of one class, and any other character but the space.
@@ -57,7 +60,7 @@ def count_tokens(text: str) -> int:
 
 def sample_tokens(text: str) -> int:
     """Estimate the tokens in a text of any size quickly, by counting those at its start."""
-    sample = text[:50_000]
+    sample = text[:_SAMPLE_CHARACTERS]
     return count_tokens(sample) * len(text) // max(1, len(sample))
 
 
@@ -90,22 +93,26 @@ def fit_to_window(context: BaseContext, prompt: Prompt[T]) -> Prompt[T]:
 
 def start_of(text: str, tokens: int) -> str:
     """Return the start of `text` that fits in `tokens`, cut at a line's end if one is near."""
-    kept = text[: max(0, tokens) * 3]
-    while kept:
-        used = count_tokens(kept)
-        if used <= tokens:
+    start = text[: max(0, tokens) * CHARACTERS_PER_TOKEN]
+    while start:
+        counted_tokens = count_tokens(start)
+        if counted_tokens <= tokens:
             break
-        kept = kept[: len(kept) * tokens // used]
-    line_end = kept.rfind("\n") + 1
-    was_cut = len(kept) < len(text)
-    return kept[:line_end] if was_cut and line_end * 2 > len(kept) else kept
+        start = start[: len(start) * tokens // counted_tokens]
+    line_end = start.rfind("\n") + 1
+    was_cut = len(start) < len(text)
+    is_line_end_near = line_end * 2 > len(start)
+    return start[:line_end] if was_cut and is_line_end_near else start
 
 
 def parts_of(text: str, tokens: int = PART_TOKENS) -> Iterator[str]:
     """Yield the whole of `text` in parts of at most `tokens` tokens each."""
     position = 0
     while position < len(text):
-        part = start_of(text[position : position + tokens * 3 + 1], tokens) or text[position]
+        # With one character more than can fit, `start_of` sees a cut and looks for a line's end.
+        upcoming = text[position : position + tokens * CHARACTERS_PER_TOKEN + 1]
+        # A part has one character at least, so that the loop always advances.
+        part = start_of(upcoming, tokens) or text[position]
         position += len(part)
         yield part
 
@@ -116,9 +123,9 @@ def unread(context: BaseContext, what: str, prompt: Prompt[Any], tokens: int, ca
     That run would send `tokens` tokens of content in `calls` prompts like `prompt`.
     """
     model = context.model_names()[0]
-    sent = tokens + calls * prompt_tokens(replace(prompt, content=""))
+    input_tokens = tokens + calls * prompt_tokens(replace(prompt, content=""))
     # Each call is priced alone, since some models charge more for one long request.
-    cost_per_call = price(model, sent // max(calls, 1), prompt.max_tokens)
+    cost_per_call = price(model, input_tokens // max(calls, 1), prompt.max_tokens)
     cost = None if cost_per_call is None else round(cost_per_call * calls, 6)
     return Unread(what, cost_usd=cost, model_calls=calls)
 

@@ -16,6 +16,8 @@ _AGENT_OVERHEAD_TOKENS = 4500
 # A tokenizer makes at least one token of nearly every one of these.
 _WORD = re.compile(r"[^\W_]+|[^\w\s]+")
 _USUAL_WINDOWS = tuple(2**power for power in range(11, 18))
+# A prompt that was not cut has at least this many tokens for each match of `_WORD`.
+_FEWEST_TOKENS_PER_WORD = 0.7
 
 
 def within_window(call: PlannedCall, window: int | None) -> PlannedCall:
@@ -47,7 +49,8 @@ def context_share_of(used: Usage, model: ModelName, settings: Settings) -> float
 def history_tokens(settings: Settings, window: int | None) -> int:
     """Return the tokens of history that a conversation may keep before it is compacted.
 
-    A run may send twice as many, and the instructions, tools and reply need the rest.
+    That is at most a quarter of a local model's `window`, if one is stated: a run may send twice as
+    much history, and the instructions, tools and reply need the rest.
     """
     return min(settings.compaction_tokens, window // 4) if window else settings.compaction_tokens
 
@@ -62,7 +65,7 @@ def cut_notice(call: PlannedCall, prompt: str, settings: Settings) -> str:
         return ""
     windows = (settings.context_tokens or 0, *_USUAL_WINDOWS)
     fills_a_window = any(0 <= window - counted <= 1 for window in windows)
-    if not fills_a_window and counted >= 0.7 * len(_WORD.findall(prompt)):
+    if not fills_a_window and counted >= _FEWEST_TOKENS_PER_WORD * len(_WORD.findall(prompt)):
         return ""
     return (
         f"The server cut the prompt to {counted:,} tokens, so {call.model} did not see all of it. "
