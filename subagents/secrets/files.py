@@ -12,6 +12,8 @@ from subagents.secrets.values import is_default, is_stand_in, is_words
 _MAX_ENV_BYTES = 100_000
 # Only this much of a line is examined: a regex over megabytes would stop every other thread.
 _EXAMINED_LENGTH = 4000
+# Whether a text is a pasted `.env` is judged by this much of its start.
+_SAMPLE_LENGTH = 4000
 # A name is kept only when a value follows: a line of base64 can end in `=`.
 _ENTRY = re.compile(
     r"""(?P<head>\s*(?:\#\s*)?(?:export\s+|-\s+)?["']?(?P<name>[A-Za-z_][\w.-]{0,80})["']?"""
@@ -67,6 +69,7 @@ def _redact_value(line: str) -> str:
     entry = _ENTRY.fullmatch(line)
     if entry and not _NO_VALUE.fullmatch(entry["value"]):
         return entry["head"] + REDACTED
+    # `NAME=` and `name:` have no value to hide. Any other `word=` may be a line of base64.
     is_bare_name = entry and (entry["name"].isupper() or ":" in entry["head"])
     return line if is_bare_name else REDACTED
 
@@ -106,6 +109,7 @@ def _sets_a_secret(line: str) -> bool:
     entry = _ENTRY.fullmatch(re.sub(r"^[/@][^=]*:", "", line))
     if entry and _SECRET_NAME.search(entry["name"]):
         return any(env_secrets(entry[0]))
+    # Under any other name, a long run of characters that does not read as words is a secret.
     return not all(map(is_words, re.findall(r"[A-Za-z0-9+]{20,}", line)))
 
 
@@ -146,7 +150,10 @@ def _is_harmless(name: str, value: str) -> bool:
 
 def _looks_like_env(text: str) -> bool:
     """Tell whether most of the first lines of `text` only assign variables."""
-    lines = [line for line in text[:4000].split("\n") if line.strip() and line[0] not in "#`"]
+    # Comments and the lines of a code fence do not count.
+    lines = [
+        line for line in text[:_SAMPLE_LENGTH].split("\n") if line.strip() and line[0] not in "#`"
+    ]
     return sum(bool(_ONLY_VARIABLES.fullmatch(line)) for line in lines) * 2 > len(lines)
 
 
@@ -161,7 +168,10 @@ def _redact_patch(lines: Iterable[str]) -> Iterator[str]:
     is_secret = False
     in_hunks = False
     for line, next_line in pairwise(chain(lines, [""])):
-        if line.startswith("diff --git ") or (line[:4] == "--- " and next_line[:4] == "+++ "):
+        starts_a_file = line.startswith("diff --git ") or (
+            line[:4] == "--- " and next_line[:4] == "+++ "
+        )
+        if starts_a_file:
             is_secret = False
             in_hunks = False
         if line.startswith("@@"):
@@ -176,7 +186,7 @@ def _redact_patch(lines: Iterable[str]) -> Iterator[str]:
 def _redact_hunk_line(line: str) -> str:
     """Redact one line of a secret file's hunk, keeping its `+`, `-` or `@@` marker."""
     if line.startswith("@@"):
-        # Git copies a line of the file after the second `@@`.
+        # Git copies a line of the file after the second `@@`, so that part is dropped.
         return "@@".join(line.split("@@", 2)[:2]) + "@@"
     if line.startswith(("+", "-", " ")):
         return line[0] + _redact_value(line[1:])

@@ -65,14 +65,17 @@ def _search(text: str) -> Iterator[_FoundSecret]:
         by_start: dict[int, _FoundSecret] = {}
         for shape in _likely_shapes(text[window_start:limit]):
             for match in shape.pattern.finditer(text, window_start, limit):
+                # If the pattern has a group, only the group is secret.
                 start, end = match.span(match.lastindex or 0)
+                # A match that starts in the overlap belongs to the next window.
                 if match.start() >= window_end or shape.unless(text[start:end]):
                     continue
                 if end == limit:
-                    # The limit cut the secret off. What was scanned before is not scanned again.
+                    # The limit cut the secret off, so extend it to the end of its word. Starting at
+                    # `long_word_end` avoids scanning the same long word twice.
                     long_word_end = _end_of_word(text, max(end, long_word_end))
                     end = long_word_end
-                # The earlier shape is the more exact, so it knows better where a secret ends.
+                # Of two shapes that match at one place the first wins, being the more exact.
                 by_start.setdefault(start, _FoundSecret(start, end, shape))
         yield from sorted(by_start.values())
 
@@ -106,6 +109,7 @@ class Redactor:
     def learn(self, values: Iterable[str]) -> None:
         """Add `values` to the known secrets, except those too short to tell from ordinary words."""
         long_enough = {value for value in values if len(value) >= _SHORTEST_KNOWN_SECRET}
+        # The longest come first, so that a secret which contains another is replaced whole.
         self._known = sorted(long_enough.union(self._known), key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
@@ -115,6 +119,7 @@ class Redactor:
         pieces = []
         position = 0
         for start, end, _shape in _search(text):
+            # A secret that overlaps the one before gets no mark of its own.
             if start >= position:
                 pieces.append(text[position:start] + REDACTED)
             if end > position:

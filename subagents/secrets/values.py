@@ -4,6 +4,10 @@ import re
 
 # A longer value is never a name, and judging it would be slow.
 _LONGEST = 200
+# Language has words of about this many letters or more.
+_SHORTEST_MEAN_WORD = 3.5
+# A name in mixed case may be made of abbreviations only if it is shorter than this.
+_ABBREVIATED_LENGTH = 16
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _LONG_PART = re.compile(r"[A-Za-z0-9]{8,}")
 _NO_WORD = re.compile(r"[b-df-hj-np-tv-xz]{6}|[A-Z\d]{12}|[a-z][A-Z]{6}|[A-Z]{7}[a-z]")
@@ -64,7 +68,9 @@ def _is_pronounceable(value: str) -> bool:
     """
     words = _WORD.findall(value)
     letters = "".join(words).lower()
-    is_long_enough = len(letters) >= 3.5 * len(words) + sum(map(str.isdigit, value)) / 2
+    digit_count = sum(map(str.isdigit, value))
+    is_long_enough = len(letters) >= _SHORTEST_MEAN_WORD * len(words) + digit_count / 2
+    # More than a fifth of the letters must be vowels.
     has_vowels = sum(map(letters.count, "aeiouy")) * 5 > len(letters)
     return is_long_enough and has_vowels and not _NO_WORD.search(value)
 
@@ -88,11 +94,10 @@ def is_stand_in(value: str) -> bool:
             return True
     if is_default(value) or _VERSION.fullmatch(value):
         return True
-    # In `…&user=test`, the word is not about what stands before it.
+    # Only the text before `&` counts: in `…&user=test`, "test" says nothing about the secret.
     first_parameter = value.partition("&")[0]
-    return any(map(_FIXTURE.fullmatch, _WORD.findall(first_parameter))) and _is_readable(
-        first_parameter
-    )
+    has_fixture_word = any(map(_FIXTURE.fullmatch, _WORD.findall(first_parameter)))
+    return has_fixture_word and _is_readable(first_parameter)
 
 
 def is_name(value: str) -> bool:
@@ -104,14 +109,16 @@ def is_name(value: str) -> bool:
 
 def is_code(value: str) -> bool:
     """Tell whether an unquoted `value` is a name, variable or type, such as `OAuth2AccessToken`."""
-    if (
+    looks_like_expression = (
         len(value) <= _LONGEST
         and _EXPRESSION.fullmatch(value)
         and _has_only_code_like_numbers(value)
-    ):
+    )
+    if looks_like_expression:
+        # One word and a number, like `hunter2`, is a password unless it is a known name.
         if _NUMBERED_WORD.fullmatch(value):
             return is_name(value)
-        may_be_abbreviated = len(value) < 16 or value.islower()
+        may_be_abbreviated = len(value) < _ABBREVIATED_LENGTH or value.islower()
         if is_words(value) or (may_be_abbreviated and _ABBREVIATED.fullmatch(value)):
             return True
     return is_name(value)
