@@ -72,7 +72,9 @@ async def failure_of_commit(context: Context, repository: Repository, sha: str) 
     names = shorten(", ".join(checks.failing), 150)
     report = checks.reports or f"{names} failed."
     failure = await _locate_failure(context, repository, sha, f"the report of {names}", report)
-    if not checks.reports and not (failure.breakage and failure.breakage.last_green):
+    # Without a report, the commits since the last green one are all that could explain the failure.
+    has_last_green = failure.breakage and failure.breakage.last_green
+    if not checks.reports and not has_last_green:
         raise GoferError(
             f"{names} failed, and {forge.name} has no log of it. Give the log to /explain."
         )
@@ -144,7 +146,10 @@ async def _find_breakage(context: Context, repository: Repository, sha: str) -> 
 async def _default_history(
     context: Context, repository: Repository, sha: str
 ) -> tuple[str | None, list[BranchCommit]]:
-    """Return the default branch and its commits from `sha` back, if `sha` is on it."""
+    """Return the default branch and its commits from `sha` back.
+
+    Return `(None, [])` if `sha` is not among the commits that the forge lists for that branch.
+    """
     forge = await context.engine.forges.of(repository)
     branch = await default_branch(context.engine, repository)
     history = await forge.history(branch) if branch else []

@@ -89,25 +89,34 @@ class Files:
         Both the typed and the real name are judged, since a link may point at `.env`. With
         `secrets`, secret files are allowed.
         """
-        real = self.follow(path)
-        typed = os.path.relpath(self.root / path, self.root)
-        file = self.root / real
-        # GOFER_HOME may lie inside the workspace, and the workspace inside GOFER_HOME.
-        for own_path in gofer_data_paths(self.settings):
-            if file.is_relative_to(own_path) and not self.root.is_relative_to(own_path):
+        real_path = self.follow(path)
+        typed_path = os.path.relpath(self.root / path, self.root)
+        file = self.root / real_path
+        # Gofer's own data is closed even if it lies inside the workspace. But a root that itself
+        # lies inside GOFER_HOME stays open.
+        for data_path in gofer_data_paths(self.settings):
+            if file.is_relative_to(data_path) and not self.root.is_relative_to(data_path):
                 raise OffLimits("outside")
-        parents = (self.root / folder for folder in Path(real).parents)
-        is_in_clone = self.is_on_disk and any(map(is_git_folder, parents))
-        if is_in_clone or ".git" in f"{typed}/{real}".casefold().split("/"):
+        parents = (self.root / folder for folder in Path(real_path).parents)
+        is_in_git_folder = self.is_on_disk and any(map(is_git_folder, parents))
+        if is_in_git_folder or ".git" in f"{typed_path}/{real_path}".casefold().split("/"):
             raise OffLimits("git")
-        if not secrets and any(map(is_secret_file, (typed, real))) and not os.path.isdir(file):
-            raise OffLimits("secret", self.prefix + typed)
-        if not (self.allows(typed) and self.allows(real)):
-            raise OffLimits("rule", self.prefix + typed)
-        return real
+        is_closed_as_secret = (
+            not secrets
+            and any(map(is_secret_file, (typed_path, real_path)))
+            and not os.path.isdir(file)
+        )
+        if is_closed_as_secret:
+            raise OffLimits("secret", self.prefix + typed_path)
+        if not (self.allows(typed_path) and self.allows(real_path)):
+            raise OffLimits("rule", self.prefix + typed_path)
+        return real_path
 
     async def read(self, path: str, limit: int, *, secrets: bool = False) -> bytes | None:
-        """Return the first `limit` bytes of a file, or None if it is missing or off limits."""
+        """Return the first `limit` bytes of a file, or None if it is missing or off limits.
+
+        With `secrets`, secret files such as `.env` are read too.
+        """
         if not self.repository or self.is_on_disk:
             return await asyncio.to_thread(self.read_from_disk, path, limit, secrets=secrets)
         with suppress(OffLimits):

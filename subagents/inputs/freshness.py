@@ -34,17 +34,20 @@ async def catch_up(
 
 
 async def catch_up_for(context: Context, repository: Repository, typed: str | None) -> Repository:
-    """Return the repository in which to look up a branch, a commit, a range or a pull request."""
+    """Return the repository in which to look up a branch, a commit, a range or a pull request.
+
+    `typed` is what the user wrote for it. There is a fetch only if one could change its meaning.
+    """
     if pull_page(typed):
         return await _fetch(context, repository, [], on_any_forge=True)
     names = re.split(r"\.{2,3}", (typed or "").strip().strip("\"'`"))
-    moving = [name for name in names if not await _is_fixed(repository, name)]
-    if not moving:
+    movable_names = [name for name in names if not await _is_fixed(repository, name)]
+    if not movable_names:
         return repository
     current = await _fetch(context, repository, [])
     if not isinstance(current, FetchedCheckout):
         return current
-    for name in moving:
+    for name in movable_names:
         behind = await current.commits_behind(name)
         if behind:
             _notice(

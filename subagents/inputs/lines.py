@@ -32,13 +32,15 @@ def quote(line: str, redact: Redactor, width: int, focus: re.Pattern[str] | None
         if focus is None or len(text) <= width:
             return 0
         match = search(focus, text)
+        # A match that would end in the quote's last quarter, or beyond, is put a quarter in.
         if match and match.end() > width * 3 // 4:
             return match.start() - width // 4
         return 0
 
+    # Only the text around the quote is redacted. That moves the match, so it is then found again.
     skipped = max(0, start_in(line) - _MARGIN)
-    clean = _KEY_BODY.sub(REDACTED, redact(line[skipped : skipped + width + 2 * _MARGIN]))
-    start = max(0, start_in(clean))
+    redacted = _KEY_BODY.sub(REDACTED, redact(line[skipped : skipped + width + 2 * _MARGIN]))
+    start = max(0, start_in(redacted))
     before = "…" if skipped or start else ""
-    after = "…" if len(clean) > start + width else ""
-    return before + clean[start : start + width] + after
+    after = "…" if len(redacted) > start + width else ""
+    return before + redacted[start : start + width] + after

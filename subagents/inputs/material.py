@@ -17,6 +17,9 @@ MAX_BYTES = 64_000_000
 MAX_IMAGE_BYTES = 3_750_000
 MAX_IMAGE_SIDE = 8000
 MAX_IMAGES = 3
+_LONGEST_NAME = 200
+# Whether a file is text is judged by this much of its start.
+_SAMPLE_BYTES = 8192
 
 _IMAGE_TYPES = {
     rb"\x89PNG\r\n": "image/png",
@@ -50,9 +53,10 @@ class Material:
 
 def from_text(name: str, text: str) -> Material:
     """Return text as material, cleaned of colours and, for a secret file, of its values."""
+    # A lone carriage return ends a line only in a text that has no line feed at all.
     line_end = "\r\n" if "\n" in text else "\r"
     clean = strip_colours(with_newlines(text.removeprefix("\ufeff"), line_end))
-    return Material(shorten(one_line(name), 200), redact_file(name, clean))
+    return Material(shorten(one_line(name), _LONGEST_NAME), redact_file(name, clean))
 
 
 def from_bytes(name: str, data: bytes) -> Material:
@@ -64,14 +68,18 @@ def from_bytes(name: str, data: bytes) -> Material:
     for signature, media_type in _IMAGE_TYPES.items():
         if re.match(signature, data):
             _check_image(name, data)
-            return Material(shorten(one_line(name), 200), images=(Image(data, media_type),))
-    start = decode(data[:8192])
+            return Material(
+                shorten(one_line(name), _LONGEST_NAME), images=(Image(data, media_type),)
+            )
+    start = decode(data[:_SAMPLE_BYTES])
     control_characters = len(_NOT_TEXT.findall(start))
-    if (
+    # Text may have up to a fifth of control characters, and up to a fiftieth of zeros.
+    is_binary = (
         start.startswith("%PDF-")
         or control_characters * 5 > len(start)
         or start.count("\0") * 50 > len(start)
-    ):
+    )
+    if is_binary:
         raise UsageError(
             f"{name} is a binary file. Give text (UTF-8, or UTF-16 with a byte order mark), "
             "or a PNG, JPEG, GIF or WebP screenshot."
@@ -129,7 +137,8 @@ def visible_images(context: Context, material: Material) -> tuple[Image, ...]:
     if not material.images:
         return ()
     model = context.model_names()[0]
-    if model.provider != "anthropic" and not _READS_IMAGES.search(model.name):
+    reads_images = model.provider == "anthropic" or _READS_IMAGES.search(model.name)
+    if not reads_images:
         reason = f"{model.name} is not known to read images"
         if not material.text.strip():
             raise UsageError(f"{reason}. Paste the text, or choose a model that can see.")

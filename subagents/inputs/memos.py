@@ -10,11 +10,13 @@ from subagents.base.errors import GoferError
 from subagents.engine import Context, Engine, per_engine
 from subagents.store.memos import MemoRow, save_memo
 
+_ID_BYTES = 10
+
 
 async def keep_memo(context: Context, value: dict[str, Any]) -> str:
     """Store a JSON value, redacted, and return its short id."""
     row = MemoRow(
-        id=os.urandom(10).hex(),
+        id=os.urandom(_ID_BYTES).hex(),
         value=await asyncio.to_thread(context.redact.deep, value),
         guild_id=context.caller.guild_id,
         user_id=context.caller.user_id,
@@ -35,7 +37,7 @@ async def recall_memo(context: Context, memo_id: str) -> dict[str, Any]:
 def _offers_in_progress(_: Engine) -> set[str]:
     """Return the ids of the memos being worked on.
 
-    One process serves a server, so memory is enough.
+    Each Discord server is served by one process, so the ids need not be in the database.
     """
     return set()
 

@@ -13,6 +13,9 @@ from subagents.engine import Context
 from subagents.git.ignored_files import NOT_WALKED
 from subagents.permissions.rules import Rule
 
+# A path must be this alike to a pattern for the pattern to count as its misspelling.
+_MISSPELLING_PERCENT = 80
+
 
 @dataclass(frozen=True)
 class RuleMatch:
@@ -79,15 +82,17 @@ def _match_rule(context: Context, setting: str, rule: Rule, paths: list[str]) ->
         matching = (path for path in (".", *paths) if locations.covers(pattern, path))
     example = next(matching, None)
     if example:
-        meant = None if covers(pattern, example) else _with_leading_folders(pattern, [example])
+        better_pattern = (
+            None if covers(pattern, example) else _with_leading_folders(pattern, [example])
+        )
     else:
-        meant = _with_leading_folders(pattern, paths) or _nearest_path(pattern, paths)
-    suggestion = replace(rule, pattern=meant) if meant else None
+        better_pattern = _with_leading_folders(pattern, paths) or _nearest_path(pattern, paths)
+    suggestion = replace(rule, pattern=better_pattern) if better_pattern else None
     return RuleMatch(setting, rule, example, suggestion)
 
 
 def _with_leading_folders(pattern: str, paths: list[str]) -> str | None:
-    """Return the pattern with the folders that it lacks at its start."""
+    """Return the pattern with the folders in front that make it match one of `paths`, or None."""
     pattern = pattern.removeprefix("./")
     for path in paths:
         if covers(f"**/{pattern}", path):
@@ -99,4 +104,4 @@ def _with_leading_folders(pattern: str, paths: list[str]) -> str | None:
 
 def _nearest_path(pattern: str, paths: list[str]) -> str | None:
     """Return the path that `pattern` is probably a misspelling of."""
-    return next(iter(nearest(pattern.removesuffix("/**"), paths, least=80)), None)
+    return next(iter(nearest(pattern.removesuffix("/**"), paths, least=_MISSPELLING_PERCENT)), None)

@@ -18,6 +18,8 @@ from subagents.inputs.selection.queries import select_repositories
 
 T = TypeVar("T")
 
+_MOST_NAMED = 4
+
 
 async def open_repositories(
     context: Context, query: str | None, revision: str | None
@@ -32,7 +34,7 @@ async def open_repositories(
 
 
 async def guard_moves_in(context: Context, repositories: Sequence[Repository]) -> None:
-    """Guard the files that were moved out from under a rule, where each repository is read."""
+    """In each repository, guard the files that were moved away from a path that a rule guards."""
     guard = partial(guard_moved_files, context)
     await for_each(repositories, guard, context.settings.git_concurrency)
 
@@ -82,7 +84,7 @@ async def read_each_repository(
 def describe_repositories(repositories: Sequence[Repository], revision: str | None) -> str:
     """Return what a reply calls the repositories: `api, web`, or `12 repositories at release`."""
     names = ", ".join(repository.name for repository in repositories)
-    if len(repositories) > 4:
+    if len(repositories) > _MOST_NAMED:
         names = count(len(repositories), "repository", "repositories")
     return f"{names} at {revision.strip()}" if revision and revision.strip() else names
 
@@ -104,6 +106,7 @@ async def read_workspace_file(context: Context, path: str) -> Material:
     for files, inner_path in _places_to_look(context, path):
         if files.repository:
             await guard_moved_files(context, files.repository)
+        # One byte more than the limit is read, so that a larger file is refused and not cut.
         material = await read_material(files, inner_path, MAX_BYTES + 1)
         if material:
             return Material(readable(path), material.text, material.images)

@@ -12,6 +12,7 @@ from subagents.inputs.diffs.leaks import LeakFinder
 from subagents.inputs.diffs.listing import folder_of
 from subagents.inputs.diffs.packages import PackageChanges
 from subagents.inputs.diffs.shares import fit_files, fit_hunks
+from subagents.runner.sizing import CHARACTERS_PER_TOKEN
 from subagents.secrets.files import redact_line
 from subagents.secrets.redaction import REDACTED, Redactor, is_secret_file
 from subagents.secrets.values import may_be_private_key_line
@@ -24,6 +25,12 @@ _MOST_FOLDERS = 2000
 _MOST_NOTEBOOKS = 50
 _MOST_LOCKFILES = 20
 _LONGEST_LINE = 1000
+_LONGEST_PATH = 500
+_LONGEST_HEADING = 80
+# This much of an added line is searched again with the lines that follow it.
+_CARRIED_LINE_LENGTH = 200
+# In a large room, the name of one file is kept for every so many tokens.
+_TOKENS_PER_LISTED_FILE = 50
 # This much more of a long line is kept until redaction, which would miss half a secret.
 _REDACTION_MARGIN = 4000
 # This matches up to 40 lines with one sign, or else one overlong line. An empty line is context.
@@ -67,7 +74,7 @@ class DiffCollector:
         self._redact = redact
         self._generated = generated
         self._is_barred = is_barred
-        self._most_files = max(_MOST_FILES, room // 50)
+        self._most_files = max(_MOST_FILES, room // _TOKENS_PER_LISTED_FILE)
         self._file: FileDiff | None = None
         # The file's name, or its former one, if that marks it as full of secrets.
         self._secret_name: str | None = None
@@ -97,8 +104,8 @@ class DiffCollector:
             file.change = ""
             names = []
         self._secret_name = next(filter(is_secret_file, names), None)
-        file.path = shorten(file.path, 500)
-        file.change = shorten(file.change, 500)
+        file.path = shorten(file.path, _LONGEST_PATH)
+        file.change = shorten(file.change, _LONGEST_PATH)
         self._set_kind(file)
         self._set_rank(file)
         self._file = file
@@ -116,7 +123,7 @@ class DiffCollector:
         self._line_number = old_start if self._file.change == "deleted" else max(new_start, 1)
         self._last_line = ""
         if self._takes_hunks:
-            # Git copies the heading from the file's own lines.
+            # Git copies the heading from the file's own lines, so a secret file's is dropped.
             self._hunk = Hunk("" if self._secret_name else heading)
             self._room_by_sign = dict.fromkeys("+- ", self._file_share)
             self._may_hold_secret = not self.leaks.is_clear
@@ -130,6 +137,7 @@ class DiffCollector:
         assert file
         added = run.count("\n+")
         removed = run.count("\n-")
+        # Git's "\ No newline at end of file" is not a line of the file.
         length = run.count("\n") - run.count("\n\\")
         is_top_of_file = self._line_number == 1 and not (file.added or file.removed)
         if is_top_of_file and not file.kind:
@@ -147,10 +155,11 @@ class DiffCollector:
             self._hunk.length += length
         file.added += added
         file.removed += removed
+        # Lines are numbered as in the new file, or as in the old one if the file is deleted.
         self._line_number += removed if file.change == "deleted" else length - removed
 
     def search_overflow(self, text: str) -> None:
-        """Look for secrets in the overflow of an added line."""
+        """Look for secrets in `text`, the end of an added line too long for the parser to keep."""
         if self._file:
             self.leaks.screen(text)
             self.leaks.search(self._file.path, self._line_number, f"\n+{text}")
@@ -172,6 +181,7 @@ class DiffCollector:
             self.skipped.add(file)
         if file.hunks:
             self._kept_tokens += file.tokens
+        # Twice the limit may pile up, so that compacting does not follow every file.
         if self._kept_tokens > self._room * 2 or len(self.files) > self._most_files * 2:
             self._compact()
 
@@ -190,6 +200,7 @@ class DiffCollector:
 
         Folders thus take turns, so that a crowded folder does not hide the rest.
         """
+        # The words in front keep the two counts apart where both are of the same folder.
         own_folder = "in " + file.path.rpartition("/")[0]
         top_folder = "below " + folder_of(file.path, 1)
         file.rank = (self._files_in_folder[own_folder], self._files_in_folder[top_folder])
@@ -203,7 +214,7 @@ class DiffCollector:
         start = self._line_number - 1 if self._last_line else self._line_number
         self.leaks.search(file.path, start, self._last_line + run)
         last_line = run[run.rfind("\n") :]
-        self._last_line = last_line[:200] if last_line.startswith("\n+") else ""
+        self._last_line = last_line[:_CARRIED_LINE_LENGTH] if last_line.startswith("\n+") else ""
 
     def _keep_lines(self, hunk: Hunk, run: str, lines_to_come: dict[str, int]) -> None:
         """Add the lines of `run` to `hunk`, for each sign until its room is used up.
@@ -211,7 +222,7 @@ class DiffCollector:
         `lines_to_come` is how many lines of each sign `run` has.
         """
         assert self._file
-        room = self._room_by_sign
+        room_by_sign = self._room_by_sign
         number = self._line_number
         position = hunk.length
         self._may_hold_secret |= not self.leaks.is_clear
@@ -222,14 +233,20 @@ class DiffCollector:
             if sign == "\\":  # Git's "\ No newline at end of file" is not a line of the file.
                 continue
             stretch = Stretch.from_text(position, number, sign, text)
-            if room[sign] > 0:
-                room[sign] -= _LONGEST_LINE // 3 if is_overlong else stretch.tokens
+            if room_by_sign[sign] > 0:
+                # An overlong line is charged for the length that `_end_hunk` will cut it to.
+                room_by_sign[sign] -= (
+                    _LONGEST_LINE // CHARACTERS_PER_TOKEN if is_overlong else stretch.tokens
+                )
                 hunk.stretches.append(stretch)
             lines_to_come[sign] -= stretch.lines
             position += stretch.lines
             if sign != "-" or self._file.change == "deleted":
                 number += stretch.lines
-            if not any(lines_to_come[side] and room[side] > 0 for side in lines_to_come):
+            can_keep_more = any(
+                lines_to_come[side] and room_by_sign[side] > 0 for side in lines_to_come
+            )
+            if not can_keep_more:
                 break
 
     def _hide_secrets(self, hunk: Hunk) -> None:
@@ -239,6 +256,7 @@ class DiffCollector:
         """
         contents = (line for stretch in hunk.stretches for line in stretch.contents())
         hunk.heading, *lines = self._redact("\n".join([hunk.heading, *contents])).split("\n")
+        # A hunk that starts inside a private key lacks the BEGIN line that the redactor goes by.
         leading_key_lines = len(list(takewhile(may_be_private_key_line, lines)))
         lines[:leading_key_lines] = [REDACTED] * leading_key_lines
         if self._secret_name:
@@ -267,7 +285,7 @@ class DiffCollector:
             self._hide_secrets(hunk)
         if not hunk.stretches:
             return
-        hunk.heading = shorten(hunk.heading, 80)
+        hunk.heading = shorten(hunk.heading, _LONGEST_HEADING)
         longest = _LONGEST_LINE + len("\n+")
         for index, stretch in enumerate(hunk.stretches):
             if stretch.lines == 1 and len(stretch.text) > longest:
@@ -279,6 +297,7 @@ class DiffCollector:
             hunks_before = len(file.hunks)
             fit_hunks(file, self._file_share)
             self._kept_tokens_of_file = file.tokens
+            # Hunks are dropped from the end, so once one is dropped no later one would be kept.
             self._takes_hunks = len(file.hunks) == hunks_before
 
     def _compact(self) -> None:
@@ -294,6 +313,7 @@ class DiffCollector:
 
     def _drop_file_names(self) -> None:
         """Replace the least useful files with counts by folder, in `unlisted`."""
+        # Files with kept lines come first, then the other readable ones, then those only named.
         ranked = sorted(self.files, key=lambda file: (not file.hunks, bool(file.kind), file.rank))
         kept_ids = set(map(id, ranked[: self._most_files]))
         for file in ranked[self._most_files :]:

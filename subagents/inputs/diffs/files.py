@@ -49,6 +49,7 @@ class Hunk:
 
     @property
     def tokens(self) -> int:
+        """Estimate the tokens of the kept lines, and of `@@ heading` at three characters each."""
         return len(self.heading) // 3 + 2 + sum(stretch.tokens for stretch in self.stretches)
 
 
@@ -75,6 +76,7 @@ class FileDiff:
 
     @property
     def tokens(self) -> int:
+        """Estimate the tokens of the kept hunks, and of `## path` at three characters each."""
         return len(self.path) // 3 + 3 + sum(hunk.tokens for hunk in self.hunks)
 
     def stretches(self) -> Iterator[Stretch]:

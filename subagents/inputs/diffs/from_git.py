@@ -42,6 +42,8 @@ _SPOOL_CHUNK = 64 * 1024
 # A thread that drops the GIL for a read every few milliseconds wins it back, and starves the loop.
 _SPOOL_BUFFER = 4_000_000
 _UNTRACKED_CHUNK = 256 * 1024
+# A file with a zero character this near its start counts as binary.
+_BINARY_CHECK_BYTES = 8000
 # A build folder that nobody ignored must not hold up the answer.
 _MOST_UNTRACKED_BYTES = 64_000_000
 
@@ -57,7 +59,8 @@ async def read_changes(
     with SpooledTemporaryFile(_STREAMED_BYTES, buffering=_SPOOL_BUFFER) as spool:
         receiver = _DiffReceiver(parser, spool, on_output)
         diff = repository.git(*_diff_command(changes), consume=receiver.receive)
-        if changes.source == "working" and not changes.head:
+        is_working_tree_on_disk = changes.source == "working" and not changes.head
+        if is_working_tree_on_disk:
             _, untracked = await together(diff, _list_untracked(repository))
         else:
             await diff
@@ -128,6 +131,7 @@ def _diff_command(changes: Changes) -> list[str]:
     """Return git's arguments for the diff. They end in `--`, so that paths can follow."""
     if changes.head:
         return ["diff-tree", "-r", *_PATCH_OPTIONS, changes.base, changes.head, "--"]
+    # A file that was only announced with `git add -N` is not staged, so the second option hides it.
     cached = ["--cached", "--ita-invisible-in-index"] if changes.source == "staged" else []
     return ["diff-index", *cached, *_PATCH_OPTIONS, changes.base, "--"]
 
@@ -170,7 +174,7 @@ def _add_from_disk(parser: DiffParser, file: FileDiff, path: Path) -> None:
     with open(path, "rb", opener=_open_without_following) as stream:
         start = stream.read(_UNTRACKED_CHUNK)
         # The start is decoded first, because UTF-16 is text although it is full of zero bytes.
-        if "\0" in decode(start[:8000]):
+        if "\0" in decode(start[:_BINARY_CHECK_BYTES]):
             file.kind = "binary"
             parser.add_file(file, ())
         else:

@@ -23,6 +23,9 @@ _GENERATED_MARK = re.compile(
 )
 _MINIFIABLE = (".js", ".mjs", ".cjs", ".css", ".json", ".svg", ".html")
 _MINIFIED_LINE = 2000
+_OPENING_LINES = 5
+# A mark that a file is generated counts only this near a line's start.
+_MARK_WIDTH = 200
 
 
 def kind_by_name(path: str, generated: Sequence[str] = ()) -> str:
@@ -37,8 +40,8 @@ def kind_by_name(path: str, generated: Sequence[str] = ()) -> str:
 
 def kind_by_content(path: str, opening: str) -> str:
     """Return "generated" or "minified" if the diff lines at the top of a file show it, else ""."""
-    lines = opening[: _MINIFIED_LINE * 5].split("\n", 5)[:5]
-    if _GENERATED_MARK.search("\n".join(line[:200] for line in lines)):
+    lines = opening[: _MINIFIED_LINE * _OPENING_LINES].split("\n", _OPENING_LINES)[:_OPENING_LINES]
+    if _GENERATED_MARK.search("\n".join(line[:_MARK_WIDTH] for line in lines)):
         return "generated"
     is_minified = path.endswith(_MINIFIABLE) and max(map(len, lines)) > _MINIFIED_LINE
     return "minified" if is_minified else ""

@@ -5,6 +5,8 @@ from subagents.secrets.files import secret_in_line
 from subagents.secrets.redaction import REDACTED, Redactor, find_secrets, is_secret_file
 
 _MOST_WARNINGS = 10
+# This much of a piece is screened again with the next, in case a secret lies across the two.
+_OVERLAP = 200
 _ADVICE = "Take it out, and revoke it if it was pushed."
 
 
@@ -30,7 +32,7 @@ class LeakFinder:
     def screen(self, text: str) -> None:
         """Check the next piece of the diff as a whole, which spares a search of each hunk in it."""
         text = self._tail + text
-        self._tail = text[-200:]
+        self._tail = text[-_OVERLAP:]
         self.is_clear = self._redact.is_surely_clean(text)
         self._piece_has_secret = (
             not (self.is_clear or self._has_more) and self._redact(text) != text
@@ -43,7 +45,10 @@ class LeakFinder:
         """
         if path in self._warning_by_path or self._has_more:
             return
-        if not (is_secret_file(path) or (self._piece_has_secret and self._redact(run) != run)):
+        may_add_secret = is_secret_file(path) or (
+            self._piece_has_secret and self._redact(run) != run
+        )
+        if not may_add_secret:
             return
         new_lines = [line for line in run.split("\n")[1:] if not line.startswith(("-", "\\"))]
         # The lines are redacted together, since a private key shows only over several lines.
@@ -54,6 +59,7 @@ class LeakFinder:
             if not line.startswith("+") or not (was_redacted or is_secret_file(path)):
                 continue
             if was_redacted and REDACTED in redacted:
+                # A secret that has no known shape is one of the values that the redactor was given.
                 kinds = find_secrets(line) or find_secrets(text) or ["a value from your settings"]
                 kind: str | None = kinds[0]
             else:

@@ -7,13 +7,19 @@ from subagents.base.text import count, one_line
 from subagents.inputs.diffs.files import FileCounts, FileDiff
 from subagents.runner.sizing import count_tokens
 
+# This much room is left for the last line, which sums up the other folders.
+_LAST_LINE_TOKENS = 20
+_MOST_NAMED_IN_FOLDER = 3
+
 
 def list_files(files: Sequence[FileDiff], unlisted: Mapping[str, FileCounts], room: int) -> str:
     """Return the most detailed list of the files that fits in `room` tokens.
 
     `unlisted` holds, by folder, the files that were too many even to keep the names of.
     """
-    if not unlisted and len(files) < room:
+    # Each name takes a token at least.
+    may_name_every_file = not unlisted and len(files) < room
+    if may_name_every_file:
         text = "\n".join(map(file_line, files))
         if count_tokens(text) <= room * 2 // 3:
             return text
@@ -76,7 +82,7 @@ def _largest_folders(groups: Mapping[str, Sequence[FileDiff | FileCounts]], room
     for folder in sorted(groups, key=lambda folder: -_total(groups[folder]).files):
         line = "\n".join(_folder_lines(folder, groups[folder]))
         room -= count_tokens(line)
-        if room > 20:
+        if room > _LAST_LINE_TOKENS:
             lines.append(line)
         else:
             rest.add(_total(groups[folder]))
@@ -93,7 +99,8 @@ def folder_of(path: str, depth: int) -> str:
 def _folder_lines(folder: str, members: Sequence[FileDiff | FileCounts]) -> list[str]:
     """Return a line for each file of a folder with at most three, else one line of totals."""
     files = [member for member in members if isinstance(member, FileDiff)]
-    if len(files) == len(members) <= 3:
+    has_all_names = len(files) == len(members)
+    if has_all_names and len(members) <= _MOST_NAMED_IN_FOLDER:
         return [file_line(file) for file in files]
     return [_counts_line(folder or "./", _total(members))]
 

@@ -51,12 +51,12 @@ def _format_hunks(rows: list[tuple[str, _CellLine]]) -> Iterator[str]:
 
     Each header claims many old lines, so that the parser does not take `-- ` for the hunk's end.
     """
-    expected = None
+    next_number = None
     for sign, line in rows:
-        if line.number != expected:
+        if line.number != next_number:
             yield f"@@ -{line.number},{_MOST_LINES} +{line.number} @@ {line.cell}\n"
         yield f"{sign}{line.text}\n"
-        expected = line.number if sign == "-" else line.number + 1
+        next_number = line.number if sign == "-" else line.number + 1
 
 
 def _cell_lines(notebook: str) -> Iterator[_CellLine]:
@@ -72,8 +72,9 @@ def _cell_lines(notebook: str) -> Iterator[_CellLine]:
         raise ValueError("no notebook") from None
     starts = _source_starts(notebook)
     for index, (kind, source) in enumerate(cells):
+        # If the cells cannot be matched to their places in the file, every line is numbered 1.
         start, is_list = starts[index] if len(starts) == len(cells) else (1, False)
-        # JSON can spell half of a character.
+        # JSON can spell a lone surrogate, which is no valid text. Encoding replaces it with `?`.
         for offset, text in enumerate(source.encode(errors="replace").decode().splitlines()):
             number = start + offset + 1 if is_list else start
             yield _CellLine(text, f"cell {index + 1} ({kind})", number)
@@ -82,7 +83,7 @@ def _cell_lines(notebook: str) -> Iterator[_CellLine]:
 def _source_starts(notebook: str) -> list[tuple[int, bool]]:
     """Return for each cell the line number of its `source`, and whether a list of lines follows."""
     keys = list(_SOURCE_KEY.finditer(notebook))
-    # An output may have a key of that name too, further in.
+    # A cell's output may have a `source` key too, so only the least indented keys count.
     indent = min((len(key[1]) for key in keys), default=0)
     starts = []
     number = 1

@@ -49,21 +49,25 @@ async def _latest_branch(context: Context, mirror: Mirror, branches: Branches) -
         raise UnclearBranch(f"I don't know which commits are yours: {fix}.", mirror.name, active)
     # Someone may have linked the email that they commit with, or the one that `.mailmap` gives.
     authors = await read_authors(mirror, [branch.commit.sha for branch in active])
-    own = []
+    callers_branches = []
     for branch in active:
         mapped_user = links.user_of(branch.commit.author, branch.email)
         signed_user = links.user_of(*authors[branch.commit.sha])
         if caller.user_id in (mapped_user, signed_user):
-            own.append(branch)
-    if not own:
+            callers_branches.append(branch)
+    if not callers_branches:
         raise UnclearBranch(
             f"No active branch of {mirror.name} ends in your commit.", mirror.name, active
         )
-    if len(own) > 1 and own[0].updated - own[1].updated < _TOO_CLOSE_SECONDS:
+    # The active branches are listed with the latest first.
+    is_tie = len(callers_branches) > 1 and (
+        callers_branches[0].updated - callers_branches[1].updated < _TOO_CLOSE_SECONDS
+    )
+    if is_tie:
         raise UnclearBranch(
-            "You worked on several branches at about the same time.", mirror.name, own
+            "You worked on several branches at about the same time.", mirror.name, callers_branches
         )
-    return own[0]
+    return callers_branches[0]
 
 
 class UnclearBranch(UsageError):

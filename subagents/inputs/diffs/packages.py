@@ -46,6 +46,7 @@ class PackageChanges:
             match = next(filter(None, (pattern.match(text) for pattern in _LINE_PATTERNS)), None)
             if match is None or line[0] == "\\":
                 continue
+            # A line of context belongs to both the old side and the new.
             signs = "-+" if line[0] == " " else line[0]
             groups = match.groupdict()
             for sign in signs:

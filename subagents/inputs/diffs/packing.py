@@ -9,11 +9,21 @@ from subagents.inputs.diffs.collector import DiffCollector
 from subagents.inputs.diffs.files import FileDiff, Hunk, Stretch
 from subagents.inputs.diffs.listing import list_files
 from subagents.inputs.diffs.shares import fit_files
-from subagents.runner.sizing import MAX_PARTS, PART_TOKENS, count_tokens, parts_of, start_of
+from subagents.runner.sizing import (
+    CHARACTERS_PER_TOKEN,
+    MAX_PARTS,
+    PART_TOKENS,
+    count_tokens,
+    parts_of,
+    start_of,
+)
 
 # A part ends at a line's end and repeats its file's name, so it is not quite full.
 THOROUGH_TOKENS = MAX_PARTS * PART_TOKENS * 9 // 10
 _MOST_NAMED = 5
+_LONGEST_SHOWN_PATH = 40
+# This much room is left for the headings that `PackedDiff.text` adds.
+_HEADINGS_TOKENS = 10
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,7 @@ def pack(diff: DiffCollector, room: int, *, numbered: bool = False) -> PackedDif
     """
     listing = list_files(diff.files, diff.unlisted, min(room * 3 // 4, PART_TOKENS // 2))
     has_lines = any(file.hunks for file in diff.files)
+    # The lockfiles' packages get a tenth of the room, or half if there are no lines to show.
     listing += _packages_section(diff.files, room // (10 if has_lines else 2))
     # Lines are dropped from copies, because one diff may be packed several times.
     files = [
@@ -59,13 +70,14 @@ def pack(diff: DiffCollector, room: int, *, numbered: bool = False) -> PackedDif
         for file in diff.files
         if file.hunks
     ]
-    room = max(room - count_tokens(listing) - 10, 0)
+    room = max(room - count_tokens(listing) - _HEADINGS_TOKENS, 0)
     hunks = _fit_and_write(files, room, numbered)
 
     shown: defaultdict[str, set[int]] = defaultdict(set)
     lines_read = 0
     for file in files:
         for stretch in file.stretches():
+            # Removed lines have no numbers of their own, and go by that of the line after them.
             shown[file.path].update(_line_numbers(file, stretch) or [stretch.number])
             if stretch.sign != " ":
                 lines_read += stretch.lines
@@ -75,6 +87,7 @@ def pack(diff: DiffCollector, room: int, *, numbered: bool = False) -> PackedDif
         hunks,
         shown=dict(shown),
         unread=unread_lines(files, lines_read, readable_lines),
+        # A room this large is a thorough run's already, so no other run would show more.
         has_more=lines_read < readable_lines and room < THOROUGH_TOKENS // 2,
     )
 
@@ -84,15 +97,16 @@ def _fit_and_write(files: Sequence[FileDiff], room: int, numbered: bool) -> str:
 
     `fit_files` goes by estimates, so its target shrinks until the real count fits.
     """
-    target = room
+    target_tokens = room
     while True:
-        fit_files(files, target)
+        fit_files(files, target_tokens)
         text = "\n".join(_file_lines(files, numbered))
-        used = count_tokens(text)
-        if used <= room or not text:
+        counted_tokens = count_tokens(text)
+        if counted_tokens <= room or not text:
             return text
-        estimated = sum(file.tokens for file in files if file.hunks)
-        target = min(target, estimated) * room // used - 1
+        estimated_tokens = sum(file.tokens for file in files if file.hunks)
+        # Shrink by as much as the text is over, and by one more so that the loop always ends.
+        target_tokens = min(target_tokens, estimated_tokens) * room // counted_tokens - 1
 
 
 def _packages_section(files: Sequence[FileDiff], room: int) -> str:
@@ -101,16 +115,16 @@ def _packages_section(files: Sequence[FileDiff], room: int) -> str:
     lines = list(dict.fromkeys(changes))
     if not lines:
         return ""
-    kept = start_of("".join(f"{line}\n" for line in lines), room).split("\n")[:-1]
-    if len(kept) < len(lines):
-        kept.append(f"and {len(lines) - len(kept)} more")
-    return "\n".join(["\n\n# Packages that the lockfiles change", *kept])
+    shown_lines = start_of("".join(f"{line}\n" for line in lines), room).split("\n")[:-1]
+    if len(shown_lines) < len(lines):
+        shown_lines.append(f"and {len(lines) - len(shown_lines)} more")
+    return "\n".join(["\n\n# Packages that the lockfiles change", *shown_lines])
 
 
 def thorough_size(diff: DiffCollector, part_tokens: int) -> tuple[int, int]:
     """Return about how many tokens a thorough run sends, and in how many parts."""
     lines = diff.total.lines - diff.skipped.lines
-    tokens = min(diff.readable_size // 3 + lines * 3, THOROUGH_TOKENS)
+    tokens = min(diff.readable_size // CHARACTERS_PER_TOKEN + lines * 3, THOROUGH_TOKENS)
     return tokens, tokens // part_tokens + 1
 
 
@@ -127,7 +141,10 @@ def describe_skipped_files(diff: DiffCollector) -> str:
 
 
 def unread_lines(files: Sequence[FileDiff], read: int, total: int) -> str:
-    """Return what completes "Not read: …" when `read` of `total` changed lines were read."""
+    """Return what completes "Not read: …" when `read` of `total` changed lines were read.
+
+    Return "" if every line was read to its end.
+    """
     if read < total:
         return f"{total - read:,} of {count(total, 'changed line')}"
     clipped = [short_path(file.path) for file in files if file.is_clipped]
@@ -138,7 +155,7 @@ def unread_lines(files: Sequence[FileDiff], read: int, total: int) -> str:
 
 def short_path(path: str) -> str:
     """Return the path in at most 40 characters. A longer one loses its start."""
-    return shorten(one_line(path)[::-1], 40)[::-1]
+    return shorten(one_line(path)[::-1], _LONGEST_SHOWN_PATH)[::-1]
 
 
 def _file_lines(files: Sequence[FileDiff], numbered: bool) -> Iterator[str]:

@@ -38,6 +38,7 @@ class DiffParser:
     def feed(self, text: str) -> None:
         """Parse the whole lines in the next piece of the diff, and keep its unfinished line."""
         if self._is_overflowing:
+            # The unfinished line is too long to keep, so its rest is only searched for secrets.
             rest, newline, text = text.partition("\n")
             if self._unfinished_line.startswith("+"):
                 self._collector.search_overflow(rest)
@@ -63,10 +64,11 @@ class DiffParser:
     def add_file(self, file: FileDiff, chunks: Iterable[str]) -> None:
         """Take a whole text as a new file's lines."""
         self._begin_file(file)
-        opening = "@@ -0,0 +1 @@\n+"
+        # The text is fed as one hunk of added lines. A chunk may end in the middle of a line.
+        before_chunk = "@@ -0,0 +1 @@\n+"
         for chunk in filter(None, chunks):
-            self.feed(opening + chunk.removesuffix("\n").replace("\n", "\n+"))
-            opening = "\n+" if chunk.endswith("\n") else ""
+            self.feed(before_chunk + chunk.removesuffix("\n").replace("\n", "\n+"))
+            before_chunk = "\n+" if chunk.endswith("\n") else ""
         self.close()
 
     def add_hunks(self, file: FileDiff, hunks: str) -> None:
@@ -87,7 +89,11 @@ class DiffParser:
                 position = end
 
     def _read_hunk(self, text: str, start: int, old_lines_left: int) -> int:
-        """Pass on the current hunk's lines from `start` on, and return where they end."""
+        """Pass on the current hunk's lines from `start` on, and return where they end.
+
+        `old_lines_left` is how many lines of the old file the hunk has still to show. While there
+        are any, a line that starts with `--- ` or `-- ` is a removed line and not the hunk's end.
+        """
         end = start
         while True:
             match = _MAYBE_END_OF_HUNK.search(text, end)
@@ -99,6 +105,7 @@ class DiffParser:
                 break
             end = _end_of_line(text, end)
             old_lines_left -= 1
+        # Without a match the text ran out, and the hunk may go on in the next piece.
         self._old_lines_left = None if match else old_lines_left
         lines = text[start:end]
         if old_lines_left < 0:
@@ -178,9 +185,11 @@ def _plain_file(old: str, new: str) -> FileDiff:
 def _path_in_header(paths: str) -> str:
     """Return the new path in `a/x b/x`.
 
-    Names may hold spaces, but outside a rename both are equally long.
+    Names may hold spaces, so the text is split in the middle: outside a rename, both paths are
+    equally long.
     """
-    if "  b/" not in paths:  # With two spaces there, the spaces at the end belong to the name.
+    # Spaces at the end come from a paste, unless the old name ends in a space too.
+    if "  b/" not in paths:
         paths = paths.rstrip()
     quoted = re.fullmatch(f"({_QUOTED}) ({_QUOTED})", paths)
     if quoted:
@@ -191,8 +200,8 @@ def _path_in_header(paths: str) -> str:
         new = paths[len(paths) // 2 + 1 :]
     if old == new:  # The diff was made with diff.noprefix.
         return new
-    is_same = old.partition("/")[2] == new.partition("/")[2]
-    return new.partition("/")[2] if is_same else paths.rpartition(" b/")[2]
+    is_same_path = old.partition("/")[2] == new.partition("/")[2]
+    return new.partition("/")[2] if is_same_path else paths.rpartition(" b/")[2]
 
 
 def _unquote(name: str) -> str:

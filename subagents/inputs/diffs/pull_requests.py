@@ -75,7 +75,8 @@ async def _find_base(
     if pull and pull.is_open:
         candidates.append(pull.base_sha)
     elif pull:
-        # Once merged, the branch holds the commits itself. The forge knows where it stood before.
+        # After a merge, `target` holds the pull request's commits itself. The forge knows where
+        # `target` stood before.
         candidates.insert(0, pull.base_sha)
     for candidate in candidates:
         sha = await repository.find_commit(candidate)
@@ -111,6 +112,7 @@ async def fetch_commit(repository: RemoteCopy, sha: str) -> str | None:
     Return its full id, or None if the remote does not hand it over.
     """
     with suppress(GitError):
+        # Anything but a plain id could mean something else in a refspec.
         if sha.isalnum():
             await repository.transfer().fetch_refs({sha: "refs/gofer/asked"})
     return await repository.find_commit(sha)

@@ -40,18 +40,20 @@ def _divide(sizes: Sequence[int], room: int, smallest: int) -> tuple[int, int]:
     Return how many of the first items are served, and the most that each of them may take.
     """
     served = 0
-    left = room
+    tokens_left = room
     for size in sizes:
-        left -= min(size, smallest)
-        if left < 0:
+        tokens_left -= min(size, smallest)
+        if tokens_left < 0:
             break
         served += 1
-    left = room
-    for done, size in enumerate(sorted(sizes[:served])):
-        share = left // (served - done)
+    # From the smallest up, an item that fits in an equal share takes only what it needs. The first
+    # that does not fit sets the share for itself and all larger ones.
+    tokens_left = room
+    for fitted_count, size in enumerate(sorted(sizes[:served])):
+        share = tokens_left // (served - fitted_count)
         if size > share:
             return served, share
-        left -= size
+        tokens_left -= size
     return served, room
 
 
@@ -63,28 +65,31 @@ def _fit_lines(hunk: Hunk, room: int) -> None:
     excess = hunk.tokens - room
     if excess <= 0:
         return
-    sizes = dict.fromkeys("+- ", 0)
+    tokens_by_sign = dict.fromkeys("+- ", 0)
     for stretch in hunk.stretches:
-        sizes[stretch.sign] += stretch.tokens
-    room = sum(sizes.values()) - excess
-    _, share = _divide([sizes["+"], sizes["-"]], room, 0)
-    left = {"+": share, "-": share, " ": room - sizes["+"] - sizes["-"]}
-    kept = []
+        tokens_by_sign[stretch.sign] += stretch.tokens
+    # This is the room for the lines alone, without the hunk's heading.
+    room = sum(tokens_by_sign.values()) - excess
+    _, share = _divide([tokens_by_sign["+"], tokens_by_sign["-"]], room, 0)
+    room_by_sign = {"+": share, "-": share, " ": room - tokens_by_sign["+"] - tokens_by_sign["-"]}
+    kept_stretches = []
     for stretch in hunk.stretches:
-        start = _leading_lines(stretch, left[stretch.sign])
-        if start:
-            kept.append(start)
-        left[stretch.sign] -= stretch.tokens
+        fitting_lines = _leading_lines(stretch, room_by_sign[stretch.sign])
+        if fitting_lines:
+            kept_stretches.append(fitting_lines)
+        room_by_sign[stretch.sign] -= stretch.tokens
     # One line stays even if it is too long for the share: it may be all that changed.
-    if not any(stretch.sign != " " for stretch in kept):
+    if not any(stretch.sign != " " for stretch in kept_stretches):
+        # This picks the first stretch that is not context, if there is one.
         first = min(hunk.stretches, key=lambda stretch: stretch.sign == " ")
-        kept = [first.with_text("\n" + first.text.split("\n", 2)[1])]
-    hunk.stretches = kept
+        kept_stretches = [first.with_text("\n" + first.text.split("\n", 2)[1])]
+    hunk.stretches = kept_stretches
 
 
 def _leading_lines(stretch: Stretch, room: int) -> Stretch | None:
     """Return the whole lines at the start of `stretch` that fit in `room` tokens, if any do."""
     if stretch.tokens <= room:
         return stretch
-    end = stretch.text.rfind("\n", 0, len(stretch.text) * max(room, 0) // stretch.tokens + 1)
+    characters_that_fit = len(stretch.text) * max(room, 0) // stretch.tokens
+    end = stretch.text.rfind("\n", 0, characters_that_fit + 1)
     return stretch.with_text(stretch.text[:end]) if end > 0 else None

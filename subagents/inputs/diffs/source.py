@@ -80,8 +80,8 @@ class DiffRequest:
         is_code = self.text and ("```" in self.text or "\n@@ " in self.text)
         if is_code:
             return self
-        named, changes = replace(self, text=None).repo_and_changes
-        return replace(self, text=None, repo=named or repository, changes=changes)
+        named_repo, changes = replace(self, text=None).repo_and_changes
+        return replace(self, text=None, repo=named_repo or repository, changes=changes)
 
     @classmethod
     def from_text(cls, text: str) -> Self:
@@ -171,14 +171,19 @@ class DiffSource:
 
 async def find_source(context: Context, request: DiffRequest) -> DiffSource:
     """Return the source of the diff that a request names, fetching it if need be."""
-    # A model that calls this as a tool often fills what it does not need with "".
+    # A model that calls an errand as a tool often fills the fields it does not need with "", so an
+    # empty field counts as not given. Text that is only a pull request's address is no patch.
     if request.text and (request.changes or not pull_page(request.text)):
         if request.changes:
             raise UsageError("Give either a patch, or a branch or range, not both.")
         material = await asyncio.to_thread(from_text, request.name, request.text)
         has_repository = request.repo or len(context.scope.repositories) == 1
-        named = await select_one(context, request.repo) if has_repository else None
-        return DiffSource(named, material=material, is_barred=barred_path_test(context, named))
+        named_repository = await select_one(context, request.repo) if has_repository else None
+        return DiffSource(
+            named_repository,
+            material=material,
+            is_barred=barred_path_test(context, named_repository),
+        )
     repo, spec = request.repo_and_changes
     page = pull_page(spec)
     if page:
@@ -223,6 +228,7 @@ async def read_diff(
     """Read a diff, and return the source that was really read and what was kept of the diff.
 
     The source differs from the given one if nothing was staged: it is then the working tree.
+    With `thorough`, enough lines are kept for many model calls, and otherwise for one.
     """
     if source.repository and source.changes:
         await guard_moved_files(context, source.repository, source.changes.head)
@@ -236,6 +242,7 @@ async def read_diff(
         # The model's library loads only once git has output, since an empty diff needs no model.
         prepare = partial(context.engine.runner.prepare, context)
         notebooks: list[FileDiff] = []
+        # The collector sets notebooks aside in this list, to be added below as diffs of cells.
         diff.notebooks = notebooks
         with _naming_in_errors(source.repository):
             changes = await read_changes(

@@ -11,7 +11,7 @@ from subagents.base.logs import clean_log
 from subagents.base.text import Lines, plain_spaces, split_into_pieces
 from subagents.inputs.lines import quote, search
 from subagents.inputs.logs.signs import SIGNS, ErrorLines, find_errors, shape_of
-from subagents.runner.sizing import count_tokens
+from subagents.runner.sizing import CHARACTERS_PER_TOKEN, count_tokens
 from subagents.secrets.redaction import Redactor
 
 # What a runner says when a step fails. Uploads and cleaning up may follow for thousands of lines.
@@ -32,6 +32,20 @@ _GAP_TOKENS = 10
 _NOTE_TOKENS = 14
 # Fewer repeated tokens than this are sent again, so that a block reads as it was written.
 _SHORT_REPEAT_TOKENS = 40
+_SHORT_REPEAT_LINES = 8
+# A line gets a note of its repeats only if it has more of them, and more characters, than these.
+_FEW_REPEATS = 2
+_TRIVIAL_LINE_WIDTH = 15
+# GitHub names the job within this many lines of the log's start.
+_TITLE_LINES = 200
+# Only this much of a line is examined for whether it belongs to a trace.
+_LINE_START_WIDTH = 200
+# These are the sizes, in lines, of the parts of an error's block.
+_MESSAGE_LINES = 5
+_TRACE_END_LINES = 10
+_LEAD_UP_LINES = 4
+_TEST_OUTPUT_LINES = 40
+_TRACE_START_LINES = 30
 
 
 @dataclass(frozen=True)
@@ -57,51 +71,61 @@ class Log:
 
     def excerpt(self, tokens: int) -> Excerpt:
         """Return the whole log if it fits in `tokens`, else its errors and its end."""
-        if len(self.text) <= tokens * 3:
-            whole = self._redact(self.text)
-            if count_tokens(whole) <= tokens:
-                return Excerpt(whole)
-        total = len(self._lines)
-        width = max(min(_MOST_LINE_WIDTH, tokens // 4), tokens // total)
-        kept = self._choose_lines(tokens, width)
-        text = "\n".join(kept.with_gaps())
-        if len(kept.lines) < total:
+        if len(self.text) <= tokens * CHARACTERS_PER_TOKEN:
+            whole_log = self._redact(self.text)
+            if count_tokens(whole_log) <= tokens:
+                return Excerpt(whole_log)
+        line_count = len(self._lines)
+        # Lines are cut to this many characters. In a log of few lines, each may be wider.
+        width = max(min(_MOST_LINE_WIDTH, tokens // 4), tokens // line_count)
+        chosen = self._choose_lines(tokens, width)
+        text = "\n".join(chosen.with_gaps())
+        if len(chosen.lines) < line_count:
             where = "away from the errors and the end" if self._errors.repeats else "before the end"
-            return Excerpt(text, f"{total - len(kept.lines):,} of {total:,} lines, {where}")
+            return Excerpt(
+                text, f"{line_count - len(chosen.lines):,} of {line_count:,} lines, {where}"
+            )
         if any(len(line) > width for line in self._lines):
             return Excerpt(text, "parts of long lines")
         return Excerpt(text)
 
     def _choose_lines(self, tokens: int, width: int) -> "_ChosenLines":
-        """Choose lines in rounds, the most telling first. Each round may fill more of `tokens`."""
-        total = len(self._lines)
+        """Choose lines in rounds, the most telling first, each cut to `width` characters.
+
+        A round's limit is the share of `tokens` that the whole excerpt may have reached after it.
+        """
+        line_count = len(self._lines)
         errors = self._errors
-        kept = _ChosenLines(self._lines, self._redact, width, errors.repeats)
+        chosen = _ChosenLines(self._lines, self._redact, width, errors.repeats)
         ending = self._backwards_from_step_end()
 
         def keep_blocks(error_lines: list[int], limit: float, parts: int) -> None:
             """Keep the first `parts` parts of each error's block, up to `limit` tokens in all."""
             for number in error_lines:
-                if kept.tokens > limit - _GAP_TOKENS * 3:
+                if chosen.tokens > limit - _GAP_TOKENS * 3:
                     break
-                block_limit = min(limit, kept.tokens + tokens * 0.4)
+                # No single error may take most of the excerpt in one round.
+                block_limit = min(limit, chosen.tokens + tokens * 0.4)
                 for part in islice(self._block_parts(number), parts):
-                    kept.add(part, block_limit)
+                    chosen.add(part, block_limit)
 
-        kept.add(ending[:1], tokens)
-        kept.add(ending, tokens * 0.2, alike=3)
-        kept.add(self._titles(), tokens * 0.25)
+        # First come the failing step's last lines, and the names of the job and the step.
+        chosen.add(ending[:1], tokens)
+        chosen.add(ending, tokens * 0.2, alike=3)
+        chosen.add(self._titles(), tokens * 0.25)
         # Each error gets its first lines before any gets all of its own.
         keep_blocks(errors.likely, tokens * 0.5, parts=1)
         keep_blocks(errors.likely, tokens * 0.8, parts=4)
         keep_blocks(errors.likely, tokens * 0.8, parts=5)
-        kept.add(ending[:150], min(tokens * 0.9, kept.tokens + tokens * 0.25), alike=3)
+        # Then come more of the step's end, the doubtful errors, and the log's first lines.
+        chosen.add(ending[:150], min(tokens * 0.9, chosen.tokens + tokens * 0.25), alike=3)
         keep_blocks(errors.doubtful, tokens * 0.9, parts=4)
-        kept.add(range(min(total, 3)), tokens * 0.93)
-        kept.add(ending, tokens, alike=3)
-        kept.add(ending, tokens)
-        kept.add(range(self._step_end, min(total, self._step_end + _LONGEST_WALK)), tokens)
-        return kept
+        chosen.add(range(min(line_count, 3)), tokens * 0.93)
+        # What room is left goes to the step's end, and at last to what follows the step.
+        chosen.add(ending, tokens, alike=3)
+        chosen.add(ending, tokens)
+        chosen.add(range(self._step_end, min(line_count, self._step_end + _LONGEST_WALK)), tokens)
+        return chosen
 
     @cached_property
     def _errors(self) -> ErrorLines:
@@ -124,7 +148,7 @@ class Log:
 
     def _titles(self) -> Iterator[int]:
         """Yield the lines in which GitHub names the job, and the command of the failing step."""
-        top = range(min(200, len(self._lines)))
+        top = range(min(_TITLE_LINES, len(self._lines)))
         for title, numbers in (
             ("Complete job name: ", top),
             ("Run ", self._backwards_from_step_end()),
@@ -142,21 +166,25 @@ class Log:
         """
         end = error + 1
         limit = min(len(self._lines), error + _LONGEST_TRACE)
-        # A message may have a few lines, and one line at the margin does not end a trace.
-        while any(map(self._continues_trace, range(end, min(limit, max(end + 2, error + 5))))):
+        # The block grows while one of the next two lines looks like a trace, so one unindented line
+        # does not end it. Near the error it looks further, since a message may have a few lines.
+        while any(
+            map(self._continues_trace, range(end, min(limit, max(end + 2, error + _MESSAGE_LINES))))
+        ):
             end += 1
-        start = max(0, error - 4)
+        start = max(0, error - _LEAD_UP_LINES)
         if _VERDICT.match(self._without_label(error)):
-            above = range(error - 1, max(-1, error - 40), -1)
+            # A test's verdict comes below its output, so the lead-up goes back to the test's start.
+            above = range(error - 1, max(-1, error - _TEST_OUTPUT_LINES), -1)
             for number in above:
                 if _TEST_START.match(self._without_label(number)):
                     start = number
                     break
         last = min(end + 1, len(self._lines) - 1)
-        yield range(error, min(last + 1, error + 5))
-        yield range(last, max(error, last - 10), -1)
+        yield range(error, min(last + 1, error + _MESSAGE_LINES))
+        yield range(last, max(error, last - _TRACE_END_LINES), -1)
         yield range(error - 1, start - 1, -1)
-        yield range(error, min(last + 1, error + 30))
+        yield range(error, min(last + 1, error + _TRACE_START_LINES))
         yield range(error, last + 1)
 
     def _continues_trace(self, number: int) -> bool:
@@ -164,13 +192,13 @@ class Log:
 
     def _without_label(self, number: int) -> str:
         """Return the start of a line, without a service's or level's name before it."""
-        line = plain_spaces(self._lines[number][:200])
+        line = plain_spaces(self._lines[number][:_LINE_START_WIDTH])
         label = _LABEL.match(line)
         return line[label.end() :] if label else line
 
 
 def failing_lines(output: str, redact: Redactor, tokens: int = 250) -> str:
-    """Return the little of a test run's output that a message has room for."""
+    """Return the errors and the end of a test run's output, in at most `tokens` tokens."""
     return Log(output, redact).excerpt(tokens).text.strip("\n")
 
 
@@ -194,21 +222,22 @@ class _ChosenLines:
         Repeats of chosen lines are skipped, unless they are few and short. With `alike`, only that
         many are chosen of the lines that differ just in their digits.
         """
-        skipped: list[int] = []
+        repeated_lines: list[int] = []
         for number in numbers:
             line = self._all_lines[number][: self._width * 2]
             is_new = number not in self.lines
             is_common = alike is not None and self._shapes[shape_of(line)] >= alike
             if is_new and (line in self._texts or is_common):
-                skipped.append(number)
+                repeated_lines.append(number)
                 continue
-            if skipped and not self._is_short(skipped):
-                skipped = []
-            if not self._keep_all([*skipped, number], limit):
+            # A short run of repeats is chosen along with this line, and a long one is left out.
+            if repeated_lines and not self._is_short(repeated_lines):
+                repeated_lines = []
+            if not self._keep_all([*repeated_lines, number], limit):
                 return
-            skipped = []
-        if self._is_short(skipped):
-            self._keep_all(skipped, limit)
+            repeated_lines = []
+        if self._is_short(repeated_lines):
+            self._keep_all(repeated_lines, limit)
 
     def _keep_all(self, numbers: list[int], limit: float) -> bool:
         """Choose lines until one does not fit, and return whether all of them did."""
@@ -217,7 +246,10 @@ class _ChosenLines:
     def _is_short(self, numbers: list[int]) -> bool:
         """Return whether these repeated lines are so short that they may as well be sent again."""
         texts = (self._all_lines[number][: self._width] for number in numbers)
-        return len(numbers) < 8 and sum(map(count_tokens, texts)) < _SHORT_REPEAT_TOKENS
+        return (
+            len(numbers) < _SHORT_REPEAT_LINES
+            and sum(map(count_tokens, texts)) < _SHORT_REPEAT_TOKENS
+        )
 
     def _keep(self, number: int, limit: float) -> bool:
         """Choose one line if the excerpt then stays within `limit`; return whether it does."""
@@ -229,7 +261,7 @@ class _ChosenLines:
         # A line with no chosen neighbour opens a gap, and a line with two closes one.
         cost = count_tokens(quoted) + 1 + _GAP_TOKENS * (1 - neighbours)
         repeats = self._repeats.get(number, 0)
-        if repeats > 2 and len(line) > 15:
+        if repeats > _FEW_REPEATS and len(line) > _TRIVIAL_LINE_WIDTH:
             quoted += f" [and {repeats:,} more like it]"
             cost += _NOTE_TOKENS
         if self.tokens + cost > limit:
@@ -247,7 +279,8 @@ class _ChosenLines:
         focus = None
         if len(line) > width:
             focus = next((sign for sign in SIGNS if search(sign, line)), None)
-            # In a log that has errors, a long line that names none is a command or a list.
+            # In a log that has errors, a long line that names none is a command or a list, and
+            # so gets a fifth of the width. `_repeats` has an entry for every error.
             if focus is None and self._repeats:
                 width //= 5
         return quote(line, self._redact, width, focus)

@@ -46,6 +46,9 @@ _DIGITS = b"0123456789"
 _MOST_ERRORS = 2000
 # This many errors that begin alike are shown before all other kinds have had their turn.
 _OF_A_KIND = 4
+# Errors are of one kind if these first words, within this many characters of the sign, are equal.
+_OPENING_WORDS = 3
+_OPENING_WIDTH = 60
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,8 @@ def find_errors(text: str, step_end: int) -> ErrorLines:
             match = sign.search(line)
             if match:
                 start = match.start()
-                openings[number] = " ".join(_WORD.findall(line, start, start + 60)[:3])
+                words = _WORD.findall(line, start, start + _OPENING_WIDTH)
+                openings[number] = " ".join(words[:_OPENING_WORDS])
                 shapes[number] = shape
                 break
     likely, doubtful = _rank_errors(openings_by_sign, step_end)
@@ -90,7 +94,11 @@ def find_errors(text: str, step_end: int) -> ErrorLines:
 def _rank_errors(
     openings_by_sign: list[dict[int, str]], step_end: int
 ) -> tuple[list[int], list[int]]:
-    """Return the line numbers of the likely errors and of the doubtful ones, the best first."""
+    """Return the line numbers of the likely errors and of the doubtful ones, the best first.
+
+    `openings_by_sign` has, for each of SIGNS, the first words of its matches by line number.
+    `step_end` is the number of the failing step's last line.
+    """
     likely: list[int] = []
     weak: list[int] = []
     repeated: list[int] = []
@@ -100,10 +108,10 @@ def _rank_errors(
         is_weakest_sign = index == len(SIGNS) - 1
         first_of_kind = weak if is_weakest_sign else likely
         more_of_kind = weak_and_repeated if is_weakest_sign else repeated
-        seen: Counter[str] = Counter()
+        count_by_opening: Counter[str] = Counter()
         for number in _from_both_ends([number for number in openings if number <= step_end]):
-            seen[openings[number]] += 1
-            if seen[openings[number]] <= _OF_A_KIND:
+            count_by_opening[openings[number]] += 1
+            if count_by_opening[openings[number]] <= _OF_A_KIND:
                 first_of_kind.append(number)
             else:
                 more_of_kind.append(number)

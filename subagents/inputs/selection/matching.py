@@ -40,6 +40,7 @@ class RepositoryMatcher:
 
     def match(self, query: str) -> RepositoryMatch | None:
         """Return what `query` means, if only one answer is plausible. Raises OutsideWorkspace."""
+        # The query is tried untouched first, since a real name may hold quotes, spaces or `\`.
         as_typed = self.locate(query)
         if as_typed:
             return as_typed
@@ -106,29 +107,30 @@ class RepositoryMatcher:
 
     def _match_misspelling(self, query: str) -> RepositoryMatch | None:
         """Match the one repository whose name `query` abbreviates or misspells."""
-        shown = query.removeprefix(f"{self._root}/").removeprefix("./").rstrip("/")
-        typed = _normalise(shown)
-        last = _last_segment(typed)
-        typos = _typos_allowed(last)
-        names = {name: _normalise(name) for name in self._by_name}
+        shown_query = query.removeprefix(f"{self._root}/").removeprefix("./").rstrip("/")
+        typed = _normalise(shown_query)
+        typed_last_segment = _last_segment(typed)
+        most_typos = _typos_allowed(typed_last_segment)
+        normalised_names = {name: _normalise(name) for name in self._by_name}
         # The guesses go from the surest to the loosest, and the first that finds anything decides.
         guesses: tuple[Callable[[str], bool], ...] = (
             lambda name: name == typed,
-            lambda name: _last_segment(name) == last,
+            lambda name: _last_segment(name) == typed_last_segment,
             lambda name: typed.startswith(f"{name}/"),
             lambda name: (
                 bool(typed) and (name.startswith(typed) or _last_segment(name).startswith(typed))
             ),
-            lambda name: fuzzy.count_typos(name, typed) <= typos,
-            lambda name: fuzzy.count_typos(_last_segment(name), last) <= typos,
+            lambda name: fuzzy.count_typos(name, typed) <= most_typos,
+            lambda name: fuzzy.count_typos(_last_segment(name), typed_last_segment) <= most_typos,
         )
         for is_meant in guesses:
-            meant = [name for name, folded in names.items() if is_meant(folded)]
-            if len(meant) == 1:
+            matching_names = [name for name, folded in normalised_names.items() if is_meant(folded)]
+            if len(matching_names) == 1:
                 return RepositoryMatch(
-                    (self._by_name[meant[0]],), f"Took {shown} to mean {meant[0]}."
+                    (self._by_name[matching_names[0]],),
+                    f"Took {shown_query} to mean {matching_names[0]}.",
                 )
-            if meant:
+            if matching_names:  # Several names fit, and a looser guess would not settle which.
                 break
         return None
 

@@ -25,15 +25,16 @@ def find_named(repositories: Sequence[R], typed: str, kind: str = "repository") 
         name = name.strip().strip("\"'`")
         return by_name.get(name) or by_name.get(name.casefold())
 
-    whole = find(typed)
-    if whole:
-        return [whole]
+    # The text is tried as one name first, since a name may hold a space or a comma.
+    single_match = find(typed)
+    if single_match:
+        return [single_match]
     named: list[R] = []
     for name in typed.replace(",", " ").split() or [""]:
         repository = find(name)
         if repository is None:
-            known = shorten(", ".join(repository.name for repository in repositories), 300)
-            advice = f"Name one of: {known}." if known else "There are none."
+            known_names = shorten(", ".join(repository.name for repository in repositories), 300)
+            advice = f"Name one of: {known_names}." if known_names else "There are none."
             raise UsageError(f"No {kind} is called “{shorten(name, 100)}”. {advice}")
         named.append(repository)
     return list(dict.fromkeys(named))
@@ -44,6 +45,7 @@ async def repository_of(context: Context, remote: Remote) -> Repository:
 
     The token can read more than this channel may, so an address counts only if it is in scope.
     """
+    # A mirror is read at a revision, and a checkout has none.
     mirrors_first = sorted(
         context.scope.repositories, key=lambda repository: repository.revision is None
     )

@@ -25,6 +25,10 @@ _NAMES_ROOM = 700
 _NOTES_ROOM = 900
 _CHAT_ROOM = 900
 _MOST_DESCRIBED = 20
+_LONGEST_DESCRIPTION = 400
+_README_BYTES = 4000
+_WORKSPACE_DOC_BYTES = 20_000
+_ANSWER_TOKENS = 300
 _WORKSPACE_DOCS = ("README.md", "AGENTS.md", "CLAUDE.md", "docs/README.md", "docs/index.md")
 _READMES = ("README.md", "README.rst", "README.txt", "README", "readme.md", "Readme.md")
 
@@ -55,7 +59,11 @@ async def pick(context: Context, matcher: RepositoryMatcher, query: str) -> Repo
     async with context.step("pick_repository", "Pick Repository") as step:
         content = await _prompt_content(step, matcher, query)
         prompt = Prompt(
-            instructions=INSTRUCTIONS, content=content, output=Pick, max_tokens=300, check=resolve
+            instructions=INSTRUCTIONS,
+            content=content,
+            output=Pick,
+            max_tokens=_ANSWER_TOKENS,
+            check=resolve,
         )
         repositories = resolve(await context.engine.runner.ask(step, prompt))
     typed = shorten(query.replace(f"{context.settings.workspace}/", ""), 100)
@@ -70,10 +78,12 @@ async def _prompt_content(context: Context, matcher: RepositoryMatcher, query: s
     by_name = {repository.name: repository for repository in context.scope.repositories}
     ranked = matcher.nearest(query, most=len(by_name))
     described = ranked[:_MOST_DESCRIBED]
-    rest = ranked[_MOST_DESCRIBED:]
-    room = min(400, _DESCRIBED_ROOM // len(described))
-    lines = await asyncio.gather(*(_describe(context, by_name[name], room) for name in described))
-    others = ", ".join(rest)
+    only_named = ranked[_MOST_DESCRIBED:]
+    description_length = min(_LONGEST_DESCRIPTION, _DESCRIBED_ROOM // len(described))
+    lines = await asyncio.gather(
+        *(_describe(context, by_name[name], description_length) for name in described)
+    )
+    others = ", ".join(only_named)
     if len(others) > _NAMES_ROOM:
         context.span.notice("The model saw only the nearest names; there are too many to list.")
     chat = await context.recent_messages() if context.recent_messages else []
@@ -93,7 +103,7 @@ async def _describe(context: Context, repository: Repository, room: int) -> str:
     opening = ""
     for name in _READMES:
         try:
-            data = await Files.of(context, repository).read(name, 4000)
+            data = await Files.of(context, repository).read(name, _README_BYTES)
             if data:
                 opening = _strip_markup(context.redact(decode_without_zeros(data)))
                 break
@@ -108,7 +118,7 @@ def _workspace_notes(context: Context) -> str:
     if not context.scope.whole_workspace:
         return ""
     files = Files.of(context, None)
-    contents = (files.read_from_disk(name, 20_000) for name in _WORKSPACE_DOCS)
+    contents = (files.read_from_disk(name, _WORKSPACE_DOC_BYTES) for name in _WORKSPACE_DOCS)
     texts = [decode_without_zeros(data) for data in contents if data]
     return "\n".join(
         shorten(_strip_markup(context.redact(text)), _NOTES_ROOM // len(texts)) for text in texts
