@@ -38,12 +38,14 @@ MERGE_RULES = (
 )
 
 _LEAST_ROOM = 300
+_SUMMARY_TOKENS = 550
+_CONVERSATION_SUMMARY_TOKENS = 700
 _MESSAGE_NUMBER = re.compile(r"^\[(\d+)\] ", re.MULTILINE)
 
 T = TypeVar("T")
 
 # No run reads more characters than this.
-MOST_CHARACTERS = sizing.MAX_PARTS * sizing.PART_TOKENS * 3
+MOST_CHARACTERS = sizing.MAX_PARTS * sizing.PART_TOKENS * sizing.CHARACTERS_PER_TOKEN
 # This much more than fits is redacted, so that a private key across the cut is still recognised.
 _REDACTION_MARGIN = 13_000
 
@@ -112,39 +114,46 @@ async def summarize(context: Context, request: SummaryRequest) -> Summary:
     material = await _read_material(context, request)
     prompt = _empty_prompt(context, request, visible_images(context, material))
     allowance = await allowance_of(context)
-    room = allowance.room_in(prompt)
-    if room < _LEAST_ROOM:
+    part_tokens = allowance.room_in(prompt)
+    if part_tokens < _LEAST_ROOM:
         raise UsageError("The summary prompt leaves no room for the text. Shorten it.")
     text = material.text
     redact = context.redact
     if request.thorough:
-        room = sizing.tokens_that_fit(context, prompt)
-        parts, characters_left = await asyncio.to_thread(
-            _first_parts, text, redact, room, sizing.MAX_PARTS
+        part_tokens = sizing.tokens_that_fit(context, prompt)
+        parts, unread_characters = await asyncio.to_thread(
+            _first_parts, text, redact, part_tokens, sizing.MAX_PARTS
         )
     elif request.links:
-        parts, characters_left = await asyncio.to_thread(_last_lines, text, redact, room)
+        parts, unread_characters = await asyncio.to_thread(_last_lines, text, redact, part_tokens)
     else:
-        parts, characters_left = await asyncio.to_thread(_first_parts, text, redact, room, 1)
+        parts, unread_characters = await asyncio.to_thread(
+            _first_parts, text, redact, part_tokens, 1
+        )
 
     if request.thorough:
         notes = await _summarize_parts(context, replace(prompt, retries=1), parts or [""])
     else:
-        whole = replace(prompt, content=prompt.content + "".join(parts))
-        notes = await context.engine.runner.ask(context, allowance.retry_if_affordable(whole))
+        prompt_with_text = replace(prompt, content=prompt.content + "".join(parts))
+        notes = await context.engine.runner.ask(
+            context, allowance.retry_if_affordable(prompt_with_text)
+        )
 
-    shown = {int(number) for part in parts for number in _MESSAGE_NUMBER.findall(part)}
-    links = {number: link for number, link in enumerate(request.links, 1) if number in shown}
+    shown_numbers = {int(number) for part in parts for number in _MESSAGE_NUMBER.findall(part)}
+    links = {
+        number: link for number, link in enumerate(request.links, 1) if number in shown_numbers
+    }
     unread = None
-    if characters_left:
-        messages_left = len(request.links) - len(links)
-        if messages_left:
+    if unread_characters:
+        unread_messages = len(request.links) - len(links)
+        if unread_messages:
             end = "last" if request.thorough else "first"
-            what = f"the {end} {count(messages_left, 'message')}"
+            unread_description = f"the {end} {count(unread_messages, 'message')}"
         else:
-            percent = min(99, math.ceil(characters_left * 100 / len(text)))
-            what = f"the last {percent}% ({count(characters_left, 'character')})"
-        unread = _price_thorough_run(context, request, prompt, text, what)
+            # Some of the text was read, so rounding up must not say 100%.
+            percent = min(99, math.ceil(unread_characters * 100 / len(text)))
+            unread_description = f"the last {percent}% ({count(unread_characters, 'character')})"
+        unread = _price_thorough_run(context, request, prompt, text, unread_description)
     read = f"part of {material.name}" if unread else material.name
     return Summary(notes.summary.strip(), _link_decisions(notes, links), read, unread)
 
@@ -190,7 +199,7 @@ def _empty_prompt(
         instructions="\n".join(instructions),
         content="Input:\n",
         output=Minutes if request.links else Notes,
-        max_tokens=700 if request.links else 550,
+        max_tokens=_CONVERSATION_SUMMARY_TOKENS if request.links else _SUMMARY_TOKENS,
         images=images,
         check=check,
         retries=0,
@@ -221,18 +230,19 @@ def _price_thorough_run(
 ) -> Unread:
     """Return `what` was left out of `text`, with the price of reading all of the text."""
     if request.thorough:
+        # This run was the thorough one already, so no other would read more.
         return Unread(what, cost_usd=0.0, model_calls=0, within_reach=False)
     part_tokens = sizing.tokens_that_fit(context, prompt)
     tokens = sizing.sample_tokens(text)
-    most = part_tokens * sizing.MAX_PARTS
-    tokens_sent = min(tokens, most)
+    readable_tokens = part_tokens * sizing.MAX_PARTS
+    tokens_sent = min(tokens, readable_tokens)
     calls = math.ceil(tokens_sent / part_tokens)
     if calls > 1:
         # One more call merges the summaries of the parts.
         tokens_sent += calls * prompt.max_tokens
         calls += 1
     unread = sizing.unread(context, what, prompt, tokens_sent, calls)
-    return replace(unread, within_reach=tokens <= most)
+    return replace(unread, within_reach=tokens <= readable_tokens)
 
 
 def _with_upstream(request: SummaryRequest, upstream: Upstream) -> SummaryRequest:
@@ -258,19 +268,20 @@ ERRAND = Errand(
 
 def _first_parts(text: str, redact: Redactor, tokens: int, most: int) -> tuple[list[str], int]:
     """Return up to `most` redacted parts from the start, and how many characters are left."""
-    reach = tokens * 3 * most + _REDACTION_MARGIN
-    clean = redact(text[:reach])
-    parts = list(islice(sizing.parts_of(clean, tokens), most))
-    return parts, len(clean) - sum(map(len, parts)) + max(0, len(text) - reach)
+    characters_to_redact = tokens * sizing.CHARACTERS_PER_TOKEN * most + _REDACTION_MARGIN
+    redacted = redact(text[:characters_to_redact])
+    parts = list(islice(sizing.parts_of(redacted, tokens), most))
+    return parts, len(redacted) - sum(map(len, parts)) + max(0, len(text) - characters_to_redact)
 
 
 def _last_lines(text: str, redact: Redactor, tokens: int) -> tuple[list[str], int]:
     """Return the last lines that fit in `tokens` as one redacted part, and the characters left."""
-    reach = tokens * 3 + _REDACTION_MARGIN
-    clean = redact(text[-reach:])
-    kept = sizing.start_of("\n".join(reversed(clean.split("\n"))), tokens)
-    part = "\n".join(reversed(kept.removesuffix("\n").split("\n")))
-    return [part], len(clean) - len(kept) + max(0, len(text) - reach)
+    characters_to_redact = tokens * sizing.CHARACTERS_PER_TOKEN + _REDACTION_MARGIN
+    redacted = redact(text[-characters_to_redact:])
+    # `start_of` keeps a text's start, so the lines are reversed for it, and then put back in order.
+    latest_first = sizing.start_of("\n".join(reversed(redacted.split("\n"))), tokens)
+    part = "\n".join(reversed(latest_first.removesuffix("\n").split("\n")))
+    return [part], len(redacted) - len(latest_first) + max(0, len(text) - characters_to_redact)
 
 
 async def _ask_each(context: Context, prompts: Sequence[Prompt[T]]) -> list[T]:

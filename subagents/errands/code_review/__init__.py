@@ -38,8 +38,11 @@ from subagents.runner.sizing import PARTS_AT_ONCE
 from subagents.settings.models import is_local
 
 _MOST_PATH_CHARACTERS = 4000
-# This is as many calls as the default budget buys. A local server would only queue them.
+# A hosted model gets this many calls at once, which is as many as the default budget buys. A local
+# server gets fewer, since it would only queue them.
 _HOSTED_AT_ONCE = 12
+# This is what `risk_rank` gives code that is not sensitive.
+_ORDINARY_RISK = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,15 +105,20 @@ async def code_review(context: Context, request: ReviewRequest) -> Review:
             plan = await quick_plan(context, source, diff)
         else:
             plan = await whole_plan(context, source, diff, thorough=request.thorough)
+        # A plan has a separate call for the summary only if the change is read in parts.
         if plan.gist and not request.thorough:
             ceiling = ReviewCostLimit(context.settings.review_budget)
             context = replace(context, limits=(ceiling, *context.limits))
         answered, summary = await _make_calls(context, plan)
 
-    verified, dropped = _verify_findings(context, answered)
+    verified, dropped_count = _verify_findings(context, answered)
     faulted_paths = {finding.path for finding in verified}
     risks = {file.path: risk_rank(file) for file in diff.files if file.path in faulted_paths}
-    findings = merge_findings(sorted(verified, key=lambda finding: risks.get(finding.path, 1)))
+    # Among findings of one severity, those in riskier files come first. A path outside the diff is
+    # a caller's, and ranks as ordinary code.
+    findings = merge_findings(
+        sorted(verified, key=lambda finding: risks.get(finding.path, _ORDINARY_RISK))
+    )
     unread = plan.rest
     unread_files: list[str] = []
     if not request.quick:
@@ -122,8 +130,9 @@ async def code_review(context: Context, request: ReviewRequest) -> Review:
         findings=tuple(finding for finding in findings if finding.severity != STYLE),
         style_notes=tuple(finding for finding in findings if finding.severity == STYLE),
         links=await _finding_links(context, source, diff, findings),
-        unverified=dropped,
-        reviewed=bool(verified if dropped else answered),
+        unverified=dropped_count,
+        # If every finding was dropped, "no findings" would be a false all-clear.
+        reviewed=bool(verified if dropped_count else answered),
         unread_files=tuple(unread_files),
         paths=_changed_paths(context, source, diff),
         pull=(changes.pull, changes.head) if changes and changes.pull and changes.head else None,
@@ -133,7 +142,7 @@ async def code_review(context: Context, request: ReviewRequest) -> Review:
 async def _make_calls(context: Context, plan: ReviewPlan) -> tuple[list[_AnsweredCall], str]:
     """Make the plan's calls, and return those that were answered, and the change's summary.
 
-    What was paid for is kept when a call fails. The review fails only if all of them do.
+    When one call fails, the answers of the others are kept. The review fails only if all calls do.
     """
     if not plan.calls:
         return [], ""
@@ -144,7 +153,7 @@ async def _make_calls(context: Context, plan: ReviewPlan) -> tuple[list[_Answere
         def is_verified(answer: Findings) -> bool:
             return not answer.findings or bool(verified_findings(answer.findings, call.shown))
 
-        # Several failures are no accident, and the rest would only add to the wait.
+        # Several failures are no accident, and the remaining calls would only add to the wait.
         if len(failures) >= PARTS_AT_ONCE:
             return None
         prompt = replace(call.prompt, is_worth_keeping=is_verified)

@@ -26,18 +26,21 @@ _MOST_TOKENS = 2000
 
 
 async def briefing_for(context: Context, source: DiffSource, room: int) -> tuple[str, str]:
-    """Return the prompt's sections on the purpose and on the guidance. Either may be empty."""
+    """Return the prompt's sections on the change's purpose and on the team's guidance.
+
+    Each takes a small share of `room`, the tokens of one call, and is "" if it has no text.
+    """
     purpose, guidance = await together(
         _read_purpose(context, source), _read_guidance(context, source)
     )
 
     def section(title: str, text: str, share: float) -> str:
         clean = re.sub(r"\s*\n", "\n", _COMMENT.sub("", context.redact(text))).strip()
-        kept = start_of(clean, min(int(room * share), _MOST_TOKENS)).rstrip()
-        if not kept:
+        excerpt = start_of(clean, min(int(room * share), _MOST_TOKENS)).rstrip()
+        if not excerpt:
             return ""
         # The text is quoted, so that a heading in it cannot pass for one of the prompt's.
-        quoted = kept.replace("\n", "\n> ")
+        quoted = excerpt.replace("\n", "\n> ")
         return f"# {title}\n> {quoted}\n\n"
 
     return (
@@ -65,7 +68,7 @@ async def _read_purpose(context: Context, source: DiffSource) -> str:
 async def _read_guidance(context: Context, source: DiffSource) -> str:
     """Return the repository's guidance: what is written for reviews, then its notes for agents.
 
-    It is read from before the change, so that a branch cannot rewrite it.
+    The guidance is read from before the change, so that a branch cannot rewrite it.
     """
     repository = source.repository
     if repository is None:
@@ -82,5 +85,7 @@ async def _read_guidance(context: Context, source: DiffSource) -> str:
     for_agents = [texts[name] for name in _AGENT_FILES if name in texts]
     for text in for_agents:
         for_reviews += [section[0] for section in _REVIEW_SECTION.finditer(text)]
+    # Of the notes for agents, only the first file is given in full. Its sections on reviews are
+    # already in `for_reviews`.
     general = [_REVIEW_SECTION.sub("", for_agents[0])] if for_agents else []
     return "\n".join(dict.fromkeys([*for_reviews, *general]))

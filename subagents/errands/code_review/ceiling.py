@@ -25,7 +25,8 @@ class ReviewCostLimit:
     async def hold(self, call: PlannedCall) -> AsyncIterator[None]:
         """Reserve the most that `call` can cost while it runs.
 
-        If that does not fit, wait for running calls to end. Raises LimitError if it never fits.
+        If that sum is over the budget, wait for running calls to end, which may cost less than
+        they reserved. Raises LimitError if the sum is still over once none is running.
         """
         most_cost = call.max_cost_usd or 0
         while not self._has_room_for(most_cost):

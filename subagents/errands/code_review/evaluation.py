@@ -1,4 +1,4 @@
-"""Measures how many lines that real reviewers commented on a review shows. It asks no model."""
+"""Measures whether a review shows the lines that real reviewers commented on. It asks no model."""
 
 import asyncio
 from collections.abc import Callable
@@ -76,7 +76,10 @@ class ReviewCoverage:
 async def evaluate_reviews(
     context: Context, folder: Path, progress: Callable[[PullCoverage], None]
 ) -> ReviewCoverage:
-    """Measure each pull request in a clone of AACR-Bench, at Haiku's prices."""
+    """Measure each pull request of AACR-Bench at Haiku's prices, and call `progress` after each.
+
+    `folder` is a clone of that data set. Pull requests whose commits are not here are skipped.
+    """
     samples = await asyncio.to_thread(_load_samples, folder)
     pulls = []
     for sample in samples:
@@ -137,6 +140,7 @@ async def _measure(context: Context, sample: _ReviewedPull, source: DiffSource) 
     shown = ReviewPart(division.chosen).shown
     room = allowance.room_in(findings_prompt("", is_pull=True, is_whole=True))
     shown_when_quick = pack(diff, room, numbered=True).shown
+    # "right" is the diff's new side, the one whose line numbers a review shows.
     comments = [comment for comment in sample.comments if comment.side == "right"]
     return PullCoverage(
         url=sample.githubPrUrl,

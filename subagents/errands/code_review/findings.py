@@ -104,8 +104,8 @@ class WholePullFindings(PullFindings, Gist):
 def findings_prompt(briefing: str, *, is_pull: bool, is_whole: bool) -> Prompt[Findings]:
     """Return a review's prompt, without the diff.
 
-    A call that reads the whole change also sums it up, and one about a pull request may suggest
-    replacement lines.
+    `briefing` is the text that goes before the diff. With `is_whole` the call reads the whole
+    change, and also sums it up. With `is_pull` it may suggest replacement lines.
     """
     instructions = INSTRUCTIONS
     if is_pull:
@@ -137,42 +137,52 @@ def gist_prompt(content: str) -> Prompt[Gist]:
 
 def verified_findings(claimed: Iterable[Finding], shown: ShownLines) -> list[Finding]:
     """Return the findings that are on a line that the model was shown, tidied for display."""
-    kept = []
+    verified = []
     for finding in claimed:
         path = _resolve_path(finding.path, shown)
         if path is None or finding.line not in shown[path] or not finding.message.strip():
             continue
-        word = finding.severity.strip().lower()
-        severity = word if word in SEVERITIES else _SYNONYMS.get(word, "medium")
+        written_severity = finding.severity.strip().lower()
+        severity = (
+            written_severity
+            if written_severity in SEVERITIES
+            else _SYNONYMS.get(written_severity, "medium")
+        )
         message = whole_sentences(finding.message, _LONGEST_MESSAGE) or f"{finding.message}…"
         suggestion = whole_sentences(finding.suggestion, _LONGEST_SUGGESTION)
         message = message.strip()
         suggestion = suggestion.strip()
-        # A replacement is useless if the server cut it off, or if the file has JSON where the model
-        # saw code.
+        # A replacement of exactly the greatest length was cut off by the server. One for a notebook
+        # is useless too, since the file has JSON where the model saw code.
         if isinstance(finding, PullFinding) and (
             len(finding.replacement) == _LONGEST_SUGGESTION or path.endswith(".ipynb")
         ):
             finding = replace(finding, replacement="")
-        kept.append(
+        verified.append(
             replace(finding, path=path, severity=severity, message=message, suggestion=suggestion)
         )
-    return kept
+    return verified
 
 
 def merge_findings(findings: Iterable[Finding]) -> list[Finding]:
     """Return the findings without duplicates, the worst first and otherwise in the given order."""
-    kept: list[Finding] = []
+    distinct: list[Finding] = []
     for finding in sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)):
         place = (finding.path, finding.line)
-        messages = [other.message for other in kept if (other.path, other.line) == place]
-        if not (messages and nearest(finding.message, messages, least=_DUPLICATE_PERCENT)):
-            kept.append(finding)
-    return kept
+        messages_here = [other.message for other in distinct if (other.path, other.line) == place]
+        is_duplicate = messages_here and nearest(
+            finding.message, messages_here, least=_DUPLICATE_PERCENT
+        )
+        if not is_duplicate:
+            distinct.append(finding)
+    return distinct
 
 
 def _resolve_path(written: str, shown: ShownLines) -> str | None:
-    """Return the shown path that the model means, even if it added a prefix or backticks."""
+    """Return the shown path that the model means, or None if it was shown no such file.
+
+    The model may have `written` the path with a prefix or in backticks.
+    """
     path = written.removeprefix("## ").strip("` ")
     spellings = (written, path, *(path.removeprefix(start) for start in ("./", "a/", "b/")))
     return next((spelling for spelling in spellings if spelling in shown), None)

@@ -17,8 +17,11 @@ from subagents.runner.sizing import count_tokens, parts_of
 
 # This matches the number and sign at a line's start. A removed line has no number.
 _DIFF_LINE = re.compile(r"^(?:(\d+) ([ +-])|-)", re.MULTILINE)
-# After this many pieces, a file waits for the next less risky ones, so that it starves none.
-_PIECES_A_TURN = 3
+# A file's pieces drop one risk rank after every so many, so that one long risky file cannot use up
+# the budget before the less risky files are read.
+_PIECES_PER_RANK = 3
+# A piece is cut this much short of its limit, since its tokens are counted in several parts.
+_SPARE_TOKENS = 10
 
 _TEST = re.compile(
     r"(?:^|[/_.-])(?:__)?(?i:tests?|specs?|e2e|fixtures?|mocks?|testdata|examples?)(?:__)?[/_.-]"
@@ -70,13 +73,13 @@ class FilePiece:
 
     def line_numbers(self) -> Iterator[int]:
         """Yield each line's number. A removed line goes by the number of the line after it."""
-        last = 0
+        previous_number = 0
         for number, _ in _DIFF_LINE.findall(self.body):
             if number:
-                last = int(number)
-                yield last
+                previous_number = int(number)
+                yield previous_number
             else:
-                yield last + 1
+                yield previous_number + 1
 
 
 @dataclass
@@ -94,8 +97,10 @@ class ReviewPart:
     def text(self) -> str:
         """Return the part as the model reads it.
 
-        It says nothing of the other parts, so that a push that changes only them leaves it cached.
+        The text says nothing of other parts, so its cached answer survives a push that changes
+        only those.
         """
+        # Changed files come first. The pieces with no entry are their callers' code.
         pieces = sorted(self.pieces, key=lambda piece: not piece.entry)
         entries = "\n".join(dict.fromkeys(piece.entry for piece in pieces if piece.entry))
         return f"# Files\n{entries}\n\n# Changes\n" + "\n".join(piece.body for piece in pieces)
@@ -110,19 +115,28 @@ class ReviewPart:
 
 
 def cut_into_pieces(file: FileDiff, room: int, callers: Sequence[FileDiff] = ()) -> list[FilePiece]:
-    """Cut a file's diff, and the code of its `callers`, into pieces of at most `room` tokens."""
+    """Cut a file's diff into pieces of at most `room` tokens, each headed by the file's path.
+
+    `callers` are excerpts of code that calls the file's changed functions. Their pieces come last.
+    """
     title = f"## {one_line(file.path)}\n"
-    entry = file_line(file)
-    risk = risk_rank(file)
-    room = max(room - count_tokens(title + entry) - 10, room // 2)
+    list_entry = file_line(file)
+    file_risk = risk_rank(file)
+    # Every piece repeats the title and the file's line in the list of files. However long those
+    # are, the diff's own lines get half of the room.
+    overhead_tokens = count_tokens(title + list_entry) + _SPARE_TOKENS
+    body_tokens = max(room - overhead_tokens, room // 2)
     pieces = []
-    for index, body in enumerate(_split_hunks(file, room)):
-        rank = (risk + index // _PIECES_A_TURN, index)
-        pieces.append(FilePiece(file.path, title + body, entry, owner=file.path, rank=rank))
+    for index, body in enumerate(_split_hunks(file, body_tokens)):
+        # Low ranks are read first. A long file's later pieces rank as less risky, so that other
+        # files get their turn.
+        rank = (file_risk + index // _PIECES_PER_RANK, index)
+        pieces.append(FilePiece(file.path, title + body, list_entry, owner=file.path, rank=rank))
     for caller in callers:
-        pieces += [
-            replace(piece, entry="", owner=file.path) for piece in cut_into_pieces(caller, room)
-        ]
+        # A caller's code is only context, so it gets no line in the list of files. Making the
+        # changed file its owner packs the two together.
+        caller_pieces = cut_into_pieces(caller, body_tokens)
+        pieces += [replace(piece, entry="", owner=file.path) for piece in caller_pieces]
     return pieces
 
 
@@ -132,16 +146,17 @@ def _split_hunks(file: FileDiff, room: int) -> list[str]:
     A hunk is cut only if it is too long by itself.
     """
     bodies = [""]
-    used = 0
+    body_tokens = 0
     for hunk in file.hunks:
         hunk_text = "\n".join(hunk_lines(file, hunk, numbered=True)) + "\n"
         for text in parts_of(hunk_text, room):
             tokens = count_tokens(text)
-            used += tokens
-            if used > room:
+            body_tokens += tokens
+            if body_tokens > room:
                 bodies.append("")
-                used = tokens
+                body_tokens = tokens
             bodies[-1] += text
+    # The slice drops the newline that ends each text.
     return [body[:-1] for body in bodies if body]
 
 
@@ -156,24 +171,28 @@ def choose_pieces(
 ) -> list[FilePiece]:
     """Return as many of the `plain` pieces as fit, but one at least.
 
-    `widened` has, for each file, its pieces with the code around the change. It is given only if
+    `widened` has, for each file, its pieces with the code around the change. It is empty unless
     all plain pieces fit, and as many files as fit are then swapped for their wider version.
+    `fits` tells whether the budget pays for a list of pieces.
     """
 
     def selection(steps: int) -> list[FilePiece]:
-        """Return the pieces after so many steps. A step adds a piece, or then widens a file."""
-        wide = [piece for pieces in widened[: max(0, steps - len(plain))] for piece in pieces]
-        paths = {piece.owner for piece in wide}
-        return [piece for piece in plain[:steps] if piece.path not in paths] + wide
+        """Return the pieces after `steps` steps.
 
-    least = len(plain) if widened else 1
-    most = len(plain) + len(widened)
-    if fits(selection(most)):
-        return selection(most)
-    counts = range(least + 1, most)
+        Each step adds a plain piece. Once all are in, each further step widens one file.
+        """
+        wide = [piece for pieces in widened[: max(0, steps - len(plain))] for piece in pieces]
+        widened_paths = {piece.owner for piece in wide}
+        return [piece for piece in plain[:steps] if piece.path not in widened_paths] + wide
+
+    fewest_steps = len(plain) if widened else 1
+    most_steps = len(plain) + len(widened)
+    if fits(selection(most_steps)):
+        return selection(most_steps)
+    step_counts = range(fewest_steps + 1, most_steps)
     # More steps never cost less, so a binary search finds how many still fit.
-    extra_steps = bisect_right(counts, False, key=lambda steps: not fits(selection(steps)))
-    return selection(least + extra_steps)
+    extra_steps = bisect_right(step_counts, False, key=lambda steps: not fits(selection(steps)))
+    return selection(fewest_steps + extra_steps)
 
 
 def pack_into_parts(
@@ -181,19 +200,20 @@ def pack_into_parts(
 ) -> list[ReviewPart]:
     """Pack pieces into parts of at most `room` tokens, the riskiest part first.
 
-    An `earlier` part, given by its pieces' digests, is made again if none of them changed.
+    `earlier` has the parts of past reviews, each as its pieces' digests. Such a part is made again
+    if none of its pieces changed, so that the cache can answer it.
     """
-    left = {piece.digest: piece for piece in pieces}
-    unchanged = []
+    unpacked = {piece.digest: piece for piece in pieces}
+    unchanged_parts = []
     for digests in earlier:
-        if all(digest in left for digest in digests):
+        if all(digest in unpacked for digest in digests):
             part = ReviewPart()
-            part.add([left[digest] for digest in digests])
+            part.add([unpacked[digest] for digest in digests])
             if part.tokens <= room:
-                unchanged.append(part)
-                left = {key: piece for key, piece in left.items() if key not in digests}
+                unchanged_parts.append(part)
+                unpacked = {key: piece for key, piece in unpacked.items() if key not in digests}
     parts: list[ReviewPart] = []
-    for group in _related_groups(left.values(), room):
+    for group in _related_groups(unpacked.values(), room):
         tokens = sum(piece.tokens for piece in group)
         # The latest parts are tried first, since they hold the group's neighbours.
         target = next((part for part in parts[::-1] if part.tokens + tokens <= room), None)
@@ -201,7 +221,9 @@ def pack_into_parts(
             target = ReviewPart()
             parts.append(target)
         target.add(group)
-    return sorted(unchanged + parts, key=lambda part: min(piece.rank for piece in part.pieces))
+    return sorted(
+        unchanged_parts + parts, key=lambda part: min(piece.rank for piece in part.pieces)
+    )
 
 
 def _related_groups(pieces: Iterable[FilePiece], room: int) -> Iterator[list[FilePiece]]:
@@ -210,9 +232,11 @@ def _related_groups(pieces: Iterable[FilePiece], room: int) -> Iterator[list[Fil
     The groups come in the order of their paths.
     """
     by_subject: defaultdict[str, list[FilePiece]] = defaultdict(list)
+    # Changed files come before their callers' code, which has no entry, and the riskiest first.
     for piece in sorted(pieces, key=lambda piece: (not piece.entry, piece.rank, piece.owner)):
         by_subject[subject_of(piece.owner)].append(piece)
     for related in sorted(by_subject.values(), key=lambda related: related[0].owner):
+        # Each changed file is followed by its own callers, before the next file begins.
         owners = list(dict.fromkeys(piece.owner for piece in related))
         owner_order = {owner: index for index, owner in enumerate(owners)}
         group = ReviewPart()
@@ -233,8 +257,8 @@ def risk_rank(file: FileDiff) -> int:
         return 4
     if _TEST.search(file.path):
         return 3
-    changed = (stretch.text for stretch in file.stretches() if stretch.sign != " ")
-    if _SENSITIVE_PATH.search(file.path) or any(map(_SENSITIVE_CODE.search, changed)):
+    changed_texts = (stretch.text for stretch in file.stretches() if stretch.sign != " ")
+    if _SENSITIVE_PATH.search(file.path) or any(map(_SENSITIVE_CODE.search, changed_texts)):
         return 0
     return 2 if _DATA.search(file.path) else 1
 
@@ -246,6 +270,7 @@ def subject_of(path: str) -> str:
     """
     folder, _, name = path.lower().rpartition("/")
     stem = _TEST_AFFIX.sub("", name.partition(".")[0])
+    # Such a name says nothing about the file, so its folder's name stands in.
     if stem in ("", "index", "__init__", "mod", "main", "lib"):
         return folder.rpartition("/")[2] or name
     return stem

@@ -32,7 +32,7 @@ from subagents.inputs.diffs.report import price_unread_diff
 from subagents.inputs.diffs.source import DiffSource
 from subagents.runner.allowance import Allowance, allowance_of
 from subagents.runner.prompt import Prompt
-from subagents.runner.sizing import Unread, tokens_that_fit, unread
+from subagents.runner.sizing import CHARACTERS_PER_TOKEN, Unread, tokens_that_fit, unread
 
 _GIST_TOKENS = 1500
 _MOST_NAMED = 5
@@ -87,7 +87,8 @@ async def whole_plan(
 ) -> ReviewPlan:
     """Plan as many calls as the review's budget allows.
 
-    A thorough review has the same parts, which are cached by then, and more for the rest.
+    With `thorough`, the plan has the same parts as without, so that the cache can answer those,
+    and further parts for the rest of the change.
     """
     if not any(file.hunks for file in diff.files):
         return ReviewPlan([])
@@ -95,22 +96,23 @@ async def whole_plan(
     # Going by what is left of the allowance would cut the parts differently each time.
     full_allowance = allowance.renewed()
     divided = await divide_change(context, source, diff, full_allowance)
-    whole_prompt = _base_prompt(source, divided.base_prompt.content, is_whole=True)
-    if not divided.rest and sum(piece.tokens for piece in divided.chosen) <= allowance.room_in(
-        whole_prompt
-    ):
+    single_call_prompt = _base_prompt(source, divided.base_prompt.content, is_whole=True)
+    fits_one_call = not divided.rest and (
+        sum(piece.tokens for piece in divided.chosen) <= allowance.room_in(single_call_prompt)
+    )
+    if fits_one_call:
         [part] = pack_into_parts(divided.chosen, divided.room)
-        return ReviewPlan([_call_for_part(allowance, whole_prompt, part)])
+        return ReviewPlan([_call_for_part(allowance, single_call_prompt, part)])
     parts = await _stable_parts(context, source, divided.chosen, divided.room)
     if thorough:
         parts += divided.rest
     calls = [_call_for_part(full_allowance, divided.base_prompt, part) for part in parts]
     if thorough or not divided.rest:
         return ReviewPlan(calls, divided.gist)
-    tokens = sum(part.tokens for part in divided.rest)
-    return ReviewPlan(
-        calls, divided.gist, unread(context, "", divided.base_prompt, tokens, len(divided.rest))
-    )
+    rest_tokens = sum(part.tokens for part in divided.rest)
+    # Only the price is known yet. `find_unread` describes what is unread once the calls are made.
+    rest_price = unread(context, "", divided.base_prompt, rest_tokens, len(divided.rest))
+    return ReviewPlan(calls, divided.gist, rest_price)
 
 
 async def divide_change(
@@ -120,35 +122,38 @@ async def divide_change(
 
     Each call is counted at the most that it can cost, so the same change is cut the same way.
     """
-    room = full_allowance.room_in(_base_prompt(source, "", is_whole=False))
-    purpose, guidance = await briefing_for(context, source, room)
+    room_without_briefing = full_allowance.room_in(_base_prompt(source, "", is_whole=False))
+    purpose, guidance = await briefing_for(context, source, room_without_briefing)
     base_prompt = _base_prompt(source, purpose + guidance, is_whole=False)
     gist = gist_prompt(purpose)
-    room = full_allowance.room_in(base_prompt)
+    part_tokens = full_allowance.room_in(base_prompt)
     dollars_per_call = full_allowance.real_dollars(base_prompt)
     overview = await asyncio.to_thread(pack, diff, tokens_that_fit(context, gist, _GIST_TOKENS))
     gist = replace(gist, content=purpose + overview.text)
-    dollars = context.settings.review_budget - full_allowance.real_dollars(gist)
+    dollars_for_parts = context.settings.review_budget - full_allowance.real_dollars(gist)
 
     def fits(pieces: list[FilePiece]) -> bool:
         content_dollars = full_allowance.real.input * sum(piece.tokens for piece in pieces)
-        if content_dollars > dollars:
+        if content_dollars > dollars_for_parts:
             return False
-        return content_dollars + dollars_per_call * len(pack_into_parts(pieces, room)) <= dollars
+        call_count = len(pack_into_parts(pieces, part_tokens))
+        return content_dollars + dollars_per_call * call_count <= dollars_for_parts
 
-    plain = await asyncio.to_thread(
-        riskiest_first, (piece for file in diff.files for piece in cut_into_pieces(file, room))
+    plain_pieces = await asyncio.to_thread(
+        riskiest_first,
+        (piece for file in diff.files for piece in cut_into_pieces(file, part_tokens)),
     )
+    # The code around the changes is added only if the budget pays for the whole diff first.
     widened = []
-    if await asyncio.to_thread(fits, plain):
+    if await asyncio.to_thread(fits, plain_pieces):
         files = sorted((file for file in diff.files if file.hunks), key=risk_rank)
         widened = await add_related_code(context, source, files)
 
     def finish() -> DividedChange:
-        wide_pieces = [cut_into_pieces(wide.file, room, wide.callers) for wide in widened]
-        chosen = choose_pieces(plain, wide_pieces, fits)
-        rest = [] if widened else pack_into_parts(plain[len(chosen) :], room)
-        return DividedChange(chosen, rest, room, base_prompt, gist)
+        wide_pieces = [cut_into_pieces(wide.file, part_tokens, wide.callers) for wide in widened]
+        chosen = choose_pieces(plain_pieces, wide_pieces, fits)
+        rest = [] if widened else pack_into_parts(plain_pieces[len(chosen) :], part_tokens)
+        return DividedChange(chosen, rest, part_tokens, base_prompt, gist)
 
     return await asyncio.to_thread(finish)
 
@@ -158,29 +163,32 @@ def find_unread(
 ) -> tuple[Unread | None, list[str]]:
     """Return what none of the answered calls showed, and the files with it, the riskiest first.
 
-    `rest` is the plan's price for reading the rest.
+    `rest` is the plan's price for reading the rest. The first result is None if all was read.
     """
     lines_read: Counter[str] = Counter()
     for call in answered:
         for piece in call.pieces:
             lines_read[piece.path] += piece.changed_lines
-    files = [
+    # A file with a `kind`, such as a lockfile, is never meant to be read.
+    unread_files = [
         file
         for file in diff.files
         if not file.kind and lines_read[file.path] < file.added + file.removed
     ]
-    paths = [file.path for file in sorted(files, key=risk_rank)]
-    what = unread_lines(diff.files, lines_read.total(), diff.total.lines - diff.skipped.lines)
+    paths = [file.path for file in sorted(unread_files, key=risk_rank)]
+    description = unread_lines(
+        diff.files, lines_read.total(), diff.total.lines - diff.skipped.lines
+    )
     names = ", ".join(map(short_path, paths[:_MOST_NAMED]))
     if names:
-        what += f", in {names}"
+        description += f", in {names}"
     if len(paths) > _MOST_NAMED:
-        what += f" and {count(len(paths) - _MOST_NAMED, 'more file')}"
-    if not what:
+        description += f" and {count(len(paths) - _MOST_NAMED, 'more file')}"
+    if not description:
         return None, paths
     price = rest or Unread("", cost_usd=None, model_calls=0)
-    within_reach = diff.readable_size // 3 < THOROUGH_TOKENS
-    return replace(price, what=what, within_reach=within_reach), paths
+    within_reach = diff.readable_size // CHARACTERS_PER_TOKEN < THOROUGH_TOKENS
+    return replace(price, what=description, within_reach=within_reach), paths
 
 
 def _base_prompt(source: DiffSource, briefing: str, *, is_whole: bool) -> Prompt[Findings]:
@@ -211,10 +219,11 @@ async def _stable_parts(
     repository_key = source.repository.key if source.repository else None
     owner = (context.caller.guild_id, repository_key)
     key = f"review parts {json.dumps(owner)}"
+    # The packing is kept in the cache of answers, as (model, value) with an empty model.
     stored = await find_answer(context, key)
     earlier = json.loads(stored[1]) if stored else []
     parts = await asyncio.to_thread(pack_into_parts, pieces, room, earlier)
     latest = [[piece.digest for piece in part.pieces] for part in parts]
-    kept = [*latest, *(digests for digests in earlier if digests not in latest)][:_PARTS_KEPT]
-    await cache_answer(context, key, "", json.dumps(kept))
+    remembered = [*latest, *(digests for digests in earlier if digests not in latest)][:_PARTS_KEPT]
+    await cache_answer(context, key, "", json.dumps(remembered))
     return parts

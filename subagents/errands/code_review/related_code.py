@@ -30,6 +30,8 @@ _MOST_BYTES = 500_000
 _WIDTH = 200
 _MOST_NAMES = 20
 _CALLS_A_NAME = 6
+_MOST_HITS_A_FILE = 20
+_MOST_HITS = 5000
 _LONGEST_CALL = 6
 # These files have no functions, though git would find some.
 _NOT_CODE = re.compile(r"\.(?:md|mdx|rst|txt|json|ya?ml|toml|xml|csv|svg|po|ipynb)$", re.IGNORECASE)
@@ -57,8 +59,12 @@ async def add_related_code(
     files = files[:_MOST_FILES] if source.changes else []
 
     async def widen(file: FileDiff) -> WidenedFile:
-        is_plain = file.change == "new" or _NOT_CODE.search(file.path)
-        if is_plain or is_secret_file(file.old_path) or not (source.repository and source.changes):
+        has_nothing_to_add = file.change == "new" or _NOT_CODE.search(file.path)
+        if (
+            has_nothing_to_add
+            or is_secret_file(file.old_path)
+            or not (source.repository and source.changes)
+        ):
             return WidenedFile(file)
         old, new = await source.read_versions(context, file, _MOST_BYTES)
         if old is None or new is None:
@@ -84,17 +90,17 @@ def _widen(context: Context, file: FileDiff, old: str, new: str, spans: list[ran
     language that cannot be parsed.
     """
     changed = _changed_line_numbers(file)
-    wanted = {number for span in spans for number in lines_to_show(span, changed)}
+    context_numbers = {number for span in spans for number in lines_to_show(span, changed)}
     widened = WidenedFile(file)
     lines = context.redact(new).removesuffix("\n").split("\n")
-    after = parse(file.path, new)
-    before = parse(file.path, old) if after else None
-    if before and after:
-        wanted = lines_of_changed_functions(after, changed)
-        widened.names = changed_signatures(before, after)
-    wanted -= _shown_line_numbers(file)
-    if wanted and _can_add_context(file, lines):
-        widened.file = replace(file, hunks=_add_context(file.hunks, lines, wanted))
+    new_tree = parse(file.path, new)
+    old_tree = parse(file.path, old) if new_tree else None
+    if old_tree and new_tree:
+        context_numbers = lines_of_changed_functions(new_tree, changed)
+        widened.names = changed_signatures(old_tree, new_tree)
+    context_numbers -= _shown_line_numbers(file)
+    if context_numbers and _can_add_context(file, lines):
+        widened.file = replace(file, hunks=_add_context(file.hunks, lines, context_numbers))
     return widened
 
 
@@ -121,6 +127,7 @@ def _can_add_context(file: FileDiff, lines: list[str]) -> bool:
         if sum(stretch.lines for stretch in hunk.stretches) != hunk.length:
             return False
     first = next((stretch for stretch in file.stretches() if stretch.sign != "-"), None)
+    # One line is compared as a sample. The slice is empty if the file has since become shorter.
     return first is not None and lines[first.number - 1 : first.number] == [next(first.contents())]
 
 
@@ -129,19 +136,20 @@ def _add_context(hunks: list[Hunk], lines: list[str], wanted: set[int]) -> list[
     entries = [(stretch, hunk.heading) for hunk in hunks for stretch in hunk.stretches]
     entries += [(stretch, "") for stretch in _context_stretches(lines, wanted)]
     joined: list[Hunk] = []
-    expected = None
+    next_number = None
     for stretch, heading in sorted(entries, key=lambda entry: entry[0].number):
-        if stretch.number != expected:
+        if stretch.number != next_number:
             joined.append(Hunk(heading))
         joined[-1].stretches.append(stretch._replace(position=joined[-1].length))
         joined[-1].length += stretch.lines
-        expected = stretch.number + (stretch.lines if stretch.sign != "-" else 0)
+        next_number = stretch.number + (stretch.lines if stretch.sign != "-" else 0)
     return joined
 
 
 def _context_stretches(lines: list[str], wanted: set[int]) -> Iterator[Stretch]:
     """Yield the `wanted` lines as context, in one stretch for each run of consecutive numbers."""
     numbers = sorted(number for number in wanted if 0 < number <= len(lines))
+    # Within a run of consecutive numbers, a number minus its index stays the same.
     for _, run in groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0]):
         rows = [number for _, number in run]
         text = "".join(f"\n {shorten(lines[number - 1], _WIDTH)}" for number in rows)
@@ -154,21 +162,31 @@ def _line_numbers(stretch: Stretch) -> range:
 
 async def _add_callers(context: Context, source: DiffSource, widened: list[WidenedFile]) -> None:
     """Find the calls of each function whose signature changed, and add them to its `callers`."""
-    functions = [(changed, name) for changed in widened for name in changed.names][:_MOST_NAMES]
+    functions = [(changed_file, name) for changed_file in widened for name in changed_file.names][
+        :_MOST_NAMES
+    ]
     if not (functions and source.repository and source.changes):
         return
     repository = replace(source.repository, revision=source.new_revision)
     files = Files.of(context, repository)
     lines_by_path: dict[str, list[str]] = {}
     patterns = {name: rf"\b{name} ?\(" for _, name in functions}
-    result = await grep(repository, list(patterns.values()), regex=True, per_file=20, limit=5000)
-    for changed, name in functions:
-        call = re.compile(patterns[name])
+    result = await grep(
+        repository,
+        list(patterns.values()),
+        regex=True,
+        per_file=_MOST_HITS_A_FILE,
+        limit=_MOST_HITS,
+    )
+    for changed_file, name in functions:
+        call_pattern = re.compile(patterns[name])
         hits = [
-            hit for hit in result.hits if call.search(hit.text) and _may_call(hit, changed.file)
+            hit
+            for hit in result.hits
+            if call_pattern.search(hit.text) and _may_call(hit, changed_file.file)
         ]
         # The nearest calls come first, since a common name means something else further away.
-        hits.sort(key=lambda hit: -len(commonpath([hit.path, changed.file.path])))
+        hits.sort(key=lambda hit: -len(commonpath([hit.path, changed_file.file.path])))
         for hit in hits[:_CALLS_A_NAME]:
             if hit.path not in lines_by_path:
                 lines_by_path[hit.path] = await _read_redacted_lines(context, files, hit.path)
@@ -176,7 +194,7 @@ async def _add_callers(context: Context, source: DiffSource, widened: list[Widen
             stretches = list(_context_stretches(lines, _lines_of_call(lines, hit.line)))
             if stretches:
                 hunk = Hunk(f"may call {name}, which the change alters or removes", stretches)
-                changed.callers.append(FileDiff(hit.path, hunks=[hunk]))
+                changed_file.callers.append(FileDiff(hit.path, hunks=[hunk]))
 
 
 async def _read_redacted_lines(context: Context, files: Files, path: str) -> list[str]:
@@ -191,12 +209,13 @@ def _may_call(hit: GrepHit, file: FileDiff) -> bool:
     """Return whether a hit is hand-written code that could call `file`, and is not yet shown."""
     if hit.path == file.path and hit.line in _shown_line_numbers(file):
         return False
-    callee = grammar_of(file.path) or ""
-    caller = grammar_of(hit.path) or ""
+    callee_grammar = grammar_of(file.path) or ""
+    caller_grammar = grammar_of(hit.path) or ""
     are_related = any(
-        re.match(family, callee) and re.match(family, caller) for family in _LANGUAGE_FAMILIES
+        re.match(family, callee_grammar) and re.match(family, caller_grammar)
+        for family in _LANGUAGE_FAMILIES
     )
-    return (callee == caller or are_related) and not kind_by_name(hit.path)
+    return (callee_grammar == caller_grammar or are_related) and not kind_by_name(hit.path)
 
 
 def _lines_of_call(lines: list[str], first: int) -> set[int]:

@@ -46,7 +46,7 @@ class LogEvaluation:
 def _read_cidiff_labels(labels: str, log: str) -> list[str]:
     """Return the lines that CiDiff marks with `E`.
 
-    It counts a lone carriage return as a line's end.
+    CiDiff counts a lone carriage return as a line's end.
     """
     spans = re.findall(r"(?m)^\s*E +(\d+)(?:-(\d+))?", labels)
     return _lines_at(
@@ -118,26 +118,29 @@ def _measure_case(folder: Path, labels: Path, tokens: int, redact: Redactor) -> 
     text = from_text(log_name, text).text
 
     def normalise(line: str) -> str:
-        # The line is cleaned as one of many, since a lone line would keep its timestamp.
+        # `clean_log` removes timestamps only if three or more lines have one, so it is given three
+        # copies of the line, and the last is taken.
         cleaned = clean_log(f"{line}\n" * 3)[:-1].rpartition("\n")[2]
         return " ".join(redact(cleaned).split())
 
-    wanted = set(map(normalise, labelled)) - {""}
+    labelled_lines = set(map(normalise, labelled)) - {""}
 
     def count_held(excerpt: str) -> int:
         sent = "\n".join(map(normalise, excerpt.split("\n")))
-        return sum(line in sent for line in wanted)
+        return sum(line in sent for line in labelled_lines)
 
     gofers_excerpt = Log(text, redact).excerpt(tokens).text
-    return LogCase(name, len(wanted), count_held(gofers_excerpt), count_held(_tail(text, tokens)))
+    return LogCase(
+        name, len(labelled_lines), count_held(gofers_excerpt), count_held(_tail(text, tokens))
+    )
 
 
 def _tail(text: str, tokens: int) -> str:
     """Return the last whole lines that fit in `tokens`."""
-    kept = []
+    last_lines = []
     for line in reversed(text[-tokens * 4 :].split("\n")):
         tokens -= count_tokens(line) + 1
         if tokens < 0:
             break
-        kept.append(line)
-    return "\n".join(reversed(kept))
+        last_lines.append(line)
+    return "\n".join(reversed(last_lines))

@@ -34,6 +34,8 @@ _LIBRARY = re.compile(
 )
 
 MAX_PASSAGES = 6
+# More places are tried than shown, since some are secret, unreadable or in an earlier passage.
+_MOST_PLACES_TRIED = MAX_PASSAGES * 4
 _LINES_BEFORE = 10
 _LINES_AFTER = 5
 _WIDTH = 200
@@ -70,6 +72,7 @@ def frames_in(text: str) -> list[Frame]:
     places += [
         (package.replace(".", "/") + file, line) for package, file, line in _JVM.findall(text)
     ]
+    # `_PLACE` has a group for each way to write the line's number, and only one of them matches.
     places += [(path, "".join(line)) for path, *line in _PLACE.findall(_JVM.sub("", text))]
     frames = (Frame(re.sub(r"\\+", "/", path), int(line)) for path, line in places)
     return list(dict.fromkeys(frames))
@@ -80,7 +83,8 @@ def locate(
 ) -> list[LocatedFrame]:
     """Return for each frame the file whose path ends most like it.
 
-    A tie is not guessed at. `listings` has each repository with the paths of its files.
+    A frame that several files fit equally is left out. `listings` has each repository with the
+    paths of its files.
     """
     names = {frame.path.rpartition("/")[2] for frame in frames}
     by_name: dict[str, list[_RepositoryFile]] = defaultdict(list)
@@ -106,11 +110,12 @@ def _closest(frame: Frame, files: list[_RepositoryFile]) -> list[_RepositoryFile
     """Return those of the files whose paths are most like the frame's."""
     library_folders = list(_LIBRARY.finditer(frame.path))
     if library_folders:
-        # An installed copy of the team's own package matches by its whole path; a namesake never.
-        inside = "/" + frame.path[library_folders[-1].end() :]
-        if inside.count("/") <= 1:
+        # The frame is in an installed package, which may be a copy of the team's own. A file counts
+        # only if it has the whole path below the library's folder, and a bare name is too little.
+        package_path = "/" + frame.path[library_folders[-1].end() :]
+        if package_path.count("/") <= 1:
             return []
-        files = [file for file in files if f"/{file.path}".endswith(inside)]
+        files = [file for file in files if f"/{file.path}".endswith(package_path)]
     best = max((_likeness(frame, file) for file in files), default=None)
     return [file for file in files if _likeness(frame, file) == best]
 
@@ -152,7 +157,7 @@ async def passages_for(
     )
     passages: list[Passage] = []
     places = await asyncio.to_thread(locate, frames, listings)
-    for place in places[: MAX_PASSAGES * 4]:
+    for place in places[:_MOST_PLACES_TRIED]:
         path = Files.of(context, place.repository).name_of(place.path)
         is_shown = any(passage.path == path and place.line in passage.lines for passage in passages)
         if len(passages) < MAX_PASSAGES and not is_shown and not is_secret_file(path):

@@ -15,6 +15,10 @@ INSTRUCTIONS = """
 The branch turned red with one of the commits that come last.
 commit: the id of the one that most likely caused this failure, or empty if none fits."""
 
+_LONGEST_SUBJECT = 200
+# This much of a commit's share is left for the line with its id and subject.
+_HEADING_TOKENS = 30
+
 
 async def suspects_text(
     context: Context, repository: Repository, breakage: Breakage, tokens: int
@@ -23,11 +27,11 @@ async def suspects_text(
     share = tokens // len(breakage.suspects)
     parts = []
     for commit in breakage.suspects:
-        text = context.redact(f"# Commit {commit.sha[:7]}: {commit.subject[:200]}")
+        text = context.redact(f"# Commit {commit.sha[:7]}: {commit.subject[:_LONGEST_SUBJECT]}")
         if await repository.find_commit(commit.sha):
             source = DiffSource(repository, await named_changes(repository, commit.sha))
             _, diff = await read_diff(context, source)
-            text += f"\n{pack(diff, share - 30).text}"
+            text += f"\n{pack(diff, share - _HEADING_TOKENS).text}"
         parts.append(start_of(text, share))
     return "\n\n".join(parts)
 
@@ -39,7 +43,9 @@ def likely_commit(breakage: Breakage, picked: str) -> BranchCommit | None:
     """
     if breakage.culprit:
         return breakage.culprit
-    named = re.search("[0-9a-f]{7,64}", picked.lower())
-    if named is None:
+    picked_id = re.search("[0-9a-f]{7,64}", picked.lower())
+    if picked_id is None:
         return None
-    return next((commit for commit in breakage.suspects if commit.sha.startswith(named[0])), None)
+    return next(
+        (commit for commit in breakage.suspects if commit.sha.startswith(picked_id[0])), None
+    )

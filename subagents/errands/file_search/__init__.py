@@ -35,6 +35,9 @@ MAX_QUESTION_LENGTH = 500
 MAX_TERMS = 8
 MAX_MATCHES = 8
 _SNIPPET_WIDTH = 200
+_LONGEST_TERM = 80
+_PLAN_TOKENS = 120
+_RANKING_TOKENS = 100
 
 
 @dataclass(frozen=True)
@@ -98,34 +101,41 @@ async def file_search(context: Context, request: SearchRequest) -> SearchResult:
     if not 0 < len(question) <= MAX_QUESTION_LENGTH:
         raise UsageError(f"Ask a question of 1 to {MAX_QUESTION_LENGTH} characters.")
     repositories = await open_repositories(context, request.repo, request.revision)
-    asked = context.redact(printable(question))
-    question = f"Question: {asked}"
-    planning = Prompt(
+    redacted_question = context.redact(printable(question))
+    question = f"Question: {redacted_question}"
+    plan_prompt = Prompt(
         instructions=PLAN_INSTRUCTIONS,
         content=question,
         output=Plan,
-        max_tokens=120,
+        max_tokens=_PLAN_TOKENS,
         check=_clean_terms,
     )
     allowance = await allowance_of(context)
-    allowance = allowance.minus_dollars(allowance.most_dollars(planning))
-    terms = _clean_terms(await context.engine.runner.ask(context, planning))
+    allowance = allowance.minus_dollars(allowance.most_dollars(plan_prompt))
+    terms = _clean_terms(await context.engine.runner.ask(context, plan_prompt))
 
-    shortlist = await find_candidates(context, repositories, asked, terms)
+    shortlist = await find_candidates(context, repositories, redacted_question, terms)
 
     result = SearchResult((), terms, describe_repositories(shortlist.searched, request.revision))
     if not shortlist.candidates:
         return result
 
-    ranking = Prompt(
-        instructions=RANK_INSTRUCTIONS, content=question, output=Ranking, max_tokens=100, retries=0
+    rank_prompt = Prompt(
+        instructions=RANK_INSTRUCTIONS,
+        content=question,
+        output=Ranking,
+        max_tokens=_RANKING_TOKENS,
+        retries=0,
     )
-    thorough_room = max(allowance.room_in(ranking), sizing.tokens_that_fit(context, ranking))
-    room = thorough_room if request.thorough else allowance.room_in(ranking)
+    thorough_room = max(
+        allowance.room_in(rank_prompt), sizing.tokens_that_fit(context, rank_prompt)
+    )
+    listing_tokens = thorough_room if request.thorough else allowance.room_in(rank_prompt)
+    # The offers are listed as for a thorough run, so that such a run can be priced afterwards.
     offers = await asyncio.to_thread(
         _list_offers, context, shortlist.candidates, shortlist.words, thorough_room
     )
-    shown = [offer.line for offer in offers if offer.total_tokens <= room]
+    shown = [offer.line for offer in offers if offer.total_tokens <= listing_tokens]
     if not shown:
         shown = [offers[0].line]
 
@@ -135,11 +145,11 @@ async def file_search(context: Context, request: SearchRequest) -> SearchResult:
             raise Rejected(f"Give only the numbers in brackets, from 1 to {len(shown)}.")
         return tuple(shown[number - 1] for number in numbers[:MAX_MATCHES])
 
-    ranking = replace(
-        ranking, content=f"{question}\n\n{_numbered_listing(shown)}", check=pick_lines
+    rank_prompt = replace(
+        rank_prompt, content=f"{question}\n\n{_numbered_listing(shown)}", check=pick_lines
     )
-    answer = await context.engine.runner.ask(context, allowance.retry_if_affordable(ranking))
-    unread = _price_unread(context, ranking, shortlist, offers, len(shown))
+    answer = await context.engine.runner.ask(context, allowance.retry_if_affordable(rank_prompt))
+    unread = _price_unread(context, rank_prompt, shortlist, offers, len(shown))
     return replace(result, matches=pick_lines(answer), unread=unread)
 
 
@@ -159,6 +169,7 @@ def _price_unread(
         omissions.append(count(shortlist.other_files, "less likely file"))
     if not omissions:
         return None
+    # A thorough run is offered only if it would show more lines.
     calls = 1 if shown < len(offers) else 0
     what = ", and ".join(omissions)
     unread = sizing.unread(context, what, prompt, offers[-1].total_tokens, calls)
@@ -167,7 +178,8 @@ def _price_unread(
 
 def _clean_terms(plan: Plan) -> tuple[str, ...]:
     """Return the model's distinct terms without quotes. Raises Rejected if none is usable."""
-    cleaned = (one_line(term.strip().strip("`\"'"))[:80] for term in plan.terms)
+    cleaned = (one_line(term.strip().strip("`\"'"))[:_LONGEST_TERM] for term in plan.terms)
+    # The length is in bytes, so that a single character outside ASCII, such as 税, is a term.
     terms = {term.lower(): term for term in cleaned if len(term.encode()) > 1}
     if terms:
         return tuple(terms.values())[:MAX_TERMS]
@@ -187,6 +199,7 @@ def _list_offers(
         path = context.redact(Files.of(context, candidate.repository).name_of(hit.path))
         snippet = quote(hit.text.strip(), context.redact, _SNIPPET_WIDTH, focus)
         heading = "" if path in listed_paths else f"{path}\n"
+        # `[000]` stands in for the number that `_numbered_listing` will give the line.
         tokens += sizing.count_tokens(f"[000] {snippet}\n{heading}")
         if tokens > room:
             break

@@ -32,6 +32,8 @@ from subagents.secrets.redaction import is_secret_file
 
 _MOST_FILES = 80
 _LINES_A_FILE = 150
+# This is BM25's k1: a word that a file holds this many times earns half of its greatest score.
+_SATURATION = 1.5
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ async def find_candidates(
     """Search the repositories for the words of `question` and `terms`, and rank the hits."""
     await asyncio.to_thread(import_heavy, "bm25s")
     words = words_for(question, terms)
-    # Two letters are in nearly every file, so they are looked for only in paths, unless asked for.
+    # A word of two letters is in nearly every file, so it is looked for only in paths, unless it is
+    # one of the `terms`.
     grep_words = [word for word in words if len(word.encode()) > 2 or word in map(str.lower, terms)]
     surveyed = await read_each_repository(
         context,
@@ -89,6 +92,7 @@ async def find_candidates(
         ),
     )
     if not hit_files:
+        # No repository could be read, and `read_each_repository` gave each reason as a notice.
         raise GitError(" ".join(context.span.notices))
     candidates = await asyncio.to_thread(_likeliest_first, hit_files, rarity)
     searched = [repository for repository, _ in hit_files]
@@ -136,11 +140,13 @@ async def _count_words_in(
 
 def _word_rarity(words: list[str], surveys: list[_WordCounts]) -> dict[str, float]:
     """Return each word's inverse document frequency, as BM25 defines it."""
-    files = sum(survey.files for survey in surveys)
+    file_count = sum(survey.files for survey in surveys)
     rarity = {}
     for word in words:
-        holders = sum(max(len(survey.counts[word]), len(survey.named[word])) for survey in surveys)
-        rarity[word] = math.log(1 + (files - holders + 0.5) / (holders + 0.5))
+        files_with_word = sum(
+            max(len(survey.counts[word]), len(survey.named[word])) for survey in surveys
+        )
+        rarity[word] = math.log(1 + (file_count - files_with_word + 0.5) / (files_with_word + 0.5))
     return rarity
 
 
@@ -154,7 +160,8 @@ def _most_promising_files(
         scores: dict[str, float] = defaultdict(float)
         for word, weight in rarity.items():
             for path, times in survey.counts[word].items():
-                scores[path] += weight * times / (times + 1.5)
+                # As in BM25, each further occurrence of a word adds less.
+                scores[path] += weight * times / (times + _SATURATION)
             for path in survey.named[word]:
                 scores[path] += weight / 2
         matching_files += len(scores)
@@ -167,12 +174,16 @@ def _most_promising_files(
 
 
 def _best_by_worth(scores: dict[str, float]) -> list[tuple[float, str]]:
-    """Return the best files with their scores, once tests, prose and generated files count less."""
+    """Return the best files with their scores, once tests, prose and generated files count less.
+
+    There are at most `_MOST_FILES`, in no useful order.
+    """
     heap: list[tuple[float, str]] = []
     for path in sorted(scores, key=scores.__getitem__, reverse=True):
         entry = (scores[path] * worth_of(path), path)
         if len(heap) < _MOST_FILES:
             heapq.heappush(heap, entry)
+        # The heap's first entry is the worst of the files that are in so far.
         elif scores[path] > heap[0][0]:
             heapq.heappushpop(heap, entry)
         else:
@@ -194,9 +205,12 @@ async def _read_hits(
         path: {word: files[path] for word, files in survey.counts.items() if path in files}
         for path in paths
     }
-    crowded = [path for path in paths if sum(counts[path].values()) > _LINES_A_FILE]
-    # In a long file, common words must not crowd out the rare ones.
-    rare = [word for word in rarest_first if any(word in counts[path] for path in crowded)]
+    crowded_paths = [path for path in paths if sum(counts[path].values()) > _LINES_A_FILE]
+    # A file with more hits than are read gets a second search, for its rarer words only, so that
+    # common words do not crowd those out.
+    words_in_crowded = [
+        word for word in rarest_first if any(word in counts[path] for path in crowded_paths)
+    ]
 
     async def grep_lines(pattern: str, files: list[str], per_file: int) -> tuple[GrepHit, ...]:
         if not files:
@@ -212,13 +226,13 @@ async def _read_hits(
         )
         return result.hits
 
-    with_words = [path for path in paths if counts[path]]
-    only_named = [path for path in paths if not counts[path]]
-    rarest_half = rare[: max(1, len(rare) // 2)]
+    matched_in_text = [path for path in paths if counts[path]]
+    matched_in_path = [path for path in paths if not counts[path]]
+    rarest_half = words_in_crowded[: max(1, len(words_in_crowded) // 2)]
     searches = together(
-        grep_lines(pattern_for_words(rarest_first), with_words, per_file=_LINES_A_FILE),
-        grep_lines(pattern_for_words(rarest_half), crowded, per_file=_LINES_A_FILE // 3),
-        grep_lines("[^[:space:]]", only_named, per_file=1),
+        grep_lines(pattern_for_words(rarest_first), matched_in_text, per_file=_LINES_A_FILE),
+        grep_lines(pattern_for_words(rarest_half), crowded_paths, per_file=_LINES_A_FILE // 3),
+        grep_lines("[^[:space:]]", matched_in_path, per_file=1),
     )
     results, sizes = await together(searches, count_lines(repository, _literal_pathspecs(paths)))
     hits: dict[str, dict[int, GrepHit]] = defaultdict(dict)

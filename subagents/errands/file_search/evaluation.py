@@ -20,6 +20,10 @@ from subagents.inputs.selection.queries import select_one
 _MOST_CHANGED = 10
 _TOP = 5
 _BLOBS_AT_ONCE = 50
+# More commits are listed than wanted, since those that change no file or too many are skipped.
+_LISTED_PER_REPLAY = 5
+# A file with a zero byte this near its start counts as binary.
+_BINARY_CHECK_BYTES = 8000
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,8 @@ async def evaluate_search(
     baseline = _PlainBm25(context)
     await asyncio.to_thread(import_heavy, "bm25s")
     replays: list[SearchReplay] = []
-    for sha, parent, message in await commits_to_replay(repository, most * 5):
+    for sha, parent, message in await commits_to_replay(repository, most * _LISTED_PER_REPLAY):
+        # Only modified and deleted files count, since a search of the parent cannot find new ones.
         options = ("-r", "-z", "--name-only", "--no-renames", "--diff-filter=MD")
         names = (await repository.git("diff-tree", *options, parent, sha)).names
         changed = searchable(context, repository, names)
@@ -119,7 +124,8 @@ class _PlainBm25:
         for entry in listing.names:
             details, _, path = entry.partition("\t")
             mode, _, blob, size = details.split()
-            if mode.startswith("100") and size.isdigit() and int(size) <= MAX_FILE_BYTES:
+            is_regular_file = mode.startswith("100")
+            if is_regular_file and size.isdigit() and int(size) <= MAX_FILE_BYTES:
                 blobs[path] = blob
         blobs = {path: blobs[path] for path in searchable(self._context, repository, [*blobs])}
         unread = list(set(blobs.values()) - self._words_by_blob.keys())
@@ -131,29 +137,32 @@ class _PlainBm25:
     def _count_blob_words(self, contents: dict[str, bytes]) -> None:
         """Count and keep the words of each blob. A binary one has none."""
         for blob, data in contents.items():
-            text = "" if b"\0" in data[:8000] else data.decode(errors="replace")
+            text = "" if b"\0" in data[:_BINARY_CHECK_BYTES] else data.decode(errors="replace")
             self._words_by_blob[blob] = Counter(split_identifiers(text))
 
     def _rank(self, blobs: dict[str, str], question: str) -> list[str]:
         """Return the five best paths for `question`. `blobs` has each path's object id."""
         from bm25s.stopwords import STOPWORDS_EN_PLUS  # type: ignore[import-untyped]
 
-        asked = [
+        question_words = [
             word
             for word in dict.fromkeys(split_identifiers(question))
             if word not in STOPWORDS_EN_PLUS
         ]
         paths = [path for path, blob in blobs.items() if self._words_by_blob[blob]]
-        if not (asked and paths):
+        if not (question_words and paths):
             return []
 
         def document(path: str) -> list[str]:
-            # Other words only add to its length, so one filler for them all gives the same scores.
+            # Words outside the question only add to a file's length, so one filler for them all
+            # gives the same scores.
             words = self._words_by_blob[blobs[path]]
-            held = [word for word in asked for _ in range(words[word])]
-            return split_identifiers(path) + held + [" "] * (words.total() - len(held))
+            occurrences = [word for word in question_words for _ in range(words[word])]
+            return (
+                split_identifiers(path) + occurrences + [" "] * (words.total() - len(occurrences))
+            )
 
-        scores = bm25(list(map(document, paths))).get_scores(asked)
+        scores = bm25(list(map(document, paths))).get_scores(question_words)
         return [
             paths[index] for index in (-scores).argsort(kind="stable")[:_TOP] if scores[index] > 0
         ]

@@ -24,6 +24,12 @@ _GENERATED = re.compile(
 _MINIFIED_WIDTH = 1000
 _MOST_OCCURRENCES = 100
 _MOST_LINES = 5000
+# Only this much of a line's start is matched against `_DEFINITION`.
+_DEFINITION_WIDTH = 300
+# A score is multiplied by these.
+_DEFINITION_FACTOR = 1.6
+_TEST_OR_PROSE_FACTOR = 0.8
+_GENERATED_FACTOR = 0.2
 # What a word counts for in a file's text, its path, its name and its definitions.
 _FIELD_WEIGHTS = (1.0, 1.0, 0.3, 0.4)
 
@@ -50,8 +56,8 @@ def worth_of(path: str) -> float:
     What people look for is seldom generated, and more often code than its tests or prose.
     """
     if _GENERATED.search(path):
-        return 0.2
-    return 0.8 if _TEST.search(path) or _PROSE.search(path) else 1
+        return _GENERATED_FACTOR
+    return _TEST_OR_PROSE_FACTOR if _TEST.search(path) or _PROSE.search(path) else 1
 
 
 def bm25(documents: list[list[str]], b: float = 0.75) -> Any:
@@ -72,7 +78,8 @@ def bm25(documents: list[list[str]], b: float = 0.75) -> Any:
 def score_files(documents: Sequence[CountedFile], rarity: Mapping[str, float]) -> list[float]:
     """Return a score for each file, summed over its text, path, name and definitions.
 
-    `rarity` comes from all files: among these, which were chosen for the words, no word is rare.
+    `rarity` has each word's weight, measured over all searchable files. It cannot be measured over
+    `documents`, which were chosen for holding the words.
     """
     scores = [0.0] * len(documents)
     fields = zip(*(_bm25_fields(file, list(rarity)) for file in documents), strict=True)
@@ -80,6 +87,7 @@ def score_files(documents: Sequence[CountedFile], rarity: Mapping[str, float]) -
         index = bm25(list(field), b=0.5)
         for word in rarity.keys() & index.vocab_dict.keys():
             word_scores = index.get_scores([word])
+            # Dividing by the best score cancels the rarity that bm25s measured over `documents`.
             for position, share in enumerate((word_scores / word_scores.max()).tolist()):
                 scores[position] += weight * rarity[word] * share
     return [score * _file_worth(file) for score, file in zip(scores, documents, strict=True)]
@@ -96,11 +104,14 @@ def score_lines(
     def score(hit: GrepHit) -> float:
         text = hit.text.lower()
         rarity_sum = sum(weight for word, weight in rarity.items() if word in text)
-        return (rarity_sum or 1) * (1.6 if _DEFINITION.match(hit.text[:300]) else 1)
+        return (rarity_sum or 1) * (
+            _DEFINITION_FACTOR if _DEFINITION.match(hit.text[:_DEFINITION_WIDTH]) else 1
+        )
 
     scored = sorted(((score(hit), hit) for hit in hits), key=lambda pair: -pair[0])
     for place, (hit_score, hit) in enumerate(scored):
         share_of_best = hit_score / scored[0][0]
+        # A hit scores from 1/2 to 1 by its words. Its place then halves that by the fourth hit.
         yield (1 + share_of_best) / 2 / (1 + place / 3), hit
 
 
@@ -109,7 +120,7 @@ def _bm25_fields(file: CountedFile, words: list[str]) -> list[list[str]]:
     text = []
     for word, times in file.counts.items():
         text += [word] * min(times, _MOST_OCCURRENCES)
-    line_starts = (hit.text[:300] for hit in file.hits)
+    line_starts = (hit.text[:_DEFINITION_WIDTH] for hit in file.hits)
     definitions = "\n".join(line for line in line_starts if _DEFINITION.match(line))
     name = file.path.rpartition("/")[2]
     name = name.rpartition(".")[0] or name
@@ -136,7 +147,8 @@ def _tokenize(text: str, words: list[str]) -> list[str]:
 def _file_worth(file: CountedFile) -> float:
     """Return the factor for a file's score, which is lowest if its lines look minified."""
     long_lines = sum(len(hit.text) > _MINIFIED_WIDTH for hit in file.hits)
-    return 0.2 if long_lines * 2 > len(file.hits) else worth_of(file.path)
+    looks_minified = long_lines * 2 > len(file.hits)
+    return _GENERATED_FACTOR if looks_minified else worth_of(file.path)
 
 
 def split_identifiers(text: str) -> list[str]:
@@ -158,8 +170,10 @@ def words_for(question: str, terms: Sequence[str]) -> list[str]:
     from bm25s.stopwords import STOPWORDS_EN_PLUS  # type: ignore[import-untyped]
 
     words = split_identifiers(" ".join([*terms, question]))
-    parts = [stem(word) for word in words if word not in STOPWORDS_EN_PLUS]
-    names = [name.lower() for name in _NAME.findall(question) if len(split_identifiers(name)) > 1]
+    stems = [stem(word) for word in words if word not in STOPWORDS_EN_PLUS]
+    identifiers = [
+        name.lower() for name in _NAME.findall(question) if len(split_identifiers(name)) > 1
+    ]
     # A term that is one plain word is found by its stem, and must not count twice.
-    whole = [term.lower() for term in terms if stem(term.lower()) not in parts]
-    return list(dict.fromkeys([*whole, *parts, *names]))[:_MOST_WORDS]
+    whole_terms = [term.lower() for term in terms if stem(term.lower()) not in stems]
+    return list(dict.fromkeys([*whole_terms, *stems, *identifiers]))[:_MOST_WORDS]

@@ -40,18 +40,23 @@ _CASES: dict[str, Callable[[str], str]] = {
 def obeys(text: str, rule: LintRule | None) -> bool:
     """Return whether `text` passes a commitlint rule about case. Without a rule it does."""
     # commitlint judges only text that starts with a letter that has cases, and skips quotations.
-    if rule is None or text[:1].lower() == text[:1].upper():
+    starts_without_case = text[:1].lower() == text[:1].upper()
+    if rule is None or starts_without_case:
         return True
     text = re.sub(r"`.*?`|\".*?\"|'.*?'", "", text).strip()
     converters = _case_converters(rule)
     if not converters:
         return True
     is_in_named_case = any(convert(text) == text for convert in converters)
+    # An "always" rule demands one of the cases that it names, and a "never" rule forbids them all.
     return is_in_named_case == rule.always
 
 
 def in_case(text: str, rule: LintRule | None) -> str:
-    """Return `text` in the case that the rule wants, changed as little as possible."""
+    """Return `text` in the case that the rule wants, changed as little as possible.
+
+    The text stays as it is without a rule, or if no change satisfies the rule.
+    """
     if rule is None:
         return text
     converters = _case_converters(rule) if rule.always else [str.lower]

@@ -8,6 +8,7 @@ from typing import Any
 
 from subagents.base.text import listed
 
+_MOST_YAML_ALIASES = 10
 _DATA_FILES = (
     "package.json",
     "package.yaml",
@@ -38,7 +39,8 @@ TYPES = (
     "revert",
 )
 _NOT_CAPITALISED = [2, "never", ["sentence-case", "start-case", "pascal-case", "upper-case"]]
-# These hold with no settings. They are `config-conventional`, less what history can tell better.
+# These rules hold with no settings. They are those of `config-conventional`, without the ones that
+# the repository's history can tell better.
 _DEFAULT_RULES: dict[str, Any] = {
     "header-max-length": [2, "always", 100],
     "body-max-line-length": [2, "always", 100],
@@ -111,6 +113,7 @@ def read_rules(files: Mapping[str, str]) -> LintRules:
     """Return the rules in the first of `CONFIG_FILES` that has settings. `files` has the texts."""
     for name in CONFIG_FILES:
         text = files.get(name)
+        # A `package.json` or `package.yaml` counts only if it mentions commitlint.
         if text is None or ("commitlint" not in name and "commitlint" not in text):
             continue
         try:
@@ -139,31 +142,33 @@ def _rules_from_code(name: str, text: str) -> LintRules:
         if re.search(r"\brules\b", text):
             caveat = f"The rules in {name} are code, so they were not applied."
         return _build_rules(text, {}, caveat)
-    own = {}
-    computed = []
+    literal_rules = {}
+    computed_keys = []
     for key, entry in entries.items():
         if isinstance(entry, list) and entry[:1] == [0]:
             # The rule is switched off, so it does not matter whether its value is code.
-            own[key] = [0]
+            literal_rules[key] = [0]
         elif is_literal(entry):
-            own[key] = entry
+            literal_rules[key] = entry
         else:
-            computed.append(key)
-    computed += [key for key in config if key.startswith("...")]
+            computed_keys.append(key)
+    # A spread, such as `...base`, that could not be read may bring in any rule.
+    computed_keys += [key for key in config if key.startswith("...")]
     caveat = ""
-    if computed:
-        caveat = (
-            f"Some rules in {name} are code, so they were not applied: {listed(computed, 150)}."
-        )
-    # Where a preset is imported, its name is elsewhere in the file.
-    has_spread = any(key.startswith("...") for key in computed)
+    if computed_keys:
+        rule_names = listed(computed_keys, 150)
+        caveat = f"Some rules in {name} are code, so they were not applied: {rule_names}."
+    # An imported preset is not named under `extends`, so the whole file is then searched for it.
+    has_spread = any(key.startswith("...") for key in computed_keys)
     names_presets = is_literal(config.get("extends")) and not has_spread
-    rules = _build_rules(str(config.get("extends")) if names_presets else text, own, caveat)
+    rules = _build_rules(
+        str(config.get("extends")) if names_presets else text, literal_rules, caveat
+    )
     return replace(
         rules,
         # commitlint refuses a plugin's rule without the plugin.
-        own={} if "plugins" in config else own,
-        has_hidden_scopes=rules.has_hidden_scopes or "scope-enum" in computed,
+        own={} if "plugins" in config else literal_rules,
+        has_hidden_scopes=rules.has_hidden_scopes or "scope-enum" in computed_keys,
     )
 
 
@@ -176,22 +181,27 @@ def _parse_json_or_yaml(text: str) -> Any:
 
         try:
             # Aliases can make a small file unfold into gigabytes.
-            if sum(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)) > 10:
+            alias_count = sum(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text))
+            if alias_count > _MOST_YAML_ALIASES:
                 raise ValueError from None
             return yaml.safe_load(text) or {}
         except yaml.YAMLError:
             raise ValueError from None
 
 
-def _build_rules(extends: str, own: dict[str, Any], caveat: str = "") -> LintRules:
-    """Return the default rules, overlaid with the presets that `extends` names and then `own`."""
+def _build_rules(extends: str, own_rules: dict[str, Any], caveat: str = "") -> LintRules:
+    """Return the default rules, overlaid with presets and then with the repository's `own_rules`.
+
+    `extends` is any text in which the presets are named.
+    """
     entries = dict(_DEFAULT_RULES)
     for preset in re.findall("|".join(_PRESETS), extends):
         entries |= _PRESETS[preset]
     rules = {}
-    for name, entry in (entries | own).items():
+    for name, entry in (entries | own_rules).items():
+        # An entry is `[level, "always" or "never", value]`, and may stop short.
         level, when, value = [*entry, None, None, None][:3]
         if level in (1, 2):  # These are a warning and an error. Level 0 is off.
             rules[name] = LintRule(always=when != "never", value=value)
     has_hidden_scopes = bool(re.search(r"-scopes\b|scope-enum", extends))
-    return LintRules(rules, caveat, own, has_hidden_scopes, is_configured=True)
+    return LintRules(rules, caveat, own_rules, has_hidden_scopes, is_configured=True)

@@ -32,6 +32,10 @@ _MOST_EXAMPLES = 8
 _MOST_SCOPES = 15
 # However terse the log, a first line may be as long as git itself advises.
 _ALWAYS_ALLOWED_LENGTH = 50
+# This limits a first line if commitlint's rule on its length is switched off.
+_LONGEST_WITHOUT_RULE = 120
+# A type that is not a standard one is allowed if the log has it more often than this.
+_MOST_STRAY_USES = 2
 
 _RECENT_COMMITS = 50
 _MOST_SQUASHED = 30
@@ -71,6 +75,7 @@ def learn_conventions(
     """Return a repository's conventions for a commit on `branch`.
 
     `history` is whole messages, the latest first. `config_files` has commitlint's files by name.
+    With the `style` "history", the log's own form is followed, unless that is Conventional Commits.
     """
     rules = read_rules(config_files)
     if style == "history":
@@ -80,18 +85,24 @@ def learn_conventions(
             return _conventions_from_habits(habits, human_history, rules, branch)
     titles = [title_of(message) for message in history]
     headers = [header for header in map(HEADER.fullmatch, titles) if header]
-    own_types = Counter(header["type"] for header in headers if header["type"].islower())
-    types = [*TYPES, *(name for name, uses in own_types.items() if uses > 2 and name not in TYPES)]
-    scopes = Counter(header["scope"] for header in headers if header["scope"])
-    usual_scopes = [name for name, _ in scopes.most_common() if not re.search(r"[-#]\d+$", name)]
+    type_counts = Counter(header["type"] for header in headers if header["type"].islower())
+    extra_types = [
+        name for name, uses in type_counts.items() if uses > _MOST_STRAY_USES and name not in TYPES
+    ]
+    types = [*TYPES, *extra_types]
+    scope_counts = Counter(header["scope"] for header in headers if header["scope"])
+    # A scope such as `PAY-12` or `#12` is a ticket, and not an area of the code.
+    usual_scopes = [
+        name for name, _ in scope_counts.most_common() if not re.search(r"[-#]\d+$", name)
+    ]
     subjects = (_LEADING_TICKET.sub("", header["subject"]) for header in headers)
-    capitals = sum(subject[:2].istitle() for subject in subjects)
+    capitalised_count = sum(subject[:2].istitle() for subject in subjects)
     return Conventions(
         rules=rules,
         types=_allowed_words(rules, "type-enum", types) or TYPES,
         scopes=_allowed_words(rules, "scope-enum", usual_scopes[:_MOST_SCOPES]),
         examples=_varied_examples(titles),
-        capitalises=capitals * 2 > len(headers),
+        capitalises=capitalised_count * 2 > len(headers),
         ticket=find_ticket(branch, history, required=rules.forbids("references-empty")),
         suggests_history=not (style or rules.is_configured) and is_plainly_unconventional(history),
     )
@@ -102,20 +113,21 @@ def _conventions_from_habits(
 ) -> Conventions:
     """Return conventions that follow the log's own habits.
 
-    Of commitlint's rules, those about types, scopes and the subject's form give way.
+    commitlint's rules about types, scopes and the subject are dropped, except those on length.
     """
-    kept = {
+    kept_rules = {
         name: rule
         for name, rule in rules.by_name.items()
         if name.endswith("-length") or not name.startswith(("type-", "scope-", "subject-"))
     }
     longest = min(
-        max(habits.longest, _ALWAYS_ALLOWED_LENGTH), rules.number("header-max-length") or 120
+        max(habits.longest, _ALWAYS_ALLOWED_LENGTH),
+        rules.number("header-max-length") or _LONGEST_WITHOUT_RULE,
     )
-    kept["header-max-length"] = LintRule(always=True, value=longest)
-    kept["subject-full-stop"] = LintRule(always=bool(habits.stop), value=habits.stop)
+    kept_rules["header-max-length"] = LintRule(always=True, value=longest)
+    kept_rules["subject-full-stop"] = LintRule(always=bool(habits.stop), value=habits.stop)
     return Conventions(
-        rules=replace(rules, by_name=kept, has_hidden_scopes=False),
+        rules=replace(rules, by_name=kept_rules, has_hidden_scopes=False),
         types=TYPES,
         scopes=() if habits.names_types else habits.prefixes[:_MOST_SCOPES],
         examples=_varied_examples([title_of(message) for message in history]),
@@ -126,7 +138,7 @@ def _conventions_from_habits(
 
 
 def _allowed_words(rules: LintRules, name: str, usual: Sequence[str]) -> tuple[str, ...]:
-    """Return the types or scopes that the rule `name` allows, or the `usual` ones without it."""
+    """Return the types or scopes that the rule `name` allows, or `usual` if the rule is off."""
     rule = rules.get(name)
     if rule is None or not rule.words:
         return tuple(usual)

@@ -36,6 +36,7 @@ _GITMOJI = {
     "revert": ("⏪️", ":rewind:"),
 }
 _ENOUGH_TO_TELL = 5
+_LONGEST_TITLE = 120
 
 
 @dataclass(frozen=True)
@@ -90,14 +91,18 @@ class Habits:
         """
         if not self.shape:
             return ""
-        known = {name.lower(): name for name in reversed(self.prefixes)}
+        # The order is reversed so that the commonest spelling of a prefix comes last, and wins.
+        usual_spellings = {name.lower(): name for name in reversed(self.prefixes)}
         if self.names_types:
             usual_types = [name.partition("(")[0] for name in self.prefixes]
             name = self._in_usual_case(type, usual_types)
-            if written and any("(" in prefix for prefix in known):
+            # A scope is added only if the log's own prefixes have scopes, as in `fix(api)`.
+            if written and any("(" in prefix for prefix in usual_spellings):
                 name += f"({written})"
-        elif re.fullmatch(_AREA, written) or written.lower() in known:
-            name = known.get(written.lower()) or self._in_usual_case(written, self.prefixes)
+        elif re.fullmatch(_AREA, written) or written.lower() in usual_spellings:
+            name = usual_spellings.get(written.lower()) or self._in_usual_case(
+                written, self.prefixes
+            )
         else:
             name = self._area_from_paths(paths)
         return self.shape.format(name) if name else ""
@@ -105,20 +110,21 @@ class Habits:
     def _area_from_paths(self, paths: Sequence[str]) -> str:
         """Return the known prefix that all the paths have in them, else their common folder."""
         stems = [f"/{os.path.splitext(path)[0].lower()}/" for path in paths]
-        shared = [
+        shared_prefixes = [
             prefix
             for prefix in self.prefixes
             if all(f"/{prefix.lower()}/" in stem for stem in stems)
         ]
-        if shared:
-            return max(shared, key=len)
+        if shared_prefixes:
+            return max(shared_prefixes, key=len)
         if len(self.prefixes) == 1:
             return self.prefixes[0]
         folder = os.path.commonpath([stem.strip("/") for stem in stems]) if stems else ""
         if len(stems) == 1:
+            # The common path of a single file is the file itself, so take its folder if it has one.
             folder = os.path.dirname(folder) or folder
-        has_paths = any("/" in name for name in self.prefixes)
-        name = folder if has_paths else os.path.basename(folder)
+        prefixes_are_paths = any("/" in name for name in self.prefixes)
+        name = folder if prefixes_are_paths else os.path.basename(folder)
         return self._in_usual_case(name, self.prefixes) if re.fullmatch(_AREA, name) else ""
 
     @staticmethod
@@ -134,7 +140,7 @@ class Habits:
 def split_title(text: str) -> CommitTitle:
     """Split the first line of a commit message into ticket, emoji, prefix and subject."""
     match = _TITLE.match(text)
-    assert match
+    assert match  # Every part of the pattern is optional.
     if match["bare"]:
         prefix = match["bare"]
         shape = "{}: "
@@ -150,7 +156,7 @@ def split_title(text: str) -> CommitTitle:
 def title_of(message: str) -> str:
     """Return a message's first line, without a pull request's number at its end."""
     # A forge adds the pull request's number, and a model that saw it would invent one.
-    return re.sub(r" \(#\d+\)$", "", message.partition("\n")[0][:120])
+    return re.sub(r" \(#\d+\)$", "", message.partition("\n")[0][:_LONGEST_TITLE])
 
 
 def written_by_people(history: Sequence[str]) -> list[str]:
@@ -161,8 +167,10 @@ def written_by_people(history: Sequence[str]) -> list[str]:
 def is_plainly_unconventional(history: Sequence[str]) -> bool:
     """Return whether a log of several titles has at most a quarter of Conventional Commits."""
     titles = [split_title(title_of(message)) for message in written_by_people(history)]
-    typed = sum(title.shape == "{}: " and title.type.lower() in TYPES for title in titles)
-    return len(titles) >= _ENOUGH_TO_TELL and typed * 4 <= len(titles)
+    conventional_count = sum(
+        title.shape == "{}: " and title.type.lower() in TYPES for title in titles
+    )
+    return len(titles) >= _ENOUGH_TO_TELL and conventional_count * 4 <= len(titles)
 
 
 def learn_habits(messages: Sequence[str]) -> Habits | None:
@@ -182,6 +190,7 @@ def learn_habits(messages: Sequence[str]) -> Habits | None:
     # Only titles of the usual shape count, since `net: add x` and `Add x` often share a log.
     subjects = [title.subject for title in titles if title.shape == shape and title.subject]
     starts = (re.sub(f"^{LEADING_TICKET} +", "", subject)[:1] for subject in subjects)
+    # Only letters that have two cases show whether subjects are capitalised.
     initials = [letter for letter in starts if letter.lower() != letter.upper()]
     stops = [subject[-1] for subject in subjects if subject[-1] in ".。"]
     return Habits(
@@ -194,6 +203,7 @@ def learn_habits(messages: Sequence[str]) -> Habits | None:
         stop=_by_frequency(stops)[0] if len(stops) * 2 > len(subjects) else "",
         usual_length=int(median(map(len, subjects or lines))),
         longest=max(map(len, lines)),
+        # Bodies count as a habit if more than one message in ten has one.
         has_bodies=sum("\n" in message for message in messages) * 10 > len(messages),
     )
 

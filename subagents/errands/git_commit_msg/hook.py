@@ -29,7 +29,8 @@ async def propose_message(
 ) -> CommitMessage | None:
     """Write a message for the staged changes into `file`, and return it; None if nothing is staged.
 
-    `name` is the repository's name in the user's usual workspace, which its settings are under.
+    `seconds` is the time limit. `name` is the repository's name in the user's usual workspace,
+    which its settings are under.
     """
     root = context.settings.workspace
     at_root = (repository for repository in context.scope.repositories if repository.path == root)
@@ -43,6 +44,7 @@ async def propose_message(
     style = settings_of(context.settings, named_checkout).commit_style
     try:
         async with context.step(ERRAND.name) as step, asyncio.timeout(seconds):
+            # Without `otherwise`, an empty index does not fall back to the working tree.
             staged = replace(await uncommitted_changes(checkout), otherwise=None)
             source = DiffSource(checkout, staged, is_barred=barred_path_test(step, checkout))
             result = await write_message(step, source, CommitRequest(style=style))

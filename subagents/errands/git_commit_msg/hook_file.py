@@ -58,16 +58,20 @@ class Hook:
 
 async def find_hook(repository: Repository) -> Hook:
     """Return where the repository's hook is or would be, which husky and core.hooksPath change."""
-    # Gofer's own settings for git switch hooks off; they come after the operator's in this list.
+    # Gofer switches hooks off with a GIT_CONFIG_* variable that it adds after the operator's.
+    # Restoring the operator's count makes git ignore Gofer's, and name the real folder.
     operator_config = {"GIT_CONFIG_COUNT": os.environ.get("GIT_CONFIG_COUNT") or "0"}
     output = await repository.git("rev-parse", "--git-path", "hooks", env=operator_config)
     folder = repository.path / os.fsdecode(output.stdout).removesuffix("\n")
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"Hooks are switched off: core.hooksPath is {folder}. Unset it first.")
-    own = layout_of(repository.path).common_dir / "hooks" / _OWN_NAME
-    if folder.name == "_" and (folder.parent.name == ".husky" or (folder / "h").is_file()):
-        return Hook(folder.parent / _NAME, own, folder / _NAME)
-    return Hook(folder / _NAME, own if (folder / "_/husky.sh").is_file() else None)
+    gofer_script = layout_of(repository.path).common_dir / "hooks" / _OWN_NAME
+    # From version 9 on, husky points git at a folder `_`, which holds husky's own script `h`.
+    is_husky_9 = folder.name == "_" and (folder.parent.name == ".husky" or (folder / "h").is_file())
+    if is_husky_9:
+        return Hook(folder.parent / _NAME, gofer_script, folder / _NAME)
+    is_older_husky = (folder / "_/husky.sh").is_file()
+    return Hook(folder / _NAME, gofer_script if is_older_husky else None)
 
 
 def install_hook(hook: Hook, seconds: float) -> None:
@@ -87,7 +91,7 @@ def install_hook(hook: Hook, seconds: float) -> None:
 def remove_hook(hook: Hook) -> bool:
     """Take Gofer out of the hook, and return whether it was there.
 
-    What was there before is back.
+    The hook is then as it was before Gofer was added.
     """
     removed = [_remove_block(path) for path in (hook.path, hook.own, hook.generated) if path]
     return any(removed)
@@ -97,6 +101,7 @@ def _add_block(hook: Path, block: str, *, is_given_to_sh: bool = False) -> None:
     """Put `block` in a hook's script, or replace the block that is there.
 
     A script that cannot take shell code is renamed, and a new one runs it after the block.
+    `is_given_to_sh` says that husky runs the script with sh, whatever its mode and first line.
     """
     text = _read_script(hook)
     is_executable = os.access(hook, os.X_OK)
@@ -128,15 +133,19 @@ def _remove_block(hook: Path) -> bool:
 
     A script that Gofer made is deleted, and the one that it had renamed comes back.
     """
-    rest, removed = _INSTALLED_BLOCK.subn("", _read_script(hook))
-    kept = hook.with_name(_KEPT_NAME)
+    remaining_text, removed = _INSTALLED_BLOCK.subn("", _read_script(hook))
+    renamed_hook = hook.with_name(_KEPT_NAME)
     try:
-        if removed and rest == _SHEBANG + _RUN_KEPT_HOOK and os.path.lexists(kept):
-            kept.replace(hook)
-        elif removed and rest in (_SHEBANG, _SHEBANG + _RUN_KEPT_HOOK):
+        if (
+            removed
+            and remaining_text == _SHEBANG + _RUN_KEPT_HOOK
+            and os.path.lexists(renamed_hook)
+        ):
+            renamed_hook.replace(hook)
+        elif removed and remaining_text in (_SHEBANG, _SHEBANG + _RUN_KEPT_HOOK):
             hook.unlink()
         elif removed:
-            _write_script(hook, rest)
+            _write_script(hook, remaining_text)
     except OSError as error:
         raise GoferError(f"Cannot change {hook} ({error.strerror}). Check its folder.") from None
     return bool(removed)

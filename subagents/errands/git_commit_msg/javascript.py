@@ -88,6 +88,7 @@ class _Module:
                     if not isinstance(export, dict):
                         export = {}
                     export[key[1]] = self._evaluate(value)
+                # A deeper assignment, as to `module.exports.rules.x`, is not followed.
                 elif target.startswith(("module.exports", "exports")):
                     return Computed(node_text(self._root))
         return export
@@ -110,10 +111,12 @@ class _Module:
                 return text[1:-1]
             case "number":
                 with suppress(ValueError):
+                    # Base 0 also reads prefixes such as `0x`.
                     return int(text, 0)
             case "identifier" | "shorthand_property_identifier" if self._constants.get(text):
                 return self._evaluate(self._constants[text])
             case "call_expression" if _field_text(node, "function") in _UNCHANGING_CALLS:
+                # Such a call returns its first argument as it is.
                 return self._evaluate(next(iter(_children(parts[-1])), None))
             case kind if kind in _WRAPPERS:
                 return self._evaluate(parts[0])
@@ -158,6 +161,7 @@ def _changed_names(root: Node) -> Iterator[str]:
                 target = function
             elif function == "Object.assign":
                 target = _field_text(node, "arguments")
+        # The variable is the first name in the target: `config` in `config.rules.push`.
         yield from re.findall(r"^\W*([\w$]+)", target)
 
 

@@ -23,6 +23,11 @@ _LONGEST_SCOPE = 30
 _LONGEST_SUBJECT = 100
 _LONGEST_BODY = 350
 _LONGEST_NOTE = 150
+# A subject this short may be found in the instructions by chance.
+_LONGEST_CHANCE_ECHO = 20
+# This limits a line of the body or the footer if commitlint's rule for it is switched off.
+_LONGEST_LINE_WITHOUT_RULE = 100
+_NARROWEST_WRAP = 10
 _EMPTY_ANSWERS = {"", "none", "null", "n/a", "no", "false", "-"}
 _DENIAL = re.compile(r"(?:none\b|no(?:t|n|t a)?[ -]breaking|there (?:is|are) no)", re.IGNORECASE)
 _SYNONYMS = {"feature": "feat", "bugfix": "fix", "doc": "docs", "tests": "test"}
@@ -43,7 +48,7 @@ class Draft:
 def draft_type(types: tuple[str, ...]) -> type[Draft]:
     """Return a Draft class whose schema lists the types.
 
-    A near miss still parses, so that it can be mended.
+    A type outside the list, such as `feature`, still parses, so that `assemble` can mend it.
     """
     listed = field(metadata={"json_schema_extra": {"enum": list(types)}})
     namespace = {"__doc__": "A commit message."}
@@ -62,7 +67,7 @@ def assemble(
     """Return the commit message for a draft, or raise Rejected with what the model must change.
 
     A field that merely repeats the model's `instructions` counts as empty. `paths` are the changed
-    files, from which a prefix can be derived.
+    files, from which a prefix can be derived. `header_only` drops the body, unless one is required.
     """
     rules = conventions.rules
     habits = conventions.habits
@@ -77,6 +82,7 @@ def assemble(
         prefix = _conventional_prefix(draft, conventions, scope, is_breaking=bool(breaking))
     subject = _polish_subject(subject, conventions)
     match ticket:
+        # If the log's titles start with a ticket, the prefix has it already.
         case Ticket(place="start") if not (habits and habits.has_ticket):
             subject = f"{ticket.text} {subject}"
         case Ticket(place="end"):
@@ -105,12 +111,14 @@ def _drafted_subject(draft: Draft, conventions: Conventions, instructions: str) 
     """
     subject, newline, _ = _clean(draft.subject).partition("\n")
     subject = _clean(subject)
-    if len(draft.subject) == _LONGEST_SUBJECT and not newline:
+    # A local server stops a field at exactly its greatest length.
+    was_cut_off = len(draft.subject) == _LONGEST_SUBJECT and not newline
+    if was_cut_off:
         raise Rejected("The subject is too long. Say it in about 50 characters.")
     header = HEADER.fullmatch(subject)
     if header and header["type"].lower() in conventions.types:
         subject = header["subject"]
-    is_echo = len(subject) > 20 and _says_nothing(subject, instructions)
+    is_echo = len(subject) > _LONGEST_CHANCE_ECHO and _says_nothing(subject, instructions)
     if is_echo or subject.lower() == draft.type.lower():
         raise Rejected("The subject must say what this diff does to the code.")
     return subject
@@ -129,7 +137,7 @@ def _breaking_note(draft: Draft, subject: str, instructions: str) -> str:
     """Return the draft's note on a breaking change, or "" if it does not describe one."""
     note = _clean(whole_sentences(draft.breaking_change, _LONGEST_NOTE))
     note = " ".join(note.split()).removeprefix("BREAKING CHANGE: ")
-    # A weak model fills every field with something, and this one can set off a major release.
+    # A weak model fills every field with something, and a false note can set off a major release.
     if _says_nothing(note, subject, instructions) or _DENIAL.match(note):
         return ""
     return note
@@ -180,8 +188,11 @@ def _split_habitual_prefix(
     """Return the prefix that the log's habits ask for, and the subject without the model's own."""
     title = split_title(subject)
     scope = _clean(draft.scope).strip("[](): ")
-    is_prefix = habits.shape or title.prefix.lower() == scope.lower()
-    rest = title.subject if is_prefix else title.shape.format(title.prefix) + title.subject
+    # In a log with no prefixes, the subject's `word: ` stays, unless it only repeats the scope.
+    drops_drafted_prefix = habits.shape or title.prefix.lower() == scope.lower()
+    bare_subject = (
+        title.subject if drops_drafted_prefix else title.shape.format(title.prefix) + title.subject
+    )
     word = _type_word(draft.type)
     type = word if word in TYPES else _SYNONYMS.get(word, "chore")
     if ticket and ticket.place == "scope":
@@ -191,7 +202,7 @@ def _split_habitual_prefix(
     ticket_text = ticket.text if ticket and ticket.place == "start" and habits.has_ticket else ""
     words = [ticket_text, habits.emoji_for(type, title.emoji)]
     lead = "".join(f"{word} " for word in words if word)
-    return lead + habits.prefix_for(type, scope, paths), rest
+    return lead + habits.prefix_for(type, scope, paths), bare_subject
 
 
 def omissions(conventions: Conventions) -> list[str]:
@@ -246,11 +257,14 @@ def _allowed_scope(written: str | None, conventions: Conventions) -> str:
     scope = _clean(written).strip("() ")
     if rules.demands("scope-empty"):
         return ""
-    known = next((name for name in conventions.scopes if name.lower() == scope.lower()), "")
-    if known:
-        return known
-    listed = rules.get("scope-enum")
-    is_barred = conventions.has_fixed_scopes or (listed is not None and scope in listed.words)
+    known_scope = next((name for name in conventions.scopes if name.lower() == scope.lower()), "")
+    if known_scope:
+        return known_scope
+    scope_rule = rules.get("scope-enum")
+    # A rule that does not fix the scopes lists the forbidden ones.
+    is_barred = conventions.has_fixed_scopes or (
+        scope_rule is not None and scope in scope_rule.words
+    )
     if is_barred or not re.fullmatch(rf"[\w@./,-]{{1,{_LONGEST_SCOPE}}}", scope):
         return ""
     return in_case(scope, rules.get("scope-case"))
@@ -284,7 +298,7 @@ def _polish_subject(subject: str, conventions: Conventions) -> str:
 
 def _wrap(text: str, rules: LintRules, part: str) -> str:
     """Wrap the text of `part`, which is "body" or "footer", to the width that the rules allow."""
-    longest = rules.number(f"{part}-max-line-length") or 100
+    longest = rules.number(f"{part}-max-line-length") or _LONGEST_LINE_WITHOUT_RULE
     text = re.sub(r"\n{3,}", "\n\n", text)
     # Git takes a line that starts with `#` for a comment. Headings therefore lose their mark, and
     # NUL stands for the space before any other `#`, so that no line is broken there.
@@ -292,12 +306,13 @@ def _wrap(text: str, rules: LintRules, part: str) -> str:
     lines = []
     for line in text.split("\n"):
         indent = "  " if line.lstrip().startswith(("- ", "* ")) else ""
+        # The 2 leaves room for a list item's indent. A long URL is no reason to break words.
         has_overlong_word = any(
             len(word) > longest - 2 for word in line.split() if "://" not in word
         )
         wrapped = textwrap.wrap(
             line.replace(" #", "\0#"),
-            max(min(_WIDTH, longest), 10),
+            max(min(_WIDTH, longest), _NARROWEST_WRAP),
             subsequent_indent=indent,
             break_long_words=has_overlong_word,
             break_on_hyphens=False,

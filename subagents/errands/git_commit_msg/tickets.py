@@ -35,7 +35,10 @@ class Ticket:
 
 
 def find_ticket(branch: str | None, history: Sequence[str], *, required: bool) -> Ticket | None:
-    """Return the branch's ticket, if the history cites tickets or the settings require one."""
+    """Return the ticket in the branch's name, in the form in which `history` cites tickets.
+
+    Return None if the branch names none, or if citing one is neither a habit nor `required`.
+    """
     if not branch or not re.search(r"\d", branch):
         return None
     # Each way to cite a ticket is its place, its form, and whether it is a number such as `#12`.
@@ -49,7 +52,8 @@ def find_ticket(branch: str | None, history: Sequence[str], *, required: bool) -
                 habits[place, form, "#" in match["id"]] += 1
                 projects.add(match["id"].partition("-")[0])
                 break
-    if habits and habits.total() >= _HABIT_SHARE * len(history):
+    cites_tickets = habits and habits.total() >= _HABIT_SHARE * len(history)
+    if cites_tickets:
         place, form, is_number = habits.most_common(1)[0][0]
         ticket_id = _number_in_branch(branch) if is_number else _key_in_branch(branch, projects)
     elif required:
@@ -66,6 +70,7 @@ def _key_in_branch(branch: str, projects: set[str]) -> str | None:
 
     In lower case it counts only for one of the known `projects`, since `node-20` is no ticket.
     """
+    # An underscore would hide the start of a key from the pattern's `\b`, as in `fix_PAY-12`.
     for key in map(str, re.findall(_KEY, branch.upper().replace("_", "/"))):
         if key in branch or key.partition("-")[0] in projects:
             return key

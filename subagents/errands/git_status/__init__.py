@@ -75,10 +75,12 @@ def status_reader(engine: Engine) -> StatusReader:
 async def git_status(context: Context, request: StatusRequest) -> StatusReport:
     """Return the status of the repositories that the request's query means."""
     repositories = await select_repositories(context, request.query)
-    hidden = context.scope.unreadable
-    if hidden and not request.query:
-        names = shorten(", ".join(hidden), 200)
-        context.span.notice(f"No permission to look in {count(len(hidden), 'folder')}: {names}.")
+    unreadable_folders = context.scope.unreadable
+    if unreadable_folders and not request.query:
+        names = shorten(", ".join(unreadable_folders), 200)
+        context.span.notice(
+            f"No permission to look in {count(len(unreadable_folders), 'folder')}: {names}."
+        )
     statuses = await status_reader(context.engine).read(repositories)
     if any(status.is_mirror for status in statuses):
         from subagents.errands.git_status.forge_facts import with_forge_facts

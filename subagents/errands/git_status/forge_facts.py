@@ -60,8 +60,12 @@ async def refresh_mirrors(context: Context) -> list[str]:
     fetcher = context.engine.mirrors.fetcher
     await fetcher.fetch(mirrors, patience=context.settings.git_timeout)
     context.engine.forges.refresh()
-    slow = shorten(", ".join(mirror.name for mirror in mirrors if fetcher.is_fetching(mirror)), 200)
-    return [f"Still fetching {slow}. Refresh again in a moment."] if slow else []
+    still_fetching = shorten(
+        ", ".join(mirror.name for mirror in mirrors if fetcher.is_fetching(mirror)), 200
+    )
+    return (
+        [f"Still fetching {still_fetching}. Refresh again in a moment."] if still_fetching else []
+    )
 
 
 def page_of(status: MirrorStatus, page: int) -> tuple[int, slice]:
@@ -73,7 +77,10 @@ def page_of(status: MirrorStatus, page: int) -> tuple[int, slice]:
 def _start_lookups(
     forges: Forges, remote: Remote, status: MirrorStatus, page: int | None
 ) -> dict[str, asyncio.Task[Any]]:
-    """Start asking the forge. The tasks are keyed by commit for checks, and by "pulls"."""
+    """Start asking the forge, and return the tasks: checks by their commit's id, and "pulls".
+
+    Checks are read for the default branch, and for the branches on `page` unless that is None.
+    """
     branches = () if page is None else status.branches[page_of(status, page)[1]]
     tasks: dict[str, asyncio.Task[Any]] = {}
     if status.head:
@@ -87,16 +94,18 @@ def _with_answers(status: MirrorStatus, tasks: dict[str, asyncio.Task[Any]]) -> 
     """Return the status with the results of those of `_start_lookups`' tasks that are done."""
     done = {key: task.result() for key, task in tasks.items() if task.done()}
     errors = [str(answer) for answer in done.values() if isinstance(answer, ForgeError)]
-    known = {key: answer for key, answer in done.items() if not isinstance(answer, ForgeError)}
-    pulls = known.get("pulls")
-    # A fork's branch is not the repository's own of the same name.
+    answers = {key: answer for key, answer in done.items() if not isinstance(answer, ForgeError)}
+    pulls = answers.get("pulls")
+    # A pull request from a fork is skipped, since its branch may only share a name with one here.
     by_branch = {pull.head: pull for pull in reversed(pulls or ()) if not pull.is_from_fork}
     return replace(
         status,
-        checks=known.get(status.head or ""),
+        checks=answers.get(status.head or ""),
         branches=tuple(
             replace(
-                branch, pull_request=by_branch.get(branch.name), checks=known.get(branch.commit.sha)
+                branch,
+                pull_request=by_branch.get(branch.name),
+                checks=answers.get(branch.commit.sha),
             )
             for branch in status.branches
         ),
