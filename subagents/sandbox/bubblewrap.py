@@ -40,6 +40,8 @@ _UNATTENDED_VARIABLES = {
     "GIT_TERMINAL_PROMPT": "0",
 }
 _USUAL_TESTS_AT_ONCE = 4
+_PROBE_SECONDS = 20
+_LONGEST_COMPLAINT = 200
 _WITHOUT_A_SANDBOX = (
     "Shell commands are not confined, so the standard profile asks before every one, "
     "and a channel that is bound to repositories has no shell."
@@ -78,8 +80,10 @@ class Sandbox:
     def command(self, script: str, mounts: list[str], folder: Path, *, network: bool) -> list[str]:
         """Return the command line that runs `script` in `folder`, inside the sandbox.
 
-        The command must be given `identity()` on its standard input.
+        `mounts` are the options of bubblewrap that show the script its files. The command must be
+        given `identity()` on its standard input.
         """
+        # The script's errors join its output, which leaves standard error to bubblewrap's own.
         shell = ["bash", "-c", 'exec bash -c "$1" 2>&1 </dev/null', "bash", script]
         return [
             *_confinement(self._settings, network=network),
@@ -119,11 +123,13 @@ class Sandbox:
         try:
             trial = [*_confinement(self._settings, network=False), "--", "true"]
             env = {"PATH": os.environ.get("PATH", os.defpath)}
-            output = await run_process(trial, cwd=Path("/"), env=env, timeout=20, stdin=b"")
+            output = await run_process(
+                trial, cwd=Path("/"), env=env, timeout=_PROBE_SECONDS, stdin=b""
+            )
         except (OSError, GoferError) as error:
             return f"bubblewrap could not be started ({type(error).__name__}): reinstall it."
         if output.code:
-            complaint = shorten(one_line(output.stderr.strip()), 200)
+            complaint = shorten(one_line(output.stderr.strip()), _LONGEST_COMPLAINT)
             return f"bubblewrap does not work ({complaint}): allow unprivileged user namespaces."
         return None
 
@@ -181,12 +187,15 @@ def _hide_gofers_files(settings: Settings, readable: list[Path]) -> list[str]:
 
 
 def _config_for(key: str, value: str) -> str:
-    """Return the section that stands in the sandbox for one of the operator's git settings."""
+    """Return the section that stands in the sandbox for one of the operator's git settings.
+
+    `key` is `user.name`, `user.email` or a filter's. Every filter but Git LFS is made to fail.
+    """
     section, _, rest = key.partition(".")
     if section == "user":
         return f'[user]\n{rest} = "{_escaped(value)}"\n'
     name = rest.rpartition(".")[0]
-    # Without this, git would store a file that is to be encrypted as it is.
+    # Unless a filter is required, git ignores its failure and would store a secret unencrypted.
     required = f'[filter "{_escaped(name)}"]\nrequired = true\n'
     if name == lfs.FILTER:
         return f"{required}process = git-lfs filter-process\n[lfs]\nskipdownloaderrors = true\n"
