@@ -14,5 +14,6 @@ _NO_CLAIM = re.compile(r"(?i)n't|\b(?:not|never|until|unless|if|once|when|should
 
 def claims_passing(text: str) -> bool:
     """Return whether a sentence of a model's text says that tests pass."""
-    sentences = re.split(r"[.!?]\s|\n", re.sub(r"[*_`:()]", "", text))
+    without_markup = re.sub(r"[*_`:()]", "", text)
+    sentences = re.split(r"[.!?]\s|\n", without_markup)
     return any(_CLAIM.search(part) and not _NO_CLAIM.search(part) for part in sentences)

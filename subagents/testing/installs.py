@@ -41,7 +41,8 @@ async def ensure_install(
 
     Conversations share an install if they have not changed its lockfiles. A shared install is made
     from the commit where the work started, which no agent has edited. `is_unedited` says that
-    `tree` is a commit's own. Raises SetupFailed.
+    `tree` is exactly a commit's tree. A new install is built in `scratch`, and moved into place
+    only once `setup` has passed. Raises SetupFailed.
     """
     settings = files.context.settings
     topic = files.topic

@@ -87,7 +87,7 @@ class RunFiles:
         await asyncio.to_thread(remove_tree, folder / "tree/.git")
 
     async def lack_changes(self, old: str, new: str) -> bool:
-        """Return whether a change between two trees or commits is to a file that no run has.
+        """Return whether test runs lack a file that is added or changed from `old` to `new`.
 
         Runs have no secret file, no hidden file, no submodule and no Git LFS content.
         """
@@ -99,10 +99,14 @@ class RunFiles:
             new_mode = details.split()[1]
             if new_mode == _SUBMODULE_MODE or is_secret_file(path) or is_hidden(path):
                 return True
-        return bool(await self.git.names(*diff, f"-G{_LFS_POINTER}"))
+        lfs_pointer_changes = await self.git.names(*diff, f"-G{_LFS_POINTER}")
+        return bool(lfs_pointer_changes)
 
     async def _add_git_folder(self, tree: str, folder: Path, *, is_committed: bool) -> None:
-        """Give the written files a `.git` folder whose HEAD is a commit of `tree`."""
+        """Give the written files a `.git` folder whose HEAD is a commit of `tree`.
+
+        With `is_committed`, the topic's parent already is such a commit. Otherwise one is made.
+        """
         parents = self.topic.parents
         if is_committed and len(parents) == 1:
             head = parents[0]

@@ -58,12 +58,14 @@ async def open_run_folder(home: Path) -> AsyncIterator[Path]:
 def writing_to_home() -> Iterator[None]:
     """Turn a failure to write in the block into an error that names GOFER_HOME.
 
-    A search also writes to the system's temporary folder, which must not get the blame.
+    Put only writes to GOFER_HOME in the block: a search also writes to the system's temporary
+    folder, and a failure there has another fix.
     """
     try:
         yield
     except (OSError, GitError) as error:
-        # On a full disk git may say no more than this, and it then frees the space that it took.
+        # On a full disk git may say only "unable to write". It then frees the space that it took,
+        # so measuring the disk would not tell.
         if mentions_full_disk(str(error)) or "unable to write" in str(error):
             raise HomeIsFull from None
         sentence = describe_failure(error)

@@ -56,7 +56,7 @@ async def carry_out_test_request(engine: Engine, id: str) -> None:
     try:
         row = await engine.database.read(lambda session: session.get(MemoRow, id))
         if row:
-            # A key that this version of Gofer does not know could be a restriction.
+            # A request with a key unknown to this version is refused: the key may be a restriction.
             request = REQUEST_JSON.validate_python(row.value, extra="forbid")
             result = await _run_as_worker(engine, request)
             await engine.database.write(lambda session: _store_result(session, id, result))

@@ -32,6 +32,7 @@ from subagents.testing.steps import (
 from subagents.testing.tally import TestTally
 
 _TALLY_JSON = TypeAdapter(TestTally)
+_SECONDS_PER_HOUR = 3600
 
 
 def commands_for(settings: Settings, repository: Repository, test: str | None) -> RepoSettings:
@@ -152,15 +153,15 @@ class TestedTree:
         return session.get(TestRunRow, self._key)
 
     def _read_tally(self, session: Session) -> TestTally:
-        """Return the stored tally, or an empty one if that is flaky, too old or not wanted.
+        """Return the stored tally, or an empty one if it is flaky or too old, or the cache is off.
 
-        The machine and the date have a part in a result, so it lasts only as a cached answer does.
+        A result also depends on the machine and the date, so a tally expires with the cache.
         """
         row = self._find_row(session)
         if not (row and row.tally and self.context.use_cache):
             return TestTally()
         tally = _TALLY_JSON.validate_python(row.tally)
-        age_in_hours = (now() - row.created_at).total_seconds() / 3600
+        age_in_hours = (now() - row.created_at).total_seconds() / _SECONDS_PER_HOUR
         if tally.is_flaky or age_in_hours > self.context.settings.cache_hours:
             return TestTally()
         return tally
@@ -169,7 +170,8 @@ class TestedTree:
         """Store `result` as this tree's last, and add it to the tally if it is about the tree."""
         tally = self._read_tally(session)
         # A missing program, a busy machine or a registry that is down says nothing of the tree.
-        if result.status != "not run" and result.code not in (None, NOT_FOUND_CODE):
+        is_about_tree = result.status != "not run" and result.code not in (None, NOT_FOUND_CODE)
+        if is_about_tree:
             tally = tally.plus(result)
         row = TestRunRow(
             key=self._key,

@@ -16,7 +16,7 @@ from subagents.jobs.records import unfinished_jobs
 from subagents.testing.bisect.report import BisectReport, BisectRequest, bisect
 from subagents.testing.breaks.report import BreaksRequest, TestedRadar, tested_radar
 
-# For each person in a server. Their test runs all share one queue.
+# One person may have this many searches under way in a server, since all runs share one queue.
 MOST_AT_ONCE = 3
 
 
@@ -50,17 +50,18 @@ def search_request(search: BisectRequest | BreaksRequest) -> dict[str, Any]:
 
 
 async def _work(job: Job) -> BisectResult | BreaksResult | SearchStopped:
+    """Run the job's search with its owner's permissions, until it ends or someone stops it."""
     try:
         context = await job.owner_context()
     except OwnerNotServed as reason:
         raise GoferError(f"A restart interrupted this search, and {reason}") from None
     if not job.is_resumed:
-        await _require_room(context)
+        await _enforce_search_limit(context)
     result = await job.unless_stopped(_search(job, context))
     return result or SearchStopped(job.stopped_by or "")
 
 
-async def _require_room(context: Context) -> None:
+async def _enforce_search_limit(context: Context) -> None:
     owner = {"guild_id": context.caller.guild_id, "user_id": context.caller.user_id}
     searches = await context.database.read(
         lambda session: unfinished_jobs(session, kind=SEARCH.name, state="working", **owner)
@@ -70,6 +71,7 @@ async def _require_room(context: Context) -> None:
 
 
 async def _search(job: Job, context: Context) -> BisectResult | BreaksResult:
+    """Run the search that the job's request describes, and show its progress meanwhile."""
     is_bisect = "bisect" in job.request
     latest = None
 

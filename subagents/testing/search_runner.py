@@ -26,6 +26,8 @@ T = TypeVar("T")
 
 # More runs at once would save few rounds, and would use up the search's runs.
 _MOST_RUNS_AT_ONCE = 8
+_SECONDS_PER_MINUTE = 60
+_SECONDS_PER_HOUR = 3600
 FILES_THAT_RUNS_LACK = (
     "files that no run has (secret or hidden ones, a submodule or Git LFS content)"
 )
@@ -41,7 +43,7 @@ class TallySource(Protocol):
     async def tally(
         self, wanted: Mapping[Commits, int], activity: str, *, needs_own_run: bool = False
     ) -> dict[Commits, TestTally]:
-        """Test each list of merged commits until it has had that many runs, and return the tallies.
+        """Test each list of merged commits as often as `wanted` says, and return the tallies.
 
         The runs of earlier searches count too, but with `needs_own_run` at least one of each is
         this search's own. `activity` is shown as the progress. Raises LimitError at a cap.
@@ -92,10 +94,10 @@ class SearchRunner:
     async def tally(
         self, wanted: Mapping[Commits, int], activity: str, *, needs_own_run: bool = False
     ) -> dict[Commits, TestTally]:
-        """Test each list of merged commits until it has had that many runs, and return the tallies.
+        """Test each list of merged commits as often as `wanted` says, and return the tallies.
 
-        With `needs_own_run`, at least one run of each is this search's own. Raises LimitError at a
-        cap. Call this only within `run_search`.
+        The runs of earlier searches count too, but with `needs_own_run` at least one of each is
+        this search's own. Raises LimitError at a cap. Call this only within `run_search`.
         """
         # Different commits can have one tree, which is then run only as often as any needs it.
         runs_by_tree: dict[str, list[Commits]] = {}
@@ -110,7 +112,10 @@ class SearchRunner:
         if runs:
             await self._run_all(runs, activity)
         for tree in runs_by_tree:
-            if self._tallies[tree].is_flaky and not self._own_tallies[tree].is_flaky:
+            contradicts_earlier_runs = (
+                self._tallies[tree].is_flaky and not self._own_tallies[tree].is_flaky
+            )
+            if contradicts_earlier_runs:
                 raise _StaleResults
         return {commits: self._tallies[self._tested[commits].tree] for commits in wanted}
 
@@ -120,13 +125,16 @@ class SearchRunner:
         return await tested.lacks_changes_since(since)
 
     async def _missing_runs(self, tested: TestedTree, times: int, *, needs_own_run: bool) -> int:
-        """Return how many more runs a tree needs in order to have had `times` of them."""
+        """Return how many more runs a tree needs in order to have had `times` of them.
+
+        With `needs_own_run`, that is at least one until this search has run the tree itself.
+        """
         tree = tested.tree
         if tree not in self._tallies:
             is_trusted = self._trusts_earlier_searches
             self._tallies[tree] = await tested.tally() if is_trusted else TestTally()
-        least = 1 if needs_own_run and self._own_tallies[tree].attempts == 0 else 0
-        return max(times - self._tallies[tree].attempts, least)
+        required_own_runs = 1 if needs_own_run and self._own_tallies[tree].attempts == 0 else 0
+        return max(times - self._tallies[tree].attempts, required_own_runs)
 
     async def _run_all(self, runs: list[Commits], activity: str) -> None:
         """Make the runs side by side, or raise LimitError at the search's cap on runs or time."""
@@ -185,10 +193,10 @@ class SearchRunner:
 
 def _duration_in_words(seconds: float) -> str:
     """Return a duration in the largest unit that divides it: "2 hours", "90 minutes", "0.5 s"."""
-    if seconds % 3600 == 0:
-        return count(int(seconds // 3600), "hour")
-    if seconds % 60 == 0:
-        return count(int(seconds // 60), "minute")
+    if seconds % _SECONDS_PER_HOUR == 0:
+        return count(int(seconds // _SECONDS_PER_HOUR), "hour")
+    if seconds % _SECONDS_PER_MINUTE == 0:
+        return count(int(seconds // _SECONDS_PER_MINUTE), "minute")
     return f"{seconds:g} s"
 
 

@@ -21,6 +21,7 @@ from subagents.testing.run_folders import HomeIsFull, is_full, mentions_full_dis
 NOT_FOUND_CODE = 127
 _BYTES_KEPT_AT_EACH_END = 200_000
 _LONGEST_OUTPUT = 12_000
+_LONGEST_FILE_LIST = 80
 # Without these, package managers would try the network for what `setup` has already fetched.
 _OFFLINE = {"UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true", "npm_config_offline": "true"}
 
@@ -64,8 +65,10 @@ async def execute_step(
         output.extend(data)
         del output[_BYTES_KEPT_AT_EACH_END:-_BYTES_KEPT_AT_EACH_END]
 
-    # The limit is on data, because Node, Go and the JVM reserve far more addresses than they use.
-    script = f"ulimit -d {int(settings.test_megabytes * 1000)} 2>/dev/null; {step.command}"
+    # Memory is limited by data (-d) and not by address space, of which Node, Go and the JVM
+    # reserve far more than they use.
+    kilobytes = int(settings.test_megabytes * 1000)
+    script = f"ulimit -d {kilobytes} 2>/dev/null; {step.command}"
     command = sandbox.command(script, tree.mounts, TREE_IN_SANDBOX, network=step.has_network)
     network_variables = _proxy_variables() if step.has_network else _OFFLINE
     quoted = f"`{context.redact(step.command)}`"
@@ -87,7 +90,7 @@ async def execute_step(
     seconds = time.monotonic() - started
     caveats = _caveats(tree, process.code)
     text = await asyncio.to_thread(_clean_output, context, output)
-    # A command that ran out of room says nothing of the tree, and must not count against it.
+    # A failure on a full disk says nothing of the tree, so it is an error and not a test result.
     if process.code and mentions_full_disk(text) and is_full(settings.home):
         raise HomeIsFull
     return TestRun(
@@ -106,7 +109,7 @@ def _caveats(tree: WrittenTree, exit_code: int) -> str:
     if exit_code == NOT_FOUND_CODE:
         caveats += "; a program outside /usr needs GOFER_SANDBOX_PATHS"
     elif exit_code and tree.secret_files:
-        caveats += f", without {listed(tree.secret_files, 80)}"
+        caveats += f", without {listed(tree.secret_files, _LONGEST_FILE_LIST)}"
     return caveats
 
 

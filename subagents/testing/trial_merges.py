@@ -36,13 +36,16 @@ class TrialTrees:
         self._merges: dict[Commits, str | None] = {}
 
     async def merge(self, commits: Commits) -> str | None:
-        """Merge the commits in order, and return the result, or None if git cannot merge them."""
+        """Merge the commits in order, and return the last merge commit, or None if git cannot.
+
+        A single commit is returned as it is. Lists that begin alike share their merges.
+        """
         head = commits[0]
         for length in range(2, len(commits) + 1):
-            start = commits[:length]
-            if start not in self._merges:
-                self._merges[start] = await self._merge_two(head, start[-1])
-            merged = self._merges[start]
+            prefix = commits[:length]
+            if prefix not in self._merges:
+                self._merges[prefix] = await self._merge_two(head, prefix[-1])
+            merged = self._merges[prefix]
             if merged is None:
                 return None
             head = merged

@@ -52,7 +52,7 @@ class WorkerPool:
         Return None if no worker did: there is none, or it is busy, has declined or has died.
         """
         value = REQUEST_JSON.dump_python(request, mode="json")
-        # A memo is redacted, which would spoil a command that holds a secret.
+        # The request travels in a memo, which is redacted. So one with a secret is not handed over.
         if not await self.living() or context.redact.deep(value) != value:
             return None
         client = await self._connect()

@@ -121,7 +121,10 @@ async def _bisect(context: Context, request: BisectRequest) -> BisectReport:
 
 
 async def _lags_default_branch(repository: Repository, commit: str) -> bool:
-    """Return whether a checkout at `commit` stands for the default branch, which has moved on."""
+    """Return whether a checkout at `commit` is an outdated copy of the remote's default branch.
+
+    It is if it lacks commits of that branch, and either is on it or has no commit of its own.
+    """
     if not isinstance(repository, FetchedCheckout):
         return False
     default = await repository.commit("origin/HEAD")
@@ -199,7 +202,10 @@ async def _resolve_bad(repository: Repository, revision: str) -> str:
 async def _resolve_good(
     context: Context, repository: Repository, forge: Forge | None, request: BisectRequest, bad: str
 ) -> str | None:
-    """Return the commit that the request calls good, or else the last green one, if any."""
+    """Return the commit that the request calls good, or else the last green one on the forge.
+
+    Return None if there is neither. Raises UsageError if the good commit already contains `bad`.
+    """
     revision = _clean_revision(request.good)
     good: str | None = None
     if revision:
@@ -264,10 +270,10 @@ async def _allowed_fork_commits(
     run.
     """
     ends = filter(None, (bad, good))
-    ours = ["--branches", "--remotes", "--tags"]
+    trusted_refs = ["--branches", "--remotes", "--tags"]
     if not repository.layout.bare:
-        ours.append("HEAD")
-    forks = set(await list_commits(repository.git, *ends, "--not", *ours, "--"))
+        trusted_refs.append("HEAD")
+    forks = set(await list_commits(repository.git, *ends, "--not", *trusted_refs, "--"))
     if forks and not context.caller.at_terminal:
         question = f"run code that is on no branch of {repository.name}, such as a fork's"
         if not await admin_agrees(context, TOOL, question, f"# At {bad}\n{commands.script}"):
@@ -276,7 +282,7 @@ async def _allowed_fork_commits(
 
 
 async def _branch_to_fix(context: Context, repository: Repository, commit: str) -> str | None:
-    """Return a remote branch that holds `commit`, the default branch if that does."""
+    """Return a remote branch that holds `commit`, preferably the default one, or else None."""
     remote = repository.remote_branches
     refs = await list_refs(repository.git, remote, containing=commit)
     names = [ref.removeprefix(remote) for ref in refs if ref != f"{remote}HEAD"]

@@ -74,8 +74,8 @@ class Bisection:
             return Conclusion("inconclusive", f"{error} Asking again goes on from here.")
 
     async def _tally(self, wanted: Mapping[str, int], activity: str) -> dict[str, TestTally]:
-        """Test each commit that many times. Raise a Conclusion if one both passes and fails."""
-        # Whatever is run more than once decides the verdict, so it is never only recalled.
+        """Test each commit as often as `wanted` says. Raise a Conclusion if one is flaky."""
+        # Repeated runs decide the verdict, so earlier searches' results alone do not suffice.
         is_deciding = max(wanted.values()) > 1
         unmerged: dict[Commits, int] = {(commit,): runs for commit, runs in wanted.items()}
         tallies = await self._runner.tally(unmerged, activity, needs_own_run=is_deciding)
@@ -108,7 +108,8 @@ class Bisection:
     async def _conclude_older_cause(self, commit: str, role: str) -> Conclusion:
         """Return the conclusion for a commit that should have passed, and failed.
 
-        The commit is run again first, since it may yet turn out to be flaky.
+        The commit is run again first, since it may yet turn out to be flaky. `role` says, for the
+        user, why it should have passed, as in "a parent of 1a2b3c4".
         """
         activity = f"{commit[:7]} fails; trying again"
         tallies = await self._tally({commit: _RUNS_OF_A_SURPRISE}, activity)
@@ -156,7 +157,8 @@ class Bisection:
             return Conclusion("inconclusive", reason)
         bad = suspects.bad
         parents = suspects.parents[bad]
-        missing_failures = _FAILURES_IN_ALL - self._failed_commits + 1
+        failures_of_other_commits = self._failed_commits - 1
+        missing_failures = _FAILURES_IN_ALL - failures_of_other_commits
         culprit_runs = min(max(missing_failures, _LEAST_CULPRIT_RUNS), _MOST_CULPRIT_RUNS)
         wanted = {bad: culprit_runs, **dict.fromkeys(parents, _PARENT_RUNS)}
         tallies = await self._tally(wanted, f"confirming {bad[:7]} and its parent")

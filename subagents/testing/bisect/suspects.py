@@ -37,13 +37,13 @@ class Suspects:
             self._history[commit] = self._bit[commit]
             for parent in its_parents:
                 self._history[commit] |= self._history.get(parent, 0)
-        self._left = self._history[self.bad]
+        self._suspected = self._history[self.bad]
         self._skipped: set[str] = set()
 
     @property
     def left(self) -> list[str]:
         """Return the commits that are still suspected, the newest first."""
-        return [commit for commit in reversed(self._bit) if self._left & self._bit[commit]]
+        return [commit for commit in reversed(self._bit) if self._suspected & self._bit[commit]]
 
     def learn(self, tallies: Mapping[str, TestTally]) -> int:
         """Narrow the suspects by these results, and return how many suspects failed."""
@@ -51,12 +51,13 @@ class Suspects:
             if tally.is_skipped:
                 self._skipped.add(commit)
             elif tally.passes:
-                self._left &= ~self._history[commit]
-        # A failure that a later commit has mended is not the one that is searched for.
+                self._suspected &= ~self._history[commit]
+        # Only the remaining suspects count: an ancestor of a commit that passes is cleared even if
+        # it fails, since its failure has been mended.
         failed = [commit for commit in self.left if commit in tallies and tallies[commit].failures]
         if failed:
             self.bad = min(failed, key=self._weight)
-            self._left &= self._history[self.bad]
+            self._suspected &= self._history[self.bad]
         return len(failed)
 
     def to_try(self, most: int) -> list[str]:
@@ -81,14 +82,15 @@ class Suspects:
 
     def _weight(self, commit: str) -> int:
         """Return the number of suspects among `commit` and its ancestors."""
-        return (self._history[commit] & self._left).bit_count()
+        return (self._history[commit] & self._suspected).bit_count()
 
 
 def _gaps_to_search(known_weights: set[int], total: int, most: int) -> list[_Gap]:
     """Return the stretches of untried commits to cut next, out of `total` suspects.
 
     `known_weights` are those of the bad commit and of the skipped ones. What lies between two
-    skipped commits is likely to be skipped too, so the stretches at both ends come first.
+    skipped commits is likely to be skipped too, so the stretches at both ends come first. Once
+    those are used up, the `most` widest of the others are returned.
     """
     bounds = sorted({0, *known_weights})
     gaps = [_Gap(low, high) for low, high in pairwise(bounds) if high - low > 1]

@@ -55,8 +55,10 @@ async def find_breaks(
     async with opening as runner:
         splitter = Splitter(runner, trunk, built_on)
         groups = await _mergeable_groups(runner.trees, trunk, tips)
-        first = [group for group in suspected_groups if await runner.trees.merge((trunk, *group))]
-        halt = await _split_groups(name, runner, splitter, [*first, *groups])
+        mergeable_suspects = [
+            group for group in suspected_groups if await runner.trees.merge((trunk, *group))
+        ]
+        halt = await _split_groups(name, runner, splitter, [*mergeable_suspects, *groups])
         breaks = []
         for broken_tips, tally in splitter.breaks.items():
             broken = _describe_break(name, tuple(by_tip[tip] for tip in broken_tips), tally)
@@ -118,7 +120,10 @@ def _untested(
     built_on: Mapping[str, set[str]],
     breaks: Collection[Commits],
 ) -> Iterator[Uncovered]:
-    """Yield the branches and pairs that took part in a search, but of which nothing is known."""
+    """Yield the branches and pairs that took part in a search, but of which nothing is known.
+
+    Branches are given by their tips. `groups` are the sets that were merged and tested together.
+    """
     group_numbers = {
         tip: {number for number, group in enumerate(groups) if tip in group} for tip in by_tip
     }
@@ -146,7 +151,8 @@ async def _choose_lines(
 ) -> tuple[list[WorkLine], dict[WorkLine, str]]:
     """Return the lines of work to test, and the reason why each of the others is left out.
 
-    The lines that the radar could not check are in neither, since its report names them.
+    The lines that the radar could not check are in neither, since its report names them. Unless
+    `forks` gives consent, pull requests from forks are tested only if an admin agrees.
     """
     checked = [line for line in scan.work.lines if line.ref in scan.findings.touched]
     default = scan.work.default
@@ -193,7 +199,8 @@ def _add_base_branches(
 ) -> None:
     """Add to `built_on` each line's base branches, and whatever those are built on.
 
-    What fails on `develop` is not the fault of a branch that left it before its last commit.
+    A branch that was cut from `develop` counts as built on it even if `develop` has moved on since.
+    Otherwise the branch would be blamed for a failure that it has from `develop`.
     """
     tips_by_ref = {line.ref: line.tip for line in scan.work.lines if line.tip in built_on}
     for line in lines:
@@ -220,7 +227,7 @@ async def _mergeable_groups(trees: TrialTrees, trunk: str, tips: Sequence[str]) 
         for tip in waiting + placed:
             if await trees.merge((trunk, *group, tip)):
                 group.append(tip)
-        if set(group).isdisjoint(waiting):
+        if set(group).isdisjoint(waiting):  # The waiting branches do not even merge alone.
             break
         groups.append(sorted(group, key=tips.index))
         waiting = [tip for tip in waiting if tip not in group]

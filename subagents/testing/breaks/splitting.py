@@ -54,15 +54,16 @@ class Splitter:
         The group must merge cleanly, and have each branch after those that it is built on.
         """
         waiting = deque([tuple(group)])
-        seen: set[Commits] = set()
+        searched: set[Commits] = set()
         while waiting:
             tips = waiting.popleft()
-            if not tips or tips in seen:
+            if not tips or tips in searched:
                 continue
-            seen.add(tips)
-            if len(seen) > _MOST_GROUPS:
+            searched.add(tips)
+            if len(searched) > _MOST_GROUPS:
                 raise NoVerdict("There are too many breaks to find them all.", TestTally())
-            # Another break need not hold all of this one, so each of its branches is left out once.
+            # Any further break lacks some branch of the break that is found here, so the group is
+            # searched again without each of those branches in turn.
             for tip in await self._find_one_break(tips):
                 waiting.append(self._without(tips, tip))
 
@@ -71,7 +72,7 @@ class Splitter:
         return tuple(tip for tip in tips if tip != left_out and left_out not in self._built_on[tip])
 
     async def _find_one_break(self, tips: Commits) -> Commits:
-        """Return the branches of a break among `tips`, known or new, or none if they pass."""
+        """Return the branches of a break among `tips`, known or new, or () if `tips` pass."""
         for known in self.breaks:
             if set(known) <= set(tips):
                 return known
@@ -95,7 +96,8 @@ class Splitter:
     async def _smallest_failing(self, tips: Commits) -> Commits:
         """Return a smallest set of the branches that fails, given that they fail all together."""
         needed: Commits = ()
-        # The branch with which the tests first fail is needed, and any others come before it.
+        # Merged in order, the branch that makes the tests fail is part of the break. The rest of
+        # the break is among the branches before that one.
         while not (needed and await self._fails(needed)):
             index = await self._first_failing_index(tips, needed)
             needed = (tips[index], *needed)
@@ -118,9 +120,10 @@ class Splitter:
         return failing_length - 1
 
     async def _confirm(self, tips: Commits) -> TestTally:
-        """Run a suspected break several times and what should pass once, and return its tally."""
+        """Run a suspected break several times, and return its tally."""
         tally = await self._tally(tips, _CONFIRMING_RUNS)
-        # Against passes of another day, a change in the machine would look like a break.
+        # What should pass is run too: each branch alone, or the trunk if there is only one. With
+        # passes from another day, a change in the machine would look like a break.
         if len(tips) == 1:
             await self._tally((), 1, is_deciding=True)
         else:
@@ -138,7 +141,8 @@ class Splitter:
     async def _tally(self, tips: Commits, runs: int, *, is_deciding: bool = False) -> TestTally:
         """Test the branches, merged onto the trunk, `runs` times, and return the tally.
 
-        Raises NoVerdict if the tests are flaky, or say that they cannot tell.
+        `is_deciding` says that the verdict rests on even a single run. Raises NoVerdict if the
+        tests are flaky, or say that they cannot tell.
         """
         verb = "testing" if runs == 1 else "confirming"
         subject = count(len(tips), "branch", "branches") if tips else "the default branch"
@@ -151,13 +155,15 @@ class Splitter:
             {commits: runs}, f"{verb} {subject}", needs_own_run=needs_own_run
         )
         tally = tallies[commits]
-        if tally.passes and tally.worst:
+        has_mixed_results = tally.passes and tally.worst
+        if has_mixed_results:
             reason = (
                 f"The tests are flaky: they failed {tally.attempts - tally.passes} of "
                 f"{count(tally.attempts, 'run')} on the same files, so nobody is named."
             )
             raise NoVerdict(reason, tally)
-        # A skip is exit code 125, or a failed `setup` ("not run"), which counts as a break.
+        # Of the two kinds of skip, only exit code 125 ends the search. A failed `setup`, whose
+        # status is "not run", counts as a break.
         if tally.is_skipped and tally.worst and tally.worst.status != "not run":
             raise NoVerdict("The tests exited with 125, which says that they cannot tell.", tally)
         return tally
