@@ -25,7 +25,7 @@ class Ancestry:
         self._ancestors: dict[str, int] = {}
 
     def fork_of(self, tip: str, other_tip: str) -> str | None:
-        """Return the newest commit that two tips share, or None if the default branch has it."""
+        """Return the newest commit off the default branch that two tips share, if there is one."""
         common = self._ancestors_of(tip) & self._ancestors_of(other_tip) & self._off_default
         if not common:
             return None
@@ -40,6 +40,7 @@ class Ancestry:
         up_to_fork = self._ancestors_of(fork)
         since_fork = self._ancestors_of(tip) & ~up_to_fork
         other_since_fork = self._ancestors_of(other_tip) & ~up_to_fork
+        # A set is greater than `_off_default` exactly if it has a commit of the default branch.
         have_both_merged_default = min(since_fork, other_since_fork) > self._off_default
         return not (since_fork & other_since_fork or have_both_merged_default)
 
@@ -52,15 +53,15 @@ class Ancestry:
         if tip not in self._positions:
             return 0
         if tip not in self._ancestors:
-            seen = {tip}
+            visited = {tip}
             waiting = [tip]
             bits = bytearray(len(self._commits) // 8 + 1)
             while waiting:
                 commit = waiting.pop()
                 byte, bit = divmod(self._positions[commit], 8)
                 bits[byte] |= 1 << bit
-                parents = set(self._parents.get(commit, ())) - seen
-                seen |= parents
+                parents = set(self._parents.get(commit, ())) - visited
+                visited |= parents
                 waiting += parents
             self._ancestors[tip] = int.from_bytes(bits, "little")
         return self._ancestors[tip]

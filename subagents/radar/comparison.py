@@ -108,6 +108,7 @@ class Comparison:
 
     def _bases_missing_from(self, tip: str) -> frozenset[str]:
         """Return the other lines' bases that are not in the history of `tip`."""
+        # `mainline` gives each commit of the default branch one bit for every branch that has it.
         bit = 1 << list(self._history.branches).index(tip)
         mainline = self._history.mainline
         return frozenset(base for base in self._bases.values() if base and not mainline[base] & bit)
@@ -155,7 +156,8 @@ class Comparison:
         index_pairs = await asyncio.to_thread(meeting_pairs, [side.footprint for side in sides])
         attributes = await self._trials.attributes_once_landed(sides, default.tip)
         for index, side in enumerate(sides):
-            # Once other attributes have landed, any line can conflict with the default branch.
+            # A line that changes `.gitattributes` can make any other line's merge conflict, so it
+            # is paired with all of them.
             if attributes[side.tip] != attributes[default.tip]:
                 index_pairs += [(earlier, index) for earlier in range(index)]
                 index_pairs += [(index, later) for later in range(index + 1, len(sides))]
@@ -163,7 +165,8 @@ class Comparison:
         for first, second in index_pairs:
             line = lines[first]
             other = lines[second]
-            if self._ancestry.fork_of(line.tip, other.tip) or _is_one_persons_copy(line, other):
+            fork_off_default = self._ancestry.fork_of(line.tip, other.tip)
+            if fork_off_default or _is_one_persons_copy(line, other):
                 continue
             pairings[line, other] = Pairing(
                 sides[first],
@@ -219,7 +222,8 @@ class Comparison:
             other_side = self._side_from_base_branch(
                 other, other_bases[shared_base], bases[shared_base]
             )
-        # Work is merged into its base branch, and not the other way. Else either may be the target.
+        # A merge follows the attributes of its target. If one line is the other's base branch, that
+        # line is the target. Otherwise either may be.
         targets = [target for target in (line, other) if target in bases or target in other_bases]
         if not targets:
             targets = [line, other]
@@ -257,7 +261,10 @@ class Comparison:
         return stacks
 
     def _rests_on(self, line: WorkLine, under: WorkLine) -> bool:
-        """Return whether `line` is built on `under`, and so has all of its commits."""
+        """Return whether `line` is built on `under`, and so has all of its commits.
+
+        A base branch, such as `develop`, never counts as built on an ordinary branch.
+        """
         if line.is_base_branch and not under.is_base_branch:
             return False
         if line.tip == under.tip:
@@ -267,8 +274,12 @@ class Comparison:
 
 
 def _adds_work(verdict: MergeVerdict) -> bool:
-    """Return whether a line brings anything new, given its verdict with the default branch."""
-    return bool(verdict.conflicts or verdict.changed or not verdict.files)
+    """Return whether a line brings anything new, given its verdict with the default branch.
+
+    It does not if both have touched the same files, and merging them is clean and changes nothing.
+    """
+    has_landed = verdict.files and not verdict.conflicts and not verdict.changed
+    return not has_landed
 
 
 def _is_one_persons_copy(line: WorkLine, other: WorkLine) -> bool:

@@ -115,7 +115,8 @@ def _is_inherited(
         base_verdict = verdict_with_other(base_ref)
         paths = set(verdict.conflicts or verdict.files)
         base_paths = base_verdict.conflicts if verdict.conflicts else base_verdict.files
-        if paths.issubset(base_paths) and paths.isdisjoint(own_changes.files):
+        comes_from_base_branch = paths.issubset(base_paths) and paths.isdisjoint(own_changes.files)
+        if comes_from_base_branch:
             return True
     # Each pushed branch of a stack has to merge with the default branch, so each is reported.
     if other.kind == "default" and line.kind != "snapshot":
@@ -125,6 +126,9 @@ def _is_inherited(
         if (lower_verdict.files, lower_verdict.conflicts) != (verdict.files, verdict.conflicts):
             continue
         lower_files = stacks[lower_ref].files
-        if all(stack.files.get(path) == lower_files.get(path) for path in verdict.files):
+        has_same_contents = all(
+            stack.files.get(path) == lower_files.get(path) for path in verdict.files
+        )
+        if has_same_contents:
             return True
     return False

@@ -26,7 +26,8 @@ class Footprint:
         emptied: set[str] = set()
         filled: set[str] = set()
         for entry in entries:
-            if FOLDER not in (entry.old_mode, entry.mode):
+            is_file = FOLDER not in (entry.old_mode, entry.mode)
+            if is_file:
                 files[entry.path] = entry.id
                 if entry.old_mode == ABSENT:
                     filled.update(_folders_above(entry.path))
@@ -75,6 +76,7 @@ def meeting_pairs(footprints: Sequence[Footprint]) -> list[tuple[int, int]]:
     for group in set(map(tuple, touching.values())):
         pairs.update(combinations(group, 2))
     for folder, adders in filling.items():
+        # Whoever touches a file at the folder's path has the file where the folder would be.
         removers = (*emptying.get(folder, ()), *touching.get(folder, ()))
         pairs.update((min(pair), max(pair)) for pair in product(adders, removers))
     return sorted((first, second) for first, second in pairs if first != second)

@@ -17,6 +17,8 @@ from subagents.mirrors.mirror import RemoteCopy
 from subagents.radar.results import WorkLine
 
 _FORKS = "refs/gofer/forks/"
+_LONGEST_BRANCH_NAME = 60
+_SECONDS_PER_DAY = 86400
 
 
 async def catch_up_on_forks(context: Context, mirror: RemoteCopy) -> bool:
@@ -42,13 +44,14 @@ async def track_forks(mirror: RemoteCopy, pulls: Sequence[PullRequest]) -> None:
         return
     commands = [f"delete {ref}" for ref in present.keys() - wanted.keys()]
     commands += [f"update {ref} {sha}" for ref, sha in wanted.items()]
-    with suppress(GitError):  # Another process is doing the same.
+    with suppress(GitError):  # Another process is updating the same refs.
         await update_refs(mirror.git, commands)
 
 
 def _fork_ref(pull: PullRequest) -> str:
     """Return the ref for a pull request: its number, then its branch quoted as one valid part."""
-    branch = quote(pull.head[:60], safe="").replace(".", "%2E")
+    # Dots are quoted too, since a ref may not hold `..` or end in `.lock`.
+    branch = quote(pull.head[:_LONGEST_BRANCH_NAME], safe="").replace(".", "%2E")
     return f"{_FORKS}{pull.number}/{branch}"
 
 
@@ -58,7 +61,7 @@ async def fork_lines(repository: Repository, days: float) -> list[WorkLine]:
         return []
     refs = await list_refs(repository.git, _FORKS)
     tips = await read_tips(repository, refs.values())
-    oldest = time.time() - days * 86400
+    oldest = time.time() - days * _SECONDS_PER_DAY
     lines = []
     for ref, sha in refs.items():
         tip = tips.get(sha)

@@ -32,6 +32,7 @@ def group_overlaps(overlaps: Iterable[Overlap]) -> list[OverlapGroup]:
             overlap_counts.update((overlap.repo, side) for side in overlap.sides)
 
     def rank_as_heading(repo: str, line: WorkLine) -> tuple[bool, bool, int]:
+        """Return a sort key: the default branch first, then people's lines, then the busiest."""
         return line.kind != "default", line.is_by_bot, -overlap_counts[repo, line]
 
     groups: dict[tuple[str, WorkLine, bool], OverlapGroup] = {}
@@ -46,4 +47,5 @@ def group_overlaps(overlaps: Iterable[Overlap]) -> list[OverlapGroup]:
 
 
 def _rank_group(group: OverlapGroup) -> tuple[bool, bool, int]:
+    """Return a sort key: conflicts first, then default branches, then the most people's lines."""
     return not group.are_conflicts, group.line.kind != "default", -len(group.people)

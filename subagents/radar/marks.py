@@ -28,9 +28,10 @@ class ConflictMarker:
     async def mark(
         self, repository: Repository, status: Status, patience: float, only: str | None
     ) -> Status:
-        """Return the status with its conflict marks, or with None for them after `patience`.
+        """Return the status with its `conflict_marks` filled in.
 
-        With `only`, a branch's name, the other branches are not tried with each other.
+        They are None if git fails, or if the scan takes longer than `patience` seconds. With
+        `only`, a branch's name, the other branches are not tried with each other.
         """
         task = asyncio.create_task(self._scan_for_card(repository, status, only))
         self._running.add(task)
@@ -52,7 +53,10 @@ class ConflictMarker:
     async def _scan_for_card(
         self, repository: Repository, status: Status, only: str | None
     ) -> ScanFindings | None:
-        """Return the findings that the status's card needs, or None if git fails."""
+        """Return the findings that the status's card needs, or None if git fails.
+
+        `only` is given in the terminal: it names the one branch whose conflicts are wanted.
+        """
         try:
             if not status.is_mirror:  # A checkout's card is about one branch.
                 branches = await self._engine.branches.read(repository)
@@ -74,6 +78,6 @@ async def with_marks(context: Context, status: Status, patience: float) -> Statu
     [repository] = (
         candidate for candidate in context.scope.repositories if candidate.name == status.name
     )
-    # A command ends with its card, so it does no work for later ones.
+    # A terminal command exits after this card, so it scans only for the branch that the card shows.
     only = status.branch if context.caller.at_terminal and not status.is_mirror else None
     return await _marker(context.engine).mark(repository, status, patience, only)

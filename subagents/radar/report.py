@@ -22,6 +22,8 @@ from subagents.radar.work import WorkInProgress
 
 T = TypeVar("T")
 
+_SECONDS_PER_DAY = 86400
+
 
 @dataclass(frozen=True)
 class RadarReport:
@@ -139,7 +141,7 @@ async def _find_unseen_people(
     """
     if work.default is None:
         return []
-    since = max(0, int(time.time() - context.settings.branch_days * 86400))
+    since = max(0, int(time.time() - context.settings.branch_days * _SECONDS_PER_DAY))
     log = await repository.git("log", f"--max-age={since}", "--format=%aN%x00%aE", work.default.tip)
     authors = {tuple(row.split("\0")) for row in log.text.split("\n") if row}
     authors |= {(line.author, line.email) for line in work.lines if line.kind == "branch"}

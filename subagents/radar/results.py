@@ -10,7 +10,8 @@ from typing import Literal
 
 from subagents.git.authors import is_bot
 
-_HIDDEN = {"json": False}
+_NOT_IN_JSON = {"json": False}
+_KEY_LENGTH = 20
 # History cannot tell which of two diverged branches was cut from the other, but custom can.
 _BASE_BRANCH = re.compile(
     r"main|master|trunk|dev|devel|develop|development|next|staging|integration|production"
@@ -50,7 +51,10 @@ class WorkLine:
 
     @cached_property
     def is_base_branch(self) -> bool:
-        """Whether work is usually cut from a branch of this name. It decides only who is named."""
+        """Whether work is usually cut from a branch of this name, such as `develop`.
+
+        The guess decides only which line a conflict is reported for.
+        """
         return self.kind == "branch" and bool(_BASE_BRANCH.fullmatch(self.branch or ""))
 
 
@@ -66,7 +70,7 @@ class Overlap:
     files: tuple[str, ...]
     conflicts: tuple[str, ...]
     # The default branch, if it is one of them, comes second.
-    sides: tuple[WorkLine, WorkLine] = field(metadata=_HIDDEN)
+    sides: tuple[WorkLine, WorkLine] = field(metadata=_NOT_IN_JSON)
 
     @property
     def is_with_default(self) -> bool:
@@ -84,7 +88,8 @@ class Overlap:
     @property
     def concerns_people(self) -> bool:
         """Whether at least one side is neither a bot's work nor the default branch."""
-        return self.bots + self.is_with_default < len(self.sides)
+        sides_without_person = self.bots + self.is_with_default
+        return sides_without_person < len(self.sides)
 
     @property
     def urgency(self) -> tuple[bool, bool, int]:
@@ -105,12 +110,12 @@ class UncheckedWork:
     name: str
     reason: str
     # The ref is None if the whole repository could not be checked.
-    ref: str | None = field(default=None, metadata=_HIDDEN)
+    ref: str | None = field(default=None, metadata=_NOT_IN_JSON)
     # Whether git failed, rather than the work being beyond comparison.
-    is_failure: bool = field(default=False, metadata=_HIDDEN)
+    is_failure: bool = field(default=False, metadata=_NOT_IN_JSON)
     # Where only its merge with one other line is unknown: that line, and the files in question.
-    other_ref: str | None = field(default=None, metadata=_HIDDEN)
-    files: tuple[str, ...] = field(default=(), metadata=_HIDDEN)
+    other_ref: str | None = field(default=None, metadata=_NOT_IN_JSON)
+    files: tuple[str, ...] = field(default=(), metadata=_NOT_IN_JSON)
 
     def concerns(self, refs: Collection[str]) -> bool:
         """Return whether this leaves open how the lines with these refs merge with each other."""
@@ -157,4 +162,5 @@ class ScanFindings:
 
 def key_of_lines(sides: Sequence[WorkLine]) -> str:
     """Return an id for these lines of work, which stays the same whatever is pushed to them."""
-    return hashlib.sha256(ascii(sorted(side.ref for side in sides)).encode()).hexdigest()[:20]
+    refs = sorted(side.ref for side in sides)
+    return hashlib.sha256(ascii(refs).encode()).hexdigest()[:_KEY_LENGTH]

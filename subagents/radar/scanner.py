@@ -64,8 +64,9 @@ class Scanner:
                 (location, default, lines, only),
                 lambda: self._compare(repository, default, lines, only),
             )
-        # What git could not try, it may manage next time.
-        if not only and not any(unchecked.is_failure for unchecked in findings.unchecked):
+        # A scan in which git failed is not remembered, since git may succeed next time.
+        has_git_failed = any(unchecked.is_failure for unchecked in findings.unchecked)
+        if not only and not has_git_failed:
             self._last_scans[location] = RadarScan(work, findings)
         return RadarScan(work, findings)
 
@@ -76,7 +77,10 @@ class Scanner:
         all_lines: tuple[WorkLine, ...],
         only: str | None,
     ) -> ScanFindings:
-        """Try the merges of the newest lines with the default branch and with each other."""
+        """Try the merges of the newest lines with the default branch and with each other.
+
+        With `only`, a line's ref, pairs of other lines are left out and no verdict is saved.
+        """
         self._forget_removed_repositories()
         lines = all_lines[:MAX_LINES]
         tips = list(dict.fromkeys(line.tip for line in lines))
@@ -117,7 +121,7 @@ async def _find_landed_tips(
 ) -> set[str]:
     """Return the tips whose work is already on the default branch, or on their base branch."""
     # Squashed branches are not among the lines, but a snapshot or a fork may still sit on one.
-    # Only those are searched for, since `landed_tips` skips a tip that has no base.
+    # To search only snapshots and forks, the other tips lose their base: `landed_tips` skips those.
     searched = {line.tip for line in lines if line.kind != "branch"}
     branches = {
         tip: branch if tip in searched else replace(branch, base=None)

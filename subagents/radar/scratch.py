@@ -38,7 +38,10 @@ _BATCH_SIZE = 128
 
 # Git moves a file that is in a folder's way to `name~<commit>`.
 _MOVED_ASIDE = re.compile(r"~[0-9a-f]{40,64}(?:_\d+)?$")
-
+# Unlike an exit code, the status that `git merge-tree --stdin` prints is 1 for a clean merge.
+_CLEAN_STATUS = "1"
+# A path that both sides have changed has three stages: base, ours and theirs.
+_ALL_STAGES = 3
 
 _NO_ATTRIBUTES = MergeAttributes()
 
@@ -133,7 +136,8 @@ class TrialRepository:
         """Merge each two commits. A pair that git cannot even try gets its error as its result.
 
         Without `attributes`, those of the first commit hold, as if that were checked out.
-        A file with a custom driver is merged as text, unless `drivers_pass` gives the outcome.
+        A file with a custom merge driver is merged as text, unless `drivers_pass` is given: True
+        then makes every driver succeed, and False makes every driver report a conflict.
         """
         self.merges += len(set(pairs))
         config = {}
@@ -183,6 +187,7 @@ class TrialRepository:
                     f"tree {merge.tree}\nparent {first}\nparent {second}\n"
                     f"author {signature}\ncommitter {signature}\n\nTrial merge\n"
                 )
+            # Git runs in a working tree that is a folder inside the git folder.
             return [f"../{first}-{second}" for first, second in merges]
 
         # Hashing files makes all the commits in one process, where `commit-tree` would make one.
@@ -274,9 +279,12 @@ def _parse_merge(record: str) -> MergeResult:
         conflicts.add(_MOVED_ASIDE.sub("", path))
         if mode == SUBMODULE and not _MOVED_ASIDE.search(path):
             commits[path].append(object_id)
-    moves = [SubmoduleMove(path, *ids) for path, ids in commits.items() if len(ids) == 3]
+    moves = [SubmoduleMove(path, *ids) for path, ids in commits.items() if len(ids) == _ALL_STAGES]
     return MergeResult(
-        tree, clean=status == "1", conflicts=tuple(sorted(conflicts)), submodules=tuple(moves)
+        tree,
+        clean=status == _CLEAN_STATUS,
+        conflicts=tuple(sorted(conflicts)),
+        submodules=tuple(moves),
     )
 
 

@@ -36,9 +36,9 @@ class Pairing:
 
     first: MergeSide
     second: MergeSide
-    # Git follows those of the side that is checked out, so there can be two sets to try.
+    # Git follows the attributes of the side that is checked out, so there can be two sets to try.
     attributes: frozenset[MergeAttributes]
-    # Those of the branch that they were cut from, which decide whether a conflict is with that.
+    # The attributes of the branch that both were cut from, for the merges with that branch.
     base_attributes: MergeAttributes
     # Their merge base, if it is off the default branch. Their footprints then count from it.
     fork: str | None = None
@@ -166,15 +166,15 @@ class TrialMerges:
             for attributes in pairing.attributes:
                 sides = (pairing.first, pairing.second)
                 by_attributes[attributes, pairing.base_attributes].append(sides)
-        tried: dict[MergeAttributes, dict[CommitPair, MergeResult]] = defaultdict(dict)
+        merge_results: dict[MergeAttributes, dict[CommitPair, MergeResult]] = defaultdict(dict)
         for (attributes, base_attributes), pairs in by_attributes.items():
-            tried[attributes] |= await self._merge_for_own_conflicts(
+            merge_results[attributes] |= await self._merge_for_own_conflicts(
                 pairs, attributes, base_attributes
             )
         for pairing in pairings:
             tips = (pairing.first.tip, pairing.second.tip)
-            if all(tips in tried[attributes] for attributes in pairing.attributes):
-                merges = [tried[attributes][tips] for attributes in pairing.attributes]
+            if all(tips in merge_results[attributes] for attributes in pairing.attributes):
+                merges = [merge_results[attributes][tips] for attributes in pairing.attributes]
                 verdict = _build_verdict(pairing.first.footprint, pairing.second.footprint, merges)
                 self._verdicts.put(verdict, *pairing.key)
 
@@ -196,17 +196,18 @@ class TrialMerges:
             first_commit = caught_up.get((first.tip, second.base), first.tip)
             second_commit = caught_up.get((second.tip, first.base), second.tip)
             commit_pairs.append((first_commit, second_commit))
-        tried = await self._try_merges(commit_pairs, attributes)
+        merge_results = await self._try_merges(commit_pairs, attributes)
 
         merges: dict[CommitPair, MergeResult] = {}
         marked_paths: dict[CommitPair, set[str]] = {}
         for (first, second), commits in zip(pairs, commit_pairs, strict=True):
             tips = (first.tip, second.tip)
-            if commits not in tried:
+            if commits not in merge_results:
                 self.failures |= dict.fromkeys(tips, self.failures[commits[0]])
                 continue
-            merges[tips] = tried[commits]
-            if commits != tips and not tried[commits].clean:
+            merges[tips] = merge_results[commits]
+            has_caught_up = commits != tips
+            if has_caught_up and not merge_results[commits].clean:
                 marked_paths[tips] = set()
                 for catch_up in ((first.tip, second.base), (second.tip, first.base)):
                     if catch_up in catch_ups:
@@ -244,8 +245,10 @@ class TrialMerges:
             if direct.clean:
                 corrected[tips] = direct
             elif conflicts and marked_paths[tips].issuperset(conflicts):
-                real = tuple(path for path in conflicts if path in direct.conflicts)
-                corrected[tips] = replace(direct, clean=not real, conflicts=real)
+                real_conflicts = tuple(path for path in conflicts if path in direct.conflicts)
+                corrected[tips] = replace(
+                    direct, clean=not real_conflicts, conflicts=real_conflicts
+                )
         return corrected
 
     async def _try_merges(

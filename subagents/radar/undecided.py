@@ -71,6 +71,7 @@ async def _is_fast_forward(repository: Repository, move: SubmoduleMove) -> bool 
     folder = resolve_inside(repository.path, move.path)
     if folder is None or not (folder / ".git").exists():
         return None
+    # The ceiling keeps git from falling back on the repository around the submodule.
     env = git_environment() | {"GIT_CEILING_DIRECTORIES": str(folder.parent)}
 
     async def git(*arguments: str, ok: tuple[int, ...]) -> ProcessOutput:

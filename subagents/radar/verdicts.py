@@ -34,9 +34,11 @@ class MergeVerdict(NamedTuple):
 
 
 # A file that no scan has written for this long is of a repository that is gone or idle.
-_KEPT_SECONDS = 7 * 86400
-# Raise it whenever the same commits can get another verdict, so that no stored one is used.
+_UNUSED_FILE_SECONDS = 7 * 86400
+# Raise this number whenever the same commits can get another verdict, so no stored one is used.
 VERDICT_FORMAT = 2
+_FILE_NAME_LENGTH = 24
+_SHORT_ID_LENGTH = 20
 
 
 class MergeVerdicts:
@@ -47,6 +49,7 @@ class MergeVerdicts:
     """
 
     def __init__(self, file: Path, rules: str) -> None:
+        """Read the verdicts in `file`. There are none if it is damaged or has other `rules`."""
         self._file = file
         self._rules = f"{VERDICT_FORMAT}:{rules}"
         self._stored: dict[str, MergeVerdict] = {}
@@ -68,13 +71,13 @@ class MergeVerdicts:
 
     def save(self) -> None:
         """Replace the file with the verdicts that this scan has used. This blocks."""
-        # A submodule's commits may have been fetched by the next scan.
+        # A verdict that lacked a submodule's commits is not saved: they may be fetched later.
         lasting = {
             key: verdict for key, verdict in self._used.items() if not verdict.needs_submodule
         }
         if lasting == self._stored:
             return
-        with suppress(OSError):  # The next scan is only slower for it.
+        with suppress(OSError):  # Without the file, the next scan is only slower.
             with tempfile.NamedTemporaryFile("w", dir=self._file.parent, delete=False) as draft:
                 draft.write(json.dumps({self._rules: lasting}))
             os.replace(draft.name, self._file)
@@ -93,12 +96,12 @@ def load_verdicts(repository: Repository, home: Path, rules: str) -> MergeVerdic
         home.mkdir(parents=True, exist_ok=True, mode=0o700)
         folder.mkdir(exist_ok=True, mode=0o700)
         for file in folder.iterdir():
-            if time.time() - file.stat().st_mtime > _KEPT_SECONDS:
+            if time.time() - file.stat().st_mtime > _UNUSED_FILE_SECONDS:
                 file.unlink()
-    name = hashlib.sha256(bytes(repository.original.path)).hexdigest()[:24]
+    name = hashlib.sha256(bytes(repository.original.path)).hexdigest()[:_FILE_NAME_LENGTH]
     return MergeVerdicts(folder / name, rules)
 
 
 def _verdict_key(commits: tuple[str, ...]) -> str:
     """Return the key of a stored verdict. The ids are shortened to keep the file small."""
-    return " ".join(commit[:20] for commit in commits)
+    return " ".join(commit[:_SHORT_ID_LENGTH] for commit in commits)

@@ -71,7 +71,7 @@ def _snapshot_lines(snapshots: list[Snapshot]) -> list[WorkLine]:
     with_changes = [snapshot for snapshot in snapshots if snapshot.files]
     machines_per_person = Counter(snapshot.name for snapshot in with_changes)
     return [
-        _snapshot_line(snapshot, is_alone=machines_per_person[snapshot.name] == 1)
+        _snapshot_line(snapshot, is_only_machine=machines_per_person[snapshot.name] == 1)
         for snapshot in with_changes
     ]
 
@@ -95,12 +95,12 @@ def _branch_line(branch: Branch, remotes: list[str]) -> WorkLine:
     )
 
 
-def _snapshot_line(snapshot: Snapshot, *, is_alone: bool) -> WorkLine:
-    """Return a snapshot's line. Its name has the machine too, unless that `is_alone`."""
+def _snapshot_line(snapshot: Snapshot, *, is_only_machine: bool) -> WorkLine:
+    """Return a snapshot's line, named for its owner, and for the machine if they have several."""
     return WorkLine(
         kind="snapshot",
         ref=snapshot.ref,
-        name=snapshot.name if is_alone else f"{snapshot.name} ({snapshot.machine})",
+        name=snapshot.name if is_only_machine else f"{snapshot.name} ({snapshot.machine})",
         branch=snapshot.branch,
         tip=snapshot.sha if snapshot.has_staged or snapshot.has_unstaged else snapshot.head,
         author=snapshot.name,
