@@ -21,6 +21,8 @@ MOST_NOTES = 25
 SERVER = "server"
 # Persian and emoji need these; other unseen characters could carry words that nobody approved.
 _JOINERS = "\u200c\u200d"
+# Unicode's categories for control characters, format characters and surrogates.
+_INVISIBLE_CATEGORIES = {"Cc", "Cf", "Cs"}
 
 
 @dataclass(frozen=True)
@@ -43,14 +45,14 @@ def clean_note_text(context: Context, typed: str) -> str:
     text = " ".join(typed.split())
     if not 0 < len(text) <= LONGEST_NOTE:
         raise UsageError(f"A note has 1 to {LONGEST_NOTE} characters. Say it in a sentence.")
-    # People say in words what a file says with `=`.
+    # "The password is x" is also tried as "password = x", which the redactor recognises.
     spellings = (typed, text, text.replace(" is ", " = "))
     if any(REDACTED in context.redact(spelling) for spelling in spellings):
         raise UsageError(
             "That note holds a secret, so I won't keep it. Note where to find it instead."
         )
     categories = {unicodedata.category(char) for char in text if char not in _JOINERS}
-    if categories & {"Cc", "Cf", "Cs"}:
+    if categories & _INVISIBLE_CATEGORIES:
         raise UsageError(
             "That note has characters that cannot be seen. Type it again without them."
         )
@@ -99,10 +101,10 @@ async def keep_note(context: Context, typed: str, place: str, author: Caller) ->
     caller = context.caller
 
     def keep(session: Session) -> Note:
-        kept = _query_notes(session, caller, [place])
-        row = next((note for note in kept if note.text.casefold() == text.casefold()), None)
+        existing = _query_notes(session, caller, [place])
+        row = next((note for note in existing if note.text.casefold() == text.casefold()), None)
         if row is None:
-            if len(kept) >= MOST_NOTES:
+            if len(existing) >= MOST_NOTES:
                 raise LimitError(
                     f"There are {MOST_NOTES} notes for {place_in_words(place)}, which is the "
                     "most. Delete one with /memory."

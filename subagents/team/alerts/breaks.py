@@ -81,8 +81,9 @@ async def _search_and_tell(
     is_capped = any(halt.is_capped for halt in findings.halts)
     rounds_left = rounds_left - 1 if is_capped else 0
     redact = context.redact
-    alerts = [_break_alert(redact, each) for each in findings.breaks if len(each.sides) > 1]
-    if not rounds_left:
+    joint_breaks = [breakage for breakage in findings.breaks if len(breakage.sides) > 1]
+    alerts = [_break_alert(redact, breakage) for breakage in joint_breaks]
+    if not rounds_left:  # A halt is told only once no later round can get past it.
         alerts += [_halt_alert(redact, halt) for halt in findings.halts]
     ending = partial(_ending, scan, findings, redact)
     await watcher.tell([CurrentAlerts(repository.name, alerts, ending)])
@@ -111,6 +112,7 @@ def _ending(scan: RadarScan, findings: BreakFindings, redact: Redactor, alert: A
     if alert.kind == "halt":
         return None if findings.halts else "The tests give a verdict again."
     refs = set(alert.facts["refs"])
+    # An alert's facts are stored redacted, so the refs that passed are redacted to compare them.
     if any(refs <= set(map(redact, passed)) for passed in findings.passed):
         return "They pass together now."
     return describe_gone_branches(scan, redact, alert)

@@ -17,7 +17,7 @@ from subagents.team.alerts.watcher import Alert, AlertWatcher, CurrentAlerts
 
 log = logging.getLogger(__name__)
 
-# More than this at once, as after a reformatting, share a message.
+# If more conflicts than this appear at once, as after a reformatting, they share one message.
 _MOST_MESSAGES = 5
 
 
@@ -55,7 +55,8 @@ async def tell_conflicts(
 def _conflict_alert(overlap: Overlap) -> Alert:
     """Return the alert for a conflict.
 
-    It is the move of whoever committed last, or whose branch the default branch has left behind.
+    Its `author`, who has to act, is the person who committed last. In a conflict with the default
+    branch that is the other branch's author, and in one with a bot it is nobody.
     """
     people = [side for side in overlap.sides if side.kind != "default" and not side.is_by_bot]
     last = max(people, key=lambda side: side.updated)
@@ -74,6 +75,7 @@ def _conflict_alert(overlap: Overlap) -> Alert:
 def _ending(scan: RadarScan, redact: Redactor, alert: Alert) -> str | None:
     """Say how a conflict has ended, or return None while the two still conflict, or may."""
     lines = filter(None, (scan.work.default, *scan.work.lines))
+    # An alert's facts are stored redacted, so the scan's refs are redacted to compare them.
     refs = frozenset(line.ref for line in lines if redact(line.ref) in alert.facts["refs"])
     is_unknown = any(gap.concerns(refs) for gap in scan.findings.unchecked)
     if is_unknown or refs in scan.findings.conflicting:
@@ -86,6 +88,8 @@ def describe_gone_branches(scan: RadarScan, redact: Redactor, alert: Alert) -> s
     names = alert.facts["names"]
     refs = alert.facts["refs"]
     lines = filter(None, (scan.work.default, *scan.work.lines))
-    live = {redact(line.ref) for line in lines if line.ref not in scan.findings.landed}
-    gone = " and ".join(name for name, ref in zip(names, refs, strict=True) if ref not in live)
-    return f"No longer in progress: {gone}." if gone else None
+    refs_in_progress = {redact(line.ref) for line in lines if line.ref not in scan.findings.landed}
+    finished_names = " and ".join(
+        name for name, ref in zip(names, refs, strict=True) if ref not in refs_in_progress
+    )
+    return f"No longer in progress: {finished_names}." if finished_names else None

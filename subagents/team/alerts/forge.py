@@ -31,9 +31,11 @@ _EVENTS: dict[str, WatchEvent] = {
     "sent_back": "reviews",
     "ready": "ready",
 }
-# So many commits may have no checks at all, and the branch count as its last checked one does.
+# The search for a branch's last checked commit passes over at most this many with no checks.
 _MOST_UNCHECKED = 3
-_AT_ONCE = 4
+_REPOSITORIES_AT_ONCE = 4
+# The setting is capped, since going back much further would overflow a date.
+_MOST_REVIEW_HOURS = 1e6
 
 # The facts of a red branch's alert, or else its colour.
 _Health = dict[str, Any] | Literal["green", "unknown"]
@@ -68,7 +70,7 @@ class ForgeRound:
         scope = (await subscription.context(engine)).scope
         repositories = await on_forges(scope.repositories, engine.settings)
         await self._read_boards(repositories)
-        await for_each(repositories, self._read_health, _AT_ONCE)
+        await for_each(repositories, self._read_health, _REPOSITORIES_AT_ONCE)
         watcher = AlertWatcher(engine, subscription)
         known = await watcher.narrow_to([repository.name for repository in repositories])
         known_red = {alert.repo for alert in known if alert.kind == "red"}
@@ -84,8 +86,10 @@ class ForgeRound:
             errors[repository.name] = board.error
             if board.error:
                 continue
-            # With no green commit in reach, the first red one moves on with every push.
-            if isinstance(health, dict) and repository.name in known_red and not health["green"]:
+            # With no green commit in reach, the first red one moves on with every push, and each
+            # would be a new alert. "unknown" leaves the alert that the channel already has.
+            is_red_throughout = isinstance(health, dict) and not health["green"]
+            if is_red_throughout and repository.name in known_red:
                 health = "unknown"
             current.append(self._current_alerts(repository.name, board, health, events))
         await watcher.tell(current)
@@ -110,7 +114,8 @@ class ForgeRound:
         self, repo: str, board: PullBoard, health: _Health, events: Collection[str]
     ) -> CurrentAlerts:
         """Return all alerts that hold in a repository. Those of unwatched `events` are quiet."""
-        overdue = now() - timedelta(hours=min(self._engine.settings.review_hours, 1e6))
+        review_hours = min(self._engine.settings.review_hours, _MOST_REVIEW_HOURS)
+        overdue = now() - timedelta(hours=review_hours)
         alerts = []
         if isinstance(health, dict):
             alerts.append(Alert(repo, f"red:{health['first']}", health))
@@ -124,7 +129,10 @@ class ForgeRound:
 
 
 async def _health_of(engine: Engine, repository: Repository) -> _Health:
-    """Return the state of the default branch, going by its latest commit with a verdict."""
+    """Return the state of the default branch, going by its latest commit with a verdict.
+
+    That is "green", "unknown" or, for a red branch, the facts for its alert.
+    """
     forge = await engine.forges.of(repository)
     branch = await default_branch(engine, repository)
     history = await forge.history(branch) if branch else []
@@ -175,7 +183,10 @@ def _alerts_for_author(repo: str, state: PullState, overdue: datetime) -> Iterat
     alert = partial(_pull_alert, repo, state, detail="", account=state.pull.author)
     if state.failing:
         yield alert("failed", detail=sha, sha=sha, failing=list(state.failing))
-    if any(verdict.stance == "objects" and verdict.sha == sha for verdict in state.review_verdicts):
+    has_unanswered_objection = any(
+        verdict.stance == "objects" and verdict.sha == sha for verdict in state.review_verdicts
+    )
+    if has_unanswered_objection:
         yield alert("sent_back")
     if state.stage == "merge":
         yield alert("ready")
@@ -224,8 +235,8 @@ def _ending_on_open_pull(state: PullState, alert: Alert) -> str | None:
     if alert.kind == "sent_back":
         return "answered"
     if alert.kind == "ready":
-        is_interrupted = state.stage == "checks" and state.awaits_results
-        return None if is_interrupted else "no longer ready to merge"
+        may_be_ready_again = state.stage == "checks" and state.awaits_results
+        return None if may_be_ready_again else "no longer ready to merge"
     if "by" not in facts:  # The review was overdue, and nobody had been asked for it.
         return "someone has been asked or has answered" if state.review_verdicts else None
     verdicts = [

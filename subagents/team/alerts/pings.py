@@ -21,7 +21,10 @@ class LinkedMembers:
     muted: Collection[str | None]
 
     def whose_move(self, alert: Alert) -> str | None:
-        """Return the id of the member who has linked the alert's account, or else its author."""
+        """Return the id of the member who has to act on an alert, or None if nobody is linked.
+
+        The alert's forge account is looked up first, and then its commit author.
+        """
         account = alert.facts.get("account")
         author = alert.facts.get("author")
         user_id = self.links.user_of_account(account) if account else None

@@ -31,7 +31,7 @@ class Subscription:
     async def context(self, engine: Engine) -> Context:
         """Return a context with the subscribed repositories that the channel sees now.
 
-        That need not be what the channel saw when it subscribed.
+        The channel may have gained or lost repositories since it subscribed.
         """
         return with_only_repositories(await engine.context(self.caller), self.options.get("repos"))
 
@@ -63,7 +63,11 @@ def with_only_repositories(context: Context, names: list[str] | None) -> Context
 async def subscribe(
     context: Context, kind: SubscriptionKind, query: str | None, at: datetime, **options: Any
 ) -> list[str] | None:
-    """Set the subscription of the caller's channel. Return its repositories, or None for all."""
+    """Set the subscription of the caller's channel, as of the time `at`.
+
+    Return the names of the repositories that `query` selects, or None for all. `options` are
+    stored with the subscription, and a `repos` among them is stored in place of those names.
+    """
     names = await repository_names_for(context, kind, query)
     caller = context.caller
     database = context.database

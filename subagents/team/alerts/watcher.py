@@ -17,7 +17,7 @@ from subagents.store.subscriptions import AlertRow, SubscriptionRow, alerts_of
 from subagents.team.alerts.subscriptions import Subscription
 
 # The key of a row that only says that its repository has been looked at.
-_SEEN = "seen"
+_FIRST_LOOK_KEY = "seen"
 # The message id of an alert that is noted, and has no message.
 _NO_MESSAGE = ""
 
@@ -75,13 +75,16 @@ class AlertWatcher:
     async def narrow_to(self, repos: Collection[str]) -> list[Alert]:
         """Stop watching any other repository, and return the alerts that still hold.
 
-        If such a repository is watched again, what happened in it meanwhile counts as the past.
+        A repository outside `repos` loses the mark of its first look. If it is watched again, what
+        happened in it meanwhile is noted and not posted.
         """
         alerts = [_alert_in(row) for row in await self._rows()]
-        unwatched = [alert for alert in alerts if alert.key == _SEEN and alert.repo not in repos]
+        unwatched = [
+            alert for alert in alerts if alert.key == _FIRST_LOOK_KEY and alert.repo not in repos
+        ]
         if unwatched:
             await self.engine.database.write(partial(self._forget, alerts=unwatched))
-        return [alert for alert in alerts if alert.key != _SEEN and not alert.ended]
+        return [alert for alert in alerts if alert.key != _FIRST_LOOK_KEY and not alert.ended]
 
     async def tell(self, repositories: Sequence[CurrentAlerts]) -> None:
         """Bring the channel up to date with the alerts of these repositories."""
@@ -90,9 +93,9 @@ class AlertWatcher:
         current: dict[tuple[str, str], Alert] = {}
         for repository in repositories:
             alerts = list(repository.alerts)
-            is_first_look = (repository.repo, _SEEN) not in known
+            is_first_look = (repository.repo, _FIRST_LOOK_KEY) not in known
             if is_first_look and self.subscription.options.get("skips_past"):
-                alerts.append(Alert(repository.repo, _SEEN, {}))
+                alerts.append(Alert(repository.repo, _FIRST_LOOK_KEY, {}))
                 alerts = [replace(alert, is_quiet=True) for alert in alerts]
             for alert in alerts:
                 current[alert.repo, alert.key] = alert
@@ -106,13 +109,18 @@ class AlertWatcher:
         current: dict[tuple[str, str], Alert],
         endings: dict[str, Callable[[Alert], str | None]],
     ) -> None:
-        """Edit each message that has an alert which has changed or ended."""
+        """Edit each message that has an alert which has changed or ended.
+
+        `current` has the alerts that hold now, by repository and key. `endings` has, by repository,
+        the function that says how any other alert has ended.
+        """
         alerts_by_message: dict[str, list[Alert]] = defaultdict(list)
         changed_messages = set()
         for row in rows:
             if row.message_id is None:
-                continue  # It is in the outbox, and a later round updates it.
+                continue  # The alert's message is still in the outbox. A later round updates it.
             alert = self._as_it_is_now(row, current.get((row.repo, row.key)), endings.get(row.repo))
+            # Quiet alerts share the id `_NO_MESSAGE`. Only ended ones are listed, for deletion.
             if row.message_id or alert.ended:
                 alerts_by_message[row.message_id].append(alert)
             if alert.facts != row.facts:
@@ -128,16 +136,20 @@ class AlertWatcher:
     def _as_it_is_now(
         self, row: AlertRow, latest: Alert | None, ending: Callable[[Alert], str | None] | None
     ) -> Alert:
-        """Return a stored alert with its `latest` facts or, if it no longer holds, as ended."""
+        """Return a stored alert with its `latest` facts or, if it no longer holds, as ended.
+
+        `latest` is None if the alert no longer holds, and `ending` is None if its repository was
+        not looked at. An alert that has no message keeps its stored facts while it holds.
+        """
         alert = _alert_in(row)
         if latest:
             return self._redacted(latest) if row.message_id else alert
-        if ending is None or row.key == _SEEN or alert.ended:
+        if ending is None or row.key == _FIRST_LOOK_KEY or alert.ended:
             return alert
-        how = ending(alert)
-        if not how:
+        ending_text = ending(alert)
+        if not ending_text:
             return alert
-        return replace(alert, facts=row.facts | {"ended": self.engine.redact(how)})
+        return replace(alert, facts=row.facts | {"ended": self.engine.redact(ending_text)})
 
     async def _edit(self, message_id: str, alerts: Sequence[Alert]) -> None:
         """Edit a message. One that is deleted, or whose thread is archived, stays as it is."""
@@ -176,7 +188,10 @@ class AlertWatcher:
         return messages
 
     def _claim(self, session: Session, alerts: Sequence[Alert]) -> bool:
-        """Store alerts as being in the outbox, unless another process has one of them already."""
+        """Store alerts as being in the outbox, and return whether they are to be sent.
+
+        They are not if the subscription has ended, or another process has stored one of them.
+        """
         if session.get(SubscriptionRow, self.subscription.id) is None:
             return False
         if any(self._row_of(session, alert) for alert in alerts):
@@ -242,7 +257,8 @@ def _record_delivery(session: Session, job: JobRecord) -> None:
     subscription = session.get(SubscriptionRow, job.request["subscription"])
     if subscription is None:
         return
-    # A conversation's checkout expires on the news of its pull request, whether heard or not.
+    # The news of a conversation's pull request is stored even if the channel refused it, because
+    # the conversation's checkout expires on that news.
     is_told_once = subscription.kind == "pull"
     if job.report.is_channel_deleted and not is_told_once:
         session.delete(subscription)

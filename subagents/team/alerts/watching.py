@@ -24,6 +24,7 @@ _KINDS: tuple[SubscriptionKind, ...] = ("watch", "radar", "breaks")
 # The event that each of the other two kinds of subscription stands for.
 _SINGLE_EVENTS = {"radar": "conflicts", "breaks": "tests"}
 _MOST_FORGE_WARNINGS = 3
+_LONGEST_NAME_LIST = 200
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ async def start_watching(
     before = await subscription_of(context, "watch")
     is_watching = bool(await watched_events(context))
     has_chosen = any(choice is not None for choice in choices.values())
+    # These events are on unless `choices` turns them off. A channel that watches nothing and
+    # chooses nothing starts again from the default.
     usual_events = FAILURES_ONLY
     if before and (is_watching or has_chosen):
         usual_events = before.options["events"]
@@ -97,7 +100,10 @@ async def _change_subscription(
     now: datetime,
     options: dict[str, Any],
 ) -> None:
-    """Turn a subscription on or off. One that stays on follows a new choice of repositories."""
+    """Turn a subscription on or off, as `is_wanted` says.
+
+    With None it stays as it is, except that one which is on takes the repositories of a `query`.
+    """
     if is_wanted is False:
         await unsubscribe(context.database, kind, context.caller.channel_id)
     elif is_wanted or (query and await subscription_of(context, kind)):
@@ -115,7 +121,8 @@ async def _note_present_state(context: Context) -> list[str]:
         return []
     async with forge_round_lock(engine):
         errors = await ForgeRound(engine).tell(watch)
-    if watch.options["events"] and not errors:
+    has_forge = bool(errors)  # Every repository on a forge has an entry, if only None.
+    if watch.options["events"] and not has_forge:
         return [str(no_forge_error("These repositories are"))]
     warnings = [f"Cannot read {name} yet: {error}" for name, error in errors.items() if error]
     return warnings[:_MOST_FORGE_WARNINGS]
@@ -127,7 +134,11 @@ async def _warn_of_untested(context: Context) -> list[str]:
     if breaks is None:
         return []
     repositories = (await breaks.context(context.engine)).scope.repositories
-    untested = [each.name for each in repositories if not settings_of(context.settings, each).test]
+    untested = [
+        repository.name
+        for repository in repositories
+        if not settings_of(context.settings, repository).test
+    ]
     if not untested:
         return []
-    return [f"Not tested, for want of a test command: {listed(untested, 200)}."]
+    return [f"Not tested, for want of a test command: {listed(untested, _LONGEST_NAME_LIST)}."]

@@ -178,13 +178,17 @@ class _StateReader:
     async def read_if_due(
         self, pull: PullRequest, last: PullState, trial: TrialMerge | None, moment: datetime
     ) -> PullState:
-        """Return the `last` state with the new trial, or read the state again if that is due."""
-        # Protection may hold back a pull request whose base has moved, and the list does not show
-        # that.
+        """Return the `last` state with the new trial, or read the state again if that is due.
+
+        `pull` is the entry in the forge's list at `moment`. `trial` is None if git made none.
+        """
+        # Once its base has moved, protection may hold back an approved pull request. The forge's
+        # list does not show such a move, but a changed trial merge does.
         has_moved = last.is_approved and trial is not None and trial != last.trial
         if not (has_moved or last.is_due(pull, moment)):
             return replace(last, trial=trial or last.trial)
-        # Unlike a check, a review changes the list, so a quiet pull request has no new one.
+        # A review, unlike a check, changes a pull request's entry in the list. So the reviews are
+        # read again only if that entry has changed lately.
         review_verdicts: Sequence[ReviewVerdict] = last.review_verdicts
         if last.has_changed_recently(pull):
             review_verdicts = await self._forge.review_verdicts(pull)
@@ -197,7 +201,8 @@ class _StateReader:
 
         Without a `trial` merge, its size and conflicts come from the forge.
         """
-        latest = tuple({verdict.reviewer: verdict for verdict in review_verdicts}.values())
+        latest_by_reviewer = {verdict.reviewer: verdict for verdict in review_verdicts}
+        latest = tuple(latest_by_reviewer.values())
         all_checks = await self._forge.all_checks(pull.head_sha)
         checks = summarise_checks(all_checks)
         protection = None

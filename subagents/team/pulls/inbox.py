@@ -94,7 +94,9 @@ async def inbox(context: Context, query: str | None, *, fresh: bool) -> Outcome[
 async def _build_inbox(context: Context, query: str | None, fresh: bool) -> Inbox:
     chosen = await select_repositories(context, query)
     settings = context.settings
-    repositories = await on_forges(chosen, settings, only_set_up=not query and len(chosen) > 1)
+    # A forge that the operator has not set up is asked only about what the person clearly means.
+    is_unspecific = not query and len(chosen) > 1
+    repositories = await on_forges(chosen, settings, only_set_up=is_unspecific)
     if not repositories:
         raise no_forge_error(f"{chosen[0].name} is" if len(chosen) == 1 else "These are")
     boards, accounts = await together(
@@ -173,10 +175,10 @@ def _inbox_entry(repo: str, state: PullState, accounts: set[str]) -> InboxEntry:
     pull = state.pull
     stage = state.stage
     waiting_on = _WAITING_ON.get(stage, "author")
-    asked = [
+    requested_accounts = [
         name for reviewer in state.reviewers for name in (reviewer, *state.members_of(reviewer))
     ]
-    asks_you = not pull.draft and any(name.casefold() in accounts for name in asked)
+    asks_you = not pull.draft and any(name.casefold() in accounts for name in requested_accounts)
     is_own_move = pull.author.casefold() in accounts and waiting_on in ("author", "merge")
     section: Section = "team"
     if pull.draft:

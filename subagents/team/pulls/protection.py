@@ -8,6 +8,8 @@ from typing import Literal
 from subagents.base.text import count, shorten
 from subagents.forges.facts import CommitCheck, MergeState, Protection, ReviewVerdict
 
+_LONGEST_CHECK_LIST = 80
+
 
 @dataclass(frozen=True)
 class MergeObstacle:
@@ -26,7 +28,11 @@ def obstacle_to(
     review_verdicts: Sequence[ReviewVerdict],
     checks: Sequence[CommitCheck],
 ) -> MergeObstacle | None:
-    """Return the first thing in the way of the merge, or None if it is known to be allowed."""
+    """Return the first thing in the way of the merge, or None if it is known to be allowed.
+
+    A rule of `protection` that is None could not be read. Where such a rule might block the merge,
+    the obstacle has the stage "approved".
+    """
     approvals = [
         verdict
         for verdict in review_verdicts
@@ -43,7 +49,7 @@ def obstacle_to(
 
     unmet = _unmet_checks(protection, checks)
     if unmet:
-        return MergeObstacle("checks", f"requires {shorten(', '.join(unmet), 80)}")
+        return MergeObstacle("checks", f"requires {shorten(', '.join(unmet), _LONGEST_CHECK_LIST)}")
     if merge_state == "undecided":
         return MergeObstacle("checks", "the forge has yet to allow the merge", is_momentary=True)
     if merge_state == "blocked":
@@ -65,6 +71,7 @@ def _unmet_checks(protection: Protection, checks: Sequence[CommitCheck]) -> list
     unmet = []
     for name, pattern in protection.checks.items():
         states = {check.state for check in checks if re.fullmatch(pattern, check.name)}
-        if not states or not states <= {"passing", None}:
+        is_met = states and states <= {"passing", None}
+        if not is_met:
             unmet.append(name)
     return unmet

@@ -24,6 +24,10 @@ Stage = Literal[
 
 # For this long after a change, a pull request is read in every round.
 _LIVELY = timedelta(minutes=10)
+# Later, the pause between two readings is the time without a change, divided by one of these.
+_SETTLED_PAUSE_DIVISOR = 4
+_UNSETTLED_PAUSE_DIVISOR = 20
+_LONGEST_PAUSE = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,8 @@ class PullState:
             return "conflict"
         if "objects" in stances:
             return "sent_back"
-        if self.reviewers or not ("approves" in stances or self.is_being_checked):
+        needs_approval = "approves" not in stances and not self.is_being_checked
+        if self.reviewers or needs_approval:
             return "review"
         if self.checks == "waiting":
             return "held"
@@ -142,27 +147,30 @@ class PullState:
     def is_due(self, listed: PullRequest, now: datetime) -> bool:
         """Return whether to read the pull request again.
 
-        `listed` is its entry in the list now. A check's result does not show in the list, so all
-        are read again, but the longer one has been quiet the more seldom.
+        `listed` is its entry in the forge's list now. A check's result does not show in that list,
+        so every pull request is read again: the longer it has been quiet, the less often.
         """
-        quiet = self.read_at - self.changed_at
+        quiet_time = self.read_at - self.changed_at
         if self.has_changed_recently(listed):
             return True
         is_settled = self.checks in ("passing", None) and self.trial.conflicts is not None
         if self.obstacle and self.obstacle.stage == "checks":
             is_settled = False
-        pause = min(quiet / 4, timedelta(days=1)) if is_settled else min(quiet / 20, _LIVELY)
+        if is_settled:
+            pause = min(quiet_time / _SETTLED_PAUSE_DIVISOR, _LONGEST_PAUSE)
+        else:
+            pause = min(quiet_time / _UNSETTLED_PAUSE_DIVISOR, _LIVELY)
         return now - self.read_at >= pause
 
     def with_times_from(self, old: Self | None, now: datetime) -> Self:
         """Return this state with its times carried on from the `old` one, if there is one."""
         if old is None:
-            asked = {
+            requested_at = {
                 verdict.reviewer: verdict.at
                 for verdict in self.review_verdicts
                 if verdict.stance == "asked"
             }
-            times = {name: asked.get(name) or self.since for name in self.reviewers}
+            times = {name: requested_at.get(name) or self.since for name in self.reviewers}
             return replace(self, asked_at=times)
         has_same_verdicts = self.review_verdicts == old.review_verdicts
         is_unchanged = has_same_verdicts and self.pull == old.pull and self.checks == old.checks

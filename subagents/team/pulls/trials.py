@@ -42,7 +42,8 @@ async def try_merging(
             untried[pull.number] = commits
     if not untried:
         return trials
-    async with open_trial_repository(mirror, next(iter(bases.values())), slots) as scratch:
+    any_base = next(iter(bases.values()))  # The trial repository only needs a commit nearby.
+    async with open_trial_repository(mirror, any_base, slots) as scratch:
         merges = await scratch.merge(list(untried.values()))
         tried = {}
         for number, commits in untried.items():

@@ -53,6 +53,7 @@ async def capture(local: LocalCheckout, *, untracked: bool, max_bytes: float) ->
     diff = await git("diff-files", *RAW, "--ignore-submodules=dirty")
     unstaged = entries_of(diff.stdout)
     new = await _untracked_files(git)
+    # A conflicted file that HEAD lacks has just been unstaged. It only seems new, so it is shared.
     wanted = new if untracked else new & conflicted
     changed = wanted.union(entry.path for entry in unstaged if entry.mode != ABSENT)
     oversized = {path for path in changed if _file_size(local.root / path) > max_bytes}

@@ -51,6 +51,7 @@ async def pack(
     `pushed` are the tips of the remote's branches: whatever they reach is public already.
     """
     messages = await _unpushed_messages(local, work.head, pushed)
+    # A draft with all of the work shows which files would leave, so that they can be screened.
     draft = await _commit_snapshot(local, work.head, work.index_tree, work.working_tree, "Draft")
     changes = await _unpushed_changes(local, draft, pushed)
     barred = await screen(local, _all_entries(changes), max_bytes)
@@ -147,6 +148,7 @@ async def _squash_unpushed(
 ) -> str:
     """Return one commit in place of all the unpushed ones, without the barred files."""
     walk = await local.git("rev-list", "--boundary", "--stdin", stdin=_unpushed_range(head, pushed))
+    # Git marks with "-" the pushed commits that the unpushed ones are built on.
     forks = [line[1:] for line in walk.text.splitlines() if line.startswith("-")]
     if len(forks) > 1:
         forks = await independent_commits(local.git, forks)

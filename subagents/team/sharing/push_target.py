@@ -45,6 +45,7 @@ class PushTarget:
         as_named_on_remote = "--format=refs/heads/%(refname:lstrip=3)"
         tracked = await self.local.git("for-each-ref", as_named_on_remote, "refs/remotes/")
         known = await self._known_commits(set(tips.values()))
+        # A tracked branch whose tip is not here is fetched, to learn which commits it makes public.
         moved = [ref for ref in tracked.text.splitlines() if ref in tips and tips[ref] not in known]
         if moved:
             options = (
@@ -76,6 +77,7 @@ class PushTarget:
         options = ("--no-verify", "--no-follow-tags", "--recurse-submodules=no", "--no-signed")
         output = await self._git_online("push", "--porcelain", *options, _ALIAS, refspec, ok=(0, 1))
         if output.code:
+            # The line of a rejected ref starts with "!", and ends with the reason in brackets.
             refusal = re.search(r"^!.*\((.*)\)$", output.text, re.MULTILINE)
             reason = remote_reason(output.stderr) or (refusal[1] if refusal else "no reason")
             raise GitError(
@@ -113,7 +115,10 @@ class PushTarget:
 async def find_push_target(
     local: LocalCheckout, remote: str | None, machine: str | None
 ) -> PushTarget:
-    """Return where this person's snapshot goes: a ref named for their email and machine."""
+    """Return where this person's snapshot goes: a ref named for their email and machine.
+
+    `remote` defaults to the only remote or else `origin`, and `machine` to the host's name.
+    """
     if not await local.setting("user.email"):
         raise UsageError(
             "Git does not know who you are. Set user.name and user.email with git config."

@@ -38,7 +38,8 @@ async def screen(
 ) -> dict[FileVersion, str]:
     """Return the new versions among `entries` that must stay on the machine, each with the reason.
 
-    Raise LimitError if the rest are too large in all to be searched for secrets.
+    `max_bytes` limits each file. Raise LimitError if the files that may leave are too large in all
+    to be searched for secrets.
     """
     versions = {FileVersion.of(entry) for entry in entries if entry.mode not in (ABSENT, SUBMODULE)}
     if not versions:
@@ -106,7 +107,7 @@ async def _screen_filtered(
 
 def _secrets_in(data: bytes) -> list[str]:
     """Return the kinds of secret that a file's content seems to hold."""
-    # What looks like UTF-16 at its start may go on as plain bytes.
+    # A file is read as UTF-8 too: one that starts like UTF-16 may go on as plain bytes.
     plain = data.decode("utf-8", "replace")
     # UTF-16 without a byte order mark has a zero between the letters of a secret.
     readings = {decode(data), plain, plain.replace("\0", "")}

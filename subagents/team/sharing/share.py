@@ -16,6 +16,7 @@ from subagents.team.sharing.push_target import PushTarget, find_push_target
 
 # Unchanged work is pushed again this often, so that it does not pass for abandoned.
 _RENEW_SECONDS = 3600
+_BYTES_PER_MEGABYTE = 1e6
 
 
 class Share:
@@ -28,7 +29,7 @@ class Share:
         self._local = destination.local
         self._untracked = untracked
         self._may_run = may_run
-        self._max_bytes = settings.share_file_megabytes * 1e6
+        self._max_bytes = settings.share_file_megabytes * _BYTES_PER_MEGABYTE
         scope = (str(self._local.layout.common_dir.resolve()), destination.url, destination.ref)
         self._consent_file = (
             settings.home / "sharing" / hashlib.sha256(ascii(scope).encode()).hexdigest()
@@ -60,7 +61,8 @@ class Share:
     async def update(self) -> SnapshotPack | None:
         """Send the work again if it has changed, and return the snapshot if one was sent.
 
-        The network is used only then, or to renew an unchanged snapshot each hour.
+        Unchanged work uses no network, except to renew its snapshot each hour. Nothing is sent once
+        the person has withdrawn their consent.
         """
         work = await self._capture()
         if work == self._sent and time.time() - self._sent_at < _RENEW_SECONDS:
@@ -110,7 +112,7 @@ async def open_share(
             local = await open_local_checkout(folder, scratch, settings.git_timeout)
             destination = await find_push_target(local, remote, settings.share_machine)
             yield Share(settings, destination, untracked=untracked, may_run=may_run)
-    except BrokenPipeError:
+    except BrokenPipeError:  # The terminal's output was closed, which is no fault of the disk.
         raise
     except OSError as error:
         raise GoferError(f"Cannot use {error.filename or 'the disk'}: {error.strerror}.") from None

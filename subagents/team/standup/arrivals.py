@@ -12,19 +12,21 @@ async def landed_before(
 ) -> list[str]:
     """Return commits that hold all that the branch `default` had at `since`.
 
-    For a time in which nobody looked at the branch, only the commits' dates can tell.
+    One is the last tip that was seen before `since`. More may have landed before the next look, and
+    only dates can tell what. So the other is the newest commit that is dated before `since`, in the
+    history of the first tip seen afterwards, or else of `head`. Either may be missing.
     """
-    seen = await asyncio.to_thread(_seen_tips, repository, default)
+    observed_tips = await asyncio.to_thread(_seen_tips, repository, default)
     start = int(since.timestamp())
-    last_before = next((tip for tip in reversed(seen) if tip.time < start), None)
-    first_after = next((tip for tip in seen if tip.time >= start), None)
-    known = await repository.find_commit(last_before.commit) if last_before else None
-    undecided = await repository.find_commit(first_after.commit) if first_after else None
-    newest = undecided or head
+    last_before = next((tip for tip in reversed(observed_tips) if tip.time < start), None)
+    first_after = next((tip for tip in observed_tips if tip.time >= start), None)
+    tip_before = await repository.find_commit(last_before.commit) if last_before else None
+    tip_after = await repository.find_commit(first_after.commit) if first_after else None
+    newest = tip_after or head
     by_date = await repository.git(
         "rev-list", "-1", "--first-parent", f"--min-age={start - 1}", newest
     )
-    return [commit for commit in (known, by_date.text) if commit]
+    return [commit for commit in (tip_before, by_date.text) if commit]
 
 
 def _seen_tips(repository: Repository, default: str) -> list[SeenTip]:

@@ -193,7 +193,7 @@ class _WorkSorter:
 
     def _add_landed(self) -> None:
         """Add each landed commit to its author, or a squash to the authors of its branch."""
-        # Of the copies of one squashed branch, the one with the most commits speaks for it.
+        # Of several copies of one squashed branch, the longest sorts last and so stays in the dict.
         squashed = sorted(self._facts.scan.work.branches.squashed, key=_commits_ahead)
         branch_by_squash = {branch.squashed_into: branch for branch in squashed}
         replaced = {sha: self._claim_commits(branch) for sha, branch in branch_by_squash.items()}
@@ -221,7 +221,7 @@ class _WorkSorter:
         active = [
             branch for branch in self._facts.scan.work.branches.active if branch.name in lines
         ]
-        # The shortest goes first, so that a branch keeps its commits from one stacked on it.
+        # The shortest goes first, so that a branch claims its commits before one stacked on it can.
         active.sort(key=_commits_ahead)
         # A checkout has someone's branch twice when it differs from its upstream: the longer stays.
         distinct = {(lines[branch.name].branch, branch.email): branch for branch in active}

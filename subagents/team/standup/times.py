@@ -12,6 +12,8 @@ from subagents.base.time_words import CLOCK, likely_times, plain_words, read_clo
 from subagents.base.zones import find_zone
 
 MAX_DAYS = 366
+# No longer text is read as a start, or quoted whole in an error.
+_LONGEST_INPUT = 60
 # `m` is left out, since it could be minutes or months.
 _HOURS_IN_UNIT = {
     "min mins minute minutes": 1 / 60,
@@ -31,7 +33,9 @@ def parse_time_zone(name: str) -> ZoneInfo:
     zone = find_zone(name)
     if zone:
         return zone
-    raise UsageError(f"“{shorten(name, 60)}” is not a time zone. Give one such as Europe/Berlin.")
+    raise UsageError(
+        f"“{shorten(name, _LONGEST_INPUT)}” is not a time zone. Give one such as Europe/Berlin."
+    )
 
 
 def parse_since(text: str | None, now: datetime) -> datetime:
@@ -42,10 +46,10 @@ def parse_since(text: str | None, now: datetime) -> datetime:
     words = " ".join((text or "").lower().split()).strip("\"'`“”")
     if not words:
         return _working_days_before(now, 1)
-    since = _read_moment(words, now) if len(words) <= 60 else None
+    since = _read_moment(words, now) if len(words) <= _LONGEST_INPUT else None
     if since is None:
         raise UsageError(
-            f"I can't read “{shorten(words, 60)}” as a start. "
+            f"I can't read “{shorten(words, _LONGEST_INPUT)}” as a start. "
             "Try yesterday, monday 9am, 3d, 12h, or a date as YYYY-MM-DD."
         )
     if not timedelta(0) <= now - since <= timedelta(days=MAX_DAYS):
@@ -71,7 +75,10 @@ def _read_moment(typed: str, now: datetime) -> datetime | None:
 
 
 def _read_day_and_time(words: str, typed: str, now: datetime) -> datetime | None:
-    """Return the moment in words such as `monday 9am`. `typed` is what an error quotes."""
+    """Return the moment in words such as `monday 9am`, or None if they name none.
+
+    Raises UsageError, which quotes `typed`, if the time can be read in two ways.
+    """
     timed = _TIME.search(words)
     if not timed:
         return _read_day(words, now)
@@ -83,9 +90,11 @@ def _read_day_and_time(words: str, typed: str, now: datetime) -> datetime | None
     [readings] = likely_times([clock])
     if len(readings) > 1:
         choices = " or ".join(f"{reading:%H:%M}" for reading in readings)
-        raise UsageError(f"“{shorten(typed, 60)}” can be read in two ways. Give {choices}.")
+        raise UsageError(
+            f"“{shorten(typed, _LONGEST_INPUT)}” can be read in two ways. Give {choices}."
+        )
     moment = datetime.combine(day, readings[0], now.tzinfo)
-    # A time alone is the last time that the clock showed it.
+    # A time with no day means yesterday's if today's is still to come.
     return moment - timedelta(days=1) if moment > now and not day_words else moment
 
 
@@ -95,6 +104,7 @@ def _span_before(now: datetime, number: float, unit: str) -> datetime | None:
         return _working_days_before(now, int(number))
     for names, hours in _HOURS_IN_UNIT.items():
         if unit in names.split():
+            # Counting in UTC keeps the span's length across a change of the clocks.
             start = now.astimezone(UTC) - timedelta(hours=number * hours)
             return start.astimezone(now.tzinfo)
     return None
@@ -111,7 +121,7 @@ def _working_days_before(now: datetime, number: int) -> datetime:
 
 
 def _read_day(words: str, now: datetime) -> datetime | None:
-    """Return the start of the latest day that the words can name."""
+    """Return the start of the latest day that the words can name, or None if they name none."""
     today = now.replace(hour=0, minute=0, second=0, microsecond=0)
     words = words.replace("this morning", "today").removesuffix(" morning")
     days_ago = {"today": 0, "yesterday": 1, "this week": now.weekday(), "this month": now.day - 1}
@@ -126,6 +136,7 @@ def _read_day(words: str, now: datetime) -> datetime | None:
         for form in _DATE_FORMS:
             with suppress(ValueError):
                 parsed = datetime.strptime(dated, form).replace(tzinfo=now.tzinfo)
-                if parsed <= now or dated == date:
+                was_year_typed = dated == date
+                if parsed <= now or was_year_typed:
                     return parsed
     return None
