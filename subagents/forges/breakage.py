@@ -47,14 +47,15 @@ async def breakage_of(
         checks = await forge.checks(commit.sha, branch)
         if checks and checks.state == "passing":
             breakage = Breakage(tuple(suspects), last_green=commit.sha)
-            if not failing or failing.intersection(checks.passing):
+            ran_failing_checks = failing.intersection(checks.passing)
+            if not failing or ran_failing_checks:
                 return breakage
             if if_checks_are_new is None:
                 if_checks_are_new = breakage
         if checks is None or not checks.failing:
             suspects.append(commit)
         elif if_checks_are_new and failing.isdisjoint(checks.failing):
-            break  # That is an older failure, which has been fixed since.
+            break  # This commit failed other checks, and those were fixed before the new failure.
         else:
             suspects = [commit]
             failing = set(checks.failing)

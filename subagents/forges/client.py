@@ -35,6 +35,7 @@ _LIMIT_SECONDS = 60
 _MOST_FAILURES = 6
 # A connection is kept from one round of polling to the next, which spares a handshake.
 _IDLE_SECONDS = 150
+_LONGEST_REASON = 150
 
 
 class _ResponseCache(OrderedDict[str, Any]):
@@ -104,7 +105,7 @@ class Client(abc.GitHubAPI):
         with self._explain_errors(path):
             url = sansio.format_url(path, None, base_url=self.base_url)
             status, reply_headers, body = await self._send("GET", url, headers, b"", _SLOW_SECONDS)
-            if status != 200:
+            if status != 200:  # gidgethub raises the exception that fits the status.
                 sansio.decipher_response(status, reply_headers, body)
             return body
 
@@ -203,6 +204,7 @@ class Client(abc.GitHubAPI):
                 self._down_until = time.time() + _DOWN_SECONDS
             raise self._not_answering() from None
         except gidgethub.HTTPException as error:
+            # A forge may tell of a rate limit only in its message, and not in the headers.
             if "rate limit" in str(error).lower() and self._limited_until < time.time():
                 self._limited_until = time.time() + _LIMIT_SECONDS
             if error.status_code in (403, 429):
@@ -225,11 +227,13 @@ class Client(abc.GitHubAPI):
             return f"{name} shows no such thing without a token. Check the name, or set {token}."
         if status == 401:
             return f"{self.site.token_refused}."
+        # Gitea names the scope that a token lacks, as in `required=[read:issue]`.
         scope = re.search(r"required=\[([\w: ]+)\]", str(error))
         if scope:
             return f"{token} lacks the scope {scope[1]}. Make a token that has it, and set that."
         if is_write:
-            cause = f"{name} rejected the change ({shorten(one_line(str(error)), 150)})."
+            reason = shorten(one_line(str(error)), _LONGEST_REASON)
+            cause = f"{name} rejected the change ({reason})."
             if status in (403, 404):
                 return (
                     f"{cause} Let {token} write Pull requests and Issues, "

@@ -14,7 +14,7 @@ Stance = Literal["asked", "approves", "objects", "withdrawn"]
 MergeState = Literal["allowed", "behind", "blocked", "undecided"]
 
 _WORST_FIRST: tuple[CheckState, ...] = ("failing", "running", "waiting", "cancelled", "passing")
-_HIDDEN = {"json": False}
+_NOT_IN_JSON = {"json": False}
 
 
 class ForgeError(GoferError):
@@ -43,23 +43,23 @@ class PullRequest:
     draft: bool
     # The branch that it is to be merged into.
     base: str
-    base_sha: str = field(metadata=_HIDDEN)
-    head: str = field(metadata=_HIDDEN)
-    head_sha: str = field(metadata=_HIDDEN)
-    title: str = field(metadata=_HIDDEN)
-    author: str = field(metadata=_HIDDEN)
-    is_open: bool = field(metadata=_HIDDEN)
-    is_from_fork: bool = field(metadata=_HIDDEN)
-    created_at: datetime = field(metadata=_HIDDEN)
-    updated_at: datetime = field(metadata=_HIDDEN)
+    base_sha: str = field(metadata=_NOT_IN_JSON)
+    head: str = field(metadata=_NOT_IN_JSON)
+    head_sha: str = field(metadata=_NOT_IN_JSON)
+    title: str = field(metadata=_NOT_IN_JSON)
+    author: str = field(metadata=_NOT_IN_JSON)
+    is_open: bool = field(metadata=_NOT_IN_JSON)
+    is_from_fork: bool = field(metadata=_NOT_IN_JSON)
+    created_at: datetime = field(metadata=_NOT_IN_JSON)
+    updated_at: datetime = field(metadata=_NOT_IN_JSON)
     # Accounts and teams, as far as a list of pull requests tells. `Forge.review_verdicts` is exact.
-    asked: tuple[str, ...] = field(metadata=_HIDDEN)
+    asked: tuple[str, ...] = field(metadata=_NOT_IN_JSON)
     # These two are None in a list of pull requests, or while the forge works them out.
-    size: PullSize | None = field(metadata=_HIDDEN)
-    conflicts: bool | None = field(metadata=_HIDDEN)
-    is_merged: bool = field(default=False, metadata=_HIDDEN)
+    size: PullSize | None = field(metadata=_NOT_IN_JSON)
+    conflicts: bool | None = field(metadata=_NOT_IN_JSON)
+    is_merged: bool = field(default=False, metadata=_NOT_IN_JSON)
     # Only `Forge.pull` fills this in.
-    merge_state: MergeState = field(default="undecided", metadata=_HIDDEN)
+    merge_state: MergeState = field(default="undecided", metadata=_NOT_IN_JSON)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,8 +124,8 @@ class Checks:
 
     state: CheckState
     failing: tuple[str, ...]
-    reports: str = field(metadata=_HIDDEN)
-    passing: tuple[str, ...] = field(default=(), metadata=_HIDDEN)
+    reports: str = field(metadata=_NOT_IN_JSON)
+    passing: tuple[str, ...] = field(default=(), metadata=_NOT_IN_JSON)
 
 
 def summarise_checks(all_checks: Sequence[CommitCheck], branch: str | None = None) -> Checks | None:
@@ -150,11 +150,11 @@ class BranchCommit:
     sha: str
     subject: str
     author: str
-    email: str = field(metadata=_HIDDEN)
+    email: str = field(metadata=_NOT_IN_JSON)
     # The author's account, if the forge knows their email.
     account: str | None
     url: str
-    parent: str | None = field(metadata=_HIDDEN)
+    parent: str | None = field(metadata=_NOT_IN_JSON)
 
 
 class FailedStep(NamedTuple):

@@ -47,7 +47,7 @@ def github_site(settings: Settings) -> ForgeHost:
 
 def gitea_servers(settings: Settings) -> list[SplitResult]:
     """Return the addresses of the Gitea servers in the settings. GITEA_TOKEN is for the first."""
-    return [place for place, kind in _configured_forges(settings) if kind == "gitea"]
+    return [server_url for server_url, kind in _configured_forges(settings) if kind == "gitea"]
 
 
 def has_forge(settings: Settings) -> bool:
@@ -59,8 +59,8 @@ def forge_host_of(remote: Remote | None, settings: Settings) -> ForgeHost | None
     """Return the forge whose API serves `remote`, or None if the settings know of none."""
     if remote is None:
         return None
-    for index, place in enumerate(gitea_servers(settings)):
-        root = _web_root(remote, place)
+    for index, server_url in enumerate(gitea_servers(settings)):
+        root = _web_root(remote, server_url)
         if root:
             return ForgeHost(
                 name="Gitea",
@@ -77,17 +77,18 @@ def forge_host_of(remote: Remote | None, settings: Settings) -> ForgeHost | None
 def with_known_forge(remote: Remote | None, settings: Settings) -> Remote | None:
     """Return `remote` with the forge and the web page that the settings give it.
 
-    A remote's own address may tell neither.
+    The remote's own address may not tell which kind of forge it is on, or where its web page is.
     """
     if remote is None:
         return None
     site = forge_host_of(remote, settings)
     if site:
+        # Only `owner/name` is the repository's. Anything before that is the server's path prefix.
         path = "/".join(remote.path.split("/")[-2:])
         web = f"{site.root}/{quote(path, errors='replace')}"
         return replace(remote, path=path, web=web, forge=site.name.lower())
-    named = {place.hostname: kind for place, kind in _configured_forges(settings)}
-    return replace(remote, forge=named.get(remote.host, remote.forge))
+    kinds_by_host = {server_url.hostname: kind for server_url, kind in _configured_forges(settings)}
+    return replace(remote, forge=kinds_by_host.get(remote.host, remote.forge))
 
 
 def is_same_repository(remote: Remote | None, other: Remote, settings: Settings) -> bool:
@@ -122,5 +123,5 @@ def _web_root(remote: Remote, server: SplitResult) -> str | None:
     has_same_scheme = server.scheme in ("", web.scheme)
     has_same_port = (web.port or usual_port) == (server.port or usual_port)
     if has_same_scheme and has_same_port and web.path.startswith(f"{server.path}/"):
-        return remote.web.rsplit("/", 2)[0]
+        return remote.web.rsplit("/", 2)[0]  # This drops `/owner/name`.
     return None

@@ -14,7 +14,10 @@ _STEP_MARK = "##[group]Run "
 
 
 def failing_part(log: bytes, started: str | None, completed: str | None) -> str:
-    """Return the lines of the step that ran between two ISO times, without the runner's marks."""
+    """Return the lines of the step that ran between two ISO times, without the runner's marks.
+
+    A time that is None sets no bound. If no line lies between the times, the whole log is searched.
+    """
     whole_log = decode_without_zeros(log)
     text = _lines_between(whole_log, started, completed) or f"{whole_log}\n"
     # Times are whole seconds, so the first and last lines may belong to neighbouring steps.

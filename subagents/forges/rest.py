@@ -80,7 +80,7 @@ class RestForge:
             if error.status != 404 or await self._has_feature("pull_requests"):
                 raise
             return []
-        # A pull request that is opened between two pages pushes another onto both pages.
+        # Duplicates are dropped: a pull request opened while paging pushes another onto two pages.
         return list({pull.number: pull for pull in listed if pull}.values())
 
     async def pull(self, number: int) -> PullRequest:

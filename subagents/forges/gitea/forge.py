@@ -43,6 +43,7 @@ _RUN_IN_LINK = re.compile(r"/actions/runs/(\d+)")
 _EVENT_IN_NAME = re.compile(r" \((\w+)\)$")
 _CANCELLED = re.compile(r"(has been )?cancell?ed", re.IGNORECASE)
 _BLOCKED = "Blocked by required conditions"
+_MOST_RUNS = 200
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,8 @@ class Gitea(RestForge):
     async def all_checks(self, sha: str) -> list[CommitCheck]:
         """Return a commit's statuses. Those of Gitea Actions get the event that started them."""
         statuses = await self._statuses(sha)
-        # Only a status's run tells the push of a tag, or of another branch, from this branch's.
+        # A status does not say which branch or tag was pushed; only its run does. The runs are
+        # read only if a job has failed.
         refs = {}
         if any(_run_id_in(link) and status.state == "failing" for status, link in statuses):
             runs = await unless_refused(self._runs(f"?head_sha={sha}"))
@@ -174,7 +176,8 @@ class Gitea(RestForge):
             reviews_path = f"{self._path}/pulls/{issue.number}/reviews"
             for review in await self._client.get_all(reviews_path, _read_review):
                 comments.append(review.summary)
-                if review.has_comments and visible_in_order([review.summary]):
+                is_visible = bool(visible_in_order([review.summary]))
+                if review.has_comments and is_visible:
                     comment_paths.append(f"{reviews_path}/{review.id}/comments")
         for path in comment_paths:
             comments += await self._client.get_one(path, lambda page: list(map(read_comment, page)))
@@ -193,7 +196,7 @@ class Gitea(RestForge):
 
     async def _runs(self, query: str) -> list[_GiteaRun]:
         path = f"{self._path}/actions/runs{query}"
-        return await self._client.get_all(path, _read_run, "workflow_runs", most=200)
+        return await self._client.get_all(path, _read_run, "workflow_runs", most=_MOST_RUNS)
 
     def _read_verdict(self, review: Json) -> tuple[ReviewVerdict, int | None] | None:
         """Convert a review, and return it with its team's id if it is a team's.
@@ -238,7 +241,8 @@ def _state_of_status(status: CommitCheck) -> CheckState | None:
     # Gitea cancels a run when the next push comes, and files that as a failure.
     if status.state == "failing" and _CANCELLED.match(status.report):
         return "cancelled"
-    # A job that only waits for another job is outranked by that one, which is running.
+    # A blocked job waits for a person or for another job. "waiting" suits both, since in a summary
+    # the other job's "running" outranks it.
     if status.state == "running" and status.report == _BLOCKED:
         return "waiting"
     return status.state

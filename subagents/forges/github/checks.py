@@ -59,7 +59,8 @@ def checks_of_runs(
             check = _with_trigger_of(workflow, run.check)
             with_events.append(replace(run, check=check, source=workflow.source))
         elif run.is_job:
-            # Its workflow began after the list was read, or is past the list's end.
+            # The job's workflow began after `workflows` was read, or is past that list's end. With
+            # an unknown event, the job counts for no branch.
             with_events.append(replace(run, check=replace(run.check, event="unknown")))
         else:
             with_events.append(run)

@@ -62,9 +62,9 @@ class GitHub(RestForge):
         """Return a pull request's reviews, oldest first, and then its open review requests."""
         path = f"{self._path}/pulls/{pull.number}/reviews"
         reviews = await self._client.get_all(path, lambda review: _read_verdict(review, pull))
-        # A request ends with its review, so one that is still listed is the newer.
-        asked = [await self._review_request(name) for name in pull.asked]
-        return [*filter(None, reviews), *asked]
+        # GitHub drops a request once it is answered, so a listed request is newer than any review.
+        requests = [await self._review_request(name) for name in pull.asked]
+        return [*filter(None, reviews), *requests]
 
     async def protection(self, branch: str) -> Protection | None:
         return await read_protection(self._client, self._path, branch)

@@ -30,7 +30,7 @@ async def list_repositories(client: Client, owner: str) -> list[ListedRepository
     try:
         repositories = await client.get_all(f"/orgs/{owner}/repos?sort=pushed", _read_repository)
     except ForgeError as error:
-        if error.status != 404:
+        if error.status != 404:  # With no such organisation, the owner may be a user.
             raise
         repositories = await _list_users_repositories(client, owner)
     return [repository for repository in repositories if not repository.is_archived]

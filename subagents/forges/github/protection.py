@@ -14,7 +14,10 @@ from subagents.forges.rest import Json, unless_refused
 
 
 async def read_protection(client: Client, repository_path: str, branch: str) -> Protection | None:
-    """Return the strictest of all that applies, or None if the branch is unprotected."""
+    """Return what a merge into `branch` requires, or None if it is unprotected.
+
+    Where its classic protection and its rulesets differ, the strictest holds.
+    """
     name = quote(branch, safe="")
     classic, rules = await together(
         _fetch_classic(client, f"{repository_path}/branches/{name}"),
