@@ -30,9 +30,11 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _HEARTBEAT_SECONDS = 1.0
+_HEARTBEATS_PER_TIMEOUT = 4
 _CLEANUP_SECONDS = 3600
 # How long to wait for another Engine in this process to be done with DBOS.
 _HANDOVER_SECONDS = 20
+_HANDOVER_POLL_SECONDS = 0.05
 
 
 class Executor:
@@ -73,7 +75,7 @@ class Executor:
             await self._start_or_stop()
 
     async def run_step(self, step: Callable[[Engine], Awaitable[T]]) -> T:
-        """From DBOS's event loop, run a workflow's step on the engine's."""
+        """Run a workflow's step on the engine's event loop. Call this from DBOS's event loop."""
 
         async def tracked() -> T:
             task = asyncio.current_task()
@@ -84,7 +86,8 @@ class Executor:
             finally:
                 self._steps.discard(task)
 
-        # In an empty context, or DBOS would take the engine's tasks for a part of the workflow.
+        # The step starts with empty context variables. Otherwise DBOS would take the engine's tasks
+        # for a part of the workflow.
         future = contextvars.Context().run(asyncio.run_coroutine_threadsafe, tracked(), self._loop)
         return await asyncio.wrap_future(future)
 
@@ -93,7 +96,10 @@ class Executor:
         await self._start_or_stop()
 
     async def _start_or_stop(self, *, restart: bool = False) -> None:
-        """Have DBOS running exactly if someone needs it."""
+        """Start DBOS if someone needs it, and stop it if nobody does.
+
+        With `restart`, a running DBOS is stopped first in any case.
+        """
 
         async def change() -> None:
             async with self._changing:
@@ -102,7 +108,7 @@ class Executor:
                 if self.presence is None and self._is_needed:
                     await self._start()
 
-        # Half a launch or half a shutdown would leave threads behind.
+        # The change is shielded from cancelling: half a launch or shutdown leaves threads behind.
         await asyncio.shield(change())
 
     @property
@@ -110,11 +116,12 @@ class Executor:
         return self._users > 0 and not self._is_closed
 
     async def _start(self) -> None:
+        """Launch DBOS under a new presence, once no other executor in this process is using it."""
         deadline = time.perf_counter() + _HANDOVER_SECONDS
         while Executor.active:
             if time.perf_counter() > deadline:
                 raise GoferError("Another Engine in this process is running a pipeline. Use it.")
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(_HANDOVER_POLL_SECONDS)
         settings = self._engine.settings
         presence = Presence(settings, is_worker=self.is_worker)
         self.presence = presence
@@ -125,24 +132,26 @@ class Executor:
         except BaseException as error:
             await self._stop(presence)
             if isinstance(error, DBOSException | SQLAlchemyError | OSError):
+                # SQLAlchemy keeps the database driver's own error in `orig`.
                 reason = str(getattr(error, "orig", None) or error).partition("\n")[0]
                 raise GoferError(
                     f"Cannot set up the workflow tables ({self._engine.redact(reason)}). "
                     "Check that Gofer may write in GOFER_HOME and create the schema dbos."
                 ) from error
             raise
-        # It gets an empty context, since it outlives whichever command came first.
+        # The heartbeat gets empty context variables, since it outlives the command that starts it.
         beating = self._keep_beating(presence)
         self._heartbeat = contextvars.Context().run(asyncio.create_task, beating)
 
     async def _stop(self, presence: Presence) -> None:
+        """Shut DBOS down, cancel the steps that are under way, and give up `presence`."""
         if self._heartbeat:
             self._heartbeat.cancel()
         self._heartbeat = None
         try:
             await asyncio.to_thread(queues.shut_down)
             await cancel_once_and_wait(self._steps)
-            with suppress(GoferError):  # Then its heartbeat runs out.
+            with suppress(GoferError):  # If the database is down, the heartbeat expires by itself.
                 await self._engine.database.write(presence.leave)
         finally:
             presence.unlock()
@@ -151,7 +160,8 @@ class Executor:
 
     async def _keep_beating(self, presence: Presence) -> None:
         """Renew the heartbeat, requeue the work of dead executors, and delete old workflows."""
-        pause = min(_HEARTBEAT_SECONDS, self._engine.settings.worker_timeout / 4)
+        timeout = self._engine.settings.worker_timeout
+        pause = min(_HEARTBEAT_SECONDS, timeout / _HEARTBEATS_PER_TIMEOUT)
         cleaned_at = -math.inf
         while True:
             await asyncio.sleep(pause)
@@ -170,7 +180,7 @@ class Executor:
     async def _requeue_work_of_dead_executors(self) -> None:
         database = self._engine.database
         settings = self._engine.settings
-        # In this order, a worker that starts in between is not missing from the living.
+        # Busy workers are read before the living, or one that starts in between would seem dead.
         busy = await asyncio.to_thread(queues.busy_workers)
         living = await database.read(partial(living_processes, settings=settings))
         dead = busy.difference(living)

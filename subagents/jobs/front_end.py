@@ -73,7 +73,10 @@ class Recipient(Protocol):
     async def find(
         self, post: Post, since: datetime, besides: Collection[MessageAddress]
     ) -> MessageAddress | None:
-        """Look for a copy of `post` that an earlier try has left."""
+        """Return the copy of `post` that an earlier try has left, or None if there is none.
+
+        That try began at `since`. The messages in `besides` are accounted for, and do not count.
+        """
 
     async def find_status(self, job_id: str) -> MessageAddress | None:
         """Look for a job's status among the latest messages."""

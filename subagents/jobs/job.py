@@ -79,9 +79,9 @@ class Job:
         self.request = record.request
         self.report = record.report
         self.recipient = recipient or front_end.recipient(record.report.place)
-        # Whether it comes from the database, so that an earlier process may have done a part.
+        # Whether the job comes from the database, so that an earlier process may have done a part.
         self.is_resumed = False
-        # Where it began. It may move on to a thread.
+        # The channel in which the job began. The job may move on to a thread.
         self.first_channel_id = record.report.place.channel_id
         self.stopped_by: str | None = None
         self._context = context
@@ -106,6 +106,7 @@ class Job:
         return self._context
 
     async def _make_context(self) -> Context:
+        """Return a new context for the owner or, if the job has no owner, for its channel."""
         place = self.place
         if self.record.user_id is None:
             caller = Caller(
@@ -135,7 +136,11 @@ class Job:
     # Storing
 
     def prepare_save(self, **columns: Any) -> Callable[[Session], bool]:
-        """Return the change that stores the job as it is now, for use in a larger transaction."""
+        """Return the change that stores the job as it is now, for use in a larger transaction.
+
+        `columns` are further values for the job's row. The change returns False if another process
+        has taken the job over.
+        """
         values = self.record.columns() | columns
         return partial(
             update_job, job_id=self.id, holder=this_process(self.engine).id, values=values
@@ -165,7 +170,8 @@ class Job:
     ) -> None:
         """Post the status message, and keep it up to date with what `describe` returns.
 
-        A job that is resumed goes on in the message that it had.
+        A job that is resumed goes on in the message that it had. While `is_waiting` returns True,
+        as for an approval, the message is redrawn only after `note_progress`.
         """
 
         def draw() -> Post:
@@ -174,8 +180,10 @@ class Job:
         post = draw()
         message = self.report.status
         with suppress(ServiceUnreachable, ChannelDeleted):  # The result may still get through.
-            if not (message and await self.recipient.edit(message, post)):
-                message = await self.recipient.post(post, f"{self.id} {self.record.crashes}")
+            has_reused_message = message and await self.recipient.edit(message, post)
+            if not has_reused_message:
+                key = f"{self.id} {self.record.crashes}"
+                message = await self.recipient.post(post, key)
         if message is None:
             return
         self._status_editor = StatusEditor(
@@ -196,15 +204,18 @@ class Job:
             await self._status_editor.freeze()
 
     def _edit_pause(self) -> float:
-        shown = [job for job in self._siblings if job.can_stop]
-        here = [job for job in shown if job.first_channel_id == self.first_channel_id]
-        return seconds_between_edits(max(len(here), 1), len(shown))
+        """Return the seconds between two edits of the status, which grow with the jobs at work."""
+        working_jobs = [job for job in self._siblings if job.can_stop]
+        jobs_in_channel = [
+            job for job in working_jobs if job.first_channel_id == self.first_channel_id
+        ]
+        return seconds_between_edits(max(len(jobs_in_channel), 1), len(working_jobs))
 
     # Stopping
 
     @property
     def can_stop(self) -> bool:
-        """Whether it is at work on something that Stop would end."""
+        """Whether the job is at work on something that Stop would end."""
         return self._on_stop is not None and self.record.state == "working"
 
     def on_stop(self, stop_work: Callable[[], object]) -> None:

@@ -29,7 +29,8 @@ _OUT_OF_SIGHT = (
 async def deliver(job: Job, *, is_repeat: bool) -> bool:
     """Send the messages that are left, and return False if another process has taken over.
 
-    `is_repeat` says that an earlier try may have sent the next one. Raises TryAgainLater.
+    `is_repeat` says that an earlier try may have sent the next message. A failure raises
+    TryAgainLater, until `DELIVERY_PATIENCE` has passed and the result is given up as lost.
     """
     try:
         return await _send_remaining(job, is_repeat=is_repeat)
@@ -45,7 +46,8 @@ async def deliver(job: Job, *, is_repeat: bool) -> bool:
 async def withdraw_if_out_of_sight(job: Job) -> None:
     """Drop a waiting result if its channel has since lost sight of a repository that it is about.
 
-    A job that waits for its channel is then done again. Any other tells its owner.
+    A job with `waits_for_channel` then does its work again. Any other job that has an owner
+    delivers, in place of the result, a message that says why it is withheld.
     """
     report = job.report
     made_for = report.made_for
@@ -71,6 +73,10 @@ async def withdraw_if_out_of_sight(job: Job) -> None:
 
 
 async def _send_remaining(job: Job, *, is_repeat: bool) -> bool:
+    """Send the messages from `next_post` on, and return False if another process has taken over.
+
+    With `is_repeat`, the first of them is skipped if an earlier try has already posted it.
+    """
     report = job.report
     posts = job.record.posts
     if not posts:
@@ -106,13 +112,16 @@ async def _has_arrived(job: Job, post: Post) -> bool:
 
 
 async def _send(job: Job, post: Post) -> None:
-    """Put one message in the status's place, or else in the channel, or else send it directly."""
+    """Send one message of the result: to the channel, or to the owner if the channel refuses it.
+
+    The result's first message replaces the status message, if that can be edited.
+    """
     report = job.report
     if report.next_post == 0 and report.status:
         if await job.recipient.edit(report.status, post):
             report.posted.append(report.status)
             return
-        # The edit may have been refused only for its file.
+        # The edit may have been refused only for the result's attachment, so a plain one is tried.
         await _replace_status_with(job, ResultFollows())
 
     key = f"{job.id} result {report.next_post}"
@@ -125,11 +134,13 @@ async def _send(job: Job, post: Post) -> None:
 
     report.was_refused = True
     owner = _direct_recipient(job)
-    if not (owner and await owner.post(post, f"{key} direct")):
+    has_reached_owner = owner and await owner.post(post, f"{key} direct")
+    if not has_reached_owner:
         report.was_lost = True
 
 
 async def _post_in_channel(job: Job, post: Post, key: str) -> MessageAddress | None:
+    """Post a message, and return None if the channel refuses it or has been deleted."""
     try:
         return await job.recipient.post(post, key)
     except ChannelDeleted:

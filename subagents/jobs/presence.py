@@ -27,6 +27,7 @@ from subagents.store.processes import ProcessRow
 T = TypeVar("T")
 
 _FOLDER = "executors"
+_HEARTBEATS_PER_TIMEOUT = 4
 
 
 class Presence:
@@ -40,7 +41,7 @@ class Presence:
 
     def register(self, session: Session) -> None:
         """Count this process among the living."""
-        lock_folder(self._settings)  # Its error names the fix.
+        lock_folder(self._settings)  # This makes the folder, or raises an error that names the fix.
         self._lock.take()
         alive_until = _database_time(session) + self._settings.worker_timeout
         session.merge(ProcessRow(id=self.id, is_worker=self.is_worker, alive_until=alive_until))
@@ -71,34 +72,34 @@ class ThisProcess:
         self._database = database
         self._presence = Presence(settings)
         self.id = self._presence.id
-        self._has_arrived = False
+        self._has_registered = False
         self._heartbeat: asyncio.Task[None] | None = None
 
     async def write(self, change: Callable[[Session], T]) -> T:
         """Make a change that names this process, which from then on counts as alive."""
 
-        def arrive_and_change(session: Session) -> T:
+        def register_and_change(session: Session) -> T:
             self._presence.register(session)
             return change(session)
 
-        self._has_arrived = True
+        self._has_registered = True
         # Only a shared database has readers that cannot see this process's lock file.
         if self._settings.database_url and self._heartbeat is None:
-            # It gets an empty context, since it outlives whichever request came first.
+            # The heartbeat gets empty context variables, since it outlives this request.
             self._heartbeat = contextvars.Context().run(asyncio.create_task, self._keep_beating())
-        return await self._database.write(arrive_and_change)
+        return await self._database.write(register_and_change)
 
     async def aclose(self) -> None:
         if self._heartbeat:
             await cancel_all([self._heartbeat])
         self._presence.unlock()
-        if self._has_arrived:
-            with suppress(GoferError):  # Then the heartbeat runs out.
+        if self._has_registered:
+            with suppress(GoferError):  # If the database is down, the heartbeat expires by itself.
                 await self._database.write(self._remove_row)
 
     async def _keep_beating(self) -> None:
         while True:
-            await asyncio.sleep(self._settings.worker_timeout / 4)
+            await asyncio.sleep(self._settings.worker_timeout / _HEARTBEATS_PER_TIMEOUT)
             with suppress(GoferError):
                 await self._database.write(self._presence.register)
 
@@ -145,6 +146,7 @@ def lock_folder(settings: Settings) -> Path:
 
 
 def _is_alive(row: ProcessRow, settings: Settings, now: float) -> bool:
+    """Judge a process by its lock file or, if that is not on this machine, by its heartbeat."""
     holds_lock = is_locked(settings.home / _FOLDER / row.id)
     if holds_lock is None:
         return row.alive_until > now

@@ -22,6 +22,7 @@ from subagents.store.workflows import (
 )
 
 _WORKFLOWS_KEPT_FOR = timedelta(days=1)
+_MOST_DELETED_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,9 @@ def requeue_work_of(dead_executors: set[str]) -> None:
 def delete_old_workflows(unfinished_runs: Container[str]) -> None:
     """Delete the workflows that are over a day old, except those of `unfinished_runs`."""
     before = (datetime.now(UTC) - _WORKFLOWS_KEPT_FOR).isoformat()
-    old = DBOS.list_workflows(end_time=before, has_parent=False, limit=500)
+    old = DBOS.list_workflows(end_time=before, has_parent=False, limit=_MOST_DELETED_AT_ONCE)
     ids = [workflow.workflow_id for workflow in old]
+    # The id of a pipeline's workflow starts with its run's id and a slash.
     unneeded = [id for id in ids if id.partition("/")[0] not in unfinished_runs]
     if unneeded:
         DBOS.delete_workflows(unneeded, delete_children=True)

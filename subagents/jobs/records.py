@@ -126,7 +126,7 @@ def unfinished_jobs(session: Session, **equal_to: str | None) -> list[JobRow]:
 
 def abandoned_jobs(session: Session, settings: Settings, at: datetime) -> list[JobRow]:
     """Return the jobs that no living process holds, and whose time for another try has come."""
-    # In this order, a process that starts in between is not missing from the living.
+    # The jobs are read before the living, or a process that starts in between would seem dead.
     rows = unfinished_jobs(session)
     living = living_processes(session, settings) if rows else {}
     due = [row for row in rows if row.retry_at is None or row.retry_at <= at]
@@ -138,7 +138,7 @@ def claim_job(session: Session, settings: Settings, job_id: str, process: str) -
     row = session.get(JobRow, job_id)
     if row is None or row.state == "done" or row.process in living_processes(session, settings):
         return None
-    if row.process is not None:
+    if row.process is not None:  # The last holder died without giving the job back.
         row.crashes += 1
     row.process = process
     row.retry_at = None

@@ -96,7 +96,11 @@ class JobRunner:
         return self._hold(record, kind, recipient=recipient, context=context)
 
     async def run(self, job: Job, work: JobWork | None = None) -> None:
-        """Do a job and deliver its result. `work` stands in for its kind's, until a crash."""
+        """Do a job and deliver its result.
+
+        `work`, if given, is done in place of the work of the job's kind. It is not stored, so a job
+        that is resumed after a crash does its kind's work.
+        """
         if self.is_closing and job.kind.stops_at_shutdown:
             job.stop()
         await self._start(job, work or job.kind.work)
@@ -114,8 +118,9 @@ class JobRunner:
     ) -> JobReport | None:
         """Deliver a result that needs no more work, and return how that went.
 
-        It is about what `caller` can see. `only_if` runs in the transaction that stores the
-        messages. Return None if that refuses, or if a result with this id has been stored before.
+        The result is taken to be about the repositories that `caller` can see. `only_if` runs in
+        the transaction that stores the messages. Return None, and send nothing, if it returns False
+        or if a job with this id has been stored before.
         """
         made_for = ChannelSight.of(caller, await self._engine.scope(caller))
         record = JobRecord(
@@ -135,6 +140,8 @@ class JobRunner:
     async def _add(
         self, record: JobRecord, only_if: Callable[[Session], bool] = lambda session: True
     ) -> bool:
+        """Store a job as this process's. Return False if its id is taken or `only_if` refuses."""
+
         def add(session: Session) -> bool:
             if session.get(JobRow, record.id) or not only_if(session):
                 return False
@@ -149,6 +156,7 @@ class JobRunner:
         recipient: Recipient | None = None,
         context: Context | None = None,
     ) -> Job:
+        """Return a new `Job` for a stored record, and list it among the jobs of this process."""
         job = Job(
             self._engine,
             self.front_end,
@@ -162,13 +170,16 @@ class JobRunner:
         return job
 
     def _start(self, job: Job, work: JobWork) -> asyncio.Task[None]:
+        """Start the task that does and delivers a job. The job is unlisted when the task ends."""
+
         def forget(task: asyncio.Task[None]) -> None:
+            # A job that was put off may already have been resumed, under the same id.
             if self._tasks.get(job.id) is task:
                 del self._tasks[job.id]
             if self.jobs.get(job.id) is job:
                 del self.jobs[job.id]
 
-        task = asyncio.create_task(self._see_through(job, work))
+        task = asyncio.create_task(self._work_and_deliver(job, work))
         self._tasks[job.id] = task
         task.add_done_callback(forget)
         return task
@@ -185,7 +196,10 @@ class JobRunner:
             del self._unsaved[0]
         settings = self._engine.settings
         now = self.front_end.now()
-        for row in await database.read(lambda s: records.abandoned_jobs(s, settings, now)):
+        abandoned = await database.read(
+            lambda session: records.abandoned_jobs(session, settings, now)
+        )
+        for row in abandoned:
             if row.kind in self._kinds and await self.front_end.serves(row.guild_id):
                 await self.resume(row.id)
 
@@ -224,7 +238,11 @@ class JobRunner:
 
     # From the work to the end
 
-    async def _see_through(self, job: Job, work: JobWork) -> None:
+    async def _work_and_deliver(self, job: Job, work: JobWork) -> None:
+        """Do `work` unless the job has its result already, deliver the result, and end the job.
+
+        A job that is cancelled or has to wait is given back, for a recovery round to resume.
+        """
         try:
             if job.is_resumed and job.record.state == "delivering":
                 await outbox.withdraw_if_out_of_sight(job)
@@ -234,7 +252,7 @@ class JobRunner:
             if await outbox.deliver(job, is_repeat=has_result and job.is_resumed):
                 await self._end(job)
         except asyncio.CancelledError:
-            await finish_even_if_cancelled(self._write_or_keep(job.prepare_save(process=None)))
+            await finish_even_if_cancelled(self._write_now_or_later(job.prepare_save(process=None)))
             raise
         except GoferError as reason:  # The work's own failure is a result, and does not get here.
             log.info("The job %s is put off. %s", job.id, reason)
@@ -270,14 +288,16 @@ class JobRunner:
         job.report.delayed_since = job.report.delayed_since or now
         delay = min(now - job.report.delayed_since, _LONGEST_DELAY)
         release = job.prepare_save(process=None, retry_at=now + delay, posts=job.record.posts)
-        await self._write_or_keep(release)
+        await self._write_now_or_later(release)
 
     async def _end(self, job: Job) -> None:
+        """Mark the job as done, erase its content, and start any job that `on_done` returns."""
         job.record.state = "done"
         mark_done = job.prepare_save(process=None, request={}, report={}, posts=[])
         following: list[JobRecord] = []
 
         def end(session: Session) -> None:
+            # The row is gone if the job's owner has asked to be forgotten.
             is_stored = session.get(JobRow, job.id) is not None
             if not (mark_done(session) and is_stored and job.kind.on_done):
                 return
@@ -285,12 +305,12 @@ class JobRunner:
             if next_job and records.add_job(session, next_job):
                 following.append(next_job)
 
-        await self._write_or_keep(end)
+        await self._write_now_or_later(end)
         for next_job in following:
             with suppress(GoferError):  # The next recovery round starts it.
                 await self.resume(next_job.id)
 
-    async def _write_or_keep(self, change: Callable[[Session], object]) -> None:
+    async def _write_now_or_later(self, change: Callable[[Session], object]) -> None:
         """Make a change to the database, now or else in the next recovery round."""
         try:
             await self._engine.database.write(change)
@@ -333,6 +353,7 @@ class JobRunner:
 
 @per_engine
 def job_runner(engine: Engine) -> JobRunner:
-    # Services close in reverse order, and the jobs must end before their model clients go.
+    # The engine closes its services in reverse order of creation. Creating the model runner first
+    # lets the jobs end before their model clients are closed.
     _ = engine.runner
     return JobRunner(engine)

@@ -53,7 +53,7 @@ class StatusEditor:
             self._editing = asyncio.create_task(self._keep_editing())
 
     async def freeze(self) -> None:
-        """Stop editing. An edit that is on its way lands first, so it undoes no later one."""
+        """Stop editing, and wait for any edit under way, so that it cannot overwrite the result."""
         self._is_frozen = True
         editing = self._editing
         if editing is None:
@@ -65,6 +65,7 @@ class StatusEditor:
             editing.result()
 
     async def _keep_editing(self) -> None:
+        """Redraw the message on news, and now and then without, until the job waits with none."""
         while self._has_news or not self._is_waiting():
             await asyncio.sleep(self._pause())
             if self._has_news or time.monotonic() - self._shown_at >= _REDRAW_SECONDS:
