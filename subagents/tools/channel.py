@@ -32,7 +32,7 @@ async def _read_channel(context: Context, call: ChannelCall) -> str:
         call.link.strip(), call.before.strip(), limit, privately=context.is_private
     )
     lines: list[str] = []
-    room = _MOST_CHARACTERS
+    characters_left = _MOST_CHARACTERS
     continue_before = page.before
     channel_url = ""
     message_id = ""
@@ -40,9 +40,9 @@ async def _read_channel(context: Context, call: ChannelCall) -> str:
         # Each message is put on one line, so that nobody's text can pose as another's message.
         text = " ".join(context.redact(f"{message.author}: {message.text}").split())
         text = shorten(one_line(text), _LONGEST_MESSAGE)
-        room -= len(text) + _PREFIX_LENGTH
-        if room < 0:
-            continue_before = message_id
+        characters_left -= len(text) + _PREFIX_LENGTH
+        if characters_left < 0:
+            continue_before = message_id  # This is the id of the oldest message that did fit.
             break
         channel_url, _, message_id = message.link.rpartition("/")
         lines.insert(0, f"[{message_id} {message.at.astimezone(zone):%a %F %R}] {text}")

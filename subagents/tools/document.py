@@ -44,6 +44,7 @@ class Document:
             raise _not_text(data) from None
         if "\0" in text:
             raise _not_text(data)
+        # `decode` returns another encoding than `default` only when it finds a byte order mark.
         return cls(text, encoding.codec_info.name, has_byte_order_mark=encoding is not default)
 
     def styled(self, text: str) -> str:

@@ -21,6 +21,8 @@ from subagents.settings.schema import Settings
 from subagents.tools.tool import Tool
 
 _LONGEST_RESULT = 40_000
+# A result's lists are cut to each of these lengths in turn, until the result is short enough.
+_LIST_LENGTHS = (1000, 50, 20, 8)
 
 
 def errand_tools(settings: Settings) -> list[Tool[Any]]:
@@ -30,7 +32,10 @@ def errand_tools(settings: Settings) -> list[Tool[Any]]:
 
 
 def _priced_models(settings: Settings) -> tuple[str, ...]:
-    """Return the configured models whose cost a budget can count, if there is a choice."""
+    """Return the configured models whose cost a budget can count.
+
+    The result is empty if fewer than two models are configured, since there is nothing to choose.
+    """
     models = [parse_model(name) for name in model_choices(settings)]
     if len(models) < 2:
         return ()
@@ -53,7 +58,10 @@ def _chosen_model(context: Context, errand: str, wanted: str | None) -> str | No
 
 @cache
 def errand_tool(errand: Errand[Any, Any], models: tuple[str, ...]) -> Tool[Any]:
-    """Return the tool for an errand. It takes the request's fields, and one of `models`."""
+    """Return the tool for an errand, whose arguments are the fields of the errand's request.
+
+    Unless `models` is empty, the tool also has a `model` argument that takes one of them.
+    """
     types = get_type_hints(errand.request, include_extras=True)
     offered = [item for item in fields(errand.request) if item.metadata.get("tool", True)]
     arguments: list[tuple[str, Any, Any]] = [
@@ -92,7 +100,7 @@ def json_result(context: Context, answer: dict[str, Any], notices: Sequence[str]
     """Return an answer as redacted JSON, with its lists cut until an agent can read it all."""
     # Redaction comes first: in JSON, a secret's quotes and line breaks would be escaped.
     answer = context.redact.deep(answer | {"notices": list(notices) or None})
-    for longest_list in (1000, 50, 20, 8):
+    for longest_list in _LIST_LENGTHS:
         text = json.dumps(_compact(answer, longest_list), ensure_ascii=False, separators=(",", ":"))
         if len(text) <= _LONGEST_RESULT:
             break

@@ -28,6 +28,11 @@ from subagents.testing.runs import last_test_run
 from subagents.tools.tool import Tool
 
 _MAIN_ARGUMENTS = ("command", "pattern", "path")
+# A call's summary is made from this many characters of its arguments, redacted and then cut.
+_MOST_CHARACTERS_REDACTED = 20_000
+_LONGEST_SUMMARY = 200
+_LONGEST_RESULT_IN_EVENT = 500
+_LONGEST_TOOL_NAME = 64
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ async def execute(context: Context, tool: Tool[Any], arguments: Mapping[str, Any
 
     A refusal or a GoferError comes back as a result, so that the caller's run goes on.
     """
-    if context.current is None:
+    if context.current is None:  # No step is under way, and the call's events need one.
         async with context.step(tool.name) as step:
             return await execute(step, tool, arguments)
 
@@ -93,7 +98,8 @@ async def refuse(context: Context, name: str, arguments: Mapping[str, Any]) -> T
     async def call() -> str:
         raise Denied("Denied: that tool was not offered.")
 
-    return await _run_and_report(context, shorten(one_line(name), 64), arguments, call)
+    shown_name = shorten(one_line(name), _LONGEST_TOOL_NAME)
+    return await _run_and_report(context, shown_name, arguments, call)
 
 
 async def _run_and_report(
@@ -102,11 +108,13 @@ async def _run_and_report(
     """Await `call` between a ToolStarted and a ToolFinished event, and redact what it gives."""
 
     def clean(text: str) -> str:
+        """Return `text` redacted, and with any character that UTF-8 cannot hold escaped."""
         return context.redact(text).encode(errors="backslashreplace").decode()
 
     call_id = os.urandom(6).hex()
     started = time.monotonic()
-    summary = shorten(one_line(clean(_main_arguments(arguments)[:20_000])), 200)
+    main_arguments = clean(_main_arguments(arguments)[:_MOST_CHARACTERS_REDACTED])
+    summary = shorten(one_line(main_arguments), _LONGEST_SUMMARY)
     context.emit(ToolStarted(context.span, call_id, name, summary))
     status: ToolStatus = "error"
     text = ""
@@ -123,9 +131,8 @@ async def _run_and_report(
         raise
     finally:
         seconds = time.monotonic() - started
-        context.emit(
-            ToolFinished(context.span, call_id, name, status, seconds, summary, shorten(text, 500))
-        )
+        excerpt = shorten(text, _LONGEST_RESULT_IN_EVENT)
+        context.emit(ToolFinished(context.span, call_id, name, status, seconds, summary, excerpt))
     return ToolResult(status, text)
 
 
@@ -168,7 +175,7 @@ async def authorize(
     request = ApprovalRequest(
         tool=action.tool,
         kind=kind,
-        summary=shorten(one_line(redact(summary)), 200),
+        summary=shorten(one_line(redact(summary)), _LONGEST_SUMMARY),
         detail=await asyncio.to_thread(printable, shown),
         agent=context.span.label or context.span.name,
         caller=context.caller,
@@ -191,8 +198,9 @@ def _hides_anything_new(detail: str, shown: str, kind: str) -> bool:
 
     A secret in the lines that a diff only keeps or removes is not part of what is written.
     """
-    # A line that only one side has counts as an added one.
-    for real, redacted in zip_longest(Lines(detail), Lines(shown), fillvalue="+"):
-        if real != redacted and (kind != "diff" or real.startswith("+")):
+    # If the two texts differ in length, each extra line is paired with "+".
+    for real_line, redacted_line in zip_longest(Lines(detail), Lines(shown), fillvalue="+"):
+        is_run_or_written = kind != "diff" or real_line.startswith("+")
+        if real_line != redacted_line and is_run_or_written:
             return True
     return False

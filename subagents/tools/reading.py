@@ -20,7 +20,10 @@ MAX_CHARACTERS = 30_000
 MAX_LINE = 2000
 MAX_ENTRIES = 300
 # A private key that starts this many lines before an excerpt is still recognised.
-_MARGIN = 200
+_MARGIN_LINES = 200
+# This much of a line is redacted. It is far more than is shown, so that a secret which the cut at
+# `MAX_LINE` passes through is still recognised.
+_LONGEST_REDACTED_LINE = MAX_LINE * 8
 
 
 @dataclass(frozen=True)
@@ -94,12 +97,12 @@ def excerpt(data: bytes, offset: int, limit: int, redact: Redactor) -> str:
     # Each line takes at least one character, so more lines than that could never be shown.
     end = start + min(limit, MAX_CHARACTERS)
     shown = []
-    room = MAX_CHARACTERS
+    characters_left = MAX_CHARACTERS
     for number, line in enumerate(_redacted_lines(lines, start, end, redact), start + 1):
         numbered = f"{number}\t{shorten(line, MAX_LINE)}"
         shown.append(numbered)
-        room -= len(numbered)
-        if room < 0:
+        characters_left -= len(numbered)
+        if characters_left < 0:
             break
     last = start + len(shown)
     if last < len(lines):
@@ -109,9 +112,11 @@ def excerpt(data: bytes, offset: int, limit: int, redact: Redactor) -> str:
 
 def _redacted_lines(lines: Lines, start: int, end: int, redact: Redactor) -> list[str]:
     """Return `lines[start:end]`, redacted together with the lines around, which a key may span."""
-    wider_start = max(start - _MARGIN, 0)
-    wider_end = min(end + _MARGIN, len(lines))
-    wider = "\n".join(lines[index][: MAX_LINE * 8] for index in range(wider_start, wider_end))
+    wider_start = max(start - _MARGIN_LINES, 0)
+    wider_end = min(end + _MARGIN_LINES, len(lines))
+    wider = "\n".join(
+        lines[index][:_LONGEST_REDACTED_LINE] for index in range(wider_start, wider_end)
+    )
     return redact(wider).split("\n")[start - wider_start : end - wider_start]
 
 
@@ -119,7 +124,8 @@ async def list_files(context: Context, call: ListCall) -> str:
     """Run the `list_files` tool: return the names in a folder that the rules let the agent see."""
     view, target = await open_for_reading(context, LIST_FILES, call.path)
     names = await _names_in_folder(view, target)
-    if not names and target.path != "." and not (target.on_disk and target.on_disk.is_dir()):
+    folder_exists = names or target.path == "." or (target.on_disk and target.on_disk.is_dir())
+    if not folder_exists:
         raise view.not_found(f"folder {target.path}")
     shown = []
     for name in sorted(names):
@@ -144,6 +150,7 @@ async def _names_in_folder(view: WorkspaceView, target: ResolvedPath) -> set[str
     if target.mirror:
         mirror = await view.workbench.pinned(target.mirror)
         folder = "" if target.path_in_mirror == "." else target.path_in_mirror
+        # Git exits with 128, and lists nothing, if the path is not a folder at that revision.
         output = await mirror.git("ls-tree", "-z", f"{mirror.revision}:{folder}", ok=(0, 128))
         for row in output.text.split("\0")[:-1]:
             details, name = row.split("\t", 1)

@@ -26,6 +26,8 @@ _REQUEST = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
+# Only this many characters at the start of a message are searched for the note.
+_CHARACTERS_SEARCHED = 10 * LONGEST_NOTE
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +45,10 @@ class _RequestedNote:
 
 
 async def _remember(context: Context, call: RememberCall) -> str:
-    """Keep a note if the person asked for just that note in that place, or else confirms it."""
+    """Run the `remember` tool: keep a note, and return the sentence that confirms it.
+
+    A person is asked first, unless their own message asked for just that note in that place.
+    """
     if context.own_words is None:
         raise Denied(f"Denied: only a person who is talking to you can keep a note.{NO_WAY_ROUND}")
     if context.is_private:
@@ -57,7 +62,8 @@ async def _remember(context: Context, call: RememberCall) -> str:
         text = requested.text
         for_server = for_server or requested.for_server
     place = place_for(context, for_server=for_server)
-    if requested and place == place_for(context, for_server=requested.for_server):
+    is_as_requested = requested and place == place_for(context, for_server=requested.for_server)
+    if is_as_requested:
         author = context.caller
     else:
         author = await _ask_to_confirm(context, text, place)
@@ -71,9 +77,10 @@ async def _remember(context: Context, call: RememberCall) -> str:
 def _requested_note(message: str, proposed: str) -> _RequestedNote | None:
     """Return the `proposed` note as the person spelt it, if their message asks to keep just that.
 
-    The note must be whole sentences: a part of "never deploy on Fridays" says the opposite.
+    Otherwise return None. The note must be whole sentences of the `message`, since a part of
+    "never deploy on Fridays" can say the opposite.
     """
-    request = _REQUEST.fullmatch(message.strip()[: 10 * LONGEST_NOTE])
+    request = _REQUEST.fullmatch(message.strip()[:_CHARACTERS_SEARCHED])
     if not request:
         return None
     rest = request["note"]

@@ -24,6 +24,8 @@ from subagents.tools.view import ResolvedPath, WorkspaceView
 
 MAX_HITS = 100
 _MAX_HIT_LENGTH = 240
+# Where rules hide files, git is asked for this many times as many hits as are shown.
+_HIT_FACTOR_WITH_GUARDS = 50
 # This matches a run of base64, as a line in the middle of a private key is.
 _MAYBE_PART_OF_A_KEY = re.compile(r"[A-Za-z0-9+/=]{40}|^\W*[A-Za-z0-9+/=]{16,}\W*$")
 
@@ -91,7 +93,7 @@ async def grep_files(context: Context, call: GrepCall) -> str:
     view, target = await open_for_reading(context, GREP, call.path)
     limit = MAX_HITS + 1
     if context.permissions.read_guards:  # Hits that the rules hide must not use up the limit.
-        limit *= 50
+        limit *= _HIT_FACTOR_WITH_GUARDS
     path_by_line: dict[str, str] = {}
 
     async def search(source: _Source) -> list[str]:
@@ -101,7 +103,8 @@ async def grep_files(context: Context, call: GrepCall) -> str:
         part = [f":(literal){source.part}"]
         result = await grep(source.repository, [call.pattern], regex=True, paths=part, limit=limit)
         hits = [hit for hit in result.hits if _may_list(view, target, source, hit.path)]
-        if not hits and source.part != "." and source.repository.revision:
+        is_path_at_revision = source.part != "." and source.repository.revision
+        if not hits and is_path_at_revision:
             await _require_part_exists(view, target, source)
         lines = []
         for hit, text in await _redact_hits(context, source, hits[: MAX_HITS + 1]):
@@ -163,7 +166,8 @@ def _may_list(view: WorkspaceView, start: ResolvedPath, source: _Source, inner: 
     file = source.repository.path / inner
     # A file on disk is not shown where a mirror stands in its place.
     is_shadowed = view.in_mirror(path)
-    return view.is_visible(file) and view.git_dirs.isdisjoint(file.parents) and not is_shadowed
+    is_outside_git_folders = view.git_dirs.isdisjoint(file.parents)
+    return view.is_visible(file) and is_outside_git_folders and not is_shadowed
 
 
 async def _search_all(
@@ -207,33 +211,36 @@ async def _mirror_as_run_sees_it(view: WorkspaceView, folder: str) -> Repository
 
 
 async def _sources_at(view: WorkspaceView, target: ResolvedPath) -> list[_Source]:
-    """Return what a search of `target` covers: what holds it, and the repositories below it."""
+    """Return the sources to search for `target`.
+
+    They are the repository or loose folder that `target` lies in, and the repositories below it.
+    """
     repositories = {view.relative(path): checkout for path, checkout in view.checkouts.items()}
     repositories |= view.mirrors
-    below = [
+    sources_below = [
         _Source(folder, repository)
         for folder, repository in repositories.items()
         if is_under(folder, target.path)
     ]
     if target.path in repositories:
-        return below
+        return sources_below
     file = target.on_disk
     if file and not os.path.lexists(file):
-        if below:
-            return below
+        if sources_below:
+            return sources_below
         raise view.not_found(target.path)
     if target.mirror:
         return [_Source(target.mirror_folder, target.mirror, target.path_in_mirror)]
     if file:
-        return [await _source_holding(view, file), *below]
-    return below
+        return [await _source_holding(view, file), *sources_below]
+    return sources_below
 
 
 async def _source_holding(view: WorkspaceView, file: Path) -> _Source:
     """Return the source in which to search a file or folder on disk.
 
-    For a folder that git does not ignore, that is its checkout. Anything else is searched as loose
-    files, so that an ignored file is found when it is asked for by name.
+    A folder that git does not ignore is searched in its checkout. Anything else is searched as
+    loose files, so that an ignored file is found when it is asked for by name.
     """
     holders = (view.checkouts[parent] for parent in file.parents if parent in view.checkouts)
     checkout = next(holders, None)

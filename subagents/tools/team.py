@@ -26,6 +26,8 @@ from subagents.tools.tool import Tool
 
 _REVISION = {"max_length": 300}
 _OUTPUT_TOKENS = 600
+# An entry of `git status --porcelain` has two letters and a space before its path.
+_STATUS_PREFIX_LENGTH = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +66,7 @@ async def _radar(context: Context, call: RadarCall) -> str:
     also_changing = []
     for repository, scan in scans:
         also_changing += await _work_on_same_paths(context, repository, scan, call.paths)
-    # What qualifies the rest comes first, since a long answer is cut.
+    # `complete` goes first: a long answer is cut, and it says how far the rest can be trusted.
     answer = {"complete": report.complete, "also_changing_your_paths": also_changing} | report_json
     if call.test:
         await require_testing(context, "radar")
@@ -78,7 +80,10 @@ async def _radar(context: Context, call: RadarCall) -> str:
 async def _work_on_same_paths(
     context: Context, repository: Repository, scan: RadarScan, typed_paths: tuple[str, ...]
 ) -> list[dict[str, Any]]:
-    """Return the lines of work that change these paths, or else the uncommitted files."""
+    """Return the lines of work in `scan` that change a file at or below one of `typed_paths`.
+
+    If `typed_paths` is empty, the repository's uncommitted files take their place.
+    """
     files = Files.of(context, repository)
     paths = [
         typed.strip().removeprefix("./").removeprefix(files.prefix).rstrip("/")
@@ -87,29 +92,34 @@ async def _work_on_same_paths(
     if not paths:
         paths = await _uncommitted_paths(context, repository)
     entries = []
-    for line in scan.work.lines:
-        shared = []
-        for touched in scan.findings.touched.get(line.ref, ()):
+    for line_of_work in scan.work.lines:
+        shared_paths = []
+        for touched in scan.findings.touched.get(line_of_work.ref, ()):
             if any(is_under(touched, path) for path in paths) and files.allows(touched):
-                shared.append(readable(touched))
-        if shared:
+                shared_paths.append(readable(touched))
+        if shared_paths:
             entries.append(
-                {"repo": repository.name, "name": line.name, "about": line.about, "files": shared}
+                {
+                    "repo": repository.name,
+                    "name": line_of_work.name,
+                    "about": line_of_work.about,
+                    "files": shared_paths,
+                }
             )
     return entries
 
 
 async def _uncommitted_paths(context: Context, repository: Repository) -> list[str]:
     """Return the paths changed in Gofer's own checkout, or else in the person's working tree."""
-    own = context.workbench.own if context.workbench else {}
-    work = own.get(repository.folder_in(context.settings.workspace))
+    own_checkouts = context.workbench.own if context.workbench else {}
+    work = own_checkouts.get(repository.folder_in(context.settings.workspace))
     if work:
         changes = await work.changes(work.topic.start, await work.snapshot())
         return [change.path for change in changes]
     if not isinstance(repository, Checkout) or repository.layout.bare:
         return []
     entries = await status_entries(repository.git)
-    return [readable(entry[3:]).rstrip("/") for entry in entries]
+    return [readable(entry[_STATUS_PREFIX_LENGTH:]).rstrip("/") for entry in entries]
 
 
 async def _bisect(context: Context, call: BisectCall) -> str:

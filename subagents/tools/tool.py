@@ -13,6 +13,8 @@ from subagents.permissions.chain import Action, Effect, Permissions
 
 Arguments = TypeVar("Arguments")
 
+_MOST_PROBLEMS_SHOWN = 5
+
 
 @dataclass(frozen=True, kw_only=True)
 class Tool(Generic[Arguments]):
@@ -28,7 +30,8 @@ class Tool(Generic[Arguments]):
     effect: Effect = "writes"
     # Whether the function calls `authorize` itself, once it knows the path, diff or command.
     authorizes: bool = False
-    # Whether its MCP server says that it changes nothing. That only lets a schedule stay silent.
+    # Whether the tool's MCP server says that the tool changes nothing. The claim grants no
+    # permission: it only lets a schedule that called the tool stay silent.
     is_said_to_read: bool = False
 
     def is_offered(self, permissions: Permissions) -> bool:
@@ -45,8 +48,10 @@ class Tool(Generic[Arguments]):
 
     def parse(self, arguments: Mapping[str, Any]) -> Arguments:
         """Return a call's arguments as this tool's dataclass, or raise UsageError."""
-        known = self.schema.get("properties", {})
-        problems = [f"{name}: there is no such argument" for name in arguments if name not in known]
+        argument_names = self.schema.get("properties", {})
+        problems = [
+            f"{name}: there is no such argument" for name in arguments if name not in argument_names
+        ]
         if not problems:
             try:
                 return self._adapter.validate_python(arguments)
@@ -54,7 +59,8 @@ class Tool(Generic[Arguments]):
                 for detail in error.errors():
                     location = ".".join(map(str, detail["loc"]))
                     problems.append(f"{location}: {detail['msg']}")
-        raise UsageError(f"{'; '.join(problems[:5])}. {self.name} takes: {', '.join(known)}.")
+        shown_problems = "; ".join(problems[:_MOST_PROBLEMS_SHOWN])
+        raise UsageError(f"{shown_problems}. {self.name} takes: {', '.join(argument_names)}.")
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Arguments]:
@@ -63,7 +69,7 @@ class Tool(Generic[Arguments]):
 
 def _trimmed(schema: dict[str, Any]) -> dict[str, Any]:
     """Return a schema without titles and null defaults, which would cost tokens in each request."""
-    kept = {key: value for key, value in schema.items() if key != "title" and value is not None}
-    for group in kept.keys() & {"properties", "$defs"}:
-        kept[group] = {name: _trimmed(part) for name, part in kept[group].items()}
-    return kept
+    trimmed = {key: value for key, value in schema.items() if key != "title" and value is not None}
+    for group in trimmed.keys() & {"properties", "$defs"}:
+        trimmed[group] = {name: _trimmed(part) for name, part in trimmed[group].items()}
+    return trimmed

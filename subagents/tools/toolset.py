@@ -18,7 +18,8 @@ from subagents.engine import Context
 from subagents.tools.execution import execute, refuse
 from subagents.tools.tool import Tool
 
-# A call of an unknown tool counts as a retry. The limit on turns ends such a run, not this.
+# pydantic-ai counts a call of an unknown tool as a retry. This limit is set out of reach, so that
+# only the limit on turns ends a run that keeps making such calls.
 RETRIES: AgentRetries = {"tools": 1_000_000}
 
 
@@ -60,7 +61,7 @@ class _OfferedTools(AbstractCapability[Any]):
                 raise ToolFailed(result.text)
             return result.text
 
-        # An edit and the test of it, asked for at once, must happen in that order.
+        # A model may ask for an edit and its test in one reply, so only reads run side by side.
         in_order = tool.effect != "reads"
         return pydantic_ai.Tool.from_schema(
             call, tool.name, tool.description, tool.schema, sequential=in_order

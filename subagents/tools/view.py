@@ -60,7 +60,7 @@ class WorkspaceView:
                 self.checkouts[repository.path] = repository
                 self.git_dirs |= {layout.git_dir.resolve(), layout.common_dir.resolve()}
         self._repository_folders = {*self.mirrors, *map(self.relative, self.checkouts)}
-        # A path is visible if the nearest of these at or above it is.
+        # Whether each of these paths is visible. Any other path follows the nearest one above it.
         self.visibility = {self.root: context.scope.whole_workspace}
         self.visibility |= {other.path: False for other in all_repositories}
         self.visibility |= dict.fromkeys(self.checkouts, True)

@@ -26,6 +26,9 @@ from subagents.tools.in_repository import InRepository
 from subagents.tools.tool import Tool
 
 _REF = {"max_length": 300}
+_SHORTEST_COMMIT_ID = 7
+# Of the output of tests that passed, the agent gets this many characters from the end.
+_PASSING_OUTPUT_LENGTH = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,14 +67,15 @@ async def _work_on(context: Context, call: WorkOnCall) -> str:
     ref = call.ref.strip()
     workbench = context.workbench
     assert workbench
-    # This changes nobody's files, so it needs approval only where a rule names the tool.
+    # Starting a checkout changes nobody's files, so it is authorized as reading, and needs approval
+    # only where a rule names the tool.
     await authorize(context, Action("work_on", "reads"), f"Work on {repository.name}", ref)
     if not ref and not workbench.uses_own_checkout(repository, to_write=True):
         return f"{repository.name} is edited in place."
     start = await _start_of(context, repository, ref) if ref else None
-    own = workbench.own.get(repository.folder_in(context.settings.workspace))
-    if own and start and _already_starts_at(own.topic, start):
-        start = None
+    own_checkout = workbench.own.get(repository.folder_in(context.settings.workspace))
+    if own_checkout and start and _already_starts_at(own_checkout.topic, start):
+        start = None  # With a start, `check_out` would begin the checkout anew.
     return describe_checkout(await workbench.check_out(repository, start))
 
 
@@ -82,7 +86,7 @@ def _already_starts_at(topic: Topic, start: CheckoutStart) -> bool:
     if start.pull and start.pull.is_from_fork:
         return start.pull.head_sha == topic.start
     name = start.pull.head if start.pull else (start.revision or "").removeprefix("origin/")
-    is_start_commit = len(name) >= 7 and topic.start.startswith(name)
+    is_start_commit = len(name) >= _SHORTEST_COMMIT_ID and topic.start.startswith(name)
     return name in (topic.base, topic.branch) or is_start_commit
 
 
@@ -125,7 +129,8 @@ async def _find_pull(context: Context, repository: Repository, ref: str) -> Pull
         return await forge.pull(page.number)
     site = forge_host_of(remote, context.settings)
     is_commit = re.fullmatch(r"[0-9a-f]{7,64}", ref)
-    if not (site and site.is_set_up and (is_commit or ref.startswith(OWN_BRANCHES))):
+    may_name_a_pull = is_commit or ref.startswith(OWN_BRANCHES)
+    if not (site and site.is_set_up and may_name_a_pull):
         return None
     forge = await context.engine.forges.of(repository)
     for pull in await forge.pulls():
@@ -157,7 +162,8 @@ async def _revert_commit(context: Context, call: RevertCommitCall) -> str:
     commit = await history.commit(call.commit.strip())
     if not context.permissions.offers("edit_file"):
         raise Denied("Denied: files may not be changed here.")
-    # A revert changes nobody's files, and the push is approved with its whole diff.
+    # A revert is authorized as reading: it changes only Gofer's own checkout, and a later push is
+    # approved with its whole diff.
     await authorize(context, Action("revert_commit", "reads"), f"Revert {commit[:7]}", call.commit)
     work = await context.workbench.check_out(repository)
     conflicts = await work.revert(commit)
@@ -171,7 +177,10 @@ async def _revert_commit(context: Context, call: RevertCommitCall) -> str:
 
 
 async def _run_tests(context: Context, call: InRepository) -> str:
-    """Run the `run_tests` tool, unless these very files have passed. A failure raises."""
+    """Run the `run_tests` tool: return the verdict and the end of the output.
+
+    Files that have passed already are not tested again. Raises GoferError unless the tests pass.
+    """
     assert context.workbench
     repository = await call.repository(context)
     commands = commands_for(context.settings, repository, None)
@@ -188,7 +197,7 @@ async def _run_tests(context: Context, call: InRepository) -> str:
     verdict = f"{result}. {describe_left_out(work.left_out)}".strip()
     if result.status != "passed":
         raise GoferError(f"{verdict}\n{result.output}")
-    return f"{verdict}\n{result.output[-1000:]}"
+    return f"{verdict}\n{result.output[-_PASSING_OUTPUT_LENGTH:]}"
 
 
 WORK_TOOLS: tuple[Tool[Any], ...] = (

@@ -100,6 +100,7 @@ async def _change_file(context: Context, tool: Tool[Any], path: str, change: Tex
     is_denied = context.permissions.decide(tool.action(path=target.path)).answer == "deny"
     if target.mirror and not is_denied:
         await view.workbench.check_out(target.mirror)
+        # The path is located again, since it now leads to a file in the new checkout.
         target = await asyncio.to_thread(view.locate, path)
     action = tool.action(path=target.path)
     draft = _Draft(view, target, change, await _declared_encoding(view, target))
@@ -119,21 +120,23 @@ async def _change_file(context: Context, tool: Tool[Any], path: str, change: Tex
 async def _declared_encoding(view: WorkspaceView, target: ResolvedPath) -> str:
     """Return the encoding that the file's `working-tree-encoding` attribute names, or UTF-8."""
     holders = {view.relative(path): checkout for path, checkout in view.checkouts.items()}
-    holders |= {folder: own.git for folder, own in view.workbench.own.items()}
-    named = "utf-8"
+    holders |= {folder: own_checkout.git for folder, own_checkout in view.workbench.own.items()}
+    encoding_name = "utf-8"
     by_checkout, _ = group_by_folder([target.path], holders)
-    for folder, inside in by_checkout.items():
+    for folder, paths_inside in by_checkout.items():
         with suppress(GitError):  # A git that cannot read the attribute converts nothing.
-            values = await read_attribute(holders[folder].git, "working-tree-encoding", inside)
-            named = next(iter(values.values()), named)
+            values = await read_attribute(
+                holders[folder].git, "working-tree-encoding", paths_inside
+            )
+            encoding_name = next(iter(values.values()), encoding_name)
     # Git's UTF-16LE-BOM is what Python's UTF-16 writes.
-    encoding = named.upper().removesuffix("LE-BOM")
+    encoding = encoding_name.upper().removesuffix("LE-BOM")
     try:
         "text".encode(encoding)  # Some of Python's codecs are not for text.
         return codecs.lookup(encoding).name
     except (LookupError, UnicodeError):
         raise GoferError(
-            f"That file is in {one_line(named)}, an encoding that Gofer cannot write."
+            f"That file is in {one_line(encoding_name)}, an encoding that Gofer cannot write."
         ) from None
 
 
@@ -141,10 +144,10 @@ async def _save(view: WorkspaceView, target: ResolvedPath, draft: "_Draft") -> b
     """Write a draft, and return whether the file changed. A person's file gets a checkpoint."""
     if target.mirror:
         await view.workbench.store.require_room()
-        own = view.workbench.own[target.mirror_folder]
-        await own.require_outside_submodules(target.path_in_mirror)
+        own_checkout = view.workbench.own[target.mirror_folder]
+        await own_checkout.require_outside_submodules(target.path_in_mirror)
         is_changed = await asyncio.to_thread(draft.save)
-        own.written_by_file_tools.add(target.path_in_mirror)
+        own_checkout.written_by_file_tools.add(target.path_in_mirror)
         return is_changed
     checkpoint = view.workbench.checkpoint
     old_version = await checkpoint.prepare_file(target.path)
@@ -177,18 +180,19 @@ class _Draft:
     encoding: str
 
     def diff(self) -> str:
-        """Return the change as a unified diff to approve, or only the path if it is empty."""
+        """Return the change as a unified diff to approve, or only the path if no line differs."""
         revision = self._work_out()
         document = revision.document
         name = one_line(self.target.path)
         old_text = document.text if document else ""
         new_text = revision.new_text
         redact = self.view.context.redact
-        # Keys are redacted first: the few lines of one that a diff shows would not be recognised.
+        # Private keys are redacted before the diff is made: it may show only a few lines of a key,
+        # and those alone would not be recognised.
         for key in _PRIVATE_KEY.findall(old_text):
             old_text = old_text.replace(key, redact(key))
             new_text = new_text.replace(key, redact(key))
-        # A file's own line endings are kept, and need no showing. Any other shows as `\r`.
+        # The file's usual line ending is left out of the diff. Any other `\r` stays visible.
         ending = document.styled("\n") if document else "\n"
         diff = _unified_diff(
             with_newlines(old_text, ending),

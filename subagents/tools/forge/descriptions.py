@@ -37,18 +37,24 @@ class Description:
 
 
 async def write_description(context: Context, work: TopicWork, notes: str, facts: str) -> str:
-    """Return a pull request's body: the agent's `notes`, the `tests_section` and a signature.
+    """Return a pull request's body: the agent's `notes`, then `facts`, then a signature.
 
-    The notes are fitted to the repository's template. Any claim that tests pass is taken out.
+    `facts` is the text from `tests_section`. The notes are fitted to the repository's template,
+    and any claim in them that tests pass is taken out.
     """
     template = await _read_template(context, work)
     if template and not _has_headings_of(notes, template):
         notes = await _fill_in(context, template, notes)
     sentences = re.split(r"(?<=[.!\n])(?=\s)|(?<=\n)", notes)
-    words = "".join(sentence for sentence in sentences if not claims_passing(sentence)).strip()
-    if words != notes.strip():
+    kept_sentences = (sentence for sentence in sentences if not claims_passing(sentence))
+    notes_without_claims = "".join(kept_sentences).strip()
+    if notes_without_claims != notes.strip():
         context.span.notice("The description leaves out the model's own word on the tests.")
-    parts = (screened(context, words), facts, signature(context, await _conversation_url(context)))
+    parts = (
+        screened(context, notes_without_claims),
+        facts,
+        signature(context, await _conversation_url(context)),
+    )
     return "\n\n".join(filter(None, parts))
 
 
@@ -113,6 +119,7 @@ async def _fill_in(context: Context, template: str, notes: str) -> str:
         retries=0,
     )
     try:
+        # The model that the calling agent runs on does not apply to this step.
         async with replace(context, model=None).step("describe_pull_request") as step:
             fitted = start_of(context.redact(notes), (await allowance_of(step)).room_in(prompt))
             prompt = replace(prompt, content=prompt.content + fitted)
@@ -128,10 +135,10 @@ async def _conversation_url(context: Context) -> str | None:
     The address is looked up, since the conversation may have moved to a thread during this turn.
     """
     caller = context.caller
-    key = context.workbench.store.conversation if context.workbench else None
-    if not (caller.guild_id and key):
+    conversation = context.workbench.store.conversation if context.workbench else None
+    if not (caller.guild_id and conversation):
         return None
-    message = await context.database.read(lambda session: last_message(session, key))
+    message = await context.database.read(lambda session: last_message(session, conversation))
     if not message:
         return None
     is_thread = caller.parent_channel_id or message.channel_id != caller.channel_id

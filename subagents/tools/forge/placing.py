@@ -9,6 +9,8 @@ from subagents.git.repository import LITERAL_PATHS, Changes, Repository
 
 _DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--diff-algorithm=myers")
 _HUNK = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+# A forge's diff shows this many unchanged lines on each side of a change.
+_FORGE_CONTEXT_LINES = 3
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,11 @@ class _HunkLines:
 async def locate_line(
     repository: Repository, path: str, line: int, reviewed: str, now: Changes
 ) -> LinePlace:
-    """Follow `line` of `path` from the commit `reviewed` to the pull request as it is `now`."""
+    """Follow `line` of `path` from the commit `reviewed` to the pull request as it is `now`.
+
+    The result's `line` is None if that line does not exist, has been changed since, or is outside
+    the diff that the forge shows.
+    """
     blob = await read_blob(repository.git, reviewed, path)
     content = (blob or b"").decode(errors="replace")
     lines = [text.removesuffix("\r") for text in content.split("\n")]
@@ -47,10 +53,10 @@ async def locate_line(
     for hunk in await _hunks(repository, reviewed, head, path, context=0):
         if line in hunk.before:
             return LinePlace(text, twins_above, None)
-        if hunk.before.stop <= line:
+        if hunk.before.stop <= line:  # A change above the line moves the line up or down.
             current_line += len(hunk.after) - len(hunk.before)
 
-    shown_on_forge = await _hunks(repository, now.base, head, path, context=3)
+    shown_on_forge = await _hunks(repository, now.base, head, path, context=_FORGE_CONTEXT_LINES)
     is_in_diff = any(current_line in hunk.after for hunk in shown_on_forge)
     return LinePlace(text, twins_above, current_line if is_in_diff else None)
 
@@ -58,7 +64,10 @@ async def locate_line(
 async def _hunks(
     repository: Repository, old: str, new: str, path: str, context: int
 ) -> list[_HunkLines]:
-    """Return the hunks of `path` between two commits. A renamed file is compared with its past."""
+    """Return the hunks of `path` between two commits, with `context` unchanged lines around each.
+
+    A renamed file is compared with the file that had its old name.
+    """
     renames = await repository.git(*_DIFF, "-M", "-z", "--name-status", "--diff-filter=R", old, new)
     # Each rename has three fields: its status, the old path and the new path.
     fields = os.fsdecode(renames.stdout).split("\0")

@@ -79,6 +79,7 @@ def screened(context: Context, text: str) -> str:
     if context.redact(text) != text:
         context.span.notice("A secret in the text is posted as [redacted].")
     public = printable(with_newlines(make_public(context.engine, without_marks(text))))
+    # Code stays as it is. A zero-width space after any other `@` keeps that from pinging anyone.
     return _CODE_OR_MENTION.sub(lambda match: match[1] or "@\u200b", public)
 
 
@@ -88,13 +89,13 @@ def signature(context: Context, source: str | None = None) -> str:
     It links to the message at `source`, or else to the caller's channel.
     """
     caller = context.caller
-    name = re.sub(r"[\\`*_\[\]<>#&]", r"\\\g<0>", one_line(caller.name))
+    escaped_name = re.sub(r"[\\`*_\[\]<>#&]", r"\\\g<0>", one_line(caller.name))
     if caller.guild_id:
         channel = f"https://discord.com/channels/{caller.guild_id}/{caller.channel_id}"
         place = f"[Discord]({source or channel})"
     else:
         place = "the terminal" if caller.at_terminal else "Discord"
-    return screened(context, f"_Posted by Gofer for {name}, from {place}._")
+    return screened(context, f"_Posted by Gofer for {escaped_name}, from {place}._")
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,8 @@ class Poster:
     async def marks_in(self, posts: Iterable[Comment | Issue]) -> dict[str, str]:
         """Return the address of each of Gofer's own posts, by the marks that it has.
 
-        Someone else's copy of a mark does not count.
+        Someone else's copy of a mark does not count, unless the forge will not say which account
+        is Gofer's.
         """
         account = await self.forge.account()
         own_posts = [post for post in posts if account is None or post.author == account]
@@ -157,7 +159,7 @@ class Poster:
     ) -> Receipt:
         """Send a post that has been approved, unless `find_posted` finds it on the forge.
 
-        Processes take turns at this, so that two of them cannot both send the same post.
+        A lock is held from the search to the sending, so two processes cannot send the same post.
         """
 
         async def send_or_find() -> str:

@@ -67,22 +67,24 @@ async def open_pull_request(context: Context, repository: Repository, title: str
     except (ForgeError, GitError) as error:
         if not await _is_all_pushed(work):
             raise
-        where = work.topic.url or f"The branch {work.topic.branch}"
+        location = work.topic.url or f"The branch {work.topic.branch}"
         raise GoferError(
-            f"{PUSHED}: {where} has the change. {error} Ask again to finish."
+            f"{PUSHED}: {location} has the change. {error} Ask again to finish."
         ) from None
 
     if context.retry_key and is_new:
+        # The count gives this work's next pull request in the repository another branch.
         context.retry_key.pull_requests[repository.key] += 1
     result = f"{result} {describe_left_out(work.left_out)}".strip()
     workbench.published[repository.folder_in(context.settings.workspace)] = str(work.topic.url)
     if not workbench.store.conversation:  # Only a conversation has a card to show the address.
         context.span.notice(f"The pull request is {work.topic.url}")
+    # This merge is only a trial, to learn whether the pull request conflicts with its base.
     _, conflicts = await work.git.merge(work.topic.parents[0], base_commit)
     if conflicts:
-        trouble = f"It conflicts with {work.topic.base} in {listed(conflicts, 200)}."
-        context.span.notice(f"{trouble} Gofer can merge that in.")
-        return f"{result} {trouble} merge_branch brings that in."
+        conflict_warning = f"It conflicts with {work.topic.base} in {listed(conflicts, 200)}."
+        context.span.notice(f"{conflict_warning} Gofer can merge that in.")
+        return f"{result} {conflict_warning} merge_branch brings that in."
     return result
 
 
@@ -90,7 +92,8 @@ async def _is_all_pushed(work: TopicWork) -> bool:
     """Return whether the forge has the whole change, with no merge left to commit."""
     if not work.topic.is_pushed or await work.has_unpushed_work():
         return False
-    return len(work.topic.parents) <= 1
+    is_merging = len(work.topic.parents) > 1
+    return not is_merging
 
 
 @dataclass(frozen=True)
@@ -136,7 +139,10 @@ class PullRequestProposal:
         return base
 
     async def _continue_earlier_try(self) -> None:
-        """For work that is repeated, take the branch and the pull request of its first try."""
+        """Take over the branch and the pull request of an earlier try at the same work.
+
+        Only work with a retry key, such as a pipeline's task, can have an earlier try.
+        """
         key = self.poster.context.retry_key
         work = self.work
         topic = work.topic
@@ -202,12 +208,14 @@ class PullRequestProposal:
         push = await self._prepare_push(title, notes)
         if topic.pull:
             return await self._update_pull_request(topic.pull, push)
-        # An earlier try may have been approved and pushed, and have failed only to open it.
-        if push.message or not topic.approved:
+        # An earlier try may have been approved and pushed, and failed only at opening the pull
+        # request. It needs no second approval, unless there is a new commit.
+        has_new_commit = bool(push.message)
+        if has_new_commit or not topic.approved:
             await self._approve_and_push_new(push, title, notes)
         url = await finish_even_if_cancelled(self.finish())
         if self.store.conversation:
-            with suppress(GoferError):  # If this fails, the job only repeats the address.
+            with suppress(GoferError):  # A job that is left over only posts the address again.
                 await self.poster.context.database.write(self._delete_opening_jobs)
         return f"Opened {url} as a draft. {push.tests}."
 
@@ -223,11 +231,15 @@ class PullRequestProposal:
 
         commit = topic.parents[0]
         message = ""
-        if len(topic.parents) > 1 or tree != await work.git.tree_of(commit):
+        is_merging = len(topic.parents) > 1
+        if is_merging or tree != await work.git.tree_of(commit):
             message = await self._commit_message(tree, title, notes)
             commit = await work.git.commit_tree(tree, *topic.parents, message=message)
         tests = await TestedTree.of(context, work, tree).result()
-        if tests == TestRun("not run") and tree != await work.tree_to_test():
+        has_no_result = tests == TestRun("not run")
+        # In a person's checkout the tests run with their uncommitted changes, which this commit
+        # may leave out.
+        if has_no_result and tree != await work.tree_to_test():
             tests = TestRun("not run", "the checkout has other files than this commit")
         warnings = await self._warn_of_ci_changes(tree)
         section = tests_section(context, tests, commit, warnings)
@@ -239,13 +251,19 @@ class PullRequestProposal:
         topic = work.topic
         if topic.pull or tree != await work.git.tree_of(topic.start):
             return
-        nothing = f"Nothing in {work.source.name} differs from {topic.base}"
+        no_difference = f"Nothing in {work.source.name} differs from {topic.base}"
         if work.left_out:
-            raise UsageError(f"{nothing} that can be pushed. {describe_left_out(work.left_out)}")
-        raise UsageError(f"{nothing}.")
+            raise UsageError(
+                f"{no_difference} that can be pushed. {describe_left_out(work.left_out)}"
+            )
+        raise UsageError(f"{no_difference}.")
 
     async def _approve_and_push_new(self, push: _Push, title: str, notes: str) -> None:
-        """Word a new pull request, get it approved, store that text, and push the branch."""
+        """Write a new pull request's text, get it approved, store it, and push the branch.
+
+        The commit's message stands in for an empty `title` or empty `notes`, and for a title that
+        claims that the tests pass.
+        """
         context = self.poster.context
         work = self.work
         topic = work.topic
@@ -269,7 +287,7 @@ class PullRequestProposal:
         await finish_even_if_cancelled(self._push(push.commit))
 
     async def finish(self) -> str:
-        """Open the pull request that was approved for the pushed branch, unless it is there."""
+        """Open the approved pull request unless the forge has it already. Return its address."""
         forge = self.poster.forge
         topic = self.work.topic
         assert topic.approved and topic.base
@@ -332,7 +350,7 @@ class PullRequestProposal:
         await authorize(self.poster.context, Action(TOOL, "outside"), summary, detail, "diff")
 
     async def _push(self, commit: str) -> None:
-        """Push `commit` to the work's branch unless it is there, and go on from that commit."""
+        """Push `commit` unless the work's branch has it, and make it the next commit's parent."""
         work = self.work
         topic = self.work.topic
         if topic.parents == [commit] and topic.is_pushed:
@@ -344,20 +362,21 @@ class PullRequestProposal:
         topic.conflicts = []
         await self.store.save(work)
         await work.follow_parents()
-        if was_merging:
+        if was_merging:  # Undo then goes back no further than the merge that was pushed.
             work.undo_state = await work.current_state()
 
     async def _commit_message(self, tree: str, title: str, notes: str) -> str:
         """Return the message for a commit of `tree`.
 
-        Raise Denied if the change holds a secret, or a file that a rule hides.
+        The agent's `title` and `notes` are a hint for its wording. Raise Denied if the change
+        holds a secret, or a file that a rule hides.
         """
         context = self.poster.context
         git = self.work.git
         topic = self.work.topic
         is_merge = len(topic.parents) > 1
         base = topic.start if is_merge else topic.parents[0]
-        head = await git.commit_tree(tree, base)
+        head = await git.commit_tree(tree, base)  # This commit is only diffed, and never pushed.
         changes = Changes("range", f"changes in {git.name}", base, head, None)
         _, diff = await read_diff(context, DiffSource(git, changes))
         if diff.leaks.warnings:
@@ -385,6 +404,7 @@ class PullRequestProposal:
             style=settings_of(context.settings, git.source).commit_style,
         )
         try:
+            # The model that the calling agent runs on does not apply to the errand.
             async with replace(context, model=None).step("git_commit_msg") as step:
                 return (await write_message(step, source, request)).message
         except (ModelError, LimitError, UsageError, NothingToCommit) as error:

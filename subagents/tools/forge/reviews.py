@@ -102,19 +102,19 @@ async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
     ]
 
     posted = await _find_posted(poster, opening, findings)
-    new = [placed for placed in findings if placed not in posted]
-    if not new:
+    new_findings = [placed for placed in findings if placed not in posted]
+    if not new_findings:
         words = "Nothing is new: every finding is posted already."
         return Receipt(posted[findings[0]], is_new=False, words=words)
     comments = [
         LineComment(placed.finding.path, placed.place.line, _comment_text(context, placed))
-        for placed in new
+        for placed in new_findings
         if placed.place.line and placed.finding.severity != STYLE
     ]
-    body = _review_body(context, draft, new, is_follow_up=bool(posted))
+    body = _review_body(context, draft, new_findings, is_follow_up=bool(posted))
 
     async def find_review() -> str | None:
-        addresses = await _find_posted(poster, opening, new)
+        addresses = await _find_posted(poster, opening, new_findings)
         return next(iter(addresses.values()), None)
 
     on_lines = [f"On {comment.path}:{comment.line}\n{comment.body}" for comment in comments]
@@ -126,7 +126,7 @@ async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
     )
     if not receipt.is_new:
         return receipt
-    words = f"Posted {count(len(new), 'finding')} on {repository.name}#{number}"
+    words = f"Posted {count(len(new_findings), 'finding')} on {repository.name}#{number}"
     if posted:
         words += f"; {len(posted)} had been posted before"
     return replace(receipt, words=f"{words}.")
@@ -135,7 +135,10 @@ async def post_review(context: Context, draft: ReviewDraft) -> Receipt:
 async def _find_posted(
     poster: Poster, opening: Issue, findings: list[_PlacedFinding]
 ) -> dict[_PlacedFinding, str]:
-    """Return the address of each of these findings that the pull request has already."""
+    """Return the address of each of these findings that the pull request has already.
+
+    `opening` is the pull request's opening post, by which the forge finds its comments.
+    """
     addresses = await poster.marks_in(await poster.forge.comments(opening))
     posted = {}
     for placed in findings:
@@ -148,7 +151,10 @@ async def _find_posted(
 async def _place_finding(
     repository: Repository, finding: PullFinding, reviewed: str, now: Changes
 ) -> _PlacedFinding:
-    """Find where a finding's line is `now`, and suggest its replacement if that is safe."""
+    """Find where a finding's line is `now`, and suggest its replacement if that is safe.
+
+    `reviewed` is the commit in which the finding's line number was counted.
+    """
     place = await locate_line(repository, finding.path, finding.line, reviewed, now)
     if not place.line or not finding.replacement:
         return _PlacedFinding(finding, place, None)
@@ -164,18 +170,24 @@ async def _place_finding(
 def _review_body(
     context: Context, draft: ReviewDraft, new: list[_PlacedFinding], *, is_follow_up: bool
 ) -> str:
-    """Return a review's main text: the summary, the findings with no line, and the style notes."""
+    """Return a review's main text: the summary, the findings with no line, and the style notes.
+
+    `new` has the findings that are not posted yet. `is_follow_up` says that others are.
+    """
     style_notes = [placed for placed in new if placed.finding.severity == STYLE]
     faults = [placed for placed in new if placed.finding.severity != STYLE]
-    number = count(len(faults), "new finding" if is_follow_up else "finding")
-    parts = [screened(context, draft.summary), f"**{number}** in {draft.sha[:10]}, by a model."]
+    finding_count = count(len(faults), "new finding" if is_follow_up else "finding")
+    parts = [
+        screened(context, draft.summary),
+        f"**{finding_count}** in {draft.sha[:10]}, by a model.",
+    ]
     if draft.unread:
         parts.append(screened(context, f"Not read: {draft.unread}."))
     for placed in faults:
         if not placed.place.line:
-            where = _path_and_line(context, placed.finding)
+            location = _path_and_line(context, placed.finding)
             parts.append(
-                f"{where}, which is not in the diff now:\n{_comment_text(context, placed)}"
+                f"{location}, which is not in the diff now:\n{_comment_text(context, placed)}"
             )
     if style_notes:
         parts.append(f"<details><summary>{count(len(style_notes), 'style note')}</summary>")
@@ -206,10 +218,11 @@ def _comment_text(context: Context, placed: _PlacedFinding) -> str:
     fix = _prose(context, finding.suggestion)
     if fix:
         parts.append(f"Fix:\n{fix}" if fix.startswith("```") else f"Fix: {fix}")
-    # A suggestion is committed with one click, so it is exact or left out.
+    # A suggestion is committed with one click, so it is left out if screening would alter it or
+    # if it holds a redacted secret.
     block = placed.suggestion
     if block and screened(context, block) == block and REDACTED not in block:
-        # A code block that the model left open would swallow it, unless it comes first.
+        # A code block that the model left open would swallow a suggestion that came after it.
         is_fence_open = len(_FENCE.findall("\n".join(parts))) % 2 == 1
         parts.insert(0 if is_fence_open else len(parts), block)
     return "\n\n".join([*parts, "".join(placed.marks)])

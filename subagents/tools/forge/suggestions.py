@@ -18,7 +18,11 @@ _SUGGESTION_FENCE = re.compile(r"(```|~~~)[ \t]*suggestion\b", re.IGNORECASE)
 
 
 def suggestion_block(path: str, content: bytes, number: int, replacement: str) -> str | None:
-    """Return the block that replaces line `number` of a file, or None if it might spoil it."""
+    """Return a suggestion block that puts `replacement` at line `number` of a file's `content`.
+
+    Return None if the replacement changes nothing, might break the file, or could be indented in
+    more than one way.
+    """
     try:
         text = content.decode()
     except UnicodeDecodeError:
@@ -26,25 +30,26 @@ def suggestion_block(path: str, content: bytes, number: int, replacement: str) -
     lines = text.replace("\r\n", "\n").split("\n")
     if number > len(lines):
         return None
-    old = lines[number - 1]
-    if replacement.strip() in ("", old.strip()):
+    old_line = lines[number - 1]
+    if replacement.strip() in ("", old_line.strip()):
         return None
-    # The model has wrapped its answer in a code block.
-    if replacement.strip().startswith("```") and "\n" in replacement.strip():
+    is_in_code_block = replacement.strip().startswith("```") and "\n" in replacement.strip()
+    if is_in_code_block:
         return None
-    if len(old.strip()) > _LONGEST_LINE or old.startswith("\ufeff"):
+    has_byte_order_mark = old_line.startswith("\ufeff")
+    if len(old_line.strip()) > _LONGEST_LINE or has_byte_order_mark:
         return None
 
     # A parser that rejects the file as it is says nothing about the change.
     parsers = [accepts for accepts in _PARSERS if accepts(path, "\n".join(lines))]
-    fitting = []
-    for new in _indented_readings(replacement, old, lines):
-        changed = "\n".join([*lines[: number - 1], new, *lines[number:]])
+    valid_readings = []
+    for reading in _indented_readings(replacement, old_line, lines):
+        changed = "\n".join([*lines[: number - 1], reading, *lines[number:]])
         if all(accepts(path, changed) for accepts in parsers):
-            fitting.append(new)
-    if len(fitting) != 1:
+            valid_readings.append(reading)
+    if len(valid_readings) != 1:
         return None
-    return fenced(fitting[0], "suggestion")
+    return fenced(valid_readings[0], "suggestion")
 
 
 def without_suggestions(prose: str) -> str:
@@ -52,13 +57,13 @@ def without_suggestions(prose: str) -> str:
     return _SUGGESTION_FENCE.sub(r"\1", prose)
 
 
-def _indented_readings(replacement: str, old: str, file_lines: Sequence[str]) -> set[str]:
+def _indented_readings(replacement: str, old_line: str, file_lines: Sequence[str]) -> set[str]:
     """Return each way to read the replacement so that it starts where the old line did."""
     lines = [line.rstrip() for line in re.split(r"\r\n?|\n", replacement.rstrip())]
     while not lines[0]:
         del lines[0]
     first, *rest = lines
-    indent = _indent_of(old)
+    indent = _indent_of(old_line)
     # A model that leaves the first line unindented may indent the others as the file does.
     margins = {_indent_of(first)} if _indent_of(first) else {"", indent}
     readings = set()
@@ -72,21 +77,27 @@ def _indented_readings(replacement: str, old: str, file_lines: Sequence[str]) ->
 
 
 def _in_the_files_style(lines: list[str], indent: str, file_lines: Sequence[str]) -> list[str]:
-    """Indent the lines with tabs or with spaces, whichever the file has at that place."""
-    own_step = _step_of(lines)
+    """Indent `lines` with tabs or with spaces, whichever the file has at that place.
+
+    `indent` is the indentation of the line that is being replaced.
+    """
+    replacement_step = _step_of(lines)
     file_step = "\t" if "\t" in indent else _step_of(file_lines)
-    if not own_step or not file_step or own_step[0] == file_step[0]:
+    if not replacement_step or not file_step or replacement_step[0] == file_step[0]:
         return lines
-    return [_indent_of(line).replace(own_step, file_step) + line.lstrip(" \t") for line in lines]
+    return [
+        _indent_of(line).replace(replacement_step, file_step) + line.lstrip(" \t") for line in lines
+    ]
 
 
 def _step_of(lines: Sequence[str]) -> str:
     """Return one level of these lines' indentation, which is empty if none is indented."""
-    # The ` * ` of a block comment is no level.
+    # Lines that start with `*` are skipped: a block comment's one extra space is not a level.
     code = [line for line in lines if line.strip() and not line.lstrip().startswith("*")]
     indents = [_indent_of(line) for line in code if _indent_of(line)]
     with_tabs = sum(indent.startswith("\t") for indent in indents)
-    if with_tabs * 2 > len(indents):
+    is_mostly_tabs = with_tabs * 2 > len(indents)
+    if is_mostly_tabs:
         return "\t"
     return min((indent for indent in indents if "\t" not in indent), key=len, default="")
 

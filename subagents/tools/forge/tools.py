@@ -74,9 +74,10 @@ async def _find_issues(context: Context, search: IssueSearch) -> str:
     return _as_data(context, {"found": len(matches), "newest": matches[:_MOST_LISTED]})
 
 
-async def _read_issue(context: Context, wanted: Numbered) -> str:
-    forge = await context.engine.forges.of(await wanted.repository(context))
-    issue = await forge.issue(wanted.number)
+async def _read_issue(context: Context, call: Numbered) -> str:
+    """Run the `read_issue` tool: return an issue or a pull request, with its last comments."""
+    forge = await context.engine.forges.of(await call.repository(context))
+    issue = await forge.issue(call.number)
 
     def cut(body: str, limit: int) -> str:
         return both_ends(context.redact(without_marks(body)), limit)
@@ -100,37 +101,38 @@ async def _read_issue(context: Context, wanted: Numbered) -> str:
     return _as_data(context, _heading(issue) | details)
 
 
-async def _post_review(context: Context, wanted: Numbered) -> str:
+async def _post_review(context: Context, call: Numbered) -> str:
     """Review a pull request, and post the new findings on it."""
-    name = (await wanted.repository(context)).name
-    await reviews.check_postable(context, name, PullPage(wanted.number, None))
-    request = ReviewRequest(repo=name, changes=f"#{wanted.number}")
+    name = (await call.repository(context)).name
+    await reviews.check_postable(context, name, PullPage(call.number, None))
+    request = ReviewRequest(repo=name, changes=f"#{call.number}")
     outcome = await REVIEW.run(replace(context, model=None), request)
     return str(await reviews.post_review(context, reviews.review_draft(outcome.result)))
 
 
-async def _create_issue(context: Context, new: NewIssue) -> str:
+async def _create_issue(context: Context, call: NewIssue) -> str:
     """File an issue. An agent that needs no approval is first shown the likely duplicates."""
-    poster = await Poster.open(context, await new.repository(context), issues.TOOL)
-    draft = issues.IssueDraft(new.title, new.body)
-    # Where a person is asked, it is they who are shown the duplicates.
-    is_unasked = context.permissions.decide(Action(issues.TOOL, "outside")).answer == "allow"
-    if is_unasked and not new.despite_duplicates:
+    poster = await Poster.open(context, await call.repository(context), issues.TOOL)
+    draft = issues.IssueDraft(call.title, call.body)
+    # Where a person is asked, `file_issue` shows the duplicates in the request for approval.
+    needs_no_approval = context.permissions.decide(Action(issues.TOOL, "outside")).answer == "allow"
+    if needs_no_approval and not call.despite_duplicates:
         duplicates = issues.likely_duplicates(await poster.forge.issues(), draft)
-        if duplicates and not any(draft.mark in issue.body for issue in duplicates):
+        is_filed_already = any(draft.mark in issue.body for issue in duplicates)
+        if duplicates and not is_filed_already:
             advice = "Not filed: these look like duplicates. If none is, set despite_duplicates."
             return f"{advice}\n{_as_data(context, list(map(_heading, duplicates)))}"
     return str(await issues.file_issue(poster, draft))
 
 
-async def _comment(context: Context, new: NewComment) -> str:
-    repository = await new.repository(context)
-    return str(await issues.post_comment(context, repository, new.number, new.body))
+async def _comment(context: Context, call: NewComment) -> str:
+    repository = await call.repository(context)
+    return str(await issues.post_comment(context, repository, call.number, call.body))
 
 
-async def _open_pull_request(context: Context, new: NewPull) -> str:
-    repository = await new.repository(context)
-    return await pulls.open_pull_request(context, repository, new.title, new.body)
+async def _open_pull_request(context: Context, call: NewPull) -> str:
+    repository = await call.repository(context)
+    return await pulls.open_pull_request(context, repository, call.title, call.body)
 
 
 def _heading(issue: Issue) -> dict[str, Any]:

@@ -47,13 +47,13 @@ async def _blame(context: Context, call: BlameCall) -> str:
     # The lines come from `read_file`'s excerpt, which hides a secret even if the range cuts it.
     text = await asyncio.to_thread(excerpt, data, first, limit, context.redact)
     lines = {int(number): line for number, line in re.findall(r"(?m)^(\d+)\t(.*)", text)}
-    if not lines:
+    if not lines:  # The excerpt is then the sentence that says that the file is empty.
         return text
     origins = await _commit_of_each_line(history, path, revision, first, max(lines))
     shown, shas = _annotate(lines, origins)
-    total = data.count(b"\n") if data.endswith(b"\n") else data.count(b"\n") + 1
+    line_count = data.count(b"\n") if data.endswith(b"\n") else data.count(b"\n") + 1
     last_shown = first + len(shown) - 1
-    lines_left = min(call.end or total, total) - last_shown
+    lines_left = min(call.end or line_count, line_count) - last_shown
     if lines_left > 0:
         shown.append(f"[{count(lines_left, 'more line')}: go on with start {last_shown + 1}]")
     context.emit(FileTouched(context.span, history.name_of(path), modified=False))
@@ -64,7 +64,10 @@ async def _blame(context: Context, call: BlameCall) -> str:
 async def _commit_of_each_line(
     history: HistoryReader, path: str, revision: str | None, first: int, last: int
 ) -> dict[int, str]:
-    """Return the commit that last changed each line in a range. Uncommitted lines have none."""
+    """Return the commit that last changed each line from `first` to `last`, by line number.
+
+    With no `revision`, the working tree's file is blamed, and its uncommitted lines are left out.
+    """
     options = ["--incremental", "--no-textconv", "--no-ignore-revs-file", f"-L{first},{last}"]
     if revision:
         options.append(revision)
@@ -83,7 +86,11 @@ async def _commit_of_each_line(
 
 
 def _annotate(lines: dict[int, str], origins: dict[int, str]) -> tuple[list[str], list[str]]:
-    """Return the numbered lines with their commits, and those commits, until they are too many."""
+    """Return each line with its number and its commit, and the ids of those commits.
+
+    `lines` and `origins` hold the text and the commit by line number. The result ends before the
+    line that would bring one commit more than `_MOST_COMMITS`.
+    """
     annotated = []
     shas: list[str] = []
     for number, line in lines.items():

@@ -101,15 +101,18 @@ def _base_and_head(call: DiffCall) -> tuple[str, str]:
     head = call.head.strip()
     if base and head:
         return base, head
-    only = base or head
-    if ".." not in only:
+    given_end = base or head
+    if ".." not in given_end:
         return base, head
-    base, _, head = only.replace("...", "..").partition("..")
+    base, _, head = given_end.replace("...", "..").partition("..")
     return base or "HEAD", head or "HEAD"
 
 
 async def _changes_since_base(history: HistoryReader, base: str, head: str) -> Changes:
-    """Return what `head` changed since it left `base`. No `head` means the working tree."""
+    """Return what `head` changed since it left `base`.
+
+    An empty `head` means the working tree, or HEAD in a repository that is read at a revision.
+    """
     repository = history.repository
     start = await history.resolve_commit(base)
     end = await history.resolve_commit(head)
@@ -119,7 +122,8 @@ async def _changes_since_base(history: HistoryReader, base: str, head: str) -> C
             "working", f"the working tree since it left {base}", between.base, None, None
         )
     head = head or "HEAD"
-    if between.base == end and end != start:
+    is_head_behind_base = between.base == end and end != start
+    if is_head_behind_base:
         raise UsageError(f"{base} already has all of {head}. Swap base and head.")
     return Changes("range", f"{head} since it left {base}", between.base, end, None)
 
@@ -129,12 +133,13 @@ async def _patch(
 ) -> str:
     """Return the diff of `changes` at or below `path`, redacted and cut to fit the model."""
     diff = _PathCollector(history, path)
-    await read_changes(DiffParser(diff), repository, changes, lambda: None)
+    await read_changes(DiffParser(diff), repository, changes, on_output=lambda: None)
     if not diff.files:
         return "No changes." if path == "." else f"No changes in {history.name_of(path)}."
     window = history.context.window()
-    room = min(MOST_TOKENS, window // 4) if window else MOST_TOKENS
-    packed = await asyncio.to_thread(pack, diff, room, numbered=True)
+    # A local model's window may be small, and the diff gets at most a quarter of it.
+    most_tokens = min(MOST_TOKENS, window // 4) if window else MOST_TOKENS
+    packed = await asyncio.to_thread(pack, diff, most_tokens, numbered=True)
     if packed.unread:
         return f"{packed.text}\n[Not shown: {packed.unread}. Narrow it with path]"
     return packed.text

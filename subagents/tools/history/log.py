@@ -25,6 +25,10 @@ _MOST_SEARCHED = 300
 _SHORT = {"max_length": 1000}
 _WORDS_FOR_THE_ASKER = ("me", "@me", "i", "myself")
 _DAYS_IN = {"month": 31, "year": 366}
+_LONGEST_TYPED_DATE = 100
+# Git reads only the dates from the first of these up to, but not including, the second.
+_EARLIEST_DATE = date(1971, 1, 1)
+_END_OF_DATES = date(2099, 1, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,8 +62,9 @@ async def _log(context: Context, call: LogCall) -> str:
     limit = min(call.limit, MOST_COMMITS)
     has_several = len(context.scope.repositories) > 1
     failures: list[str] = []
+    names_repo_or_path = bool(call.repo.strip() or call.path.strip(" ./"))
     # One commit more than the limit is read, to learn whether there are more.
-    if call.repo.strip() or call.path.strip(" ./") or not has_several:
+    if names_repo_or_path or not has_several:
         history, path = await HistoryReader.for_call(context, call.repo, call.path, call.rev)
         matches = await _search(history, path, call, period, limit + 1)
     else:
@@ -76,7 +81,10 @@ async def _log(context: Context, call: LogCall) -> str:
 async def _search_all_repositories(
     context: Context, call: LogCall, period: list[str], most: int
 ) -> tuple[list[_Match], list[str]]:
-    """Return the matches in all repositories, newest first, and a note on each that failed."""
+    """Return up to `most` matches of each repository, newest first, and a note on each failure.
+
+    `period` has the options of git for the dates. Raises UsageError if every repository fails.
+    """
     repositories = context.scope.repositories
     if len(repositories) > _MOST_REPOSITORIES:
         raise UsageError(f"There are {len(repositories)} repositories here. Name one as `repo`.")
@@ -122,7 +130,7 @@ async def _search(
 
     `path` is within the repository, and `period` has the options of git for the dates.
     """
-    if not (history.tip or call.rev.strip()):
+    if not (history.tip or call.rev.strip()):  # HEAD is meant, and it has no commit yet.
         return []
     options = [*period, *await _revisions(history, call.rev)]
     if call.author.strip():
@@ -132,6 +140,7 @@ async def _search(
         options += ["--fixed-strings", *(f"--author={signature}" for signature in signatures)]
     paths = [] if path == "." else [path]
     if history.tip and path in history.names:
+        # A file is followed through its renames, except to a name that another file has now.
         paths += await former_names(history.repository, history.tip, paths) - history.names
     is_about_files = bool(paths or call.text)
     if is_about_files:
@@ -150,6 +159,7 @@ async def _search(
 
 async def _read_log(history: HistoryReader, options: list[str], paths: list[str]) -> list[_Match]:
     """Run `git log`, and return its commits with those of their files that the run may see."""
+    # The 0 keeps the time a number even where git has no time to print for a commit.
     command = ("log", "--format=%H 0%ct", "--no-follow", "--no-use-mailmap", *options, "--", *paths)
     try:
         output = await history.repository.git(*command, env=LITERAL_PATHS)
@@ -186,7 +196,9 @@ async def _revisions(history: HistoryReader, typed: str) -> list[str]:
 async def _matching_authors(history: HistoryReader, typed: str, selection: list[str]) -> list[str]:
     """Return the `Name <email>` signatures, in the selected commits, of the author who is meant.
 
-    They are matched here, since git knows neither Gofer's links nor the case of `É`.
+    `typed` is a name, an email, an account or `me`. `selection` has the options of `git log` that
+    select the commits. Gofer does the matching, since git neither knows which identities people
+    have linked nor ignores the case of a letter such as `É`.
     """
     links = await read_caller_links(history.context)
     caller = history.context.caller
@@ -194,7 +206,8 @@ async def _matching_authors(history: HistoryReader, typed: str, selection: list[
     wanted_name = wanted.removeprefix("@")
     is_asker = wanted in _WORDS_FOR_THE_ASKER
     user = links.users.get(wanted) or links.user_of_account(wanted)
-    if is_asker or (not user and wanted_name == fold_identity(caller.name)):
+    is_askers_name = not user and wanted_name == fold_identity(caller.name)
+    if is_asker or is_askers_name:
         user = caller.user_id
     # An identity that starts with @ is an account on a forge, which signs no commits.
     if is_asker and all(name.startswith("@") for name in links.identities_of(caller.user_id)):
@@ -241,10 +254,9 @@ def _parse_moment(typed: str, now: datetime, *, is_end: bool = False) -> datetim
 
     With `is_end`, a day without a time means its last second, so that the period includes it.
     """
-    words = typed[:100].strip(" \"'`").lower()
+    words = typed[:_LONGEST_TYPED_DATE].strip(" \"'`").lower()
     moment = _read_date_words(words, now)
-    # Git reads no other years.
-    if moment is None or not date(1971, 1, 1) <= moment.date() < date(2099, 1, 1):
+    if moment is None or not _EARLIEST_DATE <= moment.date() < _END_OF_DATES:
         shown = shorten(one_line(typed), 60)
         raise UsageError(f"I can't read “{shown}” as a date. Give YYYY-MM-DD, monday or 3d.")
     if moment.tzinfo is None:
@@ -257,10 +269,11 @@ def _parse_moment(typed: str, now: datetime, *, is_end: bool = False) -> datetim
 
 def _read_date_words(words: str, now: datetime) -> datetime | None:
     """Return what "2 months ago", an ISO date, "now", "monday" or "3d" means, or None."""
-    span = re.fullmatch(r"(?:last |an? |(\d\d?) ?)(month|year)s?(?: ago)?", words)
-    if span:
-        return now - timedelta(days=int(span[1] or 1) * _DAYS_IN[span[2]])
-    with suppress(ValueError):  # Unlike a stand-up, a log may reach back more than a year.
+    months_or_years = re.fullmatch(r"(?:last |an? |(\d\d?) ?)(month|year)s?(?: ago)?", words)
+    if months_or_years:
+        return now - timedelta(days=int(months_or_years[1] or 1) * _DAYS_IN[months_or_years[2]])
+    # An ISO date is not left to `parse_since`, which is for stand-ups and goes back only a year.
+    with suppress(ValueError):
         return datetime.fromisoformat(words.upper())
     if words == "now":
         return now

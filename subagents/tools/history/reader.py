@@ -74,27 +74,28 @@ class HistoryReader:
     async def of(cls, context: Context, source: Repository, revision: str | None = None) -> Self:
         """Return the reader for `source`.
 
-        `revision` is what the call names, if it is about commits and not about the working tree.
-        The remote's commits are then fetched, if they are needed.
+        `revision` is the branch, commit or range that a tool call names. The remote's commits are
+        fetched if it needs them. None means the working tree, and nothing is fetched.
         """
         workbench = context.workbench
         assert workbench, "tools run through execute()"
         upstream = await _with_remote_commits(context, source, revision)
         repository = source
         branch = None
-        own = workbench.own.get(source.folder_in(context.settings.workspace))
-        if own:
-            await own.snapshot()
+        own_checkout = workbench.own.get(source.folder_in(context.settings.workspace))
+        if own_checkout:
+            await own_checkout.snapshot()
             if revision:
-                await own.refresh_refs()
-            repository = own.git
-            upstream = await own.origin.store()
+                await own_checkout.refresh_refs()
+            repository = own_checkout.git
+            upstream = await own_checkout.origin.store()
         elif workbench.uses_own_checkout(source, to_write=False):
             if await source.find_commit("HEAD"):
                 repository = await workbench.pinned(source)
         elif isinstance(upstream, FetchedCheckout):
             repository = replace(upstream, revision=None)
-            # In Discord the remote's branch is read, since it is of no interest who pulled when.
+            # In Discord the branch is read as the remote has it, so that the answer does not depend
+            # on when someone last pulled into this checkout.
             if not context.caller.at_terminal:
                 branch = await source.current_branch()
         repository = await repository.with_filters_checked()
@@ -111,7 +112,8 @@ class HistoryReader:
     ) -> tuple[Self, str]:
         """Return the reader for the repository that a call means, and `path` within that.
 
-        The path is `.` for the whole repository. Raises OffLimits if the run may not read it.
+        The repository is `repo` or, if that is empty, the one that holds `path`. The path returned
+        is `.` for the whole repository. Raises OffLimits if the run may not read the path.
         """
         root = context.settings.workspace
         if re.search(r"[\0\ud800-\udfff]", path):
@@ -156,13 +158,14 @@ class HistoryReader:
         if not self.tip and name == "HEAD":
             raise UsageError(f"{self.source.name} has no commits yet.")
         if self.tip:
+            # HEAD stands for `tip`, the commit whose files the other tools read.
             name = re.sub(r"^(?:HEAD|@)(?=$|[~^])", self.tip, name)
         # People write `origin/main` for `main` where there is no remote, too.
         for spelling in dict.fromkeys([name, name.removeprefix("origin/")]):
             sha = await self.repository.find_commit(spelling)
             if sha:
                 return sha
-        # A mirror fetches a name that it lacks. If the name is still unknown, this raises.
+        # A mirror's `at` fetches a name that the mirror lacks. `at` raises for an unknown name.
         fetched = await self.source.at(name)
         assert fetched.revision is not None
         return fetched.revision
@@ -176,7 +179,7 @@ class HistoryReader:
         remote = with_known_forge(await self.repository.remote(), settings)
         zone = find_zone(settings.timezone)
         shallow_file = self.source.layout.common_dir / "shallow"
-        shallow_commits = await asyncio.to_thread(read_regular, shallow_file) or b""
+        shallow_boundary = await asyncio.to_thread(read_regular, shallow_file) or b""
 
         async def describe_one(commit: _LoggedCommit) -> CommitText:
             """Return a commit's text, with its pull request and its link in the heading."""
@@ -189,7 +192,7 @@ class HistoryReader:
             commit_url = remote.commit_url(sha) if remote else None
             if commit_url:
                 details.append(commit_url)
-            if sha.encode() in shallow_commits:
+            if sha.encode() in shallow_boundary:
                 details.append(
                     "this shallow clone starts here, so what it seems to add may be older"
                 )

@@ -24,18 +24,21 @@ from subagents.settings.servers import McpSettings
 for _name in ("mcp", "client"):
     logging.getLogger(_name).addHandler(logging.NullHandler())
 
-# The package leaves a server's children running if the server itself exits. They are in the
-# process group that it makes for this shell.
+# The `mcp` package leaves a server's children running if the server itself exits. This shell
+# script then kills them, since they are in the process group that `mcp` makes for the shell.
 _RUN_THEN_KILL_CHILDREN = ("-c", '(exec "$@"); kill -s KILL 0', "gofer")
 _KEPT_STDERR_BYTES = 16_000
 _MOST_PAGES = 100
+_PIPE_READ_BYTES = 2**16
+# With one of these, as with a server error, no call gets through, whatever its arguments.
+_BLOCKING_STATUSES = (401, 403, 404, 405, 429)
 
 
 class Connection:
     """An open connection to one MCP server, over HTTP or to a process that it starts.
 
-    A task of its own holds it open, because it outlives runs and must end in the task that began
-    it.
+    A separate task holds the connection open, because a connection outlives runs and must be
+    closed by the task that opened it.
     """
 
     def __init__(self, settings: McpSettings) -> None:
@@ -105,20 +108,21 @@ class Connection:
     def _http_failure(self) -> str:
         """Return words for the last HTTP status if it means that no call gets through, or ""."""
         status = self._last_http_status
-        if status >= 500 or status in (401, 403, 404, 405, 429):
+        is_server_error = status >= 500
+        if is_server_error or status in _BLOCKING_STATUSES:
             return f"answered with HTTP {status}"
         return ""
 
     async def _wait_for_client(self) -> Client:
         """Return the client once it is connected, or raise the error that ended the connection."""
-        either: list[asyncio.Future[Any]] = [self._client, self._holder]
-        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        client_or_end: list[asyncio.Future[Any]] = [self._client, self._holder]
+        await asyncio.wait(client_or_end, return_when=asyncio.FIRST_COMPLETED)
         if self._holder.done():
             raise self._holder.result() or ConnectionResetError()
         return self._client.result()
 
     async def _hold_open(self) -> Exception | None:
-        """Connect, and stay connected until `close`. Return the error that ended it sooner."""
+        """Connect, and stay connected. Return None after `close`, or else the error that came."""
         transport = self._over_http() if self._settings.url else self._over_pipes()
         try:
             with self._scope:
@@ -132,8 +136,9 @@ class Connection:
     @asynccontextmanager
     async def _over_pipes(self) -> AsyncIterator[Any]:
         """Start the server's command, and yield the streams to and from it."""
-        # The package adds only such variables as HOME and PATH. In the workspace a repository
-        # could plant modules for the server to load, and in Gofer's home it would find `.env`.
+        # To `env`, the `mcp` package adds only such variables as HOME and PATH. The server starts
+        # in `/`: in the workspace a repository could plant modules for the server to load, and in
+        # Gofer's home the server would find `.env`.
         words = [*_RUN_THEN_KILL_CHILDREN, *map(os.path.expanduser, self._settings.command)]
         server = StdioServerParameters(
             command="/bin/sh", args=words, env=self._settings.env, cwd="/"
@@ -146,27 +151,28 @@ class Connection:
     def _capture_stderr(self) -> Iterator[TextIO]:
         """Yield a pipe for the server's standard error, whose end is kept for `last_words`."""
         loop = asyncio.get_running_loop()
-        reading, writing = os.pipe()
+        read_end, write_end = os.pipe()
 
-        def keep() -> None:
+        def read_available() -> None:
             with suppress(BlockingIOError):
-                self._stderr = (self._stderr + os.read(reading, 2**16))[-_KEPT_STDERR_BYTES:]
+                chunk = os.read(read_end, _PIPE_READ_BYTES)
+                self._stderr = (self._stderr + chunk)[-_KEPT_STDERR_BYTES:]
 
-        os.set_blocking(reading, False)
-        with open(reading, "rb"), open(writing, "w") as stderr:
-            loop.add_reader(reading, keep)
+        os.set_blocking(read_end, False)
+        with open(read_end, "rb"), open(write_end, "w") as stderr:
+            loop.add_reader(read_end, read_available)
             try:
                 yield stderr
             finally:
-                loop.remove_reader(reading)
-                keep()
+                loop.remove_reader(read_end)
+                read_available()
 
     @asynccontextmanager
     async def _over_http(self) -> AsyncIterator[Any]:
         """Yield the streams to and from the server's address, through a proxy if one is set."""
 
         async def note_status(response: httpx2.Response) -> None:
-            # The package does not pass the status on.
+            # The status is noted here because the `mcp` package's errors do not include it.
             if response.request.method == "POST":
                 self._last_http_status = response.status_code
 

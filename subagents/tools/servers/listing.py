@@ -19,10 +19,12 @@ from subagents.permissions.rules import server_prefix, valid_tool_name
 from subagents.secrets.redaction import Redactor
 
 _LONGEST_NAME = 64
+_HASH_LENGTH = 6
 _LONGEST_DESCRIPTION = 1000
 _LONGEST_SCHEMA = 20_000
 _ARGUMENT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
-# No provider takes these at the top of a schema. The server itself still checks calls by them.
+# No provider takes these keywords at the top of a schema, so they are dropped. The MCP server
+# still checks each call against its full schema.
 _CHOICE_KEYWORDS = ("anyOf", "oneOf", "allOf", "not", "enum")
 
 
@@ -51,7 +53,7 @@ def prepare_listing(server: str, tools: Sequence[types.Tool], redact: Redactor) 
         name = prefix + valid
         is_ambiguous = valid != own_name and name_uses[valid] > 1
         if len(name) > _LONGEST_NAME or is_ambiguous:
-            suffix = "_" + hashlib.sha256(ascii(own_name).encode()).hexdigest()[:6]
+            suffix = "_" + hashlib.sha256(ascii(own_name).encode()).hexdigest()[:_HASH_LENGTH]
             name = name[: _LONGEST_NAME - len(suffix)] + suffix
         description = printable(redact(tool.description or tool.title or own_name))
         listed.append(
@@ -71,8 +73,8 @@ def _usable_schema(original: dict[str, Any], redact: Redactor) -> dict[str, Any]
     if len(json.dumps(original)) > _LONGEST_SCHEMA:
         return None
     dropped = (*_CHOICE_KEYWORDS, "$schema")
-    kept = {key: value for key, value in original.items() if key not in dropped}
-    schema: dict[str, Any] = redact.deep({"type": "object", "properties": {}} | kept)
+    kept_keywords = {key: value for key, value in original.items() if key not in dropped}
+    schema: dict[str, Any] = redact.deep({"type": "object", "properties": {}} | kept_keywords)
     if not Draft202012Validator(Draft202012Validator.META_SCHEMA).is_valid(schema):
         return None
     arguments = schema["properties"]
@@ -111,4 +113,4 @@ def _reference_resolves(reference: object, schema: Any) -> bool:
             schema = schema[int(step) if isinstance(schema, list) else step]
     except (LookupError, TypeError, ValueError):
         return False
-    return start == "#"
+    return start == "#"  # Any other start points into another document.

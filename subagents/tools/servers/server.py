@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 PAUSE_SECONDS = 15.0
 # How long a message waits for a server that failed the last time.
 _RETRY_WAIT_SECONDS = 2.0
+# The operator is shown this many lines from the end of a failed server's standard error.
+_STDERR_LINES_SHOWN = 3
 
 
 class Unavailable(GoferError):
@@ -59,6 +61,7 @@ class ToolServer:
         Unavailable if there is still none.
         """
         if not self._listing_task:
+            # On first use, the `mcp` package is imported in a thread, since that is slow.
             modules = (f"{__package__}.{name}" for name in ("connection", "listing"))
             await asyncio.to_thread(import_heavy, *modules)
         listing = self._start_listing_if_due()
@@ -98,7 +101,10 @@ class ToolServer:
         return failure.with_traceback(None)
 
     def _start_listing_if_due(self) -> asyncio.Task[None]:
-        """Return the task that lists the tools. Start a new one unless it runs or must pause."""
+        """Return the task that lists the tools.
+
+        A new task is started, unless one is running or the pause after a failure has not ended.
+        """
         now = time.monotonic()
         if not self._listing_task or (self._listing_task.done() and now >= self._retry_at):
             wait = self.settings.start_timeout
@@ -122,7 +128,10 @@ class ToolServer:
         self._failure = failure
 
     async def _list_once(self) -> Unavailable | None:
-        """Connect if need be and list the tools. On a failure, disconnect and return it."""
+        """Connect if need be, list the tools, and return None.
+
+        On a failure, disconnect and return the failure.
+        """
         from subagents.tools.servers.connection import Connection
         from subagents.tools.servers.listing import prepare_listing
 
@@ -140,7 +149,8 @@ class ToolServer:
         except Exception as error:
             await self._disconnect()
             lines = self._redact(strip_colours(connection.last_words)).strip().splitlines()
-            last_words = " ".join(shorten(one_line(line.strip()), 200) for line in lines[-3:])
+            last_lines = lines[-_STDERR_LINES_SHOWN:]
+            last_words = " ".join(shorten(one_line(line.strip()), 200) for line in last_lines)
             return Unavailable(self.name, connection.cause_of(error), last_words)
         return None
 

@@ -51,7 +51,7 @@ class ServerTool(Tool[dict[str, Any]]):
 async def server_tools(context: Context) -> list[Tool[Any]]:
     """Return the MCP servers' tools that this agent may call here.
 
-    A server that can have none for the agent is not started.
+    A server is not started if the agent's permissions rule out all of its tools.
     """
     servers = (
         server
@@ -61,7 +61,7 @@ async def server_tools(context: Context) -> list[Tool[Any]]:
     )
     tools_by_server = await together(*(_tools_of(context, server) for server in servers))
     # The servers with few tools come first, so that one large server cannot crowd them out.
-    tools = [tool for its_tools in sorted(tools_by_server, key=len) for tool in its_tools]
+    tools = [tool for group in sorted(tools_by_server, key=len) for tool in group]
     if len(tools) > MOST_TOOLS:
         context.span.notice(
             f"Only {MOST_TOOLS} of the MCP servers' {len(tools)} tools were offered. "
@@ -71,10 +71,13 @@ async def server_tools(context: Context) -> list[Tool[Any]]:
 
 
 def _is_enabled_for(server: ToolServer, caller: Caller) -> bool:
-    """Return whether a server may be used in the caller's channel. In the terminal, all may."""
+    """Return whether a server may be used in the caller's channel.
+
+    A server that lists no channels may be used anywhere, and in the terminal every server may.
+    """
     channels = server.settings.channels
-    here = {"*", caller.channel_id, caller.parent_channel_id}
-    return caller.at_terminal or not channels or not here.isdisjoint(channels)
+    callers_channels = {"*", caller.channel_id, caller.parent_channel_id}
+    return caller.at_terminal or not channels or not callers_channels.isdisjoint(channels)
 
 
 async def _tools_of(context: Context, server: ToolServer) -> list[Tool[Any]]:
@@ -118,12 +121,13 @@ async def _call(
     """
     redact = context.redact
     detail = json.dumps(arguments, indent=2, ensure_ascii=False)
-    # Both forms are checked. In JSON a secret's quotes are escaped, and as a bare value it has
-    # lost the name that gives it away.
+    # The arguments are checked both as values and as JSON. In JSON a secret's quotes are escaped,
+    # and a bare value lacks the argument's name, which may be what marks it as a secret.
     both_forms = [arguments, detail]
     if await asyncio.to_thread(redact.deep, both_forms) != both_forms:
         raise Denied(f"Denied: the arguments hold a secret, which may not leave.{NO_WAY_ROUND}")
-    if any("\ud800" <= character <= "\udfff" for character in detail):
+    has_lone_surrogate = any("\ud800" <= character <= "\udfff" for character in detail)
+    if has_lone_surrogate:
         raise GoferError("The arguments hold half a character. Write them again.")
     await authorize(
         context, Action(listed_tool.name, "outside"), f"Call {listed_tool.name}", detail
@@ -147,10 +151,12 @@ def _result_text(result: CallToolResult, redact: Redactor) -> str:
     if not text.strip() and result.structured_content is not None:
         text = json.dumps(redact.deep(result.structured_content), ensure_ascii=False)
     # Text beyond the cut is redacted too, since half a secret would not be recognised.
-    kept = redact(text[: 2 * _LONGEST_RESULT])
-    if max(len(text), len(kept)) > _LONGEST_RESULT:
-        return f"{kept[:_LONGEST_RESULT]}\n[Cut from {len(text):,} characters; ask more narrowly.]"
-    return kept or "[nothing]"
+    redacted = redact(text[: 2 * _LONGEST_RESULT])
+    if max(len(text), len(redacted)) > _LONGEST_RESULT:
+        return (
+            f"{redacted[:_LONGEST_RESULT]}\n[Cut from {len(text):,} characters; ask more narrowly.]"
+        )
+    return redacted or "[nothing]"
 
 
 def _block_text(block: ContentBlock) -> str:

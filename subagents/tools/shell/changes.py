@@ -29,12 +29,17 @@ class BeforeCommand:
 
 
 async def prepare_checkpoint(view: WorkspaceView, mounts: Mounts, *, sandboxed: bool) -> list[str]:
-    """Keep what undo will need, and make the files that are too large for that read only.
+    """Save the files that undo will need, and mount read only those too large to be saved.
 
-    Returns a note for the agent about those files, if there are any.
+    Returns a note for the agent about the large files, if there are any. Unless the command is
+    `sandboxed`, no mount protects them, so the person is warned too.
     """
     files = {path: stamp for path, stamp in mounts.stamps.items() if not view.in_mirror(path)}
-    checkouts = {name: git for name, git in mounts.checkouts.items() if not view.in_mirror(name)}
+    checkouts = {
+        name: repository
+        for name, repository in mounts.checkouts.items()
+        if not view.in_mirror(name)
+    }
     folders = {path: names for path, names in mounts.folders.items() if not view.in_mirror(path)}
     try:
         too_large = await view.workbench.checkpoint.prepare(files, checkouts, folders)
@@ -55,7 +60,8 @@ async def prepare_checkpoint(view: WorkspaceView, mounts: Mounts, *, sandboxed: 
 def set_aside_settings_files(forbidden: Iterable[Path]) -> list[str]:
     """Rename the settings files that a command created, before anything reads them.
 
-    Returns a note for the agent about each.
+    `forbidden` has the paths that did not exist before the command, and may not be created.
+    Returns a note for the agent about each file that was renamed.
     """
     notes = []
     for file in dict.fromkeys(forbidden):
@@ -90,7 +96,8 @@ async def record_changes(
                 f"[Git left {checkout.topic.branch}, which has work on it, so all that this "
                 "command did there was taken back. Use git show to look, and merge_branch to merge]"
             )
-        if is_taken_back or parents != checkout.topic.parents:
+        has_new_parents = parents != checkout.topic.parents
+        if is_taken_back or has_new_parents:
             after = await asyncio.to_thread(walk)
 
     changed = await _changed_paths(view, before.mounts, after)
@@ -99,7 +106,8 @@ async def record_changes(
         path: before.mounts.stamps.get(path) for path in changed if not view.in_mirror(path)
     }
     is_recorded = await view.workbench.checkpoint.record(old_versions, ignored, with_git=True)
-    if write_failure or is_recorded or changed - ignored:
+    has_tried_to_write = write_failure or is_recorded or changed - ignored
+    if has_tried_to_write:
         context.emit(ShellWrote(context.span, write_failure))
     elif refused:
         context.emit(ShellWrote(context.span, f"A rule guards {listed(refused, 300)}."))
@@ -109,7 +117,7 @@ async def record_changes(
 async def _changed_paths(view: WorkspaceView, before: Mounts, after: Mounts) -> set[str]:
     """Return the files that differ between two walks, except those that another agent wrote."""
     differences = await asyncio.to_thread(lambda: before.stamps.items() ^ after.stamps.items())
-    # The items are copied, because a file tool may add to them from its thread.
+    # `changes.written` is copied, because a file tool may add to it from another thread.
     written = list(view.workbench.changes.written.items())
     by_other_agents = {path for path, stamp in written if after.stamps.get(path) == stamp}
     return {path for path, _ in differences} - by_other_agents
@@ -118,7 +126,7 @@ async def _changed_paths(view: WorkspaceView, before: Mounts, after: Mounts) -> 
 def _remove_guarded_files(view: WorkspaceView, paths: list[str], after: Mounts) -> str:
     """Move new files that a rule guards into the checkpoint, and return a note for the agent.
 
-    This is done afterwards, because no mount can keep a file from being created.
+    They are removed after the command, because no mount can keep a file from being created.
     """
     for path in paths:
         view.workbench.checkpoint.copies.take_away(Path(after.guarded[path]), path)
@@ -130,7 +138,11 @@ def _remove_guarded_files(view: WorkspaceView, paths: list[str], after: Mounts) 
 
 
 def _announce_changes(view: WorkspaceView, changed: list[str], after: Mounts) -> list[str]:
-    """Emit each changed file, and return a warning if some held a change unseen by the agent."""
+    """Emit an event for each `changed` path.
+
+    Return a warning for the agent if one of the files held another agent's change that this agent
+    had not read, and otherwise an empty list.
+    """
     context = view.context
     changes = view.workbench.changes
     overwritten = []

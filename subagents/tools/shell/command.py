@@ -32,7 +32,7 @@ MAX_OUTPUT_BYTES = 4_000_000
 # The model reads this many characters from each end of a long output.
 _SHOWN_AT_EACH_END = 10_000
 # This much more is redacted, so that a secret that the cut passes through is still recognised.
-_MARGIN = 15_000
+_REDACTION_MARGIN = 15_000
 # Up to this many mirrors are checked out even for a command that does not name them.
 _MOST_MIRRORS_UNASKED = 3
 # bubblewrap takes at most 9,000 arguments.
@@ -68,10 +68,10 @@ async def bash(context: Context, call: BashCall) -> str:
 
     read_only = sandboxed and decision.only_reading
     view = await WorkspaceView.of(context, to_write=not read_only)
-    own = {}
+    own_checkouts = {}
     for name in _mirrors_to_check_out(view, command):
-        own[name] = await view.workbench.check_out(view.mirrors[name])
-    walk = partial(Mounts, view, own, read_only=read_only, sandboxed=sandboxed)
+        own_checkouts[name] = await view.workbench.check_out(view.mirrors[name])
+    walk = partial(Mounts, view, own_checkouts, read_only=read_only, sandboxed=sandboxed)
     mounts = await asyncio.to_thread(walk)
     if not sandboxed and not mounts.secret_names.isdisjoint(_words_of(command)):
         raise Denied("Denied: the command names a file that no tool opens.")
@@ -83,7 +83,7 @@ async def bash(context: Context, call: BashCall) -> str:
         limit_notes.append(_ONLY_READING)
     else:
         git_before = await read_git_before(view, mounts)
-        snapshots = {checkout: await checkout.snapshot() for checkout in own.values()}
+        snapshots = {checkout: await checkout.snapshot() for checkout in own_checkouts.values()}
         before = BeforeCommand(mounts, git_before, snapshots)
         limit_notes += await prepare_checkpoint(view, mounts, sandboxed=sandboxed)
 
@@ -91,7 +91,7 @@ async def bash(context: Context, call: BashCall) -> str:
     output = bytearray()
     notes: list[str] = []
     try:
-        folder = _start_folder(view, own)
+        folder = _start_folder(view, own_checkouts)
         failure = await _run(view, command, mounts if sandboxed else None, folder, output)
     finally:
         if before:
@@ -101,7 +101,7 @@ async def bash(context: Context, call: BashCall) -> str:
             recording = record_changes(view, before, walk, write_failure)
             notes += await finish_even_if_cancelled(recording)
 
-    notes += _hints(output, limit_notes, absent_mirrors=view.mirrors.keys() - own.keys())
+    notes += _hints(output, limit_notes, absent_mirrors=view.mirrors.keys() - own_checkouts.keys())
     shown = await asyncio.to_thread(_clean_output, context, output)
     text = "\n".join(filter(None, [shown, *notes]))
     if failure:
@@ -123,7 +123,11 @@ def _words_of(command: str) -> list[str]:
 
 
 def _hints(output: bytearray, limit_notes: list[str], absent_mirrors: set[str]) -> list[str]:
-    """Return the notes that explain to the agent why a command saw or could do less than usual."""
+    """Return the notes that explain to the agent why a command saw or could do less than usual.
+
+    `limit_notes` are included only if `output` shows that the command ran into a limit of the
+    sandbox. `absent_mirrors` are the mirrors that were not checked out for the command.
+    """
     notes = []
     if _HIT_A_LIMIT.search(output):
         notes += limit_notes
@@ -148,8 +152,9 @@ def _write_failure_in(output: bytearray) -> str:
 
 
 def _mirrors_to_check_out(view: WorkspaceView, command: str) -> list[str]:
-    """Return the mirrors that a command names, or all of them if they are few and all there is.
+    """Return the mirrors that a command names.
 
+    All are returned if the workspace has only a few mirrors and no checkout, or is itself a mirror.
     Checking out every one of many mirrors would make even `ls` take minutes.
     """
     are_few = not view.checkouts and len(view.mirrors) <= _MOST_MIRRORS_UNASKED
@@ -162,11 +167,11 @@ def _mirrors_to_check_out(view: WorkspaceView, command: str) -> list[str]:
     ]
 
 
-def _start_folder(view: WorkspaceView, own: Mapping[str, OwnCheckout]) -> Path:
+def _start_folder(view: WorkspaceView, own_checkouts: Mapping[str, OwnCheckout]) -> Path:
     """Return the real folder where a command starts, which matters when there is no sandbox."""
-    if "." in own:
-        return own["."].path
-    if own:
+    if "." in own_checkouts:
+        return own_checkouts["."].path
+    if own_checkouts:
         return view.workbench.store.trees
     return view.root
 
@@ -179,7 +184,8 @@ async def _run(
     With `mounts` it runs in the sandbox, and otherwise unconfined in `folder`.
     """
 
-    def keep(data: bytes) -> bool:
+    def collect_output(data: bytes) -> bool:
+        """Add `data` to the output, and return whether the command may go on."""
         output.extend(data)
         return len(output) <= MAX_OUTPUT_BYTES
 
@@ -199,7 +205,12 @@ async def _run(
             )
     try:
         process = await run_process(
-            words, cwd=folder, env=shell_environment(), timeout=timeout, stdin=stdin, consume=keep
+            words,
+            cwd=folder,
+            env=shell_environment(),
+            timeout=timeout,
+            stdin=stdin,
+            consume=collect_output,
         )
     except TimeoutError:
         return f"Stopped after {timeout:g} s, the limit for one command."
@@ -220,8 +231,8 @@ def _clean_output(context: Context, output: bytearray) -> str:
     text = strip_colours(output.decode(errors="replace")).replace("\r\n", "\n").rstrip()
     if len(text) <= 2 * _SHOWN_AT_EACH_END:
         return clean(text)
-    start = clean(text[: _SHOWN_AT_EACH_END + _MARGIN])
-    end = clean(text[-_SHOWN_AT_EACH_END - _MARGIN :])
+    start = clean(text[: _SHOWN_AT_EACH_END + _REDACTION_MARGIN])
+    end = clean(text[-_SHOWN_AT_EACH_END - _REDACTION_MARGIN :])
     gap = f"[{len(text) - 2 * _SHOWN_AT_EACH_END:,} characters left out]"
     return f"{start[:_SHOWN_AT_EACH_END]}\n{gap}\n{end[-_SHOWN_AT_EACH_END:]}"
 

@@ -67,7 +67,10 @@ async def hide_in_histories(view: WorkspaceView, mounts: Mounts) -> list[str]:
 
 
 async def read_git_before(view: WorkspaceView, mounts: Mounts) -> dict[str, GitBefore]:
-    """Return each checkout's refs and tracked files. Where no rule guards a path, none is read."""
+    """Return the refs and tracked files of each of a person's checkouts, by its folder.
+
+    The result is empty if no rule guards a path. A checkout that git cannot read is left out.
+    """
     by_checkout: dict[str, GitBefore] = {}
 
     async def read(name: str) -> None:
@@ -86,7 +89,12 @@ async def read_git_before(view: WorkspaceView, mounts: Mounts) -> dict[str, GitB
 async def take_back_commits(
     view: WorkspaceView, before: Mounts, after: Mounts, git_before: dict[str, GitBefore]
 ) -> list[str]:
-    """Take back each new commit that adds a forbidden file, and return notes for the agent."""
+    """Take back each new commit that adds a forbidden file, and return notes for the agent.
+
+    `before` and `after` are the walks of the workspace on either side of the command, and
+    `git_before` is what `read_git_before` returned. A file is forbidden if it is new, a rule
+    guards it, and no file tool wrote it.
+    """
     if not view.context.permissions.guards_paths:
         return []
     is_guarded = view.context.permissions.guard("write_file")
@@ -96,16 +104,16 @@ async def take_back_commits(
         """Take new forbidden files out of one checkout's commits and index, and add a note."""
         if name in before.checkouts and name not in git_before:
             return  # Git could not be read before, so new commits cannot be told from old ones.
-        old = git_before.get(name, GitBefore())
+        old_git = git_before.get(name, GitBefore())
         prefix = "" if name == "." else f"{name}/"
 
         def is_forbidden(path: str) -> bool:
-            is_old = path in old.tracked or prefix + path in before.stamps
+            is_old = path in old_git.tracked or prefix + path in before.stamps
             is_approved = prefix + path in view.workbench.changes.written_by_file_tools
             return not (is_old or is_approved) and is_guarded(prefix + path)
 
         try:
-            committed = await _take_back_forbidden(after.checkouts[name], old, is_forbidden)
+            committed = await _take_back_forbidden(after.checkouts[name], old_git, is_forbidden)
             await _unstage(after.checkouts[name], is_forbidden)
         except GitError as error:
             view.context.span.notice(f"Check {name} for a commit of a guarded file: {error}")
@@ -143,14 +151,14 @@ async def _take_back_forbidden(
     is_detached = await symbolic_ref_target(checkout.git) is None
     # A clone or a fetch brings commits that the command did not make.
     fetched = [sha for ref, sha in refs.items() if ref.startswith("refs/remotes/")]
-    known = [*before.refs.values(), *fetched]
+    known_commits = [*before.refs.values(), *fetched]
     forbidden: set[str] = set()
     for ref, sha in refs.items():
         is_local = ref.startswith(("refs/heads/", "refs/tags/")) or (ref == "HEAD" and is_detached)
         if not is_local or sha == before.refs.get(ref):
             continue
         forbidden_commits = []
-        added = await _files_added_by_new_commits(checkout, sha, known)
+        added = await _files_added_by_new_commits(checkout, sha, known_commits)
         for commit, paths in added.items():
             forbidden_paths = set(filter(is_forbidden, paths))
             if forbidden_paths:
@@ -180,8 +188,8 @@ async def _files_added_by_new_commits(
 async def _move_back(checkout: Repository, ref: str, old: str | None, first_forbidden: str) -> None:
     """Point `ref` at `old` again, where it was before the command.
 
-    A new branch goes to the parent of its first forbidden commit. A new tag is deleted, as is a
-    branch that has no such parent.
+    `old` is None for a ref that the command made. A new branch goes to the parent of the commit
+    `first_forbidden`. A new tag is deleted, as is a new branch if that commit has no parent.
     """
     if old is None and not ref.startswith("refs/tags/"):
         old = await checkout.find_commit(f"{first_forbidden}^")
@@ -194,5 +202,6 @@ async def _unstage(checkout: Repository, is_forbidden: Callable[[str], bool]) ->
     if await checkout.find_commit("HEAD"):
         added = await checkout.git("diff-index", "--cached", "--name-only", *_ONLY_ADDED, "HEAD")
     else:
+        # With no commit yet, every file in the index is newly added.
         added = await checkout.git("ls-files", "-z")
     await remove_from_index(checkout.git, list(filter(is_forbidden, added.names)))

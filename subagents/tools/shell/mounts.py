@@ -31,7 +31,7 @@ class _GitFolders(NamedTuple):
     """A checkout's git folders, which differ only for a linked worktree."""
 
     own: Path
-    # This one holds the objects.
+    # The folder that all worktrees share, which holds the objects.
     common: Path
 
 
@@ -109,7 +109,7 @@ class Mounts:
     def shows_git_of(self, name: str) -> bool:
         """Return whether the shell can see the git folder of the checkout `name`.
 
-        It may not, because a `.git` that is a file can point anywhere.
+        The git folder may be out of sight, because a `.git` that is a file can point anywhere.
         """
         if name in self._own:
             return True
@@ -132,15 +132,17 @@ class Mounts:
                 if folder.is_relative_to(view.root):
                     self._hide_git_folder(view.relative(folder))
         copy_of = {git_folders[name].own: copy for name, copy in copies.items() if copy}
-        for own, _ in git_folders.values():
-            if own in copy_of:
-                self._mounts[view.relative(own)] = ("--ro-bind", str(copy_of[own]))
-            # Submodules and linked worktrees keep their git folders inside another, and need a
-            # mount point in its copy.
-            outer = next((folder for folder in own.parents if folder in copy_of), None)
-            if outer:
-                (copy_of[outer] / own.relative_to(outer)).mkdir(parents=True, exist_ok=True)
-                self._mounts.setdefault(view.relative(own), ("--ro-bind", str(own)))
+        for git_folder, _ in git_folders.values():
+            if git_folder in copy_of:
+                self._mounts[view.relative(git_folder)] = ("--ro-bind", str(copy_of[git_folder]))
+            # The git folder of a submodule or a linked worktree lies inside another git folder. If
+            # that outer folder is replaced by a copy, the copy needs a mount point for the inner.
+            replaced_parents = (folder for folder in git_folder.parents if folder in copy_of)
+            outer_folder = next(replaced_parents, None)
+            if outer_folder:
+                mount_point = copy_of[outer_folder] / git_folder.relative_to(outer_folder)
+                mount_point.mkdir(parents=True, exist_ok=True)
+                self._mounts.setdefault(view.relative(git_folder), ("--ro-bind", str(git_folder)))
 
     def _git_folders(self, name: str) -> _GitFolders:
         """Return the git folders of the checkout `name`, where the shell sees them."""
@@ -249,7 +251,7 @@ class Mounts:
         """Plan a file, or a folder that is not walked. Return whether it is a mount point."""
         is_folder = entry.is_dir()
         is_secret = not is_folder and is_secret_file(entry.name) and not _is_in_dependencies(path)
-        # Through a socket or a pipe, a program outside would act for the shell.
+        # Sockets and pipes are hidden: through one, a program outside would act for the shell.
         is_special = not (is_folder or entry.is_file())
         if is_secret or is_special or self._is_hidden(path):
             self.secret_names.add(entry.name)
@@ -272,10 +274,12 @@ class Mounts:
     def _guard_git(self, folder: Path, path: str) -> None:
         """Mount a git folder so that a command can commit, but cannot change config or hooks."""
         parts = [folder / name for name in _GIT_SETTINGS]
-        # A link could be replaced, whatever is mounted where it leads.
+        # If a part is a symlink, the whole folder is read only: a mount would protect only the
+        # link's target, and a command could still replace the link.
         if self._read_only or not folder.is_dir() or any(map(os.path.islink, parts)):
             self._mounts[path] = ("--ro-bind", str(folder))
             return
+        # Only a hooks folder that exists can be mounted read only.
         with suppress(OSError):
             (folder / "hooks").mkdir(exist_ok=True)
         for part in parts:
