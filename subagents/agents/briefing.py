@@ -25,6 +25,7 @@ LONGEST_GUIDE = 8000
 MOST_GUIDES = 4
 _MOST_GUIDE_BYTES = 200_000
 _LONGEST_OUTLINE = 800
+_LONGEST_HEADING = 60
 _HTML_COMMENT = re.compile(r"(?ms)^<!--.*?(?:-->|\Z)")
 
 
@@ -40,8 +41,9 @@ async def describe_workspace(context: Context, prompt: str, longest_guide: int) 
     if not longest_guide:
         return layout
     if len(folders) > MOST_GUIDES:
-        named = _folders_named_in(prompt, folders)[:MOST_GUIDES]
-        projects = [project for project in projects if project.prefix in ("", *named)]
+        named_folders = _folders_named_in(prompt, folders)[:MOST_GUIDES]
+        # The project with no prefix is the workspace itself, whose guide is always included.
+        projects = [project for project in projects if project.prefix in ("", *named_folders)]
     window = context.window()
     if window:  # A small local model has to have room for the work too.
         longest_guide = min(longest_guide, window // 4)
@@ -68,7 +70,7 @@ def _folders_named_in(prompt: str, folders: list[str]) -> list[str]:
 
 
 async def _read_guide(context: Context, project: Files, longest: int) -> str:
-    """Return the project's guide, redacted and trimmed for a prompt, or "" if it has none."""
+    """Return the project's guide, redacted and cut to `longest` characters, or "" if none."""
     for name in GUIDE_NAMES:
         try:
             data = await project.read(name, _MOST_GUIDE_BYTES)
@@ -85,7 +87,10 @@ async def _read_guide(context: Context, project: Files, longest: int) -> str:
 
 
 def _trim_guide(text: str, longest: int) -> str:
-    """Return the start of a guide in whole lines, and the line number of each later heading."""
+    """Return a guide without its HTML comments, cut to `longest` characters at a line's end.
+
+    A guide that was cut ends with a note that lists the later headings and their line numbers.
+    """
     # A comment's line breaks are kept, so that the line numbers are right for `read_file`.
     text = _HTML_COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), text)
     if len(text) <= longest:
@@ -111,7 +116,7 @@ def _headings_after(markdown: str, last_line: int) -> list[str]:
             continue
         heading = re.match(r"#{1,3} +(.+)", line)
         if heading:
-            headings.append(f"{shorten(heading[1], 60)} (line {number})")
+            headings.append(f"{shorten(heading[1], _LONGEST_HEADING)} (line {number})")
     return headings
 
 
@@ -143,6 +148,7 @@ async def describe_time_and_asker(context: Context, sent_at: datetime) -> str:
     """Return when a message was sent, and what its author is called in git and on the forge."""
     links = await read_caller_links(context)
     identities = links.identities_of(context.caller.user_id)
+    # An identity that starts with @ is an account on a forge.
     in_git = listed((name for name in identities if not name.startswith("@")), 500)
     on_forge = listed((name for name in identities if name.startswith("@")), 300)
     local = sent_at.astimezone(find_zone(context.settings.timezone))

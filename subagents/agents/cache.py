@@ -34,7 +34,10 @@ class CacheEntry:
 
     @classmethod
     async def open(cls, context: Context, *question: object) -> Self | None:
-        """Return the entry for `question`, or None if the state of the files is not known."""
+        """Return the entry for `question`, which is everything that the agent is told.
+
+        Return None if this run has changed files, or if the state of the files is not known.
+        """
         if _has_written(context):
             return None
         settings = context.settings
@@ -64,13 +67,15 @@ class CacheEntry:
         if stored["files"] != await self._stamps(paths):
             return None
         usage = Usage(model, cached=True)
-        await record(context, ModelCalled(context.span, model, usage, 0, "", stored["text"]))
+        event = ModelCalled(context.span, model, usage, seconds=0, prompt="", reply=stored["text"])
+        await record(context, event)
         return replace(blank, text=stored["text"], files_referenced=paths)
 
     async def keep(self, result: AgentResult) -> None:
         """Store `result`, if it is complete and depends on nothing but the files."""
         context = self.context
-        is_sound = result.ok and result.usage.model == self.model and not context.span.notices
+        is_from_keyed_model = result.usage.model == self.model  # A stand-in may have answered.
+        is_sound = result.ok and is_from_keyed_model and not context.span.notices
         is_repeatable = _REPEATABLE_TOOLS.issuperset(result.tool_calls)
         if not is_sound or not is_repeatable or _has_written(context):
             return

@@ -18,6 +18,8 @@ from subagents.inputs.files import Files, visible_files
 
 FOLDER = ".claude/agents"
 MOST_FILES = 200
+_MOST_SUGGESTIONS = 8
+_MOST_PROBLEMS_SHOWN = 3
 # Claude Code has another name for the general agent, which a model may well use.
 _ALIASES = {"general-purpose": "general"}
 
@@ -44,9 +46,9 @@ class Catalog:
         if agent:
             return agent
         typed = shorten(one_line(name), 64)
-        suggestions = ", ".join(nearest(typed, self.agents, 8))
+        suggestions = ", ".join(nearest(typed, self.agents, _MOST_SUGGESTIONS))
         message = f"No agent is called {typed}. Try {suggestions}."
-        raise UsageError(" ".join([message, *self.problems[:3]]))
+        raise UsageError(" ".join([message, *self.problems[:_MOST_PROBLEMS_SHOWN]]))
 
     def add_file(self, data: bytes, file_name: str) -> None:
         """Add the agent that a file defines, or note in `problems` why it is left out."""
@@ -56,7 +58,8 @@ class Catalog:
             self.problems.append(str(error))
             return
         key = _normalize_name(agent.name)
-        if key in self.agents or key == STATELESS.name:
+        is_name_taken = key in self.agents or key == STATELESS.name
+        if is_name_taken:
             self.problems.append(f"{file_name} is left out: the name {key} is taken. Rename it.")
         else:
             self.agents[key] = replace(agent, name=key)

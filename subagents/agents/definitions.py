@@ -12,6 +12,7 @@ MAX_FILE_BYTES = 100_000
 
 _NAME = re.compile(r"\w[\w .:-]{0,63}")
 _WORDS_FOR_ALL_TOOLS = ("*", "all", "all tools", "inherit")
+_MOST_OTHER_AGENTS_NAMED = 4
 
 
 class AgentFileError(UsageError):
@@ -64,19 +65,20 @@ def parse_agent(data: bytes, file_name: str) -> AgentType:
 
 def _only_front_matter(lines: list[str], file_name: str) -> FrontMatter:
     """Return the front matter that names an agent. Raise unless the file has exactly one."""
-    named = [block for block in front_matter_in(lines) if _agent_name(block)]
-    if not named:
+    named_blocks = [block for block in front_matter_in(lines) if _agent_name(block)]
+    if not named_blocks:
         raise NoAgentInFile(
             f"{file_name} holds no agent. Start it with front matter that has a name, "
             "between two lines of ---."
         )
-    first, *later = named
-    # The prompt may itself have a `name:` line between two rules, so only valid names count.
-    others = [block for block in later if _NAME.fullmatch(_agent_name(block))]
-    if others:
+    first, *later = named_blocks
+    # The agent's prompt may itself have a `name:` line between two `---` lines, so a later block
+    # counts as another agent only if its name is valid.
+    other_agents = [block for block in later if _NAME.fullmatch(_agent_name(block))]
+    if other_agents:
         places = ", ".join(
             f"{shorten(one_line(_agent_name(block)), 64)} at line {block.first_line}"
-            for block in (first, *others[:4])
+            for block in (first, *other_agents[:_MOST_OTHER_AGENTS_NAMED])
         )
         raise SeveralAgentsInFile(
             f"{file_name} holds more than one agent ({places}). Give each a file of its own."
@@ -91,8 +93,8 @@ def _agent_name(front_matter: FrontMatter) -> str:
 def _parse_rules(tool_list: str, *, denies: bool) -> tuple[str, ...]:
     """Return a front matter's list of tools as Gofer's permission rules.
 
-    An entry that Gofer cannot follow errs on the safe side: it allows nothing, or it denies the
-    whole tool.
+    `denies` says that the list names forbidden tools. An entry that Gofer cannot parse errs on the
+    safe side: in such a list it denies the whole tool, and in any other it allows nothing.
     """
     rules = []
     for entry in as_list(tool_list):

@@ -22,6 +22,9 @@ from subagents.settings.schema import Settings
 from subagents.tools.catalog import builtin_tools
 from subagents.tools.tool import Tool
 
+# A list of parallel tasks is refused outright if it is over this many times a run's limit of calls.
+_TASK_LIST_FACTOR = 5
+
 
 @dataclass(frozen=True)
 class SubagentCall:
@@ -46,10 +49,10 @@ class TaskCall:
 
 
 def tools_for(settings: Settings, position: Position) -> list[Tool[Any]]:
-    """Return every tool, bound to an agent's position. Its permissions decide which it is offered.
+    """Return every tool, bound to an agent's position.
 
-    The tools that delegate count as reading, because each call that the subagent then makes is
-    checked by itself.
+    The agent's permissions decide later which of the tools it is offered. The tools that delegate
+    count as reading, because each call that the subagent then makes is checked by itself.
     """
     board = position.team.board
     agent_types = "\n".join(
@@ -119,7 +122,8 @@ async def call_subagent(caller: Position, context: Context, call: SubagentCall) 
 async def call_task(caller: Position, context: Context, call: TaskCall) -> str:
     """Run the `task` tool: one agent or several at once, with their results as JSON."""
     is_single = bool(call.agent_type or call.task)
-    if is_single == bool(call.parallel_tasks):
+    has_both_or_neither = is_single == bool(call.parallel_tasks)
+    if has_both_or_neither:
         raise UsageError("Give either agent_type and task, or parallel_tasks: exactly one of them.")
     if call.parallel_tasks:
         return await _run_parallel_tasks(caller, context, call.parallel_tasks)
@@ -135,7 +139,7 @@ async def _run_parallel_tasks(caller: Position, context: Context, tasks: list[On
     """Run the tasks side by side, and return all their results as JSON, failures included."""
     most_calls = context.settings.max_subagent_calls
     # A list that is only somewhat too long is run, and each task past the limit fails by itself.
-    if len(tasks) > 5 * most_calls:
+    if len(tasks) > _TASK_LIST_FACTOR * most_calls:
         raise UsageError(f"A run has {most_calls} subagent calls in all. Give fewer tasks.")
     started = time.monotonic()
     async with asyncio.TaskGroup() as group:
@@ -160,6 +164,7 @@ def _checked_assignment(catalog: Catalog, permissions: Permissions, task: OneTas
     if task.max_turns is not None and task.max_turns < 1:
         raise UsageError("max_turns must be 1 or more.")
     agent = catalog.find(task.agent_type)
+    # A rule may name the agent by an alias or in another case, so its name is looked up too.
     if not permissions.offers_agent(lambda name: catalog.get(name) is agent):
         raise UsageError(f"Denied: {agent.name} is not among the agents allowed here.")
     return Assignment(agent, task.task, task.max_turns)
@@ -177,8 +182,9 @@ async def run_agent(
 ) -> AgentResult:
     """Run an agent that leads a team of its own, and return its result, even if it failed.
 
-    `instructions` are added to the type's own, and `tools` narrows its tools. It delegates
-    only if `tools` names `subagent` or `task`. `context.model` overrides its model.
+    `instructions` are added to those of the type `agent`. `tools` narrows the agent's tools, and
+    None keeps all but those that delegate: the agent can delegate only if `tools` names `subagent`
+    or `task`. `context.model` overrides the agent's model.
     """
     if tools is None:
         permissions = context.permissions.narrowed(deny=DELEGATION)

@@ -29,11 +29,12 @@ class FrontMatter:
 
 
 def front_matter_in(lines: list[str]) -> Iterator[FrontMatter]:
-    """Yield each stretch between two rules that starts with a key and is not in a code fence."""
+    """Yield each block between two `---` lines that starts with a key, outside code fences."""
     last_rule = None
     open_fence = ""
     for index, line in enumerate(lines):
         fence = _FENCE.match(line)
+        # Any fence opens a code block, but only a fence that starts with the opening one closes it.
         if fence and fence[1].startswith(open_fence):
             open_fence = "" if open_fence else fence[1]
         elif not open_fence and _RULE.fullmatch(line.lstrip()):
@@ -45,7 +46,7 @@ def front_matter_in(lines: list[str]) -> Iterator[FrontMatter]:
 
 
 def _parse_fields(lines: list[str]) -> dict[str, str]:
-    """Return the value of each key, or nothing if other text comes before the first key."""
+    """Return the value of each key, or an empty dict if other text comes before the first key."""
     lines_by_key: dict[str, list[str]] = {}
     current_key = None
     for line in textwrap.dedent("\n".join(lines)).split("\n"):
@@ -53,7 +54,8 @@ def _parse_fields(lines: list[str]) -> dict[str, str]:
             continue
         match = _KEY.fullmatch(line)
         key = re.sub(r"[ _-]", "", match[1]).lower() if match else ""
-        if match and key not in _NOT_KEYS and key not in lines_by_key:
+        is_new_key = key not in _NOT_KEYS and key not in lines_by_key
+        if match and is_new_key:
             current_key = key
             lines_by_key[key] = [match[2]]
         elif current_key is not None:

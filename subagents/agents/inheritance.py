@@ -33,14 +33,16 @@ def inherit(caller: Context, agent: AgentType, depth: int) -> Context:
 def model_for(context: Context, agent: AgentType, callers_model: str | None) -> str | None:
     """Return the model that an agent's type asks for, or None to follow the settings.
 
-    `haiku` stands for the subagents' model, and `sonnet` and `opus` for the chat model. A model
-    that cannot be used here gives a notice, and None.
+    `haiku` stands for the subagents' model, and `sonnet` and `opus` for the chat model. `inherit`
+    stands for `callers_model`, or else the chat model. A model that cannot be used here gives a
+    notice, and None.
     """
     settings = context.settings
     if agent.name == STATELESS.name:
         return settings.subagent_model or callers_model
     wanted = (agent.model or "haiku").lower()
-    if agent.name in context.models or wanted == "haiku":
+    has_model_in_settings = agent.name in context.models
+    if has_model_in_settings or wanted == "haiku":
         return None
     if wanted == "inherit" and callers_model:
         return callers_model

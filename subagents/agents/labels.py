@@ -7,11 +7,12 @@ from subagents.base.text import shorten
 
 _STOP_WORDS = {"the", "a", "an", "to", "for", "and", "of", "in"}
 _LONGEST_WORD = 20
+_CHARACTERS_SEARCHED = 1000
 
 
 def label_for(prompt: str) -> str:
     """Return the first two words that are not stop words: "refactor the utils" → Refactor Utils."""
-    words = list(filter(None, map(_strip_punctuation, prompt[:1000].split())))
+    words = list(filter(None, map(_strip_punctuation, prompt[:_CHARACTERS_SEARCHED].split())))
     keywords = [word for word in words if word.lower() not in _STOP_WORDS]
     chosen = [shorten(word, _LONGEST_WORD) for word in (keywords or words)[:2]]
     return " ".join(word.capitalize() for word in chosen) or "Task"

@@ -61,7 +61,7 @@ class TimeLimit:
             return
         now = asyncio.get_running_loop().time()
         deadline = self._timeout.when()
-        if deadline is not None:
+        if deadline is not None:  # There is no deadline while the limit is paused.
             self._seconds_left = deadline - now
         self._open_approvals += 1 if isinstance(event, ApprovalNeeded) else -1
         self._timeout.reschedule(None if self._open_approvals else now + self._seconds_left)

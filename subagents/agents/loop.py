@@ -37,6 +37,8 @@ REPLY_TOKENS = 8192
 _SHORT_RESULT_LENGTH = 500
 _LONGEST_REMARKS = 6000
 _RESULTS_IN_FINDINGS = 6
+_LONGEST_CALL_IN_FINDINGS = 120
+_CHARACTERS_PER_TOKEN = 3
 _DROPPED = "\n[The rest was dropped to save room. Call the tool again for what you need.]"
 
 
@@ -91,9 +93,9 @@ class Loop:
         """
         pictures = [BinaryContent(image.data, media_type=image.media_type) for image in images]
         prompt: str | list[UserContent] = [text, *pictures] if pictures else text
-        limits = UsageLimits(request_limit=None)
+        limits = UsageLimits(request_limit=None)  # `_max_turns` is the limit on requests.
         run = None
-        # A request holds the last tools' results, which are kept even if it is never sent.
+        # The next request holds the last tools' results, so it is kept even if it is never sent.
         unsent = []
         try:
             async with self._agent.iter(
@@ -114,7 +116,9 @@ class Loop:
                     if steering and reply and not _is_blank(reply):
                         steering.confirm()
                 self.answer = node.data.output.strip()
-        except AgentRunError:  # The gate raises its own errors, so this is a second blank reply.
+        except AgentRunError:
+            # The gate raises a model's failures as Gofer's own errors, so pydantic-ai raises this
+            # only after a second blank reply. The run then ends as "empty".
             pass
         finally:
             sent = run.new_messages() if run else []
@@ -134,7 +138,7 @@ class Loop:
             for part in message.parts:
                 if isinstance(part, ToolCallPart):
                     call = self._context.redact(f"{part.tool_name} {part.args_as_json_str()}")
-                    calls_by_id[part.tool_call_id] = shorten(call, 120)
+                    calls_by_id[part.tool_call_id] = shorten(call, _LONGEST_CALL_IN_FINDINGS)
                 elif isinstance(part, ToolReturnPart) and part.outcome == "success":
                     result = shorten(part.model_response_str(), _SHORT_RESULT_LENGTH)
                     results.append(f"{calls_by_id.get(part.tool_call_id)} gave:\n{result}")
@@ -149,16 +153,18 @@ class Loop:
     async def _fit_history(self, messages: list[ModelMessage]) -> list[ModelMessage]:
         """Return the messages, with tool results cut if they would fill the model's window."""
         tokens = sum(estimate_tokens(text_of(message)) for message in messages)
-        room = tokens_left_for_messages(self._window) if self._window else None
+        tokens_in_window = tokens_left_for_messages(self._window) if self._window else None
+        # A run may send twice the history that a conversation keeps before it is compacted.
         most_tokens = 2 * history_tokens(self._context.settings, self._window)
-        if room:
-            most_tokens = min(most_tokens, room)
+        if tokens_in_window:
+            most_tokens = min(most_tokens, tokens_in_window)
         if tokens <= most_tokens:
             return messages
         *older, newest = messages
-        if room:
-            # At three characters a token, the newest results share a quarter of the room.
-            newest = _shorten_results(newest, room * 3 // 4 // len(newest.parts))
+        if tokens_in_window:
+            # The newest results share a quarter of the tokens that the window has for messages.
+            shared_length = tokens_in_window * _CHARACTERS_PER_TOKEN // 4
+            newest = _shorten_results(newest, shared_length // len(newest.parts))
         shortened = [_shorten_results(message, _SHORT_RESULT_LENGTH) for message in older]
         return [*shortened, newest]
 

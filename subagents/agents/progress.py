@@ -83,9 +83,10 @@ class Step:
 
 
 def parallel_run(steps: Sequence[Step]) -> list[Step]:
-    """Return the steps that work side by side, or did so if nothing has started since.
+    """Return a group of steps that work side by side, or an empty list if there is none.
 
-    The list is empty if there are no such steps.
+    The group of an unfinished step is preferred. Otherwise the last top-level step's group is
+    returned, even if it has finished.
     """
     unfinished = [step for step in steps if step.ended is None]
     top_level = [step for step in steps if step.depth == 1]
@@ -125,7 +126,7 @@ class Progress:
         return self._unfinished.get(span)
 
     def clear_finished(self, after_seconds: float) -> None:
-        """Drop the steps that ended at least that long ago."""
+        """Drop the steps that ended at least `after_seconds` ago."""
 
         def without_old(steps: list[Step]) -> list[Step]:
             for step in steps:

@@ -80,7 +80,8 @@ class ToolActivity:
 
         Writes that lacked an approval are reported through `declined` and `unapproved` instead.
         """
-        if self._has_written or self.declined or self.unapproved or not self._last_write_failure:
+        lacked_approval = self.declined or self.unapproved
+        if self._has_written or lacked_approval or not self._last_write_failure:
             return ""
         return f"Every write failed. {self._last_write_failure}"
 

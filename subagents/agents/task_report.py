@@ -54,7 +54,8 @@ def _synthesize(results: list[AgentResult], seconds: float) -> dict[str, Any]:
     writers = Counter(path for result in results for path in result.files_modified)
     # A task that was refused has no label, and no agent that could touch a file or take time.
     durations = [result.seconds for result in results if result.label]
-    touched_by_all = [path for path, agents in readers.items() if agents == len(durations)]
+    agents_that_ran = len(durations)
+    touched_by_all = [path for path, agents in readers.items() if agents == agents_that_ran]
     return {
         "completed": sum(result.ok for result in results),
         "failed": sum(not result.ok for result in results),
