@@ -23,7 +23,8 @@ def addressee(message: Message, catalog: Catalog) -> tuple[AgentType | None, str
         agent = catalog.get(match[1].rstrip(".:")) if match[1] else None
         if agent:
             mentions.append((agent, match))
-    if len({agent.name for agent, _ in mentions}) != 1:
+    mentioned_names = {agent.name for agent, _ in mentions}
+    if len(mentioned_names) != 1:
         return None, text
     agent, match = mentions[0]
     before = text[: match.start()].rstrip()

@@ -27,7 +27,7 @@ from subagents.secrets.redaction import Redactor
 from subagents.store.turns import SummaryRow, TurnRow
 
 _IMAGE_TOKENS = 1600
-# A message that no model answered may be the reason why, so it must not come back whole.
+# A message that no model answered is cut to this length, since its size may have been the cause.
 _LONGEST_UNANSWERED = 4000
 _STEERED = UserPromptPart("[A message that follows this turn arrived here.]")
 
@@ -69,9 +69,10 @@ class History:
 
 
 async def load_history(context: Context, key: str, before: datetime) -> History:
-    """Return the turns of the conversation `key` from `before` a time that the caller may see.
+    """Return the history of the conversation `key`, from its turns before the time `before`.
 
-    A summary is used only if it stands for just the first of those turns.
+    Turns that had repositories in sight which the caller may not see are left out. A summary is
+    used only if it stands for exactly the first turns that remain. Stale summaries are deleted.
     """
     guild_id = context.caller.guild_id
     scope = context.scope
@@ -114,12 +115,12 @@ def _history_from(rows: list[TurnRow], summaries: list[SummaryRow]) -> History:
 def _past_turn(row: TurnRow) -> PastTurn:
     """Return a stored turn for the model. A turn that did not finish ends with the reason."""
     messages = ModelMessagesTypeAdapter.validate_python(row.messages)
-    if not messages:
+    if not messages:  # No model answered, so only the prompt was stored.
         prompt = message_tag(row.author, row.user_id, shorten(row.prompt, _LONGEST_UNANSWERED))
         messages = as_model_messages(prompt, reply="")
     if row.status != "success":
-        reason = row.error or "It was interrupted, so part of the work may have been done."
-        messages.append(ModelResponse([TextPart(f"[This turn did not finish. {reason}]")]))
+        why_unfinished = row.error or "It was interrupted, so part of the work may have been done."
+        messages.append(ModelResponse([TextPart(f"[This turn did not finish. {why_unfinished}]")]))
     tokens = sum(_tokens_in(message) for message in messages)
     return PastTurn(row.id, row.prompt, messages, tokens)
 
@@ -143,8 +144,8 @@ def as_model_messages(prompt: str, reply: str) -> list[ModelMessage]:
 def to_stored(messages: list[ModelMessage], redact: Redactor) -> list[dict[str, Any]]:
     """Return a turn's messages as JSON to store, or an empty list if no model answered.
 
-    They are valid for any provider, and have no secret, no reasoning and no copy of the
-    instructions.
+    The stored messages are valid for any provider, and have no secret, no reasoning and no copy of
+    the instructions.
     """
 
     def redacted(part: Any) -> Any:
@@ -152,18 +153,19 @@ def to_stored(messages: list[ModelMessage], redact: Redactor) -> list[dict[str, 
             return replace(part, args=redact.deep(part.args_as_dict()))
         return replace(part, content=redact.deep(part.content))
 
-    kept: list[ModelMessage] = []
+    kept_messages: list[ModelMessage] = []
     for message in messages:
         parts = [redacted(part) for part in message.parts if _is_kept(part)]
-        # What was said during the run is stored as its author's own turn, and forgotten with them.
-        if kept:
+        # A prompt after the first message is one that someone sent during the run. It gets only a
+        # placeholder here: its text is stored as its author's own turn, and erased with their data.
+        if kept_messages:
             parts = [_STEERED if isinstance(part, UserPromptPart) else part for part in parts]
         if parts:
-            kept.append(type(message)(parts))
-    if not any(isinstance(message, ModelResponse) for message in kept):
+            kept_messages.append(type(message)(parts))
+    if not any(isinstance(message, ModelResponse) for message in kept_messages):
         return []
     stored: list[dict[str, Any]] = ModelMessagesTypeAdapter.dump_python(
-        repair_messages(kept), mode="json"
+        repair_messages(kept_messages), mode="json"
     )
     return stored
 

@@ -27,7 +27,7 @@ class ButtonCall:
 
     tool: str
     arguments: dict[str, str]
-    # Whether that is the whole turn, so that the chat agent is not asked.
+    # Whether this call is the whole turn, so that the chat agent is not asked.
     is_all: bool = False
     # The call that follows if this one succeeds. Its `is_all` then counts.
     then: "ButtonCall | None" = None
@@ -92,7 +92,7 @@ class Answer:
     # Tools and subagents that failed on the way, and the tools that acted outside.
     failing: tuple[str, ...] = ()
     acted: tuple[str, ...] = ()
-    # The run that was under way took the message in, and its answer is this one's too.
+    # Whether a run that was under way took the message in, so that its answer serves for both.
     has_joined: bool = False
 
 
@@ -110,24 +110,26 @@ def circumstances_tag(text: str) -> str:
 def attachment_tags(context: Context, message: Message) -> str:
     """Return the text of a message's attachments, each in a tag, to append to the message.
 
-    The attachments share the room. A long one keeps its start and its end, and a notice says so.
+    The attachments share one limit on characters. One that is over its share keeps its start and
+    its end, and a notice says so.
     """
-    room = LONGEST_ATTACHED
+    characters_left = LONGEST_ATTACHED
     window = context.window("subagent" if message.agent else "chat")
     if window:
-        # Taken as characters, these tokens are a third of what the window has left.
-        room = min(room, tokens_left_for_messages(window))
+        # A number of tokens serves as a number of characters. At about three characters a token,
+        # the attachments then fill a third of what the window has left.
+        characters_left = min(characters_left, tokens_left_for_messages(window))
     # The shortest come first, so that the longer ones get the room that those leave.
     documents = [attachment for attachment in message.attachments if attachment.text]
     documents.sort(key=lambda document: len(document.text))
     tags = []
     for index, document in enumerate(documents):
         text = document.text
-        share = room // (len(documents) - index)
+        share = characters_left // (len(documents) - index)
         if len(text) > share:
             context.span.notice(f"{document.name} is long, so only its start and end were read.")
             text = both_ends(text, share)
-        room -= min(len(text), share)
+        characters_left -= min(len(text), share)
         tags.append(
             f"\n<attachment name={_quoted(document.name)}>\n{_escape_tags(text)}\n</attachment>"
         )

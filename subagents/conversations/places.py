@@ -45,7 +45,10 @@ def add_messages(session: Session, place: Place, key: str, ids: Iterable[str]) -
 
 
 async def place_of_conversation(database: Database, guild_id: str | None, key: str) -> Place | None:
-    """Return where a conversation goes on. A private one goes on in direct messages."""
+    """Return where the conversation `key` goes on, or None if it has no message in a chat.
+
+    A private conversation goes on in direct messages.
+    """
     last = await database.read(lambda session: last_message(session, key))
     if last is None:
         return None
@@ -70,7 +73,11 @@ async def already_in_conversations(database: Database, message_ids: Iterable[int
 
 
 async def recent_conversation(database: Database, caller: Caller, *, private: bool) -> str | None:
-    """Return the conversation that the caller last spoke in here, unless they paused since."""
+    """Return the key of the conversation that the caller last spoke in, in their channel.
+
+    `private` chooses between their private and their public conversations. Return None if they
+    have not spoken in one within `PAUSE`.
+    """
     query = (
         select(ChatMessageRow.conversation)
         .filter_by(channel_id=caller.channel_id, user_id=caller.user_id, is_private=private)
@@ -96,7 +103,7 @@ async def is_listening(database: Database, thread_id: int) -> bool:
 
 
 async def set_listening(database: Database, caller: Caller, *, on: bool) -> None:
-    """Have the bot answer every message in the caller's thread, or end that."""
+    """Have the bot answer every message in the caller's thread or, unless `on`, stop doing so."""
 
     def change(session: Session) -> None:
         session.query(ListeningThreadRow).filter_by(id=caller.channel_id).delete()

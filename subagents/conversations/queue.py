@@ -27,9 +27,10 @@ class TurnQueue:
     ) -> QueuedTurn:
         """Take a turn in the conversation `key` of the caller's server, after those before it.
 
-        If it `steers`, a run that is under way gets the message at its next step, where it may.
+        With `steers`, a run that is under way and admits the message gets it at its next step.
+        `also_store` gives a change to make in the transaction that stores the turn's answer.
         """
-        # History is in the order of these times, so no two may be equal.
+        # History is ordered by the turns' arrival times, so no two of those may be equal.
         self._last_arrival = max(datetime.now(UTC), self._last_arrival + timedelta(microseconds=1))
         ahead = self.active(context.caller.guild_id, key)
         turn = QueuedTurn(
@@ -68,7 +69,9 @@ class TurnQueue:
 
 @per_engine
 def turn_queue(engine: Engine) -> TurnQueue:
-    # Services close in reverse order, and the turns must stop before these two go.
+    """Return the engine's one queue of turns."""
+    # Services close in the reverse order of their creation. The runner and this process's record
+    # are created first, so that they are still there while the turns are being stopped.
     _ = engine.runner
     this_process(engine)
     return TurnQueue()

@@ -35,7 +35,7 @@ AlsoStore = Callable[[Answer], Callable[[Session], object]]
 class QueuedTurn:
     """A turn that waits for the turns `ahead` of it, and then runs. Making one starts its task.
 
-    If it `steers`, a turn that is ahead may take its message in, and then it does not run itself.
+    With `steers`, a turn that is ahead may take this turn's message in. This turn then never runs.
     """
 
     def __init__(
@@ -114,13 +114,14 @@ class QueuedTurn:
             return Answer(status="error", error=str(error))
         for inbox in self._inboxes:
             inbox.waiting.append(self._steering_message)
+        # `turn` loads the model library, which is slow, so it is imported late and in a thread.
         await asyncio.to_thread(import_heavy, "subagents.conversations.turn")
         from subagents.conversations.turn import Turn
 
         turn = Turn(self._context, self.key, self._message, self._arrived_at, self.inbox)
         work = asyncio.create_task(self._wait_and_take(turn))
         self._work = work
-        if self._is_stopped:
+        if self._is_stopped:  # `stop` was called before there was a task to cancel.
             work.cancel()
         try:
             await asyncio.wait([work])
@@ -134,7 +135,7 @@ class QueuedTurn:
         return answer
 
     async def _wait_and_take(self, turn: Turn) -> None:
-        """Wait for the earlier turns. Then take this one, unless one of those took it in."""
+        """Wait for the earlier turns. Then take `turn`, unless one of them took its message in."""
         if self._ahead:
             await asyncio.wait(self._ahead)
             self._ahead = []
@@ -158,10 +159,10 @@ class QueuedTurn:
             .filter_by(conversation=self.key, guild_id=self.caller.guild_id, status="running")
             .where(TurnRow.created_at < self._arrived_at, TurnRow.process != self._process.id)
         )
-        others = set(session.scalars(query))
-        if not others:
+        other_processes = set(session.scalars(query))
+        if not other_processes:
             return False
-        return not others.isdisjoint(living_processes(session, self._context.settings))
+        return not other_processes.isdisjoint(living_processes(session, self._context.settings))
 
     async def _store_arrival(self) -> None:
         """Store the turn as running, and note whether it has to wait for another process."""

@@ -14,6 +14,10 @@ from subagents.engine import Context
 from subagents.jobs.presence import living_processes
 from subagents.store.turns import TurnRow
 
+_LONGEST_TITLE = 80
+# A title is made from this many characters at the start of a prompt.
+_TITLE_SOURCE_LENGTH = 400
+
 
 @dataclass(frozen=True)
 class Conversation:
@@ -50,7 +54,7 @@ async def list_conversations(context: Context, limit: int = 20) -> list[Conversa
     def find(session: Session) -> list[Conversation]:
         query = select(
             TurnRow.conversation,
-            func.substr(TurnRow.prompt, 1, 400),
+            func.substr(TurnRow.prompt, 1, _TITLE_SOURCE_LENGTH),
             TurnRow.sight,
             TurnRow.created_at,
         ).where(
@@ -64,7 +68,7 @@ async def list_conversations(context: Context, limit: int = 20) -> list[Conversa
                 continue
             # A conversation is taken out and put back, so that the dict is ordered by last turn.
             earlier = conversations.pop(key, None)
-            title = earlier.title if earlier else shorten(" ".join(prompt.split()), 80)
+            title = earlier.title if earlier else shorten(" ".join(prompt.split()), _LONGEST_TITLE)
             turns = earlier.turns + 1 if earlier else 1
             conversations[key] = Conversation(key, title, turns, created_at)
         return list(reversed(conversations.values()))[:limit]
@@ -75,7 +79,7 @@ async def list_conversations(context: Context, limit: int = 20) -> list[Conversa
 async def transcript(context: Context, key: str) -> list[StoredTurn]:
     """Return a conversation's turns that the caller may see, oldest first.
 
-    Compaction takes none of them away.
+    Turns that have been compacted into a summary are included.
     """
     if not context.database.exists:
         return []
@@ -83,15 +87,19 @@ async def transcript(context: Context, key: str) -> list[StoredTurn]:
     def read(session: Session) -> list[StoredTurn]:
         query = select(TurnRow).filter_by(conversation=key, guild_id=context.caller.guild_id)
         rows = session.scalars(query.order_by(TurnRow.created_at)).all()
-        living = living_processes(session, context.settings)
-        return [_stored_turn(row, living) for row in rows if may_see(context.scope, row.sight)]
+        living_process_ids = living_processes(session, context.settings)
+        return [
+            _stored_turn(row, living_process_ids)
+            for row in rows
+            if may_see(context.scope, row.sight)
+        ]
 
     return await context.database.read(read)
 
 
-def _stored_turn(row: TurnRow, living: Container[str]) -> StoredTurn:
-    """Return a row as a turn. A running one whose process is not `living` was interrupted."""
-    is_interrupted = row.status == "running" and row.process not in living
+def _stored_turn(row: TurnRow, living_process_ids: Container[str]) -> StoredTurn:
+    """Return a row as a turn. A running turn whose process has died counts as interrupted."""
+    is_interrupted = row.status == "running" and row.process not in living_process_ids
     return StoredTurn(
         author=row.author,
         prompt=row.prompt,

@@ -13,7 +13,7 @@ from subagents.engine import Context
 class SteeringMessage:
     """A message that has arrived during a run.
 
-    It is also a queued turn, and runs as that unless the running agent answers to it.
+    The message is also queued as a turn of its own, which runs unless the running agent hears it.
     """
 
     context: Context
@@ -45,7 +45,8 @@ class SteeringInbox:
             return False
         author = arrival.context
         run = self.context
-        return author.permissions.includes(run.permissions) and author.scope.key == run.scope.key
+        may_do_as_much = author.permissions.includes(run.permissions)
+        return may_do_as_much and author.scope.key == run.scope.key
 
     async def take(self) -> list[str]:
         """Return the waiting messages as texts for the next request to the model.

@@ -85,7 +85,8 @@ class Turn:
         # The terminal has an approver only while someone is at its keyboard.
         is_typed = message.is_typed or (context.caller.at_terminal and context.approver)
         own_words = message.text if is_typed else None
-        # A private button can belong to a conversation whose history others are shown.
+        # Only a typed message makes the run private. A button that is pressed in private can belong
+        # to a conversation whose history others are shown.
         is_private = message.is_private and message.is_typed
         self._context = replace(context, own_words=own_words, is_private=is_private)
         self._key = key
@@ -101,14 +102,17 @@ class Turn:
         self._model: str | None = None
 
     async def take(self) -> None:
-        """Answer the message, and check what the answer claims. A GoferError goes to `answer`."""
+        """Answer the message, and check what the answer claims.
+
+        A GoferError is not raised: it becomes the error that `answer` returns.
+        """
         try:
             async with self._context.listening(self._activity).step("chat") as step:
                 self._span = step.span
                 if step.caller.at_terminal:
                     await expire_at_terminal(step.engine)
-                words = "" if self._message.is_private else self._message.text
-                async with open_workbench(step, TurnRequest(self._key, words)) as run:
+                branch_name_words = "" if self._message.is_private else self._message.text
+                async with open_workbench(step, TurnRequest(self._key, branch_name_words)) as run:
                     workbench = run.workbench
                     self._workbench = workbench
                     assert workbench
@@ -170,13 +174,16 @@ class Turn:
         return message_tag(caller.name, caller.user_id, self._message.text)
 
     async def _run_button_call(self, context: Context, call: ButtonCall) -> str:
-        """Run the tool that a button asks for, and return its result or raise its error."""
+        """Run the tool that a button asks for, and return its result or raise its error.
+
+        Return "" if a person declined the call.
+        """
         tools = {tool.name: tool for tool in builtin_tools(context.settings)}
         tool = tools.get(call.tool)
-        if not tool:
+        if not tool:  # Of the tools that buttons call, only the forge's can be missing.
             raise no_forge_error("This repository is")
         result = await execute(context, tool, call.arguments)
-        if self._activity.declined:  # The answer says so, and it is no failure.
+        if self._activity.declined:  # A refusal is no failure, and `Answer.declined` reports it.
             return ""
         if result.status != "ok":
             raise GoferError(result.text.removesuffix(NO_WAY_ROUND))
@@ -211,14 +218,19 @@ class Turn:
 
         if not (text.strip() or documents or images):
             raise UsageError(f"Say what {agent.name} should do, after its name.")
+        # Any character that UTF-8 cannot hold is escaped.
         task = text.encode(errors="backslashreplace").decode() + documents
-        # An agent with fewer tools might use up a message that it cannot act on.
-        steering = None if agent.read_only or agent.tools else self._inbox
+        # An agent with fewer tools is not steered: it might use up a message that it cannot act on.
+        has_fewer_tools = agent.read_only or agent.tools
+        steering = None if has_fewer_tools else self._inbox
         assignment = Assignment(agent, task, images=images, stream=True, steering=steering)
         await self._run_subagent(context, position, prompt, assignment)
 
     def _images(self, context: Context, text: str) -> tuple[Image, ...]:
-        """Return the attached images, if the model of `context` can see images."""
+        """Return the attached images, if the model of `context` can see images.
+
+        If it cannot, and the message's `text` is empty too, raise UsageError.
+        """
         with_images = [attachment for attachment in self._message.attachments if attachment.images]
         if not with_images:
             return ()
@@ -246,11 +258,12 @@ class Turn:
             context = replace(context, permissions=context.permissions.narrowed(deny=DELEGATION))
         history = await load_history(context, self._key, self._arrived_at)
         history = await compact_if_long(context, self._key, history)
+        # Among many repositories, those that are named anywhere in the conversation get a guide.
         all_prompts = " ".join([history.summary, *(turn.prompt for turn in history.turns), prompt])
         workspace = await describe_workspace(context, all_prompts, GUIDE_OPENING)
         instructions = f"{INSTRUCTIONS}\n\n{workspace}"
-        # The time goes with the message, and is stored with it, so that the next turn's request
-        # begins just as this one did.
+        # The time goes with the message, and is stored with it. The next turn's request then begins
+        # just as this one did, which lets the provider use its cache.
         prompt += circumstances_tag(await describe_time_and_asker(context, self._arrived_at))
         gate = await context.engine.runner.gate(context, "chat", stream=True)
         loop = Loop(

@@ -39,7 +39,11 @@ class RecoveredAnswer:
 def start_turn(
     job: Job, context: Context, key: str, message: Message, *, steers: bool = False
 ) -> QueuedTurn:
-    """Queue the job's turn in the conversation `key`, and have Stop end it."""
+    """Queue the job's turn in the conversation `key`. Stopping the job stops the turn.
+
+    The answer is saved with the job, so that it can still be delivered after a crash. With
+    `steers`, a run that is under way may take the message in.
+    """
     job.request["conversation"] = key
 
     def store_with_job(answer: Answer) -> Callable[[Session], object]:
@@ -53,7 +57,10 @@ def start_turn(
 
 
 def _as_json(answer: Answer) -> dict[str, Any]:
-    """Return the answer without its files, which are not redacted and so are not stored."""
+    """Return the answer without its files, which are not redacted and so are not stored.
+
+    A notice that the files are lost takes their place, since this copy is for after a crash.
+    """
     if answer.files:
         notice = _FILES_LOST.format(", ".join(file.name for file in answer.files))
         answer = replace(answer, files=(), notices=(*answer.notices, notice))
@@ -77,21 +84,24 @@ async def keep_card_memo(
     record = TurnRecord.of(key, context.caller.user_id, checkpoint, list(cards))
     try:
         return await keep_memo(context, asdict(record))
-    except GoferError:  # The answer says that the database is down.
+    except GoferError:  # The turn's answer already reports that the database is down.
         return ""
 
 
 async def _report_after_crash(job: Job) -> RecoveredAnswer | JobInterrupted | None:
-    """Return the turn's stored answer, or else the news that the turn was interrupted."""
+    """Return the turn's stored answer, or else the news that the turn was interrupted.
+
+    Return None if an earlier turn took the message in, since that turn's answer serves for both.
+    """
     answer = stored_answer(job)
     if answer is None:
-        if "conversation" not in job.request:
+        if "conversation" not in job.request:  # The crash came before the turn was queued.
             return JobInterrupted()
         return JobInterrupted(takes_replies=True, pull_requests=await _pull_requests_of(job))
     if answer.has_joined:
-        return None  # The turn that took the message in answers it.
+        return None
     memo_id = ""
-    with suppress(GoferError):  # Then the card has no buttons.
+    with suppress(GoferError):  # With no memo, the card is shown without its buttons.
         context = await job.owner_context()
         key = job.request["conversation"]
         memo_id = await keep_card_memo(context, key, answer.cards, answer.checkpoint)

@@ -9,11 +9,11 @@ from subagents.testing.runs import last_test_run
 
 async def cards_after_undo(context: Context, record: TurnRecord) -> list[ChangeCard]:
     """Return a card for each of the turn's own checkouts that still has a change."""
-    keys = {work.key for work in record.works if work.moments}
+    undoable_keys = {work.key for work in record.works if work.moments}
     cards = []
     async with CheckoutStore(context, record.conversation).borrowed() as store:
         for repository, row in await store.stored():
-            work = store.load_work(repository, row) if row.repository in keys else None
+            work = store.load_work(repository, row) if row.repository in undoable_keys else None
             if work is None:
                 continue
             current = await work.current_state()

@@ -17,6 +17,10 @@ from subagents.conversations.unattended.summary import Brevity, ShortAnswer, con
 from subagents.core.events import Event, TextArrived, ToolStarted
 from subagents.engine import Context
 
+_LONGEST_INTENTION = 200
+# The sentence with the model's intention is looked for in this many characters.
+_CHARACTERS_SEARCHED = 2000
+
 
 @dataclass(eq=False)
 class BatchItem:
@@ -45,7 +49,7 @@ class BatchListener(Protocol):
 class _IntentionListener:
     """Listens to a run, and reports once what the model says before its tools run.
 
-    That takes no model call of its own.
+    The report is the first sentence of the text that the model streamed, so it costs no model call.
     """
 
     def __init__(self, report: Callable[[str], None]) -> None:
@@ -59,10 +63,10 @@ class _IntentionListener:
         elif isinstance(event, ToolStarted) and not self._has_reported:
             # Streamed text still has a local model's thoughts.
             after_thoughts = self._text.rpartition("</think>")[2]
-            sentence = first_sentences(after_thoughts[:2000], 1)
+            sentence = first_sentences(after_thoughts[:_CHARACTERS_SEARCHED], 1)
             if sentence:
                 self._has_reported = True
-                self._report(shorten(" ".join(sentence.split()), 200))
+                self._report(shorten(" ".join(sentence.split()), _LONGEST_INTENTION))
 
 
 async def run_batch(
@@ -93,7 +97,8 @@ async def run_batch(
             for item in items:
                 group.create_task(run_item(item))
     finally:
-        if at_once > 1 and len(items) > 1:
+        ran_side_by_side = at_once > 1 and len(items) > 1
+        if ran_side_by_side:
             _share_out_changes(items)
 
 
@@ -122,14 +127,15 @@ async def _run_task(context: Context, item: BatchItem, brevity: Brevity) -> None
 def _share_out_changes(items: Sequence[BatchItem]) -> None:
     """Leave in each task's summary only the changed files that can be that task's work.
 
-    A run sees all that changed while it ran, and some of that was the work of the others.
+    A run sees all that changed while it ran, and some of that was the work of the other tasks. A
+    file that no task's tools reported stays with each task that used the shell.
     """
-    claimed = {path for item in items for path in item.activity.modified}
+    modified_by_any_task = {path for item in items for path in item.activity.modified}
     for item in items:
-        own = item.activity.modified
+        modified_by_task = item.activity.modified
         used_shell = "bash" in item.activity.tool_calls
         item.summary.files_modified = tuple(
             path
             for path in item.summary.files_modified
-            if path in own or (used_shell and path not in claimed)
+            if path in modified_by_task or (used_shell and path not in modified_by_any_task)
         )

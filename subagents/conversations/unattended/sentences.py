@@ -29,6 +29,8 @@ _MAYBE_LAST = re.compile(
     re.IGNORECASE,
 )
 _NEXT = re.compile(r"[ \t]*(.?)")
+# An abbreviation is looked for in this many characters at a sentence's end.
+_TAIL_LENGTH = 20
 
 
 def first_sentences(text: str, number: int) -> str:
@@ -56,14 +58,16 @@ def _sentence_ends(text: str) -> Iterator[int]:
 def _ends_sentence(token: re.Match[str], sentence: str) -> bool:
     """Return whether a match of `_TOKEN` ends the `sentence` that stands before it."""
     if token["gap"]:
+        # A sentence that ends with a colon goes on in the list or the paragraph that follows.
         return not sentence.rstrip("*_").endswith((":", "："))
     text = token.string
     end = token.end()
     if not token["stop"]:
         return bool(token["wide"] or token["block"])
-    tail = text[max(end - 20, 0) : end]
+    tail = text[max(end - _TAIL_LENGTH, 0) : end]
     # A mark that stands alone is being talked about, as in "pip install -e . first".
-    if _MAYBE_LAST.search(tail) or text[token.start() - 1] == " ":
+    stands_alone = text[token.start() - 1] == " "
+    if _MAYBE_LAST.search(tail) or stands_alone:
         following = _NEXT.match(text, end)
         if following and (following[1].islower() or following[1].isdigit()):
             return False

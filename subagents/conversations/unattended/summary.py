@@ -46,14 +46,18 @@ class ShortAnswer:
 
 
 def failure_of(answer: Answer, profile: str) -> str | None:
-    """Return why a run with nobody to ask has failed, whatever the model said, or else None."""
+    """Return why a run with nobody to ask has failed, whatever the model said, or else None.
+
+    `profile` is the run's permission profile, which decides what advice the reason gives.
+    """
     if not answer.unapproved:
         return answer.error or answer.failed_push or answer.failed_writes or None
-    # No profile lets a call reach outside unasked.
-    is_for_a_rule = profile == "open" or any(
+    # The open profile is no remedy if it is in use already, or if a call reaches outside, which no
+    # profile allows without approval.
+    only_a_rule_helps = profile == "open" or any(
         name in POSTING_TOOLS or name.startswith(FROM_SERVER) for name in answer.unapproved
     )
-    advice = "Allow" if is_for_a_rule else "Run it with --profile open, or allow"
+    advice = "Allow" if only_a_rule_helps else "Run it with --profile open, or allow"
     reason = (
         f"{', '.join(answer.unapproved)} needed an approval, and there was nobody to give it. "
         f"{advice} the call in GOFER_ALLOW."
@@ -62,7 +66,10 @@ def failure_of(answer: Answer, profile: str) -> str | None:
 
 
 async def condense(context: Context, text: str, brevity: Brevity, spent: Usage) -> str:
-    """Return `text` in short. What that costs is added to `spent`, even if it fails."""
+    """Return the first sentences of `text`, or a model's summary of it, as `brevity` asks.
+
+    The model's cost is added to `spent`, even if the summary fails.
+    """
     if not brevity.by_model:
         return first_sentences(text, brevity.sentences)
     default_prompt = INSTRUCTIONS.format(length=count(brevity.sentences, "sentence"))

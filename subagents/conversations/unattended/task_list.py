@@ -18,7 +18,8 @@ def parse_tasks(name: str, text: str) -> list[str]:
     fenced = _FENCED.fullmatch(text)
     if fenced:
         text = fenced[1].strip()
-    if _LOOKS_LIKE_JSON.match(text) or (text and name.lower().endswith(".json")):
+    is_json = _LOOKS_LIKE_JSON.match(text) or (text and name.lower().endswith(".json"))
+    if is_json:
         tasks = _from_json(name, text)
     else:
         tasks = [line for line in re.split(r"[\r\n]+", text) if line.strip()]

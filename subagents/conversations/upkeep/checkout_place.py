@@ -31,7 +31,10 @@ async def place_of_checkout(engine: Engine, row: CheckoutRow) -> Place | None:
 
 
 async def followed_pull(context: Context, checkout_id: str) -> tuple[str, Repository, int]:
-    """Return the conversation, the repository and the pull request of a checkout."""
+    """Return a checkout's conversation key, its repository and its pull request's number.
+
+    Raise GoferError if the checkout is gone, has no pull request, or is out of the caller's sight.
+    """
     row = await context.database.read(lambda session: session.get(CheckoutRow, checkout_id))
     repository = context.scope.with_key(row.repository) if row else None
     if not (row and row.topic["pull"] and repository):

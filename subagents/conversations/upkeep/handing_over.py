@@ -33,6 +33,8 @@ from subagents.store.checkouts import CheckoutRow
 
 log = logging.getLogger(__name__)
 
+_ID_LENGTH = 16
+
 
 @dataclass(frozen=True)
 class CheckoutNotice:
@@ -45,16 +47,20 @@ class CheckoutNotice:
 async def hand_over_expiring(
     engine: Engine, row: CheckoutRow, work: TopicWork | None, place: Place | None
 ) -> None:
-    """Post an expiring checkout's unpushed work, or else save it in GOFER_HOME."""
+    """Post an expiring checkout's unpushed work at `place`, or else save it in GOFER_HOME.
+
+    `place` is None if there is nowhere to post. `work` is None if the checkout could not be
+    loaded, and the patch of its last turn is then handed over.
+    """
     settings = engine.settings
     patch = await _unpushed_work(settings, row, work)
     # The terminal has been given the last turn's patch already.
-    is_given = not row.channel_id and patch.data == _last_turns_patch(settings, row)
-    if patch.data and not is_given:
+    is_delivered_already = not row.channel_id and patch.data == _last_turns_patch(settings, row)
+    if patch.data and not is_delivered_already:
         text = "This conversation's checkout has expired. Here is what was never pushed."
-        saved = await _post_or_save(engine, row, place, text, patch)
-        if saved:
-            log.info("Unpushed work is in %s", saved)
+        saved_file = await _post_or_save(engine, row, place, text, patch)
+        if saved_file:
+            log.info("Unpushed work is in %s", saved_file)
 
     leftovers = await _save_leftovers(settings, row, work)
     if leftovers is None:
@@ -77,7 +83,7 @@ async def remove_mirror(engine: Engine, mirror: Mirror) -> list[Path]:
     query = select(CheckoutRow).filter_by(repository=mirror.key)
     rows = await engine.database.read(lambda session: list(session.scalars(query)))
     text = f"{mirror.name} has been removed from Gofer. Here is what was never pushed."
-    saved: list[Path | None] = []
+    saved_paths: list[Path | None] = []
     async with AsyncExitStack() as locks:
         checkouts = []
         for row in rows:
@@ -96,30 +102,35 @@ async def remove_mirror(engine: Engine, mirror: Mirror) -> list[Path]:
         for row, work, place in checkouts:
             patch = await _unpushed_work(engine.settings, row, work)
             if patch.data:
-                saved.append(await _post_or_save(engine, row, place, text, patch))
-            saved.append(await _save_leftovers(engine.settings, row, work))
+                saved_paths.append(await _post_or_save(engine, row, place, text, patch))
+            saved_paths.append(await _save_leftovers(engine.settings, row, work))
         await engine.mirrors.remove(mirror)
-    return [path for path in saved if path]
+    return [path for path in saved_paths if path]
 
 
 async def _post_or_save(
     engine: Engine, row: CheckoutRow, place: Place | None, text: str, patch: FileProduced
 ) -> Path | None:
-    """Post a patch. Unless it is sure to have arrived whole, save it and return its file."""
+    """Post a patch with `text` at `place`, and return None if it is sure to have arrived whole.
+
+    Otherwise, or with no `place`, save the patch in GOFER_HOME and return its file.
+    """
     if place:
         report = await _send(engine, row, place, CheckoutNotice(text, patch))
         content = patch.data.decode(errors="replace")
+        # The front end does not attach a file that seems to hold a secret.
         is_withheld = await asyncio.to_thread(engine.redact, content) != content
         if report and report.posted and not is_withheld:
             return None
-    return save_patch(engine.settings, row.id[:16], patch)
+    return save_patch(engine.settings, row.id[:_ID_LENGTH], patch)
 
 
 async def _send(
     engine: Engine, row: CheckoutRow, place: Place, notice: CheckoutNotice
 ) -> JobReport | None:
     """Put a notice in the outbox, under an id that is the same if a crash has it sent again."""
-    job_id = hashlib.sha256(f"{row.id} {row.used_at} {notice.text}".encode()).hexdigest()[:16]
+    digest = hashlib.sha256(f"{row.id} {row.used_at} {notice.text}".encode()).hexdigest()
+    job_id = digest[:_ID_LENGTH]
     return await job_runner(engine).send(job_id, caller_of_checkout(row), place, notice)
 
 
@@ -128,7 +139,7 @@ async def _unpushed_work(
 ) -> FileProduced:
     """Return the work that was never pushed: as it is now, or else as of its last turn."""
     span = Span("expiry")
-    with suppress(GitError):  # Its mirror has lost the commit that it began with.
+    with suppress(GitError):  # The mirror may have lost the commit that the work began with.
         if work and not row.is_in_place:
             return await unpushed_patch(span, work, await work.snapshot())
     description = f"Changes to {row.name}."

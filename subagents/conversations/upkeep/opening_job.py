@@ -17,7 +17,11 @@ from subagents.tools.forge.pulls import OPENING_JOB, TOOL, PullRequestProposal
 
 
 async def _work(job: Job) -> CheckoutNotice | None:
-    """Open the pull request of the request's `checkout`, and try until that is due to expire."""
+    """Open the approved pull request of the checkout that the job's request names.
+
+    Return the notice for the conversation, or None if there is no pull request to announce. After
+    a failure the job is tried again later, until the checkout is due to expire.
+    """
     engine = job.engine
     checkout_id = job.request["checkout"]
     row = await engine.database.read(lambda session: session.get(CheckoutRow, checkout_id))
@@ -49,7 +53,10 @@ async def _work(job: Job) -> CheckoutNotice | None:
 async def _open(
     context: Context, store: CheckoutStore, work: TopicWork, *, is_last_try: bool
 ) -> None:
-    """Open the pull request if its branch was pushed. Either way the approval is used up."""
+    """Open the pull request if its branch was pushed. Either way the approval is used up.
+
+    A failure raises TryAgainLater and keeps the approval, unless this `is_last_try`.
+    """
     try:
         await work.catch_up()
         if work.topic.is_pushed:

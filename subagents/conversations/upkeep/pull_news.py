@@ -23,13 +23,15 @@ from subagents.team.pulls.boards import boards_in
 from subagents.team.pulls.state import PullState
 from subagents.tools.forge.posting import without_marks
 
+_LONGEST_COMMENT = 2000
+
 
 @dataclass(frozen=True)
 class PullEnding:
     """How a pull request that is no longer open has ended."""
 
     is_merged: bool
-    # Whether the conversation has heard of that only now.
+    # Whether the conversation has only now been told of the ending.
     is_news: bool
 
 
@@ -46,30 +48,34 @@ class _News:
 async def tell_pull_news(
     context: Context, row: CheckoutRow, repository: Repository, place: Place
 ) -> PullEnding | None:
-    """Post what is new about a checkout's pull request, and return its ending if it has one."""
+    """Post what is new about a checkout's pull request at `place`.
+
+    Return how the pull request ended, or None if it is still open.
+    """
     engine = context.engine
     number = row.topic["pull"]
     forge = await engine.forges.of(repository)
     board = (await boards_in(engine).refresh([repository]))[repository.key]
     states = () if board.error else board.pulls
-    state = next((each for each in states if each.pull.number == number), None)
+    state = next((candidate for candidate in states if candidate.pull.number == number), None)
     pull = state.pull if state else await forge.pull(number)
     if not pull.is_open:
         news = [_News("merged" if pull.is_merged else "closed", "", {})]
     elif state:
         comments = await forge.comments(await forge.issue(number))
         news = list(_news_of_open_pull(state, comments))
-    else:
+    else:  # The pull request is open, but the board has no state from which to tell news.
         return None
 
-    about = {"number": number, "url": pull.url, "checkout": row.id}
+    pull_facts = {"number": number, "url": pull.url, "checkout": row.id}
     alerts = []
     for item in news:
         key = f"{item.kind}:{number}:{item.identity}"
-        alerts.append(Alert(repository.name, key, about | item.facts | {"kind": item.kind}))
+        alerts.append(Alert(repository.name, key, pull_facts | item.facts | {"kind": item.kind}))
     watcher = AlertWatcher(engine, await _subscription_for(context, row, place))
     known_keys = {alert.key for alert in await watcher.narrow_to([repository.name])}
-    await watcher.tell([CurrentAlerts(repository.name, alerts, lambda alert: "over")])
+    # An earlier alert that is no longer among `alerts` is marked as over.
+    await watcher.tell([CurrentAlerts(repository.name, alerts, ending=lambda alert: "over")])
     if pull.is_open:
         return None
 
@@ -87,7 +93,7 @@ def _news_of_open_pull(state: PullState, comments: list[Comment]) -> Iterator[_N
         yield _News("conflict", "", {"base": state.pull.base})
     for comment in filter(_asks_for_attention, comments):
         identity = hashlib.sha256(f"{comment.url} {comment.at}".encode()).hexdigest()[:16]
-        facts = {"by": comment.author, "text": shorten(comment.body, 2000)}
+        facts = {"by": comment.author, "text": shorten(comment.body, _LONGEST_COMMENT)}
         yield _News("commented", identity, facts)
 
 
