@@ -21,6 +21,10 @@ from subagents.settings.model_names import ModelName, parse_model
 from subagents.settings.models import choose_models
 
 MAX_DAYS = 3650
+# Sums of dollars are rounded to this many decimals, which drops the errors of floating point.
+_COST_DECIMALS = 9
+# The chat model's rates are those of a request with this many tokens.
+_SAMPLE_TOKENS = 1000
 _CSV_COLUMNS = (
     "created_at",
     "guild_id",
@@ -80,7 +84,7 @@ class UsageTotals:
             self.chat_model_cost_usd = None
         else:
             cost = self.chat_model_cost_usd + other.chat_model_cost_usd
-            self.chat_model_cost_usd = round(cost, 9)
+            self.chat_model_cost_usd = round(cost, _COST_DECIMALS)
 
 
 @dataclass(frozen=True)
@@ -138,7 +142,10 @@ async def usage_csv(
     user_id: str | None = None,
     limit: int | None = None,
 ) -> str:
-    """Return CSV with a row for each model call of the last `days` days, newest first."""
+    """Return CSV with a row for each model call of the last `days` days, newest first.
+
+    `guild_id` and `user_id` narrow the calls, and `limit` caps the rows. None means all.
+    """
     since = _start_of_period(days)
     database = await context.database.load()
     from subagents.store.calls import calls_since
@@ -205,17 +212,18 @@ def _price_on_chat_model(tallies: Mapping[_TallyKey, UsageTotals], chat: ModelNa
     if not tallies:
         return
     # Rates come from a small request: a sum of tokens would be priced as one very long prompt.
-    input_rate = price(chat, 1000, 0) if chat else None
-    output_rate = price(chat, 0, 1000) if chat else None
+    input_rate = price(chat, _SAMPLE_TOKENS, 0) if chat else None
+    output_rate = price(chat, 0, _SAMPLE_TOKENS) if chat else None
     for key, totals in tallies.items():
         if chat is None or input_rate is None or output_rate is None:
             totals.chat_model_cost_usd = None
         elif key.model == chat.name:
-            # The chat model's own calls had the discount for cached prompts.
+            # The chat model's own calls keep their real cost, which has the discount for cached
+            # prompts.
             totals.chat_model_cost_usd = totals.cost_usd
         else:
             cost = totals.input_tokens * input_rate + totals.output_tokens * output_rate
-            totals.chat_model_cost_usd = cost / 1000
+            totals.chat_model_cost_usd = cost / _SAMPLE_TOKENS
 
 
 def _group_by(
@@ -234,7 +242,7 @@ def _sum_totals(name: str, parts: Iterable[UsageTotals]) -> UsageTotals:
     totals = UsageTotals(name)
     for part in parts:
         totals.add(part)
-    totals.cost_usd = round(totals.cost_usd, 9)
+    totals.cost_usd = round(totals.cost_usd, _COST_DECIMALS)
     if totals.model_calls:
         totals.success_rate = 1 - totals.failed_calls / totals.model_calls
     times = sorted(totals.times)

@@ -42,10 +42,14 @@ class AuditEntry:
 def audit_row(
     context: BaseContext, action: str, detail: str, target: str | None = None
 ) -> AuditRow:
-    """Build the row that logs an action of the caller's, with its detail redacted."""
+    """Build the row that logs an action of the caller's, with its detail redacted.
+
+    For a setting, `target` says what it applies to: `server`, `channel:ID` or `role:ID`.
+    """
     from subagents.store.audit import AuditRow
 
     caller = context.caller
+    # The row keeps the present name of each place, and any word of `detail` may be one: `role:ID`.
     places = (f"server:{caller.guild_id}", f"channel:{caller.channel_id}", target, *detail.split())
     return AuditRow(
         guild_id=caller.guild_id,

@@ -30,6 +30,10 @@ BUDGETS = ("daily_budget", "monthly_budget", "user_daily_budget", "user_monthly_
 WARN_AT = 0.8
 _GRACE_SECONDS = 30
 _POLL_SECONDS = 0.2
+# A reservation lasts as long as the model's time limit, but that counts only up to this.
+_LONGEST_TIMEOUT_SECONDS = 1e6
+# GOFER_ASSUMED_PRICE is in dollars for this many tokens.
+_TOKENS_PER_PRICE = 1e6
 
 
 class Budget:
@@ -65,7 +69,8 @@ class Budget:
     def ceilings(self) -> dict[str, float]:
         """Return the operator's caps in dollars, by the name of their setting.
 
-        A server's lower caps are left out, because every process reads those as they are by then.
+        A lower cap that a server has set is left out, because the process that gets these caps
+        reads the server's current settings for itself.
         """
         return {
             cap.setting: getattr(self._settings, cap.setting) if cap.lowered else cap.usd
@@ -94,7 +99,8 @@ class Budget:
             max_cost = self._assumed_cost(
                 call, call.estimated_input_tokens + call.max_output_tokens
             )
-        lasts = timedelta(seconds=min(self._settings.model_timeout, 1e6) + _GRACE_SECONDS)
+        timeout = min(self._settings.model_timeout, _LONGEST_TIMEOUT_SECONDS)
+        lasts = timedelta(seconds=timeout + _GRACE_SECONDS)
         reservation = Reservation(os.urandom(8).hex(), self._accounts, max_cost, lasts)
         renewing = asyncio.create_task(self._keep_renewing(database, reservation))
         try:
@@ -108,7 +114,8 @@ class Budget:
     async def _keep_renewing(self, database: Database, reservation: Reservation) -> None:
         """Extend a reservation again and again until this task is cancelled.
 
-        A reply may stream for longer than a killed process's reservation should last.
+        A reservation is short, so that one left by a killed process soon expires. A reply may
+        stream for longer than that.
         """
         from subagents.admin.spending import renew
 
@@ -183,12 +190,14 @@ class Budget:
         note = self._assumed_price_notice(call)
         if note:
             call.span.notice(note)
-        return tokens * self._settings.assumed_price / 1e6
+        return tokens * self._settings.assumed_price / _TOKENS_PER_PRICE
 
     def _assumed_price_notice(self, call: PlannedCall) -> str:
         """Return the notice that a model's price is assumed, or "" if none is needed."""
         settings = self._settings
-        if call.max_cost_usd is not None or not self.caps or "assumed_price" in settings.given:
+        has_known_price = call.max_cost_usd is not None
+        is_price_set_by_operator = "assumed_price" in settings.given
+        if has_known_price or not self.caps or is_price_set_by_operator:
             return ""
         return (
             f"{call.model} has no known price, so budgets count {money(settings.assumed_price)} "
@@ -198,12 +207,12 @@ class Budget:
     def _refusal_message(self, balance: BudgetBalance, needed: float, call: PlannedCall) -> str:
         """Explain that a cap has less than `needed` dollars left, and how to raise it."""
         cap = balance.cap
-        left = max(cap.usd - balance.spent, 0)
+        usd_left = max(cap.usd - balance.spent, 0)
         reset = "at 00:00 UTC" if cap.period == "daily" else "on the 1st (UTC)"
         setting = "/settings budget" if cap.lowered else f"GOFER_{cap.setting.upper()}"
         fix = f"{setting} raises it for a new run." if cap.inherited else f"{setting} raises it."
         return (
-            f"{cap} has {money(left)} left, and this request could cost {money(needed)}. "
+            f"{cap} has {money(usd_left)} left, and this request could cost {money(needed)}. "
             f"It resets {reset}; {fix} {self._assumed_price_notice(call)}"
         ).strip()
 
@@ -230,7 +239,10 @@ def without_rate(limits: Iterable[Limit]) -> tuple[Limit, ...]:
 
 
 def caps_of(limits: Iterable[Limit]) -> dict[str, float]:
-    """Return the caps of the budget among `limits` as JSON, to send with a job to a worker."""
+    """Return the caps of the budget among `limits` as JSON, to send with a job to a worker.
+
+    The result is empty if `limits` has no budget.
+    """
     return next((limit.ceilings() for limit in limits if isinstance(limit, Budget)), {})
 
 
@@ -254,10 +266,10 @@ class RateLimit:
         if run in self._admitted:
             return
         caller = self._caller
-        wait = admit(session, run.id, caller.guild_id, caller.user_id, self._allowed)
-        if wait is not None:
+        seconds_to_wait = admit(session, run.id, caller.guild_id, caller.user_id, self._allowed)
+        if seconds_to_wait is not None:
             raise LimitError(
                 f"You have reached the limit of {count(self._allowed, 'run')} a minute "
-                f"(GOFER_RUNS_PER_MINUTE). Try again in {max(math.ceil(wait), 1)} s."
+                f"(GOFER_RUNS_PER_MINUTE). Try again in {max(math.ceil(seconds_to_wait), 1)} s."
             )
         self._admitted.add(run)

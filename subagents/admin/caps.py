@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
+# Sums of dollars are rounded to this many decimals, so that an error of floating point does not
+# put them over a cap.
+_COST_DECIMALS = 9
+
 
 def money(usd: float) -> str:
     """Format dollars with two decimals, or with four for a small amount that needs them."""
@@ -19,7 +23,7 @@ class Cap:
     usd: float
     # Whether the server chose it, below what the operator allows.
     lowered: bool = False
-    # Whether it came with a job, from where that began.
+    # Whether the cap came with a job, from the process in which the job began.
     inherited: bool = False
 
     @property
@@ -56,8 +60,8 @@ class BudgetBalance:
 
     def fits(self, usd: float) -> bool:
         """Tell whether `usd` more can be reserved now."""
-        return round(self.spent + self.held + usd, 9) <= self.cap.usd
+        return round(self.spent + self.held + usd, _COST_DECIMALS) <= self.cap.usd
 
     def could_fit(self, usd: float) -> bool:
         """Tell whether `usd` may fit once the requests under way have been settled."""
-        return round(self.spent + usd, 9) <= self.cap.usd
+        return round(self.spent + usd, _COST_DECIMALS) <= self.cap.usd

@@ -41,7 +41,8 @@ def policy_for(
         permissions = permissions.narrowed(tools=tools)
 
     def applies(setting: str) -> bool:
-        # The defaults guard the operator against other people. At a terminal there are none.
+        # The default limits guard the operator against other people. At a terminal there are no
+        # other people, so only a limit that the operator has set applies.
         return not caller.at_terminal or setting in settings.given
 
     rate = RateLimit(caller, settings.runs_per_minute) if applies("runs_per_minute") else None
@@ -82,7 +83,11 @@ def _preferred_models(settings: Settings, rules: ServerRules) -> Mapping[str, st
 
 
 async def may_approve(database: Database, approver: Caller, requester: Caller) -> bool:
-    """Tell whether `approver` may allow or deny what `requester`'s run asks to do."""
+    """Tell whether `approver` may allow or deny what `requester`'s run asks to do.
+
+    A server's admins always may. So may the role that the server's `approvers` setting names or,
+    without that setting, the requester. Outside a server, only the requester may.
+    """
     if approver.guild_id != requester.guild_id:
         return False
     is_own_run = approver.user_id == requester.user_id

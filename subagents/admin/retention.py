@@ -56,7 +56,7 @@ class Retention:
             whose = "a user's" if user_id else "a server's"
             row = audit_row(by, "forgot", f"{whose} data, {count(sum(erased.values()), 'row')}")
             await database.write(lambda session: session.add(row))
-        await database.read(scrub)
+        await database.read(scrub)  # SQLite's files would otherwise still hold the deleted text.
         return erased
 
     async def sweep(self, *, waits: bool = True) -> None:
@@ -88,7 +88,7 @@ class Retention:
 
     async def _erase(self, erasures: list[Erasure], *, waits: bool = True) -> dict[str, int]:
         """Run the cleanups and then apply `erasures`. Return the number of rows by table."""
-        # Files go first: if that fails, the rows that lead to them are there for another try.
+        # Files are deleted before rows. If a cleanup fails, its row is still there for another try.
         for erasure in erasures:
             cleanup = self._cleanups.get(erasure.table.name)
             deletes_rows = erasure.empties is None

@@ -34,6 +34,7 @@ class ServerRules:
 
     def profiles(self, caller: Caller) -> list[Profile]:
         """Return the profiles that bind `caller`, all of which must be met."""
+        # `PROFILES` starts with the most generous, and that is the one that counts in a group.
         return [min(group, key=PROFILES.index) for group in self._binding_values(caller, "profile")]
 
     def tools(self, caller: Caller) -> list[list[str]]:

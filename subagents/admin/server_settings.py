@@ -33,7 +33,8 @@ _OTHER_TASKS = ("chat", "subagent", "explore", "plan", "build", "general", "pick
 async def set_profile(context: BaseContext, target: str, profile: Profile | None) -> str:
     """Set the profile of a server, channel or role, up to the one that the operator allows."""
     ceiling = context.settings.profile
-    if profile and PROFILES.index(profile) < PROFILES.index(ceiling):
+    is_too_generous = profile and PROFILES.index(profile) < PROFILES.index(ceiling)
+    if is_too_generous:
         raise UsageError(
             f"Whoever runs the bot allows at most the {ceiling} profile. "
             "Ask them to change GOFER_PROFILE."
@@ -69,8 +70,10 @@ async def set_model(context: BaseContext, task: str, model: str | None) -> str:
     task = task.strip().lower()
     tasks = task_choices(context.settings)
     if task not in tasks:
-        meant = nearest(task, tasks)[0]
-        raise UsageError(f"There is no task called {shorten(task, 40)}. Did you mean {meant}?")
+        nearest_task = nearest(task, tasks)[0]
+        raise UsageError(
+            f"There is no task called {shorten(task, 40)}. Did you mean {nearest_task}?"
+        )
     if model is not None:
         model = _check_model(model, context.settings)
     return await _save_rule(context, SERVER, f"{MODEL}{task}", model)
@@ -139,7 +142,10 @@ def _check_tool(name: str, settings: Settings, effects: Mapping[str, Effect]) ->
 
 
 async def _save_rule(context: BaseContext, target: str, name: str, value: Any) -> str:
-    """Store a rule and its audit entry in one transaction, and return the change in words."""
+    """Store a rule and its audit entry in one transaction, and return the change in words.
+
+    `target` is `server`, `channel:ID` or `role:ID`. A `value` of None removes the rule.
+    """
     caller = context.caller
     if caller.guild_id is None:
         raise UsageError("Settings belong to a server. Run this in one.")

@@ -72,12 +72,12 @@ def reserve(session: Session, reservation: Reservation) -> list[BudgetBalance]:
     """Make the reservation if every cap has room for it. Return the balances from before."""
     before = balances(session, reservation.accounts)
     if all(balance.fits(reservation.usd) for balance in before):
-        shared = {
+        common_columns = {
             "id": reservation.id,
             "usd": reservation.usd,
             "expires_at": now() + reservation.lasts,
         }
-        rows = [shared | _account_columns(account) for account in reservation.accounts]
+        rows = [common_columns | _account_columns(account) for account in reservation.accounts]
         session.connection().execute(_RESERVE, rows)
     return before
 
