@@ -15,11 +15,12 @@ from bot.terminal.warm.client import ERRANDS, run_warm
 
 def main() -> None:
     """Run the command on the command line, and exit with its code."""
-    # Imports make many objects and no garbage, and at exit there is no point in collecting any.
+    # Collect garbage less often, since imports make many objects and no garbage.
     gc.set_threshold(50_000)
+    # SIGTERM raises KeyboardInterrupt, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for name in ("stdout", "stderr"):
-        if getattr(sys, name) is None:  # The shell closed it, as in `2>&-`.
+        if getattr(sys, name) is None:  # The shell closed the stream, as in `2>&-`.
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     try:
         code = run_warm(sys.argv[1:])
@@ -27,7 +28,7 @@ def main() -> None:
             code = run(sys.argv[1:])
     except KeyboardInterrupt:  # Ctrl-C came before the command began.
         code = 128 + signal.SIGINT
-    gc.freeze()
+    gc.freeze()  # This skips the garbage collection at exit, which would only cost time.
     sys.exit(code)
 
 
@@ -46,7 +47,7 @@ def stay_warm() -> None:
 
 
 def _load_errands() -> Iterator[None]:
-    """Import what the warm commands need, yielding between steps so that it can be stopped."""
+    """Import what the warm commands need, yielding between steps so the caller can stop."""
     from bot.terminal.commands import load_command
     from subagents.preload import preload
 

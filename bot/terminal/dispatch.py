@@ -44,6 +44,7 @@ def _run_catching_errors(arguments: list[str]) -> tuple[int, str | None]:
     except SystemExit as ending:
         if isinstance(ending.code, int):
             return ending.code, None
+        # As in Python itself, `sys.exit("text")` is a failure, and `sys.exit()` a success.
         return (1 if ending.code else 0), None
     except Exception as error:
         reason = describe_failure(error)
@@ -66,6 +67,7 @@ def _find_and_run(arguments: list[str]) -> int:
         from bot.terminal.root import run_without_command
 
         code = run_without_command(arguments)
+    # Typer returns the code of a `typer.Exit`, or else whatever the command's function returned.
     return code if isinstance(code, int) else 0
 
 
@@ -77,7 +79,8 @@ def _report_failure(arguments: list[str], reason: str) -> None:
     """Print why a command failed, and also as JSON if its caller expects JSON."""
     print_error(reason)
     options = [argument.partition("=")[0] for argument in arguments]
-    if not _names_a_command(arguments) and {"--task", "--tasks-file"} & set(options):
+    has_task_option = bool({"--task", "--tasks-file"} & set(options))
+    if not _names_a_command(arguments) and has_task_option:
         from bot.terminal.chat.summary import print_failure
 
         print_failure(reason, options)

@@ -39,19 +39,19 @@ async def serve(settings: Settings) -> None:
     """Serve MCP on standard input and output until the client leaves."""
     async with Engine(settings) as engine:
         start_logging(settings, engine.redact)
-        errands = McpHandlers(engine)
+        handlers = McpHandlers(engine)
         server: Server[Any] = Server(
             "gofer",
             version=version("goferbot"),
             instructions=_INSTRUCTIONS,
-            on_list_tools=errands.list_tools,
-            on_call_tool=errands.call_tool,
+            on_list_tools=handlers.list_tools,
+            on_call_tool=handlers.call_tool,
         )
         try:
             async with stdio_server(cast(Any, _StdinLines())) as (reading, writing):
                 await server.run(reading, writing, server.create_initialization_options())
         finally:
-            await asyncio.gather(*errands.running, return_exceptions=True)
+            await asyncio.gather(*handlers.running, return_exceptions=True)
 
 
 class McpHandlers:
@@ -82,7 +82,8 @@ class McpHandlers:
         if call.name not in self._tools:
             unknown = f"There is no tool {shorten(call.name, 64)}. See tools/list."
             raise MCPError(types.INVALID_PARAMS, unknown)
-        # The SDK cancels a handler again at every await, which would cut the accounting short.
+        # The SDK cancels a handler again at every await, which would keep the tool from recording
+        # its costs. So the tool's task is shielded, and the `finally` cancels it a single time.
         task = asyncio.create_task(self._run_tool(self._tools[call.name], call.arguments or {}))
         self.running.add(task)
         task.add_done_callback(self.running.discard)
@@ -120,6 +121,7 @@ class _StdinLines:
     """
 
     def __init__(self) -> None:
+        # An empty item marks the end of the input.
         self._lines: asyncio.Queue[bytes] = asyncio.Queue()
         loop = asyncio.get_running_loop()
         stream = open(os.dup(0), "rb")  # noqa: SIM115

@@ -31,7 +31,8 @@ def run_without_command(arguments: list[str]) -> object:
     """Run `gofer` with arguments that name no command: its help, or else the agent."""
     app = typer.Typer(context_settings={"help_option_names": ["-h", "--help"]})
     before_separator = takewhile(lambda argument: argument != "--", arguments)
-    if "_GOFER_COMPLETE" in os.environ or _HELP_OPTIONS.intersection(before_separator):
+    is_shell_completion = "_GOFER_COMPLETE" in os.environ
+    if is_shell_completion or _HELP_OPTIONS.intersection(before_separator):
         return _show_help(app)
     app.command(context_settings={"allow_extra_args": True})(gofer)
     command = typer.main.get_command(app)
@@ -44,7 +45,7 @@ def run_without_command(arguments: list[str]) -> object:
 
 
 def _show_help(app: typer.Typer) -> object:
-    """Print the help, or the shell's completions. Only these two load every command."""
+    """Print the help, or the shell's completions. Nothing else imports every command."""
     from bot.phrases.help import by_purpose
 
     usage = "[PROMPT]  or  gofer COMMAND [ARGS]..."
@@ -145,7 +146,8 @@ def gofer(
     from bot.terminal.chat.opening import Opening
 
     all_arguments = ctx.obj
-    if not (task or tasks_file or resume or "--" in all_arguments):
+    is_meant_for_agent = task or tasks_file or resume or "--" in all_arguments
+    if not is_meant_for_agent:
         _refuse_typo(ctx.args)
     opening = Opening(" ".join(ctx.args), model, profile, resume)
     if task or tasks_file is not None:
@@ -210,7 +212,8 @@ def _refuse_typo(words: Sequence[str]) -> None:
 def _intended_command(words: Sequence[str]) -> str | None:
     """Return the command or option that the first word probably means, or None."""
     word = words[0].lower()
-    # Among several words, the first may well be English: "sum up the README".
+    # A word with only options after it is more surely meant as a command. Before other words, it
+    # may well be English: "sum up the README".
     is_alone = all(other.startswith("-") for other in words[1:])
     names = command_names()
     if is_alone:
@@ -228,7 +231,8 @@ def _intended_command(words: Sequence[str]) -> str | None:
     most_typos = 2 if len(word) > 6 else 1
     if typos <= most_typos and (is_alone or len(word) > 4):
         return nearest
-    if is_alone and len(word) >= 3:
+    may_be_part_of_name = is_alone and len(word) >= 3  # As in `gofer commit` or `gofer status`.
+    if may_be_part_of_name:
         for name in names:
             if name.startswith(word) or name.endswith(word):
                 return name

@@ -25,6 +25,9 @@ from subagents.core.events import (
 
 MESSAGE_RECEIVED = "Heard. The agent gets it at its next step."
 _MOST_PATHS = 20
+_EXCERPT_CHARACTERS = 300
+# An excerpt is made from this much of a text's start, however long the text is.
+_SCANNED_CHARACTERS = 2000
 _VERDICTS_IN_WORDS = {"timed_out": "not answered in time", "nobody": "denied, with nobody to ask"}
 
 
@@ -40,9 +43,9 @@ def closing_lines(answer: Answer) -> str:
         return "The run that was under way took this in."
     lines = []
     paths = [one_line(path) for path in answer.files_modified[:_MOST_PATHS]]
-    rest = len(answer.files_modified) - len(paths)
-    if rest:
-        paths.append(f"and {rest:,} more")
+    unlisted_count = len(answer.files_modified) - len(paths)
+    if unlisted_count:
+        paths.append(f"and {unlisted_count:,} more")
     if paths:
         lines.append(f"Changed {', '.join(paths)}")
     for card in answer.cards:
@@ -71,8 +74,9 @@ class Activity:
         step = self._progress.at_work(span) or Step(span)
         self._progress(event)
         if isinstance(event, Finished):
-            self._progress.clear_finished(0)
-        if not span.parent:
+            self._progress.clear_finished(after_seconds=0)
+        is_main_agent = not span.parent
+        if is_main_agent:
             line = _describe_event(event)
             if line:
                 self._write(one_line(line))
@@ -99,7 +103,8 @@ class Activity:
                 return f"started ({span.name})"
             case TurnStarted():
                 return f"turn {event.turn}/{event.max_turns}{context_note}"
-            # Only an agent has a label. An errand replies in JSON, and its tool tells the result.
+            # Keep an agent's reply for its "completed" line. An errand's span has no label and is
+            # passed over: its reply is JSON, and the line of its tool call shows the result.
             case ModelCalled() if span.label:
                 self._replies[span] = event.reply
             case Finished():
@@ -128,6 +133,7 @@ def _describe_event(event: Event) -> str | None:
         case ApprovalAnswered():
             outcome = event.verdict.outcome
             return f"{_VERDICTS_IN_WORDS.get(outcome, outcome)}: {event.request.summary}"
+        # "Stopped" marks a request that was cancelled, which is no failure of the model.
         case ModelCalled() if event.error not in (None, "Stopped"):
             return f"{event.model} failed: {event.error}"
     return None
@@ -135,5 +141,5 @@ def _describe_event(event: Event) -> str | None:
 
 def _excerpt_suffix(text: str) -> str:
     """Return a colon and the start of `text` on one line, or "" if the text is blank."""
-    words = strip_colours(text[:2000]).split()
-    return f": {shorten(' '.join(words), 300)}" if words else ""
+    words = strip_colours(text[:_SCANNED_CHARACTERS]).split()
+    return f": {shorten(' '.join(words), _EXCERPT_CHARACTERS)}" if words else ""

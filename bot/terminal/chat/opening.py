@@ -18,7 +18,9 @@ from subagents.engine import Context
 from subagents.inputs.material import Material
 from subagents.settings.models import choose_models
 
+# After this long without piped input, a note says what Gofer is waiting for.
 _QUIET_SECONDS = 2
+_LONGEST_DESCRIPTION = 200
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def chat_model(context: Context) -> str:
 
 
 async def with_fresh_scope(context: Context) -> Context:
-    """Look for repositories again, since they can change during a long chat."""
+    """Return `context` with its repositories read again, since they change in a long chat."""
     return replace(context, scope=await context.engine.scope(context.caller))
 
 
@@ -68,7 +70,7 @@ async def describe_agents(context: Context) -> tuple[dict[str, str], list[str]]:
     """Return each agent's description on one line, and why any agent's file was left out."""
     catalog = await load_catalog(context)
     descriptions = {
-        name: shorten(" ".join(agent.description.split()), 200)
+        name: shorten(" ".join(agent.description.split()), _LONGEST_DESCRIPTION)
         for name, agent in catalog.agents.items()
     }
     return descriptions, catalog.problems
@@ -79,7 +81,8 @@ def piped_input() -> tuple[Material, ...]:
     if sys.stdin is None or sys.stdin.isatty():
         return ()
     with suppress(OSError):  # A stream with no descriptor has its data at hand.
-        if not select.select([sys.stdin], [], [], _QUIET_SECONDS)[0]:
+        readable_streams, _, _ = select.select([sys.stdin], [], [], _QUIET_SECONDS)
+        if not readable_streams:
             print_note("Waiting for standard input. If there is none, add < /dev/null.")
     piped = read_input("-")
     return () if piped.is_empty else (piped,)

@@ -48,6 +48,7 @@ def talk_in_lines(opening: Opening, *, line_by_line: bool) -> None:
         raise UsageError(
             'There is nothing to answer. Give a prompt, as in gofer "…", or see --help.'
         )
+    # A prompt whose answer goes to a pipe or a file is a single question, not a chat.
     is_interactive = has_keyboard and (not first_messages or sys.stdout.isatty())
 
     async def converse(context: Context) -> None:
@@ -90,7 +91,8 @@ class _PlainChat:
                 case MemoryCommand() as command:
                     print_result(as_text(await command.run(self._context)))
                 case "/usage":
-                    print_result(render_usage(await usage_report(self._context, 30, guild_id=None)))
+                    report = await usage_report(self._context, days=30, guild_id=None)
+                    print_result(render_usage(report))
                 case "/new":
                     self._key = new_conversation_key()
                 case "/help":
@@ -111,6 +113,7 @@ class _PlainChat:
         runs = [queue.start(context, self._key, message)]
 
         def steer(line: str | None) -> None:
+            """Send a typed line to the run. A command, or None for Ctrl-D, waits for its end."""
             if line is None or line.startswith("/"):
                 self._typed_ahead.append(line)
             elif line:
@@ -119,7 +122,7 @@ class _PlainChat:
 
         try:
             with listening_for_lines(steer) if self._is_interactive else nullcontext():
-                for run in runs:
+                for run in runs:  # `steer` may append to the list meanwhile.
                     self._print_answer(context, await run.answer())
         finally:
             await queue.stop_all()

@@ -30,6 +30,10 @@ from subagents.inputs.material import from_text
 
 MOST_TASKS = 1000
 _MOST_RECAPPED = 10
+# The recap names at most this many changed files, and as many pull requests.
+_MOST_LISTED = 20
+_BAR_WIDTH = 20
+_INTERRUPTED_EXIT_CODE = 130
 
 
 def run_tasks(
@@ -42,7 +46,11 @@ def run_tasks(
     jobs: int,
     pretty: bool,
 ) -> None:
-    """Run the tasks, `jobs` at a time, print their JSON however they end, and exit."""
+    """Run the tasks, `jobs` at a time, print their JSON however they end, and exit.
+
+    `typed_tasks` are the values of `--task`. Several of them, or a `tasks_file`, make a batch,
+    whose JSON is an array.
+    """
     is_batch = len(typed_tasks) > 1 or tasks_file is not None
     items = _batch_items(opening, typed_tasks, tasks_file)
     model = None
@@ -54,14 +62,15 @@ def run_tasks(
         if not is_batch:
             print_note(printer.preview(items[0]))
         context, key = await opening.begin(context)
-        items[0].key = key
+        items[0].key = key  # With --continue, this is the earlier conversation's key.
         model = chat_model(context)
         started = time.monotonic()
         recap_usage = Usage()
         recap = ""
         try:
             await run_batch(context, items, brevity, jobs, printer)
-            if is_batch and brevity.by_model and any(item.summary.is_success for item in items):
+            wants_recap = is_batch and brevity.by_model
+            if wants_recap and any(item.summary.is_success for item in items):
                 recap = await condense_batch(context, _all_outcomes(items), brevity, recap_usage)
         finally:
             if is_batch:
@@ -70,7 +79,7 @@ def run_tasks(
     try:
         in_context(work, profile=opening.profile, summary_prompt=summary_prompt)
     except KeyboardInterrupt:
-        exit_code = 130
+        exit_code = _INTERRUPTED_EXIT_CODE
     except GoferError as error:
         print_error(str(error))
         exit_code = 2 if isinstance(error, UsageError) else 1
@@ -85,11 +94,15 @@ def run_tasks(
 
 
 def print_failure(reason: str, options: Sequence[str]) -> None:
-    """Print the JSON of a call that failed before its tasks were known: an error for each."""
+    """Print the JSON of a call that failed before its tasks were known: an error for each.
+
+    `options` are the command line's arguments, each without any `=VALUE`.
+    """
     document = _json_document(ShortAnswer(reason), model=None)
     task_count = options.count("--task")
     pretty = "--pretty" in options
-    if task_count > 1 or "--tasks-file" in options:
+    is_batch = task_count > 1 or "--tasks-file" in options
+    if is_batch:
         print_json([document] * max(task_count, 1), pretty=pretty)
     else:
         print_json(document, pretty=pretty)
@@ -180,7 +193,8 @@ class _ProgressPrinter:
     ) -> None:
         """Sum up the whole batch, however it ended.
 
-        `recap` is the model's summary, if any. The tasks' usage is added to `spent`, its cost.
+        `recap` is the model's summary, or "" if there is none. `spent` is what writing the recap
+        cost, and the tasks' usage is added to it here.
         """
         answers = [item.summary for item in items]
         for answer in answers:
@@ -195,10 +209,10 @@ class _ProgressPrinter:
         self._print_outcomes(items, only_failed=bool(recap))
         files = sorted({path for answer in answers for path in answer.files_modified})
         if files:
-            print_note(f"Changed {short_list(files, 20)}")
+            print_note(f"Changed {short_list(files, _MOST_LISTED)}")
         pulls = sorted({url for answer in answers for url in answer.pull_requests})
         if pulls:
-            print_note(f"Pull requests: {short_list(pulls, 20)}")
+            print_note(f"Pull requests: {short_list(pulls, _MOST_LISTED)}")
 
     def _print_outcomes(self, items: Sequence[BatchItem], *, only_failed: bool) -> None:
         """Print a numbered line for each of the first few tasks, the failed ones first."""
@@ -217,7 +231,8 @@ class _ProgressPrinter:
             print_note(f"  and {len(listed) - _MOST_RECAPPED:,} more")
 
     def _print_with_bar(self, line: str, total: int) -> None:
-        progress = f"{progress_bar(self._done, total, 20)} {self._done}/{total}"
+        """Print `line` with a bar that shows how many of the `total` tasks have ended."""
+        progress = f"{progress_bar(self._done, total, _BAR_WIDTH)} {self._done}/{total}"
         if sys.stderr.isatty():  # The bar keeps the last line, and the next line overwrites it.
             print_note(line.ljust(len(progress)))
             print_note(progress, end="\n" if self._done == total else "\r")

@@ -18,6 +18,8 @@ COMMANDS = {
     "/help": "list the commands and agents",
     "/quit": "leave",
 }
+# An unknown command that is this alike to a known one is taken for a typo.
+_TYPO_LIKENESS_PERCENT = 75
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,10 @@ def interpret(text: str) -> Message | MemoryCommand | str:
         return MemoryCommand.parse(arguments)
     if command in COMMANDS and not arguments:
         return command
-    similar = nearest(command, COMMANDS, least=75)
+    similar = nearest(command, COMMANDS, least=_TYPO_LIKENESS_PERCENT)
     if similar == [command]:
         raise UsageError(f"{command} takes nothing after it.")
+    # An unknown `/word` that is no typo and has more words after it is an ordinary message.
     if similar or not arguments:
         advice = f"Did you mean {similar[0]}?" if similar else "/help lists them."
         raise UsageError(f"There is no command {command}. {advice}")
@@ -78,7 +81,11 @@ def interpret(text: str) -> Message | MemoryCommand | str:
 
 
 def completions(typed: str, agents: Mapping[str, str]) -> tuple[str, dict[str, str]]:
-    """Return the unfinished last word of `typed`, and its completions with their descriptions."""
+    """Return the unfinished last word of `typed`, and its completions with their descriptions.
+
+    `agents` has each agent's description by name. Both results are empty unless the word is the
+    start of a command or of an agent's name.
+    """
     mentions = {f"@{name}": description for name, description in agents.items()}
     choices_by_pattern = {
         r"\A(/[a-z]*)\Z": COMMANDS,

@@ -20,17 +20,17 @@ def doctor(as_json: JsonFlag = False) -> None:
     from bot.terminal.setup.doctor import check_all
 
     checks, invite = asyncio.run(check_all(load_settings()))
-    failed = [check.name for check in checks if check.status == "failed"]
-    error = f"{count(len(failed), 'check')} failed: {', '.join(dict.fromkeys(failed))}."
+    failed_names = [check.name for check in checks if check.status == "failed"]
+    error = f"{count(len(failed_names), 'check')} failed: {', '.join(dict.fromkeys(failed_names))}."
     if as_json:
         document = {"checks": to_json(checks), "invite_url": invite}
-        if failed:
+        if failed_names:
             document["error"] = error
         print_json(document)
     else:
         print_result(render_checks(checks))
         if invite:
             print_result(f"\nInvite link: {invite}")
-    if failed:
+    if failed_names:
         print_error(error)
         raise typer.Exit(1)

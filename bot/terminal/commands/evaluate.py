@@ -55,11 +55,13 @@ def command(
 ) -> None:
     """Measure a model's commit messages (needs commitlint), or what the errands read."""
     options = {"--search": search, "--logs": logs, "--reviews": reviews}
-    given = [option for option, value in options.items() if value]
-    if len(given) > 1:
-        raise UsageError(f"{' and '.join(given)} are separate evaluations. Give one of them.")
-    if model and given:
-        raise UsageError(f"{given[0]} asks no model. Leave out --model.")
+    chosen_options = [option for option, value in options.items() if value]
+    if len(chosen_options) > 1:
+        raise UsageError(
+            f"{' and '.join(chosen_options)} are separate evaluations. Give one of them."
+        )
+    if model and chosen_options:
+        raise UsageError(f"{chosen_options[0]} asks no model. Leave out --model.")
 
     async def run_evaluation(context: Context) -> EvaluationOutput:
         if search:
@@ -78,7 +80,7 @@ def command(
 
 
 def _data_folder(option: str, folder: Path, repo: str | None) -> Path:
-    """Check the folder that was given to `option`, and return its absolute path."""
+    """Return the absolute path of the folder given to `option`. A `repo` beside it is refused."""
     if repo:
         raise UsageError(f"{option} reads a folder and no repository. Leave out {repo}.")
     if not os.path.isdir(folder):

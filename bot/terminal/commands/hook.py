@@ -27,7 +27,7 @@ TimeoutOption = Annotated[
     int, typer.Option(min=1, max=3600, help="Seconds until the commit goes on without a message.")
 ]
 _DEFAULT_SECONDS = 15
-# The hook gets this long to stop in good order. Then an alarm ends it, whatever it is stuck on.
+# After its timeout, the hook has this long to stop. Then SIGALRM ends it, whatever it is stuck on.
 _GRACE_SECONDS = 10
 
 
@@ -43,7 +43,8 @@ def install(repo: RepoArgument = None, timeout: TimeoutOption = _DEFAULT_SECONDS
             "minutes have passed. gofer warm stop ends that, and GOFER_WARM=false turns it off."
         )
     git_folder = layout_of(checkout.path).common_dir.resolve()
-    if hook.own:
+    is_under_husky = hook.own is not None
+    if is_under_husky:
         print_note("That is husky's script. If committed, it does nothing in other clones.")
     elif not hook.path.parent.resolve().is_relative_to(git_folder):
         print_note("That folder comes from core.hooksPath: it may be shared, or tracked by git.")
@@ -78,7 +79,7 @@ def run(file: Path, timeout: TimeoutOption = _DEFAULT_SECONDS, warm: bool = Fals
             for warning in result.warnings:
                 print_note(f"gofer: warning: {warning}")
     finally:
-        signal.alarm(0)
+        signal.alarm(0)  # This cancels the alarm.
 
 
 def _current_repository_name() -> str | None:

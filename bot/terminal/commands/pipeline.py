@@ -136,17 +136,22 @@ async def _load(
 ) -> tuple[Pipeline, str | None]:
     """Return the pipeline that `file` names, and the name of the repository that holds it.
 
-    With `as_json`, an invalid pipeline's problems are printed as JSON, and the command ends.
+    `file` is a path on disk or a listed pipeline's name. The second result is None for a file in
+    no repository. With `as_json`, an invalid pipeline's problems are printed as JSON, and the
+    command ends.
     """
     from subagents.pipelines.finding import find_pipeline
     from subagents.pipelines.loading import load_pipeline
 
     try:
-        if os.path.isfile(file) or file.lower().endswith((".yaml", ".yml")):
+        is_path = os.path.isfile(file) or file.lower().endswith((".yaml", ".yml"))
+        if is_path:
             folders = Path(os.path.realpath(file)).parents
-            names = {item.path: item.name for item in context.scope.repositories}
-            holder = next((names[folder] for folder in folders if folder in names), None)
-            return load_pipeline(file, context.settings), holder
+            names_by_path = {item.path: item.name for item in context.scope.repositories}
+            innermost_repository = next(
+                (names_by_path[folder] for folder in folders if folder in names_by_path), None
+            )
+            return load_pipeline(file, context.settings), innermost_repository
         listed = await find_pipeline(context, file)
         return await listed.load(context), listed.repository.name if listed.repository else None
     except PipelineError as error:
@@ -177,12 +182,12 @@ def _show_and_exit(report: RunReport, *, as_json: bool) -> None:
 
 async def _follow(context: Context, run: PipelineRun) -> RunReport:
     """Follow a run, with a line on standard error for each change."""
-    shown: dict[str, str] = {}
+    printed_statuses: dict[str, str] = {}
 
     def print_changes(report: RunReport) -> None:
         for task in report.tasks:
-            if shown.get(task.name, "pending") != task.status:
-                shown[task.name] = task.status
+            if printed_statuses.get(task.name, "pending") != task.status:
+                printed_statuses[task.name] = task.status
                 print_note(task_line(task))
         if report.status == "stopped":
             print_note(_next_step(report))

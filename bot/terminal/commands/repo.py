@@ -128,4 +128,5 @@ def _print_mirrors(
     for error in errors:
         print_error(str(error))
     if errors:
+        # As in every command, 2 is the exit code for wrong usage, and 1 for any other failure.
         raise typer.Exit(2 if all(isinstance(error, UsageError) for error in errors) else 1)

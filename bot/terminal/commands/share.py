@@ -75,14 +75,14 @@ async def _delete_snapshot(sharing: Share) -> None:
 def _ask_for_consent() -> None:
     """Ask whether to share, and raise an error unless the answer is yes."""
     print("Share it? [y/N] ", end="", file=sys.stderr, flush=True)
-    # The loop's own handler would hold Ctrl-C back until a line is typed.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Let Ctrl-C raise at once. asyncio's handler would hold it back until a line is typed.
+    asyncio_handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         answer = sys.stdin.readline()
     finally:
-        signal.signal(signal.SIGINT, handler)
-    if not answer:
-        print_note("")
+        signal.signal(signal.SIGINT, asyncio_handler)
+    if not answer:  # Standard input has ended.
+        print_note("")  # This ends the question's line.
         raise UsageError("Nothing was shared. With nobody to ask, give --yes.")
     if answer.strip().lower() not in ("y", "yes"):
         raise GoferError("Nothing was shared.")

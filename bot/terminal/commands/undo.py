@@ -31,13 +31,14 @@ def undo(
     async def work(context: Context) -> UndoResult:
         result = await undo(context, confirmed=yes)
         print_note(f"Last run: {result.at.astimezone():%Y-%m-%d %H:%M}, by {result.author}")
-        if not (yes or as_json) and sys.stdin and sys.stdin.isatty():
+        needs_confirmation = not (yes or as_json)
+        if needs_confirmation and sys.stdin and sys.stdin.isatty():
             answer = await read_line(f"{text_of(result)}\nUndo it? [y/N] ") or ""
             if answer.lower() not in ("y", "yes"):
                 raise typer.Exit()
             result = await undo(context, result.id, confirmed=True)
         folder = CheckpointFolder(context.settings, result.id).folder
-        if result.left:
+        if result.left:  # These paths are not put back.
             print_note(f"Earlier versions are in {folder / 'before'}")
         if result.is_done and (folder / "removed").exists():
             print_note(f"What was replaced is in {folder / 'removed'}")

@@ -16,7 +16,8 @@ from subagents.base.locks import is_locked
 
 app = typer.Typer(add_completion=False, help="Show or end the process that keeps errands quick.")
 
-_PATIENCE_SECONDS = 20
+_STOP_TIMEOUT_SECONDS = 20
+_POLL_SECONDS = 0.02
 
 
 @app.command()
@@ -49,7 +50,7 @@ def stop() -> None:
 def _stop_process(lock: Path) -> None:
     """Stop a warm process by taking away its lock file, and wait until it has exited.
 
-    No signal is sent: in a home that containers share, its number could be another process's.
+    No signal is sent: in a home that containers share, the pid could be another process's.
     """
     moved_lock = lock.replace(lock.with_suffix(".stopping"))
     # A connection wakes the process, which then sees that its lock file is gone.
@@ -57,11 +58,11 @@ def _stop_process(lock: Path) -> None:
         connection.setblocking(False)
         connection.connect(f"{lock.stem}.sock")
     lock.with_suffix(".sock").unlink(missing_ok=True)
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _STOP_TIMEOUT_SECONDS
     while is_locked(moved_lock):
         if time.monotonic() > deadline:
             raise GoferError(f"Process {moved_lock.read_text()} does not answer. Kill it.")
-        time.sleep(0.02)
+        time.sleep(_POLL_SECONDS)
     moved_lock.unlink(missing_ok=True)
 
 

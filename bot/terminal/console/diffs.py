@@ -56,7 +56,10 @@ def run_on_diff(
 
 
 def named_or_here(context: Context, repo: str | None) -> str | None:
-    """Return `repo`, or for no name or `.` the name of the current folder's repository."""
+    """Return `repo`, or for no name or `.` the name of the current folder's repository.
+
+    If the current folder is in none of the scope's repositories, `repo` is returned as it is.
+    """
     if repo not in (None, ".", "./"):
         return repo
     root = checkout_around(Path.cwd())

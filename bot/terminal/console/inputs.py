@@ -31,6 +31,7 @@ ThoroughFlag = Annotated[
 
 def read_input(file: str | None) -> Material:
     """Read a file, or standard input if `file` is None or `-`."""
+    # One byte over the limit is read, so that `from_bytes` can refuse what is too large.
     if file is None or file == "-":
         if sys.stdin is None or (file is None and sys.stdin.isatty()):
             raise UsageError("There is nothing to read. Name a file, or pipe text in.")
@@ -47,7 +48,10 @@ def read_input(file: str | None) -> Material:
 
 
 def reading_notes(read: str, unread: Unread | None) -> list[str]:
-    """Return sentences that say what was read, what was not, and the price of the rest."""
+    """Return sentences that say what was read, what was not, and the price of the rest.
+
+    `read` is a phrase that follows the word "Read". `unread` is None if nothing was left out.
+    """
     notes = [f"Read {read}."]
     if unread:
         extent = "the rest" if unread.within_reach else "more"

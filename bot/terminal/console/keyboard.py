@@ -10,7 +10,9 @@ from contextlib import AbstractContextManager, contextmanager
 from bot.terminal.console.output import print_note
 from subagents.core.approvals import ApprovalRequest, Approver, Verdict
 
-# Only the last listener is told of a typed line, since a question interrupts any other.
+_MAX_LINE_BYTES = 65_536
+# A stack of listeners. Only the last is told of a typed line, so a question takes the keyboard
+# from whatever was listening before.
 _listeners: list[Callable[[], None]] = []
 
 
@@ -33,8 +35,8 @@ def listening_for_lines(on_line: Callable[[str | None], None]) -> AbstractContex
     """Pass each typed line that answers no question to `on_line`, and None for Ctrl-D."""
 
     def read() -> None:
-        line = os.read(sys.stdin.fileno(), 65_536)
-        if not line:
+        line = os.read(sys.stdin.fileno(), _MAX_LINE_BYTES)
+        if not line:  # Ctrl-D has ended the input.
             asyncio.get_running_loop().remove_reader(sys.stdin)
         on_line(line.decode(errors="replace").strip() if line else None)
 
@@ -44,7 +46,7 @@ def listening_for_lines(on_line: Callable[[str | None], None]) -> AbstractContex
 async def read_line(question: str) -> str | None:
     """Ask a question, and return the typed line, or None after Ctrl-D.
 
-    The line is not read in a thread, because Ctrl-C could not stop that.
+    The line is not read in a thread, because Ctrl-C could not stop a thread's read.
     """
     print_note(question, end="")
     typed = asyncio.Event()
@@ -52,9 +54,9 @@ async def read_line(question: str) -> str | None:
     try:
         with _listening(typed.set):
             await typed.wait()
-        line = os.read(sys.stdin.fileno(), 65_536)
+        line = os.read(sys.stdin.fileno(), _MAX_LINE_BYTES)
     finally:
-        if not line.endswith(b"\n"):
+        if not line.endswith(b"\n"):  # Without Enter, the cursor is still on the question's line.
             print_note("")
     return line.decode(errors="replace").strip() if line else None
 
@@ -70,7 +72,7 @@ def terminal_approver() -> Approver | None:
             print_note(
                 f"\n{asking_agent(request)} asks: {request.summary}\n{request.detail.rstrip()}"
             )
-            # What was typed before the question is no answer to it.
+            # Discard what was typed before the question, so that it cannot count as the answer.
             termios.tcflush(sys.stdin, termios.TCIFLUSH)
             answer = await read_line("Allow? [y/N] ") or ""
         return Verdict("allowed" if answer.lower() in ("y", "yes") else "denied", request.caller)

@@ -26,10 +26,10 @@ def print_result(text: str) -> None:
     Any part of `text` that comes from elsewhere must have gone through `printable`.
     """
     encoding = sys.stdout.encoding or "utf-8"
-    safe = text.encode(encoding, "replace").decode(encoding)
+    encodable_text = text.encode(encoding, "replace").decode(encoding)
     try:
-        typer.echo(safe, color=False if os.environ.get("NO_COLOR") else None)
-    except BrokenPipeError:
+        typer.echo(encodable_text, color=False if os.environ.get("NO_COLOR") else None)
+    except BrokenPipeError:  # `run_command` ends quietly when the reader has left.
         raise
     except OSError as error:
         discard(sys.stdout)
@@ -37,7 +37,7 @@ def print_result(text: str) -> None:
 
 
 def print_note(text: str, end: str = "\n") -> None:
-    """Print to standard error. If nobody reads that any more, the job goes on all the same."""
+    """Print to standard error. If that stream is broken, the text is dropped without an error."""
     try:
         print(printable(text), end=end, file=sys.stderr, flush=True)
     except OSError:

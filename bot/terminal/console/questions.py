@@ -47,7 +47,7 @@ def _read_answer(prompt: str, hidden: bool) -> str:
             raise NoAnswer from None
     print(prompt, end="", file=sys.stderr, flush=True)
     line = sys.stdin.buffer.readline(_LONGEST_ANSWER)
-    if not sys.stdin.isatty():
+    if not sys.stdin.isatty():  # A piped answer is not echoed, so end the prompt's line here.
         print(file=sys.stderr)
     if not line:
         raise NoAnswer

@@ -35,7 +35,10 @@ def read_settings(**flags: Any) -> Settings:
 
 
 def terminal_settings(**flags: Any) -> Settings:
-    """Load the settings for someone at a prompt, who may be in a subfolder of their repository."""
+    """Load the settings for someone at a prompt, who may be in a subfolder of their repository.
+
+    Unless a setting names the workspace, the root of that repository becomes the workspace.
+    """
     settings = read_settings(**flags)
     if "workspace" in settings.given:
         return settings
@@ -50,7 +53,10 @@ def terminal_caller() -> Caller:
 
 
 def in_context(work: Callable[[Context], Awaitable[T]], **flags: Any) -> T:
-    """Run `work` as the person at the terminal. SIGTERM stops it the way Ctrl-C does."""
+    """Run `work` as the person at the terminal. SIGTERM stops it the way Ctrl-C does.
+
+    `flags` override the settings of the same names, as in `profile="locked"`.
+    """
     settings = terminal_settings(**flags)
 
     async def session() -> T:

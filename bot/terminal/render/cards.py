@@ -34,7 +34,8 @@ def summary_lines(
 ) -> list[str]:
     """Return a heading, a line for each repository that needs attention, and the clean ones.
 
-    The wording for mirrors is passed in, so that a workspace without any does not import it.
+    `overview` words the heading, and `attention_reasons` a repository's line. The versions for
+    mirrors are passed in, so that a workspace without mirrors does not import them.
     """
     lines = [style(overview(statuses), bold=True)]
     for status in statuses:

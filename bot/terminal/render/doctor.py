@@ -17,5 +17,6 @@ def render_checks(checks: Sequence[Check]) -> str:
         lines.append(f"{status} {check.name:<12} {one_line(check.detail)}")
         if check.fix:
             first, *further_lines = map(one_line, check.fix.split("\n"))
+            # The fix starts under the detail, and its further lines under the text after "Fix:".
             lines += [f"{'':<21} Fix: {first}", *(f"{'':<26} {line}" for line in further_lines)]
     return "\n".join(lines)

@@ -14,12 +14,12 @@ def task_line(task: TaskReport) -> str:
     if task.status in ("completed", "error"):
         cost = "cached" if task.usage.cached else dollars(task.usage.cost_usd)
         line += f" · {task.seconds:.1f} s · {cost}"
-    is_explained = task.error and task.status != "running"
-    return one_line(f"{line} · {task.error}" if is_explained else line)
+    shows_error = task.error and task.status != "running"
+    return one_line(f"{line} · {task.error}" if shows_error else line)
 
 
 def render_report(report: RunReport) -> str:
-    """Return a run's tasks, then its answers and patches, which come last to be seen."""
+    """Return a run's tasks, then its answers and patches, last so that they stay on screen."""
     heading = one_line(f"{headline(report)} · run {report.id}")
     blocks = ["\n".join([heading, *(f"  {task_line(task)}" for task in report.tasks)])]
     for task in report.answers:

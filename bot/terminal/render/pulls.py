@@ -14,13 +14,15 @@ from subagents.base.text import one_line
 if TYPE_CHECKING:
     from subagents.team.pulls.inbox import Inbox, InboxEntry
 
+_MOST_NAMED_IN_GROUP = 10
+
 
 def render_inbox(inbox: Inbox) -> str:
     """Return the pull requests that wait for the asker, then the team's, then the rest."""
     folded = []
     for title, pulls in phrases.folded_groups(inbox).items():
         names = [f"{pull.repo}#{pull.number}" for pull in pulls]
-        folded.append(one_line(f"{title}: {short_list(names, 10)}"))
+        folded.append(one_line(f"{title}: {short_list(names, _MOST_NAMED_IN_GROUP)}"))
     failures = [one_line(f"Cannot read {unread.repo}: {unread.reason}") for unread in inbox.unread]
     if inbox.unread and inbox.read_at:
         failures.append(f"The oldest of these facts were read {age(inbox.read_at)}.")

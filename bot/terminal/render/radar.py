@@ -15,6 +15,7 @@ _COLOURS = {"Conflicts": "red", "Overlaps": "yellow"}
 
 
 def render_radar(report: RadarReport, *, with_clean: bool) -> str:
+    """Return the radar's report. `with_clean` also lists the overlaps that merge cleanly."""
     headline, *lines = whole_report(report, with_clean=with_clean)
     if report.clean and not with_clean:
         lines.append("Add --overlaps to list the clean overlaps.")

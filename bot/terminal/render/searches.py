@@ -14,6 +14,7 @@ from subagents.testing.bisect.report import BisectReport
 from subagents.testing.breaks.report import TestedRadar
 
 _OUTPUT_TOKENS = 600
+_MOST_GAPS_LISTED = 20
 
 
 def render_bisect(report: BisectReport) -> str:
@@ -43,7 +44,7 @@ def render_tested(report: TestedRadar, *, with_clean: bool) -> str:
     for halt in report.halts:
         title = one_line(breaks.of_halt(halt))
         sections.append(f"{title}\n{_failure_text(halt.ending, halt.output)}".strip())
-    notes = [*breaks.gaps(report, 20), breaks.coverage(report)]
+    notes = [*breaks.gaps(report, _MOST_GAPS_LISTED), breaks.coverage(report)]
     sections.append("\n".join(map(one_line, notes)))
     sections.append(render_radar(report, with_clean=with_clean))
     return "\n\n".join(sections)

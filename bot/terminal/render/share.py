@@ -22,7 +22,8 @@ def render_manifest(pack: SnapshotPack, destination: PushTarget) -> str:
         *(f"  file     {path}" for path in pack.files),
         *(f"  deleted  {path}" for path in pack.deleted),
     ]
-    if len(lines) == 1:
+    has_only_heading = len(lines) == 1
+    if has_only_heading:
         lines.append("  no changes: only your name and the branch's")
     return "\n".join(map(one_line, [*lines, *_caveats(pack)]))
 

@@ -13,6 +13,7 @@ from subagents.monitoring.traces import FullTrace, TracedRun
 # These fields say where an event belongs, or are in its heading.
 _HEADING_FIELDS = ("event", "at", "span", "parent", "depth", "name", "label")
 _INLINE_WIDTH = 80
+_MOST_FILES_LISTED = 20
 
 
 def render_list(runs: Sequence[TracedRun]) -> str:
@@ -35,6 +36,7 @@ def render_trace(trace: FullTrace) -> str:
         label = f" ({event['label']})" if event["label"] and kind == "started" else ""
         lines.append(f"{event['at']:7.2f} s  {indent}{one_line(event['name'] + label)}: {kind}")
         details = {key: value for key, value in event.items() if key not in _HEADING_FIELDS}
+        # The fields start two columns to the right of the event's name.
         lines += (f"{'':13}{indent}{line}".rstrip() for line in _field_lines(details))
     return printable("\n".join(lines))
 
@@ -60,9 +62,10 @@ def _delegation_lines(run: DelegationSummary) -> Iterator[str]:
             facts.append(f"context {percent(agent.context_share)}")
         yield one_line(f"  {agent.label} ({agent.name}): {' · '.join(facts)}")
     if run.files_touched:
-        yield one_line(f"Files touched: {short_list(run.files_touched, 20)}")
+        yield one_line(f"Files touched: {short_list(run.files_touched, _MOST_FILES_LISTED)}")
     if run.files_touched and len(run.subagents) > 1:
-        yield one_line(f"Touched by all: {short_list(run.files_touched_by_all, 20) or 'none'}")
+        common_files = short_list(run.files_touched_by_all, _MOST_FILES_LISTED)
+        yield one_line(f"Touched by all: {common_files or 'none'}")
 
 
 def _field_lines(values: dict[str, Any]) -> Iterator[str]:
@@ -93,5 +96,6 @@ def _text_field_lines(key: str, text: str) -> Iterator[str]:
 
 def _value_as_text(value: Any) -> str:
     if isinstance(value, float):
+        # Show three significant digits, but no exponent for a large number.
         return f"{value:.3g}" if value < 100 else f"{value:.0f}"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -52,6 +52,7 @@ def open_screen(opening: Opening) -> None:
         context, key = await opening.begin(context)
         screen = ChatApp(context, key, opening.prompt)
         await screen.run_async()
+        # Textual catches an error that ends the app, and keeps it only in this attribute.
         failure = screen._exception
         if failure:
             raise failure.error if isinstance(failure, WorkerFailed) else failure
@@ -80,7 +81,7 @@ class ChatApp(App[None]):
     ]
 
     def __init__(self, context: Context, key: str, prompt: str = "") -> None:
-        # Otherwise Textual takes NO_COLOR to mean shades of grey.
+        # With NO_COLOR, use the terminal's own colours. Textual would draw in shades of grey.
         is_colourless = bool(os.environ.get("NO_COLOR"))
         super().__init__(ansi_color=is_colourless or None)
         if is_colourless:
@@ -92,6 +93,7 @@ class ChatApp(App[None]):
         self._running_exchanges: list[ExchangeView] = []
         self._spent = Usage()
         self._is_redraw_due = False
+        # Held while the earlier turns load or a turn starts, so that turns appear in order.
         self._starting = asyncio.Lock()
 
         self._header = Header()
@@ -117,7 +119,7 @@ class ChatApp(App[None]):
         yield from (self._activity, self._choices, self._composer, Footer())
 
     def on_mount(self) -> None:
-        # Textual turns on eager tasks where Python has them, and the engine is not written for it.
+        # Switch off the eager tasks that Textual turns on: the engine is not written for them.
         asyncio.get_running_loop().set_task_factory(None)
         self._redraw()
         self.set_interval(1, self._redraw)
@@ -132,9 +134,9 @@ class ChatApp(App[None]):
             except GoferError as error:
                 turns = []
                 problems = [str(error)]
-            older = len(turns[:-_MOST_EARLIER_TURNS])
-            if older:
-                self._conversation.show_note(f"{count(older, 'older turn')} not shown.")
+            hidden_turn_count = len(turns[:-_MOST_EARLIER_TURNS])
+            if hidden_turn_count:
+                self._conversation.show_note(f"{count(hidden_turn_count, 'older turn')} not shown.")
             for turn in turns:
                 self._spent.add(turn.usage)
             for turn in turns[-_MOST_EARLIER_TURNS:]:
@@ -144,7 +146,7 @@ class ChatApp(App[None]):
         self._redraw()
         if self._first_prompt.strip():
             self._handle_input(self._first_prompt)
-        with suppress(GoferError):  # The turn that needs that model will say what is wrong.
+        with suppress(GoferError):  # The first turn to need the model reports its error.
             await self._gofer_context.engine.runner.warm_up()
 
     def on_composer_sent(self, sent: Composer.Sent) -> None:
@@ -187,7 +189,7 @@ class ChatApp(App[None]):
     async def _send(self, text: str, message: Message) -> None:
         """Send a message, typed as `text`, and show its answer as it arrives."""
         async with self._starting:  # Turns start in the order in which they were sent.
-            with suppress(GoferError):  # Then the repositories stay as they were.
+            with suppress(GoferError):  # If this fails, the earlier list of repositories serves.
                 self._gofer_context = await with_fresh_scope(self._gofer_context)
             exchange = self._conversation.add(text)
             self._running_exchanges.append(exchange)
@@ -205,6 +207,7 @@ class ChatApp(App[None]):
         """Schedule one redraw for the next frame, however many events ask for one."""
         if not self._is_redraw_due:
             self._is_redraw_due = True
+            # asyncio's `call_later` is the timer. Textual's runs `_redraw` in the app's own task.
             asyncio.get_running_loop().call_later(_FRAME_SECONDS, self.call_later, self._redraw)
 
     def _redraw(self) -> None:
@@ -214,7 +217,7 @@ class ChatApp(App[None]):
             return
         self._progress.clear_finished(KEEP_FINISHED_SECONDS)
         self._sidebar.show(self._progress.subagents)
-        spent = replace(self._spent)
+        spent = replace(self._spent)  # A copy, since running turns are added only for display.
         for exchange in self._running_exchanges:
             exchange.redraw_reply()
             if exchange.span:
@@ -232,7 +235,7 @@ class ChatApp(App[None]):
         if isinstance(self.screen, UsageView):
             self.pop_screen()
         elif isinstance(self.screen, ApprovalDialog) or not self._composer.close_choices():
-            self._runs.stop(None, self._key)
+            self._runs.stop(guild_id=None, key=self._key)
 
     def action_interrupt(self) -> None:
         """Handle Ctrl-C: copy a selection, stop the run, clear the box, or else quit."""
@@ -240,7 +243,7 @@ class ChatApp(App[None]):
         if selected:
             self.copy_to_clipboard(selected)
             self.screen.clear_selection()
-        elif not self._runs.stop(None, self._key):
+        elif not self._runs.stop(guild_id=None, key=self._key):
             if not self._composer.text:
                 self.exit()
             self._composer.clear()
@@ -268,9 +271,10 @@ class ChatApp(App[None]):
 
     async def _show_usage(self) -> None:
         try:
-            report = await usage_report(self._gofer_context, 30, guild_id=None)
+            report = await usage_report(self._gofer_context, days=30, guild_id=None)
         except GoferError as error:
             self._conversation.show_note(str(error), "error")
         else:
-            if len(self.screen_stack) == 1:  # The view must never cover a question.
+            has_open_dialog = len(self.screen_stack) != 1
+            if not has_open_dialog:  # The usage view must never cover a request for approval.
                 self.push_screen(UsageView(report))

@@ -57,6 +57,7 @@ class Composer(TextArea):
 
     async def _on_key(self, event: events.Key) -> None:
         """Handle the keys that pick a completion, send, or quit. Other keys edit the text."""
+        # Keep Textual from also calling TextArea's handler. The last case below calls that.
         event.prevent_default()
         self._typed_at = time.monotonic()
         choice = self._choices.highlighted_option if self._choices.display else None
@@ -86,7 +87,7 @@ class Composer(TextArea):
 
     async def _on_paste(self, event: events.Paste) -> None:
         """Paste text with plain line ends and without escape sequences."""
-        event.prevent_default()
+        event.prevent_default()  # Textual would also hand TextArea the uncleaned text.
         event.stop()
         lines = event.text.replace("\r\n", "\n").replace("\r", "\n")
         await super()._on_paste(events.Paste(as_text(lines)))

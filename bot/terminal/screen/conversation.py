@@ -15,7 +15,7 @@ _LONGEST_PROMPT = 2000
 
 
 class ExchangeView(Vertical):
-    """One message and what comes of it. It listens to its own run."""
+    """One message and what comes of it. The view listens to that message's run."""
 
     def __init__(self, prompt: str) -> None:
         self._reply = Static(classes="reply")
@@ -25,7 +25,7 @@ class ExchangeView(Vertical):
             Content(as_text(f"> {shorten(prompt, _LONGEST_PROMPT)}")), classes="prompt"
         )
         super().__init__(prompt_view, self._reply, self._error, self._note)
-        # What the model said at each of its turns. The last one may still grow.
+        # What the model said at each of its turns. The last text may still grow.
         self._remarks = [""]
         self._is_stale = False
         self.span: Span | None = None
@@ -70,7 +70,7 @@ class ExchangeView(Vertical):
         self._show(reply=turn.reply, error=error, note="")
 
     def _show(self, **texts: str) -> None:
-        """Set the text of the `reply`, the `error` or the `note`. An empty one is hidden."""
+        """Set the text of the `reply`, the `error` or the `note`. An empty part is hidden."""
         for name, text in texts.items():
             part = {"reply": self._reply, "error": self._error, "note": self._note}[name]
             part.update(Content(as_text(text)))

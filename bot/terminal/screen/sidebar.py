@@ -14,6 +14,8 @@ from subagents.agents.progress import Step, parallel_run
 from subagents.base.text import one_line
 
 _WIDTH = 30
+_TURNS_BAR_WIDTH = 6
+_LINES_PER_SUBAGENT = 2
 _ICONS_AND_STYLES = {
     "pending": ("○", "dim"),
     "running": ("●", "$text-primary"),
@@ -51,9 +53,11 @@ class Sidebar(VerticalScroll):
 
         Finished subagents stay for minutes, and would push the others out of view.
         """
-        first = next((index for index, step in enumerate(steps) if step.ended is None), None)
-        if first is not None and not (self.has_focus or self.is_mouse_over):
-            self.scroll_to(y=2 * first, animate=False)
+        first_running = next(
+            (index for index, step in enumerate(steps) if step.ended is None), None
+        )
+        if first_running is not None and not (self.has_focus or self.is_mouse_over):
+            self.scroll_to(y=_LINES_PER_SUBAGENT * first_running, animate=False)
 
 
 def _title_line(step: Step) -> Content:
@@ -64,8 +68,8 @@ def _title_line(step: Step) -> Content:
     elif step.approvals:
         state = "asking"
     icon, style = _ICONS_AND_STYLES[state]
-    branch = "  " * (step.depth - 2) + "└ " if step.depth > 1 else ""
-    name = Content.assemble(branch, (icon, style), f" {one_line(step.label)}")
+    tree_prefix = "  " * (step.depth - 2) + "└ " if step.depth > 1 else ""
+    name = Content.assemble(tree_prefix, (icon, style), f" {one_line(step.label)}")
     return _with_right_column(name, state, style)
 
 
@@ -75,11 +79,11 @@ def _detail_line(step: Step) -> Content:
         return Content.assemble("  " * step.depth, ("from the cache", "dim"))
     turns = Content()
     if step.max_turns:
-        drawn = (
-            progress_bar(step.turn, step.max_turns, 6),
+        styled_bar = (
+            progress_bar(step.turn, step.max_turns, _TURNS_BAR_WIDTH),
             "dim" if step.ended else "$text-primary",
         )
-        turns = Content.assemble(drawn, f" {step.turn}/{step.max_turns} ")
+        turns = Content.assemble(styled_bar, f" {step.turn}/{step.max_turns} ")
     if step.tool:
         doing = f"{step.tool.tool} {step.tool.summary}"
     elif step.ended:
@@ -96,5 +100,5 @@ def _detail_line(step: Step) -> Content:
 
 def _with_right_column(left: Content, right: str, style: str = "dim") -> Content:
     """Fit `left` into the pane's width, with `right` at the line's end."""
-    room = _WIDTH - len(right) - 1
-    return Content.assemble(left.truncate(room, ellipsis=True, pad=True), " ", (right, style))
+    left_width = _WIDTH - len(right) - 1
+    return Content.assemble(left.truncate(left_width, ellipsis=True, pad=True), " ", (right, style))

@@ -15,12 +15,18 @@ from subagents.mirrors.address import parse_address, parse_owner
 
 _MAX_ANSWER_BYTES = 100_000
 _CLEAR_LINE = "\r\x1b[K"
+# A terminal's progress line is redrawn in place. Anywhere else, each update adds a line.
+_TERMINAL_UPDATE_SECONDS = 0.2
+_LOG_UPDATE_SECONDS = 5
 
 
 async def add_mirrors(
     context: Context, typed: list[str], name: str | None = None, guild_id: str | None = None
 ) -> list[MirrorAddition]:
-    """Clone the typed repositories, showing progress, and return how each addition ended."""
+    """Clone the typed repositories, showing progress, and return how each addition ended.
+
+    `name` is what to call the mirror, and `guild_id` the only Discord server that may see it.
+    """
     addresses = []
     for text in typed:
         for address in await _expand_organisation(context, text):
@@ -28,20 +34,21 @@ async def add_mirrors(
     mirrors = context.engine.mirrors
     additions, cloning = start_adding(mirrors, addresses, guild_id=guild_id, name=name)
     is_terminal = sys.stderr.isatty()
-    shown = ""
+    update_seconds = _TERMINAL_UPDATE_SECONDS if is_terminal else _LOG_UPDATE_SECONDS
+    printed_line = ""
     try:
         while True:
-            await asyncio.wait([cloning], timeout=0.2 if is_terminal else 5)
+            await asyncio.wait([cloning], timeout=update_seconds)
             if cloning.done():
                 break
             line = _progress_line(additions, name)
-            if line != shown:
-                shown = line
+            if line != printed_line:
+                printed_line = line
                 text = f"{_CLEAR_LINE}{line}" if is_terminal else f"{line}\n"
                 print(text, end="", file=sys.stderr, flush=True)
         await cloning
     finally:
-        if cloning.cancel():
+        if cloning.cancel():  # This is true if the cloning was still under way, as after Ctrl-C.
             await asyncio.gather(cloning, return_exceptions=True)
         if is_terminal:
             print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)

@@ -53,6 +53,7 @@ Next
 def walk_through() -> None:
     """Ask each of the set-up's questions, then print the invite link."""
     settings = load_settings()
+    # Saving no value creates the file, so an unwritable home fails before the first question.
     file = save_variables(settings.home, {})
     print_note(f"Your answers go to {file}, which only you can read. Secrets are not shown.")
     print_note(_DISCORD_STEP)
@@ -84,7 +85,7 @@ def _set_up_discord(typed: str) -> str | None:
     """Try the typed or present bot token, save it, and return the invite link.
 
     A token that Discord refuses is a UsageError. If Discord cannot be reached, the token is saved
-    untried.
+    untried. The result is None without a token, or if an untried one does not show the bot's id.
     """
     token = _settings_with(discord_token=typed).discord_token
     if not token:
@@ -93,8 +94,8 @@ def _set_up_discord(typed: str) -> str | None:
     async def sign_in() -> str:
         async with signed_in(token) as (client, application):
             print_note(f"Signed in as {client.user}.")
-        content = str(may_read_messages(application)).lower()
-        _save_answers(discord_token=token if typed else "", message_content=content)
+        has_message_content = str(may_read_messages(application)).lower()
+        _save_answers(discord_token=token if typed else "", message_content=has_message_content)
         return invite_url(application.id)
 
     try:
@@ -125,9 +126,8 @@ def _set_up_model(typed: str) -> None:
         raise UsageError("A key starts with sk-, and a URL with http:// or https://.")
     checks = _run_with_settings(_settings_with(**values), check_models)
     print_note(render_checks(checks))
-    if all(check.status != "ok" for check in checks) and not _ask_yes_or_no(
-        "Save it all the same?"
-    ):
+    no_check_passed = all(check.status != "ok" for check in checks)
+    if no_check_passed and not _ask_yes_or_no("Save it all the same?"):
         raise UsageError("Not saved.")
     _save_answers(**values)
 
@@ -183,6 +183,7 @@ def _settings_with(**answers: str) -> Settings:
     try:
         return load_settings(**answers)
     except UsageError as error:
+        # The answers are passed as flags, so the error names a command line that nobody typed.
         raise UsageError(str(error).replace(" in the command line", "")) from None
 
 

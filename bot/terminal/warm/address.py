@@ -15,12 +15,17 @@ from subagents.base.errors import GoferError
 
 READY = b"R"
 
-# Python or a library reads these once, as it loads, so a fork could not change them.
+# Python or a library reads these variables once, as it loads, so a fork could not change them.
 _READ_AT_START = re.compile(
     r"HOME$|PYTHON|LD_|DYLD_|SSL|OPENSSL_|OTEL_P|PYDANTIC_DISABLE|TYPER_"
     r"|(?:ANTHROPIC|OPENAI)_LOG$"
 )
 _LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_DATA, resource.RLIMIT_FSIZE)
+_GROUP_AND_OTHERS_BITS = 0o077
+# The sizes of Linux's `ucred` and macOS's `xucred`, and the level of macOS's socket option.
+_UCRED_BYTES = 12
+_XUCRED_BYTES = 76
+_SOL_LOCAL = 0
 
 
 def start_variables() -> dict[str, str]:
@@ -61,7 +66,7 @@ def working_in(folder: Path) -> Iterator[None]:
     try:
         os.chdir(folder)
         folder_stat = os.stat(".")
-        if folder_stat.st_uid != os.geteuid() or folder_stat.st_mode & 0o077:
+        if folder_stat.st_uid != os.geteuid() or folder_stat.st_mode & _GROUP_AND_OTHERS_BITS:
             raise GoferError(f"{folder} is not yours alone, so commands run cold. Delete it.")
         yield
     finally:
@@ -71,9 +76,9 @@ def working_in(folder: Path) -> Iterator[None]:
 
 def is_same_user(connection: socket.socket) -> bool:
     """Return whether the other end of a Unix socket runs as this process's user."""
-    # In Linux's `ucred` and in macOS's `xucred`, the user is the second number.
+    # In Linux's `ucred` and in macOS's `xucred`, the user's id is the second number.
     if sys.platform == "linux":
-        peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED_BYTES)
     else:
-        peer = connection.getsockopt(0, socket.LOCAL_PEERCRED, 76)
+        peer = connection.getsockopt(_SOL_LOCAL, socket.LOCAL_PEERCRED, _XUCRED_BYTES)
     return bool(struct.unpack_from("II", peer)[1] == os.geteuid())

@@ -24,7 +24,7 @@ from subagents.settings import Settings, load_settings
 
 ERRANDS = ("gitstatus", "commit-msg", "review", "search", "summarize", "explain")
 IDLE_SECONDS = 3600
-_PATIENCE_SECONDS = 2
+_CONNECT_TIMEOUT_SECONDS = 2
 # A path such as the `/dev/fd/63` of `<(make)` means something else to another process.
 _PROCESS_LOCAL_PATH = re.compile(r"(?:^|=)/(?:dev|proc)/")
 _LOCALE = ("LANG", "LC_ALL", "LC_CTYPE")
@@ -54,7 +54,8 @@ def run_warm(arguments: list[str]) -> int | None:
         connection = socket.socket(socket.AF_UNIX)
         if not _hand_over(connection, warm_folder(settings.home), arguments):
             return None
-    except Exception:  # If it matters to the command, the cold run meets it too, and reports it.
+    except Exception:
+        # The command now runs in this process, which reports the error if it meets the same one.
         return None
     with connection:
         return _wait_for_exit_code(connection)
@@ -73,9 +74,11 @@ def _hand_over(connection: socket.socket, folder: Path, arguments: list[str]) ->
 
 def _needs_this_process(arguments: list[str]) -> bool:
     """Return whether a command uses streams or files that a fork could not use for it."""
-    if None in (sys.__stdin__, sys.__stdout__, sys.__stderr__):
+    has_closed_stream = None in (sys.__stdin__, sys.__stdout__, sys.__stderr__)
+    if has_closed_stream:
         return True
-    # A fork is outside the shell's job, so it would go on taking what is typed after Ctrl-Z.
+    # The argument `-` or `--file=-` reads standard input. A fork is outside the shell's job, so
+    # it would go on taking what is typed after Ctrl-Z.
     reads_keyboard = os.isatty(0) and any(
         argument.rpartition("=")[2] == "-" for argument in arguments
     )
@@ -91,7 +94,7 @@ def _connect_or_start(connection: socket.socket, folder: Path) -> bool:
     folder.mkdir(exist_ok=True, mode=0o700)
     fingerprint = process_fingerprint()
     with working_in(folder):
-        connection.settimeout(_PATIENCE_SECONDS)
+        connection.settimeout(_CONNECT_TIMEOUT_SECONDS)
         with suppress(OSError):
             connection.connect(f"{fingerprint}.sock")
             if is_same_user(connection) and connection.recv(1) == READY:
@@ -121,7 +124,8 @@ def _start_warm_process(fingerprint: str) -> None:
             start_new_session=True,
             umask=0o077,
         )
-        process.returncode = 0  # It is meant to outlive this one, which Popen would warn of.
+        # The warm process outlives this one. Marked as ended, it draws no warning from Popen.
+        process.returncode = 0
         lock.truncate(0)
         lock.write(str(process.pid))
 
@@ -132,6 +136,7 @@ def _send_command(connection: socket.socket, arguments: list[str]) -> None:
     The command starts only once the whole request has arrived, so after an OSError it has not
     started.
     """
+    # The umask can be read only by setting it, so it is set back at once.
     umask = os.umask(0)
     os.umask(umask)
     request = {
@@ -143,11 +148,12 @@ def _send_command(connection: socket.socket, arguments: list[str]) -> None:
             for stream in (sys.stdin, sys.stdout, sys.stderr)
         ],
     }
-    here = os.open(".", os.O_RDONLY)
+    current_folder = os.open(".", os.O_RDONLY)
     try:
-        socket.send_fds(connection, [READY], [0, 1, 2, here])
+        # Descriptors can be sent only along with some data, which is all that READY is for here.
+        socket.send_fds(connection, [READY], [0, 1, 2, current_folder])
     finally:
-        os.close(here)
+        os.close(current_folder)
     connection.sendall(json.dumps(request).encode() + b"\n")
 
 

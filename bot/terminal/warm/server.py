@@ -21,6 +21,8 @@ from bot.terminal.warm.address import READY, is_same_user, process_fingerprint
 _POLL_SECONDS = 2
 # A command whose client is gone gets this long to end its programs and settle its costs.
 _GRACE_SECONDS = 5
+# A client sends its three standard streams and its current folder.
+_DESCRIPTOR_COUNT = 4
 
 
 def serve(loading: Iterable[None], run: Callable[[list[str]], int]) -> None:
@@ -35,16 +37,16 @@ def serve(loading: Iterable[None], run: Callable[[list[str]], int]) -> None:
     idle_seconds = float(sys.argv[3])
     lock_file = Path(f"{fingerprint}.lock")
     socket_file = Path(f"{fingerprint}.sock")
-    last_acts: list[Callable[[], None]] = []
+    exit_hooks: list[Callable[[], None]] = []
 
-    def run_last_acts() -> None:
-        for act in last_acts:
-            act()
+    def run_exit_hooks() -> None:
+        for hook in exit_hooks:
+            hook()
 
     # This is registered before any library's handler, so that it runs after them all.
-    atexit.register(run_last_acts)
-    gc.set_threshold(50_000)
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    atexit.register(run_exit_hooks)
+    gc.set_threshold(50_000)  # Collect less often: imports make many objects and no garbage.
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # Unblock any signal that the starter blocked.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The system then clears away ended forks.
 
     def still_has_lock() -> bool:
@@ -59,7 +61,7 @@ def serve(loading: Iterable[None], run: Callable[[list[str]], int]) -> None:
     for _ in loading:
         if not still_has_lock():
             return
-    gc.freeze()
+    gc.freeze()  # The forks' garbage collections then pass over everything loaded so far.
     socket_file.unlink(missing_ok=True)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(socket_file))
@@ -74,14 +76,16 @@ def serve(loading: Iterable[None], run: Callable[[list[str]], int]) -> None:
                 break
             if connection is None:
                 continue
-            if os.fork() == 0:
+            is_fork = os.fork() == 0
+            if is_fork:
                 listener.close()
                 os.close(lock)
-                _run_for_client(connection, run, last_acts)
+                _run_for_client(connection, run, exit_hooks)
                 return
             connection.close()
             last_used = time.monotonic()
-        # The files go before a waiting client is let go, so that it can start the successor.
+        # Delete the files before the listener closes, so that a client who is waiting on the
+        # socket can start the next warm process.
         if still_has_lock():
             socket_file.unlink(missing_ok=True)
             lock_file.unlink(missing_ok=True)
@@ -97,6 +101,7 @@ def _installed_files() -> list[object]:
             paths += [f"{folder}/{name}" for name in files if name.endswith(".py")]
     for folder in sys.path:
         with suppress(OSError):
+            # Each installed library has a `.dist-info` or `.egg-info` entry.
             paths += [f"{folder}/{name}" for name in os.listdir(folder) if name.endswith("-info")]
     stamps: list[object] = []
     for path in sorted(paths):
@@ -107,11 +112,11 @@ def _installed_files() -> list[object]:
 
 
 def _run_for_client(
-    connection: socket.socket, run: Callable[[list[str]], int], last_acts: list[Callable[[], None]]
+    connection: socket.socket, run: Callable[[list[str]], int], exit_hooks: list[Callable[[], None]]
 ) -> None:
     """In a fork, receive a client's command and run it.
 
-    The fork then exits as any program does. A function is added to `last_acts` that sends the
+    The fork then exits as any program does. A function is added to `exit_hooks` that sends the
     client the exit code.
     """
     code = 1
@@ -120,24 +125,24 @@ def _run_for_client(
         for stream in (sys.stdout, sys.stderr):
             with suppress(OSError):
                 stream.flush()
-        os.closerange(0, 3)
+        os.closerange(0, 3)  # These are the client's standard streams.
         with suppress(OSError):
             connection.send(bytes([code % 256]))
-        os._exit(0)  # Taking the libraries apart would take longer than the command did.
+        os._exit(0)  # Python's orderly shutdown would take longer than the command did.
 
     if not is_same_user(connection):
         os._exit(1)
     try:
         connection.sendall(READY)
-        descriptors = socket.recv_fds(connection, 1, 4)[1]
+        descriptors = socket.recv_fds(connection, len(READY), _DESCRIPTOR_COUNT)[1]
         messages = connection.makefile("rb")
         request_line = messages.readline()
-        if not request_line.endswith(b"\n"):
+        if not request_line.endswith(b"\n"):  # The client left before its request was complete.
             os._exit(1)
         _become_caller(request_line, descriptors)
     except (OSError, ValueError):
         os._exit(1)
-    last_acts.append(report_exit_code)
+    exit_hooks.append(report_exit_code)
     try:
         threading.Thread(target=_follow_client, args=[messages], daemon=True).start()
         code = run(sys.argv[1:])
@@ -162,6 +167,7 @@ def _become_caller(line: bytes, descriptors: list[int]) -> None:
     os.umask(request["umask"])
     os.environ.clear()
     os.environ.update({name: value for name, value in request["environment"].items() if name})
+    # The time zone, the temporary folder and the locale are read anew from that environment.
     time.tzset()
     tempfile.tempdir = None
     with suppress(locale.Error):
@@ -174,10 +180,11 @@ def _become_caller(line: bytes, descriptors: list[int]) -> None:
 
 def _follow_client(messages: BinaryIO) -> None:
     """Raise each of the client's signals in this process, and exit once the client is gone."""
-    main = threading.main_thread().ident or 0
+    main_thread_id = threading.main_thread().ident or 0
     with suppress(OSError):
         while number := messages.read(1):
-            signal.pthread_kill(main, number[0])
-    signal.pthread_kill(main, signal.SIGTERM)
+            signal.pthread_kill(main_thread_id, number[0])
+    # The client has gone. Ask the command to stop, and end the process if it does not in time.
+    signal.pthread_kill(main_thread_id, signal.SIGTERM)
     time.sleep(_GRACE_SECONDS)
     os._exit(1)
