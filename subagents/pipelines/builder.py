@@ -79,6 +79,7 @@ class PipelineBuilder:
         """Return the checked pipeline, with paths read from `folder`. Raises PipelineError."""
         head = self._head
         workers = dict(self._workers)
+        # The dict keeps the last worker of each name, so any other node is a duplicate.
         duplicates = [
             node.problem(f"Duplicate worker {quoted(name)}. Rename one.")
             for name, node in self._workers
@@ -96,6 +97,7 @@ class PipelineBuilder:
 def _arguments_as_node(**arguments: Any) -> Node:
     """Return the arguments that are not None as a node, at the line that called the builder."""
     frame = inspect.currentframe()
+    # Go up the stack to the first frame outside this module.
     while frame and frame.f_globals is globals():
         frame = frame.f_back
     file = frame.f_code.co_filename if frame else "<python>"

@@ -43,6 +43,7 @@ class _Checker(NodeReader):
         self._inputs: dict[str, str | None] = {}
         self._workers: dict[str, Worker] = {}
         self._task_name_nodes: dict[str, Node] = {}
+        # Each name under any task's `after`, with its node. They are checked once all are read.
         self._dependencies: list[tuple[str, Node]] = []
         self._prompt_bytes_left = MAX_TEXT
         self._errands = errands_by_command()
@@ -224,14 +225,14 @@ class _Checker(NodeReader):
         """
         if "{{" not in text:
             return
-        seen = set(self._inputs)
+        known_or_reported = set(self._inputs)
         line = 1
         counted_to = 0
         for match in PLACEHOLDER.finditer(text):
             name = match["name"]
-            if match["escape"] or name in seen:
+            if match["escape"] or name in known_or_reported:
                 continue
-            seen.add(name)
+            known_or_reported.add(name)
             line += text.count("\n", counted_to, match.start())
             counted_to = match.start()
             hint = f"{suggest_choice(name, self._inputs)} For the braces themselves, write \\{{{{."
@@ -240,6 +241,7 @@ class _Checker(NodeReader):
 
 
 def _normalise(name: str) -> str:
+    """Return `name` in lower case, without dashes, underscores and spaces."""
     return re.sub(r"[-_ ]", "", name.lower())
 
 

@@ -132,14 +132,15 @@ def _mermaid_graph(pipeline: Pipeline) -> str:
 def _summary_table(pipeline: Pipeline) -> str:
     rows = [("Task", "Subject", "Worker", "After", "Description"), ("---",) * 5]
     for task in pipeline.tasks:
-        start = shorten(" ".join(task.prompt.split()), DESCRIPTION_WIDTH)
-        doer = task.worker or task.errand or "general"
-        rows.append((task.name, task.subject, doer, ", ".join(task.after), start))
+        prompt_start = shorten(" ".join(task.prompt.split()), DESCRIPTION_WIDTH)
+        assignee = task.worker or task.errand or "general"
+        rows.append((task.name, task.subject, assignee, ", ".join(task.after), prompt_start))
     return "\n".join(f"| {' | '.join(map(_escape_markdown, row))} |" for row in rows)
 
 
 def _subagent_type(worker: Worker) -> str:
     """Return Claude Code's name for a worker's type."""
+    # An agent file's name stays as it is, even if a built-in type has the same name.
     return worker.type if worker.agent else _CLAUDE_CODE_TYPES.get(worker.type, worker.type)
 
 
@@ -159,6 +160,8 @@ def _json_literal(value: object) -> str:
     """Return JSON on one line, in which nothing is Claude Code's to run or replace.
 
     In a command, a backtick after `!` starts a shell command, and `$1` stands for an argument.
+    These are written as Unicode escapes, as are control characters, line separators, marks of text
+    direction and surrogates.
     """
     return re.sub(
         r"(?<=!)`|(?<=```)!|\$(?=\d|ARGUMENTS)|[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]",

@@ -72,14 +72,14 @@ class Pipeline:
         missing = [f"{name}=…" for name, value in inputs.items() if value is None]
         if missing:
             raise UsageError(f"{self.name} needs the input {', '.join(missing)}")
-        room = MAX_TEXT
+        characters_left = MAX_TEXT
 
         def value_of(match: re.Match[str]) -> str:
-            nonlocal room
+            nonlocal characters_left
             given_value = inputs.get(match["name"]) or ""
             value = match[0].removeprefix("\\") if match["escape"] else given_value
-            room -= len(value)
-            if room < 0:
+            characters_left -= len(value)
+            if characters_left < 0:
                 raise UsageError(f"The inputs add over {MAX_TEXT:,} characters. Shorten them.")
             return value
 

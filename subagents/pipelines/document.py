@@ -14,7 +14,7 @@ from subagents.pipelines.definition import MAX_TEXT
 from subagents.pipelines.problems import PipelineError, Problem, quoted
 
 MAX_DEPTH = 16
-# What a value counts for besides its characters, so that many empty ones meet the limit too.
+# Each value adds this to the size besides its characters, so that empty values count too.
 _NODE_SIZE = 16
 _NULLS = ("", "~", "null", "Null", "NULL")
 _TOO_DEEP = f"This is nested over {MAX_DEPTH} levels deep. Flatten it."
@@ -55,6 +55,7 @@ def read_document(text: str, file: str) -> tuple[Node, list[Problem]]:
         line = mark.line + 1 if mark else 1
         if "nesting depth" in str(error.problem):
             reader.fail(line, _TOO_DEEP)
+        # These are the error's line and the line before it.
         nearby_text = "".join(text.split("\n")[max(line - 2, 0) : line])
         fix = next(
             (fix for symptom, fix in _FIX_BY_SYMPTOM.items() if symptom in nearby_text),
@@ -73,6 +74,7 @@ class _YamlReader:
         self.problems: list[Problem] = []
         self._file = file
         self._events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        # Each anchor's node, with the size that an alias of it adds.
         self._anchors: dict[str, tuple[Node, int]] = {}
         self._size = 0
 
@@ -116,7 +118,8 @@ class _YamlReader:
     def _read_value(self, event: Any, depth: int) -> str | list[Node] | dict[str, Node] | None:
         """Return the text, list or mapping that starts with `event`, or None for YAML's null."""
         if isinstance(event, yaml.ScalarEvent):
-            return None if not event.style and event.value in _NULLS else event.value
+            is_unquoted = not event.style
+            return None if is_unquoted and event.value in _NULLS else event.value
         children = []
         while not isinstance(child := next(self._events), yaml.CollectionEndEvent):
             children.append(self._read_node(child, depth + 1))
@@ -128,7 +131,7 @@ class _YamlReader:
 
     def _build_mapping(self, children: list[Node]) -> dict[str, Node]:
         """Return the mapping whose keys and values alternate in `children`, with `<<` merged in."""
-        own: dict[str, Node] = {}
+        explicit: dict[str, Node] = {}
         merged: dict[str, Node] = {}
         for key, node in zip(children[::2], children[1::2], strict=True):
             if not isinstance(key.value, str):
@@ -137,15 +140,15 @@ class _YamlReader:
                 sources = node.value if isinstance(node.value, list) else [node]
                 for source in sources:
                     if isinstance(source.value, dict):
-                        merged = source.value | merged
+                        merged = source.value | merged  # In YAML, an earlier source wins.
                     else:
                         self.problems.append(key.problem("<< takes the alias of a mapping."))
-            elif first := own.get(key.value):
+            elif first := explicit.get(key.value):
                 message = f"Duplicate key {quoted(key.value)}, first on line {first.line}."
                 self.problems.append(key.problem(message))
             else:
-                own[key.value] = replace(node, line=key.line)
-        return merged | own
+                explicit[key.value] = replace(node, line=key.line)
+        return merged | explicit
 
     def _add_size(self, size: int, line: int) -> None:
         self._size += size

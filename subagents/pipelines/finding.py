@@ -19,6 +19,9 @@ from subagents.pipelines.sources import PipelineFolder
 
 FOLDER = ".gofer/pipelines"
 _ENDINGS = (".yaml", ".yml")
+_MOST_NAMES_LISTED = 20
+# git exits with this code if the commit has no such folder.
+_GIT_FATAL = 128
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,10 @@ class PipelineFile:
     async def load(self, context: Context) -> Pipeline:
         """Read and check the pipeline. Raises UsageError or PipelineError."""
         folder, name = posixpath.split(self.path)
-        shown = posixpath.join(self.repository.name if self.repository else "", folder)
+        shown_folder = posixpath.join(self.repository.name if self.repository else "", folder)
         files = Files(context.settings, self.repository)
         loop = asyncio.get_running_loop()
-        source = PipelineFolder(files, Path(folder), shown, loop)
+        source = PipelineFolder(files, Path(folder), shown_folder, loop)
 
         def read_and_parse() -> Pipeline:
             shown_path = source.name_of(name)
@@ -63,10 +66,9 @@ async def list_pipelines(context: Context) -> list[PipelineFile]:
     scope = context.scope
     workspace = context.settings.workspace
     places: list[Repository | None] = list(scope.repositories)
-    if scope.whole_workspace and all(
-        repository.path != workspace for repository in scope.repositories
-    ):
-        places.insert(0, None)
+    workspace_is_repository = any(repository.path == workspace for repository in scope.repositories)
+    if scope.whole_workspace and not workspace_is_repository:
+        places.insert(0, None)  # None stands for the workspace's own folder.
     listings = await asyncio.gather(*(_list_pipeline_folder(context, place) for place in places))
     return [
         PipelineFile(place, f"{FOLDER}/{name}")
@@ -83,13 +85,13 @@ async def find_pipeline(context: Context, typed: str) -> PipelineFile:
     """
     wanted = typed.strip().strip("`\"'")
     files = await list_pipelines(context)
-    meant = [file for file in files if file.name.casefold() == wanted.casefold()]
-    if not meant:
-        meant = [file for file in files if file.stem.casefold() == wanted.casefold()]
-    if len(meant) == 1:
-        return meant[0]
-    if meant:
-        names = ", ".join(file.name for file in meant[:20])
+    matches = [file for file in files if file.name.casefold() == wanted.casefold()]
+    if not matches:
+        matches = [file for file in files if file.stem.casefold() == wanted.casefold()]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        names = ", ".join(file.name for file in matches[:_MOST_NAMES_LISTED])
         raise UsageError(f"Several pipelines are called {quoted(wanted)}. Say which one: {names}.")
     if wanted.lower().endswith(_ENDINGS):
         file_at_path = _file_at_path(context, wanted)
@@ -102,8 +104,13 @@ async def find_pipeline(context: Context, typed: str) -> PipelineFile:
 
 
 def _file_at_path(context: Context, path: str) -> PipelineFile | None:
-    """Return the file at a path that starts with a repository's name, or at the caller's top."""
+    """Return the file that `path` names, without checking that it exists.
+
+    The path starts with a repository's name, or else is relative to the workspace or to the
+    caller's only repository. The result is None if none of these applies.
+    """
     scope = context.scope
+    # The longest name is tried first, since one repository can lie inside another.
     for repository in sorted(scope.repositories, key=lambda repository: -len(repository.name)):
         if path.startswith(f"{repository.name}/"):
             return PipelineFile(repository, path.removeprefix(f"{repository.name}/"))
@@ -119,7 +126,7 @@ async def _list_pipeline_folder(context: Context, repository: Repository | None)
     try:
         if repository and repository.revision:
             tree = f"{repository.revision}:{FOLDER}"
-            output = await repository.git("ls-tree", "-z", "--name-only", tree, ok=(0, 128))
+            output = await repository.git("ls-tree", "-z", "--name-only", tree, ok=(0, _GIT_FATAL))
             return os.fsdecode(output.stdout).split("\0")
         root = repository.path if repository else context.settings.workspace
         folder = resolve_inside(root, FOLDER)

@@ -19,27 +19,28 @@ def find_cycles(after: Mapping[str, Sequence[str]]) -> Iterator[list[str]]:
     `after` has each task's dependencies. graphlib would stop at the first cycle, and recursion
     would overflow on a long chain.
     """
-    seen: set[str] = set()
+    visited: set[str] = set()
     for start in after:
-        if start in seen:
+        if start in visited:
             continue
-        seen.add(start)
+        visited.add(start)
         path = [start]
-        pending = [iter(after[start])]
+        # For each task on the path, the dependencies that the search has yet to follow.
+        untried_dependencies = [iter(after[start])]
         depth_of = {start: 0}
         # The path up to this depth may be in a cycle that was already yielded.
-        reported = -1
+        reported_depth = -1
         while path:
-            name = next(pending[-1], None)
+            name = next(untried_dependencies[-1], None)
             if name is None:
-                pending.pop()
+                untried_dependencies.pop()
                 del depth_of[path.pop()]
-                reported = min(reported, len(path) - 1)
-            elif depth_of.get(name, -1) > reported:
+                reported_depth = min(reported_depth, len(path) - 1)
+            elif depth_of.get(name, -1) > reported_depth:  # It leads back to the path: a new cycle.
                 yield [*path[depth_of[name] :], name]
-                reported = len(path) - 1
-            elif name not in seen and name in after:
-                seen.add(name)
+                reported_depth = len(path) - 1
+            elif name not in visited and name in after:
+                visited.add(name)
                 depth_of[name] = len(path)
                 path.append(name)
-                pending.append(iter(after[name]))
+                untried_dependencies.append(iter(after[name]))

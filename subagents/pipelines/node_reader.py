@@ -69,6 +69,7 @@ class NodeReader:
             return {}
         if isinstance(node.value, str):
             return {name.strip(): node for name in node.value.split(",") if name.strip()}
+        # A mapping becomes the only item, so that the loop notes it as a problem.
         items = node.value if isinstance(node.value, list) else [node]
         for item in items:
             if not isinstance(item.value, str):

@@ -7,6 +7,9 @@ from subagents.base.errors import GoferError
 from subagents.base.fuzzy import nearest
 from subagents.base.text import count, one_line, shorten
 
+# A known name is suggested only if it is this alike to what was typed.
+_LEAST_LIKENESS_PERCENT = 55
+
 
 @dataclass(frozen=True, order=True)
 class Problem:
@@ -36,7 +39,7 @@ def quoted(text: str) -> str:
 
 def suggest_choice(typed: str, known: Collection[str]) -> str:
     """Return a sentence that suggests the nearest of `known`, or lists them if none is near."""
-    best = nearest(typed[:100], known, least=55)
+    best = nearest(typed[:100], known, least=_LEAST_LIKENESS_PERCENT)
     if best:
         return f"Did you mean {quoted(best[0])}?"
     return f"Choose from {shorten(', '.join(known), 300)}." if known else "None is declared."

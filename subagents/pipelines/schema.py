@@ -10,6 +10,7 @@ from subagents.agents.types import BUILT_IN
 from subagents.errands import all_errands
 
 MAX_TASKS = 10_000
+# A name has 1 to 80 characters: no control character, comma or backtick, and no space at an end.
 NAME = r"^[^\s\x00-\x1f,`](?:[^\x00-\x1f,`]{0,78}[^\s\x00-\x1f,`])?$"
 
 

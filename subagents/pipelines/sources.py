@@ -29,14 +29,15 @@ class PipelineFolder:
         return posixpath.normpath(posixpath.join(self.shown, path))
 
     def read(self, path: str) -> bytes | None:
-        """Return a file's start, or None if it is missing.
+        """Return the bytes of the file at `path`, or None if it is missing.
 
-        Raises UsageError if it is off limits.
+        A file that is too large is cut off one byte over MAX_FILE_BYTES, so that the caller can
+        tell. Raises UsageError if the file is off limits.
         """
         files = self.files
         limit = MAX_FILE_BYTES + 1
         try:
-            real = files.check(self.folder / path)
+            real_path = files.check(self.folder / path)
         except OffLimits as refusal:
             if refusal.barrier == "outside":
                 top = files.repository.name if files.repository else "the workspace"
@@ -44,8 +45,10 @@ class PipelineFolder:
             message = f"{quoted(path)} may hold secrets, so it is not read. Name another file."
             raise UsageError(message) from None
         if self.loop and not files.is_on_disk:
-            return asyncio.run_coroutine_threadsafe(files.read(real, limit), self.loop).result()
-        return files.read_from_disk(real, limit)
+            return asyncio.run_coroutine_threadsafe(
+                files.read(real_path, limit), self.loop
+            ).result()
+        return files.read_from_disk(real_path, limit)
 
 
 def folder_on_disk(settings: Settings, folder: Path) -> PipelineFolder:

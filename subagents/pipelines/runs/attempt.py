@@ -15,6 +15,8 @@ from subagents.pipelines.report import TaskOutcome
 from subagents.pipelines.runs.plan import RunPlan, writes_unasked
 from subagents.pipelines.runs.tasks import ask_worker, permissions_for, run_errand
 
+_MOST_DECLINED_LISTED = 5
+
 
 class Attempt:
     """One try at one task of a run.
@@ -97,6 +99,7 @@ class Attempt:
         if context.approver:
             context = replace(context, approver=self._noting_writes(context.approver))
         if self.task.errand:
+            # An errand is not called as a tool here, so no event tells `_on_event` of its write.
             self._tried_to_write = f"sub_agent_{self.task.errand}" in self._writing_tools
             return await run_errand(context, self.task, earlier, repository), None
         report = await ask_worker(context, pipeline, self.task, earlier, repository)
@@ -113,7 +116,8 @@ class Attempt:
                 "there to give. Run it where you can be asked, or allow it in the profile."
             )
         if activity.declined:
-            return f"Not done, since it was not approved: {'; '.join(activity.declined[:5])}"
+            declined = activity.declined[:_MOST_DECLINED_LISTED]
+            return f"Not done, since it was not approved: {'; '.join(declined)}"
         return None
 
     def _noting_writes(self, approver: Approver) -> Approver:
@@ -132,7 +136,7 @@ class Attempt:
         return tool in self._writing_tools or tool.startswith(FROM_SERVER)
 
     async def _note_could_write(self) -> None:
-        """Store that the task can change things from now on, so that no crash repeats it."""
+        """Store that the task can change things from now on, so it is not rerun after a crash."""
         await self._note_write()
         self._could_write = True
 

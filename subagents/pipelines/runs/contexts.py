@@ -34,7 +34,8 @@ class PreparedRun:
 async def hosting_context(plan: RunPlan, report: RunReport, watcher: Context) -> Context:
     """Return the context in which this process can finish the run, or raise OutOfReach.
 
-    The person of `watcher` sees the run's events, and is asked for approvals.
+    `watcher` is the context of whoever follows the run, who sees its events and is asked for
+    approvals. `report` tells which tasks are still to be done.
     """
     unfinished = {task.name for task in report.tasks if task.status != "completed"}
     needing_site = unfinished.intersection(plan.staying)
@@ -56,6 +57,7 @@ async def prepare_for_worker(engine: Engine, run: str) -> PreparedRun | None:
     """
     try:
         plan = await stored_plan(engine.database, run)
+        # This is called only for its error, which it raises if this worker lacks the model's key.
         choose_models(engine.settings, "subagent", plan.model)
         return PreparedRun(plan, await context_of(engine, plan))
     except GoferError as error:
@@ -66,8 +68,8 @@ async def prepare_for_worker(engine: Engine, run: str) -> PreparedRun | None:
 async def context_of(engine: Engine, plan: RunPlan, watcher: Context | None = None) -> Context:
     """Return the context for a run's tasks in this process, or raise OutOfReach.
 
-    With a `watcher`, that person sees the events and is asked for approvals. Away from the site
-    where the run began, the tasks only read, at the commits of the plan.
+    `watcher` is the context of whoever follows the run, who sees the events and is asked for
+    approvals. Away from the site where the run began, the tasks only read, at the plan's commits.
     """
     is_at_site = await _is_at_site(engine, plan)
     if not is_at_site and plan.uncommitted:
@@ -77,6 +79,7 @@ async def context_of(engine: Engine, plan: RunPlan, watcher: Context | None = No
         base = watcher
     else:
         base = await engine.context(plan.caller)
+        # The run was counted against the rate limit when it began.
         base = replace(base, limits=without_rate(base.limits))
 
     permissions = base.permissions.within(plan.permissions)
@@ -121,7 +124,8 @@ async def _is_at_site(engine: Engine, plan: RunPlan) -> bool:
 async def _clone_mirrors(engine: Engine, plan: RunPlan) -> None:
     """Clone the plan's mirrors that this home does not have yet.
 
-    The scope of a caller at a terminal has no mirrors until the home holds one.
+    This comes before the caller's scope is read, because a terminal's scope has no mirrors until
+    the home holds one.
     """
     known = await engine.mirrors.all(plan.caller.guild_id, everyone=not plan.caller.channel_id)
     await engine.mirrors.fetcher.fetch(
@@ -134,7 +138,8 @@ async def _at_planned_commit(
 ) -> Repository:
     """Return the repository at `commit`, which a mirror fetches if need be, or raise OutOfReach.
 
-    At the run's own site, a checkout is returned as it is, with its working tree.
+    At the run's own site, a checkout is returned as it is, with its working tree. So is a
+    repository that had no commit yet, whose `commit` is None.
     """
     if commit is None or (is_at_site and isinstance(repository, Checkout)):
         return repository

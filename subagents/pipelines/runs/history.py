@@ -47,8 +47,9 @@ async def recent_runs(context: Context, most: int = 20) -> list[RunSummary]:
 async def find_run(context: Context, typed: str | None, *, unfinished: bool = False) -> str:
     """Return the id of the caller's run that `typed` means, or raise UsageError.
 
-    That is the latest run with that pipeline's name, or else the run whose id starts with it. With
-    nothing typed, it is the latest of all. `unfinished` passes over completed runs, except by id.
+    `typed` is a pipeline's name, which means its latest run, or else the start of a run's id. With
+    nothing typed, the latest run of all is meant. `unfinished` passes over completed runs, except
+    one that is named by its id.
     """
     wanted = (typed or "").strip().strip("`\"'")
 
@@ -122,7 +123,7 @@ def _task_report(
     earlier: dict[str, TaskReport],
     living: Container[str],
 ) -> TaskReport:
-    """Return the report on a task, with the status that its row comes to for a reader.
+    """Return the report on a task, with a status that allows for its run, blockers and executor.
 
     `earlier` holds the reports on the tasks before it, and `living` the ids of living processes.
     """
@@ -137,6 +138,7 @@ def _task_report(
     elif status == "running" and run_state == "stopped":
         status = "stopped"
     elif status == "running" and task.executor not in living:
+        # Its process has died. The task starts again by itself only if it could change nothing.
         status = "interrupted" if task.could_write else "pending"
     return TaskReport(
         name=task.name,
@@ -152,7 +154,8 @@ def _task_report(
 def _own_runs(context: Context) -> Select[Any]:
     """Return a query for the caller's runs, the newest first.
 
-    In Discord, people have their own runs. Whoever has the terminal has the database, and so all.
+    In Discord, people have their own runs. The terminal gets everyone's, since whoever has the
+    terminal has the database too.
     """
     runs = select(PipelineRunRow).order_by(PipelineRunRow.created_at.desc())
     caller = context.caller

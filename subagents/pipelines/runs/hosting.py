@@ -39,20 +39,29 @@ async def start_run(
     repository: str | None = None,
     run_id: str | None = None,
 ) -> AsyncIterator[PipelineRun]:
-    """Yield a new run to `follow`, or the very same run if a crash has left it unfinished."""
+    """Yield a new run to `follow`, or the very same run if a crash has left it unfinished.
+
+    `repository` is the name of the one that holds the pipeline's file. With a `run_id` that is
+    stored already, that run is yielded. Without one, the id is random.
+    """
     plan = await make_plan(context, pipeline, inputs, repository)
     new_id = run_id or os.urandom(6).hex()
     database = context.database
     fingerprint = await asyncio.to_thread(plan.fingerprint)
 
     def begin(session: Session, executor_id: str) -> tuple[str, bool]:
-        """Store a new run or take over an orphaned twin. Return its id, and whether it is new."""
+        """Store a new run, or take over a run of the same plan whose host has died.
+
+        Return the run's id, and whether the run is new.
+        """
         if session.get(PipelineRunRow, new_id):
             return new_id, False
-        if plan.use_cache:
+        if plan.use_cache:  # With --no-cache, the run starts afresh.
             living = living_processes(session, context.settings)
-            twins = select(PipelineRunRow).filter_by(state="running", fingerprint=fingerprint)
-            for row in session.scalars(twins):
+            runs_of_same_plan = select(PipelineRunRow).filter_by(
+                state="running", fingerprint=fingerprint
+            )
+            for row in session.scalars(runs_of_same_plan):
                 if row.host not in living:
                     row.host = executor_id
                     return row.id, False
@@ -68,11 +77,12 @@ async def start_run(
 async def attend_run(context: Context, id: str) -> AsyncIterator[PipelineRun]:
     """Yield a stored run to `follow`, as it is.
 
-    Raise OutOfReach if the run needs a host, and this process cannot be that.
+    Raise OutOfReach if the run needs a host, and this process cannot host it.
     """
     plan = await stored_plan(context.database, id)
     report = await report_on(context, id)
     if report.status not in ("running", "completed"):
+        # This is called only for its OutOfReach, before anything about the run is changed.
         await hosting_context(plan, report, context)
     async with executor_of(context.engine).running():
         yield PipelineRun(context, id, plan)

@@ -74,7 +74,8 @@ async def _new_run(
     file = await find_pipeline(context, name)
     pipeline = await file.load(context)
     repository = file.repository.name if file.repository else None
-    # The id comes from the job's, so a crash before it is noted there starts no second run.
+    # The run's id is derived from the job's. If the process dies before the job has stored the
+    # run's id, the next try arrives at the same id, and starts no second run.
     run_id = hashlib.sha256(job.id.encode()).hexdigest()[:12]
     return start_run(context, pipeline, inputs, repository=repository, run_id=run_id)
 
@@ -86,36 +87,42 @@ async def _follow(
     *,
     shows_progress: bool = True,
 ) -> PipelineResult:
-    """Follow a run to its end. If this is cancelled, as at a shutdown, the run can be resumed."""
+    """Follow a run to its end. If this is cancelled, as at a shutdown, the run can be resumed.
+
+    `opening` is the context manager that starts or resumes the run, and yields it.
+    """
     async with opening as run:
         await job.checkpoint(run=run.id)
-        latest = await run.report()
+        latest_report = await run.report()
         agents = Progress(job.note_progress)
         activity = ToolActivity()
-        stopping: list[asyncio.Task[RunReport]] = []
+        stop_tasks: list[asyncio.Task[RunReport]] = []
 
         def note_report(report: RunReport) -> None:
-            nonlocal latest
-            latest = report
+            nonlocal latest_report
+            latest_report = report
             job.note_progress()
 
         def waits_for_approval() -> bool:
             return any(step.approvals for step in agents.subagents)
 
-        job.on_stop(lambda: stopping.append(asyncio.create_task(run.stop())))
+        job.on_stop(lambda: stop_tasks.append(asyncio.create_task(run.stop())))
         if shows_progress:
-            await job.show_progress(lambda: PipelineProgress(latest, agents), waits_for_approval)
+            await job.show_progress(
+                lambda: PipelineProgress(latest_report, agents), waits_for_approval
+            )
         listening = context.listening(agents).listening(activity)
         await run.follow(listening, note_report, stops_if_cancelled=False)
-        await asyncio.gather(*stopping)
+        await asyncio.gather(*stop_tasks)
         return PipelineResult(await run.report(), job.stopped_by, activity.checkpoint)
 
 
 async def _work(job: Job) -> PipelineResult:
     """Do `/pipeline run` or `/pipeline resume`.
 
-    The request has a pipeline's `name` and `inputs`, or the run to `resume` and `repeat`, and says
-    whether it `asks` for approvals. Once a run is under way, it has that run's id as `run`.
+    The job's request has the keys `name` and `inputs` to start a pipeline, or `resume` and `repeat`
+    to resume a run. `asks` says whether a person may be asked for approvals. Once a run is under
+    way, `run` holds its id.
     """
     request = job.request
     try:
@@ -124,7 +131,8 @@ async def _work(job: Job) -> PipelineResult:
         raise GoferError(f"A restart interrupted this run, and {reason}") from None
     if request["asks"]:
         context = replace(context, approver=job.ask_approval)
-    if "run" in request or "resume" not in request:
+    must_reopen_run = "resume" in request and "run" not in request
+    if not must_reopen_run:
         return await run_pipeline_in(
             job, context, request.get("name", ""), request.get("inputs", {})
         )

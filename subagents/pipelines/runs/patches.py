@@ -52,7 +52,10 @@ async def restore_work(context: Context, run: str) -> None:
 
 
 def _start_of(patch: bytes, topic: dict[str, Any] | None) -> CheckoutStart | None:
-    """Return where a checkout has to begin for `patch` to apply, or None for the run's commit."""
+    """Return where a checkout has to begin for `patch` to apply, or None for the run's commit.
+
+    `topic` is the stored form of the branch that the run has pushed, or None if it has pushed none.
+    """
     if topic:
         return CheckoutStart(own=Topic(**topic))
     first_line = patch.partition(b"\n")[0]

@@ -45,7 +45,7 @@ class RunPlan:
     repository: str | None
     caller: Caller
     permissions: Permissions
-    # What the settings leave of those to an agent, and its share of tokens.
+    # The part of `permissions` that the settings leave to an agent, and an agent's token limit.
     agent_permissions: Permissions
     agent_tokens: int
     caps: Mapping[str, float]
@@ -68,6 +68,7 @@ class RunPlan:
 
     def fingerprint(self) -> str:
         """Return a hash that is equal for the same plan in the same home, also after a reboot."""
+        # Only the site's first mark counts, since the second changes at each boot.
         document = self.to_json() | {"site": self.site[0]}
         return hashlib.sha256(json.dumps(document).encode()).hexdigest()
 
@@ -81,7 +82,8 @@ async def make_plan(
 ) -> RunPlan:
     """Return the plan for a new run.
 
-    Raise UsageError for a run that could not finish, before anything is spent.
+    `repository` is the name of the one that holds the pipeline's file, if any does. Raise
+    UsageError for a run that could not finish, before anything is spent.
     """
     pipeline = await with_agents(context, await asyncio.to_thread(pipeline.filled, inputs))
     _check_models_and_tools(context, pipeline)
@@ -117,7 +119,7 @@ async def make_plan(
 def _check_models_and_tools(context: Context, pipeline: Pipeline) -> None:
     """Raise UsageError if a task needs a model and there is none, or names an unknown tool."""
     if any(not task.errand or all_errands()[task.errand].needs_model for task in pipeline.tasks):
-        choose_models(context.settings, "subagent", context.model)
+        choose_models(context.settings, "subagent", context.model)  # This raises without a key.
     for task in pipeline.tasks:
         for rule in task.tools or ():
             try:
@@ -130,6 +132,7 @@ def _redacted(context: Context, pipeline: Pipeline) -> Pipeline:
     """Return the pipeline without secrets, fit to be stored. Raise UsageError for invalid text."""
     try:
         document = _PIPELINE.dump_python(pipeline, mode="json")
+        # The result is not needed: encoding raises for text that is not valid UTF-8.
         json.dumps(document, ensure_ascii=False).encode()
     except ValueError:
         raise UsageError("An input is not valid UTF-8. Type it again.") from None
@@ -142,14 +145,15 @@ def _tasks_staying_on_host(context: Context, pipeline: Pipeline) -> tuple[str, .
     A change must be made where the files are, and later tasks see it only there. A task that
     reads the state of a person's clone has to stay as well.
     """
-    near_changes: set[str] = set()
+    writers_and_dependents: set[str] = set()
     staying = []
     clone_tools = clone_bound_tools()
     for task in in_order(pipeline):
-        if _may_change_files(context, pipeline, task) or near_changes.intersection(task.after):
-            near_changes.add(task.name)
+        may_write = _may_change_files(context, pipeline, task)
+        if may_write or writers_and_dependents.intersection(task.after):
+            writers_and_dependents.add(task.name)
         reads_clone = clone_tools.intersection(task.tools or [f"sub_agent_{task.errand}"])
-        if task.name in near_changes or reads_clone:
+        if task.name in writers_and_dependents or reads_clone:
             staying.append(task.name)
     return tuple(staying)
 
@@ -180,8 +184,9 @@ def clone_bound_tools() -> set[str]:
 def site_of(settings: Settings) -> tuple[str, ...]:
     """Return the marks of this place. Processes that share a mark see the same working trees.
 
-    The first mark is the home folder's, and outlasts a reboot or a new container. The second, which
-    only Linux gives, is the kernel's, and holds for any home.
+    The first mark is a random id kept in the home folder, and outlasts a reboot or a new container.
+    The second, which only Linux gives, is the kernel's boot id with the workspace's inode, and is
+    the same for processes with different homes.
     """
     file = lock_folder(settings) / "site"
     with open(os.open(file, os.O_CREAT | os.O_RDWR, 0o600), "r+") as site:
@@ -191,8 +196,8 @@ def site_of(settings: Settings) -> tuple[str, ...]:
             home_mark = os.urandom(8).hex()
             site.write(home_mark)
     marks = [home_mark]
-    boot = read_regular("/proc/sys/kernel/random/boot_id")
-    if boot:
-        folder = settings.workspace.stat()
-        marks.append(f"{boot.decode().strip()}:{folder.st_dev}:{folder.st_ino}")
+    boot_id = read_regular("/proc/sys/kernel/random/boot_id")
+    if boot_id:
+        workspace_stat = settings.workspace.stat()
+        marks.append(f"{boot_id.decode().strip()}:{workspace_stat.st_dev}:{workspace_stat.st_ino}")
     return tuple(f"{mark}:{readable(str(settings.workspace))}" for mark in marks)

@@ -103,10 +103,11 @@ def reopen(session: Session, settings: Settings, run: str, host: str, *, repeat:
         row.finished_at = None
     row.changes += 1
     for task in tasks_of(session, run):
-        if task.state == "completed" or (task.state == "running" and task.executor in living):
+        is_under_way = task.state == "running" and task.executor in living
+        if task.state == "completed" or is_under_way:
             continue
         if repeat and (has_ended or task.state == "running"):
-            task.could_write = False  # Forget that it may have changed files.
+            task.could_write = False  # Forget that the task may have changed files.
         if has_ended and not task.could_write:
             task.state = "pending"
             task.attempts = 0
@@ -127,7 +128,9 @@ def claim(
     if task.state not in ("pending", "running"):
         return task.state
     living = living_processes(session, settings)
-    if executor not in living or task.executor in living:
+    is_counted_as_dead = executor not in living
+    is_held_by_living_executor = task.executor in living
+    if is_counted_as_dead or is_held_by_living_executor:
         return BUSY
     row.changes += 1
     if task.could_write or task.attempts == MOST_ATTEMPTS:
@@ -164,7 +167,11 @@ def finish(
     outcome: TaskOutcome,
     wrote: bool,
 ) -> None:
-    """End an attempt. One that was cut short keeps the state `running`, with no executor."""
+    """Store how an attempt at the task `name` ended, unless `executor` has lost the task.
+
+    An attempt that was cut short keeps the state `running`, with no executor. `wrote` says whether
+    it may have changed files. Its usage is added to that of the earlier attempts.
+    """
     task = session.get(PipelineTaskRow, (run, name))
     if task and task.executor == executor:
         spent = outcome_of(task).usage
@@ -180,8 +187,8 @@ def end(session: Session, run: str, round: int, otherwise: str = "error") -> Non
     """End a run, if it is still in this round: as completed if every task is, or as `otherwise`."""
     row = session.get(PipelineRunRow, run)
     if row and (row.state, row.round) == ("running", round):
-        is_whole = all(task.state == "completed" for task in tasks_of(session, run))
-        row.state = "completed" if is_whole else otherwise
+        all_completed = all(task.state == "completed" for task in tasks_of(session, run))
+        row.state = "completed" if all_completed else otherwise
         row.finished_at = now()
         row.changes += 1
 
@@ -208,7 +215,7 @@ def keep_pushed_branches(session: Session, run: str, topics: dict[str, dict[str,
 
 def orphaned_runs(session: Session, settings: Settings) -> list[str]:
     """Return the ids of the unfinished runs whose host has died."""
-    # In this order, a host that starts in between is not missing from the living.
+    # Read the runs first, or a host that starts between the two queries would count as dead.
     running = session.scalars(select(PipelineRunRow).filter_by(state="running")).all()
     living = living_processes(session, settings)
     return [row.id for row in running if row.host not in living]
@@ -219,7 +226,7 @@ async def stored_plan(database: Database, run: str) -> RunPlan:
 
     def read(session: Session) -> RunPlan:
         try:
-            # A key that is not known here could be a restriction.
+            # Unknown keys are refused, since one from a newer Gofer could be a restriction.
             return PLAN.validate_python(run_row(session, run).plan, extra="forbid")
         except ValidationError:
             raise GoferError("A newer Gofer started this run. Upgrade this one.") from None

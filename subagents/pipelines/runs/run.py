@@ -28,8 +28,8 @@ ReportListener = Callable[[RunReport], object]
 _POLL_SECONDS = 0.1
 # A follower checks this often that the run has a host, and that the host's workflow goes on.
 _SUPERVISE_SECONDS = 1.0
-# A report reads every task. The next is due only after this many times as long as it took, so a
-# large run gets fewer reports.
+# Making a report reads every task. Reports are spaced by this many times the duration of the last,
+# so a large run gets fewer of them.
 _REPORT_SPACING = 10
 
 
@@ -55,9 +55,11 @@ class PipelineRun:
         *,
         stops_if_cancelled: bool = True,
     ) -> RunReport:
-        """Wait for the end, with the listeners and the approver of `context`.
+        """Wait until the run ends, and return its report. `on_change` gets the reports on the way.
 
-        Unless it `stops_if_cancelled`, a run whose host is cancelled can be adopted.
+        The listeners and the approver are those of `context`. Cancelling this call stops a run
+        that is hosted or was started here. With `stops_if_cancelled=False`, the run is left for
+        another process to adopt instead.
         """
         activity = ToolActivity()
         database = self._context.database
@@ -85,7 +87,7 @@ class PipelineRun:
         """End the run and its tasks, wherever they are. What has completed is kept."""
         database = self._context.database
         round = await database.write(lambda session: records.stop(session, self.id))
-        if self._executor.id:
+        if self._executor.id:  # DBOS runs in this process only while the executor has an id.
             await asyncio.to_thread(workflows.cancel_round, self.id, round)
         await self._steps.cancel_tasks(self.id)
         return await self.report()
@@ -133,11 +135,12 @@ class PipelineRun:
         database = self._context.database
         executor_id = self._executor.id
         living = await database.read(lambda session: living_processes(session, settings))
-        if executor_id not in living or (host != executor_id and host in living):
+        has_other_host = host != executor_id and host in living
+        if executor_id not in living or has_other_host:
             return
         if not self._is_host:
             await self._start_hosting(step, cleanup)
-        if not self._is_host:
+        if not self._is_host:  # Another follower in this process hosts the run.
             return
         round = await database.write(
             lambda session: records.adopt(session, settings, self.id, executor_id)
@@ -162,12 +165,13 @@ class PipelineRun:
         context = await hosting_context(self.plan, await self.report(), step)
         if self.id in hosted:
             return
+        # Claim the run before the next await. The entry is replaced once it has a workbench.
         hosted[self.id] = PreparedRun(self.plan, context)
         try:
             context = await cleanup.enter_async_context(open_workbench(context))
             await restore_work(context, self.id)
         finally:
-            # This is pushed last, so the tasks have ended by the time that their checkouts go.
+            # The last callback pushed runs first, so the tasks end before their checkouts go.
             cleanup.push_async_callback(self._stop_hosting)
         hosted[self.id] = PreparedRun(self.plan, context)
         self._is_host = True

@@ -30,7 +30,8 @@ T = TypeVar("T")
 
 # A worker's answer when it cannot see the run's code.
 DECLINED = "declined"
-_PAUSE_SECONDS = 0.5
+_CLAIM_RETRY_SECONDS = 0.5
+_OUTAGE_RETRY_SECONDS = 2.0
 _ROUNDS_REMEMBERED = 16
 
 
@@ -70,7 +71,7 @@ class RunSteps:
         living = await self._query_despite_outage(
             lambda session: living_processes(session, self._settings)
         )
-        return any(living.values())
+        return any(living.values())  # Each value says whether that process is a worker.
 
     async def conclude(self, run: str, round: int) -> None:
         """End a run's round, as completed or as failed."""
@@ -86,6 +87,7 @@ class RunSteps:
         try:
             prepared = self.hosted.get(run)
             if prepared is None:
+                # The shield keeps one cancelled task from cancelling what the others wait for.
                 prepared = await asyncio.shield(self._prepare_once(run, round))
             if prepared is None:
                 return DECLINED
@@ -110,7 +112,7 @@ class RunSteps:
             records.claim, settings=settings, run=run, round=round, name=name, executor=executor_id
         )
         while (answer := await self._query_despite_outage(claim, writes=True)) == records.BUSY:
-            await asyncio.sleep(_PAUSE_SECONDS)
+            await asyncio.sleep(_CLAIM_RETRY_SECONDS)
         if answer != records.CLAIMED:
             return answer
         note_write = partial(records.note_write, run=run, name=name, executor=executor_id)
@@ -151,9 +153,9 @@ class RunSteps:
     async def _query_despite_outage(
         self, work: Callable[[Session], T], *, writes: bool = False
     ) -> T:
-        """Run `work` on the database, and try again for as long as that is down.
+        """Run `work` on the database, and try again for as long as the database is down.
 
-        A step that failed would end the run.
+        The outage is not raised, because a failed step would end the whole run.
         """
         database = self._database
         current_task = asyncio.current_task()
@@ -162,14 +164,14 @@ class RunSteps:
             try:
                 return await asyncio.shield(query)
             except asyncio.CancelledError:
-                # The query's thread goes on, and later writes must not overtake it.
+                # Wait for the query, whose thread goes on, so that no later write overtakes it.
                 await asyncio.gather(query, return_exceptions=True)
                 raise
             except GoferError as error:
                 if not is_outage(error) or (current_task and current_task.cancelling()):
                     raise
                 log.warning("%s Trying again.", error)
-            await asyncio.sleep(_PAUSE_SECONDS * 4)
+            await asyncio.sleep(_OUTAGE_RETRY_SECONDS)
 
 
 @per_engine

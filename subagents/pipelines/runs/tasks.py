@@ -19,6 +19,9 @@ from subagents.pipelines.definition import Pipeline, PipelineTask, Worker
 from subagents.pipelines.problems import quoted
 from subagents.tools.execution import authorize
 
+# A request for approval shows this much of an errand's prompt.
+_LONGEST_APPROVAL_DETAIL = 999
+
 
 async def with_agents(context: Context, pipeline: Pipeline) -> Pipeline:
     """Return the pipeline with the definition of each custom agent that its workers name.
@@ -64,7 +67,10 @@ async def ask_worker(
     earlier: Mapping[str, str],
     repository: str | None,
 ) -> AgentResult:
-    """Have a task's agent do it, given the pipeline's inputs and the `earlier` tasks' results."""
+    """Have a task's agent do it, given the pipeline's inputs and the `earlier` tasks' results.
+
+    `repository` holds the pipeline's file, and is what the task is about unless it names another.
+    """
     worker = pipeline.worker_of(task)
     parts = [task.prompt.strip()]
     if repository and len(context.scope.repositories) > 1:
@@ -105,7 +111,9 @@ async def run_errand(
         request = errand.with_upstream(request, Upstream(earlier, results_of(earlier), repository))
     async with context.step(errand.name, task.name) as step:
         action = Action(errand.tool_name, errand.effect)
-        await authorize(step, action, errand.tool_name, shorten(task.prompt, 999))
+        await authorize(
+            step, action, errand.tool_name, shorten(task.prompt, _LONGEST_APPROVAL_DETAIL)
+        )
         result = await errand.function(step, request)
         unread = getattr(result, "unread", None)
         if unread:

@@ -19,13 +19,13 @@ from subagents.settings.models import choose_models
 
 log = logging.getLogger(__name__)
 
-_LOOK_SECONDS = 1.0
-# A run that is out of reach may come within it, once someone has fetched.
+_ORPHAN_POLL_SECONDS = 1.0
+# A run that could not be adopted is tried again: someone may have fetched its commits meanwhile.
 _RETRY_SECONDS = 60.0
 
 
 async def work(engine: Engine, ready: Callable[[], object] = lambda: None) -> None:
-    """Take tasks and adopt orphaned runs until cancelled. `ready` is called once that begins.
+    """Take tasks and adopt orphaned runs until cancelled. `ready` is called when work begins.
 
     Tasks that are under way at the end go back on the queue.
     """
@@ -45,7 +45,7 @@ async def work(engine: Engine, ready: Callable[[], object] = lambda: None) -> No
             adopting = {run: task for run, task in adopting.items() if not task.done()}
             for run in set(orphans).difference(adopting):
                 adopting[run] = group.create_task(_adopt(engine, run))
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_ORPHAN_POLL_SECONDS)
 
 
 async def _orphans(engine: Engine) -> list[str]:
@@ -62,12 +62,13 @@ async def _adopt(engine: Engine, id: str) -> None:
     """Host an orphaned run to its end. After a failure, wait before it is tried again."""
     try:
         plan = await stored_plan(engine.database, id)
-        choose_models(engine.settings, "subagent", plan.model)
+        choose_models(engine.settings, "subagent", plan.model)  # This raises without a key.
         context = await engine.context(plan.caller)
         context = replace(context, limits=without_rate(context.limits))
+        # This raises OutOfReach if this worker cannot see the run's code.
         await hosting_context(plan, await report_on(context, id), context)
         if plan.staying and await _is_a_channel_waiting(engine, id):
-            # The bot may be back in a moment, and only it can ask for an approval.
+            # Give the bot time to come back, since only the bot can ask for an approval.
             await asyncio.sleep(engine.settings.worker_timeout)
             if id not in await _orphans(engine):
                 return

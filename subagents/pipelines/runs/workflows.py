@@ -49,11 +49,13 @@ async def pipeline_workflow(run: str, round: int) -> None:
         first = await DBOS.wait_first_async(handles, polling_interval_sec=_POLL_SECONDS)
         task, handle = waiting.pop(first.workflow_id)
         state = await handle.get_result()
+        # A task has ended, so let the queue start its next one now, and not at its next poll.
         DBOS.wake_queue(own_task_queue(DBOS.executor_id))
         # What depends on a task that did not complete never becomes ready.
         if state == "completed":
             graph.done(task)
         elif state == DECLINED and "/shared/" in handle.workflow_id:
+            # A worker could not reach the run's code, so the host does the task.
             await enqueue(task, shared=False)
     await _conclude(run, round)
 
@@ -97,13 +99,17 @@ async def _conclude(run: str, round: int) -> None:
 def start_round(executor: str, run: str, round: int) -> None:
     """Start a round of a run here, with whatever a former host had begun of it."""
     round_id = _workflow_id(run, round)
-    begun = DBOS.list_workflows(workflow_id_prefix=round_id, status=_UNFINISHED, load_input=False)
-    of_host = [each.workflow_id for each in begun if each.queue_name != SHARED_TASK_QUEUE]
-    # A dead host's tasks move before its workflow does, which may add to them.
-    tasks = [id for id in of_host if id != round_id]
-    if tasks:
-        DBOS.resume_workflows(tasks, queue_name=own_task_queue(executor))
-    if round_id in of_host:
+    unfinished = DBOS.list_workflows(
+        workflow_id_prefix=round_id, status=_UNFINISHED, load_input=False
+    )
+    former_host_ids = [
+        each.workflow_id for each in unfinished if each.queue_name != SHARED_TASK_QUEUE
+    ]
+    # Move a dead host's tasks before its round's workflow, which may queue more once it resumes.
+    task_ids = [id for id in former_host_ids if id != round_id]
+    if task_ids:
+        DBOS.resume_workflows(task_ids, queue_name=own_task_queue(executor))
+    if round_id in former_host_ids:
         DBOS.resume_workflow(round_id, queue_name=own_run_queue(executor))
     else:
         with SetWorkflowID(round_id):
