@@ -19,9 +19,12 @@ from subagents.store.schedules import ScheduleRow
 
 # The name of the kind of job that runs a schedule, or posts a notice about it.
 KIND = "schedule"
-# A time that the bot was down for still fires this late. Of several, only the last does.
+# A due time that passed while the bot was down still fires up to this late. If several have passed,
+# only the last fires.
 LATEST = timedelta(hours=3)
+# A schedule is paused after this many failures in a row.
 MOST_FAILURES = 3
+_LONGEST_STORED_ERROR = 500
 
 _REFUSED = (
     "Discord did not take the result in its channel. "
@@ -30,13 +33,13 @@ _REFUSED = (
 
 
 def time_due(schedule: Schedule, now: datetime) -> datetime | None:
-    """Return the latest time of a schedule that has not fired and may still fire."""
+    """Return the latest time of a schedule that has not fired and may still fire, or None."""
     times = schedule.timetable.after(max(schedule.fired_to, now - LATEST))
     return max(takewhile(lambda time: time <= now, times), default=None)
 
 
 def time_missed(schedule: Schedule, now: datetime) -> datetime | None:
-    """Return the latest time of a schedule if that never fired, and it is too late for it now."""
+    """Return a schedule's latest time if it never fired and is now too old to fire, else None."""
     if schedule.work.kind == "standup":
         return None  # The next stand-up covers the gap.
     if time_due(schedule, now):
@@ -86,7 +89,10 @@ def take_time(session: Session, id: str, now: datetime) -> str | None:
 
 
 def request_for(schedule: Schedule, time: datetime, action: str) -> dict[str, Any]:
-    """Return a job's request. `action` is `run`, `try` by hand, or say `missed` or `paused`."""
+    """Return the request of the job for one `time` of a schedule.
+
+    `action` is `run` for a due time, `try` for a run by hand, or `missed` or `paused` for a notice.
+    """
     return {
         "schedule": schedule.id,
         "time": time.isoformat(),
@@ -110,8 +116,12 @@ def _job_for(schedule: Schedule, time: datetime, action: str) -> JobRecord:
 
 
 def record_outcome(session: Session, job: JobRecord) -> JobRecord | None:
-    """Count a run as a success or a failure. If that pauses it, return the job that says so."""
-    # The result does not become its creator's recent conversation: only a reply joins it.
+    """Count a scheduled run as a success or a failure.
+
+    If this failure pauses the schedule, return the job that announces the pause, and else None.
+    """
+    # With no `user_id`, the result does not become the creator's recent conversation. Only a reply
+    # to the result continues it.
     add_result_to_conversation(session, job, user_id=None)
     row = session.get(ScheduleRow, job.request["schedule"])
     if row is None:
@@ -132,7 +142,7 @@ def record_outcome(session: Session, job: JobRecord) -> JobRecord | None:
         row.covered_to = max(row.covered_to, time)
         return None
     row.failures += 1
-    row.error = shorten(error, 500)
+    row.error = shorten(error, _LONGEST_STORED_ERROR)
     if row.failures < MOST_FAILURES or row.paused_at:
         return None
     row.paused_at = time

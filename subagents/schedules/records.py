@@ -20,6 +20,7 @@ from subagents.store.schedules import ScheduleRow
 
 MOST_IN_A_CHANNEL = 10
 MOST_OF_A_PERSON = 25
+_DAYS_IN_A_CENTURY = 36500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,13 +126,13 @@ def _find_twin_or_check_room(
     Otherwise return None, or raise LimitError if there is no room for a new schedule.
     """
     rows = session.scalars(select(ScheduleRow).filter_by(guild_id=caller.guild_id)).all()
-    here = [row for row in rows if row.channel_id == caller.channel_id]
-    for row in here:
+    channel_rows = [row for row in rows if row.channel_id == caller.channel_id]
+    for row in channel_rows:
         other = Schedule.from_row(row)
         if other.belongs_to(caller) and (other.work, other.timetable) == (work, timetable):
             return row
     fix = "which is the most. /schedule remove makes room."
-    if len(here) >= MOST_IN_A_CHANNEL:
+    if len(channel_rows) >= MOST_IN_A_CHANNEL:
         raise LimitError(f"This channel has {MOST_IN_A_CHANNEL} schedules, {fix}")
     if sum(row.user_id == caller.user_id for row in rows) >= MOST_OF_A_PERSON:
         raise LimitError(f"You have {MOST_OF_A_PERSON} schedules in this server, {fix}")
@@ -159,17 +160,17 @@ async def schedules_here(context: Context) -> list[Schedule]:
 async def own_schedules(context: Context) -> list[Schedule]:
     """Return the caller's schedules, in any channel of this server."""
     caller = context.caller
-    own = (ScheduleRow.guild_id == caller.guild_id, ScheduleRow.user_id == caller.user_id)
-    return await all_schedules(context.database, *own)
+    conditions = (ScheduleRow.guild_id == caller.guild_id, ScheduleRow.user_id == caller.user_id)
+    return await all_schedules(context.database, *conditions)
 
 
 async def find_schedule(context: Context, typed: str, *, or_own: bool = False) -> Schedule:
     """Return the schedule of this channel that has the `typed` id, or raise UsageError.
 
-    What another channel runs is not for those who read here. With `or_own`, the caller's own
-    schedules in other channels are found too.
+    Other channels' schedules are not found, since this channel's readers may not see them. With
+    `or_own`, the caller's own schedules in other channels are found too.
     """
-    # A suggestion that was copied arrives as it was shown.
+    # A copied autocomplete suggestion arrives as it was shown, with the id before its first `·`.
     id = typed.partition("·")[0].strip(" `\"'").lower()
     schedules = await schedules_here(context)
     if or_own:
@@ -211,6 +212,7 @@ async def resume_schedule(context: Context, schedule: Schedule, now: datetime) -
 def _restart_as(row: ScheduleRow, caller: Caller, now: datetime) -> Schedule:
     """Make a schedule the caller's, clear its failures, and let it run again from `now`."""
     if row.paused_at:
+        # The times that passed during the pause neither fire nor count as missed.
         row.fired_to = max(row.fired_to, now)
     row.user_id = caller.user_id
     row.failures = 0
@@ -246,7 +248,7 @@ def _is_in(channel_id: str) -> ColumnElement[bool]:
 async def expire_paused(database: Database, retention_days: float, now: datetime) -> None:
     """Delete the schedules that have been paused for longer than history is kept."""
     # A longer time than a century could overflow a date.
-    cutoff = now - timedelta(days=min(retention_days, 36500))
+    cutoff = now - timedelta(days=min(retention_days, _DAYS_IN_A_CENTURY))
     await _delete(database, ScheduleRow.paused_at < cutoff)
 
 

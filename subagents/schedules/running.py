@@ -50,7 +50,7 @@ class NothingToDo:
 class ScheduledOutcome:
     """What an errand, the inbox or the stand-up gave."""
 
-    # Whose run it was, which the buttons under the result go by.
+    # The context of the run, from which the buttons under the result are made.
     context: Context
     outcome: Outcome[Any]
 
@@ -61,7 +61,7 @@ class ScheduledResult:
 
     schedule: Schedule
     content: Answer | PipelineResult | ScheduledOutcome | NothingToDo | JobFailed
-    # False if a quiet schedule keeps it to itself.
+    # False for a result that a quiet schedule does not post.
     is_news: bool = True
     # Why the run counts as a failure.
     error: str | None = None
@@ -96,11 +96,13 @@ async def _work(job: Job) -> ScheduledResult | TimeMissed | SchedulePaused | Non
         await _check_owner(job)
         return TimeMissed(schedule, time) if action == "missed" else SchedulePaused(schedule)
     if action == "try":
+        # A run by hand always posts its result.
         schedule = replace(schedule, work=replace(schedule.work, is_quiet=False))
     elif _is_outdated(schedule, time, job.front_end.now()):
-        job.request["is_skipped"] = True
+        job.request["is_skipped"] = True  # `record_outcome` then counts no success or failure.
         return None
     else:
+        # A stand-up that its channel refuses is tried there again, not sent as a direct message.
         job.report.waits_for_channel = schedule.work.kind == "standup"
 
     result = await _run_or_explain(job, schedule, time)
@@ -111,13 +113,17 @@ async def _work(job: Job) -> ScheduledResult | TimeMissed | SchedulePaused | Non
     if schedule.work.is_quiet and not result.is_news:
         return None
     is_removed = await schedule_with_id(job.engine.database, schedule.id) is None
+    # A schedule that was removed during its run posts only to replace its progress message.
     if is_removed and job.report.status is None:
         return None
     return result
 
 
 async def _check_owner(job: Job) -> None:
-    """Keep a notice out of the direct messages of a creator who is no longer served."""
+    """Keep a notice out of the direct messages of a creator who is no longer served.
+
+    A notice that the channel refuses would go to the place's `user_id`, so that is cleared.
+    """
     try:
         await job.owner_context()
     except (OwnerNotServed, ChannelDeleted):
@@ -183,7 +189,8 @@ async def _run(job: Job, schedule: Schedule, time: datetime) -> ScheduledResult:
 
 async def _run_prompt(job: Job, context: Context, schedule: Schedule) -> ScheduledResult:
     """Take the turn of a scheduled prompt. After a crash, only report what came of it."""
-    if "conversation" in job.request:
+    began_before_crash = "conversation" in job.request
+    if began_before_crash:
         answer = stored_answer(job)
         if answer is None or answer.status == "stopped":
             raise GoferError(_CUT_OFF)

@@ -21,7 +21,7 @@ class Timetable:
     def after(self, moment: datetime) -> Iterator[datetime]:
         """Yield the due times after `moment`, in UTC.
 
-        A time that the clocks skip is due when they have changed.
+        A time that the clocks skip in spring is due as soon as they have changed.
         """
         return self._without_repeated_hour(self._cron_from(moment).all_next(datetime))
 
@@ -45,5 +45,6 @@ class Timetable:
         for time in times:
             # UTC is used because times in one zone compare by the clock, even across a change.
             moment = time.astimezone(UTC)
+            # `fold` is 1 in the second pass through a repeated hour.
             if is_hourly or not moment.astimezone(ZoneInfo(self.timezone)).fold:
                 yield moment

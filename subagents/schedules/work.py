@@ -71,11 +71,13 @@ async def prepare_work(context: Context, work: ScheduledWork) -> ScheduledWork:
         return replace(work, text="", repos=await repository_names_for(context, work.kind, text))
     if work.kind == "pipeline":
         file = await find_pipeline(context, text)
+        # Loading and filling in are done only to raise for a faulty pipeline or wrong inputs.
         await asyncio.to_thread((await file.load(context)).filled, work.inputs)
         if text.casefold() == file.stem.casefold():
-            # The full name is kept, so that a later namesake elsewhere cannot make it unclear.
+            # Store `repository/name`, in case another repository gets a pipeline of that name.
             text = file.name
     else:
+        # This raises if there is no key for the model.
         choose_models(context.settings, "chat" if work.kind == "prompt" else "subagent", None)
     if work.kind in ("review", "commit-msg"):
         await _check_repository(context, work.kind, DiffRequest.from_text(text))
@@ -84,7 +86,7 @@ async def prepare_work(context: Context, work: ScheduledWork) -> ScheduledWork:
 
 async def _check_repository(context: Context, step_name: str, request: DiffRequest) -> None:
     """Raise if a request for changes needs one repository, and does not say which."""
-    if request.text:
+    if request.text:  # The request holds the text itself, so no repository is read.
         return
     repo, changes = request.repo_and_changes
     if not pull_page(changes):

@@ -21,9 +21,11 @@ from subagents.schedules.timetable import Timetable
 from subagents.team.standup.times import parse_time_zone
 
 _LONGEST_TEXT = 200
-# This is more than two days hold at the highest rate, so that every gap is among them.
+# The rate is checked on this many due times. Even at the highest rate they span over two days, so
+# the shortest gap is among them.
 _TIMES_SAMPLED = 200
 
+# Text has the shape of cron if it has five or more fields, and the first three look like cron's.
 _CRON = re.compile(r"(?:[\d*](?:[\d*,/-]*[\d*])? ){2}[\d*?lr]\S*(?: \S+){2,}")
 _CRON_NAMES = {
     "@hourly": "0 * * * *",
@@ -42,6 +44,7 @@ _CRON_NUMBERS = {
     **{name: str(number) for number, name in enumerate(_WEEKDAY_NAMES.split())},
 }
 _ZONE = re.compile(r",? (?:in )?\(?(utc|gmt|([a-z_]+)/[a-z][a-z_/+\d-]*)\)?(?: time)?$")
+# A zone given as an abbreviation, in words or as an offset, such as `pst`, `our time` or `utc+2`.
 _INEXACT_ZONE = re.compile(r"\b(?:[ecmp][sd]?t|[cew]es?t|[bijk]st|ae[sd]t|time)$|(?:utc|gmt) ?[+-]")
 
 
@@ -55,7 +58,7 @@ def read_timetables(text: str, zone: ZoneInfo, now: datetime) -> list[Timetable]
     if len(words) > _LONGEST_TEXT:
         raise _unreadable_error(typed, "")
     zone_match = _ZONE.search(words)
-    # `mon/fri` has the shape of a zone's name, but is none.
+    # `mon/fri` has the shape of a zone's name, so a match that starts with a weekday is no zone.
     if zone_match and weekday_called(zone_match[2] or "") is None:
         words = words[: zone_match.start()]
         zone = parse_time_zone(zone_match[1])
@@ -92,7 +95,9 @@ def _read_cron(words: str) -> CronReading:
     if len(words.split()) != 5 or re.search(r"\br\b", words):
         raise _invalid_cron_error(words)
     _, _, day, _, weekday = words.split()
-    if "*/" in day + weekday and {day, weekday}.isdisjoint("*?"):
+    has_step = "*/" in day + weekday
+    restricts_both = {day, weekday}.isdisjoint("*?")
+    if has_step and restricts_both:
         raise UsageError(
             "Cron programs disagree on whether both that day and that weekday must match. "
             "Put * in one of the two fields."
@@ -104,7 +109,8 @@ def _read_cron(words: str) -> CronReading:
 def _without_empty_range(match: re.Match[str]) -> str:
     """Write `9-9` as `9`, since croniter takes it for a full turn of the clock.
 
-    It is mended here and not when it fires, so that what is stored keeps its confirmed times.
+    The range is mended when it is typed, and not when the schedule fires, so that a stored
+    schedule keeps the times that were confirmed.
     """
     start, end = (_CRON_NUMBERS.get(bound, bound).lstrip("0") for bound in match.groups())
     return match[1] if start == end else match[0]

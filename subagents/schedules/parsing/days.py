@@ -16,6 +16,7 @@ _DATES = re.compile(rf"({_ORDINAL}(?: {_ORDINAL})*)(?: (\w+))?")
 _WORKING_DAYS = {0, 1, 2, 3, 4}
 # These days are offered for "once a week" and the like. Each count has several choices, because a
 # single choice would pass for the only reading.
+_MOST_DAYS_IN_MONTH = 31
 _DAYS_OFFERED = {1: [{0}, {1}, {2}, {3}, {4}], 2: [{0, 3}, {1, 4}], 3: [{0, 2, 4}, {1, 3, 5}]}
 
 
@@ -24,12 +25,13 @@ def read_days(words: str, *, times_a_week: int | None) -> list[CronReading]:
 
     No words mean working days. `times_a_week` is the count in "twice a week", if one was given.
     """
-    named = words.replace("mon-sun", "", 1).split()
-    if "quarterly" in named:
-        if named != ["quarterly"]:
+    # `mon-sun` is how `phrases` writes "daily" and "every day".
+    other_words = words.replace("mon-sun", "", 1).split()
+    if "quarterly" in other_words:
+        if other_words != ["quarterly"]:
             raise Unreadable
         return [CronReading("1 1,4,7,10 *", "quarterly")]
-    if "month" in named or re.search(rf"\b{_ORDINAL}\b", words):
+    if "month" in other_words or re.search(rf"\b{_ORDINAL}\b", words):
         if times_a_week:
             raise Unreadable
         return _read_monthly(words)
@@ -53,7 +55,7 @@ def _read_days_of_week(words: str) -> set[int]:
     left_out = _read_weekdays(unwanted)
     if not left_out:
         raise Unreadable
-    # `except sunday` makes sense only of the whole week.
+    # `except sunday` alone starts from the whole week, since working days have no Sunday.
     if not wanted and not left_out <= _WORKING_DAYS:
         days = set(range(7))
     return days - left_out
@@ -68,6 +70,7 @@ def _read_weekdays(words: str) -> set[int]:
         last = weekday_called(end) if dash else first
         if first is None or last is None:
             raise Unreadable
+        # A range may wrap around the end of the week.
         days.update((first + step) % 7 for step in range((last - first) % 7 + 1))
     return days
 
@@ -100,6 +103,7 @@ def _read_monthly(words: str) -> list[CronReading]:
         {_ordinal_number(word) for word in ordinals.split()}, key=lambda number: number or 99
     )
     if unit in (None, "day", "days"):
+        # In cron, `l` is the month's last day.
         fields = ",".join(str(number) if number else "l" for number in numbers)
         return [CronReading(f"{fields} * *", f"the {_ordinals_in_words(numbers)} day of the month")]
     day = weekday_called(unit)
@@ -111,6 +115,7 @@ def _read_monthly(words: str) -> list[CronReading]:
 def _weekday_of_month_reading(numbers: list[int], day: int) -> CronReading:
     """Return the reading for a month's first, second… weekday `day`. Number 0 is its last."""
     cron_day = _cron_day(day)
+    # In cron, `5#2` is the month's second Friday, and `l5` its last.
     field = ",".join(f"{cron_day}#{number}" if number else f"l{cron_day}" for number in numbers)
     words = f"the {_ordinals_in_words(numbers)} {DAYS[day].title()} of the month"
     return CronReading(f"* * {field}", words)
@@ -121,7 +126,7 @@ def _ordinal_number(ordinal: str) -> int:
     if ordinal in _ORDINALS:
         return _ORDINALS.index(ordinal)
     number = int(ordinal[:-2])
-    if not 1 <= number <= 31:
+    if not 1 <= number <= _MOST_DAYS_IN_MONTH:
         raise Unreadable
     return number
 

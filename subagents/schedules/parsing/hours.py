@@ -17,6 +17,9 @@ PARTS_OF_DAY: dict[str, tuple[Sequence[int], Sequence[int]]] = {
     "night": ((*range(18, 24), *range(6)), [22, 23]),
 }
 _DEFAULT_TIME = time(9)
+# Of the ways to read a span such as `9 to 5`, the one nearest to these hours is taken.
+_START_HOUR = 10
+_END_HOUR = 16
 # These hours are offered for "twice a day" and "3 times a day".
 _HOURS_OFFERED: dict[int, list[list[int]]] = {2: [[9, 17], [8, 20]], 3: [[9, 13, 17], [8, 14, 20]]}
 
@@ -30,13 +33,14 @@ def read_times(
     """
     if not typed and times_a_day in _HOURS_OFFERED and not part_of_day:
         return [_reading_at(map(time, hours)) for hours in _HOURS_OFFERED[times_a_day]]
+    # The count must match the times that were typed. With none typed, one time is assumed.
     if times_a_day and times_a_day != max(len(typed), 1):
         raise Unreadable
     clocks = _read_clocks(typed)
     if part_of_day:
-        hours, usual = PARTS_OF_DAY[part_of_day]
+        hours, offered_hours = PARTS_OF_DAY[part_of_day]
         if not clocks:
-            return [_reading_at([time(hour)]) for hour in usual]
+            return [_reading_at([time(hour)]) for hour in offered_hours]
         times = [
             tuple(moment for moment in clock.readings if moment.hour in hours) for clock in clocks
         ]
@@ -44,6 +48,7 @@ def read_times(
             raise Unreadable
     else:
         times = likely_times(clocks) or [(_DEFAULT_TIME,)]
+    # A time such as `8` can be am or pm. Offer all at their earliest, and all at their latest.
     earlier = _reading_at(readings[0] for readings in times)
     later = _reading_at(readings[-1] for readings in times)
     return [earlier] if earlier == later else [later, earlier]
@@ -57,9 +62,9 @@ def read_interval(minutes: int, window: Sequence[str], minute_past: int | None) 
     """
     if minutes < LEAST_MINUTES:
         raise too_often_error()
-    hours, odd_minutes = divmod(minutes, 60)
+    hours, extra_minutes = divmod(minutes, 60)
     divides_hour = minutes in (15, 20, 30)
-    fits_day = not odd_minutes and (bool(window) or 24 % hours == 0)
+    fits_day = not extra_minutes and (bool(window) or 24 % hours == 0)
     if not (divides_hour or fits_day):
         raise UsageError(
             "That interval does not divide the day evenly. "
@@ -96,7 +101,8 @@ def _read_short_interval(minutes: int, window: Sequence[str]) -> CronReading:
         return CronReading(f"*/{minutes} *", every)
     start, end = _read_window(window)
     last_minute = 60 - minutes
-    if start.minute or 0 < end.minute < last_minute:
+    ends_mid_hour = 0 < end.minute < last_minute
+    if start.minute or ends_mid_hour:
         raise UsageError(f"To run {every}, start and end on the hour, as in from 9am to 5pm.")
     # Cron has the same minutes in each hour, so a window that ends at 17:00 stops just before.
     last = time(end.hour if end.minute else end.hour - 1, last_minute)
@@ -110,7 +116,9 @@ def _read_window(typed: Sequence[str]) -> tuple[time, time]:
     spans = [(start, end) for start in first.readings for end in last.readings if start < end]
     if not spans:
         raise UsageError("Give hours that start and end on the same day, as in from 9am to 5pm.")
-    return min(spans, key=lambda span: abs(span[0].hour - 10) + abs(span[1].hour - 16))
+    return min(
+        spans, key=lambda span: abs(span[0].hour - _START_HOUR) + abs(span[1].hour - _END_HOUR)
+    )
 
 
 def _read_clocks(typed: Sequence[str]) -> list[TypedTime]:

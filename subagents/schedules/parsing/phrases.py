@@ -52,6 +52,7 @@ _TIMES_A_DAY = rf"\b{_TIMES}(?:day|daily)\b"
 _PART_OF_DAY = rf"\b(in the |at )?({'|'.join(PARTS_OF_DAY)})s?\b"
 _INTERVAL = r"\bevery (\d{1,4})? ?(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?)\b"
 _WINDOW = rf"(?:from |between )?({CLOCK}) ?(?:-|to|until|till|through|and) ?({CLOCK})"
+# Phrases that count days, weeks or months, such as `every 3 days` or `every other monday`.
 _COUNTING = re.compile(
     r"\bevery (?:\d+ (?:\w*day|week|month)|other\b|(?:second|third|fourth|2nd|3rd|4th) (?!.*month))"
     r"|\b(?:bi-?(?:week|month)ly|fortnight)"
@@ -64,13 +65,13 @@ class _UnreadWords:
     """A phrase, from which each part is taken out as it is read."""
 
     def __init__(self, text: str) -> None:
-        self.left = text
+        self.remaining = text
 
     def take(self, pattern: str) -> re.Match[str] | None:
         """Remove the first match of `pattern` from what is left, and return that match."""
-        match = re.search(pattern, self.left)
+        match = re.search(pattern, self.remaining)
         if match:
-            self.left = " ".join(self.left.replace(match[0], " ", 1).split())
+            self.remaining = " ".join(self.remaining.replace(match[0], " ", 1).split())
         return match
 
 
@@ -83,6 +84,7 @@ def read_phrase(text: str) -> list[CronReading]:
     for pattern, wording in _SYNONYMS.items():
         words = re.sub(pattern, wording, words)
     words = re.sub(_BARE_DATES, lambda dates: re.sub(r"\d+", r"\g<0>th", dates[0]), words)
+    # "second" is a unit of time, unless a day follows it as in `every second monday`.
     if _COUNTING.search(words) and not re.search(_INTERVAL + "(?! [a-z]*day)", words):
         raise UsageError(
             "A schedule follows the calendar, so it cannot count days, weeks or months. "
@@ -104,24 +106,25 @@ def _read_interval_phrase(words: _UnreadWords) -> list[CronReading]:
     if unit.startswith("s"):
         raise too_often_error()
     minutes = int(number or 1) * (60 if unit.startswith("h") else 1)
-    past = words.take(r"(?<!\d):(\d\d?)\b")
+    minute_match = words.take(r"(?<!\d):(\d\d?)\b")
     window = words.take(_WINDOW)
+    # `between 9 and 5` is a span of time, but `9 and 5` alone is not.
     if window and " and " in window[0] and not window[0].startswith("between"):
         raise Unreadable
-    minute_past = int(past[1]) if past else None
+    minute_past = int(minute_match[1]) if minute_match else None
     times = read_interval(minutes, window.groups() if window else (), minute_past)
-    rest = _day_words(words.left)
-    if not rest:
+    day_words = _day_words(words.remaining)
+    if not day_words:
         return [CronReading(f"{times.fields} * * *", times.words)]
     return [
         CronReading(f"{times.fields} {days.fields}", f"{times.words} on {days.words}")
-        for days in read_days(rest, times_a_week=None)
+        for days in read_days(day_words, times_a_week=None)
     ]
 
 
 def _read_set_times_phrase(words: _UnreadWords) -> list[CronReading]:
     """Return the readings of a phrase such as `mon and thu at 9am`, or `twice a day`."""
-    _refuse_unclear_numbers(words.left)
+    _refuse_unclear_numbers(words.remaining)
     weekly = words.take(_TIMES_A_WEEK)
     daily = words.take(_TIMES_A_DAY)
     part_match = words.take(_PART_OF_DAY)
@@ -129,14 +132,15 @@ def _read_set_times_phrase(words: _UnreadWords) -> list[CronReading]:
     times_a_day = _HOW_OFTEN[daily[1]] if daily else None
     part_of_day = part_match[2] if part_match else None
 
-    is_night = "midnight" in words.left or part_of_day == "night"
-    text = words.left.replace("midnight", "12am")
+    is_night = "midnight" in words.remaining or part_of_day == "night"
+    text = words.remaining.replace("midnight", "12am")
     clocks = re.findall(CLOCK, text)
     _require_one_list_of_times(text)
     day_words = _day_words(re.sub(CLOCK, " ", text))
     if not (clocks or day_words or weekly or daily or part_of_day):
         raise Unreadable
-    # `every morning` means each day, while `at 8 in the morning` is a time alone.
+    # `every morning` means each day, while `at 8 in the morning` is a time alone. The match's
+    # first group is that "in the" or "at".
     means_each_day = daily or (part_match and not part_match[1])
     names_days = bool(day_words.partition("except")[0])
     if means_each_day and not (weekly or names_days):
@@ -167,16 +171,17 @@ def _refuse_unclear_numbers(words: str) -> None:
 
 def _require_one_list_of_times(words: str) -> None:
     """Refuse different times on different days (`mon 9am, fri 5pm`), and unjoined times."""
+    # Split into the text before the first time, between each two times, and after the last.
     before, *between = re.split(CLOCK, words)
     if not between:
         return
     after = between.pop()
     next_word = re.match(r" ?(?:,|and\b)(?: and)?(?: on| every)? (\w+)", after)
     has_day_after = next_word is not None and weekday_called(next_word[1]) is not None
-    has_day_between = any(re.search(r"[a-z]", _day_words(joint)) for joint in between)
+    has_day_between = any(re.search(r"[a-z]", _day_words(separator)) for separator in between)
     if has_day_between or (has_day_after and _day_words(before)):
         raise UsageError("One schedule has the same times on all its days. Add one for each.")
-    if not all(re.search(r",|\band\b", joint) for joint in between):
+    if not all(re.search(r",|\band\b", separator) for separator in between):
         raise Unreadable
 
 
@@ -190,12 +195,13 @@ def _day_words(words: str) -> str:
 def _either_side_of_midnight(days: CronReading, *, is_only_time: bool) -> list[CronReading]:
     """Return the days after `days`, and `days` themselves, for the user to choose from.
 
-    `Friday at midnight` is as Friday starts to some, and as it ends to others.
+    `Friday at midnight` means Friday's start to some people, and its end to others. `is_only_time`
+    says that exactly one time of day was typed. Otherwise no choice is offered, and this raises.
     """
-    named = [weekday_called(name) for name in days.words.lower().split(", ")]
-    if len(named) == len(DAYS):
+    weekdays = [weekday_called(name) for name in days.words.lower().split(", ")]
+    if len(weekdays) == len(DAYS):
         return [days]
-    if None in named or not is_only_time:
+    if None in weekdays or not is_only_time:
         raise UsageError("That night is part of two days. Give a time such as 00:00 or 23:59.")
-    following = " ".join(DAYS[(day + 1) % 7] for day in named if day is not None)
+    following = " ".join(DAYS[(day + 1) % 7] for day in weekdays if day is not None)
     return [*read_days(following, times_a_week=None), days]
