@@ -12,6 +12,7 @@ from subagents.permissions.rules import parse_rule
 from subagents.settings.model_names import parse_model
 
 _HIGHEST_PORT = 65535
+_LEAST_CONTEXT_TOKENS = 4096
 
 
 def _check_rule(text: str) -> None:
@@ -48,7 +49,7 @@ def check_no_wildcard(ids: tuple[str, ...]) -> None:
 
 
 def check_context_size(tokens: int) -> None:
-    if tokens < 4096:
+    if tokens < _LEAST_CONTEXT_TOKENS:
         raise ValueError("must be 4096 or more; give the model server a larger context first")
 
 

@@ -26,6 +26,10 @@ from subagents.settings.values import convert
 _FIELDS = {field.name: field for field in fields(Settings) if "derived" not in field.metadata}
 # These settings are prose, in which any character may be meant.
 _FREE_TEXT = ("summary_prompt", "share_machine")
+# How alike a key must be to a known one to be suggested. A variable without `GOFER_` may be another
+# program's, so it must be more alike.
+_LIKENESS_PERCENT = 60
+_UNPREFIXED_LIKENESS_PERCENT = 90
 
 
 def variable_of(name: str) -> str:
@@ -43,7 +47,7 @@ def load_settings(**flags: Any) -> Settings:
     The first source that has a setting wins, except that all of them add to the `GUARDS`.
     """
     loader = _Loader()
-    values = loader.values
+    values = loader.values  # The loader adds to this same dict with each source.
     loader.add(SettingsSource("the command line", flags, uses_variables=False))
     loader.add(SettingsSource("the environment", dict(os.environ)))
     folder = _current_folder()
@@ -73,6 +77,7 @@ def load_settings(**flags: Any) -> Settings:
     # The rules are checked last, because they may name the tools of servers from any source.
     _check_tool_names(loader.rules, settings)
     for name in GUARDS:
+        # In TOML, a key below `[models]` belongs to that table, where a guard would do nothing.
         if name in settings.models:
             raise UsageError(f"gofer.toml has {name} under [models]. Move it above every table.")
     return settings
@@ -121,6 +126,7 @@ class _Loader:
 
     def add(self, source: SettingsSource) -> None:
         """Add the values of a source that is weaker than all those added before."""
+        # A guard that a `.env` sets twice counts both times, while other settings keep the last.
         replaced_guards = [
             (key, value) for key, value in source.replaced if key in _GUARD_VARIABLES
         ]
@@ -138,6 +144,7 @@ class _Loader:
     def _store(self, field: Field[Any], value: Any, place: str) -> None:
         """Convert and keep a value, unless a stronger source has set it. Guards add up."""
         if field.name == "workspace":
+            # This is kept even if a stronger source has set one: see `Settings.named_workspace`.
             self.workspace = convert(value, Path)
         if field.name in self.values and field.name not in GUARDS:
             return
@@ -166,7 +173,8 @@ class _Loader:
             return _VARIABLES.get(key)
         name = key.lower().replace("-", "_").removeprefix("gofer_")
         if name not in _FIELDS:
-            advice = _did_you_mean(name, _FIELDS, least=60) or "See docs/settings.md for the keys."
+            suggestion = _did_you_mean(name, _FIELDS, least=_LIKENESS_PERCENT)
+            advice = suggestion or "See docs/settings.md for the keys."
             raise UsageError(f"{source.place} has an unknown key, {key}. {advice}")
         return _FIELDS[name]
 
@@ -174,10 +182,10 @@ class _Loader:
         """Warn of an unknown `GOFER_` variable, or of one in a file that is nearly Gofer's."""
         warning = f"Ignoring {variable} in {source.place}."
         if variable.startswith("GOFER_"):
-            advice = _did_you_mean(variable, _VARIABLES, least=60)
+            advice = _did_you_mean(variable, _VARIABLES, least=_LIKENESS_PERCENT)
             self.warnings.append(f"{warning} {advice}".strip())
         elif source.place != "the environment":
-            advice = _did_you_mean(variable, _VARIABLES, least=90)
+            advice = _did_you_mean(variable, _VARIABLES, least=_UNPREFIXED_LIKENESS_PERCENT)
             if advice:
                 self.warnings.append(f"{warning} {advice}")
 

@@ -24,7 +24,11 @@ def today() -> date:
 
 
 def is_local(settings: Settings, model: ModelName) -> bool:
-    """Tell whether `model` runs on the operator's own server, such as Ollama or vLLM."""
+    """Tell whether `model` runs on the operator's own server, such as Ollama or vLLM.
+
+    OPENAI_BASE_URL is taken for such a server if it is plain http, or is used without a key. A
+    model that is named like one of OpenAI's own is never local.
+    """
     url = settings.openai_base_url
     is_own_server = url and (url.startswith("http://") or not settings.openai_api_key)
     return bool(
@@ -66,7 +70,8 @@ def choose_models(settings: Settings, role: Role, wanted: str | None = None) -> 
         first = _default_model(settings, role, usable[0])
     if first.provider not in usable:
         raise UsageError(f"{first.name} needs {first.provider.upper()}_API_KEY. Set it.")
-    # Someone who runs a local model has not agreed to send its work elsewhere.
+    # A local model gets no stand-in: its operator has not agreed to send its work elsewhere.
+    # Without an OpenAI key, OPENAI_BASE_URL counts as a local server, which is no stand-in either.
     if is_local(settings, first) or not settings.openai_api_key:
         return [first]
     others = [other for other in usable if other != first.provider]
@@ -75,7 +80,7 @@ def choose_models(settings: Settings, role: Role, wanted: str | None = None) -> 
 
 def _default_model(settings: Settings, role: Role, provider: Provider) -> ModelName:
     """Return the model of `provider` to use for `role` when the settings name none for it."""
-    # A local server has no hosted model, so the one that is named serves both roles.
+    # A local server lacks the hosted defaults, so a local model named for one role serves both.
     for named in map(parse_model, filter(None, (settings.subagent_model, settings.model))):
         if named.provider == provider and is_local(settings, named):
             return named

@@ -22,9 +22,10 @@ _MARKUP = {
 def pasting_fault(line: str) -> str | None:
     """Say what pasting left in a line that could not be parsed, and how to fix it.
 
-    The answer follows "line 3 has". It never quotes the line, which may hold a secret.
+    The answer follows "line 3 has". It never quotes the line, which may hold a secret. The result
+    is None if the line shows no sign of pasting.
     """
-    # Any character is valid in a comment or a closed string, so the fault is elsewhere.
+    # Blank out comments and closed strings. Any character is valid there, so they hold no fault.
     syntax = _STRING_OR_COMMENT.sub('""', line)
     for pattern, fault in _MARKUP.items():
         if re.search(pattern, syntax):
@@ -34,6 +35,7 @@ def pasting_fault(line: str) -> str | None:
             return f"{_describe(character)}; {_invisible_fix(character)}"
         if character in _CURLY_QUOTES:
             return f'a curly quote ({character}). Replace each with a straight quote (")'
+        # Unicode's categories P and S are punctuation and symbols.
         if not character.isascii() and unicodedata.category(character)[0] in "PS":
             return f"{_describe(character)} outside quotes. Type the line again in plain ASCII"
     return None

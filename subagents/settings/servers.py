@@ -10,7 +10,7 @@ from subagents.secrets.files import secrets_of
 from subagents.settings.checks import Ids, Url, check_positive
 from subagents.settings.values import CommandLine
 
-# A tool's whole name has at most 64 characters.
+# A server's name is part of each of its tools' names, which have at most 64 characters.
 _LONGEST_NAME = 32
 
 

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from dotenv.parser import Binding
 
 MAX_FILE_BYTES = 1_000_000
+_GIT_TIMEOUT_SECONDS = 10
+# The start of a variable that Gofer reads.
 _SETTING = re.compile(r"(?i)\b(?:GOFER_|ANTHROPIC_|OPENAI_|(?:DISCORD|GITHUB|GITEA)_TOKEN)")
 
 
@@ -37,14 +39,22 @@ class SettingsSource:
 
 
 def is_tracked(path: Path) -> bool:
-    """Tell whether git tracks `path`, in which case anyone who can push decides what it says."""
+    """Tell whether git tracks `path`, in which case anyone who can push decides what it says.
+
+    If git hangs or fails inside a repository, the safe answer is given, which is True.
+    """
     command = ["git", "ls-files", "--", f":(icase,literal){path.name}"]
+    # Without this setting, git refuses to look into a repository that another user owns.
     environment = git_environment({"safe.directory": "*"})
     try:
         listing = subprocess.run(
-            command, cwd=path.parent, env=environment, capture_output=True, timeout=10
+            command,
+            cwd=path.parent,
+            env=environment,
+            capture_output=True,
+            timeout=_GIT_TIMEOUT_SECONDS,
         )
-    except FileNotFoundError:
+    except FileNotFoundError:  # Git is not installed, or the folder does not exist.
         return False
     except subprocess.TimeoutExpired:
         return True
@@ -79,7 +89,8 @@ def mentions_variable(path: Path, variables: tuple[str, ...]) -> bool:
     data = read_regular(path, MAX_FILE_BYTES)
     if data is None or path.stat().st_uid not in (0, os.getuid()):
         return False
-    # Zeros must not hide a guard: the file is then read, and refused for its encoding.
+    # Drop the zero bytes that UTF-16 puts between letters, so that they cannot hide a guard. The
+    # caller then reads such a file, and refuses it for its encoding.
     text = decode_without_zeros(data).upper()
     return any(variable in text for variable in variables)
 
@@ -115,6 +126,7 @@ def _explain_dotenv_error(path: Path, binding: Binding) -> str:
     """Return the message for an entry of a `.env` that cannot be read, without quoting it."""
     text = binding.original.string
     entry = text.lstrip()
+    # The parser counts the blank lines above an entry as part of that entry.
     blank_lines = text.removesuffix(entry).count("\n")
     place = f"{path}, line {binding.original.line + blank_lines}"
     fault = pasting_fault(entry.partition("\n")[0])
@@ -134,11 +146,12 @@ def _is_unreadable(binding: Binding) -> bool:
     """Tell whether an entry of a `.env` is malformed, or has swallowed another setting."""
     if binding.error:
         return True
-    if binding.key is None:
+    if binding.key is None:  # The entry is a comment or blank.
         return False
     if not re.fullmatch(r"[\w.-]+", binding.key):
         return True
-    if binding.value is None:  # Docker passes a bare name on from the environment.
+    if binding.value is None:
+        # A bare name is valid for Docker, so it is refused only if it is one of Gofer's settings.
         return bool(_SETTING.match(binding.key))
     # This finds a second setting on the line, or a later one that an open quote has swallowed.
     return bool(re.search(r"(?i)[\s;]GOFER_\w+ *=", binding.value))

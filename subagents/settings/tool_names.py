@@ -40,7 +40,8 @@ def tool_names() -> list[str]:
 def check_tool_name(pattern: str, servers: Iterable[str]) -> None:
     """Raise ValueError for a misspelt tool, since its rule would silently do nothing.
 
-    What tools a server has is known only once it runs, so `gofer doctor` checks those.
+    `pattern` is a tool's name or a glob, and `servers` are the names of the MCP servers. What tools
+    a server has is known only once it runs, so `gofer doctor` checks those.
     """
     known = tool_names()
     prefixes = list(map(server_prefix, servers))
@@ -54,5 +55,5 @@ def check_tool_name(pattern: str, servers: Iterable[str]) -> None:
         raise ValueError(
             f"names no tool of a known server, {pattern}; {advice}add [mcp.NAME] to gofer.toml"
         )
-    meant = nearest(pattern, [*known, *server_globs])[0]
-    raise ValueError(f"names an unknown tool, {pattern}; the nearest is {meant}")
+    nearest_name = nearest(pattern, [*known, *server_globs])[0]
+    raise ValueError(f"names an unknown tool, {pattern}; the nearest is {nearest_name}")

@@ -37,7 +37,7 @@ def convert(value: Any, kind: Any) -> Any:
     """
     origin = get_origin(kind)
     arguments = get_args(kind)
-    if origin in (Union, UnionType):
+    if origin in (Union, UnionType):  # An optional setting, `X | None`, is converted to `X`.
         return convert(value, next(option for option in arguments if option is not NoneType))
     if origin is Annotated:
         converted = convert(value, arguments[0])
