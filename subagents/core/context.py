@@ -33,7 +33,7 @@ class BaseContext(ABC):
     permissions: Permissions
     # Every model call must fit all of these.
     limits: tuple[Limit, ...] = ()
-    # The call's own choice of model, and the preferred one by errand or agent type.
+    # `model` is this call's own choice. It overrides `models`, which are by errand or agent type.
     model: str | None = None
     models: Mapping[str, str] = field(default_factory=dict)
     use_cache: bool = True
@@ -75,7 +75,10 @@ class BaseContext(ABC):
         return choose_models(self.settings, role, self.model or self.models.get(self.span.name))
 
     def window(self, role: Role = "subagent") -> int | None:
-        """Return the context size in tokens of the step's model, if it is local and stated."""
+        """Return the context size in tokens of the step's model, or None if it is unknown.
+
+        Only a local model's size is known, and only if GOFER_CONTEXT_TOKENS states it.
+        """
         if self.settings.context_tokens is None:
             return None
         return window_of(self.settings, self.model_names(role)[0])

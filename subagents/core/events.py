@@ -22,7 +22,7 @@ class Span:
     label: str = ""
     parent: "Span | None" = None
     id: str = field(default_factory=lambda: os.urandom(6).hex())
-    # The lambda looks the clock up late, as `seconds` does, in case a test has replaced it.
+    # The lambda looks up `time.monotonic` at each use, in case a test has replaced that clock.
     started: float = field(default_factory=lambda: time.monotonic())
     usage: Usage = field(default_factory=Usage)
     # What the reply must mention, such as a fallback to another model.

@@ -10,7 +10,10 @@ _WHOLE_WORKSPACE = "*"
 
 
 def sight_of(scope: Scope) -> list[str]:
-    """Return what to store. The whole workspace is one entry, since its checkouts come and go."""
+    """Return the keys of all that `scope` can see, to be stored with a run's result.
+
+    The whole workspace is a single entry, since its checkouts come and go.
+    """
     return sorted(_visible_keys(scope, with_checkouts=not scope.whole_workspace))
 
 

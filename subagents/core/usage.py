@@ -30,5 +30,6 @@ class Usage:
         if self.cost_usd is None or other.cost_usd is None:
             self.cost_usd = None
         else:
+            # Rounding keeps floating-point noise out of the sum.
             self.cost_usd = round(self.cost_usd + other.cost_usd, 9)
         self.cached = (self.cached or other.cached) and not self.model_calls

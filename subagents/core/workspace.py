@@ -81,7 +81,10 @@ class Workspace:
         self._env_file_stamps = stamps
 
     def _display_name(self, path: Path, *, root_is_repository: bool) -> str:
-        """Name a folder by its path in the workspace, and the workspace itself by its own name."""
+        """Name a folder by its path in the workspace, and the workspace itself by its own name.
+
+        `root_is_repository` says that the workspace is itself a repository, and so takes a name.
+        """
         if path == self.root:
             return readable(self.root.name or ".")
         name = str(path).removeprefix(str(self.root)).lstrip("/")
@@ -94,7 +97,7 @@ class Workspace:
 def enclosing_repository(folder: Path) -> Path | None:
     """Return the root of a repository above `folder` that tracks files in it, if there is one.
 
-    Lying below one is not enough: a home folder under git is not the workspace of `~/code`.
+    Being inside it is not enough: a home folder under git is not the workspace of `~/code`.
     """
     root = checkout_around(folder)
     return root if root and root != folder and is_tracked(folder) else None

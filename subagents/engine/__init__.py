@@ -172,15 +172,15 @@ class Engine:
     async def _read_available(self, caller: Caller) -> AvailableToCaller:
         """Return the checkouts, mirrors, bindings and rules that there are for `caller`.
 
-        They are read afresh for every run, in one visit to the database. If that fails, this
-        raises. The mirrors are the operator's and those of the caller's server. A direct message
-        has no server. The terminal, whose user owns the disk, has every server's.
+        They are read afresh for every run, in one visit to the database, whose errors are raised.
+        The mirrors are the operator's and those of the caller's server. A direct message has no
+        server. The terminal, whose user owns the disk, has the mirrors of every server.
         """
         workspace = await self.workspace.contents()
         guild_id = caller.guild_id
-        # The terminal cannot afford to load the database only to learn that it holds no mirror.
-        may_skip = caller.at_terminal and not any(self.settings.home.glob("mirrors/*.git"))
-        if may_skip or not self.database.exists:
+        # Loading the database is slow, so the terminal skips it if no mirror is on the disk.
+        may_skip_database = caller.at_terminal and not any(self.settings.home.glob("mirrors/*.git"))
+        if may_skip_database or not self.database.exists:
             return AvailableToCaller(workspace)
         database = await self.database.load()
         catalog = self.mirrors

@@ -35,8 +35,8 @@ def locations_of(settings: Settings, repositories: Iterable[Repository]) -> Loca
 def _base_folder(settings: Settings) -> Path:
     """Return the workspace that the settings name, or else the user's own folder.
 
-    A named workspace that is part of a repository does not count. If the run's workspace lies
-    outside the folder, return the root.
+    A named workspace that is part of a repository does not count, unless that repository is the
+    user's folder. If the run's workspace lies outside the chosen folder, return `/`.
     """
     base = _user_folder()
     named = settings.named_workspace
@@ -59,11 +59,15 @@ def _paths_of(repository: Repository) -> tuple[str, ...]:
 
 
 def _main_checkout(folder: Path) -> Path:
-    """Return the folder that a linked worktree or a bare clone is called after."""
+    """Return the folder that a linked worktree or a bare clone is called after.
+
+    That is a worktree's main checkout, and `api` for `api.git`. Any other checkout gives `folder`.
+    """
     layout = layout_of(folder)
-    if not layout.bare and layout.common_dir == layout.git_dir:
+    is_ordinary_checkout = not layout.bare and layout.common_dir == layout.git_dir
+    if is_ordinary_checkout:
         return folder
-    shared = Path(os.path.realpath(layout.common_dir))
-    if shared.name in (".git", ".bare"):
-        return shared.parent
-    return shared.parent / shared.name.removesuffix(".git")
+    common_dir = Path(os.path.realpath(layout.common_dir))
+    if common_dir.name in (".git", ".bare"):
+        return common_dir.parent
+    return common_dir.parent / common_dir.name.removesuffix(".git")

@@ -17,10 +17,14 @@ def make_public(engine: Engine, text: str) -> str:
 
 
 def _replace_folder(text: str, folder: Path, name: str, *, keeps_code: bool) -> str:
-    """Write `name` wherever a path in `text` starts with `folder`, unless that is the root."""
+    """Write `name` wherever a path in `text` starts with `folder`, unless `folder` is `/`.
+
+    With `keeps_code`, a path inside Markdown code stays as it is.
+    """
     if folder == folder.parent or str(folder) not in text:
         return text
-    path = rf"(?<![\w./-]){re.escape(str(folder))}(?![\w-])"
+    path_pattern = rf"(?<![\w./-]){re.escape(str(folder))}(?![\w-])"
     if keeps_code:
-        return re.sub(f"({_CODE})|{path}", lambda match: match[1] or name, text)
-    return re.sub(path, name, text)
+        # Code matches the first group, and is put back unchanged.
+        return re.sub(f"({_CODE})|{path_pattern}", lambda match: match[1] or name, text)
+    return re.sub(path_pattern, name, text)

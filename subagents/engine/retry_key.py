@@ -22,5 +22,6 @@ class RetryKey:
         """Return the branch for this work's next pull request in a repository."""
         position = self.pull_requests[repository_key]
         ending = hashlib.sha256(ascii((self.identity, position)).encode()).hexdigest()[:6]
+        # A new branch's name has a random ending, which is replaced by one that every try shares.
         stem = new_branch_name(self.words).rpartition("-")[0]
         return f"{stem}-{ending}"

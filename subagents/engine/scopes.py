@@ -43,7 +43,8 @@ def whole_scope(available: AvailableToCaller, caller: Caller, depth: int) -> Sco
 def bound_scope(available: AvailableToCaller, caller: Caller, depth: int) -> Scope:
     """Return the repositories that the caller's channel sees.
 
-    Once a server has bound any channel, each channel sees only what is bound to it.
+    Once a server has bound any channel, each channel sees only what is bound to it. A thread sees
+    what its channel does. `depth` is as in `whole_scope`.
     """
     everything = whole_scope(available, caller, depth)
     if not available.bindings:

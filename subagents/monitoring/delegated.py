@@ -55,6 +55,7 @@ def _group_by_subagent(events: Sequence[dict[str, Any]]) -> list[list[dict[str, 
     for event in events:
         span = event["span"]
         parent = event["parent"]
+        # A step inside a subagent joins its group. At depth 0, an agent is the run itself.
         if parent in group_by_span:
             group_by_span[span] = group_by_span[parent]
         elif event["event"] == "AgentQueued" and event["depth"]:
@@ -66,17 +67,19 @@ def _group_by_subagent(events: Sequence[dict[str, Any]]) -> list[list[dict[str, 
 
 def _summarise_agent(events: list[dict[str, Any]]) -> TracedAgent:
     """Summarise one subagent from its events, the first of which is its own."""
-    first = events[0]
-    own_events = [event for event in events if event["span"] == first["span"]]
+    first_event = events[0]
+    own_events = [event for event in events if event["span"] == first_event["span"]]
     answers = [
         event for event in own_events if event["event"] == "ModelCalled" and not event["error"]
     ]
-    last = next((event for event in own_events if event["event"] == "Finished"), own_events[-1])
+    last_event = next(
+        (event for event in own_events if event["event"] == "Finished"), own_events[-1]
+    )
     return TracedAgent(
-        first["name"],
-        first["label"],
-        ending=last.get("ending", "stopped"),
-        seconds=round(last["at"] - first["at"], 3),
+        first_event["name"],
+        first_event["label"],
+        ending=last_event.get("ending", "stopped"),
+        seconds=round(last_event["at"] - first_event["at"], 3),
         tool_calls=sum(event["event"] == "ToolFinished" for event in events),
         files_touched=sorted(
             {event["path"] for event in events if event["event"] == "FileTouched"}

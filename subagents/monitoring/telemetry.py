@@ -82,6 +82,7 @@ class Telemetry:
         parent_span = self._spans.get(parent) if parent else None
         return self._tracer.start_span(
             name,
+            # An empty context makes a root span. With None, it would join any current span.
             trace.set_span_in_context(parent_span) if parent_span else Context(),
             attributes={key: value for key, value in attributes.items() if value is not None},
             start_time=time.time_ns() - int(seconds_ago * 1e9),

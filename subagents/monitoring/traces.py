@@ -99,7 +99,7 @@ async def traced(context: C) -> AsyncIterator[C]:
         yield context.listening(keep)
     finally:
         if any(isinstance(event, ModelCalled) for _, event in events):
-            # The list is copied, since a request that others have joined can outlive this run.
+            # Save a copy: a request that other runs have joined can add events after this run ends.
             await finish_even_if_cancelled(_save_trace(context, [*events]))
 
 
