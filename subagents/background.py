@@ -28,9 +28,11 @@ from subagents.testing.search_job import SEARCH
 
 JOB_KINDS = (TURN, PIPELINE, SEARCH, SCHEDULE, OPEN_PULL_REQUEST, ALERT)
 
-# A mirror is also looked at whenever a fetch changes it. Nothing tells of a checkout's changes.
+# Conflicts are looked for this often, since nothing tells of a checkout's changes. A mirror is also
+# looked at whenever a fetch changes it.
 CONFLICTS_SECONDS = 120
 _FETCHING_SECONDS = 15
+_SCHEDULES_SECONDS = 60
 _FIRST_CLEANUP_SECONDS = 600
 
 
@@ -66,7 +68,7 @@ class Background:
             Round(
                 "schedules",
                 partial(fire_due_schedules, engine),
-                60,
+                _SCHEDULES_SECONDS,
                 first_after=0,
                 follows_clock=True,
             ),
@@ -83,7 +85,7 @@ class Background:
         return rounds
 
     async def _clean_up(self) -> None:
-        """Delete old history, long-paused schedules, done jobs and the traces of dead processes."""
+        """Delete old history, long-paused schedules, done jobs and the rows of dead processes."""
         engine = self._engine
         if not engine.database.exists:
             return
@@ -99,5 +101,5 @@ class Background:
 
 async def _prepare_status(mirror: Mirror) -> None:
     """Work out a changed mirror's branches now, so that nobody has to wait for that."""
-    with suppress(GitError):  # Whoever asks for the status is told.
+    with suppress(GitError):  # The error is shown to whoever next asks for the status.
         await mirror.status()

@@ -34,6 +34,7 @@ from subagents.tools.servers.server import ToolServer, Unavailable, tool_servers
 
 _OLDEST_GIT = (2, 39)
 _MOST_SUGGESTIONS = 10
+_MOST_FOLDERS_LISTED = 5
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ def failure(name: str, error: GoferError | str, fix: str = "Run gofer doctor aga
     An error's text is a cause and then a fix, parted by a full stop or a semicolon. `fix` is for an
     error that has only a cause.
     """
+    # Split at the first full stop or semicolon that is not inside brackets.
     cause, *rest = re.split(r"(?:\.|;) (?![^(]*\))", str(error), maxsplit=1)
     if rest:
         advice = rest[0]
@@ -109,7 +111,7 @@ async def check_workspace(context: Context) -> Check:
     scope = context.scope
     root = context.settings.workspace
     if scope.unreadable:
-        detail = f"Cannot list {', '.join(scope.unreadable[:5])} in {root}."
+        detail = f"Cannot list {', '.join(scope.unreadable[:_MOST_FOLDERS_LISTED])} in {root}."
         return Check("workspace", "warning", detail, "Let this user read them.")
     if not scope.repositories:
         fix = "Set GOFER_WORKSPACE to the folder that holds them, or run gofer repo add."
@@ -178,6 +180,7 @@ async def check_tests(context: Context) -> list[Check]:
             table = f'{table_heading(repository)}\nsetup = "{setup}"\ntest = "{test}"'
             status: Literal["ok", "warning"] = "warning" if commands.write else "ok"
             checks.append(Check("tests", status, detail, f"In gofer.toml, try:\n{table}"))
+    # The warnings come first, so that they are the last to be cut off.
     return sorted(checks, key=lambda check: check.status == "ok")[:_MOST_SUGGESTIONS]
 
 
@@ -196,6 +199,7 @@ async def check_github(engine: Engine) -> Check:
         return Check("github", "ok", "no GITHUB_TOKEN, so public repositories only")
     try:
         github = await engine.forges.github()
+        # Only the request's success matters, so `len` stands in for a parser of the answer.
         await github.get_one("/user/repos?per_page=1", len)
     except GoferError as error:
         return failure("github", error)
@@ -205,12 +209,12 @@ async def check_github(engine: Engine) -> Check:
 async def check_gitea(engine: Engine) -> list[Check]:
     """Check that Gitea's pull requests can be read.
 
-    Without a Gitea, there is no check. It is tried through a mirror, whose address tells whether
-    the server speaks http or https.
+    The result is empty if neither a Gitea host nor its token is set. The server is tried through a
+    mirror, whose address tells whether it speaks http or https.
     """
     settings = engine.settings
-    places = gitea_servers(settings)
-    if not places:
+    servers = gitea_servers(settings)
+    if not servers:
         detail = "GITEA_TOKEN is set for no host."
         fix = "Set GOFER_FORGES=host[:port]=gitea."
         return [Check("gitea", "warning", detail, fix)] if settings.gitea_token else []
@@ -220,12 +224,13 @@ async def check_gitea(engine: Engine) -> list[Check]:
             if site and site.name == "Gitea":
                 forge = await engine.forges.of(mirror)
                 await forge.pulls()
-                if settings.repos:  # Before posting, Gofer reads the issues that are there.
+                # Only a `[repos.NAME]` table can allow posting, which first reads the issues.
+                if settings.repos:
                     await forge.issues()
                 return [Check("gitea", "ok", f"{site.root} shows {mirror.name}'s pull requests")]
     except GoferError as error:
         return [failure("gitea", error)]
-    detail = f"No mirror is on {places[0].netloc}, so it was not tried."
+    detail = f"No mirror is on {servers[0].netloc}, so it was not tried."
     return [Check("gitea", "warning", detail, "Run gofer repo add with a repository's address.")]
 
 
