@@ -31,6 +31,7 @@ class GuardedCommandTree(app_commands.CommandTree["Gofer"]):
         return await interaction.client.admits(interaction)
 
     async def on_error(self, interaction: Interaction, error: Exception, /) -> None:
+        # discord.py wraps a command's exception, and keeps the real one as `original`.
         await _report_unless_answered(interaction, getattr(error, "original", error))
 
 
@@ -53,7 +54,7 @@ class Gofer(BaseBot, discord.AutoShardedClient):
             allowed_mentions=discord.AllowedMentions.none(),
             allowed_installs=app_commands.AppInstallationType(guild=True),
             max_messages=None,
-            shard_count=1,
+            shard_count=1,  # SimCord needs a number. `connect` clears it for the real Discord.
         )
 
     async def login(self, token: str) -> None:
@@ -68,7 +69,8 @@ class Gofer(BaseBot, discord.AutoShardedClient):
         await self.tree.sync()
 
     async def connect(self, *, reconnect: bool = True) -> None:
-        self.shard_count = None  # type: ignore[assignment]  # Discord then says how many.
+        # With no number set, discord.py asks Discord how many shards to open.
+        self.shard_count = None  # type: ignore[assignment]
         await super().connect(reconnect=reconnect)
 
     @property
@@ -78,13 +80,15 @@ class Gofer(BaseBot, discord.AutoShardedClient):
     async def close(self) -> None:
         if not isinstance(self.loop, asyncio.AbstractEventLoop):
             await self.__aenter__()  # A sharded client cannot close before it has a loop.
-        if hasattr(self, "background"):
-            await self.background.aclose()  # Each run can still say that it was stopped.
+        if hasattr(self, "background"):  # Only a bot that has signed in has one.
+            # This comes before disconnecting, so that each run can still post that it was stopped.
+            await self.background.aclose()
         await super().close()
         await self.engine.aclose()
 
     async def admits(self, interaction: Interaction) -> bool:
         """Return whether the bot serves this person here. If not, they are told so privately."""
+        # A subcommand takes `for_managers` from its top-level group. A click has no command.
         command = getattr(interaction.command, "root_parent", None) or interaction.command
         managing = command is not None and command.extras.get("for_managers", False)
         refusal = await self.access.refusal(
@@ -125,7 +129,8 @@ class Gofer(BaseBot, discord.AutoShardedClient):
 
 async def _report_unless_answered(interaction: Interaction, error: Exception) -> None:
     """Report a failure, unless it is only that another bot with this token was quicker."""
-    if not (isinstance(error, discord.HTTPException) and error.code == _ALREADY_ACKNOWLEDGED):
+    was_answered = isinstance(error, discord.HTTPException) and error.code == _ALREADY_ACKNOWLEDGED
+    if not was_answered:
         await report_failure(interaction, error)
 
 
@@ -136,6 +141,7 @@ def find_features() -> list[type[Feature]]:
     for module_info in iter_modules(package.__path__):
         module = import_module(f"{package.__name__}.{module_info.name}")
         for _, member in inspect.getmembers(module, inspect.isclass):
-            if issubclass(member, Feature) and member.__module__ == module.__name__:
+            is_defined_here = member.__module__ == module.__name__
+            if issubclass(member, Feature) and is_defined_here:
                 features.append(member)
     return features

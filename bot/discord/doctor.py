@@ -26,10 +26,12 @@ from subagents.settings import Settings
 
 # Checking a server may cost a request for every owner.
 _MOST_SERVERS = 10
+# Discord lists at most this many servers in one request.
+_SERVERS_PER_REQUEST = 200
 
 
 async def check_discord(settings: Settings) -> tuple[list[Check], str | None]:
-    """Return the checks, and the invite link if the token tells its application."""
+    """Return the checks and the invite link, which is None if the application's id is unknown."""
     token = settings.discord_token
     if not token:
         return [Check("token", "failed", *NO_TOKEN)], None
@@ -42,7 +44,8 @@ async def check_discord(settings: Settings) -> tuple[list[Check], str | None]:
                 *await _check_servers(settings, client, application),
             ]
     except GoferError as error:
-        application_id = None if isinstance(error, UsageError) else bot_id_in_token(token)
+        is_token_refused = isinstance(error, UsageError)
+        application_id = None if is_token_refused else bot_id_in_token(token)
         return [failure("token", error)], invite_url(application_id) if application_id else None
     return checks, invite_url(application.id)
 
@@ -77,7 +80,7 @@ async def _check_servers(
 ) -> list[Check]:
     """Return a warning for each server that is not served or gives the bot too few rights."""
     # Unlike `fetch_guilds`, this request keeps the bot's permissions in each server.
-    joined: list[Any] = await client.http.get_guilds(200, with_counts=False)
+    joined: list[Any] = await client.http.get_guilds(_SERVERS_PER_REQUEST, with_counts=False)
     if not joined:
         return [Check("servers", "warning", "The bot is in no server.", "Open the invite link.")]
     # The servers that GOFER_GUILD_IDS lists are checked first.
@@ -108,6 +111,7 @@ def _missing_permissions(granted: discord.Permissions) -> str:
     if granted.administrator:
         return ""
     missing = [right for right, is_missing in PERMISSIONS & ~granted if is_missing]
+    # discord.py still calls View Channels by its old name.
     return ", ".join(missing).replace("read_messages", "view_channels").replace("_", " ").title()
 
 

@@ -16,6 +16,8 @@ from subagents.settings import Settings
 log = logging.getLogger(__name__)
 
 _SHARDING_REQUIRED = 4011
+# Discord accepts only one new session in this time.
+_SECONDS_BETWEEN_SESSIONS = 5
 
 
 async def serve(settings: Settings) -> None:
@@ -32,7 +34,7 @@ async def serve(settings: Settings) -> None:
             except Exception:
                 log.exception("The bot stopped unexpectedly.")
                 raise GoferError("The bot stopped on a bug. Its log has the cause.") from None
-        await asyncio.sleep(5)  # Discord takes one new session in five seconds.
+        await asyncio.sleep(_SECONDS_BETWEEN_SESSIONS)
 
 
 class _NeedsShards(Exception):

@@ -15,6 +15,8 @@ from subagents.base.proxies import describe_route
 PORTAL = "https://discord.com/developers/applications"
 _BOT_PAGE = f"your application's Bot page at {PORTAL}"
 _LOOKUP_SECONDS = 20
+_FEWEST_ID_DIGITS = 17
+_MOST_ID_DIGITS = 20
 
 # Each is a cause and its fix.
 NO_TOKEN = ("DISCORD_TOKEN is not set.", f"Run gofer init, or copy it from {_BOT_PAGE} into .env.")
@@ -49,8 +51,9 @@ def bot_id_in_token(token: str) -> int | None:
     The id is also that of the application, unless the application is very old.
     """
     with suppress(ValueError):
+        # The token's first part is the id in base64, without the padding that Python requires.
         digits = base64.urlsafe_b64decode(token.partition(".")[0] + "==")
-        if digits.isdigit() and 17 <= len(digits) <= 20:
+        if digits.isdigit() and _FEWEST_ID_DIGITS <= len(digits) <= _MOST_ID_DIGITS:
             return int(digits)
     return None
 

@@ -14,8 +14,9 @@ DEFAULT_ROLE = "Gofer"
 # In GOFER_GUILD_IDS, the servers that an owner of the application owns or manages.
 _OWNERS_SERVERS = "owner"
 _MANAGERS_ONLY = "That needs the Manage Server permission. Ask someone who has it."
-_TRUST_SECONDS = 600
-_DISTRUST_SECONDS = 30
+_MOST_ROLES_LISTED = 10
+_CACHE_SERVED_SECONDS = 600
+_CACHE_UNSERVED_SECONDS = 30
 # This leaves time to answer within Discord's three seconds.
 _LOOKUP_SECONDS = 2
 
@@ -39,7 +40,8 @@ class Access:
     ) -> str | None:
         """Return why `user` is not served here and whom to ask, or None if they are served.
 
-        For `managing` the bot, Manage Server counts instead of being on the team.
+        `guild_id` is None in direct messages. With `managing`, the user needs the Manage Server
+        permission instead of a team role.
         """
         if guild_id is None:
             if user.id in self.owners:
@@ -55,7 +57,8 @@ class Access:
             return None if user.guild_permissions.manage_guild else _MANAGERS_ONLY
         if user.guild_permissions.administrator or self._has_team_role(user):
             return None
-        roles = " or ".join(f"<@&{role_id}>" for role_id in self._settings.role_ids[:10])
+        role_ids = self._settings.role_ids[:_MOST_ROLES_LISTED]
+        roles = " or ".join(f"<@&{role_id}>" for role_id in role_ids)
         return (
             f"I serve this server's team only. Ask an admin for the {roles or DEFAULT_ROLE} role."
         )
@@ -71,7 +74,7 @@ class Access:
                 verdict = await self._lookups.share(
                     guild_id, lambda: self._is_owners_server(guild_id)
                 )
-            lifetime = _TRUST_SECONDS if verdict else _DISTRUST_SECONDS
+            lifetime = _CACHE_SERVED_SECONDS if verdict else _CACHE_UNSERVED_SECONDS
             self._cached_verdicts[guild_id] = (verdict, time.monotonic() + lifetime)
         return verdict
 
@@ -89,7 +92,7 @@ class Access:
 
 
 def is_served_by_setting(settings: Settings, guild_id: int) -> bool | None:
-    """Return what GOFER_GUILD_IDS says, or None if it depends on who manages the server."""
+    """Return whether GOFER_GUILD_IDS allows a server, or None if that depends on its managers."""
     listed = settings.guild_ids or (_OWNERS_SERVERS,)
     if "*" in listed or str(guild_id) in listed:
         return True
@@ -111,7 +114,7 @@ async def is_managed_by(guild: discord.Guild, user_ids: Collection[int]) -> bool
 
 
 def how_to_serve(guild_id: int) -> str:
-    """Return how the operator says yes to a server, as words that follow "to"."""
+    """Return what the operator does to have a server served, as words that can follow "to"."""
     return f"add {guild_id} to GOFER_GUILD_IDS, as in {_OWNERS_SERVERS},{guild_id}, and restart"
 
 

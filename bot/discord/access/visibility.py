@@ -24,7 +24,7 @@ def is_hidden(channel: object) -> bool:
         return channel.parent is None or is_hidden(channel.parent)
     if not isinstance(channel, discord.abc.GuildChannel):
         return False
-    # discord.py drops the flag that marks it, which leaves its name to go by.
+    # discord.py drops the flag that marks an obfuscated channel, so only the name gives it away.
     if channel.name == _OBFUSCATED_NAME:
         return True
     return not channel.permissions_for(channel.guild.me).view_channel
@@ -79,11 +79,14 @@ def _overwrites_keep_right(
     if everyone_has_right is None:
         everyone_has_right = getattr(guild.default_role.permissions, right)
     members_let_in = {target_id for target_id in let_in_here if guild.get_role(target_id) is None}
+    # Unless @everyone has the right there, each member who is let in here by name needs a grant.
     if not everyone_has_right and not members_let_in <= granted_there:
         return False
+    # Whoever is denied the right there must be kept out here too.
     if not denied_there <= kept_out_here:
         return False
-    # Someone who is let in here by one role may be kept out there by another.
+    # Someone who is let in here by one role may be kept out there by another. So if any role is
+    # denied there, all who are let in here need a grant there.
     denies_a_role = any(guild.get_role(target_id) for target_id in denied_there)
     return not denies_a_role or let_in_here <= granted_there
 

@@ -43,15 +43,16 @@ class Admission:
     def may_be_heard(self, message: discord.Message) -> bool:
         """Return whether a message is from a person, or from another bot that is allowed.
 
-        This waits for nothing, since every message of every channel comes here.
+        This makes no request, since it is called for every message of every channel.
         """
         if message.author == self._bot.user:
             streak = self._streaks.get(_channel_of(message))
-            if streak:  # A slow loop is still a loop.
+            # Gofer's own message keeps the streak alive, so that a loop of slow runs is caught too.
+            if streak:
                 streak.last_active = time.monotonic()
             return False
-        is_allowed = str(message.author.id) in self._bot.settings.bot_ids
-        return not message.is_system() and (is_allowed or not message.author.bot)
+        is_allowed_bot = str(message.author.id) in self._bot.settings.bot_ids
+        return not message.is_system() and (is_allowed_bot or not message.author.bot)
 
     async def admits(self, message: discord.Message, *, addressed: bool) -> bool:
         """Return whether the bot answers this message.
@@ -64,7 +65,7 @@ class Admission:
             return addressed and await self._admits_bot(message)
         guild_id = message.guild.id if message.guild else None
         refusal = await self._bot.access.refusal(message.author, guild_id)
-        if refusal is None:
+        if refusal is None:  # A person's turn ends the bots' streak.
             self._streaks.pop(_channel_of(message), None)
         elif addressed and self._is_time_to_refuse(message):
             await Destination.of_message(self._bot, message).post(
@@ -73,7 +74,10 @@ class Admission:
         return refusal is None
 
     async def _admits_bot(self, message: discord.Message) -> bool:
-        """Count another bot's turn, and return whether it is answered or may be a loop."""
+        """Count another bot's turn, and return whether to answer it.
+
+        The result is False in a server that is not served, and after too many bot turns in a row.
+        """
         try:
             if message.guild is None or not await self._bot.access.serves(message.guild.id):
                 return False
@@ -81,6 +85,7 @@ class Admission:
             return False
         now = time.monotonic()
         channel = _channel_of(message)
+        # Forget the streaks that have been quiet for long enough.
         self._streaks = {
             channel_id: streak
             for channel_id, streak in self._streaks.items()
@@ -91,7 +96,8 @@ class Admission:
         if streak.turns <= MOST_BOT_TURNS:
             streak.last_active = now
             return True
-        if streak.turns == MOST_BOT_TURNS + 1:
+        is_first_refused_turn = streak.turns == MOST_BOT_TURNS + 1
+        if is_first_refused_turn:
             await Destination.of_message(self._bot, message).post(Reply(_LOOPING))
         return False
 
@@ -112,14 +118,14 @@ class Admission:
 def _channel_of(message: discord.Message) -> int:
     """Return the id of a message's channel, which for a thread is its parent's.
 
-    Otherwise each new thread would start the count again.
+    Otherwise each new thread would reset the limits on bots' turns and on refusals.
     """
     channel = message.channel
     return channel.parent_id if isinstance(channel, discord.Thread) else channel.id
 
 
 def _may_speak(message: discord.Message) -> bool:
-    """Return whether the bot may post where the message is. If not, no answer is paid for."""
+    """Return whether the bot may post where the message is. If not, a run would be wasted."""
     if message.guild is None:
         return True
     granted = message.channel.permissions_for(message.guild.me)

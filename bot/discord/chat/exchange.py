@@ -24,6 +24,10 @@ from subagents.engine.public import make_public
 from subagents.jobs.job import Job
 from subagents.jobs.runner import job_runner
 
+_LONGEST_ASKER_NAME = 60
+_LONGEST_NOTICES = 600
+_LONGEST_THREAD_NAME = 80
+
 
 class Exchange:
     """A turn in Discord. Making one queues it, in the order of arrival. `show` does the rest."""
@@ -57,8 +61,8 @@ class Exchange:
         # A command's options are not shown in the channel, so its question is repeated.
         self._quote = render.quotation(message) if quote else ""
         self._progress = Progress(job.note_progress)
-        self._is_shown = asyncio.Event()
-        self._moving: asyncio.Task[None] | None = None
+        self._status_is_posted = asyncio.Event()
+        self._thread_move: asyncio.Task[None] | None = None
         self._turn = start_turn(
             job,
             replace(context, approver=self._ask_approval).listening(self._progress),
@@ -71,36 +75,42 @@ class Exchange:
         """Show the turn's progress, and then its answer."""
         await job_runner(self._context.engine).run(self._job, self._follow_turn)
         if self._job.report.was_lost:
-            name = plain(self._context.caller.name, 60)
+            name = plain(self._context.caller.name, _LONGEST_ASKER_NAME)
             await self._destination.post_openly(render.undelivered(name))
 
     async def _follow_turn(self, job: Job) -> list[Reply]:
         """Show the turn's status until the turn ends, and return the messages of its answer."""
         if await self._needs_status():
-            await job.show_progress(self._draw, self._is_waiting)
+            await job.show_progress(self._render_status, self._is_waiting)
         if job.report.status:
             await self._add_sent_to_conversation()
             if self._wants_thread:
-                await self._start_moving()
-        self._is_shown.set()
+                await self._start_thread_move()
+        self._status_is_posted.set()
 
         answer = await self._turn.answer()
         await job.freeze_progress()
         if answer.has_joined:
             return self._joined_replies()
-        if self._moving:
-            await self._moving
-        if len(self._destination.sent) > 1:  # There were requests for approval.
+        if self._thread_move:
+            await self._thread_move
+        # Any message besides the status is a request for approval.
+        has_posted_requests = len(self._destination.sent) > 1
+        if has_posted_requests:
             await self._add_sent_to_conversation()
         return await self._answer_replies(answer)
 
     async def _needs_status(self) -> bool:
-        """Return False if the run that is under way takes the message in, as a reaction shows."""
-        if not (self._trigger and self._turn.is_offered):
+        """Return whether this turn needs a status message of its own.
+
+        It needs none if an earlier run, still under way, takes its message in. A reaction on the
+        message then shows that it was heard.
+        """
+        if not (self._trigger and self._turn.is_offered):  # No run can take the message in.
             return True
         try:
             await self._trigger.add_reaction(render.HEARD)
-        except REQUEST_ERRORS:  # Then its status has to say that it was heard.
+        except REQUEST_ERRORS:  # With no reaction, a status must show that the bot heard.
             return True
         return not await self._turn.has_joined()
 
@@ -108,7 +118,7 @@ class Exchange:
         """Return what is left to say when another run has taken the message in."""
         replies = [render.JOINED] if self._job.report.status else []
         if self._notices:
-            replies.append(Reply(f"-# {plain(' '.join(self._notices), 600)}"))
+            replies.append(Reply(f"-# {plain(' '.join(self._notices), _LONGEST_NOTICES)}"))
         return replies
 
     async def _answer_replies(self, answer: Answer) -> list[Reply]:
@@ -123,9 +133,11 @@ class Exchange:
         steps = self._steps()
 
         has_moved = destination.channel_id != destination.origin_id
-        if not (has_moved or len(destination.sent) > 1):
+        status_is_last_message = not (has_moved or len(destination.sent) > 1)
+        if status_is_last_message:
             return await asyncio.to_thread(messages, steps, self._quote)
-        # Other messages have come since the status, so the answer goes last, where people read.
+        # A thread or a request for approval has come after the status. So the status only points
+        # to the answer, which is posted at the end, where people are reading.
         thread_id = destination.channel_id if has_moved else None
         closing = render.closing(answer, steps, thread_id, self._quote)
         return [closing, *await asyncio.to_thread(messages)]
@@ -149,44 +161,47 @@ class Exchange:
         return replace(answer, error=f"Stopped {reason}.")
 
     async def _ask_approval(self, request: ApprovalRequest) -> Verdict:
-        await self._is_shown.wait()
+        """Ask for an approval, but only once the turn's status message stands above it."""
+        await self._status_is_posted.wait()
         return await self._job.ask_approval(request)
 
-    def _draw(self) -> Reply:
+    def _render_status(self) -> Reply:
         """Return the status. Once the turn has become long, this also moves it to a thread."""
         root = self._progress.root
-        if root is None:
+        if root is None:  # The turn has not begun.
             return render.queued(self._turn.ahead, self._quote)
-        if root.seconds >= self._context.settings.thread_seconds and self._job.report.status:
-            self._start_moving()
+        is_long_turn = root.seconds >= self._context.settings.thread_seconds
+        if is_long_turn and self._job.report.status:
+            self._start_thread_move()
         return render.working(root, self._steps(), self._is_waiting(), self._quote)
 
     def _steps(self) -> list[Step]:
+        """Return the subagents' steps to show, or none if the settings hide them."""
         return self._progress.subagents if self._context.settings.show_subagent_progress else []
 
     def _is_waiting(self) -> bool:
-        """Return whether the turn is queued, or all that is left of it needs a person."""
+        """Return whether the turn is queued, or can do nothing until someone approves."""
         root = self._progress.root
         return root is None or _waits_for_approval(root)
 
-    def _start_moving(self) -> asyncio.Task[None]:
+    def _start_thread_move(self) -> asyncio.Task[None]:
         """Begin to move the turn to a thread, unless that has begun, and return the task."""
-        if self._moving is None:
-            self._moving = asyncio.create_task(self._move_to_thread())
-        return self._moving
+        if self._thread_move is None:
+            self._thread_move = asyncio.create_task(self._move_to_thread())
+        return self._thread_move
 
     async def _move_to_thread(self) -> None:
         """Open a thread on the status message, and have the job and the conversation follow."""
         engine = self._context.engine
         job = self._job
         assert job.report.status
-        name = label(make_public(engine, self._message.text) or "Gofer", 80)
+        name = label(make_public(engine, self._message.text) or "Gofer", _LONGEST_THREAD_NAME)
         if not await self._destination.move_to_thread(int(job.report.status.id), name):
             return
         thread_id = self._destination.channel_id
         job.report.place = replace(job.place, channel_id=str(thread_id))
         await job.save()
-        with suppress(GoferError):  # The answer says that the database is down.
+        with suppress(GoferError):  # If the database is down, the turn's answer will say so.
             await move_conversation(engine.database, self._turn.key, thread_id)
 
     async def _add_sent_to_conversation(self) -> None:
@@ -194,7 +209,7 @@ class Exchange:
         destination = self._destination
         caller = replace(self._context.caller, channel_id=str(destination.channel_id))
         ids = [message.id for message in destination.sent]
-        with suppress(GoferError):  # The answer says that the database is down.
+        with suppress(GoferError):  # If the database is down, the turn's answer will say so.
             await add_to_conversation(
                 self._context.database, caller, self._turn.key, ids, private=destination.private
             )

@@ -18,13 +18,15 @@ INTENT_ADVICE = (
     "me, forwards, the message that you reply to, and everything in a thread. Whoever runs me can "
     "turn it on in the Developer Portal and set GOFER_MESSAGE_CONTENT=true."
 )
+_KEY_LENGTH = 24
+# The mention of a user, a role or a channel. The group is its id.
 _MENTION = re.compile(r"<(?:@[!&]?|#)(\d+)>")
 
 
 def message_key(message: discord.Message) -> str:
     """Return a short key that is the same for every bot that hears this message."""
     identity = ascii((message.channel.id, message.id, message.content))
-    return hashlib.sha256(identity.encode()).hexdigest()[:24]
+    return hashlib.sha256(identity.encode()).hexdigest()[:_KEY_LENGTH]
 
 
 def replied_to(message: discord.Message) -> discord.Message | None:
@@ -40,7 +42,7 @@ def is_addressed(bot: BaseBot, message: discord.Message) -> bool:
     mentioned = {target.id for target in (*message.mentions, *message.role_mentions)}
     return (
         message.guild is None
-        or not mentioned.isdisjoint(_own_ids(bot, message))
+        or not mentioned.isdisjoint(_ids_meaning_bot(bot, message))
         or (parent is not None and parent.author == bot.user)
     )
 
@@ -48,7 +50,7 @@ def is_addressed(bot: BaseBot, message: discord.Message) -> bool:
 def is_withheld(bot: BaseBot, message: discord.Message) -> bool:
     """Return whether Discord may have emptied a message.
 
-    Without the Message Content intent, it does so unless the message mentions the bot.
+    Without the Message Content intent, Discord empties messages that do not mention the bot.
     """
     return not bot.settings.message_content and is_blank(message)
 
@@ -58,7 +60,7 @@ def words_of(bot: BaseBot, message: discord.Message) -> str:
     names = {user.id: f"@{user.display_name}" for user in message.mentions}
     names |= {role.id: f"@{role.name}" for role in message.role_mentions}
     names |= {channel.id: f"#{channel.name}" for channel in message.channel_mentions}
-    names |= dict.fromkeys(_own_ids(bot, message), "")
+    names |= dict.fromkeys(_ids_meaning_bot(bot, message), "")
     text = _MENTION.sub(lambda match: names.get(int(match[1]), match[0]), message.content)
     return text.lstrip(" ,:").strip()
 
@@ -71,9 +73,11 @@ async def read_turn(
     Also return a notice for each thing that could not be read.
     """
     pieces, notices = await pieces_in(message)
-    # The first piece is the text. It is attached only if it holds more than the typed words.
+    # The first piece is the message's text, which becomes the question below. It is attached too
+    # only if it holds more than the typed words: a bot's embeds and components, or a forward.
     has_bot_layout = message.author.bot and (message.embeds or message.components)
-    attachments = pieces if has_bot_layout or message.message_snapshots else pieces[1:]
+    has_more_than_words = has_bot_layout or message.message_snapshots
+    attachments = pieces if has_more_than_words else pieces[1:]
     if about and is_withheld(bot, about):
         notices.append(
             "I could not read the message that this is about: that needs Discord's Message Content "
@@ -95,7 +99,7 @@ async def pieces_in(message: discord.Message) -> tuple[list[Material], list[str]
         return [], [str(error)]
 
 
-def _own_ids(bot: BaseBot, message: discord.Message) -> list[int]:
+def _ids_meaning_bot(bot: BaseBot, message: discord.Message) -> list[int]:
     """Return the ids whose mention means the bot: its own, its role's, and its namesake's.
 
     A role with the bot's name, such as the team's usual one, looks just like it when mentioned.
@@ -105,6 +109,6 @@ def _own_ids(bot: BaseBot, message: discord.Message) -> list[int]:
         return [bot.user.id]
     member = message.guild.me
     names = {member.name.casefold(), member.display_name.casefold()}
-    own_roles = [role for role in member.roles if role.managed]
+    managed_roles = [role for role in member.roles if role.managed]
     namesakes = [role for role in message.role_mentions if role.name.casefold() in names]
-    return [bot.user.id, *(role.id for role in (*own_roles, *namesakes))]
+    return [bot.user.id, *(role.id for role in (*managed_roles, *namesakes))]

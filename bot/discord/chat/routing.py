@@ -40,7 +40,8 @@ async def queue_message(
 ) -> Callable[[], Awaitable[None]] | None:
     """Queue a message's turn, and return the function that shows it.
 
-    Return None if another bot on the same database has heard the message first.
+    `forward` is the message that its author forwarded just before, if any. Return None if another
+    bot on the same database has heard the message first.
     """
     context = await _context_of(destination, message)
     job = await create_job(destination, context, TURN, {}, message_key(message))
@@ -51,6 +52,7 @@ async def queue_message(
     except Exception as error:
         failure = JobFailed(error)
 
+    # The job is stored already, so it is run with the error as its result.
     async def report_failure(job: Job) -> JobFailed:
         return failure
 
@@ -68,20 +70,23 @@ async def _read_message(
     bot = destination.bot
     channel = message.channel
     if is_withheld(bot, message):
-        # Even with the ping on, Discord hides a reply to the answer of a command.
+        # The advice covers replies too: Discord hides a reply to a command's answer from the bot,
+        # even if the reply pings the bot.
         raise UsageError(
             "Discord hides that message from me. Send it again with a mention of me, not my role, "
             f"in its text, also if it is a reply; or use /ask. {INTENT_ADVICE}"
         )
     about = replied_to(message)
-    joined = await conversation_of(bot.engine.database, about.id) if about else None
-    key = await _conversation_key(context, channel, message.id, joined=joined)
-    if about and joined == key and about.author == bot.user:
-        about = None  # It is in the history.
+    replied_key = await conversation_of(bot.engine.database, about.id) if about else None
+    key = await _conversation_key(context, channel, message.id, preferred_key=replied_key)
+    is_own_earlier_answer = about and replied_key == key and about.author == bot.user
+    if is_own_earlier_answer:
+        about = None  # The conversation's history has that answer, so it is not attached again.
     backlog = await read_backlog(bot, message.author, channel, message.id)
     question, notices = await read_turn(bot, message, about or forward)
     question = replace(question, attachments=(*question.attachments, *backlog.pieces))
-    if not question.text and all(item.is_empty for item in question.attachments):
+    is_empty = not question.text and all(item.is_empty for item in question.attachments)
+    if is_empty:
         advice = "Say what you need, as in: write a commit message. /help lists my commands."
         raise UsageError(" ".join(notices) or advice)
     await add_to_conversation(bot.engine.database, context.caller, key, {message.id, *backlog.ids})
@@ -116,20 +121,28 @@ async def queue_command(interaction: Interaction, context: Context, message: Mes
 async def answer_click(
     interaction: Interaction, context: Context, message: Message, key: str | None = None
 ) -> None:
-    """Take a button's turn in the conversation `key`, or else in a new thread or in this one."""
+    """Run and show the turn that a button starts, in the conversation `key`.
+
+    With no `key`, a click in a thread joins the thread's conversation. A click elsewhere starts a
+    new conversation, which moves to a thread if it can.
+    """
     private = is_private(interaction)
     channel = interaction.channel
     is_new = key is None
     if key is None:
         key = await _conversation_key(
-            context, channel, interaction.id, joined=str(interaction.id), private=private
+            context, channel, interaction.id, preferred_key=str(interaction.id), private=private
         )
     job, destination = await _turn_job_for(interaction, context)
     await Exchange(job, destination, context, key, message, quote=True, wants_thread=is_new).show()
 
 
 async def _turn_job_for(interaction: Interaction, context: Context) -> tuple[Job, Destination]:
-    """Store a command's job. Discord lets only one bot acknowledge a command, so any id will do."""
+    """Store the job for a command's turn, and return it with its destination.
+
+    Unlike a message's job, it needs no id that all bots agree on, since Discord lets only one bot
+    acknowledge a command.
+    """
     destination = Destination.of_command(interaction)
     job = await create_job(destination, context, TURN, {})
     assert job, "a new id is never taken"
@@ -137,21 +150,27 @@ async def _turn_job_for(interaction: Interaction, context: Context) -> tuple[Job
 
 
 async def _conversation_key(
-    context: Context, channel: object, new: int, *, joined: str | None = None, private: bool = False
+    context: Context,
+    channel: object,
+    new_id: int,
+    *,
+    preferred_key: str | None = None,
+    private: bool = False,
 ) -> str:
-    """Return the key of the conversation to speak in, which is `new` if there is none yet.
+    """Return the key of the conversation to speak in, which is `new_id` if there is none yet.
 
-    A thread is one conversation. In a channel each person has theirs, which a reply has `joined`.
+    A thread is one conversation, except for `private` turns. Elsewhere the key is `preferred_key`,
+    such as that of the message replied to, or else that of the caller's recent conversation.
     """
     engine = context.engine
-    if joined and joined.startswith(SCHEDULED):
-        return joined  # It has a conversation of its own in a thread too.
+    if preferred_key and preferred_key.startswith(SCHEDULED):
+        return preferred_key  # A scheduled prompt keeps its own conversation, even in a thread.
     if isinstance(channel, discord.Thread) and not private:
         return await conversation_of(engine.database, channel.id) or str(channel.id)
     return (
-        joined
+        preferred_key
         or await recent_conversation(engine.database, context.caller, private=private)
-        or str(new)
+        or str(new_id)
     )
 
 

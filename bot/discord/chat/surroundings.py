@@ -15,7 +15,7 @@ from subagents.inputs.material import Material, from_text
 
 MOST_EARLIER = 50
 _MOST_WITH_FILES = 3
-_FORWARD_LASTS = timedelta(minutes=5)
+_FORWARD_LIFETIME = timedelta(minutes=5)
 
 
 class Forwards:
@@ -26,21 +26,24 @@ class Forwards:
     """
 
     def __init__(self) -> None:
-        self._last: dict[tuple[int, int], discord.Message] = {}
+        self._last_by_channel_and_author: dict[tuple[int, int], discord.Message] = {}
 
     def before(self, message: discord.Message) -> discord.Message | None:
         """Return the author's previous message in this channel, if that was a recent forward.
 
         Call this for every message, since it also notes the forwards.
         """
-        oldest = message.created_at - _FORWARD_LASTS
-        self._last = {
-            key: forward for key, forward in self._last.items() if forward.created_at > oldest
+        oldest = message.created_at - _FORWARD_LIFETIME
+        self._last_by_channel_and_author = {
+            key: forward
+            for key, forward in self._last_by_channel_and_author.items()
+            if forward.created_at > oldest
         }
         key = (message.channel.id, message.author.id)
-        forward = self._last.pop(key, None)
-        if message.message_snapshots and isinstance(message.channel, discord.abc.GuildChannel):
-            self._last[key] = message
+        forward = self._last_by_channel_and_author.pop(key, None)
+        is_forward = bool(message.message_snapshots)
+        if is_forward and isinstance(message.channel, discord.abc.GuildChannel):
+            self._last_by_channel_and_author[key] = message
         return forward
 
 
@@ -77,7 +80,8 @@ async def read_backlog(
     if is_first_reading:
         backlog.ids.append(thread.id)
         lines.append(f"Its title: {thread.name}")
-        # In a forum, the question itself may be the opening message.
+        # A forum post's opening message has the thread's id. It is not read again here if it is
+        # the very question that is being answered.
         opening = await _opening_message(user, thread) if thread.id != before else None
         if opening:
             unheard.insert(0, opening)
@@ -101,12 +105,15 @@ async def read_backlog(
 
 
 async def thread_around(user: discord.User | discord.Member, message: discord.Message) -> str:
-    """Return the text of the thread that a message is in or opens, without that message."""
+    """Return the text of the thread that a message is in or opens, without that message.
+
+    The text is "" if there is no thread. It has only the messages that `user` may read.
+    """
     thread = message.channel if isinstance(message.channel, discord.Thread) else message.thread
     if thread is None:
         return ""
     messages = [await _opening_message(user, thread), *await _last_messages(user, thread)]
-    # A forum post's opening message is among its last messages too.
+    # Keying by id drops a duplicate: a forum post's opening message may be among the last too.
     by_id = {other.id: other for other in messages if other and not other.is_system()}
     by_id.pop(message.id, None)
     lines = [_transcript_entry(other) for other in by_id.values() if not is_blank(other)]
@@ -130,11 +137,12 @@ async def _last_messages(
 async def _opening_message(
     user: discord.User | discord.Member, thread: discord.Thread
 ) -> discord.Message | None:
-    """Return the message that a thread was opened on, or a forum post's first message."""
-    home = thread.parent if isinstance(thread.parent, discord.TextChannel) else thread
+    """Return the message that opened a thread or a forum post, or None if it cannot be read."""
+    # That message has the thread's id. It is in the parent channel, or in the forum post itself.
+    channel = thread.parent if isinstance(thread.parent, discord.TextChannel) else thread
     with suppress(discord.HTTPException):
-        if can_read_history(user, home):
-            return await home.fetch_message(thread.id)
+        if can_read_history(user, channel):
+            return await channel.fetch_message(thread.id)
     return None
 
 

@@ -23,6 +23,7 @@ from subagents.testing.bisect.report import BisectRequest
 from subagents.testing.search_job import SEARCH, search_request
 
 Revision = app_commands.Range[str, 1, 300]
+_LONGEST_REVERTED_SUBJECT = 150
 
 
 class Bisect(Feature):
@@ -65,8 +66,8 @@ class Bisect(Feature):
         verdict = await recall_memo(context, memo_id)
         repository = find_by_key(context, short_repository_key(verdict["repo"]))
         sha = verdict["commit"]
-        about = {name: verdict[name] for name in ("subject", "author", "email", "parent")}
-        culprit = BranchCommit(sha=sha, account=None, url=verdict["url"] or "", **about)
+        commit_facts = {name: verdict[name] for name in ("subject", "author", "email", "parent")}
+        culprit = BranchCommit(sha=sha, account=None, url=verdict["url"] or "", **commit_facts)
         breakage = Breakage((culprit,), verdict["parent"], is_proven=True)
         log = from_text("the tests' output", verdict["output"])
         await answer(interaction, context, log, repository.name, sha[:12], breakage=breakage)
@@ -78,8 +79,9 @@ class Bisect(Feature):
         verdict = await recall_memo(context, memo_id)
         repo = {"repo": verdict["repo"]}
         sha = verdict["commit"]
-        title = f'Revert "{shorten(verdict["subject"], 150)}"'
+        title = f'Revert "{shorten(verdict["subject"], _LONGEST_REVERTED_SUBJECT)}"'
         body = f"This reverts {sha}. A bisect showed that the tests fail on it, not on its parent."
+        # The calls are chained from the last to the first: check out, revert, open a pull request.
         open_pull = ButtonCall(
             "open_pull_request", repo | {"title": title, "body": body}, is_all=True
         )
@@ -87,6 +89,6 @@ class Bisect(Feature):
         check_out = ButtonCall("work_on", repo | {"ref": verdict["ref"]}, then=revert)
         text = f"Revert {sha[:7]} in {verdict['repo']} as a pull request."
         message = Message(text, call=check_out)
-        # A second press finds the first one's pull request.
+        # With this key, a second press finds the first press's pull request and opens no other.
         retry_key = RetryKey(f"revert {sha[:7]}", f"revert {sha} on {verdict['ref']}")
         await answer_click(interaction, replace(context, retry_key=retry_key), message)

@@ -74,11 +74,13 @@ class Chat(Feature):
             return
         addressed = is_addressed(bot, message)
         forward = self._forwards.before(message)
+        # In a thread, `/listen` can have the bot answer messages that do not address it.
         may_overhear = bot.settings.message_content and isinstance(channel, discord.Thread)
         if not (addressed or may_overhear):
             return
         async with self._arrival_lock(channel.id):
-            if not (addressed or await self._overhears(message)):
+            is_for_bot = addressed or await self._overhears(message)
+            if not is_for_bot:
                 return
             if not await self._admission.admits(message, addressed=addressed):
                 return
@@ -128,7 +130,8 @@ class Chat(Feature):
         private: bool = False,
     ) -> None:
         """Hand an assignment straight to one subagent."""
-        # A suggestion that was copied, or edited after it was picked, arrives as it was shown.
+        # A suggestion that was copied, or edited after it was picked, arrives as its label:
+        # "name · description".
         name = agent.partition(" · ")[0].strip().removeprefix("@") or agent
         await self._answer(interaction, Message(prompt, agent=name), file, private=private)
 
@@ -169,12 +172,12 @@ class Chat(Feature):
     def _arrival_lock(self, channel_id: int) -> asyncio.Lock:
         """Return the lock to hold until a channel's message is queued.
 
-        It keeps a message that is quick to read from overtaking a slow one.
+        The lock keeps a message that is quick to read from overtaking a slow one.
         """
         return self._arrival_locks.setdefault(channel_id, asyncio.Lock())
 
     async def _overhears(self, message: discord.Message) -> bool:
-        """Return whether the bot answers all messages in this thread, and this has content."""
+        """Return whether a message has content, and is in a thread where `/listen` is on."""
         if is_blank(message):
             return False
         try:

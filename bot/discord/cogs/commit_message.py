@@ -99,8 +99,8 @@ class CommitMessages(Feature):
     @action("commitmsg-rest")
     async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_change(interaction)
-        async with claim_memo(context, memo_id) as kept_request:
-            await _answer_again(interaction, context, kept_request, thorough=True)
+        async with claim_memo(context, memo_id) as stored_request:
+            await _answer_again(interaction, context, stored_request, thorough=True)
 
     @action("commitmsg-plain")
     async def plain_text(self, interaction: Interaction, memo_id: str) -> None:
@@ -128,22 +128,22 @@ class CommitMessages(Feature):
 
 
 async def _answer_again(
-    interaction: Interaction, context: Context, kept_request: dict[str, Any], **changed: Any
+    interaction: Interaction, context: Context, stored_request: dict[str, Any], **changed: Any
 ) -> None:
     """Answer a remembered request again, with the `changed` fields replaced."""
-    fields = await recall_request(context, kept_request) | changed
-    await _answer(interaction, context, CommitRequest(**fields), kept_request)
+    fields = await recall_request(context, stored_request) | changed
+    await _answer(interaction, context, CommitRequest(**fields), stored_request)
 
 
 async def _answer(
     interaction: Interaction,
     context: Context,
     request: CommitRequest,
-    kept_request: dict[str, Any] | None = None,
+    stored_request: dict[str, Any] | None = None,
 ) -> None:
     """Write a commit message and show it, or ask which repository or branch is meant.
 
-    `kept_request` is the remembered form of the request, if it has been answered before.
+    `stored_request` is the remembered form of the request, if it has been answered before.
     """
     options = {"hint": request.hint, "style": request.style}
     try:
@@ -155,22 +155,22 @@ async def _answer(
         statuses = await repositories_to_offer(context, request)
         if not statuses:
             raise
-        changes = request.repo_and_changes[1]
+        _, changes = request.repo_and_changes
         await offer_repositories(
             interaction, context, statuses, "commitmsg-repo", changes=changes, **options
         )
         return
     result = outcome.result
-    if not kept_request:
-        kept_request = await remember_request(context, request, result)
+    if not stored_request:
+        stored_request = await remember_request(context, request, result)
     memo = {
-        "request": kept_request,
+        "request": stored_request,
         "message": result.message,
-        "notes": diff_notes(result, kept_request),
+        "notes": diff_notes(result, stored_request),
     }
     read_more = []
-    if kept_request:
-        read_more = await read_more_button(context, result.unread, "commitmsg-rest", kept_request)
+    if stored_request:  # A request whose text is too large to store cannot be run again.
+        read_more = await read_more_button(context, result.unread, "commitmsg-rest", stored_request)
     await _show_message(interaction, context, memo, small_print(outcome), read_more)
 
 

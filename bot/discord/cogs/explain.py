@@ -25,6 +25,12 @@ from subagents.inputs.logs import Log
 from subagents.inputs.material import Material, from_memo, to_memo
 from subagents.inputs.memos import claim_memo
 
+_LONGEST_TASK = 200
+# The Fix it button passes on at most this many characters from the end of the input.
+_SOURCE_TAIL_LENGTH = 100_000
+# A stored excerpt takes nine tenths of the tokens that a thorough run may read.
+_EXCERPT_TOKENS = THOROUGH_TOKENS * 9 // 10
+
 
 class Explain(Feature):
     """`/explain`, its right-click menu and its Read the rest button."""
@@ -85,7 +91,8 @@ async def answer(
 ) -> None:
     """Explain `material` and reply, with Read the rest and Fix it buttons where they apply.
 
-    `notices` are shown under the answer. `breakage` holds the commits that may have caused it.
+    `notices` are shown under the answer. `thorough` has the errand read more of a long input.
+    `breakage` holds the commits that may have caused the failure.
     """
     request = ExplainRequest(
         material.text, repo, branch, material.name, material.images, thorough, breakage
@@ -94,16 +101,17 @@ async def answer(
     outcome = replace(outcome, notices=(*notices, *outcome.notices))
     result = outcome.result
     controls = []
-    if result.unread and result.unread.model_calls:
+    thorough_run_reads_more = result.unread and result.unread.model_calls
+    if thorough_run_reads_more:
         excerpt = await asyncio.to_thread(_excerpt_to_keep, context, material)
         state = {"material": to_memo(excerpt), "repo": repo, "branch": branch}
         controls += await read_more_button(context, result.unread, "explain-rest", state)
     if result.fix:
         first_sentence = result.explanation.partition(". ")[0]
-        task = f"Fix this: {shorten(first_sentence, 200)}"
-        source = f"{material.name}:\n{material.text[-100_000:]}"
+        task = f"Fix this: {shorten(first_sentence, _LONGEST_TASK)}"
+        source = f"{material.name}:\n{material.text[-_SOURCE_TAIL_LENGTH:]}"
         details = f"{result.explanation}\n\n{result.fix}\n\n{source}"
-        # A red default branch is mended where it is now, not where it broke.
+        # With no ref, the fix for a red default branch starts at its tip, not where it broke.
         ref = None if result.breakage else result.revision
         controls += await fix_it_button(context, task, details, result.repo, ref)
     await deliver_all(interaction, explanation_replies(outcome, [*controls, *extra_controls]))
@@ -111,6 +119,6 @@ async def answer(
 
 def _excerpt_to_keep(context: Context, material: Material) -> Material:
     """Cut a log to what a thorough run will read, to keep a huge one out of the database."""
-    excerpt = Log(material.text, context.redact).excerpt(THOROUGH_TOKENS * 9 // 10)
+    excerpt = Log(material.text, context.redact).excerpt(_EXCERPT_TOKENS)
     name = f"{material.name} (all but {excerpt.left_out})" if excerpt.left_out else material.name
     return replace(material, name=name, text=excerpt.text)

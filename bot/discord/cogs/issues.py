@@ -33,8 +33,9 @@ from subagents.tools.forge.issues import (
 )
 from subagents.tools.forge.posting import Poster, Receipt
 
-# This is more of a message or a thread than a draft is made from.
-_LONGEST_KEPT = 30_000
+# A message or a thread is stored up to this length, which is more than the model reads for a draft.
+_LONGEST_STORED_TEXT = 30_000
+_MOST_NOTICES = 3
 
 
 class Issues(Feature):
@@ -55,7 +56,7 @@ class Issues(Feature):
         if material.images:
             notices.append("Pictures stay in Discord, behind the link.")
         memo = {
-            "said": [both_ends(text, _LONGEST_KEPT) for text in (material.text, thread)],
+            "said": [both_ends(text, _LONGEST_STORED_TEXT) for text in (material.text, thread)],
             "source": message.jump_url,
             "notices": notices,
         }
@@ -112,7 +113,8 @@ class Issues(Feature):
 async def _repositories_for_issues(context: Context) -> list[str]:
     """Return the names of the repositories in which Gofer may file an issue.
 
-    If there is none, the first visible repository is returned, whose refusal will name the fix.
+    If there is none, the first visible repository is returned. Drafting in it is then refused,
+    with an error that says what to change.
     """
     visible = await select_repositories(context, None)
     writable = [repo.name for repo in visible if settings_of(context.settings, repo).write]
@@ -149,5 +151,5 @@ async def _show_draft(interaction: Interaction, context: Context, memo: dict[str
     updated = memo | {"draft": asdict(draft), "shown": shown, "said": []}
     memo_id = await keep_memo(context, updated)
     notices = (*memo["notices"], *outcome.notices)
-    notes = small_print(replace(outcome, notices=notices[-3:]))
+    notes = small_print(replace(outcome, notices=notices[-_MOST_NOTICES:]))
     await deliver(interaction, draft_reply(memo["repo"], shown, duplicates, notes, memo_id))

@@ -23,6 +23,7 @@ from subagents.mirrors.links import (
     unlink,
 )
 
+_LONGEST_IDENTITY_LIST = 1500
 _UNKNOWN_AUTHOR = "\n⚠️ No recent commit here has that author. Check `git config user.email`."
 
 
@@ -37,7 +38,8 @@ async def _complete_author(interaction: Interaction, typed: str) -> Choices:
     choices = []
     for email, name in authors.items():
         author = f"{name} <{email}>"
-        if fold_identity(typed) in fold_identity(author) and 0 < size(email) <= MAX_CHOICE:
+        is_match = fold_identity(typed) in fold_identity(author)
+        if is_match and 0 < size(email) <= MAX_CHOICE:
             choices.append(app_commands.Choice(name=label(author), value=email))
     return choices[:MAX_CHOICES]
 
@@ -70,7 +72,8 @@ class Link(Feature):
         if identity:
             stored = await link(context, identity, user_id)
             authors = await recent_authors(context)
-            if stored not in map(fold_identity, (*authors, *authors.values())):
+            emails_and_names = (*authors, *authors.values())
+            if stored not in map(fold_identity, emails_and_names):
                 warning = _UNKNOWN_AUTHOR
         if account:
             await link_account(context, account, user_id)
@@ -94,7 +97,8 @@ async def _show_links(
 ) -> None:
     identities = (await read_caller_links(context)).identities_of(user_id)
     if identities:
-        text = f"<@{user_id}> is linked to **{plain(', '.join(identities), 1500)}**.{warning}"
+        identity_list = plain(", ".join(identities), _LONGEST_IDENTITY_LIST)
+        text = f"<@{user_id}> is linked to **{identity_list}**.{warning}"
         await deliver(interaction, Reply(text, controls=[button("Unlink", "unlink", user_id)]))
     else:
         text = f"<@{user_id}> is not linked. Give `/link` an `identity` or an `account`."

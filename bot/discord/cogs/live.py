@@ -31,19 +31,21 @@ class RunControls(Feature):
     async def stop(self, interaction: Interaction) -> None:
         """Stop what Gofer is doing for you here."""
         channel_id = str(interaction.channel_id)
-        here = [
+        # A run that has moved to a thread can still be stopped from its first channel.
+        jobs_here = [
             job
             for job in self.bot.background.jobs.stoppable()
             if channel_id in (job.first_channel_id, job.place.channel_id)
         ]
-        own = [job for job in here if job.record.user_id == str(interaction.user.id)]
-        public = [job for job in here if not job.place.is_private]
-        to_stop = own or [job for job in public if _may_stop(interaction, job)]
+        users_jobs = [job for job in jobs_here if job.record.user_id == str(interaction.user.id)]
+        public_jobs = [job for job in jobs_here if not job.place.is_private]
+        # Other people's runs are stopped only if the user has none of their own here.
+        to_stop = users_jobs or [job for job in public_jobs if _may_stop(interaction, job)]
         for job in to_stop:
             job.stop(interaction.user.display_name)
         if to_stop:
             await tell(interaction, f"Stopped {count(len(to_stop), 'run')}.")
-        elif public:
+        elif public_jobs:
             await tell(interaction, _MAY_NOT_STOP)
         elif not await self._is_for_another_bot(interaction):
             await tell(interaction, "Nothing is running here.")
@@ -87,7 +89,11 @@ class RunControls(Feature):
     async def _answerable_question(
         self, interaction: Interaction, request_id: str
     ) -> Question | None:
-        """Return the open request, if this person may answer it."""
+        """Acknowledge a click, and return the open request that it is about.
+
+        Return None if the request is closed, or if another bot may hold it. Raises GoferError if
+        this person may not answer it.
+        """
         engine = self.bot.engine
         questions = open_questions(engine)
         if request_id not in questions and await self._is_for_another_bot(interaction):
@@ -102,8 +108,10 @@ class RunControls(Feature):
             )
         if question and question.request.admins_only and not presser.is_admin:
             raise GoferError("Only an admin can answer this request.")
-        if request_id not in questions:  # Someone else may have been quicker, just now.
-            with suppress(discord.HTTPException):  # A process that died has left its buttons.
+        # Look again, since someone else may have answered during the waits above.
+        if request_id not in questions:
+            # Remove the buttons, which are still there if the process that asked has died.
+            with suppress(discord.HTTPException):
                 await interaction.edit_original_response(view=None)
             await tell(interaction, "That request is closed: it was answered, or its run is over.")
             return None
@@ -117,6 +125,9 @@ class RunControls(Feature):
 
 
 def _may_stop(interaction: Interaction, job: Job) -> bool:
-    """Return whether this person started the job or moderates here. Anyone may stop a bot's."""
+    """Return whether this person started the job or moderates here.
+
+    Anyone may stop a job that no person started, such as one for another bot.
+    """
     starter = job.place.user_id
     return starter in (None, str(interaction.user.id)) or interaction.permissions.manage_messages

@@ -18,6 +18,11 @@ from subagents.base.text import count
 from subagents.engine import Context
 from subagents.team import notes
 
+_LONGEST_NOTE = 700
+_LONGEST_AUTHOR = 60
+# A lifetime of more than a century could overflow a date.
+_MOST_RETENTION_DAYS = 36500
+
 
 async def _complete_note(interaction: Interaction, typed: str) -> Choices:
     """Suggest the notes whose id or words match `typed`."""
@@ -26,7 +31,7 @@ async def _complete_note(interaction: Interaction, typed: str) -> Choices:
         matching = notes.notes_named(await notes.notes_for(context), typed)
         return {note.id: note.text for note in matching}
 
-    # The notes are filtered already, so no further text has to match.
+    # `options` has filtered by `typed` already, so `complete_from` gets no text to filter by.
     return await complete_from(interaction, "", options)
 
 
@@ -45,12 +50,12 @@ class Memory(Feature):
     async def show(self, interaction: Interaction, private: bool = True) -> None:
         """Show the notes that hold here, with who said each and when."""
         context = await self.begin(interaction, private=private)
-        kept_notes = await notes.notes_for(context)
-        if not kept_notes:
+        stored_notes = await notes.notes_for(context)
+        if not stored_notes:
             advice = "No notes here. Tell me “remember that …”, or use `/memory add`."
             await deliver(interaction, Reply(advice))
             return
-        await deliver_all(interaction, _note_pages(kept_notes, context.settings.retention_days))
+        await deliver_all(interaction, _note_pages(stored_notes, context.settings.retention_days))
 
     @memory.command()
     @app_commands.describe(text="One sentence", server="For every channel, not only this one")
@@ -62,7 +67,7 @@ class Memory(Feature):
             raise UsageError("Notes are turned off here: remember is not among the allowed tools.")
         place = notes.place_for(context, for_server=server)
         note = await notes.keep_note(context, text, place, context.caller)
-        confirmation = f"Noted for {notes.place_in_words(place)}: {plain(note.text, 700)}"
+        confirmation = f"Noted for {notes.place_in_words(place)}: {plain(note.text, _LONGEST_NOTE)}"
         await deliver(interaction, Reply(confirmation))
 
     @memory.command()
@@ -72,20 +77,19 @@ class Memory(Feature):
     async def delete(self, interaction: Interaction, note: str) -> None:
         """Delete a note."""
         context = await self.begin(interaction, private=True)
-        kept_note = await notes.find_note(context, note)
-        _check_may_delete(interaction, kept_note)
-        await notes.delete_note(context, kept_note)
-        await deliver(interaction, Reply(f"Deleted: {plain(kept_note.text, 700)}"))
+        stored_note = await notes.find_note(context, note)
+        _check_may_delete(interaction, stored_note)
+        await notes.delete_note(context, stored_note)
+        await deliver(interaction, Reply(f"Deleted: {plain(stored_note.text, _LONGEST_NOTE)}"))
 
 
-def _note_pages(kept_notes: Sequence[notes.Note], retention_days: float) -> list[Reply]:
+def _note_pages(stored_notes: Sequence[notes.Note], retention_days: float) -> list[Reply]:
     """List notes with their author, place and expiry, in as many messages as they need."""
-    # A longer time than a century could overflow a date.
-    lifetime = timedelta(days=min(retention_days, 36500))
-    pages = [f"**{count(len(kept_notes), 'note')}** · `/memory delete` removes one"]
-    for note in kept_notes:
+    lifetime = timedelta(days=min(retention_days, _MOST_RETENTION_DAYS))
+    pages = [f"**{count(len(stored_notes), 'note')}** · `/memory delete` removes one"]
+    for note in stored_notes:
         entry = (
-            f"{plain(note.text, 700)}\n-# {plain(note.author, 60)}, "
+            f"{plain(note.text, _LONGEST_NOTE)}\n-# {plain(note.author, _LONGEST_AUTHOR)}, "
             f"{timestamp(note.created_at)} · for {notes.place_in_words(note.place)}"
             f" · expires {timestamp(note.created_at + lifetime)} · `{note.id}`"
         )
@@ -98,8 +102,10 @@ def _note_pages(kept_notes: Sequence[notes.Note], retention_days: float) -> list
 
 
 def _check_may_delete(interaction: Interaction, note: notes.Note) -> None:
+    """Raise UsageError in a server, unless this person wrote the note or moderates its place."""
     user = interaction.user
-    if note.user_id == str(user.id) or not isinstance(user, discord.Member):
+    is_author = note.user_id == str(user.id)
+    if is_author or not isinstance(user, discord.Member):
         return
     granted = user.guild_permissions if note.place == notes.SERVER else interaction.permissions
     if not (granted.manage_messages or granted.manage_guild):

@@ -65,6 +65,7 @@ class Pipelines(Feature):
     ) -> None:
         """Run a pipeline."""
         context = await self.begin(interaction, private=private)
+        # `asks` lets the run ask people for approvals.
         request = {"name": name, "inputs": parse_inputs(inputs), "asks": True}
         await answer_with_job(interaction, context, PIPELINE, request)
 
@@ -79,6 +80,7 @@ class Pipelines(Feature):
     ) -> None:
         """Finish a run that failed or was stopped. No completed task runs again."""
         context = await self.begin(interaction, private=private)
+        # `asks` lets the run ask people for approvals.
         request = {"resume": run, "repeat": repeat, "asks": True}
         await answer_with_job(interaction, context, PIPELINE, request)
 
@@ -89,6 +91,7 @@ class Pipelines(Feature):
     async def status(self, interaction: Interaction, run: str = "", private: bool = False) -> None:
         """Show the tasks and results of one of your runs."""
         context = await self.begin(interaction, private=private)
+        # The module is slow to load, so it is first imported off the event loop.
         await import_runs_module("history")
         from subagents.pipelines.runs.history import run_status
 
@@ -105,6 +108,7 @@ class Pipelines(Feature):
 
 
 async def _recent_runs(context: Context) -> list[RunSummary]:
+    # The module is slow to load, so it is first imported off the event loop.
     await import_runs_module("history")
     from subagents.pipelines.runs.history import recent_runs
 

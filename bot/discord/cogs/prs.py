@@ -54,6 +54,6 @@ async def _show_inbox(
 ) -> None:
     """Show the page that `argument` names as `PAGE:SELECTION`. `fresh` asks the forge again."""
     page, _, selection = argument.partition(":")
-    narrowed, _gone = await narrow_to_selection(context, selection)
+    narrowed, _missing_count = await narrow_to_selection(context, selection)
     outcome = await inbox(narrowed, None, fresh=fresh)
     await deliver(interaction, inbox_reply(outcome, context.caller.user_id, selection, int(page)))

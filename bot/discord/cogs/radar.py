@@ -70,6 +70,7 @@ class Radar(Feature):
             repos = describe_repositories(names)
             text = f"🔔 Alerts are on: I post each conflict in {repos} here, once."
             await deliver(interaction, Reply(text))
+            # Look for conflicts now, not only at the next regular round.
             await self.bot.background.rounds.make("conflicts")
         elif alerts == "off":
             was_on = await unsubscribe(context.database, "radar", context.caller.channel_id)
@@ -90,13 +91,17 @@ class Radar(Feature):
 
     @action("radar-explain")
     async def explain(self, interaction: Interaction, handle: str) -> None:
-        """Explain the conflict that `handle` names, with a Fix it button if Gofer can merge it."""
+        """Explain a conflict, with a Fix it button if Gofer can merge its sides.
+
+        `handle` is `REPOSITORY_KEY:PAIR_KEY`. For a menu it is empty, and the picked value is used.
+        """
         context = await self.begin(interaction, private=is_private(interaction))
         repo, _, pair = (handle or selected_values(interaction)[0]).partition(":")
         outcome = await explain_conflict(context, find_by_key(context, repo), pair)
         markup = explanation_markup(outcome.result)
         overlap = outcome.result.overlap
-        # The side that is to merge second has to catch up, which only a pushed branch can here.
+        # Fix it merges the side that should land first into the other. Gofer can do that only
+        # between pushed branches. The sort puts the side that should land first at the end.
         later, first = sorted(overlap.sides, key=lambda side: side == outcome.result.first)
         controls = []
         if later.kind == "branch" and first.kind in ("default", "branch"):

@@ -71,7 +71,7 @@ class Repositories(Feature):
 
     @action("repo-pick-page")
     async def turn_page(self, interaction: Interaction, argument: str) -> None:
-        """Show another page of an organisation's repositories."""
+        """Show another page of an organisation's repositories. `argument` is `PAGE:MEMO_ID`."""
         page, _, memo_id = argument.partition(":")
         context = await self._begin_admin_update(interaction)
         owner = (await recall_memo(context, memo_id))["owner"]
@@ -180,7 +180,8 @@ class Repositories(Feature):
         channel = home_channel(interaction)
         context = await self.begin(interaction, private=private)
         bound = await bindings.read_bindings(context.database, guild_id)
-        # A deleted channel's bindings would keep the whole server closed for good.
+        # Deleted channels are unbound too. While any binding is left, channels without one see no
+        # repository, and nobody can run this command in a deleted channel.
         deleted = [bound_id for bound_id in bound if not channel.guild.get_channel(int(bound_id))]
         if str(channel.id) not in bound and not deleted:
             raise UsageError("Nothing is bound to this channel. /repo list shows what is.")
@@ -213,5 +214,5 @@ async def _bind(interaction: Interaction, context: Context, named: Sequence[Repo
 
 async def _describe_what_channel_sees(interaction: Interaction) -> str:
     scope = (await interaction.client.context_for(interaction.user, interaction.channel)).scope
-    seen = names_of(scope.repositories) if scope.repositories else "no repository"
-    return f"{home_channel(interaction).mention} and its threads now see {seen}."
+    visible_names = names_of(scope.repositories) if scope.repositories else "no repository"
+    return f"{home_channel(interaction).mention} and its threads now see {visible_names}."

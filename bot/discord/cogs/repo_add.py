@@ -32,13 +32,13 @@ async def offer_organisation(
     """Reply with a menu of an organisation's repositories that are not added yet."""
     settings = context.settings
     engine = context.engine
-    present = {
+    already_added = {
         mirror.address.identity for mirror in await engine.mirrors.all(context.caller.guild_id)
     }
     offered = []
     for listed in await list_repositories(await engine.forges.github(), owner):
         with suppress(UsageError):  # The operator does not allow this repository.
-            if parse_address(listed.full_name, settings).identity not in present:
+            if parse_address(listed.full_name, settings).identity not in already_added:
                 offered.append(listed)
     if not offered:
         raise GoferError(
@@ -77,7 +77,10 @@ async def _private_sources(context: Context, typed: Sequence[str]) -> list[str]:
 async def add(
     interaction: Interaction, context: Context, typed: Sequence[str], name: str | None
 ) -> None:
-    """Clone the repositories at the `typed` addresses, and show each clone's progress."""
+    """Clone the repositories at the `typed` addresses, and show each clone's progress.
+
+    `name` is what the admin chose to call the mirror, if anything.
+    """
     guild_id = str(interaction.guild_id)
     addresses = [parse_address(address, context.settings) for address in typed]
     additions, cloning = start_adding(
@@ -89,7 +92,8 @@ async def add(
             text = "\n".join(map(addition_line, additions))
             if text != shown:
                 shown = text
-                with suppress(discord.HTTPException):  # A dismissed message stops no clone.
+                # The admin may have dismissed the message, which must not stop the cloning.
+                with suppress(discord.HTTPException):
                     await deliver(interaction, Reply(text))
             await asyncio.wait([cloning], timeout=_PROGRESS_SECONDS)
         await cloning

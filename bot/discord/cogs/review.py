@@ -120,22 +120,22 @@ class CodeReview(Feature):
     @action("review-rest")
     async def read_the_rest(self, interaction: Interaction, memo_id: str) -> None:
         context = await self.begin_update(interaction)
-        async with claim_memo(context, memo_id) as kept_request:
-            fields = await recall_request(context, kept_request)
+        async with claim_memo(context, memo_id) as stored_request:
+            fields = await recall_request(context, stored_request)
             request = replace(ReviewRequest(**fields), quick=False, thorough=True)
-            await _answer(interaction, context, request, kept_request)
+            await _answer(interaction, context, request, stored_request)
 
 
 async def _answer(
     interaction: Interaction,
     context: Context,
     request: ReviewRequest,
-    kept_request: dict[str, Any] | None = None,
+    stored_request: dict[str, Any] | None = None,
     skipped: Sequence[str] = (),
 ) -> None:
     """Review the changes and reply, or ask which repository or branch is meant.
 
-    `kept_request` is the remembered form of the request, if this run reads the rest of it.
+    `stored_request` is the remembered form of the request, if this run reads the rest of it.
     `skipped` holds a notice for each attachment that was left out.
     """
     try:
@@ -147,7 +147,7 @@ async def _answer(
         statuses = await repositories_to_offer(context, request)
         if not statuses:
             raise
-        changes = request.repo_and_changes[1]
+        _, changes = request.repo_and_changes
         await offer_repositories(
             interaction, context, statuses, "review-repo", changes=changes, quick=request.quick
         )
@@ -155,7 +155,7 @@ async def _answer(
     review = outcome.result
     controls = []
     outcome = replace(outcome, notices=(*skipped, *outcome.notices))
-    if review.unread and not kept_request:
+    if review.unread and not stored_request:
         state = await remember_request(context, request, review)
         if state:
             controls += await read_more_button(context, review.unread, "review-rest", state)
@@ -164,8 +164,9 @@ async def _answer(
         controls.append(button("Post review", "review-post", memo_id))
     markup = review_markup(review)
     if review.findings and review.repo:
+        # `review.pull` is the pull request's number and commit.
         ref = f"#{review.pull[0]}" if review.pull else review.branch
         task = f"Fix what the review found in {review.repo} {ref or ''}".strip()
         controls += await fix_it_button(context, task, markup, review.repo, ref)
-    notes = [*diff_notes(review, kept_request), *small_print(outcome)]
+    notes = [*diff_notes(review, stored_request), *small_print(outcome)]
     await deliver_all(interaction, answer_replies(markup, notes, controls=controls))

@@ -49,8 +49,8 @@ async def complete_schedule(interaction: Interaction, typed: str) -> Choices:
     async def options(context: Context) -> dict[str, str]:
         labels = {}
         for schedule in await records.schedules_here(context):
-            what = f"{schedule.work.kind} {schedule.work.text}"
-            labels[schedule.id] = f"{schedule.id} · {schedule.timetable.words} · {what}"
+            work = f"{schedule.work.kind} {schedule.work.text}"
+            labels[schedule.id] = f"{schedule.id} · {schedule.timetable.words} · {work}"
         return labels
 
     return await complete_from(interaction, typed, options)
@@ -101,7 +101,7 @@ class Schedules(Feature):
         work = await prepare_work(context, work)
         await records.check_room(context, work, timetables[0])
         drafts = await records.keep_drafts(context, work, timetables)
-        if len(drafts) > 1:
+        if len(drafts) > 1:  # `when` can be read in several ways.
             await deliver(interaction, render.question(work, drafts, utcnow()))
         else:
             [(memo_id, timetable)] = drafts.items()
@@ -124,8 +124,8 @@ class Schedules(Feature):
         """List this channel's schedules, and where your others are."""
         context = await self.begin(interaction, private=True)
         here = await records.schedules_here(context)
-        own = await records.own_schedules(context)
-        await deliver_all(interaction, render.schedule_list(here, own, utcnow()))
+        own_schedules = await records.own_schedules(context)
+        await deliver_all(interaction, render.schedule_list(here, own_schedules, utcnow()))
 
     @schedule.command()
     @app_commands.describe(schedule=_WHICH)

@@ -109,9 +109,10 @@ class ServerSettings(Feature):
     ) -> None:
         """Set who may allow an agent's edits and commands."""
         context = await self.begin(interaction, private=True)
-        if (who is None) == (role is None):
+        has_both_or_neither = (who is None) == (role is None)
+        if has_both_or_neither:
             raise UsageError("Give one of who and role.")
-        approvers = None
+        approvers = None  # This stands for the default, which is the requester.
         if role:
             approvers = f"role:{role.id}"
         elif who == "admins":
@@ -183,7 +184,10 @@ class ServerSettings(Feature):
         return replace(context, names=discord_names(interaction.user, interaction.channel, channel))
 
     async def _forget(self, interaction: Interaction, user_id: str | None, confirm: bool) -> None:
-        """Erase, or only count, what is stored about a user, or else about the server."""
+        """Erase what is stored about a user, or about the server if `user_id` is None.
+
+        Without `confirm`, the rows are only counted.
+        """
         context = await self.begin(interaction, private=True)
         guild_id = str(interaction.guild_id)
         rows = await context.engine.retention.forget(
@@ -207,6 +211,7 @@ def _rule_target(channel: RuledChannel | None, role: discord.Role | None) -> str
         raise UsageError("Give a channel or a role, not both. Run it once for each.")
     if channel:
         return f"channel:{channel.id}"
+    # The default role is @everyone, which means the whole server.
     return f"role:{role.id}" if role and not role.is_default() else SERVER
 
 

@@ -26,7 +26,7 @@ from subagents.mirrors.status import MirrorStatus
 from subagents.radar.marks import with_marks
 
 # Git's facts are sent at once, and edited if GitHub or the radar answers within this time.
-_LATE_SECONDS = 15.0
+_LATE_FACTS_SECONDS = 15.0
 _REQUEST = StatusRequest(patience=0, marks_conflicts=True)
 
 
@@ -53,12 +53,14 @@ class GitStatus(Feature):
 
     @action("status")
     async def refresh(self, interaction: Interaction, argument: str) -> None:
+        """Fetch mirrors, and redraw the page that `argument` names as `PAGE:SELECTION`."""
         page, _, selection = argument.partition(":")
         context = await self.begin_update(interaction)
         await _show_selection(interaction, context, selection, int(page), fetch=True)
 
     @action("status-page")
     async def turn_page(self, interaction: Interaction, argument: str) -> None:
+        """Show the page that `argument` names as `PAGE:SELECTION`."""
         page, _, selection = argument.partition(":")
         context = await self.begin_update(interaction)
         await _show_selection(interaction, context, selection, int(page))
@@ -74,10 +76,10 @@ async def _show_selection(
     interaction: Interaction, context: Context, selection: str, page: int, *, fetch: bool = False
 ) -> None:
     """Read and show the status of a button's repositories. `fetch` updates mirrors first."""
-    narrowed, gone = await narrow_to_selection(context, selection)
+    narrowed, missing_count = await narrow_to_selection(context, selection)
     notices = await refresh_mirrors(narrowed) if fetch else []
-    if gone:
-        notices.append(f"No longer here: {gone} of those first shown.")
+    if missing_count:
+        notices.append(f"No longer here: {missing_count} of those first shown.")
     outcome = await ERRAND.run(narrowed, replace(_REQUEST, page=page))
     outcome = replace(outcome, notices=(*notices, *outcome.notices))
     await _show_and_update(interaction, context, outcome, selection, page)
@@ -98,12 +100,15 @@ async def _show_and_update(
         revised = replace(outcome, result=StatusReport(tuple(newer_statuses)))
         await deliver(interaction, await _status_reply(context, revised, selection, page))
 
-    if any(isinstance(status, MirrorStatus) and status.github_pending for status in statuses):
-        statuses = tuple(await with_forge_facts(context, statuses, _LATE_SECONDS, page))
+    waits_for_forge = any(
+        isinstance(status, MirrorStatus) and status.github_pending for status in statuses
+    )
+    if waits_for_forge:
+        statuses = tuple(await with_forge_facts(context, statuses, _LATE_FACTS_SECONDS, page))
         await revise(statuses)
     # Only the card of a single repository can still be waiting for its conflict marks.
     if statuses[0].conflict_marks is None:
-        await revise([await with_marks(context, statuses[0], _LATE_SECONDS)])
+        await revise([await with_marks(context, statuses[0], _LATE_FACTS_SECONDS)])
 
 
 async def _status_reply(
@@ -116,6 +121,7 @@ async def _status_reply(
     [repository] = (
         candidate for candidate in context.scope.repositories if candidate.name == status.name
     )
+    # The card links each commit to the remote of the branch's upstream.
     remote_name = (status.upstream or "origin").partition("/")[0]
     remote = await repository.remote(remote_name) if status.commits else None
     return status_card(outcome, with_known_forge(remote, context.settings), page)

@@ -46,7 +46,7 @@ class Summarize(Feature):
         private: bool = False,
     ) -> None:
         """Summarise this channel, some text or a file."""
-        # Those who read here may not be allowed to read there.
+        # Another channel's summary is private, since not everyone here may be allowed to read it.
         is_elsewhere = channel is not None and channel.id != interaction.channel_id
         context = await self.begin(interaction, private=private or is_elsewhere)
         if (text or file) and (messages or channel):

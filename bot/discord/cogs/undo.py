@@ -38,7 +38,8 @@ async def redraw_card(
 ) -> None:
     """Have the message whose Undo was pressed show what is left. Its text stays.
 
-    The press must have been acknowledged with `begin_update`.
+    `cards` are the changes that remain, and `memo_id` is for their buttons. The press must have
+    been acknowledged with `begin_update`.
     """
     message = interaction.message
     assert message
@@ -46,7 +47,10 @@ async def redraw_card(
     reply = undone_card(cards, result, memo_id, partial(make_public, engine))
     arguments = message_arguments(engine, reply, editing=True)
     changes = {"view": arguments["view"]}
-    if any(embed.type == "rich" for embed in message.embeds):
+    # Gofer's cards are `rich` embeds, unlike the previews that Discord adds to links.
+    has_card = any(embed.type == "rich" for embed in message.embeds)
+    if has_card:
         changes["embeds"] = arguments["embeds"]
-    with suppress(discord.HTTPException):  # The reply says what was undone.
+    # A failed edit does no harm, since a separate reply has said what was undone.
+    with suppress(discord.HTTPException):
         await interaction.edit_original_response(**changes)

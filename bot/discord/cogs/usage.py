@@ -35,7 +35,7 @@ class UsageFigures(Feature):
         """Show what this server's model calls cost."""
         if interaction.guild_id is None:
             raise UsageError("Usage is kept by server. Ask in one, or run `gofer usage`.")
-        # The rows say who did what in which channel, so they are never posted for all to read.
+        # With `csv` the reply is always private, since the rows say who did what in which channel.
         context = await self.begin(interaction, private=private or csv)
         guild_id = str(interaction.guild_id)
         reply = usage_card(await usage_report(context, days, guild_id=guild_id))
@@ -47,7 +47,8 @@ class UsageFigures(Feature):
             notes = []
             if user_id:
                 notes.append("The file has your own calls. Manage Server gets everyone's.")
-            if table.count("\n") > MAX_ROWS:
+            reached_row_limit = table.count("\n") > MAX_ROWS  # The heading is a line too.
+            if reached_row_limit:
                 notes.append(f"It stops at the newest {MAX_ROWS:,}; `gofer usage --csv` has all.")
             reply = replace(reply, content=" ".join(notes), files={"usage.csv": table})
         await deliver(interaction, reply)

@@ -18,6 +18,7 @@ from subagents.team.alerts.watching import (
     watched_events,
 )
 
+_LONGEST_WARNING = 300
 _EVENTS = {
     "default_branch": "The default branch turns red, or green again",
     "checks": "A pull request's checks fail",
@@ -69,9 +70,13 @@ class Watch(Feature):
         query = repository_query(context, repo)
         warnings = await start_watching(context, query, choices, discord.utils.utcnow())
         watched = await watched_events(context)
-        lines = [_describe(watched), *(f"⚠️ {plain(warning, 300)}" for warning in warnings)]
+        lines = [
+            _describe(watched),
+            *(f"⚠️ {plain(warning, _LONGEST_WARNING)}" for warning in warnings),
+        ]
         await deliver(interaction, Reply("\n".join(lines)))
-        if any("tests" in each.events for each in watched):
+        if any("tests" in group.events for group in watched):
+            # Test the merges now, not only at the next regular round.
             self.bot.background.rounds.make_soon("breaks")
 
     @watch.command()
@@ -111,8 +116,8 @@ def _describe(watched: list[WatchedEvents]) -> str:
     if not watched:
         return "🔕 Alerts are off here. `/watch on` starts them."
     events_by_repos: dict[str, list[str]] = {}
-    for each in watched:
-        events_by_repos.setdefault(describe_repositories(each.repos), []).extend(each.events)
+    for group in watched:
+        events_by_repos.setdefault(describe_repositories(group.repos), []).extend(group.events)
     lines = []
     for repos, events in events_by_repos.items():
         lines.append(f"🔔 For {repos}, I post here when:")

@@ -70,9 +70,10 @@ class Feature(commands.Cog):
         return await self.context(interaction)
 
     async def begin_change(self, interaction: Interaction) -> Context:
-        """Acknowledge a button that changes its message for whoever ran the command.
+        """Acknowledge a button, and return the run's context.
 
-        Anyone else who presses it gets a private message of their own.
+        If whoever ran the command pressed it, the answer replaces the button's message. Anyone
+        else gets a private message of their own.
         """
         origin = interaction.message.interaction_metadata if interaction.message else None
         if origin and origin.user.id != interaction.user.id:

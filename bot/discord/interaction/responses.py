@@ -39,14 +39,18 @@ def form_values(interaction: Interaction) -> list[str]:
 def is_private(interaction: Interaction) -> bool:
     """Return whether the answer is for this person alone.
 
-    That is what `begin` promised, or else whether the clicked message is private.
+    After `Feature.begin` this is its `private` argument. Otherwise the answer is private if the
+    clicked message is.
     """
     on_private = bool(interaction.message and interaction.message.flags.ephemeral)
     return bool(interaction.extras.get("private", on_private))
 
 
 async def deliver(interaction: Interaction, reply: Reply) -> discord.InteractionMessage:
-    """Fill in the message that `begin` promised, or replace the one that `begin_update` held."""
+    """Show `reply` in place of the "thinking…" message that `Feature.begin` posted.
+
+    After `Feature.begin_update`, the reply replaces the clicked message instead.
+    """
     arguments = message_arguments(interaction.client.engine, reply, editing=True)
     return await interaction.edit_original_response(**arguments)
 
@@ -66,7 +70,7 @@ async def tell(interaction: Interaction, text: str) -> None:
 
 
 async def report_failure(interaction: Interaction, error: BaseException) -> None:
-    """Show an error in the message that was promised, or else in a private one."""
+    """Show an error in place of the "thinking…" message, or privately if there is none."""
     reply = failure_reply(interaction.client.engine, error)
     with suppress(discord.NotFound):  # The interaction has expired, so nobody is waiting.
         if interaction.response.type is discord.InteractionResponseType.deferred_channel_message:

@@ -22,6 +22,8 @@ from subagents.engine.public import make_public
 from subagents.jobs.front_end import MessageAddress, ServiceUnreachable
 
 _VERDICT_EVENT = "gofer_verdict"
+# A wait that is cancelled this close to its deadline counts as timed out.
+_DEADLINE_TOLERANCE_SECONDS = 0.5
 
 
 @dataclass
@@ -42,7 +44,10 @@ class Question:
         return self.request.timeout - (time.perf_counter() - self.asked_at)
 
     def reply(self, verdict: Verdict | None = None, *, sealed: bool = False) -> Reply:
-        """Return the request's message, with its buttons until there is a `verdict`."""
+        """Return the request's message, with its buttons until there is a `verdict`.
+
+        A `sealed` message leaves out what is asked for.
+        """
         deadline = discord.utils.utcnow() + timedelta(seconds=self.seconds_left)
         if sealed:
             return sealed_reply(self.request, deadline, verdict)
@@ -89,7 +94,7 @@ async def ask_approval(
     try:
         await finish_even_if_cancelled(_post(question))
         await on_change()
-        if question.message is None:
+        if question.message is None:  # The request could not be posted.
             verdict = Verdict("nobody")
         else:
             _, verdict = await answer
@@ -97,12 +102,19 @@ async def ask_approval(
         return verdict
     finally:
         if verdict is None:
-            verdict = Verdict("timed_out" if question.seconds_left < 0.5 else "stopped")
+            # Both the timeout and Stop cancel this wait, so only the clock tells them apart.
+            has_timed_out = question.seconds_left < _DEADLINE_TOLERANCE_SECONDS
+            verdict = Verdict("timed_out" if has_timed_out else "stopped")
         question.decide(verdict)
         await finish_even_if_cancelled(_close(question, verdict, on_change))
 
 
 async def _post(question: Question) -> None:
+    """Post a request, and keep its message in `question`.
+
+    A private run's request that cannot be asked privately goes to the channel, sealed: only an
+    approver can open it.
+    """
     destination = question.destination
     question.is_sealed = destination.private and not await _can_ask_privately(question)
     if question.is_sealed:
@@ -112,7 +124,10 @@ async def _post(question: Question) -> None:
 
 
 async def _can_ask_privately(question: Question) -> bool:
-    """Return whether the asker may approve their own request, and has the time to."""
+    """Return whether the asker may approve their own request in a private message.
+
+    That also needs the command's token to last until the request expires.
+    """
     destination = question.destination
     caller = question.request.caller
     try:

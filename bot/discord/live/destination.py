@@ -22,15 +22,17 @@ log = logging.getLogger(__name__)
 # All the ways in which a request to Discord fails.
 REQUEST_ERRORS = (discord.HTTPException, aiohttp.ClientError, OSError)
 UNKNOWN_CHANNEL = 10003
+# An HTTP status from here up is an outage. A lower one is a refusal.
+_FIRST_SERVER_ERROR = 500
 
 
 @contextmanager
 def outages_reported() -> Iterator[None]:
-    """Raise ServiceUnreachable for a failure that is no refusal, so that it can be tried again."""
+    """Turn an outage into ServiceUnreachable, which callers may retry. A refusal passes through."""
     try:
         yield
     except REQUEST_ERRORS as error:
-        if isinstance(error, discord.HTTPException) and error.status < 500:
+        if isinstance(error, discord.HTTPException) and error.status < _FIRST_SERVER_ERROR:
             raise
         raise ServiceUnreachable(f"Discord did not answer ({error}). Try again.") from None
 
@@ -40,7 +42,8 @@ class SentMessage:
     channel_id: int
     id: int
     is_private: bool = False
-    # It answers a command, so the command's token can edit it where the bot itself may not.
+    # Whether the message answers a command. The command's token can then edit the message, even
+    # where the bot itself may not.
     by_token: bool = False
 
 
@@ -54,13 +57,15 @@ class Destination:
         # Who is asking just now, if anyone.
         self.user = user
         self.private = False
-        # Where it began, and where it speaks now. They differ once it has moved to a thread.
+        # The first channel, and the one that gets messages now. They differ after a move to a
+        # thread.
         self.origin_id = channel_id
         self.channel_id = channel_id
         self.sent: list[SentMessage] = []
         self._interaction: Interaction | None = None
         self._reference: discord.MessageReference | None = None
-        # Where to speak if the thread is deleted. What a private thread hears goes to no channel.
+        # The channel to post in if the thread is deleted. A private thread has none, since its
+        # messages must not reach a wider audience.
         self._parent_id = _public_parent(bot.get_channel(channel_id))
 
     @classmethod
@@ -77,7 +82,7 @@ class Destination:
     def of_command(cls, interaction: Interaction) -> Destination:
         """Return the destination of a command or a click, after `Feature.begin`.
 
-        The first post fills in the message that `begin` promised.
+        The first post replaces the "thinking…" message that `begin` posted.
         """
         destination = cls(interaction.client, interaction.channel_id or 0, interaction.user)
         destination._interaction = interaction
@@ -86,7 +91,10 @@ class Destination:
         return destination
 
     def place(self, guild_id: str | None) -> Place:
-        """Return this destination as a job stores it. A bot gets no direct messages."""
+        """Return this destination in the form that a job stores.
+
+        The place names the asker, for direct messages, only if the asker is not a bot.
+        """
         is_person = self.user is not None and not self.user.bot
         return Place(
             guild_id=guild_id,
@@ -96,15 +104,15 @@ class Destination:
         )
 
     def token_lasts(self, seconds: float = 0) -> bool:
-        """Return whether the command can still be answered that long from now."""
+        """Return whether the command can still be answered `seconds` from now."""
         then = discord.utils.utcnow() + timedelta(seconds=seconds)
         return self._interaction is not None and then < self._interaction.expires_at
 
     async def send(self, reply: Reply, nonce: str | None = None) -> SentMessage | None:
         """Post a message, and return None if Discord refuses it.
 
-        What is private never goes to the channel. Discord drops a message whose `nonce` it has
-        seen in the last few minutes. Raises ChannelDeleted or ServiceUnreachable.
+        A private destination never posts in the channel. Discord drops a message whose `nonce` it
+        has seen in the last few minutes. Raises ChannelDeleted or ServiceUnreachable.
         """
         sent = await self._answer_command(reply)
         if sent is None and not self.private:
@@ -128,15 +136,16 @@ class Destination:
     async def edit(self, channel_id: int, message_id: int, reply: Reply) -> bool:
         """Replace a message, and return whether that was allowed. Raises ServiceUnreachable."""
         engine = self.bot.engine
-        sent = next((each for each in self.sent if each.id == message_id), None)
+        sent = next((earlier for earlier in self.sent if earlier.id == message_id), None)
         if self._interaction and sent and sent.by_token and self.token_lasts():
             with suppress(discord.HTTPException), outages_reported():
                 arguments = message_arguments(engine, reply, editing=True)
                 await self._interaction.followup.edit_message(message_id, **arguments)
                 return True
-        if sent and sent.is_private:
+        if sent and sent.is_private:  # Only the command's token can edit a private message.
             return False
-        # This needs no token, so it works on any public message of the bot's, after a restart too.
+        # An edit through the channel needs no command's token. So it works on any public message
+        # of the bot's, after a restart too.
         message = self.bot.get_partial_messageable(channel_id).get_partial_message(message_id)
         with suppress(discord.HTTPException), outages_reported():
             await message.edit(**message_arguments(engine, reply, editing=True))
@@ -144,7 +153,10 @@ class Destination:
         return False
 
     async def move_to_thread(self, message_id: int, name: str) -> bool:
-        """Open a thread on a message and speak there, if the bot and the asker both may."""
+        """Open a thread on a message, and post there from now on.
+
+        Return False, and stay in the channel, if no thread can be opened that the asker may use.
+        """
         channel = self.bot.get_channel(self.channel_id)
         if self.private or not isinstance(channel, discord.TextChannel):
             return False
@@ -156,21 +168,23 @@ class Destination:
             return False
         self.channel_id = thread.id
         self._parent_id = channel.id
-        # Only a thread's members see that something new is in it.
+        # Add the asker, since only a thread's members are shown that it has new messages.
         if self.user and not self.user.bot:
             with suppress(*REQUEST_ERRORS):
                 await thread.add_user(self.user)
         return True
 
     def _may_use_threads_of(self, channel: discord.TextChannel) -> bool:
-        own = channel.permissions_for(channel.guild.me)
-        if not (own.create_public_threads and own.send_messages_in_threads):
+        """Return whether the bot may open a thread, and both it and the asker may write there."""
+        bot_permissions = channel.permissions_for(channel.guild.me)
+        if not (bot_permissions.create_public_threads and bot_permissions.send_messages_in_threads):
             return False
         if isinstance(self.user, discord.Member):
             return channel.permissions_for(self.user).send_messages_in_threads
         return True
 
     async def _send_to_channel(self, reply: Reply, nonce: str | None) -> SentMessage | None:
+        """Post an ordinary message in the channel, and return None if Discord refuses it."""
         arguments = message_arguments(self.bot.engine, reply)
         if self._reference and self.channel_id == self.origin_id:
             arguments["reference"] = self._reference
@@ -180,6 +194,7 @@ class Destination:
                 message = await channel.send(**arguments, nonce=nonce)  # type: ignore[arg-type]
         except discord.HTTPException as error:
             if isinstance(error, discord.NotFound) and self._parent_id:
+                # The thread has been deleted, so go on in its parent channel.
                 self.channel_id = self._parent_id
                 self._parent_id = None
                 return await self._send_to_channel(reply, nonce)
@@ -190,6 +205,11 @@ class Destination:
         return SentMessage(self.channel_id, message.id)
 
     async def _answer_command(self, reply: Reply) -> SentMessage | None:
+        """Post a message as an answer to the command.
+
+        Return None if there is no command, the run has moved to a thread, the command's token has
+        expired, or Discord refuses the message.
+        """
         interaction = self._interaction
         if interaction is None or self.channel_id != self.origin_id or not self.token_lasts():
             return None
@@ -204,8 +224,9 @@ class Destination:
     async def _fill_in_or_follow_up(
         self, interaction: Interaction, reply: Reply
     ) -> discord.Message:
+        """Put the first reply in place of the "thinking…" message, and add later ones after it."""
         if not self.sent:
-            with suppress(discord.NotFound):  # Someone has deleted the promised message.
+            with suppress(discord.NotFound):  # Someone has deleted the "thinking…" message.
                 return await deliver(interaction, reply)
         arguments = message_arguments(self.bot.engine, reply)
         return await interaction.followup.send(**arguments, ephemeral=self.private, wait=True)

@@ -38,6 +38,7 @@ class DiscordFrontEnd:
         await pause.start()
 
     async def serves(self, guild_id: str | None) -> bool:
+        """Return whether the bot may work for a server now. None stands for direct messages."""
         if guild_id is None:
             return True
         guild = self._bot.get_guild(int(guild_id))
@@ -46,12 +47,16 @@ class DiscordFrontEnd:
         try:
             return await self._bot.access.serves(guild.id)
         except (TimeoutError, discord.HTTPException):
-            return False  # The next round asks again.
+            return False  # Discord gave no answer. The next background round asks again.
 
     def recipient(self, place: Place) -> DiscordRecipient:
         return DiscordRecipient(self._bot, place)
 
     async def context_for(self, user_id: str, place: Place) -> Context:
+        """Return the context that this person's command would get in `place` now.
+
+        Raises OwnerNotServed, ChannelDeleted or ServiceUnreachable.
+        """
         bot = self._bot
         guild = bot.get_guild(int(place.guild_id)) if place.guild_id else None
         if place.guild_id and guild is None:
@@ -71,6 +76,7 @@ class DiscordFrontEnd:
         return await bot.context_for(user, channel)
 
     async def _require_access(self, user: discord.User | discord.Member, channel: object) -> None:
+        """Raise OwnerNotServed unless `user` is served, and both they and the bot see `channel`."""
         guild_id = user.guild.id if isinstance(user, discord.Member) else None
         if await self._bot.access.refusal(user, guild_id):
             raise OwnerNotServed(_NO_ACCESS)
@@ -100,7 +106,10 @@ async def answer_with_job(
     request: dict[str, Any],
     work: JobWork | None = None,
 ) -> None:
-    """Answer a command or a click with a job's result, after `Feature.begin`."""
+    """Answer a command or a click with a job's result, after `Feature.begin`.
+
+    The job does the usual work of its `kind` for `request`, unless other `work` is given.
+    """
     job = await create_job(Destination.of_command(interaction), context, kind, request)
     assert job, "a new id is never taken"
     await job_runner(context.engine).run(job, work)

@@ -17,9 +17,12 @@ from subagents.jobs.job import Job
 from subagents.jobs.runner import ONE_OFF
 from subagents.tools.forge.posting import Receipt
 
+_LONGEST_LINE = 300
+_MOST_NOTICES = 3
+
 
 @per_engine
-def _buttons_at_work(_: Engine) -> set[object]:
+def _buttons_in_progress(_: Engine) -> set[object]:
     """Return the buttons whose drafts are being posted, or wait for approval."""
     return set()
 
@@ -32,7 +35,11 @@ async def post_on_click(
     *,
     seen: str | None = None,
 ) -> None:
-    """Run `post` for a click, after `Feature.begin`. The click approves the text `seen`."""
+    """Run `post`, a write to a forge, as the step `name`. Call this after `Feature.begin`.
+
+    `seen` is the text that the person saw before clicking. If `post` asks to send exactly that
+    text, and the person may approve their own requests, the click counts as the approval.
+    """
     caller = context.caller
 
     async def work(job: Job) -> list[Reply]:
@@ -44,27 +51,28 @@ async def post_on_click(
         try:
             outcome = await run_step(replace(context, approver=approver), name, post)
         except GoferError as error:
+            # A denial ends in a sentence for agents, which a person need not read.
             reason = GoferError(str(error).removesuffix(NO_WAY_ROUND))
             failure = failure_reply(context.engine, reason).content
             return [Reply(f"{failure}\n-# The draft is kept: its button still works.")]
         return [_receipt_reply(outcome)]
 
-    at_work = _buttons_at_work(context.engine)
+    in_progress = _buttons_in_progress(context.engine)
     pressed = parse_action(interaction)
-    if pressed in at_work:
+    if pressed in in_progress:
         raise GoferError("That is being posted, or waits for approval, already.")
-    at_work.add(pressed)
+    in_progress.add(pressed)
     try:
         await answer_with_job(interaction, context, ONE_OFF, {}, work)
     finally:
-        at_work.discard(pressed)
+        in_progress.discard(pressed)
 
 
 def _receipt_reply(outcome: Outcome[Receipt]) -> Reply:
     receipt = outcome.result
     icon = "✅" if receipt.is_new else "☑️"
-    lines = [f"{icon} {plain(receipt.words, 300)}"]
+    lines = [f"{icon} {plain(receipt.words, _LONGEST_LINE)}"]
     if receipt.url:
         lines.append(f"<{receipt.url}>")
-    lines += [f"-# {plain(notice, 300)}" for notice in outcome.notices[:3]]
+    lines += [f"-# {plain(notice, _LONGEST_LINE)}" for notice in outcome.notices[:_MOST_NOTICES]]
     return Reply("\n".join(lines))

@@ -27,6 +27,7 @@ def post_from(engine: Engine, reply: Reply) -> Post:
 
 
 def reply_from(post: Post) -> Reply:
+    """Rebuild the reply that `post_from` stored as JSON."""
     files: dict[str, str | bytes] = {}
     for name, encoded in post["files"].items():
         data = base64.b64decode(encoded)

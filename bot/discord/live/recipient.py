@@ -22,7 +22,7 @@ _LONGEST_NONCE = 25
 _MESSAGES_SEARCHED = 100
 # This machine's clock may be ahead of Discord's.
 _CLOCK_TOLERANCE = timedelta(seconds=5)
-# A private status says good-bye this long before its token expires.
+# This long before a command's token expires, a private status says that its updates will end.
 _LAST_EDIT_SECONDS = 60
 _LAST_PRIVATE_STATUS = Reply(
     "⏳ Still working. Discord will not let me update this message any longer, "
@@ -48,15 +48,23 @@ class DiscordRecipient:
         return await asyncio.to_thread(lambda: [post_from(engine, reply) for reply in replies])
 
     def render_status(self, progress: object, job_id: str) -> Post:
+        """Return a job's status message, with its Stop button."""
         reply = render_progress(progress)
         destination = self._destination
-        if destination and destination.private and not destination.token_lasts(_LAST_EDIT_SECONDS):
+        is_last_private_edit = (
+            destination and destination.private and not destination.token_lasts(_LAST_EDIT_SECONDS)
+        )
+        if is_last_private_edit:
             reply = _LAST_PRIVATE_STATUS
         controls = (*reply.controls, button("Stop", "stop", job_id))
         return post_from(self._bot.engine, replace(reply, controls=controls))
 
     async def post(self, post: Post, key: str) -> MessageAddress | None:
-        destination = await self._open()
+        """Post a message, and return None if Discord refuses it.
+
+        `key` is the same on every try at this message, which lets Discord drop a duplicate.
+        """
+        destination = await self._open_destination()
         if destination is None:
             return None
         nonce = hashlib.sha256(key.encode()).hexdigest()[:_LONGEST_NONCE]
@@ -64,7 +72,7 @@ class DiscordRecipient:
         return MessageAddress(str(sent.channel_id), str(sent.id)) if sent else None
 
     async def edit(self, message: MessageAddress, post: Post) -> bool:
-        destination = await self._open()
+        destination = await self._open_destination()
         if destination is None:
             return False
         channel_id = int(message.channel_id or destination.channel_id)
@@ -73,15 +81,20 @@ class DiscordRecipient:
     async def find(
         self, post: Post, since: datetime, besides: Collection[MessageAddress]
     ) -> MessageAddress | None:
-        for message in await self._own_messages(after=since - _CLOCK_TOLERANCE):
+        """Return a copy of `post` that an earlier try has left, or None if there is none.
+
+        Only messages posted `since` that time count, and none of those in `besides`.
+        """
+        for message in await self._bot_messages(after=since - _CLOCK_TOLERANCE):
             address = _address_of(message)
             if address not in besides and is_copy_of(post, message):
                 return address
         return None
 
     async def find_status(self, job_id: str) -> MessageAddress | None:
+        """Return the recent message that has a job's Stop button, or None if there is none."""
         stop_button = action_id("stop", job_id)
-        for message in await self._own_messages():
+        for message in await self._bot_messages():
             rows = [row for row in message.components if isinstance(row, discord.ActionRow)]
             if any(control.custom_id == stop_button for row in rows for control in row.children):
                 return _address_of(message)
@@ -92,14 +105,15 @@ class DiscordRecipient:
         request: ApprovalRequest,
         on_change: Callable[[Sequence[MessageAddress]], Awaitable[None]],
     ) -> Verdict:
-        destination = await self._open()
+        """Ask for an approval. `on_change` gets the open requests here whenever they change."""
+        destination = await self._open_destination()
         if destination is None:
             return Verdict("nobody")
         return await ask_approval(
             destination, request, lambda: on_change(requests_shown_in(destination))
         )
 
-    async def _open(self) -> Destination | None:
+    async def _open_destination(self) -> Destination | None:
         """Return the destination, or None if Discord opens no direct messages with the person."""
         if self._destination is None:
             user = discord.Object(int(self._place.user_id or 0))
@@ -111,18 +125,22 @@ class DiscordRecipient:
             self._destination = Destination(self._bot, channel.id)
         return self._destination
 
-    async def _own_messages(self, **when: Any) -> list[discord.Message]:
-        """Return the bot's messages here, or none if it may not read the channel's history."""
-        destination = await self._open()
+    async def _bot_messages(self, **history_options: Any) -> list[discord.Message]:
+        """Return the bot's messages here, or none if it may not read the channel's history.
+
+        `history_options`, such as `after`, go to discord.py's `history`.
+        """
+        destination = await self._open_destination()
         if destination is None or destination.private:
             return []
         channel = self._bot.get_partial_messageable(destination.channel_id)
         try:
             with outages_reported():
-                history = [each async for each in channel.history(limit=_MESSAGES_SEARCHED, **when)]
+                history = channel.history(limit=_MESSAGES_SEARCHED, **history_options)
+                messages = [message async for message in history]
         except discord.HTTPException:
             return []
-        return [message for message in history if message.author == self._bot.user]
+        return [message for message in messages if message.author == self._bot.user]
 
 
 def _address_of(message: discord.Message) -> MessageAddress:

@@ -71,7 +71,7 @@ def render_progress(progress: object) -> Reply:
 
 
 async def render_result(engine: Engine, result: object) -> Sequence[Reply]:
-    """Return a result's messages. Work that Discord started itself gives them ready-made."""
+    """Return the messages for a job's result. A result that is a list holds them ready-made."""
     match result:
         case list():
             return result
@@ -136,7 +136,9 @@ async def _bisect_buttons(context: Context, report: BisectReport) -> list[discor
         "output": report.output or report.ending,
     }
     memo_id = await keep_memo(context, memo | asdict(culprit))
-    [repository] = [each for each in context.scope.repositories if each.name == report.repo]
+    [repository] = [
+        candidate for candidate in context.scope.repositories if candidate.name == report.repo
+    ]
     may_push = settings_of(context.settings, repository).write and not report.is_from_fork
 
     task = f"Fix what {(report.commit or '')[:7]} broke in {report.repo}, run the tests"
@@ -166,6 +168,10 @@ async def _scheduled_replies(engine: Engine, result: ScheduledResult) -> Sequenc
 
 
 async def _outcome_replies(scheduled: ScheduledOutcome, query: str) -> Sequence[Reply]:
+    """Render a scheduled errand, inbox or stand-up as its own command would.
+
+    `query` names the schedule's repositories for the reply's buttons, and is "" for all of them.
+    """
     context = scheduled.context
     outcome = scheduled.outcome
     match outcome.result:
@@ -177,7 +183,7 @@ async def _outcome_replies(scheduled: ScheduledOutcome, query: str) -> Sequence[
         case StatusReport(repos=[_]):
             return [status_card(outcome, None)]
         case StatusReport(repos=statuses):
-            selection = await keep_selection(context, query, [each.name for each in statuses])
+            selection = await keep_selection(context, query, [status.name for status in statuses])
             return [status_summary(outcome, selection, 0)]
         case SearchResult():
             return search_replies(outcome, ())
@@ -188,6 +194,6 @@ async def _outcome_replies(scheduled: ScheduledOutcome, query: str) -> Sequence[
         case Review() as review:
             notes = [*diff_notes(review, None), *small_print(outcome)]
             return answer_replies(review_markup(review), notes)
-        case commit:
+        case commit:  # The only result left is a commit message.
             notes = [*diff_notes(commit, None), *small_print(outcome)]
             return answer_replies(code_block(commit.message), notes)

@@ -14,12 +14,14 @@ from subagents.core.outcome import Outcome
 MAX_MESSAGES = 3
 # Redaction on the way out can lengthen a message a little.
 _LIMIT = MAX_CONTENT - 60
+_LONGEST_NOTICE = 300
+_LONGEST_FOOTER = 200
 
 
 def small_print(outcome: Outcome[Any]) -> list[str]:
     """Return the lines of markup that end an answer: notices, then model, time and cost."""
-    notices = [f"-# {plain(notice, 300)}" for notice in outcome.notices]
-    return [*notices, f"-# {plain(footer(outcome.usage, outcome.seconds), 200)}"]
+    notices = [f"-# {plain(notice, _LONGEST_NOTICE)}" for notice in outcome.notices]
+    return [*notices, f"-# {plain(footer(outcome.usage, outcome.seconds), _LONGEST_FOOTER)}"]
 
 
 def answer_replies(
@@ -38,6 +40,7 @@ def answer_replies(
     messages = split_markup(markup, _LIMIT)
     files = {}
     if len(messages) > MAX_MESSAGES:
+        # Keep only an opening of at most half a message.
         messages = split_markup(messages[0], _LIMIT // 2)[:1]
         notes = ["-# The whole answer is in the file.", *notes]
         files = {"answer.md": original or markup}

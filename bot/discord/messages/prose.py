@@ -77,19 +77,22 @@ def _escape_line(line: str) -> str:
     """Escape stray markup in a line of prose, and keep its links from being previewed."""
 
     def escape(match: re.Match[str]) -> str:
+        """Return one match of `_INLINE` in a safe form, according to the group that matched."""
         url = match["url"]
         if url:
             if len(url) <= LONGEST_SPAN:
-                return f"<{url}>"
+                return f"<{url}>"  # The angle brackets turn the preview off.
+            # A longer address may be cut when the line is split, so it is made no link at all.
             return url.replace("://", f":{_ZERO_WIDTH}//")
         stars = match["stars"]
         if stars:
             return stars + _INLINE.sub(escape, match["stressed"]) + stars
         if match["stray"]:
             return "".join(f"\\{mark}" for mark in match[0])
+        # `broken` is part of a link or an invite, which an invisible character disables.
         return match[0] + _ZERO_WIDTH if match["broken"] else match[0]
 
-    # A link shows where it leads: a model can be talked into disguising one.
+    # `[text](url)` becomes `text (url)`, since a model can be talked into disguising a link.
     return _INLINE.sub(escape, _MASKED_LINK.sub(r"\1 (\2)", line))
 
 
@@ -100,6 +103,7 @@ def _without_tables(lines: list[str]) -> Iterator[str]:
     """
     for _, group in groupby(lines, key=lambda line: "|" in line):
         rows = list(group)
+        # A table has a row of headings, a rule, and at least one row of cells.
         is_table = len(rows) >= 3 and "|" in rows[0] and _is_table_rule(rows[1])
         if not is_table:
             yield from rows
@@ -118,4 +122,5 @@ def _is_table_rule(line: str) -> bool:
 
 
 def _cells(row: str) -> list[str]:
+    """Split a table's row into its cells, at each `|` that is not escaped."""
     return [cell.strip() for cell in re.split(r"(?<!\\)\|", row.strip().strip("|"))]

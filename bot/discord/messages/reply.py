@@ -24,6 +24,10 @@ from subagents.engine.public import make_public
 log = logging.getLogger(__name__)
 
 ACTION_PREFIX = "gofer"
+_LONGEST_FILE_NAME = 100
+# This leaves space in the message for the warning sign.
+_LONGEST_FAILURE = MAX_CONTENT - 10
+_KEY_HASH_LENGTH = 16
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ def button(text: str, name: str, argument: str = "", **options: Any) -> discord.
 def button_or_menu(
     text: str, placeholder: str, name: str, choices: Mapping[str, tuple[str, str]]
 ) -> list[discord.ui.Item[Any]]:
-    """Return a button if there is one choice, or else a menu of the first 25.
+    """Return a button for one choice, a menu of the first 25 for several, and nothing for none.
 
     `choices` maps each value for the `@action(name)` handler to its label and description. `text`
     is the button's label, and `placeholder` the menu's.
@@ -79,7 +83,7 @@ def holds_secret(engine: Engine, data: bytes) -> bool:
 def message_arguments(engine: Engine, reply: Reply, *, editing: bool = False) -> dict[str, Any]:
     """Return a reply as the keywords for discord.py's `send` or `edit`, safe to show.
 
-    Every message goes through here, which is where it is redacted.
+    With `editing`, the keywords are those of `edit`. Every message is redacted here.
     """
     content = make_public(engine, reply.content)
     files = []
@@ -89,8 +93,9 @@ def message_arguments(engine: Engine, reply: Reply, *, editing: bool = False) ->
         elif not holds_secret(engine, data):
             files.append(discord.File(io.BytesIO(data), name))
         else:
+            shown_name = plain(name, _LONGEST_FILE_NAME)
             content = (
-                f"⚠️ {plain(name, 100)} is withheld: it seems to hold a secret, and would not "
+                f"⚠️ {shown_name} is withheld: it seems to hold a secret, and would not "
                 f"work if that were redacted. Whoever runs Gofer can get it whole.\n{content}"
             )
     embeds = [_make_all_public(engine, embed.to_dict()) for embed in reply.embeds]
@@ -126,11 +131,11 @@ def failure_reply(engine: Engine, error: BaseException) -> Reply:
     """Return the reply for any error. An unexpected error is logged, and not shown."""
     reason = describe_failure(error)
     if reason:
-        return Reply(f"⚠️ {plain(make_public(engine, reason), MAX_CONTENT - 10)}")
+        return Reply(f"⚠️ {plain(make_public(engine, reason), _LONGEST_FAILURE)}")
     log.error("A request failed unexpectedly.", exc_info=error)
     return Reply("⚠️ That failed inside Gofer. Whoever runs the bot will find the cause in its log.")
 
 
 def short_repository_key(name: str) -> str:
     """Return a short stand-in for a repository's name, which is the same after a restart."""
-    return "~" + hashlib.sha256(name.encode()).hexdigest()[:16]
+    return "~" + hashlib.sha256(name.encode()).hexdigest()[:_KEY_HASH_LENGTH]

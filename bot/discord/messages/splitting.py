@@ -8,8 +8,9 @@ from bot.discord.messages.markup import MAX_CONTENT, size
 from bot.discord.messages.prose import LONGEST_SPAN
 
 _CLOSING_FENCE = "\n```"
-# Room for a fence that is reopened with its language, and closed again.
-_FENCE_ROOM = 30
+# The characters that it takes to reopen a code block with its language, and to close it again.
+_FENCE_OVERHEAD = 30
+# An escape, a span of inline code, a link in angle brackets, or else any one character.
 _UNBREAKABLE = rf"\\.|`[^`]{{1,{LONGEST_SPAN}}}`|<[^\s<>]{{1,{LONGEST_SPAN}}}>|."
 
 
@@ -30,12 +31,12 @@ def split_markup(markup: str, limit: int = MAX_CONTENT) -> list[str]:
     pending: list[_MessageLine] = []
     pending_size = 0
     open_fence = ""
-    for whole_line in markup.split("\n"):
-        if whole_line.startswith("```"):
-            open_fence = "" if open_fence else whole_line
-        room = limit - len(_CLOSING_FENCE) if open_fence else limit
-        for text in _wrap(whole_line, limit - _FENCE_ROOM):
-            while pending and pending_size + size(text) > room:
+    for source_line in markup.split("\n"):
+        if source_line.startswith("```"):
+            open_fence = "" if open_fence else source_line
+        size_limit = limit - len(_CLOSING_FENCE) if open_fence else limit
+        for text in _wrap(source_line, limit - _FENCE_OVERHEAD):
+            while pending and pending_size + size(text) > size_limit:
                 message, pending = _cut_off_message(pending)
                 messages.append(message)
                 pending_size = sum(size(line.text) + 1 for line in pending)
@@ -87,14 +88,14 @@ def _wrap(line: str, limit: int) -> Iterator[str]:
         return
     start = 0
     after_space = 0
-    used = 0
+    piece_size = 0
     for atom in re.finditer(_UNBREAKABLE, line):
-        used += size(atom[0])
-        while used > limit:
+        piece_size += size(atom[0])
+        while piece_size > limit:
             cut = after_space if after_space > start else atom.start()
             yield line[start:cut]
             start = cut
-            used = size(line[cut : atom.end()])
+            piece_size = size(line[cut : atom.end()])
         if atom[0] == " ":
             after_space = atom.end()
     yield line[start:]

@@ -21,7 +21,7 @@ async def offer_branches(
     """Reply with a menu of the branches that could be meant.
 
     The handler of `action` passes its argument to `chosen_branch`, which gives back `kept`: the
-    other fields of the request.
+    other fields of the request. If there is no branch to offer, `unclear` is raised.
     """
     if not unclear.branches:
         raise unclear

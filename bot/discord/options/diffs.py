@@ -22,8 +22,10 @@ OPTIONS = {
     "changes": "A branch, commit, range a..b or pull request; leave out for what is uncommitted",
     "private": "Show it only to you",
 }
-# This is more than a thorough run reads. Buttons that would need a larger text again are left off.
+# This is more than a thorough run reads. A longer text is not stored, so its reply gets no button
+# that would run the request again.
 _MAX_KEPT_TEXT = 4_000_000
+_LONGEST_WARNING = 350
 
 
 async def request_fields(
@@ -55,10 +57,11 @@ async def remember_request(
     """
     if len(request.text or "") > _MAX_KEPT_TEXT:
         return None
-    changes = request.repo_and_changes[1] or report.branch
+    _, requested_changes = request.repo_and_changes
+    changes = requested_changes or report.branch
     text_memo_id = await keep_memo(context, {"text": request.text}) if request.text else None
     pinned = {"repo": report.repo, "changes": changes, "text": text_memo_id, "thorough": False}
-    # A kept text is redacted, so its secrets would not be found a second time.
+    # Keep the warnings of secrets: a stored text is redacted, so a second run would find none.
     warnings = report.warnings if text_memo_id else ()
     return {"fields": asdict(request) | pinned, "warnings": warnings}
 
@@ -70,8 +73,9 @@ async def recall_request(context: Context, kept: dict[str, Any]) -> dict[str, An
     """
     fields: dict[str, Any] = dict(kept["fields"])
     if fields["repo"]:
+        # This raises if the caller cannot see the repository.
         find_by_key(context, short_repository_key(fields["repo"]))
-    if fields["text"]:
+    if fields["text"]:  # So far this is the id of the memo that holds the text.
         fields["text"] = (await recall_memo(context, fields["text"]))["text"]
     return fields
 
@@ -84,5 +88,7 @@ def diff_notes(report: DiffReport, kept: dict[str, Any] | None) -> list[str]:
     warnings = list(report.warnings)
     if kept:
         warnings += kept["warnings"]
-    alarms = [f"🚨 **Secret:** {plain(warning, 350)}" for warning in dict.fromkeys(warnings)]
+    alarms = [
+        f"🚨 **Secret:** {plain(warning, _LONGEST_WARNING)}" for warning in dict.fromkeys(warnings)
+    ]
     return alarms + reading_notes(report.read, report.unread)

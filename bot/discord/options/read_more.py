@@ -11,11 +11,13 @@ from subagents.engine import Context
 from subagents.inputs.memos import keep_memo
 from subagents.runner.sizing import Unread
 
+_LONGEST_NOTE = 400
+
 
 async def read_more_button(
     context: Context, unread: Unread | None, action: str, state: dict[str, Any]
 ) -> list[discord.ui.Button[Any]]:
-    """Return a list with the Read the rest button, or an empty one if nothing is left.
+    """Return a list with the Read the rest button, or an empty one if no run would read more.
 
     The handler of `action` gets the id of a memo that holds `state`.
     """
@@ -26,5 +28,5 @@ async def read_more_button(
 
 def reading_notes(read: str, unread: Unread | None) -> list[str]:
     """Return lines of markup that say what was read and what was not."""
-    warning = [f"⚠️ {plain(not_read(unread), 400)}"] if unread else []
-    return [*warning, f"-# Read {plain(read, 400)}"]
+    warning = [f"⚠️ {plain(not_read(unread), _LONGEST_NOTE)}"] if unread else []
+    return [*warning, f"-# Read {plain(read, _LONGEST_NOTE)}"]

@@ -21,6 +21,8 @@ Choices = list[app_commands.Choice[str]]
 # This leaves time to answer within Discord's three seconds.
 AUTOCOMPLETE_SECONDS = 2
 _EVERYTHING = "*"
+# Every value of `short_repository_key` starts with this.
+_KEY_PREFIX = "~"
 
 
 def find_by_key(context: Context, key: str) -> Repository:
@@ -34,7 +36,8 @@ def find_by_key(context: Context, key: str) -> Repository:
 async def keep_selection(context: Context, query: str | None, names: Sequence[str]) -> str:
     """Return a short value by which a button finds the same repositories again.
 
-    The value is `*` for all of them, one repository's key, or the id of a memo that lists several.
+    `names` are the repositories that `query` matched. The value is `*` if there was no query, or
+    else one repository's key, or the id of a memo that lists several.
     """
     if not query:
         return _EVERYTHING
@@ -49,21 +52,21 @@ async def narrow_to_selection(context: Context, selection: str) -> tuple[Context
     `selection` is a value from `keep_selection`.
     """
     repositories = context.scope.repositories
-    gone = 0
-    if selection.startswith("~"):
+    missing_count = 0
+    if selection.startswith(_KEY_PREFIX):
         repositories = (find_by_key(context, selection),)
     elif selection != _EVERYTHING:
         names = set((await recall_memo(context, selection))["names"])
         repositories = tuple(repository for repository in repositories if repository.name in names)
-        gone = len(names) - len(repositories)
+        missing_count = len(names) - len(repositories)
         if not repositories:
             raise GoferError("Those repositories are no longer here. Run /gitstatus again.")
-    return replace(context, scope=replace(context.scope, repositories=repositories)), gone
+    return replace(context, scope=replace(context.scope, repositories=repositories)), missing_count
 
 
 def repository_query(context: Context, value: str | None) -> str | None:
     """Return a `repo` option as a query. A suggested key becomes its repository's name."""
-    if value and value.startswith("~"):
+    if value and value.startswith(_KEY_PREFIX):
         names = (repository.name for repository in context.scope.repositories)
         return next((name for name in names if short_repository_key(name) == value), value)
     return value
@@ -112,6 +115,7 @@ async def suggest_repositories(
     repositories = scope.repositories
     wanted = typed.strip().casefold()
     names = [repository.name for repository in repositories if wanted in repository.name.casefold()]
+    # Names that start with the typed text come first.
     names.sort(key=lambda name: not name.casefold().startswith(wanted))
     if not names:
         names = RepositoryMatcher(repositories, engine.settings.workspace).nearest(wanted)

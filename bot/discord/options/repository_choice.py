@@ -30,13 +30,15 @@ async def repositories_to_offer(context: Context, request: DiffRequest) -> list[
     """
     query, changes = request.repo_and_changes
     pull = pull_page(changes)
-    if request.text or (pull and pull.remote) or not await _means_several(context, query):
+    has_own_source = request.text or (pull and pull.remote)  # A patch, or a pull request's URL.
+    if has_own_source or not await _means_several(context, query):
         return []
     outcome = await git_status.ERRAND.run(context, git_status.StatusRequest(query, patience=0))
     return [status for status in outcome.result.repos if changes or _has_work_in_progress(status)]
 
 
 async def _means_several(context: Context, query: str | None) -> bool:
+    """Return whether `query` fails to single out one repository."""
     try:
         await run_step(context, "select_repository", lambda step: select_one(step, query))
     except UsageError:

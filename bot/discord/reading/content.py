@@ -21,6 +21,7 @@ def text_of(message: discord.Message) -> str:
     """Return all of a message's text, with that of its embeds, components and forwards."""
     parts: list[str | None] = []
     for body in _message_and_forwards(message):
+        # `clean_content` spells mentions out as names. A forward has only its raw content.
         parts.append(message.clean_content if body is message else body.content)
         for embed in body.embeds:
             parts += [embed.author.name, embed.title, embed.description]

@@ -69,12 +69,13 @@ async def recent_messages(user: discord.User | discord.Member, channel: object) 
 async def read_conversation(
     user: discord.User | discord.Member, channel: object, limit: int
 ) -> tuple[Material, tuple[str, ...]]:
-    """Return a channel's last messages as one text, and the link to each message.
+    """Return a channel's last `limit` messages as one text, and the link to each message.
 
     The text has one numbered line for each message, oldest first.
     """
     try:
-        if isinstance(channel, app_commands.AppCommandThread):  # An archived one is not cached.
+        if isinstance(channel, app_commands.AppCommandThread):
+            # An archived thread is not in the cache, so it has to be fetched.
             channel = channel.resolve() or await channel.fetch()
         if is_hidden(channel):
             raise GoferError(_BOT_MAY_NOT_READ)
@@ -83,7 +84,8 @@ async def read_conversation(
         fetched = [message async for message in channel.history(limit=limit + 1)]
     except discord.Forbidden:
         raise GoferError(_BOT_MAY_NOT_READ) from None
-    # The newest may be the placeholder of this very reply, which has no text.
+    # One extra message was fetched, since the newest may be this command's own "thinking…"
+    # message, which has no text.
     messages = [message for message in fetched if _as_one_line(message)][:limit]
     messages.reverse()
     if not messages:
@@ -105,6 +107,7 @@ class ChannelReader:
 
     user: discord.User | discord.Member
     here: discord.abc.Snowflake
+    # Whether the bot has Discord's Message Content intent.
     has_content: bool
 
     @property
@@ -140,7 +143,8 @@ class ChannelReader:
         except (discord.HTTPException, aiohttp.ClientError):
             raise GoferError("Discord did not give me the messages. Try again.") from None
         messages = [message for message in fetched if not message.is_system()]
-        # The placeholder of this very reply is blank too, but it is marked as loading.
+        # A blank message is one whose content Discord withholds, unless it is marked as loading:
+        # that is a command's "thinking…" message.
         is_withheld = any(is_blank(message) and not message.flags.loading for message in messages)
         may_have_older = len(fetched) == limit and not message_id
         return ChannelPage(
@@ -153,7 +157,11 @@ class ChannelReader:
     async def _readable_channel(
         self, link: re.Match[str] | None, privately: bool
     ) -> discord.abc.Messageable:
-        """Return the linked channel, or this channel, if both the user and the bot may read it."""
+        """Return the channel that `link` leads to, or with no link this channel.
+
+        This raises unless both the user and the bot may read it. `privately` says that only the
+        user will see the answer.
+        """
         channel: object = self.here
         if link:
             channel = await self._find_linked_channel(
@@ -165,7 +173,8 @@ class ChannelReader:
             raise Denied(_USER_MAY_NOT_READ)
         if not await _may_read(self.user, channel):
             raise Denied(_USER_MAY_NOT_READ)
-        # If the bot lacks the permission, Discord answers with no messages and no error.
+        # Check the bot's own right to read history: without it, Discord gives no messages and no
+        # error.
         user = self.user
         if isinstance(user, discord.Member) and not can_read_history(user.guild.me, channel):
             raise GoferError(_BOT_MAY_NOT_READ)
@@ -174,7 +183,8 @@ class ChannelReader:
     async def _find_linked_channel(self, guild_id: str, channel_id: int, privately: bool) -> object:
         """Return a linked channel, if all who will see the answer may read it.
 
-        The refusal is the same for a hidden channel as for one that does not exist.
+        With `privately`, that is the user alone. The refusal, a Denied, is the same for a hidden
+        channel as for one that does not exist.
         """
         if channel_id == self.here.id:
             return self.here
@@ -198,12 +208,13 @@ class ChannelReader:
         """Return whether everyone who can see this channel may read `there`."""
         if isinstance(there, discord.Thread) and there.is_private():
             return False
-        ours = self.here.parent if isinstance(self.here, discord.Thread) else self.here
-        theirs = there.parent if isinstance(there, discord.Thread) else there
+        # A public thread has the permissions of its parent channel.
+        answer_channel = self.here.parent if isinstance(self.here, discord.Thread) else self.here
+        linked_channel = there.parent if isinstance(there, discord.Thread) else there
         return (
-            isinstance(ours, discord.abc.GuildChannel)
-            and isinstance(theirs, discord.abc.GuildChannel)
-            and all_may_read(ours, theirs)
+            isinstance(answer_channel, discord.abc.GuildChannel)
+            and isinstance(linked_channel, discord.abc.GuildChannel)
+            and all_may_read(answer_channel, linked_channel)
         )
 
 

@@ -18,11 +18,12 @@ from subagents.base.text import count, shorten
 from subagents.team.alerts.pings import LinkedMembers
 from subagents.team.alerts.watcher import Alert
 
+# Each `_MAX_` is a number of characters.
 _MAX_NAME = 70
 _MAX_TEXT = 100
-_MAX_FILES = 200
+_MAX_DETAIL = 200
 _MAX_OUTPUT = 1500
-_ROOM = 3700
+_MAX_DESCRIPTION_SIZE = 3700
 _MOST_PINGS = 50
 _FAILURES = ("red", "failed", "conflict", "break")
 _HEADINGS = {
@@ -66,12 +67,12 @@ def _description(alerts: Sequence[Alert], members: LinkedMembers) -> str:
     """Return as many entries as fit an embed, and name the command that shows the rest."""
     entries = _entries(alerts, members)
     shown = list(entries)
-    while size("\n".join(shown)) > _ROOM:
+    while size("\n".join(shown)) > _MAX_DESCRIPTION_SIZE:
         shown.pop()
-    rest = len(entries) - len(shown)
-    if rest:
+    omitted_count = len(entries) - len(shown)
+    if omitted_count:
         command = {"conflict": "/radar", "break": "/radar test: True"}.get(alerts[0].kind, "/prs")
-        shown.append(f"And {rest:,} more: see {command}.")
+        shown.append(f"And {omitted_count:,} more: see {command}.")
     return "\n".join(shown)
 
 
@@ -82,7 +83,7 @@ def _controls(open_alerts: Sequence[Alert]) -> list[discord.ui.Item[Any]]:
     conflicts = []
     for alert in open_alerts:
         facts = alert.facts
-        if "sha" in facts:
+        if "sha" in facts:  # Only an alert about failed checks names a commit.
             red_commits[alert.repo, facts["sha"]] = _subject(alert)
         if alert.kind in ("asked", "overdue"):
             pulls.append(PullChoice(alert.repo, facts["number"], facts["title"]))
@@ -101,12 +102,13 @@ def _controls(open_alerts: Sequence[Alert]) -> list[discord.ui.Item[Any]]:
 def _entries(alerts: Sequence[Alert], members: LinkedMembers) -> list[str]:
     """Return the markup of each alert. A burst of conflicts with bots gets one line in all."""
     first = alerts[0]
-    if first.kind != "conflict" or not first.facts.get("with_bot"):
+    are_bot_conflicts = first.kind == "conflict" and first.facts.get("with_bot")
+    if not are_bot_conflicts:
         return [_entry(alert, members, is_alone=len(alerts) == 1) for alert in alerts]
     where = f"with bots' branches in {plain(first.repo, _MAX_NAME)}"
-    number = sum(not alert.ended for alert in alerts)
-    if number:
-        return [f"🤖 {count(number, 'new conflict')} {where}: see /radar."]
+    open_count = sum(not alert.ended for alert in alerts)
+    if open_count:
+        return [f"🤖 {count(open_count, 'new conflict')} {where}: see /radar."]
     return [f"✅ Cleared: the conflicts {where}."]
 
 
@@ -129,18 +131,18 @@ def _conflict_entry(alert: Alert, *, is_alone: bool) -> str:
     facts = alert.facts
     sides = " and ".join(f"**{plain(name, _MAX_NAME)}**" for name in facts["names"])
     pair = f"{plain(alert.repo, _MAX_NAME)}: {sides}"
-    files = plain(short_list(facts["conflicts"]), _MAX_FILES)
+    files = plain(short_list(facts["conflicts"]), _MAX_DETAIL)
     if alert.ended:
-        lines = [f"✅ Cleared in {pair}", plain(alert.ended, _MAX_FILES), f"-# It was in {files}"]
+        lines = [f"✅ Cleared in {pair}", plain(alert.ended, _MAX_DETAIL), f"-# It was in {files}"]
         return "\n".join(lines if is_alone else lines[:1])
     lines = [f"🔴 Conflict in {pair}", f"Git cannot merge: {files}"]
     if is_alone:
-        mergeable = plain(short_list(facts.get("mergeable", ())), _MAX_FILES)
+        mergeable = plain(short_list(facts.get("mergeable", ())), _MAX_DETAIL)
         if mergeable:
             lines.append(f"Both touch: {mergeable}")
         described = zip(facts["names"], facts.get("sides", ()), strict=False)
         about_sides = " · ".join(f"{name}: {about}" for name, about in described)
-        lines.append(f"-# {plain(about_sides, _MAX_FILES)}")
+        lines.append(f"-# {plain(about_sides, _MAX_DETAIL)}")
     return "\n".join(lines)
 
 
@@ -150,7 +152,7 @@ def _break_entry(alert: Alert, members: LinkedMembers, *, is_alone: bool) -> str
     repo = plain(alert.repo, _MAX_NAME)
     sides = " and ".join(f"**{plain(name, _MAX_NAME)}**" for name in facts["names"])
     if alert.ended:
-        return f"✅ Cleared in {repo}: {sides}\n-# {plain(alert.ended, _MAX_FILES)}"
+        return f"✅ Cleared in {repo}: {sides}\n-# {plain(alert.ended, _MAX_DETAIL)}"
     people = []
     for name, email in facts["authors"]:
         user_id = members.links.user_of(name, email)
@@ -172,7 +174,7 @@ def _halt_entry(alert: Alert) -> str:
     repo = plain(alert.repo, _MAX_NAME)
     if alert.ended:
         return f"✅ The branches of {repo} are being tested again."
-    text = f"⚠️ The branches of {repo} could not be tested. {plain(facts['reason'], _MAX_FILES)}"
+    text = f"⚠️ The branches of {repo} could not be tested. {plain(facts['reason'], _MAX_DETAIL)}"
     if facts["lines"]:
         text += "\n" + code_block(shorten(facts["lines"], _MAX_OUTPUT))
     return text
@@ -184,7 +186,9 @@ def _red_branch_entry(alert: Alert, members: LinkedMembers) -> str:
     name = f"**{plain(_subject(alert), _MAX_TEXT)}**"
     commit = linked(f"`{facts['first'][:7]}`", facts["url"])
     details = [f"failed: {plain(short_list(facts['failing']), _MAX_TEXT)}"]
-    if "suspects" not in facts:
+    # `first` is the first red commit, and `green` the last green one, if any was found.
+    is_culprit_known = "suspects" not in facts
+    if is_culprit_known:
         since = f" since {commit} {plain(facts['title'], _MAX_TEXT)}"
         details.insert(0, _responsible_person(alert, members))
     elif facts["green"]:
@@ -225,10 +229,12 @@ def _responsible_person(alert: Alert, members: LinkedMembers) -> str:
     user_id = members.whose_move(alert)
     if user_id:
         return f"<@{user_id}>"
+    # `author` is a name and an email address.
     return plain(alert.facts["account"] or alert.facts["author"][0], _MAX_NAME)
 
 
 def _heading(alert: Alert) -> str:
+    # `doubt` is the reason why an approved pull request may not be ready to merge.
     if alert.kind == "ready" and "doubt" in alert.facts:
         return "👍 Approved:"
     return _HEADINGS[alert.kind]

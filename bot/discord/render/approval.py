@@ -12,8 +12,10 @@ from subagents.core.approvals import ApprovalRequest, Verdict
 
 _LONGEST_SHOWN = 1300
 _MOST_LINES = 40
-# The language of the code block, and the name of the file.
-_FORMS = {
+_LONGEST_SUMMARY = 250
+_LONGEST_NAME = 60
+# By the kind of request: the language of its code block, and the name of its file.
+_LANGUAGE_AND_FILE_NAME = {
     "command": ("sh", "command.txt"),
     "diff": ("diff", "change.diff"),
     "call": ("", "call.txt"),
@@ -38,21 +40,24 @@ def approval_reply(
     The command or diff is shown whole and exact, since its opening could make the rest look
     harmless. It goes in a file if it is long, or if `public`, the redaction, would change it.
     """
-    language, filename = _FORMS[request.kind]
+    language, filename = _LANGUAGE_AND_FILE_NAME[request.kind]
     detail = request.detail
     exact = detail.removesuffix("\n")
     body = code_block(exact[:_LONGEST_SHOWN], language)
-    lines = exact.count("\n") + 1
-    is_too_long = size(body) > _LONGEST_SHOWN or lines > _MOST_LINES
+    line_count = exact.count("\n") + 1
+    is_too_long = size(body) > _LONGEST_SHOWN or line_count > _MOST_LINES
     would_be_altered = "```" in detail or public(body) != body
     files = {}
     if is_too_long or would_be_altered:
-        length = f"{count(lines, 'line')}, {len(detail):,} characters"
+        length = f"{count(line_count, 'line')}, {len(detail):,} characters"
         body = f"Read all of it in `{filename}`: {length}."
         files = {filename: detail.encode()}
-    summary = "Run a command" if request.kind == "command" else plain(request.summary, 250)
-    agent = "Gofer" if request.agent in ("chat", request.tool) else plain(request.agent, 60)
-    asker = f"-# Asked by {agent} for {plain(request.caller.name, 60)}"
+    summary = (
+        "Run a command" if request.kind == "command" else plain(request.summary, _LONGEST_SUMMARY)
+    )
+    is_gofer_itself = request.agent in ("chat", request.tool)
+    agent = "Gofer" if is_gofer_itself else plain(request.agent, _LONGEST_NAME)
+    asker = f"-# Asked by {agent} for {plain(request.caller.name, _LONGEST_NAME)}"
     content = f"{_heading(verdict)}\n{summary}\n{body}\n{asker}{_expiry(deadline, verdict)}"
     controls = [
         button("Allow", "allow", request.id, style=discord.ButtonStyle.success),
@@ -63,7 +68,7 @@ def approval_reply(
 
 def sealed_reply(request: ApprovalRequest, deadline: datetime, verdict: Verdict | None) -> Reply:
     """Return a private run's request, of which the channel learns only that it exists."""
-    asker = f"-# For a private run of {plain(request.caller.name, 60)}"
+    asker = f"-# For a private run of {plain(request.caller.name, _LONGEST_NAME)}"
     controls = () if verdict else [button("Review", "unseal", request.id)]
     return Reply(f"{_heading(verdict)}\n{asker}{_expiry(deadline, verdict)}", controls=controls)
 
@@ -71,7 +76,9 @@ def sealed_reply(request: ApprovalRequest, deadline: datetime, verdict: Verdict 
 def _heading(verdict: Verdict | None) -> str:
     if verdict is None:
         return "✋ **Approval needed**"
-    return _ENDINGS[verdict.outcome] + (f" by {plain(verdict.by.name, 60)}" if verdict.by else "")
+    return _ENDINGS[verdict.outcome] + (
+        f" by {plain(verdict.by.name, _LONGEST_NAME)}" if verdict.by else ""
+    )
 
 
 def _expiry(deadline: datetime, verdict: Verdict | None) -> str:

@@ -10,8 +10,11 @@ from subagents.errands.git_status import StatusReport
 from subagents.git.remote import Remote
 from subagents.git.status import Commit, RepositoryState
 
-_MAX_NOTICES = 450
-_MAX_LINK = 400
+_LONGEST_NOTICES = 450
+_LONGEST_URL = 400
+_LONGEST_SUBJECT = 150
+_LONGEST_AUTHOR = 50
+_LONGEST_FOOTER = 200
 
 RED = 0xDA373C
 AMBER = 0xF0A020
@@ -30,14 +33,14 @@ COLOURS: dict[RepositoryState, int] = {
 
 def linked(text: str, url: str | None) -> str:
     """Return `text` as a link to `url`, or as it is if the URL is missing or too long."""
-    return f"[{text}]({url})" if url and len(url) <= _MAX_LINK else text
+    return f"[{text}]({url})" if url and len(url) <= _LONGEST_URL else text
 
 
 def commit_line(commit: Commit, remote: Remote | None) -> str:
     """Return a commit's hash, subject, author and age. The hash links to `remote`."""
     link = linked(f"`{commit.sha[:7]}`", remote.commit_url(commit.sha) if remote else None)
-    subject = plain(commit.subject, 150)
-    author = plain(commit.author, 50)
+    subject = plain(commit.subject, _LONGEST_SUBJECT)
+    author = plain(commit.author, _LONGEST_AUTHOR)
     return f"{link} {subject} · {author} · {timestamp(commit.date)}"
 
 
@@ -56,8 +59,10 @@ def status_embed(
 ) -> discord.Embed:
     """Return the lines as an embed in the state's colour, with notices and the footer."""
     if outcome.notices:
-        lines = [*lines, "", plain(" ".join(outcome.notices), _MAX_NOTICES)]
+        lines = [*lines, "", plain(" ".join(outcome.notices), _LONGEST_NOTICES)]
     embed = discord.Embed(
         description=clip("\n".join(lines), MAX_DESCRIPTION), colour=COLOURS[state]
     )
-    return embed.set_footer(text=label(phrases.footer(outcome.usage, outcome.seconds), 200))
+    return embed.set_footer(
+        text=label(phrases.footer(outcome.usage, outcome.seconds), _LONGEST_FOOTER)
+    )

@@ -20,7 +20,9 @@ from subagents.jobs.results import JobInterrupted
 WITHDRAWN = Reply("⏹️ **Withdrawn**: Gofer went down before this request was answered.")
 HEARD = "👀"
 JOINED = Reply(f"{HEARD} **Heard**: the run that was under way took this in.")
-_UPLOAD_BYTES = 10 * 2**20
+_MAX_UPLOAD_BYTES = 10 * 2**20
+_MOST_FILES_LISTED = 8
+_MOST_DECLINED_LISTED = 3
 _ENDINGS = {"success": "✅ **Done**", "error": "⚠️ **Failed**", "stopped": "⏹️ **Stopped**"}
 
 
@@ -54,7 +56,10 @@ def working(root: Step, steps: Sequence[Step], is_waiting: bool, quote: str) -> 
 
 
 def closing(answer: Answer, steps: Sequence[Step], thread_id: int | None, quote: str) -> Reply:
-    """Return the last status of a turn whose answer is a message of its own, and point there."""
+    """Return the last status of a turn whose answer is a message of its own.
+
+    The status points to the thread `thread_id`, or with None to the messages below it.
+    """
     ending = _ENDINGS[answer.status]
     if answer.status == "success" and answer.declined:
         ending = f"{_ENDINGS['stopped']} short of what was not approved"
@@ -80,12 +85,15 @@ def answer_messages(
     """Return an answer with its small print and its card, and then each file that was made.
 
     `public` makes a text safe to show in the channel. `memo_id` is for the buttons of the card.
+    The subagents' `steps` are summed up in the small print, and `quote` stands above the answer.
     """
-    trouble = _trouble(answer, public)
-    markup = "\n".join(filter(None, (quote, trouble, prose(public(answer.text)))))
+    problem = _problem_line(answer, public)
+    markup = "\n".join(filter(None, (quote, problem, prose(public(answer.text)))))
     notes = [f"-# {tally(steps)}"] if steps else []
     if answer.files_modified:
-        notes.append(f"-# Changed {plain(short_list(answer.files_modified, 8), 500)}")
+        notes.append(
+            f"-# Changed {plain(short_list(answer.files_modified, _MOST_FILES_LISTED), 500)}"
+        )
     notices = tuple(map(public, answer.notices))
     notes += small_print(Outcome(None, answer.usage, answer.seconds, notices, answer.trace_id))
     *replies, last = answer_replies(
@@ -98,14 +106,14 @@ def answer_messages(
     return [*replies, last, *map(_file_reply, answer.files)]
 
 
-def _trouble(answer: Answer, public: Callable[[str], str]) -> str:
+def _problem_line(answer: Answer, public: Callable[[str], str]) -> str:
     """Return the line above an answer that says what went wrong, or "" if nothing did."""
     if answer.status != "success":
         icon = "⏹️" if answer.status == "stopped" else "⚠️"
         error = f"{icon} {plain(public(answer.error or ''), 1000)}"
         return f"{error}\n**So far:**" if answer.text else error
     if answer.declined:
-        declined = plain(public(short_list(answer.declined, 3)), 700)
+        declined = plain(public(short_list(answer.declined, _MOST_DECLINED_LISTED)), 700)
         return f"⛔ **Not approved, so not done:** {declined}"
     if answer.failed_push:
         heading, _, reason = answer.failed_push.partition(": ")
@@ -114,7 +122,7 @@ def _trouble(answer: Answer, public: Callable[[str], str]) -> str:
 
 
 def _file_reply(file: FileProduced) -> Reply:
-    if len(file.data) > _UPLOAD_BYTES:
+    if len(file.data) > _MAX_UPLOAD_BYTES:
         return Reply(
             f"⚠️ {plain(file.name, 100)} is over the 10 MiB that Discord takes, so it was not sent. "
             "Ask for the change in smaller parts."

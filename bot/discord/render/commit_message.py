@@ -11,6 +11,11 @@ from bot.discord.messages.reply import Reply, action_id, button
 
 # This leaves room for redaction on the way out.
 _LIMIT = MAX_CONTENT - 60
+# A code block must leave this much of the message for the notes.
+_RESERVED_FOR_NOTES = 400
+_LONGEST_SUBJECT = 200
+# Discord's limit for a box in a form.
+_LONGEST_FORM_TEXT = 4000
 _FILE = "commit-message.txt"
 _TAKEN_FOR_MARKUP = re.compile(r"(?m)[\\*`<]|__|~~|\|\||\]\(|\b_|_\b|(?<!\w)/|^ *(?:[>#-]|\d+\. )")
 
@@ -36,14 +41,16 @@ def message_reply(
     controls += extra_controls
     block = code_block(message)
     files: dict[str, str | bytes] = {}
-    if size(block) > _LIMIT - 400 or "```" in message:
+    # `code_block` would alter a message that has a fence of its own.
+    needs_file = size(block) > _LIMIT - _RESERVED_FOR_NOTES or "```" in message
+    if needs_file:
         subject = message.partition("\n")[0]
-        block = code_block(subject[:200])
+        block = code_block(subject[:_LONGEST_SUBJECT])
         files[_FILE] = message.encode()
     shown_notes = list(notes)
     while size("\n".join([block, *shown_notes])) > _LIMIT:
         files["notes.md"] = "\n".join(notes)
-        # The first notes are the gravest and the last is the cost, so those are dropped last.
+        # Drop the last note but one: the first notes are the gravest, and the last is the cost.
         shown_notes.pop(-2 if len(shown_notes) > 1 else -1)
     return Reply("\n".join([block, *shown_notes]), controls=controls, files=files)
 
@@ -61,7 +68,7 @@ def plain_reply(message: str) -> Reply:
 def edit_form(message: str, memo_id: str) -> discord.ui.Modal:
     form = discord.ui.Modal(title="Commit message", custom_id=action_id("commitmsg-save", memo_id))
     box: discord.ui.TextInput[Any] = discord.ui.TextInput(
-        custom_id="message", style=discord.TextStyle.paragraph, default=message[:4000]
+        custom_id="message", style=discord.TextStyle.paragraph, default=message[:_LONGEST_FORM_TEXT]
     )
     form.add_item(discord.ui.Label(text="Message", component=box))
     form.stop()  # Gofer routes the answer itself, so discord.py need not keep the form.

@@ -26,7 +26,7 @@ _CHECK_ICONS: dict[CheckState, str] = {
     "passing": "✅",
 }
 # What an embed's description has left beside the notices.
-_ROOM = 3600
+_MAX_LINES_SIZE = 3600
 
 
 def mirror_card(
@@ -38,8 +38,8 @@ def mirror_card(
     shown = status.branches[window]
     pages = math.ceil(len(status.branches) / BRANCHES_PER_PAGE)
     lines = _card_lines(status, shown, remote)
-    if size("\n".join(lines)) > _ROOM:
-        # Without a remote the card has no links, which take most of the room.
+    if size("\n".join(lines)) > _MAX_LINES_SIZE:
+        # Without a remote the card has no links, which take most of its characters.
         lines = _card_lines(status, shown, remote=None)
     controls: list[discord.ui.Item[Any]] = [button("Refresh", "status", f"{page}:{key}")]
     if status.branches or status.shared:

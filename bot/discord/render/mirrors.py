@@ -91,9 +91,9 @@ def repository_list(repositories: Sequence[Repository], bindings: Bindings) -> s
             ]
             facts.append(" ".join(channels) or "in no channel")
         lines.append(" · ".join(facts))
-    present = {repository.key for repository in repositories}
+    existing_keys = {repository.key for repository in repositories}
     for channel, keys in bindings.items():
-        if not keys & present:
+        if not keys & existing_keys:
             lines.append(f"⚠️ <#{channel}> is bound only to repositories that are gone")
     return "\n".join(lines)
 

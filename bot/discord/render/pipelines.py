@@ -16,9 +16,10 @@ from subagents.pipelines.problems import PipelineError
 from subagents.pipelines.report import RunReport, RunSummary, TaskReport, TaskState
 
 # The characters that the list of tasks may take up in a message.
-_ROOM = 1400
+_MAX_TASK_LIST_SIZE = 1400
 _MOST_LISTED = 40
-# In the order in which tasks claim the room of a message.
+_MOST_NOTICES = 10
+# The order matters: when not all tasks fit a message, those in the first states are shown.
 _ICONS: dict[TaskState, str] = {
     "error": "❌",
     "interrupted": "⚠️",
@@ -38,6 +39,7 @@ def live_report(report: RunReport, progress: Progress) -> Reply:
     steps = {
         step.span.label: step for step in progress.subagents if step.depth == 1 and not step.ended
     }
+    # Add what the running tasks have used so far, to a copy of the report's usage.
     usage = replace(report.usage)
     for task in report.tasks:
         if task.status == "running" and task.name in steps:
@@ -50,18 +52,21 @@ def live_report(report: RunReport, progress: Progress) -> Reply:
 def final_report(
     report: RunReport, stopped_by: str | None = None, checkpoint: str = ""
 ) -> list[Reply]:
-    """Return a run's tasks, their results and what to do next, and then each patch."""
+    """Return a run's tasks, their results and what to do next, and then each patch.
+
+    `stopped_by` names who stopped the run, if anyone. With a `checkpoint` there is an Undo button.
+    """
     blocks = ["\n".join([_heading(report), *_task_lines(report, {})])]
-    texts = []
+    texts_for_file = []
     for task in report.answers:
         title = task.subject if task.status == "completed" else f"{task.subject} (unfinished)"
         blocks.append(f"### {plain(title, 200)}\n{prose(task.result)}")
-        texts.append(f"## {title}\n\n{task.result}")
+        texts_for_file.append(f"## {title}\n\n{task.result}")
     notes = []
     if stopped_by and report.status == "stopped":
         notes.append(f"Stopped by {stopped_by}.")
     notes += [
-        *report.notices[:10],
+        *report.notices[:_MOST_NOTICES],
         next_step(report, f"/pipeline resume run:{report.id}", "repeat:True"),
         f"{footer(report.usage, report.seconds)} · run {report.id}",
     ]
@@ -69,7 +74,7 @@ def final_report(
         "\n".join(blocks),
         [f"-# {plain(note, 500)}" for note in notes if note],
         controls=undo_button(checkpoint),
-        original="\n\n".join(texts),
+        original="\n\n".join(texts_for_file),
     )
     patches = (
         Reply(f"{plain(name, 100)}: apply it with `git apply`.", files={name: data})
@@ -108,13 +113,13 @@ def _heading(report: RunReport) -> str:
 
 def _task_lines(report: RunReport, steps: dict[str, Step]) -> list[str]:
     """Return the tasks in their order. If not all fit, those that need attention are kept."""
-    room = _ROOM
+    characters_left = _MAX_TASK_LIST_SIZE
     blocks = {}
-    ranks = list(_ICONS)
-    for task in sorted(report.tasks, key=lambda task: ranks.index(task.status)):
+    states_by_priority = list(_ICONS)
+    for task in sorted(report.tasks, key=lambda task: states_by_priority.index(task.status)):
         block = _task_block(task, steps.get(task.name))
-        room -= size(block) + 1
-        if room < 0:
+        characters_left -= size(block) + 1
+        if characters_left < 0:
             break
         blocks[task.name] = block
     lines = [blocks[task.name] for task in report.tasks if task.name in blocks]
@@ -132,6 +137,7 @@ def _task_block(task: TaskReport, step: Step | None) -> str:
         return line
     if step.turn:
         line += f" · turn {step.turn}/{step.max_turns}"
-    if any(each.approvals for each in (step, *step.below())):
+    waits_for_approval = any(part.approvals for part in (step, *step.below()))
+    if waits_for_approval:
         return f"{line}\n-# waiting for approval"
     return "\n".join([line, *activity(step)])

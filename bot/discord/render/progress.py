@@ -13,7 +13,10 @@ from bot.phrases.delegation import how_many_done
 from subagents.agents.progress import Step, parallel_run
 from subagents.base.text import count
 
-_ROOM = 1600
+_MAX_STEP_LIST_SIZE = 1600
+_LONGEST_LABEL = 40
+_LONGEST_ACTIVITY = 70
+_LONGEST_ERROR = 120
 _ICONS = {"pending": "🕓", "running": "🔄", "completed": "✅", "error": "❌", "stopped": "⏹️"}
 
 
@@ -35,7 +38,7 @@ def activity(step: Step) -> list[str]:
     """
     if step.tool is None or any(child.ended is None for child in step.children):
         return []
-    return [f"-# {plain(f'{step.tool.tool} {step.tool.summary}', 70)}"]
+    return [f"-# {plain(f'{step.tool.tool} {step.tool.summary}', _LONGEST_ACTIVITY)}"]
 
 
 def step_lines(steps: Sequence[Step]) -> list[str]:
@@ -47,11 +50,11 @@ def step_lines(steps: Sequence[Step]) -> list[str]:
     by_interest = sorted(
         steps, key=lambda step: (step.state == "completed", step.state == "pending")
     )
-    room = _ROOM
+    characters_left = _MAX_STEP_LIST_SIZE
     shown = set()
     for step in by_interest:
-        room -= size(entries[step]) + 1
-        if room >= 0:
+        characters_left -= size(entries[step]) + 1
+        if characters_left >= 0:
             shown.add(step)
     group = parallel_run(steps)
     lines = [how_many_done(group)] if group else []
@@ -65,7 +68,7 @@ def step_lines(steps: Sequence[Step]) -> list[str]:
 def tally(steps: Sequence[Step]) -> str:
     """Sum up finished steps: `3 subagents: 2 completed, 1 error`."""
     if len(steps) == 1:
-        return f"{plain(steps[0].label, 40)}: {_state(steps[0])}"
+        return f"{plain(steps[0].label, _LONGEST_LABEL)}: {_state(steps[0])}"
     return f"{count(len(steps), 'subagent')}: {_count_states(steps)}"
 
 
@@ -79,7 +82,7 @@ def _step_entry(step: Step) -> str:
     state = _state(step)
     details = []
     indent = "↳ " * (step.depth - 1)
-    facts = [f"{indent}{_ICONS[state]} **{plain(step.label, 40)}**", state]
+    facts = [f"{indent}{_ICONS[state]} **{plain(step.label, _LONGEST_LABEL)}**", state]
     if state != "pending":
         facts.append(duration(step.seconds))
     if step.turn:
@@ -89,7 +92,7 @@ def _step_entry(step: Step) -> str:
     if step.approvals:
         details.append("waiting for approval")
     elif state == "error":
-        details.append(plain(step.error or "failed", 120))
+        details.append(plain(step.error or "failed", _LONGEST_ERROR))
     else:
         details += [line.removeprefix("-# ") for line in activity(step)]
     heading = " · ".join(facts)

@@ -24,6 +24,7 @@ _ICONS = {
     "approved": "👍",
 }
 _PAGE_SIZE = 8
+_LONGEST_PAGE = MAX_DESCRIPTION - 100
 _MOST_NOTES = 2
 _MOST_FOLDED = 4
 
@@ -40,7 +41,8 @@ def inbox_reply(outcome: Outcome[Inbox], user_id: str, selection: str, page: int
     """Return one page of a user's inbox. `selection` lets the buttons find its repositories."""
     inbox = outcome.result
     waiting = [*inbox.under("yours"), *inbox.under("team")]
-    # Drafts and bots' pull requests get a line each, and pages of their own at the end.
+    # Drafts, and bots' pull requests, are each summed up in one line. They are listed in full only
+    # on pages of their own at the end.
     folded = [pull for pulls in phrases.folded_groups(inbox).values() for pull in pulls]
     pages = _split_into_pages(waiting) or [[]]
     pages += _split_into_pages(folded)
@@ -48,9 +50,9 @@ def inbox_reply(outcome: Outcome[Inbox], user_id: str, selection: str, page: int
     shown = pages[page]
 
     text = _page_text(outcome, user_id, shown, has_links=True)
-    if size(text) > MAX_DESCRIPTION - 100:
+    if size(text) > _LONGEST_PAGE:
         text = _page_text(outcome, user_id, shown, has_links=False)
-    if inbox.unread or not inbox.read_at:
+    if inbox.unread or not inbox.read_at:  # Some or all of the repositories could not be read.
         colour = COLOURS["error"]
     else:
         colour = COLOURS["changed" if waiting else "clean"]
@@ -65,7 +67,7 @@ def inbox_reply(outcome: Outcome[Inbox], user_id: str, selection: str, page: int
     if len(pages) > 1:
         small_print = f"Page {page + 1} of {len(pages)} · {small_print}"
         controls += page_buttons("prs-page", selection, page, len(pages))
-    embed = discord.Embed(description=clip(text, MAX_DESCRIPTION - 100), colour=colour)
+    embed = discord.Embed(description=clip(text, _LONGEST_PAGE), colour=colour)
     embed.set_footer(text=label(small_print, 200))
     return Reply(embeds=[embed], controls=controls)
 

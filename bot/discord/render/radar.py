@@ -23,13 +23,15 @@ from subagents.radar.results import Overlap, WorkLine
 if TYPE_CHECKING:
     from subagents.radar.report import RadarReport
 
+# Each `_MAX_` is a number of characters.
 _MAX_NAME = 70
-_MAX_FILES = 200
+_MAX_FILE_LIST = 200
 _MAX_NOTE = 200
 _MOST_LINES = 25
 _MOST_NOTES = 3
+_MOST_PEOPLE_LISTED = 5
 # What an embed's description has left beside the notes.
-_LIST_ROOM = 2200
+_MAX_LIST_SIZE = 2200
 
 
 class ConflictChoice(NamedTuple):
@@ -45,7 +47,9 @@ def radar_reply(outcome: Outcome[RadarReport], selection: str) -> Reply:
     """Return the radar's conflicts. `selection` lets a button find the same repositories again."""
     report = outcome.result
     unchecked = [f"⚠️ {plain(phrases.unchecked(item), _MAX_NOTE)}" for item in report.unchecked]
-    unseen = [f"👀 {plain(line, _MAX_NOTE)}" for line in phrases.unseen(report, 5)]
+    unseen = [
+        f"👀 {plain(line, _MAX_NOTE)}" for line in phrases.unseen(report, _MOST_PEOPLE_LISTED)
+    ]
     notes = [*unchecked[:_MOST_NOTES], *unseen[:_MOST_NOTES]]
     if report.unseen:
         notes.append("-# `gofer share` shows the radar what is on your machine.")
@@ -114,6 +118,7 @@ def _overlap_list_reply(
     all_lines = (
         line for group in group_overlaps(overlaps) for line in _group_lines(group, with_repo)
     )
+    # One line beyond the limit is taken, to learn whether there are more.
     lines = list(islice(all_lines, _MOST_LINES + 1))
     while _must_drop_last(lines):
         lines.pop()
@@ -132,7 +137,7 @@ def _overlap_list_reply(
 
 def _must_drop_last(lines: list[str]) -> bool:
     """Return whether a list is too long, or ends in a heading with nothing under it."""
-    if len(lines) > _MOST_LINES or size("".join(lines)) > _LIST_ROOM:
+    if len(lines) > _MOST_LINES or size("".join(lines)) > _MAX_LIST_SIZE:
         return True
     # Only a heading starts with a blank line.
     return bool(lines) and lines[-1].startswith("\n")
@@ -148,15 +153,15 @@ def _group_lines(group: OverlapGroup, with_repo: bool) -> Iterator[str]:
     where = f" in {plain(group.repo, _MAX_NAME)}" if with_repo else ""
     yield f"\n{icon} {phrases.kind_of(group)} with {named(group.line)}{where}"
     for other, files in group.people.items():
-        yield f"- {named(other)}: {plain(short_list(files), _MAX_FILES)}"
+        yield f"- {named(other)}: {plain(short_list(files), _MAX_FILE_LIST)}"
     if group.bots:
-        yield f"- 🤖 {plain(phrases.bots_branches(group), _MAX_FILES)}"
+        yield f"- 🤖 {plain(phrases.bots_branches(group), _MAX_FILE_LIST)}"
 
 
 def _conflict_choices(report: RadarReport) -> list[ConflictChoice]:
     """Return the conflicts to offer for explaining: those among people, then those with a bot."""
     conflicts = [conflict for conflict in report.conflicts if not conflict.is_among_bots]
-    conflicts.sort(key=lambda conflict: conflict.bots)
+    conflicts.sort(key=lambda conflict: conflict.bots)  # `bots` counts the sides that are a bot's.
     return [
         ConflictChoice(conflict.repo, conflict.key, (conflict.a, conflict.b), conflict.conflicts)
         for conflict in conflicts

@@ -18,6 +18,12 @@ from subagents.schedules.work import ScheduledWork
 
 # Leaves room for redaction on the way out.
 _LIMIT = MAX_CONTENT - 60
+# How many characters of a schedule's text are shown, in three kinds of place.
+_TEXT_IN_PREVIEW = 900
+_TEXT_IN_ENTRY = 200
+_TEXT_IN_HEADING = 120
+# Discord's limit for a button's label.
+_LONGEST_LABEL = 80
 _TERMS = (
     "-# It posts here, runs with the permissions that you have then, asks for no approval, "
     "and counts against your budget."
@@ -27,7 +33,7 @@ _TERMS = (
 def preview(work: ScheduledWork, timetable: Timetable, now: datetime, memo_id: str) -> Reply:
     """Return a schedule that is not saved yet, with its next times and a Save button."""
     lines = [
-        f"**Not saved yet** · {_describe_work(work, 900)}",
+        f"**Not saved yet** · {_describe_work(work, _TEXT_IN_PREVIEW)}",
         _describe_times(timetable),
         *_next_three_times(timetable, now),
         _TERMS,
@@ -41,13 +47,15 @@ def question(work: ScheduledWork, readings: Mapping[str, Timetable], now: dateti
 
     `readings` holds the timetables by the id of their memo.
     """
-    lines = [f"**Which do you mean?** Not saved yet · {_describe_work(work, 200)}"]
+    lines = [f"**Which do you mean?** Not saved yet · {_describe_work(work, _TEXT_IN_ENTRY)}"]
     controls = []
     for number, (memo_id, timetable) in enumerate(readings.items(), 1):
         lines.append(
             f"{number}. {_describe_times(timetable)} · next {timestamp(next(timetable.after(now)))}"
         )
-        controls.append(button(label(f"Save {timetable.words}", 80), "schedule-save", memo_id))
+        controls.append(
+            button(label(f"Save {timetable.words}", _LONGEST_LABEL), "schedule-save", memo_id)
+        )
     return Reply("\n".join([*lines, _TERMS]), controls=controls)
 
 
@@ -58,8 +66,10 @@ def announcement(verb: str, schedule: Schedule, now: datetime) -> Reply:
 
 def removed(schedule: Schedule, *, is_here: bool) -> Reply:
     """Say that a schedule is removed. What it ran is named only in its own channel."""
-    what = f" · {_describe_work(schedule.work, 200)}" if is_here else ", in another channel"
-    return Reply(f"🔕 **Removed** `{schedule.id}`{what}")
+    detail = (
+        f" · {_describe_work(schedule.work, _TEXT_IN_ENTRY)}" if is_here else ", in another channel"
+    )
+    return Reply(f"🔕 **Removed** `{schedule.id}`{detail}")
 
 
 def schedule_list(here: Sequence[Schedule], own: Sequence[Schedule], now: datetime) -> list[Reply]:
@@ -101,7 +111,7 @@ def standups_ended(number: int) -> Reply:
 
 def with_heading(schedule: Schedule, replies: Sequence[Reply]) -> list[Reply]:
     """Name the schedule above its result, since no command there says why the result came."""
-    heading = f"-# ⏰ `{schedule.id}` · {_describe_work(schedule.work, 120)}"
+    heading = f"-# ⏰ `{schedule.id}` · {_describe_work(schedule.work, _TEXT_IN_HEADING)}"
     first, *rest = replies
     content = f"{heading}\n{first.content}".strip()
     if size(content) > _LIMIT:
@@ -115,7 +125,7 @@ def missed(schedule: Schedule, time: datetime) -> Reply:
     Without this, a quiet schedule's silence would look like good news.
     """
     return Reply(
-        f"⚠️ **Missed** `{schedule.id}` · {_describe_work(schedule.work, 120)}\n"
+        f"⚠️ **Missed** `{schedule.id}` · {_describe_work(schedule.work, _TEXT_IN_HEADING)}\n"
         f"It was due {timestamp(time)}, when I could not run it. "
         f"`/schedule run schedule:{schedule.id}` runs it now."
     )
@@ -126,7 +136,7 @@ def paused(schedule: Schedule) -> Reply:
     whose = f" of <@{schedule.user_id}>" if schedule.user_id else ""
     return Reply(
         f"⏸️ **Paused** `{schedule.id}`{whose} after {MOST_FAILURES} failures in a row · "
-        f"{_describe_work(schedule.work, 120)}\n{plain(schedule.error or '', 500)}\n"
+        f"{_describe_work(schedule.work, _TEXT_IN_HEADING)}\n{plain(schedule.error or '', 500)}\n"
         f"-# Once that is put right: `/schedule resume schedule:{schedule.id}` in "
         f"<#{schedule.channel_id}>. `/schedule remove` ends it.",
         controls=[button("Resume", "schedule-resume", schedule.id)],
@@ -141,7 +151,10 @@ def _describe_schedule(schedule: Schedule, now: datetime) -> str:
         facts.append(f"as <@{schedule.user_id}>")
     upcoming = f"next {timestamp(next(schedule.timetable.after(now)))}"
     facts.append("paused" if schedule.paused_at else upcoming)
-    lines = [f"`{schedule.id}` · {_describe_work(schedule.work, 200)}", f"-# {' · '.join(facts)}"]
+    lines = [
+        f"`{schedule.id}` · {_describe_work(schedule.work, _TEXT_IN_ENTRY)}",
+        f"-# {' · '.join(facts)}",
+    ]
     if schedule.error:
         lines.append(f"-# Failed {count(schedule.failures, 'time')}: {plain(schedule.error, 150)}")
     return "\n".join(lines)
@@ -160,5 +173,6 @@ def _describe_times(timetable: Timetable) -> str:
 
 
 def _next_three_times(timetable: Timetable, now: datetime) -> list[str]:
+    """Return a bullet for each of the next three times, as a full date and as a relative time."""
     times = timetable.upcoming(now)
     return [f"- <t:{int(time.timestamp())}:F> · {timestamp(time)}" for time in times]

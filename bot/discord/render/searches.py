@@ -22,7 +22,8 @@ from subagents.testing.breaks.report import TestedRadar
 
 _ICONS = {"culprit": "🔴", "flaky": "🎲", "not_reproduced": "⚪", "inconclusive": "⚠️"}
 _MOST_NOTES = 6
-_LONGEST_LINES = 900
+_MOST_BRANCHES_LISTED = 5
+_LONGEST_TEST_OUTPUT = 900
 
 
 def progress_reply(title: str, latest: SearchAdvanced | None) -> Reply:
@@ -52,6 +53,7 @@ def bisect_replies(
     lines = [f"{_ICONS[report.verdict]} **{plain(bisect.headline(report), 200)}**"]
     culprit = report.culprit
     if culprit:
+        # The angle brackets keep Discord from previewing the links.
         facts = [linked(plain(culprit.subject, 150), culprit.url and f"<{culprit.url}>")]
         if culprit.pull:
             facts.append(linked(f"#{culprit.pull}", culprit.pull_url and f"<{culprit.pull_url}>"))
@@ -77,7 +79,10 @@ def tested_replies(outcome: Outcome[TestedRadar]) -> list[Reply]:
         title = f"⚠️ {plain(breaks.of_halt(halt), 400)}"
         sections.append("\n".join([title, *_failure_markup(halt.ending, halt.output)]))
 
-    gaps = [*breaks.gaps(report, 5), *map(radar_phrases.unchecked, report.unchecked)]
+    gaps = [
+        *breaks.gaps(report, _MOST_BRANCHES_LISTED),
+        *map(radar_phrases.unchecked, report.unchecked),
+    ]
     if len(gaps) > _MOST_NOTES:
         gaps = [*gaps[:_MOST_NOTES], f"And {len(gaps) - _MOST_NOTES} more gaps."]
     if gaps:
@@ -93,7 +98,7 @@ def tested_replies(outcome: Outcome[TestedRadar]) -> list[Reply]:
 def _failure_markup(ending: str, output: str) -> list[str]:
     """Return the failing lines of a test run as code, and its `ending` in small print."""
     markup = []
-    failing = shorten(failing_lines(output, Redactor()), _LONGEST_LINES)
+    failing = shorten(failing_lines(output, Redactor()), _LONGEST_TEST_OUTPUT)
     if failing:
         markup.append(code_block(failing))
     if ending:

@@ -17,6 +17,8 @@ from subagents.admin.server_settings import describe
 from subagents.base.spreadsheet import to_csv
 from subagents.engine import Context
 
+# This leaves space in an embed for the line that points to the file.
+_MAX_LINES_SIZE = MAX_DESCRIPTION - 100
 _MENTIONS = {"user": "@", "role": "@&", "channel": "#"}
 
 
@@ -56,8 +58,9 @@ def settings_card(context: Context, rules: ServerRules) -> Reply:
     lines += ["", "**Profiles and tools**"]
     lines += _permission_lines(rules) or ["The operator's, everywhere"]
     embed = _embed_cut_to_fit("Gofer's settings in this server", lines)
-    whole = "\n".join(lines)
-    return Reply(embeds=[embed], files={} if embed.description == whole else {"settings.md": whole})
+    full_text = "\n".join(lines)
+    fits = embed.description == full_text
+    return Reply(embeds=[embed], files={} if fits else {"settings.md": full_text})
 
 
 def _permission_lines(rules: ServerRules) -> list[str]:
@@ -80,7 +83,10 @@ def audit_card(entries: list[AuditEntry], most: int) -> Reply:
 
 
 def _audit_line(entry: AuditEntry) -> str:
-    # In an embed, Discord shows a mention as a bare id unless the reader's app has met that user.
+    """Return an audit entry as markup: when, who did what, and the detail as a quote."""
+
+    # A stored name is better than a mention. In an embed, Discord shows a mention as a bare id
+    # unless the reader's app has met that user.
     def named(target: str) -> str:
         is_known = target in entry.names
         return f"**{plain(name_of(entry, target), 100)}**" if is_known else mention(target)
@@ -90,6 +96,7 @@ def _audit_line(entry: AuditEntry) -> str:
 
 
 def _approvers_in_words(value: str | None) -> str:
+    """Say who may approve. `value` is "admins", a `role:ID`, or None for whoever asked."""
     if value == "admins":
         return "Admins only"
     return f"{mention(value) if value else 'Whoever asked'}, and admins"
@@ -97,10 +104,10 @@ def _approvers_in_words(value: str | None) -> str:
 
 def _embed_cut_to_fit(title: str, lines: list[str]) -> discord.Embed:
     shown = []
-    room = MAX_DESCRIPTION - 100
+    characters_left = _MAX_LINES_SIZE
     for line in lines:
-        room = room - size(line) - 1
-        if room < 0:
+        characters_left = characters_left - size(line) - 1
+        if characters_left < 0:
             shown.append("The rest is in the file.")
             break
         shown.append(line)

@@ -22,12 +22,15 @@ from subagents.team.standup.report import Standup
 T = TypeVar("T")
 
 # Under an embed's 4,096, since redaction on the way out can lengthen the text a little.
-_ROOM = 3900
+_MAX_DESCRIPTION_SIZE = 3900
+# This is held back for blank lines, and for the line that points to the file.
+_RESERVED_SIZE = 100
 _MAX_NAME = 60
 _MAX_TEXT = 100
 _MAX_LINK = 300
-# Every list is cut by the same share, so that more work keeps more lines.
-_SHARES = (*(0.8**step for step in range(1, 25)), 0)
+# The shares of each list to show, tried in turn until the stand-up fits. Every list is cut by the
+# same share, so that whoever did more work keeps more lines.
+_SHARES_TO_TRY = (*(0.8**step for step in range(1, 25)), 0)
 _LEAST_ENTRIES = 3
 _MOST_NOTES = 4
 
@@ -47,13 +50,17 @@ def standup_reply(outcome: Outcome[Standup]) -> Reply:
     if outcome.notices:
         ending.append(plain(" ".join(outcome.notices), 300))
 
-    whole = _sections(facts, share=1)
-    room = _ROOM - size("\n".join([title, *summary, *ending])) - 100
-    shown = whole if size("\n\n".join(whole)) <= room else _shortened_sections(facts, room)
+    full_sections = _sections(facts, share=1)
+    size_limit = (
+        _MAX_DESCRIPTION_SIZE - size("\n".join([title, *summary, *ending])) - _RESERVED_SIZE
+    )
+    fits = size("\n\n".join(full_sections)) <= size_limit
+    shown = full_sections if fits else _shortened_sections(facts, size_limit)
     files = {}
-    if shown != whole or len(notes) > _MOST_NOTES:
+    is_cut = shown != full_sections or len(notes) > _MOST_NOTES
+    if is_cut:
         ending.append("The whole stand-up is in the file.")
-        document = "\n\n".join(["\n".join(summary), *whole, *notes])
+        document = "\n\n".join(["\n".join(summary), *full_sections, *notes])
         # Markdown breaks a line only after two spaces.
         files["standup.md"] = document.replace("\n", "  \n")
     paragraphs = ["\n".join([title, *summary]), *shown, "\n".join(ending)]
@@ -74,13 +81,13 @@ def _sections(facts: StandupFacts, share: float) -> list[str]:
     return [writer.section(person) for person in facts.people]
 
 
-def _shortened_sections(facts: StandupFacts, room: int) -> list[str]:
-    """Return sections that fit `room`, by cutting every list and at last leaving people out."""
-    for share in _SHARES:
+def _shortened_sections(facts: StandupFacts, size_limit: int) -> list[str]:
+    """Return sections that fit `size_limit`. Lists are cut first, and then people left out."""
+    for share in _SHARES_TO_TRY:
         sections = _sections(facts, share)
-        if size("\n\n".join(sections)) <= room:
+        if size("\n\n".join(sections)) <= size_limit:
             break
-    while size("\n\n".join(sections)) > room:
+    while size("\n\n".join(sections)) > size_limit:
         sections.pop()
     return sections
 
@@ -89,11 +96,14 @@ def _shortened_sections(facts: StandupFacts, room: int) -> list[str]:
 class _SectionWriter:
     """The writer of people's sections, which shows only a share of each list."""
 
+    # From 1, for every item of a list, down to 0, for only the first.
     share: float
+    # Whether each entry names its repository.
     names_repos: bool
 
     def section(self, person: Person) -> str:
         """Return what a person landed, is working on, and conflicts with."""
+        # The squash of a single commit is listed as an ordinary commit.
         commits = [landed for landed in person.landed if len(landed.squashed) <= 1]
         squashes = [landed for landed in person.landed if len(landed.squashed) > 1]
         underway = sorted(person.underway, key=lambda work: work.line.updated, reverse=True)
@@ -130,6 +140,7 @@ class _SectionWriter:
         return "\n- ".join([title, *bullets])
 
     def _first_share(self, items: Sequence[T], least: int) -> Sequence[T]:
+        """Return the writer's share of the items from the start, but at least `least` items."""
         return items[: max(least, math.ceil(len(items) * self.share))]
 
     def _repo_suffix(self, repo: str) -> str:

@@ -22,11 +22,14 @@ from subagents.mirrors.status import MirrorStatus
 # With the widths below, a full page and its notices fit one embed's description.
 PAGE_SIZE = 20
 _MAX_NAME = 60
-_MAX_REASONS = 105
+_MAX_REASONS_LENGTH = 105
 
 
 def status_card(outcome: Outcome[StatusReport], remote: Remote | None, page: int = 0) -> Reply:
-    """Return the card of a report's only repository. A mirror's card may have several pages."""
+    """Return the card of a report's only repository. A mirror's card may have several pages.
+
+    Commits link to `remote`, unless that is None.
+    """
     [status] = outcome.result.repos
     if isinstance(status, MirrorStatus):
         return mirror_card(outcome, status, remote, page)
@@ -80,7 +83,8 @@ def status_summary(outcome: Outcome[StatusReport], selection: str, page: int) ->
         if isinstance(status, MirrorStatus) and status.is_red
     }
     controls += why_red_controls(red_commits)
-    return Reply(embeds=[status_embed(lines, statuses[0].state, outcome)], controls=controls)
+    most_urgent_state = statuses[0].state
+    return Reply(embeds=[status_embed(lines, most_urgent_state, outcome)], controls=controls)
 
 
 def _summary_lines(statuses: Sequence[Status], shown: Sequence[Status]) -> list[str]:
@@ -92,7 +96,8 @@ def _summary_lines(statuses: Sequence[Status], shown: Sequence[Status]) -> list[
     if total_clean:
         if not_clean:
             lines.append("")
-        lines.append(_clean_line(total_clean, shown[len(not_clean) :]))
+        clean_on_page = shown[len(not_clean) :]  # Clean repositories are sorted last.
+        lines.append(_clean_line(total_clean, clean_on_page))
     mirrors = [status for status in statuses if isinstance(status, MirrorStatus)]
     if mirrors:
         waiting = mirror_phrases.waiting_pull_requests(statuses)
@@ -116,7 +121,7 @@ def _upstream_line(status: Status) -> str:
 
 
 def _attention_line(status: Status) -> str:
-    reasons = plain(mirror_phrases.attention_reasons(status), _MAX_REASONS)
+    reasons = plain(mirror_phrases.attention_reasons(status), _MAX_REASONS_LENGTH)
     return f"{ICONS[status.state]} **{plain(status.name, _MAX_NAME)}**: {reasons}"
 
 

@@ -54,13 +54,13 @@ def undone_card(
 ) -> Reply:
     """Return the embeds and buttons that replace a card after Undo. `cards` are what is left."""
     embeds = [card_embed(cards, public)] if cards else []
-    if result.left:
-        kept = plain(public(short_list(list(result.left), _MOST_FILES)), 600)
-        embeds.append(discord.Embed(description=f"⚠️ Undone, except for {kept}", colour=AMBER))
+    if result.left:  # These paths could not be put back.
+        not_undone = plain(public(short_list(list(result.left), _MOST_FILES)), 600)
+        embeds.append(discord.Embed(description=f"⚠️ Undone, except for {not_undone}", colour=AMBER))
     elif not cards:
         embeds.append(discord.Embed(description="↩️ Undone. No change is left.", colour=GREY))
     controls = card_controls(cards, memo_id, checkpoint="") if memo_id else []
-    if result.left:  # Undo can be pressed again once what is in its way is gone.
+    if result.left:  # Offer Undo again, for when those paths can be put back.
         controls.append(button("Undo", "undo", result.id))
     return Reply(embeds=embeds, controls=controls)
 
@@ -68,15 +68,20 @@ def undone_card(
 def card_controls(
     cards: Sequence[ChangeCard], memo_id: str, checkpoint: str
 ) -> list[discord.ui.Item[Any]]:
-    """Return a change card's Diff, Undo and pull request controls."""
+    """Return a change card's Diff, Undo and pull request controls.
+
+    `memo_id` names the stored turn. If the cards have no states to go back to, Undo restores
+    `checkpoint`, and without a checkpoint there is no Undo.
+    """
     controls: list[discord.ui.Item[Any]] = [button("Diff", "work-diff", memo_id)]
-    if any(card.moments for card in cards):
+    can_undo_turn = any(card.moments for card in cards)
+    if can_undo_turn:
         controls.append(button("Undo", "work-undo", memo_id))
     elif checkpoint:
         controls.append(button("Undo", "undo", checkpoint))
     pushable = {index: card for index, card in enumerate(cards) if card.may_push}
-    is_open = all(card.url for card in pushable.values())
-    text = "Update pull request" if is_open else "Open pull request"
+    all_have_pull_requests = all(card.url for card in pushable.values())
+    text = "Update pull request" if all_have_pull_requests else "Open pull request"
     choices = {f"{memo_id}:{index}": (card.repo, totals(card)) for index, card in pushable.items()}
     return [*controls, *button_or_menu(text, text, "work-open", choices)]
 
