@@ -7,6 +7,8 @@ from subagents.core.usage import Usage
 from subagents.git.status import RepositoryState, Status
 
 _MOST_URGENT_FIRST: tuple[RepositoryState, ...] = ("blocked", "changed", "error", "clean")
+# The smallest cost that four decimals can show.
+_SMALLEST_SHOWN_USD = 0.0001
 _PATH_HEADINGS = {
     "conflicts": "In conflict",
     "staged": "Staged",
@@ -30,12 +32,13 @@ def dollars(cost: float | None) -> str:
     """Format a cost, with four decimals under a dollar. None means an unknown price."""
     if cost is None:
         return "price unknown"
-    if 0 < cost < 0.0001:
+    if 0 < cost < _SMALLEST_SHOWN_USD:
         return "under $0.0001"
     return f"${cost:.4f}" if 0 < cost < 1 else f"${cost:,.2f}"
 
 
 def percent(share: float) -> str:
+    """Format a share between 0 and 1 as a percentage. Under 1%, even 0, it is "<1%"."""
     return f"{share:.0%}" if share >= 0.01 else "<1%"
 
 
@@ -65,6 +68,7 @@ def attention_reasons(status: Status) -> str:
     """Say why a repository needs attention: `rebase, 2 conflicts`."""
     if status.error:
         return status.error
+    # Files in conflict are among the changed files, and get a count of their own.
     changed = (status.changed_files or 0) - (status.conflicts or 0)
     reasons = []
     if status.operation:
@@ -103,8 +107,9 @@ def upstream_distance(status: Status) -> str:
     """Say how far the current branch is ahead of or behind its upstream."""
     if status.upstream is None:
         return "no upstream"
+    # On the branch `main`, `origin/main` is shortened to `origin`.
     upstream = status.upstream.removesuffix(f"/{status.branch}")
-    if status.head is None:
+    if status.head is None:  # The branch has no commit yet.
         return f"tracks {status.upstream}"
     if status.upstream_gone:
         return f"upstream {status.upstream} is gone"
@@ -136,6 +141,7 @@ def changed_paths(status: Status) -> list[str]:
     lines = []
     for kind, paths in status.paths.items():
         if paths:
+            # `paths` are only the first few. The field named like the kind has the full count.
             listed = short_list(paths, most=len(paths), total=getattr(status, kind))
             lines.append(f"{_PATH_HEADINGS[kind]}: {listed}")
     return lines

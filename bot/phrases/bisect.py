@@ -10,6 +10,7 @@ from subagents.base.text import count
 if TYPE_CHECKING:
     from subagents.testing.bisect.report import BisectReport
 
+_MOST_SUSPECTS_LISTED = 8
 _HEADLINES = {
     "flaky": "Flaky",
     "not_reproduced": "Not reproduced here",
@@ -28,7 +29,7 @@ def what_is_left(report: BisectReport) -> str:
     """Return the commits that an inconclusive search still suspects, or "" if there are none."""
     if not report.range:
         return ""
-    commits = short_list([sha[:7] for sha in report.range], 8)
+    commits = short_list([sha[:7] for sha in report.range], _MOST_SUSPECTS_LISTED)
     return f"{count(len(report.range), 'commit')} left, the newest first: {commits}"
 
 

@@ -56,7 +56,8 @@ def gaps(report: TestedRadar, most: int) -> list[str]:
 def coverage(report: TestedRadar) -> str:
     """Return the sentence that says how many lines of work were tested, and in how many runs."""
     lines = count(report.tested, "branch or snapshot", "branches and snapshots")
-    # A group that passes says nothing of its branches, or of the default one, by themselves.
+    # The claim is only "passed together": a merged group that passes does not show that each of
+    # its branches, or the default branch, would pass alone.
     is_one_group = any(len(passed) == report.tested for passed in report.passed)
     is_all_well = is_one_group and not (report.breaks or report.halts)
     outcome = "merged and passed together" if is_all_well else "took part"

@@ -12,6 +12,8 @@ from subagents.git.status import Status
 from subagents.mirrors.mirror import Mirror
 from subagents.mirrors.status import MirrorStatus
 
+_MOST_REPOSITORIES_LISTED = 5
+
 
 def by_urgency(statuses: Sequence[Status]) -> list[Status]:
     """Sort by urgency. A red default branch stops the whole team, so it comes first."""
@@ -83,14 +85,15 @@ def waiting_pull_requests(statuses: Sequence[Status]) -> str:
     if len(statuses) == 1:
         return total
     by_repository = [f"{name} {number:,}" for name, number in waiting.most_common()]
-    return f"{total}: {phrases.short_list(by_repository, 5)}"
+    return f"{total}: {phrases.short_list(by_repository, _MOST_REPOSITORIES_LISTED)}"
 
 
 def overview(statuses: Sequence[Status]) -> str:
     """Return a summary's first line. It does not say "all clean" while pull requests wait."""
     line = phrases.overview(statuses)
-    waiting = waiting_pull_requests(statuses).partition(":")[0]
-    return f"{line.removesuffix(' · all clean')} · {waiting}" if waiting else line
+    # The part before the colon is the total, without the counts by repository.
+    total_waiting = waiting_pull_requests(statuses).partition(":")[0]
+    return f"{line.removesuffix(' · all clean')} · {total_waiting}" if total_waiting else line
 
 
 def freshness(mirrors: Sequence[MirrorStatus], ago: Callable[[datetime], str]) -> str:

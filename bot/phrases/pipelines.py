@@ -4,6 +4,8 @@ from collections import Counter
 
 from subagents.pipelines.report import RunReport, TaskState
 
+_MOST_TASKS_LISTED = 5
+
 WORDS: dict[TaskState, str] = {
     "completed": "completed",
     "running": "running",
@@ -33,10 +35,10 @@ def next_step(report: RunReport, resume: str, repeat: str) -> str:
     """
     if report.status in ("completed", "running"):
         return ""
-    risky = [task.name for task in report.tasks if task.needs_repeat]
-    if risky:
+    risky_tasks = [task.name for task in report.tasks if task.needs_repeat]
+    if risky_tasks:
+        names = ", ".join(risky_tasks[:_MOST_TASKS_LISTED])
         return (
-            f"{', '.join(risky[:5])} may have changed files. Check them, and to run that again: "
-            f"{resume} {repeat}"
+            f"{names} may have changed files. Check them, and to run that again: {resume} {repeat}"
         )
     return f"To go on from here: {resume}"

@@ -35,7 +35,7 @@ def headline(inbox: Inbox, you: str = "you") -> str:
     if not inbox.pulls:
         return f"No open pull requests{caveat}"
     for_team = len(inbox.under("team"))
-    if not inbox.accounts:
+    if not inbox.accounts:  # The asker has linked no forge account, so none is known as theirs.
         return f"{count(for_team, 'waits', 'wait')} for the team{caveat}"
     yours = count(len(inbox.under("yours")), "waits", "wait")
     return f"{yours} for {you} · {for_team:,} for the team{caveat}"

@@ -16,6 +16,12 @@ from subagents.radar.results import UncheckedWork
 if TYPE_CHECKING:
     from subagents.radar.report import RadarReport
 
+_MOST_AUTHORS_LISTED = 2
+_MOST_REPOSITORIES_LISTED = 5
+# The whole report lists more than a message does.
+_MOST_FILES_IN_REPORT = 10
+_MOST_PEOPLE_IN_REPORT = 50
+
 
 def headline(report: RadarReport) -> str:
     """Return the first line of a radar report.
@@ -68,8 +74,8 @@ def kind_of(group: OverlapGroup) -> str:
 
 
 def bots_branches(group: OverlapGroup, most: int = 3) -> str:
-    """Sum up a group's bots: `10 branches of dependabot[bot]: package.json`."""
-    authors = short_list(sorted({line.author for line in group.bots}), 2)
+    """Sum up a group's bots, with up to `most` files: `10 branches of dependabot[bot]: a.json`."""
+    authors = short_list(sorted({line.author for line in group.bots}), _MOST_AUTHORS_LISTED)
     files = sorted({path for paths in group.bots.values() for path in paths})
     return f"{count(len(group.bots), 'branch', 'branches')} of {authors}: {short_list(files, most)}"
 
@@ -83,6 +89,7 @@ def unchecked(skipped: UncheckedWork) -> str:
 
 def unseen(report: RadarReport, most: int) -> list[str]:
     """Say whose work the radar cannot see: a line for each reason, with `most` names."""
+    # Each inner dict serves as a set that keeps its order.
     people_by_reason: dict[str, dict[str, None]] = defaultdict(dict)
     for blind_spot in report.unseen:
         people_by_reason[blind_spot.reason][blind_spot.person] = None
@@ -99,10 +106,16 @@ def whole_report(report: RadarReport, *, with_clean: bool) -> list[str]:
         line = group.line
         lines.append(f"{kind_of(group)} with {line.name} ({line.about}) in {group.repo}")
         for other, files in group.people.items():
-            lines.append(f"  {other.name} ({other.about}): {short_list(files, 10)}")
+            lines.append(
+                f"  {other.name} ({other.about}): {short_list(files, _MOST_FILES_IN_REPORT)}"
+            )
         if group.bots:
-            lines.append(f"  {bots_branches(group, 10)}")
-    notes = [*map(unchecked, report.unchecked), *unseen(report, 50), coverage(report)]
+            lines.append(f"  {bots_branches(group, _MOST_FILES_IN_REPORT)}")
+    notes = [
+        *map(unchecked, report.unchecked),
+        *unseen(report, _MOST_PEOPLE_IN_REPORT),
+        coverage(report),
+    ]
     return [one_line(line) for line in (*lines, "", *filter(None, notes))]
 
 
@@ -113,7 +126,7 @@ def sharers(statuses: Sequence[MirrorStatus]) -> str:
         if status.shared:
             people = list(dict.fromkeys(snapshot.name for snapshot in status.shared))
             places.append(f"{status.name} ({short_list(people)})")
-    return f"Shared work: {short_list(places, 5)}" if places else ""
+    return f"Shared work: {short_list(places, _MOST_REPOSITORIES_LISTED)}" if places else ""
 
 
 def shared_work(snapshot: Snapshot) -> str:

@@ -13,6 +13,10 @@ from subagents.base.text import count, one_line, percent, shorten
 
 WIDTH = 28
 _MAX_BARS = 14
+_LONGEST_BAR_NAME = 14
+# The smallest cost that four decimals can show.
+_SMALLEST_SHOWN_USD = 0.0001
+# The character at index n fills n eighths of a cell.
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
@@ -33,7 +37,10 @@ def headline(report: UsageReport) -> str:
 
 
 def sections(report: UsageReport, most_tasks: int | None = None) -> list[UsageSection]:
-    """Return a report's sections: spending under the headline, then charts, then the calls."""
+    """Return a report's sections: spending under the headline, then charts, then the calls.
+
+    The chart of tasks has at most `most_tasks` bars, or with None a bar for every task.
+    """
     total = report.total
     spending = []
     if total.unpriced_calls:
@@ -94,7 +101,8 @@ def budget_line(balance: BudgetBalance) -> str:
     cap = balance.cap
     whose = "You" if cap.is_personal else "Everyone"
     when = "today" if cap.period == "daily" else "this month"
-    warning = f" · over {WARN_AT:.0%}" if balance.spent >= WARN_AT * cap.usd > 0 else ""
+    is_past_warning_level = balance.spent >= WARN_AT * cap.usd > 0
+    warning = f" · over {WARN_AT:.0%}" if is_past_warning_level else ""
     return f"{whose} {when}: {money(balance.spent)} of {money(cap.usd)}{warning}"
 
 
@@ -102,14 +110,16 @@ def _bar_chart(
     rows: Sequence[UsageTotals], details: Callable[[UsageTotals], list[str]]
 ) -> list[str]:
     """Draw each row's name, cost and bar, with the lines of `details` under it."""
-    names = [shorten(one_line(row.name), 14) for row in rows]
+    names = [shorten(one_line(row.name), _LONGEST_BAR_NAME) for row in rows]
     costs = [_short_cost(row) for row in rows]
     name_width = max(map(len, names), default=0)
     cost_width = max(map(len, costs), default=0)
-    bar_width = WIDTH - name_width - cost_width - 2
+    bar_width = WIDTH - name_width - cost_width - 2  # Two spaces part the three columns.
     highest_cost = max((row.cost_usd for row in rows), default=0)
     lines = []
     for row, name, cost in zip(rows, names, costs, strict=True):
+        # A bar is measured in eighths of a cell. `round` keeps a floating-point error from being
+        # taken up to a further eighth.
         eighths = (
             math.ceil(round(row.cost_usd / highest_cost * bar_width * 8, 6)) if highest_cost else 0
         )
@@ -123,19 +133,24 @@ def _bar_chart(
 def _fit_to_width(line: str) -> list[str]:
     """Shorten a line of figures, and break it in two if it is still too wide."""
     short = line.replace("cache hits", "cached").replace("cache hit", "cached")
-    return [short] if len(short) <= WIDTH - 2 else short.rsplit(" · ", 1)
+    fits = len(short) <= WIDTH - 2  # The chart indents the line by two spaces.
+    return [short] if fits else short.rsplit(" · ", 1)
 
 
 def _cost_in_words(totals: UsageTotals) -> str:
     """Format a total cost, saying so if some calls have no known price."""
     if not totals.unpriced_calls:
         return _dollars(totals.cost_usd)
-    return f"over {_dollars(totals.cost_usd)}" if totals.cost_usd >= 0.0001 else "cost unknown"
+    return (
+        f"over {_dollars(totals.cost_usd)}"
+        if totals.cost_usd >= _SMALLEST_SHOWN_USD
+        else "cost unknown"
+    )
 
 
 def _dollars(cost: float | None) -> str:
     """Format a cost as budgets are formatted, so that one sum reads the same in both."""
-    return money(cost) if cost and cost >= 0.0001 else dollars(cost)
+    return money(cost) if cost and cost >= _SMALLEST_SHOWN_USD else dollars(cost)
 
 
 def _short_cost(totals: UsageTotals) -> str:
