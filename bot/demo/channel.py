@@ -21,6 +21,7 @@ async def serve_channel(
 ) -> None:
     """Serve the demo's page until cancelled, or until the visitor ends it there.
 
+    `on_samples` says that the workspace holds the sample repositories, which changes the greeting.
     `announce` is called with the page's address once the page can be opened.
     """
     bot = Gofer(settings)

@@ -25,8 +25,10 @@ async def isolated(real: Settings, *, samples: bool) -> AsyncIterator[tuple[Sett
     asked for, or if the real workspace has no repository.
     """
     samples = samples or not await _has_repositories(real)
-    if not samples and real.home.exists() and real.home.is_relative_to(real.workspace):
-        # Tools keep out of only the home in use, so in the demo they could read the real home.
+    exposes_home = not samples and real.home.exists() and real.home.is_relative_to(real.workspace)
+    if exposes_home:
+        # Tools are barred only from the GOFER_HOME in use. In the demo that is a temporary folder,
+        # so they could read the real one.
         raise UsageError(
             f"{real.workspace} holds GOFER_HOME, which the demo must not see. Run it with "
             "--samples, or set GOFER_WORKSPACE to a folder with only repositories."
@@ -49,7 +51,8 @@ async def isolated(real: Settings, *, samples: bool) -> AsyncIterator[tuple[Sett
 
 
 async def _create_samples(folder: Path) -> Path:
-    # If git is missing, this call says so clearly. GitPython would fail as it is imported.
+    """Create the sample repositories in `folder`, and return the workspace that holds them."""
+    # If git is missing, this call says so clearly. The import below would only crash in GitPython.
     await run_git(["--version"], cwd=folder, env=git_environment(), timeout=10)
     from subagents.git.samples import create_samples
 

@@ -17,6 +17,9 @@ from bot.demo.typed import list_subcommands, parse_command, with_mentions
 from bot.discord.messages.markup import plain
 from subagents.base.errors import UsageError
 
+# How Discord's markup for a relative time ends, as in `<t:1700000000:R>`.
+_RELATIVE_TIME_SUFFIX = ":R>"
+
 
 @dataclass(frozen=True)
 class _ShownControls:
@@ -98,14 +101,16 @@ class LivePreview(Preview):
             shown = tab.controls_by_message.get(message_id)
             if shown is None or shown.components != components:
                 tab.controls_by_message[message_id] = _ShownControls(components, page.revision)
-            # The browser draws only messages that differ, so a relative time needs a change.
-            if ":R>" in repr(message):
+            # The browser redraws a message only when its data changes. Adding the current minute
+            # keeps a relative time, such as "2 minutes ago", up to date.
+            if _RELATIVE_TIME_SUFFIX in repr(message):
                 message["minute"] = tab.version.minute
 
     async def _action(self, context_id: str | None, body: Mapping[str, Any]) -> dict[str, Any]:
         """Carry out a visitor's action, even from an old page if it still applies.
 
-        SimCord refuses every action from a page that is behind, as a page mostly is during a run.
+        SimCord refuses every action from an outdated page, as most pages are during a run. So an
+        action that still applies is given the current revision.
         """
         page = self._get_page(context_id)
         if isinstance(body, Mapping) and self._still_applies(page, body):
@@ -116,7 +121,8 @@ class LivePreview(Preview):
         """Return whether an action means the same now as on the page that the visitor saw."""
         if body.get("kind") not in ("click", "select"):
             return True
-        # A click names its button by position, and Undo may by now be where Stop was.
+        # A click names its button by position, and Undo may by now be where Stop was. So the
+        # message's controls must not have changed since the visitor saw them.
         controls = self._tabs[page.id].controls_by_message.get(str(body.get("target_id")))
         seen_revision = body.get("published_revision")
         if controls is None or not isinstance(seen_revision, int):
@@ -126,7 +132,7 @@ class LivePreview(Preview):
     def _prepare_action(self, page: _Page, kind: str, body: Mapping[str, Any]) -> Any:
         """Prepare an action, turning typed text into a mention or a command as Discord does."""
         if kind in ("send_message", "run_command"):
-            # The page leaves earlier messages and goes to the end, where the answer will be.
+            # Move the page to the end of the channel, where the answer will appear.
             page.window_end_id = None
         text = body.get("content")
         if kind != "send_message" or not isinstance(text, str):
@@ -170,7 +176,7 @@ class LivePreview(Preview):
             reason = f"{plain(str(error), 300)}."
         backend = self.env.backend
         backend.create_message(page.channel_id, backend.bot_user.id, f"⚠️ {reason}")
-        # When an action is refused, its text stays in the box to be corrected.
+        # Raising refuses the action, so the typed text stays in the box to be corrected.
         raise simcord.SetupError(reason)
 
     def _ids_by_name(self) -> dict[str, dict[str, int]]:

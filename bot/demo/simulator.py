@@ -13,7 +13,7 @@ from simcord.preview._markdown import _FIELD_POLICIES
 
 from bot.discord.client import Gofer
 
-_PATIENCE_SECONDS = 30
+_SETTLE_TIMEOUT_SECONDS = 30
 _POLL_SECONDS = 0.02
 
 
@@ -25,7 +25,8 @@ class RealTimeEnv(simcord.Env):
 
     def _schedule_timer(self, record: Any, *details: Any) -> None:
         """Schedule a timer as SimCord does, but have it fire even while the bot is busy."""
-        # SimCord would keep every cancelled timer, in a list that it searches for each callback.
+        # Drop cancelled timers. SimCord would keep them all, in a list that it searches for each
+        # callback.
         callbacks = self._work.callbacks
         callbacks[:] = [
             callback
@@ -33,15 +34,17 @@ class RealTimeEnv(simcord.Env):
             if not (callback.handle and callback.handle.cancelled())
         ]
         super()._schedule_timer(record, *details)
-        # A timer with no real handle, such as a round's, waits on purpose for `advance_time`.
-        held_back = record.real_handle
-        if held_back and self._runtime:
-            held_back.cancel()
+        # Replace SimCord's timer by one that does not wait for an idle bot. A timer with no real
+        # handle, such as the pause between background rounds, waits on purpose for `advance_time`.
+        simcord_timer = record.real_handle
+        if simcord_timer and self._runtime:
+            simcord_timer.cancel()
             record.real_handle = self._runtime.call_at(
-                held_back.when(), self._fire, record, context=contextvars.Context()
+                simcord_timer.when(), self._fire, record, context=contextvars.Context()
             )
 
     def _fire(self, record: Any) -> None:
+        """Run a timer's callback, unless the timer has been cancelled."""
         if not record.handle.cancelled():
             record.handle._run()
 
@@ -54,16 +57,20 @@ class Simulator(RealTimeEnv):
     """
 
     def __init__(self, bot: Gofer) -> None:
-        super().__init__(bot, settle_timeout=_PATIENCE_SECONDS)
+        super().__init__(bot, settle_timeout=_SETTLE_TIMEOUT_SECONDS)
         self.backend.clock = _WallClock()  # type: ignore[assignment]
         self.backend.bot_user.name = "Gofer"
-        # Otherwise the page shows the `-#` of a card's small print as it is typed.
+        # Have the page draw `-#` lines in an embed as small print, not as the literal characters.
         _FIELD_POLICIES["embed_description"]["subtext"] = True
+        # SimCord passes each new interaction to the observer, which stores it here.
         self._interaction: Any = None
         self._register_dispatch_observer(partial(setattr, self, "_interaction"))
 
     def _schedule_timer(self, record: Any, *details: Any) -> None:
-        """Have the pause between two rounds end by itself, since nobody advances the time here."""
+        """Schedule a timer, and have it fire by itself even if it would wait for `advance_time`.
+
+        The pause between two background rounds is such a timer, and the demo never advances time.
+        """
         super()._schedule_timer(record, *details)
         if record.real_handle is None and self._runtime and self._loop:
             when = self._loop.time() + record.when - self._virtual_time
@@ -72,16 +79,17 @@ class Simulator(RealTimeEnv):
     async def _settle_internal(self, *, dispatch: str | None = None, **limits: Any) -> None:
         """Wait only for as long as the page needs after the event `dispatch`.
 
-        For an interaction that is until its first response. With no event, it is until the bot is
-        idle.
+        After an interaction, wait for the bot's first response. After any other event, do not wait.
+        If `dispatch` is None, wait until the bot is idle.
         """
         if dispatch is None:
-            with suppress(TimeoutError):  # Rounds that follow closely leave no idle moment.
+            # Background rounds may follow each other so closely that the bot is never idle.
+            with suppress(TimeoutError):
                 await super()._settle_internal(**limits)
         elif dispatch == "INTERACTION_CREATE":
             # The page needs the first response: it may be a form, or a list of suggestions.
             with suppress(TimeoutError):
-                async with asyncio.timeout(_PATIENCE_SECONDS):
+                async with asyncio.timeout(_SETTLE_TIMEOUT_SECONDS):
                     while not self._interaction.responded:
                         await asyncio.sleep(_POLL_SECONDS)
 

@@ -14,12 +14,18 @@ CatalogOption = Mapping[str, Any]
 # The ids of the server's members, roles and channels, by the type of option and then by name.
 IdsByName = Mapping[str, Mapping[str, int]]
 
-_LABEL = re.compile(r"(?<!\S)([\w-]+):(?!//)")
-_QUOTED = re.compile(r'\s*"(.*?)"(?=\s+[\w-]+:|\s*\Z)', re.DOTALL)
+# An option's `name:`, but not the `https:` of an address.
+_OPTION_LABEL = re.compile(r"(?<!\S)([\w-]+):(?!//)")
+# A value in double quotes, which the next option or the end of the text must follow.
+_QUOTED_VALUE = re.compile(r'\s*"(.*?)"(?=\s+[\w-]+:|\s*\Z)', re.DOTALL)
+# For each numeric type of option: the pattern of a value, and what an error calls such a value.
 _NUMBERS = {
     "integer": (r"-?(0|[1-9]\d*)", "a whole number"),
     "number": (r"-?(\d+\.?\d*|\.\d+)", "a number"),
 }
+_LEAST_SIMILARITY_PERCENT = 60
+# An error repeats at most this many characters of what was typed.
+_LONGEST_ECHO = 40
 _QUOTE_ADVICE = "If that is part of a value, put the value in double quotes."
 
 
@@ -45,7 +51,8 @@ def parse_command(
 ) -> tuple[CatalogCommand, dict[str, str | bool]]:
     """Return the command that `text` spells out, and its options' values by name.
 
-    A mistake raises a `UsageError` whose text is Markdown.
+    `names` turns a typed member, role or channel into its id. A mistake raises a `UsageError`
+    whose text is Markdown.
     """
     command, rest = _find_command(text.strip().removeprefix("/"), commands)
     options = {option["name"]: option for option in command["options"]}
@@ -69,9 +76,10 @@ def _find_command(text: str, commands: Sequence[CatalogCommand]) -> tuple[Catalo
     in_group = [f"/{command['invocation']}" for command in commands if command["path"][0] == name]
     if in_group:
         raise UsageError(f"`/{name}` is a group of commands. Use {_list_alternatives(in_group)}.")
-    similar = nearest(name, (command["path"][0] for command in commands), least=60)
+    top_level_names = (command["path"][0] for command in commands)
+    similar = nearest(name, top_level_names, least=_LEAST_SIMILARITY_PERCENT)
     advice = f"Did you mean `/{similar[0]}`?" if similar else "`/help` lists them."
-    raise UsageError(f"There is no command /{plain(name, 40)}. {advice}")
+    raise UsageError(f"There is no command /{plain(name, _LONGEST_ECHO)}. {advice}")
 
 
 def _split_options(text: str, command: CatalogCommand) -> dict[str, str]:
@@ -82,18 +90,19 @@ def _split_options(text: str, command: CatalogCommand) -> dict[str, str]:
     while text := text.strip():
         if not known:
             raise UsageError(f"{title} takes no options.")
-        label = _LABEL.match(text)
+        label = _OPTION_LABEL.match(text)
         if label:
             name = label[1].lower()
             text = text[label.end() :]
         else:
             name = known[0]
         if name not in known:
-            problem = f"{title} has no option {plain(name, 40)}. Use {_list_alternatives(known)}."
+            typed_name = plain(name, _LONGEST_ECHO)
+            problem = f"{title} has no option {typed_name}. Use {_list_alternatives(known)}."
             raise UsageError(f"{problem} {_QUOTE_ADVICE}" if values else problem)
         if name in values:
             raise UsageError(f"`{name}` is given twice. {_QUOTE_ADVICE}")
-        quoted = _QUOTED.match(text)
+        quoted = _QUOTED_VALUE.match(text)
         if quoted:
             value = quoted[1]
             end = quoted.end()
@@ -110,13 +119,15 @@ def _split_options(text: str, command: CatalogCommand) -> dict[str, str]:
 def _start_of_next_option(text: str, known: list[str], given: set[str]) -> int:
     """Return where the next option's name starts in `text`, or the text's end.
 
-    A word that is one typo away from an unused option counts too, so that the typo is reported.
+    `known` are the command's options, and `given` those that have a value already. A word that is
+    one typo away from an option not yet given counts too, so that the typo is reported.
     """
-    for label in _LABEL.finditer(text):
+    for label in _OPTION_LABEL.finditer(text):
         word = label[1].lower()
-        if word in known or any(
+        names_an_option = word in known or any(
             count_typos(word, name) == 1 for name in known if name not in given
-        ):
+        )
+        if names_an_option:
             return label.start()
     return len(text)
 
@@ -130,11 +141,12 @@ def _convert_value(value: str, option: CatalogOption, names: IdsByName) -> str |
     if kind in _NUMBERS:
         pattern, description = _NUMBERS[kind]
         if not re.fullmatch(pattern, value, re.ASCII):
-            raise UsageError(f"`{name}` takes {description}, not {plain(value, 40)}.")
+            raise UsageError(f"`{name}` takes {description}, not {plain(value, _LONGEST_ECHO)}.")
     allowed = _allowed_values(option, names)
     if not allowed:
         return value
-    # A choice's name may also describe it, as "inbox · pull requests that wait" does.
+    # Accept a choice's bare value too, since its name may be as long as
+    # "inbox · pull requests that wait".
     for choice in option["choices"]:
         if str(choice["value"]).lower() == value.lower():
             return str(choice["value"])
@@ -142,7 +154,9 @@ def _convert_value(value: str, option: CatalogOption, names: IdsByName) -> str |
         if label.lstrip("@#").lower() == value.lstrip("@#").lower():
             return converted
     labels = [label.partition(" · ")[0] for label in allowed]
-    raise UsageError(f"`{name}` takes {_list_alternatives(labels)}, not {plain(value, 40)}.")
+    raise UsageError(
+        f"`{name}` takes {_list_alternatives(labels)}, not {plain(value, _LONGEST_ECHO)}."
+    )
 
 
 def _allowed_values(option: CatalogOption, names: IdsByName) -> dict[str, str | bool]:
