@@ -11,22 +11,22 @@ from subagents.base.errors import GoferError
 
 log = logging.getLogger(__name__)
 
-_FILE = "pulse"
-_BEAT_SECONDS = 10
-_WAITING_SECONDS = 0.5
+_HEALTH_FILE_NAME = "pulse"
+_TOUCH_INTERVAL_SECONDS = 10
+_CONNECTION_POLL_SECONDS = 0.5
 _STALE_SECONDS = 60
 
 
 async def keep_health_file_fresh(home: Path, is_connected: Callable[[], bool]) -> None:
     """Keep touching the health file while the bot is connected. Remove it when cancelled."""
-    file = home / _FILE
+    file = home / _HEALTH_FILE_NAME
     try:
         while True:
             if is_connected():
                 await asyncio.to_thread(_touch, file)
-                await asyncio.sleep(_BEAT_SECONDS)
+                await asyncio.sleep(_TOUCH_INTERVAL_SECONDS)
             else:
-                await asyncio.sleep(_WAITING_SECONDS)
+                await asyncio.sleep(_CONNECTION_POLL_SECONDS)
     finally:
         with suppress(OSError):
             file.unlink()
@@ -46,7 +46,7 @@ def check_health(home: Path) -> float:
     Raises GoferError if the file is missing or stale, which means that the bot is not well.
     """
     try:
-        age = max(time.time() - (home / _FILE).stat().st_mtime, 0)
+        age = max(time.time() - (home / _HEALTH_FILE_NAME).stat().st_mtime, 0)
     except OSError:
         raise GoferError(
             f"No bot with the home {home} is connected. Start it with gofer run, or read its log."

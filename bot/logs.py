@@ -19,7 +19,8 @@ def start_logging(settings: Settings, redact: Redactor) -> None:
     handler = _QuietHandler()
     handler.setFormatter(_RedactingFormatter(redact, as_json=style == "json"))
     level = logging.getLevelNamesMapping()[settings.log_level.upper()]
-    # Below these levels the libraries log whole requests, with people's messages in them.
+    # Libraries log only from WARNING up, and discord.py from INFO up. Below those levels they
+    # would log whole requests, with people's messages in them.
     logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING), force=True)
     logging.getLogger("discord").setLevel(max(level, logging.INFO))
     for package in ("bot", "subagents"):
@@ -48,7 +49,7 @@ class _RedactingFormatter(logging.Formatter):
         """Return a record as one redacted line. In text, a traceback follows that line."""
         try:
             message = record.getMessage()
-        except (TypeError, ValueError):
+        except (TypeError, ValueError):  # The arguments do not fit the format string.
             message = f"{record.msg} {record.args}"
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         entry = {
@@ -57,6 +58,7 @@ class _RedactingFormatter(logging.Formatter):
             "logger": record.name,
             "message": message,
         }
+        # A caller adds fields of its own with `extra={"facts": {...}}`.
         entry |= getattr(record, "facts", {})
         if record.exc_info and record.exc_info[1]:
             entry["traceback"] = self.formatException(record.exc_info)

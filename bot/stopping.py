@@ -15,9 +15,9 @@ async def until_stopped(work: Coroutine[Any, Any, None]) -> None:
     loop = asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGTERM, task.cancel)
     loop.add_signal_handler(signal.SIGINT, task.cancel)
-    # nohup ignores SIGHUP, so that the command outlives its terminal.
+    # Under nohup SIGHUP is ignored. It must stay so, for the command to outlive its terminal.
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         loop.add_signal_handler(signal.SIGHUP, task.cancel)
     await asyncio.wait([task])
     if not task.cancelled():
-        task.result()
+        task.result()  # This raises the work's exception, if there is one.
