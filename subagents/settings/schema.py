@@ -33,9 +33,14 @@ class RepoSettings:
     """The settings of one repository, from a `[repos.NAME]` table."""
 
     write: bool = False
-    # These two are shell commands. Only the operator gives them, never the repository.
+    # These four are shell commands. Only the operator gives them, never the repository.
     setup: str | None = None
     test: str | None = None
+    lint: str | None = None
+    format: str | None = None
+    # The variables and the servers that those commands and the agent's shell get.
+    env: dict[str, str] = field(default_factory=dict)
+    services: tuple[Literal["postgres", "redis"], ...] = ()
     # If this is unset, the style is "conventional", with a hint where the log plainly is not.
     commit_style: Literal["conventional", "history"] | None = None
 
@@ -119,14 +124,18 @@ class Settings:
     sandbox_network: bool = False
     # Further folders that the shell may read, such as a toolchain's.
     sandbox_paths: tuple[Path, ...] = ()
+    # The hosts that `setup` may reach besides the package registries.
+    setup_hosts: tuple[str, ...] = ()
 
     # The room for all conversations' checkouts together, and how long a checkout may lie idle.
     checkout_megabytes: Annotated[float, check_positive] = 10_000.0
     checkout_days: Annotated[float, check_positive] = 7.0
     # The seconds allowed for a repository's `setup`, and again for its `test`.
     test_timeout: Annotated[float, check_positive] = 900.0
-    # The memory allowed for each process of `setup` or `test`.
+    # These three limit one confined command as a whole, with all the processes that it starts.
     test_megabytes: Annotated[float, check_positive] = 8000.0
+    test_disk_megabytes: Annotated[float, check_positive] = 20_000.0
+    test_processes: Annotated[int, check_positive] = 1000
     # If this is unset, one test runs for each core, up to four.
     max_concurrent_tests: Annotated[int, check_positive] | None = None
     # These two limit one bisect, or one repository's radar test.
