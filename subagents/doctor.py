@@ -190,7 +190,7 @@ async def check_sandbox(engine: Engine) -> Check:
     if problem:
         fix = "See the sandbox section of docs/setup.md."
         return Check("sandbox", "warning", problem, fix)
-    return Check("sandbox", "ok", "bubblewrap confines shell commands")
+    return Check("sandbox", "ok", f"{await engine.sandbox.kind()} confines shell commands")
 
 
 async def check_github(engine: Engine) -> Check:

@@ -223,7 +223,26 @@ def git_with_reftable(request, monkeypatch):
 
 
 @pytest.fixture
-def no_sandbox(tmp_path, monkeypatch):
+def no_sandbox(no_namespaces, tmp_path):
+    """A machine where Landlock fails too."""
+    program = tmp_path / "bin/setsid"
+    program.write_text("#!/bin/sh\necho 'Landlock is disabled at boot time' >&2\nexit 1\n")
+    program.chmod(0o755)
+
+
+@pytest.fixture(params=["bubblewrap", "Landlock"])
+async def each_sandbox(request, new_context):
+    """Run the test under each kind of sandbox, and give it the kind's name."""
+    if request.param == "Landlock":
+        request.getfixturevalue("no_namespaces")
+    sandbox = (await new_context()).engine.sandbox
+    if await sandbox.kind() != request.param:
+        pytest.skip(await sandbox.cause() or f"{request.param} does not work here.")
+    return request.param
+
+
+@pytest.fixture
+def no_namespaces(tmp_path, monkeypatch):
     """A bubblewrap that fails as it does in a container without user namespaces."""
     (tmp_path / "bin").mkdir()
     program = tmp_path / "bin/bwrap"

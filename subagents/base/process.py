@@ -4,14 +4,14 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
-from typing import Any
+from typing import Any, NoReturn
 
-from subagents.base.concurrency import finish_even_if_cancelled
+from subagents.base.concurrency import cancel_all, finish_even_if_cancelled
 
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 _MAX_ERROR_BYTES = 64 * 1024
@@ -52,11 +52,14 @@ async def run_process(
     stdin: bytes | None = None,
     limit: int = MAX_OUTPUT_BYTES,
     consume: Consumer | None = None,
+    pass_fds: Sequence[int] = (),
+    watch: Callable[[int], Coroutine[Any, Any, NoReturn]] | None = None,
 ) -> ProcessOutput:
     """Run `command` in a process group of its own, which ends on a timeout or a cancellation.
 
     Output goes to `consume`, or else is kept up to `limit` bytes. Raise TimeoutError after
-    `timeout` seconds, and OSError if the program cannot start.
+    `timeout` seconds, and OSError if the program cannot start. `watch` runs meanwhile with the
+    program's process id, and stops the program by raising an error, which is passed on.
     """
     starting = asyncio.create_task(
         asyncio.get_running_loop().subprocess_exec(
@@ -66,6 +69,7 @@ async def run_process(
             env=env,
             stdin=DEVNULL if stdin is None else PIPE,
             start_new_session=True,
+            pass_fds=pass_fds,
         )
     )
     try:
@@ -77,6 +81,8 @@ async def run_process(
             pipe.write(stdin or b"")
             pipe.write_eof()
         async with asyncio.timeout(timeout):
+            if watch:
+                await _wait_while_watching(reader.done, watch(transport.get_pid()))
             await reader.done
     except BaseException:
         await finish_even_if_cancelled(_kill_process_group(starting))
@@ -94,6 +100,19 @@ async def run_process(
         stderr=reader.stderr.decode("utf-8", "replace"),
         truncated=reader.truncated,
     )
+
+
+async def _wait_while_watching(
+    done: asyncio.Future[None], watching: Coroutine[Any, Any, NoReturn]
+) -> None:
+    """Wait for `done`, unless `watching` raises an error first."""
+    watcher = asyncio.create_task(watching)
+    try:
+        await asyncio.wait([done, watcher], return_when=asyncio.FIRST_COMPLETED)
+        if watcher.done():
+            watcher.result()
+    finally:
+        await cancel_all([watcher])
 
 
 async def _kill_process_group(

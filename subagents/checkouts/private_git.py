@@ -19,6 +19,7 @@ from subagents.git.scratch_repository import (
     SHALLOW_FILE,
     ScratchRepository,
 )
+from subagents.sandbox.command import Access, Mount
 
 # Writing a whole tree takes longer than the reads that the git timeout is meant for.
 WHOLE_TREE_FACTOR = 10
@@ -87,26 +88,28 @@ class PrivateGit(LooseFolder):
         # Switch all filters off, since the files in `folder` are already as git stores them.
         copy.add_attributes("* !filter")
 
-    def object_mounts(self, seen_at: Path) -> list[str]:
-        """Return the bubblewrap options that lend the objects to a copy made by `copy_to`.
+    def object_mounts(self, seen_at: Path, *, moves_folders: bool) -> list[Mount]:
+        """Return the mounts that lend the objects to a copy made by `copy_to`.
 
-        `seen_at` is where the sandbox shows the folder that holds the copy.
+        `seen_at` is where the sandbox shows the folder that holds the copy. That may cover the
+        lender, so a sandbox that `moves_folders` shows the objects elsewhere, and tells git where.
         """
-        options = []
-        mount_points = []
+        lent = {
+            Path(f"/objects/{self.scratch.name}-{index}"): lender.common_dir / "objects"
+            for index, lender in enumerate(self._present_lenders())
+        }
+        mounts = [Mount(Access.READ_ONLY, target, source) for target, source in lent.items()]
+        if not moves_folders:
+            return mounts
         empty_file = self.scratch / "no-alternates"
         empty_file.touch()
-        for index, lender in enumerate(self._present_lenders()):
-            mount_point = f"/objects/{self.scratch.name}-{index}"
-            mount_points.append(mount_point)
-            options += ["--ro-bind", str(lender.common_dir / "objects"), mount_point]
-            if index > 0:
-                # This lender borrows from the first one, by a path that the sandbox lacks.
-                options += ["--ro-bind", str(empty_file), f"{mount_point}/info/alternates"]
-        alternates = self.scratch / f"lent-by-{len(mount_points)}"
+        for target in list(lent)[1:]:
+            # This lender borrows from the first one, by a path that the sandbox lacks.
+            mounts.append(Mount(Access.READ_ONLY, target / "info/alternates", empty_file))
+        alternates = self.scratch / f"lent-by-{len(lent)}"
         if not alternates.exists():
-            alternates.write_text("\n".join(mount_points))
-        return [*options, "--ro-bind", str(alternates), str(seen_at / ".git" / ALTERNATES_FILE)]
+            alternates.write_text("\n".join(map(str, lent)))
+        return [*mounts, Mount(Access.READ_ONLY, seen_at / ".git" / ALTERNATES_FILE, alternates)]
 
     def _present_lenders(self) -> list[GitLayout]:
         """Return the repository's layout, and that of Gofer's fetched copy once that is set up."""

@@ -72,6 +72,10 @@ class Workbench:
         self.published: dict[str, str] = {}
         # The cards are made when the workbench is closed.
         self.cards: list[ChangeCard] = []
+        # These empty folders were made for the shell's mounts, and are removed at the end.
+        self.mount_points: list[Path] = []
+        # By the folder that its install would have, what was said of each `setup` that failed.
+        self.failed_setups: dict[Path, str] = {}
         self._context = context
         self._words = turn_request.words
         self._pinned_mirrors: dict[str, Repository] = {}
@@ -204,6 +208,9 @@ class Workbench:
 
     async def close(self) -> None:
         """Make the cards, send the patches that have no other way out, and store the checkouts."""
+        for folder in self.mount_points:
+            with suppress(OSError):  # Someone has put something into it, so it stays.
+                folder.rmdir()
         try:
             await self.checkpoint.close()
             await self._note_edits_in_place()

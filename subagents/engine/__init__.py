@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from subagents.mirrors.catalog import Mirrors
     from subagents.monitoring.telemetry import Telemetry
     from subagents.runner.runner import Runner
-    from subagents.sandbox.bubblewrap import Sandbox
+    from subagents.sandbox.sandbox import Sandbox
 
 S = TypeVar("S")
 
@@ -126,7 +126,7 @@ class Engine:
     @property
     @per_engine
     def sandbox(self) -> Sandbox:
-        from subagents.sandbox.bubblewrap import Sandbox
+        from subagents.sandbox.sandbox import Sandbox
 
         return Sandbox(self.settings)
 

@@ -108,6 +108,14 @@ class ScratchRepository:
             else:
                 self._write_if_changed(name, content)
 
+    def ignore(self, patterns: bytes) -> None:
+        """Make git ignore what the lines of `patterns` match, as well as what it has so far."""
+        file = self.git_dir / "info/exclude"
+        file.parent.mkdir(exist_ok=True)
+        content = file.read_bytes() if file.exists() else b""
+        if patterns not in content:
+            file.write_bytes(content + patterns)
+
     def add_attributes(self, rule: str) -> None:
         """Add a line of attributes that overrides every `.gitattributes` and earlier line."""
         file = self.git_dir / ATTRIBUTES_FILE

@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from dbos import DBOS, DBOSClient
 from dbos._error import DBOSAwaitedWorkflowCancelledError
 
-from subagents.sandbox.bubblewrap import tests_at_once
+from subagents.sandbox.sandbox import tests_at_once
 from subagents.settings import Settings
 from subagents.store.workflows import (
     APPLICATION,

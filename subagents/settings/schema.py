@@ -122,6 +122,8 @@ class Settings:
 
     shell_timeout: Annotated[float, check_positive] = 120.0
     sandbox_network: bool = False
+    # Let the bot's agents use a shell where there is no sandbox. It can read the bot's keys.
+    unconfined_shell: bool = False
     # Further folders that the shell may read, such as a toolchain's.
     sandbox_paths: tuple[Path, ...] = ()
     # The hosts that `setup` may reach besides the package registries.

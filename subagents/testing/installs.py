@@ -1,81 +1,179 @@
 """What a repository's `setup` command installed, kept for as long as its lockfiles are the same."""
 
 import asyncio
+import json
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from subagents.base.errors import CHECK_HOME, GoferError
-from subagents.base.files import remove_stale
+from subagents.base.files import remove_stale, remove_tree
 from subagents.base.locks import locked
-from subagents.base.process import run_process
+from subagents.base.process import ProcessOutput, run_process
 from subagents.checkouts.private_git import PrivateGit
-from subagents.sandbox.bubblewrap import Sandbox, shell_environment
+from subagents.sandbox.sandbox import Sandbox
 from subagents.testing.lockfiles import decides_install
-from subagents.testing.run_files import RunFiles
-from subagents.testing.steps import RunStep, execute_setup
+from subagents.testing.run_files import RunFiles, Underlays, WrittenTree
+from subagents.testing.run_folders import open_run_folder
+from subagents.testing.steps import StepRunner
 
-# A function that asks whether a fork's `setup` may use the network.
-AskForNetwork = Callable[[], Awaitable[bool]]
-
-
-async def setup_step(files: RunFiles, setup: str, may_connect: AskForNetwork) -> RunStep:
-    """Return the step for `setup`. It has the network, but a fork's only after `may_connect`."""
-    if files.topic.is_from_fork:
-        return RunStep(setup, has_network=await may_connect())
-    return RunStep(setup, has_network=True)
+_RECORD = "install.json"
+_COPY_SECONDS = 900
 
 
-async def ensure_install(
-    files: RunFiles,
-    sandbox: Sandbox,
-    *,
-    tree: str,
-    is_unedited: bool,
-    setup: str,
-    scratch: Path,
-    may_connect: AskForNetwork,
-) -> Path:
-    """Return the folder with what `setup` installs for `tree`, running it first if need be.
+@dataclass(frozen=True)
+class Install:
+    """A folder with what `setup` added to the repository, in `tree/`, and to its `home/`."""
 
-    Conversations share an install if they have not changed its lockfiles. A shared install is made
-    from the commit where the work started, which no agent has edited. `is_unedited` says that
-    `tree` is exactly a commit's tree. A new install is built in `scratch`, and moved into place
-    only once `setup` has passed. Raises SetupFailed.
-    """
-    settings = files.context.settings
-    topic = files.topic
-    lockfiles = await _lockfiles_in(files.git, tree)
-    is_shared = not topic.is_from_fork and lockfiles == await _lockfiles_in(files.git, topic.start)
-    installs = (settings.home if is_shared else files.git.scratch) / "installs"
-    await asyncio.to_thread(remove_stale, installs, settings.checkout_days)
-    entry = installs / files.cache_key(setup, lockfiles)
-    entry.mkdir(parents=True, exist_ok=True)
+    folder: Path
+    # The files and folders that `setup` added to the repository. A folder ends with a slash.
+    added: list[str]
+    # Where the sandbox cannot move folders, `setup` saw the real path `made_at` of `folder`. These
+    # are the text files and links in `folder` that mention it.
+    made_at: str
+    mentions: list[str]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Install":
+        return cls(folder, **json.loads((folder / _RECORD).read_text()))
+
+    async def lend(self, sandbox: Sandbox, run_folder: Path, *, with_tree: bool) -> Underlays:
+        """Give a run the install's home, and `with_tree` its files in the repository too.
+
+        They are the run's underlays if the sandbox can do that, and else are copied to its folder.
+        """
+        if await sandbox.has_overlays():
+            tree = self.folder / "tree" if with_tree else None
+            return Underlays(tree=tree, home=self.folder / "home")
+        parts = ["home", "tree"] if with_tree else ["home"]
+        await self.copy(parts, tree=run_folder / "tree", home=run_folder / "home")
+        return Underlays()
+
+    async def copy(self, parts: Sequence[str], *, tree: Path, home: Path) -> None:
+        """Copy parts of the install, such as `home` or `tree/.venv`, into other such folders.
+
+        A copy that mentions the place where it was made is changed to mention its new place.
+        """
+        new_places = {"tree": tree, "home": home}
+
+        def destination(path: str) -> Path:
+            top, _, rest = path.partition("/")
+            return new_places[top] / rest
+
+        for part in parts:
+            target = destination(part)
+            await asyncio.to_thread(remove_tree, target)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            await _run_on_files(["cp", "-aT", "--reflink=auto", part, str(target)], self.folder)
+        moves = {f"{self.made_at}/{name}": str(place) for name, place in new_places.items()}
+        for path in self.mentions:
+            if any(Path(path).is_relative_to(part) for part in parts):
+                await asyncio.to_thread(_replace_paths, destination(path), moves)
+
+
+async def find_install(files: RunFiles, steps: StepRunner, tree: str) -> Install | None:
+    """Return the install for the lockfiles of `tree`, or None if it has not been made."""
+    entry, _source = await install_entry(files, steps, tree)
+    if not (entry / "done").exists():
+        return None
     os.utime(entry)  # An install expires some days after its last use.
+    return Install.read(entry / "done")
+
+
+async def ensure_install(files: RunFiles, steps: StepRunner, tree: str) -> Install:
+    """Return what `setup` installs for `tree`, running it first if need be. Raises SetupFailed."""
+    settings = files.context.settings
+    entry, source = await install_entry(files, steps, tree)
+    entry.mkdir(parents=True, exist_ok=True)
+    os.utime(entry)
+    await asyncio.to_thread(remove_stale, entry.parent, settings.checkout_days)
     finished = entry / "done"
     async with locked(entry):
         if not finished.exists():
-            step = await setup_step(files, setup, may_connect)
-            draft = scratch / "install"
-            async with sandbox.test_slots:
-                source = topic.start if is_shared else tree
-                is_committed = is_unedited and source == tree
-                written = await files.write(source, draft, is_committed=is_committed)
-                await execute_setup(files.context, sandbox, step, written)
-            await files.remove_tracked_files(draft)
-            draft.rename(finished)
-    return finished
+            has_registries = await steps.may_reach_registries(files.topic)
+            async with open_run_folder(settings.home) as draft, steps.sandbox.test_slots:
+                written = await files.write(steps.sandbox, source, draft, underlays=Underlays())
+                await steps.set_up(written, has_registries=has_registries)
+                await _keep(files, written, finished, moves_folders=steps.sandbox.moves_folders)
+    return Install.read(finished)
 
 
-async def copy_install(source: Path, target: Path, timeout: float) -> None:
-    """Copy an install, or a folder of it, to `target`, which must not exist yet."""
-    target.parent.mkdir(exist_ok=True)
-    command = ["cp", "-a", "--reflink=auto", str(source), str(target)]
+async def install_entry(files: RunFiles, steps: StepRunner, tree: str) -> tuple[Path, str]:
+    """Return the folder that keeps the install for `tree`, and the tree to make it from.
+
+    Conversations share an install if they have not changed its lockfiles. A shared install is made
+    from the commit where the work started, which no agent has edited.
+    """
+    topic = files.topic
+    lockfiles = await _lockfiles_in(files.git, tree)
+    is_shared = not topic.is_from_fork and lockfiles == await _lockfiles_in(files.git, topic.start)
+    installs = (files.context.settings.home if is_shared else files.git.scratch) / "installs"
+    key = files.cache_key(
+        steps.commands.setup,
+        sorted(steps.commands.env.items()),
+        lockfiles,
+        steps.sandbox.toolchains.fingerprint,
+        str(files.place) if steps.sandbox.moves_folders else None,
+    )
+    return installs / key, topic.start if is_shared else tree
+
+
+async def _keep(
+    files: RunFiles, written: WrittenTree, finished: Path, *, moves_folders: bool
+) -> None:
+    """Move what `setup` has added, and a record of it, to the folder `finished`."""
+    added = await files.added_files(written.folder)
+    await files.remove_tracked_files(written.folder)
+    kept = written.folder / "kept"
+    kept.mkdir()
+    for part in ("tree", "home"):
+        (written.folder / part).rename(kept / part)
+    made_at = str(written.folder)
+    mentions = [] if moves_folders else await _files_that_mention(made_at, kept)
+    record = {"added": added, "made_at": made_at, "mentions": mentions}
+    (kept / _RECORD).write_text(json.dumps(record))
+    kept.rename(finished)
+
+
+async def _files_that_mention(path: str, folder: Path) -> list[str]:
+    """Return the text files and the links below `folder` that hold `path`."""
+    # grep exits with 1 if it finds nothing, and with 2 if it could not read some file.
+    texts = await _run_on_files(["grep", "-rlIFZ", path, "tree", "home"], folder, ok=(0, 1, 2))
+    # Only the folder's own name, which is random, is sure to hold no wildcard.
+    pattern = f"*/{Path(path).name}/*"
+    find = ["find", "tree", "home", "-lname", pattern, "-print0"]
+    links = await _run_on_files(find, folder, ok=(0, 1))
+    return [*texts.names, *links.names]
+
+
+def _replace_paths(file: Path, moves: dict[str, str]) -> None:
+    """Replace each old path with its new one in a text file, or in the target of a link."""
+    is_link = file.is_symlink()
+    content = os.readlink(bytes(file)) if is_link else file.read_bytes()
+    for old, new in moves.items():
+        content = content.replace(os.fsencode(old), os.fsencode(new))
+    mode = file.lstat().st_mode
+    # The file may be read only, so it is made anew.
+    with suppress(PermissionError):
+        file.unlink()
+        if is_link:
+            os.symlink(content, file)
+        else:
+            file.write_bytes(content)
+            file.chmod(mode)
+
+
+async def _run_on_files(
+    command: list[str], folder: Path, ok: Sequence[int] = (0,)
+) -> ProcessOutput:
+    """Run a system program in an install's folder, and raise GoferError if it fails."""
+    environment = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"}
     with suppress(TimeoutError):
-        process = await run_process(command, cwd=source, env=shell_environment(), timeout=timeout)
-        if process.code == 0:
-            return
+        process = await run_process(command, cwd=folder, env=environment, timeout=_COPY_SECONDS)
+        if process.code in ok:
+            return process
     raise GoferError(f"What the setup installed could not be copied. {CHECK_HOME}")
 
 

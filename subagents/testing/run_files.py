@@ -17,21 +17,32 @@ from subagents.checkouts.topic import Topic
 from subagents.core.context import BaseContext
 from subagents.git.filtered_history import has_hidden_path
 from subagents.git.queries import empty_tree
+from subagents.sandbox.command import Access, Mount
+from subagents.sandbox.sandbox import Sandbox
 from subagents.secrets.redaction import is_secret_file
 
-# Every run sees the same two paths, since what is installed remembers where it lies.
-TREE_IN_SANDBOX = Path("/checkout")
-_HOME_IN_SANDBOX = "/home/gofer"
 _SUBMODULE_MODE = "160000"
 _LFS_POINTER = "^oid sha256:[0-9a-f]{64}$"
+
+
+@dataclass(frozen=True)
+class Underlays:
+    """The folders of an install that show through a run's own, where the sandbox can do that."""
+
+    tree: Path | None = None
+    home: Path | None = None
 
 
 @dataclass(frozen=True)
 class WrittenTree:
     """A tree whose files are ready for a command in the sandbox."""
 
-    # The options of bubblewrap that show the files.
-    mounts: list[str]
+    # This is the real folder that holds `tree/` and `home/`.
+    folder: Path
+    # This is where a command sees the files.
+    place: Path
+    mounts: list[Mount]
+    home: Mount
     # The secret files that were left out. Files that a rule hides are not even named.
     secret_files: list[str]
     # Whether the history has a file that a rule hides, which leaves the run without `.git`.
@@ -55,30 +66,41 @@ class RunFiles:
         owner = (self.context.caller.guild_id, self.git.source.key, hiding_rules)
         return hashlib.sha256(ascii((owner, parts)).encode()).hexdigest()[:32]
 
-    async def write(self, tree: str, folder: Path, *, is_committed: bool) -> WrittenTree:
+    @property
+    def place(self) -> Path:
+        """The path at which commands see the repository, if the sandbox can move folders.
+
+        It is the same in test runs and in the shell, since an install remembers where it lies.
+        """
+        return self.context.settings.workspace / self._prefix
+
+    async def write(
+        self, sandbox: Sandbox, tree: str, folder: Path, *, underlays: Underlays
+    ) -> WrittenTree:
         """Write the files of `tree` into `folder`, and return how to show them to a command.
 
-        The tree gets a `.git` folder, so that tests can call git. `is_committed` says that the
-        tree is that of the topic's parent, which can then be HEAD as it is.
+        The tree gets a `.git` folder, so that tests can call git.
         """
         for commit in self.topic.parents:
             await guard_moved_files(self.context, self.git, commit, self.git.source)
         is_hidden = self._hidden_path_test()
-        for part in ("tree", "home"):
-            (folder / part).mkdir(parents=True, exist_ok=True)
+        (folder / "tree").mkdir(parents=True, exist_ok=True)
         left_out = await write_tree(self.git, tree, is_hidden, _git_environment(folder))
-        mounts = [
-            *("--bind", f"{folder}/tree", str(TREE_IN_SANDBOX)),
-            *("--bind", f"{folder}/home", _HOME_IN_SANDBOX),
-            *("--setenv", "HOME", _HOME_IN_SANDBOX),
-            *("--setenv", "GIT_CONFIG_GLOBAL", "/tmp/.gitconfig"),
-        ]
+        place = self.place if sandbox.moves_folders else folder / "tree"
+        mounts = [Mount(Access.WRITABLE, place, folder / "tree", underlays.tree)]
         has_hidden_files = await self._history_has_hidden_files()
         if not has_hidden_files:  # Otherwise git would let the tests read the hidden files.
-            await self._add_git_folder(tree, folder, is_committed=is_committed)
-            mounts += self.git.object_mounts(TREE_IN_SANDBOX)
+            await self._add_git_folder(tree, folder)
+            mounts += self.git.object_mounts(place, moves_folders=sandbox.moves_folders)
+        home = sandbox.home_in(folder / "home", underlay=underlays.home)
         secret_files = [path for path in left_out if not is_hidden(path)]
-        return WrittenTree(mounts, secret_files, has_hidden_files)
+        return WrittenTree(folder, place, mounts, home, secret_files, has_hidden_files)
+
+    async def added_files(self, folder: Path) -> list[str]:
+        """Return what commands have added to a written tree. A folder ends with a slash."""
+        return await self.git.names(
+            "ls-files", "-z", "--others", "--directory", env=_git_environment(folder)
+        )
 
     async def remove_tracked_files(self, folder: Path) -> None:
         """Remove what `write` put into `folder`, which leaves only what commands have added."""
@@ -102,19 +124,25 @@ class RunFiles:
         lfs_pointer_changes = await self.git.names(*diff, f"-G{_LFS_POINTER}")
         return bool(lfs_pointer_changes)
 
-    async def _add_git_folder(self, tree: str, folder: Path, *, is_committed: bool) -> None:
+    async def _add_git_folder(self, tree: str, folder: Path) -> None:
         """Give the written files a `.git` folder whose HEAD is a commit of `tree`.
 
         With `is_committed`, the topic's parent already is such a commit. Otherwise one is made.
         """
         parents = self.topic.parents
-        if is_committed and len(parents) == 1:
+        is_committed = len(parents) == 1 and await self._has_files_of(parents[0], tree)
+        if is_committed:
             head = parents[0]
         else:
             head = await self.git.commit_tree(tree, *parents)
         await asyncio.to_thread(self.git.copy_to, folder / "tree")
         (folder / "tree/.git/HEAD").write_text(f"{head}\n")
         (folder / "tree/.git/index").write_bytes((folder / "index").read_bytes())
+
+    async def _has_files_of(self, commit: str, tree: str) -> bool:
+        """Return whether `commit` has just the files of `tree`, which may be a commit too."""
+        output = await self.git.git("rev-parse", f"{commit}^{{tree}}", f"{tree}^{{tree}}")
+        return len(set(output.text.split())) == 1
 
     def _hidden_path_test(self) -> Callable[[str], bool]:
         """Return a function that tells whether a rule hides a path within the repository."""

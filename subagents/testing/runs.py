@@ -1,8 +1,9 @@
 """Running a repository's tests on one exact tree: in a fresh folder, sandboxed, with no token."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 from pydantic import TypeAdapter
@@ -15,19 +16,19 @@ from subagents.checkouts.topic import Topic, TopicWork
 from subagents.core.context import BaseContext
 from subagents.core.test_run import TestRun
 from subagents.git.repository import Repository
-from subagents.sandbox.bubblewrap import Sandbox
+from subagents.sandbox.sandbox import Sandbox
 from subagents.settings.schema import RepoSettings, Settings
 from subagents.store.base import now
 from subagents.store.checkouts import TestRunRow
-from subagents.testing.installs import AskForNetwork, copy_install, ensure_install, setup_step
-from subagents.testing.run_files import RunFiles
+from subagents.testing.installs import ensure_install
+from subagents.testing.run_files import RunFiles, Underlays, WrittenTree
 from subagents.testing.run_folders import open_run_folder, writing_to_home
 from subagents.testing.steps import (
     NOT_FOUND_CODE,
-    RunStep,
+    AskForNetwork,
+    OutputListener,
     SetupFailed,
-    execute_setup,
-    execute_step,
+    StepRunner,
 )
 from subagents.testing.tally import TestTally
 
@@ -84,58 +85,54 @@ class TestedTree:
         """Return whether the tree differs from `commit` in a file that test runs do not have."""
         return await self._files.lack_changes(commit, self.tree)
 
-    async def run(self, sandbox: Sandbox, may_connect: AskForNetwork) -> TestRun:
+    async def run(
+        self, sandbox: Sandbox, may_connect: AskForNetwork, on_output: OutputListener | None = None
+    ) -> TestRun:
         """Run the tests, and store and return the result.
 
-        `may_connect` is asked before `setup` gets the network on a fork's code.
+        `may_connect` is asked before `setup` gets the registries on a fork's code. `on_output` gets
+        what the commands print as they go, redacted and in whole lines.
         """
         if await sandbox.problem():
-            result = TestRun("not run", "there is no sandbox here; gofer doctor says why")
+            detail = "there is no sandbox here; gofer doctor says why"
+            result = TestRun("not run", detail, is_confined=True)
         else:
-            result = await self._run_in_fresh_folder(sandbox, may_connect)
+            steps = StepRunner(self.context, sandbox, self.commands, may_connect, on_output)
+            try:
+                async with self.laid_out(steps) as written:
+                    result = await steps.run(self.commands.test or "", written)
+            except SetupFailed as failure:
+                result = failure.result
         await self.context.database.write(lambda session: self._store(session, result))
         return result
 
-    async def _run_in_fresh_folder(self, sandbox: Sandbox, may_connect: AskForNetwork) -> TestRun:
-        """Run the tests in a folder that is deleted afterwards, so no run affects the next."""
-        async with open_run_folder(self.context.settings.home) as scratch:
-            try:
-                with writing_to_home():
-                    return await self._install_and_test(sandbox, scratch, may_connect)
-            except SetupFailed as failure:
-                return failure.result
+    @asynccontextmanager
+    async def laid_out(self, steps: StepRunner) -> AsyncIterator[WrittenTree]:
+        """Yield the tree with its dependencies, in a folder that is deleted afterwards.
 
-    async def _install_and_test(
-        self, sandbox: Sandbox, scratch: Path, may_connect: AskForNetwork
-    ) -> TestRun:
-        """Put the dependencies and the tree into `scratch`, and run the tests with no network."""
-        folder = scratch / "run"
-        setup = self.commands.setup
-        repeated_setup = None
-        if setup:
-            install = await ensure_install(
-                self._files,
-                sandbox,
-                tree=self.tree,
-                is_unedited=self.is_unedited,
-                setup=setup,
-                scratch=scratch,
-                may_connect=may_connect,
-            )
-            timeout = self.context.settings.test_timeout
-            if self.is_unedited:
-                # What `setup` built in another commit's tree would stand in for this one's files,
-                # so only the home folder, with its download caches, is reused.
-                await copy_install(install / "home", folder / "home", timeout)
-                repeated_setup = await setup_step(self._files, setup, may_connect)
-            else:
-                await copy_install(install, folder, timeout)
-        async with sandbox.test_slots:
-            written = await self._files.write(self.tree, folder, is_committed=self.is_unedited)
-            if repeated_setup:
-                await execute_setup(self.context, sandbox, repeated_setup, written)
-            tests = RunStep(self.commands.test or "", has_network=False)
-            return await execute_step(self.context, sandbox, tests, written)
+        The block holds one of the sandbox's test slots. Raises SetupFailed.
+        """
+        async with open_run_folder(self.context.settings.home) as folder:
+            with writing_to_home():
+                underlays = Underlays()
+                if self.commands.setup:
+                    install = await ensure_install(self._files, steps, self.tree)
+                    # In a search, what `setup` built in another commit's tree would stand in for
+                    # this one's files, so only the home folder, with its downloads, is reused.
+                    underlays = await install.lend(
+                        steps.sandbox, folder, with_tree=not self.is_unedited
+                    )
+                repeats_setup = self.commands.setup and self.is_unedited
+                has_registries = bool(repeats_setup) and await steps.may_reach_registries(
+                    self.topic
+                )
+                async with steps.sandbox.test_slots:
+                    written = await self._files.write(
+                        steps.sandbox, self.tree, folder, underlays=underlays
+                    )
+                    if repeats_setup:
+                        await steps.set_up(written, has_registries=has_registries)
+                    yield written
 
     @cached_property
     def _files(self) -> RunFiles:
@@ -144,7 +141,9 @@ class TestedTree:
     @property
     def _key(self) -> str:
         """Return the key under which the results of these commands on this tree are stored."""
-        parts = [self.tree, self.commands.setup, self.commands.test]
+        parts: list[object] = [self.tree, self.commands.setup, self.commands.test]
+        if self.commands.env or self.commands.services:
+            parts += [sorted(self.commands.env.items()), self.commands.services]
         if self.commands.setup and self.is_unedited:  # A repeated setup can change the result.
             parts.append("anew")
         return self._files.cache_key(*parts)

@@ -14,7 +14,7 @@ from subagents.core.events import SearchAdvanced
 from subagents.engine import Context
 from subagents.git.repository import Repository
 from subagents.permissions import Action
-from subagents.sandbox.bubblewrap import tests_at_once
+from subagents.sandbox.sandbox import tests_at_once
 from subagents.settings.schema import RepoSettings
 from subagents.testing.run_requests import TestRunRequest, run_in_this_process
 from subagents.testing.runs import TestedTree

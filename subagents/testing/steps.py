@@ -1,20 +1,21 @@
-"""Running one command of a test run in the sandbox: the setup, or the tests."""
+"""Running a repository's commands in the sandbox, each as one step of a test run."""
 
 import asyncio
-import os
-import re
 import time
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
 
 from subagents.base.logs import clean_log
-from subagents.base.process import run_process
 from subagents.base.text import both_ends, listed
+from subagents.checkouts.topic import Topic
 from subagents.core.context import BaseContext
 from subagents.core.test_run import TestRun
-from subagents.sandbox.bubblewrap import Sandbox, setup_failure, shell_environment
+from subagents.sandbox.causes import confinement_in
+from subagents.sandbox.command import Command, Network, SandboxError
+from subagents.sandbox.sandbox import Sandbox
 from subagents.secrets.files import redact_file
-from subagents.testing.run_files import TREE_IN_SANDBOX, WrittenTree
+from subagents.settings.schema import RepoSettings
+from subagents.testing.run_files import WrittenTree
 from subagents.testing.run_folders import HomeIsFull, is_full, mentions_full_disk
 
 # The shell exits with this code when it cannot find a program.
@@ -22,83 +23,121 @@ NOT_FOUND_CODE = 127
 _BYTES_KEPT_AT_EACH_END = 200_000
 _LONGEST_OUTPUT = 12_000
 _LONGEST_FILE_LIST = 80
-# Without these, package managers would try the network for what `setup` has already fetched.
-_OFFLINE = {"UV_OFFLINE": "1", "CARGO_NET_OFFLINE": "true", "npm_config_offline": "true"}
 
-
-@dataclass(frozen=True)
-class RunStep:
-    """One shell command of a test run, and whether it may use the network."""
-
-    command: str
-    has_network: bool
+# A function that asks whether a fork's `setup` may reach the registries.
+AskForNetwork = Callable[[], Awaitable[bool]]
+# A function that is given a command's output while it runs.
+OutputListener = Callable[[str], None]
 
 
 class SetupFailed(Exception):
     """The `setup` command did not pass, so the tests cannot run. `result` says so."""
 
-    def __init__(self, step: RunStep, setup_run: TestRun) -> None:
-        why = "" if step.has_network else ", with no network since the code is from a fork"
+    def __init__(self, setup_run: TestRun, *, has_registries: bool) -> None:
+        why = "" if has_registries else ", with no network since the code is from a fork"
         detail = f"the setup failed{why}. {setup_run.detail}"
         super().__init__(detail)
-        self.result = TestRun("not run", detail, setup_run.output)
+        self.result = replace(setup_run, status="not run", detail=detail, code=None)
 
 
-async def execute_setup(
-    context: BaseContext, sandbox: Sandbox, step: RunStep, tree: WrittenTree
-) -> None:
-    """Run a repository's `setup` command on `tree`, and raise SetupFailed unless it passes."""
-    result = await execute_step(context, sandbox, step, tree)
-    if result.status != "passed":
-        raise SetupFailed(step, result)
+@dataclass(frozen=True)
+class StepRunner:
+    """Runs commands with a repository's variables and services, and with no token."""
 
+    context: BaseContext
+    sandbox: Sandbox
+    commands: RepoSettings
+    may_connect: AskForNetwork
+    on_output: OutputListener | None = None
 
-async def execute_step(
-    context: BaseContext, sandbox: Sandbox, step: RunStep, tree: WrittenTree
-) -> TestRun:
-    """Run a command on `tree` in the sandbox, with limits on time and memory, and no token."""
-    settings = context.settings
-    started = time.monotonic()
-    output = bytearray()
+    async def may_reach_registries(self, topic: Topic) -> bool:
+        """Return whether `setup` gets the registries. For a fork's code, someone is asked."""
+        return not topic.is_from_fork or await self.may_connect()
 
-    def keep_both_ends(data: bytes) -> None:
-        output.extend(data)
-        del output[_BYTES_KEPT_AT_EACH_END:-_BYTES_KEPT_AT_EACH_END]
+    async def set_up(self, tree: WrittenTree, *, has_registries: bool) -> None:
+        """Run the repository's `setup` on `tree`, and raise SetupFailed unless it passes."""
+        network: Network = "registries" if has_registries else "none"
+        command = replace(self._command(self.commands.setup or "", tree), network=network)
+        result = await self._execute(command, tree)
+        if result.status != "passed":
+            raise SetupFailed(result, has_registries=has_registries)
 
-    # Memory is limited by data (-d) and not by address space, of which Node, Go and the JVM
-    # reserve far more than they use.
-    kilobytes = int(settings.test_megabytes * 1000)
-    script = f"ulimit -d {kilobytes} 2>/dev/null; {step.command}"
-    command = sandbox.command(script, tree.mounts, TREE_IN_SANDBOX, network=step.has_network)
-    network_variables = _proxy_variables() if step.has_network else _OFFLINE
-    quoted = f"`{context.redact(step.command)}`"
-    try:
-        process = await run_process(
-            ["nice", *command],
-            cwd=Path("/"),
-            env=shell_environment() | network_variables,
-            timeout=settings.test_timeout,
-            stdin=await sandbox.identity(),
-            consume=keep_both_ends,
+    async def run(self, script: str, tree: WrittenTree, *, with_services: bool = True) -> TestRun:
+        """Run a command, such as the tests, on `tree` with no network."""
+        services = self.commands.services if with_services else ()
+        return await self._execute(replace(self._command(script, tree), services=services), tree)
+
+    def _command(self, script: str, tree: WrittenTree) -> Command:
+        return Command(
+            script=script,
+            folder=tree.place,
+            mounts=tree.mounts,
+            home=tree.home,
+            scratch=tree.folder,
+            timeout=self.context.settings.test_timeout,
+            variables=self.commands.env,
         )
-    except TimeoutError:
-        detail = f"{quoted} was stopped after {settings.test_timeout:g} s (GOFER_TEST_TIMEOUT)"
-        return TestRun("failed", detail, await asyncio.to_thread(_clean_output, context, output))
-    problem = setup_failure(process.stderr)
-    if problem:
-        return TestRun("not run", problem)
-    seconds = time.monotonic() - started
-    caveats = _caveats(tree, process.code)
-    text = await asyncio.to_thread(_clean_output, context, output)
-    # A failure on a full disk says nothing of the tree, so it is an error and not a test result.
-    if process.code and mentions_full_disk(text) and is_full(settings.home):
-        raise HomeIsFull
-    return TestRun(
-        status="failed" if process.code else "passed",
-        detail=f"{quoted} exited with {process.code} after {seconds:.1f} s{caveats}",
-        output=text,
-        code=process.code,
-    )
+
+    async def _execute(self, command: Command, tree: WrittenTree) -> TestRun:
+        """Run `command`, and return its result. One that the sandbox spoilt counts as not run."""
+        started = time.monotonic()
+        output = _Output(self.context, tree, self.on_output)
+        quoted = f"`{self.context.redact(command.script)}`"
+        try:
+            ending = await self.sandbox.run(command, output.add)
+        except TimeoutError:
+            detail = f"{quoted} was stopped after {command.timeout:g} s (GOFER_TEST_TIMEOUT)"
+            return TestRun("failed", detail, await output.finish())
+        except SandboxError as error:
+            detail = f"{quoted} did not finish. {str(error).rstrip('.')}"
+            return TestRun("not run", detail, await output.finish(), is_confined=True)
+        detail = f"{quoted} exited with {ending.code} after {time.monotonic() - started:.1f} s"
+        detail += _caveats(tree, ending.code)
+        text = await output.finish()
+        if ending.code == 0:
+            return TestRun("passed", detail, text, code=0)
+        # A command that ran out of room says nothing of the tree, and must not count against it.
+        if mentions_full_disk(text) and is_full(self.context.settings.home):
+            raise HomeIsFull
+        cause = confinement_in(text, command, ending)
+        if cause:
+            cause = self.context.redact(cause).rstrip(".")
+            return TestRun("not run", f"{detail}. {cause}", text, is_confined=True)
+        return TestRun("failed", detail, text, code=ending.code)
+
+
+class _Output:
+    """What a command prints: both its ends are kept, and a listener gets it line by line."""
+
+    def __init__(
+        self, context: BaseContext, tree: WrittenTree, listener: OutputListener | None
+    ) -> None:
+        self._context = context
+        self._tree = tree
+        self._listener = listener
+        self._kept = bytearray()
+        self._unfinished_line = b""
+
+    def add(self, data: bytes) -> None:
+        self._kept += data
+        del self._kept[_BYTES_KEPT_AT_EACH_END:-_BYTES_KEPT_AT_EACH_END]
+        if self._listener:
+            lines, newline, rest = (self._unfinished_line + data).rpartition(b"\n")
+            self._unfinished_line = rest[:_BYTES_KEPT_AT_EACH_END]
+            if newline:
+                self._listener(self._clean(lines) + "\n")
+
+    async def finish(self) -> str:
+        """Return the output as plain, redacted text, without its middle if it is long."""
+        if self._listener and self._unfinished_line:
+            self.add(b"\n")
+        text = await asyncio.to_thread(self._clean, bytes(self._kept))
+        return both_ends(text.rstrip(), _LONGEST_OUTPUT)
+
+    def _clean(self, data: bytes) -> str:
+        """Return output as redacted text, in which paths start at the repository's top."""
+        text = clean_log(data.decode(errors="replace")).replace(f"{self._tree.place}/", "")
+        return self._context.redact(redact_file("", text))
 
 
 def _caveats(tree: WrittenTree, exit_code: int) -> str:
@@ -107,22 +146,7 @@ def _caveats(tree: WrittenTree, exit_code: int) -> str:
     if tree.has_hidden_files:
         caveats += ", without the files that a rule hides"
     if exit_code == NOT_FOUND_CODE:
-        caveats += "; a program outside /usr needs GOFER_SANDBOX_PATHS"
+        caveats += "; a program is missing, so install it on Gofer's machine or in `setup`"
     elif exit_code and tree.secret_files:
         caveats += f", without {listed(tree.secret_files, _LONGEST_FILE_LIST)}"
     return caveats
-
-
-def _clean_output(context: BaseContext, output: bytearray) -> str:
-    """Return a command's output as plain, redacted text, without its middle if it is long."""
-    text = clean_log(output.decode(errors="replace")).rstrip()
-    return both_ends(context.redact(redact_file("", text)), _LONGEST_OUTPUT)
-
-
-def _proxy_variables() -> dict[str, str]:
-    """Return Gofer's own proxy variables, except those whose address holds a password."""
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if re.fullmatch(r"(?i)(https?|all|no)_proxy", name) and "@" not in value
-    }

@@ -15,7 +15,7 @@ from subagents.tools.history.log import GIT_LOG
 from subagents.tools.reading import LIST_FILES, READ_FILE
 from subagents.tools.remembering import REMEMBER
 from subagents.tools.searching import GLOB, GREP
-from subagents.tools.shell.command import BASH
+from subagents.tools.shell.command import BASH, INSTALL_PACKAGES
 from subagents.tools.team import BISECT, RADAR
 from subagents.tools.tool import Tool
 from subagents.tools.work import WORK_TOOLS
@@ -26,6 +26,7 @@ def builtin_tools(settings: Settings) -> tuple[Tool[Any], ...]:
     """Return all of Gofer's own tools. `Permissions.offers` tells which of them a caller gets."""
     errands = errand_tools(settings)
     forge = FORGE_TOOLS if has_forge(settings) else ()
+    installing = [INSTALL_PACKAGES] if any(repo.setup for repo in settings.repos.values()) else []
     return (
         *errands,
         READ_FILE,
@@ -39,6 +40,7 @@ def builtin_tools(settings: Settings) -> tuple[Tool[Any], ...]:
         WRITE_FILE,
         EDIT_FILE,
         BASH,
+        *installing,
         *WORK_TOOLS,
         RADAR,
         BISECT,

@@ -1,5 +1,6 @@
 """The `bash` tool.
 
-`command` runs one command, in a sandbox that shows what `mounts` allows. `git_rules` holds the
-command's git to the path rules, and `changes` finds and records what the command did.
+`command` checks one command, and `running` runs it, in a sandbox that shows what `mounts` allows
+and has the repository's `environment`. `git_rules` holds the command's git to the path rules, and
+`changes` finds and records what the command did.
 """

@@ -1,21 +1,18 @@
-"""The `bash` tool: checking one command, running it, and showing its output to the model."""
+"""The tools `bash` and `install_packages`: checking a command, and recording what it changed."""
 
 import asyncio
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
+from subagents.admin.asking import admin_agrees
 from subagents.base.concurrency import finish_even_if_cancelled
-from subagents.base.errors import Denied, GoferError, LimitError
-from subagents.base.process import run_process
-from subagents.base.text import shorten, strip_colours
-from subagents.checkouts.own_checkout import OwnCheckout
+from subagents.base.errors import Denied, GoferError
 from subagents.engine import Context
-from subagents.sandbox.bubblewrap import setup_failure, shell_environment
-from subagents.secrets.files import redact_file
+from subagents.permissions.chain import RULINGS
+from subagents.sandbox.command import Network
 from subagents.secrets.redaction import REDACTED
+from subagents.testing.run_folders import open_run_folder
 from subagents.tools.execution import authorize
 from subagents.tools.shell.changes import (
     BeforeCommand,
@@ -23,27 +20,20 @@ from subagents.tools.shell.changes import (
     record_changes,
     set_aside_settings_files,
 )
+from subagents.tools.shell.environment import (
+    environment_for,
+    is_named_in,
+    repository_of,
+    update_install,
+)
 from subagents.tools.shell.git_rules import hide_in_histories, read_git_before
 from subagents.tools.shell.mounts import Mounts
+from subagents.tools.shell.running import ShellRun
 from subagents.tools.tool import Tool
 from subagents.tools.view import WorkspaceView
 
-MAX_OUTPUT_BYTES = 4_000_000
-# The model reads this many characters from each end of a long output.
-_SHOWN_AT_EACH_END = 10_000
-# This much more is redacted, so that a secret that the cut passes through is still recognised.
-_REDACTION_MARGIN = 15_000
 # Up to this many mirrors are checked out even for a command that does not name them.
 _MOST_MIRRORS_UNASKED = 3
-# bubblewrap takes at most 9,000 arguments.
-_MOST_ARGUMENTS = 8_500
-# With no sandbox to end them, this script kills the processes that a command leaves running.
-_UNCONFINED_SCRIPT = 'bash -c "$1" 2>&1; code=$?; trap "" TERM; kill 0; exit $code'
-_REFUSED_WRITE = re.compile(rb"No space left on device|Disk quota exceeded|Read-only file system")
-# Output that matches this may have failed because of a limit that the sandbox set.
-_HIT_A_LIMIT = re.compile(rb"Read-only file system|not a git repository|resource busy")
-# Git prints this when it meets the device that hides a secret file.
-_GIT_MET_HIDDEN_FILE = re.compile(rb"unsupported file type|can only add regular files")
 _ONLY_READING = "[This command is allowed as reading, so every file is read only for it]"
 
 
@@ -55,57 +45,120 @@ class BashCall:
 async def bash(context: Context, call: BashCall) -> str:
     """Run the `bash` tool, and return the command's output with notes for the agent.
 
-    What the command changes is checked against the rules and recorded for undo, however it ends.
     Raises GoferError, with the same text, if the command fails.
     """
     command = call.command
     _require_runnable(command)
     sandboxed = await context.engine.sandbox.problem() is None
-    if not sandboxed and not context.scope.whole_workspace:
-        raise Denied("Denied: with no sandbox, the shell cannot be kept to these repositories.")
+    if not sandboxed:
+        _require_leave_to_run_unconfined(context)
     action = BASH.action(command=command, sandboxed=sandboxed)
     decision = await authorize(context, action, f"Run {command}", command, "command")
-
     read_only = sandboxed and decision.only_reading
     view = await WorkspaceView.of(context, to_write=not read_only)
+    network: Network = "host" if context.settings.sandbox_network else "none"
+    return await _run_and_record(view, command, network if sandboxed else None, read_only=read_only)
+
+
+async def install_packages(context: Context, call: BashCall) -> str:
+    """Run the `install_packages` tool: a command that may reach the package registries.
+
+    Afterwards `setup` runs for the new lockfiles, so that the next command has the packages.
+    """
+    command = call.command
+    _require_runnable(command)
+    cause = await context.engine.sandbox.cause()
+    if cause:
+        raise GoferError(f"Gofer installs packages only in its sandbox. {cause}")
+    # The shell's rules hold too. The stricter of the two decides, so that nobody is asked twice.
+    actions = [INSTALL_PACKAGES.action(), BASH.action(command=command)]
+    strictest = max(
+        actions, key=lambda each: RULINGS.index(context.permissions.decide(each).answer)
+    )
+    await authorize(context, strictest, f"With the package registries, run {command}", command)
+    view = await WorkspaceView.of(context, to_write=True)
+    if any(checkout.topic.is_from_fork for checkout in view.workbench.own.values()):
+        question = "let a fork's code reach the package registries"
+        if not await admin_agrees(context, INSTALL_PACKAGES.name, question, command):
+            raise Denied("Denied: a fork's code reaches the registries only if an admin agrees.")
+    text = await _run_and_record(view, command, "registries", read_only=False)
+    repository = repository_of(view, command)
+    notes = await update_install(view, repository) if repository else []
+    return "\n".join([text, *notes])
+
+
+def _require_leave_to_run_unconfined(context: Context) -> None:
+    """Raise Denied unless a command may run with no sandbox, as Gofer's own user."""
+    if not (context.caller.at_terminal or context.settings.unconfined_shell):
+        raise Denied(
+            "Denied: this machine has no sandbox, and a command could read the bot's keys. "
+            "Whoever runs Gofer can see why with gofer doctor."
+        )
+    if not context.scope.whole_workspace:
+        raise Denied("Denied: with no sandbox, the shell cannot be kept to these repositories.")
+
+
+async def _run_and_record(
+    view: WorkspaceView, command: str, network: Network | None, *, read_only: bool
+) -> str:
+    """Run a command that has been allowed. With no `network`, it runs outside any sandbox.
+
+    What the command changes is checked against the rules and recorded for undo, however it ends.
+    """
+    from subagents.permissions.script import parse_script
+
+    context = view.context
+    sandboxed = network is not None
     own_checkouts = {}
     for name in _mirrors_to_check_out(view, command):
         own_checkouts[name] = await view.workbench.check_out(view.mirrors[name])
-    walk = partial(Mounts, view, own_checkouts, read_only=read_only, sandboxed=sandboxed)
-    mounts = await asyncio.to_thread(walk)
-    if not sandboxed and not mounts.secret_names.isdisjoint(_words_of(command)):
-        raise Denied("Denied: the command names a file that no tool opens.")
+    absent_mirrors = view.mirrors.keys() - own_checkouts.keys()
 
-    # These notes explain the sandbox's limits, and are shown only if the command runs into one.
-    limit_notes = await hide_in_histories(view, mounts) if sandboxed else []
-    before = None
-    if read_only:
-        limit_notes.append(_ONLY_READING)
-    else:
-        git_before = await read_git_before(view, mounts)
-        snapshots = {checkout: await checkout.snapshot() for checkout in own_checkouts.values()}
-        before = BeforeCommand(mounts, git_before, snapshots)
-        limit_notes += await prepare_checkpoint(view, mounts, sandboxed=sandboxed)
+    async with open_run_folder(context.settings.home) as scratch:
+        # The environment comes first, so that its files do not count as the command's changes.
+        repository = repository_of(view, command)
+        is_present = repository and repository.folder_in(view.root) not in absent_mirrors
+        needs_environment = sandboxed and is_present and not parse_script(command).is_for_reading
+        environment = None
+        if sandboxed:
+            environment = await environment_for(
+                view, repository if needs_environment else None, scratch
+            )
+        walk = partial(Mounts, view, own_checkouts, read_only=read_only, sandboxed=sandboxed)
+        mounts = await asyncio.to_thread(walk)
+        if not sandboxed and not mounts.secret_names.isdisjoint(_words_of(command)):
+            raise Denied("Denied: the command names a file that no tool opens.")
 
-    failure = None
-    output = bytearray()
-    notes: list[str] = []
-    try:
-        folder = _start_folder(view, own_checkouts)
-        failure = await _run(view, command, mounts if sandboxed else None, folder, output)
-    finally:
-        if before:
-            if sandboxed:
-                notes += set_aside_settings_files(mounts.forbidden)
-            write_failure = _write_failure_in(output) if failure else ""
-            recording = record_changes(view, before, walk, write_failure)
-            notes += await finish_even_if_cancelled(recording)
+        # These notes explain the sandbox's limits, and are shown only if the command runs into one.
+        limit_notes = await hide_in_histories(view, mounts) if sandboxed else []
+        before = None
+        if read_only:
+            limit_notes.append(_ONLY_READING)
+        else:
+            git_before = await read_git_before(view, mounts)
+            snapshots = {checkout: await checkout.snapshot() for checkout in own_checkouts.values()}
+            before = BeforeCommand(mounts, git_before, snapshots)
+            limit_notes += await prepare_checkpoint(view, mounts, sandboxed=sandboxed)
 
-    notes += _hints(output, limit_notes, absent_mirrors=view.mirrors.keys() - own_checkouts.keys())
-    shown = await asyncio.to_thread(_clean_output, context, output)
+        run = ShellRun(view, command, own_checkouts)
+        notes: list[str] = []
+        try:
+            if environment and network:
+                await run.confined(mounts, environment, network, scratch)
+            else:
+                await run.unconfined()
+        finally:
+            if before:
+                if sandboxed:
+                    notes += set_aside_settings_files(mounts.forbidden)
+                recording = record_changes(view, before, walk, run.write_failure())
+                notes += await finish_even_if_cancelled(recording)
+
+    notes += run.hints(limit_notes, absent_mirrors)
+    shown = await asyncio.to_thread(run.clean_output)
     text = "\n".join(filter(None, [shown, *notes]))
-    if failure:
-        raise GoferError(f"{failure}\n{text}".strip())
+    if run.failure:
+        raise GoferError(f"{run.failure}\n{text}".strip())
     return text or "Done, with no output."
 
 
@@ -122,35 +175,6 @@ def _words_of(command: str) -> list[str]:
     return re.split(r"[\s/'\"<>|&;()=]+", command)
 
 
-def _hints(output: bytearray, limit_notes: list[str], absent_mirrors: set[str]) -> list[str]:
-    """Return the notes that explain to the agent why a command saw or could do less than usual.
-
-    `limit_notes` are included only if `output` shows that the command ran into a limit of the
-    sandbox. `absent_mirrors` are the mirrors that were not checked out for the command.
-    """
-    notes = []
-    if _HIT_A_LIMIT.search(output):
-        notes += limit_notes
-    if _GIT_MET_HIDDEN_FILE.search(output):
-        notes.append("[Git tracks a hidden secret file. Leave it out: git diff -- . ':!NAME']")
-    if absent_mirrors:
-        names = shorten(", ".join(sorted(absent_mirrors)), 300)
-        notes.append(
-            f"[Not checked out for this command: {names}. "
-            "To use one of these repositories, put its name in the command.]"
-        )
-    return notes
-
-
-def _write_failure_in(output: bytearray) -> str:
-    """Return a sentence if the output shows that a write was refused, and otherwise "".
-
-    The exit code does not tell, since a command can fail without trying to write, as tests do.
-    """
-    refusal = _REFUSED_WRITE.search(output)
-    return f"A command ended with “{refusal[0].decode()}”." if refusal else ""
-
-
 def _mirrors_to_check_out(view: WorkspaceView, command: str) -> list[str]:
     """Return the mirrors that a command names.
 
@@ -160,91 +184,30 @@ def _mirrors_to_check_out(view: WorkspaceView, command: str) -> list[str]:
     are_few = not view.checkouts and len(view.mirrors) <= _MOST_MIRRORS_UNASKED
     if are_few or "." in view.mirrors:
         return list(view.mirrors)
-    return [
-        name
-        for name in view.mirrors
-        if re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", command)
-    ]
-
-
-def _start_folder(view: WorkspaceView, own_checkouts: Mapping[str, OwnCheckout]) -> Path:
-    """Return the real folder where a command starts, which matters when there is no sandbox."""
-    if "." in own_checkouts:
-        return own_checkouts["."].path
-    if own_checkouts:
-        return view.workbench.store.trees
-    return view.root
-
-
-async def _run(
-    view: WorkspaceView, command: str, mounts: Mounts | None, folder: Path, output: bytearray
-) -> str | None:
-    """Run a command, add what it prints to `output`, and return why it failed, or None.
-
-    With `mounts` it runs in the sandbox, and otherwise unconfined in `folder`.
-    """
-
-    def collect_output(data: bytes) -> bool:
-        """Add `data` to the output, and return whether the command may go on."""
-        output.extend(data)
-        return len(output) <= MAX_OUTPUT_BYTES
-
-    settings = view.context.settings
-    sandbox = view.context.engine.sandbox
-    timeout = settings.shell_timeout
-    words = ["bash", "-c", _UNCONFINED_SCRIPT, "bash", command]
-    stdin = None
-    if mounts:
-        network = settings.sandbox_network
-        words = sandbox.command(command, mounts.arguments(), view.root, network=network)
-        stdin = await sandbox.identity()
-        if len(words) > _MOST_ARGUMENTS:
-            raise LimitError(
-                "There are too many secret, guarded or large uncommitted files to protect. "
-                "Commit or ignore the large ones, or use a smaller workspace."
-            )
-    try:
-        process = await run_process(
-            words,
-            cwd=folder,
-            env=shell_environment(),
-            timeout=timeout,
-            stdin=stdin,
-            consume=collect_output,
-        )
-    except TimeoutError:
-        return f"Stopped after {timeout:g} s, the limit for one command."
-    if process.truncated:
-        return f"Stopped after {MAX_OUTPUT_BYTES // 10**6} MB of output, the limit for one command."
-    problem = setup_failure(process.stderr)
-    if problem:
-        return f"{problem}, so nothing ran. Try again."
-    return f"Exit code {process.code}." if process.code else None
-
-
-def _clean_output(context: Context, output: bytearray) -> str:
-    """Return a command's output as plain, redacted text, without its middle if it is long."""
-
-    def clean(part: str) -> str:
-        return context.redact(redact_file("", part))
-
-    text = strip_colours(output.decode(errors="replace")).replace("\r\n", "\n").rstrip()
-    if len(text) <= 2 * _SHOWN_AT_EACH_END:
-        return clean(text)
-    start = clean(text[: _SHOWN_AT_EACH_END + _REDACTION_MARGIN])
-    end = clean(text[-_SHOWN_AT_EACH_END - _REDACTION_MARGIN :])
-    gap = f"[{len(text) - 2 * _SHOWN_AT_EACH_END:,} characters left out]"
-    return f"{start[:_SHOWN_AT_EACH_END]}\n{gap}\n{end[-_SHOWN_AT_EACH_END:]}"
+    return [name for name in view.mirrors if is_named_in(command, name)]
 
 
 BASH = Tool(
     name="bash",
     description=(
         "Run a bash command. Each starts afresh in the workspace, so use `cd REPOSITORY && …`. "
-        "Expect no network, and no secret files. To read, search or edit, prefer the file tools."
+        "It has that repository's installed packages, but no network and no secret files. "
+        "To read, search or edit, prefer the file tools."
     ),
     arguments=BashCall,
     function=bash,
     effect="writes",
+    authorizes=True,
+)
+
+INSTALL_PACKAGES = Tool(
+    name="install_packages",
+    description=(
+        "Run a package manager with access to the registries, to add a dependency and update the "
+        "lockfile: `cd REPOSITORY && npm install NAME`."
+    ),
+    arguments=BashCall,
+    function=install_packages,
+    effect="outside",
     authorizes=True,
 )

@@ -9,10 +9,12 @@ from typing import NamedTuple
 from subagents.base.files import FileStamp
 from subagents.base.paths import is_under
 from subagents.checkouts.own_checkout import OwnCheckout
+from subagents.checkouts.private_git import PrivateGit
 from subagents.git.checkout import Checkout
 from subagents.git.ignored_files import NOT_WALKED
 from subagents.git.layout import layout_of
 from subagents.git.repository import Repository
+from subagents.sandbox.command import Access, Mount
 from subagents.secrets.redaction import is_secret_file
 from subagents.tools.view import WorkspaceView
 
@@ -21,10 +23,6 @@ _OTHER_CHECKOUTS = ("modules", "worktrees")
 # These parts of `.git` can make git run a program, or send it to another folder's configuration.
 _GIT_SETTINGS = ("config", "config.worktree", "commondir", "hooks", *_OTHER_CHECKOUTS)
 _DEEPEST_FOLDER = 100
-
-# These are bubblewrap's options for what hides a folder or a file, without the target.
-_EMPTY_FOLDER = ("--tmpfs",)
-_EMPTY_FILE = ("--ro-bind", os.devnull)
 
 
 class _GitFolders(NamedTuple):
@@ -73,10 +71,10 @@ class Mounts:
         # The keys are absolute paths. They are strings, because the walk looks up every file.
         self._visibility = {str(path): visible for path, visible in view.visibility.items()}
         self._visibility |= {str(mirror.path): False for mirror in view.mirrors.values()}
-        # For each path, the options of bubblewrap that mount something there.
-        self._mounts: dict[str, tuple[str, ...]] = {}
-        # For each own checkout, the options that show the objects that it borrows.
-        self._borrowed_objects: dict[str, list[str]] = {}
+        # This has what is mounted at each path.
+        self._mounts: dict[str, Mount] = {}
+        # These own checkouts must also be shown the objects that they borrow.
+        self._borrowers: dict[str, PrivateGit] = {}
 
         self._hide_folder(".")
         self._plan_visible_folders()
@@ -87,24 +85,16 @@ class Mounts:
         if not os.path.lexists(env_file) and view.is_visible(env_file):
             self.forbidden.append(env_file)
 
-    def arguments(self) -> list[str]:
-        """Return the mounts as options of bubblewrap, each folder before what is in it."""
-        root = self._view.root
-        ordered = sorted((root / path, options) for path, options in self._mounts.items())
-        words: list[str] = []
-        for target, options in ordered:
-            words += [*options, str(target)]
-        for object_mounts in self._borrowed_objects.values():
-            words += object_mounts
-        # An empty folder can be made read only only after its mount points have been created.
-        for target, options in ordered:
-            if options == _EMPTY_FOLDER:
-                words += ["--remount-ro", str(target)]
-        return words
+    def for_sandbox(self, *, moves_folders: bool) -> list[Mount]:
+        """Return the mounts, each folder before what is in it."""
+        mounts = sorted(self._mounts.values(), key=lambda mount: mount.target)
+        for name, git in self._borrowers.items():
+            mounts += git.object_mounts(self._view.root / name, moves_folders=moves_folders)
+        return mounts
 
     def make_read_only(self, paths: Iterable[str]) -> None:
         for path in paths:
-            self._mounts[path] = ("--ro-bind", str(self._view.root / path))
+            self._mount(path, Access.READ_ONLY, self._view.root / path)
 
     def shows_git_of(self, name: str) -> bool:
         """Return whether the shell can see the git folder of the checkout `name`.
@@ -127,14 +117,14 @@ class Mounts:
         shown = [name for name in self.checkouts if self.shows_git_of(name)]
         git_folders = {name: self._git_folders(name) for name in shown}
         for name in copies:
-            self._borrowed_objects.pop(name, None)
+            self._borrowers.pop(name, None)
             for folder in git_folders[name]:
                 if folder.is_relative_to(view.root):
                     self._hide_git_folder(view.relative(folder))
         copy_of = {git_folders[name].own: copy for name, copy in copies.items() if copy}
         for git_folder, _ in git_folders.values():
             if git_folder in copy_of:
-                self._mounts[view.relative(git_folder)] = ("--ro-bind", str(copy_of[git_folder]))
+                self._mount(view.relative(git_folder), Access.READ_ONLY, copy_of[git_folder])
             # The git folder of a submodule or a linked worktree lies inside another git folder. If
             # that outer folder is replaced by a copy, the copy needs a mount point for the inner.
             replaced_parents = (folder for folder in git_folder.parents if folder in copy_of)
@@ -142,7 +132,8 @@ class Mounts:
             if outer_folder:
                 mount_point = copy_of[outer_folder] / git_folder.relative_to(outer_folder)
                 mount_point.mkdir(parents=True, exist_ok=True)
-                self._mounts.setdefault(view.relative(git_folder), ("--ro-bind", str(git_folder)))
+                if view.relative(git_folder) not in self._mounts:
+                    self._mount(view.relative(git_folder), Access.READ_ONLY, git_folder)
 
     def _git_folders(self, name: str) -> _GitFolders:
         """Return the git folders of the checkout `name`, where the shell sees them."""
@@ -166,7 +157,7 @@ class Mounts:
             self._plan_folder(str(checkout.path), name, must_mount=True)
             if not self._is_hidden(name):
                 self.checkouts[name] = checkout.git
-                self._borrowed_objects[name] = checkout.git.object_mounts(self._view.root / name)
+                self._borrowers[name] = checkout.git
 
     def _guard_known_git_folders(self) -> None:
         """Guard the checkouts' git folders, including those that are not called `.git`."""
@@ -234,7 +225,7 @@ class Mounts:
         if entry.is_symlink():
             self.stamps[path] = FileStamp.of(entry.stat(follow_symlinks=False))
             if must_mount:
-                self._mounts[path] = ("--symlink", os.readlink(entry))
+                self._mount(path, Access.LINK, Path(os.readlink(entry)))
             return False
         if not self._visibility.get(entry.path, True):
             self._hide_entry(entry, path)
@@ -277,28 +268,31 @@ class Mounts:
         # If a part is a symlink, the whole folder is read only: a mount would protect only the
         # link's target, and a command could still replace the link.
         if self._read_only or not folder.is_dir() or any(map(os.path.islink, parts)):
-            self._mounts[path] = ("--ro-bind", str(folder))
+            self._mount(path, Access.READ_ONLY, folder)
             return
         # Only a hooks folder that exists can be mounted read only.
         with suppress(OSError):
             (folder / "hooks").mkdir(exist_ok=True)
         for part in parts:
             if part.exists():
-                self._mounts[f"{path}/{part.name}"] = ("--ro-bind", str(part))
+                self._mount(f"{path}/{part.name}", Access.READ_ONLY, part)
             elif part.name not in _OTHER_CHECKOUTS:
                 self.forbidden.append(part)
         self._bind(str(folder), path)
 
+    def _mount(self, path: str, access: Access, source: Path | None = None) -> None:
+        self._mounts[path] = Mount(access, self._view.root / path, source)
+
     def _bind(self, source: str, path: str) -> None:
         """Show the real file or folder `source` at `path`, writable if the rules allow that."""
         is_writable = not (self._read_only or self._is_write_guarded(path))
-        self._mounts[path] = ("--bind" if is_writable else "--ro-bind", source)
+        self._mount(path, Access.WRITABLE if is_writable else Access.READ_ONLY, Path(source))
 
     def _hide_folder(self, path: str) -> None:
-        self._mounts[path] = _EMPTY_FOLDER
+        self._mount(path, Access.EMPTY_FOLDER)
 
     def _hide_entry(self, entry: os.DirEntry[str], path: str) -> None:
-        self._mounts[path] = _EMPTY_FOLDER if entry.is_dir() else _EMPTY_FILE
+        self._mount(path, Access.EMPTY_FOLDER if entry.is_dir() else Access.EMPTY_FILE)
 
     def _hide_git_folder(self, path: str) -> None:
         """Hide a git folder, and drop the mounts that guarded its settings."""

@@ -1,0 +1,75 @@
+"""Telling from a failed command's output whether the sandbox, and not the code, made it fail."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from subagents.base.text import listed
+from subagents.sandbox.command import Command, Ending
+
+_LONGEST_HOST_LIST = 200
+_NO_NETWORK = re.compile(
+    r"Temporary failure in name resolution|Could not resolve host|Network is unreachable"
+    r"|\b(EAI_AGAIN|ENETUNREACH|ENOTCACHED|UnknownHostException)\b|Network connectivity is disabled"
+    r"|but --offline was specified|in offline mode|disabled by GOPROXY=off|dial tcp: lookup "
+)
+_MISSING_PROGRAM = re.compile(r"([\w.+-]{1,100}): (?:command )?not found")
+_REFUSED_FILE = re.compile(r"(?im)^.*(?:read-only file system|permission denied|\bEROFS\b).*$")
+_ABSOLUTE_PATH = re.compile(r"(?<![\w.~/])/[\w.+@/-]{1,300}")
+# This is how Python, Node, Go, Rust and Java report a socket that they were not allowed to open.
+_REFUSED_SOCKET = re.compile(
+    r"(?m)^(E +)?PermissionError: \[Errno 13\] Permission denied$|\b(listen|bind|connect) EACCES"
+    r"|socket: permission denied|SocketException: Permission denied"
+    r"|Address family not supported|\bEAFNOSUPPORT\b"
+)
+
+
+def describe_refusal(hosts: list[str]) -> str:
+    """Return the sentences that name the refused hosts, and the setting that would allow them."""
+    return (
+        f"Gofer's sandbox refused to connect to {listed(hosts, _LONGEST_HOST_LIST)}. "
+        "Whoever runs Gofer can allow a host with setup_hosts in gofer.toml."
+    )
+
+
+def confinement_in(output: str, command: Command, ending: Ending) -> str | None:
+    """Return how the sandbox got in a failed command's way and what to do, or None if it did not.
+
+    The signs are narrow, since a wrong guess would excuse code that is broken.
+    """
+    if ending.refused_hosts:
+        return describe_refusal(ending.refused_hosts)
+    if command.network == "none" and _NO_NETWORK.search(output):
+        return "Gofer's sandbox gives this command no network, so `setup` must fetch what it needs."
+    for program in _MISSING_PROGRAM.findall(output):
+        if shutil.which(program):
+            return (
+                f"Gofer's sandbox does not show {program}. "
+                "Add the folder where it is installed to GOFER_SANDBOX_PATHS."
+            )
+    outside_path = _refused_path(output, command)
+    if outside_path:
+        return (
+            f"Gofer's sandbox kept this command from {outside_path}. A command can write only to "
+            "the repository, $HOME and $TMPDIR, and GOFER_SANDBOX_PATHS lets it read more."
+        )
+    if ending.has_only_tcp and _REFUSED_SOCKET.search(output):
+        return (
+            "Under Landlock, Gofer's sandbox allows no socket but TCP on 127.0.0.1. "
+            "With bubblewrap it allows them all: see docs/setup.md."
+        )
+    return None
+
+
+def _refused_path(output: str, command: Command) -> str | None:
+    """Return a path outside the command's own folders that an error says it could not use."""
+    own_folders = [command.folder, command.scratch, command.home.target]
+    own_folders += [mount.target for mount in command.mounts]
+    for line in _REFUSED_FILE.findall(output):
+        paths = [Path(os.path.normpath(path)) for path in _ABSOLUTE_PATH.findall(line)]
+        # The error's file comes last, after such things as the name of the shell.
+        is_outside = paths and not any(map(paths[-1].is_relative_to, own_folders))
+        if is_outside and not shutil.which(paths[-1]):
+            return str(paths[-1])
+    return None

@@ -1,0 +1,102 @@
+"""A command for the sandbox, what it may see, and how it ended."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from typing import Literal, Protocol
+
+from subagents.base.errors import GoferError
+
+# A command can reach nothing, the package registries through the proxy, or all that Gofer can.
+Network = Literal["none", "registries", "host"]
+
+
+class Access(Enum):
+    """How a mount shows its target."""
+
+    WRITABLE = auto()
+    READ_ONLY = auto()
+    # Only the names in the folder can be read.
+    LISTABLE = auto()
+    EMPTY_FOLDER = auto()
+    EMPTY_FILE = auto()
+    # A symbolic link whose text is the mount's source.
+    LINK = auto()
+
+
+@dataclass(frozen=True)
+class Mount:
+    """What a command finds at the path `target`: the real file or folder `source`, or nothing."""
+
+    access: Access
+    target: Path
+    source: Path | None = None
+    # The files of this folder show through a writable source, and are never changed. Only a
+    # sandbox that `has_overlays` can do that.
+    underlay: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    """A shell script, with all that it may use besides the operator's toolchains."""
+
+    script: str
+    folder: Path
+    # A mount covers those that come before it.
+    mounts: Sequence[Mount]
+    home: Mount
+    # The command's temporary files go into this folder, which the caller deletes. Everything in
+    # it counts against the limit on disk space.
+    scratch: Path
+    timeout: float
+    network: Network = "none"
+    variables: Mapping[str, str] = field(default_factory=dict)
+    services: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a command ended by itself, or because its reader had had enough output."""
+
+    code: int
+    is_truncated: bool
+    # The proxy did not let the command connect to these.
+    refused_hosts: list[str]
+    # The sandbox allowed the command no kind of socket but TCP over IPv4.
+    has_only_tcp: bool
+
+
+class SandboxError(GoferError):
+    """The sandbox could not start a command, or stopped it. That says nothing of the command."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """A command as a kind of sandbox gets it, with everything worked out."""
+
+    # The command's own mounts come after those of the toolchains.
+    command: Command
+    program: list[str]
+    # This real folder is the launch's own. Its `tmp` is the command's temporary folder.
+    private: Path
+    # The launcher sends the proxy's listening socket back over the socket with this descriptor.
+    channel: int
+    proxy_port: int | None
+
+
+class SandboxKind(Protocol):
+    """One way in which Linux can confine a command."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def moves_folders(self) -> bool:
+        """Whether a mount's target may differ from its source."""
+
+    def command_line(self, launch: Launch) -> list[str]:
+        """Return the command line that runs the launch's program, confined. This blocks.
+
+        Raises SandboxError if this kind of sandbox is not installed.
+        """

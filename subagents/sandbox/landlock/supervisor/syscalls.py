@@ -1,0 +1,134 @@
+"""The seccomp filter, which covers what Landlock does not, and the calls that it passes on."""
+
+import ctypes
+import errno
+import fcntl
+import os
+import socket
+import struct
+from dataclasses import dataclass
+from typing import Self
+
+import pyseccomp
+from pyseccomp import MASKED_EQ, NE, Arg
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+CHMOD_CALLS = ("chmod", "fchmod", "fchmodat")
+SIGNAL_CALLS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
+# A program that is told that these do not exist falls back on a call that can be judged.
+_MISSING_CALLS = (
+    *("io_uring_setup", "pidfd_send_signal", "add_key", "request_key", "keyctl"),
+    # These are fchmodat2, setxattrat, removexattrat and file_setattr, which have one number on all
+    # processors, and no name in older versions of libseccomp.
+    *(452, 463, 466, 469),
+)
+# An extended attribute can be a file's access list, and Landlock does not guard those.
+_ATTRIBUTE_CALLS = [
+    f"{prefix}{verb}xattr" for prefix in ("", "l", "f") for verb in ("set", "remove")
+]
+_SOCKET_TYPE_MASK = 0xF
+_LOW_32_BITS = 0xFFFFFFFF
+# These ask the kernel to signal a process of the caller's choice when a file is ready.
+_SET_OWNER_FCNTLS = (8, 15)
+_SET_OWNER_IOCTLS = (0x8901, 0x8902)
+
+# These are from the kernel's `linux/seccomp.h`.
+_SET_MODE_FILTER = 1
+_NEW_LISTENER = 1 << 3
+_WAIT_KILLABLE_RECV = 1 << 5
+_NOTIF_RECV = 0xC0502100
+_NOTIF_SEND = 0xC0182101
+_NOTIF_ADDFD = 0x40182103
+_CONTINUE = 1
+_ADDFD_AND_SEND = 2
+_NOTIFICATION = struct.Struct("QIIiIQ6Q")
+_RESPONSE = struct.Struct("QqiI")
+_ADDED_DESCRIPTOR = struct.Struct("QIIII")
+_INSTRUCTION_BYTES = 8
+
+
+def load_filter(*, judges_signals: bool) -> int:
+    """Filter this process's calls from now on, and return the descriptor on which some arrive.
+
+    `judges_signals` is for kernels whose Landlock cannot keep signals inside the sandbox.
+    """
+    refuse = pyseccomp.ERRNO(errno.EACCES)
+    rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
+    for name in ("socket", *CHMOD_CALLS, *(SIGNAL_CALLS if judges_signals else ())):
+        rules.add_rule(pyseccomp.NOTIFY, name)
+    for call in _MISSING_CALLS:
+        rules.add_rule(pyseccomp.ERRNO(errno.ENOSYS), call)
+    for name in _ATTRIBUTE_CALLS:
+        rules.add_rule(pyseccomp.ERRNO(errno.ENOTSUP), name)
+    # Either end of a pair of datagram sockets could be pointed at any socket file of the host.
+    for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):
+        rules.add_rule(refuse, "socketpair", Arg(1, MASKED_EQ, _SOCKET_TYPE_MASK, kind))
+    # This refuses to set the limits of another process.
+    rules.add_rule(refuse, "prlimit64", Arg(0, NE, 0), Arg(2, NE, 0))
+    if judges_signals:
+        for name, requests in (("fcntl", _SET_OWNER_FCNTLS), ("ioctl", _SET_OWNER_IOCTLS)):
+            for request in requests:
+                rules.add_rule(refuse, name, Arg(1, MASKED_EQ, _LOW_32_BITS, request))
+
+    # The library can load a filter too, but does not give out the listener's descriptor.
+    with open(os.memfd_create("filter"), "w+b") as file:
+        rules.export_bpf(file)
+        file.seek(0)
+        instructions = ctypes.create_string_buffer(file.read())
+    number = pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, "seccomp")
+    flags = _NEW_LISTENER | _WAIT_KILLABLE_RECV
+    listener = libc.syscall(number, _SET_MODE_FILTER, flags, bpf_program(instructions))
+    if listener < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return int(listener)
+
+
+def bpf_program(instructions: ctypes.Array[ctypes.c_char]) -> bytes:
+    """Return the kernel's `sock_fprog` for a buffer, which must be kept until that is used."""
+    count = len(instructions) // _INSTRUCTION_BYTES
+    return struct.pack("HP", count, ctypes.addressof(instructions))
+
+
+@dataclass(frozen=True)
+class Call:
+    """A system call of a confined thread, which waits for one of the four answers."""
+
+    listener: int
+    id: int
+    thread_id: int
+    name: str
+    arguments: tuple[int, ...]
+
+    @classmethod
+    def receive(cls, listener: int) -> Self:
+        """Return the next call. Raise OSError if its thread has died meanwhile."""
+        notification = fcntl.ioctl(listener, _NOTIF_RECV, bytes(_NOTIFICATION.size))
+        id, thread_id, _flags, number, _arch, _address, *arguments = _NOTIFICATION.unpack(
+            notification
+        )
+        name = pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, number).decode()
+        return cls(listener, id, thread_id, name, tuple(arguments))
+
+    def integer(self, index: int) -> int:
+        """Return an argument as the kernel reads a C `int`."""
+        return ctypes.c_int(self.arguments[index]).value
+
+    def allow(self) -> None:
+        """Let the kernel carry the call out. Only its numbers may have been judged, not memory."""
+        self._respond(0, _CONTINUE)
+
+    def succeed(self) -> None:
+        """End the call with success, since the supervisor has done its work."""
+        self._respond(0, 0)
+
+    def fail(self, error_number: int) -> None:
+        self._respond(-error_number, 0)
+
+    def return_descriptor(self, descriptor: int, flags: int) -> None:
+        """End the call with a copy of one of the supervisor's file descriptors as its result."""
+        addition = _ADDED_DESCRIPTOR.pack(self.id, _ADDFD_AND_SEND, descriptor, 0, flags)
+        fcntl.ioctl(self.listener, _NOTIF_ADDFD, addition)
+
+    def _respond(self, error: int, flags: int) -> None:
+        fcntl.ioctl(self.listener, _NOTIF_SEND, _RESPONSE.pack(self.id, 0, error, flags))

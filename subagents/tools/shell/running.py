@@ -1,0 +1,173 @@
+"""Running one shell command, and showing its output to the model."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from subagents.base.process import run_process
+from subagents.base.text import listed, strip_colours
+from subagents.checkouts.own_checkout import OwnCheckout
+from subagents.sandbox.causes import describe_refusal
+from subagents.sandbox.command import Access, Command, Mount, Network, SandboxError
+from subagents.sandbox.sandbox import UNATTENDED_VARIABLES
+from subagents.secrets.files import redact_file
+from subagents.tools.shell.environment import ShellEnvironment
+from subagents.tools.shell.mounts import Mounts
+from subagents.tools.view import WorkspaceView
+
+MAX_OUTPUT_BYTES = 4_000_000
+# The model reads this many characters from each end of a long output.
+_SHOWN_AT_EACH_END = 10_000
+# This much more is redacted, so that a secret that the cut passes through is still recognised.
+_MARGIN = 15_000
+_LONGEST_NAME_LIST = 300
+# With no sandbox to end them, this script kills the processes that a command leaves running.
+_UNCONFINED_SCRIPT = 'bash -c "$1" 2>&1; code=$?; trap "" TERM; kill 0; exit $code'
+_UNCONFINED_VARIABLES = ("PATH", "HOME", "LANG", "LC_ALL", "TZ")
+_REFUSED_WRITE = re.compile(rb"No space left on device|Disk quota exceeded|Read-only file system")
+# Output that matches this may have failed because of a limit that the sandbox set.
+_HIT_A_LIMIT = re.compile(
+    rb"Read-only file system|not a git repository|resource busy|Permission denied"
+)
+# Git prints this when it meets the device that hides a secret file.
+_GIT_MET_HIDDEN_FILE = re.compile(rb"unsupported file type|can only add regular files")
+_LANDLOCK_REFUSES = (
+    "[The sandbox here is Landlock. A folder that holds a protected file, such as .git/config or "
+    ".env, cannot gain or lose files, so use write_file there, and leave committing to Gofer. "
+    "Use $TMPDIR in place of /tmp]"
+)
+
+
+class ShellRun:
+    """One run of a command: what it printed, and why it failed if it did."""
+
+    def __init__(
+        self, view: WorkspaceView, command: str, own_checkouts: Mapping[str, OwnCheckout]
+    ) -> None:
+        self.failure: str | None = None
+        self._view = view
+        self._command = command
+        self._own_checkouts = own_checkouts
+        self._output = bytearray()
+        self._notes: list[str] = []
+
+    async def confined(
+        self, mounts: Mounts, environment: ShellEnvironment, network: Network, scratch: Path
+    ) -> None:
+        """Run the command in the sandbox."""
+        context = self._view.context
+        sandbox = context.engine.sandbox
+        shown = mounts.for_sandbox(moves_folders=sandbox.moves_folders)
+        folder = self._view.root if sandbox.moves_folders else self._real_start_folder()
+        # That folder can hold further checkouts, in which a rule may hide even names.
+        is_folder_of_checkouts = folder == self._view.workbench.store.trees
+        if is_folder_of_checkouts and not context.permissions.read_guards:
+            shown.append(Mount(Access.LISTABLE, folder, folder))
+        settings = context.settings
+        command = Command(
+            script=self._command,
+            folder=folder,
+            mounts=[*shown, *environment.mounts],
+            home=environment.home,
+            scratch=scratch,
+            timeout=settings.test_timeout if network == "registries" else settings.shell_timeout,
+            network=network,
+            variables=environment.variables,
+            services=environment.services,
+        )
+        with self._noting_a_stop(command.timeout):
+            ending = await sandbox.run(command, self._keep)
+            self._note_ending(ending.code, is_truncated=ending.is_truncated)
+            if ending.refused_hosts:
+                self._notes.append(f"[{describe_refusal(ending.refused_hosts)}]")
+        if self.failure:
+            self._notes += environment.notes
+        if not sandbox.moves_folders and b"Permission denied" in self._output:
+            self._notes.append(_LANDLOCK_REFUSES)
+
+    async def unconfined(self) -> None:
+        """Run the command with all the rights of Gofer's user, but none of its tokens."""
+        timeout = self._view.context.settings.shell_timeout
+        inherited = {name: os.environ[name] for name in _UNCONFINED_VARIABLES if name in os.environ}
+        with self._noting_a_stop(timeout):
+            process = await run_process(
+                ["bash", "-c", _UNCONFINED_SCRIPT, "bash", self._command],
+                cwd=self._real_start_folder(),
+                env=inherited | UNATTENDED_VARIABLES,
+                timeout=timeout,
+                consume=self._keep,
+            )
+            self._note_ending(process.code, is_truncated=process.truncated)
+
+    def write_failure(self) -> str:
+        """Return a sentence if the command failed with a write that was refused, and otherwise "".
+
+        The exit code does not tell, since a command can fail without trying to write, as tests do.
+        """
+        refusal = _REFUSED_WRITE.search(self._output) if self.failure else None
+        return f"A command ended with “{refusal[0].decode()}”." if refusal else ""
+
+    def hints(self, limit_notes: list[str], absent_mirrors: set[str]) -> list[str]:
+        """Return the notes that explain to the agent why the command could do less than usual.
+
+        `limit_notes` are included only if the output shows that the command ran into a limit of the
+        sandbox. `absent_mirrors` are the mirrors that were not checked out for the command.
+        """
+        notes = list(self._notes)
+        if _HIT_A_LIMIT.search(self._output):
+            notes += limit_notes
+        if _GIT_MET_HIDDEN_FILE.search(self._output):
+            notes.append("[Git tracks a hidden secret file. Leave it out: git diff -- . ':!NAME']")
+        if absent_mirrors:
+            names = listed(sorted(absent_mirrors), _LONGEST_NAME_LIST)
+            notes.append(
+                f"[Not checked out for this command: {names}. "
+                "To use one of these repositories, put its name in the command.]"
+            )
+        return notes
+
+    def clean_output(self) -> str:
+        """Return the output as plain, redacted text, without its middle if it is long."""
+
+        def clean(part: str) -> str:
+            return self._view.context.redact(redact_file("", part))
+
+        text = strip_colours(self._output.decode(errors="replace")).replace("\r\n", "\n").rstrip()
+        if len(text) <= 2 * _SHOWN_AT_EACH_END:
+            return clean(text)
+        start = clean(text[: _SHOWN_AT_EACH_END + _MARGIN])
+        end = clean(text[-_SHOWN_AT_EACH_END - _MARGIN :])
+        gap = f"[{len(text) - 2 * _SHOWN_AT_EACH_END:,} characters left out]"
+        return f"{start[:_SHOWN_AT_EACH_END]}\n{gap}\n{end[-_SHOWN_AT_EACH_END:]}"
+
+    def _real_start_folder(self) -> Path:
+        """Return where the command starts if no folder can be shown at another path."""
+        if "." in self._own_checkouts:
+            return self._own_checkouts["."].path
+        if self._own_checkouts:
+            return self._view.workbench.store.trees
+        return self._view.root
+
+    def _keep(self, data: bytes) -> bool:
+        """Keep a piece of the output, and return whether there is room for more."""
+        self._output += data
+        return len(self._output) <= MAX_OUTPUT_BYTES
+
+    def _note_ending(self, code: int, *, is_truncated: bool) -> None:
+        if is_truncated:
+            megabytes = MAX_OUTPUT_BYTES // 10**6
+            self.failure = f"Stopped after {megabytes} MB of output, the limit for one command."
+        elif code:
+            self.failure = f"Exit code {code}."
+
+    @contextmanager
+    def _noting_a_stop(self, timeout: float) -> Iterator[None]:
+        """Make a time limit or the sandbox's own error in the block into the run's failure."""
+        try:
+            yield
+        except TimeoutError:
+            self.failure = f"Stopped after {timeout:g} s, the limit for one command."
+        except SandboxError as error:
+            self.failure = str(error)
