@@ -17,6 +17,7 @@ from subagents.core.caller import Caller
 from subagents.engine import Engine
 from subagents.settings import load_settings, models
 from tests.support.model_server import ModelServer
+from tests.support.registry import serve_registry
 from tests.support.repos import Repo
 from tests.support.team import running_team
 
@@ -239,6 +240,13 @@ async def each_sandbox(request, new_context):
     if await sandbox.kind() != request.param:
         pytest.skip(await sandbox.cause() or f"{request.param} does not work here.")
     return request.param
+
+
+@pytest.fixture
+def registry():
+    """A web server on the host's loopback, which notes the paths that it is asked for."""
+    with serve_registry() as server:
+        yield server
 
 
 @pytest.fixture

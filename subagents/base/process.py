@@ -108,7 +108,8 @@ async def _wait_while_watching(
     """Wait for `done`, unless `watching` raises an error first."""
     watcher = asyncio.create_task(watching)
     try:
-        await asyncio.wait([done, watcher], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [done, watcher]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if watcher.done():
             watcher.result()
     finally:

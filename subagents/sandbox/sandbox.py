@@ -271,9 +271,8 @@ class Sandbox:
     def _all_mounts(self, command: Command) -> list[Mount]:
         """Return the mounts of the toolchains, followed by the command's own."""
         settings = self._settings
-        readable = [
-            path for path in (*self.toolchains.paths, *self.registries.paths) if path.exists()
-        ]
+        wanted = (*self.toolchains.paths, *self.registries.paths)
+        readable = [path for path in wanted if os.path.exists(path)]
         mounts = [Mount(Access.READ_ONLY, path, path) for path in readable]
         private_paths = (settings.workspace, settings.home, settings.config, Path.cwd() / ".env")
         for path in filter(None, private_paths):

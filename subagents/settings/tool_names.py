@@ -14,15 +14,8 @@ from subagents.permissions.rules import (
 )
 
 _FILE_TOOLS = (*READING_TOOLS, *EDITING_TOOLS)
-_BASIC_TOOLS = (
-    *_FILE_TOOLS,
-    "bash",
-    "install_packages",
-    "subagent",
-    "task",
-    "post_note",
-    "read_notes",
-)
+_SHELL_TOOLS = ("bash", "install_packages")
+_BASIC_TOOLS = (*_FILE_TOOLS, *_SHELL_TOOLS, "subagent", "task", "post_note", "read_notes")
 POSTING_TOOLS = ("post_review", "create_issue", "comment", "open_pull_request")
 _WORK_TOOLS = ("work_on", "run_tests", "merge_branch", "revert_commit", "radar", "bisect")
 _HISTORY_TOOLS = ("git_log", "git_show", "git_blame", "git_diff")

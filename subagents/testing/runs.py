@@ -122,10 +122,8 @@ class TestedTree:
                     underlays = await install.lend(
                         steps.sandbox, folder, with_tree=not self.is_unedited
                     )
-                repeats_setup = self.commands.setup and self.is_unedited
-                has_registries = bool(repeats_setup) and await steps.may_reach_registries(
-                    self.topic
-                )
+                repeats_setup = bool(self.commands.setup) and self.is_unedited
+                has_registries = repeats_setup and await steps.may_reach_registries(self.topic)
                 async with steps.sandbox.test_slots:
                     written = await self._files.write(
                         steps.sandbox, self.tree, folder, underlays=underlays

@@ -14,9 +14,6 @@ from random import sample
 from subagents.sandbox.command import Launch
 from subagents.sandbox.landlock.rules import grants_for
 
-# Each command's connections carry one of these as their packets' time to live. No system uses any
-# of them by default. They come in a random order, since other processes hand them out too.
-_MARKS = cycle(sample([*range(65, 128), *range(129, 255)], 189))
 _NOBODY = "65534"
 # With these, another user can work with root's files. Landlock still decides which.
 _FILE_CAPABILITIES = "-all,+dac_override,+fowner"
@@ -35,7 +32,6 @@ class Landlock:
             "folder": str(command.folder),
             "grants": grants_for(command.mounts, launch.private / "tmp"),
             "has_host_network": command.network == "host",
-            "mark": next(_MARKS),
             "channel": launch.channel,
             "proxy_port": launch.proxy_port,
         }
@@ -65,8 +61,7 @@ def _drop_privileges(*, needs_ordinary_user: bool) -> list[str]:
     return [
         *("setpriv", "--reuid", _NOBODY, "--regid", _NOBODY, "--clear-groups"),
         "--securebits=+no_setuid_fixup",
-        *(
-            f"--{name}={_FILE_CAPABILITIES}"
-            for name in ("inh-caps", "ambient-caps", "bounding-set")
-        ),
+        f"--inh-caps={_FILE_CAPABILITIES}",
+        f"--ambient-caps={_FILE_CAPABILITIES}",
+        f"--bounding-set={_FILE_CAPABILITIES}",
     ]

@@ -72,9 +72,8 @@ async def install_packages(context: Context, call: BashCall) -> str:
         raise GoferError(f"Gofer installs packages only in its sandbox. {cause}")
     # The shell's rules hold too. The stricter of the two decides, so that nobody is asked twice.
     actions = [INSTALL_PACKAGES.action(), BASH.action(command=command)]
-    strictest = max(
-        actions, key=lambda each: RULINGS.index(context.permissions.decide(each).answer)
-    )
+    decide = context.permissions.decide
+    strictest = max(actions, key=lambda action: RULINGS.index(decide(action).answer))
     await authorize(context, strictest, f"With the package registries, run {command}", command)
     view = await WorkspaceView.of(context, to_write=True)
     if any(checkout.topic.is_from_fork for checkout in view.workbench.own.values()):

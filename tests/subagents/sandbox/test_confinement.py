@@ -67,7 +67,7 @@ async def test_a_command_can_end_its_own_processes_and_leaves_none(run):
     name = f"600.{os.getpid()}"
     ran = await run(f"sleep 60 & kill $!; wait $!; echo $?; (setsid sleep {name} &)")
     assert ran.output.endswith("143")
-    assert not any(name in each.info["cmdline"] for each in psutil.process_iter(["cmdline"]))
+    assert name not in str([each.info for each in psutil.process_iter(["cmdline"])])
 
 
 async def test_a_command_reaches_its_own_servers_but_not_the_hosts(run, registry, tmp_path):
@@ -80,6 +80,21 @@ async def test_a_command_reaches_its_own_servers_but_not_the_hosts(run, registry
     """
     ran = await run(f"{python(code)}; curl -sm 0.3 {registry.url}")
     assert (ran.output, registry.requests) == ("own", [])
+
+
+async def test_a_connection_that_slips_past_the_quick_refusal_still_gets_no_answer(run, registry):
+    """A server of its own on another loopback address makes the port look like the command's."""
+    code = f"""if True:
+        from contextlib import suppress
+        from socket import *
+        own = create_server(("127.0.0.2", {registry.server_port}))
+        client = socket()
+        client.settimeout(0.3)
+        with suppress(OSError):
+            client.setsockopt(IPPROTO_TCP, 32, AF_INET.to_bytes(128, "little") + b"\\1" + bytes(87))
+        print("tried", client.connect_ex({registry.server_address!r}) == 0)
+    """
+    assert (await run(python(code))).output == "tried False"
 
 
 @pytest.mark.parametrize("family", [socket.AF_INET, socket.AF_UNIX])

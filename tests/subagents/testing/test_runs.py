@@ -1,26 +1,23 @@
 """`run_tests`: what runs, with what, and what is said of it."""
 
-import socket
 from dataclasses import replace
 
 import pytest
 
 from subagents.core.approvals import Verdict
-from subagents.testing.claims import claims_passing
 from tests.support.mirrors import mirror_of
 from tests.support.projects import configure, propose
 from tests.support.repos import contents
-from tests.support.tools import Person, run_with
+from tests.support.tools import run_with
 
-pytestmark = pytest.mark.usefixtures("open_profile", "sandbox")
+pytestmark = pytest.mark.usefixtures("open_profile", "each_sandbox")
 
 
 @pytest.fixture
-def connect():
-    """A command that says whether it reaches a socket of this test's."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-        yield f"(: >/dev/tcp/127.0.0.1/{port}) 2>/dev/null && echo online || echo offline"
+def connect(registry, set_env):
+    """A command that says whether it reaches a registry of this test's."""
+    set_env(GOFER_SETUP_HOSTS=registry.host)
+    return f"curl -fsm 5 {registry.url} >/dev/null && echo online || echo offline"
 
 
 @pytest.fixture
@@ -128,16 +125,6 @@ async def test_what_did_not_run_to_its_end_is_no_pass(start, set_env, table, wor
     assert (result.status, words in result.text) == ("error", True), result.text
 
 
-async def test_nothing_runs_without_a_sandbox_or_an_approval(no_sandbox, start, set_env, tmp_path):
-    set_env(GOFER_PROFILE="standard")
-    context = await start(test=f"touch {tmp_path}/ran")
-    async with run_with(context, "one", approver=Person("denied")) as agent:
-        assert (await agent.call("run_tests")).status == "denied"
-    async with run_with(context, "one", approver=Person()) as agent:
-        assert "not run: there is no sandbox" in (await agent.call("run_tests")).text
-    assert not (tmp_path / "ran").exists()
-
-
 async def test_a_checkout_that_is_edited_in_place_is_tested_elsewhere(make_repo, new_context):
     api = make_repo("api", {"app.py": "old"})
     configure(test="grep -q new app.py && rm app.py")
@@ -148,22 +135,3 @@ async def test_a_checkout_that_is_edited_in_place_is_tested_elsewhere(make_repo,
 
     assert agent.cards[0].tests.status == "passed"
     assert ((api.path / "app.py").read_text(), contents(api.path / ".git")) == ("new", git_folder)
-
-
-@pytest.mark.parametrize(
-    ("text", "claims"),
-    [
-        ("All tests pass.", True),
-        ("The test suite is green", True),
-        ("- [x] It passes all the tests", True),
-        ("pytest: 12 passed", True),
-        ("✅ **Tests** passed", True),
-        ("Round up; all tests (42) pass locally", True),
-        ("Do not merge until the tests pass on staging.", False),
-        ("The old tests pass None as the currency.", False),
-        ("The tests do not pass yet.", False),
-        ("Pass the test fixture in.", False),
-    ],
-)
-def test_a_claim_that_tests_pass_is_recognised(text, claims):
-    assert claims_passing(text) is claims

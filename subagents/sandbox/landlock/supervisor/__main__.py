@@ -10,6 +10,7 @@ import os
 import select
 import signal
 import socket
+import struct
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -19,12 +20,8 @@ import psutil
 from py_landlock import AccessFs, Landlock, Scope, get_abi_version
 
 from subagents.sandbox.landlock.rules import Grant
-from subagents.sandbox.landlock.supervisor.answers import (
-    answer_chmod,
-    answer_signal,
-    answer_socket,
-    private_socket,
-)
+from subagents.sandbox.landlock.supervisor.answers import answer_chmod, answer_signal
+from subagents.sandbox.landlock.supervisor.loopback import PrivateLoopback
 from subagents.sandbox.landlock.supervisor.syscalls import CHMOD_CALLS, Call, libc, load_filter
 
 # Before this version, Landlock lets a command empty any file. It came with Linux 6.2.
@@ -49,7 +46,8 @@ def supervise(plan: dict[str, Any]) -> int:
         raise RuntimeError("this Linux is older than 6.2")
     channel = socket.socket(fileno=plan["channel"])
     channel.set_inheritable(False)
-    with private_socket(plan["mark"]) as listener:
+    loopback = PrivateLoopback()
+    with loopback.open_socket() as listener:
         if plan["proxy_port"]:
             listener.bind(("127.0.0.1", plan["proxy_port"]))
             listener.listen()
@@ -63,8 +61,9 @@ def supervise(plan: dict[str, Any]) -> int:
     childs.close()
     try:
         _message, descriptors, _flags, _address = socket.recv_fds(ours, 1, 1)
-        # Without a descriptor, the child has failed, and has said why.
-        return _answer_calls(plan, descriptors[0], child, channel) if descriptors else 1
+        if not descriptors:  # The child has failed, and has said why.
+            return 1
+        return _answer_calls(plan, loopback, descriptors[0], child, channel)
     finally:
         _end_descendants()
         # Gofer waits for the channel to close, which only this process's exit may do.
@@ -78,7 +77,9 @@ def _become_program(plan: dict[str, Any], supervisor: socket.socket) -> NoReturn
         os.chdir(plan["folder"])
         has_scopes = get_abi_version() >= _VERSION_WITH_SCOPES
         _restrict_files(plan["grants"], has_scopes=has_scopes)
-        listener = load_filter(judges_signals=not has_scopes)
+        listener = load_filter(
+            judges_signals=not has_scopes, has_host_network=plan["has_host_network"]
+        )
         socket.send_fds(supervisor, [b"."], [listener])
         # Python ignores these two, and a program would inherit that.
         for number in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -104,7 +105,13 @@ def _restrict_files(grants: list[tuple[str, Grant]], *, has_scopes: bool) -> Non
     landlock.apply()
 
 
-def _answer_calls(plan: dict[str, Any], listener: int, child: int, channel: socket.socket) -> int:
+def _answer_calls(
+    plan: dict[str, Any],
+    loopback: PrivateLoopback,
+    listener: int,
+    child: int,
+    channel: socket.socket,
+) -> int:
     """Answer the calls that arrive on `listener` until `child` exits, and return its exit code."""
     writable = [
         path
@@ -127,12 +134,14 @@ def _answer_calls(plan: dict[str, Any], listener: int, child: int, channel: sock
             call = Call.receive(listener)
             try:
                 if call.name == "socket":
-                    answer_socket(call, plan["mark"], has_host_network=plan["has_host_network"])
+                    loopback.answer_socket(call, has_host_network=plan["has_host_network"])
+                elif call.name == "connect":
+                    loopback.answer_connect(call)
                 elif call.name in CHMOD_CALLS:
                     answer_chmod(call, writable)
                 else:
                     answer_signal(call)
-            except (OSError, OverflowError) as error:
+            except (OSError, OverflowError, struct.error) as error:
                 call.fail(getattr(error, "errno", None) or errno.EINVAL)
 
 

@@ -27,7 +27,10 @@ _MISSING_CALLS = (
 _ATTRIBUTE_CALLS = [
     f"{prefix}{verb}xattr" for prefix in ("", "l", "f") for verb in ("set", "remove")
 ]
-_SOCKET_TYPE_MASK = 0xF
+SOCKET_TYPE_MASK = 0xF
+# These are the socket options TCP_MD5SIG_EXT and TCP_MD5SIG.
+SET_SIGNATURE_KEY = 32
+_SET_SIGNATURE_KEY_THE_OLD_WAY = 14
 _LOW_32_BITS = 0xFFFFFFFF
 # These ask the kernel to signal a process of the caller's choice when a file is ready.
 _SET_OWNER_FCNTLS = (8, 15)
@@ -48,7 +51,7 @@ _ADDED_DESCRIPTOR = struct.Struct("QIIII")
 _INSTRUCTION_BYTES = 8
 
 
-def load_filter(*, judges_signals: bool) -> int:
+def load_filter(*, judges_signals: bool, has_host_network: bool) -> int:
     """Filter this process's calls from now on, and return the descriptor on which some arrive.
 
     `judges_signals` is for kernels whose Landlock cannot keep signals inside the sandbox.
@@ -57,13 +60,20 @@ def load_filter(*, judges_signals: bool) -> int:
     rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
     for name in ("socket", *CHMOD_CALLS, *(SIGNAL_CALLS if judges_signals else ())):
         rules.add_rule(pyseccomp.NOTIFY, name)
+    if not has_host_network:
+        rules.add_rule(pyseccomp.NOTIFY, "connect")
+        is_for_tcp = Arg(1, MASKED_EQ, _LOW_32_BITS, socket.IPPROTO_TCP)
+        for option in (SET_SIGNATURE_KEY, _SET_SIGNATURE_KEY_THE_OLD_WAY):
+            rules.add_rule(
+                refuse, "setsockopt", is_for_tcp, Arg(2, MASKED_EQ, _LOW_32_BITS, option)
+            )
     for call in _MISSING_CALLS:
         rules.add_rule(pyseccomp.ERRNO(errno.ENOSYS), call)
     for name in _ATTRIBUTE_CALLS:
         rules.add_rule(pyseccomp.ERRNO(errno.ENOTSUP), name)
     # Either end of a pair of datagram sockets could be pointed at any socket file of the host.
     for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):
-        rules.add_rule(refuse, "socketpair", Arg(1, MASKED_EQ, _SOCKET_TYPE_MASK, kind))
+        rules.add_rule(refuse, "socketpair", Arg(1, MASKED_EQ, SOCKET_TYPE_MASK, kind))
     # This refuses to set the limits of another process.
     rules.add_rule(refuse, "prlimit64", Arg(0, NE, 0), Arg(2, NE, 0))
     if judges_signals:
@@ -76,18 +86,14 @@ def load_filter(*, judges_signals: bool) -> int:
         rules.export_bpf(file)
         file.seek(0)
         instructions = ctypes.create_string_buffer(file.read())
+    count = len(instructions) // _INSTRUCTION_BYTES
+    program = struct.pack("HP", count, ctypes.addressof(instructions))
     number = pyseccomp.resolve_syscall(pyseccomp.Arch.NATIVE, "seccomp")
     flags = _NEW_LISTENER | _WAIT_KILLABLE_RECV
-    listener = libc.syscall(number, _SET_MODE_FILTER, flags, bpf_program(instructions))
+    listener = libc.syscall(number, _SET_MODE_FILTER, flags, program)
     if listener < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return int(listener)
-
-
-def bpf_program(instructions: ctypes.Array[ctypes.c_char]) -> bytes:
-    """Return the kernel's `sock_fprog` for a buffer, which must be kept until that is used."""
-    count = len(instructions) // _INSTRUCTION_BYTES
-    return struct.pack("HP", count, ctypes.addressof(instructions))
 
 
 @dataclass(frozen=True)
@@ -113,6 +119,11 @@ class Call:
     def integer(self, index: int) -> int:
         """Return an argument as the kernel reads a C `int`."""
         return ctypes.c_int(self.arguments[index]).value
+
+    def read_memory(self, index: int, size: int) -> bytes:
+        """Return up to `size` bytes of what an argument points to."""
+        with open(f"/proc/{self.thread_id}/mem", "rb", buffering=0) as memory:
+            return os.pread(memory.fileno(), size, self.arguments[index])
 
     def allow(self) -> None:
         """Let the kernel carry the call out. Only its numbers may have been judged, not memory."""
