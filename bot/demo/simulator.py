@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import simcord
+from simcord._dpy_internals import real_monotonic
 from simcord.preview._markdown import _FIELD_POLICIES
 
 from bot.discord.client import Gofer
@@ -72,8 +73,9 @@ class Simulator(RealTimeEnv):
         The pause between two background rounds is such a timer, and the demo never advances time.
         """
         super()._schedule_timer(record, *details)
-        if record.real_handle is None and self._runtime and self._loop:
-            when = self._loop.time() + record.when - self._virtual_time
+        if record.real_handle is None and self._runtime:
+            # For the bot's own code, `loop.time()` gives SimCord's time, which starts elsewhere.
+            when = real_monotonic() + record.when - self._virtual_time
             self._runtime.call_at(when, self._fire, record, context=contextvars.Context())
 
     async def _settle_internal(self, *, dispatch: str | None = None, **limits: Any) -> None:

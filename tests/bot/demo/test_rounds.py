@@ -4,6 +4,7 @@ import discord
 
 from bot.demo.simulator import Simulator
 from bot.discord.client import Gofer
+from subagents.jobs.rounds import Rounds
 from subagents.settings import load_settings
 from tests.support.clones import posts
 from tests.support.mirrors import mirror_of
@@ -30,6 +31,25 @@ async def test_the_demo_posts_an_alert_while_its_visitor_does_nothing(on_github,
 
         [alert] = await until(lambda: posts(channel))
         assert "**api main** is red" in shown(alert)
+    finally:
+        await env.shutdown()
+        await bot.engine.aclose()
+
+
+async def test_the_demo_pauses_between_two_rounds(monkeypatch):
+    made = []
+
+    async def note(rounds, name):
+        made.append(name)
+
+    monkeypatch.setattr(Rounds, "make", note)
+    bot = Gofer(load_settings())
+    env = Simulator(bot)
+    await env.start()
+    try:
+        await until(lambda: "checkouts" in made)
+        await asyncio.sleep(0.1)
+        assert made.count("checkouts") == 1
     finally:
         await env.shutdown()
         await bot.engine.aclose()
