@@ -94,7 +94,10 @@ async def test_from_the_card_to_the_inbox_to_a_posted_review(project, writing, m
     second = await team.member.click(review, label="Post review")
 
     [(_, body, comments)] = project.reviews_by_gofer(1)
-    assert (body in question.content, comments["app.py", 9] in question.content) == (True, True)
+    comment, _, marks = comments["app.py", 9].partition("\n\n<!--")
+    assert body in question.content
+    assert comment in question.content
+    assert marks not in question.content
     assert f"for member, from [Discord](https://discord.com/channels/{team.guild.id}/" in body
     assert "Nothing is new" in shown(second.response)
 
