@@ -72,10 +72,12 @@ async def run_git(
     stdin: bytes | None = None,
     limit: int | None = None,
     consume: Consumer | None = None,
+    timeout_advice: str = "check the disk, or raise GOFER_GIT_TIMEOUT",
 ) -> ProcessOutput:
     """Run git, or a script of git commands, and raise GitError unless it exits with one of `ok`.
 
-    With a `limit`, longer output comes back cut and marked `truncated`.
+    With a `limit`, longer output comes back cut and marked `truncated`. `timeout_advice` says what
+    to do if the `timeout` runs out.
     """
     try:
         output = await run_process(
@@ -88,9 +90,7 @@ async def run_git(
             consume=consume,
         )
     except TimeoutError:
-        raise GitError(
-            f"git gave no answer in {timeout:g} s; check the disk, or raise GOFER_GIT_TIMEOUT"
-        ) from None
+        raise GitError(f"git gave no answer in {timeout:g} s; {timeout_advice}") from None
     except ValueError:
         raise GitError("git cannot take a name with a zero byte in it") from None
     except OSError as error:

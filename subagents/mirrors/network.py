@@ -74,7 +74,7 @@ async def run_remote(
 ) -> bytes:
     """Run a git command that reaches the remote, and return what it printed.
 
-    Raise GitError, with the likely fix, if it fails. The caller sets the time limit.
+    Raise GitError, with the likely fix, if it fails or outlasts `mirror_timeout`.
     """
     printed = bytearray()
 
@@ -93,6 +93,7 @@ async def run_remote(
         env=_remote_environment(address, settings, folder),
         # The extra second lets a caller's limit of `mirror_timeout` run out first.
         timeout=settings.mirror_timeout + 1,
+        timeout_advice="check the network, or raise GOFER_MIRROR_TIMEOUT",
         ok=_ANY_EXIT_CODE,
         consume=consume,
     )

@@ -1,5 +1,7 @@
 """A push or a pull request that fails says why, and what has reached the forge."""
 
+import threading
+
 import pytest
 
 from subagents.checkouts.origin import describe_failed_push
@@ -74,3 +76,20 @@ async def test_a_forge_that_goes_down_during_the_push_leaves_it_open(github, for
     forge.interfere = go_down_at_the_push
 
     assert describe_failed_push(await turn(change(3, "up()"), OPEN)).startswith("Perhaps pushed: ")
+
+
+async def test_a_push_that_hangs_names_the_time_limit_that_counts(github, forge, turn, set_env):
+    set_env(GOFER_MIRROR_TIMEOUT=2)
+    release = threading.Event()
+
+    def hang_at_the_push(request):
+        if request.path.endswith("/git-receive-pack"):
+            release.wait(60)
+            return refusal(503, "Down")
+        return None
+
+    forge.interfere = hang_at_the_push
+    said = await turn(change(3, "up()"), OPEN)
+    release.set()
+
+    assert "raise GOFER_MIRROR_TIMEOUT" in said
