@@ -187,7 +187,9 @@ class CheckoutStore:
         if self._lock:
             with suppress(OSError):  # The folder stays unless it is empty.
                 self.folder.rmdir()
-            await self._lock.aclose()
+            lock = self._lock
+            self._lock = None
+            await lock.aclose()
 
     async def _acquire_lock(self) -> None:
         """Create the store's folder, and wait until this is its only user."""

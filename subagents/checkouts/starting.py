@@ -42,8 +42,18 @@ async def start_at(work: OwnCheckout, start: CheckoutStart, branch: str) -> None
         commit = await _start_at_revision(work, topic, start.revision)
     else:
         topic.base = await origin.default_branch()
-        commit = work.source.revision or await _fetch_required(work, f"refs/heads/{topic.base}")
+        commit = work.source.revision or await _fetch_default_branch(work, topic.base)
     await work.begin(topic, commit)
+
+
+async def _fetch_default_branch(work: OwnCheckout, branch: str | None) -> str:
+    """Return the default branch's newest commit, or raise UsageError if `branch` is unknown."""
+    if branch is None:
+        raise UsageError(
+            f"Gofer cannot tell the default branch of {work.source.name}. "
+            "Name the branch to work on."
+        )
+    return await _fetch_required(work, f"refs/heads/{branch}")
 
 
 async def _start_at_pull(work: OwnCheckout, topic: Topic, pull: PullRequest) -> str:

@@ -4,7 +4,9 @@ import asyncio
 
 import pytest
 
+from subagents.base.errors import UsageError
 from subagents.checkouts.card_actions import TurnRecord, read_turn_diff, undo_turn
+from subagents.checkouts.keeping import CheckoutStore, StillInUse
 from subagents.conversations.upkeep.round import expire_at_terminal
 from tests.support.mirrors import branch, fetched
 from tests.support.projects import COMMIT, configure
@@ -184,3 +186,24 @@ async def test_forgetting_its_owner_deletes_its_files(context):
     await context.engine.retention.forget(context, guild_id=None, user_id="1", confirmed=True)
 
     assert list((context.settings.home / "work").iterdir()) == []
+
+
+async def test_a_start_without_a_default_branch_says_so(make_repo, new_context):
+    make_repo("local")
+    context = await new_context()
+
+    async with run_with(context, "one") as agent:
+        with pytest.raises(UsageError, match="cannot tell the default branch of local"):
+            await agent.context.workbench.check_out(context.scope.repositories[0])
+
+
+async def test_a_store_that_is_used_again_takes_its_lock_again(context):
+    await edit(context, "one")
+    store = CheckoutStore(context, "one")
+    async with store.borrowed():
+        pass
+
+    async with store.borrowed():
+        with pytest.raises(StillInUse):
+            async with CheckoutStore(context, "one").borrowed():
+                pass
