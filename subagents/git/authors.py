@@ -7,7 +7,8 @@ from subagents.git.command import as_lines
 from subagents.git.repository import Repository
 
 _BOT = re.compile(
-    r"\[bot\]|[-_ ]bot(?:$|@)|^(?:bot|dependabot|renovate|github-actions|pre-commit-ci)\b",
+    r"\[bot\]|[-_ ]bot(?:$|@)"
+    r"|^(?:bot|dependabot|renovate(?:bot)?|github-actions|pre-commit-ci|semantic-release)\b",
     re.IGNORECASE,
 )
 

@@ -1,14 +1,13 @@
 """The commits of a repository that an evaluation replays."""
 
 import asyncio
-import re
 
 from subagents.base.errors import GitError
 from subagents.base.text import readable
+from subagents.git.authors import is_bot
 from subagents.git.command import explain_failure
 from subagents.git.repository import Repository
 
-_BOT = re.compile(r"\[bot\]|^(?:renovate|dependabot|semantic-release)", re.IGNORECASE)
 # Bots may have written most commits, so this many are read for each one that is wanted.
 _READ_PER_WANTED_COMMIT = 50
 
@@ -23,7 +22,7 @@ async def commits_to_replay(repository: Repository, most: int) -> list[tuple[str
 
     # GitPython's `iter_commits` cannot read a SHA-256 repository.
     log = Git(repository.path).log
-    log_format = "%H %P%n%an%n%B"
+    log_format = "%H %P%n%an%n%ae%n%B"
     options = {"z": True, "no_merges": True, "min_parents": 1, "n": most * _READ_PER_WANTED_COMMIT}
     try:
         env = await repository.environment()
@@ -33,8 +32,8 @@ async def commits_to_replay(repository: Repository, most: int) -> list[tuple[str
         raise GitError(explain_failure(error.stderr, repository.path)) from None
     commits = []
     for entry in filter(None, readable(text).split("\0")):
-        shas, author, message = entry.split("\n", 2)
-        if not _BOT.search(author) and message.strip():
+        shas, name, email, message = entry.split("\n", 3)
+        if not is_bot(name, email) and message.strip():
             sha, _, parent = shas.partition(" ")
             commits.append((sha, parent, message))
     return commits[:most]
