@@ -189,7 +189,10 @@ def _clean_terms(plan: Plan) -> tuple[str, ...]:
 def _list_offers(
     context: Context, candidates: list[Candidate], words: list[str], room: int
 ) -> list[_Offer]:
-    """Return the first candidates, redacted and shortened, whose listing fits in `room` tokens."""
+    """Return the first candidates, redacted and shortened, whose listing fits in `room` tokens.
+
+    The very first is returned even if it does not fit.
+    """
     focus = re.compile(pattern_for_words(words), re.IGNORECASE)
     offers = []
     tokens = 0
@@ -201,7 +204,7 @@ def _list_offers(
         heading = "" if path in listed_paths else f"{path}\n"
         # `[000]` stands in for the number that `_numbered_listing` will give the line.
         tokens += sizing.count_tokens(f"[000] {snippet}\n{heading}")
-        if tokens > room:
+        if offers and tokens > room:
             break
         listed_paths.add(path)
         offers.append(_Offer(FoundLine(path, hit.line, snippet, candidate.repository.name), tokens))

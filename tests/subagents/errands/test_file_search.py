@@ -2,6 +2,8 @@ import re
 from dataclasses import replace
 
 from subagents.errands.file_search import ERRAND, SearchRequest
+from subagents.runner import sizing
+from subagents.runner.allowance import Allowance
 from tests.support.reading import searcher
 
 
@@ -70,3 +72,13 @@ async def test_unread_files_are_counted_but_not_guarded_or_secret_ones(
     outcome = await ERRAND.run(replace(context, permissions=narrowed), SearchRequest("needle"))
 
     assert outcome.result.unread.what == "3 less likely files"
+
+
+async def test_the_first_hit_is_offered_even_if_it_does_not_fit(
+    model, make_repo, new_context, monkeypatch
+):
+    make_repo("api", {"a.py": "needle\n"})
+    monkeypatch.setattr(sizing, "tokens_that_fit", lambda *_: 1)
+    monkeypatch.setattr(Allowance, "room_in", lambda *_: 1)
+
+    assert await offered(model, await new_context(), "needle", "needle") == ["a.py"]
