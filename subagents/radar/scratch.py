@@ -11,8 +11,8 @@ import os
 import re
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Container, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -191,7 +191,8 @@ class TrialRepository:
             return [f"../{first}-{second}" for first, second in merges]
 
         # Hashing files makes all the commits in one process, where `commit-tree` would make one.
-        drafts = await asyncio.to_thread(write_drafts)
+        with _writing_to_tmpdir():
+            drafts = await asyncio.to_thread(write_drafts)
         output = await self.git(
             "hash-object", "-w", "-t", "commit", "--stdin-paths", stdin=as_lines(drafts)
         )
@@ -204,7 +205,8 @@ class TrialRepository:
             async with self._writing_attributes:
                 if attributes not in self._written_attributes:
                     await self._read_blobs({blob for _, blob in attributes.files})
-                    await asyncio.to_thread(attributes.write, tree, self._blobs)
+                    with _writing_to_tmpdir():
+                        await asyncio.to_thread(attributes.write, tree, self._blobs)
                     self._written_attributes.add(attributes)
         return tree
 
@@ -259,12 +261,23 @@ async def open_trial_repository(
         "config", "-z", "--name-only", "--get-regexp", r"^merge\..*\.driver$", ok=(0, 1)
     )
     drivers = sorted(set(defined.names))
-    try:
-        async with temporary_repository("gofer-radar-") as storage:
+    async with AsyncExitStack() as stack:
+        with _writing_to_tmpdir():
+            storage = await stack.enter_async_context(temporary_repository("gofer-radar-"))
             await asyncio.to_thread(_create_storage, storage, repository, trunk)
-            yield TrialRepository(storage, repository, trunk, drivers, slots, objects)
+        yield TrialRepository(storage, repository, trunk, drivers, slots, objects)
+
+
+@contextmanager
+def _writing_to_tmpdir() -> Iterator[None]:
+    """Turn a failure to write the temporary repository into a GitError that names TMPDIR."""
+    try:
+        yield
     except OSError as error:
-        raise GitError(f"no room for trial merges ({error.strerror}); check TMPDIR") from None
+        raise GitError(
+            f"Gofer cannot write its trial merges to the temporary folder ({error.strerror}); "
+            "check that TMPDIR is writable and has free space"
+        ) from None
 
 
 def _parse_merge(record: str) -> MergeResult:

@@ -1,5 +1,6 @@
 """What the radar says of branches, checked on real repositories."""
 
+import asyncio
 import json
 import os
 import random
@@ -8,9 +9,11 @@ from itertools import combinations
 
 import pytest
 
+from subagents.base.errors import GitError
 from subagents.radar import scanner
 from subagents.radar.report import radar
 from subagents.radar.scanner import scanner_of
+from subagents.radar.scratch import open_trial_repository
 from tests.support.clones import FILES, LINES, branch_by_command, edited, stamps
 from tests.support.mirrors import branch, by
 from tests.support.repos import contents
@@ -417,3 +420,19 @@ async def test_random_branches_get_the_verdicts_of_a_real_merge(api, report, see
 
     assert found == {frozenset(pair) for pair in combinations(names, 2) if conflicts(*pair)}
     assert 0 < len(found) < 36
+
+
+async def test_only_its_own_failed_writes_are_blamed_on_tmpdir(
+    api, new_context, monkeypatch, tmp_path
+):
+    [repository] = (await new_context()).scope.repositories
+    arguments = (repository, api.git("rev-parse", "HEAD"), asyncio.Semaphore())
+
+    with pytest.raises(FileNotFoundError):
+        async with open_trial_repository(*arguments):
+            (tmp_path / "missing").read_text()
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    with pytest.raises(GitError, match="TMPDIR"):
+        async with open_trial_repository(*arguments):
+            pass
