@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from subagents.base.errors import UsageError
 from subagents.engine import Context
 from subagents.git.repository import Repository
 from subagents.inputs.selection.names import find_named
@@ -18,7 +19,13 @@ class InRepository:
         A name must be exact, since a guess could act in the wrong place.
         """
         if self.repo.strip():
-            return find_named(context.scope.repositories, self.repo)[0]
+            named = find_named(context.scope.repositories, self.repo)
+            if len(named) > 1:
+                raise UsageError(
+                    f"The argument repo names {len(named)} repositories, but this tool works on "
+                    "one repository at a time. Call it once for each."
+                )
+            return named[0]
         own_checkouts = list(context.workbench.own.values()) if context.workbench else []
         if len(own_checkouts) == 1:
             return own_checkouts[0].source

@@ -248,3 +248,14 @@ async def test_a_guarded_file_that_was_deleted_keeps_its_old_name_guarded(
 
     async with run_with(await new_context()) as agent:
         assert "Wages" not in await agent.ok("git_show", rev="HEAD~2")
+
+
+async def test_a_call_that_names_two_repositories_is_refused(make_repo, new_context):
+    make_repo("api")
+    make_repo("web")
+
+    async with run_with(await new_context()) as agent:
+        result = await agent.call("git_show", repo="api, web", rev="HEAD")
+
+    assert result.status == "error"
+    assert "one repository at a time" in result.text
