@@ -78,12 +78,15 @@ def _ask_for_consent() -> None:
     # Let Ctrl-C raise at once. asyncio's handler would hold it back until a line is typed.
     asyncio_handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        answer = sys.stdin.readline()
+        answer = sys.stdin.readline() if sys.stdin else ""
     finally:
         signal.signal(signal.SIGINT, asyncio_handler)
-    if not answer:  # Standard input has ended.
+    if not answer:  # Standard input has ended, or is closed.
         print_note("")  # This ends the question's line.
-        raise UsageError("Nothing was shared. With nobody to ask, give --yes.")
+        raise UsageError(
+            "Nothing was shared, because standard input gave no answer. "
+            "Add --yes to share without being asked."
+        )
     if answer.strip().lower() not in ("y", "yes"):
         raise GoferError("Nothing was shared.")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from bot.terminal.app import run
 from tests.support.clones import LINES, Origin, edited, stamps
 from tests.support.repos import contents, needs
 
@@ -370,3 +371,10 @@ def test_watch_follows_edits_through_an_outage_until_it_is_ended(
             watch.kill()
     assert origin.snapshots() == ([] if ending == "--stop" else [REF])
     assert list((tmp_path / "temp").iterdir()) == []
+
+
+def test_with_standard_input_closed_nothing_is_shared(origin, left, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stdin", None)
+
+    assert (run(["share"]), origin.snapshots()) == (2, [])
+    assert "--yes" in capsys.readouterr().err
