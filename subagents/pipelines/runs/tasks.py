@@ -10,7 +10,6 @@ from subagents.agents.result import AgentResult
 from subagents.agents.types import BUILT_IN, AgentType
 from subagents.base.errors import UsageError
 from subagents.base.serial import to_yaml
-from subagents.base.text import shorten
 from subagents.engine import Context
 from subagents.errands import Upstream, all_errands
 from subagents.permissions import Permissions
@@ -18,9 +17,6 @@ from subagents.permissions.chain import Action
 from subagents.pipelines.definition import Pipeline, PipelineTask, Worker
 from subagents.pipelines.problems import quoted
 from subagents.tools.execution import authorize
-
-# A request for approval shows this much of an errand's prompt.
-_LONGEST_APPROVAL_DETAIL = 999
 
 
 async def with_agents(context: Context, pipeline: Pipeline) -> Pipeline:
@@ -111,9 +107,7 @@ async def run_errand(
         request = errand.with_upstream(request, Upstream(earlier, results_of(earlier), repository))
     async with context.step(errand.name, task.name) as step:
         action = Action(errand.tool_name, errand.effect)
-        await authorize(
-            step, action, errand.tool_name, shorten(task.prompt, _LONGEST_APPROVAL_DETAIL)
-        )
+        await authorize(step, action, errand.tool_name, task.prompt)
         result = await errand.function(step, request)
         unread = getattr(result, "unread", None)
         if unread:

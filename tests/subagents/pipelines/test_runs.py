@@ -269,3 +269,14 @@ async def test_an_errand_that_the_operator_denies_does_not_run(new_context, set_
     pipeline = create_pipeline("p").task("Status", "status", "*", errand="gitstatus").build()
     [task] = (await run_pipeline(await new_context(), pipeline)).tasks
     assert (task.status, task.result) == ("error", "")
+
+
+async def test_an_errands_whole_prompt_is_shown_for_approval(model, new_context, set_env):
+    set_env(GOFER_ASK="sub_agent_summarize")
+    prompt = "word " * 300 + "end"
+    pipeline = create_pipeline("p").task("Sum", "sum", prompt, errand="summarize").build()
+    person = Person("denied")
+
+    await run_pipeline(replace(await new_context(), approver=person), pipeline)
+
+    assert [request.detail for request in person.asked] == [prompt]
