@@ -71,7 +71,13 @@ class Issues(Feature):
             custom_id=action_id("issue-repo", await keep_memo(context, memo)),
             options=options[:MAX_CHOICES],
         )
-        await deliver(interaction, Reply("In which repository?", controls=[menu]))
+        question = "In which repository should the issue be filed?"
+        if len(options) > MAX_CHOICES:
+            question += (
+                f"\n-# The menu holds only the first {MAX_CHOICES} of {len(options)} repositories. "
+                "For another one, mention me and ask me to file the issue there."
+            )
+        await deliver(interaction, Reply(question, controls=[menu]))
 
     @action("issue-repo")
     async def choose_repository(self, interaction: Interaction, memo_id: str) -> None:
@@ -142,7 +148,7 @@ async def _show_draft(interaction: Interaction, context: Context, memo: dict[str
             duplicates = likely_duplicates(await poster.forge.issues(), draft)
         except ForgeError as error:
             duplicates = []
-            step.span.notice(f"Duplicates were not looked for. {error}")
+            step.span.notice(f"I could not check whether this issue exists already. {error}")
         return draft, draft.as_shown(step, memo["source"]), duplicates
 
     outcome = await run_step(context, "draft_issue", prepare)

@@ -8,6 +8,7 @@ import discord
 
 from bot.discord.messages.markup import MAX_CONTENT, code_block, size
 from bot.discord.messages.reply import Reply, action_id, button
+from subagents.base.errors import UsageError
 
 # This leaves room for redaction on the way out.
 _LIMIT = MAX_CONTENT - 60
@@ -66,9 +67,15 @@ def plain_reply(message: str) -> Reply:
 
 
 def edit_form(message: str, memo_id: str) -> discord.ui.Modal:
+    """Return the form that edits a message, or raise UsageError if the form cannot hold it all."""
+    if size(message) > _LONGEST_FORM_TEXT:
+        raise UsageError(
+            "This commit message is too long to edit in Discord, whose forms hold "
+            f"{_LONGEST_FORM_TEXT:,} characters. Download {_FILE} and edit that file instead."
+        )
     form = discord.ui.Modal(title="Commit message", custom_id=action_id("commitmsg-save", memo_id))
     box: discord.ui.TextInput[Any] = discord.ui.TextInput(
-        custom_id="message", style=discord.TextStyle.paragraph, default=message[:_LONGEST_FORM_TEXT]
+        custom_id="message", style=discord.TextStyle.paragraph, default=message
     )
     form.add_item(discord.ui.Label(text="Message", component=box))
     form.stop()  # Gofer routes the answer itself, so discord.py need not keep the form.

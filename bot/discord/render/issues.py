@@ -7,6 +7,7 @@ import discord
 
 from bot.discord.messages.markup import code_block, plain, size
 from bot.discord.messages.reply import Reply, action_id, button
+from subagents.base.errors import UsageError
 from subagents.forges.facts import Issue
 from subagents.tools.forge.issues import MAX_TITLE, IssueDraft
 
@@ -38,14 +39,22 @@ def draft_reply(
 
 
 def draft_form(draft: IssueDraft, memo_id: str) -> discord.ui.Modal:
-    """Return the form that edits a draft's title and description."""
+    """Return the form that edits a draft's title and description.
+
+    Raise UsageError if the form cannot hold the whole description.
+    """
+    if size(draft.body) > _LONGEST_BODY:
+        raise UsageError(
+            "This issue's description is too long to edit in Discord, whose forms hold "
+            f"{_LONGEST_BODY:,} characters. Press File it, and then edit the issue on the forge."
+        )
     form = discord.ui.Modal(title="Issue", custom_id=action_id("issue-save", memo_id))
     title: discord.ui.TextInput[Any] = discord.ui.TextInput(
         custom_id="title", default=draft.title, max_length=MAX_TITLE
     )
     body: discord.ui.TextInput[Any] = discord.ui.TextInput(
         custom_id="body",
-        default=draft.body[:_LONGEST_BODY],
+        default=draft.body,
         style=discord.TextStyle.paragraph,
         required=False,
     )

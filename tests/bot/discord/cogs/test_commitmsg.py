@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from bot.discord.render.commit_message import edit_form
+from subagents.base.errors import UsageError
 from tests.support.model_server import Fail
 from tests.support.repos import in_conflict
 from tests.support.team import shown
@@ -126,3 +128,8 @@ async def test_the_buttons_keep_the_style(api, team):
     await team.member.click(reply, label="Shorter")
 
     assert team.channel.last_message.content.startswith("```\nRetry __init__ hooks\n```")
+
+
+def test_a_message_too_long_for_the_edit_form_is_refused_and_not_cut():
+    with pytest.raises(UsageError, match="too long to edit in Discord"):
+        edit_form("fix: retry\n\n" + "word " * 800, "memo")

@@ -1,5 +1,11 @@
 from pathlib import Path
 
+import pytest
+
+from bot.discord.cogs import issues
+from bot.discord.render.issues import draft_form
+from subagents.base.errors import UsageError
+from subagents.tools.forge.issues import IssueDraft
 from tests.support.chat import open_thread
 from tests.support.forge import refusal
 from tests.support.mirrors import admin_of, mirror_of
@@ -102,3 +108,19 @@ async def test_among_several_repositories_only_those_with_writing_on_are_offered
 
         assert [option["label"] for option in options] == ["api", "web"]
         assert "issue in web" in shown(team.channel.history(viewer=team.member)[-1])
+
+
+async def test_a_menu_that_cannot_hold_every_repository_says_so(team, monkeypatch):
+    async def many_repositories(context):
+        return [f"repo-{number}" for number in range(26)]
+
+    monkeypatch.setattr(issues, "_repositories_for_issues", many_repositories)
+
+    menu = await draft_of(team, await team.member.send(team.channel, "Login is slow"))
+
+    assert "only the first 25 of 26 repositories" in shown(menu)
+
+
+def test_a_draft_too_long_for_the_edit_form_is_refused_and_not_cut():
+    with pytest.raises(UsageError, match="too long to edit in Discord"):
+        draft_form(IssueDraft("Login is slow", "word " * 801), "memo")
