@@ -26,6 +26,10 @@ _BOT_MAY_NOT_READ = (
     "and Read Message History there."
 )
 _USER_MAY_NOT_READ = "You cannot read that channel's history, so I won't read it for you."
+_HAS_NO_MESSAGES = (
+    "That link leads to a forum or a category, which has no messages of its own. "
+    "Give a link to a post or a channel inside it."
+)
 _AUDIENCE_UNKNOWN = (
     "Denied: I cannot view this channel, so I cannot tell who would see my answer. "
     "Ask with /ask private: True, or have an admin give me View Channel here."
@@ -169,6 +173,8 @@ class ChannelReader:
             )
         if is_hidden(channel):
             raise GoferError(_BOT_MAY_NOT_READ)
+        if isinstance(channel, discord.ForumChannel | discord.CategoryChannel):
+            raise GoferError(_HAS_NO_MESSAGES)
         if not isinstance(channel, discord.abc.Messageable):
             raise Denied(_USER_MAY_NOT_READ)
         if not await _may_read(self.user, channel):

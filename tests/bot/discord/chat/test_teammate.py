@@ -139,3 +139,10 @@ async def test_neither_a_bot_nor_a_private_question_leaves_a_note(model, team):
     assert len(model.requests) == 4 and "remember" not in model.requests[0].tools
     assert "No notes" in (await team.slash("memory list")).content
     assert not any("Approval" in one.content for one in from_bot(team))
+
+
+async def test_a_link_to_a_forum_or_category_asks_for_one_inside_it(model, team):
+    for place in (team.guild.create_forum_channel("help"), team.guild.create_category("Work")):
+        link = f"https://discord.com/channels/{team.guild.id}/{place.id}"
+
+        assert "has no messages of its own" in await read(model, team, link=link)
