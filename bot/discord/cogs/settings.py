@@ -111,7 +111,7 @@ class ServerSettings(Feature):
         context = await self.begin(interaction, private=True)
         has_both_or_neither = (who is None) == (role is None)
         if has_both_or_neither:
-            raise UsageError("Give one of who and role.")
+            raise UsageError("Give either the option “who” or the option “role”, but not both.")
         approvers = None  # This stands for the default, which is the requester.
         if role:
             approvers = f"role:{role.id}"
@@ -220,5 +220,6 @@ async def _confirm_change(interaction: Interaction, change: str, target: str = S
 
 
 def _matching_choices(names: list[str], typed: str) -> Choices:
-    matching = [name for name in names if typed.strip().lower() in name and len(name) <= MAX_CHOICE]
+    wanted = typed.strip().casefold()
+    matching = [name for name in names if wanted in name.casefold() and len(name) <= MAX_CHOICE]
     return [app_commands.Choice(name=name, value=name) for name in matching[:MAX_CHOICES]]

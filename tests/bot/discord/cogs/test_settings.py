@@ -12,8 +12,9 @@ from subagents.core.approvals import Verdict
 from subagents.permissions import Action
 from subagents.store.audit import newest_entries
 from subagents.tools.execution import authorize
+from tests.support.mirrors import admin_of
 from tests.support.spending import MEMBER, ask, costing
-from tests.support.team import shown
+from tests.support.team import running_team, shown
 
 
 def user_of_account(team, guild=None, **permissions):
@@ -102,7 +103,7 @@ async def test_what_is_wrong_or_above_the_ceiling_is_refused_and_not_saved(model
     assert "Did you mean explore?" in await settings("model", task="explor")
     assert "the nearest is grep" in await settings("tools", tools="gerp")
     assert "not both" in await settings("tools", tools="all", channel=team.channel, role=team.role)
-    assert "one of who and role" in await settings("approvers")
+    assert "but not both" in await settings("approvers")
 
     assert "Nothing yet." in await settings("audit")
 
@@ -262,3 +263,11 @@ async def test_forgetting_counts_first_and_a_server_takes_an_admin(model, team, 
     [_, who, what] = (await settings("audit")).splitlines()
     assert who.endswith(f"**{admin.name}** forgot") and "a server's data" in what
     assert (await context_of(team, team.member)).permissions.profile == "standard"
+
+
+async def test_a_model_with_capitals_in_its_name_is_suggested(model, set_env):
+    set_env(GOFER_ALLOWED_MODELS="anthropic:My-Tuned")
+    async with running_team() as team:
+        choices = await admin_of(team).autocomplete(team.channel, "settings model", "model", "My-T")
+
+    assert [choice["value"] for choice in choices] == ["anthropic:My-Tuned"]
