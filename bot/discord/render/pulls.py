@@ -123,6 +123,12 @@ def _inbox_notes(outcome: Outcome[Inbox], has_links: bool) -> list[str]:
         repos_by_reason.setdefault(failure.reason, []).append(failure.repo)
     for reason, repos in list(repos_by_reason.items())[:_MOST_NOTES]:
         notes.append(f"⚠️ Cannot read {plain(short_list(repos), 100)}: {plain(reason, 200)}")
+    remaining = [repo for repos in list(repos_by_reason.values())[_MOST_NOTES:] for repo in repos]
+    if remaining:
+        notes.append(
+            f"⚠️ Cannot read {plain(short_list(remaining), 100)} either. "
+            "Run `/prs` for one repository to see its reason."
+        )
     if outcome.notices:
         notes.append(f"-# {plain(' '.join(outcome.notices), 250)}")
     if inbox.pulls and not inbox.accounts:

@@ -112,3 +112,19 @@ async def test_with_writing_off_the_button_says_how_to_turn_it_on(on_github, mod
 
     assert "write = true" in shown(refused.response)
     assert buttons(from_bot(team)[0]) == ["Post review", "Fix it"]
+
+
+async def test_unreadable_repositories_beyond_two_reasons_are_still_named(forge, team):
+    statuses = {"api": 403, "docs": 404, "web": 418}
+    for name in statuses:
+        await mirror_of(team.bot.engine, forge.host(f"acme/{name}").url)
+
+    def refuse(request):
+        for name, status in statuses.items():
+            if f"/repos/acme/{name}" in request.path:
+                return refusal(status, "No")
+        return None
+
+    forge.interfere = refuse
+
+    assert "Cannot read web either" in shown(await team.slash("prs"))
