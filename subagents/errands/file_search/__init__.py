@@ -194,7 +194,7 @@ def _list_offers(
     The very first is returned even if it does not fit.
     """
     focus = re.compile(pattern_for_words(words), re.IGNORECASE)
-    offers = []
+    offers: list[_Offer] = []
     tokens = 0
     listed_paths = set()
     for candidate in candidates:
