@@ -128,7 +128,7 @@ async def check_workspace(context: Context) -> Check:
     }
     stray = next((name for name in context.settings.repos if name not in table_names), None)
     if stray:
-        detail = f"[repos.{stray}] in gofer.toml is about no repository."
+        detail = f"[repos.{stray}] in gofer.toml matches no repository, so it does nothing."
         return Check("workspace", "warning", detail, "Use a name from gofer gitstatus.")
     how_many = count(len(scope.repositories), "repository", "repositories")
     return Check("workspace", "ok", f"{root}; Gofer sees {how_many}")
@@ -153,7 +153,8 @@ def _check_path_rule(match: RuleMatch) -> Check:
     if match.suggestion:
         detail = (
             f"{name} matches nothing from the top of the workspace. "
-            f"It holds inside each repository, as for {one_line(match.example)}."
+            "The rule still applies inside each repository, where it matches "
+            f"{one_line(match.example)}."
         )
         return Check("rules", "warning", detail, f"To be sure, write {match.suggestion}.")
     if match.example == ".":
@@ -263,7 +264,7 @@ async def check_servers(engine: Engine) -> list[Check]:
         matches_tool = any(map(rule.covers_tool, names))
         may_match_unlisted_tool = any(map(rule.may_cover_from, unlisted_server_prefixes))
         if not (matches_tool or may_match_unlisted_tool):
-            detail = f"{rule} in {setting} is about no tool, so it does nothing."
+            detail = f"{rule} in {setting} matches no tool, so it does nothing."
             checks.append(Check("mcp", "warning", detail, f"Try {nearest(rule.tool, names)[0]}."))
     return checks
 

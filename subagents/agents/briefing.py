@@ -59,7 +59,9 @@ def _describe_layout(context: Context, folders: list[str]) -> str:
     if any(repository.path == workspace for repository in context.scope.repositories):
         sentences.append("The workspace is itself a repository.")
     if folders:
-        sentences.append(f"Its repositories: {shorten(', '.join(folders), 2000)}")
+        sentences.append(
+            f"The workspace has these repositories: {shorten(', '.join(folders), 2000)}"
+        )
     return " ".join(sentences)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from subagents.base.errors import GoferError
-from subagents.base.text import one_line, shorten
+from subagents.base.text import listed
 from subagents.checkouts.owners_git import (
     changed_paths,
     former_filters,
@@ -100,8 +100,9 @@ class InPlaceWork(TopicWork):
         """Make `tree` the tree to push, leaving the checkout alone. Refuse any conflicts."""
         if conflicts:
             raise GoferError(
-                f"That conflicts in {shorten(one_line(', '.join(conflicts)), 300)}, and Gofer does "
-                f"not merge in your checkout. Have it work on {self.topic.branch} in its own."
+                f"The changes conflict with the branch {self.topic.branch} in "
+                f"{listed(conflicts, 300)}, and Gofer does not resolve conflicts in your checkout. "
+                "Ask Gofer to work on that branch in a checkout of its own."
             )
         self.topic.tree = tree
 

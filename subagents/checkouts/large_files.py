@@ -59,11 +59,15 @@ async def require_fit_to_upload(git: PrivateGit, tree: str, files: list[LargeFil
         return
     names = listed((file.path for file in files), 200)
     if not lfs.is_installed():
-        raise Denied(f"{names} belongs in Git LFS. Install git-lfs where Gofer runs.")
+        raise Denied(
+            f"Gofer cannot upload {names} to Git LFS, because git-lfs is not installed. "
+            "Install git-lfs where Gofer runs."
+        )
     if await _uses_other_lfs_server(git, tree):
         raise Denied(
-            f"{names} belongs on the Git LFS server that this repository names, and Gofer uploads "
-            "only to the forge. Leave it out of the change, and push it yourself."
+            f"Gofer cannot upload {names}: this repository uses a separate Git LFS server, and "
+            "Gofer uploads only to the forge. Leave the LFS files out of the change, and push "
+            "them yourself."
         )
     for file in files:
         kinds = await asyncio.to_thread(_secrets_in, file.content)

@@ -97,7 +97,8 @@ async def load_history(context: Context, key: str, before: datetime) -> History:
         await context.database.write(lambda session: session.execute(deletion))
     if hidden_count:
         context.span.notice(
-            f"Left out {count(hidden_count, 'earlier turn')} that had other repositories in sight."
+            f"Gofer left out {count(hidden_count, 'earlier turn')} of this conversation that had "
+            "access to repositories which are not available here now."
         )
     return history
 

@@ -213,7 +213,9 @@ class Client(abc.GitHubAPI):
             raise ForgeError(reason, error.status_code) from None
         except (ValueError, LookupError, TypeError, AttributeError):
             # The reply is not JSON, or lacks the fields that the API always has.
-            raise self._wrong_address(f"That is not {name}'s API answering") from None
+            raise self._wrong_address(
+                f"The server's reply does not look like {name}'s API, so the address may be wrong"
+            ) from None
 
     def _wrong_address(self, cause: str) -> ForgeError:
         return ForgeError(f"{cause}. Check {self.site.address_variable}.")
@@ -224,7 +226,10 @@ class Client(abc.GitHubAPI):
         token = self.site.token_variable
         status = error.status_code
         if not self.oauth_token and status in (401, 403, 404):
-            return f"{name} shows no such thing without a token. Check the name, or set {token}."
+            return (
+                f"{name} did not find what Gofer asked for, or shows it only with a token. "
+                f"Check the name or number, or set {token}."
+            )
         if status == 401:
             return f"{self.site.token_refused}."
         # Gitea names the scope that a token lacks, as in `required=[read:issue]`.
@@ -243,7 +248,10 @@ class Client(abc.GitHubAPI):
         if status == 410 and "/logs" in path:
             return f"{name} no longer keeps that log. Run the workflow again."
         if status in (404, 410):
-            return f"{name} has no such thing, or {token} may not read it. Check both."
+            return (
+                f"{name} did not find what Gofer asked for, or {token} may not read it. "
+                "Check the name or number, and the token's access."
+            )
         if status == 403:
             needed = "Issues" if "/issues" in path else "Pull requests, Commit statuses and Actions"
             return f"{token} needs to read {needed}."

@@ -60,7 +60,10 @@ async def _parent_or_empty_tree(repository: Repository, commit: str) -> str:
     content = await repository.git("cat-file", "commit", commit)
     header = content.text.partition("\n\n")[0]
     if "\nparent " in header:
-        raise UsageError("The parent of that commit is not in this shallow clone. Deepen it.")
+        raise UsageError(
+            f"The commit's parent is missing, because {repository.name} is a shallow clone. "
+            "Run git fetch --unshallow in it."
+        )
     return await empty_tree(repository.git)
 
 
@@ -109,7 +112,10 @@ async def _fork_point(repository: Repository, start: str, head: str) -> str:
     """Return the newest commit that `start` and `head` share. Raise UsageError if there is none."""
     base = await find_merge_base(repository.git, start, head)
     if base is None:
-        raise UsageError("Those two share no history here. Check the names, or deepen the clone.")
+        raise UsageError(
+            f"The two revisions have no commit in common in {repository.name}. Check their names. "
+            "If the clone is shallow, run git fetch --unshallow in it."
+        )
     return base
 
 

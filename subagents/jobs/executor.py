@@ -120,7 +120,10 @@ class Executor:
         deadline = time.perf_counter() + _HANDOVER_SECONDS
         while Executor.active:
             if time.perf_counter() > deadline:
-                raise GoferError("Another Engine in this process is running a pipeline. Use it.")
+                raise GoferError(
+                    "Another Engine in this process is running a pipeline, and only one can at a "
+                    "time. Start this work with that Engine, or wait until it has finished."
+                )
             await asyncio.sleep(_HANDOVER_POLL_SECONDS)
         settings = self._engine.settings
         presence = Presence(settings, is_worker=self.is_worker)

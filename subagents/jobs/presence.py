@@ -141,7 +141,10 @@ def lock_folder(settings: Settings) -> Path:
         settings.home.mkdir(parents=True, exist_ok=True, mode=0o700)
         folder.mkdir(exist_ok=True)
     except OSError as error:
-        raise GoferError(f"Cannot write {_FOLDER} ({error.strerror}). {CHECK_HOME}") from None
+        raise GoferError(
+            f"Gofer cannot create GOFER_HOME/{_FOLDER}, the folder for its lock files "
+            f"({error.strerror}). {CHECK_HOME}"
+        ) from None
     return folder
 
 

@@ -19,11 +19,11 @@ NOTHING = "NOTHING"
 
 _ABOUT_REPOSITORIES = ("standup", "inbox", "gitstatus")
 _TEXT_NEEDED = {
-    "prompt": "what I should do",
+    "prompt": "the prompt",
     "pipeline": "the pipeline's name",
     "search": "the question",
-    "summarize": "what to summarise",
-    "explain": "what to explain",
+    "summarize": "the text to summarise",
+    "explain": "the error or text to explain",
 }
 _UNATTENDED = "This runs on a schedule, so nobody can answer a question or approve anything."
 _MAY_BE_SILENT = f" If all went well and there is nothing worth telling, answer only {NOTHING}."
@@ -64,7 +64,7 @@ async def prepare_work(context: Context, work: ScheduledWork) -> ScheduledWork:
     if len(text) > LONGEST_TEXT:
         raise UsageError(f"Keep the text under {LONGEST_TEXT:,} characters.")
     if not text and work.kind in _TEXT_NEEDED:
-        raise UsageError(f"Give {_TEXT_NEEDED[work.kind]} in text.")
+        raise UsageError(f"The option “text” is empty. Use it to give {_TEXT_NEEDED[work.kind]}.")
     if work.inputs and work.kind != "pipeline":
         raise UsageError("Only a pipeline has inputs. Leave them out.")
     if work.kind in _ABOUT_REPOSITORIES:

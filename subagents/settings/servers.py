@@ -50,11 +50,18 @@ def check_servers(servers: dict[str, McpSettings]) -> None:
     """Raise ValueError if a server's table is inconsistent, or two names could be confused."""
     for name, server in servers.items():
         if len(name) > _LONGEST_NAME or not re.fullmatch(r"[A-Za-z0-9][\w .-]*", name, re.ASCII):
-            raise ValueError(f"needs names of at most {_LONGEST_NAME} ASCII letters and digits")
+            raise ValueError(
+                f"cannot have a server called {name!r}; rename it with at most {_LONGEST_NAME} "
+                "ASCII letters, digits, spaces, dots, hyphens or underscores, starting with a "
+                "letter or digit"
+            )
         if bool(server.command) == bool(server.url):
             raise ValueError(f"needs either a command or a url under [mcp.{name}]")
         if (server.url and server.env) or (server.command and server.headers):
-            raise ValueError(f"takes env with a command and headers with a url; see [mcp.{name}]")
+            raise ValueError(
+                "takes env only with a command, and headers only with a url; "
+                f"remove the one that does not fit from [mcp.{name}]"
+            )
     for name, other in permutations(servers, 2):
         if server_prefix(other).lower().startswith(server_prefix(name).lower()):
             raise ValueError(

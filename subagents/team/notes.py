@@ -129,9 +129,11 @@ def notes_named(kept: list[Note], typed: str) -> list[Note]:
 async def find_note(context: Context, typed: str) -> Note:
     """Return the one note here that an id or some words name, or raise UsageError."""
     notes = notes_named(await notes_for(context), typed)
-    if len(notes) != 1:
-        problem = f"{len(notes)} notes have those words" if notes else "No note here is that"
-        raise UsageError(f"{problem}. Give an id from /memory list.")
+    advice = "Give the note's id, which /memory list shows."
+    if not notes:
+        raise UsageError(f"No note here has that id or contains those words. {advice}")
+    if len(notes) > 1:
+        raise UsageError(f"{len(notes)} notes contain those words. {advice}")
     return notes[0]
 
 

@@ -74,8 +74,10 @@ async def _run_as_worker(engine: Engine, request: TestRunRequest) -> TestRun:
     context = await engine.context(request.caller)
     permissions = context.permissions.within(request.permissions)
     source = await _repository_with_commits(context, request)
-    if source is None or not permissions.offers("run_tests"):
-        raise GoferError("This worker lacks the commits of the run, or may not test them.")
+    if source is None:
+        raise GoferError("This worker does not have the repository or the commits to test.")
+    if not permissions.offers("run_tests"):
+        raise GoferError("The permissions of this worker or of the run do not allow run_tests.")
     context = replace(context, permissions=permissions, use_cache=request.use_cache)
     async with open_trial_trees(context, source, request.commits[0]) as trees:
         tested = await trees.tree_to_test(

@@ -17,8 +17,12 @@ _PREFIX_LENGTH = 45
 
 @dataclass(frozen=True, kw_only=True)
 class ChannelCall:
-    link: str = field(default="", metadata={"description": "Of a message; leave out for here."})
-    before: str = field(default="", metadata={"description": "A message's id, to read on back."})
+    link: str = field(
+        default="", metadata={"description": "A message's link. Leave out for this channel."}
+    )
+    before: str = field(
+        default="", metadata={"description": "A message's id. Only older messages are read."}
+    )
     limit: int = field(default=50, metadata={"ge": 1})
 
 

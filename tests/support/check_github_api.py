@@ -192,7 +192,7 @@ async def check(description, forge):
             template_of(request) == template and description.example(template)
         )
         unread = await ask_everything(hosted, run_id)
-        faults += [f"{template}'s example: {why}" for why in unread if "no such thing" not in why]
+        faults += [f"{template}'s example: {why}" for why in unread if "did not find" not in why]
     print(f"{len(requests)} requests to {len(asked)} endpoints, and their published examples.")
     return faults
 

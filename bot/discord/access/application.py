@@ -22,7 +22,7 @@ _MOST_ID_DIGITS = 20
 NO_TOKEN = ("DISCORD_TOKEN is not set.", f"Run gofer init, or copy it from {_BOT_PAGE} into .env.")
 INTENT_OFF = (
     "The Message Content intent is off, but GOFER_MESSAGE_CONTENT asks for it.",
-    f"Switch it on on {_BOT_PAGE}, or unset the variable.",
+    f"Enable the intent on {_BOT_PAGE}, or unset GOFER_MESSAGE_CONTENT.",
 )
 
 PERMISSIONS = discord.Permissions(

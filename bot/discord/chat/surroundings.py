@@ -91,7 +91,10 @@ async def read_backlog(
                 "(GOFER_MESSAGE_CONTENT)."
             )
         if len(earlier) == MOST_EARLIER:
-            backlog.notices.append(f"I read this thread's first and last {MOST_EARLIER} messages.")
+            backlog.notices.append(
+                "This thread is long, so I read only its opening message and its last "
+                f"{MOST_EARLIER} messages."
+            )
     lines += [_transcript_entry(message) for message in unheard if not is_blank(message)]
     if lines:
         backlog.pieces.append(Material("earlier in this thread", "\n".join(lines)))

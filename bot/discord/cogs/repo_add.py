@@ -104,5 +104,8 @@ async def add(
         if await read_bindings(context.database, guild_id):
             notes.append("No channel sees a new repository until you run `/repo bind` there.")
         else:
-            notes.append("Every channel can ask about it. `/repo bind` keeps it to its own.")
+            notes.append(
+                "Every channel can ask about a new repository. To limit it to certain channels, "
+                "run `/repo bind` in each of them."
+            )
     await deliver_all(interaction, answer_replies("\n".join(map(addition_line, additions)), notes))

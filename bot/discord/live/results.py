@@ -98,7 +98,8 @@ async def render_result(engine: Engine, result: object) -> Sequence[Reply]:
         case BreaksResult(outcome):
             return searches.tested_replies(outcome)
         case SearchStopped(by):
-            return [Reply(f"⏹️ Stopped by {plain(by, 60)}. Asking again goes on from here.")]
+            advice = "Run the same command again to continue the search where it stopped."
+            return [Reply(f"⏹️ Stopped by {plain(by, 60)}. {advice}")]
         case ScheduledResult():
             return await _scheduled_replies(engine, result)
         case TimeMissed(schedule, time):

@@ -17,7 +17,10 @@ def require_posting(interaction: Interaction) -> None:
     A command's reply needs no permission in the channel, but a later message does.
     """
     if interaction.guild_id is None:
-        raise UsageError("Only a server's channel can subscribe. Run this in one.")
+        raise UsageError(
+            "I can post alerts and scheduled messages only in a server. "
+            "Run this command in the server channel that should get them."
+        )
     granted = interaction.app_permissions
     in_thread = isinstance(interaction.channel, discord.Thread)
     may_send = granted.send_messages_in_threads if in_thread else granted.send_messages

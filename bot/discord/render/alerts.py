@@ -256,7 +256,11 @@ def _notification_text(open_alerts: Sequence[Alert]) -> str:
 
 def _subject(alert: Alert) -> str:
     """Name what an alert is about: `api#12`, `api main` or `A conflict in api`."""
-    if alert.kind in ("conflict", "break", "halt"):
-        return f"A {alert.kind} in {alert.repo}"
+    if alert.kind == "conflict":
+        return f"A conflict in {alert.repo}"
+    if alert.kind == "break":
+        return f"Branches of {alert.repo} fail the tests together"
+    if alert.kind == "halt":
+        return f"The branches of {alert.repo} could not be tested"
     number = alert.facts.get("number")
     return f"{alert.repo}#{number}" if number else f"{alert.repo} {alert.facts['branch']}"

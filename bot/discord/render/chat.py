@@ -19,7 +19,7 @@ from subagents.jobs.results import JobInterrupted
 
 WITHDRAWN = Reply("⏹️ **Withdrawn**: Gofer went down before this request was answered.")
 HEARD = "👀"
-JOINED = Reply(f"{HEARD} **Heard**: the run that was under way took this in.")
+JOINED = Reply(f"{HEARD} **Heard**: I passed your message to the run that was already under way.")
 _MAX_UPLOAD_BYTES = 10 * 2**20
 _MOST_FILES_LISTED = 8
 _MOST_DECLINED_LISTED = 3
@@ -62,7 +62,7 @@ def closing(answer: Answer, steps: Sequence[Step], thread_id: int | None, quote:
     """
     ending = _ENDINGS[answer.status]
     if answer.status == "success" and answer.declined:
-        ending = f"{_ENDINGS['stopped']} short of what was not approved"
+        ending = f"{_ENDINGS['stopped']} because an action was not approved"
     where = f"<#{thread_id}>" if thread_id else "below"
     return _reply_of_lines(quote, f"{ending} · see {where}", *step_lines(steps))
 

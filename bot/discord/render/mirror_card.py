@@ -75,7 +75,7 @@ def why_red_controls(labels: Mapping[tuple[str, str], str]) -> list[discord.ui.I
         return [first]
     menu: discord.ui.Select[Any] = discord.ui.Select(
         custom_id=action_id("why-red"),
-        placeholder="Why is another red?",
+        placeholder="Choose a commit to see why its checks failed",
         options=options[:MAX_CHOICES],
     )
     return [first, menu]

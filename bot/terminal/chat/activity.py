@@ -23,7 +23,7 @@ from subagents.core.events import (
     TurnStarted,
 )
 
-MESSAGE_RECEIVED = "Heard. The agent gets it at its next step."
+MESSAGE_RECEIVED = "Your message was received. The agent will read it at its next step."
 _MOST_PATHS = 20
 _EXCERPT_CHARACTERS = 300
 # An excerpt is made from this much of a text's start, however long the text is.
@@ -40,7 +40,7 @@ def progress_bar(done: int, total: int, width: int) -> str:
 def closing_lines(answer: Answer) -> str:
     """Return the text that ends a turn: what it changed, then its model, time and cost."""
     if answer.has_joined:
-        return "The run that was under way took this in."
+        return "Your message was passed to the run that was already under way."
     lines = []
     paths = [one_line(path) for path in answer.files_modified[:_MOST_PATHS]]
     unlisted_count = len(answer.files_modified) - len(paths)

@@ -37,7 +37,10 @@ class MemoryCommand:
                 return cls()
             case ["delete", note]:
                 return cls(note)
-        raise UsageError("Use /memory list, or /memory delete NOTE. “Remember that …” keeps one.")
+        raise UsageError(
+            "Use /memory list to see the notes, or /memory delete NOTE to delete one. "
+            "To add a note, write “Remember that …” in the chat."
+        )
 
     async def run(self, context: Context) -> str:
         """Carry out the command, and return the text to show."""

@@ -39,17 +39,27 @@ def install(repo: RepoArgument = None, timeout: TimeoutOption = _DEFAULT_SECONDS
     print_result(f"Installed in {one_line(str(hook.path))}. git commit now proposes a message.")
     if is_hook_warm(load_settings()):
         print_result(
-            f"So that it need not wait, it keeps a warm process until {IDLE_SECONDS // 60} idle "
-            "minutes have passed. gofer warm stop ends that, and GOFER_WARM=false turns it off."
+            "To start faster, the hook keeps a warm process in the background, which ends after "
+            f"{IDLE_SECONDS // 60} idle minutes. Run gofer warm stop to end it sooner, or set "
+            "GOFER_WARM=false to turn it off."
         )
     git_folder = layout_of(checkout.path).common_dir.resolve()
     is_under_husky = hook.own is not None
     if is_under_husky:
-        print_note("That is husky's script. If committed, it does nothing in other clones.")
+        print_note(
+            "The hook was added to husky's script. If you commit that script, Gofer's part of it "
+            "does nothing in other clones."
+        )
     elif not hook.path.parent.resolve().is_relative_to(git_folder):
-        print_note("That folder comes from core.hooksPath: it may be shared, or tracked by git.")
+        print_note(
+            "The hook's folder is set by core.hooksPath, so other repositories may share it, "
+            "or git may track it."
+        )
     elif (checkout.path / ".husky").is_dir():
-        print_note("husky is not set up yet, and will take over the hooks. Then install again.")
+        print_note(
+            "husky is not set up yet, and will take over the hooks once it is. "
+            "Run gofer hook install again after that."
+        )
 
 
 @app.command()

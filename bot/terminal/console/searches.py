@@ -14,7 +14,9 @@ RunOption = Annotated[
     str | None,
     typer.Option("--run", metavar="COMMAND", help="The test command, if not that of gofer.toml."),
 ]
-RerunFlag = Annotated[bool, typer.Option("--no-cache", help="Go by no earlier test run.")]
+RerunFlag = Annotated[
+    bool, typer.Option("--no-cache", help="Run the tests again, ignoring cached results.")
+]
 
 
 def with_search_progress(context: Context, no_cache: bool) -> Context:

@@ -67,7 +67,10 @@ def working_in(folder: Path) -> Iterator[None]:
         os.chdir(folder)
         folder_stat = os.stat(".")
         if folder_stat.st_uid != os.geteuid() or folder_stat.st_mode & _GROUP_AND_OTHERS_BITS:
-            raise GoferError(f"{folder} is not yours alone, so commands run cold. Delete it.")
+            raise GoferError(
+                f"Other users own or can access {folder}, so Gofer does not use its warm process, "
+                "and commands start more slowly. Delete that folder."
+            )
         yield
     finally:
         os.fchdir(previous_folder)

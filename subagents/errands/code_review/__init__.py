@@ -190,7 +190,10 @@ def _verify_findings(
 ) -> tuple[list[Finding], int]:
     """Return the findings that are on lines the model was shown, and how many others there were."""
     if any(len(item.answer.findings) == MOST_FINDINGS for item in answered):
-        context.span.notice(f"One call names the worst {MOST_FINDINGS}; there may be more.")
+        context.span.notice(
+            f"The model reached its limit of {MOST_FINDINGS} findings per answer, so there may be "
+            "more. Fix these, and review again."
+        )
     verified = []
     for item in answered:
         verified += verified_findings(item.answer.findings, item.call.shown)

@@ -32,7 +32,8 @@ class ReviewCostLimit:
         while not self._has_room_for(most_cost):
             if not self._reserved:
                 raise LimitError(
-                    f"A review stops at {money(self._dollars)}; GOFER_REVIEW_BUDGET raises that."
+                    f"The review stopped so as not to exceed its budget of {money(self._dollars)}. "
+                    "Raise GOFER_REVIEW_BUDGET to let it read more."
                 )
             self._call_ended.clear()
             await self._call_ended.wait()

@@ -175,7 +175,10 @@ async def _read_passage(context: Context, place: LocatedFrame, path: str) -> Pas
         return None
     lines = file.text.removesuffix("\n").split("\n")
     if not 0 < place.line <= len(lines):
-        context.span.notice(f"{path} has no line {place.line} here, so it is another version.")
+        context.span.notice(
+            f"The error names line {place.line} of {path}, but the file has no such line. "
+            "The error probably comes from another version of the code."
+        )
         return None
     first = max(1, place.line - _LINES_BEFORE)
     last = min(len(lines), place.line + _LINES_AFTER)

@@ -94,7 +94,8 @@ async def evaluate_search(
     if not replays:
         raise GoferError(
             f"{repository.name} has no commit that changes 1 to {_MOST_CHANGED} files of its "
-            "parent. Deepen it, or choose another."
+            "parent, so there is nothing to replay. If the clone is shallow, run git fetch "
+            "--unshallow in it. Otherwise choose another repository."
         )
 
     def placings(files_of: Callable[[SearchReplay], list[str]]) -> Placings:

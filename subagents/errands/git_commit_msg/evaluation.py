@@ -67,7 +67,11 @@ async def evaluate(
         usage.add(replays[-1].usage)
         progress(replays[-1])
     if not replays:
-        raise GoferError(f"{repository.name} has no commit to replay after its first. Deepen it.")
+        raise GoferError(
+            f"{repository.name} has no commit to replay: its first commit, merges and bots' "
+            "commits are skipped. If the clone is shallow, run git fetch --unshallow in it. "
+            "Otherwise choose another repository."
+        )
     types = [(_type_of(replay.original), _type_of(replay.message)) for replay in replays]
     authors_types = Counter(authors for authors, _ in types if authors)
     return Evaluation(

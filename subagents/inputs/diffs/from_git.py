@@ -139,7 +139,10 @@ def _diff_command(changes: Changes) -> list[str]:
 async def _list_untracked(repository: Repository) -> list[bytes]:
     output = await repository.git("ls-files", "-z", "--others", "--exclude-standard")
     if "could not open" in output.stderr:
-        raise GitError("a folder in it cannot be read; fix its permissions, or ignore it")
+        raise GitError(
+            "git cannot open one of the repository's folders; git status names the folder. "
+            "Fix its permissions, or add it to .gitignore"
+        )
     return output.stdout.split(b"\0")[:-1]
 
 

@@ -140,5 +140,8 @@ async def _choose_remote(local: LocalCheckout, wanted: str | None) -> str:
     default = remotes[0] if len(remotes) == 1 else "origin"
     name = wanted or default
     if name not in remotes:
-        raise UsageError(f"There is no remote called {name}. Give --remote: {', '.join(remotes)}.")
+        raise UsageError(
+            f"This repository has no remote called {name}. "
+            f"Use --remote to choose one of its remotes: {', '.join(remotes)}."
+        )
     return name

@@ -71,7 +71,9 @@ class Bisection:
         except Conclusion as conclusion:
             return conclusion
         except LimitError as error:
-            return Conclusion("inconclusive", f"{error} Asking again goes on from here.")
+            return Conclusion(
+                "inconclusive", f"{error} Ask again to continue the search where it stopped."
+            )
 
     async def _tally(self, wanted: Mapping[str, int], activity: str) -> dict[str, TestTally]:
         """Test each commit as often as `wanted` says. Raise a Conclusion if one is flaky."""

@@ -165,5 +165,11 @@ class Splitter:
         # Of the two kinds of skip, only exit code 125 ends the search. A failed `setup`, whose
         # status is "not run", counts as a break.
         if tally.is_skipped and tally.worst and tally.worst.status != "not run":
-            raise NoVerdict("The tests exited with 125, which says that they cannot tell.", tally)
+            raise NoVerdict(
+                (
+                    "The test command exited with code 125, which means that the code cannot be "
+                    "tested, so no branch is blamed."
+                ),
+                tally,
+            )
         return tally

@@ -49,7 +49,10 @@ async def write_description(context: Context, work: TopicWork, notes: str, facts
     kept_sentences = (sentence for sentence in sentences if not claims_passing(sentence))
     notes_without_claims = "".join(kept_sentences).strip()
     if notes_without_claims != notes.strip():
-        context.span.notice("The description leaves out the model's own word on the tests.")
+        context.span.notice(
+            "Gofer removed the model's claim that the tests pass from the pull request's "
+            "description, which reports only Gofer's own test run."
+        )
     parts = (
         screened(context, notes_without_claims),
         facts,

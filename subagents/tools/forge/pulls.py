@@ -82,9 +82,14 @@ async def open_pull_request(context: Context, repository: Repository, title: str
     # This merge is only a trial, to learn whether the pull request conflicts with its base.
     _, conflicts = await work.git.merge(work.topic.parents[0], base_commit)
     if conflicts:
-        conflict_warning = f"It conflicts with {work.topic.base} in {listed(conflicts, 200)}."
-        context.span.notice(f"{conflict_warning} Gofer can merge that in.")
-        return f"{result} {conflict_warning} merge_branch brings that in."
+        conflict_warning = (
+            f"The pull request conflicts with {work.topic.base} in {listed(conflicts, 200)}."
+        )
+        context.span.notice(f"{conflict_warning} Ask Gofer to merge {work.topic.base} into it.")
+        return (
+            f"{result} {conflict_warning} "
+            f"To resolve the conflicts, first call merge_branch to merge {work.topic.base}."
+        )
     return result
 
 
@@ -309,7 +314,7 @@ class PullRequestProposal:
         pull = await forge.issue(number)
         if not push.message and push.tests_section in pull.body:
             return f"{topic.url} has all of this already."
-        action = "Add a commit to" if push.message else "Say what the tests did in"
+        action = "Add a commit to" if push.message else "Update the test results in"
         summary = f"{action} {self.work.source.name}#{number}"
         await self._ask_approval(summary, f"Title: {pull.title}\n\n{push.tests_section}", push)
 

@@ -128,7 +128,10 @@ async def _call(
         raise Denied(f"Denied: the arguments hold a secret, which may not leave.{NO_WAY_ROUND}")
     has_lone_surrogate = any("\ud800" <= character <= "\udfff" for character in detail)
     if has_lone_surrogate:
-        raise GoferError("The arguments hold half a character. Write them again.")
+        raise GoferError(
+            "The arguments contain invalid Unicode (an unpaired surrogate), so the tool was not "
+            "called. Call it again with valid text."
+        )
     await authorize(
         context, Action(listed_tool.name, "outside"), f"Call {listed_tool.name}", detail
     )

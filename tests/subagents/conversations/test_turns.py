@@ -194,7 +194,7 @@ async def test_neither_another_server_nor_a_narrower_scope_gets_the_history(
         "alaries" not in by_stranger and "alaries" not in by_narrow and "payroll" not in by_narrow
     )
     assert "Salaries" in by_wide and "The api is fine." in by_wide
-    assert "Left out 1 earlier turn" in limited.notices[0]
+    assert "left out 1 earlier turn" in limited.notices[0]
     assert [turn.prompt for turn in await transcript(narrow, "thread")] == ["and api?"]
 
 

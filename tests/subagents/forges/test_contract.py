@@ -116,7 +116,7 @@ async def test_what_is_posted_can_be_read_back_with_what_others_said(project, re
     issues = await remote.issues()
     assert [one.is_open for one in issues] == [True] + [False] * 5
     assert (issues[0].title, issues[0].body) == ("New", "It is wrong.")
-    with pytest.raises(ForgeError, match="has no such thing"):
+    with pytest.raises(ForgeError, match="did not find what"):
         await remote.issue(999)
 
 

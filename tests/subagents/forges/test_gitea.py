@@ -77,7 +77,7 @@ async def test_nothing_waits_where_nothing_can_be_merged(gitea, on_gitea, forges
     owner = on_gitea.name.partition("/")[0]
     gitea.call("gofer", "POST", f"/orgs/{owner}/repos", name="empty")
     assert await (await forges.at(parse_remote(f"{gitea.url}/{owner}/empty"))).pulls() == []
-    with pytest.raises(ForgeError, match="no such thing"):
+    with pytest.raises(ForgeError, match="did not find what"):
         await (await forges.at(parse_remote(f"{gitea.url}/{owner}/missing"))).pulls()
 
     propose(on_gitea, "topic")

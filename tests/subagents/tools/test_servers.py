@@ -324,7 +324,7 @@ async def test_a_pipelines_task_that_called_a_server_is_repeated_only_on_request
         ('deny = ["mcp_tracker"]\n[mcp.tracker]\ncommand = "a"', "one like mcp_tracker_\\*"),
         ('deny = ["mcp_*"]', "add \\[mcp.NAME\\]"),
         ("[mcp.tracker]", "either a command or a url under \\[mcp.tracker\\]"),
-        ('[mcp.tracker]\ncommand = "a"\nheaders = {A = "b"}', "headers with a url"),
+        ('[mcp.tracker]\ncommand = "a"\nheaders = {A = "b"}', "headers only with a url"),
         ('[mcp.tracker]\ncommand = "a"\nchannels = ["#dev"]', "Discord ids"),
         ('[mcp.tracker]\ncommand = "a \'b"', "must be a list"),
         ('[mcp.tracker]\nurl = "http://127.0.0.1"\nheaders = {A = "é"}', "ASCII"),

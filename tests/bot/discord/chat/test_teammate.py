@@ -124,7 +124,7 @@ async def test_notes_are_listed_and_deleted_by_their_author_or_a_moderator(team)
     await admin_of(team).slash(team.channel, "memory delete", note=listed[-9:-1])
 
     assert "3 notes" in listed and "-# member, <t:" in listed and "@everyone" not in listed
-    assert "2 notes have" in unclear.content and "Only its author" in stranger.response.content
+    assert "2 notes contain" in unclear.content and "Only its author" in stranger.response.content
     assert "**1 note**" in (left := (await team.slash("memory list")).content) and "slow" in left
 
 

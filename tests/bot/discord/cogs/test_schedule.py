@@ -300,7 +300,7 @@ async def test_scheduled_runs_count_against_the_rate_limit(api, model, set_env):
 async def test_what_cannot_run_is_refused_before_it_is_saved(api, team, monkeypatch):
     for options, told in (
         ({"when": "whenever", "text": "Hi"}, "can't read"),
-        ({}, "Give what I should do"),
+        ({}, "Use it to give the prompt"),
         ({"text": "Hi"}, "API"),
         ({"what": "pipeline", "text": "daily"}, "no pipeline"),
         ({"what": "pipeline", "text": "nightly", "inputs": "x=1"}, "input"),

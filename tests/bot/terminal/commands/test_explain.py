@@ -31,7 +31,7 @@ def test_code_is_read_at_the_branch_that_failed(model, gofer, make_repo):
     api.commit("Rewrite", {"shop/cart.py": "new = 1\n"})
     model.will(EXPLAINED, EXPLAINED)
 
-    assert "has no line 2 here" in gofer("explain", stdin=TRACEBACK).err
+    assert "The error names line 2 of" in gofer("explain", stdin=TRACEBACK).err
     gofer("explain", "--branch", "v1", stdin=TRACEBACK)
 
     assert ["in cents" in request.text for request in model.requests] == [False, True]

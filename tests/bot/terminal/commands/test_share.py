@@ -311,7 +311,7 @@ def test_a_linked_worktree_of_a_sparse_sha256_clone_is_shared(gofer, tmp_path, m
         ("config --unset user.email", [], 2, "Set user.name and user.email"),
         ("checkout -q --orphan fresh", [], 2, "no commit yet"),
         ("remote set-url origin /no/such/remote.git", [], 1, "Cannot reach origin"),
-        ("status", ["--remote", "fork"], 2, "no remote called fork. Give --remote: origin"),
+        ("status", ["--remote", "fork"], 2, "choose one of its remotes: origin"),
         ("status", ["--stop", "--watch"], 2, "only one of"),
     ],
 )

@@ -58,7 +58,7 @@ async def test_with_nothing_set_it_says_what_to_do_first(command):
     ("variables", "check", "said"),
     [
         ({"DISCORD_TOKEN": "wrong"}, "token", "refused DISCORD_TOKEN. FIX Reset the token"),
-        ({"GOFER_MESSAGE_CONTENT": "yes"}, "intents", "FIX Switch it on"),
+        ({"GOFER_MESSAGE_CONTENT": "yes"}, "intents", "FIX Enable the intent"),
         ({"GOFER_MODEL": "gpt-4o"}, "model", "needs OPENAI_API_KEY. FIX Set it."),
         ({"GOFER_DATABASE_URL": "nonsense"}, "database", "must look like postgresql://"),
         ({"GOFER_HOME": f"{os.devnull}/home"}, "home", "FIX Set GOFER_HOME"),

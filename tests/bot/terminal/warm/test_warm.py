@@ -204,4 +204,4 @@ def test_a_folder_that_others_can_enter_is_not_used(gofer, home, make_repo):
     assert call("gitstatus", env={"GOFER_WARM": "true"})[::3] == (0, "COLD")
 
     assert os.listdir(home / "warm") == []
-    assert "not yours alone" in gofer("warm", "status").err
+    assert "Other users own or can access" in gofer("warm", "status").err
