@@ -124,7 +124,7 @@ async def test_notes_are_listed_and_deleted_by_their_author_or_a_moderator(team)
     await admin_of(team).slash(team.channel, "memory delete", note=listed[-9:-1])
 
     assert "3 notes" in listed and "-# member, <t:" in listed and "@everyone" not in listed
-    assert "2 notes have" in unclear.content and "Only its author" in stranger.response.content
+    assert "2 notes contain" in unclear.content and "Only its author" in stranger.response.content
     assert "**1 note**" in (left := (await team.slash("memory list")).content) and "slow" in left
 
 
@@ -139,3 +139,10 @@ async def test_neither_a_bot_nor_a_private_question_leaves_a_note(model, team):
     assert len(model.requests) == 4 and "remember" not in model.requests[0].tools
     assert "No notes" in (await team.slash("memory list")).content
     assert not any("Approval" in one.content for one in from_bot(team))
+
+
+async def test_a_link_to_a_forum_or_category_asks_for_one_inside_it(model, team):
+    for place in (team.guild.create_forum_channel("help"), team.guild.create_category("Work")):
+        link = f"https://discord.com/channels/{team.guild.id}/{place.id}"
+
+        assert "has no messages of its own" in await read(model, team, link=link)

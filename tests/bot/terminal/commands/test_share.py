@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from bot.terminal.app import run
 from tests.support.clones import LINES, Origin, edited, stamps
 from tests.support.repos import contents, needs
 
@@ -310,7 +311,7 @@ def test_a_linked_worktree_of_a_sparse_sha256_clone_is_shared(gofer, tmp_path, m
         ("config --unset user.email", [], 2, "Set user.name and user.email"),
         ("checkout -q --orphan fresh", [], 2, "no commit yet"),
         ("remote set-url origin /no/such/remote.git", [], 1, "Cannot reach origin"),
-        ("status", ["--remote", "fork"], 2, "no remote called fork. Give --remote: origin"),
+        ("status", ["--remote", "fork"], 2, "choose one of its remotes: origin"),
         ("status", ["--stop", "--watch"], 2, "only one of"),
     ],
 )
@@ -370,3 +371,10 @@ def test_watch_follows_edits_through_an_outage_until_it_is_ended(
             watch.kill()
     assert origin.snapshots() == ([] if ending == "--stop" else [REF])
     assert list((tmp_path / "temp").iterdir()) == []
+
+
+def test_with_standard_input_closed_nothing_is_shared(origin, left, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stdin", None)
+
+    assert (run(["share"]), origin.snapshots()) == (2, [])
+    assert "--yes" in capsys.readouterr().err
