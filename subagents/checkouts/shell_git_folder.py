@@ -6,6 +6,7 @@ from pathlib import Path
 
 from subagents.base.files import remove_tree
 from subagents.checkouts.private_git import PrivateGit
+from subagents.git.scratch_repository import ALTERNATES_FILE
 
 # These folders hold the stash and the branches that commands have made.
 _KEPT_FOLDERS = ("objects", "refs", "logs")
@@ -37,6 +38,23 @@ def renew_git_folder(git: PrivateGit) -> None:
         if _is_plain_file(old / "packed-refs"):
             os.replace(old / "packed-refs", new / "packed-refs")
     _remove_path(old)
+
+
+def restore_git_settings(git: PrivateGit) -> None:
+    """Undo any change that could send git from the shell's `.git` to another folder.
+
+    This is for a sandbox that cannot keep a command from making one.
+    """
+    folder = git.path / ".git"
+    parts = [folder, folder / "objects", folder / "objects/info"]
+    if not all(part.is_dir() and not part.is_symlink() for part in parts):
+        renew_git_folder(git)
+        return
+    for name in ("config", ALTERNATES_FILE, "commondir", "config.worktree"):
+        _remove_path(folder / name)
+        if (git.git_dir / name).exists():
+            with (folder / name).open("xb") as copy:
+                copy.write((git.git_dir / name).read_bytes())
 
 
 def _aside_folder(git: PrivateGit) -> Path:

@@ -235,6 +235,7 @@ class Sandbox:
         variables["HOME"] = str(command.home.target)
         variables["TMPDIR"] = str(temporary)
         variables["GIT_CONFIG_GLOBAL"] = str(temporary / ".gitconfig")
+        variables["GIT_CONFIG_NOSYSTEM"] = "1"
         if proxy_port:
             variables |= proxy_variables(proxy_port)
         elif command.network == "none":

@@ -48,7 +48,8 @@ def writing():
 def configure(**table):
     """The operator's `[repos.api]`."""
     (home := Path(os.environ["GOFER_HOME"])).mkdir(exist_ok=True)
-    lines = (f"{key} = {json.dumps(value)}\n" for key, value in table.items())
+    variables = {f"env.{name}": value for name, value in table.pop("env", {}).items()}
+    lines = (f"{key} = {json.dumps(value)}\n" for key, value in (table | variables).items())
     (home / "gofer.toml").write_text(f"[repos.api]\n{''.join(lines)}")
 
 

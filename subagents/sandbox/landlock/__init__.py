@@ -7,9 +7,7 @@ a process that applies them, filters system calls, and answers those that need j
 import json
 import os
 import sys
-from itertools import cycle
 from pathlib import Path
-from random import sample
 
 from subagents.sandbox.command import Launch
 from subagents.sandbox.landlock.rules import grants_for

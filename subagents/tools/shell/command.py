@@ -8,6 +8,7 @@ from functools import partial
 from subagents.admin.asking import admin_agrees
 from subagents.base.concurrency import finish_even_if_cancelled
 from subagents.base.errors import Denied, GoferError
+from subagents.checkouts.shell_git_folder import restore_git_settings
 from subagents.engine import Context
 from subagents.permissions.chain import RULINGS
 from subagents.sandbox.command import Network
@@ -123,7 +124,15 @@ async def _run_and_record(
             environment = await environment_for(
                 view, repository if needs_environment else None, scratch
             )
-        walk = partial(Mounts, view, own_checkouts, read_only=read_only, sandboxed=sandboxed)
+        is_landlock = sandboxed and not context.engine.sandbox.moves_folders
+        walk = partial(
+            Mounts,
+            view,
+            own_checkouts,
+            read_only=read_only,
+            sandboxed=sandboxed,
+            moves_folders=not is_landlock,
+        )
         mounts = await asyncio.to_thread(walk)
         if not sandboxed and not mounts.secret_names.isdisjoint(_words_of(command)):
             raise Denied("Denied: the command names a file that no tool opens.")
@@ -148,6 +157,9 @@ async def _run_and_record(
                 await run.unconfined()
         finally:
             if before:
+                if is_landlock:
+                    for checkout in own_checkouts.values():
+                        restore_git_settings(checkout.git)
                 if sandboxed:
                     notes += set_aside_settings_files(mounts.forbidden)
                 recording = record_changes(view, before, walk, run.write_failure())

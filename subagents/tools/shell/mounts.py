@@ -47,6 +47,7 @@ class Mounts:
         *,
         read_only: bool = False,
         sandboxed: bool = True,
+        moves_folders: bool = True,
     ) -> None:
         # The version of each file that a command could change.
         self.stamps: dict[str, FileStamp] = {}
@@ -64,6 +65,7 @@ class Mounts:
         self._own = own
         self._read_only = read_only
         self._sandboxed = sandboxed
+        self._moves_folders = moves_folders
         permissions = view.context.permissions
         self._is_hidden = permissions.guard("read_file")
         self._is_write_guarded = permissions.guard("write_file")
@@ -85,11 +87,12 @@ class Mounts:
         if not os.path.lexists(env_file) and view.is_visible(env_file):
             self.forbidden.append(env_file)
 
-    def for_sandbox(self, *, moves_folders: bool) -> list[Mount]:
+    def for_sandbox(self) -> list[Mount]:
         """Return the mounts, each folder before what is in it."""
         mounts = sorted(self._mounts.values(), key=lambda mount: mount.target)
         for name, git in self._borrowers.items():
-            mounts += git.object_mounts(self._view.root / name, moves_folders=moves_folders)
+            place = self._view.root / name
+            mounts += git.object_mounts(place, moves_folders=self._moves_folders)
         return mounts
 
     def make_read_only(self, paths: Iterable[str]) -> None:
@@ -231,6 +234,11 @@ class Mounts:
             self._hide_entry(entry, path)
             return True
         if entry.name == ".git" and not self._is_hidden(path):
+            # Under Landlock, guarding a git folder freezes every folder above it. Gofer's own
+            # checkouts are spared that, and have their git settings restored afterwards.
+            is_left_open = not self._moves_folders and self._view.in_mirror(path)
+            if is_left_open and not (is_guarded or in_guarded):
+                return False
             self._guard_git(Path(entry), path)
             return True
         must_mount = must_mount or path in self.guarded

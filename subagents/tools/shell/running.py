@@ -59,7 +59,7 @@ class ShellRun:
         """Run the command in the sandbox."""
         context = self._view.context
         sandbox = context.engine.sandbox
-        shown = mounts.for_sandbox(moves_folders=sandbox.moves_folders)
+        shown = mounts.for_sandbox()
         folder = self._view.root if sandbox.moves_folders else self._real_start_folder()
         # That folder can hold further checkouts, in which a rule may hide even names.
         is_folder_of_checkouts = folder == self._view.workbench.store.trees

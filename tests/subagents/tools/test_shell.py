@@ -11,7 +11,7 @@ from tests.support.tools import Person, only, run_with
 pytestmark = pytest.mark.usefixtures("open_profile")
 
 
-@pytest.fixture(params=["sandbox", "no_sandbox"])
+@pytest.fixture(params=["sandbox", "no_namespaces", "no_sandbox"])
 def either_way(request):
     request.getfixturevalue(request.param)
 
