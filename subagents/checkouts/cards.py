@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +15,8 @@ from subagents.checkouts.repo_settings import settings_of
 from subagents.checkouts.topic import TopicWork, WorkState
 from subagents.core.context import BaseContext
 from subagents.core.test_run import TestRun
+from subagents.git.secret_files import harmless_paths, is_harmless_file
+from subagents.secrets.redaction import is_secret_file
 from subagents.undo.copies import CheckpointFolder
 
 MAX_PATCH_BYTES = 8_000_000
@@ -76,8 +78,15 @@ async def build_in_place_cards(
     """Return a card for each repository in which the workspace's `paths` were edited in place.
 
     The files are copied as the turn has left them, and compared with the checkpoint's copies.
+    Secret files are on no card.
     """
     workspace = context.settings.workspace
+    harmless = await _harmless_before_and_after(context, copies, filter(is_secret_file, paths))
+    paths = [path for path in paths if path in harmless or not is_secret_file(path)]
+    if not paths:
+        return []
+    for path in harmless:
+        await asyncio.to_thread(copies.add_to_diff, path)
     await asyncio.to_thread(_copy_files_as_left, workspace, paths, copies.folder)
     numstat = await compare_copies(copies, "--numstat", "-z")
     changes = {}
@@ -99,6 +108,24 @@ async def build_in_place_cards(
     if outside:
         cards.append(card("the workspace", {path: path for path in outside}))
     return cards
+
+
+async def _harmless_before_and_after(
+    context: BaseContext, copies: CheckpointFolder, paths: Iterable[str]
+) -> set[str]:
+    """Return those of the workspace's `paths` that were harmless before the run, and still are."""
+    workspace = context.settings.workspace
+    repositories = {
+        repository.folder_in(workspace): repository for repository in context.scope.repositories
+    }
+    by_folder, _ = group_by_folder(paths, repositories)
+    harmless = set()
+    for folder, paths_inside in by_folder.items():
+        for inner_path in await harmless_paths(repositories[folder], paths_inside):
+            path = paths_inside[inner_path]
+            if await asyncio.to_thread(is_harmless_file, copies.copy_of(path)):
+                harmless.add(path)
+    return harmless
 
 
 def _copy_files_as_left(workspace: Path, paths: list[str], checkpoint: Path) -> None:

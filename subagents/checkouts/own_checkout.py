@@ -22,6 +22,7 @@ from subagents.git.attributes import read_filters, staged_changes, unstage
 from subagents.git.command import Git, as_names, literal_pathspecs
 from subagents.git.queries import index_entries, list_refs, list_tree, write_index_tree
 from subagents.git.raw_diff import REGULAR, SUBMODULE, RawEntry
+from subagents.git.secret_files import secret_paths
 from subagents.secrets.redaction import is_secret_file
 
 _REMOTE_BRANCHES = "refs/remotes/origin/"
@@ -102,7 +103,7 @@ class OwnCheckout(TopicWork):
         """Check out `tree` over the files, and remember the paths that have `conflicts`."""
         async with self._files_lock:
             await self.git.git("read-tree", "--reset", "-u", tree)
-            await _mark_skipped(self.git.git, is_secret_file)
+            await _mark_skipped(self.git.git)
         self.topic.conflicts = sorted({*conflicts, *self.topic.conflicts})
 
     async def follow_parents(self) -> None:
@@ -160,7 +161,7 @@ class OwnCheckout(TopicWork):
             change.path for change in await git.changes(old_base, snapshot)
         }
         await git.git("read-tree", "--reset", new_base)
-        await _mark_skipped(git.git, is_secret_file)
+        await _mark_skipped(git.git)
         changed = [change.path for change in await git.changes(old_base, new_base)]
         guarded = [path for path in changed if self._rule_on("write_file", path) != "allow"]
         if guarded:
@@ -212,23 +213,46 @@ async def write_tree(
     """
     run = partial(git.git, env=env)
     await run("read-tree", tree)
-    skipped = await _mark_skipped(run, lambda path: is_secret_file(path) or is_hidden(path))
+    skipped = await _mark_skipped(run, is_hidden)
     # With zero workers, git uses one for each processor core.
     await run("-c", "checkout.workers=0", "checkout-index", "-afuq")
     return skipped
 
 
-async def _mark_skipped(git: Git, is_hidden: Callable[[str], bool]) -> list[str]:
-    """Mark the hidden files and the submodules as skip-worktree, and return their paths.
+async def _mark_skipped(
+    git: Git, is_hidden: Callable[[str], bool] = lambda path: False
+) -> list[str]:
+    """Mark secret files, hidden files and submodules as skip-worktree, and return their paths.
 
     Submodules are skipped so that git runs nothing that is planted in the place of one.
     """
     entries = await index_entries(git)
+    named = await asyncio.to_thread(
+        lambda: [entry for entry in entries if is_secret_file(entry.path)]
+    )
+    secret = await secret_paths(git, named)
 
     def choose_paths() -> list[str]:
-        return [entry.path for entry in entries if entry.mode == SUBMODULE or is_hidden(entry.path)]
+        return [
+            entry.path
+            for entry in entries
+            if entry.mode == SUBMODULE or entry.path in secret or is_hidden(entry.path)
+        ]
 
     skipped = await asyncio.to_thread(choose_paths)
     if skipped:
         await git("update-index", "--skip-worktree", "-z", "--stdin", stdin=as_names(skipped))
+    await _stop_skipping(git, {entry.path for entry in named}.difference(skipped))
     return skipped
+
+
+async def _stop_skipping(git: Git, harmless: set[str]) -> None:
+    """Check out those of the `harmless` files that are still skipped for a secret they once had."""
+    if not harmless:
+        return
+    listing = await git("ls-files", "-zt")
+    # Each entry is a tag, which is `S` for skip-worktree, a space and a path.
+    paths = harmless.intersection(entry[2:] for entry in listing.names if entry.startswith("S"))
+    if paths:
+        await git("update-index", "--no-skip-worktree", "-z", "--stdin", stdin=as_names(paths))
+        await git("checkout-index", "-fuqz", "--stdin", stdin=as_names(paths))

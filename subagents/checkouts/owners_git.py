@@ -15,7 +15,7 @@ from subagents.git.ignored_files import ignored_among
 from subagents.git.queries import object_sizes, status_entries
 from subagents.git.raw_diff import ABSENT, REGULAR, RawEntry
 from subagents.git.repository import Repository
-from subagents.secrets.redaction import is_secret_file
+from subagents.git.secret_files import secret_changes
 
 
 @dataclass(frozen=True)
@@ -137,9 +137,10 @@ async def require_fit_commits(
     if filters:
         maybe_edited = await changed_paths(checkout) | await _assumed_unchanged(checkout)
     sizes = await object_sizes(at_head, (entry.id for entry in committed))
+    secret = await secret_changes(at_head, committed)
     for entry in committed:
         filter_name = filters.get(entry.path)
-        if is_secret_file(entry.path):
+        if entry.path in secret:
             problem = "is a secret file"
         elif sizes[entry.id] > LARGEST_FILE:
             problem = f"is over {LARGEST_FILE // 10**6} MB"

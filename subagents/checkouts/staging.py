@@ -29,6 +29,7 @@ from subagents.git.attributes import (
 from subagents.git.command import Git
 from subagents.git.queries import tracked_paths
 from subagents.git.raw_diff import ABSENT, RawEntry
+from subagents.git.secret_files import harmless_on_disk
 from subagents.secrets.redaction import is_secret_file
 
 # GitHub warns of a file of this size, and refuses one of twice as much.
@@ -77,10 +78,15 @@ class StagingArea:
         former = {path: name for path, name in (former_filters or {}).items() if path in regular}
         filters = current_filters | former
         left_out = await asyncio.to_thread(self._find_unfit, on_disk, filters)
+        named_like_secrets = set(filter(is_secret_file, on_disk))
+        harmless = await harmless_on_disk(self.git, self.folder, named_like_secrets)
+        left_out |= dict.fromkeys(named_like_secrets - harmless, "a secret file")
 
         await remove_from_index(self.git, [*deleted, *removed_by_owner])
         fit = on_disk.keys() - left_out.keys()
-        fit_and_staged = [entry for entry in staged if entry.path in fit]
+        # A harmless file was judged as it is on disk, so it is taken from there.
+        may_be_copied = fit - harmless
+        fit_and_staged = [entry for entry in staged if entry.path in may_be_copied]
         from_disk = fit - await self._copy_owners_staged(fit_and_staged, filters)
         await add_to_index(self.git, from_disk - filters.keys())
         needed_filters = {path: filters[path] for path in from_disk & filters.keys()}
@@ -206,8 +212,6 @@ class StagingArea:
     def _why_unfit(self, path: str, file_stat: os.stat_result, *, is_in_lfs: bool) -> str | None:
         """Return the reason why a file must not be committed, or None if it may be."""
         file = self.folder / path
-        if is_secret_file(path):
-            return "a secret file"
         if path.endswith("/"):  # Git lists a nested repository as a folder, not by its files.
             return "a repository of its own"
         if stat.S_ISLNK(file_stat.st_mode) or stat.S_ISDIR(file_stat.st_mode):

@@ -18,8 +18,8 @@ from subagents.checkouts.staging import LeftOut
 from subagents.git.command import literal_pathspecs
 from subagents.git.queries import independent_commits, require_merge_base
 from subagents.git.repository import Repository
+from subagents.git.secret_files import secret_changes
 from subagents.permissions.chain import Ruling
-from subagents.secrets.redaction import is_secret_file
 
 # These words say nothing in a branch's name.
 _FILLER_WORDS = (
@@ -245,8 +245,10 @@ class TopicWork(ABC):
         parent = await self.git.find_commit(f"{commit}^")
         if not parent:
             raise UsageError(f"{commit[:7]} is the first commit, so there is no state before it.")
-        for change in await self.git.changes(parent, commit):
-            if self._rule_on("write_file", change.path) != "allow" or is_secret_file(change.path):
+        changes = await self.git.raw_changes(parent, commit)
+        secret = await secret_changes(self.git.git, changes)
+        for change in changes:
+            if self._rule_on("write_file", change.path) != "allow" or change.path in secret:
                 # The file is not named, since a rule may hide its name from the caller.
                 raise Denied(
                     f"Denied: {commit[:7]} changes a file that is secret or guarded by a rule. "

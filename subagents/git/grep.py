@@ -12,6 +12,7 @@ from subagents.base.errors import GitError
 from subagents.base.process import Consumer, ProcessOutput
 from subagents.base.text import decode
 from subagents.git.repository import INDEX, Repository
+from subagents.git.secret_files import harmless_paths
 from subagents.secrets.redaction import is_secret_file
 
 MAX_LINE_BYTES = 2000
@@ -48,11 +49,13 @@ async def grep(
     paths: Sequence[str] = (),
     per_file: int | None = None,
     limit: int = 200,
+    checked_path: str | None = None,
 ) -> GrepHits:
     """Return the lines that match any pattern, but none of an ignored, binary or secret file.
 
     `paths` are git pathspecs: files, folders or globs. At most `per_file` lines come from one file,
     and `limit` in all. The patterns are plain text, unless `regex`: then a bad one raises GitError.
+    `checked_path` is a file that the caller has already found not to be secret.
     """
     if not patterns:
         return GrepHits((), truncated=False)
@@ -65,7 +68,10 @@ async def grep(
     for pattern in patterns:
         options += ["-e", pattern]
     output = await _run_grep(repository, "-P" if regex else "-F", options, paths, reader.consume)
-    return GrepHits(tuple(reader.hits), output.truncated)
+    named = set(reader.hits_by_secret_name)
+    secret = named - await harmless_paths(repository, named) - {checked_path}
+    hits = [hit for hit in reader.hits if hit.path not in secret]
+    return GrepHits(tuple(hits[:limit]), output.truncated or len(hits) > limit)
 
 
 def pattern_for_words(words: Sequence[str]) -> str:
@@ -130,6 +136,10 @@ class _HitReader:
 
     def __init__(self, prefix: str, limit: int) -> None:
         self.hits: list[GrepHit] = []
+        # Hits in a file with a secret's name may be dropped later, so each such file has a limit
+        # of its own, and does not use up that of the others.
+        self.hits_by_secret_name: Counter[str] = Counter()
+        self._other_hits = 0
         self._revision_prefix = prefix
         self._limit = limit
         self._pending = b""
@@ -150,9 +160,14 @@ class _HitReader:
                 self._pending = data[start:text_limit]
                 return True
             path = os.fsdecode(data[start:path_end]).removeprefix(self._revision_prefix)
-            if not is_secret_file(path):
-                if len(self.hits) == self._limit:
-                    return False
+            if is_secret_file(path):
+                self.hits_by_secret_name[path] += 1
+            elif self._other_hits == self._limit:
+                return False
+            else:
+                self._other_hits += 1
+            # One hit beyond the limit is kept, which shows that there are more.
+            if self.hits_by_secret_name[path] <= self._limit + 1:
                 text = data[number_end + 1 : min(end, text_limit)].decode("utf-8-sig", "replace")
                 self.hits.append(
                     GrepHit(path, int(data[path_end + 1 : number_end]), text.rstrip("\r"))

@@ -133,9 +133,9 @@ async def tracked_paths(git: Git) -> list[str]:
     return output.names
 
 
-async def index_entries(git: Git) -> list[IndexEntry]:
-    """Return everything that the index holds."""
-    output = await git("ls-files", "--stage", "-z")
+async def index_entries(git: Git, *pathspecs: str) -> list[IndexEntry]:
+    """Return everything that the index holds, or only what `pathspecs` select."""
+    output = await git("ls-files", "--stage", "-z", "--", *pathspecs)
     # A large index would hold up the event loop.
     return await asyncio.to_thread(_parse_index, output.names)
 

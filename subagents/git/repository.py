@@ -47,6 +47,13 @@ class Changes:
     # The number of the pull request, if the changes are those of one.
     pull: int | None = None
 
+    @property
+    def new_revision(self) -> str | None:
+        """The revision that holds the changed files, or None for the working tree."""
+        if self.head:
+            return self.head
+        return INDEX if self.source == "staged" else None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Repository(ABC):

@@ -13,7 +13,9 @@ from subagents.base.text import one_line, readable
 from subagents.engine import Context
 from subagents.git.layout import is_git_folder
 from subagents.git.repository import Repository
+from subagents.git.secret_files import harmless_paths
 from subagents.permissions import Permissions
+from subagents.secrets.harmless import is_harmless
 from subagents.secrets.redaction import is_secret_file
 from subagents.settings import Settings
 
@@ -32,6 +34,15 @@ class OffLimits(Denied):
             "rule": f"a rule guards {one_line(path)}",
         }
         super().__init__(f"Denied: {reasons[barrier]}.")
+
+
+def require_no_secret_file(path: str, content: bytes) -> None:
+    """Raise OffLimits if `path` has a secret's name, and what was read there is not harmless.
+
+    A file that was harmless when its path was checked may have changed since.
+    """
+    if is_secret_file(path) and not is_harmless(path, content):
+        raise OffLimits("secret", path)
 
 
 @dataclass(frozen=True)
@@ -111,6 +122,12 @@ class Files:
         if not (self.allows(typed_path) and self.allows(real_path)):
             raise OffLimits("rule", self.prefix + typed_path)
         return real_path
+
+    async def is_harmless(self, path: str) -> bool:
+        """Return whether `path` has a secret's name, but is tracked and holds no secret."""
+        if self.repository is None:
+            return False
+        return bool(await harmless_paths(self.repository, [path]))
 
     async def read(self, path: str, limit: int, *, secrets: bool = False) -> bytes | None:
         """Return the first `limit` bytes of a file, or None if it is missing or off limits.

@@ -51,12 +51,17 @@ class Material:
         return not self.images and (not self.text or self.text.isspace())
 
 
-def from_text(name: str, text: str) -> Material:
-    """Return text as material, cleaned of colours and, for a secret file, of its values."""
+def from_text(name: str, text: str, *, is_harmless: bool = False) -> Material:
+    """Return text as material, cleaned of colours and, for a secret file, of its values.
+
+    `is_harmless` says that the text is a tracked file that is known to hold no secret.
+    """
     # A lone carriage return ends a line only in a text that has no line feed at all.
     line_end = "\r\n" if "\n" in text else "\r"
     clean = strip_colours(with_newlines(text.removeprefix("\ufeff"), line_end))
-    return Material(shorten(one_line(name), _LONGEST_NAME), redact_file(name, clean))
+    if not is_harmless:
+        clean = redact_file(name, clean)
+    return Material(shorten(one_line(name), _LONGEST_NAME), clean)
 
 
 def from_bytes(name: str, data: bytes) -> Material:

@@ -7,14 +7,15 @@ from typing import TypeVar
 
 from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError, GoferError, UsageError
-from subagents.base.text import count, readable, shorten
+from subagents.base.text import count, decode, readable, shorten
 from subagents.checkouts.moved_files import guard_moved_files
 from subagents.engine import Context
 from subagents.git.repository import Repository
 from subagents.inputs.files import Files
 from subagents.inputs.freshness import catch_up_for
-from subagents.inputs.material import MAX_BYTES, Material, from_bytes
+from subagents.inputs.material import MAX_BYTES, Material, from_bytes, from_text
 from subagents.inputs.selection.queries import select_repositories
+from subagents.secrets.harmless import is_harmless
 
 T = TypeVar("T")
 
@@ -97,7 +98,11 @@ async def read_material(files: Files, path: str, limit: int) -> Material | None:
     data = await files.read(path, limit, secrets=True)
     if data is None:
         return None
-    return await asyncio.to_thread(lambda: from_bytes(files.follow(path), data))
+    real_path = await asyncio.to_thread(files.follow, path)
+    # What was read is judged too, since the file may have changed in between.
+    if await files.is_harmless(real_path) and is_harmless(real_path, data):
+        return from_text(real_path, decode(data), is_harmless=True)
+    return await asyncio.to_thread(from_bytes, real_path, data)
 
 
 async def read_workspace_file(context: Context, path: str) -> Material:

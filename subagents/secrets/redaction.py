@@ -37,7 +37,10 @@ class _FoundSecret(NamedTuple):
 
 
 def is_secret_file(path: str) -> bool:
-    """Tell whether a file of this name holds secrets, whatever its content looks like."""
+    """Tell whether `path` has a secret's name, which closes a file unless it is shown harmless.
+
+    `subagents.git.secret_files` finds the harmless ones.
+    """
     name = path.rpartition("/")[2]
     has_secret_name = _ENV_FILE.fullmatch(name) or _KEY_FILE.fullmatch(name)
     return bool(has_secret_name) and not _SAMPLE_FILE.fullmatch(name)

@@ -10,6 +10,7 @@ from subagents.base.files import load
 from subagents.base.text import Lines, count, one_line, shorten, with_newlines
 from subagents.core.events import FileTouched
 from subagents.engine import Context
+from subagents.inputs.files import require_no_secret_file
 from subagents.secrets.redaction import Redactor
 from subagents.tools.document import MAX_FILE_BYTES, Document
 from subagents.tools.execution import authorize
@@ -43,7 +44,7 @@ async def open_for_reading(
 ) -> tuple[WorkspaceView, ResolvedPath]:
     """Return the run's view and where `path` leads in it, once `tool` is allowed to read there."""
     view = await WorkspaceView.of(context)
-    target = await asyncio.to_thread(view.locate, path)
+    target = await view.locate(path)
     await authorize(
         context, tool.action(path=target.path), f"Read {target.path}", f"{tool.name} {target.path}"
     )
@@ -75,6 +76,7 @@ async def read_file(context: Context, call: ReadCall) -> str:
         if await _names_in_folder(view, target):
             raise GoferError("That is a folder. Use list_files.")
         raise view.not_found(target.path)
+    require_no_secret_file(target.path, data)
     text = await asyncio.to_thread(excerpt, data, call.offset, call.limit, context.redact)
     if stamp:
         view.workbench.changes.note_seen(context.span, target.path, stamp)

@@ -17,7 +17,7 @@ from subagents.engine import Context
 from subagents.git.grep import GrepHit, grep
 from subagents.git.queries import has_object
 from subagents.git.repository import Repository
-from subagents.secrets.redaction import is_secret_file
+from subagents.git.secret_files import without_secret_files
 from subagents.tools.reading import join_entries, may_show, open_for_reading
 from subagents.tools.tool import Tool
 from subagents.tools.view import ResolvedPath, WorkspaceView
@@ -66,7 +66,7 @@ async def glob_files(context: Context, call: GlobCall) -> str:
     view, target = await open_for_reading(context, GLOB, os.path.dirname(before_wildcards) or ".")
 
     def matching_paths(source: _Source, files: list[str]) -> list[str]:
-        """Return the workspace paths of a source's files that match and may be shown."""
+        """Return those of a source's files that match, and that the rules let be shown."""
         working_tree = None if source.repository.revision else source.repository.path
         paths = []
         for inner in files:
@@ -76,11 +76,13 @@ async def glob_files(context: Context, call: GlobCall) -> str:
             # Git still lists a tracked file that has been deleted.
             exists = working_tree is None or os.path.isfile(working_tree / inner)
             if exists and _may_list(view, target, source, inner):
-                paths.append(one_line(path))
+                paths.append(inner)
         return paths
 
     async def search(source: _Source) -> list[str]:
-        return await asyncio.to_thread(matching_paths, source, await source.repository.files())
+        matching = await asyncio.to_thread(matching_paths, source, await source.repository.files())
+        shown = await without_secret_files(source.repository, matching)
+        return [one_line(source.path_of(inner)) for inner in shown]
 
     paths, notes = await _search_all(view, target, search)
     return "\n".join([join_entries(sorted(set(paths))) or "No file matches.", *notes])
@@ -101,7 +103,17 @@ async def grep_files(context: Context, call: GrepCall) -> str:
         if len(path_by_line) > MAX_HITS:
             return []
         part = [f":(literal){source.part}"]
-        result = await grep(source.repository, [call.pattern], regex=True, paths=part, limit=limit)
+        # One file on disk is searched as a loose one, of which git cannot say that it is tracked.
+        # But `open_for_reading` has checked it.
+        checked_path = source.part if target.on_disk else None
+        result = await grep(
+            source.repository,
+            [call.pattern],
+            regex=True,
+            paths=part,
+            limit=limit,
+            checked_path=checked_path,
+        )
         hits = [hit for hit in result.hits if _may_list(view, target, source, hit.path)]
         is_path_at_revision = source.part != "." and source.repository.revision
         if not hits and is_path_at_revision:
@@ -159,7 +171,7 @@ async def _redact_hits(
 def _may_list(view: WorkspaceView, start: ResolvedPath, source: _Source, inner: str) -> bool:
     """Return whether a search that began at `start` may show the file `inner` of a source."""
     path = source.path_of(inner)
-    if is_secret_file(path) or not may_show(view, start, path):
+    if not may_show(view, start, path):
         return False
     if source.prefix in view.mirrors:
         return True
@@ -184,7 +196,7 @@ async def _search_all(
         try:
             async with slots:
                 if source.prefix in view.mirrors:
-                    current = await _mirror_as_run_sees_it(view, source.prefix)
+                    current = await view.mirror_as_seen(source.prefix)
                     source = replace(source, repository=current)
                 return await search(source)
         except GoferError as error:
@@ -202,12 +214,6 @@ async def _search_all(
     if errors and len(errors) == len(sources):
         raise next(iter(errors.values()))
     return lines, [f"[{name} was not searched: {error}]" for name, error in errors.items()]
-
-
-async def _mirror_as_run_sees_it(view: WorkspaceView, folder: str) -> Repository:
-    """Return Gofer's own checkout of a mirror, or else the mirror at the run's revision."""
-    checkout = view.workbench.own.get(folder)
-    return checkout.git if checkout else await view.workbench.pinned(view.mirrors[folder])
 
 
 async def _sources_at(view: WorkspaceView, target: ResolvedPath) -> list[_Source]:

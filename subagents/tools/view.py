@@ -2,15 +2,16 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from subagents.base.errors import GoferError
-from subagents.base.paths import is_under
+from subagents.base.paths import group_by_folder, is_under
 from subagents.base.text import one_line, shorten
 from subagents.engine import Context
 from subagents.git.repository import Repository
+from subagents.git.secret_files import harmless_paths
 from subagents.inputs.files import Files, OffLimits, gofer_data_paths
 
 _LONGEST_PATH = 1024
@@ -100,8 +101,38 @@ class WorkspaceView:
         below = (name for name in self._repository_folders if name != path and is_under(name, path))
         return {os.path.relpath(name, path).partition("/")[0] for name in below}
 
-    def locate(self, typed: str) -> ResolvedPath:
+    async def harmless_among(self, paths: Iterable[str]) -> set[str]:
+        """Return those of the `paths` with a secret's name that are harmless as the run sees them."""
+        by_folder, _ = group_by_folder(paths, self._repository_folders)
+        harmless = set()
+        for folder, paths_inside in by_folder.items():
+            if folder in self.mirrors:
+                repository = await self.mirror_as_seen(folder)
+            else:
+                repository = self.checkouts[self.root / folder]
+            for inner in await harmless_paths(repository, paths_inside):
+                harmless.add(paths_inside[inner])
+        return harmless
+
+    async def mirror_as_seen(self, folder: str) -> Repository:
+        """Return Gofer's own checkout of a mirror, or else the mirror at the run's revision."""
+        checkout = self.workbench.own.get(folder)
+        return checkout.git if checkout else await self.workbench.pinned(self.mirrors[folder])
+
+    async def locate(self, typed: str) -> ResolvedPath:
         """Return where a path from a model leads. Raise GoferError unless a tool may go there."""
+        try:
+            return await asyncio.to_thread(self._locate, typed, secrets=False)
+        except OffLimits as refusal:
+            if refusal.barrier != "secret":
+                raise
+            target = await asyncio.to_thread(self._locate, typed, secrets=True)
+            if not await self.harmless_among([target.path]):
+                raise
+            return target
+
+    def _locate(self, typed: str, *, secrets: bool) -> ResolvedPath:
+        """Resolve a path from a model. With `secrets`, it may have a secret's name."""
         if len(typed) > _LONGEST_PATH or "\0" in typed or not _is_encodable(typed):
             raise GoferError("That is not a path. Give one relative to the workspace.")
         path = os.path.relpath(self.root / typed.strip(), self.root)
@@ -109,16 +140,16 @@ class WorkspaceView:
             raise OffLimits("outside")
         mirror_folder = self._mirror_folder_of(path)
         if mirror_folder:
-            return self._locate_in_mirror(path, mirror_folder)
-        return self._locate_on_disk(path)
+            return self._locate_in_mirror(path, mirror_folder, secrets=secrets)
+        return self._locate_on_disk(path, secrets=secrets)
 
-    def _locate_in_mirror(self, path: str, folder: str) -> ResolvedPath:
+    def _locate_in_mirror(self, path: str, folder: str, *, secrets: bool) -> ResolvedPath:
         """Resolve a path in the mirror at `folder`, or in Gofer's own checkout of it."""
         mirror = self.mirrors[folder]
         checkout = self.workbench.own.get(folder)
         source = checkout.git if checkout else replace(mirror, revision="HEAD")
         files = Files(self.context.settings, source)
-        real_path = files.check(os.path.relpath(path, folder))
+        real_path = files.check(os.path.relpath(path, folder), secrets=secrets)
         file = files.root / real_path
         self._require_outside_git(file)
         return ResolvedPath(
@@ -128,7 +159,7 @@ class WorkspaceView:
             mirror_folder=folder,
         )
 
-    def _locate_on_disk(self, path: str) -> ResolvedPath:
+    def _locate_on_disk(self, path: str, *, secrets: bool) -> ResolvedPath:
         """Resolve a path that is in no mirror."""
         files = Files(self.context.settings)
         if not self.is_visible(self.root / files.follow(path)):
@@ -136,7 +167,7 @@ class WorkspaceView:
             if path == "." or self.names_leading_to_repositories(path):
                 return ResolvedPath(path, on_disk=None)
             raise self.not_found(path)
-        real_path = files.check(path)
+        real_path = files.check(path, secrets=secrets)
         file = files.root / real_path
         self._require_outside_git(file)
         return ResolvedPath(os.path.normpath(real_path), file if files.is_on_disk else None)

@@ -8,17 +8,19 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from subagents.base.concurrency import finish_even_if_cancelled
-from subagents.base.errors import GitError, GoferError
+from subagents.base.errors import Denied, GitError, GoferError
 from subagents.base.files import load, save
 from subagents.base.paths import group_by_folder
 from subagents.base.text import one_line, with_newlines
 from subagents.core.events import FileTouched
 from subagents.engine import Context
 from subagents.git.attributes import read_attribute
-from subagents.secrets.redaction import REDACTED
+from subagents.inputs.files import require_no_secret_file
+from subagents.secrets.redaction import REDACTED, is_secret_file
 from subagents.tools.document import MAX_FILE_BYTES, Document
 from subagents.tools.execution import authorize
 from subagents.tools.tool import Tool
@@ -96,12 +98,17 @@ async def _change_file(context: Context, tool: Tool[Any], path: str, change: Tex
     A file in a mirror is changed in Gofer's own checkout of it.
     """
     view = await WorkspaceView.of(context, to_write=True)
-    target = await asyncio.to_thread(view.locate, path)
+    target = await view.locate(path)
+    if target.on_disk == Path.cwd() / ".env":
+        raise Denied(
+            f"Denied: Gofer would read its settings from {one_line(target.path)} if git stopped "
+            "tracking it, so only a person may change it."
+        )
     is_denied = context.permissions.decide(tool.action(path=target.path)).answer == "deny"
     if target.mirror and not is_denied:
         await view.workbench.check_out(target.mirror)
         # The path is located again, since it now leads to a file in the new checkout.
-        target = await asyncio.to_thread(view.locate, path)
+        target = await view.locate(path)
     action = tool.action(path=target.path)
     draft = _Draft(view, target, change, await _declared_encoding(view, target))
     needs_approval = context.permissions.decide(action).answer == "ask"
@@ -112,9 +119,14 @@ async def _change_file(context: Context, tool: Tool[Any], path: str, change: Tex
     if not is_changed:
         return f"{target.path} already has that content."
     context.emit(FileTouched(context.span, target.path, modified=True))
-    if target.mirror:
-        return f"Wrote {target.path} in Gofer's own checkout."
-    return f"Wrote {target.path}."
+    place = " in Gofer's own checkout" if target.mirror else ""
+    answer = f"Wrote {target.path}{place}."
+    if is_secret_file(target.path) and not await view.harmless_among([target.path]):
+        answer += (
+            " It may now hold a secret, so no tool opens it any more, and this edit is left out of"
+            " commits and test runs. Tell the person."
+        )
+    return answer
 
 
 async def _declared_encoding(view: WorkspaceView, target: ResolvedPath) -> str:
@@ -230,6 +242,7 @@ class _Draft:
         loaded = load(target.on_disk, MAX_FILE_BYTES + 1)
         if loaded:
             data, stamp = loaded
+            require_no_secret_file(target.path, data)
             document = Document.parse(data, self.encoding)
         if target.mirror:
             since = workbench.own[target.mirror_folder].run_started_at

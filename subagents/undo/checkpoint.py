@@ -106,9 +106,9 @@ class Checkpoint:
 
     @property
     def changed(self) -> list[str]:
-        """Return the changed files that may be shown: no secret file, and no `.git`."""
+        """Return the changed files, secret ones too, but no `.git`."""
         paths = sorted(self._state.files.net_changes())
-        return [path for path in paths if not (is_secret_file(path) or Path(path).name == ".git")]
+        return [path for path in paths if Path(path).name != ".git"]
 
     async def close(self) -> None:
         """Drop the copies that no undo needs, and announce the checkpoint if it holds a change."""

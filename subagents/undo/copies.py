@@ -61,6 +61,10 @@ class CheckpointFolder:
         """Copy a file from the workspace into the checkpoint."""
         _copy(self._in_workspace(path), self.copy_of(path))
 
+    def add_to_diff(self, path: str) -> None:
+        """Put the copy of a harmless file with a secret's name among those whose diff people see."""
+        _copy(self.copy_of(path), self.folder / "before" / path)
+
     def put_back(self, path: str) -> None:
         """Copy a file from the checkpoint back into the workspace."""
         _copy(self.copy_of(path), self._in_workspace(path))

@@ -158,9 +158,12 @@ async def passages_for(
     passages: list[Passage] = []
     places = await asyncio.to_thread(locate, frames, listings)
     for place in places[:_MOST_PLACES_TRIED]:
-        path = Files.of(context, place.repository).name_of(place.path)
+        files = Files.of(context, place.repository)
+        path = files.name_of(place.path)
+        if is_secret_file(path) and not await files.is_harmless(place.path):
+            continue
         is_shown = any(passage.path == path and place.line in passage.lines for passage in passages)
-        if len(passages) < MAX_PASSAGES and not is_shown and not is_secret_file(path):
+        if len(passages) < MAX_PASSAGES and not is_shown:
             with suppress(UsageError):  # The file is binary.
                 passage = await _read_passage(context, place, path)
                 if passage:

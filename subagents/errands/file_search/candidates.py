@@ -26,9 +26,9 @@ from subagents.errands.file_search.ranking import (
 )
 from subagents.git.grep import GrepHit, count_lines, count_words, grep, pattern_for_words
 from subagents.git.repository import Repository
+from subagents.git.secret_files import without_secret_files
 from subagents.inputs.files import Files
 from subagents.inputs.sources import read_each_repository
-from subagents.secrets.redaction import is_secret_file
 
 _MOST_FILES = 80
 _LINES_A_FILE = 150
@@ -99,13 +99,14 @@ async def find_candidates(
     return Shortlist(candidates, words, searched, other_files=max(0, matching_files - _MOST_FILES))
 
 
-def searchable(context: Context, repository: Repository, paths: list[str]) -> list[str]:
+async def searchable(context: Context, repository: Repository, paths: list[str]) -> list[str]:
     """Return the paths that the caller may read. Other files must not even be counted."""
     is_guarded = context.permissions.guard("read_file")
     prefix = Files.of(context, repository).prefix
-    return [
-        path for path in paths if not (is_secret_file(path) or is_guarded(readable(prefix + path)))
-    ]
+    allowed = await asyncio.to_thread(
+        lambda: [path for path in paths if not is_guarded(readable(prefix + path))]
+    )
+    return await without_secret_files(repository, allowed)
 
 
 async def _count_words_in(
@@ -113,9 +114,9 @@ async def _count_words_in(
 ) -> _WordCounts:
     """Count `grep_words` in each searchable file's text, and look for all `words` in its path."""
 
-    def match_paths(all_paths: list[str]) -> tuple[set[str], dict[str, list[str]]]:
+    def match_paths(searchable_paths: list[str]) -> tuple[set[str], dict[str, list[str]]]:
         """Return the searchable paths, and for each word those of them that hold it."""
-        paths = {path: path.lower() for path in searchable(context, repository, all_paths)}
+        paths = {path: path.lower() for path in searchable_paths}
         named = {word: [path for path, lower in paths.items() if word in lower] for word in words}
         # A word that is too short to grep for must be a whole word of the path.
         for word in set(words) - set(grep_words):
@@ -123,7 +124,8 @@ async def _count_words_in(
         return set(paths), named
 
     async def list_and_match_paths() -> tuple[set[str], dict[str, list[str]]]:
-        return await asyncio.to_thread(match_paths, await repository.files())
+        paths = await searchable(context, repository, await repository.files())
+        return await asyncio.to_thread(match_paths, paths)
 
     (paths, named), counts = await together(
         list_and_match_paths(), count_words(repository, grep_words)

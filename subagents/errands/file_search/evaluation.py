@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from subagents.base.errors import GoferError
 from subagents.base.imports import import_heavy
@@ -72,7 +72,7 @@ async def evaluate_search(
         # Only modified and deleted files count, since a search of the parent cannot find new ones.
         options = ("-r", "-z", "--name-only", "--no-renames", "--diff-filter=MD")
         names = (await repository.git("diff-tree", *options, parent, sha)).names
-        changed = searchable(context, repository, names)
+        changed = await searchable(context, replace(repository, revision=parent), names)
         if not 0 < len(changed) <= _MOST_CHANGED:
             continue
         before = await repository.at(parent)
@@ -127,7 +127,8 @@ class _PlainBm25:
             is_regular_file = mode.startswith("100")
             if is_regular_file and size.isdigit() and int(size) <= MAX_FILE_BYTES:
                 blobs[path] = blob
-        blobs = {path: blobs[path] for path in searchable(self._context, repository, [*blobs])}
+        paths = await searchable(self._context, repository, [*blobs])
+        blobs = {path: blobs[path] for path in paths}
         unread = list(set(blobs.values()) - self._words_by_blob.keys())
         for start in range(0, len(unread), _BLOBS_AT_ONCE):
             batch = unread[start : start + _BLOBS_AT_ONCE]

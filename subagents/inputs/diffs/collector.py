@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import islice, takewhile
 
 from subagents.base.text import shorten
@@ -47,7 +47,8 @@ class DiffCollector:
     """Receives a diff from the parser, counts all of it, and keeps a fair sample of its lines.
 
     It keeps at least `room` tokens, shared among the files. `generated` holds the globs of
-    generated files, and `is_barred` tells which paths may not be read or even named.
+    generated files, and `is_barred` tells which paths may not be read or even named. The values
+    in a file with a secret's name are redacted, unless its path is among the `harmless`.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class DiffCollector:
         redact: Redactor,
         generated: Sequence[str] = (),
         is_barred: Callable[[str], bool] = lambda path: False,
+        harmless: Collection[str] = (),
     ) -> None:
         self.files: list[FileDiff] = []
         # These count, by folder, the files that were too many to keep the names of.
@@ -65,7 +67,10 @@ class DiffCollector:
         # rest.
         self.skipped = FileCounts()
         self.readable_size = 0
-        self.leaks = LeakFinder(redact)
+        self.leaks = LeakFinder(redact, harmless)
+        # These are the paths with a secret's name on the old and on the new side of the diff.
+        self.old_secret_names: set[str] = set()
+        self.new_secret_names: set[str] = set()
         # While this is a list, notebooks are only searched for secrets and then put in it, so that
         # the caller can add them again as diffs of their cells.
         self.notebooks: list[FileDiff] | None = None
@@ -74,6 +79,7 @@ class DiffCollector:
         self._redact = redact
         self._generated = generated
         self._is_barred = is_barred
+        self._harmless = harmless
         self._most_files = max(_MOST_FILES, room // _TOKENS_PER_LISTED_FILE)
         self._file: FileDiff | None = None
         # The file's name, or its former one, if that marks it as full of secrets.
@@ -98,12 +104,14 @@ class DiffCollector:
         """End the current file and begin `file`. A barred file loses its name and its lines."""
         self.end_file()
         names = [name for name in (file.path, file.old_path) if name]
+        self._note_secret_names(file)
         if any(map(self._is_barred, names)):
             file.kind = BARRED
             file.path = "a guarded file"
             file.change = ""
             names = []
-        self._secret_name = next(filter(is_secret_file, names), None)
+        doubtful_names = [name for name in names if name not in self._harmless]
+        self._secret_name = next(filter(is_secret_file, doubtful_names), None)
         file.path = shorten(file.path, _LONGEST_PATH)
         file.change = shorten(file.change, _LONGEST_PATH)
         self._set_kind(file)
@@ -184,6 +192,14 @@ class DiffCollector:
         # Twice the limit may pile up, so that compacting does not follow every file.
         if self._kept_tokens > self._room * 2 or len(self.files) > self._most_files * 2:
             self._compact()
+
+    def _note_secret_names(self, file: FileDiff) -> None:
+        """Remember each side of `file` that has a secret's name."""
+        old_path = file.old_path or file.path
+        if file.change != "new" and is_secret_file(old_path):
+            self.old_secret_names.add(old_path)
+        if file.change != "deleted" and is_secret_file(file.path):
+            self.new_secret_names.add(file.path)
 
     def _set_kind(self, file: FileDiff) -> None:
         """Mark a file whose name says that it is not read as a plain diff, such as a lockfile."""

@@ -5,6 +5,7 @@ import codecs
 import os
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -15,6 +16,8 @@ from subagents.base.concurrency import together
 from subagents.base.errors import GitError, LimitError
 from subagents.base.text import decode, decode_blocks, readable
 from subagents.git.repository import LITERAL_PATHS, Changes, Repository
+from subagents.git.secret_files import harmless_at, harmless_paths
+from subagents.inputs.diffs.collector import DiffCollector
 from subagents.inputs.diffs.files import FileDiff
 from subagents.inputs.diffs.parser import DiffParser
 
@@ -71,6 +74,22 @@ async def read_changes(
     if untracked:
         await asyncio.to_thread(_add_untracked, parser, repository.path, untracked)
     return changes
+
+
+async def harmless_in_diff(
+    repository: Repository, changes: Changes, diff: DiffCollector
+) -> set[str]:
+    """Return the paths with a secret's name in `diff` that are harmless on each side that has them.
+
+    `diff` has read `changes`. To show these files, read them again with a collector that is given
+    the paths. Asking git beforehand would slow down every diff, and few have such a file.
+    """
+    old = diff.old_secret_names
+    new = diff.new_secret_names
+    after = replace(repository, revision=changes.new_revision)
+    secret_before = old - await harmless_at(repository.git, changes.base, old)
+    secret_after = new - await harmless_paths(after, new)
+    return (old | new) - secret_before - secret_after
 
 
 async def function_spans(repository: Repository, changes: Changes, file: FileDiff) -> list[range]:

@@ -1,5 +1,7 @@
 """Finds secrets in the lines that a diff adds, whether or not the model reads those lines."""
 
+from collections.abc import Collection
+
 from subagents.base.text import one_line, shorten
 from subagents.secrets.files import secret_in_line
 from subagents.secrets.redaction import REDACTED, Redactor, find_secrets, is_secret_file
@@ -13,8 +15,10 @@ _ADVICE = "Take it out, and revoke it if it was pushed."
 class LeakFinder:
     """Keeps one warning for each file that seems to add a secret. No warning holds the secret."""
 
-    def __init__(self, redact: Redactor) -> None:
+    def __init__(self, redact: Redactor, harmless: Collection[str] = ()) -> None:
         self._redact = redact
+        # These files have a secret's name, but are known to hold none.
+        self._harmless = harmless
         self._warning_by_path: dict[str, str] = {}
         self._has_more = False
         # Whether the latest piece of the diff surely holds no secret, added or not.
@@ -45,9 +49,8 @@ class LeakFinder:
         """
         if path in self._warning_by_path or self._has_more:
             return
-        may_add_secret = is_secret_file(path) or (
-            self._piece_has_secret and self._redact(run) != run
-        )
+        is_secret = is_secret_file(path) and path not in self._harmless
+        may_add_secret = is_secret or (self._piece_has_secret and self._redact(run) != run)
         if not may_add_secret:
             return
         new_lines = [line for line in run.split("\n")[1:] if not line.startswith(("-", "\\"))]
@@ -56,7 +59,7 @@ class LeakFinder:
         redacted_lines = self._redact(text).split("\n")
         for offset, (line, redacted) in enumerate(zip(new_lines, redacted_lines, strict=False)):
             was_redacted = redacted != line[1:]
-            if not line.startswith("+") or not (was_redacted or is_secret_file(path)):
+            if not line.startswith("+") or not (was_redacted or is_secret):
                 continue
             if was_redacted and REDACTED in redacted:
                 # A secret that has no known shape is one of the values that the redactor was given.

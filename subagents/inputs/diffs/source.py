@@ -17,10 +17,10 @@ from subagents.engine import Context
 from subagents.forges.pages import pull_page
 from subagents.git.changes import named_changes, uncommitted_changes
 from subagents.git.queries import list_tree
-from subagents.git.repository import INDEX, Changes, Repository
+from subagents.git.repository import Changes, Repository
 from subagents.inputs.diffs.collector import DiffCollector
 from subagents.inputs.diffs.files import FileDiff
-from subagents.inputs.diffs.from_git import read_changes
+from subagents.inputs.diffs.from_git import harmless_in_diff, read_changes
 from subagents.inputs.diffs.given import parse_material
 from subagents.inputs.diffs.kinds import generated_patterns
 from subagents.inputs.diffs.notebooks import MAX_NOTEBOOK_BYTES, cell_hunks
@@ -115,11 +115,7 @@ class DiffSource:
     @property
     def new_revision(self) -> str | None:
         """Return the revision that holds the changed files, or None for the working tree."""
-        if self.changes is None:
-            return None
-        if self.changes.head:
-            return self.changes.head
-        return INDEX if self.changes.source == "staged" else None
+        return self.changes.new_revision if self.changes else None
 
     async def read_files(self, names: Sequence[str]) -> dict[str, str]:
         """Return the text of each named file that exists and may be read, as after the change."""
@@ -235,7 +231,10 @@ async def read_diff(
     attributes = (await source.read_files([".gitattributes"])).get(".gitattributes", "")
     room = THOROUGH_TOKENS if thorough else MOST_CALL_TOKENS
     is_barred = barred_path_test(context, source.repository if source.changes else None)
-    diff = DiffCollector(room, context.redact, generated_patterns(attributes), is_barred)
+    new_collector = partial(
+        DiffCollector, room, context.redact, generated_patterns(attributes), is_barred
+    )
+    diff = new_collector()
     if source.material:
         await asyncio.to_thread(parse_material, DiffParser(diff), source.material)
     elif source.repository and source.changes:
@@ -248,6 +247,14 @@ async def read_diff(
             changes = await read_changes(
                 DiffParser(diff), source.repository, source.changes, prepare
             )
+            harmless = await harmless_in_diff(source.repository, changes, diff)
+            if harmless:
+                diff = new_collector(harmless)
+                notebooks.clear()
+                diff.notebooks = notebooks
+                await read_changes(
+                    DiffParser(diff), source.repository, replace(changes, otherwise=None), prepare
+                )
             source = replace(source, changes=changes)
             diff.notebooks = None
             for file in notebooks:

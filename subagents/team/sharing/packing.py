@@ -54,7 +54,7 @@ async def pack(
     # A draft with all of the work shows which files would leave, so that they can be screened.
     draft = await _commit_snapshot(local, work.head, work.index_tree, work.working_tree, "Draft")
     changes = await _unpushed_changes(local, draft, pushed)
-    barred = await screen(local, _all_entries(changes), max_bytes)
+    barred = await screen(local, _all_entries(changes), max_bytes, work.index_tree)
 
     head = work.head
     subjects = tuple(message.partition("\n")[0] for message in messages.values())

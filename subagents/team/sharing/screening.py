@@ -14,6 +14,7 @@ from subagents.git.attributes import read_filters, runnable_filters
 from subagents.git.command import as_names
 from subagents.git.queries import object_sizes, read_objects
 from subagents.git.raw_diff import ABSENT, REGULAR, SUBMODULE, RawEntry
+from subagents.git.secret_files import harmless_at, secret_changes
 from subagents.secrets.redaction import find_secrets, is_secret_file
 from subagents.team.sharing.local_checkout import LocalCheckout
 
@@ -34,23 +35,24 @@ class FileVersion(NamedTuple):
 
 
 async def screen(
-    local: LocalCheckout, entries: Sequence[RawEntry], max_bytes: float
+    local: LocalCheckout, entries: Sequence[RawEntry], max_bytes: float, index_tree: str
 ) -> dict[FileVersion, str]:
     """Return the new versions among `entries` that must stay on the machine, each with the reason.
 
-    `max_bytes` limits each file. Raise LimitError if the files that may leave are too large in all
-    to be searched for secrets.
+    `max_bytes` limits each file, and `index_tree` has the files that git tracks. Raise LimitError
+    if the files that may leave are too large in all to be searched for secrets.
     """
     versions = {FileVersion.of(entry) for entry in entries if entry.mode not in (ABSENT, SUBMODULE)}
     if not versions:
         return {}
     ignored = await _ignored_paths(local, {version.path for version in versions})
     sizes = await object_sizes(local.git, {version.blob for version in versions})
+    secret = await _secret_files(local, entries, index_tree)
     reasons = await _screen_filtered(local, entries, max_bytes)
     for version in versions:
         if version.path in ignored:
             reasons[version] = "ignored by git"
-        elif is_secret_file(version.path):
+        elif version.path in secret:
             reasons[version] = "named like a file of secrets"
         elif sizes[version.blob] > max_bytes:
             reasons[version] = TOO_LARGE
@@ -71,6 +73,15 @@ async def screen(
         if kinds:
             with_secrets[version] = f"secret: {', '.join(kinds)}"
     return with_secrets | reasons
+
+
+async def _secret_files(
+    local: LocalCheckout, entries: Sequence[RawEntry], index_tree: str
+) -> set[str]:
+    """Return the paths with a secret's name that are untracked, or secret in any version here."""
+    named = {entry.path for entry in entries if is_secret_file(entry.path)}
+    tracked_and_harmless = await harmless_at(local.git, index_tree, named)
+    return (named - tracked_and_harmless) | await secret_changes(local.git, entries)
 
 
 async def _screen_filtered(

@@ -9,6 +9,7 @@ from subagents.base.text import count, shorten
 from subagents.core.events import FileTouched
 from subagents.engine import Context
 from subagents.git.repository import LITERAL_PATHS
+from subagents.inputs.files import require_no_secret_file
 from subagents.tools.document import MAX_FILE_BYTES
 from subagents.tools.history.reader import HistoryReader
 from subagents.tools.reading import excerpt
@@ -43,6 +44,7 @@ async def _blame(context: Context, call: BlameCall) -> str:
         raise UsageError(
             f"There is no file {history.name_of(path)}. For one that is gone, give rev."
         )
+    require_no_secret_file(history.name_of(path), data)
     limit = min(call.end - first + 1, MOST_LINES) if call.end else MOST_LINES
     # The lines come from `read_file`'s excerpt, which hides a secret even if the range cuts it.
     text = await asyncio.to_thread(excerpt, data, first, limit, context.redact)

@@ -1,7 +1,9 @@
 """The `git_show` and `git_diff` tools, which show one commit, or what lies between two."""
 
 import asyncio
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from subagents.base.errors import UsageError
 from subagents.base.paths import is_under
@@ -11,7 +13,7 @@ from subagents.git.changes import named_changes, uncommitted_changes
 from subagents.git.repository import Changes, Repository
 from subagents.inputs.diffs.collector import DiffCollector
 from subagents.inputs.diffs.files import FileDiff
-from subagents.inputs.diffs.from_git import read_changes
+from subagents.inputs.diffs.from_git import harmless_in_diff, read_changes
 from subagents.inputs.diffs.packing import pack
 from subagents.inputs.diffs.parser import DiffParser
 from subagents.inputs.diffs.source import changes_in, history_with_changes
@@ -43,8 +45,11 @@ class _PathCollector(DiffCollector):
     The path is not given to git, because git would then hide that a file came from a guarded one.
     """
 
-    def __init__(self, history: HistoryReader, path: str) -> None:
-        super().__init__(MOST_TOKENS, history.context.redact, is_barred=history.is_barred)
+    def __init__(self, history: HistoryReader, path: str, harmless: Collection[str] = ()) -> None:
+        is_barred = partial(history.is_barred, harmless=harmless)
+        super().__init__(
+            MOST_TOKENS, history.context.redact, is_barred=is_barred, harmless=harmless
+        )
         self._path = path
         self._is_wanted = True
 
@@ -133,7 +138,13 @@ async def _patch(
 ) -> str:
     """Return the diff of `changes` at or below `path`, redacted and cut to fit the model."""
     diff = _PathCollector(history, path)
-    await read_changes(DiffParser(diff), repository, changes, on_output=lambda: None)
+    changes = await read_changes(DiffParser(diff), repository, changes, on_output=lambda: None)
+    harmless = await harmless_in_diff(repository, changes, diff)
+    if harmless:
+        diff = _PathCollector(history, path, harmless)
+        await read_changes(
+            DiffParser(diff), repository, replace(changes, otherwise=None), on_output=lambda: None
+        )
     if not diff.files:
         return "No changes." if path == "." else f"No changes in {history.name_of(path)}."
     window = history.context.window()

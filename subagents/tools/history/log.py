@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 
 from subagents.base.concurrency import for_each
 from subagents.base.errors import GitError, UsageError
@@ -14,6 +15,7 @@ from subagents.engine import Context
 from subagents.git.renames import NAME_STATUS_OPTIONS, former_names, parse_touched_files
 from subagents.git.repository import LITERAL_PATHS, Repository
 from subagents.mirrors.links import fold_identity, read_caller_links
+from subagents.secrets.redaction import is_secret_file
 from subagents.team.standup.times import parse_since
 from subagents.tools.history.reader import HistoryReader
 from subagents.tools.tool import Tool
@@ -130,6 +132,11 @@ async def _search(
 
     `path` is within the repository, and `period` has the options of git for the dates.
     """
+    if call.text and is_secret_file(path):
+        raise UsageError(
+            f"Earlier versions of {history.name_of(path)} may hold secrets, so they are not "
+            "searched. Leave out `text`."
+        )
     if not (history.tip or call.rev.strip()):  # HEAD is meant, and it has no commit yet.
         return []
     options = [*period, *await _revisions(history, call.rev)]
@@ -149,7 +156,7 @@ async def _search(
         options += ["-z", f"-{most}"]
     if call.text:
         options.append(f"-S{call.text}")
-    matches = await _read_log(history, options, paths)
+    matches = await _read_log(history, options, paths, checked_path=path)
     if is_about_files:  # A commit that matches only in guarded files is not shown.
         matches = [match for match in matches if match.files]
     if paths and not matches and not await _is_known(history, path):
@@ -157,8 +164,14 @@ async def _search(
     return matches[:most]
 
 
-async def _read_log(history: HistoryReader, options: list[str], paths: list[str]) -> list[_Match]:
-    """Run `git log`, and return its commits with those of their files that the run may see."""
+async def _read_log(
+    history: HistoryReader, options: list[str], paths: list[str], checked_path: str
+) -> list[_Match]:
+    """Run `git log`, and return its commits with those of their files that the run may see.
+
+    `checked_path` is the path that the call names, which is known not to be a secret file.
+    """
+    is_barred = partial(history.is_barred, harmless=[checked_path])
     # The 0 keeps the time a number even where git has no time to print for a commit.
     command = ("log", "--format=%H 0%ct", "--no-follow", "--no-use-mailmap", *options, "--", *paths)
     try:
@@ -169,7 +182,7 @@ async def _read_log(history: HistoryReader, options: list[str], paths: list[str]
     for commit, files in parse_touched_files(output.stdout).items():
         sha, time = commit.split()
         # A renamed file has its old and its new name, and is barred if either is.
-        allowed = [names for names in files if not any(map(history.is_barred, names))]
+        allowed = [names for names in files if not any(map(is_barred, names))]
         shown = [history.name_of(names[-1]) for names in allowed]
         matches.append(_Match(history, sha, int(time), shown))
     return matches

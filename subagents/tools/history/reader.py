@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from typing import NamedTuple, Self
@@ -20,6 +20,7 @@ from subagents.git.command import as_lines
 from subagents.git.landings import pull_number
 from subagents.git.renames import deleted_names, former_names, later_names
 from subagents.git.repository import Repository
+from subagents.git.secret_files import harmless_at
 from subagents.inputs.diffs.source import barred_path_test
 from subagents.inputs.files import Files, OffLimits, gofer_data_paths
 from subagents.inputs.freshness import catch_up_for
@@ -67,8 +68,8 @@ class HistoryReader:
     tip: str | None
     # The paths of the files at `tip`.
     names: frozenset[str]
-    # Whether a path is secret, hidden by a rule, or another name of such a file.
-    is_barred: Callable[[str], bool]
+    # Whether a path is hidden by a rule, or is another name of a hidden or secret file.
+    is_hidden: Callable[[str], bool]
 
     @classmethod
     async def of(cls, context: Context, source: Repository, revision: str | None = None) -> Self:
@@ -103,8 +104,8 @@ class HistoryReader:
         names: frozenset[str] = frozenset()
         if tip:
             names = frozenset(await replace(repository, revision=tip).files())
-        is_barred = await _barred_in_history(context, source, repository, upstream, tip, names)
-        return cls(context, repository, source, tip, names, is_barred)
+        is_hidden = await _hidden_in_history(context, source, repository, upstream, tip, names)
+        return cls(context, repository, source, tip, names, is_hidden)
 
     @classmethod
     async def for_call(
@@ -135,10 +136,16 @@ class HistoryReader:
         reader = await cls.of(context, source, revision)
         if path != ".":
             files = Files.of(context, reader.repository)
-            path = await asyncio.to_thread(files.check, path)
-            if reader.is_barred(path):
+            # This lets the path be named. Each version that a tool shows is judged by itself.
+            harmless = await harmless_at(reader.repository.git, reader.tip or "HEAD", [path])
+            path = await asyncio.to_thread(files.check, path, secrets=bool(harmless))
+            if reader.is_barred(path, harmless):
                 raise OffLimits("rule", files.prefix + path)
         return reader, path
+
+    def is_barred(self, path: str, harmless: Collection[str] = ()) -> bool:
+        """Return whether `path` is hidden, or has a secret's name and is not among the `harmless`."""
+        return self.is_hidden(path) or (is_secret_file(path) and path not in harmless)
 
     def name_of(self, path: str) -> str:
         """Return a path of this repository as the workspace's path, on one line."""
@@ -205,7 +212,7 @@ class HistoryReader:
         return await for_each(commits, describe_one, settings.git_concurrency)
 
 
-async def _barred_in_history(
+async def _hidden_in_history(
     context: Context,
     source: Repository,
     repository: Repository,
@@ -215,16 +222,20 @@ async def _barred_in_history(
 ) -> Callable[[str], bool]:
     """Return a function that tells whether a path of `source` may not be read in any commit.
 
-    A secret or hidden file is barred under its other names too: those that it had before `tip` in
-    `repository`, and those that it got later in `upstream`. `names` are the files at `tip`.
+    Those are the paths that a rule hides, and the other names of a hidden or secret file: those
+    that it had before `tip` in `repository`, and those that it got later in `upstream`. `names` are
+    the files at `tip`.
     """
     is_guarded = barred_path_test(context, source)
     gofers_files = {
         os.path.relpath(path, source.path) for path in gofer_data_paths(context.settings)
     }
 
+    def is_hidden_by_name(path: str) -> bool:
+        return is_guarded(path) or path in gofers_files
+
     def is_barred_by_name(path: str) -> bool:
-        return is_secret_file(path) or is_guarded(path) or path in gofers_files
+        return is_secret_file(path) or is_hidden_by_name(path)
 
     all_names = set(names)
     if tip and context.permissions.may_hide_below(source.folder_in(context.settings.workspace)):
@@ -234,7 +245,7 @@ async def _barred_in_history(
     later = await later_names(upstream, barred & names)
     # A name that is in use at `tip` belongs to another file.
     other_names = (former | later) - names
-    return lambda path: path in other_names or is_barred_by_name(path)
+    return lambda path: path in other_names or is_hidden_by_name(path)
 
 
 async def _with_remote_commits(
