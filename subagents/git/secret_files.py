@@ -65,7 +65,7 @@ async def harmless_on_disk(git: Git, folder: Path, paths: Iterable[str]) -> set[
 
 
 def is_harmless_file(file: Path) -> bool:
-    """Tell whether the content at an absolute path, with no link in it, is harmless. This blocks."""
+    """Tell whether the content at an absolute path without links is harmless. This blocks."""
     with suppress(GoferError, OSError):
         loaded = load(file, MAX_HARMLESS_BYTES + 1)
         if loaded:

@@ -102,7 +102,7 @@ class WorkspaceView:
         return {os.path.relpath(name, path).partition("/")[0] for name in below}
 
     async def harmless_among(self, paths: Iterable[str]) -> set[str]:
-        """Return those of the `paths` with a secret's name that are harmless as the run sees them."""
+        """Return the `paths` that have a secret's name but are harmless, as the run sees them."""
         by_folder, _ = group_by_folder(paths, self._repository_folders)
         harmless = set()
         for folder, paths_inside in by_folder.items():

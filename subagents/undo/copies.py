@@ -62,7 +62,7 @@ class CheckpointFolder:
         _copy(self._in_workspace(path), self.copy_of(path))
 
     def add_to_diff(self, path: str) -> None:
-        """Put the copy of a harmless file with a secret's name among those whose diff people see."""
+        """Put the copy of a file that has proved harmless among those whose diff people see."""
         _copy(self.copy_of(path), self.folder / "before" / path)
 
     def put_back(self, path: str) -> None:

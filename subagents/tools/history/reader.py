@@ -144,7 +144,7 @@ class HistoryReader:
         return reader, path
 
     def is_barred(self, path: str, harmless: Collection[str] = ()) -> bool:
-        """Return whether `path` is hidden, or has a secret's name and is not among the `harmless`."""
+        """Return whether `path` is hidden, or has a secret's name and is not in `harmless`."""
         return self.is_hidden(path) or (is_secret_file(path) and path not in harmless)
 
     def name_of(self, path: str) -> str:

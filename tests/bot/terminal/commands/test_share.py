@@ -162,6 +162,16 @@ def test_a_file_with_a_secret_stays_as_the_remote_has_it(gofer, origin, left, en
     assert TOKEN not in ran.out + ran.err
 
 
+def test_a_file_with_a_secrets_name_leaves_only_if_tracked_and_harmless(gofer, origin, left):
+    left.stage({".npmrc": "fund=false\n", ".env.ci": "PORT=1\n"})
+    left.write({".env.ci": "DB_PASS=plum\n", ".env.local": "PORT=2\n"})
+
+    gofer("share", "--yes")
+
+    assert origin.git("show", f"{REF}:.npmrc") == "fund=false"
+    assert not origin.holds("plum") and not origin.holds("PORT=2")
+
+
 def test_a_secret_in_the_index_alone_does_not_leave(gofer, origin, left):
     left.stage({"app.py": TOKEN, ".env": "PLAIN=looking"}).write({"app.py": "cleaned up\n"})
 
