@@ -332,7 +332,7 @@ async def test_the_shell_commits_a_file_in_git_lfs_as_a_pointer(sandbox, on_gith
         (VAULT | {"vault/new.csv": "confidential\n"}, "without its filter git-crypt"),
         (LFS | {"logo.psd": "confidential\n"}, "without its filter lfs"),
         ({".gitattributes": "*.c filter=enc\n", "a.c": "confidential\n"}, "without its filter enc"),
-        ({".env": "\n"}, "is a secret file"),
+        ({".env": "DB_PASS=plum\n"}, "is a secret file"),
     ],
 )
 async def test_an_unpushed_commit_is_held_to_the_same_rules(on_github, mine, turn, files, problem):

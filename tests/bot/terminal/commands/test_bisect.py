@@ -83,7 +83,7 @@ def test_a_change_in_the_machine_is_blamed_on_nobody(gofer, make_repo, set_env, 
 
 @pytest.mark.parametrize(
     "files",
-    [{"fixtures/server.key": ""}, {"hr/pay": ""}, {"big.bin": f"oid sha256:{'ab' * 32}\n"}],
+    [{"fixtures/server.key": "private"}, {"hr/pay": ""}, {"big.bin": f"oid sha256:{'ab' * 32}\n"}],
 )
 def test_work_with_files_that_runs_lack_is_not_blamed(gofer, make_repo, set_env, files):
     sha = branch(make_repo("api"), "topic", files | {"bug": ""}, env=by("Author"))
