@@ -20,7 +20,13 @@ from subagents.checkouts.topic import PathRules, Topic, TopicWork, WorkState
 from subagents.git import lfs
 from subagents.git.attributes import read_filters, staged_changes, unstage
 from subagents.git.command import Git, as_names, literal_pathspecs
-from subagents.git.queries import index_entries, list_refs, list_tree, write_index_tree
+from subagents.git.queries import (
+    index_entries,
+    list_refs,
+    list_tree,
+    tracked_paths,
+    write_index_tree,
+)
 from subagents.git.raw_diff import REGULAR, SUBMODULE, RawEntry
 from subagents.git.secret_files import secret_paths
 from subagents.secrets.redaction import is_secret_file
@@ -102,8 +108,7 @@ class OwnCheckout(TopicWork):
     async def replace_files(self, tree: str, conflicts: list[str]) -> None:
         """Check out `tree` over the files, and remember the paths that have `conflicts`."""
         async with self._files_lock:
-            await self.git.git("read-tree", "--reset", "-u", tree)
-            await _mark_skipped(self.git.git)
+            await self._reset_index(tree, "-u")
         self.topic.conflicts = sorted({*conflicts, *self.topic.conflicts})
 
     async def follow_parents(self) -> None:
@@ -160,8 +165,7 @@ class OwnCheckout(TopicWork):
         self.written_by_file_tools |= {
             change.path for change in await git.changes(old_base, snapshot)
         }
-        await git.git("read-tree", "--reset", new_base)
-        await _mark_skipped(git.git)
+        await self._reset_index(new_base)
         changed = [change.path for change in await git.changes(old_base, new_base)]
         guarded = [path for path in changed if self._rule_on("write_file", path) != "allow"]
         if guarded:
@@ -169,6 +173,21 @@ class OwnCheckout(TopicWork):
         self.topic.parents = parents
         if head:
             await self._move_head(head)
+
+    async def _reset_index(self, tree: str, *options: str) -> None:
+        """Make the index hold `tree`, and skip the files that are secret there, and no others."""
+        git = self.git.git
+        was_skipped = set(filter(is_secret_file, await _skipped_paths(git)))
+        # A merge writes even a skipped file, and git then refuses to reset it while it is skipped.
+        on_disk = {path for path in was_skipped if os.path.lexists(self.path / path)}
+        await _stop_skipping(git, on_disk)
+        await git("read-tree", "--reset", *options, tree)
+        skipped = await _mark_skipped(git)
+        no_longer_secret = (was_skipped - on_disk).difference(skipped)
+        if no_longer_secret:
+            missing = no_longer_secret.intersection(await tracked_paths(git))
+            await _stop_skipping(git, missing)
+            await git("checkout-index", "-fuqz", "--stdin", stdin=as_names(missing))
 
     async def _check_out_paths(self, commit: str, paths: list[str]) -> None:
         """Make these files be as `commit` has them, and delete those that it lacks."""
@@ -242,17 +261,16 @@ async def _mark_skipped(
     skipped = await asyncio.to_thread(choose_paths)
     if skipped:
         await git("update-index", "--skip-worktree", "-z", "--stdin", stdin=as_names(skipped))
-    await _stop_skipping(git, {entry.path for entry in named}.difference(skipped))
     return skipped
 
 
-async def _stop_skipping(git: Git, harmless: set[str]) -> None:
-    """Check out those of the `harmless` files that are still skipped for a secret they once had."""
-    if not harmless:
-        return
+async def _skipped_paths(git: Git) -> list[str]:
+    """Return the paths that are marked as skip-worktree."""
     listing = await git("ls-files", "-zt")
     # Each entry is a tag, which is `S` for skip-worktree, a space and a path.
-    paths = harmless.intersection(entry[2:] for entry in listing.names if entry.startswith("S"))
+    return [entry[2:] for entry in listing.names if entry.startswith("S")]
+
+
+async def _stop_skipping(git: Git, paths: set[str]) -> None:
     if paths:
         await git("update-index", "--no-skip-worktree", "-z", "--stdin", stdin=as_names(paths))
-        await git("checkout-index", "-fuqz", "--stdin", stdin=as_names(paths))

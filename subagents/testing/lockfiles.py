@@ -26,6 +26,7 @@ USUAL_COMMANDS = {
 _DECIDES_INSTALL = re.compile(
     r"(?:^|/)(?:[^/]*[.-]lock(?:b|file|\.\w+)?|(?:[^/]*requirements|constraints).*\.(?:txt|in)"
     r"|go\.(?:mod|sum)|package\.json|npm-shrinkwrap\.json|pyproject\.toml|setup\.(?:py|cfg)"
+    r"|\.npmrc"
     r"|Cargo\.toml|Gemfile|Pipfile|composer\.json|pom\.xml|[^/]*\.(?:gradle(?:\.kts)?|csproj))$"
 )
 

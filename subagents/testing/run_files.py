@@ -17,6 +17,7 @@ from subagents.checkouts.topic import Topic
 from subagents.core.context import BaseContext
 from subagents.git.filtered_history import has_hidden_path
 from subagents.git.queries import empty_tree
+from subagents.git.secret_files import harmless_at
 from subagents.sandbox.command import Access, Mount
 from subagents.sandbox.sandbox import Sandbox
 from subagents.secrets.redaction import is_secret_file
@@ -117,9 +118,11 @@ class RunFiles:
         diff = ("diff-tree", "-r", "-z", "--diff-filter=d", old, new)
         # The output alternates between a file's modes and ids, and its path.
         words = await self.git.names(*diff)
+        harmless = await harmless_at(self.git.git, new, words[1::2])
         for details, path in zip(words[::2], words[1::2], strict=True):
+            is_secret = is_secret_file(path) and path not in harmless
             new_mode = details.split()[1]
-            if new_mode == _SUBMODULE_MODE or is_secret_file(path) or is_hidden(path):
+            if new_mode == _SUBMODULE_MODE or is_secret or is_hidden(path):
                 return True
         lfs_pointer_changes = await self.git.names(*diff, f"-G{_LFS_POINTER}")
         return bool(lfs_pointer_changes)

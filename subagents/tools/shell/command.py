@@ -125,6 +125,11 @@ async def _run_and_record(
             )
         walk = partial(Mounts, view, own_checkouts, read_only=read_only, sandboxed=sandboxed)
         mounts = await asyncio.to_thread(walk)
+        harmless = await view.harmless_among(mounts.secret_files)
+        if harmless:
+            # Later walks show these files whatever they hold by then, so that undo covers them.
+            walk = partial(walk, harmless=harmless)
+            mounts = await asyncio.to_thread(walk)
         if not sandboxed and not mounts.secret_names.isdisjoint(_words_of(command)):
             raise Denied("Denied: the command names a file that no tool opens.")
 
@@ -154,7 +159,7 @@ async def _run_and_record(
                 notes += await finish_even_if_cancelled(recording)
 
     notes += run.hints(limit_notes, absent_mirrors)
-    shown = await asyncio.to_thread(run.clean_output)
+    shown = await asyncio.to_thread(run.clean_output, mounts.harmless_lines)
     text = "\n".join(filter(None, [shown, *notes]))
     if run.failure:
         raise GoferError(f"{run.failure}\n{text}".strip())

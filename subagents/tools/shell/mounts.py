@@ -1,13 +1,14 @@
 """What the shell gets to see of the workspace, worked out by one walk over its files."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from subagents.base.files import FileStamp
+from subagents.base.files import FileStamp, read_regular
 from subagents.base.paths import is_under
+from subagents.base.text import decode
 from subagents.checkouts.own_checkout import OwnCheckout
 from subagents.checkouts.private_git import PrivateGit
 from subagents.git.checkout import Checkout
@@ -15,6 +16,7 @@ from subagents.git.ignored_files import NOT_WALKED
 from subagents.git.layout import layout_of
 from subagents.git.repository import Repository
 from subagents.sandbox.command import Access, Mount
+from subagents.secrets.harmless import MAX_HARMLESS_BYTES
 from subagents.secrets.redaction import is_secret_file
 from subagents.tools.view import WorkspaceView
 
@@ -37,7 +39,8 @@ class Mounts:
     """The sandbox's mounts for one command, and what the walk that planned them has seen.
 
     Creating it walks the workspace, which blocks. `own` has Gofer's own checkouts by the folder
-    where each is shown. Paths that are strings are relative to the workspace.
+    where each is shown. The `harmless` files are shown in spite of their names. Paths that are
+    strings are relative to the workspace.
     """
 
     def __init__(
@@ -47,6 +50,7 @@ class Mounts:
         *,
         read_only: bool = False,
         sandboxed: bool = True,
+        harmless: Collection[str] = (),
     ) -> None:
         # The version of each file that a command could change.
         self.stamps: dict[str, FileStamp] = {}
@@ -58,12 +62,17 @@ class Mounts:
         self.guarded: dict[str, str] = {}
         # The names, without their folders, of the files that are hidden.
         self.secret_names: set[str] = set()
+        # The files that are hidden for nothing but their names.
+        self.secret_files: list[str] = []
+        # The lines of the harmless files, which need no redacting when a command prints them.
+        self.harmless_lines: set[str] = set()
         # Files that must not be created. No mount can prevent that, since they do not exist.
         self.forbidden: list[Path] = []
         self._view = view
         self._own = own
         self._read_only = read_only
         self._sandboxed = sandboxed
+        self._harmless = harmless
         permissions = view.context.permissions
         self._is_hidden = permissions.guard("read_file")
         self._is_write_guarded = permissions.guard("write_file")
@@ -242,6 +251,10 @@ class Mounts:
         """Plan a file, or a folder that is not walked. Return whether it is a mount point."""
         is_folder = entry.is_dir()
         is_secret = not is_folder and is_secret_file(entry.name) and not _is_in_dependencies(path)
+        if is_secret and not self._is_hidden(path):
+            if path in self._harmless and entry.is_file():
+                return self._plan_harmless_file(entry, path, must_mount=must_mount)
+            self.secret_files.append(path)
         # Sockets and pipes are hidden: through one, a program outside would act for the shell.
         is_special = not (is_folder or entry.is_file())
         if is_secret or is_special or self._is_hidden(path):
@@ -252,6 +265,19 @@ class Mounts:
             return True
         if not is_folder:
             self.stamps[path] = FileStamp.of(entry.stat())
+        if must_mount:
+            self._bind(entry.path, path)
+        return must_mount
+
+    def _plan_harmless_file(self, entry: os.DirEntry[str], path: str, *, must_mount: bool) -> bool:
+        """Plan a harmless file with a secret's name. Return whether it is a mount point."""
+        self.stamps[path] = FileStamp.of(entry.stat())
+        content = read_regular(entry.path, MAX_HARMLESS_BYTES) or b""
+        self.harmless_lines.update(decode(content).splitlines())
+        # Gofer would read its settings from this file if a command made git stop tracking it.
+        if Path(entry) == Path.cwd() / ".env":
+            self.make_read_only([path])
+            return True
         if must_mount:
             self._bind(entry.path, path)
         return must_mount

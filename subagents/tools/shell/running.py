@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -128,11 +128,16 @@ class ShellRun:
             )
         return notes
 
-    def clean_output(self) -> str:
-        """Return the output as plain, redacted text, without its middle if it is long."""
+    def clean_output(self, harmless_lines: Collection[str]) -> str:
+        """Return the output as plain, redacted text, without its middle if it is long.
+
+        The `harmless_lines` keep their values, even where the output looks like a `.env`.
+        """
 
         def clean(part: str) -> str:
-            return self._view.context.redact(redact_file("", part))
+            pairs = zip(part.split("\n"), redact_file("", part).split("\n"), strict=True)
+            lines = [line if line in harmless_lines else redacted for line, redacted in pairs]
+            return self._view.context.redact("\n".join(lines))
 
         text = strip_colours(self._output.decode(errors="replace")).replace("\r\n", "\n").rstrip()
         if len(text) <= 2 * _SHOWN_AT_EACH_END:

@@ -136,7 +136,20 @@ async def test_a_merge_opens_and_closes_files_and_reverts_neither(writing, hoste
     assert differs(hosted, only_pull(hosted)[1]) == [".env.ci", "app.py"]
 
 
-async def test_so_does_a_merge_in_the_shell(sandbox, writing, hosted, turn, new_context):
+async def test_undo_takes_back_such_a_merge(writing, hosted, turn, new_context):
+    await turn(change(3, "up()"))
+    push_to(hosted, "main", {".env.ci": "PORT=4001\n", ".env.test": PASSWORD})
+    await turn(("merge_branch", {}))
+
+    await undo_turn(await new_context(), TurnRecord.of("one", "1", "", turn.agent.cards))
+
+    assert "3000" in await turn(("read_file", {"path": "api/.env.test"}))
+    assert "secret file" in await turn(("read_file", {"path": "api/.env.ci"}))
+
+
+async def test_a_merge_in_the_shell_opens_and_closes_them_too(
+    sandbox, writing, hosted, turn, new_context
+):
     await turn(change(3, "up()"), OPEN)
     push_to(hosted, "main", {".env.ci": "PORT=4001\n", ".env.test": PASSWORD})
     await fetch(new_context)
@@ -146,6 +159,7 @@ async def test_so_does_a_merge_in_the_shell(sandbox, writing, hosted, turn, new_
     assert differs(hosted, only_pull(hosted)[1]) == ["app.py"]
     assert "4001" in await turn(("read_file", {"path": "api/.env.ci"}))
     assert "secret file" in await turn(("read_file", {"path": "api/.env.test"}))
+    assert "plum" not in await turn(("bash", {"command": "cat api/.env.test"}))
 
 
 async def test_edits_in_place_are_on_the_card_and_can_be_undone(sandbox, api, turn, new_context):
