@@ -12,6 +12,8 @@ from subagents.secrets.values import is_words
 
 # A bundle of all public root certificates fits.
 MAX_HARMLESS_BYTES = 400_000
+# Lines are judged one by one, which is slow. Those inside certificates do not count.
+_MOST_LINES = 2000
 _LONGEST_LINE = 300
 # A longer run of letters must read as language, or it may be a random key.
 _LONGEST_ABBREVIATION = 10
@@ -97,6 +99,8 @@ def is_harmless(path: str, content: bytes) -> bool:
     else:
         is_harmless_line = _is_harmless_in_settings
     lines = [line.strip() for line in text.split("\n") if line.strip()]
+    if len(lines) > _MOST_LINES:
+        return False
     # A lone carriage return ends a line for some programs, and could hide one in a comment.
     are_short_and_printable = all(
         len(line) <= _LONGEST_LINE and line.expandtabs().isprintable() for line in lines
