@@ -38,6 +38,7 @@ async def deliver(job: Job, *, is_repeat: bool) -> bool:
         delayed_since = job.report.delayed_since
         if delayed_since is None or job.front_end.now() - delayed_since < DELIVERY_PATIENCE:
             raise TryAgainLater(str(error)) from None
+    # Giving up counts as a refusal by the channel, so that a schedule sees its firing as failed.
     job.report.was_refused = True
     job.report.was_lost = True
     return True

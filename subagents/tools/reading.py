@@ -162,10 +162,12 @@ def _names_on_disk(view: WorkspaceView, target: ResolvedPath) -> set[str]:
     """Return the names in a folder on disk, without `.git` and what is outside the run's scope."""
     if not (target.on_disk and target.on_disk.is_dir()):
         return set()
+    # A mirror that is on disk is Gofer's own checkout of it, and all of that is in scope.
+    is_own_checkout = target.mirror is not None
     return {
         f"{child.name}/" if os.path.isdir(child) else child.name
         for child in target.on_disk.iterdir()
-        if child.name != ".git" and (target.mirror or view.visibility.get(child, True))
+        if child.name != ".git" and (is_own_checkout or view.visibility.get(child, True))
     }
 
 

@@ -206,7 +206,8 @@ class DiffCollector:
         file.rank = (self._files_in_folder[own_folder], self._files_in_folder[top_folder])
         if len(self._files_in_folder) > _MOST_FOLDERS * 2:
             self._files_in_folder = Counter(dict(self._files_in_folder.most_common(_MOST_FOLDERS)))
-        if not file.kind:
+        is_only_named = bool(file.kind)
+        if not is_only_named:  # A lockfile, for one, does not use up its folder's turn.
             self._files_in_folder.update((own_folder, top_folder))
 
     def _search_added_lines(self, file: FileDiff, run: str) -> None:
